@@ -1,0 +1,36 @@
+ACLOCAL_AMFLAGS = -I build-aux
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib/api
+WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+
+# The heap and all below it. Tests also compile these on their own, under sanitizers.
+core_sources =
+# What turns the heap into a library: start-up, the public API and other people's interfaces.
+library_sources =
+
+check_PROGRAMS =
+check_LTLIBRARIES =
+EXTRA_PROGRAMS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs
+
+include lib/local.mk
+include shim/local.mk
+
+lib_LTLIBRARIES = libphalloc.la
+libphalloc_la_SOURCES = $(core_sources) $(library_sources)
+# -fexceptions lets std::bad_alloc unwind through operator new.
+libphalloc_la_CFLAGS = -std=gnu11 $(WARNINGS) -fvisibility=hidden -fexceptions -fno-plt \
+	-fno-builtin-malloc -fno-builtin-calloc
+# initfirst: our fork handlers must be registered before any other library's (lib/api/start.c).
+libphalloc_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/shim/exports.map \
+	-Wl,-z,nodelete -Wl,-z,initfirst -Wl,-z,now -Wl,-z,defs
+EXTRA_libphalloc_la_DEPENDENCIES = $(srcdir)/shim/exports.map
+
+include_HEADERS = lib/api/phalloc.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = phalloc.pc
+
+include tests/local.mk
+include bench/local.mk

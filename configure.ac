@@ -1,0 +1,20 @@
+AC_PREREQ([2.69])
+AC_INIT([phalloc], [0.1.0])
+AC_CONFIG_SRCDIR([lib/api/phalloc.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([build-aux])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+dnl Only tests and benchmarks are C++: the library builds without a C++ compiler.
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT
+
+AC_ARG_ENABLE([werror],
+  [AS_HELP_STRING([--enable-werror], [treat compiler warnings in the library as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile phalloc.pc:lib/api/phalloc.pc.in])
+AC_OUTPUT
