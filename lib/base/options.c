@@ -1,0 +1,140 @@
+#include "lib/base/options.h"
+
+#include "lib/os/output.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define PREFIX "PHALLOC_"
+#define ON "on|1|true|yes"
+#define OFF "off|0|false|no|none"
+
+/* Enough of a bad name or value to recognise it. Fully escaped, it still fits in one write. */
+enum { SHOWN_BYTES = 64 };
+
+struct ph_options ph_options = PH_DEFAULT_OPTIONS;
+
+static bool parse_stats(struct ph_text value, struct ph_options *options) {
+    /* Standard output is the program's: opening it again at exit would truncate what it wrote. */
+    if (ph_text_is(value, "stdout|-|/dev/stdout|/dev/fd/1|/proc/self/fd/1"))
+        return false;
+    if (ph_text_is(value, OFF))
+        options->stats = (struct ph_destination){.kind = PH_DESTINATION_NONE};
+    else if (ph_text_is(value, "stderr|/dev/stderr|/dev/fd/2|/proc/self/fd/2|" ON))
+        options->stats = (struct ph_destination){.kind = PH_DESTINATION_STDERR};
+    else
+        options->stats = (struct ph_destination){.kind = PH_DESTINATION_FILE, .path = value};
+    return true;
+}
+
+static bool parse_huge_pages(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, "auto"))
+        options->huge_pages = PH_HUGE_PAGES_AUTO;
+    else if (ph_text_is(value, "always|" ON))
+        options->huge_pages = PH_HUGE_PAGES_ALWAYS;
+    else if (ph_text_is(value, "never|" OFF))
+        options->huge_pages = PH_HUGE_PAGES_NEVER;
+    else
+        return false;
+    return true;
+}
+
+static bool parse_retain(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, "auto|" ON))
+        options->retain = PH_OPTION_UNSET;
+    else if (ph_text_is(value, OFF))
+        options->retain = 0;
+    else
+        return ph_text_to_size(value, &options->retain);
+    return true;
+}
+
+static bool parse_limit(struct ph_text value, struct ph_options *options) {
+    size_t size = 0;
+    /* "1" is someone switching the limit on, and a limit of one byte would stop the program. */
+    if (ph_text_is(value, ON))
+        return false;
+    if (!ph_text_is(value, "unlimited|" OFF) && !ph_text_to_size(value, &size))
+        return false;
+    options->limit = size == 0 ? PH_OPTION_UNSET : size;
+    return true;
+}
+
+static bool parse_checks(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, "basic|" OFF))
+        options->checks = PH_CHECKS_BASIC;
+    else if (ph_text_is(value, "strict|" ON))
+        options->checks = PH_CHECKS_STRICT;
+    else
+        return false;
+    return true;
+}
+
+static const struct option {
+    const char *name;
+    const char *accepted;
+    const char *fallback;
+    bool (*parse)(struct ph_text value, struct ph_options *options);
+} table[] = {
+#define ROW(variable, field, accepted, fallback, meaning) \
+    {#variable, accepted, fallback, parse_##field},
+    PH_OPTIONS(ROW)
+#undef ROW
+};
+
+enum { OPTION_COUNT = sizeof table / sizeof *table };
+
+static const struct option *find_option(struct ph_text name) {
+    for (const struct option *option = table; option < table + OPTION_COUNT; option++) {
+        if (strlen(option->name) == name.length &&
+            memcmp(option->name, name.start, name.length) == 0)
+            return option;
+    }
+    return NULL;
+}
+
+static void warn_of_name(struct ph_text name) {
+    struct ph_output line;
+    ph_warning_begin(&line, STDERR_FILENO);
+    ph_print(&line, "ignoring unknown option ");
+    ph_print_escaped(&line, name.start, name.length, SHOWN_BYTES);
+    for (size_t index = 0; index < OPTION_COUNT; index++)
+        ph_print(&line, "%s%s", index == 0 ? ": the options are " : ", ", table[index].name);
+    ph_warning_end(&line);
+}
+
+static void warn_of_value(const struct option *option, struct ph_text value) {
+    struct ph_output line;
+    ph_warning_begin(&line, STDERR_FILENO);
+    ph_print(&line, "ignoring %s=", option->name);
+    ph_print_escaped(&line, value.start, value.length, SHOWN_BYTES);
+    ph_print(&line, ": expected %s; using %s", option->accepted, option->fallback);
+    ph_warning_end(&line);
+}
+
+static PH_COLD void read_variable(struct ph_options *options, const char *variable) {
+    struct ph_text name = {variable, strcspn(variable, "=")};
+    const char *rest = variable + name.length + (variable[name.length] == '=');
+    struct ph_text value = ph_text_trim((struct ph_text){rest, strlen(rest)});
+    if (value.length == 0)
+        return;
+
+    const struct option *option = find_option(name);
+    if (option == NULL)
+        warn_of_name(name);
+    else if (!option->parse(value, options))
+        warn_of_value(option, value);
+}
+
+/* In any case, so that phalloc_stats is reported. The first letter dismisses most variables. */
+static bool has_prefix(const char *variable) {
+    return (variable[0] == 'P' || variable[0] == 'p') &&
+           ph_text_is((struct ph_text){variable, strnlen(variable, strlen(PREFIX))}, PREFIX);
+}
+
+void ph_options_read(struct ph_options *options, char *const *environment) {
+    for (; environment != NULL && *environment != NULL; environment++) {
+        if (has_prefix(*environment))
+            read_variable(options, *environment);
+    }
+}
