@@ -1,0 +1,1 @@
+"""Compares phalloc with other allocators. See `python3 -m bench --help`."""

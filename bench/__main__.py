@@ -1,0 +1,175 @@
+"""The command line: chooses what to run, runs it, and writes the reports."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from . import allocators, catalog, chart, render
+from .launch import Launcher, phalloc_options
+from .results import Results, Suite
+from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
+
+
+def run_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description="Compare phalloc with glibc, jemalloc, mimalloc, tcmalloc and other allocators.",
+        epilog="Example: ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5",
+    )
+    add = parser.add_argument
+    add("libraries", nargs="*", metavar="[NAME=]LIBRARY", help="another allocator to compare")
+    add("--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory")
+    add(
+        "-w",
+        "--workloads",
+        type=pattern,
+        action="append",
+        default=[],
+        metavar="REGEX",
+        help=f"only matching workloads, or one suite of: {', '.join(Suite)}; may be repeated",
+    )
+    add("-a", "--allocators", metavar="NAME,...", help="only these allocators")
+    add(
+        "-r",
+        "--runs",
+        type=run_count,
+        default=3,
+        metavar="N",
+        help="runs of a workload (%(default)s)",
+    )
+    add("--cold-runs", type=run_count, default=2, metavar="N", help="runs when cold (%(default)s)")
+    add(
+        "--memory-runs",
+        type=run_count,
+        default=1,
+        metavar="N",
+        help="runs in the memory suite, whose figures barely vary (%(default)s)",
+    )
+    add("--no-cold", action="store_true", help=f"skip runs that need {COLD_IDLE_SECONDS} s of idle")
+    add(
+        "--conda",
+        action="store_true",
+        help="add conda-forge's jemalloc and tcmalloc; needs micromamba",
+    )
+    add("-l", "--list", action="store_true", help="name the selected workloads and run nothing")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="where results.json, results.md and results.svg go (bench/ in the build directory)",
+    )
+    add("--render", type=Path, metavar="JSON", help="report earlier results and run nothing")
+    return parser.parse_intermixed_args()
+
+
+def describe_machine() -> dict[str, str]:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    switch = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    huge_pages = re.search(r"\[(.*)\]", switch.read_text()) if switch.exists() else None
+    cores = len(os.sched_getaffinity(0))
+    return {
+        "date": datetime.now(UTC).date().isoformat(),
+        "processor": f"{processor[1] if processor else platform.machine()}, {cores} cores",
+        "system": f"Linux {platform.release().partition('-')[0]}, {' '.join(platform.libc_ver())}",
+        "transparent huge pages": huge_pages[1] if huge_pages else "absent",
+    }
+
+
+def chosen_libraries(arguments: argparse.Namespace, build: Path) -> allocators.Libraries:
+    libraries = allocators.standard_libraries(build)
+    if arguments.conda:
+        libraries |= allocators.conda_libraries(build)
+    for name, path in map(allocators.named_library, arguments.libraries):
+        if name in libraries:
+            sys.exit(f"bench: there is already an allocator called {name}; use NAME={path}")
+        libraries[name] = path
+    names = arguments.allocators.split(",") if arguments.allocators else list(libraries)
+    if unknown := [name for name in names if name not in libraries]:
+        sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(libraries)}")
+    return {name: libraries[name] for name in names}
+
+
+def measure(arguments: argparse.Namespace) -> Results:
+    build = arguments.build.resolve()
+    launcher = Launcher(build)
+    if not (launcher.measure.exists() and Path(launcher.workload_program).exists()):
+        sys.exit(f"bench: the workloads are not built; run `make -C {build} bench-programs`")
+
+    everything = catalog.all_workloads(launcher)
+    workloads = [
+        workload
+        for workload in catalog.select(everything, arguments.workloads)
+        if not (arguments.no_cold and workload.preparation is catalog.Preparation.COLD)
+    ]
+    if not workloads:
+        sys.exit("bench: no workload matches; --list alone names them all")
+    if arguments.list:
+        print("\n".join(workload.name for workload in workloads))
+        sys.exit()
+
+    libraries = chosen_libraries(arguments, build)
+    files = allocators.verified(launcher, libraries)
+    if not files:
+        sys.exit("bench: no allocator to measure")
+    counts = RunCounts(arguments.runs, arguments.cold_runs, arguments.memory_runs)
+    results = Results(
+        setting={
+            **describe_machine(),
+            "runs": f"{counts.warm} warm, {counts.cold} cold, {counts.memory} for memory",
+            **{name: file.name for name, file in files.items()},
+            **phalloc_options(),
+        },
+        allocators=list(files),
+        suite_sizes={suite: sum(each.suite is suite for each in everything) for suite in Suite},
+    )
+    libraries = {name: libraries[name] for name in files}
+    try:
+        for row in run_workloads(launcher, workloads, libraries, counts):
+            results.rows.append(row)
+    except KeyboardInterrupt:
+        print("\ninterrupted: reporting the workloads that finished", file=sys.stderr)
+    return results
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.render:
+        try:
+            results = Results.load(arguments.render)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            sys.exit(f"bench: cannot read results from {arguments.render}: {error}")
+        output = arguments.output or arguments.render.parent
+    else:
+        results = measure(arguments)
+        output = arguments.output or arguments.build / "bench"
+
+    print(f"\n{render.terminal(results)}")
+    output.mkdir(parents=True, exist_ok=True)
+    if not arguments.render:
+        results.save(output / "results.json")
+    (output / "results.md").write_text(render.markdown(results))
+    chart.draw(results, output / "results.svg")
+    print(f"Reports: {output}/results.*")
+    return int(any(row.failures for row in results.rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,136 @@
+"""Every workload: what to run, under which conditions, and how to read its result."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+
+from .launch import SEARCH_PATH, Launcher, Outcome, RunError
+from .results import Sample, Suite
+
+INPUTS = Path(__file__).resolve().parent / "inputs"
+
+PROGRAMS = {
+    "python": ("python3", f"{INPUTS}/orders.py"),
+    "perl": ("perl", f"{INPUTS}/concordance.pl"),
+    "ruby": ("ruby", f"{INPUTS}/logs.rb"),
+    "lua": ("lua5.4", f"{INPUTS}/expressions.lua"),
+    "sqlite": ("sqlite3", "-bail", ":memory:", f".read '{INPUTS}/ledger.sql'"),
+    "jq": ("jq", "-n", "-c", "-f", f"{INPUTS}/events.jq"),
+    "gcc": ("g++", "-O2", "-S", "-o", "-", f"{INPUTS}/routes.cpp"),
+}
+
+# A spawn takes about a millisecond, too little to time alone.
+START_UP_SPAWNS = 200
+
+
+class Preparation(Enum):
+    """What comes directly before a timed run. It decides what fresh memory costs."""
+
+    NONE = auto()
+    WARM = auto()  # an untimed run under the same allocator
+    COLD = auto()  # a pause, in which a virtual machine returns free memory to its host
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    suite: Suite
+    command: tuple[str, ...]
+    read: Callable[[Outcome], Sample]
+    preparation: Preparation = Preparation.NONE
+    spawns: int = 1
+
+
+def read_counters(outcome: Outcome) -> Sample:
+    report = json.loads(outcome.output)["benchmarks"][0]
+    counters = {name: value for name, value in report.items() if name.endswith("bytes")}
+    return {"seconds": report["real_time"] / 1000, **counters}
+
+
+def read_counters_and_peak(outcome: Outcome) -> Sample:
+    return {**read_counters(outcome), "peak_bytes": outcome.peak_bytes}
+
+
+def read_resident(outcome: Outcome) -> Sample:
+    return {"bytes": int(outcome.output.partition("Rss:")[2].split()[0]) * 1024}
+
+
+def cold(workload: Workload, suite: Suite) -> Workload:
+    return replace(
+        workload, name=f"{workload.name}/cold", suite=suite, preparation=Preparation.COLD
+    )
+
+
+def compiled_workloads(launcher: Launcher) -> Iterator[Workload]:
+    program = launcher.workload_program
+    for full_name in launcher.run([program, "--benchmark_list_tests"]).output.split():
+        name = full_name.partition("/iterations:")[0]
+        command = (program, f"--benchmark_filter=^{full_name}$", "--benchmark_format=json")
+        workload = Workload(name, Suite.SPEED, command, read_counters_and_peak)
+        if name.startswith("memory/"):
+            read = read_counters_and_peak if name == "memory/peak" else read_counters
+            workload = replace(workload, suite=Suite.MEMORY, read=read)
+        elif name.startswith("growth/"):
+            workload = replace(workload, preparation=Preparation.WARM)
+        yield workload
+        if name == "growth/1":
+            yield replace(cold(workload, Suite.SPEED), read=read_counters)
+
+
+def real_program(launcher: Launcher, name: str, command: tuple[str, ...]) -> Workload:
+    @cache
+    def expected_output() -> str:
+        return launcher.run(command).output
+
+    def read(outcome: Outcome) -> Sample:
+        if outcome.output != expected_output():
+            raise RunError("the output differs from the output under glibc")
+        return {"seconds": outcome.seconds, "peak_bytes": outcome.peak_bytes}
+
+    return Workload(f"program/{name}", Suite.PROGRAMS_WARM, command, read, Preparation.WARM)
+
+
+def all_workloads(launcher: Launcher) -> list[Workload]:
+    programs = [real_program(launcher, name, command) for name, command in PROGRAMS.items()]
+    # `true` would be more trivial still, but it never calls malloc.
+    start_up = [
+        Workload(
+            "start-up/time",
+            Suite.START_UP,
+            ("ls", "/"),
+            lambda outcome: {"seconds": outcome.seconds},
+            spawns=START_UP_SPAWNS,
+        ),
+        Workload(
+            "start-up/resident", Suite.START_UP, ("cat", "/proc/self/smaps_rollup"), read_resident
+        ),
+    ]
+    return [
+        *compiled_workloads(launcher),
+        *start_up,
+        *programs,
+        *(cold(program, Suite.PROGRAMS_COLD) for program in programs),
+    ]
+
+
+def select(workloads: list[Workload], patterns: list[re.Pattern[str]]) -> list[Workload]:
+    """The installed workloads whose name or suite matches any pattern; with no pattern, all."""
+    selected = []
+    for workload in workloads:
+        if patterns and not any(
+            pattern.search(workload.name) or pattern.fullmatch(workload.suite)
+            for pattern in patterns
+        ):
+            continue
+        program = workload.command[0]
+        if shutil.which(program, path=SEARCH_PATH):
+            selected.append(workload)
+        else:
+            print(f"skipping {workload.name}: {program} is not installed", file=sys.stderr)
+    return selected

@@ -1,0 +1,74 @@
+"""Draws the headline results as a grid of bar charts, for the README."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib  # type: ignore[import]
+from matplotlib.figure import Figure  # type: ignore[import]
+
+from .results import MIB, SUBJECT, Figures, Results, Suite, geometric_means
+from .tables import TIMED_TITLES
+
+SUBJECT_COLOUR = "#1f6fb5"
+PEER_COLOUR = "#aab2bb"
+COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    unit: str
+    values: Figures
+    label_format: str
+
+
+def ratio_panels(results: Results) -> list[Panel]:
+    reference = results.reference()
+    panels = []
+    for suite in (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.PROGRAMS_COLD):
+        times = geometric_means(results.suite(suite), "seconds")
+        if reference in times:
+            speeds = {name: times[reference] / time for name, time in times.items()}
+            unit = f"speed relative to {reference}; higher is better"
+            panels.append(Panel(TIMED_TITLES[suite], unit, speeds, "{:.2f}x"))
+    return panels
+
+
+def memory_panels(results: Results) -> list[Panel]:
+    sizes = {
+        "Peak resident, mean of workloads": geometric_means(results.peak_rows(), "peak_bytes"),
+        "Resident after freeing 95% of 500 MB": results.medians("memory/spike-512-random", "bytes"),
+        "Copied when a forked child frees": results.medians("memory/fork-copied", "bytes"),
+    }
+    return [
+        Panel(
+            title, "MiB; lower is better", {name: figures[name] / MIB for name in figures}, "{:.1f}"
+        )
+        for title, figures in sizes.items()
+        if figures
+    ]
+
+
+def draw(results: Results, path: Path) -> None:
+    """Writes the chart in the format that the path's suffix names."""
+    panels = ratio_panels(results) + memory_panels(results)
+    rows = max(1, -(-len(panels) // COLUMNS))
+    height = rows * (0.9 + 0.26 * len(results.allocators))
+    figure = Figure(figsize=(11, height), layout="constrained")
+    figure.get_layout_engine().set(hspace=0.1, wspace=0.05)
+    for position, panel in enumerate(panels, 1):
+        names = [name for name in results.allocators if name in panel.values]
+        values = [panel.values[name] for name in names]
+        axes = figure.add_subplot(rows, COLUMNS, position)
+        colours = [SUBJECT_COLOUR if name == SUBJECT else PEER_COLOUR for name in names]
+        bars = axes.barh(names, values, color=colours, height=0.7)
+        axes.bar_label(bars, [panel.label_format.format(value) for value in values], padding=3)
+        axes.set_title(panel.title, loc="left", fontsize=10, fontweight="bold")
+        axes.set_xlabel(panel.unit, loc="left", fontsize=9, color="#555555")
+        axes.set(xticks=[], xlim=(0, max(values) * 1.2))
+        axes.tick_params(length=0)
+        axes.invert_yaxis()
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    # With a fixed salt and no date, the same results give the same file.
+    with matplotlib.rc_context({"svg.hashsalt": SUBJECT}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})

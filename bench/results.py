@@ -1,0 +1,99 @@
+"""The record of a benchmark run, its JSON form, and the statistics drawn from it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from statistics import geometric_mean, median
+
+SUBJECT = "phalloc"
+BASELINE = "jemalloc"
+SYSTEM = "glibc"
+
+MIB = 1 << 20
+
+# What one run measured: "seconds", "bytes", "peak_bytes" or a workload's own counter.
+Sample = dict[str, float]
+# One number for each allocator.
+Figures = dict[str, float]
+
+
+class Suite(StrEnum):
+    SPEED = "speed"
+    PROGRAMS_WARM = "programs-warm"
+    PROGRAMS_COLD = "programs-cold"
+    START_UP = "start-up"
+    MEMORY = "memory"
+
+
+PEAK_SUITES = (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.MEMORY)
+
+
+@dataclass
+class Row:
+    """Every run of one workload. An allocator that failed has a reason in place of samples."""
+
+    name: str
+    suite: str
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def medians(self, measure: str) -> Figures:
+        return {
+            allocator: median(sample[measure] for sample in samples)
+            for allocator, samples in self.samples.items()
+            if measure in samples[0]
+        }
+
+
+@dataclass
+class Results:
+    setting: dict[str, str]
+    allocators: list[str]
+    # How many workloads each suite has, run or not, so that a partial run is known as one.
+    suite_sizes: dict[str, int]
+    rows: list[Row] = field(default_factory=list)
+
+    def suite(self, *suites: Suite) -> list[Row]:
+        return [row for row in self.rows if row.suite in suites]
+
+    def medians(self, name: str, measure: str) -> Figures:
+        return next((row.medians(measure) for row in self.rows if row.name == name), {})
+
+    def is_complete(self, *suites: Suite) -> bool:
+        return len(self.suite(*suites)) == sum(self.suite_sizes[suite] for suite in suites)
+
+    def peak_rows(self) -> list[Row]:
+        """The workloads over which peak resident memory is compared."""
+        return [row for row in self.suite(*PEAK_SUITES) if row.medians("peak_bytes")]
+
+    def reference(self) -> str:
+        """The allocator that ratios are taken against."""
+        peers = [name for name in self.allocators if name != SUBJECT]
+        return BASELINE if BASELINE in peers else (peers or self.allocators)[0]
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Results":
+        fields = json.loads(path.read_text())
+        fields["rows"] = [Row(**row) for row in fields["rows"]]
+        return Results(**fields)
+
+
+def geometric_means(rows: Iterable[Row], measure: str) -> Figures:
+    """The mean of the medians, for each allocator that finished all of the rows."""
+    medians = [row.medians(measure) for row in rows]
+    return {
+        allocator: geometric_mean(figures[allocator] for figures in medians)
+        for allocator in (medians[0] if medians else ())
+        if all(allocator in figures for figures in medians)
+    }
+
+
+def best_peer(figures: Figures) -> str | None:
+    """Every measure is a cost, so the lowest is the best."""
+    peers = [name for name in figures if name != SUBJECT]
+    return min(peers, key=figures.__getitem__) if peers else None
