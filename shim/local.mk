@@ -1,0 +1,15 @@
+library_sources += \
+	shim/delete.c \
+	shim/dlopen.c \
+	shim/family.h \
+	shim/foreign.c shim/foreign.h \
+	shim/forward.c shim/forward.h \
+	shim/malloc.c \
+	shim/new.c \
+	shim/objects.c shim/objects.h \
+	shim/operators.h \
+	shim/retarget.c shim/retarget.h \
+	shim/shim.h \
+	shim/statistics.c
+
+EXTRA_DIST += shim/exports.map

@@ -1,0 +1,55 @@
+/*
+ * dlopen is wrapped so that only programs which load a library pay for ph_retarget_glibc.
+ *
+ * glibc takes $ORIGIN, the run path and the namespace from dlopen's return address, so the wrappers
+ * must leave by a tail call. The static library has none: with -static they would displace the only
+ * real dlopen.
+ */
+#ifdef PIC
+
+#include "lib/os/compiler.h"
+#include "lib/os/output.h"
+#include "shim/objects.h"
+#include "shim/retarget.h"
+
+#include <dlfcn.h>
+
+/* A tail call even in an unoptimised build. */
+#if __has_attribute(musttail)
+#define MAKES_TAIL_CALL
+#define TAIL_CALL __attribute__((musttail))
+#else
+#define MAKES_TAIL_CALL __attribute__((optimize("O2", "optimize-sibling-calls")))
+#define TAIL_CALL
+#endif
+
+static PH_NOINLINE int prepare(const char *file, int flags) {
+    if (!file || ph_retarget_glibc() || !(flags & RTLD_DEEPBIND))
+        return flags;
+    ph_warn("loading %s without RTLD_DEEPBIND: cannot keep it from glibc's malloc", file);
+    return flags & ~RTLD_DEEPBIND;
+}
+
+static PH_NOINLINE void *next(const char *name) {
+    void *function = ph_function_find(PH_LATER, name);
+    /* We can be reached even from behind glibc, by dlsym on the handle of a library that needs us.
+     */
+    if (!function)
+        function = ph_function_find(PH_EARLIER, name);
+    if (!function)
+        ph_fatal("%s: not available in this executable", name);
+    return function;
+}
+
+PH_EXPORT MAKES_TAIL_CALL void *dlopen(const char *file, int flags) {
+    void *(*real)(const char *, int) = next("dlopen");
+    TAIL_CALL return real(file, prepare(file, flags));
+}
+
+PH_EXPORT MAKES_TAIL_CALL void *dlmopen(Lmid_t namespace, const char *file, int flags) {
+    void *(*real)(Lmid_t, const char *, int) = next("dlmopen");
+    /* Any other namespace has a libc of its own, which we do not replace. */
+    TAIL_CALL return real(namespace, file, namespace == LM_ID_BASE ? prepare(file, flags) : flags);
+}
+
+#endif

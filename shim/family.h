@@ -1,0 +1,30 @@
+/* The members of libc's malloc family that make, resize, measure or free a block. */
+#pragma once
+
+/* X(constant, name) */
+#define PH_FAMILY(X)                   \
+    X(MALLOC, malloc)                  \
+    X(FREE, free)                      \
+    X(CALLOC, calloc)                  \
+    X(REALLOC, realloc)                \
+    X(USABLE_SIZE, malloc_usable_size) \
+    X(MEMALIGN, memalign)              \
+    X(ALIGNED_ALLOC, aligned_alloc)    \
+    X(POSIX_MEMALIGN, posix_memalign)  \
+    X(VALLOC, valloc)                  \
+    X(PVALLOC, pvalloc)                \
+    X(CFREE, cfree)                    \
+    X(FREE_SIZED, free_sized)          \
+    X(FREE_ALIGNED_SIZED, free_aligned_sized)
+
+enum ph_member {
+#define PH_MEMBER_CONSTANT(constant, name) PH_##constant,
+    PH_FAMILY(PH_MEMBER_CONSTANT)
+#undef PH_MEMBER_CONSTANT
+        PH_MEMBER_COUNT
+};
+
+/* Names are kept in arrays of this width, since a table of pointers needs relocating at start-up.
+ */
+enum { PH_NAME_WIDTH = 24 };
+#define PH_MEMBER_NAME(constant, name) #name,
