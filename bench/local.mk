@@ -4,17 +4,18 @@ bench_programs = bench/run-workload bench/measure
 EXTRA_PROGRAMS += $(bench_programs)
 CLEANFILES += $(bench_programs)
 
+# Workloads are listed and run in the order of their files here.
 bench_run_workload_SOURCES = \
-	bench/workloads/blocks.hpp \
-	bench/workloads/buffers.cpp \
+	bench/workloads/main.cpp \
 	bench/workloads/harness.cpp \
 	bench/workloads/harness.hpp \
-	bench/workloads/heaps.cpp \
-	bench/workloads/loops.cpp \
-	bench/workloads/main.cpp \
-	bench/workloads/memory.cpp \
+	bench/workloads/blocks.hpp \
 	bench/workloads/random.hpp \
-	bench/workloads/sharing.cpp
+	bench/workloads/loops.cpp \
+	bench/workloads/heaps.cpp \
+	bench/workloads/sharing.cpp \
+	bench/workloads/buffers.cpp \
+	bench/workloads/memory.cpp
 # -fno-builtin: the compiler must neither remove nor merge the calls under test.
 bench_run_workload_CXXFLAGS = -std=c++20 -Wall -Wextra -Wconversion -Wshadow $(WERROR) \
 	-fno-builtin -pthread

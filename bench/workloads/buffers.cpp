@@ -14,13 +14,13 @@ void mid_size(State &state, size_t threads) {
 }
 
 void large(State &state, size_t threads) {
-    timed_churn(state, threads, 16, 64,
+    timed_churn(state, threads, 16, 56,
                 [](Random &random) { return new_filled_block(random.skewed(1 * MiB, 32 * MiB)); });
 }
 
 // Zeroed objects and tables, each then written in every page.
 void zeroed(State &state, size_t threads) {
-    timed_churn(state, threads, 256, 200'000, [](Random &random) {
+    timed_churn(state, threads, 256, 32'000, [](Random &random) {
         size_t size = random.skewed(16, 256 * KiB);
         char *block = touch_pages(checked(calloc(1, size)), size);
         if (block[1] != 0)
