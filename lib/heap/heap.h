@@ -1,31 +1,40 @@
-/* The heap as the layers above see it. Every function may be a process's or a thread's first call. */
+/* The heap as the layers above see it. Any function may be a process's or a thread's first call. */
 #pragma once
 
 #include "lib/base/counters.h"
-#include "lib/os/compiler.h"
+#include "lib/heap/thread.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-
-/* The fast paths (these three will be PH_INLINE). */
 /* A block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
-void *ph_heap_allocate_cached(size_t size);
-/* False if the cache does not take the block (NULL and foreign pointers too): call ph_heap_free_slow. */
-bool ph_heap_free_cached(void *block);
+PH_INLINE void *ph_heap_allocate_cached(size_t size) {
+    if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE))
+        return NULL;
+    return ph_cache_pop(ph_thread_cache, ph_class_of(size));
+}
+
+/* False if the cache does not take the block, as with NULL and foreign pointers. */
+PH_INLINE bool ph_heap_free_cached(void *block) {
+    const size_t tag = ph_tag_at(&ph_ordinary_space, block);
+    return ph_cache_push(ph_thread_cache, tag, block);
+}
+
 /* Whether the address is in memory that the heap manages. Safe on any value. */
-bool ph_heap_contains(const void *address);
+PH_INLINE bool ph_heap_contains(const void *address) {
+    const size_t tag = ph_tag_at(&ph_ordinary_space, address);
+    return tag != PH_TAG_FOREIGN && tag != PH_TAG_UNMAPPED;
+}
 
 /* Allocation takes any size, 0 and SIZE_MAX included. Failure is NULL with errno ENOMEM. */
 void *ph_heap_allocate_slow(size_t size);
 void *ph_heap_allocate_zeroed(size_t size);
 void *ph_heap_allocate_aligned(size_t size, size_t alignment); /* any power of two */
 
-/* These need ph_heap_contains(block). They abort with one line on a block that is seen not to be live. */
-void ph_heap_free_slow(void *block);                 /* keeps errno */
-void *ph_heap_reallocate(void *block, size_t size);  /* size > 0; failure leaves the block */
+/* These need ph_heap_contains(block). They abort, with one line, if they see that it is not live.
+ */
+void ph_heap_free_slow(void *block);                /* keeps errno */
+void *ph_heap_reallocate(void *block, size_t size); /* size > 0; failure leaves the block */
 size_t ph_heap_usable_size(const void *block);
 
-/* Returns every free page to the system but for `keep` bytes. True if any was returned. */
+/* Returns every empty page to the system but for `keep` bytes. True if any was returned. */
 bool ph_heap_trim(size_t keep);
 
 /* Walks the heap and fills in every counter. */

@@ -1,0 +1,207 @@
+#include "lib/heap/arena.h"
+
+#include "lib/heap/inbox.h"
+#include "lib/heap/shelf.h"
+
+#include <string.h>
+
+enum {
+    /* How many other arenas to try before the heap grows; the walk resumes where it stopped. */
+    VISITS_BEFORE_GROWING = 8,
+    /* Blocks up to this size leave no page of a full span untouched. */
+    DENSE_BLOCK_SIZE = 4096,
+    /* A thread that has filled this many spans of a class will fill the next. */
+    SPANS_TO_BE_BUSY = 2,
+};
+
+/* An arena in use is left its idle memory unless there is this much. */
+#define WORTH_A_VISIT PH_MIB
+
+void ph_arena_start(struct ph_arena *arena, struct ph_space *space) {
+    arena->space = space;
+    arena->next = ph_first_arena(space);
+    atomic_store_explicit(&space->arenas, arena, memory_order_release);
+}
+
+static struct ph_record *span_with_room(struct ph_arena *arena, size_t size_class) {
+    const struct ph_shelf *shelf = &arena->shelves[size_class];
+    if (shelf->open.first)
+        return ph_record(arena->space, shelf->open.first);
+    if (!shelf->empty.last)
+        return NULL;
+    struct ph_record *span = ph_record(arena->space, shelf->empty.last);
+    ph_shelf_move(arena, span, PH_SPAN_OPEN);
+    return span;
+}
+
+static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_class) {
+    const size_t size = ph_classes[size_class].size;
+    if (arena->shelves[size_class].spans < SPANS_TO_BE_BUSY && size < PH_SLOT_SIZE)
+        return (struct ph_forecast){.use = PH_USE_SPARSE};
+    return (struct ph_forecast){
+        .use = size <= DENSE_BLOCK_SIZE ? PH_USE_DENSE : PH_USE_UNKNOWN,
+        .block_size = size,
+        .sample_offset = ph_excess(size, PH_SLOT_SIZE),
+    };
+}
+
+static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
+    const struct ph_request request = {
+        .shape.length = ph_classes[size_class].span_slots,
+        .tag = size_class,
+        .forecast = forecast(arena, size_class),
+        .resident_only = resident_only,
+    };
+    const struct ph_grant grant = ph_run_take(arena->space, &request);
+    if (!grant.first)
+        return NULL;
+    struct ph_record *span = ph_span_start(arena->space, grant, size_class);
+    ph_shelf_adopt(arena, span);
+    return span;
+}
+
+/* Sends another arena's idle memory to the space, and takes over a span if its thread is gone. */
+static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, size_t size_class) {
+    const bool vacant = atomic_load_explicit(&other->vacant, memory_order_relaxed);
+    if (!(vacant || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
+        return NULL;
+    ph_inbox_collect(other);
+    struct ph_record *span = vacant ? span_with_room(other, size_class) : NULL;
+    if (span) {
+        ph_shelf_disown(other, span);
+        ph_shelf_adopt(arena, span);
+    } else {
+        ph_shelf_give_empties(other, 0);
+    }
+    ph_unlock(&other->lock);
+    return span;
+}
+
+static struct ph_record *visit_others(struct ph_arena *arena, size_t size_class) {
+    const struct ph_arena *first_visited = NULL;
+    for (int visits = 0; visits < VISITS_BEFORE_GROWING; visits++) {
+        struct ph_arena *other = ph_arena_after(arena->space, arena->next_to_visit);
+        if (other == first_visited)
+            break;
+        first_visited = first_visited ? first_visited : other;
+        struct ph_record *span = other == arena ? NULL : visit(arena, other, size_class);
+        if (span)
+            return span; /* and look here first next time */
+        arena->next_to_visit = other;
+    }
+    return NULL;
+}
+
+/* From the cheapest source to the dearest, which is memory that must be faulted in. */
+static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t size_class) {
+    ph_inbox_collect(arena);
+    struct ph_record *span = span_with_room(arena, size_class);
+    if (!span)
+        span = new_span(arena, size_class, true);
+    if (!span) {
+        ph_shelf_give_empties(arena, 0);
+        span = visit_others(arena, size_class);
+    }
+    return span ? span : new_span(arena, size_class, false);
+}
+
+static void note_taken(struct ph_arena *arena, struct ph_record *span) {
+    ph_shelf_set_next_review(span);
+    if (span->used == ph_span_class(span)->span_blocks)
+        ph_shelf_move(arena, span, PH_SPAN_FULL);
+}
+
+size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {
+    struct ph_record *span = span_with_room(arena, size_class);
+    if (!span)
+        span = find_span(arena, size_class);
+
+    /* Only the first block is worth a new span. */
+    size_t missing = count;
+    while (span) {
+        const size_t taken =
+            ph_min(missing, (size_t)ph_classes[size_class].span_blocks - span->used);
+        ph_span_take(arena->space, span, blocks + missing, taken);
+        note_taken(arena, span);
+        missing -= taken;
+        span = missing ? span_with_room(arena, size_class) : NULL;
+    }
+    if (missing)
+        memmove(blocks, blocks + missing, (count - missing) * sizeof *blocks);
+    arena->refills++;
+    return count - missing;
+}
+
+void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_stretch *dirty) {
+    struct ph_record *span = span_with_room(arena, size_class);
+    if (!span && !(span = find_span(arena, size_class)))
+        return NULL;
+    void *block = ph_span_take_one(arena->space, span, dirty);
+    note_taken(arena, span);
+    arena->refills++;
+    return block;
+}
+
+void ph_arena_put(const struct ph_space *space, struct ph_arena *arena, size_t class_index,
+                  void *const *blocks, size_t count) {
+    const struct ph_class size_class = ph_classes[class_index];
+    const size_t word_bytes = (size_t)size_class.size * PH_WORD_BITS;
+    const size_t span_bytes = ph_slot_bytes(size_class.span_slots);
+
+    for (void *const *const end = blocks + count; blocks != end;) {
+        /* A live block keeps its span alive, so a changed tag shows an earlier free. */
+        const ph_slot slot = ph_slot_of(space, *blocks);
+        if (PH_UNLIKELY(ph_tags(space)[slot] != class_index))
+            ph_abort_not_live(*blocks);
+        const ph_slot first = size_class.span_slots == 1 ? slot : ph_run_first(space, slot);
+        const uintptr_t start = (uintptr_t)ph_slot_address(space, first);
+        const size_t word =
+            ph_class_block_at(&size_class, (uintptr_t)*blocks - start) / PH_WORD_BITS;
+        const uintptr_t word_start = start + word * word_bytes;
+        const size_t word_extent = ph_min(word_bytes, span_bytes - word * word_bytes);
+
+        /* Neighbours tend to be freed together: gather those that share this word of the bitmap. */
+        void *const *const group = blocks;
+        uint64_t bits = 0;
+        size_t offset = (uintptr_t)*blocks - word_start;
+        do {
+            const uint64_t bit = ph_bit(ph_class_block_at(&size_class, offset));
+            if (PH_UNLIKELY(!ph_class_divides(&size_class, offset)))
+                ph_abort_not_a_block(*blocks);
+            if (PH_UNLIKELY(bits & bit))
+                ph_abort_not_live(*blocks);
+            bits |= bit;
+        } while (++blocks != end && (offset = (uintptr_t)*blocks - word_start) < word_extent);
+
+        struct ph_record *span = ph_record(space, first);
+        if (PH_LIKELY(arena && atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
+            ph_span_put(space, span, first, word, bits, (size_t)(blocks - group));
+            ph_shelf_note_frees(arena, span);
+        } else {
+            ph_inbox_free(space, first, &ph_classes[class_index], word, bits);
+            if (arena)
+                arena->remote_frees += (size_t)(blocks - group);
+        }
+    }
+}
+
+struct ph_arena *ph_arena_lock_owner(const struct ph_space *space, const void *block) {
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
+    const struct ph_record *span = ph_record(space, first);
+    for (;;) {
+        struct ph_arena *owner = atomic_load(&span->owner);
+        if (!owner)
+            ph_abort_not_live(block);
+        ph_lock(&owner->lock);
+        if (atomic_load(&span->owner) == owner) {
+            const size_t offset = (size_t)((const char *)block - ph_slot_address(space, first));
+            const size_t index = ph_class_block_at(ph_span_class(span), offset);
+            if (!ph_class_divides(ph_span_class(span), offset))
+                ph_abort_not_a_block(block);
+            if (!(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))
+                ph_abort_not_live(block);
+            return owner;
+        }
+        ph_unlock(&owner->lock);
+    }
+}

@@ -1,0 +1,34 @@
+/* Moves blocks between spans and their users, in batches. */
+#pragma once
+
+#include "lib/heap/span.h"
+
+/* Adds a zeroed arena to the space. Calls are serialised by the caller. */
+void ph_arena_start(struct ph_arena *arena, struct ph_space *space);
+
+static inline struct ph_arena *ph_first_arena(const struct ph_space *space) {
+    return atomic_load_explicit(&space->arenas, memory_order_acquire);
+}
+
+/* The next in a walk that goes round for ever; NULL starts it. */
+static inline struct ph_arena *ph_arena_after(const struct ph_space *space,
+                                              const struct ph_arena *arena) {
+    return arena && arena->next ? arena->next : ph_first_arena(space);
+}
+
+/*
+ * With the arena's lock. Fills `blocks` with up to `count`, the one to use first at the end.
+ * Returns how many: 0 if memory has run out.
+ */
+size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count);
+
+/* Likewise one block, and which of its bytes may not be zero. */
+void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_stretch *dirty);
+
+/* Frees blocks of one class, whoever owns them. `arena` is one that the caller has locked, or NULL.
+ */
+void ph_arena_put(const struct ph_space *space, struct ph_arena *arena, size_t size_class,
+                  void *const *blocks, size_t count);
+
+/* Locks and returns the owner of a block's span. Aborts unless the block is used. */
+struct ph_arena *ph_arena_lock_owner(const struct ph_space *space, const void *block);

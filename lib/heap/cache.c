@@ -1,0 +1,193 @@
+#include "lib/heap/cache.h"
+
+#include "lib/heap/arena.h"
+#include "policies/cache_depth.h"
+
+#include <string.h>
+
+enum {
+    /* Deepening stops short of the stack's end by enough for every bin to open. */
+    ENTRIES_KEPT_FOR_OPENING = 4096,
+    /* One bin is checked for neglect in this many slow calls. */
+    CALLS_PER_CHECK = 32,
+};
+
+static size_t depth_of(const struct ph_bin *bin) {
+    return (size_t)bin->ceiling - bin->floor;
+}
+
+static void set_count(struct ph_bin *bin, size_t count) {
+    atomic_store_explicit(&bin->top, (uint32_t)(bin->floor + count), memory_order_relaxed);
+}
+
+static void **entries(struct ph_cache *cache, size_t size_class) {
+    return &cache->stack[cache->bins[size_class].floor + 1];
+}
+
+/* Moves an empty bin to a new stretch of the stack. Entry 0 stays NULL, for closed bins. */
+static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    bin->floor = (uint16_t)(cache->stack_used + 1);
+    cache->stack[bin->floor] = NULL;
+    cache->stack_used = bin->floor + room;
+    cache->history[size_class].room = (uint16_t)room;
+    set_count(bin, 0);
+}
+
+static void open_bin(struct ph_cache *cache, size_t size_class) {
+    const size_t depth = ph_depth_first(ph_classes[size_class].size);
+    rehouse(cache, size_class, depth);
+    cache->bins[size_class].ceiling = (uint16_t)(cache->bins[size_class].floor + depth);
+}
+
+static void add_growth(struct ph_cache *cache, size_t change) {
+    cache->growth += change;
+    atomic_fetch_add_explicit(&cache->arena.space->growth_of_caches, change, memory_order_relaxed);
+}
+
+/* For an empty bin, as far as the budgets allow. */
+static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    const size_t size = ph_classes[size_class].size;
+    const size_t old = depth_of(bin);
+    const size_t budget =
+        ph_min(ph_excess(PH_DEPTH_THREAD_BUDGET, cache->growth),
+               ph_excess(PH_DEPTH_PROCESS_BUDGET, ph_load(&cache->arena.space->growth_of_caches)));
+    if (budget < size)
+        return;
+    const size_t depth = ph_min(wanted, old + budget / size);
+    if (depth > cache->history[size_class].room) {
+        const size_t room = (size_t)2 << ph_log2(depth - 1);
+        if (cache->stack_used + room + 1 >= PH_STACK_ENTRIES - ENTRIES_KEPT_FOR_OPENING)
+            return;
+        rehouse(cache, size_class, room);
+    }
+    bin->ceiling = (uint16_t)(bin->floor + depth);
+    add_growth(cache, (depth - old) * size);
+}
+
+/* Frees the `count` oldest blocks of a bin. */
+static void flush_oldest(struct ph_cache *cache, size_t size_class, size_t count) {
+    void **blocks = entries(cache, size_class);
+    const size_t left = ph_cache_count(cache, size_class) - count;
+    ph_arena_put(cache->arena.space, &cache->arena, size_class, blocks, count);
+    if (left)
+        memmove(blocks, blocks + count, left * sizeof *blocks);
+    set_count(&cache->bins[size_class], left);
+    cache->arena.flushes++;
+}
+
+/* Empties an open bin and takes it back to its first depth. */
+static void reset(struct ph_cache *cache, size_t size_class) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    const size_t size = ph_classes[size_class].size;
+    const size_t extra = depth_of(bin) - ph_depth_first(size);
+    if (ph_cache_count(cache, size_class))
+        flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
+    if (extra) {
+        bin->ceiling = (uint16_t)(bin->ceiling - extra);
+        add_growth(cache, -(extra * size));
+    }
+}
+
+/* A class that the thread has stopped using should not keep its blocks, nor its budget. */
+static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
+    cache->history[busy_class].seen_top = 0;
+    if (++cache->slow_calls % CALLS_PER_CHECK)
+        return;
+    const size_t size_class = cache->slow_calls / CALLS_PER_CHECK % PH_CLASS_END;
+    const uint32_t top = atomic_load_explicit(&cache->bins[size_class].top, memory_order_relaxed);
+    if (top && top == cache->history[size_class].seen_top)
+        reset(cache, size_class);
+    cache->history[size_class].seen_top = (uint16_t)top;
+}
+
+/* Opens or deepens an empty bin, and returns how many blocks it should get. */
+static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    struct ph_bin_history *history = &cache->history[size_class];
+    if (!bin->floor)
+        open_bin(cache, size_class);
+    check_for_neglect(cache, size_class);
+
+    const size_t wanted =
+        ph_depth_at_refill(depth_of(bin), history->flushed, ph_classes[size_class].size);
+    if (wanted > depth_of(bin))
+        deepen(cache, size_class, wanted);
+    const size_t batch = ph_depth_batch(depth_of(bin), history->refilled);
+    history->flushed = 0;
+    history->refilled = true;
+    return batch;
+}
+
+void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
+    void *block = NULL;
+    ph_lock(&cache->arena.lock);
+    if (PH_LIKELY(cache->opens_bins)) {
+        const size_t batch = prepare_refill(cache, size_class);
+        const size_t count =
+            ph_arena_take(&cache->arena, size_class, entries(cache, size_class), batch);
+        set_count(&cache->bins[size_class], count);
+        block = ph_cache_pop(cache, size_class);
+    } else {
+        ph_arena_take(&cache->arena, size_class, &block, 1);
+    }
+    ph_unlock(&cache->arena.lock);
+    return block;
+}
+
+void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty) {
+    ph_lock(&cache->arena.lock);
+    if (PH_LIKELY(cache->opens_bins))
+        prepare_refill(cache, size_class);
+    void *block = ph_arena_take_one(&cache->arena, size_class, dirty);
+    ph_unlock(&cache->arena.lock);
+    return block;
+}
+
+static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
+    struct ph_bin_history *history = &cache->history[size_class];
+    const size_t depth = depth_of(&cache->bins[size_class]);
+    const size_t batch = ph_depth_batch(depth, history->flushed != 0);
+    flush_oldest(cache, size_class, batch);
+    history->flushed = (uint16_t)ph_min(history->flushed + batch, UINT16_MAX);
+    history->refilled = false;
+
+    if (ph_depth_at_flush(depth, history->flushed, ph_classes[size_class].size) < depth)
+        reset(cache, size_class);
+    check_for_neglect(cache, size_class);
+    return batch;
+}
+
+size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
+    const struct ph_bin *bin = &cache->bins[size_class];
+    if (PH_UNLIKELY(cache->stack[atomic_load_explicit(&bin->top, memory_order_relaxed)] == block))
+        ph_abort_not_live(block);
+
+    size_t flushed = 0;
+    ph_lock(&cache->arena.lock);
+    if (PH_LIKELY(bin->floor))
+        flushed = flush_full_bin(cache, size_class);
+    else if (++cache->history[size_class].frees > PH_FREES_BEFORE_CACHING)
+        open_bin(cache, size_class);
+    if (!ph_cache_push(cache, size_class, block)) {
+        ph_arena_put(cache->arena.space, &cache->arena, size_class, &block, 1);
+        flushed++;
+    }
+    ph_unlock(&cache->arena.lock);
+    return flushed;
+}
+
+void ph_cache_close(struct ph_cache *cache) {
+    ph_lock(&cache->arena.lock);
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        if (cache->bins[size_class].floor) {
+            reset(cache, size_class);
+            cache->bins[size_class].floor = cache->bins[size_class].ceiling = 0;
+            set_count(&cache->bins[size_class], 0);
+        }
+    }
+    memset(cache->history, 0, sizeof cache->history);
+    cache->stack_used = 0;
+    ph_unlock(&cache->arena.lock);
+}

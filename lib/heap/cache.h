@@ -1,0 +1,90 @@
+/*
+ * A thread's cache: for each class, a stack of pointers to free blocks. malloc pops and free
+ * pushes, with no lock, atomic operation or test of a mode.
+ *
+ * There is a bin for every tag. One that is closed, as all are at first, is both empty and full,
+ * so everything unusual (a new thread, a large or foreign block, strict checks) takes the slow
+ * path without a test of its own.
+ */
+#pragma once
+
+#include "lib/heap/span.h"
+
+/* Indexes into the cache's `stack`. Only the cache's thread writes them. */
+struct ph_bin {
+    _Atomic uint32_t top; /* the next block to hand out; others read it, relaxed, for statistics */
+    uint16_t floor;       /* `top` when empty; the entry there is NULL. Under the arena's lock */
+    uint16_t ceiling;     /* `top` when full. Likewise */
+};
+
+/* Room for every bin at its first depth and many at their greatest. Touched only as it is used. */
+enum { PH_STACK_ENTRIES = 32000 };
+
+struct ph_cache {
+    struct ph_bin bins[PH_TAG_COUNT];
+
+    /* The slow path's, under the arena's lock. */
+    struct ph_bin_history {
+        uint16_t room;     /* entries of the stack that the bin has to itself */
+        uint16_t flushed;  /* blocks since the last refill */
+        uint16_t seen_top; /* when the bin was last checked for neglect */
+        uint8_t frees;     /* while closed */
+        bool refilled;     /* since the last flush */
+    } history[PH_CLASS_END];
+    size_t stack_used;
+    size_t growth; /* bytes of depth beyond the first */
+    size_t slow_calls;
+    bool opens_bins;
+
+    /* Under the thread registry's lock. */
+    struct ph_cache *next_vacant;
+
+    struct ph_arena arena;
+    void *stack[PH_STACK_ENTRIES];
+};
+
+/* NULL if the bin is empty. */
+PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    const uint32_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
+    void *block = cache->stack[top];
+    if (PH_LIKELY(block))
+        atomic_store_explicit(&bin->top, top - 1, memory_order_relaxed);
+    return block;
+}
+
+/* False if the bin is full, or if the block is the last one that was pushed. */
+PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, void *block) {
+    struct ph_bin *bin = &cache->bins[tag];
+    const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
+    if (PH_UNLIKELY((uint16_t)top == bin->ceiling || cache->stack[top] == block))
+        return false;
+    cache->stack[top + 1] = block;
+    /* A forked child inherits this cache as it is at any instant: the entry must come first. */
+    atomic_signal_fence(memory_order_release);
+    atomic_store_explicit(&bin->top, (uint32_t)top + 1, memory_order_relaxed);
+    return true;
+}
+
+static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_class) {
+    const struct ph_bin *bin = &cache->bins[size_class];
+    return atomic_load_explicit(&bin->top, memory_order_relaxed) - bin->floor;
+}
+
+static inline struct ph_cache *ph_cache_of(struct ph_arena *arena) {
+    return (struct ph_cache *)((char *)arena - offsetof(struct ph_cache, arena));
+}
+
+/* The slow paths. They take the arena's lock. */
+
+/* For an empty bin: refills it and returns a block, or NULL if memory has run out. */
+void *ph_cache_refill(struct ph_cache *cache, size_t size_class);
+
+/* For an empty bin: one block straight from a span, and which of its bytes may not be zero. */
+void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty);
+
+/* For a block that ph_cache_push refused. Returns how many blocks left the cache. */
+size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block);
+
+/* Frees every cached block and closes every bin. */
+void ph_cache_close(struct ph_cache *cache);

@@ -1,0 +1,63 @@
+/* Fills in the counters by walking the heap, so that the fast paths need count nothing. */
+#include "lib/heap/arena.h"
+#include "lib/heap/heap.h"
+#include "lib/heap/purge.h"
+#include "lib/heap/walk.h"
+
+static void count_run(const struct ph_space *space, struct ph_run run,
+                      struct ph_counters *counters) {
+    const struct ph_contents contents = ph_walk_contents(space, run);
+    counters->allocated_blocks += contents.count;
+    counters->allocated_bytes += contents.count * contents.size;
+
+    if (ph_is_class(run.tag)) {
+        const struct ph_record *span = ph_record(space, run.first);
+        counters->spans++;
+        counters->resident_bytes += ph_count_bits(span->dirty_pages) << span->page_shift;
+        if (span->state != PH_SPAN_FULL)
+            counters->retained_bytes += ph_count_bits(ph_span_empty_pages(space, span))
+                                        << span->page_shift;
+    } else if (run.tag == PH_TAG_LARGE) {
+        counters->large_blocks++;
+        counters->large_bytes += contents.size;
+        counters->resident_bytes += ph_slot_bytes(run.length);
+    } else if (run.tag == PH_TAG_RESIDENT) {
+        counters->retained_bytes += ph_slot_bytes(run.length);
+        counters->resident_bytes += ph_slot_bytes(run.length);
+    }
+}
+
+static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
+    counters->threads += !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
+    counters->refills += arena->refills;
+    counters->flushes += arena->flushes;
+    counters->remote_frees += arena->remote_frees;
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        const size_t count = ph_cache_count(ph_cache_of(arena), size_class);
+        counters->cached_blocks += count;
+        counters->cached_bytes += count * ph_classes[size_class].size;
+    }
+}
+
+void ph_heap_count(struct ph_counters *counters) {
+    struct ph_space *space = &ph_ordinary_space;
+    ph_lock_everything();
+    *counters = (struct ph_counters){
+        .cushion_bytes = ph_purge_update_cushion(space),
+        .mapped_bytes = ph_slot_bytes(space->mapped_slots),
+        .large_allocations = space->large_allocations,
+        .remaps = space->remaps,
+        .releases = space->releases,
+        .released_bytes = space->released_bytes,
+        .huge_page_bytes = space->huge_page_bytes,
+    };
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
+        count_run(space, run, counters);
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
+        count_arena(arena, counters);
+    ph_unlock_everything();
+
+    /* Fast paths run on meanwhile, so a block on its way between two caches can be seen in both. */
+    counters->allocated_blocks = ph_excess(counters->allocated_blocks, counters->cached_blocks);
+    counters->allocated_bytes = ph_excess(counters->allocated_bytes, counters->cached_bytes);
+}

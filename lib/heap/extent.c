@@ -1,0 +1,92 @@
+#include "lib/heap/extent.h"
+
+#include "lib/heap/list.h"
+
+/* A bin can hold extents that do not fit. Looking at only a few keeps the search constant. */
+enum { LOOKS_PER_BIN = 8 };
+
+/* A bin for each length below 8, then four for each power of two. */
+static size_t bin_of(ph_slot length) {
+    const size_t shift = ph_excess(ph_log2(length), 2);
+    return 4 * shift + (length >> shift);
+}
+
+static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slot from, ph_slot to) {
+    const ph_slot length = to - from;
+    int32_t *reach = ph_reach(space);
+    reach[to - 1] = 1 - (int32_t)length;
+    reach[from] = (int32_t)length;
+
+    const size_t bin = bin_of(length);
+    ph_list_append(space, &pool->bins[bin], PH_BY_SIZE, from);
+    ph_list_append(space, &pool->by_age, PH_BY_AGE, from);
+    pool->filled_bins[bin / PH_WORD_BITS] |= ph_bit(bin);
+    ph_add_locked(&pool->slots, length);
+}
+
+/* Returns the extent's end. */
+static ph_slot unlink_extent(struct ph_space *space, struct ph_pool *pool, ph_slot extent) {
+    const ph_slot length = ph_run_length(space, extent);
+    const size_t bin = bin_of(length);
+    ph_list_remove(space, &pool->bins[bin], PH_BY_SIZE, extent);
+    ph_list_remove(space, &pool->by_age, PH_BY_AGE, extent);
+    if (!pool->bins[bin].first)
+        pool->filled_bins[bin / PH_WORD_BITS] &= ~ph_bit(bin);
+    ph_add_locked(&pool->slots, -(size_t)length);
+    return extent + length;
+}
+
+ph_slot ph_extent_add(struct ph_space *space, ph_slot from, ph_slot to, size_t tag) {
+    struct ph_pool *pool = ph_pool(space, tag);
+    ph_space_set_tags(space, from, to, tag);
+    if (ph_tag(space, from - 1) == tag) {
+        from = ph_run_first(space, from - 1);
+        unlink_extent(space, pool, from);
+    }
+    if (ph_tag(space, to) == tag)
+        to = unlink_extent(space, pool, to);
+    link_extent(space, pool, from, to);
+    return from;
+}
+
+void ph_extent_carve(struct ph_space *space, ph_slot extent, ph_slot from, ph_slot to) {
+    struct ph_pool *pool = ph_pool(space, ph_tag(space, extent));
+    const ph_slot end = unlink_extent(space, pool, extent);
+    if (extent < from)
+        link_extent(space, pool, extent, from);
+    if (to < end)
+        link_extent(space, pool, to, end);
+}
+
+static ph_slot find_in_bin(const struct ph_space *space, struct ph_list bin,
+                           struct ph_shape shape) {
+    ph_slot extent = bin.last;
+    for (int looks = 0; extent && looks < LOOKS_PER_BIN; looks++) {
+        if (ph_shape_start(space, shape, extent) + shape.length <= ph_extent_end(space, extent))
+            return extent;
+        extent = ph_link(space, extent, PH_BY_SIZE)->previous;
+    }
+    return 0;
+}
+
+ph_slot ph_extent_find(struct ph_space *space, size_t tag, struct ph_shape shape) {
+    const struct ph_pool *pool = ph_pool(space, tag);
+    const size_t least = bin_of(shape.length);
+    for (size_t word = least / PH_WORD_BITS; word < PH_POOL_BINS / PH_WORD_BITS; word++) {
+        const size_t first = word * PH_WORD_BITS;
+        PH_FOR_EACH_BIT (bit, pool->filled_bins[word] & ~ph_bits_below(ph_excess(least, first))) {
+            const ph_slot extent = find_in_bin(space, pool->bins[first + bit], shape);
+            if (extent)
+                return extent;
+        }
+    }
+    return 0;
+}
+
+ph_slot ph_extent_longest(struct ph_space *space, size_t tag) {
+    const struct ph_pool *pool = ph_pool(space, tag);
+    for (size_t word = PH_POOL_BINS / PH_WORD_BITS; word-- > 0;)
+        if (pool->filled_bins[word])
+            return pool->bins[word * PH_WORD_BITS + ph_log2(pool->filled_bins[word])].last;
+    return 0;
+}

@@ -1,0 +1,44 @@
+/* Holds every lock across fork, so that the child finds the heap whole. */
+#include "lib/heap/heap.h"
+
+#include <pthread.h>
+#include <sys/single_threaded.h>
+
+/* glibc's lock on its list of streams. It is recursive. */
+void _IO_list_lock(void);
+void _IO_list_unlock(void);
+void _IO_list_resetlock(void);
+
+static PH_THREAD_LOCAL bool locked_for_fork;
+
+static void before_fork(void) {
+    /* A lone thread needs no locks, and may be forking in a handler that interrupted malloc. */
+    locked_for_fork = !__libc_single_threaded;
+    if (!locked_for_fork)
+        return;
+    /*
+     * fork takes the stream list after the handlers. fflush(NULL) holds that list while it waits
+     * for a stream, whose holder may be waiting for us in getline. So the list must come first.
+     */
+    _IO_list_lock();
+    ph_lock_everything();
+}
+
+static void in_parent(void) {
+    if (!locked_for_fork)
+        return;
+    ph_unlock_everything();
+    _IO_list_unlock();
+}
+
+static void in_child(void) {
+    if (!locked_for_fork)
+        return;
+    ph_thread_forget_others();
+    ph_unlock_everything();
+    _IO_list_resetlock();
+}
+
+void ph_heap_guard_fork(void) {
+    pthread_atfork(before_fork, in_parent, in_child);
+}

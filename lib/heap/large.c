@@ -1,0 +1,182 @@
+#include "lib/heap/large.h"
+
+#include "lib/heap/misuse.h"
+#include "lib/heap/run.h"
+#include "lib/os/memory.h"
+#include "policies/resize.h"
+
+#include <string.h>
+
+enum {
+    /* Processor caches map addresses this far apart to the same set. */
+    ALIASING_PERIOD = 4096,
+    MAX_OFFSET = ALIASING_PERIOD - PH_CACHE_LINE,
+    SAMPLES_BEFORE_ZEROING = 8,
+};
+
+/* Starts blocks at different cache lines, so that equal arrays walked together do not collide. */
+static uint16_t offset_for(ph_slot first) {
+    const uint32_t hash = first * UINT32_C(0x9e3779b9); /* 2^32 / phi spreads any stride */
+    return (uint16_t)((hash >> 20) & MAX_OFFSET);
+}
+
+static struct ph_forecast forecast(size_t size) {
+    return (struct ph_forecast){
+        .use = size >= PH_SLOT_SIZE ? PH_USE_UNKNOWN : PH_USE_SPARSE,
+        .block_size = size,
+        .sample_offset = ph_excess(size, PH_SLOT_SIZE),
+    };
+}
+
+ph_slot ph_large_run(const struct ph_space *space, const void *block) {
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
+    if (ph_large_block(space, first) != block)
+        ph_abort_not_a_block(block);
+    return first;
+}
+
+static bool is_zero(const char *page) {
+    return page[0] == 0 && memcmp(page, page + 1, ALIASING_PERIOD - 1) == 0;
+}
+
+/* Whether the last user of this memory seems to have left most of it alone. */
+static bool seems_sparse(const char *start, size_t size) {
+    size_t written = 0;
+    for (size_t sample = 0; sample < SAMPLES_BEFORE_ZEROING && written < 2; sample++)
+        written += !is_zero(start + (2 * sample + 1) * (size / SAMPLES_BEFORE_ZEROING / 2));
+    return written < 2;
+}
+
+/* Writing zeroes is the quick way unless the program will not touch most of the pages. */
+static void zero(char *run, size_t dirty, size_t offset, size_t size) {
+    if (dirty >= 2 * PH_CHUNK_SIZE && seems_sparse(run, dirty) && ph_release_pages(run, dirty))
+        return;
+    memset(run + offset, 0, ph_min(ph_excess(dirty, offset), size));
+}
+
+static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slot asked,
+                        uint16_t offset) {
+    struct ph_record *record = ph_record(space, grant.first);
+    record->asked = asked;
+    record->offset = offset;
+    record->allows_huge_pages = grant.allows_huge_pages;
+}
+
+void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, bool zeroed) {
+    if (ph_max(size, alignment) > ph_space_capacity())
+        return NULL;
+    const bool offset = alignment <= PH_CACHE_LINE;
+    const struct ph_request request = {
+        .shape = {.length = ph_slots_for(ph_max(size, 1) + (offset ? MAX_OFFSET : 0)),
+                  .alignment = (ph_slot)(alignment >> PH_SLOT_SHIFT)},
+        .tag = PH_TAG_LARGE,
+        .forecast = forecast(size),
+    };
+    const struct ph_grant grant = ph_run_take(space, &request);
+    if (!grant.first)
+        return NULL;
+    start_block(space, grant, request.shape.length, offset ? offset_for(grant.first) : 0);
+    if (zeroed)
+        zero(ph_slot_address(space, grant.first), ph_slot_bytes(grant.dirty),
+             ph_record(space, grant.first)->offset, size);
+    return ph_large_block(space, grant.first);
+}
+
+/* Frees all of the run but its first `keep` slots. */
+static void cut(struct ph_space *space, ph_slot first, ph_slot keep) {
+    const struct ph_record *record = ph_record(space, first);
+    const char *block = ph_large_block(space, first);
+    if (record->allows_huge_pages)
+        ph_allow_huge_pages(ph_slot_address(space, first + keep),
+                            ph_slot_bytes(ph_run_length(space, first) - keep), false);
+    if (!ph_run_give(space, first, PH_TAG_LARGE, keep, PH_TAG_RESIDENT))
+        ph_abort_not_live(block);
+}
+
+void ph_large_free(struct ph_space *space, ph_slot first) {
+    cut(space, first, 0);
+}
+
+enum remap_result { REMAPPED, NOT_REMAPPED, DESTINATION_LOST };
+
+static enum remap_result remap(struct ph_space *space, ph_slot first, struct ph_grant grant) {
+    const size_t bytes = ph_slot_bytes(ph_run_length(space, first));
+    char *destination = ph_slot_address(space, grant.first);
+
+    ph_lock(&space->lock);
+    const bool worthwhile = ph_resize_remaps(bytes, 2 * ph_slot_bytes(grant.dirty) > bytes,
+                                             ph_slot_bytes(space->mapped_slots));
+    if (worthwhile)
+        ph_backing_judge_within(space, first, first + ph_run_length(space, first));
+    ph_unlock(&space->lock);
+    if (!worthwhile)
+        return NOT_REMAPPED;
+    /* Before Linux 6.17 this fails for a block that lies in two mappings. */
+    if (!ph_remap(ph_slot_address(space, first), destination, bytes))
+        return ph_map_over(destination, bytes) ? NOT_REMAPPED : DESTINATION_LOST;
+
+    ph_lock(&space->lock);
+    space->remaps++;
+    ph_unlock(&space->lock);
+    return REMAPPED;
+}
+
+static void *move(struct ph_space *space, ph_slot first, size_t size, size_t room) {
+    const struct ph_record *old = ph_record(space, first);
+    const ph_slot length = ph_run_length(space, first);
+    struct ph_request request = {
+        .shape.length = ph_slots_for(old->offset + room),
+        .tag = PH_TAG_LARGE,
+        .forecast = forecast(size),
+        .brought = length,
+    };
+    /* At the same place in a chunk, huge pages and whole page tables move intact. */
+    if (length >= 2 * PH_CHUNK_SLOTS) {
+        request.shape.alignment = PH_CHUNK_SLOTS;
+        request.shape.phase = first % PH_CHUNK_SLOTS;
+    }
+    const struct ph_grant grant = ph_run_take(space, &request);
+    if (!grant.first)
+        return NULL;
+    start_block(space, grant, ph_slots_for(old->offset + size), old->offset);
+
+    switch (remap(space, first, grant)) {
+    case REMAPPED:
+        ph_record(space, grant.first)->allows_huge_pages |= old->allows_huge_pages;
+        ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
+        break;
+    case NOT_REMAPPED:
+        memcpy(ph_large_block(space, grant.first), ph_large_block(space, first),
+               ph_large_size(space, first));
+        ph_large_free(space, first);
+        break;
+    case DESTINATION_LOST:
+        ph_unmap(ph_slot_address(space, grant.first), ph_slot_bytes(request.shape.length));
+        ph_run_give(space, grant.first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
+        return NULL;
+    }
+    return ph_large_block(space, grant.first);
+}
+
+void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size) {
+    if (size > ph_space_capacity())
+        return NULL;
+    struct ph_record *record = ph_record(space, first);
+    const ph_slot length = ph_run_length(space, first);
+    const ph_slot needed = ph_slots_for(record->offset + size);
+
+    if (needed > length) {
+        const struct ph_forecast expected = forecast(size);
+        const struct ph_grant grant = ph_run_lengthen(space, first, needed, &expected);
+        if (!grant.first) {
+            const size_t room = ph_resize_with_headroom(ph_large_size(space, first), size);
+            void *moved = move(space, first, size, room);
+            return moved || room == size ? moved : move(space, first, size, size);
+        }
+        record->allows_huge_pages |= grant.allows_huge_pages;
+    } else if (needed < record->asked) {
+        cut(space, first, needed);
+    }
+    record->asked = needed;
+    return ph_large_block(space, first);
+}

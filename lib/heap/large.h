@@ -1,0 +1,23 @@
+/* Blocks too large for a class, or too strictly aligned for one. Each has a run to itself. */
+#pragma once
+
+#include "lib/heap/space.h"
+
+static inline char *ph_large_block(const struct ph_space *space, ph_slot first) {
+    return ph_slot_address(space, first) + ph_record(space, first)->offset;
+}
+
+static inline size_t ph_large_size(const struct ph_space *space, ph_slot first) {
+    return ph_slot_bytes(ph_run_length(space, first)) - ph_record(space, first)->offset;
+}
+
+/* The run of a block in a slot that is tagged large. Aborts if the block does not start there. */
+ph_slot ph_large_run(const struct ph_space *space, const void *block);
+
+/* Any size, and any power of two as the alignment. */
+void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, bool zeroed);
+
+void ph_large_free(struct ph_space *space, ph_slot first);
+
+/* In place if it can be; otherwise the block moves, unless that fails, with NULL. */
+void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size);

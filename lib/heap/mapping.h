@@ -1,0 +1,23 @@
+/* Moves free slots between the pools, by mapping, releasing and unmapping them. */
+#pragma once
+
+#include "lib/heap/extent.h"
+
+/* These need the space's lock. */
+
+/* Maps at least `slots` more, in an unmapped extent or at the frontier. Returns their extent. */
+ph_slot ph_mapping_grow(struct ph_space *space, ph_slot slots);
+
+/* Tries to map `slots` at `slot`, if that is the frontier or the start of an unmapped extent. */
+bool ph_mapping_grow_at(struct ph_space *space, ph_slot slot, ph_slot slots);
+
+/* Frees slots that are in no pool, and that the kernel has unmapped. */
+void ph_mapping_add_unmapped(struct ph_space *space, ph_slot from, ph_slot to);
+
+/* These need the purge lock, and take the space's. */
+
+/* Releases about `bytes`, or less, of the oldest resident extent. Returns how much. */
+size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes);
+
+/* Unmaps released extents, for a process that has run out of address space or commit charge. */
+void ph_mapping_shrink(struct ph_space *space);

@@ -1,0 +1,27 @@
+/*
+ * Gives memory back to the system. There is no thread and no timer: a free that takes the heap's
+ * idle memory past the cushion releases the excess, the oldest first.
+ */
+#pragma once
+
+#include "lib/heap/extent.h"
+
+/* Empty memory that may have pages, overstated: a suspect span counts in full. */
+static inline size_t ph_idle_bytes(struct ph_space *space) {
+    /* Arenas publish in any order, so their total can dip below zero for a moment. */
+    const ptrdiff_t in_arenas = (ptrdiff_t)ph_load(&space->idle_bytes);
+    return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots)) +
+           (in_arenas > 0 ? (size_t)in_arenas : 0);
+}
+
+/*
+ * Called, with no lock held, after memory has been freed. `effort` is a rough count of calls to
+ * free; it decides how often to look at the clock and let an unused cushion fade.
+ */
+void ph_purge_if_due(struct ph_space *space, size_t effort);
+
+/* With the purge lock: brings the cushion up to date and returns it. */
+size_t ph_purge_update_cushion(struct ph_space *space);
+
+/* With every lock: releases all empty pages but about `keep` bytes. Returns the bytes released. */
+size_t ph_purge_all(struct ph_space *space, size_t keep);

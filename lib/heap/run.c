@@ -1,0 +1,166 @@
+#include "lib/heap/run.h"
+
+#include "lib/base/options.h"
+#include "lib/heap/mapping.h"
+
+static bool is_free_and_mapped(const struct ph_space *space, size_t slot) {
+    const size_t tag = ph_tag(space, slot);
+    return tag == PH_TAG_RESIDENT || tag == PH_TAG_RELEASED;
+}
+
+/* Where the free slots that start at `slot` end, looking no further than `goal`. */
+static ph_slot end_of_free(const struct ph_space *space, ph_slot slot, size_t goal) {
+    while (slot < goal && is_free_and_mapped(space, slot))
+        slot = ph_extent_end(space, slot);
+    return slot;
+}
+
+static bool within_limit(const struct ph_space *space, ph_slot more) {
+    return ph_slot_bytes(ph_load(&space->taken_slots) + more) <= ph_options.limit;
+}
+
+/* An extent from which free slots go on far enough for the request, or 0. */
+static ph_slot place(struct ph_space *space, const struct ph_request *request) {
+    const struct ph_shape shape = request->shape;
+    ph_slot extent = ph_extent_find(space, PH_TAG_RESIDENT, shape);
+    if (extent || request->resident_only)
+        return extent;
+
+    /* Next best is a run that at least starts in resident memory. */
+    extent = ph_extent_longest(space, PH_TAG_RESIDENT);
+    if (extent) {
+        const size_t end = ph_shape_start(space, shape, extent) + shape.length;
+        if (end_of_free(space, extent, end) >= end)
+            return extent;
+    }
+    extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
+    if (!extent)
+        extent = ph_mapping_grow(space, shape.length + (ph_slot)ph_excess(shape.alignment, 1));
+    if (extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT)
+        return ph_run_first(space, extent - 1);
+    return extent;
+}
+
+/* Takes free slots out of the extents from `extent` on. Returns the end of any resident ones. */
+static ph_slot carve(struct ph_space *space, ph_slot extent, ph_slot from, ph_slot to) {
+    ph_slot dirty_end = from;
+    while (extent < to) {
+        const ph_slot end = ph_extent_end(space, extent);
+        if (end > from) {
+            if (ph_tag(space, extent) == PH_TAG_RESIDENT)
+                dirty_end = (ph_slot)ph_min(end, to);
+            ph_extent_carve(space, extent, (ph_slot)ph_max(extent, from), (ph_slot)ph_min(end, to));
+        }
+        extent = end;
+    }
+    return dirty_end;
+}
+
+/* Makes slots `from` up to `to` the end of the run that starts at `first`. */
+static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to, size_t tag) {
+    int32_t *reach = ph_reach(space);
+    for (size_t slot = from; slot < to; slot++)
+        reach[slot] = (int32_t)(first - slot);
+    reach[first] = (int32_t)(to - first);
+    ph_space_set_tags(space, from, to, tag);
+    ph_add_locked(&space->taken_slots, to - from);
+}
+
+static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {
+    const size_t again = ph_excess(ph_min(to, space->high_water), from);
+    if (again)
+        atomic_fetch_add_explicit(&space->refaulted_bytes, ph_slot_bytes(again),
+                                  memory_order_relaxed);
+    space->high_water = (ph_slot)ph_max(space->high_water, to);
+}
+
+/* Gives a run that was just marked its pages, and drops the lock. */
+static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, ph_slot dirty_end,
+                                       ph_slot brought, const struct ph_forecast *forecast) {
+    const ph_slot end = first + ph_run_length(space, first);
+    struct ph_grant grant = {.first = first, .dirty = dirty_end - first};
+    if (dirty_end == end) {
+        ph_unlock(&space->lock);
+        return grant;
+    }
+    const struct ph_fresh fresh = {
+        .first = first,
+        .from = (ph_slot)ph_max(dirty_end, first + brought),
+        .to = end,
+        .spare_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
+    };
+    const struct ph_plan plan = ph_backing_plan(space, fresh, forecast);
+    const bool overshoots = plan.kind == PH_PLAN_HUGE && plan.to > end;
+    if (overshoots) {
+        ph_extent_carve(space, end, end, plan.to);
+        ph_space_set_tags(space, end, plan.to, PH_TAG_BUSY);
+    }
+    note_fresh(space, dirty_end, overshoots ? plan.to : end);
+    ph_unlock(&space->lock);
+
+    grant.allows_huge_pages = ph_backing_carry_out(space, plan);
+    grant.populated = plan.kind != PH_PLAN_ON_TOUCH;
+    if (overshoots) {
+        ph_lock(&space->lock);
+        ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);
+        ph_unlock(&space->lock);
+    }
+    return grant;
+}
+
+struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request) {
+    ph_lock(&space->lock);
+    const ph_slot extent = within_limit(space, request->shape.length) ? place(space, request) : 0;
+    if (!extent) {
+        ph_unlock(&space->lock);
+        return (struct ph_grant){0};
+    }
+    const ph_slot first = (ph_slot)ph_shape_start(space, request->shape, extent);
+    const ph_slot end = first + request->shape.length;
+    const ph_slot dirty_end = carve(space, extent, first, end);
+    mark(space, first, first, end, request->tag);
+    space->large_allocations += request->tag == PH_TAG_LARGE;
+    return back_and_unlock(space, first, dirty_end, request->brought, &request->forecast);
+}
+
+static bool make_room(struct ph_space *space, ph_slot from, ph_slot to) {
+    for (;;) {
+        const ph_slot end = end_of_free(space, from, to);
+        if (end >= to)
+            return true;
+        if (!ph_mapping_grow_at(space, end, to - end))
+            return false;
+    }
+}
+
+struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot length,
+                                const struct ph_forecast *forecast) {
+    ph_lock(&space->lock);
+    const ph_slot from = first + ph_run_length(space, first);
+    const ph_slot to = first + length;
+    if (!within_limit(space, to - from) || !make_room(space, from, to)) {
+        ph_unlock(&space->lock);
+        return (struct ph_grant){0};
+    }
+    const ph_slot dirty_end = carve(space, from, from, to);
+    mark(space, first, from, to, ph_tag(space, first));
+    return back_and_unlock(space, first, dirty_end, 0, forecast);
+}
+
+bool ph_run_give(struct ph_space *space, ph_slot first, size_t tag, ph_slot keep, size_t free_tag) {
+    ph_lock(&space->lock);
+    const bool taken = ph_tag(space, first) == tag;
+    if (taken) {
+        const ph_slot from = first + keep;
+        const ph_slot to = first + ph_run_length(space, first);
+        ph_reach(space)[first] = (int32_t)keep;
+        ph_add_locked(&space->taken_slots, -(size_t)(to - from));
+        ph_backing_judge_within(space, from, to);
+        if (free_tag == PH_TAG_UNMAPPED)
+            ph_mapping_add_unmapped(space, from, to);
+        else
+            ph_extent_add(space, from, to, free_tag);
+    }
+    ph_unlock(&space->lock);
+    return taken;
+}

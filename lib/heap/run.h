@@ -1,0 +1,33 @@
+/* Takes runs of slots from a space and gives them back. These functions take the space's lock. */
+#pragma once
+
+#include "lib/heap/backing.h"
+#include "lib/heap/extent.h"
+
+struct ph_request {
+    struct ph_shape shape;
+    size_t tag;
+    struct ph_forecast forecast;
+    ph_slot brought;    /* leading slots for which the caller may bring its own pages */
+    bool resident_only; /* fail instead of taking fresh memory */
+};
+
+struct ph_grant {
+    ph_slot first; /* 0 if the request failed */
+    ph_slot dirty; /* this many leading slots have any contents; the rest read as zero */
+    bool populated;
+    bool allows_huge_pages; /* see ph_backing_carry_out */
+};
+
+/* Prefers memory that is still resident. */
+struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request);
+
+/* Lengthens a run to `length`, if what follows it is free. */
+struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot length,
+                                const struct ph_forecast *forecast);
+
+/*
+ * Frees all of a run but its first `keep` slots, into the resident pool, or as PH_TAG_UNMAPPED if
+ * the kernel has unmapped them. False if the run does not have `tag`.
+ */
+bool ph_run_give(struct ph_space *space, ph_slot first, size_t tag, ph_slot keep, size_t free_tag);

@@ -1,0 +1,95 @@
+#include "lib/heap/shelf.h"
+
+#include "lib/heap/list.h"
+
+/* The space's count of idle memory may be out by this much for each arena. */
+#define IDLE_TOLERANCE (256 * PH_KIB)
+
+/* Empty spans stay with their arena up to here, so that most swings never take the space's lock. */
+#define MOST_EMPTY_BYTES (4 * PH_MIB)
+
+void ph_shelf_publish_idle(struct ph_arena *arena) {
+    const size_t idle = ph_load(&arena->idle_bytes);
+    const size_t told =
+        atomic_exchange_explicit(&arena->published_idle, idle, memory_order_relaxed);
+    if (idle != told)
+        atomic_fetch_add_explicit(&arena->space->idle_bytes, idle - told, memory_order_relaxed);
+}
+
+void ph_shelf_add_idle(struct ph_arena *arena, size_t change) {
+    const size_t idle =
+        atomic_fetch_add_explicit(&arena->idle_bytes, change, memory_order_relaxed) + change;
+    const size_t told = ph_load(&arena->published_idle);
+    if (ph_max(idle, told) - ph_min(idle, told) > IDLE_TOLERANCE)
+        ph_shelf_publish_idle(arena);
+}
+
+static struct ph_list *list_by_size(struct ph_shelf *shelf, enum ph_span_state state) {
+    return state == PH_SPAN_FULL ? NULL : state == PH_SPAN_EMPTY ? &shelf->empty : &shelf->open;
+}
+
+static struct ph_list *list_by_age(struct ph_arena *arena, enum ph_span_state state) {
+    return state == PH_SPAN_EMPTY     ? &arena->empties
+           : state == PH_SPAN_SUSPECT ? &arena->suspects
+                                      : NULL;
+}
+
+PH_INLINE void relink(const struct ph_space *space, ph_slot first, enum ph_chain chain,
+                      struct ph_list *from, struct ph_list *to) {
+    if (from)
+        ph_list_remove(space, from, chain, first);
+    if (to)
+        ph_list_append(space, to, chain, first);
+}
+
+void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_state state) {
+    const enum ph_span_state old = span->state;
+    span->state = (uint8_t)state;
+
+    struct ph_shelf *shelf = &arena->shelves[span->size_class];
+    if (list_by_size(shelf, old) != list_by_size(shelf, state))
+        relink(arena->space, span->first, PH_BY_SIZE, list_by_size(shelf, old),
+               list_by_size(shelf, state));
+
+    struct ph_list *was_idle = list_by_age(arena, old);
+    struct ph_list *is_idle = list_by_age(arena, state);
+    relink(arena->space, span->first, PH_BY_AGE, was_idle, is_idle);
+
+    const size_t bytes = ph_span_bytes(span);
+    arena->empty_bytes += (state == PH_SPAN_EMPTY ? bytes : 0) - (old == PH_SPAN_EMPTY ? bytes : 0);
+    if (!was_idle != !is_idle)
+        ph_shelf_add_idle(arena, is_idle ? bytes : -bytes);
+}
+
+void ph_shelf_adopt(struct ph_arena *arena, struct ph_record *span) {
+    atomic_store(&span->owner, arena);
+    arena->shelves[span->size_class].spans++;
+    ph_shelf_move(arena, span, PH_SPAN_OPEN);
+}
+
+void ph_shelf_disown(struct ph_arena *arena, struct ph_record *span) {
+    ph_shelf_move(arena, span, PH_SPAN_FULL);
+    arena->shelves[span->size_class].spans--;
+}
+
+void ph_shelf_give_empties(struct ph_arena *arena, size_t keep) {
+    while (arena->empty_bytes > keep) {
+        struct ph_record *span = ph_record(arena->space, arena->empties.first);
+        ph_shelf_disown(arena, span);
+        atomic_store(&span->owner, NULL);
+        ph_run_give(arena->space, span->first, span->size_class, 0, PH_TAG_RESIDENT);
+    }
+}
+
+void ph_shelf_review(struct ph_arena *arena, struct ph_record *span) {
+    ph_shelf_set_next_review(span);
+    if (span->used == 0) {
+        ph_shelf_move(arena, span, PH_SPAN_EMPTY);
+        ph_shelf_give_empties(arena, MOST_EMPTY_BYTES);
+        return;
+    }
+    /* Its pages could be worth releasing only if that would be so with the free blocks together. */
+    const size_t blocks = ph_span_class(span)->span_blocks;
+    ph_shelf_move(arena, span,
+                  ph_worth_releasing(blocks - span->used, blocks) ? PH_SPAN_SUSPECT : PH_SPAN_OPEN);
+}

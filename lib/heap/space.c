@@ -1,0 +1,110 @@
+#include "lib/heap/space.h"
+
+#include "lib/os/memory.h"
+
+#include <string.h>
+
+enum {
+    /* Ledgers are mapped this many slots at a time, which comes to whole pages of any size. */
+    LEDGER_BATCH_SLOTS = 16 * PH_LEDGER_SLOTS,
+};
+_Static_assert(16 * sizeof(struct ph_ledger) % PH_SLOT_SIZE == 0, "a batch must be whole pages");
+
+size_t ph_space_capacity(void) {
+    return ph_min(ph_address_space_end() / 8, (size_t)1 << 44);
+}
+
+/*
+ * Just above the middle of the address space nothing is mapped unasked: executables start at two
+ * thirds, the kernel works down from the top, and runtimes that pick addresses keep to the lower
+ * half. So the heap needs no reservation, which would break `ulimit -v` and mlockall.
+ */
+static uintptr_t choose_base(void) {
+    const uintptr_t end = ph_address_space_end();
+    const uintptr_t choices = end / 32 / PH_CHUNK_SIZE;
+    return end / 2 + end / 128 + ph_address_entropy() % choices * PH_CHUNK_SIZE;
+}
+
+static bool grow_directory(struct ph_space *space, size_t slots) {
+    if (slots <= space->directory_slots)
+        return true;
+    const size_t capacity = ph_round_up(2 * slots, PH_FIRST_DIRECTORY_SLOTS);
+    uint8_t *tags = ph_map(capacity * (sizeof *tags + sizeof(int32_t)));
+    if (!tags)
+        return false;
+    int32_t *reach = (int32_t *)(tags + capacity);
+    const size_t count = ph_slot_count(space);
+    memcpy(tags, ph_tags(space), count);
+    memcpy(reach, ph_reach(space), count * sizeof *reach);
+    atomic_store_explicit(&space->tags, tags, memory_order_release);
+    atomic_store_explicit(&space->reach, reach, memory_order_release);
+    space->directory_slots = capacity;
+    return true;
+}
+
+static void start(struct ph_space *space) {
+    atomic_store_explicit(&space->base, choose_base(), memory_order_relaxed);
+    atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
+    atomic_store_explicit(&space->reach, space->first_reach, memory_order_relaxed);
+    space->directory_slots = PH_FIRST_DIRECTORY_SLOTS;
+}
+
+static enum ph_map_result map_ledgers(struct ph_space *space, size_t from, size_t to) {
+    from = ph_max(ph_round_down(from, LEDGER_BATCH_SLOTS), space->ledger_end);
+    to = ph_round_up(to, LEDGER_BATCH_SLOTS);
+    if (from >= to)
+        return PH_MAPPED;
+    const enum ph_map_result result = ph_map_at(
+        ph_ledger(space, to - 1), (to - from) / PH_LEDGER_SLOTS * sizeof(struct ph_ledger));
+    if (result == PH_MAPPED)
+        space->ledger_end = (ph_slot)to;
+    return result;
+}
+
+static enum ph_map_result map_slots(struct ph_space *space, size_t from, size_t to) {
+    /* The slots go first: they are what the kernel refuses when a request is absurd. */
+    enum ph_map_result result = ph_map_at(ph_slot_address(space, from), ph_slot_bytes(to - from));
+    if (result != PH_MAPPED)
+        return result;
+    result = grow_directory(space, to) ? map_ledgers(space, from, to) : PH_MAP_FAILED;
+    if (result != PH_MAPPED)
+        ph_unmap(ph_slot_address(space, from), ph_slot_bytes(to - from));
+    return result;
+}
+
+ph_slot ph_space_extend(struct ph_space *space, ph_slot slots) {
+    if (!ph_base(space))
+        start(space);
+
+    /* The kernel does not say how large an obstacle is, so each step over it is twice the last. */
+    for (size_t step = 0;; step = ph_max(2 * step, PH_LEDGER_SLOTS)) {
+        const size_t from = ph_max(ph_slot_count(space) + step, 1);
+        const size_t to = ph_round_up(from + slots, PH_LEDGER_SLOTS);
+        if (ph_slot_bytes(to) > ph_space_capacity())
+            return 0;
+        const enum ph_map_result result = map_slots(space, from, to);
+        if (result == PH_MAP_FAILED)
+            return 0;
+        if (result == PH_MAPPED) {
+            space->mapped_slots += to - from;
+            atomic_store_explicit(&space->slot_count, to, memory_order_release);
+            return (ph_slot)from;
+        }
+    }
+}
+
+void ph_space_set_tags(struct ph_space *space, ph_slot from, ph_slot to, size_t tag) {
+    memset(ph_tags(space) + from, (int)tag, to - from);
+}
+
+void ph_space_release_bitmaps(struct ph_space *space, ph_slot from, ph_slot to) {
+    const size_t page = ph_page_size();
+    for (size_t slot = ph_round_up(from, PH_LEDGER_SLOTS); slot + PH_LEDGER_SLOTS <= to;
+         slot += PH_LEDGER_SLOTS) {
+        struct ph_ledger *ledger = ph_ledger(space, slot);
+        const uintptr_t begin = ph_round_up((uintptr_t)ledger->used, page);
+        const uintptr_t end = ph_round_down((uintptr_t)(ledger + 1), page);
+        if (begin < end)
+            ph_release_pages((void *)begin, end - begin);
+    }
+}

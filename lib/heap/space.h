@@ -1,0 +1,111 @@
+/* A space's addresses and side tables: constant-time lookups, and growth at the frontier. */
+#pragma once
+
+#include "lib/heap/types.h"
+
+/* Between the ledgers and slot 0, so that no overrun reaches them. */
+#define PH_LEDGER_GAP PH_CHUNK_SIZE
+
+static inline size_t ph_slot_bytes(size_t slots) {
+    return slots << PH_SLOT_SHIFT;
+}
+
+/* `bytes` is no more than a space can hold. */
+static inline ph_slot ph_slots_for(size_t bytes) {
+    return (ph_slot)((bytes + PH_SLOT_SIZE - 1) >> PH_SLOT_SHIFT);
+}
+
+static inline uintptr_t ph_base(const struct ph_space *space) {
+    return atomic_load_explicit(&space->base, memory_order_relaxed);
+}
+
+static inline size_t ph_slot_count(const struct ph_space *space) {
+    return atomic_load_explicit(&space->slot_count, memory_order_acquire);
+}
+
+static inline uint8_t *ph_tags(const struct ph_space *space) {
+    return atomic_load_explicit(&space->tags, memory_order_acquire);
+}
+
+static inline int32_t *ph_reach(const struct ph_space *space) {
+    return atomic_load_explicit(&space->reach, memory_order_acquire);
+}
+
+static inline char *ph_slot_address(const struct ph_space *space, size_t slot) {
+    return (char *)(ph_base(space) + ph_slot_bytes(slot));
+}
+
+/* `address` is in the space. */
+static inline ph_slot ph_slot_of(const struct ph_space *space, const void *address) {
+    return (ph_slot)(((uintptr_t)address - ph_base(space)) >> PH_SLOT_SHIFT);
+}
+
+/* Safe on any slot number. */
+static inline size_t ph_tag(const struct ph_space *space, size_t slot) {
+    return slot < ph_slot_count(space) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
+}
+
+/* Safe on any address, also before the space has a base. */
+PH_INLINE size_t ph_tag_at(const struct ph_space *space, const void *address) {
+    const size_t count = ph_slot_count(space);
+    const size_t slot = ((uintptr_t)address - ph_base(space)) >> PH_SLOT_SHIFT;
+    return PH_LIKELY(slot < count) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
+}
+
+static inline bool ph_is_class(size_t tag) {
+    return tag >= PH_CLASS_FIRST && tag < PH_CLASS_END;
+}
+
+/* The first slot of the run that has `slot`: any slot of a taken run, or an end of an extent. */
+static inline ph_slot ph_run_first(const struct ph_space *space, ph_slot slot) {
+    const int32_t reach = ph_reach(space)[slot];
+    return reach > 0 ? slot : slot - (ph_slot)-reach;
+}
+
+static inline ph_slot ph_run_length(const struct ph_space *space, ph_slot first) {
+    return (ph_slot)ph_reach(space)[first];
+}
+
+static inline struct ph_ledger *ph_ledger(const struct ph_space *space, size_t slot) {
+    return (struct ph_ledger *)(ph_base(space) - PH_LEDGER_GAP) - 1 - slot / PH_LEDGER_SLOTS;
+}
+
+static inline struct ph_record *ph_record(const struct ph_space *space, size_t slot) {
+    return &ph_ledger(space, slot)->records[slot % PH_LEDGER_SLOTS];
+}
+
+static inline uint64_t *ph_used_word(const struct ph_space *space, size_t first, size_t word) {
+    return &ph_ledger(space, first)
+                ->used[word / PH_LINE_WORDS][first % PH_LEDGER_SLOTS][word % PH_LINE_WORDS];
+}
+
+static inline _Atomic uint64_t *ph_remote_word(const struct ph_space *space, size_t first,
+                                               size_t word) {
+    return &ph_ledger(space, first)
+                ->remote[word / PH_LINE_WORDS][first % PH_LEDGER_SLOTS][word % PH_LINE_WORDS];
+}
+
+static inline size_t ph_load(const _Atomic size_t *total) {
+    return atomic_load_explicit(total, memory_order_relaxed);
+}
+
+/* For a total that only the holder of a lock writes. `change` may be negative, modulo 2^64. */
+static inline void ph_add_locked(_Atomic size_t *total, size_t change) {
+    atomic_store_explicit(total, ph_load(total) + change, memory_order_relaxed);
+}
+
+/* The most that any space can hold. */
+size_t ph_space_capacity(void);
+
+/* The functions below need the space's lock. */
+
+/*
+ * Maps at least `slots` more, stepping over whatever is in the way, and returns the first, or 0.
+ * They end at the new slot_count, and the caller tags them.
+ */
+ph_slot ph_space_extend(struct ph_space *space, ph_slot slots);
+
+void ph_space_set_tags(struct ph_space *space, ph_slot from, ph_slot to, size_t tag);
+
+/* Returns the pages of the bitmaps that describe only these slots, which are free. */
+void ph_space_release_bitmaps(struct ph_space *space, ph_slot from, ph_slot to);

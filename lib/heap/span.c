@@ -1,0 +1,111 @@
+#include "lib/heap/span.h"
+
+#include "lib/os/memory.h"
+
+/* The pages that bytes `from` up to `to` of the span lie on. */
+static uint64_t pages_of(const struct ph_record *span, size_t from, size_t to) {
+    return ph_bits_between(from >> span->page_shift, ((to - 1) >> span->page_shift) + 1);
+}
+
+struct ph_record *ph_span_start(const struct ph_space *space, struct ph_grant grant,
+                                size_t size_class) {
+    struct ph_record *span = ph_record(space, grant.first);
+    span->first = grant.first;
+    span->size_class = (uint8_t)size_class;
+    span->state = PH_SPAN_FULL;
+    span->used = span->review_at = 0;
+    span->purged = false;
+
+    const size_t bytes = ph_span_bytes(span);
+    const size_t least_page = ph_max(ph_page_size(), bytes / PH_WORD_BITS);
+    span->page_shift = (uint8_t)(ph_log2(least_page - 1) + 1);
+    const size_t dirty = grant.populated ? bytes : ph_slot_bytes(grant.dirty);
+    span->dirty_pages = dirty ? pages_of(span, 0, dirty) : 0;
+    return span;
+}
+
+static void make_dirty(struct ph_space *space, struct ph_record *span, size_t from, size_t to) {
+    const uint64_t fresh = pages_of(span, from, to) & ~span->dirty_pages;
+    span->dirty_pages |= fresh;
+    if (span->purged && fresh)
+        atomic_fetch_add_explicit(&space->refaulted_bytes, ph_count_bits(fresh) << span->page_shift,
+                                  memory_order_relaxed);
+}
+
+void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, size_t count) {
+    const size_t size = ph_span_class(span)->size;
+    const ph_slot first = span->first;
+    char *const start = ph_slot_address(space, first);
+    void **const stop = end - count;
+    void **out = end;
+
+    /* The lowest free bits are all real blocks, so the bits past the last need no mask. */
+    for (size_t word = 0; out != stop; word++) {
+        uint64_t *used = ph_used_word(space, first, word);
+        char *const word_start = start + word * PH_WORD_BITS * size;
+        uint64_t free = ~*used;
+        for (; free && out != stop; free &= free - 1)
+            *--out = word_start + ph_lowest_bit(free) * size;
+        *used = ~free;
+    }
+    span->used = (uint16_t)(span->used + count);
+    make_dirty(space, span, (size_t)((char *)end[-1] - start),
+               (size_t)((char *)*stop - start) + size);
+}
+
+void *ph_span_take_one(struct ph_space *space, struct ph_record *span, struct ph_stretch *dirty) {
+    const uint64_t dirty_before = span->dirty_pages;
+    void *block = NULL;
+    ph_span_take(space, span, &block + 1, 1);
+
+    const size_t size = ph_span_class(span)->size;
+    const size_t offset = (size_t)((char *)block - ph_slot_address(space, span->first));
+    const uint64_t pages = dirty_before & pages_of(span, offset, offset + size);
+    *dirty = (struct ph_stretch){0};
+    if (pages) {
+        dirty->from = ph_excess(ph_lowest_bit(pages) << span->page_shift, offset);
+        dirty->to = ph_min(((ph_log2(pages) + 1) << span->page_shift) - offset, size);
+    }
+    return block;
+}
+
+/* Whether any block from `low` to `high`, inclusive, is used. */
+static bool any_used(const struct ph_space *space, ph_slot first, size_t low, size_t high) {
+    uint64_t mask = ~(ph_bit(low) - 1);
+    for (size_t word = low / PH_WORD_BITS; word < high / PH_WORD_BITS; word++, mask = UINT64_MAX)
+        if (*ph_used_word(space, first, word) & mask)
+            return true;
+    return *ph_used_word(space, first, high / PH_WORD_BITS) & mask & (2 * ph_bit(high) - 1);
+}
+
+uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_record *span) {
+    const struct ph_class *size_class = ph_span_class(span);
+    uint64_t empty = 0;
+    PH_FOR_EACH_BIT (page, span->dirty_pages) {
+        const size_t low = ph_class_block_at(size_class, page << span->page_shift);
+        const size_t high = ph_class_block_at(size_class, ((page + 1) << span->page_shift) - 1);
+        empty |= (uint64_t)!any_used(space, span->first, low, high) << page;
+    }
+    return empty;
+}
+
+size_t ph_span_release_pages(struct ph_space *space, struct ph_record *span, uint64_t pages) {
+    char *const start = ph_slot_address(space, span->first);
+    size_t released = 0;
+    while (pages) {
+        /* One call covers each gap between survivors, clean pages within it included. */
+        const size_t from = ph_lowest_bit(pages);
+        const uint64_t survivors = span->dirty_pages & ~pages & ~ph_bits_below(from);
+        const uint64_t gap = survivors ? pages & ph_bits_below(ph_lowest_bit(survivors)) : pages;
+        pages &= ~gap;
+
+        const size_t length = ph_log2(gap) + 1 - from;
+        if (ph_release_pages(start + (from << span->page_shift), length << span->page_shift)) {
+            span->dirty_pages &= ~gap;
+            span->purged = true;
+            released += ph_count_bits(gap) << span->page_shift;
+            space->releases++;
+        }
+    }
+    return released;
+}

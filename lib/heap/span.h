@@ -1,0 +1,54 @@
+/* One span's blocks and pages. Everything here needs the lock of the span's owner. */
+#pragma once
+
+#include "lib/heap/misuse.h"
+#include "lib/heap/run.h"
+
+static inline const struct ph_class *ph_span_class(const struct ph_record *span) {
+    return &ph_classes[span->size_class];
+}
+
+static inline size_t ph_span_bytes(const struct ph_record *span) {
+    return ph_slot_bytes(ph_span_class(span)->span_slots);
+}
+
+static inline size_t ph_span_words(const struct ph_record *span) {
+    return (ph_span_class(span)->span_blocks + (size_t)PH_WORD_BITS - 1) / PH_WORD_BITS;
+}
+
+static inline char *ph_span_block(const struct ph_space *space, const struct ph_record *span,
+                                  size_t index) {
+    return ph_slot_address(space, span->first) + index * ph_span_class(span)->size;
+}
+
+/* Frees the `count` blocks that `bits` names in one word of the bitmap. */
+PH_INLINE void ph_span_put(const struct ph_space *space, struct ph_record *span, ph_slot first,
+                           size_t word, uint64_t bits, size_t count) {
+    uint64_t *used = ph_used_word(space, first, word);
+    if (PH_UNLIKELY(bits & ~*used))
+        ph_abort_not_live(
+            ph_span_block(space, span, word * PH_WORD_BITS + ph_lowest_bit(bits & ~*used)));
+    *used &= ~bits;
+    span->used = (uint16_t)(span->used - count);
+}
+
+/* Makes a run an empty span, with no owner yet. */
+struct ph_record *ph_span_start(const struct ph_space *space, struct ph_grant grant,
+                                size_t size_class);
+
+/* Takes the `count` lowest free blocks, which there must be, into end[-1], end[-2] and so on. */
+void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, size_t count);
+
+/* A range of a block's bytes. */
+struct ph_stretch {
+    size_t from, to;
+};
+
+/* Takes the lowest free block, and says which of its bytes may not be zero. */
+void *ph_span_take_one(struct ph_space *space, struct ph_record *span, struct ph_stretch *dirty);
+
+/* The dirty pages that hold no part of a used block. */
+uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_record *span);
+
+/* Releases those pages; also needs the purge lock. Returns the bytes released. */
+size_t ph_span_release_pages(struct ph_space *space, struct ph_record *span, uint64_t pages);

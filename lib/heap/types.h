@@ -1,0 +1,201 @@
+/*
+ * The heap's data.
+ *
+ * A SPACE is one range of addresses, cut into 64 KiB SLOTS. Consecutive slots form a RUN, which is
+ *
+ *   - a SPAN of equal blocks of one class, owned by one ARENA;
+ *   - one LARGE block; or
+ *   - a free EXTENT, in one of three pools: resident, released or unmapped.
+ *
+ * Each thread has a CACHE of free blocks (cache.h) in front of an arena of its own.
+ *
+ * Nothing is ever kept in a block. What is known about an address is found by arithmetic:
+ *
+ *   - the DIRECTORY has a tag for each slot, and the way to the head of its run;
+ *   - a LEDGER has, for 64 slots, a record each and two bitmaps each.
+ *
+ *        ... | ledger 1 | ledger 0 | gap | slot 0 | slot 1 | slot 2 | ...
+ *                                        ^ base
+ *
+ * The directory and the `used` bitmaps describe the blocks. Records and `remote` bitmaps belong to
+ * the running process, and lie on other pages.
+ *
+ * Locks nest in this order: purge, thread registry, arena, space. A thread that holds its own
+ * arena only ever tries another's.
+ */
+#pragma once
+
+#include "lib/base/bitmap.h"
+#include "lib/os/lock.h"
+#include "policies/cushion.h"
+#include "policies/density.h"
+#include "policies/page_cost.h"
+#include "policies/size_class.h"
+
+#include <stdalign.h>
+
+/* A slot's number, or a number of slots. Slot 0 is never used, so 0 also means "none". */
+typedef uint32_t ph_slot;
+
+/* What a slot holds. Values from PH_CLASS_FIRST up to PH_CLASS_END are spans of that class. */
+enum ph_tag {
+    PH_TAG_FOREIGN = 0, /* not ours; it may have no ledger */
+    PH_TAG_LARGE = PH_CLASS_END,
+    PH_TAG_BUSY,     /* free, but in a system call made outside the lock */
+    PH_TAG_RESIDENT, /* free; may have pages, and any contents */
+    PH_TAG_RELEASED, /* free and mapped; has no pages, and reads as zero */
+    PH_TAG_UNMAPPED, /* free, unless someone else has mapped it since */
+    PH_TAG_COUNT,
+};
+
+/* A record can be on two lists at once: one of its like, and one in order of age. */
+enum ph_chain { PH_BY_SIZE, PH_BY_AGE, PH_CHAINS };
+
+struct ph_list {
+    ph_slot first, last;
+};
+
+enum ph_span_state {
+    PH_SPAN_FULL,    /* under a quarter free: on no list */
+    PH_SPAN_OPEN,    /* on its class's open list */
+    PH_SPAN_SUSPECT, /* open, and on the arena's list of spans that may have empty pages */
+    PH_SPAN_EMPTY,   /* on its class's empty list and the arena's */
+};
+
+/* A run's record is that of its first slot. */
+struct ph_record {
+    /* Written under the locks of the old and the new owner; sequentially consistent (inbox.c). */
+    alignas(PH_CACHE_LINE) _Atomic(struct ph_arena *) owner;
+
+    /* These belong to the slot and outlive any one span (inbox.c). */
+    _Atomic uint64_t remote_words; /* which words of the remote bitmap may be non-zero */
+    ph_slot next_in_inbox;         /* written by whoever makes remote_words non-zero */
+    uint8_t slots_in_inbox;        /* likewise */
+
+    /* The rest is under the owner's lock for a span, and the space's lock for an extent. */
+    uint8_t size_class;
+    uint8_t state;      /* enum ph_span_state */
+    uint8_t page_shift; /* the span's pages: the system's, or more so that there are at most 64 */
+    struct ph_link {
+        ph_slot previous, next;
+    } links[PH_CHAINS];
+    ph_slot first;
+    uint16_t used;      /* bits set in the used bitmap */
+    uint16_t review_at; /* the state is reconsidered when `used` falls to this */
+    union {
+        struct {
+            uint64_t dirty_pages; /* the others are not resident, and read as zero */
+            bool purged;          /* pages have been released from it */
+        };
+        /* A large block's, which belong to whoever holds the block. */
+        struct {
+            ph_slot asked;   /* slots that the last request needed; the rest is headroom */
+            uint16_t offset; /* of the block in its run */
+            bool allows_huge_pages;
+        };
+    };
+};
+_Static_assert(sizeof(struct ph_record) == PH_CACHE_LINE, "threads must not share a record's line");
+
+enum {
+    PH_LEDGER_SLOTS = 64,
+    PH_LINE_WORDS = PH_CACHE_LINE / sizeof(uint64_t),
+    PH_BITMAP_LINES = PH_SLOT_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS / PH_LINE_WORDS,
+};
+
+/*
+ * Bitmaps are stored line by line: every span's first line, then every span's second. Most classes
+ * need only the first, so the other pages are never touched. An empty span's bitmaps are all zero.
+ */
+struct ph_ledger {
+    struct ph_record records[PH_LEDGER_SLOTS];
+    /* Blocks that are live, cached, or marked in `remote`. Under the owner's lock. */
+    uint64_t used[PH_BITMAP_LINES][PH_LEDGER_SLOTS][PH_LINE_WORDS];
+    /* Blocks that other threads have freed. Set by them, cleared under the owner's lock. */
+    _Atomic uint64_t remote[PH_BITMAP_LINES][PH_LEDGER_SLOTS][PH_LINE_WORDS];
+};
+
+enum { PH_CHUNK_SLOTS = PH_CHUNK_SIZE / PH_SLOT_SIZE };
+
+enum { PH_POOL_BINS = 2 * PH_WORD_BITS, PH_POOLS = PH_TAG_COUNT - PH_TAG_RESIDENT };
+
+/* Free extents with one tag. No two of them are adjacent. */
+struct ph_pool {
+    _Atomic size_t slots; /* written under the space's lock; read anywhere, relaxed */
+    uint64_t filled_bins[PH_POOL_BINS / PH_WORD_BITS];
+    struct ph_list by_age;
+    struct ph_list bins[PH_POOL_BINS];
+};
+
+/* The first directory, for 64 MiB, is part of the space: that saves start-up a system call. */
+enum { PH_FIRST_DIRECTORY_SLOTS = 1024 };
+
+struct ph_space {
+    /*
+     * Written under `lock`, read anywhere. The directory grows by copying and old copies stay
+     * mapped, so a reader that loads slot_count first (acquire) may index any copy it then finds.
+     * A live block's entries are the same in all of them.
+     */
+    _Atomic size_t slot_count;
+    _Atomic uintptr_t base;
+    _Atomic(uint8_t *) tags;
+    /*
+     * In a run's first slot, its length. In the others, minus the distance to the first; a free
+     * extent keeps this only in its last.
+     */
+    _Atomic(int32_t *) reach;
+
+    /* Written anywhere, relaxed: what decides whether to purge. */
+    alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* the arenas' published idle_bytes */
+    _Atomic size_t refaulted_bytes;
+    _Atomic size_t cushion_bytes;
+    _Atomic size_t growth_of_caches;   /* bytes of depth beyond the first */
+    _Atomic(struct ph_arena *) arenas; /* only ever added to (release) */
+
+    alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
+    struct ph_cushion cushion;
+    struct ph_arena *next_to_purge;
+    uint64_t releases, released_bytes;
+
+    alignas(PH_CACHE_LINE) struct ph_lock lock; /* guards all that follows */
+    _Atomic size_t taken_slots;                 /* in spans and large blocks; read anywhere */
+    size_t mapped_slots;
+    size_t directory_slots; /* the directory's capacity */
+    ph_slot ledger_end;     /* ledgers are mapped up to here */
+    ph_slot high_water;     /* no slot from here on was ever taken */
+    uint64_t large_allocations, remaps, huge_page_bytes;
+    struct ph_witness {
+        uintptr_t address; /* a slot's worth of memory whose use awaits a verdict, or 0 */
+        size_t block_size;
+        size_t growth_since;
+    } witness;
+    struct ph_page_cost page_cost;
+    struct ph_density density;
+    struct ph_pool pools[PH_POOLS];
+    uint8_t first_tags[PH_FIRST_DIRECTORY_SLOTS];
+    int32_t first_reach[PH_FIRST_DIRECTORY_SLOTS];
+};
+
+/* The spans that one thread allocates from. An arena is never destroyed. */
+struct ph_arena {
+    /* Written by any thread. */
+    alignas(PH_CACHE_LINE) _Atomic ph_slot inbox; /* spans with remote frees (inbox.c) */
+    atomic_bool vacant;            /* no thread calls it its own; only a hint, relaxed */
+    _Atomic size_t idle_bytes;     /* in empty and suspect spans and the inbox; relaxed */
+    _Atomic size_t published_idle; /* how much of that the space has been told; relaxed */
+
+    /* Constant. */
+    struct ph_space *space;
+    struct ph_arena *next;
+
+    /* Guards all that follows. Its own thread holds it to refill or flush, others to reclaim. */
+    alignas(PH_CACHE_LINE) struct ph_lock lock;
+    struct ph_list empties, suspects; /* oldest first */
+    size_t empty_bytes;
+    struct ph_arena *next_to_visit;
+    uint64_t refills, flushes, remote_frees;
+    struct ph_shelf {
+        struct ph_list open, empty;
+        uint32_t spans; /* in any state */
+    } shelves[PH_CLASS_END];
+};

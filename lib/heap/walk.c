@@ -1,0 +1,57 @@
+#include "lib/heap/walk.h"
+
+#include "lib/heap/large.h"
+#include "lib/heap/span.h"
+
+bool ph_walk_next_run(const struct ph_space *space, struct ph_run *run) {
+    const size_t count = ph_slot_count(space);
+    ph_slot slot = run->first + run->length;
+    while (slot < count && ph_tag(space, slot) == PH_TAG_FOREIGN)
+        slot++;
+    if (slot >= count)
+        return false;
+    /* Busy slots are between runs, and have no length of their own. */
+    const size_t tag = ph_tag(space, slot);
+    *run = (struct ph_run){slot, tag == PH_TAG_BUSY ? 1 : ph_run_length(space, slot), tag};
+    return true;
+}
+
+/* Reading a remote word that is not flagged would fault in its page for nothing. */
+static uint64_t remote_bits(const struct ph_space *space, const struct ph_record *span,
+                            size_t word) {
+    const bool flagged = atomic_load(&span->remote_words) & ph_bit(word);
+    return flagged ? atomic_load(ph_remote_word(space, span->first, word)) : 0;
+}
+
+struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run run) {
+    if (run.tag == PH_TAG_LARGE)
+        return (struct ph_contents){1, ph_large_size(space, run.first)};
+    if (!ph_is_class(run.tag))
+        return (struct ph_contents){0};
+    const struct ph_record *span = ph_record(space, run.first);
+    struct ph_contents contents = {span->used, ph_span_class(span)->size};
+    PH_FOR_EACH_BIT (word, atomic_load(&span->remote_words))
+        contents.count -= ph_count_bits(remote_bits(space, span, word));
+    return contents;
+}
+
+void *ph_walk_next_block(const struct ph_space *space, struct ph_run run, const void *after) {
+    if (run.tag == PH_TAG_LARGE)
+        return after ? NULL : ph_large_block(space, run.first);
+    if (!ph_is_class(run.tag))
+        return NULL;
+    const struct ph_record *span = ph_record(space, run.first);
+    const char *start = ph_slot_address(space, run.first);
+    const size_t next =
+        after ? ph_class_block_at(ph_span_class(span), (size_t)((const char *)after - start)) + 1
+              : 0;
+
+    uint64_t mask = ~(ph_bit(next) - 1);
+    for (size_t word = next / PH_WORD_BITS; word < ph_span_words(span); word++, mask = UINT64_MAX) {
+        const uint64_t bits =
+            *ph_used_word(space, run.first, word) & ~remote_bits(space, span, word) & mask;
+        if (bits)
+            return ph_span_block(space, span, word * PH_WORD_BITS + ph_lowest_bit(bits));
+    }
+    return NULL;
+}

@@ -1,0 +1,42 @@
+/* A futex lock. All zeroes is unlocked. It never allocates, yields or changes errno. */
+#pragma once
+
+#include "lib/os/compiler.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum ph_lock_state { PH_UNLOCKED, PH_LOCKED, PH_CONTENDED };
+
+struct ph_lock {
+    atomic_uint state;
+};
+
+/*
+ * Set while this thread holds every lock for fork. Other fork handlers may allocate meanwhile;
+ * locking and unlocking then do nothing.
+ */
+extern PH_HIDDEN PH_THREAD_LOCAL bool ph_holds_every_lock;
+
+void ph_lock_wait(struct ph_lock *lock);
+void ph_lock_wake(struct ph_lock *lock);
+
+static inline bool ph_try_lock(struct ph_lock *lock) {
+    unsigned expected = PH_UNLOCKED;
+    return atomic_compare_exchange_strong_explicit(&lock->state, &expected, PH_LOCKED,
+                                                   memory_order_acquire, memory_order_relaxed) ||
+           ph_holds_every_lock;
+}
+
+static inline void ph_lock(struct ph_lock *lock) {
+    if (PH_UNLIKELY(!ph_try_lock(lock)))
+        ph_lock_wait(lock);
+}
+
+static inline void ph_unlock(struct ph_lock *lock) {
+    if (PH_UNLIKELY(ph_holds_every_lock))
+        return;
+    if (PH_UNLIKELY(atomic_exchange_explicit(&lock->state, PH_UNLOCKED, memory_order_release) ==
+                    PH_CONTENDED))
+        ph_lock_wake(lock);
+}

@@ -1,0 +1,97 @@
+#include "lib/os/memory.h"
+
+#include "lib/os/clock.h"
+#include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
+
+#include <linux/mman.h>
+
+size_t ph_page_size(void) {
+    return (size_t)getpagesize();
+}
+
+uintptr_t ph_address_space_end(void) {
+    /* The kernel puts the first stack, and the auxiliary vector on it, near the very top. */
+    extern void *__libc_stack_end;
+    return (uintptr_t)2 << ph_log2((uintptr_t)__libc_stack_end);
+}
+
+uint64_t ph_address_entropy(void) {
+    /* The stack and this library are placed independently. The multiplier is 2^64 / phi. */
+    const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+    const uint64_t stack = (uintptr_t)__builtin_frame_address(0) * golden;
+    return ((stack >> 32 ^ (uintptr_t)ph_address_entropy) * golden) >> 32;
+}
+
+static bool advise(void *address, size_t size, unsigned advice) {
+    return PH_SYSTEM_CALL(SYS_madvise, (uintptr_t)address, size, advice) == 0;
+}
+
+/* The address, or minus the error number. */
+static long map(void *address, size_t size, unsigned flags) {
+    const long result = PH_SYSTEM_CALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | flags, (uintptr_t)-1);
+    if (result >= 0)
+        ph_allow_huge_pages((void *)result, size, false);
+    return result;
+}
+
+void *ph_map(size_t size) {
+    const long result = map(NULL, size, 0);
+    return result < 0 ? NULL : (void *)result;
+}
+
+enum ph_map_result ph_map_at(void *address, size_t size) {
+    const long result = map(address, size, MAP_FIXED_NOREPLACE);
+    if (result == (long)address)
+        return PH_MAPPED;
+    if (result < 0)
+        return result == -EEXIST ? PH_MAP_OCCUPIED : PH_MAP_FAILED;
+    /* Linux before 4.17, and emulators, take the address as a hint. */
+    ph_unmap((void *)result, size);
+    return PH_MAP_OCCUPIED;
+}
+
+bool ph_map_over(void *address, size_t size) {
+    return map(address, size, MAP_FIXED) >= 0;
+}
+
+bool ph_unmap(void *address, size_t size) {
+    return PH_SYSTEM_CALL(SYS_munmap, (uintptr_t)address, size) == 0;
+}
+
+bool ph_remap(void *from, void *to, size_t size) {
+    return PH_SYSTEM_CALL(SYS_mremap, (uintptr_t)from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                          (uintptr_t)to) >= 0;
+}
+
+bool ph_release_pages(void *address, size_t size) {
+    return advise(address, size, MADV_DONTNEED);
+}
+
+/* Linux 5.14. Older headers lack the names, and older kernels refuse the advice. */
+enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
+
+bool ph_populate(void *address, size_t size) {
+    return advise(address, size, POPULATE_WRITE);
+}
+
+bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
+    return advise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+/*
+ * mincore would say exactly, but sandboxes kill a process for calling it, and reading the range
+ * could fault. So populate it for reading, which maps the shared zero page where there was none,
+ * and then again: the first call takes over twice as long as the second if it had that to do.
+ */
+bool ph_seems_touched(void *address, size_t size) {
+    /* This warms the kernel's code and the page table, which would slow the first call too. */
+    if (!advise(address, ph_page_size(), POPULATE_READ))
+        return false;
+    const uint64_t start = ph_now();
+    advise(address, size, POPULATE_READ);
+    const uint64_t between = ph_now();
+    advise(address, size, POPULATE_READ);
+    return (between - start) * 2 < (ph_now() - between) * 3;
+}

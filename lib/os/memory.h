@@ -1,0 +1,45 @@
+/*
+ * Anonymous memory. Addresses and sizes are multiples of the page size. Nothing here allocates or
+ * changes errno, and it uses only mmap, munmap, mremap, madvise and clock_gettime.
+ *
+ * New mappings refuse huge pages until asked, whatever the system's default, so the kernel never
+ * inflates a sparse range, nor fills released pages in again behind our back.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+size_t ph_page_size(void);
+
+/* The power of two at which this process's addresses end. */
+uintptr_t ph_address_space_end(void);
+
+/* Differs from one process to the next as far as the kernel randomises addresses. */
+uint64_t ph_address_entropy(void);
+
+enum ph_map_result { PH_MAPPED, PH_MAP_OCCUPIED, PH_MAP_FAILED };
+
+/* Zeroed memory wherever the kernel likes, or NULL. */
+void *ph_map(size_t size);
+/* Zeroed memory at `address`, unless something is there. */
+enum ph_map_result ph_map_at(void *address, size_t size);
+/* Zeroed memory in place of our own. After a failure the range may or may not be mapped. */
+bool ph_map_over(void *address, size_t size);
+bool ph_unmap(void *address, size_t size);
+
+/* Moves pages and unmaps `from`. After a failure `from` is intact but `to` may be unmapped. */
+bool ph_remap(void *from, void *to, size_t size);
+
+/* Returns pages to the system. They read as zero after a success; locked pages make it fail. */
+bool ph_release_pages(void *address, size_t size);
+
+/* Faults pages in with one call, which is cheaper than touching them. It changes no data. */
+bool ph_populate(void *address, size_t size);
+
+/* Whether later faults may take huge pages. Those already there stay. */
+bool ph_allow_huge_pages(void *address, size_t size, bool allow);
+
+/* Whether most of a range of a dozen or more pages has been touched. An estimate; safe anywhere. */
+bool ph_seems_touched(void *address, size_t size);

@@ -1,0 +1,43 @@
+/* Sizes, times and the small sums that every layer does on them. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PH_KIB ((size_t)1 << 10)
+#define PH_MIB ((size_t)1 << 20)
+
+/* Times are in nanoseconds. */
+#define PH_MILLISECOND UINT64_C(1000000)
+#define PH_SECOND (1000 * PH_MILLISECOND)
+
+static inline size_t ph_min(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t ph_max(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t ph_clamp(size_t value, size_t low, size_t high) {
+    return ph_min(ph_max(value, low), high);
+}
+
+/* a - b, or 0 if b is larger. */
+static inline size_t ph_excess(size_t a, size_t b) {
+    return a > b ? a - b : 0;
+}
+
+/* `unit` is a power of two. */
+static inline size_t ph_round_down(size_t value, size_t unit) {
+    return value & ~(unit - 1);
+}
+
+static inline size_t ph_round_up(size_t value, size_t unit) {
+    return ph_round_down(value + unit - 1, unit);
+}
+
+/* Rounded down; `value` is not 0. */
+static inline size_t ph_log2(size_t value) {
+    return (size_t)(63 - __builtin_clzll(value));
+}

@@ -1,0 +1,48 @@
+/*
+ * How many blocks a thread keeps for each class, and how many move in a refill or a flush.
+ *
+ * A bin starts shallow. It deepens when it has to fetch again what it has just flushed, provided
+ * that a permitted depth would have avoided both. A long run of frees makes it shallow again,
+ * because every cached block pins a page that the program has finished with.
+ */
+#pragma once
+
+#include "policies/arithmetic.h"
+
+#include <stdbool.h>
+
+/* What bins may hold beyond their first depth: in one thread, and in all of them together. */
+#define PH_DEPTH_THREAD_BUDGET (8 * PH_MIB)
+#define PH_DEPTH_PROCESS_BUDGET (64 * PH_MIB)
+
+/*
+ * A thread starts to cache a class when it allocates from it or has freed this many. Until then
+ * blocks go home, so one that was handed over is not reused beside its old neighbours, with which
+ * it would share a cache line.
+ */
+enum { PH_FREES_BEFORE_CACHING = 8 };
+
+static inline size_t ph_depth_first(size_t block_size) {
+    return ph_clamp(32 * PH_KIB / block_size, 1, 128);
+}
+
+static inline size_t ph_depth_most(size_t block_size) {
+    return ph_clamp(PH_MIB / block_size, 16, 1024);
+}
+
+/* `flushed` counts the blocks flushed since the bin's last refill. */
+static inline size_t ph_depth_at_refill(size_t depth, size_t flushed, size_t block_size) {
+    const size_t most = ph_depth_most(block_size);
+    if (flushed == 0 || flushed > most)
+        return depth;
+    return ph_min(depth + ph_max(depth, flushed), most);
+}
+
+static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t block_size) {
+    return flushed > ph_depth_most(block_size) ? ph_depth_first(block_size) : depth;
+}
+
+/* Half the bin leaves room to go either way. A bin that went this way last time will again. */
+static inline size_t ph_depth_batch(size_t depth, bool same_way_as_last) {
+    return same_way_as_last ? depth : (depth + 1) / 2;
+}

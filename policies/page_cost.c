@@ -1,0 +1,50 @@
+#include "policies/page_cost.h"
+
+/* Stands in until small pages have been timed: 1.5 us a page. */
+#define TYPICAL_SMALL (3 * PH_MILLISECOND / 4)
+
+enum {
+    /* Trials of dear huge pages thin out from one chunk in 3 to one in 17. */
+    MAX_BACKOFF_SHIFT = 4,
+    SMALL_TRIAL_PERIOD = 16,
+    SMOOTHING = 8,
+};
+
+static uint64_t small_cost(const struct ph_page_cost *cost) {
+    return cost->small ? cost->small : TYPICAL_SMALL;
+}
+
+bool ph_page_cost_favours_huge(const struct ph_page_cost *cost) {
+    /* A huge page goes on saving: in TLB misses, at fork, and when it is released. */
+    return cost->huge <= small_cost(cost) * 3 / 2;
+}
+
+void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time) {
+    /* Not smoothed: cheap and dear pages come in streaks, so the last is the best guide. */
+    cost->huge = time;
+    cost->dear_streak = ph_page_cost_favours_huge(cost) ? 0 : cost->dear_streak + 1;
+}
+
+void ph_page_cost_note_small(struct ph_page_cost *cost, uint64_t time, size_t bytes) {
+    const uint64_t known = small_cost(cost);
+    /* The cap keeps one sample in which the thread was preempted from swamping the rest. */
+    const uint64_t sample = ph_min(time * PH_CHUNK_SIZE / bytes, 2 * known);
+    cost->small = (known * (SMOOTHING - 1) + sample) / SMOOTHING;
+}
+
+static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period) {
+    cost->since_trial += chunks;
+    if (cost->since_trial <= period)
+        return false;
+    cost->since_trial = 0;
+    return true;
+}
+
+bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks) {
+    if (!ph_page_cost_favours_huge(cost))
+        return trial_is_due(cost, chunks,
+                            (size_t)1 << ph_min(cost->dear_streak, MAX_BACKOFF_SHIFT));
+    /* Small pages are worth another look only if it is close, and only a chunk of them. */
+    const bool close = cost->huge > small_cost(cost) / 2;
+    return !(close && chunks == 1 && trial_is_due(cost, chunks, SMALL_TRIAL_PERIOD));
+}

@@ -1,0 +1,30 @@
+/*
+ * Which is cheaper here and now, a huge page or as many small ones.
+ *
+ * A huge page is usually several times cheaper. It is several times dearer when the kernel must
+ * compact memory for it, or a hypervisor must first fault it in. So the heap times both as it
+ * grows, uses the cheaper, and tries the other now and then.
+ */
+#pragma once
+
+#include "policies/arithmetic.h"
+
+#include <stdbool.h>
+
+/* A chunk is the memory that one huge page covers. */
+#define PH_CHUNK_SIZE (2 * PH_MIB)
+
+struct ph_page_cost {
+    uint64_t huge;      /* time to fault in the last huge chunk; 0 before the first */
+    uint64_t small;     /* the same for small pages, smoothed */
+    size_t dear_streak; /* consecutive huge chunks that were the dearer kind */
+    size_t since_trial; /* chunks since the dearer kind was last tried */
+};
+
+void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time);
+void ph_page_cost_note_small(struct ph_page_cost *cost, uint64_t time, size_t bytes);
+
+bool ph_page_cost_favours_huge(const struct ph_page_cost *cost);
+
+/* Whether to take huge pages for the next `chunks` chunks, as the cheaper kind or as a trial. */
+bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks);
