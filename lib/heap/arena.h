@@ -1,4 +1,4 @@
-/* Moves blocks between spans and their users, in batches. */
+/* Takes blocks from an arena's spans, and finds it more spans when it runs out. */
 #pragma once
 
 #include "lib/heap/span.h"
@@ -24,11 +24,3 @@ size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, s
 
 /* Likewise one block, and which of its bytes may not be zero. */
 void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_stretch *dirty);
-
-/* Frees blocks of one class, whoever owns them. `arena` is one that the caller has locked, or NULL.
- */
-void ph_arena_put(const struct ph_space *space, struct ph_arena *arena, size_t size_class,
-                  void *const *blocks, size_t count);
-
-/* Locks and returns the owner of a block's span. Aborts unless the block is used. */
-struct ph_arena *ph_arena_lock_owner(const struct ph_space *space, const void *block);

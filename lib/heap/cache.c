@@ -1,6 +1,7 @@
 #include "lib/heap/cache.h"
 
 #include "lib/heap/arena.h"
+#include "lib/heap/put.h"
 #include "policies/cache_depth.h"
 
 #include <string.h>
@@ -16,22 +17,26 @@ static size_t depth_of(const struct ph_bin *bin) {
     return (size_t)bin->ceiling - bin->floor;
 }
 
-static void set_count(struct ph_bin *bin, size_t count) {
+/* Where the bin's blocks lie, oldest first, with room after the last for the newest. */
+static void **entries(struct ph_cache *cache, size_t size_class) {
+    return &cache->stack[cache->bins[size_class].floor + 2];
+}
+
+/* Makes the bin hold the first `count` of its entries. */
+static void set_count(struct ph_cache *cache, size_t size_class, size_t count) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    bin->newest = count ? entries(cache, size_class)[count - 1] : NULL;
     atomic_store_explicit(&bin->top, (uint32_t)(bin->floor + count), memory_order_relaxed);
 }
 
-static void **entries(struct ph_cache *cache, size_t size_class) {
-    return &cache->stack[cache->bins[size_class].floor + 1];
-}
-
-/* Moves an empty bin to a new stretch of the stack. Entry 0 stays NULL, for closed bins. */
+/* Moves an empty bin to a new stretch of the stack. */
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
     struct ph_bin *bin = &cache->bins[size_class];
     bin->floor = (uint16_t)(cache->stack_used + 1);
-    cache->stack[bin->floor] = NULL;
+    cache->stack[bin->floor + 1] = NULL;
     cache->stack_used = bin->floor + room;
     cache->history[size_class].room = (uint16_t)room;
-    set_count(bin, 0);
+    set_count(cache, size_class, 0);
 }
 
 static void open_bin(struct ph_cache *cache, size_t size_class) {
@@ -70,10 +75,11 @@ static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
 static void flush_oldest(struct ph_cache *cache, size_t size_class, size_t count) {
     void **blocks = entries(cache, size_class);
     const size_t left = ph_cache_count(cache, size_class) - count;
-    ph_arena_put(cache->arena.space, &cache->arena, size_class, blocks, count);
+    blocks[left + count - 1] = cache->bins[size_class].newest;
+    ph_put_blocks(cache->arena.space, &cache->arena, size_class, blocks, count);
     if (left)
         memmove(blocks, blocks + count, left * sizeof *blocks);
-    set_count(&cache->bins[size_class], left);
+    set_count(cache, size_class, left);
     cache->arena.flushes++;
 }
 
@@ -127,7 +133,7 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
         const size_t batch = prepare_refill(cache, size_class);
         const size_t count =
             ph_arena_take(&cache->arena, size_class, entries(cache, size_class), batch);
-        set_count(&cache->bins[size_class], count);
+        set_count(cache, size_class, count);
         block = ph_cache_pop(cache, size_class);
     } else {
         ph_arena_take(&cache->arena, size_class, &block, 1);
@@ -161,7 +167,7 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
 
 size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
     const struct ph_bin *bin = &cache->bins[size_class];
-    if (PH_UNLIKELY(cache->stack[atomic_load_explicit(&bin->top, memory_order_relaxed)] == block))
+    if (PH_UNLIKELY(bin->newest == block))
         ph_abort_not_live(block);
 
     size_t flushed = 0;
@@ -171,7 +177,7 @@ size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
     else if (++cache->history[size_class].frees > PH_FREES_BEFORE_CACHING)
         open_bin(cache, size_class);
     if (!ph_cache_push(cache, size_class, block)) {
-        ph_arena_put(cache->arena.space, &cache->arena, size_class, &block, 1);
+        ph_put_blocks(cache->arena.space, &cache->arena, size_class, &block, 1);
         flushed++;
     }
     ph_unlock(&cache->arena.lock);
@@ -184,7 +190,7 @@ void ph_cache_close(struct ph_cache *cache) {
         if (cache->bins[size_class].floor) {
             reset(cache, size_class);
             cache->bins[size_class].floor = cache->bins[size_class].ceiling = 0;
-            set_count(&cache->bins[size_class], 0);
+            set_count(cache, size_class, 0);
         }
     }
     memset(cache->history, 0, sizeof cache->history);

@@ -10,10 +10,14 @@
 
 #include "lib/heap/span.h"
 
-/* Indexes into the cache's `stack`. Only the cache's thread writes them. */
+/*
+ * The newest block is in the bin itself, one load nearer. The older ones are in the cache's `stack`
+ * up to index `top`, above a NULL at `floor + 1`. Only the cache's thread writes a bin.
+ */
 struct ph_bin {
-    _Atomic uint32_t top; /* the next block to hand out; others read it, relaxed, for statistics */
-    uint16_t floor;       /* `top` when empty; the entry there is NULL. Under the arena's lock */
+    void *newest;         /* NULL when empty */
+    _Atomic uint32_t top; /* others read it, relaxed, for statistics */
+    uint16_t floor;       /* `top` when empty; 0 when closed. Under the arena's lock */
     uint16_t ceiling;     /* `top` when full. Likewise */
 };
 
@@ -43,24 +47,34 @@ struct ph_cache {
     void *stack[PH_STACK_ENTRIES];
 };
 
+/*
+ * A forked child inherits other threads' caches as they are at any instant. The fences, which cost
+ * nothing, order the stores so that it may miss one block but never finds one twice.
+ */
+
 /* NULL if the bin is empty. */
 PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
     struct ph_bin *bin = &cache->bins[size_class];
-    const uint32_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
-    void *block = cache->stack[top];
-    if (PH_LIKELY(block))
-        atomic_store_explicit(&bin->top, top - 1, memory_order_relaxed);
+    void *block = bin->newest;
+    if (PH_UNLIKELY(!block))
+        return NULL;
+    const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
+    void *older = cache->stack[top];
+    atomic_store_explicit(&bin->top, (uint32_t)top - 1, memory_order_relaxed);
+    atomic_signal_fence(memory_order_release);
+    bin->newest = older;
     return block;
 }
 
-/* False if the bin is full, or if the block is the last one that was pushed. */
+/* False if the bin is full, or if the block is its newest already. */
 PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, void *block) {
     struct ph_bin *bin = &cache->bins[tag];
     const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
-    if (PH_UNLIKELY((uint16_t)top == bin->ceiling || cache->stack[top] == block))
+    void *older = bin->newest;
+    if (PH_UNLIKELY((uint16_t)top == bin->ceiling || older == block))
         return false;
-    cache->stack[top + 1] = block;
-    /* A forked child inherits this cache as it is at any instant: the entry must come first. */
+    cache->stack[top + 1] = older;
+    bin->newest = block;
     atomic_signal_fence(memory_order_release);
     atomic_store_explicit(&bin->top, (uint32_t)top + 1, memory_order_relaxed);
     return true;

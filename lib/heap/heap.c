@@ -2,10 +2,10 @@
 #include "lib/heap/heap.h"
 
 #include "lib/base/options.h"
-#include "lib/heap/arena.h"
 #include "lib/heap/large.h"
 #include "lib/heap/mapping.h"
 #include "lib/heap/purge.h"
+#include "lib/heap/put.h"
 #include "policies/resize.h"
 
 #include <errno.h>
@@ -118,8 +118,8 @@ void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
 
 /* Strict checks keep no block in a cache or an inbox, so its span knows whether it is live. */
 static PH_NOINLINE void free_strictly(size_t size_class, void *block) {
-    struct ph_arena *owner = ph_arena_lock_owner(space, block);
-    ph_arena_put(space, owner, size_class, &block, 1);
+    struct ph_arena *owner = ph_lock_owner(space, block);
+    ph_put_blocks(space, owner, size_class, &block, 1);
     ph_unlock(&owner->lock);
 }
 
@@ -133,7 +133,7 @@ static size_t free_in_class(size_t size_class, void *block) {
     if (PH_UNLIKELY(cache == &ph_shared_cache)) {
         cache = ph_thread_frees_often() ? ph_thread_attach() : cache;
         if (cache == &ph_shared_cache) {
-            ph_arena_put(space, NULL, size_class, &block, 1);
+            ph_put_blocks(space, NULL, size_class, &block, 1);
             return 1;
         }
         if (ph_cache_push(cache, size_class, block))
@@ -159,7 +159,7 @@ static PH_NOINLINE size_t checked_size(const void *block, size_t tag) {
         return ph_large_size(space, ph_large_run(space, block));
     if (!ph_is_class(tag))
         ph_abort_not_live(block);
-    ph_unlock(&ph_arena_lock_owner(space, block)->lock);
+    ph_unlock(&ph_lock_owner(space, block)->lock);
     return ph_classes[tag].size;
 }
 

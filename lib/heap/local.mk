@@ -22,6 +22,8 @@ core_sources += \
 	lib/heap/misuse.h \
 	lib/heap/purge.c \
 	lib/heap/purge.h \
+	lib/heap/put.c \
+	lib/heap/put.h \
 	lib/heap/run.c \
 	lib/heap/run.h \
 	lib/heap/shelf.c \

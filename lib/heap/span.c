@@ -2,6 +2,8 @@
 
 #include "lib/os/memory.h"
 
+#include <string.h>
+
 /* The pages that bytes `from` up to `to` of the span lie on. */
 static uint64_t pages_of(const struct ph_record *span, size_t from, size_t to) {
     return ph_bits_between(from >> span->page_shift, ((to - 1) >> span->page_shift) + 1);
@@ -32,6 +34,16 @@ static void make_dirty(struct ph_space *space, struct ph_record *span, size_t fr
                                   memory_order_relaxed);
 }
 
+static void fill_descending(void **out, size_t count, char *highest, size_t size) {
+    ph_address_pair pair = {(uintptr_t)highest, (uintptr_t)highest - size};
+    size_t done = 0;
+#pragma GCC unroll 4
+    for (; done + 2 <= count; done += 2, pair -= 2 * size)
+        memcpy(out + done, &pair, sizeof pair);
+    if (done < count)
+        out[done] = (void *)pair[0];
+}
+
 void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, size_t count) {
     const size_t size = ph_span_class(span)->size;
     const ph_slot first = span->first;
@@ -44,8 +56,19 @@ void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, si
         uint64_t *used = ph_used_word(space, first, word);
         char *const word_start = start + word * PH_WORD_BITS * size;
         uint64_t free = ~*used;
-        for (; free && out != stop; free &= free - 1)
-            *--out = word_start + ph_lowest_bit(free) * size;
+        if (!free)
+            continue;
+        const size_t lowest = ph_lowest_bit(free);
+        if (free == UINT64_MAX << lowest) {
+            /* No gaps, as in any span that is new or was empty. */
+            const size_t length = ph_min(PH_WORD_BITS - lowest, (size_t)(out - stop));
+            out -= length;
+            fill_descending(out, length, word_start + (lowest + length - 1) * size, size);
+            free &= ~ph_bits_below(lowest + length);
+        } else {
+            for (; free && out != stop; free &= free - 1)
+                *--out = word_start + ph_lowest_bit(free) * size;
+        }
         *used = ~free;
     }
     span->used = (uint16_t)(span->used + count);

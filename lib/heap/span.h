@@ -4,6 +4,9 @@
 #include "lib/heap/misuse.h"
 #include "lib/heap/run.h"
 
+/* Two addresses in one register, which every x86-64 and AArch64 processor has. */
+typedef uintptr_t ph_address_pair __attribute__((vector_size(2 * sizeof(uintptr_t))));
+
 static inline const struct ph_class *ph_span_class(const struct ph_record *span) {
     return &ph_classes[span->size_class];
 }

@@ -1,0 +1,135 @@
+#include "lib/heap/put.h"
+
+#include "lib/heap/inbox.h"
+#include "lib/heap/shelf.h"
+
+#include <string.h>
+
+/* The blocks that one word of a span's bitmap describes. */
+struct word {
+    ph_slot first;
+    size_t index;
+    uintptr_t start;
+    size_t bytes;
+};
+
+/* Consecutive entries of a flush that fall in one word. */
+struct group {
+    uint64_t bits;
+    size_t count;
+};
+
+/* Whether each block lies `stride` bytes, modulo 2^64, after the one before. `count` is 2 or more.
+ */
+PH_INLINE bool is_sequence(void *const *blocks, size_t count, size_t stride) {
+    const uintptr_t first = (uintptr_t)blocks[0];
+    if ((uintptr_t)blocks[count - 1] != first + (count - 1) * stride)
+        return false;
+    ph_address_pair expected = {first, first + stride};
+    ph_address_pair wrong = {0};
+#pragma GCC unroll 4
+    for (size_t index = 0; index + 2 <= count; index += 2, expected += 2 * stride) {
+        ph_address_pair pair;
+        memcpy(&pair, blocks + index, sizeof pair);
+        wrong |= pair ^ expected;
+    }
+    return !(wrong[0] | wrong[1]);
+}
+
+/* Blocks freed in the order of allocation, or its reverse, need no arithmetic one by one. */
+PH_INLINE struct group gather_sequence(const struct ph_class *size_class, struct word word,
+                                       size_t index, void *const *blocks, size_t count) {
+    const size_t stride = (uintptr_t)blocks[1] - (uintptr_t)blocks[0];
+    const bool upwards = stride == size_class->size;
+    const size_t room = upwards ? ph_class_block_at(size_class, word.bytes) - index : index + 1;
+    const size_t length = ph_min(room, count);
+    if (length < 2 || (!upwards && -stride != size_class->size) ||
+        !is_sequence(blocks, length, stride))
+        return (struct group){0};
+    return (struct group){ph_bits_below(length) << (upwards ? index : index + 1 - length), length};
+}
+
+PH_INLINE uint64_t bit_of(const struct ph_class *size_class, size_t offset, const void *block) {
+    if (PH_UNLIKELY(!ph_class_divides(size_class, offset)))
+        ph_abort_not_a_block(block);
+    return ph_bit(ph_class_block_at(size_class, offset));
+}
+
+/* The first block and as many of the next as share its word. */
+PH_INLINE struct group gather(const struct ph_class *size_class, struct word word,
+                              void *const *blocks, size_t count) {
+    struct group group = {bit_of(size_class, (uintptr_t)blocks[0] - word.start, blocks[0]), 1};
+    if (count == 1 || (uintptr_t)blocks[1] - word.start >= word.bytes)
+        return group;
+    const struct group sequence =
+        gather_sequence(size_class, word, ph_lowest_bit(group.bits), blocks, count);
+    if (sequence.count)
+        return sequence;
+
+    for (; group.count < count; group.count++) {
+        const size_t offset = (uintptr_t)blocks[group.count] - word.start;
+        if (offset >= word.bytes)
+            break;
+        const uint64_t bit = bit_of(size_class, offset, blocks[group.count]);
+        if (PH_UNLIKELY(group.bits & bit))
+            ph_abort_not_live(blocks[group.count]);
+        group.bits |= bit;
+    }
+    return group;
+}
+
+PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_class *size_class,
+                              size_t tag, const void *block) {
+    /* A live block keeps its span alive, so a changed tag shows an earlier free. */
+    const ph_slot slot = ph_slot_of(space, block);
+    if (PH_UNLIKELY(ph_tags(space)[slot] != tag))
+        ph_abort_not_live(block);
+    const ph_slot first = size_class->span_slots == 1 ? slot : ph_run_first(space, slot);
+    const uintptr_t start = (uintptr_t)ph_slot_address(space, first);
+    const size_t index = ph_class_block_at(size_class, (uintptr_t)block - start) / PH_WORD_BITS;
+    const size_t whole = (size_t)size_class->size * PH_WORD_BITS;
+    return (struct word){first, index, start + index * whole,
+                         ph_min(whole, ph_slot_bytes(size_class->span_slots) - index * whole)};
+}
+
+void ph_put_blocks(const struct ph_space *space, struct ph_arena *arena, size_t tag,
+                   void *const *blocks, size_t count) {
+    const struct ph_class size_class = ph_classes[tag];
+    while (count) {
+        const struct word word = word_of(space, &size_class, tag, *blocks);
+        const struct group group = gather(&size_class, word, blocks, count);
+        blocks += group.count;
+        count -= group.count;
+
+        struct ph_record *span = ph_record(space, word.first);
+        if (PH_LIKELY(arena && atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
+            ph_span_put(space, span, word.first, word.index, group.bits, group.count);
+            ph_shelf_note_frees(arena, span);
+        } else {
+            ph_inbox_free(space, word.first, &ph_classes[tag], word.index, group.bits);
+            if (arena)
+                arena->remote_frees += group.count;
+        }
+    }
+}
+
+struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
+    const struct ph_record *span = ph_record(space, first);
+    for (;;) {
+        struct ph_arena *owner = atomic_load(&span->owner);
+        if (!owner)
+            ph_abort_not_live(block);
+        ph_lock(&owner->lock);
+        if (atomic_load(&span->owner) == owner) {
+            const size_t offset = (size_t)((const char *)block - ph_slot_address(space, first));
+            const size_t index = ph_class_block_at(ph_span_class(span), offset);
+            if (!ph_class_divides(ph_span_class(span), offset))
+                ph_abort_not_a_block(block);
+            if (!(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))
+                ph_abort_not_live(block);
+            return owner;
+        }
+        ph_unlock(&owner->lock);
+    }
+}
