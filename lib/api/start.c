@@ -1,0 +1,49 @@
+/*
+ * What the library does when a process starts and exits. The heap needs neither to work.
+ *
+ * Start-up comes before every other initialiser, so that our fork handlers are the first to be
+ * registered. They then lock the heap after all other handlers have run, and unlock it before any
+ * runs again, and those handlers may allocate. It even comes before libc's initialiser, so environ
+ * is not set yet.
+ */
+#include "lib/base/options.h"
+#include "lib/heap/heap.h"
+#include "lib/observe/statistics.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+
+/*
+ * The shared library is linked with -z initfirst. The static one becomes part of an executable,
+ * where only .preinit_array runs ahead of the shared libraries. libtool defines PIC.
+ */
+#ifdef PIC
+#define EARLIEST_SECTION ".init_array.00000"
+#else
+#define EARLIEST_SECTION ".preinit_array"
+#endif
+
+static void start(int argument_count, char **arguments, char **environment) {
+    (void)argument_count;
+    (void)arguments;
+    int saved_errno = errno;
+
+    /* A setuid program must not write files or change its behaviour at its caller's wish. */
+    if (!getauxval(AT_SECURE))
+        ph_options_read(&ph_options, environment);
+    ph_heap_configure();
+    ph_heap_guard_fork();
+    if (ph_options.stats.kind != PH_DESTINATION_NONE)
+        ph_statistics_prepare(&ph_options.stats);
+
+    errno = saved_errno;
+}
+
+__attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry)(int, char **,
+                                                                                  char **) = start;
+
+/* After the program's atexit handlers and, with the lowest priority, its destructors. */
+__attribute__((destructor(101))) static void finish(void) {
+    if (ph_options.stats.kind != PH_DESTINATION_NONE)
+        ph_statistics_deliver(&ph_options.stats);
+}

@@ -1,0 +1,22 @@
+/*
+ * The path of a file that is named at start-up and written later. A relative path means the
+ * directory at start-up; %p is the id of the process that writes, and %% is a percent sign.
+ */
+#pragma once
+
+#include "lib/base/text.h"
+
+#include <limits.h>
+
+struct ph_path {
+    int error;               /* why the path cannot be used, or 0 */
+    size_t directory_length; /* of the start of `name`, which is never expanded */
+    char pattern[PATH_MAX];
+    char name[PATH_MAX];
+};
+
+/* Copies the pattern, which is not empty, and notes the current directory. */
+void ph_path_prepare(struct ph_path *path, struct ph_text pattern);
+
+/* Fills in `name`. Returns 0, or an errno value and as much of the name as is known. */
+int ph_path_expand(struct ph_path *path, int pid);
