@@ -1,9 +1,14 @@
 /*
  * The cushion: how much empty memory the heap keeps instead of returning it.
  *
- * It is a small base plus what the program has earned. Each byte that is faulted back soon after
- * it was released earns a byte, and earnings fade with time. So a single spike goes back at once,
- * and a program that swings every second stops paying for faults after its second swing.
+ * It is a small base, plus what the program has lately shown that it needs:
+ *
+ *   - Memory that it has reused, up to its live size. That is the slack of a heap in steady churn,
+ *     and it shrinks at once when the heap does.
+ *   - Memory that it faulted back soon after it was released. That is the swing of a heap that
+ *     fills and empties over and over.
+ *
+ * Both fade with time. A single spike shows neither, and goes back at once.
  */
 #pragma once
 
@@ -11,21 +16,36 @@
 
 #include <stdbool.h>
 
-/* The base, which ordinary programs' swings fit in. The heap adds a thirty-second of its size. */
+/* Ordinary programs' swings fit in this. */
 #define PH_CUSHION_BASE (8 * PH_MIB)
 
-/* As a bound: 256 MiB or an eighth of the heap, whichever is more. */
+/* As a bound: PH_CUSHION_USUAL_BOUND or an eighth of the live heap, whichever is more. */
 #define PH_CUSHION_AUTOMATIC SIZE_MAX
+#define PH_CUSHION_USUAL_BOUND (256 * PH_MIB)
+
+/* In bytes. */
+struct ph_demand {
+    size_t reused, refaulted;
+};
 
 struct ph_cushion {
-    size_t earned;
+    struct ph_demand demand;
     size_t released; /* lately, and not yet faulted back */
     uint64_t aged_at;
 };
 
-/* Brings the cushion up to `now`; `refaulted` is the bytes faulted back since the last call. */
-size_t ph_cushion_update(struct ph_cushion *cushion, uint64_t now, size_t refaulted,
-                         size_t heap_bytes, size_t bound);
+/* Brings the cushion up to `now`, with what has happened since the last call. */
+void ph_cushion_update(struct ph_cushion *cushion, uint64_t now, struct ph_demand since,
+                       size_t bound);
+
+static inline size_t ph_cushion_bound(size_t live_bytes, size_t bound) {
+    return bound == PH_CUSHION_AUTOMATIC ? ph_max(PH_CUSHION_USUAL_BOUND, live_bytes / 8) : bound;
+}
+
+static inline size_t ph_cushion_size(struct ph_demand demand, size_t live_bytes, size_t bound) {
+    const size_t slack = ph_clamp(demand.reused, live_bytes / 16, live_bytes);
+    return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, bound);
+}
 
 static inline void ph_cushion_note_release(struct ph_cushion *cushion, size_t bytes) {
     cushion->released += bytes;

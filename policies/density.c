@@ -7,11 +7,15 @@
 /* Below this, the unused part of the last huge page would be a large share of the process. */
 #define SMALL_HEAP (6 * PH_MIB)
 
-enum { MAX_STREAK = 4 };
+enum {
+    MAX_STREAK = 4,
+    /* A verdict also speaks for orders this near that have none yet: growing arrays never repeat.
+     */
+    NEAR_ORDERS = 2,
+};
 
 static size_t order_of(size_t block_size) {
-    /* The last entry is left over for the last order's neighbour. */
-    return ph_min(ph_log2(block_size), PH_DENSITY_ORDERS - 2);
+    return ph_min(ph_log2(block_size), PH_DENSITY_ORDERS - 1);
 }
 
 /* Enough for any one block of the order, with the slots that round it up. */
@@ -22,14 +26,19 @@ static size_t unit_of_credit(size_t order) {
 void ph_density_note_verdict(struct ph_density *density, size_t block_size, bool dense) {
     const size_t index = order_of(block_size);
     struct ph_density_order *order = &density->orders[index];
-    struct ph_density_order *twice = order + 1;
-
-    order->credit = dense ? unit_of_credit(index) << order->streak : 0;
     order->streak = dense ? (uint8_t)ph_min(order->streak + 1U, MAX_STREAK) : 0;
+    order->credit = dense ? unit_of_credit(index) << order->streak : 0;
     order->judged = true;
-    /* An array that doubles never has the same size twice. */
-    if (!twice->judged)
-        twice->credit = dense ? unit_of_credit(index + 1) : 0;
+
+    const size_t end = ph_min(index + NEAR_ORDERS + 1, PH_DENSITY_ORDERS);
+    for (size_t near = ph_excess(index, NEAR_ORDERS); near < end; near++)
+        if (!density->orders[near].judged)
+            density->orders[near].credit = dense ? unit_of_credit(ph_max(near, index)) : 0;
+}
+
+bool ph_density_runs_low(const struct ph_density *density, size_t block_size) {
+    const size_t index = order_of(block_size);
+    return density->orders[index].credit < unit_of_credit(index);
 }
 
 bool ph_density_trust(struct ph_density *density, size_t block_size, size_t bytes) {

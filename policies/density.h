@@ -28,6 +28,9 @@ void ph_density_note_verdict(struct ph_density *density, size_t block_size, bool
 /* Whether `bytes` for blocks of this size may be taken to be dense; if so, they use up credit. */
 bool ph_density_trust(struct ph_density *density, size_t block_size, size_t bytes);
 
+/* Whether the next block of this size would find too little credit. */
+bool ph_density_runs_low(const struct ph_density *density, size_t block_size);
+
 void ph_density_note_growth(struct ph_density *density, size_t bytes, bool dense);
 
 /* Whether the requests that come next are likely to fill the rest of a huge page. */

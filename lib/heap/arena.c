@@ -111,6 +111,11 @@ static void note_taken(struct ph_arena *arena, struct ph_record *span) {
         ph_shelf_move(arena, span, PH_SPAN_FULL);
 }
 
+static void note_refill(struct ph_arena *arena, size_t size_class, size_t count) {
+    arena->refills++;
+    ph_shelf_add_used(arena, count * ph_classes[size_class].size);
+}
+
 size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {
     struct ph_record *span = span_with_room(arena, size_class);
     if (!span)
@@ -128,7 +133,7 @@ size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, s
     }
     if (missing)
         memmove(blocks, blocks + missing, (count - missing) * sizeof *blocks);
-    arena->refills++;
+    note_refill(arena, size_class, count - missing);
     return count - missing;
 }
 
@@ -138,6 +143,6 @@ void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_str
         return NULL;
     void *block = ph_span_take_one(arena->space, span, dirty);
     note_taken(arena, span);
-    arena->refills++;
+    note_refill(arena, size_class, 1);
     return block;
 }

@@ -10,34 +10,52 @@ enum {
     BASE_PAGE_SIZE = 4096,
 };
 
-/* By the time the heap has grown this much more, the program has touched what it was going to. */
+/* By the time a thread has taken this much more, it has touched what it was going to. */
 #define SAMPLE_DELAY PH_MIB
 
-static void judge(struct ph_space *space) {
-    struct ph_witness *witness = &space->witness;
-    const bool dense = ph_seems_touched((void *)witness->address, PH_SLOT_SIZE);
-    ph_density_note_verdict(&space->density, witness->block_size, dense);
-    *witness = (struct ph_witness){0};
+static const void *this_thread(void) {
+    return __builtin_thread_pointer();
+}
+
+static void judge(struct ph_space *space, struct ph_sample *sample) {
+    const bool dense = ph_seems_touched((void *)sample->address, PH_SLOT_SIZE);
+    ph_density_note_verdict(&space->density, sample->block_size, dense);
+    *sample = (struct ph_sample){0};
 }
 
 void ph_backing_judge_within(struct ph_space *space, ph_slot from, ph_slot to) {
     const uintptr_t start = (uintptr_t)ph_slot_address(space, from);
-    if (space->witness.address - start < ph_slot_bytes(to - from))
-        judge(space);
+    for (size_t index = 0; index < PH_SAMPLES; index++)
+        if (space->samples[index].address - start < ph_slot_bytes(to - from))
+            judge(space, &space->samples[index]);
+}
+
+static struct ph_sample *sample_of(struct ph_space *space, const void *thread) {
+    for (size_t index = 0; index < PH_SAMPLES; index++)
+        if (space->samples[index].thread == thread)
+            return &space->samples[index];
+    return NULL;
 }
 
 /* A sample says something only if it is fresh, and left for the program to fault in. */
-static void take_sample(struct ph_space *space, struct ph_fresh fresh,
+static bool take_sample(struct ph_space *space, struct ph_fresh fresh,
                         const struct ph_forecast *forecast) {
     const size_t offset = ph_round_down(forecast->sample_offset, BASE_PAGE_SIZE);
-    char *sample = ph_slot_address(space, fresh.first) + offset;
-    if (!space->witness.address && sample >= ph_slot_address(space, fresh.from))
-        space->witness = (struct ph_witness){(uintptr_t)sample, forecast->block_size, 0};
+    char *address = ph_slot_address(space, fresh.first) + offset;
+    if (forecast->use != PH_USE_UNKNOWN || address < ph_slot_address(space, fresh.from) ||
+        sample_of(space, this_thread()))
+        return false;
+    struct ph_sample *sample = sample_of(space, NULL);
+    if (!sample)
+        sample = &space->samples[space->next_sample++ % PH_SAMPLES];
+    *sample = (struct ph_sample){(uintptr_t)address, forecast->block_size, this_thread(), 0};
+    return true;
 }
 
 static bool expect_dense(struct ph_space *space, size_t bytes, const struct ph_forecast *forecast) {
-    if (space->witness.address && (space->witness.growth_since += bytes) >= SAMPLE_DELAY)
-        judge(space);
+    struct ph_sample *sample = sample_of(space, this_thread());
+    if (sample && (sample->growth_since += bytes) >= SAMPLE_DELAY)
+        judge(space, sample);
     const bool dense = ph_options.huge_pages == PH_HUGE_PAGES_ALWAYS ||
                        forecast->use == PH_USE_DENSE ||
                        (forecast->use == PH_USE_UNKNOWN &&
@@ -46,32 +64,41 @@ static bool expect_dense(struct ph_space *space, size_t bytes, const struct ph_f
     return dense;
 }
 
-static bool choose_huge(struct ph_space *space, size_t from, size_t to) {
-    if (from >= to || ph_options.huge_pages == PH_HUGE_PAGES_NEVER)
+static bool choose_huge(struct ph_space *space, struct ph_plan plan) {
+    if (plan.from >= plan.to || ph_options.huge_pages == PH_HUGE_PAGES_NEVER)
         return false;
     return ph_options.huge_pages == PH_HUGE_PAGES_ALWAYS ||
-           (ph_density_fills_chunks(&space->density, ph_slot_bytes(ph_load(&space->taken_slots))) &&
-            ph_page_cost_choose_huge(&space->page_cost, (to - from) / PH_CHUNK_SLOTS));
+           ph_page_cost_choose_huge(&space->page_cost, (plan.to - plan.from) / PH_CHUNK_SLOTS);
 }
 
 static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
                                  const struct ph_forecast *forecast) {
-    const ph_slot from = (ph_slot)ph_round_up(fresh.from, PH_CHUNK_SLOTS);
-    const size_t bytes = ph_slot_bytes(fresh.to - fresh.from);
+    /* The chunks that start in the fresh slots; the last only if later requests will fill it. */
+    const bool overshoot =
+        ph_options.huge_pages == PH_HUGE_PAGES_ALWAYS ||
+        ph_density_fills_chunks(&space->density, ph_slot_bytes(ph_load(&space->taken_slots)));
+    const size_t end =
+        overshoot ? ph_min(ph_round_up(fresh.to, PH_CHUNK_SLOTS), fresh.spare_end) : fresh.to;
+    struct ph_plan huge = {
+        .kind = PH_PLAN_HUGE,
+        .from = (ph_slot)ph_round_up(fresh.from, PH_CHUNK_SLOTS),
+        .to = (ph_slot)ph_round_down(end, PH_CHUNK_SLOTS),
+    };
+    huge.ahead = huge.from;
 
-    if (ph_deserves_mapping(bytes, 2 * PH_CHUNK_SIZE, ph_slot_bytes(space->mapped_slots))) {
-        /* Its end stays on small pages, as the next sample. */
-        const size_t end = fresh.first + (forecast->sample_offset >> PH_SLOT_SHIFT);
-        const ph_slot to = (ph_slot)ph_round_down(ph_min(end, fresh.to), PH_CHUNK_SLOTS);
-        take_sample(space, fresh, forecast);
-        return (struct ph_plan){
-            choose_huge(space, from, to) ? PH_PLAN_HUGE_ON_TOUCH : PH_PLAN_ON_TOUCH, from, to};
-    }
-    const ph_slot to = (ph_slot)ph_min(ph_round_up(fresh.to, PH_CHUNK_SLOTS),
-                                       ph_round_down(fresh.spare_end, PH_CHUNK_SLOTS));
-    if (choose_huge(space, from, to))
-        return (struct ph_plan){PH_PLAN_HUGE, from, to};
-    return (struct ph_plan){PH_PLAN_SMALL, fresh.from, fresh.to};
+    const size_t bytes = ph_slot_bytes(fresh.to - fresh.from);
+    if (!ph_deserves_mapping(bytes, 2 * PH_CHUNK_SIZE, ph_slot_bytes(space->mapped_slots)))
+        return choose_huge(space, huge)
+                   ? huge
+                   : (struct ph_plan){.kind = PH_PLAN_SMALL, fresh.from, fresh.to};
+
+    /* Waiting until the credit is gone would put a whole block of this size on small pages. */
+    if (ph_density_runs_low(&space->density, forecast->block_size) &&
+        take_sample(space, fresh, forecast))
+        huge.to = (ph_slot)ph_round_down(fresh.first + forecast->sample_offset / PH_SLOT_SIZE,
+                                         PH_CHUNK_SLOTS);
+    huge.ahead = huge.to - PH_CHUNK_SLOTS;
+    return choose_huge(space, huge) ? huge : (struct ph_plan){.kind = PH_PLAN_ON_TOUCH};
 }
 
 struct ph_plan ph_backing_plan(struct ph_space *space, struct ph_fresh fresh,
@@ -79,8 +106,7 @@ struct ph_plan ph_backing_plan(struct ph_space *space, struct ph_fresh fresh,
     if (fresh.from < fresh.to && ph_page_size() == BASE_PAGE_SIZE) {
         if (expect_dense(space, ph_slot_bytes(fresh.to - fresh.from), forecast))
             return plan_dense(space, fresh, forecast);
-        if (forecast->use == PH_USE_UNKNOWN)
-            take_sample(space, fresh, forecast);
+        take_sample(space, fresh, forecast);
     }
     return (struct ph_plan){.kind = PH_PLAN_ON_TOUCH};
 }
@@ -109,27 +135,32 @@ static bool populate_huge(struct ph_space *space, char *chunk) {
     return cheap || ph_options.huge_pages == PH_HUGE_PAGES_ALWAYS;
 }
 
-bool ph_backing_carry_out(struct ph_space *space, struct ph_plan plan) {
-    char *address = ph_slot_address(space, plan.from);
-    const size_t size = ph_slot_bytes(plan.to - plan.from);
-    if (plan.kind == PH_PLAN_SMALL)
-        populate_small(space, address, size);
-    if (plan.kind == PH_PLAN_ON_TOUCH || plan.kind == PH_PLAN_SMALL)
-        return false;
+static bool carry_out_huge(struct ph_space *space, struct ph_plan plan) {
+    char *const start = ph_slot_address(space, plan.from);
+    char *const ahead = ph_slot_address(space, plan.ahead);
+    char *const end = ph_slot_address(space, plan.to);
 
     /* An empty page table, left by pages released piecemeal, stands in a huge page's way. */
-    ph_release_pages(address, size);
-    if (!ph_allow_huge_pages(address, size, true))
+    ph_release_pages(start, (size_t)(end - start));
+    if (!ph_allow_huge_pages(start, (size_t)(end - start), true))
         return false;
-    if (plan.kind == PH_PLAN_HUGE) {
-        for (size_t offset = 0; offset < size; offset += PH_CHUNK_SIZE)
-            populate_huge(space, address + offset);
-    } else if (populate_huge(space, address)) {
-        ph_lock(&space->lock);
-        space->huge_page_bytes += size - PH_CHUNK_SIZE;
-        ph_unlock(&space->lock);
-        return true;
-    }
-    ph_allow_huge_pages(address, size, false);
-    return false;
+    bool welcome = false;
+    for (char *chunk = ahead; chunk < end; chunk += PH_CHUNK_SIZE)
+        welcome = populate_huge(space, chunk);
+
+    char *const allowed_end = welcome ? ahead : start;
+    ph_allow_huge_pages(allowed_end, (size_t)(end - allowed_end), false);
+    if (allowed_end == start)
+        return false;
+    ph_lock(&space->lock);
+    space->huge_page_bytes += (size_t)(allowed_end - start);
+    ph_unlock(&space->lock);
+    return true;
+}
+
+bool ph_backing_carry_out(struct ph_space *space, struct ph_plan plan) {
+    if (plan.kind == PH_PLAN_SMALL)
+        populate_small(space, ph_slot_address(space, plan.from),
+                       ph_slot_bytes(plan.to - plan.from));
+    return plan.kind == PH_PLAN_HUGE && carry_out_huge(space, plan);
 }

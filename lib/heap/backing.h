@@ -19,8 +19,9 @@ struct ph_forecast {
 };
 
 struct ph_plan {
-    enum { PH_PLAN_ON_TOUCH, PH_PLAN_SMALL, PH_PLAN_HUGE, PH_PLAN_HUGE_ON_TOUCH } kind;
-    ph_slot from, to; /* PH_PLAN_HUGE may reach past the run, into slots that the caller holds */
+    enum { PH_PLAN_ON_TOUCH, PH_PLAN_SMALL, PH_PLAN_HUGE } kind;
+    ph_slot from, to; /* huge pages may reach past the run, into slots that the caller holds */
+    ph_slot ahead;    /* huge pages from here on are faulted in now, and the rest on touch */
 };
 
 /* A run starts at `first`; `from` up to `to` is fresh, and so are free slots up to `spare_end`. */

@@ -13,14 +13,51 @@ enum { EFFORT_BETWEEN_UPDATES = 16384 };
 
 _Static_assert(PH_OPTION_UNSET == PH_CUSHION_AUTOMATIC, "an unset PHALLOC_RETAIN is passed on");
 
+/* Arenas publish in any order, so a total of theirs can dip below zero for a moment. */
+static size_t load_total(const _Atomic size_t *total) {
+    const ptrdiff_t value = (ptrdiff_t)ph_load(total);
+    return value > 0 ? (size_t)value : 0;
+}
+
+static size_t idle_in_extents(struct ph_space *space) {
+    return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots));
+}
+
+/* Empty memory that may have pages. It is overstated: a suspect span counts in full. */
+static size_t idle_bytes(struct ph_space *space) {
+    return idle_in_extents(space) + load_total(&space->idle_bytes);
+}
+
+/* Understated: blocks that wait in an inbox still count as used, so all idle spans are taken off.
+ */
+static size_t live_bytes(const struct ph_space *space) {
+    return ph_slot_bytes(ph_load(&space->large_slots)) +
+           ph_excess(load_total(&space->used_bytes), load_total(&space->idle_bytes));
+}
+
+static size_t cushion_size(const struct ph_space *space) {
+    const struct ph_demand demand = {ph_load(&space->reuse_demand),
+                                     ph_load(&space->refault_demand)};
+    const size_t live = live_bytes(space);
+    const size_t size = ph_cushion_size(demand, live, ph_cushion_bound(live, ph_options.retain));
+    /* Under a limit, free extents may only fill the room that taken slots leave. */
+    const size_t room = ph_excess(ph_options.limit, ph_slot_bytes(ph_load(&space->taken_slots)));
+    return room < size ? ph_min(size, room + load_total(&space->idle_bytes)) : size;
+}
+
 size_t ph_purge_update_cushion(struct ph_space *space) {
-    const size_t heap = ph_slot_bytes(ph_load(&space->taken_slots));
-    const size_t refaulted =
-        atomic_exchange_explicit(&space->refaulted_bytes, 0, memory_order_relaxed);
-    const size_t cushion =
-        ph_cushion_update(&space->cushion, ph_now(), refaulted, heap, ph_options.retain);
-    atomic_store_explicit(&space->cushion_bytes, cushion, memory_order_relaxed);
-    return cushion;
+    const size_t reused = ph_max(load_total(&space->reused_slots), space->reused_slots_seen);
+    const struct ph_demand since = {
+        .reused = ph_slot_bytes(reused - space->reused_slots_seen),
+        .refaulted = atomic_exchange_explicit(&space->refaulted_bytes, 0, memory_order_relaxed),
+    };
+    space->reused_slots_seen = reused;
+    ph_cushion_update(&space->cushion, ph_now(), since,
+                      ph_cushion_bound(live_bytes(space), ph_options.retain));
+    atomic_store_explicit(&space->reuse_demand, space->cushion.demand.reused, memory_order_relaxed);
+    atomic_store_explicit(&space->refault_demand, space->cushion.demand.refaulted,
+                          memory_order_relaxed);
+    return cushion_size(space);
 }
 
 static void note_release(struct ph_space *space, size_t bytes) {
@@ -71,41 +108,41 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
 }
 
 /* Extents and arenas share the cushion; whichever has more of it gives way. */
-static void purge_down_to(struct ph_space *space, size_t goal) {
-    for (size_t idle; (idle = ph_idle_bytes(space)) > goal;) {
-        const size_t in_extents = ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots));
+static void purge(struct ph_space *space, size_t at_most) {
+    for (;;) {
+        /* Collecting an inbox can show that less is live, and so lower the goal. */
+        const size_t goal = ph_min(ph_cushion_purge_goal(cushion_size(space)), at_most);
+        const size_t idle = idle_bytes(space);
+        if (idle <= goal)
+            return;
         const size_t excess = idle - goal;
-        if (2 * in_extents < idle && reclaim_from_an_arena(space, excess))
+        if (2 * idle_in_extents(space) < idle && reclaim_from_an_arena(space, excess))
             continue;
         if (!release_extent(space, excess))
             return;
     }
 }
 
-/* Under a limit, idle memory may only fill the room that live memory leaves. */
-static size_t most_idle(const struct ph_space *space, size_t cushion) {
-    return ph_min(cushion,
-                  ph_excess(ph_options.limit, ph_slot_bytes(ph_load(&space->taken_slots))) +
-                      ph_load(&space->idle_bytes));
+static bool is_due(struct ph_space *space, size_t effort) {
+    static PH_THREAD_LOCAL size_t effort_since_update;
+
+    const size_t idle = idle_bytes(space);
+    const bool within_base = idle <= ph_min(PH_CUSHION_BASE, ph_options.retain);
+    if (PH_LIKELY(within_base && ph_options.limit == PH_OPTION_UNSET))
+        return false;
+    effort_since_update += effort;
+    if (idle <= cushion_size(space) && effort_since_update < EFFORT_BETWEEN_UPDATES)
+        return false;
+    effort_since_update = 0;
+    return true;
 }
 
 void ph_purge_if_due(struct ph_space *space, size_t effort) {
-    static PH_THREAD_LOCAL uint32_t effort_since_update;
-
-    const size_t idle = ph_idle_bytes(space);
-    if (idle <= most_idle(space, ph_load(&space->cushion_bytes))) {
-        if (idle <= PH_CUSHION_BASE ||
-            (effort_since_update += (uint32_t)effort) < EFFORT_BETWEEN_UPDATES)
-            return;
-    }
-    effort_since_update = 0;
-
     /* If another thread is purging, it will see our share too. */
-    if (!ph_try_lock(&space->purge_lock))
+    if (!is_due(space, effort) || !ph_try_lock(&space->purge_lock))
         return;
-    const size_t cushion = most_idle(space, ph_purge_update_cushion(space));
-    if (ph_idle_bytes(space) > cushion)
-        purge_down_to(space, ph_cushion_purge_goal(cushion));
+    if (idle_bytes(space) > ph_purge_update_cushion(space))
+        purge(space, SIZE_MAX);
     ph_unlock(&space->purge_lock);
 }
 
@@ -123,6 +160,6 @@ size_t ph_purge_all(struct ph_space *space, size_t keep) {
         struct ph_record *span = ph_record(space, run.first);
         note_release(space, ph_span_release_pages(space, span, ph_span_empty_pages(space, span)));
     }
-    purge_down_to(space, keep);
+    purge(space, keep);
     return space->released_bytes - before;
 }

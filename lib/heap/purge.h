@@ -6,14 +6,6 @@
 
 #include "lib/heap/extent.h"
 
-/* Empty memory that may have pages, overstated: a suspect span counts in full. */
-static inline size_t ph_idle_bytes(struct ph_space *space) {
-    /* Arenas publish in any order, so their total can dip below zero for a moment. */
-    const ptrdiff_t in_arenas = (ptrdiff_t)ph_load(&space->idle_bytes);
-    return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots)) +
-           (in_arenas > 0 ? (size_t)in_arenas : 0);
-}
-
 /*
  * Called, with no lock held, after memory has been freed. `effort` is a rough count of calls to
  * free; it decides how often to look at the clock and let an unused cushion fade.

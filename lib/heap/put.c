@@ -95,11 +95,12 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
 void ph_put_blocks(const struct ph_space *space, struct ph_arena *arena, size_t tag,
                    void *const *blocks, size_t count) {
     const struct ph_class size_class = ph_classes[tag];
-    while (count) {
+    size_t own = count;
+    for (size_t left = count; left;) {
         const struct word word = word_of(space, &size_class, tag, *blocks);
-        const struct group group = gather(&size_class, word, blocks, count);
+        const struct group group = gather(&size_class, word, blocks, left);
         blocks += group.count;
-        count -= group.count;
+        left -= group.count;
 
         struct ph_record *span = ph_record(space, word.first);
         if (PH_LIKELY(arena && atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
@@ -107,9 +108,12 @@ void ph_put_blocks(const struct ph_space *space, struct ph_arena *arena, size_t 
             ph_shelf_note_frees(arena, span);
         } else {
             ph_inbox_free(space, word.first, &ph_classes[tag], word.index, group.bits);
-            if (arena)
-                arena->remote_frees += group.count;
+            own -= group.count;
         }
+    }
+    if (arena) {
+        arena->remote_frees += count - own;
+        ph_shelf_add_used(arena, -(own * size_class.size));
     }
 }
 

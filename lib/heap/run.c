@@ -47,13 +47,23 @@ static ph_slot carve(struct ph_space *space, ph_slot extent, ph_slot from, ph_sl
     while (extent < to) {
         const ph_slot end = ph_extent_end(space, extent);
         if (end > from) {
-            if (ph_tag(space, extent) == PH_TAG_RESIDENT)
-                dirty_end = (ph_slot)ph_min(end, to);
-            ph_extent_carve(space, extent, (ph_slot)ph_max(extent, from), (ph_slot)ph_min(end, to));
+            const ph_slot low = (ph_slot)ph_max(extent, from);
+            const ph_slot high = (ph_slot)ph_min(end, to);
+            if (ph_tag(space, extent) == PH_TAG_RESIDENT) {
+                dirty_end = high;
+                ph_add_locked(&space->reused_slots, high - low);
+            }
+            ph_extent_carve(space, extent, low, high);
         }
         extent = end;
     }
     return dirty_end;
+}
+
+static void add_taken(struct ph_space *space, size_t tag, size_t change) {
+    ph_add_locked(&space->taken_slots, change);
+    if (tag == PH_TAG_LARGE)
+        ph_add_locked(&space->large_slots, change);
 }
 
 /* Makes slots `from` up to `to` the end of the run that starts at `first`. */
@@ -63,7 +73,7 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
         reach[slot] = (int32_t)(first - slot);
     reach[first] = (int32_t)(to - first);
     ph_space_set_tags(space, from, to, tag);
-    ph_add_locked(&space->taken_slots, to - from);
+    add_taken(space, tag, to - from);
 }
 
 static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {
@@ -103,6 +113,7 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, ph
     if (overshoots) {
         ph_lock(&space->lock);
         ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);
+        ph_add_locked(&space->reused_slots, -(size_t)(plan.to - end));
         ph_unlock(&space->lock);
     }
     return grant;
@@ -154,7 +165,7 @@ bool ph_run_give(struct ph_space *space, ph_slot first, size_t tag, ph_slot keep
         const ph_slot from = first + keep;
         const ph_slot to = first + ph_run_length(space, first);
         ph_reach(space)[first] = (int32_t)keep;
-        ph_add_locked(&space->taken_slots, -(size_t)(to - from));
+        add_taken(space, tag, -(size_t)(to - from));
         ph_backing_judge_within(space, from, to);
         if (free_tag == PH_TAG_UNMAPPED)
             ph_mapping_add_unmapped(space, from, to);

@@ -2,9 +2,6 @@
 
 #include "lib/heap/list.h"
 
-/* The space's count of idle memory may be out by this much for each arena. */
-#define IDLE_TOLERANCE (256 * PH_KIB)
-
 /* Empty spans stay with their arena up to here, so that most swings never take the space's lock. */
 #define MOST_EMPTY_BYTES (4 * PH_MIB)
 
@@ -19,9 +16,18 @@ void ph_shelf_publish_idle(struct ph_arena *arena) {
 void ph_shelf_add_idle(struct ph_arena *arena, size_t change) {
     const size_t idle =
         atomic_fetch_add_explicit(&arena->idle_bytes, change, memory_order_relaxed) + change;
-    const size_t told = ph_load(&arena->published_idle);
-    if (ph_max(idle, told) - ph_min(idle, told) > IDLE_TOLERANCE)
+    if (ph_shelf_is_news(idle, ph_load(&arena->published_idle)))
         ph_shelf_publish_idle(arena);
+}
+
+void ph_shelf_publish_used(struct ph_arena *arena) {
+    atomic_fetch_add_explicit(&arena->space->used_bytes, arena->used_bytes - arena->published_used,
+                              memory_order_relaxed);
+    arena->published_used = arena->used_bytes;
+}
+
+static size_t used_bytes(const struct ph_record *span) {
+    return (size_t)span->used * ph_span_class(span)->size;
 }
 
 static struct ph_list *list_by_size(struct ph_shelf *shelf, enum ph_span_state state) {
@@ -64,12 +70,14 @@ void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_
 void ph_shelf_adopt(struct ph_arena *arena, struct ph_record *span) {
     atomic_store(&span->owner, arena);
     arena->shelves[span->size_class].spans++;
+    ph_shelf_add_used(arena, used_bytes(span));
     ph_shelf_move(arena, span, PH_SPAN_OPEN);
 }
 
 void ph_shelf_disown(struct ph_arena *arena, struct ph_record *span) {
     ph_shelf_move(arena, span, PH_SPAN_FULL);
     arena->shelves[span->size_class].spans--;
+    ph_shelf_add_used(arena, -used_bytes(span));
 }
 
 void ph_shelf_give_empties(struct ph_arena *arena, size_t keep) {

@@ -13,6 +13,20 @@
 void ph_shelf_add_idle(struct ph_arena *arena, size_t change);
 /* Tells the space exactly. It is otherwise told in large steps, to keep its cache line quiet. */
 void ph_shelf_publish_idle(struct ph_arena *arena);
+void ph_shelf_publish_used(struct ph_arena *arena);
+
+/* The space's totals may be out by this much for each arena. */
+#define PH_SHELF_TOLERANCE (256 * PH_KIB)
+
+static inline bool ph_shelf_is_news(size_t total, size_t published) {
+    return total - published + PH_SHELF_TOLERANCE > 2 * PH_SHELF_TOLERANCE;
+}
+
+static inline void ph_shelf_add_used(struct ph_arena *arena, size_t change) {
+    arena->used_bytes += change;
+    if (ph_shelf_is_news(arena->used_bytes, arena->published_used))
+        ph_shelf_publish_used(arena);
+}
 
 void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_state state);
 

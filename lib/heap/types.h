@@ -130,6 +130,9 @@ struct ph_pool {
 /* The first directory, for 64 MiB, is part of the space: that saves start-up a system call. */
 enum { PH_FIRST_DIRECTORY_SLOTS = 1024 };
 
+/* How many threads can each have a sample waiting (backing.c). */
+enum { PH_SAMPLES = 8 };
+
 struct ph_space {
     /*
      * Written under `lock`, read anywhere. The directory grows by copying and old copies stay
@@ -145,30 +148,37 @@ struct ph_space {
      */
     _Atomic(int32_t *) reach;
 
-    /* Written anywhere, relaxed: what decides whether to purge. */
-    alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* the arenas' published idle_bytes */
-    _Atomic size_t refaulted_bytes;
-    _Atomic size_t cushion_bytes;
+    /* Written anywhere, relaxed. The first two are the sums of what the arenas have published. */
+    alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes;
+    _Atomic size_t used_bytes;
+    _Atomic size_t refaulted_bytes;    /* since the cushion was last updated */
     _Atomic size_t growth_of_caches;   /* bytes of depth beyond the first */
     _Atomic(struct ph_arena *) arenas; /* only ever added to (release) */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
+    _Atomic size_t reuse_demand, refault_demand;      /* the cushion's, to be read anywhere */
+    size_t reused_slots_seen;
     struct ph_cushion cushion;
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
 
     alignas(PH_CACHE_LINE) struct ph_lock lock; /* guards all that follows */
-    _Atomic size_t taken_slots;                 /* in spans and large blocks; read anywhere */
+    /* These three may be read anywhere, relaxed. */
+    _Atomic size_t taken_slots; /* in spans and large blocks */
+    _Atomic size_t large_slots;
+    _Atomic size_t reused_slots; /* ever taken from the resident pool, less those faulted ahead */
     size_t mapped_slots;
     size_t directory_slots; /* the directory's capacity */
     ph_slot ledger_end;     /* ledgers are mapped up to here */
     ph_slot high_water;     /* no slot from here on was ever taken */
     uint64_t large_allocations, remaps, huge_page_bytes;
-    struct ph_witness {
+    struct ph_sample {
         uintptr_t address; /* a slot's worth of memory whose use awaits a verdict, or 0 */
         size_t block_size;
-        size_t growth_since;
-    } witness;
+        const void *thread;  /* the one that allocated it */
+        size_t growth_since; /* by that thread */
+    } samples[PH_SAMPLES];
+    size_t next_sample;
     struct ph_page_cost page_cost;
     struct ph_density density;
     struct ph_pool pools[PH_POOLS];
@@ -192,6 +202,7 @@ struct ph_arena {
     alignas(PH_CACHE_LINE) struct ph_lock lock;
     struct ph_list empties, suspects; /* oldest first */
     size_t empty_bytes;
+    size_t used_bytes, published_used; /* in used blocks, and how much the space has been told */
     struct ph_arena *next_to_visit;
     uint64_t refills, flushes, remote_frees;
     struct ph_shelf {
