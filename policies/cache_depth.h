@@ -11,9 +11,12 @@
 
 #include <stdbool.h>
 
-/* What bins may hold beyond their first depth: in one thread, and in all of them together. */
-#define PH_DEPTH_THREAD_BUDGET (8 * PH_MIB)
+/* What bins may hold beyond their first depth: in all threads together, and in one. */
 #define PH_DEPTH_PROCESS_BUDGET (64 * PH_MIB)
+
+static inline size_t ph_depth_thread_budget(size_t thread_heap_bytes) {
+    return ph_clamp(thread_heap_bytes / 8, 2 * PH_MIB, 8 * PH_MIB);
+}
 
 /*
  * A thread starts to cache a class when it allocates from it or has freed this many. Until then
@@ -33,13 +36,20 @@ static inline size_t ph_depth_most(size_t block_size) {
 /* `flushed` counts the blocks flushed since the bin's last refill. */
 static inline size_t ph_depth_at_refill(size_t depth, size_t flushed, size_t block_size) {
     const size_t most = ph_depth_most(block_size);
+    depth = ph_max(depth, ph_depth_first(block_size));
     if (flushed == 0 || flushed > most)
         return depth;
     return ph_min(depth + ph_max(depth, flushed), most);
 }
 
-static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t block_size) {
-    return flushed > ph_depth_most(block_size) ? ph_depth_first(block_size) : depth;
+/* While its thread winds down (cushion.h), each cached block may be all that keeps a span. */
+enum { PH_DEPTH_WINDING_DOWN = 4 };
+
+static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t block_size,
+                                       bool winding_down) {
+    if (winding_down)
+        return ph_min(depth, PH_DEPTH_WINDING_DOWN);
+    return flushed > ph_depth_most(block_size) ? ph_min(depth, ph_depth_first(block_size)) : depth;
 }
 
 /* Half the bin leaves room to go either way. A bin that went this way last time will again. */

@@ -113,7 +113,13 @@ static void note_taken(struct ph_arena *arena, struct ph_record *span) {
 
 static void note_refill(struct ph_arena *arena, size_t size_class, size_t count) {
     arena->refills++;
-    ph_shelf_add_used(arena, count * ph_classes[size_class].size);
+    const size_t bytes = count * ph_classes[size_class].size;
+    if (PH_UNLIKELY(arena->owes_suspects
+                        ? (arena->taken_while_owing += bytes) >= PH_CARRYING_ON_BYTES
+                        : ph_shelf_is_winding_down(arena)))
+        ph_shelf_carry_on(arena);
+    ph_shelf_add_used(arena, bytes);
+    arena->most_used = ph_max(arena->most_used, arena->used_bytes);
 }
 
 size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {

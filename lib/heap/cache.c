@@ -2,6 +2,7 @@
 
 #include "lib/heap/arena.h"
 #include "lib/heap/put.h"
+#include "lib/heap/shelf.h"
 #include "policies/cache_depth.h"
 
 #include <string.h>
@@ -32,43 +33,52 @@ static void set_count(struct ph_cache *cache, size_t size_class, size_t count) {
 /* Moves an empty bin to a new stretch of the stack. */
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
     struct ph_bin *bin = &cache->bins[size_class];
+    const size_t depth = depth_of(bin);
     bin->floor = (uint16_t)(cache->stack_used + 1);
+    bin->ceiling = (uint16_t)(bin->floor + depth);
     cache->stack[bin->floor + 1] = NULL;
     cache->stack_used = bin->floor + room;
     cache->history[size_class].room = (uint16_t)room;
     set_count(cache, size_class, 0);
 }
 
+/* How much of the budgets a depth uses. */
+static size_t growth_at(size_t size_class, size_t depth) {
+    const size_t size = ph_classes[size_class].size;
+    return ph_excess(depth, ph_depth_first(size)) * size;
+}
+
+static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    const size_t change = growth_at(size_class, depth) - growth_at(size_class, depth_of(bin));
+    bin->ceiling = (uint16_t)(bin->floor + depth);
+    cache->growth += change;
+    if (change)
+        atomic_fetch_add_explicit(&cache->arena.space->growth_of_caches, change,
+                                  memory_order_relaxed);
+}
+
 static void open_bin(struct ph_cache *cache, size_t size_class) {
     const size_t depth = ph_depth_first(ph_classes[size_class].size);
     rehouse(cache, size_class, depth);
-    cache->bins[size_class].ceiling = (uint16_t)(cache->bins[size_class].floor + depth);
-}
-
-static void add_growth(struct ph_cache *cache, size_t change) {
-    cache->growth += change;
-    atomic_fetch_add_explicit(&cache->arena.space->growth_of_caches, change, memory_order_relaxed);
+    set_depth(cache, size_class, depth);
 }
 
 /* For an empty bin, as far as the budgets allow. */
 static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
-    struct ph_bin *bin = &cache->bins[size_class];
     const size_t size = ph_classes[size_class].size;
-    const size_t old = depth_of(bin);
     const size_t budget =
-        ph_min(ph_excess(PH_DEPTH_THREAD_BUDGET, cache->growth),
+        ph_min(ph_excess(ph_depth_thread_budget(cache->arena.most_used), cache->growth),
                ph_excess(PH_DEPTH_PROCESS_BUDGET, ph_load(&cache->arena.space->growth_of_caches)));
-    if (budget < size)
-        return;
-    const size_t depth = ph_min(wanted, old + budget / size);
+    const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_first(size));
+    const size_t depth = ph_min(wanted, paid_for + budget / size);
     if (depth > cache->history[size_class].room) {
         const size_t room = (size_t)2 << ph_log2(depth - 1);
         if (cache->stack_used + room + 1 >= PH_STACK_ENTRIES - ENTRIES_KEPT_FOR_OPENING)
             return;
         rehouse(cache, size_class, room);
     }
-    bin->ceiling = (uint16_t)(bin->floor + depth);
-    add_growth(cache, (depth - old) * size);
+    set_depth(cache, size_class, depth);
 }
 
 /* Frees the `count` oldest blocks of a bin. */
@@ -83,17 +93,11 @@ static void flush_oldest(struct ph_cache *cache, size_t size_class, size_t count
     cache->arena.flushes++;
 }
 
-/* Empties an open bin and takes it back to its first depth. */
-static void reset(struct ph_cache *cache, size_t size_class) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    const size_t size = ph_classes[size_class].size;
-    const size_t extra = depth_of(bin) - ph_depth_first(size);
+/* Empties an open bin and makes it no deeper than `depth`. */
+static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
     if (ph_cache_count(cache, size_class))
         flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
-    if (extra) {
-        bin->ceiling = (uint16_t)(bin->ceiling - extra);
-        add_growth(cache, -(extra * size));
-    }
+    set_depth(cache, size_class, ph_min(depth, depth_of(&cache->bins[size_class])));
 }
 
 /* A class that the thread has stopped using should not keep its blocks, nor its budget. */
@@ -104,7 +108,7 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
     const size_t size_class = cache->slow_calls / CALLS_PER_CHECK % PH_CLASS_END;
     const uint32_t top = atomic_load_explicit(&cache->bins[size_class].top, memory_order_relaxed);
     if (top && top == cache->history[size_class].seen_top)
-        reset(cache, size_class);
+        reset(cache, size_class, ph_depth_first(ph_classes[size_class].size));
     cache->history[size_class].seen_top = (uint16_t)top;
 }
 
@@ -159,8 +163,10 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     history->flushed = (uint16_t)ph_min(history->flushed + batch, UINT16_MAX);
     history->refilled = false;
 
-    if (ph_depth_at_flush(depth, history->flushed, ph_classes[size_class].size) < depth)
-        reset(cache, size_class);
+    const size_t wanted = ph_depth_at_flush(depth, history->flushed, ph_classes[size_class].size,
+                                            ph_shelf_is_winding_down(&cache->arena));
+    if (wanted < depth)
+        reset(cache, size_class, wanted);
     check_for_neglect(cache, size_class);
     return batch;
 }
@@ -188,11 +194,12 @@ void ph_cache_close(struct ph_cache *cache) {
     ph_lock(&cache->arena.lock);
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         if (cache->bins[size_class].floor) {
-            reset(cache, size_class);
+            reset(cache, size_class, 0);
             cache->bins[size_class].floor = cache->bins[size_class].ceiling = 0;
             set_count(cache, size_class, 0);
         }
     }
+    ph_shelf_carry_on(&cache->arena);
     memset(cache->history, 0, sizeof cache->history);
     cache->stack_used = 0;
     ph_unlock(&cache->arena.lock);

@@ -50,10 +50,9 @@ static PH_COLD void *out_of_memory(void) {
     return NULL;
 }
 
-/* Under a limit, growth leaves less room for idle memory. */
-static void *within_limit(void *block) {
-    if (PH_UNLIKELY(ph_options.limit != PH_OPTION_UNSET))
-        ph_purge_if_due(space, 0);
+/* Allocating can collect an inbox, end a winding down, or leave less room under a limit. */
+static void *after_purge(void *block) {
+    ph_purge_if_due(space, 0);
     return block;
 }
 
@@ -65,7 +64,7 @@ static PH_NOINLINE void *refill(size_t size_class) {
         block = ph_cache_refill(cache, size_class);
     if (PH_UNLIKELY(!block) && relieve(0))
         block = ph_cache_refill(cache, size_class);
-    return block ? within_limit(block) : out_of_memory();
+    return block ? after_purge(block) : out_of_memory();
 }
 
 PH_INLINE void *allocate_in_class(size_t size_class) {
@@ -77,7 +76,7 @@ static PH_NOINLINE void *allocate_large(size_t size, size_t alignment, bool zero
     void *block = ph_large_allocate(space, size, alignment, zeroed);
     if (PH_UNLIKELY(!block) && relieve(size))
         block = ph_large_allocate(space, size, alignment, zeroed);
-    return block ? within_limit(block) : out_of_memory();
+    return block ? after_purge(block) : out_of_memory();
 }
 
 PH_INLINE void *allocate(size_t size) {
@@ -98,7 +97,7 @@ static PH_NOINLINE void *allocate_zeroed_uncached(size_t size) {
     struct ph_stretch dirty = {0, size};
     char *block = ph_cache_pop(ph_thread_cache, size_class);
     if (!block && size >= LEAST_SIZE_TO_SKIP_ZEROING)
-        block = within_limit(ph_cache_take_one(own_cache(), size_class, &dirty));
+        block = after_purge(ph_cache_take_one(own_cache(), size_class, &dirty));
     if (!block && !(block = refill(size_class)))
         return NULL;
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, size), dirty.from));

@@ -50,7 +50,7 @@ static void merge(struct ph_arena *arena, struct ph_record *span, uint64_t words
     }
     ph_shelf_add_used(arena, (span->used - used_before) * ph_span_class(span)->size);
     if (span->used != used_before)
-        ph_shelf_note_frees(arena, span);
+        ph_shelf_note_frees(arena, span, false);
 }
 
 void ph_inbox_collect(struct ph_arena *arena) {

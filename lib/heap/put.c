@@ -105,7 +105,7 @@ void ph_put_blocks(const struct ph_space *space, struct ph_arena *arena, size_t 
         struct ph_record *span = ph_record(space, word.first);
         if (PH_LIKELY(arena && atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
             ph_span_put(space, span, word.first, word.index, group.bits, group.count);
-            ph_shelf_note_frees(arena, span);
+            ph_shelf_note_frees(arena, span, true);
         } else {
             ph_inbox_free(space, word.first, &ph_classes[tag], word.index, group.bits);
             own -= group.count;

@@ -89,15 +89,38 @@ void ph_shelf_give_empties(struct ph_arena *arena, size_t keep) {
     }
 }
 
-void ph_shelf_review(struct ph_arena *arena, struct ph_record *span) {
+/* Its pages can be worth releasing only if they would be with all its free blocks together. */
+static bool is_suspect(const struct ph_record *span) {
+    const size_t blocks = ph_span_class(span)->span_blocks;
+    return ph_worth_releasing(blocks - span->used, blocks);
+}
+
+void ph_shelf_carry_on(struct ph_arena *arena) {
+    arena->most_used = arena->used_bytes;
+    if (!arena->owes_suspects)
+        return;
+    arena->owes_suspects = false;
+    arena->taken_while_owing = 0;
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        for (ph_slot slot = arena->shelves[size_class].open.first; slot;) {
+            struct ph_record *span = ph_record(arena->space, slot);
+            if (is_suspect(span))
+                ph_shelf_move(arena, span, PH_SPAN_SUSPECT);
+            slot = span->links[PH_BY_SIZE].next;
+        }
+    }
+}
+
+void ph_shelf_review(struct ph_arena *arena, struct ph_record *span, bool by_owner) {
     ph_shelf_set_next_review(span);
     if (span->used == 0) {
         ph_shelf_move(arena, span, PH_SPAN_EMPTY);
         ph_shelf_give_empties(arena, MOST_EMPTY_BYTES);
         return;
     }
-    /* Its pages could be worth releasing only if that would be so with the free blocks together. */
-    const size_t blocks = ph_span_class(span)->span_blocks;
-    ph_shelf_move(arena, span,
-                  ph_worth_releasing(blocks - span->used, blocks) ? PH_SPAN_SUSPECT : PH_SPAN_OPEN);
+    const bool waits = by_owner && ph_shelf_is_winding_down(arena);
+    arena->owes_suspects |= waits;
+    const enum ph_span_state state = !waits && is_suspect(span) ? PH_SPAN_SUSPECT : PH_SPAN_OPEN;
+    if (state != span->state)
+        ph_shelf_move(arena, span, state);
 }

@@ -203,6 +203,9 @@ struct ph_arena {
     struct ph_list empties, suspects; /* oldest first */
     size_t empty_bytes;
     size_t used_bytes, published_used; /* in used blocks, and how much the space has been told */
+    size_t most_used;                  /* since it last wound down (policies/cushion.h) */
+    size_t taken_while_owing;          /* bytes, since `owes_suspects` was set */
+    bool owes_suspects; /* some open spans would be suspects had it not been winding down */
     struct ph_arena *next_to_visit;
     uint64_t refills, flushes, remote_frees;
     struct ph_shelf {
