@@ -15,15 +15,15 @@
 #define ARRAY "_ZdaPv"
 
 /* Written once, by the constructor. Until then the public names are right too, only slower. */
-static atomic_bool none_replaced;
+static atomic_bool may_be_replaced = true;
 
-#define DELETE(name, mangled, parameters, simpler_call)                            \
-    void name parameters PH_OPERATOR(mangled);                                     \
-    void name parameters {                                                         \
-        if (PH_LIKELY(atomic_load_explicit(&none_replaced, memory_order_relaxed))) \
-            ph_free(block);                                                        \
-        else                                                                       \
-            simpler_call;                                                          \
+#define DELETE(name, mangled, parameters, simpler_call)                               \
+    void name parameters PH_OPERATOR(mangled);                                        \
+    void name parameters {                                                            \
+        if (PH_LIKELY(!atomic_load_explicit(&may_be_replaced, memory_order_relaxed))) \
+            ph_free(block);                                                           \
+        else                                                                          \
+            simpler_call;                                                             \
     }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -55,9 +55,9 @@ PH_OWN_OPERATOR(delete_aligned, OBJECT ALIGNED);
 PH_OWN_OPERATOR(delete_array_aligned, ARRAY ALIGNED);
 
 __attribute__((constructor)) static void examine_program(void) {
-    none_replaced = !ph_function_is_replaced("free", (void *)free, (void *)ph_own_free) &&
-                    !PH_IS_REPLACED(delete_object, OBJECT) &&
-                    !PH_IS_REPLACED(delete_array, ARRAY) &&
-                    !PH_IS_REPLACED(delete_aligned, OBJECT ALIGNED) &&
-                    !PH_IS_REPLACED(delete_array_aligned, ARRAY ALIGNED);
+    may_be_replaced = ph_function_is_replaced("free", (void *)free, (void *)ph_own_free) ||
+                      PH_IS_REPLACED(delete_object, OBJECT) ||
+                      PH_IS_REPLACED(delete_array, ARRAY) ||
+                      PH_IS_REPLACED(delete_aligned, OBJECT ALIGNED) ||
+                      PH_IS_REPLACED(delete_array_aligned, ARRAY ALIGNED);
 }

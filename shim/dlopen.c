@@ -30,24 +30,29 @@ static PH_NOINLINE int prepare(const char *file, int flags) {
     return flags & ~RTLD_DEEPBIND;
 }
 
-static PH_NOINLINE void *next(const char *name) {
-    void *function = ph_function_find(PH_LATER, name);
-    /* We can be reached even from behind glibc, by dlsym on the handle of a library that needs us.
-     */
+/* Any thread may fill `known`; all find the same function. */
+static PH_NOINLINE void *next(const char *name, void *_Atomic *known) {
+    void *function = *known;
+    if (!function)
+        function = ph_function_find(PH_LATER, name);
+    /* Loaded after glibc, we can still be reached from a library that depends on us. */
     if (!function)
         function = ph_function_find(PH_EARLIER, name);
     if (!function)
         ph_fatal("%s: not available in this executable", name);
+    *known = function;
     return function;
 }
 
 PH_EXPORT MAKES_TAIL_CALL void *dlopen(const char *file, int flags) {
-    void *(*real)(const char *, int) = next("dlopen");
+    static void *_Atomic known;
+    void *(*real)(const char *, int) = next("dlopen", &known);
     TAIL_CALL return real(file, prepare(file, flags));
 }
 
 PH_EXPORT MAKES_TAIL_CALL void *dlmopen(Lmid_t namespace, const char *file, int flags) {
-    void *(*real)(Lmid_t, const char *, int) = next("dlmopen");
+    static void *_Atomic known;
+    void *(*real)(Lmid_t, const char *, int) = next("dlmopen", &known);
     /* Any other namespace has a libc of its own, which we do not replace. */
     TAIL_CALL return real(namespace, file, namespace == LM_ID_BASE ? prepare(file, flags) : flags);
 }

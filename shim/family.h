@@ -17,14 +17,9 @@
     X(FREE_SIZED, free_sized)          \
     X(FREE_ALIGNED_SIZED, free_aligned_sized)
 
-enum ph_member {
 #define PH_MEMBER_CONSTANT(constant, name) PH_##constant,
-    PH_FAMILY(PH_MEMBER_CONSTANT)
-#undef PH_MEMBER_CONSTANT
-        PH_MEMBER_COUNT
-};
+enum ph_member { PH_FAMILY(PH_MEMBER_CONSTANT) PH_MEMBER_COUNT };
 
-/* Names are kept in arrays of this width, since a table of pointers needs relocating at start-up.
- */
+/* Names are kept in arrays of this width: a table of pointers would need relocating at start-up. */
 enum { PH_NAME_WIDTH = 24 };
 #define PH_MEMBER_NAME(constant, name) #name,

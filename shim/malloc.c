@@ -13,10 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A static link must take all of the family or none, or glibc's malloc comes in beside ours. */
-PH_LINK_WITH(mallinfo2);
-PH_LINK_WITH(ph_retarget_glibc);
-
 /* glibc's headers declare these in some versions only, or not at all. */
 void cfree(void *block);
 void free_sized(void *block, size_t size);

@@ -39,12 +39,12 @@ static const char nothrow_names[NOTHROW_FORMS][sizeof ARRAY ALIGNED NOTHROW] = {
     OBJECT NOTHROW, ARRAY NOTHROW, OBJECT ALIGNED NOTHROW, ARRAY ALIGNED NOTHROW};
 
 /* Both are written once, by the constructor. Until then every call takes the slow path. */
-static atomic_bool none_replaced;
+static atomic_bool may_be_replaced = true;
 /* Only C++ can catch what a replaced operator throws, so then every nothrow call goes to these. */
 static void *_Atomic runtime_nothrow[NOTHROW_FORMS];
 
 PH_INLINE bool is_direct(void) {
-    return PH_LIKELY(atomic_load_explicit(&none_replaced, memory_order_relaxed));
+    return PH_LIKELY(!atomic_load_explicit(&may_be_replaced, memory_order_relaxed));
 }
 
 /* Finding the runtime. */
@@ -194,13 +194,13 @@ PH_OWN_OPERATOR(new_aligned, OBJECT ALIGNED);
 PH_OWN_OPERATOR(new_array_aligned, ARRAY ALIGNED);
 
 __attribute__((constructor)) static void examine_program(void) {
-    none_replaced = !ph_function_is_replaced("malloc", (void *)malloc, (void *)ph_own_malloc) &&
-                    !ph_function_is_replaced("aligned_alloc", (void *)aligned_alloc,
-                                             (void *)ph_own_aligned_alloc) &&
-                    !PH_IS_REPLACED(new_object, OBJECT) && !PH_IS_REPLACED(new_array, ARRAY) &&
-                    !PH_IS_REPLACED(new_aligned, OBJECT ALIGNED) &&
-                    !PH_IS_REPLACED(new_array_aligned, ARRAY ALIGNED);
-    if (none_replaced)
+    may_be_replaced = ph_function_is_replaced("malloc", (void *)malloc, (void *)ph_own_malloc) ||
+                      ph_function_is_replaced("aligned_alloc", (void *)aligned_alloc,
+                                              (void *)ph_own_aligned_alloc) ||
+                      PH_IS_REPLACED(new_object, OBJECT) || PH_IS_REPLACED(new_array, ARRAY) ||
+                      PH_IS_REPLACED(new_aligned, OBJECT ALIGNED) ||
+                      PH_IS_REPLACED(new_array_aligned, ARRAY ALIGNED);
+    if (!may_be_replaced)
         return;
     /* What is loaded by now is never unloaded. */
     for (enum nothrow_form form = 0; form < NOTHROW_FORMS; form++)

@@ -22,9 +22,6 @@
 #define PH_ALIAS(name, target) __typeof__(target) name __attribute__((alias(#target)))
 #endif
 
-/* Takes the file that defines `symbol` out of the static library along with this one. */
-#define PH_LINK_WITH(symbol) __asm__(".globl " #symbol)
-
 /* Takes any pointer: NULL, one of ours or a foreign one. Keeps errno. */
 void ph_free_slow(void *block);
 
