@@ -57,8 +57,7 @@ static void warn_of_failure(int error) {
     ph_warning_begin(&line, ph_stderr_find());
     ph_print(&line, "cannot write PHALLOC_STATS to ");
     ph_print_escaped(&line, path.name, strlen(path.name), SHOWN_BYTES);
-    /* Unlike strerror, this neither loads a message catalogue nor allocates. */
-    ph_print(&line, ": %s", strerrordesc_np(error));
+    ph_print(&line, ": %s", strerror(error));
     ph_warning_end(&line);
 }
 
