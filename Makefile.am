@@ -13,7 +13,7 @@ check_LTLIBRARIES =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs
+EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs tools
 
 include lib/local.mk
 include shim/local.mk
