@@ -1,4 +1,19 @@
-include tests/heap/local.mk
+# Scripts on tests/harness.sh.
+test_scripts =
+
+# A test of internal functions links the archive, where they can still be reached.
+internals_link = -static
+internals_libraries = libphalloc.la -lcmocka -lpthread
+
+include tests/os/local.mk
 include tests/base/local.mk
+include tests/heap/local.mk
+include tests/observe/local.mk
+include tests/api/local.mk
 include tests/shim/local.mk
 include tests/programs/local.mk
+include tests/project/local.mk
+
+TEST_EXTENSIONS = .sh
+TESTS += $(test_scripts)
+EXTRA_DIST += $(test_scripts) tests/capture.h tests/harness.sh

@@ -1,0 +1,2 @@
+test_scripts += tests/programs/programs_test.sh
+EXTRA_DIST += tests/programs/inputs

@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# For tests that run whole programs. A script sources this, defines functions named test_* and
+# calls run_tests. Each runs in an empty directory, stops at its first failing command, and is
+# reported as cmocka would. Scripts start at the top of the build tree; an argument selects tests.
+set -uo pipefail
+
+# shellcheck disable=SC2034 # for the scripts
+{
+    sources=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+    build=$PWD
+    library=$build/.libs/libphalloc.so
+}
+scratch=$(realpath "$(mktemp -d)")
+trap 'rm -rf "$scratch"' EXIT
+unset LD_PRELOAD "${!PHALLOC_@}"
+export LC_ALL=C
+
+fail() {
+    echo "$*" >&2
+    return 1
+}
+
+assert_equal() {
+    [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
+}
+
+# assert_matches TEXT PATTERN: the pattern is the shell's, for the whole text.
+assert_matches() {
+    # shellcheck disable=SC2053
+    [[ $1 == $2 ]] || fail "got '$1', expected the likes of '$2'"
+}
+
+# assert_status STATUS COMMAND...
+assert_status() {
+    local status=0
+    "${@:2}" || status=$?
+    assert_equal "exit status $status" "exit status $1"
+}
+
+# await PID COMMAND...: repeats the command until it succeeds, for as long as the process lives.
+await() {
+    until "${@:2}"; do
+        kill -0 "$1"
+        sleep 0.02
+    done
+}
+
+run_tests() {
+    local name status=0
+    for name in $(compgen -A function "test_${1-}"); do
+        echo "[ RUN      ] ${name#test_}"
+        mkdir "$scratch/$name"
+        # Not as a condition, where bash would ignore every failure but the last.
+        (
+            set -eE
+            shopt -s inherit_errexit
+            trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+            cd "$scratch/$name"
+            "$name"
+        ) </dev/null
+        case $? in
+        0) echo "[       OK ] ${name#test_}" ;;
+        *) echo "[  FAILED  ] ${name#test_}" && status=1 ;;
+        esac
+    done
+    return "$status"
+}

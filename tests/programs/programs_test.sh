@@ -1,0 +1,135 @@
+#!/usr/bin/env bash
+# Real programs must print under phalloc exactly what they print without it.
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+
+inputs=$sources/tests/programs/inputs
+bench_inputs=$sources/bench/inputs
+
+# compare PROGRAM WORK...: does the work, in which "${under[@]}" starts the program, under each
+# allocator. The statistics must show that phalloc served the program: a bad preload only warns.
+compare() {
+    local under=(env)
+    mkdir plain phalloc reports
+    (cd plain && "${@:2}") >expected
+    under=(env LD_PRELOAD="$library" PHALLOC_STATS="$PWD/reports/%p.json")
+    (cd phalloc && "${@:2}") >actual
+
+    [[ -s expected ]] || fail "$1 printed nothing"
+    cmp expected actual
+    jq -se --arg program "$1" 'any(.program == $program and .activity.refills > 10)' reports/* \
+        >/dev/null || fail "phalloc did not serve $1"
+}
+
+once() {
+    "${under[@]}" "$@" 2>&1
+}
+
+compare_command() {
+    compare "${1##*/}" once "$@"
+}
+
+test_python() {
+    PYTHONMALLOC=malloc compare_command /usr/bin/python3 "$bench_inputs/orders.py"
+}
+
+test_python_threads_and_fork() {
+    PYTHONMALLOC=malloc compare_command /usr/bin/python3 "$inputs/workers.py"
+}
+
+test_perl() {
+    compare_command perl "$bench_inputs/concordance.pl"
+}
+
+test_ruby() {
+    compare_command ruby "$bench_inputs/logs.rb"
+}
+
+test_lua() {
+    compare_command lua5.4 "$bench_inputs/expressions.lua"
+}
+
+test_sqlite() {
+    compare_command sqlite3 -bail :memory: ".read '$bench_inputs/ledger.sql'"
+}
+
+test_jq() {
+    compare_command jq -n -c -f "$bench_inputs/events.jq"
+}
+
+test_gcc() {
+    compare cc1plus once g++ -O2 -S -o - "$bench_inputs/routes.cpp"
+}
+
+test_node() {
+    compare_command node "$inputs/buffers.js"
+}
+
+test_java() {
+    compare_command java -XX:-UsePerfData "$inputs/Archives.java"
+}
+
+compress_and_expand() {
+    seq 600000 | "${under[@]}" xz -T2 -3 --block-size=256KiB >numbers.xz
+    cksum numbers.xz
+    once xz -T2 -dc numbers.xz | cksum
+}
+
+test_xz() {
+    compare xz compress_and_expand
+}
+
+commit_and_pack() {
+    local round
+    # Inside a hook, these would point at the project's own repository.
+    unset "${!GIT_@}"
+    export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_{AUTHOR,COMMITTER}_NAME=Test \
+        GIT_{AUTHOR,COMMITTER}_EMAIL=test@example.org GIT_{AUTHOR,COMMITTER}_DATE='1000000000 +0000'
+    once git init --quiet --initial-branch=main
+    for round in {2..9}; do
+        seq 60000 | sed "0~${round}01d" | split -l 1000 - part
+        once git add .
+        once git commit --quiet --message "Round $round"
+    done
+    once git -c pack.threads=2 repack --quiet -adf
+    once git fsck --strict
+    once git log --patch
+    once git blame partaa
+}
+
+test_git() {
+    compare git commit_and_pack
+}
+
+redis_has_saved() {
+    [[ $(redis-cli -p "$1" info persistence) == *rdb_bgsave_in_progress:0* ]]
+}
+
+# Debian's redis-server is linked to jemalloc, which the preload must displace.
+serve_and_reload() {
+    local port
+    port=$(perl -MIO::Socket::INET -e 'print IO::Socket::INET->new(LocalAddr => "127.0.0.1")->sockport')
+    "${under[@]}" redis-server --bind 127.0.0.1 --port "$port" --dir . --save '' \
+        --enable-debug-command local >log &
+    server=$!
+    trap 'kill -KILL "$server"; cat log >&2' EXIT
+    # Its own log is the proof that the port is this server's.
+    await "$server" grep -qs 'Ready to accept' log
+
+    redis-cli -p "$port" --eval "$inputs/keys.lua"
+    redis-cli -p "$port" bgsave
+    await "$server" redis_has_saved "$port"
+    redis-cli -p "$port" <<<$'debug digest\nflushall async\ndbsize'
+    grep -o 'Background saving terminated with success' log
+    redis-cli -p "$port" <<<$'debug reload nosave\ndbsize\ndebug digest'
+
+    kill "$server"
+    wait "$server"
+    trap - EXIT
+}
+
+test_redis() {
+    compare redis-server serve_and_reload
+}
+
+run_tests "$@"

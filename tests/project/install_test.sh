@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# What a packager does: build the distributed files out of tree with no C++ compiler, and install.
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+
+prefix=$scratch/prefix
+client=$sources/tests/project/client.c
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+unset MAKEFLAGS MFLAGS CC CXX DESTDIR
+
+install_without_cxx() (
+    set -e
+    make -s -C "$build" distdir distdir="$scratch/source"
+    mkdir "$scratch/bin" "$scratch/build"
+    find /usr/bin/ -mindepth 1 -maxdepth 1 ! -name '*++*' -exec ln -st "$scratch/bin" {} +
+    PATH=$scratch/bin
+    cd "$scratch/build"
+    ../source/configure --quiet --prefix="$prefix"
+    make -s -j"$(nproc)" install
+)
+
+# link COMPILER PKG_CONFIG_OPTION [OPTION...]
+link() {
+    local flags
+    read -ra flags < <(pkg-config --cflags --libs ${2:+"$2"} phalloc)
+    "$1" -Wall -Wextra -Wpedantic -Werror "${@:3}" "$client" -o client "${flags[@]}"
+}
+
+# Options are read, and statistics written, only if start-up and exit came along with malloc.
+assert_client_is_served() {
+    assert_equal "$(./client)" allocated
+    assert_equal "$(PHALLOC_LIMIT=16M PHALLOC_STATS=report.json ./client 2>&-)" refused
+    jq -e '.activity.refills > 0' report.json
+}
+
+test_exactly_the_public_files_are_installed() {
+    assert_equal "$(cd "$prefix" && find . ! -type d | sort | xargs)" "$(echo \
+        ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} ./lib/pkgconfig/phalloc.pc)"
+}
+
+test_the_shared_library_needs_only_libc() {
+    assert_equal "$(objdump -p "$prefix/lib/libphalloc.so" | awk '/NEEDED/ && !/ld-linux/ { print $2 }')" \
+        libc.so.6
+}
+
+test_a_c_program_links_the_shared_library() {
+    link cc '' -std=c99 -Wl,-rpath,"$prefix/lib"
+    assert_matches "$(ldd client)" "*$prefix/lib/libphalloc.so.0*"
+    assert_client_is_served
+}
+
+test_a_cxx_program_links_the_shared_library() {
+    link c++ '' -x c++ -std=c++11 -Wl,-rpath,"$prefix/lib"
+    assert_equal "$(./client)" "$(pkg-config --modversion phalloc) 1"
+}
+
+test_a_static_program_links_the_archive() {
+    link cc --static -static
+    assert_client_is_served
+}
+
+test_naming_the_archive_is_enough() {
+    cc -I"$prefix/include" "$client" "$prefix/lib/libphalloc.a" -o client
+    assert_client_is_served
+}
+
+install_without_cxx >"$scratch/log" 2>&1
+[[ -e $PKG_CONFIG_PATH/phalloc.pc ]] || fail "$(<"$scratch/log")" || exit
+run_tests "$@"

@@ -1,0 +1,2 @@
+test_scripts += tests/project/install_test.sh tests/project/tools_test.sh
+EXTRA_DIST += tests/project/client.c
