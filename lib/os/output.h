@@ -9,7 +9,7 @@
 
 #include <stddef.h>
 
-#define PH_PRINTF(position) __attribute__((format(printf, position, position + 1)))
+#define PH_PRINTF(position) __attribute__((format(printf, (position), (position) + 1)))
 
 /* Room for a whole diagnostic: lines written in one call do not mix with other threads' lines. */
 enum { PH_OUTPUT_BUFFER = 512 };
