@@ -1,9 +1,10 @@
 /*
  * How many blocks a thread keeps for each class, and how many move in a refill or a flush.
  *
- * A bin starts shallow. It deepens when it has to fetch again what it has just flushed, provided
- * that a permitted depth would have avoided both. A long run of frees makes it shallow again,
- * because every cached block pins a page that the program has finished with.
+ * A bin opens shallow, so that a class used once or twice costs little, and takes its usual depth
+ * at its next refill or flush. It deepens further when it has to fetch again what it has just
+ * flushed, provided that a permitted depth would have avoided both. A long run of frees undoes
+ * that, because every cached block pins a page that the program has finished with.
  */
 #pragma once
 
@@ -11,45 +12,51 @@
 
 #include <stdbool.h>
 
-/* What bins may hold beyond their first depth: in all threads together, and in one. */
+/* What bins may hold beyond their usual depth: in all threads together, and in one. */
 #define PH_DEPTH_PROCESS_BUDGET (64 * PH_MIB)
 
 static inline size_t ph_depth_thread_budget(size_t thread_heap_bytes) {
     return ph_clamp(thread_heap_bytes / 8, 2 * PH_MIB, 8 * PH_MIB);
 }
 
-/*
- * A thread starts to cache a class when it allocates from it or has freed this many. Until then
- * blocks go home, so one that was handed over is not reused beside its old neighbours, with which
- * it would share a cache line.
- */
-enum { PH_FREES_BEFORE_CACHING = 8 };
+enum {
+    /*
+     * A thread starts to cache a class when it allocates from it or has freed this many. Until then
+     * blocks go home, so one that was handed over is not reused beside its old neighbours, with
+     * which it would share a cache line.
+     */
+    PH_FREES_BEFORE_CACHING = 8,
+    PH_DEPTH_OPENING = 16,
+    /* While its thread winds down (cushion.h), each cached block may be all that keeps a span. */
+    PH_DEPTH_WINDING_DOWN = 8,
+};
 
-static inline size_t ph_depth_first(size_t block_size) {
-    return ph_clamp(32 * PH_KIB / block_size, 1, 128);
+static inline size_t ph_depth_usual(size_t block_size) {
+    return ph_clamp((32U << 10) / (uint32_t)block_size, 1, 128);
 }
 
 static inline size_t ph_depth_most(size_t block_size) {
-    return ph_clamp(PH_MIB / block_size, 16, 1024);
+    return ph_clamp((1U << 20) / (uint32_t)block_size, 16, 1024);
+}
+
+static inline size_t ph_depth_opening(size_t block_size) {
+    return ph_min(ph_depth_usual(block_size), PH_DEPTH_OPENING);
 }
 
 /* `flushed` counts the blocks flushed since the bin's last refill. */
 static inline size_t ph_depth_at_refill(size_t depth, size_t flushed, size_t block_size) {
     const size_t most = ph_depth_most(block_size);
-    depth = ph_max(depth, ph_depth_first(block_size));
-    if (flushed == 0 || flushed > most)
-        return depth;
-    return ph_min(depth + ph_max(depth, flushed), most);
+    if (flushed != 0 && flushed <= most)
+        depth = ph_min(depth + ph_max(depth, flushed), most);
+    return ph_max(depth, ph_depth_usual(block_size));
 }
-
-/* While its thread winds down (cushion.h), each cached block may be all that keeps a span. */
-enum { PH_DEPTH_WINDING_DOWN = 4 };
 
 static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t block_size,
                                        bool winding_down) {
+    const size_t usual = ph_depth_usual(block_size);
     if (winding_down)
-        return ph_min(depth, PH_DEPTH_WINDING_DOWN);
-    return flushed > ph_depth_most(block_size) ? ph_min(depth, ph_depth_first(block_size)) : depth;
+        return ph_min(usual, PH_DEPTH_WINDING_DOWN);
+    return flushed > ph_depth_most(block_size) ? usual : ph_max(depth, usual);
 }
 
 /* Half the bin leaves room to go either way. A bin that went this way last time will again. */

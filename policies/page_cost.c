@@ -4,8 +4,9 @@
 #define TYPICAL_SMALL (3 * PH_MILLISECOND / 4)
 
 enum {
-    /* Trials of dear huge pages thin out from one chunk in 3 to one in 17. */
-    MAX_BACKOFF_SHIFT = 4,
+    /* Trials of dear huge pages thin out from one chunk in 3 to one in 5. At that rate they
+     * cost no more than populating small pages saves, and a dear streak is soon seen to end. */
+    MAX_BACKOFF_SHIFT = 2,
     SMALL_TRIAL_PERIOD = 16,
     SMOOTHING = 8,
 };

@@ -19,19 +19,16 @@ enum {
 
 void ph_arena_start(struct ph_arena *arena, struct ph_space *space) {
     arena->space = space;
+    ph_lock(&space->lock);
     arena->next = ph_first_arena(space);
     atomic_store_explicit(&space->arenas, arena, memory_order_release);
+    ph_unlock(&space->lock);
 }
 
 static struct ph_record *span_with_room(struct ph_arena *arena, size_t size_class) {
     const struct ph_shelf *shelf = &arena->shelves[size_class];
-    if (shelf->open.first)
-        return ph_record(arena->space, shelf->open.first);
-    if (!shelf->empty.last)
-        return NULL;
-    struct ph_record *span = ph_record(arena->space, shelf->empty.last);
-    ph_shelf_move(arena, span, PH_SPAN_OPEN);
-    return span;
+    const ph_slot first = shelf->open.first ? shelf->open.first : shelf->empty.last;
+    return first ? ph_record(arena->space, first) : NULL;
 }
 
 static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_class) {
@@ -105,23 +102,6 @@ static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t si
     return span ? span : new_span(arena, size_class, false);
 }
 
-static void note_taken(struct ph_arena *arena, struct ph_record *span) {
-    ph_shelf_set_next_review(span);
-    if (span->used == ph_span_class(span)->span_blocks)
-        ph_shelf_move(arena, span, PH_SPAN_FULL);
-}
-
-static void note_refill(struct ph_arena *arena, size_t size_class, size_t count) {
-    arena->refills++;
-    const size_t bytes = count * ph_classes[size_class].size;
-    if (PH_UNLIKELY(arena->owes_suspects
-                        ? (arena->taken_while_owing += bytes) >= PH_CARRYING_ON_BYTES
-                        : ph_shelf_is_winding_down(arena)))
-        ph_shelf_carry_on(arena);
-    ph_shelf_add_used(arena, bytes);
-    arena->most_used = ph_max(arena->most_used, arena->used_bytes);
-}
-
 size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {
     struct ph_record *span = span_with_room(arena, size_class);
     if (!span)
@@ -133,13 +113,13 @@ size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, s
         const size_t taken =
             ph_min(missing, (size_t)ph_classes[size_class].span_blocks - span->used);
         ph_span_take(arena->space, span, blocks + missing, taken);
-        note_taken(arena, span);
+        ph_shelf_note_taken(arena, span, taken * ph_classes[size_class].size);
         missing -= taken;
         span = missing ? span_with_room(arena, size_class) : NULL;
     }
     if (missing)
         memmove(blocks, blocks + missing, (count - missing) * sizeof *blocks);
-    note_refill(arena, size_class, count - missing);
+    arena->refills++;
     return count - missing;
 }
 
@@ -148,7 +128,7 @@ void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_str
     if (!span && !(span = find_span(arena, size_class)))
         return NULL;
     void *block = ph_span_take_one(arena->space, span, dirty);
-    note_taken(arena, span);
-    note_refill(arena, size_class, 1);
+    ph_shelf_note_taken(arena, span, ph_classes[size_class].size);
+    arena->refills++;
     return block;
 }

@@ -3,7 +3,7 @@
 
 #include "lib/heap/span.h"
 
-/* Adds a zeroed arena to the space. Calls are serialised by the caller. */
+/* Adds a zeroed arena to the space. */
 void ph_arena_start(struct ph_arena *arena, struct ph_space *space);
 
 static inline struct ph_arena *ph_first_arena(const struct ph_space *space) {

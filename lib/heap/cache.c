@@ -9,7 +9,7 @@
 
 enum {
     /* Deepening stops short of the stack's end by enough for every bin to open. */
-    ENTRIES_KEPT_FOR_OPENING = 4096,
+    ENTRIES_KEPT_FOR_OPENING = PH_CLASS_END * (PH_DEPTH_OPENING + 2),
     /* One bin is checked for neglect in this many slow calls. */
     CALLS_PER_CHECK = 32,
 };
@@ -45,7 +45,7 @@ static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
 /* How much of the budgets a depth uses. */
 static size_t growth_at(size_t size_class, size_t depth) {
     const size_t size = ph_classes[size_class].size;
-    return ph_excess(depth, ph_depth_first(size)) * size;
+    return ph_excess(depth, ph_depth_usual(size)) * size;
 }
 
 static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
@@ -54,12 +54,11 @@ static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
     bin->ceiling = (uint16_t)(bin->floor + depth);
     cache->growth += change;
     if (change)
-        atomic_fetch_add_explicit(&cache->arena.space->growth_of_caches, change,
-                                  memory_order_relaxed);
+        ph_add(&cache->arena.space->growth_of_caches, change);
 }
 
 static void open_bin(struct ph_cache *cache, size_t size_class) {
-    const size_t depth = ph_depth_first(ph_classes[size_class].size);
+    const size_t depth = ph_depth_opening(ph_classes[size_class].size);
     rehouse(cache, size_class, depth);
     set_depth(cache, size_class, depth);
 }
@@ -70,7 +69,7 @@ static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     const size_t budget =
         ph_min(ph_excess(ph_depth_thread_budget(cache->arena.most_used), cache->growth),
                ph_excess(PH_DEPTH_PROCESS_BUDGET, ph_load(&cache->arena.space->growth_of_caches)));
-    const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_first(size));
+    const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_usual(size));
     const size_t depth = ph_min(wanted, paid_for + budget / size);
     if (depth > cache->history[size_class].room) {
         const size_t room = (size_t)2 << ph_log2(depth - 1);
@@ -108,7 +107,7 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
     const size_t size_class = cache->slow_calls / CALLS_PER_CHECK % PH_CLASS_END;
     const uint32_t top = atomic_load_explicit(&cache->bins[size_class].top, memory_order_relaxed);
     if (top && top == cache->history[size_class].seen_top)
-        reset(cache, size_class, ph_depth_first(ph_classes[size_class].size));
+        reset(cache, size_class, ph_depth_usual(ph_classes[size_class].size));
     cache->history[size_class].seen_top = (uint16_t)top;
 }
 
@@ -116,14 +115,15 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
 static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
     struct ph_bin *bin = &cache->bins[size_class];
     struct ph_bin_history *history = &cache->history[size_class];
-    if (!bin->floor)
+    if (bin->floor) {
+        check_for_neglect(cache, size_class);
+        const size_t wanted =
+            ph_depth_at_refill(depth_of(bin), history->flushed, ph_classes[size_class].size);
+        if (wanted > depth_of(bin))
+            deepen(cache, size_class, wanted);
+    } else {
         open_bin(cache, size_class);
-    check_for_neglect(cache, size_class);
-
-    const size_t wanted =
-        ph_depth_at_refill(depth_of(bin), history->flushed, ph_classes[size_class].size);
-    if (wanted > depth_of(bin))
-        deepen(cache, size_class, wanted);
+    }
     const size_t batch = ph_depth_batch(depth_of(bin), history->refilled);
     history->flushed = 0;
     history->refilled = true;
@@ -165,8 +165,10 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
 
     const size_t wanted = ph_depth_at_flush(depth, history->flushed, ph_classes[size_class].size,
                                             ph_shelf_is_winding_down(&cache->arena));
-    if (wanted < depth)
+    if (wanted != depth)
         reset(cache, size_class, wanted);
+    if (wanted > depth)
+        deepen(cache, size_class, wanted);
     check_for_neglect(cache, size_class);
     return batch;
 }

@@ -21,7 +21,7 @@ struct ph_bin {
     uint16_t ceiling;     /* `top` when full. Likewise */
 };
 
-/* Room for every bin at its first depth and many at their greatest. Touched only as it is used. */
+/* Room for every bin at its usual depth and many at their greatest. Touched only as it is used. */
 enum { PH_STACK_ENTRIES = 32000 };
 
 struct ph_cache {
@@ -36,7 +36,7 @@ struct ph_cache {
         bool refilled;     /* since the last flush */
     } history[PH_CLASS_END];
     size_t stack_used;
-    size_t growth; /* bytes of depth beyond the first */
+    size_t growth; /* bytes of depth beyond the usual */
     size_t slow_calls;
     bool opens_bins;
 

@@ -13,7 +13,6 @@ enum { EFFORT_BETWEEN_UPDATES = 16384 };
 
 _Static_assert(PH_OPTION_UNSET == PH_CUSHION_AUTOMATIC, "an unset PHALLOC_RETAIN is passed on");
 
-/* Arenas publish in any order, so a total of theirs can dip below zero for a moment. */
 static size_t load_total(const _Atomic size_t *total) {
     const ptrdiff_t value = (ptrdiff_t)ph_load(total);
     return value > 0 ? (size_t)value : 0;
@@ -28,11 +27,15 @@ static size_t idle_bytes(struct ph_space *space) {
     return idle_in_extents(space) + load_total(&space->idle_bytes);
 }
 
-/* Understated: blocks that wait in an inbox still count as used, so all idle spans are taken off.
- */
 static size_t live_bytes(const struct ph_space *space) {
-    return ph_slot_bytes(ph_load(&space->large_slots)) +
-           ph_excess(load_total(&space->used_bytes), load_total(&space->idle_bytes));
+    return ph_slot_bytes(ph_load(&space->large_slots)) + load_total(&space->small_bytes);
+}
+
+/* What has been added to a total since the last call. */
+static size_t drain(_Atomic size_t *total) {
+    const size_t value = load_total(total);
+    ph_add(total, -value);
+    return value;
 }
 
 static size_t cushion_size(const struct ph_space *space) {
@@ -46,12 +49,7 @@ static size_t cushion_size(const struct ph_space *space) {
 }
 
 size_t ph_purge_update_cushion(struct ph_space *space) {
-    const size_t reused = ph_max(load_total(&space->reused_slots), space->reused_slots_seen);
-    const struct ph_demand since = {
-        .reused = ph_slot_bytes(reused - space->reused_slots_seen),
-        .refaulted = atomic_exchange_explicit(&space->refaulted_bytes, 0, memory_order_relaxed),
-    };
-    space->reused_slots_seen = reused;
+    const struct ph_demand since = {drain(&space->reused_bytes), drain(&space->refaulted_bytes)};
     ph_cushion_update(&space->cushion, ph_now(), since,
                       ph_cushion_bound(live_bytes(space), ph_options.retain));
     atomic_store_explicit(&space->reuse_demand, space->cushion.demand.reused, memory_order_relaxed);
@@ -108,13 +106,8 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
 }
 
 /* Extents and arenas share the cushion; whichever has more of it gives way. */
-static void purge(struct ph_space *space, size_t at_most) {
-    for (;;) {
-        /* Collecting an inbox can show that less is live, and so lower the goal. */
-        const size_t goal = ph_min(ph_cushion_purge_goal(cushion_size(space)), at_most);
-        const size_t idle = idle_bytes(space);
-        if (idle <= goal)
-            return;
+static void purge(struct ph_space *space, size_t goal) {
+    for (size_t idle; (idle = idle_bytes(space)) > goal;) {
         const size_t excess = idle - goal;
         if (2 * idle_in_extents(space) < idle && reclaim_from_an_arena(space, excess))
             continue;
@@ -141,8 +134,9 @@ void ph_purge_if_due(struct ph_space *space, size_t effort) {
     /* If another thread is purging, it will see our share too. */
     if (!is_due(space, effort) || !ph_try_lock(&space->purge_lock))
         return;
-    if (idle_bytes(space) > ph_purge_update_cushion(space))
-        purge(space, SIZE_MAX);
+    const size_t cushion = ph_purge_update_cushion(space);
+    if (idle_bytes(space) > cushion)
+        purge(space, ph_cushion_purge_goal(cushion));
     ph_unlock(&space->purge_lock);
 }
 

@@ -92,8 +92,8 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
                          ph_min(whole, ph_slot_bytes(size_class->span_slots) - index * whole)};
 }
 
-void ph_put_blocks(const struct ph_space *space, struct ph_arena *arena, size_t tag,
-                   void *const *blocks, size_t count) {
+void ph_put_blocks(struct ph_space *space, struct ph_arena *arena, size_t tag, void *const *blocks,
+                   size_t count) {
     const struct ph_class size_class = ph_classes[tag];
     size_t own = count;
     for (size_t left = count; left;) {
@@ -111,10 +111,13 @@ void ph_put_blocks(const struct ph_space *space, struct ph_arena *arena, size_t 
             own -= group.count;
         }
     }
-    if (arena) {
-        arena->remote_frees += count - own;
-        ph_shelf_add_used(arena, -(own * size_class.size));
+    if (!arena) {
+        ph_add(&space->small_bytes, -(count * size_class.size));
+        return;
     }
+    arena->remote_frees += count - own;
+    arena->used_bytes -= own * size_class.size;
+    ph_shelf_add(&space->small_bytes, &arena->unpublished_small, -(count * size_class.size));
 }
 
 struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {

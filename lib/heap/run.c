@@ -51,7 +51,7 @@ static ph_slot carve(struct ph_space *space, ph_slot extent, ph_slot from, ph_sl
             const ph_slot high = (ph_slot)ph_min(end, to);
             if (ph_tag(space, extent) == PH_TAG_RESIDENT) {
                 dirty_end = high;
-                ph_add_locked(&space->reused_slots, high - low);
+                ph_add(&space->reused_bytes, ph_slot_bytes(high - low));
             }
             ph_extent_carve(space, extent, low, high);
         }
@@ -79,8 +79,7 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
 static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {
     const size_t again = ph_excess(ph_min(to, space->high_water), from);
     if (again)
-        atomic_fetch_add_explicit(&space->refaulted_bytes, ph_slot_bytes(again),
-                                  memory_order_relaxed);
+        ph_add(&space->refaulted_bytes, ph_slot_bytes(again));
     space->high_water = (ph_slot)ph_max(space->high_water, to);
 }
 
@@ -113,7 +112,8 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, ph
     if (overshoots) {
         ph_lock(&space->lock);
         ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);
-        ph_add_locked(&space->reused_slots, -(size_t)(plan.to - end));
+        /* Taking these will not be reuse. */
+        ph_add(&space->reused_bytes, -ph_slot_bytes(plan.to - end));
         ph_unlock(&space->lock);
     }
     return grant;

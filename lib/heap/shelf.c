@@ -10,20 +10,14 @@ void ph_shelf_publish_idle(struct ph_arena *arena) {
     const size_t told =
         atomic_exchange_explicit(&arena->published_idle, idle, memory_order_relaxed);
     if (idle != told)
-        atomic_fetch_add_explicit(&arena->space->idle_bytes, idle - told, memory_order_relaxed);
+        ph_add(&arena->space->idle_bytes, idle - told);
 }
 
 void ph_shelf_add_idle(struct ph_arena *arena, size_t change) {
     const size_t idle =
         atomic_fetch_add_explicit(&arena->idle_bytes, change, memory_order_relaxed) + change;
-    if (ph_shelf_is_news(idle, ph_load(&arena->published_idle)))
+    if (ph_shelf_is_news(idle - ph_load(&arena->published_idle)))
         ph_shelf_publish_idle(arena);
-}
-
-void ph_shelf_publish_used(struct ph_arena *arena) {
-    atomic_fetch_add_explicit(&arena->space->used_bytes, arena->used_bytes - arena->published_used,
-                              memory_order_relaxed);
-    arena->published_used = arena->used_bytes;
 }
 
 static size_t used_bytes(const struct ph_record *span) {
@@ -70,14 +64,14 @@ void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_
 void ph_shelf_adopt(struct ph_arena *arena, struct ph_record *span) {
     atomic_store(&span->owner, arena);
     arena->shelves[span->size_class].spans++;
-    ph_shelf_add_used(arena, used_bytes(span));
+    arena->used_bytes += used_bytes(span);
     ph_shelf_move(arena, span, PH_SPAN_OPEN);
 }
 
 void ph_shelf_disown(struct ph_arena *arena, struct ph_record *span) {
     ph_shelf_move(arena, span, PH_SPAN_FULL);
     arena->shelves[span->size_class].spans--;
-    ph_shelf_add_used(arena, -used_bytes(span));
+    arena->used_bytes -= used_bytes(span);
 }
 
 void ph_shelf_give_empties(struct ph_arena *arena, size_t keep) {
@@ -111,8 +105,34 @@ void ph_shelf_carry_on(struct ph_arena *arena) {
     }
 }
 
+static void set_next_review(struct ph_record *span) {
+    span->review_at = (uint16_t)(span->used * 3 / 4);
+}
+
+void ph_shelf_note_taken(struct ph_arena *arena, struct ph_record *span, size_t bytes) {
+    struct ph_space *space = arena->space;
+    if (PH_UNLIKELY(arena->owes_suspects
+                        ? (arena->taken_while_owing += bytes) >= PH_CARRYING_ON_BYTES
+                        : ph_shelf_is_winding_down(arena)))
+        ph_shelf_carry_on(arena);
+    arena->used_bytes += bytes;
+    arena->most_used = ph_max(arena->most_used, arena->used_bytes);
+    ph_shelf_add(&space->small_bytes, &arena->unpublished_small, bytes);
+    if (span->state != PH_SPAN_OPEN)
+        ph_shelf_add(&space->reused_bytes, &arena->unpublished_reused, bytes);
+
+    set_next_review(span);
+    enum ph_span_state state = PH_SPAN_OPEN;
+    if (span->used == ph_span_class(span)->span_blocks)
+        state = PH_SPAN_FULL;
+    else if (span->state != PH_SPAN_OPEN && is_suspect(span))
+        state = PH_SPAN_SUSPECT;
+    if (state != span->state)
+        ph_shelf_move(arena, span, state);
+}
+
 void ph_shelf_review(struct ph_arena *arena, struct ph_record *span, bool by_owner) {
-    ph_shelf_set_next_review(span);
+    set_next_review(span);
     if (span->used == 0) {
         ph_shelf_move(arena, span, PH_SPAN_EMPTY);
         ph_shelf_give_empties(arena, MOST_EMPTY_BYTES);

@@ -13,20 +13,25 @@
 void ph_shelf_add_idle(struct ph_arena *arena, size_t change);
 /* Tells the space exactly. It is otherwise told in large steps, to keep its cache line quiet. */
 void ph_shelf_publish_idle(struct ph_arena *arena);
-void ph_shelf_publish_used(struct ph_arena *arena);
 
 /* The space's totals may be out by this much for each arena. */
 #define PH_SHELF_TOLERANCE (256 * PH_KIB)
 
-static inline bool ph_shelf_is_news(size_t total, size_t published) {
-    return total - published + PH_SHELF_TOLERANCE > 2 * PH_SHELF_TOLERANCE;
+static inline bool ph_shelf_is_news(size_t change) {
+    return change + PH_SHELF_TOLERANCE > 2 * PH_SHELF_TOLERANCE;
 }
 
-static inline void ph_shelf_add_used(struct ph_arena *arena, size_t change) {
-    arena->used_bytes += change;
-    if (ph_shelf_is_news(arena->used_bytes, arena->published_used))
-        ph_shelf_publish_used(arena);
+/* Adds to one of the space's totals by way of the arena's `unpublished` share of it. */
+static inline void ph_shelf_add(_Atomic size_t *total, size_t *unpublished, size_t change) {
+    *unpublished += change;
+    if (ph_shelf_is_news(*unpublished)) {
+        ph_add(total, *unpublished);
+        *unpublished = 0;
+    }
 }
+
+/* After blocks have been taken from a span that was not full. */
+void ph_shelf_note_taken(struct ph_arena *arena, struct ph_record *span, size_t bytes);
 
 void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_state state);
 
@@ -46,10 +51,6 @@ static inline bool ph_shelf_is_winding_down(const struct ph_arena *arena) {
 void ph_shelf_carry_on(struct ph_arena *arena);
 
 void ph_shelf_review(struct ph_arena *arena, struct ph_record *span, bool by_owner);
-
-static inline void ph_shelf_set_next_review(struct ph_record *span) {
-    span->review_at = (uint16_t)(span->used * 3 / 4);
-}
 
 /* After blocks have been freed. The span may then be gone. */
 PH_INLINE void ph_shelf_note_frees(struct ph_arena *arena, struct ph_record *span, bool by_owner) {

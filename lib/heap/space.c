@@ -7,6 +7,8 @@
 enum {
     /* Ledgers are mapped this many slots at a time, which comes to whole pages of any size. */
     LEDGER_BATCH_SLOTS = 16 * PH_LEDGER_SLOTS,
+    /* Covers 256 MiB. */
+    DIRECTORY_STEP_SLOTS = 4096,
 };
 _Static_assert(16 * sizeof(struct ph_ledger) % PH_SLOT_SIZE == 0, "a batch must be whole pages");
 
@@ -28,7 +30,7 @@ static uintptr_t choose_base(void) {
 static bool grow_directory(struct ph_space *space, size_t slots) {
     if (slots <= space->directory_slots)
         return true;
-    const size_t capacity = ph_round_up(2 * slots, PH_FIRST_DIRECTORY_SLOTS);
+    const size_t capacity = ph_round_up(2 * slots, DIRECTORY_STEP_SLOTS);
     uint8_t *tags = ph_map(capacity * (sizeof *tags + sizeof(int32_t)));
     if (!tags)
         return false;

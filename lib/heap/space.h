@@ -89,7 +89,12 @@ static inline size_t ph_load(const _Atomic size_t *total) {
     return atomic_load_explicit(total, memory_order_relaxed);
 }
 
-/* For a total that only the holder of a lock writes. `change` may be negative, modulo 2^64. */
+/* `change` may be negative, modulo 2^64. */
+static inline void ph_add(_Atomic size_t *total, size_t change) {
+    atomic_fetch_add_explicit(total, change, memory_order_relaxed);
+}
+
+/* For a total that only the holder of a lock writes. */
 static inline void ph_add_locked(_Atomic size_t *total, size_t change) {
     atomic_store_explicit(total, ph_load(total) + change, memory_order_relaxed);
 }

@@ -17,6 +17,8 @@ struct ph_record *ph_span_start(const struct ph_space *space, struct ph_grant gr
     span->state = PH_SPAN_FULL;
     span->used = span->review_at = 0;
     span->purged = false;
+    /* It is zero already, but a bitmap page that is first read takes two faults. */
+    *ph_used_word(space, grant.first, 0) = 0;
 
     const size_t bytes = ph_span_bytes(span);
     const size_t least_page = ph_max(ph_page_size(), bytes / PH_WORD_BITS);
@@ -30,8 +32,7 @@ static void make_dirty(struct ph_space *space, struct ph_record *span, size_t fr
     const uint64_t fresh = pages_of(span, from, to) & ~span->dirty_pages;
     span->dirty_pages |= fresh;
     if (span->purged && fresh)
-        atomic_fetch_add_explicit(&space->refaulted_bytes, ph_count_bits(fresh) << span->page_shift,
-                                  memory_order_relaxed);
+        ph_add(&space->refaulted_bytes, ph_count_bits(fresh) << span->page_shift);
 }
 
 static void fill_descending(void **out, size_t count, char *highest, size_t size) {

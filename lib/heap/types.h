@@ -127,8 +127,8 @@ struct ph_pool {
     struct ph_list bins[PH_POOL_BINS];
 };
 
-/* The first directory, for 64 MiB, is part of the space: that saves start-up a system call. */
-enum { PH_FIRST_DIRECTORY_SLOTS = 1024 };
+/* The first directory, for 16 MiB, is part of the space: that saves start-up a system call. */
+enum { PH_FIRST_DIRECTORY_SLOTS = 256 };
 
 /* How many threads can each have a sample waiting (backing.c). */
 enum { PH_SAMPLES = 8 };
@@ -148,25 +148,22 @@ struct ph_space {
      */
     _Atomic(int32_t *) reach;
 
-    /* Written anywhere, relaxed. The first two are the sums of what the arenas have published. */
-    alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes;
-    _Atomic size_t used_bytes;
-    _Atomic size_t refaulted_bytes;    /* since the cushion was last updated */
-    _Atomic size_t growth_of_caches;   /* bytes of depth beyond the first */
-    _Atomic(struct ph_arena *) arenas; /* only ever added to (release) */
+    /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
+    alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
+    _Atomic size_t small_bytes;                       /* live or cached, likewise */
+    _Atomic size_t reused_bytes, refaulted_bytes;     /* since the cushion was last updated */
+    _Atomic size_t growth_of_caches;                  /* bytes of depth beyond the usual */
+    _Atomic(struct ph_arena *) arenas;                /* only ever added to (release) */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     _Atomic size_t reuse_demand, refault_demand;      /* the cushion's, to be read anywhere */
-    size_t reused_slots_seen;
     struct ph_cushion cushion;
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
 
     alignas(PH_CACHE_LINE) struct ph_lock lock; /* guards all that follows */
-    /* These three may be read anywhere, relaxed. */
-    _Atomic size_t taken_slots; /* in spans and large blocks */
-    _Atomic size_t large_slots;
-    _Atomic size_t reused_slots; /* ever taken from the resident pool, less those faulted ahead */
+    _Atomic size_t taken_slots; /* in spans and large blocks; read anywhere, relaxed */
+    _Atomic size_t large_slots; /* likewise */
     size_t mapped_slots;
     size_t directory_slots; /* the directory's capacity */
     ph_slot ledger_end;     /* ledgers are mapped up to here */
@@ -202,10 +199,11 @@ struct ph_arena {
     alignas(PH_CACHE_LINE) struct ph_lock lock;
     struct ph_list empties, suspects; /* oldest first */
     size_t empty_bytes;
-    size_t used_bytes, published_used; /* in used blocks, and how much the space has been told */
-    size_t most_used;                  /* since it last wound down (policies/cushion.h) */
-    size_t taken_while_owing;          /* bytes, since `owes_suspects` was set */
-    bool owes_suspects; /* some open spans would be suspects had it not been winding down */
+    size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
+    size_t used_bytes;                            /* in its spans' used blocks */
+    size_t most_used;         /* since it last wound down (policies/cushion.h) */
+    size_t taken_while_owing; /* bytes, since `owes_suspects` was set */
+    bool owes_suspects;       /* some open spans would be suspects had it not been winding down */
     struct ph_arena *next_to_visit;
     uint64_t refills, flushes, remote_frees;
     struct ph_shelf {
