@@ -23,10 +23,11 @@ static atomic_bool may_be_replaced = true;
         if (PH_LIKELY(!atomic_load_explicit(&may_be_replaced, memory_order_relaxed))) \
             ph_free(block);                                                           \
         else                                                                          \
-            simpler_call;                                                             \
+            (simpler_call);                                                           \
     }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 
 DELETE(delete_object, OBJECT, (void *block), free(block))
 DELETE(delete_sized, OBJECT SIZE, (void *block, size_t size), delete_object(block))
@@ -48,6 +49,8 @@ DELETE(delete_array_sized_aligned, ARRAY SIZE ALIGNED, (void *block, size_t size
        delete_array_aligned(block, alignment))
 DELETE(delete_array_aligned_nothrow, ARRAY ALIGNED NOTHROW,
        (void *block, size_t alignment, const void *tag), delete_array_aligned(block, alignment))
+
+/* NOLINTEND(misc-unused-parameters) */
 
 PH_OWN_OPERATOR(delete_object, OBJECT);
 PH_OWN_OPERATOR(delete_array, ARRAY);

@@ -17,9 +17,10 @@
 
 /* GCC wants an alias to repeat the attributes that libc's headers put on its target. */
 #if __has_attribute(copy)
-#define PH_ALIAS(name, target) __typeof__(target) name __attribute__((alias(#target), copy(target)))
+#define PH_ALIAS(name, target) \
+    __typeof__(target)(name) __attribute__((alias(#target), copy(target)))
 #else
-#define PH_ALIAS(name, target) __typeof__(target) name __attribute__((alias(#target)))
+#define PH_ALIAS(name, target) __typeof__(target)(name) __attribute__((alias(#target)))
 #endif
 
 /* Takes any pointer: NULL, one of ours or a foreign one. Keeps errno. */

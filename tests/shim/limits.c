@@ -8,7 +8,7 @@
 static const size_t room = 64 * MIB;
 
 /* Returns the limit that was in force. */
-static rlim_t set_limit(int resource, rlim_t value) {
+static rlim_t set_limit(unsigned resource, rlim_t value) {
     struct rlimit limit;
     CHECK(getrlimit(resource, &limit) == 0);
     if (setrlimit(resource, &(struct rlimit){value, limit.rlim_max}) != 0)
@@ -16,7 +16,7 @@ static rlim_t set_limit(int resource, rlim_t value) {
     return limit.rlim_cur;
 }
 
-static rlim_t leave_room(int resource, size_t bytes) {
+static rlim_t leave_room(unsigned resource, size_t bytes) {
     return set_limit(resource,
                      (rlim_t)status_bytes(resource == RLIMIT_AS ? "VmSize:" : "VmData:") + bytes);
 }

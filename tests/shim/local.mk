@@ -6,9 +6,9 @@ tests_shim_run_CFLAGS = $(WARNINGS)
 tests_shim_run_LDADD = -lcmocka
 
 # Without -fno-builtin the compiler would remove calls, or assume the very things that are tested.
-subject_flags = -fno-builtin -pthread -Wall -Wextra
+subject_flags = -fno-builtin -Wall -Wextra
 subject_cxx_flags = $(subject_flags) -std=gnu++17 -fsized-deallocation
-subject_link = -no-install -export-dynamic -Wl,-z,now
+subject_link = -no-install -pthread -export-dynamic -Wl,-z,now
 subject_support = tests/shim/libsupport.la
 
 check_LTLIBRARIES += tests/shim/libsupport.la
@@ -38,8 +38,8 @@ tests_shim_plugin_host_LDADD = $(subject_support)
 
 check_PROGRAMS += tests/shim/contract_no_pie
 tests_shim_contract_no_pie_SOURCES = $(contract_sources)
-tests_shim_contract_no_pie_CFLAGS = $(subject_flags) -fno-pie -no-pie
-tests_shim_contract_no_pie_LDFLAGS = $(subject_link)
+tests_shim_contract_no_pie_CFLAGS = $(subject_flags) -fno-pie
+tests_shim_contract_no_pie_LDFLAGS = $(subject_link) -no-pie
 tests_shim_contract_no_pie_LDADD = $(subject_support)
 
 check_PROGRAMS += tests/shim/operators
@@ -50,8 +50,8 @@ tests_shim_operators_LDADD = $(subject_support)
 
 check_PROGRAMS += tests/shim/operators_no_pie
 tests_shim_operators_no_pie_SOURCES = $(operator_sources)
-tests_shim_operators_no_pie_CXXFLAGS = $(subject_cxx_flags) -fno-pie -no-pie
-tests_shim_operators_no_pie_LDFLAGS = $(subject_link)
+tests_shim_operators_no_pie_CXXFLAGS = $(subject_cxx_flags) -fno-pie
+tests_shim_operators_no_pie_LDFLAGS = $(subject_link) -no-pie
 tests_shim_operators_no_pie_LDADD = $(subject_support)
 
 check_PROGRAMS += tests/shim/own_malloc
@@ -89,7 +89,7 @@ tests_shim_contract_archive_LDADD = $(subject_support) libphalloc.la
 check_PROGRAMS += tests/shim/contract_static
 tests_shim_contract_static_SOURCES = $(contract_sources) tests/shim/setuid.c
 tests_shim_contract_static_CFLAGS = $(subject_flags)
-tests_shim_contract_static_LDFLAGS = -no-install -all-static
+tests_shim_contract_static_LDFLAGS = -no-install -pthread -all-static
 tests_shim_contract_static_LDADD = $(subject_support) libphalloc.la
 
 check_PROGRAMS += tests/shim/operators_shared
@@ -107,7 +107,7 @@ tests_shim_operators_archive_LDADD = $(subject_support) libphalloc.la
 check_PROGRAMS += tests/shim/operators_static
 tests_shim_operators_static_SOURCES = $(operator_sources)
 tests_shim_operators_static_CXXFLAGS = $(subject_cxx_flags) -DARCHIVE
-tests_shim_operators_static_LDFLAGS = -no-install -all-static
+tests_shim_operators_static_LDFLAGS = -no-install -pthread -all-static
 tests_shim_operators_static_LDADD = $(subject_support) libphalloc.la
 
 check_PROGRAMS += tests/shim/own_new_archive

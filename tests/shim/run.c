@@ -67,7 +67,7 @@ static _Noreturn void become_subject(struct trial *trial, int output) {
         (void)snprintf(module, sizeof module, MODULE_PATH, trial->module);
     const char *library = trial->control || trial->subject->build == LINKED ? "" : LIBRARY;
     bool module_first = trial->flags & PRELOAD_BEFORE;
-    char preload[4 * TEXT];
+    char preload[5 * TEXT];
     (void)snprintf(preload, sizeof preload, "LD_PRELOAD=%s %s", module_first ? module : library,
                    module_first ? library : module);
 

@@ -49,12 +49,12 @@ bool under_phalloc(void) {
 }
 
 bool is_served(const void *block) {
-    return block && (!under_phalloc() || phalloc_owns(block));
+    return block && (!under_phalloc() || (phalloc_owns && phalloc_owns(block)));
 }
 
 /* A wrong path in LD_PRELOAD only draws a warning. */
 static void check_allocator(const struct scenario *scenario) {
-    CHECK(under_phalloc() == (phalloc_owns != NULL));
+    CHECK(under_phalloc() || !phalloc_owns);
     bool own = scenario->flags & OWN_MALLOC;
     void *block = (own ? __libc_malloc : malloc)(1);
     CHECK(is_served(block));

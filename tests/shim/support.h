@@ -41,8 +41,10 @@ void *__libc_pvalloc(size_t size);
 
 /* The smallest sizes, each side of every kind of boundary, and large ones. Ends with 0. */
 extern const size_t sample_sizes[];
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define FOR_EACH_SIZE(size) \
     for (size_t size##_index = 0, size; (size = sample_sizes[size##_index]) != 0; size##_index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 size_t page_size(void);
 bool is_aligned(const void *block, size_t alignment);
