@@ -25,9 +25,10 @@ for record in "$1"/**/*.trs; do
         bad=$(cases FAILED "$log")
         ((bad > 0)) || bad=1
         echo "==== $log"
-        grep -av '^\[       OK \]' "$log" | awk '
-            /^\[ RUN      \]/ { start = $0 "\n"; next }
-            { print start $0; start = "" }'
+        # Leave out the cases that passed in silence.
+        awk '/^\[ RUN      \]/ { start = $0 "\n"; next }
+            !/^\[       OK \]/ || !start { print start $0 }
+            { start = "" }' "$log"
         ;;
     esac
     passed=$((passed + ok)) failed=$((failed + bad)) skipped=$((skipped + skips))
