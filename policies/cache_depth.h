@@ -12,11 +12,16 @@
 
 #include <stdbool.h>
 
-/* What bins may hold beyond their usual depth: in all threads together, and in one. */
-#define PH_DEPTH_PROCESS_BUDGET (64 * PH_MIB)
-
-static inline size_t ph_depth_thread_budget(size_t thread_heap_bytes) {
-    return ph_clamp(thread_heap_bytes / 8, 2 * PH_MIB, 8 * PH_MIB);
+/*
+ * How many more bytes a thread's bins may take on, beyond their usual depths. Each miss that more
+ * depth would have avoided earns about as much memory as can be faulted in for the miss's cost.
+ */
+static inline size_t ph_depth_budget(size_t misses, size_t thread_growth, size_t process_growth) {
+    const size_t earned = ph_min(PH_MIB + misses * 512, 32 * PH_MIB);
+    /* Idle threads may hold all that the process allows; a busy one still gets a little. */
+    const size_t allowed =
+        ph_max(thread_growth + ph_excess(64 * PH_MIB, process_growth), 256 * PH_KIB);
+    return ph_excess(ph_min(earned, allowed), thread_growth);
 }
 
 enum {
@@ -36,7 +41,7 @@ static inline size_t ph_depth_usual(size_t block_size) {
 }
 
 static inline size_t ph_depth_most(size_t block_size) {
-    return ph_clamp((1U << 20) / (uint32_t)block_size, 16, 1024);
+    return ph_clamp((4U << 20) / (uint32_t)block_size, 128, 1024);
 }
 
 static inline size_t ph_depth_opening(size_t block_size) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policies/arithmetic.h"
+#include "policies/size_class.h"
 
 #include <stdbool.h>
 
@@ -15,7 +16,7 @@ static inline size_t ph_resize_with_headroom(size_t usable, size_t size) {
 
 /* Whether a block should stay for a size that fits. Half leaves any headroom undisturbed. */
 static inline bool ph_resize_stays(size_t usable, size_t size) {
-    return size >= usable / 2;
+    return size + PH_MIN_ALIGNMENT / 2 >= usable / 2;
 }
 
 /*

@@ -66,9 +66,8 @@ static void open_bin(struct ph_cache *cache, size_t size_class) {
 /* For an empty bin, as far as the budgets allow. */
 static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     const size_t size = ph_classes[size_class].size;
-    const size_t budget =
-        ph_min(ph_excess(ph_depth_thread_budget(cache->arena.most_used), cache->growth),
-               ph_excess(PH_DEPTH_PROCESS_BUDGET, ph_load(&cache->arena.space->growth_of_caches)));
+    const size_t budget = ph_depth_budget(cache->deepenings++, cache->growth,
+                                          ph_load(&cache->arena.space->growth_of_caches));
     const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_usual(size));
     const size_t depth = ph_min(wanted, paid_for + budget / size);
     if (depth > cache->history[size_class].room) {
@@ -203,6 +202,6 @@ void ph_cache_close(struct ph_cache *cache) {
     }
     ph_shelf_carry_on(&cache->arena);
     memset(cache->history, 0, sizeof cache->history);
-    cache->stack_used = 0;
+    cache->stack_used = cache->deepenings = 0;
     ph_unlock(&cache->arena.lock);
 }

@@ -36,7 +36,8 @@ struct ph_cache {
         bool refilled;     /* since the last flush */
     } history[PH_CLASS_END];
     size_t stack_used;
-    size_t growth; /* bytes of depth beyond the usual */
+    size_t growth;     /* bytes of depth beyond the usual */
+    size_t deepenings; /* asked for, whether or not granted */
     size_t slow_calls;
     bool opens_bins;
 

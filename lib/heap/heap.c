@@ -162,27 +162,21 @@ static PH_NOINLINE size_t checked_size(const void *block, size_t tag) {
     return ph_classes[tag].size;
 }
 
-PH_INLINE size_t usable_size(const void *block, size_t tag) {
-    if (PH_LIKELY(ph_is_class(tag) && ph_options.checks != PH_CHECKS_STRICT))
-        return ph_classes[tag].size;
-    return checked_size(block, tag);
+PH_INLINE bool needs_check(size_t tag) {
+    return !ph_is_class(tag) || ph_options.checks == PH_CHECKS_STRICT;
 }
 
 size_t ph_heap_usable_size(const void *block) {
-    return usable_size(block, ph_tag_at(space, block));
+    const size_t tag = ph_tag_at(space, block);
+    return PH_UNLIKELY(needs_check(tag)) ? checked_size(block, tag) : ph_classes[tag].size;
 }
 
-static PH_NOINLINE void *resize_large(void *block, size_t size) {
-    const ph_slot first = ph_large_run(space, block);
-    const size_t size_before = ph_large_size(space, first);
+static PH_NOINLINE void *resize_large(ph_slot first, size_t size) {
     void *resized = ph_large_resize(space, first, size);
     if (PH_UNLIKELY(!resized) && relieve(size))
         resized = ph_large_resize(space, first, size);
-    if (!resized)
-        return out_of_memory();
-    if (resized != block || ph_large_size(space, first) != size_before)
-        ph_purge_if_due(space, LARGE_EFFORT);
-    return resized;
+    ph_purge_if_due(space, LARGE_EFFORT);
+    return resized ? resized : out_of_memory();
 }
 
 static PH_NOINLINE void *move(void *block, size_t usable, size_t size) {
@@ -203,14 +197,22 @@ static PH_NOINLINE void *move(void *block, size_t usable, size_t size) {
     return moved;
 }
 
+PH_INLINE void *stay_or_move(void *block, size_t usable, size_t size) {
+    return size <= usable && ph_resize_stays(usable, size) ? block : move(block, usable, size);
+}
+
+static PH_NOINLINE void *reallocate_checked(void *block, size_t size, size_t tag) {
+    if (tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2)
+        return stay_or_move(block, checked_size(block, tag), size);
+    const ph_slot first = ph_large_run(space, block);
+    return ph_large_is_sized_for(space, first, size) ? block : resize_large(first, size);
+}
+
 void *ph_heap_reallocate(void *block, size_t size) {
     const size_t tag = ph_tag_at(space, block);
-    if (PH_UNLIKELY(tag == PH_TAG_LARGE) && size > PH_CLASS_MAX_SIZE / 2)
-        return resize_large(block, size);
-    const size_t usable = usable_size(block, tag);
-    if (size <= usable && ph_resize_stays(usable, ph_max(size, PH_MIN_ALIGNMENT / 2)))
-        return block;
-    return move(block, usable, size);
+    if (PH_UNLIKELY(needs_check(tag)))
+        return reallocate_checked(block, size, tag);
+    return stay_or_move(block, ph_classes[tag].size, size);
 }
 
 void ph_heap_configure(void) {

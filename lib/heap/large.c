@@ -28,30 +28,25 @@ static struct ph_forecast forecast(size_t size) {
     };
 }
 
-ph_slot ph_large_run(const struct ph_space *space, const void *block) {
-    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
-    if (ph_large_block(space, first) != block)
-        ph_abort_not_a_block(block);
-    return first;
-}
-
 static bool is_zero(const char *page) {
     return page[0] == 0 && memcmp(page, page + 1, ALIASING_PERIOD - 1) == 0;
 }
 
-/* Whether the last user of this memory seems to have left most of it alone. */
+/* Whether the last user of this memory seems to have left nearly all of it alone. */
 static bool seems_sparse(const char *start, size_t size) {
-    size_t written = 0;
-    for (size_t sample = 0; sample < SAMPLES_BEFORE_ZEROING && written < 2; sample++)
-        written += !is_zero(start + (2 * sample + 1) * (size / SAMPLES_BEFORE_ZEROING / 2));
-    return written < 2;
+    for (size_t sample = 0; sample < SAMPLES_BEFORE_ZEROING; sample++)
+        if (!is_zero(start + (2 * sample + 1) * (size / SAMPLES_BEFORE_ZEROING / 2)))
+            return false;
+    return true;
 }
 
-/* Writing zeroes is the quick way unless the program will not touch most of the pages. */
-static void zero(char *run, size_t dirty, size_t offset, size_t size) {
-    if (dirty >= 2 * PH_CHUNK_SIZE && seems_sparse(run, dirty) && ph_release_pages(run, dirty))
+/* Writing zeroes costs a thirtieth of faulting pages in, so it wins unless few will be touched. */
+static void zero(const struct ph_space *space, ph_slot from, ph_slot to, const char *block_end) {
+    char *start = ph_slot_address(space, from);
+    const size_t size = ph_slot_bytes(to - from);
+    if (size >= PH_CHUNK_SIZE && seems_sparse(start, size) && ph_release_pages(start, size))
         return;
-    memset(run + offset, 0, ph_min(ph_excess(dirty, offset), size));
+    memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
 }
 
 static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slot asked,
@@ -76,10 +71,12 @@ void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, b
     if (!grant.first)
         return NULL;
     start_block(space, grant, request.shape.length, offset ? offset_for(grant.first) : 0);
-    if (zeroed)
-        zero(ph_slot_address(space, grant.first), ph_slot_bytes(grant.dirty),
-             ph_record(space, grant.first)->offset, size);
-    return ph_large_block(space, grant.first);
+    char *block = ph_large_block(space, grant.first);
+    if (zeroed) {
+        zero(space, grant.first, grant.clean_from, block + size);
+        zero(space, grant.clean_to, grant.first + request.shape.length, block + size);
+    }
+    return block;
 }
 
 /* Frees all of the run but its first `keep` slots. */
@@ -104,8 +101,9 @@ static enum remap_result remap(struct ph_space *space, ph_slot first, struct ph_
     char *destination = ph_slot_address(space, grant.first);
 
     ph_lock(&space->lock);
-    const bool worthwhile = ph_resize_remaps(bytes, 2 * ph_slot_bytes(grant.dirty) > bytes,
-                                             ph_slot_bytes(space->mapped_slots));
+    const bool worthwhile =
+        ph_resize_remaps(bytes, 2 * ph_slot_bytes(grant.clean_to - grant.clean_from) < bytes,
+                         ph_slot_bytes(space->mapped_slots));
     if (worthwhile)
         ph_backing_judge_within(space, first, first + ph_run_length(space, first));
     ph_unlock(&space->lock);

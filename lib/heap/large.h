@@ -1,6 +1,7 @@
 /* Blocks too large for a class, or too strictly aligned for one. Each has a run to itself. */
 #pragma once
 
+#include "lib/heap/misuse.h"
 #include "lib/heap/space.h"
 
 static inline char *ph_large_block(const struct ph_space *space, ph_slot first) {
@@ -12,7 +13,19 @@ static inline size_t ph_large_size(const struct ph_space *space, ph_slot first) 
 }
 
 /* The run of a block in a slot that is tagged large. Aborts if the block does not start there. */
-ph_slot ph_large_run(const struct ph_space *space, const void *block);
+static inline ph_slot ph_large_run(const struct ph_space *space, const void *block) {
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
+    if (ph_large_block(space, first) != block)
+        ph_abort_not_a_block(block);
+    return first;
+}
+
+/* Whether resizing to `size` would change nothing, as it mostly does for a block that creeps up. */
+static inline bool ph_large_is_sized_for(const struct ph_space *space, ph_slot first, size_t size) {
+    const struct ph_record *record = ph_record(space, first);
+    const size_t room = ph_slot_bytes(record->asked) - record->offset;
+    return size <= room && room - size < PH_SLOT_SIZE;
+}
 
 /* Any size, and any power of two as the alignment. */
 void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, bool zeroed);

@@ -87,6 +87,15 @@ static bool unmap(struct ph_space *space, ph_slot extent) {
     return true;
 }
 
+/* Beside a hole it costs no more mappings, and left there it would keep holes from joining. */
+static bool is_worth_unmapping(const struct ph_space *space, ph_slot extent) {
+    const ph_slot length = ph_run_length(space, extent);
+    const bool below = ph_tag(space, extent - 1) == PH_TAG_UNMAPPED;
+    const bool above = ph_tag(space, extent + length) == PH_TAG_UNMAPPED;
+    /* Holes are mapped from the bottom, so what lies just under one is where the heap grows. */
+    return below || length >= (above ? MAX_STEP_SLOTS + PH_CHUNK_SLOTS : UNMAP_SLOTS);
+}
+
 /* The top of the extent, since runs are taken from the bottom, and in whole chunks if it has any.
  */
 static void choose_release(ph_slot *from, ph_slot *to, size_t bytes) {
@@ -123,7 +132,7 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
     ph_lock(&space->lock);
     if (released) {
         const ph_slot extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
-        if (ph_run_length(space, extent) >= UNMAP_SLOTS)
+        if (is_worth_unmapping(space, extent))
             unmap(space, extent);
     } else {
         ph_mapping_add_unmapped(space, from, to);

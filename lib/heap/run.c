@@ -3,16 +3,23 @@
 #include "lib/base/options.h"
 #include "lib/heap/mapping.h"
 
-static bool is_free_and_mapped(const struct ph_space *space, size_t slot) {
-    const size_t tag = ph_tag(space, slot);
-    return tag == PH_TAG_RESIDENT || tag == PH_TAG_RELEASED;
-}
-
-/* Where the free slots that start at `slot` end, looking no further than `goal`. */
-static ph_slot end_of_free(const struct ph_space *space, ph_slot slot, size_t goal) {
-    while (slot < goal && is_free_and_mapped(space, slot))
+/* Where the slots from `slot` on stop having a tag from resident to `last_tag`, or pass `goal`. */
+static ph_slot end_of_free(const struct ph_space *space, ph_slot slot, size_t goal,
+                           size_t last_tag) {
+    while (slot < goal && ph_tag(space, slot) >= PH_TAG_RESIDENT && ph_tag(space, slot) <= last_tag)
         slot = ph_extent_end(space, slot);
     return slot;
+}
+
+/* Whether the slots are free and mapped, once any that are free and unmapped have been mapped. */
+static bool make_room(struct ph_space *space, ph_slot from, size_t to) {
+    const ph_slot obstacle = end_of_free(space, from, to, PH_TAG_UNMAPPED);
+    if (obstacle < to && obstacle != ph_slot_count(space))
+        return false;
+    for (ph_slot end; (end = end_of_free(space, from, to, PH_TAG_RELEASED)) < to;)
+        if (!ph_mapping_grow_at(space, end, (ph_slot)(to - end)))
+            return false;
+    return true;
 }
 
 static bool within_limit(const struct ph_space *space, ph_slot more) {
@@ -27,13 +34,13 @@ static ph_slot place(struct ph_space *space, const struct ph_request *request) {
         return extent;
 
     /* Next best is a run that at least starts in resident memory. */
-    extent = ph_extent_longest(space, PH_TAG_RESIDENT);
-    if (extent) {
-        const size_t end = ph_shape_start(space, shape, extent) + shape.length;
-        if (end_of_free(space, extent, end) >= end)
-            return extent;
-    }
+    const ph_slot longest = ph_extent_longest(space, PH_TAG_RESIDENT);
+    const size_t end = ph_shape_start(space, shape, longest) + shape.length;
+    if (longest && end_of_free(space, longest, end, PH_TAG_RELEASED) >= end)
+        return longest;
     extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
+    if (!extent && longest && make_room(space, longest, end))
+        return longest;
     if (!extent)
         extent = ph_mapping_grow(space, shape.length + (ph_slot)ph_excess(shape.alignment, 1));
     if (extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT)
@@ -41,23 +48,32 @@ static ph_slot place(struct ph_space *space, const struct ph_request *request) {
     return extent;
 }
 
-/* Takes free slots out of the extents from `extent` on. Returns the end of any resident ones. */
-static ph_slot carve(struct ph_space *space, ph_slot extent, ph_slot from, ph_slot to) {
-    ph_slot dirty_end = from;
-    while (extent < to) {
-        const ph_slot end = ph_extent_end(space, extent);
-        if (end > from) {
-            const ph_slot low = (ph_slot)ph_max(extent, from);
-            const ph_slot high = (ph_slot)ph_min(end, to);
-            if (ph_tag(space, extent) == PH_TAG_RESIDENT) {
-                dirty_end = high;
-                ph_add(&space->reused_bytes, ph_slot_bytes(high - low));
-            }
-            ph_extent_carve(space, extent, low, high);
+static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {
+    const size_t again = ph_excess(ph_min(to, space->high_water), from);
+    if (again)
+        ph_add(&space->refaulted_bytes, ph_slot_bytes(again));
+    space->high_water = (ph_slot)ph_max(space->high_water, to);
+}
+
+/* Takes free slots out of the extents from `extent` on, and finds the longest clean stretch. */
+static struct ph_grant carve(struct ph_space *space, ph_slot extent, ph_slot from, ph_slot to) {
+    struct ph_grant grant = {.clean_from = to, .clean_to = to};
+    for (ph_slot end; extent < to; extent = end) {
+        end = ph_extent_end(space, extent);
+        if (end <= from)
+            continue;
+        const ph_slot low = (ph_slot)ph_max(extent, from);
+        const ph_slot high = (ph_slot)ph_min(end, to);
+        if (ph_tag(space, extent) == PH_TAG_RESIDENT) {
+            ph_add(&space->reused_bytes, ph_slot_bytes(high - low));
+        } else {
+            note_fresh(space, low, high);
+            if (high - low > grant.clean_to - grant.clean_from)
+                grant = (struct ph_grant){.clean_from = low, .clean_to = high};
         }
-        extent = end;
+        ph_extent_carve(space, extent, low, high);
     }
-    return dirty_end;
+    return grant;
 }
 
 static void add_taken(struct ph_space *space, size_t tag, size_t change) {
@@ -76,25 +92,18 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
     add_taken(space, tag, to - from);
 }
 
-static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {
-    const size_t again = ph_excess(ph_min(to, space->high_water), from);
-    if (again)
-        ph_add(&space->refaulted_bytes, ph_slot_bytes(again));
-    space->high_water = (ph_slot)ph_max(space->high_water, to);
-}
-
 /* Gives a run that was just marked its pages, and drops the lock. */
-static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, ph_slot dirty_end,
+static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, struct ph_grant grant,
                                        ph_slot brought, const struct ph_forecast *forecast) {
-    const ph_slot end = first + ph_run_length(space, first);
-    struct ph_grant grant = {.first = first, .dirty = dirty_end - first};
-    if (dirty_end == end) {
+    grant.first = first;
+    if (grant.clean_from == grant.clean_to) {
         ph_unlock(&space->lock);
         return grant;
     }
+    const ph_slot end = grant.clean_to;
     const struct ph_fresh fresh = {
         .first = first,
-        .from = (ph_slot)ph_max(dirty_end, first + brought),
+        .from = (ph_slot)ph_max(grant.clean_from, first + brought),
         .to = end,
         .spare_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
     };
@@ -103,8 +112,8 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, ph
     if (overshoots) {
         ph_extent_carve(space, end, end, plan.to);
         ph_space_set_tags(space, end, plan.to, PH_TAG_BUSY);
+        note_fresh(space, end, plan.to);
     }
-    note_fresh(space, dirty_end, overshoots ? plan.to : end);
     ph_unlock(&space->lock);
 
     grant.allows_huge_pages = ph_backing_carry_out(space, plan);
@@ -128,20 +137,10 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *req
     }
     const ph_slot first = (ph_slot)ph_shape_start(space, request->shape, extent);
     const ph_slot end = first + request->shape.length;
-    const ph_slot dirty_end = carve(space, extent, first, end);
+    const struct ph_grant grant = carve(space, extent, first, end);
     mark(space, first, first, end, request->tag);
     space->large_allocations += request->tag == PH_TAG_LARGE;
-    return back_and_unlock(space, first, dirty_end, request->brought, &request->forecast);
-}
-
-static bool make_room(struct ph_space *space, ph_slot from, ph_slot to) {
-    for (;;) {
-        const ph_slot end = end_of_free(space, from, to);
-        if (end >= to)
-            return true;
-        if (!ph_mapping_grow_at(space, end, to - end))
-            return false;
-    }
+    return back_and_unlock(space, first, grant, request->brought, &request->forecast);
 }
 
 struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot length,
@@ -153,9 +152,9 @@ struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot l
         ph_unlock(&space->lock);
         return (struct ph_grant){0};
     }
-    const ph_slot dirty_end = carve(space, from, from, to);
+    const struct ph_grant grant = carve(space, from, from, to);
     mark(space, first, from, to, ph_tag(space, first));
-    return back_and_unlock(space, first, dirty_end, 0, forecast);
+    return back_and_unlock(space, first, grant, 0, forecast);
 }
 
 bool ph_run_give(struct ph_space *space, ph_slot first, size_t tag, ph_slot keep, size_t free_tag) {

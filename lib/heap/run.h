@@ -13,10 +13,10 @@ struct ph_request {
 };
 
 struct ph_grant {
-    ph_slot first; /* 0 if the request failed */
-    ph_slot dirty; /* this many leading slots have any contents; the rest read as zero */
-    bool populated;
-    bool allows_huge_pages; /* see ph_backing_carry_out */
+    ph_slot first;                /* 0 if the request failed */
+    ph_slot clean_from, clean_to; /* these slots of the run read as zero; the rest may not */
+    bool populated;               /* even so, they may have pages */
+    bool allows_huge_pages;       /* see ph_backing_carry_out */
 };
 
 /* Prefers memory that is still resident. */

@@ -23,8 +23,10 @@ struct ph_record *ph_span_start(const struct ph_space *space, struct ph_grant gr
     const size_t bytes = ph_span_bytes(span);
     const size_t least_page = ph_max(ph_page_size(), bytes / PH_WORD_BITS);
     span->page_shift = (uint8_t)(ph_log2(least_page - 1) + 1);
-    const size_t dirty = grant.populated ? bytes : ph_slot_bytes(grant.dirty);
-    span->dirty_pages = dirty ? pages_of(span, 0, dirty) : 0;
+    span->dirty_pages = pages_of(span, 0, bytes);
+    if (!grant.populated && grant.clean_from < grant.clean_to)
+        span->dirty_pages &= ~pages_of(span, ph_slot_bytes(grant.clean_from - grant.first),
+                                       ph_slot_bytes(grant.clean_to - grant.first));
     return span;
 }
 

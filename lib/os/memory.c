@@ -80,6 +80,10 @@ bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
     return advise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
+/* In nanoseconds. Under a tracer, or if the thread is preempted, the difference is lost in noise.
+ */
+enum { LONGEST_CLEAR_TIME = 15000 };
+
 /*
  * mincore would say exactly, but sandboxes kill a process for calling it, and reading the range
  * could fault. So populate it for reading, which maps the shared zero page where there was none,
@@ -93,5 +97,6 @@ bool ph_seems_touched(void *address, size_t size) {
     advise(address, size, POPULATE_READ);
     const uint64_t between = ph_now();
     advise(address, size, POPULATE_READ);
-    return (between - start) * 2 < (ph_now() - between) * 3;
+    const uint64_t second = ph_now() - between;
+    return second < LONGEST_CLEAR_TIME && (between - start) * 2 < second * 3;
 }

@@ -41,5 +41,5 @@ bool ph_populate(void *address, size_t size);
 /* Whether later faults may take huge pages. Those already there stay. */
 bool ph_allow_huge_pages(void *address, size_t size, bool allow);
 
-/* Whether most of a range of a dozen or more pages has been touched. An estimate; safe anywhere. */
+/* Whether most of a range of about 16 pages has been touched. An estimate; safe anywhere. */
 bool ph_seems_touched(void *address, size_t size);
