@@ -5,14 +5,15 @@
  * must leave by a tail call. The static library has none: with -static they would displace the only
  * real dlopen.
  */
-#ifdef PIC
-
 #include "lib/os/compiler.h"
 #include "lib/os/output.h"
 #include "shim/objects.h"
 #include "shim/retarget.h"
 
 #include <dlfcn.h>
+
+/* After the includes, since make learns of those from libtool's pass without PIC. */
+#ifdef PIC
 
 /* A tail call even in an unoptimised build. */
 #if __has_attribute(musttail)

@@ -8,8 +8,6 @@
  * The static library has none of this. There ours would displace the runtime's operators instead of
  * hiding them, so it leaves those to call our malloc.
  */
-#ifdef PIC
-
 #include "lib/os/output.h"
 #include "shim/forward.h"
 #include "shim/operators.h"
@@ -17,6 +15,9 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+
+/* After the includes, since make learns of those from libtool's pass without PIC. */
+#ifdef PIC
 
 #define OBJECT "_Znw" SIZE
 #define ARRAY "_Zna" SIZE
