@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -74,6 +75,7 @@ static _Noreturn void become_subject(struct trial *trial, int output) {
     char *environment[] = {preload, is_given(trial->setting) ? trial->setting : NULL, NULL};
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* in its own group, it would miss a Ctrl-C */
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     alarm(DEADLINE_SECONDS);

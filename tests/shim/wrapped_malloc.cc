@@ -76,3 +76,9 @@ SCENARIO(a_wrapper_may_be_built_on_realloc, BOTH) {
     underlying_malloc = [](size_t size) { return realloc(nullptr, size); };
     check_each_block_is_wrapped_once();
 }
+
+SCENARIO(a_wrapped_function_is_not_sent_back_to_the_program, BOTH) {
+    long before = live;
+    void *block = next<void *(size_t, size_t)>("aligned_alloc")(16, 16);
+    CHECK(is_served(block) && live == before);
+}
