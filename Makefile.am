@@ -27,9 +27,6 @@ libphalloc_la_CFLAGS = -std=gnu11 $(WARNINGS) -fvisibility=hidden -fexceptions -
 libphalloc_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/shim/exports.map \
 	-Wl,-z,nodelete -Wl,-z,initfirst -Wl,-z,now -Wl,-z,defs
 EXTRA_libphalloc_la_DEPENDENCIES = $(srcdir)/shim/exports.map
-# libtool compiles a file twice and keeps the dependencies of the second, static, pass. Those miss
-# any header that is included only under PIC, and a stale copy of a fast path corrupts the heap.
-$(libphalloc_la_OBJECTS): $(filter %.h,$(libphalloc_la_SOURCES))
 
 include_HEADERS = lib/api/phalloc.h
 pkgconfigdir = $(libdir)/pkgconfig
