@@ -31,7 +31,8 @@ static bool grow_directory(struct ph_space *space, size_t slots) {
     if (slots <= space->directory_slots)
         return true;
     const size_t capacity = ph_round_up(2 * slots, DIRECTORY_STEP_SLOTS);
-    uint8_t *tags = ph_map(capacity * (sizeof *tags + sizeof(int32_t)));
+    uint8_t *tags =
+        ph_map(ph_round_up(capacity * (sizeof *tags + sizeof(int32_t)), ph_page_size()));
     if (!tags)
         return false;
     int32_t *reach = (int32_t *)(tags + capacity);
