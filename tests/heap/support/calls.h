@@ -1,0 +1,59 @@
+/* The heap's calls as a program would make them, and what tests most often ask of it. */
+#pragma once
+
+#include "lib/base/options.h"
+#include "lib/heap/extent.h"
+#include "lib/heap/heap.h"
+#include "tests/heap/support/check.h"
+#include "tests/heap/support/kernel.h"
+#include "tests/heap/support/require.h"
+
+static struct ph_space *const space = &ph_ordinary_space;
+
+/* As malloc and free. */
+void *try_allocate(size_t size);
+void release(void *block);
+
+/* The same, but it must succeed. */
+void *allocate(size_t size);
+/* And every usable byte is then non-zero. */
+void *allocate_dirty(size_t size);
+
+/* Blocks of one size, in the order of allocation, with a byte set in each of their pages. */
+struct batch {
+    char **blocks;
+    size_t count;
+};
+struct batch allocate_batch(size_t size, size_t total_bytes);
+/* Frees the blocks that are left, but for one in each `period`; 0 spares none. */
+void thin_out(struct batch batch, size_t period);
+void release_batch(struct batch batch);
+
+/* Makes this thread act as a new one, or as an earlier one again, with no race to lose. */
+struct ph_cache *become_new_thread(void);
+void become_thread(struct ph_cache *cache);
+
+/* Runs the function on a real thread, until that has ended. */
+void on_own_thread(void *(*body)(void *), void *argument);
+
+struct ph_counters count_heap(void);
+
+/* Of the heap's slots, by the real kernel's account. */
+size_t heap_resident_bytes(void);
+struct mappings heap_mappings(void);
+
+static inline ph_slot run_of(const void *block) {
+    return ph_run_first(space, ph_slot_of(space, block));
+}
+
+static inline struct ph_record *record_of(const void *block) {
+    return ph_record(space, run_of(block));
+}
+
+static inline size_t pool_bytes(size_t tag) {
+    return ph_slot_bytes(ph_load(&ph_pool(space, tag)->slots));
+}
+
+static inline char *frontier(void) {
+    return ph_slot_address(space, ph_slot_count(space));
+}

@@ -1,0 +1,379 @@
+#include "tests/heap/support/check.h"
+
+#include "lib/heap/arena.h"
+#include "lib/heap/large.h"
+#include "lib/heap/list.h"
+#include "lib/heap/shelf.h"
+#include "lib/heap/walk.h"
+#include "lib/os/memory.h"
+#include "policies/cache_depth.h"
+#include "tests/heap/support/calls.h"
+
+#include <string.h>
+
+enum { BITMAP_WORDS = PH_BITMAP_LINES * PH_LINE_WORDS };
+
+/* What has been found of a slot. Being on a list is 1 << its chain. */
+enum { ON_SIZE_LIST = 1 << PH_BY_SIZE, ON_AGE_LIST = 1 << PH_BY_AGE, STARTS_RUN = 4, IN_INBOX = 8 };
+
+struct excuses excuses;
+
+static struct findings {
+    uint8_t *marks;
+    size_t slots_with_tag[PH_TAG_COUNT];
+    size_t span_slots, small_bytes, walked_blocks;
+    char **cached;
+    size_t cached_count;
+} found;
+
+int by_address(const void *a, const void *b) {
+    const uintptr_t left = (uintptr_t)((char *const *)a)[0];
+    const uintptr_t right = (uintptr_t)((char *const *)b)[0];
+    return (left > right) - (left < right);
+}
+
+static bool is_extent(size_t tag) {
+    return tag >= PH_TAG_RESIDENT;
+}
+
+static bool is_near_zero(size_t difference) {
+    return !ph_shelf_is_news(difference);
+}
+
+static void check_clean(const char *start, size_t size) {
+    if (excuses.stray_writes)
+        REQUIRE(is_mapped(start, size));
+    else if (kernel.left_huge_pages_allowed)
+        REQUIRE(reads_as_zero(start, size));
+    else
+        REQUIRE(resident_bytes(start, size) == 0);
+}
+
+static void check_pages(const struct ph_record *span) {
+    const size_t page_size = (size_t)1 << span->page_shift;
+    const size_t pages = ph_span_bytes(span) / page_size;
+    REQUIRE(page_size >= ph_page_size() && pages * page_size == ph_span_bytes(span));
+    REQUIRE(pages <= PH_WORD_BITS && !(span->dirty_pages & ~ph_bits_below(pages)));
+    for (uint64_t clean = ~span->dirty_pages & ph_bits_below(pages); clean;) {
+        const size_t from = ph_lowest_bit(clean);
+        size_t to = from;
+        for (; to < pages && clean & ph_bit(to); to++)
+            clean &= ~ph_bit(to);
+        check_clean(ph_slot_address(space, span->first) + from * page_size,
+                    (to - from) * page_size);
+    }
+}
+
+static void check_bitmaps(const struct ph_record *span) {
+    const struct ph_class *size_class = ph_span_class(span);
+    size_t used_count = 0;
+    for (size_t word = 0; word < BITMAP_WORDS; word++) {
+        const uint64_t used = *ph_used_word(space, span->first, word);
+        const uint64_t remote = *ph_remote_word(space, span->first, word);
+        REQUIRE(!(used & ~ph_bits_below(ph_excess(size_class->span_blocks, word * PH_WORD_BITS))));
+        REQUIRE(!(remote & ~used));
+        REQUIRE(!remote || span->remote_words & ph_bit(word));
+        used_count += ph_count_bits(used);
+        found.small_bytes += ph_count_bits(used & ~remote) * size_class->size;
+        PH_FOR_EACH_BIT (bit, used) {
+            const size_t offset = (word * PH_WORD_BITS + bit) * size_class->size;
+            const size_t last_page = (offset + size_class->size - 1) >> span->page_shift;
+            REQUIRE(
+                !(ph_bits_between(offset >> span->page_shift, last_page + 1) & ~span->dirty_pages));
+        }
+    }
+    REQUIRE(used_count == span->used);
+}
+
+static void check_span(struct ph_run run) {
+    const struct ph_record *span = ph_record(space, run.first);
+    const struct ph_class *size_class = &ph_classes[run.tag];
+    REQUIRE(span->first == run.first && span->size_class == run.tag && span->owner);
+    REQUIRE(run.length == size_class->span_slots);
+    REQUIRE(span->state <= PH_SPAN_EMPTY);
+    REQUIRE((span->state == PH_SPAN_EMPTY) == (span->used == 0));
+    REQUIRE(span->used == 0 || span->used > span->review_at);
+    if (span->state == PH_SPAN_FULL)
+        REQUIRE(span->used * 4 > size_class->span_blocks * 3);
+    else
+        REQUIRE(span->used < size_class->span_blocks);
+    check_bitmaps(span);
+    check_pages(span);
+    found.span_slots += run.length;
+}
+
+static void check_large(struct ph_run run) {
+    const struct ph_record *record = ph_record(space, run.first);
+    REQUIRE(record->asked >= 1 && record->asked <= run.length);
+    REQUIRE(record->offset % PH_MIN_ALIGNMENT == 0);
+}
+
+/* A span that starts here later relies on finding this. */
+static void check_no_span_starts_at(size_t slot) {
+    REQUIRE(!ph_record(space, slot)->owner);
+    uint64_t bits = 0;
+    for (size_t word = 0; word < BITMAP_WORDS; word++)
+        bits |= *ph_used_word(space, slot, word) | *ph_remote_word(space, slot, word);
+    REQUIRE(bits == 0);
+}
+
+static void check_run(struct ph_run run) {
+    const ph_slot end = run.first + run.length;
+    REQUIRE(run.tag < PH_TAG_COUNT && run.tag != PH_TAG_BUSY);
+    REQUIRE(ph_reach(space)[run.first] > 0 && end <= ph_slot_count(space));
+    for (ph_slot slot = run.first; slot < end; slot++) {
+        REQUIRE(ph_tag(space, slot) == run.tag);
+        if (!is_extent(run.tag) || slot == end - 1)
+            REQUIRE(ph_run_first(space, slot) == run.first);
+        if (slot < space->high_water && (slot != run.first || !ph_is_class(run.tag)))
+            check_no_span_starts_at(slot);
+    }
+    found.marks[run.first] |= STARTS_RUN;
+    found.slots_with_tag[run.tag] += run.length;
+    found.walked_blocks += ph_walk_contents(space, run).count;
+
+    if (is_extent(run.tag))
+        REQUIRE(ph_tag(space, end) != run.tag);
+    if (run.tag <= PH_TAG_RESIDENT)
+        REQUIRE(end <= space->high_water);
+    if (ph_is_class(run.tag))
+        check_span(run);
+    else if (run.tag == PH_TAG_LARGE)
+        check_large(run);
+    else if (run.tag == PH_TAG_RELEASED)
+        check_clean(ph_slot_address(space, run.first), ph_slot_bytes(run.length));
+}
+
+static void check_directory(void) {
+    REQUIRE(ph_tag(space, 0) == PH_TAG_FOREIGN);
+    REQUIRE(ph_slot_count(space) <= space->directory_slots);
+    REQUIRE(ph_slot_count(space) <= space->ledger_end);
+    REQUIRE(ph_slot_bytes(ph_slot_count(space)) <= ph_space_capacity());
+
+    /* Asking once for each stretch of mapped runs keeps the check quick. */
+    ph_slot mapped_from = 0, mapped_to = 0;
+    for (struct ph_run run = {0};;) {
+        const bool more = ph_walk_next_run(space, &run);
+        if (!more || run.first != mapped_to) {
+            REQUIRE(is_mapped(ph_slot_address(space, mapped_from),
+                              ph_slot_bytes(mapped_to - mapped_from)));
+            mapped_from = mapped_to = run.first;
+        }
+        if (!more)
+            return;
+        mapped_to += run.tag == PH_TAG_UNMAPPED ? 0 : run.length;
+        check_run(run);
+    }
+}
+
+/* The slot after `previous`, or the first. It must start a run, and be on no other such list. */
+static ph_slot follow(const struct ph_list *list, enum ph_chain chain, ph_slot previous) {
+    const ph_slot slot = previous ? ph_link(space, previous, chain)->next : list->first;
+    if (!slot) {
+        REQUIRE(list->last == previous);
+        return 0;
+    }
+    REQUIRE(slot < ph_slot_count(space) && found.marks[slot] & STARTS_RUN);
+    REQUIRE(ph_link(space, slot, chain)->previous == previous);
+    REQUIRE(!(found.marks[slot] & 1 << chain));
+    found.marks[slot] |= (uint8_t)(1 << chain);
+    return slot;
+}
+
+static void check_pool(size_t tag) {
+    const struct ph_pool *pool = ph_pool(space, tag);
+    REQUIRE(pool->slots == found.slots_with_tag[tag]);
+    for (ph_slot extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent));)
+        REQUIRE(ph_tag(space, extent) == tag);
+
+    size_t longest = 0;
+    for (size_t bin = 0; bin < PH_POOL_BINS; bin++) {
+        const size_t longest_in_lower_bins = longest;
+        REQUIRE(!pool->bins[bin].first == !(pool->filled_bins[bin / PH_WORD_BITS] & ph_bit(bin)));
+        for (ph_slot extent = 0; (extent = follow(&pool->bins[bin], PH_BY_SIZE, extent));) {
+            REQUIRE(ph_tag(space, extent) == tag);
+            REQUIRE(ph_run_length(space, extent) > longest_in_lower_bins);
+            longest = ph_max(longest, ph_run_length(space, extent));
+        }
+    }
+}
+
+/* `states` has a bit for each state allowed; class 0 allows any. Returns the spans' bytes. */
+static size_t check_span_list(const struct ph_arena *arena, const struct ph_list *list,
+                              size_t size_class, uint64_t states) {
+    size_t bytes = 0;
+    for (ph_slot slot = 0; (slot = follow(list, size_class ? PH_BY_SIZE : PH_BY_AGE, slot));) {
+        const struct ph_record *span = ph_record(space, slot);
+        REQUIRE(ph_is_class(ph_tag(space, slot)) && span->owner == arena);
+        REQUIRE(states & ph_bit(span->state));
+        REQUIRE(!size_class || span->size_class == size_class);
+        bytes += ph_span_bytes(span);
+    }
+    return bytes;
+}
+
+/* Returns the bytes that it counts as idle. A late post may name a slot that is no span now. */
+static size_t check_inbox(const struct ph_arena *arena) {
+    size_t slots = 0;
+    for (ph_slot slot = arena->inbox; slot; slot = ph_record(space, slot)->next_in_inbox) {
+        REQUIRE(slot < ph_slot_count(space) && !(found.marks[slot] & IN_INBOX));
+        REQUIRE(ph_record(space, slot)->remote_words != 0);
+        found.marks[slot] |= IN_INBOX;
+        slots += ph_record(space, slot)->slots_in_inbox;
+    }
+    return ph_slot_bytes(slots);
+}
+
+/* Returns the slots in the arena's spans. */
+static size_t check_arena(const struct ph_arena *arena) {
+    size_t spans[PH_CLASS_END] = {0};
+    size_t slots = 0, used_bytes = 0;
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
+        const struct ph_record *span = ph_record(space, run.first);
+        if (span->owner == arena) {
+            spans[run.tag]++;
+            slots += run.length;
+            used_bytes += (size_t)span->used * ph_span_class(span)->size;
+        }
+    }
+    REQUIRE(arena->space == space);
+    REQUIRE(arena->used_bytes == used_bytes && arena->most_used >= used_bytes);
+
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        const struct ph_shelf *shelf = &arena->shelves[size_class];
+        REQUIRE(shelf->spans == spans[size_class]);
+        check_span_list(arena, &shelf->open, size_class,
+                        ph_bit(PH_SPAN_OPEN) | ph_bit(PH_SPAN_SUSPECT));
+        check_span_list(arena, &shelf->empty, size_class, ph_bit(PH_SPAN_EMPTY));
+    }
+    const size_t empty = check_span_list(arena, &arena->empties, 0, ph_bit(PH_SPAN_EMPTY));
+    const size_t suspect = check_span_list(arena, &arena->suspects, 0, ph_bit(PH_SPAN_SUSPECT));
+    REQUIRE(arena->empty_bytes == empty);
+    REQUIRE(arena->idle_bytes == empty + suspect + check_inbox(arena));
+    REQUIRE(excuses.races || is_near_zero(arena->idle_bytes - arena->published_idle));
+    REQUIRE(is_near_zero(arena->unpublished_small) && is_near_zero(arena->unpublished_reused));
+    return slots;
+}
+
+static void note_cached(char *block, size_t size_class) {
+    REQUIRE(ph_tag_at(space, block) == size_class);
+    REQUIRE(found.cached_count < found.walked_blocks);
+    found.cached[found.cached_count++] = block;
+}
+
+/* Returns the bytes of depth beyond the usual. */
+static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
+    const struct ph_bin *bin = &cache->bins[size_class];
+    const size_t size = ph_classes[size_class].size;
+    const size_t depth = (size_t)bin->ceiling - bin->floor;
+    const size_t end = (size_t)bin->floor + cache->history[size_class].room;
+    REQUIRE(bin->floor <= bin->top && bin->top <= bin->ceiling && bin->ceiling <= end);
+    REQUIRE(depth >= 1 && depth <= ph_depth_most(size));
+    REQUIRE(end <= cache->stack_used && end + 1 < PH_STACK_ENTRIES);
+    for (size_t other = PH_CLASS_FIRST; other < PH_CLASS_END; other++)
+        REQUIRE(other == size_class || cache->bins[other].floor < bin->floor ||
+                cache->bins[other].floor > end);
+
+    REQUIRE(!cache->stack[bin->floor + 1] && !bin->newest == (bin->top == bin->floor));
+    if (bin->newest)
+        note_cached(bin->newest, size_class);
+    for (size_t index = bin->floor + 2U; index <= bin->top; index++)
+        note_cached(cache->stack[index], size_class);
+    return ph_excess(depth, ph_depth_usual(size)) * size;
+}
+
+static void check_cache(const struct ph_cache *cache) {
+    size_t growth = 0;
+    for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
+        const struct ph_bin *bin = &cache->bins[tag];
+        if (bin->floor) {
+            REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != &ph_shared_cache);
+            growth += check_open_bin(cache, tag);
+        } else {
+            REQUIRE(!bin->newest && !bin->top && !bin->ceiling);
+        }
+    }
+    REQUIRE(cache->growth == growth);
+}
+
+static void check_arenas(void) {
+    size_t slots = 0, idle = 0, unpublished = 0, growth = 0;
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+        slots += check_arena(arena);
+        check_cache(ph_cache_of(arena));
+        idle += arena->published_idle;
+        unpublished += arena->unpublished_small;
+        growth += ph_cache_of(arena)->growth;
+    }
+    REQUIRE(slots == found.span_slots);
+    REQUIRE(space->idle_bytes == idle);
+    REQUIRE(space->small_bytes + unpublished == found.small_bytes);
+    REQUIRE(space->growth_of_caches == growth);
+}
+
+static int lists_expected(struct ph_run run) {
+    if (is_extent(run.tag))
+        return ON_SIZE_LIST | ON_AGE_LIST;
+    const enum ph_span_state state = ph_record(space, run.first)->state;
+    if (run.tag == PH_TAG_LARGE || state == PH_SPAN_FULL)
+        return 0;
+    return state == PH_SPAN_OPEN ? ON_SIZE_LIST : ON_SIZE_LIST | ON_AGE_LIST;
+}
+
+static void check_nothing_is_lost(void) {
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
+        REQUIRE((found.marks[run.first] & (ON_SIZE_LIST | ON_AGE_LIST)) == lists_expected(run));
+        for (size_t slot = run.first; slot < ph_min(run.first + run.length, space->high_water);
+             slot++)
+            REQUIRE(!ph_record(space, slot)->remote_words == !(found.marks[slot] & IN_INBOX));
+    }
+}
+
+static void check_totals(void) {
+    const size_t *slots = found.slots_with_tag;
+    const size_t taken = found.span_slots + slots[PH_TAG_LARGE];
+    REQUIRE(space->large_slots == slots[PH_TAG_LARGE] && space->taken_slots == taken);
+    REQUIRE(space->mapped_slots == taken + slots[PH_TAG_RESIDENT] + slots[PH_TAG_RELEASED]);
+    REQUIRE(ph_slot_bytes(taken) <= ph_options.limit);
+}
+
+/* Every cached block must be met exactly once. */
+static struct live_blocks walk_blocks(void) {
+    static struct live_blocks live;
+    free(live.blocks);
+    live = (struct live_blocks){new_array(found.walked_blocks, sizeof *live.blocks), 0};
+    qsort(found.cached, found.cached_count, sizeof *found.cached, by_address);
+
+    size_t cached = 0;
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
+        struct ph_contents left = ph_walk_contents(space, run);
+        for (char *block = NULL; (block = ph_walk_next_block(space, run, block));) {
+            REQUIRE(left.count-- > 0);
+            if (block == found.cached[cached])
+                cached++;
+            else
+                live.blocks[live.count++] = (struct live_block){block, left.size};
+        }
+        REQUIRE(left.count == 0);
+    }
+    REQUIRE(cached == found.cached_count);
+    return live;
+}
+
+struct live_blocks check_heap(void) {
+    ph_lock_everything();
+    found = (struct findings){.marks = new_array(ph_slot_count(space), sizeof *found.marks)};
+    check_directory();
+    found.cached = new_array(found.walked_blocks, sizeof *found.cached);
+    for (size_t tag = PH_TAG_RESIDENT; tag < PH_TAG_COUNT; tag++)
+        check_pool(tag);
+    check_arenas();
+    check_nothing_is_lost();
+    check_totals();
+    kernel_check_obstacles();
+    const struct live_blocks live = walk_blocks();
+    free(found.cached);
+    free(found.marks);
+    ph_unlock_everything();
+    return live;
+}
