@@ -128,22 +128,10 @@ SCENARIO(calloc_zeroes_pages_that_were_freed_while_locked, BOTH) {
     }
 }
 
-static int count_mappings(void) {
-    int descriptor = open("/proc/self/maps", O_RDONLY);
-    char text[4 * KIB];
-    int lines = 0;
-    for (ssize_t length; (length = read(descriptor, text, sizeof text)) > 0;) {
-        while (length-- > 0)
-            lines += text[length] == '\n';
-    }
-    CHECK(lines > 0 && close(descriptor) == 0);
-    return lines;
-}
-
 /* A mapping for each block, or for each hole, would make thousands. */
 SCENARIO(mappings_stay_few, NO_CONTROL) {
     static char *blocks[8000];
-    int before = count_mappings();
+    intmax_t before = count_mappings();
     for (size_t i = 0; i < LENGTH(blocks); i++) {
         blocks[i] = malloc(i % 4 < 2 ? 300 * KIB : 100 * KIB);
         blocks[i][0] = 1;

@@ -190,6 +190,18 @@ intmax_t resident(void) {
     return status_bytes("VmRSS:");
 }
 
+intmax_t count_mappings(void) {
+    int descriptor = open("/proc/self/maps", O_RDONLY);
+    char text[4 * KIB];
+    intmax_t lines = 0;
+    for (ssize_t length; (length = read(descriptor, text, sizeof text)) > 0;) {
+        while (length-- > 0)
+            lines += text[length] == '\n';
+    }
+    CHECK(lines > 0 && close(descriptor) == 0);
+    return lines;
+}
+
 intmax_t counter(const char *name) {
     uint64_t value;
     CHECK(phalloc_counter(name, &value) == 0);

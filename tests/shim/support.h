@@ -70,6 +70,7 @@ intmax_t proc_value(const char *path, const char *field);
 /* A size from /proc/self/status, in bytes. */
 intmax_t status_bytes(const char *field);
 intmax_t resident(void);
+intmax_t count_mappings(void);
 /* One of phalloc's counters. */
 intmax_t counter(const char *name);
 
