@@ -5,6 +5,7 @@ test_scripts =
 internals_link = -static
 internals_libraries = libphalloc.la -lcmocka -lpthread
 
+include tests/policies/local.mk
 include tests/os/local.mk
 include tests/base/local.mk
 include tests/heap/local.mk
@@ -16,4 +17,4 @@ include tests/project/local.mk
 
 TEST_EXTENSIONS = .sh
 TESTS += $(test_scripts)
-EXTRA_DIST += $(test_scripts) tests/capture.h tests/harness.sh
+EXTRA_DIST += $(test_scripts) tests/capture.h tests/compare.sh tests/harness.sh

@@ -2,32 +2,11 @@
 # Real programs must print under phalloc exactly what they print without it.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
+# shellcheck source=tests/compare.sh
+source "$sources/tests/compare.sh"
 
 inputs=$sources/tests/programs/inputs
 bench_inputs=$sources/bench/inputs
-
-# compare PROGRAM WORK...: does the work, in which "${under[@]}" starts the program, under each
-# allocator. The statistics must show that phalloc served the program: a bad preload only warns.
-compare() {
-    local under=(env)
-    mkdir plain phalloc reports
-    (cd plain && "${@:2}") >expected
-    under=(env LD_PRELOAD="$library" PHALLOC_STATS="$PWD/reports/%p.json")
-    (cd phalloc && "${@:2}") >actual
-
-    [[ -s expected ]] || fail "$1 printed nothing"
-    cmp expected actual
-    jq -se --arg program "$1" 'any(.program == $program and .activity.refills > 10)' reports/* \
-        >/dev/null || fail "phalloc did not serve $1"
-}
-
-once() {
-    "${under[@]}" "$@" 2>&1
-}
-
-compare_command() {
-    compare "${1##*/}" once "$@"
-}
 
 test_python() {
     PYTHONMALLOC=malloc compare_command /usr/bin/python3 "$bench_inputs/orders.py"
