@@ -14,12 +14,6 @@ enum {
     SAMPLES_BEFORE_ZEROING = 8,
 };
 
-/* Starts blocks at different cache lines, so that equal arrays walked together do not collide. */
-static uint16_t offset_for(ph_slot first) {
-    const uint32_t hash = first * UINT32_C(0x9e3779b9); /* 2^32 / phi spreads any stride */
-    return (uint16_t)((hash >> 20) & MAX_OFFSET);
-}
-
 static struct ph_forecast forecast(size_t size) {
     return (struct ph_forecast){
         .use = size >= PH_SLOT_SIZE ? PH_USE_UNKNOWN : PH_USE_SPARSE,
@@ -49,28 +43,28 @@ static void zero(const struct ph_space *space, ph_slot from, ph_slot to, const c
     memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
 }
 
-static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slot asked,
-                        uint16_t offset) {
+static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slot asked) {
     struct ph_record *record = ph_record(space, grant.first);
     record->asked = asked;
-    record->offset = offset;
     record->allows_huge_pages = grant.allows_huge_pages;
 }
 
 void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, bool zeroed) {
     if (ph_max(size, alignment) > ph_space_capacity())
         return NULL;
-    const bool offset = alignment <= PH_CACHE_LINE;
+    /* Blocks start at different cache lines, so equal arrays walked together do not collide. */
+    const uint16_t most_offset = alignment <= PH_CACHE_LINE ? MAX_OFFSET : 0;
     const struct ph_request request = {
-        .shape = {.length = ph_slots_for(ph_max(size, 1) + (offset ? MAX_OFFSET : 0)),
+        .shape = {.length = ph_slots_for(ph_max(size, 1) + most_offset),
                   .alignment = (ph_slot)(alignment >> PH_SLOT_SHIFT)},
         .tag = PH_TAG_LARGE,
         .forecast = forecast(size),
+        .varied_bits = most_offset,
     };
     const struct ph_grant grant = ph_run_take(space, &request);
     if (!grant.first)
         return NULL;
-    start_block(space, grant, request.shape.length, offset ? offset_for(grant.first) : 0);
+    start_block(space, grant, request.shape.length);
     char *block = ph_large_block(space, grant.first);
     if (zeroed) {
         zero(space, grant.first, grant.clean_from, block + size);
@@ -127,6 +121,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
         .tag = PH_TAG_LARGE,
         .forecast = forecast(size),
         .brought = length,
+        .offset = old->offset,
     };
     /* At the same place in a chunk, huge pages and whole page tables move intact. */
     if (length >= 2 * PH_CHUNK_SLOTS) {
@@ -136,7 +131,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
     const struct ph_grant grant = ph_run_take(space, &request);
     if (!grant.first)
         return NULL;
-    start_block(space, grant, ph_slots_for(old->offset + size), old->offset);
+    start_block(space, grant, ph_slots_for(old->offset + size));
 
     switch (remap(space, first, grant)) {
     case REMAPPED:

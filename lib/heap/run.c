@@ -128,6 +128,11 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, st
     return grant;
 }
 
+static uint16_t offset_for(ph_slot first, const struct ph_request *request) {
+    const uint32_t hash = first * UINT32_C(0x9e3779b9); /* 2^32 / phi spreads any stride */
+    return (uint16_t)(request->offset | ((hash >> 20) & request->varied_bits));
+}
+
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request) {
     ph_lock(&space->lock);
     const ph_slot extent = within_limit(space, request->shape.length) ? place(space, request) : 0;
@@ -139,7 +144,11 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *req
     const ph_slot end = first + request->shape.length;
     const struct ph_grant grant = carve(space, extent, first, end);
     mark(space, first, first, end, request->tag);
-    space->large_allocations += request->tag == PH_TAG_LARGE;
+    if (request->tag == PH_TAG_LARGE) {
+        /* Before the lock is dropped, since a walk may find the block from then on. */
+        ph_record(space, first)->offset = offset_for(first, request);
+        space->large_allocations++;
+    }
     return back_and_unlock(space, first, grant, request->brought, &request->forecast);
 }
 

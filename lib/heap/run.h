@@ -10,6 +10,8 @@ struct ph_request {
     struct ph_forecast forecast;
     ph_slot brought;    /* leading slots for which the caller may bring its own pages */
     bool resident_only; /* fail instead of taking fresh memory */
+    /* A large block's offset in its run, and bits of it that are to vary from run to run. */
+    uint16_t offset, varied_bits;
 };
 
 struct ph_grant {
