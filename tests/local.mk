@@ -9,6 +9,7 @@ include tests/policies/local.mk
 include tests/os/local.mk
 include tests/base/local.mk
 include tests/heap/local.mk
+include tests/fuzz/local.mk
 include tests/observe/local.mk
 include tests/api/local.mk
 include tests/shim/local.mk

@@ -21,8 +21,42 @@ check_LIBRARIES = tests/heap/libbase.a
 tests_heap_libbase_a_SOURCES = $(heap_test_base)
 tests_heap_libbase_a_CFLAGS = $(heap_test_flags)
 
-check_PROGRAMS += tests/heap/model_test
-TESTS += tests/heap/model_test
-tests_heap_model_test_CFLAGS = $(heap_test_flags)
-tests_heap_model_test_LDFLAGS = $(heap_test_wraps)
-tests_heap_model_test_LDADD = $(heap_test_libraries)
+heap_unit_tests = \
+	tests/heap/backing_test.c \
+	tests/heap/cache_test.c \
+	tests/heap/extent_test.c \
+	tests/heap/inbox_test.c \
+	tests/heap/large_test.c \
+	tests/heap/limit_test.c \
+	tests/heap/misuse_test.c \
+	tests/heap/purge_test.c \
+	tests/heap/space_test.c \
+	tests/heap/span_test.c
+heap_stress_tests = tests/heap/failure_test.c tests/heap/model_test.c tests/heap/thread_test.c
+
+heap_test_programs = tests/heap/units_test tests/heap/stress_test tests/heap/ubsan_test \
+	tests/heap/tsan_test
+check_PROGRAMS += $(heap_test_programs)
+TESTS += $(heap_test_programs)
+
+tests_heap_units_test_SOURCES = $(heap_unit_tests)
+tests_heap_units_test_CFLAGS = $(heap_test_flags)
+tests_heap_units_test_LDFLAGS = $(heap_test_wraps)
+tests_heap_units_test_LDADD = $(heap_test_libraries)
+
+tests_heap_stress_test_SOURCES = $(heap_stress_tests)
+tests_heap_stress_test_CFLAGS = $(heap_test_flags)
+tests_heap_stress_test_LDFLAGS = $(heap_test_wraps)
+tests_heap_stress_test_LDADD = $(heap_test_libraries)
+
+tests_heap_ubsan_test_SOURCES = $(heap_test_base) $(policy_tests) $(os_tests) $(heap_unit_tests) \
+	$(heap_stress_tests)
+tests_heap_ubsan_test_CFLAGS = $(heap_test_flags) -fsanitize=undefined -fno-sanitize-recover=all
+tests_heap_ubsan_test_LDFLAGS = $(heap_test_wraps)
+tests_heap_ubsan_test_LDADD = -lcmocka -lpthread
+
+# Only the tests in which threads run at the same time.
+tests_heap_tsan_test_SOURCES = $(heap_test_base) tests/os/lock_test.c tests/heap/thread_test.c
+tests_heap_tsan_test_CFLAGS = $(heap_test_flags) -fsanitize=thread
+tests_heap_tsan_test_LDFLAGS = $(heap_test_wraps)
+tests_heap_tsan_test_LDADD = -lcmocka -lpthread

@@ -3,11 +3,7 @@
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/world.h"
 
-#ifdef __SANITIZE_THREAD__
-enum { STEPS = 200, LARGEST = 4 << 20 };
-#else
 enum { STEPS = 1500, LARGEST = 128 << 20 };
-#endif
 
 /* Each use has a seed of its own. */
 #define WORLD(...)                                                                         \

@@ -2,3 +2,12 @@ check_PROGRAMS += tests/os/output_test
 TESTS += tests/os/output_test
 tests_os_output_test_LDFLAGS = $(internals_link)
 tests_os_output_test_LDADD = $(internals_libraries)
+
+os_tests = tests/os/lock_test.c tests/os/memory_test.c
+
+check_PROGRAMS += tests/os/kernel_calls_test
+TESTS += tests/os/kernel_calls_test
+tests_os_kernel_calls_test_SOURCES = $(os_tests)
+tests_os_kernel_calls_test_CFLAGS = $(heap_test_flags)
+tests_os_kernel_calls_test_LDFLAGS = $(heap_test_wraps)
+tests_os_kernel_calls_test_LDADD = $(heap_test_libraries)

@@ -53,6 +53,11 @@ void release_batch(struct batch batch) {
     free(batch.blocks);
 }
 
+void release_everything(void) {
+    for (struct live_blocks live = check_heap(); live.count;)
+        release(live.blocks[--live.count].address);
+}
+
 struct ph_cache *become_new_thread(void) {
     become_thread(&ph_shared_cache);
     return ph_thread_attach();

@@ -29,6 +29,9 @@ struct batch allocate_batch(size_t size, size_t total_bytes);
 void thin_out(struct batch batch, size_t period);
 void release_batch(struct batch batch);
 
+/* Checks the heap, and frees every block that is live in it. */
+void release_everything(void);
+
 /* Makes this thread act as a new one, or as an earlier one again, with no race to lose. */
 struct ph_cache *become_new_thread(void);
 void become_thread(struct ph_cache *cache);

@@ -20,7 +20,7 @@ void register_test(const struct isolated_test *test) {
     registered[registered_count++] = test;
 }
 
-static int status_of_child(void (*body)(void *), void *argument) {
+pid_t start_child(void (*body)(void *), void *argument) {
     const pid_t child = fork();
     REQUIRE(child >= 0);
     if (child == 0) {
@@ -29,13 +29,17 @@ static int status_of_child(void (*body)(void *), void *argument) {
         body(argument);
         _exit(0);
     }
+    return child;
+}
+
+static int status_of(pid_t child) {
     int status = 0;
     REQUIRE(waitpid(child, &status, 0) == child);
     return status;
 }
 
-bool passes_in_child(void (*body)(void *), void *argument) {
-    const int status = status_of_child(body, argument);
+bool child_passes(pid_t child) {
+    const int status = status_of(child);
     if (WIFSIGNALED(status))
         print_error("%s\n", strsignal(WTERMSIG(status)));
     return status == 0;
@@ -44,7 +48,7 @@ bool passes_in_child(void (*body)(void *), void *argument) {
 void assert_aborts(void (*body)(void *), void *argument, const char *complaint) {
     REQUIRE(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0);
     const int original = capture_stderr();
-    const int status = status_of_child(body, argument);
+    const int status = status_of(start_child(body, argument));
     const char *line = capture_stderr_end(original);
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
     if (!strstr(line, complaint) || strchr(line, '\n') != line + strlen(line) - 1)

@@ -25,8 +25,13 @@ void register_test(const struct isolated_test *test);
     }                                                                     \
     static void name(void)
 
-/* Whether the function returns in a forked child. Any failed assertion ends the child. */
-bool passes_in_child(void (*body)(void *), void *argument);
+/* Runs the function in a forked child, which passes if that returns. */
+pid_t start_child(void (*body)(void *), void *argument);
+bool child_passes(pid_t child);
+
+static inline bool passes_in_child(void (*body)(void *), void *argument) {
+    return child_passes(start_child(body, argument));
+}
 
 /* In a forked child, the function aborts and prints one line that has `complaint` in it. */
 void assert_aborts(void (*body)(void *), void *argument, const char *complaint);

@@ -171,7 +171,6 @@ static long populate_for_reading(struct range range) {
 }
 
 static long populate_for_writing(struct range range) {
-    count_one(&kernel.populates);
     uint64_t cost = COST_OF_FAULT;
     if (overlap(range, last_allowed_huge))
         cost = kernel.huge_pages_are_dear ? COST_OF_FAULT * 5 : COST_OF_FAULT / 10;

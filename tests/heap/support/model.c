@@ -199,13 +199,9 @@ void model_step(struct model *model) {
         free_some(model, kind < 31 ? 2 : MAX_BURST / 2);
 }
 
-void model_check_contents(const struct model *model) {
+void model_check(const struct model *model) {
     for (size_t index = 0; index < model->count; index++)
         verify(&model->blocks[index], model->blocks[index].usable);
-}
-
-void model_check(const struct model *model) {
-    model_check_contents(model);
     const struct live_blocks live = check_heap();
     REQUIRE(live.count == model->count);
 

@@ -36,9 +36,7 @@ void model_free(struct model *model, size_t from, size_t to, ptrdiff_t step);
 /* Hands over its `count` newest blocks, or as many as it has. */
 void model_give(struct model *model, struct model *receiver, size_t count);
 
-/* Verifies the contents of every block. */
-void model_check_contents(const struct model *model);
-/* That, the whole-heap check, and that the heap and its counters have just the model's blocks. */
+/* The whole-heap check, the contents, and that the walk and the counters find just these blocks. */
 void model_check(const struct model *model);
 
 /* Checks, frees everything, and checks that a trim leaves nothing behind. */

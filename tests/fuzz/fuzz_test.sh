@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# A short run of each fuzzer from a fixed seed. `make fuzz` runs them for longer.
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+
+if [[ ! -x $build/tests/fuzz/heap_fuzzer ]]; then
+    echo "the fuzzers need clang and its libFuzzer"
+    exit 77
+fi
+
+# fuzz NAME OPTION...: compared values are left out, since addresses among them differ each time.
+fuzz() {
+    "$build/tests/fuzz/$1_fuzzer" -seed=1 -use_cmp=0 -verbosity=0 -print_funcs=0 "${@:2}"
+}
+
+test_options_survive_fuzzing() {
+    fuzz options -runs=100000 -max_len=200
+}
+
+test_the_heap_survives_fuzzing() {
+    fuzz heap -runs=500 -max_len=300 -len_control=0
+}
+
+run_tests "$@"

@@ -1,0 +1,36 @@
+# The fuzzers are built by clang, whatever builds the rest, and are left out where it cannot.
+FUZZ_CC = clang
+FUZZ_SECONDS = 60
+
+fuzzers = tests/fuzz/options_fuzzer tests/fuzz/heap_fuzzer
+options_fuzzer_sources = tests/fuzz/options_fuzzer.c lib/base/options.c lib/base/text.c \
+	lib/os/descriptor.c lib/os/output.c
+heap_fuzzer_sources = tests/fuzz/heap_fuzzer.c $(core_sources) $(heap_test_support)
+
+can_fuzz = test -f "$$($(FUZZ_CC) -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(host_cpu).a" \
+	|| test -f "$$($(FUZZ_CC) -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer.a"
+build_fuzzer = $(MKDIR_P) tests/fuzz && $(FUZZ_CC) $(AM_CPPFLAGS) $(heap_test_flags) -g -O1 \
+	-fno-sanitize-recover=all -o $@ $(filter %.c,$^)
+
+tests/fuzz/options_fuzzer: $(options_fuzzer_sources) $(filter %.h,$(core_sources))
+	$(AM_V_GEN)if $(can_fuzz); then \
+		$(build_fuzzer) -fsanitize=fuzzer,address,undefined -Wl,--wrap=syscall; fi
+
+tests/fuzz/heap_fuzzer: $(heap_fuzzer_sources)
+	$(AM_V_GEN)if $(can_fuzz); then \
+		$(build_fuzzer) -fsanitize=fuzzer,undefined $(heap_test_wraps) \
+		-fno-sanitize-coverage=trace-cmp; fi
+
+# Each keeps its corpus, and any input that fails, beside it in the build tree.
+.PHONY: fuzz
+fuzz: $(fuzzers)
+	@$(can_fuzz) || { echo "the fuzzers need $(FUZZ_CC) and its libFuzzer" >&2; exit 1; }
+	for fuzzer in $(fuzzers); do \
+		$(MKDIR_P) $$fuzzer.corpus && $$fuzzer -max_total_time=$(FUZZ_SECONDS) -max_len=2000 \
+			-artifact_prefix=$$fuzzer. $$fuzzer.corpus || exit; \
+	done
+
+check_DATA = $(fuzzers)
+test_scripts += tests/fuzz/fuzz_test.sh
+CLEANFILES += $(fuzzers)
+EXTRA_DIST += tests/fuzz/heap_fuzzer.c tests/fuzz/options_fuzzer.c

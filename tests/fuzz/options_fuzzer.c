@@ -1,0 +1,86 @@
+/* Reads an arbitrary variable, and compares any size in it with what libc makes of the number. */
+#include "lib/base/options.h"
+#include "tests/heap/support/require.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+long __wrap_syscall(long number, int descriptor, const char *bytes, size_t length);
+
+static const char *const names[] = {
+#define NAME(variable, ...) #variable "=",
+    PH_OPTIONS(NAME)
+#undef NAME
+        "PHALLOC_",
+    "",
+};
+
+static size_t lines_written;
+
+/* Each write must be one whole line that is safe to show on a terminal. */
+long __wrap_syscall(long number, int descriptor, const char *bytes, size_t length) {
+    REQUIRE(number == SYS_write && descriptor == 2);
+    REQUIRE(memmem(bytes, length, "phalloc: ", strlen("phalloc: ")) == bytes);
+    REQUIRE(bytes[length - 1] == '\n');
+    for (size_t index = 0; index < length - 1; index++)
+        REQUIRE(!iscntrl((unsigned char)bytes[index]));
+    lines_written++;
+    return (long)length;
+}
+
+static bool are_equal(const struct ph_options *a, const struct ph_options *b) {
+    return a->stats.kind == b->stats.kind && a->stats.path.start == b->stats.path.start &&
+           a->huge_pages == b->huge_pages && a->retain == b->retain && a->limit == b->limit &&
+           a->checks == b->checks;
+}
+
+static void check_variable(char *variable) {
+    const struct ph_options defaults = PH_DEFAULT_OPTIONS;
+    struct ph_options options = defaults;
+    lines_written = 0;
+    ph_options_read(&options, (char *[]){variable, NULL});
+
+    REQUIRE(lines_written <= 1);
+    REQUIRE(lines_written == 0 || are_equal(&options, &defaults));
+    REQUIRE(options.retain == PH_OPTION_UNSET || options.retain <= PTRDIFF_MAX);
+    REQUIRE(options.limit == PH_OPTION_UNSET || options.limit - 1 < PTRDIFF_MAX);
+    const struct ph_text path = options.stats.path;
+    if (options.stats.kind == PH_DESTINATION_FILE)
+        REQUIRE(path.length && path.start > variable && path.length <= strlen(path.start));
+}
+
+/* Whatever is accepted must be its number times a power of 1024, to within rounding. */
+static void check_size(const char *value) {
+    static const char units[] = "bkmgtpe";
+    size_t size = SIZE_MAX;
+    if (!ph_text_to_size((struct ph_text){value, strlen(value)}, &size)) {
+        REQUIRE(size == SIZE_MAX);
+        return;
+    }
+    const size_t digits = strspn(value, "0123456789.");
+    char *number = strndup(value, digits);
+    long double expected = strtold(number, NULL);
+    free(number);
+    const char *unit = strpbrk(value + digits, "kmgtpeKMGTPE");
+    for (const char *power = units; unit && *power != tolower(*unit); power++)
+        expected *= 1024;
+    REQUIRE(size <= PTRDIFF_MAX);
+    REQUIRE(size <= expected * (1 + 1e-12L) && size + 1 >= expected * (1 - 1e-12L));
+}
+
+/* The first byte picks a name, which saves the fuzzer from having to guess one. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size == 0)
+        return 0;
+    const char *name = names[data[0] % COUNT(names)];
+    char *variable = NULL;
+    char *value = strndup((const char *)data + 1, size - 1);
+    REQUIRE(asprintf(&variable, "%s%s", name, value) >= 0);
+    check_variable(variable);
+    check_size(value);
+    free(value);
+    free(variable);
+    return 0;
+}

@@ -1,0 +1,104 @@
+#include "policies/cache_depth.h"
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+
+enum { SIZE = 64 };
+
+static size_t depth_of(size_t size) {
+    const struct ph_bin *bin = &ph_thread_cache->bins[ph_class_of(size)];
+    return (size_t)bin->ceiling - bin->floor;
+}
+
+static void swing(size_t size, size_t blocks, int times) {
+    while (times--) {
+        void **held = new_array(blocks, sizeof *held);
+        for (size_t index = 0; index < blocks; index++)
+            held[index] = allocate(size);
+        for (size_t index = 0; index < blocks; index++)
+            release(held[index]);
+        free(held);
+    }
+}
+
+static size_t slow_calls(void) {
+    const struct ph_counters counters = count_heap();
+    return counters.refills + counters.flushes;
+}
+
+ISOLATED_TEST(a_closed_bin_is_both_empty_and_full) {
+    static struct ph_cache cache;
+    for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
+        assert_null(ph_cache_pop(&cache, tag));
+        assert_false(ph_cache_push(&cache, tag, &cache));
+    }
+}
+
+ISOLATED_TEST(the_block_freed_last_is_used_first) {
+    void *first = allocate(SIZE);
+    void *second = allocate(SIZE);
+    assert_true(ph_heap_free_cached(first));
+    assert_false(ph_heap_free_cached(first));
+    assert_true(ph_heap_free_cached(second));
+    assert_ptr_equal(ph_heap_allocate_cached(SIZE), second);
+    assert_ptr_equal(ph_heap_allocate_cached(SIZE), first);
+}
+
+ISOLATED_TEST(a_bin_opens_shallow_and_deepens_until_a_swing_takes_no_slow_path) {
+    release(allocate(SIZE));
+    assert_int_equal(depth_of(SIZE), ph_depth_opening(SIZE));
+    const size_t blocks = 3 * ph_depth_usual(SIZE);
+    swing(SIZE, blocks, 10);
+    const size_t before = slow_calls();
+    swing(SIZE, blocks, 10);
+    assert_int_equal(slow_calls(), before);
+    check_heap();
+
+    swing(SIZE, 10 * ph_depth_most(SIZE), 1);
+    assert_int_equal(depth_of(SIZE), ph_depth_usual(SIZE));
+    check_heap();
+}
+
+ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
+    swing(SIZE, 3 * ph_depth_usual(SIZE), 10);
+    swing(16, 20 * ph_depth_most(16), 100);
+    assert_int_equal(ph_cache_count(ph_thread_cache, ph_class_of(SIZE)), 0);
+    assert_int_equal(depth_of(SIZE), ph_depth_usual(SIZE));
+    check_heap();
+}
+
+ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        const size_t size = ph_classes[size_class].size;
+        const size_t most = ph_min(ph_depth_most(size), 2 * PH_MIB / size);
+        for (size_t blocks = 1; blocks <= most; blocks += 1 + blocks / 2)
+            swing(size, blocks, 3);
+        assert_true(depth_of(size) >= 1);
+    }
+    check_heap();
+    assert_in_range(ph_thread_cache->growth, 1, ph_depth_budget(SIZE_MAX >> 20, 0, 0));
+
+    ph_cache_close(ph_thread_cache);
+    assert_int_equal(count_heap().cached_blocks, 0);
+    assert_int_equal(space->growth_of_caches, 0);
+    assert_int_equal(check_heap().count, 0);
+}
+
+ISOLATED_TEST(a_thread_caches_a_class_that_it_only_frees_once_it_has_freed_a_few) {
+    const struct batch batch = allocate_batch(SIZE, (PH_FREES_BEFORE_CACHING + 1UL) * SIZE);
+    become_new_thread();
+    for (size_t index = 0; index < batch.count; index++) {
+        assert_int_equal(depth_of(SIZE), 0);
+        release(batch.blocks[index]);
+    }
+    assert_ptr_equal(ph_heap_allocate_cached(SIZE), batch.blocks[batch.count - 1]);
+}
+
+ISOLATED_TEST(strict_checks_empty_the_cache_and_keep_it_closed) {
+    void *early = allocate(SIZE);
+    ph_options.checks = PH_CHECKS_STRICT;
+    ph_heap_configure();
+    release(early);
+    swing(SIZE, 1000, 2);
+    assert_int_equal(count_heap().cached_blocks, 0);
+    assert_int_equal(check_heap().count, 0);
+}

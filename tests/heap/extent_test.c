@@ -1,0 +1,99 @@
+#include "lib/heap/run.h"
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+
+/* Takes exactly this shape, as a large block with no pages. */
+static ph_slot take_shape(struct ph_shape shape) {
+    const ph_slot first =
+        ph_run_take(space, &(struct ph_request){.shape = shape, .tag = PH_TAG_LARGE}).first;
+    assert_int_not_equal(first, 0);
+    assert_int_equal(ph_run_length(space, first), shape.length);
+    ph_record(space, first)->asked = shape.length;
+    check_heap();
+    return first;
+}
+
+static ph_slot take(ph_slot length) {
+    return take_shape((struct ph_shape){.length = length});
+}
+
+static void give(ph_slot first) {
+    assert_true(ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_RESIDENT));
+    check_heap();
+}
+
+static ph_slot find(ph_slot length) {
+    return ph_extent_find(space, PH_TAG_RESIDENT, (struct ph_shape){.length = length});
+}
+
+ISOLATED_TEST(neighbours_coalesce_in_whatever_order_they_are_freed) {
+    static const int orders[][3] = {{0, 1, 2}, {0, 2, 1}, {1, 0, 2},
+                                    {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
+    for (size_t order = 0; order < COUNT(orders); order++) {
+        ph_slot runs[3];
+        for (ph_slot index = 0; index < 3; index++)
+            runs[index] = take(index + 1);
+        for (size_t index = 0; index < 3; index++)
+            give(runs[orders[order][index]]);
+        assert_int_equal(ph_extent_longest(space, PH_TAG_RESIDENT), runs[0]);
+        assert_int_equal(ph_run_length(space, runs[0]), 6);
+    }
+}
+
+ISOLATED_TEST(the_shortest_extent_that_fits_is_found_and_of_equals_the_newest) {
+    static const ph_slot lengths[] = {20, 3, 7, 3, 1};
+    ph_slot runs[COUNT(lengths)];
+    for (size_t index = 0; index < COUNT(lengths); index++) {
+        runs[index] = take(lengths[index]);
+        take(1);
+    }
+    for (size_t index = 0; index < COUNT(lengths); index++)
+        give(runs[index]);
+
+    assert_int_equal(find(1), runs[4]);
+    assert_int_equal(find(2), runs[3]);
+    assert_int_equal(find(4), runs[2]);
+    assert_int_equal(find(20), runs[0]);
+    assert_int_equal(find(21), 0);
+    assert_int_equal(ph_extent_longest(space, PH_TAG_RESIDENT), runs[0]);
+    assert_int_equal(ph_pool(space, PH_TAG_RESIDENT)->by_age.first, runs[0]);
+}
+
+ISOLATED_TEST(an_extent_of_any_length_is_found_for_just_that_length) {
+    for (ph_slot length = 1; length < 600; length += 1 + length / 16) {
+        const ph_slot first = take(length);
+        give(first);
+        assert_int_equal(find(length), first);
+        assert_int_equal(find(length + 1), 0);
+        ph_heap_trim(0);
+    }
+}
+
+ISOLATED_TEST(a_run_starts_at_its_phase_and_the_slots_before_it_stay_free) {
+    size_t taken = 0;
+    for (ph_slot alignment = 1; alignment <= 64; alignment *= 2) {
+        for (ph_slot phase = 0; phase < alignment; phase += 5) {
+            const ph_slot first = take_shape((struct ph_shape){3, alignment, phase});
+            assert_int_equal((uintptr_t)ph_slot_address(space, first) / PH_SLOT_SIZE % alignment,
+                             phase);
+            assert_int_equal(space->taken_slots, taken += 3);
+        }
+    }
+}
+
+ISOLATED_TEST(resident_memory_is_used_first_even_if_it_is_too_short) {
+    const ph_slot first = take(4);
+    give(first);
+    const struct ph_request request = {.shape.length = 6, .tag = PH_TAG_LARGE};
+    const struct ph_grant grant = ph_run_take(space, &request);
+    assert_int_equal(grant.first, first);
+    assert_int_equal(grant.clean_from, first + 4);
+    assert_int_equal(grant.clean_to, first + 6);
+}
+
+ISOLATED_TEST(a_run_cannot_be_given_back_twice) {
+    const ph_slot first = take(2);
+    give(first);
+    assert_false(ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_RESIDENT));
+    check_heap();
+}

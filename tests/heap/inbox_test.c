@@ -1,0 +1,106 @@
+#include "lib/heap/inbox.h"
+#include "lib/heap/shelf.h"
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+
+enum { SIZE = 128 };
+
+static struct ph_cache *owner, *other;
+
+static struct batch allocate_for_other(size_t bytes) {
+    other = become_new_thread();
+    owner = become_new_thread();
+    const struct batch batch = allocate_batch(SIZE, bytes);
+    ph_cache_close(owner);
+    become_thread(other);
+    return batch;
+}
+
+ISOLATED_TEST(remote_frees_post_their_span_once_and_wait_to_be_collected) {
+    const struct batch batch = allocate_for_other(PH_SLOT_SIZE);
+    const struct ph_record *span = record_of(batch.blocks[0]);
+    thin_out(batch, 2);
+    ph_cache_close(other);
+    assert_int_equal(owner->arena.inbox, span->first);
+    assert_int_equal(span->next_in_inbox, 0);
+    assert_int_equal(span->used, batch.count);
+    assert_int_equal(count_heap().remote_frees, batch.count / 2);
+    assert_int_equal(check_heap().count, batch.count / 2);
+
+    ph_inbox_collect(&owner->arena);
+    assert_int_equal(owner->arena.inbox, 0);
+    assert_int_equal(span->used, batch.count / 2);
+    assert_int_equal(check_heap().count, batch.count / 2);
+}
+
+ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
+    const struct batch batch = allocate_for_other(PH_SLOT_SIZE / 2);
+    struct ph_record *span = record_of(batch.blocks[0]);
+    release(batch.blocks[0]);
+    ph_shelf_disown(&owner->arena, span);
+    ph_shelf_adopt(&other->arena, span);
+    ph_shelf_carry_on(&other->arena);
+
+    ph_inbox_collect(&owner->arena);
+    assert_int_equal(other->arena.inbox, span->first);
+    check_heap();
+    ph_inbox_collect(&other->arena);
+    assert_int_equal(span->used, batch.count - 1);
+    check_heap();
+}
+
+/* What a freer does that was held up after setting its bits, which have been collected since. */
+static void post_late(ph_slot first) {
+    struct ph_record *record = ph_record(space, first);
+    record->remote_words = UINT64_MAX;
+    record->slots_in_inbox = 1;
+    record->next_in_inbox = owner->arena.inbox;
+    ph_shelf_add_idle(&owner->arena, PH_SLOT_SIZE);
+    owner->arena.inbox = first;
+}
+
+ISOLATED_TEST(a_late_post_is_harmless_whatever_the_slot_has_become) {
+    static const size_t next_uses[] = {0, SIZE, 40 * PH_KIB, PH_MIB};
+    const struct batch batch = allocate_for_other(SIZE);
+    const ph_slot first = run_of(batch.blocks[0]);
+    release_batch(batch);
+    for (size_t index = 0; index < COUNT(next_uses); index++) {
+        ph_heap_trim(0);
+        void *block = next_uses[index] ? allocate(next_uses[index]) : NULL;
+        assert_true(!block || run_of(block) == first);
+        post_late(first);
+        check_heap();
+        ph_inbox_collect(&owner->arena);
+        ph_inbox_collect(&other->arena);
+        assert_int_equal(ph_record(space, first)->remote_words, 0);
+        assert_int_equal(check_heap().count, block != NULL);
+        if (block)
+            release(block);
+    }
+}
+
+ISOLATED_TEST(a_producer_reuses_what_its_consumer_frees) {
+    release_batch(allocate_for_other(PH_MIB));
+    for (int round = 0; round < 50; round++) {
+        become_thread(owner);
+        const struct batch batch = allocate_batch(SIZE, PH_MIB);
+        become_thread(other);
+        release_batch(batch);
+    }
+    assert_in_range(ph_slot_bytes(space->high_water), 0, 4 * PH_MIB);
+    check_heap();
+}
+
+ISOLATED_TEST(memory_goes_back_to_the_system_while_its_owner_sleeps) {
+    release_batch(allocate_for_other(6 * PH_CUSHION_BASE));
+    assert_in_range(heap_resident_bytes(), 0, 2 * PH_CUSHION_BASE);
+    check_heap();
+}
+
+ISOLATED_TEST(a_thread_takes_a_sleeping_owners_idle_memory_before_the_heap_grows) {
+    const size_t bytes = PH_CUSHION_BASE / 2;
+    release_batch(allocate_for_other(bytes));
+    allocate_batch(2 * SIZE, bytes);
+    assert_in_range(ph_slot_bytes(space->taken_slots), bytes, bytes * 3 / 2);
+    check_heap();
+}

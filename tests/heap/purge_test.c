@@ -1,0 +1,112 @@
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+
+#define SPIKE (6 * PH_CUSHION_BASE)
+/* What caches pin, and what arenas have yet to publish. */
+#define SLACK (2 * PH_MIB)
+
+static void spike(size_t size) {
+    release_batch(allocate_batch(size, SPIKE));
+    check_heap();
+}
+
+ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
+    static const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
+    for (size_t index = 0; index < COUNT(sizes); index++) {
+        spike(sizes[index]);
+        assert_in_range(heap_resident_bytes(), 0, PH_CUSHION_BASE + SLACK);
+        kernel.now += 3600 * PH_SECOND;
+    }
+}
+
+ISOLATED_TEST(a_swing_within_the_cushion_makes_no_system_call) {
+    release_batch(allocate_batch(PH_KIB, PH_CUSHION_BASE / 4));
+    const size_t calls = kernel.calls;
+    for (int swing = 0; swing < 10; swing++)
+        release_batch(allocate_batch(PH_KIB, PH_CUSHION_BASE / 8));
+    assert_int_equal(kernel.calls, calls);
+}
+
+ISOLATED_TEST(a_repeated_swing_is_kept_until_the_program_moves_on) {
+    for (int swing = 0; swing < 4; swing++)
+        spike(PH_KIB);
+    const size_t released = count_heap().released_bytes;
+    spike(PH_KIB);
+    assert_in_range(count_heap().released_bytes - released, 0, SPIKE / 10);
+
+    kernel.now += 3600 * PH_SECOND;
+    for (int call = 0; call < 10000; call++)
+        release(allocate(300 * PH_KIB));
+    assert_in_range(heap_resident_bytes(), 0, PH_CUSHION_BASE + SLACK);
+    check_heap();
+}
+
+ISOLATED_TEST(empty_pages_go_back_from_between_survivors) {
+    const struct batch batch = allocate_batch(PH_KIB, 2 * SPIKE);
+    thin_out(batch, 16);
+    const size_t pinned = 2 * SPIKE / ph_max(16 * PH_KIB / (size_t)getpagesize(), 1);
+    assert_in_range(heap_resident_bytes(), pinned, pinned + 2 * PH_CUSHION_BASE + SLACK);
+    check_heap();
+    ph_heap_trim(0);
+    assert_int_equal(heap_resident_bytes(), pinned);
+    release_batch(batch);
+}
+
+ISOLATED_TEST(pages_that_wait_while_a_thread_winds_down_go_back_when_it_carries_on) {
+    /* Each pass leaves a block in every span, and only the last empties many pages. */
+    const struct batch batch = allocate_batch(128, 2 * SPIKE);
+    thin_out(batch, 32);
+    thin_out(batch, 512);
+    allocate_batch(PH_KIB, 4 * PH_CARRYING_ON_BYTES);
+    const size_t pinned = batch.count / 512 * (size_t)getpagesize();
+    assert_in_range(heap_resident_bytes(), 0, pinned + 2 * PH_CUSHION_BASE);
+    check_heap();
+}
+
+ISOLATED_TEST(the_retain_option_bounds_what_is_kept) {
+    for (size_t retain = 0; retain <= 16 * PH_MIB; retain += 8 * PH_MIB) {
+        ph_options.retain = retain;
+        spike(PH_MIB);
+        spike(PH_MIB);
+        assert_in_range(heap_resident_bytes(), retain / 2, retain);
+        assert_in_range(count_heap().cushion_bytes, 0, retain);
+    }
+}
+
+ISOLATED_TEST(trimming_keeps_what_it_is_told_to_and_says_whether_it_released_any) {
+    release_batch(allocate_batch(PH_KIB, PH_CUSHION_BASE * 3 / 4));
+    assert_true(ph_heap_trim(PH_CUSHION_BASE / 2));
+    assert_in_range(heap_resident_bytes(), 1, PH_CUSHION_BASE / 2);
+    assert_true(ph_heap_trim(0));
+    assert_int_equal(heap_resident_bytes(), 0);
+    assert_int_equal(count_heap().retained_bytes, 0);
+    assert_false(ph_heap_trim(0));
+    check_heap();
+}
+
+ISOLATED_TEST(the_oldest_extent_is_released_first) {
+    char *older = allocate_dirty(PH_MIB);
+    allocate(PH_MIB);
+    char *newer = allocate_dirty(PH_MIB);
+    release(older);
+    release(newer);
+    ph_heap_trim(PH_MIB * 3 / 2);
+    assert_int_equal(resident_bytes(newer, PH_MIB), PH_MIB);
+    assert_in_range(resident_bytes(older, PH_MIB), 0, PH_MIB / 2);
+}
+
+ISOLATED_TEST(locked_pages_are_replaced_or_else_not_taken_for_clean) {
+    kernel.locks_pages = true;
+    const struct batch batch = allocate_batch(32 * PH_KIB, PH_MIB);
+    thin_out(batch, 2);
+    ph_heap_trim(0);
+    check_heap();
+    for (size_t index = 0; index < batch.count; index++)
+        assert_true(reads_as_zero(ph_heap_allocate_zeroed(32 * PH_KIB), 32 * PH_KIB));
+
+    char *large = allocate_dirty(4 * PH_MIB);
+    release(large);
+    assert_true(ph_heap_trim(0));
+    assert_int_equal(resident_bytes(large, 4 * PH_MIB), 0);
+    check_heap();
+}

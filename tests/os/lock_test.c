@@ -1,0 +1,70 @@
+#include "lib/os/lock.h"
+#include "tests/heap/support/isolate.h"
+#include "tests/heap/support/kernel.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+
+enum { THREADS = 4, TURNS = 50000 };
+
+static struct ph_lock lock;
+static size_t turns_taken;
+
+ISOLATED_TEST(a_free_lock_is_taken_once_and_without_the_kernel) {
+    assert_true(ph_try_lock(&lock));
+    assert_false(ph_try_lock(&lock));
+    ph_unlock(&lock);
+    ph_lock(&lock);
+    assert_false(ph_try_lock(&lock));
+    ph_unlock(&lock);
+    assert_int_equal(kernel.calls, 0);
+}
+
+ISOLATED_TEST(the_holder_of_every_lock_passes_through_and_keeps_them) {
+    ph_lock(&lock);
+    ph_holds_every_lock = true;
+    ph_lock(&lock);
+    assert_true(ph_try_lock(&lock));
+    ph_unlock(&lock);
+    ph_holds_every_lock = false;
+    assert_false(ph_try_lock(&lock));
+}
+
+static void *take_turns(void *unused) {
+    errno = EDOM;
+    for (int turn = 0; turn < TURNS; turn++) {
+        ph_lock(&lock);
+        turns_taken++;
+        ph_unlock(&lock);
+    }
+    REQUIRE(errno == EDOM);
+    return unused;
+}
+
+/* The lock is held at first until a thread has given up spinning. */
+static void contend(void) {
+    pthread_t threads[THREADS];
+    ph_lock(&lock);
+    for (size_t index = 0; index < THREADS; index++)
+        assert_int_equal(pthread_create(&threads[index], NULL, take_turns, NULL), 0);
+    while (kernel.futex_waits < THREADS)
+        sched_yield();
+    assert_int_equal(turns_taken, 0);
+    ph_unlock(&lock);
+    for (size_t index = 0; index < THREADS; index++)
+        assert_int_equal(pthread_join(threads[index], NULL), 0);
+
+    assert_int_equal(turns_taken, THREADS * TURNS);
+    assert_true(kernel.futex_wakes >= 1);
+    assert_int_equal(lock.state, PH_UNLOCKED);
+}
+
+ISOLATED_TEST(waiters_sleep_are_woken_and_exclude_each_other) {
+    contend();
+}
+
+ISOLATED_TEST(an_interrupted_wait_does_not_take_the_lock) {
+    kernel_fail(0, 1000);
+    contend();
+}

@@ -1,0 +1,13 @@
+policy_tests = \
+	tests/policies/cache_depth_test.c \
+	tests/policies/cushion_test.c \
+	tests/policies/density_test.c \
+	tests/policies/page_cost_test.c \
+	tests/policies/resize_test.c \
+	tests/policies/size_class_test.c
+
+check_PROGRAMS += tests/policies/policies_test
+TESTS += tests/policies/policies_test
+tests_policies_policies_test_SOURCES = $(policy_tests)
+tests_policies_policies_test_CFLAGS = $(heap_test_flags)
+tests_policies_policies_test_LDADD = $(heap_test_libraries)
