@@ -49,8 +49,9 @@ static void choose_machine(struct choices *choices) {
     bool *const quirks[] = {&kernel.huge_pages_are_dear, &kernel.lacks_populate,
                             &kernel.takes_hints_only,    &kernel.locks_pages,
                             &kernel.refuses_remap,       &kernel.fails_late};
-    PH_FOR_EACH_BIT (quirk, choose(choices, ph_bit(COUNT(quirks))))
-        *quirks[quirk] = true;
+    const size_t chosen = choose(choices, ph_bit(COUNT(quirks)));
+    for (size_t index = 0; index < COUNT(quirks); index++)
+        *quirks[index] = chosen & ph_bit(index);
 }
 
 static void choose_options(struct choices *choices) {
@@ -62,8 +63,8 @@ static void choose_options(struct choices *choices) {
         ph_options.limit = (1 + choose(choices, 256)) * PH_SLOT_SIZE;
     if (one_in(choices, 8))
         ph_options.checks = PH_CHECKS_STRICT;
-    for (size_t index = 0; index < WORLD_THREADS; index++)
-        world.threads[index]->opens_bins = ph_options.checks != PH_CHECKS_STRICT;
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
+        ph_cache_of(arena)->opens_bins = !arena->vacant && ph_options.checks != PH_CHECKS_STRICT;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -76,6 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .budget = 24 * PH_MIB,
         .largest = 128 * PH_MIB,
     };
+    world.model.favours_large = one_in(&world.model.choices, 4);
     choose_machine(&world.model.choices);
     choose_options(&world.model.choices);
 

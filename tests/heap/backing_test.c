@@ -106,6 +106,21 @@ ISOLATED_TEST(a_very_large_block_allows_huge_pages_only_while_it_lives) {
     assert_int_equal(heap_mappings().bytes_allowing_huge_pages, 0);
 }
 
+ISOLATED_TEST(huge_pages_keep_to_the_fresh_middle_of_a_run_with_resident_ends) {
+    kernel.lacks_populate = true;
+    void *below = allocate(PH_CUSHION_BASE / 2);
+    void *middle = allocate(PH_CUSHION_BASE);
+    void *above = allocate(PH_CUSHION_BASE * 3 / 8);
+    release(middle);
+    ph_heap_trim(0);
+    release(above);
+    release(below);
+
+    ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;
+    assert_int_equal(run_of(allocate(PH_CUSHION_BASE * 15 / 8)), ph_slot_of(space, below));
+    check_heap();
+}
+
 ISOLATED_TEST(holes_between_survivors_do_not_multiply_the_mappings) {
     void *blocks[2000];
     for (size_t index = 0; index < COUNT(blocks); index++)

@@ -25,6 +25,12 @@ ISOLATED_TEST(model_holds_when_calls_fail_late_and_nothing_is_retained) {
     world_run(WORLD(.hostile = true), 2 * STEPS);
 }
 
+ISOLATED_TEST(model_holds_among_large_blocks) {
+    struct world world = WORLD();
+    world.model.favours_large = true;
+    world_run(world, STEPS);
+}
+
 ISOLATED_TEST(model_holds_with_strict_checks) {
     ph_options.checks = PH_CHECKS_STRICT;
     world_run(WORLD(), STEPS);

@@ -142,6 +142,8 @@ static size_t choose_size(struct model *model, size_t largest) {
 }
 
 static size_t choose_request(struct model *model) {
+    if (model->favours_large)
+        return choose(&model->choices, ph_min(model->largest, model->budget / 4));
     const bool any = one_in(&model->choices, 8);
     return choose_size(model, any ? model->largest : ph_min(model->largest, 2 * PH_MIB));
 }
@@ -189,7 +191,7 @@ void model_step(struct model *model) {
     const size_t kind = choose(&model->choices, 32);
     if (is_full(model))
         free_some(model, model->count);
-    else if (kind < 12 || model->count == 0)
+    else if (kind < (model->favours_large ? 15 : 12) || model->count == 0)
         allocate_one(model);
     else if (kind < 16)
         allocate_burst(model);

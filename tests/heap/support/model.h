@@ -17,6 +17,7 @@ struct model {
     struct choices choices;
     size_t budget;  /* it frees instead of allocating while it holds more bytes than this */
     size_t largest; /* request */
+    bool favours_large;
 
     struct block *blocks; /* oldest first */
     size_t count, capacity, bytes;
