@@ -16,12 +16,19 @@
  * How many more bytes a thread's bins may take on, beyond their usual depths. Each miss that more
  * depth would have avoided earns about as much memory as can be faulted in for the miss's cost.
  */
-static inline size_t ph_depth_budget(size_t misses, size_t thread_growth, size_t process_growth) {
+static inline size_t ph_depth_budget(size_t misses, size_t thread_growth, size_t process_growth,
+                                     size_t heap_limit) {
     const size_t earned = ph_min(PH_MIB + misses * 512, 32 * PH_MIB);
     /* Idle threads may hold all that the process allows; a busy one still gets a little. */
     const size_t allowed =
-        ph_max(thread_growth + ph_excess(64 * PH_MIB, process_growth), 256 * PH_KIB);
+        ph_max(thread_growth + ph_excess(ph_min(64 * PH_MIB, heap_limit / 32), process_growth),
+               256 * PH_KIB);
     return ph_excess(ph_min(earned, allowed), thread_growth);
+}
+
+/* No thread can empty another's cache, so under a limit caches keep to the smaller classes. */
+static inline bool ph_depth_is_cached(size_t block_size, size_t heap_limit) {
+    return block_size <= ph_max(heap_limit / 16384, 256);
 }
 
 enum {
@@ -32,8 +39,6 @@ enum {
      */
     PH_FREES_BEFORE_CACHING = 8,
     PH_DEPTH_OPENING = 16,
-    /* While its thread winds down (cushion.h), each cached block may be all that keeps a span. */
-    PH_DEPTH_WINDING_DOWN = 8,
 };
 
 static inline size_t ph_depth_usual(size_t block_size) {
@@ -56,11 +61,8 @@ static inline size_t ph_depth_at_refill(size_t depth, size_t flushed, size_t blo
     return ph_max(depth, ph_depth_usual(block_size));
 }
 
-static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t block_size,
-                                       bool winding_down) {
+static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t block_size) {
     const size_t usual = ph_depth_usual(block_size);
-    if (winding_down)
-        return ph_min(usual, PH_DEPTH_WINDING_DOWN);
     return flushed > ph_depth_most(block_size) ? usual : ph_max(depth, usual);
 }
 

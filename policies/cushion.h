@@ -63,15 +63,3 @@ static inline size_t ph_cushion_purge_goal(size_t cushion) {
 static inline bool ph_worth_releasing(size_t empty, size_t resident) {
     return empty * 8 >= resident * 3;
 }
-
-/*
- * A thread that has freed all but a sliver of a large heap usually goes on to free the rest. If it
- * frees in no order, this is just when pages start to empty, one at a time and a system call each.
- * So those pages wait, until their spans are empty or the thread shows that it is carrying on.
- */
-static inline bool ph_is_winding_down(size_t used_bytes, size_t most_used_bytes) {
-    return most_used_bytes > PH_CUSHION_BASE && used_bytes < most_used_bytes / 32;
-}
-
-/* Allocating this much counts as carrying on. */
-#define PH_CARRYING_ON_BYTES (128 * PH_KIB)

@@ -44,7 +44,7 @@ static bool take_sample(struct ph_space *space, struct ph_fresh fresh,
     char *address = ph_slot_address(space, fresh.first) + offset;
     if (forecast->use != PH_USE_UNKNOWN || address < ph_slot_address(space, fresh.from) ||
         address + PH_SLOT_SIZE > ph_slot_address(space, fresh.to) ||
-        address >= ph_slot_address(space, fresh.to) || sample_of(space, this_thread()))
+        sample_of(space, this_thread()))
         return false;
     struct ph_sample *sample = sample_of(space, NULL);
     if (!sample)

@@ -1,8 +1,8 @@
 #include "lib/heap/cache.h"
 
+#include "lib/base/options.h"
 #include "lib/heap/arena.h"
 #include "lib/heap/put.h"
-#include "lib/heap/shelf.h"
 #include "policies/cache_depth.h"
 
 #include <string.h>
@@ -57,6 +57,10 @@ static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
         ph_add(&cache->arena.space->growth_of_caches, change);
 }
 
+static bool may_open(const struct ph_cache *cache, size_t size_class) {
+    return cache->opens_bins && ph_depth_is_cached(ph_classes[size_class].size, ph_options.limit);
+}
+
 static void open_bin(struct ph_cache *cache, size_t size_class) {
     const size_t depth = ph_depth_opening(ph_classes[size_class].size);
     rehouse(cache, size_class, depth);
@@ -66,8 +70,9 @@ static void open_bin(struct ph_cache *cache, size_t size_class) {
 /* For an empty bin, as far as the budgets allow. */
 static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     const size_t size = ph_classes[size_class].size;
-    const size_t budget = ph_depth_budget(cache->deepenings++, cache->growth,
-                                          ph_load(&cache->arena.space->growth_of_caches));
+    const size_t budget =
+        ph_depth_budget(cache->deepenings++, cache->growth,
+                        ph_load(&cache->arena.space->growth_of_caches), ph_options.limit);
     const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_usual(size));
     const size_t depth = ph_min(wanted, paid_for + budget / size);
     if (depth > cache->history[size_class].room) {
@@ -84,7 +89,7 @@ static void flush_oldest(struct ph_cache *cache, size_t size_class, size_t count
     void **blocks = entries(cache, size_class);
     const size_t left = ph_cache_count(cache, size_class) - count;
     blocks[left + count - 1] = cache->bins[size_class].newest;
-    ph_put_blocks(cache->arena.space, &cache->arena, size_class, blocks, count);
+    ph_put_blocks(&cache->arena, size_class, blocks, count);
     if (left)
         memmove(blocks, blocks + count, left * sizeof *blocks);
     set_count(cache, size_class, left);
@@ -132,7 +137,7 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
     void *block = NULL;
     ph_lock(&cache->arena.lock);
-    if (PH_LIKELY(cache->opens_bins)) {
+    if (PH_LIKELY(may_open(cache, size_class))) {
         const size_t batch = prepare_refill(cache, size_class);
         const size_t count =
             ph_arena_take(&cache->arena, size_class, entries(cache, size_class), batch);
@@ -147,7 +152,7 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
 
 void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty) {
     ph_lock(&cache->arena.lock);
-    if (PH_LIKELY(cache->opens_bins))
+    if (PH_LIKELY(may_open(cache, size_class)))
         prepare_refill(cache, size_class);
     void *block = ph_arena_take_one(&cache->arena, size_class, dirty);
     ph_unlock(&cache->arena.lock);
@@ -162,8 +167,7 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     history->flushed = (uint16_t)ph_min(history->flushed + batch, UINT16_MAX);
     history->refilled = false;
 
-    const size_t wanted = ph_depth_at_flush(depth, history->flushed, ph_classes[size_class].size,
-                                            ph_shelf_is_winding_down(&cache->arena));
+    const size_t wanted = ph_depth_at_flush(depth, history->flushed, ph_classes[size_class].size);
     if (wanted != depth)
         reset(cache, size_class, wanted);
     if (wanted > depth)
@@ -181,10 +185,11 @@ size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
     ph_lock(&cache->arena.lock);
     if (PH_LIKELY(bin->floor))
         flushed = flush_full_bin(cache, size_class);
-    else if (++cache->history[size_class].frees > PH_FREES_BEFORE_CACHING)
+    else if (may_open(cache, size_class) &&
+             ++cache->history[size_class].frees > PH_FREES_BEFORE_CACHING)
         open_bin(cache, size_class);
     if (!ph_cache_push(cache, size_class, block)) {
-        ph_put_blocks(cache->arena.space, &cache->arena, size_class, &block, 1);
+        ph_put_blocks(&cache->arena, size_class, &block, 1);
         flushed++;
     }
     ph_unlock(&cache->arena.lock);
@@ -200,7 +205,6 @@ void ph_cache_close(struct ph_cache *cache) {
             set_count(cache, size_class, 0);
         }
     }
-    ph_shelf_carry_on(&cache->arena);
     memset(cache->history, 0, sizeof cache->history);
     cache->stack_used = cache->deepenings = 0;
     ph_unlock(&cache->arena.lock);

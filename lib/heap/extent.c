@@ -21,6 +21,7 @@ static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slot fr
     ph_list_append(space, &pool->bins[bin], PH_BY_SIZE, from);
     ph_list_append(space, &pool->by_age, PH_BY_AGE, from);
     pool->filled_bins[bin / PH_WORD_BITS] |= ph_bit(bin);
+    pool->extents++;
     ph_add_locked(&pool->slots, length);
 }
 
@@ -32,6 +33,7 @@ static ph_slot unlink_extent(struct ph_space *space, struct ph_pool *pool, ph_sl
     ph_list_remove(space, &pool->by_age, PH_BY_AGE, extent);
     if (!pool->bins[bin].first)
         pool->filled_bins[bin / PH_WORD_BITS] &= ~ph_bit(bin);
+    pool->extents--;
     ph_add_locked(&pool->slots, -(size_t)length);
     return extent + length;
 }

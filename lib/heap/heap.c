@@ -16,6 +16,8 @@ enum {
     LEAST_SIZE_TO_SKIP_ZEROING = 16384,
     /* Freeing a large block counts as this many calls to free (purge.h). */
     LARGE_EFFORT = 256,
+    /* Giving memory up is unlikely to save a request this many times the size of the heap. */
+    MOST_HOPEFUL_MULTIPLE = 64,
 };
 
 static struct ph_space *const space = &ph_ordinary_space;
@@ -36,7 +38,11 @@ bool ph_heap_trim(size_t keep) {
 
 /* After a failure: gives up all that is kept for speed. False if that cannot help this size. */
 static PH_COLD bool relieve(size_t size) {
-    if (size > ph_min(ph_space_capacity(), ph_options.limit))
+    /* A wild size, such as a bad length field, should not cost the heap its caches. */
+    ph_lock(&space->lock);
+    const size_t mapped = ph_slot_bytes(space->mapped_slots);
+    ph_unlock(&space->lock);
+    if (size > ph_options.limit || size / MOST_HOPEFUL_MULTIPLE > mapped)
         return false;
     ph_lock_everything();
     ph_heap_trim(0);
@@ -50,7 +56,7 @@ static PH_COLD void *out_of_memory(void) {
     return NULL;
 }
 
-/* Allocating can collect an inbox, end a winding down, or leave less room under a limit. */
+/* Allocating can collect an inbox, or leave less room under a limit. */
 static void *after_purge(void *block) {
     ph_purge_if_due(space, 0);
     return block;
@@ -118,7 +124,7 @@ void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
 /* Strict checks keep no block in a cache or an inbox, so its span knows whether it is live. */
 static PH_NOINLINE void free_strictly(size_t size_class, void *block) {
     struct ph_arena *owner = ph_lock_owner(space, block);
-    ph_put_blocks(space, owner, size_class, &block, 1);
+    ph_put_blocks(owner, size_class, &block, 1);
     ph_unlock(&owner->lock);
 }
 
@@ -129,12 +135,8 @@ static size_t free_in_class(size_t size_class, void *block) {
         return 1;
     }
     struct ph_cache *cache = ph_thread_cache;
-    if (PH_UNLIKELY(cache == &ph_shared_cache)) {
-        cache = ph_thread_frees_often() ? ph_thread_attach() : cache;
-        if (cache == &ph_shared_cache) {
-            ph_put_blocks(space, NULL, size_class, &block, 1);
-            return 1;
-        }
+    if (PH_UNLIKELY(cache == &ph_shared_cache) && ph_thread_frees_often()) {
+        cache = ph_thread_attach();
         if (ph_cache_push(cache, size_class, block))
             return 0;
     }
@@ -217,8 +219,8 @@ void *ph_heap_reallocate(void *block, size_t size) {
 
 void ph_heap_configure(void) {
     struct ph_cache *cache = ph_thread_cache;
-    if (ph_options.checks == PH_CHECKS_STRICT && cache != &ph_shared_cache) {
+    if (cache != &ph_shared_cache) {
         ph_cache_close(cache);
-        cache->opens_bins = false;
+        cache->opens_bins = ph_options.checks != PH_CHECKS_STRICT;
     }
 }

@@ -34,7 +34,8 @@ void ph_heap_free_slow(void *block);                /* keeps errno */
 void *ph_heap_reallocate(void *block, size_t size); /* size > 0; failure leaves the block */
 size_t ph_heap_usable_size(const void *block);
 
-/* Returns every empty page to the system but for `keep` bytes. True if any was returned. */
+/* Returns empty pages to the system, but for about `keep` bytes of free extents. True if any was
+ * returned. */
 bool ph_heap_trim(size_t keep);
 
 /* Walks the heap and fills in every counter. */

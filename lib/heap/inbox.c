@@ -48,9 +48,8 @@ static void merge(struct ph_arena *arena, struct ph_record *span, uint64_t words
         const uint64_t bits = atomic_exchange(ph_remote_word(arena->space, span->first, word), 0);
         ph_span_put(arena->space, span, span->first, word, bits, ph_count_bits(bits));
     }
-    arena->used_bytes -= (used_before - span->used) * ph_span_class(span)->size;
     if (span->used != used_before)
-        ph_shelf_note_frees(arena, span, false);
+        ph_shelf_note_frees(arena, span);
 }
 
 void ph_inbox_collect(struct ph_arena *arena) {

@@ -103,9 +103,14 @@ static enum remap_result remap(struct ph_space *space, ph_slot first, struct ph_
     ph_unlock(&space->lock);
     if (!worthwhile)
         return NOT_REMAPPED;
-    /* Before Linux 6.17 this fails for a block that lies in two mappings. */
-    if (!ph_remap(ph_slot_address(space, first), destination, bytes))
-        return ph_map_over(destination, bytes) ? NOT_REMAPPED : DESTINATION_LOST;
+
+    /* Without its permission for huge pages the block is likely to be one mapping again. */
+    char *source = ph_slot_address(space, first);
+    if (ph_record(space, first)->allows_huge_pages)
+        ph_allow_huge_pages(source, bytes, false);
+    const size_t room = ph_slot_bytes(ph_run_length(space, grant.first));
+    if (!ph_remap(source, bytes, destination, room))
+        return ph_map_over(destination, room) ? NOT_REMAPPED : DESTINATION_LOST;
 
     ph_lock(&space->lock);
     space->remaps++;
@@ -120,7 +125,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
         .shape.length = ph_slots_for(old->offset + room),
         .tag = PH_TAG_LARGE,
         .forecast = forecast(size),
-        .brought = length,
+        .bare = true,
         .offset = old->offset,
     };
     /* At the same place in a chunk, huge pages and whole page tables move intact. */
@@ -128,27 +133,31 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
         request.shape.alignment = PH_CHUNK_SLOTS;
         request.shape.phase = first % PH_CHUNK_SLOTS;
     }
-    const struct ph_grant grant = ph_run_take(space, &request);
+    struct ph_grant grant = ph_run_take(space, &request);
     if (!grant.first)
         return NULL;
-    start_block(space, grant, ph_slots_for(old->offset + size));
 
-    switch (remap(space, first, grant)) {
-    case REMAPPED:
-        ph_record(space, grant.first)->allows_huge_pages |= old->allows_huge_pages;
-        ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
-        break;
-    case NOT_REMAPPED:
-        memcpy(ph_large_block(space, grant.first), ph_large_block(space, first),
-               ph_large_size(space, first));
-        ph_large_free(space, first);
-        break;
-    case DESTINATION_LOST:
+    const enum remap_result result = remap(space, first, grant);
+    if (result == DESTINATION_LOST) {
         ph_unmap(ph_slot_address(space, grant.first), ph_slot_bytes(request.shape.length));
         ph_run_give(space, grant.first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
         return NULL;
     }
-    return ph_large_block(space, grant.first);
+    if (result == REMAPPED) {
+        grant.clean_from = grant.first + length;
+        grant.clean_to = grant.first + request.shape.length;
+    }
+    start_block(space, ph_run_back(space, grant, &request.forecast),
+                ph_slots_for(old->offset + size));
+
+    char *block = ph_large_block(space, grant.first);
+    if (result == REMAPPED) {
+        ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
+    } else {
+        memcpy(block, ph_large_block(space, first), ph_large_size(space, first));
+        ph_large_free(space, first);
+    }
+    return block;
 }
 
 void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size) {
@@ -159,7 +168,8 @@ void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size) {
     const ph_slot needed = ph_slots_for(record->offset + size);
 
     if (needed > length) {
-        const struct ph_forecast expected = forecast(size);
+        struct ph_forecast expected = forecast(size);
+        expected.sample_offset = ph_max(expected.sample_offset, ph_slot_bytes(length));
         const struct ph_grant grant = ph_run_lengthen(space, first, needed, &expected);
         if (!grant.first) {
             const size_t room = ph_resize_with_headroom(ph_large_size(space, first), size);

@@ -10,8 +10,8 @@ enum {
     UNMAP_SLOTS = 1024,
     /* The heap grows by an eighth at a time, up to this: what is just mapped must not be due. */
     MAX_STEP_SLOTS = UNMAP_SLOTS / 2,
-    /* In need, any length will do, but only so many. */
-    MAX_UNMAPS_IN_NEED = 256,
+    /* In need, any length will do, until the heap has this many holes. */
+    MAX_HOLES_IN_NEED = 1024,
 };
 
 static ph_slot growth_step(const struct ph_space *space, ph_slot slots) {
@@ -143,7 +143,7 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
 
 void ph_mapping_shrink(struct ph_space *space) {
     ph_lock(&space->lock);
-    for (int unmaps = 0; unmaps < MAX_UNMAPS_IN_NEED; unmaps++) {
+    while (ph_pool(space, PH_TAG_UNMAPPED)->extents < MAX_HOLES_IN_NEED) {
         const ph_slot extent = ph_extent_longest(space, PH_TAG_RELEASED);
         if (!extent || !unmap(space, extent))
             break;

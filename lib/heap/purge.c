@@ -105,15 +105,16 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
     return false;
 }
 
-/* Extents and arenas share the cushion; whichever has more of it gives way. */
-static void purge(struct ph_space *space, size_t goal) {
+/* Extents and arenas share the cushion; whichever has more of it gives way. False if stuck. */
+static bool purge(struct ph_space *space, size_t goal) {
     for (size_t idle; (idle = idle_bytes(space)) > goal;) {
         const size_t excess = idle - goal;
         if (2 * idle_in_extents(space) < idle && reclaim_from_an_arena(space, excess))
             continue;
         if (!release_extent(space, excess))
-            return;
+            return false;
     }
+    return true;
 }
 
 static bool is_due(struct ph_space *space, size_t effort) {
@@ -131,13 +132,15 @@ static bool is_due(struct ph_space *space, size_t effort) {
 }
 
 void ph_purge_if_due(struct ph_space *space, size_t effort) {
-    /* If another thread is purging, it will see our share too. */
-    if (!is_due(space, effort) || !ph_try_lock(&space->purge_lock))
-        return;
-    const size_t cushion = ph_purge_update_cushion(space);
-    if (idle_bytes(space) > cushion)
-        purge(space, ph_cushion_purge_goal(cushion));
-    ph_unlock(&space->purge_lock);
+    /* A thread that finds the lock taken leaves its share to the holder, who must look again. */
+    for (; is_due(space, effort) && ph_try_lock(&space->purge_lock); effort = 0) {
+        const size_t cushion = ph_purge_update_cushion(space);
+        const bool stuck =
+            idle_bytes(space) > cushion && !purge(space, ph_cushion_purge_goal(cushion));
+        ph_unlock(&space->purge_lock);
+        if (stuck)
+            return;
+    }
 }
 
 size_t ph_purge_all(struct ph_space *space, size_t keep) {

@@ -92,10 +92,9 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
                          ph_min(whole, ph_slot_bytes(size_class->span_slots) - index * whole)};
 }
 
-void ph_put_blocks(struct ph_space *space, struct ph_arena *arena, size_t tag, void *const *blocks,
-                   size_t count) {
+void ph_put_blocks(struct ph_arena *arena, size_t tag, void *const *blocks, size_t count) {
+    struct ph_space *space = arena->space;
     const struct ph_class size_class = ph_classes[tag];
-    size_t own = count;
     for (size_t left = count; left;) {
         const struct word word = word_of(space, &size_class, tag, *blocks);
         const struct group group = gather(&size_class, word, blocks, left);
@@ -103,20 +102,14 @@ void ph_put_blocks(struct ph_space *space, struct ph_arena *arena, size_t tag, v
         left -= group.count;
 
         struct ph_record *span = ph_record(space, word.first);
-        if (PH_LIKELY(arena && atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
+        if (PH_LIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
             ph_span_put(space, span, word.first, word.index, group.bits, group.count);
-            ph_shelf_note_frees(arena, span, true);
+            ph_shelf_note_frees(arena, span);
         } else {
             ph_inbox_free(space, word.first, &ph_classes[tag], word.index, group.bits);
-            own -= group.count;
+            arena->remote_frees += group.count;
         }
     }
-    if (!arena) {
-        ph_add(&space->small_bytes, -(count * size_class.size));
-        return;
-    }
-    arena->remote_frees += count - own;
-    arena->used_bytes -= own * size_class.size;
     ph_shelf_add(&space->small_bytes, &arena->unpublished_small, -(count * size_class.size));
 }
 

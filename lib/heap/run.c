@@ -92,18 +92,18 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
     add_taken(space, tag, to - from);
 }
 
-/* Gives a run that was just marked its pages, and drops the lock. */
+/* Gives a run that was just marked its pages, unless there is no forecast, and drops the lock. */
 static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, struct ph_grant grant,
-                                       ph_slot brought, const struct ph_forecast *forecast) {
+                                       const struct ph_forecast *forecast) {
     grant.first = first;
-    if (grant.clean_from == grant.clean_to) {
+    if (grant.clean_from == grant.clean_to || !forecast) {
         ph_unlock(&space->lock);
         return grant;
     }
     const ph_slot end = grant.clean_to;
     const struct ph_fresh fresh = {
         .first = first,
-        .from = (ph_slot)ph_max(grant.clean_from, first + brought),
+        .from = grant.clean_from,
         .to = end,
         .spare_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
     };
@@ -148,8 +148,16 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *req
         /* Before the lock is dropped, since a walk may find the block from then on. */
         ph_record(space, first)->offset = offset_for(first, request);
         space->large_allocations++;
+    } else {
+        space->span_end = (ph_slot)ph_max(space->span_end, end);
     }
-    return back_and_unlock(space, first, grant, request->brought, &request->forecast);
+    return back_and_unlock(space, first, grant, request->bare ? NULL : &request->forecast);
+}
+
+struct ph_grant ph_run_back(struct ph_space *space, struct ph_grant grant,
+                            const struct ph_forecast *forecast) {
+    ph_lock(&space->lock);
+    return back_and_unlock(space, grant.first, grant, forecast);
 }
 
 struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot length,
@@ -163,7 +171,7 @@ struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot l
     }
     const struct ph_grant grant = carve(space, from, from, to);
     mark(space, first, from, to, ph_tag(space, first));
-    return back_and_unlock(space, first, grant, 0, forecast);
+    return back_and_unlock(space, first, grant, forecast);
 }
 
 bool ph_run_give(struct ph_space *space, ph_slot first, size_t tag, ph_slot keep, size_t free_tag) {

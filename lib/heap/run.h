@@ -8,7 +8,7 @@ struct ph_request {
     struct ph_shape shape;
     size_t tag;
     struct ph_forecast forecast;
-    ph_slot brought;    /* leading slots for which the caller may bring its own pages */
+    bool bare;          /* leave ph_run_back to the caller */
     bool resident_only; /* fail instead of taking fresh memory */
     /* A large block's offset in its run, and bits of it that are to vary from run to run. */
     uint16_t offset, varied_bits;
@@ -23,6 +23,10 @@ struct ph_grant {
 
 /* Prefers memory that is still resident. */
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request);
+
+/* Gives the clean slots of a bare grant their pages. */
+struct ph_grant ph_run_back(struct ph_space *space, struct ph_grant grant,
+                            const struct ph_forecast *forecast);
 
 /* Lengthens a run to `length`, if what follows it is free. */
 struct ph_grant ph_run_lengthen(struct ph_space *space, ph_slot first, ph_slot length,

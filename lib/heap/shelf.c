@@ -20,10 +20,6 @@ void ph_shelf_add_idle(struct ph_arena *arena, size_t change) {
         ph_shelf_publish_idle(arena);
 }
 
-static size_t used_bytes(const struct ph_record *span) {
-    return (size_t)span->used * ph_span_class(span)->size;
-}
-
 static struct ph_list *list_by_size(struct ph_shelf *shelf, enum ph_span_state state) {
     return state == PH_SPAN_FULL ? NULL : state == PH_SPAN_EMPTY ? &shelf->empty : &shelf->open;
 }
@@ -64,14 +60,12 @@ void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_
 void ph_shelf_adopt(struct ph_arena *arena, struct ph_record *span) {
     atomic_store(&span->owner, arena);
     arena->shelves[span->size_class].spans++;
-    arena->used_bytes += used_bytes(span);
     ph_shelf_move(arena, span, PH_SPAN_OPEN);
 }
 
 void ph_shelf_disown(struct ph_arena *arena, struct ph_record *span) {
     ph_shelf_move(arena, span, PH_SPAN_FULL);
     arena->shelves[span->size_class].spans--;
-    arena->used_bytes -= used_bytes(span);
 }
 
 void ph_shelf_give_empties(struct ph_arena *arena, size_t keep) {
@@ -89,34 +83,12 @@ static bool is_suspect(const struct ph_record *span) {
     return ph_worth_releasing(blocks - span->used, blocks);
 }
 
-void ph_shelf_carry_on(struct ph_arena *arena) {
-    arena->most_used = arena->used_bytes;
-    if (!arena->owes_suspects)
-        return;
-    arena->owes_suspects = false;
-    arena->taken_while_owing = 0;
-    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        for (ph_slot slot = arena->shelves[size_class].open.first; slot;) {
-            struct ph_record *span = ph_record(arena->space, slot);
-            if (is_suspect(span))
-                ph_shelf_move(arena, span, PH_SPAN_SUSPECT);
-            slot = span->links[PH_BY_SIZE].next;
-        }
-    }
-}
-
 static void set_next_review(struct ph_record *span) {
     span->review_at = (uint16_t)(span->used * 3 / 4);
 }
 
 void ph_shelf_note_taken(struct ph_arena *arena, struct ph_record *span, size_t bytes) {
     struct ph_space *space = arena->space;
-    if (PH_UNLIKELY(arena->owes_suspects
-                        ? (arena->taken_while_owing += bytes) >= PH_CARRYING_ON_BYTES
-                        : ph_shelf_is_winding_down(arena)))
-        ph_shelf_carry_on(arena);
-    arena->used_bytes += bytes;
-    arena->most_used = ph_max(arena->most_used, arena->used_bytes);
     ph_shelf_add(&space->small_bytes, &arena->unpublished_small, bytes);
     if (span->state != PH_SPAN_OPEN)
         ph_shelf_add(&space->reused_bytes, &arena->unpublished_reused, bytes);
@@ -131,16 +103,14 @@ void ph_shelf_note_taken(struct ph_arena *arena, struct ph_record *span, size_t 
         ph_shelf_move(arena, span, state);
 }
 
-void ph_shelf_review(struct ph_arena *arena, struct ph_record *span, bool by_owner) {
+void ph_shelf_review(struct ph_arena *arena, struct ph_record *span) {
     set_next_review(span);
     if (span->used == 0) {
         ph_shelf_move(arena, span, PH_SPAN_EMPTY);
         ph_shelf_give_empties(arena, MOST_EMPTY_BYTES);
         return;
     }
-    const bool waits = by_owner && ph_shelf_is_winding_down(arena);
-    arena->owes_suspects |= waits;
-    const enum ph_span_state state = !waits && is_suspect(span) ? PH_SPAN_SUSPECT : PH_SPAN_OPEN;
+    const enum ph_span_state state = is_suspect(span) ? PH_SPAN_SUSPECT : PH_SPAN_OPEN;
     if (state != span->state)
         ph_shelf_move(arena, span, state);
 }

@@ -43,17 +43,10 @@ void ph_shelf_disown(struct ph_arena *arena, struct ph_record *span);
 /* Gives the oldest empty spans to the space until at most `keep` bytes are left. */
 void ph_shelf_give_empties(struct ph_arena *arena, size_t keep);
 
-static inline bool ph_shelf_is_winding_down(const struct ph_arena *arena) {
-    return ph_is_winding_down(arena->used_bytes, arena->most_used);
-}
-
-/* Ends any winding down, and lists the suspects that it passed over. */
-void ph_shelf_carry_on(struct ph_arena *arena);
-
-void ph_shelf_review(struct ph_arena *arena, struct ph_record *span, bool by_owner);
+void ph_shelf_review(struct ph_arena *arena, struct ph_record *span);
 
 /* After blocks have been freed. The span may then be gone. */
-PH_INLINE void ph_shelf_note_frees(struct ph_arena *arena, struct ph_record *span, bool by_owner) {
+PH_INLINE void ph_shelf_note_frees(struct ph_arena *arena, struct ph_record *span) {
     if (PH_UNLIKELY(span->used <= span->review_at))
-        ph_shelf_review(arena, span, by_owner);
+        ph_shelf_review(arena, span);
 }

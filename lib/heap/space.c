@@ -102,8 +102,11 @@ void ph_space_set_tags(struct ph_space *space, ph_slot from, ph_slot to, size_t 
 
 void ph_space_release_bitmaps(struct ph_space *space, ph_slot from, ph_slot to) {
     const size_t page = ph_page_size();
-    for (size_t slot = ph_round_up(from, PH_LEDGER_SLOTS); slot + PH_LEDGER_SLOTS <= to;
-         slot += PH_LEDGER_SLOTS) {
+    const size_t first = ph_round_up(from, PH_LEDGER_SLOTS);
+    const size_t last = ph_min(ph_round_down(to, PH_LEDGER_SLOTS), space->span_end);
+    if (last == space->span_end)
+        space->span_end = (ph_slot)ph_min(first, last);
+    for (size_t slot = first; slot < last; slot += PH_LEDGER_SLOTS) {
         struct ph_ledger *ledger = ph_ledger(space, slot);
         const uintptr_t begin = ph_round_up((uintptr_t)ledger->used, page);
         const uintptr_t end = ph_round_down((uintptr_t)(ledger + 1), page);

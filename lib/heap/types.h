@@ -122,6 +122,7 @@ enum { PH_POOL_BINS = 2 * PH_WORD_BITS, PH_POOLS = PH_TAG_COUNT - PH_TAG_RESIDEN
 /* Free extents with one tag. No two of them are adjacent. */
 struct ph_pool {
     _Atomic size_t slots; /* written under the space's lock; read anywhere, relaxed */
+    size_t extents;
     uint64_t filled_bins[PH_POOL_BINS / PH_WORD_BITS];
     struct ph_list by_age;
     struct ph_list bins[PH_POOL_BINS];
@@ -167,6 +168,7 @@ struct ph_space {
     size_t mapped_slots;
     size_t directory_slots; /* the directory's capacity */
     ph_slot ledger_end;     /* ledgers are mapped up to here */
+    ph_slot span_end;       /* no bitmap from here on has pages */
     ph_slot high_water;     /* no slot from here on was ever taken */
     uint64_t large_allocations, remaps, huge_page_bytes;
     struct ph_sample {
@@ -200,10 +202,6 @@ struct ph_arena {
     struct ph_list empties, suspects; /* oldest first */
     size_t empty_bytes;
     size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
-    size_t used_bytes;                            /* in its spans' used blocks */
-    size_t most_used;         /* since it last wound down (policies/cushion.h) */
-    size_t taken_while_owing; /* bytes, since `owes_suspects` was set */
-    bool owes_suspects;       /* some open spans would be suspects had it not been winding down */
     struct ph_arena *next_to_visit;
     uint64_t refills, flushes, remote_frees;
     struct ph_shelf {

@@ -60,9 +60,9 @@ bool ph_unmap(void *address, size_t size) {
     return PH_SYSTEM_CALL(SYS_munmap, (uintptr_t)address, size) == 0;
 }
 
-bool ph_remap(void *from, void *to, size_t size) {
-    return PH_SYSTEM_CALL(SYS_mremap, (uintptr_t)from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                          (uintptr_t)to) >= 0;
+bool ph_remap(void *from, size_t size, void *to, size_t larger_size) {
+    return PH_SYSTEM_CALL(SYS_mremap, (uintptr_t)from, size, larger_size,
+                          MREMAP_MAYMOVE | MREMAP_FIXED, (uintptr_t)to) >= 0;
 }
 
 bool ph_release_pages(void *address, size_t size) {

@@ -29,8 +29,12 @@ enum ph_map_result ph_map_at(void *address, size_t size);
 bool ph_map_over(void *address, size_t size);
 bool ph_unmap(void *address, size_t size);
 
-/* Moves pages and unmaps `from`. After a failure `from` is intact but `to` may be unmapped. */
-bool ph_remap(void *from, void *to, size_t size);
+/*
+ * Moves pages to the start of a longer range, whose rest is then zero, and unmaps `from`. After a
+ * failure `from` is intact but `to` may be unmapped. It fails if `from` lies in several mappings;
+ * with equal sizes Linux would move those one by one, and not undo that if one of them failed.
+ */
+bool ph_remap(void *from, size_t size, void *to, size_t larger_size);
 
 /* Returns pages to the system. They read as zero after a success; locked pages make it fail. */
 bool ph_release_pages(void *address, size_t size);

@@ -72,10 +72,13 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
         const size_t most = ph_min(ph_depth_most(size), 2 * PH_MIB / size);
         for (size_t blocks = 1; blocks <= most; blocks += 1 + blocks / 2)
             swing(size, blocks, 3);
+        /* This returns the bin's budget, but not its stretch of the stack. */
+        if (size <= PH_KIB)
+            swing(size, 3 * most, 1);
         assert_true(depth_of(size) >= 1);
     }
     check_heap();
-    assert_in_range(ph_thread_cache->growth, 1, ph_depth_budget(SIZE_MAX >> 20, 0, 0));
+    assert_in_range(ph_thread_cache->growth, 1, ph_depth_budget(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
 
     ph_cache_close(ph_thread_cache);
     assert_int_equal(count_heap().cached_blocks, 0);

@@ -39,7 +39,6 @@ ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
     release(batch.blocks[0]);
     ph_shelf_disown(&owner->arena, span);
     ph_shelf_adopt(&other->arena, span);
-    ph_shelf_carry_on(&other->arena);
 
     ph_inbox_collect(&owner->arena);
     assert_int_equal(other->arena.inbox, span->first);

@@ -52,12 +52,11 @@ ISOLATED_TEST(empty_pages_go_back_from_between_survivors) {
     release_batch(batch);
 }
 
-ISOLATED_TEST(pages_that_wait_while_a_thread_winds_down_go_back_when_it_carries_on) {
+ISOLATED_TEST(pages_go_back_however_few_the_survivors) {
     /* Each pass leaves a block in every span, and only the last empties many pages. */
     const struct batch batch = allocate_batch(128, 2 * SPIKE);
     thin_out(batch, 32);
     thin_out(batch, 512);
-    allocate_batch(PH_KIB, 4 * PH_CARRYING_ON_BYTES);
     const size_t pinned = batch.count / 512 * (size_t)getpagesize();
     assert_in_range(heap_resident_bytes(), 0, pinned + 2 * PH_CUSHION_BASE);
     check_heap();
@@ -109,4 +108,11 @@ ISOLATED_TEST(locked_pages_are_replaced_or_else_not_taken_for_clean) {
     assert_true(ph_heap_trim(0));
     assert_int_equal(resident_bytes(large, 4 * PH_MIB), 0);
     check_heap();
+}
+
+ISOLATED_TEST(a_large_block_that_comes_and_goes_settles_in_one_place) {
+    for (int round = 0; round < 50; round++)
+        release(allocate(200 * PH_MIB));
+    assert_in_range(count_heap().releases, 1, 5);
+    assert_in_range(ph_slot_bytes(ph_slot_count(space)), 200 * PH_MIB, 300 * PH_MIB);
 }

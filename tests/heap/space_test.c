@@ -136,3 +136,13 @@ ISOLATED_TEST(and_so_it_is_if_the_kernel_takes_addresses_as_hints) {
     kernel.takes_hints_only = true;
     grow_around_obstacle_in_hole();
 }
+
+ISOLATED_TEST(refused_requests_do_not_cut_the_heap_into_ever_more_mappings) {
+    const struct batch batch = allocate_batch(PH_SLOT_SIZE, 8192 * (size_t)PH_SLOT_SIZE);
+    thin_out(batch, 2);
+    ph_options.limit = ph_slot_bytes(space->taken_slots) + PH_MIB;
+    for (int refusals = 0; refusals < 20; refusals++)
+        assert_null(try_allocate(64 * PH_MIB));
+    assert_in_range(ph_pool(space, PH_TAG_UNMAPPED)->extents, 1, 2048);
+    check_heap();
+}

@@ -4,6 +4,7 @@
 #include "tests/heap/support/kernel.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define SIZE (64 * PH_KIB)
 
@@ -74,10 +75,19 @@ ISOLATED_TEST(populating_changes_no_data) {
 
 ISOLATED_TEST(remapping_moves_the_pages) {
     char *from = map_dirty();
-    char *to = ph_map(SIZE);
-    assert_true(ph_remap(from, to, SIZE));
+    char *to = ph_map(2 * SIZE);
+    memset(to, 1, 2 * SIZE);
+    assert_true(ph_remap(from, SIZE, to, 2 * SIZE));
+    assert_true(reads_as_zero(to + SIZE, SIZE));
     assert_false(is_mapped(from, SIZE));
     assert_memory_equal(to, map_dirty(), SIZE);
+}
+
+ISOLATED_TEST(remapping_several_mappings_fails_before_it_moves_any) {
+    char *from = map_dirty();
+    assert_int_equal(mprotect(from + SIZE / 2, SIZE / 2, PROT_READ), 0);
+    assert_false(ph_remap(from, SIZE, ph_map(2 * SIZE), 2 * SIZE));
+    assert_memory_equal(from, map_dirty(), SIZE);
 }
 
 ISOLATED_TEST(memory_seems_touched_only_if_the_kernel_shows_it) {
@@ -98,7 +108,7 @@ ISOLATED_TEST(failures_are_reported_and_leave_errno_alone) {
     assert_int_equal(ph_map_at(other, SIZE), PH_MAP_FAILED);
     assert_false(ph_map_over(memory, SIZE));
     assert_false(ph_unmap(memory, SIZE));
-    assert_false(ph_remap(memory, other, SIZE));
+    assert_false(ph_remap(memory, SIZE / 2, other, SIZE));
     assert_false(ph_release_pages(memory, SIZE));
     assert_false(ph_populate(memory, SIZE));
     assert_false(ph_allow_huge_pages(memory, SIZE, true));

@@ -98,9 +98,3 @@ ISOLATED_TEST(a_span_is_worth_releasing_when_much_of_it_is_empty) {
     assert_true(ph_worth_releasing(15, 16));
     assert_true(ph_worth_releasing(16, 16));
 }
-
-ISOLATED_TEST(only_the_last_sliver_of_a_large_heap_is_winding_down) {
-    assert_true(ph_is_winding_down(SWING / 1000, SWING));
-    assert_false(ph_is_winding_down(SWING / 20, SWING));
-    assert_false(ph_is_winding_down(0, PH_MIB));
-}

@@ -89,7 +89,7 @@ static void check_span(struct ph_run run) {
     const struct ph_record *span = ph_record(space, run.first);
     const struct ph_class *size_class = &ph_classes[run.tag];
     REQUIRE(span->first == run.first && span->size_class == run.tag && span->owner);
-    REQUIRE(run.length == size_class->span_slots);
+    REQUIRE(run.length == size_class->span_slots && run.first < space->span_end);
     REQUIRE(span->state <= PH_SPAN_EMPTY);
     REQUIRE((span->state == PH_SPAN_EMPTY) == (span->used == 0));
     REQUIRE(span->used == 0 || span->used > span->review_at);
@@ -183,8 +183,10 @@ static ph_slot follow(const struct ph_list *list, enum ph_chain chain, ph_slot p
 static void check_pool(size_t tag) {
     const struct ph_pool *pool = ph_pool(space, tag);
     REQUIRE(pool->slots == found.slots_with_tag[tag]);
-    for (ph_slot extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent));)
+    size_t extents = 0;
+    for (ph_slot extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent)); extents++)
         REQUIRE(ph_tag(space, extent) == tag);
+    REQUIRE(pool->extents == extents);
 
     size_t longest = 0;
     for (size_t bin = 0; bin < PH_POOL_BINS; bin++) {
@@ -227,17 +229,15 @@ static size_t check_inbox(const struct ph_arena *arena) {
 /* Returns the slots in the arena's spans. */
 static size_t check_arena(const struct ph_arena *arena) {
     size_t spans[PH_CLASS_END] = {0};
-    size_t slots = 0, used_bytes = 0;
+    size_t slots = 0;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
         const struct ph_record *span = ph_record(space, run.first);
         if (span->owner == arena) {
             spans[run.tag]++;
             slots += run.length;
-            used_bytes += (size_t)span->used * ph_span_class(span)->size;
         }
     }
     REQUIRE(arena->space == space);
-    REQUIRE(arena->used_bytes == used_bytes && arena->most_used >= used_bytes);
 
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const struct ph_shelf *shelf = &arena->shelves[size_class];

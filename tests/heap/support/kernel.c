@@ -150,6 +150,8 @@ static long map(struct range range, long flags, bool refused) {
 static long remap(struct range from, struct range to, long flags, bool refused) {
     require_own(from);
     require_own(to);
+    /* Since Linux 6.17, a move that keeps the size can fail with some of the pages moved. */
+    REQUIRE(to.size > from.size);
     if (refused || kernel.refuses_remap)
         return refuse_to_replace(to);
     return __real_syscall(SYS_mremap, from.start, from.size, to.size, flags, to.start);
