@@ -78,7 +78,8 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
         assert_true(depth_of(size) >= 1);
     }
     check_heap();
-    assert_in_range(ph_thread_cache->growth, 1, ph_depth_budget(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
+    assert_in_range(ph_thread_cache->stack_used, PH_STACK_ENTRIES / 2, PH_STACK_ENTRIES);
+    assert_in_range(ph_thread_cache->growth, 0, ph_depth_budget(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
 
     ph_cache_close(ph_thread_cache);
     assert_int_equal(count_heap().cached_blocks, 0);

@@ -134,6 +134,7 @@ static long map(struct range range, long flags, bool refused) {
     if (refused)
         return flags & MAP_FIXED ? refuse_to_replace(range) : refuse(ENOMEM);
 
+    const int saved_errno = errno;
     long result = range.start ? real_map(range, flags) : map_anywhere(range.size, flags);
     if (result == -1 && errno == EEXIST && kernel.takes_hints_only)
         result = map_anywhere(range.size, flags & ~MAP_FIXED_NOREPLACE);
@@ -144,6 +145,7 @@ static long map(struct range range, long flags, bool refused) {
         placed[count_one(&placed_count) % MAX_RANGES] = mapped;
     if (kernel.huge_pages == SYSTEM_ALWAYS)
         real_advise(mapped, MADV_HUGEPAGE);
+    errno = saved_errno;
     return result;
 }
 
@@ -186,7 +188,10 @@ static long allow_huge_pages(struct range range, bool allow) {
     const bool effective =
         allow && kernel.huge_pages != SYSTEM_NEVER && kernel.huge_pages != SYSTEM_ABSENT;
     last_allowed_huge = effective ? range : (struct range){0};
+    /* The real kernel may be the one without huge pages. */
+    const int saved_errno = errno;
     real_advise(range, effective ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    errno = saved_errno;
     return kernel.huge_pages == SYSTEM_ABSENT ? fail_with(EINVAL) : 0;
 }
 
