@@ -67,8 +67,7 @@ require() {
     for need in "${missing[@]}"; do
         packages+=("$(available_name "$need")")
     done
-    quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y --no-install-recommends "${packages[@]}"
+    quietly "${as_root[@]}" "$root/tools/install.sh" "${packages[@]}"
 }
 
 # build DIRECTORY TARGET...: configures the directory, with $configure_options, unless it is already.
