@@ -1,4 +1,7 @@
-/* Runs every scenario of every subject, or those whose names contain the argument. */
+/*
+ * Runs every scenario of every subject, or those whose names contain the argument. Subjects for
+ * another processor need $EMULATOR, a program that takes settings and a command as env does.
+ */
 #include "tests/shim/scenario.h"
 
 #include <libgen.h>
@@ -79,9 +82,15 @@ static _Noreturn void become_subject(struct trial *trial, int output) {
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     alarm(DEADLINE_SECONDS);
-    execle(trial->subject->program, trial->subject->program, trial->control ? "glibc" : "phalloc",
-           trial->scenario, NULL, environment);
-    perror(trial->subject->program);
+    const char *program = trial->subject->program;
+    const char *allocator = trial->control ? "glibc" : "phalloc";
+    const char *emulator = getenv("EMULATOR");
+    if (emulator)
+        execl(emulator, emulator, preload, environment[1] ? environment[1] : preload, program,
+              allocator, trial->scenario, NULL);
+    else
+        execle(program, program, allocator, trial->scenario, NULL, environment);
+    perror(program);
     _exit(EXIT_FAILURE);
 }
 
@@ -143,7 +152,9 @@ static void add_test(const struct trial *model, const char *file, bool control,
 }
 
 static bool add_subject(const struct subject *subject, const char *wanted) {
-    FILE *list = popen(subject->program, "r"); /* NOLINT(cert-env33-c): a fixed command */
+    char command[TEXT];
+    (void)snprintf(command, sizeof command, "${EMULATOR:+\"$EMULATOR\"} %s", subject->program);
+    FILE *list = popen(command, "r"); /* NOLINT(cert-env33-c): a fixed command */
     if (!list)
         return false;
     struct trial trial = {.subject = subject};
