@@ -5,17 +5,22 @@
 # What starts a program. It ends with env and its arguments, so that settings may follow.
 launcher=(env)
 
-# compare PROGRAM WORK...: does the work, in which "${under[@]}" starts the program, under each
-# allocator. The statistics must show that phalloc served the program: a bad preload only warns.
-compare() {
+# compare_output WORK...: does the work under each allocator. "${under[@]}" starts its programs.
+compare_output() {
     under=("${launcher[@]}")
     mkdir plain phalloc reports
-    (cd plain && "${@:2}") >expected
+    (cd plain && "$@") >expected
     under+=(LD_PRELOAD="$library" PHALLOC_STATS="$PWD/reports/%p.json")
-    (cd phalloc && "${@:2}") >actual
+    (cd phalloc && "$@") >actual
 
-    [[ -s expected ]] || fail "$1 printed nothing"
+    [[ -s expected ]] || fail "$* printed nothing"
     cmp expected actual
+}
+
+# compare PROGRAM WORK...: the statistics must also show that phalloc served the program, since a
+# bad preload only warns.
+compare() {
+    compare_output "${@:2}"
     jq -se --arg program "$1" 'any(.program == $program and .activity.refills > 10)' reports/* \
         >/dev/null || fail "phalloc did not serve $1"
 }
