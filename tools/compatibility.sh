@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# What tests/compatibility needs from ./dev.
+: "${root:?}" "${build_dir:?}" "${build_tools:?}"
+
+# shellcheck disable=SC2034 # for ./dev test
+compatibility_needs=('libpython3.11-testsuite|libpython3.13-testsuite' libglib2.0-tests
+    stress-ng=stress-ng php=php-cli php-intl php-mbstring php-sqlite3 php-xml /usr/sbin/nginx=nginx
+    ab=apache2-utils curl=curl pg_ctlcluster=postgresql ip=iproute2)
+
+# Unpacks cmocka for aarch64 in the build tree. apt keeps its lists there too, so the machine does
+# not gain an architecture.
+prepare_aarch64() (
+    local package directory=$build_dir/aarch64/cmocka
+    [[ $HOSTTYPE != aarch64 ]] && command -v apt-get >/dev/null || return 0
+    require aarch64-linux-gnu-g++=g++-aarch64-linux-gnu qemu-aarch64=qemu-user
+    [[ ! -d $directory/usr ]] || return 0
+
+    say "unpacking cmocka for aarch64 in $directory"
+    mkdir -p "$directory/apt/partial"
+    cd "$directory/apt" || exit
+    cat >apt.conf <<END
+#clear APT::Update;
+#clear APT::Architectures;
+APT::Architecture "arm64";
+Acquire::Languages "none";
+Dir::Cache "$PWD";
+Dir::State::Lists "$PWD";
+Dir::State::Status "/dev/null";
+END
+    quietly apt-get -c apt.conf update
+    quietly apt-get -c apt.conf download libcmocka0 libcmocka-dev
+    for package in *.deb; do
+        dpkg-deb --extract "$package" .
+    done
+    mv usr ..
+    rm -r "$directory/apt"
+)
+
+dev_soak() {
+    local seconds=3600 suites=1 status=0
+    while (($# > 0)); do
+        case $1 in
+        --duration) seconds=${2-} && shift ;;
+        --load-only) suites=0 ;;
+        *) die "unknown option '$1': expected --duration or --load-only" ;;
+        esac
+        [[ $seconds =~ ^[0-9]+$ ]] || die "--duration takes a number of seconds, not '$seconds'"
+        shift
+    done
+
+    if ((suites)); then
+        require chromium=chromium /usr/bin/rustc=rustc dbus-daemon=dbus-daemon
+        say "other people's tests take about an hour; their logs are in $build_dir/tests"
+        FULL=1 "$root/dev" test tests/compatibility/{applications,stress,suites}_test.sh || status=1
+    fi
+
+    require "${build_tools[@]}"
+    build "$build_dir" all tests/compatibility/mixed_load
+    say "running the mixed load for $seconds seconds"
+    SOAK_SECONDS=$seconds LD_PRELOAD=$build_dir/.libs/libphalloc.so \
+        "$build_dir/tests/compatibility/mixed_load" phalloc memory_stays_flat || status=1
+    ((status == 0)) || die "soak failed"
+    say "soak passed"
+}
