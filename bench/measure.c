@@ -41,19 +41,19 @@ static void run_to_success(char **command) {
 }
 
 int main(int argc, char **argv) {
-    int spawns = argc > 3 ? atoi(argv[1]) : 0;
+    long spawns = argc > 3 ? strtol(argv[1], NULL, 10) : 0;
     if (spawns < 1)
         errx(EXIT_FAILURE, "usage: measure SPAWNS LIBRARY COMMAND...  (LIBRARY may be empty)");
     if (argv[2][0] != '\0')
         setenv("LD_PRELOAD", argv[2], 1);
 
     double start = now();
-    for (int spawn = 0; spawn < spawns; spawn++)
+    for (long spawn = 0; spawn < spawns; spawn++)
         run_to_success(argv + 3);
-    double seconds = (now() - start) / spawns;
+    double seconds = (now() - start) / (double)spawns;
 
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
-    fprintf(stderr, "\n%.9f %ld\n", seconds, usage.ru_maxrss * 1024);
-    return EXIT_SUCCESS;
+    int written = fprintf(stderr, "\n%.9f %ld\n", seconds, usage.ru_maxrss * 1024);
+    return written < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -46,7 +46,7 @@ static inline size_t ph_depth_usual(size_t block_size) {
 }
 
 static inline size_t ph_depth_most(size_t block_size) {
-    return ph_clamp((4U << 20) / (uint32_t)block_size, 128, 1024);
+    return ph_clamp((2U << 20) / (uint32_t)block_size, 128, 1024);
 }
 
 static inline size_t ph_depth_opening(size_t block_size) {

@@ -29,7 +29,9 @@ static inline size_t ph_count_bits(uint64_t word) {
 }
 
 /* Runs the next statement with `index` set to each bit of `word`, from the lowest up. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `index` is a name to declare */
 #define PH_FOR_EACH_BIT(index, word)                                 \
     for (uint64_t index##_left = (word), index = 0;                  \
          index##_left && ((index) = ph_lowest_bit(index##_left), 1); \
          index##_left &= index##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -7,12 +7,8 @@
 
 #include <string.h>
 
-enum {
-    /* Deepening stops short of the stack's end by enough for every bin to open. */
-    ENTRIES_KEPT_FOR_OPENING = PH_CLASS_END * (PH_DEPTH_OPENING + 2),
-    /* One bin is checked for neglect in this many slow calls. */
-    CALLS_PER_CHECK = 32,
-};
+/* One bin is checked for neglect in this many slow calls. */
+enum { CALLS_PER_CHECK = 32 };
 
 static size_t depth_of(const struct ph_bin *bin) {
     return (size_t)bin->ceiling - bin->floor;
@@ -75,12 +71,9 @@ static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
                         ph_load(&cache->arena.space->growth_of_caches), ph_options.limit);
     const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_usual(size));
     const size_t depth = ph_min(wanted, paid_for + budget / size);
-    if (depth > cache->history[size_class].room) {
-        const size_t room = (size_t)2 << ph_log2(depth - 1);
-        if (cache->stack_used + room + 1 >= PH_STACK_ENTRIES - ENTRIES_KEPT_FOR_OPENING)
-            return;
-        rehouse(cache, size_class, room);
-    }
+    if (depth > cache->history[size_class].room)
+        rehouse(cache, size_class,
+                depth > ph_depth_usual(size) ? ph_depth_most(size) : ph_depth_usual(size));
     set_depth(cache, size_class, depth);
 }
 

@@ -21,8 +21,11 @@ struct ph_bin {
     uint16_t ceiling;     /* `top` when full. Likewise */
 };
 
-/* Room for every bin at its usual depth and many at their greatest. Touched only as it is used. */
-enum { PH_STACK_ENTRIES = 32000 };
+/*
+ * A bin takes a new stretch of the stack when it opens, when it reaches its usual depth and when it
+ * passes that. This is room for all three in every class. It is touched only as it is used.
+ */
+enum { PH_STACK_ENTRIES = 64000 };
 
 struct ph_cache {
     struct ph_bin bins[PH_TAG_COUNT];

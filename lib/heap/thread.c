@@ -47,11 +47,14 @@ static void add_vacant(struct ph_cache *cache) {
     registry.vacant = cache;
 }
 
-static void detach(void *argument) {
-    struct ph_cache *cache = argument;
+static void detach(void *unused) {
+    (void)unused;
+    struct ph_cache *cache = ph_thread_cache;
     /* Other destructors may allocate after this one. They get the shared cache. */
     ph_thread_cache = &ph_shared_cache;
     has_ended = true;
+    if (cache == &ph_shared_cache)
+        return;
 
     ph_cache_close(cache);
     ph_shelf_publish_idle(&cache->arena);
@@ -112,16 +115,20 @@ struct ph_cache *ph_thread_attach(void) {
 
     /* First, because pthread_setspecific may allocate. */
     ph_thread_cache = cache;
-    if (pthread_setspecific(registry.key, cache) != 0) {
-        detach(cache);
+    if (pthread_setspecific(registry.key, &registry) != 0) {
+        detach(NULL);
         has_ended = false;
     }
     return ph_thread_cache;
 }
 
 bool ph_thread_frees_often(void) {
-    return frees_unattached == FREES_BEFORE_ATTACHING ||
-           ++frees_unattached == FREES_BEFORE_ATTACHING;
+    /* From now on we hear of its end, and so do not count the frees that come after that. */
+    if (frees_unattached == 0 && !has_ended && registry.has_key)
+        pthread_setspecific(registry.key, &registry);
+    if (frees_unattached < FREES_BEFORE_ATTACHING)
+        frees_unattached++;
+    return frees_unattached == FREES_BEFORE_ATTACHING;
 }
 
 void ph_lock_everything(void) {

@@ -66,6 +66,16 @@ ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
     check_heap();
 }
 
+ISOLATED_TEST(the_stack_is_long_enough_for_every_stretch_of_every_bin) {
+    size_t entries = 2;
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        const size_t size = ph_classes[size_class].size;
+        entries += ph_depth_opening(size) + 1 + ph_depth_usual(size) + 1 + ph_depth_most(size) + 1;
+    }
+    assert_in_range(entries, 1, PH_STACK_ENTRIES);
+    assert_in_range(PH_STACK_ENTRIES, 1, UINT16_MAX);
+}
+
 ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t size = ph_classes[size_class].size;

@@ -4,6 +4,7 @@
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/model.h"
 
+#include <limits.h>
 #include <pthread.h>
 
 #ifdef __SANITIZE_THREAD__
@@ -284,4 +285,32 @@ ISOLATED_TEST(a_child_inherits_a_sleeping_threads_heap_whole_and_reuses_its_cach
     model_finish(&model);
 }
 
+#endif
+
+#ifndef __SANITIZE_THREAD__ /* whose own record of the thread is gone by the last round */
+static pthread_key_t lingering_key;
+
+/* Frees the rest in the last round of destructors, after which the heap's cannot run. */
+static void free_rest_last(void *batch) {
+    static _Thread_local int rounds;
+    if (++rounds < PTHREAD_DESTRUCTOR_ITERATIONS)
+        pthread_setspecific(lingering_key, batch);
+    else
+        release_batch(*(struct batch *)batch);
+}
+
+static void *free_one_then_linger(void *argument) {
+    struct batch *batch = argument;
+    release(batch->blocks[--batch->count]);
+    pthread_setspecific(lingering_key, batch);
+    return NULL;
+}
+
+ISOLATED_TEST(frees_after_a_thread_s_last_destructor_do_not_strand_a_cache) {
+    struct batch batch = allocate_batch(64, 64 * PH_KIB);
+    assert_int_equal(pthread_key_create(&lingering_key, free_rest_last), 0);
+    on_own_thread(free_one_then_linger, &batch);
+    assert_int_equal(count_heap().threads, 1);
+    assert_int_equal(check_heap().count, 0);
+}
 #endif
