@@ -2,6 +2,7 @@
  */
 #include "tests/shim/support.h"
 
+#include <signal.h>
 #include <sys/mman.h>
 
 /* The same bug under the default checks and under strict ones. */
@@ -58,6 +59,16 @@ ALWAYS_CAUGHT(a_double_free_that_reaches_the_bitmap) {
     free_odd_blocks(blocks, 0, 10000);
     release(blocks[1]);
     free_odd_blocks(blocks, 10000, 20000);
+}
+
+static void report_crash(int signal_number) {
+    (void)signal_number;
+    free_many(allocate_many(1000, 700));
+}
+
+SCENARIO(a_crash_handler_that_allocates_does_not_hang, ABORTS) {
+    CHECK(signal(SIGABRT, report_crash) != SIG_ERR);
+    a_double_free_that_reaches_the_bitmap_bug();
 }
 
 ALWAYS_CAUGHT(a_double_free_of_a_large_block) {
