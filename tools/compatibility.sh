@@ -16,7 +16,7 @@ prepare_aarch64() (
     [[ ! -d $directory/usr ]] || return 0
 
     say "unpacking cmocka for aarch64 in $directory"
-    mkdir -p "$directory/apt/partial"
+    mkdir -p "$directory/apt/lists/partial"
     cd "$directory/apt" || exit
     cat >apt.conf <<END
 #clear APT::Update;
@@ -24,7 +24,7 @@ prepare_aarch64() (
 APT::Architecture "arm64";
 Acquire::Languages "none";
 Dir::Cache "$PWD";
-Dir::State::Lists "$PWD";
+Dir::State::Lists "$PWD/lists";
 Dir::State::Status "/dev/null";
 END
     quietly apt-get -c apt.conf update
