@@ -42,9 +42,18 @@ static inline size_t ph_cushion_bound(size_t live_bytes, size_t bound) {
     return bound == PH_CUSHION_AUTOMATIC ? ph_max(PH_CUSHION_USUAL_BOUND, live_bytes / 8) : bound;
 }
 
+/*
+ * The part of the bound that is set aside for idle memory in threads' own spans. That is the
+ * dearest to release, a few pages to a call, and a modest heap that is torn down never has to.
+ */
+static inline size_t ph_cushion_for_spans(size_t bound) {
+    return ph_min(24 * PH_MIB, bound / 8);
+}
+
+/* The rest. */
 static inline size_t ph_cushion_size(struct ph_demand demand, size_t live_bytes, size_t bound) {
     const size_t slack = ph_clamp(demand.reused, live_bytes / 16, live_bytes);
-    return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, bound);
+    return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, bound - ph_cushion_for_spans(bound));
 }
 
 static inline void ph_cushion_note_release(struct ph_cushion *cushion, size_t bytes) {

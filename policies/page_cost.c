@@ -8,6 +8,8 @@ enum {
      * cost no more than populating small pages saves, and a dear streak is soon seen to end. */
     MAX_BACKOFF_SHIFT = 2,
     SMALL_TRIAL_PERIOD = 16,
+    /* One part in this many of the program's time. */
+    UNNOTICED_SHARE = 100,
     SMOOTHING = 8,
 };
 
@@ -20,9 +22,10 @@ bool ph_page_cost_favours_huge(const struct ph_page_cost *cost) {
     return cost->huge <= small_cost(cost) * 3 / 2;
 }
 
-void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time) {
+void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time, uint64_t now) {
     /* Not smoothed: cheap and dear pages come in streaks, so the last is the best guide. */
     cost->huge = time;
+    cost->huge_at = now;
     cost->dear_streak = ph_page_cost_favours_huge(cost) ? 0 : cost->dear_streak + 1;
 }
 
@@ -41,9 +44,11 @@ static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period
     return true;
 }
 
-bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks) {
+bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks, uint64_t now) {
     if (!ph_page_cost_favours_huge(cost))
-        return trial_is_due(cost, chunks,
+        return ph_excess(now, cost->huge_at) / UNNOTICED_SHARE >=
+                   chunks * (cost->huge - small_cost(cost)) ||
+               trial_is_due(cost, chunks,
                             (size_t)1 << ph_min(cost->dear_streak, MAX_BACKOFF_SHIFT));
     /* Small pages are worth another look only if it is close, and only a chunk of them. */
     const bool close = cost->huge > small_cost(cost) / 2;

@@ -69,7 +69,8 @@ static bool choose_huge(struct ph_space *space, struct ph_plan plan) {
     if (plan.from >= plan.to || ph_options.huge_pages == PH_HUGE_PAGES_NEVER)
         return false;
     return ph_options.huge_pages == PH_HUGE_PAGES_ALWAYS ||
-           ph_page_cost_choose_huge(&space->page_cost, (plan.to - plan.from) / PH_CHUNK_SLOTS);
+           ph_page_cost_choose_huge(&space->page_cost, (plan.to - plan.from) / PH_CHUNK_SLOTS,
+                                    ph_now());
 }
 
 static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
@@ -129,7 +130,7 @@ static bool populate_huge(struct ph_space *space, char *chunk) {
         *(volatile char *)chunk = 0;
     const uint64_t time = ph_now() - start;
     ph_lock(&space->lock);
-    ph_page_cost_note_huge(&space->page_cost, time);
+    ph_page_cost_note_huge(&space->page_cost, time, start + time);
     space->huge_page_bytes += PH_CHUNK_SIZE;
     const bool cheap = ph_page_cost_favours_huge(&space->page_cost);
     ph_unlock(&space->lock);

@@ -1,4 +1,5 @@
 /* Fills in the counters by walking the heap, so that the fast paths need count nothing. */
+#include "lib/base/options.h"
 #include "lib/heap/arena.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/purge.h"
@@ -43,7 +44,7 @@ void ph_heap_count(struct ph_counters *counters) {
     struct ph_space *space = &ph_ordinary_space;
     ph_lock_everything();
     *counters = (struct ph_counters){
-        .cushion_bytes = ph_purge_update_cushion(space),
+        .cushion_bytes = ph_purge_update_cushion(space) + ph_cushion_for_spans(ph_options.retain),
         .mapped_bytes = ph_slot_bytes(space->mapped_slots),
         .large_allocations = space->large_allocations,
         .remaps = space->remaps,

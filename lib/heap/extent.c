@@ -11,6 +11,16 @@ static size_t bin_of(ph_slot length) {
     return 4 * shift + (length >> shift);
 }
 
+static void raise_to(uint8_t *entry, size_t length) {
+    *entry = (uint8_t)ph_clamp(length, *entry, UINT8_MAX);
+}
+
+/* Entries are only raised here. A search lowers those that it finds too high. */
+static void index_extent(struct ph_space *space, ph_slot extent, ph_slot length) {
+    raise_to(&space->index.bottom[extent / PH_INDEX_FAN_OUT], length);
+    raise_to(&space->index.top[extent / PH_INDEX_FAN_OUT / PH_INDEX_FAN_OUT], length);
+}
+
 static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slot from, ph_slot to) {
     const ph_slot length = to - from;
     int32_t *reach = ph_reach(space);
@@ -22,6 +32,8 @@ static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slot fr
     ph_list_append(space, &pool->by_age, PH_BY_AGE, from);
     pool->filled_bins[bin / PH_WORD_BITS] |= ph_bit(bin);
     pool->extents++;
+    if (pool != ph_pool(space, PH_TAG_UNMAPPED))
+        index_extent(space, from, length);
     ph_add_locked(&pool->slots, length);
 }
 
@@ -90,5 +102,37 @@ ph_slot ph_extent_longest(struct ph_space *space, size_t tag) {
     for (size_t word = PH_POOL_BINS / PH_WORD_BITS; word-- > 0;)
         if (pool->filled_bins[word])
             return pool->bins[word * PH_WORD_BITS + ph_log2(pool->filled_bins[word])].last;
+    return 0;
+}
+
+static ph_slot lowest_in_bottom_entry(struct ph_space *space, size_t entry, ph_slot length) {
+    const uint8_t *tags = ph_tags(space);
+    const size_t end = (entry + 1) * PH_INDEX_FAN_OUT;
+    for (size_t slot = ph_max(entry * PH_INDEX_FAN_OUT, 1); slot < end; slot++) {
+        const bool is_mapped_and_free =
+            tags[slot] == PH_TAG_RESIDENT || tags[slot] == PH_TAG_RELEASED;
+        if (is_mapped_and_free && tags[slot - 1] != tags[slot] &&
+            ph_run_length(space, (ph_slot)slot) >= length)
+            return (ph_slot)slot;
+    }
+    space->index.bottom[entry] = (uint8_t)(length - 1);
+    return 0;
+}
+
+ph_slot ph_extent_lowest(struct ph_space *space, ph_slot length) {
+    const size_t entries = ph_slot_count(space) / PH_INDEX_FAN_OUT;
+    const struct ph_extent_index index = space->index;
+    for (size_t top = 0; top * PH_INDEX_FAN_OUT < entries; top++) {
+        if (index.top[top] < length)
+            continue;
+        const size_t end = ph_min((top + 1) * PH_INDEX_FAN_OUT, entries);
+        for (size_t entry = top * PH_INDEX_FAN_OUT; entry < end; entry++) {
+            const ph_slot extent =
+                index.bottom[entry] < length ? 0 : lowest_in_bottom_entry(space, entry, length);
+            if (extent)
+                return extent;
+        }
+        index.top[top] = (uint8_t)(length - 1);
+    }
     return 0;
 }

@@ -1,6 +1,6 @@
 /*
- * Free extents: three pools, each binned by length and coalesced within itself. Every operation is
- * constant time but for the tags it writes, and needs the space's lock.
+ * Free extents: three pools, each binned by length and coalesced within itself. Every function
+ * needs the space's lock.
  */
 #pragma once
 
@@ -39,3 +39,6 @@ ph_slot ph_extent_find(struct ph_space *space, size_t tag, struct ph_shape shape
 
 /* One of the longest, or 0. */
 ph_slot ph_extent_longest(struct ph_space *space, size_t tag);
+
+/* The lowest resident or released extent of at least `length` slots, which is under 256; or 0. */
+ph_slot ph_extent_lowest(struct ph_space *space, ph_slot length);

@@ -22,9 +22,14 @@ static size_t idle_in_extents(struct ph_space *space) {
     return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots));
 }
 
-/* Empty memory that may have pages. It is overstated: a suspect span counts in full. */
+/* Less what is set aside for it. It is overstated: a suspect span counts in full. */
+static size_t idle_in_arenas(const struct ph_space *space) {
+    return ph_excess(load_total(&space->idle_bytes), ph_cushion_for_spans(ph_options.retain));
+}
+
+/* Empty memory that may have pages. */
 static size_t idle_bytes(struct ph_space *space) {
-    return idle_in_extents(space) + load_total(&space->idle_bytes);
+    return idle_in_extents(space) + idle_in_arenas(space);
 }
 
 static size_t live_bytes(const struct ph_space *space) {
@@ -45,7 +50,7 @@ static size_t cushion_size(const struct ph_space *space) {
     const size_t size = ph_cushion_size(demand, live, ph_cushion_bound(live, ph_options.retain));
     /* Under a limit, free extents may only fill the room that taken slots leave. */
     const size_t room = ph_excess(ph_options.limit, ph_slot_bytes(ph_load(&space->taken_slots)));
-    return room < size ? ph_min(size, room + load_total(&space->idle_bytes)) : size;
+    return room < size ? ph_min(size, room + idle_in_arenas(space)) : size;
 }
 
 size_t ph_purge_update_cushion(struct ph_space *space) {
@@ -121,7 +126,7 @@ static bool is_due(struct ph_space *space, size_t effort) {
     static PH_THREAD_LOCAL size_t effort_since_update;
 
     const size_t idle = idle_bytes(space);
-    const bool within_base = idle <= ph_min(PH_CUSHION_BASE, ph_options.retain);
+    const bool within_base = idle <= ph_min(PH_CUSHION_BASE, ph_options.retain / 2);
     if (PH_LIKELY(within_base && ph_options.limit == PH_OPTION_UNSET))
         return false;
     effort_since_update += effort;

@@ -26,11 +26,30 @@ static bool within_limit(const struct ph_space *space, ph_slot more) {
     return ph_slot_bytes(ph_load(&space->taken_slots) + more) <= ph_options.limit;
 }
 
-/* An extent from which free slots go on far enough for the request, or 0. */
-static ph_slot place(struct ph_space *space, const struct ph_request *request) {
-    const struct ph_shape shape = request->shape;
+/* Where to start in or just under an extent, or in new memory if there is none. */
+static ph_slot start_in(struct ph_space *space, ph_slot extent, struct ph_shape shape) {
+    if (!extent)
+        extent = ph_mapping_grow(space, shape.length + (ph_slot)ph_excess(shape.alignment, 1));
+    if (extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT)
+        return ph_run_first(space, extent - 1);
+    return extent;
+}
+
+/*
+ * As low as it fits, even if that must be faulted in. One survivor pins a span, and spans strewn
+ * over the memory that large blocks have left would send the next large block ever higher.
+ */
+static ph_slot place_span(struct ph_space *space, const struct ph_request *request) {
+    const ph_slot extent = ph_extent_lowest(space, request->shape.length);
+    if (ph_tag(space, extent) == PH_TAG_RESIDENT)
+        return extent;
+    return request->resident_only ? 0 : start_in(space, extent, request->shape);
+}
+
+/* In the best fit among resident extents, if there is one. */
+static ph_slot place_large(struct ph_space *space, struct ph_shape shape) {
     ph_slot extent = ph_extent_find(space, PH_TAG_RESIDENT, shape);
-    if (extent || request->resident_only)
+    if (extent)
         return extent;
 
     /* Next best is a run that at least starts in resident memory. */
@@ -41,11 +60,13 @@ static ph_slot place(struct ph_space *space, const struct ph_request *request) {
     extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
     if (!extent && longest && make_room(space, longest, end))
         return longest;
-    if (!extent)
-        extent = ph_mapping_grow(space, shape.length + (ph_slot)ph_excess(shape.alignment, 1));
-    if (extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT)
-        return ph_run_first(space, extent - 1);
-    return extent;
+    return start_in(space, extent, shape);
+}
+
+/* An extent from which free slots go on far enough for the request, or 0. */
+static ph_slot place(struct ph_space *space, const struct ph_request *request) {
+    return request->tag == PH_TAG_LARGE ? place_large(space, request->shape)
+                                        : place_span(space, request);
 }
 
 static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {

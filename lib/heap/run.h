@@ -9,7 +9,7 @@ struct ph_request {
     size_t tag;
     struct ph_forecast forecast;
     bool bare;          /* leave ph_run_back to the caller */
-    bool resident_only; /* fail instead of taking fresh memory */
+    bool resident_only; /* for a span: fail instead of taking fresh memory */
     /* A large block's offset in its run, and bits of it that are to vary from run to run. */
     uint16_t offset, varied_bits;
 };
@@ -21,7 +21,6 @@ struct ph_grant {
     bool allows_huge_pages;       /* see ph_backing_carry_out */
 };
 
-/* Prefers memory that is still resident. */
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request);
 
 /* Gives the clean slots of a bare grant their pages. */

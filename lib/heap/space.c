@@ -7,8 +7,8 @@
 enum {
     /* Ledgers are mapped this many slots at a time, which comes to whole pages of any size. */
     LEDGER_BATCH_SLOTS = 16 * PH_LEDGER_SLOTS,
-    /* Covers 256 MiB. */
-    DIRECTORY_STEP_SLOTS = 4096,
+    /* Covers 256 MiB, as one top entry of the index does. */
+    DIRECTORY_STEP_SLOTS = PH_INDEX_FAN_OUT * PH_INDEX_FAN_OUT,
 };
 _Static_assert(16 * sizeof(struct ph_ledger) % PH_SLOT_SIZE == 0, "a batch must be whole pages");
 
@@ -31,14 +31,20 @@ static bool grow_directory(struct ph_space *space, size_t slots) {
     if (slots <= space->directory_slots)
         return true;
     const size_t capacity = ph_round_up(2 * slots, DIRECTORY_STEP_SLOTS);
-    uint8_t *tags =
-        ph_map(ph_round_up(capacity * (sizeof *tags + sizeof(int32_t)), ph_page_size()));
+    const size_t bottom_entries = capacity / PH_INDEX_FAN_OUT;
+    const size_t top_entries = bottom_entries / PH_INDEX_FAN_OUT;
+    const size_t bytes = capacity * (1 + sizeof(int32_t)) + bottom_entries + top_entries;
+    uint8_t *tags = ph_map(ph_round_up(bytes, ph_page_size()));
     if (!tags)
         return false;
     int32_t *reach = (int32_t *)(tags + capacity);
     const size_t count = ph_slot_count(space);
     memcpy(tags, ph_tags(space), count);
     memcpy(reach, ph_reach(space), count * sizeof *reach);
+    uint8_t *bottom = (uint8_t *)(reach + capacity);
+    memcpy(bottom, space->index.bottom, count / PH_INDEX_FAN_OUT);
+    space->index = (struct ph_extent_index){bottom, bottom + bottom_entries};
+    memset(space->index.top, UINT8_MAX, top_entries); /* searches will lower them */
     atomic_store_explicit(&space->tags, tags, memory_order_release);
     atomic_store_explicit(&space->reach, reach, memory_order_release);
     space->directory_slots = capacity;
@@ -49,6 +55,7 @@ static void start(struct ph_space *space) {
     atomic_store_explicit(&space->base, choose_base(), memory_order_relaxed);
     atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
     atomic_store_explicit(&space->reach, space->first_reach, memory_order_relaxed);
+    space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
     space->directory_slots = PH_FIRST_DIRECTORY_SLOTS;
 }
 

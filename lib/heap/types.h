@@ -128,6 +128,16 @@ struct ph_pool {
     struct ph_list bins[PH_POOL_BINS];
 };
 
+/*
+ * The way to the lowest extent that a span fits in. An entry covers 64 slots, or at the top level
+ * 64 entries, and is at least the length of any mapped extent that starts there, or UINT8_MAX.
+ */
+enum { PH_INDEX_FAN_OUT = 64 };
+
+struct ph_extent_index {
+    uint8_t *bottom, *top;
+};
+
 /* The first directory, for 16 MiB, is part of the space: that saves start-up a system call. */
 enum { PH_FIRST_DIRECTORY_SLOTS = 256 };
 
@@ -166,10 +176,11 @@ struct ph_space {
     _Atomic size_t taken_slots; /* in spans and large blocks; read anywhere, relaxed */
     _Atomic size_t large_slots; /* likewise */
     size_t mapped_slots;
-    size_t directory_slots; /* the directory's capacity */
-    ph_slot ledger_end;     /* ledgers are mapped up to here */
-    ph_slot span_end;       /* no bitmap from here on has pages */
-    ph_slot high_water;     /* no slot from here on was ever taken */
+    size_t directory_slots;       /* the directory's capacity */
+    struct ph_extent_index index; /* grows with it */
+    ph_slot ledger_end;           /* ledgers are mapped up to here */
+    ph_slot span_end;             /* no bitmap from here on has pages */
+    ph_slot high_water;           /* no slot from here on was ever taken */
     uint64_t large_allocations, remaps, huge_page_bytes;
     struct ph_sample {
         uintptr_t address; /* a slot's worth of memory whose use awaits a verdict, or 0 */
@@ -181,6 +192,7 @@ struct ph_space {
     struct ph_page_cost page_cost;
     struct ph_density density;
     struct ph_pool pools[PH_POOLS];
+    uint8_t first_bottom[PH_FIRST_DIRECTORY_SLOTS / PH_INDEX_FAN_OUT], first_top;
     uint8_t first_tags[PH_FIRST_DIRECTORY_SLOTS];
     int32_t first_reach[PH_FIRST_DIRECTORY_SLOTS];
 };

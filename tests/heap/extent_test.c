@@ -97,3 +97,17 @@ ISOLATED_TEST(a_run_cannot_be_given_back_twice) {
     assert_false(ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_RESIDENT));
     check_heap();
 }
+
+ISOLATED_TEST(a_span_takes_the_lowest_gap_and_leaves_a_large_block_s_memory_whole) {
+    void *low = allocate(PH_MIB);
+    const ph_slot gap = run_of(low);
+    allocate(1024 * PH_MIB); /* so that the search crosses entries of both levels */
+    void *high = allocate_dirty(4 * PH_MIB);
+    release(low);
+    ph_heap_trim(0);
+    release(high);
+
+    assert_int_equal(run_of(allocate(100)), gap);
+    assert_ptr_equal(allocate(4 * PH_MIB), high);
+    check_heap();
+}

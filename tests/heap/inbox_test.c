@@ -91,8 +91,8 @@ ISOLATED_TEST(a_producer_reuses_what_its_consumer_frees) {
 }
 
 ISOLATED_TEST(memory_goes_back_to_the_system_while_its_owner_sleeps) {
-    release_batch(allocate_for_other(6 * PH_CUSHION_BASE));
-    assert_in_range(heap_resident_bytes(), 0, 2 * PH_CUSHION_BASE);
+    release_batch(allocate_for_other(4 * LEAST_CUSHION));
+    assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION + PH_MIB);
     check_heap();
 }
 

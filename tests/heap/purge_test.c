@@ -2,8 +2,8 @@
 #include "tests/heap/support/isolate.h"
 
 #define SPIKE (6 * PH_CUSHION_BASE)
-/* What caches pin, and what arenas have yet to publish. */
-#define SLACK (2 * PH_MIB)
+/* The empty spans that an arena keeps, and those that caches pin. */
+#define SLACK (8 * PH_MIB)
 
 static void spike(size_t size) {
     release_batch(allocate_batch(size, SPIKE));
@@ -45,7 +45,7 @@ ISOLATED_TEST(empty_pages_go_back_from_between_survivors) {
     const struct batch batch = allocate_batch(PH_KIB, 2 * SPIKE);
     thin_out(batch, 16);
     const size_t pinned = 2 * SPIKE / ph_max(16 * PH_KIB / (size_t)getpagesize(), 1);
-    assert_in_range(heap_resident_bytes(), pinned, pinned + 2 * PH_CUSHION_BASE + SLACK);
+    assert_in_range(heap_resident_bytes(), pinned, pinned + LEAST_CUSHION);
     check_heap();
     ph_heap_trim(0);
     assert_int_equal(heap_resident_bytes(), pinned);
@@ -58,7 +58,7 @@ ISOLATED_TEST(pages_go_back_however_few_the_survivors) {
     thin_out(batch, 32);
     thin_out(batch, 512);
     const size_t pinned = batch.count / 512 * (size_t)getpagesize();
-    assert_in_range(heap_resident_bytes(), 0, pinned + 2 * PH_CUSHION_BASE);
+    assert_in_range(heap_resident_bytes(), 0, pinned + LEAST_CUSHION);
     check_heap();
 }
 

@@ -78,7 +78,8 @@ ISOLATED_TEST(the_cushion_keeps_to_its_bound) {
     refault_after(0, 10 * BOUND, 10 * BOUND);
     assert_int_equal(cushion.demand.refaulted, BOUND);
     for (size_t bound = BOUND; bound; bound /= 2)
-        assert_int_equal(ph_cushion_size(cushion.demand, SWING, bound), bound);
+        assert_int_equal(
+            ph_cushion_size(cushion.demand, SWING, bound) + ph_cushion_for_spans(bound), bound);
     assert_int_equal(ph_cushion_size(cushion.demand, SWING, 0), 0);
 
     assert_int_equal(ph_cushion_bound(0, PH_CUSHION_AUTOMATIC), BOUND);

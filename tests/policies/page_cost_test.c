@@ -11,8 +11,8 @@ static struct ph_page_cost cost;
 static size_t grow(size_t chunks, uint64_t huge_time, uint64_t small_time) {
     size_t huge = 0;
     for (size_t chunk = 0; chunk < chunks; chunk++) {
-        if (ph_page_cost_choose_huge(&cost, 1)) {
-            ph_page_cost_note_huge(&cost, huge_time);
+        if (ph_page_cost_choose_huge(&cost, 1, 0)) {
+            ph_page_cost_note_huge(&cost, huge_time, 0);
             huge++;
         } else {
             ph_page_cost_note_small(&cost, small_time, PH_CHUNK_SIZE);
@@ -38,7 +38,7 @@ ISOLATED_TEST(the_end_of_a_dear_streak_is_soon_seen) {
 ISOLATED_TEST(small_pages_get_another_look_when_it_is_close) {
     assert_in_range(grow(CHUNKS, SMALL_TIME * 3 / 4, SMALL_TIME), CHUNKS / 2, CHUNKS - 1);
     for (int request = 0; request < CHUNKS; request++)
-        assert_true(ph_page_cost_choose_huge(&cost, 100));
+        assert_true(ph_page_cost_choose_huge(&cost, 100, 0));
     grow(CHUNKS, SMALL_TIME * 3 / 4, SMALL_TIME / 10);
     assert_false(ph_page_cost_favours_huge(&cost));
 }
@@ -49,4 +49,13 @@ ISOLATED_TEST(small_pages_are_costed_by_the_chunk_and_one_preemption_does_not_sw
     assert_in_range(cost.small, SMALL_TIME * 99 / 100, SMALL_TIME);
     ph_page_cost_note_small(&cost, PH_SECOND, PH_CHUNK_SIZE / 32);
     assert_in_range(cost.small, SMALL_TIME, 2 * SMALL_TIME);
+}
+
+ISOLATED_TEST(a_heap_that_grows_slowly_takes_huge_pages_even_when_they_are_dear) {
+    for (uint64_t now = 0; now < 100 * PH_SECOND; now += PH_SECOND) {
+        assert_true(ph_page_cost_choose_huge(&cost, 1, now));
+        ph_page_cost_note_huge(&cost, 3 * PH_MILLISECOND, now);
+        assert_false(ph_page_cost_favours_huge(&cost));
+    }
+    assert_false(ph_page_cost_choose_huge(&cost, 1, cost.huge_at + PH_MILLISECOND));
 }

@@ -10,6 +10,9 @@
 
 static struct ph_space *const space = &ph_ordinary_space;
 
+/* What a program that has shown no need of more may be left with. */
+#define LEAST_CUSHION (PH_CUSHION_BASE + ph_cushion_for_spans(PH_CUSHION_AUTOMATIC))
+
 /* As malloc and free. */
 void *try_allocate(size_t size);
 void release(void *block);

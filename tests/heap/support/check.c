@@ -184,8 +184,14 @@ static void check_pool(size_t tag) {
     const struct ph_pool *pool = ph_pool(space, tag);
     REQUIRE(pool->slots == found.slots_with_tag[tag]);
     size_t extents = 0;
-    for (ph_slot extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent)); extents++)
+    for (ph_slot extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent)); extents++) {
         REQUIRE(ph_tag(space, extent) == tag);
+        const size_t entry = extent / PH_INDEX_FAN_OUT;
+        const size_t indexed =
+            ph_min(space->index.bottom[entry], space->index.top[entry / PH_INDEX_FAN_OUT]);
+        REQUIRE(tag == PH_TAG_UNMAPPED ||
+                indexed >= ph_min(ph_run_length(space, extent), UINT8_MAX));
+    }
     REQUIRE(pool->extents == extents);
 
     size_t longest = 0;
