@@ -1,7 +1,7 @@
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
-#define SPIKE (6 * PH_CUSHION_BASE)
+#define SPIKE (2 * LEAST_CUSHION)
 /* The empty spans that an arena keeps, and those that caches pin. */
 #define SLACK (8 * PH_MIB)
 
@@ -14,7 +14,7 @@ ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
     static const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
     for (size_t index = 0; index < COUNT(sizes); index++) {
         spike(sizes[index]);
-        assert_in_range(heap_resident_bytes(), 0, PH_CUSHION_BASE + SLACK);
+        assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);
         kernel.now += 3600 * PH_SECOND;
     }
 }
