@@ -18,6 +18,11 @@ struct ph_lock {
  */
 extern PH_HIDDEN PH_THREAD_LOCAL bool ph_holds_every_lock;
 
+/* Before an abort: a crash handler that allocates must not wait for a lock that we hold. */
+static inline void ph_lock_abandon_all(void) {
+    ph_holds_every_lock = true;
+}
+
 void ph_lock_wait(struct ph_lock *lock);
 void ph_lock_wake(struct ph_lock *lock);
 

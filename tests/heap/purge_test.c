@@ -11,7 +11,7 @@ static void spike(size_t size) {
 }
 
 ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
-    static const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
+    const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
     for (size_t index = 0; index < COUNT(sizes); index++) {
         spike(sizes[index]);
         assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);

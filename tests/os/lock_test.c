@@ -31,6 +31,18 @@ ISOLATED_TEST(the_holder_of_every_lock_passes_through_and_keeps_them) {
     assert_false(ph_try_lock(&lock));
 }
 
+#ifndef __SANITIZE_THREAD__ /* which has a thread of its own */
+static void lock_twice(void *unused) {
+    (void)unused;
+    ph_lock(&lock);
+    ph_lock(&lock);
+}
+
+ISOLATED_TEST(a_lone_thread_that_waits_for_itself_aborts) {
+    assert_aborts(lock_twice, NULL, "a signal handler interrupted the allocator");
+}
+#endif
+
 static void *take_turns(void *unused) {
     errno = EDOM;
     for (int turn = 0; turn < TURNS; turn++) {
