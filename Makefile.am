@@ -20,9 +20,10 @@ include shim/local.mk
 
 lib_LTLIBRARIES = libphalloc.la
 libphalloc_la_SOURCES = $(core_sources) $(library_sources)
-# -fexceptions lets std::bad_alloc unwind through operator new.
+# -fexceptions lets std::bad_alloc unwind through operator new. A fast path that starts in the middle
+# of a cache line can be a tenth slower.
 libphalloc_la_CFLAGS = -std=gnu11 $(WARNINGS) -fvisibility=hidden -fexceptions -fno-plt \
-	-fno-builtin-malloc -fno-builtin-calloc
+	-fno-builtin-malloc -fno-builtin-calloc -falign-functions=64
 # initfirst: our fork handlers must be registered before any other library's (lib/api/start.c).
 libphalloc_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/shim/exports.map \
 	-Wl,-z,nodelete -Wl,-z,initfirst -Wl,-z,now -Wl,-z,defs

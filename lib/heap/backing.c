@@ -126,8 +126,12 @@ static void populate_small(struct ph_space *space, char *address, size_t size) {
 /* Faults in one chunk that allows a huge page. True if more of them are welcome. */
 static bool populate_huge(struct ph_space *space, char *chunk) {
     const uint64_t start = ph_now();
-    if (!ph_populate(chunk, PH_CHUNK_SIZE))
-        *(volatile char *)chunk = 0;
+    /*
+     * A fault locks only this mapping, where populating would lock them all and so hold up other
+     * threads. That is left for when the kernel had no huge page to give.
+     */
+    *(volatile char *)chunk = 0;
+    ph_populate(chunk, PH_CHUNK_SIZE);
     const uint64_t time = ph_now() - start;
     ph_lock(&space->lock);
     ph_page_cost_note_huge(&space->page_cost, time, start + time);
