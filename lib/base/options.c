@@ -14,17 +14,21 @@ enum { SHOWN_BYTES = 64 };
 
 struct ph_options ph_options = PH_DEFAULT_OPTIONS;
 
-static bool parse_stats(struct ph_text value, struct ph_options *options) {
+static bool parse_destination(struct ph_text value, struct ph_destination *destination) {
     /* Standard output is the program's: opening it again at exit would truncate what it wrote. */
     if (ph_text_is(value, "stdout|-|/dev/stdout|/dev/fd/1|/proc/self/fd/1"))
         return false;
     if (ph_text_is(value, OFF))
-        options->stats = (struct ph_destination){.kind = PH_DESTINATION_NONE};
+        *destination = (struct ph_destination){.kind = PH_DESTINATION_NONE};
     else if (ph_text_is(value, "stderr|/dev/stderr|/dev/fd/2|/proc/self/fd/2|" ON))
-        options->stats = (struct ph_destination){.kind = PH_DESTINATION_STDERR};
+        *destination = (struct ph_destination){.kind = PH_DESTINATION_STDERR};
     else
-        options->stats = (struct ph_destination){.kind = PH_DESTINATION_FILE, .path = value};
+        *destination = (struct ph_destination){.kind = PH_DESTINATION_FILE, .path = value};
     return true;
+}
+
+static bool parse_stats(struct ph_text value, struct ph_options *options) {
+    return parse_destination(value, &options->stats);
 }
 
 static bool parse_huge_pages(struct ph_text value, struct ph_options *options) {
@@ -67,6 +71,74 @@ static bool parse_checks(struct ph_text value, struct ph_options *options) {
         options->checks = PH_CHECKS_STRICT;
     else
         return false;
+    return true;
+}
+
+static bool parse_gc(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, OFF))
+        options->gc = PH_GC_OFF;
+    else if (ph_text_is(value, "leaks|leak"))
+        options->gc = PH_GC_LEAKS;
+    else if (ph_text_is(value, "collect|" ON))
+        options->gc = PH_GC_COLLECT;
+    else
+        return false;
+    return true;
+}
+
+/* Stopping the world is the only way so far, so there is nothing to store. */
+static bool parse_gc_barrier(struct ph_text value, struct ph_options *options) {
+    (void)options;
+    return ph_text_is(value, "auto|" OFF);
+}
+
+/* A number without a unit, from `least` to `most`. Any fraction is dropped. */
+static bool parse_number(struct ph_text value, size_t least, size_t most, size_t *number) {
+    size_t parsed = 0;
+    const bool ends_in_digit = value.length && value.start[value.length - 1] >= '0' &&
+                               value.start[value.length - 1] <= '9';
+    if (!ends_in_digit || !ph_text_to_size(value, &parsed) || parsed < least || parsed > most)
+        return false;
+    *number = parsed;
+    return true;
+}
+
+static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
+    value.length -= value.start[value.length - 1] == '%';
+    return parse_number(ph_text_trim(value), 1, PH_MOST_GROWTH_PERCENT, &options->gc_growth);
+}
+
+static bool parse_gc_min(struct ph_text value, struct ph_options *options) {
+    return ph_text_to_size(value, &options->gc_min);
+}
+
+static bool parse_gc_test(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, OFF))
+        options->gc_test = PH_GC_TEST_OFF;
+    else if (ph_text_is(value, "poison|" ON))
+        options->gc_test = PH_GC_TEST_POISON;
+    else if (ph_text_is(value, "ignore-free|ignore_free"))
+        options->gc_test = PH_GC_TEST_IGNORE_FREE;
+    else
+        return false;
+    return true;
+}
+
+static bool parse_leaks(struct ph_text value, struct ph_options *options) {
+    return parse_destination(value, &options->leaks);
+}
+
+static bool parse_leaks_depth(struct ph_text value, struct ph_options *options) {
+    return parse_number(value, 1, PH_MOST_LEAK_DEPTH, &options->leaks_depth);
+}
+
+static bool parse_leaks_exit(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, OFF))
+        options->leaks_exit = 0;
+    else if (ph_text_is(value, ON))
+        options->leaks_exit = 1;
+    else
+        return parse_number(value, 1, UINT8_MAX, &options->leaks_exit);
     return true;
 }
 

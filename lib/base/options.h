@@ -12,22 +12,42 @@
 #include <stdint.h>
 
 /* X(variable, field, accepted forms, default, meaning). The parser of a field is parse_<field>. */
-#define PH_OPTIONS(X)                                                             \
-    X(PHALLOC_STATS, stats, "stderr, a file's path or off", "off",                \
-      "Where to write statistics at exit")                                        \
-    X(PHALLOC_HUGE_PAGES, huge_pages, "auto, always or never", "auto",            \
-      "When to ask for transparent huge pages")                                   \
-    X(PHALLOC_RETAIN, retain, "auto or a size such as 0, 512M or 1.5GiB", "auto", \
-      "The most empty memory to keep for reuse")                                  \
-    X(PHALLOC_LIMIT, limit, "off or a size such as 512M or 1.5GiB", "off",        \
-      "The heap size past which allocation fails")                                \
-    X(PHALLOC_CHECKS, checks, "basic or strict", "basic", "How hard to look for a bad free")
+#define PH_OPTIONS(X)                                                                        \
+    X(PHALLOC_STATS, stats, "stderr, a file's path or off", "off",                           \
+      "Where to write statistics at exit")                                                   \
+    X(PHALLOC_HUGE_PAGES, huge_pages, "auto, always or never", "auto",                       \
+      "When to ask for transparent huge pages")                                              \
+    X(PHALLOC_RETAIN, retain, "auto or a size such as 0, 512M or 1.5GiB", "auto",            \
+      "The most empty memory to keep for reuse")                                             \
+    X(PHALLOC_LIMIT, limit, "off or a size such as 512M or 1.5GiB", "off",                   \
+      "The heap size past which allocation fails")                                           \
+    X(PHALLOC_CHECKS, checks, "basic or strict", "basic", "How hard to look for a bad free") \
+    X(PHALLOC_GC, gc, "off, leaks or collect", "off", "What to do about unreachable blocks") \
+    X(PHALLOC_GC_BARRIER, gc_barrier, "auto or none", "auto",                                \
+      "How a cycle sees the program's writes")                                               \
+    X(PHALLOC_GC_GROWTH, gc_growth, "a percentage from 1% to 10000%", "100%",                \
+      "How far the heap may grow over the live data")                                        \
+    X(PHALLOC_GC_MIN, gc_min, "a size such as 16M or 1.5GiB", "16M",                         \
+      "The heap size below which no cycle starts")                                           \
+    X(PHALLOC_GC_TEST, gc_test, "off, poison or ignore-free", "off",                         \
+      "Makes a collector's mistake show")                                                    \
+    X(PHALLOC_LEAKS, leaks, "stderr, a file's path or off", "stderr",                        \
+      "Where to write the leak report at exit")                                              \
+    X(PHALLOC_LEAKS_DEPTH, leaks_depth, "a number from 1 to 64", "1",                        \
+      "How many callers to record for each block")                                           \
+    X(PHALLOC_LEAKS_EXIT, leaks_exit, "off or a number from 1 to 255", "off",                \
+      "The exit status if there are leaks")
 
 /* No size that can be typed has this value. */
 #define PH_OPTION_UNSET SIZE_MAX
 
 enum ph_huge_pages { PH_HUGE_PAGES_AUTO, PH_HUGE_PAGES_ALWAYS, PH_HUGE_PAGES_NEVER };
 enum ph_checks { PH_CHECKS_BASIC, PH_CHECKS_STRICT };
+enum ph_gc_mode { PH_GC_OFF, PH_GC_LEAKS, PH_GC_COLLECT };
+/* Each includes the one before. */
+enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_IGNORE_FREE };
+
+enum { PH_MOST_GROWTH_PERCENT = 10000, PH_MOST_LEAK_DEPTH = 64 };
 
 struct ph_destination {
     enum { PH_DESTINATION_NONE, PH_DESTINATION_STDERR, PH_DESTINATION_FILE } kind;
@@ -41,10 +61,20 @@ struct ph_options {
     size_t retain; /* PH_OPTION_UNSET: 256 MiB or an eighth of the heap, whichever is more */
     size_t limit;  /* PH_OPTION_UNSET: none; never 0 */
     enum ph_checks checks;
+    enum ph_gc_mode gc;
+    size_t gc_growth; /* in percent */
+    size_t gc_min;
+    enum ph_gc_test gc_test;
+    struct ph_destination leaks;
+    size_t leaks_depth;
+    size_t leaks_exit; /* 0: the program's own */
 };
 
-#define PH_DEFAULT_OPTIONS \
-    { .retain = PH_OPTION_UNSET, .limit = PH_OPTION_UNSET }
+#define PH_DEFAULT_OPTIONS                                                                         \
+    {                                                                                              \
+        .retain = PH_OPTION_UNSET, .limit = PH_OPTION_UNSET, .gc_growth = 100, .gc_min = 16 << 20, \
+        .leaks.kind = PH_DESTINATION_STDERR, .leaks_depth = 1                                      \
+    }
 
 extern PH_HIDDEN struct ph_options ph_options;
 

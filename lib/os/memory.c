@@ -65,6 +65,12 @@ bool ph_remap(void *from, size_t size, void *to, size_t larger_size) {
                           MREMAP_MAYMOVE | MREMAP_FIXED, (uintptr_t)to) >= 0;
 }
 
+void *ph_enlarge(void *address, size_t size, size_t larger_size) {
+    const long result =
+        PH_SYSTEM_CALL(SYS_mremap, (uintptr_t)address, size, larger_size, MREMAP_MAYMOVE);
+    return result < 0 ? NULL : (void *)result;
+}
+
 bool ph_release_pages(void *address, size_t size) {
     return advise(address, size, MADV_DONTNEED);
 }

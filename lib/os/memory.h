@@ -36,6 +36,9 @@ bool ph_unmap(void *address, size_t size);
  */
 bool ph_remap(void *from, size_t size, void *to, size_t larger_size);
 
+/* Lengthens a mapping from ph_map, which may move. NULL on failure, which leaves it as it was. */
+void *ph_enlarge(void *address, size_t size, size_t larger_size);
+
 /* Returns pages to the system. They read as zero after a success; locked pages make it fail. */
 bool ph_release_pages(void *address, size_t size);
 

@@ -28,3 +28,39 @@ static inline long ph_system_call(long number, struct ph_arguments arguments) {
     }
     return result;
 }
+
+/* The same without libc, for helper tasks, which share another thread's errno (task.h). */
+#define PH_BARE_CALL(number, ...) ph_bare_call(number, (struct ph_arguments){{__VA_ARGS__}})
+
+#if defined(__x86_64__)
+static inline long ph_bare_call(long number, struct ph_arguments arguments) {
+    const uintptr_t *value = arguments.value;
+    register uintptr_t fourth __asm__("r10") = value[3];
+    register uintptr_t fifth __asm__("r8") = value[4];
+    register uintptr_t sixth __asm__("r9") = value[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(value[0]), "S"(value[1]), "d"(value[2]), "r"(fourth), "r"(fifth),
+                       "r"(sixth)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+#elif defined(__aarch64__)
+static inline long ph_bare_call(long number, struct ph_arguments arguments) {
+    const uintptr_t *value = arguments.value;
+    register long call __asm__("x8") = number;
+    register uintptr_t first __asm__("x0") = value[0];
+    register uintptr_t second __asm__("x1") = value[1];
+    register uintptr_t third __asm__("x2") = value[2];
+    register uintptr_t fourth __asm__("x3") = value[3];
+    register uintptr_t fifth __asm__("x4") = value[4];
+    register uintptr_t sixth __asm__("x5") = value[5];
+    __asm__ volatile("svc 0"
+                     : "+r"(first)
+                     : "r"(call), "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth)
+                     : "memory");
+    return (long)first;
+}
+#else
+#error "phalloc supports x86-64 and aarch64"
+#endif

@@ -1,0 +1,6 @@
+library_sources += \
+	lib/gc/unreachable.h
+
+# The leak report.
+library_sources += \
+	lib/gc/leaks.h

@@ -1,0 +1,13 @@
+/* Finds the unreachable blocks without reclaiming them. */
+#pragma once
+
+#include <stdbool.h>
+
+/* A leak is direct if no other leaked block leads to it. Each ring of leaks has one that is. */
+typedef void ph_leak_visitor(void *context, const void *block, bool direct);
+
+/*
+ * Calls `visit` for each unreachable block from malloc, with every lock held and the other threads
+ * stopped. Returns NULL, or why it cannot be sure, as a clause: the visits then mean nothing.
+ */
+const char *ph_find_unreachable(ph_leak_visitor *visit, void *context);

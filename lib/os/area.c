@@ -1,0 +1,50 @@
+#include "lib/os/area.h"
+
+#include "lib/os/memory.h"
+#include "policies/arithmetic.h"
+
+#include <string.h>
+
+struct ph_lock ph_area_lock;
+struct ph_area *ph_areas;
+
+bool ph_area_reserve(struct ph_area *area, size_t size) {
+    if (size <= area->size)
+        return true;
+    if (size > PTRDIFF_MAX)
+        return false;
+    size = ph_round_up(ph_max(size, area->size + area->size / 2), ph_page_size());
+
+    ph_lock(&ph_area_lock);
+    void *data = area->data ? ph_enlarge(area->data, area->size, size) : ph_map(size);
+    if (data) {
+        area->data = data;
+        area->size = size;
+    }
+    if (!area->listed) {
+        area->listed = true;
+        area->next = ph_areas;
+        ph_areas = area;
+    }
+    ph_unlock(&ph_area_lock);
+    return data;
+}
+
+void ph_area_drop(struct ph_area *area) {
+    ph_lock(&ph_area_lock);
+    if (area->data)
+        ph_unmap(area->data, area->size);
+    area->data = NULL;
+    area->size = 0;
+    ph_unlock(&ph_area_lock);
+}
+
+bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size) {
+    if (size == 0)
+        return true;
+    if (!ph_area_reserve(&buffer->area, buffer->length + size))
+        return false;
+    memcpy((char *)buffer->area.data + buffer->length, bytes, size);
+    buffer->length += size;
+    return true;
+}

@@ -1,0 +1,41 @@
+/*
+ * Areas: growable memory for phalloc's own tables. The collector never takes an area for a root,
+ * so the addresses kept in one hold no block alive.
+ */
+#pragma once
+
+#include "lib/os/lock.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct ph_range {
+    uintptr_t from, to;
+};
+
+/* It starts zeroed and is never destroyed. Its user serialises access to it. */
+struct ph_area {
+    void *data;
+    size_t size;
+    struct ph_area *next; /* among all that have had memory */
+    bool listed;
+};
+
+/* The innermost lock. Whoever holds it may walk the list, and sees each area's true extent. */
+extern PH_HIDDEN struct ph_lock ph_area_lock;
+extern PH_HIDDEN struct ph_area *ph_areas;
+
+/* Grows the area to at least `size`. It may move. New bytes are zero. Failure changes nothing. */
+bool ph_area_reserve(struct ph_area *area, size_t size);
+
+/* Unmaps the area's memory. */
+void ph_area_drop(struct ph_area *area);
+
+/* An area that is filled from its start. */
+struct ph_buffer {
+    struct ph_area area;
+    size_t length; /* in bytes */
+};
+
+/* False if memory has run out. */
+bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size);

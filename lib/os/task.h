@@ -1,0 +1,45 @@
+/*
+ * Helper tasks, which live only within one pause. libc does not know of them.
+ *
+ * A task shares the memory, descriptors and thread-local storage of the thread that starts it, and
+ * inherits its signal mask, which must block everything. So it may not touch errno or take a
+ * struct ph_lock: it reaches the kernel by PH_BARE_CALL.
+ */
+#pragma once
+
+#include "lib/os/area.h"
+
+enum ph_task_kind {
+    PH_TASK_THREAD,
+    PH_TASK_PROCESS, /* a child that raises no SIGCHLD, and that a plain wait does not see */
+};
+
+enum { PH_TASK_STACK_SIZE = 128 * 1024 };
+
+/* It starts zeroed, is never destroyed, and can be started again once it has been joined. */
+struct ph_task {
+    struct ph_area stack;
+    enum ph_task_kind kind;
+    int id;
+    atomic_uint running; /* the kernel clears it, and wakes a futex there, when the task ends */
+};
+
+bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
+                   void *argument);
+
+/* Returns when the task has ended and the kernel lists it no more. */
+void ph_task_join(struct ph_task *task);
+
+/* How many processors this thread may run on. */
+size_t ph_processor_count(void);
+
+/* Sleeps if `*word` is `value`, and may return early. Tasks may call these two. */
+void ph_wait_while(atomic_uint *word, unsigned value);
+void ph_wake_all(atomic_uint *word);
+
+/*
+ * Calls `run` on a stack in an area, with every signal blocked, and keeps errno. The caller's
+ * registers are meanwhile on its own stack, at or above `stack_pointer`. Calls must not overlap.
+ * False if there is no memory for the stack.
+ */
+bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *argument);

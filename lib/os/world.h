@@ -1,0 +1,23 @@
+/*
+ * Stops every other thread of the process, in a way that the program cannot see.
+ *
+ * The caller holds every lock and is inside ph_call_aside. Nothing here uses malloc or stdio, or a
+ * lock that a stopped thread might hold.
+ */
+#pragma once
+
+#include "lib/os/area.h"
+
+/* It starts zeroed, is never destroyed, and serves one pause after another. */
+struct ph_world {
+    /* Bytes in which to look for pointers: the stopped threads' registers, and queued signals. */
+    struct ph_buffer saved;
+    /* A uintptr_t for each stopped thread: its stack pointer, less any red zone. */
+    struct ph_buffer stack_pointers;
+};
+
+/* NULL, or why the threads cannot be stopped, as a clause. They are then all running again. */
+const char *ph_world_stop(struct ph_world *world);
+
+/* False if they did not stay stopped throughout, so that nothing seen in the pause is certain. */
+bool ph_world_resume(struct ph_world *world);

@@ -1,0 +1,28 @@
+/*
+ * The roots: everywhere outside the heap's blocks that the program can have left a pointer.
+ *
+ * That is the whole address space, less the heap, its tables, caches and areas; and what the kernel
+ * holds for the program. The caller has every lock, and has stopped the other threads.
+ */
+#pragma once
+
+#include "lib/heap/space.h"
+#include "lib/os/pages.h"
+
+/* It starts zeroed, is never destroyed, and serves one pause after another. */
+struct ph_roots {
+    struct ph_buffer regions; /* of struct ph_region */
+    /*
+     * Of struct ph_range, ascending: parts of the heap's own slots that are no longer plain private
+     * memory that can be read and written, as after mprotect.
+     */
+    struct ph_buffer altered;
+    struct ph_buffer held; /* bytes in which to look for pointers: those that the kernel holds */
+};
+
+/*
+ * NULL, or why some root cannot be seen, as a clause. For each of the `count` addresses in
+ * `stack_tops` that lies in a thread's own stack, the part of that stack below it is left out.
+ */
+const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
+                          const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count);
