@@ -71,6 +71,8 @@ def compiled_workloads(launcher: Launcher) -> Iterator[Workload]:
     program = launcher.workload_program
     for full_name in launcher.run([program, "--benchmark_list_tests"]).output.split():
         name = full_name.partition("/iterations:")[0]
+        if name.startswith("gc/"):
+            continue
         command = (program, f"--benchmark_filter=^{full_name}$", "--benchmark_format=json")
         workload = Workload(name, Suite.SPEED, command, read_counters_and_peak)
         if name.startswith("memory/"):

@@ -1,25 +1,43 @@
-# Benchmarks. Only `make bench-programs` builds them: they need C++ and Google Benchmark.
+# Benchmarks. Only `make bench-programs` builds them: they need C++, Google Benchmark and gc.h.
 
-bench_programs = bench/run-workload bench/measure
+bench_programs = bench/run-workload bench/run-libgc bench/run-native bench/measure
 EXTRA_PROGRAMS += $(bench_programs)
 CLEANFILES += $(bench_programs)
 
-# Workloads are listed and run in the order of their files here.
-bench_run_workload_SOURCES = \
+# For the whole tree, so that these programs can share objects; every C++ test has flags of its own.
+# -fno-builtin: the compiler must neither remove nor merge the calls under test.
+AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wconversion -Wshadow $(WERROR) -fno-builtin -pthread
+
+harness_sources = \
 	bench/workloads/main.cpp \
 	bench/workloads/harness.cpp \
 	bench/workloads/harness.hpp \
 	bench/workloads/blocks.hpp \
-	bench/workloads/random.hpp \
+	bench/workloads/random.hpp
+harness_libraries = -lbenchmark -ldl
+
+# Workloads are listed and run in the order of their files here.
+bench_run_workload_SOURCES = \
+	$(harness_sources) \
 	bench/workloads/loops.cpp \
 	bench/workloads/heaps.cpp \
 	bench/workloads/sharing.cpp \
 	bench/workloads/buffers.cpp \
-	bench/workloads/memory.cpp
-# -fno-builtin: the compiler must neither remove nor merge the calls under test.
-bench_run_workload_CXXFLAGS = -std=c++20 -Wall -Wextra -Wconversion -Wshadow $(WERROR) \
-	-fno-builtin -pthread
-bench_run_workload_LDADD = -lbenchmark -ldl
+	bench/workloads/memory.cpp \
+	bench/workloads/leak.cpp
+bench_run_workload_LDADD = $(harness_libraries)
+
+collected_sources = \
+	$(harness_sources) \
+	bench/collected/collector.hpp \
+	bench/collected/shapes.hpp \
+	bench/collected/table.hpp \
+	bench/collected/workloads.cpp
+bench_run_libgc_SOURCES = $(collected_sources) bench/collected/libgc.cpp
+bench_run_libgc_LDADD = $(harness_libraries) -lgc
+bench_run_native_SOURCES = $(collected_sources) bench/collected/native.cpp
+bench_run_native_LDADD = libphalloc.la $(harness_libraries)
+bench_run_native_LDFLAGS = -no-install
 
 bench_measure_SOURCES = bench/measure.c
 bench_measure_CFLAGS = -std=gnu11 $(WARNINGS)
@@ -40,4 +58,4 @@ EXTRA_DIST += \
 	bench/targets.py
 
 .PHONY: bench-programs
-bench-programs: libphalloc.la $(bench_programs)
+bench-programs: all $(bench_programs)

@@ -40,7 +40,7 @@ lint_python() {
 
 lint_warnings() {
     local compiler
-    require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev
+    require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev
     for compiler in gcc clang; do
         CC=$compiler configure_options=--enable-werror build "$build_dir/werror-$compiler" all
     done
@@ -48,7 +48,7 @@ lint_warnings() {
 }
 
 lint_tidy() {
-    require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev
+    require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev
     local tidy=(-P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- -fno-caret-diagnostics
         -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' -I. -Ilib/api)
     local status=0

@@ -34,6 +34,11 @@ inline char *new_filled_block(size_t size) {
     return static_cast<char *>(memset(checked(malloc(size)), 1, size));
 }
 
+// A filled block that starts with its size.
+inline char *new_sized_block(size_t size) {
+    return static_cast<char *>(memcpy(new_filled_block(size), &size, sizeof size));
+}
+
 // Reads a block for the last time and frees it.
 inline void consume(char *block) {
     char first = block[0];
@@ -89,11 +94,8 @@ inline Blocks build_heap(size_t bytes, size_t smallest, size_t largest) {
     size_t count = bytes / ((smallest + largest) / 2);
     Blocks blocks(static_cast<char **>(map_memory(count * sizeof(char *), MAP_PRIVATE)), count);
     Random random(bytes);
-    for (char *&block : blocks) {
-        size_t size = random.between(smallest, largest);
-        block = new_filled_block(size);
-        memcpy(block, &size, sizeof size);
-    }
+    for (char *&block : blocks)
+        block = new_sized_block(random.between(smallest, largest));
     return blocks;
 }
 

@@ -1,13 +1,16 @@
-// Registration, timing, threads and children for the workloads.
+// Registration, timing, threads, children and measurements for the workloads.
 
 #include "harness.hpp"
 
+#include <dlfcn.h>
 #include <err.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -59,4 +62,49 @@ void *map_memory(size_t bytes, int sharing) {
     if (memory == MAP_FAILED)
         err(EXIT_FAILURE, "mmap");
     return memory;
+}
+
+void report(State &state, const char *counter, size_t bytes) {
+    state.counters[counter] = static_cast<double>(bytes);
+}
+
+// Reads a line such as "Rss: 12 kB", in bytes, without calling the allocator.
+static size_t kernel_figure(const char *path, const char *label) {
+    char text[8 * KiB] = {};
+    int file = open(path, O_RDONLY);
+    if (file < 0 || read(file, text, sizeof text - 1) < 0)
+        err(EXIT_FAILURE, "%s", path);
+    close(file);
+    const char *line = strstr(text, label);
+    if (line == nullptr)
+        errx(EXIT_FAILURE, "%s has no %s", path, label);
+    return strtoul(line + strlen(label), nullptr, 10) * KiB;
+}
+
+size_t mapped_bytes(const char *label) {
+    return kernel_figure("/proc/self/smaps_rollup", label);
+}
+
+size_t peak_resident_bytes() {
+    return kernel_figure("/proc/self/status", "VmHWM:");
+}
+
+// A page is private to the child only once it has been copied.
+void time_copying_in_child(State &state, size_t heap_bytes, const std::function<void()> &work) {
+    auto *copied = static_cast<size_t *>(map_memory(sizeof(size_t), MAP_SHARED));
+    timed(state, [&] {
+        in_child([&] {
+            work();
+            *copied = mapped_bytes("Private_Dirty:");
+        });
+    });
+    report(state, "bytes", *copied);
+    report(state, "heap_bytes", heap_bytes);
+}
+
+const char *file_holding(const void *function) {
+    Dl_info symbol;
+    if (dladdr(function, &symbol) == 0)
+        errx(EXIT_FAILURE, "cannot tell which file defines a function");
+    return symbol.dli_fname;
 }

@@ -41,3 +41,15 @@ void in_child(const std::function<void()> &work);
 // Zeroed, resident memory straight from the kernel, which the allocator under test never sees.
 // `sharing` is MAP_PRIVATE or MAP_SHARED. It lasts as long as the process.
 void *map_memory(size_t bytes, int sharing);
+
+void report(State &state, const char *counter, size_t value);
+
+// A figure of /proc/self/smaps_rollup, such as "Rss:".
+size_t mapped_bytes(const char *label);
+size_t peak_resident_bytes();
+
+// Runs `work` in a forked child, and reports in `bytes` how much memory that copied.
+void time_copying_in_child(State &state, size_t heap_bytes, const std::function<void()> &work);
+
+// The path of the library or program that a function is in.
+const char *file_holding(const void *function);

@@ -2,9 +2,6 @@
 
 #include "blocks.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <barrier>
 #include <chrono>
@@ -12,31 +9,10 @@
 
 namespace {
 
-// Reads a line such as "Rss: 12 kB", in bytes, without calling the allocator.
-size_t kernel_figure(const char *path, const char *label) {
-    char text[8 * KiB] = {};
-    int file = open(path, O_RDONLY);
-    if (file < 0 || read(file, text, sizeof text - 1) < 0)
-        err(EXIT_FAILURE, "%s", path);
-    close(file);
-    const char *line = strstr(text, label);
-    if (line == nullptr)
-        errx(EXIT_FAILURE, "%s has no %s", path, label);
-    return strtoul(line + strlen(label), nullptr, 10) * KiB;
-}
-
-size_t mapped_bytes(const char *label) {
-    return kernel_figure("/proc/self/smaps_rollup", label);
-}
-
 // The whole process, after a pause in which an allocator with a thread or timer can act.
 size_t resident_when_idle() {
     std::this_thread::sleep_for(std::chrono::milliseconds(250));
     return mapped_bytes("Rss:");
-}
-
-void report(State &state, const char *counter, size_t bytes) {
-    state.counters[counter] = static_cast<double>(bytes);
 }
 
 // The least that any allocator could keep resident, given where this one put the blocks.
@@ -60,7 +36,7 @@ void peak(State &state) {
         for (size_t size = 64; size <= 64 * KiB; size *= 4)
             thin_out(build_heap(64 * MiB, size / 2, size * 2), 10);
     });
-    report(state, "bytes", kernel_figure("/proc/self/status", "VmHWM:"));
+    report(state, "bytes", peak_resident_bytes());
 }
 
 // Keeps one block in twenty of 500 MB, then makes no further call.
@@ -73,19 +49,10 @@ template <size_t mean_size, Order order> void spike(State &state) {
     });
 }
 
-// A page is private to the child only once it has been copied.
 void fork_copied(State &state) {
     constexpr size_t heap_bytes = 512 * MiB;
     Blocks blocks = build_heap(heap_bytes, 16, 256);
-    auto *copied = static_cast<size_t *>(map_memory(sizeof(size_t), MAP_SHARED));
-    timed(state, [=] {
-        in_child([=] {
-            free_every(blocks, 8);
-            *copied = mapped_bytes("Private_Dirty:");
-        });
-    });
-    report(state, "bytes", *copied);
-    report(state, "heap_bytes", heap_bytes);
+    time_copying_in_child(state, heap_bytes, [=] { free_every(blocks, 8); });
 }
 
 // A zeroed GiB with 256 entries in use.
