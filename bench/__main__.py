@@ -8,9 +8,9 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from . import allocators, catalog, chart, render
-from .launch import Launcher, phalloc_options
-from .results import Results, Suite
+from . import allocators, catalog, chart, collector, render
+from .launch import Contender, Launcher, phalloc_options
+from .results import COLLECTOR_BASELINE, EARLIER, Results, Suite
 from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
 
 
@@ -30,11 +30,18 @@ def pattern(text: str) -> re.Pattern[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
-        description="Compare phalloc with glibc, jemalloc, mimalloc, tcmalloc and other allocators.",
-        epilog="Example: ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5",
+        description="Compare phalloc with glibc, jemalloc, mimalloc, tcmalloc and other allocators,"
+        " and its collector with bdwgc.",
+        epilog="Examples: ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5; for the collector"
+        " alone, ./dev bench -w gc/",
     )
     add = parser.add_argument
-    add("libraries", nargs="*", metavar="[NAME=]LIBRARY", help="another allocator to compare")
+    add(
+        "libraries",
+        nargs="*",
+        metavar="[NAME=]LIBRARY",
+        help=f"another allocator to compare; call an earlier build of phalloc {EARLIER}",
+    )
     add("--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory")
     add(
         "-w",
@@ -45,7 +52,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="REGEX",
         help=f"only matching workloads, or one suite of: {', '.join(Suite)}; may be repeated",
     )
-    add("-a", "--allocators", metavar="NAME,...", help="only these allocators")
+    add("-a", "--allocators", metavar="NAME,...", help="only these allocators or collectors")
     add(
         "-r",
         "--runs",
@@ -60,7 +67,7 @@ def parse_arguments() -> argparse.Namespace:
         type=run_count,
         default=1,
         metavar="N",
-        help="runs in the memory suite, whose figures barely vary (%(default)s)",
+        help="runs in the memory suites, whose figures barely vary, and with 1 GiB live (%(default)s)",
     )
     add("--no-cold", action="store_true", help=f"skip runs that need {COLD_IDLE_SECONDS} s of idle")
     add(
@@ -93,27 +100,37 @@ def describe_machine() -> dict[str, str]:
     }
 
 
-def chosen_libraries(arguments: argparse.Namespace, build: Path) -> allocators.Libraries:
-    libraries = allocators.standard_libraries(build)
+def chosen_libraries(arguments: argparse.Namespace, launcher: Launcher) -> allocators.Libraries:
+    libraries = allocators.standard_libraries(launcher)
     if arguments.conda:
-        libraries |= allocators.conda_libraries(build)
+        libraries |= allocators.conda_libraries(launcher.build)
     for name, path in map(allocators.named_library, arguments.libraries):
         if name in libraries:
             sys.exit(f"bench: there is already an allocator called {name}; use NAME={path}")
         libraries[name] = path
-    names = arguments.allocators.split(",") if arguments.allocators else list(libraries)
-    if unknown := [name for name in names if name not in libraries]:
-        sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(libraries)}")
-    return {name: libraries[name] for name in names}
+    known = [*libraries, COLLECTOR_BASELINE]
+    names = arguments.allocators.split(",") if arguments.allocators else known
+    if unknown := [name for name in names if name not in known]:
+        sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(known)}")
+    return {name: libraries[name] for name in names if name in libraries}
+
+
+def chosen_contenders(
+    arguments: argparse.Namespace, workload: catalog.Workload, libraries: allocators.Libraries
+) -> dict[str, Contender]:
+    if workload.contenders is None:
+        return {name: Contender(library) for name, library in libraries.items()}
+    names = arguments.allocators.split(",") if arguments.allocators else workload.contenders
+    return {name: each for name, each in workload.contenders.items() if name in names}
 
 
 def measure(arguments: argparse.Namespace) -> Results:
     build = arguments.build.resolve()
     launcher = Launcher(build)
-    if not (launcher.measure.exists() and Path(launcher.workload_program).exists()):
+    if not launcher.is_built():
         sys.exit(f"bench: the workloads are not built; run `make -C {build} bench-programs`")
 
-    everything = catalog.all_workloads(launcher)
+    everything = [*catalog.all_workloads(launcher), *collector.all_workloads(launcher)]
     workloads = [
         workload
         for workload in catalog.select(everything, arguments.workloads)
@@ -125,24 +142,29 @@ def measure(arguments: argparse.Namespace) -> Results:
         print("\n".join(workload.name for workload in workloads))
         sys.exit()
 
-    libraries = chosen_libraries(arguments, build)
+    libraries = chosen_libraries(arguments, launcher)
     files = allocators.verified(launcher, libraries)
-    if not files:
+    libraries = {name: libraries[name] for name in files}
+    entries = [
+        (workload, contenders)
+        for workload in workloads
+        if (contenders := chosen_contenders(arguments, workload, libraries))
+    ]
+    if not entries:
         sys.exit("bench: no allocator to measure")
     counts = RunCounts(arguments.runs, arguments.cold_runs, arguments.memory_runs)
     results = Results(
         setting={
             **describe_machine(),
-            "runs": f"{counts.warm} warm, {counts.cold} cold, {counts.memory} for memory",
+            "runs": f"{counts.warm} warm, {counts.cold} cold, {counts.memory} for memory and 1 GiB",
             **{name: file.name for name, file in files.items()},
             **phalloc_options(),
         },
         allocators=list(files),
         suite_sizes={suite: sum(each.suite is suite for each in everything) for suite in Suite},
     )
-    libraries = {name: libraries[name] for name in files}
     try:
-        for row in run_workloads(launcher, workloads, libraries, counts):
+        for row in run_workloads(launcher, entries, counts):
             results.rows.append(row)
     except KeyboardInterrupt:
         print("\ninterrupted: reporting the workloads that finished", file=sys.stderr)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .launch import Launcher, RunError
+from .launch import Contender, Launcher, RunError
 from .results import BASELINE, SUBJECT, SYSTEM
 
 # From an allocator's name to what LD_PRELOAD is set to.
@@ -18,8 +18,8 @@ DISTRIBUTION_PEERS = {
 }
 
 
-def standard_libraries(build: Path) -> Libraries:
-    return {SUBJECT: str(build / ".libs" / "libphalloc.so"), **DISTRIBUTION_PEERS}
+def standard_libraries(launcher: Launcher) -> Libraries:
+    return {SUBJECT: launcher.library, **DISTRIBUTION_PEERS}
 
 
 def named_library(argument: str) -> tuple[str, str]:
@@ -49,7 +49,7 @@ def conda_libraries(build: Path) -> Libraries:
 def serving_file(launcher: Launcher, library: str) -> Path:
     """The file that serves malloc under this preload. Raises RunError if it is another library."""
     command = [launcher.workload_program, "--malloc-provider"]
-    provider = Path(launcher.run(command, library).output.strip())
+    provider = Path(launcher.run(command, Contender(library)).output.strip())
     if library and provider.name != Path(library).name:
         raise RunError(f"{library} is missing or does not replace malloc: {provider} serves it")
     return provider.resolve()

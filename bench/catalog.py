@@ -1,4 +1,4 @@
-"""Every workload: what to run, under which conditions, and how to read its result."""
+"""What a workload is, and the allocator's: what to run, and how to read its result."""
 
 import json
 import re
@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from .launch import SEARCH_PATH, Launcher, Outcome, RunError
+from .launch import SEARCH_PATH, Contender, Launcher, Outcome, RunError
 from .results import Sample, Suite
 
 INPUTS = Path(__file__).resolve().parent / "inputs"
@@ -45,12 +46,20 @@ class Workload:
     read: Callable[[Outcome], Sample]
     preparation: Preparation = Preparation.NONE
     spawns: int = 1
+    # What it compares, if that is not the allocators.
+    contenders: dict[str, Contender] | None = None
+    # Whether one run takes many seconds.
+    is_long: bool = False
+
+
+def counters(outcome: Outcome) -> Any:
+    return json.loads(outcome.output)["benchmarks"][0]
 
 
 def read_counters(outcome: Outcome) -> Sample:
-    report = json.loads(outcome.output)["benchmarks"][0]
-    counters = {name: value for name, value in report.items() if name.endswith("bytes")}
-    return {"seconds": report["real_time"] / 1000, **counters}
+    report = counters(outcome)
+    sizes = {name: value for name, value in report.items() if name.endswith("bytes")}
+    return {"seconds": report["real_time"] / 1000, **sizes}
 
 
 def read_counters_and_peak(outcome: Outcome) -> Sample:
@@ -67,13 +76,17 @@ def cold(workload: Workload, suite: Suite) -> Workload:
     )
 
 
-def compiled_workloads(launcher: Launcher) -> Iterator[Workload]:
-    program = launcher.workload_program
+def compiled(launcher: Launcher, program: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The name of each workload in one of our programs, and the command that runs it."""
     for full_name in launcher.run([program, "--benchmark_list_tests"]).output.split():
-        name = full_name.partition("/iterations:")[0]
+        command = (program, f"--benchmark_filter=^{full_name}$", "--benchmark_format=json")
+        yield full_name.partition("/iterations:")[0], command
+
+
+def compiled_workloads(launcher: Launcher) -> Iterator[Workload]:
+    for name, command in compiled(launcher, launcher.workload_program):
         if name.startswith("gc/"):
             continue
-        command = (program, f"--benchmark_filter=^{full_name}$", "--benchmark_format=json")
         workload = Workload(name, Suite.SPEED, command, read_counters_and_peak)
         if name.startswith("memory/"):
             read = read_counters_and_peak if name == "memory/peak" else read_counters

@@ -6,8 +6,8 @@ from pathlib import Path
 import matplotlib  # type: ignore[import]
 from matplotlib.figure import Figure  # type: ignore[import]
 
-from .results import MIB, SUBJECT, Figures, Results, Suite, geometric_means
-from .tables import TIMED_TITLES
+from .results import COLLECTOR_BASELINE, MIB, SUBJECT, Figures, Results, Suite, geometric_means
+from .tables import TITLES
 
 SUBJECT_COLOUR = "#1f6fb5"
 PEER_COLOUR = "#aab2bb"
@@ -22,15 +22,15 @@ class Panel:
     label_format: str
 
 
-def ratio_panels(results: Results) -> list[Panel]:
+def ratio_panels(results: Results, *suites: Suite) -> list[Panel]:
     reference = results.reference()
     panels = []
-    for suite in (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.PROGRAMS_COLD):
+    for suite in suites:
         times = geometric_means(results.suite(suite), "seconds")
         if reference in times:
             speeds = {name: times[reference] / time for name, time in times.items()}
             unit = f"speed relative to {reference}; higher is better"
-            panels.append(Panel(TIMED_TITLES[suite], unit, speeds, "{:.2f}x"))
+            panels.append(Panel(TITLES[suite], unit, speeds, "{:.2f}x"))
     return panels
 
 
@@ -51,13 +51,16 @@ def memory_panels(results: Results) -> list[Panel]:
 
 def draw(results: Results, path: Path) -> None:
     """Writes the chart in the format that the path's suffix names."""
-    panels = ratio_panels(results) + memory_panels(results)
+    panels = ratio_panels(results, Suite.SPEED, Suite.PROGRAMS_WARM, Suite.PROGRAMS_COLD)
+    panels += memory_panels(results)
+    for suite in (Suite.GC_SPEED, Suite.GC_PROGRAMS, Suite.GC_LEAKS):
+        panels += ratio_panels(results.among_contenders(suite), suite)
     rows = max(1, -(-len(panels) // COLUMNS))
-    height = rows * (0.9 + 0.26 * len(results.allocators))
+    height = rows * (0.9 + 0.26 * max((len(panel.values) for panel in panels), default=0))
     figure = Figure(figsize=(11, height), layout="constrained")
     figure.get_layout_engine().set(hspace=0.1, wspace=0.05)
     for position, panel in enumerate(panels, 1):
-        names = [name for name in results.allocators if name in panel.values]
+        names = [name for name in (*results.allocators, COLLECTOR_BASELINE) if name in panel.values]
         values = [panel.values[name] for name in names]
         axes = figure.add_subplot(rows, COLUMNS, position)
         colours = [SUBJECT_COLOUR if name == SUBJECT else PEER_COLOUR for name in names]

@@ -2,8 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 # The distribution's programs, not a version manager's wrappers around them.
@@ -19,6 +19,21 @@ class Outcome:
     output: str
     seconds: float
     peak_bytes: float
+    # The lines of its standard error.
+    messages: list[str]
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to run a workload. The default is the C library's malloc."""
+
+    # What LD_PRELOAD is set to.
+    library: str = ""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    # Another build of the workload's program, to run in its place.
+    program: str = ""
+    # Raises RunError if the run was not what this contender stands for.
+    check: Callable[[Outcome], None] = lambda _: None
 
 
 def phalloc_options() -> dict[str, str]:
@@ -27,8 +42,12 @@ def phalloc_options() -> dict[str, str]:
 
 class Launcher:
     def __init__(self, build: Path) -> None:
+        self.build = build
+        self.library = str(build / ".libs" / "libphalloc.so")
         self.measure = build / "bench" / "measure"
         self.workload_program = str(build / "bench" / "run-workload")
+        self.libgc_program = str(build / "bench" / "run-libgc")
+        self.native_program = str(build / "bench" / "run-native")
         # Nothing else is inherited, so that no stray variable tunes a peer.
         self.environment = {
             "PATH": SEARCH_PATH,
@@ -39,11 +58,23 @@ class Launcher:
             **phalloc_options(),
         }
 
-    def run(self, command: Sequence[str], library: str = "", spawns: int = 1) -> Outcome:
-        """Runs the command with the library preloaded, or on the C library's malloc."""
+    def is_built(self) -> bool:
+        programs = (
+            str(self.measure),
+            self.workload_program,
+            self.libgc_program,
+            self.native_program,
+        )
+        return all(Path(program).exists() for program in programs)
+
+    def run(
+        self, command: Sequence[str], contender: Contender | None = None, spawns: int = 1
+    ) -> Outcome:
+        contender = contender or Contender()
+        program = contender.program or command[0]
         process = subprocess.run(
-            [str(self.measure), str(spawns), library, *command],
-            env=self.environment,
+            [str(self.measure), str(spawns), contender.library, program, *command[1:]],
+            env={**self.environment, **contender.settings},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -54,4 +85,6 @@ class Launcher:
         if process.returncode != 0:
             raise RunError("; ".join(messages[-3:]))
         seconds, peak_bytes = map(float, messages[-1].split())
-        return Outcome(process.stdout, seconds, peak_bytes)
+        outcome = Outcome(process.stdout, seconds, peak_bytes, messages[:-1])
+        contender.check(outcome)
+        return outcome

@@ -48,6 +48,7 @@ EXTRA_DIST += \
 	bench/allocators.py \
 	bench/catalog.py \
 	bench/chart.py \
+	bench/collector.py \
 	bench/inputs \
 	bench/launch.py \
 	bench/render.py \

@@ -10,6 +10,9 @@ from statistics import geometric_mean, median
 SUBJECT = "phalloc"
 BASELINE = "jemalloc"
 SYSTEM = "glibc"
+COLLECTOR_BASELINE = "bdwgc"
+# The name to give an earlier build of phalloc. It is no peer.
+EARLIER = "before"
 
 MIB = 1 << 20
 
@@ -25,6 +28,12 @@ class Suite(StrEnum):
     PROGRAMS_COLD = "programs-cold"
     START_UP = "start-up"
     MEMORY = "memory"
+    GC_SPEED = "gc-speed"
+    GC_NATIVE = "gc-native"
+    GC_PROGRAMS = "gc-programs"
+    GC_LEAKS = "gc-leaks"
+    GC_LEAKS_DEEP = "gc-leaks-deep"
+    GC_MEMORY = "gc-memory"
 
 
 PEAK_SUITES = (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.MEMORY)
@@ -58,11 +67,18 @@ class Results:
     def suite(self, *suites: Suite) -> list[Row]:
         return [row for row in self.rows if row.suite in suites]
 
+    def among_contenders(self, *suites: Suite) -> "Results":
+        """Only these suites, whose columns are not the allocators but whatever ran in them."""
+        rows = self.suite(*suites)
+        names = {name for row in rows for name in (*row.samples, *row.failures)}
+        columns = sorted(names or {SUBJECT}, key=lambda name: (name != SUBJECT, name))
+        return Results(self.setting, columns, self.suite_sizes, rows)
+
     def medians(self, name: str, measure: str) -> Figures:
         return next((row.medians(measure) for row in self.rows if row.name == name), {})
 
     def is_complete(self, *suites: Suite) -> bool:
-        return len(self.suite(*suites)) == sum(self.suite_sizes[suite] for suite in suites)
+        return len(self.suite(*suites)) == sum(self.suite_sizes.get(suite, 0) for suite in suites)
 
     def peak_rows(self) -> list[Row]:
         """The workloads over which peak resident memory is compared."""
@@ -71,7 +87,7 @@ class Results:
     def reference(self) -> str:
         """The allocator that ratios are taken against."""
         peers = [name for name in self.allocators if name != SUBJECT]
-        return BASELINE if BASELINE in peers else (peers or self.allocators)[0]
+        return BASELINE if BASELINE in peers else (peers or [SUBJECT])[0]
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")
@@ -95,5 +111,5 @@ def geometric_means(rows: Iterable[Row], measure: str) -> Figures:
 
 def best_peer(figures: Figures) -> str | None:
     """Every measure is a cost, so the lowest is the best."""
-    peers = [name for name in figures if name != SUBJECT]
+    peers = [name for name in figures if name not in (SUBJECT, EARLIER)]
     return min(peers, key=figures.__getitem__) if peers else None

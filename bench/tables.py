@@ -1,6 +1,6 @@
 """Arranges results as tables of text, in no particular output format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .results import MIB, SUBJECT, Figures, Results, Row, Suite, best_peer, geometric_means
@@ -15,6 +15,15 @@ TIMED_TITLES = {
     Suite.PROGRAMS_COLD: "Real programs, cold",
     Suite.START_UP: "Start-up",
 }
+COLLECTOR_TITLES = {
+    Suite.GC_SPEED: "Collector, through gc.h",
+    Suite.GC_NATIVE: "Collector, through phalloc.h",
+    Suite.GC_PROGRAMS: "Real programs, collected",
+    Suite.GC_LEAKS: "Real programs, finding leaks by caller",
+    Suite.GC_LEAKS_DEEP: "Real programs, finding leaks by 16 frames",
+}
+TITLES = TIMED_TITLES | COLLECTOR_TITLES
+PEAK_CAPTION = "MiB for the whole process; lower is better."
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ def speed_table(results: Results, suite: Suite) -> Table:
     reference = results.reference()
     times = figures_by_workload(results.suite(suite), "seconds")
     return Table(
-        TIMED_TITLES[suite],
+        TITLES[suite],
         f"Speed relative to {reference}, from median times; higher is better. "
         f"The last column is {SUBJECT}'s time against the best peer's.",
         ["workload", f"{reference} ms", *results.allocators, "time vs best"],
@@ -100,10 +109,25 @@ def memory_tables(results: Results) -> list[Table]:
         figure_table(
             results,
             "Peak resident",
-            "MiB for the whole process; lower is better.",
+            PEAK_CAPTION,
             figures_by_workload(results.peak_rows(), "peak_bytes"),
         ),
     ]
+
+
+def collector_tables(results: Results) -> Iterator[Table]:
+    for suite, title in COLLECTOR_TITLES.items():
+        part = results.among_contenders(suite)
+        yield speed_table(part, suite)
+        peaks = figures_by_workload(part.rows, "peak_bytes")
+        yield figure_table(part, f"{title}: peak resident", PEAK_CAPTION, peaks)
+    part = results.among_contenders(Suite.GC_MEMORY)
+    yield figure_table(
+        part,
+        "Collector, memory",
+        "Peak MiB resident, or for fork-copied, MiB copied; lower is better.",
+        figures_by_workload(part.rows, "bytes"),
+    )
 
 
 def target_table(results: Results) -> Table:
@@ -143,6 +167,7 @@ def result_tables(results: Results) -> list[Table]:
     tables = [
         *(speed_table(results, suite) for suite in TIMED_TITLES),
         *memory_tables(results),
+        *collector_tables(results),
         target_table(results),
         failure_table(results),
     ]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from .results import (
     BASELINE,
+    COLLECTOR_BASELINE,
+    EARLIER,
     MIB,
     PEAK_SUITES,
     SUBJECT,
@@ -18,6 +20,8 @@ from .results import (
 
 # How much more time than its rival phalloc may take and still count as level.
 TOLERANCE = 1.10
+# How far a mean over many workloads moves between two runs of one build.
+NOISE = 1.03
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,14 @@ def level_everywhere(results: Results, suites: tuple[Suite, ...]) -> Finding | N
     return Finding(figure, behind == 0)
 
 
+def share_of_heap(results: Results, workload: str, limit: float) -> Finding | None:
+    copied = results.medians(workload, "bytes")
+    if SUBJECT not in copied:
+        return None
+    fraction = copied[SUBJECT] / results.medians(workload, "heap_bytes")[SUBJECT]
+    return Finding(f"{fraction:.2%}", fraction < limit)
+
+
 def time_targets(results: Results) -> Iterator[Target]:
     for measure, suite, factor in (
         ("Speed suite", Suite.SPEED, 2),
@@ -102,10 +114,7 @@ def memory_targets(results: Results) -> Iterator[Target]:
         )
 
     copied = results.medians("memory/fork-copied", "bytes")
-    of_heap = None
-    if SUBJECT in copied:
-        fraction = copied[SUBJECT] / results.medians("memory/fork-copied", "heap_bytes")[SUBJECT]
-        of_heap = Finding(f"{fraction:.2%}", fraction < 0.01)
+    of_heap = share_of_heap(results, "memory/fork-copied", 0.01)
     yield Target("Copied after fork", "under 1% of the heap", of_heap)
     yield Target("Copied after fork", "less than any peer", at_most(copied, best_peer(copied), 1))
 
@@ -131,5 +140,38 @@ def start_up_targets(results: Results) -> Iterator[Target]:
     yield Target("Trivial program, memory", f"within 1 MiB of {SYSTEM}", finding)
 
 
+def collector_targets(results: Results) -> Iterator[Target]:
+    times = geometric_means(results.suite(Suite.GC_SPEED), "seconds")
+    yield Target(
+        "Collector, speed",
+        f"2x {COLLECTOR_BASELINE}",
+        faster(times, COLLECTOR_BASELINE, 2),
+        results.is_complete(Suite.GC_SPEED),
+    )
+    for measure, suites, cost, rival, limit in (
+        ("Collector, peak resident", [Suite.GC_SPEED], "peak_bytes", COLLECTOR_BASELINE, 1),
+        ("Real programs, collected", [Suite.GC_PROGRAMS], "seconds", SYSTEM, 1),
+        ("Real programs, finding leaks", [Suite.GC_LEAKS], "seconds", SYSTEM, 1.5),
+        ("Collector off", [Suite.SPEED, Suite.PROGRAMS_WARM], "seconds", EARLIER, NOISE),
+    ):
+        yield Target(
+            measure,
+            f"at most {limit:.2f} of {rival}'s{' time' if cost == 'seconds' else ''}",
+            at_most(geometric_means(results.suite(*suites), cost), rival, limit),
+            results.is_complete(*suites),
+        )
+
+    peak = results.medians("gc/leak-10G", "bytes").get(SUBJECT)
+    finding = None if peak is None else Finding(f"{peak / 1e6:.0f} MB", peak < 150e6)
+    yield Target("Leaking 10 GB with 50 MB live", "under 150 MB resident", finding)
+    of_heap = share_of_heap(results, "gc/fork-copied", 0.02)
+    yield Target("Copied by a cycle after fork", "under 2% of the heap", of_heap)
+
+
 def judge(results: Results) -> list[Target]:
-    return [*time_targets(results), *memory_targets(results), *start_up_targets(results)]
+    return [
+        *time_targets(results),
+        *memory_targets(results),
+        *start_up_targets(results),
+        *collector_targets(results),
+    ]

@@ -1,0 +1,105 @@
+"""The collector's workloads, and what each of them compares."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from .catalog import (
+    PROGRAMS,
+    Preparation,
+    Workload,
+    compiled,
+    counters,
+    read_counters,
+    real_program,
+)
+from .launch import Contender, Launcher, Outcome, RunError
+from .results import COLLECTOR_BASELINE, SUBJECT, SYSTEM, Sample, Suite
+
+NATIVE_WORKLOADS = ("gc/trees/128M/1", "gc/hash-tables/128M/2")
+
+# The suite, its part of a workload's name, and phalloc's settings in it.
+PROGRAM_MODES = (
+    (Suite.GC_PROGRAMS, "collect", {"PHALLOC_GC": "collect"}),
+    (Suite.GC_LEAKS, "leaks-1", {"PHALLOC_GC": "leaks", "PHALLOC_LEAKS_DEPTH": "1"}),
+    (Suite.GC_LEAKS_DEEP, "leaks-16", {"PHALLOC_GC": "leaks", "PHALLOC_LEAKS_DEPTH": "16"}),
+)
+
+
+def read_with_cycles(outcome: Outcome) -> Sample:
+    return {**read_counters(outcome), "cycles": counters(outcome)["cycles"]}
+
+
+def check_no_warning(outcome: Outcome) -> None:
+    """A collector that gives up on its cycles says so, and would otherwise look fast."""
+    for message in outcome.messages:
+        if message.startswith("phalloc:"):
+            raise RunError(message)
+
+
+def collectors(launcher: Launcher) -> dict[str, Contender]:
+    def is_ours(outcome: Outcome) -> bool:
+        return Path(counters(outcome)["label"]).is_relative_to(launcher.build)
+
+    def check_ours(outcome: Outcome) -> None:
+        check_no_warning(outcome)
+        if not is_ours(outcome):
+            raise RunError(f"{counters(outcome)['label']} served it")
+
+    def check_peer(outcome: Outcome) -> None:
+        if is_ours(outcome):
+            raise RunError(f"{SUBJECT} served it")
+        if counters(outcome)["markers"] < min(2, len(os.sched_getaffinity(0))):
+            raise RunError("its parallel marking is off")
+
+    replacement = {"LD_LIBRARY_PATH": str(launcher.build / "shim" / "libgc" / ".libs")}
+    return {
+        SUBJECT: Contender(settings=replacement, check=check_ours),
+        COLLECTOR_BASELINE: Contender(check=check_peer),
+    }
+
+
+def collected_workloads(launcher: Launcher) -> Iterator[Workload]:
+    """Those that allocate from a collector, and so can run under bdwgc too."""
+    contenders = collectors(launcher)
+    native = replace(contenders[SUBJECT], settings={}, program=launcher.native_program)
+    for name, command in compiled(launcher, launcher.libgc_program):
+        suite = Suite.GC_MEMORY if name == "gc/fork-copied" else Suite.GC_SPEED
+        workload = Workload(
+            name, suite, command, read_with_cycles, contenders=contenders, is_long="/1G/" in name
+        )
+        yield workload
+        if name in NATIVE_WORKLOADS:
+            yield replace(
+                workload,
+                name=name.replace("gc/", "gc/native/"),
+                suite=Suite.GC_NATIVE,
+                contenders={**contenders, SUBJECT: native},
+            )
+
+
+def preloaded(launcher: Launcher, settings: dict[str, str]) -> Contender:
+    contender = Contender(launcher.library, settings)
+    collects = settings["PHALLOC_GC"] == "collect"
+    return replace(contender, check=check_no_warning) if collects else contender
+
+
+def all_workloads(launcher: Launcher) -> Iterator[Workload]:
+    yield from collected_workloads(launcher)
+
+    collecting = {SUBJECT: preloaded(launcher, {"PHALLOC_GC": "collect"})}
+    for name, command in compiled(launcher, launcher.workload_program):
+        if name.startswith("gc/"):
+            yield Workload(name, Suite.GC_MEMORY, command, read_counters, contenders=collecting)
+
+    programs = {name: real_program(launcher, name, command) for name, command in PROGRAMS.items()}
+    for suite, mode, settings in PROGRAM_MODES:
+        for name, program in programs.items():
+            yield replace(
+                program,
+                name=f"gc/{mode}/{name}",
+                suite=suite,
+                preparation=Preparation.NONE,
+                contenders={SUBJECT: preloaded(launcher, settings), SYSTEM: Contender()},
+            )
