@@ -23,6 +23,7 @@ extern const Collector collector;
 
 // Zeroed, and searched for pointers.
 template <typename Item> Item *make(size_t count = 1) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): an item may well be a pointer.
     return reinterpret_cast<Item *>(checked(collector.allocate(count * sizeof(Item))));
 }
 

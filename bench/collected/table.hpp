@@ -16,7 +16,7 @@ class Table {
 
   public:
     static constexpr size_t value_bytes = footprint(sizeof(Value));
-    static constexpr size_t entry_bytes = footprint(sizeof(Entry)) + value_bytes + sizeof(Entry *);
+    static constexpr size_t entry_bytes = footprint(sizeof(Entry)) + value_bytes + sizeof(void *);
 
     // The key must be absent.
     void insert(size_t key, size_t version) {
