@@ -56,6 +56,11 @@ static inline size_t ph_cushion_size(struct ph_demand demand, size_t live_bytes,
     return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, bound - ph_cushion_for_spans(bound));
 }
 
+/* What a cycle frees will be needed again before the next. Only a bound that was set holds here. */
+static inline size_t ph_cushion_for_headroom(size_t headroom, size_t bound) {
+    return ph_min(PH_CUSHION_BASE + headroom, bound - ph_cushion_for_spans(bound));
+}
+
 static inline void ph_cushion_note_release(struct ph_cushion *cushion, size_t bytes) {
     cushion->released += bytes;
 }

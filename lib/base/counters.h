@@ -26,7 +26,14 @@
     X(system, released_bytes, "returned to the system")                                     \
     X(system, huge_page_bytes, "asked for as huge pages")                                   \
     X(gc, cycles, "collection cycles")                                                      \
-    X(gc, reclaimed_bytes, "reclaimed by collection")
+    X(gc, reclaimed_bytes, "reclaimed by collection")                                       \
+    X(gc, live_bytes, "left by the last cycle")                                             \
+    X(gc, pause_nanoseconds, "for which cycles stopped the program")                        \
+    X(gc, longest_nanoseconds, "the longest such stop")                                     \
+    X(gc, finalizers, "finalizers that became due")                                         \
+    X(gc, skipped_for_threads, "cycles skipped: a thread could not be stopped")             \
+    X(gc, skipped_for_roots, "cycles skipped: a pointer could be out of sight")             \
+    X(gc, skipped_for_memory, "cycles skipped: no memory for the collector")
 
 struct ph_counters {
 #define PH_COUNTER_FIELD(group, name, meaning) uint64_t name;

@@ -17,8 +17,9 @@ enum {
 /* An arena in use is left its idle memory unless there is this much. */
 #define WORTH_A_VISIT PH_MIB
 
-void ph_arena_start(struct ph_arena *arena, struct ph_space *space) {
+void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind) {
     arena->space = space;
+    arena->kind = kind;
     ph_lock(&space->lock);
     arena->next = ph_first_arena(space);
     atomic_store_explicit(&space->arenas, arena, memory_order_release);
@@ -45,7 +46,8 @@ static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_cla
 static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
     const struct ph_request request = {
         .shape.length = ph_classes[size_class].span_slots,
-        .tag = size_class,
+        .tag = ph_span_tag(arena->kind, size_class),
+        .kind = arena->kind,
         .forecast = forecast(arena, size_class),
         .resident_only = resident_only,
     };
@@ -63,7 +65,8 @@ static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, s
     if (!(vacant || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
         return NULL;
     ph_inbox_collect(other);
-    struct ph_record *span = vacant ? span_with_room(other, size_class) : NULL;
+    struct ph_record *span =
+        vacant && other->kind == arena->kind ? span_with_room(other, size_class) : NULL;
     if (span) {
         ph_shelf_disown(other, span);
         ph_shelf_adopt(arena, span);

@@ -46,6 +46,7 @@ struct ph_cache {
 
     /* Under the thread registry's lock. */
     struct ph_cache *next_vacant;
+    struct ph_cache *kin[PH_KINDS]; /* of an ordinary cache: those that go with it, or NULL */
 
     struct ph_arena arena;
     void *stack[PH_STACK_ENTRIES];
@@ -87,6 +88,26 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, void *block) {
 static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_class) {
     const struct ph_bin *bin = &cache->bins[size_class];
     return atomic_load_explicit(&bin->top, memory_order_relaxed) - bin->floor;
+}
+
+/* What a bin holds while its thread is stopped, which may be in the middle of a push or a pop. */
+struct ph_bin_contents {
+    const void *newest; /* or NULL */
+    void *const *older;
+    size_t older_count;
+    const void *in_doubt; /* cached if the thread is in mid-step, and otherwise anything at all */
+};
+
+static inline struct ph_bin_contents ph_cache_contents(const struct ph_cache *cache,
+                                                       size_t size_class) {
+    const struct ph_bin *bin = &cache->bins[size_class];
+    const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
+    return (struct ph_bin_contents){
+        .newest = bin->newest,
+        .older = &cache->stack[bin->floor + 2],
+        .older_count = ph_excess(top, bin->floor + 1U),
+        .in_doubt = top < bin->ceiling ? cache->stack[top + 1] : NULL,
+    };
 }
 
 static inline struct ph_cache *ph_cache_of(struct ph_arena *arena) {

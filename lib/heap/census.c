@@ -2,6 +2,7 @@
 #include "lib/base/options.h"
 #include "lib/heap/arena.h"
 #include "lib/heap/heap.h"
+#include "lib/heap/hooks.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/walk.h"
 
@@ -11,7 +12,7 @@ static void count_run(const struct ph_space *space, struct ph_run run,
     counters->allocated_blocks += contents.count;
     counters->allocated_bytes += contents.count * contents.size;
 
-    if (ph_is_class(run.tag)) {
+    if (ph_is_span(run.tag)) {
         const struct ph_record *span = ph_record(space, run.first);
         counters->spans++;
         counters->resident_bytes += ph_count_bits(span->dirty_pages) << span->page_shift;
@@ -29,7 +30,8 @@ static void count_run(const struct ph_space *space, struct ph_run run,
 }
 
 static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
-    counters->threads += !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
+    counters->threads += arena->kind == PH_KIND_ORDINARY &&
+                         !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
     counters->refills += arena->refills;
     counters->flushes += arena->flushes;
     counters->remote_frees += arena->remote_frees;
@@ -42,16 +44,19 @@ static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
 
 void ph_heap_count(struct ph_counters *counters) {
     struct ph_space *space = &ph_ordinary_space;
+    *counters = (struct ph_counters){0};
+    if (ph_hooks.count)
+        ph_hooks.count(counters);
+
     ph_lock_everything();
-    *counters = (struct ph_counters){
-        .cushion_bytes = ph_purge_update_cushion(space) + ph_cushion_for_spans(ph_options.retain),
-        .mapped_bytes = ph_slot_bytes(space->mapped_slots),
-        .large_allocations = space->large_allocations,
-        .remaps = space->remaps,
-        .releases = space->releases,
-        .released_bytes = space->released_bytes,
-        .huge_page_bytes = space->huge_page_bytes,
-    };
+    counters->cushion_bytes =
+        ph_purge_update_cushion(space) + ph_cushion_for_spans(ph_options.retain);
+    counters->mapped_bytes = ph_slot_bytes(space->mapped_slots);
+    counters->large_allocations = space->large_allocations;
+    counters->remaps = space->remaps;
+    counters->releases = space->releases;
+    counters->released_bytes = space->released_bytes;
+    counters->huge_page_bytes = space->huge_page_bytes;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         count_run(space, run, counters);
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)

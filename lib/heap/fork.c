@@ -1,5 +1,6 @@
 /* Holds every lock across fork, so that the child finds the heap whole. */
 #include "lib/heap/heap.h"
+#include "lib/heap/hooks.h"
 
 #include <pthread.h>
 #include <sys/single_threaded.h>
@@ -21,6 +22,7 @@ static void before_fork(void) {
      * for a stream, whose holder may be waiting for us in getline. So the list must come first.
      */
     _IO_list_lock();
+    ph_lock(&ph_collector_lock);
     ph_lock_everything();
 }
 
@@ -28,6 +30,7 @@ static void in_parent(void) {
     if (!locked_for_fork)
         return;
     ph_unlock_everything();
+    ph_unlock(&ph_collector_lock);
     _IO_list_unlock();
 }
 
@@ -36,6 +39,7 @@ static void in_child(void) {
         return;
     ph_thread_forget_others();
     ph_unlock_everything();
+    ph_unlock(&ph_collector_lock);
     _IO_list_resetlock();
 }
 

@@ -34,6 +34,9 @@ void ph_heap_free_slow(void *block);                /* keeps errno */
 void *ph_heap_reallocate(void *block, size_t size); /* size > 0; failure leaves the block */
 size_t ph_heap_usable_size(const void *block);
 
+/* The block that holds any address, and its usable size. NULL if its span says that it is free. */
+void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);
+
 /* Returns empty pages to the system, but for about `keep` bytes of free extents. True if any was
  * returned. */
 bool ph_heap_trim(size_t keep);

@@ -43,13 +43,33 @@ static void zero(const struct ph_space *space, ph_slot from, ph_slot to, const c
     memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
 }
 
+/* Zeroes the slots of a grant from `from` up to `to`, but nothing at or past `end`. */
+static void zero_grant(const struct ph_space *space, struct ph_grant grant, ph_slot from,
+                       ph_slot to, const char *end) {
+    zero(space, from, (ph_slot)ph_max(from, grant.clean_from), end);
+    zero(space, (ph_slot)ph_max(from, grant.clean_to), to, end);
+}
+
+/* The collector scans the whole run of such a block, so none of it may hold stale words. */
+static bool is_kept_clean(const struct ph_record *record) {
+    return record->kind == PH_KIND_WATCHED || record->kind == PH_KIND_COLLECTABLE;
+}
+
+/* For slots that a run has gained. */
+static void keep_clean(const struct ph_space *space, struct ph_grant grant, ph_slot from) {
+    const ph_slot to = grant.first + ph_run_length(space, grant.first);
+    if (is_kept_clean(ph_record(space, grant.first)))
+        zero_grant(space, grant, from, to, ph_slot_address(space, to));
+}
+
 static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slot asked) {
     struct ph_record *record = ph_record(space, grant.first);
     record->asked = asked;
     record->allows_huge_pages = grant.allows_huge_pages;
 }
 
-void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, bool zeroed) {
+void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+                        bool zeroed) {
     if (ph_max(size, alignment) > ph_space_capacity())
         return NULL;
     /* Blocks start at different cache lines, so equal arrays walked together do not collide. */
@@ -58,6 +78,7 @@ void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, b
         .shape = {.length = ph_slots_for(ph_max(size, 1) + most_offset),
                   .alignment = (ph_slot)(alignment >> PH_SLOT_SHIFT)},
         .tag = PH_TAG_LARGE,
+        .kind = kind,
         .forecast = forecast(size),
         .varied_bits = most_offset,
     };
@@ -66,10 +87,9 @@ void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, b
         return NULL;
     start_block(space, grant, request.shape.length);
     char *block = ph_large_block(space, grant.first);
-    if (zeroed) {
-        zero(space, grant.first, grant.clean_from, block + size);
-        zero(space, grant.clean_to, grant.first + request.shape.length, block + size);
-    }
+    if (zeroed && kind == PH_KIND_ORDINARY)
+        zero_grant(space, grant, grant.first, grant.first + request.shape.length, block + size);
+    keep_clean(space, grant, grant.first);
     return block;
 }
 
@@ -124,6 +144,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
     struct ph_request request = {
         .shape.length = ph_slots_for(old->offset + room),
         .tag = PH_TAG_LARGE,
+        .kind = old->kind,
         .forecast = forecast(size),
         .bare = true,
         .offset = old->offset,
@@ -149,6 +170,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
     }
     start_block(space, ph_run_back(space, grant, &request.forecast),
                 ph_slots_for(old->offset + size));
+    keep_clean(space, grant, grant.first + length);
 
     char *block = ph_large_block(space, grant.first);
     if (result == REMAPPED) {
@@ -177,6 +199,7 @@ void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size) {
             return moved || room == size ? moved : move(space, first, size, size);
         }
         record->allows_huge_pages |= grant.allows_huge_pages;
+        keep_clean(space, grant, first + length);
     } else if (needed < record->asked) {
         cut(space, first, needed);
     }

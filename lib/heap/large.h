@@ -27,8 +27,10 @@ static inline bool ph_large_is_sized_for(const struct ph_space *space, ph_slot f
     return size <= room && room - size < PH_SLOT_SIZE;
 }
 
-/* Any size, and any power of two as the alignment. */
-void *ph_large_allocate(struct ph_space *space, size_t size, size_t alignment, bool zeroed);
+/* Any size, and any power of two as the alignment. Watched and collectable blocks are always
+ * zeroed. */
+void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+                        bool zeroed);
 
 void ph_large_free(struct ph_space *space, ph_slot first);
 

@@ -12,11 +12,14 @@ core_sources += \
 	lib/heap/fork.c \
 	lib/heap/heap.c \
 	lib/heap/heap.h \
+	lib/heap/hooks.h \
 	lib/heap/inbox.c \
 	lib/heap/inbox.h \
 	lib/heap/large.c \
 	lib/heap/large.h \
 	lib/heap/list.h \
+	lib/heap/managed.c \
+	lib/heap/managed.h \
 	lib/heap/mapping.c \
 	lib/heap/mapping.h \
 	lib/heap/misuse.h \
@@ -32,6 +35,8 @@ core_sources += \
 	lib/heap/space.h \
 	lib/heap/span.c \
 	lib/heap/span.h \
+	lib/heap/supply.c \
+	lib/heap/supply.h \
 	lib/heap/thread.c \
 	lib/heap/thread.h \
 	lib/heap/types.h \
@@ -51,6 +56,7 @@ core_sources += \
 	policies/density.h \
 	policies/page_cost.c \
 	policies/page_cost.h \
+	policies/padding.h \
 	policies/resize.h \
 	policies/size_class.c \
 	policies/size_class.h

@@ -2,6 +2,7 @@
 
 #include "lib/base/options.h"
 #include "lib/heap/arena.h"
+#include "lib/heap/hooks.h"
 #include "lib/heap/inbox.h"
 #include "lib/heap/mapping.h"
 #include "lib/heap/shelf.h"
@@ -13,18 +14,13 @@ enum { EFFORT_BETWEEN_UPDATES = 16384 };
 
 _Static_assert(PH_OPTION_UNSET == PH_CUSHION_AUTOMATIC, "an unset PHALLOC_RETAIN is passed on");
 
-static size_t load_total(const _Atomic size_t *total) {
-    const ptrdiff_t value = (ptrdiff_t)ph_load(total);
-    return value > 0 ? (size_t)value : 0;
-}
-
 static size_t idle_in_extents(struct ph_space *space) {
     return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots));
 }
 
 /* Less what is set aside for it. It is overstated: a suspect span counts in full. */
 static size_t idle_in_arenas(const struct ph_space *space) {
-    return ph_excess(load_total(&space->idle_bytes), ph_cushion_for_spans(ph_options.retain));
+    return ph_excess(ph_load_total(&space->idle_bytes), ph_cushion_for_spans(ph_options.retain));
 }
 
 /* Empty memory that may have pages. */
@@ -32,13 +28,9 @@ static size_t idle_bytes(struct ph_space *space) {
     return idle_in_extents(space) + idle_in_arenas(space);
 }
 
-static size_t live_bytes(const struct ph_space *space) {
-    return ph_slot_bytes(ph_load(&space->large_slots)) + load_total(&space->small_bytes);
-}
-
 /* What has been added to a total since the last call. */
 static size_t drain(_Atomic size_t *total) {
-    const size_t value = load_total(total);
+    const size_t value = ph_load_total(total);
     ph_add(total, -value);
     return value;
 }
@@ -46,8 +38,10 @@ static size_t drain(_Atomic size_t *total) {
 static size_t cushion_size(const struct ph_space *space) {
     const struct ph_demand demand = {ph_load(&space->reuse_demand),
                                      ph_load(&space->refault_demand)};
-    const size_t live = live_bytes(space);
-    const size_t size = ph_cushion_size(demand, live, ph_cushion_bound(live, ph_options.retain));
+    const size_t live = ph_used_bytes(space);
+    size_t size = ph_cushion_size(demand, live, ph_cushion_bound(live, ph_options.retain));
+    if (ph_hooks.headroom)
+        size = ph_max(size, ph_cushion_for_headroom(ph_hooks.headroom(live), ph_options.retain));
     /* Under a limit, free extents may only fill the room that taken slots leave. */
     const size_t room = ph_excess(ph_options.limit, ph_slot_bytes(ph_load(&space->taken_slots)));
     return room < size ? ph_min(size, room + idle_in_arenas(space)) : size;
@@ -56,7 +50,7 @@ static size_t cushion_size(const struct ph_space *space) {
 size_t ph_purge_update_cushion(struct ph_space *space) {
     const struct ph_demand since = {drain(&space->reused_bytes), drain(&space->refaulted_bytes)};
     ph_cushion_update(&space->cushion, ph_now(), since,
-                      ph_cushion_bound(live_bytes(space), ph_options.retain));
+                      ph_cushion_bound(ph_used_bytes(space), ph_options.retain));
     atomic_store_explicit(&space->reuse_demand, space->cushion.demand.reused, memory_order_relaxed);
     atomic_store_explicit(&space->refault_demand, space->cushion.demand.refaulted,
                           memory_order_relaxed);
@@ -157,7 +151,7 @@ size_t ph_purge_all(struct ph_space *space, size_t keep) {
         ph_shelf_publish_idle(arena);
     }
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
-        if (!ph_is_class(run.tag))
+        if (!ph_is_span(run.tag))
             continue;
         struct ph_record *span = ph_record(space, run.first);
         note_release(space, ph_span_release_pages(space, span, ph_span_empty_pages(space, span)));

@@ -92,9 +92,10 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
                          ph_min(whole, ph_slot_bytes(size_class->span_slots) - index * whole)};
 }
 
-void ph_put_blocks(struct ph_arena *arena, size_t tag, void *const *blocks, size_t count) {
+void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count) {
     struct ph_space *space = arena->space;
-    const struct ph_class size_class = ph_classes[tag];
+    const struct ph_class size_class = ph_classes[class_index];
+    const size_t tag = ph_span_tag(arena->kind, class_index);
     for (size_t left = count; left;) {
         const struct word word = word_of(space, &size_class, tag, *blocks);
         const struct group group = gather(&size_class, word, blocks, left);
@@ -102,34 +103,57 @@ void ph_put_blocks(struct ph_arena *arena, size_t tag, void *const *blocks, size
         left -= group.count;
 
         struct ph_record *span = ph_record(space, word.first);
+        if (tag == PH_TAG_MANAGED && (span->size_class != class_index || span->kind != arena->kind))
+            ph_abort_not_live(blocks[-1]);
         if (PH_LIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
             ph_span_put(space, span, word.first, word.index, group.bits, group.count);
             ph_shelf_note_frees(arena, span);
         } else {
-            ph_inbox_free(space, word.first, &ph_classes[tag], word.index, group.bits);
+            ph_inbox_free(space, word.first, &ph_classes[class_index], word.index, group.bits);
             arena->remote_frees += group.count;
         }
     }
     ph_shelf_add(&space->small_bytes, &arena->unpublished_small, -(count * size_class.size));
 }
 
-struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {
-    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
-    const struct ph_record *span = ph_record(space, first);
+/* The span has the block at `address`, or had it. */
+static struct ph_arena *lock_owner_of(const struct ph_record *span, const void *address) {
     for (;;) {
         struct ph_arena *owner = atomic_load(&span->owner);
         if (!owner)
-            ph_abort_not_live(block);
+            ph_abort_not_live(address);
         ph_lock(&owner->lock);
-        if (atomic_load(&span->owner) == owner) {
-            const size_t offset = (size_t)((const char *)block - ph_slot_address(space, first));
-            const size_t index = ph_class_block_at(ph_span_class(span), offset);
-            if (!ph_class_divides(ph_span_class(span), offset))
-                ph_abort_not_a_block(block);
-            if (!(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))
-                ph_abort_not_live(block);
+        if (atomic_load(&span->owner) == owner)
             return owner;
-        }
         ph_unlock(&owner->lock);
     }
+}
+
+struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
+    const struct ph_record *span = ph_record(space, first);
+    struct ph_arena *owner = lock_owner_of(span, block);
+    const size_t offset = (size_t)((const char *)block - ph_slot_address(space, first));
+    const size_t index = ph_class_block_at(ph_span_class(span), offset);
+    if (!ph_class_divides(ph_span_class(span), offset))
+        ph_abort_not_a_block(block);
+    if (!(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))
+        ph_abort_not_live(block);
+    return owner;
+}
+
+size_t ph_put_bitmap(struct ph_space *space, ph_slot first, const uint64_t *words) {
+    struct ph_record *span = ph_record(space, first);
+    struct ph_arena *owner = lock_owner_of(span, ph_slot_address(space, first));
+    const size_t used_before = span->used;
+    for (size_t word = 0, count = ph_span_words(span); word < count; word++) {
+        const uint64_t bits = words[word];
+        if (bits)
+            ph_span_put(space, span, first, word, bits, ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
+    }
+    const size_t bytes = (used_before - span->used) * ph_span_class(span)->size;
+    ph_add(&space->small_bytes, -bytes);
+    ph_shelf_note_frees(owner, span);
+    ph_unlock(&owner->lock);
+    return bytes;
 }

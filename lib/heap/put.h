@@ -3,8 +3,11 @@
 
 #include "lib/heap/space.h"
 
-/* Frees blocks of one class, whoever owns them. The caller holds the lock of `arena`. */
-void ph_put_blocks(struct ph_arena *arena, size_t tag, void *const *blocks, size_t count);
+/* Frees blocks of one class and the kind of `arena`, whose lock is held, whoever owns them. */
+void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count);
 
 /* Locks and returns the owner of a block's span. Aborts unless the block is used. */
 struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block);
+
+/* Frees the blocks, one or more, that a bitmap names in a span. Returns their bytes. */
+size_t ph_put_bitmap(struct ph_space *space, ph_slot first, const uint64_t *words);

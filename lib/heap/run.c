@@ -165,6 +165,7 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *req
     const ph_slot end = first + request->shape.length;
     const struct ph_grant grant = carve(space, extent, first, end);
     mark(space, first, first, end, request->tag);
+    ph_record(space, first)->kind = (uint8_t)request->kind;
     if (request->tag == PH_TAG_LARGE) {
         /* Before the lock is dropped, since a walk may find the block from then on. */
         ph_record(space, first)->offset = offset_for(first, request);

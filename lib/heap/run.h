@@ -7,6 +7,7 @@
 struct ph_request {
     struct ph_shape shape;
     size_t tag;
+    enum ph_kind kind;
     struct ph_forecast forecast;
     bool bare;          /* leave ph_run_back to the caller */
     bool resident_only; /* for a span: fail instead of taking fresh memory */

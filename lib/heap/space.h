@@ -56,6 +56,14 @@ static inline bool ph_is_class(size_t tag) {
     return tag >= PH_CLASS_FIRST && tag < PH_CLASS_END;
 }
 
+static inline bool ph_is_span(size_t tag) {
+    return ph_is_class(tag) || tag == PH_TAG_MANAGED;
+}
+
+static inline size_t ph_span_tag(enum ph_kind kind, size_t size_class) {
+    return kind == PH_KIND_ORDINARY ? size_class : PH_TAG_MANAGED;
+}
+
 /* The first slot of the run that has `slot`: any slot of a taken run, or an end of an extent. */
 static inline ph_slot ph_run_first(const struct ph_space *space, ph_slot slot) {
     const int32_t reach = ph_reach(space)[slot];
@@ -97,6 +105,17 @@ static inline void ph_add(_Atomic size_t *total, size_t change) {
 /* For a total that only the holder of a lock writes. */
 static inline void ph_add_locked(_Atomic size_t *total, size_t change) {
     atomic_store_explicit(total, ph_load(total) + change, memory_order_relaxed);
+}
+
+/* For a total that can dip below zero for a moment. */
+static inline size_t ph_load_total(const _Atomic size_t *total) {
+    const ptrdiff_t value = (ptrdiff_t)ph_load(total);
+    return value > 0 ? (size_t)value : 0;
+}
+
+/* In blocks that are live or cached, as far as the arenas have published it. */
+static inline size_t ph_used_bytes(const struct ph_space *space) {
+    return ph_slot_bytes(ph_load(&space->large_slots)) + ph_load_total(&space->small_bytes);
 }
 
 /* The most that any space can hold. */

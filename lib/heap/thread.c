@@ -2,8 +2,10 @@
 
 #include "lib/base/options.h"
 #include "lib/heap/arena.h"
+#include "lib/heap/heap.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/shelf.h"
+#include "lib/os/area.h"
 #include "lib/os/memory.h"
 
 #include <pthread.h>
@@ -20,7 +22,8 @@ enum {
 
 struct ph_space ph_ordinary_space;
 struct ph_cache ph_shared_cache;
-PH_THREAD_LOCAL struct ph_cache *ph_thread_cache = &ph_shared_cache;
+PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
+                                                               &ph_shared_cache, &ph_shared_cache};
 
 static PH_THREAD_LOCAL bool has_ended;
 static PH_THREAD_LOCAL uint8_t frees_unattached;
@@ -42,22 +45,33 @@ static void set_vacant(struct ph_cache *cache, bool vacant) {
 }
 
 static void add_vacant(struct ph_cache *cache) {
-    set_vacant(cache, true);
+    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
+        if (cache->kin[kind])
+            set_vacant(cache->kin[kind], true);
     cache->next_vacant = registry.vacant;
     registry.vacant = cache;
+}
+
+void ph_thread_close_caches(void) {
+    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
+        if (ph_thread_caches[kind] != &ph_shared_cache)
+            ph_cache_close(ph_thread_caches[kind]);
 }
 
 static void detach(void *unused) {
     (void)unused;
     struct ph_cache *cache = ph_thread_cache;
+    ph_thread_close_caches();
     /* Other destructors may allocate after this one. They get the shared cache. */
-    ph_thread_cache = &ph_shared_cache;
+    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++) {
+        if (ph_thread_caches[kind] != &ph_shared_cache)
+            ph_shelf_publish_idle(&ph_thread_caches[kind]->arena);
+        ph_thread_caches[kind] = &ph_shared_cache;
+    }
     has_ended = true;
     if (cache == &ph_shared_cache)
         return;
 
-    ph_cache_close(cache);
-    ph_shelf_publish_idle(&cache->arena);
     ph_lock(&registry.lock);
     add_vacant(cache);
     ph_unlock(&registry.lock);
@@ -66,13 +80,13 @@ static void detach(void *unused) {
 
 static void start_registry(void) {
     set_vacant(&ph_shared_cache, true);
-    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space);
+    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space, PH_KIND_ORDINARY);
     registry.unused = &first_cache;
     registry.unused_count = 1;
     registry.has_key = pthread_key_create(&registry.key, detach) == 0;
 }
 
-static struct ph_cache *make_cache(void) {
+static struct ph_cache *make_cache(enum ph_kind kind) {
     if (!registry.unused_count) {
         const size_t count = ph_min(registry.made, MAX_BATCH);
         struct ph_cache *batch = ph_map(ph_round_up(count * sizeof *batch, ph_page_size()));
@@ -84,7 +98,9 @@ static struct ph_cache *make_cache(void) {
     struct ph_cache *cache = registry.unused++;
     registry.unused_count--;
     registry.made++;
-    ph_arena_start(&cache->arena, &ph_ordinary_space);
+    cache->kin[kind] = cache;
+    set_vacant(cache, true);
+    ph_arena_start(&cache->arena, &ph_ordinary_space, kind);
     return cache;
 }
 
@@ -96,30 +112,59 @@ static struct ph_cache *claim_cache(void) {
     if (registry.vacant) {
         cache = registry.vacant;
         registry.vacant = cache->next_vacant;
-        set_vacant(cache, false);
     } else if (registry.has_key) {
-        cache = make_cache();
+        cache = make_cache(PH_KIND_ORDINARY);
     }
     ph_unlock(&registry.lock);
     return cache;
 }
 
-struct ph_cache *ph_thread_attach(void) {
-    struct ph_cache *cache = has_ended ? NULL : claim_cache();
-    if (!cache)
-        return &ph_shared_cache;
+/* Under PHALLOC_GC, closed ordinary bins are what sends malloc to watched blocks. */
+static bool may_open_bins(enum ph_kind kind) {
+    return ph_options.checks != PH_CHECKS_STRICT &&
+           (kind != PH_KIND_ORDINARY || ph_options.gc == PH_GC_OFF);
+}
+
+static void move_into(struct ph_cache *cache) {
+    set_vacant(cache, false);
     /* One that a fork took from its thread still has blocks. */
     if (cache->stack_used)
         ph_cache_close(cache);
-    cache->opens_bins = ph_options.checks != PH_CHECKS_STRICT;
+    cache->opens_bins = may_open_bins(cache->arena.kind);
+    ph_thread_caches[cache->arena.kind] = cache;
+}
 
+static struct ph_cache *attach_ordinary(void) {
+    struct ph_cache *cache = has_ended ? NULL : claim_cache();
+    if (!cache)
+        return &ph_shared_cache;
     /* First, because pthread_setspecific may allocate. */
-    ph_thread_cache = cache;
+    move_into(cache);
     if (pthread_setspecific(registry.key, &registry) != 0) {
         detach(NULL);
         has_ended = false;
     }
     return ph_thread_cache;
+}
+
+struct ph_cache *ph_thread_attach(enum ph_kind kind) {
+    struct ph_cache *ordinary =
+        ph_thread_cache != &ph_shared_cache ? ph_thread_cache : attach_ordinary();
+    if (kind == PH_KIND_ORDINARY)
+        return ordinary;
+    ph_lock(&registry.lock);
+    if (!ordinary->kin[kind])
+        ordinary->kin[kind] = make_cache(kind);
+    struct ph_cache *cache = ordinary->kin[kind];
+    ph_unlock(&registry.lock);
+    if (cache && ordinary != &ph_shared_cache)
+        move_into(cache);
+    return cache;
+}
+
+void ph_heap_configure(void) {
+    if (ph_thread_cache != &ph_shared_cache)
+        move_into(ph_thread_cache);
 }
 
 bool ph_thread_frees_often(void) {
@@ -140,6 +185,7 @@ void ph_lock_everything(void) {
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
         ph_lock(&arena->lock);
     ph_lock(&space->lock);
+    ph_lock(&ph_area_lock);
     ph_holds_every_lock = true;
 }
 
@@ -148,6 +194,7 @@ void ph_unlock_everything(void) {
     if (--everything_depth)
         return;
     ph_holds_every_lock = false;
+    ph_unlock(&ph_area_lock);
     ph_unlock(&space->lock);
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
         ph_unlock(&arena->lock);
@@ -159,7 +206,8 @@ void ph_thread_forget_others(void) {
     registry.vacant = NULL;
     for (struct ph_arena *arena = ph_first_arena(&ph_ordinary_space); arena; arena = arena->next) {
         struct ph_cache *cache = ph_cache_of(arena);
-        if (cache != ph_thread_cache && cache != &ph_shared_cache)
+        if (arena->kind == PH_KIND_ORDINARY && cache != ph_thread_cache &&
+            cache != &ph_shared_cache)
             add_vacant(cache);
     }
 }

@@ -13,11 +13,24 @@ extern struct ph_space ph_ordinary_space;
 extern struct ph_cache ph_shared_cache;
 
 /* Never NULL, so the fast paths need no test. */
-extern PH_THREAD_LOCAL struct ph_cache *ph_thread_cache;
+extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
 #pragma GCC visibility pop
 
-/* Gives this thread a cache if it can have one. Returns the cache that it now has. */
-struct ph_cache *ph_thread_attach(void);
+#define ph_thread_cache (ph_thread_caches[PH_KIND_ORDINARY])
+
+/*
+ * Gives this thread a cache for a kind if it can have one. Returns that or a shared one; or NULL if
+ * memory has run out, but never for the ordinary kind.
+ */
+struct ph_cache *ph_thread_attach(enum ph_kind kind);
+
+PH_INLINE struct ph_cache *ph_thread_own_cache(enum ph_kind kind) {
+    struct ph_cache *cache = ph_thread_caches[kind];
+    return PH_LIKELY(cache != &ph_shared_cache) ? cache : ph_thread_attach(kind);
+}
+
+/* Frees what this thread's caches hold. */
+void ph_thread_close_caches(void);
 
 /* Whether a thread with no cache frees enough to deserve one. Counts a free. */
 bool ph_thread_frees_often(void);

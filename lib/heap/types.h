@@ -7,7 +7,8 @@
  *   - one LARGE block; or
  *   - a free EXTENT, in one of three pools: resident, released or unmapped.
  *
- * Each thread has a CACHE of free blocks (cache.h) in front of an arena of its own.
+ * Each thread has a CACHE of free blocks (cache.h) in front of an arena of its own, and another
+ * such pair for each further KIND of block that it uses.
  *
  * Nothing is ever kept in a block. What is known about an address is found by arithmetic:
  *
@@ -20,8 +21,8 @@
  * The directory and the `used` bitmaps describe the blocks. Records and `remote` bitmaps belong to
  * the running process, and lie on other pages.
  *
- * Locks nest in this order: purge, thread registry, arena, space. A thread that holds its own
- * arena only ever tries another's.
+ * Locks nest in this order: collector, purge, thread registry, arena, space, area. A thread that
+ * holds its own arena only ever tries another's.
  */
 #pragma once
 
@@ -37,10 +38,20 @@
 /* A slot's number, or a number of slots. Slot 0 is never used, so 0 also means "none". */
 typedef uint32_t ph_slot;
 
-/* What a slot holds. Values from PH_CLASS_FIRST up to PH_CLASS_END are spans of that class. */
+/* What the collector does with a block. All but ordinary blocks are MANAGED (managed.h). */
+enum ph_kind {
+    PH_KIND_ORDINARY,     /* a root: from malloc without PHALLOC_GC, or uncollectable */
+    PH_KIND_WATCHED,      /* from malloc under PHALLOC_GC */
+    PH_KIND_COLLECTABLE,  /* asked for as such */
+    PH_KIND_POINTER_FREE, /* likewise, and never scanned */
+    PH_KINDS,
+};
+
+/* What a slot holds. From PH_CLASS_FIRST up to PH_CLASS_END: an ordinary span of that class. */
 enum ph_tag {
     PH_TAG_FOREIGN = 0, /* not ours; it may have no ledger */
     PH_TAG_LARGE = PH_CLASS_END,
+    PH_TAG_MANAGED,  /* a span of another kind; its record has its class */
     PH_TAG_BUSY,     /* free, but in a system call made outside the lock */
     PH_TAG_RESIDENT, /* free; may have pages, and any contents */
     PH_TAG_RELEASED, /* free and mapped; has no pages, and reads as zero */
@@ -74,8 +85,8 @@ struct ph_record {
 
     /* The rest is under the owner's lock for a span, and the space's lock for an extent. */
     uint8_t size_class;
-    uint8_t state;      /* enum ph_span_state */
-    uint8_t page_shift; /* the span's pages: the system's, or more so that there are at most 64 */
+    uint8_t state; /* enum ph_span_state */
+    uint8_t kind;  /* enum ph_kind, of a span or a large block */
     struct ph_link {
         ph_slot previous, next;
     } links[PH_CHAINS];
@@ -85,6 +96,7 @@ struct ph_record {
     union {
         struct {
             uint64_t dirty_pages; /* the others are not resident, and read as zero */
+            uint8_t page_shift;   /* the system's pages, or larger so that there are at most 64 */
             bool purged;          /* pages have been released from it */
         };
         /* A large block's, which belong to whoever holds the block. */
@@ -208,6 +220,7 @@ struct ph_arena {
     /* Constant. */
     struct ph_space *space;
     struct ph_arena *next;
+    enum ph_kind kind; /* of all its spans */
 
     /* Guards all that follows. Its own thread holds it to refill or flush, others to reclaim. */
     alignas(PH_CACHE_LINE) struct ph_lock lock;

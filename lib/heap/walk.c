@@ -23,10 +23,19 @@ static uint64_t remote_bits(const struct ph_space *space, const struct ph_record
     return flagged ? atomic_load(ph_remote_word(space, span->first, word)) : 0;
 }
 
+void ph_walk_bitmap(const struct ph_space *space, const struct ph_record *span, uint64_t *words) {
+    const ph_slot first = span->first;
+    const size_t count = ph_span_words(span);
+    for (size_t word = 0; word < count; word++)
+        words[word] = *ph_used_word(space, first, word);
+    PH_FOR_EACH_BIT (word, atomic_load(&span->remote_words) & ph_bits_below(count))
+        words[word] &= ~remote_bits(space, span, word);
+}
+
 struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run run) {
     if (run.tag == PH_TAG_LARGE)
         return (struct ph_contents){1, ph_large_size(space, run.first)};
-    if (!ph_is_class(run.tag))
+    if (!ph_is_span(run.tag))
         return (struct ph_contents){0};
     const struct ph_record *span = ph_record(space, run.first);
     struct ph_contents contents = {span->used, ph_span_class(span)->size};
@@ -38,7 +47,7 @@ struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run 
 void *ph_walk_next_block(const struct ph_space *space, struct ph_run run, const void *after) {
     if (run.tag == PH_TAG_LARGE)
         return after ? NULL : ph_large_block(space, run.first);
-    if (!ph_is_class(run.tag))
+    if (!ph_is_span(run.tag))
         return NULL;
     const struct ph_record *span = ph_record(space, run.first);
     const char *start = ph_slot_address(space, run.first);

@@ -23,3 +23,6 @@ struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run 
 
 /* The run's first such block above `after` (NULL to start), or NULL. */
 void *ph_walk_next_block(const struct ph_space *space, struct ph_run run, const void *after);
+
+/* All of a span's at once, a bit for each block, in ph_span_words(span) words. */
+void ph_walk_bitmap(const struct ph_space *space, const struct ph_record *span, uint64_t *words);

@@ -13,7 +13,7 @@ enum { STEPS_BETWEEN_CHECKS = 16 };
 static struct world world = {.hostile = true};
 
 static void *attach(void *unused) {
-    ph_thread_attach();
+    ph_thread_attach(PH_KIND_ORDINARY);
     return unused;
 }
 

@@ -60,7 +60,7 @@ void release_everything(void) {
 
 struct ph_cache *become_new_thread(void) {
     become_thread(&ph_shared_cache);
-    return ph_thread_attach();
+    return ph_thread_attach(PH_KIND_ORDINARY);
 }
 
 void become_thread(struct ph_cache *cache) {

@@ -1,0 +1,29 @@
+/* The heap's only calls to the layers above it. lib/api fills them in; until then all are NULL. */
+#pragma once
+
+#include "lib/base/counters.h"
+#include "lib/os/lock.h"
+
+#include <stddef.h>
+
+/* They are called with no lock held, unless by a thread that holds every lock. */
+struct ph_hooks {
+    /* Before a managed allocation of `size` that takes the heap's use to `pace_at` or beyond. */
+    void (*_Atomic pace)(size_t size);
+    _Atomic size_t pace_at;
+    /* When memory has run out. */
+    void (*_Atomic collect)(void);
+    /* How much the heap will soon grow again from `used`. This one takes no lock. */
+    size_t (*_Atomic headroom)(size_t used);
+    /* After a watched block is allocated or resized. */
+    void (*_Atomic note)(void *block, size_t size, const void *caller);
+    /* Before the program frees a collectable or pointer-free block. */
+    void (*_Atomic forget)(const void *block);
+    /* Before the heap is counted, to fill in the collector's counters. */
+    void (*_Atomic count)(struct ph_counters *counters);
+};
+
+extern PH_HIDDEN struct ph_hooks ph_hooks;
+
+/* Serialises cycles, sweeping and fork, and guards the collector's tables. The outermost lock. */
+extern PH_HIDDEN struct ph_lock ph_collector_lock;

@@ -1,0 +1,36 @@
+#include "lib/heap/managed.h"
+
+#include "lib/base/options.h"
+
+void ph_managed_pace(enum ph_kind kind, size_t size) {
+    const size_t used = ph_used_bytes(&ph_ordinary_space);
+    if (size < ph_excess(ph_load(&ph_hooks.pace_at), used))
+        return;
+    /* Only the program's own collectable blocks call for a cycle while leaks are looked for. */
+    if (ph_hooks.pace && (kind != PH_KIND_WATCHED || ph_options.gc == PH_GC_COLLECT))
+        ph_hooks.pace(size);
+}
+
+void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignment) {
+    const size_t size = ph_padded(kind, request);
+    const bool zeroed = kind != PH_KIND_POINTER_FREE;
+    ph_managed_pace(kind, size);
+    if (ph_is_large(size, alignment))
+        return ph_supply_large(kind, size, alignment, zeroed);
+    const size_t size_class = ph_class_of_aligned(size, alignment);
+    return zeroed ? ph_supply_zeroed(kind, size_class, ph_classes[size_class].size)
+                  : ph_supply_in_class(kind, size_class);
+}
+
+PH_NOINLINE void *ph_watched_allocate_aligned(size_t request, size_t alignment,
+                                              const void *caller) {
+    void *block = ph_managed_allocate_slow(PH_KIND_WATCHED, request, alignment);
+    return ph_watched_noted(block, request, caller);
+}
+
+void *ph_watched_allocate(size_t request, const void *caller) {
+    void *block = ph_managed_allocate_cached(PH_KIND_WATCHED, request);
+    if (PH_UNLIKELY(!block))
+        return ph_watched_allocate_aligned(request, PH_MIN_ALIGNMENT, caller);
+    return ph_watched_noted(block, request, caller);
+}

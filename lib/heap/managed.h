@@ -1,0 +1,69 @@
+/*
+ * Allocation of the kinds of block that the collector may reclaim. They are padded
+ * (policies/padding.h), and zeroed unless pointer-free, so that no stale word keeps garbage alive.
+ */
+#pragma once
+
+#include "lib/heap/hooks.h"
+#include "lib/heap/supply.h"
+#include "policies/padding.h"
+
+#include <string.h>
+
+/* The size of block that a request needs; SIZE_MAX if that overflows. */
+PH_INLINE size_t ph_padded(enum ph_kind kind, size_t request) {
+    if (kind == PH_KIND_ORDINARY || request > PTRDIFF_MAX)
+        return request;
+    return request + PH_END_PADDING + (kind == PH_KIND_WATCHED ? ph_lead_for_request(request) : 0);
+}
+
+/* How much of a block the program may use. */
+PH_INLINE size_t ph_unpadded(enum ph_kind kind, size_t size) {
+    if (kind == PH_KIND_ORDINARY)
+        return size;
+    return size - PH_END_PADDING - (kind == PH_KIND_WATCHED ? ph_lead(size) : 0);
+}
+
+/* `size` is a class's. Two stores that may overlap serve a range of sizes without a branch. */
+PH_INLINE void *ph_managed_zero(char *block, size_t size) {
+#define ZERO_ENDS(bytes) (memset(block, 0, bytes), memset(block + size - (bytes), 0, bytes))
+    if (PH_LIKELY(size <= 32))
+        ZERO_ENDS(16);
+    else if (size <= 64)
+        ZERO_ENDS(32);
+    else if (size <= 128)
+        ZERO_ENDS(64);
+    else
+        return memset(block, 0, size);
+#undef ZERO_ENDS
+    return block;
+}
+
+/* A block from this thread's cache, or NULL: then call ph_managed_allocate_slow. */
+PH_INLINE void *ph_managed_allocate_cached(enum ph_kind kind, size_t request) {
+    if (PH_UNLIKELY(request > PH_CLASS_TABLE_MAX_SIZE - PH_END_PADDING - PH_LONGEST_LEAD))
+        return NULL;
+    const size_t size_class = ph_class_of(ph_padded(kind, request));
+    void *block = ph_cache_pop(ph_thread_caches[kind], size_class);
+    if (PH_UNLIKELY(!block) || kind == PH_KIND_POINTER_FREE)
+        return block;
+    return ph_managed_zero(block, ph_classes[size_class].size);
+}
+
+/* Takes ordinary blocks too, and zeroes them. It may run a cycle. Failure is NULL with ENOMEM. */
+void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignment);
+
+/* Gives the collector its turn, if that is due before the heap grows by `size`. */
+void ph_managed_pace(enum ph_kind kind, size_t size);
+
+/* malloc and its like under PHALLOC_GC. */
+void *ph_watched_allocate(size_t request, const void *caller);
+void *ph_watched_allocate_aligned(size_t request, size_t alignment, const void *caller);
+
+PH_INLINE void *ph_watched_noted(void *block, size_t request, const void *caller) {
+    void (*const note)(void *, size_t, const void *) =
+        atomic_load_explicit(&ph_hooks.note, memory_order_relaxed);
+    if (note && block)
+        note(block, request, caller);
+    return block;
+}

@@ -1,0 +1,33 @@
+/*
+ * What a cache cannot do, for blocks of any kind. Sizes include any padding. An allocation that
+ * fails has first given up all that the heap could spare, and returns NULL with errno ENOMEM.
+ */
+#pragma once
+
+#include "lib/heap/thread.h"
+
+void *ph_supply_refill(enum ph_kind kind, size_t size_class);
+
+PH_INLINE void *ph_supply_in_class(enum ph_kind kind, size_t size_class) {
+    void *block = ph_cache_pop(ph_thread_caches[kind], size_class);
+    return PH_LIKELY(block) ? block : ph_supply_refill(kind, size_class);
+}
+
+/* A block of the class whose first `size` bytes are zero. */
+void *ph_supply_zeroed(enum ph_kind kind, size_t size_class, size_t size);
+
+void *ph_supply_large(enum ph_kind kind, size_t size, size_t alignment, bool zeroed);
+void *ph_supply_resize_large(void *block, size_t size);
+
+/* For a block that this thread's cache refused. */
+void ph_supply_free(enum ph_kind kind, size_t size_class, void *block);
+void ph_supply_free_large(void *block);
+
+/* Whether a request needs a large block; and if it does not, its class. */
+static inline bool ph_is_large(size_t size, size_t alignment) {
+    return alignment > PH_SLOT_SIZE || size > PH_CLASS_MAX_SIZE;
+}
+
+static inline size_t ph_class_of_aligned(size_t size, size_t alignment) {
+    return ph_class_of(ph_round_up(ph_max(size, 1), alignment));
+}
