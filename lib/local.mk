@@ -10,9 +10,12 @@ core_sources += \
 library_sources += \
 	lib/api/phalloc.c \
 	lib/api/start.c \
-	lib/observe/path.c lib/observe/path.h \
+	lib/base/json.c lib/base/json.h \
+	lib/base/outlet.c lib/base/outlet.h \
+	lib/base/path.c lib/base/path.h \
 	lib/observe/report.c lib/observe/report.h \
 	lib/observe/statistics.c lib/observe/statistics.h \
+	lib/os/objects.c lib/os/objects.h \
 	lib/os/task.c lib/os/task.h
 
 include lib/heap/local.mk

@@ -6,8 +6,8 @@
  * real dlopen.
  */
 #include "lib/os/compiler.h"
+#include "lib/os/objects.h"
 #include "lib/os/output.h"
-#include "shim/objects.h"
 #include "shim/retarget.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "shim/foreign.h"
 
+#include "lib/os/objects.h"
 #include "lib/os/output.h"
-#include "shim/objects.h"
 
 #include <errno.h>
 #include <malloc.h>

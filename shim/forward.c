@@ -1,8 +1,8 @@
 #include "shim/forward.h"
 
 #include "lib/heap/heap.h"
+#include "lib/os/objects.h"
 #include "lib/os/output.h"
-#include "shim/objects.h"
 
 #include <errno.h>
 #include <limits.h>

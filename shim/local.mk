@@ -6,7 +6,6 @@ library_sources += \
 	shim/forward.c shim/forward.h \
 	shim/malloc.c \
 	shim/new.c \
-	shim/objects.c shim/objects.h \
 	shim/operators.h \
 	shim/retarget.c shim/retarget.h \
 	shim/shim.h \

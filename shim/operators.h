@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/os/compiler.h"
-#include "shim/objects.h"
+#include "lib/os/objects.h"
 
 #include <stddef.h>
 

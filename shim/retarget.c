@@ -1,9 +1,9 @@
 #include "shim/retarget.h"
 
 #include "lib/os/memory.h"
+#include "lib/os/objects.h"
 #include "shim/family.h"
 #include "shim/foreign.h"
-#include "shim/objects.h"
 
 #include <errno.h>
 #include <pthread.h>

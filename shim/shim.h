@@ -6,7 +6,6 @@
  *   forward.c                programs that bring their own malloc
  *   foreign.c                blocks that another allocator made
  *   retarget.c, dlopen.c     lookups that would find glibc's malloc in spite of ours
- *   objects.c                the symbol tables that those four consult
  *
  * This header holds the fast paths and the declarations that the entry points share.
  */

@@ -45,5 +45,5 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
     if (ph_options.stats.kind != PH_DESTINATION_NONE)
-        ph_statistics_deliver(&ph_options.stats);
+        ph_statistics_deliver();
 }

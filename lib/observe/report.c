@@ -1,6 +1,6 @@
 #include "lib/observe/report.h"
 
-#include "lib/os/output.h"
+#include "lib/base/json.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -64,43 +64,8 @@ static void print_text(struct ph_output *output, const struct ph_report *report)
     }
 }
 
-/* The length of the well-formed multi-byte UTF-8 sequence that starts the string, or 0. */
-static size_t utf8_length(const unsigned char *bytes) {
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return 0;
-    size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t code = bytes[0] & (0x7fU >> length);
-    for (size_t index = 1; index < length; index++) {
-        if ((bytes[index] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[index] & 0x3fU);
-    }
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
-/* JSON has no way to carry a byte that is not UTF-8: it becomes the replacement character. */
-static void print_json_string(struct ph_output *output, const char *text) {
-    ph_print(output, "\"");
-    while (*text != '\0') {
-        unsigned char byte = (unsigned char)*text;
-        size_t length = byte < 0x80 ? 1 : utf8_length((const unsigned char *)text);
-        if (length == 0)
-            ph_print(output, "\\ufffd");
-        else if (byte < ' ')
-            ph_print(output, "\\u%04x", byte);
-        else
-            ph_print(output, "%s%.*s", byte == '"' || byte == '\\' ? "\\" : "", (int)length, text);
-        text += length == 0 ? 1 : length;
-    }
-    ph_print(output, "\"");
-}
-
 static void print_json(struct ph_output *output, const struct ph_report *report) {
-    ph_print(output, "{\n  \"version\": \"%s\",\n  \"pid\": %d,\n  \"program\": ", PACKAGE_VERSION,
-             report->pid);
-    print_json_string(output, report->program);
+    ph_print_json_heading(output, report->program, report->pid);
     for (size_t index = 0; index < PH_COUNTER_COUNT; index++) {
         const char *name = table[index].name;
         size_t group_length = strcspn(name, ".");

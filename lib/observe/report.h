@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/counters.h"
+#include "lib/base/outlet.h"
 
 #include <stddef.h>
 
@@ -11,8 +12,6 @@ enum { PH_COUNTER_COUNT = sizeof(struct ph_counters) / sizeof(uint64_t) };
 /* "group.name", for an index below PH_COUNTER_COUNT. */
 const char *ph_counter_name(size_t index);
 uint64_t ph_counter_value(const struct ph_counters *counters, size_t index);
-
-enum ph_report_format { PH_REPORT_TEXT, PH_REPORT_JSON };
 
 struct ph_report {
     const char *program; /* any bytes */

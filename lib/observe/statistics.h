@@ -11,4 +11,4 @@ int ph_statistics_write(enum ph_report_format format, int descriptor);
 void ph_statistics_prepare(const struct ph_destination *destination);
 
 /* At exit: writes the report to the prepared destination, or one line on why it cannot. */
-void ph_statistics_deliver(const struct ph_destination *destination);
+void ph_statistics_deliver(void);

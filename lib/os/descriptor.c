@@ -56,6 +56,8 @@ static int high_descriptor(void) {
 }
 
 void ph_stderr_hold(void) {
+    if (original.known)
+        return;
     original.known = identify(STDERR_FILENO, &original.identity);
     if (original.known) {
         original.duplicate = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, high_descriptor());

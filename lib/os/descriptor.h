@@ -7,7 +7,7 @@
 #pragma once
 
 /*
- * Call once, at start-up. The duplicate has a high number and is closed by exec and in a forked
+ * Call at start-up. The duplicate has a high number and is closed by exec and in a forked
  * child, so that a daemon does not keep its launcher's pipe open.
  */
 void ph_stderr_hold(void);

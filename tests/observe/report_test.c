@@ -1,4 +1,4 @@
-#include "lib/observe/path.h"
+#include "lib/base/path.h"
 #include "lib/observe/report.h"
 #include "tests/capture.h"
 

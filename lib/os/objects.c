@@ -1,4 +1,4 @@
-#include "shim/objects.h"
+#include "lib/os/objects.h"
 
 #include <string.h>
 

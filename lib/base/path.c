@@ -1,4 +1,4 @@
-#include "lib/observe/path.h"
+#include "lib/base/path.h"
 
 #include "lib/os/output.h"
 

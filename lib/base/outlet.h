@@ -1,0 +1,28 @@
+/* Where a report goes: a destination that an option names at start-up, and that is written later.
+ */
+#pragma once
+
+#include "lib/base/options.h"
+#include "lib/base/path.h"
+
+enum ph_report_format { PH_REPORT_TEXT, PH_REPORT_JSON };
+
+/* Too large for a stack. Its user serialises deliveries. */
+struct ph_outlet {
+    const char *variable; /* for messages */
+    bool is_file;
+    struct ph_path path;
+};
+
+/* At start-up: notes what the destination means before the program can change that. */
+void ph_outlet_prepare(struct ph_outlet *outlet, const char *variable,
+                       const struct ph_destination *destination);
+
+/* Returns 0 or an errno value. */
+typedef int ph_report_writer(enum ph_report_format format, int descriptor);
+
+/* Writes a report, as JSON if the path ends in .json, or one line on why it cannot. */
+void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer);
+
+/* What a report calls the program. It may hold any bytes. */
+const char *ph_program_name(void);
