@@ -15,7 +15,7 @@ LT_INIT
 dnl A linker takes from an archive only the members that are referred to. Make the archive one
 dnl object, so that a program gets start-up and the whole malloc family or nothing: with a part,
 dnl blocks would reach the wrong free.
-old_archive_cmds='$CC -r -nostdlib -o $oldlib.o$oldobjs~$AR $AR_FLAGS $oldlib $oldlib.o~$RM $oldlib.o~$RANLIB $oldlib'
+old_archive_cmds='$CC -r -nostdlib -T '$(cd "$srcdir" && pwd)'/lib/trace/archive.ld -o $oldlib.o$oldobjs~$AR $AR_FLAGS $oldlib $oldlib.o~$RM $oldlib.o~$RANLIB $oldlib'
 
 AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat compiler warnings in the library as errors])])

@@ -2,6 +2,7 @@
 
 #include "lib/os/output.h"
 
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -139,6 +140,23 @@ static bool parse_leaks_exit(struct ph_text value, struct ph_options *options) {
         options->leaks_exit = 1;
     else
         return parse_number(value, 1, UINT8_MAX, &options->leaks_exit);
+    return true;
+}
+
+/* Only signals that the kernel does not raise for a fault, and that glibc does not keep. */
+static bool parse_leaks_signal(struct ph_text value, struct ph_options *options) {
+    enum { FIRST_REAL_TIME = 34, LAST_REAL_TIME = 64 };
+    size_t number = 0;
+    if (ph_text_is(value, "hup|sighup"))
+        number = SIGHUP;
+    else if (ph_text_is(value, "usr1|sigusr1"))
+        number = SIGUSR1;
+    else if (ph_text_is(value, "usr2|sigusr2"))
+        number = SIGUSR2;
+    else if (!ph_text_is(value, OFF) &&
+             !parse_number(value, FIRST_REAL_TIME, LAST_REAL_TIME, &number))
+        return false;
+    options->leaks_signal = (int)number;
     return true;
 }
 

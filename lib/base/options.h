@@ -12,31 +12,33 @@
 #include <stdint.h>
 
 /* X(variable, field, accepted forms, default, meaning). The parser of a field is parse_<field>. */
-#define PH_OPTIONS(X)                                                                        \
-    X(PHALLOC_STATS, stats, "stderr, a file's path or off", "off",                           \
-      "Where to write statistics at exit")                                                   \
-    X(PHALLOC_HUGE_PAGES, huge_pages, "auto, always or never", "auto",                       \
-      "When to ask for transparent huge pages")                                              \
-    X(PHALLOC_RETAIN, retain, "auto or a size such as 0, 512M or 1.5GiB", "auto",            \
-      "The most empty memory to keep for reuse")                                             \
-    X(PHALLOC_LIMIT, limit, "off or a size such as 512M or 1.5GiB", "off",                   \
-      "The heap size past which allocation fails")                                           \
-    X(PHALLOC_CHECKS, checks, "basic or strict", "basic", "How hard to look for a bad free") \
-    X(PHALLOC_GC, gc, "off, leaks or collect", "off", "What to do about unreachable blocks") \
-    X(PHALLOC_GC_BARRIER, gc_barrier, "auto or none", "auto",                                \
-      "How a cycle sees the program's writes")                                               \
-    X(PHALLOC_GC_GROWTH, gc_growth, "a percentage from 1% to 10000%", "100%",                \
-      "How far the heap may grow over the live data")                                        \
-    X(PHALLOC_GC_MIN, gc_min, "a size such as 16M or 1.5GiB", "16M",                         \
-      "The heap size below which no cycle starts")                                           \
-    X(PHALLOC_GC_TEST, gc_test, "off, poison or ignore-free", "off",                         \
-      "Makes a collector's mistake show")                                                    \
-    X(PHALLOC_LEAKS, leaks, "stderr, a file's path or off", "stderr",                        \
-      "Where to write the leak report at exit")                                              \
-    X(PHALLOC_LEAKS_DEPTH, leaks_depth, "a number from 1 to 64", "1",                        \
-      "How many callers to record for each block")                                           \
-    X(PHALLOC_LEAKS_EXIT, leaks_exit, "off or a number from 1 to 255", "off",                \
-      "The exit status if there are leaks")
+#define PH_OPTIONS(X)                                                                              \
+    X(PHALLOC_STATS, stats, "stderr, a file's path or off", "off",                                 \
+      "Where to write statistics at exit")                                                         \
+    X(PHALLOC_HUGE_PAGES, huge_pages, "auto, always or never", "auto",                             \
+      "When to ask for transparent huge pages")                                                    \
+    X(PHALLOC_RETAIN, retain, "auto or a size such as 0, 512M or 1.5GiB", "auto",                  \
+      "The most empty memory to keep for reuse")                                                   \
+    X(PHALLOC_LIMIT, limit, "off or a size such as 512M or 1.5GiB", "off",                         \
+      "The heap size past which allocation fails")                                                 \
+    X(PHALLOC_CHECKS, checks, "basic or strict", "basic", "How hard to look for a bad free")       \
+    X(PHALLOC_GC, gc, "off, leaks or collect", "off", "What to do about unreachable blocks")       \
+    X(PHALLOC_GC_BARRIER, gc_barrier, "auto or none", "auto",                                      \
+      "How a cycle sees the program's writes")                                                     \
+    X(PHALLOC_GC_GROWTH, gc_growth, "a percentage from 1% to 10000%", "100%",                      \
+      "How far the heap may grow over the live data")                                              \
+    X(PHALLOC_GC_MIN, gc_min, "a size such as 16M or 1.5GiB", "16M",                               \
+      "The heap size below which no cycle starts")                                                 \
+    X(PHALLOC_GC_TEST, gc_test, "off, poison or ignore-free", "off",                               \
+      "Makes a collector's mistake show")                                                          \
+    X(PHALLOC_LEAKS, leaks, "stderr, a file's path or off", "stderr",                              \
+      "Where to write the leak report at exit")                                                    \
+    X(PHALLOC_LEAKS_DEPTH, leaks_depth, "a number from 1 to 64", "1",                              \
+      "How many callers to record for each block")                                                 \
+    X(PHALLOC_LEAKS_EXIT, leaks_exit, "off or a number from 1 to 255", "off",                      \
+      "The exit status if there are leaks")                                                        \
+    X(PHALLOC_LEAKS_SIGNAL, leaks_signal, "off, HUP, USR1, USR2 or a number from 34 to 64", "off", \
+      "The signal that asks for a leak report")
 
 /* No size that can be typed has this value. */
 #define PH_OPTION_UNSET SIZE_MAX
@@ -68,6 +70,7 @@ struct ph_options {
     struct ph_destination leaks;
     size_t leaks_depth;
     size_t leaks_exit; /* 0: the program's own */
+    int leaks_signal;  /* 0: none */
 };
 
 #define PH_DEFAULT_OPTIONS                                                                         \

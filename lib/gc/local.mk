@@ -3,4 +3,6 @@ library_sources += \
 
 # The leak report.
 library_sources += \
-	lib/gc/leaks.h
+	lib/gc/leak_report.c lib/gc/leak_report.h \
+	lib/gc/leaks.c lib/gc/leaks.h \
+	lib/gc/notes.c lib/gc/notes.h

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/stat.h>
@@ -84,4 +85,23 @@ int ph_open_replacing(const char *path) {
         return -1;
     }
     return descriptor;
+}
+
+const void *ph_file_map(const char *path, size_t *size) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (descriptor < 0)
+        return NULL;
+    void *bytes = MAP_FAILED;
+    struct statx status;
+    if (statx(descriptor, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE, &status) == 0 &&
+        S_ISREG(status.stx_mode)) {
+        *size = status.stx_size;
+        bytes = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    }
+    close(descriptor);
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
+void ph_file_unmap(const void *bytes, size_t size) {
+    munmap((void *)bytes, size);
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 /*
  * Call at start-up. The duplicate has a high number and is closed by exec and in a forked
  * child, so that a daemon does not keep its launcher's pipe open.
@@ -20,3 +22,7 @@ int ph_stderr_find(void);
  * path take turns until they close it, so that the file holds one whole report.
  */
 int ph_open_replacing(const char *path);
+
+/* The bytes of a regular file, or NULL. No descriptor stays open. */
+const void *ph_file_map(const char *path, size_t *size);
+void ph_file_unmap(const void *bytes, size_t size);

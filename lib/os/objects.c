@@ -27,8 +27,10 @@ static void read_dynamic_section(struct ph_object *object) {
 }
 
 static struct ph_object describe(const struct dl_phdr_info *info) {
-    struct ph_object object = {
-        .base = info->dlpi_addr, .segments = info->dlpi_phdr, .segment_count = info->dlpi_phnum};
+    struct ph_object object = {.name = info->dlpi_name,
+                               .base = info->dlpi_addr,
+                               .segments = info->dlpi_phdr,
+                               .segment_count = info->dlpi_phnum};
     for (size_t i = 0; i < object.segment_count; i++) {
         if (object.segments[i].p_type == PT_DYNAMIC) {
             object.dynamic = (const void *)(object.base + object.segments[i].p_vaddr);

@@ -12,13 +12,14 @@
 #include <stdint.h>
 
 /* Where an object stands relative to phalloc in load order, which is the order of binding. */
-enum ph_place { PH_EARLIER = 1, PH_SELF = 2, PH_LATER = 4 };
+enum ph_place { PH_EARLIER = 1, PH_SELF = 2, PH_LATER = 4, PH_ANYWHERE = 7 };
 
 typedef ElfW(Phdr) ph_segment;
 typedef ElfW(Sym) ph_symbol;
 
 /* Valid for as long as the object stays loaded. */
 struct ph_object {
+    const char *name; /* of its file, as the loader has it; empty for the executable */
     uintptr_t base;
     const ph_segment *segments;
     size_t segment_count;

@@ -8,5 +8,15 @@ library_sources += \
 	lib/trace/roots.h
 
 # Stacks and their names.
+library_sources += \
+	lib/os/frame.c lib/os/frame.h \
+	lib/trace/cursor.h \
+	lib/trace/eh_frame.c lib/trace/eh_frame.h \
+	lib/trace/elf_file.c lib/trace/elf_file.h \
+	lib/trace/images.c lib/trace/images.h \
+	lib/trace/names.c lib/trace/names.h \
+	lib/trace/stacks.c lib/trace/stacks.h \
+	lib/trace/store.c lib/trace/store.h
+EXTRA_DIST += lib/trace/archive.ld
 
 # Marking.

@@ -1,0 +1,96 @@
+/*
+ * Every slot has room for as many entries as a span can have blocks, and a span uses its first
+ * slot's. Like the ledgers' bitmaps, they are stored line by line: a page has one line for each of
+ * eight slots, so spans of few blocks touch little memory.
+ *
+ * Areas move when they grow, which writers without a lock could not bear. So the table is a series
+ * of PARTS, each twice the size of the one before, and each mapped once.
+ */
+#include "lib/gc/notes.h"
+
+#include "lib/heap/heap.h"
+#include "lib/heap/hooks.h"
+#include "lib/heap/space.h"
+#include "lib/os/area.h"
+
+enum {
+    SLOT_ENTRIES = PH_SLOT_SIZE / PH_MIN_ALIGNMENT,
+    LINE_ENTRIES = 64,
+    GROUP_SLOTS = 8,
+    FIRST_PART_SHIFT = 6,
+    PART_COUNT = 32 + 1 - FIRST_PART_SHIFT,
+
+    /* An entry has a stack's number, then a size, then how many forks led to its writer. */
+    SIZE_SHIFT = 32,
+    SIZE_BITS = 19,
+    LINEAGE_SHIFT = SIZE_SHIFT + SIZE_BITS,
+    /* In place of the size of a large block, which has the next entry to itself. */
+    SIZE_FOLLOWS = (1 << SIZE_BITS) - 1,
+};
+_Static_assert((int)PH_CLASS_MAX_SIZE < (int)SIZE_FOLLOWS, "an entry holds any small size");
+
+static struct ph_area areas[PART_COUNT];
+/* Written under ph_collector_lock. */
+static uint64_t *_Atomic parts[PART_COUNT];
+/* Already shifted. Written only while there is one thread. */
+static uint64_t lineage;
+
+struct place {
+    size_t part, index;
+};
+
+PH_INLINE struct place place_of(const void *block) {
+    const struct ph_space *space = &ph_ordinary_space;
+    size_t slot = ph_slot_of(space, block);
+    size_t number = 0;
+    if (PH_LIKELY(ph_tags(space)[slot] != PH_TAG_LARGE)) {
+        slot = ph_run_first(space, (ph_slot)slot);
+        number = ph_class_block_at(&ph_classes[ph_record(space, slot)->size_class],
+                                   (size_t)((const char *)block - ph_slot_address(space, slot)));
+    }
+    slot += 1 << FIRST_PART_SHIFT;
+    const size_t power = ph_log2(slot);
+    slot -= (size_t)1 << power;
+    const size_t group = ph_round_down(slot, GROUP_SLOTS) * SLOT_ENTRIES;
+    const size_t page = ph_round_down(number, LINE_ENTRIES) * GROUP_SLOTS;
+    const size_t line = slot % GROUP_SLOTS * LINE_ENTRIES;
+    return (struct place){power - FIRST_PART_SHIFT, group + page + line + number % LINE_ENTRIES};
+}
+
+static PH_COLD uint64_t *map_part(size_t part) {
+    ph_lock(&ph_collector_lock);
+    if (ph_area_reserve(&areas[part], SLOT_ENTRIES * sizeof(uint64_t) << FIRST_PART_SHIFT << part))
+        parts[part] = areas[part].data;
+    ph_unlock(&ph_collector_lock);
+    return parts[part];
+}
+
+void ph_note_write(const void *block, ph_stack stack, size_t size) {
+    const struct place place = place_of(block);
+    uint64_t *entries = atomic_load_explicit(&parts[place.part], memory_order_acquire);
+    if (PH_UNLIKELY(!entries))
+        entries = map_part(place.part);
+    if (PH_UNLIKELY(!entries))
+        return;
+    if (PH_UNLIKELY(size >= SIZE_FOLLOWS)) {
+        entries[place.index + 1] = size;
+        size = SIZE_FOLLOWS;
+    }
+    entries[place.index] = lineage | size << SIZE_SHIFT | stack;
+}
+
+struct ph_note ph_note_read(const void *block) {
+    const struct place place = place_of(block);
+    const uint64_t *entries = parts[place.part];
+    const uint64_t entry = entries ? entries[place.index] : 0;
+    if (entry == 0)
+        return (struct ph_note){.size = ph_heap_usable_size(block), .is_inherited = lineage != 0};
+    const size_t size = entry >> SIZE_SHIFT & SIZE_FOLLOWS;
+    return (struct ph_note){.stack = (ph_stack)entry,
+                            .size = size == SIZE_FOLLOWS ? entries[place.index + 1] : size,
+                            .is_inherited = (entry ^ lineage) >> LINEAGE_SHIFT != 0};
+}
+
+void ph_notes_inherit(void) {
+    lineage += UINT64_C(1) << LINEAGE_SHIFT;
+}

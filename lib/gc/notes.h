@@ -1,0 +1,24 @@
+/*
+ * A side table with a note for each block: where it was allocated, and how much was asked for.
+ *
+ * A note is found by arithmetic, and is written only by the thread that has just been given the
+ * block. Freeing leaves it alone, since the next allocation overwrites it.
+ */
+#pragma once
+
+#include "lib/trace/stacks.h"
+
+struct ph_note {
+    ph_stack stack;
+    size_t size;
+    bool is_inherited; /* written before the fork that made this process */
+};
+
+/* The calling thread holds no lock, or every lock. If memory has run out, nothing is noted. */
+void ph_note_write(const void *block, ph_stack stack, size_t size);
+
+/* Of a live block. One that has no note has the empty stack and its usable size. */
+struct ph_note ph_note_read(const void *block);
+
+/* In a forked child. */
+void ph_notes_inherit(void);

@@ -1,0 +1,35 @@
+/*
+ * Images: what is remembered of each object whose code has been seen on a stack. An image outlasts
+ * its object, so an address still has a name after dlclose.
+ *
+ * Finding one never waits for a lock of libc's. The objects that the process starts with are listed
+ * then, and later ones are found by _dl_find_object. glibc 2.34 lacks that, so there they are found
+ * only until the process starts a thread.
+ */
+#pragma once
+
+#include "lib/os/objects.h"
+#include "lib/trace/elf_file.h"
+
+/* Constant once found. */
+struct ph_image {
+    const struct ph_image *next;
+    struct ph_object object; /* if not permanent, only `base` is valid */
+    struct ph_build_id build_id;
+    bool is_permanent;
+    bool is_loader;
+    size_t name_offset; /* in `path`, of the loader's name for it, which may be relative */
+    char path[];
+};
+
+/* At start-up, while there is one thread. */
+void ph_images_start(void);
+
+/*
+ * The image of the object that holds `address` now, or NULL, with its segments in `object`. The
+ * caller holds ph_collector_lock.
+ */
+const struct ph_image *ph_image_find(uintptr_t address, struct ph_object *object);
+
+/* Whether the address is in phalloc's own code. */
+bool ph_is_own_code(uintptr_t address);

@@ -1,0 +1,197 @@
+#include "lib/trace/names.h"
+
+#include "lib/os/descriptor.h"
+#include "lib/os/output.h"
+#include "policies/arithmetic.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <ucontext.h>
+
+/* The demangler's arrays and recursion grow with the name, by some hundred bytes for each byte. */
+enum { LONGEST_MANGLED_NAME = 4096 };
+#define DEMANGLER_STACK_SIZE (4 * PH_MIB)
+
+struct entry {
+    struct ph_call call;
+    size_t name;        /* its offset in the text, plus one; 0 if it has none */
+    const char *symbol; /* the best so far in the file that is mapped */
+};
+
+/* Entries in ascending order. */
+struct entries {
+    struct entry *first;
+    size_t count;
+};
+
+/* From an object that is never unloaded. */
+static char *(*demangle)(const char *name, char *buffer, size_t *length, int *status);
+
+void ph_names_start(void) {
+    demangle = ph_function_find(PH_ANYWHERE, "__cxa_demangle");
+}
+
+static struct entries all_entries(const struct ph_names *names) {
+    return (struct entries){names->wanted.area.data, names->wanted.length / sizeof(struct entry)};
+}
+
+static bool precedes(struct ph_call a, struct ph_call b) {
+    return a.image != b.image ? (uintptr_t)a.image < (uintptr_t)b.image : a.address < b.address;
+}
+
+static int compare(const void *left, const void *right) {
+    const struct entry *a = left;
+    const struct entry *b = right;
+    return precedes(b->call, a->call) - precedes(a->call, b->call);
+}
+
+/* The index of the first entry that does not precede `call`. */
+static size_t search(struct entries entries, struct ph_call call) {
+    size_t low = 0;
+    for (size_t high = entries.count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (precedes(entries.first[middle].call, call))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void sort_and_merge(struct ph_names *names) {
+    const struct entries entries = all_entries(names);
+    if (entries.count == 0)
+        return;
+    qsort(entries.first, entries.count, sizeof *entries.first, compare);
+    size_t kept = 1;
+    for (size_t index = 1; index < entries.count; index++) {
+        if (precedes(entries.first[kept - 1].call, entries.first[index].call))
+            entries.first[kept++] = entries.first[index];
+    }
+    names->wanted.length = kept * sizeof *entries.first;
+}
+
+void ph_names_want(struct ph_names *names, const struct ph_call *calls, size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        if (calls[index].image)
+            ph_buffer_append(&names->wanted, &(struct entry){.call = calls[index]},
+                             sizeof(struct entry));
+    }
+}
+
+/* Reading the files. */
+
+/* Of a function's aliases, the shortest is the one that people know: strdup, not __GI___strdup. */
+static void offer(void *context, const char *name, uint64_t start, uint64_t size) {
+    const struct entries *entries = context;
+    const struct ph_image *image = entries->first->call.image;
+    const struct ph_call function = {image, image->object.base + start};
+    for (size_t index = search(*entries, function); index < entries->count; index++) {
+        struct entry *entry = &entries->first[index];
+        if (entry->call.address - function.address >= size)
+            break;
+        if (!entry->symbol || strlen(name) < strlen(entry->symbol))
+            entry->symbol = name;
+    }
+}
+
+/* At the bottom of the demangler's stack. */
+struct demangling {
+    ucontext_t caller, callee;
+    const char *mangled;
+    char *plain;
+};
+
+static void run_demangler(struct demangling *demangling) {
+    int status = 0;
+    demangling->plain = demangle(demangling->mangled, NULL, NULL, &status);
+}
+
+/* NULL, or a block from malloc. It changes stacks, since the caller's may be of the smallest. */
+static char *demangled(struct ph_area *stack, const char *symbol) {
+    if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > LONGEST_MANGLED_NAME ||
+        !ph_area_reserve(stack, sizeof(struct demangling) + DEMANGLER_STACK_SIZE))
+        return NULL;
+    struct demangling *demangling = stack->data;
+    demangling->mangled = symbol;
+    getcontext(&demangling->callee);
+    demangling->callee.uc_link = &demangling->caller;
+    demangling->callee.uc_stack =
+        (stack_t){.ss_sp = demangling + 1, .ss_size = DEMANGLER_STACK_SIZE};
+    sigfillset(&demangling->callee.uc_sigmask);
+    /* glibc passes whole words as arguments. */
+    makecontext(&demangling->callee, (void (*)(void))run_demangler, 1, demangling);
+    swapcontext(&demangling->caller, &demangling->callee);
+    return demangling->plain;
+}
+
+static void keep_name(struct ph_names *names, struct entry *entry) {
+    char *plain = demangled(&names->demangler_stack, entry->symbol);
+    const char *name = plain ? plain : entry->symbol;
+    const size_t offset = names->text.length;
+    /* What follows an @ is the symbol's version. */
+    if (ph_buffer_append(&names->text, name, strcspn(name, "@")) &&
+        ph_buffer_append(&names->text, "", 1))
+        entry->name = offset + 1;
+    free(plain);
+}
+
+/* The entries are all of one image. */
+static void read_file(struct ph_names *names, struct entries entries, const char *path) {
+    struct ph_cursor file = {0};
+    file.next = ph_file_map(path, &file.left);
+    if (!file.next)
+        return;
+    const struct ph_build_id id = ph_elf_build_id(file);
+    if (memcmp(&id, &entries.first->call.image->build_id, sizeof id) == 0)
+        ph_elf_visit_functions(file, offer, &entries);
+    for (struct entry *entry = entries.first; entry < entries.first + entries.count; entry++) {
+        if (entry->symbol && !entry->name)
+            keep_name(names, entry);
+        entry->symbol = NULL;
+    }
+    ph_file_unmap(file.next, file.left);
+}
+
+/* Where distributions install the symbols that they strip. */
+static void read_debug_file(struct ph_names *names, struct entries entries) {
+    const struct ph_build_id *id = &entries.first->call.image->build_id;
+    if (id->length == 0)
+        return;
+    /* Only a buffer: the path is too short to make it flush. */
+    struct ph_output path = {.descriptor = -1};
+    ph_print(&path, "/usr/lib/debug/.build-id/");
+    for (size_t index = 0; index < id->length; index++)
+        ph_print(&path, "%02x%s", id->bytes[index], index == 0 ? "/" : "");
+    ph_print(&path, ".debug");
+    read_file(names, entries, path.buffer);
+}
+
+void ph_names_resolve(struct ph_names *names) {
+    sort_and_merge(names);
+    for (struct entries rest = all_entries(names); rest.count > 0;) {
+        const struct ph_image *image = rest.first->call.image;
+        struct entries same = {rest.first, 1};
+        while (same.count < rest.count && rest.first[same.count].call.image == image)
+            same.count++;
+        read_file(names, same, image->path);
+        read_debug_file(names, same);
+        rest = (struct entries){rest.first + same.count, rest.count - same.count};
+    }
+}
+
+const char *ph_names_get(const struct ph_names *names, struct ph_call call) {
+    const struct entries entries = all_entries(names);
+    const size_t index = search(entries, call);
+    if (index == entries.count || precedes(call, entries.first[index].call))
+        return NULL;
+    const size_t name = entries.first[index].name;
+    return name ? (const char *)names->text.area.data + name - 1 : NULL;
+}
+
+void ph_names_clear(struct ph_names *names) {
+    ph_area_drop(&names->wanted.area);
+    ph_area_drop(&names->text.area);
+    ph_area_drop(&names->demangler_stack);
+    names->wanted.length = names->text.length = 0;
+}
