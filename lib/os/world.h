@@ -1,12 +1,15 @@
 /*
  * Stops every other thread of the process, in a way that the program cannot see.
  *
+ * A lone thread has nothing to stop. Otherwise a helper process holds the threads with ptrace for
+ * one pause (tracer.h), which needs no signal and no help from them.
+ *
  * The caller holds every lock and is inside ph_call_aside. Nothing here uses malloc or stdio, or a
  * lock that a stopped thread might hold.
  */
 #pragma once
 
-#include "lib/os/area.h"
+#include "lib/os/tracer.h"
 
 /* It starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_world {
@@ -14,10 +17,16 @@ struct ph_world {
     struct ph_buffer saved;
     /* A uintptr_t for each stopped thread: its stack pointer, less any red zone. */
     struct ph_buffer stack_pointers;
+
+    struct ph_tracer tracer;
+    bool traced; /* in this pause */
 };
 
 /* NULL, or why the threads cannot be stopped, as a clause. They are then all running again. */
 const char *ph_world_stop(struct ph_world *world);
+
+/* Whether they have stayed stopped from ph_world_stop until now. It costs one load. */
+bool ph_world_is_held(const struct ph_world *world);
 
 /* False if they did not stay stopped throughout, so that nothing seen in the pause is certain. */
 bool ph_world_resume(struct ph_world *world);

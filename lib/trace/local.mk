@@ -1,6 +1,10 @@
 # Stopping threads.
 library_sources += \
-	lib/os/world.h
+	lib/os/registers.c lib/os/registers.h \
+	lib/os/seize.c lib/os/seize.h \
+	lib/os/threads.c lib/os/threads.h \
+	lib/os/tracer.c lib/os/tracer.h \
+	lib/os/world.c lib/os/world.h
 
 # Roots.
 library_sources += \

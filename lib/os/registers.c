@@ -1,0 +1,52 @@
+#include "lib/os/registers.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#if defined(__x86_64__)
+
+enum { RED_ZONE = 128 };
+static const unsigned other_sets[] = {NT_FPREGSET, NT_X86_XSTATE};
+
+uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
+    return registers->general.rsp - RED_ZONE;
+}
+
+#elif defined(__aarch64__)
+
+/* Newer than some C libraries' headers. */
+enum { SET_STREAMING_SVE = 0x40b, SET_MATRIX = 0x40c };
+static const unsigned other_sets[] = {NT_FPREGSET, NT_ARM_TLS, NT_ARM_SVE, SET_STREAMING_SVE,
+                                      SET_MATRIX};
+
+uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
+    return registers->general.sp;
+}
+
+#endif
+
+/* The number of bytes moved, or minus an error number. */
+static long transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
+    struct iovec vector = {bytes, size};
+    const long result =
+        PH_BARE_CALL(SYS_ptrace, request, (uintptr_t)thread, set, (uintptr_t)&vector);
+    return result < 0 ? result : (long)vector.iov_len;
+}
+
+bool ph_registers_get(int thread, struct ph_registers *registers) {
+    return transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &registers->general,
+                    sizeof registers->general) == sizeof registers->general;
+}
+
+size_t ph_register_set_count(void) {
+    return sizeof other_sets / sizeof *other_sets;
+}
+
+long ph_register_set_get(int thread, size_t index, void *bytes) {
+    const long size =
+        transfer(PTRACE_GETREGSET, thread, other_sets[index], bytes, PH_REGISTER_SET_LIMIT);
+    if (size == -EINVAL || size == -ENODEV)
+        return index > 0 ? 0 : -1;
+    return size >= 0 && size < PH_REGISTER_SET_LIMIT ? size : -1;
+}

@@ -1,0 +1,24 @@
+/* A stopped thread's registers, on each processor. Only its tracer may call these functions. */
+#pragma once
+
+#include "lib/os/system_call.h"
+
+#include <stdbool.h>
+#include <sys/user.h>
+
+struct ph_registers {
+    struct user_regs_struct general;
+};
+
+/* The largest set is aarch64's matrix, of up to 64 KiB. */
+enum { PH_REGISTER_SET_LIMIT = 68 * 1024 };
+
+bool ph_registers_get(int thread, struct ph_registers *registers);
+
+/* Less the red zone. */
+uintptr_t ph_registers_stack_top(const struct ph_registers *registers);
+
+/* The other sets that can hold a pointer: vectors, and the base of thread-local storage. */
+size_t ph_register_set_count(void);
+/* Returns its size, which is 0 if this processor lacks it, or -1. */
+long ph_register_set_get(int thread, size_t index, void *bytes);

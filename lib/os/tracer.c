@@ -1,0 +1,138 @@
+#include "lib/os/tracer.h"
+
+#include "lib/os/system_call.h"
+
+#include <linux/close_range.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+/* The kernel stores DEAD before it lets any thread go. */
+enum turn { DEAD, TRACERS_TURN, CALLERS_TURN, LAST_TURN };
+
+/* The tracer's side. */
+
+static unsigned yield_to_caller(struct ph_tracer *tracer) {
+    atomic_uint *turn = &tracer->task.running;
+    atomic_store(turn, CALLERS_TURN);
+    ph_wake_all(turn);
+    while (atomic_load(turn) == CALLERS_TURN)
+        ph_wait_while(turn, CALLERS_TURN);
+    return atomic_load(turn);
+}
+
+static void send_on_errand(struct ph_tracer *tracer, ph_tracer_job *errand) {
+    tracer->errand = errand;
+    yield_to_caller(tracer);
+}
+
+static void grow(struct ph_tracer *tracer) {
+    if (!ph_area_reserve(tracer->wanted_area, tracer->wanted_size))
+        ph_tracer_fail(tracer, "there is no memory for the threads' registers");
+}
+
+void *ph_tracer_room(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size) {
+    tracer->wanted_area = &buffer->area;
+    tracer->wanted_size = buffer->length + size;
+    if (buffer->area.size < tracer->wanted_size)
+        send_on_errand(tracer, grow);
+    return buffer->area.size < tracer->wanted_size ? NULL
+                                                   : (char *)buffer->area.data + buffer->length;
+}
+
+/* This replaces any tracer that the program has named, so it is done only after a refusal. */
+static void permit(struct ph_tracer *tracer) {
+    PH_BARE_CALL(SYS_prctl, PR_SET_PTRACER, (uintptr_t)tracer->task.id);
+}
+
+bool ph_tracer_seek_permit(struct ph_tracer *tracer) {
+    if (tracer->needs_permit)
+        return false;
+    tracer->needs_permit = true;
+    send_on_errand(tracer, permit);
+    return true;
+}
+
+/* In the shared table, a running thread could see our descriptors, or close and reuse them. */
+static bool leave_descriptors(void) {
+    if (PH_BARE_CALL(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0)
+        return true;
+    /* Before Linux 5.9. The copy may be full, and we need two at a time. */
+    if (PH_BARE_CALL(SYS_unshare, CLONE_FILES) != 0)
+        return false;
+    PH_BARE_CALL(SYS_close, 0);
+    PH_BARE_CALL(SYS_close, 1);
+    return true;
+}
+
+static int serve(void *argument) {
+    struct ph_tracer *tracer = argument;
+    if (PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 ||
+        PH_BARE_CALL(SYS_getppid, 0) != tracer->process || !leave_descriptors())
+        return 1;
+    if (tracer->needs_permit)
+        send_on_errand(tracer, permit);
+    do
+        tracer->order(tracer);
+    while (yield_to_caller(tracer) != LAST_TURN);
+    tracer->order(tracer);
+    return 0;
+}
+
+/* The caller's side. */
+
+static bool pass_turn(struct ph_tracer *tracer, enum turn next) {
+    unsigned expected = CALLERS_TURN;
+    if (!atomic_compare_exchange_strong(&tracer->task.running, &expected, next))
+        return false;
+    ph_wake_all(&tracer->task.running);
+    return true;
+}
+
+static void await_job(struct ph_tracer *tracer) {
+    atomic_uint *turn = &tracer->task.running;
+    for (;;) {
+        while (atomic_load(turn) == TRACERS_TURN)
+            ph_wait_while(turn, TRACERS_TURN);
+        if (!ph_tracer_is_alive(tracer)) {
+            ph_tracer_fail(tracer, "the helper process that stops threads has died");
+            return;
+        }
+        if (!tracer->errand)
+            return;
+        tracer->errand(tracer);
+        tracer->errand = NULL;
+        pass_turn(tracer, TRACERS_TURN);
+    }
+}
+
+bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
+    tracer->process = (int)PH_BARE_CALL(SYS_getpid, 0);
+    tracer->caller = (int)PH_BARE_CALL(SYS_gettid, 0);
+    tracer->order = job;
+    tracer->errand = NULL;
+    tracer->failure = NULL;
+    if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
+        return false;
+    await_job(tracer);
+    return true;
+}
+
+void ph_tracer_order(struct ph_tracer *tracer, ph_tracer_job *job) {
+    tracer->order = job;
+    pass_turn(tracer, TRACERS_TURN);
+    await_job(tracer);
+}
+
+bool ph_tracer_is_alive(const struct ph_tracer *tracer) {
+    /* What the caller read before must not be read after. */
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load(&tracer->task.running) != DEAD;
+}
+
+bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job) {
+    tracer->order = job;
+    const bool was_alive = pass_turn(tracer, LAST_TURN);
+    ph_task_join(&tracer->task);
+    return was_alive;
+}

@@ -1,0 +1,51 @@
+/*
+ * The tracer: a helper process that shares our memory and lives for one pause, since a thread may
+ * not trace its own process.
+ *
+ * It takes turns with the thread that started it, the caller: only one of the two runs at a time.
+ * It has a descriptor table of its own, and dies with the caller. However it ends, the kernel lets
+ * its threads go, each with any signal that it was about to take.
+ */
+#pragma once
+
+#include "lib/os/task.h"
+
+struct ph_tracer;
+typedef void ph_tracer_job(struct ph_tracer *tracer);
+
+/* It starts zeroed and is never destroyed. */
+struct ph_tracer {
+    struct ph_task task; /* its `running` also says whose turn it is */
+    ph_tracer_job *order, *errand;
+    struct ph_area *wanted_area;
+    size_t wanted_size;
+
+    int process, caller;
+    const char *failure; /* the first of this pause */
+    bool needs_permit;   /* Yama has refused it before */
+
+    struct ph_buffer threads; /* of struct ph_thread */
+    struct ph_buffer *saved;
+};
+
+/* The caller's side. */
+
+/* Starts the tracer on its first job, and waits for that. False if there is no tracer. */
+bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job);
+/* Has it do another. */
+void ph_tracer_order(struct ph_tracer *tracer, ph_tracer_job *job);
+bool ph_tracer_is_alive(const struct ph_tracer *tracer);
+/* Has it do a last job and end. False if it had died before. */
+bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job);
+
+/* The tracer's side. */
+
+/* Room for `size` more bytes at the end of a buffer, which may move. NULL is a failure. */
+void *ph_tracer_room(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size);
+/* Has the caller tell Yama to allow this tracer. False if that was done already. */
+bool ph_tracer_seek_permit(struct ph_tracer *tracer);
+
+static inline void ph_tracer_fail(struct ph_tracer *tracer, const char *reason) {
+    if (!tracer->failure)
+        tracer->failure = reason;
+}
