@@ -29,10 +29,10 @@ static inline struct ph_cursor ph_slice(struct ph_cursor whole, uint64_t offset,
 
 static inline bool ph_take_into(struct ph_cursor *cursor, void *value, size_t size) {
     const struct ph_cursor bytes = ph_take(cursor, size);
-    if (bytes.failed)
-        memset(value, 0, size);
-    else
+    if (bytes.next)
         memcpy(value, bytes.next, size);
+    else
+        memset(value, 0, size);
     return !bytes.failed;
 }
 

@@ -148,7 +148,7 @@ PH_INLINE uintptr_t load(struct walk *walk, uintptr_t address) {
         const uintptr_t page = ph_round_down(address, PH_LEAST_PAGE_SIZE);
         walk->readable = (struct ph_range){page, page + PH_LEAST_PAGE_SIZE};
     }
-    return *(const uintptr_t *)address;
+    return *(const uintptr_t *)address; // NOLINT(clang-analyzer-core.NullDereference)
 }
 
 /* 0 if the location is unknown. */

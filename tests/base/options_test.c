@@ -114,6 +114,7 @@ TEST(statistics_go_to_stderr_or_a_path) {
 
 TEST(a_bad_value_is_named_and_changes_nothing) {
     static const char *const variables[] = {
+        "PHALLOC_LEAKS_SIGNAL=SEGV", "PHALLOC_LEAKS_SIGNAL=33",
         "PHALLOC_LIMIT=-1",          "PHALLOC_LIMIT=1.5",
         "PHALLOC_LIMIT=1,5G",        "PHALLOC_LIMIT=1.2.3M",
         "PHALLOC_LIMIT=M",           "PHALLOC_LIMIT=.G",

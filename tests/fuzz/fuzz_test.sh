@@ -21,4 +21,8 @@ test_the_heap_survives_fuzzing() {
     fuzz heap -runs=500 -max_len=300 -len_control=0
 }
 
+test_unwind_and_symbol_tables_survive_fuzzing() {
+    fuzz tables -runs=50000 -max_len=60
+}
+
 run_tests "$@"

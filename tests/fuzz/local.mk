@@ -21,6 +21,15 @@ tests/fuzz/heap_fuzzer: $(heap_fuzzer_sources)
 		$(build_fuzzer) -fsanitize=fuzzer,undefined $(heap_test_wraps) \
 		-fno-sanitize-coverage=trace-cmp; fi
 
+fuzzers += tests/fuzz/tables_fuzzer
+tables_fuzzer_sources = tests/fuzz/tables_fuzzer.c lib/os/objects.c lib/os/objects.h \
+	lib/trace/cursor.h lib/trace/eh_frame.c lib/trace/eh_frame.h lib/trace/elf_file.c \
+	lib/trace/elf_file.h
+EXTRA_DIST += tests/fuzz/tables_fuzzer.c
+
+tests/fuzz/tables_fuzzer: $(tables_fuzzer_sources)
+	$(AM_V_GEN)if $(can_fuzz); then $(build_fuzzer) -fsanitize=fuzzer,address,undefined; fi
+
 # Each keeps its corpus, and any input that fails, beside it in the build tree.
 .PHONY: fuzz
 fuzz: $(fuzzers)
