@@ -1,13 +1,21 @@
-/* Reads memory that may be sparse, swapped out, protected or past the end of a file. */
+/*
+ * Reads memory that may be sparse, swapped out, protected or past the end of a file.
+ *
+ * It loads directly only from resident anonymous pages. The rest is copied by the kernel, which
+ * reports a fault as an error. Neither way makes a forked child copy a page.
+ */
 #pragma once
 
-#include "lib/os/area.h"
+#include "lib/os/residence.h"
 
+/* From PH_ACCESS_PRIVATE on, each can also read the edge of a neighbour of an earlier kind. */
 enum ph_access {
-    PH_ACCESS_PLAIN,   /* all of it can be loaded from, and is worth it */
-    PH_ACCESS_PRIVATE, /* readable; pages that the process never wrote are left out */
-    PH_ACCESS_GUARDED, /* likewise, but a load may fault */
-    PH_ACCESS_SHARED,  /* every page counts, resident or not, and a load may fault */
+    PH_ACCESS_PLAIN,         /* all of it can be loaded from, and is worth it */
+    PH_ACCESS_PRIVATE,       /* readable and anonymous; pages never written are left out */
+    PH_ACCESS_FILE,          /* likewise, but of a file, which may be cut short at any moment */
+    PH_ACCESS_GUARDED,       /* either of those, and perhaps protected */
+    PH_ACCESS_SHARED_MEMORY, /* pages that any process has written count, and a load may fault */
+    PH_ACCESS_SHARED,        /* every page counts, resident or not, and a load may fault */
 };
 
 /* Its ends need not be aligned. */
@@ -18,12 +26,20 @@ struct ph_region {
 
 /* What one pause needs in order to read. */
 struct ph_pages {
-    int pagemap, memory; /* descriptors, or -1 */
+    struct ph_pagemap pagemap;
+    int memory; /* a descriptor, or negative */
+    uint64_t key_rights;
 };
 
-/* With the other threads stopped, so that the program never sees the descriptors. */
+/*
+ * With the other threads stopped, so that the program never sees the descriptors. In between, no
+ * protection key stops this thread, or a helper task that it starts, from loading.
+ */
 void ph_pages_open(struct ph_pages *pages);
 void ph_pages_close(struct ph_pages *pages);
+
+/* Whether memory that is protected against reading can be read. */
+bool ph_pages_can_force(const struct ph_pages *pages);
 
 /* `bytes` is the memory itself or a copy, and is as far from a multiple of 8 as the original. */
 typedef void ph_bytes_visitor(void *context, const char *bytes, size_t size);
@@ -35,3 +51,6 @@ typedef void ph_bytes_visitor(void *context, const char *bytes, size_t size);
  */
 bool ph_pages_read(const struct ph_pages *pages, struct ph_region region, ph_bytes_visitor *visit,
                    void *context);
+
+/* Copies from anywhere. Returns how many bytes came before a fault. */
+size_t ph_pages_copy(const struct ph_pages *pages, void *to, uintptr_t from, size_t size);

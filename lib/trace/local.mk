@@ -8,8 +8,16 @@ library_sources += \
 
 # Roots.
 library_sources += \
-	lib/os/pages.h \
-	lib/trace/roots.h
+	lib/os/dead_stack.c lib/os/dead_stack.h \
+	lib/os/held.c lib/os/held.h \
+	lib/os/keys.c lib/os/keys.h \
+	lib/os/maps.c lib/os/maps.h \
+	lib/os/pages.c lib/os/pages.h \
+	lib/os/peek.c lib/os/peek.h \
+	lib/os/proc.c lib/os/proc.h \
+	lib/os/residence.c lib/os/residence.h \
+	lib/trace/ranges.c lib/trace/ranges.h \
+	lib/trace/roots.c lib/trace/roots.h
 
 # Stacks and their names.
 library_sources += \

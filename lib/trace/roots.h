@@ -2,7 +2,8 @@
  * The roots: everywhere outside the heap's blocks that the program can have left a pointer.
  *
  * That is the whole address space, less the heap, its tables, caches and areas; and what the kernel
- * holds for the program. The caller has every lock, and has stopped the other threads.
+ * holds for the program. The caller has every lock, and has stopped the other threads. Areas may
+ * grow or move afterwards: no region covers where one was, or where one can go.
  */
 #pragma once
 
@@ -14,10 +15,16 @@ struct ph_roots {
     struct ph_buffer regions; /* of struct ph_region */
     /*
      * Of struct ph_range, ascending: parts of the heap's own slots that are no longer plain private
-     * memory that can be read and written, as after mprotect.
+     * memory that can be read and written, as after mprotect. PH_ACCESS_GUARDED reads them.
      */
     struct ph_buffer altered;
     struct ph_buffer held; /* bytes in which to look for pointers: those that the kernel holds */
+
+    /* Working storage. */
+    struct ph_buffer mappings; /* of struct ph_mapping */
+    struct ph_buffer left_out; /* of struct ph_range, like the next */
+    struct ph_buffer plain;    /* the mappings that the heap can have made */
+    struct ph_buffer sockets;
 };
 
 /*

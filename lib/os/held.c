@@ -1,0 +1,123 @@
+#include "lib/os/held.h"
+
+#include "lib/os/maps.h"
+#include "lib/os/peek.h"
+#include "lib/os/system_call.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+/* Timers are numbered from zero, and programs make theirs early and keep them. */
+enum { TIMERS_TO_TRY = 64 };
+
+bool ph_held_parse(struct ph_buffer *held, struct ph_line line) {
+    if (ph_line_take(&line, "tfd:")) {
+        if (!ph_line_seek(&line, "data:"))
+            return false;
+    } else if (ph_line_take(&line, "signal:")) {
+        if (!ph_line_seek(&line, "/"))
+            return false;
+    } else if (!ph_line_take(&line, "eventfd-count:")) {
+        return true;
+    }
+    uint64_t value;
+    return ph_line_number(&line, 16, &value) && ph_buffer_append(held, &value, sizeof value);
+}
+
+static bool parse(void *held, struct ph_line line) {
+    return ph_held_parse(held, line);
+}
+
+static bool find_timers(struct ph_buffer *held) {
+    const int descriptor = ph_proc_open(AT_FDCWD, "/proc/self/timers");
+    if (descriptor != -ENOENT)
+        return ph_proc_lines(descriptor, parse, held);
+    /* A kernel built without checkpoints does not list them. */
+    for (uintptr_t timer = 0; timer < TIMERS_TO_TRY; timer++)
+        if (PH_BARE_CALL(SYS_timer_getoverrun, timer) >= 0)
+            return false;
+    return true;
+}
+
+struct search {
+    struct ph_buffer *held, *sockets;
+    int links;   /* the directory fd */
+    int details; /* the directory fdinfo, once it is needed */
+    const char *reason;
+};
+
+/* Most of the kernel's own kinds of descriptor can be told apart only by name. */
+static const char *examine_by_name(struct search *search, const char *number) {
+    char name[32];
+    const long length = PH_BARE_CALL(SYS_readlinkat, (uintptr_t)search->links, (uintptr_t)number,
+                                     (uintptr_t)name, sizeof name);
+    if (length < 0)
+        return length == -ENAMETOOLONG ? NULL : "a descriptor cannot be identified";
+    struct ph_line line = {name, name + length};
+    if (!ph_line_take(&line, "anon_inode:"))
+        return NULL;
+    if (ph_line_starts(line, "[io_uring]"))
+        return ph_reason_ring;
+    if (!ph_line_starts(line, "[eventpoll]") && !ph_line_starts(line, "[eventfd]"))
+        return NULL;
+    if (search->details < 0)
+        search->details = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
+    if (!ph_proc_lines(ph_proc_open(search->details, number), parse, search->held))
+        return "/proc/self/fdinfo cannot be read";
+    return NULL;
+}
+
+static const char *examine(struct search *search, int descriptor, const char *number) {
+    /* A plain fstat may ask a file server, which could be one of the stopped threads. */
+    struct statx status = {0};
+    if (PH_BARE_CALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
+                     AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, (uintptr_t)&status) != 0) {
+        struct stat plain = {0};
+        if (PH_BARE_CALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&plain) != 0)
+            return examine_by_name(search, number);
+        status.stx_mode = (uint16_t)plain.st_mode;
+    }
+    switch (status.stx_mode & S_IFMT) {
+    case S_IFIFO:
+        return ph_peek_pipe(search->held, descriptor);
+    case S_IFSOCK:
+        return ph_buffer_append(search->sockets, &descriptor, sizeof descriptor)
+                   ? NULL
+                   : ph_reason_no_memory;
+    case S_IFREG:
+        return status.stx_dev_major ? NULL : examine_by_name(search, number);
+    case 0:
+        return examine_by_name(search, number);
+    default:
+        return NULL;
+    }
+}
+
+static bool visit_descriptor(void *context, struct ph_line name) {
+    struct search *search = context;
+    const char *number = name.at;
+    uint64_t descriptor;
+    if (!ph_line_number(&name, 10, &descriptor))
+        return false;
+    search->reason = examine(search, (int)descriptor, number);
+    return !search->reason;
+}
+
+const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets) {
+    stack_t signal_stack = {0};
+    PH_BARE_CALL(SYS_sigaltstack, 0, (uintptr_t)&signal_stack);
+    if (!ph_buffer_append(held, &signal_stack.ss_sp, sizeof signal_stack.ss_sp))
+        return ph_reason_no_memory;
+    if (!find_timers(held))
+        return "/proc/self/timers cannot be read";
+
+    sockets->length = 0;
+    struct search search = {held, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, NULL};
+    const bool complete = ph_proc_names(search.links, visit_descriptor, &search);
+    ph_proc_close(search.links);
+    ph_proc_close(search.details);
+    if (!complete)
+        return search.reason ? search.reason : "/proc/self/fd cannot be read";
+    return ph_peek_sockets(held, sockets->area.data, sockets->length / sizeof(int));
+}

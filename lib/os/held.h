@@ -1,0 +1,17 @@
+/*
+ * What the kernel holds for the program and will hand back: epoll's data, timers' values, eventfd
+ * counters, this thread's signal stack, and bytes waiting in pipes and sockets (peek.h).
+ *
+ * The other threads are stopped. None of the program's descriptors is duplicated or closed, so it
+ * loses no lock.
+ */
+#pragma once
+
+#include "lib/os/area.h"
+#include "lib/os/proc.h"
+
+/* Appends to `held`. NULL, or why something cannot be seen. `sockets` is working storage. */
+const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets);
+
+/* Takes one line of fdinfo or timers. False if it is malformed or memory runs out. */
+bool ph_held_parse(struct ph_buffer *held, struct ph_line line);

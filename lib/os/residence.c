@@ -1,0 +1,169 @@
+#include "lib/os/residence.h"
+
+#include "lib/os/memory.h"
+#include "lib/os/proc.h"
+#include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/sysinfo.h>
+
+/* The kernel's interface, which older headers lack. */
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, results, capacity, max_pages;
+    uint64_t inverted, all_of, any_of, reported;
+};
+struct scan_result {
+    uint64_t start, end, categories;
+};
+#define SCAN_COMMAND _IOWR('f', 16, struct scan_request)
+enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
+enum { IS_GUARD = 1 << 8 };
+enum { POPULATE_READ = 22, GUARD_INSTALL = 102 };
+enum { ENTRY_FILE_BIT = 61, ENTRY_SWAPPED_BIT = 62, ENTRY_PRESENT_BIT = 63 };
+
+/* What one call returns: a few KiB of stack. */
+enum { RESULTS = 128, ENTRIES = 512, RESIDENCE_BYTES = 4096 };
+
+struct filter {
+    uint64_t any_of, none_of;
+};
+
+static long scan(int descriptor, struct scan_request *request) {
+    request->size = sizeof *request;
+    return PH_BARE_CALL(SYS_ioctl, (uintptr_t)descriptor, SCAN_COMMAND, (uintptr_t)request);
+}
+
+struct ph_pagemap ph_pagemap_open(void) {
+    const int descriptor = ph_proc_open(AT_FDCWD, PH_PROC "pagemap");
+    const bool guards = scan(descriptor, &(struct scan_request){.any_of = IS_GUARD}) == 0;
+    const bool scans = guards || scan(descriptor, &(struct scan_request){0}) == 0;
+    return (struct ph_pagemap){descriptor, scans, guards};
+}
+
+static bool find_by_scan(int descriptor, struct ph_range range, struct filter filter,
+                         ph_pages_visitor *visit, void *context) {
+    struct scan_result results[RESULTS];
+    while (range.from < range.to) {
+        struct scan_request request = {.start = range.from,
+                                       .end = range.to,
+                                       .results = (uintptr_t)results,
+                                       .capacity = RESULTS,
+                                       .inverted = filter.none_of,
+                                       .all_of = filter.none_of,
+                                       .any_of = filter.any_of,
+                                       .reported = IS_PRESENT};
+        const long count = scan(descriptor, &request);
+        if (count < 0 || request.walk_end <= range.from)
+            return false;
+        for (const struct scan_result *found = results; found < results + count; found++)
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel has filled it
+            if (!visit(context, (struct ph_range){found->start, found->end}, found->categories))
+                return false;
+        range.from = request.walk_end;
+    }
+    return true;
+}
+
+/* Joins pages, given one by one, into stretches. */
+struct joiner {
+    ph_pages_visitor *visit;
+    void *context;
+    struct ph_range range;
+    bool resident;
+};
+
+static bool finish(struct joiner *joiner) {
+    return joiner->range.from == joiner->range.to ||
+           joiner->visit(joiner->context, joiner->range, joiner->resident);
+}
+
+static bool join(struct joiner *joiner, uintptr_t page, size_t size, bool resident) {
+    if (page != joiner->range.to || resident != joiner->resident) {
+        if (!finish(joiner))
+            return false;
+        joiner->range.from = page;
+        joiner->resident = resident;
+    }
+    joiner->range.to = page + size;
+    return true;
+}
+
+static uint64_t categories_of(uint64_t entry) {
+    return (entry >> ENTRY_FILE_BIT & 1) * IS_FILE | (entry >> ENTRY_SWAPPED_BIT & 1) * IS_SWAPPED |
+           (entry >> ENTRY_PRESENT_BIT) * IS_PRESENT;
+}
+
+static bool find_by_reading(int descriptor, struct ph_range range, struct filter filter,
+                            struct joiner *joiner) {
+    const size_t page = ph_page_size();
+    uint64_t entries[ENTRIES] = {0};
+    for (uintptr_t at = range.from; at < range.to;) {
+        const size_t count = ph_min((range.to - at) / page, ENTRIES);
+        if (PH_BARE_CALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)entries,
+                         count * sizeof *entries,
+                         at / page * sizeof *entries) != (long)(count * sizeof *entries))
+            return false;
+        for (size_t i = 0; i < count; i++, at += page) {
+            const uint64_t categories = categories_of(entries[i]);
+            if (categories & filter.any_of && !(categories & filter.none_of) &&
+                !join(joiner, at, page, categories & IS_PRESENT))
+                return false;
+        }
+    }
+    return finish(joiner);
+}
+
+bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
+                     enum ph_page_query query, ph_pages_visitor *visit, void *context) {
+    const uint64_t guard = pagemap->names_guards ? IS_GUARD : 0;
+    const struct filter filters[] = {
+        [PH_PAGES_WRITTEN] = {IS_PRESENT | IS_SWAPPED, IS_ZERO | guard},
+        [PH_PAGES_COPIED] = {IS_PRESENT | IS_SWAPPED, IS_ZERO | guard | IS_FILE},
+        [PH_PAGES_GUARDS] = {guard ? guard : IS_SWAPPED, 0},
+    };
+    if (pagemap->scans)
+        return find_by_scan(pagemap->descriptor, range, filters[query], visit, context);
+    return find_by_reading(pagemap->descriptor, range, filters[query],
+                           &(struct joiner){.visit = visit, .context = context});
+}
+
+bool ph_kernel_has_guards(void) {
+    /* The kernel checks the advice before it sees that the range is empty. */
+    return PH_BARE_CALL(SYS_madvise, 0, 0, GUARD_INSTALL) == 0;
+}
+
+bool ph_meets_guard(struct ph_range range) {
+    return PH_BARE_CALL(SYS_madvise, range.from, range.to - range.from, POPULATE_READ) != 0;
+}
+
+/* mincore does not tell a swapped page from a hole. */
+static bool nothing_is_swapped(void) {
+    struct sysinfo system = {0};
+    return PH_BARE_CALL(SYS_sysinfo, (uintptr_t)&system) == 0 &&
+           system.freeswap == system.totalswap;
+}
+
+bool ph_shared_holes_are_known(void) {
+    /* Common sandboxes kill a process for calling mincore. */
+    return PH_BARE_CALL(SYS_prctl, PR_GET_SECCOMP) == 0 && nothing_is_swapped();
+}
+
+bool ph_shared_pages_find(struct ph_range range, ph_pages_visitor *visit, void *context) {
+    const size_t page = ph_page_size();
+    struct joiner joiner = {.visit = visit, .context = context};
+    unsigned char resident[RESIDENCE_BYTES] = {0};
+    for (uintptr_t at = range.from; at < range.to;) {
+        const size_t count = ph_min((range.to - at) / page, sizeof resident);
+        const bool is_exact =
+            ph_shared_holes_are_known() &&
+            PH_BARE_CALL(SYS_mincore, at, count * page, (uintptr_t)resident) == 0 &&
+            nothing_is_swapped();
+        for (size_t i = 0; i < count; i++, at += page)
+            if ((resident[i] & 1 || !is_exact) && !join(&joiner, at, page, false))
+                return false;
+    }
+    return finish(&joiner);
+}

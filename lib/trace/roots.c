@@ -1,0 +1,233 @@
+#include "lib/trace/roots.h"
+
+#include "lib/heap/arena.h"
+#include "lib/heap/cache.h"
+#include "lib/os/dead_stack.h"
+#include "lib/os/held.h"
+#include "lib/trace/ranges.h"
+
+/* Without pagemap every page is read. This many unwritten bytes take a quarter of a second. */
+#define MOST_BLANK_TO_READ (1024 * PH_MIB)
+
+static struct ph_range range_of(const void *start, size_t size) {
+    return (struct ph_range){(uintptr_t)start, (uintptr_t)start + size};
+}
+
+/* Sets of tags. */
+static bool is_mapped(size_t tag) {
+    return tag != PH_TAG_FOREIGN && tag != PH_TAG_UNMAPPED;
+}
+
+static bool has_ledger(size_t tag) {
+    return tag != PH_TAG_FOREIGN;
+}
+
+static bool is_taken(size_t tag) {
+    return tag != PH_TAG_FOREIGN && tag < PH_TAG_BUSY;
+}
+
+struct slots {
+    size_t from, to;
+};
+
+/* Moves on to the next stretch of slots with tags in a set. */
+PH_INLINE bool next_slots(const struct ph_space *space, bool (*is_wanted)(size_t tag),
+                          struct slots *slots) {
+    const size_t count = ph_slot_count(space);
+    const uint8_t *tags = ph_tags(space);
+    size_t slot = slots->to;
+    while (slot < count && !is_wanted(tags[slot]))
+        slot++;
+    slots->from = slot;
+    while (slot < count && is_wanted(tags[slot]))
+        slot++;
+    slots->to = slot;
+    return slots->from < slots->to;
+}
+
+static struct ph_range addresses_of(const struct ph_space *space, struct slots slots) {
+    return range_of(ph_slot_address(space, slots.from), ph_slot_bytes(slots.to - slots.from));
+}
+
+/* The directory's older copies stay in: they have no addresses, and are smaller than the newest. */
+static bool leave_out_heap(struct ph_buffer *left_out, const struct ph_space *space) {
+    bool fits = ph_ranges_add(left_out, range_of(space, sizeof *space));
+    if (space->directory_slots > PH_FIRST_DIRECTORY_SLOTS)
+        fits &= ph_ranges_add(
+            left_out, (struct ph_range){(uintptr_t)ph_tags(space), (uintptr_t)space->index.top});
+    for (struct slots slots = {0}; next_slots(space, is_mapped, &slots);)
+        fits &= ph_ranges_add(left_out, addresses_of(space, slots));
+    for (struct slots slots = {0}; next_slots(space, has_ledger, &slots);)
+        fits &= ph_ranges_add(left_out,
+                              (struct ph_range){(uintptr_t)ph_ledger(space, slots.to - 1),
+                                                (uintptr_t)(ph_ledger(space, slots.from) + 1)});
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
+        fits &= ph_ranges_add(left_out, range_of(ph_cache_of(arena), sizeof(struct ph_cache)));
+    return fits;
+}
+
+static size_t bytes_in_areas(void) {
+    size_t total = 0;
+    for (const struct ph_area *area = ph_areas; area; area = area->next)
+        total += area->size;
+    return total;
+}
+
+/* The lists are themselves in areas. They agree only if none grew while they were being made. */
+static const char *list_mappings_and_areas(struct ph_roots *roots, const struct ph_pages *pages) {
+    size_t before;
+    do {
+        before = bytes_in_areas();
+        const char *reason = ph_maps_read(&roots->mappings, pages);
+        if (reason && before == bytes_in_areas())
+            return reason;
+        roots->left_out.length = 0;
+        for (const struct ph_area *area = ph_areas; area; area = area->next)
+            if (!ph_ranges_add(&roots->left_out, range_of(area->data, area->size)))
+                return ph_reason_no_memory;
+    } while (before != bytes_in_areas());
+    return NULL;
+}
+
+static size_t mapping_count(const struct ph_roots *roots) {
+    return roots->mappings.length / sizeof(struct ph_mapping);
+}
+
+static const struct ph_mapping *mapping_at(const struct ph_roots *roots, uintptr_t address) {
+    const struct ph_mapping *all = roots->mappings.area.data;
+    for (size_t low = 0, high = mapping_count(roots); low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (address >= all[middle].range.to)
+            low = middle + 1;
+        else if (address < all[middle].range.from)
+            high = middle;
+        else
+            return &all[middle];
+    }
+    return NULL;
+}
+
+static bool is_plain(const struct ph_mapping *mapping) {
+    return mapping->kind < PH_MAPPING_FILE && mapping->readable && mapping->writable &&
+           !mapping->shared && !mapping->has_fault_handler;
+}
+
+static bool leave_out_dead_stack(struct ph_roots *roots, const struct ph_space *space,
+                                 const struct ph_pages *pages, uintptr_t top) {
+    const struct ph_mapping *mapping = mapping_at(roots, top);
+    if (!mapping || !is_plain(mapping) || is_mapped(ph_tag_at(space, (const void *)top)))
+        return true;
+    return ph_ranges_add(&roots->left_out, ph_dead_stack(pages, mapping, top));
+}
+
+/* A pointer may lie across the border of two mappings, as between a program's data and its bss. */
+static bool add_region(struct ph_buffer *regions, struct ph_region region) {
+    struct ph_region *last = NULL;
+    if (regions->length)
+        last = (struct ph_region *)((char *)regions->area.data + regions->length) - 1;
+    if (last && last->to == region.from) {
+        if (last->access == region.access) {
+            last->to = region.to;
+            return true;
+        }
+        const size_t overlap = sizeof(void *) - 1;
+        if (last->access > region.access)
+            last->to += overlap;
+        else
+            region.from -= overlap;
+    }
+    return ph_buffer_append(regions, &region, sizeof region);
+}
+
+static const char *add_mapping(struct ph_roots *roots, const struct ph_pages *pages,
+                               const struct ph_mapping *mapping, size_t *blank) {
+    struct ph_region whole;
+    const char *reason = ph_mapping_contents(mapping, pages, &whole);
+    if (reason)
+        return reason;
+    /* It is the program's even in the heap's slots, where the marker sees only private pages. */
+    if (mapping->shared)
+        return whole.from == whole.to || add_region(&roots->regions, whole) ? NULL
+                                                                            : ph_reason_no_memory;
+    size_t size = 0;
+    for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
+        part = ph_ranges_first_gap(&roots->left_out, (struct ph_range){part.to, whole.to});
+        size += part.to - part.from;
+        if (part.from < part.to &&
+            !add_region(&roots->regions, (struct ph_region){part.from, part.to, whole.access}))
+            return ph_reason_no_memory;
+    }
+    *blank += ph_excess(size, mapping->written);
+    return NULL;
+}
+
+static const char *find_regions(struct ph_roots *roots, const struct ph_pages *pages) {
+    const struct ph_mapping *all = roots->mappings.area.data;
+    size_t blank = 0;
+    for (size_t i = 0; i < mapping_count(roots); i++) {
+        const char *reason = add_mapping(roots, pages, &all[i], &blank);
+        if (reason)
+            return reason;
+        if (is_plain(&all[i]) && !ph_ranges_add(&roots->plain, all[i].range))
+            return ph_reason_no_memory;
+    }
+    if (pages->pagemap.descriptor < 0 && blank > MOST_BLANK_TO_READ)
+        return "/proc/self/pagemap cannot be read, and the mappings are too sparse without it";
+    return NULL;
+}
+
+static bool add_altered(void *altered, struct ph_range range, bool resident) {
+    (void)resident;
+    return ph_ranges_add(altered, range);
+}
+
+/* Guard pages leave no trace in the list of mappings. */
+static const char *find_guards(struct ph_roots *roots, const struct ph_space *space,
+                               const struct ph_pages *pages) {
+    const bool has_pagemap = pages->pagemap.descriptor >= 0;
+    if (!pages->pagemap.names_guards && !ph_kernel_has_guards())
+        return NULL;
+    for (struct slots slots = {0}; next_slots(space, has_pagemap ? is_mapped : is_taken, &slots);) {
+        const struct ph_range range = addresses_of(space, slots);
+        if (has_pagemap ? !ph_pagemap_find(&pages->pagemap, range, PH_PAGES_GUARDS, add_altered,
+                                           &roots->altered)
+                        : ph_meets_guard(range))
+            return "the guard pages in the heap cannot be found";
+    }
+    return NULL;
+}
+
+static const char *find_altered(struct ph_roots *roots, const struct ph_space *space,
+                                const struct ph_pages *pages) {
+    ph_ranges_tidy(&roots->plain);
+    for (struct slots slots = {0}; next_slots(space, is_mapped, &slots);) {
+        const struct ph_range whole = addresses_of(space, slots);
+        for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
+            part = ph_ranges_first_gap(&roots->plain, (struct ph_range){part.to, whole.to});
+            if (!ph_ranges_add(&roots->altered, part))
+                return ph_reason_no_memory;
+        }
+    }
+    const char *reason = find_guards(roots, space, pages);
+    ph_ranges_tidy(&roots->altered);
+    return reason;
+}
+
+const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
+                          const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count) {
+    roots->regions.length = roots->altered.length = roots->held.length = roots->plain.length = 0;
+    const char *reason = list_mappings_and_areas(roots, pages);
+    if (reason)
+        return reason;
+    bool fits = leave_out_heap(&roots->left_out, space);
+    for (size_t i = 0; i < count; i++)
+        fits &= leave_out_dead_stack(roots, space, pages, stack_tops[i]);
+    if (!fits)
+        return ph_reason_no_memory;
+    ph_ranges_tidy(&roots->left_out);
+
+    reason = find_regions(roots, pages);
+    if (!reason)
+        reason = find_altered(roots, space, pages);
+    return reason ? reason : ph_held_find(&roots->held, &roots->sockets);
+}
