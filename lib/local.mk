@@ -8,8 +8,11 @@ core_sources += \
 	lib/os/output.c lib/os/output.h
 
 library_sources += \
+	lib/api/failure.h \
+	lib/api/gc.c \
 	lib/api/phalloc.c \
 	lib/api/start.c \
+	lib/api/weak.c \
 	lib/base/json.c lib/base/json.h \
 	lib/base/outlet.c lib/base/outlet.h \
 	lib/base/path.c lib/base/path.h \

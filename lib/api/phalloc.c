@@ -1,16 +1,11 @@
 #include "lib/api/phalloc.h"
 
+#include "lib/api/failure.h"
 #include "lib/heap/heap.h"
 #include "lib/observe/report.h"
 #include "lib/observe/statistics.h"
 
-#include <errno.h>
 #include <string.h>
-
-static int fail(int error) {
-    errno = error;
-    return -1;
-}
 
 const char *phalloc_version(void) {
     return PACKAGE_VERSION;
@@ -22,7 +17,7 @@ int phalloc_owns(const void *address) {
 
 int phalloc_counter(const char *name, uint64_t *value) {
     if (name == NULL || value == NULL)
-        return fail(EINVAL);
+        return ph_fail(EINVAL);
     for (size_t index = 0; index < PH_COUNTER_COUNT; index++) {
         if (strcmp(name, ph_counter_name(index)) == 0) {
             struct ph_counters counters;
@@ -31,7 +26,7 @@ int phalloc_counter(const char *name, uint64_t *value) {
             return 0;
         }
     }
-    return fail(ENOENT);
+    return ph_fail(ENOENT);
 }
 
 size_t phalloc_counters(phalloc_reading *readings, size_t capacity) {
@@ -48,8 +43,8 @@ size_t phalloc_counters(phalloc_reading *readings, size_t capacity) {
 
 int phalloc_report(int descriptor, phalloc_format format) {
     if (format != PHALLOC_FORMAT_TEXT && format != PHALLOC_FORMAT_JSON)
-        return fail(EINVAL);
+        return ph_fail(EINVAL);
     bool is_json = format == PHALLOC_FORMAT_JSON;
     int error = ph_statistics_write(is_json ? PH_REPORT_JSON : PH_REPORT_TEXT, descriptor);
-    return error == 0 ? 0 : fail(error);
+    return error == 0 ? 0 : ph_fail(error);
 }

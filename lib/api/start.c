@@ -7,7 +7,11 @@
  * is not set yet.
  */
 #include "lib/base/options.h"
+#include "lib/gc/cycle.h"
+#include "lib/gc/leaks.h"
+#include "lib/gc/pause.h"
 #include "lib/heap/heap.h"
+#include "lib/heap/hooks.h"
 #include "lib/observe/statistics.h"
 
 #include <errno.h>
@@ -23,6 +27,16 @@
 #define EARLIEST_SECTION ".preinit_array"
 #endif
 
+static void start_collector(void) {
+    if (ph_options.gc == PH_GC_COLLECT) {
+        ph_cycles_start();
+    } else if (ph_options.gc == PH_GC_LEAKS) {
+        ph_pause_start();
+        ph_leaks_start();
+        ph_hooks.note = ph_leaks_note;
+    }
+}
+
 static void start(int argument_count, char **arguments, char **environment) {
     (void)argument_count;
     (void)arguments;
@@ -35,6 +49,7 @@ static void start(int argument_count, char **arguments, char **environment) {
     ph_heap_guard_fork();
     if (ph_options.stats.kind != PH_DESTINATION_NONE)
         ph_statistics_prepare(&ph_options.stats);
+    start_collector();
 
     errno = saved_errno;
 }
@@ -46,4 +61,6 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 __attribute__((destructor(101))) static void finish(void) {
     if (ph_options.stats.kind != PH_DESTINATION_NONE)
         ph_statistics_deliver();
+    if (ph_options.gc == PH_GC_LEAKS)
+        ph_leaks_finish();
 }

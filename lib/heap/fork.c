@@ -35,6 +35,8 @@ static void in_parent(void) {
 }
 
 static void in_child(void) {
+    if (ph_hooks.forked)
+        ph_hooks.forked();
     if (!locked_for_fork)
         return;
     ph_thread_forget_others();

@@ -19,6 +19,8 @@ struct ph_hooks {
     void (*_Atomic note)(void *block, size_t size, const void *caller);
     /* Before the program frees a collectable or pointer-free block. */
     void (*_Atomic forget)(const void *block);
+    /* In a forked child, before anything else. */
+    void (*_Atomic forked)(void);
     /* Before the heap is counted, to fill in the collector's counters. */
     void (*_Atomic count)(struct ph_counters *counters);
 };

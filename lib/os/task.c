@@ -37,11 +37,15 @@ void ph_task_join(struct ph_task *task) {
     while (atomic_load(&task->running))
         ph_wait_while(&task->running, 1);
     /* It lingers for some microseconds, in which the program could count it among its threads. */
-    const uintptr_t process = (uintptr_t)PH_BARE_CALL(SYS_getpid, 0);
+    const uintptr_t process = (uintptr_t)ph_process_id();
     static const struct timespec moment = {.tv_nsec = 1000};
     for (int tries = 0; PH_BARE_CALL(SYS_tgkill, process, id, 0) == 0; tries++)
         if (tries > 100)
             PH_BARE_CALL(SYS_nanosleep, (uintptr_t)&moment);
+}
+
+int ph_process_id(void) {
+    return (int)PH_BARE_CALL(SYS_getpid, 0);
 }
 
 size_t ph_processor_count(void) {

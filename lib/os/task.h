@@ -30,6 +30,8 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
 /* Returns when the task has ended and the kernel lists it no more. */
 void ph_task_join(struct ph_task *task);
 
+int ph_process_id(void);
+
 /* How many processors this thread may run on. */
 size_t ph_processor_count(void);
 

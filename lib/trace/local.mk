@@ -32,3 +32,8 @@ library_sources += \
 EXTRA_DIST += lib/trace/archive.ld
 
 # Marking.
+library_sources += \
+	lib/os/sieve.c lib/os/sieve.h \
+	lib/trace/chart.c lib/trace/chart.h \
+	lib/trace/crew.c lib/trace/crew.h \
+	lib/trace/mark.c lib/trace/mark.h

@@ -1,0 +1,215 @@
+/* The collector's part of phalloc.h: allocation, cycles, settings and statistics. */
+#include "lib/api/failure.h"
+#include "lib/api/phalloc.h"
+#include "lib/base/options.h"
+#include "lib/gc/cycle.h"
+#include "lib/gc/finalizers.h"
+#include "lib/gc/leaks.h"
+#include "lib/gc/pause.h"
+#include "lib/heap/extent.h"
+#include "lib/heap/heap.h"
+#include "lib/heap/managed.h"
+
+static struct ph_space *const space = &ph_ordinary_space;
+
+/* The settings that only this file heeds. */
+static struct {
+    _Atomic size_t max_bytes;
+    atomic_bool finalize_on_demand;
+    void (*_Atomic finalizers_due)(void);
+    void *(*_Atomic out_of_memory)(size_t size);
+} own;
+
+/* A finalizer that allocates should not find the next one running inside it. */
+static void attend_to_finalizers(void) {
+    static PH_THREAD_LOCAL bool is_attending;
+    static _Atomic uint64_t announced_cycle;
+    if (PH_LIKELY(!ph_finalizers_due()) || is_attending || ph_holds_every_lock)
+        return;
+    const int saved_errno = errno;
+    is_attending = true;
+    void (*const announce)(void) = own.finalizers_due;
+    const uint64_t cycle = ph_cycles_done();
+    if (!own.finalize_on_demand)
+        ph_finalizers_run();
+    else if (announce && atomic_exchange(&announced_cycle, cycle) != cycle)
+        announce();
+    is_attending = false;
+    errno = saved_errno;
+}
+
+static bool is_within_max(size_t size) {
+    const size_t max_bytes = ph_load(&own.max_bytes);
+    return !max_bytes || size <= ph_excess(max_bytes, ph_used_bytes(space));
+}
+
+static bool make_room(size_t size) {
+    return is_within_max(size) || (ph_cycle_run() == PH_CYCLE_DONE && is_within_max(size));
+}
+
+static PH_COLD void *out_of_memory(size_t size) {
+    void *(*const handler)(size_t) = own.out_of_memory;
+    errno = ENOMEM;
+    return handler ? handler(size) : NULL;
+}
+
+static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
+    ph_cycles_start();
+    void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
+    if (kind != PH_KIND_ORDINARY)
+        attend_to_finalizers();
+    return PH_LIKELY(block) ? block : out_of_memory(size);
+}
+
+PH_INLINE void *allocate(size_t size, enum ph_kind kind) {
+    void *block = ph_managed_allocate_cached(kind, size);
+    return PH_LIKELY(block) ? block : allocate_slow(size, kind, PH_MIN_ALIGNMENT);
+}
+
+void *phalloc_gc_malloc(size_t size) {
+    return allocate(size, PH_KIND_COLLECTABLE);
+}
+
+void *phalloc_gc_malloc_pointer_free(size_t size) {
+    return allocate(size, PH_KIND_POINTER_FREE);
+}
+
+void *phalloc_gc_malloc_uncollectable(size_t size) {
+    return allocate(size, PH_KIND_ORDINARY);
+}
+
+void *phalloc_gc_aligned_alloc(phalloc_gc_kind kind, size_t alignment, size_t size) {
+    static const enum ph_kind kinds[] = {
+        [PHALLOC_GC_COLLECTABLE] = PH_KIND_COLLECTABLE,
+        [PHALLOC_GC_POINTER_FREE] = PH_KIND_POINTER_FREE,
+        [PHALLOC_GC_UNCOLLECTABLE] = PH_KIND_ORDINARY,
+    };
+    if ((size_t)kind >= sizeof kinds / sizeof *kinds || ph_count_bits(alignment) != 1)
+        return ph_fail_with_null(EINVAL);
+    return allocate_slow(size, kinds[kind], alignment);
+}
+
+static void require_ours(const void *block) {
+    if (PH_UNLIKELY(!ph_heap_contains(block)))
+        ph_abort_not_a_block(block);
+}
+
+void phalloc_gc_free(void *block) {
+    if (ph_heap_free_cached(block) || !block)
+        return;
+    require_ours(block);
+    ph_heap_free_slow(block);
+}
+
+void *phalloc_gc_realloc(void *block, size_t size) {
+    if (!block)
+        return phalloc_gc_malloc(size);
+    if (!size) {
+        phalloc_gc_free(block);
+        return NULL;
+    }
+    require_ours(block);
+    const bool may_grow =
+        !ph_load(&own.max_bytes) || make_room(ph_excess(size, ph_heap_usable_size(block)));
+    void *resized = may_grow ? ph_heap_reallocate(block, size) : NULL;
+    if (PH_LIKELY(resized))
+        return resized;
+    if ((resized = out_of_memory(size))) {
+        memcpy(resized, block, ph_min(size, ph_heap_usable_size(block)));
+        phalloc_gc_free(block);
+    }
+    return resized;
+}
+
+void *phalloc_gc_base(const void *address, size_t *size) {
+    size_t usable;
+    enum ph_kind kind;
+    void *block = ph_heap_find(address, &usable, &kind);
+    if (block && size)
+        *size = usable;
+    return block;
+}
+
+int phalloc_gc_collect(void) {
+    ph_cycles_start();
+    const enum ph_cycle_result result = ph_cycle_run();
+    attend_to_finalizers();
+    return result == PH_CYCLE_DONE ? 0 : ph_fail(result == PH_CYCLE_DISABLED ? EBUSY : EAGAIN);
+}
+
+void phalloc_gc_disable(void) {
+    ph_cycles_disable();
+}
+
+void phalloc_gc_enable(void) {
+    ph_cycles_enable();
+}
+
+int phalloc_gc_add_roots(const void *start, size_t size) {
+    if (!size)
+        return 0;
+    if (!start || size > UINTPTR_MAX - (uintptr_t)start)
+        return ph_fail(EINVAL);
+    ph_lock(&ph_collector_lock);
+    const bool added =
+        ph_pause_add_roots((struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
+    ph_unlock(&ph_collector_lock);
+    return added ? 0 : ph_fail(ENOMEM);
+}
+
+void phalloc_gc_remove_roots(const void *start, size_t size) {
+    const uintptr_t from = (uintptr_t)start;
+    ph_lock(&ph_collector_lock);
+    ph_pause_remove_roots((struct ph_range){from, from + ph_min(size, UINTPTR_MAX - from)});
+    ph_unlock(&ph_collector_lock);
+}
+
+void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
+    const struct ph_cycle_settings cycles = ph_cycles_settings();
+    *settings = (phalloc_gc_settings){
+        .growth_percent = cycles.pacing.growth_percent,
+        .min_bytes = cycles.pacing.min_bytes,
+        .max_bytes = own.max_bytes,
+        .finalize_on_demand = own.finalize_on_demand,
+        .plain_stacks = cycles.plain_stacks,
+        .finalizers_due = own.finalizers_due,
+        .out_of_memory = own.out_of_memory,
+    };
+}
+
+void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
+    ph_cycles_configure((struct ph_cycle_settings){
+        .pacing = {ph_clamp(settings->growth_percent, 1, PH_MOST_GROWTH_PERCENT),
+                   settings->min_bytes},
+        .plain_stacks = settings->plain_stacks,
+    });
+    own.max_bytes = settings->max_bytes;
+    own.finalize_on_demand = settings->finalize_on_demand;
+    own.finalizers_due = settings->finalizers_due;
+    own.out_of_memory = settings->out_of_memory;
+}
+
+void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics) {
+    struct ph_counters counters;
+    const size_t disabled = ph_cycles_count(&counters);
+    const size_t used = ph_used_bytes(space);
+    const size_t slots =
+        ph_load(&space->taken_slots) + ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots);
+    *statistics = (phalloc_gc_statistics){
+        .cycles = counters.cycles,
+        .skipped_cycles =
+            counters.skipped_for_threads + counters.skipped_for_roots + counters.skipped_for_memory,
+        .pause_nanoseconds = counters.pause_nanoseconds,
+        .reclaimed_bytes = counters.reclaimed_bytes,
+        .live_bytes = counters.live_bytes,
+        .used_bytes = used,
+        .heap_bytes = ph_max(ph_slot_bytes(slots), used),
+        .finalizers_due = ph_finalizers_due(),
+        .disabled = disabled,
+    };
+}
+
+long phalloc_report_leaks(int descriptor) {
+    const long result = ph_options.gc == PH_GC_LEAKS ? ph_leaks_report(descriptor) : -ENOTSUP;
+    return result < 0 ? ph_fail((int)-result) : result;
+}

@@ -1,0 +1,116 @@
+#include "lib/gc/finalizers.h"
+
+#include "lib/gc/table.h"
+#include "lib/heap/hooks.h"
+
+static struct ph_table registered;
+
+/* Of struct ph_row. The last `due_count` are yet to run; it is read anywhere, relaxed. */
+static struct ph_buffer queue;
+static _Atomic size_t due_count;
+
+static void forget(const void *block) {
+    ph_lock(&ph_collector_lock);
+    struct ph_finalizer none = {0};
+    ph_finalizers_swap((void *)block, &none);
+    ph_unlock(&ph_collector_lock);
+}
+
+/* While there are no finalizers, free takes no lock on their account. */
+static void update_hook(void) {
+    atomic_store_explicit(&ph_hooks.forget, registered.count ? forget : NULL, memory_order_relaxed);
+}
+
+bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
+    const struct ph_finalizer next = *finalizer;
+    struct ph_row *row =
+        next.run ? ph_table_add(&registered, block) : ph_table_find(&registered, block);
+    if (!row)
+        return !next.run;
+    *finalizer = (struct ph_finalizer){row->function, row->value, row->detail};
+    if (next.run)
+        *row = (struct ph_row){block, next.data, next.run, (int)next.order};
+    else
+        ph_table_remove(&registered, row);
+    update_hook();
+    return true;
+}
+
+size_t ph_finalizers_due(void) {
+    return ph_load(&due_count);
+}
+
+static struct ph_row *last_due(size_t count) {
+    return (struct ph_row *)((char *)queue.area.data + queue.length) - count;
+}
+
+static bool take_due(struct ph_row *row) {
+    ph_lock(&ph_collector_lock);
+    const size_t count = ph_finalizers_due();
+    if (count) {
+        *row = *last_due(count);
+        ph_add_locked(&due_count, (size_t)-1);
+    }
+    ph_unlock(&ph_collector_lock);
+    return count;
+}
+
+size_t ph_finalizers_run(void) {
+    size_t count = 0;
+    for (struct ph_row row; ph_finalizers_due() && take_due(&row); count++)
+        row.function(row.key, row.value);
+    return count;
+}
+
+static bool mark_data(const struct ph_row *row, void *crew) {
+    ph_mark_pointer(crew, row->value);
+    return true;
+}
+
+/* Those that have run leave the queue. */
+static void mark_due(struct ph_crew *crew) {
+    const size_t bytes = ph_finalizers_due() * sizeof(struct ph_row);
+    if (bytes)
+        memmove(queue.area.data, last_due(ph_finalizers_due()), bytes);
+    queue.length = bytes;
+    ph_mark_bytes(crew, queue.area.data, bytes);
+}
+
+void ph_finalizers_mark_roots(struct ph_crew *crew) {
+    ph_table_filter(&registered, mark_data, crew);
+    mark_due(crew);
+}
+
+/* What an ordered block leads to must wait for a later cycle. */
+static bool mark_successors(const struct ph_row *row, void *context) {
+    struct ph_crew *crew = context;
+    if (row->detail != PH_ANY_ORDER && ph_chart_is_unreached(crew->chart, row->key)) {
+        const bool ignores_self = row->detail == PH_IN_ORDER_IGNORING_SELF;
+        if (ignores_self)
+            ph_chart_set_unreached(crew->chart, row->key, false);
+        ph_mark_contents(crew, row->key);
+        if (ignores_self)
+            ph_chart_set_unreached(crew->chart, row->key, true);
+    }
+    return true;
+}
+
+static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
+    struct ph_crew *crew = context;
+    if (!ph_chart_is_unreached(crew->chart, row->key))
+        return true;
+    ph_mark_pointer(crew, row->key);
+    if (!ph_buffer_append(&queue, row, sizeof *row))
+        return true;
+    ph_add_locked(&due_count, 1);
+    return false;
+}
+
+size_t ph_finalizers_conclude(struct ph_crew *crew) {
+    const size_t before = ph_finalizers_due();
+    ph_table_filter(&registered, mark_successors, crew);
+    if (ph_mark_finish(crew, NULL, 0))
+        ph_table_filter(&registered, enqueue_if_unreached, crew);
+    update_hook();
+    return ph_finalizers_due() - before;
+}

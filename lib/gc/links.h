@@ -1,0 +1,20 @@
+/* Weak links: places that a cycle clears when it finds their targets unreachable. */
+#pragma once
+
+#include "lib/trace/chart.h"
+
+enum ph_link_life { PH_LINK_SHORT, PH_LINK_LONG, PH_LINK_LIVES };
+
+/* These need the collector's lock. */
+
+/* 1 if the link had a target already, 0 if not, and -1 if memory has run out. */
+int ph_links_add(enum ph_link_life life, void **link, const void *target);
+
+/* Returns the target, or NULL. */
+void *ph_links_remove(enum ph_link_life life, void **link);
+
+/* In a pause: clears and forgets the links of one life whose targets are unreached. */
+void ph_links_clear(enum ph_link_life life, const struct ph_chart *chart);
+
+/* In a pause, when all marking is over: forgets the links that lie in garbage. */
+void ph_links_forget_dead(const struct ph_chart *chart);

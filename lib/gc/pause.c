@@ -1,0 +1,136 @@
+#include "lib/gc/pause.h"
+
+#include "lib/gc/finalizers.h"
+#include "lib/heap/arena.h"
+#include "lib/heap/hooks.h"
+#include "lib/heap/thread.h"
+#include "lib/os/task.h"
+#include "lib/os/world.h"
+#include "lib/trace/roots.h"
+
+struct ph_chart ph_pause_chart;
+
+static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_world world;
+static struct ph_roots roots;
+static struct ph_buffer added_roots; /* of struct ph_region */
+static int process;
+
+void ph_pause_start(void) {
+    process = ph_process_id();
+    ph_hooks.forked = ph_pause_start;
+}
+
+bool ph_pause_add_roots(struct ph_range range) {
+    const struct ph_region region = {range.from, range.to, PH_ACCESS_PLAIN};
+    return ph_buffer_append(&added_roots, &region, sizeof region);
+}
+
+void ph_pause_remove_roots(struct ph_range within) {
+    struct ph_region *regions = added_roots.area.data;
+    size_t kept = 0;
+    for (size_t index = 0; index < added_roots.length / sizeof *regions; index++)
+        if (regions[index].from < within.from || regions[index].to > within.to)
+            regions[kept++] = regions[index];
+    added_roots.length = kept * sizeof *regions;
+}
+
+/* A block that the program has protected can be neither loaded from nor given to someone else. */
+static bool pin_altered_blocks(void) {
+    const struct ph_range *ranges = roots.altered.area.data;
+    struct ph_range pinned = {0};
+    for (size_t index = 0; index < roots.altered.length / sizeof *ranges; index++) {
+        if (ranges[index].to <= pinned.to)
+            continue;
+        pinned = ph_chart_pin(&ph_pause_chart, ranges[index]);
+        const struct ph_region region = {pinned.from, pinned.to, PH_ACCESS_GUARDED};
+        if (!ph_buffer_append(&roots.regions, &region, sizeof region))
+            return false;
+    }
+    return true;
+}
+
+/* Another thread may have stopped in the middle of a push or a pop. */
+static void mark_blocks_in_doubt(struct ph_crew *crew) {
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+        const struct ph_cache *cache = ph_cache_of(arena);
+        if (cache == ph_thread_caches[arena->kind] || !cache->stack_used)
+            continue;
+        for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++)
+            ph_mark_pointer(crew, ph_cache_contents(cache, size_class).in_doubt);
+    }
+}
+
+static void mark_from_roots(struct ph_crew *crew) {
+    ph_mark_bytes(crew, world.saved.area.data, world.saved.length);
+    ph_mark_bytes(crew, roots.held.area.data, roots.held.length);
+    /* A block with an added range in it must outlive that. */
+    const struct ph_region *added = added_roots.area.data;
+    for (size_t index = 0; index < added_roots.length / sizeof *added; index++)
+        ph_mark_pointer(crew, (const void *)added[index].from);
+    mark_blocks_in_doubt(crew);
+    ph_finalizers_mark_roots(crew);
+    ph_mark_finish(crew, roots.regions.area.data, roots.regions.length / sizeof(struct ph_region));
+}
+
+static struct ph_doubt find_roots(const struct ph_pause *pause, const struct ph_pages *pages,
+                                  uintptr_t stack_pointer) {
+    struct ph_buffer *tops = &world.stack_pointers;
+    if (!ph_buffer_append(tops, &stack_pointer, sizeof stack_pointer))
+        return PH_NO_MEMORY;
+    const char *reason = ph_roots_find(&roots, space, pages, tops->area.data,
+                                       pause->trims_stacks ? tops->length / sizeof(uintptr_t) : 0);
+    if (!reason && !ph_buffer_append(&roots.regions, added_roots.area.data, added_roots.length))
+        return PH_NO_MEMORY;
+    return (struct ph_doubt){PH_DOUBT_ROOTS, reason};
+}
+
+static const struct ph_doubt unreadable = {PH_DOUBT_ROOTS, "some memory could not be read"};
+static const struct ph_doubt escaped = {PH_DOUBT_THREADS, "a thread did not stay stopped"};
+
+static void trace(struct ph_pause *pause, const struct ph_pages *pages) {
+    struct ph_crew crew;
+    if (!ph_mark_start(&crew, &ph_pause_chart, space, pause->traced_kinds, pages)) {
+        pause->doubt = PH_NO_MEMORY;
+        return;
+    }
+    if (!pin_altered_blocks()) {
+        ph_chart_abandon(&ph_pause_chart);
+        pause->doubt = PH_NO_MEMORY;
+        return;
+    }
+    mark_from_roots(&crew);
+    pause->used_bytes = ph_used_bytes(space);
+    pause->root_bytes = ph_load(&crew.root_bytes);
+    if (!ph_world_is_held(&world))
+        pause->doubt = escaped;
+    else if (!crew.failed)
+        pause->conclude(pause, &crew);
+    if (crew.failed)
+        pause->doubt = unreadable;
+}
+
+static void stop_and_trace(void *argument, uintptr_t stack_pointer) {
+    struct ph_pause *pause = argument;
+    ph_lock_everything();
+    pause->doubt = (struct ph_doubt){PH_DOUBT_THREADS, ph_world_stop(&world)};
+    if (!pause->doubt.reason) {
+        struct ph_pages pages;
+        ph_pages_open(&pages);
+        pause->doubt = find_roots(pause, &pages, stack_pointer);
+        if (!pause->doubt.reason)
+            trace(pause, &pages);
+        ph_pages_close(&pages);
+        if (!ph_world_resume(&world))
+            pause->doubt = escaped;
+    }
+    ph_unlock_everything();
+}
+
+void ph_pause_run(struct ph_pause *pause) {
+    /* After vfork, the threads that share this memory are another process's. */
+    if (ph_process_id() != process)
+        pause->doubt = (struct ph_doubt){PH_DOUBT_THREADS, "the process was not made by fork"};
+    else if (!ph_call_aside(stop_and_trace, pause))
+        pause->doubt = PH_NO_MEMORY;
+}

@@ -1,0 +1,82 @@
+/* Open addressing with linear probing, at most three quarters full. */
+#include "lib/gc/table.h"
+
+#include "policies/arithmetic.h"
+
+enum { LEAST_CAPACITY = 128 };
+
+static size_t home(const struct ph_table *table, const void *key) {
+    /* 2^64 / phi spreads any stride. The low bits of the upper half keep no order across sizes. */
+    const uint64_t hash = (uintptr_t)key * UINT64_C(0x9e3779b97f4a7c15);
+    return (hash ^ hash >> 32) & (table->capacity - 1);
+}
+
+/* The key's row, or the empty one where it belongs. */
+static struct ph_row *probe(const struct ph_table *table, const void *key) {
+    size_t index = home(table, key);
+    while (table->rows[index].key && table->rows[index].key != key)
+        index = (index + 1) & (table->capacity - 1);
+    return &table->rows[index];
+}
+
+struct ph_row *ph_table_find(const struct ph_table *table, const void *key) {
+    struct ph_row *row = table->count ? probe(table, key) : NULL;
+    return row && row->key ? row : NULL;
+}
+
+static bool rehash(struct ph_table *table, size_t capacity) {
+    const bool in_first = table->rows == table->areas[0].data;
+    if (!ph_area_reserve(&table->areas[in_first], capacity * sizeof(struct ph_row)))
+        return false;
+    const struct ph_row *old = table->rows;
+    const size_t old_capacity = table->capacity;
+    table->rows = table->areas[in_first].data;
+    table->capacity = capacity;
+    for (size_t index = 0; index < old_capacity; index++)
+        if (old[index].key)
+            *probe(table, old[index].key) = old[index];
+    ph_area_drop(&table->areas[!in_first]);
+    return true;
+}
+
+struct ph_row *ph_table_add(struct ph_table *table, void *key) {
+    if (4 * table->count >= 3 * table->capacity &&
+        !rehash(table, ph_max(2 * table->capacity, LEAST_CAPACITY)))
+        return ph_table_find(table, key);
+    struct ph_row *row = probe(table, key);
+    table->count += !row->key;
+    row->key = key;
+    return row;
+}
+
+/* Later rows move back over the gap, unless that would put them before their home. */
+void ph_table_remove(struct ph_table *table, struct ph_row *row) {
+    const size_t mask = table->capacity - 1;
+    size_t gap = (size_t)(row - table->rows);
+    for (size_t index = (gap + 1) & mask; table->rows[index].key; index = (index + 1) & mask) {
+        if (((index - home(table, table->rows[index].key)) & mask) >= ((index - gap) & mask)) {
+            table->rows[gap] = table->rows[index];
+            gap = index;
+        }
+    }
+    table->rows[gap] = (struct ph_row){0};
+    table->count--;
+}
+
+void ph_table_filter(struct ph_table *table, bool (*keep)(const struct ph_row *row, void *context),
+                     void *context) {
+    /* Each cycle reads the whole table, so one that stayed nearly empty since the last shrinks. */
+    if (table->capacity > LEAST_CAPACITY && table->count < table->capacity / 16)
+        rehash(table, table->capacity / 2);
+    if (!table->count)
+        return;
+    /* No row moves across an empty one, so a walk that starts at one meets each row once. */
+    size_t start = 0;
+    while (table->rows[start].key)
+        start++;
+    for (size_t step = 1; step < table->capacity; step++) {
+        struct ph_row *row = &table->rows[(start + step) & (table->capacity - 1)];
+        while (row->key && !keep(row, context))
+            ph_table_remove(table, row);
+    }
+}

@@ -1,0 +1,30 @@
+/* A hash table from addresses to a few words. It lies in an area, so it keeps no block alive. */
+#pragma once
+
+#include "lib/os/area.h"
+
+struct ph_row {
+    void *key; /* never NULL */
+    void *value;
+    void (*function)(void *, void *);
+    int detail;
+};
+
+/* It starts zeroed and is never destroyed. Its user serialises access to it. */
+struct ph_table {
+    struct ph_area areas[2]; /* the rows move to the other when they are rehashed */
+    struct ph_row *rows;
+    size_t count, capacity;
+};
+
+/* NULL if there is none. A row stays where it is until the table next changes. */
+struct ph_row *ph_table_find(const struct ph_table *table, const void *key);
+
+/* The key's row, which is zeroed but for the key if it is new. NULL if memory has run out. */
+struct ph_row *ph_table_add(struct ph_table *table, void *key);
+
+void ph_table_remove(struct ph_table *table, struct ph_row *row);
+
+/* Calls `keep` once on each row, and removes those for which it is false. */
+void ph_table_filter(struct ph_table *table, bool (*keep)(const struct ph_row *row, void *context),
+                     void *context);

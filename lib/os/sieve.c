@@ -1,0 +1,224 @@
+#include "lib/os/sieve.h"
+
+#include "lib/os/memory.h"
+#include "policies/arithmetic.h"
+
+#include <setjmp.h>
+
+enum {
+    WORD = sizeof(uintptr_t),
+    /* The bytes that one mask describes. */
+    STRIDE = 64,
+    /* What a stride can yield: a pointer at every byte, and a mangled one in every word. */
+    MOST_PER_STRIDE = STRIDE + STRIDE / WORD,
+};
+
+/* A bit for each byte of a stride that may be a pointer's fifth or sixth, or in a mangled word. */
+struct matches {
+    uint64_t fifths, sixths, mangled;
+};
+
+typedef uint32_t four_halves __attribute__((vector_size(16)));
+typedef uint64_t two_words __attribute__((vector_size(16)));
+
+/* Words are compared by their upper halves. The lower halves are made to differ. */
+PH_INLINE struct matches match_by_16(const struct ph_sieve *sieve, const char *start) {
+    const two_words mask = {sieve->mangled_mask, sieve->mangled_mask};
+    const two_words mangled = {sieve->mangled, sieve->mangled};
+    struct matches matches = {0};
+#pragma GCC unroll 4
+    for (size_t at = 0; at < STRIDE; at += sizeof(ph_sixteen_bytes)) {
+        two_words words;
+        memcpy(&words, start + at, sizeof words);
+        matches.fifths |= (uint64_t)ph_sieve_sixteen(sieve, start + at) << at;
+        matches.mangled |= ph_bits_of_bytes(
+            (ph_sixteen_bytes)((four_halves)(words & mask) == (four_halves)mangled));
+    }
+    matches.sixths = UINT64_MAX;
+    return matches;
+}
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#include <sys/platform/x86.h>
+
+#define WIDE __attribute__((target("avx2,bmi,bmi2")))
+
+/* glibc keeps a register in a jmp_buf as (value ^ guard), rotated left by this. */
+enum { ROTATION = 17 };
+
+static uintptr_t pointer_guard(void) {
+    uintptr_t guard;
+    __asm__("mov %%fs:0x30, %0" : "=r"(guard));
+    return guard;
+}
+
+static enum ph_sieve_width widest(void) {
+    return CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(BMI1) && CPU_FEATURE_ACTIVE(BMI2)
+               ? PH_SIEVE_32_BYTES
+               : PH_SIEVE_16_BYTES;
+}
+
+WIDE PH_INLINE uint64_t match_bytes(__m256i bytes, ph_sixteen_bytes mask, ph_sixteen_bytes wanted) {
+    const __m256i masked = _mm256_and_si256(bytes, _mm256_broadcastsi128_si256((__m128i)mask));
+    return (uint32_t)_mm256_movemask_epi8(
+        _mm256_cmpeq_epi8(masked, _mm256_broadcastsi128_si256((__m128i)wanted)));
+}
+
+WIDE PH_INLINE struct matches match_by_32(const struct ph_sieve *sieve, const char *start) {
+    const __m256i mask = _mm256_set1_epi64x((long long)sieve->mangled_mask);
+    const __m256i mangled = _mm256_set1_epi64x((long long)sieve->mangled);
+    struct matches matches = {0};
+#pragma GCC unroll 2
+    for (size_t at = 0; at < STRIDE; at += sizeof(__m256i)) {
+        const __m256i bytes = _mm256_loadu_si256((const __m256i *)(start + at));
+        matches.fifths |= match_bytes(bytes, sieve->fifth_mask, sieve->fifth) << at;
+        matches.sixths |= match_bytes(bytes, sieve->sixth_mask, sieve->sixth) << at;
+        matches.mangled |= (uint32_t)_mm256_movemask_epi8(
+            _mm256_cmpeq_epi32(_mm256_and_si256(bytes, mask), mangled));
+    }
+    return matches;
+}
+#else
+#define WIDE
+#define match_by_32 match_by_16
+
+enum { ROTATION = 0, STACK_POINTER_INDEX = 13 };
+
+/* glibc does not export it here, but a jmp_buf shows what it does to the stack pointer. */
+static PH_NOINLINE uintptr_t pointer_guard(void) {
+    jmp_buf buffer;
+    if (_setjmp(buffer))
+        return 0;
+    uintptr_t stack_pointer;
+    __asm__ volatile("mov %0, sp" : "=r"(stack_pointer));
+    return buffer->__jmpbuf[STACK_POINTER_INDEX] ^ stack_pointer;
+}
+
+static enum ph_sieve_width widest(void) {
+    return PH_SIEVE_16_BYTES;
+}
+#endif
+
+static uintptr_t rotate_left(uintptr_t value, unsigned bits) {
+    return value << bits % 64 | value >> -bits % 64;
+}
+
+static ph_sixteen_bytes repeat(uintptr_t value, size_t byte) {
+    return (ph_sixteen_bytes){0} + (uint8_t)(value >> 8 * byte);
+}
+
+void ph_sieve_start(struct ph_sieve *sieve, uintptr_t base, size_t extent) {
+    const uintptr_t shared_bits = UINT64_MAX << 1 << ph_log2((base ^ (base + extent)) | 1);
+    const uintptr_t address_mask = ph_max(ph_address_space_end(), UINT64_C(1) << 47) - 1;
+    const uintptr_t mask = shared_bits & address_mask;
+    const uintptr_t guard = pointer_guard();
+    const uintptr_t mangled_mask = rotate_left(shared_bits, ROTATION) >> 32 << 32;
+    *sieve = (struct ph_sieve){
+        .fifth_mask = repeat(mask, PH_SIEVE_LAG),
+        .fifth = repeat(base & mask, PH_SIEVE_LAG),
+        .sixth_mask = repeat(mask, PH_SIEVE_LAG + 1),
+        .sixth = repeat(base & mask, PH_SIEVE_LAG + 1),
+        .address_mask = address_mask,
+        .base = base,
+        .extent = extent,
+        .guard = guard,
+        .mangled_mask = mangled_mask,
+        .mangled = (rotate_left(base ^ guard, ROTATION) & mangled_mask) | 1,
+        .width = widest(),
+    };
+}
+
+struct harvest {
+    ph_offsets_visitor *visit;
+    void *context;
+    size_t offsets[PH_SIEVE_BATCH];
+};
+
+/* These return the new count. */
+
+PH_INLINE size_t add(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
+                     size_t offset) {
+    harvest->offsets[count] = offset;
+    return count + (offset < sieve->extent);
+}
+
+PH_INLINE size_t make_room(struct harvest *harvest, size_t count) {
+    if (PH_LIKELY(count <= PH_SIEVE_BATCH - MOST_PER_STRIDE))
+        return count;
+    harvest->visit(harvest->context, harvest->offsets, count);
+    return 0;
+}
+
+PH_INLINE size_t add_mangled(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
+                             const char *word) {
+    uintptr_t value;
+    memcpy(&value, word, WORD);
+    return add(sieve, harvest, count,
+               (rotate_left(value, 64 - ROTATION) ^ sieve->guard) - sieve->base);
+}
+
+/* The portable way: tries every place from `from` up to `to`. */
+static size_t add_each(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
+                       const char *from, const char *to) {
+    for (const char *place = from; place < to; place++) {
+        count = add(sieve, harvest, make_room(harvest, count), ph_sieve_offset(sieve, place));
+        if ((uintptr_t)place % WORD == 0)
+            count = add_mangled(sieve, harvest, count, place);
+    }
+    return count;
+}
+
+/* Only the pointers whose fifth byte is one of `wanted` are sure to lie within what may be read. */
+PH_INLINE size_t add_stride(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
+                            const char *start, struct matches matches, uint64_t wanted) {
+    uint64_t bits = matches.fifths & (matches.sixths >> 1 | UINT64_C(1) << 63) & wanted;
+    for (; bits; bits &= bits - 1)
+        count = add(sieve, harvest, count,
+                    ph_sieve_offset(sieve, start + __builtin_ctzll(bits) - PH_SIEVE_LAG));
+    if (PH_UNLIKELY(matches.mangled))
+        for (size_t at = 0; at < STRIDE; at += WORD)
+            count = add_mangled(sieve, harvest, count, start + at);
+    return make_room(harvest, count);
+}
+
+/* `start` and `end` are aligned, and a stride or more apart. The last stride overlaps. */
+#define ADD_STRIDES(name, match)                                                                  \
+    static size_t name(const struct ph_sieve *shared, struct harvest *harvest, const char *start, \
+                       const char *end) {                                                         \
+        const struct ph_sieve sieve = *shared;                                                    \
+        const char *const last = end - STRIDE;                                                    \
+        uint64_t wanted = UINT64_MAX << PH_SIEVE_LAG;                                             \
+        size_t count = 0;                                                                         \
+        for (; start < last; start += STRIDE, wanted = UINT64_MAX)                                \
+            count = add_stride(&sieve, harvest, count, start, match(&sieve, start), wanted);      \
+        wanted = wanted << (start - last) & UINT64_MAX >> (WORD - PH_SIEVE_LAG - 1);              \
+        return add_stride(&sieve, harvest, count, last, match(&sieve, last), wanted);             \
+    }
+
+ADD_STRIDES(add_strides, match_by_16)
+WIDE ADD_STRIDES(add_wide_strides, match_by_32)
+
+    void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
+                      ph_offsets_visitor *visit, void *context) {
+    if (size < WORD)
+        return;
+    struct harvest harvest;
+    harvest.visit = visit;
+    harvest.context = context;
+    const char *const stop = bytes + size - (WORD - 1);
+    const char *const start = (const char *)ph_round_up((uintptr_t)bytes, WORD);
+    const char *const end = (const char *)ph_round_down((uintptr_t)bytes + size, WORD);
+
+    size_t count = 0;
+    if (sieve->width == PH_SIEVE_SCALAR || end - start < STRIDE) {
+        count = add_each(sieve, &harvest, count, bytes, stop);
+    } else {
+        count = sieve->width == PH_SIEVE_32_BYTES ? add_wide_strides(sieve, &harvest, start, end)
+                                                  : add_strides(sieve, &harvest, start, end);
+        count = add_each(sieve, &harvest, count, bytes, start);
+        count = add_each(sieve, &harvest, count, end - (WORD - 1), stop);
+    }
+    if (count)
+        visit(context, harvest.offsets, count);
+}

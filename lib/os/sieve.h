@@ -1,0 +1,74 @@
+/*
+ * Picks out of any bytes the values that point into one range of addresses.
+ *
+ * All addresses in the range share most bits of their fifth and sixth bytes, so a vector compare
+ * finds the few places worth a load, at every byte offset at once. The bits above an address are
+ * ignored, which sees through high tags and NaN boxes.
+ */
+#pragma once
+
+#include "lib/os/compiler.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef uint8_t ph_sixteen_bytes __attribute__((vector_size(16)));
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+
+/* A bit for each byte, which is 0 or 0xff. */
+PH_INLINE unsigned ph_bits_of_bytes(ph_sixteen_bytes bytes) {
+    return (unsigned)_mm_movemask_epi8((__m128i)bytes);
+}
+#else
+#include <arm_neon.h>
+
+PH_INLINE unsigned ph_bits_of_bytes(ph_sixteen_bytes bytes) {
+    const ph_sixteen_bytes weights = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const uint8x16_t bits = (uint8x16_t)(bytes & weights);
+    return vaddv_u8(vget_low_u8(bits)) | (unsigned)vaddv_u8(vget_high_u8(bits)) << 8;
+}
+#endif
+
+enum ph_sieve_width { PH_SIEVE_SCALAR, PH_SIEVE_16_BYTES, PH_SIEVE_32_BYTES };
+
+struct ph_sieve {
+    ph_sixteen_bytes fifth_mask, fifth, sixth_mask, sixth; /* each is one byte, repeated */
+    uintptr_t address_mask, base;
+    size_t extent;
+    uintptr_t guard, mangled_mask, mangled; /* for the pointers that setjmp disguises */
+    enum ph_sieve_width width;              /* the widest that this processor has */
+};
+
+void ph_sieve_start(struct ph_sieve *sieve, uintptr_t base, size_t extent);
+
+/* Where the 8 bytes point to, from `base`. It is `extent` or more if that is out of range. */
+PH_INLINE size_t ph_sieve_offset(const struct ph_sieve *sieve, const char *bytes) {
+    uintptr_t value;
+    memcpy(&value, bytes, sizeof value);
+    return (value & sieve->address_mask) - sieve->base;
+}
+
+/* The fifth byte's place in a pointer. */
+enum { PH_SIEVE_LAG = 4 };
+
+/* A bit for each of 16 bytes that may be the fifth of a pointer. It reads only those 16. */
+PH_INLINE unsigned ph_sieve_sixteen(const struct ph_sieve *sieve, const char *start) {
+    ph_sixteen_bytes bytes;
+    memcpy(&bytes, start, sizeof bytes);
+    const ph_sixteen_bytes fifths = (ph_sixteen_bytes)((bytes & sieve->fifth_mask) == sieve->fifth);
+    const ph_sixteen_bytes sixths = (ph_sixteen_bytes)((bytes & sieve->sixth_mask) == sieve->sixth);
+    return ph_bits_of_bytes(fifths) & (ph_bits_of_bytes(sixths) >> 1 | 0x8000);
+}
+
+enum { PH_SIEVE_BATCH = 256 };
+
+/* Takes up to PH_SIEVE_BATCH offsets, all in range. */
+typedef void ph_offsets_visitor(void *context, const size_t *offsets, size_t count);
+
+/* Finds every pointer that lies wholly in the bytes, those in a jmp_buf included. */
+void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
+                  ph_offsets_visitor *visit, void *context);

@@ -1,0 +1,241 @@
+#include "lib/trace/crew.h"
+
+#include "lib/os/task.h"
+
+enum {
+    MOST_HELPERS = 127,
+    /* Looks at `news` for a few dozen microseconds: about what it costs to sleep and be woken. */
+    PATIENCE = 50000,
+    /* A region is handed out in this many pieces, unless they would be small. */
+    PIECES = 64,
+};
+
+#define LEAST_PIECE_SIZE (256 * PH_KIB)
+/* Scanning this takes several times as long as starting and joining a helper. */
+#define EFFORT_BEFORE_HELP PH_MIB
+/* In a large block from here up, finding the untouched pages costs less than reading them. */
+#define LEAST_SIZE_TO_SKIP_PAGES PH_MIB
+
+static struct helper {
+    struct ph_task task;
+    struct ph_area items;
+    struct ph_crew *crew;
+} helpers[MOST_HELPERS];
+
+static struct ph_area first_items;
+
+/* A struct ph_lock would do nothing here, since the helpers share the flag ph_holds_every_lock. */
+static void lock(struct ph_crew *crew) {
+    for (int spin = 0; spin < PATIENCE; spin++) {
+        unsigned expected = PH_UNLOCKED;
+        if (atomic_load_explicit(&crew->lock, memory_order_relaxed) == PH_UNLOCKED &&
+            atomic_compare_exchange_weak(&crew->lock, &expected, PH_LOCKED))
+            return;
+    }
+    while (atomic_exchange(&crew->lock, PH_CONTENDED) != PH_UNLOCKED)
+        ph_wait_while(&crew->lock, PH_CONTENDED);
+}
+
+static void unlock(struct ph_crew *crew) {
+    if (atomic_exchange(&crew->lock, PH_UNLOCKED) == PH_CONTENDED)
+        ph_wake_all(&crew->lock);
+}
+
+static void unlock_with_news(struct ph_crew *crew) {
+    const bool anyone_waits = crew->helpers && ph_load(&crew->idle);
+    if (anyone_waits)
+        atomic_fetch_add(&crew->news, 1);
+    unlock(crew);
+    if (anyone_waits)
+        ph_wake_all(&crew->news);
+}
+
+static bool reserve_items(struct ph_area *items) {
+    return ph_area_reserve(items, (PH_STACK_ITEMS + PH_STACK_SLACK) * sizeof(ph_item));
+}
+
+static struct ph_worker worker_on(struct ph_crew *crew, const struct ph_area *items) {
+    return (struct ph_worker){.crew = crew, .bottom = items->data, .top = items->data};
+}
+
+bool ph_crew_start(struct ph_crew *crew) {
+    if (!reserve_items(&first_items))
+        return false;
+    crew->first = worker_on(crew, &first_items);
+    crew->most_helpers = ph_min(ph_processor_count() - 1, MOST_HELPERS);
+    return true;
+}
+
+static int help(void *argument) {
+    const struct helper *helper = argument;
+    struct ph_worker worker = worker_on(helper->crew, &helper->items);
+    helper->crew->work(&worker);
+    return 0;
+}
+
+/* The caller is at work, so the crew cannot finish meanwhile. */
+static void add_helper(struct ph_crew *crew) {
+    struct helper *helper = &helpers[crew->helpers];
+    helper->crew = crew;
+    atomic_store_explicit(&crew->has_helpers, true, memory_order_relaxed);
+    lock(crew);
+    if (reserve_items(&helper->items) && ph_task_start(&helper->task, PH_TASK_THREAD, help, helper))
+        crew->helpers++;
+    else
+        crew->most_helpers = crew->helpers;
+    unlock(crew);
+}
+
+void ph_crew_run(struct ph_crew *crew) {
+    crew->work(&crew->first);
+    for (size_t index = 0; index < crew->helpers; index++)
+        ph_task_join(&helpers[index].task);
+    atomic_store_explicit(&crew->has_helpers, false, memory_order_relaxed);
+    atomic_store_explicit(&crew->idle, 0, memory_order_relaxed);
+    crew->helpers = crew->first.effort = 0;
+    crew->done = false;
+}
+
+static bool has_spare_work(const struct ph_crew *crew) {
+    return crew->pool_count || crew->rest.from < crew->rest.to ||
+           crew->regions != crew->regions_end || crew->chart->queue;
+}
+
+static void drop_oldest(struct ph_worker *worker, size_t count) {
+    worker->top -= count;
+    memmove(worker->bottom, worker->bottom + count,
+            (size_t)(worker->top - worker->bottom) * sizeof(ph_item));
+}
+
+void ph_crew_share(struct ph_worker *worker) {
+    struct ph_crew *crew = worker->crew;
+    const bool may_hire = worker == &crew->first && worker->effort >= EFFORT_BEFORE_HELP &&
+                          crew->helpers < crew->most_helpers;
+    if (!may_hire && !ph_load(&crew->idle))
+        return;
+    lock(crew);
+    /* The oldest items are nearest the roots, and likely to lead to the most. */
+    const size_t count = has_spare_work(crew)
+                             ? 0
+                             : ph_min((size_t)(worker->top - worker->bottom) / 2, PH_POOL_ITEMS);
+    memcpy(crew->pool, worker->bottom, count * sizeof(ph_item));
+    crew->pool_count += count;
+    const bool hires = may_hire && !ph_load(&crew->idle) && has_spare_work(crew);
+    if (count) {
+        unlock_with_news(crew);
+        drop_oldest(worker, count);
+    } else {
+        unlock(crew);
+    }
+    if (hires)
+        add_helper(crew);
+}
+
+void ph_crew_put_off(struct ph_crew *crew, const ph_item *items, size_t count) {
+    struct ph_chart *chart = crew->chart;
+    lock(crew);
+    for (const ph_item *item = items; item < items + count; item++) {
+        const size_t offset = *item >> PH_ITEM_SHIFT;
+        const struct ph_chart_entry *entry = ph_chart_entry(chart, offset >> PH_SLOT_SHIFT);
+        const size_t index = ph_chart_index(entry, offset);
+        if (entry->size)
+            atomic_fetch_or(ph_chart_word(&chart->grey, entry, index), ph_bit(index));
+        ph_chart_enqueue(chart, ph_chart_first(entry));
+    }
+    unlock_with_news(crew);
+}
+
+void ph_crew_spill(struct ph_worker *worker) {
+    ph_crew_put_off(worker->crew, worker->bottom, PH_STACK_ITEMS / 2);
+    drop_oldest(worker, PH_STACK_ITEMS / 2);
+}
+
+/* From the top down, so that the blocks come off the stack in address order. */
+static void take_grey(struct ph_worker *worker, const struct ph_chart_entry *entry) {
+    for (size_t word = entry->words; word--;) {
+        _Atomic uint64_t *grey =
+            ph_chart_word(&worker->crew->chart->grey, entry, word * PH_WORD_BITS);
+        uint64_t bits = atomic_load(grey) ? atomic_exchange(grey, 0) : 0;
+        for (; bits; bits ^= ph_bit(ph_log2(bits)))
+            *worker->top++ = ph_item_of(entry, word * PH_WORD_BITS + ph_log2(bits));
+    }
+}
+
+static void take_from_pool(struct ph_worker *worker) {
+    struct ph_crew *crew = worker->crew;
+    const size_t count = ph_max(crew->pool_count / (ph_load(&crew->idle) + 1), 1);
+    crew->pool_count -= count;
+    memcpy(worker->top, crew->pool + crew->pool_count, count * sizeof(ph_item));
+    worker->top += count;
+}
+
+static void open_region(struct ph_crew *crew, struct ph_region region) {
+    crew->rest = region;
+    crew->piece_size = ph_max(LEAST_PIECE_SIZE, (region.to - region.from) / PIECES);
+}
+
+static void open_large_block(struct ph_crew *crew, const struct ph_chart_entry *entry) {
+    const uintptr_t block = (uintptr_t)ph_chart_block(crew->chart, entry, 0);
+    const size_t size = ph_chart_size(crew->chart, entry);
+    open_region(crew, (struct ph_region){block, block + size,
+                                         size < LEAST_SIZE_TO_SKIP_PAGES ? PH_ACCESS_PLAIN
+                                                                         : PH_ACCESS_PRIVATE});
+}
+
+/* A piece takes in the few bytes of the next that a pointer may straddle. */
+static struct ph_region cut_piece(struct ph_crew *crew) {
+    struct ph_region piece = crew->rest;
+    crew->rest.from = ph_round_up(piece.from + crew->piece_size, PH_SLOT_SIZE);
+    piece.to = ph_min(piece.to, crew->rest.from + sizeof(void *) - 1);
+    return piece;
+}
+
+/* False, and without the lock, if every worker is idle. */
+static bool wait_for_news(struct ph_crew *crew) {
+    ph_add_locked(&crew->idle, 1);
+    if (ph_load(&crew->idle) > crew->helpers) {
+        crew->done = true;
+        unlock_with_news(crew);
+        return false;
+    }
+    const unsigned seen = atomic_load(&crew->news);
+    unlock(crew);
+    for (int spin = 0; atomic_load(&crew->news) == seen; spin++)
+        if (spin > PATIENCE)
+            ph_wait_while(&crew->news, seen);
+    lock(crew);
+    if (crew->done) {
+        unlock(crew);
+        return false;
+    }
+    ph_add_locked(&crew->idle, (size_t)-1);
+    return true;
+}
+
+bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece) {
+    struct ph_crew *crew = worker->crew;
+    const struct ph_chart_entry *span = NULL;
+    *piece = (struct ph_region){0};
+    lock(crew);
+    while (!span && !piece->to && worker->top == worker->bottom) {
+        if (crew->pool_count) {
+            take_from_pool(worker);
+        } else if (crew->rest.from < crew->rest.to) {
+            *piece = cut_piece(crew);
+        } else if (crew->regions != crew->regions_end) {
+            open_region(crew, *crew->regions++);
+        } else if (crew->chart->queue) {
+            const struct ph_chart_entry *entry = ph_chart_dequeue(crew->chart);
+            if (entry->size)
+                span = entry;
+            else if (entry->scanned)
+                open_large_block(crew, entry);
+        } else if (!wait_for_news(crew)) {
+            return false;
+        }
+    }
+    unlock(crew);
+    if (span)
+        take_grey(worker, span);
+    return true;
+}

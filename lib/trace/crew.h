@@ -1,0 +1,80 @@
+/*
+ * The crew: the workers that mark, and how they share the work.
+ *
+ * The thread that pauses is the first worker. It starts helpers one by one, and only while it has
+ * more than it can do, so a small heap or one long list costs none. Each worker has a stack of
+ * blocks of a fixed size. What does not fit turns grey on the chart, so no shape of graph needs
+ * more memory.
+ */
+#pragma once
+
+#include "lib/os/sieve.h"
+#include "lib/trace/chart.h"
+
+/* A marked block that is yet to be scanned: its offset, above its size or 0 if it is large. */
+typedef uint64_t ph_item;
+enum { PH_ITEM_SHIFT = 20 };
+_Static_assert(PH_CLASS_MAX_SIZE < 1 << PH_ITEM_SHIFT, "a class's size must fit");
+
+PH_INLINE ph_item ph_item_of(const struct ph_chart_entry *entry, size_t index) {
+    return ph_chart_offset(entry, index) << PH_ITEM_SHIFT | entry->size;
+}
+
+enum {
+    PH_STACK_ITEMS = 32768,
+    /* A worker may push this many between two looks at its stack's depth. */
+    PH_STACK_SLACK = 1024,
+    PH_POOL_ITEMS = 1024,
+};
+
+struct ph_worker {
+    struct ph_crew *crew;
+    ph_item *bottom, *top;
+    size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
+};
+
+/* Keep it in an area, such as the stack of ph_call_aside: it holds addresses of blocks. */
+struct ph_crew {
+    /* Constant while there are helpers. */
+    struct ph_chart *chart;
+    const struct ph_pages *pages;
+    struct ph_sieve sieve;
+    void (*work)(struct ph_worker *worker); /* takes work until there is none */
+    atomic_bool has_helpers;                /* relaxed: starting and joining them orders it */
+    atomic_bool failed;                     /* some region could not be read; likewise */
+
+    alignas(PH_CACHE_LINE) struct ph_worker first;
+    alignas(PH_CACHE_LINE) _Atomic size_t root_bytes; /* read outside the space; relaxed */
+
+    alignas(PH_CACHE_LINE) atomic_uint lock; /* guards the rest */
+    atomic_uint news;                        /* changes when idle workers should look again */
+    _Atomic size_t idle;                     /* read anywhere, relaxed */
+    size_t helpers, most_helpers;
+    bool done;
+    const struct ph_region *regions, *regions_end;
+    struct ph_region rest; /* of the region that is being handed out */
+    size_t piece_size;
+    size_t pool_count;
+    ph_item pool[PH_POOL_ITEMS];
+};
+
+/* Set the constant fields first, and zero the rest. False if memory has run out. */
+bool ph_crew_start(struct ph_crew *crew);
+
+/* Returns when all workers are out of work and the helpers are gone. */
+void ph_crew_run(struct ph_crew *crew);
+
+/*
+ * For a worker whose stack is empty. Waits, then fills the stack or `*piece`, which is otherwise
+ * left empty. False if the marking is over.
+ */
+bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece);
+
+/* To be called every few dozen microseconds: gives idle workers some of this one's work. */
+void ph_crew_share(struct ph_worker *worker);
+
+/* Turns items grey. */
+void ph_crew_put_off(struct ph_crew *crew, const ph_item *items, size_t count);
+
+/* Puts off the older half of the stack. */
+void ph_crew_spill(struct ph_worker *worker);

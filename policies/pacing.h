@@ -1,0 +1,62 @@
+/*
+ * When the next collection cycle starts: when the heap's use reaches a goal.
+ *
+ * The goal is the live size plus some headroom. The growth setting bounds the headroom, as a share
+ * of all that a cycle has to read. A program that allocates slowly gets less, since more frequent
+ * cycles cost it next to nothing.
+ */
+#pragma once
+
+#include "policies/arithmetic.h"
+
+#include <stdbool.h>
+
+struct ph_pacing {
+    size_t growth_percent, min_bytes;
+};
+
+/* What the last cycle showed. */
+struct ph_cycle_facts {
+    size_t live_bytes, root_bytes;
+    size_t grown_bytes; /* since the cycle before */
+    uint64_t running_time, pause_time;
+};
+
+enum {
+    /* Headroom is cut only as far as keeps the program running this many times as long as paused.
+     */
+    PH_RUNNING_PER_PAUSE = 50,
+    /* And only to this fraction, so that a sudden burst meets few cycles. */
+    PH_LEAST_HEADROOM_DIVISOR = 4,
+};
+
+static inline size_t ph_pacing_share(struct ph_pacing pacing, size_t bytes) {
+    return bytes / 100 * pacing.growth_percent;
+}
+
+static inline size_t ph_pacing_goal(struct ph_pacing pacing, struct ph_cycle_facts facts) {
+    const size_t most = ph_pacing_share(pacing, facts.live_bytes + facts.root_bytes);
+    const double rate = (double)facts.grown_bytes / (double)(facts.running_time + 1);
+    const double needed = rate * (double)facts.pause_time * PH_RUNNING_PER_PAUSE;
+    const size_t headroom =
+        needed < (double)most ? ph_max((size_t)needed, most / PH_LEAST_HEADROOM_DIVISOR) : most;
+    return ph_max(facts.live_bytes + headroom, pacing.min_bytes);
+}
+
+/* With nothing to go on but the heap's use, as after a cycle that had to be skipped. */
+static inline size_t ph_pacing_blind_goal(struct ph_pacing pacing, size_t used) {
+    return ph_max(used + ph_pacing_share(pacing, used), pacing.min_bytes);
+}
+
+/*
+ * Whether to collect before an allocation of `size`. A large one may pass the goal all by itself,
+ * which is a reason only if as much has been allocated, and so could be garbage, since the last.
+ */
+static inline bool ph_pacing_is_due(size_t goal, size_t live, size_t used, size_t size) {
+    return used + ph_min(size, ph_excess(used, live)) >= goal;
+}
+
+/* How much free memory the heap will need again before the next cycle. */
+static inline size_t ph_pacing_headroom(struct ph_pacing pacing, size_t goal, size_t used) {
+    return ph_excess(ph_min(goal, ph_pacing_blind_goal(pacing, used)), used);
+}

@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Whole cycles, as the options steer them, in a program that leaks and checks what it keeps.
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+
+# mutating VARIABLE=VALUE... -- ARGUMENT...
+mutating() {
+    local variables=()
+    while [[ $1 != -- ]]; do
+        variables+=("$1")
+        shift
+    done
+    env PHALLOC_STATS=stats.json PHALLOC_GC_TEST=poison "${variables[@]}" \
+        "$build/tests/gc/mutator" "${@:2}"
+}
+
+# holds CONDITION: on the last run's statistics, in jq's language, with MiB for a unit.
+holds() {
+    jq -e "def MiB: . * 1048576; $1" stats.json >/dev/null || fail "not $1 in $(<stats.json)"
+}
+
+often=(PHALLOC_GC_MIN=1M PHALLOC_GC_GROWTH=50%)
+
+test_a_leaking_program_runs_in_bounded_memory() {
+    mutating PHALLOC_GC=collect -- malloc 1 200
+    holds '.gc.cycles > 8 and .gc.reclaimed_bytes > (180|MiB) and .heap.mapped_bytes < (64|MiB)'
+}
+
+test_threads_lose_nothing_from_malloc() {
+    mutating PHALLOC_GC=collect "${often[@]}" -- malloc 4 150
+    holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
+}
+
+test_threads_lose_nothing_from_the_api_with_no_variable_set() {
+    mutating "${often[@]}" -- api 4 150
+    holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
+}
+
+test_strict_checks_and_the_collector_work_together() {
+    mutating PHALLOC_GC=collect PHALLOC_CHECKS=strict "${often[@]}" -- malloc 2 30
+    holds '.gc.cycles > 3'
+}
+
+test_malloc_is_not_collected_unless_asked() {
+    mutating -- malloc 1 40
+    holds '.gc.cycles == 0 and .heap.allocated_bytes > (40|MiB)'
+}
+
+test_no_cycle_starts_below_the_minimum() {
+    mutating PHALLOC_GC=collect 'PHALLOC_GC_MIN=100 mb' -- malloc 1 40
+    holds '.gc.cycles == 0'
+}
+
+test_more_growth_means_fewer_cycles() {
+    mutating PHALLOC_GC=collect PHALLOC_GC_MIN=0 PHALLOC_GC_GROWTH=10000% -- malloc 1 40
+    local few
+    few=$(jq .gc.cycles stats.json)
+    mutating PHALLOC_GC=collect PHALLOC_GC_MIN=0 PHALLOC_GC_GROWTH=50% -- malloc 1 40
+    holds ".gc.cycles > 2 * $few"
+}
+
+test_a_cycle_runs_before_the_limit_fails_an_allocation() {
+    assert_status 1 mutating PHALLOC_LIMIT=32M -- malloc 2 150 2>/dev/null
+    mutating PHALLOC_GC=collect PHALLOC_GC_MIN=1G PHALLOC_LIMIT=32M -- malloc 2 150
+    holds '.gc.cycles > 3'
+}
+
+run_tests "$@"

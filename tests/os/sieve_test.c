@@ -1,0 +1,94 @@
+/* Every width of the sieve against a loop that tries each byte offset. */
+#include "lib/os/sieve.h"
+#include "tests/heap/support/choices.h"
+#include "tests/heap/support/isolate.h"
+
+#include <stdlib.h>
+
+enum { MOST_BYTES = 2000 };
+
+static const uintptr_t base = UINT64_C(0x41c7f0000000);
+
+struct found {
+    size_t offsets[2 * MOST_BYTES];
+    size_t count;
+};
+
+static void take(void *context, const size_t *offsets, size_t count) {
+    struct found *found = context;
+    assert_in_range(count, 1, PH_SIEVE_BATCH);
+    memcpy(found->offsets + found->count, offsets, count * sizeof *offsets);
+    found->count += count;
+}
+
+static int compare(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(size_t));
+}
+
+/* At the end of a page that is followed by one that cannot be read. */
+static char *guarded_end(void) {
+    const size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(mprotect(pages, page, PROT_READ | PROT_WRITE), 0);
+    return pages + page;
+}
+
+/* Noise, with pointers of which some are tagged and some just out of range. */
+static void fill(struct choices *choices, char *bytes, size_t size, size_t extent) {
+    for (size_t index = 0; index < size; index++)
+        bytes[index] = (char)choose(choices, 256);
+    for (size_t left = size < 8 ? 0 : choose(choices, size / 4); left; left--) {
+        const size_t edges[] = {(size_t)-1, 0, extent - 1, extent, choose(choices, extent)};
+        const uintptr_t value = (base + edges[choose(choices, 5)]) | choose(choices, 65536) << 48;
+        memcpy(bytes + choose(choices, size - 7), &value, sizeof value);
+    }
+}
+
+ISOLATED_TEST(each_width_finds_exactly_the_pointers_at_any_offset) {
+    static struct found expected, found;
+    struct choices choices = {.seed = 1};
+    char *const end = guarded_end();
+    for (int round = 0; round < 3000; round++) {
+        const size_t extent = (size_t)1 << (16 + choose(&choices, 26));
+        const size_t size = choose(&choices, one_in(&choices, 2) ? 200 : MOST_BYTES);
+        char *bytes = end - size - (one_in(&choices, 2) ? choose(&choices, 16) : 0);
+        fill(&choices, end - MOST_BYTES - 32, MOST_BYTES + 32, extent);
+        struct ph_sieve sieve;
+        ph_sieve_start(&sieve, base, extent);
+        /* A fixed guard, so that no run takes the noise for a mangled pointer. */
+        sieve.guard = UINT64_MAX;
+        expected.count = 0;
+        for (size_t at = 0; at + 8 <= size; at++)
+            if (ph_sieve_offset(&sieve, bytes + at) < extent)
+                expected.offsets[expected.count++] = ph_sieve_offset(&sieve, bytes + at);
+        qsort(expected.offsets, expected.count, sizeof(size_t), compare);
+
+        for (int width = (int)sieve.width; width >= PH_SIEVE_SCALAR; width--) {
+            sieve.width = (enum ph_sieve_width)width;
+            found.count = 0;
+            ph_sieve_run(&sieve, bytes, size, take, &found);
+            qsort(found.offsets, found.count, sizeof(size_t), compare);
+            assert_int_equal(found.count, expected.count);
+            assert_memory_equal(found.offsets, expected.offsets, found.count * sizeof(size_t));
+        }
+    }
+}
+
+ISOLATED_TEST(each_width_sees_through_the_disguise_in_a_jmp_buf) {
+    static struct found found;
+    static jmp_buf buffer;
+    assert_int_equal(setjmp(buffer), 0);
+    /* The stack pointer is always disguised, and lies in this frame. */
+    const uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    struct ph_sieve sieve;
+    ph_sieve_start(&sieve, frame - 4096, 8192);
+    size_t plain = 0;
+    for (size_t at = 0; at + 8 <= sizeof buffer; at++)
+        plain += ph_sieve_offset(&sieve, (const char *)buffer + at) < sieve.extent;
+    for (int width = (int)sieve.width; width >= PH_SIEVE_SCALAR; width--) {
+        sieve.width = (enum ph_sieve_width)width;
+        found.count = 0;
+        ph_sieve_run(&sieve, (const char *)buffer, sizeof buffer, take, &found);
+        assert_true(found.count > plain);
+    }
+}

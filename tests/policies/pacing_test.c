@@ -1,0 +1,38 @@
+#include "policies/pacing.h"
+#include "tests/heap/support/isolate.h"
+
+static const struct ph_pacing usual = {100, 16 * PH_MIB};
+
+/* A heap of 100 MiB that takes 10 ms to mark, and doubled in `running_time`. */
+static size_t goal_after(struct ph_pacing pacing, uint64_t running_time, size_t root_bytes) {
+    return ph_pacing_goal(pacing, (struct ph_cycle_facts){100 * PH_MIB, root_bytes, 100 * PH_MIB,
+                                                          running_time, 10 * PH_MILLISECOND});
+}
+
+ISOLATED_TEST(a_busy_program_gets_all_the_growth_and_an_idle_one_a_quarter) {
+    assert_int_equal(goal_after(usual, 0, 0), 200 * PH_MIB);
+    assert_int_equal(goal_after((struct ph_pacing){300, 0}, 0, 0), 400 * PH_MIB);
+    assert_in_range(goal_after(usual, PH_SECOND, 0), 149 * PH_MIB, 151 * PH_MIB);
+    assert_int_equal(goal_after(usual, 1000 * PH_SECOND, 0), 125 * PH_MIB);
+}
+
+ISOLATED_TEST(large_roots_make_cycles_rarer) {
+    assert_int_equal(goal_after(usual, 0, 900 * PH_MIB), 1100 * PH_MIB);
+}
+
+ISOLATED_TEST(no_goal_is_below_the_minimum) {
+    assert_int_equal(ph_pacing_goal(usual, (struct ph_cycle_facts){0}), usual.min_bytes);
+    assert_int_equal(ph_pacing_blind_goal(usual, PH_MIB), usual.min_bytes);
+}
+
+ISOLATED_TEST(a_large_request_starts_a_cycle_only_if_there_can_be_garbage) {
+    assert_false(ph_pacing_is_due(200, 100, 100, SIZE_MAX));
+    assert_true(ph_pacing_is_due(200, 100, 150, SIZE_MAX));
+    assert_false(ph_pacing_is_due(200, 100, 150, 49));
+    assert_true(ph_pacing_is_due(200, 100, 200, 0));
+}
+
+ISOLATED_TEST(a_heap_that_is_freed_keeps_no_room_for_its_old_goal) {
+    assert_int_equal(ph_pacing_headroom(usual, 2000 * PH_MIB, 1500 * PH_MIB), 500 * PH_MIB);
+    assert_int_equal(ph_pacing_headroom(usual, 2000 * PH_MIB, PH_MIB), 15 * PH_MIB);
+}
