@@ -1,4 +1,16 @@
 # The marker, the cycle and the C API.
+check_PROGRAMS += tests/gc/marker_test tests/gc/mutator
+TESTS += tests/gc/marker_test
+tests_gc_marker_test_SOURCES = tests/gc/table_test.c tests/os/sieve_test.c tests/trace/mark_test.c \
+	tests/heap/support/isolate.c
+tests_gc_marker_test_CFLAGS = $(heap_test_flags)
+tests_gc_marker_test_LDFLAGS = $(internals_link)
+tests_gc_marker_test_LDADD = $(internals_libraries)
+
+test_scripts += tests/gc/cycles_test.sh
+tests_gc_mutator_CFLAGS = $(subject_flags)
+tests_gc_mutator_LDFLAGS = $(subject_link)
+tests_gc_mutator_LDADD = libphalloc.la
 
 # Stopping threads.
 

@@ -22,7 +22,8 @@ struct link {
     uint64_t serial;
 };
 
-/* It never changes once it is built, so threads can share it. It links only to lower generations. */
+/* It never changes once it is built, so threads can share it. It links only to lower generations.
+ */
 struct node {
     uint64_t serial;
     size_t generation, text_size;
@@ -57,7 +58,8 @@ static unsigned char *make_text(struct choices *choices, size_t size) {
     void *(*const allocate)(size_t) = uses_api ? phalloc_gc_malloc_pointer_free : malloc;
     if (one_in(choices, 4))
         free(checked(allocate(size)));
-    return checked(one_in(choices, 4) ? realloc(checked(allocate(size / 3)), size) : allocate(size));
+    return checked(one_in(choices, 4) ? realloc(checked(allocate(size / 3)), size)
+                                      : allocate(size));
 }
 
 static struct link make_node(struct choices *choices, const struct link *roots) {
@@ -67,8 +69,8 @@ static struct link make_node(struct choices *choices, const struct link *roots) 
         .generation = choose(choices, GENERATIONS),
         .text_size = 1 + choose(choices, one_in(choices, 3000) ? 600000 : 300),
     };
-    node->text = memset(make_text(choices, node->text_size), (int)(node->serial % 100),
-                        node->text_size);
+    node->text =
+        memset(make_text(choices, node->text_size), (int)(node->serial % 100), node->text_size);
     for (size_t index = 0; index < LINKS; index++) {
         const struct link link = roots[choose(choices, ROOTS)];
         if (link.node && link.node->generation < node->generation)

@@ -176,7 +176,8 @@ ISOLATED_TEST(a_pointer_that_straddles_two_pieces_of_a_large_block_is_found) {
     char *boundary = (char *)ph_round_up((uintptr_t)nodes->block + 8, PH_SLOT_SIZE);
     for (size_t slot = 0; slot < SLOTS; slot++) {
         add_node(PH_KIND_COLLECTABLE, CELL);
-        memcpy(boundary + ph_slot_bytes(slot) - 1 - slot % 7, &nodes[slot + 1].block, sizeof(char *));
+        memcpy(boundary + ph_slot_bytes(slot) - 1 - slot % 7, &nodes[slot + 1].block,
+               sizeof(char *));
         reach(slot + 1);
     }
     mark_and_check(1);
