@@ -56,7 +56,7 @@ ISOLATED_TEST(each_width_finds_exactly_the_pointers_at_any_offset) {
         struct ph_sieve sieve;
         ph_sieve_start(&sieve, base, extent);
         /* A fixed guard, so that no run takes the noise for a mangled pointer. */
-        sieve.guard = UINT64_MAX;
+        sieve.guard = scramble(1);
         expected.count = 0;
         for (size_t at = 0; at + 8 <= size; at++)
             if (ph_sieve_offset(&sieve, bytes + at) < extent)

@@ -36,12 +36,18 @@ static void add_edge(struct node *from, size_t to, size_t misalignment, uintptr_
     edges[edge_count++] = to;
 }
 
+/* Such a value may keep alive both the last block of one run and the first of the next. */
+static bool is_ambiguous(uintptr_t value) {
+    return value % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD;
+}
+
 /* Any of the values that must keep a node alive. */
-static uintptr_t pointer_to(struct choices *choices, const struct node *node) {
+static uintptr_t pointer_to(struct choices *choices, const struct node *node, bool any_value) {
     const size_t lead = node->kind == PH_KIND_WATCHED ? ph_lead_for_request(node->size) : 0;
     const size_t places[] = {0, 0, node->size, -lead, choose(choices, node->size + 1)};
     const uintptr_t tag = one_in(choices, 4) ? choose(choices, 65536) << 48 : 0;
-    return ((uintptr_t)node->block + places[choose(choices, 5)]) | tag;
+    const uintptr_t value = (uintptr_t)node->block + places[choose(choices, 5)];
+    return (any_value || !is_ambiguous(value) ? value : (uintptr_t)node->block) | tag;
 }
 
 static void reach(size_t root) {
@@ -61,8 +67,10 @@ static void reach(size_t root) {
 static bool has_accidental_pointers(void) {
     size_t count = 0;
     for (const struct node *node = nodes; node < nodes + node_count; node++)
-        for (size_t at = 0; at < node->edges * CELL && at + 8 <= node->size + 1; at++)
-            count += ph_sieve_offset(&crew.sieve, node->block + at) < crew.sieve.extent;
+        for (size_t at = 0; at < node->edges * CELL && at + 8 <= node->size + 1; at++) {
+            const size_t offset = ph_sieve_offset(&crew.sieve, node->block + at);
+            count += offset < crew.sieve.extent ? 1U + is_ambiguous(offset) : 0;
+        }
     return count > edge_count;
 }
 
@@ -105,13 +113,12 @@ static void build_random_graph(struct choices *choices, size_t count) {
                  choose(choices, most));
     }
     /* From a few islands to one tangle. */
+    const bool any_value = one_in(choices, 3);
     const size_t density = 3 + choose(choices, 6);
     for (struct node *node = nodes; node < nodes + count; node++) {
         for (size_t left = ph_min(node->size / CELL, choose(choices, density)); left; left--) {
             const size_t to = choose(choices, count);
-            const uintptr_t value = nodes[to].kind == PH_KIND_ORDINARY
-                                        ? (uintptr_t)nodes[to].block
-                                        : pointer_to(choices, &nodes[to]);
+            const uintptr_t value = pointer_to(choices, &nodes[to], any_value);
             add_edge(node, to, one_in(choices, 2) ? 0 : choose(choices, 9), value);
         }
     }
@@ -133,7 +140,7 @@ static void free_graph(void) {
 
 ISOLATED_TEST(exactly_the_unreachable_blocks_of_random_graphs_are_garbage) {
     size_t exact = 0;
-    for (uint64_t seed = 0; seed < 40 || !exact; seed++) {
+    for (uint64_t seed = 0; seed < 40 || exact < 10; seed++) {
         struct choices choices = {.seed = seed};
         build_random_graph(&choices, seed % 10 ? 100 + choose(&choices, 3000) : 50000);
         exact += mark_and_check(choose(&choices, 10));
