@@ -99,7 +99,7 @@ static size_t safe_to_round(size_t size) {
 
 static PH_NOINLINE void *new_slow(size_t size, const void *caller) {
     /* Another malloc may return NULL for no bytes. */
-    void *block = is_direct() ? ph_heap_allocate_slow(size) : malloc(size ? size : 1);
+    void *block = is_direct() ? ph_heap_allocate_for(size, caller) : malloc(size ? size : 1);
     if (PH_LIKELY(block))
         return block;
     void *(*retry)(size_t) = find_thrower(OBJECT, size, caller);
@@ -120,7 +120,7 @@ static void *new_aligned_slow(size_t size, size_t alignment, const void *caller)
 
 static PH_NOINLINE void *nothrow_slow(size_t size, const void *tag, enum nothrow_form form,
                                       const void *caller) {
-    void *block = is_direct() ? ph_heap_allocate_slow(size) : NULL;
+    void *block = is_direct() ? ph_heap_allocate_for(size, caller) : NULL;
     if (PH_LIKELY(block))
         return block;
     void *(*catcher)(size_t, const void *) = find_nothrow(form, caller);

@@ -33,6 +33,10 @@ void *ph_heap_allocate_slow(size_t size) {
     return is_watched() ? ph_watched_allocate(size, CALLER) : allocate(size);
 }
 
+void *ph_heap_allocate_for(size_t size, const void *caller) {
+    return is_watched() ? ph_watched_allocate(size, caller) : allocate(size);
+}
+
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
     if (PH_LIKELY(block))

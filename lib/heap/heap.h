@@ -28,6 +28,10 @@ void *ph_heap_allocate_slow(size_t size);
 void *ph_heap_allocate_zeroed(size_t size);
 void *ph_heap_allocate_aligned(size_t size, size_t alignment); /* any power of two */
 
+/* ph_heap_allocate_slow for a function that does not jump to it, and so must name its own caller.
+ */
+void *ph_heap_allocate_for(size_t size, const void *caller);
+
 /* These need ph_heap_contains(block). They abort, with one line, if they see that it is not live.
  */
 void ph_heap_free_slow(void *block);                /* keeps errno */
