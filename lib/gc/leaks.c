@@ -9,8 +9,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#pragma weak ph_find_unreachable
-
 _Static_assert((int)PH_MOST_LEAK_DEPTH <= (int)PH_MOST_FRAMES, "a stack can be as deep as asked");
 
 /* More than the frames between here and the collector's own stack. */
@@ -137,8 +135,6 @@ static long report_and_unlock(enum occasion occasion, int descriptor) {
 }
 
 long ph_leaks_report(int descriptor) {
-    if (ph_options.gc != PH_GC_LEAKS)
-        return -ENOTSUP;
     ph_lock(&report_lock);
     return report_and_unlock(ON_CALL, descriptor);
 }

@@ -25,10 +25,11 @@ struct head {
 
 struct site {
     struct head head;
-    _Atomic uint64_t last_era; /* written under the lock; all else is constant */
+    _Atomic uint64_t last_era; /* written under the lock */
     bool is_own, is_loader;
     struct ph_unwind_rule rule;
     const struct ph_image *image;
+    struct site *rival; /* a ring of the sites that have had this address; under the lock */
 };
 
 struct list {
@@ -47,14 +48,38 @@ void ph_stacks_start(void) {
     ph_images_start();
 }
 
-static bool publish(struct ph_index *index, struct head *head, uint64_t key, size_t depth) {
+/* Gives a new stack its number. */
+static bool enrol(struct head *head, uint64_t key, size_t depth) {
     const size_t number = heads.length / sizeof(void *) + 1;
     *head = (struct head){{key}, (ph_stack)number, (uint32_t)depth};
-    return number <= UINT32_MAX && ph_buffer_append(&heads, &head, sizeof(void *)) &&
-           ph_index_put(index, &head->keyed);
+    return number <= UINT32_MAX && ph_buffer_append(&heads, &head, sizeof(void *));
 }
 
 /* Sites. */
+
+static struct site *find_in_ring(struct site *ring, const struct ph_image *image,
+                                 const struct ph_unwind_rule *rule) {
+    for (struct site *site = ring; site; site = site->rival == ring ? NULL : site->rival) {
+        if (site->image == image && memcmp(&site->rule, rule, sizeof *rule) == 0)
+            return site;
+    }
+    return NULL;
+}
+
+static struct site *add_site(uintptr_t pc, struct site *ring, const struct ph_image *image,
+                             const struct ph_unwind_rule *rule) {
+    struct site *site = ph_store_allocate(sizeof *site);
+    if (!site || !enrol(&site->head, pc, 1))
+        return NULL;
+    site->is_own = ph_is_own_code(pc - 1);
+    site->is_loader = image && image->is_loader;
+    site->rule = *rule;
+    site->image = image;
+    site->rival = ring ? ring->rival : site;
+    if (ring)
+        ring->rival = site;
+    return site;
+}
 
 static struct site *look_up_site(uintptr_t pc) {
     const uint64_t now = era;
@@ -64,22 +89,15 @@ static struct site *look_up_site(uintptr_t pc) {
     const struct ph_image *image = ph_image_find(address, &object);
     const struct ph_unwind_rule rule =
         image ? ph_unwind_rule_at(&object, address) : (struct ph_unwind_rule){0};
-    const uint64_t last_era = image && image->is_permanent ? UINT64_MAX : now;
 
-    struct site *site = ph_index_find(&sites, pc);
-    if (site && site->image == image && memcmp(&site->rule, &rule, sizeof rule) == 0) {
-        site->last_era = last_era;
-        return site;
-    }
-    site = ph_store_allocate(sizeof *site);
+    struct site *ring = ph_index_find(&sites, pc);
+    struct site *site = find_in_ring(ring, image, &rule);
+    if (!site)
+        site = add_site(pc, ring, image, &rule);
     if (!site)
         return NULL;
-    *site = (struct site){.last_era = last_era,
-                          .is_own = ph_is_own_code(address),
-                          .is_loader = image && image->is_loader,
-                          .rule = rule,
-                          .image = image};
-    return publish(&sites, &site->head, pc, 1) ? site : NULL;
+    site->last_era = image && image->is_permanent ? UINT64_MAX : now;
+    return ph_index_put(&sites, &site->head.keyed) ? site : NULL;
 }
 
 static PH_COLD const struct site *learn_site(uintptr_t pc) {
@@ -111,12 +129,13 @@ PH_INLINE ph_stack known_list(uint64_t hash, const ph_stack *numbers, size_t dep
     return matches ? list->head.number : 0;
 }
 
+/* If memory has run out, the innermost call stands for the whole. */
 static ph_stack add_list(uint64_t hash, const ph_stack *numbers, size_t depth) {
     struct list *list = ph_store_allocate(sizeof *list + depth * sizeof *numbers);
-    if (!list)
+    if (!list || !enrol(&list->head, hash, depth))
         return numbers[0];
     memcpy(list->sites, numbers, depth * sizeof *numbers);
-    return publish(&lists, &list->head, hash, depth) ? list->head.number : numbers[0];
+    return ph_index_put(&lists, &list->head.keyed) ? list->head.number : numbers[0];
 }
 
 static ph_stack intern(uint64_t hash, const ph_stack *numbers, size_t depth) {

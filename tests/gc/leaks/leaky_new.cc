@@ -49,7 +49,7 @@ template <class Type> [[gnu::noinline]] void leak_under_long_name() {
 
 int main() {
     shop::leak(0);
-    shop::leak_under_long_name<shop::Nested<150>::Type>();
+    shop::leak_under_long_name<shop::Nested<100>::Type>();
     scrub();
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

@@ -131,6 +131,7 @@ test_unloaded_plugins_at_one_address_keep_their_names() {
     local stacks='[.leaks[] | "\(.blocks) \([.stack[].function] | join(" "))"]'
     assert_equal "$(query "$stacks" PHALLOC_LEAKS_DEPTH=3 "$leaky" plugins "$first" "$second" "$first")" \
         '["1 in_second enter plugins","2 in_first enter plugins"]'
+    assert_equal "$(uniq output | wc -l) address" '1 address'
 }
 
 test_a_replaced_file_gives_no_wrong_name() {
