@@ -11,6 +11,7 @@ dnl Only tests and benchmarks are C++: the library builds without a C++ compiler
 AC_PROG_CXX
 AM_PROG_AR
 LT_INIT
+AM_CONDITIONAL([SHARED_LIBRARIES], [test "$enable_shared" = yes])
 
 dnl A linker takes from an archive only the members that are referred to. Make the archive one
 dnl object, so that a program gets start-up and the whole malloc family or nothing: with a part,

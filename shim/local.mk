@@ -12,3 +12,5 @@ library_sources += \
 	shim/statistics.c
 
 EXTRA_DIST += shim/exports.map
+
+include shim/libgc/local.mk

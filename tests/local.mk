@@ -14,6 +14,7 @@ include tests/observe/local.mk
 include tests/api/local.mk
 include tests/shim/local.mk
 include tests/gc/local.mk
+include tests/libgc/local.mk
 include tests/programs/local.mk
 include tests/compatibility/local.mk
 include tests/project/local.mk

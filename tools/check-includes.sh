@@ -16,7 +16,7 @@ awk '
     BEGIN {
         # Folders that share a rank are siblings: neither includes the other.
         count = split("policies lib/os lib/base lib/heap lib/trace lib/gc,lib/persist,lib/observe " \
-                      "lib/api shim cli", layers, " ")
+                      "lib/api shim shim/libgc cli", layers, " ")
         for (layer = 1; layer <= count; layer++) {
             split(layers[layer], siblings, ",")
             for (sibling in siblings)

@@ -35,7 +35,8 @@ assert_client_is_served() {
 
 test_exactly_the_public_files_are_installed() {
     assert_equal "$(cd "$prefix" && find . ! -type d | sort | xargs)" "$(echo \
-        ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} ./lib/pkgconfig/phalloc.pc)"
+        ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} \
+        ./lib/phalloc/libgc.{la,so,so.1,so.1.0.0} ./lib/pkgconfig/phalloc.pc)"
 }
 
 test_the_shared_library_needs_only_libc() {
@@ -62,6 +63,14 @@ test_a_static_program_links_the_archive() {
 test_naming_the_archive_is_enough() {
     cc -I"$prefix/include" "$client" "$prefix/lib/libphalloc.a" -o client
     assert_client_is_served
+}
+
+# From a copy of the tree, since libtool's run path would hide the lack of ours.
+test_libgc_is_replaced_through_the_library_path_alone() {
+    cp -a "$prefix/lib" .
+    LD_LIBRARY_PATH=$PWD/lib/phalloc ldd "$build/tests/libgc/contract" >loaded
+    assert_matches "$(<loaded)" "*=> $PWD/lib/phalloc/libgc.so.1 *=> $PWD/*/libphalloc.so.0 *"
+    (($(LD_LIBRARY_PATH=$PWD/lib/phalloc "$build/tests/libgc/contract" phalloc cycles) > 0))
 }
 
 install_without_cxx >"$scratch/log" 2>&1

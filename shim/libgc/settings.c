@@ -1,0 +1,220 @@
+/* Start-up, the environment, and the settings that become phalloc's. */
+#include "lib/base/text.h"
+#include "shim/libgc/internal.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { VERSION_FOLLOWED = 8 << 16 | 2 << 8 | 2 };
+
+/* bdwgc's default. It stands for phalloc's default growth, and twice it for half of that. */
+enum { USUAL_DIVISOR = 3, USUAL_GROWTH_PERCENT = 100 };
+
+/* No address space is larger. */
+static const size_t largest_heap = (size_t)1 << 48;
+
+gc_word GC_free_space_divisor = USUAL_DIVISOR;
+int GC_find_leak;
+
+/* The atomic ones are used anywhere, the others under the lock. */
+static atomic_bool initialized;
+static atomic_size_t promised_bytes;
+static atomic_bool only_on_request;
+static atomic_bool plain_stacks;
+static size_t usual_min_bytes;
+static size_t max_bytes;
+static gc_word divisor_in_force = USUAL_DIVISOR;
+static bool leak_mode_in_force;
+
+static size_t larger(size_t one, size_t other) {
+    return one > other ? one : other;
+}
+
+void ph_libgc_tune(void) {
+    ph_libgc_lock();
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    /* PHALLOC_GC_GROWTH stands until the divisor changes. */
+    gc_word divisor = GC_free_space_divisor;
+    if (divisor != divisor_in_force && divisor != 0) {
+        divisor_in_force = divisor;
+        settings.growth_percent = larger(USUAL_GROWTH_PERCENT * USUAL_DIVISOR / divisor, 1);
+    }
+    settings.min_bytes = only_on_request ? largest_heap : larger(usual_min_bytes, promised_bytes);
+    settings.max_bytes = max_bytes;
+    settings.plain_stacks = plain_stacks;
+    settings.finalize_on_demand = 1;
+    settings.finalizers_due = ph_libgc_attend_to_finalizers;
+    settings.out_of_memory = ph_libgc_out_of_memory;
+    phalloc_gc_set_settings(&settings);
+
+    /* A program that looks for leaks counts on nothing being reclaimed. */
+    bool enters_leak_mode = GC_find_leak && !leak_mode_in_force;
+    if (enters_leak_mode) {
+        leak_mode_in_force = true;
+        phalloc_gc_disable();
+    }
+    ph_libgc_unlock();
+    if (enters_leak_mode)
+        PH_LIBGC_WARN("phalloc reclaims nothing now, but reports leaks only if PHALLOC_GC=leaks",
+                      0);
+}
+
+/* The value of a variable, or NULL if it is unset, empty or not to be trusted. */
+static const char *variable(const char *name) {
+    const char *value = secure_getenv(name);
+    return value != NULL && value[0] != '\0' ? value : NULL;
+}
+
+/* 0 if there is none. */
+static size_t size_variable(const char *name, bool complain) {
+    const char *value = variable(name);
+    size_t size = 0;
+    if (value != NULL && !ph_text_to_size((struct ph_text){value, strlen(value)}, &size) &&
+        complain)
+        PH_LIBGC_WARN("Ignoring the bad value of %s", name);
+    return size;
+}
+
+static void read_sizes(bool complain) {
+    size_t initial = size_variable("GC_INITIAL_HEAP_SIZE", complain);
+    size_t most = size_variable("GC_MAXIMUM_HEAP_SIZE", complain);
+    size_t divisor = size_variable("GC_FREE_SPACE_DIVISOR", complain);
+    ph_libgc_lock();
+    promised_bytes = larger(promised_bytes, initial);
+    if (most != 0)
+        max_bytes = most;
+    if (divisor != 0)
+        GC_free_space_divisor = divisor;
+    ph_libgc_unlock();
+}
+
+/* These two count as set even if they are empty. */
+static void read_switches(void) {
+    static bool has_disabled;
+    if (secure_getenv("GC_DONT_GC") != NULL && !has_disabled) {
+        has_disabled = true;
+        GC_disable();
+    }
+    if (secure_getenv("GC_FIND_LEAK") != NULL)
+        GC_find_leak = 1;
+}
+
+static void admit_no_log(void) {
+    static const char *const names[] = {"GC_PRINT_STATS", "GC_PRINT_VERBOSE_STATS",
+                                        "GC_DUMP_REGULARLY"};
+    for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
+        if (variable(names[index]) != NULL)
+            PH_LIBGC_WARN("phalloc ignores %s; see PHALLOC_STATS", names[index]);
+    }
+}
+
+/* Many programs never call GC_init, and allocation does not stop to check. */
+__attribute__((constructor)) static void start(void) {
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    usual_min_bytes = settings.min_bytes;
+    /*
+     * bdwgc looks no lower than the stack pointer, so its clients keep nothing there. The code that
+     * only calls malloc has made no such promise.
+     */
+    plain_stacks = variable("PHALLOC_GC") == NULL;
+    if (pthread_atfork(ph_libgc_lock, ph_libgc_unlock, ph_libgc_unlock) != 0)
+        ph_libgc_abort("pthread_atfork failed");
+    ph_libgc_note_registered();
+    read_sizes(true);
+    read_switches();
+    admit_no_log();
+    ph_libgc_tune();
+}
+
+/* As in bdwgc, the environment overrides what the program has set before this call. */
+void GC_init(void) {
+    if (atomic_exchange(&initialized, true))
+        return;
+    ph_libgc_note_registered();
+    read_sizes(false);
+    read_switches();
+    ph_libgc_tune();
+}
+
+int GC_is_init_called(void) {
+    return initialized;
+}
+
+void GC_deinit(void) {}
+
+unsigned GC_get_version(void) {
+    return VERSION_FOLLOWED;
+}
+
+/* Programs expand the heap to put off cycles. The memory itself is mapped when it is needed. */
+int GC_expand_hp(size_t size) {
+    ph_libgc_lock();
+    size_t total;
+    bool fits = !__builtin_add_overflow(GC_get_heap_size(), size, &total) &&
+                total <= (max_bytes != 0 ? max_bytes : largest_heap);
+    if (fits)
+        promised_bytes = total;
+    ph_libgc_unlock();
+    ph_libgc_tune();
+    return fits;
+}
+
+size_t ph_libgc_promised_bytes(void) {
+    return promised_bytes;
+}
+
+void GC_set_max_heap_size(gc_word size) {
+    ph_libgc_lock();
+    max_bytes = size;
+    ph_libgc_unlock();
+    ph_libgc_tune();
+}
+
+void GC_set_free_space_divisor(gc_word value) {
+    GC_free_space_divisor = value;
+    ph_libgc_tune();
+}
+
+gc_word GC_get_free_space_divisor(void) {
+    return GC_free_space_divisor;
+}
+
+void GC_set_disable_automatic_collection(int value) {
+    only_on_request = value != 0;
+    ph_libgc_tune();
+}
+
+int GC_get_disable_automatic_collection(void) {
+    return only_on_request;
+}
+
+void GC_set_find_leak(int value) {
+    GC_find_leak = value;
+    ph_libgc_tune();
+}
+
+int GC_get_find_leak(void) {
+    return GC_find_leak;
+}
+
+void GC_set_pages_executable(int value) {
+    if (value)
+        PH_LIBGC_WARN("phalloc's heap is not executable", 0);
+}
+
+int GC_get_pages_executable(void) {
+    return 0;
+}
+
+/* `done` comes last, so that no other caller goes ahead before phalloc knows. */
+void ph_libgc_distrust_stacks(void) {
+    static atomic_bool done;
+    if (done)
+        return;
+    plain_stacks = false;
+    ph_libgc_tune();
+    done = true;
+}

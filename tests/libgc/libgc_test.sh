@@ -1,0 +1,113 @@
+#!/usr/bin/env bash
+# The replacement for libgc.so.1, beside the system's bdwgc as the control.
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+
+replacement=$build/shim/libgc/.libs
+contract=$build/tests/libgc/contract
+unset LD_LIBRARY_PATH "${!GC_@}"
+ulimit -c 0
+
+# under bdwgc|phalloc [SETTING...] COMMAND...
+under() {
+    local settings=()
+    [[ $1 == bdwgc ]] || settings=(LD_LIBRARY_PATH="$replacement" PHALLOC_GC_TEST=poison
+        PHALLOC_STATS=report.json)
+    timeout 120 env "${settings[@]}" "${@:2}"
+}
+
+# keeps_contract bdwgc|phalloc [SETTING...]
+keeps_contract() {
+    under "$@" "$contract" "$1" >log 2>&1 || fail "$(<log)"
+}
+
+# probe NAME bdwgc|phalloc [SETTING...]
+probe() {
+    under "${@:2}" "$contract" "$2" "$1"
+}
+
+listed() {
+    grep '^\w' "$sources/tests/libgc/$1.txt" | xargs -n 1 | sort -u
+}
+
+exported() {
+    nm --dynamic --defined-only --just-symbols "$1" | sort
+}
+
+test_bdwgc_keeps_the_contract() {
+    keeps_contract bdwgc
+}
+
+test_the_contract_is_kept_beside_glibcs_malloc() {
+    keeps_contract phalloc
+}
+
+test_the_contract_is_kept_when_phalloc_serves_malloc() {
+    keeps_contract phalloc LD_PRELOAD="$library"
+}
+
+test_the_contract_is_kept_when_mallocs_blocks_are_collected() {
+    keeps_contract phalloc LD_PRELOAD="$library" PHALLOC_GC=collect
+}
+
+test_the_environment_and_the_program_set_the_pace() {
+    local collector usual
+    for collector in bdwgc phalloc; do
+        usual=$(probe cycles "$collector")
+        ((usual > 0))
+        (($(probe cycles "$collector" GC_FREE_SPACE_DIVISOR=30) > usual))
+        (($(probe assigned-divisor "$collector") > usual))
+        (($(probe cycles "$collector" GC_INITIAL_HEAP_SIZE=400M) == 0))
+        (($(probe expanded "$collector") == 0))
+        (($(probe cycles "$collector" GC_DONT_GC=1) == 0))
+    done
+}
+
+test_the_environment_limits_the_heap() {
+    local collector granted
+    for collector in bdwgc phalloc; do
+        granted=$(probe granted "$collector" GC_MAXIMUM_HEAP_SIZE=64m 2>log)
+        ((granted > 48 && granted <= 64))
+        grep -q 'GC Warning: Out of Memory' log
+    done
+}
+
+test_what_is_not_honoured_draws_a_warning() {
+    assert_equal "$(probe cycles phalloc GC_FIND_LEAK=1 2>log)" 0
+    assert_matches "$(<log)" 'GC Warning: *PHALLOC_GC=leaks'
+    probe cycles phalloc GC_PRINT_STATS=1 GC_INITIAL_HEAP_SIZE=much 2>log
+    assert_matches "$(<log)" 'GC Warning: *GC_INITIAL_HEAP_SIZE*GC Warning: *GC_PRINT_STATS*'
+}
+
+test_a_stray_pointer_aborts() {
+    assert_status 134 probe stray-pointer bdwgc 2>log
+    assert_status 134 probe stray-pointer phalloc 2>log
+}
+
+test_w3m_lays_out_a_large_page_as_with_bdwgc() {
+    awk 'BEGIN {
+        for (part = 0; part < 400; part++) {
+            printf "<h2>Part %d</h2><p><a href=\"#%d\">Next</a> &amp; <b>more</b><table border>", part, part
+            for (row = 0; row < 12; row++)
+                printf "<tr><td>%d<td colspan=2>cell &lt;%d&gt;<td><ol><li>%x<li>and so on</ol>\n",
+                    part * row, row, part + row
+            print "</table>"
+        }
+    }' >page.html
+    local w3m=(HOME="$PWD" w3m -dump -cols 100 page.html)
+    under bdwgc "${w3m[@]}" >expected
+    under phalloc PHALLOC_GC_MIN=1M "${w3m[@]}" >actual
+    grep -q 'Part 399' expected
+    cmp expected actual
+    jq -e '.gc.cycles > 3 and .gc.reclaimed_bytes > 10000000' report.json
+}
+
+test_exactly_the_listed_symbols_are_exported() {
+    diff <(listed exports) <(exported "$replacement/libgc.so.1")
+}
+
+test_all_that_known_programs_import_is_exported() {
+    assert_equal "$(comm -23 <(listed wanted) <(exported "$replacement/libgc.so.1"))" ''
+}
+
+run_tests "$@"
