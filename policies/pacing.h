@@ -2,8 +2,8 @@
  * When the next collection cycle starts: when the heap's use reaches a goal.
  *
  * The goal is the live size plus some headroom. The growth setting bounds the headroom, as a share
- * of all that a cycle has to read. A program that allocates slowly gets less, since more frequent
- * cycles cost it next to nothing.
+ * of what a cycle has to read, so that the cost of collection stays in proportion to allocation. A
+ * program that allocates slowly gets less, since more frequent cycles cost it next to nothing.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ struct ph_cycle_facts {
     size_t live_bytes, root_bytes;
     size_t grown_bytes; /* since the cycle before */
     uint64_t running_time, pause_time;
+    size_t pointer_free_bytes; /* of those that are live */
 };
 
 enum {
@@ -28,6 +29,9 @@ enum {
     PH_RUNNING_PER_PAUSE = 50,
     /* And only to this fraction, so that a sudden burst meets few cycles. */
     PH_LEAST_HEADROOM_DIVISOR = 4,
+    /* A pointer-free block is marked and swept but never read, for about this fraction of the cost.
+     */
+    PH_POINTER_FREE_DIVISOR = 4,
 };
 
 static inline size_t ph_pacing_share(struct ph_pacing pacing, size_t bytes) {
@@ -35,7 +39,9 @@ static inline size_t ph_pacing_share(struct ph_pacing pacing, size_t bytes) {
 }
 
 static inline size_t ph_pacing_goal(struct ph_pacing pacing, struct ph_cycle_facts facts) {
-    const size_t most = ph_pacing_share(pacing, facts.live_bytes + facts.root_bytes);
+    const size_t work = ph_excess(facts.live_bytes, facts.pointer_free_bytes) + facts.root_bytes +
+                        facts.pointer_free_bytes / PH_POINTER_FREE_DIVISOR;
+    const size_t most = ph_pacing_share(pacing, work);
     const double rate = (double)facts.grown_bytes / (double)(facts.running_time + 1);
     const double needed = rate * (double)facts.pause_time * PH_RUNNING_PER_PAUSE;
     const size_t headroom =

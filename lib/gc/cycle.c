@@ -24,7 +24,7 @@ static struct {
     size_t disabled;
 
     bool sweeping;
-    size_t sweep_slot;
+    struct ph_sweep sweep;
     struct ph_cycle_facts facts; /* while sweeping, live_bytes includes what is yet to be swept */
     uint64_t resumed_at;
 
@@ -45,14 +45,14 @@ static void set_goal(size_t goal) {
 }
 
 static void sweep(size_t slots) {
-    if (!state.sweeping)
+    if (!state.sweeping || ph_sweep_on(&state.sweep, &ph_pause_chart, slots))
         return;
-    const size_t freed = ph_sweep(&ph_pause_chart, &state.sweep_slot, slots);
-    state.reclaimed_bytes += freed;
-    state.facts.live_bytes = ph_excess(state.facts.live_bytes, freed);
-    state.sweeping = state.sweep_slot < ph_pause_chart.slots;
-    if (!state.sweeping)
-        set_goal(ph_pacing_goal(pacing(), state.facts));
+    state.sweeping = false;
+    state.reclaimed_bytes += state.sweep.freed_bytes;
+    state.facts.live_bytes = ph_excess(state.facts.live_bytes, state.sweep.freed_bytes);
+    state.facts.pointer_free_bytes =
+        ph_pause_chart.pointer_free_bytes - state.sweep.pointer_free_bytes;
+    set_goal(ph_pacing_goal(pacing(), state.facts));
 }
 
 void ph_cycle_finish_sweep(void) {
@@ -106,7 +106,7 @@ static enum ph_cycle_result mark(void) {
     state.resumed_at = start + pause_time;
     ph_add_locked(&state.cycles, 1);
     state.sweeping = true;
-    state.sweep_slot = 0;
+    state.sweep = (struct ph_sweep){0};
     set_goal(ph_max(ph_load(&state.goal), pause.used_bytes));
     return PH_CYCLE_DONE;
 }

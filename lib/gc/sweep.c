@@ -36,11 +36,14 @@ static size_t sweep_run(const struct ph_chart *chart, const struct ph_chart_entr
     return size;
 }
 
-size_t ph_sweep(const struct ph_chart *chart, size_t *slot, size_t slots) {
-    const size_t start = *slot;
-    size_t freed = 0;
-    for (const struct ph_chart_entry *entry;
-         *slot - start < slots && (entry = ph_chart_next_run(chart, slot));)
-        freed += sweep_run(chart, entry);
-    return freed;
+bool ph_sweep_on(struct ph_sweep *sweep, const struct ph_chart *chart, size_t slots) {
+    for (const size_t start = sweep->slot; sweep->slot - start < slots;) {
+        const struct ph_chart_entry *entry = ph_chart_next_run(chart, &sweep->slot);
+        if (!entry)
+            return false;
+        const size_t freed = sweep_run(chart, entry);
+        sweep->freed_bytes += freed;
+        sweep->pointer_free_bytes += entry->scanned ? 0 : freed;
+    }
+    return true;
 }

@@ -7,8 +7,11 @@
 
 #include "lib/trace/chart.h"
 
-/*
- * With the collector's lock. Sweeps the runs that start from `*slot` on, for about `slots`, and
- * returns the bytes freed. It is over when `*slot` is chart->slots.
- */
-size_t ph_sweep(const struct ph_chart *chart, size_t *slot, size_t slots);
+/* It starts zeroed. */
+struct ph_sweep {
+    size_t slot;
+    size_t freed_bytes, pointer_free_bytes; /* the second is part of the first */
+};
+
+/* With the collector's lock. Goes on for about `slots`. False if the sweep is over. */
+bool ph_sweep_on(struct ph_sweep *sweep, const struct ph_chart *chart, size_t slots);

@@ -70,6 +70,9 @@ static void draw_run(struct ph_chart *chart, struct ph_run run, unsigned traced_
     for (size_t slot = run.first; slot < run.first + run.length; slot++)
         *ph_chart_entry(chart, slot) = entry;
 
+    if (!entry.scanned)
+        chart->pointer_free_bytes +=
+            ph_chart_size(chart, &entry) * (entry.size ? record->used : 1U);
     const bool traced = traced_kinds >> record->kind & 1;
     uint64_t *unreached = (uint64_t *)chart->unreached.data + entry.word;
     memset(unreached, 0, entry.words * sizeof *unreached);
@@ -149,6 +152,7 @@ bool ph_chart_draw(struct ph_chart *chart, struct ph_space *space, unsigned trac
     chart->space = space;
     chart->slots = ph_slot_count(space);
     chart->words = 1;
+    chart->pointer_free_bytes = 0;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         if (run.tag == PH_TAG_LARGE || (ph_is_span(run.tag) && ph_record(space, run.first)->used))
             draw_run(chart, run, traced_kinds);

@@ -31,6 +31,7 @@ struct ph_chart {
     struct ph_space *space;
     size_t slots;
     size_t words;
+    size_t pointer_free_bytes; /* live or cached, garbage included */
     struct ph_area entries, unreached, grey;
     ph_slot queue; /* of runs with grey blocks; a large block needs no grey bit */
 };

@@ -6,7 +6,7 @@ static const struct ph_pacing usual = {100, 16 * PH_MIB};
 /* A heap of 100 MiB that takes 10 ms to mark, and doubled in `running_time`. */
 static size_t goal_after(struct ph_pacing pacing, uint64_t running_time, size_t root_bytes) {
     return ph_pacing_goal(pacing, (struct ph_cycle_facts){100 * PH_MIB, root_bytes, 100 * PH_MIB,
-                                                          running_time, 10 * PH_MILLISECOND});
+                                                          running_time, 10 * PH_MILLISECOND, 0});
 }
 
 ISOLATED_TEST(a_busy_program_gets_all_the_growth_and_an_idle_one_a_quarter) {
@@ -18,6 +18,11 @@ ISOLATED_TEST(a_busy_program_gets_all_the_growth_and_an_idle_one_a_quarter) {
 
 ISOLATED_TEST(large_roots_make_cycles_rarer) {
     assert_int_equal(goal_after(usual, 0, 900 * PH_MIB), 1100 * PH_MIB);
+}
+
+ISOLATED_TEST(pointer_free_data_needs_less_headroom) {
+    const struct ph_cycle_facts facts = {100 * PH_MIB, 0, 100 * PH_MIB, 0, 1, 100 * PH_MIB};
+    assert_int_equal(ph_pacing_goal(usual, facts), 125 * PH_MIB);
 }
 
 ISOLATED_TEST(no_goal_is_below_the_minimum) {
