@@ -5,24 +5,33 @@
 # What starts a program. It ends with env and its arguments, so that settings may follow.
 launcher=(env)
 
+# match_expected WORK...: does the work under phalloc, which must print what ./expected holds.
+match_expected() {
+    mkdir phalloc reports
+    under=("${launcher[@]}" LD_PRELOAD="$library" PHALLOC_STATS="$PWD/reports/%p.json")
+    (cd phalloc && "$@") >actual
+    cmp expected actual || fail "$(diff expected actual | head -n 10)"
+}
+
 # compare_output WORK...: does the work under each allocator. "${under[@]}" starts its programs.
 compare_output() {
     under=("${launcher[@]}")
-    mkdir plain phalloc reports
+    mkdir plain
     (cd plain && "$@") >expected
-    under+=(LD_PRELOAD="$library" PHALLOC_STATS="$PWD/reports/%p.json")
-    (cd phalloc && "$@") >actual
-
     [[ -s expected ]] || fail "$* printed nothing"
-    cmp expected actual
+    match_expected "$@"
+}
+
+# was_reported PROGRAM CONDITION: whether the statistics of some run of it meet jq's condition.
+was_reported() {
+    jq -se --arg program "$1" "any(.program == \$program and $2)" reports/* >/dev/null
 }
 
 # compare PROGRAM WORK...: the statistics must also show that phalloc served the program, since a
 # bad preload only warns.
 compare() {
     compare_output "${@:2}"
-    jq -se --arg program "$1" 'any(.program == $program and .activity.refills > 10)' reports/* \
-        >/dev/null || fail "phalloc did not serve $1"
+    was_reported "$1" '.activity.refills > 10' || fail "phalloc did not serve $1"
 }
 
 once() {

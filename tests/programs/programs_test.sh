@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Real programs must print under phalloc exactly what they print without it.
+# Real programs must print under phalloc exactly what they print without it: with the collector off,
+# with frequent cycles that poison what they reclaim, and with free ignored as well.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 # shellcheck source=tests/compare.sh
@@ -8,44 +9,102 @@ source "$sources/tests/compare.sh"
 inputs=$sources/tests/programs/inputs
 bench_inputs=$sources/bench/inputs
 
+# A cycle whenever the heap has grown by a twentieth.
+pace=(PHALLOC_GC_MIN=64K PHALLOC_GC_GROWTH=5)
+
+# The collector stops threads with ptrace, which a container may forbid.
+may_trace() {
+    strace -o /dev/null true
+}
+
+# match_collected TEST_SETTING CONDITION PROGRAM WORK...
+match_collected() (
+    echo "with PHALLOC_GC_TEST=$1"
+    mkdir "$1"
+    cd "$1"
+    ln -s ../expected .
+    launcher+=(PHALLOC_GC=collect PHALLOC_GC_TEST="$1" "${pace[@]}")
+    match_expected "${@:4}"
+    was_reported "$3" "$2" || fail "$3 never had $2"
+)
+
+# check PROGRAM WORK...
+check() {
+    compare "$@"
+    may_trace || return 0
+    match_collected poison '.gc.cycles > 0' "$@"
+    match_collected ignore-free '.gc.cycles > 0 and .gc.reclaimed_bytes > 0' "$@"
+}
+
+check_command() {
+    check "${1##*/}" once "$@"
+}
+
 test_python() {
-    PYTHONMALLOC=malloc compare_command /usr/bin/python3 "$bench_inputs/orders.py"
+    PYTHONMALLOC=malloc check_command /usr/bin/python3 "$bench_inputs/orders.py"
 }
 
 test_python_threads_and_fork() {
-    PYTHONMALLOC=malloc compare_command /usr/bin/python3 "$inputs/workers.py"
+    PYTHONMALLOC=malloc check_command /usr/bin/python3 "$inputs/workers.py"
 }
 
 test_perl() {
-    compare_command perl "$bench_inputs/concordance.pl"
+    check_command perl "$bench_inputs/concordance.pl"
 }
 
 test_ruby() {
-    compare_command ruby "$bench_inputs/logs.rb"
+    check_command ruby "$bench_inputs/logs.rb"
+}
+
+test_ruby_fibers() {
+    check_command ruby "$inputs/fibers.rb"
+}
+
+test_bash() {
+    check_command bash "$inputs/inventory.sh"
+}
+
+test_gawk() {
+    check_command gawk -f "$inputs/words.awk"
+}
+
+test_z3() {
+    check_command z3 "$inputs/puzzles.smt2"
+}
+
+validate_and_query() {
+    gawk -f "$inputs/catalogue.awk" >catalogue.xml
+    once xmllint --valid --noent --format catalogue.xml
+    once xmllint --stream --valid catalogue.xml
+    once xmllint --noent --xpath '//item[contains(id(@see), "1999")]/name' catalogue.xml
+}
+
+test_xmllint() {
+    check xmllint validate_and_query
 }
 
 test_lua() {
-    compare_command lua5.4 "$bench_inputs/expressions.lua"
+    check_command lua5.4 "$bench_inputs/expressions.lua"
 }
 
 test_sqlite() {
-    compare_command sqlite3 -bail :memory: ".read '$bench_inputs/ledger.sql'"
+    check_command sqlite3 -bail :memory: ".read '$bench_inputs/ledger.sql'"
 }
 
 test_jq() {
-    compare_command jq -n -c -f "$bench_inputs/events.jq"
+    check_command jq -n -c -f "$bench_inputs/events.jq"
 }
 
 test_gcc() {
-    compare cc1plus once g++ -O2 -S -o - "$bench_inputs/routes.cpp"
+    check cc1plus once g++ -O2 -S -o - "$bench_inputs/routes.cpp"
 }
 
 test_node() {
-    compare_command node "$inputs/buffers.js"
+    check_command node "$inputs/buffers.js"
 }
 
 test_java() {
-    compare_command java -XX:-UsePerfData "$inputs/Archives.java"
+    check_command java -XX:-UsePerfData "$inputs/Archives.java"
 }
 
 compress_and_expand() {
@@ -55,7 +114,7 @@ compress_and_expand() {
 }
 
 test_xz() {
-    compare xz compress_and_expand
+    check xz compress_and_expand
 }
 
 commit_and_pack() {
@@ -77,7 +136,7 @@ commit_and_pack() {
 }
 
 test_git() {
-    compare git commit_and_pack
+    check git commit_and_pack
 }
 
 redis_has_saved() {
@@ -108,7 +167,8 @@ serve_and_reload() {
 }
 
 test_redis() {
-    compare redis-server serve_and_reload
+    check redis-server serve_and_reload
 }
 
-run_tests "$@"
+run_tests "$@" || exit
+may_trace || { echo "skipped: the runs under the collector need ptrace" && exit 77; }
