@@ -200,14 +200,20 @@ PH_INLINE bool step(struct walk *walk, const struct ph_unwind_rule *rule) {
     return pc != 0;
 }
 
-static PH_NOINLINE ph_stack walk_from_here(size_t most) {
+/* For a program that was linked with no index to its unwind tables, and so none to ours. */
+static PH_COLD ph_stack caller_alone(const void *caller) {
+    const struct site *site = site_at((uintptr_t)caller);
+    return site && !site->is_own ? site->head.number : 0;
+}
+
+static PH_NOINLINE ph_stack walk_from_here(const void *caller, size_t most) {
     struct walk walk = {.frame = ph_frame_here()};
     walk.readable = ph_own_stack(walk.frame.stack_pointer);
     const struct site *site = site_at(walk.frame.pc);
     while (site && site->is_own)
         site = step(&walk, &site->rule) ? site_at(walk.frame.pc) : NULL;
     if (!site)
-        return 0;
+        return caller_alone(caller);
     if (PH_UNLIKELY(site->is_loader))
         atomic_fetch_add_explicit(&era, 1, memory_order_relaxed);
 
@@ -227,7 +233,7 @@ ph_stack ph_stack_capture(const void *caller, size_t depth) {
     const struct site *site = depth == 1 ? known_site((uintptr_t)caller) : NULL;
     if (PH_LIKELY(site && !site->is_own && !site->is_loader))
         return site->head.number;
-    return walk_from_here(ph_min(depth, PH_MOST_FRAMES));
+    return walk_from_here(caller, ph_min(depth, PH_MOST_FRAMES));
 }
 
 static const void *head_of(ph_stack stack) {

@@ -47,7 +47,8 @@ Direct leak of 3146728 bytes in 2 blocks, allocated by
     #0 new_node* ($leaky+0x*)
 Indirect leak of 6480 bytes in 270 blocks, allocated by
     #0 new_node* ($leaky+0x*)
-phalloc: leaks in leaky (pid *): 3146728 bytes in 2 blocks direct, 6480 bytes in 270 blocks indirect"
+phalloc: leaks in leaky (pid *): 3146728 bytes in 2 blocks direct, \
+6480 bytes in 270 blocks indirect"
 }
 
 test_no_leak_costs_one_line() {
@@ -70,6 +71,13 @@ test_the_static_library_leaves_out_its_own_frames() {
     assert_equal "$(jq -c "$callers" report.json)" '["every_function"]'
 }
 
+test_a_program_without_an_unwind_index_records_the_caller() {
+    cc -static -pthread -Wl,--no-eh-frame-hdr "$subjects/leaky-leaky.o" \
+        "$build/.libs/libphalloc.a" -o static 2>warnings
+    PHALLOC_GC=leaks PHALLOC_LEAKS=report.json PHALLOC_LEAKS_DEPTH=4 ./static one_block
+    assert_equal "$(jq -c '[.leaks[].stack[].function]' report.json)" '["one_block"]'
+}
+
 test_deeper_stacks_split_groups() {
     local functions='[.leaks[0].stack[].function | sub("[.].*"; "")]'
     assert_equal "$(query "$functions" PHALLOC_LEAKS_DEPTH=4 "$leaky" trees)" \
@@ -82,7 +90,8 @@ test_addr2line_finds_the_call() {
     local place
     read -ra place < <(query '.leaks[0].stack[0] | "\(.object) \(.offset)"' "$leaky" one_block)
     IFS=': ' read -ra place < <(addr2line -e "${place[@]}")
-    assert_equal "$(sed -n "${place[1]}p" "$sources/tests/gc/leaks/leaky.c")" '    lose(malloc(100));'
+    assert_equal "$(sed -n "${place[1]}p" "$sources/tests/gc/leaks/leaky.c")" \
+        '    lose(malloc(100));'
 }
 
 test_odd_names_are_escaped() {
@@ -94,7 +103,8 @@ test_odd_names_are_escaped() {
 }
 
 test_the_exit_status_changes_and_output_is_flushed() {
-    assert_status 23 watched PHALLOC_LEAKS_EXIT=23 PHALLOC_LEAKS=off "$leaky" buffered_output &>output
+    assert_status 23 watched PHALLOC_LEAKS_EXIT=23 PHALLOC_LEAKS=off \
+        "$leaky" buffered_output &>output
     assert_equal "$(<output)" unflushed
     assert_status 2 watched PHALLOC_LEAKS_EXIT=23 "$leaky" unknown 2>errors
 }
@@ -129,7 +139,8 @@ test_doubt_costs_one_line_and_keeps_the_status() {
 
 test_unloaded_plugins_at_one_address_keep_their_names() {
     local stacks='[.leaks[] | "\(.blocks) \([.stack[].function] | join(" "))"]'
-    assert_equal "$(query "$stacks" PHALLOC_LEAKS_DEPTH=3 "$leaky" plugins "$first" "$second" "$first")" \
+    local command=("$leaky" plugins "$first" "$second" "$first")
+    assert_equal "$(query "$stacks" PHALLOC_LEAKS_DEPTH=3 "${command[@]}")" \
         '["1 in_second enter plugins","2 in_first enter plugins"]'
     assert_equal "$(uniq output | wc -l) address" '1 address'
 }
