@@ -165,7 +165,7 @@ static PH_NOINLINE void *reallocate_checked(void *block, size_t size, size_t tag
                         : resize_large(block, old.usable, size, old.kind);
     if (old.kind == PH_KIND_COLLECTABLE && resized == block && size < old.usable) {
         /* It may grow again in place. Further on than this, it has never been in use. */
-        const size_t spare = ph_heap_usable_size(block) - size;
+        const size_t spare = ph_heap_usable_size(block) + PH_END_PADDING - size;
         memset(resized + size, 0, tag == PH_TAG_LARGE ? ph_min(spare, PH_SLOT_SIZE) : spare);
     }
     return old.kind == PH_KIND_WATCHED ? ph_watched_noted(resized, size, CALLER) : resized;
