@@ -53,11 +53,22 @@ static PH_COLD void *out_of_memory(size_t size) {
     return handler ? handler(size) : NULL;
 }
 
+/*
+ * The heap takes an uncollectable block for one of malloc's, and zeroes only what calloc would.
+ * Zeroes what lies past `from`, and for a large block no more than `most` of it.
+ */
+static void zero_rest(char *block, size_t from, size_t most) {
+    const size_t usable = ph_heap_usable_size(block);
+    memset(block + from, 0, ph_min(usable - from, usable > PH_CLASS_MAX_SIZE ? most : usable));
+}
+
 static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
     ph_cycles_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
     if (kind != PH_KIND_ORDINARY)
         attend_to_finalizers();
+    else if (block)
+        zero_rest(block, size, SIZE_MAX);
     return PH_LIKELY(block) ? block : out_of_memory(size);
 }
 
@@ -108,14 +119,18 @@ void *phalloc_gc_realloc(void *block, size_t size) {
         phalloc_gc_free(block);
         return NULL;
     }
-    require_ours(block);
-    const bool may_grow =
-        !ph_load(&own.max_bytes) || make_room(ph_excess(size, ph_heap_usable_size(block)));
-    void *resized = may_grow ? ph_heap_reallocate(block, size) : NULL;
+    size_t usable;
+    enum ph_kind kind;
+    if (ph_heap_find(block, &usable, &kind) != block)
+        ph_abort_not_a_block(block);
+    void *resized = make_room(ph_excess(size, usable)) ? ph_heap_reallocate(block, size) : NULL;
+    /* A large block that shrinks is cut to within a slot of its size. */
+    if (resized && kind == PH_KIND_ORDINARY)
+        zero_rest(resized, ph_min(size, usable), size > usable ? SIZE_MAX : PH_SLOT_SIZE);
     if (PH_LIKELY(resized))
         return resized;
     if ((resized = out_of_memory(size))) {
-        memcpy(resized, block, ph_min(size, ph_heap_usable_size(block)));
+        memcpy(resized, block, ph_min(size, usable));
         phalloc_gc_free(block);
     }
     return resized;

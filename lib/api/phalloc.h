@@ -76,7 +76,8 @@ void *phalloc_gc_aligned_alloc(phalloc_gc_kind kind, size_t alignment, size_t si
 
 /*
  * free and realloc take these blocks, and realloc keeps their kind. These two do the same in a
- * process whose malloc is not phalloc's. Resizing NULL gives a collectable block.
+ * process whose malloc is not phalloc's. Resizing NULL gives a collectable block. Unlike realloc,
+ * phalloc_gc_realloc also zeroes what it adds to an uncollectable block.
  */
 void phalloc_gc_free(void *block);
 void *phalloc_gc_realloc(void *block, size_t size);

@@ -54,16 +54,20 @@ TEST(any_address_in_a_block_gives_its_base_and_size) {
     assert_false(GC_is_heap_ptr(&local));
 }
 
-TEST(realloc_keeps_the_contents_and_zeroes_the_rest) {
-    char *block = GC_realloc(NULL, 10);
-    size_t size = 10;
-    for (; size < MIB; size = size * 3 / 2) {
+static void grow_and_free(char *block) {
+    for (size_t size = 10; size < MIB; size = size * 3 / 2) {
+        GC_free(memset(GC_malloc_uncollectable(size * 3 / 2), 1, size * 3 / 2));
         memset(block, 7, size);
         block = GC_realloc(block, size * 3 / 2);
         assert_true(block[0] == 7 && block[size - 1] == 7);
         assert_zero(block, size, size * 3 / 2);
     }
     assert_null(GC_realloc(block, 0));
+}
+
+TEST(realloc_keeps_the_contents_and_zeroes_the_rest) {
+    grow_and_free(GC_realloc(NULL, 10));
+    grow_and_free(GC_malloc_uncollectable(10));
     assert_non_null(GC_realloc(NULL, 0));
 }
 
