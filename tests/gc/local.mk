@@ -12,6 +12,12 @@ tests_gc_mutator_CFLAGS = $(subject_flags)
 tests_gc_mutator_LDFLAGS = $(subject_link)
 tests_gc_mutator_LDADD = libphalloc.la
 
+check_PROGRAMS += tests/gc/api_test
+TESTS += tests/gc/api_test
+tests_gc_api_test_CFLAGS = -fno-builtin
+tests_gc_api_test_LDFLAGS = -no-install -pthread
+tests_gc_api_test_LDADD = libphalloc.la -lcmocka
+
 # Stopping threads.
 
 # Roots.
