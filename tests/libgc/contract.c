@@ -2,6 +2,7 @@
 #include "tests/libgc/contract.h"
 
 #include <dlfcn.h>
+#include <phalloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,6 +57,14 @@ static void print_megabytes_granted(void) {
     printf("%d\n", count);
 }
 
+static void *print_trust_in_stacks(void *unused) {
+    __typeof__(phalloc_gc_get_settings) *get = dlsym(RTLD_DEFAULT, "phalloc_gc_get_settings");
+    phalloc_gc_settings settings;
+    get(&settings);
+    printf("%d", settings.plain_stacks);
+    return unused;
+}
+
 static void probe(const char *name) {
     if (strcmp(name, "assigned-divisor") == 0) {
         GC_free_space_divisor = 30;
@@ -68,6 +77,8 @@ static void probe(const char *name) {
     }
     if (strcmp(name, "granted") == 0)
         print_megabytes_granted();
+    else if (strcmp(name, "stacks") == 0)
+        GC_do_blocking(print_trust_in_stacks, print_trust_in_stacks(NULL));
     else
         print_cycles();
 }

@@ -79,6 +79,24 @@ test_what_is_not_honoured_draws_a_warning() {
     assert_matches "$(<log)" 'GC Warning: *GC_INITIAL_HEAP_SIZE*GC Warning: *GC_PRINT_STATS*'
 }
 
+test_stacks_are_trimmed_only_where_bdwgc_would_trim_them() {
+    assert_equal "$(probe stacks phalloc)" 10
+    assert_equal "$(probe stacks phalloc LD_PRELOAD="$library" PHALLOC_GC=collect)" 00
+}
+
+test_a_running_program_can_load_it() {
+    under phalloc /usr/bin/python3 -c '
+import ctypes
+gc = ctypes.CDLL("libgc.so.1")
+gc.GC_strdup.restype = ctypes.c_void_p
+kept = ctypes.c_char_p(gc.GC_strdup(b"kept"))
+for _ in range(1000):
+    gc.GC_malloc(100000)
+print(kept.value.decode(), gc.GC_get_gc_no() > 0)' >output
+    assert_equal "$(<output)" 'kept True'
+    jq -e '.gc.cycles > 0' report.json
+}
+
 test_a_stray_pointer_aborts() {
     assert_status 134 probe stray-pointer bdwgc 2>log
     assert_status 134 probe stray-pointer phalloc 2>log
