@@ -9,6 +9,7 @@ library_sources += \
 	shim/operators.h \
 	shim/retarget.c shim/retarget.h \
 	shim/shim.h \
+	shim/signal_stack.c \
 	shim/statistics.c
 
 EXTRA_DIST += shim/exports.map
