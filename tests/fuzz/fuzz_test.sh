@@ -25,4 +25,8 @@ test_unwind_and_symbol_tables_survive_fuzzing() {
     fuzz tables -runs=50000 -max_len=60
 }
 
+test_the_readers_of_proc_survive_fuzzing() {
+    fuzz proc -runs=30000 -max_len=200
+}
+
 run_tests "$@"

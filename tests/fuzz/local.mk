@@ -30,6 +30,16 @@ EXTRA_DIST += tests/fuzz/tables_fuzzer.c
 tests/fuzz/tables_fuzzer: $(tables_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then $(build_fuzzer) -fsanitize=fuzzer,address,undefined; fi
 
+fuzzers += tests/fuzz/proc_fuzzer
+proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/area.c lib/os/held.c lib/os/held.h \
+	lib/os/keys.c lib/os/lock.c lib/os/maps.c lib/os/maps.h lib/os/memory.c lib/os/pages.c \
+	lib/os/peek.c lib/os/proc.c lib/os/proc.h lib/os/residence.c lib/os/output.c \
+	lib/os/descriptor.c
+EXTRA_DIST += tests/fuzz/proc_fuzzer.c
+
+tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
+	$(AM_V_GEN)if $(can_fuzz); then $(build_fuzzer) -fsanitize=fuzzer,address,undefined; fi
+
 # Each keeps its corpus, and any input that fails, beside it in the build tree.
 .PHONY: fuzz
 fuzz: $(fuzzers)

@@ -1,0 +1,52 @@
+/* Any text, as a file of /proc: whatever is accepted is sound. */
+#include "lib/os/held.h"
+#include "lib/os/maps.h"
+#include "tests/heap/support/require.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct ph_buffer mappings, held;
+
+static bool parse(void *count, struct ph_line line) {
+    /* A copy of its own, so that reading past the end shows. */
+    const size_t length = (size_t)(line.end - line.at);
+    char *copy = malloc(length);
+    REQUIRE(copy && !memchr(line.at, '\n', length));
+    memcpy(copy, line.at, length);
+    ph_maps_parse(&mappings, (struct ph_line){copy, copy + length});
+    ph_held_parse(&held, (struct ph_line){copy, copy + length});
+    free(copy);
+    ++*(size_t *)count;
+    return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    /* The first byte chooses a beginning, which a short run would not find for itself. */
+    static const char *const openings[] = {"",
+                                           "1-2 rw-p 0 0:0 0\n",
+                                           "1-2 rw-p 0 0:0 0\nRss:",
+                                           "10-20 r--s 0 0:1 7 ",
+                                           "tfd: 1 data:",
+                                           "signal:"};
+    if (size == 0)
+        return 0;
+    const int file = memfd_create("text", 0);
+    REQUIRE(dprintf(file, "%s", openings[data[0] % COUNT(openings)]) >= 0);
+    REQUIRE(write(file, data + 1, size - 1) >= 0 && write(file, "\n", 1) == 1);
+    REQUIRE(lseek(file, 0, SEEK_SET) == 0);
+
+    size_t lines = 0;
+    mappings.length = held.length = 0;
+    REQUIRE(ph_proc_lines(file, parse, &lines) && held.length <= lines * sizeof(uint64_t));
+    const struct ph_mapping *all = mappings.area.data;
+    for (size_t i = 0; i < mappings.length / sizeof *all; i++) {
+        const struct ph_range range = all[i].range;
+        REQUIRE(range.from < range.to && (i == 0 || all[i - 1].range.to <= range.from));
+        REQUIRE(all[i].file_end >= range.from && all[i].file_end <= range.to);
+    }
+    return 0;
+}

@@ -1,0 +1,73 @@
+#include "tests/gc/probe.h"
+
+static const uintptr_t mask = UINT64_C(0x9d3c5a7e1b486f21);
+
+#if __has_attribute(zero_call_used_regs)
+__attribute__((zero_call_used_regs("all")))
+#endif
+NOINLINE void
+scrub(void) {
+    char dead[32 * KIB];
+    explicit_bzero(dead, sizeof dead);
+}
+
+static NOINLINE struct bait make_bait(size_t size, void (*hide)(void *block)) {
+    /* Stale words often point to the block that was freed last, or to the first of a span. */
+    static void *volatile decoys[1024];
+    static size_t count;
+    decoys[count % LENGTH(decoys)] = malloc(size);
+    CHECK(decoys[count++ % LENGTH(decoys)]);
+    void *block = allocate_filled(size, BAIT_FILL);
+    /* Volatile, or the compiler would keep the address and disguise it later. */
+    const volatile uintptr_t disguise = (uintptr_t)block ^ mask;
+    CHECK(is_served(block));
+    hide(block);
+    return (struct bait){disguise, size};
+}
+
+struct bait lay_bait(size_t size, void (*hide)(void *block)) {
+    const struct bait bait = make_bait(size, hide);
+    scrub();
+    return bait;
+}
+
+static uint64_t cycles(void) {
+    phalloc_gc_statistics statistics;
+    phalloc_gc_get_statistics(&statistics);
+    return statistics.cycles;
+}
+
+void collect(void) {
+    const uint64_t before = cycles();
+    scrub();
+    CHECK(phalloc_gc_collect() == 0);
+    CHECK(cycles() > before);
+}
+
+static NOINLINE bool has_fill(struct bait bait) {
+    return is_filled((const void *)(bait.disguise ^ mask), bait.size, BAIT_FILL);
+}
+
+bool is_intact(struct bait bait) {
+    const bool intact = has_fill(bait);
+    scrub();
+    return intact;
+}
+
+void probe(void (*hide)(void *block), void (*drop)(void)) {
+    const struct bait bait = lay_bait(BAIT_SIZE, hide);
+    /* Twice, since looking must not use the pointer up. */
+    CHECK_KEPT(bait);
+    CHECK_KEPT(bait);
+    drop();
+    CHECK_RECLAIMED(bait);
+}
+
+void check_refusal(const char *words) {
+    capture_standard_error();
+    const int result = phalloc_gc_collect();
+    const int error = errno;
+    const char *message = end_capture();
+    CHECK(result != 0 && error == EAGAIN);
+    CHECK(strstr(message, words));
+}

@@ -1,0 +1,356 @@
+/* The only pointer is in the kernel. */
+#include "tests/gc/roots/places.h"
+
+#include <fcntl.h>
+#include <linux/io_uring.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+static int poller, watched;
+
+static void hide_in_epoll(void *block) {
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = block};
+    CHECK(epoll_ctl(poller, block ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, watched, &event) == 0);
+}
+
+static void stop_watching(void) {
+    hide_in_epoll(NULL);
+}
+
+PROBE(epoll_data) {
+    poller = epoll_create1(0);
+    watched = eventfd(0, 0);
+    probe(hide_in_epoll, stop_watching);
+}
+
+static timer_t timer;
+
+static void hide_in_timer(void *block) {
+    struct sigevent event = {
+        .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1, .sigev_value.sival_ptr = block};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+}
+
+static void delete_timer(void) {
+    CHECK(timer_delete(timer) == 0);
+}
+
+PROBE(timer_value) {
+    OR_SKIP(access("/proc/self/timers", R_OK) == 0);
+    probe(hide_in_timer, delete_timer);
+}
+
+static sigset_t queued_signal;
+
+static void hide_in_signal(void *block) {
+    CHECK(sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_ptr = block}) == 0);
+}
+
+static void take_signal(void) {
+    CHECK_EQUAL(sigwaitinfo(&queued_signal, NULL), SIGRTMIN);
+}
+
+PROBE(queued_signal_value) {
+    CHECK(sigaddset(&queued_signal, SIGRTMIN) == 0);
+    CHECK(sigprocmask(SIG_BLOCK, &queued_signal, NULL) == 0);
+    probe(hide_in_signal, take_signal);
+}
+
+/* Bytes go in at ends[1] and come out at ends[0]. */
+static int ends[2];
+
+static void await(int descriptor, short events) {
+    CHECK_EQUAL(poll(&(struct pollfd){.fd = descriptor, .events = events}, 1, -1), 1);
+}
+
+static void send_pointer(void *block) {
+    CHECK(write(ends[1], &block, sizeof block) == sizeof block);
+    await(ends[0], POLLIN);
+}
+
+static void receive_pointer(void) {
+    void *block;
+    CHECK(read(ends[0], &block, sizeof block) == sizeof block && is_served(block));
+}
+
+static void send_filler(size_t size) {
+    static const char zeroes[256 * KIB];
+    CHECK_EQUAL(write(ends[1], zeroes, size), size);
+}
+
+static void receive_filler(size_t size) {
+    static char bytes[256 * KIB];
+    CHECK_EQUAL(read(ends[0], bytes, size), size);
+}
+
+/* The pointer waits behind `count` writes of `size` bytes. */
+static void probe_behind(size_t count, size_t size) {
+    for (size_t i = 0; i < count; i++)
+        send_filler(size);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    CHECK_KEPT(bait);
+    CHECK_KEPT(bait);
+    for (size_t i = 0; i < count; i++)
+        receive_filler(size);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+}
+
+PROBE(eventfd_counter) {
+    ends[0] = ends[1] = eventfd(0, 0);
+    probe(send_pointer, receive_pointer);
+}
+
+PROBE(in_a_pipe) {
+    CHECK(pipe(ends) == 0);
+    probe_behind(0, 0);
+    probe_behind(1, 4093);
+    CHECK(pipe2(ends, O_DIRECT) == 0);
+    probe_behind(5, 3);
+    CHECK(pipe(ends) == 0);
+    OR_SKIP(fcntl(ends[0], F_SETPIPE_SZ, 512 * KIB) > 0);
+    probe_behind(1, 200 * KIB);
+}
+
+PROBE(in_a_named_pipe) {
+    CHECK(mkfifo("probe-fifo", 0600) == 0);
+    ends[0] = ends[1] = open("probe-fifo", O_RDWR);
+    CHECK(unlink("probe-fifo") == 0);
+    probe_behind(1, 1);
+}
+
+PROBE(in_a_socket_pair) {
+    static const int types[] = {SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET};
+    for (size_t i = 0; i < LENGTH(types); i++) {
+        CHECK(socketpair(AF_UNIX, types[i], 0, ends) == 0);
+        probe_behind(0, 0);
+        probe_behind(3, 5);
+        probe_behind(1, 70001);
+    }
+}
+
+PROBE(behind_empty_datagrams) {
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+    CHECK(send(ends[1], "", 0, 0) == 0 && send(ends[1], "", 0, 0) == 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    CHECK_KEPT(bait);
+    char byte;
+    CHECK(recv(ends[0], &byte, 1, 0) == 0 && recv(ends[0], &byte, 1, 0) == 0);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+}
+
+static int get_option(int descriptor, int name) {
+    int value;
+    CHECK(getsockopt(descriptor, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) == 0);
+    return value;
+}
+
+static void set_option(int descriptor, int level, int name, int value) {
+    CHECK(setsockopt(descriptor, level, name, &value, sizeof value) == 0);
+}
+
+PROBE(before_the_programs_peek_offset) {
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    send_filler(100);
+    set_option(ends[0], SOL_SOCKET, SO_PEEK_OFF, 50);
+    CHECK_KEPT(bait);
+    CHECK_EQUAL(get_option(ends[0], SO_PEEK_OFF), 50);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+}
+
+static int next_descriptor(void) {
+    const int descriptor = dup(STDERR_FILENO);
+    CHECK(close(descriptor) == 0);
+    return descriptor;
+}
+
+static int locked;
+
+static void check_still_locked(void) {
+    CHECK(fcntl(locked, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0);
+}
+
+PROBE(behind_a_locked_file_in_transit) {
+    locked = new_file(0);
+    CHECK(fcntl(locked, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof locked)];
+    } control = {.header = {CMSG_LEN(sizeof locked), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &locked, sizeof locked);
+    char byte = 0;
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    CHECK(sendmsg(ends[1], &message, 0) == 1);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    const int next = next_descriptor();
+    CHECK_KEPT(bait);
+
+    CHECK_EQUAL(next_descriptor(), next);
+    CHECK_EQUAL(get_option(ends[0], SO_PEEK_OFF), -1);
+    run_in_child(check_still_locked);
+    CHECK(recvmsg(ends[0], &message, 0) == 1 && fcntl(next, F_GETFD) >= 0);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+}
+
+/* Binds to an address of the kernel's choosing on this host. */
+static int bound_socket(int family, int type) {
+    struct sockaddr_in four = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    sa_family_t local = AF_UNIX;
+    const int descriptor = socket(family, type, 0);
+    OR_SKIP((family == AF_INET ? bind(descriptor, (struct sockaddr *)&four, sizeof four)
+             : family == AF_INET6
+                 ? bind(descriptor, (struct sockaddr *)&six, sizeof six)
+                 : bind(descriptor, (struct sockaddr *)&local, sizeof local)) == 0);
+    return descriptor;
+}
+
+static void connect_to(int from, int to) {
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    CHECK(getsockname(to, (struct sockaddr *)&address, &size) == 0);
+    OR_SKIP(connect(from, (struct sockaddr *)&address, size) == 0);
+}
+
+static void connect_ends(int family, int type) {
+    const int server = bound_socket(family, type);
+    CHECK(type == SOCK_DGRAM || listen(server, 1) == 0);
+    ends[1] = socket(family, type, 0);
+    connect_to(ends[1], server);
+    ends[0] = type == SOCK_DGRAM ? server : accept(server, NULL, NULL);
+    CHECK(type == SOCK_DGRAM || close(server) == 0);
+}
+
+PROBE(in_a_connection_to_itself) {
+    static const int families[] = {AF_UNIX, AF_INET, AF_INET6};
+    for (size_t i = 0; i < LENGTH(families); i++) {
+        connect_ends(families[i], SOCK_STREAM);
+        probe_behind(0, 0);
+        connect_ends(families[i], SOCK_DGRAM);
+        probe_behind(3, 5);
+    }
+}
+
+PROBE(from_a_sender_that_has_closed) {
+    connect_ends(AF_INET, SOCK_STREAM);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    CHECK(close(ends[1]) == 0);
+    await(ends[0], POLLRDHUP);
+    CHECK_KEPT(bait);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+}
+
+PROBE(bytes_held_back_by_tcp_stop_collection) {
+    connect_ends(AF_INET, SOCK_STREAM);
+    static const char zeroes[64 * KIB];
+    while (send(ends[1], zeroes, sizeof zeroes, MSG_DONTWAIT) > 0)
+        continue;
+    check_refusal("socket");
+    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
+    collect();
+}
+
+PROBE(a_streams_pending_error_stays) {
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    /* Closing with bytes unread resets the connection. */
+    CHECK(write(ends[0], "", 1) == 1 && close(ends[1]) == 0);
+    CHECK_KEPT(bait);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+    CHECK_EQUAL(get_option(ends[0], SO_ERROR), ECONNRESET);
+}
+
+PROBE(a_datagram_sockets_pending_error_stays) {
+    ends[0] = bound_socket(AF_INET, SOCK_DGRAM);
+    ends[1] = bound_socket(AF_INET, SOCK_DGRAM);
+    connect_to(ends[0], ends[1]);
+    connect_to(ends[1], ends[0]);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    /* Its peer now listens only to itself, and so refuses what comes. */
+    connect_to(ends[1], ends[1]);
+    CHECK(write(ends[0], "", 1) == 1);
+    await(ends[0], POLLERR);
+    check_refusal("socket");
+    CHECK_EQUAL(get_option(ends[0], SO_ERROR), ECONNREFUSED);
+    CHECK_KEPT(bait);
+    receive_pointer();
+    CHECK_RECLAIMED(bait);
+}
+
+PROBE(among_ten_thousand_descriptors) {
+    const rlim_t most = 10100;
+    OR_SKIP(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most}) == 0);
+    poller = epoll_create1(0);
+    for (int i = 0; i < 5000; i++) {
+        CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+        watched = ends[0];
+        hide_in_epoll(&poller);
+    }
+    probe(send_pointer, receive_pointer);
+    watched = ends[1];
+    probe(hide_in_epoll, stop_watching);
+}
+
+PROBE(no_spare_descriptor_stops_collection) {
+    const rlim_t most = (rlim_t)next_descriptor() + 8;
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most}) == 0);
+    CHECK(pipe(ends) == 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
+    capture_standard_error();
+    /* Each descriptor that the collector opens is in turn the one that it cannot have. */
+    int result;
+    do {
+        result = phalloc_gc_collect();
+        CHECK(is_intact(bait));
+    } while (dup(ends[0]) >= 0);
+    CHECK(result != 0);
+}
+
+PROBE(io_uring_stops_collection) {
+    const int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
+    OR_SKIP(ring >= 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, hide_nowhere);
+    check_refusal("io_uring");
+    char *queue = map(page_size(), READ_WRITE, MAP_SHARED, ring);
+    CHECK(close(ring) == 0);
+    CHECK(phalloc_gc_collect() != 0 && is_intact(bait));
+    CHECK(munmap(queue, page_size()) == 0);
+    CHECK_RECLAIMED(bait);
+}
+
+PROBE(aio_stops_collection) {
+    unsigned long context = 0;
+    OR_SKIP(syscall(SYS_io_setup, 1, &context) == 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, hide_nowhere);
+    check_refusal("AIO");
+    CHECK(is_intact(bait) && syscall(SYS_io_destroy, context) == 0);
+    CHECK_RECLAIMED(bait);
+}
+
+PROBE(kernel_pointers_after_setuid) {
+    poller = epoll_create1(0);
+    CHECK(pipe(ends) == 0);
+    watched = ends[0];
+    lose_privileges();
+    OR_SKIP(access("/proc/self/fdinfo/2", R_OK) == 0);
+    probe(hide_in_epoll, stop_watching);
+    probe(send_pointer, receive_pointer);
+}

@@ -1,0 +1,256 @@
+/* The only pointer is somewhere in the address space. */
+#include "tests/gc/roots/places.h"
+
+#include <fcntl.h>
+#include <sys/shm.h>
+
+#define TIB (1024 * GIB)
+
+PROBE(nowhere) {
+    FOR_EACH_SIZE(size) {
+        const struct bait bait = lay_bait(size, hide_nowhere);
+        CHECK_RECLAIMED(bait);
+    }
+}
+
+PROBE(globals) {
+    static void *zeroed, *initialised = &zeroed;
+    probe_at(&zeroed);
+    probe_at(&initialised);
+}
+
+PROBE(program_break) {
+    char *start = sbrk(64);
+    OR_SKIP(start != (void *)-1);
+    probe_at(start + 8);
+}
+
+PROBE(thread_local_variable) {
+    static _Thread_local void *variable;
+    probe_at(&variable);
+}
+
+static pthread_key_t key;
+
+static void hide_under_key(void *block) {
+    CHECK(pthread_setspecific(key, block) == 0);
+}
+
+static void clear_key(void) {
+    hide_under_key(NULL);
+}
+
+PROBE(thread_keys) {
+    /* glibc keeps the first 32 in the thread's record, and the rest in blocks. */
+    for (int i = 0; i < 40; i++) {
+        CHECK(pthread_key_create(&key, NULL) == 0);
+        if (i % 39 == 0)
+            probe(hide_under_key, clear_key);
+    }
+}
+
+static void probe_every_protection(char *page) {
+    static const int protections[] = {PROT_READ, PROT_NONE, PROT_WRITE, READ_WRITE};
+    for (size_t i = 0; i < LENGTH(protections); i++)
+        probe_protected(page + 24, protections[i]);
+}
+
+PROBE(anonymous_memory) {
+    char *page = map(page_size(), READ_WRITE, MAP_PRIVATE, -1);
+    probe_every_protection(page);
+    probe_at(page + page_size() - sizeof(void *));
+}
+
+PROBE(private_copy_of_a_file) {
+    probe_every_protection(map(page_size(), READ_WRITE, MAP_PRIVATE, new_file(page_size())));
+}
+
+PROBE(shared_memory) {
+    probe_every_protection(map(page_size(), READ_WRITE, MAP_SHARED, -1));
+}
+
+PROBE(system_v_shared_memory) {
+    const int segment = shmget(IPC_PRIVATE, page_size(), 0600);
+    OR_SKIP(segment >= 0);
+    char *page = shmat(segment, NULL, 0);
+    CHECK(shmctl(segment, IPC_RMID, NULL) == 0 && page != (void *)-1);
+    probe_at(page);
+}
+
+static int file;
+
+static void hide_in_file(void *block) {
+    CHECK(pwrite(file, &block, sizeof block, (off_t)(5 * page_size())) == sizeof block);
+    CHECK(fdatasync(file) == 0 && posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0);
+}
+
+static void wipe_file(void) {
+    hide_in_file(NULL);
+}
+
+PROBE(shared_pages_that_are_not_resident) {
+    const int files[] = {new_file(0), memfd_create("probe", 0)};
+    for (size_t i = 0; i < LENGTH(files); i++) {
+        /* The mapping goes on past the file's end. */
+        file = files[i];
+        map(16 * page_size(), READ_WRITE, MAP_SHARED, file);
+        probe(hide_in_file, wipe_file);
+    }
+}
+
+PROBE(small_file_in_a_vast_shared_mapping) {
+    char name[] = "probe-XXXXXX";
+    file = mkstemp(name);
+    map(TIB, READ_WRITE, MAP_SHARED, file);
+    probe(hide_in_file, wipe_file);
+    CHECK(unlink(name) == 0);
+}
+
+PROBE(vast_shared_file_stops_collection) {
+    map(4 * GIB, READ_WRITE, MAP_SHARED, new_file(4 * GIB));
+    check_refusal("shared mapping");
+}
+
+PROBE(files_cut_short) {
+    static const int sharing[] = {MAP_PRIVATE, MAP_SHARED};
+    for (size_t i = 0; i < LENGTH(sharing); i++) {
+        file = new_file(4 * page_size());
+        char *pages =
+            memset(map(4 * page_size(), READ_WRITE, sharing[i], file), 1, 4 * page_size());
+        CHECK(ftruncate(file, (off_t)page_size()) == 0);
+        probe_at(pages);
+    }
+}
+
+PROBE(across_two_mappings) {
+    char *pages = map(3 * page_size(), READ_WRITE, MAP_PRIVATE, -1);
+    CHECK(mmap(pages + page_size(), page_size(), READ_WRITE, MAP_PRIVATE | MAP_FIXED,
+               new_file(page_size()), 0) != MAP_FAILED);
+    for (size_t before = 1; before < sizeof(void *); before++) {
+        probe_at(pages + page_size() - before);
+        probe_at(pages + 2 * page_size() - before);
+    }
+}
+
+PROBE(sparse_reservations) {
+    char *closed = map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
+    map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
+    char *open = map(16 * GIB, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1);
+    probe_protected(closed + TIB, PROT_READ);
+    probe_at(open + 9 * GIB);
+    /* Reading them would have made page tables. */
+    CHECK_AT_MOST(status_bytes("VmPTE:"), MIB);
+}
+
+PROBE(between_guard_pages) {
+    char *pages = map(3 * page_size(), READ_WRITE, MAP_PRIVATE, -1);
+    OR_SKIP(madvise(pages, page_size(), GUARD_INSTALL) == 0);
+    CHECK(madvise(pages + 2 * page_size(), page_size(), GUARD_INSTALL) == 0);
+    probe_at(pages + page_size());
+}
+
+static int protection_key;
+
+static void hide_and_lock(void *block) {
+    CHECK_EQUAL(pkey_get(protection_key), PKEY_DISABLE_ACCESS);
+    CHECK(pkey_set(protection_key, 0) == 0);
+    hide_at_spot(block);
+    CHECK(pkey_set(protection_key, PKEY_DISABLE_ACCESS) == 0);
+}
+
+static void wipe_and_lock(void) {
+    hide_and_lock(NULL);
+}
+
+static void probe_under_protection_key(void *page) {
+    protection_key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+    OR_SKIP(protection_key > 0);
+    CHECK(pkey_mprotect(page, page_size(), READ_WRITE, protection_key) == 0);
+    spot = page;
+    probe(hide_and_lock, wipe_and_lock);
+}
+
+PROBE(under_a_protection_key) {
+    probe_under_protection_key(map(page_size(), READ_WRITE, MAP_PRIVATE, -1));
+    probe_under_protection_key(valloc(page_size()));
+}
+
+/* `spot` keeps the outer block alive. */
+PROBE(in_a_protected_block) {
+    probe_every_protection(valloc(page_size()));
+    probe_every_protection((char *)valloc(4 * MIB) + MIB);
+}
+
+PROBE(in_a_block_with_a_guard_page) {
+    static const size_t sizes[] = {128 * KIB, 4 * MIB};
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        static char *blocks[LENGTH(sizes)];
+        blocks[i] = valloc(sizes[i]);
+        OR_SKIP(madvise(blocks[i], page_size(), GUARD_INSTALL) == 0);
+        probe_at(blocks[i] + page_size());
+    }
+}
+
+PROBE(in_a_block_that_is_mapped_over) {
+    static const int sharing[] = {MAP_PRIVATE, MAP_SHARED};
+    for (size_t i = 0; i < LENGTH(sharing); i++) {
+        static char *blocks[LENGTH(sharing)];
+        blocks[i] = valloc(MIB);
+        /* The second page is past the file's end. */
+        CHECK(mmap(blocks[i], 2 * page_size(), READ_WRITE, sharing[i] | MAP_FIXED,
+                   new_file(page_size()), 0) != MAP_FAILED);
+        probe_at(blocks[i]);
+    }
+}
+
+PROBE(in_a_foreign_mapping_within_the_heap) {
+    static char *below, *above;
+    below = valloc(1);
+    char *foreign = mmap(below + 64 * MIB, page_size(), READ_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    above = malloc(128 * MIB);
+    CHECK(foreign > below && foreign < above);
+    probe_at(foreign);
+}
+
+static void collect_in_child(void) {
+    const char *totals = "/proc/self/smaps_rollup";
+    const intmax_t before = proc_value(totals, "Private_Dirty:");
+    collect();
+    CHECK_AT_MOST(proc_value(totals, "Private_Dirty:") - before, 2 * KIB);
+}
+
+PROBE(a_child_copies_no_roots) {
+    const size_t part = 8 * MIB;
+    char *pages = memset(map(3 * part, READ_WRITE, MAP_PRIVATE, -1), 1, 3 * part);
+    CHECK(mprotect(pages, part, PROT_READ) == 0 && mprotect(pages + part, part, PROT_NONE) == 0);
+    run_in_child(collect_in_child);
+}
+
+PROBE(after_setuid) {
+    static void *global;
+    char *shared = map(4 * page_size(), READ_WRITE, MAP_SHARED, new_file(page_size()));
+    char *private = map(page_size(), READ_WRITE, MAP_PRIVATE, -1);
+    map(TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
+    lose_privileges();
+    probe_at(&global);
+    probe_at(shared);
+    probe_at(malloc(4 * MIB));
+    probe_protected(private, PROT_READ);
+
+    CHECK(mprotect(private, page_size(), PROT_NONE) == 0);
+    check_refusal("");
+}
+
+PROBE(sparse_mapping_after_setuid_stops_collection) {
+    *map(16 * GIB, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1) = 1;
+    lose_privileges();
+    check_refusal("sparse");
+}
+
+PROBE(guard_in_a_block_after_setuid_stops_collection) {
+    spot = valloc(MIB);
+    OR_SKIP(madvise(spot, page_size(), GUARD_INSTALL) == 0);
+    lose_privileges();
+    check_refusal("guard");
+}

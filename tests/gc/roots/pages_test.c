@@ -1,0 +1,195 @@
+/* Reading memory and finding roots, by each means that some kernel or process is left with. */
+#include "lib/heap/thread.h"
+#include "lib/os/memory.h"
+#include "lib/trace/roots.h"
+#include "tests/heap/support/isolate.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum means { BEST, NO_SCAN, NO_FILES, MEANS };
+enum { READ_WRITE = PROT_READ | PROT_WRITE, PAGES = 700 };
+
+static struct ph_pages pages;
+static struct ph_roots roots;
+
+static void use(enum means means) {
+    ph_pages_open(&pages);
+    if (means >= NO_SCAN)
+        pages.pagemap.scans = pages.pagemap.names_guards = false;
+    if (means == NO_FILES)
+        pages.pagemap.descriptor = pages.memory = -1;
+}
+
+static char *map(size_t size, int protection, int flags) {
+    char *start = mmap(NULL, size, protection, flags | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    REQUIRE(start != MAP_FAILED);
+    return start;
+}
+
+/* A needle is this, with the low bits of its address in its own first byte. */
+static const char needle[8] = "?needle!";
+
+struct tally {
+    size_t needles, bytes;
+};
+
+static void plant(char *place) {
+    memcpy(place, needle, sizeof needle);
+    place[0] = (char)(0x80 | (uintptr_t)place % 8);
+}
+
+static void count(void *context, const char *bytes, size_t size) {
+    struct tally *tally = context;
+    tally->bytes += size;
+    for (const char *at = bytes + 1, *end = bytes + size;
+         at < end && (at = memmem(at, (size_t)(end - at), needle + 1, sizeof needle - 1)); at++)
+        tally->needles += (uint8_t)at[-1] == (0x80 | (uintptr_t)(at - 1) % 8);
+}
+
+static struct tally read_region(const char *from, const char *to, enum ph_access access) {
+    struct tally tally = {0};
+    const struct ph_region region = {(uintptr_t)from, (uintptr_t)to, access};
+    assert_true(ph_pages_read(&pages, region, count, &tally));
+    return tally;
+}
+
+ISOLATED_TEST(every_word_is_shown_once_whatever_it_straddles) {
+    const size_t page = ph_page_size();
+    for (enum ph_access access = PH_ACCESS_PLAIN; access <= PH_ACCESS_SHARED; access++) {
+        char *start = map(PAGES * page, READ_WRITE,
+                          access >= PH_ACCESS_SHARED_MEMORY ? MAP_SHARED : MAP_PRIVATE);
+        /* A dense part, then more separate stretches than one query returns. */
+        size_t planted = 0;
+        for (size_t index = 1; index < PAGES; index += index < 40 ? 1 : 3, planted++)
+            plant(start + index * page - index % 9);
+        for (enum means means = BEST; means < MEANS; means++) {
+            use(means);
+            assert_int_equal(read_region(start, start + PAGES * page, access).needles, planted);
+            const char *first = start + page - 1;
+            assert_int_equal(read_region(first, first + 8, access).needles, 1);
+            assert_int_equal(read_region(first + 1, first + 8, access).needles, 0);
+            assert_int_equal(read_region(first, first + 7, access).needles, 0);
+        }
+    }
+}
+
+ISOLATED_TEST(pages_never_written_are_not_read) {
+    const size_t page = ph_page_size(), size = 64 * PH_MIB;
+    char *private = map(size, READ_WRITE, MAP_PRIVATE);
+    char *shared = map(size, READ_WRITE, MAP_SHARED);
+    madvise(private, size, MADV_NOHUGEPAGE);
+    madvise(shared, size, MADV_NOHUGEPAGE);
+    plant(private + size / 2);
+    plant(shared + size / 2);
+    for (enum means means = BEST; means < NO_FILES; means++) {
+        use(means);
+        assert_int_equal(read_region(private, private + size, PH_ACCESS_PRIVATE).bytes, page);
+        assert_int_equal(read_region(private, private + size, PH_ACCESS_GUARDED).bytes, page);
+    }
+    if (ph_shared_holes_are_known())
+        assert_int_equal(read_region(shared, shared + size, PH_ACCESS_SHARED_MEMORY).bytes, page);
+}
+
+ISOLATED_TEST(a_protected_page_is_read_or_else_reported) {
+    char *start = map(ph_page_size(), READ_WRITE, MAP_PRIVATE);
+    plant(start);
+    REQUIRE(mprotect(start, ph_page_size(), PROT_NONE) == 0);
+    const struct ph_region region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
+    for (enum means means = BEST; means < MEANS; means++) {
+        use(means);
+        struct tally tally = {0};
+        assert_int_equal(ph_pages_read(&pages, region, count, &tally), ph_pages_can_force(&pages));
+        assert_int_equal(tally.needles, ph_pages_can_force(&pages));
+    }
+    assert_false(ph_pages_can_force(&pages));
+}
+
+static void find_roots(void) {
+    const char *reason = ph_roots_find(&roots, &ph_ordinary_space, &pages, NULL, 0);
+    if (reason)
+        fail_msg("%s", reason);
+}
+
+static bool is_root(const void *address) {
+    const struct ph_region *all = roots.regions.area.data;
+    for (size_t i = 0; i < roots.regions.length / sizeof *all; i++)
+        if ((uintptr_t)address - all[i].from < all[i].to - all[i].from)
+            return true;
+    return false;
+}
+
+ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
+    const struct ph_space *space = &ph_ordinary_space;
+    static struct ph_area area;
+    /* Large enough for a second directory. The neighbours share a mapping with the area. */
+    char *block = malloc(32 * PH_MIB);
+    char *above = ph_map(PH_MIB);
+    assert_true(ph_area_reserve(&area, PH_MIB));
+    char *below = ph_map(PH_MIB);
+    const ph_slot slot = ph_slot_of(space, block);
+    *above = *below = 1;
+    for (enum means means = BEST; means < MEANS; means++) {
+        use(means);
+        find_roots();
+        const void *const ours[] = {block,
+                                    ph_record(space, slot),
+                                    ph_remote_word(space, slot, 0),
+                                    ph_reach(space) + slot,
+                                    &space->samples,
+                                    &ph_thread_cache->bins[1],
+                                    area.data,
+                                    (char *)area.data + area.size - 1,
+                                    roots.mappings.area.data,
+                                    roots.regions.area.data};
+        for (size_t i = 0; i < COUNT(ours); i++)
+            if (is_root(ours[i]))
+                fail_msg("address %zu is a root", i);
+        assert_true(is_root(above) && is_root(below + PH_MIB - 1));
+        assert_true(is_root(&area) && is_root(&slot));
+        assert_int_equal(roots.altered.length, 0);
+    }
+    free(block);
+}
+
+ISOLATED_TEST(a_long_list_of_mappings_is_complete) {
+    const size_t page = ph_page_size(), total = 4000;
+    char *start = map(2 * total * page, PROT_NONE, MAP_PRIVATE);
+    for (size_t i = 0; i < total; i++) {
+        REQUIRE(mprotect(start + 2 * i * page, page, READ_WRITE) == 0);
+        start[2 * i * page] = 1;
+    }
+    /* The lists grow, and so move, while they are being made. */
+    use(BEST);
+    find_roots();
+    for (size_t i = 0; i < total; i++)
+        REQUIRE(is_root(start + 2 * i * page));
+    for (const struct ph_area *area = ph_areas; area; area = area->next)
+        assert_false(is_root(area->data));
+}
+
+ISOLATED_TEST(an_unused_reservation_is_left_out_where_pagemap_is_slow) {
+    char *reserved = map(8192 * PH_MIB, PROT_NONE, MAP_PRIVATE);
+    for (enum means means = NO_SCAN; means < MEANS; means++) {
+        use(means);
+        find_roots();
+        assert_false(is_root(reserved + PH_MIB));
+    }
+}
+
+ISOLATED_TEST(changed_parts_of_the_heap_are_listed) {
+    const size_t page = ph_page_size();
+    char *block = valloc(16 * page);
+    REQUIRE(mprotect(block + page, page, PROT_READ) == 0);
+    REQUIRE(mprotect(block + 2 * page, page, PROT_NONE) == 0);
+    REQUIRE(munmap(block + 5 * page, page) == 0);
+    const uintptr_t start = (uintptr_t)block;
+    const struct ph_range expected[] = {{start + page, start + 3 * page},
+                                        {start + 5 * page, start + 6 * page}};
+    for (enum means means = BEST; means < NO_FILES; means++) {
+        use(means);
+        find_roots();
+        assert_int_equal(roots.altered.length, sizeof expected);
+        assert_memory_equal(roots.altered.area.data, expected, sizeof expected);
+    }
+}

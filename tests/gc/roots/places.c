@@ -1,0 +1,66 @@
+#include "tests/gc/roots/places.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+char *map(size_t size, int protection, int flags, int descriptor) {
+    char *start =
+        mmap(NULL, size, protection, flags | (descriptor < 0 ? MAP_ANONYMOUS : 0), descriptor, 0);
+    OR_SKIP(start != MAP_FAILED);
+    return start;
+}
+
+int new_file(size_t size) {
+    char name[] = "probe-XXXXXX";
+    const int descriptor = mkstemp(name);
+    CHECK(descriptor >= 0 && unlink(name) == 0 && ftruncate(descriptor, (off_t)size) == 0);
+    return descriptor;
+}
+
+void *spot;
+
+void hide_at_spot(void *block) {
+    memcpy(spot, &block, sizeof block);
+}
+
+void wipe_spot(void) {
+    explicit_bzero(spot, sizeof(void *));
+}
+
+void probe_at(void *place) {
+    spot = place;
+    probe(hide_at_spot, wipe_spot);
+}
+
+static int spot_protection;
+
+static void protect_spot(int protection) {
+    CHECK(mprotect((char *)spot - (uintptr_t)spot % page_size(), page_size(), protection) == 0);
+}
+
+static void hide_and_protect(void *block) {
+    protect_spot(READ_WRITE);
+    hide_at_spot(block);
+    protect_spot(spot_protection);
+}
+
+static void wipe_and_protect(void) {
+    hide_and_protect(NULL);
+}
+
+void probe_protected(void *place, int protection) {
+    spot = place;
+    spot_protection = protection;
+    probe(hide_and_protect, wipe_and_protect);
+}
+
+void hide_nowhere(void *block) {
+    (void)block;
+}
+
+void lose_privileges(void) {
+    const uid_t nobody = 65534;
+    OR_SKIP(geteuid() != 0 || setuid(nobody) == 0);
+    CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+    OR_SKIP(open("/proc/self/pagemap", O_RDONLY) < 0);
+}

@@ -1,0 +1,246 @@
+/* The only pointer is on a stack, or in a register. */
+#include "tests/gc/roots/places.h"
+
+#include <semaphore.h>
+#include <signal.h>
+#include <ucontext.h>
+
+#define STACK_SIZE (256 * KIB)
+
+static NOINLINE void probe_own_frame(void) {
+    void *local = NULL;
+    probe_at(&local);
+    spot = NULL;
+}
+
+static NOINLINE void leave_in_dead_frame(void *block) {
+    /* Further down than scrub reaches. */
+    void *volatile frame[128 * KIB / sizeof block];
+    frame[0] = block;
+    (void)frame[0];
+}
+
+/* As a leak report does. It is a promise that some of these probes break, to test the checks. */
+static void trim_stacks(void) {
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    settings.plain_stacks = 1;
+    phalloc_gc_set_settings(&settings);
+}
+
+static void *probe_live_and_dead_frames(void *unused) {
+    probe_own_frame();
+    const struct bait bait = lay_bait(BAIT_SIZE, leave_in_dead_frame);
+    CHECK_KEPT(bait);
+    trim_stacks();
+    CHECK_RECLAIMED(bait);
+    return unused;
+}
+
+PROBE(first_stack) {
+    probe_live_and_dead_frames(NULL);
+}
+
+PROBE(second_stack) {
+    join_thread(start_thread(probe_live_and_dead_frames, NULL));
+}
+
+static ucontext_t caller, coroutine;
+
+static void start_coroutine(void *stack, void (*body)(void)) {
+    CHECK(getcontext(&coroutine) == 0);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_SIZE};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, body, 0);
+    CHECK(swapcontext(&caller, &coroutine) == 0);
+}
+
+static void offer_frame(void) {
+    void *local = NULL;
+    spot = &local;
+    CHECK(swapcontext(&coroutine, &caller) == 0);
+    spot = NULL;
+}
+
+PROBE(waiting_coroutine) {
+    start_coroutine(malloc(STACK_SIZE), offer_frame);
+    probe_at(spot);
+    start_coroutine(map(STACK_SIZE, READ_WRITE, MAP_PRIVATE, -1), offer_frame);
+    probe_at(spot);
+}
+
+/* The cycles run on a block that only the stack pointer refers to. */
+static void probe_on_forgotten_stack(void) {
+    explicit_bzero(&coroutine, sizeof coroutine);
+    explicit_bzero(&caller, sizeof caller);
+    probe_own_frame();
+    _exit(EXIT_SUCCESS);
+}
+
+PROBE(running_coroutine) {
+    start_coroutine(malloc(STACK_SIZE), probe_on_forgotten_stack);
+    CHECK(false);
+}
+
+static void probe_spot(void) {
+    probe_at(spot);
+}
+
+PROBE(below_a_coroutine_in_the_same_mapping) {
+    trim_stacks();
+    char *guarded = map(page_size() + 2 * STACK_SIZE, READ_WRITE, MAP_PRIVATE | MAP_STACK, -1);
+    CHECK(mprotect(guarded, page_size(), PROT_NONE) == 0);
+    char *stacks = guarded + page_size();
+    start_coroutine(stacks, offer_frame);
+    start_coroutine(stacks + STACK_SIZE, probe_spot);
+}
+
+static void handle_by_probing(int number) {
+    (void)number;
+    probe_spot();
+}
+
+static void handle_on(void *stack, void (*handler)(int)) {
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = STACK_SIZE}, NULL) == 0);
+    const struct sigaction action = {.sa_handler = handler, .sa_flags = SA_ONSTACK};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
+}
+
+static NOINLINE void wait_below(char *array, bool for_signal) {
+    void *local = NULL;
+    spot = &local;
+    if (for_signal)
+        handle_on(array, handle_by_probing);
+    else
+        start_coroutine(array, probe_spot);
+    spot = NULL;
+}
+
+static void *run_in_arrays(void *unused) {
+    char array[STACK_SIZE];
+    wait_below(array, false);
+    explicit_bzero(array, sizeof array);
+    wait_below(array, true);
+    return unused;
+}
+
+/* The stack pointer is in the thread's own stack, and yet there are live frames below it. */
+PROBE(below_a_stack_within_the_stack) {
+    trim_stacks();
+    run_in_arrays(NULL);
+    join_thread(start_thread(run_in_arrays, NULL));
+}
+
+static void *probe_spot_in_thread(void *unused) {
+    probe_spot();
+    return unused;
+}
+
+PROBE(below_a_thread_in_the_same_mapping) {
+    trim_stacks();
+    char *pages = map(2 * STACK_SIZE, READ_WRITE, MAP_PRIVATE | MAP_STACK, -1);
+    spot = pages + STACK_SIZE - sizeof(void *);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0);
+    CHECK(pthread_attr_setstack(&attributes, pages + STACK_SIZE, STACK_SIZE) == 0);
+    CHECK(pthread_create(&thread, &attributes, probe_spot_in_thread, NULL) == 0);
+    join_thread(thread);
+}
+
+static void handle_by_probing_own_frame(int number) {
+    (void)number;
+    probe_own_frame();
+}
+
+PROBE(on_a_signal_stack) {
+    handle_on(malloc(STACK_SIZE), handle_by_probing_own_frame);
+    handle_on(map(STACK_SIZE, READ_WRITE, MAP_PRIVATE, -1), handle_by_probing_own_frame);
+}
+
+static void hide_as_signal_stack(void *block) {
+    const stack_t stack = {block, block ? 0 : SS_DISABLE, STACK_SIZE};
+    CHECK(sigaltstack(&stack, NULL) == 0);
+}
+
+static struct bait stack_bait;
+static sem_t done, go_on;
+
+static void *lend_signal_stack(void *unused) {
+    stack_bait = lay_bait(STACK_SIZE, hide_as_signal_stack);
+    CHECK(sem_post(&done) == 0 && sem_wait(&go_on) == 0);
+    hide_as_signal_stack(NULL);
+    CHECK(sem_post(&done) == 0 && sem_wait(&go_on) == 0);
+    return unused;
+}
+
+PROBE(as_a_signal_stack) {
+    stack_bait = lay_bait(STACK_SIZE, hide_as_signal_stack);
+    CHECK_KEPT(stack_bait);
+    hide_as_signal_stack(NULL);
+    CHECK_RECLAIMED(stack_bait);
+}
+
+PROBE(as_the_signal_stack_of_another_thread) {
+    CHECK(sem_init(&done, 0, 0) == 0 && sem_init(&go_on, 0, 0) == 0);
+    start_thread(lend_signal_stack, NULL);
+    CHECK(sem_wait(&done) == 0);
+    CHECK_KEPT(stack_bait);
+    CHECK(sem_post(&go_on) == 0 && sem_wait(&done) == 0);
+    CHECK_RECLAIMED(stack_bait);
+}
+
+/* Takes the pointer out of `*from`, and spins with it in a vector register until `*stop` is set. */
+void hold_in_vector(void **from, const volatile int *stop);
+#if defined(__x86_64__)
+__asm__(".pushsection .text\nhold_in_vector:\n"
+        "movhps (%rdi), %xmm13\nmovq $0, (%rdi)\n"
+        "1: pause\ncmpl $0, (%rsi)\nje 1b\npxor %xmm13, %xmm13\nret\n.popsection");
+#else
+__asm__(".pushsection .text\nhold_in_vector:\n"
+        "ld1 {v29.d}[1], [x0]\nstr xzr, [x0]\n"
+        "1: ldr w2, [x1]\ncbz w2, 1b\nmovi v29.16b, 0\nret\n.popsection");
+#endif
+
+static void *volatile handed_over;
+static volatile int stop_holding;
+static pthread_t holder;
+
+static void *hold(void *unused) {
+    CHECK(sem_wait(&go_on) == 0);
+    hold_in_vector((void **)&handed_over, &stop_holding);
+    return unused;
+}
+
+static void hide_in_vector(void *block) {
+    handed_over = block;
+    CHECK(sem_post(&go_on) == 0);
+    while (handed_over)
+        usleep(100);
+}
+
+static void end_holder(void) {
+    stop_holding = 1;
+    join_thread(holder);
+}
+
+PROBE(vector_register) {
+    /* First, since a new thread starts with a copy of its parent's registers. */
+    CHECK(sem_init(&go_on, 0, 0) == 0);
+    holder = start_thread(hold, NULL);
+    probe(hide_in_vector, end_holder);
+}
+
+static void *outlive_first_thread(void *first) {
+    static void *global;
+    join_thread(*(pthread_t *)first);
+    probe_at(&global);
+    _exit(EXIT_SUCCESS);
+}
+
+PROBE(after_the_first_thread_has_ended) {
+    static pthread_t first;
+    first = pthread_self();
+    start_thread(outlive_first_thread, &first);
+    pthread_exit(NULL);
+}
