@@ -38,6 +38,13 @@ def check_no_warning(outcome: Outcome) -> None:
             raise RunError(message)
 
 
+def check_leak_report(outcome: Outcome) -> None:
+    verdicts = ("phalloc: leaks in ", "phalloc: no leaks in ")
+    if not any(message.startswith(verdicts) for message in outcome.messages):
+        check_no_warning(outcome)
+        raise RunError("it wrote no leak report")
+
+
 def collectors(launcher: Launcher) -> dict[str, Contender]:
     def is_ours(outcome: Outcome) -> bool:
         return Path(counters(outcome)["label"]).is_relative_to(launcher.build)
@@ -80,9 +87,8 @@ def collected_workloads(launcher: Launcher) -> Iterator[Workload]:
 
 
 def preloaded(launcher: Launcher, settings: dict[str, str]) -> Contender:
-    contender = Contender(launcher.library, settings)
-    collects = settings["PHALLOC_GC"] == "collect"
-    return replace(contender, check=check_no_warning) if collects else contender
+    check = check_leak_report if settings["PHALLOC_GC"] == "leaks" else check_no_warning
+    return Contender(launcher.library, settings, check=check)
 
 
 def all_workloads(launcher: Launcher) -> Iterator[Workload]:
