@@ -65,12 +65,12 @@ test_naming_the_archive_is_enough() {
     assert_client_is_served
 }
 
-# From a copy of the tree, since libtool's run path would hide the lack of ours.
 test_libgc_is_replaced_through_the_library_path_alone() {
-    cp -a "$prefix/lib" .
-    LD_LIBRARY_PATH=$PWD/lib/phalloc ldd "$build/tests/libgc/contract" >loaded
-    assert_matches "$(<loaded)" "*=> $PWD/lib/phalloc/libgc.so.1 *=> $PWD/*/libphalloc.so.0 *"
-    (($(LD_LIBRARY_PATH=$PWD/lib/phalloc "$build/tests/libgc/contract" phalloc cycles) > 0))
+    export LD_LIBRARY_PATH=$prefix/lib/phalloc
+    assert_matches "$(ldd "$build/tests/libgc/contract")" "*=> $prefix/lib/libphalloc.so.0 *"
+    (($("$build/tests/libgc/contract" phalloc cycles) > 0))
+    # Under a prefix that the loader knows, libtool adds no run path and this is the only one.
+    objdump -p "$LD_LIBRARY_PATH/libgc.so.1" | grep 'PATH.*[$]ORIGIN/[.][.]$'
 }
 
 install_without_cxx >"$scratch/log" 2>&1
