@@ -44,6 +44,7 @@ struct search {
     struct ph_buffer *held, *sockets;
     int links;   /* the directory fd */
     int details; /* the directory fdinfo, once it is needed */
+    bool handles_faults;
     const char *reason;
 };
 
@@ -59,6 +60,7 @@ static const char *examine_by_name(struct search *search, const char *number) {
         return NULL;
     if (ph_line_starts(line, "[io_uring]"))
         return ph_reason_ring;
+    search->handles_faults |= ph_line_starts(line, "[userfaultfd]");
     if (!ph_line_starts(line, "[eventpoll]") && !ph_line_starts(line, "[eventfd]"))
         return NULL;
     if (search->details < 0)
@@ -104,7 +106,7 @@ static bool visit_descriptor(void *context, struct ph_line name) {
     return !search->reason;
 }
 
-const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets) {
+const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets, bool *handles_faults) {
     stack_t signal_stack = {0};
     PH_BARE_CALL(SYS_sigaltstack, 0, (uintptr_t)&signal_stack);
     if (!ph_buffer_append(held, &signal_stack.ss_sp, sizeof signal_stack.ss_sp))
@@ -113,10 +115,11 @@ const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets) {
         return "/proc/self/timers cannot be read";
 
     sockets->length = 0;
-    struct search search = {held, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, NULL};
+    struct search search = {held, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, false, NULL};
     const bool complete = ph_proc_names(search.links, visit_descriptor, &search);
     ph_proc_close(search.links);
     ph_proc_close(search.details);
+    *handles_faults = search.handles_faults;
     if (!complete)
         return search.reason ? search.reason : "/proc/self/fd cannot be read";
     return ph_peek_sockets(held, sockets->area.data, sockets->length / sizeof(int));

@@ -10,8 +10,11 @@
 #include "lib/os/area.h"
 #include "lib/os/proc.h"
 
-/* Appends to `held`. NULL, or why something cannot be seen. `sockets` is working storage. */
-const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets);
+/*
+ * Appends to `held`. NULL, or why something cannot be seen. `sockets` is working storage. In
+ * passing it finds whether the program has a userfaultfd.
+ */
+const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets, bool *handles_faults);
 
 /* Takes one line of fdinfo or timers. False if it is malformed or memory runs out. */
 bool ph_held_parse(struct ph_buffer *held, struct ph_line line);

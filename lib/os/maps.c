@@ -168,8 +168,8 @@ static bool has_large_mapping(const struct ph_buffer *mappings) {
     return false;
 }
 
-const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_pages *pages) {
-    if (pages->pagemap.descriptor >= 0 && pages->memory >= 0) {
+const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_pages *pages, bool in_detail) {
+    if (!in_detail && pages->pagemap.descriptor >= 0 && pages->memory >= 0) {
         if (!read_file(mappings, PH_PROC "maps"))
             return "/proc/self/maps cannot be read";
         if (pages->pagemap.scans || !has_large_mapping(mappings))

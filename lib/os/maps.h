@@ -26,10 +26,10 @@ struct ph_mapping {
 };
 
 /*
- * Fills `mappings` with struct ph_mapping, ascending. NULL, or why not. Where `pages` would be slow
- * or blind in a sparse mapping, it asks for details.
+ * Fills `mappings` with struct ph_mapping, ascending. NULL, or why not. It asks for details if
+ * told to, and where `pages` would be slow or blind in a sparse mapping.
  */
-const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_pages *pages);
+const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_pages *pages, bool in_detail);
 
 /* The part of a mapping that may hold the program's pointers, often none. NULL, or why unknown. */
 const char *ph_mapping_contents(const struct ph_mapping *mapping, const struct ph_pages *pages,

@@ -74,11 +74,12 @@ static size_t bytes_in_areas(void) {
 }
 
 /* The lists are themselves in areas. They agree only if none grew while they were being made. */
-static const char *list_mappings_and_areas(struct ph_roots *roots, const struct ph_pages *pages) {
+static const char *list_mappings_and_areas(struct ph_roots *roots, const struct ph_pages *pages,
+                                           bool in_detail) {
     size_t before;
     do {
         before = bytes_in_areas();
-        const char *reason = ph_maps_read(&roots->mappings, pages);
+        const char *reason = ph_maps_read(&roots->mappings, pages, in_detail);
         if (reason && before == bytes_in_areas())
             return reason;
         roots->left_out.length = 0;
@@ -216,7 +217,11 @@ static const char *find_altered(struct ph_roots *roots, const struct ph_space *s
 const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
                           const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count) {
     roots->regions.length = roots->altered.length = roots->held.length = roots->plain.length = 0;
-    const char *reason = list_mappings_and_areas(roots, pages);
+    /* Only the details show a block on which a load would wait for a stopped thread. */
+    bool handles_faults = false;
+    const char *reason = ph_held_find(&roots->held, &roots->sockets, &handles_faults);
+    if (!reason)
+        reason = list_mappings_and_areas(roots, pages, handles_faults);
     if (reason)
         return reason;
     bool fits = leave_out_heap(&roots->left_out, space);
@@ -227,7 +232,5 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
     ph_ranges_tidy(&roots->left_out);
 
     reason = find_regions(roots, pages);
-    if (!reason)
-        reason = find_altered(roots, space, pages);
-    return reason ? reason : ph_held_find(&roots->held, &roots->sockets);
+    return reason ? reason : find_altered(roots, space, pages);
 }

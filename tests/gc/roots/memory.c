@@ -2,7 +2,10 @@
 #include "tests/gc/roots/places.h"
 
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 
 #define TIB (1024 * GIB)
 
@@ -203,6 +206,23 @@ PROBE(in_a_block_that_is_mapped_over) {
     }
 }
 
+/* Nobody serves the faults, so a load from the second page would never return. */
+static void probe_beside_missing_page(char *pages) {
+    const int user_mode_only = 1;
+    const int handler = (int)syscall(SYS_userfaultfd, user_mode_only);
+    OR_SKIP(handler >= 0 && ioctl(handler, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) == 0);
+    CHECK(madvise(pages + page_size(), page_size(), MADV_DONTNEED) == 0);
+    struct uffdio_register request = {.range = {(uintptr_t)pages + page_size(), page_size()},
+                                      .mode = UFFDIO_REGISTER_MODE_MISSING};
+    CHECK(ioctl(handler, UFFDIO_REGISTER, &request) == 0);
+    probe_at(pages);
+}
+
+PROBE(beside_a_page_under_userfaultfd) {
+    probe_beside_missing_page(map(2 * page_size(), READ_WRITE, MAP_PRIVATE, -1));
+    probe_beside_missing_page(valloc(2 * page_size()));
+}
+
 PROBE(in_a_foreign_mapping_within_the_heap) {
     static char *below, *above;
     below = valloc(1);
@@ -239,7 +259,7 @@ PROBE(after_setuid) {
     probe_protected(private, PROT_READ);
 
     CHECK(mprotect(private, page_size(), PROT_NONE) == 0);
-    check_refusal("");
+    check_refusal("could not be read");
 }
 
 PROBE(sparse_mapping_after_setuid_stops_collection) {
