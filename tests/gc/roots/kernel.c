@@ -76,7 +76,7 @@ static void send_pointer(void *block) {
     await(ends[0], POLLIN);
 }
 
-static void receive_pointer(void) {
+static NOINLINE void receive_pointer(void) {
     void *block;
     CHECK(read(ends[0], &block, sizeof block) == sizeof block && is_served(block));
 }

@@ -15,9 +15,10 @@ static NOINLINE void probe_own_frame(void) {
 
 static NOINLINE void leave_in_dead_frame(void *block) {
     /* Further down than scrub reaches. */
-    void *volatile frame[128 * KIB / sizeof block];
-    frame[0] = block;
-    (void)frame[0];
+    char frame[128 * KIB];
+    spot = frame;
+    hide_at_spot(block);
+    spot = NULL;
 }
 
 /* As a leak report does. It is a promise that some of these probes break, to test the checks. */
@@ -86,13 +87,21 @@ static void probe_spot(void) {
     probe_at(spot);
 }
 
+/* Coroutines that do not come from makecontext leave no sign at the top of their stack. */
+static void probe_spot_on_bare_stack(void) {
+    explicit_bzero((char *)coroutine.uc_stack.ss_sp + STACK_SIZE - 64, 64);
+    probe_spot();
+    _exit(EXIT_SUCCESS);
+}
+
 PROBE(below_a_coroutine_in_the_same_mapping) {
     trim_stacks();
     char *guarded = map(page_size() + 2 * STACK_SIZE, READ_WRITE, MAP_PRIVATE | MAP_STACK, -1);
     CHECK(mprotect(guarded, page_size(), PROT_NONE) == 0);
     char *stacks = guarded + page_size();
     start_coroutine(stacks, offer_frame);
-    start_coroutine(stacks + STACK_SIZE, probe_spot);
+    start_coroutine(stacks + STACK_SIZE, probe_spot_on_bare_stack);
+    CHECK(false);
 }
 
 static void handle_by_probing(int number) {
