@@ -89,7 +89,10 @@ static void probe_spot(void) {
 
 /* Coroutines that do not come from makecontext leave no sign at the top of their stack. */
 static void probe_spot_on_bare_stack(void) {
-    explicit_bzero((char *)coroutine.uc_stack.ss_sp + STACK_SIZE - 64, 64);
+    char highest[64];
+    const uintptr_t end = (uintptr_t)coroutine.uc_stack.ss_sp + STACK_SIZE;
+    char *volatile from = highest;
+    explicit_bzero(from, end - (uintptr_t)from);
     probe_spot();
     _exit(EXIT_SUCCESS);
 }
