@@ -13,6 +13,7 @@
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
 #include "lib/observe/statistics.h"
+#include "lib/os/sandbox.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -28,6 +29,8 @@
 #endif
 
 static void start_collector(void) {
+    if (ph_options.gc != PH_GC_OFF)
+        ph_sandbox_note_start();
     if (ph_options.gc == PH_GC_COLLECT) {
         ph_cycles_start();
     } else if (ph_options.gc == PH_GC_LEAKS) {

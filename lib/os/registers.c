@@ -26,17 +26,20 @@ uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
 
 #endif
 
-/* The number of bytes moved, or minus an error number. */
-static long transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
+long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
     struct iovec vector = {bytes, size};
-    const long result =
-        PH_BARE_CALL(SYS_ptrace, request, (uintptr_t)thread, set, (uintptr_t)&vector);
+    const long result = ph_trace(request, thread, set, &vector);
     return result < 0 ? result : (long)vector.iov_len;
 }
 
 bool ph_registers_get(int thread, struct ph_registers *registers) {
-    return transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &registers->general,
-                    sizeof registers->general) == sizeof registers->general;
+    return ph_register_transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &registers->general,
+                                sizeof registers->general) == sizeof registers->general;
+}
+
+void ph_registers_set(int thread, struct ph_registers *registers) {
+    ph_register_transfer(PTRACE_SETREGSET, thread, NT_PRSTATUS, &registers->general,
+                         sizeof registers->general);
 }
 
 size_t ph_register_set_count(void) {
@@ -44,9 +47,23 @@ size_t ph_register_set_count(void) {
 }
 
 long ph_register_set_get(int thread, size_t index, void *bytes) {
-    const long size =
-        transfer(PTRACE_GETREGSET, thread, other_sets[index], bytes, PH_REGISTER_SET_LIMIT);
+    const long size = ph_register_transfer(PTRACE_GETREGSET, thread, other_sets[index], bytes,
+                                           PH_REGISTER_SET_LIMIT);
     if (size == -EINVAL || size == -ENODEV)
         return index > 0 ? 0 : -1;
     return size >= 0 && size < PH_REGISTER_SET_LIMIT ? size : -1;
+}
+
+static bool copy(long call, int thread, uintptr_t address, void *bytes, size_t size) {
+    const struct iovec here = {bytes, size}, there = {(void *)address, size};
+    return PH_BARE_CALL(call, (uintptr_t)thread, (uintptr_t)&here, 1, (uintptr_t)&there, 1) ==
+           (long)size;
+}
+
+bool ph_tracee_read(int thread, uintptr_t address, void *bytes, size_t size) {
+    return copy(SYS_process_vm_readv, thread, address, bytes, size);
+}
+
+bool ph_tracee_write(int thread, uintptr_t address, void *bytes, size_t size) {
+    return copy(SYS_process_vm_writev, thread, address, bytes, size);
 }

@@ -1,4 +1,4 @@
-/* A stopped thread's registers, on each processor. Only its tracer may call these functions. */
+/* A stopped thread's registers and memory. Only its tracer may call these functions. */
 #pragma once
 
 #include "lib/os/system_call.h"
@@ -13,7 +13,15 @@ struct ph_registers {
 /* The largest set is aarch64's matrix, of up to 64 KiB. */
 enum { PH_REGISTER_SET_LIMIT = 68 * 1024 };
 
+static inline long ph_trace(unsigned request, int thread, uintptr_t address, void *data) {
+    return PH_BARE_CALL(SYS_ptrace, request, (uintptr_t)thread, address, (uintptr_t)data);
+}
+
+/* PTRACE_GETREGSET or PTRACE_SETREGSET. The number of bytes moved, or minus an error number. */
+long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size);
+
 bool ph_registers_get(int thread, struct ph_registers *registers);
+void ph_registers_set(int thread, struct ph_registers *registers);
 
 /* Less the red zone. */
 uintptr_t ph_registers_stack_top(const struct ph_registers *registers);
@@ -22,3 +30,7 @@ uintptr_t ph_registers_stack_top(const struct ph_registers *registers);
 size_t ph_register_set_count(void);
 /* Returns its size, which is 0 if this processor lacks it, or -1. */
 long ph_register_set_get(int thread, size_t index, void *bytes);
+
+/* The memory is the tracer's too, but these fail where a load or store would fault. */
+bool ph_tracee_read(int thread, uintptr_t address, void *bytes, size_t size);
+bool ph_tracee_write(int thread, uintptr_t address, void *bytes, size_t size);

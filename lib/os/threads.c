@@ -1,7 +1,5 @@
 #include "lib/os/threads.h"
 
-#include "lib/os/system_call.h"
-
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
@@ -25,10 +23,11 @@ static char *put_number(char *to, int number) {
     return to;
 }
 
-static int to_number(const char *text) {
-    int number = 0;
-    for (; *text >= '0' && *text <= '9'; text++)
-        number = number * 10 + (*text - '0');
+static uint64_t to_number(const char *text, size_t base) {
+    static const char digits[] = "0123456789abcdef";
+    uint64_t number = 0;
+    for (const char *digit; (digit = memchr(digits, *text, base)); text++)
+        number = number * base + (size_t)(digit - digits);
     return number;
 }
 
@@ -63,8 +62,15 @@ bool ph_has_one_pid_namespace(void) {
     const struct link self = read_link("/proc/self");
     const struct link own = read_link("/proc/thread-self/ns/pid");
     const struct link childs = read_link("/proc/thread-self/ns/pid_for_children");
-    return to_number(self.text) == PH_BARE_CALL(SYS_getpid, 0) &&
+    return (long)to_number(self.text, 10) == PH_BARE_CALL(SYS_getpid, 0) &&
            strcmp(own.text, childs.text) == 0;
+}
+
+bool ph_descriptor_is(int descriptor, const char *prefix) {
+    char path[PATH_SIZE];
+    put_number(put_text(path, "/proc/thread-self/fd/"), descriptor);
+    const struct link link = read_link(path);
+    return descriptor >= 0 && strncmp(link.text, prefix, strlen(prefix)) == 0;
 }
 
 static long open_at(int directory, const char *path) {
@@ -86,7 +92,7 @@ void ph_threads_list(int threads, void (*visit)(void *context, int thread), void
         for (long offset = 0; offset < size;) {
             const struct dirent64 *entry = (const void *)(entries + offset);
             if (entry->d_name[0] != '.')
-                visit(context, to_number(entry->d_name));
+                visit(context, (int)to_number(entry->d_name, 10));
             offset += entry->d_reclen;
         }
     }
@@ -104,23 +110,57 @@ static long read_file(int threads, int thread, const char *name, char *text, siz
     return result;
 }
 
-/* The first character of a field's value. The kernel escapes any newline in the thread's name. */
-static char initial_of(const char *text, const char *label) {
-    const size_t length = strlen(label);
-    for (; *text; text++)
-        if (strncmp(text, label, length) == 0)
-            return text[length];
-    return '\0';
+/* What follows the label, or "". The kernel escapes any newline in the thread's name. */
+static const char *after(const char *text, const char *label) {
+    const char *found = strstr(text, label);
+    return found ? found + strlen(label) : "";
 }
 
 struct ph_thread_status ph_thread_status(int threads, int thread) {
     char text[512] = {0};
     const long result = read_file(threads, thread, "/status", text, sizeof text);
-    const char state = initial_of(text, "\nState:\t");
-    struct ph_thread_status status = {.traced = initial_of(text, "\nTracerPid:\t") > '0'};
+    const char state = *after(text, "\nState:\t");
+    struct ph_thread_status status = {.traced = *after(text, "\nTracerPid:\t") > '0'};
     if (result == -ENOENT || result == -ESRCH || state == 'Z' || state == 'X')
         status.state = PH_THREAD_ENDED;
+    else if (state == 'T')
+        status.state = PH_THREAD_SUSPENDED;
     else if (state)
         status.state = state == 'R' ? PH_THREAD_RUNNABLE : PH_THREAD_WAITING;
     return status;
+}
+
+bool ph_thread_has_handler_due(int threads, int thread, int taken) {
+    char text[8192] = {0};
+    read_file(threads, thread, "/status", text, sizeof text);
+    const uint64_t pending = to_number(after(text, "\nSigPnd:\t"), 16) |
+                             to_number(after(text, "\nShdPnd:\t"), 16) |
+                             (taken ? UINT64_C(1) << (taken - 1) : 0);
+    return pending & to_number(after(text, "\nSigCgt:\t"), 16) &
+           ~to_number(after(text, "\nSigBlk:\t"), 16);
+}
+
+/* The file has "running", or -1 and two words, or a number and eight words. */
+struct ph_sleep ph_thread_sleep(int threads, int thread) {
+    char text[256] = {0};
+    read_file(threads, thread, "/syscall", text, sizeof text);
+    uintptr_t word[8];
+    const char *next = text;
+    for (size_t index = 0; index < sizeof word / sizeof *word; index++) {
+        next = after(next, " 0x");
+        word[index] = to_number(next, 16);
+    }
+    if (!*next)
+        return (struct ph_sleep){0};
+    return (struct ph_sleep){
+        {(long)to_number(text, 10), {{word[0], word[1], word[2], word[3], word[4], word[5]}}},
+        word[6],
+        word[7]};
+}
+
+uint64_t ph_thread_transfers(int threads, int thread) {
+    char text[256] = {0};
+    if (read_file(threads, thread, "/io", text, sizeof text) <= 0)
+        return 0;
+    return 1 + to_number(after(text, "syscr: "), 10) + to_number(after(text, "syscw: "), 10);
 }

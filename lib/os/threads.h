@@ -1,8 +1,11 @@
 /* What /proc says about a process's threads. Helper tasks may call all of it. */
 #pragma once
 
+#include "lib/os/system_call.h"
+
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /*
  * How many threads this process has, counting those that have ended but are still listed; 0 without
@@ -13,6 +16,9 @@ size_t ph_own_thread_count(void);
 /* Whether /proc, and a child of this thread, number tasks as this thread does. */
 bool ph_has_one_pid_namespace(void);
 
+/* Whether the name of what one of this thread's descriptors is open on starts in this way. */
+bool ph_descriptor_is(int descriptor, const char *prefix);
+
 /* A descriptor for the functions below, or a negative number. */
 int ph_threads_open(int process);
 size_t ph_threads_count(int threads);
@@ -20,7 +26,13 @@ size_t ph_threads_count(int threads);
 /* It can miss some while others start and end. */
 void ph_threads_list(int threads, void (*visit)(void *context, int thread), void *context);
 
-enum ph_thread_state { PH_THREAD_UNKNOWN, PH_THREAD_RUNNABLE, PH_THREAD_WAITING, PH_THREAD_ENDED };
+enum ph_thread_state {
+    PH_THREAD_UNKNOWN,
+    PH_THREAD_RUNNABLE,
+    PH_THREAD_WAITING,
+    PH_THREAD_SUSPENDED, /* by job control */
+    PH_THREAD_ENDED
+};
 
 struct ph_thread_status {
     enum ph_thread_state state;
@@ -28,3 +40,22 @@ struct ph_thread_status {
 };
 
 struct ph_thread_status ph_thread_status(int threads, int thread);
+
+/* Whether it could now run a handler, for a pending signal or for `taken`, which may be 0. */
+bool ph_thread_has_handler_due(int threads, int thread, int taken);
+
+struct ph_call {
+    long number;
+    struct ph_arguments arguments;
+};
+
+struct ph_sleep {
+    struct ph_call call;
+    uintptr_t stack_pointer, pc;
+};
+
+/* The system call in which it sleeps; all zero if there is none. */
+struct ph_sleep ph_thread_sleep(int threads, int thread);
+
+/* One more than the calls of the read and write families that it has ended, or 0 if unknown. */
+uint64_t ph_thread_transfers(int threads, int thread);

@@ -1,8 +1,10 @@
 #include "lib/os/tracer.h"
 
 #include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
 
 #include <linux/close_range.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -16,8 +18,13 @@ static unsigned yield_to_caller(struct ph_tracer *tracer) {
     atomic_uint *turn = &tracer->task.running;
     atomic_store(turn, CALLERS_TURN);
     ph_wake_all(turn);
+    /* Longer than most pauses, and short for a person who waits. */
+    static const struct timespec period = {.tv_nsec = 50 * PH_MILLISECOND};
     while (atomic_load(turn) == CALLERS_TURN)
-        ph_wait_while(turn, CALLERS_TURN);
+        if (PH_BARE_CALL(SYS_futex, (uintptr_t)turn, FUTEX_WAIT, CALLERS_TURN,
+                         (uintptr_t)&period) == -ETIMEDOUT &&
+            tracer->watch)
+            tracer->watch(tracer);
     return atomic_load(turn);
 }
 
@@ -110,7 +117,7 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->process = (int)PH_BARE_CALL(SYS_getpid, 0);
     tracer->caller = (int)PH_BARE_CALL(SYS_gettid, 0);
     tracer->order = job;
-    tracer->errand = NULL;
+    tracer->errand = tracer->watch = NULL;
     tracer->failure = NULL;
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
         return false;

@@ -2,7 +2,7 @@
  * The tracer: a helper process that shares our memory and lives for one pause, since a thread may
  * not trace its own process.
  *
- * It takes turns with the thread that started it, the caller: only one of the two runs at a time.
+ * It takes turns with the thread that started it, the caller: only one of the two works at a time.
  * It has a descriptor table of its own, and dies with the caller. However it ends, the kernel lets
  * its threads go, each with any signal that it was about to take.
  */
@@ -17,6 +17,7 @@ typedef void ph_tracer_job(struct ph_tracer *tracer);
 struct ph_tracer {
     struct ph_task task; /* its `running` also says whose turn it is */
     ph_tracer_job *order, *errand;
+    ph_tracer_job *watch; /* runs now and then in the caller's turn, so may not use the buffers */
     struct ph_area *wanted_area;
     size_t wanted_size;
 
@@ -24,6 +25,10 @@ struct ph_tracer {
     const char *failure; /* the first of this pause */
     bool needs_permit;   /* Yama has refused it before */
 
+    /* For its jobs. */
+    int directory;            /* from ph_threads_open */
+    uint64_t stop_time;       /* before any thread was asked */
+    int callers_signal;       /* that the caller was about to take, while it is stopped itself */
     struct ph_buffer threads; /* of struct ph_thread */
     struct ph_buffer *saved;
 };

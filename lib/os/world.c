@@ -1,10 +1,10 @@
 #include "lib/os/world.h"
 
+#include "lib/os/holdings.h"
+#include "lib/os/sandbox.h"
 #include "lib/os/seize.h"
 #include "lib/os/threads.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -22,32 +22,27 @@ static uint64_t pending_signals(void) {
     return set;
 }
 
-/*
- * A child of vfork looks alone, while its parent's threads run in the same memory. libc then still
- * has the parent's thread id, which shows in the name of the thread's clock. So it has after a bare
- * clone, but unsharing the memory succeeds, and does nothing, if there is no one to share it with.
- */
-static bool borrows_memory(void) {
-    enum { CLOCK_KIND_BITS = 3 };
-    clockid_t clock = 0;
-    pthread_getcpuclockid(pthread_self(), &clock);
-    return ~(clock >> CLOCK_KIND_BITS) != PH_BARE_CALL(SYS_gettid, 0) &&
-           PH_BARE_CALL(SYS_unshare, CLONE_VM) != 0;
-}
-
 /* qemu-user has threads of its own, and neither ptrace nor seccomp. */
 static bool is_alone_in_emulator(void) {
     return __libc_single_threaded && PH_BARE_CALL(SYS_prctl, PR_GET_SECCOMP) == -EINVAL &&
            PH_BARE_CALL(SYS_ptrace, PTRACE_INTERRUPT, 0) == -ENOSYS;
 }
 
-static void list_stack_pointers(struct ph_world *world) {
+/* Signals are read last, when no thread can queue one for another. */
+static void stop_and_save(struct ph_tracer *tracer) {
+    ph_seize_threads(tracer);
+    ph_save_holdings(tracer);
+}
+
+static void inspect_threads(struct ph_world *world) {
     struct ph_tracer *tracer = &world->tracer;
-    for (size_t index = 0; index < ph_threads_seized(tracer); index++) {
-        const struct ph_thread *thread = &ph_threads_begin(tracer)[index];
-        const uintptr_t top = ph_registers_stack_top(&thread->registers);
-        if (thread->hold == PH_HOLD_STOPPED &&
-            !ph_buffer_append(&world->stack_pointers, &top, sizeof top))
+    for (size_t index = 0; index < ph_seized_count(tracer); index++) {
+        struct ph_thread *thread = ph_seized(tracer, index);
+        if (thread->hold != PH_HOLD_STOPPED)
+            continue;
+        ph_restart_inspect(&thread->restart);
+        const uintptr_t top = ph_registers_stack_top(&thread->tracee.registers);
+        if (!ph_buffer_append(&world->stack_pointers, &top, sizeof top))
             ph_tracer_fail(tracer, "there is no memory for the threads' stack pointers");
     }
 }
@@ -56,14 +51,16 @@ static const char *stop_by_tracer(struct ph_world *world) {
     struct ph_tracer *tracer = &world->tracer;
     if (!ph_has_one_pid_namespace())
         return "the process is between PID namespaces";
+    if (!ph_sandbox_spares_tracer())
+        return "a seccomp filter forbids ptrace, which stops the threads";
     tracer->saved = &world->saved;
     tracer->threads.length = 0;
-    if (!ph_tracer_start(tracer, ph_seize_threads))
+    if (!ph_tracer_start(tracer, stop_and_save))
         return "the helper process that stops threads cannot be started";
     world->traced = true;
     if (!tracer->failure && pending_signals())
         ph_tracer_order(tracer, ph_save_callers_signals);
-    list_stack_pointers(world);
+    inspect_threads(world);
     const char *failure = tracer->failure;
     if (failure)
         ph_world_resume(world);
@@ -73,8 +70,8 @@ static const char *stop_by_tracer(struct ph_world *world) {
 const char *ph_world_stop(struct ph_world *world) {
     world->saved.length = 0;
     world->stack_pointers.length = 0;
-    if (borrows_memory())
-        return "the process shares its memory with another, as after vfork";
+    if (ph_sandbox_is_programs_own())
+        return "the program has confined itself with a seccomp filter";
     const size_t count = ph_own_thread_count();
     if (count == 0)
         return "/proc is not mounted";

@@ -4,8 +4,9 @@
  * A lone thread has nothing to stop. Otherwise a helper process holds the threads with ptrace for
  * one pause (tracer.h), which needs no signal and no help from them.
  *
- * The caller holds every lock and is inside ph_call_aside. Nothing here uses malloc or stdio, or a
- * lock that a stopped thread might hold.
+ * The caller holds every lock and is inside ph_call_aside. It is not a child of vfork, whose
+ * parent's threads would run on. Nothing here uses malloc or stdio, or a lock that a stopped thread
+ * might hold.
  */
 #pragma once
 

@@ -19,6 +19,18 @@ tests_gc_api_test_LDFLAGS = -no-install -pthread
 tests_gc_api_test_LDADD = libphalloc.la -lcmocka
 
 # Stopping threads.
+check_PROGRAMS += tests/gc/threads/threads_test
+TESTS += tests/gc/threads/threads_test
+tests_gc_threads_threads_test_SOURCES = \
+	tests/gc/threads/holdings_test.c \
+	tests/gc/threads/refusal_test.c \
+	tests/gc/threads/restart_test.c \
+	tests/gc/threads/stop_test.c \
+	tests/gc/threads/support.c tests/gc/threads/support.h \
+	tests/heap/support/isolate.c
+tests_gc_threads_threads_test_CFLAGS = $(heap_test_flags) -fexceptions
+tests_gc_threads_threads_test_LDFLAGS = $(internals_link)
+tests_gc_threads_threads_test_LDADD = $(internals_libraries)
 
 # Roots.
 check_PROGRAMS += tests/gc/roots/units_test

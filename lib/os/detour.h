@@ -1,0 +1,86 @@
+/*
+ * Finds the system call that a stopped thread is returning from, and has it make another in its
+ * place. This is the part of restart.h that differs between processors. It runs in the tracer.
+ *
+ * The program expects its registers back as it left them. So a call with other arguments takes a
+ * detour: it is made from a stub, which then restores them from a record on the thread's stack and
+ * jumps back. Unwinders can pass through the stub, as cancellation needs.
+ */
+#pragma once
+
+#include "lib/os/compiler.h"
+#include "lib/os/registers.h"
+#include "lib/os/threads.h"
+
+#include <stddef.h>
+#include <sys/socket.h>
+#include <time.h>
+
+/* More would take too much of a small stack. */
+enum { PH_DETOUR_PIECES = 8 };
+
+struct ph_detour {
+    /* The stub reads these three. */
+    _Alignas(16) struct ph_call call; /* as the program made it */
+    uintptr_t return_address;
+    size_t done; /* bytes moved so far, which it adds to the result or gives in place of an error */
+
+    uint64_t deadline; /* or 0 */
+    /* For the new call's arguments to point to. */
+    struct timespec remaining;
+    struct msghdr message;
+    struct iovec pieces[PH_DETOUR_PIECES];
+};
+
+struct ph_return {
+    struct ph_call call;
+    long result;
+    bool from_stub;
+    bool doubtful;     /* the first argument may be that of the thread's call before */
+    uintptr_t address; /* that it returns to */
+    uintptr_t record;  /* the address of its struct ph_detour, or of room for one */
+};
+
+/* The thread as the functions below need it. `threads` is from ph_threads_open. */
+struct ph_tracee {
+    int threads, id;
+    int signal;          /* that it was about to take when it stopped, or 0 */
+    uint64_t stopped_by; /* a time */
+    struct ph_registers registers;
+    /* From ph_detour_look_ahead. */
+    struct ph_sleep seen;
+    uint64_t transfers;
+};
+
+/* Just before the thread is asked to stop. */
+void ph_detour_look_ahead(struct ph_tracee *tracee);
+
+/* False if it is not returning from a call, or if `matters` rejects the call. */
+bool ph_detour_find(const struct ph_tracee *tracee, bool (*matters)(long number, long result),
+                    struct ph_return *found);
+
+/* Whether the thread could find its way back from the stub. */
+bool ph_detour_is_open(const struct ph_tracee *tracee, const struct ph_return *from);
+
+/*
+ * The thread will make its call again or, if `instead` is not NULL, make that one from the stub,
+ * whose record must be in place. If a signal handler runs first, the call fails with EINTR.
+ */
+void ph_detour_send(struct ph_tracee *tracee, const struct ph_return *from,
+                    const struct ph_call *instead);
+
+/* The call will return this. */
+void ph_detour_end(struct ph_tracee *tracee, long result);
+
+/* What the kernel makes of a result before the program can see it: a restart, or else EINTR. */
+enum { PH_RESTART_UNLESS_HANDLED = 514 };
+
+/* The stubs are written with these numbers. */
+_Static_assert(offsetof(struct ph_detour, call.arguments) == 8 &&
+                   offsetof(struct ph_detour, return_address) == 56 &&
+                   offsetof(struct ph_detour, done) == 64 && sizeof(struct ph_detour) == 288 &&
+                   EALREADY == 114 && EINPROGRESS == 115,
+               "the stubs must change too");
+
+/* The instruction that makes the call, and the next. */
+extern PH_HIDDEN const char ph_stub_call[], ph_stub_return[];

@@ -1,0 +1,274 @@
+#include "lib/os/restart.h"
+
+#include "lib/os/clock.h"
+#include "lib/os/threads.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+/* From RING on, the timeout is not an argument. */
+enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
+
+/* How the second and third arguments name the data, for a call that can be continued. */
+enum data { NO_DATA, BYTES, VECTOR, MESSAGE };
+
+struct ph_call_rule {
+    short number;
+    unsigned char timeout, timeout_at; /* an enum timeout, and the index of its argument */
+    unsigned char data, flags_at;      /* an enum data, and the index of MSG_ flags, or 0 */
+    bool only_waits; /* it moves no data, and a thread makes it on the same object each time */
+};
+
+static const struct ph_call_rule rules[] = {
+#ifdef SYS_epoll_wait
+    {SYS_epoll_wait, .timeout = MILLISECONDS, .timeout_at = 3, .only_waits = true},
+#endif
+    {SYS_epoll_pwait, .timeout = MILLISECONDS, .timeout_at = 3, .only_waits = true},
+    {SYS_epoll_pwait2, .timeout = TIMESPEC, .timeout_at = 3, .only_waits = true},
+    {SYS_rt_sigtimedwait, .timeout = TIMESPEC, .timeout_at = 2, .only_waits = true},
+    {SYS_semop, .timeout = UNTIMED},
+    {SYS_semtimedop, .timeout = TIMESPEC, .timeout_at = 3},
+    {SYS_io_getevents, .timeout = TIMESPEC, .timeout_at = 4, .only_waits = true},
+    {SYS_io_pgetevents, .timeout = TIMESPEC, .timeout_at = 4, .only_waits = true},
+    {SYS_io_uring_enter, .timeout = RING, .only_waits = true},
+    {SYS_accept, .timeout = RECEIVING},
+    {SYS_accept4, .timeout = RECEIVING},
+    {SYS_read, .timeout = RECEIVING},
+    {SYS_readv, .timeout = RECEIVING},
+    {SYS_recvfrom, .timeout = RECEIVING, .data = BYTES, .flags_at = 3},
+    {SYS_recvmsg, .timeout = RECEIVING, .data = MESSAGE, .flags_at = 2},
+    {SYS_recvmmsg, .timeout = RECEIVING},
+    {SYS_splice, .timeout = RECEIVING},
+    {SYS_connect, .timeout = SENDING},
+    {SYS_write, .timeout = SENDING, .data = BYTES},
+    {SYS_writev, .timeout = SENDING, .data = VECTOR},
+    {SYS_sendto, .timeout = SENDING, .data = BYTES, .flags_at = 3},
+    {SYS_sendmsg, .timeout = SENDING, .data = MESSAGE, .flags_at = 2},
+    {SYS_sendmmsg, .timeout = SENDING},
+    {SYS_sendfile, .timeout = SENDING},
+};
+
+static const struct ph_call_rule *rule_for(long number) {
+    for (size_t index = 0; index < sizeof rules / sizeof *rules; index++)
+        if (rules[index].number == number)
+            return &rules[index];
+    return NULL;
+}
+
+static bool matters(long number, long result) {
+    const struct ph_call_rule *rule = rule_for(number);
+    return rule && (result == -EINTR || result == -PH_RESTART_UNLESS_HANDLED ||
+                    (result > 0 && rule->data != NO_DATA));
+}
+
+/* What is left of a transfer. */
+
+static uintptr_t flags_of(const struct ph_restart *restart) {
+    const size_t index = restart->rule->flags_at;
+    return index ? (unsigned)restart->detour.call.arguments.value[index] : 0;
+}
+
+/* Any other flag changes what a count means, or must not be repeated. */
+static bool waits_for_all(const struct ph_restart *restart) {
+    const uintptr_t flags = flags_of(restart) & ~(uintptr_t)(MSG_NOSIGNAL | MSG_MORE);
+    return flags == (restart->rule->timeout == RECEIVING ? MSG_WAITALL : 0);
+}
+
+static bool add_piece(struct ph_detour *detour, struct iovec piece, size_t *skip) {
+    const size_t skipped = ph_min(*skip, piece.iov_len);
+    *skip -= skipped;
+    if (skipped == piece.iov_len)
+        return true;
+    if (detour->message.msg_iovlen == PH_DETOUR_PIECES)
+        return false;
+    detour->pieces[detour->message.msg_iovlen++] =
+        (struct iovec){(char *)piece.iov_base + skipped, piece.iov_len - skipped};
+    return true;
+}
+
+/* Fills the record's message with all after the bytes that are done. False if there is none. */
+static bool gather_rest(struct ph_restart *restart, int thread) {
+    struct ph_detour *detour = &restart->detour;
+    const uintptr_t *value = detour->call.arguments.value;
+    size_t skip = detour->done;
+    detour->message = (struct msghdr){
+        .msg_iov = (void *)(restart->from.record + offsetof(struct ph_detour, pieces))};
+    if (restart->rule->data == BYTES)
+        return add_piece(detour, (struct iovec){(void *)value[1], value[2]}, &skip) &&
+               detour->message.msg_iovlen > 0;
+
+    struct msghdr whole = {.msg_iov = (void *)value[1], .msg_iovlen = value[2]};
+    if (restart->rule->data == MESSAGE && !ph_tracee_read(thread, value[1], &whole, sizeof whole))
+        return false;
+    /* Control data goes out with the first byte, but may come in with any. */
+    if (whole.msg_iovlen > IOV_MAX || (whole.msg_control && restart->rule->timeout == RECEIVING))
+        return false;
+    struct iovec pieces[IOV_MAX];
+    if (!ph_tracee_read(thread, (uintptr_t)whole.msg_iov, pieces,
+                        whole.msg_iovlen * sizeof *pieces))
+        return false;
+    for (size_t index = 0; index < whole.msg_iovlen; index++)
+        if (!add_piece(detour, pieces[index], &skip))
+            return false;
+    return detour->message.msg_iovlen > 0;
+}
+
+/* A send that has begun raises no SIGPIPE, so its rest must not. */
+static struct ph_call call_for_rest(const struct ph_restart *restart) {
+    const struct ph_detour *detour = &restart->detour;
+    const uintptr_t descriptor = detour->call.arguments.value[0];
+    const uintptr_t message = restart->from.record + offsetof(struct ph_detour, message);
+    if (!restart->is_socket)
+        return (struct ph_call){
+            SYS_writev,
+            {{descriptor, (uintptr_t)detour->message.msg_iov, detour->message.msg_iovlen}}};
+    if (restart->rule->timeout == RECEIVING)
+        return (struct ph_call){SYS_recvmsg, {{descriptor, message, flags_of(restart)}}};
+    return (struct ph_call){SYS_sendmsg, {{descriptor, message, flags_of(restart) | MSG_NOSIGNAL}}};
+}
+
+void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee) {
+    struct ph_return *from = &restart->from;
+    struct ph_detour *detour = &restart->detour;
+    if (!ph_detour_find(tracee, matters, from))
+        return;
+    *detour = (struct ph_detour){.call = from->call, .return_address = from->address};
+    if (from->from_stub && !ph_tracee_read(tracee->id, from->record, detour, sizeof *detour))
+        return;
+    from->call.arguments.value[0] = detour->call.arguments.value[0];
+    restart->rule = rule_for(detour->call.number);
+    /* An EINTR does less harm than data on the wrong descriptor. */
+    if (restart->rule && from->doubtful && !restart->rule->only_waits)
+        restart->rule = NULL;
+    if (restart->rule && from->result > 0) {
+        detour->done += (size_t)from->result;
+        detour->deadline = 0; /* some sockets count from the last progress */
+        if (!waits_for_all(restart) || !gather_rest(restart, tracee->id))
+            restart->rule = NULL;
+    }
+}
+
+/* Descriptors. */
+
+/* 0 for one so long that it makes no difference. */
+static uint64_t to_nanoseconds(long seconds, long nanoseconds) {
+    return seconds < INT_MAX ? (uint64_t)seconds * PH_SECOND + (uint64_t)nanoseconds : 0;
+}
+
+static bool get_option(uintptr_t socket, unsigned name, void *value, socklen_t size) {
+    return PH_BARE_CALL(SYS_getsockopt, socket, SOL_SOCKET, name, (uintptr_t)value,
+                        (uintptr_t)&size) == 0;
+}
+
+/* Where a short count can only mean an interruption, or an end that the rest will meet too. */
+static bool is_blocking_stream(uintptr_t descriptor) {
+    int type = 0;
+    if (PH_BARE_CALL(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK)
+        return false;
+    if (get_option(descriptor, SO_TYPE, &type, sizeof type))
+        return type == SOCK_STREAM;
+    /* Not fstat, which may ask a file server that is among the stopped threads. */
+    if (PH_BARE_CALL(SYS_fcntl, descriptor, F_GETPIPE_SZ) > 0)
+        return true;
+    return ph_descriptor_is((int)descriptor, "/dev/pts/") ||
+           ph_descriptor_is((int)descriptor, "/dev/tty");
+}
+
+static void inspect_socket(struct ph_restart *restart, uintptr_t socket) {
+    const unsigned name = restart->rule->timeout == RECEIVING ? SO_RCVTIMEO : SO_SNDTIMEO;
+    struct timeval timeout = {0};
+    int domain = AF_UNIX;
+    restart->is_socket = get_option(socket, name, &timeout, sizeof timeout);
+    restart->socket_timeout = to_nanoseconds(timeout.tv_sec, timeout.tv_usec * 1000);
+    if (restart->detour.call.number == SYS_connect)
+        get_option(socket, SO_DOMAIN, &domain, sizeof domain);
+    restart->timeout_result = domain == AF_UNIX ? -EAGAIN : -EINPROGRESS;
+}
+
+void ph_restart_inspect(struct ph_restart *restart) {
+    const uintptr_t descriptor = restart->detour.call.arguments.value[0];
+    if (!restart->rule)
+        return;
+    if (restart->from.result > 0 && !is_blocking_stream(descriptor))
+        restart->rule = NULL;
+    else if (restart->rule->timeout == RECEIVING || restart->rule->timeout == SENDING)
+        inspect_socket(restart, descriptor);
+}
+
+/* Deadlines. */
+
+static uint64_t read_timespec(int thread, uintptr_t address) {
+    struct timespec time = {0};
+    if (address)
+        ph_tracee_read(thread, address, &time, sizeof time);
+    return to_nanoseconds(time.tv_sec, time.tv_nsec);
+}
+
+/* io_uring_enter's timeout is behind its extended argument. Any higher flag changes its meaning. */
+static uint64_t read_ring_timeout(int thread, const uintptr_t *value) {
+    enum { EXTENDED = 1 << 3, REGISTERED_RING = 1 << 4, NO_IOWAIT = 1 << 7 };
+    const unsigned flags = (unsigned)value[3] & ~(unsigned)(REGISTERED_RING | NO_IOWAIT);
+    struct {
+        uint64_t mask, mask_size, timeout;
+    } extended = {0};
+    if (flags / EXTENDED == 1)
+        ph_tracee_read(thread, value[4], &extended, sizeof extended);
+    return read_timespec(thread, extended.timeout);
+}
+
+/* 0 if it has none. */
+static uint64_t timeout_of(const struct ph_restart *restart, int thread) {
+    const uintptr_t *value = restart->detour.call.arguments.value;
+    const uintptr_t argument = value[restart->rule->timeout_at];
+    switch (restart->rule->timeout) {
+    case MILLISECONDS:
+        return (int)argument > 0 ? (unsigned)argument * PH_MILLISECOND : 0;
+    case TIMESPEC:
+        return read_timespec(thread, argument);
+    case RING:
+        return read_ring_timeout(thread, value);
+    default:
+        return restart->socket_timeout;
+    }
+}
+
+static struct ph_call call_for_time_left(struct ph_restart *restart, uint64_t left) {
+    struct ph_call call = restart->detour.call;
+    uintptr_t *argument = &call.arguments.value[restart->rule->timeout_at];
+    restart->detour.remaining =
+        (struct timespec){(long)(left / PH_SECOND), (long)(left % PH_SECOND)};
+    if (restart->rule->timeout == MILLISECONDS)
+        *argument = (left + PH_MILLISECOND - 1) / PH_MILLISECOND;
+    else if (restart->rule->timeout == TIMESPEC)
+        *argument = restart->from.record + offsetof(struct ph_detour, remaining);
+    return call;
+}
+
+/* Judged at the stop, when the call was still waiting: what came during the pause came in time. */
+static bool must_be_ended(const struct ph_restart *restart, uint64_t stop_time) {
+    const uint64_t deadline = restart->detour.deadline;
+    return restart->rule->timeout >= RING && restart->from.result == -EINTR && deadline != 0 &&
+           deadline <= stop_time;
+}
+
+void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time) {
+    const struct ph_return *from = &restart->from;
+    struct ph_detour *detour = &restart->detour;
+    if (!restart->rule)
+        return;
+    if (must_be_ended(restart, stop_time)) {
+        ph_detour_end(tracee, restart->rule->timeout == RING ? -ETIME : restart->timeout_result);
+        return;
+    }
+    const uint64_t timeout = detour->deadline ? 0 : timeout_of(restart, tracee->id);
+    if (timeout)
+        detour->deadline = tracee->stopped_by + timeout;
+    const struct ph_call call =
+        detour->done ? call_for_rest(restart)
+                     : call_for_time_left(restart, ph_excess(detour->deadline, ph_now()));
+    if ((detour->done || detour->deadline) && ph_detour_is_open(tracee, from) &&
+        ph_tracee_write(tracee->id, from->record, detour, sizeof *detour))
+        ph_detour_send(tracee, from, &call);
+    else if (from->result < 0)
+        ph_detour_send(tracee, from, NULL);
+}

@@ -1,0 +1,33 @@
+/*
+ * Hides a stop from a thread that was waiting in a system call.
+ *
+ * The kernel restarts most calls by itself. A few fail with EINTR, as signal(7) lists, and a
+ * blocking transfer that has begun returns a short count. These are made again, or for the rest.
+ *
+ * The kernel does not say how long a call has waited. So its time is counted afresh from the first
+ * stop, and not again: it never ends early, and ends however frequent the stops are. A socket's
+ * timeout is not an argument that could be shortened, so the first stop past the deadline ends it.
+ */
+#pragma once
+
+#include "lib/os/detour.h"
+
+struct ph_restart {
+    const struct ph_call_rule *rule; /* NULL: there is nothing to do */
+    struct ph_return from;
+    struct ph_detour detour;
+
+    /* About the call's descriptor. */
+    bool is_socket;
+    uint64_t socket_timeout; /* or 0 */
+    long timeout_result;
+};
+
+/* In the tracer, once the thread has stopped. */
+void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee);
+
+/* Then in the caller, which has the program's descriptors. */
+void ph_restart_inspect(struct ph_restart *restart);
+
+/* In the tracer, just before the thread goes on. */
+void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time);

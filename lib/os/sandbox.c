@@ -1,0 +1,52 @@
+#include "lib/os/sandbox.h"
+
+#include "lib/os/system_call.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+/* The collector's lock guards these. */
+static bool started_free;
+static enum { UNTRIED, SPARED, KILLED } trial;
+
+static bool has_filter(void) {
+    /* EINVAL: the kernel has no seccomp. Any other failure is a filter's doing. */
+    const long mode = PH_BARE_CALL(SYS_prctl, PR_GET_SECCOMP);
+    return mode != 0 && mode != -EINVAL;
+}
+
+void ph_sandbox_note_start(void) {
+    started_free = !has_filter();
+}
+
+bool ph_sandbox_is_programs_own(void) {
+    return started_free && has_filter();
+}
+
+/* Each call has arguments with which it does nothing. */
+static void try_unusual_calls(void) {
+    PH_BARE_CALL(SYS_prctl, PR_SET_DUMPABLE, 0);
+    PH_BARE_CALL(SYS_ptrace, PTRACE_SEIZE, 0);
+    PH_BARE_CALL(SYS_process_vm_readv, 0);
+    PH_BARE_CALL(SYS_process_vm_writev, 0);
+    if (PH_BARE_CALL(SYS_close_range, ~0U, ~0U) != 0)
+        PH_BARE_CALL(SYS_unshare, 0);
+    PH_BARE_CALL(SYS_exit, 0);
+}
+
+/* Not in the tracer itself: it would dump core, and before Linux 5.16 take our threads with it. */
+bool ph_sandbox_spares_tracer(void) {
+    if (trial == UNTRIED && has_filter()) {
+        const long child = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
+        if (child == 0)
+            try_unusual_calls();
+        int status = 0;
+        if (child < 0 ||
+            PH_BARE_CALL(SYS_wait4, (uintptr_t)child, (uintptr_t)&status, __WCLONE) != child)
+            return false;
+        trial = status == 0 ? SPARED : KILLED;
+    }
+    return trial != KILLED;
+}

@@ -1,0 +1,19 @@
+/*
+ * Keeps a seccomp filter from killing the process for a call that only the collector makes.
+ *
+ * A filter cannot be read. One that a container or service manager put round the program allows
+ * the ordinary calls, and the unusual ones are tried in a child that can die alone. One that the
+ * program put on itself may allow nothing but what the program does.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Before the program's own code runs. Without this call, any filter is taken to be inherited. */
+void ph_sandbox_note_start(void);
+
+/* Whether this thread has a filter, where there was none at the start. */
+bool ph_sandbox_is_programs_own(void);
+
+/* Whether the tracer's calls at worst fail. Under a filter, the first call costs a fork. */
+bool ph_sandbox_spares_tracer(void);

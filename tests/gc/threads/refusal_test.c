@@ -1,0 +1,137 @@
+/* Where threads cannot be stopped, there is a reason, and the program runs on unharmed. */
+#include "lib/os/sandbox.h"
+#include "tests/gc/threads/support.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+static atomic_bool released, waiting;
+
+static void wait_for_no_event(void) {
+    epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, -1);
+}
+
+/* A failed stop must be hidden too, from the threads that it did reach. */
+static void require_quiet_refusal(const struct worker *bystander, const char *words) {
+    require_reason(words);
+    await_sleep(bystander);
+    assert_false(bystander->finished);
+}
+
+static int linger(void *unused) {
+    (void)unused;
+    waiting = true;
+    AWAIT(released);
+    return 0;
+}
+
+static void wait_in_vfork(void) {
+    static _Alignas(16) char stack[65536];
+    const int child = clone(linger, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
+    REQUIRE(child > 0 && child_passes(child));
+}
+
+ISOLATED_TEST(a_thread_that_will_not_stop_costs_a_cycle) {
+    const struct worker *stuck = start_worker(wait_in_vfork);
+    const struct worker *bystander = start_sleeper(wait_for_no_event);
+    AWAIT(waiting && state_of(stuck->id) == 'D');
+    require_quiet_refusal(bystander, "did not stop");
+    released = true;
+    join_worker(stuck);
+    pause_world(NULL);
+}
+
+static void debug(void *worker) {
+    REQUIRE(ptrace(PTRACE_SEIZE, ((struct worker *)worker)->id, 0, 0) == 0);
+    REQUIRE(raise(SIGSTOP) == 0);
+}
+
+ISOLATED_TEST(a_debugger_is_left_alone) {
+    const struct worker *bystander = start_sleeper(wait_for_no_event);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    const pid_t debugger = start_child(debug, start_worker(sleep_for_ever));
+    REQUIRE(waitpid(debugger, NULL, WUNTRACED) == debugger);
+    require_quiet_refusal(bystander, "debugger");
+    REQUIRE(kill(debugger, SIGCONT) == 0 && child_passes(debugger));
+    pause_world(NULL);
+}
+
+ISOLATED_TEST(a_process_that_is_not_dumpable_stays_so) {
+    enum { NOBODY = 65534 };
+    if (getuid() == 0 && setuid(NOBODY) != 0)
+        return;
+    REQUIRE(prctl(PR_SET_DUMPABLE, 0) == 0);
+    pause_world(NULL);
+    require_quiet_refusal(start_sleeper(wait_for_no_event), "not dumpable");
+    assert_int_equal(prctl(PR_GET_DUMPABLE), 0);
+    REQUIRE(prctl(PR_SET_DUMPABLE, 1) == 0);
+    pause_world(NULL);
+}
+
+static bool enter_namespace(int kind) {
+    return unshare(kind) == 0 || unshare(kind | CLONE_NEWUSER) == 0;
+}
+
+ISOLATED_TEST(without_proc_there_is_a_reason) {
+    if (enter_namespace(CLONE_NEWNS) && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+        mount("none", "/proc", "tmpfs", 0, NULL) == 0)
+        require_reason("/proc");
+}
+
+static void refuse_under_foreign_proc(void *unused) {
+    (void)unused;
+    start_worker(sleep_for_ever);
+    require_reason("PID namespaces");
+}
+
+/* The tracer would be the first process in the new namespace, and its end would close that. */
+ISOLATED_TEST(a_new_pid_namespace_is_left_to_the_program) {
+    start_worker(sleep_for_ever);
+    if (unshare(CLONE_NEWPID) != 0)
+        return;
+    require_reason("PID namespaces");
+    assert_true(passes_in_child(refuse_under_foreign_proc, NULL));
+}
+
+static bool filter_call(unsigned number, unsigned action) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}) ==
+               0;
+}
+
+ISOLATED_TEST(a_filter_that_kills_for_ptrace_kills_only_a_trial) {
+    if (!filter_call(SYS_ptrace, SECCOMP_RET_KILL_PROCESS))
+        return;
+    pause_world(NULL);
+    require_quiet_refusal(start_sleeper(wait_for_no_event), "seccomp");
+    assert_int_equal(waitpid(-1, NULL, WNOHANG | __WALL), -1);
+}
+
+ISOLATED_TEST(a_filter_that_refuses_ptrace_gives_a_reason) {
+    if (filter_call(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM))
+        require_quiet_refusal(start_sleeper(wait_for_no_event), "does not allow ptrace");
+}
+
+ISOLATED_TEST(a_filter_that_refuses_only_newer_calls_is_no_obstacle) {
+    start_worker(sleep_for_ever);
+    if (filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS))
+        pause_world(NULL);
+}
+
+ISOLATED_TEST(a_filter_of_the_programs_own_is_not_tried) {
+    ph_sandbox_note_start();
+    if (prctl(PR_GET_SECCOMP) == 0 && filter_call(SYS_newfstatat, SECCOMP_RET_KILL_PROCESS))
+        require_reason("confined itself");
+}

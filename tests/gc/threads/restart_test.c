@@ -1,0 +1,460 @@
+/* A thread that waits in a system call sees no EINTR, no short count and no early timeout. */
+#include "tests/gc/threads/support.h"
+
+#include <linux/aio_abi.h>
+#include <linux/io_uring.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/sem.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+/* Far longer than the time between two stops, so that a call that began afresh would never end. */
+enum { SHORT_MILLISECONDS = 60, LONG_MILLISECONDS = 900000 };
+
+/* aarch64 loses a call's first argument, and can then be sure only of some calls. */
+#if defined(__x86_64__)
+static const bool restarts_every_call = true;
+#else
+static const bool restarts_every_call = false;
+#endif
+
+static int milliseconds;
+#define TIMESPEC (&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L})
+#define TIMEVAL (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000L})
+
+/* Each of these waits for something that never happens, and returns what the call did. */
+
+static struct epoll_event event;
+static char byte;
+
+static long in_nanosleep(void) {
+    return nanosleep(TIMESPEC, NULL);
+}
+
+static long in_poll(void) {
+    return poll(NULL, 0, milliseconds);
+}
+
+static long in_select(void) {
+    return select(0, NULL, NULL, NULL, TIMEVAL);
+}
+
+static long in_sem_timedwait(void) {
+    const uint64_t end = ph_now() + (uint64_t)milliseconds * PH_MILLISECOND;
+    sem_t semaphore;
+    sem_init(&semaphore, 0, 0);
+    return sem_clockwait(&semaphore, CLOCK_MONOTONIC,
+                         &(struct timespec){(long)(end / PH_SECOND), (long)(end % PH_SECOND)});
+}
+
+static long in_epoll_wait(void) {
+    return epoll_wait(epoll_create1(0), &event, 1, milliseconds);
+}
+
+/* The signal that ends it is let in only by the call's own mask. */
+static long in_epoll_pwait(void) {
+    sigset_t none;
+    sigemptyset(&none);
+    block_signal(SIGUSR1);
+    return epoll_pwait(epoll_create1(0), &event, 1, milliseconds, &none);
+}
+
+static long in_epoll_pwait2(void) {
+    return syscall(SYS_epoll_pwait2, epoll_create1(0), &event, 1, TIMESPEC, NULL, 0);
+}
+
+static long in_sigtimedwait(void) {
+    sigset_t none;
+    sigemptyset(&none);
+    return sigtimedwait(&none, NULL, TIMESPEC);
+}
+
+static int semaphores;
+
+static long in_semtimedop(void) {
+    return semtimedop(semaphores, &(struct sembuf){.sem_op = -1}, 1, TIMESPEC);
+}
+
+static aio_context_t context;
+
+static long in_io_getevents(void) {
+    return syscall(SYS_io_getevents, context, 1, 1, &(struct io_event){0}, TIMESPEC);
+}
+
+static int ring;
+
+static long in_io_uring_enter(void) {
+    const struct io_uring_getevents_arg extended = {.ts = (uintptr_t)TIMESPEC};
+    return syscall(SYS_io_uring_enter, ring, 0, 1, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG,
+                   &extended, sizeof extended);
+}
+
+static int with_timeout(int socket, int option) {
+    REQUIRE(setsockopt(socket, SOL_SOCKET, option, TIMEVAL, sizeof(struct timeval)) == 0);
+    return socket;
+}
+
+static int ends[2];
+
+static int connected(void) {
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    return ends[0];
+}
+
+static long in_recv(void) {
+    return recv(with_timeout(connected(), SO_RCVTIMEO), &byte, 1, 0);
+}
+
+static long in_read(void) {
+    return read(with_timeout(connected(), SO_RCVTIMEO), &byte, 1);
+}
+
+static long in_send(void) {
+    const int socket = with_timeout(connected(), SO_SNDTIMEO);
+    while (send(socket, &byte, 1, MSG_DONTWAIT) == 1) {
+    }
+    return send(socket, &byte, 1, 0);
+}
+
+static struct sockaddr_storage address;
+static socklen_t address_size = sizeof address;
+
+/* Binding no more than a family gives an unused abstract name. */
+static int listening(void) {
+    const int server = socket(AF_UNIX, SOCK_STREAM, 0);
+    address.ss_family = AF_UNIX;
+    REQUIRE(bind(server, (void *)&address, sizeof address.ss_family) == 0);
+    REQUIRE(listen(server, 0) == 0 && getsockname(server, (void *)&address, &address_size) == 0);
+    return server;
+}
+
+static long in_accept(void) {
+    return accept(with_timeout(listening(), SO_RCVTIMEO), NULL, NULL);
+}
+
+static long in_connect(void) {
+    listening();
+    while (connect(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), (void *)&address,
+                   address_size) == 0) {
+    }
+    return connect(with_timeout(socket(AF_UNIX, SOCK_STREAM, 0), SO_SNDTIMEO), (void *)&address,
+                   address_size);
+}
+
+static long (*call)(void);
+static long outcome; /* the result, or minus the error */
+static uint64_t duration;
+
+static void make_call(void) {
+    const uint64_t start = ph_now();
+    outcome = call();
+    if (outcome < 0)
+        outcome = -errno;
+    duration = ph_now() - start;
+}
+
+static void pause_sleeper(const struct worker *worker, void (*during)(void)) {
+    await_sleep(worker);
+    pause_world(during);
+}
+
+static void require_timeout_under_stops(long expected) {
+    milliseconds = SHORT_MILLISECONDS;
+    const struct worker *worker = start_worker(make_call);
+    for (; !worker->finished; usleep(2000))
+        pause_sleeper(worker, NULL);
+    assert_int_equal(outcome, expected);
+    /* A socket's own clock may be a tick short. */
+    assert_true(duration >= (SHORT_MILLISECONDS - 10) * PH_MILLISECOND);
+}
+
+static const struct worker *caller;
+
+static void signal_caller(void) {
+    tgkill(getpid(), caller->id, SIGUSR1);
+}
+
+static void do_nothing(int signal) {
+    (void)signal;
+}
+
+static void require_interruption(int stops_before, bool in_pause) {
+    milliseconds = LONG_MILLISECONDS;
+    handle(SIGUSR1, do_nothing);
+    caller = start_worker(make_call);
+    while (stops_before-- > 0)
+        pause_sleeper(caller, NULL);
+    await_sleep(caller);
+    assert_false(caller->finished);
+    if (in_pause)
+        pause_world(signal_caller);
+    else
+        signal_caller();
+    join_worker(caller);
+    assert_int_equal(outcome, -EINTR);
+}
+
+static void check_call(long (*wait)(void), long timed_out) {
+    call = wait;
+    require_interruption(0, true);
+    require_interruption(2, true);
+    require_interruption(2, false);
+    require_timeout_under_stops(timed_out);
+}
+
+#define CALL_TEST(name, timed_out, applies)                       \
+    ISOLATED_TEST(name##_ends_only_for_a_signal_or_its_timeout) { \
+        if (applies)                                              \
+            check_call(in_##name, timed_out);                     \
+    }
+
+CALL_TEST(nanosleep, 0, true)
+CALL_TEST(poll, 0, true)
+CALL_TEST(select, 0, true)
+CALL_TEST(sem_timedwait, -ETIMEDOUT, true)
+CALL_TEST(epoll_wait, 0, true)
+CALL_TEST(epoll_pwait, 0, true)
+CALL_TEST(sigtimedwait, -EAGAIN, true)
+CALL_TEST(recv, -EAGAIN, restarts_every_call)
+CALL_TEST(read, -EAGAIN, true)
+CALL_TEST(send, -EAGAIN, restarts_every_call)
+CALL_TEST(accept, -EAGAIN, restarts_every_call)
+CALL_TEST(connect, -EAGAIN, restarts_every_call)
+
+ISOLATED_TEST(epoll_pwait2_ends_only_for_a_signal_or_its_timeout) {
+    if (in_epoll_pwait2() == 0)
+        check_call(in_epoll_pwait2, 0);
+}
+
+ISOLATED_TEST(io_getevents_ends_only_for_a_signal_or_its_timeout) {
+    if (syscall(SYS_io_setup, 1, &context) == 0)
+        check_call(in_io_getevents, 0);
+}
+
+ISOLATED_TEST(io_uring_enter_ends_only_for_a_signal_or_its_timeout) {
+    struct io_uring_params parameters = {0};
+    ring = (int)syscall(SYS_io_uring_setup, 1, &parameters);
+    if (ring >= 0 && parameters.features & IORING_FEAT_EXT_ARG)
+        check_call(in_io_uring_enter, -ETIME);
+}
+
+static long in_semop(void) {
+    return syscall(SYS_semop, semaphores, &(struct sembuf){.sem_op = -1}, 1);
+}
+
+static void check_semaphores(void *unused) {
+    (void)unused;
+    check_call(in_semtimedop, -EAGAIN);
+    call = in_semop;
+    require_interruption(2, true);
+}
+
+/* In a child, so that the set is removed whatever happens. */
+ISOLATED_TEST(semop_ends_only_for_a_signal_or_its_timeout) {
+    if (!restarts_every_call)
+        return;
+    semaphores = semget(IPC_PRIVATE, 1, 0600);
+    const bool passed = semaphores < 0 || passes_in_child(check_semaphores, NULL);
+    semctl(semaphores, 0, IPC_RMID);
+    assert_true(passed);
+}
+
+static long finish_after_stops(long (*wait)(void), void (*finish)(void)) {
+    call = wait;
+    caller = start_worker(make_call);
+    for (int round = 0; round < 3; round++)
+        pause_sleeper(caller, NULL);
+    finish();
+    join_worker(caller);
+    return outcome;
+}
+
+static long in_epoll_wait_for_socket(void) {
+    const int set = epoll_create1(0);
+    REQUIRE(epoll_ctl(set, EPOLL_CTL_ADD, connected(), &(struct epoll_event){.events = EPOLLIN}) ==
+            0);
+    return epoll_wait(set, &event, 1, milliseconds);
+}
+
+static void send_byte(void) {
+    REQUIRE(write(ends[1], "x", 1) == 1);
+}
+
+ISOLATED_TEST(a_restarted_call_gets_what_it_waited_for) {
+    milliseconds = -1;
+    assert_int_equal(finish_after_stops(in_epoll_wait_for_socket, send_byte), 1);
+    milliseconds = LONG_MILLISECONDS;
+    assert_int_equal(finish_after_stops(in_epoll_wait_for_socket, send_byte), 1);
+    assert_int_equal(finish_after_stops(in_read, send_byte), 1);
+}
+
+/* The stub. */
+
+#if defined(__x86_64__)
+/* Returns the timeout's register, plus the carry flag, as they are after the call. */
+static long in_inlined_call(void) {
+    register long timeout __asm__("r10") = milliseconds;
+    long result = SYS_epoll_wait;
+    __asm__ volatile("stc; syscall; adc %1, %0"
+                     : "+a"(result), "+r"(timeout)
+                     : "D"(ends[0]), "S"(&event), "d"(1)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+ISOLATED_TEST(a_shortened_call_leaves_the_registers_as_they_were) {
+    ends[0] = epoll_create1(0);
+    call = in_inlined_call;
+    require_timeout_under_stops(SHORT_MILLISECONDS + 1);
+}
+#endif
+
+static void note_cleanup(void *flag) {
+    *(bool *)flag = true;
+}
+
+static bool cleaned_up;
+
+static long in_call_with_cleanup(void) {
+    pthread_cleanup_push(note_cleanup, &cleaned_up);
+    in_epoll_wait();
+    pthread_cleanup_pop(0);
+    return 0;
+}
+
+static void cancel_caller(void) {
+    await_sleep(caller);
+    REQUIRE(pthread_cancel(caller->thread) == 0);
+}
+
+/* With -fexceptions, the cleanup runs only if unwinding reaches its frame. */
+ISOLATED_TEST(cancellation_unwinds_through_a_shortened_call) {
+    milliseconds = LONG_MILLISECONDS;
+    finish_after_stops(in_call_with_cleanup, cancel_caller);
+    assert_true(cleaned_up);
+}
+
+/* Transfers. */
+
+enum { SIZE = 1 << 20, STEP = SIZE / 16 };
+static unsigned char sent[SIZE], received[SIZE];
+
+static struct iovec *in_pieces(unsigned char *bytes) {
+    static struct iovec pieces[4];
+    pieces[0] = (struct iovec){bytes, 5};
+    pieces[1] = (struct iovec){bytes + 5, SIZE / 2};
+    pieces[3] = (struct iovec){bytes + 5 + SIZE / 2, SIZE / 2 - 5};
+    return pieces;
+}
+
+static long by_write(void) {
+    return write(ends[1], sent, SIZE);
+}
+
+static long by_writev(void) {
+    return writev(ends[1], in_pieces(sent), 4);
+}
+
+static long by_send(void) {
+    return send(ends[1], sent, SIZE, 0);
+}
+
+static long by_sendmsg(void) {
+    return sendmsg(ends[1], &(struct msghdr){.msg_iov = in_pieces(sent), .msg_iovlen = 4}, 0);
+}
+
+static long by_recv(void) {
+    return recv(ends[0], received, SIZE, MSG_WAITALL);
+}
+
+static long by_recvmsg(void) {
+    return recvmsg(ends[0], &(struct msghdr){.msg_iov = in_pieces(received), .msg_iovlen = 4},
+                   MSG_WAITALL);
+}
+
+static void require_whole(long (*transfer)(void), bool sends) {
+    for (size_t index = 0; index < SIZE; index++)
+        sent[index] = (unsigned char)(index % 251);
+    memset(received, 0, SIZE);
+    call = transfer;
+    caller = start_worker(make_call);
+    for (size_t done = 0; done < SIZE;) {
+        pause_sleeper(caller, NULL);
+        pause_sleeper(caller, NULL);
+        REQUIRE(!caller->finished || outcome == SIZE);
+        const ssize_t size = sends ? read(ends[0], received + done, ph_min(STEP, SIZE - done))
+                                   : write(ends[1], sent + done, STEP);
+        REQUIRE(size > 0);
+        done += (size_t)size;
+    }
+    join_worker(caller);
+    assert_int_equal(outcome, SIZE);
+    assert_memory_equal(sent, received, SIZE);
+}
+
+ISOLATED_TEST(a_write_to_a_pipe_is_not_cut_short) {
+    REQUIRE(pipe(ends) == 0);
+    require_whole(by_write, true);
+    require_whole(by_writev, true);
+}
+
+ISOLATED_TEST(a_transfer_on_a_socket_is_not_cut_short) {
+    connected();
+    require_whole(by_write, true);
+    milliseconds = LONG_MILLISECONDS;
+    with_timeout(ends[1], SO_SNDTIMEO);
+    require_whole(by_writev, true);
+    if (!restarts_every_call)
+        return;
+    connected();
+    require_whole(by_send, true);
+    require_whole(by_sendmsg, true);
+    require_whole(by_recv, false);
+    require_whole(by_recvmsg, false);
+}
+
+static void close_reader(void) {
+    await_sleep(caller);
+    close(ends[0]);
+}
+
+static void interrupt_caller(void) {
+    await_sleep(caller);
+    signal_caller();
+}
+
+static long by_write_with_timeout(void) {
+    with_timeout(ends[1], SO_SNDTIMEO);
+    return by_write();
+}
+
+/* A SIGPIPE would end the test. */
+ISOLATED_TEST(a_continued_send_that_fails_gives_its_count) {
+    handle(SIGUSR1, do_nothing);
+    connected();
+    assert_in_range(finish_after_stops(by_write, close_reader), 1, SIZE - 1);
+    connected();
+    const long capacity = finish_after_stops(by_write, interrupt_caller);
+    assert_in_range(capacity, 1, SIZE - 1);
+    connected();
+    call = by_write_with_timeout;
+    require_timeout_under_stops(capacity);
+}
+
+static long by_plain_recv(void) {
+    return recv(ends[0], received, SIZE, 0);
+}
+
+static void send_byte_and_stop(void) {
+    send_byte();
+    pause_world(NULL);
+}
+
+ISOLATED_TEST(a_receive_that_may_be_short_is_not_continued) {
+    connected();
+    for (int round = 0; round < 10; round++)
+        assert_int_equal(finish_after_stops(by_plain_recv, send_byte_and_stop), 1);
+}

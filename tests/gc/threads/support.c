@@ -1,0 +1,147 @@
+#include "tests/gc/threads/support.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+struct ph_world world;
+
+__attribute__((constructor)) static void skip_without_ptrace(void) {
+    const pid_t child = fork();
+    if (child == 0)
+        sleep_for_ever();
+    const long result = ptrace(PTRACE_SEIZE, child, 0, 0);
+    REQUIRE(child > 0 && kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    if (result != 0) {
+        puts("skipped: ptrace is not allowed");
+        exit(77);
+    }
+}
+
+char state_of(int thread) {
+    char text[128] = {0};
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", thread);
+    const int file = open(text, O_RDONLY);
+    const bool found = file >= 0 && read(file, text, sizeof text - 1) > 0;
+    close(file);
+    if (!found)
+        return 0;
+    return strrchr(text, ')')[2];
+}
+
+/* No malloc: a stopped thread may be inside it. */
+static void require_all_stopped(void) {
+    _Alignas(struct dirent64) char entries[16384];
+    const int directory = open("/proc/self/task", O_RDONLY);
+    if (directory < 0 && errno == EMFILE)
+        return;
+    size_t size = 0;
+    for (ssize_t part; (part = getdents64(directory, entries + size, sizeof entries - size)) > 0;)
+        size += (size_t)part;
+    REQUIRE(size > 0 && close(directory) == 0);
+    size_t stopped = 0;
+    for (const char *at = entries; at < entries + size;) {
+        const struct dirent64 *entry = (const void *)at;
+        const int id = (int)strtol(entry->d_name, NULL, 10);
+        if (id != 0 && id != gettid() && !(id == getpid() && state_of(id) == 'Z')) {
+            /* It leaves that state for a moment to join a suspension. */
+            for (int tries = 0; state_of(id) != 't'; tries++, nap())
+                REQUIRE(tries < 50000);
+            stopped++;
+        }
+        at += entry->d_reclen;
+    }
+    REQUIRE(world.stack_pointers.length == stopped * sizeof(uintptr_t));
+}
+
+struct attempt {
+    void (*during)(void);
+    const char *reason;
+};
+
+static void pause_aside(void *argument, uintptr_t stack_pointer) {
+    (void)stack_pointer;
+    struct attempt *attempt = argument;
+    attempt->reason = ph_world_stop(&world);
+    if (attempt->reason)
+        return;
+    require_all_stopped();
+    REQUIRE(ph_world_is_held(&world));
+    if (attempt->during)
+        attempt->during();
+    if (!ph_world_resume(&world))
+        attempt->reason = "they escaped";
+}
+
+const char *try_pause(void (*during)(void)) {
+    struct attempt attempt = {during, NULL};
+    REQUIRE(ph_call_aside(pause_aside, &attempt));
+    return attempt.reason;
+}
+
+/* On a loaded machine, a thread can sleep in the kernel for longer than the tracer waits. */
+void pause_world(void (*during)(void)) {
+    const char *reason = try_pause(during);
+    for (int tries = 0; tries < 10 && reason && strstr(reason, "in time"); tries++)
+        reason = try_pause(during);
+    if (reason)
+        fail_msg("%s", reason);
+}
+
+void require_reason(const char *words) {
+    const char *reason = try_pause(NULL);
+    if (!reason || !strstr(reason, words))
+        fail_msg("expected a reason with '%s', got '%s'", words, reason ? reason : "none");
+}
+
+static void *work(void *argument) {
+    struct worker *worker = argument;
+    worker->id = gettid();
+    worker->body();
+    worker->finished = true;
+    return NULL;
+}
+
+struct worker *start_worker(void (*body)(void)) {
+    struct worker *worker = new_array(1, sizeof *worker);
+    worker->body = body;
+    REQUIRE(pthread_create(&worker->thread, NULL, work, worker) == 0);
+    AWAIT(worker->id);
+    return worker;
+}
+
+void await_sleep(const struct worker *worker) {
+    AWAIT(worker->finished || state_of(worker->id) == 'S');
+}
+
+struct worker *start_sleeper(void (*body)(void)) {
+    struct worker *worker = start_worker(body);
+    await_sleep(worker);
+    return worker;
+}
+
+void join_worker(const struct worker *worker) {
+    REQUIRE(pthread_join(worker->thread, NULL) == 0);
+}
+
+void sleep_for_ever(void) {
+    for (;;)
+        pause();
+}
+
+void nap(void) {
+    usleep(200);
+}
+
+void handle(int signal, void (*handler)(int)) {
+    REQUIRE(sigaction(signal, &(struct sigaction){.sa_handler = handler}, NULL) == 0);
+}
+
+void block_signal(int signal) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    REQUIRE(pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
+}

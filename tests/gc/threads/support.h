@@ -1,0 +1,43 @@
+/* For the tests of lib/os/world.h. All are skipped where the system forbids ptrace. */
+#pragma once
+
+#include "lib/os/clock.h"
+#include "lib/os/world.h"
+#include "tests/heap/support/isolate.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+extern struct ph_world world;
+
+/* Stops the world, checks in /proc that it is so, runs `during` unless NULL, and resumes. */
+const char *try_pause(void (*during)(void));
+/* The same, but it must succeed. */
+void pause_world(void (*during)(void));
+void require_reason(const char *words);
+
+struct worker {
+    pthread_t thread;
+    void (*body)(void);
+    atomic_int id;
+    atomic_bool finished;
+};
+
+/* The worker is never freed. */
+struct worker *start_worker(void (*body)(void));
+/* Returns once it sleeps in the kernel, or has finished. */
+struct worker *start_sleeper(void (*body)(void));
+void await_sleep(const struct worker *worker);
+void join_worker(const struct worker *worker);
+void sleep_for_ever(void);
+
+/* Its letter in /proc, or 0 if it is gone. */
+char state_of(int thread);
+void nap(void);
+
+#define AWAIT(condition) \
+    while (!(condition)) \
+    nap()
+
+void handle(int signal, void (*handler)(int));
+void block_signal(int signal);
