@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include <stddef.h>
+#include "policies/arithmetic.h"
 
 enum {
     PH_END_PADDING = 1,
@@ -16,6 +16,8 @@ enum {
     /* Blocks below this size would lose too much to the longest lead. */
     PH_SHORT_LEAD = 8,
     PH_LEAST_SIZE_FOR_LONGEST_LEAD = 64,
+    /* Alignment leaves a pointer four low bits for a tag. None of them may reach the next lead. */
+    PH_LEAST_REQUEST = 15,
 };
 
 /* How far before a block from malloc a pointer to it may lie. `size` includes the padding. */
@@ -26,4 +28,9 @@ static inline size_t ph_lead(size_t size) {
 /* The lead of the smallest block that can serve a request. */
 static inline size_t ph_lead_for_request(size_t request) {
     return ph_lead(request + PH_END_PADDING + PH_SHORT_LEAD + 15);
+}
+
+/* The size of block that a request to malloc needs. */
+static inline size_t ph_with_lead(size_t request) {
+    return ph_max(request, PH_LEAST_REQUEST) + PH_END_PADDING + ph_lead_for_request(request);
 }

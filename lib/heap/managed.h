@@ -14,7 +14,7 @@
 PH_INLINE size_t ph_padded(enum ph_kind kind, size_t request) {
     if (kind == PH_KIND_ORDINARY || request > PTRDIFF_MAX)
         return request;
-    return request + PH_END_PADDING + (kind == PH_KIND_WATCHED ? ph_lead_for_request(request) : 0);
+    return kind == PH_KIND_WATCHED ? ph_with_lead(request) : request + PH_END_PADDING;
 }
 
 /* How much of a block the program may use. */
