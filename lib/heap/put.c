@@ -154,6 +154,8 @@ size_t ph_put_bitmap(struct ph_space *space, ph_slot first, const uint64_t *word
     const size_t bytes = (used_before - span->used) * ph_span_class(span)->size;
     ph_add(&space->small_bytes, -bytes);
     ph_shelf_note_frees(owner, span);
+    /* Garbage says nothing of which thread or class will need the memory next. */
+    ph_shelf_give_empties(owner, 0);
     ph_unlock(&owner->lock);
     return bytes;
 }

@@ -8,10 +8,12 @@
 enum {
     WORD = sizeof(uintptr_t),
     /* The bytes that one mask describes. */
-    STRIDE = 64,
+    STRIDE = PH_SIEVE_STRIDE,
     /* What a stride can yield: a pointer at every byte, and a mangled one in every word. */
     MOST_PER_STRIDE = STRIDE + STRIDE / WORD,
 };
+
+#define ALIGNED_FIFTHS (UINT64_C(0x0101010101010101) << PH_SIEVE_LAG)
 
 /* A bit for each byte of a stride that may be a pointer's fifth or sixth, or in a mangled word. */
 struct matches {
@@ -38,11 +40,22 @@ PH_INLINE struct matches match_by_16(const struct ph_sieve *sieve, const char *s
     return matches;
 }
 
+/* Stores the offsets that a stride's aligned words point to, and returns how many. */
+PH_INLINE size_t pick_by_8(const struct ph_sieve *sieve, const char *start, size_t *offsets) {
+    size_t count = 0;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < STRIDE; at += WORD) {
+        offsets[count] = ph_sieve_offset(sieve, start + at);
+        count += offsets[count] < sieve->extent;
+    }
+    return count;
+}
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #include <sys/platform/x86.h>
 
-#define WIDE __attribute__((target("avx2,bmi,bmi2")))
+#define WIDE __attribute__((target("avx2,bmi,bmi2,popcnt")))
 
 /* glibc keeps a register in a jmp_buf as (value ^ guard), rotated left by this. */
 enum { ROTATION = 17 };
@@ -79,9 +92,36 @@ WIDE PH_INLINE struct matches match_by_32(const struct ph_sieve *sieve, const ch
     }
     return matches;
 }
+
+/* For each set of four words, the halves that bring those words to the front. */
+#define HALVES(word) 2 * (word), 2 * (word) + 1
+#define FRONT(a, b, c, d) \
+    { HALVES(a), HALVES(b), HALVES(c), HALVES(d) }
+static const _Alignas(sizeof(__m256i)) uint32_t to_front[16][8] = {
+    FRONT(0, 0, 0, 0), FRONT(0, 0, 0, 0), FRONT(1, 0, 0, 0), FRONT(0, 1, 0, 0),
+    FRONT(2, 0, 0, 0), FRONT(0, 2, 0, 0), FRONT(1, 2, 0, 0), FRONT(0, 1, 2, 0),
+    FRONT(3, 0, 0, 0), FRONT(0, 3, 0, 0), FRONT(1, 3, 0, 0), FRONT(0, 1, 3, 0),
+    FRONT(2, 3, 0, 0), FRONT(0, 2, 3, 0), FRONT(1, 2, 3, 0), FRONT(0, 1, 2, 3),
+};
+
+WIDE PH_INLINE size_t pick_by_32(const struct ph_sieve *sieve, const char *start, size_t *offsets) {
+    size_t count = 0;
+#pragma GCC unroll 2
+    for (size_t at = 0; at < STRIDE; at += sizeof(__m256i)) {
+        const __m256i words = _mm256_loadu_si256((const __m256i *)(start + at));
+        const __m256i found = (words & (long long)sieve->address_mask) - (long long)sieve->base;
+        const __m256i in_range = ~found & (found - (long long)sieve->extent); /* in the sign */
+        const unsigned set = (unsigned)_mm256_movemask_pd((__m256d)in_range);
+        _mm256_storeu_si256((__m256i *)(offsets + count),
+                            _mm256_permutevar8x32_epi32(found, *(const __m256i *)to_front[set]));
+        count += (unsigned)__builtin_popcount(set);
+    }
+    return count;
+}
 #else
 #define WIDE
 #define match_by_32 match_by_16
+#define pick_by_32 pick_by_8
 
 enum { ROTATION = 0, STACK_POINTER_INDEX = 13 };
 
@@ -169,35 +209,53 @@ static size_t add_each(const struct ph_sieve *sieve, struct harvest *harvest, si
     return count;
 }
 
-/* Only the pointers whose fifth byte is one of `wanted` are sure to lie within what may be read. */
-PH_INLINE size_t add_stride(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
-                            const char *start, struct matches matches, uint64_t wanted) {
-    uint64_t bits = matches.fifths & (matches.sixths >> 1 | UINT64_C(1) << 63) & wanted;
-    for (; bits; bits &= bits - 1)
+/* The rare finds of a stride. */
+static PH_NOINLINE size_t add_odd(const struct ph_sieve *sieve, struct harvest *harvest,
+                                  size_t count, const char *start, uint64_t fifths, bool mangled) {
+    for (; fifths; fifths &= fifths - 1)
         count = add(sieve, harvest, count,
-                    ph_sieve_offset(sieve, start + __builtin_ctzll(bits) - PH_SIEVE_LAG));
-    if (PH_UNLIKELY(matches.mangled))
-        for (size_t at = 0; at < STRIDE; at += WORD)
-            count = add_mangled(sieve, harvest, count, start + at);
-    return make_room(harvest, count);
+                    ph_sieve_offset(sieve, start + __builtin_ctzll(fifths) - PH_SIEVE_LAG));
+    for (size_t at = 0; mangled && at < STRIDE; at += WORD)
+        count = add_mangled(sieve, harvest, count, start + at);
+    return count;
 }
 
-/* `start` and `end` are aligned, and a stride or more apart. The last stride overlaps. */
-#define ADD_STRIDES(name, match)                                                                  \
-    static size_t name(const struct ph_sieve *shared, struct harvest *harvest, const char *start, \
-                       const char *end) {                                                         \
-        const struct ph_sieve sieve = *shared;                                                    \
-        const char *const last = end - STRIDE;                                                    \
-        uint64_t wanted = UINT64_MAX << PH_SIEVE_LAG;                                             \
-        size_t count = 0;                                                                         \
-        for (; start < last; start += STRIDE, wanted = UINT64_MAX)                                \
-            count = add_stride(&sieve, harvest, count, start, match(&sieve, start), wanted);      \
-        wanted = wanted << (start - last) & UINT64_MAX >> (WORD - PH_SIEVE_LAG - 1);              \
-        return add_stride(&sieve, harvest, count, last, match(&sieve, last), wanted);             \
+PH_INLINE uint64_t fifths_of(struct matches matches) {
+    return matches.fifths & (matches.sixths >> 1 | UINT64_C(1) << 63);
+}
+
+/*
+ * `start` and `end` are aligned, and a stride or more apart. The last stride may overlap. No
+ * pointer that is wanted reaches outside them.
+ */
+#define ADD_STRIDES(name, match, pick)                                                             \
+    static size_t name(const struct ph_sieve *shared, struct harvest *harvest, const char *start,  \
+                       const char *end) {                                                          \
+        const struct ph_sieve sieve = *shared;                                                     \
+        const char *const last = end - STRIDE;                                                     \
+        uint64_t wanted = UINT64_MAX << PH_SIEVE_LAG;                                              \
+        size_t count = 0;                                                                          \
+        for (;; start += STRIDE, wanted = UINT64_MAX) {                                            \
+            uint64_t picked = ALIGNED_FIFTHS;                                                      \
+            if (PH_UNLIKELY(start >= last)) {                                                      \
+                wanted = wanted << (start - last) & UINT64_MAX >> (WORD - PH_SIEVE_LAG - 1);       \
+                picked = start == last ? picked : 0;                                               \
+                start = last;                                                                      \
+            }                                                                                      \
+            const struct matches matches = match(&sieve, start);                                   \
+            const uint64_t fifths = fifths_of(matches) & wanted;                                   \
+            if (fifths & picked)                                                                   \
+                count += pick(&sieve, start, harvest->offsets + count);                            \
+            if (PH_UNLIKELY((fifths & ~picked) | matches.mangled))                                 \
+                count = add_odd(shared, harvest, count, start, fifths & ~picked, matches.mangled); \
+            count = make_room(harvest, count);                                                     \
+            if (start == last)                                                                     \
+                return count;                                                                      \
+        }                                                                                          \
     }
 
-ADD_STRIDES(add_strides, match_by_16)
-WIDE ADD_STRIDES(add_wide_strides, match_by_32)
+ADD_STRIDES(add_strides, match_by_16, pick_by_8)
+WIDE ADD_STRIDES(add_wide_strides, match_by_32, pick_by_32)
 
     void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
                       ph_offsets_visitor *visit, void *context) {

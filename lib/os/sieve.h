@@ -64,7 +64,8 @@ PH_INLINE unsigned ph_sieve_sixteen(const struct ph_sieve *sieve, const char *st
     return ph_bits_of_bytes(fifths) & (ph_bits_of_bytes(sixths) >> 1 | 0x8000);
 }
 
-enum { PH_SIEVE_BATCH = 256 };
+/* ph_sieve_run is quickest on a multiple of PH_SIEVE_STRIDE bytes. */
+enum { PH_SIEVE_STRIDE = 64, PH_SIEVE_BATCH = 256 };
 
 /* Takes up to PH_SIEVE_BATCH offsets, all in range. */
 typedef void ph_offsets_visitor(void *context, const size_t *offsets, size_t count);

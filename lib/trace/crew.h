@@ -25,12 +25,24 @@ enum {
     /* A worker may push this many between two looks at its stack's depth. */
     PH_STACK_SLACK = 1024,
     PH_POOL_ITEMS = 1024,
+    PH_PENDING_WORDS = 256,
+};
+
+/*
+ * An atomic operation costs as much as all the rest of marking a block. So a worker with company
+ * notes its marks here, and publishes a word of them at a time. Until then another may mark and
+ * scan the same block too, which does no harm.
+ */
+struct ph_pending {
+    _Atomic uint64_t *word; /* of the chart's `unreached`, or NULL */
+    uint64_t bits;
 };
 
 struct ph_worker {
     struct ph_crew *crew;
     ph_item *bottom, *top;
     size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
+    struct ph_pending pending[PH_PENDING_WORDS];
 };
 
 /* Keep it in an area, such as the stack of ph_call_aside: it holds addresses of blocks. */

@@ -3,10 +3,12 @@
 #include "policies/padding.h"
 
 enum {
-    /* Blocks wait in a ring between their prefetch and their scan, for about one cache miss. */
-    RING = 32,
-    /* Larger blocks go through ph_sieve_run. A jmp_buf does not fit in this. */
-    MOST_INLINE_SIZE = 128,
+    /* Scanning this many blocks takes longer than fetching the next ones from memory. */
+    BATCH = 64,
+    /* With no more than this on the stack, a batch costs more than it saves. */
+    MOST_CHAINS = 4,
+    /* A jmp_buf does not fit in a short block. */
+    MOST_SHORT_SIZE = 128,
     /* The bytes scanned between two offers of work to others; a block counts as a cache line. */
     EFFORT_BETWEEN_OFFERS = 256 * 1024,
     /* While it reads a region, a worker turns to its stack when that is this deep. */
@@ -15,21 +17,53 @@ enum {
     FIRST_WORD = 1 << PH_SIEVE_LAG,
     SECOND_WORD = FIRST_WORD << sizeof(void *),
 };
-_Static_assert(2 * PH_SIEVE_BATCH + RING <= PH_STACK_SLACK, "an offset can mark two blocks");
+_Static_assert(2 * PH_SIEVE_BATCH <= PH_STACK_SLACK, "an offset can mark two blocks");
 
 /* What the inner loops keep in registers. `shared` is a constant in each copy of them. */
 struct view {
+    struct ph_worker *worker;
     const struct ph_chart_entry *entries;
     _Atomic uint64_t *unreached;
     bool shared;
 };
 
-PH_INLINE struct view view_of(const struct ph_crew *crew, bool shared) {
-    return (struct view){crew->chart->entries.data, crew->chart->unreached.data, shared};
+PH_INLINE struct view view_of(struct ph_worker *worker, bool shared) {
+    const struct ph_chart *chart = worker->crew->chart;
+    return (struct view){worker, chart->entries.data, chart->unreached.data, shared};
 }
 
-static bool has_helpers(const struct ph_crew *crew) {
-    return atomic_load_explicit(&crew->has_helpers, memory_order_relaxed);
+static bool has_helpers(const struct ph_worker *worker) {
+    return atomic_load_explicit(&worker->crew->has_helpers, memory_order_relaxed);
+}
+
+PH_INLINE void publish(struct ph_pending *pending, _Atomic uint64_t *next_word) {
+    if (pending->word)
+        atomic_fetch_and_explicit(pending->word, ~pending->bits, memory_order_relaxed);
+    *pending = (struct ph_pending){next_word, 0};
+}
+
+static void publish_all(struct ph_worker *worker) {
+    for (size_t index = 0; index < PH_PENDING_WORDS && has_helpers(worker); index++)
+        publish(&worker->pending[index], NULL);
+}
+
+/* False if the block was marked already. */
+PH_INLINE bool claim(struct view view, size_t word_index, size_t place) {
+    _Atomic uint64_t *word = &view.unreached[word_index];
+    const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
+    if (!(bits >> place & 1))
+        return false;
+    if (!view.shared) {
+        atomic_store_explicit(word, bits & ~ph_bit(place), memory_order_relaxed);
+        return true;
+    }
+    struct ph_pending *pending = &view.worker->pending[word_index % PH_PENDING_WORDS];
+    if (PH_UNLIKELY(pending->word != word))
+        publish(pending, word);
+    else if (pending->bits >> place & 1)
+        return false;
+    pending->bits |= ph_bit(place);
+    return true;
 }
 
 /* The functions that take the top of a stack return the new one. */
@@ -37,81 +71,70 @@ static bool has_helpers(const struct ph_crew *crew) {
 PH_INLINE ph_item *mark_in(struct view view, const struct ph_chart_entry *entry, size_t offset,
                            ph_item *top) {
     const size_t index = ph_chart_index(entry, offset);
-    _Atomic uint64_t *word = &view.unreached[entry->word + index / PH_WORD_BITS];
-    const uint64_t bit = ph_bit(index);
-    const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
-    if (!(bits & bit))
-        return top;
-    /* Two workers may both go on from here. The block is then scanned twice, which does no harm. */
-    if (view.shared)
-        atomic_fetch_and_explicit(word, ~bit, memory_order_relaxed);
-    else
-        atomic_store_explicit(word, bits ^ bit, memory_order_relaxed);
-    *top = ph_item_of(entry, index);
-    return top + entry->scanned;
+    if (claim(view, entry->word + index / PH_WORD_BITS, index % PH_WORD_BITS) && entry->scanned)
+        *top++ = ph_item_of(entry, index);
+    return top;
 }
 
 /* The lead of a run's first block lies in the slot before. */
-static PH_COLD ph_item *mark_in_next_slot(const struct ph_crew *crew, size_t offset, ph_item *top) {
-    const struct ph_chart_entry *next = ph_chart_entry(crew->chart, (offset >> PH_SLOT_SHIFT) + 1);
-    return offset >= next->origin ? mark_in(view_of(crew, true), next, offset, top) : top;
+static PH_COLD ph_item *mark_in_next_slot(struct ph_worker *worker, size_t offset, ph_item *top) {
+    const struct view view = view_of(worker, has_helpers(worker));
+    const struct ph_chart_entry *next = &view.entries[(offset >> PH_SLOT_SHIFT) + 1];
+    return offset >= next->origin ? mark_in(view, next, offset, top) : top;
 }
 
-PH_INLINE ph_item *mark(const struct ph_crew *crew, struct view view, size_t offset, ph_item *top) {
+PH_INLINE ph_item *mark(struct view view, size_t offset, ph_item *top) {
     if (PH_UNLIKELY(offset % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD))
-        top = mark_in_next_slot(crew, offset, top);
+        top = mark_in_next_slot(view.worker, offset, top);
     return mark_in(view, &view.entries[offset >> PH_SLOT_SHIFT], offset, top);
 }
 
-PH_INLINE void mark_each(struct ph_worker *worker, const size_t *offsets, size_t count,
-                         bool shared) {
-    const struct ph_crew *crew = worker->crew;
-    const struct view view = view_of(crew, shared);
-    ph_item *top = worker->top;
-    for (size_t index = 0; index < count; index++)
-        top = mark(crew, view, offsets[index], top);
-    worker->top = top;
+PH_INLINE void mark_each(struct view view, const size_t *offsets, size_t count) {
+    ph_item *top = view.worker->top;
+    for (const size_t *end = offsets + count; offsets != end; offsets++)
+        top = mark(view, *offsets, top);
+    view.worker->top = top;
 }
 
 static void mark_offsets(void *context, const size_t *offsets, size_t count) {
     struct ph_worker *worker = context;
-    if (has_helpers(worker->crew))
-        mark_each(worker, offsets, count, true);
+    if (has_helpers(worker))
+        mark_each(view_of(worker, true), offsets, count);
     else
-        mark_each(worker, offsets, count, false);
+        mark_each(view_of(worker, false), offsets, count);
     if (worker->top - worker->bottom >= PH_STACK_ITEMS)
         ph_crew_spill(worker);
 }
 
-static PH_NOINLINE ph_item *scan_long(struct ph_worker *worker, ph_item item, ph_item *top) {
+static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item) {
     struct ph_crew *crew = worker->crew;
     const size_t size = item % (1 << PH_ITEM_SHIFT);
-    worker->top = top;
+    worker->effort += size;
     if (size)
         ph_sieve_run(&crew->sieve, (const char *)crew->sieve.base + (item >> PH_ITEM_SHIFT), size,
                      mark_offsets, worker);
     else
         ph_crew_put_off(crew, &item, 1);
-    return worker->top;
 }
 
 /* `fifths` is what ph_sieve_sixteen said of the bytes at `at` in the block. */
-static PH_NOINLINE ph_item *scan_unaligned(const struct ph_crew *crew, const char *block,
-                                           size_t size, size_t at, unsigned fifths, ph_item *top) {
+static PH_NOINLINE ph_item *scan_unaligned(struct ph_worker *worker, const char *block, size_t size,
+                                           size_t at, unsigned fifths, ph_item *top) {
+    const struct ph_crew *crew = worker->crew;
     PH_FOR_EACH_BIT (fifth, fifths) {
         const size_t place = at + fifth - PH_SIEVE_LAG;
         const size_t offset = place <= size - sizeof(void *)
                                   ? ph_sieve_offset(&crew->sieve, block + place)
                                   : SIZE_MAX;
         if (offset < crew->sieve.extent)
-            top = mark(crew, view_of(crew, true), offset, top);
+            top = mark(view_of(worker, has_helpers(worker)), offset, top);
     }
     return top;
 }
 
 /* Branches, unlike a loop over bits, let the processor load a pointer before it knows of one. */
-PH_INLINE ph_item *scan_short(const struct ph_crew *crew, const struct ph_sieve *sieve,
-                              struct view view, const char *block, size_t size, ph_item *top) {
+PH_INLINE ph_item *scan_short(const struct ph_sieve *sieve, struct view view, const char *block,
+                              size_t size, ph_item *top) {
     size_t at = 0;
     do {
         const unsigned fifths = ph_sieve_sixteen(sieve, block + at);
@@ -120,55 +143,124 @@ PH_INLINE ph_item *scan_short(const struct ph_crew *crew, const struct ph_sieve 
         const size_t first = ph_sieve_offset(sieve, block + at);
         const size_t second = ph_sieve_offset(sieve, block + at + sizeof(void *));
         if (first < sieve->extent)
-            top = mark(crew, view, first, top);
+            top = mark(view, first, top);
         if (second < sieve->extent)
-            top = mark(crew, view, second, top);
+            top = mark(view, second, top);
         const unsigned unaligned = fifths & ~(unsigned)(FIRST_WORD | SECOND_WORD);
         if (PH_UNLIKELY(unaligned))
-            top = scan_unaligned(crew, block, size, at, unaligned, top);
+            top = scan_unaligned(view.worker, block, size, at, unaligned, top);
     } while ((at += sizeof(ph_sixteen_bytes)) < size);
     return top;
 }
 
-/* Scans until the stack is empty or it is time to offer work. */
-PH_INLINE void scan_stack_as(struct ph_worker *worker, bool shared) {
+PH_INLINE size_t size_of(ph_item item) {
+    return item % (1 << PH_ITEM_SHIFT);
+}
+
+PH_INLINE bool is_short(ph_item item) {
+    return size_of(item) - 1 < MOST_SHORT_SIZE;
+}
+
+/* Follows a chain, one block at a time, for as long as the stack stays shallow. */
+PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared) {
     const struct ph_crew *crew = worker->crew;
     const struct ph_sieve sieve = crew->sieve;
-    const struct view view = view_of(crew, shared);
-    const char *const base = (const char *)sieve.base;
+    const struct view view = view_of(worker, shared);
     ph_item *const bottom = worker->bottom;
     ph_item *top = worker->top;
-    ph_item ring[RING];
-    size_t head = 0, tail = 0, effort = 0;
-
-    while (effort < EFFORT_BETWEEN_OFFERS && top < bottom + PH_STACK_ITEMS) {
-        for (; top != bottom && tail - head < RING; tail++) {
-            ring[tail % RING] = *--top;
-            __builtin_prefetch(base + (*top >> PH_ITEM_SHIFT));
-        }
-        if (head == tail)
-            break;
-        const ph_item item = ring[head++ % RING];
-        const size_t size = item % (1 << PH_ITEM_SHIFT);
-        effort += PH_CACHE_LINE + size;
-        top = PH_LIKELY(size - 1 < MOST_INLINE_SIZE)
-                  ? scan_short(crew, &sieve, view, base + (item >> PH_ITEM_SHIFT), size, top)
-                  : scan_long(worker, item, top);
+    size_t effort = worker->effort;
+    while (effort < until && (size_t)(top - bottom) - 1 < MOST_CHAINS && is_short(top[-1])) {
+        const ph_item item = *--top;
+        effort += PH_CACHE_LINE;
+        top = scan_short(&sieve, view, (const char *)sieve.base + (item >> PH_ITEM_SHIFT),
+                         size_of(item), top);
     }
-    while (tail != head)
-        *top++ = ring[--tail % RING];
     worker->top = top;
-    worker->effort += effort;
+    worker->effort = effort;
+}
+
+static PH_NOINLINE void scan_chain(struct ph_worker *worker, size_t until) {
+    if (has_helpers(worker))
+        scan_chain_as(worker, until, true);
+    else
+        scan_chain_as(worker, until, false);
+}
+
+/* Two moves that may overlap serve a range of sizes without a loop. */
+PH_INLINE void copy_short(char *to, const char *from, size_t size) {
+#define COPY_ENDS(bytes) \
+    (memcpy(to, from, bytes), memcpy(to + size - (bytes), from + size - (bytes), bytes))
+    if (PH_LIKELY(size <= 32))
+        COPY_ENDS(16);
+    else if (size <= 64)
+        COPY_ENDS(32);
+    else
+        COPY_ENDS(64);
+#undef COPY_ENDS
+}
+
+struct batch {
+    size_t count;
+    ph_item items[BATCH];
+};
+
+static void take_batch(struct ph_worker *worker, struct batch *batch) {
+    const char *const base = (const char *)worker->crew->sieve.base;
+    const size_t count = ph_min((size_t)(worker->top - worker->bottom), BATCH);
+    const ph_item *const items = worker->top -= count;
+    batch->count = count;
+    for (size_t index = 0; index < count; index++) {
+        const ph_item item = items[index];
+        batch->items[index] = item;
+        __builtin_prefetch(base + (item >> PH_ITEM_SHIFT));
+    }
+}
+
+/* Side by side, short blocks are sifted as one long one, with no branch on what each holds. */
+static void scan_batch(struct ph_worker *worker, const struct batch *batch) {
+    const struct ph_sieve *sieve = &worker->crew->sieve;
+    const char *const base = (const char *)sieve->base;
+    alignas(PH_CACHE_LINE) char copies[BATCH * MOST_SHORT_SIZE + PH_SIEVE_STRIDE];
+    size_t length = 0;
+    for (size_t index = 0, count = batch->count; index < count; index++) {
+        const ph_item item = batch->items[index];
+        if (PH_UNLIKELY(!is_short(item))) {
+            scan_long(worker, item);
+            continue;
+        }
+        copy_short(copies + length, base + (item >> PH_ITEM_SHIFT), size_of(item));
+        length += size_of(item);
+    }
+    memset(copies + length, 0, PH_SIEVE_STRIDE);
+    ph_sieve_run(sieve, copies, ph_round_up(length, PH_SIEVE_STRIDE), mark_offsets, worker);
+    worker->effort += batch->count * PH_CACHE_LINE;
+}
+
+/* Each batch is fetched into the cache while the one before it is scanned. */
+static PH_NOINLINE void scan_batches(struct ph_worker *worker, size_t until) {
+    struct batch batches[2];
+    struct batch *current = batches, *next = batches + 1;
+    take_batch(worker, current);
+    for (bool more = true; more;) {
+        more = worker->effort < until &&
+               current->count + (size_t)(worker->top - worker->bottom) > MOST_CHAINS;
+        if (more)
+            take_batch(worker, next);
+        scan_batch(worker, current);
+        next = current;
+        current = batches + (current == batches);
+    }
 }
 
 static void empty_stack(struct ph_worker *worker) {
     while (worker->top != worker->bottom) {
-        if (has_helpers(worker->crew))
-            scan_stack_as(worker, true);
-        else
-            scan_stack_as(worker, false);
-        if (worker->top - worker->bottom >= PH_STACK_ITEMS)
-            ph_crew_spill(worker);
+        const size_t until = worker->effort + EFFORT_BETWEEN_OFFERS;
+        while (worker->effort < until && worker->top != worker->bottom) {
+            scan_chain(worker, until);
+            if (worker->top != worker->bottom)
+                scan_batches(worker, until);
+        }
+        publish_all(worker);
         ph_crew_share(worker);
     }
 }
@@ -203,6 +295,7 @@ static void work(struct ph_worker *worker) {
         worker->effort += reading.bytes;
         if (piece.from - crew->sieve.base >= crew->sieve.extent)
             ph_add(&crew->root_bytes, reading.bytes);
+        publish_all(worker);
         ph_crew_share(worker);
     }
 }
