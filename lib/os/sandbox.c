@@ -11,18 +11,18 @@
 static bool started_free;
 static enum { UNTRIED, SPARED, KILLED } trial;
 
-static bool has_filter(void) {
+bool ph_sandbox_has_filter(void) {
     /* EINVAL: the kernel has no seccomp. Any other failure is a filter's doing. */
     const long mode = PH_BARE_CALL(SYS_prctl, PR_GET_SECCOMP);
     return mode != 0 && mode != -EINVAL;
 }
 
 void ph_sandbox_note_start(void) {
-    started_free = !has_filter();
+    started_free = !ph_sandbox_has_filter();
 }
 
 bool ph_sandbox_is_programs_own(void) {
-    return started_free && has_filter();
+    return started_free && ph_sandbox_has_filter();
 }
 
 /* Each call has arguments with which it does nothing. */
@@ -38,7 +38,7 @@ static void try_unusual_calls(void) {
 
 /* Not in the tracer itself: it would dump core, and before Linux 5.16 take our threads with it. */
 bool ph_sandbox_spares_tracer(void) {
-    if (trial == UNTRIED && has_filter()) {
+    if (trial == UNTRIED && ph_sandbox_has_filter()) {
         const long child = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
         if (child == 0)
             try_unusual_calls();

@@ -9,6 +9,8 @@
 
 #include <stdbool.h>
 
+bool ph_sandbox_has_filter(void);
+
 /* Before the program's own code runs. Without this call, any filter is taken to be inherited. */
 void ph_sandbox_note_start(void);
 

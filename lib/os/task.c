@@ -1,5 +1,6 @@
 #include "lib/os/task.h"
 
+#include "lib/os/sandbox.h"
 #include "lib/os/system_call.h"
 
 #include <limits.h>
@@ -25,6 +26,18 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
                        NULL, &task->running);
     errno = saved_errno;
     return task->id > 0;
+}
+
+void ph_task_send_to_other_processor(const struct ph_task *task) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    unsigned here = 0;
+    /* A service's filter may well kill for sched_setaffinity. */
+    if (ph_sandbox_has_filter() || PH_BARE_CALL(SYS_getcpu, (uintptr_t)&here) != 0 ||
+        PH_BARE_CALL(SYS_sched_getaffinity, 0, sizeof set, (uintptr_t)&set) <= 0)
+        return;
+    CPU_CLR(here, &set);
+    PH_BARE_CALL(SYS_sched_setaffinity, (uintptr_t)task->id, sizeof set, (uintptr_t)&set);
 }
 
 void ph_task_join(struct ph_task *task) {

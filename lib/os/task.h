@@ -27,6 +27,9 @@ struct ph_task {
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
                    void *argument);
 
+/* The kernel often starts a task behind its parent, and moves it only milliseconds later. */
+void ph_task_send_to_other_processor(const struct ph_task *task);
+
 /* Returns when the task has ended and the kernel lists it no more. */
 void ph_task_join(struct ph_task *task);
 

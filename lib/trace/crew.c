@@ -79,10 +79,13 @@ static void add_helper(struct ph_crew *crew) {
     helper->crew = crew;
     atomic_store_explicit(&crew->has_helpers, true, memory_order_relaxed);
     lock(crew);
-    if (reserve_items(&helper->items) && ph_task_start(&helper->task, PH_TASK_THREAD, help, helper))
+    if (reserve_items(&helper->items) &&
+        ph_task_start(&helper->task, PH_TASK_THREAD, help, helper)) {
+        ph_task_send_to_other_processor(&helper->task);
         crew->helpers++;
-    else
+    } else {
         crew->most_helpers = crew->helpers;
+    }
     unlock(crew);
 }
 
