@@ -28,15 +28,17 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
     return task->id > 0;
 }
 
-void ph_task_send_to_other_processor(const struct ph_task *task) {
+void ph_task_place(const struct ph_task *task, enum ph_task_place place) {
     cpu_set_t set;
     CPU_ZERO(&set);
     unsigned here = 0;
     /* A service's filter may well kill for sched_setaffinity. */
-    if (ph_sandbox_has_filter() || PH_BARE_CALL(SYS_getcpu, (uintptr_t)&here) != 0 ||
-        PH_BARE_CALL(SYS_sched_getaffinity, 0, sizeof set, (uintptr_t)&set) <= 0)
+    if (ph_sandbox_has_filter() || PH_BARE_CALL(SYS_getcpu, (uintptr_t)&here) != 0)
         return;
-    CPU_CLR(here, &set);
+    if (place == PH_TASK_HERE)
+        CPU_SET(here, &set);
+    else if (PH_BARE_CALL(SYS_sched_getaffinity, 0, sizeof set, (uintptr_t)&set) > 0)
+        CPU_CLR(here, &set);
     PH_BARE_CALL(SYS_sched_setaffinity, (uintptr_t)task->id, sizeof set, (uintptr_t)&set);
 }
 

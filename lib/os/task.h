@@ -27,8 +27,12 @@ struct ph_task {
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
                    void *argument);
 
-/* The kernel often starts a task behind its parent, and moves it only milliseconds later. */
-void ph_task_send_to_other_processor(const struct ph_task *task);
+/*
+ * Keeps a task on this thread's processor, or off it, if that can be done. The kernel often queues
+ * a task behind a running one, and moves it to an idle processor only milliseconds later.
+ */
+enum ph_task_place { PH_TASK_HERE, PH_TASK_ELSEWHERE };
+void ph_task_place(const struct ph_task *task, enum ph_task_place place);
 
 /* Returns when the task has ended and the kernel lists it no more. */
 void ph_task_join(struct ph_task *task);

@@ -121,6 +121,8 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->failure = NULL;
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
         return false;
+    /* It takes turns with this thread. Elsewhere it would displace the threads that it wakes. */
+    ph_task_place(&tracer->task, PH_TASK_HERE);
     await_job(tracer);
     return true;
 }

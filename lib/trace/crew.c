@@ -81,7 +81,7 @@ static void add_helper(struct ph_crew *crew) {
     lock(crew);
     if (reserve_items(&helper->items) &&
         ph_task_start(&helper->task, PH_TASK_THREAD, help, helper)) {
-        ph_task_send_to_other_processor(&helper->task);
+        ph_task_place(&helper->task, PH_TASK_ELSEWHERE);
         crew->helpers++;
     } else {
         crew->most_helpers = crew->helpers;

@@ -9,8 +9,11 @@ enum {
     MOST_CHAINS = 4,
     /* A jmp_buf does not fit in a short block. */
     MOST_SHORT_SIZE = 128,
-    /* The bytes scanned between two offers of work to others; a block counts as a cache line. */
-    EFFORT_BETWEEN_OFFERS = 256 * 1024,
+    /* Effort is counted in bytes scanned. These take about as long. */
+    EFFORT_PER_POINTER = 32,
+    EFFORT_PER_BLOCK = 64,
+    /* Between two offers of work to others: some dozens of microseconds. */
+    EFFORT_BETWEEN_OFFERS = 512 * 1024,
     /* While it reads a region, a worker turns to its stack when that is this deep. */
     MOST_BACKLOG = 2048,
     /* The places of aligned pointers in the result of ph_sieve_sixteen. */
@@ -98,6 +101,7 @@ PH_INLINE void mark_each(struct view view, const size_t *offsets, size_t count) 
 
 static void mark_offsets(void *context, const size_t *offsets, size_t count) {
     struct ph_worker *worker = context;
+    worker->effort += count * EFFORT_PER_POINTER;
     if (has_helpers(worker))
         mark_each(view_of(worker, true), offsets, count);
     else
@@ -106,9 +110,17 @@ static void mark_offsets(void *context, const size_t *offsets, size_t count) {
         ph_crew_spill(worker);
 }
 
+PH_INLINE size_t size_of(ph_item item) {
+    return item % (1 << PH_ITEM_SHIFT);
+}
+
+PH_INLINE bool is_short(ph_item item) {
+    return size_of(item) - 1 < MOST_SHORT_SIZE;
+}
+
 static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item) {
     struct ph_crew *crew = worker->crew;
-    const size_t size = item % (1 << PH_ITEM_SHIFT);
+    const size_t size = size_of(item);
     worker->effort += size;
     if (size)
         ph_sieve_run(&crew->sieve, (const char *)crew->sieve.base + (item >> PH_ITEM_SHIFT), size,
@@ -153,14 +165,6 @@ PH_INLINE ph_item *scan_short(const struct ph_sieve *sieve, struct view view, co
     return top;
 }
 
-PH_INLINE size_t size_of(ph_item item) {
-    return item % (1 << PH_ITEM_SHIFT);
-}
-
-PH_INLINE bool is_short(ph_item item) {
-    return size_of(item) - 1 < MOST_SHORT_SIZE;
-}
-
 /* Follows a chain, one block at a time, for as long as the stack stays shallow. */
 PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared) {
     const struct ph_crew *crew = worker->crew;
@@ -171,7 +175,7 @@ PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared
     size_t effort = worker->effort;
     while (effort < until && (size_t)(top - bottom) - 1 < MOST_CHAINS && is_short(top[-1])) {
         const ph_item item = *--top;
-        effort += PH_CACHE_LINE;
+        effort += EFFORT_PER_BLOCK + EFFORT_PER_POINTER;
         top = scan_short(&sieve, view, (const char *)sieve.base + (item >> PH_ITEM_SHIFT),
                          size_of(item), top);
     }
@@ -233,7 +237,7 @@ static void scan_batch(struct ph_worker *worker, const struct batch *batch) {
     }
     memset(copies + length, 0, PH_SIEVE_STRIDE);
     ph_sieve_run(sieve, copies, ph_round_up(length, PH_SIEVE_STRIDE), mark_offsets, worker);
-    worker->effort += batch->count * PH_CACHE_LINE;
+    worker->effort += batch->count * EFFORT_PER_BLOCK;
 }
 
 /* Each batch is fetched into the cache while the one before it is scanned. */
