@@ -342,8 +342,13 @@ ISOLATED_TEST(cancellation_unwinds_through_a_shortened_call) {
 enum { SIZE = 1 << 20, STEP = SIZE / 16 };
 static unsigned char sent[SIZE], received[SIZE];
 
+static void fill_sent(void) {
+    for (size_t index = 0; index < SIZE; index++)
+        sent[index] = (unsigned char)(index % 251);
+}
+
 static struct iovec *in_pieces(unsigned char *bytes) {
-    static struct iovec pieces[4];
+    static _Thread_local struct iovec pieces[4];
     pieces[0] = (struct iovec){bytes, 5};
     pieces[1] = (struct iovec){bytes + 5, SIZE / 2};
     pieces[3] = (struct iovec){bytes + 5 + SIZE / 2, SIZE / 2 - 5};
@@ -376,8 +381,7 @@ static long by_recvmsg(void) {
 }
 
 static void require_whole(long (*transfer)(void), bool sends) {
-    for (size_t index = 0; index < SIZE; index++)
-        sent[index] = (unsigned char)(index % 251);
+    fill_sent();
     memset(received, 0, SIZE);
     call = transfer;
     caller = start_worker(make_call);
@@ -457,4 +461,36 @@ ISOLATED_TEST(a_receive_that_may_be_short_is_not_continued) {
     connected();
     for (int round = 0; round < 10; round++)
         assert_int_equal(finish_after_stops(by_plain_recv, send_byte_and_stop), 1);
+}
+
+/* Stops that fall anywhere: on the way into a call, in the stub, and on the way out. */
+
+enum { ROUNDS = 100 };
+
+static void send_rounds(void) {
+    for (int round = 0; round < ROUNDS; round++)
+        REQUIRE((round % 2 ? by_write() : by_sendmsg()) == SIZE);
+}
+
+static void receive_rounds(void) {
+    const int set = epoll_create1(0);
+    REQUIRE(epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){.events = EPOLLIN}) == 0);
+    for (int round = 0; round < ROUNDS; round++) {
+        memset(received, 0, SIZE);
+        REQUIRE(epoll_wait(set, &event, 1, LONG_MILLISECONDS) == 1);
+        REQUIRE((round % 3 ? by_recv() : by_recvmsg()) == SIZE);
+        REQUIRE(memcmp(sent, received, SIZE) == 0);
+    }
+}
+
+ISOLATED_TEST(busy_threads_see_nothing_of_ceaseless_stops) {
+    if (!restarts_every_call)
+        return;
+    fill_sent();
+    milliseconds = LONG_MILLISECONDS;
+    with_timeout(connected(), SO_RCVTIMEO);
+    start_worker(send_rounds);
+    const struct worker *receiver = start_worker(receive_rounds);
+    for (; !receiver->finished; sched_yield())
+        pause_world(NULL);
 }
