@@ -1,6 +1,7 @@
 #include "lib/os/seize.h"
 
 #include "lib/os/clock.h"
+#include "lib/os/proc.h"
 #include "lib/os/threads.h"
 
 #include <signal.h>
@@ -46,6 +47,10 @@ static const char *explain_refusal(struct ph_thread_status status) {
     return "the system does not allow ptrace to stop the threads";
 }
 
+static bool is_ours(const struct ph_tracer *tracer, int id) {
+    return PH_BARE_CALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
+}
+
 /* False if the thread has ended, or on a failure. */
 static bool attach(struct hunt *hunt, int id) {
     struct ph_tracer *tracer = hunt->tracer;
@@ -56,13 +61,15 @@ static bool attach(struct hunt *hunt, int id) {
             hunt->leader_ended |= id == tracer->process;
             return false;
         }
+        if (!is_ours(tracer, id))
+            return false;
         if (result != -EPERM || status.traced || !ph_tracer_seek_permit(tracer)) {
             ph_tracer_fail(tracer, explain_refusal(status));
             return false;
         }
     }
     /* The id may have passed to another process since it was listed. */
-    return PH_BARE_CALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
+    return is_ours(tracer, id);
 }
 
 /* Listings keep their order, so each search starts where the last ended. */
@@ -189,7 +196,7 @@ static void join_suspension(struct ph_tracer *tracer) {
     /* We may be in the middle of a listing. */
     const int directory = ph_threads_open(tracer->process);
     ph_threads_list(directory, stop_again, NULL);
-    PH_BARE_CALL(SYS_close, (uintptr_t)directory);
+    ph_proc_close(directory);
 }
 
 void ph_seize_threads(struct ph_tracer *tracer) {

@@ -27,7 +27,7 @@ size_t ph_threads_count(int threads);
 void ph_threads_list(int threads, void (*visit)(void *context, int thread), void *context);
 
 enum ph_thread_state {
-    PH_THREAD_UNKNOWN,
+    PH_THREAD_UNKNOWN, /* as when it is listed no more */
     PH_THREAD_RUNNABLE,
     PH_THREAD_WAITING,
     PH_THREAD_SUSPENDED, /* by job control */
@@ -37,6 +37,7 @@ enum ph_thread_state {
 struct ph_thread_status {
     enum ph_thread_state state;
     bool traced;
+    uint64_t pending, blocked, caught; /* sets of signals */
 };
 
 struct ph_thread_status ph_thread_status(int threads, int thread);
