@@ -7,6 +7,9 @@
  * The kernel does not say how long a call has waited. So its time is counted afresh from the first
  * stop, and not again: it never ends early, and ends however frequent the stops are. A socket's
  * timeout is not an argument that could be shortened, so the first stop past the deadline ends it.
+ *
+ * On aarch64 only some calls can be known with certainty. The others are left as the stop left
+ * them.
  */
 #pragma once
 

@@ -421,8 +421,11 @@ ISOLATED_TEST(a_transfer_on_a_socket_is_not_cut_short) {
 }
 
 static void close_reader(void) {
-    await_sleep(caller);
     close(ends[0]);
+}
+
+static void close_reader_in_pause(void) {
+    pause_sleeper(caller, close_reader);
 }
 
 static void interrupt_caller(void) {
@@ -439,7 +442,7 @@ static long by_write_with_timeout(void) {
 ISOLATED_TEST(a_continued_send_that_fails_gives_its_count) {
     handle(SIGUSR1, do_nothing);
     connected();
-    assert_in_range(finish_after_stops(by_write, close_reader), 1, SIZE - 1);
+    assert_in_range(finish_after_stops(by_write, close_reader_in_pause), 1, SIZE - 1);
     connected();
     const long capacity = finish_after_stops(by_write, interrupt_caller);
     assert_in_range(capacity, 1, SIZE - 1);

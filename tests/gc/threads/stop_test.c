@@ -63,27 +63,24 @@ ISOLATED_TEST(hundreds_of_threads_are_stopped) {
     pause_often(2);
 }
 
-static int end_at_once(void *unused) {
-    (void)unused;
-    return 0;
+static void *start_successor(void *unused) {
+    pthread_t next;
+    pthread_detach(pthread_self());
+    REQUIRE(pthread_create(&next, NULL, start_successor, unused) == 0);
+    count++;
+    return NULL;
 }
 
-static void start_short_threads(void) {
-    while (!enough) {
-        thrd_t threads[3];
-        for (size_t index = 0; index < COUNT(threads); index++)
-            REQUIRE(thrd_create(&threads[index], end_at_once, NULL) == thrd_success);
-        for (size_t index = 0; index < COUNT(threads); index++)
-            REQUIRE(thrd_join(threads[index], NULL) == thrd_success);
-        count++;
-    }
-}
-
+/* The sleepers are stopped first, and meanwhile the listing goes out of date. */
 ISOLATED_TEST(threads_may_start_and_end_meanwhile) {
-    start_worker(start_short_threads);
-    start_worker(start_short_threads);
-    for (int round = 0; round < 200 || count < 200; round++)
+    for (int index = 0; index < 20; index++)
+        start_worker(sleep_for_ever);
+    start_successor(NULL);
+    for (int round = 0; round < 100; round++) {
+        const int before = count;
+        AWAIT(count > before);
         pause_world(NULL);
+    }
 }
 
 static void outlive_leader(void) {
