@@ -8,8 +8,8 @@
 
 enum { VERSION_FOLLOWED = 8 << 16 | 2 << 8 | 2 };
 
-/* bdwgc's default. It stands for phalloc's default growth, and twice it for half of that. */
-enum { USUAL_DIVISOR = 3, USUAL_GROWTH_PERCENT = 100 };
+/* bdwgc's default, and the growth at which phalloc's heap is then about as large as bdwgc's. */
+enum { USUAL_DIVISOR = 3, USUAL_GROWTH_PERCENT = 70 };
 
 /* No address space is larger. */
 static const size_t largest_heap = (size_t)1 << 48;
@@ -24,7 +24,7 @@ static atomic_bool only_on_request;
 static atomic_bool plain_stacks;
 static size_t usual_min_bytes;
 static size_t max_bytes;
-static gc_word divisor_in_force = USUAL_DIVISOR;
+static gc_word divisor_in_force;
 static bool leak_mode_in_force;
 
 static size_t larger(size_t one, size_t other) {
@@ -115,6 +115,8 @@ __attribute__((constructor)) static void start(void) {
     phalloc_gc_settings settings;
     phalloc_gc_get_settings(&settings);
     usual_min_bytes = settings.min_bytes;
+    if (variable("PHALLOC_GC_GROWTH") != NULL)
+        divisor_in_force = USUAL_DIVISOR;
     /*
      * bdwgc looks no lower than the stack pointer, so its clients keep nothing there. The code that
      * only calls malloc has made no such promise.

@@ -17,7 +17,7 @@ ISOLATED_TEST(a_busy_program_gets_all_the_growth_and_an_idle_one_a_quarter) {
 }
 
 ISOLATED_TEST(large_roots_make_cycles_rarer) {
-    assert_int_equal(goal_after(usual, 0, 900 * PH_MIB), 1100 * PH_MIB);
+    assert_int_equal(goal_after(usual, 0, 3600 * PH_MIB), 1100 * PH_MIB);
 }
 
 ISOLATED_TEST(pointer_free_data_needs_less_headroom) {
