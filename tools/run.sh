@@ -48,6 +48,9 @@ summarise() {
             printf "  at exit: %s live in %.0f blocks, %s resident (PHALLOC_STATS=stderr shows more)\n",
                 size(total["heap.allocated_bytes"]), total["heap.allocated_blocks"],
                 size(total["heap.resident_bytes"])
+            if (total["gc.cycles"] > 0)
+                printf "  %.0f collection cycles reclaimed %s\n",
+                    total["gc.cycles"], size(total["gc.reclaimed_bytes"])
         }' "$reports"/*
 }
 

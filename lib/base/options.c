@@ -93,7 +93,7 @@ static bool parse_gc_barrier(struct ph_text value, struct ph_options *options) {
     return ph_text_is(value, "auto|" OFF);
 }
 
-/* A number without a unit, from `least` to `most`. Any fraction is dropped. */
+/* A whole number without a unit, from `least` to `most`. */
 static bool parse_number(struct ph_text value, size_t least, size_t most, size_t *number) {
     size_t parsed = 0;
     const bool ends_in_digit = value.length && value.start[value.length - 1] >= '0' &&
@@ -105,8 +105,17 @@ static bool parse_number(struct ph_text value, size_t least, size_t most, size_t
 }
 
 static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
-    value.length -= value.start[value.length - 1] == '%';
-    return parse_number(ph_text_trim(value), 1, PH_MOST_GROWTH_PERCENT, &options->gc_growth);
+    const bool has_sign = value.start[value.length - 1] == '%';
+    value.length -= has_sign;
+    value = ph_text_trim(value);
+    /* A fraction of one percent makes no difference. Without the sign, 1.5 may be meant as a
+     * factor. */
+    size_t end = value.length;
+    while (end && value.start[end - 1] >= '0' && value.start[end - 1] <= '9')
+        end--;
+    if (has_sign && end && value.start[end - 1] == '.')
+        value.length = end - 1;
+    return parse_number(value, 1, PH_MOST_GROWTH_PERCENT, &options->gc_growth);
 }
 
 static bool parse_gc_min(struct ph_text value, struct ph_options *options) {

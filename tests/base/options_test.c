@@ -36,6 +36,13 @@ static void assert_defaults(struct ph_options options) {
     assert_int_equal(options.retain, PH_OPTION_UNSET);
     assert_int_equal(options.limit, PH_OPTION_UNSET);
     assert_int_equal(options.checks, PH_CHECKS_BASIC);
+    assert_int_equal(options.gc, PH_GC_OFF);
+    assert_int_equal(options.gc_growth, 100);
+    assert_int_equal(options.gc_min, 16 * MIB);
+    assert_int_equal(options.gc_test, PH_GC_TEST_OFF);
+    assert_int_equal(options.leaks.kind, PH_DESTINATION_STDERR);
+    assert_int_equal(options.leaks_depth, 1);
+    assert_int_equal(options.leaks_exit, 0);
 }
 
 static void assert_one_clean_line(void) {
@@ -98,6 +105,25 @@ TEST(sizes_are_read_as_typed) {
     assert_int_equal(accepted("PHALLOC_LIMIT=2T").limit, 2048 * GIB);
     assert_int_equal(accepted("PHALLOC_LIMIT=0.99999999999999999999999999K").limit, KIB - 1);
     assert_int_equal(accepted("PHALLOC_LIMIT=9223372036854775807").limit, PTRDIFF_MAX);
+}
+
+TEST(the_collectors_options_are_read_as_typed) {
+    assert_int_equal(accepted("PHALLOC_GC= Collect\r").gc, PH_GC_COLLECT);
+    assert_int_equal(accepted("PHALLOC_GC=on").gc, PH_GC_COLLECT);
+    assert_int_equal(accepted("PHALLOC_GC='LEAKS'").gc, PH_GC_LEAKS);
+    assert_int_equal(accepted("PHALLOC_GC_GROWTH=50").gc_growth, 50);
+    assert_int_equal(accepted("PHALLOC_GC_GROWTH=250 %").gc_growth, 250);
+    assert_int_equal(accepted("PHALLOC_GC_GROWTH=12.5%").gc_growth, 12);
+    assert_int_equal(accepted("PHALLOC_GC_MIN=1.5 gb").gc_min, 3 * GIB / 2);
+    static const char *const bad[] = {
+        "PHALLOC_GC=sweep",        "PHALLOC_GC_GROWTH=0",    "PHALLOC_GC_GROWTH=%",
+        "PHALLOC_GC_GROWTH=1.5",   "PHALLOC_GC_GROWTH=1k",   "PHALLOC_GC_GROWTH=10001%",
+        "PHALLOC_GC_BARRIER=wall", "PHALLOC_LEAKS_DEPTH=65", "PHALLOC_LEAKS_EXIT=256",
+    };
+    for (size_t index = 0; index < COUNT(bad); index++) {
+        assert_defaults(read_variable(bad[index]));
+        assert_one_clean_line();
+    }
 }
 
 TEST(statistics_go_to_stderr_or_a_path) {
@@ -211,6 +237,7 @@ int main(void) {
         cmocka_unit_test(each_stated_default_is_the_default),
         cmocka_unit_test(words_are_read_as_typed),
         cmocka_unit_test(sizes_are_read_as_typed),
+        cmocka_unit_test(the_collectors_options_are_read_as_typed),
         cmocka_unit_test(statistics_go_to_stderr_or_a_path),
         cmocka_unit_test(a_bad_value_is_named_and_changes_nothing),
         cmocka_unit_test(a_misspelt_name_is_reported_with_the_right_ones),

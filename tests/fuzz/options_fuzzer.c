@@ -33,7 +33,9 @@ long __wrap_syscall(long number, int descriptor, const char *bytes, size_t lengt
 static bool are_equal(const struct ph_options *a, const struct ph_options *b) {
     return a->stats.kind == b->stats.kind && a->stats.path.start == b->stats.path.start &&
            a->huge_pages == b->huge_pages && a->retain == b->retain && a->limit == b->limit &&
-           a->checks == b->checks;
+           a->checks == b->checks && a->gc == b->gc && a->gc_growth == b->gc_growth &&
+           a->gc_min == b->gc_min && a->gc_test == b->gc_test && a->leaks.kind == b->leaks.kind &&
+           a->leaks_depth == b->leaks_depth && a->leaks_exit == b->leaks_exit;
 }
 
 static void check_variable(char *variable) {
@@ -46,6 +48,8 @@ static void check_variable(char *variable) {
     REQUIRE(lines_written == 0 || are_equal(&options, &defaults));
     REQUIRE(options.retain == PH_OPTION_UNSET || options.retain <= PTRDIFF_MAX);
     REQUIRE(options.limit == PH_OPTION_UNSET || options.limit - 1 < PTRDIFF_MAX);
+    REQUIRE(options.gc_growth - 1 < PH_MOST_GROWTH_PERCENT);
+    REQUIRE(options.leaks_depth - 1 < PH_MOST_LEAK_DEPTH);
     const struct ph_text path = options.stats.path;
     if (options.stats.kind == PH_DESTINATION_FILE)
         REQUIRE(path.length && path.start > variable && path.length <= strlen(path.start));
