@@ -1,6 +1,6 @@
 /*
  * Formatted output that is safe inside the allocator. It uses neither malloc nor stdio, takes no
- * lock, is not a cancellation point, raises no SIGPIPE, keeps errno and needs about 1 KiB of stack.
+ * lock, is not a cancellation point, raises no SIGPIPE, keeps errno and needs under 2 KiB of stack.
  *
  * Formats are a subset of printf's: %s, %c, %d, %u, %x, %p and %%, with the flags - and 0, a
  * width, .* on %s, and the lengths l and z.
@@ -12,7 +12,7 @@
 #define PH_PRINTF(position) __attribute__((format(printf, (position), (position) + 1)))
 
 /* Room for a whole diagnostic: lines written in one call do not mix with other threads' lines. */
-enum { PH_OUTPUT_BUFFER = 512 };
+enum { PH_OUTPUT_BUFFER = 1024 };
 
 /* Set `descriptor` and zero the rest. */
 struct ph_output {

@@ -47,7 +47,7 @@ static void assert_defaults(struct ph_options options) {
 
 static void assert_one_clean_line(void) {
     size_t length = strlen(complaint);
-    assert_in_range(length, 1, 512);
+    assert_in_range(length, 1, 1024);
     assert_memory_equal(complaint, "phalloc: ", strlen("phalloc: "));
     assert_int_equal(complaint[length - 1], '\n');
     for (size_t index = 0; index < length - 1; index++)
