@@ -27,7 +27,8 @@ bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
         next.run ? ph_table_add(&registered, block) : ph_table_find(&registered, block);
     if (!row)
         return !next.run;
-    *finalizer = (struct ph_finalizer){row->function, row->value, row->detail};
+    *finalizer =
+        (struct ph_finalizer){row->function, row->value, (enum ph_finalizer_order)row->detail};
     if (next.run)
         *row = (struct ph_row){block, next.data, next.run, (int)next.order};
     else
