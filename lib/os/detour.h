@@ -12,6 +12,7 @@
 #include "lib/os/registers.h"
 #include "lib/os/threads.h"
 
+#include <poll.h>
 #include <stddef.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -20,14 +21,16 @@
 enum { PH_DETOUR_PIECES = 8 };
 
 struct ph_detour {
-    /* The stub reads these three. */
+    /* The stub reads these four. */
     _Alignas(16) struct ph_call call; /* as the program made it */
     uintptr_t return_address;
     size_t done; /* bytes moved so far, which it adds to the result or gives in place of an error */
+    struct ph_call rest; /* of three arguments, to follow a ppoll */
 
     uint64_t deadline; /* or 0 */
     /* For the new call's arguments to point to. */
     struct timespec remaining;
+    struct pollfd readiness;
     struct msghdr message;
     struct iovec pieces[PH_DETOUR_PIECES];
 };
@@ -64,7 +67,8 @@ bool ph_detour_is_open(const struct ph_tracee *tracee, const struct ph_return *f
 
 /*
  * The thread will make its call again or, if `instead` is not NULL, make that one from the stub,
- * whose record must be in place. If a signal handler runs first, the call fails with EINTR.
+ * whose record must be in place. If a signal handler runs first, the call fails with EINTR. A ppoll
+ * that succeeds is followed by the record's `rest`.
  */
 void ph_detour_send(struct ph_tracee *tracee, const struct ph_return *from,
                     const struct ph_call *instead);
@@ -78,9 +82,14 @@ enum { PH_RESTART_UNLESS_HANDLED = 514 };
 /* The stubs are written with these numbers. */
 _Static_assert(offsetof(struct ph_detour, call.arguments) == 8 &&
                    offsetof(struct ph_detour, return_address) == 56 &&
-                   offsetof(struct ph_detour, done) == 64 && sizeof(struct ph_detour) == 288 &&
+                   offsetof(struct ph_detour, done) == 64 &&
+                   offsetof(struct ph_detour, rest) == 72 && sizeof(struct ph_detour) == 352 &&
                    EALREADY == 114 && EINPROGRESS == 115,
                "the stubs must change too");
 
-/* The instruction that makes the call, and the next. */
-extern PH_HIDDEN const char ph_stub_call[], ph_stub_return[];
+/* The instructions that follow the stub's ppoll and its other call. */
+extern PH_HIDDEN const char ph_stub_ready[], ph_stub_return[];
+
+static inline uintptr_t ph_stub_after(const struct ph_call *call) {
+    return (uintptr_t)(call->number == SYS_ppoll ? ph_stub_ready : ph_stub_return);
+}

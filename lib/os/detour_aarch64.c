@@ -19,14 +19,20 @@
  */
 __asm__(".pushsection .text\n"
         ".balign 4\n"
-        ".globl ph_stub_call, ph_stub_return\n"
-        ".hidden ph_stub_call, ph_stub_return\n"
-        ".type ph_stub_call, %function\n"
-        "ph_stub_call:\n"
+        ".globl ph_stub_ready, ph_stub_return\n"
+        ".hidden ph_stub_ready, ph_stub_return\n"
+        ".type ph_stub, %function\n"
+        "ph_stub:\n"
         "    .cfi_startproc\n"
         "    .cfi_return_column 17\n"
-        "    .cfi_def_cfa_offset 288\n"
-        "    .cfi_offset 17, 56 - 288\n"
+        "    .cfi_def_cfa_offset 352\n"
+        "    .cfi_offset 17, 56 - 352\n"
+        "    svc 0\n"
+        "ph_stub_ready:\n"
+        "    sub x1, x0, 1\n"
+        "    cbnz x1, ph_stub_return\n"
+        "    ldp x8, x0, [sp, 72]\n"
+        "    ldp x1, x2, [sp, 88]\n"
         "    svc 0\n"
         "ph_stub_return:\n"
         "    add x1, x0, 114\n"
@@ -41,11 +47,11 @@ __asm__(".pushsection .text\n"
         "    ldp x3, x4, [sp, 32]\n"
         "    ldp x5, x17, [sp, 48]\n"
         "    .cfi_same_value 17\n"
-        "    add sp, sp, 288\n"
+        "    add sp, sp, 352\n"
         "    .cfi_def_cfa_offset 0\n"
         "    ret x17\n"
         "    .cfi_endproc\n"
-        ".size ph_stub_call, . - ph_stub_call\n"
+        ".size ph_stub, . - ph_stub\n"
         ".popsection");
 
 enum { INSTRUCTION_SIZE = 4 };
@@ -130,7 +136,7 @@ void ph_detour_send(struct ph_tracee *tracee, const struct ph_return *from,
     next->regs[8] = (uintptr_t)call->number;
     if (instead) {
         next->sp = from->record;
-        next->pc = (uintptr_t)ph_stub_return;
+        next->pc = ph_stub_after(instead);
     }
     if (ph_thread_has_handler_due(tracee->threads, tracee->id, tracee->signal)) {
         ph_detour_end(tracee, -EINTR);

@@ -4,17 +4,27 @@
 
 /*
  * The program's stack pointer is above the record and the red zone. A system call leaves the return
- * address in rcx and the flags in r11, so both are free. A connect that is made again and times out
- * says EALREADY, where the first would have said EINPROGRESS.
+ * address in rcx and the flags in r11, so both are free, but nothing between the two calls may
+ * change the flags. A connect that is made again and times out says EALREADY, where the first would
+ * have said EINPROGRESS.
  */
 __asm__(".pushsection .text\n"
-        ".globl ph_stub_call, ph_stub_return\n"
-        ".hidden ph_stub_call, ph_stub_return\n"
-        ".type ph_stub_call, @function\n"
-        "ph_stub_call:\n"
+        ".globl ph_stub_ready, ph_stub_return\n"
+        ".hidden ph_stub_ready, ph_stub_return\n"
+        ".type ph_stub, @function\n"
+        "ph_stub:\n"
         "    .cfi_startproc\n"
-        "    .cfi_def_cfa_offset 416\n"
-        "    .cfi_offset %rip, 56 - 416\n"
+        "    .cfi_def_cfa_offset 480\n"
+        "    .cfi_offset %rip, 56 - 480\n"
+        "    syscall\n"
+        "ph_stub_ready:\n"
+        "    lea -1(%rax), %rcx\n"
+        "    jrcxz 0f\n"
+        "    jmp ph_stub_return\n"
+        "0:  mov 72(%rsp), %rax\n"
+        "    mov 80(%rsp), %rdi\n"
+        "    mov 88(%rsp), %rsi\n"
+        "    mov 96(%rsp), %rdx\n"
         "    syscall\n"
         "ph_stub_return:\n"
         "    cmp $-114, %rax\n"
@@ -37,11 +47,11 @@ __asm__(".pushsection .text\n"
         "    .cfi_adjust_cfa_offset 8\n"
         "    popfq\n"
         "    .cfi_adjust_cfa_offset -8\n"
-        "    lea 416(%rsp), %rsp\n"
+        "    lea 480(%rsp), %rsp\n"
         "    .cfi_def_cfa_offset 0\n"
         "    notrack jmp *%rcx\n"
         "    .cfi_endproc\n"
-        ".size ph_stub_call, . - ph_stub_call\n"
+        ".size ph_stub, . - ph_stub\n"
         ".popsection");
 
 void ph_detour_look_ahead(struct ph_tracee *tracee) {
@@ -84,7 +94,7 @@ void ph_detour_send(struct ph_tracee *tracee, const struct ph_return *from,
         next->r8 = value[4];
         next->r9 = value[5];
         next->rsp = from->record;
-        next->rip = next->rcx = (uintptr_t)ph_stub_return;
+        next->rip = next->rcx = ph_stub_after(instead);
     }
     ph_detour_end(tracee, -PH_RESTART_UNLESS_HANDLED);
 }

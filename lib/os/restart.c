@@ -127,6 +127,23 @@ static struct ph_call call_for_rest(const struct ph_restart *restart) {
     return (struct ph_call){SYS_sendmsg, {{descriptor, message, flags_of(restart) | MSG_NOSIGNAL}}};
 }
 
+/*
+ * A transfer that has begun returns its count after any handler. Its rest would instead be
+ * restarted under SA_RESTART, and so defeat cancellation from glibc 2.41. ppoll is never restarted
+ * in that way, and nor is a call on a socket that has a timeout.
+ */
+static struct ph_call continuation(struct ph_restart *restart) {
+    struct ph_detour *detour = &restart->detour;
+    detour->rest = call_for_rest(restart);
+    if (restart->socket_timeout)
+        return detour->rest;
+    detour->readiness =
+        (struct pollfd){.fd = (int)detour->call.arguments.value[0],
+                        .events = restart->rule->timeout == RECEIVING ? POLLIN : POLLOUT};
+    return (struct ph_call){SYS_ppoll,
+                            {{restart->from.record + offsetof(struct ph_detour, readiness), 1}}};
+}
+
 void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee) {
     struct ph_return *from = &restart->from;
     struct ph_detour *detour = &restart->detour;
@@ -264,7 +281,7 @@ void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint
     if (timeout)
         detour->deadline = tracee->stopped_by + timeout;
     const struct ph_call call =
-        detour->done ? call_for_rest(restart)
+        detour->done ? continuation(restart)
                      : call_for_time_left(restart, ph_excess(detour->deadline, ph_now()));
     if ((detour->done || detour->deadline) && ph_detour_is_open(tracee, from) &&
         ph_tracee_write(tracee->id, from->record, detour, sizeof *detour))

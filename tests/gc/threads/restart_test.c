@@ -14,13 +14,6 @@
 /* Far longer than the time between two stops, so that a call that began afresh would never end. */
 enum { SHORT_MILLISECONDS = 60, LONG_MILLISECONDS = 900000 };
 
-/* aarch64 loses a call's first argument, and can then be sure only of some calls. */
-#if defined(__x86_64__)
-static const bool restarts_every_call = true;
-#else
-static const bool restarts_every_call = false;
-#endif
-
 static int milliseconds;
 #define TIMESPEC (&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L})
 #define TIMEVAL (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000L})
@@ -318,9 +311,11 @@ static void note_cleanup(void *flag) {
 
 static bool cleaned_up;
 
+static long (*cancelled_call)(void);
+
 static long in_call_with_cleanup(void) {
     pthread_cleanup_push(note_cleanup, &cleaned_up);
-    in_epoll_wait();
+    cancelled_call();
     pthread_cleanup_pop(0);
     return 0;
 }
@@ -333,6 +328,7 @@ static void cancel_caller(void) {
 /* With -fexceptions, the cleanup runs only if unwinding reaches its frame. */
 ISOLATED_TEST(cancellation_unwinds_through_a_shortened_call) {
     milliseconds = LONG_MILLISECONDS;
+    cancelled_call = in_epoll_wait;
     finish_after_stops(in_call_with_cleanup, cancel_caller);
     assert_true(cleaned_up);
 }
@@ -420,6 +416,13 @@ ISOLATED_TEST(a_transfer_on_a_socket_is_not_cut_short) {
     require_whole(by_recvmsg, false);
 }
 
+ISOLATED_TEST(cancellation_unwinds_through_a_continued_call) {
+    connected();
+    cancelled_call = by_write;
+    finish_after_stops(in_call_with_cleanup, cancel_caller);
+    assert_true(cleaned_up);
+}
+
 static void close_reader(void) {
     close(ends[0]);
 }
@@ -449,6 +452,15 @@ ISOLATED_TEST(a_continued_send_that_fails_gives_its_count) {
     connected();
     call = by_write_with_timeout;
     require_timeout_under_stops(capacity);
+}
+
+/* From glibc 2.41, cancellation is such a handler, and waits for the call to return. */
+ISOLATED_TEST(a_handler_that_restarts_calls_still_ends_a_continued_one) {
+    const struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    REQUIRE(sigaction(SIGUSR1, &action, NULL) == 0 && pipe(ends) == 0);
+    assert_in_range(finish_after_stops(by_write, interrupt_caller), 1, SIZE - 1);
+    connected();
+    assert_in_range(finish_after_stops(by_write, interrupt_caller), 1, SIZE - 1);
 }
 
 static long by_plain_recv(void) {

@@ -8,6 +8,13 @@
 #include <pthread.h>
 #include <signal.h>
 
+/* aarch64 loses a call's first argument, and can then be sure only of some calls. */
+#if defined(__x86_64__)
+static const bool restarts_every_call = true;
+#else
+static const bool restarts_every_call = false;
+#endif
+
 extern struct ph_world world;
 
 /* Stops the world, checks in /proc that it is so, runs `during` unless NULL, and resumes. */
