@@ -85,8 +85,7 @@ static bool is_known(struct hunt *hunt, int id) {
     return false;
 }
 
-static void ask_to_stop(void *context, int id) {
-    struct hunt *hunt = context;
+static void seize(struct hunt *hunt, int id) {
     struct ph_tracer *tracer = hunt->tracer;
     if (tracer->failure || is_known(hunt, id))
         return;
@@ -95,8 +94,29 @@ static void ask_to_stop(void *context, int id) {
         return;
     *thread = (struct ph_thread){PH_HOLD_ASKED, .tracee = {tracer->directory, .id = id}};
     tracer->threads.length += sizeof *thread;
-    ph_detour_look_ahead(&thread->tracee);
-    ph_trace(PTRACE_INTERRUPT, id, 0, NULL);
+}
+
+static void seize_unless_leader(void *context, int id) {
+    struct hunt *hunt = context;
+    if (id != hunt->tracer->process)
+        seize(hunt, id);
+}
+
+/*
+ * A signal that comes by way of a traced thread is queued even if it is ignored, and if that thread
+ * is stopped it interrupts another, which must not be one that runs free. So all are seized before
+ * any is stopped. Most signals come by way of the leader: seized last, it is also let go first.
+ */
+static void ask_to_stop(struct hunt *hunt) {
+    struct ph_tracer *tracer = hunt->tracer;
+    hunt->known = ph_seized_count(tracer);
+    ph_threads_list(tracer->directory, seize_unless_leader, hunt);
+    seize(hunt, tracer->process);
+    for (size_t index = hunt->known; index < ph_seized_count(tracer); index++) {
+        struct ph_tracee *tracee = &ph_seized(tracer, index)->tracee;
+        ph_detour_look_ahead(tracee);
+        ph_trace(PTRACE_INTERRUPT, tracee->id, 0, NULL);
+    }
 }
 
 /* WNOWAIT leaves a thread the signal that it stopped with, even if the tracer is killed. */
@@ -127,23 +147,43 @@ static bool is_late(const struct ph_tracer *tracer) {
     return ph_now() - tracer->stop_time > PATIENCE_IF_RUNNABLE;
 }
 
+static void give_up_on(struct ph_tracer *tracer, int id, struct ph_thread_status status) {
+    if (!tracer->failure) {
+        tracer->straggler = id;
+        tracer->stragglers_sleeps = status.sleeps;
+    }
+    ph_tracer_fail(tracer, too_slow);
+}
+
+/* While it is in the same sleep, to wait for it again would only stall the others. */
+static bool straggler_sleeps_on(struct ph_tracer *tracer) {
+    if (!tracer->straggler)
+        return false;
+    const struct ph_thread_status status = ph_thread_status(tracer->directory, tracer->straggler);
+    if (status.state != PH_THREAD_WAITING || !status.sleeps ||
+        status.sleeps != tracer->stragglers_sleeps)
+        tracer->straggler = 0;
+    return tracer->straggler;
+}
+
 static void await_stop(struct hunt *hunt, struct ph_thread *thread) {
     for (poll_thread(thread); thread->hold == PH_HOLD_ASKED; poll_thread(thread)) {
         if (await_news(PH_MILLISECOND))
             continue;
-        const enum ph_thread_state state =
-            ph_thread_status(hunt->tracer->directory, thread->tracee.id).state;
+        const struct ph_thread_status status =
+            ph_thread_status(hunt->tracer->directory, thread->tracee.id);
         poll_thread(thread);
         if (thread->hold != PH_HOLD_ASKED)
             return;
         /* The kernel does not report the leader's end while other threads live. */
-        if (state == PH_THREAD_ENDED && thread->tracee.id == hunt->tracer->process) {
+        if (status.state == PH_THREAD_ENDED && thread->tracee.id == hunt->tracer->process) {
             hunt->leader_ended = true;
             thread->hold = PH_HOLD_GONE;
             return;
         }
-        if ((state != PH_THREAD_RUNNABLE && ++hunt->waits > PATIENCE) || is_late(hunt->tracer)) {
-            ph_tracer_fail(hunt->tracer, too_slow);
+        if ((status.state != PH_THREAD_RUNNABLE && ++hunt->waits > PATIENCE) ||
+            is_late(hunt->tracer)) {
+            give_up_on(hunt->tracer, thread->tracee.id, status);
             return;
         }
     }
@@ -160,8 +200,7 @@ static bool has_stopped_all(const struct hunt *hunt) {
 static void stop_all(struct hunt *hunt) {
     struct ph_tracer *tracer = hunt->tracer;
     for (;;) {
-        hunt->known = ph_seized_count(tracer);
-        ph_threads_list(tracer->directory, ask_to_stop, hunt);
+        ask_to_stop(hunt);
         /* Even after a failure: a thread that was asked may have a call to be restarted. */
         for (size_t index = hunt->known; index < ph_seized_count(tracer); index++)
             await_stop(hunt, ph_seized(tracer, index));
@@ -204,6 +243,10 @@ void ph_seize_threads(struct ph_tracer *tracer) {
     tracer->directory = ph_threads_open(tracer->process);
     if (tracer->directory < 0) {
         ph_tracer_fail(tracer, "the list of threads in /proc cannot be opened");
+        return;
+    }
+    if (straggler_sleeps_on(tracer)) {
+        ph_tracer_fail(tracer, too_slow);
         return;
     }
     listen_for_news();

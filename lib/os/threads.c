@@ -116,6 +116,8 @@ static bool parse_status(void *context, struct ph_line line) {
         ph_line_number(&line, 16, &status->blocked);
     else if (ph_line_take(&line, "SigCgt:"))
         ph_line_number(&line, 16, &status->caught);
+    else if (ph_line_take(&line, "voluntary_ctxt_switches:"))
+        ph_line_number(&line, 10, &status->sleeps);
     return true;
 }
 

@@ -38,6 +38,7 @@ struct ph_thread_status {
     enum ph_thread_state state;
     bool traced;
     uint64_t pending, blocked, caught; /* sets of signals */
+    uint64_t sleeps;                   /* how many it has begun */
 };
 
 struct ph_thread_status ph_thread_status(int threads, int thread);

@@ -26,9 +26,11 @@ struct ph_tracer {
     bool needs_permit;   /* Yama has refused it before */
 
     /* For its jobs. */
-    int directory;            /* from ph_threads_open */
-    uint64_t stop_time;       /* before any thread was asked */
-    int callers_signal;       /* that the caller was about to take, while it is stopped itself */
+    int directory;      /* from ph_threads_open */
+    uint64_t stop_time; /* before any thread was asked */
+    int callers_signal; /* that the caller was about to take, while it is stopped itself */
+    int straggler;      /* a thread that would not stop in an earlier pause, or 0 */
+    uint64_t stragglers_sleeps;
     struct ph_buffer threads; /* of struct ph_thread */
     struct ph_buffer *saved;
 };

@@ -1,5 +1,6 @@
 /* Where threads cannot be stopped, there is a reason, and the program runs on unharmed. */
 #include "lib/os/sandbox.h"
+#include "lib/os/threads.h"
 #include "tests/gc/threads/support.h"
 
 #include <linux/filter.h>
@@ -37,11 +38,24 @@ static void wait_in_vfork(void) {
     REQUIRE(child > 0 && child_passes(child));
 }
 
+static uint64_t sleeps_of(const struct worker *worker) {
+    const int threads = ph_threads_open(getpid());
+    /* Unlike its state, this is known only once it has left the processor. */
+    AWAIT(ph_thread_sleep(threads, worker->id).pc);
+    const uint64_t sleeps = ph_thread_status(threads, worker->id).sleeps;
+    REQUIRE(close(threads) == 0);
+    return sleeps;
+}
+
 ISOLATED_TEST(a_thread_that_will_not_stop_costs_a_cycle) {
     const struct worker *stuck = start_worker(wait_in_vfork);
     const struct worker *bystander = start_sleeper(wait_for_no_event);
     AWAIT(waiting && state_of(stuck->id) == 'D');
     require_quiet_refusal(bystander, "did not stop");
+    /* The next attempt disturbs nobody. */
+    const uint64_t before = sleeps_of(bystander);
+    require_reason("did not stop");
+    assert_int_equal(sleeps_of(bystander), before);
     released = true;
     join_worker(stuck);
     pause_world(NULL);

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/single_threaded.h>
@@ -211,6 +212,35 @@ ISOLATED_TEST(a_signal_that_comes_in_a_pause_goes_to_the_first_thread) {
     for (int index = 0; index < 8; index++)
         start_worker(sleep_for_ever);
     start_worker(signal_during_pauses);
+    sleep_for_ever();
+}
+
+static void send_ignored_signals(void *unused) {
+    (void)unused;
+    for (;; nap())
+        kill(getppid(), SIGWINCH);
+}
+
+static void count_interruptions(void) {
+    const int set = epoll_create1(0);
+    for (;; count++)
+        epoll_wait(set, &(struct epoll_event){0}, 1, -1);
+}
+
+static void pause_and_count(void) {
+    /* The leader blocks signals while it starts a thread, and then they are not dropped either. */
+    AWAIT(enough);
+    start_child(send_ignored_signals, NULL);
+    pause_often(200);
+    /* On aarch64, a call that is interrupted before it has been looked at is not found. */
+    _exit(restarts_every_call && count != 0);
+}
+
+ISOLATED_TEST(an_ignored_signal_interrupts_nobody) {
+    for (int index = 0; index < 8; index++)
+        start_sleeper(count_interruptions);
+    start_worker(pause_and_count);
+    enough = true;
     sleep_for_ever();
 }
 
