@@ -76,6 +76,7 @@ struct reader {
     alignas(WORD) char seam[2 * WORD];
     size_t seam_tail;
     uintptr_t seam_at;
+    struct ph_range sliver; /* pages that are put off: see show_pages */
 };
 
 /* `bytes` stands for the whole pages in `range`. */
@@ -113,8 +114,19 @@ static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range
     return true;
 }
 
+/*
+ * A region may take in a few bytes of its neighbour, as each stack's guard does. They are worth
+ * copying only if the pages beside them have contents too.
+ */
 static bool show_pages(void *context, struct ph_range range, bool resident) {
     struct reader *reader = context;
+    if (reader->sliver.to == range.from && !show_copies(reader, reader->sliver))
+        return false;
+    const uintptr_t from = ph_max(range.from, reader->region.from);
+    if (ph_min(range.to, reader->region.to) - from < WORD && from != reader->seam_at) {
+        reader->sliver = range;
+        return true;
+    }
     if (!resident || reader->region.access != PH_ACCESS_PRIVATE)
         return show_copies(reader, range);
     show(reader, (const char *)range.from, range);

@@ -91,6 +91,20 @@ ISOLATED_TEST(pages_never_written_are_not_read) {
         assert_int_equal(read_region(shared, shared + size, PH_ACCESS_SHARED_MEMORY).bytes, page);
 }
 
+ISOLATED_TEST(a_neighbours_edge_is_read_only_beside_a_written_page) {
+    const size_t page = ph_page_size();
+    char *start = map(3 * page, READ_WRITE, MAP_PRIVATE);
+    madvise(start, 3 * page, MADV_NOHUGEPAGE);
+    start[0] = start[2 * page] = 1;
+    const char *from = start + page - 7, *to = start + 2 * page + 7;
+    use(BEST);
+    if (pages.pagemap.descriptor >= 0)
+        assert_int_equal(read_region(from, to, PH_ACCESS_GUARDED).bytes, 0);
+    plant(start + page - 7);
+    plant(start + 2 * page - 1);
+    assert_int_equal(read_region(from, to, PH_ACCESS_GUARDED).needles, 2);
+}
+
 ISOLATED_TEST(a_protected_page_is_read_or_else_reported) {
     char *start = map(ph_page_size(), READ_WRITE, MAP_PRIVATE);
     plant(start);
