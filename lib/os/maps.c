@@ -187,8 +187,18 @@ static const char *shared_contents(const struct ph_mapping *mapping, const struc
     const bool is_sparse = mapping->kind == PH_MAPPING_SPARSE_MEMORY && ph_shared_holes_are_known();
     region->to = mapping->file_end;
     region->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_SHARED;
-    if (region->to - region->from > (is_sparse ? MOST_SHARED_TO_SEARCH : MOST_SHARED_TO_READ))
-        return "a shared mapping is too large to search";
+    return NULL;
+}
+
+const char *ph_shared_excess(const struct ph_buffer *regions) {
+    const struct ph_region *all = regions->area.data;
+    size_t total[PH_ACCESS_SHARED + 1] = {0};
+    /* Less the edges of their neighbours. */
+    for (size_t i = 0; i < regions->length / sizeof *all; i++)
+        total[all[i].access] += ph_round_down(all[i].to - all[i].from, ph_page_size());
+    if (total[PH_ACCESS_SHARED] > MOST_SHARED_TO_READ ||
+        total[PH_ACCESS_SHARED_MEMORY] > MOST_SHARED_TO_SEARCH)
+        return "the shared mappings are too large to search";
     return NULL;
 }
 

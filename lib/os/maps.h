@@ -35,6 +35,9 @@ const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_pages *page
 const char *ph_mapping_contents(const struct ph_mapping *mapping, const struct ph_pages *pages,
                                 struct ph_region *region);
 
+/* Given all the struct ph_region from that: NULL, or why they would make a pause too long. */
+const char *ph_shared_excess(const struct ph_buffer *regions);
+
 /* Takes one line of maps or smaps. False if it is malformed or out of order, or memory runs out. */
 bool ph_maps_parse(struct ph_buffer *mappings, struct ph_line line);
 

@@ -174,7 +174,7 @@ static const char *find_regions(struct ph_roots *roots, const struct ph_pages *p
     }
     if (pages->pagemap.descriptor < 0 && blank > MOST_BLANK_TO_READ)
         return "/proc/self/pagemap cannot be read, and the mappings are too sparse without it";
-    return NULL;
+    return ph_shared_excess(&roots->regions);
 }
 
 static bool add_altered(void *altered, struct ph_range range, bool resident) {

@@ -114,6 +114,12 @@ PROBE(vast_shared_file_stops_collection) {
     check_refusal("shared mapping");
 }
 
+PROBE(many_shared_files_stop_collection) {
+    for (int i = 0; i < 5; i++)
+        map(256 * MIB, READ_WRITE, MAP_SHARED, new_file(256 * MIB));
+    check_refusal("shared mapping");
+}
+
 PROBE(files_cut_short) {
     static const int sharing[] = {MAP_PRIVATE, MAP_SHARED};
     for (size_t i = 0; i < LENGTH(sharing); i++) {
