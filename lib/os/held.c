@@ -2,6 +2,7 @@
 
 #include "lib/os/maps.h"
 #include "lib/os/peek.h"
+#include "lib/os/queues.h"
 #include "lib/os/system_call.h"
 
 #include <fcntl.h>
@@ -49,13 +50,16 @@ struct search {
 };
 
 /* Most of the kernel's own kinds of descriptor can be told apart only by name. */
-static const char *examine_by_name(struct search *search, const char *number) {
+static const char *examine_by_name(struct search *search, int descriptor, const char *number,
+                                   uint64_t size) {
     char name[32];
     const long length = PH_BARE_CALL(SYS_readlinkat, (uintptr_t)search->links, (uintptr_t)number,
                                      (uintptr_t)name, sizeof name);
     if (length < 0)
         return length == -ENAMETOOLONG ? NULL : "a descriptor cannot be identified";
     struct ph_line line = {name, name + length};
+    if (ph_may_be_queue(line, size))
+        return ph_queue_doubt(descriptor);
     if (!ph_line_take(&line, "anon_inode:"))
         return NULL;
     if (ph_line_starts(line, "[io_uring]"))
@@ -74,11 +78,13 @@ static const char *examine(struct search *search, int descriptor, const char *nu
     /* A plain fstat may ask a file server, which could be one of the stopped threads. */
     struct statx status = {0};
     if (PH_BARE_CALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
-                     AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, (uintptr_t)&status) != 0) {
+                     AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE,
+                     (uintptr_t)&status) != 0) {
         struct stat plain = {0};
         if (PH_BARE_CALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&plain) != 0)
-            return examine_by_name(search, number);
+            return examine_by_name(search, descriptor, number, 0);
         status.stx_mode = (uint16_t)plain.st_mode;
+        status.stx_size = (uint64_t)plain.st_size;
     }
     switch (status.stx_mode & S_IFMT) {
     case S_IFIFO:
@@ -88,9 +94,10 @@ static const char *examine(struct search *search, int descriptor, const char *nu
                    ? NULL
                    : ph_reason_no_memory;
     case S_IFREG:
-        return status.stx_dev_major ? NULL : examine_by_name(search, number);
+        return status.stx_dev_major ? NULL
+                                    : examine_by_name(search, descriptor, number, status.stx_size);
     case 0:
-        return examine_by_name(search, number);
+        return examine_by_name(search, descriptor, number, status.stx_size);
     default:
         return NULL;
     }
@@ -113,6 +120,9 @@ const char *ph_held_find(struct ph_buffer *held, struct ph_buffer *sockets, bool
         return ph_reason_no_memory;
     if (!find_timers(held))
         return "/proc/self/timers cannot be read";
+    const char *reason = ph_system_v_queues_doubt();
+    if (reason)
+        return reason;
 
     sockets->length = 0;
     struct search search = {held, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, false, NULL};

@@ -1,6 +1,7 @@
 /*
  * What the kernel holds for the program and will hand back: epoll's data, timers' values, eventfd
- * counters, this thread's signal stack, and bytes waiting in pipes and sockets (peek.h).
+ * counters, this thread's signal stack, and bytes waiting in pipes and sockets (peek.h). What
+ * waits in a message queue cannot be seen (queues.h).
  *
  * The other threads are stopped. None of the program's descriptors is duplicated or closed, so it
  * loses no lock.

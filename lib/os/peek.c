@@ -1,7 +1,7 @@
 #include "lib/os/peek.h"
 
 #include "lib/os/maps.h"
-#include "lib/os/system_call.h"
+#include "lib/os/socket.h"
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -9,7 +9,6 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <time.h>
 
 enum {
@@ -74,11 +73,6 @@ const char *ph_peek_pipe(struct ph_buffer *held, int descriptor) {
     return copied ? NULL : unreadable;
 }
 
-static bool get_option(int descriptor, int name, void *value, socklen_t size) {
-    return PH_BARE_CALL(SYS_getsockopt, (uintptr_t)descriptor, SOL_SOCKET, (uintptr_t)name,
-                        (uintptr_t)value, (uintptr_t)&size) == 0;
-}
-
 static bool set_peek_offset(int descriptor, int offset) {
     return PH_BARE_CALL(SYS_setsockopt, (uintptr_t)descriptor, SOL_SOCKET, SO_PEEK_OFF,
                         (uintptr_t)&offset, sizeof offset) == 0;
@@ -111,7 +105,7 @@ static bool peek(struct ph_buffer *held, int descriptor, int type, size_t waitin
     if (type != SOCK_STREAM && events_of(descriptor) & POLLERR)
         return false;
     int offset = -1;
-    const bool has_offset = get_option(descriptor, SO_PEEK_OFF, &offset, sizeof offset);
+    const bool has_offset = ph_socket_option(descriptor, SO_PEEK_OFF, &offset, sizeof offset);
     /* Enough unless descriptors are in transit; and TCP has no peek offset before Linux 6.9. */
     if (type == SOCK_STREAM && offset < 0) {
         const size_t before = held->length;
@@ -182,14 +176,14 @@ static bool may_hear_us(struct sockets *sockets, int descriptor, struct address 
         return is_connected_to_us(sockets, descriptor) || events_of(descriptor) & POLLRDHUP;
     struct ucred peer = {0};
     return (own.place == UNNAMED && address_of(descriptor, SYS_getpeername).place == UNNAMED) ||
-           !get_option(descriptor, SO_PEERCRED, &peer, sizeof peer) ||
+           !ph_socket_option(descriptor, SO_PEERCRED, &peer, sizeof peer) ||
            peer.pid == PH_BARE_CALL(SYS_getpid, 0);
 }
 
 static bool peek_socket(struct ph_buffer *held, struct sockets *sockets, int descriptor) {
     const struct address own = address_of(descriptor, SYS_getsockname);
     int type = 0;
-    if (own.place == ELSEWHERE || !get_option(descriptor, SO_TYPE, &type, sizeof type))
+    if (own.place == ELSEWHERE || !ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
         return true;
     if (type == SOCK_DGRAM)
         return !(events_of(descriptor) & POLLIN) || peek(held, descriptor, type, SIZE_MAX);

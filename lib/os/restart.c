@@ -1,6 +1,7 @@
 #include "lib/os/restart.h"
 
 #include "lib/os/clock.h"
+#include "lib/os/socket.h"
 #include "lib/os/threads.h"
 
 #include <fcntl.h>
@@ -172,38 +173,32 @@ static uint64_t to_nanoseconds(long seconds, long nanoseconds) {
     return seconds < INT_MAX ? (uint64_t)seconds * PH_SECOND + (uint64_t)nanoseconds : 0;
 }
 
-static bool get_option(uintptr_t socket, unsigned name, void *value, socklen_t size) {
-    return PH_BARE_CALL(SYS_getsockopt, socket, SOL_SOCKET, name, (uintptr_t)value,
-                        (uintptr_t)&size) == 0;
-}
-
 /* Where a short count can only mean an interruption, or an end that the rest will meet too. */
-static bool is_blocking_stream(uintptr_t descriptor) {
+static bool is_blocking_stream(int descriptor) {
     int type = 0;
-    if (PH_BARE_CALL(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK)
+    if (PH_BARE_CALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_NONBLOCK)
         return false;
-    if (get_option(descriptor, SO_TYPE, &type, sizeof type))
+    if (ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
         return type == SOCK_STREAM;
     /* Not fstat, which may ask a file server that is among the stopped threads. */
-    if (PH_BARE_CALL(SYS_fcntl, descriptor, F_GETPIPE_SZ) > 0)
+    if (PH_BARE_CALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ) > 0)
         return true;
-    return ph_descriptor_is((int)descriptor, "/dev/pts/") ||
-           ph_descriptor_is((int)descriptor, "/dev/tty");
+    return ph_descriptor_is(descriptor, "/dev/pts/") || ph_descriptor_is(descriptor, "/dev/tty");
 }
 
-static void inspect_socket(struct ph_restart *restart, uintptr_t socket) {
-    const unsigned name = restart->rule->timeout == RECEIVING ? SO_RCVTIMEO : SO_SNDTIMEO;
+static void inspect_socket(struct ph_restart *restart, int socket) {
+    const int name = restart->rule->timeout == RECEIVING ? SO_RCVTIMEO : SO_SNDTIMEO;
     struct timeval timeout = {0};
     int domain = AF_UNIX;
-    restart->is_socket = get_option(socket, name, &timeout, sizeof timeout);
+    restart->is_socket = ph_socket_option(socket, name, &timeout, sizeof timeout);
     restart->socket_timeout = to_nanoseconds(timeout.tv_sec, timeout.tv_usec * 1000);
     if (restart->detour.call.number == SYS_connect)
-        get_option(socket, SO_DOMAIN, &domain, sizeof domain);
+        ph_socket_option(socket, SO_DOMAIN, &domain, sizeof domain);
     restart->timeout_result = domain == AF_UNIX ? -EAGAIN : -EINPROGRESS;
 }
 
 void ph_restart_inspect(struct ph_restart *restart) {
-    const uintptr_t descriptor = restart->detour.call.arguments.value[0];
+    const int descriptor = (int)restart->detour.call.arguments.value[0];
     if (!restart->rule)
         return;
     if (restart->from.result > 0 && !is_blocking_stream(descriptor))

@@ -19,7 +19,9 @@ library_sources += \
 	lib/os/pages.c lib/os/pages.h \
 	lib/os/peek.c lib/os/peek.h \
 	lib/os/proc.c lib/os/proc.h \
+	lib/os/queues.c lib/os/queues.h \
 	lib/os/residence.c lib/os/residence.h \
+	lib/os/socket.h \
 	lib/trace/ranges.c lib/trace/ranges.h \
 	lib/trace/roots.c lib/trace/roots.h
 

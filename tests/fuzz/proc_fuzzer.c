@@ -1,6 +1,7 @@
 /* Any text, as a file of /proc: whatever is accepted is sound. */
 #include "lib/os/held.h"
 #include "lib/os/maps.h"
+#include "lib/os/queues.h"
 #include "tests/heap/support/require.h"
 
 #include <string.h>
@@ -17,6 +18,7 @@ static bool parse(void *count, struct ph_line line) {
     memcpy(copy, line.at, length);
     ph_maps_parse(&mappings, (struct ph_line){copy, copy + length});
     ph_held_parse(&held, (struct ph_line){copy, copy + length});
+    ph_queue_is_clear((struct ph_line){copy, copy + length}, 1);
     free(copy);
     ++*(size_t *)count;
     return true;
@@ -31,7 +33,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                            "1-2 rw-p 0 0:0 0\nRss:",
                                            "10-20 r--s 0 0:1 7 ",
                                            "tfd: 1 data:",
-                                           "signal:"};
+                                           "signal:",
+                                           "QSIZE:0 NOTIFY_PID:",
+                                           "-1 2 600 8 1 "};
     if (size == 0)
         return 0;
     const int file = memfd_create("text", 0);

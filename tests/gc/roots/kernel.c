@@ -3,11 +3,13 @@
 
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <mqueue.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/msg.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -342,6 +344,50 @@ PROBE(aio_stops_collection) {
     const struct bait bait = lay_bait(BAIT_SIZE, hide_nowhere);
     check_refusal("AIO");
     CHECK(is_intact(bait) && syscall(SYS_io_destroy, context) == 0);
+    CHECK_RECLAIMED(bait);
+}
+
+static int queue;
+
+static void hide_in_posix_queue(void *block) {
+    CHECK(mq_send(queue, (const char *)&block, sizeof block, 0) == 0);
+}
+
+static NOINLINE void empty_posix_queue(void) {
+    char message[sizeof(void *)];
+    CHECK_EQUAL(mq_receive(queue, message, sizeof message, NULL), sizeof message);
+}
+
+PROBE(a_posix_message_stops_collection) {
+    char name[32];
+    (void)snprintf(name, sizeof name, "/probe-%d", getpid());
+    const struct mq_attr limits = {.mq_maxmsg = 1, .mq_msgsize = sizeof(void *)};
+    queue = mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600, &limits);
+    OR_SKIP(queue >= 0);
+    CHECK(mq_unlink(name) == 0);
+    const struct bait bait = lay_bait(BAIT_SIZE, hide_in_posix_queue);
+    check_refusal("message queue");
+    empty_posix_queue();
+    CHECK(mq_notify(queue, &(struct sigevent){.sigev_notify = SIGEV_NONE}) == 0);
+    CHECK(phalloc_gc_collect() != 0 && is_intact(bait));
+    CHECK(mq_notify(queue, NULL) == 0);
+    CHECK_RECLAIMED(bait);
+}
+
+static void hide_in_system_v_queue(void *block) {
+    const long message[] = {1, (long)block};
+    CHECK(msgsnd(queue, message, sizeof block, 0) == 0);
+}
+
+PROBE(a_system_v_message_stops_collection) {
+    OR_SKIP(access("/proc/sysvipc/msg", R_OK) == 0);
+    queue = msgget(IPC_PRIVATE, 0600);
+    OR_SKIP(queue >= 0);
+    const int when_empty = phalloc_gc_collect();
+    const struct bait bait = lay_bait(BAIT_SIZE, hide_in_system_v_queue);
+    const int when_used = phalloc_gc_collect();
+    CHECK(msgctl(queue, IPC_RMID, NULL) == 0);
+    CHECK(when_empty == 0 && when_used != 0 && is_intact(bait));
     CHECK_RECLAIMED(bait);
 }
 
