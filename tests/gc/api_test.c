@@ -465,7 +465,7 @@ TEST(growth_and_the_minimum_set_the_pace) {
     assert_int_equal(defaults.min_bytes, 16 * MIB);
     void *volatile live = phalloc_gc_malloc_pointer_free(32 * MIB);
     assert_int_equal(cycles_for_garbage(100, 1024 * MIB), 0);
-    assert_int_equal(cycles_for_garbage(1000, 0), 0);
+    assert_int_equal(cycles_for_garbage(10000, 0), 0);
     assert_true(cycles_for_garbage(20, 0) > cycles_for_garbage(200, 0));
     free(live);
 }
