@@ -26,6 +26,7 @@ static struct {
     bool sweeping;
     struct ph_sweep sweep;
     struct ph_cycle_facts facts; /* while sweeping, live_bytes includes what is yet to be swept */
+    size_t lingering_bytes;      /* of those: what only finalizers have kept */
     uint64_t resumed_at;
 
     uint64_t reclaimed_bytes, pause_time, longest_pause, finalizers, skipped[PH_DOUBTS];
@@ -41,7 +42,20 @@ static void store(_Atomic size_t *place, size_t value) {
 
 static void set_goal(size_t goal) {
     store(&state.goal, goal);
-    store(&ph_hooks.pace_at, state.sweeping ? 0 : state.disabled ? SIZE_MAX : goal);
+    if (!state.sweeping)
+        ph_pause_reserve();
+    const size_t next_look = ph_min(goal, ph_used_bytes(space) + PH_RESERVED_GROWTH);
+    store(&ph_hooks.pace_at, state.sweeping ? 0 : state.disabled ? SIZE_MAX : next_look);
+}
+
+/* Room for new garbage that lingers for a cycle would make for more of it each time. */
+static size_t next_goal(void) {
+    struct ph_cycle_facts facts = state.facts;
+    const size_t passing = ph_min(state.lingering_bytes, facts.grown_bytes);
+    facts.live_bytes = ph_excess(facts.live_bytes, passing);
+    facts.pointer_free_bytes = ph_min(facts.pointer_free_bytes, facts.live_bytes);
+    const size_t goal = ph_pacing_goal(pacing(), facts);
+    return goal + ph_min(passing, SIZE_MAX - goal);
 }
 
 static void sweep(size_t slots) {
@@ -52,7 +66,7 @@ static void sweep(size_t slots) {
     state.facts.live_bytes = ph_excess(state.facts.live_bytes, state.sweep.freed_bytes);
     state.facts.pointer_free_bytes =
         ph_pause_chart.pointer_free_bytes - state.sweep.pointer_free_bytes;
-    set_goal(ph_pacing_goal(pacing(), state.facts));
+    set_goal(next_goal());
 }
 
 void ph_cycle_finish_sweep(void) {
@@ -62,9 +76,11 @@ void ph_cycle_finish_sweep(void) {
 static void conclude(struct ph_pause *pause, struct ph_crew *crew) {
     (void)pause;
     ph_links_clear(PH_LINK_SHORT, crew->chart);
+    const size_t garbage = ph_finalizers_exist() ? ph_chart_unreached_bytes(crew->chart) : 0;
     state.finalizers += ph_finalizers_conclude(crew);
     if (!ph_mark_finish(crew, NULL, 0))
         return;
+    state.lingering_bytes = garbage ? garbage - ph_chart_unreached_bytes(crew->chart) : 0;
     ph_links_clear(PH_LINK_LONG, crew->chart);
     ph_links_forget_dead(crew->chart);
 }
@@ -75,7 +91,22 @@ static void skip(struct ph_doubt doubt) {
     set_goal(ph_pacing_blind_goal(pacing(), ph_used_bytes(space)));
 }
 
-/* Leaves the sweep to be done. */
+static void start_sweep(const struct ph_pause *pause, uint64_t start, uint64_t pause_time) {
+    state.facts = (struct ph_cycle_facts){
+        .live_bytes = pause->used_bytes,
+        .root_bytes = pause->root_bytes,
+        .grown_bytes = ph_excess(pause->used_bytes, state.facts.live_bytes),
+        .running_time = start - state.resumed_at,
+        .pause_time = pause_time,
+    };
+    state.resumed_at = start + pause_time;
+    ph_add_locked(&state.cycles, 1);
+    state.sweeping = true;
+    state.sweep = (struct ph_sweep){0};
+    set_goal(ph_max(ph_load(&state.goal), pause->used_bytes));
+}
+
+/* Leaves the sweep to be done. Another thread may have a turn before it returns. */
 static enum ph_cycle_result mark(void) {
     ph_cycle_finish_sweep();
     if (state.disabled)
@@ -91,24 +122,12 @@ static enum ph_cycle_result mark(void) {
     const uint64_t pause_time = ph_now() - start;
     state.pause_time += pause_time;
     state.longest_pause = ph_max(state.longest_pause, pause_time);
-    if (pause.doubt.reason) {
+    if (pause.doubt.reason)
         skip(pause.doubt);
-        return PH_CYCLE_SKIPPED;
-    }
-
-    state.facts = (struct ph_cycle_facts){
-        .live_bytes = pause.used_bytes,
-        .root_bytes = pause.root_bytes,
-        .grown_bytes = ph_excess(pause.used_bytes, state.facts.live_bytes),
-        .running_time = start - state.resumed_at,
-        .pause_time = pause_time,
-    };
-    state.resumed_at = start + pause_time;
-    ph_add_locked(&state.cycles, 1);
-    state.sweeping = true;
-    state.sweep = (struct ph_sweep){0};
-    set_goal(ph_max(ph_load(&state.goal), pause.used_bytes));
-    return PH_CYCLE_DONE;
+    else
+        start_sweep(&pause, start, pause_time);
+    ph_pause_admit_signals(&pause);
+    return pause.doubt.reason ? PH_CYCLE_SKIPPED : PH_CYCLE_DONE;
 }
 
 enum ph_cycle_result ph_cycle_run(void) {
@@ -130,13 +149,19 @@ static void pace(size_t size) {
     if (!state.sweeping &&
         ph_pacing_is_due(ph_load(&state.goal), state.facts.live_bytes, ph_used_bytes(space), size))
         mark();
+    else
+        set_goal(ph_load(&state.goal));
     /* A large block needs all its neighbours swept to find a place. */
     sweep(size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLOTS);
     ph_unlock(&ph_collector_lock);
 }
 
-static void collect(void) {
+static uint64_t collect(void) {
     ph_cycle_run();
+    ph_lock(&ph_collector_lock);
+    const uint64_t reclaimed = state.reclaimed_bytes;
+    ph_unlock(&ph_collector_lock);
+    return reclaimed;
 }
 
 static size_t headroom(size_t used) {
@@ -171,7 +196,7 @@ uint64_t ph_cycles_done(void) {
 static void set_pacing(struct ph_pacing next) {
     store(&state.growth_percent, next.growth_percent);
     store(&state.min_bytes, next.min_bytes);
-    set_goal(ph_pacing_goal(next, state.facts));
+    set_goal(next_goal());
 }
 
 void ph_cycles_start(void) {

@@ -10,10 +10,8 @@ static struct ph_buffer queue;
 static _Atomic size_t due_count;
 
 static void forget(const void *block) {
-    ph_lock(&ph_collector_lock);
     struct ph_finalizer none = {0};
     ph_finalizers_swap((void *)block, &none);
-    ph_unlock(&ph_collector_lock);
 }
 
 /* While there are no finalizers, free takes no lock on their account. */
@@ -35,6 +33,10 @@ bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
         ph_table_remove(&registered, row);
     update_hook();
     return true;
+}
+
+bool ph_finalizers_exist(void) {
+    return registered.count;
 }
 
 size_t ph_finalizers_due(void) {

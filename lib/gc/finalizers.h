@@ -17,6 +17,8 @@ struct ph_finalizer {
 /* Exchanges `*finalizer` with the block's. False, with no change, if memory has run out. */
 bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer);
 
+bool ph_finalizers_exist(void);
+
 /* With no lock. */
 size_t ph_finalizers_due(void);
 

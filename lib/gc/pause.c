@@ -14,11 +14,19 @@ static struct ph_space *const space = &ph_ordinary_space;
 static struct ph_world world;
 static struct ph_roots roots;
 static struct ph_buffer added_roots; /* of struct ph_region */
+static struct ph_area reserve;       /* never touched */
 static int process;
+
+/* For stacks and lists, and the chart of PH_RESERVED_GROWTH. */
+#define LEAST_RESERVE (2 * PH_MIB)
 
 void ph_pause_start(void) {
     process = ph_process_id();
     ph_hooks.forked = ph_pause_start;
+}
+
+void ph_pause_reserve(void) {
+    ph_area_reserve(&reserve, LEAST_RESERVE + ph_chart_shortfall(&ph_pause_chart, space));
 }
 
 bool ph_pause_add_roots(struct ph_range range) {
@@ -112,7 +120,6 @@ static void trace(struct ph_pause *pause, const struct ph_pages *pages) {
 
 static void stop_and_trace(void *argument, uintptr_t stack_pointer) {
     struct ph_pause *pause = argument;
-    ph_lock_everything();
     pause->doubt = (struct ph_doubt){PH_DOUBT_THREADS, ph_world_stop(&world)};
     if (!pause->doubt.reason) {
         struct ph_pages pages;
@@ -124,13 +131,26 @@ static void stop_and_trace(void *argument, uintptr_t stack_pointer) {
         if (!ph_world_resume(&world))
             pause->doubt = escaped;
     }
-    ph_unlock_everything();
 }
 
 void ph_pause_run(struct ph_pause *pause) {
     /* After vfork, the threads that share this memory are another process's. */
-    if (ph_process_id() != process)
+    if (ph_process_id() != process) {
+        pause->signal_mask = ph_signals_block();
         pause->doubt = (struct ph_doubt){PH_DOUBT_THREADS, "the process was not made by fork"};
-    else if (!ph_call_aside(stop_and_trace, pause))
+        return;
+    }
+    /* While it waits here, this thread must answer a program that suspends threads by signal. */
+    ph_lock_everything();
+    pause->signal_mask = ph_signals_block();
+    ph_area_drop(&reserve);
+    if (!ph_call_aside(stop_and_trace, pause))
         pause->doubt = PH_NO_MEMORY;
+    ph_unlock_everything();
+}
+
+void ph_pause_admit_signals(const struct ph_pause *pause) {
+    ph_unlock(&ph_collector_lock);
+    ph_signals_restore(pause->signal_mask);
+    ph_lock(&ph_collector_lock);
 }

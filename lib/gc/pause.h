@@ -24,12 +24,27 @@ struct ph_pause {
     /* The results. */
     struct ph_doubt doubt;
     size_t used_bytes, root_bytes;
+    uint64_t signal_mask; /* the caller's */
 };
 
 /* The last pause's. The next one draws over it, and so must wait for the sweep to end. */
 extern PH_HIDDEN struct ph_chart ph_pause_chart;
 
+/* Returns with signals blocked. Record the results, then call ph_pause_admit_signals. */
 void ph_pause_run(struct ph_pause *pause);
+
+/*
+ * Lets go of the collector's lock for a moment. A pause is long, so signals often wait for its end,
+ * and a handler may call exit or longjmp.
+ */
+void ph_pause_admit_signals(const struct ph_pause *pause);
+
+/*
+ * Sets aside address space for the next pause's tables, which are needed most when the heap has
+ * taken all the rest. It is enough until the heap has grown by PH_RESERVED_GROWTH.
+ */
+void ph_pause_reserve(void);
+#define PH_RESERVED_GROWTH (32 * PH_MIB)
 
 /* Comes before the first pause. */
 void ph_pause_start(void);

@@ -67,6 +67,7 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
     ph_lock(&ph_collector_lock);
     ph_cycle_finish_sweep();
     ph_pause_run(&search.pause);
+    ph_pause_admit_signals(&search.pause);
     ph_unlock(&ph_collector_lock);
     return search.pause.doubt.reason;
 }

@@ -71,8 +71,12 @@ static PH_NOINLINE void free_by_record(void *block, size_t tag) {
     if (kind == PH_KIND_WATCHED && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
         ph_options.gc == PH_GC_COLLECT)
         return;
-    if (kind >= PH_KIND_COLLECTABLE && ph_hooks.forget)
-        ph_hooks.forget(block);
+    void (*const forget)(const void *) = kind >= PH_KIND_COLLECTABLE ? ph_hooks.forget : NULL;
+    if (forget) {
+        ph_lock(&ph_collector_lock);
+        forget(block);
+        ph_unlock(&ph_collector_lock);
+    }
     if (tag == PH_TAG_LARGE)
         ph_supply_free_large(block);
     else if (!ph_cache_push(ph_thread_caches[kind], record->size_class, block))
@@ -152,10 +156,7 @@ static void *resize_large(void *block, size_t usable, size_t size, enum ph_kind 
         return block;
     if (kind != PH_KIND_ORDINARY && size > usable)
         ph_managed_pace(kind, size - usable);
-    void *resized = ph_supply_resize_large(block, padded);
-    if (resized && resized != block && kind >= PH_KIND_COLLECTABLE && ph_hooks.forget)
-        ph_hooks.forget(block);
-    return resized;
+    return ph_supply_resize_large(kind, block, padded);
 }
 
 static PH_NOINLINE void *reallocate_checked(void *block, size_t size, size_t tag) {

@@ -11,13 +11,13 @@ struct ph_hooks {
     /* Before a managed allocation of `size` that takes the heap's use to `pace_at` or beyond. */
     void (*_Atomic pace)(size_t size);
     _Atomic size_t pace_at;
-    /* When memory has run out. */
-    void (*_Atomic collect)(void);
+    /* When memory has run out. Returns how much all cycles have reclaimed. */
+    uint64_t (*_Atomic collect)(void);
     /* How much the heap will soon grow again from `used`. This one takes no lock. */
     size_t (*_Atomic headroom)(size_t used);
     /* After a watched block is allocated or resized. */
     void (*_Atomic note)(void *block, size_t size, const void *caller);
-    /* Before the program frees a collectable or pointer-free block. */
+    /* When the program gives up a collectable or pointer-free block; with the collector's lock. */
     void (*_Atomic forget)(const void *block);
     /* In a forked child, before anything else. */
     void (*_Atomic forked)(void);

@@ -18,6 +18,8 @@ enum {
     LARGE_EFFORT = 256,
     /* Giving memory up is unlikely to save a request this many times the size of the heap. */
     MOST_HOPEFUL_MULTIPLE = 64,
+    /* A request that fails after this many cycles does not merely keep losing a race. */
+    MOST_RELIEFS = 64,
 };
 
 static struct ph_space *const space = &ph_ordinary_space;
@@ -30,16 +32,29 @@ bool ph_heap_trim(size_t keep) {
     return released;
 }
 
+/* What has been done for one request. It starts zeroed. */
+struct relief {
+    size_t count;
+    uint64_t reclaimed;
+};
+
+/* Other threads may take what a cycle has freed, so cycles go on while they free enough. */
+static bool collect_for(struct relief *relief, size_t size) {
+    const uint64_t before = relief->reclaimed;
+    if (ph_hooks.collect)
+        relief->reclaimed = ph_hooks.collect();
+    return !relief->count++ || (relief->reclaimed - before > size && relief->count < MOST_RELIEFS);
+}
+
 /* After a failure: gives up all that is kept for speed. False if that cannot help this size. */
-static PH_COLD bool relieve(size_t size) {
+static PH_COLD bool relieve(struct relief *relief, size_t size) {
     /* A wild size, such as a bad length field, should not cost the heap its caches. */
     ph_lock(&space->lock);
     const size_t mapped = ph_slot_bytes(space->mapped_slots);
     ph_unlock(&space->lock);
-    if (size > ph_options.limit || size / MOST_HOPEFUL_MULTIPLE > mapped)
+    if (size > ph_options.limit || size / MOST_HOPEFUL_MULTIPLE > mapped ||
+        !collect_for(relief, size))
         return false;
-    if (ph_hooks.collect)
-        ph_hooks.collect();
     ph_lock_everything();
     ph_heap_trim(0);
     ph_mapping_shrink(space);
@@ -69,7 +84,7 @@ PH_INLINE void *try_refill(enum ph_kind kind, size_t size_class) {
 
 void *ph_supply_refill(enum ph_kind kind, size_t size_class) {
     void *block = try_refill(kind, size_class);
-    if (PH_UNLIKELY(!block) && relieve(0))
+    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(&relief, 0);)
         block = try_refill(kind, size_class);
     return block ? after_purge(block) : out_of_memory();
 }
@@ -101,7 +116,7 @@ static void *try_large(enum ph_kind kind, size_t size, size_t alignment, bool ze
 
 void *ph_supply_large(enum ph_kind kind, size_t size, size_t alignment, bool zeroed) {
     void *block = try_large(kind, size, alignment, zeroed);
-    if (PH_UNLIKELY(!block) && relieve(size))
+    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(&relief, size);)
         block = try_large(kind, size, alignment, zeroed);
     return block ? after_purge(block) : out_of_memory();
 }
@@ -114,10 +129,24 @@ static void *try_resize(void *block, size_t size) {
     return resized;
 }
 
-void *ph_supply_resize_large(void *block, size_t size) {
+/* Another thread may get the old address, and must not give it a finalizer before it is forgotten.
+ */
+static void *try_resize_as(enum ph_kind kind, void *block, size_t size) {
+    void (*const forget)(const void *) = kind >= PH_KIND_COLLECTABLE ? ph_hooks.forget : NULL;
+    if (!forget)
+        return try_resize(block, size);
+    ph_lock(&ph_collector_lock);
     void *resized = try_resize(block, size);
-    if (PH_UNLIKELY(!resized) && relieve(size))
-        resized = try_resize(block, size);
+    if (resized && resized != block)
+        forget(block);
+    ph_unlock(&ph_collector_lock);
+    return resized;
+}
+
+void *ph_supply_resize_large(enum ph_kind kind, void *block, size_t size) {
+    void *resized = try_resize_as(kind, block, size);
+    for (struct relief relief = {0}; PH_UNLIKELY(!resized) && relieve(&relief, size);)
+        resized = try_resize_as(kind, block, size);
     ph_purge_if_due(space, LARGE_EFFORT);
     return resized ? resized : out_of_memory();
 }

@@ -17,7 +17,7 @@ PH_INLINE void *ph_supply_in_class(enum ph_kind kind, size_t size_class) {
 void *ph_supply_zeroed(enum ph_kind kind, size_t size_class, size_t size);
 
 void *ph_supply_large(enum ph_kind kind, size_t size, size_t alignment, bool zeroed);
-void *ph_supply_resize_large(void *block, size_t size);
+void *ph_supply_resize_large(enum ph_kind kind, void *block, size_t size);
 
 /* For a block that this thread's cache refused. */
 void ph_supply_free(enum ph_kind kind, size_t size_class, void *block);

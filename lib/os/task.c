@@ -80,6 +80,18 @@ void ph_wake_all(atomic_uint *word) {
     PH_BARE_CALL(SYS_futex, (uintptr_t)word, FUTEX_WAKE, INT_MAX);
 }
 
+/* libc's own functions would leave its signal for cancellation open. */
+uint64_t ph_signals_block(void) {
+    const uint64_t all = UINT64_MAX;
+    uint64_t mask = 0;
+    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&all, (uintptr_t)&mask, sizeof all);
+    return mask;
+}
+
+void ph_signals_restore(uint64_t mask) {
+    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&mask, 0, sizeof mask);
+}
+
 /* At the bottom of the stack's area. */
 struct aside {
     ucontext_t caller, callee;
@@ -110,15 +122,12 @@ bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *a
     /* Saves every register that a call preserves. setjmp would mangle some of them. */
     __builtin_unwind_init();
     const int saved_errno = errno;
-    /* libc's own functions would leave its signal for cancellation open. */
-    const uint64_t all = UINT64_MAX;
-    uint64_t mask = 0;
-    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&all, (uintptr_t)&mask, sizeof all);
+    const uint64_t mask = ph_signals_block();
     struct aside *aside = aside_area.data;
     aside->run = run;
     aside->argument = argument;
     switch_aside(aside);
-    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&mask, 0, sizeof mask);
+    ph_signals_restore(mask);
     errno = saved_errno;
     return true;
 }

@@ -46,6 +46,10 @@ size_t ph_processor_count(void);
 void ph_wait_while(atomic_uint *word, unsigned value);
 void ph_wake_all(atomic_uint *word);
 
+/* Blocks every signal in this thread, and returns the mask that it had. */
+uint64_t ph_signals_block(void);
+void ph_signals_restore(uint64_t mask);
+
 /*
  * Calls `run` on a stack in an area, with every signal blocked, and keeps errno. The caller's
  * registers are meanwhile on its own stack, at or above `stack_pointer`. Calls must not overlap.

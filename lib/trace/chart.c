@@ -136,12 +136,26 @@ static bool reserve(struct ph_area *area, size_t size) {
     return ph_area_reserve(area, size);
 }
 
+/* The marker looks one slot ahead. */
+static size_t bytes_of_entries(const struct ph_space *space) {
+    return (ph_slot_count(space) + 1) * sizeof(struct ph_chart_entry);
+}
+
+static size_t most_words_of(const struct ph_space *space) {
+    const size_t large = ph_load(&space->large_slots);
+    return 1 + large + ph_excess(ph_load(&space->taken_slots), large) * MOST_WORDS_PER_SLOT;
+}
+
+/* An area grows by half at least. */
+size_t ph_chart_shortfall(const struct ph_chart *chart, const struct ph_space *space) {
+    const size_t needed = bytes_of_entries(space) + 2 * most_words_of(space) * sizeof(uint64_t);
+    return ph_excess(needed + needed / 2,
+                     chart->entries.size + chart->unreached.size + chart->grey.size);
+}
+
 bool ph_chart_draw(struct ph_chart *chart, struct ph_space *space, unsigned traced_kinds) {
-    /* The marker looks one slot ahead. */
-    const size_t entry_bytes = (ph_slot_count(space) + 1) * sizeof(struct ph_chart_entry);
-    const size_t large_slots = ph_load(&space->large_slots);
-    const size_t most_words =
-        1 + large_slots + (ph_load(&space->taken_slots) - large_slots) * MOST_WORDS_PER_SLOT;
+    const size_t entry_bytes = bytes_of_entries(space);
+    const size_t most_words = most_words_of(space);
     chart->slots = 0;
     if (most_words > UINT32_MAX || !reserve(&chart->entries, entry_bytes) ||
         !reserve(&chart->unreached, most_words * sizeof(uint64_t)) ||
@@ -159,6 +173,19 @@ bool ph_chart_draw(struct ph_chart *chart, struct ph_space *space, unsigned trac
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
         erase_cached(chart, ph_cache_of(arena));
     return true;
+}
+
+size_t ph_chart_unreached_bytes(const struct ph_chart *chart) {
+    size_t bytes = 0;
+    size_t slot = 0;
+    for (const struct ph_chart_entry *entry; (entry = ph_chart_next_run(chart, &slot));) {
+        const uint64_t *unreached = (const uint64_t *)chart->unreached.data + entry->word;
+        size_t count = 0;
+        for (size_t word = 0; word < entry->words; word++)
+            count += ph_count_bits(unreached[word]);
+        bytes += count * ph_chart_size(chart, entry);
+    }
+    return bytes;
 }
 
 void ph_chart_abandon(struct ph_chart *chart) {

@@ -42,6 +42,12 @@ struct ph_chart {
  */
 bool ph_chart_draw(struct ph_chart *chart, struct ph_space *space, unsigned traced_kinds);
 
+/* With no lock: about how much more memory it would take to draw the chart now. */
+size_t ph_chart_shortfall(const struct ph_chart *chart, const struct ph_space *space);
+
+/* In the blocks that are unreached. */
+size_t ph_chart_unreached_bytes(const struct ph_chart *chart);
+
 /* In place of finishing the marking, which otherwise is what leaves no block grey. */
 void ph_chart_abandon(struct ph_chart *chart);
 

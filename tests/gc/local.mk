@@ -12,6 +12,14 @@ tests_gc_mutator_CFLAGS = $(subject_flags)
 tests_gc_mutator_LDFLAGS = $(subject_link)
 tests_gc_mutator_LDADD = libphalloc.la
 
+# tests/gc/roots/probes_test.sh runs these.
+check_PROGRAMS += tests/gc/probes
+tests_gc_probes_SOURCES = tests/gc/probe.c tests/gc/probe.h tests/gc/economy.c tests/gc/shortage.c \
+	tests/gc/signals.c
+tests_gc_probes_CFLAGS = $(subject_flags)
+tests_gc_probes_LDFLAGS = $(subject_link)
+tests_gc_probes_LDADD = $(subject_support) libphalloc.la
+
 check_PROGRAMS += tests/gc/api_test
 TESTS += tests/gc/api_test
 tests_gc_api_test_CFLAGS = -fno-builtin

@@ -3,19 +3,21 @@
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../../harness.sh"
 
-program=$build/tests/gc/roots/probes
 ulimit -c 0
 
+# run_probe PROGRAM NAME
 run_probe() {
     local status=0
-    PHALLOC_GC=collect PHALLOC_GC_TEST=poison timeout 120 "$program" phalloc "$1" || status=$?
-    ((status != 77)) || echo "[  SKIPPED ] $1"
+    PHALLOC_GC=collect PHALLOC_GC_TEST=poison timeout 120 "$1" phalloc "$2" || status=$?
+    ((status != 77)) || echo "[  SKIPPED ] $2"
     ((status == 0 || status == 77))
 }
 
-list=$("$program") && [[ $list ]] || exit
-while read -r _ name _; do
-    eval "test_$name() { run_probe $name; }"
-done <<<"$list"
+for program in "$build"/tests/gc/{,roots/}probes; do
+    list=$("$program") && [[ $list ]] || exit
+    while read -r _ name _; do
+        eval "test_$name() { run_probe ${program@Q} $name; }"
+    done <<<"$list"
+done
 
 run_tests "$@"
