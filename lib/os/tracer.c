@@ -75,8 +75,13 @@ static bool leave_descriptors(void) {
 static int serve(void *argument) {
     struct ph_tracer *tracer = argument;
     if (PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 ||
-        PH_BARE_CALL(SYS_getppid, 0) != tracer->process || !leave_descriptors())
+        PH_BARE_CALL(SYS_getppid, 0) != tracer->process)
         return 1;
+    if (!leave_descriptors()) {
+        ph_tracer_fail(tracer,
+                       "the system allows the helper process neither close_range nor unshare");
+        return 1;
+    }
     if (tracer->needs_permit)
         send_on_errand(tracer, permit);
     do

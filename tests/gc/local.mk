@@ -30,6 +30,7 @@ tests_gc_api_test_LDADD = libphalloc.la -lcmocka
 check_PROGRAMS += tests/gc/threads/threads_test
 TESTS += tests/gc/threads/threads_test
 tests_gc_threads_threads_test_SOURCES = \
+	tests/gc/may_trace.h \
 	tests/gc/threads/holdings_test.c \
 	tests/gc/threads/refusal_test.c \
 	tests/gc/threads/restart_test.c \

@@ -1,5 +1,7 @@
 #include "tests/gc/probe.h"
 
+#include "tests/gc/may_trace.h"
+
 static const uintptr_t mask = UINT64_C(0x9d3c5a7e1b486f21);
 
 #if __has_attribute(zero_call_used_regs)
@@ -40,7 +42,10 @@ static uint64_t cycles(void) {
 void collect(void) {
     const uint64_t before = cycles();
     scrub();
-    CHECK(phalloc_gc_collect() == 0);
+    const bool ran = phalloc_gc_collect() == 0;
+    if (!ran && !may_trace())
+        skip_scenario();
+    CHECK(ran);
     CHECK(cycles() > before);
 }
 

@@ -383,9 +383,11 @@ PROBE(a_system_v_message_stops_collection) {
     OR_SKIP(access("/proc/sysvipc/msg", R_OK) == 0);
     queue = msgget(IPC_PRIVATE, 0600);
     OR_SKIP(queue >= 0);
+    capture_standard_error();
     const int when_empty = phalloc_gc_collect();
     const struct bait bait = lay_bait(BAIT_SIZE, hide_in_system_v_queue);
     const int when_used = phalloc_gc_collect();
+    end_capture();
     CHECK(msgctl(queue, IPC_RMID, NULL) == 0);
     CHECK(when_empty == 0 && when_used != 0 && is_intact(bait));
     CHECK_RECLAIMED(bait);

@@ -48,7 +48,17 @@ static void wipe_and_protect(void) {
     hide_and_protect(NULL);
 }
 
+/* A kernel can be told not to override protection. */
+static bool can_read_protected(void) {
+    char *page = map(page_size(), PROT_NONE, MAP_PRIVATE, -1), byte;
+    const int memory = open("/proc/self/mem", O_RDONLY);
+    const bool can = pread(memory, &byte, 1, (off_t)page) == 1;
+    CHECK(munmap(page, page_size()) == 0 && (memory < 0 || close(memory) == 0));
+    return can;
+}
+
 void probe_protected(void *place, int protection) {
+    OR_SKIP(protection & PROT_READ || can_read_protected());
     spot = place;
     spot_protection = protection;
     probe(hide_and_protect, wipe_and_protect);

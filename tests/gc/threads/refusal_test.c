@@ -140,8 +140,14 @@ ISOLATED_TEST(a_filter_that_refuses_ptrace_gives_a_reason) {
 
 ISOLATED_TEST(a_filter_that_refuses_only_newer_calls_is_no_obstacle) {
     start_worker(sleep_for_ever);
-    if (filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS))
+    if (unshare(CLONE_FILES) == 0 && filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS))
         pause_world(NULL);
+}
+
+ISOLATED_TEST(a_filter_that_refuses_unshare_too_gives_a_reason) {
+    if (filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS) &&
+        filter_call(SYS_unshare, SECCOMP_RET_ERRNO | EPERM))
+        require_quiet_refusal(start_sleeper(wait_for_no_event), "unshare");
 }
 
 ISOLATED_TEST(a_filter_of_the_programs_own_is_not_tried) {

@@ -1,20 +1,15 @@
 #include "tests/gc/threads/support.h"
 
+#include "tests/gc/may_trace.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/ptrace.h>
-#include <sys/wait.h>
 
 struct ph_world world;
 
 __attribute__((constructor)) static void skip_without_ptrace(void) {
-    const pid_t child = fork();
-    if (child == 0)
-        sleep_for_ever();
-    const long result = ptrace(PTRACE_SEIZE, child, 0, 0);
-    REQUIRE(child > 0 && kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
-    if (result != 0) {
+    if (!may_trace()) {
         puts("skipped: ptrace is not allowed");
         exit(77);
     }
