@@ -47,10 +47,6 @@ static const char *explain_refusal(struct ph_thread_status status) {
     return "the system does not allow ptrace to stop the threads";
 }
 
-static bool is_ours(const struct ph_tracer *tracer, int id) {
-    return PH_BARE_CALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
-}
-
 /* False if the thread has ended, or on a failure. */
 static bool attach(struct hunt *hunt, int id) {
     struct ph_tracer *tracer = hunt->tracer;
@@ -61,7 +57,7 @@ static bool attach(struct hunt *hunt, int id) {
             hunt->leader_ended |= id == tracer->process;
             return false;
         }
-        if (!is_ours(tracer, id))
+        if (!ph_tracer_finds_thread(tracer, id))
             return false;
         if (result != -EPERM || status.traced || !ph_tracer_seek_permit(tracer)) {
             ph_tracer_fail(tracer, explain_refusal(status));
@@ -69,7 +65,7 @@ static bool attach(struct hunt *hunt, int id) {
         }
     }
     /* The id may have passed to another process since it was listed. */
-    return is_ours(tracer, id);
+    return ph_tracer_finds_thread(tracer, id);
 }
 
 /* Listings keep their order, so each search starts where the last ended. */

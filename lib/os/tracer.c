@@ -49,7 +49,8 @@ void *ph_tracer_room(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t 
 
 /* This replaces any tracer that the program has named, so it is done only after a refusal. */
 static void permit(struct ph_tracer *tracer) {
-    PH_BARE_CALL(SYS_prctl, PR_SET_PTRACER, (uintptr_t)tracer->task.id);
+    if (tracer->needs_permit)
+        PH_BARE_CALL(SYS_prctl, PR_SET_PTRACER, (uintptr_t)tracer->task.id);
 }
 
 bool ph_tracer_seek_permit(struct ph_tracer *tracer) {
@@ -58,6 +59,10 @@ bool ph_tracer_seek_permit(struct ph_tracer *tracer) {
     tracer->needs_permit = true;
     send_on_errand(tracer, permit);
     return true;
+}
+
+bool ph_tracer_finds_thread(const struct ph_tracer *tracer, int id) {
+    return PH_BARE_CALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
 }
 
 /* In the shared table, a running thread could see our descriptors, or close and reuse them. */
@@ -72,6 +77,24 @@ static bool leave_descriptors(void) {
     return true;
 }
 
+/* After exec, another thread may have the caller's id. Then only its silence tells. */
+static void end_if_forsaken(struct ph_tracer *tracer) {
+    enum { MOST_PERIODS = 100 };
+    if (!ph_tracer_finds_thread(tracer, tracer->caller) || ++tracer->silent_periods > MOST_PERIODS)
+        PH_BARE_CALL(SYS_exit, 1);
+}
+
+/*
+ * Another thread's exec may have killed the caller before we asked to die with it, and we would
+ * stop the new program for ever. An errand proves that it was still alive.
+ */
+static void greet_caller(struct ph_tracer *tracer) {
+    tracer->silent_periods = 0;
+    tracer->watch = end_if_forsaken;
+    send_on_errand(tracer, permit);
+    tracer->watch = NULL;
+}
+
 static int serve(void *argument) {
     struct ph_tracer *tracer = argument;
     if (PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 ||
@@ -82,8 +105,7 @@ static int serve(void *argument) {
                        "the system allows the helper process neither close_range nor unshare");
         return 1;
     }
-    if (tracer->needs_permit)
-        send_on_errand(tracer, permit);
+    greet_caller(tracer);
     do
         tracer->order(tracer);
     while (yield_to_caller(tracer) != LAST_TURN);

@@ -20,6 +20,7 @@ struct ph_tracer {
     ph_tracer_job *watch; /* runs now and then in the caller's turn, so may not use the buffers */
     struct ph_area *wanted_area;
     size_t wanted_size;
+    unsigned silent_periods;
 
     int process, caller;
     const char *failure; /* the first of this pause */
@@ -51,6 +52,8 @@ bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job);
 void *ph_tracer_room(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size);
 /* Has the caller tell Yama to allow this tracer. False if that was done already. */
 bool ph_tracer_seek_permit(struct ph_tracer *tracer);
+/* Whether the caller's process has a thread with this id. */
+bool ph_tracer_finds_thread(const struct ph_tracer *tracer, int id);
 
 static inline void ph_tracer_fail(struct ph_tracer *tracer, const char *reason) {
     if (!tracer->failure)

@@ -113,6 +113,11 @@ ISOLATED_TEST(a_new_pid_namespace_is_left_to_the_program) {
     assert_true(passes_in_child(refuse_under_foreign_proc, NULL));
 }
 
+static bool install_filter(struct sock_filter *rules, unsigned short count) {
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, rules}) == 0;
+}
+
 static bool filter_call(unsigned number, unsigned action) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -120,9 +125,7 @@ static bool filter_call(unsigned number, unsigned action) {
         BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}) ==
-               0;
+    return install_filter(rules, COUNT(rules));
 }
 
 ISOLATED_TEST(a_filter_that_kills_for_ptrace_kills_only_a_trial) {
@@ -148,6 +151,33 @@ ISOLATED_TEST(a_filter_that_refuses_unshare_too_gives_a_reason) {
     if (filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS) &&
         filter_call(SYS_unshare, SECCOMP_RET_ERRNO | EPERM))
         require_quiet_refusal(start_sleeper(wait_for_no_event), "unshare");
+}
+
+static atomic_bool has_begun;
+
+static void note_beginning(struct ph_tracer *tracer) {
+    (void)tracer;
+    has_begun = true;
+}
+
+/* The filter ends this thread, as another's exec would, at its first call after the clone. */
+static void die_while_starting_tracer(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PR_GET_SECCOMP, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    if (install_filter(rules, COUNT(rules)))
+        ph_tracer_start(&world.tracer, note_beginning);
+}
+
+ISOLATED_TEST(a_tracer_whose_caller_has_died_does_nothing_and_ends) {
+    join_worker(start_worker(die_while_starting_tracer));
+    AWAIT(has_begun || !ph_tracer_is_alive(&world.tracer));
+    assert_false(has_begun);
 }
 
 ISOLATED_TEST(a_filter_of_the_programs_own_is_not_tried) {
