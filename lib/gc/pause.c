@@ -71,6 +71,8 @@ static void mark_blocks_in_doubt(struct ph_crew *crew) {
 
 static void mark_from_roots(struct ph_crew *crew) {
     ph_mark_bytes(crew, world.saved.area.data, world.saved.length);
+    /* This thread's is not among the saved registers, and its stack may be a block. */
+    ph_mark_bytes(crew, world.stack_pointers.area.data, world.stack_pointers.length);
     ph_mark_bytes(crew, roots.held.area.data, roots.held.length);
     /* A block with an added range in it must outlive that. */
     const struct ph_region *added = added_roots.area.data;

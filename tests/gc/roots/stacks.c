@@ -70,15 +70,22 @@ PROBE(waiting_coroutine) {
     probe_at(spot);
 }
 
+static char *abandoned_frames;
+
 /* The cycles run on a block that only the stack pointer refers to. */
 static void probe_on_forgotten_stack(void) {
     explicit_bzero(&coroutine, sizeof coroutine);
     explicit_bzero(&caller, sizeof caller);
-    probe_own_frame();
+    explicit_bzero(abandoned_frames - 32 * KIB, 32 * KIB);
+    /* Not at `spot`, which would refer to the stack. */
+    void *volatile local = allocate_filled(BAIT_SIZE, BAIT_FILL);
+    collect();
+    CHECK(is_filled(local, BAIT_SIZE, BAIT_FILL));
     _exit(EXIT_SUCCESS);
 }
 
 PROBE(running_coroutine) {
+    abandoned_frames = __builtin_frame_address(0);
     start_coroutine(malloc(STACK_SIZE), probe_on_forgotten_stack);
     CHECK(false);
 }
