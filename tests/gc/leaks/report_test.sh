@@ -23,9 +23,10 @@ query() {
 totals='"\(.direct.bytes) \(.direct.blocks) \(.indirect.bytes) \(.indirect.blocks)"'
 callers='[.leaks[].stack[0].function] | unique'
 
+# At Valgrind's usual low addresses, a count such as the loader's time can pass for a pointer.
 assert_valgrind_agrees() {
     valgrind --leak-check=full --undef-value-errors=no --read-inline-info=no --vgdb=no \
-        --run-libc-freeres=no --run-cxx-freeres=no --log-file=log "$@"
+        --aspace-minaddr=0x200000000 --run-libc-freeres=no --run-cxx-freeres=no --log-file=log "$@"
     local expected
     expected=$(awk '/(definitely|indirectly) lost:/ { gsub(/,/, ""); print $4, $7 }' log | xargs)
     assert_matches "$expected" '[1-9]* * * *'
