@@ -20,7 +20,7 @@ struct ph_cycle_facts {
     size_t live_bytes, root_bytes;
     size_t grown_bytes; /* since the cycle before */
     uint64_t running_time, pause_time;
-    size_t pointer_free_bytes; /* of those that are live */
+    size_t unread_bytes; /* of the live ones: pointer-free or never touched */
 };
 
 enum {
@@ -29,7 +29,7 @@ enum {
     PH_RUNNING_PER_PAUSE = 50,
     /* And only to this fraction, so that a sudden burst meets few cycles. */
     PH_LEAST_HEADROOM_DIVISOR = 4,
-    /* Pointer-free blocks are never read, and roots are mostly skimmed: they cost about a quarter.
+    /* Unread blocks are still marked, and roots are mostly skimmed: they cost about a quarter.
      */
     PH_CHEAP_BYTES_DIVISOR = 4,
 };
@@ -39,8 +39,8 @@ static inline size_t ph_pacing_share(struct ph_pacing pacing, size_t bytes) {
 }
 
 static inline size_t ph_pacing_goal(struct ph_pacing pacing, struct ph_cycle_facts facts) {
-    const size_t work = ph_excess(facts.live_bytes, facts.pointer_free_bytes) +
-                        (facts.pointer_free_bytes + facts.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
+    const size_t work = ph_excess(facts.live_bytes, facts.unread_bytes) +
+                        (facts.unread_bytes + facts.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
     const size_t most = ph_pacing_share(pacing, work);
     const double rate = (double)facts.grown_bytes / (double)(facts.running_time + 1);
     const double needed = rate * (double)facts.pause_time * PH_RUNNING_PER_PAUSE;

@@ -25,7 +25,7 @@ static struct {
 
     bool sweeping;
     struct ph_sweep sweep;
-    struct ph_cycle_facts facts; /* while sweeping, live_bytes includes what is yet to be swept */
+    struct ph_cycle_facts facts; /* while sweeping, they include what is yet to be swept */
     size_t lingering_bytes;      /* of those: what only finalizers have kept */
     uint64_t resumed_at;
 
@@ -53,7 +53,7 @@ static size_t next_goal(void) {
     struct ph_cycle_facts facts = state.facts;
     const size_t passing = ph_min(state.lingering_bytes, facts.grown_bytes);
     facts.live_bytes = ph_excess(facts.live_bytes, passing);
-    facts.pointer_free_bytes = ph_min(facts.pointer_free_bytes, facts.live_bytes);
+    facts.unread_bytes = ph_min(facts.unread_bytes, facts.live_bytes);
     const size_t goal = ph_pacing_goal(pacing(), facts);
     return goal + ph_min(passing, SIZE_MAX - goal);
 }
@@ -64,8 +64,7 @@ static void sweep(size_t slots) {
     state.sweeping = false;
     state.reclaimed_bytes += state.sweep.freed_bytes;
     state.facts.live_bytes = ph_excess(state.facts.live_bytes, state.sweep.freed_bytes);
-    state.facts.pointer_free_bytes =
-        ph_pause_chart.pointer_free_bytes - state.sweep.pointer_free_bytes;
+    state.facts.unread_bytes -= state.sweep.pointer_free_bytes;
     set_goal(next_goal());
 }
 
@@ -98,6 +97,7 @@ static void start_sweep(const struct ph_pause *pause, uint64_t start, uint64_t p
         .grown_bytes = ph_excess(pause->used_bytes, state.facts.live_bytes),
         .running_time = start - state.resumed_at,
         .pause_time = pause_time,
+        .unread_bytes = pause->untouched_bytes + ph_pause_chart.pointer_free_bytes,
     };
     state.resumed_at = start + pause_time;
     ph_add_locked(&state.cycles, 1);

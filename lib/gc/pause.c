@@ -112,6 +112,7 @@ static void trace(struct ph_pause *pause, const struct ph_pages *pages) {
     mark_from_roots(&crew);
     pause->used_bytes = ph_used_bytes(space);
     pause->root_bytes = ph_load(&crew.root_bytes);
+    pause->untouched_bytes = ph_load(&crew.untouched_bytes);
     if (!ph_world_is_held(&world))
         pause->doubt = escaped;
     else if (!crew.failed)

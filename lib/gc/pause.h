@@ -23,7 +23,7 @@ struct ph_pause {
 
     /* The results. */
     struct ph_doubt doubt;
-    size_t used_bytes, root_bytes;
+    size_t used_bytes, root_bytes, untouched_bytes;
     uint64_t signal_mask; /* the caller's */
 };
 

@@ -83,11 +83,18 @@ static PH_NOINLINE void free_by_record(void *block, size_t tag) {
         ph_supply_free(kind, record->size_class, block);
 }
 
+/* Every free under PHALLOC_GC comes this way, so the usual case needs no stack frame. */
+PH_INLINE bool free_watched_cached(void *block) {
+    const struct ph_record *record = record_of(block, PH_TAG_MANAGED);
+    return record->kind == PH_KIND_WATCHED && ph_options.gc_test != PH_GC_TEST_IGNORE_FREE &&
+           ph_cache_push(ph_thread_caches[PH_KIND_WATCHED], record->size_class, block);
+}
+
 void ph_heap_free_slow(void *block) {
     const size_t tag = ph_tag_at(space, block);
     if (ph_is_class(tag))
         ph_supply_free(PH_KIND_ORDINARY, tag, block);
-    else
+    else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
         free_by_record(block, tag);
 }
 

@@ -28,9 +28,19 @@ PH_NOINLINE void *ph_watched_allocate_aligned(size_t request, size_t alignment,
     return ph_watched_noted(block, request, caller);
 }
 
-void *ph_watched_allocate(size_t request, const void *caller) {
+PH_INLINE void *allocate_watched(size_t request, const void *caller, bool noted) {
     void *block = ph_managed_allocate_cached(PH_KIND_WATCHED, request);
     if (PH_UNLIKELY(!block))
         return ph_watched_allocate_aligned(request, PH_MIN_ALIGNMENT, caller);
-    return ph_watched_noted(block, request, caller);
+    return noted ? ph_watched_noted(block, request, caller) : block;
+}
+
+static PH_NOINLINE void *allocate_noted(size_t request, const void *caller) {
+    return allocate_watched(request, caller, true);
+}
+
+/* Without a note to take, it needs no stack frame. */
+void *ph_watched_allocate(size_t request, const void *caller) {
+    return ph_hooks.note ? allocate_noted(request, caller)
+                         : allocate_watched(request, caller, false);
 }

@@ -57,6 +57,7 @@ struct ph_crew {
 
     alignas(PH_CACHE_LINE) struct ph_worker first;
     alignas(PH_CACHE_LINE) _Atomic size_t root_bytes; /* read outside the space; relaxed */
+    _Atomic size_t untouched_bytes; /* of large blocks, and so not read; relaxed */
 
     alignas(PH_CACHE_LINE) atomic_uint lock; /* guards the rest */
     atomic_uint news;                        /* changes when idle workers should look again */

@@ -299,6 +299,8 @@ static void work(struct ph_worker *worker) {
         worker->effort += reading.bytes;
         if (piece.from - crew->sieve.base >= crew->sieve.extent)
             ph_add(&crew->root_bytes, reading.bytes);
+        else
+            ph_add(&crew->untouched_bytes, ph_excess(piece.to - piece.from, reading.bytes));
         publish_all(worker);
         ph_crew_share(worker);
     }
