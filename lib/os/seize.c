@@ -98,21 +98,27 @@ static void seize_unless_leader(void *context, int id) {
         seize(hunt, id);
 }
 
+static void interrupt_from(struct ph_tracer *tracer, size_t index) {
+    for (; index < ph_seized_count(tracer); index++) {
+        struct ph_tracee *tracee = &ph_seized(tracer, index)->tracee;
+        ph_detour_look_ahead(tracee);
+        ph_trace(PTRACE_INTERRUPT, tracee->id, 0, NULL);
+    }
+}
+
 /*
  * A signal that comes by way of a traced thread is queued even if it is ignored, and if that thread
- * is stopped it interrupts another, which must not be one that runs free. So all are seized before
- * any is stopped. Most signals come by way of the leader: seized last, it is also let go first.
+ * is stopped it interrupts one that still runs. So threads are stopped only once all are seized,
+ * and the leader, by way of which most signals come, is seized after that. It is also let go first.
  */
 static void ask_to_stop(struct hunt *hunt) {
     struct ph_tracer *tracer = hunt->tracer;
     hunt->known = ph_seized_count(tracer);
     ph_threads_list(tracer->directory, seize_unless_leader, hunt);
+    interrupt_from(tracer, hunt->known);
+    const size_t others = ph_seized_count(tracer);
     seize(hunt, tracer->process);
-    for (size_t index = hunt->known; index < ph_seized_count(tracer); index++) {
-        struct ph_tracee *tracee = &ph_seized(tracer, index)->tracee;
-        ph_detour_look_ahead(tracee);
-        ph_trace(PTRACE_INTERRUPT, tracee->id, 0, NULL);
-    }
+    interrupt_from(tracer, others);
 }
 
 /* WNOWAIT leaves a thread the signal that it stopped with, even if the tracer is killed. */

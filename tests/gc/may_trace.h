@@ -10,8 +10,9 @@
 
 static inline bool may_trace(void) {
     const pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        for (;;)
+            pause();
     const bool allowed = ptrace(PTRACE_SEIZE, child, 0, 0) == 0;
     if (child < 0 || kill(child, SIGKILL) != 0 || waitpid(child, NULL, 0) != child)
         abort();
