@@ -78,6 +78,11 @@ static bool set_peek_offset(int descriptor, int offset) {
                         (uintptr_t)&offset, sizeof offset) == 0;
 }
 
+static bool has_peek_offset(int descriptor) {
+    int offset = -1;
+    return ph_socket_option(descriptor, SO_PEEK_OFF, &offset, sizeof offset) && offset >= 0;
+}
+
 static int events_of(int descriptor) {
     struct pollfd request = {.fd = descriptor, .events = POLLIN | POLLRDHUP};
     struct timespec no_wait = {0};
@@ -92,7 +97,7 @@ static int events_of(int descriptor) {
 static bool peek_onwards(struct ph_buffer *held, int descriptor, size_t waiting) {
     for (size_t pieces = 0; waiting; pieces++) {
         const long count = take(held, SYS_recvfrom, descriptor, 0, MSG_PEEK | MSG_DONTWAIT);
-        if (count < 0 || pieces == MOST_PIECES)
+        if (count < 0 || pieces == MOST_PIECES || !has_peek_offset(descriptor))
             return count == -EAGAIN;
         waiting = ph_excess(waiting, (size_t)count);
     }
@@ -104,19 +109,20 @@ static bool peek(struct ph_buffer *held, int descriptor, int type, size_t waitin
     /* Except from a stream, a pending error comes before any data. */
     if (type != SOCK_STREAM && events_of(descriptor) & POLLERR)
         return false;
-    int offset = -1;
-    const bool has_offset = ph_socket_option(descriptor, SO_PEEK_OFF, &offset, sizeof offset);
+    /* It may belong to the collector of another process, and so could not safely be put back. */
+    if (has_peek_offset(descriptor))
+        return false;
     /* Enough unless descriptors are in transit; and TCP has no peek offset before Linux 6.9. */
-    if (type == SOCK_STREAM && offset < 0) {
+    if (type == SOCK_STREAM) {
         const size_t before = held->length;
         if (take(held, SYS_recvfrom, descriptor, waiting, MSG_PEEK | MSG_DONTWAIT) >= (long)waiting)
             return true;
         held->length = before;
     }
-    if (!has_offset || !set_peek_offset(descriptor, 0))
+    if (!set_peek_offset(descriptor, 0))
         return false;
     const bool complete = peek_onwards(held, descriptor, waiting);
-    return set_peek_offset(descriptor, offset) && complete;
+    return set_peek_offset(descriptor, -1) && complete;
 }
 
 struct address {

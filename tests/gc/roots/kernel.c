@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 
 static int poller, watched;
@@ -160,15 +161,34 @@ static void set_option(int descriptor, int level, int name, int value) {
     CHECK(setsockopt(descriptor, level, name, &value, sizeof value) == 0);
 }
 
-PROBE(before_the_programs_peek_offset) {
+PROBE(the_programs_peek_offset_stops_collection) {
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
     send_filler(100);
     set_option(ends[0], SOL_SOCKET, SO_PEEK_OFF, 50);
-    CHECK_KEPT(bait);
+    check_refusal("socket");
     CHECK_EQUAL(get_option(ends[0], SO_PEEK_OFF), 50);
+    set_option(ends[0], SOL_SOCKET, SO_PEEK_OFF, -1);
+    CHECK_KEPT(bait);
     receive_pointer();
     CHECK_RECLAIMED(bait);
+}
+
+/* As among the workers of a server. */
+PROBE(a_socket_that_two_collectors_share_keeps_no_peek_offset) {
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+    while (send(ends[1], "x", 1, MSG_DONTWAIT) == 1)
+        continue;
+    capture_standard_error();
+    const pid_t child = fork();
+    for (int round = 0; round < 100; round++)
+        (void)phalloc_gc_collect();
+    if (child == 0)
+        _exit(EXIT_SUCCESS);
+    end_capture();
+    CHECK(waitpid(child, NULL, 0) == child);
+    CHECK_EQUAL(get_option(ends[0], SO_PEEK_OFF), -1);
+    collect();
 }
 
 static int next_descriptor(void) {
