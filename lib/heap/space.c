@@ -21,14 +21,16 @@ size_t ph_space_capacity(void) {
  * thirds, the kernel works down from the top, and runtimes that pick addresses keep to the lower
  * half. So the heap needs no reservation, which would break `ulimit -v` and mlockall.
  *
- * Where addresses have six bytes, the fifth is from 0xc0 to 0xdf and the sixth is ASCII. No text in
- * UTF-8 has such a pair, so the collector takes none for a pointer.
+ * Where addresses have six bytes, the fifth is from 0xd0 to 0xdf and the sixth is from 0x41 to
+ * 0x45. No text in UTF-8 has such a pair, so the collector takes none for a pointer. Nor is the
+ * fifth ever the sixth with a tag bit, which would let a pointer that is read one byte early pass
+ * for another.
  */
 static uintptr_t choose_base(void) {
     const uintptr_t end = ph_address_space_end();
     const uintptr_t choices = end / 32 / PH_CHUNK_SIZE;
     const uintptr_t base = end / 2 + end / 128 + ph_address_entropy() % choices * PH_CHUNK_SIZE;
-    return end >> 47 ? (base & ~(UINT64_C(0xe0) << 32)) | UINT64_C(0xc0) << 32 : base;
+    return end >> 47 ? (base & ~(UINT64_C(0xf0) << 32)) | UINT64_C(0xd0) << 32 : base;
 }
 
 static bool grow_directory(struct ph_space *space, size_t slots) {

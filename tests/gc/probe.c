@@ -39,12 +39,17 @@ static uint64_t cycles(void) {
     return statistics.cycles;
 }
 
+void require_ptrace(void) {
+    if (!may_trace())
+        skip_scenario();
+}
+
 void collect(void) {
     const uint64_t before = cycles();
     scrub();
     const bool ran = phalloc_gc_collect() == 0;
-    if (!ran && !may_trace())
-        skip_scenario();
+    if (!ran)
+        require_ptrace();
     CHECK(ran);
     CHECK(cycles() > before);
 }

@@ -27,6 +27,9 @@ struct bait lay_bait(size_t size, void (*hide)(void *block));
 /* Wipes the dead part of this thread's stack, and its scratch registers. */
 void scrub(void);
 
+/* Skips the probe where other threads cannot be stopped. */
+void require_ptrace(void);
+
 /* Runs a cycle, which must not be skipped. */
 void collect(void);
 

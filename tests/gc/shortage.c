@@ -43,6 +43,7 @@ static void *leak_plenty(void *unused) {
 }
 
 PROBE(threads_that_take_what_a_cycle_freed_do_not_fail_its_caller) {
+    require_ptrace();
     restart_after(set_small_limit);
     pthread_t threads[8];
     for (size_t index = 0; index < LENGTH(threads); index++)
@@ -151,6 +152,7 @@ static void tell_story(void) {
 }
 
 static void refuse_each_call_in_turn(size_t count) {
+    require_ptrace();
     story = mmap(NULL, sizeof *story, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(story != MAP_FAILED);
     root = build_tree(1);

@@ -79,6 +79,7 @@ static void signal_and_wait(pthread_t thread, int number) {
 
 /* As a runtime with a collector of its own does. It waits for ever for a thread that is deaf. */
 PROBE(the_program_can_suspend_a_thread_that_waits_to_start_a_pause) {
+    require_ptrace();
     struct sigaction action = {.sa_handler = suspend};
     sigfillset(&action.sa_mask);
     CHECK(sem_init(&suspended, 0, 0) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
