@@ -56,7 +56,8 @@ def draw(results: Results, path: Path) -> None:
     for suite in (Suite.GC_SPEED, Suite.GC_PROGRAMS, Suite.GC_LEAKS):
         panels += ratio_panels(results.among_contenders(suite), suite)
     rows = max(1, -(-len(panels) // COLUMNS))
-    height = rows * (0.9 + 0.26 * max((len(panel.values) for panel in panels), default=0))
+    most_bars = max((len(panel.values) for panel in panels), default=0)
+    height = rows * (0.9 + 0.26 * most_bars)
     figure = Figure(figsize=(11, height), layout="constrained")
     figure.get_layout_engine().set(hspace=0.1, wspace=0.05)
     for position, panel in enumerate(panels, 1):
@@ -64,14 +65,14 @@ def draw(results: Results, path: Path) -> None:
         values = [panel.values[name] for name in names]
         axes = figure.add_subplot(rows, COLUMNS, position)
         colours = [SUBJECT_COLOUR if name == SUBJECT else PEER_COLOUR for name in names]
-        bars = axes.barh(names, values, color=colours, height=0.7)
+        bars = axes.barh(names, values, color=colours, height=0.7 * len(names) / most_bars)
         axes.bar_label(bars, [panel.label_format.format(value) for value in values], padding=3)
         axes.set_title(panel.title, loc="left", fontsize=10, fontweight="bold")
         axes.set_xlabel(panel.unit, loc="left", fontsize=9, color="#555555")
-        axes.set(xticks=[], xlim=(0, max(values) * 1.2))
+        axes.set(xticks=[], xlim=(0, max(values) * 1.2), ylim=(-0.5, len(names) - 0.5))
         axes.tick_params(length=0)
         axes.invert_yaxis()
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     # With a fixed salt and no date, the same results give the same file.
     with matplotlib.rc_context({"svg.hashsalt": SUBJECT}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
+        figure.savefig(path, bbox_inches="tight", metadata={"Date": None, "Creator": None})
