@@ -100,15 +100,11 @@ void *phalloc_gc_aligned_alloc(phalloc_gc_kind kind, size_t alignment, size_t si
     return allocate_slow(size, kinds[kind], alignment);
 }
 
-static void require_ours(const void *block) {
-    if (PH_UNLIKELY(!ph_heap_contains(block)))
-        ph_abort_not_a_block(block);
-}
-
 void phalloc_gc_free(void *block) {
     if (ph_heap_free_cached(block) || !block)
         return;
-    require_ours(block);
+    if (PH_UNLIKELY(!ph_heap_contains(block)))
+        ph_abort_not_a_block(block);
     ph_heap_free_slow(block);
 }
 

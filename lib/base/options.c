@@ -93,12 +93,18 @@ static bool parse_gc_barrier(struct ph_text value, struct ph_options *options) {
     return ph_text_is(value, "auto|" OFF);
 }
 
+static size_t trailing_digits(struct ph_text text) {
+    size_t end = text.length;
+    while (end && text.start[end - 1] >= '0' && text.start[end - 1] <= '9')
+        end--;
+    return text.length - end;
+}
+
 /* A whole number without a unit, from `least` to `most`. */
 static bool parse_number(struct ph_text value, size_t least, size_t most, size_t *number) {
     size_t parsed = 0;
-    const bool ends_in_digit = value.length && value.start[value.length - 1] >= '0' &&
-                               value.start[value.length - 1] <= '9';
-    if (!ends_in_digit || !ph_text_to_size(value, &parsed) || parsed < least || parsed > most)
+    if (!trailing_digits(value) || !ph_text_to_size(value, &parsed) || parsed < least ||
+        parsed > most)
         return false;
     *number = parsed;
     return true;
@@ -110,9 +116,7 @@ static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
     value = ph_text_trim(value);
     /* A fraction of one percent makes no difference. Without the sign, 1.5 may be meant as a
      * factor. */
-    size_t end = value.length;
-    while (end && value.start[end - 1] >= '0' && value.start[end - 1] <= '9')
-        end--;
+    const size_t end = value.length - trailing_digits(value);
     if (has_sign && end && value.start[end - 1] == '.')
         value.length = end - 1;
     return parse_number(value, 1, PH_MOST_GROWTH_PERCENT, &options->gc_growth);

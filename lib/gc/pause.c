@@ -4,6 +4,7 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
+#include "lib/os/system_call.h"
 #include "lib/os/task.h"
 #include "lib/os/world.h"
 #include "lib/trace/roots.h"

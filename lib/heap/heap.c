@@ -71,7 +71,7 @@ static PH_NOINLINE void free_by_record(void *block, size_t tag) {
     if (kind == PH_KIND_WATCHED && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
         ph_options.gc == PH_GC_COLLECT)
         return;
-    void (*const forget)(const void *) = kind >= PH_KIND_COLLECTABLE ? ph_hooks.forget : NULL;
+    ph_forgetter *const forget = ph_forgetter_of(kind);
     if (forget) {
         ph_lock(&ph_collector_lock);
         forget(block);

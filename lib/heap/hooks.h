@@ -1,10 +1,12 @@
-/* The heap's only calls to the layers above it. lib/api fills them in; until then all are NULL. */
+/* The heap's only calls to the layers above it. Each is NULL until its layer fills it in. */
 #pragma once
 
 #include "lib/base/counters.h"
-#include "lib/os/lock.h"
+#include "lib/heap/types.h"
 
 #include <stddef.h>
+
+typedef void ph_forgetter(const void *block);
 
 /* They are called with no lock held, unless by a thread that holds every lock. */
 struct ph_hooks {
@@ -18,7 +20,7 @@ struct ph_hooks {
     /* After a watched block is allocated or resized. */
     void (*_Atomic note)(void *block, size_t size, const void *caller);
     /* When the program gives up a collectable or pointer-free block; with the collector's lock. */
-    void (*_Atomic forget)(const void *block);
+    ph_forgetter *_Atomic forget;
     /* In a forked child, before anything else. */
     void (*_Atomic forked)(void);
     /* Before the heap is counted, to fill in the collector's counters. */
@@ -26,6 +28,11 @@ struct ph_hooks {
 };
 
 extern PH_HIDDEN struct ph_hooks ph_hooks;
+
+/* NULL if nobody need hear that a block of this kind is gone. */
+static inline ph_forgetter *ph_forgetter_of(enum ph_kind kind) {
+    return kind >= PH_KIND_COLLECTABLE ? ph_hooks.forget : NULL;
+}
 
 /* Serialises cycles, sweeping and fork, and guards the collector's tables. The outermost lock. */
 extern PH_HIDDEN struct ph_lock ph_collector_lock;

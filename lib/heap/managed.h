@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-/* The size of block that a request needs; SIZE_MAX if that overflows. */
+/* The size of block that a request needs. One that is too large to succeed stays as it is. */
 PH_INLINE size_t ph_padded(enum ph_kind kind, size_t request) {
     if (kind == PH_KIND_ORDINARY || request > PTRDIFF_MAX)
         return request;

@@ -132,7 +132,7 @@ static void *try_resize(void *block, size_t size) {
 /* Another thread may get the old address, and must not give it a finalizer before it is forgotten.
  */
 static void *try_resize_as(enum ph_kind kind, void *block, size_t size) {
-    void (*const forget)(const void *) = kind >= PH_KIND_COLLECTABLE ? ph_hooks.forget : NULL;
+    ph_forgetter *const forget = ph_forgetter_of(kind);
     if (!forget)
         return try_resize(block, size);
     ph_lock(&ph_collector_lock);

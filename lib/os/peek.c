@@ -183,7 +183,7 @@ static bool may_hear_us(struct sockets *sockets, int descriptor, struct address 
     struct ucred peer = {0};
     return (own.place == UNNAMED && address_of(descriptor, SYS_getpeername).place == UNNAMED) ||
            !ph_socket_option(descriptor, SO_PEERCRED, &peer, sizeof peer) ||
-           peer.pid == PH_BARE_CALL(SYS_getpid, 0);
+           peer.pid == ph_process_id();
 }
 
 static bool peek_socket(struct ph_buffer *held, struct sockets *sockets, int descriptor) {

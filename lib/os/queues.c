@@ -38,7 +38,7 @@ bool ph_queue_is_clear(struct ph_line line, uint64_t process) {
 
 static bool is_clear(void *unused, struct ph_line line) {
     (void)unused;
-    return ph_queue_is_clear(line, (uint64_t)PH_BARE_CALL(SYS_getpid, 0));
+    return ph_queue_is_clear(line, (uint64_t)ph_process_id());
 }
 
 bool ph_may_be_queue(struct ph_line name, uint64_t size) {

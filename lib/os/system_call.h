@@ -64,3 +64,7 @@ static inline long ph_bare_call(long number, struct ph_arguments arguments) {
 #else
 #error "phalloc supports x86-64 and aarch64"
 #endif
+
+static inline int ph_process_id(void) {
+    return (int)PH_BARE_CALL(SYS_getpid, 0);
+}

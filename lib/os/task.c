@@ -59,10 +59,6 @@ void ph_task_join(struct ph_task *task) {
             PH_BARE_CALL(SYS_nanosleep, (uintptr_t)&moment);
 }
 
-int ph_process_id(void) {
-    return (int)PH_BARE_CALL(SYS_getpid, 0);
-}
-
 size_t ph_processor_count(void) {
     cpu_set_t set;
     CPU_ZERO(&set);

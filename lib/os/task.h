@@ -37,8 +37,6 @@ void ph_task_place(const struct ph_task *task, enum ph_task_place place);
 /* Returns when the task has ended and the kernel lists it no more. */
 void ph_task_join(struct ph_task *task);
 
-int ph_process_id(void);
-
 /* How many processors this thread may run on. */
 size_t ph_processor_count(void);
 

@@ -53,7 +53,7 @@ static struct link read_link(const char *path) {
 
 bool ph_has_one_pid_namespace(void) {
     char process[PATH_SIZE];
-    put_number(process, (int)PH_BARE_CALL(SYS_getpid, 0));
+    put_number(process, ph_process_id());
     const struct link self = read_link("/proc/self");
     const struct link own = read_link(PH_PROC "ns/pid");
     const struct link childs = read_link(PH_PROC "ns/pid_for_children");

@@ -141,7 +141,7 @@ static void await_job(struct ph_tracer *tracer) {
 }
 
 bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
-    tracer->process = (int)PH_BARE_CALL(SYS_getpid, 0);
+    tracer->process = ph_process_id();
     tracer->caller = (int)PH_BARE_CALL(SYS_gettid, 0);
     tracer->order = job;
     tracer->errand = tracer->watch = NULL;
