@@ -15,9 +15,10 @@ enum {
 
 #define ALIGNED_FIFTHS (UINT64_C(0x0101010101010101) << PH_SIEVE_LAG)
 
-/* A bit for each byte of a stride that may be a pointer's fifth or sixth, or in a mangled word. */
+/* What a stride may hold. */
 struct matches {
-    uint64_t fifths, sixths, mangled;
+    uint64_t fifths;  /* a bit for each byte that may be a pointer's fifth */
+    uint64_t mangled; /* not 0 if any word may be a mangled pointer */
 };
 
 typedef uint32_t four_halves __attribute__((vector_size(16)));
@@ -36,7 +37,6 @@ PH_INLINE struct matches match_by_16(const struct ph_sieve *sieve, const char *s
         matches.mangled |= ph_bits_of_bytes(
             (ph_sixteen_bytes)((four_halves)(words & mask) == (four_halves)mangled));
     }
-    matches.sixths = UINT64_MAX;
     return matches;
 }
 
@@ -82,14 +82,16 @@ WIDE PH_INLINE struct matches match_by_32(const struct ph_sieve *sieve, const ch
     const __m256i mask = _mm256_set1_epi64x((long long)sieve->mangled_mask);
     const __m256i mangled = _mm256_set1_epi64x((long long)sieve->mangled);
     struct matches matches = {0};
+    uint64_t sixths = 0;
 #pragma GCC unroll 2
     for (size_t at = 0; at < STRIDE; at += sizeof(__m256i)) {
         const __m256i bytes = _mm256_loadu_si256((const __m256i *)(start + at));
         matches.fifths |= match_bytes(bytes, sieve->fifth_mask, sieve->fifth) << at;
-        matches.sixths |= match_bytes(bytes, sieve->sixth_mask, sieve->sixth) << at;
+        sixths |= match_bytes(bytes, sieve->sixth_mask, sieve->sixth) << at;
         matches.mangled |= (uint32_t)_mm256_movemask_epi8(
             _mm256_cmpeq_epi32(_mm256_and_si256(bytes, mask), mangled));
     }
+    matches.fifths &= sixths >> 1 | UINT64_C(1) << 63;
     return matches;
 }
 
@@ -220,17 +222,13 @@ static PH_NOINLINE size_t add_odd(const struct ph_sieve *sieve, struct harvest *
     return count;
 }
 
-PH_INLINE uint64_t fifths_of(struct matches matches) {
-    return matches.fifths & (matches.sixths >> 1 | UINT64_C(1) << 63);
-}
-
 /*
  * `start` and `end` are aligned, and a stride or more apart. The last stride may overlap. No
  * pointer that is wanted reaches outside them.
  */
-#define ADD_STRIDES(name, match, pick)                                                             \
-    static size_t name(const struct ph_sieve *shared, struct harvest *harvest, const char *start,  \
-                       const char *end) {                                                          \
+#define ADD_STRIDES(name, target, match, pick)                                                     \
+    static target size_t name(const struct ph_sieve *shared, struct harvest *harvest,              \
+                              const char *start, const char *end) {                                \
         const struct ph_sieve sieve = *shared;                                                     \
         const char *const last = end - STRIDE;                                                     \
         uint64_t wanted = UINT64_MAX << PH_SIEVE_LAG;                                              \
@@ -243,7 +241,7 @@ PH_INLINE uint64_t fifths_of(struct matches matches) {
                 start = last;                                                                      \
             }                                                                                      \
             const struct matches matches = match(&sieve, start);                                   \
-            const uint64_t fifths = fifths_of(matches) & wanted;                                   \
+            const uint64_t fifths = matches.fifths & wanted;                                       \
             if (fifths & picked)                                                                   \
                 count += pick(&sieve, start, harvest->offsets + count);                            \
             if (PH_UNLIKELY((fifths & ~picked) | matches.mangled))                                 \
@@ -254,11 +252,11 @@ PH_INLINE uint64_t fifths_of(struct matches matches) {
         }                                                                                          \
     }
 
-ADD_STRIDES(add_strides, match_by_16, pick_by_8)
-WIDE ADD_STRIDES(add_wide_strides, match_by_32, pick_by_32)
+ADD_STRIDES(add_strides, , match_by_16, pick_by_8)
+ADD_STRIDES(add_wide_strides, WIDE, match_by_32, pick_by_32)
 
-    void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
-                      ph_offsets_visitor *visit, void *context) {
+void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
+                  ph_offsets_visitor *visit, void *context) {
     if (size < WORD)
         return;
     struct harvest harvest;
