@@ -118,12 +118,10 @@ bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *a
     /* Saves every register that a call preserves. setjmp would mangle some of them. */
     __builtin_unwind_init();
     const int saved_errno = errno;
-    const uint64_t mask = ph_signals_block();
     struct aside *aside = aside_area.data;
     aside->run = run;
     aside->argument = argument;
     switch_aside(aside);
-    ph_signals_restore(mask);
     errno = saved_errno;
     return true;
 }

@@ -49,7 +49,7 @@ uint64_t ph_signals_block(void);
 void ph_signals_restore(uint64_t mask);
 
 /*
- * Calls `run` on a stack in an area, with every signal blocked, and keeps errno. The caller's
+ * With every signal blocked: calls `run` on a stack in an area, and keeps errno. The caller's
  * registers are meanwhile on its own stack, at or above `stack_pointer`. Calls must not overlap.
  * False if there is no memory for the stack.
  */

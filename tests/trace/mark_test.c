@@ -91,7 +91,9 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
 
 /* Returns whether the check could be exact, and not only that nothing reachable is garbage. */
 static bool mark_and_check(size_t roots) {
+    const uint64_t signals = ph_signals_block();
     assert_true(ph_call_aside(mark_from_first_nodes, &roots));
+    ph_signals_restore(signals);
     assert_true(chart.slots && !crew.failed && !chart.queue);
     for (size_t index = 0; index < node_count; index++)
         if (index < roots || nodes[index].kind == PH_KIND_ORDINARY)

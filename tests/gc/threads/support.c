@@ -72,7 +72,9 @@ static void pause_aside(void *argument, uintptr_t stack_pointer) {
 
 const char *try_pause(void (*during)(void)) {
     struct attempt attempt = {during, NULL};
+    const uint64_t signals = ph_signals_block();
     REQUIRE(ph_call_aside(pause_aside, &attempt));
+    ph_signals_restore(signals);
     return attempt.reason;
 }
 
