@@ -19,8 +19,7 @@ PH_INLINE bool ph_heap_free_cached(void *block) {
 
 /* Whether the address is in memory that the heap manages. Safe on any value. */
 PH_INLINE bool ph_heap_contains(const void *address) {
-    const size_t tag = ph_tag_at(&ph_ordinary_space, address);
-    return tag != PH_TAG_FOREIGN && tag != PH_TAG_UNMAPPED;
+    return ph_is_mapped(ph_tag_at(&ph_ordinary_space, address));
 }
 
 /* Allocation takes any size, 0 and SIZE_MAX included. Failure is NULL with errno ENOMEM. */

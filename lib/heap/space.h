@@ -52,6 +52,10 @@ PH_INLINE size_t ph_tag_at(const struct ph_space *space, const void *address) {
     return PH_LIKELY(slot < count) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
 }
 
+static inline bool ph_is_mapped(size_t tag) {
+    return tag != PH_TAG_FOREIGN && tag != PH_TAG_UNMAPPED;
+}
+
 static inline bool ph_is_class(size_t tag) {
     return tag >= PH_CLASS_FIRST && tag < PH_CLASS_END;
 }

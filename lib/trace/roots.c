@@ -14,10 +14,6 @@ static struct ph_range range_of(const void *start, size_t size) {
 }
 
 /* Sets of tags. */
-static bool is_mapped(size_t tag) {
-    return tag != PH_TAG_FOREIGN && tag != PH_TAG_UNMAPPED;
-}
-
 static bool has_ledger(size_t tag) {
     return tag != PH_TAG_FOREIGN;
 }
@@ -55,7 +51,7 @@ static bool leave_out_heap(struct ph_buffer *left_out, const struct ph_space *sp
     if (space->directory_slots > PH_FIRST_DIRECTORY_SLOTS)
         fits &= ph_ranges_add(
             left_out, (struct ph_range){(uintptr_t)ph_tags(space), (uintptr_t)space->index.top});
-    for (struct slots slots = {0}; next_slots(space, is_mapped, &slots);)
+    for (struct slots slots = {0}; next_slots(space, ph_is_mapped, &slots);)
         fits &= ph_ranges_add(left_out, addresses_of(space, slots));
     for (struct slots slots = {0}; next_slots(space, has_ledger, &slots);)
         fits &= ph_ranges_add(left_out,
@@ -116,7 +112,7 @@ static bool is_plain(const struct ph_mapping *mapping) {
 static bool leave_out_dead_stack(struct ph_roots *roots, const struct ph_space *space,
                                  const struct ph_pages *pages, uintptr_t top) {
     const struct ph_mapping *mapping = mapping_at(roots, top);
-    if (!mapping || !is_plain(mapping) || is_mapped(ph_tag_at(space, (const void *)top)))
+    if (!mapping || !is_plain(mapping) || ph_is_mapped(ph_tag_at(space, (const void *)top)))
         return true;
     return ph_ranges_add(&roots->left_out, ph_dead_stack(pages, mapping, top));
 }
@@ -188,7 +184,8 @@ static const char *find_guards(struct ph_roots *roots, const struct ph_space *sp
     const bool has_pagemap = pages->pagemap.descriptor >= 0;
     if (!pages->pagemap.names_guards && !ph_kernel_has_guards())
         return NULL;
-    for (struct slots slots = {0}; next_slots(space, has_pagemap ? is_mapped : is_taken, &slots);) {
+    for (struct slots slots = {0};
+         next_slots(space, has_pagemap ? ph_is_mapped : is_taken, &slots);) {
         const struct ph_range range = addresses_of(space, slots);
         if (has_pagemap ? !ph_pagemap_find(&pages->pagemap, range, PH_PAGES_GUARDS, add_altered,
                                            &roots->altered)
@@ -201,7 +198,7 @@ static const char *find_guards(struct ph_roots *roots, const struct ph_space *sp
 static const char *find_altered(struct ph_roots *roots, const struct ph_space *space,
                                 const struct ph_pages *pages) {
     ph_ranges_tidy(&roots->plain);
-    for (struct slots slots = {0}; next_slots(space, is_mapped, &slots);) {
+    for (struct slots slots = {0}; next_slots(space, ph_is_mapped, &slots);) {
         const struct ph_range whole = addresses_of(space, slots);
         for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
             part = ph_ranges_first_gap(&roots->plain, (struct ph_range){part.to, whole.to});

@@ -1,4 +1,5 @@
 /* Starting cycles, holding them off, and roots. */
+#include "policies/arithmetic.h"
 #include "shim/libgc/internal.h"
 
 #include <errno.h>
@@ -93,7 +94,7 @@ int GC_collect_a_little(void) {
 }
 
 static size_t distance(const void *start, const void *end) {
-    return (uintptr_t)end > (uintptr_t)start ? (uintptr_t)end - (uintptr_t)start : 0;
+    return ph_excess((uintptr_t)end, (uintptr_t)start);
 }
 
 void GC_add_roots(void *start, void *end) {

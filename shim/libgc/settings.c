@@ -1,5 +1,6 @@
 /* Start-up, the environment, and the settings that become phalloc's. */
 #include "lib/base/text.h"
+#include "policies/arithmetic.h"
 #include "shim/libgc/internal.h"
 
 #include <stdatomic.h>
@@ -27,10 +28,6 @@ static size_t max_bytes;
 static gc_word divisor_in_force;
 static bool leak_mode_in_force;
 
-static size_t larger(size_t one, size_t other) {
-    return one > other ? one : other;
-}
-
 void ph_libgc_tune(void) {
     ph_libgc_lock();
     phalloc_gc_settings settings;
@@ -39,9 +36,9 @@ void ph_libgc_tune(void) {
     gc_word divisor = GC_free_space_divisor;
     if (divisor != divisor_in_force && divisor != 0) {
         divisor_in_force = divisor;
-        settings.growth_percent = larger(USUAL_GROWTH_PERCENT * USUAL_DIVISOR / divisor, 1);
+        settings.growth_percent = ph_max(USUAL_GROWTH_PERCENT * USUAL_DIVISOR / divisor, 1);
     }
-    settings.min_bytes = only_on_request ? largest_heap : larger(usual_min_bytes, promised_bytes);
+    settings.min_bytes = only_on_request ? largest_heap : ph_max(usual_min_bytes, promised_bytes);
     settings.max_bytes = max_bytes;
     settings.plain_stacks = plain_stacks;
     settings.finalize_on_demand = 1;
@@ -82,7 +79,7 @@ static void read_sizes(bool complain) {
     size_t most = size_variable("GC_MAXIMUM_HEAP_SIZE", complain);
     size_t divisor = size_variable("GC_FREE_SPACE_DIVISOR", complain);
     ph_libgc_lock();
-    promised_bytes = larger(promised_bytes, initial);
+    promised_bytes = ph_max(promised_bytes, initial);
     if (most != 0)
         max_bytes = most;
     if (divisor != 0)

@@ -1,11 +1,10 @@
 /* phalloc's statistics in bdwgc's terms. Memory that went back to the system counts nowhere. */
+#include "policies/arithmetic.h"
 #include "shim/libgc/internal.h"
 
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { NANOSECONDS_PER_MILLISECOND = 1000000 };
 
 /* The fields of bdwgc's GC_prof_stats_s that are known here, which are its first. */
 struct profile {
@@ -18,26 +17,22 @@ static phalloc_gc_statistics read_statistics(void) {
     return statistics;
 }
 
-static gc_word excess(uint64_t value, uint64_t over) {
-    return value > over ? value - over : 0;
-}
-
 /* Allocation is not counted, only its result, which GC_free lowers. The total must never fall. */
 static gc_word highest_total(gc_word total) {
     static _Atomic gc_word highest;
     gc_word seen = highest;
     while (seen < total && !atomic_compare_exchange_weak(&highest, &seen, total))
         continue;
-    return seen < total ? total : seen;
+    return ph_max(seen, total);
 }
 
 static struct profile read_profile(void) {
     phalloc_gc_statistics now = read_statistics();
-    gc_word heap = now.heap_bytes + excess(ph_libgc_promised_bytes(), now.heap_bytes);
-    gc_word recent = excess(now.used_bytes, now.live_bytes);
+    gc_word heap = ph_max(now.heap_bytes, ph_libgc_promised_bytes());
+    gc_word recent = ph_excess(now.used_bytes, now.live_bytes);
     return (struct profile){
         .heap = heap,
-        .unused = excess(heap, now.used_bytes),
+        .unused = ph_excess(heap, now.used_bytes),
         .recent = recent,
         .earlier = highest_total(now.reclaimed_bytes + now.used_bytes) - recent,
         .cycles = now.cycles,
@@ -74,7 +69,7 @@ size_t GC_get_memory_use(void) {
 }
 
 unsigned long GC_get_full_gc_total_time(void) {
-    return read_statistics().pause_nanoseconds / NANOSECONDS_PER_MILLISECOND;
+    return read_statistics().pause_nanoseconds / PH_MILLISECOND;
 }
 
 static void store(gc_word *place, gc_word value) {
@@ -95,7 +90,7 @@ void GC_get_heap_usage_safe(gc_word *heap, gc_word *unused, gc_word *unmapped, g
 /* A field of all ones is unknown. */
 size_t GC_get_prof_stats(void *buffer, size_t size) {
     struct profile profile = read_profile();
-    size_t known = size < sizeof profile ? size : sizeof profile;
+    size_t known = ph_min(size, sizeof profile);
     memset(buffer, 0xff, size);
     memcpy(buffer, &profile, known);
     return known;
