@@ -8,7 +8,7 @@
 
 typedef void ph_forgetter(const void *block);
 
-/* They are called with no lock held, unless by a thread that holds every lock. */
+/* Unless noted, they are called with no lock held, or by a thread that holds every lock. */
 struct ph_hooks {
     /* Before a managed allocation of `size` that takes the heap's use to `pace_at` or beyond. */
     void (*_Atomic pace)(size_t size);
@@ -21,6 +21,8 @@ struct ph_hooks {
     void (*_Atomic note)(void *block, size_t size, const void *caller);
     /* When the program gives up a collectable or pointer-free block; with the collector's lock. */
     ph_forgetter *_Atomic forget;
+    /* With some lock: slots have a new mapping, which nothing has touched since. */
+    void (*_Atomic mapped)(void *address, size_t size);
     /* In a forked child, before anything else. */
     void (*_Atomic forked)(void);
     /* Before the heap is counted, to fill in the collector's counters. */
@@ -32,6 +34,11 @@ extern PH_HIDDEN struct ph_hooks ph_hooks;
 /* NULL if nobody need hear that a block of this kind is gone. */
 static inline ph_forgetter *ph_forgetter_of(enum ph_kind kind) {
     return kind >= PH_KIND_COLLECTABLE ? ph_hooks.forget : NULL;
+}
+
+static inline void ph_note_mapping(void *address, size_t size) {
+    if (ph_hooks.mapped)
+        ph_hooks.mapped(address, size);
 }
 
 /* Serialises cycles, sweeping and fork, and guards the collector's tables. The outermost lock. */

@@ -38,6 +38,7 @@ void ph_inbox_free(const struct ph_space *space, ph_slot first, const struct ph_
     if (PH_UNLIKELY(repeated))
         ph_abort_not_live(ph_slot_address(space, first) +
                           (word * PH_WORD_BITS + ph_lowest_bit(repeated)) * size_class->size);
+    ph_note_change(space, span, first);
     atomic_fetch_or(remote, bits);
     post(owner, span, first, (uint8_t)size_class->span_slots, ph_bit(word));
 }

@@ -1,5 +1,6 @@
 #include "lib/heap/large.h"
 
+#include "lib/heap/hooks.h"
 #include "lib/heap/misuse.h"
 #include "lib/heap/run.h"
 #include "lib/os/memory.h"
@@ -132,6 +133,7 @@ static enum remap_result remap(struct ph_space *space, ph_slot first, struct ph_
     if (!ph_remap(source, bytes, destination, room))
         return ph_map_over(destination, room) ? NOT_REMAPPED : DESTINATION_LOST;
 
+    ph_note_mapping(destination, room);
     ph_lock(&space->lock);
     space->remaps++;
     ph_unlock(&space->lock);

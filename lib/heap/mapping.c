@@ -1,5 +1,6 @@
 #include "lib/heap/mapping.h"
 
+#include "lib/heap/hooks.h"
 #include "lib/os/memory.h"
 
 enum {
@@ -35,6 +36,7 @@ static enum ph_map_result map_again(struct ph_space *space, ph_slot *extent, ph_
         return result;
     ph_extent_carve(space, from, from, to);
     if (result == PH_MAPPED) {
+        ph_note_mapping(ph_slot_address(space, from), ph_slot_bytes(slots));
         space->mapped_slots += slots;
         *extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
     } else {

@@ -111,6 +111,7 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
     reach[first] = (int32_t)(to - first);
     ph_space_set_tags(space, from, to, tag);
     add_taken(space, tag, to - from);
+    ph_note_change(space, ph_record(space, first), first);
 }
 
 /* Gives a run that was just marked its pages, unless there is no forecast, and drops the lock. */
@@ -204,6 +205,7 @@ bool ph_run_give(struct ph_space *space, ph_slot first, size_t tag, ph_slot keep
         const ph_slot to = first + ph_run_length(space, first);
         ph_reach(space)[first] = (int32_t)keep;
         add_taken(space, tag, -(size_t)(to - from));
+        ph_note_change(space, ph_record(space, first), first);
         ph_backing_judge_within(space, from, to);
         if (free_tag == PH_TAG_UNMAPPED)
             ph_mapping_add_unmapped(space, from, to);

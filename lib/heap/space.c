@@ -1,5 +1,6 @@
 #include "lib/heap/space.h"
 
+#include "lib/heap/hooks.h"
 #include "lib/os/memory.h"
 
 #include <string.h>
@@ -85,6 +86,8 @@ static enum ph_map_result map_slots(struct ph_space *space, size_t from, size_t 
     result = grow_directory(space, to) ? map_ledgers(space, from, to) : PH_MAP_FAILED;
     if (result != PH_MAPPED)
         ph_unmap(ph_slot_address(space, from), ph_slot_bytes(to - from));
+    else
+        ph_note_mapping(ph_slot_address(space, from), ph_slot_bytes(to - from));
     return result;
 }
 

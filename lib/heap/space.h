@@ -97,6 +97,18 @@ static inline _Atomic uint64_t *ph_remote_word(const struct ph_space *space, siz
                 ->remote[word / PH_LINE_WORDS][first % PH_LEDGER_SLOTS][word % PH_LINE_WORDS];
 }
 
+/*
+ * For a run that starts, ends, changes its length, or gains or loses a block. A ledger's first
+ * record sums up the rest, so that the collector finds the changes in a large heap quickly.
+ */
+PH_INLINE void ph_note_change(const struct ph_space *space, struct ph_record *run, ph_slot first) {
+    if (PH_LIKELY(atomic_load_explicit(&run->changed, memory_order_relaxed)))
+        return;
+    atomic_store_explicit(&run->changed, true, memory_order_relaxed);
+    atomic_store_explicit(&ph_ledger(space, first)->records->ledger_changed, true,
+                          memory_order_relaxed);
+}
+
 static inline size_t ph_load(const _Atomic size_t *total) {
     return atomic_load_explicit(total, memory_order_relaxed);
 }

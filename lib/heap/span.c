@@ -75,6 +75,7 @@ void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, si
         *used = ~free;
     }
     span->used = (uint16_t)(span->used + count);
+    ph_note_change(space, span, first);
     make_dirty(space, span, (size_t)((char *)end[-1] - start),
                (size_t)((char *)*stop - start) + size);
 }

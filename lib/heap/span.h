@@ -33,6 +33,7 @@ PH_INLINE void ph_span_put(const struct ph_space *space, struct ph_record *span,
             ph_span_block(space, span, word * PH_WORD_BITS + ph_lowest_bit(bits & ~*used)));
     *used &= ~bits;
     span->used = (uint16_t)(span->used - count);
+    ph_note_change(space, span, first);
 }
 
 /* Makes a run an empty span, with no owner yet. */

@@ -93,12 +93,12 @@ struct ph_record {
     ph_slot first;
     uint16_t used;      /* bits set in the used bitmap */
     uint16_t review_at; /* the state is reconsidered when `used` falls to this */
+    uint8_t page_shift; /* the system's pages, or larger so that there are at most 64 */
+    bool purged;        /* pages have been released from the span */
+    /* These belong to the slot. Set under any lock, relaxed, and cleared under all (space.h). */
+    atomic_bool changed, ledger_changed;
     union {
-        struct {
-            uint64_t dirty_pages; /* the others are not resident, and read as zero */
-            uint8_t page_shift;   /* the system's pages, or larger so that there are at most 64 */
-            bool purged;          /* pages have been released from it */
-        };
+        uint64_t dirty_pages; /* a span's; the others are not resident, and read as zero */
         /* A large block's, which belong to whoever holds the block. */
         struct {
             ph_slot asked;   /* slots that the last request needed; the rest is headroom */

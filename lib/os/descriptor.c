@@ -1,10 +1,11 @@
 #include "lib/os/descriptor.h"
 
+#include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -12,64 +13,65 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The time of birth tells a file from a later one that was given the same inode number. */
-struct identity {
-    uint64_t device_major, device_minor, inode;
-    int64_t born_seconds, born_nanoseconds;
-};
-
 /* Written at start-up and in a forked child, when there is one thread. */
-static struct {
-    bool known;
-    struct identity identity;
-    int duplicate;
-} original;
+static struct ph_kept standard_error;
 
-static bool identify(int descriptor, struct identity *identity) {
-    struct statx status;
-    if (statx(descriptor, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) != 0)
+static bool identify(int descriptor, struct ph_identity *identity) {
+    struct statx status = {0};
+    if (PH_BARE_CALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
+                     AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_BTIME,
+                     (uintptr_t)&status) != 0)
         return false;
-    *identity = (struct identity){status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
-                                  status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+    *identity = (struct ph_identity){status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
+                                     status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
     return true;
 }
 
-static bool is_original(int descriptor) {
-    struct identity identity;
-    return original.known && identify(descriptor, &identity) &&
-           memcmp(&identity, &original.identity, sizeof identity) == 0;
-}
-
-static void drop_duplicate(void) {
-    int saved_errno = errno;
-    if (is_original(original.duplicate))
-        close(original.duplicate);
-    original.duplicate = -1;
-    errno = saved_errno;
+static bool leads_to(int descriptor, const struct ph_kept *kept) {
+    struct ph_identity identity;
+    return kept->is_known && identify(descriptor, &identity) &&
+           memcmp(&identity, &kept->identity, sizeof identity) == 0;
 }
 
 /* Clear of the numbers that open() returns and that scripts pick, in a table that stays small. */
-static int high_descriptor(void) {
+static uintptr_t high_descriptor(void) {
     struct rlimit limit = {.rlim_cur = FD_SETSIZE};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    int count = limit.rlim_cur < FD_SETSIZE ? (int)limit.rlim_cur : FD_SETSIZE;
+    PH_BARE_CALL(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, (uintptr_t)&limit);
+    const uintptr_t count = ph_min(limit.rlim_cur, FD_SETSIZE);
     return count - count / 8;
 }
 
+bool ph_keep(struct ph_kept *kept, int descriptor) {
+    kept->is_known = identify(descriptor, &kept->identity);
+    kept->number = kept->is_known ? (int)PH_BARE_CALL(SYS_fcntl, (uintptr_t)descriptor,
+                                                      F_DUPFD_CLOEXEC, high_descriptor())
+                                  : -1;
+    return kept->number >= 0;
+}
+
+bool ph_kept_is_open(const struct ph_kept *kept) {
+    return kept->number >= 0 && leads_to(kept->number, kept);
+}
+
+void ph_kept_close(struct ph_kept *kept) {
+    if (ph_kept_is_open(kept))
+        PH_BARE_CALL(SYS_close, (uintptr_t)kept->number);
+    kept->number = -1;
+}
+
+static void drop_duplicate(void) {
+    ph_kept_close(&standard_error);
+}
+
 void ph_stderr_hold(void) {
-    if (original.known)
-        return;
-    original.known = identify(STDERR_FILENO, &original.identity);
-    if (original.known) {
-        original.duplicate = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, high_descriptor());
+    if (!standard_error.is_known && ph_keep(&standard_error, STDERR_FILENO))
         pthread_atfork(NULL, NULL, drop_duplicate);
-    }
 }
 
 int ph_stderr_find(void) {
-    if (is_original(original.duplicate))
-        return original.duplicate;
-    return is_original(STDERR_FILENO) ? STDERR_FILENO : -1;
+    if (ph_kept_is_open(&standard_error))
+        return standard_error.number;
+    return leads_to(STDERR_FILENO, &standard_error) ? STDERR_FILENO : -1;
 }
 
 int ph_open_replacing(const char *path) {

@@ -1,16 +1,34 @@
 /*
- * Descriptors for writing a report into a process whose descriptors belong to someone else.
+ * Descriptors in a process whose descriptors belong to someone else.
  *
- * By the time a program exits it may have closed standard error (coreutils do) or opened a data
- * file under its number. So the original is duplicated at start-up and recognised by its file.
+ * A program may close any of them and open a data file under the same number. So one that phalloc
+ * keeps is a duplicate with a high number, is closed by exec, and is recognised by its file.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+
+/* It starts zeroed, which is closed. These three go round libc and keep errno. */
+struct ph_kept {
+    int number;
+    bool is_known;
+    /* The time of birth tells a file from a later one that was given the same inode number. */
+    struct ph_identity {
+        uint64_t device_major, device_minor, inode;
+        int64_t born_seconds, born_nanoseconds;
+    } identity;
+};
+
+/* Duplicates a descriptor. False if that fails. */
+bool ph_keep(struct ph_kept *kept, int descriptor);
+bool ph_kept_is_open(const struct ph_kept *kept);
+void ph_kept_close(struct ph_kept *kept);
 
 /*
- * Call at start-up. The duplicate has a high number and is closed by exec and in a forked
- * child, so that a daemon does not keep its launcher's pipe open.
+ * Call at start-up, since by its exit a program may have closed standard error (coreutils do). A
+ * forked child closes the duplicate, so that a daemon does not keep its launcher's pipe open.
  */
 void ph_stderr_hold(void);
 

@@ -4,6 +4,7 @@
 #include "lib/os/peek.h"
 #include "lib/os/queues.h"
 #include "lib/os/system_call.h"
+#include "lib/os/tracker.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -64,7 +65,8 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
         return NULL;
     if (ph_line_starts(line, "[io_uring]"))
         return ph_reason_ring;
-    search->handles_faults |= ph_line_starts(line, "[userfaultfd]");
+    search->handles_faults |=
+        ph_line_starts(line, "[userfaultfd]") && !ph_tracker_has_descriptor(descriptor);
     if (!ph_line_starts(line, "[eventpoll]") && !ph_line_starts(line, "[eventfd]"))
         return NULL;
     if (search->details < 0)

@@ -20,15 +20,17 @@ struct scan_result {
 };
 #define SCAN_COMMAND _IOWR('f', 16, struct scan_request)
 enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
-enum { IS_GUARD = 1 << 8 };
-enum { POPULATE_READ = 22, GUARD_INSTALL = 102 };
+enum { IS_DIRTY = 1 << 1, IS_GUARD = 1 << 8 };
+enum { MAKE_CLEAN = 1 << 0, NEEDS_TRACKER = 1 << 1 };
+enum { POPULATE_READ = 22, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 enum { ENTRY_FILE_BIT = 61, ENTRY_SWAPPED_BIT = 62, ENTRY_PRESENT_BIT = 63 };
 
 /* What one call returns: a few KiB of stack. */
 enum { RESULTS = 128, ENTRIES = 512, RESIDENCE_BYTES = 4096 };
 
 struct filter {
-    uint64_t any_of, none_of;
+    uint64_t any_of, none_of, all_of, flags;
+    size_t most_pages; /* 0: all */
 };
 
 static long scan(int descriptor, struct scan_request *request) {
@@ -47,14 +49,17 @@ static bool find_by_scan(int descriptor, struct ph_range range, struct filter fi
                          ph_pages_visitor *visit, void *context) {
     struct scan_result results[RESULTS];
     while (range.from < range.to) {
-        struct scan_request request = {.start = range.from,
+        /* The kernel has a quick loop for a request that names only IS_DIRTY. */
+        struct scan_request request = {.flags = filter.flags,
+                                       .start = range.from,
                                        .end = range.to,
                                        .results = (uintptr_t)results,
                                        .capacity = RESULTS,
+                                       .max_pages = filter.most_pages,
                                        .inverted = filter.none_of,
-                                       .all_of = filter.none_of,
+                                       .all_of = filter.all_of | filter.none_of,
                                        .any_of = filter.any_of,
-                                       .reported = IS_PRESENT};
+                                       .reported = filter.all_of ? filter.all_of : IS_PRESENT};
         const long count = scan(descriptor, &request);
         if (count < 0 || request.walk_end <= range.from)
             return false;
@@ -62,7 +67,7 @@ static bool find_by_scan(int descriptor, struct ph_range range, struct filter fi
             // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel has filled it
             if (!visit(context, (struct ph_range){found->start, found->end}, found->categories))
                 return false;
-        range.from = request.walk_end;
+        range.from = filter.most_pages ? range.to : request.walk_end;
     }
     return true;
 }
@@ -116,23 +121,56 @@ static bool find_by_reading(int descriptor, struct ph_range range, struct filter
     return finish(joiner);
 }
 
+static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_query query) {
+    const uint64_t guard = pagemap->names_guards ? IS_GUARD : 0;
+    const uint64_t somewhere = IS_PRESENT | IS_SWAPPED, not_a_copy = IS_ZERO | guard | IS_FILE;
+    const struct filter filters[] = {
+        [PH_PAGES_WRITTEN] = {.any_of = somewhere, .none_of = IS_ZERO | guard},
+        [PH_PAGES_COPIED] = {.any_of = somewhere, .none_of = not_a_copy},
+        [PH_PAGES_GUARDS] = {.any_of = guard ? guard : IS_SWAPPED},
+        [PH_PAGES_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER, 0},
+        [PH_PAGES_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER, 0},
+        [PH_PAGES_TAKE_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0},
+        [PH_PAGES_TAKE_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN,
+                                        0},
+    };
+    return filters[query];
+}
+
 bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context) {
-    const uint64_t guard = pagemap->names_guards ? IS_GUARD : 0;
-    const struct filter filters[] = {
-        [PH_PAGES_WRITTEN] = {IS_PRESENT | IS_SWAPPED, IS_ZERO | guard},
-        [PH_PAGES_COPIED] = {IS_PRESENT | IS_SWAPPED, IS_ZERO | guard | IS_FILE},
-        [PH_PAGES_GUARDS] = {guard ? guard : IS_SWAPPED, 0},
-    };
+    const struct filter filter = filter_for(pagemap, query);
     if (pagemap->scans)
-        return find_by_scan(pagemap->descriptor, range, filters[query], visit, context);
-    return find_by_reading(pagemap->descriptor, range, filters[query],
-                           &(struct joiner){.visit = visit, .context = context});
+        return find_by_scan(pagemap->descriptor, range, filter, visit, context);
+    return !filter.flags && find_by_reading(pagemap->descriptor, range, filter,
+                                            &(struct joiner){.visit = visit, .context = context});
+}
+
+static bool add_to_tally(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct ph_tally *tally = context;
+    tally->bytes += range.to - range.from;
+    tally->first = ph_min(tally->first, range.from);
+    return true;
+}
+
+struct ph_tally ph_pagemap_tally(const struct ph_pagemap *pagemap, struct ph_range range,
+                                 size_t most) {
+    struct filter filter = filter_for(pagemap, PH_PAGES_COPIED);
+    filter.most_pages = ph_max(most / ph_page_size(), 1);
+    struct ph_tally tally = {0, range.to};
+    return find_by_scan(pagemap->descriptor, range, filter, add_to_tally, &tally)
+               ? tally
+               : (struct ph_tally){most, range.from};
 }
 
 bool ph_kernel_has_guards(void) {
     /* The kernel checks the advice before it sees that the range is empty. */
     return PH_BARE_CALL(SYS_madvise, 0, 0, GUARD_INSTALL) == 0;
+}
+
+void ph_remove_guards(struct ph_range range) {
+    PH_BARE_CALL(SYS_madvise, range.from, range.to - range.from, GUARD_REMOVE);
 }
 
 bool ph_meets_guard(struct ph_range range) {

@@ -18,16 +18,40 @@ enum ph_page_query {
     PH_PAGES_WRITTEN, /* those of an anonymous mapping that may not be zero */
     PH_PAGES_COPIED,  /* the process's own copies, in any mapping */
     PH_PAGES_GUARDS,  /* those that may be guards */
+
+    /* These need a tracker (tracker.h), and fail where part of the range is not covered. */
+    PH_PAGES_DIRTY,        /* written since they were last taken; blank ones may be included */
+    PH_PAGES_DIRTY_COPIED, /* four times as slow, but only those that are also PH_PAGES_COPIED */
+    /*
+     * The same two, but they also make the pages clean. After a failure, some may be clean that
+     * were not shown. The first gives page tables to what is blank, so is not for a sparse range.
+     */
+    PH_PAGES_TAKE_DIRTY,
+    PH_PAGES_TAKE_DIRTY_COPIED,
 };
 
-/* A page that is not `resident` is swapped, or is something else that a load may fault on. */
+/*
+ * A page that is not `resident` is swapped, or is something else that a load may fault on. The
+ * queries for dirty pages do not say.
+ */
 typedef bool ph_pages_visitor(void *context, struct ph_range range, bool resident);
 
 /* Shows `visit` the pages in ascending order. False if that or the kernel failed. */
 bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context);
 
+/* With `scans`: about how many bytes are PH_PAGES_COPIED, up to `most`, and where the first is. */
+struct ph_tally {
+    size_t bytes;
+    uintptr_t first; /* the range's end if there is none */
+};
+struct ph_tally ph_pagemap_tally(const struct ph_pagemap *pagemap, struct ph_range range,
+                                 size_t most);
+
 bool ph_kernel_has_guards(void);
+
+/* Makes ordinary blank pages of any guards. */
+void ph_remove_guards(struct ph_range range);
 
 /* For want of pagemap. Unlike the rest, this maps the zero page wherever there was none. */
 bool ph_meets_guard(struct ph_range range);

@@ -9,7 +9,7 @@
 
 /* The collector's lock guards these. */
 static bool started_free;
-static enum { UNTRIED, SPARED, KILLED } trial;
+static enum { UNTRIED, SPARED, KILLED } trials[PH_FACILITIES];
 
 bool ph_sandbox_has_filter(void) {
     /* EINVAL: the kernel has no seccomp. Any other failure is a filter's doing. */
@@ -26,27 +26,34 @@ bool ph_sandbox_is_programs_own(void) {
 }
 
 /* Each call has arguments with which it does nothing. */
-static void try_unusual_calls(void) {
+static void try_calls(enum ph_facility facility) {
     PH_BARE_CALL(SYS_prctl, PR_SET_DUMPABLE, 0);
-    PH_BARE_CALL(SYS_ptrace, PTRACE_SEIZE, 0);
-    PH_BARE_CALL(SYS_process_vm_readv, 0);
-    PH_BARE_CALL(SYS_process_vm_writev, 0);
-    if (PH_BARE_CALL(SYS_close_range, ~0U, ~0U) != 0)
-        PH_BARE_CALL(SYS_unshare, 0);
+    if (facility == PH_FACILITY_TRACKER) {
+        PH_BARE_CALL(SYS_userfaultfd, UINT32_MAX);
+    } else if (facility == PH_FACILITY_PLACES) {
+        PH_BARE_CALL(SYS_getcpu, 0);
+        PH_BARE_CALL(SYS_sched_setaffinity, 0);
+    } else {
+        PH_BARE_CALL(SYS_ptrace, PTRACE_SEIZE, 0);
+        PH_BARE_CALL(SYS_process_vm_readv, 0);
+        PH_BARE_CALL(SYS_process_vm_writev, 0);
+        if (PH_BARE_CALL(SYS_close_range, ~0U, ~0U) != 0)
+            PH_BARE_CALL(SYS_unshare, 0);
+    }
     PH_BARE_CALL(SYS_exit, 0);
 }
 
-/* Not in the tracer itself: it would dump core, and before Linux 5.16 take our threads with it. */
-bool ph_sandbox_spares_tracer(void) {
-    if (trial == UNTRIED && ph_sandbox_has_filter()) {
+/* Not in a helper itself: it would dump core, and before Linux 5.16 take our threads with it. */
+bool ph_sandbox_spares(enum ph_facility facility) {
+    if (trials[facility] == UNTRIED && ph_sandbox_has_filter()) {
         const long child = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
         if (child == 0)
-            try_unusual_calls();
+            try_calls(facility);
         int status = 0;
         if (child < 0 ||
             PH_BARE_CALL(SYS_wait4, (uintptr_t)child, (uintptr_t)&status, __WCLONE) != child)
             return false;
-        trial = status == 0 ? SPARED : KILLED;
+        trials[facility] = status == 0 ? SPARED : KILLED;
     }
-    return trial != KILLED;
+    return trials[facility] != KILLED;
 }

@@ -17,5 +17,10 @@ void ph_sandbox_note_start(void);
 /* Whether this thread has a filter, where there was none at the start. */
 bool ph_sandbox_is_programs_own(void);
 
-/* Whether the tracer's calls at worst fail. Under a filter, the first call costs a fork. */
-bool ph_sandbox_spares_tracer(void);
+enum ph_facility { PH_FACILITY_TRACER, PH_FACILITY_TRACKER, PH_FACILITY_PLACES, PH_FACILITIES };
+
+/*
+ * With the collector's lock and signals blocked: whether a facility's calls at worst fail. Under a
+ * filter, the first call for each costs a fork.
+ */
+bool ph_sandbox_spares(enum ph_facility facility);

@@ -51,7 +51,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
     struct ph_tracer *tracer = &world->tracer;
     if (!ph_has_one_pid_namespace())
         return "the process is between PID namespaces";
-    if (!ph_sandbox_spares_tracer())
+    if (!ph_sandbox_spares(PH_FACILITY_TRACER))
         return "a seccomp filter forbids ptrace, which stops the threads";
     tracer->saved = &world->saved;
     tracer->threads.length = 0;

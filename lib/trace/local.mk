@@ -22,6 +22,7 @@ library_sources += \
 	lib/os/queues.c lib/os/queues.h \
 	lib/os/residence.c lib/os/residence.h \
 	lib/os/socket.h \
+	lib/os/tracker.c lib/os/tracker.h \
 	lib/trace/ranges.c lib/trace/ranges.h \
 	lib/trace/roots.c lib/trace/roots.h
 

@@ -1,0 +1,111 @@
+#include "lib/os/tracker.h"
+
+#include "lib/os/memory.h"
+#include "lib/os/proc.h"
+#include "lib/os/sandbox.h"
+#include "lib/os/system_call.h"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+/* The kernel's interface, which older headers lack. */
+enum { USER_MODE_ONLY = 1, TRACKS_BLANK_PAGES = 1 << 13, RESOLVES_FAULTS = 1 << 15 };
+
+static struct ph_tracker *trackers;
+
+static bool control(int descriptor, unsigned long command, void *request) {
+    return PH_BARE_CALL(SYS_ioctl, (uintptr_t)descriptor, command, (uintptr_t)request) == 0;
+}
+
+bool ph_tracker_cover(const struct ph_tracker *tracker, struct ph_range range) {
+    struct uffdio_register request = {.range = {range.from, range.to - range.from},
+                                      .mode = UFFDIO_REGISTER_MODE_WP};
+    return control(tracker->descriptor.number, UFFDIO_REGISTER, &request);
+}
+
+void ph_tracker_soil(const struct ph_tracker *tracker, struct ph_range range) {
+    struct uffdio_writeprotect request = {.range = {range.from, range.to - range.from},
+                                          .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
+    control(tracker->descriptor.number, UFFDIO_WRITEPROTECT, &request);
+}
+
+static bool add_pages(void *bytes, struct ph_range range, bool resident) {
+    (void)resident;
+    *(size_t *)bytes += range.to - range.from;
+    return true;
+}
+
+static bool takes(const struct ph_pagemap *pagemap, struct ph_range range, size_t expected) {
+    size_t bytes = 0;
+    return ph_pagemap_find(pagemap, range, PH_PAGES_TAKE_DIRTY, add_pages, &bytes) &&
+           bytes == expected;
+}
+
+/* Sandboxes and emulators accept the calls and track nothing, or miss the kernel's own writes. */
+static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+    const size_t page = ph_page_size();
+    volatile char *pages = ph_map(2 * page);
+    if (!pages)
+        return false;
+    const struct ph_range range = {(uintptr_t)pages, (uintptr_t)pages + 2 * page};
+    pages[0] = pages[page] = 1;
+    bool works = ph_tracker_cover(tracker, range) && takes(pagemap, range, 2 * page) &&
+                 takes(pagemap, range, 0);
+    pages[0] = 2;
+    works = works && takes(pagemap, range, page) &&
+            PH_BARE_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, range.from + page) == 0 &&
+            takes(pagemap, range, page);
+    ph_unmap((void *)pages, 2 * page);
+    return works;
+}
+
+static const char *open_descriptor(struct ph_tracker *tracker) {
+    const int descriptor =
+        ph_sandbox_spares(PH_FACILITY_TRACKER)
+            ? (int)PH_BARE_CALL(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY)
+            : -EPERM;
+    struct uffdio_api request = {UFFD_API, TRACKS_BLANK_PAGES | RESOLVES_FAULTS, 0};
+    const char *reason = NULL;
+    if (descriptor < 0 && descriptor != -EMFILE)
+        reason = "the system does not allow userfaultfd";
+    else if (descriptor >= 0 && !control(descriptor, UFFDIO_API, &request))
+        reason = "the kernel's userfaultfd cannot track writes";
+    else if (!ph_keep(&tracker->descriptor, descriptor))
+        reason = "no descriptor is spare";
+    ph_proc_close(descriptor);
+    return reason;
+}
+
+const char *ph_tracker_open(struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+    if (!tracker->listed) {
+        *tracker = (struct ph_tracker){.next = trackers, .listed = true};
+        trackers = tracker;
+    }
+    if (pagemap->descriptor < 0)
+        return "/proc/self/pagemap cannot be read";
+    if (!pagemap->scans)
+        return "the kernel is older than 6.7";
+    const char *reason = open_descriptor(tracker);
+    if (reason || passes_test(tracker, pagemap))
+        return reason;
+    ph_tracker_close(tracker);
+    return "the kernel missed a write in a test";
+}
+
+bool ph_tracker_is_open(const struct ph_tracker *tracker) {
+    return tracker->listed && !ph_sandbox_is_programs_own() &&
+           ph_kept_is_open(&tracker->descriptor);
+}
+
+void ph_tracker_close(struct ph_tracker *tracker) {
+    ph_kept_close(&tracker->descriptor);
+}
+
+bool ph_tracker_has_descriptor(int descriptor) {
+    for (const struct ph_tracker *tracker = trackers; tracker; tracker = tracker->next)
+        if (tracker->descriptor.number == descriptor && ph_tracker_is_open(tracker))
+            return true;
+    return false;
+}
