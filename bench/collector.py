@@ -72,6 +72,8 @@ def collected_workloads(launcher: Launcher) -> Iterator[Workload]:
     contenders = collectors(launcher)
     native = replace(contenders[SUBJECT], settings={}, program=launcher.native_program)
     for name, command in compiled(launcher, launcher.libgc_program):
+        if not name.startswith("gc/"):
+            continue
         suite = Suite.GC_MEMORY if name == "gc/fork-copied" else Suite.GC_SPEED
         workload = Workload(
             name, suite, command, read_with_cycles, contenders=contenders, is_long="/1G/" in name

@@ -1,6 +1,7 @@
 # Benchmarks. Only `make bench-programs` builds them: they need C++, Google Benchmark and gc.h.
 
-bench_programs = bench/run-workload bench/run-libgc bench/run-native bench/measure
+bench_programs = bench/run-workload bench/run-libgc bench/run-native bench/run-control \
+	bench/measure
 EXTRA_PROGRAMS += $(bench_programs)
 CLEANFILES += $(bench_programs)
 
@@ -27,17 +28,25 @@ bench_run_workload_SOURCES = \
 	bench/workloads/leak.cpp
 bench_run_workload_LDADD = $(harness_libraries)
 
-collected_sources = \
+stall_sources = \
 	$(harness_sources) \
 	bench/collected/collector.hpp \
+	bench/collected/probes.cpp \
+	bench/collected/probes.hpp \
+	bench/collected/server.hpp \
 	bench/collected/shapes.hpp \
-	bench/collected/table.hpp \
-	bench/collected/workloads.cpp
+	bench/collected/stalls.cpp \
+	bench/collected/timeline.cpp \
+	bench/collected/timeline.hpp
+collected_sources = $(stall_sources) bench/collected/table.hpp bench/collected/workloads.cpp
 bench_run_libgc_SOURCES = $(collected_sources) bench/collected/libgc.cpp
 bench_run_libgc_LDADD = $(harness_libraries) -lgc
 bench_run_native_SOURCES = $(collected_sources) bench/collected/native.cpp
 bench_run_native_LDADD = libphalloc.la $(harness_libraries)
 bench_run_native_LDFLAGS = -no-install
+bench_run_control_SOURCES = $(stall_sources) bench/collected/control.cpp
+bench_run_control_LDADD = libphalloc.la $(harness_libraries)
+bench_run_control_LDFLAGS = -no-install
 
 bench_measure_SOURCES = bench/measure.c
 bench_measure_CFLAGS = -std=gnu11 $(WARNINGS)

@@ -1,5 +1,6 @@
 // The collector under test, as the workloads see it. A program links one definition of `collector`:
-// libgc.cpp for the interface in gc.h, or native.cpp for the one in phalloc.h.
+// libgc.cpp for the interface in gc.h, native.cpp for the one in phalloc.h, or control.cpp for
+// none.
 
 #pragma once
 
@@ -9,6 +10,8 @@ struct Collector {
     // The library's own functions, so that a workload pays for one indirect call, as with a PLT.
     void *(*allocate)(size_t size);
     void *(*allocate_pointer_free)(size_t size);
+    // Null unless garbage has to be freed by hand.
+    void (*release)(void *block) = nullptr;
 
     void (*start)();
     // Runs `work` on the calling thread, which may allocate meanwhile.
@@ -34,6 +37,13 @@ template <typename Item> Item *make_pointer_free(size_t count) {
 // What a block counts for in a live size: the least that any allocator here can spend on it.
 constexpr size_t footprint(size_t size) {
     return (size + 15) / 16 * 16;
+}
+
+// Says which library served the workload, and how.
+inline void describe_collector(State &state) {
+    state.SetLabel(file_holding(reinterpret_cast<void *>(collector.allocate_pointer_free)));
+    report(state, "peak_bytes", peak_resident_bytes());
+    collector.describe(state);
 }
 
 inline void expect_intact(bool intact) {

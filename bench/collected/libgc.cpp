@@ -25,6 +25,11 @@ void attach(const std::function<void()> &work) {
         GC_unregister_my_thread();
 }
 
+void describe(State &state) {
+    state.counters["markers"] = GC_get_parallel() + 1;
+    state.counters["incremental"] = GC_is_incremental_mode();
+}
+
 } // namespace
 
 const Collector collector = {
@@ -34,5 +39,5 @@ const Collector collector = {
     .attach = attach,
     .collect = GC_gcollect,
     .cycles = []() -> size_t { return GC_get_gc_no(); },
-    .describe = [](State &state) { state.counters["markers"] = GC_get_parallel() + 1; },
+    .describe = describe,
 };

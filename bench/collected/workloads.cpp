@@ -94,10 +94,8 @@ void hash_tables(size_t seed, size_t live, size_t turnover) {
 }
 
 void describe(State &state) {
-    state.SetLabel(file_holding(reinterpret_cast<void *>(collector.allocate)));
     report(state, "cycles", collector.cycles());
-    report(state, "peak_bytes", peak_resident_bytes());
-    collector.describe(state);
+    describe_collector(state);
 }
 
 using Work = void (*)(size_t seed, size_t live, size_t turnover);

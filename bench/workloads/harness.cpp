@@ -51,6 +51,10 @@ void in_child(const std::function<void()> &work) {
         work();
         _exit(EXIT_SUCCESS);
     }
+    expect_success(child);
+}
+
+void expect_success(pid_t child) {
     int status;
     if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0)
         errx(EXIT_FAILURE, "the forked child failed");
@@ -68,25 +72,31 @@ void report(State &state, const char *counter, size_t bytes) {
     state.counters[counter] = static_cast<double>(bytes);
 }
 
-// Reads a line such as "Rss: 12 kB", in bytes, without calling the allocator.
-static size_t kernel_figure(const char *path, const char *label) {
+std::optional<size_t> kernel_figure(const char *path, const char *label) {
     char text[8 * KiB] = {};
     int file = open(path, O_RDONLY);
-    if (file < 0 || read(file, text, sizeof text - 1) < 0)
-        err(EXIT_FAILURE, "%s", path);
+    if (file < 0)
+        return std::nullopt;
+    const char *line = read(file, text, sizeof text - 1) < 0 ? nullptr : strstr(text, label);
     close(file);
-    const char *line = strstr(text, label);
     if (line == nullptr)
-        errx(EXIT_FAILURE, "%s has no %s", path, label);
+        return std::nullopt;
     return strtoul(line + strlen(label), nullptr, 10) * KiB;
 }
 
+static size_t own_figure(const char *path, const char *label) {
+    std::optional<size_t> bytes = kernel_figure(path, label);
+    if (!bytes)
+        errx(EXIT_FAILURE, "cannot read %s from %s", label, path);
+    return *bytes;
+}
+
 size_t mapped_bytes(const char *label) {
-    return kernel_figure("/proc/self/smaps_rollup", label);
+    return own_figure("/proc/self/smaps_rollup", label);
 }
 
 size_t peak_resident_bytes() {
-    return kernel_figure("/proc/self/status", "VmHWM:");
+    return own_figure("/proc/self/status", "VmHWM:");
 }
 
 // A page is private to the child only once it has been copied.

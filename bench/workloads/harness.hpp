@@ -6,10 +6,12 @@
 #pragma once
 
 #include <benchmark/benchmark.h>
+#include <sys/types.h>
 
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 
 using benchmark::State;
@@ -37,6 +39,8 @@ void timed_on_threads(State &state, size_t threads, size_t steps,
 
 // Runs `work` in a forked child and waits for it. Exits if the child fails.
 void in_child(const std::function<void()> &work);
+// Waits for the child that fork returned. Exits if there is none or it fails.
+void expect_success(pid_t child);
 
 // Zeroed, resident memory straight from the kernel, which the allocator under test never sees.
 // `sharing` is MAP_PRIVATE or MAP_SHARED. It lasts as long as the process.
@@ -44,6 +48,8 @@ void *map_memory(size_t bytes, int sharing);
 
 void report(State &state, const char *counter, size_t value);
 
+// Reads a line such as "Rss: 12 kB", in bytes, without calling the allocator.
+std::optional<size_t> kernel_figure(const char *path, const char *label);
 // A figure of /proc/self/smaps_rollup, such as "Rss:".
 size_t mapped_bytes(const char *label);
 size_t peak_resident_bytes();

@@ -1,0 +1,74 @@
+// Workloads that show how a collector interrupts a busy server. Select one for each process.
+//
+//   stalls/HEAP/LIVE          stalls and utilisation; HEAP says how often old objects are written
+//   stalls/copies/HEAP/LIVE   the same run, for the copies that PHALLOC_GC_BARRIER=snapshot makes
+//   generations/LIVE          a quiet heap that is already old, for the collector's processor time
+//
+// They run under run-libgc and run-native as workloads.cpp shows, and with no collector under
+// run-control. Building the live data and checking it at the end are not timed. Counters cover the
+// timed part, except for peak_bytes and for phalloc's own extremes.
+
+#include "probes.hpp"
+#include "server.hpp"
+
+namespace {
+
+// A heap that may double goes through a cycle each time that the live size has been allocated.
+constexpr size_t turnovers = 5;
+
+struct Heap {
+    const char *name;
+    // In 10 ms. Each is to a page chosen at random from all of the live data.
+    size_t updates;
+};
+constexpr Heap quiet = {"quiet", 0}, mutated = {"mutated", 1000}, hot = {"hot", 10000};
+
+void serve(State &state, Server &server, Heap heap) {
+    const Readings counters = read_gc_counters();
+    const size_t cycles = collector.cycles();
+    timed(state, [&] { server.serve(turnovers * server.live_bytes(), heap.updates); });
+    report(state, "cycles", collector.cycles() - cycles);
+    report_gc_counters_since(state, counters);
+    server.check_all();
+
+    const Duration elapsed = server.timeline.elapsed();
+    report(state, "live_bytes", server.live_bytes());
+    report(state, "allocated_bytes", server.allocated_bytes);
+    report(state, "allocation_rate", server.allocated_bytes / size_t(elapsed / 1ms) * 1000);
+    report(state, "updates_in_10ms", server.updates / size_t(elapsed / Server::period));
+    server.timeline.describe(state);
+    describe_collector(state);
+}
+
+void stalls(State &state, Heap heap, size_t live) {
+    collector.start();
+    Server server(live);
+    serve(state, server, heap);
+}
+
+void copies(State &state, Heap heap, size_t live) {
+    report(state, "copied_bytes", most_private_to_a_child([&] { stalls(state, heap, live); }));
+}
+
+void generations(State &state, size_t live) {
+    collector.start();
+    Server server(live);
+    collector.collect();
+    serve(state, server, quiet);
+}
+
+struct StallWorkloads {
+    StallWorkloads(const std::string &size, size_t live) {
+        for (Heap heap : {quiet, mutated, hot}) {
+            std::string name = heap.name + ("/" + size);
+            Workload("stalls/" + name, [=](State &state) { stalls(state, heap, live); });
+            Workload("stalls/copies/" + name, [=](State &state) { copies(state, heap, live); });
+        }
+        Workload("generations/" + size, [=](State &state) { generations(state, live); });
+    }
+};
+
+const StallWorkloads medium("256M", 256 * MiB);
+const StallWorkloads large("1G", 1024 * MiB);
+
+} // namespace
