@@ -8,9 +8,9 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from . import allocators, catalog, chart, collector, render
+from . import allocators, catalog, chart, collector, render, stall_chart, stalls
 from .launch import Contender, Launcher, phalloc_options
-from .results import COLLECTOR_BASELINE, EARLIER, Results, Suite
+from .results import EARLIER, Results, Suite
 from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
 
 
@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
         description="Compare phalloc with glibc, jemalloc, mimalloc, tcmalloc and other allocators,"
         " and its collector with bdwgc.",
         epilog="Examples: ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5; for the collector"
-        " alone, ./dev bench -w gc/",
+        " alone, ./dev bench -w gc/ -w stalls -w generations",
     )
     add = parser.add_argument
     add(
@@ -67,7 +67,8 @@ def parse_arguments() -> argparse.Namespace:
         type=run_count,
         default=1,
         metavar="N",
-        help="runs in the memory suites, whose figures barely vary, and with 1 GiB live (%(default)s)",
+        help="runs in the memory suites, whose figures barely vary, and of the long workloads:"
+        " stalls, generations, and those with 1 GiB live (%(default)s)",
     )
     add("--no-cold", action="store_true", help=f"skip runs that need {COLD_IDLE_SECONDS} s of idle")
     add(
@@ -81,7 +82,7 @@ def parse_arguments() -> argparse.Namespace:
         "--output",
         type=Path,
         metavar="DIR",
-        help="where results.json, results.md and results.svg go (bench/ in the build directory)",
+        help="where results.json, results.md and the charts go (bench/ in the build directory)",
     )
     add("--render", type=Path, metavar="JSON", help="report earlier results and run nothing")
     return parser.parse_intermixed_args()
@@ -108,7 +109,7 @@ def chosen_libraries(arguments: argparse.Namespace, launcher: Launcher) -> alloc
         if name in libraries:
             sys.exit(f"bench: there is already an allocator called {name}; use NAME={path}")
         libraries[name] = path
-    known = [*libraries, COLLECTOR_BASELINE]
+    known = list(libraries | stalls.configurations(launcher))
     names = arguments.allocators.split(",") if arguments.allocators else known
     if unknown := [name for name in names if name not in known]:
         sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(known)}")
@@ -130,7 +131,11 @@ def measure(arguments: argparse.Namespace) -> Results:
     if not launcher.is_built():
         sys.exit(f"bench: the workloads are not built; run `make -C {build} bench-programs`")
 
-    everything = [*catalog.all_workloads(launcher), *collector.all_workloads(launcher)]
+    everything = [
+        *catalog.all_workloads(launcher),
+        *collector.all_workloads(launcher),
+        *stalls.all_workloads(launcher),
+    ]
     workloads = [
         workload
         for workload in catalog.select(everything, arguments.workloads)
@@ -156,7 +161,7 @@ def measure(arguments: argparse.Namespace) -> Results:
     results = Results(
         setting={
             **describe_machine(),
-            "runs": f"{counts.warm} warm, {counts.cold} cold, {counts.memory} for memory and 1 GiB",
+            "runs": f"{counts.warm} warm, {counts.cold} cold, {counts.memory} for memory or if long",
             **{name: file.name for name, file in files.items()},
             **phalloc_options(),
         },
@@ -189,7 +194,8 @@ def main() -> int:
         results.save(output / "results.json")
     (output / "results.md").write_text(render.markdown(results))
     chart.draw(results, output / "results.svg")
-    print(f"Reports: {output}/results.*")
+    stall_chart.draw(results, output / "results-stalls.svg")
+    print(f"Reports: {output}/results*")
     return int(any(row.failures for row in results.rows))
 
 

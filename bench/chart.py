@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib  # type: ignore[import]
+from matplotlib.axes import Axes  # type: ignore[import]
 from matplotlib.figure import Figure  # type: ignore[import]
 
 from .results import COLLECTOR_BASELINE, MIB, SUBJECT, Figures, Results, Suite, geometric_means
@@ -49,6 +50,17 @@ def memory_panels(results: Results) -> list[Panel]:
     ]
 
 
+def label(axes: Axes, title: str, unit: str) -> None:
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    axes.set_xlabel(unit, loc="left", fontsize=9, color="#555555")
+
+
+def save(figure: Figure, path: Path) -> None:
+    # With a fixed salt and no date, the same results give the same file.
+    with matplotlib.rc_context({"svg.hashsalt": SUBJECT}):
+        figure.savefig(path, bbox_inches="tight", metadata={"Date": None, "Creator": None})
+
+
 def draw(results: Results, path: Path) -> None:
     """Writes the chart in the format that the path's suffix names."""
     panels = ratio_panels(results, Suite.SPEED, Suite.PROGRAMS_WARM, Suite.PROGRAMS_COLD)
@@ -67,12 +79,9 @@ def draw(results: Results, path: Path) -> None:
         colours = [SUBJECT_COLOUR if name == SUBJECT else PEER_COLOUR for name in names]
         bars = axes.barh(names, values, color=colours, height=0.7 * len(names) / most_bars)
         axes.bar_label(bars, [panel.label_format.format(value) for value in values], padding=3)
-        axes.set_title(panel.title, loc="left", fontsize=10, fontweight="bold")
-        axes.set_xlabel(panel.unit, loc="left", fontsize=9, color="#555555")
+        label(axes, panel.title, panel.unit)
         axes.set(xticks=[], xlim=(0, max(values) * 1.2), ylim=(-0.5, len(names) - 0.5))
         axes.tick_params(length=0)
         axes.invert_yaxis()
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    # With a fixed salt and no date, the same results give the same file.
-    with matplotlib.rc_context({"svg.hashsalt": SUBJECT}):
-        figure.savefig(path, bbox_inches="tight", metadata={"Date": None, "Creator": None})
+    save(figure, path)

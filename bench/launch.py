@@ -32,6 +32,8 @@ class Contender:
     settings: Mapping[str, str] = field(default_factory=dict)
     # Another build of the workload's program, to run in its place.
     program: str = ""
+    # Whether it is confined to one core.
+    is_pinned: bool = False
     # Raises RunError if the run was not what this contender stands for.
     check: Callable[[Outcome], None] = lambda _: None
 
@@ -48,6 +50,7 @@ class Launcher:
         self.workload_program = str(build / "bench" / "run-workload")
         self.libgc_program = str(build / "bench" / "run-libgc")
         self.native_program = str(build / "bench" / "run-native")
+        self.control_program = str(build / "bench" / "run-control")
         # Nothing else is inherited, so that no stray variable tunes a peer.
         self.environment = {
             "PATH": SEARCH_PATH,
@@ -64,6 +67,7 @@ class Launcher:
             self.workload_program,
             self.libgc_program,
             self.native_program,
+            self.control_program,
         )
         return all(Path(program).exists() for program in programs)
 
@@ -72,8 +76,9 @@ class Launcher:
     ) -> Outcome:
         contender = contender or Contender()
         program = contender.program or command[0]
+        pin = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if contender.is_pinned else []
         process = subprocess.run(
-            [str(self.measure), str(spawns), contender.library, program, *command[1:]],
+            [*pin, str(self.measure), str(spawns), contender.library, program, *command[1:]],
             env={**self.environment, **contender.settings},
             stdin=subprocess.DEVNULL,
             capture_output=True,

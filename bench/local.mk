@@ -64,6 +64,8 @@ EXTRA_DIST += \
 	bench/results.py \
 	bench/ruff.toml \
 	bench/schedule.py \
+	bench/stall_chart.py \
+	bench/stalls.py \
 	bench/tables.py \
 	bench/targets.py
 

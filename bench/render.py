@@ -32,7 +32,7 @@ def markdown_table(table: Table) -> str:
     rule = ["---", *["--:" if table.numeric else "---"] * (len(table.header) - 1)]
     body = [[markdown_cell(cell) for cell in line] for line in table.lines]
     lines = [f"| {' | '.join(line)} |" for line in aligned(table, [table.header, rule, *body])]
-    legend = " The best peer is in bold." if table.numeric else ""
+    legend = " The best peer is in bold." if table.numeric and table.marks_best else ""
     return "\n".join([f"## {table.title}", "", table.caption + legend, "", *lines])
 
 

@@ -1,6 +1,7 @@
 """The record of a benchmark run, its JSON form, and the statistics drawn from it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -13,6 +14,18 @@ SYSTEM = "glibc"
 COLLECTOR_BASELINE = "bdwgc"
 # The name to give an earlier build of phalloc. It is no peer.
 EARLIER = "before"
+
+# What the stall workloads compare, beside phalloc and bdwgc with their default settings.
+CONTROL = "control"
+INCREMENTAL = "bdwgc-incremental"
+DIRTY_PAGES = "dirty-pages"
+SNAPSHOT = "snapshot"
+NO_BARRIER = "none"
+NO_GENERATIONS = "generations-off"
+
+ONE_CORE = "stalls/mutated/256M/one-core"
+# The lengths in milliseconds for which those workloads report a minimum utilisation.
+WINDOWS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 MIB = 1 << 20
 
@@ -34,6 +47,8 @@ class Suite(StrEnum):
     GC_LEAKS = "gc-leaks"
     GC_LEAKS_DEEP = "gc-leaks-deep"
     GC_MEMORY = "gc-memory"
+    STALLS = "stalls"
+    GENERATIONS = "generations"
 
 
 PEAK_SUITES = (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.MEMORY)
@@ -54,6 +69,22 @@ class Row:
             for allocator, samples in self.samples.items()
             if measure in samples[0]
         }
+
+    def ratios(self, measure: str, divisor: str) -> Figures:
+        divisors = self.medians(divisor)
+        return {name: value / divisors[name] for name, value in self.medians(measure).items()}
+
+    def short_pause_shares(self) -> Figures:
+        """How many of its pauses took at most 1 ms, for each collector that counts them."""
+        shares = {}
+        for name, samples in self.samples.items():
+            pauses: Counter[str] = Counter()
+            for sample in samples:
+                pauses.update({key: int(sample[key]) for key in sample if "gc.pauses_" in key})
+            if pauses.total():
+                short = sum(pauses[f"gc.pauses_to_{limit}"] for limit in ("250us", "500us", "1ms"))
+                shares[name] = short / pauses.total()
+        return shares
 
 
 @dataclass

@@ -3,7 +3,20 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from .results import MIB, SUBJECT, Figures, Results, Row, Suite, best_peer, geometric_means
+from .results import (
+    CONTROL,
+    DIRTY_PAGES,
+    MIB,
+    NO_BARRIER,
+    SNAPSHOT,
+    SUBJECT,
+    Figures,
+    Results,
+    Row,
+    Suite,
+    best_peer,
+    geometric_means,
+)
 from .targets import judge, share
 
 BEST_MARK = "*"
@@ -34,6 +47,8 @@ class Table:
     lines: list[list[str]]
     # Whether the columns after the first hold numbers.
     numeric: bool = True
+    # Whether those columns are allocators, of which the best peer is marked.
+    marks_best: bool = True
 
 
 def cells(results: Results, costs: Figures, describe: Callable[[float], str]) -> list[str]:
@@ -130,6 +145,98 @@ def collector_tables(results: Results) -> Iterator[Table]:
     )
 
 
+# A heading, a format, and the figure for each contender that has one.
+Column = tuple[str, str, Figures]
+
+
+def scaled(row: Row, measure: str, unit: float) -> Figures:
+    return {name: value / unit for name, value in row.medians(measure).items()}
+
+
+def contender_table(
+    title: str, caption: str, rows: list[Row], columns: Callable[[Row], list[Column]]
+) -> Table:
+    """A line for each contender in each workload."""
+    lines = [
+        [
+            f"{row.name.partition('/')[2]}: {name}",
+            *(f"{each[name]:{form}}" if name in each else "-" for _, form, each in columns(row)),
+        ]
+        for row in rows
+        for name in sorted(row.samples)
+    ]
+    headings = [heading for heading, _, _ in columns(Row("", ""))]
+    return Table(title, caption, ["workload", *headings], lines, marks_best=False)
+
+
+def stall_columns(row: Row) -> list[Column]:
+    return [
+        ("longest ms", ".2f", row.medians("stall_longest")),
+        ("99% ms", ".2f", row.medians("stall_p99")),
+        ("stalls", ".0f", row.medians("stalls")),
+        ("pauses to 1 ms", ".1%", row.short_pause_shares()),
+        *(
+            (f"{window} ms", ".0%", row.medians(f"utilization_{window}"))
+            for window in (1, 10, 100, 1000)
+        ),
+        ("mean", ".0%", row.medians("utilization_mean")),
+    ]
+
+
+def cost_columns(row: Row) -> list[Column]:
+    return [
+        ("s", ".1f", row.medians("seconds")),
+        ("MB/s", ".0f", scaled(row, "allocation_rate", 1e6)),
+        ("updates", ".0f", row.medians("updates_in_10ms")),
+        ("peak/live", ".2f", row.ratios("peak_bytes", "live_bytes")),
+        ("collector ms", ".0f", scaled(row, "gc.work_nanoseconds", 1e6)),
+        ("cycles", ".0f", row.medians("cycles")),
+        ("minor", ".0f", row.medians("gc.minor_cycles")),
+        (DIRTY_PAGES, ".0f", row.medians("gc.dirty_pages_cycles")),
+        (SNAPSHOT, ".0f", row.medians("gc.snapshot_cycles")),
+    ]
+
+
+def copy_columns(row: Row) -> list[Column]:
+    return [
+        ("MiB", ".0f", scaled(row, "copied_bytes", MIB)),
+        ("copies/live", ".2f", row.ratios("copied_bytes", "live_bytes")),
+    ]
+
+
+def stall_tables(results: Results) -> Iterator[Table]:
+    sampled = [row for row in results.suite(Suite.STALLS) if row.medians("copied_bytes")]
+    timed = [row for row in results.suite(Suite.STALLS) if row not in sampled]
+    yield contender_table(
+        "Stalls",
+        "Stalls are gaps of 50 us or more in the program's loop; pauses are the collector's own"
+        " count. Then the program's least share of any window, counting every gap over 0.5 us."
+        f" {CONTROL} frees by hand; {DIRTY_PAGES}, {SNAPSHOT} and {NO_BARRIER} are {SUBJECT}'s"
+        " barriers.",
+        timed,
+        stall_columns,
+    )
+    yield contender_table(
+        "Stalls: time and memory",
+        "Each run allocates five times its live size, or stops after 30 s. Updates are stores into"
+        " old pages in 10 ms. The last three columns count cycles of each kind.",
+        timed,
+        cost_columns,
+    )
+    yield contender_table(
+        "Stalls: the snapshot's copies",
+        "The most memory that the marking process had to itself, which comes on top of the peak.",
+        sampled,
+        copy_columns,
+    )
+    yield contender_table(
+        "Generations",
+        "A quiet old heap and short-lived garbage. The collector's time is processor time.",
+        results.suite(Suite.GENERATIONS),
+        cost_columns,
+    )
+
+
 def target_table(results: Results) -> Table:
     lines = [
         [
@@ -168,6 +275,7 @@ def result_tables(results: Results) -> list[Table]:
         *(speed_table(results, suite) for suite in TIMED_TITLES),
         *memory_tables(results),
         *collector_tables(results),
+        *stall_tables(results),
         target_table(results),
         failure_table(results),
     ]

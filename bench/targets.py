@@ -1,18 +1,24 @@
 """The project's performance targets, each judged against the results."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .results import (
     BASELINE,
     COLLECTOR_BASELINE,
+    DIRTY_PAGES,
     EARLIER,
     MIB,
+    NO_GENERATIONS,
+    ONE_CORE,
     PEAK_SUITES,
+    SNAPSHOT,
     SUBJECT,
     SYSTEM,
     Figures,
     Results,
+    Row,
     Suite,
     best_peer,
     geometric_means,
@@ -22,6 +28,12 @@ from .results import (
 TOLERANCE = 1.10
 # How far a mean over many workloads moves between two runs of one build.
 NOISE = 1.03
+
+LEAST_UTILIZATION = 0.7
+# The stall targets hold up to 1,000 newly dirtied pages in 10 ms, which leaves the hot heaps out.
+JUDGED_STALLS = tuple(
+    f"stalls/{heap}/{live}" for heap in ("quiet", "mutated") for live in ("256M", "1G")
+)
 
 
 @dataclass(frozen=True)
@@ -168,10 +180,94 @@ def collector_targets(results: Results) -> Iterator[Target]:
     yield Target("Copied by a cycle after fork", "under 2% of the heap", of_heap)
 
 
+@dataclass(frozen=True)
+class Bound:
+    """A limit that a contender's figure must keep in each of several workloads."""
+
+    measure: str
+    goal: str
+    figures: Callable[[Row], Figures]
+    form: str
+    limit: float
+    is_floor: bool = False
+
+    def judge(self, results: Results, contender: str, workloads: tuple[str, ...]) -> Target:
+        rows = [row for row in results.rows if row.name in workloads]
+        values = {
+            row.name: figures[contender]
+            for row in rows
+            if contender in (figures := self.figures(row))
+        }
+        finding = None
+        if failed := [row.name for row in rows if contender in row.failures]:
+            finding = Finding(f"{failed[0]} failed", met=False)
+        elif values:
+            name = (min if self.is_floor else max)(values, key=values.__getitem__)
+            met = values[name] >= self.limit if self.is_floor else values[name] <= self.limit
+            finding = Finding(f"{self.form.format(values[name])} in {name}", met)
+        setting = "default" if contender == SUBJECT else contender
+        label = f"{self.measure}, {setting}{', one core' if workloads == (ONE_CORE,) else ''}"
+        return Target(label, self.goal, finding, len(values) == len(workloads))
+
+
+def times_less_than(rival: str, measure: str) -> Callable[[Row], Figures]:
+    def figures(row: Row) -> Figures:
+        costs = row.medians(measure)
+        if rival not in costs:
+            return {}
+        return {name: costs[rival] / cost if cost else math.inf for name, cost in costs.items()}
+
+    return figures
+
+
+def stall_targets(results: Results) -> Iterator[Target]:
+    shorter = times_less_than(COLLECTOR_BASELINE, "stall_longest")
+    for barrier, factor in ((DIRTY_PAGES, 50), (SNAPSHOT, 20)):
+        goal = f"1/{factor} of {COLLECTOR_BASELINE}'s"
+        longest = Bound("Longest stall", goal, shorter, "1/{:.1f}", factor, is_floor=True)
+        yield longest.judge(results, barrier, JUDGED_STALLS)
+
+    # Brief noise dilutes the program's percentile, and the collector does not see every stall.
+    for bound in (
+        Bound("99% of stalls", "under 1 ms", lambda row: row.medians("stall_p99"), "{:.2f} ms", 1),
+        Bound("Pauses under 1 ms", "99%", Row.short_pause_shares, "{:.1%}", 0.99, is_floor=True),
+    ):
+        yield bound.judge(results, DIRTY_PAGES, JUDGED_STALLS)
+
+    utilization = Bound(
+        "Utilisation",
+        f"{LEAST_UTILIZATION:.0%} of any 10 ms",
+        lambda row: row.medians("utilization_10"),
+        "{:.1%}",
+        LEAST_UTILIZATION,
+        is_floor=True,
+    )
+    peak = Bound(
+        "Peak resident", "2x live", lambda row: row.ratios("peak_bytes", "live_bytes"), "{:.2f}x", 2
+    )
+    for bound, workloads in (
+        (utilization, JUDGED_STALLS),
+        (utilization, (ONE_CORE,)),
+        (peak, (*JUDGED_STALLS, ONE_CORE)),
+    ):
+        for contender in (SUBJECT, DIRTY_PAGES, SNAPSHOT):
+            yield bound.judge(results, contender, workloads)
+
+
+def generations_target(results: Results) -> Target:
+    saving = times_less_than(NO_GENERATIONS, "gc.work_nanoseconds")
+    bound = Bound(
+        "Generations", "1/3 of the collector's time", saving, "1/{:.1f}", 3, is_floor=True
+    )
+    return bound.judge(results, SUBJECT, ("generations/256M", "generations/1G"))
+
+
 def judge(results: Results) -> list[Target]:
     return [
         *time_targets(results),
         *memory_targets(results),
         *start_up_targets(results),
         *collector_targets(results),
+        *stall_targets(results),
+        generations_target(results),
     ]

@@ -17,6 +17,7 @@ include tests/gc/local.mk
 include tests/libgc/local.mk
 include tests/programs/local.mk
 include tests/compatibility/local.mk
+include tests/bench/local.mk
 include tests/project/local.mk
 
 TEST_EXTENSIONS = .sh

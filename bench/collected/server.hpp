@@ -16,15 +16,16 @@ class Server {
     };
     static constexpr size_t history_nodes = 127, recent_nodes = 3;
     static constexpr size_t node_bytes = footprint(sizeof(Tree));
-    static constexpr size_t account_bytes = sizeof(Account *) + footprint(sizeof(Account)) +
-                                            (history_nodes + recent_nodes) * node_bytes;
+    static constexpr size_t account_bytes =
+        sizeof(void *) + footprint(sizeof(Account)) + (history_nodes + recent_nodes) * node_bytes;
 
     struct Line {
         Line *next;
         Tree *fields;
         char *text;
     };
-    static constexpr size_t reply_lines = 16, field_nodes = 3, shortest = 32, longest = 128;
+    static constexpr size_t reply_lines = 16, field_nodes = 3, shortest = 16, longest = 96;
+    static constexpr size_t letters_in_step = 32;
 
   public:
     // The time for which a number of updates is stated.
@@ -102,9 +103,11 @@ class Server {
         *line = {next, Tree::build(key, field_nodes), make_pointer_free<char>(length + 1)};
         allocated_bytes +=
             footprint(sizeof *line) + field_nodes * node_bytes + footprint(length + 1);
-        for (char &letter : std::span(line->text, length)) {
-            letter = Strings::letter(key + (sum >> 32));
-            sum = hash(sum, letter);
+        for (size_t place = 0; place < length; place++) {
+            if (place % letters_in_step == 0)
+                timeline.tick();
+            line->text[place] = Strings::letter(key + (sum >> 32));
+            sum = hash(sum, line->text[place]);
         }
         line->text[length] = '\0';
         checksum += sum;

@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 
 class Timeline {
   public:
-    // A step takes 0.1 to 0.4 us and a fault adds 0.7 us or more, so single faults count as lost.
-    static constexpr Duration longest_step = 800ns;
+    // A step takes up to 0.3 us and the cheapest fault 0.6 us, so single faults count as lost.
+    static constexpr Duration longest_step = 500ns;
     // Shorter gaps are too many to list, and would hide the pauses from any percentile.
     static constexpr Duration shortest_stall = 50us;
     // Time lost after this is missing from the utilisation.
