@@ -19,6 +19,7 @@ library_sources += \
 	lib/observe/report.c lib/observe/report.h \
 	lib/observe/statistics.c lib/observe/statistics.h \
 	lib/os/objects.c lib/os/objects.h \
+	lib/os/processors.c lib/os/processors.h \
 	lib/os/task.c lib/os/task.h
 
 include lib/heap/local.mk

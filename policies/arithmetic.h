@@ -8,7 +8,8 @@
 #define PH_MIB ((size_t)1 << 20)
 
 /* Times are in nanoseconds. */
-#define PH_MILLISECOND UINT64_C(1000000)
+#define PH_MICROSECOND UINT64_C(1000)
+#define PH_MILLISECOND (1000 * PH_MICROSECOND)
 #define PH_SECOND (1000 * PH_MILLISECOND)
 
 static inline size_t ph_min(size_t a, size_t b) {

@@ -18,15 +18,14 @@ struct ph_pacing {
 /* What the last cycle showed. */
 struct ph_cycle_facts {
     size_t live_bytes, root_bytes;
-    size_t grown_bytes; /* since the cycle before */
-    uint64_t running_time, pause_time;
-    size_t unread_bytes; /* of the live ones: pointer-free or never touched */
+    size_t grown_bytes;          /* since the cycle before */
+    uint64_t running_time, work; /* the second is the collector's processor time */
+    size_t unread_bytes;         /* of the live ones: pointer-free or never touched */
 };
 
 enum {
-    /* Headroom is cut only as far as keeps the program running this many times as long as paused.
-     */
-    PH_RUNNING_PER_PAUSE = 50,
+    /* Headroom is cut only while the program runs this many times as long as the collector. */
+    PH_RUNNING_PER_WORK = 50,
     /* And only to this fraction, so that a sudden burst meets few cycles. */
     PH_LEAST_HEADROOM_DIVISOR = 4,
     /* Unread blocks are still marked, and roots are mostly skimmed: they cost about a quarter.
@@ -43,7 +42,7 @@ static inline size_t ph_pacing_goal(struct ph_pacing pacing, struct ph_cycle_fac
                         (facts.unread_bytes + facts.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
     const size_t most = ph_pacing_share(pacing, work);
     const double rate = (double)facts.grown_bytes / (double)(facts.running_time + 1);
-    const double needed = rate * (double)facts.pause_time * PH_RUNNING_PER_PAUSE;
+    const double needed = rate * (double)facts.work * PH_RUNNING_PER_WORK;
     const size_t headroom =
         needed < (double)most ? ph_max((size_t)needed, most / PH_LEAST_HEADROOM_DIVISOR) : most;
     return ph_max(facts.live_bytes + headroom, pacing.min_bytes);
@@ -55,11 +54,11 @@ static inline size_t ph_pacing_blind_goal(struct ph_pacing pacing, size_t used) 
 }
 
 /*
- * Whether to collect before an allocation of `size`. A large one may pass the goal all by itself,
+ * The use to judge by before an allocation of `size`. A large one may pass the goal all by itself,
  * which is a reason only if as much has been allocated, and so could be garbage, since the last.
  */
-static inline bool ph_pacing_is_due(size_t goal, size_t live, size_t used, size_t size) {
-    return used + ph_min(size, ph_excess(used, live)) >= goal;
+static inline size_t ph_pacing_use(size_t live, size_t used, size_t size) {
+    return used + ph_min(size, ph_excess(used, live));
 }
 
 /* How much free memory the heap will need again before the next cycle. */

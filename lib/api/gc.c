@@ -2,10 +2,11 @@
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
 #include "lib/base/options.h"
-#include "lib/gc/cycle.h"
 #include "lib/gc/finalizers.h"
 #include "lib/gc/leaks.h"
+#include "lib/gc/pacer.h"
 #include "lib/gc/pause.h"
+#include "lib/gc/record.h"
 #include "lib/heap/extent.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
@@ -44,7 +45,7 @@ static bool is_within_max(size_t size) {
 }
 
 static bool make_room(size_t size) {
-    return is_within_max(size) || (ph_cycle_run() == PH_CYCLE_DONE && is_within_max(size));
+    return is_within_max(size) || (ph_pacer_collect() == PH_CYCLE_DONE && is_within_max(size));
 }
 
 static PH_COLD void *out_of_memory(size_t size) {
@@ -63,7 +64,7 @@ static void zero_rest(char *block, size_t from, size_t most) {
 }
 
 static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
-    ph_cycles_start();
+    ph_pacer_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
     if (kind != PH_KIND_ORDINARY)
         attend_to_finalizers();
@@ -142,18 +143,32 @@ void *phalloc_gc_base(const void *address, size_t *size) {
 }
 
 int phalloc_gc_collect(void) {
-    ph_cycles_start();
-    const enum ph_cycle_result result = ph_cycle_run();
+    ph_pacer_start();
+    const enum ph_cycle_result result = ph_pacer_collect();
     attend_to_finalizers();
     return result == PH_CYCLE_DONE ? 0 : ph_fail(result == PH_CYCLE_DISABLED ? EBUSY : EAGAIN);
 }
 
 void phalloc_gc_disable(void) {
-    ph_cycles_disable();
+    ph_pacer_restrain(PH_RESTRAINT_DISABLE);
 }
 
 void phalloc_gc_enable(void) {
-    ph_cycles_enable();
+    ph_pacer_release(PH_RESTRAINT_DISABLE);
+}
+
+void phalloc_gc_hold(void) {
+    ph_pacer_restrain(PH_RESTRAINT_HOLD);
+}
+
+void phalloc_gc_release(void) {
+    ph_pacer_release(PH_RESTRAINT_HOLD);
+}
+
+int phalloc_gc_work(uint64_t nanoseconds) {
+    const bool has_more = ph_pacer_work(nanoseconds);
+    attend_to_finalizers();
+    return has_more;
 }
 
 int phalloc_gc_add_roots(const void *start, size_t size) {
@@ -176,7 +191,7 @@ void phalloc_gc_remove_roots(const void *start, size_t size) {
 }
 
 void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
-    const struct ph_cycle_settings cycles = ph_cycles_settings();
+    const struct ph_cycle_settings cycles = ph_pacer_settings();
     *settings = (phalloc_gc_settings){
         .growth_percent = cycles.pacing.growth_percent,
         .min_bytes = cycles.pacing.min_bytes,
@@ -189,7 +204,7 @@ void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
 }
 
 void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
-    ph_cycles_configure((struct ph_cycle_settings){
+    ph_pacer_configure((struct ph_cycle_settings){
         .pacing = {ph_clamp(settings->growth_percent, 1, PH_MOST_GROWTH_PERCENT),
                    settings->min_bytes},
         .plain_stacks = settings->plain_stacks,
@@ -202,7 +217,7 @@ void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
 
 void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics) {
     struct ph_counters counters;
-    const size_t disabled = ph_cycles_count(&counters);
+    const size_t disabled = ph_pacer_count(&counters);
     const size_t used = ph_used_bytes(space);
     const size_t slots =
         ph_load(&space->taken_slots) + ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots);

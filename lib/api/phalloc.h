@@ -88,12 +88,29 @@ void *phalloc_gc_realloc(void *block, size_t size);
  */
 void *phalloc_gc_base(const void *address, size_t *size);
 
-/* Runs a whole cycle, then any finalizers. EBUSY: it is disabled. EAGAIN: it could not be sure. */
+/*
+ * Runs a whole major cycle, then any finalizers. EBUSY: it is disabled. EAGAIN: it could not be
+ * sure.
+ */
 int phalloc_gc_collect(void);
 
-/* No cycle runs between these two. Pairs nest, and count for the whole process. */
+/* No cycle begins or ends between these two. Pairs nest, and count for the whole process. */
 void phalloc_gc_disable(void);
 void phalloc_gc_enable(void);
+
+/*
+ * Between these two, allocations do not wait for the collector unless the heap nears its bound.
+ * Pairs nest, and count for the whole process.
+ */
+void phalloc_gc_hold(void);
+void phalloc_gc_release(void);
+
+/*
+ * Spends up to about this long on a cycle that is under way or soon due, then runs any finalizers.
+ * It returns at once if there is none, and a hold does not stop it. A pause cannot be cut short, so
+ * one may overrun the time. Returns 1 if the cycle has more to do, else 0.
+ */
+int phalloc_gc_work(uint64_t nanoseconds);
 
 /* Searches memory that otherwise is not, such as part of a pointer-free block or of a device. */
 int phalloc_gc_add_roots(const void *start, size_t size);
@@ -120,7 +137,7 @@ typedef struct phalloc_finalizer {
  * the block, or moving it with realloc, removes it too. EINVAL: not the start of such a block.
  *
  * Finalizers run with no lock held, in a thread that allocates a collectable or pointer-free block
- * or calls phalloc_gc_collect, and never inside malloc.
+ * or calls phalloc_gc_collect or phalloc_gc_work, and never inside malloc.
  */
 int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,
                              phalloc_finalizer *previous);

@@ -7,9 +7,10 @@
  * is not set yet.
  */
 #include "lib/base/options.h"
-#include "lib/gc/cycle.h"
 #include "lib/gc/leaks.h"
+#include "lib/gc/pacer.h"
 #include "lib/gc/pause.h"
+#include "lib/gc/record.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
 #include "lib/observe/statistics.h"
@@ -29,10 +30,11 @@
 #endif
 
 static void start_collector(void) {
+    ph_record_prepare();
     if (ph_options.gc != PH_GC_OFF)
         ph_sandbox_note_start();
     if (ph_options.gc == PH_GC_COLLECT) {
-        ph_cycles_start();
+        ph_pacer_start();
     } else if (ph_options.gc == PH_GC_LEAKS) {
         ph_pause_start();
         ph_leaks_start();
@@ -62,6 +64,7 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
+    ph_pacer_finish();
     if (ph_options.stats.kind != PH_DESTINATION_NONE)
         ph_statistics_deliver();
     if (ph_options.gc == PH_GC_LEAKS)

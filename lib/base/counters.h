@@ -4,35 +4,55 @@
 #include <stdint.h>
 
 /* X(group, name, meaning). A name that ends in _bytes is a size; the others are counts. */
-#define PH_COUNTERS(X)                                                                      \
-    X(heap, allocated_bytes, "in live blocks, by usable size")                              \
-    X(heap, allocated_blocks, "live blocks")                                                \
-    X(heap, large_bytes, "in live blocks too large for a size class")                       \
-    X(heap, large_blocks, "live blocks too large for a size class")                         \
-    X(heap, cached_bytes, "in free blocks that thread caches hold")                         \
-    X(heap, cached_blocks, "free blocks that thread caches hold")                           \
-    X(heap, retained_bytes, "in empty pages kept for reuse")                                \
-    X(heap, cushion_bytes, "how much may be kept for reuse at present")                     \
-    X(heap, resident_bytes, "in pages handed out or faulted in, and not returned since")    \
-    X(heap, mapped_bytes, "address space mapped for blocks")                                \
-    X(heap, spans, "spans in use")                                                          \
-    X(heap, threads, "threads that have a cache")                                           \
-    X(activity, refills, "times a thread cache took blocks from a span")                    \
-    X(activity, flushes, "times a thread cache gave blocks back")                           \
-    X(activity, remote_frees, "blocks given back to another thread's span")                 \
-    X(activity, large_allocations, "blocks allocated that were too large for a size class") \
-    X(activity, remaps, "blocks that realloc moved without copying")                        \
-    X(system, releases, "calls that returned memory to the system")                         \
-    X(system, released_bytes, "returned to the system")                                     \
-    X(system, huge_page_bytes, "asked for as huge pages")                                   \
-    X(gc, cycles, "collection cycles")                                                      \
-    X(gc, reclaimed_bytes, "reclaimed by collection")                                       \
-    X(gc, live_bytes, "left by the last cycle")                                             \
-    X(gc, pause_nanoseconds, "for which cycles stopped the program")                        \
-    X(gc, longest_nanoseconds, "the longest such stop")                                     \
-    X(gc, finalizers, "finalizers that became due")                                         \
-    X(gc, skipped_for_threads, "cycles skipped: a thread could not be stopped")             \
-    X(gc, skipped_for_roots, "cycles skipped: a pointer could be out of sight")             \
+#define PH_COUNTERS(X)                                                                       \
+    X(heap, allocated_bytes, "in live blocks, by usable size")                               \
+    X(heap, allocated_blocks, "live blocks")                                                 \
+    X(heap, large_bytes, "in live blocks too large for a size class")                        \
+    X(heap, large_blocks, "live blocks too large for a size class")                          \
+    X(heap, cached_bytes, "in free blocks that thread caches hold")                          \
+    X(heap, cached_blocks, "free blocks that thread caches hold")                            \
+    X(heap, retained_bytes, "in empty pages kept for reuse")                                 \
+    X(heap, cushion_bytes, "how much may be kept for reuse at present")                      \
+    X(heap, resident_bytes, "in pages handed out or faulted in, and not returned since")     \
+    X(heap, mapped_bytes, "address space mapped for blocks")                                 \
+    X(heap, spans, "spans in use")                                                           \
+    X(heap, threads, "threads that have a cache")                                            \
+    X(activity, refills, "times a thread cache took blocks from a span")                     \
+    X(activity, flushes, "times a thread cache gave blocks back")                            \
+    X(activity, remote_frees, "blocks given back to another thread's span")                  \
+    X(activity, large_allocations, "blocks allocated that were too large for a size class")  \
+    X(activity, remaps, "blocks that realloc moved without copying")                         \
+    X(system, releases, "calls that returned memory to the system")                          \
+    X(system, released_bytes, "returned to the system")                                      \
+    X(system, huge_page_bytes, "asked for as huge pages")                                    \
+    X(gc, barrier, "that the last cycle used")                                               \
+    X(gc, cycles, "collection cycles")                                                       \
+    X(gc, minor_cycles, "of those, the ones that looked only at new blocks")                 \
+    X(gc, dirty_pages_cycles, "the ones that used dirty-pages")                              \
+    X(gc, snapshot_cycles, "the ones that used a snapshot")                                  \
+    X(gc, overruns, "the ones that ended in a pause with no deadline")                       \
+    X(gc, barrier_failures, "times a barrier could not be used")                             \
+    X(gc, reclaimed_bytes, "reclaimed by collection")                                        \
+    X(gc, live_bytes, "left by the last cycle")                                              \
+    X(gc, allocation_rate, "bytes a second by which the heap lately grew")                   \
+    X(gc, collection_rate, "live bytes that a major cycle covers in a second of work")       \
+    X(gc, needed_bytes, "the heap size at which the program keeps its share of time")        \
+    X(gc, work_nanoseconds, "of processor time, helpers included")                           \
+    X(gc, pause_nanoseconds, "for which marking stalled the program")                        \
+    X(gc, longest_nanoseconds, "the longest such pause")                                     \
+    X(gc, pauses_to_250us, "pauses of up to 250 us")                                         \
+    X(gc, pauses_to_500us, "longer ones, of up to 500 us")                                   \
+    X(gc, pauses_to_1ms, "of up to 1 ms")                                                    \
+    X(gc, pauses_to_2ms, "of up to 2 ms")                                                    \
+    X(gc, pauses_to_5ms, "of up to 5 ms")                                                    \
+    X(gc, pauses_to_10ms, "of up to 10 ms")                                                  \
+    X(gc, pauses_to_100ms, "of up to 100 ms")                                                \
+    X(gc, pauses_longer, "of more than 100 ms")                                              \
+    X(gc, least_utilization_percent, "the program's least share of any 10 ms, faults aside") \
+    X(gc, disputed_bytes, "kept by PHALLOC_GC_VERIFY")                                       \
+    X(gc, finalizers, "finalizers that became due")                                          \
+    X(gc, skipped_for_threads, "cycles skipped: a thread could not be stopped")              \
+    X(gc, skipped_for_roots, "cycles skipped: a pointer could be out of sight")              \
     X(gc, skipped_for_memory, "cycles skipped: no memory for the collector")
 
 struct ph_counters {

@@ -1,6 +1,7 @@
 #include "lib/base/options.h"
 
 #include "lib/os/output.h"
+#include "policies/arithmetic.h"
 
 #include <signal.h>
 #include <string.h>
@@ -87,10 +88,52 @@ static bool parse_gc(struct ph_text value, struct ph_options *options) {
     return true;
 }
 
-/* Stopping the world is the only way so far, so there is nothing to store. */
+const char *ph_barrier_name(enum ph_barrier barrier) {
+    static const char names[][sizeof "dirty-pages"] = {"auto", "dirty-pages", "snapshot", "none"};
+    return names[barrier];
+}
+
 static bool parse_gc_barrier(struct ph_text value, struct ph_options *options) {
-    (void)options;
-    return ph_text_is(value, "auto|" OFF);
+    if (ph_text_is(value, "auto|" ON))
+        options->gc_barrier = PH_BARRIER_AUTO;
+    else if (ph_text_is(value, "dirty-pages|dirty_pages|dirty pages"))
+        options->gc_barrier = PH_BARRIER_DIRTY_PAGES;
+    else if (ph_text_is(value, "snapshot"))
+        options->gc_barrier = PH_BARRIER_SNAPSHOT;
+    else if (ph_text_is(value, OFF))
+        options->gc_barrier = PH_BARRIER_NONE;
+    else
+        return false;
+    return true;
+}
+
+static bool parse_gc_generations(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, "auto"))
+        options->gc_generations = PH_GENERATIONS_AUTO;
+    else if (ph_text_is(value, "always|" ON))
+        options->gc_generations = PH_GENERATIONS_ON;
+    else if (ph_text_is(value, "never|" OFF))
+        options->gc_generations = PH_GENERATIONS_OFF;
+    else
+        return false;
+    return true;
+}
+
+static bool parse_gc_pause(struct ph_text value, struct ph_options *options) {
+    uint64_t time = 0;
+    if (!ph_text_to_time(value, &time) || time < 10 * PH_MICROSECOND || time > 10 * PH_SECOND)
+        return false;
+    options->gc_pause = time;
+    return true;
+}
+
+static bool parse_gc_log(struct ph_text value, struct ph_options *options) {
+    return parse_destination(value, &options->gc_log);
+}
+
+static bool parse_gc_verify(struct ph_text value, struct ph_options *options) {
+    options->gc_verify = ph_text_is(value, ON) || (options->gc_verify && !ph_text_is(value, OFF));
+    return ph_text_is(value, ON "|" OFF);
 }
 
 static size_t trailing_digits(struct ph_text text) {
@@ -110,7 +153,7 @@ static bool parse_number(struct ph_text value, size_t least, size_t most, size_t
     return true;
 }
 
-static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
+static bool parse_percentage(struct ph_text value, size_t most, size_t *percent) {
     const bool has_sign = value.start[value.length - 1] == '%';
     value.length -= has_sign;
     value = ph_text_trim(value);
@@ -119,7 +162,15 @@ static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
     const size_t end = value.length - trailing_digits(value);
     if (has_sign && end && value.start[end - 1] == '.')
         value.length = end - 1;
-    return parse_number(value, 1, PH_MOST_GROWTH_PERCENT, &options->gc_growth);
+    return parse_number(value, 1, most, percent);
+}
+
+static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
+    return parse_percentage(value, PH_MOST_GROWTH_PERCENT, &options->gc_growth);
+}
+
+static bool parse_gc_utilization(struct ph_text value, struct ph_options *options) {
+    return parse_percentage(value, 99, &options->gc_utilization);
 }
 
 static bool parse_gc_min(struct ph_text value, struct ph_options *options) {

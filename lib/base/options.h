@@ -23,12 +23,22 @@
       "The heap size past which allocation fails")                                                 \
     X(PHALLOC_CHECKS, checks, "basic or strict", "basic", "How hard to look for a bad free")       \
     X(PHALLOC_GC, gc, "off, leaks or collect", "off", "What to do about unreachable blocks")       \
-    X(PHALLOC_GC_BARRIER, gc_barrier, "auto or none", "auto",                                      \
+    X(PHALLOC_GC_BARRIER, gc_barrier, "auto, dirty-pages, snapshot or none", "auto",               \
       "How a cycle sees the program's writes")                                                     \
+    X(PHALLOC_GC_GENERATIONS, gc_generations, "auto, on or off", "auto",                           \
+      "Whether some cycles look only at new blocks")                                               \
+    X(PHALLOC_GC_PAUSE, gc_pause, "a time from 10us to 10s, such as 500us or 2ms", "1ms",          \
+      "The longest stall to aim for")                                                              \
+    X(PHALLOC_GC_UTILIZATION, gc_utilization, "a percentage from 1% to 99%", "70%",                \
+      "The program's share of every 10 ms")                                                        \
     X(PHALLOC_GC_GROWTH, gc_growth, "a percentage from 1% to 10000%", "100%",                      \
       "How far the heap may grow over the live data")                                              \
     X(PHALLOC_GC_MIN, gc_min, "a size such as 16M or 1.5GiB", "16M",                               \
       "The heap size below which no cycle starts")                                                 \
+    X(PHALLOC_GC_LOG, gc_log, "stderr, a file's path or off", "off",                               \
+      "Where to write a line for each cycle")                                                      \
+    X(PHALLOC_GC_VERIFY, gc_verify, "off or on", "off",                                            \
+      "Checks each cycle against a full marking")                                                  \
     X(PHALLOC_GC_TEST, gc_test, "off, poison or ignore-free", "off",                               \
       "Makes a collector's mistake show")                                                          \
     X(PHALLOC_LEAKS, leaks, "stderr, a file's path or off", "stderr",                              \
@@ -46,6 +56,15 @@
 enum ph_huge_pages { PH_HUGE_PAGES_AUTO, PH_HUGE_PAGES_ALWAYS, PH_HUGE_PAGES_NEVER };
 enum ph_checks { PH_CHECKS_BASIC, PH_CHECKS_STRICT };
 enum ph_gc_mode { PH_GC_OFF, PH_GC_LEAKS, PH_GC_COLLECT };
+/* Each of the three falls back on the next. */
+enum ph_barrier {
+    PH_BARRIER_AUTO,
+    PH_BARRIER_DIRTY_PAGES,
+    PH_BARRIER_SNAPSHOT,
+    PH_BARRIER_NONE,
+    PH_BARRIERS
+};
+enum ph_generations { PH_GENERATIONS_AUTO, PH_GENERATIONS_ON, PH_GENERATIONS_OFF };
 /* Each includes the one before. */
 enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_IGNORE_FREE };
 
@@ -64,6 +83,12 @@ struct ph_options {
     size_t limit;  /* PH_OPTION_UNSET: none; never 0 */
     enum ph_checks checks;
     enum ph_gc_mode gc;
+    enum ph_barrier gc_barrier;
+    enum ph_generations gc_generations;
+    uint64_t gc_pause;     /* in nanoseconds */
+    size_t gc_utilization; /* in percent */
+    struct ph_destination gc_log;
+    bool gc_verify;
     size_t gc_growth; /* in percent */
     size_t gc_min;
     enum ph_gc_test gc_test;
@@ -76,10 +101,13 @@ struct ph_options {
 #define PH_DEFAULT_OPTIONS                                                                         \
     {                                                                                              \
         .retain = PH_OPTION_UNSET, .limit = PH_OPTION_UNSET, .gc_growth = 100, .gc_min = 16 << 20, \
-        .leaks.kind = PH_DESTINATION_STDERR, .leaks_depth = 1                                      \
+        .gc_pause = 1000000, .gc_utilization = 70, .leaks.kind = PH_DESTINATION_STDERR,            \
+        .leaks_depth = 1                                                                           \
     }
 
 extern PH_HIDDEN struct ph_options ph_options;
+
+const char *ph_barrier_name(enum ph_barrier barrier);
 
 /*
  * Takes up the PHALLOC_ variables of an environment, which may be NULL. A bad value or an unknown

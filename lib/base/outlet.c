@@ -1,7 +1,7 @@
 #include "lib/base/outlet.h"
 
 #include "lib/os/descriptor.h"
-#include "lib/os/output.h"
+#include "lib/os/system_call.h"
 
 #include <errno.h>
 #include <string.h>
@@ -63,4 +63,23 @@ void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer) {
     int error = write_file(&outlet->path, writer);
     if (error != 0)
         warn_of_failure(outlet, error);
+}
+
+bool ph_outlet_begin_line(struct ph_outlet *outlet, struct ph_output *line) {
+    int descriptor = outlet->is_file ? -ph_path_expand(&outlet->path, ph_process_id()) : 0;
+    if (descriptor == 0)
+        descriptor = outlet->is_file ? ph_open_appending(outlet->path.name) : ph_stderr_find();
+    if (descriptor >= 0) {
+        ph_warning_begin(line, descriptor);
+    } else if (outlet->is_file && !outlet->has_failed) {
+        outlet->has_failed = true;
+        warn_of_failure(outlet, -descriptor);
+    }
+    return descriptor >= 0;
+}
+
+void ph_outlet_end_line(const struct ph_outlet *outlet, struct ph_output *line) {
+    ph_warning_end(line);
+    if (outlet->is_file)
+        PH_BARE_CALL(SYS_close, (uintptr_t)line->descriptor);
 }

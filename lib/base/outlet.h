@@ -4,13 +4,14 @@
 
 #include "lib/base/options.h"
 #include "lib/base/path.h"
+#include "lib/os/output.h"
 
 enum ph_report_format { PH_REPORT_TEXT, PH_REPORT_JSON };
 
 /* Too large for a stack. Its user serialises deliveries. */
 struct ph_outlet {
     const char *variable; /* for messages */
-    bool is_file;
+    bool is_file, has_failed;
     struct ph_path path;
 };
 
@@ -23,6 +24,13 @@ typedef int ph_report_writer(enum ph_report_format format, int descriptor);
 
 /* Writes a report, as JSON if the path ends in .json, or one line on why it cannot. */
 void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer);
+
+/*
+ * For a log: adds a line that starts with "phalloc: ". It takes no lock and is no cancellation
+ * point. False if the file cannot be opened, which one line says the first time.
+ */
+bool ph_outlet_begin_line(struct ph_outlet *outlet, struct ph_output *line);
+void ph_outlet_end_line(const struct ph_outlet *outlet, struct ph_output *line);
 
 /* What a report calls the program. It may hold any bytes. */
 const char *ph_program_name(void);

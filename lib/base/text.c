@@ -1,6 +1,7 @@
 #include "lib/base/text.h"
 
-#include <stdint.h>
+#include "policies/arithmetic.h"
+
 #include <string.h>
 
 static bool is_space(char character) {
@@ -70,22 +71,42 @@ static size_t unit_bytes(struct ph_text text) {
     return 0;
 }
 
-/* The whole bytes in 0.<digits> units. Working from the last digit is exact and cannot overflow. */
-static size_t fraction_bytes(struct ph_text digits, size_t unit) {
+/* Likewise, the nanoseconds. */
+static size_t unit_nanoseconds(struct ph_text text) {
+    static const struct {
+        char names[sizeof "us|\u00b5s|\u03bcs|usec|microsecond|microseconds"];
+        size_t nanoseconds;
+    } units[] = {
+        {"ns|nsec|nanosecond|nanoseconds", 1},
+        {"us|\u00b5s|\u03bcs|usec|microsecond|microseconds", PH_MICROSECOND},
+        {"ms|msec|millisecond|milliseconds", PH_MILLISECOND},
+        {"s|sec|secs|second|seconds", PH_SECOND},
+        {"m|min|mins|minute|minutes", 60 * PH_SECOND},
+        {"h|hr|hour|hours", 3600 * PH_SECOND},
+    };
+    for (size_t index = 0; index < sizeof units / sizeof *units; index++) {
+        if (ph_text_is(text, units[index].names))
+            return units[index].nanoseconds;
+    }
+    return 0;
+}
+
+/* The whole part of 0.<digits> units. Working from the last digit is exact and cannot overflow. */
+static size_t fraction_of(struct ph_text digits, size_t unit) {
     size_t bytes = 0;
     for (size_t index = digits.length; index > 0; index--)
         bytes = (bytes + (size_t)(digits.start[index - 1] - '0') * unit) / 10;
     return bytes;
 }
 
-bool ph_text_to_size(struct ph_text text, size_t *size) {
+static bool to_quantity(struct ph_text text, size_t (*unit_of)(struct ph_text), size_t *size) {
     struct ph_text whole = take_while(&text, is_digit);
     struct ph_text fraction = {text.start, 0};
     if (text.length > 0 && text.start[0] == '.') {
         text = (struct ph_text){text.start + 1, text.length - 1};
         fraction = take_while(&text, is_digit);
     }
-    size_t unit = unit_bytes(trim_spaces(text));
+    size_t unit = unit_of(trim_spaces(text));
     /* "1.5" is a forgotten unit, not a byte and a half. */
     if (whole.length + fraction.length == 0 || unit == 0 || (unit == 1 && fraction.length > 0))
         return false;
@@ -98,6 +119,14 @@ bool ph_text_to_size(struct ph_text text, size_t *size) {
             return false;
         count = count * 10 + digit;
     }
-    *size = count * unit + fraction_bytes(fraction, unit);
+    *size = count * unit + fraction_of(fraction, unit);
     return true;
+}
+
+bool ph_text_to_size(struct ph_text text, size_t *size) {
+    return to_quantity(text, unit_bytes, size);
+}
+
+bool ph_text_to_time(struct ph_text text, uint64_t *nanoseconds) {
+    return to_quantity(text, unit_nanoseconds, nanoseconds);
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Part of a string; not terminated. */
 struct ph_text {
@@ -21,3 +22,6 @@ bool ph_text_is(struct ph_text text, const char *words);
  * is dropped. Anything else, or a size above PTRDIFF_MAX, gives false and leaves `size` alone.
  */
 bool ph_text_to_size(struct ph_text text, size_t *size);
+
+/* Likewise for "500us", "1.5 ms" or "2 min", in nanoseconds. A time needs its unit. */
+bool ph_text_to_time(struct ph_text text, uint64_t *nanoseconds);

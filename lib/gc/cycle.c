@@ -1,51 +1,44 @@
 #include "lib/gc/cycle.h"
 
-#include "lib/base/options.h"
-#include "lib/gc/finalizers.h"
-#include "lib/gc/links.h"
-#include "lib/gc/pause.h"
+#include "lib/gc/mend.h"
+#include "lib/gc/record.h"
 #include "lib/gc/sweep.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/purge.h"
 #include "lib/heap/thread.h"
 #include "lib/os/clock.h"
-#include "lib/os/output.h"
+#include "lib/os/deputy.h"
+#include "lib/os/processors.h"
+#include "lib/os/task.h"
 
-/* An allocation sweeps this many slots: some dozens of microseconds, and far more than it takes. */
-enum { SWEEP_SLOTS = 256 };
+struct ph_cycle ph_cycle;
 
 static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_cycle *const cycle = &ph_cycle;
 
-/* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
 static struct {
-    _Atomic size_t goal, growth_percent, min_bytes;
-    _Atomic size_t cycles;
-    bool plain_stacks;
-    size_t disabled;
-
-    bool sweeping;
     struct ph_sweep sweep;
-    struct ph_cycle_facts facts; /* while sweeping, they include what is yet to be swept */
-    size_t lingering_bytes;      /* of those: what only finalizers have kept */
-    uint64_t resumed_at;
-
-    uint64_t reclaimed_bytes, pause_time, longest_pause, finalizers, skipped[PH_DOUBTS];
+    struct ph_cycle_facts facts; /* of the last major cycle */
+    size_t lingering_bytes;      /* of its live ones: what only finalizers have kept */
+    size_t grown_bytes;
+    uint64_t marked_at, stalled_since, running_time;
+    atomic_bool has_forked;
 } state;
 
-static struct ph_pacing pacing(void) {
-    return (struct ph_pacing){ph_load(&state.growth_percent), ph_load(&state.min_bytes)};
+static const struct ph_barrier_steps *steps(void) {
+    return cycle->course.barrier == PH_BARRIER_DIRTY_PAGES ? &ph_dirty_pages
+           : cycle->course.barrier == PH_BARRIER_SNAPSHOT  ? &ph_snapshot
+                                                           : &ph_no_barrier;
 }
 
-static void store(_Atomic size_t *place, size_t value) {
-    atomic_store_explicit(place, value, memory_order_relaxed);
+static struct ph_standing standing(void) {
+    const size_t never = PTRDIFF_MAX / 4; /* and sums of these cannot overflow */
+    return (struct ph_standing){cycle->live_bytes, ph_min(ph_load(&cycle->goal), never),
+                                ph_min(ph_load(&cycle->min_bytes), never)};
 }
 
 static void set_goal(size_t goal) {
-    store(&state.goal, goal);
-    if (!state.sweeping)
-        ph_pause_reserve();
-    const size_t next_look = ph_min(goal, ph_used_bytes(space) + PH_RESERVED_GROWTH);
-    store(&ph_hooks.pace_at, state.sweeping ? 0 : state.disabled ? SIZE_MAX : next_look);
+    atomic_store_explicit(&cycle->goal, goal, memory_order_relaxed);
+    if (cycle->phase == PH_PHASE_IDLE || cycle->phase == PH_PHASE_MENDING)
+        cycle->course = ph_strategy_choose(PH_OCCASION_GROWTH, standing());
 }
 
 /* Room for new garbage that lingers for a cycle would make for more of it each time. */
@@ -54,196 +47,218 @@ static size_t next_goal(void) {
     const size_t passing = ph_min(state.lingering_bytes, facts.grown_bytes);
     facts.live_bytes = ph_excess(facts.live_bytes, passing);
     facts.unread_bytes = ph_min(facts.unread_bytes, facts.live_bytes);
-    const size_t goal = ph_pacing_goal(pacing(), facts);
+    const size_t goal = ph_pacing_goal(ph_cycle_pacing(), facts);
     return goal + ph_min(passing, SIZE_MAX - goal);
 }
 
-static void sweep(size_t slots) {
-    if (!state.sweeping || ph_sweep_on(&state.sweep, &ph_pause_chart, slots))
-        return;
-    state.sweeping = false;
-    state.reclaimed_bytes += state.sweep.freed_bytes;
-    state.facts.live_bytes = ph_excess(state.facts.live_bytes, state.sweep.freed_bytes);
-    state.facts.unread_bytes -= state.sweep.pointer_free_bytes;
+void ph_cycle_plan(void) {
+    if (!state.marked_at)
+        state.marked_at = ph_now();
     set_goal(next_goal());
 }
 
-void ph_cycle_finish_sweep(void) {
-    sweep(SIZE_MAX);
+void ph_cycle_note_stall(uint64_t length) {
+    state.stalled_since += length;
 }
 
-static void conclude(struct ph_pause *pause, struct ph_crew *crew) {
-    (void)pause;
-    ph_links_clear(PH_LINK_SHORT, crew->chart);
-    const size_t garbage = ph_finalizers_exist() ? ph_chart_unreached_bytes(crew->chart) : 0;
-    state.finalizers += ph_finalizers_conclude(crew);
-    if (!ph_mark_finish(crew, NULL, 0))
+static void note_allocation(size_t used) {
+    state.grown_bytes = ph_excess(used, cycle->live_bytes);
+    /* One thread's stall is not always another's. */
+    const uint64_t elapsed = ph_now() - state.marked_at;
+    state.running_time = ph_max(ph_excess(elapsed, state.stalled_since), elapsed / 4);
+    ph_strategy_note_allocation(state.grown_bytes, state.running_time);
+}
+
+static void drop_deputy(void) {
+    if (ph_pause_obstacle().reason) {
+        ph_deputy_forsake();
         return;
-    state.lingering_bytes = garbage ? garbage - ph_chart_unreached_bytes(crew->chart) : 0;
-    ph_links_clear(PH_LINK_LONG, crew->chart);
-    ph_links_forget_dead(crew->chart);
-}
-
-static void skip(struct ph_doubt doubt) {
-    if (!state.skipped[doubt.cause]++)
-        ph_warn("skipping a collection cycle: %s", doubt.reason);
-    set_goal(ph_pacing_blind_goal(pacing(), ph_used_bytes(space)));
-}
-
-static void start_sweep(const struct ph_pause *pause, uint64_t start, uint64_t pause_time) {
-    state.facts = (struct ph_cycle_facts){
-        .live_bytes = pause->used_bytes,
-        .root_bytes = pause->root_bytes,
-        .grown_bytes = ph_excess(pause->used_bytes, state.facts.live_bytes),
-        .running_time = start - state.resumed_at,
-        .pause_time = pause_time,
-        .unread_bytes = pause->untouched_bytes + ph_pause_chart.pointer_free_bytes,
-    };
-    state.resumed_at = start + pause_time;
-    ph_add_locked(&state.cycles, 1);
-    state.sweeping = true;
-    state.sweep = (struct ph_sweep){0};
-    set_goal(ph_max(ph_load(&state.goal), pause->used_bytes));
-}
-
-/* Leaves the sweep to be done. Another thread may have a turn before it returns. */
-static enum ph_cycle_result mark(void) {
-    ph_cycle_finish_sweep();
-    if (state.disabled)
-        return PH_CYCLE_DISABLED;
-    struct ph_pause pause = {
-        .traced_kinds = 1U << PH_KIND_COLLECTABLE | 1U << PH_KIND_POINTER_FREE |
-                        (unsigned)(ph_options.gc == PH_GC_COLLECT) << PH_KIND_WATCHED,
-        .trims_stacks = state.plain_stacks,
-        .conclude = conclude,
-    };
-    const uint64_t start = ph_now();
-    ph_pause_run(&pause);
-    const uint64_t pause_time = ph_now() - start;
-    state.pause_time += pause_time;
-    state.longest_pause = ph_max(state.longest_pause, pause_time);
-    if (pause.doubt.reason)
-        skip(pause.doubt);
-    else
-        start_sweep(&pause, start, pause_time);
-    ph_pause_admit_signals(&pause);
-    return pause.doubt.reason ? PH_CYCLE_SKIPPED : PH_CYCLE_DONE;
-}
-
-enum ph_cycle_result ph_cycle_run(void) {
-    /* This is then a fork handler, or a handler for our abort. */
-    if (ph_holds_every_lock)
-        return PH_CYCLE_SKIPPED;
-    ph_lock(&ph_collector_lock);
-    const enum ph_cycle_result result = mark();
-    ph_cycle_finish_sweep();
-    ph_unlock(&ph_collector_lock);
-    ph_purge_if_due(space, 0);
-    return result;
-}
-
-static void pace(size_t size) {
-    if (ph_holds_every_lock)
-        return;
-    ph_lock(&ph_collector_lock);
-    if (!state.sweeping &&
-        ph_pacing_is_due(ph_load(&state.goal), state.facts.live_bytes, ph_used_bytes(space), size))
-        mark();
-    else
-        set_goal(ph_load(&state.goal));
-    /* A large block needs all its neighbours swept to find a place. */
-    sweep(size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLOTS);
-    ph_unlock(&ph_collector_lock);
-}
-
-static uint64_t collect(void) {
-    ph_cycle_run();
-    ph_lock(&ph_collector_lock);
-    const uint64_t reclaimed = state.reclaimed_bytes;
-    ph_unlock(&ph_collector_lock);
-    return reclaimed;
-}
-
-static size_t headroom(size_t used) {
-    return ph_pacing_headroom(pacing(), ph_load(&state.goal), used);
-}
-
-size_t ph_cycles_count(struct ph_counters *counters) {
-    ph_lock(&ph_collector_lock);
-    ph_cycle_finish_sweep();
-    counters->cycles = ph_cycles_done();
-    counters->reclaimed_bytes = state.reclaimed_bytes;
-    counters->live_bytes = state.facts.live_bytes;
-    counters->pause_nanoseconds = state.pause_time;
-    counters->longest_nanoseconds = state.longest_pause;
-    counters->finalizers = state.finalizers;
-    counters->skipped_for_threads = state.skipped[PH_DOUBT_THREADS];
-    counters->skipped_for_roots = state.skipped[PH_DOUBT_ROOTS];
-    counters->skipped_for_memory = state.skipped[PH_DOUBT_MEMORY];
-    const size_t disabled = state.disabled;
-    ph_unlock(&ph_collector_lock);
-    return disabled;
-}
-
-static void count(struct ph_counters *counters) {
-    ph_cycles_count(counters);
-}
-
-uint64_t ph_cycles_done(void) {
-    return ph_load(&state.cycles);
-}
-
-static void set_pacing(struct ph_pacing next) {
-    store(&state.growth_percent, next.growth_percent);
-    store(&state.min_bytes, next.min_bytes);
-    set_goal(next_goal());
-}
-
-void ph_cycles_start(void) {
-    if (PH_LIKELY(ph_hooks.pace))
-        return;
-    ph_lock(&ph_collector_lock);
-    if (!ph_hooks.pace) {
-        ph_pause_start();
-        state.resumed_at = ph_now();
-        set_pacing((struct ph_pacing){ph_options.gc_growth, ph_options.gc_min});
-        ph_hooks.collect = collect;
-        ph_hooks.headroom = headroom;
-        ph_hooks.count = count;
-        ph_hooks.pace = pace;
     }
-    ph_unlock(&ph_collector_lock);
+    ph_deputy_dismiss();
+    ph_snapshot_discard();
 }
 
-static void lock_started(void) {
-    ph_cycles_start();
-    ph_lock(&ph_collector_lock);
+static void end_marking(enum ph_phase next, bool is_sure) {
+    cycle->phase = next;
+    if (cycle->occasion != PH_OCCASION_GROWTH) {
+        cycle->last_thorough = cycle->begun;
+        cycle->last_was_sure = is_sure;
+    }
 }
 
-void ph_cycles_disable(void) {
-    lock_started();
-    state.disabled++;
-    set_goal(ph_load(&state.goal));
-    ph_unlock(&ph_collector_lock);
+/* With nothing known of the live data, the next is tried when the heap has grown by as much again.
+ */
+static void skip(struct ph_doubt doubt) {
+    drop_deputy();
+    ph_record_doubt(doubt);
+    end_marking(PH_PHASE_IDLE, false);
+    const size_t used = ph_used_bytes(space);
+    set_goal(ph_pacing_blind_goal(ph_cycle_pacing(), used));
+    cycle->course.schedule = ph_schedule_stopped(used, ph_load(&cycle->goal));
 }
 
-void ph_cycles_enable(void) {
-    lock_started();
-    state.disabled = ph_excess(state.disabled, 1);
-    set_goal(ph_load(&state.goal));
-    ph_unlock(&ph_collector_lock);
+static void start_sweep(void) {
+    const struct ph_marking *marking = &cycle->marking;
+    note_allocation(ph_used_bytes(space));
+    state.marked_at = ph_now();
+    state.stalled_since = 0;
+    state.sweep = (struct ph_sweep){.chart = marking->chart,
+                                    .tracker = marking->tracker,
+                                    .keeps_marks = cycle->course.keeps_marks};
+    if (!marking->is_minor)
+        state.facts.unread_bytes =
+            marking->pause.untouched_bytes + marking->chart->pointer_free_bytes;
+    ph_record_marking(cycle->course.barrier, marking);
+    end_marking(PH_PHASE_SWEEPING, true);
 }
 
-struct ph_cycle_settings ph_cycles_settings(void) {
-    lock_started();
-    const struct ph_cycle_settings settings = {pacing(), state.plain_stacks};
-    ph_unlock(&ph_collector_lock);
-    return settings;
+static void end_sweep(void) {
+    const struct ph_marking *marking = &cycle->marking;
+    const struct ph_course course = cycle->course;
+    const size_t live = ph_excess(marking->pause.used_bytes, state.sweep.freed_bytes);
+    const struct ph_outcome outcome = ph_record_end(live);
+    ph_strategy_learn(&course, marking, outcome, standing());
+    cycle->live_bytes = live;
+    if (!marking->is_minor) {
+        state.facts = (struct ph_cycle_facts){
+            .live_bytes = live,
+            .root_bytes = marking->pause.root_bytes,
+            .grown_bytes = state.grown_bytes,
+            .running_time = state.running_time,
+            .work = outcome.work,
+            .unread_bytes = ph_excess(state.facts.unread_bytes, state.sweep.pointer_free_bytes),
+        };
+        state.lingering_bytes = marking->lingering_bytes;
+    }
+    if (course.barrier != PH_BARRIER_NONE)
+        drop_deputy();
+    const bool mends =
+        course.barrier == PH_BARRIER_SNAPSHOT && !ph_pause_obstacle().reason && ph_mend_start();
+    cycle->phase = mends ? PH_PHASE_MENDING : PH_PHASE_IDLE;
+    set_goal(next_goal());
+    ph_record_log(course.barrier, marking, ph_load(&cycle->goal));
 }
 
-void ph_cycles_configure(struct ph_cycle_settings settings) {
-    lock_started();
-    state.plain_stacks = settings.plain_stacks;
-    set_pacing(settings.pacing);
-    ph_unlock(&ph_collector_lock);
+void ph_cycle_sweep(size_t slots, size_t bytes) {
+    if (cycle->phase != PH_PHASE_SWEEPING)
+        return;
+    const uint64_t start = ph_now();
+    const size_t freed = state.sweep.freed_bytes;
+    const bool goes_on = ph_sweep_on(&state.sweep, slots, bytes);
+    ph_record_freed(state.sweep.freed_bytes - freed);
+    ph_record_work(ph_now() - start);
+    if (!goes_on)
+        end_sweep();
+}
+
+static void start_marking(void) {
+    drop_deputy();
+    cycle->course = ph_strategy_choose(cycle->occasion, standing());
+    cycle->marking = (struct ph_marking){
+        .pause.traced_kinds = 1U << PH_KIND_COLLECTABLE | 1U << PH_KIND_POINTER_FREE |
+                              (unsigned)(ph_options.gc == PH_GC_COLLECT) << PH_KIND_WATCHED,
+        .pause.trims_stacks = cycle->plain_stacks,
+        .pause_target = ph_options.gc_pause,
+        .is_minor = cycle->course.is_minor,
+        .expects_survivors = cycle->course.expects_survivors,
+    };
+    ph_record_start();
+    steps()->start(&cycle->marking);
+}
+
+/* After each step. */
+static void review(void) {
+    const struct ph_marking *marking = &cycle->marking;
+    while (marking->failure && !marking->pause.doubt.reason) {
+        ph_record_failure(cycle->course.barrier, marking->failure);
+        ph_strategy_note_failure(cycle->course.barrier);
+        start_marking();
+    }
+    if (marking->pause.doubt.reason)
+        skip(marking->pause.doubt);
+    else if (marking->next == PH_STEP_NONE)
+        start_sweep();
+}
+
+void ph_cycle_begin(enum ph_occasion occasion) {
+    cycle->phase = PH_PHASE_MARKING;
+    cycle->occasion = occasion;
+    cycle->begun++;
+    const struct ph_doubt obstacle = ph_pause_obstacle();
+    if (obstacle.reason) {
+        skip(obstacle);
+        return;
+    }
+    drop_deputy();
+    const uint64_t mask = ph_signals_block();
+    ph_processors_look();
+    ph_signals_restore(mask);
+    ph_strategy_watch_processors();
+    if (!ph_cycles_done())
+        note_allocation(ph_used_bytes(space));
+    start_marking();
+    review();
+}
+
+bool ph_cycle_awaits_deputy(void) {
+    return (cycle->phase == PH_PHASE_MENDING || cycle->marking.next == PH_STEP_RECEIVE) &&
+           ph_deputy_poll() == PH_DEPUTY_BUSY;
+}
+
+/* While the threads are stopped, all the processor time that the process uses is the workers'. */
+static void timed_step(struct ph_marking *marking) {
+    const bool is_pause = marking->next == PH_STEP_PAUSE;
+    const bool has_crew = cycle->course.barrier == PH_BARRIER_NONE;
+    const uint64_t start = ph_now(), used = has_crew ? ph_time_used_by(0) : 0;
+    steps()->step(marking);
+    const uint64_t length = ph_now() - start;
+    ph_record_work(has_crew ? ph_clamp(ph_time_used_by(0) - used, 1, length * ph_processor_count())
+                            : length);
+    if (is_pause)
+        ph_record_pause(length);
+}
+
+void ph_cycle_step(void) {
+    struct ph_marking *marking = &cycle->marking;
+    if (cycle->phase == PH_PHASE_MENDING) {
+        ph_cycle_settle();
+        return;
+    }
+    if (marking->next == PH_STEP_RECEIVE && ph_deputy_poll() != PH_DEPUTY_DONE)
+        ph_marking_fail(marking, "the helper process has died");
+    else
+        timed_step(marking);
+    review();
+}
+
+void ph_cycle_settle(void) {
+    ph_cycle_sweep(SIZE_MAX, SIZE_MAX);
+    if (cycle->phase == PH_PHASE_IDLE)
+        return;
+    drop_deputy();
+    cycle->phase = PH_PHASE_IDLE;
+    set_goal(ph_load(&cycle->goal));
+}
+
+/* The fork may have come from a signal handler in the middle of a step, so the rest must wait. */
+void ph_cycle_forked(void) {
+    ph_pause_start();
+    ph_dirty_pages_forked();
+    state.has_forked = true;
+}
+
+void ph_cycle_check_process(void) {
+    if (state.has_forked) {
+        state.has_forked = false;
+        ph_deputy_forget();
+        if (cycle->phase != PH_PHASE_SWEEPING)
+            ph_cycle_settle();
+    }
+    if (cycle->phase != PH_PHASE_MARKING && cycle->phase != PH_PHASE_MENDING)
+        return;
+    const struct ph_doubt obstacle = ph_pause_obstacle();
+    if (obstacle.reason && cycle->phase == PH_PHASE_MARKING)
+        skip(obstacle);
+    else if (obstacle.reason)
+        ph_cycle_settle();
 }

@@ -1,42 +1,65 @@
 /*
- * The collector's cycles. An allocation that takes the heap to its goal (policies/pacing.h) runs a
- * pause (pause.h); the allocations after it each sweep a little (sweep.h); and the end of the sweep
- * sets the next goal.
+ * The collector's cycles. Each marks, by way of a barrier (barrier.h), and then sweeps (sweep.h),
+ * and the end of the sweep decides when and how the next runs (strategy.h). They have no thread of
+ * their own: pacer.c moves them on.
  *
  * A cycle that cannot be sure reclaims nothing, is counted, and says why the first time.
  *
- * These functions take the collector's lock, unless noted.
+ * All of this needs the collector's lock.
  */
 #pragma once
 
-#include "lib/base/counters.h"
-#include "policies/pacing.h"
+#include "lib/gc/strategy.h"
 
-/* Starts pacing, if it has not started. It is cheap to call again. */
-void ph_cycles_start(void);
+enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_MENDING };
 
-enum ph_cycle_result { PH_CYCLE_DONE, PH_CYCLE_DISABLED, PH_CYCLE_SKIPPED };
+/* Only cycle.c writes it, but for the settings and `marking.is_hurried`. */
+struct ph_cycle {
+    enum ph_phase phase;
+    enum ph_occasion occasion;
+    struct ph_course course; /* while none is marking, the likely one of the next */
+    struct ph_marking marking;
+    size_t live_bytes;
+    _Atomic size_t goal; /* read anywhere, relaxed */
 
-/* Runs a whole cycle, sweep included. */
-enum ph_cycle_result ph_cycle_run(void);
+    /* Cycles are numbered as they begin. Of the last that was not for growth alone: */
+    uint64_t begun, last_thorough;
+    bool last_was_sure;
 
-/* With the collector's lock. */
-void ph_cycle_finish_sweep(void);
-
-/* Pairs of these nest. */
-void ph_cycles_disable(void);
-void ph_cycles_enable(void);
-
-struct ph_cycle_settings {
-    struct ph_pacing pacing;
-    bool plain_stacks; /* see phalloc.h */
+    /* The settings. */
+    _Atomic size_t growth_percent, min_bytes; /* read anywhere, relaxed */
+    bool plain_stacks;
 };
 
-struct ph_cycle_settings ph_cycles_settings(void);
-void ph_cycles_configure(struct ph_cycle_settings settings);
+extern PH_HIDDEN struct ph_cycle ph_cycle;
 
-/* Fills in the group `gc`, and returns how deeply cycles are disabled. */
-size_t ph_cycles_count(struct ph_counters *counters);
+static inline struct ph_pacing ph_cycle_pacing(void) {
+    return (struct ph_pacing){ph_load(&ph_cycle.growth_percent), ph_load(&ph_cycle.min_bytes)};
+}
 
-/* With no lock: how many have run. */
-uint64_t ph_cycles_done(void);
+/* At the start, and after the settings have changed. */
+void ph_cycle_plan(void);
+
+/* Comes before any of the rest, each time that the lock has been taken. */
+void ph_cycle_check_process(void);
+
+/* In a forked child, with or without the lock. */
+void ph_cycle_forked(void);
+
+/* While none is marking or sweeping. */
+void ph_cycle_begin(enum ph_occasion occasion);
+
+/* While marking or mending: whether the next step must wait for the deputy. */
+bool ph_cycle_awaits_deputy(void);
+
+/* Otherwise takes it. Call ph_pause_admit_signals after that. */
+void ph_cycle_step(void);
+
+/* Does nothing unless it is sweeping. See ph_sweep_on. */
+void ph_cycle_sweep(size_t slots, size_t bytes);
+
+/* Gives up any marking and finishes any sweep. There is then no deputy. */
+void ph_cycle_settle(void);
+
+/* Time in which the program could not allocate. */
+void ph_cycle_note_stall(uint64_t length);

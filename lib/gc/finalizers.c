@@ -35,8 +35,25 @@ bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
     return true;
 }
 
-bool ph_finalizers_exist(void) {
+size_t ph_finalizers_count(void) {
     return registered.count;
+}
+
+struct search {
+    const struct ph_chart *chart;
+    bool found;
+};
+
+static bool look_for_garbage(const struct ph_row *row, void *context) {
+    struct search *search = context;
+    search->found = search->found || ph_chart_is_unreached(search->chart, row->key);
+    return true;
+}
+
+bool ph_finalizers_have_garbage(const struct ph_chart *chart) {
+    struct search search = {chart, false};
+    ph_table_filter(&registered, look_for_garbage, &search);
+    return search.found;
 }
 
 size_t ph_finalizers_due(void) {
@@ -98,22 +115,42 @@ static bool mark_successors(const struct ph_row *row, void *context) {
     return true;
 }
 
+static bool enqueue(const struct ph_row *row) {
+    if (!ph_buffer_append(&queue, row, sizeof *row))
+        return false;
+    ph_add_locked(&due_count, 1);
+    return true;
+}
+
 static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
     struct ph_crew *crew = context;
     if (!ph_chart_is_unreached(crew->chart, row->key))
         return true;
     ph_mark_pointer(crew, row->key);
-    if (!ph_buffer_append(&queue, row, sizeof *row))
-        return true;
-    ph_add_locked(&due_count, 1);
-    return false;
+    return !enqueue(row);
 }
 
 size_t ph_finalizers_conclude(struct ph_crew *crew) {
     const size_t before = ph_finalizers_due();
     ph_table_filter(&registered, mark_successors, crew);
-    if (ph_mark_finish(crew, NULL, 0))
+    if (ph_mark_finish(crew))
         ph_table_filter(&registered, enqueue_if_unreached, crew);
+    update_hook();
+    return ph_finalizers_due() - before;
+}
+
+void ph_finalizers_list_newest(void **blocks, size_t count) {
+    for (size_t index = 0; index < count; index++)
+        blocks[index] = last_due(count)[index].key;
+}
+
+size_t ph_finalizers_make_due(void *const *blocks, size_t count) {
+    const size_t before = ph_finalizers_due();
+    for (size_t index = 0; index < count; index++) {
+        struct ph_row *row = ph_table_find(&registered, blocks[index]);
+        if (row && enqueue(row))
+            ph_table_remove(&registered, row);
+    }
     update_hook();
     return ph_finalizers_due() - before;
 }

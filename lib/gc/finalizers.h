@@ -17,7 +17,10 @@ struct ph_finalizer {
 /* Exchanges `*finalizer` with the block's. False, with no change, if memory has run out. */
 bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer);
 
-bool ph_finalizers_exist(void);
+size_t ph_finalizers_count(void);
+
+/* Whether any block that has one is unreached. */
+bool ph_finalizers_have_garbage(const struct ph_chart *chart);
 
 /* With no lock. */
 size_t ph_finalizers_due(void);
@@ -30,3 +33,10 @@ void ph_finalizers_mark_roots(struct ph_crew *crew);
 
 /* In a pause, after it. Returns how many became due. The marking must then be finished again. */
 size_t ph_finalizers_conclude(struct ph_crew *crew);
+
+/* In a snapshot: stores the blocks of the last `count` that became due. */
+void ph_finalizers_list_newest(void **blocks, size_t count);
+
+/* In its original. Returns how many became due: one for which there is no memory stays as it was.
+ */
+size_t ph_finalizers_make_due(void *const *blocks, size_t count);

@@ -22,6 +22,31 @@ void *ph_links_remove(enum ph_link_life life, void **link) {
     return target;
 }
 
+bool ph_links_exist(void) {
+    return tables[PH_LINK_SHORT].count || tables[PH_LINK_LONG].count;
+}
+
+struct keeping {
+    struct ph_crew *crew;
+    bool has_spared;
+};
+
+static bool keep_target(const struct ph_row *row, void *context) {
+    struct keeping *keeping = context;
+    const struct ph_chart *chart = keeping->crew->chart;
+    keeping->has_spared |=
+        ph_chart_is_unreached(chart, row->value) && !ph_chart_is_unreached(chart, row->key);
+    ph_mark_pointer(keeping->crew, row->value);
+    return true;
+}
+
+bool ph_links_keep_targets(struct ph_crew *crew) {
+    struct keeping keeping = {crew, false};
+    for (size_t life = 0; life < PH_LINK_LIVES; life++)
+        ph_table_filter(&tables[life], keep_target, &keeping);
+    return keeping.has_spared;
+}
+
 static bool clear_if_unreached(const struct ph_row *row, void *chart) {
     if (!ph_chart_is_unreached(chart, row->value))
         return true;

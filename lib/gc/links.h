@@ -1,7 +1,7 @@
 /* Weak links: places that a cycle clears when it finds their targets unreachable. */
 #pragma once
 
-#include "lib/trace/chart.h"
+#include "lib/trace/mark.h"
 
 enum ph_link_life { PH_LINK_SHORT, PH_LINK_LONG, PH_LINK_LIVES };
 
@@ -13,8 +13,14 @@ int ph_links_add(enum ph_link_life life, void **link, const void *target);
 /* Returns the target, or NULL. */
 void *ph_links_remove(enum ph_link_life life, void **link);
 
+bool ph_links_exist(void);
+
+/* In a snapshot: marks their targets. True if a link that is in live memory had an unreached one.
+ */
+bool ph_links_keep_targets(struct ph_crew *crew);
+
 /* In a pause: clears and forgets the links of one life whose targets are unreached. */
 void ph_links_clear(enum ph_link_life life, const struct ph_chart *chart);
 
-/* In a pause, when all marking is over: forgets the links that lie in garbage. */
+/* When all marking is over: forgets the links that lie in garbage. */
 void ph_links_forget_dead(const struct ph_chart *chart);

@@ -1,12 +1,25 @@
 library_sources += \
+	lib/gc/barrier.h \
 	lib/gc/cycle.c lib/gc/cycle.h \
+	lib/gc/dirty_pages.c \
 	lib/gc/finalizers.c lib/gc/finalizers.h \
 	lib/gc/links.c lib/gc/links.h \
+	lib/gc/mend.c lib/gc/mend.h \
+	lib/gc/pacer.c lib/gc/pacer.h \
 	lib/gc/pause.c lib/gc/pause.h \
+	lib/gc/record.c lib/gc/record.h \
+	lib/gc/snapshot.c \
+	lib/gc/stopped.c \
+	lib/gc/strategy.c lib/gc/strategy.h \
 	lib/gc/sweep.c lib/gc/sweep.h \
 	lib/gc/table.c lib/gc/table.h \
+	lib/gc/uncopied.c lib/gc/uncopied.h \
 	lib/gc/unreachable.c lib/gc/unreachable.h \
-	policies/pacing.h
+	lib/gc/verify.c lib/gc/verify.h \
+	policies/generations.h \
+	policies/pacing.h \
+	policies/quanta.h \
+	policies/schedule.h
 
 # The leak report.
 library_sources += \

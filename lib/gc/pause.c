@@ -4,10 +4,12 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
+#include "lib/os/processors.h"
+#include "lib/os/sandbox.h"
 #include "lib/os/system_call.h"
 #include "lib/os/task.h"
 #include "lib/os/world.h"
-#include "lib/trace/roots.h"
+#include "lib/trace/draw.h"
 
 struct ph_chart ph_pause_chart;
 
@@ -17,13 +19,16 @@ static struct ph_roots roots;
 static struct ph_buffer added_roots; /* of struct ph_region */
 static struct ph_area reserve;       /* never touched */
 static int process;
+static uint64_t signal_mask; /* the caller's, while they are blocked */
+static bool blocks_signals;
 
 /* For stacks and lists, and the chart of PH_RESERVED_GROWTH. */
 #define LEAST_RESERVE (2 * PH_MIB)
 
 void ph_pause_start(void) {
     process = ph_process_id();
-    ph_hooks.forked = ph_pause_start;
+    if (!ph_hooks.forked)
+        ph_hooks.forked = ph_pause_start;
 }
 
 void ph_pause_reserve(void) {
@@ -45,13 +50,13 @@ void ph_pause_remove_roots(struct ph_range within) {
 }
 
 /* A block that the program has protected can be neither loaded from nor given to someone else. */
-static bool pin_altered_blocks(void) {
+static bool pin_altered_blocks(struct ph_chart *chart) {
     const struct ph_range *ranges = roots.altered.area.data;
     struct ph_range pinned = {0};
     for (size_t index = 0; index < roots.altered.length / sizeof *ranges; index++) {
         if (ranges[index].to <= pinned.to)
             continue;
-        pinned = ph_chart_pin(&ph_pause_chart, ranges[index]);
+        pinned = ph_chart_pin(chart, ranges[index]);
         const struct ph_region region = {pinned.from, pinned.to, PH_ACCESS_GUARDED};
         if (!ph_buffer_append(&roots.regions, &region, sizeof region))
             return false;
@@ -70,7 +75,7 @@ static void mark_blocks_in_doubt(struct ph_crew *crew) {
     }
 }
 
-static void mark_from_roots(struct ph_crew *crew) {
+void ph_pause_mark_held(struct ph_crew *crew) {
     ph_mark_bytes(crew, world.saved.area.data, world.saved.length);
     /* This thread's is not among the saved registers, and its stack may be a block. */
     ph_mark_bytes(crew, world.stack_pointers.area.data, world.stack_pointers.length);
@@ -81,7 +86,6 @@ static void mark_from_roots(struct ph_crew *crew) {
         ph_mark_pointer(crew, (const void *)added[index].from);
     mark_blocks_in_doubt(crew);
     ph_finalizers_mark_roots(crew);
-    ph_mark_finish(crew, roots.regions.area.data, roots.regions.length / sizeof(struct ph_region));
 }
 
 static struct ph_doubt find_roots(const struct ph_pause *pause, const struct ph_pages *pages,
@@ -99,62 +103,91 @@ static struct ph_doubt find_roots(const struct ph_pause *pause, const struct ph_
 static const struct ph_doubt unreadable = {PH_DOUBT_ROOTS, "some memory could not be read"};
 static const struct ph_doubt escaped = {PH_DOUBT_THREADS, "a thread did not stay stopped"};
 
-static void trace(struct ph_pause *pause, const struct ph_pages *pages) {
-    struct ph_crew crew;
-    if (!ph_mark_start(&crew, &ph_pause_chart, space, pause->traced_kinds, pages)) {
+bool ph_pause_start_marking(struct ph_pause *pause, struct ph_crew *crew, struct ph_chart *chart) {
+    pause->doubt =
+        (struct ph_doubt){PH_DOUBT_ROOTS, ph_roots_find_guards(&roots, space, pause->pages)};
+    if (pause->doubt.reason)
+        return false;
+    ph_chart_clear(chart, space, pause->traced_kinds, false);
+    if (!ph_mark_start(crew, chart) || !ph_chart_complete(chart) || !pin_altered_blocks(chart)) {
         pause->doubt = PH_NO_MEMORY;
-        return;
+        return false;
     }
-    if (!pin_altered_blocks()) {
-        ph_chart_abandon(&ph_pause_chart);
-        pause->doubt = PH_NO_MEMORY;
-        return;
-    }
-    mark_from_roots(&crew);
-    pause->used_bytes = ph_used_bytes(space);
-    pause->root_bytes = ph_load(&crew.root_bytes);
-    pause->untouched_bytes = ph_load(&crew.untouched_bytes);
-    if (!ph_world_is_held(&world))
-        pause->doubt = escaped;
-    else if (!crew.failed)
-        pause->conclude(pause, &crew);
-    if (crew.failed)
-        pause->doubt = unreadable;
+    ph_mark_prepare(crew, pause->pages);
+    ph_pause_mark_held(crew);
+    ph_mark_add_regions(crew, &roots.regions);
+    return true;
 }
 
-static void stop_and_trace(void *argument, uintptr_t stack_pointer) {
+void ph_pause_count_reading(struct ph_pause *pause, const struct ph_crew *crew) {
+    pause->root_bytes = ph_load(&crew->root_bytes);
+    pause->untouched_bytes = ph_load(&crew->untouched_bytes);
+}
+
+bool ph_pause_is_sure(struct ph_pause *pause, const struct ph_crew *crew) {
+    if (!ph_world_is_held(&world))
+        pause->doubt = escaped;
+    else if (crew->failed)
+        pause->doubt = unreadable;
+    return !pause->doubt.reason;
+}
+
+static void stop_and_act(void *argument, uintptr_t stack_pointer) {
     struct ph_pause *pause = argument;
     pause->doubt = (struct ph_doubt){PH_DOUBT_THREADS, ph_world_stop(&world)};
-    if (!pause->doubt.reason) {
-        struct ph_pages pages;
-        ph_pages_open(&pages);
-        pause->doubt = find_roots(pause, &pages, stack_pointer);
-        if (!pause->doubt.reason)
-            trace(pause, &pages);
-        ph_pages_close(&pages);
-        if (!ph_world_resume(&world))
-            pause->doubt = escaped;
-    }
+    if (pause->doubt.reason)
+        return;
+    struct ph_pages pages;
+    ph_pages_open(&pages);
+    pause->roots = &roots;
+    pause->pages = &pages;
+    pause->used_bytes = ph_used_bytes(space);
+    pause->doubt = find_roots(pause, &pages, stack_pointer);
+    if (!pause->doubt.reason)
+        pause->act(pause);
+    pause->pages = NULL;
+    ph_pages_close(&pages);
+    if (!ph_world_resume(&world))
+        pause->doubt = escaped;
+}
+
+struct ph_doubt ph_pause_obstacle(void) {
+    const char *reason = NULL;
+    /* After vfork, the threads that share this memory are another process's. */
+    if (ph_process_id() != process)
+        reason = "the process was not made by fork";
+    else if (ph_sandbox_is_programs_own())
+        reason = ph_reason_confined;
+    return (struct ph_doubt){PH_DOUBT_THREADS, reason};
 }
 
 void ph_pause_run(struct ph_pause *pause) {
-    /* After vfork, the threads that share this memory are another process's. */
-    if (ph_process_id() != process) {
-        pause->signal_mask = ph_signals_block();
-        pause->doubt = (struct ph_doubt){PH_DOUBT_THREADS, "the process was not made by fork"};
+    pause->doubt = ph_pause_obstacle();
+    if (pause->doubt.reason)
         return;
-    }
     /* While it waits here, this thread must answer a program that suspends threads by signal. */
     ph_lock_everything();
-    pause->signal_mask = ph_signals_block();
+    ph_pause_block_signals();
+    ph_processors_look();
     ph_area_drop(&reserve);
-    if (!ph_call_aside(stop_and_trace, pause))
+    if (!ph_call_aside(stop_and_act, pause))
         pause->doubt = PH_NO_MEMORY;
     ph_unlock_everything();
 }
 
-void ph_pause_admit_signals(const struct ph_pause *pause) {
+void ph_pause_block_signals(void) {
+    if (!blocks_signals)
+        signal_mask = ph_signals_block();
+    blocks_signals = true;
+}
+
+bool ph_pause_admit_signals(void) {
+    if (!blocks_signals)
+        return false;
+    const uint64_t mask = signal_mask;
+    blocks_signals = false;
     ph_unlock(&ph_collector_lock);
-    ph_signals_restore(pause->signal_mask);
+    ph_signals_restore(mask);
     ph_lock(&ph_collector_lock);
+    return true;
 }

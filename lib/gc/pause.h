@@ -1,11 +1,12 @@
 /*
- * A pause: stops the program, marks all that it can reach, and lets it go on.
+ * A pause: stops the program, finds its roots, does something with them, and lets it go on.
  *
  * Everything here needs the collector's lock and no other.
  */
 #pragma once
 
 #include "lib/trace/mark.h"
+#include "lib/trace/roots.h"
 
 /* Why a pause could not be sure what is garbage. */
 struct ph_doubt {
@@ -16,28 +17,55 @@ struct ph_doubt {
 #define PH_NO_MEMORY ((struct ph_doubt){PH_DOUBT_MEMORY, "there is no memory for its tables"})
 
 struct ph_pause {
-    unsigned traced_kinds; /* see ph_chart_draw */
+    unsigned traced_kinds; /* see struct ph_chart */
     bool trims_stacks;     /* whether what lies below a thread's stack pointer is dead */
-    /* Runs after the marking, with every lock and the threads still stopped. It may mark more. */
-    void (*conclude)(struct ph_pause *pause, struct ph_crew *crew);
+    /* Runs inside ph_call_aside, with every lock and the threads stopped. */
+    void (*act)(struct ph_pause *pause);
+
+    /* For `act`. */
+    struct ph_roots *roots;
+    const struct ph_pages *pages;
 
     /* The results. */
     struct ph_doubt doubt;
     size_t used_bytes, root_bytes, untouched_bytes;
-    uint64_t signal_mask; /* the caller's */
 };
 
-/* The last pause's. The next one draws over it, and so must wait for the sweep to end. */
+/* The last marking's. The next one draws over it, and so must wait for the sweep to end. */
 extern PH_HIDDEN struct ph_chart ph_pause_chart;
+
+/* Why this thread can make no pause now, nor any of the collector's system calls. */
+struct ph_doubt ph_pause_obstacle(void);
 
 /* Returns with signals blocked. Record the results, then call ph_pause_admit_signals. */
 void ph_pause_run(struct ph_pause *pause);
 
+/* For any other long wait. */
+void ph_pause_block_signals(void);
+
 /*
- * Lets go of the collector's lock for a moment. A pause is long, so signals often wait for its end,
- * and a handler may call exit or longjmp.
+ * If signals are blocked, lets go of the collector's lock for a moment, and returns true. They
+ * often wait for the end of a pause, and a handler may call exit or longjmp.
  */
-void ph_pause_admit_signals(const struct ph_pause *pause);
+bool ph_pause_admit_signals(void);
+
+/* For `act`. */
+
+/*
+ * Draws the chart afresh, and gives the crew all the roots; ph_mark_finish then marks the rest.
+ * False, with a doubt, on failure.
+ */
+bool ph_pause_start_marking(struct ph_pause *pause, struct ph_crew *crew, struct ph_chart *chart);
+
+/* Marks from the roots that are not in the program's memory: registers, the kernel, our tables. */
+void ph_pause_mark_held(struct ph_crew *crew);
+
+void ph_pause_count_reading(struct ph_pause *pause, const struct ph_crew *crew);
+
+/* Whether all was read, and the threads have stayed stopped. If not, there is a doubt. */
+bool ph_pause_is_sure(struct ph_pause *pause, const struct ph_crew *crew);
+
+/* Outside a pause. */
 
 /*
  * Sets aside address space for the next pause's tables, which are needed most when the heap has
@@ -46,7 +74,7 @@ void ph_pause_admit_signals(const struct ph_pause *pause);
 void ph_pause_reserve(void);
 #define PH_RESERVED_GROWTH (32 * PH_MIB)
 
-/* Comes before the first pause. */
+/* Comes before the first pause, in a forked child too. */
 void ph_pause_start(void);
 
 /* Ranges that the program has asked to have searched. False if memory has run out. */

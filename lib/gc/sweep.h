@@ -1,17 +1,26 @@
 /*
- * The sweep: frees what the last pause left unreached, a little at a time and on bitmaps alone.
+ * The sweep: frees what a marking left unreached, a little at a time and on bitmaps alone.
  *
  * The program cannot free garbage, so a run that has any stays as it was charted until it is swept.
  */
 #pragma once
 
+#include "lib/os/tracker.h"
 #include "lib/trace/chart.h"
 
-/* It starts zeroed. */
+/* Set the first group, and zero the rest. */
 struct ph_sweep {
-    size_t slot;
+    struct ph_chart *chart;
+    /* If there is one, the chart is kept, and the marking has not looked for guard pages. */
+    const struct ph_tracker *tracker;
+    bool keeps_marks; /* and so wants the pages of marked blocks to stay clean */
+
+    size_t slot, last_length;
     size_t freed_bytes, pointer_free_bytes; /* the second is part of the first */
 };
 
-/* With the collector's lock. Goes on for about `slots`. False if the sweep is over. */
-bool ph_sweep_on(struct ph_sweep *sweep, const struct ph_chart *chart, size_t slots);
+/*
+ * With the collector's lock. Goes on for about `slots`, or until it has freed about `bytes`. False
+ * if the sweep is over.
+ */
+bool ph_sweep_on(struct ph_sweep *sweep, size_t slots, size_t bytes);

@@ -33,7 +33,7 @@ static void lead(struct search *search, struct ph_crew *crew, const void *block)
         return;
     ph_chart_set_unreached(crew->chart, block, false);
     ph_mark_contents(crew, block);
-    ph_mark_finish(crew, NULL, 0);
+    ph_mark_finish(crew);
     ph_chart_set_unreached(crew->chart, block, true);
 }
 
@@ -41,7 +41,7 @@ static void tell(struct search *search, struct ph_crew *crew, const void *block)
     search->visit(search->context, block, ph_chart_is_unreached(crew->chart, block));
 }
 
-static void conclude(struct ph_pause *pause, struct ph_crew *crew) {
+static void tell_all(struct ph_pause *pause, struct ph_crew *crew) {
     const size_t size = crew->chart->words * sizeof(uint64_t);
     if (!ph_area_reserve(&leaked, size)) {
         pause->doubt = PH_NO_MEMORY;
@@ -53,21 +53,30 @@ static void conclude(struct ph_pause *pause, struct ph_crew *crew) {
     ph_area_drop(&leaked);
 }
 
+static void act(struct ph_pause *pause) {
+    struct ph_crew crew;
+    if (!ph_pause_start_marking(pause, &crew, &ph_pause_chart))
+        return;
+    ph_mark_finish(&crew);
+    if (ph_pause_is_sure(pause, &crew))
+        tell_all(pause, &crew);
+    ph_pause_is_sure(pause, &crew);
+}
+
 const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
     if (ph_holds_every_lock)
         return "it was asked for inside fork or abort";
     /* Nothing is freed, so a wrong guess about a stack costs no more than a false report. */
     struct search search = {
-        .pause = {.traced_kinds = ~(1U << PH_KIND_ORDINARY),
-                  .trims_stacks = true,
-                  .conclude = conclude},
+        .pause = {.traced_kinds = ~(1U << PH_KIND_ORDINARY), .trims_stacks = true, .act = act},
         .visit = visit,
         .context = context,
     };
     ph_lock(&ph_collector_lock);
-    ph_cycle_finish_sweep();
+    ph_cycle_check_process();
+    ph_cycle_settle();
     ph_pause_run(&search.pause);
-    ph_pause_admit_signals(&search.pause);
+    ph_pause_admit_signals();
     ph_unlock(&ph_collector_lock);
     return search.pause.doubt.reason;
 }

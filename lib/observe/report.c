@@ -38,6 +38,15 @@ static bool is_size(const char *name) {
     return suffix != NULL && strcmp(suffix, "_bytes") == 0;
 }
 
+/* NULL for a counter that is a number. */
+static const char *word_for(const struct ph_counters *counters, size_t index) {
+    const bool is_barrier = table[index].offset == offsetof(struct ph_counters, barrier);
+    const uint64_t barrier = counters->barrier;
+    return !is_barrier ? NULL
+                       : ph_barrier_name(barrier && barrier < PH_BARRIERS ? (enum ph_barrier)barrier
+                                                                          : PH_BARRIER_NONE);
+}
+
 /* Ten columns, such as "  12.5 MiB", rounded down. */
 static void print_short_size(struct ph_output *output, uint64_t bytes) {
     const char *unit = "KMGTPE";
@@ -55,7 +64,11 @@ static void print_text(struct ph_output *output, const struct ph_report *report)
         uint64_t value = ph_counter_value(&report->counters, index);
         /* A line to a write, since other processes may be reporting to the same terminal. */
         ph_flush(output);
-        ph_print(output, "  %-27s %12" PRIu64 " ", table[index].name, value);
+        const char *word = word_for(&report->counters, index);
+        if (word)
+            ph_print(output, "  %-28s %12s ", table[index].name, word);
+        else
+            ph_print(output, "  %-28s %12" PRIu64 " ", table[index].name, value);
         if (is_size(table[index].name) && value >= 1024)
             print_short_size(output, value);
         else
@@ -74,8 +87,12 @@ static void print_json(struct ph_output *output, const struct ph_report *report)
         else
             ph_print(output, "%s,\n  \"%.*s\": {", index > 0 ? "\n  }" : "", (int)group_length,
                      name);
-        ph_print(output, "\n    \"%s\": %" PRIu64, name + group_length + 1,
-                 ph_counter_value(&report->counters, index));
+        ph_print(output, "\n    \"%s\": ", name + group_length + 1);
+        const char *word = word_for(&report->counters, index);
+        if (word)
+            ph_print(output, "\"%s\"", word);
+        else
+            ph_print(output, "%" PRIu64, ph_counter_value(&report->counters, index));
     }
     ph_print(output, "\n  }\n}\n");
 }

@@ -6,8 +6,19 @@
 
 #include <time.h>
 
-static inline uint64_t ph_now(void) {
+/* 0 on failure. */
+static inline uint64_t ph_read_clock(clockid_t clock) {
     struct timespec now = {0};
-    PH_SYSTEM_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, (uintptr_t)&now);
+    PH_SYSTEM_CALL(SYS_clock_gettime, (uintptr_t)clock, (uintptr_t)&now);
     return (uint64_t)now.tv_sec * PH_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t ph_now(void) {
+    return ph_read_clock(CLOCK_MONOTONIC);
+}
+
+/* The processor time of a process's threads; of this one's if the id is 0. */
+static inline uint64_t ph_time_used_by(int process) {
+    enum { PRECISE = 2, ID_SHIFT = 3 };
+    return ph_read_clock((clockid_t)(~(unsigned)process << ID_SHIFT | PRECISE));
 }

@@ -89,6 +89,12 @@ int ph_open_replacing(const char *path) {
     return descriptor;
 }
 
+int ph_open_appending(const char *path) {
+    return (int)PH_BARE_CALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)path,
+                             O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
+                             0666);
+}
+
 const void *ph_file_map(const char *path, size_t *size) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (descriptor < 0)

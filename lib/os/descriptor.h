@@ -41,6 +41,9 @@ int ph_stderr_find(void);
  */
 int ph_open_replacing(const char *path);
 
+/* Creates a file or adds to it, round libc. A descriptor, or minus the error number. */
+int ph_open_appending(const char *path);
+
 /* The bytes of a regular file, or NULL. No descriptor stays open. */
 const void *ph_file_map(const char *path, size_t *size);
 void ph_file_unmap(const void *bytes, size_t size);

@@ -112,10 +112,15 @@ static bool parse_heading(struct ph_line line, struct ph_mapping *mapping) {
     return true;
 }
 
+static bool has_flag(struct ph_line line, const char *flag) {
+    return ph_line_seek(&line, flag);
+}
+
 /* As in "Swap:   12 kB". */
 static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
     if (ph_line_take(&line, "VmFlags:")) {
-        mapping->has_fault_handler = ph_line_seek(&line, " um") || ph_line_seek(&line, " ui");
+        mapping->has_fault_handler = has_flag(line, " um") || has_flag(line, " ui");
+        mapping->is_wiped_on_fork = has_flag(line, " wf");
         return true;
     }
     /* Where Linux is emulated, the copies of a file's pages may not count as anonymous. */

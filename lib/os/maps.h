@@ -22,7 +22,8 @@ struct ph_mapping {
     bool readable, writable, shared;
     /* These are known only where the kernel was asked for details. */
     bool has_fault_handler; /* userfaultfd: touching a page may wait for a stopped thread */
-    size_t written;         /* at least the bytes of private pages with contents; else SIZE_MAX */
+    bool is_wiped_on_fork;
+    size_t written; /* at least the bytes of private pages with contents; else SIZE_MAX */
 };
 
 /*

@@ -17,6 +17,7 @@ enum {
 };
 
 void ph_pages_open(struct ph_pages *pages) {
+    pages->racing = false;
     pages->pagemap = ph_pagemap_open();
     pages->memory = ph_proc_open(AT_FDCWD, PH_PROC "mem");
     pages->key_rights = ph_keys_grant_all();
@@ -79,7 +80,7 @@ struct reader {
     struct ph_range sliver; /* pages that are put off: see show_pages */
 };
 
-/* `bytes` stands for the whole pages in `range`. */
+/* `bytes` stands for all of `range`. */
 static void show(struct reader *reader, const char *bytes, struct ph_range range) {
     const uintptr_t from = ph_max(range.from, reader->region.from);
     const size_t size = ph_excess(ph_min(range.to, reader->region.to), from);
@@ -127,7 +128,7 @@ static bool show_pages(void *context, struct ph_range range, bool resident) {
         reader->sliver = range;
         return true;
     }
-    if (!resident || reader->region.access != PH_ACCESS_PRIVATE)
+    if (!resident || reader->region.access != PH_ACCESS_PRIVATE || reader->pages->racing)
         return show_copies(reader, range);
     show(reader, (const char *)range.from, range);
     return true;
@@ -137,7 +138,7 @@ bool ph_pages_read(const struct ph_pages *pages, struct ph_region region, ph_byt
                    void *context) {
     if (region.from >= region.to)
         return true;
-    if (region.access == PH_ACCESS_PLAIN) {
+    if (region.access == PH_ACCESS_PLAIN && !pages->racing) {
         visit(context, (const char *)region.from, region.to - region.from);
         return true;
     }
@@ -147,15 +148,18 @@ bool ph_pages_read(const struct ph_pages *pages, struct ph_region region, ph_byt
                             .region = region,
                             .visit = visit,
                             .context = context,
+                            .skips_faults = pages->racing,
                             .seam_at = UINTPTR_MAX};
 
+    if (region.access == PH_ACCESS_PLAIN)
+        return show_copies(&reader, (struct ph_range){ph_round_down(region.from, WORD), region.to});
     if (region.access < PH_ACCESS_SHARED_MEMORY && pages->pagemap.descriptor >= 0) {
         const bool is_anonymous = region.access == PH_ACCESS_PRIVATE;
         return ph_pagemap_find(&pages->pagemap, range,
                                is_anonymous ? PH_PAGES_WRITTEN : PH_PAGES_COPIED, show_pages,
                                &reader);
     }
-    reader.skips_faults = region.access != PH_ACCESS_GUARDED;
+    reader.skips_faults |= region.access != PH_ACCESS_GUARDED;
     if (region.access == PH_ACCESS_SHARED_MEMORY)
         return ph_shared_pages_find(range, show_pages, &reader);
     return show_copies(&reader, range);

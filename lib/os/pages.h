@@ -24,11 +24,16 @@ struct ph_region {
     enum ph_access access;
 };
 
-/* What one pause needs in order to read. */
+/* What one pause or one deputy needs in order to read. */
 struct ph_pages {
     struct ph_pagemap pagemap;
     int memory; /* a descriptor, or negative */
     uint64_t key_rights;
+    /*
+     * The memory may be protected or unmapped at any moment. Nothing is then loaded from, and what
+     * faults is left out. It needs ph_pages_can_force.
+     */
+    bool racing;
 };
 
 /*

@@ -23,7 +23,7 @@ enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 <
 enum { IS_DIRTY = 1 << 1, IS_GUARD = 1 << 8 };
 enum { MAKE_CLEAN = 1 << 0, NEEDS_TRACKER = 1 << 1 };
 enum { POPULATE_READ = 22, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
-enum { ENTRY_FILE_BIT = 61, ENTRY_SWAPPED_BIT = 62, ENTRY_PRESENT_BIT = 63 };
+enum { ENTRY_OWN_BIT = 56, ENTRY_FILE_BIT = 61, ENTRY_SWAPPED_BIT = 62, ENTRY_PRESENT_BIT = 63 };
 
 /* What one call returns: a few KiB of stack. */
 enum { RESULTS = 128, ENTRIES = 512, RESIDENCE_BYTES = 4096 };
@@ -101,15 +101,19 @@ static uint64_t categories_of(uint64_t entry) {
            (entry >> ENTRY_PRESENT_BIT) * IS_PRESENT;
 }
 
+static bool read_entries(int descriptor, uintptr_t at, uint64_t *entries, size_t count) {
+    return PH_BARE_CALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)entries,
+                        count * sizeof *entries,
+                        at / ph_page_size() * sizeof *entries) == (long)(count * sizeof *entries);
+}
+
 static bool find_by_reading(int descriptor, struct ph_range range, struct filter filter,
                             struct joiner *joiner) {
     const size_t page = ph_page_size();
     uint64_t entries[ENTRIES] = {0};
     for (uintptr_t at = range.from; at < range.to;) {
         const size_t count = ph_min((range.to - at) / page, ENTRIES);
-        if (PH_BARE_CALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)entries,
-                         count * sizeof *entries,
-                         at / page * sizeof *entries) != (long)(count * sizeof *entries))
+        if (!read_entries(descriptor, at, entries, count))
             return false;
         for (size_t i = 0; i < count; i++, at += page) {
             const uint64_t categories = categories_of(entries[i]);
@@ -162,6 +166,16 @@ struct ph_tally ph_pagemap_tally(const struct ph_pagemap *pagemap, struct ph_ran
     return find_by_scan(pagemap->descriptor, range, filter, add_to_tally, &tally)
                ? tally
                : (struct ph_tally){most, range.from};
+}
+
+bool ph_pages_are_own(const struct ph_pagemap *pagemap, struct ph_range range) {
+    const size_t count = (range.to - range.from) / ph_page_size();
+    uint64_t entries[ENTRIES] = {0};
+    uint64_t all =
+        count <= ENTRIES && read_entries(pagemap->descriptor, range.from, entries, count);
+    for (size_t index = 0; all && index < count; index++)
+        all &= entries[index] >> ENTRY_PRESENT_BIT & entries[index] >> ENTRY_OWN_BIT;
+    return all;
 }
 
 bool ph_kernel_has_guards(void) {

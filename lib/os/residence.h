@@ -48,6 +48,9 @@ struct ph_tally {
 struct ph_tally ph_pagemap_tally(const struct ph_pagemap *pagemap, struct ph_range range,
                                  size_t most);
 
+/* Whether all the pages, of which there are 512 at most, are resident and shared with no one. */
+bool ph_pages_are_own(const struct ph_pagemap *pagemap, struct ph_range range);
+
 bool ph_kernel_has_guards(void);
 
 /* Makes ordinary blank pages of any guards. */

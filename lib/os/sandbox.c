@@ -7,6 +7,8 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+const char ph_reason_confined[] = "the program has confined itself with a seccomp filter";
+
 /* The collector's lock guards these. */
 static bool started_free;
 static enum { UNTRIED, SPARED, KILLED } trials[PH_FACILITIES];

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "lib/os/compiler.h"
+
 #include <stdbool.h>
 
 bool ph_sandbox_has_filter(void);
@@ -16,6 +18,7 @@ void ph_sandbox_note_start(void);
 
 /* Whether this thread has a filter, where there was none at the start. */
 bool ph_sandbox_is_programs_own(void);
+extern PH_HIDDEN const char ph_reason_confined[];
 
 enum ph_facility { PH_FACILITY_TRACER, PH_FACILITY_TRACKER, PH_FACILITY_PLACES, PH_FACILITIES };
 

@@ -1,50 +1,86 @@
 #include "lib/os/task.h"
 
-#include "lib/os/sandbox.h"
+#include "lib/os/proc.h"
 #include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/close_range.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
 /* glibc's other name for clone, which sanitizers and sandboxes do not replace. */
 int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
 
+/* More than libc keeps at and above the thread pointer. */
+enum { THREAD_HEADER_SIZE = 4096 };
+
+/* On either side of the thread pointer: enough to reach the two variables that tasks touch. */
+static size_t reach_of_storage(void) {
+    const ptrdiff_t to_errno = (char *)&errno - (char *)__builtin_thread_pointer();
+    const ptrdiff_t to_ours = (char *)&ph_holds_every_lock - (char *)__builtin_thread_pointer();
+    return ph_round_up(ph_max((size_t)labs(to_errno), (size_t)labs(to_ours)), THREAD_HEADER_SIZE) +
+           THREAD_HEADER_SIZE;
+}
+
+bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind) {
+    return ph_area_reserve(&task->stack, PH_TASK_STACK_SIZE +
+                                             (kind == PH_TASK_DEPUTY ? 2 * reach_of_storage() : 0));
+}
+
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
                    void *argument) {
-    if (!ph_area_reserve(&task->stack, PH_TASK_STACK_SIZE))
+    static const int flags[] = {
+        [PH_TASK_THREAD] = CLONE_FS | CLONE_THREAD | CLONE_SIGHAND | CLONE_SYSVSEM,
+        [PH_TASK_PROCESS] = CLONE_FS,
+        [PH_TASK_DEPUTY] = CLONE_SETTLS,
+    };
+    if (!ph_task_reserve(task, kind))
         return false;
-    const int flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED | CLONE_CHILD_CLEARTID |
-                      (kind == PH_TASK_THREAD ? CLONE_THREAD | CLONE_SIGHAND | CLONE_SYSVSEM : 0);
+    char *const stack = (char *)task->stack.data + PH_TASK_STACK_SIZE;
+    void **thread_pointer = NULL;
+    if (kind == PH_TASK_DEPUTY) {
+        thread_pointer = (void **)(stack + reach_of_storage());
+        *thread_pointer = thread_pointer; /* as x86-64 requires */
+    }
     const int saved_errno = errno;
     task->kind = kind;
     atomic_store(&task->running, 1);
-    task->id = __clone(run, (char *)task->stack.data + task->stack.size, flags, argument, NULL,
-                       NULL, &task->running);
+    task->id = __clone(run, stack,
+                       CLONE_VM | CLONE_FILES | CLONE_UNTRACED | CLONE_CHILD_CLEARTID | flags[kind],
+                       argument, NULL, thread_pointer, &task->running);
     errno = saved_errno;
     return task->id > 0;
 }
 
-void ph_task_place(const struct ph_task *task, enum ph_task_place place) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    unsigned here = 0;
-    /* A service's filter may well kill for sched_setaffinity. */
-    if (ph_sandbox_has_filter() || PH_BARE_CALL(SYS_getcpu, (uintptr_t)&here) != 0)
-        return;
-    if (place == PH_TASK_HERE)
-        CPU_SET(here, &set);
-    else if (PH_BARE_CALL(SYS_sched_getaffinity, 0, sizeof set, (uintptr_t)&set) > 0)
-        CPU_CLR(here, &set);
-    PH_BARE_CALL(SYS_sched_setaffinity, (uintptr_t)task->id, sizeof set, (uintptr_t)&set);
+static bool close_unless_listing(void *listing, struct ph_line name) {
+    uint64_t descriptor;
+    if (ph_line_number(&name, 10, &descriptor) && (int)descriptor != *(int *)listing)
+        ph_proc_close((int)descriptor);
+    return true;
+}
+
+bool ph_task_leave_descriptors(void) {
+    if (PH_BARE_CALL(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0)
+        return true;
+    /* Before Linux 5.9. The copy may be full. */
+    if (PH_BARE_CALL(SYS_unshare, CLONE_FILES) != 0)
+        return false;
+    ph_proc_close(0);
+    int listing = ph_proc_open(AT_FDCWD, PH_PROC "fd");
+    const bool emptied = ph_proc_names(listing, close_unless_listing, &listing);
+    ph_proc_close(listing);
+    return emptied;
 }
 
 void ph_task_join(struct ph_task *task) {
     const uintptr_t id = (uintptr_t)task->id;
-    if (task->kind == PH_TASK_PROCESS) {
+    if (task->kind != PH_TASK_THREAD) {
         while (PH_BARE_CALL(SYS_wait4, id, 0, __WCLONE) == -EINTR) {
         }
         return;
@@ -59,17 +95,16 @@ void ph_task_join(struct ph_task *task) {
             PH_BARE_CALL(SYS_nanosleep, (uintptr_t)&moment);
 }
 
-size_t ph_processor_count(void) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    /* EINVAL: there are more than the set holds. */
-    const long result = PH_BARE_CALL(SYS_sched_getaffinity, 0, sizeof set, (uintptr_t)&set);
-    return result > 0 ? (size_t)CPU_COUNT(&set) : result == -EINVAL ? CPU_SETSIZE : 1;
-}
-
 /* Not private futexes: the kernel's own wake at the end of a task is not. */
 void ph_wait_while(atomic_uint *word, unsigned value) {
     PH_BARE_CALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value);
+}
+
+bool ph_wait_a_while(atomic_uint *word, unsigned value, uint64_t nanoseconds) {
+    const struct timespec limit = {(time_t)(nanoseconds / PH_SECOND),
+                                   (long)(nanoseconds % PH_SECOND)};
+    return PH_BARE_CALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value, (uintptr_t)&limit) !=
+           -ETIMEDOUT;
 }
 
 void ph_wake_all(atomic_uint *word) {

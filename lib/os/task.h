@@ -1,5 +1,5 @@
 /*
- * Helper tasks, which live only within one pause. libc does not know of them.
+ * Helper tasks, which live for one pause or one job. libc does not know of them.
  *
  * A task shares the memory, descriptors and thread-local storage of the thread that starts it, and
  * inherits its signal mask, which must block everything. So it may not touch errno or take a
@@ -12,6 +12,7 @@
 enum ph_task_kind {
     PH_TASK_THREAD,
     PH_TASK_PROCESS, /* a child that raises no SIGCHLD, and that a plain wait does not see */
+    PH_TASK_DEPUTY,  /* likewise, with blank thread-local storage, so it may outlive the thread */
 };
 
 enum { PH_TASK_STACK_SIZE = 128 * 1024 };
@@ -24,24 +25,22 @@ struct ph_task {
     atomic_uint running; /* the kernel clears it, and wakes a futex there, when the task ends */
 };
 
+/* Gets its memory, which ph_task_start otherwise does. That takes a lock. */
+bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind);
+
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
                    void *argument);
 
-/*
- * Keeps a task on this thread's processor, or off it, if that can be done. The kernel often queues
- * a task behind a running one, and moves it to an idle processor only milliseconds later.
- */
-enum ph_task_place { PH_TASK_HERE, PH_TASK_ELSEWHERE };
-void ph_task_place(const struct ph_task *task, enum ph_task_place place);
+/* In a process task: empties its own copy of the descriptors. False if it cannot have one. */
+bool ph_task_leave_descriptors(void);
 
 /* Returns when the task has ended and the kernel lists it no more. */
 void ph_task_join(struct ph_task *task);
 
-/* How many processors this thread may run on. */
-size_t ph_processor_count(void);
-
-/* Sleeps if `*word` is `value`, and may return early. Tasks may call these two. */
+/* Sleeps if `*word` is `value`, and may return early. Tasks may call these three. */
 void ph_wait_while(atomic_uint *word, unsigned value);
+bool ph_wait_a_while(atomic_uint *word, unsigned value,
+                     uint64_t nanoseconds); /* false: time's up */
 void ph_wake_all(atomic_uint *word);
 
 /* Blocks every signal in this thread, and returns the mask that it had. */

@@ -1,11 +1,9 @@
 #include "lib/os/tracer.h"
 
+#include "lib/os/processors.h"
 #include "lib/os/system_call.h"
 #include "policies/arithmetic.h"
 
-#include <linux/close_range.h>
-#include <linux/futex.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -19,11 +17,9 @@ static unsigned yield_to_caller(struct ph_tracer *tracer) {
     atomic_store(turn, CALLERS_TURN);
     ph_wake_all(turn);
     /* Longer than most pauses, and short for a person who waits. */
-    static const struct timespec period = {.tv_nsec = 50 * PH_MILLISECOND};
+    const uint64_t period = 50 * PH_MILLISECOND;
     while (atomic_load(turn) == CALLERS_TURN)
-        if (PH_BARE_CALL(SYS_futex, (uintptr_t)turn, FUTEX_WAIT, CALLERS_TURN,
-                         (uintptr_t)&period) == -ETIMEDOUT &&
-            tracer->watch)
+        if (!ph_wait_a_while(turn, CALLERS_TURN, period) && tracer->watch)
             tracer->watch(tracer);
     return atomic_load(turn);
 }
@@ -65,18 +61,6 @@ bool ph_tracer_finds_thread(const struct ph_tracer *tracer, int id) {
     return PH_BARE_CALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
 }
 
-/* In the shared table, a running thread could see our descriptors, or close and reuse them. */
-static bool leave_descriptors(void) {
-    if (PH_BARE_CALL(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0)
-        return true;
-    /* Before Linux 5.9. The copy may be full, and we need two at a time. */
-    if (PH_BARE_CALL(SYS_unshare, CLONE_FILES) != 0)
-        return false;
-    PH_BARE_CALL(SYS_close, 0);
-    PH_BARE_CALL(SYS_close, 1);
-    return true;
-}
-
 /* After exec, another thread may have the caller's id. Then only its silence tells. */
 static void end_if_forsaken(struct ph_tracer *tracer) {
     enum { MOST_PERIODS = 100 };
@@ -100,7 +84,8 @@ static int serve(void *argument) {
     if (PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 ||
         PH_BARE_CALL(SYS_getppid, 0) != tracer->process)
         return 1;
-    if (!leave_descriptors()) {
+    /* In the shared table, a running thread could see our descriptors, or close and reuse them. */
+    if (!ph_task_leave_descriptors()) {
         ph_tracer_fail(tracer,
                        "the system allows the helper process neither close_range nor unshare");
         return 1;
@@ -149,7 +134,7 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
         return false;
     /* It takes turns with this thread. Elsewhere it would displace the threads that it wakes. */
-    ph_task_place(&tracer->task, PH_TASK_HERE);
+    ph_place(tracer->task.id, PH_PLACE_HERE);
     await_job(tracer);
     return true;
 }

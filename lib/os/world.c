@@ -71,7 +71,7 @@ const char *ph_world_stop(struct ph_world *world) {
     world->saved.length = 0;
     world->stack_pointers.length = 0;
     if (ph_sandbox_is_programs_own())
-        return "the program has confined itself with a seccomp filter";
+        return ph_reason_confined;
     const size_t count = ph_own_thread_count();
     if (count == 0)
         return "/proc is not mounted";

@@ -1,10 +1,13 @@
 /*
- * The chart: what a trace knows of a space's blocks, drawn while the threads are stopped.
+ * The chart: what a trace knows of a space's blocks (draw.h says how it learns that).
  *
  * It has an entry for each slot, which turns any address into a bit with one multiplication, and
- * two bitmaps. `unreached` starts with the blocks that could be garbage, and marking clears their
+ * three bitmaps. `unreached` starts with the blocks that could be garbage, and marking clears their
  * bits; what is left is the garbage. A block that is free, cached, or allocated later never has its
  * bit, so the sweep needs no further care. `grey` has blocks that wait to be scanned.
+ *
+ * A chart that is KEPT is brought up to date while the program runs on. It also has `known`, the
+ * blocks that were in use when it last looked. Those that are not unreached are marked.
  *
  * Places are offsets from the space's base.
  */
@@ -22,34 +25,43 @@ struct ph_chart_entry {
     uint8_t words;
     uint8_t lead; /* see policies/padding.h */
     bool scanned; /* may hold pointers */
-    bool queued;  /* this and `next` count only in a run's first slot */
-    ph_slot next;
+    uint8_t kind; /* enum ph_kind */
 };
 
-/* It starts zeroed, is never destroyed, and is drawn again for each trace. */
+/* These count only in a run's first slot. */
+struct ph_chart_head {
+    uint32_t count; /* a span's blocks in use, or a large block's slots */
+    ph_slot next;   /* in the queue, where the last names itself; else 0. It outlives the run */
+};
+
+/* Whether writes to a slot matter, which they do once a block in it has been scanned. */
+enum ph_slot_state {
+    PH_SLOT_UNSCANNED,
+    PH_SLOT_SPARSE, /* most of its pages may be blank */
+    PH_SLOT_DENSE,
+};
+
+/* With the two blocks, which do not exist, that an address in a span's tail can name. */
+enum { PH_MOST_RUN_WORDS = PH_SLOT_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS + 1 };
+
+/* It starts zeroed and is never destroyed. */
 struct ph_chart {
     struct ph_space *space;
-    size_t slots;
+    unsigned traced_kinds; /* a bit for each; blocks of the others are roots, and start grey */
+    bool is_kept;
+    size_t slots, drawn_slots; /* the second is how far it has ever looked */
     size_t words;
     size_t pointer_free_bytes; /* live or cached, garbage included */
-    struct ph_area entries, unreached, grey;
+    struct ph_area entries, heads;
+    struct ph_area states; /* a byte for each slot; workers store to it, relaxed */
+    struct ph_area taken;  /* a bool for each slot: its pages may be clean (dirt.h) */
+    struct ph_area known, unreached, grey;
     ph_slot queue; /* of runs with grey blocks; a large block needs no grey bit */
+    uint32_t spare_words[PH_MOST_RUN_WORDS + 1]; /* by length; linked through `known` */
 };
-
-/*
- * With every lock. Blocks of the kinds that have a bit in `traced_kinds` start unreached. The rest
- * are roots, and start grey. False if memory has run out.
- */
-bool ph_chart_draw(struct ph_chart *chart, struct ph_space *space, unsigned traced_kinds);
-
-/* With no lock: about how much more memory it would take to draw the chart now. */
-size_t ph_chart_shortfall(const struct ph_chart *chart, const struct ph_space *space);
 
 /* In the blocks that are unreached. */
 size_t ph_chart_unreached_bytes(const struct ph_chart *chart);
-
-/* In place of finishing the marking, which otherwise is what leaves no block grey. */
-void ph_chart_abandon(struct ph_chart *chart);
 
 /*
  * Takes the blocks that overlap a range off the chart, so that they are neither scanned nor
@@ -59,6 +71,20 @@ struct ph_range ph_chart_pin(struct ph_chart *chart, struct ph_range range);
 
 static inline struct ph_chart_entry *ph_chart_entry(const struct ph_chart *chart, size_t slot) {
     return (struct ph_chart_entry *)chart->entries.data + slot;
+}
+
+static inline struct ph_chart_head *ph_chart_head(const struct ph_chart *chart, size_t slot) {
+    return (struct ph_chart_head *)chart->heads.data + slot;
+}
+
+static inline _Atomic uint8_t *ph_chart_state(const struct ph_chart *chart, size_t slot) {
+    return (_Atomic uint8_t *)chart->states.data + slot;
+}
+
+/* A run's words in a bitmap, for use while there is no other worker. */
+static inline uint64_t *ph_chart_words(const struct ph_area *bitmap,
+                                       const struct ph_chart_entry *entry) {
+    return (uint64_t *)bitmap->data + entry->word;
 }
 
 static inline _Atomic uint64_t *ph_chart_word(const struct ph_area *bitmap,
@@ -87,7 +113,7 @@ static inline size_t ph_chart_size(const struct ph_chart *chart,
                                    const struct ph_chart_entry *entry) {
     const ph_slot first = ph_chart_first(entry);
     return entry->size ? entry->size
-                       : ph_slot_bytes(first + ph_run_length(chart->space, first)) -
+                       : ph_slot_bytes(first + ph_chart_head(chart, first)->count) -
                              ph_chart_offset(entry, 0);
 }
 
@@ -95,8 +121,15 @@ static inline size_t ph_chart_size(const struct ph_chart *chart,
 const struct ph_chart_entry *ph_chart_next_run(const struct ph_chart *chart, size_t *slot);
 
 void ph_chart_enqueue(struct ph_chart *chart, ph_slot first);
-/* NULL if the queue is empty. */
+/* The queue is not empty. The entry is all zero if the run has left the chart since. */
 const struct ph_chart_entry *ph_chart_dequeue(struct ph_chart *chart);
+
+/* Sets the state of the slots that some bytes lie in. */
+void ph_chart_note(const struct ph_chart *chart, size_t offset, size_t size,
+                   enum ph_slot_state state);
+
+/* Takes any address. Its block will be neither scanned nor garbage, unless it is drawn again. */
+void ph_chart_erase_block(struct ph_chart *chart, const void *block);
 
 /* These take any address in a block. Only the first is safe on others. One thread at a time. */
 bool ph_chart_is_unreached(const struct ph_chart *chart, const void *address);

@@ -1,5 +1,7 @@
 #include "lib/trace/crew.h"
 
+#include "lib/os/memory.h"
+#include "lib/os/processors.h"
 #include "lib/os/task.h"
 
 enum {
@@ -66,10 +68,20 @@ bool ph_crew_start(struct ph_crew *crew) {
     return true;
 }
 
+void ph_crew_reserve(struct ph_crew *crew) {
+    for (size_t index = 0; index < crew->most_helpers; index++)
+        if (!reserve_items(&helpers[index].items) ||
+            !ph_task_reserve(&helpers[index].task, PH_TASK_THREAD))
+            crew->most_helpers = index;
+}
+
 static int help(void *argument) {
     const struct helper *helper = argument;
     struct ph_worker worker = worker_on(helper->crew, &helper->items);
+    worker.rank = (size_t)(helper - helpers) + 1;
     helper->crew->work(&worker);
+    if (worker.top != worker.bottom)
+        ph_crew_put_off(worker.crew, worker.bottom, (size_t)(worker.top - worker.bottom));
     return 0;
 }
 
@@ -81,7 +93,7 @@ static void add_helper(struct ph_crew *crew) {
     lock(crew);
     if (reserve_items(&helper->items) &&
         ph_task_start(&helper->task, PH_TASK_THREAD, help, helper)) {
-        ph_task_place(&helper->task, PH_TASK_ELSEWHERE);
+        ph_place(helper->task.id, PH_PLACE_ELSEWHERE);
         crew->helpers++;
     } else {
         crew->most_helpers = crew->helpers;
@@ -89,19 +101,33 @@ static void add_helper(struct ph_crew *crew) {
     unlock(crew);
 }
 
-void ph_crew_run(struct ph_crew *crew) {
+static bool has_regions(const struct ph_crew *crew) {
+    return crew->regions && crew->regions_done < crew->regions->length;
+}
+
+static bool has_spare_work(const struct ph_crew *crew) {
+    return crew->pool_count || crew->rest.from < crew->rest.to || has_regions(crew) ||
+           crew->chart->queue;
+}
+
+bool ph_crew_run(struct ph_crew *crew) {
     crew->work(&crew->first);
     for (size_t index = 0; index < crew->helpers; index++)
         ph_task_join(&helpers[index].task);
     atomic_store_explicit(&crew->has_helpers, false, memory_order_relaxed);
     atomic_store_explicit(&crew->idle, 0, memory_order_relaxed);
+    atomic_store_explicit(&crew->done, false, memory_order_relaxed);
     crew->helpers = crew->first.effort = 0;
-    crew->done = false;
+    if (crew->first.top != crew->first.bottom || has_spare_work(crew))
+        return false;
+    crew->regions = NULL;
+    crew->regions_done = 0;
+    return true;
 }
 
-static bool has_spare_work(const struct ph_crew *crew) {
-    return crew->pool_count || crew->rest.from < crew->rest.to ||
-           crew->regions != crew->regions_end || crew->chart->queue;
+static void end_run_and_unlock(struct ph_crew *crew) {
+    atomic_store_explicit(&crew->done, true, memory_order_relaxed);
+    unlock_with_news(crew);
 }
 
 static void drop_oldest(struct ph_worker *worker, size_t count) {
@@ -112,8 +138,14 @@ static void drop_oldest(struct ph_worker *worker, size_t count) {
 
 void ph_crew_share(struct ph_worker *worker) {
     struct ph_crew *crew = worker->crew;
+    const size_t allowed = crew->allowance ? crew->allowance() : SIZE_MAX;
+    if (worker->rank >= allowed) {
+        lock(crew);
+        end_run_and_unlock(crew);
+        return;
+    }
     const bool may_hire = worker == &crew->first && worker->effort >= EFFORT_BEFORE_HELP &&
-                          crew->helpers < crew->most_helpers;
+                          crew->helpers < ph_min(crew->most_helpers, allowed - 1);
     if (!may_hire && !ph_load(&crew->idle))
         return;
     lock(crew);
@@ -175,20 +207,45 @@ static void take_from_pool(struct ph_worker *worker) {
 static void open_region(struct ph_crew *crew, struct ph_region region) {
     crew->rest = region;
     crew->piece_size = ph_max(LEAST_PIECE_SIZE, (region.to - region.from) / PIECES);
+    if (crew->allowance && crew->pages->pagemap.scans)
+        crew->piece_size = PH_SLOT_SIZE;
+}
+
+static void open_next_region(struct ph_crew *crew) {
+    const struct ph_region *regions = crew->regions->area.data;
+    open_region(crew, regions[crew->regions_done / sizeof *regions]);
+    crew->regions_done += sizeof *regions;
+}
+
+/* Or a sparse region would cost a system call for each small piece. */
+static void skip_blank_pages(struct ph_crew *crew) {
+    struct ph_region *rest = &crew->rest;
+    if (crew->piece_size != PH_SLOT_SIZE || rest->access == PH_ACCESS_PLAIN ||
+        rest->access > PH_ACCESS_GUARDED)
+        return;
+    const size_t page = ph_page_size();
+    const struct ph_range range = {ph_round_down(rest->from, page), ph_round_up(rest->to, page)};
+    const uintptr_t first = ph_pagemap_tally(&crew->pages->pagemap, range, page).first;
+    const uintptr_t from = ph_clamp(ph_round_down(first, PH_SLOT_SIZE), rest->from, rest->to);
+    if (from - crew->sieve.base <= crew->sieve.extent)
+        ph_add(&crew->untouched_bytes, from - rest->from);
+    rest->from = from;
 }
 
 static void open_large_block(struct ph_crew *crew, const struct ph_chart_entry *entry) {
     const uintptr_t block = (uintptr_t)ph_chart_block(crew->chart, entry, 0);
     const size_t size = ph_chart_size(crew->chart, entry);
+    const bool is_plain = size < LEAST_SIZE_TO_SKIP_PAGES;
+    ph_chart_note(crew->chart, ph_chart_offset(entry, 0), size,
+                  is_plain ? PH_SLOT_DENSE : PH_SLOT_SPARSE);
     open_region(crew, (struct ph_region){block, block + size,
-                                         size < LEAST_SIZE_TO_SKIP_PAGES ? PH_ACCESS_PLAIN
-                                                                         : PH_ACCESS_PRIVATE});
+                                         is_plain ? PH_ACCESS_PLAIN : PH_ACCESS_PRIVATE});
 }
 
 /* A piece takes in the few bytes of the next that a pointer may straddle. */
 static struct ph_region cut_piece(struct ph_crew *crew) {
     struct ph_region piece = crew->rest;
-    crew->rest.from = ph_round_up(piece.from + crew->piece_size, PH_SLOT_SIZE);
+    crew->rest.from = ph_round_down(piece.from + crew->piece_size, PH_SLOT_SIZE);
     piece.to = ph_min(piece.to, crew->rest.from + sizeof(void *) - 1);
     return piece;
 }
@@ -197,8 +254,7 @@ static struct ph_region cut_piece(struct ph_crew *crew) {
 static bool wait_for_news(struct ph_crew *crew) {
     ph_add_locked(&crew->idle, 1);
     if (ph_load(&crew->idle) > crew->helpers) {
-        crew->done = true;
-        unlock_with_news(crew);
+        end_run_and_unlock(crew);
         return false;
     }
     const unsigned seen = atomic_load(&crew->news);
@@ -207,10 +263,6 @@ static bool wait_for_news(struct ph_crew *crew) {
         if (spin > PATIENCE)
             ph_wait_while(&crew->news, seen);
     lock(crew);
-    if (crew->done) {
-        unlock(crew);
-        return false;
-    }
     ph_add_locked(&crew->idle, (size_t)-1);
     return true;
 }
@@ -219,14 +271,23 @@ bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece) {
     struct ph_crew *crew = worker->crew;
     const struct ph_chart_entry *span = NULL;
     *piece = (struct ph_region){0};
+    if (ph_crew_is_done(crew))
+        return false;
     lock(crew);
     while (!span && !piece->to && worker->top == worker->bottom) {
+        if (ph_crew_is_done(crew)) {
+            unlock(crew);
+            return false;
+        }
         if (crew->pool_count) {
             take_from_pool(worker);
+        } else if (crew->rest.from < crew->rest.to && worker->read_nothing) {
+            worker->read_nothing = false;
+            skip_blank_pages(crew);
         } else if (crew->rest.from < crew->rest.to) {
             *piece = cut_piece(crew);
-        } else if (crew->regions != crew->regions_end) {
-            open_region(crew, *crew->regions++);
+        } else if (has_regions(crew)) {
+            open_next_region(crew);
         } else if (crew->chart->queue) {
             const struct ph_chart_entry *entry = ph_chart_dequeue(crew->chart);
             if (entry->size)

@@ -5,6 +5,9 @@
  * more than it can do, so a small heap or one long list costs none. Each worker has a stack of
  * blocks of a fixed size. What does not fit turns grey on the chart, so no shape of graph needs
  * more memory.
+ *
+ * A crew with an allowance stops within some dozens of microseconds of losing it. Its work is then
+ * on the first worker's stack and on the chart, for the next run, which may be another task's.
  */
 #pragma once
 
@@ -40,6 +43,8 @@ struct ph_pending {
 
 struct ph_worker {
     struct ph_crew *crew;
+    size_t rank;       /* 0 for the first */
+    bool read_nothing; /* in its last piece */
     ph_item *bottom, *top;
     size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
     struct ph_pending pending[PH_PENDING_WORDS];
@@ -52,6 +57,8 @@ struct ph_crew {
     const struct ph_pages *pages;
     struct ph_sieve sieve;
     void (*work)(struct ph_worker *worker); /* takes work until there is none */
+    size_t (*allowance)(void);              /* how many may work at this moment; NULL: all */
+    atomic_bool done;                       /* set under the lock, and read anywhere, relaxed */
     atomic_bool has_helpers;                /* relaxed: starting and joining them orders it */
     atomic_bool failed;                     /* some region could not be read; likewise */
 
@@ -63,9 +70,9 @@ struct ph_crew {
     atomic_uint news;                        /* changes when idle workers should look again */
     _Atomic size_t idle;                     /* read anywhere, relaxed */
     size_t helpers, most_helpers;
-    bool done;
-    const struct ph_region *regions, *regions_end;
-    struct ph_region rest; /* of the region that is being handed out */
+    const struct ph_buffer *regions; /* of struct ph_region, or NULL */
+    size_t regions_done;             /* in bytes */
+    struct ph_region rest;           /* of the region that is being handed out */
     size_t piece_size;
     size_t pool_count;
     ph_item pool[PH_POOL_ITEMS];
@@ -74,16 +81,23 @@ struct ph_crew {
 /* Set the constant fields first, and zero the rest. False if memory has run out. */
 bool ph_crew_start(struct ph_crew *crew);
 
-/* Returns when all workers are out of work and the helpers are gone. */
-void ph_crew_run(struct ph_crew *crew);
+/* Gets the helpers' memory beforehand, for a first worker that may take no lock. */
+void ph_crew_reserve(struct ph_crew *crew);
+
+/* Returns when the helpers are gone. False if there is work left. */
+bool ph_crew_run(struct ph_crew *crew);
+
+static inline bool ph_crew_is_done(const struct ph_crew *crew) {
+    return atomic_load_explicit(&crew->done, memory_order_relaxed);
+}
 
 /*
  * For a worker whose stack is empty. Waits, then fills the stack or `*piece`, which is otherwise
- * left empty. False if the marking is over.
+ * left empty. False if the run is over.
  */
 bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece);
 
-/* To be called every few dozen microseconds: gives idle workers some of this one's work. */
+/* Every few dozen microseconds: heeds the allowance, and gives idle workers some work. */
 void ph_crew_share(struct ph_worker *worker);
 
 /* Turns items grey. */

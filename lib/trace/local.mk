@@ -24,7 +24,8 @@ library_sources += \
 	lib/os/socket.h \
 	lib/os/tracker.c lib/os/tracker.h \
 	lib/trace/ranges.c lib/trace/ranges.h \
-	lib/trace/roots.c lib/trace/roots.h
+	lib/trace/roots.c lib/trace/roots.h \
+	lib/trace/slots.h
 
 # Stacks and their names.
 library_sources += \
@@ -40,7 +41,11 @@ EXTRA_DIST += lib/trace/archive.ld
 
 # Marking.
 library_sources += \
+	lib/os/deputy.c lib/os/deputy.h \
+	lib/os/inherit.c lib/os/inherit.h \
 	lib/os/sieve.c lib/os/sieve.h \
 	lib/trace/chart.c lib/trace/chart.h \
 	lib/trace/crew.c lib/trace/crew.h \
+	lib/trace/dirt.c lib/trace/dirt.h \
+	lib/trace/draw.c lib/trace/draw.h \
 	lib/trace/mark.c lib/trace/mark.h

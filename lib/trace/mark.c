@@ -1,5 +1,6 @@
 #include "lib/trace/mark.h"
 
+#include "lib/os/deputy.h"
 #include "policies/padding.h"
 
 enum {
@@ -118,15 +119,43 @@ PH_INLINE bool is_short(ph_item item) {
     return size_of(item) - 1 < MOST_SHORT_SIZE;
 }
 
-static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item) {
+static void scan_bytes(void *worker, const char *bytes, size_t size) {
+    ph_sieve_run(&((struct ph_worker *)worker)->crew->sieve, bytes, size, mark_offsets, worker);
+}
+
+static void read_region(struct ph_crew *crew, struct ph_region region, ph_bytes_visitor *visit,
+                        void *context) {
+    if (!ph_pages_read(crew->pages, region, visit, context))
+        atomic_store_explicit(&crew->failed, true, memory_order_relaxed);
+}
+
+static void scan_block(struct ph_worker *worker, size_t offset, size_t size) {
     struct ph_crew *crew = worker->crew;
-    const size_t size = size_of(item);
+    const uintptr_t block = crew->sieve.base + offset;
     worker->effort += size;
-    if (size)
-        ph_sieve_run(&crew->sieve, (const char *)crew->sieve.base + (item >> PH_ITEM_SHIFT), size,
-                     mark_offsets, worker);
+    ph_chart_note(crew->chart, offset, size, PH_SLOT_DENSE);
+    if (size < PH_LEAST_PROTECTED_SIZE)
+        scan_bytes(worker, (const char *)block, size);
     else
-        ph_crew_put_off(crew, &item, 1);
+        read_region(crew, (struct ph_region){block, block + size, PH_ACCESS_PLAIN}, scan_bytes,
+                    worker);
+}
+
+/* Past `until` it waits on the stack, since a batch of these could take milliseconds. */
+static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item, size_t until) {
+    if (!size_of(item))
+        ph_crew_put_off(worker->crew, &item, 1);
+    else if (worker->effort >= until && worker->crew->allowance)
+        *worker->top++ = item;
+    else
+        scan_block(worker, item >> PH_ITEM_SHIFT, size_of(item));
+}
+
+/* A short block lies within one slot. */
+PH_INLINE void note_short(_Atomic uint8_t *states, ph_item item) {
+    _Atomic uint8_t *state = &states[item >> (PH_ITEM_SHIFT + PH_SLOT_SHIFT)];
+    if (PH_UNLIKELY(atomic_load_explicit(state, memory_order_relaxed) != PH_SLOT_DENSE))
+        atomic_store_explicit(state, PH_SLOT_DENSE, memory_order_relaxed);
 }
 
 /* `fifths` is what ph_sieve_sixteen said of the bytes at `at` in the block. */
@@ -170,12 +199,14 @@ PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared
     const struct ph_crew *crew = worker->crew;
     const struct ph_sieve sieve = crew->sieve;
     const struct view view = view_of(worker, shared);
+    _Atomic uint8_t *const states = crew->chart->states.data;
     ph_item *const bottom = worker->bottom;
     ph_item *top = worker->top;
     size_t effort = worker->effort;
     while (effort < until && (size_t)(top - bottom) - 1 < MOST_CHAINS && is_short(top[-1])) {
         const ph_item item = *--top;
         effort += EFFORT_PER_BLOCK + EFFORT_PER_POINTER;
+        note_short(states, item);
         top = scan_short(&sieve, view, (const char *)sieve.base + (item >> PH_ITEM_SHIFT),
                          size_of(item), top);
     }
@@ -221,7 +252,8 @@ static void take_batch(struct ph_worker *worker, struct batch *batch) {
 }
 
 /* Side by side, short blocks are sifted as one long one, with no branch on what each holds. */
-static void scan_batch(struct ph_worker *worker, const struct batch *batch) {
+static void scan_batch(struct ph_worker *worker, const struct batch *batch, size_t until) {
+    _Atomic uint8_t *const states = worker->crew->chart->states.data;
     const struct ph_sieve *sieve = &worker->crew->sieve;
     const char *const base = (const char *)sieve->base;
     alignas(PH_CACHE_LINE) char copies[BATCH * MOST_SHORT_SIZE + PH_SIEVE_STRIDE];
@@ -229,9 +261,10 @@ static void scan_batch(struct ph_worker *worker, const struct batch *batch) {
     for (size_t index = 0, count = batch->count; index < count; index++) {
         const ph_item item = batch->items[index];
         if (PH_UNLIKELY(!is_short(item))) {
-            scan_long(worker, item);
+            scan_long(worker, item, until);
             continue;
         }
+        note_short(states, item);
         copy_short(copies + length, base + (item >> PH_ITEM_SHIFT), size_of(item));
         length += size_of(item);
     }
@@ -250,14 +283,14 @@ static PH_NOINLINE void scan_batches(struct ph_worker *worker, size_t until) {
                current->count + (size_t)(worker->top - worker->bottom) > MOST_CHAINS;
         if (more)
             take_batch(worker, next);
-        scan_batch(worker, current);
+        scan_batch(worker, current, until);
         next = current;
         current = batches + (current == batches);
     }
 }
 
 static void empty_stack(struct ph_worker *worker) {
-    while (worker->top != worker->bottom) {
+    while (worker->top != worker->bottom && !ph_crew_is_done(worker->crew)) {
         const size_t until = worker->effort + EFFORT_BETWEEN_OFFERS;
         while (worker->effort < until && worker->top != worker->bottom) {
             scan_chain(worker, until);
@@ -288,32 +321,44 @@ static void scan_region_bytes(void *context, const char *bytes, size_t size) {
     ph_sieve_run(&worker->crew->sieve, bytes, size, mark_offsets_in_region, worker);
 }
 
-static void work(struct ph_worker *worker) {
+static void scan_piece(struct ph_worker *worker, struct ph_region piece) {
     struct ph_crew *crew = worker->crew;
+    const size_t offset = piece.from - crew->sieve.base, size = piece.to - piece.from;
+    struct reading reading = {worker, 0};
+    read_region(crew, piece, scan_region_bytes, &reading);
+    worker->effort += reading.bytes;
+    worker->read_nothing = !reading.bytes;
+    if (offset >= crew->sieve.extent) {
+        ph_add(&crew->root_bytes, reading.bytes);
+        return;
+    }
+    ph_add(&crew->untouched_bytes, ph_excess(size, reading.bytes));
+    if (piece.access == PH_ACCESS_PRIVATE && reading.bytes > size / 2 &&
+        ph_chart_entry(crew->chart, offset >> PH_SLOT_SHIFT)->scanned)
+        ph_chart_note(crew->chart, offset, ph_excess(size, sizeof(void *)), PH_SLOT_DENSE);
+}
+
+static void work(struct ph_worker *worker) {
     for (struct ph_region piece; empty_stack(worker), ph_crew_take(worker, &piece);) {
         if (!piece.to)
             continue;
-        struct reading reading = {worker, 0};
-        if (!ph_pages_read(crew->pages, piece, scan_region_bytes, &reading))
-            atomic_store_explicit(&crew->failed, true, memory_order_relaxed);
-        worker->effort += reading.bytes;
-        if (piece.from - crew->sieve.base >= crew->sieve.extent)
-            ph_add(&crew->root_bytes, reading.bytes);
-        else
-            ph_add(&crew->untouched_bytes, ph_excess(piece.to - piece.from, reading.bytes));
+        scan_piece(worker, piece);
         publish_all(worker);
         ph_crew_share(worker);
     }
 }
 
-bool ph_mark_start(struct ph_crew *crew, struct ph_chart *chart, struct ph_space *space,
-                   unsigned traced_kinds, const struct ph_pages *pages) {
+bool ph_mark_start(struct ph_crew *crew, struct ph_chart *chart) {
     memset(crew, 0, offsetof(struct ph_crew, pool));
     crew->chart = chart;
-    crew->pages = pages;
     crew->work = work;
-    ph_sieve_start(&crew->sieve, ph_base(space), ph_slot_bytes(ph_slot_count(space)));
-    return ph_crew_start(crew) && ph_chart_draw(chart, space, traced_kinds);
+    return ph_crew_start(crew);
+}
+
+void ph_mark_prepare(struct ph_crew *crew, const struct ph_pages *pages) {
+    crew->pages = pages;
+    crew->allowance = NULL;
+    ph_sieve_start(&crew->sieve, ph_base(crew->chart->space), ph_slot_bytes(crew->chart->slots));
 }
 
 void ph_mark_pointer(struct ph_crew *crew, const void *pointer) {
@@ -322,19 +367,46 @@ void ph_mark_pointer(struct ph_crew *crew, const void *pointer) {
 }
 
 void ph_mark_bytes(struct ph_crew *crew, const void *bytes, size_t size) {
-    ph_sieve_run(&crew->sieve, bytes, size, mark_offsets, &crew->first);
+    scan_bytes(&crew->first, bytes, size);
+}
+
+static void mark_region_bytes(void *context, const char *bytes, size_t size) {
+    struct reading *reading = context;
+    reading->bytes += size;
+    scan_bytes(reading->worker, bytes, size);
+}
+
+size_t ph_mark_region(struct ph_crew *crew, const struct ph_pages *pages, struct ph_region region) {
+    struct reading reading = {&crew->first, 0};
+    if (!ph_pages_read(pages, region, mark_region_bytes, &reading))
+        atomic_store_explicit(&crew->failed, true, memory_order_relaxed);
+    return reading.bytes;
 }
 
 void ph_mark_contents(struct ph_crew *crew, const void *block) {
-    const struct ph_chart_entry *entry =
-        ph_chart_entry(crew->chart, ph_slot_of(crew->chart->space, block));
+    const size_t offset = (uintptr_t)block - crew->sieve.base;
+    const struct ph_chart_entry *entry = ph_chart_entry(crew->chart, offset >> PH_SLOT_SHIFT);
     if (entry->scanned)
-        ph_mark_bytes(crew, block, ph_chart_size(crew->chart, entry));
+        scan_block(&crew->first, offset, ph_chart_size(crew->chart, entry));
 }
 
-bool ph_mark_finish(struct ph_crew *crew, const struct ph_region *regions, size_t count) {
+void ph_mark_add_regions(struct ph_crew *crew, const struct ph_buffer *regions) {
     crew->regions = regions;
-    crew->regions_end = count ? regions + count : regions;
+}
+
+bool ph_mark_on(struct ph_crew *crew, size_t (*allowance)(void)) {
+    crew->allowance = allowance;
+    const bool finished = ph_crew_run(crew);
+    crew->allowance = NULL;
+    return finished;
+}
+
+void ph_mark_as_deputy(struct ph_crew *crew) {
+    while (!ph_mark_on(crew, ph_deputy_allowance))
+        ph_deputy_await_turn();
+}
+
+bool ph_mark_finish(struct ph_crew *crew) {
     ph_crew_run(crew);
     return !atomic_load_explicit(&crew->failed, memory_order_relaxed);
 }

@@ -5,20 +5,39 @@
  * A value counts as a pointer to a block if it lies anywhere from the block's lead to its end
  * (policies/padding.h), whatever its top bits and wherever it is aligned (lib/os/sieve.h).
  *
- * All of this runs inside ph_call_aside, with every lock held and the other threads stopped.
+ * All of this runs on a stack in an area: in a pause, or in a deputy (lib/os/deputy.h).
  */
 #pragma once
 
 #include "lib/trace/crew.h"
 
-/* Prepares the crew and draws the chart (ph_chart_draw). False if memory has run out. */
-bool ph_mark_start(struct ph_crew *crew, struct ph_chart *chart, struct ph_space *space,
-                   unsigned traced_kinds, const struct ph_pages *pages);
+/*
+ * The program can protect only whole pages, so a shorter block than this is loaded from even if the
+ * pages are `racing`.
+ */
+enum { PH_LEAST_PROTECTED_SIZE = 4096 };
 
-/* These mark what their argument points to directly, and leave the rest to ph_mark_finish. */
+/* Readies a crew, which takes a lock. False if memory has run out. */
+bool ph_mark_start(struct ph_crew *crew, struct ph_chart *chart);
+
+/* Comes before the rest: once the chart is drawn, and again whenever it or the reader changes. */
+void ph_mark_prepare(struct ph_crew *crew, const struct ph_pages *pages);
+
+/* These mark what their argument points to directly, and leave the rest for later. */
 void ph_mark_pointer(struct ph_crew *crew, const void *pointer);
 void ph_mark_bytes(struct ph_crew *crew, const void *bytes, size_t size);
 void ph_mark_contents(struct ph_crew *crew, const void *block); /* one that is on the chart */
+/* Returns how much it read. */
+size_t ph_mark_region(struct ph_crew *crew, const struct ph_pages *pages, struct ph_region region);
 
-/* Marks all that those and the regions lead to. False if some region could not be read. */
-bool ph_mark_finish(struct ph_crew *crew, const struct ph_region *regions, size_t count);
+/* Leaves a buffer of struct ph_region for later. It may only grow until the work runs out. */
+void ph_mark_add_regions(struct ph_crew *crew, const struct ph_buffer *regions);
+
+/* Marks all that those lead to, while the allowance lasts (crew.h). False if work is left. */
+bool ph_mark_on(struct ph_crew *crew, size_t (*allowance)(void));
+
+/* The same in the deputy's turns, to the end. */
+void ph_mark_as_deputy(struct ph_crew *crew);
+
+/* The same without a break. False if anything could not be read since the start. */
+bool ph_mark_finish(struct ph_crew *crew);

@@ -5,6 +5,7 @@
 #include "lib/os/dead_stack.h"
 #include "lib/os/held.h"
 #include "lib/trace/ranges.h"
+#include "lib/trace/slots.h"
 
 /* Without pagemap every page is read. This many unwritten bytes take a quarter of a second. */
 #define MOST_BLANK_TO_READ (1024 * PH_MIB)
@@ -13,36 +14,8 @@ static struct ph_range range_of(const void *start, size_t size) {
     return (struct ph_range){(uintptr_t)start, (uintptr_t)start + size};
 }
 
-/* Sets of tags. */
 static bool has_ledger(size_t tag) {
     return tag != PH_TAG_FOREIGN;
-}
-
-static bool is_taken(size_t tag) {
-    return tag != PH_TAG_FOREIGN && tag < PH_TAG_BUSY;
-}
-
-struct slots {
-    size_t from, to;
-};
-
-/* Moves on to the next stretch of slots with tags in a set. */
-PH_INLINE bool next_slots(const struct ph_space *space, bool (*is_wanted)(size_t tag),
-                          struct slots *slots) {
-    const size_t count = ph_slot_count(space);
-    const uint8_t *tags = ph_tags(space);
-    size_t slot = slots->to;
-    while (slot < count && !is_wanted(tags[slot]))
-        slot++;
-    slots->from = slot;
-    while (slot < count && is_wanted(tags[slot]))
-        slot++;
-    slots->to = slot;
-    return slots->from < slots->to;
-}
-
-static struct ph_range addresses_of(const struct ph_space *space, struct slots slots) {
-    return range_of(ph_slot_address(space, slots.from), ph_slot_bytes(slots.to - slots.from));
 }
 
 /* The directory's older copies stay in: they have no addresses, and are smaller than the newest. */
@@ -51,9 +24,9 @@ static bool leave_out_heap(struct ph_buffer *left_out, const struct ph_space *sp
     if (space->directory_slots > PH_FIRST_DIRECTORY_SLOTS)
         fits &= ph_ranges_add(
             left_out, (struct ph_range){(uintptr_t)ph_tags(space), (uintptr_t)space->index.top});
-    for (struct slots slots = {0}; next_slots(space, ph_is_mapped, &slots);)
-        fits &= ph_ranges_add(left_out, addresses_of(space, slots));
-    for (struct slots slots = {0}; next_slots(space, has_ledger, &slots);)
+    for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);)
+        fits &= ph_ranges_add(left_out, ph_addresses_of(space, slots));
+    for (struct ph_slots slots = {0}; ph_next_slots(space, has_ledger, &slots);)
         fits &= ph_ranges_add(left_out,
                               (struct ph_range){(uintptr_t)ph_ledger(space, slots.to - 1),
                                                 (uintptr_t)(ph_ledger(space, slots.from) + 1)});
@@ -90,7 +63,7 @@ static size_t mapping_count(const struct ph_roots *roots) {
     return roots->mappings.length / sizeof(struct ph_mapping);
 }
 
-static const struct ph_mapping *mapping_at(const struct ph_roots *roots, uintptr_t address) {
+const struct ph_mapping *ph_roots_mapping_at(const struct ph_roots *roots, uintptr_t address) {
     const struct ph_mapping *all = roots->mappings.area.data;
     for (size_t low = 0, high = mapping_count(roots); low < high;) {
         const size_t middle = (low + high) / 2;
@@ -111,7 +84,7 @@ static bool is_plain(const struct ph_mapping *mapping) {
 
 static bool leave_out_dead_stack(struct ph_roots *roots, const struct ph_space *space,
                                  const struct ph_pages *pages, uintptr_t top) {
-    const struct ph_mapping *mapping = mapping_at(roots, top);
+    const struct ph_mapping *mapping = ph_roots_mapping_at(roots, top);
     if (!mapping || !is_plain(mapping) || ph_is_mapped(ph_tag_at(space, (const void *)top)))
         return true;
     return ph_ranges_add(&roots->left_out, ph_dead_stack(pages, mapping, top));
@@ -179,46 +152,43 @@ static bool add_altered(void *altered, struct ph_range range, bool resident) {
 }
 
 /* Guard pages leave no trace in the list of mappings. */
-static const char *find_guards(struct ph_roots *roots, const struct ph_space *space,
-                               const struct ph_pages *pages) {
+const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *space,
+                                 const struct ph_pages *pages) {
     const bool has_pagemap = pages->pagemap.descriptor >= 0;
     if (!pages->pagemap.names_guards && !ph_kernel_has_guards())
         return NULL;
-    for (struct slots slots = {0};
-         next_slots(space, has_pagemap ? ph_is_mapped : is_taken, &slots);) {
-        const struct ph_range range = addresses_of(space, slots);
+    for (struct ph_slots slots = {0};
+         ph_next_slots(space, has_pagemap ? ph_is_mapped : ph_is_taken, &slots);) {
+        const struct ph_range range = ph_addresses_of(space, slots);
         if (has_pagemap ? !ph_pagemap_find(&pages->pagemap, range, PH_PAGES_GUARDS, add_altered,
                                            &roots->altered)
                         : ph_meets_guard(range))
             return "the guard pages in the heap cannot be found";
     }
+    ph_ranges_tidy(&roots->altered);
     return NULL;
 }
 
-static const char *find_altered(struct ph_roots *roots, const struct ph_space *space,
-                                const struct ph_pages *pages) {
+static const char *find_altered(struct ph_roots *roots, const struct ph_space *space) {
     ph_ranges_tidy(&roots->plain);
-    for (struct slots slots = {0}; next_slots(space, ph_is_mapped, &slots);) {
-        const struct ph_range whole = addresses_of(space, slots);
+    for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);) {
+        const struct ph_range whole = ph_addresses_of(space, slots);
         for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
             part = ph_ranges_first_gap(&roots->plain, (struct ph_range){part.to, whole.to});
             if (!ph_ranges_add(&roots->altered, part))
                 return ph_reason_no_memory;
         }
     }
-    const char *reason = find_guards(roots, space, pages);
-    ph_ranges_tidy(&roots->altered);
-    return reason;
+    return NULL;
 }
 
 const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
                           const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count) {
     roots->regions.length = roots->altered.length = roots->held.length = roots->plain.length = 0;
     /* Only the details show a block on which a load would wait for a stopped thread. */
-    bool handles_faults = false;
-    const char *reason = ph_held_find(&roots->held, &roots->sockets, &handles_faults);
+    const char *reason = ph_held_find(&roots->held, &roots->sockets, &roots->handles_faults);
     if (!reason)
-        reason = list_mappings_and_areas(roots, pages, handles_faults);
+        reason = list_mappings_and_areas(roots, pages, roots->handles_faults);
     if (reason)
         return reason;
     bool fits = leave_out_heap(&roots->left_out, space);
@@ -229,5 +199,11 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
     ph_ranges_tidy(&roots->left_out);
 
     reason = find_regions(roots, pages);
-    return reason ? reason : find_altered(roots, space, pages);
+    return reason ? reason : find_altered(roots, space);
+}
+
+bool ph_roots_cover(const struct ph_roots *roots, struct ph_region added) {
+    const struct ph_range range = {added.from, added.to};
+    const struct ph_range gap = ph_ranges_first_gap(&roots->left_out, range);
+    return gap.from == range.from && gap.to == range.to && ph_ranges_contain(&roots->plain, range);
 }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "lib/heap/space.h"
-#include "lib/os/pages.h"
+#include "lib/os/maps.h"
 
 /* It starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_roots {
@@ -19,12 +19,12 @@ struct ph_roots {
      */
     struct ph_buffer altered;
     struct ph_buffer held; /* bytes in which to look for pointers: those that the kernel holds */
+    bool handles_faults;   /* the program has a userfaultfd */
 
-    /* Working storage. */
     struct ph_buffer mappings; /* of struct ph_mapping */
-    struct ph_buffer left_out; /* of struct ph_range, like the next */
+    struct ph_buffer left_out; /* of struct ph_range, tidy, like the next */
     struct ph_buffer plain;    /* the mappings that the heap can have made */
-    struct ph_buffer sockets;
+    struct ph_buffer sockets;  /* working storage */
 };
 
 /*
@@ -33,3 +33,13 @@ struct ph_roots {
  */
 const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
                           const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count);
+
+/* Adds guard pages to `altered`, which takes a walk over the heap's page tables. Likewise. */
+const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *space,
+                                 const struct ph_pages *pages);
+
+/* NULL if there is none. */
+const struct ph_mapping *ph_roots_mapping_at(const struct ph_roots *roots, uintptr_t address);
+
+/* Whether a region that the program has added is among the others anyway. */
+bool ph_roots_cover(const struct ph_roots *roots, struct ph_region added);

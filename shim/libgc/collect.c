@@ -88,9 +88,9 @@ int GC_try_to_collect(int (*should_stop)(void)) {
     return !should_stop() && collect();
 }
 
-/* No cycle is ever left half done. */
 int GC_collect_a_little(void) {
-    return 0;
+    ph_libgc_tune();
+    return phalloc_gc_work(PH_MILLISECOND);
 }
 
 static size_t distance(const void *start, const void *end) {

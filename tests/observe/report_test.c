@@ -41,20 +41,22 @@ TEST(text_gives_exact_and_short_sizes) {
     };
     const char *text = written(report, PH_REPORT_TEXT);
     assert_contains(text, "phalloc " PACKAGE_VERSION " statistics for a\\x0ab (pid 42)\n");
-    assert_contains(text, "\n  heap.allocated_bytes                1536    1.5 KiB  in live");
-    assert_contains(text, "\n  heap.allocated_blocks               2048             live");
+    assert_contains(text, "\n  heap.allocated_bytes                 1536    1.5 KiB  in live");
+    assert_contains(text, "\n  heap.allocated_blocks                2048             live");
     assert_contains(text, " 1023             in live");
     assert_contains(text, " 1048575 1023.9 KiB ");
     assert_contains(text, " 18446744073709551615   15.9 EiB ");
 }
 
 TEST(json_groups_the_counters) {
-    struct ph_report report = {"p", 42, {.allocated_bytes = UINT64_MAX, .cycles = 7}};
+    struct ph_report report = {
+        "p", 42, {.allocated_bytes = UINT64_MAX, .barrier = PH_BARRIER_SNAPSHOT, .cycles = 7}};
     const char *text = written(report, PH_REPORT_JSON);
     assert_contains(text, "{\n  \"version\": \"" PACKAGE_VERSION "\",\n  \"pid\": 42,\n"
                           "  \"program\": \"p\",\n  \"heap\": {\n"
                           "    \"allocated_bytes\": 18446744073709551615,\n");
-    assert_contains(text, "\n  },\n  \"gc\": {\n    \"cycles\": 7,\n");
+    assert_contains(text,
+                    "\n  },\n  \"gc\": {\n    \"barrier\": \"snapshot\",\n    \"cycles\": 7,\n");
 }
 
 TEST(json_escapes_any_program_name) {

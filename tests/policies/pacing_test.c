@@ -31,10 +31,9 @@ ISOLATED_TEST(no_goal_is_below_the_minimum) {
 }
 
 ISOLATED_TEST(a_large_request_starts_a_cycle_only_if_there_can_be_garbage) {
-    assert_false(ph_pacing_is_due(200, 100, 100, SIZE_MAX));
-    assert_true(ph_pacing_is_due(200, 100, 150, SIZE_MAX));
-    assert_false(ph_pacing_is_due(200, 100, 150, 49));
-    assert_true(ph_pacing_is_due(200, 100, 200, 0));
+    assert_int_equal(ph_pacing_use(100, 100, SIZE_MAX), 100);
+    assert_int_equal(ph_pacing_use(100, 150, SIZE_MAX), 200);
+    assert_int_equal(ph_pacing_use(100, 150, 49), 199);
 }
 
 ISOLATED_TEST(a_heap_that_is_freed_keeps_no_room_for_its_old_goal) {

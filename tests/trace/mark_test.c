@@ -2,6 +2,7 @@
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
 #include "lib/os/task.h"
+#include "lib/trace/draw.h"
 #include "lib/trace/mark.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
@@ -78,12 +79,14 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
     (void)stack_pointer;
     ph_lock_everything();
     ph_pages_open(&pages);
-    if (ph_mark_start(&crew, &chart, &ph_ordinary_space, ~(1U << PH_KIND_ORDINARY), &pages)) {
+    ph_chart_clear(&chart, &ph_ordinary_space, ~(1U << PH_KIND_ORDINARY), false);
+    if (ph_mark_start(&crew, &chart) && ph_chart_complete(&chart)) {
+        ph_mark_prepare(&crew, &pages);
         /* However many processors there are. */
         crew.most_helpers = 3;
         for (size_t index = 0; index < *(size_t *)count; index++)
             ph_mark_pointer(&crew, nodes[index].block);
-        ph_mark_finish(&crew, NULL, 0);
+        ph_mark_finish(&crew);
     }
     ph_pages_close(&pages);
     ph_unlock_everything();

@@ -1,4 +1,5 @@
 /* Where threads cannot be stopped, there is a reason, and the program runs on unharmed. */
+#include "lib/os/processors.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/threads.h"
 #include "tests/gc/threads/support.h"
@@ -162,15 +163,9 @@ static void note_beginning(struct ph_tracer *tracer) {
 
 /* The filter ends this thread, as another's exec would, at its first call after the clone. */
 static void die_while_starting_tracer(void) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PR_GET_SECCOMP, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    if (install_filter(rules, COUNT(rules)))
+    ph_processors_look();
+    if (ph_processor_count() > 1 && ph_sandbox_spares(PH_FACILITY_PLACES) &&
+        filter_call(SYS_getcpu, SECCOMP_RET_KILL_THREAD))
         ph_tracer_start(&world.tracer, note_beginning);
 }
 

@@ -1,0 +1,63 @@
+/*
+ * A barrier is a way to mark. Each does that in steps, which cycle.c spaces out in time.
+ *
+ * Everything here needs the collector's lock and no other.
+ */
+#pragma once
+
+#include "lib/base/options.h"
+#include "lib/gc/pause.h"
+#include "lib/os/tracker.h"
+
+enum ph_step {
+    PH_STEP_CHORE,   /* some dozens of microseconds of this thread's time */
+    PH_STEP_PAUSE,   /* stops the threads, and leaves signals blocked */
+    PH_STEP_RECEIVE, /* takes up the deputy's job, once that is done (lib/os/deputy.h) */
+    PH_STEP_NONE,    /* the marking is over; see `pause.doubt` and `failure` */
+};
+
+/* One cycle's marking. */
+struct ph_marking {
+    struct ph_pause pause;
+
+    /* The terms. */
+    uint64_t pause_target;
+    bool is_minor;          /* the barrier may clear it at the start */
+    bool expects_survivors; /* among the new blocks */
+    bool is_hurried;        /* the next pause must be the last, however long */
+
+    enum ph_step next;
+
+    /* The results. */
+    const char *failure;              /* why this barrier cannot go on, as a clause */
+    struct ph_chart *chart;           /* whose unreached blocks are garbage */
+    const struct ph_tracker *tracker; /* that covers the heap, or NULL */
+    size_t lingering_bytes;           /* that only finalizers have kept */
+    size_t finalizers, dirty_pages, disputed_bytes;
+    bool overran;      /* its last pause had no deadline */
+    bool spared_links; /* it kept some blocks only because it could not clear their weak links */
+};
+
+struct ph_barrier_steps {
+    void (*start)(struct ph_marking *marking);
+    void (*step)(struct ph_marking *marking);
+};
+
+extern PH_HIDDEN const struct ph_barrier_steps ph_no_barrier, ph_dirty_pages, ph_snapshot;
+
+static inline void ph_marking_fail(struct ph_marking *marking, const char *failure) {
+    marking->failure = failure;
+    marking->next = PH_STEP_NONE;
+}
+
+/* In a pause, once all that is reachable is marked: clears weak links, and makes finalizers due. */
+void ph_conclude(struct ph_marking *marking, struct ph_crew *crew);
+
+/* The part of that which leaves the links alone. False if something could not be read. */
+bool ph_conclude_finalizers(struct ph_marking *marking, struct ph_crew *crew);
+
+/* In a forked child, at once. */
+void ph_dirty_pages_forked(void);
+
+/* Frees the last snapshot's results, once they have been swept or given up. */
+void ph_snapshot_discard(void);

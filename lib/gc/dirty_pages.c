@@ -1,0 +1,327 @@
+/*
+ * The barrier `dirty-pages`. It marks in ROUNDS while the program runs, each of three parts:
+ *
+ *   1. The deputy TAKES the dirty pages: lists them and makes them clean (lib/trace/dirt.h).
+ *   2. An allocating thread brings the chart up to date (lib/trace/draw.h). New blocks are
+ * unreached.
+ *   3. The deputy scans the marked blocks and roots on those pages, and all that they lead to.
+ *
+ * The order is what makes it sound. A pointer that was stored before (1) is to a block that (2) has
+ * charted, and (3) sees it. One that is stored later leaves its page dirty for the next round.
+ *
+ * Once rounds are short, or stop getting shorter, the next is made in a pause, with the registers
+ * and the loose roots. If that passes its deadline the rounds go on; the last attempt has none.
+ *
+ * A major cycle starts by unmarking every block. A minor one does not: what the last cycle marked
+ * is old, and the pages that have been written since are the remembered set.
+ */
+#include "lib/gc/barrier.h"
+#include "lib/gc/verify.h"
+#include "lib/heap/hooks.h"
+#include "lib/heap/thread.h"
+#include "lib/os/clock.h"
+#include "lib/os/deputy.h"
+#include "lib/os/memory.h"
+#include "lib/trace/dirt.h"
+#include "lib/trace/draw.h"
+#include "lib/trace/ranges.h"
+#include "lib/trace/slots.h"
+
+enum {
+    MOST_ATTEMPTS = 6,
+    /* Drawing this many takes some dozens of microseconds. */
+    RUNS_PER_CHORE = 256,
+    RUNS_PER_BREATH = 512,
+    /* In nanoseconds. No pause could scan its dirty pages faster than this. */
+    LEAST_TIME_PER_PAGE = 150,
+};
+
+static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_chart *const chart = &ph_pause_chart;
+static struct ph_tracker tracker;
+static struct ph_dirt dirt;
+static struct ph_area crew_area;
+
+/* The deputy's while it has a job. */
+static struct {
+    enum { OPENING, FIRST_DRAWING, DRAWING, STOPPING } stage;
+    struct ph_marking terms;
+    bool has_marks; /* the chart is as a cycle's end left it */
+    bool is_blind;  /* the deputy could not read */
+    bool must_take; /* before the next pause */
+    size_t drawn_to, attempts, root_bytes;
+    uint64_t round_time, deadline;
+} state;
+
+static struct ph_crew *crew(void) {
+    return crew_area.data;
+}
+
+/* The deputy's jobs. */
+
+static bool can_race(struct ph_pages *pages) {
+    pages->racing = true;
+    state.is_blind = pages->memory < 0 || !pages->pagemap.scans;
+    return !state.is_blind;
+}
+
+static void unmark_all(void) {
+    size_t slot = 0, count = 0;
+    for (const struct ph_chart_entry *entry; (entry = ph_chart_next_run(chart, &slot));) {
+        ph_chart_unmark(chart, entry);
+        if (++count % RUNS_PER_BREATH == 0)
+            ph_deputy_await_turn();
+    }
+}
+
+/* Blocks on pages that were not clean before they were scanned will be scanned twice. */
+static void expect_scans_everywhere(void) {
+    for (size_t slot = 0; slot < chart->slots; slot++) {
+        const struct ph_chart_entry *entry = ph_chart_entry(chart, slot);
+        if (entry->scanned && !*ph_chart_state(chart, slot))
+            ph_chart_note(chart, ph_slot_bytes(slot), 1,
+                          entry->size ? PH_SLOT_DENSE : PH_SLOT_SPARSE);
+    }
+}
+
+static void take_first(struct ph_pages *pages) {
+    if (!can_race(pages))
+        return;
+    if (!state.terms.is_minor)
+        unmark_all();
+    if (state.terms.expects_survivors)
+        expect_scans_everywhere();
+    ph_dirt_take(&dirt, chart, &pages->pagemap, !state.terms.is_minor);
+    state.stage = DRAWING;
+}
+
+static void scan(struct ph_pages *pages) {
+    if (!can_race(pages))
+        return;
+    ph_mark_prepare(crew(), pages);
+    ph_dirt_turn_grey(&dirt, chart, ph_deputy_await_turn);
+    ph_mark_add_regions(crew(), &dirt.regions);
+    ph_mark_as_deputy(crew());
+    dirt.regions.length = 0;
+    if (!state.root_bytes)
+        state.root_bytes = ph_load(&crew()->root_bytes);
+
+    const uint64_t time = ph_time_used_by(0);
+    const bool has_settled =
+        time <= state.terms.pause_target / 2 || time >= state.round_time - state.round_time / 8;
+    state.stage = has_settled && !state.must_take ? STOPPING : DRAWING;
+    state.round_time = state.must_take ? UINT64_MAX : time;
+    state.must_take = false;
+    if (state.stage == DRAWING)
+        ph_dirt_take(&dirt, chart, &pages->pagemap, false);
+}
+
+/* The pauses. */
+
+static void cover(void *address, size_t size) {
+    const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
+    if (ph_tracker_is_open(&tracker) && ph_tracker_cover(&tracker, range))
+        ph_tracker_soil(&tracker, range);
+}
+
+static bool has_short_block(struct ph_range range) {
+    for (uintptr_t at = ph_round_down(range.from, PH_SLOT_SIZE); at < range.to;
+         at += PH_SLOT_SIZE) {
+        const ph_slot slot = ph_slot_of(space, (const void *)at);
+        if (ph_is_span(ph_tag(space, slot)) &&
+            ph_span_class(ph_record(space, ph_run_first(space, slot)))->size <
+                PH_LEAST_PROTECTED_SIZE)
+            return true;
+    }
+    return false;
+}
+
+/* NULL, or why the barrier cannot be used. */
+static const char *obstacle(const struct ph_pause *pause) {
+    if (pause->roots->handles_faults)
+        return "the program has a userfaultfd of its own";
+    if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
+        return "the kernel is older than 6.7, or the process is not dumpable";
+    const struct ph_buffer *altered = &pause->roots->altered;
+    for (size_t index = 0; index < ph_ranges_count(altered); index++)
+        if (has_short_block(ph_ranges_of(altered)[index]))
+            return "the program has protected a page of small blocks";
+    return NULL;
+}
+
+static void open_in_pause(struct ph_pause *pause) {
+    struct ph_marking *marking = (struct ph_marking *)pause;
+    marking->failure = obstacle(pause);
+    if (!marking->failure && !ph_pages_can_force(pause->pages))
+        marking->failure = "the kernel will not read protected pages";
+    if (!marking->failure)
+        marking->failure = ph_tracker_open(&tracker, &pause->pages->pagemap);
+    if (marking->failure)
+        return;
+    ph_hooks.mapped = cover;
+    for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);)
+        ph_tracker_cover(&tracker, ph_addresses_of(space, slots));
+    dirt.tracked.length = 0;
+    if (!ph_dirt_sort_roots(&dirt, pause->roots, &tracker, &pause->pages->pagemap))
+        pause->doubt = PH_NO_MEMORY;
+    dirt.regions.length = 0;
+}
+
+/* They can be neither reclaimed nor loaded from. */
+static void mark_altered_blocks(const struct ph_buffer *altered) {
+    for (size_t index = 0; index < ph_ranges_count(altered); index++) {
+        const struct ph_range range = ph_ranges_of(altered)[index];
+        for (uintptr_t at = range.from; at < range.to;) {
+            const struct ph_chart_entry *entry =
+                ph_chart_entry(chart, ph_slot_of(space, (const void *)at));
+            const uintptr_t next = entry->size ? at + PH_LEAST_PROTECTED_SIZE
+                                               : ph_round_down(at, PH_SLOT_SIZE) + PH_SLOT_SIZE;
+            /* Clear of the lead of the block after. */
+            ph_mark_pointer(crew(), (const void *)at);
+            ph_mark_pointer(crew(), (const void *)(ph_min(next, range.to) - 1 - entry->lead));
+            at = next;
+        }
+    }
+}
+
+/* Those with nothing in them are not worth the deputy's time either. */
+static void mark_loose_roots(const struct ph_pages *pages) {
+    struct ph_region *regions = dirt.loose.area.data;
+    size_t kept = 0;
+    for (size_t index = 0; index < dirt.loose.length / sizeof *regions; index++)
+        if (ph_mark_region(crew(), pages, regions[index]))
+            regions[kept++] = regions[index];
+    dirt.loose.length = kept * sizeof *regions;
+}
+
+static size_t allowance_in_pause(void) {
+    return ph_now() < state.deadline ? SIZE_MAX : 0;
+}
+
+/* False if it ran out of time. Stopping many threads takes long, and that does not count. */
+static bool finish_round(struct ph_marking *marking) {
+    struct ph_pause *pause = &marking->pause;
+    const uint64_t target = marking->pause_target;
+    const size_t most_dirty = (target / LEAST_TIME_PER_PAGE + 1) * ph_page_size();
+    const bool is_listed = ph_dirt_find(&dirt, chart, &tracker, &pause->pages->pagemap,
+                                        marking->overran ? SIZE_MAX : most_dirty);
+    if (!is_listed && marking->overran)
+        pause->doubt = PH_NO_MEMORY;
+    ph_dirt_turn_grey(&dirt, chart, NULL);
+    ph_mark_add_regions(crew(), &dirt.regions);
+    state.deadline = ph_max(state.deadline, ph_now() + target / 4);
+    return is_listed && ph_mark_on(crew(), marking->overran ? NULL : allowance_in_pause);
+}
+
+static void finish_in_pause(struct ph_pause *pause) {
+    struct ph_marking *marking = (struct ph_marking *)pause;
+    marking->failure =
+        ph_tracker_is_open(&tracker) ? obstacle(pause) : "the program has closed its descriptor";
+    if (marking->failure)
+        return;
+    if (!ph_chart_complete(chart) ||
+        !ph_dirt_sort_roots(&dirt, pause->roots, &tracker, &pause->pages->pagemap)) {
+        pause->doubt = PH_NO_MEMORY;
+        return;
+    }
+    /* Guard pages have not been looked for. */
+    struct ph_pages racing = *pause->pages;
+    racing.racing = true;
+    ph_mark_prepare(crew(), &racing);
+    ph_dirt_turn_grey(&dirt, chart, NULL);
+    ph_pause_mark_held(crew());
+    mark_altered_blocks(&pause->roots->altered);
+    mark_loose_roots(pause->pages);
+    if (!finish_round(marking) || !ph_verify_mark(pause))
+        return;
+    marking->disputed_bytes = ph_verify_compare(crew());
+    ph_pause_count_reading(pause, crew());
+    pause->root_bytes = state.root_bytes;
+    marking->dirty_pages = dirt.bytes / ph_page_size();
+    ph_conclude(marking, crew());
+}
+
+/* The steps. */
+
+static void give_job(struct ph_marking *marking, ph_deputy_job *job) {
+    state.terms = *marking;
+    marking->next = PH_STEP_RECEIVE;
+    if (!ph_dirt_reserve(&dirt, chart))
+        marking->pause.doubt = PH_NO_MEMORY;
+    else if (!ph_deputy_start(PH_DEPUTY_SHARING, job))
+        ph_marking_fail(marking, "the helper process cannot be started");
+}
+
+static void draw(struct ph_marking *marking) {
+    ph_lock_everything();
+    if (!ph_chart_update(chart, &state.drawn_to, RUNS_PER_CHORE))
+        marking->pause.doubt = PH_NO_MEMORY;
+    ph_unlock_everything();
+    if (state.drawn_to < chart->slots || marking->pause.doubt.reason)
+        return;
+    state.drawn_to = 0;
+    if (state.stage == DRAWING && marking->is_hurried)
+        marking->next = PH_STEP_PAUSE;
+    else
+        give_job(marking, state.stage == DRAWING ? scan : take_first);
+}
+
+static void attempt_finish(struct ph_marking *marking) {
+    marking->overran = marking->is_hurried || ++state.attempts == MOST_ATTEMPTS;
+    state.deadline = ph_now() + marking->pause_target / 10 * 7;
+    marking->pause.act = finish_in_pause;
+    ph_pause_run(&marking->pause);
+    if (marking->pause.doubt.reason || marking->failure)
+        return;
+    if (marking->chart) {
+        state.has_marks = true;
+        marking->tracker = &tracker;
+        marking->next = PH_STEP_NONE;
+    } else {
+        state.must_take = true;
+        give_job(marking, scan);
+    }
+}
+
+static void open_tracker(struct ph_marking *marking) {
+    marking->pause.act = open_in_pause;
+    ph_pause_run(&marking->pause);
+    state.stage = FIRST_DRAWING;
+    marking->next = PH_STEP_CHORE;
+}
+
+static void step(struct ph_marking *marking) {
+    if (marking->next == PH_STEP_CHORE)
+        draw(marking);
+    else if (marking->next == PH_STEP_PAUSE && state.stage == OPENING)
+        open_tracker(marking);
+    else if (marking->next == PH_STEP_PAUSE)
+        attempt_finish(marking);
+    else if (state.is_blind)
+        ph_marking_fail(marking, "the helper process cannot read the memory");
+    else
+        marking->next = state.stage == STOPPING ? PH_STEP_PAUSE : PH_STEP_CHORE;
+}
+
+static void start(struct ph_marking *marking) {
+    const bool is_open = ph_tracker_is_open(&tracker);
+    if (!is_open || !state.has_marks || !chart->is_kept) {
+        ph_chart_clear(chart, space, marking->pause.traced_kinds, true);
+        marking->is_minor = false;
+    }
+    memset(&state, 0, sizeof state);
+    state.stage = is_open ? FIRST_DRAWING : OPENING;
+    state.round_time = UINT64_MAX;
+    dirt.heap.length = dirt.regions.length = dirt.bytes = 0;
+    marking->next = is_open ? PH_STEP_CHORE : PH_STEP_PAUSE;
+    if (ph_area_reserve(&crew_area, sizeof(struct ph_crew)) && ph_mark_start(crew(), chart))
+        ph_crew_reserve(crew());
+    else
+        marking->pause.doubt = PH_NO_MEMORY;
+}
+
+const struct ph_barrier_steps ph_dirty_pages = {start, step};
+
+void ph_dirty_pages_forked(void) {
+    ph_tracker_close(&tracker);
+}

@@ -1,0 +1,181 @@
+#include "lib/gc/strategy.h"
+
+#include "lib/gc/links.h"
+#include "lib/os/clock.h"
+#include "lib/os/deputy.h"
+#include "lib/os/processors.h"
+#include "policies/generations.h"
+
+#include <sys/single_threaded.h>
+
+/* Over less than this, one thread's turn on a processor says little. */
+#define LEAST_TIME_TO_WATCH (20 * PH_MILLISECOND)
+/* Until a cycle has been timed: about what small blocks full of pointers cost, in nanoseconds. */
+#define USUAL_WORK_PER_BYTE 0.15
+
+static struct {
+    /* Of the last major cycle. */
+    size_t major_live;
+    double work_per_byte;
+
+    /* Of the last cycle. */
+    bool kept_marks, spared_links;
+    double survival; /* the share of what was allocated by which the live data grew */
+    uint64_t minor_work;
+    size_t minors;
+
+    size_t allocation_rate;
+    size_t spare;
+    uint64_t watched_at, time_used;
+    struct ph_rest rests[PH_BARRIERS], generations_rest, overrun_rest;
+} history = {.work_per_byte = USUAL_WORK_PER_BYTE, .survival = 1};
+
+static size_t lead_for(uint64_t work) {
+    return ph_schedule_lead(
+        history.allocation_rate,
+        ph_quanta_duration(ph_timing(), work, ph_processor_count(), history.spare));
+}
+
+static uint64_t work_for(size_t live_bytes) {
+    return (uint64_t)(history.work_per_byte * (double)live_bytes);
+}
+
+/* More than two workers are not always kept busy. */
+static uint64_t length_of_pause(uint64_t work) {
+    return work / ph_min(ph_processor_count(), 2);
+}
+
+static bool is_better_stopped(enum ph_occasion occasion, uint64_t work) {
+    if (ph_options.gc_barrier != PH_BARRIER_AUTO)
+        return false;
+    return history.overrun_rest.left || length_of_pause(work) <= ph_options.gc_pause ||
+           (occasion == PH_OCCASION_ASKED && __libc_single_threaded);
+}
+
+static enum ph_barrier choose_barrier(enum ph_occasion occasion, uint64_t work) {
+    if (occasion == PH_OCCASION_SHORTAGE || is_better_stopped(occasion, work))
+        return PH_BARRIER_NONE;
+    enum ph_barrier barrier =
+        (enum ph_barrier)ph_max(ph_options.gc_barrier, PH_BARRIER_DIRTY_PAGES);
+    while (history.rests[barrier].left)
+        barrier++;
+    const bool must_clear_links =
+        history.spared_links || (occasion == PH_OCCASION_ASKED && ph_links_exist());
+    return barrier == PH_BARRIER_SNAPSHOT && must_clear_links ? PH_BARRIER_NONE : barrier;
+}
+
+static bool has_generations(void) {
+    return ph_options.gc_generations == PH_GENERATIONS_ON ||
+           (ph_options.gc_generations == PH_GENERATIONS_AUTO && !history.generations_rest.left);
+}
+
+struct ph_course ph_strategy_choose(enum ph_occasion occasion, struct ph_standing standing) {
+    const size_t old = ph_min(history.major_live, standing.live_bytes);
+    const size_t headroom = ph_excess(standing.goal, old);
+    const size_t young = ph_excess(old + ph_schedule_room(headroom), standing.live_bytes);
+    const size_t survivors = (size_t)(history.survival * (double)young);
+    const uint64_t major_work = work_for(standing.live_bytes + survivors);
+
+    struct ph_course course = {
+        .barrier = choose_barrier(occasion, major_work),
+        .expects_survivors = history.survival > 0.5,
+        .expected_work = major_work,
+    };
+    if (course.barrier == PH_BARRIER_DIRTY_PAGES && has_generations()) {
+        course.keeps_marks = true;
+        course.is_minor = occasion == PH_OCCASION_GROWTH && history.kept_marks &&
+                          ph_minor_fits(history.minors, standing.live_bytes - old + survivors,
+                                        headroom, lead_for(major_work));
+    }
+    if (course.is_minor)
+        course.expected_work = history.minor_work ? history.minor_work : major_work / 2;
+    course.schedule = course.barrier == PH_BARRIER_NONE
+                          ? ph_schedule_stopped(old, standing.goal)
+                          : ph_schedule_beside(old, standing.live_bytes, standing.goal,
+                                               lead_for(course.expected_work), standing.earliest);
+    return course;
+}
+
+static void judge(struct ph_rest *rest, bool paid) {
+    if (paid)
+        *rest = (struct ph_rest){0};
+    else
+        ph_rest_start(rest);
+}
+
+/* A long pause is no failure if it is still much shorter than stopping throughout. */
+static void judge_barrier(enum ph_barrier barrier, uint64_t longest_pause, size_t live_bytes) {
+    history.rests[barrier] = (struct ph_rest){0};
+    if (barrier != PH_BARRIER_NONE)
+        judge(&history.overrun_rest,
+              longest_pause <=
+                  ph_max(4 * ph_options.gc_pause, length_of_pause(work_for(live_bytes)) / 3));
+}
+
+void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *marking,
+                       struct ph_outcome outcome, struct ph_standing before) {
+    const size_t grown = ph_excess(outcome.live_bytes, before.live_bytes);
+    history.survival = (double)grown / (double)(grown + outcome.freed_bytes + 1);
+    history.kept_marks = course->keeps_marks;
+    history.spared_links = marking->spared_links;
+    for (size_t barrier = 0; barrier < PH_BARRIERS; barrier++)
+        ph_rest_pass(&history.rests[barrier]);
+    ph_rest_pass(&history.overrun_rest);
+    ph_rest_pass(&history.generations_rest);
+    if (marking->is_minor) {
+        history.minors++;
+        history.minor_work = outcome.work;
+        judge(&history.generations_rest,
+              ph_minor_paid(outcome.work, marking->dirty_pages, outcome.freed_bytes,
+                            work_for(history.major_live),
+                            ph_excess(before.goal, history.major_live)));
+    } else {
+        history.minors = 0;
+        history.major_live = outcome.live_bytes;
+        /* Roots and the sweep cost something too, so a heap of garbage is not all that cheap. */
+        history.work_per_byte = (double)outcome.work / (double)ph_max(outcome.live_bytes, PH_MIB);
+    }
+    judge_barrier(course->barrier, outcome.longest_pause, outcome.live_bytes);
+}
+
+void ph_strategy_note_failure(enum ph_barrier barrier) {
+    ph_rest_start(&history.rests[barrier]);
+    history.kept_marks = false;
+}
+
+void ph_strategy_note_allocation(size_t bytes, uint64_t running_time) {
+    const double rate = (double)bytes * PH_SECOND / (double)(running_time + PH_MICROSECOND);
+    history.allocation_rate = (size_t)rate;
+}
+
+void ph_strategy_watch_processors(void) {
+    const uint64_t now = ph_now();
+    if (now - history.watched_at >= LEAST_TIME_TO_WATCH) {
+        const uint64_t used = ph_time_used_by(0);
+        /* At first, all that is known is whether there are threads. */
+        const uint64_t elapsed = history.watched_at ? now - history.watched_at : 0;
+        history.spare = elapsed ? ph_spare_processors(ph_processor_count(),
+                                                      ph_excess(used, history.time_used), elapsed)
+                                : ph_processor_count() - 1;
+        history.watched_at = now;
+        history.time_used = used;
+    }
+    history.spare = ph_min(history.spare, ph_processor_count() - 1);
+    ph_deputy_set_terms(history.spare, ph_quantum(ph_timing()));
+}
+
+size_t ph_strategy_spare_processors(void) {
+    return history.spare;
+}
+
+struct ph_rates ph_strategy_rates(void) {
+    const size_t live = history.major_live;
+    if (!live)
+        return (struct ph_rates){.allocation = history.allocation_rate};
+    return (struct ph_rates){
+        .allocation = history.allocation_rate,
+        .collection = (size_t)((double)live * PH_SECOND / (double)(work_for(live) + 1)),
+        /* The inverse of ph_schedule_room. */
+        .needed_bytes = live + lead_for(work_for(live)) / 3 * 4,
+    };
+}

@@ -1,0 +1,35 @@
+#include "lib/gc/verify.h"
+
+#include "lib/base/options.h"
+
+static struct ph_chart reference;
+
+bool ph_verify_mark(struct ph_pause *pause) {
+    struct ph_crew crew;
+    if (!ph_options.gc_verify)
+        return true;
+    if (!ph_pause_start_marking(pause, &crew, &reference))
+        return false;
+    ph_mark_finish(&crew);
+    return ph_pause_is_sure(pause, &crew);
+}
+
+size_t ph_verify_compare(struct ph_crew *crew) {
+    if (!ph_options.gc_verify)
+        return 0;
+    const struct ph_chart *chart = crew->chart;
+    size_t disputed = 0, slot = 0;
+    for (const struct ph_chart_entry *entry; (entry = ph_chart_next_run(chart, &slot));) {
+        for (size_t word = 0; word < entry->words; word++) {
+            PH_FOR_EACH_BIT (bit, ph_chart_words(&chart->unreached, entry)[word]) {
+                const char *block = ph_chart_block(chart, entry, word * PH_WORD_BITS + bit);
+                if (ph_chart_is_unreached(&reference, block))
+                    continue;
+                disputed += ph_chart_size(chart, entry);
+                ph_mark_pointer(crew, block);
+            }
+        }
+    }
+    ph_mark_finish(crew);
+    return disputed;
+}

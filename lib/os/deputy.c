@@ -1,0 +1,219 @@
+#include "lib/os/deputy.h"
+
+#include "lib/os/clock.h"
+#include "lib/os/inherit.h"
+#include "lib/os/memory.h"
+#include "lib/os/processors.h"
+#include "lib/os/task.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+/* How long it waits before it takes a turn by itself, and the program before it looks again. */
+#define PATIENCE (20 * PH_MILLISECOND)
+
+/* What both sides see. All of it is sequentially consistent. */
+struct desk {
+    /* The program writes these. */
+    atomic_uint bell;
+    atomic_bool dismissed;
+    _Atomic size_t spare;
+    _Atomic uint64_t lent_until;
+    /* The deputy writes these. */
+    atomic_uint done;
+    _Atomic uint64_t time_used;
+};
+
+static struct desk private_desk;
+
+static struct {
+    struct ph_task task;
+    struct desk *desk; /* NULL if there is no deputy; in shared memory for a copy */
+    ph_deputy_job *job;
+    int parent;
+    int id; /* 0 once it has been waited for */
+    size_t spare;
+    uint64_t turn, time_used;
+    _Atomic uint64_t own_turn_end; /* the deputy's */
+} deputy;
+
+/* The deputy's side. */
+
+static _Noreturn void leave(int status) {
+    for (;;)
+        PH_BARE_CALL(SYS_exit_group, (uintptr_t)status);
+}
+
+/* The default action would dump core. */
+static void leave_on_faults(void) {
+    enum { HAS_RESTORER = 0x04000000 };
+    const uintptr_t action[4] = {(uintptr_t)leave, HAS_RESTORER, (uintptr_t)leave};
+    PH_BARE_CALL(SYS_rt_sigaction, SIGSEGV, (uintptr_t)action, 0, sizeof(uint64_t));
+    PH_BARE_CALL(SYS_rt_sigaction, SIGBUS, (uintptr_t)action, 0, sizeof(uint64_t));
+    ph_signals_restore(~(UINT64_C(1) << (SIGSEGV - 1) | UINT64_C(1) << (SIGBUS - 1)));
+}
+
+/* If memory runs out, a copy should be the one to go. */
+static void volunteer(void) {
+    const int file = (int)PH_BARE_CALL(SYS_openat, (uintptr_t)AT_FDCWD,
+                                       (uintptr_t) "/proc/self/oom_score_adj", O_WRONLY);
+    PH_BARE_CALL(SYS_write, (uintptr_t)file, (uintptr_t) "1000", 4);
+}
+
+static _Noreturn int serve(void *is_copy) {
+    leave_on_faults();
+    if (!ph_task_leave_descriptors())
+        leave(1);
+    PH_BARE_CALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
+    if (is_copy)
+        volunteer();
+    struct ph_pages pages;
+    ph_pages_open(&pages);
+    ph_deputy_await_turn();
+    deputy.job(&pages);
+    struct desk *desk = deputy.desk;
+    atomic_store(&desk->time_used, ph_time_used_by(0));
+    atomic_store(&desk->done, 1);
+    ph_wake_all(&desk->done);
+    leave(0);
+}
+
+size_t ph_deputy_allowance(void) {
+    const struct desk *desk = deputy.desk;
+    /* PR_SET_PDEATHSIG would end it with the thread that started it. */
+    if (atomic_load(&desk->dismissed) || PH_BARE_CALL(SYS_getppid, 0) != deputy.parent)
+        leave(1);
+    const uint64_t now = ph_now();
+    if (now < atomic_load(&desk->lent_until))
+        return ph_processor_count();
+    return ph_max(atomic_load(&desk->spare), now < atomic_load(&deputy.own_turn_end));
+}
+
+void ph_deputy_await_turn(void) {
+    atomic_uint *bell = &deputy.desk->bell;
+    for (unsigned rings; rings = atomic_load(bell), !ph_deputy_allowance();)
+        if (!ph_wait_a_while(bell, rings, PATIENCE))
+            atomic_store(&deputy.own_turn_end, ph_now() + deputy.turn);
+}
+
+/* The program's side. */
+
+static void ring(void) {
+    atomic_fetch_add(&deputy.desk->bell, 1);
+    ph_wake_all(&deputy.desk->bell);
+}
+
+static int start_process(enum ph_deputy_kind kind) {
+    if (kind == PH_DEPUTY_SHARING)
+        return ph_task_start(&deputy.task, PH_TASK_DEPUTY, serve, NULL) ? deputy.task.id : 0;
+    const long id = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
+    if (id == 0)
+        serve(&deputy);
+    return id > 0 ? (int)id : 0;
+}
+
+bool ph_deputy_start(enum ph_deputy_kind kind, ph_deputy_job *job) {
+    ph_deputy_dismiss();
+    deputy.desk = kind == PH_DEPUTY_COPY ? ph_map_shared(ph_page_size()) : &private_desk;
+    if (!deputy.desk)
+        return false;
+    *deputy.desk = (struct desk){0};
+    deputy.job = job;
+    deputy.parent = ph_process_id();
+    const uint64_t mask = ph_signals_block();
+    deputy.id = start_process(kind);
+    ph_signals_restore(mask);
+    if (!deputy.id) {
+        ph_deputy_forget();
+        return false;
+    }
+    /* It waits for this, in case it has started on our own processor. */
+    ph_deputy_set_terms(deputy.spare, deputy.turn);
+    return true;
+}
+
+void ph_deputy_set_terms(size_t spare_processors, uint64_t turn) {
+    deputy.spare = spare_processors;
+    if (!deputy.id) {
+        deputy.turn = turn;
+    } else if (atomic_load(&deputy.desk->spare) != spare_processors) {
+        ph_place(deputy.id, PH_PLACE_ELSEWHERE);
+        atomic_store(&deputy.desk->spare, spare_processors);
+        ring();
+    }
+}
+
+/* False if it is still running. A program that waits with __WALL may have done this for us. */
+static bool wait_for_end(unsigned flags) {
+    int status = 0;
+    long result;
+    do
+        result = PH_BARE_CALL(SYS_wait4, (uintptr_t)deputy.id, (uintptr_t)&status,
+                              flags | __WCLONE | WUNTRACED);
+    while (result == -EINTR);
+    if (result == 0)
+        return false;
+    /* Someone has suspended it and not us. If it cannot be killed, it may yet go on. */
+    if (result > 0 && WIFSTOPPED(status)) {
+        PH_BARE_CALL(SYS_kill, (uintptr_t)deputy.id, SIGKILL);
+        ph_task_join(&(struct ph_task){.kind = PH_TASK_DEPUTY, .id = deputy.id});
+    }
+    deputy.id = 0;
+    return true;
+}
+
+enum ph_deputy_state ph_deputy_poll(void) {
+    if (deputy.id)
+        wait_for_end(WNOHANG);
+    if (!deputy.desk)
+        return PH_DEPUTY_ABSENT;
+    return atomic_load(&deputy.desk->done) ? PH_DEPUTY_DONE
+           : deputy.id                     ? PH_DEPUTY_BUSY
+                                           : PH_DEPUTY_LOST;
+}
+
+void ph_deputy_lend(uint64_t until) {
+    const uint64_t now = ph_now();
+    until = ph_min(until, now + PATIENCE);
+    if (!deputy.id)
+        return;
+    if (!deputy.spare)
+        ph_place(deputy.id, PH_PLACE_HERE);
+    atomic_store(&deputy.desk->lent_until, until);
+    ring();
+    ph_wait_a_while(&deputy.desk->done, 0, ph_excess(until, now));
+}
+
+void ph_deputy_forsake(void) {
+    if (deputy.desk)
+        atomic_store(&deputy.desk->dismissed, true);
+}
+
+void ph_deputy_dismiss(void) {
+    if (deputy.id) {
+        ph_deputy_forsake();
+        ring();
+        wait_for_end(0);
+    }
+    ph_deputy_forget();
+}
+
+void ph_deputy_forget(void) {
+    if (deputy.desk)
+        deputy.time_used += atomic_load(&deputy.desk->time_used);
+    if (deputy.desk && deputy.desk != &private_desk)
+        ph_unmap(deputy.desk, ph_page_size());
+    deputy.desk = NULL;
+    deputy.id = 0;
+}
+
+uint64_t ph_deputy_time(void) {
+    if (!deputy.desk)
+        return deputy.time_used;
+    const bool is_busy = deputy.id && !atomic_load(&deputy.desk->done);
+    return deputy.time_used +
+           (is_busy ? ph_time_used_by(deputy.id) : atomic_load(&deputy.desk->time_used));
+}

@@ -1,0 +1,60 @@
+/*
+ * The deputy: a helper process that does one job while the program runs. There is one at a time.
+ *
+ * It is a process and not a thread so that the program's threads, descriptors and signal handlers
+ * stay the program's own: a load that faults ends the deputy and nothing else. It raises no
+ * SIGCHLD, a plain wait does not see it, and it ends soon after its parent.
+ *
+ * It works on the processors that it is told are spare, and on all of them while a thread of the
+ * program lends it time. Left with neither for long, it takes a little, so every job ends.
+ */
+#pragma once
+
+#include "lib/os/pages.h"
+
+enum ph_deputy_kind {
+    PH_DEPUTY_SHARING, /* has our memory. It can be killed at any moment, so may take no lock */
+    PH_DEPUTY_COPY,    /* has a copy, as after fork. Start it inside ph_call_aside */
+};
+
+typedef void ph_deputy_job(struct ph_pages *pages);
+
+enum ph_deputy_state {
+    PH_DEPUTY_ABSENT,
+    PH_DEPUTY_BUSY,
+    PH_DEPUTY_DONE, /* all that it wrote can be read */
+    PH_DEPUTY_LOST, /* it ended, or has been ended, before it was done */
+};
+
+/* The program's side, with the collector's lock. */
+
+/* Dismisses the last one first. False if the system refuses. */
+bool ph_deputy_start(enum ph_deputy_kind kind, ph_deputy_job *job);
+
+/* These hold for later deputies too. A turn is what it takes by itself. */
+void ph_deputy_set_terms(size_t spare_processors, uint64_t turn);
+
+enum ph_deputy_state ph_deputy_poll(void);
+
+/* Sleeps until that time on ph_now's clock, unless the job ends sooner. It may return early. */
+void ph_deputy_lend(uint64_t until);
+
+/* Returns when there is no deputy. */
+void ph_deputy_dismiss(void);
+
+/* Tells it to end, and makes no system call. */
+void ph_deputy_forsake(void);
+
+/* In a forked child. */
+void ph_deputy_forget(void);
+
+/* The processor time that all deputies have used. */
+uint64_t ph_deputy_time(void);
+
+/* The deputy's side. Any of these may end it. */
+
+/* How many tasks may work at this moment. Ask every few dozen microseconds. */
+size_t ph_deputy_allowance(void);
+
+/* Returns when one may. */
+void ph_deputy_await_turn(void);

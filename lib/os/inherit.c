@@ -1,0 +1,33 @@
+#include "lib/os/inherit.h"
+
+#include "lib/os/system_call.h"
+
+#include <sys/mman.h>
+
+/* Linux 6.1. */
+enum { COLLAPSE = 25 };
+
+static long advise(struct ph_range range, unsigned advice) {
+    return PH_BARE_CALL(SYS_madvise, range.from, range.to - range.from, advice);
+}
+
+void *ph_map_shared(size_t size) {
+    const long result = PH_BARE_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+                                     MAP_SHARED | MAP_ANONYMOUS, (uintptr_t)-1);
+    return result < 0 ? NULL : (void *)result;
+}
+
+void ph_set_inherited(struct ph_range range, bool inherited) {
+    advise(range, inherited ? MADV_DOFORK : MADV_DONTFORK);
+}
+
+bool ph_is_page_mapped(uintptr_t page) {
+    return PH_BARE_CALL(SYS_msync, page, 1, MS_ASYNC) == 0;
+}
+
+bool ph_collapse(struct ph_range chunk) {
+    advise(chunk, MADV_HUGEPAGE);
+    const long result = advise(chunk, COLLAPSE);
+    advise(chunk, MADV_NOHUGEPAGE);
+    return result == 0;
+}

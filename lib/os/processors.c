@@ -1,0 +1,40 @@
+#include "lib/os/processors.h"
+
+#include "lib/os/sandbox.h"
+#include "lib/os/system_call.h"
+
+#include <sched.h>
+
+static cpu_set_t allowed;
+static size_t count = 1;
+static bool may_place;
+
+void ph_processors_look(void) {
+    may_place = false;
+    if (ph_sandbox_is_programs_own())
+        return;
+    CPU_ZERO(&allowed);
+    const long result = PH_BARE_CALL(SYS_sched_getaffinity, 0, sizeof allowed, (uintptr_t)&allowed);
+    /* EINVAL: there are more than the set holds. */
+    count = result > 0 ? (size_t)CPU_COUNT(&allowed) : result == -EINVAL ? CPU_SETSIZE : 1;
+    /* A service's filter may well kill for sched_setaffinity. */
+    may_place = result > 0 && count > 1 && ph_sandbox_spares(PH_FACILITY_PLACES);
+}
+
+size_t ph_processor_count(void) {
+    return count;
+}
+
+void ph_place(int task, enum ph_place place) {
+    unsigned here = 0;
+    if (!may_place || PH_BARE_CALL(SYS_getcpu, (uintptr_t)&here) != 0)
+        return;
+    cpu_set_t set = allowed;
+    if (place == PH_PLACE_HERE) {
+        CPU_ZERO(&set);
+        CPU_SET(here, &set);
+    } else {
+        CPU_CLR(here, &set);
+    }
+    PH_BARE_CALL(SYS_sched_setaffinity, (uintptr_t)task, sizeof set, (uintptr_t)&set);
+}

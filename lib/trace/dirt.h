@@ -1,0 +1,50 @@
+/*
+ * Dirt: the pages that must be scanned again because they have been written (lib/os/tracker.h).
+ *
+ * In the heap that is asked only of slots in which something has been scanned, so memory that holds
+ * nothing but new blocks takes no fault and keeps its huge pages. Outside the heap, mappings with
+ * much in them are TRACKED. The other roots are LOOSE, and are read whole in each pause.
+ */
+#pragma once
+
+#include "lib/os/tracker.h"
+#include "lib/trace/chart.h"
+#include "lib/trace/roots.h"
+
+/* It starts zeroed and is never destroyed. */
+struct ph_dirt {
+    struct ph_buffer heap;    /* of struct ph_range: found, and yet to be turned grey */
+    struct ph_buffer regions; /* of struct ph_region: for the marker to read */
+    size_t bytes;             /* of all the dirty pages that have been found */
+    bool may_grow;            /* the buffers: not in a deputy */
+
+    /* As of the last pause. */
+    struct ph_buffer tracked, last_tracked; /* of struct ph_range, tidy */
+    struct ph_buffer loose;                 /* of struct ph_region */
+};
+
+/* Before a deputy's job. False if memory has run out. */
+bool ph_dirt_reserve(struct ph_dirt *dirt, const struct ph_chart *chart);
+
+/*
+ * In a deputy. Lists the dirty pages and makes them clean, as far as there is room in the lists,
+ * and lists the loose roots. With `afresh` it lists all the roots, and nothing in the heap.
+ */
+void ph_dirt_take(struct ph_dirt *dirt, const struct ph_chart *chart,
+                  const struct ph_pagemap *pagemap, bool afresh);
+
+/*
+ * Once the chart has caught up with the list of the heap's pages: empties that, and has the marked
+ * blocks on them scanned again. `breathe` is called every few dozen microseconds, unless NULL.
+ */
+void ph_dirt_turn_grey(struct ph_dirt *dirt, struct ph_chart *chart, void (*breathe)(void));
+
+/* The rest is for a pause, and leaves the pages dirty. */
+
+/* Divides the roots into tracked and loose, and lists what to read of the first. */
+bool ph_dirt_sort_roots(struct ph_dirt *dirt, const struct ph_roots *roots,
+                        const struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
+
+/* Lists the heap's dirty pages. False, with none listed, if they pass `most` bytes or memory. */
+bool ph_dirt_find(struct ph_dirt *dirt, const struct ph_chart *chart,
+                  const struct ph_tracker *tracker, const struct ph_pagemap *pagemap, size_t most);
