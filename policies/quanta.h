@@ -18,9 +18,10 @@ struct ph_timing {
     size_t utilization_percent;
 };
 
-/* Of each window. A third of what the program gives up is left for its faults and for overruns. */
+/* Of each window. The other half of what the program gives up is for its faults, and for a pause.
+ */
 static inline uint64_t ph_quanta_budget(struct ph_timing timing) {
-    return PH_WINDOW / 100 * (100 - timing.utilization_percent) * 2 / 3;
+    return PH_WINDOW / 100 * (100 - timing.utilization_percent) / 2;
 }
 
 /* A window may hold the budget and one more quantum. A worker needs some time to stop. */
@@ -28,10 +29,14 @@ static inline uint64_t ph_quantum(struct ph_timing timing) {
     return ph_max(ph_min(timing.pause * 7 / 10, ph_quanta_budget(timing) / 3), PH_LEAST_QUANTUM);
 }
 
-/* When the next stall may start, given when this one could have. */
-static inline uint64_t ph_quanta_next(struct ph_timing timing, uint64_t allowed, uint64_t start,
-                                      uint64_t end) {
-    const uint64_t period = ph_min(end - start, PH_WINDOW) * PH_WINDOW / ph_quanta_budget(timing);
+/*
+ * When the next stall may start, given when this one could have. A cycle that is in no hurry uses
+ * half the budget.
+ */
+static inline uint64_t ph_quanta_next(struct ph_timing timing, bool is_at_ease, uint64_t allowed,
+                                      uint64_t start, uint64_t end) {
+    const uint64_t period = ph_min(end - start, PH_WINDOW) * PH_WINDOW / ph_quanta_budget(timing)
+                            << is_at_ease;
     /* The past does not matter beyond a window, unless the setting asks for longer rests. */
     return ph_max(ph_min(ph_max(allowed, start) + period, start + ph_max(period, PH_WINDOW)), end);
 }
@@ -45,7 +50,7 @@ static inline size_t ph_spare_processors(size_t processors, uint64_t time_used, 
 /* How long `work`, in processor time, takes beside a program that keeps its share. */
 static inline uint64_t ph_quanta_duration(struct ph_timing timing, uint64_t work, size_t processors,
                                           size_t spare) {
-    return spare ? work / spare : work / processors * (PH_WINDOW / ph_quanta_budget(timing));
+    return spare ? work / spare : work / processors * PH_WINDOW / ph_quanta_budget(timing);
 }
 
 /* The stalls of the last window. It starts zeroed. */

@@ -28,6 +28,11 @@ static inline size_t ph_schedule_lead(size_t bytes_per_second, uint64_t duration
     return lead < (double)(PTRDIFF_MAX / 4) ? (size_t)lead : PTRDIFF_MAX / 4;
 }
 
+/* Rests and handovers add to a cycle. Beyond a point, the program must have stopped allocating. */
+static inline double ph_schedule_slowness(uint64_t taken, uint64_t expected) {
+    return (double)ph_clamp(taken, expected + 1, 4 * expected + 1) / (double)(expected + 1);
+}
+
 /* What is left of the headroom pays for the side tables, and for an estimate that proves wrong. */
 static inline size_t ph_schedule_room(size_t headroom) {
     return headroom / 4 * 3;
@@ -54,12 +59,12 @@ static inline struct ph_schedule ph_schedule_stopped(size_t live, size_t goal) {
     return (struct ph_schedule){goal, goal, latest, latest};
 }
 
-/* Whether allocation has come further than the work, which was expected to be `expected`. */
+/* Whether allocation is well ahead of the work, which was expected to be `expected`. */
 static inline bool ph_schedule_is_behind(struct ph_schedule schedule, size_t used, uint64_t work,
                                          uint64_t expected) {
-    /* The work needs a moment to get going. */
+    /* The first part is mostly rests between chores. */
     const size_t stretch = schedule.aim - schedule.start;
-    const size_t come = ph_excess(used, schedule.start + stretch / 8);
+    const size_t come = ph_excess(used, schedule.start + stretch / 3);
     return used >= schedule.aim ||
-           (double)come * (double)expected > (double)work * (double)(stretch - stretch / 8);
+           (double)come * (double)expected > (double)work * (double)(stretch - stretch / 3);
 }

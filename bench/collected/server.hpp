@@ -56,6 +56,14 @@ class Server {
         }
     }
 
+    // Lets the heap reach its full size. The first touch of fresh memory is the machine's stall.
+    void warm_up(size_t updates_per_period) {
+        serve(2 * live_bytes(), updates_per_period);
+        timeline = Timeline();
+        updates_before += std::exchange(updates, 0);
+        allocated_bytes = next_update = 0;
+    }
+
     void check_all() const {
         size_t versions = 0;
         for (size_t number = 0; number < accounts.size(); number++) {
@@ -64,7 +72,7 @@ class Server {
                           account->recent->holds(account->version, recent_nodes));
             versions += account->version - number;
         }
-        expect_intact(versions == updates);
+        expect_intact(versions == updates_before + updates);
     }
 
   private:
@@ -164,5 +172,5 @@ class Server {
 
     Random random;
     std::span<Account *> accounts;
-    size_t next_update = 0;
+    size_t next_update = 0, updates_before = 0;
 };

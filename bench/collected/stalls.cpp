@@ -5,8 +5,8 @@
 //   generations/LIVE          a quiet heap that is already old, for the collector's processor time
 //
 // They run under run-libgc and run-native as workloads.cpp shows, and with no collector under
-// run-control. Building the live data and checking it at the end are not timed. Counters cover the
-// timed part, except for peak_bytes and for phalloc's own extremes.
+// run-control. Building the live data, the warm-up and the check at the end are not timed. Counters
+// cover the timed part, except for peak_bytes and for phalloc's own extremes.
 
 #include "probes.hpp"
 #include "server.hpp"
@@ -24,6 +24,7 @@ struct Heap {
 constexpr Heap quiet = {"quiet", 0}, mutated = {"mutated", 1000}, hot = {"hot", 10000};
 
 void serve(State &state, Server &server, Heap heap) {
+    server.warm_up(heap.updates);
     const Readings counters = read_gc_counters();
     const size_t cycles = collector.cycles();
     timed(state, [&] { server.serve(turnovers * server.live_bytes(), heap.updates); });

@@ -27,6 +27,7 @@ struct ph_marking {
     bool is_hurried;        /* the next pause must be the last, however long */
 
     enum ph_step next;
+    bool is_urgent; /* the deputy's job is short, and the pause after it should not wait */
 
     /* The results. */
     const char *failure;              /* why this barrier cannot go on, as a clause */
@@ -56,8 +57,8 @@ void ph_conclude(struct ph_marking *marking, struct ph_crew *crew);
 /* The part of that which leaves the links alone. False if something could not be read. */
 bool ph_conclude_finalizers(struct ph_marking *marking, struct ph_crew *crew);
 
-/* In a forked child, at once. */
-void ph_dirty_pages_forked(void);
+/* Gives up its descriptors. A forked child must at once. */
+void ph_dirty_pages_close(void);
 
 /* Frees the last snapshot's results, once they have been swept or given up. */
 void ph_snapshot_discard(void);

@@ -172,6 +172,7 @@ static void review(void) {
     while (marking->failure && !marking->pause.doubt.reason) {
         ph_record_failure(cycle->course.barrier, marking->failure);
         ph_strategy_note_failure(cycle->course.barrier);
+        ph_dirty_pages_close();
         start_marking();
     }
     if (marking->pause.doubt.reason)
@@ -243,7 +244,7 @@ void ph_cycle_settle(void) {
 /* The fork may have come from a signal handler in the middle of a step, so the rest must wait. */
 void ph_cycle_forked(void) {
     ph_pause_start();
-    ph_dirty_pages_forked();
+    ph_dirty_pages_close();
     state.has_forked = true;
 }
 

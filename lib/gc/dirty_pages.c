@@ -1,10 +1,12 @@
 /*
  * The barrier `dirty-pages`. It marks in ROUNDS while the program runs, each of three parts:
  *
- *   1. The deputy TAKES the dirty pages: lists them and makes them clean (lib/trace/dirt.h).
- *   2. An allocating thread brings the chart up to date (lib/trace/draw.h). New blocks are
- * unreached.
- *   3. The deputy scans the marked blocks and roots on those pages, and all that they lead to.
+ *   1. TAKE the dirty pages: list them and make them clean (lib/trace/dirt.h).
+ *   2. DRAW: bring the chart up to date (lib/trace/draw.h). New blocks are unreached.
+ *   3. SCAN the marked blocks and roots on those pages, and all that they lead to.
+ *
+ * The deputy scans. The other two are short chores for a thread that allocates: drawing needs the
+ * heap's locks, and taking on another processor would cost the program more in interruptions.
  *
  * The order is what makes it sound. A pointer that was stored before (1) is to a block that (2) has
  * charted, and (3) sees it. One that is stored later leaves its page dirty for the next round.
@@ -26,9 +28,12 @@
 #include "lib/trace/draw.h"
 #include "lib/trace/ranges.h"
 #include "lib/trace/slots.h"
+#include "policies/quanta.h"
 
 enum {
-    MOST_ATTEMPTS = 6,
+    MOST_ATTEMPTS = 5,
+    /* What is dirtied in a round of this length takes much less than one to scan. */
+    LAST_ROUND_IN_PAUSES = 2,
     /* Drawing this many takes some dozens of microseconds. */
     RUNS_PER_CHORE = 256,
     RUNS_PER_BREATH = 512,
@@ -42,14 +47,18 @@ static struct ph_tracker tracker;
 static struct ph_dirt dirt;
 static struct ph_area crew_area;
 
+static struct ph_kept kept_pagemap;
+static struct ph_pagemap pagemap; /* on that descriptor */
+
 /* The deputy's while it has a job. */
 static struct {
-    enum { OPENING, FIRST_DRAWING, DRAWING, STOPPING } stage;
-    struct ph_marking terms;
-    bool has_marks; /* the chart is as a cycle's end left it */
-    bool is_blind;  /* the deputy could not read */
-    bool must_take; /* before the next pause */
-    size_t drawn_to, attempts, root_bytes;
+    enum { OPENING, FORESEEING, TAKING, DRAWING, STOPPING } stage;
+    uint64_t pause_target;
+    bool has_marks;  /* the chart is as a cycle's end left it */
+    bool is_afresh;  /* in the first round of a major cycle */
+    bool is_blind;   /* the deputy could not read */
+    bool is_residue; /* it scans what a pause has left */
+    size_t drawn_to, attempts, root_bytes, delegated_bytes;
     uint64_t round_time, deadline;
 } state;
 
@@ -57,13 +66,7 @@ static struct ph_crew *crew(void) {
     return crew_area.data;
 }
 
-/* The deputy's jobs. */
-
-static bool can_race(struct ph_pages *pages) {
-    pages->racing = true;
-    state.is_blind = pages->memory < 0 || !pages->pagemap.scans;
-    return !state.is_blind;
-}
+/* The deputy's job. */
 
 static void unmark_all(void) {
     size_t slot = 0, count = 0;
@@ -74,49 +77,41 @@ static void unmark_all(void) {
     }
 }
 
-/* Blocks on pages that were not clean before they were scanned will be scanned twice. */
-static void expect_scans_everywhere(void) {
-    for (size_t slot = 0; slot < chart->slots; slot++) {
-        const struct ph_chart_entry *entry = ph_chart_entry(chart, slot);
-        if (entry->scanned && !*ph_chart_state(chart, slot))
-            ph_chart_note(chart, ph_slot_bytes(slot), 1,
-                          entry->size ? PH_SLOT_DENSE : PH_SLOT_SPARSE);
-    }
-}
-
-static void take_first(struct ph_pages *pages) {
-    if (!can_race(pages))
-        return;
-    if (!state.terms.is_minor)
-        unmark_all();
-    if (state.terms.expects_survivors)
-        expect_scans_everywhere();
-    ph_dirt_take(&dirt, chart, &pages->pagemap, !state.terms.is_minor);
-    state.stage = DRAWING;
-}
-
 static void scan(struct ph_pages *pages) {
-    if (!can_race(pages))
+    state.is_blind = pages->memory < 0 || !pages->pagemap.scans;
+    if (state.is_blind)
         return;
+    pages->racing = true;
+    if (state.is_afresh)
+        unmark_all();
     ph_mark_prepare(crew(), pages);
     ph_dirt_turn_grey(&dirt, chart, ph_deputy_await_turn);
     ph_mark_add_regions(crew(), &dirt.regions);
     ph_mark_as_deputy(crew());
     dirt.regions.length = 0;
-    if (!state.root_bytes)
+    if (state.is_afresh)
         state.root_bytes = ph_load(&crew()->root_bytes);
 
     const uint64_t time = ph_time_used_by(0);
-    const bool has_settled =
-        time <= state.terms.pause_target / 2 || time >= state.round_time - state.round_time / 8;
-    state.stage = has_settled && !state.must_take ? STOPPING : DRAWING;
-    state.round_time = state.must_take ? UINT64_MAX : time;
-    state.must_take = false;
-    if (state.stage == DRAWING)
-        ph_dirt_take(&dirt, chart, &pages->pagemap, false);
+    const bool has_settled = time <= state.pause_target * LAST_ROUND_IN_PAUSES ||
+                             time >= state.round_time - state.round_time / 8;
+    state.stage = has_settled && !state.is_residue ? STOPPING : TAKING;
+    state.round_time = state.is_residue ? UINT64_MAX : time;
+    state.is_afresh = state.is_residue = false;
 }
 
 /* The pauses. */
+
+static const char closed[] = "the program has closed its descriptor";
+
+static bool is_open(void) {
+    return ph_tracker_is_open(&tracker) && ph_kept_is_open(&kept_pagemap);
+}
+
+void ph_dirty_pages_close(void) {
+    ph_tracker_close(&tracker);
+    ph_kept_close(&kept_pagemap);
+}
 
 static void cover(void *address, size_t size) {
     const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
@@ -156,8 +151,12 @@ static void open_in_pause(struct ph_pause *pause) {
         marking->failure = "the kernel will not read protected pages";
     if (!marking->failure)
         marking->failure = ph_tracker_open(&tracker, &pause->pages->pagemap);
+    pagemap = pause->pages->pagemap;
+    if (!marking->failure && !ph_keep(&kept_pagemap, pagemap.descriptor))
+        marking->failure = "no descriptor is spare";
     if (marking->failure)
         return;
+    pagemap.descriptor = kept_pagemap.number;
     ph_hooks.mapped = cover;
     for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);)
         ph_tracker_cover(&tracker, ph_addresses_of(space, slots));
@@ -207,16 +206,16 @@ static bool finish_round(struct ph_marking *marking) {
                                         marking->overran ? SIZE_MAX : most_dirty);
     if (!is_listed && marking->overran)
         pause->doubt = PH_NO_MEMORY;
+    ph_dirt_reserve(&dirt);
     ph_dirt_turn_grey(&dirt, chart, NULL);
     ph_mark_add_regions(crew(), &dirt.regions);
-    state.deadline = ph_max(state.deadline, ph_now() + target / 4);
+    state.deadline = ph_max(state.deadline, ph_now() + target / 3);
     return is_listed && ph_mark_on(crew(), marking->overran ? NULL : allowance_in_pause);
 }
 
 static void finish_in_pause(struct ph_pause *pause) {
     struct ph_marking *marking = (struct ph_marking *)pause;
-    marking->failure =
-        ph_tracker_is_open(&tracker) ? obstacle(pause) : "the program has closed its descriptor";
+    marking->failure = is_open() ? obstacle(pause) : closed;
     if (marking->failure)
         return;
     if (!ph_chart_complete(chart) ||
@@ -228,7 +227,6 @@ static void finish_in_pause(struct ph_pause *pause) {
     struct ph_pages racing = *pause->pages;
     racing.racing = true;
     ph_mark_prepare(crew(), &racing);
-    ph_dirt_turn_grey(&dirt, chart, NULL);
     ph_pause_mark_held(crew());
     mark_altered_blocks(&pause->roots->altered);
     mark_loose_roots(pause->pages);
@@ -243,32 +241,74 @@ static void finish_in_pause(struct ph_pause *pause) {
 
 /* The steps. */
 
-static void give_job(struct ph_marking *marking, ph_deputy_job *job) {
-    state.terms = *marking;
+static void delegate(struct ph_marking *marking) {
     marking->next = PH_STEP_RECEIVE;
-    if (!ph_dirt_reserve(&dirt, chart))
+    const size_t pages = (dirt.bytes - state.delegated_bytes) / ph_page_size();
+    state.delegated_bytes = dirt.bytes;
+    marking->is_urgent = !state.is_afresh && !state.is_residue &&
+                         pages * LEAST_TIME_PER_PAGE < state.pause_target * LAST_ROUND_IN_PAUSES;
+    if (!ph_dirt_reserve(&dirt))
         marking->pause.doubt = PH_NO_MEMORY;
-    else if (!ph_deputy_start(PH_DEPUTY_SHARING, job))
+    else if (!ph_deputy_start(PH_DEPUTY_SHARING, scan))
         ph_marking_fail(marking, "the helper process cannot be started");
 }
 
-static void draw(struct ph_marking *marking) {
+/* True once the chart has caught up. */
+static bool draw(struct ph_marking *marking) {
     ph_lock_everything();
     if (!ph_chart_update(chart, &state.drawn_to, RUNS_PER_CHORE))
         marking->pause.doubt = PH_NO_MEMORY;
     ph_unlock_everything();
     if (state.drawn_to < chart->slots || marking->pause.doubt.reason)
-        return;
+        return false;
     state.drawn_to = 0;
-    if (state.stage == DRAWING && marking->is_hurried)
+    return true;
+}
+
+/* Blocks on pages that were not clean before they were scanned would be scanned twice. */
+static void expect_scans_everywhere(void) {
+    for (size_t slot = 0; slot < chart->slots; slot++) {
+        const struct ph_chart_entry *entry = ph_chart_entry(chart, slot);
+        if (entry->scanned && !*ph_chart_state(chart, slot))
+            ph_chart_note(chart, ph_slot_bytes(slot), 1,
+                          entry->size ? PH_SLOT_DENSE : PH_SLOT_SPARSE);
+    }
+}
+
+static void take(struct ph_marking *marking) {
+    if (!is_open()) {
+        ph_marking_fail(marking, closed);
+        return;
+    }
+    enum ph_taken taken = PH_TAKEN_SOME;
+    for (const uint64_t end = ph_now() + PH_LEAST_QUANTUM;
+         taken == PH_TAKEN_SOME && ph_now() < end;)
+        taken = ph_dirt_take(&dirt, chart, &pagemap, state.is_afresh);
+    if (taken == PH_TAKEN_SOME)
+        return;
+    if (taken == PH_TAKEN_NO_MEMORY || !ph_dirt_list_roots(&dirt, state.is_afresh))
+        marking->pause.doubt = PH_NO_MEMORY;
+    dirt.taking = (struct ph_taking){0};
+    state.stage = DRAWING;
+}
+
+static void do_chore(struct ph_marking *marking) {
+    if (marking->is_hurried && !state.is_afresh) {
         marking->next = PH_STEP_PAUSE;
-    else
-        give_job(marking, state.stage == DRAWING ? scan : take_first);
+    } else if (state.stage == TAKING) {
+        take(marking);
+    } else if (state.stage == DRAWING) {
+        if (draw(marking))
+            delegate(marking);
+    } else if (draw(marking)) {
+        expect_scans_everywhere();
+        state.stage = TAKING;
+    }
 }
 
 static void attempt_finish(struct ph_marking *marking) {
     marking->overran = marking->is_hurried || ++state.attempts == MOST_ATTEMPTS;
-    state.deadline = ph_now() + marking->pause_target / 10 * 7;
+    state.deadline = ph_now() + marking->pause_target / 8 * 7;
     marking->pause.act = finish_in_pause;
     ph_pause_run(&marking->pause);
     if (marking->pause.doubt.reason || marking->failure)
@@ -278,42 +318,54 @@ static void attempt_finish(struct ph_marking *marking) {
         marking->tracker = &tracker;
         marking->next = PH_STEP_NONE;
     } else {
-        state.must_take = true;
-        give_job(marking, scan);
+        state.is_residue = true;
+        delegate(marking);
     }
 }
 
 static void open_tracker(struct ph_marking *marking) {
     marking->pause.act = open_in_pause;
     ph_pause_run(&marking->pause);
-    state.stage = FIRST_DRAWING;
+    state.stage = FORESEEING;
     marking->next = PH_STEP_CHORE;
+}
+
+static void receive(struct ph_marking *marking) {
+    marking->next = state.stage == STOPPING ? PH_STEP_PAUSE : PH_STEP_CHORE;
+    marking->is_urgent &= state.stage == STOPPING;
+    if (state.is_blind)
+        ph_marking_fail(marking, "the helper process cannot read the memory");
 }
 
 static void step(struct ph_marking *marking) {
     if (marking->next == PH_STEP_CHORE)
-        draw(marking);
+        do_chore(marking);
     else if (marking->next == PH_STEP_PAUSE && state.stage == OPENING)
         open_tracker(marking);
     else if (marking->next == PH_STEP_PAUSE)
         attempt_finish(marking);
-    else if (state.is_blind)
-        ph_marking_fail(marking, "the helper process cannot read the memory");
     else
-        marking->next = state.stage == STOPPING ? PH_STEP_PAUSE : PH_STEP_CHORE;
+        receive(marking);
 }
 
 static void start(struct ph_marking *marking) {
-    const bool is_open = ph_tracker_is_open(&tracker);
-    if (!is_open || !state.has_marks || !chart->is_kept) {
+    const bool must_open = !is_open();
+    const bool must_draw = must_open || !state.has_marks || !chart->is_kept;
+    if (must_open)
+        ph_dirty_pages_close();
+    if (must_draw)
         ph_chart_clear(chart, space, marking->pause.traced_kinds, true);
-        marking->is_minor = false;
-    }
+    marking->is_minor &= !must_draw;
+    marking->next = must_open ? PH_STEP_PAUSE : PH_STEP_CHORE;
     memset(&state, 0, sizeof state);
-    state.stage = is_open ? FIRST_DRAWING : OPENING;
+    state.stage = must_open                                 ? OPENING
+                  : must_draw || marking->expects_survivors ? FORESEEING
+                                                            : TAKING;
+    state.pause_target = marking->pause_target;
+    state.is_afresh = !marking->is_minor;
     state.round_time = UINT64_MAX;
     dirt.heap.length = dirt.regions.length = dirt.bytes = 0;
-    marking->next = is_open ? PH_STEP_CHORE : PH_STEP_PAUSE;
+    dirt.taking = (struct ph_taking){0};
     if (ph_area_reserve(&crew_area, sizeof(struct ph_crew)) && ph_mark_start(crew(), chart))
         ph_crew_reserve(crew());
     else
@@ -321,7 +373,3 @@ static void start(struct ph_marking *marking) {
 }
 
 const struct ph_barrier_steps ph_dirty_pages = {start, step};
-
-void ph_dirty_pages_forked(void) {
-    ph_tracker_close(&tracker);
-}

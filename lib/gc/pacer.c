@@ -54,6 +54,8 @@ static void set_next_look(void) {
     } else if (!is_held && ph_strategy_rates().allocation < SLOW_RATE) {
         look_time = ph_max(state.rested_at, state.turn_ended_at + TIME_BETWEEN_LOOKS);
     }
+    if (cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent && !is_held)
+        look_time = state.turn_ended_at + TIME_BETWEEN_LOOKS;
     if (state.restraints[PH_RESTRAINT_DISABLE] && cycle->phase != PH_PHASE_SWEEPING)
         look_at = look_time = SIZE_MAX;
     store(&state.look_at, look_at);
@@ -84,12 +86,15 @@ struct turn {
     uint64_t lent;
 };
 
-static void lend(struct turn *turn) {
-    /* The deputy takes every processor, so the other threads had better wait than compete. */
+/* They would compete with the deputy for processors, or be interrupted by a chore. */
+static void halt_other_threads(const struct turn *turn) {
     if (!turn->is_voluntary) {
         store(&state.look_at, 0);
         store(&ph_hooks.pace_at, 0);
     }
+}
+
+static void lend(struct turn *turn) {
     const uint64_t start = ph_now();
     ph_pause_block_signals();
     ph_deputy_lend(turn->end);
@@ -108,9 +113,11 @@ static bool has_time_for_pause(const struct turn *turn, uint64_t now) {
 
 static void mark_on(struct turn *turn) {
     for (uint64_t now; can_go_on() && (now = ph_now()) < turn->end; admit_signals()) {
-        if (ph_cycle_awaits_deputy()) {
-            if (!turn->lends)
-                return;
+        const bool awaits_deputy = ph_cycle_awaits_deputy();
+        if (awaits_deputy && !turn->lends)
+            return;
+        halt_other_threads(turn);
+        if (awaits_deputy) {
             lend(turn);
             continue;
         }
@@ -142,6 +149,12 @@ static bool should_lend(size_t use) {
                                  cycle->course.expected_work);
 }
 
+/* Dirty pages pile up for as long as that pause waits, so the program has its rest afterwards. */
+static bool is_last_round(void) {
+    return cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent &&
+           cycle->marking.next == PH_STEP_PAUSE;
+}
+
 static void take_turn(struct turn *turn, size_t size) {
     const struct ph_schedule *schedule = &cycle->course.schedule;
     const size_t use = ph_pacing_use(cycle->live_bytes, ph_used_bytes(space), size);
@@ -154,7 +167,11 @@ static void take_turn(struct turn *turn, size_t size) {
     const bool is_hurried =
         is_marking && (use >= schedule->limit || cycle->course.barrier == PH_BARRIER_NONE);
     const bool is_pressed = is_hurried || (is_marking && use >= schedule->press);
-    if (can_go_on() && (is_pressed || turn->start >= state.rested_at)) {
+    const bool is_rested = is_pressed || turn->start >= state.rested_at;
+    if (!is_rested && is_marking && cycle->marking.is_urgent && !ph_cycle_awaits_deputy() &&
+        cycle->marking.next == PH_STEP_RECEIVE)
+        ph_cycle_step();
+    if (can_go_on() && (is_rested || is_last_round())) {
         ph_strategy_watch_processors();
         cycle->marking.is_hurried = is_hurried;
         turn->lends = is_pressed || should_lend(use);
@@ -189,7 +206,8 @@ static void pace(size_t size) {
         const uint64_t end = ph_now();
         /* Or the looks themselves could keep it from ever resting. */
         if (end - turn.start >= LEAST_STALL)
-            state.rested_at = ph_quanta_next(ph_timing(), state.rested_at, turn.start, end);
+            state.rested_at =
+                ph_quanta_next(ph_timing(), !turn.lends, state.rested_at, turn.start, end);
         if (turn.lent)
             ph_record_pause(end - turn.start);
         ph_cycle_note_stall(end - turn.start);

@@ -97,6 +97,7 @@ void ph_record_doubt(struct ph_doubt doubt) {
 
 void ph_record_marking(enum ph_barrier barrier, const struct ph_marking *marking) {
     ph_add_locked(&cycles, 1);
+    cycle.outcome.marking_time = ph_now() - cycle.start;
     totals.barrier = barrier;
     totals.minor_cycles += marking->is_minor;
     totals.dirty_pages_cycles += barrier == PH_BARRIER_DIRTY_PAGES;

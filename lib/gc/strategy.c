@@ -21,6 +21,7 @@ static struct {
     /* Of the last cycle. */
     bool kept_marks, spared_links;
     double survival; /* the share of what was allocated by which the live data grew */
+    double slowness; /* how much longer its marking took than the work alone would */
     uint64_t minor_work;
     size_t minors;
 
@@ -28,12 +29,15 @@ static struct {
     size_t spare;
     uint64_t watched_at, time_used;
     struct ph_rest rests[PH_BARRIERS], generations_rest, overrun_rest;
-} history = {.work_per_byte = USUAL_WORK_PER_BYTE, .survival = 1};
+} history = {.work_per_byte = USUAL_WORK_PER_BYTE, .survival = 1, .slowness = 1};
+
+static uint64_t duration_of(uint64_t work) {
+    return ph_quanta_duration(ph_timing(), work, ph_processor_count(), history.spare);
+}
 
 static size_t lead_for(uint64_t work) {
-    return ph_schedule_lead(
-        history.allocation_rate,
-        ph_quanta_duration(ph_timing(), work, ph_processor_count(), history.spare));
+    return ph_schedule_lead(history.allocation_rate,
+                            (uint64_t)((double)duration_of(work) * history.slowness));
 }
 
 static uint64_t work_for(size_t live_bytes) {
@@ -117,6 +121,8 @@ void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *
     const size_t grown = ph_excess(outcome.live_bytes, before.live_bytes);
     history.survival = (double)grown / (double)(grown + outcome.freed_bytes + 1);
     history.kept_marks = course->keeps_marks;
+    if (course->barrier != PH_BARRIER_NONE)
+        history.slowness = ph_schedule_slowness(outcome.marking_time, duration_of(outcome.work));
     history.spared_links = marking->spared_links;
     for (size_t barrier = 0; barrier < PH_BARRIERS; barrier++)
         ph_rest_pass(&history.rests[barrier]);

@@ -13,6 +13,9 @@
 /* Neither text, nor a small number, nor part of an address. */
 enum { POISON = 0xdb };
 
+/* A slot, in terms of sweeping one. */
+enum { COST_OF_SOILING = 8 };
+
 /* Further into a large block, poison would mostly fault in pages that nobody has used. */
 #define MOST_POISON (4 * PH_MIB)
 
@@ -85,10 +88,9 @@ static void soil(struct soiling *soiling, size_t slot) {
     soiling->slots.to = slot + 1;
 }
 
-bool ph_sweep_on(struct ph_sweep *sweep, size_t slots, size_t bytes) {
+static void free_garbage(struct ph_sweep *sweep, bool soils, size_t slots, size_t bytes) {
     struct ph_chart *chart = sweep->chart;
     struct soiling soiling = {.sweep = sweep};
-    const bool soils = sweep->tracker && ph_tracker_is_open(sweep->tracker);
     const size_t start = sweep->slot, freed_before = sweep->freed_bytes;
     for (size_t slot = start; slot < chart->slots; sweep->slot = slot) {
         const bool has_done_enough =
@@ -109,9 +111,32 @@ bool ph_sweep_on(struct ph_sweep *sweep, size_t slots, size_t bytes) {
         /* A span is used again once a quarter of it is free, and would then take many faults. */
         const bool is_wanted = !entry.words || 4 * freed >= ph_slot_bytes(end - slot);
         for (; slot < end; slot++)
-            if (soils && (is_wanted || !sweep->keeps_marks))
+            if (soils && is_wanted)
                 soil(&soiling, slot);
     }
     finish_soiling(&soiling);
-    return sweep->slot < chart->slots;
+}
+
+static void soil_the_rest(struct ph_sweep *sweep, size_t slots) {
+    const bool *is_taken = sweep->chart->taken.data;
+    struct soiling soiling = {.sweep = sweep};
+    for (size_t count = 0;
+         sweep->soiled_to < sweep->chart->slots &&
+         (count < slots / COST_OF_SOILING || sweep->soiled_to % PH_CHUNK_SLOTS);) {
+        count += is_taken[sweep->soiled_to];
+        soil(&soiling, sweep->soiled_to++);
+    }
+    finish_soiling(&soiling);
+}
+
+bool ph_sweep_on(struct ph_sweep *sweep, size_t slots, size_t bytes) {
+    const size_t end = sweep->chart->slots;
+    const bool soils = sweep->tracker && ph_tracker_is_open(sweep->tracker);
+    const bool was_swept = sweep->slot == end;
+    free_garbage(sweep, soils, slots, bytes);
+    if (sweep->slot < end || !soils || sweep->keeps_marks)
+        return sweep->slot < end;
+    if (was_swept || slots == SIZE_MAX)
+        soil_the_rest(sweep, slots);
+    return sweep->soiled_to < end;
 }

@@ -15,7 +15,7 @@ struct ph_sweep {
     const struct ph_tracker *tracker;
     bool keeps_marks; /* and so wants the pages of marked blocks to stay clean */
 
-    size_t slot, last_length;
+    size_t slot, last_length, soiled_to;
     size_t freed_bytes, pointer_free_bytes; /* the second is part of the first */
 };
 

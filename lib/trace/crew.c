@@ -173,8 +173,12 @@ void ph_crew_put_off(struct ph_crew *crew, const ph_item *items, size_t count) {
         const size_t offset = *item >> PH_ITEM_SHIFT;
         const struct ph_chart_entry *entry = ph_chart_entry(chart, offset >> PH_SLOT_SHIFT);
         const size_t index = ph_chart_index(entry, offset);
-        if (entry->size)
-            atomic_fetch_or(ph_chart_word(&chart->grey, entry, index), ph_bit(index));
+        const size_t size = ph_item_size(*item);
+        if (size) {
+            const size_t blocks = size == entry->size ? 1 : size / entry->size;
+            atomic_fetch_or(ph_chart_word(&chart->grey, entry, index), ph_bits_below(blocks)
+                                                                           << index % PH_WORD_BITS);
+        }
         ph_chart_enqueue(chart, ph_chart_first(entry));
     }
     unlock_with_news(crew);
@@ -187,12 +191,18 @@ void ph_crew_spill(struct ph_worker *worker) {
 
 /* From the top down, so that the blocks come off the stack in address order. */
 static void take_grey(struct ph_worker *worker, const struct ph_chart_entry *entry) {
+    const size_t most = ph_max((PH_LEAST_PROTECTED_SIZE - 1) / entry->size, 1);
     for (size_t word = entry->words; word--;) {
         _Atomic uint64_t *grey =
             ph_chart_word(&worker->crew->chart->grey, entry, word * PH_WORD_BITS);
-        uint64_t bits = atomic_load(grey) ? atomic_exchange(grey, 0) : 0;
-        for (; bits; bits ^= ph_bit(ph_log2(bits)))
-            *worker->top++ = ph_item_of(entry, word * PH_WORD_BITS + ph_log2(bits));
+        for (uint64_t bits = atomic_load(grey) ? atomic_exchange(grey, 0) : 0; bits;) {
+            const size_t end = ph_log2(bits) + 1;
+            const uint64_t gaps = ~bits & ph_bits_below(end);
+            const size_t first = ph_max(gaps ? ph_log2(gaps) + 1 : 0, ph_excess(end, most));
+            *worker->top++ =
+                ph_item_of(entry, word * PH_WORD_BITS + first) + (end - first - 1) * entry->size;
+            bits &= ph_bits_below(first);
+        }
     }
 }
 

@@ -14,13 +14,26 @@
 #include "lib/os/sieve.h"
 #include "lib/trace/chart.h"
 
-/* A marked block that is yet to be scanned: its offset, above its size or 0 if it is large. */
+/*
+ * The program can protect only whole pages, so a shorter block than this is loaded from even if the
+ * pages are `racing`.
+ */
+enum { PH_LEAST_PROTECTED_SIZE = 4096 };
+
+/*
+ * A marked block that is yet to be scanned: its offset, above its size or 0 if it is large. Short
+ * neighbours whose bits are in one word may be one item.
+ */
 typedef uint64_t ph_item;
 enum { PH_ITEM_SHIFT = 20 };
 _Static_assert(PH_CLASS_MAX_SIZE < 1 << PH_ITEM_SHIFT, "a class's size must fit");
 
 PH_INLINE ph_item ph_item_of(const struct ph_chart_entry *entry, size_t index) {
     return ph_chart_offset(entry, index) << PH_ITEM_SHIFT | entry->size;
+}
+
+PH_INLINE size_t ph_item_size(ph_item item) {
+    return item % (1 << PH_ITEM_SHIFT);
 }
 
 enum {

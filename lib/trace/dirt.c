@@ -1,19 +1,17 @@
 #include "lib/trace/dirt.h"
 
-#include "lib/os/deputy.h"
 #include "lib/os/memory.h"
-#include "lib/trace/mark.h"
+#include "lib/trace/crew.h"
 #include "lib/trace/ranges.h"
 #include "lib/trace/slots.h"
 
 enum {
-    /* Past this many ranges for each slot, no marking could keep up anyway. */
-    RANGES_PER_SLOT = 4,
-    SPARE_RANGES = 16384,
-    /* Cleaning this many takes a quarter of a millisecond, in which the program cannot map. */
+    /* Most dirty ranges lie in one block, or in none that is long. */
+    SPARE_REGIONS = 4096,
+    /* Cleaning this many takes up to 150 microseconds. */
     MOST_SLOTS_TO_TAKE = 256,
-    /* Asking about this many needlessly takes as long as another system call. */
-    LONGEST_GAP_TO_FIND = 16,
+    /* Over a cycle, a gap of this many costs as much as another system call in each round. */
+    LONGEST_GAP = 8,
     RANGES_PER_BREATH = 256,
     /* A pointer may lie across the border of a page. */
     OVERLAP = sizeof(void *),
@@ -22,23 +20,15 @@ enum {
 /* Reading less than this takes a few dozen microseconds. */
 #define LEAST_BYTES_TO_TRACK (256 * PH_KIB)
 
-bool ph_dirt_reserve(struct ph_dirt *dirt, const struct ph_chart *chart) {
-    const size_t count = RANGES_PER_SLOT * chart->slots + SPARE_RANGES;
-    const size_t roots = ph_ranges_count(&dirt->tracked) * sizeof(struct ph_region);
-    dirt->may_grow = false;
-    return ph_area_reserve(&dirt->heap.area, count * sizeof(struct ph_range)) &&
-           ph_area_reserve(&dirt->regions.area,
-                           count * sizeof(struct ph_region) + roots + dirt->loose.length);
-}
-
-static bool has_room(const struct ph_dirt *dirt, const struct ph_buffer *list, size_t size) {
-    return dirt->may_grow || list->length + size <= list->area.size;
+bool ph_dirt_reserve(struct ph_dirt *dirt) {
+    const size_t count = 2 * ph_ranges_count(&dirt->heap) + SPARE_REGIONS;
+    return ph_area_reserve(&dirt->regions.area,
+                           dirt->regions.length + count * sizeof(struct ph_region));
 }
 
 static bool add_region(struct ph_dirt *dirt, struct ph_range range, enum ph_access access) {
     const struct ph_region region = {range.from, range.to, access};
-    return has_room(dirt, &dirt->regions, sizeof region) &&
-           ph_buffer_append(&dirt->regions, &region, sizeof region);
+    return ph_buffer_append(&dirt->regions, &region, sizeof region);
 }
 
 static struct ph_range overlapping(struct ph_range range, struct ph_range within) {
@@ -53,7 +43,6 @@ static struct ph_range inner_pages(struct ph_range range) {
     return (struct ph_range){from, ph_max(ph_round_down(range.to, page), from)};
 }
 
-/* One query. Its visitors leave room in their list for the whole range, in case it fails. */
 struct search {
     struct ph_dirt *dirt;
     struct ph_range within;       /* for a root */
@@ -76,8 +65,7 @@ static bool add_heap_pages(void *context, struct ph_range range, bool resident) 
             dirt->bytes += to - from;
     }
     return dirt->bytes == before ||
-           (dirt->bytes <= search->most_bytes && has_room(dirt, &dirt->heap, 2 * sizeof range) &&
-            ph_ranges_add(&dirt->heap, range));
+           (dirt->bytes <= search->most_bytes && ph_ranges_add(&dirt->heap, range));
 }
 
 static bool add_root_pages(void *context, struct ph_range range, bool resident) {
@@ -85,8 +73,7 @@ static bool add_root_pages(void *context, struct ph_range range, bool resident) 
     const struct search *search = context;
     struct ph_dirt *dirt = search->dirt;
     dirt->bytes += range.to - range.from;
-    return has_room(dirt, &dirt->regions, 2 * sizeof(struct ph_region)) &&
-           add_region(dirt, overlapping(range, search->within), PH_ACCESS_PLAIN);
+    return add_region(dirt, overlapping(range, search->within), PH_ACCESS_PLAIN);
 }
 
 static bool ignore_pages(void *context, struct ph_range range, bool resident) {
@@ -111,9 +98,9 @@ static bool is_in_sparse_chunk(const struct ph_chart *chart, size_t slot) {
     return count > PH_CHUNK_SLOTS / 4;
 }
 
-/* Moves on to the next slots that have been scanned, with gaps of up to `gap` slots. */
-static bool next_stretch(const struct ph_chart *chart, size_t gap, size_t longest,
-                         struct stretch *stretch) {
+/* Moves on to the next slots that have been scanned. Gaps are only of spans, which are mostly full.
+ */
+static bool next_stretch(const struct ph_chart *chart, size_t longest, struct stretch *stretch) {
     size_t from = stretch->slots.to;
     while (from < chart->slots && !state_of(chart, from))
         from++;
@@ -121,32 +108,29 @@ static bool next_stretch(const struct ph_chart *chart, size_t gap, size_t longes
         return false;
     *stretch = (struct stretch){{from, from + 1}, is_in_sparse_chunk(chart, from)};
     const size_t end = ph_min(chart->slots, ph_round_down(from, PH_CHUNK_SLOTS) + longest);
-    for (size_t slot = from + 1; slot < end && slot <= stretch->slots.to + gap; slot++) {
+    for (size_t slot = from + 1; slot < end && slot <= stretch->slots.to + LONGEST_GAP; slot++) {
         if (slot % PH_CHUNK_SLOTS == 0 && is_in_sparse_chunk(chart, slot) != stretch->is_sparse)
             break;
         if (state_of(chart, slot))
             stretch->slots.to = slot + 1;
-        else if (gap && !ph_is_mapped(ph_tag(chart->space, slot)))
+        else if (!ph_chart_entry(chart, slot)->size)
             break;
     }
     return true;
 }
 
-static void take_in_heap(struct ph_dirt *dirt, const struct ph_chart *chart,
+/* After a failure all of the range counts. */
+static bool take_in_heap(struct ph_dirt *dirt, const struct ph_chart *chart, struct stretch stretch,
                          const struct ph_pagemap *pagemap, bool afresh) {
-    struct search search = {.dirt = dirt, .chart = chart, .most_bytes = SIZE_MAX};
-    for (struct stretch stretch = {0}; has_room(dirt, &dirt->heap, sizeof(struct ph_range)) &&
-                                       next_stretch(chart, 0, MOST_SLOTS_TO_TAKE, &stretch);) {
-        const struct ph_slots slots = stretch.slots;
-        const struct ph_range range = ph_addresses_of(chart->space, slots);
-        memset((bool *)chart->taken.data + slots.from, true, slots.to - slots.from);
-        if (!ph_pagemap_find(pagemap, range,
-                             stretch.is_sparse ? PH_PAGES_TAKE_DIRTY_COPIED : PH_PAGES_TAKE_DIRTY,
-                             afresh ? ignore_pages : add_heap_pages, &search) &&
-            !afresh)
-            ph_ranges_add(&dirt->heap, range);
-        ph_deputy_await_turn();
-    }
+    const struct ph_slots slots = stretch.slots;
+    const struct ph_range range = ph_addresses_of(chart->space, slots);
+    memset((bool *)chart->taken.data + slots.from, true, slots.to - slots.from);
+    dirt->taking.slot = slots.to;
+    return ph_pagemap_find(
+               pagemap, range, stretch.is_sparse ? PH_PAGES_TAKE_DIRTY_COPIED : PH_PAGES_TAKE_DIRTY,
+               afresh ? ignore_pages : add_heap_pages,
+               &(struct search){.dirt = dirt, .chart = chart, .most_bytes = SIZE_MAX}) ||
+           afresh || ph_ranges_add(&dirt->heap, range);
 }
 
 bool ph_dirt_find(struct ph_dirt *dirt, const struct ph_chart *chart,
@@ -154,9 +138,7 @@ bool ph_dirt_find(struct ph_dirt *dirt, const struct ph_chart *chart,
     struct search search = {.dirt = dirt,
                             .chart = chart,
                             .most_bytes = dirt->bytes + ph_min(most, SIZE_MAX - dirt->bytes)};
-    dirt->may_grow = true;
-    for (struct stretch stretch = {0};
-         next_stretch(chart, LONGEST_GAP_TO_FIND, chart->slots, &stretch);) {
+    for (struct stretch stretch = {0}; next_stretch(chart, chart->slots, &stretch);) {
         const struct ph_range range = ph_addresses_of(chart->space, stretch.slots);
         if (ph_pagemap_find(pagemap, range,
                             stretch.is_sparse ? PH_PAGES_DIRTY_COPIED : PH_PAGES_DIRTY,
@@ -182,8 +164,10 @@ static void rescan_long_blocks(struct ph_dirt *dirt, struct ph_chart *chart,
         const struct ph_range whole = {block, block + ph_chart_size(chart, entry)};
         const struct ph_range part = overlapping(range, whole);
         const bool is_sparse = part.to > part.from + PH_CHUNK_SIZE;
+        const bool has_room =
+            dirt->regions.length + sizeof(struct ph_region) <= dirt->regions.area.size;
         if (part.from >= part.to ||
-            add_region(dirt, part, is_sparse ? PH_ACCESS_GUARDED : PH_ACCESS_PLAIN))
+            (has_room && add_region(dirt, part, is_sparse ? PH_ACCESS_GUARDED : PH_ACCESS_PLAIN)))
             continue;
         if (entry->size)
             ph_chart_words(&chart->grey, entry)[word] |= ph_bit(bit);
@@ -235,37 +219,45 @@ void ph_dirt_turn_grey(struct ph_dirt *dirt, struct ph_chart *chart, void (*brea
 
 /* The roots. */
 
-static void take_in_root(struct ph_dirt *dirt, struct ph_range root,
-                         const struct ph_pagemap *pagemap, bool afresh) {
-    struct search search = {.dirt = dirt, .within = root};
-    const struct ph_range pages = inner_pages(root);
-    for (uintptr_t from = pages.from, to;
-         from < pages.to && has_room(dirt, &dirt->regions, sizeof(struct ph_region)); from = to) {
-        /* Stepping through a vast reservation would take for ever. */
-        from = ph_pagemap_tally(pagemap, (struct ph_range){from, pages.to}, 1).first;
-        to = ph_min(from + ph_slot_bytes(MOST_SLOTS_TO_TAKE), pages.to);
-        const struct ph_range piece = {from, to};
-        if (!ph_pagemap_find(pagemap, piece, PH_PAGES_TAKE_DIRTY_COPIED,
-                             afresh ? ignore_pages : add_root_pages, &search) &&
-            !afresh)
-            add_region(dirt, overlapping(piece, root), PH_ACCESS_FILE);
-        ph_deputy_await_turn();
-    }
+static bool take_in_root(struct ph_dirt *dirt, const struct ph_pagemap *pagemap, bool afresh) {
+    struct ph_taking *taking = &dirt->taking;
+    const struct ph_range root = ph_ranges_of(&dirt->tracked)[taking->root];
+    struct ph_range piece = inner_pages(root);
+    piece.from = ph_max(piece.from, taking->address);
+    /* Stepping through a vast reservation would take for ever. */
+    piece.from = ph_pagemap_tally(pagemap, piece, 1).first;
+    taking->address = piece.from + ph_slot_bytes(MOST_SLOTS_TO_TAKE);
+    if (taking->address < piece.to)
+        piece.to = taking->address;
+    else
+        *taking = (struct ph_taking){taking->slot, taking->root + 1, 0};
+    return ph_pagemap_find(pagemap, piece, PH_PAGES_TAKE_DIRTY_COPIED,
+                           afresh ? ignore_pages : add_root_pages,
+                           &(struct search){.dirt = dirt, .within = root}) ||
+           afresh || add_region(dirt, overlapping(piece, root), PH_ACCESS_FILE);
 }
 
-void ph_dirt_take(struct ph_dirt *dirt, const struct ph_chart *chart,
-                  const struct ph_pagemap *pagemap, bool afresh) {
-    const struct ph_range *tracked = ph_ranges_of(&dirt->tracked);
-    for (size_t index = 0; afresh && index < ph_ranges_count(&dirt->tracked); index++)
-        add_region(dirt, tracked[index], PH_ACCESS_FILE);
-    const struct ph_region *loose = dirt->loose.area.data;
-    for (size_t index = 0; index < dirt->loose.length / sizeof *loose; index++)
-        if (loose[index].access == PH_ACCESS_PRIVATE || loose[index].access == PH_ACCESS_FILE)
-            add_region(dirt, (struct ph_range){loose[index].from, loose[index].to}, PH_ACCESS_FILE);
+enum ph_taken ph_dirt_take(struct ph_dirt *dirt, const struct ph_chart *chart,
+                           const struct ph_pagemap *pagemap, bool afresh) {
+    struct stretch stretch = {.slots.to = dirt->taking.slot};
+    if (next_stretch(chart, MOST_SLOTS_TO_TAKE, &stretch))
+        return take_in_heap(dirt, chart, stretch, pagemap, afresh) ? PH_TAKEN_SOME
+                                                                   : PH_TAKEN_NO_MEMORY;
+    dirt->taking.slot = chart->slots;
+    if (dirt->taking.root == ph_ranges_count(&dirt->tracked))
+        return PH_TAKEN_ALL;
+    return take_in_root(dirt, pagemap, afresh) ? PH_TAKEN_SOME : PH_TAKEN_NO_MEMORY;
+}
 
-    take_in_heap(dirt, chart, pagemap, afresh);
-    for (size_t index = 0; index < ph_ranges_count(&dirt->tracked); index++)
-        take_in_root(dirt, tracked[index], pagemap, afresh);
+bool ph_dirt_list_roots(struct ph_dirt *dirt, bool afresh) {
+    bool fits = true;
+    for (size_t index = 0; afresh && index < ph_ranges_count(&dirt->tracked); index++)
+        fits &= add_region(dirt, ph_ranges_of(&dirt->tracked)[index], PH_ACCESS_FILE);
+    const struct ph_region *loose = dirt->loose.area.data;
+    for (size_t left = dirt->loose.length / sizeof *loose; left--; loose++)
+        if (loose->access == PH_ACCESS_PRIVATE || loose->access == PH_ACCESS_FILE)
+            fits &= add_region(dirt, (struct ph_range){loose->from, loose->to}, PH_ACCESS_FILE);
+    return fits;
 }
 
 struct sorter {
@@ -334,7 +326,6 @@ static bool sort_region(const struct sorter *sorter, const struct ph_roots *root
 
 bool ph_dirt_sort_roots(struct ph_dirt *dirt, const struct ph_roots *roots,
                         const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
-    dirt->may_grow = true;
     dirt->last_tracked.length = 0;
     if (!ph_buffer_append(&dirt->last_tracked, dirt->tracked.area.data, dirt->tracked.length))
         return false;

@@ -16,22 +16,32 @@ struct ph_dirt {
     struct ph_buffer heap;    /* of struct ph_range: found, and yet to be turned grey */
     struct ph_buffer regions; /* of struct ph_region: for the marker to read */
     size_t bytes;             /* of all the dirty pages that have been found */
-    bool may_grow;            /* the buffers: not in a deputy */
+
+    /* How far the taking has come. Zero it to start. */
+    struct ph_taking {
+        size_t slot, root;
+        uintptr_t address; /* in that root */
+    } taking;
 
     /* As of the last pause. */
     struct ph_buffer tracked, last_tracked; /* of struct ph_range, tidy */
     struct ph_buffer loose;                 /* of struct ph_region */
 };
 
-/* Before a deputy's job. False if memory has run out. */
-bool ph_dirt_reserve(struct ph_dirt *dirt, const struct ph_chart *chart);
-
 /*
- * In a deputy. Lists the dirty pages and makes them clean, as far as there is room in the lists,
- * and lists the loose roots. With `afresh` it lists all the roots, and nothing in the heap.
+ * Lists the next few dirty pages and makes them clean, in a fraction of a millisecond. With
+ * `afresh` it lists none. Each page table that has any interrupts the process's other running
+ * threads.
  */
-void ph_dirt_take(struct ph_dirt *dirt, const struct ph_chart *chart,
-                  const struct ph_pagemap *pagemap, bool afresh);
+enum ph_taken { PH_TAKEN_SOME, PH_TAKEN_ALL, PH_TAKEN_NO_MEMORY };
+enum ph_taken ph_dirt_take(struct ph_dirt *dirt, const struct ph_chart *chart,
+                           const struct ph_pagemap *pagemap, bool afresh);
+
+/* Lists the loose roots that a deputy can read, and with `afresh` all of the tracked ones. */
+bool ph_dirt_list_roots(struct ph_dirt *dirt, bool afresh);
+
+/* Comes before the next, which takes no lock. False if memory has run out. */
+bool ph_dirt_reserve(struct ph_dirt *dirt);
 
 /*
  * Once the chart has caught up with the list of the heap's pages: empties that, and has the marked

@@ -111,12 +111,8 @@ static void mark_offsets(void *context, const size_t *offsets, size_t count) {
         ph_crew_spill(worker);
 }
 
-PH_INLINE size_t size_of(ph_item item) {
-    return item % (1 << PH_ITEM_SHIFT);
-}
-
 PH_INLINE bool is_short(ph_item item) {
-    return size_of(item) - 1 < MOST_SHORT_SIZE;
+    return ph_item_size(item) - 1 < MOST_SHORT_SIZE;
 }
 
 static void scan_bytes(void *worker, const char *bytes, size_t size) {
@@ -143,12 +139,12 @@ static void scan_block(struct ph_worker *worker, size_t offset, size_t size) {
 
 /* Past `until` it waits on the stack, since a batch of these could take milliseconds. */
 static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item, size_t until) {
-    if (!size_of(item))
+    if (!ph_item_size(item))
         ph_crew_put_off(worker->crew, &item, 1);
     else if (worker->effort >= until && worker->crew->allowance)
         *worker->top++ = item;
     else
-        scan_block(worker, item >> PH_ITEM_SHIFT, size_of(item));
+        scan_block(worker, item >> PH_ITEM_SHIFT, ph_item_size(item));
 }
 
 /* A short block lies within one slot. */
@@ -208,7 +204,7 @@ PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared
         effort += EFFORT_PER_BLOCK + EFFORT_PER_POINTER;
         note_short(states, item);
         top = scan_short(&sieve, view, (const char *)sieve.base + (item >> PH_ITEM_SHIFT),
-                         size_of(item), top);
+                         ph_item_size(item), top);
     }
     worker->top = top;
     worker->effort = effort;
@@ -251,6 +247,14 @@ static void take_batch(struct ph_worker *worker, struct batch *batch) {
     }
 }
 
+/* Past this much, the processor has noticed. */
+PH_INLINE void fetch_long(const char *base, ph_item item) {
+    const char *block = base + (item >> PH_ITEM_SHIFT);
+    for (size_t at = PH_CACHE_LINE; at < ph_min(ph_item_size(item), 2 * PH_KIB);
+         at += PH_CACHE_LINE)
+        __builtin_prefetch(block + at);
+}
+
 /* Side by side, short blocks are sifted as one long one, with no branch on what each holds. */
 static void scan_batch(struct ph_worker *worker, const struct batch *batch, size_t until) {
     _Atomic uint8_t *const states = worker->crew->chart->states.data;
@@ -261,12 +265,14 @@ static void scan_batch(struct ph_worker *worker, const struct batch *batch, size
     for (size_t index = 0, count = batch->count; index < count; index++) {
         const ph_item item = batch->items[index];
         if (PH_UNLIKELY(!is_short(item))) {
+            if (index + 1 < count)
+                fetch_long(base, batch->items[index + 1]);
             scan_long(worker, item, until);
             continue;
         }
         note_short(states, item);
-        copy_short(copies + length, base + (item >> PH_ITEM_SHIFT), size_of(item));
-        length += size_of(item);
+        copy_short(copies + length, base + (item >> PH_ITEM_SHIFT), ph_item_size(item));
+        length += ph_item_size(item);
     }
     memset(copies + length, 0, PH_SIEVE_STRIDE);
     ph_sieve_run(sieve, copies, ph_round_up(length, PH_SIEVE_STRIDE), mark_offsets, worker);

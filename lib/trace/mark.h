@@ -11,12 +11,6 @@
 
 #include "lib/trace/crew.h"
 
-/*
- * The program can protect only whole pages, so a shorter block than this is loaded from even if the
- * pages are `racing`.
- */
-enum { PH_LEAST_PROTECTED_SIZE = 4096 };
-
 /* Readies a crew, which takes a lock. False if memory has run out. */
 bool ph_mark_start(struct ph_crew *crew, struct ph_chart *chart);
 
