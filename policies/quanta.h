@@ -29,6 +29,11 @@ static inline uint64_t ph_quantum(struct ph_timing timing) {
     return ph_max(ph_min(timing.pause * 7 / 10, ph_quanta_budget(timing) / 3), PH_LEAST_QUANTUM);
 }
 
+/* Chores that are cut in two leave more to be done. */
+static inline uint64_t ph_longest_chores(struct ph_timing timing) {
+    return ph_max(ph_min(timing.pause * 8 / 10, ph_quanta_budget(timing)), PH_LEAST_QUANTUM);
+}
+
 /*
  * When the next stall may start, given when this one could have. A cycle that is in no hurry uses
  * half the budget.

@@ -81,8 +81,8 @@ static void admit_signals(void) {
 
 struct turn {
     uint64_t start, end;
-    bool lends;        /* to the deputy, rather than leave it to itself */
-    bool is_voluntary; /* the program has asked for it */
+    uint64_t lends_until; /* to the deputy, rather than leave it to itself */
+    bool is_voluntary;    /* the program has asked for it */
     uint64_t lent;
 };
 
@@ -97,7 +97,7 @@ static void halt_other_threads(const struct turn *turn) {
 static void lend(struct turn *turn) {
     const uint64_t start = ph_now();
     ph_pause_block_signals();
-    ph_deputy_lend(turn->end);
+    ph_deputy_lend(turn->lends_until);
     turn->lent += ph_now() - start;
 }
 
@@ -114,7 +114,7 @@ static bool has_time_for_pause(const struct turn *turn, uint64_t now) {
 static void mark_on(struct turn *turn) {
     for (uint64_t now; can_go_on() && (now = ph_now()) < turn->end; admit_signals()) {
         const bool awaits_deputy = ph_cycle_awaits_deputy();
-        if (awaits_deputy && !turn->lends)
+        if (awaits_deputy && now + PH_LEAST_QUANTUM / 2 >= turn->lends_until)
             return;
         halt_other_threads(turn);
         if (awaits_deputy) {
@@ -174,8 +174,9 @@ static void take_turn(struct turn *turn, size_t size) {
     if (can_go_on() && (is_rested || is_last_round())) {
         ph_strategy_watch_processors();
         cycle->marking.is_hurried = is_hurried;
-        turn->lends = is_pressed || should_lend(use);
-        turn->end = is_hurried ? UINT64_MAX : turn->start + ph_quantum(ph_timing());
+        turn->end = is_hurried ? UINT64_MAX : turn->start + ph_longest_chores(ph_timing());
+        if (is_pressed || should_lend(use))
+            turn->lends_until = is_hurried ? UINT64_MAX : turn->start + ph_quantum(ph_timing());
         /* Other threads get the lock between steps. */
         const uint64_t rested_at = state.rested_at;
         state.rested_at = turn->end;
@@ -207,7 +208,7 @@ static void pace(size_t size) {
         /* Or the looks themselves could keep it from ever resting. */
         if (end - turn.start >= LEAST_STALL)
             state.rested_at =
-                ph_quanta_next(ph_timing(), !turn.lends, state.rested_at, turn.start, end);
+                ph_quanta_next(ph_timing(), !turn.lends_until, state.rested_at, turn.start, end);
         if (turn.lent)
             ph_record_pause(end - turn.start);
         ph_cycle_note_stall(end - turn.start);
@@ -236,7 +237,7 @@ static enum ph_cycle_result collect_locked(enum ph_occasion occasion) {
             ph_cycle_settle();
             ph_cycle_begin(occasion);
         }
-        volunteer(&(struct turn){ph_now(), UINT64_MAX, .lends = true, .is_voluntary = true});
+        volunteer(&(struct turn){ph_now(), UINT64_MAX, UINT64_MAX, .is_voluntary = true});
     }
     ph_cycle_sweep(SIZE_MAX, SIZE_MAX);
     return cycle->last_was_sure ? PH_CYCLE_DONE : PH_CYCLE_SKIPPED;
@@ -281,15 +282,15 @@ bool ph_pacer_work(uint64_t nanoseconds) {
     ph_pacer_start();
     if (ph_holds_every_lock)
         return false;
-    const uint64_t start = ph_now();
-    struct turn turn = {start, start + ph_min(nanoseconds, UINT64_MAX - start), .lends = true,
-                        .is_voluntary = true};
+    const uint64_t arrival = ph_now();
     enter();
     if (nanoseconds && is_between_cycles() && is_soon_due(nanoseconds))
         ph_cycle_begin(PH_OCCASION_GROWTH);
     /* However short the time, it gets somewhere. */
-    turn.start = ph_now();
-    turn.end = nanoseconds ? ph_max(turn.end, turn.start + PH_LEAST_QUANTUM) : 0;
+    const uint64_t start = ph_now();
+    const uint64_t end = ph_max(arrival + ph_min(nanoseconds, UINT64_MAX - arrival),
+                                nanoseconds ? start + PH_LEAST_QUANTUM : 0);
+    struct turn turn = {start, end, end, .is_voluntary = true};
     volunteer(&turn);
     while (cycle->phase == PH_PHASE_SWEEPING && ph_now() < turn.end)
         ph_cycle_sweep(SWEEP_SLOTS, SWEEP_STEPS * PH_STEP_BYTES);

@@ -10,8 +10,15 @@ enum {
     PATIENCE = 50000,
     /* A region is handed out in this many pieces, unless they would be small. */
     PIECES = 64,
+    /* One with a single dirty page has too little to overlap its cache misses. */
+    SPANS_AT_ONCE = 8,
 };
 
+_Static_assert(SPANS_AT_ONCE *PH_MOST_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_ITEMS,
+               "their grey blocks must fit, and neighbours are one item");
+
+/* Asking takes two system calls. */
+#define EFFORT_PER_ALLOWANCE (128 * PH_KIB)
 #define LEAST_PIECE_SIZE (256 * PH_KIB)
 /* Scanning this takes several times as long as starting and joining a helper. */
 #define EFFORT_BEFORE_HELP PH_MIB
@@ -117,7 +124,7 @@ bool ph_crew_run(struct ph_crew *crew) {
     atomic_store_explicit(&crew->has_helpers, false, memory_order_relaxed);
     atomic_store_explicit(&crew->idle, 0, memory_order_relaxed);
     atomic_store_explicit(&crew->done, false, memory_order_relaxed);
-    crew->helpers = crew->first.effort = 0;
+    crew->helpers = crew->first.effort = crew->first.allowed_until = 0;
     if (crew->first.top != crew->first.bottom || has_spare_work(crew))
         return false;
     crew->regions = NULL;
@@ -138,7 +145,11 @@ static void drop_oldest(struct ph_worker *worker, size_t count) {
 
 void ph_crew_share(struct ph_worker *worker) {
     struct ph_crew *crew = worker->crew;
-    const size_t allowed = crew->allowance ? crew->allowance() : SIZE_MAX;
+    if (worker->effort >= worker->allowed_until) {
+        worker->allowed = crew->allowance ? crew->allowance() : SIZE_MAX;
+        worker->allowed_until = worker->effort + EFFORT_PER_ALLOWANCE;
+    }
+    const size_t allowed = worker->allowed;
     if (worker->rank >= allowed) {
         lock(crew);
         end_run_and_unlock(crew);
@@ -277,14 +288,31 @@ static bool wait_for_news(struct ph_crew *crew) {
     return true;
 }
 
+/* Returns how many spans there are. A large block at the head of the queue is opened instead. */
+static size_t take_from_queue(struct ph_crew *crew, const struct ph_chart_entry **spans) {
+    struct ph_chart *chart = crew->chart;
+    size_t count = 0;
+    while (count < SPANS_AT_ONCE && chart->queue) {
+        const struct ph_chart_entry *entry = ph_chart_dequeue(chart);
+        if (entry->size) {
+            spans[count++] = entry;
+        } else if (entry->scanned) {
+            open_large_block(crew, entry);
+            break;
+        }
+    }
+    return count;
+}
+
 bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece) {
     struct ph_crew *crew = worker->crew;
-    const struct ph_chart_entry *span = NULL;
+    const struct ph_chart_entry *spans[SPANS_AT_ONCE];
+    size_t span_count = 0;
     *piece = (struct ph_region){0};
     if (ph_crew_is_done(crew))
         return false;
     lock(crew);
-    while (!span && !piece->to && worker->top == worker->bottom) {
+    while (!span_count && !piece->to && worker->top == worker->bottom) {
         if (ph_crew_is_done(crew)) {
             unlock(crew);
             return false;
@@ -299,17 +327,13 @@ bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece) {
         } else if (has_regions(crew)) {
             open_next_region(crew);
         } else if (crew->chart->queue) {
-            const struct ph_chart_entry *entry = ph_chart_dequeue(crew->chart);
-            if (entry->size)
-                span = entry;
-            else if (entry->scanned)
-                open_large_block(crew, entry);
+            span_count = take_from_queue(crew, spans);
         } else if (!wait_for_news(crew)) {
             return false;
         }
     }
     unlock(crew);
-    if (span)
-        take_grey(worker, span);
+    while (span_count)
+        take_grey(worker, spans[--span_count]);
     return true;
 }

@@ -60,6 +60,7 @@ struct ph_worker {
     bool read_nothing; /* in its last piece */
     ph_item *bottom, *top;
     size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
+    size_t allowed, allowed_until; /* the allowance, and the effort at which to ask again */
     struct ph_pending pending[PH_PENDING_WORDS];
 };
 

@@ -13,6 +13,7 @@ enum {
     /* Effort is counted in bytes scanned. These take about as long. */
     EFFORT_PER_POINTER = 32,
     EFFORT_PER_BLOCK = 64,
+    EFFORT_PER_PIECE = 8192,
     /* Between two offers of work to others: some dozens of microseconds. */
     EFFORT_BETWEEN_OFFERS = 512 * 1024,
     /* While it reads a region, a worker turns to its stack when that is this deep. */
@@ -332,7 +333,7 @@ static void scan_piece(struct ph_worker *worker, struct ph_region piece) {
     const size_t offset = piece.from - crew->sieve.base, size = piece.to - piece.from;
     struct reading reading = {worker, 0};
     read_region(crew, piece, scan_region_bytes, &reading);
-    worker->effort += reading.bytes;
+    worker->effort += reading.bytes + EFFORT_PER_PIECE;
     worker->read_nothing = !reading.bytes;
     if (offset >= crew->sieve.extent) {
         ph_add(&crew->root_bytes, reading.bytes);
