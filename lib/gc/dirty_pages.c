@@ -24,6 +24,7 @@
 #include "lib/os/clock.h"
 #include "lib/os/deputy.h"
 #include "lib/os/memory.h"
+#include "lib/os/task.h"
 #include "lib/trace/dirt.h"
 #include "lib/trace/draw.h"
 #include "lib/trace/ranges.h"
@@ -275,11 +276,9 @@ static void expect_scans_everywhere(void) {
     }
 }
 
-static void take(struct ph_marking *marking) {
-    if (!is_open()) {
-        ph_marking_fail(marking, closed);
-        return;
-    }
+static void take_aside(void *argument, uintptr_t stack_pointer) {
+    (void)stack_pointer;
+    struct ph_marking *marking = argument;
     enum ph_taken taken = PH_TAKEN_SOME;
     for (const uint64_t end = ph_now() + PH_LEAST_QUANTUM;
          taken == PH_TAKEN_SOME && ph_now() < end;)
@@ -290,6 +289,18 @@ static void take(struct ph_marking *marking) {
         marking->pause.doubt = PH_NO_MEMORY;
     dirt.taking = (struct ph_taking){0};
     state.stage = DRAWING;
+}
+
+/* The addresses that it would leave on this thread's stack would keep garbage alive. */
+static void take(struct ph_marking *marking) {
+    if (!is_open()) {
+        ph_marking_fail(marking, closed);
+        return;
+    }
+    const uint64_t mask = ph_signals_block();
+    if (!ph_call_aside(take_aside, marking))
+        marking->pause.doubt = PH_NO_MEMORY;
+    ph_signals_restore(mask);
 }
 
 static void do_chore(struct ph_marking *marking) {
