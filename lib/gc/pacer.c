@@ -257,6 +257,8 @@ static enum ph_cycle_result collect(enum ph_occasion occasion) {
 }
 
 enum ph_cycle_result ph_pacer_collect(void) {
+    /* Outside a pause, a root that has been freed into a cache looks like one that is in use. */
+    ph_thread_close_caches();
     return collect(PH_OCCASION_ASKED);
 }
 
