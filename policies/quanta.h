@@ -35,6 +35,14 @@ static inline uint64_t ph_longest_chores(struct ph_timing timing) {
 }
 
 /*
+ * How long a pause may mark after its other parts have taken `spent`. With many threads or a vast
+ * heap those alone miss the target, and to give up at once would only mean paying for them again.
+ */
+static inline uint64_t ph_time_to_mark(uint64_t target, uint64_t spent) {
+    return spent > target ? spent : ph_max(ph_excess(target / 8 * 7, spent), target / 3);
+}
+
+/*
  * When the next stall may start, given when this one could have. A cycle that is in no hurry uses
  * half the budget.
  */

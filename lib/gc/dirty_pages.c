@@ -60,7 +60,7 @@ static struct {
     bool is_blind;   /* the deputy could not read */
     bool is_residue; /* it scans what a pause has left */
     size_t drawn_to, attempts, root_bytes, delegated_bytes;
-    uint64_t round_time, deadline;
+    uint64_t round_time, stopped_at, deadline;
 } state;
 
 static struct ph_crew *crew(void) {
@@ -198,7 +198,7 @@ static size_t allowance_in_pause(void) {
     return ph_now() < state.deadline ? SIZE_MAX : 0;
 }
 
-/* False if it ran out of time. Stopping many threads takes long, and that does not count. */
+/* False if it ran out of time. */
 static bool finish_round(struct ph_marking *marking) {
     struct ph_pause *pause = &marking->pause;
     const uint64_t target = marking->pause_target;
@@ -210,7 +210,8 @@ static bool finish_round(struct ph_marking *marking) {
     ph_dirt_reserve(&dirt);
     ph_dirt_turn_grey(&dirt, chart, NULL);
     ph_mark_add_regions(crew(), &dirt.regions);
-    state.deadline = ph_max(state.deadline, ph_now() + target / 3);
+    const uint64_t now = ph_now();
+    state.deadline = now + ph_time_to_mark(target, now - state.stopped_at);
     return is_listed && ph_mark_on(crew(), marking->overran ? NULL : allowance_in_pause);
 }
 
@@ -319,7 +320,7 @@ static void do_chore(struct ph_marking *marking) {
 
 static void attempt_finish(struct ph_marking *marking) {
     marking->overran = marking->is_hurried || ++state.attempts == MOST_ATTEMPTS;
-    state.deadline = ph_now() + marking->pause_target / 8 * 7;
+    state.stopped_at = ph_now();
     marking->pause.act = finish_in_pause;
     ph_pause_run(&marking->pause);
     if (marking->pause.doubt.reason || marking->failure)

@@ -176,15 +176,17 @@ enum ph_deputy_state ph_deputy_poll(void) {
 }
 
 void ph_deputy_lend(uint64_t until) {
-    const uint64_t now = ph_now();
-    until = ph_min(until, now + PATIENCE);
+    until = ph_min(until, ph_now() + PATIENCE);
     if (!deputy.id)
         return;
     if (!deputy.spare)
         ph_place(deputy.id, PH_PLACE_HERE);
     atomic_store(&deputy.desk->lent_until, until);
     ring();
-    ph_wait_a_while(&deputy.desk->done, 0, ph_excess(until, now));
+    /* It may have had its time already. */
+    const uint64_t left = ph_excess(until, ph_now());
+    if (left)
+        ph_wait_a_while(&deputy.desk->done, 0, left);
 }
 
 void ph_deputy_forsake(void) {
