@@ -12,6 +12,7 @@ enum {
     /* For each step of allocation the sweep goes this far, or frees this many steps' worth. */
     SWEEP_SLOTS = 256,
     SWEEP_STEPS = 4,
+    PRESSED_SWEEP_FACTOR = 8,
 };
 
 /* A program that allocates less than this in a second is looked at by the clock, at each refill. */
@@ -27,6 +28,7 @@ static struct {
     _Atomic size_t look_at, look_time; /* the next turn comes with either */
     _Atomic size_t volunteers_until;   /* up to this use, threads leave it to one that has asked */
     size_t restraints[PH_RESTRAINTS];
+    bool was_pressed; /* in this cycle */
     size_t used_at_turn;
     uint64_t turn_ended_at;
     uint64_t rested_at; /* when the program has had its share */
@@ -131,8 +133,14 @@ static void mark_on(struct turn *turn) {
     }
 }
 
+static void begin_for_growth(void) {
+    state.was_pressed = false;
+    ph_cycle_begin(PH_OCCASION_GROWTH);
+}
+
 static void sweep_for(size_t size) {
-    const size_t steps = size / PH_STEP_BYTES + 1;
+    /* After a cycle that was pressed, the next cannot begin too soon. */
+    const size_t steps = size / PH_STEP_BYTES + (state.was_pressed ? PRESSED_SWEEP_FACTOR : 1);
     /* After a long pause, a large block may as well have all its neighbours swept. */
     if (cycle->course.barrier == PH_BARRIER_NONE)
         ph_cycle_sweep(size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLOTS, SIZE_MAX);
@@ -162,7 +170,7 @@ static void take_turn(struct turn *turn, size_t size) {
     if (is_held)
         return;
     if (is_between_cycles() && use >= schedule->start && !state.restraints[PH_RESTRAINT_DISABLE])
-        ph_cycle_begin(PH_OCCASION_GROWTH);
+        begin_for_growth();
     const bool is_marking = cycle->phase == PH_PHASE_MARKING;
     const bool is_hurried =
         is_marking && (use >= schedule->limit || cycle->course.barrier == PH_BARRIER_NONE);
@@ -175,8 +183,11 @@ static void take_turn(struct turn *turn, size_t size) {
         ph_strategy_watch_processors();
         cycle->marking.is_hurried = is_hurried;
         turn->end = is_hurried ? UINT64_MAX : turn->start + ph_longest_chores(ph_timing());
-        if (is_pressed || should_lend(use))
-            turn->lends_until = is_hurried ? UINT64_MAX : turn->start + ph_quantum(ph_timing());
+        if (is_pressed)
+            turn->lends_until = turn->end;
+        else if (should_lend(use))
+            turn->lends_until = turn->start + ph_quantum(ph_timing());
+        state.was_pressed |= is_pressed;
         /* Other threads get the lock between steps. */
         const uint64_t rested_at = state.rested_at;
         state.rested_at = turn->end;
@@ -287,7 +298,7 @@ bool ph_pacer_work(uint64_t nanoseconds) {
     const uint64_t arrival = ph_now();
     enter();
     if (nanoseconds && is_between_cycles() && is_soon_due(nanoseconds))
-        ph_cycle_begin(PH_OCCASION_GROWTH);
+        begin_for_growth();
     /* However short the time, it gets somewhere. */
     const uint64_t start = ph_now();
     const uint64_t end = ph_max(arrival + ph_min(nanoseconds, UINT64_MAX - arrival),

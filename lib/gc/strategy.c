@@ -12,11 +12,13 @@
 #define LEAST_TIME_TO_WATCH (20 * PH_MILLISECOND)
 /* Until a cycle has been timed: about what small blocks full of pointers cost, in nanoseconds. */
 #define USUAL_WORK_PER_BYTE 0.15
+#define USUAL_BARRIER_COST 1.5
 
 static struct {
     /* Of the last major cycle. */
     size_t major_live;
     double work_per_byte;
+    double barrier_cost; /* as a multiple of the work without one */
 
     /* Of the last cycle. */
     bool kept_marks, spared_links;
@@ -29,7 +31,7 @@ static struct {
     size_t spare;
     uint64_t watched_at, time_used;
     struct ph_rest rests[PH_BARRIERS], generations_rest, overrun_rest;
-} history = {.work_per_byte = USUAL_WORK_PER_BYTE, .survival = 1, .slowness = 1};
+} history = {.work_per_byte = USUAL_WORK_PER_BYTE, .barrier_cost = 1, .survival = 1, .slowness = 1};
 
 static uint64_t duration_of(uint64_t work) {
     return ph_quanta_duration(ph_timing(), work, ph_processor_count(), history.spare);
@@ -44,9 +46,9 @@ static uint64_t work_for(size_t live_bytes) {
     return (uint64_t)(history.work_per_byte * (double)live_bytes);
 }
 
-/* More than two workers are not always kept busy. */
+/* Without a barrier. More than two workers are not always kept busy. */
 static uint64_t length_of_pause(uint64_t work) {
-    return work / ph_min(ph_processor_count(), 2);
+    return (uint64_t)((double)work / history.barrier_cost) / ph_min(ph_processor_count(), 2);
 }
 
 static bool is_better_stopped(enum ph_occasion occasion, uint64_t work) {
@@ -110,10 +112,10 @@ static void judge(struct ph_rest *rest, bool paid) {
 /* A long pause is no failure if it is still much shorter than stopping throughout. */
 static void judge_barrier(enum ph_barrier barrier, uint64_t longest_pause, size_t live_bytes) {
     history.rests[barrier] = (struct ph_rest){0};
+    const uint64_t pause_without = length_of_pause(work_for(live_bytes));
     if (barrier != PH_BARRIER_NONE)
         judge(&history.overrun_rest,
-              longest_pause <=
-                  ph_max(4 * ph_options.gc_pause, length_of_pause(work_for(live_bytes)) / 3));
+              longest_pause <= ph_max(ph_options.gc_pause * 3 / 2, pause_without / 2));
 }
 
 void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *marking,
@@ -138,6 +140,7 @@ void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *
     } else {
         history.minors = 0;
         history.major_live = outcome.live_bytes;
+        history.barrier_cost = course->barrier == PH_BARRIER_NONE ? 1 : USUAL_BARRIER_COST;
         /* Roots and the sweep cost something too, so a heap of garbage is not all that cheap. */
         history.work_per_byte = (double)outcome.work / (double)ph_max(outcome.live_bytes, PH_MIB);
     }

@@ -1,6 +1,7 @@
 #include "lib/os/deputy.h"
 
 #include "lib/os/clock.h"
+#include "lib/os/faults.h"
 #include "lib/os/inherit.h"
 #include "lib/os/memory.h"
 #include "lib/os/processors.h"
@@ -47,15 +48,6 @@ static _Noreturn void leave(int status) {
         PH_BARE_CALL(SYS_exit_group, (uintptr_t)status);
 }
 
-/* The default action would dump core. */
-static void leave_on_faults(void) {
-    enum { HAS_RESTORER = 0x04000000 };
-    const uintptr_t action[4] = {(uintptr_t)leave, HAS_RESTORER, (uintptr_t)leave};
-    PH_BARE_CALL(SYS_rt_sigaction, SIGSEGV, (uintptr_t)action, 0, sizeof(uint64_t));
-    PH_BARE_CALL(SYS_rt_sigaction, SIGBUS, (uintptr_t)action, 0, sizeof(uint64_t));
-    ph_signals_restore(~(UINT64_C(1) << (SIGSEGV - 1) | UINT64_C(1) << (SIGBUS - 1)));
-}
-
 /* If memory runs out, a copy should be the one to go. */
 static void volunteer(void) {
     const int file = (int)PH_BARE_CALL(SYS_openat, (uintptr_t)AT_FDCWD,
@@ -64,7 +56,7 @@ static void volunteer(void) {
 }
 
 static _Noreturn int serve(void *is_copy) {
-    leave_on_faults();
+    ph_faults_catch(!is_copy);
     if (!ph_task_leave_descriptors())
         leave(1);
     PH_BARE_CALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
@@ -72,6 +64,7 @@ static _Noreturn int serve(void *is_copy) {
         volunteer();
     struct ph_pages pages;
     ph_pages_open(&pages);
+    pages.attempts_loads = !is_copy;
     ph_deputy_await_turn();
     deputy.job(&pages);
     struct desk *desk = deputy.desk;

@@ -1,5 +1,6 @@
 #include "lib/os/pages.h"
 
+#include "lib/os/faults.h"
 #include "lib/os/keys.h"
 #include "lib/os/memory.h"
 #include "lib/os/proc.h"
@@ -17,7 +18,7 @@ enum {
 };
 
 void ph_pages_open(struct ph_pages *pages) {
-    pages->racing = false;
+    pages->racing = pages->attempts_loads = false;
     pages->pagemap = ph_pagemap_open();
     pages->memory = ph_proc_open(AT_FDCWD, PH_PROC "mem");
     pages->key_rights = ph_keys_grant_all();
@@ -115,6 +116,27 @@ static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range
     return true;
 }
 
+struct loading {
+    struct reader *reader;
+    struct ph_range range;
+};
+
+static void show_loaded(void *argument) {
+    const struct loading *loading = argument;
+    show(loading->reader, (const char *)loading->range.from, loading->range);
+}
+
+/* For anonymous memory that is resident, or is worth making so. */
+static bool show_in_place(struct reader *reader, struct ph_range range) {
+    struct loading loading = {reader, range};
+    if (!reader->pages->racing) {
+        show_loaded(&loading);
+        return true;
+    }
+    return (reader->pages->attempts_loads && ph_faults_attempt(range, show_loaded, &loading)) ||
+           show_copies(reader, range);
+}
+
 /*
  * A region may take in a few bytes of its neighbour, as each stack's guard does. They are worth
  * copying only if the pages beside them have contents too.
@@ -128,10 +150,8 @@ static bool show_pages(void *context, struct ph_range range, bool resident) {
         reader->sliver = range;
         return true;
     }
-    if (!resident || reader->region.access != PH_ACCESS_PRIVATE || reader->pages->racing)
-        return show_copies(reader, range);
-    show(reader, (const char *)range.from, range);
-    return true;
+    return resident && reader->region.access == PH_ACCESS_PRIVATE ? show_in_place(reader, range)
+                                                                  : show_copies(reader, range);
 }
 
 bool ph_pages_read(const struct ph_pages *pages, struct ph_region region, ph_bytes_visitor *visit,
@@ -152,7 +172,8 @@ bool ph_pages_read(const struct ph_pages *pages, struct ph_region region, ph_byt
                             .seam_at = UINTPTR_MAX};
 
     if (region.access == PH_ACCESS_PLAIN)
-        return show_copies(&reader, (struct ph_range){ph_round_down(region.from, WORD), region.to});
+        return show_in_place(&reader,
+                             (struct ph_range){ph_round_down(region.from, WORD), region.to});
     if (region.access < PH_ACCESS_SHARED_MEMORY && pages->pagemap.descriptor >= 0) {
         const bool is_anonymous = region.access == PH_ACCESS_PRIVATE;
         return ph_pagemap_find(&pages->pagemap, range,

@@ -34,6 +34,7 @@ struct ph_pages {
      * faults is left out. It needs ph_pages_can_force.
      */
     bool racing;
+    bool attempts_loads; /* even so, since it can recover from a fault (faults.h) */
 };
 
 /*

@@ -29,7 +29,7 @@ static size_t reach_of_storage(void) {
 }
 
 bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind) {
-    return ph_area_reserve(&task->stack, PH_TASK_STACK_SIZE +
+    return ph_area_reserve(&task->stack, 2 * (size_t)PH_TASK_STACK_SIZE +
                                              (kind == PH_TASK_DEPUTY ? 2 * reach_of_storage() : 0));
 }
 
@@ -42,7 +42,9 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
     };
     if (!ph_task_reserve(task, kind))
         return false;
-    char *const stack = (char *)task->stack.data + PH_TASK_STACK_SIZE;
+    void **const word = (void **)ph_round_up((uintptr_t)task->stack.data, PH_TASK_STACK_SIZE);
+    *word = NULL;
+    char *const stack = (char *)word + PH_TASK_STACK_SIZE;
     void **thread_pointer = NULL;
     if (kind == PH_TASK_DEPUTY) {
         thread_pointer = (void **)(stack + reach_of_storage());
@@ -56,6 +58,12 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
                        argument, NULL, thread_pointer, &task->running);
     errno = saved_errno;
     return task->id > 0;
+}
+
+/* It is at the bottom of the stack, which is aligned to its size. */
+void *volatile *ph_task_word(void) {
+    return (void *volatile *)ph_round_down((uintptr_t)__builtin_frame_address(0),
+                                           PH_TASK_STACK_SIZE);
 }
 
 static bool close_unless_listing(void *listing, struct ph_line name) {

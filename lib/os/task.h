@@ -31,6 +31,9 @@ bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind);
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
                    void *argument);
 
+/* In a task: a word of its own, which starts as NULL. */
+void *volatile *ph_task_word(void);
+
 /* In a process task: empties its own copy of the descriptors. False if it cannot have one. */
 bool ph_task_leave_descriptors(void);
 

@@ -124,11 +124,11 @@ bool ph_crew_run(struct ph_crew *crew) {
     atomic_store_explicit(&crew->has_helpers, false, memory_order_relaxed);
     atomic_store_explicit(&crew->idle, 0, memory_order_relaxed);
     atomic_store_explicit(&crew->done, false, memory_order_relaxed);
-    crew->helpers = crew->first.effort = crew->first.allowed_until = 0;
+    crew->helpers = crew->first.allowed_until = 0;
     if (crew->first.top != crew->first.bottom || has_spare_work(crew))
         return false;
     crew->regions = NULL;
-    crew->regions_done = 0;
+    crew->regions_done = crew->first.effort = 0;
     return true;
 }
 

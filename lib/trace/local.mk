@@ -13,6 +13,7 @@ library_sources += \
 # Roots.
 library_sources += \
 	lib/os/dead_stack.c lib/os/dead_stack.h \
+	lib/os/faults.c lib/os/faults.h \
 	lib/os/held.c lib/os/held.h \
 	lib/os/keys.c lib/os/keys.h \
 	lib/os/maps.c lib/os/maps.h \
