@@ -114,7 +114,9 @@ static bool has_time_for_pause(const struct turn *turn, uint64_t now) {
 }
 
 static void mark_on(struct turn *turn) {
-    for (uint64_t now; can_go_on() && (now = ph_now()) < turn->end; admit_signals()) {
+    const uint64_t number = cycle->begun;
+    for (uint64_t now; can_go_on() && cycle->begun == number && (now = ph_now()) < turn->end;
+         admit_signals()) {
         const bool awaits_deputy = ph_cycle_awaits_deputy();
         if (awaits_deputy && now + PH_LEAST_QUANTUM / 2 >= turn->lends_until)
             return;
