@@ -451,12 +451,12 @@ TEST(a_short_link_goes_before_the_finalizer_and_a_long_one_after) {
     assert_in_range(cleared(disguised), MOST, CROWD);
 }
 
-static uint64_t cycles_for_garbage(size_t growth_percent, size_t min_bytes) {
+static uint64_t cycles_for_garbage(size_t bytes, size_t growth_percent, size_t min_bytes) {
     CHANGE_SETTING(growth_percent, growth_percent);
     CHANGE_SETTING(min_bytes, min_bytes);
     collect();
     const uint64_t before = statistics().cycles;
-    allocate_garbage(128 * MIB);
+    allocate_garbage(bytes);
     return statistics().cycles - before;
 }
 
@@ -464,9 +464,11 @@ TEST(growth_and_the_minimum_set_the_pace) {
     assert_int_equal(defaults.growth_percent, 100);
     assert_int_equal(defaults.min_bytes, 16 * MIB);
     void *volatile live = phalloc_gc_malloc_pointer_free(32 * MIB);
-    assert_int_equal(cycles_for_garbage(100, 1024 * MIB), 0);
-    assert_int_equal(cycles_for_garbage(10000, 0), 0);
-    assert_true(cycles_for_garbage(20, 0) > cycles_for_garbage(200, 0));
+    assert_int_equal(cycles_for_garbage(128 * MIB, 100, 1024 * MIB), 0);
+    /* A cycle that runs beside the program may start long before the goal. */
+    assert_int_equal(cycles_for_garbage(10 * MIB, 10000, 0), 0);
+    assert_true(cycles_for_garbage(10 * MIB, 20, 0) > 0);
+    assert_true(cycles_for_garbage(128 * MIB, 20, 0) > cycles_for_garbage(128 * MIB, 2000, 0));
     free(live);
 }
 
@@ -513,6 +515,8 @@ TEST(what_is_below_the_stack_pointer_is_dead_only_if_stacks_are_plain) {
     collect();
     assert_int_equal(cleared(table), 0);
     CHANGE_SETTING(plain_stacks, 1);
+    /* With dirty-pages, a cycle starts from the roots that the last one found. */
+    collect();
     collect();
     assert_in_range(cleared(table), MOST, CROWD);
 }

@@ -2,6 +2,8 @@
 # Whole cycles, as the options steer them, in a program that leaks and checks what it keeps.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
+# shellcheck source=tests/gc/modes.sh
+source "$sources/tests/gc/modes.sh"
 
 # mutating VARIABLE=VALUE... -- ARGUMENT...
 mutating() {
@@ -14,11 +16,6 @@ mutating() {
         "$build/tests/gc/mutator" "${@:2}"
 }
 
-# holds CONDITION: on the last run's statistics, in jq's language, with MiB for a unit.
-holds() {
-    jq -e "def MiB: . * 1048576; $1" stats.json >/dev/null || fail "not $1 in $(<stats.json)"
-}
-
 often=(PHALLOC_GC_MIN=1M PHALLOC_GC_GROWTH=50%)
 
 test_a_leaking_program_runs_in_bounded_memory() {
@@ -29,11 +26,13 @@ test_a_leaking_program_runs_in_bounded_memory() {
 test_threads_lose_nothing_from_malloc() {
     mutating PHALLOC_GC=collect "${often[@]}" -- malloc 4 150
     holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
+    holds "$marked_as_asked and .gc.barrier_failures == 0"
 }
 
 test_threads_lose_nothing_from_the_api_with_no_variable_set() {
     mutating "${often[@]}" -- api 4 150
     holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
+    holds "$marked_as_asked and .gc.barrier_failures == 0"
 }
 
 test_strict_checks_and_the_collector_work_together() {
@@ -63,6 +62,29 @@ test_a_cycle_runs_before_the_limit_fails_an_allocation() {
     assert_status 1 mutating PHALLOC_LIMIT=32M -- malloc 2 150 2>/dev/null
     mutating PHALLOC_GC=collect PHALLOC_GC_MIN=1G PHALLOC_LIMIT=32M -- malloc 2 150
     holds '.gc.cycles > 3'
+}
+
+test_the_statistics_name_the_barrier() {
+    mutating PHALLOC_GC=collect -- malloc 1 40
+    holds ".gc.barrier == \"${PHALLOC_GC_BARRIER:-none}\" or \"$mode\" == \"auto\""
+    mutating PHALLOC_GC=collect PHALLOC_STATS=stderr -- malloc 1 40 2>report
+    grep -Eq "barrier +(${PHALLOC_GC_BARRIER:-none|snapshot|dirty-pages})( |$)" report
+}
+
+test_the_log_has_a_line_for_each_cycle() {
+    mutating PHALLOC_GC=collect PHALLOC_GC_LOG=log "${often[@]}" -- malloc 1 40
+    local field pattern="kind=(major|minor) barrier=(${PHALLOC_GC_BARRIER:-[a-z-]+})"
+    for field in live_kib freed_kib goal_kib needed_kib elapsed_us work_us pauses longest_us \
+        dirty_pages allocation_mib_s collection_mib_s; do
+        pattern+=".* $field=[0-9]+"
+    done
+    local lines minors
+    lines=$(grep -Ec "cycle=[0-9]+ $pattern" log)
+    minors=$(grep -c kind=minor log || :)
+    diff <(grep -o 'cycle=[0-9]*' log) <(seq -f cycle=%g "$lines")
+    # The last may have been cut off in its sweep.
+    holds "(.gc.cycles - $lines | IN(0, 1)) and (.gc.minor_cycles - $minors | IN(0, 1))"
+    holds "$marked_as_asked"
 }
 
 run_tests "$@"

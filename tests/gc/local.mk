@@ -12,9 +12,11 @@ tests_gc_mutator_CFLAGS = $(subject_flags)
 tests_gc_mutator_LDFLAGS = $(subject_link)
 tests_gc_mutator_LDADD = libphalloc.la
 
+probe_sources = tests/gc/probe.c tests/gc/probe.h tests/gc/paced.c tests/gc/paced.h
+
 # tests/gc/roots/probes_test.sh runs these.
 check_PROGRAMS += tests/gc/probes
-tests_gc_probes_SOURCES = tests/gc/probe.c tests/gc/probe.h tests/gc/economy.c tests/gc/shortage.c \
+tests_gc_probes_SOURCES = $(probe_sources) tests/gc/economy.c tests/gc/shortage.c \
 	tests/gc/signals.c
 tests_gc_probes_CFLAGS = $(subject_flags)
 tests_gc_probes_LDFLAGS = $(subject_link)
@@ -52,7 +54,7 @@ tests_gc_roots_units_test_LDADD = $(internals_libraries)
 
 test_scripts += tests/gc/roots/probes_test.sh
 check_PROGRAMS += tests/gc/roots/probes
-tests_gc_roots_probes_SOURCES = tests/gc/probe.c tests/gc/probe.h tests/gc/roots/forms.c \
+tests_gc_roots_probes_SOURCES = $(probe_sources) tests/gc/roots/forms.c \
 	tests/gc/roots/kernel.c tests/gc/roots/memory.c tests/gc/roots/places.c \
 	tests/gc/roots/places.h tests/gc/roots/stacks.c
 tests_gc_roots_probes_CFLAGS = $(subject_flags)
@@ -86,3 +88,21 @@ tests_gc_leaks_first_la_LDFLAGS = $(leaking_plugin_link)
 tests_gc_leaks_second_la_SOURCES = tests/gc/leaks/plugin.c
 tests_gc_leaks_second_la_CFLAGS = $(subject_flags) -DSECOND
 tests_gc_leaks_second_la_LDFLAGS = $(leaking_plugin_link)
+
+# The barriers.
+test_scripts += tests/gc/barriers/none_test.sh tests/gc/barriers/snapshot_test.sh \
+	tests/gc/barriers/dirty_pages_test.sh tests/gc/barriers/generations_test.sh
+EXTRA_DIST += tests/gc/modes.sh tests/gc/barriers/suite.sh
+check_PROGRAMS += tests/gc/barriers/supports tests/gc/barriers/probes
+tests_gc_barriers_probes_SOURCES = $(probe_sources) tests/gc/roots/places.c \
+	tests/gc/barriers/copying.c \
+	tests/gc/barriers/game.c tests/gc/barriers/game.h \
+	tests/gc/barriers/grounds.c \
+	tests/gc/barriers/helpers.c \
+	tests/gc/barriers/hiding.c \
+	tests/gc/barriers/pacing.c \
+	tests/gc/barriers/tracking.c \
+	tests/gc/barriers/upsets.c tests/gc/barriers/upsets.h
+tests_gc_barriers_probes_CFLAGS = $(subject_flags)
+tests_gc_barriers_probes_LDFLAGS = $(subject_link)
+tests_gc_barriers_probes_LDADD = $(subject_support) libphalloc.la

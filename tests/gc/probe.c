@@ -1,6 +1,7 @@
 #include "tests/gc/probe.h"
 
 #include "tests/gc/may_trace.h"
+#include "tests/gc/paced.h"
 
 static const uintptr_t mask = UINT64_C(0x9d3c5a7e1b486f21);
 
@@ -33,25 +34,52 @@ struct bait lay_bait(size_t size, void (*hide)(void *block)) {
     return bait;
 }
 
-static uint64_t cycles(void) {
-    phalloc_gc_statistics statistics;
-    phalloc_gc_get_statistics(&statistics);
-    return statistics.cycles;
-}
-
 void require_ptrace(void) {
     if (!may_trace())
         skip_scenario();
 }
 
-void collect(void) {
-    const uint64_t before = cycles();
+static bool allows_any_barrier;
+
+void allow_any_barrier(void) {
+    allows_any_barrier = true;
+}
+
+static intmax_t proven_cycles(void) {
+    return allows_any_barrier ? (intmax_t)cycles_done() : cycles_as_asked();
+}
+
+static bool run_explicit_cycle(void) {
+    return phalloc_gc_collect() == 0;
+}
+
+static void run_cycle(bool (*run)(void)) {
+    const intmax_t before = proven_cycles();
     scrub();
-    const bool ran = phalloc_gc_collect() == 0;
+    const bool ran = run();
     if (!ran)
         require_ptrace();
     CHECK(ran);
-    CHECK(cycles() > before);
+    CHECK(proven_cycles() > before);
+}
+
+void collect(void) {
+    run_cycle(run_explicit_cycle);
+}
+
+void collect_by_pace(void) {
+    run_cycle(run_paced_cycle);
+}
+
+/* All that there is becomes old and its pages clean, and the next cycle is likely to be minor. */
+static void age_heap(void) {
+    if (!expects_minor_cycles() || allows_any_barrier)
+        return;
+    const intmax_t before = counter("gc.minor_cycles");
+    for (int cycles = 0; counter("gc.minor_cycles") == before; cycles++) {
+        CHECK(cycles < 20);
+        collect_by_pace();
+    }
 }
 
 static NOINLINE bool has_fill(struct bait bait) {
@@ -65,6 +93,7 @@ bool is_intact(struct bait bait) {
 }
 
 void probe(void (*hide)(void *block), void (*drop)(void)) {
+    age_heap();
     const struct bait bait = lay_bait(BAIT_SIZE, hide);
     /* Twice, since looking must not use the pointer up. */
     CHECK_KEPT(bait);

@@ -30,13 +30,18 @@ void scrub(void);
 /* Skips the probe where other threads cannot be stopped. */
 void require_ptrace(void);
 
-/* Runs a cycle, which must not be skipped. */
+/* These run a cycle. It must not be skipped, and must use any barrier that was asked for. */
 void collect(void);
+void collect_by_pace(void);
+
+/* For a probe that does what some barrier cannot bear. */
+void allow_any_barrier(void);
 
 bool is_intact(struct bait bait);
 
 /* Each of these collects first. */
-#define CHECK_KEPT(bait) (collect(), CHECK(is_intact(bait)))
+#define CHECK_KEPT(bait) \
+    (collect_by_pace(), CHECK(is_intact(bait)), collect(), CHECK(is_intact(bait)))
 #define CHECK_RECLAIMED(bait) (collect(), CHECK(!is_intact(bait)))
 
 /* A whole probe: the block lives after `hide`, and no longer after `drop`. */

@@ -153,6 +153,7 @@ static void tell_story(void) {
 
 static void refuse_each_call_in_turn(size_t count) {
     require_ptrace();
+    allow_any_barrier();
     story = mmap(NULL, sizeof *story, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(story != MAP_FAILED);
     root = build_tree(1);

@@ -15,10 +15,11 @@ static void jump_out(int number) {
 
 /* Run by the collector's first call to libc within a pause. */
 static void (*_Atomic in_pause)(void);
+static pid_t process; /* a helper process shares these variables */
 
 int getpagesize(void) {
     sigset_t blocked;
-    if (in_pause && pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 &&
+    if (in_pause && getpid() == process && pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 &&
         sigismember(&blocked, SIGUSR1))
         atomic_exchange(&in_pause, NULL)();
     return (int)sysconf(_SC_PAGESIZE);
@@ -33,6 +34,7 @@ PROBE(a_signal_that_waited_for_a_pause_finds_no_lock_held) {
     CHECK(signal(SIGUSR1, jump_out) != SIG_ERR);
     collect();
     if (!sigsetjmp(way_out, 1)) {
+        process = getpid();
         in_pause = send_signal;
         phalloc_gc_collect();
         CHECK(!"the handler ran");

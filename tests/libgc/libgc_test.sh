@@ -2,6 +2,8 @@
 # The replacement for libgc.so.1, beside the system's bdwgc as the control.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
+# shellcheck source=tests/gc/modes.sh
+source "$sources/tests/gc/modes.sh"
 
 replacement=$build/shim/libgc/.libs
 contract=$build/tests/libgc/contract
@@ -19,6 +21,7 @@ under() {
 # keeps_contract bdwgc|phalloc [SETTING...]
 keeps_contract() {
     under "$@" "$contract" "$1" >log 2>&1 || fail "$(<log)"
+    [[ $1 == bdwgc ]] || holds "$marked_as_asked" report.json
 }
 
 # probe NAME bdwgc|phalloc [SETTING...]
@@ -117,7 +120,7 @@ test_w3m_lays_out_a_large_page_as_with_bdwgc() {
     under phalloc PHALLOC_GC_MIN=1M "${w3m[@]}" >actual
     grep -q 'Part 399' expected
     cmp expected actual
-    jq -e '.gc.cycles > 3 and .gc.reclaimed_bytes > 10000000' report.json
+    holds ".gc.cycles > 3 and .gc.reclaimed_bytes > 10000000 and $marked_as_asked" report.json
 }
 
 test_exactly_the_listed_symbols_are_exported() {

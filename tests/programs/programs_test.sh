@@ -3,6 +3,8 @@
 # with frequent cycles that poison what they reclaim, and with free ignored as well.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
+# shellcheck source=tests/gc/modes.sh
+source "$sources/tests/gc/modes.sh"
 # shellcheck source=tests/compare.sh
 source "$sources/tests/compare.sh"
 
@@ -11,6 +13,9 @@ bench_inputs=$sources/bench/inputs
 
 # A cycle whenever the heap has grown by a twentieth.
 pace=(PHALLOC_GC_MIN=64K PHALLOC_GC_GROWTH=5)
+
+# Minor cycles are asked only of programs that make plenty of short-lived garbage.
+marking=$used_barrier
 
 # The collector stops threads with ptrace, which a container may forbid.
 may_trace() {
@@ -33,7 +38,7 @@ check() {
     compare "$@"
     may_trace || return 0
     match_collected poison '.gc.cycles > 0' "$@"
-    match_collected ignore-free '.gc.cycles > 0 and .gc.reclaimed_bytes > 0' "$@"
+    match_collected ignore-free "$marking and .gc.reclaimed_bytes > 0" "$@"
 }
 
 check_command() {
@@ -84,7 +89,7 @@ test_xmllint() {
 }
 
 test_lua() {
-    check_command lua5.4 "$bench_inputs/expressions.lua"
+    marking=$marked_as_asked check_command lua5.4 "$bench_inputs/expressions.lua"
 }
 
 test_sqlite() {
@@ -92,7 +97,7 @@ test_sqlite() {
 }
 
 test_jq() {
-    check_command jq -n -c -f "$bench_inputs/events.jq"
+    marking=$marked_as_asked check_command jq -n -c -f "$bench_inputs/events.jq"
 }
 
 test_gcc() {
@@ -170,5 +175,8 @@ test_redis() {
     check redis-server serve_and_reload
 }
 
-run_tests "$@" || exit
+# Not as a condition, where bash would ignore every failure in a test but the last.
+run_tests "$@"
+status=$?
+((status == 0)) || exit "$status"
 may_trace || { echo "skipped: the runs under the collector need ptrace" && exit 77; }

@@ -225,6 +225,7 @@ static void probe_beside_missing_page(char *pages) {
 }
 
 PROBE(beside_a_page_under_userfaultfd) {
+    allow_any_barrier();
     probe_beside_missing_page(map(2 * page_size(), READ_WRITE, MAP_PRIVATE, -1));
     probe_beside_missing_page(valloc(2 * page_size()));
 }

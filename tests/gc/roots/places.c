@@ -70,6 +70,7 @@ void hide_nowhere(void *block) {
 
 void lose_privileges(void) {
     const uid_t nobody = 65534;
+    allow_any_barrier();
     OR_SKIP(geteuid() != 0 || setuid(nobody) == 0);
     CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
     OR_SKIP(open("/proc/self/pagemap", O_RDONLY) < 0);

@@ -34,6 +34,8 @@ static void *probe_live_and_dead_frames(void *unused) {
     const struct bait bait = lay_bait(BAIT_SIZE, leave_in_dead_frame);
     CHECK_KEPT(bait);
     trim_stacks();
+    /* With dirty-pages, a cycle starts from the roots that the last one found. */
+    collect();
     CHECK_RECLAIMED(bait);
     return unused;
 }

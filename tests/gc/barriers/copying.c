@@ -1,0 +1,67 @@
+/* What only snapshot needs or does. */
+#include "tests/gc/barriers/upsets.h"
+
+enum { CROWD = 100, COLLAPSE = 25 };
+
+#define HUGE_PAGE (2 * MIB)
+
+static phalloc_weak *weaks[CROWD];
+
+static NOINLINE int count_targets(void) {
+    int count = 0;
+    for (size_t index = 0; index < CROWD; index++) {
+        const char *target = phalloc_weak_get(weaks[index]);
+        CHECK(!target || is_filled(target, BAIT_SIZE, BAIT_FILL));
+        count += target != NULL;
+    }
+    return count;
+}
+
+PROBE(a_snapshot_keeps_weak_targets_and_the_next_cycle_judges_them) {
+    for (size_t index = 0; index < CROWD; index++)
+        weaks[index] = phalloc_weak_new(allocate_filled(BAIT_SIZE, BAIT_FILL));
+    collect_by_pace();
+    CHECK_EQUAL(count_targets(), CROWD);
+    scrub();
+    CHECK(run_paced_cycle());
+    CHECK_EQUAL(counter("gc.snapshot_cycles"), 1);
+    CHECK_AT_MOST(count_targets(), CROWD / 10);
+    collect_by_pace();
+}
+
+static intmax_t huge_bytes(void) {
+    return proc_value("/proc/self/smaps_rollup", "AnonHugePages:") * (intmax_t)KIB;
+}
+
+static bool has_huge_pages_to_spare(size_t size) {
+    char *area = map(size + HUGE_PAGE, READ_WRITE, MAP_PRIVATE, -1);
+    char *aligned = memset(area + -(uintptr_t)area % HUGE_PAGE, 1, size);
+    const bool has = madvise(aligned, size, COLLAPSE) == 0;
+    CHECK(munmap(area, size + HUGE_PAGE) == 0);
+    return has;
+}
+
+static void ask_for_huge_pages(void) {
+    CHECK(setenv("PHALLOC_HUGE_PAGES", "always", 1) == 0);
+}
+
+/* A write while the copy lives splits a huge page. The next clone would then take far longer. */
+PROBE(huge_pages_are_mended_after_a_snapshot) {
+    restart_after(ask_for_huge_pages);
+    const size_t size = 32 * MIB;
+    OR_SKIP(page_size() == 4 * KIB && has_huge_pages_to_spare(size));
+    char *volatile block = memset(phalloc_gc_malloc_pointer_free(size), 1, size);
+    struct game *game = start_slow_game();
+    for (int tries = 0;; tries++) {
+        OR_SKIP(tries < 20);
+        await_helper(game);
+        const intmax_t whole = huge_bytes();
+        for (size_t at = 0; at < size; at += HUGE_PAGE)
+            block[at] = 2;
+        if (huge_bytes() < whole - (intmax_t)size / 2)
+            break;
+    }
+    const intmax_t split = huge_bytes();
+    finish_cycle();
+    CHECK(huge_bytes() > split + (intmax_t)size / 4 || !has_huge_pages_to_spare(size));
+}

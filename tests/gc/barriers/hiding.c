@@ -1,0 +1,173 @@
+/* The shell game (game.h) in all its variants. They run under each barrier. */
+#include "tests/gc/barriers/game.h"
+
+#include <sys/wait.h>
+
+enum { CYCLES = 12, MOST_ROUNDS = 100, THREADS = 3 };
+
+/* A round plays on for a few cycles. No other barrier may have stood in for the one under test. */
+static void play(void (*round)(struct game *game), struct game *game) {
+    const intmax_t cycles = cycles_as_asked() + CYCLES;
+    const intmax_t minors = counter("gc.minor_cycles") + (expects_minor_cycles() ? CYCLES / 3 : 0);
+    for (int rounds = 0; cycles_as_asked() < cycles || counter("gc.minor_cycles") < minors;
+         rounds++) {
+        CHECK(rounds < MOST_ROUNDS);
+        round(game);
+    }
+    collect();
+    audit(game);
+    CHECK_EQUAL(counter("gc.barrier_failures"), 0);
+    CHECK_EQUAL(counter("gc.disputed_bytes"), 0);
+    CHECK(counter("gc.reclaimed_bytes") > 0);
+}
+
+static void in_steps(struct game *game) {
+    play_in_steps(game, 3);
+}
+
+static void freely(struct game *game) {
+    play_freely(game, 3);
+}
+
+static void play_by(struct rules rules) {
+    struct game *game = start_game(rules, 1);
+    play(in_steps, game);
+    play(freely, game);
+}
+
+static void play_on(unsigned grounds) {
+    play_by((struct rules){.grounds = grounds});
+}
+
+PROBE(in_small_blocks) {
+    play_on(ON(SMALL_BLOCK));
+}
+
+PROBE(in_long_and_large_blocks) {
+    play_on(ON_BLOCKS | ON(ADDED_BLOCK));
+}
+
+PROBE(in_blocks_that_realloc_moves) {
+    play_on(ON(SMALL_BLOCK) | ON(GROWING_BLOCK));
+}
+
+PROBE(in_large_roots) {
+    play_on(ON(SMALL_BLOCK) | ON(MAPPING) | ON(FILE_MAPPING) | ON(STATIC_DATA) | ON(DEEP_STACK));
+}
+
+PROBE(in_mappings_that_move) {
+    play_on(ON(SMALL_BLOCK) | ON(MOVING_MAPPING));
+}
+
+PROBE(in_pages_that_are_replaced) {
+    play_on(ON(SMALL_BLOCK) | ON(CLEARED_BLOCK) | ON(CLEARED_MAPPING));
+}
+
+PROBE(in_protected_pages) {
+    play_on(ON(SMALL_BLOCK) | ON(PROTECTED_BLOCK) | ON(PROTECTED_MAPPING));
+}
+
+PROBE(in_memory_that_a_copy_lacks) {
+    play_on(ON(SMALL_BLOCK) | ON_UNFORKED);
+}
+
+PROBE(through_system_calls) {
+    play_by((struct rules){ON_BLOCKS | ON(MAPPING) | ON(STATIC_DATA), .writes_by_kernel = true});
+}
+
+PROBE(from_finalizers) {
+    play_by((struct rules){ON_BLOCKS, .has_finalizers = true});
+    CHECK(counter("gc.finalizers") > 0);
+}
+
+PROBE(behind_weak_references) {
+    /* A snapshot cannot clear them. */
+    allow_any_barrier();
+    play_by((struct rules){ON_BLOCKS, .has_weak_references = true});
+}
+
+static struct game *games[THREADS];
+
+static void *play_in_thread(void *game) {
+    play_freely(game, 6);
+    return NULL;
+}
+
+static void in_threads(struct game *first) {
+    pthread_t threads[THREADS];
+    for (size_t index = 1; index < THREADS; index++)
+        threads[index] = start_small_thread(play_in_thread, games[index]);
+    in_steps(first);
+    for (size_t index = 1; index < THREADS; index++)
+        join_thread(threads[index]);
+}
+
+static void play_in_threads(struct rules rules) {
+    rules.trades = true;
+    for (size_t index = 0; index < THREADS; index++)
+        games[index] = start_game(rules, index);
+    play(in_threads, games[0]);
+    for (size_t index = 0; index < THREADS; index++)
+        audit(games[index]);
+}
+
+PROBE(among_threads_in_blocks) {
+    play_in_threads((struct rules){ON(SMALL_BLOCK) | ON(LONG_BLOCK), .has_finalizers = true});
+}
+
+PROBE(among_threads_anywhere) {
+    play_in_threads((struct rules){ON_ANYTHING, .writes_by_kernel = true});
+}
+
+/* Its frames, its cache and its part in the cycle all outlive it. */
+static void *take_one_step(void *game) {
+    if (!phalloc_gc_work(1))
+        make_garbage(MIB);
+    make_moves(game, 4);
+    return NULL;
+}
+
+static void in_relay(struct game *game) {
+    for (const uint64_t end = cycles_done() + 3; cycles_done() < end;)
+        join_thread(start_small_thread(take_one_step, game));
+}
+
+PROBE(in_threads_that_end_in_mid_cycle) {
+    play(in_relay, start_game((struct rules){.grounds = ON_BLOCKS}, 1));
+}
+
+static void *outlive_first_thread(void *first) {
+    join_thread(*(pthread_t *)first);
+    play(in_steps, games[0]);
+    exit(EXIT_SUCCESS);
+}
+
+PROBE(after_the_first_thread_began_a_cycle_and_ended) {
+    static pthread_t first;
+    first = pthread_self();
+    games[0] = start_game((struct rules){.grounds = ON_BLOCKS | ON(MAPPING)}, 1);
+    begin_cycle();
+    start_small_thread(outlive_first_thread, &first);
+    pthread_exit(NULL);
+}
+
+/* Each fork comes some steps later in its cycle than the last. */
+static void on_both_sides_of_a_fork(struct game *game) {
+    static size_t forks;
+    begin_cycle();
+    for (size_t steps = forks++ % 8 * 3; steps > 0 && phalloc_gc_work(1); steps--)
+        make_moves(game, 3);
+    const intmax_t before = cycles_as_asked();
+    const pid_t child = fork();
+    make_moves(game, child ? 5 : 10);
+    play_in_steps(game, child ? 1 : 3);
+    CHECK(cycles_as_asked() > before);
+    if (child == 0)
+        exit(counter("gc.barrier_failures") || counter("gc.disputed_bytes"));
+    check_child_succeeds(child);
+}
+
+PROBE(across_forks_in_mid_cycle) {
+    play(on_both_sides_of_a_fork,
+         start_game((struct rules){.grounds = ON_BLOCKS | ON(MAPPING) | ON(STATIC_DATA)}, 1));
+}
