@@ -33,5 +33,6 @@ include_HEADERS = lib/api/phalloc.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = phalloc.pc
 
+include cli/local.mk
 include tests/local.mk
 include bench/local.mk

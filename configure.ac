@@ -22,5 +22,17 @@ AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat compiler warnings in the library as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+AC_ARG_ENABLE([command],
+  [AS_HELP_STRING([--disable-command], [build only the library, which needs no Jansson])],
+  [], [enable_command=auto])
+AS_IF([test "$enable_command" != no],
+  [AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_pack], [has_jansson=yes])])])
+AS_IF([test "$enable_command,$has_jansson" = yes,],
+  [AC_MSG_ERROR([the phalloc command needs Jansson (libjansson-dev, or jansson-devel)])])
+AM_CONDITIONAL([COMMAND], [test "$has_jansson" = yes])
+
 AC_CONFIG_FILES([Makefile phalloc.pc:lib/api/phalloc.pc.in])
 AC_OUTPUT
+
+AS_IF([test "$enable_command,$has_jansson" = auto,],
+  [AC_MSG_WARN([without Jansson (libjansson-dev, or jansson-devel) there will be no phalloc command])])

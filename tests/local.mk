@@ -15,6 +15,7 @@ include tests/api/local.mk
 include tests/shim/local.mk
 include tests/gc/local.mk
 include tests/libgc/local.mk
+include tests/cli/local.mk
 include tests/programs/local.mk
 include tests/compatibility/local.mk
 include tests/bench/local.mk

@@ -2,7 +2,7 @@
 # The checks of `./dev lint`. Each installs what it needs and runs at the top of the tree.
 : "${root:?}" "${build_dir:?}" "${build_tools:?}"
 
-library_folders=(policies lib shim)
+library_folders=(policies lib shim cli)
 code_folders=("${library_folders[@]}" bench tests tools)
 
 # with_files EXTENSIONS COMMAND...: runs the command on all code with one of the extensions, A|B.

@@ -35,7 +35,7 @@ assert_client_is_served() {
 
 test_exactly_the_public_files_are_installed() {
     assert_equal "$(cd "$prefix" && find . ! -type d | sort | xargs)" "$(echo \
-        ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} \
+        ./bin/phalloc ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} \
         ./lib/phalloc/libgc.{la,so,so.1,so.1.0.0} ./lib/pkgconfig/phalloc.pc)"
 }
 

@@ -1,0 +1,167 @@
+#include "cli/command.h"
+
+#include "cli/print.h"
+#include "cli/variables.h"
+
+#include <argp.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* argp takes a key above any character for a flag without a letter. */
+enum { FIRST_KEY = 256 };
+
+/* The words of the command so far, as in "phalloc run". */
+static char *title;
+
+struct parse {
+    const struct command *command;
+    char **operands;
+    int operand_count;
+};
+
+void usage_error(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    print_to(stderr, "%s: ", title);
+    (void)vfprintf(stderr, format, values);
+    va_end(values);
+    print_to(stderr, "\nTry '%s --help'.\n", title);
+    exit(EXIT_USAGE);
+}
+
+long number_argument(const char *flag, const char *argument, long least, long most) {
+    char *end;
+    errno = 0;
+    const long number = strtol(argument, &end, 10);
+    if (errno || end == argument || *end || number < least || number > most)
+        usage_error("--%s takes a number from %ld to %ld, not '%s'", flag, least, most, argument);
+    return number;
+}
+
+const struct flag *offered_flag(const struct flag *flag) {
+    while (flag && flag->name && flag->variable && !find_variable(flag->variable))
+        flag++;
+    return flag && flag->name ? flag : NULL;
+}
+
+static int key_of(const struct command *command, const struct flag *flag) {
+    return flag->letter ? flag->letter : FIRST_KEY + (int)(flag - command->flags);
+}
+
+static void apply(const struct flag *flag, const char *argument) {
+    if (flag->is_set)
+        *flag->is_set = true;
+    else if (flag->value)
+        *flag->value = argument;
+    else if (flag->take)
+        flag->take(argument);
+    else
+        set_variable(flag->variable, argument ? argument : flag->setting);
+}
+
+static error_t take_argument(int key, char *argument, struct argp_state *state) {
+    struct parse *parse = state->input;
+    if (key == ARGP_KEY_ARGS) {
+        parse->operands = state->argv + state->next;
+        parse->operand_count = state->argc - state->next;
+        return 0;
+    }
+    FOR_EACH_FLAG (flag, parse->command) {
+        if (key == key_of(parse->command, flag)) {
+            apply(flag, argument);
+            return 0;
+        }
+    }
+    return ARGP_ERR_UNKNOWN;
+}
+
+/* What --help says before the flags and, after the \v, below them. */
+static char *help_text(const struct command *command) {
+    char *text = text_of("%s.\v", command->summary);
+    if (command->subcommands) {
+        append(&text, "Commands:\n");
+        for (const struct command *const *each = command->subcommands; *each; each++)
+            append(&text, "  %-10s %s\n", (*each)->name, (*each)->summary);
+        append(&text, "\n");
+    }
+    if (command->description)
+        append(&text, "%s\n\n", command->description);
+    append(&text, "For example:");
+    for (const char *line = command->example; line && *line; line += *line == '\n') {
+        const size_t length = strcspn(line, "\n");
+        append(&text, "\n  %.*s", (int)length, line);
+        line += length;
+    }
+    return text;
+}
+
+static struct argp_option *argp_options(const struct command *command) {
+    size_t count = 0;
+    FOR_EACH_FLAG (flag, command) {
+        count++;
+    }
+    struct argp_option *options = need(calloc(count + 1, sizeof *options)), *next = options;
+    FOR_EACH_FLAG (flag, command) {
+        *next++ = (struct argp_option){.name = flag->name,
+                                       .key = key_of(command, flag),
+                                       .arg = flag->argument,
+                                       .doc = flag->meaning};
+    }
+    return options;
+}
+
+static struct parse parse_arguments(const struct command *command, int count, char **arguments) {
+    struct parse parse = {command, arguments + count, 0};
+    struct argp_option *options = argp_options(command);
+    char *help = help_text(command);
+    const struct argp argp = {.options = options,
+                              .parser = take_argument,
+                              .args_doc = command->subcommands ? "COMMAND [ARGUMENT...]"
+                                                               : command->operands,
+                              .doc = help};
+    argp_program_version = "phalloc " PACKAGE_VERSION;
+    argp_err_exit_status = EXIT_USAGE;
+    arguments[0] = title;
+    const bool stops_at_operand = command->subcommands || command->takes_program;
+    if (argp_parse(&argp, count, arguments, stops_at_operand ? ARGP_IN_ORDER : 0, NULL, &parse))
+        usage_error("cannot read the arguments");
+    free(help);
+    free(options);
+    return parse;
+}
+
+static const struct command *find_subcommand(const struct command *group, const char *name) {
+    char *names = NULL;
+    for (const struct command *const *each = group->subcommands; *each; each++) {
+        if (name && strcmp(name, (*each)->name) == 0) {
+            free(names);
+            return *each;
+        }
+        append(&names, "%s%s", !names ? "" : each[1] ? ", " : " or ", (*each)->name);
+    }
+    if (name)
+        usage_error("unknown command '%s': expected %s", name, names);
+    usage_error("expected a command: %s", names);
+}
+
+int run_command(const struct command *command, int count, char **arguments) {
+    append(&title, "%s%s", title ? " " : "", command->name);
+    const struct parse parse = parse_arguments(command, count, arguments);
+    if (command->subcommands && parse.operands[0] && strcmp(parse.operands[0], "help") == 0) {
+        /* `phalloc help run` is `phalloc run --help`. */
+        char *name = parse.operands[1], *request[] = {title, "--help", NULL};
+        if (name)
+            return run_command(find_subcommand(command, name), 2, request);
+        parse_arguments(command, 2, request);
+    }
+    if (command->subcommands)
+        return run_command(find_subcommand(command, parse.operands[0]), parse.operand_count,
+                           parse.operands);
+    if (parse.operand_count < command->least_operands)
+        usage_error("expected %s", command->operands);
+    if (parse.operand_count > command->most_operands)
+        usage_error("unexpected argument '%s'", parse.operands[command->most_operands]);
+    return command->run(parse.operands);
+}

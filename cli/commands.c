@@ -1,0 +1,15 @@
+#include "cli/commands.h"
+
+#define ADDRESS(name) &name##_command,
+
+const struct command phalloc_command = {
+    .name = "phalloc",
+    .summary = "Run programs on the phalloc allocator, and see what it does for them",
+    .description =
+        "phalloc is a drop-in malloc that can also collect garbage and report leaks. It is a "
+        "library, set up through environment variables; this command saves you from naming "
+        "either.\n\n"
+        "The exit status is 0 for success, 1 for failure and 2 for a mistake in the arguments.",
+    .example = "phalloc options gc",
+    .subcommands = (const struct command *const[]){COMMANDS(ADDRESS) NULL},
+};

@@ -1,0 +1,11 @@
+#include "cli/commands.h"
+#include "cli/print.h"
+
+#include <stdlib.h>
+
+int main(int count, char **arguments) {
+    /* At exit, since --help and --version do not return. */
+    if (atexit(finish_printing) != 0)
+        return EXIT_FAILURE;
+    return run_command(&phalloc_command, count, arguments);
+}

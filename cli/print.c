@@ -1,0 +1,82 @@
+#include "cli/print.h"
+
+#include "cli/command.h"
+
+#include <err.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void *need(void *allocated) {
+    if (!allocated)
+        errx(EXIT_FAILURE, "out of memory");
+    return allocated;
+}
+
+__attribute__((format(printf, 1, 0))) static char *formatted(const char *format, va_list values) {
+    char *text;
+    return need(vasprintf(&text, format, values) < 0 ? NULL : text);
+}
+
+char *text_of(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    char *text = formatted(format, values);
+    va_end(values);
+    return text;
+}
+
+void append(char **text, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    char *start = *text, *end = formatted(format, values);
+    va_end(values);
+    *text = text_of("%s%s", start ? start : "", end);
+    free(start);
+    free(end);
+}
+
+void print_to(FILE *stream, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    (void)vfprintf(stream, format, values);
+    va_end(values);
+}
+
+struct size_text size_text(double bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    for (; (bytes >= 1024 || bytes <= -1024) && unit + 1 < COUNT(units); unit++)
+        bytes /= 1024;
+    struct size_text size;
+    (void)snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, bytes, units[unit]);
+    return size;
+}
+
+json_t *json_text(const char *text) {
+    json_t *value = text ? json_string(text) : json_null();
+    if (value)
+        return value;
+    char *plain = need(strdup(text));
+    for (char *byte = plain; *byte; byte++)
+        if ((unsigned char)*byte > '\x7f')
+            *byte = '?';
+    value = json_string(plain);
+    free(plain);
+    return need(value);
+}
+
+void print_json(json_t *value) {
+    char *text = need(json_dumps(need(value), JSON_INDENT(2) | JSON_REAL_PRECISION(9)));
+    print("%s\n", text);
+    free(text);
+    json_decref(value);
+}
+
+void finish_printing(void) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return;
+    warn("cannot write to standard output");
+    _exit(EXIT_FAILURE);
+}

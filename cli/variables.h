@@ -1,0 +1,15 @@
+/* The library's options, as the command sees them: the rows of the table in lib/base/options.h. */
+#pragma once
+
+struct variable {
+    const char *name, *values, *fallback, *meaning;
+};
+
+/* It ends with a row that has no name. */
+extern const struct variable variables[];
+
+/* NULL if the library has no such option. */
+const struct variable *find_variable(const char *name);
+
+/* In our environment, and so in that of whatever we run. */
+void set_variable(const char *name, const char *value);

@@ -1,0 +1,1 @@
+test_scripts += tests/cli/command_test.sh
