@@ -46,8 +46,9 @@ static struct ph_range inner_pages(struct ph_range range) {
 struct search {
     struct ph_dirt *dirt;
     struct ph_range within;       /* for a root */
-    const struct ph_chart *chart; /* this and the next are for the heap */
+    const struct ph_chart *chart; /* this and the rest are for the heap */
     size_t most_bytes;
+    bool cleans;
 };
 
 static enum ph_slot_state state_of(const struct ph_chart *chart, size_t slot) {
@@ -64,7 +65,8 @@ static bool add_heap_pages(void *context, struct ph_range range, bool resident) 
         if (state_of(search->chart, ph_slot_of(search->chart->space, (const void *)from)))
             dirt->bytes += to - from;
     }
-    return dirt->bytes == before ||
+    /* A marked block may have grown into a gap since the chart was drawn. */
+    return (dirt->bytes == before && !search->cleans) ||
            (dirt->bytes <= search->most_bytes && ph_ranges_add(&dirt->heap, range));
 }
 
@@ -126,10 +128,10 @@ static bool take_in_heap(struct ph_dirt *dirt, const struct ph_chart *chart, str
     const struct ph_range range = ph_addresses_of(chart->space, slots);
     memset((bool *)chart->taken.data + slots.from, true, slots.to - slots.from);
     dirt->taking.slot = slots.to;
-    return ph_pagemap_find(
-               pagemap, range, stretch.is_sparse ? PH_PAGES_TAKE_DIRTY_COPIED : PH_PAGES_TAKE_DIRTY,
-               afresh ? ignore_pages : add_heap_pages,
-               &(struct search){.dirt = dirt, .chart = chart, .most_bytes = SIZE_MAX}) ||
+    struct search search = {.dirt = dirt, .chart = chart, .most_bytes = SIZE_MAX, .cleans = true};
+    return ph_pagemap_find(pagemap, range,
+                           stretch.is_sparse ? PH_PAGES_TAKE_DIRTY_COPIED : PH_PAGES_TAKE_DIRTY,
+                           afresh ? ignore_pages : add_heap_pages, &search) ||
            afresh || ph_ranges_add(&dirt->heap, range);
 }
 
