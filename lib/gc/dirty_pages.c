@@ -319,7 +319,9 @@ static void do_chore(struct ph_marking *marking) {
 }
 
 static void attempt_finish(struct ph_marking *marking) {
-    marking->overran = marking->is_hurried || ++state.attempts == MOST_ATTEMPTS;
+    /* A round that hurry has cut short cannot be taken up again, even if the hurry has passed. */
+    marking->overran =
+        marking->is_hurried || state.stage != STOPPING || ++state.attempts == MOST_ATTEMPTS;
     state.stopped_at = ph_now();
     marking->pause.act = finish_in_pause;
     ph_pause_run(&marking->pause);
