@@ -5,6 +5,7 @@
 #include "policies/arithmetic.h"
 
 #include <linux/mman.h>
+#include <string.h>
 
 size_t ph_page_size(void) {
     return (size_t)getpagesize();
@@ -68,7 +69,15 @@ bool ph_remap(void *from, size_t size, void *to, size_t larger_size) {
 void *ph_enlarge(void *address, size_t size, size_t larger_size) {
     const long result =
         PH_SYSTEM_CALL(SYS_mremap, (uintptr_t)address, size, larger_size, MREMAP_MAYMOVE);
-    return result < 0 ? NULL : (void *)result;
+    if (result != -EFAULT)
+        return result < 0 ? NULL : (void *)result;
+    /* It has become several mappings, as when a tracker covers only part of it. */
+    void *copy = ph_map(larger_size);
+    if (copy) {
+        memcpy(copy, address, size);
+        ph_unmap(address, size);
+    }
+    return copy;
 }
 
 bool ph_release_pages(void *address, size_t size) {
