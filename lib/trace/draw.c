@@ -104,13 +104,19 @@ static size_t pointer_free_bytes_in(const struct ph_chart *chart,
                : 0;
 }
 
-/* Erases a run from one of its slots on. So the slots that it has always follow its first. */
+/* Erases the run that has a slot, but a large block only from there on, since it may have shrunk.
+ */
 static void erase_from(struct ph_chart *chart, size_t slot) {
     const struct ph_chart_entry entry = *ph_chart_entry(chart, slot);
     if (!entry.words)
         return;
-    if (ph_chart_first(&entry) == slot) {
-        chart->pointer_free_bytes -= pointer_free_bytes_in(chart, &entry);
+    const ph_slot first = ph_chart_first(&entry);
+    slot = entry.size ? first : slot;
+    chart->pointer_free_bytes -= pointer_free_bytes_in(chart, &entry);
+    if (slot > first) {
+        ph_chart_head(chart, first)->count = (uint32_t)(slot - first);
+        chart->pointer_free_bytes += pointer_free_bytes_in(chart, &entry);
+    } else {
         if (ph_chart_head(chart, slot)->next)
             memset(ph_chart_words(&chart->grey, &entry), 0, entry.words * sizeof(uint64_t));
         *ph_chart_words(&chart->known, &entry) = chart->spare_words[entry.words];
@@ -207,12 +213,11 @@ static bool draw_run(struct ph_chart *chart, struct ph_run run) {
                         old->kind != entry.kind;
     if (is_new)
         erase_from(chart, run.first);
-    else
-        chart->pointer_free_bytes -= pointer_free_bytes_in(chart, old);
     entry.word = is_new ? take_words(chart, entry.words) : old->word;
     if (!entry.word)
         return false;
     take_slots(chart, run, &entry, is_new);
+    chart->pointer_free_bytes -= is_new ? 0 : pointer_free_bytes_in(chart, &entry);
     ph_chart_head(chart, run.first)->count = entry.size ? record->used : run.length;
     chart->pointer_free_bytes += pointer_free_bytes_in(chart, &entry);
 

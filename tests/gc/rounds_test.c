@@ -5,11 +5,9 @@
 #include "lib/trace/dirt.h"
 #include "lib/trace/draw.h"
 #include "lib/trace/mark.h"
-#include "lib/trace/ranges.h"
 #include "lib/trace/slots.h"
+#include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
-
-#include <sys/mman.h>
 
 #define LARGE (PH_CLASS_MAX_SIZE + PH_SLOT_SIZE / 2)
 
@@ -84,4 +82,56 @@ ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there)
     assert_true(ph_chart_is_unreached(&chart, bait));
     run_round();
     assert_false(ph_chart_is_unreached(&chart, bait));
+}
+
+/* Or the marker would take a block for part of another run, or of none. */
+static void check_blocks_lie_in_their_runs(void) {
+    size_t slot = 0;
+    for (const struct ph_chart_entry *entry; (entry = ph_chart_next_run(&chart, &slot));) {
+        for (size_t word = 0; word < entry->words; word++) {
+            PH_FOR_EACH_BIT (bit, ph_chart_words(&chart.known, entry)[word]) {
+                const size_t last = ph_chart_offset(entry, word * PH_WORD_BITS + bit) +
+                                    ph_chart_size(&chart, entry) - 1;
+                assert_int_equal(ph_chart_entry(&chart, last >> PH_SLOT_SHIFT)->word, entry->word);
+            }
+        }
+    }
+}
+
+ISOLATED_TEST(a_run_that_is_replaced_between_two_slices_of_drawing_leaves_no_stray_blocks) {
+    static char *blocks[200];
+    struct choices choices = {0};
+    start_chart();
+    for (size_t step = 0, slot = 0; step < 300; step++) {
+        for (size_t move = 0; move < COUNT(blocks) / 2; move++) {
+            char **block = &blocks[choose(&choices, COUNT(blocks))];
+            if (*block)
+                ph_heap_free_slow(*block);
+            *block = ph_managed_allocate_slow(PH_KIND_POINTER_FREE, choose(&choices, 2 * LARGE),
+                                              PH_MIN_ALIGNMENT);
+        }
+        ph_heap_trim(SIZE_MAX);
+        slot = slot < chart.slots ? slot : 0;
+        draw(&slot, 1);
+        check_blocks_lie_in_their_runs();
+    }
+    draw(&(size_t){0}, SIZE_MAX);
+    const size_t counted = chart.pointer_free_bytes;
+    ph_chart_clear(&chart, space, chart.traced_kinds, true);
+    draw(&(size_t){0}, SIZE_MAX);
+    assert_int_equal(counted, chart.pointer_free_bytes);
+}
+
+/* It may lie where a mapping that is to be tracked ended a moment ago. */
+ISOLATED_TEST(an_area_grows_though_only_part_of_it_is_covered) {
+    static struct ph_area area;
+    const size_t page = ph_page_size();
+    start_chart();
+    open_tracker();
+    assert_true(ph_area_reserve(&area, 2 * page));
+    ((char *)area.data)[page] = 1;
+    const uintptr_t start = (uintptr_t)area.data;
+    assert_true(ph_tracker_cover(&tracker, (struct ph_range){start, start + page}));
+    assert_true(ph_area_reserve(&area, 8 * page));
+    assert_int_equal(((char *)area.data)[page], 1);
 }
