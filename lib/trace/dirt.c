@@ -303,6 +303,8 @@ static bool sort_pages(struct sorter *sorter, const struct ph_mapping *mapping,
         if (!bytes)
             return true;
         if (bytes >= LEAST_BYTES_TO_TRACK && ph_tracker_cover(sorter->tracker, mapping->range)) {
+            /* Pages that lost their cover while clean would seem so for good, however written. */
+            ph_tracker_soil(sorter->tracker, mapping->range);
             sorter->covered = mapping;
             return add_region(dirt, edged, PH_ACCESS_FILE) && ph_ranges_add(&dirt->tracked, edged);
         }
