@@ -6,6 +6,7 @@
 #include "lib/os/memory.h"
 #include "lib/os/processors.h"
 #include "lib/os/task.h"
+#include "lib/os/threads.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -100,6 +101,8 @@ static void ring(void) {
 }
 
 static int start_process(enum ph_deputy_kind kind) {
+    if (!ph_children_share_pid_namespace())
+        return 0;
     if (kind == PH_DEPUTY_SHARING)
         return ph_task_start(&deputy.task, PH_TASK_DEPUTY, serve, NULL) ? deputy.task.id : 0;
     const long id = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);

@@ -1,6 +1,7 @@
 #include "lib/os/sandbox.h"
 
 #include "lib/os/system_call.h"
+#include "lib/os/threads.h"
 
 #include <sched.h>
 #include <sys/prctl.h>
@@ -48,6 +49,8 @@ static void try_calls(enum ph_facility facility) {
 /* Not in a helper itself: it would dump core, and before Linux 5.16 take our threads with it. */
 bool ph_sandbox_spares(enum ph_facility facility) {
     if (trials[facility] == UNTRIED && ph_sandbox_has_filter()) {
+        if (!ph_children_share_pid_namespace())
+            return false;
         const long child = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
         if (child == 0)
             try_calls(facility);

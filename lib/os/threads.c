@@ -51,13 +51,17 @@ static struct link read_link(const char *path) {
     return link;
 }
 
+bool ph_children_share_pid_namespace(void) {
+    const struct link own = read_link(PH_PROC "ns/pid");
+    const struct link childs = read_link(PH_PROC "ns/pid_for_children");
+    return strcmp(own.text, childs.text) == 0;
+}
+
 bool ph_has_one_pid_namespace(void) {
     char process[PATH_SIZE];
     put_number(process, ph_process_id());
     const struct link self = read_link("/proc/self");
-    const struct link own = read_link(PH_PROC "ns/pid");
-    const struct link childs = read_link(PH_PROC "ns/pid_for_children");
-    return strcmp(self.text, process) == 0 && strcmp(own.text, childs.text) == 0;
+    return strcmp(self.text, process) == 0 && ph_children_share_pid_namespace();
 }
 
 bool ph_descriptor_is(int descriptor, const char *prefix) {

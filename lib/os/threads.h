@@ -13,6 +13,9 @@
  */
 size_t ph_own_thread_count(void);
 
+/* If not, a helper could become the init of a new one, which would end with it. */
+bool ph_children_share_pid_namespace(void);
+
 /* Whether /proc, and a child of this thread, number tasks as this thread does. */
 bool ph_has_one_pid_namespace(void);
 
