@@ -5,6 +5,7 @@
 #include "lib/os/inherit.h"
 #include "lib/os/memory.h"
 #include "lib/os/processors.h"
+#include "lib/os/sandbox.h"
 #include "lib/os/task.h"
 #include "lib/os/threads.h"
 
@@ -101,7 +102,7 @@ static void ring(void) {
 }
 
 static int start_process(enum ph_deputy_kind kind) {
-    if (!ph_children_share_pid_namespace())
+    if (!ph_children_share_pid_namespace() || !ph_sandbox_spares(PH_FACILITY_DEPUTY))
         return 0;
     if (kind == PH_DEPUTY_SHARING)
         return ph_task_start(&deputy.task, PH_TASK_DEPUTY, serve, NULL) ? deputy.task.id : 0;

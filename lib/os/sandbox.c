@@ -28,6 +28,11 @@ bool ph_sandbox_is_programs_own(void) {
     return started_free && ph_sandbox_has_filter();
 }
 
+static void try_leaving_descriptors(void) {
+    if (PH_BARE_CALL(SYS_close_range, ~0U, ~0U) != 0)
+        PH_BARE_CALL(SYS_unshare, 0);
+}
+
 /* Each call has arguments with which it does nothing. */
 static void try_calls(enum ph_facility facility) {
     PH_BARE_CALL(SYS_prctl, PR_SET_DUMPABLE, 0);
@@ -36,12 +41,16 @@ static void try_calls(enum ph_facility facility) {
     } else if (facility == PH_FACILITY_PLACES) {
         PH_BARE_CALL(SYS_getcpu, 0);
         PH_BARE_CALL(SYS_sched_setaffinity, 0);
+    } else if (facility == PH_FACILITY_DEPUTY) {
+        PH_BARE_CALL(SYS_prctl, PR_SET_NAME, 0);
+        PH_BARE_CALL(SYS_getppid, 0);
+        PH_BARE_CALL(SYS_msync, 0);
+        try_leaving_descriptors();
     } else {
         PH_BARE_CALL(SYS_ptrace, PTRACE_SEIZE, 0);
         PH_BARE_CALL(SYS_process_vm_readv, 0);
         PH_BARE_CALL(SYS_process_vm_writev, 0);
-        if (PH_BARE_CALL(SYS_close_range, ~0U, ~0U) != 0)
-            PH_BARE_CALL(SYS_unshare, 0);
+        try_leaving_descriptors();
     }
     PH_BARE_CALL(SYS_exit, 0);
 }

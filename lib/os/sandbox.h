@@ -20,7 +20,13 @@ void ph_sandbox_note_start(void);
 bool ph_sandbox_is_programs_own(void);
 extern PH_HIDDEN const char ph_reason_confined[];
 
-enum ph_facility { PH_FACILITY_TRACER, PH_FACILITY_TRACKER, PH_FACILITY_PLACES, PH_FACILITIES };
+enum ph_facility {
+    PH_FACILITY_TRACER,
+    PH_FACILITY_TRACKER,
+    PH_FACILITY_PLACES,
+    PH_FACILITY_DEPUTY,
+    PH_FACILITIES
+};
 
 /*
  * With the collector's lock and signals blocked: whether a facility's calls at worst fail. Under a
