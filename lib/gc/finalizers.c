@@ -88,17 +88,17 @@ static bool mark_data(const struct ph_row *row, void *crew) {
 }
 
 /* Those that have run leave the queue. */
-static void mark_due(struct ph_crew *crew) {
+static void tidy_queue(void) {
     const size_t bytes = ph_finalizers_due() * sizeof(struct ph_row);
     if (bytes)
         memmove(queue.area.data, last_due(ph_finalizers_due()), bytes);
     queue.length = bytes;
-    ph_mark_bytes(crew, queue.area.data, bytes);
 }
 
 void ph_finalizers_mark_roots(struct ph_crew *crew) {
     ph_table_filter(&registered, mark_data, crew);
-    mark_due(crew);
+    tidy_queue();
+    ph_mark_bytes(crew, queue.area.data, queue.length);
 }
 
 /* What an ordered block leads to must wait for a later cycle. */
@@ -146,6 +146,7 @@ void ph_finalizers_list_newest(void **blocks, size_t count) {
 
 size_t ph_finalizers_make_due(void *const *blocks, size_t count) {
     const size_t before = ph_finalizers_due();
+    tidy_queue();
     for (size_t index = 0; index < count; index++) {
         struct ph_row *row = ph_table_find(&registered, blocks[index]);
         if (row && enqueue(row))
