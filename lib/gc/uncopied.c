@@ -40,10 +40,13 @@ static void read_range(struct reading *reading, const struct ph_space *space,
                        struct ph_range range) {
     const struct ph_buffer *left_out = &reading->roots->left_out;
     for (uintptr_t from = range.from, to; from < range.to; from = to) {
-        const struct ph_mapping *mapping = ph_roots_mapping_at(reading->roots, from);
-        to = mapping ? ph_min(mapping->range.to, range.to) : from + ph_page_size();
+        const struct ph_mapping *mapping = ph_roots_mapping_from(reading->roots, from);
+        if (!mapping || mapping->range.from >= range.to)
+            return;
+        from = ph_max(from, mapping->range.from);
+        to = ph_min(mapping->range.to, range.to);
         struct ph_region whole;
-        if (!mapping || mapping->shared || ph_mapping_contents(mapping, reading->pages, &whole) ||
+        if (mapping->shared || ph_mapping_contents(mapping, reading->pages, &whole) ||
             whole.from == whole.to)
             continue;
         const bool is_in_heap = ph_is_mapped(ph_tag_at(space, (const void *)from));

@@ -63,18 +63,22 @@ static size_t mapping_count(const struct ph_roots *roots) {
     return roots->mappings.length / sizeof(struct ph_mapping);
 }
 
-const struct ph_mapping *ph_roots_mapping_at(const struct ph_roots *roots, uintptr_t address) {
+const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uintptr_t address) {
     const struct ph_mapping *all = roots->mappings.area.data;
-    for (size_t low = 0, high = mapping_count(roots); low < high;) {
+    size_t low = 0;
+    for (size_t high = mapping_count(roots); low < high;) {
         const size_t middle = (low + high) / 2;
         if (address >= all[middle].range.to)
             low = middle + 1;
-        else if (address < all[middle].range.from)
-            high = middle;
         else
-            return &all[middle];
+            high = middle;
     }
-    return NULL;
+    return low < mapping_count(roots) ? &all[low] : NULL;
+}
+
+const struct ph_mapping *ph_roots_mapping_at(const struct ph_roots *roots, uintptr_t address) {
+    const struct ph_mapping *mapping = ph_roots_mapping_from(roots, address);
+    return mapping && mapping->range.from <= address ? mapping : NULL;
 }
 
 static bool is_plain(const struct ph_mapping *mapping) {

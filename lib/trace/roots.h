@@ -40,6 +40,8 @@ const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *
 
 /* NULL if there is none. */
 const struct ph_mapping *ph_roots_mapping_at(const struct ph_roots *roots, uintptr_t address);
+/* That one, or else the next. */
+const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uintptr_t address);
 
 /* Whether a region that the program has added is among the others anyway. */
 bool ph_roots_cover(const struct ph_roots *roots, struct ph_region added);
