@@ -208,8 +208,18 @@ static bool is_due(size_t size) {
            (!ph_load(&state.volunteers_until) && ph_now() >= ph_load(&state.look_time));
 }
 
+/* A child of vfork is soon gone, and could only have the cycle skipped. */
+static bool leaves_turn_to_parent(size_t size) {
+    if (!ph_pause_is_in_other_process())
+        return false;
+    ph_lock(&ph_collector_lock);
+    const bool can_wait = size < ph_excess(cycle->course.schedule.limit, ph_used_bytes(space));
+    ph_unlock(&ph_collector_lock);
+    return can_wait;
+}
+
 static void pace(size_t size) {
-    if (ph_holds_every_lock || !is_due(size))
+    if (ph_holds_every_lock || !is_due(size) || leaves_turn_to_parent(size))
         return;
     const uint64_t arrival = ph_now();
     enter();

@@ -18,7 +18,7 @@ static struct ph_world world;
 static struct ph_roots roots;
 static struct ph_buffer added_roots; /* of struct ph_region */
 static struct ph_area reserve;       /* never touched */
-static int process;
+static atomic_int process;
 static uint64_t signal_mask; /* the caller's, while they are blocked */
 static bool blocks_signals;
 
@@ -151,10 +151,14 @@ static void stop_and_act(void *argument, uintptr_t stack_pointer) {
         pause->doubt = escaped;
 }
 
+bool ph_pause_is_in_other_process(void) {
+    return ph_process_id() != process;
+}
+
 struct ph_doubt ph_pause_obstacle(void) {
     const char *reason = NULL;
     /* After vfork, the threads that share this memory are another process's. */
-    if (ph_process_id() != process)
+    if (ph_pause_is_in_other_process())
         reason = "the process was not made by fork";
     else if (ph_sandbox_is_programs_own())
         reason = ph_reason_confined;

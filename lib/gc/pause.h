@@ -36,6 +36,8 @@ extern PH_HIDDEN struct ph_chart ph_pause_chart;
 
 /* Why this thread can make no pause now, nor any of the collector's system calls. */
 struct ph_doubt ph_pause_obstacle(void);
+/* One such reason: this is a child that fork did not make. It needs no lock. */
+bool ph_pause_is_in_other_process(void);
 
 /* Returns with signals blocked. Record the results, then call ph_pause_admit_signals. */
 void ph_pause_run(struct ph_pause *pause);
