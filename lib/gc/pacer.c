@@ -48,8 +48,9 @@ static void set_next_look(void) {
     const bool is_held = state.restraints[PH_RESTRAINT_HOLD];
     size_t look_at = ph_min(state.used_at_turn, used) + PH_STEP_BYTES;
     uint64_t look_time = UINT64_MAX;
+    /* In mid-cycle too, since a shortage then starts another. */
+    ph_pause_reserve();
     if (cycle->phase == PH_PHASE_IDLE) {
-        ph_pause_reserve();
         look_at = ph_min(is_held ? schedule->press : schedule->start, used + PH_RESERVED_GROWTH);
     } else if (cycle->phase == PH_PHASE_SWEEPING && cycle->course.barrier == PH_BARRIER_NONE) {
         look_at = is_held ? look_at : 0;

@@ -158,6 +158,11 @@ static void receive(struct ph_marking *marking) {
             ph_marking_fail(marking, "the memory that a copy lacks keeps changing");
         return;
     }
+    const struct ph_doubt doubt = results->marking.pause.doubt;
+    if (doubt.reason && doubt.cause == PH_DOUBT_MEMORY) {
+        ph_marking_fail(marking, "the copy has no memory for its tables");
+        return;
+    }
     *marking = results->marking;
     marking->next = PH_STEP_NONE;
     if (!marking->chart)
