@@ -251,7 +251,7 @@ void ph_cycle_forked(void) {
 void ph_cycle_check_process(void) {
     if (state.has_forked) {
         state.has_forked = false;
-        ph_deputy_forget();
+        ph_deputy_forked();
         if (cycle->phase != PH_PHASE_SWEEPING)
             ph_cycle_settle();
     }

@@ -101,6 +101,15 @@ static void ring(void) {
     ph_wake_all(&deputy.desk->bell);
 }
 
+static void forget(void) {
+    if (deputy.desk)
+        deputy.time_used += atomic_load(&deputy.desk->time_used);
+    if (deputy.desk && deputy.desk != &private_desk)
+        ph_unmap(deputy.desk, ph_page_size());
+    deputy.desk = NULL;
+    deputy.id = 0;
+}
+
 static int start_process(enum ph_deputy_kind kind) {
     if (!ph_children_share_pid_namespace() || !ph_sandbox_spares(PH_FACILITY_DEPUTY))
         return 0;
@@ -124,7 +133,7 @@ bool ph_deputy_start(enum ph_deputy_kind kind, ph_deputy_job *job) {
     deputy.id = start_process(kind);
     ph_signals_restore(mask);
     if (!deputy.id) {
-        ph_deputy_forget();
+        forget();
         return false;
     }
     /* It waits for this, in case it has started on our own processor. */
@@ -197,16 +206,12 @@ void ph_deputy_dismiss(void) {
         ring();
         wait_for_end(0);
     }
-    ph_deputy_forget();
+    forget();
 }
 
-void ph_deputy_forget(void) {
-    if (deputy.desk)
-        deputy.time_used += atomic_load(&deputy.desk->time_used);
-    if (deputy.desk && deputy.desk != &private_desk)
-        ph_unmap(deputy.desk, ph_page_size());
-    deputy.desk = NULL;
-    deputy.id = 0;
+void ph_deputy_forked(void) {
+    if (deputy.parent != ph_process_id())
+        forget();
 }
 
 uint64_t ph_deputy_time(void) {

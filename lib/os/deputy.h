@@ -45,8 +45,8 @@ void ph_deputy_dismiss(void);
 /* Tells it to end, and makes no system call. */
 void ph_deputy_forsake(void);
 
-/* In a forked child. */
-void ph_deputy_forget(void);
+/* In a forked child, which may have started one of its own by now: forgets the parent's. */
+void ph_deputy_forked(void);
 
 /* The processor time that all deputies have used. */
 uint64_t ph_deputy_time(void);
