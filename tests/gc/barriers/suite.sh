@@ -19,6 +19,7 @@ if [[ $mode != none ]]; then
     # Twice, since the check keeps what it disputes, and so hides it from poison.
     add_probes "$probes" hiding.c
     add_probes "$probes" hiding.c _with_each_cycle_checked PHALLOC_GC_VERIFY=on
+    add_probes "$probes" hazards.c
 fi
 case $mode in
 snapshot) add_probes "$probes" helpers.c && add_probes "$probes" copying.c ;;
