@@ -65,6 +65,6 @@ static inline bool ph_schedule_is_behind(struct ph_schedule schedule, size_t use
     /* The first part is mostly rests between chores. */
     const size_t stretch = schedule.aim - schedule.start;
     const size_t come = ph_excess(used, schedule.start + stretch / 3);
-    return used >= schedule.aim ||
-           (double)come * (double)expected > (double)work * (double)(stretch - stretch / 3);
+    const size_t way = stretch - stretch / 3;
+    return used >= schedule.aim || (double)come * (double)expected > (double)work * (double)way;
 }
