@@ -37,6 +37,12 @@ static void assert_defaults(struct ph_options options) {
     assert_int_equal(options.limit, PH_OPTION_UNSET);
     assert_int_equal(options.checks, PH_CHECKS_BASIC);
     assert_int_equal(options.gc, PH_GC_OFF);
+    assert_int_equal(options.gc_barrier, PH_BARRIER_AUTO);
+    assert_int_equal(options.gc_generations, PH_GENERATIONS_AUTO);
+    assert_int_equal(options.gc_pause, 1000000);
+    assert_int_equal(options.gc_utilization, 70);
+    assert_int_equal(options.gc_log.kind, PH_DESTINATION_NONE);
+    assert_false(options.gc_verify);
     assert_int_equal(options.gc_growth, 100);
     assert_int_equal(options.gc_min, 16 * MIB);
     assert_int_equal(options.gc_test, PH_GC_TEST_OFF);
@@ -126,6 +132,68 @@ TEST(the_collectors_options_are_read_as_typed) {
     }
 }
 
+TEST(barriers_and_their_pace_are_read_as_typed) {
+    assert_int_equal(accepted("PHALLOC_GC_BARRIER=Dirty_Pages").gc_barrier, PH_BARRIER_DIRTY_PAGES);
+    assert_int_equal(accepted("PHALLOC_GC_BARRIER=off").gc_barrier, PH_BARRIER_NONE);
+    for (enum ph_barrier barrier = 0; barrier < PH_BARRIERS; barrier++) {
+        char variable[64];
+        (void)snprintf(variable, sizeof variable, "PHALLOC_GC_BARRIER=%s",
+                       ph_barrier_name(barrier));
+        assert_int_equal(accepted(variable).gc_barrier, barrier);
+    }
+    assert_int_equal(accepted("PHALLOC_GC_GENERATIONS=Yes").gc_generations, PH_GENERATIONS_ON);
+    assert_int_equal(accepted("PHALLOC_GC_GENERATIONS=0").gc_generations, PH_GENERATIONS_OFF);
+    assert_int_equal(accepted("PHALLOC_GC_PAUSE=10us").gc_pause, 10000);
+    assert_int_equal(accepted("PHALLOC_GC_PAUSE=' 2.5 MS'\r").gc_pause, 2500000);
+    assert_int_equal(accepted("PHALLOC_GC_PAUSE=10 seconds").gc_pause, 10000000000);
+    assert_int_equal(accepted("PHALLOC_GC_UTILIZATION=1").gc_utilization, 1);
+    assert_int_equal(accepted("PHALLOC_GC_UTILIZATION=99.9 %").gc_utilization, 99);
+    assert_int_equal(accepted("PHALLOC_GC_LOG=stderr").gc_log.kind, PH_DESTINATION_STDERR);
+    assert_int_equal(accepted("PHALLOC_GC_LOG=gc-%p.log").gc_log.kind, PH_DESTINATION_FILE);
+    assert_true(accepted("PHALLOC_GC_VERIFY=TRUE").gc_verify);
+}
+
+TEST(times_need_a_unit) {
+    static const struct {
+        const char *text;
+        uint64_t nanoseconds; /* 7 if it is refused */
+    } cases[] = {
+        {"0s", 0},
+        {"1ns", 1},
+        {"1.9ns", 7},
+        {"500us", 500000},
+        {"500\u00b5s", 500000},
+        {"500 \u03bcs", 500000},
+        {".5ms", 500000},
+        {"1.5 Milliseconds", 1500000},
+        {"0.000000001s", 1},
+        {"2m", 120000000000},
+        {"2 min", 120000000000},
+        {"1.25h", 4500000000000},
+        {"9223372036854775807ns", INT64_MAX},
+        {"9223372036854775808ns", 7},
+        {"2562048h", 7},
+        {"", 7},
+        {"0", 7},
+        {"5", 7},
+        {"ms", 7},
+        {".s", 7},
+        {"-1ms", 7},
+        {"1e3ms", 7},
+        {"1,5ms", 7},
+        {"1m30s", 7},
+        {"1MB", 7},
+        {"1mss", 7},
+    };
+    for (size_t index = 0; index < COUNT(cases); index++) {
+        const struct ph_text text = {cases[index].text, strlen(cases[index].text)};
+        uint64_t time = 7;
+        if (ph_text_to_time(text, &time) == (cases[index].nanoseconds == 7) ||
+            time != cases[index].nanoseconds)
+            fail_msg("misread '%s'", text.start);
+    }
+}
+
 TEST(statistics_go_to_stderr_or_a_path) {
     assert_int_equal(accepted("PHALLOC_STATS=STDERR").stats.kind, PH_DESTINATION_STDERR);
     assert_int_equal(accepted("PHALLOC_STATS=1").stats.kind, PH_DESTINATION_STDERR);
@@ -140,17 +208,36 @@ TEST(statistics_go_to_stderr_or_a_path) {
 
 TEST(a_bad_value_is_named_and_changes_nothing) {
     static const char *const variables[] = {
-        "PHALLOC_LEAKS_SIGNAL=SEGV", "PHALLOC_LEAKS_SIGNAL=33",
-        "PHALLOC_LIMIT=-1",          "PHALLOC_LIMIT=1.5",
-        "PHALLOC_LIMIT=1,5G",        "PHALLOC_LIMIT=1.2.3M",
-        "PHALLOC_LIMIT=M",           "PHALLOC_LIMIT=.G",
-        "PHALLOC_LIMIT=5 1M",        "PHALLOC_LIMIT=12Q",
-        "PHALLOC_LIMIT=0x1000",      "PHALLOC_LIMIT=1",
-        "PHALLOC_LIMIT=\"1M",        "PHALLOC_LIMIT=9223372036854775808",
-        "PHALLOC_RETAIN=8388608T",   "PHALLOC_RETAIN=18446744073709551616",
-        "PHALLOC_RETAIN=50%",        "PHALLOC_CHECKS=stric",
-        "PHALLOC_CHECKS=strictest",  "PHALLOC_HUGE_PAGES=on|1",
+        "PHALLOC_LEAKS_SIGNAL=SEGV",
+        "PHALLOC_LEAKS_SIGNAL=33",
+        "PHALLOC_LIMIT=-1",
+        "PHALLOC_LIMIT=1.5",
+        "PHALLOC_LIMIT=1,5G",
+        "PHALLOC_LIMIT=1.2.3M",
+        "PHALLOC_LIMIT=M",
+        "PHALLOC_LIMIT=.G",
+        "PHALLOC_LIMIT=5 1M",
+        "PHALLOC_LIMIT=12Q",
+        "PHALLOC_LIMIT=0x1000",
+        "PHALLOC_LIMIT=1",
+        "PHALLOC_LIMIT=\"1M",
+        "PHALLOC_LIMIT=9223372036854775808",
+        "PHALLOC_RETAIN=8388608T",
+        "PHALLOC_RETAIN=18446744073709551616",
+        "PHALLOC_RETAIN=50%",
+        "PHALLOC_CHECKS=stric",
+        "PHALLOC_CHECKS=strictest",
+        "PHALLOC_HUGE_PAGES=on|1",
         "PHALLOC_STATS=/dev/stdout",
+        "PHALLOC_GC_LOG=/dev/stdout",
+        "PHALLOC_GC_PAUSE=1",
+        "PHALLOC_GC_PAUSE=9us",
+        "PHALLOC_GC_PAUSE=10.1s",
+        "PHALLOC_GC_UTILIZATION=0",
+        "PHALLOC_GC_UTILIZATION=0.7",
+        "PHALLOC_GC_UTILIZATION=100%",
+        "PHALLOC_GC_GENERATIONS=2",
+        "PHALLOC_GC_VERIFY=maybe",
     };
     for (size_t index = 0; index < COUNT(variables); index++) {
         assert_defaults(read_variable(variables[index]));
@@ -238,6 +325,8 @@ int main(void) {
         cmocka_unit_test(words_are_read_as_typed),
         cmocka_unit_test(sizes_are_read_as_typed),
         cmocka_unit_test(the_collectors_options_are_read_as_typed),
+        cmocka_unit_test(barriers_and_their_pace_are_read_as_typed),
+        cmocka_unit_test(times_need_a_unit),
         cmocka_unit_test(statistics_go_to_stderr_or_a_path),
         cmocka_unit_test(a_bad_value_is_named_and_changes_nothing),
         cmocka_unit_test(a_misspelt_name_is_reported_with_the_right_ones),
