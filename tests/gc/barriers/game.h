@@ -31,7 +31,8 @@ enum ground {
     SHARED_MAPPING,
     FILE_MAPPING,
     STATIC_DATA,
-    DEEP_STACK, /* of a thread that sleeps */
+    LITTLE_DATA, /* too little to be tracked */
+    DEEP_STACK,  /* of a thread that sleeps */
     GROUNDS
 };
 

@@ -6,6 +6,7 @@
 
 /* Enough that writes to it are tracked. */
 #define AREA_SIZE (384 * KIB)
+#define LITTLE_SIZE 256
 
 static bool is_among(const struct holder *holder, unsigned grounds) {
     return ON(holder->ground) & grounds;
@@ -50,6 +51,15 @@ static char *new_static_area(void) {
     const size_t index = count++;
     CHECK(index < LENGTH(areas));
     return memset(areas[index], 0, AREA_SIZE);
+}
+
+/* With a value, so that it is not in the same mapping as the areas. */
+static char *new_little_data(void) {
+    static char pieces[HOLDERS][LITTLE_SIZE] = {{1}};
+    static atomic_size_t count;
+    const size_t index = count++;
+    CHECK(index < LENGTH(pieces));
+    return memset(pieces[index], 0, LITTLE_SIZE);
 }
 
 struct offer {
@@ -101,6 +111,8 @@ static size_t choose_size(enum ground ground, struct choices *choices) {
     case UNFORKED_BLOCK:
     case ADDED_BLOCK:
         return one_in(choices, 2) ? AREA_SIZE : 2 * page_size();
+    case LITTLE_DATA:
+        return LITTLE_SIZE;
     default:
         return AREA_SIZE;
     }
@@ -125,6 +137,8 @@ static char *new_memory(const struct holder *holder, struct choices *choices) {
         return new_file_area();
     case STATIC_DATA:
         return new_static_area();
+    case LITTLE_DATA:
+        return new_little_data();
     case DEEP_STACK:
         return new_frame();
     default:
@@ -163,8 +177,8 @@ void renew_holder(struct holder *holder, struct choices *choices) {
         clear_pages(holder, choices);
         return;
     }
-    if (is_among(holder,
-                 ON(STATIC_DATA) | ON(DEEP_STACK) | ON(UNFORKED_BLOCK) | ON(UNFORKED_MAPPING)))
+    if (is_among(holder, ON(STATIC_DATA) | ON(LITTLE_DATA) | ON(DEEP_STACK) | ON(UNFORKED_BLOCK) |
+                             ON(UNFORKED_MAPPING)))
         return;
     open_holder(holder);
     if (holder->ground == ADDED_BLOCK)

@@ -39,8 +39,8 @@ static void play_on(unsigned grounds) {
     play_by((struct rules){.grounds = grounds});
 }
 
-PROBE(in_small_blocks) {
-    play_on(ON(SMALL_BLOCK));
+PROBE(in_small_blocks_and_roots) {
+    play_on(ON(SMALL_BLOCK) | ON(LITTLE_DATA));
 }
 
 PROBE(in_long_and_large_blocks) {

@@ -141,6 +141,31 @@ PROBE(across_two_mappings) {
     }
 }
 
+static void hide_by_changed_bytes(void *block) {
+    for (size_t index = 0; index < sizeof block; index++)
+        if (((volatile char *)spot)[index] != ((char *)&block)[index])
+            ((volatile char *)spot)[index] = ((char *)&block)[index];
+}
+
+static void wipe_low_half(void) {
+    explicit_bzero(spot, sizeof(uint32_t));
+}
+
+/* The high half is there already, on a page that is not written again. */
+PROBE(across_a_written_page_and_a_clean_one) {
+    static char *places[3];
+    places[0] = map(MIB, READ_WRITE, MAP_PRIVATE, -1);
+    places[1] = valloc(MIB);
+    places[2] = valloc(4 * page_size());
+    for (size_t i = 0; i < LENGTH(places); i++) {
+        memset(places[i], 0, i < 2 ? MIB : 4 * page_size());
+        spot = places[i] + 2 * page_size() - sizeof(uint32_t);
+        hide_at_spot(places[1]);
+        wipe_low_half();
+        probe(hide_by_changed_bytes, wipe_low_half);
+    }
+}
+
 PROBE(sparse_reservations) {
     char *closed = map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
     map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
@@ -188,6 +213,19 @@ PROBE(under_a_protection_key) {
 PROBE(in_a_protected_block) {
     probe_every_protection(valloc(page_size()));
     probe_every_protection((char *)valloc(4 * MIB) + MIB);
+}
+
+static void protect_middle(void *block) {
+    char *middle = (char *)block + 2 * page_size();
+    CHECK(mprotect(middle - (uintptr_t)middle % page_size(), page_size(), PROT_READ) == 0);
+}
+
+/* Its next user would fault. */
+PROBE(a_protected_block_needs_no_pointer) {
+    for (size_t size = 4 * page_size(); size < 4 * MIB; size *= 8) {
+        const struct bait bait = lay_bait(size, protect_middle);
+        CHECK_KEPT(bait);
+    }
 }
 
 PROBE(in_a_block_with_a_guard_page) {
