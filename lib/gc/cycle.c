@@ -3,6 +3,7 @@
 #include "lib/gc/mend.h"
 #include "lib/gc/record.h"
 #include "lib/gc/sweep.h"
+#include "lib/heap/mapping.h"
 #include "lib/heap/thread.h"
 #include "lib/os/clock.h"
 #include "lib/os/deputy.h"
@@ -79,6 +80,7 @@ static void drop_deputy(void) {
 }
 
 static void end_marking(enum ph_phase next, bool is_sure) {
+    ph_mapping_keep(space, false);
     cycle->phase = next;
     if (cycle->occasion != PH_OCCASION_GROWTH) {
         cycle->last_thorough = cycle->begun;
@@ -162,6 +164,7 @@ static void start_marking(void) {
         .is_minor = cycle->course.is_minor,
         .expects_survivors = cycle->course.expects_survivors,
     };
+    ph_mapping_keep(space, cycle->course.barrier == PH_BARRIER_DIRTY_PAGES);
     ph_record_start();
     steps()->start(&cycle->marking);
 }
@@ -237,6 +240,7 @@ void ph_cycle_settle(void) {
     if (cycle->phase == PH_PHASE_IDLE)
         return;
     drop_deputy();
+    ph_mapping_keep(space, false);
     cycle->phase = PH_PHASE_IDLE;
     set_goal(ph_load(&cycle->goal));
 }

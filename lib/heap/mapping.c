@@ -134,7 +134,7 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
     ph_lock(&space->lock);
     if (released) {
         const ph_slot extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
-        if (is_worth_unmapping(space, extent))
+        if (!space->keeps_mappings && is_worth_unmapping(space, extent))
             unmap(space, extent);
     } else {
         ph_mapping_add_unmapped(space, from, to);
@@ -150,5 +150,15 @@ void ph_mapping_shrink(struct ph_space *space) {
         if (!extent || !unmap(space, extent))
             break;
     }
+    ph_unlock(&space->lock);
+}
+
+void ph_mapping_keep(struct ph_space *space, bool keeps) {
+    ph_lock(&space->lock);
+    for (bool catches_up = space->keeps_mappings && !keeps; catches_up;) {
+        const ph_slot extent = ph_extent_longest(space, PH_TAG_RELEASED);
+        catches_up = extent && is_worth_unmapping(space, extent) && unmap(space, extent);
+    }
+    space->keeps_mappings = keeps;
     ph_unlock(&space->lock);
 }

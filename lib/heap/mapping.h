@@ -21,3 +21,8 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes);
 
 /* Unmaps released extents, for a process that has run out of address space or commit charge. */
 void ph_mapping_shrink(struct ph_space *space);
+
+/* This takes the space's lock. */
+
+/* Puts off unmapping, except in need, while a helper may load from blocks that have been freed. */
+void ph_mapping_keep(struct ph_space *space, bool keeps);

@@ -193,6 +193,7 @@ struct ph_space {
     ph_slot ledger_end;           /* ledgers are mapped up to here */
     ph_slot span_end;             /* no bitmap from here on has pages */
     ph_slot high_water;           /* no slot from here on was ever taken */
+    bool keeps_mappings;          /* see ph_mapping_keep */
     uint64_t large_allocations, remaps, huge_page_bytes;
     struct ph_sample {
         uintptr_t address; /* a slot's worth of memory whose use awaits a verdict, or 0 */

@@ -105,6 +105,7 @@ tests_gc_barriers_probes_SOURCES = $(probe_sources) tests/gc/roots/places.c \
 	tests/gc/barriers/hiding.c \
 	tests/gc/barriers/pacing.c \
 	tests/gc/barriers/tracking.c \
+	tests/gc/barriers/unmapping.c \
 	tests/gc/barriers/upsets.c tests/gc/barriers/upsets.h
 tests_gc_barriers_probes_CFLAGS = $(subject_flags)
 tests_gc_barriers_probes_LDFLAGS = $(subject_link)

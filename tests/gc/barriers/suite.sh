@@ -23,7 +23,10 @@ if [[ $mode != none ]]; then
 fi
 case $mode in
 snapshot) add_probes "$probes" helpers.c && add_probes "$probes" copying.c ;;
-dirty-pages) add_probes "$probes" hiding.c _with_deadlines_missed PHALLOC_GC_PAUSE=10us ;;
+dirty-pages)
+    add_probes "$probes" hiding.c _with_deadlines_missed PHALLOC_GC_PAUSE=10us
+    add_probes "$probes" unmapping.c
+    ;;
 generations) add_probes "$probes" helpers.c && add_probes "$probes" tracking.c ;;
 esac
 
