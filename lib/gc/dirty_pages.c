@@ -116,8 +116,8 @@ void ph_dirty_pages_close(void) {
 
 static void cover(void *address, size_t size) {
     const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
-    if (ph_tracker_is_open(&tracker) && ph_tracker_cover(&tracker, range))
-        ph_tracker_soil(&tracker, range);
+    if (ph_tracker_is_open(&tracker))
+        ph_tracker_cover(&tracker, range);
 }
 
 static bool has_short_block(struct ph_range range) {

@@ -22,7 +22,11 @@ static bool control(int descriptor, unsigned long command, void *request) {
 bool ph_tracker_cover(const struct ph_tracker *tracker, struct ph_range range) {
     struct uffdio_register request = {.range = {range.from, range.to - range.from},
                                       .mode = UFFDIO_REGISTER_MODE_WP};
-    return control(tracker->descriptor.number, UFFDIO_REGISTER, &request);
+    if (!control(tracker->descriptor.number, UFFDIO_REGISTER, &request))
+        return false;
+    /* Pages that lost their cover while clean would seem so for good, however written. */
+    ph_tracker_soil(tracker, range);
+    return true;
 }
 
 void ph_tracker_soil(const struct ph_tracker *tracker, struct ph_range range) {

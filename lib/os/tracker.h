@@ -36,7 +36,7 @@ void ph_tracker_close(struct ph_tracker *tracker);
 
 /* These two take whole pages, and an open tracker. */
 
-/* Part of a mapping is split off, which programs notice. Pages that had been moved may be clean. */
+/* The pages start dirty. Part of a mapping is split off, which programs notice. */
 bool ph_tracker_cover(const struct ph_tracker *tracker, struct ph_range range);
 
 /* Makes pages dirty, at a tenth of what their faults would cost. */

@@ -147,8 +147,8 @@ bool ph_dirt_find(struct ph_dirt *dirt, const struct ph_chart *chart,
                             add_heap_pages, &search))
             continue;
         /* The program may have mapped something over one of its blocks. */
-        if (dirt->bytes <= search.most_bytes && ph_tracker_cover(tracker, range))
-            ph_tracker_soil(tracker, range);
+        if (dirt->bytes <= search.most_bytes)
+            ph_tracker_cover(tracker, range);
         if (!add_heap_pages(&search, range, true)) {
             dirt->heap.length = 0;
             return false;
@@ -266,7 +266,6 @@ struct sorter {
     struct ph_dirt *dirt;
     const struct ph_tracker *tracker;
     const struct ph_pagemap *pagemap;
-    const struct ph_mapping *covered; /* just now, so its clean pages mean nothing */
 };
 
 /* What was not tracked before may be clean, and has not been read. */
@@ -287,13 +286,12 @@ static bool add_loose(struct ph_dirt *dirt, struct ph_range part, struct ph_regi
 }
 
 /* They are what one mapping has of a region. Covering less than the mapping would split it. */
-static bool sort_pages(struct sorter *sorter, const struct ph_mapping *mapping,
+static bool sort_pages(const struct sorter *sorter, const struct ph_mapping *mapping,
                        struct ph_range pages, struct ph_region whole) {
     struct ph_dirt *dirt = sorter->dirt;
     const struct ph_range region = {whole.from, whole.to}, edged = overlapping(pages, region);
     const struct ph_range gap = ph_ranges_first_gap(&dirt->last_tracked, pages);
-    if (mapping != sorter->covered &&
-        gap.to - gap.from + 2 * (size_t)OVERLAP < pages.to - pages.from &&
+    if (gap.to - gap.from + 2 * (size_t)OVERLAP < pages.to - pages.from &&
         ph_pagemap_find(sorter->pagemap, pages, PH_PAGES_DIRTY_COPIED, add_root_pages,
                         &(struct search){.dirt = dirt, .within = region}))
         return add_gaps(dirt, edged, region) && ph_ranges_add(&dirt->tracked, edged);
@@ -302,17 +300,13 @@ static bool sort_pages(struct sorter *sorter, const struct ph_mapping *mapping,
         const size_t bytes = ph_pagemap_tally(sorter->pagemap, pages, LEAST_BYTES_TO_TRACK).bytes;
         if (!bytes)
             return true;
-        if (bytes >= LEAST_BYTES_TO_TRACK && ph_tracker_cover(sorter->tracker, mapping->range)) {
-            /* Pages that lost their cover while clean would seem so for good, however written. */
-            ph_tracker_soil(sorter->tracker, mapping->range);
-            sorter->covered = mapping;
+        if (bytes >= LEAST_BYTES_TO_TRACK && ph_tracker_cover(sorter->tracker, mapping->range))
             return add_region(dirt, edged, PH_ACCESS_FILE) && ph_ranges_add(&dirt->tracked, edged);
-        }
     }
     return add_loose(dirt, pages, whole);
 }
 
-static bool sort_region(struct sorter *sorter, const struct ph_roots *roots,
+static bool sort_region(const struct sorter *sorter, const struct ph_roots *roots,
                         struct ph_region region) {
     struct ph_dirt *dirt = sorter->dirt;
     if (region.access == PH_ACCESS_PLAIN && ph_roots_cover(roots, region))
@@ -338,10 +332,9 @@ bool ph_dirt_sort_roots(struct ph_dirt *dirt, const struct ph_roots *roots,
     if (!ph_buffer_append(&dirt->last_tracked, dirt->tracked.area.data, dirt->tracked.length))
         return false;
     dirt->tracked.length = dirt->loose.length = 0;
-    struct sorter sorter = {dirt, tracker, pagemap, NULL};
     const struct ph_region *regions = roots->regions.area.data;
     for (size_t index = 0; index < roots->regions.length / sizeof *regions; index++)
-        if (!sort_region(&sorter, roots, regions[index]))
+        if (!sort_region(&(struct sorter){dirt, tracker, pagemap}, roots, regions[index]))
             return false;
     ph_ranges_tidy(&dirt->tracked);
     return true;
