@@ -18,6 +18,8 @@ static bool is_ours(const struct ph_space *space, struct ph_slots slots) {
  */
 static void mend(struct ph_pages *pages) {
     const struct ph_space *space = &ph_ordinary_space;
+    if (!ph_may_collapse())
+        return;
     for (size_t slot = 0; slot < ph_slot_count(space); slot += PH_CHUNK_SLOTS) {
         const struct ph_slots slots = {slot, slot + PH_CHUNK_SLOTS};
         const struct ph_range chunk = ph_addresses_of(space, slots);

@@ -1,7 +1,9 @@
 #include "lib/os/inherit.h"
 
+#include "lib/os/proc.h"
 #include "lib/os/system_call.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 /* Linux 6.1. */
@@ -23,6 +25,16 @@ void ph_set_inherited(struct ph_range range, bool inherited) {
 
 bool ph_is_page_mapped(uintptr_t page) {
     return PH_BARE_CALL(SYS_msync, page, 1, MS_ASYNC) == 0;
+}
+
+static bool is_not_never(void *unused, struct ph_line line) {
+    (void)unused;
+    return !ph_line_seek(&line, "[never]");
+}
+
+bool ph_may_collapse(void) {
+    const int setting = ph_proc_open(AT_FDCWD, "/sys/kernel/mm/transparent_hugepage/enabled");
+    return setting < 0 || ph_proc_lines(setting, is_not_never, NULL);
 }
 
 bool ph_collapse(struct ph_range chunk) {

@@ -12,5 +12,8 @@ void ph_set_inherited(struct ph_range range, bool inherited);
 
 bool ph_is_page_mapped(uintptr_t page);
 
+/* False if the system has huge pages switched off, which the next call would not heed. */
+bool ph_may_collapse(void);
+
 /* Makes one huge page of a chunk whose pages are all resident. False if the kernel will not. */
 bool ph_collapse(struct ph_range chunk);
