@@ -65,7 +65,7 @@ bool run_paced_cycle(void) {
     for (; now.cycles == before.cycles && now.skipped_cycles == before.skipped_cycles;
          now = statistics())
         make_garbage(4 * GARBAGE_SIZE);
-    finish_cycle();
     phalloc_gc_set_settings(&usual);
+    finish_cycle();
     return now.skipped_cycles == before.skipped_cycles;
 }

@@ -20,13 +20,15 @@ static NOINLINE int count_targets(void) {
 PROBE(a_snapshot_keeps_weak_targets_and_the_next_cycle_judges_them) {
     for (size_t index = 0; index < CROWD; index++)
         weaks[index] = phalloc_weak_new(allocate_filled(BAIT_SIZE, BAIT_FILL));
-    collect_by_pace();
-    CHECK_EQUAL(count_targets(), CROWD);
-    scrub();
-    CHECK(run_paced_cycle());
-    CHECK_EQUAL(counter("gc.snapshot_cycles"), 1);
-    CHECK_AT_MOST(count_targets(), CROWD / 10);
-    collect_by_pace();
+    phalloc_gc_hold();
+    for (uint64_t cycles = 1; cycles <= 2; cycles++) {
+        scrub();
+        while (cycles_done() < cycles)
+            if (!phalloc_gc_work(1))
+                make_garbage(256 * KIB);
+        CHECK_EQUAL(counter("gc.snapshot_cycles"), 1);
+        CHECK_BETWEEN(count_targets(), cycles == 1 ? CROWD : 0, cycles == 1 ? CROWD : CROWD / 10);
+    }
 }
 
 static intmax_t huge_bytes(void) {
