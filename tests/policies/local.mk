@@ -2,9 +2,12 @@ policy_tests = \
 	tests/policies/cache_depth_test.c \
 	tests/policies/cushion_test.c \
 	tests/policies/density_test.c \
+	tests/policies/generations_test.c \
 	tests/policies/pacing_test.c \
 	tests/policies/page_cost_test.c \
+	tests/policies/quanta_test.c \
 	tests/policies/resize_test.c \
+	tests/policies/schedule_test.c \
 	tests/policies/size_class_test.c
 
 check_PROGRAMS += tests/policies/policies_test
