@@ -137,7 +137,7 @@ static const char *obstacle(const struct ph_pause *pause) {
     if (pause->roots->handles_faults)
         return "the program has a userfaultfd of its own";
     if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
-        return "the kernel is older than 6.7, or the process is not dumpable";
+        return "the kernel is older than 6.9, or the process is not dumpable";
     const struct ph_buffer *altered = &pause->roots->altered;
     for (size_t index = 0; index < ph_ranges_count(altered); index++)
         if (has_short_block(ph_ranges_of(altered)[index]))

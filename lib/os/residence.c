@@ -38,33 +38,18 @@ static long scan(int descriptor, struct scan_request *request) {
     return PH_BARE_CALL(SYS_ioctl, (uintptr_t)descriptor, SCAN_COMMAND, (uintptr_t)request);
 }
 
-static bool is_release_from_6_9(void *context, struct ph_line line) {
-    (void)context;
-    uint64_t major, minor;
-    return ph_line_number(&line, 10, &major) && ph_line_take(&line, ".") &&
-           ph_line_number(&line, 10, &minor) && (major > 6 || (major == 6 && minor >= 9));
-}
-
-/* No test could show the fault without swap. */
-static bool has_sound_quick_loop(void) {
-    return ph_proc_lines(ph_proc_open(AT_FDCWD, "/proc/sys/kernel/osrelease"), is_release_from_6_9,
-                         NULL);
-}
-
 struct ph_pagemap ph_pagemap_open(void) {
     const int descriptor = ph_proc_open(AT_FDCWD, PH_PROC "pagemap");
     const bool guards = scan(descriptor, &(struct scan_request){.any_of = IS_GUARD}) == 0;
     const bool scans = guards || scan(descriptor, &(struct scan_request){0}) == 0;
-    return (struct ph_pagemap){descriptor, scans, guards,
-                               guards || (scans && has_sound_quick_loop())};
+    return (struct ph_pagemap){descriptor, scans, guards};
 }
 
-static bool find_by_scan(const struct ph_pagemap *pagemap, struct ph_range range,
-                         struct filter filter, ph_pages_visitor *visit, void *context) {
+static bool find_by_scan(int descriptor, struct ph_range range, struct filter filter,
+                         ph_pages_visitor *visit, void *context) {
     struct scan_result results[RESULTS];
-    /* The kernel has a quick loop for a request that names only IS_DIRTY. */
-    const uint64_t reported = filter.all_of && pagemap->is_quick ? filter.all_of : IS_PRESENT;
     while (range.from < range.to) {
+        /* The kernel has a quick loop for a request that names only IS_DIRTY. */
         struct scan_request request = {.flags = filter.flags,
                                        .start = range.from,
                                        .end = range.to,
@@ -74,8 +59,8 @@ static bool find_by_scan(const struct ph_pagemap *pagemap, struct ph_range range
                                        .inverted = filter.none_of,
                                        .all_of = filter.all_of | filter.none_of,
                                        .any_of = filter.any_of,
-                                       .reported = reported};
-        const long count = scan(pagemap->descriptor, &request);
+                                       .reported = filter.all_of ? filter.all_of : IS_PRESENT};
+        const long count = scan(descriptor, &request);
         if (count < 0 || request.walk_end <= range.from)
             return false;
         for (const struct scan_result *found = results; found < results + count; found++)
@@ -160,7 +145,7 @@ bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context) {
     const struct filter filter = filter_for(pagemap, query);
     if (pagemap->scans)
-        return find_by_scan(pagemap, range, filter, visit, context);
+        return find_by_scan(pagemap->descriptor, range, filter, visit, context);
     return !filter.flags && find_by_reading(pagemap->descriptor, range, filter,
                                             &(struct joiner){.visit = visit, .context = context});
 }
@@ -178,7 +163,7 @@ struct ph_tally ph_pagemap_tally(const struct ph_pagemap *pagemap, struct ph_ran
     struct filter filter = filter_for(pagemap, PH_PAGES_COPIED);
     filter.most_pages = ph_max(most / ph_page_size(), 1);
     struct ph_tally tally = {0, range.to};
-    return find_by_scan(pagemap, range, filter, add_to_tally, &tally)
+    return find_by_scan(pagemap->descriptor, range, filter, add_to_tally, &tally)
                ? tally
                : (struct ph_tally){most, range.from};
 }

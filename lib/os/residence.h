@@ -10,7 +10,6 @@ struct ph_pagemap {
     int descriptor;    /* or negative: it cannot be opened after setuid */
     bool scans;        /* in time that goes by the pages found, not by the range: Linux 6.7 */
     bool names_guards; /* tells MADV_GUARD_INSTALL's pages from swapped ones: Linux 6.15 */
-    bool is_quick;     /* its quick loop misses no dirty page that is swapped or moving: 6.9 */
 };
 
 struct ph_pagemap ph_pagemap_open(void);

@@ -65,6 +65,21 @@ static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagema
     return works;
 }
 
+static bool is_from_6_9(void *unused, struct ph_line line) {
+    (void)unused;
+    uint64_t major, minor;
+    return ph_line_number(&line, 10, &major) && ph_line_take(&line, ".") &&
+           ph_line_number(&line, 10, &minor) && (major > 6 || (major == 6 && minor >= 9));
+}
+
+/*
+ * Linux 6.7 and 6.8 have the calls. But they misread swapped pages, and can lose a page's own dirty
+ * bit and so the program's data. No quick test could show either.
+ */
+static bool is_sound_release(void) {
+    return ph_proc_lines(ph_proc_open(AT_FDCWD, "/proc/sys/kernel/osrelease"), is_from_6_9, NULL);
+}
+
 static const char *open_descriptor(struct ph_tracker *tracker) {
     const int descriptor =
         ph_sandbox_spares(PH_FACILITY_TRACKER)
@@ -89,8 +104,8 @@ const char *ph_tracker_open(struct ph_tracker *tracker, const struct ph_pagemap 
     }
     if (pagemap->descriptor < 0)
         return "/proc/self/pagemap cannot be read";
-    if (!pagemap->scans)
-        return "the kernel is older than 6.7";
+    if (!pagemap->scans || !(pagemap->names_guards || is_sound_release()))
+        return "the kernel is older than 6.9";
     const char *reason = open_descriptor(tracker);
     if (reason || passes_test(tracker, pagemap))
         return reason;

@@ -2,7 +2,7 @@
  * The write tracker: has the kernel note which pages are written, by the program or by a system
  * call. ph_pagemap_find then asks for them (residence.h).
  *
- * It is userfaultfd's asynchronous write protection (Linux 6.7). The first write to a clean page
+ * It is userfaultfd's asynchronous write protection (Linux 6.9). The first write to a clean page
  * costs a fault that the kernel resolves by itself, and splits a huge page. Coverage is lost
  * silently when a range is mapped again or moved, when the program closes our descriptor, and in a
  * child; a query then fails, and all of its range must be taken for dirty.

@@ -61,14 +61,13 @@ static void run_round(void) {
     dirt.regions.length = 0;
 }
 
-static void grow_over_unscanned_span(bool may_be_quick) {
+ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there) {
     char *bait = allocate(PH_KIND_COLLECTABLE, 100);
     char *lower = allocate(PH_KIND_COLLECTABLE, LARGE);
     char *between = allocate(PH_KIND_POINTER_FREE, 1000);
     char *upper = allocate(PH_KIND_COLLECTABLE, LARGE);
     assert_true(lower < between && between < upper);
     start_chart();
-    pages.pagemap.is_quick &= may_be_quick;
     open_tracker();
     run_round();
     ph_mark_pointer(&crew, lower);
@@ -83,14 +82,6 @@ static void grow_over_unscanned_span(bool may_be_quick) {
     assert_true(ph_chart_is_unreached(&chart, bait));
     run_round();
     assert_false(ph_chart_is_unreached(&chart, bait));
-}
-
-ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there) {
-    grow_over_unscanned_span(true);
-}
-
-ISOLATED_TEST(dirty_pages_are_found_without_the_kernels_quick_loop) {
-    grow_over_unscanned_span(false);
 }
 
 /* Or the marker would take a block for part of another run, or of none. */
