@@ -1,5 +1,5 @@
 /* The shell game (game.h) in all its variants. They run under each barrier. */
-#include "tests/gc/barriers/game.h"
+#include "tests/gc/barriers/upsets.h"
 
 #include <sys/wait.h>
 
@@ -84,6 +84,41 @@ PROBE(behind_weak_references) {
     /* A snapshot cannot clear them. */
     allow_any_barrier();
     play_by((struct rules){ON_BLOCKS, .has_weak_references = true});
+}
+
+/* The helper then has several workers, and many moves fall within each of its jobs. */
+PROBE(beside_a_long_marking) {
+    keep_alive(12 * MIB);
+    play(freely, start_game((struct rules){.grounds = ON_BLOCKS | ON(MAPPING)}, 1));
+}
+
+/* Each frame has the only pointer to a block, and the stack keeps passing the size that is tracked.
+ */
+static NOINLINE void descend(struct choices *choices, size_t depth) {
+    void *volatile frame[2 * KIB];
+    const size_t place = choose(choices, LENGTH(frame));
+    explicit_bzero((void *)frame, depth % 2 ? sizeof frame : 0);
+    frame[place] = allocate_filled(BAIT_SIZE, (int)depth);
+    scrub();
+    if (one_in(choices, 4) && !phalloc_gc_work(1))
+        make_garbage(MIB);
+    if (depth)
+        descend(choices, depth - 1);
+    if (one_in(choices, 4))
+        phalloc_gc_work(1);
+    CHECK(is_filled(frame[place], BAIT_SIZE, (int)depth));
+}
+
+PROBE(in_a_stack_that_grows_and_shrinks) {
+    struct choices choices = {0};
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    for (settings.plain_stacks = 0; settings.plain_stacks < 2; settings.plain_stacks++) {
+        phalloc_gc_set_settings(&settings);
+        for (const uint64_t end = cycles_done() + CYCLES; cycles_done() < end;)
+            descend(&choices, choose(&choices, 100));
+    }
+    CHECK_EQUAL(cycles_as_asked(), cycles_done());
 }
 
 static struct game *games[THREADS];
