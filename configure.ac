@@ -25,11 +25,15 @@ AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 AC_ARG_ENABLE([command],
   [AS_HELP_STRING([--disable-command], [build only the library, which needs no Jansson])],
   [], [enable_command=auto])
+AS_IF([test "$enable_command,$enable_shared" = yes,no],
+  [AC_MSG_ERROR([the phalloc command needs the shared library])])
+AS_IF([test "$enable_shared" = no], [enable_command=no])
 AS_IF([test "$enable_command" != no],
   [AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_pack], [has_jansson=yes])])])
 AS_IF([test "$enable_command,$has_jansson" = yes,],
   [AC_MSG_ERROR([the phalloc command needs Jansson (libjansson-dev, or jansson-devel)])])
 AM_CONDITIONAL([COMMAND], [test "$has_jansson" = yes])
+AM_CONDITIONAL([MANUAL], [test "$has_jansson,$cross_compiling" = yes,no])
 
 AC_CONFIG_FILES([Makefile phalloc.pc:lib/api/phalloc.pc.in])
 AC_OUTPUT

@@ -6,6 +6,7 @@
 #include <argp.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,7 +51,21 @@ static int key_of(const struct command *command, const struct flag *flag) {
     return flag->letter ? flag->letter : FIRST_KEY + (int)(flag - command->flags);
 }
 
-static void apply(const struct flag *flag, const char *argument) {
+static void set_option(const struct command *command, const struct flag *given,
+                       const char *argument) {
+    static uint64_t seen; /* a bit for each flag */
+    FOR_EACH_FLAG (command) {
+        if (flag != given && seen >> (flag - command->flags) & 1 &&
+            strcmp(flag->variable, given->variable) == 0)
+            usage_error("--%s and --%s cannot be used together", flag->name, given->name);
+    }
+    seen |= UINT64_C(1) << (given - command->flags);
+    set_variable(given->variable, argument ? argument : given->setting);
+}
+
+static void apply(const struct command *command, const struct flag *flag, const char *argument) {
+    if (argument && !*argument)
+        usage_error("the %s of --%s is empty", flag->argument, flag->name);
     if (flag->is_set)
         *flag->is_set = true;
     else if (flag->value)
@@ -58,7 +73,7 @@ static void apply(const struct flag *flag, const char *argument) {
     else if (flag->take)
         flag->take(argument);
     else
-        set_variable(flag->variable, argument ? argument : flag->setting);
+        set_option(command, flag, argument);
 }
 
 static error_t take_argument(int key, char *argument, struct argp_state *state) {
@@ -68,9 +83,9 @@ static error_t take_argument(int key, char *argument, struct argp_state *state) 
         parse->operand_count = state->argc - state->next;
         return 0;
     }
-    FOR_EACH_FLAG (flag, parse->command) {
+    FOR_EACH_FLAG (parse->command) {
         if (key == key_of(parse->command, flag)) {
-            apply(flag, argument);
+            apply(parse->command, flag, argument);
             return 0;
         }
     }
@@ -99,11 +114,11 @@ static char *help_text(const struct command *command) {
 
 static struct argp_option *argp_options(const struct command *command) {
     size_t count = 0;
-    FOR_EACH_FLAG (flag, command) {
+    FOR_EACH_FLAG (command) {
         count++;
     }
     struct argp_option *options = need(calloc(count + 1, sizeof *options)), *next = options;
-    FOR_EACH_FLAG (flag, command) {
+    FOR_EACH_FLAG (command) {
         *next++ = (struct argp_option){.name = flag->name,
                                        .key = key_of(command, flag),
                                        .arg = flag->argument,
@@ -132,33 +147,42 @@ static struct parse parse_arguments(const struct command *command, int count, ch
     return parse;
 }
 
-static const struct command *find_subcommand(const struct command *group, const char *name) {
+static const struct command *find_in(const struct command *const *list, const char *name) {
+    while (list && *list && strcmp(name, (*list)->name) != 0)
+        list++;
+    return list ? *list : NULL;
+}
+
+const struct command *find_subcommand(const struct command *group, const char *name) {
+    const struct command *found = find_in(group->subcommands, name);
+    return found ? found : find_in(group->unlisted, name);
+}
+
+static const struct command *chosen_subcommand(const struct command *group, const char *name) {
+    const struct command *found = name ? find_subcommand(group, name) : NULL;
+    if (found)
+        return found;
     char *names = NULL;
-    for (const struct command *const *each = group->subcommands; *each; each++) {
-        if (name && strcmp(name, (*each)->name) == 0) {
-            free(names);
-            return *each;
-        }
+    for (const struct command *const *each = group->subcommands; *each; each++)
         append(&names, "%s%s", !names ? "" : each[1] ? ", " : " or ", (*each)->name);
-    }
     if (name)
         usage_error("unknown command '%s': expected %s", name, names);
     usage_error("expected a command: %s", names);
 }
 
-int run_command(const struct command *command, int count, char **arguments) {
+int dispatch(const struct command *command, int count, char **arguments) {
     append(&title, "%s%s", title ? " " : "", command->name);
     const struct parse parse = parse_arguments(command, count, arguments);
     if (command->subcommands && parse.operands[0] && strcmp(parse.operands[0], "help") == 0) {
         /* `phalloc help run` is `phalloc run --help`. */
         char *name = parse.operands[1], *request[] = {title, "--help", NULL};
         if (name)
-            return run_command(find_subcommand(command, name), 2, request);
+            return dispatch(chosen_subcommand(command, name), 2, request);
         parse_arguments(command, 2, request);
     }
     if (command->subcommands)
-        return run_command(find_subcommand(command, parse.operands[0]), parse.operand_count,
-                           parse.operands);
+        return dispatch(chosen_subcommand(command, parse.operands[0]), parse.operand_count,
+                        parse.operands);
     if (parse.operand_count < command->least_operands)
         usage_error("expected %s", command->operands);
     if (parse.operand_count > command->most_operands)

@@ -43,6 +43,7 @@ struct command {
 
     /* Either a group, such as `phalloc` itself, with a list that ends in NULL... */
     const struct command *const *subcommands;
+    const struct command *const *unlisted; /* more, which are for programs to call; or NULL */
 
     /* ...or something to run. */
     const struct flag *flags; /* ends with {0}; or NULL */
@@ -53,13 +54,16 @@ struct command {
 };
 
 /* Parses the arguments after arguments[0], and runs the command or the subcommand they name. */
-int run_command(const struct command *command, int count, char **arguments);
+int dispatch(const struct command *command, int count, char **arguments);
 
 /* The first flag from this one on that this build offers, or NULL. */
 const struct flag *offered_flag(const struct flag *flag);
-#define FOR_EACH_FLAG(each, command)                                     \
-    for (const struct flag *each = offered_flag((command)->flags); each; \
-         each = offered_flag(each + 1))
+#define FOR_EACH_FLAG(command)                                           \
+    for (const struct flag *flag = offered_flag((command)->flags); flag; \
+         flag = offered_flag(flag + 1))
+
+/* NULL if the group has none of that name, or is no group. */
+const struct command *find_subcommand(const struct command *group, const char *name);
 
 /* Says what is wrong and where help is, and exits. For other failures there is <err.h>. */
 __attribute__((format(printf, 1, 2))) _Noreturn void usage_error(const char *format, ...);

@@ -10,6 +10,8 @@ const struct command phalloc_command = {
         "library, set up through environment variables; this command saves you from naming "
         "either.\n\n"
         "The exit status is 0 for success, 1 for failure and 2 for a mistake in the arguments.",
-    .example = "phalloc options gc",
+    .example = "phalloc run --leaks -- ./server --port 8080\n"
+               "phalloc compare -- python3 script.py",
     .subcommands = (const struct command *const[]){COMMANDS(ADDRESS) NULL},
+    .unlisted = (const struct command *const[]){UNLISTED_COMMANDS(ADDRESS) NULL},
 };

@@ -3,9 +3,17 @@
 
 #include "cli/command.h"
 
-#define COMMANDS(X) X(options)
+#define COMMANDS(X) \
+    X(run)          \
+    X(compare)      \
+    X(doctor)       \
+    X(options)
+
+/* For the shells, and for the command itself. */
+#define UNLISTED_COMMANDS(X) X(complete) X(provider)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)
+UNLISTED_COMMANDS(DECLARE_COMMAND)
 DECLARE_COMMAND(phalloc)
 #undef DECLARE_COMMAND

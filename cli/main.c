@@ -7,5 +7,5 @@ int main(int count, char **arguments) {
     /* At exit, since --help and --version do not return. */
     if (atexit(finish_printing) != 0)
         return EXIT_FAILURE;
-    return run_command(&phalloc_command, count, arguments);
+    return dispatch(&phalloc_command, count, arguments);
 }

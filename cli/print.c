@@ -44,6 +44,21 @@ void print_to(FILE *stream, const char *format, ...) {
     va_end(values);
 }
 
+void print_wrapped(int column, const char *text) {
+    enum { WIDTH = 80 };
+    for (int used = column; *text; text += strspn(text, " ")) {
+        const int length = (int)strcspn(text, " ");
+        if (used > column && used + 1 + length >= WIDTH) {
+            print("\n%*s", column, "");
+            used = column;
+        }
+        print("%s%.*s", used > column ? " " : "", length, text);
+        used += length + (used > column);
+        text += length;
+    }
+    print("\n");
+}
+
 struct size_text size_text(double bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     size_t unit = 0;
@@ -55,7 +70,9 @@ struct size_text size_text(double bytes) {
 }
 
 json_t *json_text(const char *text) {
-    json_t *value = text ? json_string(text) : json_null();
+    if (!text)
+        return json_null();
+    json_t *value = json_string(text);
     if (value)
         return value;
     char *plain = need(strdup(text));

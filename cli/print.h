@@ -18,6 +18,9 @@ __attribute__((format(printf, 2, 3))) void append(char **text, const char *forma
 __attribute__((format(printf, 2, 3))) void print_to(FILE *stream, const char *format, ...);
 #define print(...) print_to(stdout, __VA_ARGS__)
 
+/* Prints text from a column to the 80th, in as many lines as that takes. The first is begun. */
+void print_wrapped(int column, const char *text);
+
 /* A size as people read it, such as "1.5 MiB". Use it as size_text(bytes).text. */
 struct size_text {
     char text[sizeof "-1023.9 KiB" + 8];

@@ -21,7 +21,7 @@ lint_includes() {
 
 lint_shell() {
     require shellcheck=shellcheck
-    with_files sh shellcheck --external-sources dev .ci/run
+    with_files sh shellcheck --external-sources dev .ci/run cli/completion/phalloc
 }
 
 lint_python() {
@@ -50,7 +50,8 @@ lint_warnings() {
 lint_tidy() {
     require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev
     local tidy=(-P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- -fno-caret-diagnostics
-        -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' -I. -Ilib/api)
+        -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' '-DLIBRARY_FOLDER=""' '-DRELATIVE_LIBRARY_FOLDER=""'
+        -I. -Ilib/api)
     local status=0
     with_files c "${tidy[@]}" -std=gnu11 || status=1
     with_files 'cc|cpp' "${tidy[@]}" -std=gnu++20 -fsized-deallocation || status=1

@@ -24,7 +24,7 @@ tests/fuzz/heap_fuzzer: $(heap_fuzzer_sources)
 fuzzers += tests/fuzz/tables_fuzzer
 tables_fuzzer_sources = tests/fuzz/tables_fuzzer.c lib/os/objects.c lib/os/objects.h \
 	lib/trace/cursor.h lib/trace/eh_frame.c lib/trace/eh_frame.h lib/trace/elf_file.c \
-	lib/trace/elf_file.h
+	lib/trace/elf_file.h cli/executable.c cli/executable.h
 EXTRA_DIST += tests/fuzz/tables_fuzzer.c
 
 tests/fuzz/tables_fuzzer: $(tables_fuzzer_sources)

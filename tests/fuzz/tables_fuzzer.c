@@ -1,7 +1,9 @@
 /*
- * Reads damaged unwind tables and ELF files. Random bytes would fail the first check, so an input
- * is a length and a list of changes, each an offset and a byte, to make to a small sound example.
+ * Reads damaged unwind tables, ELF files and scripts. Random bytes would fail the first check, so
+ * an input is a length and a list of changes, each an offset and a byte, to make to a small sound
+ * example.
  */
+#include "cli/executable.h"
 #include "lib/os/frame.h"
 #include "lib/trace/eh_frame.h"
 #include "lib/trace/elf_file.h"
@@ -30,7 +32,7 @@ static const uint8_t unwind_tables[] = {
 };
 /* clang-format on */
 
-static const struct elf_file {
+static struct elf_file {
     Elf64_Ehdr header;
     Elf64_Shdr sections[3];
     Elf64_Sym symbol;
@@ -55,6 +57,8 @@ static const struct elf_file {
     .strings = "\0leaker",
 #undef EXTENT
 };
+
+static const char first_line[] = "#! /bin/sh -e\n";
 
 static struct ph_unwind_rule rule_at(struct ph_cursor tables, size_t offset) {
     const ph_segment segments[] = {{.p_type = PT_LOAD, .p_flags = PF_R, .p_memsz = tables.left},
@@ -94,6 +98,9 @@ int LLVMFuzzerInitialize(__attribute__((unused)) int *count,
     REQUIRE(is_at(rule_at(tables, 16).caller, PH_ORIGIN_UNKNOWN, 0));
 
     const struct ph_cursor file = {(const uint8_t *)&elf_file, sizeof elf_file, false};
+    extern const Elf64_Ehdr __ehdr_start;
+    elf_file.header.e_machine = __ehdr_start.e_machine;
+    REQUIRE(executable_kind(file) == EXECUTABLE_STATIC);
     REQUIRE(length_of_names(file) == strlen("leaker"));
     REQUIRE(strcmp((const char *)ph_elf_build_id(file).bytes, "identity") == 0);
     return 0;
@@ -123,6 +130,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     length_of_names(file);
     const struct ph_build_id id = ph_elf_build_id(file);
     REQUIRE(id.length <= sizeof id.bytes);
+    REQUIRE(executable_kind(file) < EXECUTABLE_KINDS);
     free((void *)file.next);
+
+    const struct ph_cursor script = damage(first_line, sizeof first_line - 1, changes);
+    const struct ph_cursor name = script_interpreter(script);
+    REQUIRE(name.left == 0 || !memchr(name.next, '\n', name.left));
+    free((void *)script.next);
     return 0;
 }

@@ -1,40 +1,9 @@
 #!/usr/bin/env bash
 # The parts of ./dev that neither install nor build.
-# shellcheck disable=SC2016 # the dollars in single quotes are Perl's
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 
 tools=$sources/tools
-run=("$tools/run.sh" "$library")
-
-test_run_passes_on_input_arguments_and_status() {
-    assert_status 3 "${run[@]}" perl -e 'print <STDIN>, "[@ARGV]"; exit 3' 'a  b' '*' \
-        <<<input >output 2>summary
-    assert_equal "$(<output)" $'input\n[a  b *]'
-    assert_matches "$(<summary)" 'phalloc served perl: [1-9]*at exit: *'
-}
-
-test_run_passes_on_a_signal_and_waits() {
-    "${run[@]}" perl -e '$SIG{TERM} = sub { exit 7 }; mkdir "ready"; sleep 1 for 1 .. 100' 2>summary &
-    await $! test -e ready
-    kill $!
-    assert_status 7 wait $!
-    assert_matches "$(<summary)" 'phalloc served perl: *'
-}
-
-test_run_says_what_was_not_served() {
-    cc -static -x c - -o static <<<'int main(void) { return 0; }'
-    assert_matches "$("${run[@]}" ./static 2>&1)" 'phalloc did not serve ./static: *statically*'
-    cc -x c - -o idle <<<'int main(void) { return 0; }'
-    assert_matches "$("${run[@]}" ./idle 2>&1)" 'phalloc did not serve ./idle: *allocated nothing*'
-    assert_matches "$("${run[@]}" perl -MPOSIX -e '_exit 0' 2>&1)" 'phalloc has no summary *_exit*'
-    assert_status 127 "${run[@]}" ./missing
-}
-
-test_run_respects_the_users_destination() {
-    PHALLOC_STATS=report.json "${run[@]}" ls
-    assert_equal "$(jq -r .program report.json)" ls
-}
 
 # record NAME RESULT LINE...: what `make check` leaves of one test program.
 record() {

@@ -1,0 +1,29 @@
+/*
+ * Trials of what phalloc asks of the kernel. Where the library has code for a facility, the trial
+ * runs that code. A trial may leave its process in any state, or be killed, so it gets its own.
+ */
+#pragma once
+
+enum grade {
+    GRADE_OK,
+    GRADE_LIMITED, /* phalloc works, but something is slower or missing */
+    GRADE_FAILED,  /* it does not work */
+};
+
+struct finding {
+    enum grade grade;
+    char text[512];
+};
+
+struct facility {
+    const char *name;
+    struct finding (*try)(void);
+    /* What it means for the user if the grade is GRADE_OK, and if not. */
+    const char *benefit, *loss;
+};
+
+/* It ends with a row that has no name. */
+extern const struct facility facilities[];
+
+__attribute__((format(printf, 2, 3))) struct finding found(enum grade grade, const char *format,
+                                                           ...);

@@ -1,0 +1,36 @@
+/*
+ * The runner of `phalloc compare` and of the benchmarks: one run of a command under an allocator,
+ * with its time and its peak of resident memory. It needs only libc.
+ *
+ * The kernel starts a child's peak at the private memory of the process that forked it. So a caller
+ * has to stay smaller than anything that it measures.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct trial {
+    char *const *command;
+    const char *preload; /* all of LD_PRELOAD; empty for the C library's malloc */
+    int streams[3];      /* its standard input, output and error */
+    unsigned time_limit; /* in seconds, after which it gets SIGALRM; or 0 */
+};
+
+struct measurement {
+    double seconds;
+    size_t peak_bytes; /* of the largest among the process and those that it waited for */
+    int status;        /* from wait */
+};
+
+/* It leaves LD_PRELOAD changed. It exits if there can be no child at all. */
+struct measurement measure(const struct trial *trial);
+
+/* How a process ended, as in "exit status 3". Use it as ending_of(status).text. */
+struct ending {
+    char text[64];
+};
+struct ending ending_of(int status);
+
+/* Replaces this process, or says why not and exits as a shell would. */
+_Noreturn void execute(char *const *command);

@@ -1,0 +1,72 @@
+/* phalloc run */
+#include "cli/allocators.h"
+#include "cli/commands.h"
+#include "cli/measure.h"
+#include "cli/print.h"
+#include "cli/program.h"
+#include "cli/summary.h"
+#include "cli/variables.h"
+
+#include <stdlib.h>
+
+static bool wants_summary;
+
+/* Ahead of any other preload, which might be an allocator too. */
+static void preload_phalloc(void) {
+    const char *others = getenv("LD_PRELOAD");
+    char *preload = find_library();
+    if (others && *others)
+        append(&preload, ":%s", others);
+    set_variable("LD_PRELOAD", preload);
+    free(preload);
+}
+
+static int run_program(char **command) {
+    const bool has_warned = warn_if_out_of_reach(command[0]);
+    preload_phalloc();
+    /* Whoever asked for the full statistics has left none to summarise. */
+    const char *statistics = getenv("PHALLOC_STATS");
+    if (wants_summary && !(statistics && *statistics))
+        return run_and_summarise(command, has_warned);
+    execute(command);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Run a program with phalloc as its malloc",
+    .description =
+        "Puts phalloc in LD_PRELOAD, sets the variables that the options stand for, and becomes "
+        "PROGRAM. So its process id, signals and exit status are the program's own, and whatever "
+        "it "
+        "starts runs on phalloc too. Any other PHALLOC_ variable is passed on. In a FILE, %p is "
+        "the "
+        "id of the process that writes.\n\n"
+        "It warns if phalloc cannot serve the program: if that is static, is setuid, or has an "
+        "allocator of its own. The status is 127 if there is no such program, and 126 if it cannot "
+        "be run.",
+    .example = "phalloc run --summary -- python3 script.py\n"
+               "PHALLOC_LEAKS_DEPTH=8 phalloc run --leaks -- ./server --port 8080",
+    .flags =
+        (const struct flag[]){
+            {"gc", .meaning = "Reclaim unreachable blocks as it runs; try --leaks first",
+             .variable = "PHALLOC_GC", .setting = "collect"},
+            {"leaks", .meaning = "List unreachable blocks at exit", .variable = "PHALLOC_GC",
+             .setting = "leaks"},
+            {"profile", .argument = "FILE", .meaning = "Write a heap profile for pprof",
+             .variable = "PHALLOC_PROFILE"},
+            {"persist", .argument = "FILE", .meaning = "Keep the heap in a file",
+             .variable = "PHALLOC_PERSIST"},
+            {"stats", .meaning = "Print all statistics at exit", .variable = "PHALLOC_STATS",
+             .setting = "stderr"},
+            {"stats-file", .argument = "FILE",
+             .meaning = "Write them to a file, as JSON if its name ends in .json",
+             .variable = "PHALLOC_STATS"},
+            {"summary", .meaning = "Wait for the program, and say in brief what phalloc did for it",
+             .is_set = &wants_summary},
+            {0}},
+    .operands = "[--] PROGRAM [ARGUMENT...]",
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .takes_program = true,
+    .run = run_program,
+};

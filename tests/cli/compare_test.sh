@@ -1,0 +1,106 @@
+#!/usr/bin/env bash
+# phalloc compare. Only memory is judged, or a time against a sleep that it must include.
+# shellcheck disable=SC2016 # the dollars in single quotes are jq's, or another shell's
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+PATH=$build/cli:$PATH
+ulimit -c 0
+
+# An allocator that is glibc's, but wastes 64 MiB.
+hog=$scratch/libhog.so
+cc -w -shared -fPIC -x c - -o "$hog" <<'END'
+void *__libc_malloc(unsigned long);
+void *malloc(unsigned long size) { return __libc_malloc(size); }
+__attribute__((constructor)) static void waste(void) {
+    static volatile char ballast[64 << 20];
+    for (long at = 0; at < sizeof ballast; at += 4096)
+        ballast[at] = 1;
+}
+END
+three=(phalloc compare --only glibc --with "$hog")
+
+test_it_lists_only_allocators_that_serve_malloc() {
+    phalloc compare --list --json --with "mine=$hog" >listing
+    assert_matches "$(jq -r '.[].name' listing | xargs)" 'phalloc glibc*mine'
+    assert_equal "$(jq -r '.[0].file' listing)" "$(realpath "$library")"
+    assert_status 1 phalloc compare --list --with libm.so.6
+    assert_status 1 phalloc compare --list --with ./missing.so
+}
+
+test_a_peer_on_the_library_path_is_found() {
+    cp "$hog" libhoard.so
+    assert_matches "$(LD_LIBRARY_PATH=$PWD phalloc compare --list)" "*hoard *$PWD/libhoard.so*"
+}
+
+test_runs_are_interleaved_and_each_has_its_allocator() {
+    "${three[@]}" --runs 5 sh -c 'name=${LD_PRELOAD-glibc}; name=${name##*/lib}; echo ${name%%.*} >>log'
+    xargs -n 3 <log >rounds
+    assert_equal "$(wc -l <rounds)" 6
+    assert_equal "$(sort -u rounds | grep glibc | grep hog | grep -c phalloc)" 6
+}
+
+test_variables_reach_phalloc_and_the_probes_leave_no_trace() {
+    PHALLOC_STATS=%p.json "${three[@]}" --runs 2 --warmups 0 ls
+    assert_equal "$(jq -r 'select(.activity.refills > 0).program' ./*.json | xargs)" 'ls ls'
+    assert_equal "$(find . -name '*.json' | wc -l)" 2
+}
+
+test_figures_are_each_runs_own() {
+    "${three[@]}" --runs 6 --json sleep 0.02 >results
+    jq -e '.runs == 6 and .command == ["sleep", "0.02"] and all(.allocators[].seconds;
+        (.samples | length) == 6 and 0.02 <= .least and .least <= .median and .median <= .most)' results
+    jq -e '.allocators | map(.peak_bytes) | .[1].most < 16e6 and .[2].least > 64e6 and
+        .[2].phalloc_ratio < 0.25 and .[2].within_noise == false' results
+}
+
+test_the_table_says_what_is_noise() {
+    assert_matches "$("${three[@]}" --runs 6 true | grep '^hog' | tail -1)" 'hog * 9[0-9]% less'
+    "${three[@]}" --runs 2 true >table
+    assert_equal "$(grep -c 'within the noise.*within the noise' table)" 2
+    grep 'takes 6 runs or more' table
+}
+
+test_a_file_is_input_for_every_run_and_a_pipe_for_none() {
+    printf 'skipped\nline\n' >input
+    { read -r && "${three[@]}" --runs 2 sh -c 'cat >>log'; } <input
+    assert_equal "$(sort log | uniq -c | xargs)" '9 line'
+    mkfifo pipe
+    exec 3<>pipe
+    echo line >&3
+    assert_matches "$("${three[@]}" --runs 1 cat <&3 2>&1)" '*got no input*'
+}
+
+test_output_is_dropped_unless_asked_for() {
+    local noisy=(--runs 1 --json sh -c 'echo out; echo error >&2')
+    "${three[@]}" "${noisy[@]}" 2>errors | jq -e .runs
+    assert_equal "$(<errors)" ''
+    "${three[@]}" --show-output "${noisy[@]}" 2>errors | jq -e .runs
+    assert_equal "$(sort errors | uniq -c | xargs)" '6 error 6 out'
+}
+
+test_a_failure_under_one_allocator_spares_the_rest() {
+    local crashing=(--runs 2 sh -c 'case $LD_PRELOAD in *libhog*) echo last words >&2; kill -SEGV $$; esac')
+    assert_status 1 "${three[@]}" --ignore-status "${crashing[@]}" >table 2>errors
+    assert_equal "$(<errors)" $'phalloc: sh failed under hog: Segmentation fault\nlast words'
+    assert_matches "$(<table)" '*hog *failed: Segmentation fault*against*glibc*'
+    assert_status 1 "${three[@]}" --json "${crashing[@]}" >results
+    jq -e '.allocators | map(has("seconds")) == [true, true, false]' results
+}
+
+test_a_program_that_fails_anyway_is_not_compared() {
+    assert_status 1 "${three[@]}" false >table 2>errors
+    assert_matches "$(<table)$(<errors)" 'phalloc: false failed under glibc: exit status 1*nothing to compare*'
+    "${three[@]}" --runs 1 --ignore-status false
+    assert_status 127 phalloc compare missing
+}
+
+test_bad_arguments_are_refused() {
+    local bad
+    for bad in --runs={0,x,1.5,99999999999999999999} --warmups=-1 --only={nothing,glibc\,} \
+        --with={"glibc=$hog","=$hog",name=}; do
+        assert_status 2 phalloc compare "$bad" true
+    done
+    assert_status 2 phalloc compare
+}
+
+run_tests "$@"

@@ -1,0 +1,157 @@
+#!/usr/bin/env bash
+# phalloc run.
+# shellcheck disable=SC2016 # the dollars in single quotes are Perl's, or another shell's
+# shellcheck source=tests/harness.sh
+source "$(dirname "$0")/../harness.sh"
+PATH=$build/cli:$PATH
+ulimit -c 0
+
+# compile NAME OPTION... <SOURCE
+compile() {
+    cc -w -x c - -o "$@"
+}
+
+# What must hold both when the command becomes the program and when it waits for it.
+modes=(-- --summary)
+
+test_input_arguments_and_status_are_passed_on() {
+    for mode in "${modes[@]}"; do
+        assert_status 3 phalloc run "$mode" perl -e 'print <STDIN>, "[@ARGV]"; exit 3' -- 'a  b' \
+            '*' '' --help <<<input >output
+        assert_equal "$(<output)" $'input\n[a  b *  --help]'
+    done
+}
+
+test_a_signal_reaches_the_program() {
+    for mode in "${modes[@]}"; do
+        phalloc run "$mode" perl -e '$SIG{TERM} = sub { exit 7 }; mkdir "ready"; sleep 1 for 1 .. 100' &
+        await $! test -e ready
+        kill $!
+        assert_status 7 wait $!
+        rmdir ready
+    done
+}
+
+test_death_by_a_signal_is_passed_on() {
+    for mode in "${modes[@]}"; do
+        assert_equal "$(perl -e 'system @ARGV; print $? & 127' phalloc run "$mode" sh -c 'kill -USR1 $$')" \
+            "$(kill -l USR1)"
+    done
+}
+
+test_the_program_inherits_signal_settings_and_no_descriptor() {
+    local settings=(env --ignore-signal=CHLD --block-signal=USR2)
+    for mode in "${modes[@]}"; do
+        assert_equal "$("${settings[@]}" phalloc run "$mode" grep -E '^Sig(Blk|Ign)' /proc/self/status)" \
+            "$("${settings[@]}" grep -E '^Sig(Blk|Ign)' /proc/self/status)"
+    done
+    assert_equal "$(phalloc run ls /proc/self/fd)" "$(ls /proc/self/fd)"
+}
+
+test_it_becomes_the_program_and_says_nothing() {
+    phalloc run sh -c 'echo $$' >output 2>&1 &
+    wait $!
+    assert_equal "$(<output)" $!
+}
+
+test_phalloc_serves_the_program_and_its_children() {
+    phalloc run --stats-file %p.json bash -c 'ls; true' >/dev/null
+    assert_equal "$(jq -r 'select(.activity.refills > 0).program' ./*.json | sort | xargs)" 'bash ls'
+    assert_matches "$(phalloc run --stats ls 2>&1)" '*statistics for ls*'
+}
+
+test_another_preload_is_kept_behind_phalloc() {
+    assert_equal "$(LD_PRELOAD=libm.so.6 phalloc run printenv LD_PRELOAD)" "$(realpath "$build")/.libs/libphalloc.so.0:libm.so.6"
+}
+
+test_gc_collects_and_leaks_reports() {
+    compile leaky <<<'void *malloc(unsigned long); int main(void) { for (int i = 0; i < 99999; i++) malloc(999); }'
+    phalloc run --gc --stats-file report.json ./leaky
+    jq -e '.gc.cycles > 0 and .gc.reclaimed_bytes > 0' report.json
+    assert_matches "$(phalloc run --gc --summary ./leaky 2>&1)" '*[1-9]* collection cycles reclaimed *'
+    PHALLOC_LEAKS_EXIT=9 assert_status 9 phalloc run --leaks ./leaky 2>report
+    grep main report
+}
+
+test_contradictions_are_refused() {
+    assert_status 2 phalloc run --gc --leaks true 2>errors
+    assert_matches "$(<errors)" '*--gc and --leaks cannot be used together*'
+    assert_status 2 phalloc run --stats-file= true
+    assert_status 2 phalloc run --gc
+}
+
+test_a_flag_is_offered_just_if_its_variable_exists() {
+    local name
+    for name in profile persist; do
+        if phalloc options | grep -x "PHALLOC_${name^^}"; then
+            assert_equal "$(phalloc run "--$name" "$name.out" printenv "PHALLOC_${name^^}")" "$name.out"
+        else
+            assert_status 2 phalloc run "--$name" "$name.out" true
+        fi
+    done
+}
+
+test_what_cannot_be_run_gets_the_shells_status() {
+    touch plain
+    for mode in "${modes[@]}"; do
+        assert_status 127 phalloc run "$mode" missing
+        assert_status 127 phalloc run "$mode" ./missing
+        assert_status 126 phalloc run "$mode" ./plain
+        assert_status 126 phalloc run "$mode" /
+    done
+    PATH=:$PATH assert_status 126 phalloc run plain
+}
+
+test_a_static_program_runs_with_a_warning() {
+    compile static -static <<<'int main(void) { return 5; }'
+    compile static-pie -static-pie <<<'int main(void) { return 5; }'
+    install /dev/stdin script <<<"#! $PWD/static -x"
+    for program in static static-pie script; do
+        PATH=$PWD:$PATH assert_status 5 phalloc run --summary "$program" 2>errors
+        assert_matches "$(<errors)" "phalloc: $PWD/static* is linked statically*instead"
+    done
+}
+
+test_a_program_with_its_own_allocator_gets_a_warning() {
+    compile own -s <<<'void *__libc_malloc(long); void *malloc(unsigned long n) { return __libc_malloc(n); } int main(void) {}'
+    assert_matches "$(phalloc run ./own 2>&1)" 'phalloc: ./own has a malloc of its own*'
+    compile second <<<'void _rjem_malloc(void) {} int main(void) {}'
+    assert_matches "$(phalloc run ./second 2>&1)" 'phalloc: ./second has an allocator of its own*'
+    compile linked -x none -Wl,--undefined=phalloc_version "$build/.libs/libphalloc.a" <<<'int main(void) {}'
+    assert_equal "$(phalloc run ./linked 2>&1)" ''
+}
+
+test_a_setgid_program_gets_a_warning_if_the_loader_would_refuse() {
+    compile secure <<<'long getauxval(long); int main(void) { return getauxval(23); }'
+    { chgrp 12345 secure && chmod g+s secure; } || true
+    if phalloc run ./secure 2>errors; then
+        assert_equal "$(<errors)" ''
+    else
+        assert_matches "$(<errors)" 'phalloc: ./secure gains privileges*'
+    fi
+}
+
+test_the_summary_says_what_was_served() {
+    export TMPDIR=$PWD
+    assert_matches "$(phalloc run --summary perl -e 1 2>&1)" 'phalloc served perl: [1-9]*at exit: *'
+    assert_matches "$(phalloc run --summary bash -c 'ls; ls; true' 2>&1)" '*served bash (totals of 3 processes)*'
+    assert_matches "$(phalloc run --summary perl -MPOSIX -e '_exit 0' 2>&1)" 'phalloc has no summary *_exit*'
+    assert_equal "$(ls)" ''
+    compile idle <<<'int main(void) { return 0; }'
+    assert_matches "$(phalloc run --summary ./idle 2>&1)" 'phalloc did not serve ./idle: *allocated nothing*'
+}
+
+test_the_summary_respects_the_users_destination() {
+    PHALLOC_STATS=report.json phalloc run --summary ls
+    assert_equal "$(jq -r .program report.json)" ls
+}
+
+test_a_library_that_cannot_be_preloaded_is_an_error() {
+    mkdir -p 'a b'/{cli,.libs}
+    cp "$build/cli/phalloc" 'a b/cli'
+    cp "$library.0" 'a b/.libs'
+    assert_status 1 'a b/cli/phalloc' run true 2>errors
+    assert_matches "$(<errors)" '*a space or a colon*'
+}
+
+run_tests "$@"
