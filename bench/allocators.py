@@ -1,25 +1,33 @@
-"""Finds the allocators to compare, and checks that each really serves malloc."""
+"""Finds the allocators to compare through `phalloc compare`, which proves that each works."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
-from .launch import Contender, Launcher, RunError
+from .launch import Launcher, RunError
 from .results import BASELINE, SUBJECT, SYSTEM
 
 # From an allocator's name to what LD_PRELOAD is set to.
 Libraries = dict[str, str]
 
-DISTRIBUTION_PEERS = {
-    SYSTEM: "",
-    BASELINE: "libjemalloc.so.2",
-    "mimalloc": "libmimalloc.so.2",
-    "tcmalloc": "libtcmalloc_minimal.so.4",
-}
+# The targets are set against these, whatever else is installed.
+STANDARD = (SUBJECT, SYSTEM, BASELINE, "mimalloc", "tcmalloc")
+CONDA_FILES = {BASELINE: "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
+
+
+def listed(launcher: Launcher, *options: str) -> list[dict[str, str]]:
+    """The name, preload and file of each allocator. Raises RunError if an added one is none."""
+    command = [launcher.command, "compare", "--list", "--json", *options]
+    return list(json.loads(launcher.run(command).output))
 
 
 def standard_libraries(launcher: Launcher) -> Libraries:
-    return {SUBJECT: launcher.library, **DISTRIBUTION_PEERS}
+    installed = {each["name"]: each["preload"] for each in listed(launcher)}
+    for name in STANDARD:
+        if name not in installed:
+            print(f"skipping {name}: it is not installed", file=sys.stderr)
+    return {name: installed[name] for name in STANDARD if name in installed}
 
 
 def named_library(argument: str) -> tuple[str, str]:
@@ -32,10 +40,7 @@ def named_library(argument: str) -> tuple[str, str]:
 def conda_libraries(build: Path) -> Libraries:
     """Installs conda-forge's jemalloc and gperftools under the build directory, once."""
     prefix = build / "bench" / "conda"
-    libraries = {
-        f"conda-{name}": str(prefix / "lib" / DISTRIBUTION_PEERS[name])
-        for name in (BASELINE, "tcmalloc")
-    }
+    libraries = {f"conda-{name}": str(prefix / "lib" / file) for name, file in CONDA_FILES.items()}
     if not all(Path(library).exists() for library in libraries.values()):
         create = ["micromamba", "create", "-y", "-q", "-p", str(prefix), "-c", "conda-forge"]
         try:
@@ -48,11 +53,8 @@ def conda_libraries(build: Path) -> Libraries:
 
 def serving_file(launcher: Launcher, library: str) -> Path:
     """The file that serves malloc under this preload. Raises RunError if it is another library."""
-    command = [launcher.workload_program, "--malloc-provider"]
-    provider = Path(launcher.run(command, Contender(library)).output.strip())
-    if library and provider.name != Path(library).name:
-        raise RunError(f"{library} is missing or does not replace malloc: {provider} serves it")
-    return provider.resolve()
+    options = ("--with", f"added={library}") if library else ("--only", SYSTEM)
+    return Path(listed(launcher, *options)[-1]["file"])
 
 
 def verified(launcher: Launcher, libraries: Libraries) -> dict[str, Path]:

@@ -46,6 +46,7 @@ class Launcher:
     def __init__(self, build: Path) -> None:
         self.build = build
         self.library = str(build / ".libs" / "libphalloc.so")
+        self.command = str(build / "cli" / "phalloc")
         self.measure = build / "bench" / "measure"
         self.workload_program = str(build / "bench" / "run-workload")
         self.libgc_program = str(build / "bench" / "run-libgc")
@@ -63,6 +64,7 @@ class Launcher:
 
     def is_built(self) -> bool:
         programs = (
+            self.command,
             str(self.measure),
             self.workload_program,
             self.libgc_program,
