@@ -13,7 +13,9 @@ check_LTLIBRARIES =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs tools
+EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs tools \
+	debian/changelog debian/control debian/copyright debian/lintian-overrides debian/rules \
+	debian/source/format
 
 include lib/local.mk
 include shim/local.mk
@@ -32,6 +34,7 @@ EXTRA_libphalloc_la_DEPENDENCIES = $(srcdir)/shim/exports.map
 include_HEADERS = lib/api/phalloc.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = phalloc.pc
+doc_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.svg)
 
 include cli/local.mk
 include tests/local.mk

@@ -2,6 +2,8 @@
 # What a packager does: build the distributed files out of tree with no C++ compiler, and install.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
+# shellcheck source=tests/project/installed.sh
+source "$sources/tests/project/installed.sh"
 
 prefix=$scratch/prefix
 client=$sources/tests/project/client.c
@@ -34,9 +36,44 @@ assert_client_is_served() {
 }
 
 test_exactly_the_public_files_are_installed() {
-    assert_equal "$(cd "$prefix" && find . ! -type d | sort | xargs)" "$(echo \
+    assert_equal "$(cd "$prefix" && find . -path ./share/man -prune -o -path ./share/doc -prune -o ! -type d -print | sort | xargs)" "$(echo \
         ./bin/phalloc ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} \
-        ./lib/phalloc/libgc.{la,so,so.1,so.1.0.0} ./lib/pkgconfig/phalloc.pc)"
+        ./lib/phalloc/libgc.{la,so,so.1,so.1.0.0} ./lib/pkgconfig/phalloc.pc \
+        ./share/{bash-completion/completions/phalloc,fish/vendor_completions.d/phalloc.fish} \
+        ./share/zsh/site-functions/_phalloc)"
+    assert_equal "$(ls "$prefix/share/man/man1")" "$(ls "$build/cli/man")"
+    assert_equal "$(ls "$prefix/share/doc/phalloc")" "$(ls "$sources/docs")"
+}
+
+test_the_command_works_in_place_and_after_a_move() {
+    assert_installation_works "$prefix"
+    cp -a "$prefix" moved
+    assert_installation_works "$PWD/moved"
+}
+
+# example LANGUAGE: that block of the manual.
+example() {
+    sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{//!p}" "$sources/docs/install.md"
+}
+
+test_the_cmake_example_links_phalloc() {
+    example cmake >CMakeLists.txt
+    cp "$client" program.c
+    PKG_CONFIG_PATH='' cmake -DCMAKE_PREFIX_PATH="$prefix" .
+    cmake --build .
+    mv program client
+    assert_client_is_served
+}
+
+test_the_systemd_example_is_a_sound_unit() {
+    { example ini && echo "ExecStart=$prefix/bin/phalloc run -- true"; } >example.service
+    grep Environment example.service
+    systemd-analyze verify --man=no ./example.service >complaints 2>&1
+    assert_equal "$(grep example.service complaints || true)" ''
+}
+
+test_the_debian_package_has_this_version() {
+    assert_matches "$(<"$scratch/source/debian/changelog")" "phalloc ($(pkg-config --modversion phalloc)) *"
 }
 
 test_the_shared_library_needs_only_libc() {
