@@ -35,7 +35,7 @@ proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/area.c lib/os/held.c lib/o
 	lib/os/keys.c lib/os/lock.c lib/os/maps.c lib/os/maps.h lib/os/memory.c lib/os/pages.c \
 	lib/os/peek.c lib/os/proc.c lib/os/proc.h lib/os/residence.c lib/os/output.c \
 	lib/os/descriptor.c lib/os/queues.c lib/os/sandbox.c lib/os/tracker.c \
-	lib/os/faults.c lib/os/task.c
+	lib/os/faults.c lib/os/task.c lib/os/threads.c
 EXTRA_DIST += tests/fuzz/proc_fuzzer.c
 
 tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
