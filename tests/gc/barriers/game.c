@@ -268,6 +268,8 @@ void make_moves(struct game *game, size_t count) {
 
 struct game *start_game(struct rules rules, uint64_t seed) {
     const char *shift = getenv("SEED");
+    /* Snapshots are given up while the memory that a copy lacks keeps changing. */
+    phalloc_gc_disable();
     struct game *game = calloc(1, sizeof *game);
     CHECK(game);
     game->rules = rules;
@@ -288,6 +290,7 @@ struct game *start_game(struct rules rules, uint64_t seed) {
     }
     for (size_t count = 0; count < HOLDERS * CELLS / 2; count++)
         put(game, any_holder(game), new_token(game, (struct link){0}));
+    phalloc_gc_enable();
     return game;
 }
 

@@ -10,12 +10,19 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
+
+/* Earlier ones have the calls, but are not trusted. */
+static bool is_recent_kernel(void) {
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "6.9") >= 0;
+}
 
 static bool tracks_writes(void) {
     enum { USER_MODE_ONLY = 1, TRACKS_BLANK_PAGES = 1 << 13, RESOLVES_FAULTS = 1 << 15 };
     struct uffdio_api request = {UFFD_API, TRACKS_BLANK_PAGES | RESOLVES_FAULTS, 0};
     const int descriptor = (int)syscall(SYS_userfaultfd, USER_MODE_ONLY);
-    return descriptor >= 0 && ioctl(descriptor, UFFDIO_API, &request) == 0;
+    return is_recent_kernel() && descriptor >= 0 && ioctl(descriptor, UFFDIO_API, &request) == 0;
 }
 
 static bool reads_protected_pages(void) {
