@@ -152,6 +152,19 @@ static void sweep_for(size_t size) {
                        ph_min(steps, UINT32_MAX) * SWEEP_STEPS * PH_STEP_BYTES);
 }
 
+/* For as long as the heap has hardly grown since the marking, the sweep can wait for its share. */
+static bool is_sweeping_at_ease(size_t use) {
+    const struct ph_schedule *schedule = &cycle->course.schedule;
+    return cycle->phase == PH_PHASE_SWEEPING && cycle->course.barrier != PH_BARRIER_NONE &&
+           !state.was_pressed &&
+           use < cycle->marking.pause.used_bytes + (schedule->press - schedule->aim) / 4;
+}
+
+static void sweep_until(uint64_t end) {
+    while (cycle->phase == PH_PHASE_SWEEPING && ph_now() < end)
+        ph_cycle_sweep(SWEEP_SLOTS, SWEEP_STEPS * PH_STEP_BYTES);
+}
+
 static bool should_lend(size_t use) {
     if (!ph_strategy_spare_processors())
         return true;
@@ -199,7 +212,10 @@ static void take_turn(struct turn *turn, size_t size) {
         if (!is_hurried && size <= PH_CLASS_MAX_SIZE)
             return;
     }
-    sweep_for(size);
+    if (size > PH_CLASS_MAX_SIZE || !is_sweeping_at_ease(use))
+        sweep_for(size);
+    else if (is_rested)
+        sweep_until(turn->start + ph_quantum(ph_timing()) / 2);
 }
 
 static bool is_due(size_t size) {
@@ -318,8 +334,7 @@ bool ph_pacer_work(uint64_t nanoseconds) {
                                 nanoseconds ? start + PH_LEAST_QUANTUM : 0);
     struct turn turn = {start, end, end, .is_voluntary = true};
     volunteer(&turn);
-    while (cycle->phase == PH_PHASE_SWEEPING && ph_now() < turn.end)
-        ph_cycle_sweep(SWEEP_SLOTS, SWEEP_STEPS * PH_STEP_BYTES);
+    sweep_until(turn.end);
     const bool has_more = cycle->phase == PH_PHASE_SWEEPING || can_go_on();
     leave();
     return has_more;
