@@ -4,6 +4,7 @@
 #include "cli/measure.h"
 #include "cli/print.h"
 #include "cli/program.h"
+#include "cli/variables.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -133,6 +134,7 @@ static void take_sample(const struct comparison *comparison, struct contender *c
         err(EXIT_FAILURE, "cannot rewind the program's files");
     const struct measurement measured =
         measure(&(struct trial){.command = comparison->command,
+                                .binary = comparison->binary,
                                 .preload = contender->allocator->preload,
                                 .streams = {has_input ? STDIN_FILENO : streams->nothing,
                                             shows_output ? STDERR_FILENO : streams->nothing,
@@ -199,7 +201,9 @@ static int compare(char **command) {
     const char *preload = getenv("LD_PRELOAD");
     if (preload && *preload)
         warnx("leaving out LD_PRELOAD=%s, so that each allocator is the only one", preload);
-    warn_if_out_of_reach(command[0]);
+    /* The runs would say so too, but their output is dropped. */
+    warn_of_bad_variables();
+    comparison.binary = examine_program(command[0]).binary;
     run_rounds(&comparison, warmups);
     if (as_json)
         print_json(comparison_json(&comparison));

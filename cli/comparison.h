@@ -15,6 +15,7 @@ struct contender {
 
 struct comparison {
     char **command;
+    const char *binary; /* see struct program */
     size_t runs, count;
     struct contender *contenders; /* phalloc is the first */
 };

@@ -22,6 +22,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#define USAGE_FILE "/proc/self/smaps_rollup"
 #define HUGE_PAGE_FOLDER "/sys/kernel/mm/transparent_hugepage/"
 
 struct finding found(enum grade grade, const char *format, ...) {
@@ -85,10 +86,10 @@ static struct finding try_huge_pages(void) {
     if (size == 0)
         return found(GRADE_LIMITED, "the kernel has none, or /sys is not mounted");
     char *huge = (char *)ph_round_up((uintptr_t)need(ph_map(2 * size)), size);
-    const uint64_t before = number_in("/proc/self/smaps_rollup", "AnonHugePages:");
+    const uint64_t before = number_in(USAGE_FILE, "AnonHugePages:");
     ph_allow_huge_pages(huge, size, true);
     *(volatile char *)huge = 1;
-    if (number_in("/proc/self/smaps_rollup", "AnonHugePages:") > before)
+    if (number_in(USAGE_FILE, "AnonHugePages:") > before)
         return found(GRADE_OK, "asked for a page of %s, and got it", size_text((double)size).text);
 
     bool is_off = false;
@@ -97,6 +98,8 @@ static struct finding try_huge_pages(void) {
         return found(GRADE_LIMITED, "they are off; write madvise to " HUGE_PAGE_FOLDER "enabled");
     if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) > 0)
         return found(GRADE_LIMITED, "a parent process has turned them off with PR_SET_THP_DISABLE");
+    if (access(USAGE_FILE, R_OK) != 0)
+        return found(GRADE_LIMITED, "cannot tell without " USAGE_FILE);
     return found(GRADE_LIMITED, "asked for one and saw none; memory may be fragmented just now");
 }
 

@@ -19,8 +19,11 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-void execute(char *const *command) {
-    execvp(command[0], command);
+void execute(const char *binary, char *const *command) {
+    if (binary)
+        execv(binary, command);
+    else
+        execvp(command[0], command);
     const int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     warn("cannot run %s", command[0]);
     _exit(status);
@@ -31,7 +34,7 @@ static _Noreturn void start(const struct trial *trial) {
         if (trial->streams[stream] != stream && dup2(trial->streams[stream], stream) < 0)
             _exit(EXIT_CANNOT_RUN);
     alarm(trial->time_limit);
-    execute(trial->command);
+    execute(trial->binary, trial->command);
 }
 
 struct measurement measure(const struct trial *trial) {

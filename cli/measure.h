@@ -12,6 +12,7 @@
 
 struct trial {
     char *const *command;
+    const char *binary;  /* as for execute */
     const char *preload; /* all of LD_PRELOAD; empty for the C library's malloc */
     int streams[3];      /* its standard input, output and error */
     unsigned time_limit; /* in seconds, after which it gets SIGALRM; or 0 */
@@ -32,5 +33,8 @@ struct ending {
 };
 struct ending ending_of(int status);
 
-/* Replaces this process, or says why not and exits as a shell would. */
-_Noreturn void execute(char *const *command);
+/*
+ * Replaces this process, or says why not and exits as a shell would. `binary` is the program's path
+ * or NULL. Without it, a file that the kernel refuses is taken for a shell script.
+ */
+_Noreturn void execute(const char *binary, char *const *command);

@@ -1,5 +1,4 @@
 /* phalloc options */
-#include "lib/base/options.h"
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "cli/variables.h"
@@ -7,7 +6,6 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool as_json;
 
@@ -44,10 +42,9 @@ static int list_options(char **operands) {
     else
         json_decref(list);
 
-    /* The library's own parser says what it would ignore, after the list where it will be seen. */
+    /* After the list, where it will be seen. */
     finish_printing();
-    struct ph_options options = PH_DEFAULT_OPTIONS;
-    ph_options_read(&options, environ);
+    warn_of_bad_variables();
     return EXIT_SUCCESS;
 }
 

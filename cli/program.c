@@ -4,6 +4,7 @@
 #include "cli/executable.h"
 #include "cli/print.h"
 
+#include <elf.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -87,6 +88,11 @@ static struct ph_cursor map_file(const char *path) {
                                : (struct ph_cursor){bytes, (size_t)status.st_size, false};
 }
 
+static void unmap_file(struct ph_cursor file) {
+    if (file.next)
+        munmap((void *)file.next, file.left);
+}
+
 static bool warn_about(const char *path, int interpreters) {
     const struct ph_cursor file = map_file(path), interpreter = script_interpreter(file);
     bool has_warned = false;
@@ -103,14 +109,21 @@ static bool warn_about(const char *path, int interpreters) {
         has_warned = warn_about(next, interpreters + 1);
         free(next);
     }
-    if (file.next)
-        munmap((void *)file.next, file.left);
+    unmap_file(file);
     return has_warned;
 }
 
-bool warn_if_out_of_reach(const char *name) {
+static bool is_binary(const char *path) {
+    const struct ph_cursor file = map_file(path);
+    const bool is_elf = file.left >= SELFMAG && memcmp(file.next, ELFMAG, SELFMAG) == 0;
+    unmap_file(file);
+    return is_elf;
+}
+
+struct program examine_program(const char *name) {
     char *path = find_program(name);
-    const bool has_warned = warn_about(path, 0);
-    free(path);
-    return has_warned;
+    const struct program program = {is_binary(path) ? path : NULL, warn_about(path, 0)};
+    if (!program.binary)
+        free(path);
+    return program;
 }

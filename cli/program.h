@@ -3,8 +3,13 @@
 
 #include <stdbool.h>
 
+struct program {
+    char *binary;         /* its path, if it is an ELF file; or NULL */
+    bool is_out_of_reach; /* a preloaded allocator will miss some or all of its allocations */
+};
+
 /*
- * Warns, and returns true, if a preloaded allocator will miss some or all of its allocations. The
- * name is looked up as by execvp; it exits as a shell would if there is no such program.
+ * Looks the name up as execvp does, and exits as a shell would if there is no such program. It
+ * warns if the program is out of reach.
  */
-bool warn_if_out_of_reach(const char *name);
+struct program examine_program(const char *name);

@@ -22,13 +22,13 @@ static void preload_phalloc(void) {
 }
 
 static int run_program(char **command) {
-    const bool has_warned = warn_if_out_of_reach(command[0]);
+    const struct program program = examine_program(command[0]);
     preload_phalloc();
     /* Whoever asked for the full statistics has left none to summarise. */
     const char *statistics = getenv("PHALLOC_STATS");
     if (wants_summary && !(statistics && *statistics))
-        return run_and_summarise(command, has_warned);
-    execute(command);
+        return run_and_summarise(&program, command);
+    execute(program.binary, command);
 }
 
 const struct command run_command = {

@@ -24,7 +24,7 @@ static bool should_pass_on(const siginfo_t *signal, pid_t child) {
 }
 
 /* Returns the status from wait, and leaves signals blocked. */
-static int supervise(char *const *command, pid_t *child) {
+static int supervise(const char *binary, char *const *command, pid_t *child) {
     sigset_t awaited, inherited;
     sigfillset(&awaited);
     /* The shell must see us stop and go on with the rest of the job. */
@@ -44,7 +44,7 @@ static int supervise(char *const *command, pid_t *child) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         (void)signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &inherited, NULL);
-        execute(command);
+        execute(binary, command);
     }
     int status = 0;
     while (waitpid(*child, &status, WNOHANG) == 0) {
@@ -137,11 +137,11 @@ static void print_summary(const json_t *reports, const char *subject) {
                  size_text(total(reports, "gc", "reclaimed_bytes")).text);
 }
 
-int run_and_summarise(char *const *command, bool is_explained) {
+int run_and_summarise(const struct program *program, char *const *command) {
     char *folder = make_folder(), *pattern = text_of("%s/%%p.json", folder);
     set_variable("PHALLOC_STATS", pattern);
     pid_t child;
-    const int status = supervise(command, &child);
+    const int status = supervise(program->binary, command, &child);
 
     json_t *reports = take_reports(folder);
     const size_t count = json_array_size(reports);
@@ -150,7 +150,7 @@ int run_and_summarise(char *const *command, bool is_explained) {
         append(&subject, " (totals of %zu processes)", count);
     if (count > 0)
         print_summary(reports, subject);
-    else if (!is_explained)
+    else if (!program->is_out_of_reach)
         print_to(stderr, "phalloc has no summary of %s, which ended by %s\n", command[0],
                  WIFSIGNALED(status) ? "a signal" : "_exit, as some shells do");
     json_decref(reports);

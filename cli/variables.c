@@ -5,6 +5,7 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define ROW(variable, field, values, fallback, meaning) {#variable, values, fallback, meaning},
 const struct variable variables[] = {PH_OPTIONS(ROW){0}};
@@ -19,4 +20,9 @@ const struct variable *find_variable(const char *name) {
 void set_variable(const char *name, const char *value) {
     if (setenv(name, value, true) != 0)
         err(EXIT_FAILURE, "cannot set %s", name);
+}
+
+void warn_of_bad_variables(void) {
+    struct ph_options options = PH_DEFAULT_OPTIONS;
+    ph_options_read(&options, environ);
 }

@@ -13,3 +13,6 @@ const struct variable *find_variable(const char *name);
 
 /* In our environment, and so in that of whatever we run. */
 void set_variable(const char *name, const char *value);
+
+/* Has the library's own parser name each PHALLOC_ variable that it would ignore. */
+void warn_of_bad_variables(void);

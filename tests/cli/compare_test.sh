@@ -45,6 +45,10 @@ test_variables_reach_phalloc_and_the_probes_leave_no_trace() {
     assert_equal "$(find . -name '*.json' | wc -l)" 2
 }
 
+test_a_bad_variable_is_named_once() {
+    assert_equal "$(PHALLOC_GC=maybe "${three[@]}" --runs 2 true 2>&1 | grep -c 'ignoring PHALLOC_GC')" 1
+}
+
 test_figures_are_each_runs_own() {
     "${three[@]}" --runs 6 --json sleep 0.02 >results
     jq -e '.runs == 6 and .command == ["sleep", "0.02"] and all(.allocators[].seconds;

@@ -112,6 +112,18 @@ test_a_static_program_runs_with_a_warning() {
     done
 }
 
+test_a_foreign_binary_is_not_taken_for_a_script() {
+    # Machine 0 is no processor's.
+    { printf '\177ELF\2\1\1' && head -c 57 /dev/zero && printf '\nmkdir ran\n'; } | install /dev/stdin foreign
+    install /dev/stdin bare <<<'exit 4'
+    for mode in "${modes[@]}"; do
+        assert_status 126 phalloc run "$mode" ./foreign 2>errors
+        assert_matches "$(<errors)" '*another architecture*Exec format error'
+        assert_status 4 phalloc run "$mode" ./bare
+    done
+    [[ ! -e ran ]]
+}
+
 test_a_program_with_its_own_allocator_gets_a_warning() {
     compile own -s <<<'void *__libc_malloc(long); void *malloc(unsigned long n) { return __libc_malloc(n); } int main(void) {}'
     assert_matches "$(phalloc run ./own 2>&1)" 'phalloc: ./own has a malloc of its own*'
