@@ -8,7 +8,7 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from . import allocators, catalog, chart, collector, render, stall_chart, stalls
+from . import allocators, catalog, chart, collector, profile, render, stall_chart, stalls
 from .launch import Contender, Launcher, phalloc_options
 from .results import EARLIER, Results, Suite
 from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
@@ -134,6 +134,7 @@ def measure(arguments: argparse.Namespace) -> Results:
     everything = [
         *catalog.all_workloads(launcher),
         *collector.all_workloads(launcher),
+        *profile.all_workloads(launcher),
         *stalls.all_workloads(launcher),
     ]
     workloads = [

@@ -60,6 +60,7 @@ EXTRA_DIST += \
 	bench/collector.py \
 	bench/inputs \
 	bench/launch.py \
+	bench/profile.py \
 	bench/render.py \
 	bench/results.py \
 	bench/ruff.toml \

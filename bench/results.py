@@ -22,6 +22,8 @@ DIRTY_PAGES = "dirty-pages"
 SNAPSHOT = "snapshot"
 NO_BARRIER = "none"
 NO_GENERATIONS = "generations-off"
+# phalloc with its default settings, beside phalloc writing a heap profile.
+UNPROFILED = "unprofiled"
 
 ONE_CORE = "stalls/mutated/256M/one-core"
 # The lengths in milliseconds for which those workloads report a minimum utilisation.
@@ -46,6 +48,7 @@ class Suite(StrEnum):
     GC_PROGRAMS = "gc-programs"
     GC_LEAKS = "gc-leaks"
     GC_LEAKS_DEEP = "gc-leaks-deep"
+    PROFILE = "profile"
     GC_MEMORY = "gc-memory"
     STALLS = "stalls"
     GENERATIONS = "generations"

@@ -34,6 +34,7 @@ COLLECTOR_TITLES = {
     Suite.GC_PROGRAMS: "Real programs, collected",
     Suite.GC_LEAKS: "Real programs, finding leaks by caller",
     Suite.GC_LEAKS_DEEP: "Real programs, finding leaks by 16 frames",
+    Suite.PROFILE: "Real programs, profiled",
 }
 TITLES = TIMED_TITLES | COLLECTOR_TITLES
 PEAK_CAPTION = "MiB for the whole process; lower is better."

@@ -16,6 +16,7 @@ from .results import (
     SNAPSHOT,
     SUBJECT,
     SYSTEM,
+    UNPROFILED,
     Figures,
     Results,
     Row,
@@ -164,6 +165,7 @@ def collector_targets(results: Results) -> Iterator[Target]:
         ("Collector, peak resident", [Suite.GC_SPEED], "peak_bytes", COLLECTOR_BASELINE, 1),
         ("Real programs, collected", [Suite.GC_PROGRAMS], "seconds", SYSTEM, 1),
         ("Real programs, finding leaks", [Suite.GC_LEAKS], "seconds", SYSTEM, 1.5),
+        ("Real programs, profiled", [Suite.PROFILE], "seconds", UNPROFILED, 1.03),
         ("Collector off", [Suite.SPEED, Suite.PROGRAMS_WARM], "seconds", EARLIER, NOISE),
     ):
         yield Target(

@@ -16,12 +16,12 @@ library_sources += \
 	lib/base/json.c lib/base/json.h \
 	lib/base/outlet.c lib/base/outlet.h \
 	lib/base/path.c lib/base/path.h \
-	lib/observe/report.c lib/observe/report.h \
-	lib/observe/statistics.c lib/observe/statistics.h \
+	lib/base/table.c lib/base/table.h \
 	lib/os/objects.c lib/os/objects.h \
 	lib/os/processors.c lib/os/processors.h \
 	lib/os/task.c lib/os/task.h
 
 include lib/heap/local.mk
 include lib/gc/local.mk
+include lib/observe/local.mk
 include lib/trace/local.mk

@@ -2,6 +2,7 @@
 
 #include "lib/api/failure.h"
 #include "lib/heap/heap.h"
+#include "lib/observe/profile.h"
 #include "lib/observe/report.h"
 #include "lib/observe/statistics.h"
 
@@ -42,9 +43,19 @@ size_t phalloc_counters(phalloc_reading *readings, size_t capacity) {
 }
 
 int phalloc_report(int descriptor, phalloc_format format) {
-    if (format != PHALLOC_FORMAT_TEXT && format != PHALLOC_FORMAT_JSON)
+    static const enum ph_report_format formats[] = {
+        [PHALLOC_FORMAT_TEXT] = PH_REPORT_TEXT,
+        [PHALLOC_FORMAT_JSON] = PH_REPORT_JSON,
+        [PHALLOC_FORMAT_JSON_LINE] = PH_REPORT_JSON_LINE,
+        [PHALLOC_FORMAT_PROMETHEUS] = PH_REPORT_PROMETHEUS,
+    };
+    if ((size_t)format >= sizeof formats / sizeof *formats)
         return ph_fail(EINVAL);
-    bool is_json = format == PHALLOC_FORMAT_JSON;
-    int error = ph_statistics_write(is_json ? PH_REPORT_JSON : PH_REPORT_TEXT, descriptor);
+    int error = ph_statistics_write(formats[format], descriptor);
+    return error == 0 ? 0 : ph_fail(error);
+}
+
+int phalloc_profile(int descriptor) {
+    int error = ph_profile_write(descriptor);
     return error == 0 ? 0 : ph_fail(error);
 }

@@ -46,13 +46,24 @@ typedef struct phalloc_reading {
  */
 size_t phalloc_counters(phalloc_reading *readings, size_t capacity);
 
-typedef enum phalloc_format { PHALLOC_FORMAT_TEXT, PHALLOC_FORMAT_JSON } phalloc_format;
+typedef enum phalloc_format {
+    PHALLOC_FORMAT_TEXT,
+    PHALLOC_FORMAT_JSON,
+    PHALLOC_FORMAT_JSON_LINE, /* the same on one line, for a log */
+    PHALLOC_FORMAT_PROMETHEUS
+} phalloc_format;
 
 /*
  * Writes now, to an open descriptor, the report that PHALLOC_STATS writes at exit. Fails as write
  * does, but raises no SIGPIPE, and with EINVAL on an unknown format.
  */
 int phalloc_report(int descriptor, phalloc_format format);
+
+/*
+ * Writes a heap profile in pprof's format now. Fails as phalloc_report does, and with ENOTSUP
+ * unless sampling is on, as it is under PHALLOC_PROFILE or PHALLOC_SAMPLE.
+ */
+int phalloc_profile(int descriptor);
 
 /*
  * The collector. These calls need no variable to be set. Blocks from malloc are then searched for

@@ -13,7 +13,9 @@
 #include "lib/gc/record.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
+#include "lib/observe/profile.h"
 #include "lib/observe/statistics.h"
+#include "lib/os/background.h"
 #include "lib/os/sandbox.h"
 
 #include <errno.h>
@@ -50,11 +52,13 @@ static void start(int argument_count, char **arguments, char **environment) {
     /* A setuid program must not write files or change its behaviour at its caller's wish. */
     if (!getauxval(AT_SECURE))
         ph_options_read(&ph_options, environment);
+    ph_profile_start();
     ph_heap_configure();
     ph_heap_guard_fork();
-    if (ph_options.stats.kind != PH_DESTINATION_NONE)
-        ph_statistics_prepare(&ph_options.stats);
+    ph_statistics_prepare();
+    ph_profile_prepare();
     start_collector();
+    ph_background_start();
 
     errno = saved_errno;
 }
@@ -65,8 +69,8 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
     ph_pacer_finish();
-    if (ph_options.stats.kind != PH_DESTINATION_NONE)
-        ph_statistics_deliver();
+    ph_statistics_finish();
+    ph_profile_finish();
     if (ph_options.gc == PH_GC_LEAKS)
         ph_leaks_finish();
 }

@@ -3,8 +3,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The length of the well-formed multi-byte UTF-8 sequence that starts the string, or 0. */
-static size_t utf8_length(const unsigned char *bytes) {
+size_t ph_character_length(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80)
+        return 1;
     if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
         return 0;
     size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
@@ -23,7 +25,7 @@ void ph_print_json_string(struct ph_output *output, const char *text) {
     ph_print(output, "\"");
     while (*text != '\0') {
         unsigned char byte = (unsigned char)*text;
-        size_t length = byte < 0x80 ? 1 : utf8_length((const unsigned char *)text);
+        size_t length = ph_character_length(text);
         if (length == 0)
             ph_print(output, "\\ufffd");
         else if (byte < ' ')
@@ -35,8 +37,13 @@ void ph_print_json_string(struct ph_output *output, const char *text) {
     ph_print(output, "\"");
 }
 
-void ph_print_json_heading(struct ph_output *output, const char *program, int pid) {
-    ph_print(output, "{\n  \"version\": \"%s\",\n  \"pid\": %d,\n  \"program\": ", PACKAGE_VERSION,
-             pid);
+void ph_print_json_identity(struct ph_output *output, const char *space, const char *program,
+                            int pid) {
+    ph_print(output, "{%s\"version\": \"%s\",%s\"pid\": %d,%s\"program\": ", space, PACKAGE_VERSION,
+             space, pid, space);
     ph_print_json_string(output, program);
+}
+
+void ph_print_json_heading(struct ph_output *output, const char *program, int pid) {
+    ph_print_json_identity(output, "\n  ", program, pid);
 }

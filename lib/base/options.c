@@ -131,9 +131,13 @@ static bool parse_gc_log(struct ph_text value, struct ph_options *options) {
     return parse_destination(value, &options->gc_log);
 }
 
-static bool parse_gc_verify(struct ph_text value, struct ph_options *options) {
-    options->gc_verify = ph_text_is(value, ON) || (options->gc_verify && !ph_text_is(value, OFF));
+static bool parse_switch(struct ph_text value, bool *is_on) {
+    *is_on = ph_text_is(value, ON) || (*is_on && !ph_text_is(value, OFF));
     return ph_text_is(value, ON "|" OFF);
+}
+
+static bool parse_gc_verify(struct ph_text value, struct ph_options *options) {
+    return parse_switch(value, &options->gc_verify);
 }
 
 static size_t trailing_digits(struct ph_text text) {
@@ -208,7 +212,7 @@ static bool parse_leaks_exit(struct ph_text value, struct ph_options *options) {
 }
 
 /* Only signals that the kernel does not raise for a fault, and that glibc does not keep. */
-static bool parse_leaks_signal(struct ph_text value, struct ph_options *options) {
+static bool parse_signal(struct ph_text value, int *result) {
     enum { FIRST_REAL_TIME = 34, LAST_REAL_TIME = 64 };
     size_t number = 0;
     if (ph_text_is(value, "hup|sighup"))
@@ -220,7 +224,47 @@ static bool parse_leaks_signal(struct ph_text value, struct ph_options *options)
     else if (!ph_text_is(value, OFF) &&
              !parse_number(value, FIRST_REAL_TIME, LAST_REAL_TIME, &number))
         return false;
-    options->leaks_signal = (int)number;
+    *result = (int)number;
+    return true;
+}
+
+static bool parse_leaks_signal(struct ph_text value, struct ph_options *options) {
+    return parse_signal(value, &options->leaks_signal);
+}
+
+static bool parse_stats_interval(struct ph_text value, struct ph_options *options) {
+    uint64_t time = 0;
+    if (!ph_text_is(value, OFF) && (!ph_text_to_time(value, &time) || time < 10 * PH_MILLISECOND))
+        return false;
+    options->stats_interval = time;
+    return true;
+}
+
+/* A profile is not text, so standard error is no place for it. */
+static bool parse_profile(struct ph_text value, struct ph_options *options) {
+    struct ph_destination destination;
+    if (!parse_destination(value, &destination) || destination.kind == PH_DESTINATION_STDERR)
+        return false;
+    options->profile = destination;
+    return true;
+}
+
+static bool parse_profile_peaks(struct ph_text value, struct ph_options *options) {
+    return parse_switch(value, &options->profile_peaks);
+}
+
+static bool parse_profile_signal(struct ph_text value, struct ph_options *options) {
+    return parse_signal(value, &options->profile_signal);
+}
+
+static bool parse_sample(struct ph_text value, struct ph_options *options) {
+    size_t size = 0;
+    if (ph_text_is(value, "auto|" ON))
+        size = PH_USUAL_SAMPLE;
+    else if (!ph_text_is(value, OFF) && (!ph_text_to_size(value, &size) || size > 1024 * PH_MIB))
+        return false;
+    options->sample = size;
+    options->sample_is_chosen = !ph_text_is(value, "auto");
     return true;
 }
 
@@ -290,5 +334,10 @@ void ph_options_read(struct ph_options *options, char *const *environment) {
     for (; environment != NULL && *environment != NULL; environment++) {
         if (has_prefix(*environment))
             read_variable(options, *environment);
+    }
+    if (!options->sample_is_chosen) {
+        const bool is_wanted =
+            options->profile.kind != PH_DESTINATION_NONE || options->stats_interval;
+        options->sample = is_wanted ? PH_USUAL_SAMPLE : 0;
     }
 }

@@ -15,6 +15,16 @@
 #define PH_OPTIONS(X)                                                                              \
     X(PHALLOC_STATS, stats, "stderr, a file's path or off", "off",                                 \
       "Where to write statistics at exit")                                                         \
+    X(PHALLOC_STATS_INTERVAL, stats_interval, "off or a time from 10ms, such as 10s or 5min",      \
+      "off", "How often to write them as well")                                                    \
+    X(PHALLOC_PROFILE, profile, "a file's path or off", "off",                                     \
+      "Where to write a heap profile at exit")                                                     \
+    X(PHALLOC_PROFILE_PEAKS, profile_peaks, "off or on", "off",                                    \
+      "Writes it at each new peak as well")                                                        \
+    X(PHALLOC_PROFILE_SIGNAL, profile_signal, "off, HUP, USR1, USR2 or a number from 34 to 64",    \
+      "off", "The signal that asks for it")                                                        \
+    X(PHALLOC_SAMPLE, sample, "auto, on, off or a size up to 1G, such as 64K", "auto",             \
+      "How many allocated bytes each sample stands for")                                           \
     X(PHALLOC_HUGE_PAGES, huge_pages, "auto, always or never", "auto",                             \
       "When to ask for transparent huge pages")                                                    \
     X(PHALLOC_RETAIN, retain, "auto or a size such as 0, 512M or 1.5GiB", "auto",                  \
@@ -70,6 +80,9 @@ enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_IGNORE_FREE };
 
 enum { PH_MOST_GROWTH_PERCENT = 10000, PH_MOST_LEAK_DEPTH = 64 };
 
+/* A sample costs a few microseconds, so at this spacing a busy program loses under 1%. */
+enum { PH_USUAL_SAMPLE = 256 * 1024 };
+
 struct ph_destination {
     enum { PH_DESTINATION_NONE, PH_DESTINATION_STDERR, PH_DESTINATION_FILE } kind;
     /* Points into the environment, which programs overwrite to set their title: copy it early. */
@@ -78,6 +91,12 @@ struct ph_destination {
 
 struct ph_options {
     struct ph_destination stats;
+    uint64_t stats_interval; /* in nanoseconds; 0: none */
+    struct ph_destination profile;
+    bool profile_peaks;
+    int profile_signal; /* 0: none */
+    size_t sample;      /* 0: no sampling */
+    bool sample_is_chosen;
     enum ph_huge_pages huge_pages;
     size_t retain; /* PH_OPTION_UNSET: 256 MiB or an eighth of the heap, whichever is more */
     size_t limit;  /* PH_OPTION_UNSET: none; never 0 */

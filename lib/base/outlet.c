@@ -27,21 +27,34 @@ void ph_outlet_prepare(struct ph_outlet *outlet, const char *variable,
 }
 
 static enum ph_report_format format_of(const char *name) {
-    const char *extension = strrchr(name, '.');
-    bool is_json =
-        extension != NULL && ph_text_is((struct ph_text){extension, strlen(extension)}, ".json");
-    return is_json ? PH_REPORT_JSON : PH_REPORT_TEXT;
+    const char *dot = strrchr(name, '.');
+    const struct ph_text extension = {dot, dot ? strlen(dot) : 0};
+    if (dot && ph_text_is(extension, ".json"))
+        return PH_REPORT_JSON;
+    if (dot && ph_text_is(extension, ".jsonl"))
+        return PH_REPORT_JSON_LINE;
+    return dot && ph_text_is(extension, ".prom") ? PH_REPORT_PROMETHEUS : PH_REPORT_TEXT;
 }
 
-static int write_file(struct ph_path *path, ph_report_writer *writer) {
-    int error = ph_path_expand(path, getpid());
-    if (error != 0)
-        return error;
-    int descriptor = ph_open_replacing(path->name);
+static int write_and_close(int descriptor, enum ph_report_format format, ph_report_writer *writer) {
     if (descriptor < 0)
         return errno;
-    error = writer(format_of(path->name), descriptor);
+    const int error = writer(format, descriptor);
     return close(descriptor) != 0 && error == 0 ? errno : error;
+}
+
+static int write_file(struct ph_outlet *outlet, ph_report_writer *writer) {
+    const int error = ph_path_expand(&outlet->path, getpid());
+    if (error != 0)
+        return error;
+    const char *name = outlet->path.name;
+    const enum ph_report_format format = format_of(name);
+    if (format == PH_REPORT_JSON_LINE && outlet->may_append)
+        return write_and_close(ph_open_log(name), format, writer);
+    const int draft = outlet->is_repeated ? ph_open_draft(name, outlet->draft) : -1;
+    if (draft >= 0)
+        return ph_finish_draft(name, outlet->draft, write_and_close(draft, format, writer));
+    return write_and_close(ph_open_replacing(name), format, writer);
 }
 
 static void warn_of_failure(const struct ph_outlet *outlet, int error) {
@@ -60,9 +73,10 @@ void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer) {
         writer(PH_REPORT_TEXT, ph_stderr_find());
         return;
     }
-    int error = write_file(&outlet->path, writer);
-    if (error != 0)
+    int error = write_file(outlet, writer);
+    if (error != 0 && !(outlet->is_repeated && outlet->has_failed))
         warn_of_failure(outlet, error);
+    outlet->has_failed = error != 0;
 }
 
 bool ph_outlet_begin_line(struct ph_outlet *outlet, struct ph_output *line) {

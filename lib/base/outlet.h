@@ -6,13 +6,17 @@
 #include "lib/base/path.h"
 #include "lib/os/output.h"
 
-enum ph_report_format { PH_REPORT_TEXT, PH_REPORT_JSON };
+enum ph_report_format { PH_REPORT_TEXT, PH_REPORT_JSON, PH_REPORT_JSON_LINE, PH_REPORT_PROMETHEUS };
 
 /* Too large for a stack. Its user serialises deliveries. */
 struct ph_outlet {
     const char *variable; /* for messages */
     bool is_file, has_failed;
+    /* Its user may set these two. */
+    bool may_append;  /* a file whose name ends in .jsonl is a log */
+    bool is_repeated; /* so a reader must never find half a report, nor hear of each failure */
     struct ph_path path;
+    char draft[PATH_MAX];
 };
 
 /* At start-up: notes what the destination means before the program can change that. */
@@ -22,7 +26,7 @@ void ph_outlet_prepare(struct ph_outlet *outlet, const char *variable,
 /* Returns 0 or an errno value. */
 typedef int ph_report_writer(enum ph_report_format format, int descriptor);
 
-/* Writes a report, as JSON if the path ends in .json, or one line on why it cannot. */
+/* Writes a report, in the format that the path's ending names, or one line on why it cannot. */
 void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer);
 
 /*

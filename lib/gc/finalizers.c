@@ -1,6 +1,6 @@
 #include "lib/gc/finalizers.h"
 
-#include "lib/gc/table.h"
+#include "lib/base/table.h"
 #include "lib/heap/hooks.h"
 
 static struct ph_table registered;
@@ -28,7 +28,8 @@ bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
     *finalizer =
         (struct ph_finalizer){row->function, row->value, (enum ph_finalizer_order)row->detail};
     if (next.run)
-        *row = (struct ph_row){block, next.data, next.run, (int)next.order};
+        *row = (struct ph_row){
+            .key = block, .value = next.data, .function = next.run, .detail = (int)next.order};
     else
         ph_table_remove(&registered, row);
     update_hook();

@@ -1,6 +1,6 @@
 #include "lib/gc/links.h"
 
-#include "lib/gc/table.h"
+#include "lib/base/table.h"
 
 static struct ph_table tables[PH_LINK_LIVES];
 

@@ -12,7 +12,6 @@ library_sources += \
 	lib/gc/stopped.c \
 	lib/gc/strategy.c lib/gc/strategy.h \
 	lib/gc/sweep.c lib/gc/sweep.h \
-	lib/gc/table.c lib/gc/table.h \
 	lib/gc/uncopied.c lib/gc/uncopied.h \
 	lib/gc/unreachable.c lib/gc/unreachable.h \
 	lib/gc/verify.c lib/gc/verify.h \

@@ -3,6 +3,7 @@
 #include "lib/base/options.h"
 #include "lib/heap/large.h"
 #include "lib/heap/put.h"
+#include "lib/heap/sample.h"
 #include "lib/os/memory.h"
 #include "lib/trace/draw.h"
 #include "lib/trace/mark.h"
@@ -58,6 +59,7 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_chart_entr
         remove_guards(chart, entry, garbage);
     if (ph_options.gc_test != PH_GC_TEST_OFF)
         poison(chart, entry, garbage);
+    ph_sample_reclaim(chart->space, ph_chart_first(entry), garbage);
     if (entry->size)
         return ph_put_bitmap(chart->space, ph_chart_first(entry), garbage);
     ph_large_free(chart->space, ph_chart_first(entry));

@@ -46,7 +46,7 @@ static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_cla
 static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
     const struct ph_request request = {
         .shape.length = ph_classes[size_class].span_slots,
-        .tag = ph_span_tag(arena->kind, size_class),
+        .tag = ph_span_tag(arena, size_class),
         .kind = arena->kind,
         .forecast = forecast(arena, size_class),
         .resident_only = resident_only,
@@ -65,8 +65,9 @@ static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, s
     if (!(vacant || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
         return NULL;
     ph_inbox_collect(other);
-    struct ph_record *span =
-        vacant && other->kind == arena->kind ? span_with_room(other, size_class) : NULL;
+    struct ph_record *span = vacant && other->kind == arena->kind && !arena->holds_samples
+                                 ? span_with_room(other, size_class)
+                                 : NULL;
     if (span) {
         ph_shelf_disown(other, span);
         ph_shelf_adopt(arena, span);

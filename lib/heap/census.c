@@ -29,8 +29,23 @@ static void count_run(const struct ph_space *space, struct ph_run run,
     }
 }
 
-static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
-    counters->threads += arena->kind == PH_KIND_ORDINARY &&
+static void count_run_in_class(const struct ph_space *space, struct ph_run run,
+                               struct ph_class_count *classes) {
+    const bool is_span = ph_is_span(run.tag);
+    if (!is_span && run.tag != PH_TAG_LARGE)
+        return;
+    const struct ph_record *record = ph_record(space, run.first);
+    struct ph_class_count *count = &classes[is_span ? record->size_class : 0];
+    count->spans++;
+    count->span_bytes += ph_slot_bytes(run.length);
+    count->resident_bytes += is_span ? ph_count_bits(record->dirty_pages) << record->page_shift
+                                     : ph_slot_bytes(run.length);
+    count->blocks += ph_walk_contents(space, run).count;
+}
+
+static void count_arena(struct ph_arena *arena, struct ph_counters *counters,
+                        struct ph_class_count *classes) {
+    counters->threads += arena->kind == PH_KIND_ORDINARY && !arena->holds_samples &&
                          !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
     counters->refills += arena->refills;
     counters->flushes += arena->flushes;
@@ -39,10 +54,16 @@ static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
         const size_t count = ph_cache_count(ph_cache_of(arena), size_class);
         counters->cached_blocks += count;
         counters->cached_bytes += count * ph_classes[size_class].size;
+        if (classes)
+            classes[size_class].cached_blocks += count;
     }
 }
 
 void ph_heap_count(struct ph_counters *counters) {
+    ph_heap_count_classes(counters, NULL);
+}
+
+void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *classes) {
     struct ph_space *space = &ph_ordinary_space;
     *counters = (struct ph_counters){0};
     if (ph_hooks.count)
@@ -57,10 +78,13 @@ void ph_heap_count(struct ph_counters *counters) {
     counters->releases = space->releases;
     counters->released_bytes = space->released_bytes;
     counters->huge_page_bytes = space->huge_page_bytes;
-    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
         count_run(space, run, counters);
+        if (classes)
+            count_run_in_class(space, run, classes);
+    }
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        count_arena(arena, counters);
+        count_arena(arena, counters, classes);
     ph_unlock_everything();
 
     /* Fast paths run on meanwhile, so a block on its way between two caches can be seen in both. */

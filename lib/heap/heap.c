@@ -6,6 +6,7 @@
 #include "lib/heap/large.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/put.h"
+#include "lib/heap/sample.h"
 #include "policies/resize.h"
 
 #include <errno.h>
@@ -26,6 +27,8 @@ PH_INLINE bool is_watched(void) {
 PH_INLINE void *allocate(size_t size) {
     if (PH_UNLIKELY(size > PH_CLASS_MAX_SIZE))
         return ph_supply_large(PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, false);
+    if (ph_sample_is_due(size))
+        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, 0);
     return ph_supply_in_class(PH_KIND_ORDINARY, ph_class_of(size));
 }
 
@@ -45,6 +48,8 @@ void *ph_heap_allocate_zeroed(size_t size) {
         return ph_watched_allocate(size, CALLER);
     if (size > PH_CLASS_MAX_SIZE)
         return ph_supply_large(PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, true);
+    if (ph_sample_is_due(size))
+        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, size);
     return ph_supply_zeroed(PH_KIND_ORDINARY, ph_class_of(size), size);
 }
 
@@ -53,12 +58,14 @@ void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
         return ph_watched_allocate_aligned(size, alignment, CALLER);
     if (ph_is_large(size, alignment))
         return ph_supply_large(PH_KIND_ORDINARY, size, alignment, false);
+    if (ph_sample_is_due(size))
+        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment), size, 0);
     return ph_supply_in_class(PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment));
 }
 
 /* Of a block that has no class for a tag, and so has a record that says what it is. */
 PH_INLINE const struct ph_record *record_of(const void *block, size_t tag) {
-    if (PH_LIKELY(tag == PH_TAG_MANAGED))
+    if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED)
         return ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
     if (tag != PH_TAG_LARGE)
         ph_abort_not_live(block);
@@ -79,6 +86,8 @@ static PH_NOINLINE void free_by_record(void *block, size_t tag) {
     }
     if (tag == PH_TAG_LARGE)
         ph_supply_free_large(block);
+    else if (tag == PH_TAG_SAMPLED)
+        ph_sample_free(record->size_class, block);
     else if (!ph_cache_push(ph_thread_caches[kind], record->size_class, block))
         ph_supply_free(kind, record->size_class, block);
 }
@@ -146,6 +155,8 @@ static PH_NOINLINE void *move(void *block, size_t usable, size_t size, enum ph_k
         if (!(moved = allocate_as(kind, size)))
             return NULL;
     }
+    if (room != size)
+        ph_sample_resized(moved, size);
     memcpy(moved, block, ph_min(usable, size));
     if (!ph_heap_free_cached(block))
         ph_heap_free_slow(block);
@@ -176,6 +187,8 @@ static PH_NOINLINE void *reallocate_checked(void *block, size_t size, size_t tag
         const size_t spare = ph_heap_usable_size(block) + PH_END_PADDING - size;
         memset(resized + size, 0, tag == PH_TAG_LARGE ? ph_min(spare, PH_SLOT_SIZE) : spare);
     }
+    if (resized == block)
+        ph_sample_resized(block, size);
     return old.kind == PH_KIND_WATCHED ? ph_watched_noted(resized, size, CALLER) : resized;
 }
 

@@ -8,7 +8,7 @@
 PH_INLINE void *ph_heap_allocate_cached(size_t size) {
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE))
         return NULL;
-    return ph_cache_pop(ph_thread_cache, ph_class_of(size));
+    return ph_cache_pop(ph_thread_source, ph_class_of(size));
 }
 
 /* False if the cache does not take the block, as with NULL and foreign pointers. */
@@ -46,6 +46,15 @@ bool ph_heap_trim(size_t keep);
 
 /* Walks the heap and fills in every counter. */
 void ph_heap_count(struct ph_counters *counters);
+
+/* Class 0 stands for the large blocks, each of which counts as a span. */
+struct ph_class_count {
+    uint64_t spans, span_bytes, resident_bytes;
+    uint64_t blocks, cached_blocks; /* `blocks` are live or cached */
+};
+
+/* The same, and adds to the classes' counts if they are not NULL. */
+void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *classes);
 
 /* Takes up ph_options. Until then the heap runs on the defaults. */
 void ph_heap_configure(void);

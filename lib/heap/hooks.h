@@ -19,6 +19,11 @@ struct ph_hooks {
     size_t (*_Atomic headroom)(size_t used);
     /* After a watched block is allocated or resized. */
     void (*_Atomic note)(void *block, size_t size, const void *caller);
+    /* If ph_options.sample is set: after a sampled block is allocated, or holds a new request. */
+    void (*_Atomic sample)(void *block, size_t request, uint64_t weight, const void *caller);
+    void (*_Atomic sample_resized)(const void *block, size_t request);
+    /* Likewise, before it is freed or reclaimed; with the collector's lock. */
+    ph_forgetter *_Atomic sample_ended;
     /* When the program gives up a collectable or pointer-free block; with the collector's lock. */
     ph_forgetter *_Atomic forget;
     /* With some lock: slots have a new mapping, which nothing has touched since. */

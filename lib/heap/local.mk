@@ -29,6 +29,8 @@ core_sources += \
 	lib/heap/put.h \
 	lib/heap/run.c \
 	lib/heap/run.h \
+	lib/heap/sample.c \
+	lib/heap/sample.h \
 	lib/heap/shelf.c \
 	lib/heap/shelf.h \
 	lib/heap/space.c \
@@ -58,5 +60,6 @@ core_sources += \
 	policies/page_cost.h \
 	policies/padding.h \
 	policies/resize.h \
+	policies/sampling.h \
 	policies/size_class.c \
 	policies/size_class.h

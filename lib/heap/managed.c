@@ -1,6 +1,7 @@
 #include "lib/heap/managed.h"
 
 #include "lib/base/options.h"
+#include "lib/heap/sample.h"
 
 void ph_managed_pace(enum ph_kind kind, size_t size) {
     const size_t used = ph_used_bytes(&ph_ordinary_space);
@@ -14,10 +15,19 @@ void ph_managed_pace(enum ph_kind kind, size_t size) {
 void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignment) {
     const size_t size = ph_padded(kind, request);
     const bool zeroed = kind != PH_KIND_POINTER_FREE;
+    const bool is_sample = !ph_is_large(size, alignment) && ph_sample_is_due(request);
+    if (ph_options.sample && !is_sample && alignment <= PH_MIN_ALIGNMENT) {
+        void *block = ph_managed_pop(ph_thread_caches[kind], kind, request);
+        if (block)
+            return block;
+    }
     ph_managed_pace(kind, size);
     if (ph_is_large(size, alignment))
         return ph_supply_large(kind, size, alignment, zeroed);
     const size_t size_class = ph_class_of_aligned(size, alignment);
+    if (is_sample)
+        return ph_sample_allocate(kind, size_class, request,
+                                  zeroed ? ph_classes[size_class].size : 0);
     return zeroed ? ph_supply_zeroed(kind, size_class, ph_classes[size_class].size)
                   : ph_supply_in_class(kind, size_class);
 }

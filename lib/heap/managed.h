@@ -39,15 +39,19 @@ PH_INLINE void *ph_managed_zero(char *block, size_t size) {
     return block;
 }
 
-/* A block from this thread's cache, or NULL: then call ph_managed_allocate_slow. */
-PH_INLINE void *ph_managed_allocate_cached(enum ph_kind kind, size_t request) {
+PH_INLINE void *ph_managed_pop(struct ph_cache *cache, enum ph_kind kind, size_t request) {
     if (PH_UNLIKELY(request > PH_CLASS_TABLE_MAX_SIZE - PH_END_PADDING - PH_LONGEST_LEAD))
         return NULL;
     const size_t size_class = ph_class_of(ph_padded(kind, request));
-    void *block = ph_cache_pop(ph_thread_caches[kind], size_class);
+    void *block = ph_cache_pop(cache, size_class);
     if (PH_UNLIKELY(!block) || kind == PH_KIND_POINTER_FREE)
         return block;
     return ph_managed_zero(block, ph_classes[size_class].size);
+}
+
+/* A block from this thread's cache, or NULL: then call ph_managed_allocate_slow. */
+PH_INLINE void *ph_managed_allocate_cached(enum ph_kind kind, size_t request) {
+    return ph_managed_pop(ph_thread_sources[kind], kind, request);
 }
 
 /* Takes ordinary blocks too, and zeroes them. It may run a cycle. Failure is NULL with ENOMEM. */

@@ -95,7 +95,7 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
 void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count) {
     struct ph_space *space = arena->space;
     const struct ph_class size_class = ph_classes[class_index];
-    const size_t tag = ph_span_tag(arena->kind, class_index);
+    const size_t tag = ph_span_tag(arena, class_index);
     for (size_t left = count; left;) {
         const struct word word = word_of(space, &size_class, tag, *blocks);
         const struct group group = gather(&size_class, word, blocks, left);

@@ -73,7 +73,7 @@ void ph_shelf_give_empties(struct ph_arena *arena, size_t keep) {
         struct ph_record *span = ph_record(arena->space, arena->empties.first);
         ph_shelf_disown(arena, span);
         atomic_store(&span->owner, NULL);
-        ph_run_give(arena->space, span->first, ph_span_tag(arena->kind, span->size_class), 0,
+        ph_run_give(arena->space, span->first, ph_span_tag(arena, span->size_class), 0,
                     PH_TAG_RESIDENT);
     }
 }

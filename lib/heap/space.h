@@ -61,11 +61,13 @@ static inline bool ph_is_class(size_t tag) {
 }
 
 static inline bool ph_is_span(size_t tag) {
-    return ph_is_class(tag) || tag == PH_TAG_MANAGED;
+    return ph_is_class(tag) || tag == PH_TAG_MANAGED || tag == PH_TAG_SAMPLED;
 }
 
-static inline size_t ph_span_tag(enum ph_kind kind, size_t size_class) {
-    return kind == PH_KIND_ORDINARY ? size_class : PH_TAG_MANAGED;
+static inline size_t ph_span_tag(const struct ph_arena *arena, size_t size_class) {
+    if (PH_UNLIKELY(arena->holds_samples))
+        return PH_TAG_SAMPLED;
+    return arena->kind == PH_KIND_ORDINARY ? size_class : PH_TAG_MANAGED;
 }
 
 /* The first slot of the run that has `slot`: any slot of a taken run, or an end of an extent. */

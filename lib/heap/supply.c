@@ -7,6 +7,7 @@
 #include "lib/heap/mapping.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/put.h"
+#include "lib/heap/sample.h"
 
 #include <errno.h>
 #include <string.h>
@@ -118,7 +119,7 @@ void *ph_supply_large(enum ph_kind kind, size_t size, size_t alignment, bool zer
     void *block = try_large(kind, size, alignment, zeroed);
     for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(&relief, size);)
         block = try_large(kind, size, alignment, zeroed);
-    return block ? after_purge(block) : out_of_memory();
+    return block ? ph_sample_large(after_purge(block), size) : out_of_memory();
 }
 
 static void *try_resize(void *block, size_t size) {
@@ -144,14 +145,17 @@ static void *try_resize_as(enum ph_kind kind, void *block, size_t size) {
 }
 
 void *ph_supply_resize_large(enum ph_kind kind, void *block, size_t size) {
+    ph_sample_end(block);
     void *resized = try_resize_as(kind, block, size);
     for (struct relief relief = {0}; PH_UNLIKELY(!resized) && relieve(&relief, size);)
         resized = try_resize_as(kind, block, size);
     ph_purge_if_due(space, LARGE_EFFORT);
+    ph_sample_large(resized ? resized : block, resized ? size : ph_heap_usable_size(block));
     return resized ? resized : out_of_memory();
 }
 
 void ph_supply_free_large(void *block) {
+    ph_sample_end(block);
     struct ph_lock *lock = &ph_thread_cache->arena.lock;
     ph_lock(lock);
     ph_large_free(space, ph_large_run(space, block));

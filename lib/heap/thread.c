@@ -4,6 +4,7 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/purge.h"
+#include "lib/heap/sample.h"
 #include "lib/heap/shelf.h"
 #include "lib/os/area.h"
 #include "lib/os/memory.h"
@@ -24,6 +25,8 @@ struct ph_space ph_ordinary_space;
 struct ph_cache ph_shared_cache;
 PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
                                                                &ph_shared_cache, &ph_shared_cache};
+PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
+                                                                &ph_shared_cache, &ph_shared_cache};
 
 static PH_THREAD_LOCAL bool has_ended;
 static PH_THREAD_LOCAL uint8_t frees_unattached;
@@ -66,7 +69,7 @@ static void detach(void *unused) {
     for (enum ph_kind kind = 0; kind < PH_KINDS; kind++) {
         if (ph_thread_caches[kind] != &ph_shared_cache)
             ph_shelf_publish_idle(&ph_thread_caches[kind]->arena);
-        ph_thread_caches[kind] = &ph_shared_cache;
+        ph_thread_caches[kind] = ph_thread_sources[kind] = &ph_shared_cache;
     }
     has_ended = true;
     if (cache == &ph_shared_cache)
@@ -132,6 +135,7 @@ static void move_into(struct ph_cache *cache) {
         ph_cache_close(cache);
     cache->opens_bins = may_open_bins(cache->arena.kind);
     ph_thread_caches[cache->arena.kind] = cache;
+    ph_thread_sources[cache->arena.kind] = ph_options.sample ? &ph_shared_cache : cache;
 }
 
 static struct ph_cache *attach_ordinary(void) {
@@ -162,7 +166,21 @@ struct ph_cache *ph_thread_attach(enum ph_kind kind) {
     return cache;
 }
 
+struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind) {
+    static struct ph_cache *caches[PH_KINDS];
+    ph_thread_own_cache(PH_KIND_ORDINARY); /* which starts the registry */
+    ph_lock(&registry.lock);
+    if (!caches[kind] && (caches[kind] = make_cache(kind))) {
+        caches[kind]->arena.holds_samples = true;
+        set_vacant(caches[kind], false); /* so that no thread takes its spans */
+    }
+    struct ph_cache *cache = caches[kind];
+    ph_unlock(&registry.lock);
+    return cache;
+}
+
 void ph_heap_configure(void) {
+    ph_thread_sampling = (struct ph_sampling){0};
     if (ph_thread_cache != &ph_shared_cache)
         move_into(ph_thread_cache);
 }
@@ -206,7 +224,7 @@ void ph_thread_forget_others(void) {
     registry.vacant = NULL;
     for (struct ph_arena *arena = ph_first_arena(&ph_ordinary_space); arena; arena = arena->next) {
         struct ph_cache *cache = ph_cache_of(arena);
-        if (arena->kind == PH_KIND_ORDINARY && cache != ph_thread_cache &&
+        if (arena->kind == PH_KIND_ORDINARY && !arena->holds_samples && cache != ph_thread_cache &&
             cache != &ph_shared_cache)
             add_vacant(cache);
     }

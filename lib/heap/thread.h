@@ -14,9 +14,12 @@ extern struct ph_cache ph_shared_cache;
 
 /* Never NULL, so the fast paths need no test. */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
+/* Where the fast paths allocate from: the same, or the shared cache while sampling is on. */
+extern PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS];
 #pragma GCC visibility pop
 
 #define ph_thread_cache (ph_thread_caches[PH_KIND_ORDINARY])
+#define ph_thread_source (ph_thread_sources[PH_KIND_ORDINARY])
 
 /*
  * Gives this thread a cache for a kind if it can have one. Returns that or a shared one; or NULL if
@@ -28,6 +31,9 @@ PH_INLINE struct ph_cache *ph_thread_own_cache(enum ph_kind kind) {
     struct ph_cache *cache = ph_thread_caches[kind];
     return PH_LIKELY(cache != &ph_shared_cache) ? cache : ph_thread_attach(kind);
 }
+
+/* The one that all threads take samples from. Its bins never open. NULL if memory has run out. */
+struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind);
 
 /* Frees what this thread's caches hold. */
 void ph_thread_close_caches(void);

@@ -52,6 +52,7 @@ enum ph_tag {
     PH_TAG_FOREIGN = 0, /* not ours; it may have no ledger */
     PH_TAG_LARGE = PH_CLASS_END,
     PH_TAG_MANAGED,  /* a span of another kind; its record has its class */
+    PH_TAG_SAMPLED,  /* a span of samples (sample.h), of any kind; likewise */
     PH_TAG_BUSY,     /* free, but in a system call made outside the lock */
     PH_TAG_RESIDENT, /* free; may have pages, and any contents */
     PH_TAG_RELEASED, /* free and mapped; has no pages, and reads as zero */
@@ -221,7 +222,8 @@ struct ph_arena {
     /* Constant. */
     struct ph_space *space;
     struct ph_arena *next;
-    enum ph_kind kind; /* of all its spans */
+    enum ph_kind kind;  /* of all its spans */
+    bool holds_samples; /* and belongs to no thread */
 
     /* Guards all that follows. Its own thread holds it to refill or flush, others to reclaim. */
     alignas(PH_CACHE_LINE) struct ph_lock lock;

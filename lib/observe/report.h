@@ -1,8 +1,10 @@
-/* The counters by name, as text and as JSON. Nothing here allocates or touches the heap. */
+/* The counters by name, and whole reports in each format. Nothing here allocates or touches the
+ * heap. */
 #pragma once
 
 #include "lib/base/counters.h"
 #include "lib/base/outlet.h"
+#include "lib/observe/classes.h"
 
 #include <stddef.h>
 
@@ -11,12 +13,25 @@ enum { PH_COUNTER_COUNT = sizeof(struct ph_counters) / sizeof(uint64_t) };
 
 /* "group.name", for an index below PH_COUNTER_COUNT. */
 const char *ph_counter_name(size_t index);
+const char *ph_counter_meaning(size_t index);
 uint64_t ph_counter_value(const struct ph_counters *counters, size_t index);
+
+/* The name of the one that the last cycle used. */
+const char *ph_barrier_of(const struct ph_counters *counters);
+
+/* As in "0.125"; or `unknown`, if the number is PH_UNKNOWN. */
+void ph_print_thousandths(struct ph_output *output, uint64_t number, const char *unknown);
+
+enum ph_occasion { PH_ON_CALL, PH_AT_START, PH_ON_INTERVAL, PH_AT_EXIT };
 
 struct ph_report {
     const char *program; /* any bytes */
     int pid;
     struct ph_counters counters;
+    enum ph_occasion occasion;
+    uint64_t time;     /* since 1970 */
+    uint64_t locality; /* in thousandths, or PH_UNKNOWN */
+    struct ph_class_census classes;
 };
 
 /* Returns 0 or an errno value. */

@@ -1,21 +1,86 @@
 #include "lib/observe/statistics.h"
 
-#include "lib/heap/heap.h"
+#include "lib/observe/report.h"
+#include "lib/os/background.h"
+#include "lib/os/clock.h"
 
+#include <pthread.h>
+#include <string.h>
 #include <unistd.h>
 
 static struct ph_outlet outlet;
 
+/* One delivery at a time. This lock is outside all others, and fork does not wait for it. */
+static struct ph_lock lock;
+static enum ph_occasion occasion;
+static struct ph_class_tally last_tallies[PH_CLASS_END];
+
+static void gather(struct ph_report *report, const struct ph_class_tally *before) {
+    report->program = ph_program_name();
+    report->pid = getpid();
+    report->time = ph_read_clock(CLOCK_REALTIME);
+    ph_heap_count_classes(&report->counters, report->classes.counts);
+    report->classes.sample = ph_options.sample;
+    if (ph_options.sample)
+        ph_tally_copy_classes(report->classes.tallies);
+    report->locality = ph_locality(before, report->classes.tallies);
+}
+
 int ph_statistics_write(enum ph_report_format format, int descriptor) {
-    struct ph_report report = {.program = ph_program_name(), .pid = getpid()};
-    ph_heap_count(&report.counters);
+    struct ph_report report = {.occasion = PH_ON_CALL};
+    gather(&report, NULL);
     return ph_report_write(&report, format, descriptor);
 }
 
-void ph_statistics_prepare(const struct ph_destination *destination) {
-    ph_outlet_prepare(&outlet, "PHALLOC_STATS", destination);
+static int write_delivery(enum ph_report_format format, int descriptor) {
+    struct ph_report report = {.occasion = occasion};
+    gather(&report, occasion == PH_ON_INTERVAL ? last_tallies : NULL);
+    memcpy(last_tallies, report.classes.tallies, sizeof last_tallies);
+    return ph_report_write(&report, format, descriptor);
 }
 
-void ph_statistics_deliver(void) {
-    ph_outlet_deliver(&outlet, ph_statistics_write);
+/* None follows the one at exit, which it would replace or leave half written. */
+static void deliver(enum ph_occasion now) {
+    ph_lock(&lock);
+    if (occasion != PH_AT_EXIT) {
+        occasion = now;
+        ph_outlet_deliver(&outlet, write_delivery);
+    }
+    ph_unlock(&lock);
+}
+
+static void deliver_on_interval(void) {
+    deliver(PH_ON_INTERVAL);
+}
+
+/* The background thread may have been in the middle of a delivery. */
+static void start_in_child(void) {
+    lock = (struct ph_lock){0};
+}
+
+static void start_interval(void) {
+    static struct ph_chore chore;
+    chore = (struct ph_chore){.run = deliver_on_interval, .interval = ph_options.stats_interval};
+    outlet.is_repeated = true;
+    pthread_atfork(NULL, NULL, start_in_child);
+    ph_background_add(&chore);
+    if (outlet.is_file)
+        deliver(PH_AT_START);
+}
+
+void ph_statistics_prepare(void) {
+    if (ph_options.stats.kind == PH_DESTINATION_NONE) {
+        if (ph_options.stats_interval)
+            ph_warn("ignoring PHALLOC_STATS_INTERVAL: PHALLOC_STATS names no destination");
+        return;
+    }
+    ph_outlet_prepare(&outlet, "PHALLOC_STATS", &ph_options.stats);
+    outlet.may_append = true;
+    if (ph_options.stats_interval)
+        start_interval();
+}
+
+void ph_statistics_finish(void) {
+    if (ph_options.stats.kind != PH_DESTINATION_NONE)
+        deliver(PH_AT_EXIT);
 }

@@ -1,10 +1,12 @@
 #include "lib/os/descriptor.h"
 
+#include "lib/os/output.h"
 #include "lib/os/system_call.h"
 #include "policies/arithmetic.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -74,13 +76,59 @@ int ph_stderr_find(void) {
     return leads_to(STDERR_FILENO, &standard_error) ? STDERR_FILENO : -1;
 }
 
-int ph_open_replacing(const char *path) {
+static int open_in_turn(const char *path, int flags) {
     /* O_NONBLOCK: a named pipe that nobody reads must not keep the program from ending. */
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+    int descriptor =
+        open(path, flags | O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
     if (descriptor < 0)
         return -1;
+    /* Another thread may close a low number, and open a file of its own there. */
+    const int high = fcntl(descriptor, F_DUPFD_CLOEXEC, (int)high_descriptor());
+    if (high >= 0) {
+        close(descriptor);
+        descriptor = high;
+    }
     /* Not flock, which a child forked at this moment would inherit and then wait for. */
     fcntl(descriptor, F_SETLKW, &(struct flock){.l_type = F_WRLCK});
+    return descriptor;
+}
+
+int ph_open_log(const char *path) {
+    return open_in_turn(path, O_APPEND);
+}
+
+static void remove_file(const char *path) {
+    PH_BARE_CALL(SYS_unlinkat, (uintptr_t)AT_FDCWD, (uintptr_t)path);
+}
+
+int ph_open_draft(const char *path, char *draft) {
+    struct statx status;
+    const bool exists = statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) == 0;
+    /* Only a buffer: the ending is too short to make it flush. */
+    struct ph_output ending = {.descriptor = -1};
+    ph_print(&ending, ".%d.tmp", ph_process_id());
+    const size_t length = strlen(path);
+    if ((exists && !S_ISREG(status.stx_mode)) || length + ending.length >= PATH_MAX)
+        return -1;
+    memcpy(draft, path, length + 1);
+    memcpy(draft + length, ending.buffer, ending.length + 1);
+    remove_file(draft);
+    return open_in_turn(draft, O_EXCL);
+}
+
+int ph_finish_draft(const char *path, const char *draft, int error) {
+    if (error == 0)
+        error = (int)-PH_BARE_CALL(SYS_renameat, (uintptr_t)AT_FDCWD, (uintptr_t)draft,
+                                   (uintptr_t)AT_FDCWD, (uintptr_t)path);
+    if (error != 0)
+        remove_file(draft);
+    return error;
+}
+
+int ph_open_replacing(const char *path) {
+    int descriptor = open_in_turn(path, 0);
+    if (descriptor < 0)
+        return -1;
     /* EINVAL: a pipe or a device, which has nothing to empty. */
     if (ftruncate(descriptor, 0) != 0 && errno != EINVAL) {
         close(descriptor);

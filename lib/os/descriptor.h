@@ -41,6 +41,17 @@ int ph_stderr_find(void);
  */
 int ph_open_replacing(const char *path);
 
+/* The same, but it adds to the file. */
+int ph_open_log(const char *path);
+
+/*
+ * Creates a DRAFT beside a file that is regular or absent, and stores its name in PATH_MAX bytes.
+ * -1 if that cannot be done. Finishing puts it in the file's place in one step, or removes it if
+ * `error` is not 0, and returns 0 or an errno value.
+ */
+int ph_open_draft(const char *path, char *draft);
+int ph_finish_draft(const char *path, const char *draft, int error);
+
 /* Creates a file or adds to it, round libc. A descriptor, or minus the error number. */
 int ph_open_appending(const char *path);
 

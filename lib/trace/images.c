@@ -48,6 +48,19 @@ static size_t find_directory(void) {
     return (size_t)size;
 }
 
+static void find_code(struct ph_image *image) {
+    const struct ph_object *object = &image->object;
+    for (size_t index = 0; index < object->segment_count; index++) {
+        const ph_segment *segment = &object->segments[index];
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
+            const uintptr_t start = object->base + segment->p_vaddr;
+            image->code = (struct ph_range){start, start + segment->p_memsz};
+            image->code_offset = segment->p_offset;
+            return;
+        }
+    }
+}
+
 static struct ph_image *add(const struct ph_image **list, const struct ph_object *object,
                             const char *name) {
     /* A name without a slash is the kernel's own object, which has no file. */
@@ -58,6 +71,7 @@ static struct ph_image *add(const struct ph_image **list, const struct ph_object
         return NULL;
     *image = (struct ph_image){
         .next = *list, .object = *object, .build_id = build_id_of(object), .name_offset = offset};
+    find_code(image);
     memcpy(image->path, scratch, offset);
     memcpy(image->path + offset, name, size);
     *list = image;

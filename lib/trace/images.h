@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/os/area.h"
 #include "lib/os/objects.h"
 #include "lib/trace/elf_file.h"
 
@@ -16,6 +17,8 @@ struct ph_image {
     const struct ph_image *next;
     struct ph_object object; /* if not permanent, only `base` is valid */
     struct ph_build_id build_id;
+    struct ph_range code; /* its first executable segment */
+    uint64_t code_offset; /* in the file */
     bool is_permanent;
     bool is_loader;
     size_t name_offset; /* in `path`, of the loader's name for it, which may be relative */

@@ -85,7 +85,7 @@ void ph_names_want(struct ph_names *names, const struct ph_call *calls, size_t c
 static void offer(void *context, const char *name, uint64_t start, uint64_t size) {
     const struct entries *entries = context;
     const struct ph_image *image = entries->first->call.image;
-    const struct ph_call function = {image, image->object.base + start};
+    const struct ph_call function = {.image = image, .address = image->object.base + start};
     for (size_t index = search(*entries, function); index < entries->count; index++) {
         struct entry *entry = &entries->first[index];
         if (entry->call.address - function.address >= size)
@@ -126,7 +126,7 @@ static char *demangled(struct ph_area *stack, const char *symbol) {
 }
 
 static void keep_name(struct ph_names *names, struct entry *entry) {
-    char *plain = demangled(&names->demangler_stack, entry->symbol);
+    char *plain = names->stays_mangled ? NULL : demangled(&names->demangler_stack, entry->symbol);
     const char *name = plain ? plain : entry->symbol;
     const size_t offset = names->text.length;
     /* What follows an @ is the symbol's version. */

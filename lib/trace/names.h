@@ -14,6 +14,7 @@
 struct ph_names {
     struct ph_buffer wanted, text;
     struct ph_area demangler_stack;
+    bool stays_mangled;
 };
 
 /* At start-up, while there is one thread. */

@@ -4,7 +4,8 @@
  *
  * After dlclose another object can come to lie at a site's address. The loader allocates before it
  * maps one, so each of its allocations starts a new ERA, in which a site that is not in a permanent
- * object is looked up again before it is used.
+ * object is looked up again before it is used. A sampler misses those allocations, so each of its
+ * captures starts an era.
  */
 #include "lib/trace/stacks.h"
 
@@ -44,6 +45,10 @@ static struct ph_index sites, lists;
 static struct ph_buffer heads;
 
 void ph_stacks_start(void) {
+    static bool has_started;
+    if (has_started)
+        return;
+    has_started = true;
     ph_own_stack_start();
     ph_images_start();
 }
@@ -155,7 +160,25 @@ static ph_stack intern(uint64_t hash, const ph_stack *numbers, size_t depth) {
 struct walk {
     struct ph_frame frame;
     struct ph_range readable;
+    bool is_sample;
+    const struct ph_image *checked; /* one with a build id, which this walk has found in place */
 };
+
+/* The site of the current frame. An image needs looking up only once, however many frames it has.
+ */
+PH_INLINE const struct site *next_site(struct walk *walk) {
+    const struct site *site = known_site(walk->frame.pc);
+    if (PH_LIKELY(site))
+        return site;
+    site = ph_index_find(&sites, walk->frame.pc);
+    if (site && site->image && site->image == walk->checked)
+        return site;
+    site = learn_site(walk->frame.pc);
+    /* Other walks bring every site up to date, since their era is likely to last. */
+    if (walk->is_sample && site && site->image && site->image->build_id.length != 0)
+        walk->checked = site->image;
+    return site;
+}
 
 /* A word of the current frame, or 0 if there is no such word. */
 PH_INLINE uintptr_t load(struct walk *walk, uintptr_t address) {
@@ -206,8 +229,8 @@ static PH_COLD ph_stack caller_alone(const void *caller) {
     return site && !site->is_own ? site->head.number : 0;
 }
 
-static PH_NOINLINE ph_stack walk_from_here(const void *caller, size_t most) {
-    struct walk walk = {.frame = ph_frame_here()};
+static PH_NOINLINE ph_stack walk_from_here(const void *caller, size_t most, bool is_sample) {
+    struct walk walk = {.frame = ph_frame_here(), .is_sample = is_sample};
     walk.readable = ph_own_stack(walk.frame.stack_pointer);
     const struct site *site = site_at(walk.frame.pc);
     while (site && site->is_own)
@@ -224,7 +247,7 @@ static PH_NOINLINE ph_stack walk_from_here(const void *caller, size_t most) {
         numbers[depth++] = site->head.number;
         hash = (hash + site->head.number) * UINT64_C(0xff51afd7ed558ccd);
         hash ^= hash >> 32;
-        site = depth < most && step(&walk, &site->rule) ? site_at(walk.frame.pc) : NULL;
+        site = depth < most && step(&walk, &site->rule) ? next_site(&walk) : NULL;
     }
     return depth == 1 ? numbers[0] : intern(hash, numbers, depth);
 }
@@ -233,7 +256,12 @@ ph_stack ph_stack_capture(const void *caller, size_t depth) {
     const struct site *site = depth == 1 ? known_site((uintptr_t)caller) : NULL;
     if (PH_LIKELY(site && !site->is_own && !site->is_loader))
         return site->head.number;
-    return walk_from_here(caller, ph_min(depth, PH_MOST_FRAMES));
+    return walk_from_here(caller, ph_min(depth, PH_MOST_FRAMES), false);
+}
+
+ph_stack ph_stack_sample(const void *caller) {
+    atomic_fetch_add_explicit(&era, 1, memory_order_relaxed);
+    return walk_from_here(caller, PH_MOST_FRAMES, true);
 }
 
 static const void *head_of(ph_stack stack) {
@@ -248,7 +276,7 @@ size_t ph_stack_calls(ph_stack stack, struct ph_call calls[PH_MOST_FRAMES]) {
     const ph_stack *numbers = head->depth == 1 ? &stack : ((const struct list *)head)->sites;
     for (size_t index = 0; index < head->depth; index++) {
         const struct site *site = head_of(numbers[index]);
-        calls[index] = (struct ph_call){site->image, site->head.keyed.key - 1};
+        calls[index] = (struct ph_call){site->image, site->head.keyed.key - 1, site->head.number};
     }
     ph_unlock(&ph_collector_lock);
     return head->depth;

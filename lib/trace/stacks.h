@@ -17,9 +17,10 @@ enum { PH_MOST_FRAMES = 64 };
 struct ph_call {
     const struct ph_image *image; /* NULL for generated code */
     uintptr_t address;            /* of the last byte of the call instruction */
+    ph_stack site;                /* the stack of this call alone */
 };
 
-/* At start-up, while there is one thread. */
+/* At start-up, while there is one thread. A second call does nothing. */
 void ph_stacks_start(void);
 
 /*
@@ -27,6 +28,9 @@ void ph_stacks_start(void);
  * of ours that is running, or that jumped to one. The calling thread holds no lock, or every lock.
  */
 ph_stack ph_stack_capture(const void *caller, size_t depth);
+
+/* The same, for a user that does not capture the stack of every allocation. */
+ph_stack ph_stack_sample(const void *caller);
 
 /* Lists a stack's calls, innermost first, and returns how many there are. It takes a lock. */
 size_t ph_stack_calls(ph_stack stack, struct ph_call calls[PH_MOST_FRAMES]);

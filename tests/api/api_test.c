@@ -73,7 +73,7 @@ TEST(a_report_can_be_asked_for) {
     int capture = capture_open();
     assert_int_equal(phalloc_report(capture, PHALLOC_FORMAT_TEXT), 0);
     assert_int_equal(phalloc_report(capture, PHALLOC_FORMAT_JSON), 0);
-    ASSERT_FAILS(phalloc_report(capture, (phalloc_format)2), EINVAL);
+    ASSERT_FAILS(phalloc_report(capture, (phalloc_format)4), EINVAL);
     const char *text = capture_close(capture);
     assert_non_null(strstr(text, " statistics for api_test "));
     assert_non_null(strstr(text, "\"program\": \"api_test\""));

@@ -38,7 +38,10 @@ static bool are_equal(const struct ph_options *a, const struct ph_options *b) {
            a->leaks_depth == b->leaks_depth && a->leaks_exit == b->leaks_exit &&
            a->gc_barrier == b->gc_barrier && a->gc_generations == b->gc_generations &&
            a->gc_pause == b->gc_pause && a->gc_utilization == b->gc_utilization &&
-           a->gc_log.kind == b->gc_log.kind && a->gc_verify == b->gc_verify;
+           a->gc_log.kind == b->gc_log.kind && a->gc_verify == b->gc_verify &&
+           a->stats_interval == b->stats_interval && a->profile.kind == b->profile.kind &&
+           a->sample == b->sample && a->profile_peaks == b->profile_peaks &&
+           a->profile_signal == b->profile_signal;
 }
 
 static void check_variable(char *variable) {

@@ -1,4 +1,4 @@
-#include "lib/gc/table.h"
+#include "lib/base/table.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
 

@@ -50,7 +50,9 @@ TEST(text_gives_exact_and_short_sizes) {
 
 TEST(json_groups_the_counters) {
     struct ph_report report = {
-        "p", 42, {.allocated_bytes = UINT64_MAX, .barrier = PH_BARRIER_SNAPSHOT, .cycles = 7}};
+        .program = "p",
+        .pid = 42,
+        .counters = {.allocated_bytes = UINT64_MAX, .barrier = PH_BARRIER_SNAPSHOT, .cycles = 7}};
     const char *text = written(report, PH_REPORT_JSON);
     assert_contains(text, "{\n  \"version\": \"" PACKAGE_VERSION "\",\n  \"pid\": 42,\n"
                           "  \"program\": \"p\",\n  \"heap\": {\n"

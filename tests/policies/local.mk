@@ -7,6 +7,7 @@ policy_tests = \
 	tests/policies/page_cost_test.c \
 	tests/policies/quanta_test.c \
 	tests/policies/resize_test.c \
+	tests/policies/sampling_test.c \
 	tests/policies/schedule_test.c \
 	tests/policies/size_class_test.c
 

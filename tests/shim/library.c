@@ -57,7 +57,7 @@ static int check_tls(struct dl_phdr_info *info, size_t info_size, void *unused) 
     (void)unused;
     for (size_t i = 0; info->dlpi_addr == library()->l_addr && i < info->dlpi_phnum; i++) {
         if (info->dlpi_phdr[i].p_type == PT_TLS)
-            CHECK_AT_MOST(info->dlpi_phdr[i].p_memsz, 12 * sizeof(void *));
+            CHECK_AT_MOST(info->dlpi_phdr[i].p_memsz, 20 * sizeof(void *));
     }
     return 0;
 }

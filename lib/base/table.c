@@ -1,5 +1,5 @@
 /* Open addressing with linear probing, at most three quarters full. */
-#include "lib/gc/table.h"
+#include "lib/base/table.h"
 
 #include "policies/arithmetic.h"
 

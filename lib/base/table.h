@@ -5,9 +5,14 @@
 
 struct ph_row {
     void *key; /* never NULL */
-    void *value;
-    void (*function)(void *, void *);
-    int detail;
+    union {
+        struct {
+            void *value;
+            void (*function)(void *, void *);
+            int detail;
+        };
+        uint64_t words[3];
+    };
 };
 
 /* It starts zeroed and is never destroyed. Its user serialises access to it. */

@@ -1,0 +1,21 @@
+/* A gzip stream without malloc. It compresses nothing: it is only what readers of profiles expect.
+ */
+#pragma once
+
+#include "lib/os/output.h"
+
+#include <stdint.h>
+
+struct ph_gzip {
+    struct ph_output output;
+    uint32_t checksum, size;
+    uint32_t remainders[UINT8_MAX + 1];
+    size_t length;
+    uint8_t block[4096];
+};
+
+void ph_gzip_begin(struct ph_gzip *gzip, int descriptor);
+void ph_gzip_write(struct ph_gzip *gzip, const void *bytes, size_t size);
+
+/* Returns 0 or an errno value. */
+int ph_gzip_end(struct ph_gzip *gzip);

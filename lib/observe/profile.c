@@ -1,0 +1,138 @@
+#include "lib/observe/profile.h"
+
+#include "lib/base/outlet.h"
+#include "lib/heap/hooks.h"
+#include "lib/observe/pprof.h"
+#include "lib/os/background.h"
+#include "policies/arithmetic.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+
+/* A peak is worth a profile if it passes the last such by an eighth, and by at least this. */
+#define LEAST_RISE (4 * PH_MIB)
+
+static struct ph_outlet outlet;
+static _Atomic uint64_t next_peak = UINT64_MAX;
+
+/* One profile at a time. This lock is outside all others, and fork does not wait for it. */
+static struct ph_lock lock;
+static void *_Atomic writer; /* the thread pointer of its holder */
+static bool has_finished;
+
+/* Writing. */
+
+static int write_to(enum ph_report_format format, int descriptor) {
+    (void)format;
+    return ph_pprof_write(descriptor);
+}
+
+enum { TO_OUTLET = INT_MIN };
+
+/* It releases the lock, which the caller has taken. No handler or cancellation can prevent that. */
+static int write_and_unlock(int descriptor, bool is_last) {
+    const int saved_errno = errno;
+    int cancel_state = 0, error = 0;
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    writer = __builtin_thread_pointer();
+
+    if (descriptor != TO_OUTLET)
+        error = ph_pprof_write(descriptor);
+    else if (!has_finished)
+        ph_outlet_deliver(&outlet, write_to);
+    has_finished |= is_last;
+
+    writer = NULL;
+    ph_unlock(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    errno = saved_errno;
+    return error;
+}
+
+int ph_profile_write(int descriptor) {
+    if (!ph_options.sample)
+        return ENOTSUP;
+    if (descriptor < 0)
+        return EBADF;
+    ph_lock(&lock);
+    return write_and_unlock(descriptor, false);
+}
+
+static void deliver(void) {
+    ph_lock(&lock);
+    write_and_unlock(TO_OUTLET, false);
+}
+
+void ph_profile_finish(void) {
+    if (!outlet.is_file)
+        return;
+    ph_lock(&lock);
+    write_and_unlock(TO_OUTLET, true);
+}
+
+/* Occasions. */
+
+static struct ph_chore on_signal = {.run = deliver};
+
+static void request_profile(int number) {
+    (void)number;
+    ph_background_request(&on_signal);
+}
+
+/* A peak is written by the thread that reaches it, since the process may be about to be killed. */
+static void take_sample(void *block, size_t request, uint64_t weight, const void *caller) {
+    if (writer == __builtin_thread_pointer())
+        return;
+    const uint64_t live = ph_tally_add(block, request, weight, caller);
+    if (PH_LIKELY(live < next_peak) || ph_holds_every_lock || !ph_try_lock(&lock))
+        return;
+    next_peak = live + ph_max(live / 8, LEAST_RISE);
+    write_and_unlock(TO_OUTLET, false);
+}
+
+/* Starting. */
+
+/* Another thread may have been in the middle of a profile. */
+static void start_in_child(void) {
+    lock = (struct ph_lock){0};
+    writer = NULL;
+}
+
+static void prepare_outlet(void) {
+    ph_outlet_prepare(&outlet, "PHALLOC_PROFILE", &ph_options.profile);
+    outlet.is_repeated = ph_options.profile_peaks || ph_options.profile_signal != 0;
+    if (ph_options.profile_peaks)
+        next_peak = LEAST_RISE;
+    if (ph_options.profile_signal == 0)
+        return;
+    ph_background_add(&on_signal);
+    sigaction(ph_options.profile_signal,
+              &(struct sigaction){.sa_handler = request_profile, .sa_flags = SA_RESTART}, NULL);
+}
+
+void ph_profile_start(void) {
+    if (ph_options.sample) {
+        ph_tally_start();
+        ph_hooks.sample = take_sample;
+        ph_hooks.sample_resized = ph_tally_resize;
+        ph_hooks.sample_ended = ph_tally_remove;
+    }
+}
+
+void ph_profile_prepare(void) {
+    const bool is_wanted = ph_options.profile.kind != PH_DESTINATION_NONE;
+    if (ph_options.sample)
+        pthread_atfork(NULL, NULL, start_in_child);
+    if (is_wanted && ph_options.sample)
+        prepare_outlet();
+    else if (is_wanted)
+        ph_warn("ignoring PHALLOC_PROFILE: PHALLOC_SAMPLE is off");
+    else if (ph_options.profile_peaks || ph_options.profile_signal != 0)
+        ph_warn("ignoring PHALLOC_PROFILE_%s: PHALLOC_PROFILE names no file",
+                ph_options.profile_peaks ? "PEAKS" : "SIGNAL");
+}

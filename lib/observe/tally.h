@@ -1,0 +1,38 @@
+/*
+ * Adds up the heap's samples (lib/heap/sample.h) by stack and by class. All figures are estimates,
+ * by the size that was asked for. ph_collector_lock guards them, and each function here takes it.
+ */
+#pragma once
+
+#include "lib/os/area.h"
+#include "lib/trace/stacks.h"
+#include "policies/size_class.h"
+
+struct ph_amount {
+    uint64_t weight; /* blocks, as policies/sampling.h counts them */
+    uint64_t bytes;
+};
+
+struct ph_stack_tally {
+    struct ph_amount allocated, live;
+    struct ph_amount at_peak; /* live when the sum over all stacks was highest */
+    uint64_t peak_number;     /* of the peak that `at_peak` is known for */
+};
+
+/* Class 0 stands for the large blocks. */
+struct ph_class_tally {
+    struct ph_amount live;
+    uint64_t allocated_bytes, freed_bytes;
+};
+
+/* At start-up. */
+void ph_tally_start(void);
+
+/* For the heap's hooks. The first returns how many bytes are now live. */
+uint64_t ph_tally_add(void *block, size_t request, uint64_t weight, const void *caller);
+void ph_tally_resize(const void *block, size_t request);
+void ph_tally_remove(const void *block); /* the caller has the lock */
+
+/* Fills a buffer with a struct ph_stack_tally for each stack, by its number. False: no memory. */
+bool ph_tally_copy_stacks(struct ph_buffer *copy);
+void ph_tally_copy_classes(struct ph_class_tally copy[PH_CLASS_END]);

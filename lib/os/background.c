@@ -1,0 +1,103 @@
+#include "lib/os/background.h"
+
+#include "lib/os/clock.h"
+#include "lib/os/output.h"
+#include "lib/os/task.h"
+#include "lib/os/threads.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+/* Nothing announces the end of the last thread, so after the first has ended we look this often. */
+#define TIME_BETWEEN_LOOKS (100 * PH_MILLISECOND)
+
+static struct ph_chore *chores;
+static atomic_uint wakings;
+static pthread_key_t first_thread_key;
+static atomic_bool first_thread_has_ended;
+
+static void wake(void) {
+    wakings++;
+    ph_wake_all(&wakings);
+}
+
+void ph_background_request(struct ph_chore *chore) {
+    chore->is_requested = true;
+    wake();
+}
+
+static void note_end_of_first_thread(void *unused) {
+    (void)unused;
+    first_thread_has_ended = true;
+    wake();
+}
+
+/* The kernel lists the first thread until the process ends. */
+static bool is_alone(void) {
+    return first_thread_has_ended && ph_own_thread_count() <= 2;
+}
+
+/* Returns when the next is due. */
+static uint64_t do_chores(void) {
+    uint64_t next = UINT64_MAX;
+    for (struct ph_chore *chore = chores; chore; chore = chore->next) {
+        const bool is_due = ph_now() >= chore->due;
+        if (atomic_exchange(&chore->is_requested, false) || is_due)
+            chore->run();
+        /* It keeps to its beat, but does not make up for those that it missed. */
+        if (is_due)
+            chore->due += ((ph_now() - chore->due) / chore->interval + 1) * chore->interval;
+        next = ph_min(next, chore->due);
+    }
+    return next;
+}
+
+/* If this is the last thread, libc exits when it returns. */
+static void *serve(void *unused) {
+    PH_BARE_CALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
+    for (unsigned seen = wakings; !is_alone(); seen = wakings) {
+        const uint64_t next = do_chores();
+        const uint64_t longest = first_thread_has_ended ? TIME_BETWEEN_LOOKS : INT64_MAX;
+        ph_wait_a_while(&wakings, seen, ph_min(ph_excess(next, ph_now()), longest));
+    }
+    return unused;
+}
+
+static void start_thread(void) {
+    for (struct ph_chore *chore = chores; chore; chore = chore->next) {
+        chore->due = chore->interval ? ph_now() + chore->interval : UINT64_MAX;
+        chore->is_requested = false;
+    }
+    first_thread_has_ended = false;
+    if (PH_BARE_CALL(SYS_gettid, 0) == ph_process_id())
+        pthread_setspecific(first_thread_key, &chores);
+
+    const int saved_errno = errno;
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    const int error = pthread_create(&thread, NULL, serve, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (error != 0)
+        ph_warn("cannot start the background thread: %s", strerrordesc_np(error));
+    errno = saved_errno;
+}
+
+void ph_background_add(struct ph_chore *chore) {
+    chore->next = chores;
+    chores = chore;
+}
+
+void ph_background_start(void) {
+    if (!chores)
+        return;
+    if (pthread_key_create(&first_thread_key, note_end_of_first_thread) != 0) {
+        ph_warn("cannot start the background thread: there are no thread keys left");
+        return;
+    }
+    pthread_atfork(NULL, NULL, start_thread);
+    start_thread();
+}

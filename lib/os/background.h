@@ -1,0 +1,30 @@
+/*
+ * The one thread that does chores for a program that may be asleep. It exists only if start-up was
+ * given a chore.
+ *
+ * It blocks every signal, and a forked child gets one of its own. libc knows of it, so it gives up
+ * privileges along with the others. It never keeps alive a process whose own threads have ended.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* Set the first two fields and zero the rest. It is never destroyed. */
+struct ph_chore {
+    void (*run)(void);
+    uint64_t interval; /* 0: only on request */
+
+    uint64_t due;
+    atomic_bool is_requested;
+    struct ph_chore *next;
+};
+
+/* At start-up, before ph_background_start. */
+void ph_background_add(struct ph_chore *chore);
+
+/* Last of all at start-up. One line says so if the thread cannot be had. */
+void ph_background_start(void);
+
+/* Has a chore done soon. A signal handler may call it. */
+void ph_background_request(struct ph_chore *chore);
