@@ -16,10 +16,6 @@ static _Atomic uint64_t draws;
 
 /* The space's base is random, so processes do not all err in the same way. */
 static uint64_t weigh(size_t request) {
-    if (!ph_options.sample) {
-        ph_thread_sampling.gap = SIZE_MAX;
-        return 0;
-    }
     const uint64_t draw = atomic_fetch_add_explicit(&draws, 1, memory_order_relaxed);
     return ph_sampling_weigh(&ph_thread_sampling, request, ph_options.sample,
                              ph_base(space) + draw + 1);
@@ -40,15 +36,13 @@ void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, s
     return block;
 }
 
-void *ph_sample_large(void *block, size_t request) {
-    if (ph_options.sample && ph_tag_at(space, block) == PH_TAG_LARGE)
+void *ph_sample_note_large(void *block, size_t request) {
+    if (ph_tag_at(space, block) == PH_TAG_LARGE)
         ph_hooks.sample(block, request, PH_WEIGHT_ONE, CALLER);
     return block;
 }
 
-void ph_sample_end(const void *block) {
-    if (!ph_options.sample)
-        return;
+void ph_sample_note_end(const void *block) {
     ph_lock(&ph_collector_lock);
     ph_hooks.sample_ended(block);
     ph_unlock(&ph_collector_lock);

@@ -15,10 +15,9 @@
 
 extern PH_HIDDEN PH_THREAD_LOCAL struct ph_sampling ph_thread_sampling;
 
-/* Counts a request for a block in a class, and in the ordinary space. If true, call
- * ph_sample_allocate. */
+/* Counts a request for a small block in the ordinary space. If true, call ph_sample_allocate. */
 PH_INLINE bool ph_sample_is_due(size_t request) {
-    return PH_UNLIKELY(ph_sampling_count(&ph_thread_sampling, request));
+    return ph_options.sample && PH_UNLIKELY(ph_sampling_count(&ph_thread_sampling, request));
 }
 
 /* As ph_supply_zeroed, or as ph_supply_in_class if `zeroed` is 0. */
@@ -27,13 +26,22 @@ void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, s
 /* For a block in a span of samples. */
 void ph_sample_free(size_t size_class, void *block);
 
+/* For the functions below. */
+void *ph_sample_note_large(void *block, size_t request);
+void ph_sample_note_end(const void *block);
+
 /* Each of these does nothing unless sampling is on. They need no lock to be held. */
 
-/* After a large block is allocated. Takes NULL too, and returns the block. */
-void *ph_sample_large(void *block, size_t request);
+/* After a large block is allocated. Returns the block. */
+PH_INLINE void *ph_sample_large(void *block, size_t request) {
+    return PH_UNLIKELY(ph_options.sample) ? ph_sample_note_large(block, request) : block;
+}
 
 /* Before a sampled block's address can be reused. */
-void ph_sample_end(const void *block);
+PH_INLINE void ph_sample_end(const void *block) {
+    if (PH_UNLIKELY(ph_options.sample))
+        ph_sample_note_end(block);
+}
 
 /* After a block of any sort comes to hold a different request. */
 PH_INLINE void ph_sample_resized(const void *block, size_t request) {

@@ -4,7 +4,6 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/purge.h"
-#include "lib/heap/sample.h"
 #include "lib/heap/shelf.h"
 #include "lib/os/area.h"
 #include "lib/os/memory.h"
@@ -180,7 +179,6 @@ struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind) {
 }
 
 void ph_heap_configure(void) {
-    ph_thread_sampling = (struct ph_sampling){0};
     if (ph_thread_cache != &ph_shared_cache)
         move_into(ph_thread_cache);
 }
