@@ -23,20 +23,23 @@ AC_ARG_ENABLE([werror],
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
 AC_ARG_ENABLE([command],
-  [AS_HELP_STRING([--disable-command], [build only the library, which needs no Jansson])],
+  [AS_HELP_STRING([--disable-command], [build only the library, which needs neither Jansson nor zlib])],
   [], [enable_command=auto])
 AS_IF([test "$enable_command,$enable_shared" = yes,no],
   [AC_MSG_ERROR([the phalloc command needs the shared library])])
 AS_IF([test "$enable_shared" = no], [enable_command=no])
 AS_IF([test "$enable_command" != no],
-  [AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_pack], [has_jansson=yes])])])
-AS_IF([test "$enable_command,$has_jansson" = yes,],
-  [AC_MSG_ERROR([the phalloc command needs Jansson (libjansson-dev, or jansson-devel)])])
-AM_CONDITIONAL([COMMAND], [test "$has_jansson" = yes])
-AM_CONDITIONAL([MANUAL], [test "$has_jansson,$cross_compiling" = yes,no])
+  [has_libraries=yes
+   AC_CHECK_HEADERS([jansson.h zlib.h], [], [has_libraries=])
+   AC_CHECK_LIB([jansson], [json_pack], [:], [has_libraries=])
+   AC_CHECK_LIB([z], [gzopen], [:], [has_libraries=])])
+AS_IF([test "$enable_command,$has_libraries" = yes,],
+  [AC_MSG_ERROR([the phalloc command needs Jansson and zlib (libjansson-dev and zlib1g-dev)])])
+AM_CONDITIONAL([COMMAND], [test "$has_libraries" = yes])
+AM_CONDITIONAL([MANUAL], [test "$has_libraries,$cross_compiling" = yes,no])
 
 AC_CONFIG_FILES([Makefile phalloc.pc:lib/api/phalloc.pc.in])
 AC_OUTPUT
 
-AS_IF([test "$enable_command,$has_jansson" = auto,],
-  [AC_MSG_WARN([without Jansson (libjansson-dev, or jansson-devel) there will be no phalloc command])])
+AS_IF([test "$enable_command,$has_libraries" = auto,],
+  [AC_MSG_WARN([without Jansson and zlib (libjansson-dev and zlib1g-dev) there will be no phalloc command])])

@@ -6,6 +6,7 @@
 #define COMMANDS(X) \
     X(run)          \
     X(compare)      \
+    X(report)       \
     X(doctor)       \
     X(options)
 

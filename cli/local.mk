@@ -19,6 +19,8 @@ cli_libcommands_a_SOURCES = \
 	cli/options.c \
 	cli/print.c cli/print.h \
 	cli/program.c cli/program.h \
+	cli/report.c cli/report.h cli/report_chart.c cli/report_heap.c cli/report_html.c \
+	cli/report_log.c cli/report_profile.c cli/report_sites.c \
 	cli/run.c \
 	cli/summary.c cli/summary.h \
 	cli/variables.c cli/variables.h
@@ -32,7 +34,7 @@ $(allocators_object): Makefile
 
 # The library's own objects, less those that would start it or replace malloc.
 command_objects = cli/libcommands.a $(filter-out lib/api/% shim/%,$(libphalloc_la_OBJECTS))
-command_libraries = -ljansson -lm -lpthread
+command_libraries = -ljansson -lz -lm -lpthread
 
 cli_phalloc_SOURCES = cli/main.c
 cli_phalloc_CFLAGS = $(command_flags)

@@ -21,6 +21,13 @@ static void preload_phalloc(void) {
     free(preload);
 }
 
+/* Some of the figures need samples. */
+static void want_statistics(const char *file) {
+    set_variable("PHALLOC_STATS", file ? file : "stderr");
+    if (!getenv("PHALLOC_SAMPLE"))
+        set_variable("PHALLOC_SAMPLE", "on");
+}
+
 static int run_program(char **command) {
     const struct program program = examine_program(command[0]);
     preload_phalloc();
@@ -56,11 +63,12 @@ const struct command run_command = {
              .variable = "PHALLOC_PROFILE"},
             {"persist", .argument = "FILE", .meaning = "Keep the heap in a file",
              .variable = "PHALLOC_PERSIST"},
-            {"stats", .meaning = "Print all statistics at exit", .variable = "PHALLOC_STATS",
-             .setting = "stderr"},
+            {"stats", .meaning = "Print all statistics at exit", .take = want_statistics},
             {"stats-file", .argument = "FILE",
-             .meaning = "Write them to a file, as JSON if its name ends in .json",
-             .variable = "PHALLOC_STATS"},
+             .meaning = "Write them to a file, which may be .json, .jsonl (a log) or .prom",
+             .take = want_statistics},
+            {"interval", .argument = "TIME", .meaning = "Write them this often as well, such as 1s",
+             .variable = "PHALLOC_STATS_INTERVAL"},
             {"summary", .meaning = "Wait for the program, and say in brief what phalloc did for it",
              .is_set = &wants_summary},
             {0}},

@@ -29,4 +29,12 @@ test_the_readers_of_proc_survive_fuzzing() {
     fuzz proc -runs=30000 -max_len=200
 }
 
+test_the_reader_of_profiles_survives_fuzzing() {
+    [[ -x $build/cli/phalloc ]] || return 0
+    mkdir corpus
+    PHALLOC_PROFILE=profile "$build/tests/observe/subject" peak >accounts
+    zcat <profile >corpus/profile
+    fuzz profile -runs=10000 corpus
+}
+
 run_tests "$@"

@@ -41,6 +41,16 @@ EXTRA_DIST += tests/fuzz/proc_fuzzer.c
 tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then $(build_fuzzer) -fsanitize=fuzzer,address,undefined; fi
 
+if COMMAND
+fuzzers += tests/fuzz/profile_fuzzer
+endif
+profile_fuzzer_sources = tests/fuzz/profile_fuzzer.c cli/print.c cli/report.h cli/report_profile.c
+EXTRA_DIST += tests/fuzz/profile_fuzzer.c
+
+tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
+	$(AM_V_GEN)if $(can_fuzz); then \
+		$(build_fuzzer) -fsanitize=fuzzer,address,undefined -ljansson; fi
+
 # Each keeps its corpus, and any input that fails, beside it in the build tree.
 .PHONY: fuzz
 fuzz: $(fuzzers)

@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# phalloc report
+# shellcheck source=tests/observe/subject.sh
+source "$(dirname "$0")/subject.sh"
+PATH=$build/cli:$PATH
+
+# The text of a page, as a browser lays it out.
+rendered() {
+    w3m -dump -cols 400 -O UTF-8 -T text/html <"$1" | tr -s ' '
+}
+
+test_a_run_becomes_a_page() {
+    phalloc run --stats-file log.jsonl --interval 10ms --profile profile -- "$subject" rhythm >accounts
+    phalloc report -o page log.jsonl profile
+    assert_matches "$(rendered page)" 'subject*Process *Memory over time*Locality of size*Size classes*32 * 26.? MiB 6.? MiB *never paused*Live at the peak*in_kept*Allocated in all*in_first*'
+    assert_equal "$(grep -c '<path stroke="[^"]*" d="M' page)" 4
+    assert_status 1 grep -E 'src=|href=|url\(|<script|nan|inf' page
+}
+
+test_one_report_or_a_profile_alone_is_enough() {
+    phalloc run --gc --stats-file stats.json --profile profile -- "$subject" garbage >accounts
+    phalloc report stats.json >page
+    assert_matches "$(rendered page)" "*only one report*Pauses*$(jq .gc.cycles stats.json) cycles reclaimed*"
+    phalloc report profile >page
+    assert_matches "$(rendered page)" 'profile*Top allocation sites*in_large*'
+}
+
+test_sites_add_up_their_stacks() {
+    phalloc run --profile profile -- "$subject" rhythm >accounts
+    phalloc report --depth 1 profile >page
+    assert_matches "$(rendered page)" '*Allocated in all*in_large* 1,001 286.4 MiB *'
+}
+
+test_a_profile_that_pprof_has_merged_is_read() {
+    command -v go >/dev/null || return 0
+    phalloc run --profile profile -- "$subject" peak >accounts
+    go tool pprof -proto -output merged profile profile
+    phalloc report merged >page
+    assert_matches "$(rendered page)" '*was written: 64.? MiB*in_large* 2 64.0 MiB *'
+}
+
+test_users_text_stays_text() {
+    local name=$'<b>"x" &amp; <script>\xff\t' function='<img src=x onerror=f()>'
+    objcopy --redefine-sym "in_large=$function" --redefine-sym in_kept=_ZN2ns4keepIiEEvv "$subject" "$name"
+    phalloc run --stats-file log.jsonl --profile profile -- "./$name" peak >accounts
+    phalloc run --stats-file log.jsonl -- "./$name" peak >accounts
+    phalloc report log.jsonl profile >page
+    assert_matches "$(rendered page)" '<b>"x" &amp; <script>*void ns::keep<int>()*'"$function"'*Processes*<b>"x"*'
+    assert_status 1 grep -aE '<(b|script|img|int)\b' page
+    iconv -f UTF-8 -t UTF-8 page >/dev/null
+}
+
+# line PID OCCASION TIME RESIDENT
+line() {
+    printf '{"pid": %d, "program": "p%d", "occasion": "%s", "time": %d, "heap": {"resident_bytes": %d}}\n' \
+        "$1" "$1" "${@:2}"
+}
+
+test_the_largest_process_of_the_latest_run_is_shown() {
+    {
+        line 2 start 0 0 && line 2 exit 1 900
+        line 1 start 10 0 && line 2 start 11 0 && line 2 interval 12 500 && line 2 exit 13 0
+        line 1 exit 14 100
+    } >log
+    phalloc report log >page
+    assert_matches "$(rendered page)" 'p2*3 reports over 2.0 s*Most resident*500 B*from 3 processes*'
+    phalloc report --pid 1 log >page
+    assert_matches "$(rendered page)" 'p1*2 reports over 4.0 s*'
+}
+
+test_a_long_log_gives_a_small_page_that_keeps_its_spike() {
+    local time
+    for ((time = 0; time < 20000; time++)); do
+        line 1 interval $time $((time == 7777 ? 4 << 20 : 0))
+    done | gzip >log.gz
+    phalloc report log.gz >page
+    (($(wc -c <page) < 100000))
+    assert_equal "$(grep -o 'V10.0' page)" V10.0
+}
+
+test_a_torn_line_costs_a_warning() {
+    { line 1 start 0 0 && line 1 interval 1 5 && printf '{"pid": 1, "prog'; } >log
+    assert_equal "$(phalloc report -o page log 2>&1)" 'phalloc: log: skipping 1 of 3 reports, which cannot be read'
+    assert_matches "$(rendered page)" '*2 reports*'
+}
+
+# assert_fails STATUS PATTERN ARGUMENT...
+assert_fails() {
+    assert_status "$1" phalloc report "${@:3}" 2>errors
+    assert_matches "$(<errors)" "$2"
+}
+
+test_bad_input_is_named_and_nothing_is_lost() {
+    phalloc run --stats-file stats --profile profile -- "$subject" peak >accounts
+    line 1 exit 0 0 >log
+    head -c 500 profile >short
+    echo '{"leaks": []}' >other
+    : >empty
+    echo kept >page
+    assert_fails 1 '*cannot open absent: No such file*' -o page absent
+    assert_fails 1 '*cannot read .: Is a directory' -o page .
+    assert_fails 1 '*short is damaged or cut short' -o page short
+    assert_fails 1 '*stats is neither a heap profile nor statistics in JSON' -o page stats
+    assert_fails 1 '*empty is neither*' -o page empty
+    assert_fails 1 '*other holds no report*' -o page other
+    assert_fails 1 '*profile is a second profile*' -o page profile profile
+    assert_fails 1 '*no statistics of process 7' -o page --pid 7 log
+    assert_fails 2 '*would overwrite log*' -o ./log log
+    assert_fails 1 '*cannot write no/page: No such file*' -o no/page log
+    assert_fails 1 '*No space left on device' -o /dev/full log
+    assert_equal "$(<page)" kept
+}
+
+run_tests "$@"
