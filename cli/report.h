@@ -35,8 +35,9 @@ struct history {
     char *program;
     struct moment *moments;
     size_t count;
-    double peak;            /* resident */
-    char *at_peak, *latest; /* the text of those two reports */
+    double peak;              /* resident */
+    double allocated_at_peak; /* the most, if the peak lasted */
+    char *at_peak, *latest;   /* the text of those two reports */
 };
 
 struct log {

@@ -24,14 +24,14 @@ static void print_figure(const char *name, double bytes) {
     print("<div><dt>%s</dt><dd>%s</dd></div>\n", name, size_text(bytes).text);
 }
 
-static void print_summary(const struct history *history, const json_t *peak, const json_t *latest) {
+static void print_summary(const struct history *history, const json_t *latest) {
     const struct moment *first = history->moments, *last = first + history->count - 1;
     print("<p>Process %ld, from ", history->pid);
     print_date(first->time);
     print(": %zu report%s over %.1f s</p>\n<dl>\n", history->count, history->count == 1 ? "" : "s",
           last->time - first->time);
     print_figure("Most resident", history->peak);
-    print_figure("Allocated then", number_at(json_object_get(peak, "heap"), "allocated_bytes"));
+    print_figure("Allocated then", history->allocated_at_peak);
     print_figure("Resident at the end", last->values[RESIDENT]);
     print_figure("Allocated at the end", last->values[ALLOCATED]);
     print_figure("Returned to the system",
@@ -160,7 +160,7 @@ static void print_pauses(const json_t *gc) {
 
 void print_history(const struct history *history) {
     json_t *peak = parsed(history->at_peak), *latest = parsed(history->latest);
-    print_summary(history, peak, latest);
+    print_summary(history, latest);
     print_charts(history);
     print_classes(peak);
     print_pauses(json_object_get(latest, "gc"));

@@ -41,8 +41,11 @@ static void add_report(struct log *log, const json_t *report, const char *text) 
     };
     *PUSH(history->moments, history->count) = moment;
     replace(&history->latest, text);
-    if (!history->at_peak || moment.values[RESIDENT] > history->peak) {
-        history->peak = moment.values[RESIDENT];
+    const double resident = moment.values[RESIDENT], allocated = moment.values[ALLOCATED];
+    if (!history->at_peak || resident > history->peak ||
+        (resident == history->peak && allocated > history->allocated_at_peak)) {
+        history->peak = resident;
+        history->allocated_at_peak = allocated;
         replace(&history->at_peak, text);
     }
     log->last_writer = (size_t)(history - log->histories);
