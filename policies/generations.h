@@ -7,7 +7,7 @@ enum {
     /* Old blocks die too, and only a major cycle finds them. */
     PH_MOST_MINORS_IN_A_ROW = 16,
     /* In nanoseconds: a fault, and cleaning the page again. */
-    PH_COST_OF_A_DIRTY_PAGE = 700,
+    PH_COST_OF_A_DIRTY_PAGE = 1000,
     PH_LONGEST_REST = 64,
 };
 
@@ -27,6 +27,12 @@ static inline bool ph_minor_paid(uint64_t work, size_t dirty_pages, size_t freed
                                  uint64_t major_work, size_t headroom) {
     const double cost = (double)work + (double)dirty_pages * PH_COST_OF_A_DIRTY_PAGE;
     return cost * (double)ph_schedule_room(headroom) < (double)major_work * (double)freed;
+}
+
+/* Whether faults alone took more than the program gives up, from threads that ran this long. */
+static inline bool ph_faults_took_share(size_t dirty_pages, uint64_t running_time,
+                                        size_t utilization_percent) {
+    return dirty_pages * PH_COST_OF_A_DIRTY_PAGE > running_time / 100 * (100 - utilization_percent);
 }
 
 /* Counted in cycles. Each failure in a row makes it four times as long. It starts zeroed. */

@@ -4,8 +4,10 @@
 
 #include <dlfcn.h>
 #include <err.h>
+#include <linux/kcmp.h>
 #include <phalloc.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,6 +42,14 @@ void report_gc_counters_since(State &state, const Readings &before) {
     }
 }
 
+// The process that restores huge pages shares its parent's.
+static bool has_own_memory(pid_t child, pid_t parent) {
+    const long order = syscall(SYS_kcmp, child, parent, KCMP_VM, 0, 0);
+    if (order < 0 && errno != ESRCH)
+        err(EXIT_FAILURE, "kcmp");
+    return order > 0;
+}
+
 // A child may end at any moment, and then counts for nothing.
 static size_t sample_children(pid_t parent) {
     size_t most = 0;
@@ -49,7 +59,7 @@ static size_t sample_children(pid_t parent) {
         std::ifstream children(thread.path() / "children");
         for (pid_t child = 0; children >> child;) {
             std::string path = "/proc/" + std::to_string(child) + "/smaps_rollup";
-            if (child != getpid())
+            if (child != getpid() && has_own_memory(child, parent))
                 most = std::max(most, kernel_figure(path.c_str(), "Private_Dirty:").value_or(0));
         }
     }

@@ -34,7 +34,8 @@ struct ph_marking {
     struct ph_chart *chart;           /* whose unreached blocks are garbage */
     const struct ph_tracker *tracker; /* that covers the heap, or NULL */
     size_t lingering_bytes;           /* that only finalizers have kept */
-    size_t finalizers, dirty_pages, disputed_bytes;
+    size_t dirty_pages;               /* that cost the program a fault */
+    size_t finalizers, disputed_bytes;
     bool overran;      /* its last pause had no deadline */
     bool spared_links; /* it kept some blocks only because it could not clear their weak links */
 };

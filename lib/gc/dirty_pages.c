@@ -237,7 +237,7 @@ static void finish_in_pause(struct ph_pause *pause) {
     marking->disputed_bytes = ph_verify_compare(crew());
     ph_pause_count_reading(pause, crew());
     pause->root_bytes = state.root_bytes;
-    marking->dirty_pages = dirt.bytes / ph_page_size();
+    marking->dirty_pages = dirt.faulted_bytes / ph_page_size();
     ph_conclude(marking, crew());
 }
 
@@ -378,7 +378,7 @@ static void start(struct ph_marking *marking) {
     state.pause_target = marking->pause_target;
     state.is_afresh = !marking->is_minor;
     state.round_time = UINT64_MAX;
-    dirt.heap.length = dirt.regions.length = dirt.bytes = 0;
+    dirt.heap.length = dirt.regions.length = dirt.bytes = dirt.faulted_bytes = 0;
     dirt.taking = (struct ph_taking){0};
     if (ph_area_reserve(&crew_area, sizeof(struct ph_crew)) && ph_mark_start(crew(), chart))
         ph_crew_reserve(crew());

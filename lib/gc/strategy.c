@@ -110,12 +110,20 @@ static void judge(struct ph_rest *rest, bool paid) {
 }
 
 /* A long pause is no failure if it is still much shorter than stopping throughout. */
-static void judge_barrier(enum ph_barrier barrier, uint64_t longest_pause, size_t live_bytes) {
+static void judge_barrier(enum ph_barrier barrier, const struct ph_marking *marking,
+                          struct ph_outcome outcome) {
     history.rests[barrier] = (struct ph_rest){0};
-    const uint64_t pause_without = length_of_pause(work_for(live_bytes));
-    if (barrier != PH_BARRIER_NONE)
-        judge(&history.overrun_rest,
-              longest_pause <= ph_max(ph_options.gc_pause * 3 / 2, pause_without / 2));
+    const uint64_t pause_without = length_of_pause(work_for(outcome.live_bytes));
+    const bool was_short =
+        outcome.longest_pause <= ph_max(ph_options.gc_pause * 3 / 2, pause_without / 2);
+    /* A minor cycle's faults were spread over the time before it too. */
+    const size_t threads = ph_processor_count() - history.spare;
+    const bool was_cheap =
+        marking->is_minor ||
+        !ph_faults_took_share(marking->dirty_pages, outcome.marking_time * threads,
+                              ph_options.gc_utilization);
+    if (barrier != PH_BARRIER_NONE && !(marking->is_minor && was_short))
+        judge(&history.overrun_rest, was_short && was_cheap);
 }
 
 void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *marking,
@@ -144,7 +152,7 @@ void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *
         /* Roots and the sweep cost something too, so a heap of garbage is not all that cheap. */
         history.work_per_byte = (double)outcome.work / (double)ph_max(outcome.live_bytes, PH_MIB);
     }
-    judge_barrier(course->barrier, outcome.longest_pause, outcome.live_bytes);
+    judge_barrier(course->barrier, marking, outcome);
 }
 
 void ph_strategy_note_failure(enum ph_barrier barrier) {

@@ -62,8 +62,9 @@ static bool add_heap_pages(void *context, struct ph_range range, bool resident) 
     const size_t before = dirt->bytes;
     for (uintptr_t from = range.from, to; from < range.to; from = to) {
         to = ph_min(ph_round_down(from, PH_SLOT_SIZE) + PH_SLOT_SIZE, range.to);
-        if (state_of(search->chart, ph_slot_of(search->chart->space, (const void *)from)))
-            dirt->bytes += to - from;
+        const size_t slot = ph_slot_of(search->chart->space, (const void *)from);
+        dirt->bytes += state_of(search->chart, slot) ? to - from : 0;
+        dirt->faulted_bytes += ((const bool *)search->chart->taken.data)[slot] ? to - from : 0;
     }
     /* A marked block may have grown into a gap since the chart was drawn. */
     return (dirt->bytes == before && !search->cleans) ||
@@ -75,6 +76,7 @@ static bool add_root_pages(void *context, struct ph_range range, bool resident) 
     const struct search *search = context;
     struct ph_dirt *dirt = search->dirt;
     dirt->bytes += range.to - range.from;
+    dirt->faulted_bytes += range.to - range.from;
     return add_region(dirt, overlapping(range, search->within), PH_ACCESS_PLAIN);
 }
 
@@ -126,13 +128,13 @@ static bool take_in_heap(struct ph_dirt *dirt, const struct ph_chart *chart, str
                          const struct ph_pagemap *pagemap, bool afresh) {
     const struct ph_slots slots = stretch.slots;
     const struct ph_range range = ph_addresses_of(chart->space, slots);
-    memset((bool *)chart->taken.data + slots.from, true, slots.to - slots.from);
     dirt->taking.slot = slots.to;
     struct search search = {.dirt = dirt, .chart = chart, .most_bytes = SIZE_MAX, .cleans = true};
-    return ph_pagemap_find(pagemap, range,
-                           stretch.is_sparse ? PH_PAGES_TAKE_DIRTY_COPIED : PH_PAGES_TAKE_DIRTY,
-                           afresh ? ignore_pages : add_heap_pages, &search) ||
-           afresh || ph_ranges_add(&dirt->heap, range);
+    const bool is_listed = ph_pagemap_find(
+        pagemap, range, stretch.is_sparse ? PH_PAGES_TAKE_DIRTY_COPIED : PH_PAGES_TAKE_DIRTY,
+        afresh ? ignore_pages : add_heap_pages, &search);
+    memset((bool *)chart->taken.data + slots.from, true, slots.to - slots.from);
+    return is_listed || afresh || ph_ranges_add(&dirt->heap, range);
 }
 
 bool ph_dirt_find(struct ph_dirt *dirt, const struct ph_chart *chart,

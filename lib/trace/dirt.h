@@ -16,6 +16,7 @@ struct ph_dirt {
     struct ph_buffer heap;    /* of struct ph_range: found, and yet to be turned grey */
     struct ph_buffer regions; /* of struct ph_region: for the marker to read */
     size_t bytes;             /* of all the dirty pages that have been found */
+    size_t faulted_bytes;     /* of those, about how many had been clean */
 
     /* How far the taking has come. Zero it to start. */
     struct ph_taking {
