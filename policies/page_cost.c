@@ -8,6 +8,8 @@ enum {
      * cost no more than populating small pages saves, and a dear streak is soon seen to end. */
     MAX_BACKOFF_SHIFT = 2,
     SMALL_TRIAL_PERIOD = 16,
+    /* A heap that grows by this many chunks is no longer just finding its level. */
+    STALLING_TRIAL_PERIOD = 32,
     /* One part in this many of the program's time. */
     UNNOTICED_SHARE = 100,
     SMOOTHING = 8,
@@ -45,11 +47,15 @@ static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period
 }
 
 bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks, uint64_t now) {
-    if (!ph_page_cost_favours_huge(cost))
-        return ph_excess(now, cost->huge_at) / UNNOTICED_SHARE >=
-                   chunks * (cost->huge - small_cost(cost)) ||
-               trial_is_due(cost, chunks,
-                            (size_t)1 << ph_min(cost->dear_streak, MAX_BACKOFF_SHIFT));
+    if (!ph_page_cost_favours_huge(cost)) {
+        const bool grows_slowly = ph_excess(now, cost->huge_at) / UNNOTICED_SHARE >=
+                                  chunks * (cost->huge - small_cost(cost));
+        if (!grows_slowly)
+            return trial_is_due(cost, chunks,
+                                (size_t)1 << ph_min(cost->dear_streak, MAX_BACKOFF_SHIFT));
+        return !cost->longest_stall || cost->huge <= cost->longest_stall ||
+               trial_is_due(cost, chunks, STALLING_TRIAL_PERIOD);
+    }
     /* Small pages are worth another look only if it is close, and only a chunk of them. */
     const bool close = cost->huge > small_cost(cost) / 2;
     return !(close && chunks == 1 && trial_is_due(cost, chunks, SMALL_TRIAL_PERIOD));

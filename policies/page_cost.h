@@ -5,6 +5,7 @@
  * compact memory for it, or a hypervisor must first fault it in. So the heap times both as it
  * grows, uses the cheaper, and tries the other now and then. A heap that grows slowly takes
  * huge pages even when they are dear: it will not notice the cost, and has long to enjoy them.
+ * That is unless the program minds stalls as long as a dear one.
  */
 #pragma once
 
@@ -16,11 +17,12 @@
 #define PH_CHUNK_SIZE (2 * PH_MIB)
 
 struct ph_page_cost {
-    uint64_t huge;      /* time to fault in the last huge chunk; 0 before the first */
-    uint64_t small;     /* the same for small pages, smoothed */
-    uint64_t huge_at;   /* when the last huge chunk came */
-    size_t dear_streak; /* consecutive huge chunks that were the dearer kind */
-    size_t since_trial; /* chunks since the dearer kind was last tried */
+    uint64_t huge;          /* time to fault in the last huge chunk; 0 before the first */
+    uint64_t small;         /* the same for small pages, smoothed */
+    uint64_t huge_at;       /* when the last huge chunk came */
+    size_t dear_streak;     /* consecutive huge chunks that were the dearer kind */
+    uint64_t longest_stall; /* that the program should see; 0: any */
+    size_t since_trial;     /* chunks since the dearer kind was last tried */
 };
 
 void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time, uint64_t now);

@@ -372,6 +372,11 @@ void ph_pacer_start(void) {
     ph_lock(&ph_collector_lock);
     if (!ph_hooks.pace) {
         ph_pause_start();
+        if (ph_options.gc_barrier != PH_BARRIER_NONE) {
+            ph_lock(&space->lock);
+            space->page_cost.longest_stall = ph_options.gc_pause;
+            ph_unlock(&space->lock);
+        }
         configure((struct ph_cycle_settings){{ph_options.gc_growth, ph_options.gc_min}, false});
         set_next_look();
         ph_hooks.forked = ph_cycle_forked;

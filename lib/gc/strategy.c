@@ -22,6 +22,7 @@ static struct {
 
     /* Of the last cycle. */
     bool kept_marks, spared_links;
+    bool was_long;   /* a pause of the last that had a barrier */
     double survival; /* the share of what was allocated by which the live data grew */
     double slowness; /* how much longer its marking took than the work alone would */
     uint64_t minor_work;
@@ -122,8 +123,12 @@ static void judge_barrier(enum ph_barrier barrier, const struct ph_marking *mark
         marking->is_minor ||
         !ph_faults_took_share(marking->dirty_pages, outcome.marking_time * threads,
                               ph_options.gc_utilization);
-    if (barrier != PH_BARRIER_NONE && !(marking->is_minor && was_short))
+    if (barrier == PH_BARRIER_NONE || (marking->is_minor && was_short))
+        return;
+    /* One long pause may be the machine's doing. */
+    if (was_short || history.was_long)
         judge(&history.overrun_rest, was_short && was_cheap);
+    history.was_long = !was_short;
 }
 
 void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *marking,

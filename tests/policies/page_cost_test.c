@@ -59,3 +59,15 @@ ISOLATED_TEST(a_heap_that_grows_slowly_takes_huge_pages_even_when_they_are_dear)
     }
     assert_false(ph_page_cost_choose_huge(&cost, 1, cost.huge_at + PH_MILLISECOND));
 }
+
+ISOLATED_TEST(it_seldom_does_if_each_would_stall_the_program_for_too_long) {
+    cost.longest_stall = PH_MILLISECOND;
+    size_t taken = 0;
+    for (uint64_t now = 0; now < 100 * PH_SECOND; now += PH_SECOND) {
+        if (ph_page_cost_choose_huge(&cost, 1, now)) {
+            ph_page_cost_note_huge(&cost, 3 * PH_MILLISECOND, now);
+            taken++;
+        }
+    }
+    assert_in_range(taken, 2, 5);
+}
