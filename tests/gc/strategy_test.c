@@ -35,12 +35,15 @@ static struct tally run_for(struct program program, size_t cycles) {
             ph_strategy_note_failure(course.barrier);
             continue;
         }
+        /* A major cycle has only the faults of its own marking. */
         const struct ph_marking marking = {.is_minor = course.is_minor,
-                                           .dirty_pages = program.dirty_pages};
+                                           .dirty_pages =
+                                               program.dirty_pages / (course.is_minor ? 1 : 100)};
         const struct ph_outcome outcome = {
             .live_bytes = program.live_bytes,
             .freed_bytes = program.live_bytes / 2,
             .work = program.major_work / (course.is_minor ? 20 : 1),
+            .marking_time = PH_SECOND,
             .longest_pause = program.longest_pause,
         };
         ph_strategy_learn(&course, &marking, outcome, standing);
@@ -107,4 +110,8 @@ ISOLATED_TEST(the_world_is_stopped_if_that_is_short) {
 
 ISOLATED_TEST(the_world_is_stopped_if_a_barrier_ends_in_as_long_a_pause) {
     check_world_is_stopped_for((struct program){LIVE, 0, MAJOR_WORK, MAJOR_WORK, 0});
+}
+
+ISOLATED_TEST(the_world_is_stopped_if_faults_take_the_programs_share) {
+    check_world_is_stopped_for((struct program){LIVE, 100000000, MAJOR_WORK, 0, 0});
 }
