@@ -36,18 +36,32 @@ PH_EXPORT PH_ALIAS(__libc_free, free);
 PH_ALIAS(ph_own_malloc, malloc);
 PH_ALIAS(ph_own_free, free);
 
+static PH_NOINLINE void free_guest_or_foreign(void *block) {
+    struct ph_space *guest = ph_guest_at(block);
+    if (guest)
+        ph_heap_free_in(guest, block);
+    else
+        ph_foreign_free(block);
+}
+
+PH_NOINLINE void ph_free_elsewhere(void *block) {
+    if (PH_UNLIKELY(!ph_guest_free_cached(block)) && block)
+        free_guest_or_foreign(block);
+}
+
 PH_NOINLINE void ph_free_slow(void *block) {
-    if (!block)
-        return;
     if (PH_LIKELY(ph_heap_contains(block)))
         ph_heap_free_slow(block);
     else
-        ph_foreign_free(block);
+        ph_free_elsewhere(block);
 }
 
 PH_EXPORT size_t malloc_usable_size(void *block) {
     if (PH_LIKELY(ph_heap_contains(block)))
         return ph_heap_usable_size(block);
+    struct ph_space *guest = ph_guest_at(block);
+    if (guest)
+        return ph_heap_usable_size_in(guest, block);
     return block ? ph_foreign_usable_size(block) : 0;
 }
 
@@ -111,13 +125,18 @@ static PH_NOINLINE void *free_for_realloc(void *block) {
     return NULL;
 }
 
+static PH_NOINLINE void *reallocate_elsewhere(void *block, size_t size) {
+    struct ph_space *guest = ph_guest_at(block);
+    return guest ? ph_heap_reallocate_in(guest, block, size) : ph_foreign_reallocate(block, size);
+}
+
 PH_INLINE void *reallocate(void *block, size_t size) {
     if (!block)
         return ph_malloc(size);
     if (PH_UNLIKELY(size == 0))
         return free_for_realloc(block);
     if (PH_UNLIKELY(!ph_heap_contains(block)))
-        return ph_foreign_reallocate(block, size);
+        return reallocate_elsewhere(block, size);
     return ph_heap_reallocate(block, size);
 }
 

@@ -25,12 +25,18 @@
 /* Takes any pointer: NULL, one of ours or a foreign one. Keeps errno. */
 void ph_free_slow(void *block);
 
+/* The same, for one that is beyond the ordinary space. */
+void ph_free_elsewhere(void *block);
+
 PH_INLINE void *ph_malloc(size_t size) {
     void *block = ph_heap_allocate_cached(size);
     return PH_LIKELY(block) ? block : ph_heap_allocate_slow(size);
 }
 
 PH_INLINE void ph_free(void *block) {
-    if (PH_UNLIKELY(!ph_heap_free_cached(block)))
+    size_t tag;
+    if (PH_UNLIKELY(!ph_find_tag(&ph_ordinary_space, block, &tag)))
+        ph_free_elsewhere(block);
+    else if (PH_UNLIKELY(!ph_cache_push(ph_thread_cache, tag, block)))
         ph_free_slow(block);
 }

@@ -13,7 +13,7 @@ const char *phalloc_version(void) {
 }
 
 int phalloc_owns(const void *address) {
-    return ph_heap_contains(address);
+    return ph_heap_contains(address) || ph_guest_at(address);
 }
 
 int phalloc_counter(const char *name, uint64_t *value) {

@@ -1,5 +1,6 @@
 #include "lib/heap/arena.h"
 
+#include "lib/heap/image.h"
 #include "lib/heap/inbox.h"
 #include "lib/heap/shelf.h"
 
@@ -93,6 +94,16 @@ static struct ph_record *visit_others(struct ph_arena *arena, size_t size_class)
     return NULL;
 }
 
+static struct ph_record *search_attic(struct ph_arena *arena, size_t size_class) {
+    struct ph_space *space = arena->space;
+    const struct ph_shape shape = {.length = ph_classes[size_class].span_slots};
+    struct ph_record *span;
+    do
+        span = visit(arena, space->image->attic, size_class);
+    while (!span && ph_image_seek_room(space, shape));
+    return span;
+}
+
 /* From the cheapest source to the dearest, which is memory that must be faulted in. */
 static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t size_class) {
     ph_inbox_collect(arena);
@@ -103,6 +114,8 @@ static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t si
         ph_shelf_give_empties(arena, 0);
         span = visit_others(arena, size_class);
     }
+    if (!span && arena->space->image)
+        span = search_attic(arena, size_class);
     return span ? span : new_span(arena, size_class, false);
 }
 

@@ -27,6 +27,12 @@ struct ph_bin {
  */
 enum { PH_STACK_ENTRIES = 64000 };
 
+/* Each costs a pointer in every cache. */
+enum { PH_MOST_GUESTS = 63 };
+
+/* Holds a message with a long path in it. */
+enum { PH_LAST_ERROR_SIZE = 512 };
+
 struct ph_cache {
     struct ph_bin bins[PH_TAG_COUNT];
 
@@ -43,10 +49,17 @@ struct ph_cache {
     size_t deepenings; /* asked for, whether or not granted */
     size_t slow_calls;
     bool opens_bins;
+    atomic_bool is_routed_to; /* guest.h; relaxed */
 
     /* Under the thread registry's lock. */
+    bool is_spare; /* no thread will ever have it */
     struct ph_cache *next_vacant;
     struct ph_cache *kin[PH_KINDS]; /* of an ordinary cache: those that go with it, or NULL */
+    struct ph_cache *guests[1 + PH_MOST_GUESTS]; /* likewise, by the space's number */
+
+    /* The thread's own, for which its TLS has no room. */
+    struct ph_cache *last_guest; /* that it has used, or NULL */
+    char last_error[PH_LAST_ERROR_SIZE];
 
     struct ph_arena arena;
     void *stack[PH_STACK_ENTRIES];

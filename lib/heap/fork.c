@@ -12,37 +12,56 @@ void _IO_list_resetlock(void);
 
 static PH_THREAD_LOCAL bool locked_for_fork;
 
+static void tell(enum ph_fork_step step) {
+    if (ph_hooks.forking)
+        ph_hooks.forking(step);
+}
+
 static void before_fork(void) {
     /* A lone thread needs no locks, and may be forking in a handler that interrupted malloc. */
     locked_for_fork = !__libc_single_threaded;
-    if (!locked_for_fork)
-        return;
     /*
      * fork takes the stream list after the handlers. fflush(NULL) holds that list while it waits
      * for a stream, whose holder may be waiting for us in getline. So the list must come first.
      */
-    _IO_list_lock();
-    ph_lock(&ph_collector_lock);
-    ph_lock_everything();
+    if (locked_for_fork) {
+        _IO_list_lock();
+        ph_lock(&ph_images_lock);
+    }
+    tell(PH_FORK_BEFORE);
+    if (locked_for_fork) {
+        ph_lock(&ph_collector_lock);
+        ph_lock_everything();
+    }
+}
+
+static void unlock_heap(void) {
+    ph_unlock_everything();
+    ph_unlock(&ph_collector_lock);
 }
 
 static void in_parent(void) {
-    if (!locked_for_fork)
-        return;
-    ph_unlock_everything();
-    ph_unlock(&ph_collector_lock);
-    _IO_list_unlock();
+    if (locked_for_fork)
+        unlock_heap();
+    tell(PH_FORK_IN_PARENT);
+    if (locked_for_fork) {
+        ph_unlock(&ph_images_lock);
+        _IO_list_unlock();
+    }
 }
 
 static void in_child(void) {
     if (ph_hooks.forked)
         ph_hooks.forked();
-    if (!locked_for_fork)
-        return;
-    ph_thread_forget_others();
-    ph_unlock_everything();
-    ph_unlock(&ph_collector_lock);
-    _IO_list_resetlock();
+    if (locked_for_fork) {
+        ph_thread_forget_others();
+        unlock_heap();
+    }
+    tell(PH_FORK_IN_CHILD);
+    if (locked_for_fork) {
+        ph_unlock(&ph_images_lock);
+        _IO_list_resetlock();
+    }
 }
 
 void ph_heap_guard_fork(void) {

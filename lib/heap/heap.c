@@ -3,6 +3,7 @@
 
 #include "lib/base/options.h"
 #include "lib/heap/hooks.h"
+#include "lib/heap/image.h"
 #include "lib/heap/large.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/put.h"
@@ -13,58 +14,80 @@
 #include <string.h>
 
 struct ph_hooks ph_hooks;
-struct ph_lock ph_collector_lock;
+struct ph_lock ph_collector_lock, ph_images_lock;
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const ordinary = &ph_ordinary_space;
 
 /* Ordinary bins then stay closed, so every call comes this way. */
-PH_INLINE bool is_watched(void) {
-    return ph_options.gc != PH_GC_OFF;
+PH_INLINE bool is_watched(const struct ph_space *space) {
+    return ph_options.gc != PH_GC_OFF && space == ordinary;
+}
+
+PH_INLINE bool is_sample(const struct ph_space *space, size_t size) {
+    return space == ordinary && ph_sample_is_due(size);
 }
 
 #define CALLER __builtin_return_address(0)
 
-PH_INLINE void *allocate(size_t size) {
+PH_INLINE void *allocate(struct ph_space *space, size_t size) {
     if (PH_UNLIKELY(size > PH_CLASS_MAX_SIZE))
-        return ph_supply_large(PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, false);
-    if (ph_sample_is_due(size))
+        return ph_supply_large(space, PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, false);
+    if (is_sample(space, size))
         return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, 0);
-    return ph_supply_in_class(PH_KIND_ORDINARY, ph_class_of(size));
+    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of(size));
+}
+
+PH_INLINE void *allocate_for(struct ph_space *space, size_t size, const void *caller) {
+    return is_watched(space) ? ph_watched_allocate(size, caller) : allocate(space, size);
 }
 
 void *ph_heap_allocate_slow(size_t size) {
-    return is_watched() ? ph_watched_allocate(size, CALLER) : allocate(size);
+    return allocate_for(ph_routed_space(), size, CALLER);
 }
 
 void *ph_heap_allocate_for(size_t size, const void *caller) {
-    return is_watched() ? ph_watched_allocate(size, caller) : allocate(size);
+    return allocate_for(ph_routed_space(), size, caller);
+}
+
+PH_INLINE void *allocate_zeroed(struct ph_space *space, size_t size) {
+    if (is_watched(space))
+        return ph_watched_allocate(size, CALLER);
+    if (size > PH_CLASS_MAX_SIZE)
+        return ph_supply_large(space, PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, true);
+    if (is_sample(space, size))
+        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, size);
+    return ph_supply_zeroed(space, PH_KIND_ORDINARY, ph_class_of(size), size);
 }
 
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
-    if (PH_LIKELY(block))
-        return memset(block, 0, size);
-    if (is_watched())
-        return ph_watched_allocate(size, CALLER);
-    if (size > PH_CLASS_MAX_SIZE)
-        return ph_supply_large(PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, true);
-    if (ph_sample_is_due(size))
-        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, size);
-    return ph_supply_zeroed(PH_KIND_ORDINARY, ph_class_of(size), size);
+    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_zeroed(ph_routed_space(), size);
+}
+
+void *ph_heap_allocate_zeroed_in(struct ph_space *space, size_t size) {
+    return allocate_zeroed(space, size);
+}
+
+PH_INLINE void *allocate_aligned(struct ph_space *space, size_t size, size_t alignment) {
+    if (is_watched(space))
+        return ph_watched_allocate_aligned(size, alignment, CALLER);
+    if (ph_is_large(size, alignment))
+        return ph_supply_large(space, PH_KIND_ORDINARY, size, alignment, false);
+    if (is_sample(space, size))
+        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment), size, 0);
+    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment));
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
-    if (is_watched())
-        return ph_watched_allocate_aligned(size, alignment, CALLER);
-    if (ph_is_large(size, alignment))
-        return ph_supply_large(PH_KIND_ORDINARY, size, alignment, false);
-    if (ph_sample_is_due(size))
-        return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment), size, 0);
-    return ph_supply_in_class(PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment));
+    return allocate_aligned(ph_routed_space(), size, alignment);
+}
+
+void *ph_heap_allocate_aligned_in(struct ph_space *space, size_t size, size_t alignment) {
+    return allocate_aligned(space, size, alignment);
 }
 
 /* Of a block that has no class for a tag, and so has a record that says what it is. */
-PH_INLINE const struct ph_record *record_of(const void *block, size_t tag) {
+PH_INLINE const struct ph_record *record_of(struct ph_space *space, const void *block, size_t tag) {
     if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED)
         return ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
     if (tag != PH_TAG_LARGE)
@@ -72,8 +95,8 @@ PH_INLINE const struct ph_record *record_of(const void *block, size_t tag) {
     return ph_record(space, ph_large_run(space, block));
 }
 
-static PH_NOINLINE void free_by_record(void *block, size_t tag) {
-    const struct ph_record *record = record_of(block, tag);
+static PH_NOINLINE void free_by_record(struct ph_space *space, void *block, size_t tag) {
+    const struct ph_record *record = record_of(space, block, tag);
     const enum ph_kind kind = record->kind;
     if (kind == PH_KIND_WATCHED && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
         ph_options.gc == PH_GC_COLLECT)
@@ -85,26 +108,30 @@ static PH_NOINLINE void free_by_record(void *block, size_t tag) {
         ph_unlock(&ph_collector_lock);
     }
     if (tag == PH_TAG_LARGE)
-        ph_supply_free_large(block);
+        ph_supply_free_large(space, block);
     else if (tag == PH_TAG_SAMPLED)
         ph_sample_free(record->size_class, block);
     else if (!ph_cache_push(ph_thread_caches[kind], record->size_class, block))
-        ph_supply_free(kind, record->size_class, block);
+        ph_supply_free(space, kind, record->size_class, block);
 }
 
 /* Every free under PHALLOC_GC comes this way, so the usual case needs no stack frame. */
 PH_INLINE bool free_watched_cached(void *block) {
-    const struct ph_record *record = record_of(block, PH_TAG_MANAGED);
+    const struct ph_record *record = record_of(ordinary, block, PH_TAG_MANAGED);
     return record->kind == PH_KIND_WATCHED && ph_options.gc_test != PH_GC_TEST_IGNORE_FREE &&
            ph_cache_push(ph_thread_caches[PH_KIND_WATCHED], record->size_class, block);
 }
 
-void ph_heap_free_slow(void *block) {
+PH_INLINE void free_in(struct ph_space *space, void *block) {
     const size_t tag = ph_tag_at(space, block);
     if (ph_is_class(tag))
-        ph_supply_free(PH_KIND_ORDINARY, tag, block);
+        ph_supply_free(space, PH_KIND_ORDINARY, tag, block);
     else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
-        free_by_record(block, tag);
+        free_by_record(space, block, tag);
+}
+
+void ph_heap_free_slow(void *block) {
+    free_in(ordinary, block);
 }
 
 struct description {
@@ -112,76 +139,84 @@ struct description {
     size_t usable;
 };
 
-PH_INLINE struct description describe(const void *block, size_t tag) {
+PH_INLINE struct description describe(struct ph_space *space, const void *block, size_t tag) {
     if (PH_UNLIKELY(ph_options.checks == PH_CHECKS_STRICT) && ph_is_span(tag))
         ph_unlock(&ph_lock_owner(space, block)->lock);
     if (ph_is_class(tag))
         return (struct description){PH_KIND_ORDINARY, ph_classes[tag].size};
-    const struct ph_record *record = record_of(block, tag);
+    const struct ph_record *record = record_of(space, block, tag);
     const size_t size = tag == PH_TAG_LARGE ? ph_large_size(space, ph_slot_of(space, block))
                                             : ph_span_class(record)->size;
     return (struct description){record->kind, ph_unpadded(record->kind, size)};
 }
 
-static PH_NOINLINE size_t checked_size(const void *block, size_t tag) {
-    return describe(block, tag).usable;
+static PH_NOINLINE size_t checked_size(struct ph_space *space, const void *block, size_t tag) {
+    return describe(space, block, tag).usable;
 }
 
 PH_INLINE bool needs_check(size_t tag) {
     return !ph_is_class(tag) || ph_options.checks == PH_CHECKS_STRICT;
 }
 
-size_t ph_heap_usable_size(const void *block) {
+PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
     const size_t tag = ph_tag_at(space, block);
-    return PH_UNLIKELY(needs_check(tag)) ? checked_size(block, tag) : ph_classes[tag].size;
+    return PH_UNLIKELY(needs_check(tag)) ? checked_size(space, block, tag) : ph_classes[tag].size;
 }
 
-PH_INLINE void *allocate_as(enum ph_kind kind, size_t size) {
+size_t ph_heap_usable_size(const void *block) {
+    return usable_size(ordinary, block);
+}
+
+PH_INLINE void *allocate_as(struct ph_space *space, enum ph_kind kind, size_t size) {
     if (kind == PH_KIND_ORDINARY)
-        return allocate(size);
+        return allocate(space, size);
     void *block = ph_managed_allocate_cached(kind, size);
     return block ? block : ph_managed_allocate_slow(kind, size, PH_MIN_ALIGNMENT);
 }
 
-static PH_NOINLINE void *move(void *block, size_t usable, size_t size, enum ph_kind kind) {
+static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable, size_t size,
+                              enum ph_kind kind) {
     const size_t room = size > usable ? ph_resize_with_headroom(usable, size) : size;
     const int saved_errno = errno;
-    void *moved = allocate_as(kind, room);
+    void *moved = allocate_as(space, kind, room);
     if (PH_UNLIKELY(!moved)) {
         /* Headroom is a luxury, and so is a smaller block. */
         errno = saved_errno;
         if (size <= usable)
             return block;
-        if (!(moved = allocate_as(kind, size)))
+        if (!(moved = allocate_as(space, kind, size)))
             return NULL;
     }
     if (room != size)
         ph_sample_resized(moved, size);
     memcpy(moved, block, ph_min(usable, size));
     if (!ph_heap_free_cached(block))
-        ph_heap_free_slow(block);
+        free_in(space, block);
     return moved;
 }
 
-PH_INLINE void *stay_or_move(void *block, size_t usable, size_t size, enum ph_kind kind) {
+PH_INLINE void *stay_or_move(struct ph_space *space, void *block, size_t usable, size_t size,
+                             enum ph_kind kind) {
     return size <= usable && ph_resize_stays(usable, size) ? block
-                                                           : move(block, usable, size, kind);
+                                                           : move(space, block, usable, size, kind);
 }
 
-static void *resize_large(void *block, size_t usable, size_t size, enum ph_kind kind) {
+static void *resize_large(struct ph_space *space, void *block, size_t usable, size_t size,
+                          enum ph_kind kind) {
     const size_t padded = ph_padded(kind, size);
     if (ph_large_is_sized_for(space, ph_slot_of(space, block), padded))
         return block;
     if (kind != PH_KIND_ORDINARY && size > usable)
         ph_managed_pace(kind, size - usable);
-    return ph_supply_resize_large(kind, block, padded);
+    return ph_supply_resize_large(space, kind, block, padded);
 }
 
-static PH_NOINLINE void *reallocate_checked(void *block, size_t size, size_t tag) {
-    const struct description old = describe(block, tag);
+static PH_NOINLINE void *reallocate_checked(struct ph_space *space, void *block, size_t size,
+                                            size_t tag) {
+    const struct description old = describe(space, block, tag);
     char *resized = tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2
-                        ? stay_or_move(block, old.usable, size, old.kind)
-                        : resize_large(block, old.usable, size, old.kind);
+                        ? stay_or_move(space, block, old.usable, size, old.kind)
+                        : resize_large(space, block, old.usable, size, old.kind);
     if (old.kind == PH_KIND_COLLECTABLE && resized == block && size < old.usable) {
         /* It may grow again in place. Further on than this, it has never been in use. */
         const size_t spare = ph_heap_usable_size(block) + PH_END_PADDING - size;
@@ -192,15 +227,49 @@ static PH_NOINLINE void *reallocate_checked(void *block, size_t size, size_t tag
     return old.kind == PH_KIND_WATCHED ? ph_watched_noted(resized, size, CALLER) : resized;
 }
 
-void *ph_heap_reallocate(void *block, size_t size) {
+PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
     const size_t tag = ph_tag_at(space, block);
     if (PH_UNLIKELY(needs_check(tag)))
-        return reallocate_checked(block, size, tag);
-    return stay_or_move(block, ph_classes[tag].size, size, PH_KIND_ORDINARY);
+        return reallocate_checked(space, block, size, tag);
+    return stay_or_move(space, block, ph_classes[tag].size, size, PH_KIND_ORDINARY);
+}
+
+void *ph_heap_reallocate(void *block, size_t size) {
+    return reallocate(ordinary, block, size);
+}
+
+/* False if the block's run cannot be restored, which its heap has then noted. */
+static bool is_restored(struct ph_space *space, const void *block) {
+    if (space->image && ph_tag_at(space, block) == PH_TAG_FOREIGN)
+        space->image->restore_at(space->image, ph_slot_of(space, block));
+    const bool restored = ph_tag_at(space, block) != PH_TAG_FOREIGN;
+    atomic_thread_fence(memory_order_acquire);
+    return restored;
+}
+
+static bool is_read_only(const struct ph_space *space) {
+    return space->image && space->image->read_only;
+}
+
+void ph_heap_free_in(struct ph_space *space, void *block) {
+    if (!is_read_only(space) && is_restored(space, block))
+        free_in(space, block);
+}
+
+void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
+    if (!is_read_only(space) && is_restored(space, block))
+        return reallocate(space, block, size);
+    errno = ENOMEM;
+    return NULL;
+}
+
+size_t ph_heap_usable_size_in(struct ph_space *space, const void *block) {
+    return is_restored(space, block) ? usable_size(space, block) : 0;
 }
 
 /* With no lock: another thread can change only what describes blocks that the caller lacks. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
+    const struct ph_space *space = ordinary;
     const size_t tag = ph_tag_at(space, address);
     if (tag != PH_TAG_LARGE && !ph_is_span(tag))
         return NULL;

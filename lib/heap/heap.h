@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/counters.h"
-#include "lib/heap/thread.h"
+#include "lib/heap/guest.h"
 
 /* A block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
 PH_INLINE void *ph_heap_allocate_cached(size_t size) {
@@ -17,7 +17,7 @@ PH_INLINE bool ph_heap_free_cached(void *block) {
     return ph_cache_push(ph_thread_cache, tag, block);
 }
 
-/* Whether the address is in memory that the heap manages. Safe on any value. */
+/* Whether the address is in memory that the ordinary space has mapped. Safe on any value. */
 PH_INLINE bool ph_heap_contains(const void *address) {
     return ph_is_mapped(ph_tag_at(&ph_ordinary_space, address));
 }
@@ -31,11 +31,21 @@ void *ph_heap_allocate_aligned(size_t size, size_t alignment); /* any power of t
  */
 void *ph_heap_allocate_for(size_t size, const void *caller);
 
+/* In a given space, wherever malloc is routed. */
+void *ph_heap_allocate_zeroed_in(struct ph_space *space, size_t size);
+void *ph_heap_allocate_aligned_in(struct ph_space *space, size_t size, size_t alignment);
+
 /* These need ph_heap_contains(block). They abort, with one line, if they see that it is not live.
  */
 void ph_heap_free_slow(void *block);                /* keeps errno */
 void *ph_heap_reallocate(void *block, size_t size); /* size > 0; failure leaves the block */
 size_t ph_heap_usable_size(const void *block);
+
+/* The same for a block of a space that is known, as from ph_guest_at. One that is read-only stays
+ * as it is. */
+void ph_heap_free_in(struct ph_space *space, void *block);
+void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size);
+size_t ph_heap_usable_size_in(struct ph_space *space, const void *block);
 
 /* The block that holds any address, and its usable size. NULL if its span says that it is free. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);

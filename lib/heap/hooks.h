@@ -6,6 +6,8 @@
 
 #include <stddef.h>
 
+enum ph_fork_step { PH_FORK_BEFORE, PH_FORK_IN_PARENT, PH_FORK_IN_CHILD };
+
 typedef void ph_forgetter(const void *block);
 
 /* Unless noted, they are called with no lock held, or by a thread that holds every lock. */
@@ -30,6 +32,8 @@ struct ph_hooks {
     void (*_Atomic mapped)(void *address, size_t size);
     /* In a forked child, before anything else. */
     void (*_Atomic forked)(void);
+    /* Round a fork, outside the collector's lock and the heap's. */
+    void (*_Atomic forking)(enum ph_fork_step step);
     /* Before the heap is counted, to fill in the collector's counters. */
     void (*_Atomic count)(struct ph_counters *counters);
 };
@@ -46,5 +50,9 @@ static inline void ph_note_mapping(void *address, size_t size) {
         ph_hooks.mapped(address, size);
 }
 
-/* Serialises cycles, sweeping and fork, and guards the collector's tables. The outermost lock. */
+/* Serialises cycles, sweeping and fork, and guards the collector's tables. It comes before the
+ * heap's locks. */
 extern PH_HIDDEN struct ph_lock ph_collector_lock;
+
+/* Serialises fork, and the opening and closing of heaps in files. It comes before even that. */
+extern PH_HIDDEN struct ph_lock ph_images_lock;

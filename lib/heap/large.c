@@ -1,6 +1,7 @@
 #include "lib/heap/large.h"
 
 #include "lib/heap/hooks.h"
+#include "lib/heap/image.h"
 #include "lib/heap/misuse.h"
 #include "lib/heap/run.h"
 #include "lib/os/memory.h"
@@ -39,7 +40,8 @@ static bool seems_sparse(const char *start, size_t size) {
 static void zero(const struct ph_space *space, ph_slot from, ph_slot to, const char *block_end) {
     char *start = ph_slot_address(space, from);
     const size_t size = ph_slot_bytes(to - from);
-    if (size >= PH_CHUNK_SIZE && seems_sparse(start, size) && ph_release_pages(start, size))
+    if (size >= PH_CHUNK_SIZE && ph_is_fresh_zero(space) && seems_sparse(start, size) &&
+        ph_release_pages(start, size))
         return;
     memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
 }
@@ -47,6 +49,8 @@ static void zero(const struct ph_space *space, ph_slot from, ph_slot to, const c
 /* Zeroes the slots of a grant from `from` up to `to`, but nothing at or past `end`. */
 static void zero_grant(const struct ph_space *space, struct ph_grant grant, ph_slot from,
                        ph_slot to, const char *end) {
+    if (!ph_is_fresh_zero(space))
+        grant.clean_from = grant.clean_to = to;
     zero(space, from, (ph_slot)ph_max(from, grant.clean_from), end);
     zero(space, (ph_slot)ph_max(from, grant.clean_to), to, end);
 }
@@ -69,6 +73,12 @@ static void start_block(const struct ph_space *space, struct ph_grant grant, ph_
     record->allows_huge_pages = grant.allows_huge_pages;
 }
 
+static struct ph_grant take_run(struct ph_space *space, const struct ph_request *request) {
+    while (space->image && ph_image_seek_room(space, request->shape)) {
+    }
+    return ph_run_take(space, request);
+}
+
 void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
                         bool zeroed) {
     if (ph_max(size, alignment) > ph_space_capacity())
@@ -83,7 +93,7 @@ void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, 
         .forecast = forecast(size),
         .varied_bits = most_offset,
     };
-    const struct ph_grant grant = ph_run_take(space, &request);
+    const struct ph_grant grant = take_run(space, &request);
     if (!grant.first)
         return NULL;
     start_block(space, grant, request.shape.length);
@@ -117,6 +127,7 @@ static enum remap_result remap(struct ph_space *space, ph_slot first, struct ph_
 
     ph_lock(&space->lock);
     const bool worthwhile =
+        !space->image &&
         ph_resize_remaps(bytes, 2 * ph_slot_bytes(grant.clean_to - grant.clean_from) < bytes,
                          ph_slot_bytes(space->mapped_slots));
     if (worthwhile)
@@ -156,7 +167,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
         request.shape.alignment = PH_CHUNK_SLOTS;
         request.shape.phase = first % PH_CHUNK_SLOTS;
     }
-    struct ph_grant grant = ph_run_take(space, &request);
+    struct ph_grant grant = take_run(space, &request);
     if (!grant.first)
         return NULL;
 

@@ -10,9 +10,13 @@ core_sources += \
 	lib/heap/extent.c \
 	lib/heap/extent.h \
 	lib/heap/fork.c \
+	lib/heap/guest.c \
+	lib/heap/guest.h \
 	lib/heap/heap.c \
 	lib/heap/heap.h \
 	lib/heap/hooks.h \
+	lib/heap/image.c \
+	lib/heap/image.h \
 	lib/heap/inbox.c \
 	lib/heap/inbox.h \
 	lib/heap/large.c \

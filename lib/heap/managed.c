@@ -23,13 +23,14 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
     }
     ph_managed_pace(kind, size);
     if (ph_is_large(size, alignment))
-        return ph_supply_large(kind, size, alignment, zeroed);
+        return ph_supply_large(&ph_ordinary_space, kind, size, alignment, zeroed);
     const size_t size_class = ph_class_of_aligned(size, alignment);
     if (is_sample)
         return ph_sample_allocate(kind, size_class, request,
                                   zeroed ? ph_classes[size_class].size : 0);
-    return zeroed ? ph_supply_zeroed(kind, size_class, ph_classes[size_class].size)
-                  : ph_supply_in_class(kind, size_class);
+    return zeroed
+               ? ph_supply_zeroed(&ph_ordinary_space, kind, size_class, ph_classes[size_class].size)
+               : ph_supply_in_class(&ph_ordinary_space, kind, size_class);
 }
 
 PH_NOINLINE void *ph_watched_allocate_aligned(size_t request, size_t alignment,

@@ -80,7 +80,7 @@ void ph_mapping_add_unmapped(struct ph_space *space, ph_slot from, ph_slot to) {
 
 static bool unmap(struct ph_space *space, ph_slot extent) {
     const ph_slot end = ph_extent_end(space, extent);
-    if (!ph_unmap(ph_slot_address(space, extent), ph_slot_bytes(end - extent)))
+    if (space->image || !ph_unmap(ph_slot_address(space, extent), ph_slot_bytes(end - extent)))
         return false;
     ph_extent_carve(space, extent, extent, end);
     space->mapped_slots -= end - extent;
@@ -127,7 +127,8 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
     /* Locked pages cannot be released, only replaced. If that fails too, the range is in doubt. */
     char *address = ph_slot_address(space, from);
     const size_t size = ph_slot_bytes(to - from);
-    const bool released = ph_release_pages(address, size) || ph_map_over(address, size);
+    const bool released =
+        ph_release_pages(address, size) || space->image || ph_map_over(address, size);
     if (!released)
         ph_unmap(address, size);
 

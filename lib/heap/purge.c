@@ -40,7 +40,7 @@ static size_t cushion_size(const struct ph_space *space) {
                                      ph_load(&space->refault_demand)};
     const size_t live = ph_used_bytes(space);
     size_t size = ph_cushion_size(demand, live, ph_cushion_bound(live, ph_options.retain));
-    if (ph_hooks.headroom)
+    if (ph_hooks.headroom && !space->number)
         size = ph_max(size, ph_cushion_for_headroom(ph_hooks.headroom(live), ph_options.retain));
     /* Under a limit, free extents may only fill the room that taken slots leave. */
     const size_t room = ph_excess(ph_options.limit, ph_slot_bytes(ph_load(&space->taken_slots)));

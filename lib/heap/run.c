@@ -1,6 +1,7 @@
 #include "lib/heap/run.h"
 
 #include "lib/base/options.h"
+#include "lib/heap/image.h"
 #include "lib/heap/mapping.h"
 
 /* Where the slots from `slot` on stop having a tag from resident to `last_tag`, or pass `goal`. */
@@ -23,7 +24,8 @@ static bool make_room(struct ph_space *space, ph_slot from, size_t to) {
 }
 
 static bool within_limit(const struct ph_space *space, ph_slot more) {
-    return ph_slot_bytes(ph_load(&space->taken_slots) + more) <= ph_options.limit;
+    return ph_slot_bytes(ph_load(&space->taken_slots) + more) <= ph_options.limit &&
+           (!space->image || space->image->may_take(space->image, ph_slot_bytes(more)));
 }
 
 /* Where to start in or just under an extent, or in new memory if there is none. */
@@ -109,16 +111,25 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
     for (size_t slot = from; slot < to; slot++)
         reach[slot] = (int32_t)(first - slot);
     reach[first] = (int32_t)(to - first);
+    /* A run that is being restored has blocks already, which other threads may be freeing. */
+    atomic_thread_fence(memory_order_release);
     ph_space_set_tags(space, from, to, tag);
     add_taken(space, tag, to - from);
     ph_note_change(space, ph_record(space, first), first);
+}
+
+void ph_run_restore(struct ph_space *space, ph_slot first, ph_slot length, size_t tag) {
+    ph_lock(&space->lock);
+    mark(space, first, first, first + length, tag);
+    ph_unlock(&space->lock);
 }
 
 /* Gives a run that was just marked its pages, unless there is no forecast, and drops the lock. */
 static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, struct ph_grant grant,
                                        const struct ph_forecast *forecast) {
     grant.first = first;
-    if (grant.clean_from == grant.clean_to || !forecast) {
+    if (grant.clean_from == grant.clean_to || !forecast ||
+        (space->image && grant.clean_from < space->image->file_end)) {
         ph_unlock(&space->lock);
         return grant;
     }

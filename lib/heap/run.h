@@ -17,12 +17,20 @@ struct ph_request {
 
 struct ph_grant {
     ph_slot first;                /* 0 if the request failed */
-    ph_slot clean_from, clean_to; /* these slots of the run read as zero; the rest may not */
+    ph_slot clean_from, clean_to; /* these slots of the run have no pages; see ph_is_fresh_zero */
     bool populated;               /* even so, they may have pages */
     bool allows_huge_pages;       /* see ph_backing_carry_out */
 };
 
+/* Whether clean slots and released pages read as zero. */
+static inline bool ph_is_fresh_zero(const struct ph_space *space) {
+    return !space->image;
+}
+
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request);
+
+/* Makes a run of slots that are in no pool (image.h). */
+void ph_run_restore(struct ph_space *space, ph_slot first, ph_slot length, size_t tag);
 
 /* Gives the clean slots of a bare grant their pages. */
 struct ph_grant ph_run_back(struct ph_space *space, struct ph_grant grant,

@@ -28,8 +28,8 @@ void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, s
     char *block = cache ? ph_cache_take_one(cache, size_class, &dirty) : NULL;
     /* If memory is short, the program's need comes before the sample. */
     if (!block)
-        return zeroed ? ph_supply_zeroed(kind, size_class, zeroed)
-                      : ph_supply_in_class(kind, size_class);
+        return zeroed ? ph_supply_zeroed(space, kind, size_class, zeroed)
+                      : ph_supply_in_class(space, kind, size_class);
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, zeroed), dirty.from));
     ph_purge_if_due(space, 0);
     ph_hooks.sample(block, request, weight, CALLER);

@@ -1,7 +1,6 @@
 #include "lib/heap/space.h"
 
 #include "lib/heap/hooks.h"
-#include "lib/os/memory.h"
 
 #include <string.h>
 
@@ -58,8 +57,10 @@ static bool grow_directory(struct ph_space *space, size_t slots) {
     return true;
 }
 
-static void start(struct ph_space *space) {
-    atomic_store_explicit(&space->base, choose_base(), memory_order_relaxed);
+static void start(struct ph_space *space, uintptr_t base) {
+    atomic_store_explicit(&space->base, base, memory_order_relaxed);
+    if (space->directory_slots)
+        return;
     atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
     atomic_store_explicit(&space->reach, space->first_reach, memory_order_relaxed);
     space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
@@ -80,20 +81,51 @@ static enum ph_map_result map_ledgers(struct ph_space *space, size_t from, size_
 
 static enum ph_map_result map_slots(struct ph_space *space, size_t from, size_t to) {
     /* The slots go first: they are what the kernel refuses when a request is absurd. */
-    enum ph_map_result result = ph_map_at(ph_slot_address(space, from), ph_slot_bytes(to - from));
+    enum ph_map_result result = (space->image ? ph_map_unreserved_at : ph_map_at)(
+        ph_slot_address(space, from), ph_slot_bytes(to - from));
     if (result != PH_MAPPED)
         return result;
     result = grow_directory(space, to) ? map_ledgers(space, from, to) : PH_MAP_FAILED;
     if (result != PH_MAPPED)
         ph_unmap(ph_slot_address(space, from), ph_slot_bytes(to - from));
-    else
+    else if (!space->number)
         ph_note_mapping(ph_slot_address(space, from), ph_slot_bytes(to - from));
     return result;
 }
 
+enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slot slots) {
+    start(space, base);
+    const enum ph_map_result result =
+        grow_directory(space, slots) ? map_ledgers(space, 0, ph_max(slots, 1)) : PH_MAP_FAILED;
+    if (result == PH_MAPPED) {
+        space->mapped_slots = ph_excess(slots, 1);
+        atomic_store_explicit(&space->slot_count, slots, memory_order_release);
+    }
+    return result;
+}
+
+/* The directory stays, since a thread that is looking for some other block may be reading it. */
+void ph_space_end(struct ph_space *space) {
+    const size_t count = ph_slot_count(space);
+    atomic_store_explicit(&space->slot_count, 0, memory_order_release);
+    if (count)
+        ph_unmap(ph_slot_address(space, 1), ph_slot_bytes(count - 1));
+    if (space->ledger_end)
+        ph_unmap(ph_ledger(space, space->ledger_end - 1),
+                 space->ledger_end / PH_LEDGER_SLOTS * sizeof(struct ph_ledger));
+    memset(ph_tags(space), PH_TAG_FOREIGN, count);
+    atomic_store_explicit(&space->base, 0, memory_order_relaxed);
+    space->image = NULL;
+    space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
+    space->growth_of_caches = space->taken_slots = space->large_slots = space->mapped_slots = 0;
+    space->ledger_end = space->span_end = space->high_water = 0;
+    memset(space->samples, 0, sizeof space->samples);
+    memset(space->pools, 0, sizeof space->pools);
+}
+
 ph_slot ph_space_extend(struct ph_space *space, ph_slot slots) {
     if (!ph_base(space))
-        start(space);
+        start(space, choose_base());
 
     /* The kernel does not say how large an obstacle is, so each step over it is twice the last. */
     for (size_t step = 0;; step = ph_max(2 * step, PH_LEDGER_SLOTS)) {
@@ -102,7 +134,7 @@ ph_slot ph_space_extend(struct ph_space *space, ph_slot slots) {
         if (ph_slot_bytes(to) > ph_space_capacity())
             return 0;
         const enum ph_map_result result = map_slots(space, from, to);
-        if (result == PH_MAP_FAILED)
+        if (result == PH_MAP_FAILED || (result == PH_MAP_OCCUPIED && space->image))
             return 0;
         if (result == PH_MAPPED) {
             space->mapped_slots += to - from;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/heap/types.h"
+#include "lib/os/memory.h"
 
 /* Between the ledgers and slot 0, so that no overrun reaches them. */
 #define PH_LEDGER_GAP PH_CHUNK_SIZE
@@ -45,11 +46,20 @@ static inline size_t ph_tag(const struct ph_space *space, size_t slot) {
     return slot < ph_slot_count(space) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
 }
 
-/* Safe on any address, also before the space has a base. */
-PH_INLINE size_t ph_tag_at(const struct ph_space *space, const void *address) {
+/* False if the address is beyond the space's slots. Safe on any, also before there is a base. */
+PH_INLINE bool ph_find_tag(const struct ph_space *space, const void *address, size_t *tag) {
     const size_t count = ph_slot_count(space);
     const size_t slot = ((uintptr_t)address - ph_base(space)) >> PH_SLOT_SHIFT;
-    return PH_LIKELY(slot < count) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
+    if (PH_UNLIKELY(slot >= count))
+        return false;
+    *tag = ph_tags(space)[slot];
+    return true;
+}
+
+PH_INLINE size_t ph_tag_at(const struct ph_space *space, const void *address) {
+    size_t tag = PH_TAG_FOREIGN;
+    ph_find_tag(space, address, &tag);
+    return tag;
 }
 
 static inline bool ph_is_mapped(size_t tag) {
@@ -101,7 +111,8 @@ static inline _Atomic uint64_t *ph_remote_word(const struct ph_space *space, siz
 
 /*
  * For a run that starts, ends, changes its length, or gains or loses a block. A ledger's first
- * record sums up the rest, so that the collector finds the changes in a large heap quickly.
+ * record sums up the rest, so that the collector finds the changes in a large heap quickly. In a
+ * space that has an image, the notes are for commits instead.
  */
 PH_INLINE void ph_note_change(const struct ph_space *space, struct ph_record *run, ph_slot first) {
     if (PH_LIKELY(atomic_load_explicit(&run->changed, memory_order_relaxed)))
@@ -140,6 +151,12 @@ static inline size_t ph_used_bytes(const struct ph_space *space) {
 size_t ph_space_capacity(void);
 
 /* The functions below need the space's lock. */
+
+/* Gives a space that has no base one, and tables for `slots` that are mapped already. */
+enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slot slots);
+
+/* For a space without obstacles: unmaps it. It keeps its arenas, and can be started again. */
+void ph_space_end(struct ph_space *space);
 
 /*
  * Maps at least `slots` more, stepping over whatever is in the way, and returns the first, or 0.

@@ -81,7 +81,7 @@ void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, si
 }
 
 void *ph_span_take_one(struct ph_space *space, struct ph_record *span, struct ph_stretch *dirty) {
-    const uint64_t dirty_before = span->dirty_pages;
+    const uint64_t dirty_before = ph_is_fresh_zero(space) ? span->dirty_pages : UINT64_MAX;
     void *block = NULL;
     ph_span_take(space, span, &block + 1, 1);
 
@@ -105,13 +105,19 @@ static bool any_used(const struct ph_space *space, ph_slot first, size_t low, si
     return *ph_used_word(space, first, high / PH_WORD_BITS) & mask & (2 * ph_bit(high) - 1);
 }
 
-uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_record *span) {
+bool ph_span_is_used_within(const struct ph_space *space, const struct ph_record *span, size_t from,
+                            size_t to) {
     const struct ph_class *size_class = ph_span_class(span);
+    return any_used(space, span->first, ph_class_block_at(size_class, from),
+                    ph_class_block_at(size_class, to - 1));
+}
+
+uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_record *span) {
     uint64_t empty = 0;
     PH_FOR_EACH_BIT (page, span->dirty_pages) {
-        const size_t low = ph_class_block_at(size_class, page << span->page_shift);
-        const size_t high = ph_class_block_at(size_class, ((page + 1) << span->page_shift) - 1);
-        empty |= (uint64_t)!any_used(space, span->first, low, high) << page;
+        const size_t from = page << span->page_shift;
+        const size_t to = (page + 1) << span->page_shift;
+        empty |= (uint64_t)!ph_span_is_used_within(space, span, from, to) << page;
     }
     return empty;
 }

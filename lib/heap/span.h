@@ -51,6 +51,10 @@ struct ph_stretch {
 /* Takes the lowest free block, and says which of its bytes may not be zero. */
 void *ph_span_take_one(struct ph_space *space, struct ph_record *span, struct ph_stretch *dirty);
 
+/* Whether a used block has any of the bytes from `from` up to `to` of the span. */
+bool ph_span_is_used_within(const struct ph_space *space, const struct ph_record *span, size_t from,
+                            size_t to);
+
 /* The dirty pages that hold no part of a used block. */
 uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_record *span);
 

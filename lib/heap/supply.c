@@ -3,6 +3,7 @@
 #include "lib/base/options.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
+#include "lib/heap/image.h"
 #include "lib/heap/large.h"
 #include "lib/heap/mapping.h"
 #include "lib/heap/purge.h"
@@ -23,14 +24,16 @@ enum {
     MOST_RELIEFS = 64,
 };
 
-static struct ph_space *const space = &ph_ordinary_space;
-
-bool ph_heap_trim(size_t keep) {
+static bool trim(struct ph_space *space, size_t keep) {
     ph_thread_close_caches();
     ph_lock_everything();
     const size_t released = ph_purge_all(space, keep);
     ph_unlock_everything();
     return released;
+}
+
+bool ph_heap_trim(size_t keep) {
+    return trim(&ph_ordinary_space, keep);
 }
 
 /* What has been done for one request. It starts zeroed. */
@@ -40,24 +43,24 @@ struct relief {
 };
 
 /* Other threads may take what a cycle has freed, so cycles go on while they free enough. */
-static bool collect_for(struct relief *relief, size_t size) {
+static bool collect_for(const struct ph_space *space, struct relief *relief, size_t size) {
     const uint64_t before = relief->reclaimed;
-    if (ph_hooks.collect)
+    if (ph_hooks.collect && !space->number)
         relief->reclaimed = ph_hooks.collect();
     return !relief->count++ || (relief->reclaimed - before > size && relief->count < MOST_RELIEFS);
 }
 
 /* After a failure: gives up all that is kept for speed. False if that cannot help this size. */
-static PH_COLD bool relieve(struct relief *relief, size_t size) {
+static PH_COLD bool relieve(struct ph_space *space, struct relief *relief, size_t size) {
     /* A wild size, such as a bad length field, should not cost the heap its caches. */
     ph_lock(&space->lock);
     const size_t mapped = ph_slot_bytes(space->mapped_slots);
     ph_unlock(&space->lock);
     if (size > ph_options.limit || size / MOST_HOPEFUL_MULTIPLE > mapped ||
-        !collect_for(relief, size))
+        !collect_for(space, relief, size))
         return false;
     ph_lock_everything();
-    ph_heap_trim(0);
+    trim(space, 0);
     ph_mapping_shrink(space);
     ph_unlock_everything();
     return true;
@@ -68,14 +71,20 @@ static PH_COLD void *out_of_memory(void) {
     return NULL;
 }
 
-/* Allocating can collect an inbox, or leave less room under a limit. */
-static void *after_purge(void *block) {
-    ph_purge_if_due(space, 0);
+static void *paced(const struct ph_space *space, void *block) {
+    if (PH_UNLIKELY(space->image) && space->image->pace)
+        space->image->pace();
     return block;
 }
 
-PH_INLINE void *try_refill(enum ph_kind kind, size_t size_class) {
-    struct ph_cache *cache = ph_thread_own_cache(kind);
+/* Allocating can collect an inbox, or leave less room under a limit. */
+static void *after_purge(struct ph_space *space, void *block) {
+    ph_purge_if_due(space, 0);
+    return paced(space, block);
+}
+
+PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t size_class) {
+    struct ph_cache *cache = ph_thread_own_cache(space, kind);
     if (PH_UNLIKELY(!cache))
         return NULL;
     /* Attaching may allocate, and so fill the bin. */
@@ -83,20 +92,20 @@ PH_INLINE void *try_refill(enum ph_kind kind, size_t size_class) {
     return block ? block : ph_cache_refill(cache, size_class);
 }
 
-void *ph_supply_refill(enum ph_kind kind, size_t size_class) {
-    void *block = try_refill(kind, size_class);
-    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(&relief, 0);)
-        block = try_refill(kind, size_class);
-    return block ? after_purge(block) : out_of_memory();
+void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class) {
+    void *block = try_refill(space, kind, size_class);
+    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(space, &relief, 0);)
+        block = try_refill(space, kind, size_class);
+    return block ? after_purge(space, block) : out_of_memory();
 }
 
-void *ph_supply_zeroed(enum ph_kind kind, size_t size_class, size_t size) {
+void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class, size_t size) {
     struct ph_stretch dirty = {0, size};
-    struct ph_cache *cache = ph_thread_own_cache(kind);
+    struct ph_cache *cache = ph_thread_own_cache(space, kind);
     char *block = cache ? ph_cache_pop(cache, size_class) : NULL;
     if (!block && cache && size >= LEAST_SIZE_TO_SKIP_ZEROING)
-        block = after_purge(ph_cache_take_one(cache, size_class, &dirty));
-    if (!block && !(block = ph_supply_refill(kind, size_class)))
+        block = after_purge(space, ph_cache_take_one(cache, size_class, &dirty));
+    if (!block && !(block = ph_supply_refill(space, kind, size_class)))
         return NULL;
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, size), dirty.from));
     return block;
@@ -107,24 +116,38 @@ void *ph_supply_zeroed(enum ph_kind kind, size_t size_class, size_t size) {
  * The thread's own arena is locked meanwhile, so that a pause or a fork waits for the call to end.
  */
 
-static void *try_large(enum ph_kind kind, size_t size, size_t alignment, bool zeroed) {
-    struct ph_lock *lock = &ph_thread_own_cache(PH_KIND_ORDINARY)->arena.lock;
-    ph_lock(lock);
+/* Freeing does not earn a thread an ordinary cache (thread.c). NULL if memory has run out. */
+static struct ph_lock *lock_own_arena(struct ph_space *space, bool attach) {
+    struct ph_cache *cache =
+        attach || space->number ? ph_thread_own_cache(space, PH_KIND_ORDINARY) : ph_thread_cache;
+    if (!cache)
+        return NULL;
+    ph_lock(&cache->arena.lock);
+    return &cache->arena.lock;
+}
+
+static void *try_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+                       bool zeroed) {
+    struct ph_lock *lock = lock_own_arena(space, true);
+    if (!lock)
+        return NULL;
     void *block = ph_large_allocate(space, kind, size, alignment, zeroed);
     ph_unlock(lock);
     return block;
 }
 
-void *ph_supply_large(enum ph_kind kind, size_t size, size_t alignment, bool zeroed) {
-    void *block = try_large(kind, size, alignment, zeroed);
-    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(&relief, size);)
-        block = try_large(kind, size, alignment, zeroed);
-    return block ? ph_sample_large(after_purge(block), size) : out_of_memory();
+void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+                      bool zeroed) {
+    void *block = try_large(space, kind, size, alignment, zeroed);
+    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(space, &relief, size);)
+        block = try_large(space, kind, size, alignment, zeroed);
+    return block ? ph_sample_large(after_purge(space, block), size) : out_of_memory();
 }
 
-static void *try_resize(void *block, size_t size) {
-    struct ph_lock *lock = &ph_thread_cache->arena.lock;
-    ph_lock(lock);
+static void *try_resize(struct ph_space *space, void *block, size_t size) {
+    struct ph_lock *lock = lock_own_arena(space, false);
+    if (!lock)
+        return NULL;
     void *resized = ph_large_resize(space, ph_large_run(space, block), size);
     ph_unlock(lock);
     return resized;
@@ -132,38 +155,41 @@ static void *try_resize(void *block, size_t size) {
 
 /* Another thread may get the old address, and must not give it a finalizer before it is forgotten.
  */
-static void *try_resize_as(enum ph_kind kind, void *block, size_t size) {
+static void *try_resize_as(struct ph_space *space, enum ph_kind kind, void *block, size_t size) {
     ph_forgetter *const forget = ph_forgetter_of(kind);
     if (!forget)
-        return try_resize(block, size);
+        return try_resize(space, block, size);
     ph_lock(&ph_collector_lock);
-    void *resized = try_resize(block, size);
+    void *resized = try_resize(space, block, size);
     if (resized && resized != block)
         forget(block);
     ph_unlock(&ph_collector_lock);
     return resized;
 }
 
-void *ph_supply_resize_large(enum ph_kind kind, void *block, size_t size) {
-    ph_sample_end(block);
-    void *resized = try_resize_as(kind, block, size);
-    for (struct relief relief = {0}; PH_UNLIKELY(!resized) && relieve(&relief, size);)
-        resized = try_resize_as(kind, block, size);
+void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *block, size_t size) {
+    if (!space->number)
+        ph_sample_end(block);
+    void *resized = try_resize_as(space, kind, block, size);
+    for (struct relief relief = {0}; PH_UNLIKELY(!resized) && relieve(space, &relief, size);)
+        resized = try_resize_as(space, kind, block, size);
     ph_purge_if_due(space, LARGE_EFFORT);
-    ph_sample_large(resized ? resized : block, resized ? size : ph_heap_usable_size(block));
-    return resized ? resized : out_of_memory();
+    if (!space->number)
+        ph_sample_large(resized ? resized : block, resized ? size : ph_heap_usable_size(block));
+    return resized ? paced(space, resized) : out_of_memory();
 }
 
-void ph_supply_free_large(void *block) {
-    ph_sample_end(block);
-    struct ph_lock *lock = &ph_thread_cache->arena.lock;
-    ph_lock(lock);
+void ph_supply_free_large(struct ph_space *space, void *block) {
+    if (!space->number)
+        ph_sample_end(block);
+    struct ph_lock *lock = lock_own_arena(space, false);
     ph_large_free(space, ph_large_run(space, block));
-    ph_unlock(lock);
+    if (lock)
+        ph_unlock(lock);
     ph_purge_if_due(space, LARGE_EFFORT);
 }
 
-static PH_NOINLINE size_t free_to_owner(size_t size_class, void *block) {
+static PH_NOINLINE size_t free_to_owner(struct ph_space *space, size_t size_class, void *block) {
     struct ph_arena *owner = ph_lock_owner(space, block);
     ph_put_blocks(owner, size_class, &block, 1);
     ph_unlock(&owner->lock);
@@ -171,22 +197,23 @@ static PH_NOINLINE size_t free_to_owner(size_t size_class, void *block) {
 }
 
 /* Returns how many blocks went back to their spans. */
-static size_t free_in_class(enum ph_kind kind, size_t size_class, void *block) {
+static size_t free_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                            void *block) {
     /* Strict checks keep no block in a cache or an inbox, so its span knows whether it is live. */
     if (PH_UNLIKELY(ph_options.checks == PH_CHECKS_STRICT))
-        return free_to_owner(size_class, block);
+        return free_to_owner(space, size_class, block);
     struct ph_cache *cache = ph_thread_caches[kind];
-    if (PH_UNLIKELY(cache == &ph_shared_cache)) {
-        if (ph_thread_frees_often())
-            cache = ph_thread_attach(kind);
-        if (!cache || cache->arena.kind != kind)
-            return free_to_owner(size_class, block);
+    if (PH_UNLIKELY(cache == &ph_shared_cache || space != &ph_ordinary_space)) {
+        if (cache != &ph_shared_cache || ph_thread_frees_often())
+            cache = ph_thread_own_cache(space, kind);
+        if (!cache || cache->arena.kind != kind || cache->arena.space != space)
+            return free_to_owner(space, size_class, block);
         if (ph_cache_push(cache, size_class, block))
             return 0;
     }
     return ph_cache_flush(cache, size_class, block);
 }
 
-void ph_supply_free(enum ph_kind kind, size_t size_class, void *block) {
-    ph_purge_if_due(space, free_in_class(kind, size_class, block));
+void ph_supply_free(struct ph_space *space, enum ph_kind kind, size_t size_class, void *block) {
+    ph_purge_if_due(space, free_in_class(space, kind, size_class, block));
 }

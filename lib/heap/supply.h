@@ -1,27 +1,30 @@
 /*
- * What a cache cannot do, for blocks of any kind. Sizes include any padding. An allocation that
- * fails has first given up all that the heap could spare, and returns NULL with errno ENOMEM.
+ * What a cache cannot do, for blocks of any space and kind. Sizes include any padding. An
+ * allocation that fails has first given up all that the heap could spare, and returns NULL with
+ * errno ENOMEM.
  */
 #pragma once
 
 #include "lib/heap/thread.h"
 
-void *ph_supply_refill(enum ph_kind kind, size_t size_class);
+void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class);
 
-PH_INLINE void *ph_supply_in_class(enum ph_kind kind, size_t size_class) {
-    void *block = ph_cache_pop(ph_thread_caches[kind], size_class);
-    return PH_LIKELY(block) ? block : ph_supply_refill(kind, size_class);
+PH_INLINE void *ph_supply_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class) {
+    void *block =
+        space == &ph_ordinary_space ? ph_cache_pop(ph_thread_caches[kind], size_class) : NULL;
+    return PH_LIKELY(block) ? block : ph_supply_refill(space, kind, size_class);
 }
 
 /* A block of the class whose first `size` bytes are zero. */
-void *ph_supply_zeroed(enum ph_kind kind, size_t size_class, size_t size);
+void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class, size_t size);
 
-void *ph_supply_large(enum ph_kind kind, size_t size, size_t alignment, bool zeroed);
-void *ph_supply_resize_large(enum ph_kind kind, void *block, size_t size);
+void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+                      bool zeroed);
+void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *block, size_t size);
 
 /* For a block that this thread's cache refused. */
-void ph_supply_free(enum ph_kind kind, size_t size_class, void *block);
-void ph_supply_free_large(void *block);
+void ph_supply_free(struct ph_space *space, enum ph_kind kind, size_t size_class, void *block);
+void ph_supply_free_large(struct ph_space *space, void *block);
 
 /* Whether a request needs a large block; and if it does not, its class. */
 static inline bool ph_is_large(size_t size, size_t alignment) {

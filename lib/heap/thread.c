@@ -27,6 +27,9 @@ PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS] = {&ph_shared_cache,
 PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
                                                                 &ph_shared_cache, &ph_shared_cache};
 
+struct ph_space *ph_guests[1 + PH_MOST_GUESTS];
+_Atomic size_t ph_guests_enrolled;
+
 static PH_THREAD_LOCAL bool has_ended;
 static PH_THREAD_LOCAL uint8_t frees_unattached;
 static PH_THREAD_LOCAL uint8_t everything_depth;
@@ -50,6 +53,13 @@ static void add_vacant(struct ph_cache *cache) {
     for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
         if (cache->kin[kind])
             set_vacant(cache->kin[kind], true);
+    for (size_t number = 1; number <= ph_guest_count(); number++) {
+        if (cache->guests[number]) {
+            set_vacant(cache->guests[number], true);
+            atomic_store_explicit(&cache->guests[number]->is_routed_to, false,
+                                  memory_order_relaxed);
+        }
+    }
     cache->next_vacant = registry.vacant;
     registry.vacant = cache;
 }
@@ -58,6 +68,10 @@ void ph_thread_close_caches(void) {
     for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
         if (ph_thread_caches[kind] != &ph_shared_cache)
             ph_cache_close(ph_thread_caches[kind]);
+    for (size_t number = 1; ph_thread_cache != &ph_shared_cache && number <= ph_guest_count();
+         number++)
+        if (ph_thread_cache->guests[number])
+            ph_cache_close(ph_thread_cache->guests[number]);
 }
 
 static void detach(void *unused) {
@@ -88,7 +102,9 @@ static void start_registry(void) {
     registry.has_key = pthread_key_create(&registry.key, detach) == 0;
 }
 
-static struct ph_cache *make_cache(enum ph_kind kind) {
+static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind) {
+    if (!registry.unused)
+        start_registry();
     if (!registry.unused_count) {
         const size_t count = ph_min(registry.made, MAX_BATCH);
         struct ph_cache *batch = ph_map(ph_round_up(count * sizeof *batch, ph_page_size()));
@@ -102,7 +118,7 @@ static struct ph_cache *make_cache(enum ph_kind kind) {
     registry.made++;
     cache->kin[kind] = cache;
     set_vacant(cache, true);
-    ph_arena_start(&cache->arena, &ph_ordinary_space, kind);
+    ph_arena_start(&cache->arena, space, kind);
     return cache;
 }
 
@@ -115,26 +131,33 @@ static struct ph_cache *claim_cache(void) {
         cache = registry.vacant;
         registry.vacant = cache->next_vacant;
     } else if (registry.has_key) {
-        cache = make_cache(PH_KIND_ORDINARY);
+        cache = make_cache(&ph_ordinary_space, PH_KIND_ORDINARY);
     }
     ph_unlock(&registry.lock);
     return cache;
 }
 
 /* Under PHALLOC_GC, closed ordinary bins are what sends malloc to watched blocks. */
-static bool may_open_bins(enum ph_kind kind) {
+static bool may_open_bins(const struct ph_arena *arena) {
     return ph_options.checks != PH_CHECKS_STRICT &&
-           (kind != PH_KIND_ORDINARY || ph_options.gc == PH_GC_OFF);
+           (arena->kind != PH_KIND_ORDINARY || arena->space->number || ph_options.gc == PH_GC_OFF);
 }
 
-static void move_into(struct ph_cache *cache) {
+static void occupy(struct ph_cache *cache) {
     set_vacant(cache, false);
     /* One that a fork took from its thread still has blocks. */
     if (cache->stack_used)
         ph_cache_close(cache);
-    cache->opens_bins = may_open_bins(cache->arena.kind);
+    cache->opens_bins = may_open_bins(&cache->arena);
+}
+
+static void move_into(struct ph_cache *cache) {
+    occupy(cache);
+    for (size_t number = 1; number <= ph_guest_count(); number++)
+        if (cache->guests[number])
+            occupy(cache->guests[number]);
     ph_thread_caches[cache->arena.kind] = cache;
-    ph_thread_sources[cache->arena.kind] = ph_options.sample ? &ph_shared_cache : cache;
+    ph_thread_sources[cache->arena.kind] = ph_usual_source(cache);
 }
 
 static struct ph_cache *attach_ordinary(void) {
@@ -143,6 +166,7 @@ static struct ph_cache *attach_ordinary(void) {
         return &ph_shared_cache;
     /* First, because pthread_setspecific may allocate. */
     move_into(cache);
+    cache->last_error[0] = '\0';
     if (pthread_setspecific(registry.key, &registry) != 0) {
         detach(NULL);
         has_ended = false;
@@ -157,7 +181,7 @@ struct ph_cache *ph_thread_attach(enum ph_kind kind) {
         return ordinary;
     ph_lock(&registry.lock);
     if (!ordinary->kin[kind])
-        ordinary->kin[kind] = make_cache(kind);
+        ordinary->kin[kind] = make_cache(&ph_ordinary_space, kind);
     struct ph_cache *cache = ordinary->kin[kind];
     ph_unlock(&registry.lock);
     if (cache && ordinary != &ph_shared_cache)
@@ -167,15 +191,53 @@ struct ph_cache *ph_thread_attach(enum ph_kind kind) {
 
 struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind) {
     static struct ph_cache *caches[PH_KINDS];
-    ph_thread_own_cache(PH_KIND_ORDINARY); /* which starts the registry */
+    ph_thread_own_cache(&ph_ordinary_space, PH_KIND_ORDINARY); /* which starts the registry */
     ph_lock(&registry.lock);
-    if (!caches[kind] && (caches[kind] = make_cache(kind))) {
+    if (!caches[kind] && (caches[kind] = make_cache(&ph_ordinary_space, kind))) {
         caches[kind]->arena.holds_samples = true;
         set_vacant(caches[kind], false); /* so that no thread takes its spans */
     }
     struct ph_cache *cache = caches[kind];
     ph_unlock(&registry.lock);
     return cache;
+}
+
+struct ph_cache *ph_thread_attach_guest(struct ph_space *space) {
+    struct ph_cache *ordinary = ph_thread_attach(PH_KIND_ORDINARY);
+    const bool is_own = ordinary != &ph_shared_cache;
+    struct ph_cache **guest = &ordinary->guests[space->number];
+    if (!is_own || !*guest) {
+        ph_lock(&registry.lock);
+        if (!*guest)
+            *guest = make_cache(space, PH_KIND_ORDINARY);
+        ph_unlock(&registry.lock);
+        if (is_own && *guest)
+            occupy(*guest);
+    }
+    if (is_own)
+        ordinary->last_guest = *guest;
+    return *guest;
+}
+
+bool ph_guest_enrol(struct ph_space *space) {
+    ph_lock(&registry.lock);
+    const size_t number = ph_guest_count() + 1;
+    if (number <= PH_MOST_GUESTS) {
+        space->number = number;
+        ph_guests[number] = space;
+        atomic_store_explicit(&ph_guests_enrolled, number, memory_order_release);
+    }
+    ph_unlock(&registry.lock);
+    return space->number;
+}
+
+struct ph_arena *ph_thread_spare_arena(struct ph_space *space, enum ph_kind kind) {
+    ph_lock(&registry.lock);
+    struct ph_cache *cache = make_cache(space, kind);
+    if (cache)
+        cache->is_spare = true;
+    ph_unlock(&registry.lock);
+    return cache ? &cache->arena : NULL;
 }
 
 void ph_heap_configure(void) {
@@ -192,30 +254,41 @@ bool ph_thread_frees_often(void) {
     return frees_unattached == FREES_BEFORE_ATTACHING;
 }
 
+/* An attic is among the oldest arenas, but the shared cache's is older still. */
+static void apply_to_locks(struct ph_space *space, void (*apply)(struct ph_lock *lock)) {
+    for (int spare = 0; spare < 2; spare++)
+        for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
+            if (ph_cache_of(arena)->is_spare == spare)
+                apply(&arena->lock);
+    apply(&space->lock);
+}
+
+static void apply_to_spaces(void (*apply)(struct ph_lock *lock)) {
+    for (size_t number = 1; number <= ph_guest_count(); number++) {
+        apply(&ph_guests[number]->purge_lock);
+        apply_to_locks(ph_guests[number], apply);
+    }
+    apply_to_locks(&ph_ordinary_space, apply);
+}
+
 void ph_lock_everything(void) {
-    struct ph_space *space = &ph_ordinary_space;
     if (everything_depth++)
         return;
-    ph_lock(&space->purge_lock);
+    ph_lock(&ph_ordinary_space.purge_lock);
     ph_lock(&registry.lock);
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        ph_lock(&arena->lock);
-    ph_lock(&space->lock);
+    apply_to_spaces(ph_lock);
     ph_lock(&ph_area_lock);
     ph_holds_every_lock = true;
 }
 
 void ph_unlock_everything(void) {
-    struct ph_space *space = &ph_ordinary_space;
     if (--everything_depth)
         return;
     ph_holds_every_lock = false;
     ph_unlock(&ph_area_lock);
-    ph_unlock(&space->lock);
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        ph_unlock(&arena->lock);
+    apply_to_spaces(ph_unlock);
     ph_unlock(&registry.lock);
-    ph_unlock(&space->purge_lock);
+    ph_unlock(&ph_ordinary_space.purge_lock);
 }
 
 void ph_thread_forget_others(void) {
@@ -223,7 +296,7 @@ void ph_thread_forget_others(void) {
     for (struct ph_arena *arena = ph_first_arena(&ph_ordinary_space); arena; arena = arena->next) {
         struct ph_cache *cache = ph_cache_of(arena);
         if (arena->kind == PH_KIND_ORDINARY && !arena->holds_samples && cache != ph_thread_cache &&
-            cache != &ph_shared_cache)
+            cache != &ph_shared_cache && !cache->is_spare)
             add_vacant(cache);
     }
 }

@@ -1,9 +1,10 @@
 /*
- * The process's ordinary space and its threads: which cache each has, what becomes of it when
+ * The process's spaces and its threads: which cache each has, what becomes of it when
  * the thread ends or the process forks, and how to take every lock.
  */
 #pragma once
 
+#include "lib/base/options.h"
 #include "lib/heap/cache.h"
 
 #pragma GCC visibility push(hidden)
@@ -14,9 +15,30 @@ extern struct ph_cache ph_shared_cache;
 
 /* Never NULL, so the fast paths need no test. */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
-/* Where the fast paths allocate from: the same, or the shared cache while sampling is on. */
+/*
+ * Where the fast paths allocate from: the same; the shared cache while sampling is on; or a guest's
+ * while malloc is routed there (guest.h).
+ */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS];
+
+/* By number, from 1. Only ever added to, under the registry's lock (release). */
+extern struct ph_space *ph_guests[1 + PH_MOST_GUESTS];
+extern _Atomic size_t ph_guests_enrolled;
 #pragma GCC visibility pop
+
+static inline struct ph_cache *ph_usual_source(struct ph_cache *cache) {
+    return ph_options.sample ? &ph_shared_cache : cache;
+}
+
+static inline size_t ph_guest_count(void) {
+    return atomic_load_explicit(&ph_guests_enrolled, memory_order_acquire);
+}
+
+/* Makes a zeroed space a guest, for good. False if there are too many. */
+bool ph_guest_enrol(struct ph_space *space);
+
+/* A new arena that no thread will call its own. NULL if memory has run out. */
+struct ph_arena *ph_thread_spare_arena(struct ph_space *space, enum ph_kind kind);
 
 #define ph_thread_cache (ph_thread_caches[PH_KIND_ORDINARY])
 #define ph_thread_source (ph_thread_sources[PH_KIND_ORDINARY])
@@ -27,7 +49,12 @@ extern PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS];
  */
 struct ph_cache *ph_thread_attach(enum ph_kind kind);
 
-PH_INLINE struct ph_cache *ph_thread_own_cache(enum ph_kind kind) {
+/* Likewise in a guest. */
+struct ph_cache *ph_thread_attach_guest(struct ph_space *space);
+
+PH_INLINE struct ph_cache *ph_thread_own_cache(struct ph_space *space, enum ph_kind kind) {
+    if (PH_UNLIKELY(space != &ph_ordinary_space))
+        return ph_thread_attach_guest(space);
     struct ph_cache *cache = ph_thread_caches[kind];
     return PH_LIKELY(cache != &ph_shared_cache) ? cache : ph_thread_attach(kind);
 }

@@ -21,8 +21,9 @@
  * The directory and the `used` bitmaps describe the blocks. Records and `remote` bitmaps belong to
  * the running process, and lie on other pages.
  *
- * Locks nest in this order: collector, purge, thread registry, arena, space, area. A thread that
- * holds its own arena only ever tries another's.
+ * Locks nest in this order: commit, collector, purge, thread registry, arena, attic, space, area. A
+ * thread that holds its own arena only ever tries another's. No call holds locks of two spaces,
+ * unless it takes them all.
  */
 #pragma once
 
@@ -171,6 +172,10 @@ struct ph_space {
      * extent keeps this only in its last.
      */
     _Atomic(int32_t *) reach;
+
+    /* Constant while the space has blocks. */
+    struct ph_image *image; /* NULL unless it lives in a file (image.h) */
+    size_t number;          /* among the guests (guest.h); 0 for the ordinary space */
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */

@@ -42,8 +42,8 @@ void *ph_map(size_t size) {
     return result < 0 ? NULL : (void *)result;
 }
 
-enum ph_map_result ph_map_at(void *address, size_t size) {
-    const long result = map(address, size, MAP_FIXED_NOREPLACE);
+static enum ph_map_result map_at(void *address, size_t size, unsigned flags) {
+    const long result = map(address, size, MAP_FIXED_NOREPLACE | flags);
     if (result == (long)address)
         return PH_MAPPED;
     if (result < 0)
@@ -51,6 +51,14 @@ enum ph_map_result ph_map_at(void *address, size_t size) {
     /* Linux before 4.17, and emulators, take the address as a hint. */
     ph_unmap((void *)result, size);
     return PH_MAP_OCCUPIED;
+}
+
+enum ph_map_result ph_map_at(void *address, size_t size) {
+    return map_at(address, size, 0);
+}
+
+enum ph_map_result ph_map_unreserved_at(void *address, size_t size) {
+    return map_at(address, size, MAP_NORESERVE);
 }
 
 bool ph_map_over(void *address, size_t size) {
@@ -89,6 +97,10 @@ enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 
 bool ph_populate(void *address, size_t size) {
     return advise(address, size, POPULATE_WRITE);
+}
+
+bool ph_forbid_writes(void *address, size_t size) {
+    return PH_SYSTEM_CALL(SYS_mprotect, (uintptr_t)address, size, PROT_READ) == 0;
 }
 
 bool ph_allow_huge_pages(void *address, size_t size, bool allow) {

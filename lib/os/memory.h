@@ -1,6 +1,6 @@
 /*
  * Anonymous memory. Addresses and sizes are multiples of the page size. Nothing here allocates or
- * changes errno, and it uses only mmap, munmap, mremap, madvise and clock_gettime.
+ * changes errno, and it uses only mmap, munmap, mremap, mprotect, madvise and clock_gettime.
  *
  * New mappings refuse huge pages until asked, whatever the system's default, so the kernel never
  * inflates a sparse range, nor fills released pages in again behind our back.
@@ -25,6 +25,8 @@ enum ph_map_result { PH_MAPPED, PH_MAP_OCCUPIED, PH_MAP_FAILED };
 void *ph_map(size_t size);
 /* Zeroed memory at `address`, unless something is there. */
 enum ph_map_result ph_map_at(void *address, size_t size);
+/* The same, but it may be larger than the system could ever supply. */
+enum ph_map_result ph_map_unreserved_at(void *address, size_t size);
 /* Zeroed memory in place of our own. After a failure the range may or may not be mapped. */
 bool ph_map_over(void *address, size_t size);
 bool ph_unmap(void *address, size_t size);
@@ -44,6 +46,8 @@ bool ph_release_pages(void *address, size_t size);
 
 /* Faults pages in with one call, which is cheaper than touching them. It changes no data. */
 bool ph_populate(void *address, size_t size);
+
+bool ph_forbid_writes(void *address, size_t size);
 
 /* Whether later faults may take huge pages. Those already there stay. */
 bool ph_allow_huge_pages(void *address, size_t size, bool allow);

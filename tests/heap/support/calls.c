@@ -64,7 +64,7 @@ struct ph_cache *become_new_thread(void) {
 }
 
 void become_thread(struct ph_cache *cache) {
-    ph_thread_cache = cache;
+    ph_thread_source = ph_thread_cache = cache;
 }
 
 void on_own_thread(void *(*body)(void *), void *argument) {

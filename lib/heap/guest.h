@@ -1,0 +1,40 @@
+/*
+ * Guests: the spaces other than the ordinary one. Their blocks are all of the ordinary kind.
+ *
+ * A thread has a cache in each guest that it uses, which hangs from its ordinary cache. It can
+ * ROUTE its calls to malloc there. free finds a guest's block by the branch that rejects foreign
+ * pointers, so neither fast path pays for any of this.
+ */
+#pragma once
+
+#include "lib/heap/thread.h"
+
+/* A block from this thread's cache in the guest with this number, or NULL. */
+PH_INLINE void *ph_guest_allocate_cached(size_t number, size_t size) {
+    struct ph_cache *cache = ph_thread_cache->guests[number];
+    if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE || !cache))
+        return NULL;
+    return ph_cache_pop(cache, ph_class_of(size));
+}
+
+/* False if the cache does not take the block, as with any that is not that guest's. */
+PH_INLINE bool ph_guest_free_cached(void *block) {
+    struct ph_cache *cache = ph_thread_cache->last_guest;
+    return PH_LIKELY(cache) && ph_cache_push(cache, ph_tag_at(cache->arena.space, block), block);
+}
+
+/* The guest whose slots have the address, or NULL. Safe on any value. */
+struct ph_space *ph_guest_at(const void *address);
+
+/* The space that this thread's malloc uses. */
+static inline struct ph_space *ph_routed_space(void) {
+    return ph_thread_source == ph_thread_cache || ph_thread_source == &ph_shared_cache
+               ? &ph_ordinary_space
+               : ph_thread_source->arena.space;
+}
+
+/* Takes the ordinary space too. False if memory has run out. */
+bool ph_route_to(struct ph_space *space);
+
+/* Whether another thread's malloc uses the guest. */
+bool ph_others_route_to(const struct ph_space *space);

@@ -1,0 +1,48 @@
+/*
+ * What changes for a space whose contents outlive the process in a file, its IMAGE.
+ *
+ * It has a fixed base, and never steps over an obstacle, unmaps a slot or moves a page. A released
+ * page shows the file's bytes again, so no slot is known to be zero.
+ *
+ * The slots that it had before are foreign until their runs are RESTORED, which happens as they are
+ * needed. Restored spans wait in the ATTIC, an arena of no thread's, until some thread takes them.
+ */
+#pragma once
+
+#include "lib/heap/extent.h"
+
+struct ph_image {
+    /* These two take the attic's lock, which comes after any other arena's. */
+    void (*restore_at)(struct ph_image *image, ph_slot slot);
+    /* Some more runs that have room. False if there are none. */
+    bool (*restore_more)(struct ph_image *image);
+    /* With the space's lock. */
+    bool (*may_take)(struct ph_image *image, size_t bytes);
+    /* After an allocation's slow path, with no lock. May be NULL. */
+    void (*_Atomic pace)(void);
+
+    struct ph_arena *attic;
+    ph_slot file_end; /* the slots below are mapped from the file. Written under every lock */
+    bool read_only;
+};
+
+/*
+ * Starts a space that is new or has ended, with `slots` that the caller has mapped and none that is
+ * restored. Nobody else uses it yet. After a failure it must still be ended.
+ */
+enum ph_map_result ph_image_start(struct ph_space *space, struct ph_image *image, uintptr_t base,
+                                  ph_slot slots);
+
+/* With every lock: forgets all blocks, in caches too, and unmaps the slots. */
+void ph_image_end(struct ph_space *space);
+
+/* These three need the lock of `attic`, and slots that are foreign. */
+void ph_image_restore_free(struct ph_space *space, ph_slot from, ph_slot to);
+void ph_image_restore_large(struct ph_space *space, ph_slot first, ph_slot length, uint16_t offset,
+                            enum ph_kind kind);
+/* `words` has a bit for each live block, and at least one. */
+void ph_image_restore_span(struct ph_arena *attic, ph_slot first, size_t size_class,
+                           const uint64_t *words);
+
+/* Without the space's lock: restores some more runs, unless a free extent has room already. */
+bool ph_image_seek_room(struct ph_space *space, struct ph_shape shape);
