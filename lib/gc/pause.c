@@ -57,7 +57,8 @@ static bool pin_altered_blocks(struct ph_chart *chart) {
         if (ranges[index].to <= pinned.to)
             continue;
         pinned = ph_chart_pin(chart, ranges[index]);
-        const struct ph_region region = {pinned.from, pinned.to, PH_ACCESS_GUARDED};
+        const struct ph_region region = {pinned.from, pinned.to,
+                                         space->image ? PH_ACCESS_SHARED : PH_ACCESS_GUARDED};
         if (!ph_buffer_append(&roots.regions, &region, sizeof region))
             return false;
     }

@@ -1,6 +1,7 @@
 #include "lib/gc/strategy.h"
 
 #include "lib/gc/links.h"
+#include "lib/heap/thread.h"
 #include "lib/os/clock.h"
 #include "lib/os/deputy.h"
 #include "lib/os/processors.h"
@@ -60,7 +61,9 @@ static bool is_better_stopped(enum ph_occasion occasion, uint64_t work) {
 }
 
 static enum ph_barrier choose_barrier(enum ph_occasion occasion, uint64_t work) {
-    if (occasion == PH_OCCASION_SHORTAGE || is_better_stopped(occasion, work))
+    /* Commits take a persistent heap's dirty bits and notes, and a clone would see checkpoints. */
+    if (ph_ordinary_space.image || occasion == PH_OCCASION_SHORTAGE ||
+        is_better_stopped(occasion, work))
         return PH_BARRIER_NONE;
     enum ph_barrier barrier =
         (enum ph_barrier)ph_max(ph_options.gc_barrier, PH_BARRIER_DIRTY_PAGES);

@@ -256,7 +256,8 @@ static void skip_blank_pages(struct ph_crew *crew) {
 static void open_large_block(struct ph_crew *crew, const struct ph_chart_entry *entry) {
     const uintptr_t block = (uintptr_t)ph_chart_block(crew->chart, entry, 0);
     const size_t size = ph_chart_size(crew->chart, entry);
-    const bool is_plain = size < LEAST_SIZE_TO_SKIP_PAGES;
+    /* In a file, a page that is not resident may still have contents. */
+    const bool is_plain = size < LEAST_SIZE_TO_SKIP_PAGES || crew->chart->space->image;
     ph_chart_note(crew->chart, ph_chart_offset(entry, 0), size,
                   is_plain ? PH_SLOT_DENSE : PH_SLOT_SPARSE);
     open_region(crew, (struct ph_region){block, block + size,

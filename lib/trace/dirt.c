@@ -1,5 +1,7 @@
 #include "lib/trace/dirt.h"
 
+#include "lib/heap/guest.h"
+#include "lib/os/deputy.h"
 #include "lib/os/memory.h"
 #include "lib/trace/crew.h"
 #include "lib/trace/ranges.h"
@@ -292,6 +294,9 @@ static bool sort_pages(const struct sorter *sorter, const struct ph_mapping *map
                        struct ph_range pages, struct ph_region whole) {
     struct ph_dirt *dirt = sorter->dirt;
     const struct ph_range region = {whole.from, whole.to}, edged = overlapping(pages, region);
+    /* A persistent heap's dirty bits are for its commits. */
+    if (ph_guest_at((const void *)pages.from))
+        return add_loose(dirt, pages, whole);
     const struct ph_range gap = ph_ranges_first_gap(&dirt->last_tracked, pages);
     if (gap.to - gap.from + 2 * (size_t)OVERLAP < pages.to - pages.from &&
         ph_pagemap_find(sorter->pagemap, pages, PH_PAGES_DIRTY_COPIED, add_root_pages,

@@ -135,14 +135,22 @@ static const char *add_mapping(struct ph_roots *roots, const struct ph_pages *pa
     return NULL;
 }
 
-static const char *find_regions(struct ph_roots *roots, const struct ph_pages *pages) {
+/* A heap that lives in a file maps its own slots from that. */
+static bool is_heaps_own(const struct ph_space *space, struct ph_mapping mapping) {
+    if (space->image && ph_is_mapped(ph_tag_at(space, (const void *)mapping.range.from)))
+        mapping.kind = PH_MAPPING_ANONYMOUS;
+    return is_plain(&mapping);
+}
+
+static const char *find_regions(struct ph_roots *roots, const struct ph_space *space,
+                                const struct ph_pages *pages) {
     const struct ph_mapping *all = roots->mappings.area.data;
     size_t blank = 0;
     for (size_t i = 0; i < mapping_count(roots); i++) {
         const char *reason = add_mapping(roots, pages, &all[i], &blank);
         if (reason)
             return reason;
-        if (is_plain(&all[i]) && !ph_ranges_add(&roots->plain, all[i].range))
+        if (is_heaps_own(space, all[i]) && !ph_ranges_add(&roots->plain, all[i].range))
             return ph_reason_no_memory;
     }
     if (pages->pagemap.descriptor < 0 && blank > MOST_BLANK_TO_READ)
@@ -202,7 +210,7 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
         return ph_reason_no_memory;
     ph_ranges_tidy(&roots->left_out);
 
-    reason = find_regions(roots, pages);
+    reason = find_regions(roots, space, pages);
     return reason ? reason : find_altered(roots, space);
 }
 
