@@ -31,6 +31,7 @@ enum { RESULTS = 128, ENTRIES = 512, RESIDENCE_BYTES = 4096 };
 struct filter {
     uint64_t any_of, none_of, all_of, flags;
     size_t most_pages; /* 0: all */
+    uint64_t unshown;  /* pages that match, but are not for the visitor */
 };
 
 static long scan(int descriptor, struct scan_request *request) {
@@ -59,13 +60,15 @@ static bool find_by_scan(int descriptor, struct ph_range range, struct filter fi
                                        .inverted = filter.none_of,
                                        .all_of = filter.all_of | filter.none_of,
                                        .any_of = filter.any_of,
-                                       .reported = filter.all_of ? filter.all_of : IS_PRESENT};
+                                       .reported = (filter.all_of ? filter.all_of : IS_PRESENT) |
+                                                   filter.unshown};
         const long count = scan(descriptor, &request);
         if (count < 0 || request.walk_end <= range.from)
             return false;
         for (const struct scan_result *found = results; found < results + count; found++)
             // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel has filled it
-            if (!visit(context, (struct ph_range){found->start, found->end}, found->categories))
+            if (!(found->categories & filter.unshown) &&
+                !visit(context, (struct ph_range){found->start, found->end}, found->categories))
                 return false;
         range.from = filter.most_pages ? range.to : request.walk_end;
     }
@@ -132,11 +135,13 @@ static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_q
         [PH_PAGES_WRITTEN] = {.any_of = somewhere, .none_of = IS_ZERO | guard},
         [PH_PAGES_COPIED] = {.any_of = somewhere, .none_of = not_a_copy},
         [PH_PAGES_GUARDS] = {.any_of = guard ? guard : IS_SWAPPED},
-        [PH_PAGES_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER, 0},
-        [PH_PAGES_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER, 0},
-        [PH_PAGES_TAKE_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0},
+        [PH_PAGES_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER, 0, 0},
+        [PH_PAGES_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER, 0, 0},
+        [PH_PAGES_TAKE_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0, 0},
         [PH_PAGES_TAKE_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN,
-                                        0},
+                                        0, 0},
+        [PH_PAGES_TAKE_DIRTY_MAPPED] = {somewhere, guard, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0,
+                                        IS_ZERO | IS_FILE},
     };
     return filters[query];
 }

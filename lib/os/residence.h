@@ -28,6 +28,9 @@ enum ph_page_query {
      */
     PH_PAGES_TAKE_DIRTY,
     PH_PAGES_TAKE_DIRTY_COPIED,
+    /* The last again, but it also cleans a file's mapped pages, so that PH_PAGES_DIRTY omits them.
+     */
+    PH_PAGES_TAKE_DIRTY_MAPPED,
 };
 
 /*
