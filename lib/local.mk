@@ -24,4 +24,5 @@ library_sources += \
 include lib/heap/local.mk
 include lib/gc/local.mk
 include lib/observe/local.mk
+include lib/persist/local.mk
 include lib/trace/local.mk

@@ -212,6 +212,138 @@ void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics);
  */
 long phalloc_report_leaks(int descriptor);
 
+/*
+ * Persistent heaps. A heap lives in a file, at the same address in every run, so its blocks may
+ * point to each other. free, realloc and malloc_usable_size take them. These functions also leave
+ * the cause of a failure for phalloc_last_error.
+ */
+
+typedef struct phalloc_heap phalloc_heap;
+
+enum {
+    PHALLOC_OPEN_EXISTING = 1,  /* fail with ENOENT instead of creating the file */
+    PHALLOC_OPEN_NEW = 2,       /* fail with EEXIST unless it creates the file */
+    PHALLOC_OPEN_READ_ONLY = 4, /* the latest commit, which then stays as it is */
+    PHALLOC_OPEN_VERIFY = 8,    /* as by phalloc_verify */
+    PHALLOC_OPEN_UNTRACKED =
+        16 /* find changes by comparing pages, as when a device writes to them */
+};
+
+/* All zeroes is the default. */
+typedef struct phalloc_open_options {
+    unsigned flags;
+    void *address;         /* of a new heap: a multiple of 2 MiB. NULL: a random one */
+    const char *snapshot;  /* open this snapshot, read-only */
+    size_t memory_bytes;   /* committed pages to keep in memory. 0: a quarter of the memory */
+    size_t keep_snapshots; /* how many nameless snapshots to retain. 0: three */
+    uint64_t keep_seconds; /* and for how long, but for the newest. 0: for ever */
+    uint64_t reserved[4];  /* must be zero */
+} phalloc_open_options;
+
+/*
+ * Opens the heap in a file, or creates it with mode 0600. `options` may be NULL. Only one opener at
+ * a time can write. EBUSY: there is one. EINVAL: it is not a heap. EBADMSG: it is damaged or
+ * truncated. ENOTSUP: its format is newer. EADDRINUSE: its address is taken.
+ */
+phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options);
+
+/* The heap that PHALLOC_PERSIST has given malloc, or NULL. phalloc_close only commits it. */
+phalloc_heap *phalloc_persistent_heap(void);
+
+/*
+ * Saves the heap as it is at one instant, atomically, and durably by the time it returns. After a
+ * failure the last commit is intact, and the changes are still in memory.
+ */
+int phalloc_commit(phalloc_heap *heap);
+
+/*
+ * Commits, then closes the heap even if that failed. Its blocks are then gone from memory. While
+ * another thread is routed to it, these two fail with EBUSY and do nothing.
+ */
+int phalloc_close(phalloc_heap *heap);
+/* Closes it without a commit, so that the next opener finds the last one. */
+int phalloc_abandon(phalloc_heap *heap);
+
+/* Reads the last commit and every snapshot, and checks all their checksums. EBADMSG: damage. */
+int phalloc_verify(phalloc_heap *heap);
+
+void *phalloc_heap_malloc(phalloc_heap *heap, size_t size);
+void *phalloc_heap_calloc(phalloc_heap *heap, size_t count, size_t size);
+void *phalloc_heap_aligned_alloc(phalloc_heap *heap, size_t alignment, size_t size);
+
+/*
+ * For a process whose malloc is not phalloc's, as under a sanitizer or after dlopen. They do as
+ * free and realloc, but resizing NULL allocates in `heap`, and a size of 0 frees nothing.
+ */
+void phalloc_heap_free(void *block);
+void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size);
+
+/* The persistent heap that an address lies in, or NULL. Any value is safe. */
+phalloc_heap *phalloc_heap_of(const void *address);
+
+/*
+ * Has this thread's malloc, its relatives and operator new allocate in the heap, or with NULL in
+ * ordinary memory again. Stores the route that it had in `previous`, unless that is NULL. realloc
+ * keeps a block in its heap, whatever the route.
+ */
+int phalloc_route(phalloc_heap *heap, phalloc_heap **previous);
+
+/* A root is how the next run finds a block. Setting NULL removes it. ENOENT: there is none. */
+void *phalloc_root_get(phalloc_heap *heap, const char *name);
+int phalloc_root_set(phalloc_heap *heap, const char *name, void *block);
+
+typedef struct phalloc_root {
+    char name[120];
+    void *block;
+} phalloc_root;
+
+/* Stores the first `capacity` roots, and returns how many there are. */
+long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity);
+
+/*
+ * Commits, and keeps that commit as a snapshot, whose number it returns. One without a name, from
+ * NULL, is dropped when the options no longer retain it. The other functions take a snapshot by its
+ * name, or by its number in decimal.
+ */
+int64_t phalloc_snapshot_keep(phalloc_heap *heap, const char *name);
+int phalloc_snapshot_rename(phalloc_heap *heap, const char *snapshot, const char *name);
+/* A snapshot that is pinned, or open in any process, is never dropped: that fails with EBUSY. */
+int phalloc_snapshot_pin(phalloc_heap *heap, const char *snapshot, int pinned);
+int phalloc_snapshot_drop(phalloc_heap *heap, const char *snapshot);
+
+/*
+ * Makes a snapshot the latest commit of a heap that is not open for writing. The commit that it
+ * replaces is kept as a snapshot.
+ */
+int phalloc_snapshot_restore(const char *path, const char *snapshot);
+
+typedef struct phalloc_snapshot {
+    uint64_t number;
+    uint64_t nanoseconds; /* when it was committed, since 1970 */
+    uint64_t own_bytes;   /* in the file for its sake alone */
+    int pinned;
+    char name[88]; /* may be empty */
+} phalloc_snapshot;
+
+/* Stores the oldest `capacity` snapshots, and returns how many there are. */
+long phalloc_snapshots(phalloc_heap *heap, phalloc_snapshot *snapshots, size_t capacity);
+
+typedef struct phalloc_heap_statistics {
+    void *address;
+    uint64_t heap_bytes; /* of addresses */
+    uint64_t file_bytes; /* on disk, without the holes */
+    uint64_t log_bytes;
+    /* Since it was opened. */
+    uint64_t commits, checkpoints, spills, written_bytes, pause_nanoseconds;
+    uint64_t is_tracked; /* 1 if the kernel tracks its writes, as of the last commit */
+    uint64_t reserved[6];
+} phalloc_heap_statistics;
+
+int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *statistics);
+
+/* This thread's last failure in one of these functions, in words; or an empty string. */
+const char *phalloc_last_error(void);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -17,6 +17,7 @@
 #include "lib/observe/statistics.h"
 #include "lib/os/background.h"
 #include "lib/os/sandbox.h"
+#include "lib/persist/program.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -57,6 +58,10 @@ static void start(int argument_count, char **arguments, char **environment) {
     ph_heap_guard_fork();
     ph_statistics_prepare();
     ph_profile_prepare();
+    if (ph_options.persist.length) {
+        ph_sandbox_note_start();
+        ph_program_start();
+    }
     start_collector();
     ph_background_start();
 
@@ -71,6 +76,8 @@ __attribute__((destructor(101))) static void finish(void) {
     ph_pacer_finish();
     ph_statistics_finish();
     ph_profile_finish();
+    if (ph_programs_heap)
+        ph_program_finish();
     if (ph_options.gc == PH_GC_LEAKS)
         ph_leaks_finish();
 }

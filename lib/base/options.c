@@ -268,6 +268,35 @@ static bool parse_sample(struct ph_text value, struct ph_options *options) {
     return true;
 }
 
+/* There is no default file for "on" to mean. */
+static bool parse_persist(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, ON))
+        return false;
+    options->persist = ph_text_is(value, OFF) ? (struct ph_text){0} : value;
+    return true;
+}
+
+static bool parse_persist_interval(struct ph_text value, struct ph_options *options) {
+    if (!ph_text_is(value, OFF))
+        return ph_text_to_time(value, &options->persist_interval);
+    options->persist_interval = 0;
+    return true;
+}
+
+static bool parse_persist_keep(struct ph_text value, struct ph_options *options) {
+    enum { MOST_KEPT = 1000 };
+    return parse_number(value, 0, MOST_KEPT, &options->persist_keep);
+}
+
+/* A heap grows by 4 MiB at least. */
+static bool parse_persist_memory(struct ph_text value, struct ph_options *options) {
+    size_t size = 0;
+    if (!ph_text_is(value, "auto") && (!ph_text_to_size(value, &size) || size < 4 * PH_MIB))
+        return false;
+    options->persist_memory = size;
+    return true;
+}
+
 static const struct option {
     const char *name;
     const char *accepted;

@@ -8,6 +8,7 @@
 
 #include "lib/base/text.h"
 #include "lib/os/compiler.h"
+#include "policies/retention.h"
 
 #include <stdint.h>
 
@@ -58,7 +59,14 @@
     X(PHALLOC_LEAKS_EXIT, leaks_exit, "off or a number from 1 to 255", "off",                      \
       "The exit status if there are leaks")                                                        \
     X(PHALLOC_LEAKS_SIGNAL, leaks_signal, "off, HUP, USR1, USR2 or a number from 34 to 64", "off", \
-      "The signal that asks for a leak report")
+      "The signal that asks for a leak report")                                                    \
+    X(PHALLOC_PERSIST, persist, "a file's path or off", "off", "The file that holds the heap")     \
+    X(PHALLOC_PERSIST_INTERVAL, persist_interval, "off or a time such as 500ms, 30s or 5min",      \
+      "off", "How often to keep a snapshot of it")                                                 \
+    X(PHALLOC_PERSIST_KEEP, persist_keep, "a number from 0 to 1000", "3",                          \
+      "How many nameless snapshots to retain")                                                     \
+    X(PHALLOC_PERSIST_MEMORY, persist_memory, "auto or a size from 4M up", "auto",                 \
+      "How much of it to hold in memory")
 
 /* No size that can be typed has this value. */
 #define PH_OPTION_UNSET SIZE_MAX
@@ -113,15 +121,19 @@ struct ph_options {
     enum ph_gc_test gc_test;
     struct ph_destination leaks;
     size_t leaks_depth;
-    size_t leaks_exit; /* 0: the program's own */
-    int leaks_signal;  /* 0: none */
+    size_t leaks_exit;         /* 0: the program's own */
+    int leaks_signal;          /* 0: none */
+    struct ph_text persist;    /* empty: none. It points into the environment too */
+    uint64_t persist_interval; /* in nanoseconds; 0: none */
+    size_t persist_keep;
+    size_t persist_memory; /* 0: a quarter of what the process may have */
 };
 
 #define PH_DEFAULT_OPTIONS                                                                         \
     {                                                                                              \
         .retain = PH_OPTION_UNSET, .limit = PH_OPTION_UNSET, .gc_growth = 100, .gc_min = 16 << 20, \
         .gc_pause = 1000000, .gc_utilization = 70, .leaks.kind = PH_DESTINATION_STDERR,            \
-        .leaks_depth = 1                                                                           \
+        .leaks_depth = 1, .persist_keep = PH_USUAL_KEPT                                            \
     }
 
 extern PH_HIDDEN struct ph_options ph_options;

@@ -34,6 +34,10 @@ static void note_end_of_first_thread(void *unused) {
     wake();
 }
 
+bool ph_background_has_chores(void) {
+    return chores;
+}
+
 /* The kernel lists the first thread until the process ends. */
 static bool is_alone(void) {
     return first_thread_has_ended && ph_own_thread_count() <= 2;

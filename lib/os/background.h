@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Set the first two fields and zero the rest. It is never destroyed. */
@@ -25,6 +26,9 @@ void ph_background_add(struct ph_chore *chore);
 
 /* Last of all at start-up. One line says so if the thread cannot be had. */
 void ph_background_start(void);
+
+/* Whether start-up was given a chore. */
+bool ph_background_has_chores(void);
 
 /* Has a chore done soon. A signal handler may call it. */
 void ph_background_request(struct ph_chore *chore);

@@ -22,3 +22,14 @@ static inline uint64_t ph_time_used_by(int process) {
     enum { PRECISE = 2, ID_SHIFT = 3 };
     return ph_read_clock((clockid_t)(~(unsigned)process << ID_SHIFT | PRECISE));
 }
+
+/* Since 1970. It can jump. */
+static inline uint64_t ph_calendar_time(void) {
+    return ph_read_clock(CLOCK_REALTIME);
+}
+
+/* A signal may cut it short. */
+static inline void ph_sleep_for(uint64_t time) {
+    const struct timespec span = {(time_t)(time / PH_SECOND), (long)(time % PH_SECOND)};
+    PH_SYSTEM_CALL(SYS_nanosleep, (uintptr_t)&span);
+}

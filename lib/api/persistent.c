@@ -1,0 +1,270 @@
+/* Persistent heaps: opening, allocation, roots and commits. */
+#include "lib/api/persistent.h"
+
+#include "lib/api/failure.h"
+#include "lib/heap/heap.h"
+#include "lib/persist/commit.h"
+#include "lib/persist/program.h"
+#include "lib/persist/roots.h"
+
+#include <string.h>
+
+/* A longer path loses its start, so that the cause always fits. */
+enum { SHOWN_BYTES = 200 };
+
+int ph_refuse(const char *path, int error, const char *clause) {
+    struct ph_output text = {.descriptor = -1};
+    if (path) {
+        const size_t skipped = ph_excess(strlen(path), SHOWN_BYTES);
+        ph_print(&text, "%s%s: ", skipped ? "..." : "", path + skipped);
+    }
+    ph_print(&text, "%s", clause);
+    memcpy(ph_thread_attach(PH_KIND_ORDINARY)->last_error, text.buffer, PH_LAST_ERROR_SIZE - 1);
+    return ph_fail(error);
+}
+
+int ph_report(const char *path, const struct ph_trouble *trouble) {
+    return ph_refuse(path, trouble->error, trouble->text.buffer);
+}
+
+const char *phalloc_last_error(void) {
+    return ph_thread_cache->last_error;
+}
+
+static const char *take_options(const phalloc_open_options *options, struct ph_settings *settings) {
+    const unsigned flags = options->flags;
+    const bool read_only = flags & PHALLOC_OPEN_READ_ONLY || options->snapshot;
+    const bool exists = read_only || flags & PHALLOC_OPEN_EXISTING;
+    *settings = (struct ph_settings){
+        .presence = exists                     ? PH_OPEN_EXISTING
+                    : flags & PHALLOC_OPEN_NEW ? PH_OPEN_NEW
+                                               : PH_OPEN_OR_CREATE,
+        .read_only = read_only,
+        .verifies = flags & PHALLOC_OPEN_VERIFY,
+        .untracked = flags & PHALLOC_OPEN_UNTRACKED,
+        .address = (uintptr_t)options->address,
+        .snapshot = options->snapshot,
+        .budget = options->memory_bytes,
+        .patience = PH_PATIENCE,
+        .retention = {options->keep_snapshots ? options->keep_snapshots : PH_USUAL_KEPT,
+                      ph_min(options->keep_seconds, UINT64_MAX / PH_SECOND) * PH_SECOND},
+    };
+    uint64_t unknown = flags & ~(2U * PHALLOC_OPEN_UNTRACKED - 1);
+    for (size_t index = 0; index < sizeof options->reserved / sizeof *options->reserved; index++)
+        unknown |= options->reserved[index];
+    if (unknown)
+        return "the options have a flag or a field that this phalloc does not know";
+    return exists && flags & PHALLOC_OPEN_NEW ? "the options ask for a new file and an existing one"
+                                              : NULL;
+}
+
+phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options) {
+    struct ph_settings settings;
+    struct ph_trouble trouble;
+    const char *fault = take_options(options ? options : &(phalloc_open_options){0}, &settings);
+    if (!path || fault) {
+        ph_refuse(path, EINVAL, path ? fault : "the path is NULL");
+        return NULL;
+    }
+    struct ph_persistent *heap = ph_persistent_open(path, &settings, false, &trouble);
+    if (!heap)
+        ph_report(path, &trouble);
+    return (phalloc_heap *)heap;
+}
+
+phalloc_heap *phalloc_persistent_heap(void) {
+    if (!ph_programs_heap)
+        ph_refuse(NULL, ENOENT, "PHALLOC_PERSIST is not set, or its file could not be used");
+    return (phalloc_heap *)ph_programs_heap;
+}
+
+int phalloc_commit(phalloc_heap *heap) {
+    struct ph_trouble trouble;
+    if (!ph_is_open(heap))
+        return ph_refuse_null();
+    ph_commit_lock(ph_inside(heap));
+    const bool committed = ph_commit(ph_inside(heap), PH_COMMIT_ASKED, &trouble);
+    ph_commit_unlock(ph_inside(heap));
+    return ph_outcome(heap, committed, &trouble);
+}
+
+static int close_heap(struct ph_persistent *heap, bool commits) {
+    struct ph_trouble trouble;
+    char path[PATH_MAX];
+    memcpy(path, heap->store.disk.path, sizeof path);
+    if (ph_others_route_to(heap->space))
+        return ph_refuse(path, EBUSY,
+                         "another thread's malloc is routed to the heap, which stays open");
+    if (ph_routed_space() == heap->space)
+        ph_route_to(&ph_ordinary_space);
+    return ph_persistent_close(heap, commits, &trouble) ? 0 : ph_report(path, &trouble);
+}
+
+int phalloc_close(phalloc_heap *heap) {
+    if (!ph_is_open(heap) || ph_inside(heap) == ph_programs_heap)
+        return phalloc_commit(heap);
+    return close_heap(ph_inside(heap), true);
+}
+
+int phalloc_abandon(phalloc_heap *heap) {
+    if (!ph_is_open(heap))
+        return ph_refuse_null();
+    if (ph_inside(heap) == ph_programs_heap)
+        return ph_refuse(NULL, EINVAL, "the heap of PHALLOC_PERSIST lasts as long as the process");
+    return close_heap(ph_inside(heap), false);
+}
+
+int phalloc_verify(phalloc_heap *heap) {
+    struct ph_trouble trouble;
+    return ph_is_open(heap)
+               ? ph_outcome(heap, ph_persistent_verify(ph_inside(heap), &trouble), &trouble)
+               : ph_refuse_null();
+}
+
+static PH_COLD void *refuse_memory(struct ph_persistent *heap) {
+    if (!heap || !heap->is_open) {
+        ph_refuse_null();
+        return NULL;
+    }
+    const char *refusal = ph_persistent_refusal(heap);
+    ph_refuse(heap->store.disk.path, heap->image.read_only ? EROFS : ENOMEM,
+              refusal
+                  ? refusal
+                  : "the heap cannot grow by so much: memory, the disk, PHALLOC_LIMIT or another "
+                    "mapping is in the way");
+    return NULL;
+}
+
+static PH_NOINLINE void *allocate(struct ph_persistent *heap, size_t size, size_t alignment,
+                                  bool zeroed) {
+    void *block = NULL;
+    if (heap && heap->is_open && !heap->image.read_only)
+        block = zeroed ? ph_heap_allocate_zeroed_in(heap->space, size)
+                       : ph_heap_allocate_aligned_in(heap->space, size, alignment);
+    return PH_LIKELY(block) ? block : refuse_memory(heap);
+}
+
+void *phalloc_heap_malloc(phalloc_heap *heap, size_t size) {
+    void *block = PH_LIKELY(heap) ? ph_guest_allocate_cached(ph_inside(heap)->number, size) : NULL;
+    return PH_LIKELY(block) ? block : allocate(ph_inside(heap), size, 1, false);
+}
+
+void *phalloc_heap_calloc(phalloc_heap *heap, size_t count, size_t size) {
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total))
+        total = SIZE_MAX;
+    void *block = heap ? ph_guest_allocate_cached(ph_inside(heap)->number, total) : NULL;
+    return block ? memset(block, 0, total) : allocate(ph_inside(heap), total, 1, true);
+}
+
+void *phalloc_heap_aligned_alloc(phalloc_heap *heap, size_t alignment, size_t size) {
+    if (alignment && !(alignment & (alignment - 1)))
+        return allocate(ph_inside(heap), size, alignment, false);
+    ph_refuse(NULL, EINVAL, "the alignment is not a power of two");
+    return NULL;
+}
+
+static struct ph_space *space_of(const void *address) {
+    return ph_heap_contains(address) ? &ph_ordinary_space : ph_guest_at(address);
+}
+
+static struct ph_space *space_of_block(const void *block, const char *function) {
+    struct ph_space *space = space_of(block);
+    if (!space)
+        ph_fatal("%s(%p): invalid pointer, not from phalloc", function, block);
+    return space;
+}
+
+void phalloc_heap_free(void *block) {
+    if (block && !ph_guest_free_cached(block))
+        ph_heap_free_in(space_of_block(block, __func__), block);
+}
+
+void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size) {
+    if (!block)
+        return phalloc_heap_malloc(heap, size);
+    void *resized = ph_heap_reallocate_in(space_of_block(block, __func__), block, ph_max(size, 1));
+    return resized ? resized : refuse_memory(ph_inside(heap));
+}
+
+phalloc_heap *phalloc_heap_of(const void *address) {
+    const struct ph_space *space = space_of(address);
+    return space && space->image ? (phalloc_heap *)ph_persistent_of(space->image) : NULL;
+}
+
+int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
+    const struct ph_space *before = ph_routed_space();
+    if (heap && !ph_is_open(heap))
+        return ph_refuse_null();
+    if (heap && ph_inside(heap)->image.read_only)
+        return ph_refuse(ph_inside(heap)->store.disk.path, EROFS, "the heap is read-only");
+    if (!ph_route_to(heap ? ph_inside(heap)->space : &ph_ordinary_space))
+        return ph_refuse(NULL, ENOMEM, "this thread cannot have a cache");
+    if (previous)
+        *previous = before->number ? (phalloc_heap *)ph_persistent_of(before->image) : NULL;
+    return 0;
+}
+
+static int leave(phalloc_heap *heap, bool succeeded) {
+    struct ph_trouble trouble;
+    return ph_outcome(heap, ph_store_leave(ph_inside(heap), succeeded, &trouble), &trouble);
+}
+
+void *phalloc_root_get(phalloc_heap *heap, const char *name) {
+    void *address = NULL;
+    if (!ph_is_open(heap))
+        ph_refuse_null();
+    else if (leave(heap, ph_store_enter(ph_inside(heap)) &&
+                             ph_root_get(ph_inside(heap), name, &address)) == 0 &&
+             !address)
+        ph_refuse(ph_inside(heap)->store.disk.path, ENOENT, "no root has that name");
+    return address;
+}
+
+int phalloc_root_set(phalloc_heap *heap, const char *name, void *block) {
+    if (!ph_is_open(heap))
+        return ph_refuse_null();
+    return leave(heap,
+                 ph_store_enter(ph_inside(heap)) && ph_root_set(ph_inside(heap), name, block));
+}
+
+long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
+    if (!ph_is_open(heap) || (capacity && !roots))
+        return ph_refuse_null();
+    size_t count = 0;
+    bool listed = ph_store_enter(ph_inside(heap)) && ph_roots_count(ph_inside(heap), &count);
+    for (size_t index = 0; listed && index < ph_min(count, capacity); index++) {
+        struct ph_root root;
+        listed = ph_root_at(ph_inside(heap), index, &root);
+        _Static_assert(sizeof root.name == sizeof roots->name, "the header gives the limit");
+        memcpy(roots[index].name, root.name, sizeof root.name);
+        roots[index].block = (void *)root.address;
+    }
+    return leave(heap, listed) == 0 ? (long)count : -1;
+}
+
+int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *statistics) {
+    if (!ph_is_open(heap) || !statistics)
+        return ph_refuse_null();
+    struct ph_persistent *inside = ph_inside(heap);
+    const struct ph_session *session = &inside->store.session;
+    struct ph_disk_size size = {0};
+    ph_commit_lock(inside);
+    if (ph_store_enter(inside))
+        ph_disk_measure(&inside->store.disk, &size);
+    *statistics = (phalloc_heap_statistics){
+        .address = (void *)ph_base(inside->space),
+        .heap_bytes = ph_slot_bytes(ph_slot_count(inside->space)),
+        .file_bytes = size.occupied,
+        .log_bytes = session->log_end * PH_PAGE,
+        .commits = inside->life.commits,
+        .checkpoints = session->checkpoints,
+        .spills = inside->life.spills,
+        .written_bytes = session->written_bytes,
+        .pause_nanoseconds = inside->life.pause_time,
+        .is_tracked = inside->life.is_tracked,
+    };
+    ph_unlock(inside->store.lock);
+    ph_commit_unlock(inside);
+    return 0;
+}

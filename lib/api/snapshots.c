@@ -1,0 +1,110 @@
+/* Snapshots of persistent heaps. */
+#include "lib/persist/snapshots.h"
+
+#include "lib/api/persistent.h"
+#include "lib/persist/commit.h"
+#include "lib/persist/heirs.h"
+#include "lib/persist/history.h"
+
+#include <string.h>
+
+struct change {
+    enum { KEEP, RENAME, PIN, UNPIN, DROP } what;
+    const char *which, *name;
+    uint64_t number; /* of the one that was kept */
+};
+
+static bool apply(struct ph_persistent *heap, struct change *change) {
+    struct ph_store *store = &heap->store;
+    switch (change->what) {
+    case KEEP:
+        change->number = store->session.state.transaction + 1;
+        return ph_snapshot_keep(store, change->name, heap->life.settings.retention);
+    case RENAME:
+        return ph_snapshot_rename(store, change->which, change->name);
+    case DROP:
+        if (!ph_snapshot_drop(store, change->which))
+            return false;
+        ph_commit_checkpoint(heap);
+        return true;
+    default:
+        return ph_snapshot_pin(store, change->which, change->what == PIN);
+    }
+}
+
+/* A bad name must not cost the caller a commit that it did not ask for by itself. */
+static bool prepare(struct ph_persistent *heap, const struct change *change,
+                    struct ph_trouble *trouble) {
+    return ph_heir_claim(heap, true, trouble) &&
+           (change->what != KEEP ||
+            (ph_store_leave(
+                 heap, ph_store_enter(heap) && ph_snapshot_may_name(&heap->store, change->name),
+                 trouble) &&
+             ph_commit(heap, PH_COMMIT_ASKED, trouble)));
+}
+
+static int make(phalloc_heap *handle, struct change *change) {
+    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_trouble trouble;
+    if (!ph_is_open(handle) || (change->what != KEEP && !change->which))
+        return ph_refuse_null();
+    ph_commit_lock(heap);
+    const bool made = prepare(heap, change, &trouble) &&
+                      ph_store_leave(heap, ph_store_enter(heap) && apply(heap, change), &trouble);
+    ph_commit_unlock(heap);
+    return ph_outcome(handle, made, &trouble);
+}
+
+int64_t phalloc_snapshot_keep(phalloc_heap *heap, const char *name) {
+    struct change change = {.what = KEEP, .name = name};
+    return make(heap, &change) == 0 ? (int64_t)change.number : -1;
+}
+
+int phalloc_snapshot_rename(phalloc_heap *heap, const char *snapshot, const char *name) {
+    return make(heap, &(struct change){.what = RENAME, .which = snapshot, .name = name});
+}
+
+int phalloc_snapshot_pin(phalloc_heap *heap, const char *snapshot, int pinned) {
+    return make(heap, &(struct change){.what = pinned ? PIN : UNPIN, .which = snapshot});
+}
+
+int phalloc_snapshot_drop(phalloc_heap *heap, const char *snapshot) {
+    return make(heap, &(struct change){.what = DROP, .which = snapshot});
+}
+
+static bool list(struct ph_store *store, phalloc_snapshot *snapshots, size_t capacity,
+                 size_t *count) {
+    if (!ph_history_index(store))
+        return false;
+    *count = ph_snapshot_count(store);
+    capacity = ph_min(capacity, *count);
+    for (size_t index = 0; index < capacity; index++) {
+        const struct ph_snapshot *kept = ph_snapshot_at(store, index);
+        snapshots[index] = (phalloc_snapshot){.number = kept->state.transaction,
+                                              .nanoseconds = kept->state.time,
+                                              .pinned = kept->pinned != 0};
+        _Static_assert(sizeof kept->name == sizeof snapshots->name, "the header gives the limit");
+        memcpy(snapshots[index].name, kept->name, sizeof kept->name);
+    }
+    return !capacity || ph_history_weigh(store, &snapshots->own_bytes, sizeof *snapshots, capacity);
+}
+
+long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t capacity) {
+    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_trouble trouble;
+    size_t count = 0;
+    if (!ph_is_open(handle) || (capacity && !snapshots))
+        return ph_refuse_null();
+    ph_commit_lock(heap);
+    const bool listed = ph_store_leave(
+        heap, ph_store_enter(heap) && list(&heap->store, snapshots, capacity, &count), &trouble);
+    ph_commit_unlock(heap);
+    return ph_outcome(handle, listed, &trouble) == 0 ? (long)count : -1;
+}
+
+int phalloc_snapshot_restore(const char *path, const char *snapshot) {
+    struct ph_trouble trouble;
+    if (!path || !snapshot)
+        return ph_refuse_null();
+    return ph_persistent_restore(path, snapshot, &trouble) ? 0 : ph_report(path, &trouble);
+}

@@ -1,0 +1,287 @@
+#include "lib/os/disk.h"
+
+#include "lib/os/clock.h"
+#include "lib/os/memory.h"
+#include "lib/os/output.h"
+#include "lib/os/proc.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#define HERE ((uintptr_t)AT_FDCWD)
+#define FILE_CALL(call, disk, ...) \
+    PH_SYSTEM_CALL(call, (uintptr_t)(disk)->descriptor.number, __VA_ARGS__)
+
+static int error_of(long result) {
+    return result < 0 ? (int)-result : 0;
+}
+
+/* O_NONBLOCK: a named pipe must not make us wait. */
+static int open_path(const char *path, bool writable, unsigned flags) {
+    flags |= (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    return (int)PH_SYSTEM_CALL(SYS_openat, HERE, (uintptr_t)path, flags, S_IRUSR | S_IWUSR);
+}
+
+static int set_path(struct ph_disk *disk, const char *path) {
+    size_t used = 0;
+    disk->descriptor.number = disk->uncached.number = -1;
+    disk->must_cache = false;
+    disk->draft[0] = '\0';
+    if (path[0] != '/') {
+        const long length = PH_SYSTEM_CALL(SYS_getcwd, (uintptr_t)disk->path, sizeof disk->path);
+        if (length < 0)
+            return error_of(length);
+        used = (size_t)length;
+        disk->path[used - 1] = '/';
+    }
+    if (used + strlen(path) >= sizeof disk->path)
+        return ENAMETOOLONG;
+    memcpy(disk->path + used, path, strlen(path) + 1);
+    return path[0] ? 0 : ENOENT;
+}
+
+/* Takes the result of open_path. */
+static int adopt(struct ph_disk *disk, int descriptor) {
+    struct stat status = {0};
+    int error = error_of(descriptor);
+    if (!error)
+        error = error_of(PH_SYSTEM_CALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&status));
+    if (!error && !S_ISREG(status.st_mode))
+        error = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+    if (!error && !ph_keep(&disk->descriptor, descriptor))
+        error = EMFILE;
+    ph_proc_close(descriptor);
+    return error;
+}
+
+int ph_disk_open(struct ph_disk *disk, const char *path, bool writable) {
+    disk->writable = writable;
+    const int error = set_path(disk, path);
+    return error ? error : adopt(disk, open_path(disk->path, writable, 0));
+}
+
+void ph_disk_close(struct ph_disk *disk) {
+    if (disk->draft[0])
+        PH_SYSTEM_CALL(SYS_unlinkat, HERE, (uintptr_t)disk->draft, 0);
+    disk->draft[0] = '\0';
+    ph_kept_close(&disk->descriptor);
+    ph_kept_close(&disk->uncached);
+}
+
+/* The same file afresh, with locks of its own; or minus the error number. */
+static int reopen(const struct ph_disk *disk, unsigned flags) {
+    struct ph_kept found = disk->descriptor;
+    found.number = open_path(disk->path, disk->writable, flags);
+    if (ph_kept_is_open(&found))
+        return found.number;
+    ph_proc_close(found.number);
+    if (!ph_kept_is_open(&disk->descriptor))
+        return found.number < 0 && found.number != -ENOENT ? found.number : -ESTALE;
+
+    /* It has been renamed or removed. */
+    struct ph_output name = {.descriptor = -1};
+    ph_print(&name, PH_PROC "fd/%d", disk->descriptor.number);
+    return open_path(name.buffer, disk->writable, flags);
+}
+
+int ph_disk_regain(struct ph_disk *disk) {
+    return ph_kept_is_open(&disk->descriptor) ? 0 : adopt(disk, reopen(disk, 0));
+}
+
+/* Copies the path up to its last slash, and then `name`. */
+static bool name_sibling(char *sibling, const char *path, const char *name) {
+    const size_t length = (size_t)(strrchr(path, '/') + 1 - path);
+    if (length + strlen(name) >= PATH_MAX)
+        return false;
+    memcpy(sibling, path, length);
+    memcpy(sibling + length, name, strlen(name) + 1);
+    return true;
+}
+
+int ph_disk_draft(struct ph_disk *disk, const char *path) {
+    disk->writable = true;
+    const int error = set_path(disk, path);
+    if (error)
+        return error;
+    struct ph_output name = {.descriptor = -1};
+    ph_print(&name, ".phalloc-%lx", ph_unique_number());
+    if (!name_sibling(disk->draft, disk->path, name.buffer))
+        return ENAMETOOLONG;
+    const int descriptor = open_path(disk->draft, true, O_CREAT | O_EXCL);
+    if (descriptor < 0)
+        disk->draft[0] = '\0';
+    return adopt(disk, descriptor);
+}
+
+int ph_disk_publish(struct ph_disk *disk) {
+    const uintptr_t from = (uintptr_t)disk->draft;
+    const uintptr_t to = (uintptr_t)disk->path;
+    const long result = PH_SYSTEM_CALL(SYS_renameat2, HERE, from, HERE, to, RENAME_NOREPLACE);
+    if (result == 0)
+        disk->draft[0] = '\0';
+    /* Some file systems cannot rename without replacing. */
+    const bool unsupported = result == -EINVAL || result == -ENOSYS;
+    return error_of(unsupported ? PH_SYSTEM_CALL(SYS_linkat, HERE, from, HERE, to, 0) : result);
+}
+
+int ph_disk_sync_directory(const struct ph_disk *disk) {
+    char path[PATH_MAX];
+    name_sibling(path, disk->path, "");
+    const int directory = open_path(path, false, O_DIRECTORY);
+    const long result = directory < 0 ? directory : PH_SYSTEM_CALL(SYS_fsync, (uintptr_t)directory);
+    ph_proc_close(directory);
+    /* EINVAL: this file system has no such thing. */
+    return result == -EINVAL ? 0 : error_of(result);
+}
+
+static int transfer(int descriptor, long call, uint64_t offset, uintptr_t bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        const long count =
+            PH_SYSTEM_CALL(call, (uintptr_t)descriptor, bytes + done, size - done, offset + done);
+        if (count > 0)
+            done += (size_t)count;
+        else if (count != -EINTR)
+            return count ? error_of(count) : ENODATA;
+    }
+    return 0;
+}
+
+int ph_disk_read(const struct ph_disk *disk, uint64_t offset, void *bytes, size_t size) {
+    return transfer(disk->descriptor.number, SYS_pread64, offset, (uintptr_t)bytes, size);
+}
+
+int ph_disk_write(const struct ph_disk *disk, uint64_t offset, const void *bytes, size_t size) {
+    return transfer(disk->descriptor.number, SYS_pwrite64, offset, (uintptr_t)bytes, size);
+}
+
+int ph_disk_write_uncached(struct ph_disk *disk, uint64_t offset, const void *bytes, size_t size) {
+    if (!disk->must_cache && !ph_kept_is_open(&disk->uncached)) {
+        const int descriptor = reopen(disk, O_DIRECT);
+        disk->must_cache = !ph_keep(&disk->uncached, descriptor);
+        ph_proc_close(descriptor);
+    }
+    const int error = disk->must_cache ? EINVAL
+                                       : transfer(disk->uncached.number, SYS_pwrite64, offset,
+                                                  (uintptr_t)bytes, size);
+    /* EINVAL: its blocks are larger than our pages. */
+    disk->must_cache = error == EINVAL;
+    return disk->must_cache ? ph_disk_write(disk, offset, bytes, size) : error;
+}
+
+/* It does not wait, and so leaves any error for the sync to report. */
+void ph_disk_hurry(const struct ph_disk *disk, uint64_t offset, size_t size) {
+    FILE_CALL(SYS_sync_file_range, disk, offset, size, SYNC_FILE_RANGE_WRITE);
+}
+
+int ph_disk_sync(const struct ph_disk *disk) {
+    const int error = error_of(FILE_CALL(SYS_fdatasync, disk, 0));
+    /* Linux keeps the pages that it could not write, as if it had. The next opener must not see
+     * them. */
+    if (error)
+        FILE_CALL(SYS_fadvise64, disk, 0, 0, POSIX_FADV_DONTNEED);
+    return error;
+}
+
+void ph_disk_punch(const struct ph_disk *disk, uint64_t offset, uint64_t size) {
+    FILE_CALL(SYS_fallocate, disk, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
+}
+
+int ph_disk_measure(const struct ph_disk *disk, struct ph_disk_size *size) {
+    struct stat status = {0};
+    const int error = error_of(FILE_CALL(SYS_fstat, disk, (uintptr_t)&status));
+    *size = (struct ph_disk_size){(uint64_t)status.st_size, (uint64_t)status.st_blocks * S_BLKSIZE};
+    return error;
+}
+
+uint64_t ph_disk_longest(void) {
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    PH_SYSTEM_CALL(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (uintptr_t)&limit);
+    return limit.rlim_cur;
+}
+
+int ph_disk_lengthen(const struct ph_disk *disk, uint64_t length) {
+    struct ph_disk_size size;
+    const int error = ph_disk_measure(disk, &size);
+    if (error || size.length >= length)
+        return error;
+    return length > ph_disk_longest() ? EFBIG : error_of(FILE_CALL(SYS_ftruncate, disk, length));
+}
+
+uint64_t ph_disk_capacity(const struct ph_disk *disk) {
+    struct statfs system = {0};
+    if (FILE_CALL(SYS_fstatfs, disk, (uintptr_t)&system) != 0 || !system.f_blocks)
+        return UINT64_MAX;
+    return system.f_blocks * (uint64_t)system.f_bsize;
+}
+
+int ph_disk_map(const struct ph_disk *disk, uint64_t offset, void *address, size_t size,
+                bool replace) {
+    /* MAP_NORESERVE: it may be larger than memory. */
+    const unsigned flags =
+        MAP_PRIVATE | MAP_NORESERVE | (replace ? MAP_FIXED : MAP_FIXED_NOREPLACE);
+    const long result = PH_BARE_CALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
+                                     flags, (uintptr_t)disk->descriptor.number, offset);
+    if (result < 0 || result == (long)address)
+        return error_of(result);
+    ph_unmap((void *)result, size);
+    return EEXIST;
+}
+
+static int set_lock(int descriptor, unsigned command, uint64_t lock, short type) {
+    const struct flock byte = {.l_type = type, .l_start = (off_t)lock, .l_len = 1};
+    long result;
+    do
+        result = PH_SYSTEM_CALL(SYS_fcntl, (uintptr_t)descriptor, command, (uintptr_t)&byte);
+    while (result == -EINTR);
+    return result == -EACCES ? EAGAIN : error_of(result);
+}
+
+int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim, void **token) {
+    const int descriptor = reopen(disk, 0);
+    if (descriptor < 0)
+        return -descriptor;
+    long result = claim == PH_CLAIM_ALONE ? -set_lock(descriptor, F_OFD_SETLK, lock, F_WRLCK)
+                                          : -set_lock(descriptor, F_OFD_SETLKW, lock, F_RDLCK);
+    if (result == 0)
+        result = PH_SYSTEM_CALL(SYS_mmap, 0, ph_page_size(), PROT_NONE, MAP_PRIVATE,
+                                (uintptr_t)descriptor);
+    ph_proc_close(descriptor);
+    if (result < 0)
+        return error_of(result);
+    *token = (void *)result;
+    if (claim == PH_CLAIM_ALONE)
+        PH_SYSTEM_CALL(SYS_madvise, (uintptr_t)result, ph_page_size(), MADV_DONTFORK);
+    return 0;
+}
+
+void ph_disk_let_go(void **token) {
+    if (*token)
+        ph_unmap(*token, ph_page_size());
+    *token = NULL;
+}
+
+int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock) {
+    return set_lock(disk->descriptor.number, F_OFD_SETLK, lock, F_WRLCK);
+}
+
+void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock) {
+    set_lock(disk->descriptor.number, F_OFD_SETLK, lock, F_UNLCK);
+}
+
+bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock) {
+    struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)lock, .l_len = 1};
+    return FILE_CALL(SYS_fcntl, disk, F_OFD_GETLK, (uintptr_t)&byte) == 0 && byte.l_type != F_UNLCK;
+}
+
+uint64_t ph_unique_number(void) {
+    uint64_t number = 0;
+    if (PH_SYSTEM_CALL(SYS_getrandom, (uintptr_t)&number, sizeof number, GRND_NONBLOCK) > 0)
+        return number;
+    return ph_calendar_time() ^ (ph_address_entropy() + (uint64_t)ph_process_id()) << 32;
+}

@@ -1,0 +1,80 @@
+/*
+ * A heap's file. Functions that return an int give 0 or an errno value, and none changes errno.
+ *
+ * The program may close any descriptor, and a forked child shares them all. So a lock that must
+ * last is held by a mapping of its own instead, a TOKEN, which ends with the process or at exec.
+ */
+#pragma once
+
+#include "lib/os/descriptor.h"
+
+#include <limits.h>
+
+struct ph_disk {
+    struct ph_kept descriptor;
+    struct ph_kept uncached; /* the same file, once it is wanted */
+    bool writable, must_cache;
+    char path[PATH_MAX];  /* absolute */
+    char draft[PATH_MAX]; /* the name that a new file has until it is whole; or empty */
+};
+
+/* EINVAL: it is not a regular file. */
+int ph_disk_open(struct ph_disk *disk, const char *path, bool writable);
+/* Removes a draft that was not published. */
+void ph_disk_close(struct ph_disk *disk);
+/* Opens the file again if the program has closed our descriptor. ESTALE: it is gone. */
+int ph_disk_regain(struct ph_disk *disk);
+
+/* Makes an empty file, for its owner alone, beside `path`. */
+int ph_disk_draft(struct ph_disk *disk, const char *path);
+/* Gives it that path. EEXIST: another file has it, and keeps it. */
+int ph_disk_publish(struct ph_disk *disk);
+int ph_disk_sync_directory(const struct ph_disk *disk);
+
+/* ENODATA: the file ends before the range does. */
+int ph_disk_read(const struct ph_disk *disk, uint64_t offset, void *bytes, size_t size);
+int ph_disk_write(const struct ph_disk *disk, uint64_t offset, const void *bytes, size_t size);
+/*
+ * The same, but round the kernel's cache where the file system allows. All three are whole pages,
+ * and nobody has the range mapped: the kernel does not promise to keep the two ways coherent.
+ */
+int ph_disk_write_uncached(struct ph_disk *disk, uint64_t offset, const void *bytes, size_t size);
+/* Has the disk start on what was written, so that a sync has less to wait for. */
+void ph_disk_hurry(const struct ph_disk *disk, uint64_t offset, size_t size);
+int ph_disk_sync(const struct ph_disk *disk);
+/* Gives the range's blocks back, where the file system can. */
+void ph_disk_punch(const struct ph_disk *disk, uint64_t offset, uint64_t size);
+
+struct ph_disk_size {
+    uint64_t length, occupied;
+};
+int ph_disk_measure(const struct ph_disk *disk, struct ph_disk_size *size);
+/* Never shortens it. */
+int ph_disk_lengthen(const struct ph_disk *disk, uint64_t length);
+/* The longest file that this process may write without a signal. */
+uint64_t ph_disk_longest(void);
+/* Of the whole file system; UINT64_MAX if that is not known. */
+uint64_t ph_disk_capacity(const struct ph_disk *disk);
+
+/* A private mapping. EEXIST: the address is taken, unless `replace` is set. */
+int ph_disk_map(const struct ph_disk *disk, uint64_t offset, void *address, size_t size,
+                bool replace);
+
+/* Locks are numbered. EAGAIN: someone else has it. */
+enum ph_claim {
+    PH_CLAIM_ALONE,  /* fails at once, and is not passed to a forked child */
+    PH_CLAIM_SHARED, /* waits, and a forked child has it too */
+};
+int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim, void **token);
+/* Sets the token to NULL, which it may be already. */
+void ph_disk_let_go(void **token);
+
+/* For a short while, without a token. It shuts out this process's own tokens too. */
+int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock);
+void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock);
+
+/* Whether any token holds it. */
+bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock);
+
+/* Never the same twice, in any process. */
+uint64_t ph_unique_number(void);

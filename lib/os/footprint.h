@@ -1,0 +1,22 @@
+/* How much memory the process has and may have, and what some of its addresses are mapped from. */
+#pragma once
+
+#include "lib/os/area.h"
+#include "lib/os/descriptor.h"
+
+/* The machine's memory, or the least limit of the control groups that the process is in. */
+size_t ph_memory_limit(void);
+
+/* The resident bytes that no file could take; SIZE_MAX without /proc. It keeps `statm` open. */
+size_t ph_anonymous_bytes(struct ph_kept *statm);
+
+struct ph_plain_mapping {
+    struct ph_range range;
+    bool is_of_file;
+};
+
+/* Appends the parts of a range that are private, readable, writable and not executable. */
+bool ph_find_plain_mappings(struct ph_buffer *mappings, struct ph_range range);
+
+/* Asked by any thread but the first: whether that has ended, and all others but `spared`. */
+bool ph_is_last_thread(size_t spared);

@@ -1,0 +1,41 @@
+#include "lib/persist/bits.h"
+
+#include "policies/arithmetic.h"
+
+bool ph_bits_reserve(struct ph_bits *bits, size_t end) {
+    return ph_area_reserve(&bits->area, ph_round_up(end, PH_WORD_BITS) / 8);
+}
+
+void ph_bits_add(struct ph_bits *bits, size_t from, size_t to) {
+    uint64_t *words = bits->area.data;
+    for (size_t word = from / PH_WORD_BITS; word * PH_WORD_BITS < to; word++) {
+        const size_t first = word * PH_WORD_BITS;
+        words[word] |= ph_bits_between(ph_excess(from, first), to - first);
+        bits->from = bits->to ? ph_min(bits->from, word) : word;
+        bits->to = ph_max(bits->to, word + 1);
+    }
+}
+
+size_t ph_bits_next(const struct ph_bits *bits, size_t number) {
+    const uint64_t *words = bits->area.data;
+    number = ph_max(number, bits->from * PH_WORD_BITS);
+    uint64_t mask = ~(ph_bit(number) - 1);
+    for (size_t word = number / PH_WORD_BITS; word < bits->to; word++, mask = UINT64_MAX)
+        if (words[word] & mask)
+            return word * PH_WORD_BITS + ph_lowest_bit(words[word] & mask);
+    return PH_NO_BIT;
+}
+
+/* Storing to every word would give pages to the gaps of a sparse set. */
+void ph_bits_clear(struct ph_bits *bits) {
+    uint64_t *words = bits->area.data;
+    for (size_t word = bits->from; word < bits->to; word++)
+        if (words[word])
+            words[word] = 0;
+    bits->from = bits->to = 0;
+}
+
+void ph_bits_drop(struct ph_bits *bits) {
+    ph_area_drop(&bits->area);
+    bits->from = bits->to = 0;
+}

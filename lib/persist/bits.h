@@ -1,0 +1,36 @@
+/* A set of numbers, as a bitmap that grows. It starts zeroed, and is never destroyed. */
+#pragma once
+
+#include "lib/base/bitmap.h"
+#include "lib/os/area.h"
+
+struct ph_bits {
+    struct ph_area area;
+    size_t from, to; /* the words outside these are zero */
+};
+
+#define PH_NO_BIT SIZE_MAX
+
+/* Makes room for the numbers below `end`. False if memory has run out. */
+bool ph_bits_reserve(struct ph_bits *bits, size_t end);
+
+/* There is room for them. */
+void ph_bits_add(struct ph_bits *bits, size_t from, size_t to);
+
+static inline bool ph_bits_has(const struct ph_bits *bits, size_t number) {
+    const size_t word = number / PH_WORD_BITS;
+    return word < bits->to && ((const uint64_t *)bits->area.data)[word] & ph_bit(number);
+}
+
+/* The least member that is `number` or more; or PH_NO_BIT. */
+size_t ph_bits_next(const struct ph_bits *bits, size_t number);
+
+void ph_bits_clear(struct ph_bits *bits);
+/* Also gives its memory back. */
+void ph_bits_drop(struct ph_bits *bits);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `number` is a name to declare */
+#define PH_FOR_EACH_MEMBER(number, bits)                             \
+    for (size_t number = ph_bits_next(bits, 0); number != PH_NO_BIT; \
+         number = ph_bits_next(bits, number + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */

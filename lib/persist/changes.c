@@ -1,0 +1,214 @@
+#include "lib/persist/changes.h"
+
+#include "lib/heap/hooks.h"
+#include "lib/heap/thread.h"
+#include "lib/os/clock.h"
+#include "lib/os/proc.h"
+#include "lib/os/sandbox.h"
+#include "lib/os/world.h"
+#include "lib/persist/tables.h"
+
+#include <sys/single_threaded.h>
+
+/* Searching this much exactly takes as long as another system call. */
+#define LONGEST_GAP (256 * PH_KIB)
+
+/* Under the collector's lock. */
+static struct ph_world world;
+
+static void set_committer(struct ph_persistent *heap, void *thread) {
+    atomic_store_explicit(&heap->committer, thread, memory_order_relaxed);
+}
+
+void ph_commit_lock(struct ph_persistent *heap) {
+    ph_lock(&heap->commit_lock);
+    set_committer(heap, __builtin_thread_pointer());
+}
+
+bool ph_commit_try_lock(struct ph_persistent *heap) {
+    const bool locked = ph_try_lock(&heap->commit_lock);
+    if (locked)
+        set_committer(heap, __builtin_thread_pointer());
+    return locked;
+}
+
+void ph_commit_unlock(struct ph_persistent *heap) {
+    const bool deferred = heap->defers_signals;
+    const uint64_t mask = heap->signal_mask;
+    heap->defers_signals = false;
+    set_committer(heap, NULL);
+    ph_unlock(&heap->commit_lock);
+    if (deferred)
+        ph_signals_restore(mask);
+}
+
+struct call {
+    struct ph_persistent *heap;
+    ph_still_job *job;
+    void *context;
+    bool succeeded;
+};
+
+/* Only a program that does not know its heap for a persistent one may protect a block. */
+static bool may_be_protected(const struct ph_persistent *heap) {
+    return !heap->number;
+}
+
+static void run_job(void *argument, uintptr_t stack_pointer) {
+    (void)stack_pointer;
+    struct call *call = argument;
+    struct ph_persistent *heap = call->heap;
+    struct ph_stillness stillness = {.heap = heap};
+    stillness.refusal = __libc_single_threaded ? NULL : ph_world_stop(&world);
+    stillness.is_alone = !stillness.refusal && !world.traced;
+    heap->life.cannot_stop = stillness.refusal;
+    if (may_be_protected(heap))
+        ph_pages_open(&stillness.pages);
+    else
+        stillness.pages.pagemap = ph_pagemap_open();
+
+    call->succeeded = ph_store_regain(&heap->store) && call->job(&stillness, call->context);
+
+    if (may_be_protected(heap))
+        ph_pages_close(&stillness.pages);
+    else
+        ph_proc_close(stillness.pages.pagemap.descriptor);
+    ph_world_resume(&world);
+}
+
+bool ph_hold_still(struct ph_persistent *heap, ph_still_job *job, void *context,
+                   struct ph_trouble *trouble) {
+    struct call call = {heap, job, context, false};
+    ph_lock(&ph_collector_lock);
+    ph_lock_everything();
+    const uint64_t start = ph_now();
+    if (!heap->defers_signals)
+        heap->signal_mask = ph_signals_block();
+    heap->defers_signals = true;
+    if (!ph_call_aside(run_job, &call))
+        ph_store_lacks_memory(&heap->store);
+    if (!call.succeeded)
+        *trouble = heap->store.trouble;
+    heap->life.pause_time += ph_now() - start;
+    ph_unlock_everything();
+    ph_unlock(&ph_collector_lock);
+    return call.succeeded;
+}
+
+bool ph_is_still(const struct ph_stillness *stillness) {
+    return !stillness->refusal && ph_world_is_held(&world);
+}
+
+struct search {
+    struct ph_persistent *heap;
+    bool all_is_news;
+    size_t news;
+};
+
+static bool add_pending(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct search *search = context;
+    struct ph_persistent *heap = search->heap;
+    const size_t from = ph_page_index(heap, range.from);
+    const size_t to = ph_page_index(heap, range.to);
+    for (size_t index = from; index < to; index++)
+        search->news += search->all_is_news || !ph_bits_has(&heap->pending, index) ? PH_PAGE : 0;
+    ph_bits_add(&heap->pending, from, to);
+    return true;
+}
+
+bool ph_changes_visit_copies(const struct ph_stillness *stillness, struct ph_range range,
+                             ph_pages_visitor *visit, void *context) {
+    const struct ph_pagemap *pagemap = &stillness->pages.pagemap;
+    return (pagemap->descriptor >= 0 &&
+            ph_pagemap_find(pagemap, range, PH_PAGES_COPIED, visit, context)) ||
+           visit(context, range, false);
+}
+
+/* The kernel's quick search cannot tell a written page from a blank one, so it only says where. */
+struct narrowing {
+    const struct ph_pagemap *pagemap;
+    struct search *search;
+    struct ph_range stretch; /* that is yet to be searched exactly */
+};
+
+static bool search_stretch(const struct narrowing *narrowing) {
+    return ph_pagemap_find(narrowing->pagemap, narrowing->stretch, PH_PAGES_TAKE_DIRTY_MAPPED,
+                           add_pending, narrowing->search);
+}
+
+static bool add_to_stretch(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct narrowing *narrowing = context;
+    if (range.from - narrowing->stretch.to > LONGEST_GAP) {
+        if (!search_stretch(narrowing))
+            return false;
+        narrowing->stretch.from = range.from;
+    }
+    narrowing->stretch.to = range.to;
+    return true;
+}
+
+static bool take_within(const struct ph_pagemap *pagemap, struct ph_range range,
+                        struct search *search) {
+    struct narrowing narrowing = {pagemap, search, {range.from, range.from}};
+    return ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, &narrowing) &&
+           search_stretch(&narrowing);
+}
+
+/* False if writes may have been missed. Tracking then starts anew, if it can. */
+static bool take_dirty(const struct ph_stillness *stillness, struct search *search) {
+    struct ph_persistent *heap = stillness->heap;
+    struct ph_life *life = &heap->life;
+    const struct ph_pagemap *pagemap = &stillness->pages.pagemap;
+    if (life->settings.untracked || pagemap->descriptor < 0 || ph_sandbox_is_programs_own())
+        return life->is_tracked = false;
+    bool is_complete = life->is_tracked;
+    if (!ph_tracker_is_open(&heap->tracker)) {
+        is_complete = false;
+        life->covered_slots = 0;
+        if (ph_tracker_open(&heap->tracker, pagemap)) {
+            life->settings.untracked = true;
+            return life->is_tracked = false;
+        }
+    }
+    /* Pages that were not covered before count as dirty. */
+    const size_t slots = ph_slot_count(heap->space);
+    const struct ph_range range = ph_range_below(heap, slots);
+    const bool is_covered = life->covered_slots == slots || ph_tracker_cover(&heap->tracker, range);
+    /* A page that lost its cover while it was clean would seem so for good, however written. */
+    if (is_covered && !is_complete)
+        ph_tracker_soil(&heap->tracker, range);
+    life->is_tracked = is_covered && take_within(pagemap, range, search);
+    life->covered_slots = life->is_tracked ? slots : 0;
+    return is_complete && life->is_tracked;
+}
+
+bool ph_changes_find(struct ph_stillness *stillness, size_t *news) {
+    struct ph_persistent *heap = stillness->heap;
+    const size_t slots = ph_slot_count(heap->space);
+    struct search search = {heap, true, 0};
+    if (!ph_bits_reserve(&heap->pending, slots * PH_UNIT_PAGES) ||
+        !ph_bits_reserve(&heap->chosen, slots * PH_UNIT_PAGES))
+        return ph_store_lacks_memory(&heap->store);
+    if (slots && !take_dirty(stillness, &search)) {
+        /* Every page may then be pending, so the free ones must be known. */
+        if (stillness->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
+            return false;
+        search.all_is_news = false;
+        ph_changes_visit_copies(stillness, ph_range_below(heap, slots), add_pending, &search);
+    }
+    *news = search.news;
+    return true;
+}
+
+const void *ph_changes_read(const struct ph_stillness *stillness, size_t index, void *spare) {
+    const char *page = ph_page_address(stillness->heap, index);
+    if (!may_be_protected(stillness->heap))
+        return page;
+    if (ph_pages_copy(&stillness->pages, spare, (uintptr_t)page, PH_PAGE) == PH_PAGE)
+        return spare;
+    (void)PH_FAIL(&stillness->heap->store.trouble, EFAULT, "the page at %p cannot be read",
+                  (const void *)page);
+    return NULL;
+}

@@ -1,0 +1,16 @@
+/*
+ * A checkpoint empties the log. It can fail or be cut short at any point, and lose nothing.
+ *
+ *   1. One more transaction adds the new relics and the new pages of checksums to the log.
+ *   2. The latest version of each page is copied home, from the log and never from memory.
+ *   3. A new header starts an empty log.
+ */
+#pragma once
+
+#include "lib/persist/store.h"
+
+/* EAGAIN: a reader or a forked child is using the pages at home. */
+bool ph_checkpoint(struct ph_store *store);
+
+/* Gives the space of the empty log back, but for its first `keep` pages. */
+void ph_checkpoint_trim_log(struct ph_store *store, uint64_t keep);

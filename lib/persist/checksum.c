@@ -1,0 +1,59 @@
+#include "lib/persist/checksum.h"
+
+#include <string.h>
+
+static const uint64_t primes[] = {0x9e3779b185ebca87, 0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9,
+                                  0x85ebca77c2b2ae63};
+
+enum { WORDS = PH_PAGE / sizeof(uint64_t), LANES = 4 };
+
+static uint64_t word_at(const void *bytes, size_t index) {
+    uint64_t word;
+    memcpy(&word, (const char *)bytes + index * sizeof word, sizeof word);
+    return word;
+}
+
+static uint64_t rotate(uint64_t value, unsigned bits) {
+    return value << bits | value >> (64 - bits);
+}
+
+static uint64_t absorb(uint64_t lane, uint64_t word) {
+    return rotate(lane + word * primes[1], 31) * primes[0];
+}
+
+/* Of at least LANES whole words. */
+static uint64_t hash(const void *bytes, size_t words, uint64_t seed) {
+    uint64_t lanes[LANES] = {seed + primes[0] + primes[1], seed + primes[1], seed,
+                             seed - primes[0]};
+    size_t index = 0;
+    for (; index + LANES <= words; index += LANES) {
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < LANES; lane++)
+            lanes[lane] = absorb(lanes[lane], word_at(bytes, index + lane));
+    }
+    uint64_t sum =
+        rotate(lanes[0], 1) + rotate(lanes[1], 7) + rotate(lanes[2], 12) + rotate(lanes[3], 18);
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < LANES; lane++)
+        sum = (sum ^ absorb(0, lanes[lane])) * primes[0] + primes[3];
+    sum += words * sizeof(uint64_t);
+    for (; index < words; index++)
+        sum = rotate(sum ^ absorb(0, word_at(bytes, index)), 27) * primes[0] + primes[3];
+    sum = (sum ^ sum >> 33) * primes[1];
+    sum = (sum ^ sum >> 29) * primes[2];
+    return sum ^ sum >> 32;
+}
+
+uint64_t ph_page_sum(const void *bytes, ph_page page) {
+    const uint64_t sum = hash(bytes, WORDS, page);
+    return sum == PH_ABSENT ? 1 : sum;
+}
+
+void ph_seal(void *bytes, uint64_t seed) {
+    const uint64_t seal = hash(bytes, WORDS - 1, seed);
+    memcpy((char *)bytes + PH_PAGE - sizeof seal, &seal, sizeof seal);
+}
+
+bool ph_is_sealed(const void *bytes, uint64_t seed) {
+    return word_at(bytes, WORDS - 1) == hash(bytes, WORDS - 1, seed);
+}

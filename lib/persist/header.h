@@ -1,0 +1,19 @@
+/* The header, whose two copies are written one after the other so that one is always whole. */
+#pragma once
+
+#include "lib/persist/store.h"
+
+/* Reads the better copy, and tells a foreign, newer, damaged or truncated file. */
+bool ph_header_read(struct ph_store *store);
+
+/* Writes both copies, for a file that nobody can see yet. */
+bool ph_header_create(struct ph_store *store, uintptr_t address);
+
+/* Makes durable all that was written before, and then `header`. A failure breaks the store. */
+bool ph_header_write(struct ph_store *store, struct ph_header *header);
+
+/* Writes the header again as it is, but vouching for the whole log. */
+bool ph_header_renew(struct ph_store *store);
+
+/* Makes sure that the stream has room, and that the header on disk says so. */
+bool ph_header_reserve(struct ph_store *store, unsigned stream, uint64_t pages);

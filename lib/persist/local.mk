@@ -1,0 +1,36 @@
+# The store, which knows nothing of blocks.
+store_sources = \
+	lib/os/disk.c lib/os/disk.h \
+	lib/persist/bits.c lib/persist/bits.h \
+	lib/persist/checkpoint.c lib/persist/checkpoint.h \
+	lib/persist/checksum.c lib/persist/checksum.h \
+	lib/persist/format.h \
+	lib/persist/header.c lib/persist/header.h \
+	lib/persist/history.c lib/persist/history.h \
+	lib/persist/journal.c lib/persist/journal.h \
+	lib/persist/log.c lib/persist/log.h \
+	lib/persist/replay.c \
+	lib/persist/sheets.c lib/persist/sheets.h \
+	lib/persist/snapshots.c lib/persist/snapshots.h \
+	lib/persist/store.c lib/persist/store.h \
+	lib/persist/stream.c lib/persist/stream.h \
+	policies/retention.h
+
+persist_sources = $(store_sources) \
+	lib/os/footprint.c lib/os/footprint.h \
+	lib/persist/changes.c lib/persist/changes.h \
+	lib/persist/commit.c lib/persist/commit.h \
+	lib/persist/heirs.c lib/persist/heirs.h \
+	lib/persist/open.c \
+	lib/persist/persistent.h \
+	lib/persist/restore.c \
+	lib/persist/roots.c lib/persist/roots.h \
+	lib/persist/save.c \
+	lib/persist/spill.c lib/persist/spill.h \
+	lib/persist/tables.h \
+	policies/checkpoints.h
+
+library_sources += $(persist_sources) \
+	lib/api/persistent.c lib/api/persistent.h \
+	lib/api/snapshots.c \
+	lib/persist/program.c lib/persist/program.h

@@ -1,0 +1,150 @@
+/*
+ * A persistent heap: a space (lib/heap/image.h) whose pages and tables are kept in a store.
+ *
+ * The committed slots are mapped privately from their homes, so the kernel never writes a half-made
+ * state. Slots that the heap has grown by are anonymous memory until a spill maps the file there.
+ *
+ *   open.c      opening and closing
+ *   restore.c   the file's tables become runs, as they are needed
+ *   save.c      runs that have changed become the file's tables
+ *   changes.c   which pages have changed
+ *   commit.c    gathers them in a pause, and writes them
+ *   spill.c     gives up the private copies that equal the file
+ *   roots.c     named roots
+ *   heirs.c     fork
+ *   program.c   PHALLOC_PERSIST
+ */
+#pragma once
+
+#include "lib/heap/image.h"
+#include "lib/os/tracker.h"
+#include "lib/persist/store.h"
+#include "policies/retention.h"
+
+_Static_assert((int)PH_UNIT == (int)PH_SLOT_SIZE && (int)PH_GROUP_SLOTS == (int)PH_LEDGER_SLOTS,
+               "the format's slots and groups are the heap's");
+
+/* How long a writer that is on its way out may take to let go of the file. */
+#define PH_PATIENCE (250 * PH_MILLISECOND)
+
+struct ph_settings {
+    enum { PH_OPEN_OR_CREATE, PH_OPEN_EXISTING, PH_OPEN_NEW } presence;
+    bool read_only, verifies, untracked;
+    uintptr_t address;    /* of a new heap; 0: any */
+    const char *snapshot; /* or NULL */
+    size_t budget;        /* for private copies; 0: the usual */
+    uint64_t patience;    /* with another writer */
+    struct ph_retention retention;
+};
+
+/* It is never destroyed, and serves one heap after another. */
+struct ph_persistent {
+    struct ph_image image;
+    size_t number; /* its space's, one load nearer */
+    struct ph_space *space;
+    struct ph_persistent *next; /* this and `is_open` are under ph_images_lock */
+    bool is_open;
+
+    /* Under the attic's lock, which is the store's. */
+    struct ph_store store;
+    struct ph_sheets tables;
+    struct ph_bits restored;   /* groups */
+    struct ph_trouble damage;  /* in the tables; its error is 0 if none has been met */
+    size_t stored_groups;      /* constant */
+    _Atomic size_t next_group; /* to look in for room; may be read without the lock */
+
+    /* Serialises all that writes to the file, and guards what follows. */
+    struct ph_lock commit_lock;
+    void *_Atomic committer; /* the thread that holds it; read anywhere, relaxed */
+    bool defers_signals;
+    uint64_t signal_mask; /* the committer's own, meanwhile */
+    struct ph_life {
+        struct ph_settings settings;
+        bool is_inherited;      /* from the parent process, which may still be the writer */
+        bool has_unseen_child;  /* one that could not be given a reader's lock */
+        void *childs_token;     /* during a fork */
+        size_t covered_slots;   /* by the tracker */
+        bool is_tracked;        /* in the last search for changes */
+        bool cannot_stop;       /* in the last pause */
+        size_t private_bytes;   /* no less than the truth */
+        size_t unspilled_bytes; /* what the last spill left */
+        size_t wasted_bytes;    /* since then, in looking at unchanged pages */
+        uint64_t commits, spills, pause_time;
+    } life;
+    atomic_bool is_past_bound; /* read anywhere, relaxed */
+    struct ph_tracker tracker;
+    struct ph_bits pending; /* pages that may differ from the last commit */
+    struct ph_bits chosen;  /* within a commit, those in use; within a spill, those that stay */
+    struct ph_buffer staged, listed;
+
+    struct ph_space own_space;
+};
+
+static inline struct ph_persistent *ph_persistent_of(struct ph_image *image) {
+    return (struct ph_persistent *)image;
+}
+
+static inline char *ph_page_address(const struct ph_persistent *heap, size_t index) {
+    return (char *)ph_base(heap->space) + index * PH_PAGE;
+}
+
+static inline size_t ph_page_index(const struct ph_persistent *heap, uintptr_t address) {
+    return (address - ph_base(heap->space)) / PH_PAGE;
+}
+
+/* Slot 0 is never mapped. */
+static inline struct ph_range ph_range_below(const struct ph_persistent *heap, size_t slots) {
+    return (struct ph_range){(uintptr_t)ph_slot_address(heap->space, 1),
+                             (uintptr_t)ph_slot_address(heap->space, ph_max(slots, 1))};
+}
+
+/*
+ * The commit lock. Signals that come in a pause wait until it is let go, since their handlers may
+ * call exit or fork.
+ */
+void ph_commit_lock(struct ph_persistent *heap);
+bool ph_commit_try_lock(struct ph_persistent *heap);
+void ph_commit_unlock(struct ph_persistent *heap);
+
+/* Only a signal handler can find that this is so. */
+static inline bool ph_is_committer(const struct ph_persistent *heap) {
+    return atomic_load_explicit(&heap->committer, memory_order_relaxed) ==
+           __builtin_thread_pointer();
+}
+
+/* Round any use of the store. Leaving returns `succeeded`, and else copies the store's trouble. */
+static inline bool ph_store_enter(struct ph_persistent *heap) {
+    ph_lock(heap->store.lock);
+    return ph_store_regain(&heap->store);
+}
+
+static inline bool ph_store_leave(struct ph_persistent *heap, bool succeeded,
+                                  struct ph_trouble *trouble) {
+    if (!succeeded)
+        *trouble = heap->store.trouble;
+    ph_unlock(heap->store.lock);
+    return succeeded;
+}
+
+/* All that have ever been open. Under ph_images_lock. */
+extern PH_HIDDEN struct ph_persistent *ph_persistents;
+
+/* With `is_programs`, it becomes the ordinary space, which must not have been used yet. */
+struct ph_persistent *ph_persistent_open(const char *path, const struct ph_settings *settings,
+                                         bool is_programs, struct ph_trouble *trouble);
+
+/* It is closed even if the commit fails. */
+bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_trouble *trouble);
+
+/* Checks every page and every table. */
+bool ph_persistent_verify(struct ph_persistent *heap, struct ph_trouble *trouble);
+
+/* Makes a snapshot the latest commit of a heap that nobody has open for writing. */
+bool ph_persistent_restore(const char *path, const char *which, struct ph_trouble *trouble);
+
+/* Maps pages from their homes. Returns 0 or an errno value, and how many it has mapped. */
+int ph_persistent_map(struct ph_persistent *heap, uintptr_t base, size_t first, size_t *count,
+                      bool replace);
+
+/* Why allocation fails, as a clause; or NULL if it is only that memory has run out. */
+const char *ph_persistent_refusal(struct ph_persistent *heap);

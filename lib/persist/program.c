@@ -1,0 +1,196 @@
+#include "lib/persist/program.h"
+
+#include "lib/base/options.h"
+#include "lib/base/path.h"
+#include "lib/heap/thread.h"
+#include "lib/os/background.h"
+#include "lib/os/clock.h"
+#include "lib/os/footprint.h"
+#include "lib/os/sandbox.h"
+#include "lib/persist/commit.h"
+#include "lib/persist/heirs.h"
+#include "lib/persist/roots.h"
+#include "lib/persist/snapshots.h"
+#include "lib/persist/spill.h"
+#include "policies/checkpoints.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+/* Allocation looks at the memory in use this many times as the heap grows by its budget. */
+enum { LOOKS_PER_BUDGET = 16 };
+
+struct ph_persistent *ph_programs_heap;
+
+/* Read anywhere, relaxed. */
+static atomic_bool may_start_keeper;
+static _Atomic size_t last_seen_bytes;
+static size_t budget; /* constant */
+static int process;   /* likewise, but for fork */
+
+/* Under the commit lock. */
+static struct {
+    struct ph_kept statm;
+    size_t baseline; /* the anonymous memory that the last spill left */
+    uint64_t next_time;
+    int last_error;
+    bool has_finished;
+    struct ph_trouble trouble; /* too large for the stack of every thread that may allocate */
+} state;
+
+static size_t taken_bytes(void) {
+    return ph_slot_bytes(ph_load(&ph_ordinary_space.taken_slots));
+}
+
+static void complain(const char *path, const char *consequence) {
+    struct ph_output line;
+    ph_warning_begin(&line, STDERR_FILENO);
+    ph_print(&line, "PHALLOC_PERSIST: ");
+    ph_print_escaped(&line, path, strlen(path), PH_OUTPUT_BUFFER / 4);
+    ph_print(&line, ": %s; %s", state.trouble.text.buffer, consequence);
+    ph_warning_end(&line);
+}
+
+static bool keep_snapshot(struct ph_persistent *heap) {
+    return ph_store_leave(heap,
+                          ph_store_enter(heap) &&
+                              ph_snapshot_keep_if_new(&heap->store, heap->life.settings.retention),
+                          &state.trouble);
+}
+
+static bool is_forbidden(struct ph_persistent *heap) {
+    const bool forbidden = !ph_store_enter(heap) || ph_roots_forbid_commit(heap);
+    ph_unlock(heap->store.lock);
+    return forbidden;
+}
+
+/* A forked child that is not the writer has nothing to complain of. */
+static void commit(struct ph_persistent *heap, enum ph_commit_cause cause) {
+    if (ph_sandbox_is_programs_own())
+        (void)PH_FAIL(&state.trouble, EPERM, "%s", ph_reason_confined);
+    else if (is_forbidden(heap) || (ph_commit(heap, cause, &state.trouble) &&
+                                    (cause == PH_COMMIT_PRESSED || keep_snapshot(heap))))
+        return;
+    if (!heap->life.is_inherited && state.trouble.error != state.last_error)
+        complain(heap->store.disk.path, "the heap is not committed");
+    state.last_error = state.trouble.error;
+}
+
+static size_t memory_in_use(void) {
+    const size_t bytes = ph_anonymous_bytes(&state.statm);
+    return bytes == SIZE_MAX ? taken_bytes() : bytes;
+}
+
+/* Returns how long it will be before anything can be due. */
+static uint64_t relieve(struct ph_persistent *heap) {
+    if (taken_bytes() <= budget)
+        return ph_time_to_fill(SIZE_MAX);
+    size_t used = memory_in_use();
+    state.baseline = ph_min(state.baseline, used);
+    if (used - state.baseline > budget) {
+        commit(heap, PH_COMMIT_PRESSED);
+        state.baseline = used = memory_in_use();
+    }
+    return ph_time_to_fill(state.baseline + budget - used);
+}
+
+static uint64_t keep_time(struct ph_persistent *heap) {
+    if (!ph_options.persist_interval)
+        return UINT64_MAX;
+    if (ph_now() >= state.next_time) {
+        commit(heap, PH_COMMIT_TIMED);
+        state.next_time = ph_now() + ph_options.persist_interval;
+    }
+    return ph_excess(state.next_time, ph_now());
+}
+
+/* If threads cannot be stopped, the keeper's being there would only make a lone one unable to
+ * spill. */
+static void *keep(void *argument) {
+    struct ph_persistent *heap = argument;
+    for (bool is_needed = true; is_needed && !ph_is_last_thread(ph_background_has_chores());) {
+        ph_commit_lock(heap);
+        const uint64_t wait = state.has_finished ? 0 : ph_min(keep_time(heap), relieve(heap));
+        is_needed = !state.has_finished && (ph_options.persist_interval || !heap->life.cannot_stop);
+        if (!is_needed)
+            state.baseline = 0;
+        ph_commit_unlock(heap);
+        ph_sleep_for(is_needed ? wait : 0);
+    }
+    return NULL;
+}
+
+static void start_keeper(void) {
+    const int saved_errno = errno;
+    sigset_t all, previous;
+    pthread_t keeper;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    if (pthread_create(&keeper, NULL, keep, ph_programs_heap) == 0)
+        pthread_detach(keeper);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    errno = saved_errno;
+}
+
+/* A child of vfork shares its parent's memory, and must leave all of this alone. */
+static void pace(void) {
+    const size_t taken = taken_bytes();
+    const size_t step = budget / LOOKS_PER_BUDGET;
+    /* libc sets environ as it starts. */
+    const bool wants_keeper = (taken > budget || ph_options.persist_interval) && environ &&
+                              atomic_load_explicit(&may_start_keeper, memory_order_relaxed);
+    const bool has_moved = taken > budget && taken - ph_load(&last_seen_bytes) + step > 2 * step;
+    if (PH_LIKELY(!wants_keeper && !has_moved) || ph_holds_every_lock || ph_process_id() != process)
+        return;
+    if (wants_keeper && atomic_exchange(&may_start_keeper, false))
+        start_keeper();
+    if (has_moved && ph_commit_try_lock(ph_programs_heap)) {
+        atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
+        if (!state.has_finished)
+            relieve(ph_programs_heap);
+        ph_commit_unlock(ph_programs_heap);
+    }
+}
+
+static void start_child(void) {
+    process = ph_process_id();
+    ph_kept_close(&state.statm);
+    may_start_keeper = true;
+}
+
+void ph_program_start(void) {
+    static struct ph_path path;
+    const struct ph_settings settings = {.budget = ph_options.persist_memory,
+                                         .retention.count = ph_options.persist_keep};
+    ph_path_prepare(&path, ph_options.persist);
+    const int error = ph_path_expand(&path, ph_process_id());
+    if (error)
+        (void)PH_FAIL(&state.trouble, error, "%s", strerrordesc_np(error));
+    else if (ph_base(&ph_ordinary_space))
+        (void)PH_FAIL(&state.trouble, EBUSY, "malloc was called before phalloc could start");
+    else
+        ph_programs_heap = ph_persistent_open(path.name, &settings, true, &state.trouble);
+    if (!ph_programs_heap) {
+        complain(path.name, "using ordinary memory");
+        return;
+    }
+    process = ph_process_id();
+    budget = ph_spill_budget(ph_programs_heap);
+    state.next_time = ph_now() + ph_options.persist_interval;
+    may_start_keeper = true;
+    ph_programs_heap->image.pace = pace;
+    pthread_atfork(NULL, NULL, start_child);
+}
+
+void ph_program_finish(void) {
+    struct ph_persistent *heap = ph_programs_heap;
+    if (ph_process_id() != process || ph_is_committer(heap))
+        return;
+    ph_commit_lock(heap);
+    state.has_finished = true;
+    commit(heap, PH_COMMIT_TIMED);
+    if (!heap->life.is_inherited && !ph_sandbox_is_programs_own())
+        ph_commit_conclude(heap);
+    ph_commit_unlock(heap);
+}

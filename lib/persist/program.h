@@ -1,0 +1,18 @@
+/*
+ * PHALLOC_PERSIST: the program's whole heap in a file, committed at exit, on an interval and when
+ * memory is short.
+ *
+ * Allocation looks whether that is due. But a program can sleep, or fill a large block, without
+ * allocating; so a thread, the KEEPER, looks too once there is an interval or the heap is large.
+ */
+#pragma once
+
+#include "lib/persist/persistent.h"
+
+/* NULL unless the ordinary space is persistent. Written at start-up only. */
+extern PH_HIDDEN struct ph_persistent *ph_programs_heap;
+
+/* At start-up. If the file cannot be used, it says why, and the program has ordinary memory. */
+void ph_program_start(void);
+/* At exit. */
+void ph_program_finish(void);

@@ -1,0 +1,182 @@
+#include "lib/persist/stream.h"
+
+#include "policies/arithmetic.h"
+
+enum {
+    /* Long enough to make a call's cost vanish, and short enough to stay in the processor's cache.
+     */
+    BATCH_PAGES = 256,
+    /* A write of this many is seldom followed by one beside it that the disk could merge it with.
+     */
+    LONG_WRITE_PAGES = 128,
+};
+
+/* The first extent is one unit, and each later one is as long as all before it. */
+static uint64_t extent_start(size_t extent) {
+    return extent ? (uint64_t)PH_UNIT_PAGES / 2 << ph_min(extent, PH_MOST_EXTENTS) : 0;
+}
+
+static uint64_t extent_units(size_t extent) {
+    return (extent_start(extent + 1) - extent_start(extent)) / PH_UNIT_PAGES;
+}
+
+static size_t extent_count(const struct ph_header *header, unsigned stream) {
+    size_t count = 0;
+    while (count < PH_MOST_EXTENTS && header->extents[stream][count])
+        count++;
+    return count;
+}
+
+uint64_t ph_stream_capacity(const struct ph_header *header, unsigned stream) {
+    return extent_start(extent_count(header, stream));
+}
+
+struct ph_piece ph_stream_piece(const struct ph_header *header, ph_page first, uint64_t count) {
+    const uint32_t *units = header->extents[ph_stream_of(first)];
+    const uint64_t index = ph_index_of(first);
+    size_t extent = index < PH_UNIT_PAGES ? 0 : ph_log2(index / PH_UNIT_PAGES) + 1;
+    const uint64_t page = (uint64_t)units[extent] * PH_UNIT_PAGES + index - extent_start(extent);
+    while (extent + 1 < PH_MOST_EXTENTS &&
+           units[extent + 1] == units[extent] + extent_units(extent))
+        extent++;
+    return (struct ph_piece){page * PH_PAGE, ph_min(count, extent_start(extent + 1) - index)};
+}
+
+bool ph_stream_extend(struct ph_header *header, unsigned stream, uint64_t pages) {
+    for (size_t extent = extent_count(header, stream); extent_start(extent) < pages; extent++) {
+        if (extent == PH_MOST_EXTENTS || header->units + extent_units(extent) > UINT32_MAX)
+            return false;
+        header->extents[stream][extent] = (uint32_t)header->units;
+        header->units += extent_units(extent);
+    }
+    return true;
+}
+
+bool ph_streams_are_sound(const struct ph_header *header) {
+    const uint32_t *starts = (const uint32_t *)header->extents;
+    for (size_t one = 0; one < (size_t)PH_STREAMS * PH_MOST_EXTENTS; one++) {
+        if (!starts[one])
+            continue;
+        const uint64_t end = starts[one] + extent_units(one % PH_MOST_EXTENTS);
+        if (end > header->units || (one % PH_MOST_EXTENTS && !starts[one - 1]))
+            return false;
+        for (size_t other = 0; other < (size_t)PH_STREAMS * PH_MOST_EXTENTS; other++)
+            if (other != one && starts[other] >= starts[one] && starts[other] < end)
+                return false;
+    }
+    return true;
+}
+
+static bool has_room(struct ph_store *store, ph_page first, size_t count) {
+    return ph_index_of(first) + count <= ph_stream_capacity(&store->header, ph_stream_of(first)) ||
+           PH_DAMAGED(store, "it refers to a page that it does not have");
+}
+
+bool ph_stream_read(struct ph_store *store, ph_page first, size_t count, void *bytes) {
+    if (!has_room(store, first, count))
+        return false;
+    for (size_t done = 0; done < count;) {
+        const struct ph_piece piece = ph_stream_piece(&store->header, first + done, count - done);
+        const int error = ph_disk_read(&store->disk, piece.offset, (char *)bytes + done * PH_PAGE,
+                                       piece.pages * PH_PAGE);
+        if (error == ENODATA)
+            return PH_FAIL(&store->trouble, EBADMSG, "the file has been truncated");
+        if (error)
+            return ph_store_cannot(store, error, "read the file");
+        done += piece.pages;
+    }
+    return true;
+}
+
+static void let_readers_in(struct ph_store *store) {
+    if (store->lock)
+        ph_unlock(store->lock);
+}
+
+static void shut_readers_out(struct ph_store *store) {
+    if (store->lock)
+        ph_lock(store->lock);
+}
+
+static bool write_bytes(struct ph_store *store, uint64_t offset, const void *bytes, size_t size,
+                        bool is_unmapped) {
+    const bool is_long = size >= (size_t)LONG_WRITE_PAGES * PH_PAGE;
+    let_readers_in(store);
+    const int error = is_long && is_unmapped
+                          ? ph_disk_write_uncached(&store->disk, offset, bytes, size)
+                          : ph_disk_write(&store->disk, offset, bytes, size);
+    if (!error && is_long && (!is_unmapped || store->disk.must_cache))
+        ph_disk_hurry(&store->disk, offset, size);
+    shut_readers_out(store);
+    store->session.written_bytes += size;
+    return !error || ph_store_cannot(store, error, "write the file");
+}
+
+bool ph_store_write(struct ph_store *store, uint64_t offset, const void *bytes, size_t size) {
+    return write_bytes(store, offset, bytes, size, false);
+}
+
+/* The program has these pages in memory, and filling the cache with them too costs most of all. */
+static bool is_beyond_heap(const struct ph_store *store, ph_page page) {
+    return ph_stream_of(page) == PH_STREAM_DATA &&
+           ph_index_of(page) >= store->session.state.slots * PH_UNIT_PAGES;
+}
+
+bool ph_store_sync(struct ph_store *store, const char *what) {
+    store->syncing = what;
+    let_readers_in(store);
+    const int error = ph_disk_sync(&store->disk);
+    shut_readers_out(store);
+    if (!error)
+        return true;
+    store->session.broken = error;
+    ph_store_cannot(store, error, "sync the file");
+    ph_print(&store->trouble.text, " (%s)", what);
+    return false;
+}
+
+bool ph_stream_write(struct ph_store *store, ph_page first, size_t count, const void *bytes) {
+    if (!has_room(store, first, count))
+        return false;
+    for (size_t done = 0; done < count;) {
+        const struct ph_piece piece = ph_stream_piece(&store->header, first + done, count - done);
+        if (!write_bytes(store, piece.offset, (const char *)bytes + done * PH_PAGE,
+                         piece.pages * PH_PAGE, is_beyond_heap(store, first)))
+            return false;
+        done += piece.pages;
+    }
+    return true;
+}
+
+void ph_stream_punch(struct ph_store *store, ph_page first, uint64_t count) {
+    const uint64_t capacity = ph_stream_capacity(&store->header, ph_stream_of(first));
+    count = ph_min(count, ph_excess(capacity, ph_index_of(first)));
+    for (uint64_t done = 0; done < count;) {
+        const struct ph_piece piece = ph_stream_piece(&store->header, first + done, count - done);
+        let_readers_in(store);
+        ph_disk_punch(&store->disk, piece.offset, piece.pages * PH_PAGE);
+        shut_readers_out(store);
+        done += piece.pages;
+    }
+}
+
+bool ph_batch_flush(struct ph_store *store) {
+    struct ph_batch *batch = &store->batch;
+    const size_t count = batch->count;
+    batch->count = 0;
+    return !count || ph_stream_write(store, batch->first, count, batch->pages.data);
+}
+
+void *ph_batch_room(struct ph_store *store, ph_page page) {
+    struct ph_batch *batch = &store->batch;
+    if (!ph_area_reserve(&batch->pages, (size_t)BATCH_PAGES * PH_PAGE)) {
+        ph_store_lacks_memory(store);
+        return NULL;
+    }
+    if ((batch->count == BATCH_PAGES || page != batch->first + batch->count) &&
+        !ph_batch_flush(store))
+        return NULL;
+    if (!batch->count)
+        batch->first = page;
+    return (char *)batch->pages.data + batch->count * PH_PAGE;
+}

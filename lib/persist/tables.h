@@ -1,0 +1,69 @@
+/* The tables that say which blocks of a persistent heap are live. */
+#pragma once
+
+#include "lib/persist/persistent.h"
+
+/* Offsets in the stream. */
+
+static inline uint64_t ph_group_offset(size_t slot) {
+    return (PH_TABLES_GROUP_PAGE + (uint64_t)slot / PH_GROUP_SLOTS * PH_GROUP_PAGES) * PH_PAGE;
+}
+
+static inline uint64_t ph_entry_offset(size_t slot) {
+    return ph_group_offset(slot) + slot % PH_GROUP_SLOTS * sizeof(struct ph_slot_entry);
+}
+
+enum {
+    PH_GROUP_LINES = PH_GROUP_PAGES - 1,
+    PH_GROUP_LINE_SIZE = PH_GROUP_LINE_WORDS * sizeof(uint64_t),
+    PH_SPAN_WORDS = PH_GROUP_LINES * PH_GROUP_LINE_WORDS,
+};
+
+static inline uint64_t ph_line_offset(size_t slot, size_t line) {
+    return ph_group_offset(slot) + (1 + line) * PH_PAGE +
+           slot % PH_GROUP_SLOTS * PH_GROUP_LINE_SIZE;
+}
+
+/* Of the byte that has the group's bit. */
+static inline uint64_t ph_full_offset(size_t group) {
+    return (uint64_t)PH_TABLES_FULL_PAGE * PH_PAGE + group / 8;
+}
+
+/* How many blocks, and how many lines of bitmap, a slot's entry has. */
+static inline size_t ph_entry_blocks(struct ph_slot_entry entry) {
+    return entry.use == PH_SLOT_SPAN && entry.size ? ph_slot_bytes(entry.reach) / entry.size : 0;
+}
+
+static inline size_t ph_entry_lines(struct ph_slot_entry entry) {
+    const size_t line_bits = (size_t)PH_GROUP_LINE_SIZE * 8;
+    return ph_min((ph_entry_blocks(entry) + line_bits - 1) / line_bits, PH_GROUP_LINES);
+}
+
+/* With the store's lock. A heap whose tables have failed once is never committed again. */
+bool ph_tables_read_entry(struct ph_persistent *heap, size_t slot, struct ph_slot_entry *entry);
+bool ph_tables_fail(struct ph_persistent *heap); /* is false */
+bool ph_tables_are_sound(struct ph_persistent *heap);
+bool ph_tables_restore_all(struct ph_persistent *heap);
+
+/* For struct ph_image. */
+void ph_tables_restore_at(struct ph_image *image, ph_slot slot);
+bool ph_tables_restore_more(struct ph_image *image);
+
+/* The rest needs every lock. */
+
+/*
+ * Has the spans take cached blocks for free until ph_caches_put_back, and lists those in `listed`.
+ * Threads that are not stopped change the result of ph_caches_digest, if they change the list.
+ */
+bool ph_caches_set_aside(struct ph_persistent *heap);
+void ph_caches_put_back(struct ph_persistent *heap);
+uint64_t ph_caches_digest(const struct ph_persistent *heap);
+
+/* Brings the sheets up to date. Pages that are no longer in use become pending. */
+bool ph_tables_save(struct ph_persistent *heap);
+
+/* Has the next save look at every run. */
+void ph_tables_doubt(struct ph_persistent *heap);
+
+/* True too if its run has not been restored. */
+bool ph_page_is_in_use(const struct ph_persistent *heap, size_t index);
