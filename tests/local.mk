@@ -14,6 +14,7 @@ include tests/observe/local.mk
 include tests/api/local.mk
 include tests/shim/local.mk
 include tests/gc/local.mk
+include tests/persist/local.mk
 include tests/libgc/local.mk
 include tests/cli/local.mk
 include tests/programs/local.mk

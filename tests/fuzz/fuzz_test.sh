@@ -37,4 +37,8 @@ test_the_reader_of_profiles_survives_fuzzing() {
     fuzz profile -runs=10000 corpus
 }
 
+test_the_reader_of_heap_files_survives_fuzzing() {
+    TMPDIR=$PWD fuzz file -runs=400 -max_len=100 -len_control=0
+}
+
 run_tests "$@"

@@ -51,6 +51,17 @@ tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then \
 		$(build_fuzzer) -fsanitize=fuzzer,address,undefined -ljansson; fi
 
+fuzzers += tests/fuzz/file_fuzzer
+file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
+	$(filter-out %/checksum.c,$(persist_sources)) lib/os/faults.c lib/os/keys.c lib/os/pages.c \
+	lib/os/proc.c lib/os/residence.c lib/os/sandbox.c lib/os/sieve.c lib/os/task.c \
+	lib/os/threads.c lib/os/tracker.c
+EXTRA_DIST += tests/fuzz/file_fuzzer.c
+
+tests/fuzz/file_fuzzer: $(file_fuzzer_sources)
+	$(AM_V_GEN)if $(can_fuzz); then \
+		$(build_fuzzer) -fsanitize=fuzzer,undefined -Wl,--wrap=ph_disk_sync; fi
+
 # Each keeps its corpus, and any input that fails, beside it in the build tree.
 .PHONY: fuzz
 fuzz: $(fuzzers)

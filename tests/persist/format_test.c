@@ -1,0 +1,74 @@
+/* What docs/format.md fixes for good, and files that a later release might write. */
+#include "lib/persist/checksum.h"
+#include "lib/persist/store.h"
+#include "policies/arithmetic.h"
+#include "policies/size_class.h"
+#include "tests/heap/support/isolate.h"
+#include "tests/persist/support/files.h"
+
+#include <string.h>
+
+/* The values are those of the reference implementation of XXH64. */
+ISOLATED_TEST(checksums_are_xxh64) {
+    struct ph_sum_page page;
+    for (size_t index = 0; index < PH_PAGE; index++)
+        ((uint8_t *)&page)[index] = (uint8_t)(index * 7 % 251);
+    assert_int_equal(ph_page_sum(&page, ph_page_in(PH_STREAM_TABLES, 5)), 0x65a00c2919ea583d);
+    ph_seal(&page, 9);
+    assert_int_equal(page.seal, 0x9baf3967cbd35b89);
+    assert_true(ph_is_sealed(&page, 9) && !ph_is_sealed(&page, 10));
+}
+
+ISOLATED_TEST(fields_are_where_the_specification_says) {
+    assert_true(
+        offsetof(struct ph_header, version) == 16 && offsetof(struct ph_header, state) == 72 &&
+        offsetof(struct ph_header, extents) == 136 &&
+        offsetof(struct ph_record_head, entries) == 72 && offsetof(struct ph_snapshot, name) == 40);
+}
+
+/* Other classes would need a way to restore the spans of files that exist. */
+ISOLATED_TEST(the_size_classes_are_those_of_the_specification) {
+    size_t size = 0;
+    for (size_t index = PH_CLASS_FIRST; index < PH_CLASS_END; index++) {
+        size += size < 256 ? 16 : (size_t)1 << (ph_log2(size) - 3);
+        size_t slots = 1;
+        while (slots * PH_UNIT % size > slots * PH_UNIT / 16)
+            slots++;
+        assert_int_equal(ph_classes[index].size, size);
+        assert_int_equal(ph_classes[index].span_slots, slots);
+    }
+    assert_int_equal(size, 16 << 14);
+}
+
+static struct ph_store store;
+
+static void create_with_versions(uint32_t version, uint32_t write_version) {
+    struct ph_header header;
+    assert_true(ph_store_create(&store, "heap", (uintptr_t)1 << 40));
+    read_at("heap", 0, &header, sizeof header);
+    header.version = version;
+    header.write_version = write_version;
+    header.sequence++;
+    ph_seal(&header, 0);
+    write_at("heap", PH_PAGE, &header, sizeof header);
+}
+
+static bool opens(bool writable) {
+    const bool opened = ph_store_open(&store, "heap", writable);
+    ph_store_close(&store);
+    if (!opened) {
+        assert_int_equal(store.trouble.error, ENOTSUP);
+        assert_non_null(strstr(store.trouble.text.buffer, "needs a newer phalloc"));
+    }
+    return opened;
+}
+
+FILE_TEST(a_newer_format_is_refused) {
+    create_with_versions(2, 2);
+    assert_false(opens(false) || opens(true));
+}
+
+FILE_TEST(a_file_that_only_a_newer_release_can_change_can_still_be_read) {
+    create_with_versions(1, 2);
+    assert_true(opens(false) && !opens(true));
+}

@@ -1,0 +1,47 @@
+persist_test_support = tests/heap/support/isolate.c tests/persist/support/files.h \
+	tests/persist/support/filter.h
+
+# The store on a simulated disk.
+check_PROGRAMS += tests/persist/store_test
+TESTS += tests/persist/store_test
+tests_persist_store_test_SOURCES = $(persist_test_support) \
+	tests/persist/crash_test.c \
+	tests/persist/format_test.c \
+	tests/persist/support/disk.c tests/persist/support/disk.h \
+	tests/persist/support/story.c tests/persist/support/story.h \
+	tests/policies/persistence_test.c
+tests_persist_store_test_CFLAGS = $(heap_test_flags)
+tests_persist_store_test_LDFLAGS = $(internals_link) -Wl,--wrap=syscall
+tests_persist_store_test_LDADD = $(internals_libraries)
+
+# The public functions.
+check_PROGRAMS += tests/persist/api_test
+TESTS += tests/persist/api_test
+tests_persist_api_test_SOURCES = $(persist_test_support) \
+	tests/persist/basics_test.c \
+	tests/persist/collector_test.c \
+	tests/persist/errors_test.c \
+	tests/persist/processes_test.c \
+	tests/persist/snapshots_test.c \
+	tests/persist/space_test.c \
+	tests/persist/support/heaps.c tests/persist/support/heaps.h \
+	tests/persist/threads_test.c
+tests_persist_api_test_CFLAGS = $(subject_flags)
+tests_persist_api_test_LDFLAGS = -no-install -pthread
+tests_persist_api_test_LDADD = libphalloc.la -lcmocka
+
+# PHALLOC_PERSIST, the examples, and a file that the first release wrote.
+test_scripts += tests/persist/programs_test.sh
+check_PROGRAMS += tests/persist/subject examples/notes examples/settings examples/words
+tests_persist_subject_CFLAGS = $(subject_flags)
+tests_persist_subject_LDFLAGS = $(subject_link)
+tests_persist_subject_LDADD = libphalloc.la
+examples_notes_LDFLAGS = -no-install
+examples_notes_LDADD = libphalloc.la
+examples_settings_LDFLAGS = -no-install
+examples_settings_LDADD = libphalloc.la -lcjson
+examples_words_SOURCES = examples/words.cc
+examples_words_CXXFLAGS = -std=gnu++17
+examples_words_LDFLAGS = -no-install
+examples_words_LDADD = libphalloc.la
+EXTRA_DIST += tests/persist/version1.heap.gz

@@ -1,0 +1,188 @@
+/* Writers, readers and forked children of one file. */
+#include "tests/persist/support/heaps.h"
+
+#include <sys/socket.h>
+
+#define SIZE (3 * PH_MIB)
+
+/* Parent and child take turns over a pair of sockets. */
+static int ends[2];
+static phalloc_heap *heap;
+
+static void tell(int end) {
+    REQUIRE(write(ends[end], "", 1) == 1);
+}
+
+static void await(int end) {
+    char byte;
+    REQUIRE(read(ends[end], &byte, 1) == 1);
+}
+
+enum { PARENT, CHILD };
+
+static void take_turn(int end) {
+    tell(end);
+    await(end);
+}
+
+static pid_t start(void (*body)(void *), void *argument) {
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    const pid_t child = start_child(body, argument);
+    close(ends[CHILD]);
+    return child;
+}
+
+static void commit_seed(uint64_t seed) {
+    put(heap, "block", SIZE, seed);
+    succeeds(phalloc_commit(heap));
+}
+
+/* Leaves the block at home, and mapped from there. */
+static void make_heap(phalloc_open_options options) {
+    heap = OPEN(0);
+    commit_seed(1);
+    succeeds(phalloc_snapshot_keep(heap, "first"));
+    succeeds(phalloc_close(heap));
+    heap = open_with(PATH, options);
+}
+
+static void find_it_locked(void *unused) {
+    (void)unused;
+    await(CHILD);
+    ASSERT_OPEN_FAILS(EBUSY, "locked", 0);
+    take_turn(CHILD);
+    OPEN(0);
+}
+
+FILE_TEST(there_is_one_writer) {
+    const pid_t child = start(find_it_locked, NULL);
+    heap = OPEN(0);
+    take_turn(PARENT);
+    ASSERT_OPEN_FAILS(EBUSY, "locked", 0);
+    succeeds(phalloc_close(heap));
+    tell(PARENT);
+    assert_true(child_passes(child));
+}
+
+static void keep_seeing_first(void *options) {
+    await(CHILD);
+    if (options)
+        heap = open_with(PATH, *(phalloc_open_options *)options);
+    take_turn(CHILD);
+    assert_true(holds(heap, "block", SIZE, 1));
+    succeeds(phalloc_verify(heap));
+}
+
+static void commit_past(pid_t child) {
+    take_turn(PARENT);
+    for (uint64_t seed = 2; seed < 8; seed++)
+        commit_seed(seed);
+    assert_int_equal(statistics_of(heap).checkpoints, 0);
+    tell(PARENT);
+    assert_true(child_passes(child));
+    commit_seed(8);
+    assert_int_equal(statistics_of(heap).checkpoints, 1);
+}
+
+FILE_TEST(a_reader_puts_off_checkpoints_but_not_commits) {
+    const pid_t child =
+        start(keep_seeing_first, &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY});
+    make_heap((phalloc_open_options){0});
+    commit_past(child);
+}
+
+FILE_TEST(so_does_a_forked_child) {
+    make_heap((phalloc_open_options){0});
+    commit_past(start(keep_seeing_first, NULL));
+}
+
+FILE_TEST(an_open_snapshot_cannot_be_dropped) {
+    const pid_t child = start(keep_seeing_first, &(phalloc_open_options){.snapshot = "first"});
+    make_heap((phalloc_open_options){0});
+    commit_seed(2);
+    take_turn(PARENT);
+    assert_failed(phalloc_snapshot_drop(heap, "first"), EBUSY, "is open");
+    tell(PARENT);
+    assert_true(child_passes(child));
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+}
+
+FILE_TEST(allocation_fails_once_a_child_has_held_too_much_in_memory) {
+    make_heap((phalloc_open_options){.memory_bytes = 2 * PH_MIB});
+    const pid_t child = start(keep_seeing_first, NULL);
+    take_turn(PARENT);
+    put(heap, "large", 6 * PH_MIB, 2);
+    succeeds(phalloc_commit(heap));
+    assert_failed(!phalloc_heap_malloc(heap, PH_MIB), ENOMEM, "forked child is using the file");
+    tell(PARENT);
+    assert_true(child_passes(child));
+    allocate(heap, PH_MIB);
+}
+
+static void read_again_and_again(void *unused) {
+    (void)unused;
+    await(CHILD);
+    for (uint64_t last = 0, seed; last < 300; last = seed) {
+        heap = OPEN(.flags = PHALLOC_OPEN_READ_ONLY);
+        seed = *(uint64_t *)root(heap, "seed");
+        REQUIRE(seed >= last && holds(heap, "block", 100000, seed));
+        succeeds(phalloc_close(heap));
+    }
+}
+
+FILE_TEST(readers_that_come_and_go_see_whole_commits) {
+    const pid_t child = start(read_again_and_again, NULL);
+    heap = OPEN(0);
+    uint64_t *seed = allocate(heap, sizeof *seed);
+    succeeds(phalloc_root_set(heap, "seed", seed));
+    for (uint64_t next = 0; next <= 300; next++) {
+        put(heap, "block", 100000, *seed = next);
+        allocate(heap, 100000);
+        succeeds(phalloc_commit(heap));
+        if (next == 0)
+            tell(PARENT);
+    }
+    assert_true(child_passes(child));
+}
+
+static void try_to_commit(void *unused) {
+    (void)unused;
+    put(heap, "block", SIZE, 9);
+    put(heap, "own", 100, 9);
+    assert_failed(phalloc_commit(heap), EBUSY, "forked child");
+    take_turn(CHILD);
+    assert_failed(phalloc_close(heap), ESTALE, "committed after this process was forked");
+}
+
+FILE_TEST(a_child_never_overwrites_its_parents_commits) {
+    make_heap((phalloc_open_options){0});
+    const pid_t child = start(try_to_commit, NULL);
+    await(PARENT);
+    commit_seed(2);
+    succeeds(phalloc_close(heap));
+    tell(PARENT);
+    assert_true(child_passes(child));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE, 2));
+}
+
+static void become_daemon(void *unused) {
+    (void)unused;
+    make_heap((phalloc_open_options){.memory_bytes = PH_MIB});
+    commit_seed(2);
+    put(heap, "before", 100, 3);
+    REQUIRE(daemon(0, 1) == 0);
+    await(CHILD);
+    put(heap, "after", SIZE, 4);
+    succeeds(phalloc_commit(heap));
+    REQUIRE(statistics_of(heap).log_bytes == 0);
+    succeeds(phalloc_close(heap));
+    tell(CHILD);
+}
+
+FILE_TEST(a_daemon_takes_the_heap_over) {
+    assert_true(child_passes(start(become_daemon, NULL)));
+    take_turn(PARENT);
+    heap = OPEN(.flags = PHALLOC_OPEN_VERIFY);
+    assert_true(holds(heap, "block", SIZE, 2) && holds(heap, "before", 100, 3) &&
+                holds(heap, "after", SIZE, 4));
+}

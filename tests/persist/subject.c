@@ -1,0 +1,246 @@
+/* Programs for programs_test.sh, chosen by the first argument. Most run under PHALLOC_PERSIST. */
+#include "phalloc.h"
+#include "policies/arithmetic.h"
+#include "tests/heap/support/require.h"
+#include "tests/persist/support/filter.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void *checked(void *result) {
+    if (!result) {
+        (void)fprintf(stderr, "%s\n", phalloc_last_error());
+        _exit(1);
+    }
+    return result;
+}
+
+static size_t status_in_mib(const char *field) {
+    char text[4096] = {0};
+    FILE *status = checked(fopen("/proc/self/status", "r"));
+    REQUIRE(fread(text, 1, sizeof text - 1, status) > 0 && fclose(status) == 0);
+    return strtoul(strstr(text, field) + strlen(field), NULL, 10) / 1024;
+}
+
+static phalloc_heap_statistics statistics(void) {
+    phalloc_heap_statistics result;
+    REQUIRE(phalloc_heap_get_statistics(checked(phalloc_persistent_heap()), &result) == 0);
+    return result;
+}
+
+/* In upper case, so that it is found only where this program has put it. */
+static char *leave_mark(const char *text) {
+    char *mark = checked(strdup(text));
+    for (char *at = mark; *at; at++)
+        *at = (char)(*at - 'a' + 'A');
+    return mark;
+}
+
+static char *volatile kept;
+
+/* Prints whether the latest commit, or a snapshot, has the text anywhere. */
+static void search(char **arguments) {
+    phalloc_heap *heap = checked(phalloc_open(
+        arguments[0], &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY | PHALLOC_OPEN_VERIFY,
+                                              .snapshot = arguments[2]}));
+    phalloc_heap_statistics found;
+    REQUIRE(phalloc_heap_get_statistics(heap, &found) == 0);
+    const size_t unmapped = 64 * PH_KIB;
+    puts(memmem((char *)found.address + unmapped, ph_excess(found.heap_bytes, unmapped),
+                arguments[1], strlen(arguments[1]))
+             ? "found"
+             : "absent");
+}
+
+static void list_snapshots(char **arguments) {
+    phalloc_snapshot list[100];
+    phalloc_heap *heap = checked(
+        phalloc_open(arguments[0], &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY}));
+    for (long index = 0, count = phalloc_snapshots(heap, list, COUNT(list)); index < count; index++)
+        printf("%lu\n", list[index].number);
+}
+
+static void mark(char **arguments) {
+    kept = leave_mark(arguments[0]);
+    REQUIRE(phalloc_heap_of(kept) == phalloc_persistent_heap());
+    memset(checked(malloc(2 * PH_MIB)), getpid() | 1, 2 * PH_MIB);
+}
+
+static void mark_and_sleep(char **arguments) {
+    mark(arguments);
+    for (;;)
+        pause();
+}
+
+static void mark_and_end_thread(char **arguments) {
+    mark(arguments);
+    pthread_exit(NULL);
+}
+
+/* The parent leaves by exit, and so commits after the fork. */
+static void mark_in_orphan(char **arguments) {
+    const pid_t parent = getpid();
+    kept = leave_mark(arguments[0]);
+    if (fork() != 0)
+        return;
+    while (getppid() == parent)
+        usleep(1000);
+    closefrom(3);
+    mark(arguments + 1);
+}
+
+/* Counts its runs under a root, and leaks. It commits if it is given an argument. */
+static void count_runs(char **arguments) {
+    phalloc_heap *heap = checked(phalloc_persistent_heap());
+    long **runs = phalloc_root_get(heap, "runs");
+    if (!runs) {
+        runs = checked(malloc(sizeof *runs));
+        *runs = checked(calloc(1, sizeof **runs));
+    }
+    phalloc_gc_collect();
+    for (int count = 0; count < 2000; count++)
+        memset(checked(malloc(count % 2 ? 1000 : 8)), 0x11, 8);
+    printf("%ld\n", ++**runs);
+    REQUIRE(phalloc_root_set(heap, "runs", runs) == 0);
+    REQUIRE(!arguments[0] || phalloc_commit(heap) == 0);
+}
+
+struct link {
+    struct link *next;
+    size_t number;
+    char rest[1000];
+};
+
+/* Builds a list of so many MiB among as much garbage. Prints its greatest anonymous MiB. */
+static void outgrow_memory(char **arguments) {
+    const size_t count = strtoul(arguments[0], NULL, 10) * PH_KIB;
+    struct link **index = checked(malloc(count * sizeof(struct link *))), *first = NULL;
+    char *guarded = checked(aligned_alloc(64 * PH_KIB, 64 * PH_KIB));
+    REQUIRE(mprotect(memset(guarded, 7, 64 * PH_KIB), 64 * PH_KIB, PROT_NONE) == 0);
+    size_t most = 0;
+    for (size_t number = 0; number < count; number++) {
+        struct link *link = checked(malloc(sizeof *link));
+        *link = (struct link){number % 2 ? first : NULL, number, {0}};
+        if (number % 2)
+            first = link;
+        else
+            index[number] = link;
+        if (arguments[1])
+            memset(checked(malloc(sizeof *link)), 0xee, sizeof *link);
+        if (number % 256 == 0)
+            most = ph_max(most, status_in_mib("RssAnon:"));
+    }
+    for (size_t number = count; number; number -= 2, first = first->next)
+        REQUIRE(first && first->number == number - 1 && index[number - 2]->number == number - 2);
+    REQUIRE(mprotect(guarded, 64 * PH_KIB, PROT_READ) == 0 && guarded[100] == 7);
+    REQUIRE(statistics().spills > 0);
+    printf("%zu\n", most);
+}
+
+static void leave(int signal_number) {
+    (void)signal_number;
+    exit(0); // NOLINT(bugprone-signal-handler,cert-sig30-c): as real programs do
+}
+
+/* Nearly all its time goes to commits, so that is where the signal comes. */
+static void exit_in_handler(char **arguments) {
+    mark(arguments);
+    REQUIRE(signal(SIGALRM, leave) != SIG_ERR && phalloc_commit(phalloc_persistent_heap()) == 0);
+    for (ualarm(20000, 0);; kept[strlen(kept) + 1]++)
+        REQUIRE(phalloc_commit(phalloc_persistent_heap()) == 0);
+}
+
+/* No page can then be read safely, which must not pass for its being empty. */
+static void use_up_descriptors(char **arguments) {
+    mark(arguments);
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) == 0);
+    REQUIRE(phalloc_commit(phalloc_persistent_heap()) == -1 && errno == EFAULT);
+    _exit(0);
+}
+
+/* Runs another program. */
+static void without_ptrace(char **arguments) {
+    if (!forbid_call(SYS_ptrace))
+        _exit(77);
+    execvp(arguments[0], arguments);
+    abort();
+}
+
+/* No allocation comes after the block's, so only the keeper can spill. */
+static void fill_one_block(char **arguments) {
+    const size_t size = strtoul(arguments[0], NULL, 10) * PH_MIB;
+    char *block = checked(malloc(size));
+    for (size_t at = 0; at < size; at += 4096)
+        block[at] = (char)(at / 4096);
+    while (statistics().spills == 0)
+        usleep(1000);
+    for (size_t at = 0; at < size; at += 4096)
+        REQUIRE(block[at] == (char)(at / 4096));
+}
+
+/* The heap of version1.heap.gz. A child keeps its last commit in the log. */
+static void write_sample(char **arguments) {
+    phalloc_heap *heap = checked(
+        phalloc_open(arguments[0], &(phalloc_open_options){.address = (void *)0x3000000000}));
+    char **texts = checked(phalloc_heap_calloc(heap, 3, sizeof *texts));
+    const size_t sizes[] = {16, 5000, 300000};
+    REQUIRE(phalloc_root_set(heap, "texts", texts) == 0);
+    for (size_t index = 0; index < COUNT(sizes); index++) {
+        texts[index] = checked(phalloc_heap_calloc(heap, 1, sizes[index]));
+        for (size_t older = 0; older <= index; older++)
+            (void)snprintf(texts[older], sizes[0], "%zu.%zu", index, older);
+        if (index == 0)
+            REQUIRE(phalloc_snapshot_keep(heap, "first") > 0);
+        if (index == 1) {
+            REQUIRE(phalloc_close(heap) == 0);
+            heap = checked(phalloc_open(arguments[0], NULL));
+            if (fork() == 0)
+                _exit((int)sleep(1));
+        }
+    }
+    REQUIRE(phalloc_close(heap) == 0 && wait(NULL) > 0);
+}
+
+/* Prints its texts, and unless it is a snapshot moves them. */
+static void read_sample(char **arguments) {
+    phalloc_heap *heap =
+        checked(phalloc_open(arguments[0], &(phalloc_open_options){.flags = PHALLOC_OPEN_VERIFY,
+                                                                   .snapshot = arguments[1]}));
+    char **texts = checked(phalloc_root_get(heap, "texts"));
+    for (size_t index = 0; index < 3 && texts[index]; index++) {
+        printf("%s ", texts[index]);
+        if (!arguments[1])
+            texts[index] = checked(realloc(texts[index], 700));
+    }
+    REQUIRE(phalloc_close(heap) == 0);
+}
+
+int main(int count, char **arguments) {
+#define PROGRAM(name) \
+    { #name, name }
+    static const struct {
+        const char *name;
+        void (*run)(char **arguments);
+    } programs[] = {
+        PROGRAM(search),          PROGRAM(list_snapshots),      PROGRAM(mark),
+        PROGRAM(mark_and_sleep),  PROGRAM(mark_and_end_thread), PROGRAM(mark_in_orphan),
+        PROGRAM(count_runs),      PROGRAM(outgrow_memory),      PROGRAM(fill_one_block),
+        PROGRAM(write_sample),    PROGRAM(read_sample),         PROGRAM(without_ptrace),
+        PROGRAM(exit_in_handler), PROGRAM(use_up_descriptors),
+    };
+    for (size_t index = 0; count > 1 && index < COUNT(programs); index++) {
+        if (strcmp(arguments[1], programs[index].name) == 0) {
+            programs[index].run(arguments + 2);
+            return 0;
+        }
+    }
+    return 2;
+}

@@ -1,0 +1,41 @@
+/*
+ * A disk under the store's real system calls, by way of the linker's --wrap.
+ *
+ * The real file stands for the kernel's cache. Beside it the disk has what was synced, and each
+ * change since. A power cut applies, drops or garbles each of those, 4 KiB at a time.
+ */
+#pragma once
+
+#include "tests/heap/support/choices.h"
+
+#include <stdbool.h>
+
+#define LIVE_PATH "heap"
+#define CUT_PATH "cut"
+
+struct disk {
+    struct choices choices;
+    /* Runs after each change, and before each sync takes effect. Its own calls go straight through.
+     */
+    void (*watch)(void);
+    /* Whether this sync is to be left out. May be NULL. */
+    bool (*skips_sync)(void);
+
+    bool is_off;    /* calls go straight through */
+    bool is_dead;   /* they fail, and do nothing */
+    size_t calls;   /* that could have failed */
+    size_t fail_at; /* the call with this number does; 0: none */
+    int error;      /* with this */
+    bool sync_has_failed;
+};
+
+extern struct disk disk;
+
+/* Starts with no file. */
+void disk_reset(uint64_t seed);
+
+/* Leaves at CUT_PATH what a power cut could leave now. False if that is no file. */
+bool disk_imagine_cut(void);
+
+/* Makes that the file, and all of it durable. */
+void disk_suffer_cut(void);

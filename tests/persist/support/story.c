@@ -1,0 +1,300 @@
+#include "tests/persist/support/story.h"
+
+#include "lib/persist/checkpoint.h"
+#include "lib/persist/history.h"
+#include "lib/persist/log.h"
+#include "lib/persist/snapshots.h"
+#include "tests/heap/support/require.h"
+#include "tests/persist/support/disk.h"
+
+#include <string.h>
+
+enum { MOST_PAGES = 640, TABLE_PAGES = 8, MOST_KEPT = 5, MOST_CANDIDATES = 16, SLOTS = 256 };
+
+/* A version of each page; 0 is absent. */
+struct contents {
+    uint32_t versions[MOST_PAGES];
+};
+
+struct model {
+    bool exists;
+    struct contents latest;
+    size_t kept_count;
+    struct contents kept[MOST_KEPT + 1];
+};
+
+struct tally tally;
+
+static struct story story;
+static struct choices choices;
+static struct ph_store live, seen;
+static bool is_open, power_is_cut;
+static uint32_t last_version;
+static struct model now, candidates[MOST_CANDIDATES];
+static size_t candidate_count;
+static struct contents last_tried;
+
+/* The data has a gap, so that the file must grow and its checksums take several pages. */
+static ph_page page_at(size_t index) {
+    if (index < TABLE_PAGES)
+        return ph_page_in(PH_STREAM_TABLES, index * 40);
+    return ph_page_in(PH_STREAM_DATA, index + (index > story.pages * 3 / 4 ? 2000 : PH_UNIT_PAGES));
+}
+
+static void fill(uint64_t *words, size_t index, uint32_t version) {
+    for (size_t word = 0; word < PH_PAGE / sizeof *words; word++)
+        words[word] = version ? ((uint64_t)version << 32 | index) + word : 0;
+}
+
+static bool read_contents(struct ph_store *store, uint64_t as_of, struct contents *contents) {
+    uint64_t words[PH_PAGE / sizeof(uint64_t)], expected[COUNT(words)];
+    for (size_t index = 0; index < story.pages; index++) {
+        if (!ph_store_read(store, page_at(index), as_of, words))
+            return false;
+        contents->versions[index] = (uint32_t)(words[0] >> 32);
+        fill(expected, index, contents->versions[index]);
+        REQUIRE(memcmp(words, expected, PH_PAGE) == 0);
+    }
+    return true;
+}
+
+static bool read_model(struct ph_store *store, struct model *model) {
+    *model = (struct model){.exists = true};
+    if (!read_contents(store, PH_LATEST, &model->latest) || !ph_snapshots_load(store))
+        return false;
+    model->kept_count = ph_snapshot_count(store);
+    REQUIRE(model->kept_count <= MOST_KEPT + 1);
+    for (size_t index = 0; index < model->kept_count; index++) {
+        if (!read_contents(store, ph_snapshot_number(store, index), &model->kept[index]))
+            return false;
+    }
+    return true;
+}
+
+static void require_candidate(const struct model *model) {
+    for (const struct model *other = candidates; other < candidates + candidate_count; other++)
+        if (model->exists == other->exists && model->kept_count == other->kept_count &&
+            memcmp(&model->latest, &other->latest, sizeof model->latest) == 0 &&
+            memcmp(model->kept, other->kept, model->kept_count * sizeof *model->kept) == 0)
+            return;
+    REQUIRE(!"the file holds a state that was acknowledged or in flight");
+}
+
+static void look_at(const char *path, bool exists, struct model *model) {
+    *model = (struct model){0};
+    if (exists && !(ph_store_open(&seen, path, false) && read_model(&seen, model))) {
+        (void)fprintf(stderr, "seed %lu: %s\n", story.seed, seen.trouble.text.buffer);
+        abort();
+    }
+    if (exists)
+        ph_store_close(&seen);
+    require_candidate(model);
+}
+
+static void look_at_cut(struct model *model) {
+    look_at(CUT_PATH, disk_imagine_cut(), model);
+    tally.states++;
+}
+
+static void watch(void) {
+    static struct model model;
+    for (size_t count = 0; count < story.cuts_per_call; count++)
+        look_at_cut(&model);
+    if (story.mishap_odds && one_in(&choices, story.mishap_odds)) {
+        disk.is_dead = true;
+        power_is_cut = one_in(&choices, 2);
+        tally.mishaps++;
+    }
+}
+
+static bool skips_sync(void) {
+    size_t index = 0;
+    while (tally.syncs[index] && strcmp(tally.syncs[index], live.syncing) != 0)
+        REQUIRE(++index < COUNT(tally.syncs) - 1);
+    tally.syncs[index] = live.syncing;
+    return story.skipped_sync && strcmp(story.skipped_sync, live.syncing) == 0;
+}
+
+static void propose(const struct model *model) {
+    REQUIRE(candidate_count < MOST_CANDIDATES);
+    candidates[candidate_count++] = *model;
+}
+
+static void acknowledge(struct model model) {
+    now = model;
+    candidate_count = 0;
+    propose(&now);
+}
+
+static void close_live(void) {
+    ph_store_close(&live);
+    is_open = false;
+}
+
+/* What a kill leaves in the cache may still be lost, so the other candidates stay. */
+static void recover(void) {
+    close_live();
+    disk.is_off = true;
+    if (power_is_cut || disk.sync_has_failed || candidate_count > MOST_CANDIDATES / 2 ||
+        !candidates[0].exists) {
+        look_at_cut(&now);
+        disk_suffer_cut();
+        acknowledge(now);
+    } else {
+        look_at(LIVE_PATH, true, &now);
+    }
+    disk.is_off = disk.is_dead = disk.sync_has_failed = false;
+}
+
+/* After a failure that leaves the store in use, it holds what it did, or what is half-way. */
+static bool judge(bool succeeded) {
+    if (!succeeded && !disk.is_dead) {
+        REQUIRE(story.fail_at && live.trouble.error == story.error);
+        REQUIRE(strstr(live.trouble.text.buffer, strerror(story.error)));
+        tally.failures++;
+    }
+    if (disk.is_dead || (!succeeded && (!is_open || live.session.broken))) {
+        recover();
+        return false;
+    }
+    if (!succeeded) {
+        disk.is_off = true;
+        REQUIRE(read_model(&live, &now));
+        require_candidate(&now);
+        disk.is_off = false;
+    }
+    return succeeded;
+}
+
+static void conclude(bool succeeded, const struct model *next) {
+    if (judge(succeeded))
+        acknowledge(*next);
+}
+
+static void open_live(void) {
+    if (!now.exists) {
+        const struct model empty = {.exists = true};
+        propose(&empty);
+        conclude(ph_store_create(&live, LIVE_PATH, (uintptr_t)1 << 40), &empty);
+    } else {
+        is_open = ph_store_open(&live, LIVE_PATH, true);
+        judge(is_open);
+    }
+}
+
+static struct contents plan_commit(void) {
+    struct contents next = now.latest;
+    /* A program that comes back tends to try the same thing again. */
+    if (last_version && memcmp(&last_tried, &next, sizeof next) != 0 && !one_in(&choices, 4)) {
+        next = last_tried;
+        next.versions[story.pages - 1] = ++last_version;
+        return next;
+    }
+    const size_t count = one_in(&choices, 4) ? choose(&choices, story.pages) : choose(&choices, 3);
+    const size_t first = choose(&choices, story.pages - count);
+    const bool discards = one_in(&choices, 5);
+    for (size_t index = first; index < first + count; index++)
+        next.versions[index] = discards ? 0 : ++last_version;
+    next.versions[choose(&choices, story.pages)] = ++last_version;
+    return next;
+}
+
+static void commit(void) {
+    struct model next = now;
+    last_tried = next.latest = plan_commit();
+    propose(&next);
+    bool filled = ph_log_begin(&live);
+    for (size_t index = 0; filled && index < story.pages; index++) {
+        uint64_t words[PH_PAGE / sizeof(uint64_t)];
+        fill(words, index, next.latest.versions[index]);
+        if (next.latest.versions[index] != now.latest.versions[index] || one_in(&choices, 64))
+            filled = ph_log_put_table(&live, page_at(index), words);
+    }
+    conclude(ph_log_end(&live, filled, SLOTS), &next);
+}
+
+static void add_kept(struct model *model) {
+    model->kept[model->kept_count++] = model->latest;
+}
+
+static void remove_kept(struct model *model, size_t index) {
+    memmove(&model->kept[index], &model->kept[index + 1],
+            (--model->kept_count - index) * sizeof *model->kept);
+}
+
+static void keep(void) {
+    struct model next = now;
+    const size_t retained = 1 + choose(&choices, MOST_KEPT);
+    while (next.kept_count >= retained)
+        remove_kept(&next, 0);
+    add_kept(&next);
+    propose(&next);
+    conclude(ph_snapshot_keep(&live, NULL, (struct ph_retention){.count = retained}), &next);
+}
+
+static void drop_or_restore(bool restores) {
+    char which[24];
+    struct model next = now;
+    if (!now.kept_count || !judge(ph_snapshots_load(&live)))
+        return;
+    const size_t index = choose(&choices, now.kept_count);
+    (void)snprintf(which, sizeof which, "%lu", ph_snapshot_number(&live, index));
+    if (!restores || now.kept_count > MOST_KEPT - 1) {
+        remove_kept(&next, index);
+        propose(&next);
+        conclude(ph_snapshot_drop(&live, which), &next);
+        return;
+    }
+    if (ph_snapshot_at(&live, now.kept_count - 1)->state.commit != live.session.state.commit)
+        add_kept(&next);
+    propose(&next);
+    last_tried = next.latest = now.kept[index];
+    propose(&next);
+    conclude(ph_snapshot_restore(&live, which), &next);
+    tally.restores++;
+}
+
+static void checkpoint(void) {
+    const bool done = ph_checkpoint(&live);
+    if (done && one_in(&choices, 2))
+        ph_checkpoint_trim_log(&live, 0);
+    tally.checkpoints += judge(done);
+}
+
+static void step(void) {
+    const size_t kind = choose(&choices, 20);
+    if (!is_open)
+        open_live();
+    else if (kind < 9)
+        commit();
+    else if (kind < 13)
+        checkpoint();
+    else if (kind < 16)
+        keep();
+    else if (kind < 19)
+        drop_or_restore(kind == 18);
+    else
+        close_live();
+}
+
+void tell(struct story told) {
+    REQUIRE(told.pages <= MOST_PAGES);
+    story = told;
+    choices = (struct choices){.seed = told.seed};
+    last_version = 0;
+    disk_reset(~told.seed);
+    disk.watch = watch;
+    disk.skips_sync = skips_sync;
+    disk.fail_at = told.fail_at;
+    disk.error = told.error;
+    acknowledge((struct model){0});
+    for (size_t count = 0; count < told.steps; count++)
+        step();
+    power_is_cut = true;
+    recover();
+    disk.is_off = true;
+    if (now.exists) {
+        REQUIRE(ph_store_open(&seen, LIVE_PATH, false) && ph_store_verify(&seen));
+        ph_store_close(&seen);
+    }
+}

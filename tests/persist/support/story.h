@@ -1,0 +1,30 @@
+/*
+ * A story: random commits, snapshots and checkpoints on one store, with a model of what it holds.
+ *
+ * At every write and sync the file is looked at as a power cut could leave it, and must be exactly
+ * the last state that was acknowledged or one in flight. Now and then the power does fail, or the
+ * process is killed, and the story goes on from what is found. Any mismatch aborts.
+ */
+#pragma once
+
+#include "lib/persist/store.h"
+
+struct story {
+    uint64_t seed;
+    size_t steps, pages;
+    size_t cuts_per_call;
+    size_t mishap_odds; /* one call in this many is the last; 0: none */
+    size_t fail_at;     /* see struct disk */
+    int error;
+    const char *skipped_sync; /* the syncs that are for this do nothing */
+};
+
+/* They add up from one story to the next. */
+struct tally {
+    size_t states, mishaps, failures, checkpoints, restores;
+    const char *syncs[16]; /* what they were for, each once */
+};
+
+extern struct tally tally;
+
+void tell(struct story story);

@@ -1,0 +1,23 @@
+#include "policies/checkpoints.h"
+#include "policies/retention.h"
+#include "tests/heap/support/isolate.h"
+
+ISOLATED_TEST(retention_goes_by_count_and_age_but_spares_the_newest) {
+    const struct ph_retention three = {3, 0}, recent = {3, PH_SECOND};
+    assert_true(ph_is_retained(three, 2, UINT64_MAX));
+    assert_false(ph_is_retained(three, 3, 0));
+    assert_true(ph_is_retained(recent, 1, PH_SECOND));
+    assert_false(ph_is_retained(recent, 1, PH_SECOND + 1));
+    assert_true(ph_is_retained(recent, 0, UINT64_MAX));
+    assert_false(ph_is_retained((struct ph_retention){0}, 0, 0));
+}
+
+ISOLATED_TEST(the_log_is_bounded_whatever_the_heap) {
+    for (size_t heap = PH_MIB; heap < (size_t)1 << 44; heap *= 4) {
+        assert_false(ph_checkpoint_is_due((struct ph_log_facts){heap, PH_MIB, PH_KIB, PH_MIB}));
+        assert_true(ph_checkpoint_is_due((struct ph_log_facts){heap, PH_LONGEST_LOG, 0, 0}));
+        assert_true(ph_checkpoint_is_due((struct ph_log_facts){heap, 0, PH_LONGEST_LOG, 0}));
+        assert_true(
+            ph_checkpoint_is_due((struct ph_log_facts){heap, 0, 0, heap + PH_SHORTEST_LOG}));
+    }
+}
