@@ -72,3 +72,5 @@ EXTRA_DIST += \
 
 .PHONY: bench-programs
 bench-programs: all $(bench_programs)
+
+include bench/persistent/local.mk

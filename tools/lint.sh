@@ -3,7 +3,7 @@
 : "${root:?}" "${build_dir:?}" "${build_tools:?}"
 
 library_folders=(policies lib shim cli)
-code_folders=("${library_folders[@]}" bench tests tools)
+code_folders=("${library_folders[@]}" bench examples tests tools)
 
 # with_files EXTENSIONS COMMAND...: runs the command on all code with one of the extensions, A|B.
 with_files() {
@@ -40,15 +40,17 @@ lint_python() {
 
 lint_warnings() {
     local compiler
-    require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev
+    require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev \
+        liblmdb-dev libpmemobj-dev
     for compiler in gcc clang; do
         CC=$compiler configure_options=--enable-werror build "$build_dir/werror-$compiler" all
     done
-    build "$build_dir/werror-gcc" bench-programs
+    build "$build_dir/werror-gcc" bench-programs bench-persistent
 }
 
 lint_tidy() {
-    require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev
+    require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev \
+        libcjson-dev liblmdb-dev libpmemobj-dev
     local tidy=(-P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- -fno-caret-diagnostics
         -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' '-DLIBRARY_FOLDER=""' '-DRELATIVE_LIBRARY_FOLDER=""'
         -I. -Ilib/api)

@@ -1,0 +1,154 @@
+"""The persistent heap beside LMDB and libpmemobj: `./dev bench --persistent`."""
+
+import argparse
+import json
+import shutil
+import statistics
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from . import render
+from .__main__ import describe_machine, pattern, run_count
+from .launch import Launcher, RunError
+from .results import SUBJECT
+from .tables import Table
+
+LMDB = "lmdb"
+STORES = (SUBJECT, LMDB, "libpmemobj")
+ORDINARY = "ordinary"
+HEAPS = (ORDINARY, "direct", "routed")
+
+# For each workload, each contender's median.
+Figures = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    action: str
+    contenders: Sequence[str]
+    megabytes: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.action}/{self.megabytes}M" if self.megabytes else self.action
+
+
+WORKLOADS = (
+    Workload("load", STORES, 100),
+    Workload("look-up", STORES, 100),
+    Workload("update-1000", STORES, 100),
+    Workload("update-1", STORES, 100),
+    Workload("open", STORES, 100),
+    Workload("update-1000", STORES[:2], 1000),
+    Workload("update-1", STORES[:2], 1000),
+    Workload("open", STORES[:1], 10000),
+    Workload("batches", HEAPS),
+    Workload("churn", HEAPS),
+    Workload("transient", STORES[:1]),
+)
+
+
+def run_once(launcher: Launcher, directory: Path, workload: Workload, contender: str) -> float:
+    programs = launcher.build / "bench" / "persistent"
+    if workload.action == "load" or not workload.megabytes:
+        directory /= "fresh"
+        shutil.rmtree(directory, ignore_errors=True)
+        directory.mkdir()
+    path = directory / f"{contender}-{workload.megabytes}"
+    if not workload.megabytes:
+        command = [str(programs / "run-allocation"), workload.action, str(path), contender]
+        return float(launcher.run(command).output)
+    program, size = str(programs / f"run-{contender}"), str(workload.megabytes)
+    if workload.action != "load" and not path.exists():
+        launcher.run([program, "load", str(path), size])
+    return float(launcher.run([program, workload.action, str(path), size]).output)
+
+
+def measure(launcher: Launcher, directory: Path, workload: Workload, runs: int) -> dict[str, float]:
+    print(workload.name, file=sys.stderr)
+    rounds = [
+        {name: run_once(launcher, directory, workload, name) for name in workload.contenders}
+        for _ in range(runs)
+    ]
+    return {name: statistics.median(each[name] for each in rounds) for name in workload.contenders}
+
+
+def duration(seconds: float) -> str:
+    for scale, unit in ((1, "s"), (1e3, "ms"), (1e6, "µs")):
+        if seconds * scale >= 1:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def timings(title: str, caption: str, figures: Figures, contenders: Sequence[str]) -> Table:
+    lines = [
+        [name, *(duration(row[each]) if each in row else "-" for each in contenders)]
+        for name, row in figures.items()
+        if contenders[0] in row and name != "transient"
+    ]
+    return Table(title, caption, ["workload", *contenders], lines, marks_best=False)
+
+
+def verdicts(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
+    for name, row in figures.items():
+        if name in ("load/100M", "look-up/100M", "update-1000/100M"):
+            gain = min(row[peer] for peer in STORES[1:]) / row[SUBJECT]
+            yield name, "2x the better peer", f"{gain:.2f}x", gain >= 2
+        elif name == "update-1/100M":
+            cost = row[SUBJECT] / row[LMDB]
+            yield name, "within 2x of LMDB's time", f"{cost:.2f}x", cost <= 2
+        elif name == "open/10000M" and "open/100M" in figures:
+            cost = row[SUBJECT] / figures["open/100M"][SUBJECT]
+            yield name, "the time at 100 MB, within a quarter", f"{cost:.2f}x", cost <= 1.25
+        elif name == "transient":
+            yield name, "under 1% written", f"{row[SUBJECT]:.2%}", row[SUBJECT] < 0.01
+        elif ORDINARY in row:
+            for way in HEAPS[1:]:
+                cost = row[way] / row[ORDINARY]
+                yield f"{name}, {way}", "within 1.2x of ordinary", f"{cost:.2f}x", cost <= 1.2
+
+
+def tables(figures: Figures) -> list[Table]:
+    judged = [[*cells, "met" if met else "missed"] for *cells, met in verdicts(figures)]
+    every = [
+        timings("Durable maps", "The time of one operation.", figures, STORES),
+        timings("Allocation", "The time of one allocation and one free.", figures, HEAPS),
+        Table("Targets", "", ["workload", "target", "measured", ""], judged, numeric=False),
+    ]
+    return [table for table in every if table.lines]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench --persistent", description=__doc__)
+    add = parser.add_argument
+    add("--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory")
+    add("--disk", type=Path, metavar="DIR", help="where the files go, 15 GB in all (the build's)")
+    add("-w", "--workloads", type=pattern, default="", metavar="REGEX", help="only these")
+    add("-r", "--runs", type=run_count, default=3, metavar="N", help="runs of each (%(default)s)")
+    arguments = parser.parse_args()
+    launcher = Launcher(arguments.build.resolve())
+    chosen = [workload for workload in WORKLOADS if arguments.workloads.search(workload.name)]
+    if not chosen:
+        sys.exit(f"bench: no workload matches; there are {', '.join(w.name for w in WORKLOADS)}")
+    try:
+        with TemporaryDirectory(dir=arguments.disk or launcher.build) as directory:
+            figures = {
+                w.name: measure(launcher, Path(directory), w, arguments.runs) for w in chosen
+            }
+    except (RunError, OSError) as error:
+        sys.exit(f"bench: {error}")
+
+    print("\n\n".join(map(render.terminal_table, tables(figures))))
+    output = launcher.build / "bench" / "persistent"
+    results = {"setting": describe_machine(), "seconds": figures}
+    (output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    (output / "results.md").write_text("\n\n".join(map(render.markdown_table, tables(figures))))
+    print(f"Reports: {output}/results*")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
