@@ -45,6 +45,7 @@ void ph_record_pause(uint64_t length) {
     totals.pause_nanoseconds += length;
     totals.longest_nanoseconds = ph_max(totals.longest_nanoseconds, length);
     cycle.pauses++;
+    cycle.outcome.paused += length;
     cycle.outcome.longest_pause = ph_max(cycle.outcome.longest_pause, length);
 }
 

@@ -9,6 +9,8 @@
 
 #include <sys/single_threaded.h>
 
+enum { SMALL_HEAP_PAUSES = 4 };
+
 /* Over less than this, one thread's turn on a processor says little. */
 #define LEAST_TIME_TO_WATCH (20 * PH_MILLISECOND)
 /* Until a cycle has been timed: about what small blocks full of pointers cost, in nanoseconds. */
@@ -126,11 +128,14 @@ static void judge_barrier(enum ph_barrier barrier, const struct ph_marking *mark
         marking->is_minor ||
         !ph_faults_took_share(marking->dirty_pages, outcome.marking_time * threads,
                               ph_options.gc_utilization);
-    if (barrier == PH_BARRIER_NONE || (marking->is_minor && was_short))
+    /* In a small heap, turns that come back to back are no better than one pause. */
+    const bool was_futile =
+        pause_without <= SMALL_HEAP_PAUSES * ph_options.gc_pause && outcome.paused >= pause_without;
+    if (barrier == PH_BARRIER_NONE || (marking->is_minor && was_short && !was_futile))
         return;
     /* One long pause may be the machine's doing. */
-    if (was_short || history.was_long)
-        judge(&history.overrun_rest, was_short && was_cheap);
+    if (was_short || was_futile || history.was_long)
+        judge(&history.overrun_rest, was_short && was_cheap && !was_futile);
     history.was_long = !was_short;
 }
 

@@ -35,7 +35,7 @@ struct ph_course ph_strategy_choose(enum ph_occasion occasion, struct ph_standin
 /* What a cycle came to. */
 struct ph_outcome {
     size_t live_bytes, freed_bytes;
-    uint64_t work, marking_time, longest_pause;
+    uint64_t work, marking_time, paused, longest_pause;
 };
 
 void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *marking,
