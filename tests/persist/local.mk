@@ -9,6 +9,7 @@ tests_persist_store_test_SOURCES = $(persist_test_support) \
 	tests/persist/format_test.c \
 	tests/persist/support/disk.c tests/persist/support/disk.h \
 	tests/persist/support/story.c tests/persist/support/story.h \
+	tests/persist/tables_test.c \
 	tests/policies/persistence_test.c
 tests_persist_store_test_CFLAGS = $(heap_test_flags)
 tests_persist_store_test_LDFLAGS = $(internals_link) -Wl,--wrap=syscall
