@@ -166,19 +166,18 @@ static bool take_dirty(const struct ph_stillness *stillness, struct search *sear
     bool is_complete = life->is_tracked;
     if (!ph_tracker_is_open(&heap->tracker)) {
         is_complete = false;
-        life->covered_slots = 0;
         if (ph_tracker_open(&heap->tracker, pagemap)) {
             life->settings.untracked = true;
             return life->is_tracked = false;
         }
     }
-    /* Pages that were not covered before count as dirty. */
+    if (!is_complete)
+        life->covered_slots = 0;
+    /* Covering makes pages dirty, so when the heap grows only its new ones get that. */
     const size_t slots = ph_slot_count(heap->space);
     const struct ph_range range = ph_range_below(heap, slots);
-    const bool is_covered = life->covered_slots == slots || ph_tracker_cover(&heap->tracker, range);
-    /* A page that lost its cover while it was clean would seem so for good, however written. */
-    if (is_covered && !is_complete)
-        ph_tracker_soil(&heap->tracker, range);
+    const struct ph_range bare = {ph_range_below(heap, life->covered_slots).to, range.to};
+    const bool is_covered = bare.from == bare.to || ph_tracker_cover(&heap->tracker, bare);
     life->is_tracked = is_covered && take_within(pagemap, range, search);
     life->covered_slots = life->is_tracked ? slots : 0;
     return is_complete && life->is_tracked;
