@@ -271,13 +271,17 @@ static void apply_to_spaces(void (*apply)(struct ph_lock *lock)) {
     apply_to_locks(&ph_ordinary_space, apply);
 }
 
+void ph_visit_every_lock(void (*apply)(struct ph_lock *lock)) {
+    apply(&ph_ordinary_space.purge_lock);
+    apply(&registry.lock);
+    apply_to_spaces(apply);
+    apply(&ph_area_lock);
+}
+
 void ph_lock_everything(void) {
     if (everything_depth++)
         return;
-    ph_lock(&ph_ordinary_space.purge_lock);
-    ph_lock(&registry.lock);
-    apply_to_spaces(ph_lock);
-    ph_lock(&ph_area_lock);
+    ph_visit_every_lock(ph_lock);
     ph_holds_every_lock = true;
 }
 

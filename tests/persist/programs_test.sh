@@ -94,6 +94,13 @@ test_a_signal_handler_may_exit_during_a_commit() {
     has INTERRUPTED
 }
 
+test_a_signal_handler_may_exit_during_malloc() {
+    persist "$subject" exit_in_malloc alone 2>/dev/null
+    has ALONE
+    PHALLOC_PERSIST_INTERVAL=1h persist "$subject" exit_in_malloc accompanied 2>/dev/null
+    has ACCOMPANIED
+}
+
 test_a_commit_that_cannot_read_the_heap_fails() {
     persist "$subject" use_up_descriptors unread
 }

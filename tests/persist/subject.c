@@ -158,6 +158,19 @@ static void exit_in_handler(char **arguments) {
         REQUIRE(phalloc_commit(phalloc_persistent_heap()) == 0);
 }
 
+/* Nearly all its time goes to slow paths, which hold a lock. */
+static void exit_in_malloc(char **arguments) {
+    static void *volatile blocks[20000];
+    mark(arguments);
+    REQUIRE(signal(SIGALRM, leave) != SIG_ERR && phalloc_commit(phalloc_persistent_heap()) == 0);
+    for (ualarm(20000, 0);;) {
+        for (size_t index = 0; index < COUNT(blocks); index++)
+            blocks[index] = malloc(3000);
+        for (size_t index = 0; index < COUNT(blocks); index++)
+            free(blocks[index]);
+    }
+}
+
 /* No page can then be read safely, which must not pass for its being empty. */
 static void use_up_descriptors(char **arguments) {
     mark(arguments);
@@ -234,7 +247,7 @@ int main(int count, char **arguments) {
         PROGRAM(mark_and_sleep),  PROGRAM(mark_and_end_thread), PROGRAM(mark_in_orphan),
         PROGRAM(count_runs),      PROGRAM(outgrow_memory),      PROGRAM(fill_one_block),
         PROGRAM(write_sample),    PROGRAM(read_sample),         PROGRAM(without_ptrace),
-        PROGRAM(exit_in_handler), PROGRAM(use_up_descriptors),
+        PROGRAM(exit_in_handler), PROGRAM(use_up_descriptors),  PROGRAM(exit_in_malloc),
     };
     for (size_t index = 0; count > 1 && index < COUNT(programs); index++) {
         if (strcmp(arguments[1], programs[index].name) == 0) {
