@@ -84,6 +84,9 @@ size_t ph_deputy_allowance(void) {
     const uint64_t now = ph_now();
     if (now < atomic_load(&desk->lent_until))
         return ph_processor_count();
+    /* A thread that the kernel has queued behind us would otherwise wait for its next tick. */
+    if (atomic_load(&desk->spare))
+        PH_BARE_CALL(SYS_sched_yield, 0);
     return ph_max(atomic_load(&desk->spare), now < atomic_load(&deputy.own_turn_end));
 }
 
