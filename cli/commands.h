@@ -7,6 +7,7 @@
     X(run)          \
     X(compare)      \
     X(report)       \
+    X(heap)         \
     X(doctor)       \
     X(options)
 

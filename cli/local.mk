@@ -14,6 +14,15 @@ cli_libcommands_a_SOURCES = \
 	cli/doctor.c \
 	cli/executable.c cli/executable.h \
 	cli/facilities.c cli/facilities.h \
+	cli/heap.c cli/heap.h \
+	cli/heap_copy.c \
+	cli/heap_diff.c \
+	cli/heap_dump.c \
+	cli/heap_gc.c \
+	cli/heap_info.c \
+	cli/heap_snapshots.c \
+	cli/heap_tour.c \
+	cli/heap_verify.c \
 	cli/measure.c cli/measure.h \
 	cli/noise.c cli/noise.h \
 	cli/options.c \

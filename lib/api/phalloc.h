@@ -328,6 +328,18 @@ typedef struct phalloc_snapshot {
 /* Stores the oldest `capacity` snapshots, and returns how many there are. */
 long phalloc_snapshots(phalloc_heap *heap, phalloc_snapshot *snapshots, size_t capacity);
 
+/*
+ * A collection that meets a damaged page frees nothing. It lists the heads of the structures that
+ * it could not reach in these instead, the first of which has this root.
+ */
+#define PHALLOC_LOST_AND_FOUND "lost+found"
+
+typedef struct phalloc_orphans {
+    struct phalloc_orphans *next;
+    size_t count;
+    void *blocks[510];
+} phalloc_orphans;
+
 typedef struct phalloc_heap_statistics {
     void *address;
     uint64_t heap_bytes; /* of addresses */

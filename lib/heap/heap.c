@@ -238,8 +238,7 @@ void *ph_heap_reallocate(void *block, size_t size) {
     return reallocate(ordinary, block, size);
 }
 
-/* False if the block's run cannot be restored, which its heap has then noted. */
-static bool is_restored(struct ph_space *space, const void *block) {
+bool ph_heap_restore(struct ph_space *space, const void *block) {
     if (space->image && ph_tag_at(space, block) == PH_TAG_FOREIGN)
         space->image->restore_at(space->image, ph_slot_of(space, block));
     const bool restored = ph_tag_at(space, block) != PH_TAG_FOREIGN;
@@ -252,19 +251,19 @@ static bool is_read_only(const struct ph_space *space) {
 }
 
 void ph_heap_free_in(struct ph_space *space, void *block) {
-    if (!is_read_only(space) && is_restored(space, block))
+    if (!is_read_only(space) && ph_heap_restore(space, block))
         free_in(space, block);
 }
 
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
-    if (!is_read_only(space) && is_restored(space, block))
+    if (!is_read_only(space) && ph_heap_restore(space, block))
         return reallocate(space, block, size);
     errno = ENOMEM;
     return NULL;
 }
 
 size_t ph_heap_usable_size_in(struct ph_space *space, const void *block) {
-    return is_restored(space, block) ? usable_size(space, block) : 0;
+    return ph_heap_restore(space, block) ? usable_size(space, block) : 0;
 }
 
 /* With no lock: another thread can change only what describes blocks that the caller lacks. */

@@ -47,6 +47,10 @@ void ph_heap_free_in(struct ph_space *space, void *block);
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size);
 size_t ph_heap_usable_size_in(struct ph_space *space, const void *block);
 
+/* Those begin with this. False if the block's run cannot be restored, as its heap has then noted.
+ */
+bool ph_heap_restore(struct ph_space *space, const void *block);
+
 /* The block that holds any address, and its usable size. NULL if its span says that it is free. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);
 

@@ -188,6 +188,18 @@ int ph_disk_sync(const struct ph_disk *disk) {
     return error;
 }
 
+void ph_disk_expect(const struct ph_disk *disk, uint64_t offset, size_t size) {
+    FILE_CALL(SYS_fadvise64, disk, offset, size, POSIX_FADV_WILLNEED);
+}
+
+int ph_disk_fill(const struct ph_disk *disk, uint64_t offset, uint64_t size) {
+    int error;
+    do
+        error = error_of(FILE_CALL(SYS_fallocate, disk, FALLOC_FL_KEEP_SIZE, offset, size));
+    while (error == EINTR);
+    return error == EOPNOTSUPP ? 0 : error;
+}
+
 void ph_disk_punch(const struct ph_disk *disk, uint64_t offset, uint64_t size) {
     FILE_CALL(SYS_fallocate, disk, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
 }

@@ -42,6 +42,10 @@ int ph_disk_write_uncached(struct ph_disk *disk, uint64_t offset, const void *by
 /* Has the disk start on what was written, so that a sync has less to wait for. */
 void ph_disk_hurry(const struct ph_disk *disk, uint64_t offset, size_t size);
 int ph_disk_sync(const struct ph_disk *disk);
+/* Has the kernel start to read it. */
+void ph_disk_expect(const struct ph_disk *disk, uint64_t offset, size_t size);
+/* Gives the range's holes blocks of their own, where the file system can. */
+int ph_disk_fill(const struct ph_disk *disk, uint64_t offset, uint64_t size);
 /* Gives the range's blocks back, where the file system can. */
 void ph_disk_punch(const struct ph_disk *disk, uint64_t offset, uint64_t size);
 

@@ -17,6 +17,11 @@ bool ph_bits_reserve(struct ph_bits *bits, size_t end);
 /* There is room for them. */
 void ph_bits_add(struct ph_bits *bits, size_t from, size_t to);
 
+/* It is a member. */
+static inline void ph_bits_remove(struct ph_bits *bits, size_t number) {
+    ((uint64_t *)bits->area.data)[number / PH_WORD_BITS] &= ~ph_bit(number);
+}
+
 static inline bool ph_bits_has(const struct ph_bits *bits, size_t number) {
     const size_t word = number / PH_WORD_BITS;
     return word < bits->to && ((const uint64_t *)bits->area.data)[word] & ph_bit(number);

@@ -8,6 +8,7 @@
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/sheets.h"
+#include "lib/persist/snapshots.h"
 #include "lib/persist/spill.h"
 #include "lib/persist/tables.h"
 #include "policies/checkpoints.h"
@@ -192,6 +193,8 @@ static bool write_and_tidy(const struct ph_stillness *stillness, struct commit *
     ph_bits_clear(&heap->pending);
     ph_heir_settle(heap);
     life->commits++;
+    if (life->has_spent_work)
+        life->has_spent_work = !ph_snapshot_cancel_collection(&heap->store);
     if (!life->is_tracked)
         life->wasted_bytes +=
             ph_excess(commit->chosen_bytes, heap->store.session.written_bytes - written_before);

@@ -36,7 +36,7 @@ enum ph_stream {
     PH_STREAM_SUMS = PH_PARTS,
     PH_STREAM_LOG = 2 * PH_PARTS,
     PH_STREAM_HISTORY,
-    PH_STREAM_WORK, /* reserved for a collector */
+    PH_STREAM_WORK, /* a collector's */
     PH_STREAMS = 16,
 };
 
@@ -128,7 +128,7 @@ struct ph_catalog_totals {
 struct ph_snapshot {
     struct ph_state state; /* the transaction that kept it is its number */
     uint32_t pinned;
-    uint32_t reserved;
+    uint32_t is_collectors;
     char name[PH_SNAPSHOT_NAME_SIZE]; /* may be empty */
 };
 
@@ -166,6 +166,31 @@ struct ph_slot_entry {
     uint32_t reach;  /* a run's length in its first slot, and the distance to that in its body */
     uint32_t size;   /* of a span's blocks */
     uint32_t live;   /* how many of them */
+};
+
+/* A collection under way. It follows the entries in the first group's page. */
+
+struct ph_amount {
+    uint64_t blocks, bytes;
+};
+
+struct ph_collection_record {
+    uint64_t token; /* random; 0 if there is none */
+    uint64_t swept_slots;
+    struct ph_amount freed, spared, adopted;
+};
+
+enum {
+    PH_TABLES_COLLECTION =
+        (size_t)PH_TABLES_GROUP_PAGE * PH_PAGE + PH_GROUP_SLOTS * sizeof(struct ph_slot_entry),
+    PH_WORK_HEADS = 2,
+};
+
+/* Starts each of the first two pages of the work, which are sealed with the token. */
+struct ph_work_head {
+    uint64_t token;
+    uint64_t saves; /* the higher copy counts */
+    uint64_t pages;
 };
 
 _Static_assert(sizeof(struct ph_header) == PH_PAGE && sizeof(struct ph_record_head) == PH_PAGE &&

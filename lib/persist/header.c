@@ -135,3 +135,17 @@ static PH_NOINLINE bool grow(struct ph_store *store, unsigned stream, uint64_t p
 bool ph_header_reserve(struct ph_store *store, unsigned stream, uint64_t pages) {
     return pages <= ph_stream_capacity(&store->header, stream) || grow(store, stream, pages);
 }
+
+bool ph_header_set_aside(struct ph_store *store, unsigned stream, uint64_t pages) {
+    if (!ph_header_reserve(store, stream, pages))
+        return false;
+    for (uint64_t done = 0; done < pages;) {
+        const struct ph_piece piece =
+            ph_stream_piece(&store->header, ph_page_in(stream, done), pages - done);
+        const int error = ph_disk_fill(&store->disk, piece.offset, piece.pages * PH_PAGE);
+        if (error)
+            return ph_store_cannot(store, error, "set space aside for the collection");
+        done += piece.pages;
+    }
+    return true;
+}

@@ -17,3 +17,6 @@ bool ph_header_renew(struct ph_store *store);
 
 /* Makes sure that the stream has room, and that the header on disk says so. */
 bool ph_header_reserve(struct ph_store *store, unsigned stream, uint64_t pages);
+
+/* The same, and that the disk has blocks for those pages. */
+bool ph_header_set_aside(struct ph_store *store, unsigned stream, uint64_t pages);

@@ -66,7 +66,8 @@ bool ph_start_afresh(struct ph_persistent *heap) {
     struct ph_store *store = &heap->store;
     ph_sheets_forget(&heap->tables);
     return !store->session.state.slots ||
-           (ph_snapshot_keep_if_new(store, heap->life.settings.retention) &&
+           (ph_snapshot_cancel_collection(store) &&
+            ph_snapshot_keep_if_new(store, heap->life.settings.retention) &&
             ph_log_end(store, ph_log_begin(store) && discard_all(store), 0));
 }
 

@@ -34,3 +34,15 @@ library_sources += $(persist_sources) \
 	lib/api/persistent.c lib/api/persistent.h \
 	lib/api/snapshots.c \
 	lib/persist/program.c lib/persist/program.h
+
+# Collecting a persistent heap.
+collection_sources = \
+	lib/persist/collection.c lib/persist/collection.h \
+	lib/persist/follow.c lib/persist/follow.h \
+	lib/persist/reclaim.c \
+	lib/persist/tour.c lib/persist/tour.h \
+	lib/persist/tour_start.c \
+	lib/persist/view.c lib/persist/view.h \
+	lib/persist/window.c lib/persist/window.h \
+	lib/persist/work.c lib/persist/work.h
+library_sources += $(collection_sources)

@@ -48,7 +48,7 @@ static bool clean_tail(struct ph_store *store) {
     return session->tail_is_clean;
 }
 
-static bool may_write(struct ph_store *store) {
+bool ph_log_may_write(struct ph_store *store) {
     if (store->session.broken) {
         if (store->session.broken == EBADMSG)
             return PH_DAMAGED(store, "a checkpoint has met a page that fails its checksum");
@@ -72,7 +72,7 @@ bool ph_log_begin(struct ph_store *store) {
         .first_entry = ph_journal_count(store),
     };
     store->batch.count = 0;
-    struct ph_record_head *head = may_write(store) ? ph_log_record(store) : NULL;
+    struct ph_record_head *head = ph_log_may_write(store) ? ph_log_record(store) : NULL;
     if (head)
         memset(head, 0, sizeof *head);
     return head && settle(store);

@@ -6,6 +6,9 @@
 
 #include "lib/persist/store.h"
 
+/* False if the store is read-only or broken. */
+bool ph_log_may_write(struct ph_store *store);
+
 bool ph_log_begin(struct ph_store *store);
 
 /* With NULL, the page becomes absent. Nothing is written for a page that is like that already. */

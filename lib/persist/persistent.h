@@ -63,6 +63,7 @@ struct ph_persistent {
         bool is_inherited;      /* from the parent process, which may still be the writer */
         bool has_unseen_child;  /* one that could not be given a reader's lock */
         void *childs_token;     /* during a fork */
+        bool has_spent_work;    /* a collection has ended, as the next commit will say */
         size_t covered_slots;   /* by the tracker */
         bool is_tracked;        /* in the last search for changes */
         bool cannot_stop;       /* in the last pause */
@@ -76,6 +77,7 @@ struct ph_persistent {
     struct ph_bits pending; /* pages that may differ from the last commit */
     struct ph_bits chosen;  /* within a commit, those in use; within a spill, those that stay */
     struct ph_buffer staged, listed;
+    struct ph_collection *collection; /* NULL until it has had one (collection.h) */
 
     struct ph_space own_space;
 };

@@ -36,7 +36,7 @@ static size_t stored_slots(const struct ph_persistent *heap) {
 }
 
 static bool is_unclaimed(const struct ph_persistent *heap, size_t first, size_t length) {
-    if (!length || first + length > stored_slots(heap))
+    if (first + length > stored_slots(heap))
         return false;
     for (size_t slot = first; slot < first + length; slot++)
         if (ph_tag(heap->space, slot) != PH_TAG_FOREIGN)
@@ -59,11 +59,29 @@ static struct ph_arena *attic_for(struct ph_persistent *heap, enum ph_kind kind)
     return attics[kind];
 }
 
-static bool restore_span(struct ph_persistent *heap, ph_slot first, struct ph_slot_entry entry) {
+bool ph_entry_is_sound(struct ph_slot_entry entry) {
+    if (!entry.reach || entry.kind >= PH_KINDS || entry.offset % PH_MIN_ALIGNMENT)
+        return false;
+    if (entry.use != PH_SLOT_SPAN)
+        return entry.use == PH_SLOT_LARGE;
     const size_t size_class = entry.size <= PH_CLASS_MAX_SIZE ? ph_class_of(entry.size) : 0;
-    if (!size_class || ph_classes[size_class].size != entry.size ||
-        ph_classes[size_class].span_slots != entry.reach)
-        return senseless(heap, first);
+    return size_class && ph_classes[size_class].size == entry.size &&
+           ph_classes[size_class].span_slots == entry.reach;
+}
+
+bool ph_entry_has_bitmap(struct ph_slot_entry entry, const uint64_t *words) {
+    const size_t blocks = ph_entry_blocks(entry);
+    size_t live = 0;
+    for (size_t word = 0, count = ph_entry_lines(entry) * PH_GROUP_LINE_WORDS; word < count;
+         word++) {
+        if (words[word] & ~ph_bits_below(ph_excess(blocks, word * PH_WORD_BITS)))
+            return false;
+        live += ph_count_bits(words[word]);
+    }
+    return live && live == entry.live;
+}
+
+static bool restore_span(struct ph_persistent *heap, ph_slot first, struct ph_slot_entry entry) {
     uint64_t words[PH_SPAN_WORDS] = {0};
     for (size_t line = 0; line < ph_entry_lines(entry); line++) {
         const void *stored =
@@ -72,18 +90,12 @@ static bool restore_span(struct ph_persistent *heap, ph_slot first, struct ph_sl
             return false;
         memcpy(words + line * PH_GROUP_LINE_WORDS, stored, PH_GROUP_LINE_SIZE);
     }
-    size_t live = 0;
-    for (size_t word = 0; word < ph_entry_lines(entry) * PH_GROUP_LINE_WORDS; word++) {
-        if (words[word] & ~ph_bits_below(ph_excess(ph_entry_blocks(entry), word * PH_WORD_BITS)))
-            return senseless(heap, first);
-        live += ph_count_bits(words[word]);
-    }
-    if (!live || live != entry.live)
+    if (!ph_entry_has_bitmap(entry, words))
         return senseless(heap, first);
     struct ph_arena *attic = attic_for(heap, kind_of(heap, entry));
     if (!attic)
         return ph_store_lacks_memory(&heap->store);
-    ph_image_restore_span(attic, first, size_class, words);
+    ph_image_restore_span(attic, first, ph_class_of(entry.size), words);
     return true;
 }
 
@@ -95,8 +107,7 @@ static bool restore_slot(struct ph_persistent *heap, ph_slot slot) {
         ph_image_restore_free(heap->space, slot, slot + 1);
     if (entry.use == PH_SLOT_FREE || entry.use == PH_SLOT_BODY)
         return true;
-    if (entry.use > PH_SLOT_BODY || entry.kind >= PH_KINDS || entry.offset % PH_MIN_ALIGNMENT ||
-        !is_unclaimed(heap, slot, entry.reach))
+    if (!ph_entry_is_sound(entry) || !is_unclaimed(heap, slot, entry.reach))
         return senseless(heap, slot);
     if (entry.use == PH_SLOT_SPAN)
         return restore_span(heap, slot, entry);

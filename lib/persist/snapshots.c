@@ -47,6 +47,21 @@ static bool find(struct ph_store *store, const char *which, size_t *index) {
     return *index < ph_snapshot_count(store) || complain(store, ENOENT, which, "does not exist");
 }
 
+bool ph_snapshot_find(struct ph_store *store, const char *which, struct ph_state *state) {
+    size_t index;
+    if (!find(store, which, &index))
+        return false;
+    *state = ph_snapshot_at(store, index)->state;
+    return true;
+}
+
+/* For anything but reading. */
+static bool find_users(struct ph_store *store, const char *which, size_t *index) {
+    return find(store, which, index) &&
+           (!ph_snapshot_at(store, *index)->is_collectors ||
+            complain(store, EBUSY, which, "belongs to a collection under way"));
+}
+
 static bool set_name(struct ph_store *store, struct ph_snapshot *snapshot, const char *name) {
     name = name ? name : "";
     if (strlen(name) >= sizeof snapshot->name)
@@ -93,7 +108,7 @@ static bool conclude(struct ph_store *store, bool wanted) {
 }
 
 /* A reader that pins it a moment later is safe all the same: its pages wait for a checkpoint. */
-static bool is_in_use(const struct ph_store *store, size_t index) {
+bool ph_snapshot_is_in_use(const struct ph_store *store, size_t index) {
     const uint64_t lock = PH_LOCK_SNAPSHOTS + ph_snapshot_number(store, index);
     return ph_snapshot_at(store, index)->pinned || ph_disk_is_locked(&store->disk, lock);
 }
@@ -104,7 +119,7 @@ static bool thin_out(struct ph_store *store, struct ph_retention retention, size
         const struct ph_snapshot *snapshot = ph_snapshot_at(store, index);
         if (!snapshot->name[0] &&
             !ph_is_retained(retention, newer++, ph_excess(now, snapshot->state.time)) &&
-            !is_in_use(store, index) && !remove_at(store, index))
+            !ph_snapshot_is_in_use(store, index) && !remove_at(store, index))
             return false;
     }
     return true;
@@ -135,9 +150,35 @@ bool ph_snapshot_keep_if_new(struct ph_store *store, struct ph_retention retenti
     return kept == store->session.state.commit || ph_snapshot_keep(store, NULL, retention);
 }
 
+bool ph_snapshot_keep_for_collector(struct ph_store *store) {
+    struct ph_snapshot snapshot = {.state = store->session.state, .pinned = 1, .is_collectors = 1};
+    snapshot.state.transaction++;
+    return conclude(store, ph_snapshots_load(store) &&
+                               set_name(store, &snapshot, PH_COLLECTORS_SNAPSHOT) &&
+                               append(store, snapshot));
+}
+
+/* A reader that has it open is safe: its pages wait for a checkpoint. */
+bool ph_snapshot_drop_collectors(struct ph_store *store) {
+    if (!ph_snapshots_load(store))
+        return false;
+    for (size_t index = ph_snapshot_count(store); index-- > 0;)
+        if (ph_snapshot_at(store, index)->is_collectors &&
+            !conclude(store, remove_at(store, index)))
+            return false;
+    return true;
+}
+
+bool ph_snapshot_cancel_collection(struct ph_store *store) {
+    if (!ph_log_may_write(store))
+        return false;
+    ph_stream_punch(store, ph_page_in(PH_STREAM_WORK, 0), UINT64_MAX);
+    return ph_snapshot_drop_collectors(store);
+}
+
 bool ph_snapshot_rename(struct ph_store *store, const char *which, const char *name) {
     size_t index;
-    if (!find(store, which, &index))
+    if (!find_users(store, which, &index))
         return false;
     struct ph_snapshot snapshot = *ph_snapshot_at(store, index);
     return conclude(store,
@@ -146,28 +187,28 @@ bool ph_snapshot_rename(struct ph_store *store, const char *which, const char *n
 
 bool ph_snapshot_pin(struct ph_store *store, const char *which, bool pinned) {
     size_t index;
-    if (!find(store, which, &index))
+    if (!find_users(store, which, &index))
         return false;
     struct ph_snapshot snapshot = *ph_snapshot_at(store, index);
     snapshot.pinned = pinned;
     return conclude(store, set_snapshot(store, index, snapshot));
 }
 
+bool ph_snapshot_may_drop(struct ph_store *store, const char *which, size_t *index) {
+    return find_users(store, which, index) &&
+           (!ph_snapshot_is_in_use(store, *index) ||
+            complain(store, EBUSY, which,
+                     ph_snapshot_at(store, *index)->pinned ? "is pinned" : "is open"));
+}
+
 bool ph_snapshot_drop(struct ph_store *store, const char *which) {
     size_t index;
-    if (!find(store, which, &index))
-        return false;
-    if (is_in_use(store, index))
-        return complain(store, EBUSY, which,
-                        ph_snapshot_at(store, index)->pinned ? "is pinned" : "is open");
-    return conclude(store, remove_at(store, index));
+    return ph_snapshot_may_drop(store, which, &index) && conclude(store, remove_at(store, index));
 }
 
 bool ph_snapshot_select(struct ph_store *store, const char *which, struct ph_state *state) {
-    size_t index;
-    if (!find(store, which, &index))
+    if (!ph_snapshot_find(store, which, state))
         return false;
-    *state = ph_snapshot_at(store, index)->state;
     store->session.as_of = state->transaction;
     const int error = ph_disk_claim(&store->disk, PH_LOCK_SNAPSHOTS + state->transaction,
                                     PH_CLAIM_SHARED, &store->session.pin);
@@ -194,10 +235,11 @@ static bool put_old_versions(struct ph_store *store, uint64_t as_of) {
 
 bool ph_snapshot_restore(struct ph_store *store, const char *which) {
     size_t index;
-    if (!find(store, which, &index))
+    if (!find_users(store, which, &index))
         return false;
     const struct ph_state wanted = ph_snapshot_at(store, index)->state;
-    if (!ph_snapshot_keep_if_new(store, (struct ph_retention){.count = SIZE_MAX}))
+    if (!ph_snapshot_cancel_collection(store) ||
+        !ph_snapshot_keep_if_new(store, (struct ph_retention){.count = SIZE_MAX}))
         return false;
     const bool filled = ph_log_begin(store) && ph_history_index(store) &&
                         put_old_versions(store, wanted.transaction);

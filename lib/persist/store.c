@@ -165,8 +165,10 @@ static bool verify_version(struct ph_store *store, ph_page page, struct ph_versi
 }
 
 /* A snapshot's version is the latest, or a relic, or else still in the log or at home. */
-static bool verify_page(struct ph_store *store, ph_page page) {
+bool ph_store_verify_page(struct ph_store *store, ph_page page) {
     struct ph_version latest;
+    if (!ph_area_reserve(&store->scratch, PH_PAGE))
+        return ph_store_lacks_memory(store);
     if (!ph_store_locate(store, page, PH_LATEST, &latest) || !verify_version(store, page, latest))
         return false;
     if (ph_stream_of(page) == PH_STREAM_CATALOG || !ph_history_differs(store, page))
@@ -183,8 +185,6 @@ static bool verify_page(struct ph_store *store, ph_page page) {
 }
 
 bool ph_store_verify(struct ph_store *store) {
-    if (!ph_area_reserve(&store->scratch, PH_PAGE))
-        return ph_store_lacks_memory(store);
     /* What is in memory says nothing of what the disk holds now. */
     ph_history_forget(store);
     for (unsigned part = 0; part < PH_PARTS; part++)
@@ -193,7 +193,7 @@ bool ph_store_verify(struct ph_store *store) {
         return false;
     for (unsigned part = 0; part < PH_PARTS; part++)
         for (uint64_t index = 0; index < ph_stream_capacity(&store->header, part); index++)
-            if (!verify_page(store, ph_page_in(part, index)))
+            if (!ph_store_verify_page(store, ph_page_in(part, index)))
                 return false;
     return true;
 }

@@ -137,6 +137,8 @@ bool ph_store_read(struct ph_store *store, ph_page page, uint64_t as_of, void *b
 
 /* Reads and checks every page of the latest commit and of every snapshot. */
 bool ph_store_verify(struct ph_store *store);
+/* Every version of one page. It needs ph_history_index. */
+bool ph_store_verify_page(struct ph_store *store, ph_page page);
 
 /* These are false. */
 bool ph_store_lacks_memory(struct ph_store *store);

@@ -39,6 +39,10 @@ static inline size_t ph_entry_lines(struct ph_slot_entry entry) {
     return ph_min((ph_entry_blocks(entry) + line_bits - 1) / line_bits, PH_GROUP_LINES);
 }
 
+/* For the first slot of a run: whether its entry makes sense by itself, and then its bitmap. */
+bool ph_entry_is_sound(struct ph_slot_entry entry);
+bool ph_entry_has_bitmap(struct ph_slot_entry entry, const uint64_t *words);
+
 /* With the store's lock. A heap whose tables have failed once is never committed again. */
 bool ph_tables_read_entry(struct ph_persistent *heap, size_t slot, struct ph_slot_entry *entry);
 bool ph_tables_fail(struct ph_persistent *heap); /* is false */

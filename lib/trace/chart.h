@@ -15,6 +15,7 @@
 
 #include "lib/heap/space.h"
 #include "lib/os/pages.h"
+#include "policies/padding.h"
 
 /* The same in every slot of a run. All zero for any other slot, and word 0 is always zero. */
 struct ph_chart_entry {
@@ -90,6 +91,31 @@ static inline uint64_t *ph_chart_words(const struct ph_area *bitmap,
 static inline _Atomic uint64_t *ph_chart_word(const struct ph_area *bitmap,
                                               const struct ph_chart_entry *entry, size_t index) {
     return (_Atomic uint64_t *)bitmap->data + entry->word + index / PH_WORD_BITS;
+}
+
+/* All but its `word`. A large block has class 0, and an offset in its run. */
+static inline struct ph_chart_entry ph_chart_describe(ph_slot first, enum ph_kind kind,
+                                                      size_t size_class, size_t offset) {
+    /* An address in a span's tail, or in the lead after that, names a block that does not exist. */
+    enum { PHANTOM_BLOCKS = 2 };
+    struct ph_chart_entry entry = {
+        .origin = ph_slot_bytes(first),
+        .words = 1,
+        .scanned = kind != PH_KIND_POINTER_FREE,
+        .kind = (uint8_t)kind,
+    };
+    if (size_class) {
+        const struct ph_class *of_span = &ph_classes[size_class];
+        entry.reciprocal = of_span->reciprocal;
+        entry.size = of_span->size;
+        entry.words += (uint8_t)((of_span->span_blocks + PHANTOM_BLOCKS - 1) / PH_WORD_BITS);
+    } else {
+        entry.origin += offset;
+    }
+    if (kind == PH_KIND_WATCHED)
+        entry.lead = (uint8_t)ph_lead(entry.size ? entry.size : SIZE_MAX);
+    entry.origin -= entry.lead;
+    return entry;
 }
 
 static inline size_t ph_chart_index(const struct ph_chart_entry *entry, size_t offset) {

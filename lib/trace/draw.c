@@ -4,12 +4,8 @@
 #include "lib/heap/thread.h"
 #include "lib/heap/walk.h"
 #include "lib/trace/slots.h"
-#include "policies/padding.h"
 
 #include <string.h>
-
-/* An address in a span's tail, or in the lead after that, names a block that does not exist. */
-enum { PHANTOM_BLOCKS = 2 };
 
 enum { TABLES = 4, BITMAPS = 3 };
 
@@ -130,24 +126,9 @@ static void erase_from(struct ph_chart *chart, size_t slot) {
 
 static struct ph_chart_entry describe(const struct ph_space *space, struct ph_run run) {
     const struct ph_record *record = ph_record(space, run.first);
-    struct ph_chart_entry entry = {
-        .origin = ph_slot_bytes(run.first),
-        .words = 1,
-        .scanned = record->kind != PH_KIND_POINTER_FREE,
-        .kind = record->kind,
-    };
-    if (run.tag == PH_TAG_LARGE) {
-        entry.origin += record->offset;
-    } else {
-        const struct ph_class *size_class = ph_span_class(record);
-        entry.reciprocal = size_class->reciprocal;
-        entry.size = size_class->size;
-        entry.words += (uint8_t)((size_class->span_blocks + PHANTOM_BLOCKS - 1) / PH_WORD_BITS);
-    }
-    if (record->kind == PH_KIND_WATCHED)
-        entry.lead = (uint8_t)ph_lead(entry.size ? entry.size : SIZE_MAX);
-    entry.origin -= entry.lead;
-    return entry;
+    return run.tag == PH_TAG_LARGE
+               ? ph_chart_describe(run.first, record->kind, 0, record->offset)
+               : ph_chart_describe(run.first, record->kind, record->size_class, 0);
 }
 
 static bool is_traced(const struct ph_chart *chart, const struct ph_chart_entry *entry) {

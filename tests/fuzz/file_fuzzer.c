@@ -5,6 +5,7 @@
 #include "lib/heap/heap.h"
 #include "lib/os/world.h"
 #include "lib/persist/checksum.h"
+#include "lib/persist/collection.h"
 #include "lib/persist/commit.h"
 #include "lib/persist/history.h"
 #include "lib/persist/log.h"
@@ -83,11 +84,19 @@ static void add_blocks(struct ph_persistent *heap, const char *name) {
                        &trouble);
 }
 
+/* Its steps are short, and it is left unfinished if they run out. */
+static void collect(struct ph_persistent *heap, size_t steps) {
+    bool goes_on =
+        ph_collection_begin(heap, (struct ph_collection_settings){.step_effort = 40000}, &trouble);
+    for (; goes_on && steps && !heap->collection->is_complete; steps--)
+        goes_on = ph_collection_step(heap, &trouble);
+}
+
 static void remove_file(void) {
     unlink(path);
 }
 
-/* It has pages at home, relics, and a log. */
+/* It has pages at home, relics, a log, and a collection under way. */
 static void make_sample(void) {
     const char *directory = getenv("TMPDIR");
     (void)snprintf(path, sizeof path, "%s/phalloc-fuzz-%d", directory ? directory : "/tmp",
@@ -100,6 +109,7 @@ static void make_sample(void) {
     REQUIRE(ph_store_leave(heap, ph_store_enter(heap) && ph_commit_checkpoint(heap), &trouble));
     heap->life.has_unseen_child = true;
     add_blocks(heap, "third");
+    collect(heap, 1);
     REQUIRE(ph_persistent_close(heap, true, &trouble));
     length = file_status(path).st_size;
     for (off_t offset = 0; offset < length; offset += PH_PAGE) {
@@ -147,6 +157,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct ph_persistent *heap = open_heap((struct ph_settings){.presence = PH_OPEN_EXISTING});
     if (heap) {
         add_blocks(heap, "fourth");
+        if (size % 3 == 0)
+            collect(heap, 1000);
         ph_persistent_close(heap, true, &trouble);
     }
     return 0;

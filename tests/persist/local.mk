@@ -31,6 +31,20 @@ tests_persist_api_test_CFLAGS = $(subject_flags)
 tests_persist_api_test_LDFLAGS = -no-install -pthread
 tests_persist_api_test_LDADD = libphalloc.la -lcmocka
 
+# The slow collector, against a model.
+check_PROGRAMS += tests/persist/collection_test
+TESTS += tests/persist/collection_test
+tests_persist_collection_test_SOURCES = $(persist_test_support) \
+	tests/persist/collect_crash_test.c \
+	tests/persist/collect_test.c \
+	tests/persist/support/collections.c tests/persist/support/collections.h \
+	tests/persist/support/disk.c \
+	tests/persist/support/graph.c tests/persist/support/graph.h \
+	tests/persist/support/heaps.c
+tests_persist_collection_test_CFLAGS = $(heap_test_flags) -fno-builtin
+tests_persist_collection_test_LDFLAGS = $(internals_link) -Wl,--wrap=syscall
+tests_persist_collection_test_LDADD = $(internals_libraries)
+
 # PHALLOC_PERSIST, the examples, and a file that the first release wrote.
 test_scripts += tests/persist/programs_test.sh
 check_PROGRAMS += tests/persist/subject examples/notes examples/settings examples/words

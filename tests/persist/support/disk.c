@@ -30,6 +30,7 @@ static struct change {
     const struct block *block;
 } changes[MOST_CHANGES];
 static size_t change_count;
+static bool is_set_aside[MOST_BLOCKS];
 
 static struct block *new_block(const void *bytes) {
     static const char zeroes[BLOCK];
@@ -47,6 +48,7 @@ void disk_reset(uint64_t seed) {
     }
     cached = synced = on_cut_path = (struct file){0};
     change_count = 0;
+    memset(is_set_aside, 0, sizeof is_set_aside);
     unlink(LIVE_PATH);
     unlink(CUT_PATH);
     disk = (struct disk){.choices.seed = seed};
@@ -150,8 +152,9 @@ static void note_call(long number, const long *values) {
         for (size_t done = 0; done < third; done += BLOCK)
             note_change((fourth + done) / BLOCK, new_block((const char *)second + done));
     } else if (number == SYS_fallocate) {
-        for (size_t done = 0; done < fourth; done += BLOCK)
-            note_change((third + done) / BLOCK, NULL);
+        for (size_t index = third / BLOCK; index < (third + fourth) / BLOCK; index++)
+            if (!(is_set_aside[index] = !(second & FALLOC_FL_PUNCH_HOLE)))
+                note_change(index, NULL);
     } else if (number == SYS_ftruncate) {
         REQUIRE(second / BLOCK >= cached.length && second / BLOCK <= MOST_BLOCKS);
         cached.length = second / BLOCK;
@@ -159,6 +162,15 @@ static void note_call(long number, const long *values) {
         cached.exists = true;
     }
     watch();
+}
+
+static bool takes_room(long number, const long *values) {
+    const bool fills = number == SYS_fallocate && !(values[1] & FALLOC_FL_PUNCH_HOLE);
+    const size_t from = (size_t)values[fills ? 2 : 3], size = (size_t)values[fills ? 3 : 2];
+    for (size_t done = 0; (fills || number == SYS_pwrite64) && done < size; done += BLOCK)
+        if (!cached.blocks[(from + done) / BLOCK] && !is_set_aside[(from + done) / BLOCK])
+            return true;
+    return false;
 }
 
 long __real_syscall(long number, ...);
@@ -174,7 +186,7 @@ long __wrap_syscall(long number, ...) {
     const bool syncs = number == SYS_fdatasync || number == SYS_fsync;
     const bool writes = number == SYS_pwrite64 || number == SYS_fallocate ||
                         number == SYS_ftruncate || number == SYS_renameat2;
-    if (number == SYS_sync_file_range)
+    if (number == SYS_sync_file_range || (syncs && disk.is_off))
         return 0;
     if (!disk.is_off && (syncs || writes || number == SYS_pread64 || number == SYS_openat)) {
         if (disk.is_dead)
@@ -183,6 +195,8 @@ long __wrap_syscall(long number, ...) {
             disk.sync_has_failed |= syncs;
             return fail(disk.error);
         }
+        if (disk.is_full && takes_room(number, values))
+            return fail(ENOSPC);
         if (syncs)
             return take_sync(number == SYS_fsync);
         /* A disk that fills up in the middle of a write takes some of it. */

@@ -1,0 +1,113 @@
+/* phalloc heap */
+#include "cli/heap.h"
+
+#include "cli/commands.h"
+#include "lib/base/text.h"
+#include "lib/os/clock.h"
+#include "lib/persist/collection.h"
+#include "lib/persist/history.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+struct heap_flags heap_flags;
+
+const char *heap_path;
+static bool shows_bar;
+
+size_t memory_flag(void) {
+    const char *text = heap_flags.memory;
+    size_t bytes = PH_USUAL_COLLECTION_MEMORY;
+    if (text && !ph_text_to_size((struct ph_text){text, strlen(text)}, &bytes))
+        usage_error("--memory takes a size such as 128M, not '%s'", text);
+    return bytes;
+}
+
+void give_up_on(const char *path, const struct ph_trouble *trouble) {
+    const int error = trouble->error;
+    hide_progress();
+    errx(error == EBADMSG ? EXIT_DAMAGED
+         : error == EBUSY ? EXIT_BUSY
+                          : EXIT_FAILURE,
+         "%s: %s", path, trouble->text.buffer);
+}
+
+struct ph_store *open_heap(const char *path, bool writable) {
+    static struct ph_store store;
+    heap_path = path;
+    must(ph_store_open(&store, path, writable) && ph_history_index(&store), &store.trouble);
+    return &store;
+}
+
+struct shown_text shown(const char *name) {
+    struct ph_output output = {.descriptor = -1};
+    struct shown_text result = {0};
+    ph_print_escaped(&output, name, strlen(name), PH_ROOT_NAME_SIZE);
+    memcpy(result.text, output.buffer, ph_min(output.length, sizeof result.text - 1));
+    return result;
+}
+
+struct time_text time_text(uint64_t nanoseconds) {
+    const time_t seconds = (time_t)(nanoseconds / PH_SECOND);
+    struct time_text result = {0};
+    struct tm parts;
+    if (gmtime_r(&seconds, &parts))
+        (void)strftime(result.text, sizeof result.text, "%FT%TZ", &parts);
+    return result;
+}
+
+json_t *json_count(uint64_t count) {
+    return json_integer((json_int_t)count);
+}
+
+json_t *json_address(uintptr_t address) {
+    return json_sprintf("0x%" PRIxPTR, address);
+}
+
+json_t *json_amount(struct ph_amount tally) {
+    return json_pack("{so so}", "blocks", json_count(tally.blocks), "bytes",
+                     json_count(tally.bytes));
+}
+
+void print_amount(const char *label, struct ph_amount tally) {
+    print(LABEL "%" PRIu64 " block%s, %s\n", label, tally.blocks, tally.blocks == 1 ? "" : "s",
+          BYTES(tally.bytes));
+}
+
+void show_progress(const char *doing, uint64_t done, uint64_t total) {
+    static const char bar[] = "########################################";
+    static uint64_t next_time;
+    const uint64_t now = ph_now();
+    if (now < next_time)
+        return;
+    next_time = isatty(STDERR_FILENO) ? now + PH_SECOND / 10 : UINT64_MAX;
+    if (next_time == UINT64_MAX)
+        return;
+    const double share = done < total ? (double)done / (double)total : 1;
+    const int width = sizeof bar - 1;
+    print_to(stderr, "\r%-10s [%-*.*s] %3d%%", doing, width, (int)(share * width), bar,
+             (int)(share * 100));
+    shows_bar = true;
+}
+
+void hide_progress(void) {
+    if (shows_bar)
+        print_to(stderr, "\r\033[K");
+    shows_bar = false;
+}
+
+#define ADDRESS(name) &heap_##name##_command,
+
+const struct command heap_command = {
+    .name = "heap",
+    .summary = "Inspect, back up and collect a persistent heap",
+    .description =
+        "These commands work on a heap's file, without the program that made it. Those that only "
+        "read can run while the program does. A SNAPSHOT is given by its name or its number.\n\n"
+        "Beside 0, 1 and 2, the exit status is 3 if the file is damaged, 4 if it or a snapshot is "
+        "in use, and 5 if diff finds a difference or dump finds no path.",
+    .example = "phalloc heap info notes.heap",
+    .subcommands = (const struct command *const[]){HEAP_COMMANDS(ADDRESS) NULL},
+};

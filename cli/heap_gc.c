@@ -1,0 +1,113 @@
+/* phalloc heap gc */
+#include "cli/heap.h"
+#include "lib/persist/collection.h"
+
+#include <err.h>
+
+static bool cancels, is_verbose;
+
+__attribute__((nonnull(1))) static int report(const struct ph_tour *tour, const struct ph_collection *collection) {
+    const struct ph_collection_record record =
+        collection ? collection->record : (struct ph_collection_record){0};
+    const bool is_resumed = collection && collection->is_resumed;
+    if (heap_flags.json) {
+        print_json(json_pack("{sb sb so so so so}", "is_dry_run", !collection, "is_resumed",
+                             is_resumed, "freed", json_amount(record.freed), "spared",
+                             json_amount(record.spared), "lost_and_found",
+                             json_amount(record.adopted), "walk", json_findings(tour)));
+    } else {
+        if (is_resumed)
+            print("Resumed an earlier collection.\n");
+        if (collection)
+            print_amount("freed", record.freed);
+        if (record.spared.blocks)
+            print_amount("spared", record.spared);
+        if (record.adopted.blocks)
+            print_amount(PH_LOST_AND_FOUND, record.adopted);
+        print_findings(tour, is_verbose);
+    }
+    if (tour->progress.lost_pages)
+        warnx("the heap is damaged, so nothing %s freed", collection ? "was" : "would be");
+    return tour->progress.lost_pages || tour->progress.salvaged_pages ? EXIT_DAMAGED : EXIT_SUCCESS;
+}
+
+static int rehearse(const char *path) {
+    struct ph_tour *tour = start_tour(open_heap(path, false));
+    must(tour->progress.roots || PH_FAIL(&tour->view.trouble, ENOENT, PH_NO_ROOTS),
+         &tour->view.trouble);
+    finish_tour(tour);
+    return report(tour, NULL);
+}
+
+static bool collect(struct ph_persistent *heap, struct ph_collection_settings settings,
+                    struct ph_trouble *trouble) {
+    show_progress("starting", 0, 1);
+    if (!ph_collection_begin(heap, settings, trouble))
+        return false;
+    for (const struct ph_collection *collection = heap->collection; !collection->is_complete;) {
+        if (collection->is_sweeping)
+            show_progress("sweeping", collection->record.swept_slots,
+                          collection->tour.progress.slots);
+        else
+            show_tour_progress(&collection->tour);
+        if (!ph_collection_step(heap, trouble))
+            return false;
+    }
+    hide_progress();
+    return true;
+}
+
+static int gc(char **operands) {
+    const struct ph_collection_settings settings =
+        ph_collection_settings(memory_flag(), heap_flags.past_end);
+    if (heap_flags.dry_run && cancels)
+        usage_error("give --dry-run or --cancel, but not both");
+    if (heap_flags.dry_run)
+        return rehearse(operands[0]);
+    const struct ph_settings opening = {
+        .presence = PH_OPEN_EXISTING, .untracked = true, .patience = PH_PATIENCE};
+    struct ph_trouble trouble;
+    struct ph_persistent *heap = ph_persistent_open(operands[0], &opening, false, &trouble);
+    if (!heap ||
+        !(cancels ? ph_collection_cancel(heap, &trouble) : collect(heap, settings, &trouble)))
+        give_up_on(operands[0], &trouble);
+    int status = EXIT_SUCCESS;
+    if (!cancels)
+        status = report(&heap->collection->tour, heap->collection);
+    if (!ph_persistent_close(heap, true, &trouble))
+        give_up_on(operands[0], &trouble);
+    if (cancels && heap_flags.json)
+        print_json(json_pack("{sb}", "is_collecting", false));
+    else if (cancels)
+        print("No collection is under way now.\n");
+    return status;
+}
+
+const struct command heap_gc_command = {
+    .name = "gc",
+    .summary = "Free the blocks that no root leads to",
+    .description =
+        "Follows every pointer from the named roots, and frees the rest for good. It cannot see a "
+        "pointer that is disguised, or an offset that stands for one: if the program has any, do "
+        "not "
+        "run this. It refuses a heap that has no roots, or that a program is writing.\n\n"
+        "It can be stopped in any way, and then resumes where it was. If a page is damaged it "
+        "frees "
+        "nothing, and lists what it could not reach under the root lost+found.",
+    .example = "phalloc heap gc --dry-run notes.heap\n"
+               "phalloc heap gc --memory 128M notes.heap",
+    .flags =
+        (const struct flag[]){
+            DRY_RUN_FLAG,
+            MEMORY_FLAG,
+            PAST_END_FLAG,
+            {"verbose", 'v', .meaning = "Report by root and by size class too",
+             .is_set = &is_verbose},
+            {"cancel", .meaning = "Give up a collection that was stopped", .is_set = &cancels},
+            JSON_FLAG,
+            {0}},
+    .operands = "FILE",
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = gc,
+};

@@ -1,0 +1,203 @@
+/* phalloc heap snapshots, restore and prune */
+#include "cli/heap.h"
+#include "lib/base/text.h"
+#include "lib/os/clock.h"
+#include "lib/persist/checkpoint.h"
+#include "lib/persist/history.h"
+#include "lib/persist/snapshots.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static struct listed {
+    struct ph_snapshot snapshot;
+    uint64_t own_bytes;
+    bool is_chosen;
+} list[PH_MOST_SNAPSHOTS];
+static size_t count;
+
+static void read_list(struct ph_store *store, bool chosen) {
+    count = ph_snapshot_count(store);
+    for (size_t index = 0; index < count; index++)
+        list[index] = (struct listed){*ph_snapshot_at(store, index), 0, chosen};
+    must(ph_history_weigh(store, &list->own_bytes, sizeof *list, count), &store->trouble);
+}
+
+static json_t *json_chosen(void) {
+    json_t *array = need(json_array());
+    for (const struct listed *each = list; each < list + count; each++) {
+        const struct ph_snapshot *snapshot = &each->snapshot;
+        if (each->is_chosen)
+            json_array_append_new(
+                array, need(json_pack(
+                           "{so so ss sb so}", "number", json_count(snapshot->state.transaction),
+                           "name", json_text(snapshot->name[0] ? snapshot->name : NULL), "time",
+                           time_text(snapshot->state.time).text, "is_pinned", snapshot->pinned != 0,
+                           "own_bytes", json_count(each->own_bytes))));
+    }
+    return array;
+}
+
+/* Returns how many. */
+static size_t print_chosen(void) {
+    size_t printed = 0;
+    for (const struct listed *each = list; each < list + count; each++) {
+        const struct ph_snapshot *snapshot = &each->snapshot;
+        if (!each->is_chosen)
+            continue;
+        if (!printed++)
+            print("%8s  %-20s  %10s  %-6s  %s\n", "number", "committed", "own bytes", "pinned",
+                  "name");
+        print("%8" PRIu64 "  %-20s  %10s  %-6s  %s\n", snapshot->state.transaction,
+              time_text(snapshot->state.time).text, BYTES(each->own_bytes),
+              snapshot->pinned ? "yes" : "no", shown(snapshot->name).text);
+    }
+    return printed;
+}
+
+static int snapshots(char **operands) {
+    read_list(open_heap(operands[0], false), true);
+    if (heap_flags.json)
+        print_json(json_chosen());
+    else if (!print_chosen())
+        print("The heap has no snapshots.\n");
+    return EXIT_SUCCESS;
+}
+
+const struct command heap_snapshots_command = {
+    .name = "snapshots",
+    .summary = "List the snapshots",
+    .description = "Lists them from the oldest on, each with the bytes that the file holds for its "
+                   "sake alone.",
+    .example = "phalloc heap snapshots --json notes.heap | jq '.[].number'",
+    .flags = (const struct flag[]){JSON_FLAG, {0}},
+    .operands = "FILE",
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = snapshots,
+};
+
+/* While a reader has the file open, the next checkpoint does this. */
+static void give_space_back(struct ph_store *store) {
+    show_progress("tidying", 1, 2);
+    if (ph_checkpoint(store))
+        ph_checkpoint_trim_log(store, 0);
+    must(!store->session.broken, &store->trouble);
+    hide_progress();
+}
+
+static int restore(char **operands) {
+    struct ph_store *store = open_heap(operands[0], true);
+    struct ph_state wanted;
+    show_progress("restoring", 0, 2);
+    must(ph_snapshot_find(store, operands[1], &wanted) && ph_snapshot_restore(store, operands[1]),
+         &store->trouble);
+    const uint64_t kept = ph_snapshot_number(store, ph_snapshot_count(store) - 1);
+    give_space_back(store);
+    if (heap_flags.json)
+        print_json(json_pack("{so so}", "restored", json_count(wanted.transaction), "kept",
+                             json_count(kept)));
+    else
+        print("Restored snapshot %" PRIu64 ". What it replaced is snapshot %" PRIu64 ".\n",
+              wanted.transaction, kept);
+    return EXIT_SUCCESS;
+}
+
+const struct command heap_restore_command = {
+    .name = "restore",
+    .summary = "Make a snapshot the latest commit",
+    .description =
+        "The commit that it replaces is kept as a snapshot without a name, so this can be "
+        "undone. A collection under way is cancelled. No program may be writing the heap.",
+    .example = "phalloc heap restore notes.heap before-import",
+    .flags = (const struct flag[]){JSON_FLAG, {0}},
+    .operands = "FILE SNAPSHOT",
+    .least_operands = 2,
+    .most_operands = 2,
+    .run = restore,
+};
+
+static const char *keep, *older_than;
+
+static struct ph_retention retention_flags(void) {
+    struct ph_retention retention = {.count = older_than ? SIZE_MAX : PH_USUAL_KEPT};
+    if (keep)
+        retention.count = (size_t)number_argument("keep", keep, 0, PH_MOST_SNAPSHOTS);
+    if (older_than &&
+        (!ph_text_to_time((struct ph_text){older_than, strlen(older_than)}, &retention.age) ||
+         !retention.age))
+        usage_error("--older-than takes a time such as 90min, not '%s'", older_than);
+    return retention;
+}
+
+static void choose_unretained(const struct ph_store *store, struct ph_retention retention) {
+    const uint64_t now = ph_calendar_time();
+    for (size_t index = count, newer = 0; index-- > 0;) {
+        const struct ph_snapshot *snapshot = &list[index].snapshot;
+        list[index].is_chosen =
+            !snapshot->name[0] &&
+            !ph_is_retained(retention, newer++, ph_excess(now, snapshot->state.time)) &&
+            !ph_snapshot_is_in_use(store, index);
+    }
+}
+
+static void choose_named(struct ph_store *store, const char *which) {
+    size_t index;
+    must(ph_snapshot_may_drop(store, which, &index), &store->trouble);
+    list[index].is_chosen = true;
+}
+
+static void drop_chosen(struct ph_store *store) {
+    for (size_t index = 0; index < count; index++) {
+        char *number = text_of("%" PRIu64, list[index].snapshot.state.transaction);
+        show_progress("dropping", index, 2 * count);
+        must(!list[index].is_chosen || ph_snapshot_drop(store, number), &store->trouble);
+        free(number);
+    }
+    give_space_back(store);
+}
+
+static int prune(char **operands) {
+    const struct ph_retention retention = retention_flags();
+    if (operands[1] && (keep || older_than))
+        usage_error("name the snapshots, or give --keep or --older-than, but not both");
+    struct ph_store *store = open_heap(operands[0], !heap_flags.dry_run);
+    read_list(store, false);
+    if (!operands[1])
+        choose_unretained(store, retention);
+    for (char **which = operands + 1; *which; which++)
+        choose_named(store, *which);
+    if (!heap_flags.dry_run)
+        drop_chosen(store);
+    if (heap_flags.json)
+        print_json(
+            json_pack("{sb so}", "is_dry_run", heap_flags.dry_run, "dropped", json_chosen()));
+    else
+        print("%s %zu snapshot(s).\n", heap_flags.dry_run ? "Would drop" : "Dropped",
+              print_chosen());
+    return EXIT_SUCCESS;
+}
+
+const struct command heap_prune_command = {
+    .name = "prune",
+    .summary = "Drop snapshots, and give their space back",
+    .description =
+        "Drops the snapshots that are named. If none is, it drops the older ones of those "
+        "that have no name. One that is pinned or open always stays. No program may be "
+        "writing the heap.",
+    .example = "phalloc heap prune --dry-run --keep 1 notes.heap\n"
+               "phalloc heap prune notes.heap before-import",
+    .flags =
+        (const struct flag[]){
+            {"keep", 'k', "COUNT", "Keep this many; the default is 3 without --older-than",
+             .value = &keep},
+            {"older-than", 0, "TIME", "Drop those older than this, but for the newest",
+             .value = &older_than},
+            DRY_RUN_FLAG,
+            JSON_FLAG,
+            {0}},
+    .operands = "FILE [SNAPSHOT...]",
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .run = prune,
+};

@@ -1,0 +1,74 @@
+/*
+ * Collects a persistent heap. What is garbage in a snapshot is garbage for ever after, so:
+ *
+ *   1. It commits, with a new token in the tables' collection record, and pins that as a snapshot.
+ *   2. A tour (tour.h) finds the snapshot's garbage, and saves its work every few seconds.
+ *   3. It drops the snapshot, whose garbage would otherwise be copied to the history.
+ *   4. It frees the garbage in memory (reclaim.c). The record says how far it has come, and so is
+ *      committed together with those frees: no block is freed twice, whenever the process dies.
+ *
+ * Saved work counts only if the latest commit has its token. If anything is missing or damaged, the
+ * collection starts afresh.
+ */
+#pragma once
+
+#include "lib/persist/tour.h"
+
+/* Enough for the bitmaps of a few gigabytes, and little beside a program that has such a heap. */
+#define PH_USUAL_COLLECTION_MEMORY (64 * PH_MIB)
+/* A kill loses this much work, and the time that a save takes. */
+#define PH_USUAL_SAVE_INTERVAL (2 * PH_SECOND)
+
+#define PH_LOST_AND_FOUND "lost+found"
+#define PH_NO_ROOTS "the heap has no roots, so a collection would free all of it"
+
+struct ph_collection_settings {
+    size_t memory_bytes;
+    uint64_t save_interval;
+    size_t step_effort;
+    bool past_end; /* see struct ph_progress */
+};
+
+static inline struct ph_collection_settings ph_collection_settings(size_t memory_bytes,
+                                                                   bool past_end) {
+    return (struct ph_collection_settings){memory_bytes, PH_USUAL_SAVE_INTERVAL, PH_USUAL_EFFORT,
+                                           past_end};
+}
+
+/* It is never destroyed, and serves one collection after another. */
+struct ph_collection {
+    struct ph_persistent *heap;
+    struct ph_collection_settings settings;
+    struct ph_collection_record record;
+    bool is_resumed, is_sweeping, is_complete;
+    uint64_t saved_at;     /* the time of the last save, or of the sweep's last commit */
+    size_t unsaved_groups; /* that the sweep has changed since */
+    struct ph_tour tour;
+};
+
+/* These need no lock. One that fails has stopped the collection. */
+
+/* Commits, and begins a collection or resumes one. ENOENT: the heap has no roots. */
+bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settings settings,
+                         struct ph_trouble *trouble);
+
+/* Goes on for about a millisecond, or for as long as a save takes. */
+bool ph_collection_step(struct ph_persistent *heap, struct ph_trouble *trouble);
+
+/* Gives its memory back. What it has saved stays in the file. */
+void ph_collection_stop(struct ph_persistent *heap);
+
+/* Also forgets what is in the file, whoever saved it. */
+bool ph_collection_cancel(struct ph_persistent *heap, struct ph_trouble *trouble);
+
+/* Of the latest commit: its record, and the head of its saved work, whose `pages` may be 0. */
+bool ph_collection_look(struct ph_view *latest, struct ph_collection_record *record,
+                        struct ph_work_head *head);
+
+/* For collection.c. A failure is in the tour's view. */
+
+/* With the commit lock: has the next commit include the record. */
+bool ph_collection_note(struct ph_collection *collection);
+
+/* Sweeps one more group. */
+bool ph_collection_sweep(struct ph_collection *collection);

@@ -1,0 +1,191 @@
+/*
+ * A collection's sweep. It frees the tour's garbage, or after damage lists it under a root.
+ *
+ * No program can reach that garbage. But one that has disguised a pointer may have freed a block
+ * since the snapshot, and been given it again. So the sweep SPARES a block unless the latest commit
+ * has it live, in the same run, and on pages that have not changed.
+ */
+#include "lib/persist/collection.h"
+
+#include "lib/heap/heap.h"
+#include "lib/heap/put.h"
+#include "lib/persist/roots.h"
+
+#include <string.h>
+
+/* A whole page, so that no commit gives a damaged page a good checksum for its sake. */
+struct orphans {
+    struct orphans *next;
+    size_t count;
+    void *blocks[PH_PAGE / sizeof(void *) - 2];
+};
+
+struct sweep {
+    struct ph_collection *collection;
+    struct ph_tour *tour;
+    size_t first; /* the group's first slot */
+    struct ph_view latest;
+    size_t summed_group; /* one more than the group that `sums` is of, or 0 */
+    uint64_t sums[PH_GROUP_DATA_PAGES];
+    struct orphans *orphans;
+};
+
+static bool fail_with_latest(struct sweep *sweep) {
+    sweep->tour->view.trouble = sweep->latest.trouble;
+    return false;
+}
+
+static bool find_change(struct sweep *sweep, size_t place, size_t size, bool *has_changed) {
+    struct ph_tour *tour = sweep->tour;
+    for (size_t page = place / PH_PAGE; !*has_changed && page * PH_PAGE < place + size; page++) {
+        const size_t group = page / PH_GROUP_DATA_PAGES;
+        if (sweep->summed_group != group + 1 && !ph_view_sums(&sweep->latest, group, sweep->sums))
+            return fail_with_latest(sweep);
+        sweep->summed_group = group + 1;
+        const uint64_t *then = ph_work_at(&tour->work, tour->layout.sums + page * sizeof *then);
+        *has_changed = *then != sweep->sums[page % PH_GROUP_DATA_PAGES];
+    }
+    return true;
+}
+
+/* An orphan that was left off the list would be lost later, and one too many does no harm. */
+static bool spare_changed(struct sweep *sweep, const struct ph_chart_entry *entry, size_t first,
+                          uint64_t *garbage) {
+    if (!sweep->collection->is_resumed || sweep->tour->progress.lost_pages)
+        return true;
+    const size_t size = ph_tour_block_size(sweep->tour, entry);
+    PH_FOR_EACH_BIT (bit, *garbage) {
+        /* PHALLOC_GC may have reclaimed such a block, and given it out again with the same bytes.
+         */
+        bool has_changed = entry->kind != PH_KIND_ORDINARY;
+        if (!find_change(sweep, ph_chart_offset(entry, first + bit), size, &has_changed))
+            return false;
+        *garbage &= ~(has_changed ? ph_bit(bit) : 0);
+    }
+    return true;
+}
+
+/* Leaves in the group's bitmap for the slot only what is to go. */
+static bool choose(struct sweep *sweep, size_t index) {
+    struct ph_tour *tour = sweep->tour;
+    struct ph_collection_record *record = &sweep->collection->record;
+    const struct ph_chart_entry *entry = ph_tour_run(tour, sweep->first + index);
+    const bool agrees = entry && ph_entries_agree(ph_tour_slot(tour, sweep->first + index),
+                                                  tour->group.entries[index]);
+    uint64_t *chosen = tour->group.live[index];
+    const size_t words = entry ? ph_min(entry->words, PH_SPAN_WORDS) : 0;
+    for (size_t word = 0; word < words; word++) {
+        const uint64_t unreached = ph_tour_unreached(tour, entry, word * PH_WORD_BITS);
+        chosen[word] &= agrees ? unreached : 0;
+        if (!spare_changed(sweep, entry, word * PH_WORD_BITS, &chosen[word]))
+            return false;
+        const size_t size = ph_tour_block_size(tour, entry);
+        ph_amount_add(&record->spared, ph_count_bits(unreached & ~chosen[word]), size);
+        ph_amount_add(tour->progress.lost_pages ? &record->adopted : &record->freed,
+                      ph_count_bits(chosen[word]), size);
+    }
+    memset(chosen + words, 0, (PH_SPAN_WORDS - words) * sizeof *chosen);
+    return !tour->work.has_failed;
+}
+
+static void *block_at(const struct sweep *sweep, size_t index, size_t block) {
+    const struct ph_chart_entry *entry = ph_tour_entry(sweep->tour, sweep->first + index);
+    return (void *)(sweep->tour->view.base + ph_chart_offset(entry, block));
+}
+
+static bool is_any(const uint64_t *words) {
+    uint64_t any = 0;
+    for (size_t word = 0; word < PH_SPAN_WORDS; word++)
+        any |= words[word];
+    return any;
+}
+
+/* If the run cannot be restored, the heap is never committed again. Another may overlap it. */
+static void free_chosen(const struct sweep *sweep, size_t index) {
+    struct ph_space *space = sweep->collection->heap->space;
+    const uint64_t *chosen = sweep->tour->group.live[index];
+    const ph_slot first = (ph_slot)(sweep->first + index);
+    if (!is_any(chosen) || !ph_heap_restore(space, block_at(sweep, index, 0)) ||
+        ph_run_first(space, first) != first)
+        return;
+    if (sweep->tour->group.entries[index].use == PH_SLOT_LARGE)
+        ph_heap_free_in(space, block_at(sweep, index, 0));
+    else
+        ph_put_bitmap(space, first, chosen);
+}
+
+/* Puts the list at the front of those under the root. */
+static bool hang(struct sweep *sweep) {
+    struct ph_persistent *heap = sweep->collection->heap;
+    struct ph_view *view = &sweep->tour->view;
+    struct orphans *orphans = sweep->orphans;
+    sweep->orphans = NULL;
+    return !orphans ||
+           ph_view_leave(view, ph_view_enter(view) &&
+                                   ph_root_get(heap, PH_LOST_AND_FOUND, (void **)&orphans->next) &&
+                                   ph_root_set(heap, PH_LOST_AND_FOUND, orphans));
+}
+
+static bool adopt(struct sweep *sweep, void *block) {
+    if (!sweep->orphans) {
+        sweep->orphans =
+            ph_heap_allocate_aligned_in(sweep->collection->heap->space, PH_PAGE, PH_PAGE);
+        if (!sweep->orphans)
+            return PH_FAIL(&sweep->tour->view.trouble, ENOMEM,
+                           "the heap has no room for a list of its orphans");
+        memset(sweep->orphans, 0, PH_PAGE);
+    }
+    struct orphans *orphans = sweep->orphans;
+    orphans->blocks[orphans->count++] = block;
+    return orphans->count < sizeof orphans->blocks / sizeof block || hang(sweep);
+}
+
+static bool adopt_chosen(struct sweep *sweep) {
+    for (size_t index = 0; index < PH_GROUP_SLOTS; index++)
+        for (size_t word = 0; word < PH_SPAN_WORDS; word++)
+            PH_FOR_EACH_BIT (bit, sweep->tour->group.live[index][word])
+                if (!adopt(sweep, block_at(sweep, index, word * PH_WORD_BITS + bit)))
+                    return false;
+    return hang(sweep);
+}
+
+/* With the commit lock. All that can fail comes before the first free. */
+static bool sweep_group(struct sweep *sweep) {
+    struct ph_collection *collection = sweep->collection;
+    const bool adopts = sweep->tour->progress.lost_pages;
+    if (!ph_view_start(&sweep->latest, sweep->tour->view.store, NULL) ||
+        !ph_view_group(&sweep->latest, sweep->first / PH_GROUP_SLOTS, &sweep->tour->group))
+        return fail_with_latest(sweep);
+    for (size_t index = 0; index < PH_GROUP_SLOTS; index++)
+        if (!choose(sweep, index))
+            return false;
+    if ((adopts && !adopt_chosen(sweep)) || !ph_collection_note(collection))
+        return false;
+    for (size_t index = 0; !adopts && index < PH_GROUP_SLOTS; index++)
+        free_chosen(sweep, index);
+    collection->unsaved_groups++;
+    return true;
+}
+
+static bool has_garbage(struct ph_tour *tour, size_t first) {
+    for (size_t slot = first; slot < first + PH_GROUP_SLOTS; slot++) {
+        const struct ph_chart_entry *entry = ph_tour_run(tour, slot);
+        for (size_t word = 0; entry && word < entry->words; word++)
+            if (ph_tour_unreached(tour, entry, word * PH_WORD_BITS))
+                return true;
+    }
+    return false;
+}
+
+bool ph_collection_sweep(struct ph_collection *collection) {
+    struct ph_tour *tour = &collection->tour;
+    const size_t first = collection->record.swept_slots;
+    collection->record.swept_slots += PH_GROUP_SLOTS;
+    if (!has_garbage(tour, first))
+        return !tour->work.has_failed;
+    struct sweep sweep = {.collection = collection, .tour = tour, .first = first};
+    ph_view_hold(&tour->view);
+    const bool swept = sweep_group(&sweep);
+    ph_view_let_go(&tour->view);
+    return swept;
+}

@@ -1,0 +1,29 @@
+/* What the tests of the slow collector share. */
+#pragma once
+
+#include "lib/persist/collection.h"
+#include "tests/persist/support/graph.h"
+
+extern struct ph_trouble trouble;
+
+/* With the least memory, and a save after every step. */
+#define FRUGAL ((struct ph_collection_settings){.step_effort = 256 * PH_KIB})
+#define ROOMY ph_collection_settings(64 * PH_MIB, false)
+
+static inline struct ph_persistent *inside(phalloc_heap *heap) {
+    return (struct ph_persistent *)heap;
+}
+
+/* False, with `trouble`, on a failure. */
+bool finish_collecting(phalloc_heap *heap);
+
+/* Opens the file, collects it as the command does, and closes it. The result lasts until the next.
+ */
+const struct ph_collection *collect_file(struct ph_collection_settings settings);
+
+/* Where the file has a page of the latest commit, or of a snapshot. */
+size_t offset_in_file(ph_page page, const char *snapshot);
+
+static inline ph_page page_of(const void *address) {
+    return ph_page_in(PH_STREAM_DATA, (size_t)((const char *)address - graph_base()) / PH_PAGE);
+}
