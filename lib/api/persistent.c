@@ -3,6 +3,7 @@
 
 #include "lib/api/failure.h"
 #include "lib/heap/heap.h"
+#include "lib/persist/collection.h"
 #include "lib/persist/commit.h"
 #include "lib/persist/program.h"
 #include "lib/persist/roots.h"
@@ -53,7 +54,7 @@ static const char *take_options(const phalloc_open_options *options, struct ph_s
     for (size_t index = 0; index < sizeof options->reserved / sizeof *options->reserved; index++)
         unknown |= options->reserved[index];
     if (unknown)
-        return "the options have a flag or a field that this phalloc does not know";
+        return PH_UNKNOWN_OPTIONS;
     return exists && flags & PHALLOC_OPEN_NEW ? "the options ask for a new file and an existing one"
                                               : NULL;
 }
@@ -97,6 +98,9 @@ static int close_heap(struct ph_persistent *heap, bool commits) {
                          "another thread's malloc is routed to the heap, which stays open");
     if (ph_routed_space() == heap->space)
         ph_route_to(&ph_ordinary_space);
+    ph_collection_lock(heap);
+    ph_collection_stop(heap, commits);
+    ph_collection_unlock(heap);
     return ph_persistent_close(heap, commits, &trouble) ? 0 : ph_report(path, &trouble);
 }
 

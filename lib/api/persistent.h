@@ -19,6 +19,8 @@ static inline bool ph_is_open(const phalloc_heap *heap) {
     return heap && ph_inside(heap)->is_open;
 }
 
+#define PH_UNKNOWN_OPTIONS "the options have a flag or a field that this phalloc does not know"
+
 static inline int ph_refuse_null(void) {
     return ph_refuse(NULL, EINVAL, "an argument is NULL, or the heap is closed");
 }

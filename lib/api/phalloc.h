@@ -329,6 +329,60 @@ typedef struct phalloc_snapshot {
 long phalloc_snapshots(phalloc_heap *heap, phalloc_snapshot *snapshots, size_t capacity);
 
 /*
+ * The slow collector frees the blocks that no pointer leads to, from a root or from the program's
+ * registers and memory. It works in a snapshot, while the program goes on and commits.
+ */
+
+enum { PHALLOC_HEAP_GC_PAST_END = 1 /* a pointer just past a block keeps it alive too */ };
+
+/* All zeroes is the default. */
+typedef struct phalloc_heap_gc_options {
+    unsigned flags;
+    size_t memory_bytes;  /* 0: 64 MiB */
+    uint64_t reserved[2]; /* must be zero */
+} phalloc_heap_gc_options;
+
+/*
+ * Commits, so call it only where you could call phalloc_commit. Then it begins a collection and
+ * returns 0, or resumes one that an earlier run left and returns 1. `options` may be NULL.
+ * ENOENT: the heap has no roots. EALREADY: it has begun. EAGAIN: it cannot see all that the program
+ * holds. ENOSPC: the disk has no room for its work. ENOTSUP: it is the heap of PHALLOC_PERSIST.
+ */
+int phalloc_heap_gc_begin(phalloc_heap *heap, const phalloc_heap_gc_options *options);
+
+/*
+ * Collects for about this long, in any thread and at any time. It never commits: what it frees is
+ * free at once, and in the file with your next commit. Returns 1 if there is more to do, else 0.
+ * After a failure, or once the heap is closed, it has stopped; phalloc_heap_gc_begin resumes it.
+ */
+int phalloc_heap_gc_work(phalloc_heap *heap, uint64_t nanoseconds);
+
+/* Gives up any collection, this run's or an earlier one's, and drops its snapshot. */
+int phalloc_heap_gc_cancel(phalloc_heap *heap);
+
+enum {
+    PHALLOC_HEAP_GC_NONE,
+    PHALLOC_HEAP_GC_MARKING,
+    PHALLOC_HEAP_GC_SWEEPING,
+    PHALLOC_HEAP_GC_DONE
+};
+
+/* Of the collection that is under way or has just ended, so far. */
+typedef struct phalloc_heap_gc_report {
+    uint64_t stage;
+    uint64_t used_bytes, reached_bytes, unreached_bytes; /* in its snapshot */
+    uint64_t held_bytes; /* reached only from the program's registers and memory */
+    uint64_t freed_blocks, freed_bytes;
+    uint64_t spared_bytes;   /* unreached, but perhaps reused since */
+    uint64_t outside_words;  /* that seem to point at code or ordinary memory */
+    uint64_t salvaged_pages; /* damaged, but with a good copy */
+    uint64_t damaged_pages;  /* with none */
+    uint64_t reserved[5];
+} phalloc_heap_gc_report;
+
+int phalloc_heap_gc_get_report(phalloc_heap *heap, phalloc_heap_gc_report *report);
+
+/*
  * A collection that meets a damaged page frees nothing. It lists the heads of the structures that
  * it could not reach in these instead, the first of which has this root.
  */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/heap/thread.h"
+#include "lib/heap/watch.h"
 
 /* A block from this thread's cache in the guest with this number, or NULL. */
 PH_INLINE void *ph_guest_allocate_cached(size_t number, size_t size) {
@@ -20,7 +21,9 @@ PH_INLINE void *ph_guest_allocate_cached(size_t number, size_t size) {
 /* False if the cache does not take the block, as with any that is not that guest's. */
 PH_INLINE bool ph_guest_free_cached(void *block) {
     struct ph_cache *cache = ph_thread_cache->last_guest;
-    return PH_LIKELY(cache) && ph_cache_push(cache, ph_tag_at(cache->arena.space, block), block);
+    return PH_LIKELY(cache &&
+                     !atomic_load_explicit(&cache->arena.space->watch, memory_order_relaxed)) &&
+           ph_cache_push(cache, ph_tag_at(cache->arena.space, block), block);
 }
 
 /* The guest whose slots have the address, or NULL. Safe on any value. */

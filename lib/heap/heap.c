@@ -251,11 +251,13 @@ static bool is_read_only(const struct ph_space *space) {
 }
 
 void ph_heap_free_in(struct ph_space *space, void *block) {
+    ph_watch_note(space, block);
     if (!is_read_only(space) && ph_heap_restore(space, block))
         free_in(space, block);
 }
 
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
+    ph_watch_note(space, block);
     if (!is_read_only(space) && ph_heap_restore(space, block))
         return reallocate(space, block, size);
     errno = ENOMEM;

@@ -48,6 +48,8 @@ core_sources += \
 	lib/heap/types.h \
 	lib/heap/walk.c \
 	lib/heap/walk.h \
+	lib/heap/watch.c \
+	lib/heap/watch.h \
 	lib/os/clock.h \
 	lib/os/lock.c \
 	lib/os/lock.h \

@@ -177,6 +177,8 @@ struct ph_space {
     struct ph_image *image; /* NULL unless it lives in a file (image.h) */
     size_t number;          /* among the guests (guest.h); 0 for the ordinary space */
 
+    _Atomic(struct ph_watch *) watch; /* NULL but for a while, in a guest (watch.h) */
+
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
     _Atomic size_t small_bytes;                       /* live or cached, likewise */

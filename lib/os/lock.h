@@ -45,3 +45,10 @@ static inline void ph_unlock(struct ph_lock *lock) {
                     PH_CONTENDED))
         ph_lock_wake(lock);
 }
+
+/* Whoever waits for the lock holds the gate, so a thread that lets go cannot get back in first. */
+static inline void ph_lock_in_turn(struct ph_lock *gate, struct ph_lock *lock) {
+    ph_lock(gate);
+    ph_lock(lock);
+    ph_unlock(gate);
+}

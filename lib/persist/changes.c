@@ -21,7 +21,7 @@ static void set_committer(struct ph_persistent *heap, void *thread) {
 }
 
 void ph_commit_lock(struct ph_persistent *heap) {
-    ph_lock(&heap->commit_lock);
+    ph_lock_in_turn(&heap->commit_gate, &heap->commit_lock);
     set_committer(heap, __builtin_thread_pointer());
 }
 
@@ -58,7 +58,7 @@ static void run_job(void *argument, uintptr_t stack_pointer) {
     (void)stack_pointer;
     struct call *call = argument;
     struct ph_persistent *heap = call->heap;
-    struct ph_stillness stillness = {.heap = heap};
+    struct ph_stillness stillness = {.heap = heap, .world = &world};
     stillness.refusal = __libc_single_threaded ? NULL : ph_world_stop(&world);
     stillness.is_alone = !stillness.refusal && !world.traced;
     heap->life.cannot_stop = stillness.refusal;

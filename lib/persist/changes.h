@@ -6,6 +6,7 @@
 
 struct ph_stillness {
     struct ph_persistent *heap;
+    const struct ph_world *world;
     const char *refusal; /* why the other threads are still running, as a clause; or NULL */
     bool is_alone;       /* there are none */
     struct ph_pages pages;

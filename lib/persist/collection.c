@@ -1,5 +1,6 @@
 #include "lib/persist/collection.h"
 
+#include "lib/heap/watch.h"
 #include "lib/os/clock.h"
 #include "lib/persist/commit.h"
 #include "lib/persist/header.h"
@@ -7,6 +8,7 @@
 #include "lib/persist/history.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/snapshots.h"
+#include "lib/persist/witness.h"
 
 #include <string.h>
 
@@ -108,11 +110,25 @@ static bool try_to_resume(struct ph_collection *collection) {
     return true;
 }
 
+static bool witness(struct ph_stillness *stillness) {
+    return ph_witness(stillness, &stillness->heap->collection->held);
+}
+
+static bool commit_with_witness(struct ph_collection *collection) {
+    struct ph_life *life = &collection->heap->life;
+    life->witness = collection->settings.is_beside_program ? witness : NULL;
+    const bool committed = commit(collection);
+    life->witness = NULL;
+    return committed;
+}
+
+/* With the commit lock. */
 static bool pin_snapshot(struct ph_collection *collection) {
     struct ph_view *view = &collection->tour.view;
     collection->record = (struct ph_collection_record){.token = ph_unique_number() | 1};
     collection->heap->life.has_spent_work = false;
-    if (!cancel(collection) || !ph_collection_note(collection) || !commit(collection) ||
+    if (!cancel(collection) || !ph_collection_note(collection) ||
+        !commit_with_witness(collection) ||
         !ph_view_leave(view, ph_view_enter(view) && ph_snapshot_keep_for_collector(view->store)))
         return false;
     view->as_of = view->store->session.state.transaction;
@@ -128,12 +144,24 @@ static bool has_roots(struct ph_collection *collection) {
            (count || PH_FAIL(&view->trouble, ENOENT, PH_NO_ROOTS));
 }
 
+/* The first save has the held blocks, which the program may since have linked in for good. */
 static bool start_tour(struct ph_collection *collection) {
-    const struct ph_tour_settings settings = {.memory_bytes = collection->settings.memory_bytes,
-                                              .token = collection->record.token,
-                                              .past_end = collection->settings.past_end};
-    return ph_tour_start(&collection->tour, settings) && set_log_aside(collection) &&
-           save(collection);
+    const struct ph_tour_settings settings = {
+        .memory_bytes = collection->settings.memory_bytes,
+        .token = collection->record.token,
+        .past_end = collection->settings.past_end,
+        .held = collection->settings.is_beside_program ? &collection->held : NULL,
+    };
+    const bool is_started = ph_tour_start(&collection->tour, settings);
+    ph_bits_drop(&collection->held);
+    return is_started && set_log_aside(collection) && save(collection);
+}
+
+/* Before the commit, so that each free is in that or else is noted. */
+static bool start_watch(struct ph_collection *collection) {
+    return !collection->settings.is_beside_program ||
+           ph_watch_start(collection->heap->space, &collection->watch) ||
+           ph_view_lacks_memory(&collection->tour.view);
 }
 
 /* Keeps the first trouble. */
@@ -141,7 +169,7 @@ static bool give_up(struct ph_collection *collection, bool cancels, struct ph_tr
     *trouble = collection->tour.view.trouble;
     if (cancels)
         cancel(collection);
-    ph_collection_stop(collection->heap);
+    ph_collection_stop(collection->heap, false);
     return false;
 }
 
@@ -159,9 +187,9 @@ static struct ph_collection *prepare(struct ph_persistent *heap, struct ph_troub
         return NULL;
     }
     struct ph_collection *collection = heap->collection;
-    ph_collection_stop(heap);
+    ph_collection_stop(heap, false);
     collection->heap = heap;
-    collection->is_resumed = collection->is_sweeping = collection->is_complete = false;
+    collection->is_resumed = collection->is_sweeping = false;
     collection->tour.view = (struct ph_view){.store = &heap->store,
                                              .heap = heap,
                                              .as_of = PH_LATEST,
@@ -176,7 +204,8 @@ bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settin
     if (!collection)
         return false;
     collection->settings = settings;
-    if (!has_roots(collection) || !try_to_resume(collection))
+    heap->life.is_collecting = true;
+    if (!has_roots(collection) || !start_watch(collection) || !try_to_resume(collection))
         return give_up(collection, false, trouble);
     if (collection->is_resumed)
         return true;
@@ -200,6 +229,7 @@ static bool is_save_due(const struct ph_collection *collection) {
     return ph_now() - collection->saved_at >= collection->settings.save_interval;
 }
 
+/* Never beside a program, which alone knows when its heap is fit to be committed. */
 static bool commit_sweep(struct ph_collection *collection) {
     if (!commit(collection))
         return false;
@@ -213,9 +243,11 @@ static bool finish(struct ph_collection *collection) {
     const bool is_noted = set_record(collection, (struct ph_collection_record){0});
     collection->heap->life.has_spent_work = is_noted;
     ph_view_let_go(view);
-    if (!is_noted || !commit_sweep(collection))
+    if (!is_noted || (!collection->settings.is_beside_program && !commit_sweep(collection)))
         return false;
     ph_tour_retire(&collection->tour);
+    ph_watch_end(collection->heap->space);
+    collection->heap->life.is_collecting = false;
     return collection->is_complete = true;
 }
 
@@ -229,7 +261,8 @@ static bool step(struct ph_collection *collection) {
     if (collection->record.swept_slots >= tour->progress.slots)
         return finish(collection);
     return ph_collection_sweep(collection) &&
-           ((collection->unsaved_groups < GROUPS_PER_COMMIT && !is_save_due(collection)) ||
+           (collection->settings.is_beside_program ||
+            (collection->unsaved_groups < GROUPS_PER_COMMIT && !is_save_due(collection)) ||
             (ph_collection_note(collection) && commit_sweep(collection)));
 }
 
@@ -239,9 +272,16 @@ bool ph_collection_step(struct ph_persistent *heap, struct ph_trouble *trouble) 
            give_up(collection, ph_view_met_damage(&collection->tour.view), trouble);
 }
 
-void ph_collection_stop(struct ph_persistent *heap) {
-    if (heap->collection)
-        ph_tour_end(&heap->collection->tour);
+void ph_collection_stop(struct ph_persistent *heap, bool saves) {
+    struct ph_collection *collection = heap->collection;
+    if (!collection)
+        return;
+    if (saves && heap->life.is_collecting && !ph_tour_is_done(&collection->tour))
+        save(collection);
+    ph_tour_end(&collection->tour);
+    ph_bits_drop(&collection->held);
+    ph_watch_end(heap->space);
+    heap->life.is_collecting = collection->is_complete = false;
 }
 
 bool ph_collection_cancel(struct ph_persistent *heap, struct ph_trouble *trouble) {

@@ -9,6 +9,9 @@
  *
  * Saved work counts only if the latest commit has its token. If anything is missing or damaged, the
  * collection starts afresh.
+ *
+ * Beside a program, the first commit's pause also finds the blocks that the program holds
+ * (witness.h), a watch notes those that it frees (lib/heap/watch.h), and all other commits are its.
  */
 #pragma once
 
@@ -27,12 +30,15 @@ struct ph_collection_settings {
     uint64_t save_interval;
     size_t step_effort;
     bool past_end; /* see struct ph_progress */
+    bool is_beside_program;
 };
 
 static inline struct ph_collection_settings ph_collection_settings(size_t memory_bytes,
                                                                    bool past_end) {
-    return (struct ph_collection_settings){memory_bytes, PH_USUAL_SAVE_INTERVAL, PH_USUAL_EFFORT,
-                                           past_end};
+    return (struct ph_collection_settings){.memory_bytes = memory_bytes,
+                                           .save_interval = PH_USUAL_SAVE_INTERVAL,
+                                           .step_effort = PH_USUAL_EFFORT,
+                                           .past_end = past_end};
 }
 
 /* It is never destroyed, and serves one collection after another. */
@@ -43,10 +49,20 @@ struct ph_collection {
     bool is_resumed, is_sweeping, is_complete;
     uint64_t saved_at;     /* the time of the last save, or of the sweep's last commit */
     size_t unsaved_groups; /* that the sweep has changed since */
+    struct ph_bits held;
+    struct ph_watch *watch;
     struct ph_tour tour;
 };
 
-/* These need no lock. One that fails has stopped the collection. */
+static inline void ph_collection_lock(struct ph_persistent *heap) {
+    ph_lock_in_turn(&heap->collection_gate, &heap->collection_lock);
+}
+
+static inline void ph_collection_unlock(struct ph_persistent *heap) {
+    ph_unlock(&heap->collection_lock);
+}
+
+/* These need that lock, if there are threads, and no other. A failure stops the collection. */
 
 /* Commits, and begins a collection or resumes one. ENOENT: the heap has no roots. */
 bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settings settings,
@@ -55,8 +71,8 @@ bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settin
 /* Goes on for about a millisecond, or for as long as a save takes. */
 bool ph_collection_step(struct ph_persistent *heap, struct ph_trouble *trouble);
 
-/* Gives its memory back. What it has saved stays in the file. */
-void ph_collection_stop(struct ph_persistent *heap);
+/* Gives its memory back. What it has saved, now if it can or earlier, stays in the file. */
+void ph_collection_stop(struct ph_persistent *heap, bool saves);
 
 /* Also forgets what is in the file, whoever saved it. */
 bool ph_collection_cancel(struct ph_persistent *heap, struct ph_trouble *trouble);

@@ -239,6 +239,8 @@ static bool gather(struct ph_stillness *stillness, void *context) {
     }
     if (!ph_is_still(stillness) && !gather_from_running(stillness, commit))
         return false;
+    if (heap->life.witness && !heap->life.witness(stillness))
+        return false;
     commit->wants_spill = is_spill_due(stillness, commit);
     if (!stage_tables(heap))
         return false;

@@ -1,5 +1,6 @@
 #include "lib/persist/heirs.h"
 
+#include "lib/heap/watch.h"
 #include "lib/os/clock.h"
 #include "lib/persist/changes.h"
 #include "lib/persist/log.h"
@@ -35,12 +36,18 @@ static void in_child(struct ph_persistent *heap) {
     heap->life.is_tracked = false;
     session->writer = NULL;
     ph_tracker_close(&heap->tracker);
+    /* A collection stays with the parent. */
+    heap->life.is_collecting = false;
+    ph_watch_end(heap->space);
 }
 
 void ph_heirs_fork(enum ph_fork_step step) {
     if (step == PH_FORK_BEFORE)
         took_locks = !__libc_single_threaded;
     for (struct ph_persistent *heap = ph_persistents; heap; heap = heap->next) {
+        /* The parent's other threads may hold these. */
+        if (step == PH_FORK_IN_CHILD)
+            heap->commit_gate = heap->collection_gate = heap->collection_lock = (struct ph_lock){0};
         if (!heap->is_open)
             continue;
         if (step == PH_FORK_BEFORE)

@@ -44,5 +44,6 @@ collection_sources = \
 	lib/persist/tour_start.c \
 	lib/persist/view.c lib/persist/view.h \
 	lib/persist/window.c lib/persist/window.h \
+	lib/persist/witness.c lib/persist/witness.h \
 	lib/persist/work.c lib/persist/work.h
-library_sources += $(collection_sources)
+library_sources += $(collection_sources) lib/api/collection.c

@@ -37,6 +37,8 @@ struct ph_settings {
     struct ph_retention retention;
 };
 
+struct ph_stillness;
+
 /* It is never destroyed, and serves one heap after another. */
 struct ph_persistent {
     struct ph_image image;
@@ -54,16 +56,19 @@ struct ph_persistent {
     _Atomic size_t next_group; /* to look in for room; may be read without the lock */
 
     /* Serialises all that writes to the file, and guards what follows. */
-    struct ph_lock commit_lock;
+    struct ph_lock commit_gate, commit_lock;
     void *_Atomic committer; /* the thread that holds it; read anywhere, relaxed */
     bool defers_signals;
     uint64_t signal_mask; /* the committer's own, meanwhile */
     struct ph_life {
         struct ph_settings settings;
-        bool is_inherited;      /* from the parent process, which may still be the writer */
-        bool has_unseen_child;  /* one that could not be given a reader's lock */
-        void *childs_token;     /* during a fork */
-        bool has_spent_work;    /* a collection has ended, as the next commit will say */
+        bool is_inherited;     /* from the parent process, which may still be the writer */
+        bool has_unseen_child; /* one that could not be given a reader's lock */
+        void *childs_token;    /* during a fork */
+        bool has_spent_work;   /* a collection has ended, as the next commit will say */
+        bool is_collecting;
+        /* Runs in the next commit's pause, and can fail it. May be NULL. */
+        bool (*witness)(struct ph_stillness *stillness);
         size_t covered_slots;   /* by the tracker */
         bool is_tracked;        /* in the last search for changes */
         bool cannot_stop;       /* in the last pause */
@@ -77,7 +82,10 @@ struct ph_persistent {
     struct ph_bits pending; /* pages that may differ from the last commit */
     struct ph_bits chosen;  /* within a commit, those in use; within a spill, those that stay */
     struct ph_buffer staged, listed;
-    struct ph_collection *collection; /* NULL until it has had one (collection.h) */
+
+    /* This lock comes before the commit lock. It guards `life.is_collecting` too (collection.h). */
+    struct ph_lock collection_gate, collection_lock;
+    struct ph_collection *collection; /* NULL until it has had one */
 
     struct ph_space own_space;
 };

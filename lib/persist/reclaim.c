@@ -2,8 +2,9 @@
  * A collection's sweep. It frees the tour's garbage, or after damage lists it under a root.
  *
  * No program can reach that garbage. But one that has disguised a pointer may have freed a block
- * since the snapshot, and been given it again. So the sweep SPARES a block unless the latest commit
- * has it live, in the same run, and on pages that have not changed.
+ * since the snapshot, and been given it again. So the sweep SPARES a block that the watch has
+ * noted, or that the latest commit does not have live in the same run. A collection that was
+ * resumed has missed some frees, and so also spares the blocks on pages that have changed.
  */
 #include "lib/persist/collection.h"
 
@@ -49,18 +50,19 @@ static bool find_change(struct sweep *sweep, size_t place, size_t size, bool *ha
 }
 
 /* An orphan that was left off the list would be lost later, and one too many does no harm. */
-static bool spare_changed(struct sweep *sweep, const struct ph_chart_entry *entry, size_t first,
-                          uint64_t *garbage) {
-    if (!sweep->collection->is_resumed || sweep->tour->progress.lost_pages)
-        return true;
+static bool spare_reused(struct sweep *sweep, const struct ph_chart_entry *entry, size_t first,
+                         uint64_t *garbage) {
+    const struct ph_watch *watch = ph_watch_of(sweep->collection->heap->space);
+    const bool compares = sweep->collection->is_resumed && !sweep->tour->progress.lost_pages;
     const size_t size = ph_tour_block_size(sweep->tour, entry);
-    PH_FOR_EACH_BIT (bit, *garbage) {
-        /* PHALLOC_GC may have reclaimed such a block, and given it out again with the same bytes.
-         */
-        bool has_changed = entry->kind != PH_KIND_ORDINARY;
-        if (!find_change(sweep, ph_chart_offset(entry, first + bit), size, &has_changed))
+    PH_FOR_EACH_BIT (bit, watch || compares ? *garbage : 0) {
+        const size_t place = ph_chart_offset(entry, first + bit);
+        /* PHALLOC_GC may have swept a managed block, and given it out with the same bytes. */
+        bool is_spared =
+            (watch && ph_watch_has(watch, place)) || (compares && entry->kind != PH_KIND_ORDINARY);
+        if (compares && !find_change(sweep, place, size, &is_spared))
             return false;
-        *garbage &= ~(has_changed ? ph_bit(bit) : 0);
+        *garbage &= ~(is_spared ? ph_bit(bit) : 0);
     }
     return true;
 }
@@ -77,7 +79,7 @@ static bool choose(struct sweep *sweep, size_t index) {
     for (size_t word = 0; word < words; word++) {
         const uint64_t unreached = ph_tour_unreached(tour, entry, word * PH_WORD_BITS);
         chosen[word] &= agrees ? unreached : 0;
-        if (!spare_changed(sweep, entry, word * PH_WORD_BITS, &chosen[word]))
+        if (!spare_reused(sweep, entry, word * PH_WORD_BITS, &chosen[word]))
             return false;
         const size_t size = ph_tour_block_size(tour, entry);
         ph_amount_add(&record->spared, ph_count_bits(unreached & ~chosen[word]), size);

@@ -83,7 +83,11 @@ static void draw_run(struct ph_tour *tour, const struct ph_chart_entry *entry,
 static bool draw_group(struct ph_tour *tour, size_t group) {
     struct ph_group *contents = &tour->group;
     uint64_t sums[PH_GROUP_DATA_PAGES];
-    if (!ph_view_group(&tour->view, group, contents) || !ph_view_sums(&tour->view, group, sums))
+    ph_view_hold(&tour->view);
+    const bool is_read =
+        ph_view_group(&tour->view, group, contents) && ph_view_sums(&tour->view, group, sums);
+    ph_view_let_go(&tour->view);
+    if (!is_read)
         return false;
     ph_work_store(&tour->work, tour->layout.sums + group * sizeof sums, sums, sizeof sums);
     ph_work_store(&tour->work, tour->layout.slot_entries + group * sizeof contents->entries,

@@ -71,6 +71,13 @@ test_gc_frees_the_ring_and_a_dry_run_does_not() {
     "$sample" check h
 }
 
+test_gc_frees_what_only_a_program_held_once_that_has_ended() {
+    "$sample" make h >/dev/null
+    PHALLOC_PERSIST=own PHALLOC_PERSIST_MEMORY=4M "$sample" hold h
+    assert_equal "$(ask 0 '.freed.blocks >= 4000' gc h)" true
+    "$sample" check h
+}
+
 test_gc_refuses_a_heap_with_no_roots() {
     "$sample" bare h
     cp h before

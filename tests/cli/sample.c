@@ -6,10 +6,12 @@
  *   sample bare FILE     a block, and no root
  *   sample count FILE    keeps two counters equal in each commit, until it is killed
  *   sample check FILE    fails unless the lists are whole and the counters equal
+ *   sample hold FILE     under PHALLOC_PERSIST: collects blocks that only spilled pages point to
  */
 #include "phalloc.h"
 #include "tests/heap/support/require.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { LONG = 1000, SHORT = 3, RING = 100, FAR = 100000 };
@@ -60,6 +62,23 @@ static void change(void) {
     REQUIRE(phalloc_root_set(heap, short_name, new) == 0 && phalloc_snapshot_keep(heap, NULL) > 0);
 }
 
+static void hold(void) {
+    enum { HOLDERS = 2000, HOLDER_SIZE = 8192 };
+    static struct link **holders[HOLDERS];
+    for (size_t index = 0; index < HOLDERS; index++) {
+        REQUIRE((holders[index] = calloc(1, HOLDER_SIZE)));
+        *holders[index] = new_list(2, NULL);
+    }
+    phalloc_heap *own = phalloc_persistent_heap();
+    phalloc_heap_statistics statistics;
+    phalloc_heap_gc_report report;
+    REQUIRE(phalloc_commit(own) == 0 && phalloc_heap_get_statistics(own, &statistics) == 0 &&
+            statistics.spills && phalloc_heap_gc_begin(own, NULL) < 0 && errno == ENOTSUP);
+    REQUIRE(phalloc_heap_gc_begin(heap, NULL) == 0 && phalloc_heap_gc_work(heap, UINT64_MAX) == 0 &&
+            phalloc_heap_gc_get_report(heap, &report) == 0);
+    REQUIRE(report.held_bytes >= sizeof(struct link) * 2 * HOLDERS && report.freed_blocks <= RING);
+}
+
 int main(int count, char **arguments) {
     REQUIRE(count == 3 && (heap = phalloc_open(arguments[2], NULL)));
     long *counters = phalloc_root_get(heap, "counters");
@@ -67,6 +86,8 @@ int main(int count, char **arguments) {
         make();
     else if (strcmp(arguments[1], "change") == 0)
         change();
+    else if (strcmp(arguments[1], "hold") == 0)
+        hold();
     else if (strcmp(arguments[1], "bare") == 0)
         new_list(1, NULL);
     else

@@ -11,6 +11,7 @@
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/snapshots.h"
+#include "lib/persist/witness.h"
 #include "tests/persist/support/files.h"
 
 #include <string.h>
@@ -59,6 +60,10 @@ bool ph_world_is_held(const struct ph_world *world) {
 
 bool ph_world_resume(struct ph_world *world) {
     return world;
+}
+
+bool ph_witness(struct ph_stillness *stillness, struct ph_bits *held) {
+    return stillness && held;
 }
 
 static struct ph_persistent *open_heap(struct ph_settings settings) {

@@ -110,7 +110,7 @@ FILE_TEST(it_finishes_on_a_disk_that_has_filled_up) {
     assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
     disk.is_full = true;
     assert_true(ph_collection_step(inside(heap), &trouble));
-    ph_collection_stop(inside(heap));
+    ph_collection_stop(inside(heap), false);
     assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
     assert_true(inside(heap)->collection->is_resumed && finish_collecting(heap));
     succeeds(phalloc_close(heap));

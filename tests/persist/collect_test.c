@@ -90,6 +90,7 @@ FILE_TEST(stopped_after_every_step_it_goes_on_from_there) {
     succeeds(phalloc_close(graph_create(1, 8000)));
     const size_t garbage = graph_check();
     size_t runs = 0;
+    bool is_complete;
     const struct ph_collection *collection;
     do {
         phalloc_heap *heap = OPEN();
@@ -99,8 +100,9 @@ FILE_TEST(stopped_after_every_step_it_goes_on_from_there) {
         /* Taking up the sweep again is a step of its own. */
         for (int steps = 1 + ph_tour_is_done(&collection->tour); steps; steps--)
             assert_true(ph_collection_step(inside(heap), &trouble));
+        is_complete = collection->is_complete;
         succeeds(phalloc_abandon(heap));
-    } while (!collection->is_complete && runs < 1000);
+    } while (!is_complete && runs < 1000);
     assert_in_range(runs, 10, 999);
     assert_int_equal(collection->record.freed.blocks, garbage);
     assert_int_equal(collection->tour.progress.reached.blocks, graph_trace());

@@ -36,6 +36,7 @@ check_PROGRAMS += tests/persist/collection_test
 TESTS += tests/persist/collection_test
 tests_persist_collection_test_SOURCES = $(persist_test_support) \
 	tests/persist/collect_crash_test.c \
+	tests/persist/collect_online_test.c \
 	tests/persist/collect_test.c \
 	tests/persist/support/collections.c tests/persist/support/collections.h \
 	tests/persist/support/disk.c \

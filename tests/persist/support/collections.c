@@ -15,8 +15,10 @@ const struct ph_collection *collect_file(struct ph_collection_settings settings)
     phalloc_heap *heap = OPEN();
     if (!ph_collection_begin(inside(heap), settings, &trouble) || !finish_collecting(heap))
         requirement_failed(__FILE__, __LINE__, trouble.text.buffer);
+    static struct ph_collection result;
+    result = *inside(heap)->collection;
     succeeds(phalloc_close(heap));
-    return inside(heap)->collection;
+    return &result;
 }
 
 size_t offset_in_file(ph_page page, const char *snapshot) {

@@ -1,0 +1,86 @@
+/* Collecting a persistent heap while its program runs. */
+#include "lib/persist/collection.h"
+
+#include "lib/api/persistent.h"
+#include "lib/os/clock.h"
+
+int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *options) {
+    struct ph_persistent *heap = ph_inside(handle);
+    const phalloc_heap_gc_options given = options ? *options : (phalloc_heap_gc_options){0};
+    if (!heap)
+        return ph_refuse_null();
+    if (given.flags & ~(unsigned)PHALLOC_HEAP_GC_PAST_END || given.reserved[0] || given.reserved[1])
+        return ph_refuse(NULL, EINVAL, PH_UNKNOWN_OPTIONS);
+    if (!heap->number)
+        return ph_refuse(heap->store.disk.path, ENOTSUP,
+                         "the heap of PHALLOC_PERSIST is collected by PHALLOC_GC=collect");
+    struct ph_collection_settings settings =
+        ph_collection_settings(given.memory_bytes ? given.memory_bytes : PH_USUAL_COLLECTION_MEMORY,
+                               given.flags & PHALLOC_HEAP_GC_PAST_END);
+    settings.is_beside_program = true;
+    struct ph_trouble trouble;
+    ph_collection_lock(heap);
+    const bool has_begun = heap->life.is_collecting
+                               ? PH_FAIL(&trouble, EALREADY, "a collection is under way already")
+                               : ph_collection_begin(heap, settings, &trouble);
+    const int is_resumed = has_begun && heap->collection->is_resumed;
+    ph_collection_unlock(heap);
+    return has_begun ? is_resumed : ph_outcome(handle, false, &trouble);
+}
+
+int phalloc_heap_gc_work(phalloc_heap *handle, uint64_t nanoseconds) {
+    struct ph_persistent *heap = ph_inside(handle);
+    if (!heap)
+        return ph_refuse_null();
+    struct ph_trouble trouble;
+    for (const uint64_t start = ph_now();;) {
+        ph_collection_lock(heap);
+        const bool succeeded = !heap->life.is_collecting || ph_collection_step(heap, &trouble);
+        const int has_more = heap->life.is_collecting;
+        ph_collection_unlock(heap);
+        if (!has_more || ph_now() - start >= nanoseconds)
+            return succeeded ? has_more : ph_outcome(handle, false, &trouble);
+    }
+}
+
+int phalloc_heap_gc_cancel(phalloc_heap *handle) {
+    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_trouble trouble;
+    if (!heap)
+        return ph_refuse_null();
+    ph_collection_lock(heap);
+    const bool is_cancelled = ph_collection_cancel(heap, &trouble);
+    ph_collection_unlock(heap);
+    return ph_outcome(handle, is_cancelled, &trouble);
+}
+
+static phalloc_heap_gc_report report_of(const struct ph_collection *collection) {
+    const struct ph_progress *progress = &collection->tour.progress;
+    return (phalloc_heap_gc_report){
+        .stage = collection->is_complete   ? PHALLOC_HEAP_GC_DONE
+                 : collection->is_sweeping ? PHALLOC_HEAP_GC_SWEEPING
+                                           : PHALLOC_HEAP_GC_MARKING,
+        .used_bytes = progress->used.bytes,
+        .reached_bytes = progress->reached.bytes,
+        .held_bytes = progress->held.bytes,
+        .unreached_bytes = progress->unreached.bytes,
+        .freed_blocks = collection->record.freed.blocks,
+        .freed_bytes = collection->record.freed.bytes,
+        .spared_bytes = collection->record.spared.bytes,
+        .outside_words = progress->outside_words,
+        .damaged_pages = progress->lost_pages,
+        .salvaged_pages = progress->salvaged_pages,
+    };
+}
+
+int phalloc_heap_gc_get_report(phalloc_heap *handle, phalloc_heap_gc_report *report) {
+    struct ph_persistent *heap = ph_inside(handle);
+    if (!heap || !report)
+        return ph_refuse_null();
+    ph_collection_lock(heap);
+    *report = heap->life.is_collecting || (heap->collection && heap->collection->is_complete)
+                  ? report_of(heap->collection)
+                  : (phalloc_heap_gc_report){0};
+    ph_collection_unlock(heap);
+    return 0;
+}
