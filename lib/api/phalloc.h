@@ -329,6 +329,17 @@ typedef struct phalloc_snapshot {
 long phalloc_snapshots(phalloc_heap *heap, phalloc_snapshot *snapshots, size_t capacity);
 
 /*
+ * Reference counts, for persistent blocks that are shared. A new block has one reference. These
+ * return how many it then has, and 0 for NULL. EINVAL: it is not the start of such a block.
+ *
+ * The last release calls `destroy`, unless that is NULL, and then frees the block. Do not pass a
+ * block to free or realloc while it has more than one reference.
+ */
+long phalloc_retain(void *block);
+long phalloc_release(void *block, void (*destroy)(void *block));
+long phalloc_references(const void *block);
+
+/*
  * The slow collector frees the blocks that no pointer leads to, from a root or from the program's
  * registers and memory. It works in a snapshot, while the program goes on and commits.
  */

@@ -234,6 +234,7 @@ static bool commit_sweep(struct ph_collection *collection) {
     if (!commit(collection))
         return false;
     ph_sheets_forget(&collection->heap->tables);
+    ph_sheets_forget(&collection->heap->counts);
     return true;
 }
 

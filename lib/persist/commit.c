@@ -31,7 +31,7 @@ struct commit {
 
 /* A page of the tables, as it was in the pause. Roots may be set while it waits to be written. */
 struct staged_table {
-    uint64_t index;
+    ph_page page;
     char bytes[PH_PAGE];
 };
 
@@ -108,14 +108,28 @@ static bool gather_from_running(struct ph_stillness *stillness, struct commit *c
                    stillness->refusal ? stillness->refusal : "the helper process was killed");
 }
 
+static bool stage_sheets(struct ph_buffer *staged, const struct ph_sheets *sheets) {
+    PH_FOR_EACH_MEMBER (index, &sheets->changed)
+        if (!ph_buffer_append(staged, &(ph_page){ph_page_in(sheets->stream, index)},
+                              sizeof(ph_page)) ||
+            !ph_buffer_append(staged, ph_sheet(sheets, index), PH_PAGE))
+            return false;
+    return true;
+}
+
 static bool stage_tables(struct ph_persistent *heap) {
     heap->listed.length = 0;
-    PH_FOR_EACH_MEMBER (index, &heap->tables.changed)
-        if (!ph_buffer_append(&heap->listed, &index, sizeof index) ||
-            !ph_buffer_append(&heap->listed, ph_sheet(&heap->tables, index), PH_PAGE))
-            return ph_store_lacks_memory(&heap->store);
+    if (!stage_sheets(&heap->listed, &heap->tables) || !stage_sheets(&heap->listed, &heap->counts))
+        return ph_store_lacks_memory(&heap->store);
     ph_bits_clear(&heap->tables.changed);
+    ph_bits_clear(&heap->counts.changed);
     return true;
+}
+
+static void unstage_table(struct ph_persistent *heap, ph_page page) {
+    struct ph_sheets *sheets =
+        ph_stream_of(page) == PH_STREAM_TABLES ? &heap->tables : &heap->counts;
+    ph_bits_add(&sheets->changed, ph_index_of(page), ph_index_of(page) + 1);
 }
 
 /* `stillness` is NULL if the pages are staged. */
@@ -153,12 +167,11 @@ static bool write_pages(const struct ph_stillness *stillness, const struct commi
                   ph_header_reserve(store, PH_STREAM_DATA, commit->slots * PH_UNIT_PAGES) &&
                   put_pages(stillness, commit);
     for (size_t index = 0; filled && index < count; index++)
-        filled = ph_log_put_table(store, ph_page_in(PH_STREAM_TABLES, tables[index].index),
-                                  tables[index].bytes);
+        filled = ph_log_put_table(store, tables[index].page, tables[index].bytes);
     if (ph_log_end(store, filled, commit->slots))
         return true;
     for (size_t index = 0; index < count; index++)
-        ph_bits_add(&heap->tables.changed, tables[index].index, tables[index].index + 1);
+        unstage_table(heap, tables[index].page);
     return false;
 }
 

@@ -29,7 +29,7 @@ enum ph_stream {
     /* These change only by transactions. Snapshots cover all but the catalog. */
     PH_STREAM_DATA,
     PH_STREAM_TABLES,
-    PH_STREAM_COUNTS, /* reserved for reference counts */
+    PH_STREAM_COUNTS,
     PH_STREAM_CATALOG,
     PH_PARTS,
     /* The checksums of each of those, in the same order. */
@@ -167,6 +167,9 @@ struct ph_slot_entry {
     uint32_t size;   /* of a span's blocks */
     uint32_t live;   /* how many of them */
 };
+
+/* The counts: for each group, a page for each line of its runs' counts, which have 4 bytes. */
+enum { PH_LINE_COUNTS = 16, PH_COUNT_LINES = 256 };
 
 /* A collection under way. It follows the entries in the first group's page. */
 

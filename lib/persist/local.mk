@@ -38,6 +38,7 @@ library_sources += $(persist_sources) \
 # Collecting a persistent heap.
 collection_sources = \
 	lib/persist/collection.c lib/persist/collection.h \
+	lib/persist/counts.c lib/persist/counts.h \
 	lib/persist/follow.c lib/persist/follow.h \
 	lib/persist/reclaim.c \
 	lib/persist/tour.c lib/persist/tour.h \
@@ -46,4 +47,4 @@ collection_sources = \
 	lib/persist/window.c lib/persist/window.h \
 	lib/persist/witness.c lib/persist/witness.h \
 	lib/persist/work.c lib/persist/work.h
-library_sources += $(collection_sources) lib/api/collection.c
+library_sources += $(collection_sources) lib/api/collection.c lib/api/counts.c

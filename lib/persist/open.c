@@ -242,6 +242,7 @@ static void unload(struct ph_persistent *heap) {
     ph_unlock_everything();
     ph_unlock(&ph_collector_lock);
     ph_sheets_forget(&heap->tables);
+    ph_sheets_forget(&heap->counts);
     ph_bits_drop(&heap->restored);
     ph_bits_drop(&heap->pending);
     ph_bits_drop(&heap->chosen);
@@ -258,6 +259,7 @@ static void reset(struct ph_persistent *heap, const struct ph_settings *settings
                                     .read_only = settings->read_only};
     heap->store.lock = NULL; /* while nobody else can use it */
     heap->tables.stream = PH_STREAM_TABLES;
+    heap->counts.stream = PH_STREAM_COUNTS;
     heap->damage.error = 0;
     heap->next_group = heap->stored_groups = 0;
     heap->life = (struct ph_life){.settings = *settings};

@@ -49,7 +49,7 @@ struct ph_persistent {
 
     /* Under the attic's lock, which is the store's. */
     struct ph_store store;
-    struct ph_sheets tables;
+    struct ph_sheets tables, counts;
     struct ph_bits restored;   /* groups */
     struct ph_trouble damage;  /* in the tables; its error is 0 if none has been met */
     size_t stored_groups;      /* constant */

@@ -10,6 +10,7 @@
 
 #include "lib/heap/heap.h"
 #include "lib/heap/put.h"
+#include "lib/persist/counts.h"
 #include "lib/persist/roots.h"
 
 #include <string.h>
@@ -151,6 +152,15 @@ static bool adopt_chosen(struct sweep *sweep) {
     return hang(sweep);
 }
 
+static bool clear_counts(const struct sweep *sweep) {
+    struct ph_view *view = &sweep->tour->view;
+    bool is_clear = ph_view_enter(view);
+    for (size_t index = 0; is_clear && index < PH_GROUP_SLOTS; index++)
+        is_clear = ph_counts_clear(sweep->collection->heap, sweep->first + index,
+                                   sweep->tour->group.live[index], PH_SPAN_WORDS);
+    return ph_view_leave(view, is_clear);
+}
+
 /* With the commit lock. All that can fail comes before the first free. */
 static bool sweep_group(struct sweep *sweep) {
     struct ph_collection *collection = sweep->collection;
@@ -161,7 +171,7 @@ static bool sweep_group(struct sweep *sweep) {
     for (size_t index = 0; index < PH_GROUP_SLOTS; index++)
         if (!choose(sweep, index))
             return false;
-    if ((adopts && !adopt_chosen(sweep)) || !ph_collection_note(collection))
+    if (!(adopts ? adopt_chosen(sweep) : clear_counts(sweep)) || !ph_collection_note(collection))
         return false;
     for (size_t index = 0; !adopts && index < PH_GROUP_SLOTS; index++)
         free_chosen(sweep, index);

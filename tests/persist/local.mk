@@ -38,6 +38,7 @@ tests_persist_collection_test_SOURCES = $(persist_test_support) \
 	tests/persist/collect_crash_test.c \
 	tests/persist/collect_online_test.c \
 	tests/persist/collect_test.c \
+	tests/persist/counts_test.c \
 	tests/persist/support/collections.c tests/persist/support/collections.h \
 	tests/persist/support/disk.c \
 	tests/persist/support/graph.c tests/persist/support/graph.h \

@@ -1,0 +1,36 @@
+/* Reference counts of persistent blocks. */
+#include "lib/persist/counts.h"
+
+#include "lib/api/persistent.h"
+
+static long add(const void *block, int change) {
+    phalloc_heap *heap = phalloc_heap_of(block);
+    struct ph_trouble trouble;
+    uint64_t references;
+    if (!heap)
+        return ph_refuse(NULL, EINVAL, "the address is in no persistent heap");
+    if (!ph_inside(heap)->number)
+        return ph_refuse(ph_inside(heap)->store.disk.path, ENOTSUP,
+                         "the heap of PHALLOC_PERSIST has no reference counts");
+    return ph_counts_add(ph_inside(heap), block, change, &references, &trouble)
+               ? (long)references
+               : ph_outcome(heap, false, &trouble);
+}
+
+long phalloc_retain(void *block) {
+    return block ? add(block, 1) : 0;
+}
+
+long phalloc_release(void *block, void (*destroy)(void *block)) {
+    const long references = block ? add(block, -1) : 0;
+    if (block && !references) {
+        if (destroy)
+            destroy(block);
+        phalloc_heap_free(block);
+    }
+    return references;
+}
+
+long phalloc_references(const void *block) {
+    return block ? add(block, 0) : 0;
+}

@@ -1,0 +1,21 @@
+/*
+ * Reference counts, in a stream of their own that is committed with the rest.
+ *
+ * A block's entry counts its references beyond the first. So a new block needs none, a heap that
+ * has no shared block has no such pages, and an entry that `free` leaves behind can only cause a
+ * leak.
+ */
+#pragma once
+
+#include "lib/persist/persistent.h"
+
+/*
+ * With no lock: adds 1, 0 or -1 to a block's references, and stores how many there then are. At 0
+ * the caller frees it. EINVAL: no block starts there.
+ */
+bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, uint64_t *references,
+                   struct ph_trouble *trouble);
+
+/* With the store's lock, for blocks of a run that are about to be swept. */
+bool ph_counts_clear(struct ph_persistent *heap, size_t first, const uint64_t *blocks,
+                     size_t words);
