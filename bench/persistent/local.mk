@@ -19,7 +19,17 @@ bench_persistent_run_allocation_SOURCES = bench/persistent/allocation.cpp \
 bench_persistent_run_allocation_LDADD = libphalloc.la
 bench_persistent_run_allocation_LDFLAGS = -no-install
 
-EXTRA_DIST += bench/persistence.py
+EXTRA_DIST += bench/heap_collection.py bench/persistence.py
+
+# The slow collector, which has no peer.
+EXTRA_PROGRAMS += bench/persistent/run-collected
+CLEANFILES += bench/persistent/run-collected
+bench_persistent_run_collected_SOURCES = bench/persistent/collected.cpp
+bench_persistent_run_collected_LDADD = libphalloc.la
+bench_persistent_run_collected_LDFLAGS = -no-install -pthread
+
+.PHONY: bench-heap-gc
+bench-heap-gc: all bench/measure bench/persistent/run-collected
 
 .PHONY: bench-persistent
 bench-persistent: all bench/measure $(persistent_programs)
