@@ -9,6 +9,8 @@ enum {
      */
     EFFORT_PER_BLOCK = 64,
     EFFORT_PER_RUN = 16 * 1024,
+    /* A disk reads about this many in the time that it takes to fetch one page. */
+    SLOTS_PER_SEEK = 8,
     /* Up to here the sieve's batches cost more than they save. A jmp_buf is longer. */
     MOST_SHORT_SIZE = 128,
     /* The places of aligned pointers in the result of ph_sieve_sixteen. */
@@ -211,6 +213,8 @@ static void take_pending(struct ph_tour *tour) {
     if (!--tour->pending_count)
         ph_bits_clear(&tour->pending);
     tour->cursor = slot;
+    if (tour->pending_count > tour->view.slots / SLOTS_PER_SEEK)
+        ph_window_expect(&tour->window, slot * PH_UNIT_PAGES, true);
     tour->effort += EFFORT_PER_RUN;
     const struct ph_chart_entry *entry = ph_tour_entry(tour, slot);
     if (entry->size)

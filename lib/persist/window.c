@@ -8,9 +8,8 @@ enum {
     NEIGHBOURS = 32,
     /* The longest read, which follows when they have all been used. */
     STRETCH = NEIGHBOURS * NEIGHBOURS / 4,
-    /* The kernel is asked for this many pages beyond, so that the disk works while the tour does.
-     */
-    NOTICE = 32 * STRETCH,
+    /* The kernel is asked for this much at a time, so that the disk works while the tour does. */
+    ZONE = 16 * STRETCH,
 };
 
 bool ph_window_start(struct ph_window *window, struct ph_work *work, size_t sums, size_t bytes) {
@@ -20,6 +19,7 @@ bool ph_window_start(struct ph_window *window, struct ph_work *work, size_t sums
     ph_window_end(window);
     window->work = work;
     window->sums = sums;
+    window->zone = SIZE_MAX;
     window->mask = frames - 1;
     ph_view_hold(view);
     window->header = view->store->header;
@@ -76,15 +76,17 @@ static void read_homes(struct ph_window *window, size_t from, size_t to) {
     }
 }
 
-/* The kernel reads ahead by itself, but never downwards. */
-static void give_notice(const struct ph_window *window, size_t from, size_t to) {
-    if (from / (NOTICE / 2) == to / (NOTICE / 2))
+void ph_window_expect(struct ph_window *window, size_t page, bool upwards) {
+    const size_t zone = page / ZONE;
+    if (zone == window->zone || (!upwards && !zone))
         return;
-    for (size_t page = ph_excess(from, NOTICE); page < from;) {
+    window->zone = zone;
+    const size_t from = (upwards ? zone + 1 : zone - 1) * ZONE;
+    for (size_t next = from, to = ph_min(from + ZONE, page_count(window)); next < to;) {
         const struct ph_piece piece = ph_stream_piece(
-            &window->header, ph_page_in(PH_STREAM_DATA, page), ph_min(from - page, STRETCH));
+            &window->header, ph_page_in(PH_STREAM_DATA, next), ph_min(to - next, STRETCH));
         ph_disk_expect(&window->work->view->store->disk, piece.offset, piece.pages * PH_PAGE);
-        page += piece.pages;
+        next += piece.pages;
     }
 }
 
@@ -96,8 +98,9 @@ static void read_around(struct ph_window *window, size_t page) {
     while (down > up && to - from < down && from > PH_UNIT_PAGES &&
            !ph_window_has(window, from - 1))
         from--;
+    /* The kernel reads ahead by itself, but only upwards and without gaps. */
     if (page - from > NEIGHBOURS)
-        give_notice(window, from, to);
+        ph_window_expect(window, from, false);
     read_homes(window, from, to);
 }
 

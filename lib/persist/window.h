@@ -24,6 +24,7 @@ struct ph_window {
     struct ph_area frames;
     struct ph_area tags; /* for each frame, its page's index and state; or 0 */
     struct ph_header header;
+    size_t zone; /* where it last gave the kernel notice */
     uint64_t read_bytes;
     uint64_t lost_pages,
         first_lost; /* damaged beyond help, and read as blank; the first's offset */
@@ -40,6 +41,9 @@ PH_INLINE size_t *ph_window_tag(const struct ph_window *window, size_t page) {
 PH_INLINE bool ph_window_has(const struct ph_window *window, size_t page) {
     return *ph_window_tag(window, page) / PH_WINDOW_STATES == page;
 }
+
+/* Has the kernel start to read what lies some megabytes further on. It may be called often. */
+void ph_window_expect(struct ph_window *window, size_t page, bool upwards);
 
 const char *ph_window_fetch(struct ph_window *window, size_t page);
 
