@@ -19,7 +19,7 @@ HEAP_COMMANDS(DECLARE_COMMAND)
 
 /* The flags that several of them have. */
 extern struct heap_flags {
-    bool json, dry_run, past_end;
+    bool json, dry_run, past_end, aligned;
     const char *snapshot, *memory;
 } heap_flags;
 
@@ -45,6 +45,16 @@ extern struct heap_flags {
         "past-end", .meaning = "Let a pointer just past a block keep it alive", \
                     .is_set = &heap_flags.past_end                              \
     }
+#define ALIGNED_FLAG                                                            \
+    {                                                                           \
+        "aligned", .meaning = "Count only pointers that lie at multiples of 8", \
+                   .is_set = &heap_flags.aligned                                \
+    }
+
+static inline unsigned rule_flags(void) {
+    return (heap_flags.past_end ? PH_TOUR_PAST_END : 0U) |
+           (heap_flags.aligned ? PH_TOUR_ALIGNED : 0U);
+}
 
 size_t memory_flag(void);
 

@@ -199,6 +199,7 @@ const struct command heap_dump_command = {
                               SNAPSHOT_FLAG,
                               MEMORY_FLAG,
                               PAST_END_FLAG,
+                              ALIGNED_FLAG,
                               JSON_FLAG,
                               {0}},
     .operands = "FILE BLOCK",

@@ -59,7 +59,7 @@ static bool collect(struct ph_persistent *heap, struct ph_collection_settings se
 
 static int gc(char **operands) {
     const struct ph_collection_settings settings =
-        ph_collection_settings(memory_flag(), heap_flags.past_end);
+        ph_collection_settings(memory_flag(), rule_flags());
     if (heap_flags.dry_run && cancels)
         usage_error("give --dry-run or --cancel, but not both");
     if (heap_flags.dry_run)
@@ -101,6 +101,7 @@ const struct command heap_gc_command = {
             DRY_RUN_FLAG,
             MEMORY_FLAG,
             PAST_END_FLAG,
+            ALIGNED_FLAG,
             {"verbose", 'v', .meaning = "Report by root and by size class too",
              .is_set = &is_verbose},
             {"cancel", .meaning = "Give up a collection that was stopped", .is_set = &cancels},

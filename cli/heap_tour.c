@@ -5,8 +5,7 @@
 
 struct ph_tour *start_tour(struct ph_store *store) {
     static struct ph_tour tour;
-    const struct ph_tour_settings settings = {.memory_bytes = memory_flag(),
-                                              .past_end = heap_flags.past_end};
+    const struct ph_tour_settings settings = {.memory_bytes = memory_flag(), .rules = rule_flags()};
     must(ph_view_start(&tour.view, store, heap_flags.snapshot) && ph_tour_start(&tour, settings),
          &tour.view.trouble);
     return &tour;

@@ -4,19 +4,23 @@
 #include "lib/api/persistent.h"
 #include "lib/os/clock.h"
 
+_Static_assert((int)PHALLOC_HEAP_GC_PAST_END == (int)PH_TOUR_PAST_END &&
+                   (int)PHALLOC_HEAP_GC_ALIGNED == (int)PH_TOUR_ALIGNED,
+               "the flags are the rules");
+
 int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *options) {
     struct ph_persistent *heap = ph_inside(handle);
     const phalloc_heap_gc_options given = options ? *options : (phalloc_heap_gc_options){0};
     if (!heap)
         return ph_refuse_null();
-    if (given.flags & ~(unsigned)PHALLOC_HEAP_GC_PAST_END || given.reserved[0] || given.reserved[1])
+    if (given.flags & ~(unsigned)(PH_TOUR_PAST_END | PH_TOUR_ALIGNED) || given.reserved[0] ||
+        given.reserved[1])
         return ph_refuse(NULL, EINVAL, PH_UNKNOWN_OPTIONS);
     if (!heap->number)
         return ph_refuse(heap->store.disk.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST is collected by PHALLOC_GC=collect");
-    struct ph_collection_settings settings =
-        ph_collection_settings(given.memory_bytes ? given.memory_bytes : PH_USUAL_COLLECTION_MEMORY,
-                               given.flags & PHALLOC_HEAP_GC_PAST_END);
+    struct ph_collection_settings settings = ph_collection_settings(
+        given.memory_bytes ? given.memory_bytes : PH_USUAL_COLLECTION_MEMORY, given.flags);
     settings.is_beside_program = true;
     struct ph_trouble trouble;
     ph_collection_lock(heap);

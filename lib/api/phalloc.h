@@ -344,7 +344,10 @@ long phalloc_references(const void *block);
  * registers and memory. It works in a snapshot, while the program goes on and commits.
  */
 
-enum { PHALLOC_HEAP_GC_PAST_END = 1 /* a pointer just past a block keeps it alive too */ };
+enum {
+    PHALLOC_HEAP_GC_PAST_END = 1, /* a pointer just past a block keeps it alive too */
+    PHALLOC_HEAP_GC_ALIGNED = 2   /* all pointers in the heap lie at multiples of 8 */
+};
 
 /* All zeroes is the default. */
 typedef struct phalloc_heap_gc_options {

@@ -102,7 +102,7 @@ static bool try_to_resume(struct ph_collection *collection) {
                         (!ph_tour_is_done(tour) && !has_snapshot(view)))))
         return ph_view_met_damage(view);
     collection->is_resumed = head.pages &&
-                             tour->progress.past_end >= collection->settings.past_end &&
+                             ph_rules_cover(tour->progress.rules, collection->settings.rules) &&
                              record->swept_slots % PH_GROUP_SLOTS == 0;
     /* The disk may be full by now, and then has the space that was set aside the first time. */
     if (collection->is_resumed)
@@ -149,7 +149,7 @@ static bool start_tour(struct ph_collection *collection) {
     const struct ph_tour_settings settings = {
         .memory_bytes = collection->settings.memory_bytes,
         .token = collection->record.token,
-        .past_end = collection->settings.past_end,
+        .rules = collection->settings.rules,
         .held = collection->settings.is_beside_program ? &collection->held : NULL,
     };
     const bool is_started = ph_tour_start(&collection->tour, settings);

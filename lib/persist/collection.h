@@ -29,16 +29,16 @@ struct ph_collection_settings {
     size_t memory_bytes;
     uint64_t save_interval;
     size_t step_effort;
-    bool past_end; /* see struct ph_progress */
+    unsigned rules; /* enum ph_tour_rule */
     bool is_beside_program;
 };
 
 static inline struct ph_collection_settings ph_collection_settings(size_t memory_bytes,
-                                                                   bool past_end) {
+                                                                   unsigned rules) {
     return (struct ph_collection_settings){.memory_bytes = memory_bytes,
                                            .save_interval = PH_USUAL_SAVE_INTERVAL,
                                            .step_effort = PH_USUAL_EFFORT,
-                                           .past_end = past_end};
+                                           .rules = rules};
 }
 
 /* It is never destroyed, and serves one collection after another. */

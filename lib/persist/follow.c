@@ -81,13 +81,13 @@ static PH_NOINLINE void mark_neighbours(struct ph_tour *tour, size_t place) {
     const struct ph_chart_entry *next = ph_tour_entry(tour, (place >> PH_SLOT_SHIFT) + 1);
     if (place >= next->origin)
         mark_in(tour, next, place);
-    if (tour->progress.past_end && place)
+    if (tour->progress.rules & PH_TOUR_PAST_END && place)
         mark_in(tour, ph_tour_entry(tour, (place - 1) >> PH_SLOT_SHIFT), place - 1);
 }
 
 PH_INLINE void mark(struct ph_tour *tour, size_t place) {
     if (PH_UNLIKELY(place % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD ||
-                    tour->progress.past_end))
+                    tour->progress.rules & PH_TOUR_PAST_END))
         mark_neighbours(tour, place);
     mark_in(tour, ph_tour_entry(tour, place >> PH_SLOT_SHIFT), place);
 }
@@ -138,7 +138,9 @@ PH_INLINE bool scan_aligned(struct ph_tour *tour, const char *bytes, size_t size
 PH_INLINE void scan_bytes(struct ph_tour *tour, const char *bytes, size_t place, size_t size) {
     for (size_t at = 0; at < size; at += WORD)
         look_outside(tour, bytes + at, place + at);
-    if (size > MOST_SHORT_SIZE || !scan_aligned(tour, bytes, size))
+    if (tour->progress.rules & PH_TOUR_ALIGNED)
+        scan_aligned(tour, bytes, size);
+    else if (size > MOST_SHORT_SIZE || !scan_aligned(tour, bytes, size))
         ph_sieve_run(&tour->sieve, bytes, size, mark_places, tour);
 }
 
@@ -161,7 +163,7 @@ static PH_NOINLINE void scan_pages(struct ph_tour *tour, size_t from, size_t to,
         if (page)
             scan_bytes(tour, page + from % PH_PAGE, from, size);
         from += size;
-        if (from < end)
+        if (from < end && !(tour->progress.rules & PH_TOUR_ALIGNED))
             scan_seam(tour, from);
     }
 }

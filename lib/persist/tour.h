@@ -20,11 +20,22 @@
 
 enum ph_tour_stage { PH_TOUR_ROOTS, PH_TOUR_HELD, PH_TOUR_COUNT, PH_TOUR_ORPHANS, PH_TOUR_DONE };
 
+/* Changes to what counts as a pointer. */
+enum ph_tour_rule {
+    PH_TOUR_PAST_END = 1, /* it also means the block that ends there */
+    PH_TOUR_ALIGNED = 2,  /* in the heap, it lies at a multiple of 8 */
+};
+
+/* Whether a tour with these rules keeps all that one with those does. */
+static inline bool ph_rules_cover(uint64_t these, uint64_t those) {
+    return !(those & ~these & PH_TOUR_PAST_END) && !(these & ~those & PH_TOUR_ALIGNED);
+}
+
 /* The start of the work. It is part of the file's format, as are the next two. */
 struct ph_progress {
     uint64_t snapshot, slots, words, roots;
     uint64_t has_held;    /* 1 if the program held blocks */
-    uint64_t past_end;    /* 1 if a pointer also means the block that ends there */
+    uint64_t rules;       /* enum ph_tour_rule */
     uint64_t stage;       /* enum ph_tour_stage */
     uint64_t next;        /* the root, slot or place that the stage goes on from */
     uint64_t orphan;      /* the one that is being marked from, or 0 */
@@ -53,7 +64,7 @@ struct ph_marks {
 struct ph_tour_settings {
     size_t memory_bytes;
     uint64_t token; /* for work on disk, or 0 */
-    bool past_end;
+    unsigned rules;
     const struct ph_bits *held; /* a bit for each PH_MIN_ALIGNMENT bytes; or NULL */
 };
 

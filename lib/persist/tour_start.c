@@ -142,7 +142,7 @@ bool ph_tour_start(struct ph_tour *tour, struct ph_tour_settings settings) {
                                      .words = 1,
                                      .roots = roots,
                                      .has_held = settings.held != NULL,
-                                     .past_end = settings.past_end};
+                                     .rules = settings.rules};
     if (!reserve_tables(tour, roots) || !draw_entries(tour))
         return false;
     for (size_t index = 0; index < roots; index++)

@@ -258,7 +258,7 @@ FILE_TEST(it_refuses_what_it_cannot_be_sure_of) {
     assert_failed(phalloc_heap_gc_begin(heap, NULL) < 0, EROFS, "read-only");
     succeeds(phalloc_close(heap));
     heap = OPEN();
-    assert_failed(phalloc_heap_gc_begin(heap, &(phalloc_heap_gc_options){.flags = 2}) < 0, EINVAL,
+    assert_failed(phalloc_heap_gc_begin(heap, &(phalloc_heap_gc_options){.flags = 4}) < 0, EINVAL,
                   "flag");
     REQUIRE(pthread_barrier_init(&barrier, NULL, 2) == 0 &&
             pthread_create(&thread, NULL, hold_on_stack, NULL) == 0);

@@ -25,7 +25,7 @@ FILE_TEST(exactly_the_garbage_of_a_random_graph_is_freed) {
         const size_t garbage = graph_check(), reached = graph_trace();
         assert_true(garbage > 100 && reached > 100);
         const struct ph_collection *collection =
-            collect_file(seed % 3 ? FRUGAL : ph_collection_settings(seed * PH_MIB, false));
+            collect_file(seed % 3 ? FRUGAL : ph_collection_settings(seed * PH_MIB, 0));
         assert_int_equal(collection->record.freed.blocks, garbage);
         assert_int_equal(collection->tour.progress.reached.blocks, reached);
         assert_int_equal(graph_check(), 0);
@@ -61,8 +61,22 @@ FILE_TEST(a_pointer_past_the_end_counts_on_request) {
     *holder = (char *)phalloc_heap_calloc(heap, 1, 64) + 64;
     succeeds(phalloc_root_set(heap, "holder", holder));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ph_collection_settings(0, true))->record.freed.blocks, 0);
+    assert_int_equal(collect_file(ph_collection_settings(0, PH_TOUR_PAST_END))->record.freed.blocks,
+                     0);
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
+}
+
+FILE_TEST(only_aligned_pointers_count_on_request_but_not_for_a_later_run) {
+    phalloc_heap *heap = OPEN(.address = graph_base());
+    char *holder = phalloc_heap_calloc(heap, 1, 10000);
+    for (size_t at = 0; at < 9000; at += 1020)
+        memcpy(holder + at, &(void *){phalloc_heap_calloc(heap, 1, 64)}, sizeof(void *));
+    succeeds(phalloc_root_set(heap, "holder", holder));
+    const struct ph_collection_settings aligned = ph_collection_settings(0, PH_TOUR_ALIGNED);
+    assert_true(ph_collection_begin(inside(heap), aligned, &trouble));
+    succeeds(phalloc_close(heap));
+    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 0);
+    assert_int_equal(collect_file(aligned)->record.freed.blocks, 4);
 }
 
 /* Whichever way it runs, and with a window far smaller than it. */
@@ -79,7 +93,7 @@ FILE_TEST(a_list_in_address_order_is_read_about_once) {
         succeeds(phalloc_root_set(heap, "list", downwards ? last : first));
         succeeds(phalloc_close(heap));
         const struct ph_progress *progress =
-            &collect_file(ph_collection_settings(0, false))->tour.progress;
+            &collect_file(ph_collection_settings(0, 0))->tour.progress;
         assert_int_equal(progress->reached.blocks, NODES);
         assert_in_range(progress->read_bytes, NODES * SIZE, NODES * SIZE / 4 * 5);
         unlink(PATH);

@@ -8,7 +8,7 @@ extern struct ph_trouble trouble;
 
 /* With the least memory, and a save after every step. */
 #define FRUGAL ((struct ph_collection_settings){.step_effort = 256 * PH_KIB})
-#define ROOMY ph_collection_settings(64 * PH_MIB, false)
+#define ROOMY ph_collection_settings(64 * PH_MIB, 0)
 
 static inline struct ph_persistent *inside(phalloc_heap *heap) {
     return (struct ph_persistent *)heap;
