@@ -145,7 +145,10 @@ bool ph_snapshot_keep_if_new(struct ph_store *store, struct ph_retention retenti
         return false;
     if (!retention.count)
         return conclude(store, thin_out(store, retention, 0));
-    const size_t count = ph_snapshot_count(store);
+    size_t count = ph_snapshot_count(store);
+    /* A collector's cannot be restored, and will be dropped. */
+    while (count && ph_snapshot_at(store, count - 1)->is_collectors)
+        count--;
     const uint64_t kept = count ? ph_snapshot_at(store, count - 1)->state.commit : 0;
     return kept == store->session.state.commit || ph_snapshot_keep(store, NULL, retention);
 }
