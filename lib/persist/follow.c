@@ -21,7 +21,9 @@ _Static_assert(PH_STACK_ITEMS >= PH_MOST_RUN_WORDS * PH_WORD_BITS, "a whole span
 bool ph_follow_start(struct ph_tour *tour) {
     tour->depth = tour->pending_count = tour->cursor = tour->effort = 0;
     tour->outside_from = ph_address_space_end() / 2;
-    ph_sieve_start(&tour->sieve, tour->view.base, ph_slot_bytes(tour->view.slots));
+    /* The last block may end where the heap does. */
+    const size_t past_end = tour->progress.rules & PH_TOUR_PAST_END ? 1 : 0;
+    ph_sieve_start(&tour->sieve, tour->view.base, ph_slot_bytes(tour->view.slots) + past_end);
     return (ph_area_reserve(&tour->stack, PH_STACK_ITEMS * sizeof(ph_item)) &&
             ph_bits_reserve(&tour->pending, tour->view.slots)) ||
            ph_view_lacks_memory(&tour->view);

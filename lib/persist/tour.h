@@ -82,7 +82,7 @@ struct ph_tour {
     struct ph_window window;
     struct ph_sieve sieve;
     uintptr_t outside_from; /* the lowest address that programs and the kernel choose */
-    struct ph_area entries; /* a struct ph_chart_entry for each slot, and one more */
+    struct ph_area entries; /* a struct ph_chart_entry for each slot, and two more */
     struct ph_area roots;   /* of struct ph_root_tally */
     struct ph_buffer listed;
     struct ph_group group;

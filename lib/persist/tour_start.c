@@ -27,7 +27,7 @@ static struct ph_layout lay_out(const struct ph_progress *progress) {
 
 static bool reserve_tables(struct ph_tour *tour, size_t roots) {
     return (ph_area_reserve(&tour->entries,
-                            (tour->view.slots + 1) * sizeof(struct ph_chart_entry)) &&
+                            (tour->view.slots + 2) * sizeof(struct ph_chart_entry)) &&
             ph_area_reserve(&tour->roots, roots * sizeof(struct ph_root_tally))) ||
            ph_view_lacks_memory(&tour->view);
 }

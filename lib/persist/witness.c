@@ -36,7 +36,7 @@ static bool search_region(struct search *search, uintptr_t from, uintptr_t to,
 
 /* The slots whose runs have not been restored are among the regions, but are no roots. */
 static bool search_regions(struct search *search) {
-    const uintptr_t base = search->sieve.base, end = base + search->sieve.extent;
+    const uintptr_t base = search->sieve.base, end = base + search->sieve.extent - 1;
     const struct ph_region *regions = roots.regions.area.data;
     for (size_t index = 0; index < roots.regions.length / sizeof *regions; index++) {
         const struct ph_region region = regions[index];
@@ -89,12 +89,13 @@ static const char *search_all(struct search *search, const struct ph_stillness *
 bool ph_witness(struct ph_stillness *stillness, struct ph_bits *held) {
     struct ph_persistent *heap = stillness->heap;
     const size_t extent = ph_slot_bytes(ph_slot_count(heap->space));
-    if (!ph_bits_reserve(held, extent / PH_MIN_ALIGNMENT))
+    if (!ph_bits_reserve(held, extent / PH_MIN_ALIGNMENT + 1))
         return ph_store_lacks_memory(&heap->store);
     const char *doubt = ph_sandbox_is_programs_own() ? ph_reason_confined : stillness->refusal;
     if (!doubt) {
         struct search search = {.held = held};
-        ph_sieve_start(&search.sieve, ph_base(heap->space), extent);
+        /* A pointer just past the last block counts too. */
+        ph_sieve_start(&search.sieve, ph_base(heap->space), extent + 1);
         ph_pages_open(&search.pages);
         doubt = search_all(&search, stillness);
         ph_pages_close(&search.pages);

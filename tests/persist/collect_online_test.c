@@ -192,6 +192,27 @@ FILE_TEST(what_only_the_program_holds_is_live_even_after_a_kill) {
     free((void *)in_ordinary_heap);
 }
 
+static void make_full_heap(void *unused) {
+    (void)unused;
+    phalloc_heap *heap = OPEN(.address = graph_base());
+    put(heap, "root", 100, 0);
+    fill_to_the_end(heap);
+    succeeds(phalloc_close(heap));
+}
+
+FILE_TEST(a_pointer_past_the_end_of_the_heap_holds_its_last_block) {
+    create_apart(make_full_heap, NULL);
+    phalloc_heap *heap = OPEN();
+    in_global = end_of_first_group();
+    begin_frugally(heap);
+    work_to_the_end(heap);
+    assert_true(report_of(heap).freed_blocks > 0);
+    succeeds(phalloc_close(heap));
+    graph = (struct graph){0};
+    graph_check();
+    assert_true(is_in_use(end_of_first_group() - 2048));
+}
+
 FILE_TEST(a_block_that_is_freed_and_reused_after_the_snapshot_is_not_swept) {
     create_apart(make_lone_blocks, NULL);
     phalloc_heap *heap = OPEN();

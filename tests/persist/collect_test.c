@@ -66,6 +66,30 @@ FILE_TEST(a_pointer_past_the_end_counts_on_request) {
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
 }
 
+FILE_TEST(so_does_one_past_the_end_of_the_heap) {
+    phalloc_heap *heap = OPEN(.address = graph_base());
+    char **holder = phalloc_heap_calloc(heap, 1, 16);
+    const size_t others = fill_to_the_end(heap);
+    *holder = end_of_first_group();
+    succeeds(phalloc_root_set(heap, "holder", holder));
+    succeeds(phalloc_close(heap));
+    assert_int_equal(collect_file(ph_collection_settings(0, PH_TOUR_PAST_END))->record.freed.blocks,
+                     others);
+    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
+}
+
+FILE_TEST(its_snapshot_does_not_stand_in_for_one_that_is_to_be_kept) {
+    phalloc_heap *heap = OPEN();
+    put(heap, "root", 100, 0);
+    assert_true(ph_collection_begin(inside(heap), ROOMY, &trouble));
+    struct ph_view *view = &inside(heap)->collection->tour.view;
+    const struct ph_retention retention = {.count = 3};
+    assert_true(ph_view_leave(view, ph_view_enter(view) &&
+                                        ph_snapshot_keep_if_new(view->store, retention)));
+    assert_true(finish_collecting(heap));
+    assert_int_equal(phalloc_snapshots(heap, NULL, 0), 1);
+}
+
 FILE_TEST(only_aligned_pointers_count_on_request_but_not_for_a_later_run) {
     phalloc_heap *heap = OPEN(.address = graph_base());
     char *holder = phalloc_heap_calloc(heap, 1, 10000);

@@ -21,6 +21,15 @@ const struct ph_collection *collect_file(struct ph_collection_settings settings)
     return &result;
 }
 
+size_t fill_to_the_end(phalloc_heap *heap) {
+    enum { SIZE = 2048 };
+    size_t count = 0;
+    while ((char *)phalloc_heap_calloc(heap, 1, SIZE) + SIZE != end_of_first_group())
+        REQUIRE(++count < ph_slot_bytes(PH_GROUP_SLOTS) / SIZE);
+    REQUIRE(ph_slot_count(inside(heap)->space) == PH_GROUP_SLOTS);
+    return count;
+}
+
 size_t offset_in_file(ph_page page, const char *snapshot) {
     static struct ph_store store;
     struct ph_view view;

@@ -24,6 +24,13 @@ const struct ph_collection *collect_file(struct ph_collection_settings settings)
 /* Where the file has a page of the latest commit, or of a snapshot. */
 size_t offset_in_file(ph_page page, const char *snapshot);
 
+static inline char *end_of_first_group(void) {
+    return graph_base() + ph_slot_bytes(PH_GROUP_SLOTS);
+}
+
+/* Allocates until a block ends there, where the heap does too. Returns how many came before it. */
+size_t fill_to_the_end(phalloc_heap *heap);
+
 static inline ph_page page_of(const void *address) {
     return ph_page_in(PH_STREAM_DATA, (size_t)((const char *)address - graph_base()) / PH_PAGE);
 }
