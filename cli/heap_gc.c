@@ -6,7 +6,8 @@
 
 static bool cancels, is_verbose;
 
-__attribute__((nonnull(1))) static int report(const struct ph_tour *tour, const struct ph_collection *collection) {
+__attribute__((nonnull(1))) static int report(const struct ph_tour *tour,
+                                              const struct ph_collection *collection) {
     const struct ph_collection_record record =
         collection ? collection->record : (struct ph_collection_record){0};
     const bool is_resumed = collection && collection->is_resumed;

@@ -71,7 +71,7 @@ double run(phalloc_heap *heap, bool collects) {
                collector.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
     };
     const Stopwatch stopwatch;
-    double commits = 0;
+    size_t commits = 0;
     for (; stopwatch.seconds() < least_seconds || is_collecting(); commits++) {
         for (size_t count = 0; count < updates_per_commit; count++)
             nodes[random.below(nodes.size())]->values[0]++;
@@ -87,11 +87,12 @@ double run(phalloc_heap *heap, bool collects) {
         if (collector.valid())
             collector.get();
         check(phalloc_heap_gc_begin(heap, nullptr));
-        collector = std::async(std::launch::async, [=] { check(phalloc_heap_gc_work(heap, UINT64_MAX)); });
+        collector =
+            std::async(std::launch::async, [=] { check(phalloc_heap_gc_work(heap, UINT64_MAX)); });
     }
     if (collector.valid())
         collector.get();
-    return commits / stopwatch.seconds();
+    return static_cast<double>(commits) / stopwatch.seconds();
 }
 
 double measure(std::span<char *> arguments) {
