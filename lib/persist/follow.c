@@ -91,7 +91,12 @@ PH_INLINE void mark(struct ph_tour *tour, size_t place) {
     if (PH_UNLIKELY(place % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD ||
                     tour->progress.rules & PH_TOUR_PAST_END))
         mark_neighbours(tour, place);
-    mark_in(tour, ph_tour_entry(tour, place >> PH_SLOT_SHIFT), place);
+    const struct ph_chart_entry *entry = ph_tour_entry(tour, place >> PH_SLOT_SHIFT);
+    const size_t lead = entry->lead;
+    mark_in(tour, entry, place);
+    /* A run without the collector may have grown a block into its padding. */
+    if (PH_UNLIKELY(lead))
+        mark_in(tour, entry, place - lead);
 }
 
 void ph_follow_place(struct ph_tour *tour, size_t place) {
