@@ -8,7 +8,18 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from . import allocators, catalog, chart, collector, profile, render, stall_chart, stalls
+from . import (
+    allocators,
+    catalog,
+    chart,
+    collector,
+    profile,
+    render,
+    stall_chart,
+    stalls,
+    sweep_chart,
+    sweeps,
+)
 from .launch import Contender, Launcher, phalloc_options
 from .results import EARLIER, Results, Suite
 from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
@@ -68,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
         default=1,
         metavar="N",
         help="runs in the memory suites, whose figures barely vary, and of the long workloads:"
-        " stalls, generations, and those with 1 GiB live (%(default)s)",
+        " stalls, generations, those with 1 GiB live, and sweeps from 64 MiB up (%(default)s)",
     )
     add("--no-cold", action="store_true", help=f"skip runs that need {COLD_IDLE_SECONDS} s of idle")
     add(
@@ -133,6 +144,7 @@ def measure(arguments: argparse.Namespace) -> Results:
 
     everything = [
         *catalog.all_workloads(launcher),
+        *sweeps.all_workloads(launcher),
         *collector.all_workloads(launcher),
         *profile.all_workloads(launcher),
         *stalls.all_workloads(launcher),
@@ -196,6 +208,7 @@ def main() -> int:
     (output / "results.md").write_text(render.markdown(results))
     chart.draw(results, output / "results.svg")
     stall_chart.draw(results, output / "results-stalls.svg")
+    sweep_chart.draw(results, output / "results-sweeps.svg")
     print(f"Reports: {output}/results*")
     return int(any(row.failures for row in results.rows))
 

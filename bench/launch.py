@@ -49,6 +49,7 @@ class Launcher:
         self.command = str(build / "cli" / "phalloc")
         self.measure = build / "bench" / "measure"
         self.workload_program = str(build / "bench" / "run-workload")
+        self.sweep_program = str(build / "bench" / "run-sweep")
         self.libgc_program = str(build / "bench" / "run-libgc")
         self.native_program = str(build / "bench" / "run-native")
         self.control_program = str(build / "bench" / "run-control")
@@ -67,6 +68,7 @@ class Launcher:
             self.command,
             str(self.measure),
             self.workload_program,
+            self.sweep_program,
             self.libgc_program,
             self.native_program,
             self.control_program,

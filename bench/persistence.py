@@ -14,7 +14,7 @@ from . import render
 from .__main__ import describe_machine, pattern, run_count
 from .launch import Launcher, RunError
 from .results import SUBJECT
-from .tables import Table
+from .tables import Table, duration
 
 LMDB = "lmdb"
 STORES = (SUBJECT, LMDB, "libpmemobj")
@@ -74,13 +74,6 @@ def measure(launcher: Launcher, directory: Path, workload: Workload, runs: int) 
         for _ in range(runs)
     ]
     return {name: statistics.median(each[name] for each in rounds) for name in workload.contenders}
-
-
-def duration(seconds: float) -> str:
-    for scale, unit in ((1, "s"), (1e3, "ms"), (1e6, "µs")):
-        if seconds * scale >= 1:
-            return f"{seconds * scale:.3g} {unit}"
-    return f"{seconds * 1e9:.3g} ns"
 
 
 def timings(title: str, caption: str, figures: Figures, contenders: Sequence[str]) -> Table:

@@ -1,7 +1,8 @@
 """Writes the tables for a terminal and as Markdown."""
 
+from . import sweeps
 from .results import Results
-from .tables import BEST_MARK, Table, result_tables, setting_table
+from .tables import BEST_MARK, Table, failure_table, setting_table, suite_tables, target_table
 
 LEGEND = f"{BEST_MARK} marks the best peer."
 
@@ -34,6 +35,17 @@ def markdown_table(table: Table) -> str:
     lines = [f"| {' | '.join(line)} |" for line in aligned(table, [table.header, rule, *body])]
     legend = " The best peer is in bold." if table.numeric and table.marks_best else ""
     return "\n".join([f"## {table.title}", "", table.caption + legend, "", *lines])
+
+
+def result_tables(results: Results) -> list[Table]:
+    """Every table that has something to show."""
+    tables = [
+        *suite_tables(results),
+        *sweeps.tables(results),
+        target_table(results),
+        failure_table(results),
+    ]
+    return [table for table in tables if table.lines]
 
 
 def terminal(results: Results) -> str:

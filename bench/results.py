@@ -41,6 +41,8 @@ class Suite(StrEnum):
     SPEED = "speed"
     PROGRAMS_WARM = "programs-warm"
     PROGRAMS_COLD = "programs-cold"
+    SIZES = "sweep-sizes"
+    THREADS = "sweep-threads"
     START_UP = "start-up"
     MEMORY = "memory"
     GC_SPEED = "gc-speed"

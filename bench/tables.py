@@ -52,6 +52,13 @@ class Table:
     marks_best: bool = True
 
 
+def duration(seconds: float) -> str:
+    for scale, unit in ((1, "s"), (1e3, "ms"), (1e6, "µs")):
+        if seconds * scale >= 0.9995:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
 def cells(results: Results, costs: Figures, describe: Callable[[float], str]) -> list[str]:
     """One cell for each allocator, the best peer's marked."""
     best = best_peer(costs)
@@ -270,14 +277,10 @@ def setting_table(results: Results) -> Table:
     )
 
 
-def result_tables(results: Results) -> list[Table]:
-    """Every table that has something to show."""
-    tables = [
+def suite_tables(results: Results) -> list[Table]:
+    return [
         *(speed_table(results, suite) for suite in TIMED_TITLES),
         *memory_tables(results),
         *collector_tables(results),
         *stall_tables(results),
-        target_table(results),
-        failure_table(results),
     ]
-    return [table for table in tables if table.lines]

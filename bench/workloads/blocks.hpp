@@ -34,6 +34,11 @@ inline char *new_filled_block(size_t size) {
     return static_cast<char *>(memset(checked(malloc(size)), 1, size));
 }
 
+inline char *new_aligned_block(size_t alignment, size_t size) {
+    void *block = nullptr;
+    return checked(posix_memalign(&block, alignment, size) == 0 ? block : nullptr);
+}
+
 // A filled block that starts with its size.
 inline char *new_sized_block(size_t size) {
     return static_cast<char *>(memcpy(new_filled_block(size), &size, sizeof size));
