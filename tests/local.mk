@@ -13,6 +13,7 @@ include tests/fuzz/local.mk
 include tests/observe/local.mk
 include tests/api/local.mk
 include tests/shim/local.mk
+include tests/budgets/local.mk
 include tests/gc/local.mk
 include tests/persist/local.mk
 include tests/libgc/local.mk

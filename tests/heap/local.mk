@@ -55,8 +55,13 @@ tests_heap_ubsan_test_CFLAGS = $(heap_test_flags) -fsanitize=undefined -fno-sani
 tests_heap_ubsan_test_LDFLAGS = $(heap_test_wraps)
 tests_heap_ubsan_test_LDADD = -lcmocka -lpthread
 
+check_LIBRARIES += tests/heap/libinstrumented.a
+tests_heap_libinstrumented_a_SOURCES = $(core_sources)
+tests_heap_libinstrumented_a_CFLAGS = $(heap_test_flags) -fsanitize=thread
+
 # Only the tests in which threads run at the same time.
-tests_heap_tsan_test_SOURCES = $(heap_test_base) tests/os/lock_test.c tests/heap/thread_test.c
+tests_heap_tsan_test_SOURCES = $(heap_test_support) tests/heap/support/isolate.c \
+	tests/os/lock_test.c tests/heap/thread_test.c
 tests_heap_tsan_test_CFLAGS = $(heap_test_flags) -fsanitize=thread
 tests_heap_tsan_test_LDFLAGS = $(heap_test_wraps)
-tests_heap_tsan_test_LDADD = -lcmocka -lpthread
+tests_heap_tsan_test_LDADD = tests/heap/libinstrumented.a -lcmocka -lpthread
