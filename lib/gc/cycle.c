@@ -20,7 +20,6 @@ static struct {
     struct ph_cycle_facts facts; /* of the last major cycle */
     size_t lingering_bytes;      /* of its live ones: what only finalizers have kept */
     size_t grown_bytes;
-    bool keeps_mappings;
     uint64_t marked_at, stalled_since, running_time;
     atomic_bool has_forked;
 } state;
@@ -80,16 +79,8 @@ static void drop_deputy(void) {
     ph_snapshot_discard();
 }
 
-/* It takes the space's lock, and so must wait until the signals that a pause blocks are admitted.
- */
-static void update_mapping(void) {
-    const bool keeps =
-        cycle->phase == PH_PHASE_MARKING && cycle->course.barrier == PH_BARRIER_DIRTY_PAGES;
-    if (keeps != state.keeps_mappings)
-        ph_mapping_keep(space, state.keeps_mappings = keeps);
-}
-
 static void end_marking(enum ph_phase next, bool is_sure) {
+    ph_mapping_keep(space, false);
     cycle->phase = next;
     if (cycle->occasion != PH_OCCASION_GROWTH) {
         cycle->last_thorough = cycle->begun;
@@ -173,6 +164,7 @@ static void start_marking(void) {
         .is_minor = cycle->course.is_minor,
         .expects_survivors = cycle->course.expects_survivors,
     };
+    ph_mapping_keep(space, cycle->course.barrier == PH_BARRIER_DIRTY_PAGES);
     ph_record_start();
     steps()->start(&cycle->marking);
 }
@@ -210,7 +202,6 @@ void ph_cycle_begin(enum ph_occasion occasion) {
         note_allocation(ph_used_bytes(space));
     start_marking();
     review();
-    update_mapping();
 }
 
 bool ph_cycle_awaits_deputy(void) {
@@ -249,8 +240,8 @@ void ph_cycle_settle(void) {
     if (cycle->phase == PH_PHASE_IDLE)
         return;
     drop_deputy();
+    ph_mapping_keep(space, false);
     cycle->phase = PH_PHASE_IDLE;
-    update_mapping();
     set_goal(ph_load(&cycle->goal));
 }
 
@@ -262,7 +253,6 @@ void ph_cycle_forked(void) {
 }
 
 void ph_cycle_check_process(void) {
-    update_mapping();
     if (state.has_forked) {
         state.has_forked = false;
         ph_deputy_forked();

@@ -170,7 +170,7 @@ void ph_pause_run(struct ph_pause *pause) {
     pause->doubt = ph_pause_obstacle();
     if (pause->doubt.reason)
         return;
-    /* While it waits here, this thread must answer a program that suspends threads by signal. */
+    /* In this order, a program that suspends its threads by signal is not kept waiting. */
     ph_lock_everything();
     ph_pause_block_signals();
     ph_processors_look();

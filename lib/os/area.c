@@ -8,6 +8,28 @@
 struct ph_lock ph_area_lock;
 struct ph_area *ph_areas;
 
+static PH_THREAD_LOCAL bool is_held;
+
+static void lock(void) {
+    if (!is_held)
+        ph_lock(&ph_area_lock);
+}
+
+static void unlock(void) {
+    if (!is_held)
+        ph_unlock(&ph_area_lock);
+}
+
+void ph_areas_hold(void) {
+    lock();
+    is_held = true;
+}
+
+void ph_areas_release(void) {
+    is_held = false;
+    unlock();
+}
+
 bool ph_area_reserve(struct ph_area *area, size_t size) {
     if (size <= area->size)
         return true;
@@ -15,7 +37,7 @@ bool ph_area_reserve(struct ph_area *area, size_t size) {
         return false;
     size = ph_round_up(ph_max(size, area->size + area->size / 2), ph_page_size());
 
-    ph_lock(&ph_area_lock);
+    lock();
     void *data = area->data ? ph_enlarge(area->data, area->size, size) : ph_map(size);
     if (data) {
         area->data = data;
@@ -26,17 +48,17 @@ bool ph_area_reserve(struct ph_area *area, size_t size) {
         area->next = ph_areas;
         ph_areas = area;
     }
-    ph_unlock(&ph_area_lock);
+    unlock();
     return data;
 }
 
 void ph_area_drop(struct ph_area *area) {
-    ph_lock(&ph_area_lock);
+    lock();
     if (area->data)
         ph_unmap(area->data, area->size);
     area->data = NULL;
     area->size = 0;
-    ph_unlock(&ph_area_lock);
+    unlock();
 }
 
 bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size) {

@@ -31,6 +31,10 @@ bool ph_area_reserve(struct ph_area *area, size_t size);
 /* Unmaps the area's memory. */
 void ph_area_drop(struct ph_area *area);
 
+/* Between these this thread has the lock, and so uses areas without waiting. They do not nest. */
+void ph_areas_hold(void);
+void ph_areas_release(void);
+
 /* An area that is filled from its start. */
 struct ph_buffer {
     struct ph_area area;

@@ -2,8 +2,10 @@
 
 #include "lib/os/output.h"
 #include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
 
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/single_threaded.h>
 #include <time.h>
 
@@ -19,6 +21,12 @@
 enum { SPINS = 128 };
 
 PH_THREAD_LOCAL bool ph_holds_every_lock;
+PH_THREAD_LOCAL uint64_t ph_deferred_signals;
+
+static bool times_out(struct ph_lock *lock, const struct timespec *patience) {
+    return PH_SYSTEM_CALL(SYS_futex, (uintptr_t)&lock->state, FUTEX_WAIT_PRIVATE, PH_CONTENDED,
+                          (uintptr_t)patience) == -ETIMEDOUT;
+}
 
 /*
  * A lone thread can only be waiting for itself, and should say so instead of hanging. It waits a
@@ -26,12 +34,23 @@ PH_THREAD_LOCAL bool ph_holds_every_lock;
  */
 static void sleep_on(struct ph_lock *lock) {
     static const struct timespec patience = {.tv_sec = 1};
-    const uintptr_t timeout = __libc_single_threaded ? (uintptr_t)&patience : 0;
-    if (PH_SYSTEM_CALL(SYS_futex, (uintptr_t)&lock->state, FUTEX_WAIT_PRIVATE, PH_CONTENDED,
-                       timeout) == -ETIMEDOUT) {
+    if (times_out(lock, __libc_single_threaded ? &patience : NULL)) {
         ph_lock_abandon_all();
         ph_fatal("deadlock: a signal handler interrupted the allocator and then called it");
     }
+}
+
+/* Signals were deferred for a reason, so they wait for longer than a running holder takes. */
+static PH_COLD void sleep_and_admit_signals(struct ph_lock *lock) {
+    static const struct timespec patience = {.tv_nsec = 100 * PH_MILLISECOND};
+    if (!times_out(lock, &patience))
+        return;
+    const uint64_t signals = ph_deferred_signals;
+    ph_deferred_signals = 0; /* a handler may never return */
+    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_UNBLOCK, (uintptr_t)&signals, 0, sizeof signals);
+    sleep_on(lock);
+    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (uintptr_t)&signals, 0, sizeof signals);
+    ph_deferred_signals = signals;
 }
 
 void ph_lock_wait(struct ph_lock *lock) {
@@ -42,8 +61,12 @@ void ph_lock_wait(struct ph_lock *lock) {
             return;
     }
     while (atomic_exchange_explicit(&lock->state, PH_CONTENDED, memory_order_acquire) !=
-           PH_UNLOCKED)
-        sleep_on(lock);
+           PH_UNLOCKED) {
+        if (ph_deferred_signals)
+            sleep_and_admit_signals(lock);
+        else
+            sleep_on(lock);
+    }
 }
 
 void ph_lock_wake(struct ph_lock *lock) {

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum ph_lock_state { PH_UNLOCKED, PH_LOCKED, PH_CONTENDED };
 
@@ -17,6 +18,12 @@ struct ph_lock {
  * locking and unlocking then do nothing.
  */
 extern PH_HIDDEN PH_THREAD_LOCAL bool ph_holds_every_lock;
+
+/*
+ * Those that phalloc has blocked in this thread and the program has not (task.h). A long wait for
+ * a lock admits them: the program may have suspended the holder, and be waiting for us to answer.
+ */
+extern PH_HIDDEN PH_THREAD_LOCAL uint64_t ph_deferred_signals;
 
 /* Before an abort: a crash handler that allocates must not wait for a lock that we hold. */
 static inline void ph_lock_abandon_all(void) {

@@ -124,10 +124,12 @@ uint64_t ph_signals_block(void) {
     const uint64_t all = UINT64_MAX;
     uint64_t mask = 0;
     PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&all, (uintptr_t)&mask, sizeof all);
+    ph_deferred_signals |= ~mask;
     return mask;
 }
 
 void ph_signals_restore(uint64_t mask) {
+    ph_deferred_signals &= mask;
     PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&mask, 0, sizeof mask);
 }
 
@@ -164,7 +166,9 @@ bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *a
     struct aside *aside = aside_area.data;
     aside->run = run;
     aside->argument = argument;
+    ph_areas_hold();
     switch_aside(aside);
+    ph_areas_release();
     errno = saved_errno;
     return true;
 }

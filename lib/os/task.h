@@ -46,7 +46,7 @@ bool ph_wait_a_while(atomic_uint *word, unsigned value,
                      uint64_t nanoseconds); /* false: time's up */
 void ph_wake_all(atomic_uint *word);
 
-/* Blocks every signal in this thread, and returns the mask that it had. */
+/* Blocks every signal in this thread, but for long waits (lock.h). Returns the mask that it had. */
 uint64_t ph_signals_block(void);
 void ph_signals_restore(uint64_t mask);
 
@@ -54,5 +54,7 @@ void ph_signals_restore(uint64_t mask);
  * With every signal blocked: calls `run` on a stack in an area, and keeps errno. The caller's
  * registers are meanwhile on its own stack, at or above `stack_pointer`. Calls must not overlap.
  * False if there is no memory for the stack.
+ *
+ * No handler may run on that stack, so `run` may take no lock. It is given the area lock.
  */
 bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *argument);

@@ -77,7 +77,6 @@ static bool has_accidental_pointers(void) {
 
 static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
     (void)stack_pointer;
-    ph_lock_everything();
     ph_pages_open(&pages);
     ph_chart_clear(&chart, &ph_ordinary_space, ~(1U << PH_KIND_ORDINARY), false);
     if (ph_mark_start(&crew, &chart) && ph_chart_complete(&chart)) {
@@ -89,14 +88,15 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
         ph_mark_finish(&crew);
     }
     ph_pages_close(&pages);
-    ph_unlock_everything();
 }
 
 /* Returns whether the check could be exact, and not only that nothing reachable is garbage. */
 static bool mark_and_check(size_t roots) {
+    ph_lock_everything();
     const uint64_t signals = ph_signals_block();
     assert_true(ph_call_aside(mark_from_first_nodes, &roots));
     ph_signals_restore(signals);
+    ph_unlock_everything();
     assert_true(chart.slots && !crew.failed && !chart.queue);
     for (size_t index = 0; index < node_count; index++)
         if (index < roots || nodes[index].kind == PH_KIND_ORDINARY)
