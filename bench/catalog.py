@@ -128,6 +128,10 @@ def all_workloads(launcher: Launcher) -> list[Workload]:
     ]
     return [
         *compiled_workloads(launcher),
+        *(
+            Workload(name, Suite.MODELS, command, read_counters_and_peak)
+            for name, command in compiled(launcher, launcher.model_program)
+        ),
         *start_up,
         *programs,
         *(cold(program, Suite.PROGRAMS_COLD) for program in programs),

@@ -49,6 +49,7 @@ class Launcher:
         self.command = str(build / "cli" / "phalloc")
         self.measure = build / "bench" / "measure"
         self.workload_program = str(build / "bench" / "run-workload")
+        self.model_program = str(build / "bench" / "run-model")
         self.sweep_program = str(build / "bench" / "run-sweep")
         self.libgc_program = str(build / "bench" / "run-libgc")
         self.native_program = str(build / "bench" / "run-native")
@@ -68,6 +69,7 @@ class Launcher:
             self.command,
             str(self.measure),
             self.workload_program,
+            self.model_program,
             self.sweep_program,
             self.libgc_program,
             self.native_program,

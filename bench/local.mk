@@ -1,7 +1,7 @@
 # Benchmarks. Only `make bench-programs` builds them: they need C++, Google Benchmark and gc.h.
 
 bench_programs = bench/run-workload bench/run-libgc bench/run-native bench/run-control \
-	bench/run-sweep bench/measure
+	bench/run-model bench/run-sweep bench/measure
 EXTRA_PROGRAMS += $(bench_programs)
 CLEANFILES += $(bench_programs)
 
@@ -27,6 +27,13 @@ bench_run_workload_SOURCES = \
 	bench/workloads/memory.cpp \
 	bench/workloads/leak.cpp
 bench_run_workload_LDADD = $(harness_libraries)
+
+bench_run_model_SOURCES = \
+	$(harness_sources) \
+	bench/models/model.hpp \
+	bench/models/servers.cpp \
+	bench/models/tools.cpp
+bench_run_model_LDADD = $(harness_libraries)
 
 bench_run_sweep_SOURCES = bench/workloads/harness.cpp bench/workloads/sweep.cpp
 bench_run_sweep_LDADD = $(harness_libraries)

@@ -39,6 +39,7 @@ Figures = dict[str, float]
 
 class Suite(StrEnum):
     SPEED = "speed"
+    MODELS = "models"
     PROGRAMS_WARM = "programs-warm"
     PROGRAMS_COLD = "programs-cold"
     SIZES = "sweep-sizes"

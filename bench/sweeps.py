@@ -46,7 +46,7 @@ def all_workloads(launcher: Launcher) -> Iterator[Workload]:
             f"sweep/{operation}/{size_name(number)}",
             suite,
             (launcher.sweep_program, operation, str(number)),
-            lambda outcome: json.loads(outcome.output),
+            lambda outcome: dict(json.loads(outcome.output)),
             is_long=number >= LONG_SIZE,
         )
 

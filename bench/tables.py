@@ -24,6 +24,7 @@ MEAN_LABEL = "geometric mean"
 
 TIMED_TITLES = {
     Suite.SPEED: "Speed suite",
+    Suite.MODELS: "Models of servers and tools",
     Suite.PROGRAMS_WARM: "Real programs, warm",
     Suite.PROGRAMS_COLD: "Real programs, cold",
     Suite.START_UP: "Start-up",
@@ -108,6 +109,11 @@ def figure_table(
     return Table(title, caption, ["workload", *results.allocators], lines)
 
 
+def peak_table(results: Results, suite: Suite) -> Table:
+    peaks = figures_by_workload(results.suite(suite), "peak_bytes")
+    return figure_table(results, f"{TITLES[suite]}: peak resident", PEAK_CAPTION, peaks)
+
+
 def memory_tables(results: Results) -> list[Table]:
     rows = results.suite(Suite.MEMORY, Suite.START_UP)
     against_survivors = {
@@ -135,15 +141,15 @@ def memory_tables(results: Results) -> list[Table]:
             PEAK_CAPTION,
             figures_by_workload(results.peak_rows(), "peak_bytes"),
         ),
+        *(peak_table(results, suite) for suite in (Suite.MODELS,)),
     ]
 
 
 def collector_tables(results: Results) -> Iterator[Table]:
-    for suite, title in COLLECTOR_TITLES.items():
+    for suite in COLLECTOR_TITLES:
         part = results.among_contenders(suite)
         yield speed_table(part, suite)
-        peaks = figures_by_workload(part.rows, "peak_bytes")
-        yield figure_table(part, f"{title}: peak resident", PEAK_CAPTION, peaks)
+        yield peak_table(part, suite)
     part = results.among_contenders(Suite.GC_MEMORY)
     yield figure_table(
         part,
