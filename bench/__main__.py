@@ -1,18 +1,17 @@
 """The command line: chooses what to run, runs it, and writes the reports."""
 
 import argparse
-import os
-import platform
-import re
 import sys
-from datetime import UTC, datetime
+from functools import reduce
 from pathlib import Path
 
 from . import (
     allocators,
+    applications,
     catalog,
     chart,
     collector,
+    interfacing,
     profile,
     render,
     stall_chart,
@@ -20,32 +19,34 @@ from . import (
     sweep_chart,
     sweeps,
 )
-from .launch import Contender, Launcher, phalloc_options
+from .arguments import add_runs, new_parser, pattern, run_count
+from .launch import Contender, Launcher, describe_machine, disable_huge_pages, phalloc_options
 from .results import EARLIER, Results, Suite
 from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
 
+DESCRIPTION = """\
+Compare phalloc with glibc, jemalloc, mimalloc, tcmalloc and other allocators, and its collector
+with bdwgc. With no -w, every suite runs."""
 
-def run_count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
-    return int(text)
+EPILOG = """\
+suites:
+{suites}
 
+benchmarks with options of their own, which --help after them lists:
+  --persistent    the persistent heap beside LMDB and libpmemobj
+  --heap-gc       the collection of persistent heaps
 
-def pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+examples:
+  ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5
+  ./dev bench -w sweep/calloc
+  ./dev bench -w speed -o build/usual
+  ./dev bench -w speed --no-huge-pages -o build/small
+  ./dev bench --render build/usual/results.json build/small/results.json -o build/both"""
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="./dev bench",
-        description="Compare phalloc with glibc, jemalloc, mimalloc, tcmalloc and other allocators,"
-        " and its collector with bdwgc.",
-        epilog="Examples: ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5; for the collector"
-        " alone, ./dev bench -w gc/ -w stalls -w generations",
-    )
+    suites = "\n".join(f"  {suite:16}{suite.summary}" for suite in Suite)
+    parser = new_parser("", DESCRIPTION, EPILOG.format(suites=suites))
     add = parser.add_argument
     add(
         "libraries",
@@ -53,7 +54,6 @@ def parse_arguments() -> argparse.Namespace:
         metavar="[NAME=]LIBRARY",
         help=f"another allocator to compare; call an earlier build of phalloc {EARLIER}",
     )
-    add("--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory")
     add(
         "-w",
         "--workloads",
@@ -61,17 +61,10 @@ def parse_arguments() -> argparse.Namespace:
         action="append",
         default=[],
         metavar="REGEX",
-        help=f"only matching workloads, or one suite of: {', '.join(Suite)}; may be repeated",
+        help="only matching workloads, or one suite; may be repeated",
     )
     add("-a", "--allocators", metavar="NAME,...", help="only these allocators or collectors")
-    add(
-        "-r",
-        "--runs",
-        type=run_count,
-        default=3,
-        metavar="N",
-        help="runs of a workload (%(default)s)",
-    )
+    add_runs(parser)
     add("--cold-runs", type=run_count, default=2, metavar="N", help="runs when cold (%(default)s)")
     add(
         "--memory-runs",
@@ -82,6 +75,7 @@ def parse_arguments() -> argparse.Namespace:
         " stalls, generations, those with 1 GiB live, and sweeps from 64 MiB up (%(default)s)",
     )
     add("--no-cold", action="store_true", help=f"skip runs that need {COLD_IDLE_SECONDS} s of idle")
+    add("--no-huge-pages", action="store_true", help="run all under PR_SET_THP_DISABLE")
     add(
         "--conda",
         action="store_true",
@@ -95,21 +89,14 @@ def parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="where results.json, results.md and the charts go (bench/ in the build directory)",
     )
-    add("--render", type=Path, metavar="JSON", help="report earlier results and run nothing")
+    add(
+        "--render",
+        type=Path,
+        nargs="+",
+        metavar="JSON",
+        help="report earlier results as one, and run nothing; a later file's workloads prevail",
+    )
     return parser.parse_intermixed_args()
-
-
-def describe_machine() -> dict[str, str]:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    switch = Path("/sys/kernel/mm/transparent_hugepage/enabled")
-    huge_pages = re.search(r"\[(.*)\]", switch.read_text()) if switch.exists() else None
-    cores = len(os.sched_getaffinity(0))
-    return {
-        "date": datetime.now(UTC).date().isoformat(),
-        "processor": f"{processor[1] if processor else platform.machine()}, {cores} cores",
-        "system": f"Linux {platform.release().partition('-')[0]}, {' '.join(platform.libc_ver())}",
-        "transparent huge pages": huge_pages[1] if huge_pages else "absent",
-    }
 
 
 def chosen_libraries(arguments: argparse.Namespace, launcher: Launcher) -> allocators.Libraries:
@@ -120,7 +107,7 @@ def chosen_libraries(arguments: argparse.Namespace, launcher: Launcher) -> alloc
         if name in libraries:
             sys.exit(f"bench: there is already an allocator called {name}; use NAME={path}")
         libraries[name] = path
-    known = list(libraries | stalls.configurations(launcher))
+    known = list(libraries | stalls.configurations(launcher) | interfacing.configurations(launcher))
     names = arguments.allocators.split(",") if arguments.allocators else known
     if unknown := [name for name in names if name not in known]:
         sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(known)}")
@@ -136,19 +123,18 @@ def chosen_contenders(
     return {name: each for name, each in workload.contenders.items() if name in names}
 
 
+def all_workloads(launcher: Launcher) -> list[catalog.Workload]:
+    sources = (catalog, applications, sweeps, interfacing, collector, profile, stalls)
+    return [workload for source in sources for workload in source.all_workloads(launcher)]
+
+
 def measure(arguments: argparse.Namespace) -> Results:
     build = arguments.build.resolve()
     launcher = Launcher(build)
     if not launcher.is_built():
         sys.exit(f"bench: the workloads are not built; run `make -C {build} bench-programs`")
 
-    everything = [
-        *catalog.all_workloads(launcher),
-        *sweeps.all_workloads(launcher),
-        *collector.all_workloads(launcher),
-        *profile.all_workloads(launcher),
-        *stalls.all_workloads(launcher),
-    ]
+    everything = all_workloads(launcher)
     workloads = [
         workload
         for workload in catalog.select(everything, arguments.workloads)
@@ -181,23 +167,30 @@ def measure(arguments: argparse.Namespace) -> Results:
         allocators=list(files),
         suite_sizes={suite: sum(each.suite is suite for each in everything) for suite in Suite},
     )
+    rows = results.small_page_rows if arguments.no_huge_pages else results.rows
     try:
         for row in run_workloads(launcher, entries, counts):
-            results.rows.append(row)
+            rows.append(row)
     except KeyboardInterrupt:
         print("\ninterrupted: reporting the workloads that finished", file=sys.stderr)
     return results
 
 
+def load(path: Path) -> Results:
+    try:
+        return Results.load(path)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f"bench: cannot read results from {path}: {error}")
+
+
 def main() -> int:
     arguments = parse_arguments()
     if arguments.render:
-        try:
-            results = Results.load(arguments.render)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            sys.exit(f"bench: cannot read results from {arguments.render}: {error}")
-        output = arguments.output or arguments.render.parent
+        results = reduce(Results.merged, map(load, arguments.render))
+        output = arguments.output or arguments.render[0].parent
     else:
+        if arguments.no_huge_pages:
+            disable_huge_pages()
         results = measure(arguments)
         output = arguments.output or arguments.build / "bench"
 
@@ -210,7 +203,7 @@ def main() -> int:
     stall_chart.draw(results, output / "results-stalls.svg")
     sweep_chart.draw(results, output / "results-sweeps.svg")
     print(f"Reports: {output}/results*")
-    return int(any(row.failures for row in results.rows))
+    return int(any(row.failures for row in results.rows + results.small_page_rows))
 
 
 if __name__ == "__main__":

@@ -50,6 +50,8 @@ class Workload:
     contenders: dict[str, Contender] | None = None
     # Whether one run takes many seconds.
     is_long: bool = False
+    # A program that the command starts.
+    needs: str = ""
 
 
 def counters(outcome: Outcome) -> Any:
@@ -64,6 +66,10 @@ def read_counters(outcome: Outcome) -> Sample:
 
 def read_counters_and_peak(outcome: Outcome) -> Sample:
     return {**read_counters(outcome), "peak_bytes": outcome.peak_bytes}
+
+
+def read_process(outcome: Outcome) -> Sample:
+    return {"seconds": outcome.seconds, "peak_bytes": outcome.peak_bytes}
 
 
 def read_resident(outcome: Outcome) -> Sample:
@@ -98,15 +104,28 @@ def compiled_workloads(launcher: Launcher) -> Iterator[Workload]:
             yield replace(cold(workload, Suite.SPEED), read=read_counters)
 
 
-def real_program(launcher: Launcher, name: str, command: tuple[str, ...]) -> Workload:
+def same_as_glibc(
+    launcher: Launcher, command: tuple[str, ...], answer: Callable[[Outcome], object]
+) -> Callable[[Outcome], Outcome]:
+    """A function that passes an outcome on, or raises RunError if its answer is wrong."""
+
     @cache
-    def expected_output() -> str:
-        return launcher.run(command).output
+    def expected() -> object:
+        return answer(launcher.run(command))
+
+    def checked(outcome: Outcome) -> Outcome:
+        if answer(outcome) != expected():
+            raise RunError("the output differs from the output under glibc")
+        return outcome
+
+    return checked
+
+
+def real_program(launcher: Launcher, name: str, command: tuple[str, ...]) -> Workload:
+    checked = same_as_glibc(launcher, command, lambda outcome: outcome.output)
 
     def read(outcome: Outcome) -> Sample:
-        if outcome.output != expected_output():
-            raise RunError("the output differs from the output under glibc")
-        return {"seconds": outcome.seconds, "peak_bytes": outcome.peak_bytes}
+        return read_process(checked(outcome))
 
     return Workload(f"program/{name}", Suite.PROGRAMS_WARM, command, read, Preparation.WARM)
 
@@ -147,7 +166,7 @@ def select(workloads: list[Workload], patterns: list[re.Pattern[str]]) -> list[W
             for pattern in patterns
         ):
             continue
-        program = workload.command[0]
+        program = workload.needs or workload.command[0]
         if shutil.which(program, path=SEARCH_PATH):
             selected.append(workload)
         else:

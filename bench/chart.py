@@ -1,6 +1,6 @@
 """Draws the headline results as a grid of bar charts, for the README."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import matplotlib  # type: ignore[import]
@@ -64,6 +64,11 @@ def save(figure: Figure, path: Path) -> None:
 def draw(results: Results, path: Path) -> None:
     """Writes the chart in the format that the path's suffix names."""
     panels = ratio_panels(results, Suite.SPEED, Suite.PROGRAMS_WARM, Suite.PROGRAMS_COLD)
+    panels += ratio_panels(results, Suite.MODELS, Suite.APPLICATIONS)
+    panels += [
+        replace(panel, title=f"{panel.title}, no huge pages")
+        for panel in ratio_panels(results.without_huge_pages(), Suite.SPEED)
+    ]
     panels += memory_panels(results)
     for suite in (Suite.GC_SPEED, Suite.GC_PROGRAMS, Suite.GC_LEAKS):
         panels += ratio_panels(results.among_contenders(suite), suite)

@@ -60,9 +60,8 @@ def collectors(launcher: Launcher) -> dict[str, Contender]:
         if counters(outcome)["markers"] < min(2, len(os.sched_getaffinity(0))):
             raise RunError("its parallel marking is off")
 
-    replacement = {"LD_LIBRARY_PATH": str(launcher.build / "shim" / "libgc" / ".libs")}
     return {
-        SUBJECT: Contender(settings=replacement, check=check_ours),
+        SUBJECT: Contender(settings=launcher.libgc_settings, check=check_ours),
         COLLECTOR_BASELINE: Contender(check=check_peer),
     }
 

@@ -1,6 +1,5 @@
 """The slow collector of persistent heaps: `./dev bench --heap-gc`."""
 
-import argparse
 import errno
 import json
 import os
@@ -10,10 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from . import render
-from .__main__ import pattern
+from .arguments import file_parser, workplace
 from .launch import Launcher, RunError
 from .results import MIB
 from .tables import Table
@@ -149,21 +147,11 @@ def measure(bench: Bench, is_chosen: Callable[[str], object]) -> list[Table]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench --heap-gc", description=__doc__)
-    add = parser.add_argument
-    add("--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory")
-    add("--disk", type=Path, metavar="DIR", help="where the file goes, 5 GB (the build's)")
-    names = f"local/{SMALL}M, local/{LARGE}M, random/{SMALL}M, random/{LARGE}M, kill, beside"
-    add("-w", "--workloads", type=pattern, default="", metavar="REGEX", help=f"some of: {names}")
-    arguments = parser.parse_args()
-    launcher = Launcher(arguments.build.resolve())
-    try:
-        with TemporaryDirectory(dir=arguments.disk or launcher.build) as directory:
-            tables = measure(Bench(launcher, Path(directory) / "heap"), arguments.workloads.search)
-    except (RunError, OSError) as error:
-        sys.exit(f"bench: {error}")
-    if not tables:
-        sys.exit(f"bench: no workload matches; there are {names}")
+    heaps = [f"{shape}/{size}M" for shape in ("local", "random") for size in (SMALL, LARGE)]
+    names = [*heaps, "kill", "beside"]
+    arguments = file_parser("--heap-gc", __doc__, "5 GB", names).parse_args()
+    with workplace(arguments, names) as (launcher, directory):
+        tables = measure(Bench(launcher, directory / "heap"), arguments.workloads.search)
     print("\n\n".join(map(render.terminal_table, tables)))
     return 0
 

@@ -1,7 +1,9 @@
 # Benchmarks. Only `make bench-programs` builds them: they need C++, Google Benchmark and gc.h.
 
+include bench/interfaces/local.mk
+
 bench_programs = bench/run-workload bench/run-libgc bench/run-native bench/run-control \
-	bench/run-model bench/run-sweep bench/measure
+	bench/run-model bench/run-sweep bench/measure $(interface_programs)
 EXTRA_PROGRAMS += $(bench_programs)
 CLEANFILES += $(bench_programs)
 
@@ -65,16 +67,20 @@ EXTRA_DIST += \
 	bench/__init__.py \
 	bench/__main__.py \
 	bench/allocators.py \
+	bench/applications.py \
+	bench/arguments.py \
 	bench/catalog.py \
 	bench/chart.py \
 	bench/collector.py \
 	bench/inputs \
+	bench/interfacing.py \
 	bench/launch.py \
 	bench/profile.py \
 	bench/render.py \
 	bench/results.py \
 	bench/ruff.toml \
 	bench/schedule.py \
+	bench/serve.py \
 	bench/stall_chart.py \
 	bench/stalls.py \
 	bench/sweep_chart.py \

@@ -1,6 +1,5 @@
 """The persistent heap beside LMDB and libpmemobj: `./dev bench --persistent`."""
 
-import argparse
 import json
 import shutil
 import statistics
@@ -8,11 +7,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from . import render
-from .__main__ import describe_machine, pattern, run_count
-from .launch import Launcher, RunError
+from .arguments import add_runs, file_parser, workplace
+from .launch import Launcher, describe_machine
 from .results import SUBJECT
 from .tables import Table, duration
 
@@ -115,24 +113,16 @@ def tables(figures: Figures) -> list[Table]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench --persistent", description=__doc__)
-    add = parser.add_argument
-    add("--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory")
-    add("--disk", type=Path, metavar="DIR", help="where the files go, 15 GB in all (the build's)")
-    add("-w", "--workloads", type=pattern, default="", metavar="REGEX", help="only these")
-    add("-r", "--runs", type=run_count, default=3, metavar="N", help="runs of each (%(default)s)")
+    names = [workload.name for workload in WORKLOADS]
+    parser = file_parser("--persistent", __doc__, "15 GB", names)
+    add_runs(parser)
     arguments = parser.parse_args()
-    launcher = Launcher(arguments.build.resolve())
-    chosen = [workload for workload in WORKLOADS if arguments.workloads.search(workload.name)]
-    if not chosen:
-        sys.exit(f"bench: no workload matches; there are {', '.join(w.name for w in WORKLOADS)}")
-    try:
-        with TemporaryDirectory(dir=arguments.disk or launcher.build) as directory:
-            figures = {
-                w.name: measure(launcher, Path(directory), w, arguments.runs) for w in chosen
-            }
-    except (RunError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    with workplace(arguments, names) as (launcher, directory):
+        figures = {
+            workload.name: measure(launcher, directory, workload, arguments.runs)
+            for workload in WORKLOADS
+            if arguments.workloads.search(workload.name)
+        }
 
     print("\n\n".join(map(render.terminal_table, tables(figures))))
     output = launcher.build / "bench" / "persistent"

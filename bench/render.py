@@ -1,6 +1,8 @@
 """Writes the tables for a terminal and as Markdown."""
 
-from . import sweeps
+from dataclasses import replace
+
+from . import interfacing, sweeps
 from .results import Results
 from .tables import BEST_MARK, Table, failure_table, setting_table, suite_tables, target_table
 
@@ -37,13 +39,24 @@ def markdown_table(table: Table) -> str:
     return "\n".join([f"## {table.title}", "", table.caption + legend, "", *lines])
 
 
+def figure_tables(results: Results) -> list[Table]:
+    return [
+        *suite_tables(results),
+        interfacing.table(results),
+        *sweeps.tables(results),
+        failure_table(results),
+    ]
+
+
 def result_tables(results: Results) -> list[Table]:
     """Every table that has something to show."""
     tables = [
-        *suite_tables(results),
-        *sweeps.tables(results),
+        *figure_tables(results),
+        *(
+            replace(table, title=f"{table.title}, without huge pages")
+            for table in figure_tables(results.without_huge_pages())
+        ),
         target_table(results),
-        failure_table(results),
     ]
     return [table for table in tables if table.lines]
 

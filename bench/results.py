@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from statistics import geometric_mean, median
+from typing import Self
 
 SUBJECT = "phalloc"
 BASELINE = "jemalloc"
@@ -38,23 +39,33 @@ Figures = dict[str, float]
 
 
 class Suite(StrEnum):
-    SPEED = "speed"
-    MODELS = "models"
-    PROGRAMS_WARM = "programs-warm"
-    PROGRAMS_COLD = "programs-cold"
-    SIZES = "sweep-sizes"
-    THREADS = "sweep-threads"
-    START_UP = "start-up"
-    MEMORY = "memory"
-    GC_SPEED = "gc-speed"
-    GC_NATIVE = "gc-native"
-    GC_PROGRAMS = "gc-programs"
-    GC_LEAKS = "gc-leaks"
-    GC_LEAKS_DEEP = "gc-leaks-deep"
-    PROFILE = "profile"
-    GC_MEMORY = "gc-memory"
-    STALLS = "stalls"
-    GENERATIONS = "generations"
+    summary: str
+
+    def __new__(cls, name: str, summary: str = "") -> Self:
+        suite = str.__new__(cls, name)
+        suite._value_ = name
+        suite.summary = summary
+        return suite
+
+    SPEED = "speed", "loops that each stress one part of an allocator"
+    MODELS = "models", "imitations of servers and tools, at three sizes"
+    PROGRAMS_WARM = "programs-warm", "interpreters, SQLite, jq and GCC"
+    PROGRAMS_COLD = "programs-cold", "the same, each after an idle pause"
+    APPLICATIONS = "applications", "Clang, Z3, Redis and a threaded Ruby server"
+    START_UP = "start-up", "the time and memory of a trivial program"
+    MEMORY = "memory", "resident memory at peaks, after spikes and after fork"
+    SIZES = "sweep-sizes", "each operation, from 1 byte to 1 GiB"
+    THREADS = "sweep-threads", "from 1 to 64 threads"
+    INTERFACES = "interfaces", "preload, links, operators, phalloc.h, libgc and the command"
+    GC_SPEED = "gc-speed", "the collector beside bdwgc, through gc.h"
+    GC_NATIVE = "gc-native", "the same, through phalloc.h"
+    GC_MEMORY = "gc-memory", "the collector's memory after leaks and after fork"
+    GC_PROGRAMS = "gc-programs", "the real programs, collected"
+    GC_LEAKS = "gc-leaks", "the real programs, finding leaks by caller"
+    GC_LEAKS_DEEP = "gc-leaks-deep", "the same, by 16 frames"
+    PROFILE = "profile", "the real programs, writing a heap profile"
+    STALLS = "stalls", "the collector's pauses under each barrier"
+    GENERATIONS = "generations", "the collector's time with and without generations"
 
 
 PEAK_SUITES = (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.MEMORY)
@@ -100,6 +111,29 @@ class Results:
     # How many workloads each suite has, run or not, so that a partial run is known as one.
     suite_sizes: dict[str, int]
     rows: list[Row] = field(default_factory=list)
+    # Runs in which the process could get no huge pages.
+    small_page_rows: list[Row] = field(default_factory=list)
+
+    def without_huge_pages(self) -> "Results":
+        return Results(self.setting, self.allocators, self.suite_sizes, self.small_page_rows)
+
+    def merged(self, later: "Results") -> "Results":
+        """Both sets of runs. Where both have a workload, the later one's row stands."""
+
+        def joined(old: list[Row], new: list[Row]) -> list[Row]:
+            return list({row.name: row for row in (*old, *new)}.values())
+
+        setting = dict(self.setting)
+        for item, value in later.setting.items():
+            values = [*setting.get(item, value).split(" | "), value]
+            setting[item] = " | ".join(dict.fromkeys(values))
+        return Results(
+            setting,
+            list(dict.fromkeys([*self.allocators, *later.allocators])),
+            self.suite_sizes | later.suite_sizes,
+            joined(self.rows, later.rows),
+            joined(self.small_page_rows, later.small_page_rows),
+        )
 
     def suite(self, *suites: Suite) -> list[Row]:
         return [row for row in self.rows if row.suite in suites]
@@ -131,8 +165,9 @@ class Results:
 
     @staticmethod
     def load(path: Path) -> "Results":
-        fields = json.loads(path.read_text())
-        fields["rows"] = [Row(**row) for row in fields["rows"]]
+        fields = dict(json.loads(path.read_text()))
+        for rows in ("rows", "small_page_rows"):
+            fields[rows] = [Row(**row) for row in fields.get(rows, ())]
         return Results(**fields)
 
 

@@ -63,4 +63,5 @@ def run_workloads(
                     row.samples.setdefault(name, []).append(sample)
                     show(".")
         show(f" {time.monotonic() - start:.0f} s\n")
+        row.samples = {name: row.samples[name] for name in contenders if name in row.samples}
         yield row

@@ -27,6 +27,7 @@ TIMED_TITLES = {
     Suite.MODELS: "Models of servers and tools",
     Suite.PROGRAMS_WARM: "Real programs, warm",
     Suite.PROGRAMS_COLD: "Real programs, cold",
+    Suite.APPLICATIONS: "Applications",
     Suite.START_UP: "Start-up",
 }
 COLLECTOR_TITLES = {
@@ -141,7 +142,7 @@ def memory_tables(results: Results) -> list[Table]:
             PEAK_CAPTION,
             figures_by_workload(results.peak_rows(), "peak_bytes"),
         ),
-        *(peak_table(results, suite) for suite in (Suite.MODELS,)),
+        *(peak_table(results, suite) for suite in (Suite.MODELS, Suite.APPLICATIONS)),
     ]
 
 

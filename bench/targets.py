@@ -94,20 +94,29 @@ def share_of_heap(results: Results, workload: str, limit: float) -> Finding | No
     return Finding(f"{fraction:.2%}", fraction < limit)
 
 
+def mean_target(results: Results, measure: str, suite: Suite, factor: float | None) -> Target:
+    """A suite's mean must be this many times the baseline's speed, or else the best of all."""
+    means = geometric_means(results.suite(suite), "seconds")
+    return Target(
+        measure,
+        f"{factor}x {BASELINE}" if factor else "ahead of every peer",
+        faster(means, BASELINE if factor else best_peer(means), factor or 1),
+        results.is_complete(suite),
+    )
+
+
 def time_targets(results: Results) -> Iterator[Target]:
-    for measure, suite, factor in (
-        ("Speed suite", Suite.SPEED, 2),
-        ("Speed suite", Suite.SPEED, None),
-        ("Real programs, warm", Suite.PROGRAMS_WARM, 1.25),
-        ("Real programs, cold", Suite.PROGRAMS_COLD, None),
+    yield mean_target(results, "Speed suite", Suite.SPEED, 2)
+    yield mean_target(results, "Real programs, warm", Suite.PROGRAMS_WARM, 1.25)
+    for measure, suite in (
+        ("Speed suite", Suite.SPEED),
+        ("Real programs, warm", Suite.PROGRAMS_WARM),
+        ("Real programs, cold", Suite.PROGRAMS_COLD),
+        ("Models", Suite.MODELS),
+        ("Applications", Suite.APPLICATIONS),
     ):
-        means = geometric_means(results.suite(suite), "seconds")
-        yield Target(
-            measure,
-            f"{factor}x {BASELINE}" if factor else "ahead of every peer",
-            faster(means, BASELINE if factor else best_peer(means), factor or 1),
-            results.is_complete(suite),
-        )
+        yield mean_target(results, measure, suite, None)
+        yield mean_target(results.without_huge_pages(), f"{measure}, no huge pages", suite, None)
     suites = (Suite.SPEED, Suite.PROGRAMS_WARM, Suite.PROGRAMS_COLD)
     yield Target(
         "Any one workload",

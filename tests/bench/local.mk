@@ -1,2 +1,2 @@
-test_scripts += tests/bench/stalls_test.sh
-EXTRA_DIST += tests/bench/verdicts.py
+test_scripts += tests/bench/reports_test.sh
+EXTRA_DIST += tests/bench/reports.py tests/bench/verdicts.py

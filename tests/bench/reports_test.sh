@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# How the benchmarks check and judge runs of the stall workloads. Nothing is built or timed.
+# How the benchmarks check, judge and report their runs. Nothing is built or timed.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 
@@ -7,6 +7,10 @@ source "$(dirname "$0")/../harness.sh"
 
 test_verdicts() {
     PYTHONPATH=$sources /usr/bin/python3 -B "$sources/tests/bench/verdicts.py"
+}
+
+test_reports() {
+    PYTHONPATH=$sources /usr/bin/python3 -B "$sources/tests/bench/reports.py"
 }
 
 run_tests "$@"

@@ -1,0 +1,69 @@
+"""What the benchmarks' command lines have in common."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .launch import Launcher, RunError
+
+
+def run_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+
+
+def new_parser(mode: str, description: str | None, epilog: str = "") -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=f"./dev bench {mode}".strip(),
+        description=description,
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--build", type=Path, default=Path("build"), metavar="DIR", help="the build directory"
+    )
+    return parser
+
+
+def add_runs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-r", "--runs", type=run_count, default=3, metavar="N", help="runs of each (%(default)s)"
+    )
+
+
+def file_parser(
+    mode: str, description: str | None, space: str, names: Sequence[str]
+) -> argparse.ArgumentParser:
+    """For a benchmark that writes files, which take this much space, and has these workloads."""
+    parser = new_parser(mode, description, "\n  ".join(["workloads:", *names]))
+    add = parser.add_argument
+    add("--disk", type=Path, metavar="DIR", help=f"where the files go, {space} (the build's)")
+    add("-w", "--workloads", type=pattern, default="", metavar="REGEX", help="only those matching")
+    return parser
+
+
+@contextmanager
+def workplace(
+    arguments: argparse.Namespace, names: Sequence[str]
+) -> Iterator[tuple[Launcher, Path]]:
+    """The launcher and the temporary directory for a file_parser's arguments. Errors exit."""
+    if not any(map(arguments.workloads.search, names)):
+        sys.exit(f"bench: no workload matches; there are {', '.join(names)}")
+    launcher = Launcher(arguments.build.resolve())
+    try:
+        with TemporaryDirectory(dir=arguments.disk or launcher.build) as directory:
+            yield launcher, Path(directory)
+    except (RunError, OSError) as error:
+        sys.exit(f"bench: {error}")
