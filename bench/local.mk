@@ -92,3 +92,4 @@ EXTRA_DIST += \
 bench-programs: all $(bench_programs)
 
 include bench/persistent/local.mk
+include bench/regions/local.mk

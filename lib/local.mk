@@ -11,6 +11,7 @@ library_sources += \
 	lib/api/failure.h \
 	lib/api/gc.c \
 	lib/api/phalloc.c \
+	lib/api/regions.c \
 	lib/api/start.c \
 	lib/api/weak.c \
 	lib/base/json.c lib/base/json.h \

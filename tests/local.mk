@@ -16,6 +16,7 @@ include tests/shim/local.mk
 include tests/budgets/local.mk
 include tests/gc/local.mk
 include tests/persist/local.mk
+include tests/regions/local.mk
 include tests/libgc/local.mk
 include tests/cli/local.mk
 include tests/programs/local.mk

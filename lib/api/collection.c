@@ -11,8 +11,8 @@ _Static_assert((int)PHALLOC_HEAP_GC_PAST_END == (int)PH_TOUR_PAST_END &&
 int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *options) {
     struct ph_persistent *heap = ph_inside(handle);
     const phalloc_heap_gc_options given = options ? *options : (phalloc_heap_gc_options){0};
-    if (!heap)
-        return ph_refuse_null();
+    if (!heap || ph_names_region(handle))
+        return ph_refuse_heap(handle);
     if (given.flags & ~(unsigned)(PH_TOUR_PAST_END | PH_TOUR_ALIGNED) || given.reserved[0] ||
         given.reserved[1])
         return ph_refuse(NULL, EINVAL, PH_UNKNOWN_OPTIONS);
@@ -34,8 +34,8 @@ int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *o
 
 int phalloc_heap_gc_work(phalloc_heap *handle, uint64_t nanoseconds) {
     struct ph_persistent *heap = ph_inside(handle);
-    if (!heap)
-        return ph_refuse_null();
+    if (!heap || ph_names_region(handle))
+        return ph_refuse_heap(handle);
     struct ph_trouble trouble;
     for (const uint64_t start = ph_now();;) {
         ph_collection_lock(heap);
@@ -50,8 +50,8 @@ int phalloc_heap_gc_work(phalloc_heap *handle, uint64_t nanoseconds) {
 int phalloc_heap_gc_cancel(phalloc_heap *handle) {
     struct ph_persistent *heap = ph_inside(handle);
     struct ph_trouble trouble;
-    if (!heap)
-        return ph_refuse_null();
+    if (!heap || ph_names_region(handle))
+        return ph_refuse_heap(handle);
     ph_collection_lock(heap);
     const bool is_cancelled = ph_collection_cancel(heap, &trouble);
     ph_collection_unlock(heap);
@@ -79,8 +79,8 @@ static phalloc_heap_gc_report report_of(const struct ph_collection *collection) 
 
 int phalloc_heap_gc_get_report(phalloc_heap *handle, phalloc_heap_gc_report *report) {
     struct ph_persistent *heap = ph_inside(handle);
-    if (!heap || !report)
-        return ph_refuse_null();
+    if (!heap || ph_names_region(handle) || !report)
+        return ph_refuse_heap(handle);
     ph_collection_lock(heap);
     *report = heap->life.is_collecting || (heap->collection && heap->collection->is_complete)
                   ? report_of(heap->collection)

@@ -7,7 +7,7 @@ static long add(const void *block, int change) {
     phalloc_heap *heap = phalloc_heap_of(block);
     struct ph_trouble trouble;
     uint64_t references;
-    if (!heap)
+    if (!heap || ph_names_region(heap))
         return ph_refuse(NULL, EINVAL, "the address is in no persistent heap");
     if (!ph_inside(heap)->number)
         return ph_refuse(ph_inside(heap)->store.disk.path, ENOTSUP,

@@ -1,8 +1,9 @@
-/* Persistent heaps: opening, allocation, roots and commits. */
+/* Persistent heaps: opening, roots and commits; and the calls that they share with regions. */
 #include "lib/api/persistent.h"
 
 #include "lib/api/failure.h"
 #include "lib/heap/heap.h"
+#include "lib/heap/region_cache.h"
 #include "lib/persist/collection.h"
 #include "lib/persist/commit.h"
 #include "lib/persist/program.h"
@@ -82,7 +83,7 @@ phalloc_heap *phalloc_persistent_heap(void) {
 int phalloc_commit(phalloc_heap *heap) {
     struct ph_trouble trouble;
     if (!ph_is_open(heap))
-        return ph_refuse_null();
+        return ph_refuse_heap(heap);
     ph_commit_lock(ph_inside(heap));
     const bool committed = ph_commit(ph_inside(heap), PH_COMMIT_ASKED, &trouble);
     ph_commit_unlock(ph_inside(heap));
@@ -112,7 +113,7 @@ int phalloc_close(phalloc_heap *heap) {
 
 int phalloc_abandon(phalloc_heap *heap) {
     if (!ph_is_open(heap))
-        return ph_refuse_null();
+        return ph_refuse_heap(heap);
     if (ph_inside(heap) == ph_programs_heap)
         return ph_refuse(NULL, EINVAL, "the heap of PHALLOC_PERSIST lasts as long as the process");
     return close_heap(ph_inside(heap), false);
@@ -122,14 +123,20 @@ int phalloc_verify(phalloc_heap *heap) {
     struct ph_trouble trouble;
     return ph_is_open(heap)
                ? ph_outcome(heap, ph_persistent_verify(ph_inside(heap), &trouble), &trouble)
-               : ph_refuse_null();
+               : ph_refuse_heap(heap);
 }
 
-static PH_COLD void *refuse_memory(struct ph_persistent *heap) {
-    if (!heap || !heap->is_open) {
-        ph_refuse_null();
+static PH_COLD void *refuse_memory(const phalloc_heap *handle) {
+    if (ph_is_live_region(handle)) {
+        ph_refuse(NULL, ENOMEM,
+                  "the region cannot grow by so much: memory or PHALLOC_LIMIT is in the way");
         return NULL;
     }
+    if (!ph_is_open(handle)) {
+        ph_refuse_heap(handle);
+        return NULL;
+    }
+    struct ph_persistent *heap = ph_inside(handle);
     const char *refusal = ph_persistent_refusal(heap);
     ph_refuse(heap->store.disk.path, heap->image.read_only ? EROFS : ENOMEM,
               refusal
@@ -139,31 +146,38 @@ static PH_COLD void *refuse_memory(struct ph_persistent *heap) {
     return NULL;
 }
 
-static PH_NOINLINE void *allocate(struct ph_persistent *heap, size_t size, size_t alignment,
-                                  bool zeroed) {
+static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignment, bool zeroed) {
     void *block = NULL;
-    if (heap && heap->is_open && !heap->image.read_only)
-        block = zeroed ? ph_heap_allocate_zeroed_in(heap->space, size)
-                       : ph_heap_allocate_aligned_in(heap->space, size, alignment);
+    if (ph_is_live_region(heap))
+        block = ph_region_allocate(ph_region_inside(heap), size, alignment, zeroed);
+    else if (ph_is_open(heap) && !ph_inside(heap)->image.read_only)
+        block = zeroed ? ph_heap_allocate_zeroed_in(ph_inside(heap)->space, size)
+                       : ph_heap_allocate_aligned_in(ph_inside(heap)->space, size, alignment);
     return PH_LIKELY(block) ? block : refuse_memory(heap);
 }
 
+PH_INLINE void *allocate_cached(const phalloc_heap *heap, size_t size) {
+    if (ph_names_region(heap))
+        return ph_region_allocate_cached(ph_region_inside(heap), size);
+    return PH_LIKELY(heap) ? ph_guest_allocate_cached(ph_inside(heap)->number, size) : NULL;
+}
+
 void *phalloc_heap_malloc(phalloc_heap *heap, size_t size) {
-    void *block = PH_LIKELY(heap) ? ph_guest_allocate_cached(ph_inside(heap)->number, size) : NULL;
-    return PH_LIKELY(block) ? block : allocate(ph_inside(heap), size, 1, false);
+    void *block = allocate_cached(heap, size);
+    return PH_LIKELY(block) ? block : allocate(heap, size, 1, false);
 }
 
 void *phalloc_heap_calloc(phalloc_heap *heap, size_t count, size_t size) {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total))
         total = SIZE_MAX;
-    void *block = heap ? ph_guest_allocate_cached(ph_inside(heap)->number, total) : NULL;
-    return block ? memset(block, 0, total) : allocate(ph_inside(heap), total, 1, true);
+    void *block = allocate_cached(heap, total);
+    return block ? memset(block, 0, total) : allocate(heap, total, 1, true);
 }
 
 void *phalloc_heap_aligned_alloc(phalloc_heap *heap, size_t alignment, size_t size) {
     if (alignment && !(alignment & (alignment - 1)))
-        return allocate(ph_inside(heap), size, alignment, false);
+        return allocate(heap, size, alignment, false);
     ph_refuse(NULL, EINVAL, "the alignment is not a power of two");
     return NULL;
 }
@@ -188,24 +202,36 @@ void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size) {
     if (!block)
         return phalloc_heap_malloc(heap, size);
     void *resized = ph_heap_reallocate_in(space_of_block(block, __func__), block, ph_max(size, 1));
-    return resized ? resized : refuse_memory(ph_inside(heap));
+    return resized ? resized : refuse_memory(heap);
 }
 
 phalloc_heap *phalloc_heap_of(const void *address) {
+    const struct ph_region_heap *region = ph_region_at(address);
+    if (region)
+        return ph_region_handle(region);
     const struct ph_space *space = space_of(address);
     return space && space->image ? (phalloc_heap *)ph_persistent_of(space->image) : NULL;
 }
 
+static phalloc_heap *routed_heap(void) {
+    if (ph_routed_region())
+        return ph_region_handle(ph_routed_region());
+    const struct ph_space *space = ph_routed_space();
+    return space->number ? (phalloc_heap *)ph_persistent_of(space->image) : NULL;
+}
+
 int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
-    const struct ph_space *before = ph_routed_space();
-    if (heap && !ph_is_open(heap))
-        return ph_refuse_null();
-    if (heap && ph_inside(heap)->image.read_only)
+    phalloc_heap *before = routed_heap();
+    const bool is_region = ph_is_live_region(heap);
+    if (heap && !is_region && !ph_is_open(heap))
+        return ph_refuse_heap(heap);
+    if (ph_is_open(heap) && ph_inside(heap)->image.read_only)
         return ph_refuse(ph_inside(heap)->store.disk.path, EROFS, "the heap is read-only");
-    if (!ph_route_to(heap ? ph_inside(heap)->space : &ph_ordinary_space))
+    if (is_region ? !ph_route_to_region(ph_region_inside(heap))
+                  : !ph_route_to(heap ? ph_inside(heap)->space : &ph_ordinary_space))
         return ph_refuse(NULL, ENOMEM, "this thread cannot have a cache");
     if (previous)
-        *previous = before->number ? (phalloc_heap *)ph_persistent_of(before->image) : NULL;
+        *previous = before;
     return 0;
 }
 
@@ -217,7 +243,7 @@ static int leave(phalloc_heap *heap, bool succeeded) {
 void *phalloc_root_get(phalloc_heap *heap, const char *name) {
     void *address = NULL;
     if (!ph_is_open(heap))
-        ph_refuse_null();
+        ph_refuse_heap(heap);
     else if (leave(heap, ph_store_enter(ph_inside(heap)) &&
                              ph_root_get(ph_inside(heap), name, &address)) == 0 &&
              !address)
@@ -227,14 +253,14 @@ void *phalloc_root_get(phalloc_heap *heap, const char *name) {
 
 int phalloc_root_set(phalloc_heap *heap, const char *name, void *block) {
     if (!ph_is_open(heap))
-        return ph_refuse_null();
+        return ph_refuse_heap(heap);
     return leave(heap,
                  ph_store_enter(ph_inside(heap)) && ph_root_set(ph_inside(heap), name, block));
 }
 
 long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
     if (!ph_is_open(heap) || (capacity && !roots))
-        return ph_refuse_null();
+        return ph_refuse_heap(heap);
     size_t count = 0;
     bool listed = ph_store_enter(ph_inside(heap)) && ph_roots_count(ph_inside(heap), &count);
     for (size_t index = 0; listed && index < ph_min(count, capacity); index++) {
@@ -248,8 +274,15 @@ long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
 }
 
 int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *statistics) {
-    if (!ph_is_open(heap) || !statistics)
+    if (!statistics)
         return ph_refuse_null();
+    if (ph_is_live_region(heap)) {
+        *statistics =
+            (phalloc_heap_statistics){.heap_bytes = ph_region_bytes(ph_region_inside(heap))};
+        return 0;
+    }
+    if (!ph_is_open(heap))
+        return ph_refuse_heap(heap);
     struct ph_persistent *inside = ph_inside(heap);
     const struct ph_session *session = &inside->store.session;
     struct ph_disk_size size = {0};

@@ -278,7 +278,7 @@ void *phalloc_heap_aligned_alloc(phalloc_heap *heap, size_t alignment, size_t si
 void phalloc_heap_free(void *block);
 void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size);
 
-/* The persistent heap that an address lies in, or NULL. Any value is safe. */
+/* The persistent heap or region that an address lies in, or NULL. Any value is safe. */
 phalloc_heap *phalloc_heap_of(const void *address);
 
 /*
@@ -420,6 +420,23 @@ typedef struct phalloc_heap_statistics {
 } phalloc_heap_statistics;
 
 int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *statistics);
+
+/*
+ * Regions: heaps in ordinary memory whose blocks are all freed at once. The calls above from
+ * phalloc_heap_malloc to phalloc_route take a region too, as does
+ * phalloc_heap_get_statistics, which fills in only `heap_bytes`. The calls that need a file fail
+ * with ENOTSUP. Any thread may allocate in a region, and free or resize its blocks. Only memory
+ * limits their number.
+ */
+
+phalloc_heap *phalloc_region_create(void);
+
+/*
+ * Frees all of the region's blocks, and ends this thread's route to it, if it has one. No other
+ * thread may be using the region or its blocks. While one is routed to it, this fails with EBUSY
+ * and does nothing. NULL is ignored.
+ */
+int phalloc_region_destroy(phalloc_heap *region);
 
 /* This thread's last failure in one of these functions, in words; or an empty string. */
 const char *phalloc_last_error(void);

@@ -47,7 +47,7 @@ static int make(phalloc_heap *handle, struct change *change) {
     struct ph_persistent *heap = ph_inside(handle);
     struct ph_trouble trouble;
     if (!ph_is_open(handle) || (change->what != KEEP && !change->which))
-        return ph_refuse_null();
+        return ph_refuse_heap(handle);
     ph_commit_lock(heap);
     const bool made = prepare(heap, change, &trouble) &&
                       ph_store_leave(heap, ph_store_enter(heap) && apply(heap, change), &trouble);
@@ -94,7 +94,7 @@ long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t
     struct ph_trouble trouble;
     size_t count = 0;
     if (!ph_is_open(handle) || (capacity && !snapshots))
-        return ph_refuse_null();
+        return ph_refuse_heap(handle);
     ph_commit_lock(heap);
     const bool listed = ph_store_leave(
         heap, ph_store_enter(heap) && list(&heap->store, snapshots, capacity, &count), &trouble);

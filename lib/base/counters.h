@@ -17,6 +17,8 @@
     X(heap, mapped_bytes, "address space mapped for blocks")                                 \
     X(heap, spans, "spans in use")                                                           \
     X(heap, threads, "threads that have a cache")                                            \
+    X(heap, regions, "regions that have not been destroyed")                                 \
+    X(heap, region_bytes, "in their live blocks")                                            \
     X(activity, refills, "times a thread cache took blocks from a span")                     \
     X(activity, flushes, "times a thread cache gave blocks back")                            \
     X(activity, remote_frees, "blocks given back to another thread's span")                  \

@@ -66,9 +66,10 @@ static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, s
     if (!(vacant || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
         return NULL;
     ph_inbox_collect(other);
-    struct ph_record *span = vacant && other->kind == arena->kind && !arena->holds_samples
-                                 ? span_with_room(other, size_class)
-                                 : NULL;
+    struct ph_record *span =
+        vacant && other->kind == arena->kind && !arena->holds_samples && !arena->is_region
+            ? span_with_room(other, size_class)
+            : NULL;
     if (span) {
         ph_shelf_disown(other, span);
         ph_shelf_adopt(arena, span);

@@ -16,6 +16,16 @@ static inline struct ph_arena *ph_arena_after(const struct ph_space *space,
     return arena && arena->next ? arena->next : ph_first_arena(space);
 }
 
+static inline struct ph_arena *ph_first_region_arena(const struct ph_space *space) {
+    return atomic_load_explicit(&space->region_arenas, memory_order_acquire);
+}
+
+/* The next in a walk that goes on from the threads' arenas to the regions', and then ends. */
+static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *space,
+                                                     const struct ph_arena *arena) {
+    return arena->next || arena->is_region ? arena->next : ph_first_region_arena(space);
+}
+
 /*
  * With the arena's lock. Fills `blocks` with up to `count`, the one to use first at the end.
  * Returns how many: 0 if memory has run out.

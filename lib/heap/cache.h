@@ -49,7 +49,8 @@ struct ph_cache {
     size_t deepenings; /* asked for, whether or not granted */
     size_t slow_calls;
     bool opens_bins;
-    atomic_bool is_routed_to; /* guest.h; relaxed */
+    atomic_bool is_routed_to; /* guest.h; cleared with release */
+    struct ph_region_service service;
 
     /* Under the thread registry's lock. */
     bool is_spare; /* no thread will ever have it */
@@ -59,6 +60,7 @@ struct ph_cache {
 
     /* The thread's own, for which its TLS has no room. */
     struct ph_cache *last_guest; /* that it has used, or NULL */
+    struct ph_region_caches for_regions;
     char last_error[PH_LAST_ERROR_SIZE];
 
     struct ph_arena arena;

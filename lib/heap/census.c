@@ -4,6 +4,7 @@
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/purge.h"
+#include "lib/heap/region_cache.h"
 #include "lib/heap/walk.h"
 
 static void count_run(const struct ph_space *space, struct ph_run run,
@@ -11,6 +12,8 @@ static void count_run(const struct ph_space *space, struct ph_run run,
     const struct ph_contents contents = ph_walk_contents(space, run);
     counters->allocated_blocks += contents.count;
     counters->allocated_bytes += contents.count * contents.size;
+    if (contents.count && ph_region_of_run(ph_record(space, run.first), run.tag))
+        counters->region_bytes += contents.count * contents.size;
 
     if (ph_is_span(run.tag)) {
         const struct ph_record *span = ph_record(space, run.first);
@@ -43,17 +46,25 @@ static void count_run_in_class(const struct ph_space *space, struct ph_run run,
     count->blocks += ph_walk_contents(space, run).count;
 }
 
+static void count_activity(const struct ph_arena *arena, struct ph_counters *counters) {
+    counters->refills += arena->refills;
+    counters->flushes += arena->flushes;
+    counters->remote_frees += arena->remote_frees;
+}
+
 static void count_arena(struct ph_arena *arena, struct ph_counters *counters,
                         struct ph_class_count *classes) {
     counters->threads += arena->kind == PH_KIND_ORDINARY && !arena->holds_samples &&
                          !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
-    counters->refills += arena->refills;
-    counters->flushes += arena->flushes;
-    counters->remote_frees += arena->remote_frees;
+    count_activity(arena, counters);
+    const bool serves_region = ph_region_served_by(ph_cache_of(arena));
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t count = ph_cache_count(ph_cache_of(arena), size_class);
         counters->cached_blocks += count;
         counters->cached_bytes += count * ph_classes[size_class].size;
+        if (serves_region)
+            counters->region_bytes =
+                ph_excess(counters->region_bytes, count * ph_classes[size_class].size);
         if (classes)
             classes[size_class].cached_blocks += count;
     }
@@ -85,6 +96,10 @@ void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *
     }
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
         count_arena(arena, counters, classes);
+    for (struct ph_arena *arena = ph_first_region_arena(space); arena; arena = arena->next) {
+        counters->regions += ph_region_is_live(ph_region_of_arena(arena));
+        count_activity(arena, counters);
+    }
     ph_unlock_everything();
 
     /* Fast paths run on meanwhile, so a block on its way between two caches can be seen in both. */

@@ -12,23 +12,30 @@ struct ph_space *ph_guest_at(const void *address) {
     return NULL;
 }
 
-static void set_routed(struct ph_cache *cache, bool routed) {
-    atomic_store_explicit(&cache->is_routed_to, routed, memory_order_relaxed);
+static void leave_route(struct ph_cache *next_source) {
+    struct ph_cache *old = ph_thread_source;
+    ph_thread_source = next_source;
+    if (old != &ph_shared_cache)
+        atomic_store_explicit(&old->is_routed_to, false, memory_order_release);
+}
+
+void ph_route_through(struct ph_cache *cache) {
+    if (cache == ph_thread_source)
+        return;
+    atomic_store_explicit(&cache->is_routed_to, true, memory_order_relaxed);
+    leave_route(cache);
 }
 
 bool ph_route_to(struct ph_space *space) {
-    struct ph_cache *cache = ph_usual_source(ph_thread_cache);
-    if (space != &ph_ordinary_space) {
-        cache = ph_thread_own_cache(space, PH_KIND_ORDINARY);
-        /* Nothing would undo the route of a thread that has ended. */
-        if (!cache || ph_thread_cache == &ph_shared_cache)
-            return false;
+    if (space == &ph_ordinary_space) {
+        leave_route(ph_usual_source(ph_thread_cache));
+        return true;
     }
-    if (ph_routed_space() != &ph_ordinary_space)
-        set_routed(ph_thread_source, false);
-    if (space != &ph_ordinary_space)
-        set_routed(cache, true);
-    ph_thread_source = cache;
+    struct ph_cache *cache = ph_thread_own_cache(space, PH_KIND_ORDINARY);
+    /* Nothing would undo the route of a thread that has ended. */
+    if (!cache || ph_thread_cache == &ph_shared_cache)
+        return false;
+    ph_route_through(cache);
     return true;
 }
 

@@ -39,5 +39,8 @@ static inline struct ph_space *ph_routed_space(void) {
 /* Takes the ordinary space too. False if memory has run out. */
 bool ph_route_to(struct ph_space *space);
 
+/* The same, given one of this thread's caches in a guest or for a region. */
+void ph_route_through(struct ph_cache *cache);
+
 /* Whether another thread's malloc uses the guest. */
 bool ph_others_route_to(const struct ph_space *space);

@@ -7,6 +7,7 @@
 #include "lib/heap/large.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/put.h"
+#include "lib/heap/region_cache.h"
 #include "lib/heap/sample.h"
 #include "policies/resize.h"
 
@@ -38,6 +39,8 @@ PH_INLINE void *allocate(struct ph_space *space, size_t size) {
 }
 
 PH_INLINE void *allocate_for(struct ph_space *space, size_t size, const void *caller) {
+    if (ph_routed_region())
+        return ph_region_allocate(ph_routed_region(), size, 1, false);
     return is_watched(space) ? ph_watched_allocate(size, caller) : allocate(space, size);
 }
 
@@ -61,7 +64,10 @@ PH_INLINE void *allocate_zeroed(struct ph_space *space, size_t size) {
 
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
-    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_zeroed(ph_routed_space(), size);
+    if (PH_LIKELY(block))
+        return memset(block, 0, size);
+    return ph_routed_region() ? ph_region_allocate(ph_routed_region(), size, 1, true)
+                              : allocate_zeroed(ph_routed_space(), size);
 }
 
 void *ph_heap_allocate_zeroed_in(struct ph_space *space, size_t size) {
@@ -79,7 +85,8 @@ PH_INLINE void *allocate_aligned(struct ph_space *space, size_t size, size_t ali
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
-    return allocate_aligned(ph_routed_space(), size, alignment);
+    return ph_routed_region() ? ph_region_allocate(ph_routed_region(), size, alignment, false)
+                              : allocate_aligned(ph_routed_space(), size, alignment);
 }
 
 void *ph_heap_allocate_aligned_in(struct ph_space *space, size_t size, size_t alignment) {
@@ -88,7 +95,7 @@ void *ph_heap_allocate_aligned_in(struct ph_space *space, size_t size, size_t al
 
 /* Of a block that has no class for a tag, and so has a record that says what it is. */
 PH_INLINE const struct ph_record *record_of(struct ph_space *space, const void *block, size_t tag) {
-    if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED)
+    if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED || tag == PH_TAG_REGION)
         return ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
     if (tag != PH_TAG_LARGE)
         ph_abort_not_live(block);
@@ -107,7 +114,9 @@ static PH_NOINLINE void free_by_record(struct ph_space *space, void *block, size
         forget(block);
         ph_unlock(&ph_collector_lock);
     }
-    if (tag == PH_TAG_LARGE)
+    if (ph_region_of_run(record, tag))
+        ph_region_free_large(ph_region_of_run(record, tag), block);
+    else if (tag == PH_TAG_LARGE)
         ph_supply_free_large(space, block);
     else if (tag == PH_TAG_SAMPLED)
         ph_sample_free(record->size_class, block);
@@ -126,6 +135,8 @@ PH_INLINE void free_in(struct ph_space *space, void *block) {
     const size_t tag = ph_tag_at(space, block);
     if (ph_is_class(tag))
         ph_supply_free(space, PH_KIND_ORDINARY, tag, block);
+    else if (tag == PH_TAG_REGION)
+        ph_region_free_small(block);
     else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
         free_by_record(space, block, tag);
 }
@@ -214,6 +225,10 @@ static void *resize_large(struct ph_space *space, void *block, size_t usable, si
 static PH_NOINLINE void *reallocate_checked(struct ph_space *space, void *block, size_t size,
                                             size_t tag) {
     const struct description old = describe(space, block, tag);
+    struct ph_region_heap *region =
+        ph_is_class(tag) ? NULL : ph_region_of_run(record_of(space, block, tag), tag);
+    if (region)
+        return ph_region_reallocate(region, block, old.usable, size);
     char *resized = tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2
                         ? stay_or_move(space, block, old.usable, size, old.kind)
                         : resize_large(space, block, old.usable, size, old.kind);

@@ -31,6 +31,10 @@ core_sources += \
 	lib/heap/purge.h \
 	lib/heap/put.c \
 	lib/heap/put.h \
+	lib/heap/region.c \
+	lib/heap/region.h \
+	lib/heap/region_cache.c \
+	lib/heap/region_cache.h \
 	lib/heap/run.c \
 	lib/heap/run.h \
 	lib/heap/sample.c \

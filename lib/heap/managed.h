@@ -51,7 +51,10 @@ PH_INLINE void *ph_managed_pop(struct ph_cache *cache, enum ph_kind kind, size_t
 
 /* A block from this thread's cache, or NULL: then call ph_managed_allocate_slow. */
 PH_INLINE void *ph_managed_allocate_cached(enum ph_kind kind, size_t request) {
-    return ph_managed_pop(ph_thread_sources[kind], kind, request);
+    /* A route is for malloc, and not for uncollectable blocks. */
+    return ph_managed_pop(kind == PH_KIND_ORDINARY ? ph_usual_source(ph_thread_cache)
+                                                   : ph_thread_sources[kind],
+                          kind, request);
 }
 
 /* Takes ordinary blocks too, and zeroes them. It may run a cycle. Failure is NULL with ENOMEM. */

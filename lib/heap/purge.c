@@ -81,13 +81,20 @@ static void examine_suspects(struct ph_arena *arena, size_t bytes) {
     }
 }
 
+/* Round all arenas for ever; NULL starts it. */
+static struct ph_arena *next_to_purge(const struct ph_space *space) {
+    struct ph_arena *next =
+        space->next_to_purge ? ph_next_of_all_arenas(space, space->next_to_purge) : NULL;
+    return next ? next : ph_first_arena(space);
+}
+
 /* Takes about `bytes` off the idle count of the next arena that has any and is not busy. */
 static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
-    const struct ph_arena *start = ph_arena_after(space, space->next_to_purge);
+    const struct ph_arena *start = next_to_purge(space);
     if (!start)
         return false;
     do {
-        struct ph_arena *arena = space->next_to_purge = ph_arena_after(space, space->next_to_purge);
+        struct ph_arena *arena = space->next_to_purge = next_to_purge(space);
         if (!ph_load(&arena->published_idle) || !ph_try_lock(&arena->lock))
             continue;
         const size_t before = ph_load(&arena->published_idle);
@@ -100,7 +107,7 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
         ph_unlock(&arena->lock);
         if (ph_load(&arena->published_idle) < before)
             return true;
-    } while (ph_arena_after(space, space->next_to_purge) != start);
+    } while (next_to_purge(space) != start);
     return false;
 }
 
@@ -144,7 +151,8 @@ void ph_purge_if_due(struct ph_space *space, size_t effort) {
 
 size_t ph_purge_all(struct ph_space *space, size_t keep) {
     const size_t before = space->released_bytes;
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+    for (struct ph_arena *arena = ph_first_arena(space); arena;
+         arena = ph_next_of_all_arenas(space, arena)) {
         ph_inbox_collect(arena);
         ph_shelf_give_empties(arena, 0);
         examine_suspects(arena, SIZE_MAX);

@@ -103,7 +103,7 @@ void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *bloc
         left -= group.count;
 
         struct ph_record *span = ph_record(space, word.first);
-        if (tag == PH_TAG_MANAGED && (span->size_class != class_index || span->kind != arena->kind))
+        if (tag != class_index && (span->size_class != class_index || span->kind != arena->kind))
             ph_abort_not_live(blocks[-1]);
         if (PH_LIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
             ph_span_put(space, span, word.first, word.index, group.bits, group.count);

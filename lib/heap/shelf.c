@@ -20,8 +20,11 @@ void ph_shelf_add_idle(struct ph_arena *arena, size_t change) {
         ph_shelf_publish_idle(arena);
 }
 
-static struct ph_list *list_by_size(struct ph_shelf *shelf, enum ph_span_state state) {
-    return state == PH_SPAN_FULL ? NULL : state == PH_SPAN_EMPTY ? &shelf->empty : &shelf->open;
+static struct ph_list *list_by_size(struct ph_arena *arena, struct ph_shelf *shelf,
+                                    enum ph_span_state state) {
+    if (state == PH_SPAN_FULL)
+        return arena->is_region ? &arena->full : NULL;
+    return state == PH_SPAN_EMPTY ? &shelf->empty : &shelf->open;
 }
 
 static struct ph_list *list_by_age(struct ph_arena *arena, enum ph_span_state state) {
@@ -43,9 +46,9 @@ void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_
     span->state = (uint8_t)state;
 
     struct ph_shelf *shelf = &arena->shelves[span->size_class];
-    if (list_by_size(shelf, old) != list_by_size(shelf, state))
-        relink(arena->space, span->first, PH_BY_SIZE, list_by_size(shelf, old),
-               list_by_size(shelf, state));
+    if (list_by_size(arena, shelf, old) != list_by_size(arena, shelf, state))
+        relink(arena->space, span->first, PH_BY_SIZE, list_by_size(arena, shelf, old),
+               list_by_size(arena, shelf, state));
 
     struct ph_list *was_idle = list_by_age(arena, old);
     struct ph_list *is_idle = list_by_age(arena, state);
@@ -60,11 +63,15 @@ void ph_shelf_move(struct ph_arena *arena, struct ph_record *span, enum ph_span_
 void ph_shelf_adopt(struct ph_arena *arena, struct ph_record *span) {
     atomic_store(&span->owner, arena);
     arena->shelves[span->size_class].spans++;
+    if (arena->is_region)
+        ph_list_append(arena->space, &arena->full, PH_BY_SIZE, span->first);
     ph_shelf_move(arena, span, PH_SPAN_OPEN);
 }
 
 void ph_shelf_disown(struct ph_arena *arena, struct ph_record *span) {
     ph_shelf_move(arena, span, PH_SPAN_FULL);
+    if (arena->is_region)
+        ph_list_remove(arena->space, &arena->full, PH_BY_SIZE, span->first);
     arena->shelves[span->size_class].spans--;
 }
 

@@ -71,12 +71,15 @@ static inline bool ph_is_class(size_t tag) {
 }
 
 static inline bool ph_is_span(size_t tag) {
-    return ph_is_class(tag) || tag == PH_TAG_MANAGED || tag == PH_TAG_SAMPLED;
+    return ph_is_class(tag) || tag == PH_TAG_MANAGED || tag == PH_TAG_SAMPLED ||
+           tag == PH_TAG_REGION;
 }
 
 static inline size_t ph_span_tag(const struct ph_arena *arena, size_t size_class) {
     if (PH_UNLIKELY(arena->holds_samples))
         return PH_TAG_SAMPLED;
+    if (PH_UNLIKELY(arena->is_region))
+        return PH_TAG_REGION;
     return arena->kind == PH_KIND_ORDINARY ? size_class : PH_TAG_MANAGED;
 }
 

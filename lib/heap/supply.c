@@ -36,22 +36,15 @@ bool ph_heap_trim(size_t keep) {
     return trim(&ph_ordinary_space, keep);
 }
 
-/* What has been done for one request. It starts zeroed. */
-struct relief {
-    size_t count;
-    uint64_t reclaimed;
-};
-
 /* Other threads may take what a cycle has freed, so cycles go on while they free enough. */
-static bool collect_for(const struct ph_space *space, struct relief *relief, size_t size) {
+static bool collect_for(const struct ph_space *space, struct ph_relief *relief, size_t size) {
     const uint64_t before = relief->reclaimed;
     if (ph_hooks.collect && !space->number)
         relief->reclaimed = ph_hooks.collect();
     return !relief->count++ || (relief->reclaimed - before > size && relief->count < MOST_RELIEFS);
 }
 
-/* After a failure: gives up all that is kept for speed. False if that cannot help this size. */
-static PH_COLD bool relieve(struct ph_space *space, struct relief *relief, size_t size) {
+PH_COLD bool ph_supply_relieve(struct ph_space *space, struct ph_relief *relief, size_t size) {
     /* A wild size, such as a bad length field, should not cost the heap its caches. */
     ph_lock(&space->lock);
     const size_t mapped = ph_slot_bytes(space->mapped_slots);
@@ -83,6 +76,10 @@ static void *after_purge(struct ph_space *space, void *block) {
     return paced(space, block);
 }
 
+void *ph_supply_conclude(struct ph_space *space, void *block) {
+    return block ? after_purge(space, block) : out_of_memory();
+}
+
 PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t size_class) {
     struct ph_cache *cache = ph_thread_own_cache(space, kind);
     if (PH_UNLIKELY(!cache))
@@ -94,7 +91,8 @@ PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t siz
 
 void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class) {
     void *block = try_refill(space, kind, size_class);
-    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(space, &relief, 0);)
+    for (struct ph_relief relief = {0};
+         PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, 0);)
         block = try_refill(space, kind, size_class);
     return block ? after_purge(space, block) : out_of_memory();
 }
@@ -139,7 +137,8 @@ static void *try_large(struct ph_space *space, enum ph_kind kind, size_t size, s
 void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
                       bool zeroed) {
     void *block = try_large(space, kind, size, alignment, zeroed);
-    for (struct relief relief = {0}; PH_UNLIKELY(!block) && relieve(space, &relief, size);)
+    for (struct ph_relief relief = {0};
+         PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, size);)
         block = try_large(space, kind, size, alignment, zeroed);
     return block ? ph_sample_large(after_purge(space, block), size) : out_of_memory();
 }
@@ -171,7 +170,8 @@ void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *bl
     if (!space->number)
         ph_sample_end(block);
     void *resized = try_resize_as(space, kind, block, size);
-    for (struct relief relief = {0}; PH_UNLIKELY(!resized) && relieve(space, &relief, size);)
+    for (struct ph_relief relief = {0};
+         PH_UNLIKELY(!resized) && ph_supply_relieve(space, &relief, size);)
         resized = try_resize_as(space, kind, block, size);
     ph_purge_if_due(space, LARGE_EFFORT);
     if (!space->number)

@@ -26,6 +26,19 @@ void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *bl
 void ph_supply_free(struct ph_space *space, enum ph_kind kind, size_t size_class, void *block);
 void ph_supply_free_large(struct ph_space *space, void *block);
 
+/* What has been done for one request. It starts zeroed. */
+struct ph_relief {
+    size_t count;
+    uint64_t reclaimed;
+};
+
+/* After a failure: gives up all that is kept for speed. False if that cannot help this size. */
+bool ph_supply_relieve(struct ph_space *space, struct ph_relief *relief, size_t size);
+
+/* Ends an allocation's slow path, with no lock. Returns the block, which is NULL after a failure.
+ */
+void *ph_supply_conclude(struct ph_space *space, void *block);
+
 /* Whether a request needs a large block; and if it does not, its class. */
 static inline bool ph_is_large(size_t size, size_t alignment) {
     return alignment > PH_SLOT_SIZE || size > PH_CLASS_MAX_SIZE;

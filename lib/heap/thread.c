@@ -4,6 +4,7 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/purge.h"
+#include "lib/heap/region_cache.h"
 #include "lib/heap/shelf.h"
 #include "lib/os/area.h"
 #include "lib/os/memory.h"
@@ -60,6 +61,9 @@ static void add_vacant(struct ph_cache *cache) {
                                   memory_order_relaxed);
         }
     }
+    for (size_t index = 0; index < PH_REGION_CACHES && cache->for_regions.caches[index]; index++)
+        atomic_store_explicit(&cache->for_regions.caches[index]->is_routed_to, false,
+                              memory_order_release);
     cache->next_vacant = registry.vacant;
     registry.vacant = cache;
 }
@@ -72,6 +76,7 @@ void ph_thread_close_caches(void) {
          number++)
         if (ph_thread_cache->guests[number])
             ph_cache_close(ph_thread_cache->guests[number]);
+    ph_region_close_caches();
 }
 
 static void detach(void *unused) {
@@ -166,6 +171,7 @@ static struct ph_cache *attach_ordinary(void) {
         return &ph_shared_cache;
     /* First, because pthread_setspecific may allocate. */
     move_into(cache);
+    ph_region_close_caches(); /* as in occupy */
     cache->last_error[0] = '\0';
     if (pthread_setspecific(registry.key, &registry) != 0) {
         detach(NULL);
@@ -256,6 +262,8 @@ bool ph_thread_frees_often(void) {
 
 /* An attic is among the oldest arenas, but the shared cache's is older still. */
 static void apply_to_locks(struct ph_space *space, void (*apply)(struct ph_lock *lock)) {
+    for (struct ph_arena *arena = ph_first_region_arena(space); arena; arena = arena->next)
+        apply(&arena->lock);
     for (int spare = 0; spare < 2; spare++)
         for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
             if (ph_cache_of(arena)->is_spare == spare)
@@ -274,6 +282,7 @@ static void apply_to_spaces(void (*apply)(struct ph_lock *lock)) {
 void ph_visit_every_lock(void (*apply)(struct ph_lock *lock)) {
     apply(&ph_ordinary_space.purge_lock);
     apply(&registry.lock);
+    apply(&ph_regions_lock);
     apply_to_spaces(apply);
     apply(&ph_area_lock);
 }
@@ -291,6 +300,7 @@ void ph_unlock_everything(void) {
     ph_holds_every_lock = false;
     ph_unlock(&ph_area_lock);
     apply_to_spaces(ph_unlock);
+    ph_unlock(&ph_regions_lock);
     ph_unlock(&registry.lock);
     ph_unlock(&ph_ordinary_space.purge_lock);
 }

@@ -17,7 +17,7 @@ extern struct ph_cache ph_shared_cache;
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
 /*
  * Where the fast paths allocate from: the same; the shared cache while sampling is on; or a guest's
- * while malloc is routed there (guest.h).
+ * or a region's while malloc is routed there (guest.h, region_cache.h).
  */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS];
 

@@ -21,9 +21,9 @@
  * The directory and the `used` bitmaps describe the blocks. Records and `remote` bitmaps belong to
  * the running process, and lie on other pages.
  *
- * Locks nest in this order: commit, collector, purge, thread registry, arena, attic, space, area. A
- * thread that holds its own arena only ever tries another's. No call holds locks of two spaces,
- * unless it takes them all.
+ * Locks nest in this order: commit, collector, purge, thread registry, regions, arena, attic,
+ * space, area. A thread that holds one arena only ever tries another. No call holds locks of two
+ * spaces, unless it takes them all.
  */
 #pragma once
 
@@ -54,6 +54,7 @@ enum ph_tag {
     PH_TAG_LARGE = PH_CLASS_END,
     PH_TAG_MANAGED,  /* a span of another kind; its record has its class */
     PH_TAG_SAMPLED,  /* a span of samples (sample.h), of any kind; likewise */
+    PH_TAG_REGION,   /* a span of a region (region.h); likewise */
     PH_TAG_BUSY,     /* free, but in a system call made outside the lock */
     PH_TAG_RESIDENT, /* free; may have pages, and any contents */
     PH_TAG_RELEASED, /* free and mapped; has no pages, and reads as zero */
@@ -69,7 +70,7 @@ struct ph_list {
 };
 
 enum ph_span_state {
-    PH_SPAN_FULL,    /* under a quarter free: on no list */
+    PH_SPAN_FULL,    /* under a quarter free: on no list, except in a region */
     PH_SPAN_OPEN,    /* on its class's open list */
     PH_SPAN_SUSPECT, /* open, and on the arena's list of spans that may have empty pages */
     PH_SPAN_EMPTY,   /* on its class's empty list and the arena's */
@@ -185,6 +186,7 @@ struct ph_space {
     _Atomic size_t reused_bytes, refaulted_bytes;     /* since the cushion was last updated */
     _Atomic size_t growth_of_caches;                  /* bytes of depth beyond the usual */
     _Atomic(struct ph_arena *) arenas;                /* only ever added to (release) */
+    _Atomic(struct ph_arena *) region_arenas;         /* likewise; these are in no cache */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     _Atomic size_t reuse_demand, refault_demand;      /* the cushion's, to be read anywhere */
@@ -218,7 +220,7 @@ struct ph_space {
     int32_t first_reach[PH_FIRST_DIRECTORY_SLOTS];
 };
 
-/* The spans that one thread allocates from. An arena is never destroyed. */
+/* The spans that one thread, or one region, allocates from. An arena is never destroyed. */
 struct ph_arena {
     /* Written by any thread. */
     alignas(PH_CACHE_LINE) _Atomic ph_slot inbox; /* spans with remote frees (inbox.c) */
@@ -231,10 +233,12 @@ struct ph_arena {
     struct ph_arena *next;
     enum ph_kind kind;  /* of all its spans */
     bool holds_samples; /* and belongs to no thread */
+    bool is_region;     /* likewise (region.h) */
 
     /* Guards all that follows. Its own thread holds it to refill or flush, others to reclaim. */
     alignas(PH_CACHE_LINE) struct ph_lock lock;
     struct ph_list empties, suspects; /* oldest first */
+    struct ph_list full;              /* kept only by a region */
     size_t empty_bytes;
     size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
     struct ph_arena *next_to_visit;
@@ -243,4 +247,23 @@ struct ph_arena {
         struct ph_list open, empty;
         uint32_t spans; /* in any state */
     } shelves[PH_CLASS_END];
+};
+
+/* Enough for the regions that one piece of code works with at a time, and one line to search. */
+enum { PH_REGION_CACHES = PH_CACHE_LINE / sizeof(void *) };
+
+/* What a thread has for regions (region_cache.h). Only it writes these, except as noted. */
+struct ph_region_caches {
+    /* By each cache, or NULL. Under that region's lock; any thread may clear one (release). */
+    alignas(PH_CACHE_LINE) _Atomic(struct ph_region_heap *) served[PH_REGION_CACHES];
+    struct ph_cache *caches[PH_REGION_CACHES]; /* made as they are needed, in order */
+    size_t misses, evictions;
+    struct ph_region_heap *dead; /* the last that it destroyed, until it makes another */
+};
+
+/* What one of those caches has. Under the lock of the region that it serves. */
+struct ph_region_service {
+    _Atomic(struct ph_region_heap *) *served; /* its entry above; constant. NULL in other caches */
+    struct ph_cache *next;                    /* that serves the same region */
+    uint64_t open_bins;
 };

@@ -1,0 +1,285 @@
+#include "lib/heap/region.h"
+
+#include "lib/heap/arena.h"
+#include "lib/heap/large.h"
+#include "lib/heap/list.h"
+#include "lib/heap/purge.h"
+#include "lib/heap/region_cache.h"
+#include "lib/heap/shelf.h"
+#include "lib/heap/supply.h"
+#include "policies/resize.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    /* Regions are mapped in batches that double from this, to keep the mappings few. */
+    FIRST_BATCH = 16,
+    /* The end of a run counts as this many calls to free (purge.h). */
+    RUN_EFFORT = 64,
+};
+
+static struct ph_space *const space = &ph_ordinary_space;
+
+struct ph_lock ph_regions_lock;
+
+static struct {
+    struct ph_region_heap *dead; /* the last to die first */
+    struct ph_region_heap *unused;
+    size_t unused_count, made;
+} pool;
+
+/* Life and death. */
+
+static struct ph_region_heap *make_region(void) {
+    if (!pool.unused_count) {
+        const size_t count = ph_max(pool.made, FIRST_BATCH);
+        if (!(pool.unused = ph_map(ph_round_up(count * sizeof *pool.unused, ph_page_size()))))
+            return NULL;
+        pool.unused_count = count;
+    }
+    struct ph_region_heap *region = pool.unused++;
+    pool.unused_count--;
+    pool.made++;
+    region->arena.space = space;
+    region->arena.is_region = true;
+    region->arena.next = ph_first_region_arena(space);
+    atomic_store_explicit(&space->region_arenas, &region->arena, memory_order_release);
+    return region;
+}
+
+static PH_NOINLINE struct ph_region_heap *take_from_pool(void) {
+    ph_lock(&ph_regions_lock);
+    struct ph_region_heap *region = pool.dead;
+    if (region)
+        pool.dead = region->next_dead;
+    else
+        region = make_region();
+    ph_unlock(&ph_regions_lock);
+    return region;
+}
+
+struct ph_region_heap *ph_region_create(void) {
+    struct ph_region_caches *own = &ph_thread_own_cache(space, PH_KIND_ORDINARY)->for_regions;
+    struct ph_region_heap *region = own->dead;
+    if (region)
+        own->dead = NULL;
+    else if (!(region = take_from_pool()))
+        return NULL;
+    atomic_store_explicit(&region->is_live, true, memory_order_relaxed);
+    return region;
+}
+
+/* A thread keeps the last that it destroyed, and so shares nothing while it has one at a time. */
+static void bury(struct ph_region_heap *region) {
+    struct ph_region_heap *older = region;
+    if (ph_thread_cache != &ph_shared_cache) {
+        older = ph_thread_cache->for_regions.dead;
+        ph_thread_cache->for_regions.dead = region;
+    }
+    if (!older)
+        return;
+    ph_lock(&ph_regions_lock);
+    older->next_dead = pool.dead;
+    pool.dead = older;
+    ph_unlock(&ph_regions_lock);
+}
+
+static void adopt_large(struct ph_region_heap *region, const void *block) {
+    const ph_slot first = ph_large_run(space, block);
+    atomic_store(&ph_record(space, first)->owner, &region->arena);
+    ph_list_append(space, &region->large, PH_BY_SIZE, first);
+}
+
+static void disown_large(struct ph_region_heap *region, ph_slot first) {
+    if (atomic_exchange(&ph_record(space, first)->owner, NULL) != &region->arena)
+        ph_abort_not_live(ph_large_block(space, first));
+    ph_list_remove(space, &region->large, PH_BY_SIZE, first);
+}
+
+static void free_large(struct ph_region_heap *region, ph_slot first) {
+    disown_large(region, first);
+    ph_large_free(space, first);
+}
+
+/* Empties the spans on a list, which takes them off it. Returns how many. */
+static size_t empty_spans(struct ph_arena *arena, const struct ph_list *list) {
+    size_t count = 0;
+    for (; list->first; count++) {
+        struct ph_record *span = ph_record(space, list->first);
+        ph_shelf_add(&space->small_bytes, &arena->unpublished_small,
+                     -((size_t)span->used * ph_span_class(span)->size));
+        const size_t words = ph_span_words(span);
+        for (size_t word = 0; word < words; word++) {
+            uint64_t *used = ph_used_word(space, span->first, word);
+            const uint64_t bits = *used;
+            if (bits)
+                ph_span_put(space, span, span->first, word, bits,
+                            ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
+            if (!span->used)
+                break;
+        }
+        ph_shelf_review(arena, span);
+    }
+    return count;
+}
+
+/* Returns how many runs there were. */
+static size_t free_all(struct ph_region_heap *region) {
+    struct ph_arena *arena = &region->arena;
+    size_t runs = empty_spans(arena, &arena->full);
+    for (size_t word = 0; word < sizeof region->classes / sizeof *region->classes; word++) {
+        PH_FOR_EACH_BIT (bit, region->classes[word])
+            runs += empty_spans(arena, &arena->shelves[word * PH_WORD_BITS + bit].open);
+        region->classes[word] = 0;
+    }
+    for (; region->large.first; runs++)
+        free_large(region, region->large.first);
+    /* However little each keeps, the dead together must stay within the cushion. */
+    ph_shelf_publish_idle(arena);
+    return runs;
+}
+
+bool ph_region_destroy(struct ph_region_heap *region) {
+    ph_lock(&region->arena.lock);
+    if (!ph_region_drop_caches(region)) {
+        ph_unlock(&region->arena.lock);
+        return false;
+    }
+    const size_t runs = free_all(region);
+    atomic_store_explicit(&region->is_live, false, memory_order_relaxed);
+    ph_unlock(&region->arena.lock);
+    bury(region);
+    ph_purge_if_due(space, runs * RUN_EFFORT);
+    return true;
+}
+
+/* Blocks. */
+
+/* With no lock, as ph_heap_find is. */
+struct ph_region_heap *ph_region_at(const void *address) {
+    const size_t tag = ph_tag_at(space, address);
+    if (tag != PH_TAG_REGION && tag != PH_TAG_LARGE)
+        return NULL;
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, address));
+    struct ph_region_heap *region =
+        ph_tag(space, first) == tag ? ph_region_of_run(ph_record(space, first), tag) : NULL;
+    return region && region->arena.is_region && ph_region_is_live(region) ? region : NULL;
+}
+
+/* The region's lock makes a pause or a fork wait for a call on a large block (supply.c). */
+static void *try_large(struct ph_region_heap *region, size_t size, size_t alignment, bool zeroed) {
+    ph_lock(&region->arena.lock);
+    void *block = ph_large_allocate(space, PH_KIND_ORDINARY, size, alignment, zeroed);
+    if (block)
+        adopt_large(region, block);
+    ph_unlock(&region->arena.lock);
+    return block;
+}
+
+static void *try_allocate(struct ph_region_heap *region, size_t size, size_t alignment,
+                          bool zeroed) {
+    if (ph_is_large(size, alignment))
+        return try_large(region, size, alignment, zeroed);
+    void *block = ph_region_take(region, ph_class_of_aligned(size, alignment));
+    return block && zeroed ? memset(block, 0, size) : block;
+}
+
+static PH_NOINLINE void *allocate_uncached(struct ph_region_heap *region, size_t size,
+                                           size_t alignment, bool zeroed) {
+    void *block = try_allocate(region, size, alignment, zeroed);
+    for (struct ph_relief relief = {0};
+         PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, size);)
+        block = try_allocate(region, size, alignment, zeroed);
+    return ph_supply_conclude(space, block);
+}
+
+void *ph_region_allocate(struct ph_region_heap *region, size_t size, size_t alignment,
+                         bool zeroed) {
+    struct ph_cache *cache = ph_is_large(size, alignment) ? NULL : ph_region_cache(region);
+    void *block = cache ? ph_cache_pop(cache, ph_class_of_aligned(size, alignment)) : NULL;
+    if (!block)
+        return allocate_uncached(region, size, alignment, zeroed);
+    return zeroed ? memset(block, 0, size) : block;
+}
+
+static PH_NOINLINE void free_uncached(struct ph_region_heap *region, size_t size_class,
+                                      void *block) {
+    if (!region || !ph_region_is_live(region))
+        ph_abort_not_live(block);
+    ph_purge_if_due(space, ph_region_put(region, size_class, block));
+}
+
+void ph_region_free_small(void *block) {
+    const struct ph_record *span = ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
+    struct ph_region_heap *region = ph_region_of_run(span, PH_TAG_REGION);
+    struct ph_cache *cache = PH_LIKELY(region) ? ph_region_cache(region) : NULL;
+    if (PH_UNLIKELY(!cache || !ph_cache_push(cache, span->size_class, block)))
+        free_uncached(region, span->size_class, block);
+}
+
+void ph_region_free_large(struct ph_region_heap *region, void *block) {
+    ph_lock(&region->arena.lock);
+    free_large(region, ph_large_run(space, block));
+    ph_unlock(&region->arena.lock);
+    ph_purge_if_due(space, RUN_EFFORT);
+}
+
+static void *try_resize(struct ph_region_heap *region, void *block, size_t size) {
+    ph_lock(&region->arena.lock);
+    const ph_slot first = ph_large_run(space, block);
+    disown_large(region, first);
+    void *resized = ph_large_resize(space, first, size);
+    adopt_large(region, resized ? resized : block);
+    ph_unlock(&region->arena.lock);
+    return resized;
+}
+
+static void *resize_large(struct ph_region_heap *region, void *block, size_t size) {
+    if (ph_large_is_sized_for(space, ph_slot_of(space, block), size))
+        return block;
+    void *resized = try_resize(region, block, size);
+    for (struct ph_relief relief = {0};
+         PH_UNLIKELY(!resized) && ph_supply_relieve(space, &relief, size);)
+        resized = try_resize(region, block, size);
+    return ph_supply_conclude(space, resized);
+}
+
+void *ph_region_reallocate(struct ph_region_heap *region, void *block, size_t usable, size_t size) {
+    const bool is_large = ph_tag_at(space, block) == PH_TAG_LARGE;
+    if (!ph_region_is_live(region))
+        ph_abort_not_live(block);
+    if (is_large && size > PH_CLASS_MAX_SIZE / 2)
+        return resize_large(region, block, size);
+    if (size <= usable && ph_resize_stays(usable, size))
+        return block;
+
+    /* Headroom is a luxury, and so is a smaller block. */
+    const int saved_errno = errno;
+    void *moved = ph_region_allocate(
+        region, size > usable ? ph_resize_with_headroom(usable, size) : size, 1, false);
+    errno = saved_errno;
+    if (!moved && size <= usable)
+        return block;
+    if (!moved && !(moved = ph_region_allocate(region, size, 1, false)))
+        return NULL;
+    memcpy(moved, block, ph_min(usable, size));
+    if (is_large)
+        ph_region_free_large(region, block);
+    else
+        ph_region_free_small(block);
+    return moved;
+}
+
+size_t ph_region_bytes(struct ph_region_heap *region) {
+    size_t slots = 0;
+    ph_lock(&region->arena.lock);
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++)
+        slots +=
+            (size_t)region->arena.shelves[size_class].spans * ph_classes[size_class].span_slots;
+    for (ph_slot run = region->large.first; run; run = ph_link(space, run, PH_BY_SIZE)->next)
+        slots += ph_run_length(space, run);
+    const size_t bytes = ph_slot_bytes(slots) - region->arena.empty_bytes;
+    ph_unlock(&region->arena.lock);
+    return bytes;
+}
