@@ -18,6 +18,9 @@ enum {
 /* An arena in use is left its idle memory unless there is this much. */
 #define WORTH_A_VISIT PH_MIB
 
+/* Spans for all the usual classes, so that brief regions need not trade theirs at every turn. */
+#define KEPT_BY_A_REGION (2 * PH_MIB)
+
 void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind) {
     arena->space = space;
     arena->kind = kind;
@@ -112,7 +115,7 @@ static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t si
     if (!span)
         span = new_span(arena, size_class, true);
     if (!span) {
-        ph_shelf_give_empties(arena, 0);
+        ph_shelf_give_empties(arena, arena->is_region ? KEPT_BY_A_REGION : 0);
         span = visit_others(arena, size_class);
     }
     if (!span && arena->space->image)

@@ -81,7 +81,8 @@ static void *allocate(struct choices *choices, phalloc_heap *region, size_t size
 static struct block *make_block(struct choices *choices, phalloc_heap *region) {
     const size_t size = choose_size(choices);
     struct block *block = allocate(choices, region, size);
-    REQUIRE((block->companion = malloc(sizeof(uint64_t))) && !phalloc_heap_of(block->companion));
+    block->companion = malloc(sizeof(uint64_t));
+    REQUIRE(block->companion && phalloc_heap_of(block->companion) == phalloc_persistent_heap());
     block->key = *block->companion = choose(choices, SIZE_MAX);
     fill(block, size);
     return block;
