@@ -17,7 +17,7 @@ enum {
     /* Each bin has a fixed stretch of the stack. */
     STRETCH = MOST_DEPTH + 2,
     /* Taking a cache from another region costs about as much as this many calls without one. */
-    MISSES_BEFORE_EVICTING = 256,
+    MISSES_BEFORE_EVICTING = 8,
 };
 _Static_assert(CACHED_CLASS_END *STRETCH < PH_STACK_ENTRIES, "the stretches must fit");
 
