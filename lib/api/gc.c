@@ -2,9 +2,9 @@
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
 #include "lib/base/options.h"
+#include "lib/gc/collector.h"
 #include "lib/gc/finalizers.h"
 #include "lib/gc/leaks.h"
-#include "lib/gc/pacer.h"
 #include "lib/gc/pause.h"
 #include "lib/gc/record.h"
 #include "lib/heap/extent.h"
@@ -45,7 +45,7 @@ static bool is_within_max(size_t size) {
 }
 
 static bool make_room(size_t size) {
-    return is_within_max(size) || (ph_pacer_collect() == PH_CYCLE_DONE && is_within_max(size));
+    return is_within_max(size) || (ph_collector_collect() == PH_CYCLE_DONE && is_within_max(size));
 }
 
 static PH_COLD void *out_of_memory(size_t size) {
@@ -64,7 +64,7 @@ static void zero_rest(char *block, size_t from, size_t most) {
 }
 
 static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
-    ph_pacer_start();
+    ph_collector_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
     if (kind != PH_KIND_ORDINARY)
         attend_to_finalizers();
@@ -143,30 +143,30 @@ void *phalloc_gc_base(const void *address, size_t *size) {
 }
 
 int phalloc_gc_collect(void) {
-    ph_pacer_start();
-    const enum ph_cycle_result result = ph_pacer_collect();
+    ph_collector_start();
+    const enum ph_cycle_result result = ph_collector_collect();
     attend_to_finalizers();
     return result == PH_CYCLE_DONE ? 0 : ph_fail(result == PH_CYCLE_DISABLED ? EBUSY : EAGAIN);
 }
 
 void phalloc_gc_disable(void) {
-    ph_pacer_restrain(PH_RESTRAINT_DISABLE);
+    ph_collector_restrain(PH_RESTRAINT_DISABLE);
 }
 
 void phalloc_gc_enable(void) {
-    ph_pacer_release(PH_RESTRAINT_DISABLE);
+    ph_collector_release(PH_RESTRAINT_DISABLE);
 }
 
 void phalloc_gc_hold(void) {
-    ph_pacer_restrain(PH_RESTRAINT_HOLD);
+    ph_collector_restrain(PH_RESTRAINT_HOLD);
 }
 
 void phalloc_gc_release(void) {
-    ph_pacer_release(PH_RESTRAINT_HOLD);
+    ph_collector_release(PH_RESTRAINT_HOLD);
 }
 
 int phalloc_gc_work(uint64_t nanoseconds) {
-    const bool has_more = ph_pacer_work(nanoseconds);
+    const bool has_more = ph_collector_work(nanoseconds);
     attend_to_finalizers();
     return has_more;
 }
@@ -191,7 +191,7 @@ void phalloc_gc_remove_roots(const void *start, size_t size) {
 }
 
 void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
-    const struct ph_cycle_settings cycles = ph_pacer_settings();
+    const struct ph_cycle_settings cycles = ph_collector_settings();
     *settings = (phalloc_gc_settings){
         .growth_percent = cycles.pacing.growth_percent,
         .min_bytes = cycles.pacing.min_bytes,
@@ -204,7 +204,7 @@ void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
 }
 
 void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
-    ph_pacer_configure((struct ph_cycle_settings){
+    ph_collector_configure((struct ph_cycle_settings){
         .pacing = {ph_clamp(settings->growth_percent, 1, PH_MOST_GROWTH_PERCENT),
                    settings->min_bytes},
         .plain_stacks = settings->plain_stacks,
@@ -217,7 +217,7 @@ void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
 
 void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics) {
     struct ph_counters counters;
-    const size_t disabled = ph_pacer_count(&counters);
+    const size_t disabled = ph_collector_count(&counters);
     const size_t used = ph_used_bytes(space);
     const size_t slots =
         ph_load(&space->taken_slots) + ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots);

@@ -7,8 +7,8 @@
  * is not set yet.
  */
 #include "lib/base/options.h"
+#include "lib/gc/collector.h"
 #include "lib/gc/leaks.h"
-#include "lib/gc/pacer.h"
 #include "lib/gc/pause.h"
 #include "lib/gc/record.h"
 #include "lib/heap/heap.h"
@@ -37,7 +37,7 @@ static void start_collector(void) {
     if (ph_options.gc != PH_GC_OFF)
         ph_sandbox_note_start();
     if (ph_options.gc == PH_GC_COLLECT) {
-        ph_pacer_start();
+        ph_collector_start();
     } else if (ph_options.gc == PH_GC_LEAKS) {
         ph_pause_start();
         ph_leaks_start();
@@ -73,7 +73,7 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
-    ph_pacer_finish();
+    ph_collector_finish();
     ph_statistics_finish();
     ph_profile_finish();
     if (ph_programs_heap)

@@ -52,14 +52,5 @@ static inline void ph_marking_fail(struct ph_marking *marking, const char *failu
     marking->next = PH_STEP_NONE;
 }
 
-/* In a pause, once all that is reachable is marked: clears weak links, and makes finalizers due. */
-void ph_conclude(struct ph_marking *marking, struct ph_crew *crew);
-
-/* The part of that which leaves the links alone. False if something could not be read. */
-bool ph_conclude_finalizers(struct ph_marking *marking, struct ph_crew *crew);
-
-/* Gives up its descriptors. A forked child must at once. */
-void ph_dirty_pages_close(void);
-
 /* Frees the last snapshot's results, once they have been swept or given up. */
 void ph_snapshot_discard(void);

@@ -3,12 +3,12 @@
 #include "lib/gc/mend.h"
 #include "lib/gc/record.h"
 #include "lib/gc/sweep.h"
+#include "lib/gc/tracking.h"
 #include "lib/heap/mapping.h"
 #include "lib/heap/thread.h"
 #include "lib/os/clock.h"
 #include "lib/os/deputy.h"
 #include "lib/os/processors.h"
-#include "lib/os/task.h"
 
 struct ph_cycle ph_cycle;
 
@@ -22,7 +22,17 @@ static struct {
     size_t grown_bytes;
     uint64_t marked_at, stalled_since, running_time;
     atomic_bool has_forked;
+    bool knows_obstacle; /* since the lock was taken */
+    struct ph_doubt obstacle;
 } state;
+
+/* It costs system calls, and most turns of a sweep have no need of it. */
+static struct ph_doubt obstacle(void) {
+    if (!state.knows_obstacle)
+        state.obstacle = ph_pause_obstacle();
+    state.knows_obstacle = true;
+    return state.obstacle;
+}
 
 static const struct ph_barrier_steps *steps(void) {
     return cycle->course.barrier == PH_BARRIER_DIRTY_PAGES ? &ph_dirty_pages
@@ -38,7 +48,7 @@ static struct ph_standing standing(void) {
 
 static void set_goal(size_t goal) {
     atomic_store_explicit(&cycle->goal, goal, memory_order_relaxed);
-    if (cycle->phase == PH_PHASE_IDLE || cycle->phase == PH_PHASE_MENDING)
+    if (ph_cycle_is_between())
         cycle->course = ph_strategy_choose(PH_OCCASION_GROWTH, standing());
 }
 
@@ -52,7 +62,10 @@ static size_t next_goal(void) {
     return goal + ph_min(passing, SIZE_MAX - goal);
 }
 
-void ph_cycle_plan(void) {
+void ph_cycle_configure(struct ph_pacing pacing, bool plain_stacks) {
+    atomic_store_explicit(&cycle->growth_percent, pacing.growth_percent, memory_order_relaxed);
+    atomic_store_explicit(&cycle->min_bytes, pacing.min_bytes, memory_order_relaxed);
+    cycle->plain_stacks = plain_stacks;
     if (!state.marked_at)
         state.marked_at = ph_now();
     set_goal(next_goal());
@@ -71,7 +84,7 @@ static void note_allocation(size_t used) {
 }
 
 static void drop_deputy(void) {
-    if (ph_pause_obstacle().reason) {
+    if (obstacle().reason) {
         ph_deputy_forsake();
         return;
     }
@@ -135,7 +148,7 @@ static void end_sweep(void) {
     if (course.barrier != PH_BARRIER_NONE)
         drop_deputy();
     const bool mends =
-        course.barrier == PH_BARRIER_SNAPSHOT && !ph_pause_obstacle().reason && ph_mend_start();
+        course.barrier == PH_BARRIER_SNAPSHOT && !obstacle().reason && ph_mend_start();
     cycle->phase = mends ? PH_PHASE_MENDING : PH_PHASE_IDLE;
     set_goal(next_goal());
     ph_record_log(course.barrier, marking, ph_load(&cycle->goal));
@@ -155,6 +168,8 @@ void ph_cycle_sweep(size_t slots, size_t bytes) {
 
 static void start_marking(void) {
     drop_deputy();
+    ph_processors_look();
+    ph_strategy_watch_processors();
     cycle->course = ph_strategy_choose(cycle->occasion, standing());
     cycle->marking = (struct ph_marking){
         .pause.traced_kinds = 1U << PH_KIND_COLLECTABLE | 1U << PH_KIND_POINTER_FREE |
@@ -175,7 +190,7 @@ static void review(void) {
     while (marking->failure && !marking->pause.doubt.reason) {
         ph_record_failure(cycle->course.barrier, marking->failure);
         ph_strategy_note_failure(cycle->course.barrier);
-        ph_dirty_pages_close();
+        ph_tracking_close();
         start_marking();
     }
     if (marking->pause.doubt.reason)
@@ -188,16 +203,10 @@ void ph_cycle_begin(enum ph_occasion occasion) {
     cycle->phase = PH_PHASE_MARKING;
     cycle->occasion = occasion;
     cycle->begun++;
-    const struct ph_doubt obstacle = ph_pause_obstacle();
-    if (obstacle.reason) {
-        skip(obstacle);
+    if (obstacle().reason) {
+        skip(obstacle());
         return;
     }
-    drop_deputy();
-    const uint64_t mask = ph_signals_block();
-    ph_processors_look();
-    ph_signals_restore(mask);
-    ph_strategy_watch_processors();
     if (!ph_cycles_done())
         note_allocation(ph_used_bytes(space));
     start_marking();
@@ -245,25 +254,30 @@ void ph_cycle_settle(void) {
     set_goal(ph_load(&cycle->goal));
 }
 
+void ph_cycle_end_deputy(void) {
+    if (cycle->phase != PH_PHASE_SWEEPING)
+        ph_cycle_settle();
+    else if (!obstacle().reason)
+        ph_deputy_dismiss();
+}
+
 /* The fork may have come from a signal handler in the middle of a step, so the rest must wait. */
 void ph_cycle_forked(void) {
     ph_pause_start();
-    ph_dirty_pages_close();
+    ph_tracking_close();
     state.has_forked = true;
 }
 
 void ph_cycle_check_process(void) {
+    state.knows_obstacle = false;
     if (state.has_forked) {
         state.has_forked = false;
         ph_deputy_forked();
         if (cycle->phase != PH_PHASE_SWEEPING)
             ph_cycle_settle();
     }
-    if (cycle->phase != PH_PHASE_MARKING && cycle->phase != PH_PHASE_MENDING)
-        return;
-    const struct ph_doubt obstacle = ph_pause_obstacle();
-    if (obstacle.reason && cycle->phase == PH_PHASE_MARKING)
-        skip(obstacle);
-    else if (obstacle.reason)
+    if (cycle->phase == PH_PHASE_MARKING && obstacle().reason)
+        skip(obstacle());
+    else if (cycle->phase == PH_PHASE_MENDING && obstacle().reason)
         ph_cycle_settle();
 }

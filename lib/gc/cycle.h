@@ -13,7 +13,7 @@
 
 enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_MENDING };
 
-/* Only cycle.c writes it, but for the settings and `marking.is_hurried`. */
+/* Only cycle.c writes it, but for `marking.is_hurried`. */
 struct ph_cycle {
     enum ph_phase phase;
     enum ph_occasion occasion;
@@ -37,8 +37,12 @@ static inline struct ph_pacing ph_cycle_pacing(void) {
     return (struct ph_pacing){ph_load(&ph_cycle.growth_percent), ph_load(&ph_cycle.min_bytes)};
 }
 
-/* At the start, and after the settings have changed. */
-void ph_cycle_plan(void);
+static inline bool ph_cycle_is_between(void) {
+    return ph_cycle.phase == PH_PHASE_IDLE || ph_cycle.phase == PH_PHASE_MENDING;
+}
+
+/* At the start, and whenever the settings change. */
+void ph_cycle_configure(struct ph_pacing pacing, bool plain_stacks);
 
 /* Comes before any of the rest, each time that the lock has been taken. */
 void ph_cycle_check_process(void);
@@ -60,6 +64,9 @@ void ph_cycle_sweep(size_t slots, size_t bytes);
 
 /* Gives up any marking and finishes any sweep. There is then no deputy. */
 void ph_cycle_settle(void);
+
+/* At exit. It does not spend time on a sweep. */
+void ph_cycle_end_deputy(void);
 
 /* Time in which the program could not allocate. */
 void ph_cycle_note_stall(uint64_t length);

@@ -17,9 +17,9 @@
  * A major cycle starts by unmarking every block. A minor one does not: what the last cycle marked
  * is old, and the pages that have been written since are the remembered set.
  */
-#include "lib/gc/barrier.h"
+#include "lib/gc/conclude.h"
+#include "lib/gc/tracking.h"
 #include "lib/gc/verify.h"
-#include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
 #include "lib/os/clock.h"
 #include "lib/os/deputy.h"
@@ -28,7 +28,6 @@
 #include "lib/trace/dirt.h"
 #include "lib/trace/draw.h"
 #include "lib/trace/ranges.h"
-#include "lib/trace/slots.h"
 #include "policies/quanta.h"
 
 enum {
@@ -44,12 +43,9 @@ enum {
 
 static struct ph_space *const space = &ph_ordinary_space;
 static struct ph_chart *const chart = &ph_pause_chart;
-static struct ph_tracker tracker;
+static const struct ph_tracker *const tracker = &ph_tracking.tracker;
 static struct ph_dirt dirt;
 static struct ph_area crew_area;
-
-static struct ph_kept kept_pagemap;
-static struct ph_pagemap pagemap; /* on that descriptor */
 
 /* The deputy's while it has a job. */
 static struct {
@@ -103,66 +99,13 @@ static void scan(struct ph_pages *pages) {
 
 /* The pauses. */
 
-static const char closed[] = "the program has closed its descriptor";
-
-static bool is_open(void) {
-    return ph_tracker_is_open(&tracker) && ph_kept_is_open(&kept_pagemap);
-}
-
-void ph_dirty_pages_close(void) {
-    ph_tracker_close(&tracker);
-    ph_kept_close(&kept_pagemap);
-}
-
-static void cover(void *address, size_t size) {
-    const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
-    if (ph_tracker_is_open(&tracker))
-        ph_tracker_cover(&tracker, range);
-}
-
-static bool has_short_block(struct ph_range range) {
-    for (uintptr_t at = ph_round_down(range.from, PH_SLOT_SIZE); at < range.to;
-         at += PH_SLOT_SIZE) {
-        const ph_slot slot = ph_slot_of(space, (const void *)at);
-        if (ph_is_span(ph_tag(space, slot)) &&
-            ph_span_class(ph_record(space, ph_run_first(space, slot)))->size <
-                PH_LEAST_PROTECTED_SIZE)
-            return true;
-    }
-    return false;
-}
-
-/* NULL, or why the barrier cannot be used. */
-static const char *obstacle(const struct ph_pause *pause) {
-    if (pause->roots->handles_faults)
-        return "the program has a userfaultfd of its own";
-    if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
-        return "the kernel is older than 6.9, or the process is not dumpable";
-    const struct ph_buffer *altered = &pause->roots->altered;
-    for (size_t index = 0; index < ph_ranges_count(altered); index++)
-        if (has_short_block(ph_ranges_of(altered)[index]))
-            return "the program has protected a page of small blocks";
-    return NULL;
-}
-
 static void open_in_pause(struct ph_pause *pause) {
     struct ph_marking *marking = (struct ph_marking *)pause;
-    marking->failure = obstacle(pause);
-    if (!marking->failure && !ph_pages_can_force(pause->pages))
-        marking->failure = "the kernel will not read protected pages";
-    if (!marking->failure)
-        marking->failure = ph_tracker_open(&tracker, &pause->pages->pagemap);
-    pagemap = pause->pages->pagemap;
-    if (!marking->failure && !ph_keep(&kept_pagemap, pagemap.descriptor))
-        marking->failure = "no descriptor is spare";
+    marking->failure = ph_tracking_open(pause);
     if (marking->failure)
         return;
-    pagemap.descriptor = kept_pagemap.number;
-    ph_hooks.mapped = cover;
-    for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);)
-        ph_tracker_cover(&tracker, ph_addresses_of(space, slots));
     dirt.tracked.length = 0;
-    if (!ph_dirt_sort_roots(&dirt, pause->roots, &tracker, &pause->pages->pagemap))
+    if (!ph_dirt_sort_roots(&dirt, pause->roots, tracker, &pause->pages->pagemap))
         pause->doubt = PH_NO_MEMORY;
     dirt.regions.length = 0;
 }
@@ -203,7 +146,7 @@ static bool finish_round(struct ph_marking *marking) {
     struct ph_pause *pause = &marking->pause;
     const uint64_t target = marking->pause_target;
     const size_t most_dirty = (target / LEAST_TIME_PER_PAGE + 1) * ph_page_size();
-    const bool is_listed = ph_dirt_find(&dirt, chart, &tracker, &pause->pages->pagemap,
+    const bool is_listed = ph_dirt_find(&dirt, chart, tracker, &pause->pages->pagemap,
                                         marking->overran ? SIZE_MAX : most_dirty);
     if (!is_listed && marking->overran)
         pause->doubt = PH_NO_MEMORY;
@@ -217,11 +160,11 @@ static bool finish_round(struct ph_marking *marking) {
 
 static void finish_in_pause(struct ph_pause *pause) {
     struct ph_marking *marking = (struct ph_marking *)pause;
-    marking->failure = is_open() ? obstacle(pause) : closed;
+    marking->failure = ph_tracking_check(pause);
     if (marking->failure)
         return;
     if (!ph_chart_complete(chart) ||
-        !ph_dirt_sort_roots(&dirt, pause->roots, &tracker, &pause->pages->pagemap)) {
+        !ph_dirt_sort_roots(&dirt, pause->roots, tracker, &pause->pages->pagemap)) {
         pause->doubt = PH_NO_MEMORY;
         return;
     }
@@ -283,7 +226,7 @@ static void take_aside(void *argument, uintptr_t stack_pointer) {
     enum ph_taken taken = PH_TAKEN_SOME;
     for (const uint64_t end = ph_now() + PH_LEAST_QUANTUM;
          taken == PH_TAKEN_SOME && ph_now() < end;)
-        taken = ph_dirt_take(&dirt, chart, &pagemap, state.is_afresh);
+        taken = ph_dirt_take(&dirt, chart, &ph_tracking.pagemap, state.is_afresh);
     if (taken == PH_TAKEN_SOME)
         return;
     if (taken == PH_TAKEN_NO_MEMORY || !ph_dirt_list_roots(&dirt, state.is_afresh))
@@ -294,8 +237,8 @@ static void take_aside(void *argument, uintptr_t stack_pointer) {
 
 /* The addresses that it would leave on this thread's stack would keep garbage alive. */
 static void take(struct ph_marking *marking) {
-    if (!is_open()) {
-        ph_marking_fail(marking, closed);
+    if (!ph_tracking_is_open()) {
+        ph_marking_fail(marking, ph_reason_closed);
         return;
     }
     const uint64_t mask = ph_signals_block();
@@ -329,7 +272,7 @@ static void attempt_finish(struct ph_marking *marking) {
         return;
     if (marking->chart) {
         state.has_marks = true;
-        marking->tracker = &tracker;
+        marking->tracker = tracker;
         marking->next = PH_STEP_NONE;
     } else {
         state.is_residue = true;
@@ -363,10 +306,10 @@ static void step(struct ph_marking *marking) {
 }
 
 static void start(struct ph_marking *marking) {
-    const bool must_open = !is_open();
+    const bool must_open = !ph_tracking_is_open();
     const bool must_draw = must_open || !state.has_marks || !chart->is_kept;
     if (must_open)
-        ph_dirty_pages_close();
+        ph_tracking_close();
     if (must_draw)
         ph_chart_clear(chart, space, marking->pause.traced_kinds, true);
     marking->is_minor &= !must_draw;

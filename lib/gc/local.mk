@@ -1,5 +1,7 @@
 library_sources += \
 	lib/gc/barrier.h \
+	lib/gc/collector.c lib/gc/collector.h \
+	lib/gc/conclude.c lib/gc/conclude.h \
 	lib/gc/cycle.c lib/gc/cycle.h \
 	lib/gc/dirty_pages.c \
 	lib/gc/finalizers.c lib/gc/finalizers.h \
@@ -12,12 +14,15 @@ library_sources += \
 	lib/gc/stopped.c \
 	lib/gc/strategy.c lib/gc/strategy.h \
 	lib/gc/sweep.c lib/gc/sweep.h \
+	lib/gc/tracking.c lib/gc/tracking.h \
 	lib/gc/uncopied.c lib/gc/uncopied.h \
 	lib/gc/unreachable.c lib/gc/unreachable.h \
 	lib/gc/verify.c lib/gc/verify.h \
+	policies/barriers.h \
 	policies/generations.h \
 	policies/pacing.h \
 	policies/quanta.h \
+	policies/rest.h \
 	policies/schedule.h
 
 # The leak report.

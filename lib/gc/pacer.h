@@ -2,27 +2,21 @@
  * The pacer: gives the collector its turns. Threads that allocate take them, when the schedule
  * (policies/schedule.h) and the program's share of time (policies/quanta.h) allow; and so do
  * threads that ask for a cycle, or have time to spare.
- *
- * These functions take the collector's lock.
  */
 #pragma once
 
-#include "lib/base/counters.h"
-#include "policies/pacing.h"
+#include "lib/os/compiler.h"
 
-/* Starts pacing, if it has not started. It is cheap to call again. */
-void ph_pacer_start(void);
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-/* At exit: ends any helper process. */
-void ph_pacer_finish(void);
+/* With no lock, before the heap grows by `size`: takes a turn if one is due. */
+void ph_pacer_pace(size_t size);
 
-enum ph_cycle_result { PH_CYCLE_DONE, PH_CYCLE_DISABLED, PH_CYCLE_SKIPPED };
-
-/* Runs a whole major cycle, sweep included, that begins after the call. */
-enum ph_cycle_result ph_pacer_collect(void);
-
-/* Works for up to this long, on a cycle that is under way or soon due. True if there is more. */
-bool ph_pacer_work(uint64_t nanoseconds);
+/* The rest comes between these two, which take and give up the collector's lock. */
+void ph_pacer_enter(void);
+void ph_pacer_leave(void);
 
 enum ph_restraint {
     PH_RESTRAINT_DISABLE, /* no cycle begins or ends */
@@ -30,18 +24,13 @@ enum ph_restraint {
     PH_RESTRAINTS,
 };
 
-/* Pairs of these nest. */
-void ph_pacer_restrain(enum ph_restraint restraint);
-void ph_pacer_release(enum ph_restraint restraint);
+/* How many of each are in force. To change them, the lock alone can stand for ph_pacer_enter. */
+extern PH_HIDDEN size_t ph_restraints[PH_RESTRAINTS];
 
-struct ph_cycle_settings {
-    struct ph_pacing pacing;
-    bool plain_stacks; /* see phalloc.h */
-};
+/* Whether there is marking or mending that a turn could get on with. */
+bool ph_pacer_can_go_on(void);
 
-struct ph_cycle_settings ph_pacer_settings(void);
-void ph_pacer_configure(struct ph_cycle_settings settings);
+/* A turn that the program has asked for, until that time. It lets go of the lock for moments. */
+void ph_pacer_volunteer(uint64_t end);
 
-/* Overwrites all the counters, with zero but for the group `gc`. Returns how deeply it is disabled.
- */
-size_t ph_pacer_count(struct ph_counters *counters);
+void ph_pacer_sweep_until(uint64_t end);

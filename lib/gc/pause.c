@@ -4,7 +4,6 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
-#include "lib/os/processors.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/system_call.h"
 #include "lib/os/task.h"
@@ -167,13 +166,9 @@ struct ph_doubt ph_pause_obstacle(void) {
 }
 
 void ph_pause_run(struct ph_pause *pause) {
-    pause->doubt = ph_pause_obstacle();
-    if (pause->doubt.reason)
-        return;
     /* In this order, a program that suspends its threads by signal is not kept waiting. */
     ph_lock_everything();
     ph_pause_block_signals();
-    ph_processors_look();
     ph_area_drop(&reserve);
     if (!ph_call_aside(stop_and_act, pause))
         pause->doubt = PH_NO_MEMORY;

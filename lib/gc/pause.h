@@ -39,7 +39,10 @@ struct ph_doubt ph_pause_obstacle(void);
 /* One such reason: this is a child that fork did not make. It needs no lock. */
 bool ph_pause_is_in_other_process(void);
 
-/* Returns with signals blocked. Record the results, then call ph_pause_admit_signals. */
+/*
+ * Needs there to be no obstacle. Returns with signals blocked: record the results, then call
+ * ph_pause_admit_signals.
+ */
 void ph_pause_run(struct ph_pause *pause);
 
 /* For any other long wait. */

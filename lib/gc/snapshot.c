@@ -6,7 +6,7 @@
  * be followed at any moment, so its target is kept, for a cycle with another barrier to judge.
  * And finalizers are made due when the chart comes back.
  */
-#include "lib/gc/barrier.h"
+#include "lib/gc/conclude.h"
 #include "lib/gc/finalizers.h"
 #include "lib/gc/links.h"
 #include "lib/gc/uncopied.h"

@@ -5,11 +5,9 @@
 #include "lib/os/clock.h"
 #include "lib/os/deputy.h"
 #include "lib/os/processors.h"
-#include "policies/generations.h"
+#include "policies/barriers.h"
 
 #include <sys/single_threaded.h>
-
-enum { SMALL_HEAP_PAUSES = 4 };
 
 /* Over less than this, one thread's turn on a processor says little. */
 #define LEAST_TIME_TO_WATCH (20 * PH_MILLISECOND)
@@ -25,7 +23,6 @@ static struct {
 
     /* Of the last cycle. */
     bool kept_marks, spared_links;
-    bool was_long;   /* a pause of the last that had a barrier */
     double survival; /* the share of what was allocated by which the live data grew */
     double slowness; /* how much longer its marking took than the work alone would */
     uint64_t minor_work;
@@ -34,7 +31,8 @@ static struct {
     size_t allocation_rate;
     size_t spare;
     uint64_t watched_at, time_used;
-    struct ph_rest rests[PH_BARRIERS], generations_rest, overrun_rest;
+    struct ph_rest rests[PH_BARRIERS], generations_rest;
+    struct ph_barrier_merit merit;
 } history = {.work_per_byte = USUAL_WORK_PER_BYTE, .barrier_cost = 1, .survival = 1, .slowness = 1};
 
 static uint64_t duration_of(uint64_t work) {
@@ -58,7 +56,7 @@ static uint64_t length_of_pause(uint64_t work) {
 static bool is_better_stopped(enum ph_occasion occasion, uint64_t work) {
     if (ph_options.gc_barrier != PH_BARRIER_AUTO)
         return false;
-    return history.overrun_rest.left || length_of_pause(work) <= ph_options.gc_pause ||
+    return history.merit.rest.left || length_of_pause(work) <= ph_options.gc_pause ||
            (occasion == PH_OCCASION_ASKED && __libc_single_threaded);
 }
 
@@ -108,35 +106,16 @@ struct ph_course ph_strategy_choose(enum ph_occasion occasion, struct ph_standin
     return course;
 }
 
-static void judge(struct ph_rest *rest, bool paid) {
-    if (paid)
-        *rest = (struct ph_rest){0};
-    else
-        ph_rest_start(rest);
-}
-
-/* A long pause is no failure if it is still much shorter than stopping throughout. */
-static void judge_barrier(enum ph_barrier barrier, const struct ph_marking *marking,
-                          struct ph_outcome outcome) {
-    history.rests[barrier] = (struct ph_rest){0};
-    const uint64_t pause_without = length_of_pause(work_for(outcome.live_bytes));
-    const bool was_short =
-        outcome.longest_pause <= ph_max(ph_options.gc_pause * 3 / 2, pause_without / 2);
-    /* A minor cycle's faults were spread over the time before it too. */
-    const size_t threads = ph_processor_count() - history.spare;
-    const bool was_cheap =
-        marking->is_minor ||
-        !ph_faults_took_share(marking->dirty_pages, outcome.marking_time * threads,
-                              ph_options.gc_utilization);
-    /* In a small heap, turns that come back to back are no better than one pause. */
-    const bool was_futile =
-        pause_without <= SMALL_HEAP_PAUSES * ph_options.gc_pause && outcome.paused >= pause_without;
-    if (barrier == PH_BARRIER_NONE || (marking->is_minor && was_short && !was_futile))
-        return;
-    /* One long pause may be the machine's doing. */
-    if (was_short || was_futile || history.was_long)
-        judge(&history.overrun_rest, was_short && was_cheap && !was_futile);
-    history.was_long = !was_short;
+static struct ph_barrier_trial trial_of(const struct ph_marking *marking,
+                                        struct ph_outcome outcome) {
+    return (struct ph_barrier_trial){
+        .is_minor = marking->is_minor,
+        .dirty_pages = marking->dirty_pages,
+        .running_time = outcome.marking_time * (ph_processor_count() - history.spare),
+        .paused = outcome.paused,
+        .longest_pause = outcome.longest_pause,
+        .pause_without = length_of_pause(work_for(outcome.live_bytes)),
+    };
 }
 
 void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *marking,
@@ -149,15 +128,15 @@ void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *
     history.spared_links = marking->spared_links;
     for (size_t barrier = 0; barrier < PH_BARRIERS; barrier++)
         ph_rest_pass(&history.rests[barrier]);
-    ph_rest_pass(&history.overrun_rest);
+    ph_rest_pass(&history.merit.rest);
     ph_rest_pass(&history.generations_rest);
     if (marking->is_minor) {
         history.minors++;
         history.minor_work = outcome.work;
-        judge(&history.generations_rest,
-              ph_minor_paid(outcome.work, marking->dirty_pages, outcome.freed_bytes,
-                            work_for(history.major_live),
-                            ph_excess(before.goal, history.major_live)));
+        ph_rest_judge(&history.generations_rest,
+                      ph_minor_paid(outcome.work, marking->dirty_pages, outcome.freed_bytes,
+                                    work_for(history.major_live),
+                                    ph_excess(before.goal, history.major_live)));
     } else {
         history.minors = 0;
         history.major_live = outcome.live_bytes;
@@ -165,7 +144,9 @@ void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *
         /* Roots and the sweep cost something too, so a heap of garbage is not all that cheap. */
         history.work_per_byte = (double)outcome.work / (double)ph_max(outcome.live_bytes, PH_MIB);
     }
-    judge_barrier(course->barrier, marking, outcome);
+    history.rests[course->barrier] = (struct ph_rest){0};
+    if (course->barrier != PH_BARRIER_NONE)
+        history.merit = ph_barrier_judge(history.merit, ph_timing(), trial_of(marking, outcome));
 }
 
 void ph_strategy_note_failure(enum ph_barrier barrier) {
@@ -196,6 +177,10 @@ void ph_strategy_watch_processors(void) {
 
 size_t ph_strategy_spare_processors(void) {
     return history.spare;
+}
+
+size_t ph_strategy_allocation_rate(void) {
+    return history.allocation_rate;
 }
 
 struct ph_rates ph_strategy_rates(void) {

@@ -1,8 +1,9 @@
 /*
  * Chooses how the next cycle runs, from what the last ones cost. It needs the collector's lock.
  *
- * A barrier that fails is rested (policies/generations.h), and the next in line takes its place.
- * So are generations that do not pay and, under `auto`, barriers that end in a long pause anyway.
+ * A barrier that fails is rested (policies/rest.h), and the next in line takes its place.
+ * So are generations that do not pay and, under `auto`, barriers that gain nothing
+ * (policies/barriers.h).
  */
 #pragma once
 
@@ -42,6 +43,7 @@ void ph_strategy_learn(const struct ph_course *course, const struct ph_marking *
                        struct ph_outcome outcome, struct ph_standing before);
 void ph_strategy_note_failure(enum ph_barrier barrier);
 void ph_strategy_note_allocation(size_t bytes, uint64_t running_time);
+size_t ph_strategy_allocation_rate(void); /* in bytes a second */
 
 /* Measures how busy the program keeps the processors, and tells the deputy. */
 void ph_strategy_watch_processors(void);

@@ -3,6 +3,7 @@
 #include "lib/gc/cycle.h"
 #include "lib/gc/pause.h"
 #include "lib/heap/hooks.h"
+#include "lib/os/processors.h"
 
 struct search {
     struct ph_pause pause;
@@ -75,8 +76,12 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
     ph_lock(&ph_collector_lock);
     ph_cycle_check_process();
     ph_cycle_settle();
-    ph_pause_run(&search.pause);
-    ph_pause_admit_signals();
+    search.pause.doubt = ph_pause_obstacle();
+    if (!search.pause.doubt.reason) {
+        ph_processors_look();
+        ph_pause_run(&search.pause);
+        ph_pause_admit_signals();
+    }
     ph_unlock(&ph_collector_lock);
     return search.pause.doubt.reason;
 }

@@ -175,10 +175,10 @@ static bool wait_for_end(unsigned flags) {
 }
 
 enum ph_deputy_state ph_deputy_poll(void) {
-    if (deputy.id)
-        wait_for_end(WNOHANG);
     if (!deputy.desk)
         return PH_DEPUTY_ABSENT;
+    if (deputy.id && !atomic_load(&deputy.desk->done))
+        wait_for_end(WNOHANG);
     return atomic_load(&deputy.desk->done) ? PH_DEPUTY_DONE
            : deputy.id                     ? PH_DEPUTY_BUSY
                                            : PH_DEPUTY_LOST;

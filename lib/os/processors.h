@@ -5,7 +5,7 @@
 
 /*
  * Notes those that this thread may run on, for the calls below, which tasks may make too. With the
- * collector's lock and signals blocked, and while there is no task.
+ * collector's lock, and while there is no task.
  */
 void ph_processors_look(void);
 

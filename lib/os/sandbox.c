@@ -1,6 +1,7 @@
 #include "lib/os/sandbox.h"
 
 #include "lib/os/system_call.h"
+#include "lib/os/task.h"
 #include "lib/os/threads.h"
 
 #include <sched.h>
@@ -56,18 +57,23 @@ static void try_calls(enum ph_facility facility) {
 }
 
 /* Not in a helper itself: it would dump core, and before Linux 5.16 take our threads with it. */
-bool ph_sandbox_spares(enum ph_facility facility) {
-    if (trials[facility] == UNTRIED && ph_sandbox_has_filter()) {
-        if (!ph_children_share_pid_namespace())
-            return false;
-        const long child = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
-        if (child == 0)
-            try_calls(facility);
-        int status = 0;
-        if (child < 0 ||
-            PH_BARE_CALL(SYS_wait4, (uintptr_t)child, (uintptr_t)&status, __WCLONE) != child)
-            return false;
+static bool run_trial(enum ph_facility facility) {
+    const uint64_t mask = ph_signals_block();
+    const long child = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
+    if (child == 0)
+        try_calls(facility);
+    int status = 0;
+    const bool has_run = child > 0 && PH_BARE_CALL(SYS_wait4, (uintptr_t)child, (uintptr_t)&status,
+                                                   __WCLONE) == child;
+    if (has_run)
         trials[facility] = status == 0 ? SPARED : KILLED;
-    }
+    ph_signals_restore(mask);
+    return has_run;
+}
+
+bool ph_sandbox_spares(enum ph_facility facility) {
+    if (trials[facility] == UNTRIED && ph_sandbox_has_filter() &&
+        !(ph_children_share_pid_namespace() && run_trial(facility)))
+        return false;
     return trials[facility] != KILLED;
 }

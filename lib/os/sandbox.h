@@ -29,7 +29,7 @@ enum ph_facility {
 };
 
 /*
- * With the collector's lock and signals blocked: whether a facility's calls at worst fail. Under a
+ * With the collector's lock: whether a facility's calls at worst fail. Under a
  * filter, the first call for each costs a fork.
  */
 bool ph_sandbox_spares(enum ph_facility facility);

@@ -2,8 +2,8 @@
  * A program that suspends its threads by signal may catch one that holds a lock of ours. It then
  * waits for the next to answer, which may be waiting for that lock.
  */
+#include "lib/gc/collector.h"
 #include "lib/gc/cycle.h"
-#include "lib/gc/pacer.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/thread.h"
@@ -116,7 +116,7 @@ ISOLATED_TEST(no_handler_runs_on_the_stack_that_is_set_aside) {
 }
 
 static void work_briefly(void) {
-    ph_pacer_work(1);
+    ph_collector_work(1);
 }
 
 /* Old blocks are written all along, so the lists of dirty pages grow. */

@@ -8,7 +8,8 @@ heap_test_support = \
 	tests/heap/support/kernel.c tests/heap/support/kernel.h \
 	tests/heap/support/model.c tests/heap/support/model.h \
 	tests/heap/support/require.h \
-	tests/heap/support/world.c tests/heap/support/world.h
+	tests/heap/support/world.c tests/heap/support/world.h \
+	tests/system_calls.h
 heap_test_base = $(core_sources) $(heap_test_support) \
 	tests/heap/support/isolate.c tests/heap/support/isolate.h
 

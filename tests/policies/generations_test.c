@@ -38,18 +38,3 @@ ISOLATED_TEST(faults_count_as_its_cost) {
     assert_true(ph_minor_paid(0, pages / 4, room, MAJOR_WORK, HEADROOM));
     assert_false(ph_minor_paid(0, pages * 2, room, MAJOR_WORK, HEADROOM));
 }
-
-ISOLATED_TEST(rests_lengthen_up_to_a_bound_and_all_end) {
-    struct ph_rest rest = {0};
-    size_t last = 0;
-    for (int failures = 0; failures < 100; failures++) {
-        ph_rest_start(&rest);
-        size_t length = 0;
-        for (; rest.left; length++)
-            ph_rest_pass(&rest);
-        assert_in_range(length, ph_min(last + 1, PH_LONGEST_REST), PH_LONGEST_REST);
-        last = length;
-        ph_rest_pass(&rest);
-        assert_int_equal(rest.left, 0);
-    }
-}

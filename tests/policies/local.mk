@@ -1,4 +1,5 @@
 policy_tests = \
+	tests/policies/barriers_test.c \
 	tests/policies/cache_depth_test.c \
 	tests/policies/cushion_test.c \
 	tests/policies/density_test.c \

@@ -2,17 +2,15 @@
 
 #include "policies/page_cost.h"
 #include "tests/heap/support/require.h"
+#include "tests/system_calls.h"
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-long __real_syscall(long number, ...);
-long __wrap_syscall(long number, ...);
 int __wrap_getpagesize(void);
 uintptr_t __real_ph_address_space_end(void);
 uintptr_t __wrap_ph_address_space_end(void);
@@ -223,43 +221,36 @@ static long tell_time(struct timespec *time) {
     return 0;
 }
 
-static long futex(const long *value, bool refused) {
-    count_one(value[1] == FUTEX_WAIT_PRIVATE ? &kernel.futex_waits : &kernel.futex_wakes);
-    if (refused && value[1] == FUTEX_WAIT_PRIVATE)
+static long futex(const long *values, bool refused) {
+    count_one(values[1] == FUTEX_WAIT_PRIVATE ? &kernel.futex_waits : &kernel.futex_wakes);
+    if (refused && values[1] == FUTEX_WAIT_PRIVATE)
         return refuse(EINTR);
-    return __real_syscall(SYS_futex, value[0], value[1], value[2], value[3]);
+    return __real_syscall(SYS_futex, values[0], values[1], values[2], values[3]);
 }
 
-long __wrap_syscall(long number, ...) {
-    long value[6];
-    va_list arguments;
-    va_start(arguments, number);
-    for (size_t index = 0; index < COUNT(value); index++)
-        value[index] = va_arg(arguments, long);
-    va_end(arguments);
-
+static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
     const size_t call = count_one(&kernel.calls);
     const bool refused = call >= kernel.fail_from && call < kernel.fail_end;
-    const struct range range = {(uintptr_t)value[0], (size_t)value[1]};
+    const struct range range = {(uintptr_t)values[0], (size_t)values[1]};
     switch (number) {
     case SYS_mmap:
-        return map(range, value[3], refused);
+        return map(range, values[3], refused);
     case SYS_munmap:
         require_own(range);
         return refused ? refuse(ENOMEM) : real_unmap(range);
     case SYS_mremap:
-        return remap(range, (struct range){(uintptr_t)value[4], (size_t)value[2]}, value[3],
+        return remap(range, (struct range){(uintptr_t)values[4], (size_t)values[2]}, values[3],
                      refused);
     case SYS_madvise:
-        return advise(range, value[2], refused);
+        return advise(range, values[2], refused);
     case SYS_clock_gettime:
-        return refused ? refuse(EPERM) : tell_time((struct timespec *)value[1]);
+        return refused ? refuse(EPERM) : tell_time((struct timespec *)values[1]);
     case SYS_futex:
-        return futex(value, refused);
+        return futex(values, refused);
     default:
         /* Sandboxes allow nothing else. A diagnostic is the exception. */
         REQUIRE(number == SYS_write || number == SYS_rt_sigtimedwait);
-        return __real_syscall(number, value[0], value[1], value[2], value[3]);
+        return __real_syscall(number, values[0], values[1], values[2], values[3]);
     }
 }
 

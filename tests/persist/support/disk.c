@@ -1,9 +1,9 @@
 #include "tests/persist/support/disk.h"
 
 #include "tests/persist/support/files.h"
+#include "tests/system_calls.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -173,16 +173,7 @@ static bool takes_room(long number, const long *values) {
     return false;
 }
 
-long __real_syscall(long number, ...);
-long __wrap_syscall(long number, ...);
-
-long __wrap_syscall(long number, ...) {
-    long values[6];
-    va_list list;
-    va_start(list, number);
-    for (size_t index = 0; index < COUNT(values); index++)
-        values[index] = va_arg(list, long);
-    va_end(list);
+static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
     const bool syncs = number == SYS_fdatasync || number == SYS_fsync;
     const bool writes = number == SYS_pwrite64 || number == SYS_fallocate ||
                         number == SYS_ftruncate || number == SYS_renameat2;
