@@ -4,6 +4,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes  # type: ignore[import]
 from matplotlib.figure import Figure  # type: ignore[import]
+from matplotlib.ticker import LogLocator  # type: ignore[import]
 
 from .chart import COLUMNS, SUBJECT_COLOUR, label, save
 from .results import SUBJECT, Results, Row, Suite
@@ -16,7 +17,7 @@ PANELS = {
     "calloc-touched": "calloc, touch and free",
     "realloc-touched": "realloc to double, touch and free",
     "aligned-4K": "Page-aligned, and free",
-    "threads-shared": "Threads that free each other's blocks",
+    "threads-shared-medium": "Threads that share blocks of 1K to 64K",
 }
 PEER_COLOURS = ("#6b737c", "#d9962e", "#3d9a5f", "#8a5fc0", "#c9b27c", "#aab2bb")
 
@@ -36,6 +37,8 @@ def draw_panel(axes: Axes, allocators: list[str], rows: list[Row], title: str) -
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(lambda seconds, _: duration(seconds))
     axes.yaxis.set_minor_formatter("")
+    if suite is Suite.THREADS:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.spines[["top", "right"]].set_visible(False)
     unit = "bytes" if suite is Suite.SIZES else "threads"
     label(axes, title, f"time for one block, by {unit}; lower is better")
@@ -54,5 +57,5 @@ def draw(results: Results, path: Path) -> None:
     figure = Figure(figsize=(11, 2.6 * lines), layout="constrained")
     for position, (title, rows) in enumerate(panels.items(), 1):
         draw_panel(figure.add_subplot(lines, COLUMNS, position), results.allocators, rows, title)
-    figure.axes[0].legend(frameon=False, fontsize=9)
+    figure.axes[min(1, len(panels) - 1)].legend(frameon=False, fontsize=9)
     save(figure, path)

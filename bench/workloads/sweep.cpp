@@ -97,7 +97,9 @@ Cost repeat(Round round, size_t size, double least_seconds) {
     return cost;
 }
 
+// Two untimed rounds at least: an allocator cannot know that memory is reused before the second.
 template <Round round> Cost at_size(size_t size) {
+    repeat(round, size, 0);
     repeat(round, size, 0.003);
     return repeat(round, size, 0.006);
 }
