@@ -94,7 +94,7 @@ PH_INLINE void mark(struct ph_tour *tour, size_t place) {
     const struct ph_chart_entry *entry = ph_tour_entry(tour, place >> PH_SLOT_SHIFT);
     const size_t lead = entry->lead;
     mark_in(tour, entry, place);
-    /* A run without the collector may have grown a block into its padding. */
+    /* A block's lead is also the end of the one before, and may be all that points to either. */
     if (PH_UNLIKELY(lead))
         mark_in(tour, entry, place - lead);
 }

@@ -121,6 +121,20 @@ test_the_collector_reclaims_what_earlier_runs_left() {
     assert_equal "$(persist "$subject" count_runs commit)" 13
 }
 
+test_a_block_that_has_grown_into_its_padding_is_kept() {
+    local padded whole
+    padded=$(PHALLOC_GC=collect persist "$subject" leave_padded_block)
+    whole=$("$subject" grow_into_padding heap)
+    ((whole > padded))
+    assert_equal "$(PHALLOC_GC=collect persist "$subject" print_last_byte)" z
+    assert_equal "$("$subject" print_last_byte heap)" z
+}
+
+test_a_block_that_is_pointed_to_in_its_padding_is_kept() {
+    PHALLOC_GC=collect persist "$subject" leave_padded_block pointed >/dev/null
+    assert_equal "$("$subject" print_last_byte heap)" z
+}
+
 test_profiles_and_persistent_heaps_go_together() {
     export PHALLOC_PROFILE=profile
     for run in 1 2 3; do

@@ -1,10 +1,11 @@
 /* Programs for programs_test.sh, chosen by the first argument. Most run under PHALLOC_PERSIST. */
 #include "phalloc.h"
-#include "policies/arithmetic.h"
+#include "policies/padding.h"
 #include "tests/heap/support/require.h"
 #include "tests/persist/support/filter.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -111,6 +112,55 @@ static void count_runs(char **arguments) {
     printf("%ld\n", ++**runs);
     REQUIRE(phalloc_root_set(heap, "runs", runs) == 0);
     REQUIRE(!arguments[0] || phalloc_commit(heap) == 0);
+}
+
+/* No other block has this class, so nothing else changes its span. */
+enum { PADDED_SIZE = 40000 };
+
+static void point_to_last_byte(char **holder, size_t size) {
+    *holder += size - 1;
+    **holder = 'z';
+}
+
+/* With an argument, only the last byte of its padding stays pointed to. */
+static void leave_padded_block(char **arguments) {
+    phalloc_heap *heap = checked(phalloc_persistent_heap());
+    char **holder = checked(malloc(sizeof *holder));
+    kept = *holder = checked(malloc(PADDED_SIZE));
+    const size_t size = malloc_usable_size(*holder);
+    if (arguments[0])
+        point_to_last_byte(holder, size + PH_END_PADDING + ph_lead(size));
+    printf("%zu\n", size);
+    REQUIRE(phalloc_root_set(heap, "holder", holder) == 0 && phalloc_commit(heap) == 0);
+}
+
+/* Without the collector the block has no padding. Only its last byte stays pointed to. */
+static void grow_into_padding(char **arguments) {
+    phalloc_heap *heap = checked(phalloc_open(arguments[0], NULL));
+    char **holder = checked(phalloc_root_get(heap, "holder"));
+    const size_t size = malloc_usable_size(*holder);
+    REQUIRE(realloc(*holder, size) == *holder);
+    point_to_last_byte(holder, size);
+    printf("%zu\n", size);
+    REQUIRE(phalloc_close(heap) == 0);
+}
+
+/* Collects the file, or else its own heap, and then reuses whatever has been freed. */
+static void print_last_byte(char **arguments) {
+    phalloc_heap *heap =
+        checked(arguments[0] ? phalloc_open(arguments[0], NULL) : phalloc_persistent_heap());
+    if (arguments[0]) {
+        REQUIRE(phalloc_heap_gc_begin(heap, NULL) == 0);
+        for (int more = 1; more;)
+            REQUIRE((more = phalloc_heap_gc_work(heap, PH_MILLISECOND)) >= 0);
+    } else {
+        phalloc_gc_collect();
+    }
+    for (int count = 0; count < 100; count++) {
+        void *block = checked(phalloc_heap_malloc(heap, PADDED_SIZE));
+        memset(block, 'x', malloc_usable_size(block));
+    }
+    printf("%c\n", **(char **)phalloc_root_get(heap, "holder"));
 }
 
 struct link {
@@ -243,11 +293,24 @@ int main(int count, char **arguments) {
         const char *name;
         void (*run)(char **arguments);
     } programs[] = {
-        PROGRAM(search),          PROGRAM(list_snapshots),      PROGRAM(mark),
-        PROGRAM(mark_and_sleep),  PROGRAM(mark_and_end_thread), PROGRAM(mark_in_orphan),
-        PROGRAM(count_runs),      PROGRAM(outgrow_memory),      PROGRAM(fill_one_block),
-        PROGRAM(write_sample),    PROGRAM(read_sample),         PROGRAM(without_ptrace),
-        PROGRAM(exit_in_handler), PROGRAM(use_up_descriptors),  PROGRAM(exit_in_malloc),
+        PROGRAM(search),
+        PROGRAM(list_snapshots),
+        PROGRAM(mark),
+        PROGRAM(mark_and_sleep),
+        PROGRAM(mark_and_end_thread),
+        PROGRAM(mark_in_orphan),
+        PROGRAM(count_runs),
+        PROGRAM(outgrow_memory),
+        PROGRAM(fill_one_block),
+        PROGRAM(write_sample),
+        PROGRAM(read_sample),
+        PROGRAM(without_ptrace),
+        PROGRAM(exit_in_handler),
+        PROGRAM(use_up_descriptors),
+        PROGRAM(exit_in_malloc),
+        PROGRAM(leave_padded_block),
+        PROGRAM(grow_into_padding),
+        PROGRAM(print_last_byte),
     };
     for (size_t index = 0; count > 1 && index < COUNT(programs); index++) {
         if (strcmp(arguments[1], programs[index].name) == 0) {
