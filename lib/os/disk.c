@@ -130,11 +130,18 @@ int ph_disk_publish(struct ph_disk *disk) {
     return error_of(unsupported ? PH_SYSTEM_CALL(SYS_linkat, HERE, from, HERE, to, 0) : result);
 }
 
+static bool is_out_of_reach(int error) {
+    return error == EACCES || error == EPERM || error == ENOENT || error == ENOTDIR ||
+           error == EMFILE || error == ENFILE;
+}
+
 int ph_disk_sync_directory(const struct ph_disk *disk) {
     char path[PATH_MAX];
     name_sibling(path, disk->path, "");
     const int directory = open_path(path, false, O_DIRECTORY);
-    const long result = directory < 0 ? directory : PH_SYSTEM_CALL(SYS_fsync, (uintptr_t)directory);
+    if (directory < 0)
+        return is_out_of_reach(-directory) ? 0 : -directory;
+    const long result = PH_SYSTEM_CALL(SYS_fsync, (uintptr_t)directory);
     ph_proc_close(directory);
     /* EINVAL: this file system has no such thing. */
     return result == -EINVAL ? 0 : error_of(result);

@@ -29,6 +29,7 @@ int ph_disk_regain(struct ph_disk *disk);
 int ph_disk_draft(struct ph_disk *disk, const char *path);
 /* Gives it that path. EEXIST: another file has it, and keeps it. */
 int ph_disk_publish(struct ph_disk *disk);
+/* Does nothing if the process cannot open the directory, as after chroot or setuid. */
 int ph_disk_sync_directory(const struct ph_disk *disk);
 
 /* ENODATA: the file ends before the range does. */

@@ -59,9 +59,10 @@ bool ph_log_may_write(struct ph_store *store) {
     return store->session.writer || PH_FAIL(&store->trouble, EROFS, "the heap is read-only");
 }
 
-/* What the last writer left may be in the kernel's cache only. It must not be built on as it is. */
+/* What the last writer left, even the file's name, may be in the kernel's cache only. */
 static bool settle(struct ph_store *store) {
-    return (store->session.header_is_ours || ph_header_renew(store)) &&
+    return (store->session.name_is_durable || ph_store_sync_name(store)) &&
+           (store->session.header_is_ours || ph_header_renew(store)) &&
            (store->session.tail_is_clean || clean_tail(store));
 }
 

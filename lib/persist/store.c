@@ -28,11 +28,8 @@ static void start_session(struct ph_store *store) {
 }
 
 static bool publish(struct ph_store *store) {
-    int error = ph_disk_publish(&store->disk);
-    store->syncing = "the directory";
-    if (!error)
-        error = ph_disk_sync_directory(&store->disk);
-    return !error || ph_store_cannot(store, error, "create the file");
+    const int error = ph_disk_publish(&store->disk);
+    return error ? ph_store_cannot(store, error, "create the file") : ph_store_sync_name(store);
 }
 
 bool ph_store_create(struct ph_store *store, const char *path, uintptr_t address) {

@@ -74,8 +74,9 @@ struct ph_store {
         uint64_t as_of;              /* the transaction that the tables are read at */
         struct ph_state state;       /* the latest */
         unsigned best_header;
-        bool header_is_ours; /* this process has written it, and so knows that it is durable */
-        bool tail_is_clean;  /* nothing at the log's end could pass for a record */
+        bool header_is_ours;  /* this process has written it, and so knows that it is durable */
+        bool tail_is_clean;   /* nothing at the log's end could pass for a record */
+        bool name_is_durable; /* this process has synced the directory, if it could */
         bool history_is_indexed, has_dead_relics;
         int broken;                     /* the error after which nobody knows what the disk holds */
         uint64_t log_end, log_reserved; /* in pages */

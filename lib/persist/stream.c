@@ -135,6 +135,16 @@ bool ph_store_sync(struct ph_store *store, const char *what) {
     return false;
 }
 
+bool ph_store_sync_name(struct ph_store *store) {
+    store->syncing = "the directory";
+    let_readers_in(store);
+    const int error = ph_disk_sync_directory(&store->disk);
+    shut_readers_out(store);
+    store->session.broken = error;
+    store->session.name_is_durable = !error;
+    return !error || ph_store_cannot(store, error, "sync the file's directory");
+}
+
 bool ph_stream_write(struct ph_store *store, ph_page first, size_t count, const void *bytes) {
     if (!has_room(store, first, count))
         return false;

@@ -23,9 +23,10 @@ bool ph_stream_read(struct ph_store *store, ph_page first, size_t count, void *b
 bool ph_stream_write(struct ph_store *store, ph_page first, size_t count, const void *bytes);
 void ph_stream_punch(struct ph_store *store, ph_page first, uint64_t count);
 
-/* These two let go of the store's lock meanwhile. A failed sync breaks the store for good. */
+/* These three let go of the store's lock meanwhile. A failed sync breaks the store for good. */
 bool ph_store_write(struct ph_store *store, uint64_t offset, const void *bytes, size_t size);
 bool ph_store_sync(struct ph_store *store, const char *what);
+bool ph_store_sync_name(struct ph_store *store);
 
 /* Room for a page in the store's batch, which the caller fills and then adds, or leaves. */
 void *ph_batch_room(struct ph_store *store, ph_page page);

@@ -27,6 +27,13 @@ FILE_TEST(every_power_cut_leaves_the_last_commit_or_the_one_in_flight) {
     assert_true(tally.mishaps > 100 && tally.checkpoints > 50 && tally.restores > 3);
 }
 
+/* Its name may then be in the kernel's cache only, and the next writer must not rely on that. */
+FILE_TEST(a_file_whose_creator_was_killed_keeps_later_commits) {
+    for (uint64_t seed = 0; seed < 400; seed++)
+        tell((struct story){.seed = seed, .steps = 4, .pages = 12, .mishap_odds = 20});
+    assert_true(tally.mishaps > 100);
+}
+
 static void tell_without_sync(void *what) {
     REQUIRE(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0 && freopen("/dev/null", "w", stderr));
     for (uint64_t number = 0; number < 5000; number++) {

@@ -8,6 +8,7 @@
 #include "tests/persist/support/disk.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_PAGES = 640, TABLE_PAGES = 8, MOST_KEPT = 5, MOST_CANDIDATES = 16, SLOTS = 256 };
 
@@ -136,7 +137,7 @@ static void recover(void) {
     close_live();
     disk.is_off = true;
     if (power_is_cut || disk.sync_has_failed || candidate_count > MOST_CANDIDATES / 2 ||
-        !candidates[0].exists) {
+        access(LIVE_PATH, F_OK) != 0) {
         look_at_cut(&now);
         disk_suffer_cut();
         acknowledge(now);
