@@ -39,8 +39,15 @@ static void tell_without_sync(void *what) {
     for (uint64_t number = 0; number < 5000; number++) {
         struct story story = stormy(number);
         story.skipped_sync = what;
-        story.pages = number % 8 ? 12 : 200;
-        story.mishap_odds = number % 8 ? 8 : 0;
+        story.pages = 200;
+        story.mishap_odds = 0;
+        /* It takes two cuts in one transaction to show that the log's end must be clean. */
+        if (number % 64) {
+            story.pages = 12;
+            story.aims_at_log = true;
+            story.mishap_odds = 2;
+            story.cuts_per_call = 8;
+        }
         tell(story);
     }
 }

@@ -99,6 +99,8 @@ static void look_at_cut(struct model *model) {
 
 static void watch(void) {
     static struct model model;
+    if (story.aims_at_log && !(live.syncing && strcmp(live.syncing, "the log") == 0))
+        return;
     for (size_t count = 0; count < story.cuts_per_call; count++)
         look_at_cut(&model);
     if (story.mishap_odds && one_in(&choices, story.mishap_odds)) {

@@ -14,6 +14,7 @@ struct story {
     size_t steps, pages;
     size_t cuts_per_call;
     size_t mishap_odds; /* one call in this many is the last; 0: none */
+    bool aims_at_log;   /* cuts and mishaps come only as the log is synced, or soon after */
     size_t fail_at;     /* see struct disk */
     int error;
     const char *skipped_sync; /* the syncs that are for this do nothing */
