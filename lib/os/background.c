@@ -5,6 +5,7 @@
 #include "lib/os/task.h"
 #include "lib/os/threads.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -34,13 +35,17 @@ static void note_end_of_first_thread(void *unused) {
     wake();
 }
 
-bool ph_background_has_chores(void) {
-    return chores;
-}
-
 /* The kernel lists the first thread until the process ends. */
 static bool is_alone(void) {
     return first_thread_has_ended && ph_own_thread_count() <= 2;
+}
+
+/* It may have been started too late for the key. An ended first thread has no program. */
+bool ph_background_is_all_that_is_left(void) {
+    char program;
+    return ph_own_thread_count() <= (chores ? 3U : 2U) &&
+           PH_SYSTEM_CALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t) "/proc/self/exe",
+                          (uintptr_t)&program, sizeof program) == -ENOENT;
 }
 
 /* Returns when the next is due. */
@@ -69,6 +74,20 @@ static void *serve(void *unused) {
     return unused;
 }
 
+int ph_background_start_another(void *(*body)(void *), void *argument) {
+    const int saved_errno = errno;
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    const int error = pthread_create(&thread, NULL, body, argument);
+    if (error == 0)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    errno = saved_errno;
+    return error;
+}
+
 static void start_thread(void) {
     for (struct ph_chore *chore = chores; chore; chore = chore->next) {
         chore->due = chore->interval ? ph_now() + chore->interval : UINT64_MAX;
@@ -78,16 +97,9 @@ static void start_thread(void) {
     if (PH_BARE_CALL(SYS_gettid, 0) == ph_process_id())
         pthread_setspecific(first_thread_key, &chores);
 
-    const int saved_errno = errno;
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_t thread;
-    const int error = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    const int error = ph_background_start_another(serve, NULL);
     if (error != 0)
         ph_warn("cannot start the background thread: %s", strerrordesc_np(error));
-    errno = saved_errno;
 }
 
 void ph_background_add(struct ph_chore *chore) {

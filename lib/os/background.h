@@ -27,8 +27,12 @@ void ph_background_add(struct ph_chore *chore);
 /* Last of all at start-up. One line says so if the thread cannot be had. */
 void ph_background_start(void);
 
-/* Whether start-up was given a chore. */
-bool ph_background_has_chores(void);
-
 /* Has a chore done soon. A signal handler may call it. */
 void ph_background_request(struct ph_chore *chore);
+
+/*
+ * A second such thread, at any time, for work that would hold the chores up. Returns 0 or an errno
+ * value. It must end once the next function is true, and a forked child does not have it.
+ */
+int ph_background_start_another(void *(*body)(void *), void *argument);
+bool ph_background_is_all_that_is_left(void);

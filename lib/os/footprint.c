@@ -3,7 +3,7 @@
 #include "lib/os/memory.h"
 #include "lib/os/output.h"
 #include "lib/os/proc.h"
-#include "lib/os/threads.h"
+#include "lib/os/system_call.h"
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -95,13 +95,4 @@ static bool visit_mapping(void *context, struct ph_line line) {
 bool ph_find_plain_mappings(struct ph_buffer *mappings, struct ph_range range) {
     return ph_proc_lines(ph_proc_open(AT_FDCWD, PH_PROC "maps"), visit_mapping,
                          &(struct search){mappings, range});
-}
-
-/* The first thread stays listed after its end, but has no program any more. */
-bool ph_is_last_thread(size_t spared) {
-    if (ph_own_thread_count() > 2 + spared)
-        return false;
-    char program;
-    return PH_SYSTEM_CALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t) "/proc/self/exe",
-                          (uintptr_t)&program, sizeof program) == -ENOENT;
 }

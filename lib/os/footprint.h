@@ -17,6 +17,3 @@ struct ph_plain_mapping {
 
 /* Appends the parts of a range that are private, readable, writable and not executable. */
 bool ph_find_plain_mappings(struct ph_buffer *mappings, struct ph_range range);
-
-/* Asked by any thread but the first: whether that has ended, and all others but `spared`. */
-bool ph_is_last_thread(size_t spared);

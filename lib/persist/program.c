@@ -16,7 +16,6 @@
 #include "policies/checkpoints.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/single_threaded.h>
 
@@ -114,7 +113,7 @@ static uint64_t keep_time(struct ph_persistent *heap) {
  * spill. */
 static void *keep(void *argument) {
     struct ph_persistent *heap = argument;
-    for (bool is_needed = true; is_needed && !ph_is_last_thread(ph_background_has_chores());) {
+    for (bool is_needed = true; is_needed && !ph_background_is_all_that_is_left();) {
         ph_commit_lock(heap);
         const uint64_t wait = state.has_finished ? 0 : ph_min(keep_time(heap), relieve(heap));
         is_needed = !state.has_finished && (ph_options.persist_interval || !heap->life.cannot_stop);
@@ -124,18 +123,6 @@ static void *keep(void *argument) {
         ph_sleep_for(is_needed ? wait : 0);
     }
     return NULL;
-}
-
-static void start_keeper(void) {
-    const int saved_errno = errno;
-    sigset_t all, previous;
-    pthread_t keeper;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    if (pthread_create(&keeper, NULL, keep, ph_programs_heap) == 0)
-        pthread_detach(keeper);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    errno = saved_errno;
 }
 
 /* A child of vfork shares its parent's memory, and must leave all of this alone. */
@@ -149,7 +136,7 @@ static void pace(void) {
     if (PH_LIKELY(!wants_keeper && !has_moved) || ph_holds_every_lock || ph_process_id() != process)
         return;
     if (wants_keeper && atomic_exchange(&may_start_keeper, false))
-        start_keeper();
+        ph_background_start_another(keep, ph_programs_heap);
     if (has_moved && ph_commit_try_lock(ph_programs_heap)) {
         atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
         if (!state.has_finished)
