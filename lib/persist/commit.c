@@ -177,7 +177,7 @@ static bool write_pages(const struct ph_stillness *stillness, const struct commi
 
 bool ph_commit_checkpoint(struct ph_persistent *heap) {
     struct ph_store *store = &heap->store;
-    if (heap->life.has_unseen_child || !ph_checkpoint(store))
+    if (ph_has_child_without_lock(heap) || !ph_checkpoint(store))
         return false;
     /* The log is written most quickly over blocks that it has had before. */
     ph_checkpoint_trim_log(store, 2 * ph_log_limit(store->session.state.slots * PH_UNIT) / PH_PAGE);

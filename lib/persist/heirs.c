@@ -2,6 +2,7 @@
 
 #include "lib/heap/watch.h"
 #include "lib/os/clock.h"
+#include "lib/os/sandbox.h"
 #include "lib/persist/changes.h"
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
@@ -15,15 +16,19 @@
 /* A lone thread may be forking in a signal handler. Under ph_images_lock if it is not alone. */
 static bool took_locks;
 
+static bool make_childs_token(struct ph_persistent *heap) {
+    void **token = &heap->life.childs_token;
+    return ph_disk_claim(&heap->store.disk, PH_LOCK_READERS, PH_CLAIM_SHARED, token) == 0 ||
+           (!ph_sandbox_is_programs_own() && ph_roll_join(&heap->life.roll, token));
+}
+
 static void before_fork(struct ph_persistent *heap) {
-    struct ph_store *store = &heap->store;
     if (took_locks)
         ph_commit_lock(heap);
-    if (store->session.reader)
+    if (heap->store.session.reader)
         return;
     /* A signal handler would wait for ever for a checkpoint that it has interrupted. */
-    if ((!took_locks && ph_is_committer(heap)) ||
-        ph_disk_claim(&store->disk, PH_LOCK_READERS, PH_CLAIM_SHARED, &heap->life.childs_token))
+    if ((!took_locks && ph_is_committer(heap)) || !make_childs_token(heap))
         heap->life.has_unseen_child = true;
 }
 

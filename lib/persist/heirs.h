@@ -2,8 +2,9 @@
  * What fork does to a persistent heap.
  *
  * A child sees the file through every page that it has not copied, so it holds a reader's lock
- * until it ends or calls exec. It has the heap to itself in memory. Once its parent has gone, as
- * after daemon(), its first commit makes it the writer.
+ * until it ends or calls exec; or is on a roll, if the file cannot be opened again. It has the heap
+ * to itself in memory. Once its parent has gone, as after daemon(), its first commit makes it the
+ * writer.
  */
 #pragma once
 
@@ -16,6 +17,11 @@ void ph_heirs_fork(enum ph_fork_step step);
 /* With the commit lock alone, before anything is written. Fails unless this process is the writer.
  */
 bool ph_heir_claim(struct ph_persistent *heap, bool waits, struct ph_trouble *trouble);
+
+/* With the commit lock: whether a child that has no reader's lock may be using the file. */
+static inline bool ph_has_child_without_lock(struct ph_persistent *heap) {
+    return heap->life.has_unseen_child || !ph_roll_is_empty(&heap->life.roll);
+}
 
 /* After a commit. The file then has all that the process sees, so checkpoints are safe again. */
 static inline void ph_heir_settle(struct ph_persistent *heap) {

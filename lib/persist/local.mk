@@ -18,6 +18,7 @@ store_sources = \
 
 persist_sources = $(store_sources) \
 	lib/os/footprint.c lib/os/footprint.h \
+	lib/os/roll.c lib/os/roll.h \
 	lib/persist/changes.c lib/persist/changes.h \
 	lib/persist/commit.c lib/persist/commit.h \
 	lib/persist/heirs.c lib/persist/heirs.h \

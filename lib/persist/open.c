@@ -191,8 +191,7 @@ const char *ph_persistent_refusal(struct ph_persistent *heap) {
     if (atomic_load_explicit(&heap->is_past_bound, memory_order_relaxed) &&
         ph_disk_is_locked(&heap->store.disk, PH_LOCK_READERS))
         return "a reader or a forked child is using the file, and so the heap's changes, which "
-               "have "
-               "passed twice its memory budget, must stay in memory";
+               "have passed twice its memory budget, must stay in memory";
     return NULL;
 }
 
@@ -238,6 +237,7 @@ static void unload(struct ph_persistent *heap) {
     if (heap->space->image)
         ph_image_end(heap->space);
     ph_tracker_close(&heap->tracker);
+    ph_roll_close(&heap->life.roll);
     ph_store_close(&heap->store);
     ph_unlock_everything();
     ph_unlock(&ph_collector_lock);

@@ -17,6 +17,7 @@
 #pragma once
 
 #include "lib/heap/image.h"
+#include "lib/os/roll.h"
 #include "lib/os/tracker.h"
 #include "lib/persist/store.h"
 #include "policies/retention.h"
@@ -63,7 +64,8 @@ struct ph_persistent {
     struct ph_life {
         struct ph_settings settings;
         bool is_inherited;     /* from the parent process, which may still be the writer */
-        bool has_unseen_child; /* one that could not be given a reader's lock */
+        struct ph_roll roll;   /* of children that could not be given a reader's lock */
+        bool has_unseen_child; /* one that could not be put on the roll either */
         void *childs_token;    /* during a fork */
         bool has_spent_work;   /* a collection has ended, as the next commit will say */
         bool is_collecting;

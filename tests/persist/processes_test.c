@@ -119,6 +119,30 @@ FILE_TEST(allocation_fails_once_a_child_has_held_too_much_in_memory) {
     allocate(heap, PH_MIB);
 }
 
+/* Root may open any file, and so has to become someone else. */
+static void lose_the_right_to_open(void) {
+    enum { NOBODY = 65534 };
+    REQUIRE(chmod(PATH, 0) == 0);
+    if (geteuid() == 0 && setuid(NOBODY) != 0)
+        _exit(0); /* this namespace has no other user */
+    REQUIRE(open(PATH, O_RDONLY) == -1 && errno == EACCES);
+}
+
+static void close_descriptors_and_keep_seeing_first(void *unused) {
+    (void)unused;
+    const void *block = root(heap, "block");
+    await(CHILD);
+    closefrom(ends[CHILD] + 1);
+    take_turn(CHILD);
+    assert_true(is_painted(block, SIZE, 1));
+}
+
+FILE_TEST(a_child_that_cannot_open_the_file_puts_off_checkpoints_only_while_it_lives) {
+    make_heap((phalloc_open_options){0});
+    lose_the_right_to_open();
+    commit_past(start(close_descriptors_and_keep_seeing_first, NULL));
+}
+
 static void read_again_and_again(void *unused) {
     (void)unused;
     await(CHILD);
