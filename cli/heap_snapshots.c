@@ -80,8 +80,7 @@ const struct command heap_snapshots_command = {
 /* While a reader has the file open, the next checkpoint does this. */
 static void give_space_back(struct ph_store *store) {
     show_progress("tidying", 1, 2);
-    if (ph_checkpoint(store))
-        ph_checkpoint_trim_log(store, 0);
+    ph_checkpoint_and_shrink(store);
     must(!store->session.broken, &store->trouble);
     hide_progress();
 }

@@ -5,6 +5,7 @@
 #include "lib/persist/commit.h"
 #include "lib/persist/heirs.h"
 #include "lib/persist/history.h"
+#include "lib/persist/upkeep.h"
 
 #include <string.h>
 
@@ -25,7 +26,7 @@ static bool apply(struct ph_persistent *heap, struct change *change) {
     case DROP:
         if (!ph_snapshot_drop(store, change->which))
             return false;
-        ph_commit_checkpoint(heap);
+        ph_upkeep_checkpoint(heap);
         return true;
     default:
         return ph_snapshot_pin(store, change->which, change->what == PIN);

@@ -1,28 +1,7 @@
-/* A pause for a persistent heap, and what can be learnt of its pages within one. */
+/* What can be learnt of a heap's pages within a pause: which have changed, and what they hold. */
 #pragma once
 
-#include "lib/os/pages.h"
-#include "lib/persist/persistent.h"
-
-struct ph_stillness {
-    struct ph_persistent *heap;
-    const struct ph_world *world;
-    const char *refusal; /* why the other threads are still running, as a clause; or NULL */
-    bool is_alone;       /* there are none */
-    struct ph_pages pages;
-};
-
-typedef bool ph_still_job(struct ph_stillness *stillness, void *context);
-
-/*
- * With the commit lock alone. Runs the job with every lock, with signals blocked, on a stack of its
- * own, and with the other threads stopped if they can be. It may use the store.
- */
-bool ph_hold_still(struct ph_persistent *heap, ph_still_job *job, void *context,
-                   struct ph_trouble *trouble);
-
-/* Whether the threads have been stopped from the start until now. */
-bool ph_is_still(const struct ph_stillness *stillness);
+#include "lib/persist/stillness.h"
 
 /*
  * Adds to the pending pages all that may have changed since the last search. `news` gets the bytes

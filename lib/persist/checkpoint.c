@@ -134,3 +134,10 @@ void ph_checkpoint_trim_log(struct ph_store *store, uint64_t keep) {
     ph_stream_punch(store, ph_page_in(PH_STREAM_LOG, keep), UINT64_MAX);
     store->session.log_reserved = keep;
 }
+
+bool ph_checkpoint_and_shrink(struct ph_store *store) {
+    const bool done = ph_checkpoint(store);
+    if (done)
+        ph_checkpoint_trim_log(store, 0);
+    return done;
+}

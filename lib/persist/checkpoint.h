@@ -12,5 +12,8 @@
 /* EAGAIN: a reader or a forked child is using the pages at home. */
 bool ph_checkpoint(struct ph_store *store);
 
+/* The same, for a file that is about to be closed: it gives all the log's space back too. */
+bool ph_checkpoint_and_shrink(struct ph_store *store);
+
 /* Gives the space of the empty log back, but for its first `keep` pages. */
 void ph_checkpoint_trim_log(struct ph_store *store, uint64_t keep);

@@ -3,11 +3,11 @@
 #include "lib/heap/watch.h"
 #include "lib/os/clock.h"
 #include "lib/os/sandbox.h"
-#include "lib/persist/changes.h"
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/sheets.h"
 #include "lib/persist/snapshots.h"
+#include "lib/persist/stillness.h"
 #include "lib/persist/stream.h"
 #include "lib/persist/tables.h"
 

@@ -4,6 +4,7 @@ store_sources = \
 	lib/persist/bits.c lib/persist/bits.h \
 	lib/persist/checkpoint.c lib/persist/checkpoint.h \
 	lib/persist/checksum.c lib/persist/checksum.h \
+	lib/persist/extents.c lib/persist/extents.h \
 	lib/persist/format.h \
 	lib/persist/header.c lib/persist/header.h \
 	lib/persist/history.c lib/persist/history.h \
@@ -19,16 +20,21 @@ store_sources = \
 persist_sources = $(store_sources) \
 	lib/os/footprint.c lib/os/footprint.h \
 	lib/os/roll.c lib/os/roll.h \
+	lib/persist/caches.c lib/persist/caches.h \
 	lib/persist/changes.c lib/persist/changes.h \
 	lib/persist/commit.c lib/persist/commit.h \
+	lib/persist/gather.c lib/persist/gather.h \
 	lib/persist/heirs.c lib/persist/heirs.h \
 	lib/persist/open.c \
 	lib/persist/persistent.h \
+	lib/persist/placement.c lib/persist/placement.h \
 	lib/persist/restore.c \
 	lib/persist/roots.c lib/persist/roots.h \
 	lib/persist/save.c \
 	lib/persist/spill.c lib/persist/spill.h \
+	lib/persist/stillness.c lib/persist/stillness.h \
 	lib/persist/tables.h \
+	lib/persist/upkeep.c lib/persist/upkeep.h \
 	policies/checkpoints.h
 
 library_sources += $(persist_sources) \

@@ -4,15 +4,21 @@
  * The committed slots are mapped privately from their homes, so the kernel never writes a half-made
  * state. Slots that the heap has grown by are anonymous memory until a spill maps the file there.
  *
- *   open.c      opening and closing
- *   restore.c   the file's tables become runs, as they are needed
- *   save.c      runs that have changed become the file's tables
- *   changes.c   which pages have changed
- *   commit.c    gathers them in a pause, and writes them
- *   spill.c     gives up the private copies that equal the file
- *   roots.c     named roots
- *   heirs.c     fork
- *   program.c   PHALLOC_PERSIST
+ *   open.c       opening and closing
+ *   placement.c  the address, and the mappings there
+ *   restore.c    the file's tables become runs, as they are needed
+ *   roots.c      named roots
+ *   heirs.c      fork
+ *   program.c    PHALLOC_PERSIST
+ *
+ * One commit, from commit.c, goes through:
+ *
+ *   stillness.c  the commit lock and the pause
+ *   gather.c     what is to be written: changes.c finds the pages, caches.c counts cached blocks as
+ *                free, and save.c turns runs that have changed into the file's tables
+ *   log.c        the transaction
+ *   upkeep.c     a checkpoint, if one is due
+ *   spill.c      gives up the private copies that equal the file
  */
 #pragma once
 
@@ -81,9 +87,12 @@ struct ph_persistent {
     } life;
     atomic_bool is_past_bound; /* read anywhere, relaxed */
     struct ph_tracker tracker;
-    struct ph_bits pending; /* pages that may differ from the last commit */
-    struct ph_bits chosen;  /* within a commit, those in use; within a spill, those that stay */
-    struct ph_buffer staged, listed;
+    struct ph_bits pending;     /* pages that may differ from the last commit */
+    struct ph_bits chosen;      /* within a commit, those in use; within a spill, those that stay */
+    struct ph_buffer set_aside; /* pointers to cached blocks (caches.h) */
+    struct ph_buffer staged_pages;  /* copies of the chosen ones */
+    struct ph_buffer staged_tables; /* gather.h */
+    struct ph_buffer mappings;      /* within a spill */
 
     /* This lock comes before the commit lock. It guards `life.is_collecting` too (collection.h). */
     struct ph_lock collection_gate, collection_lock;
@@ -153,10 +162,6 @@ bool ph_persistent_verify(struct ph_persistent *heap, struct ph_trouble *trouble
 
 /* Makes a snapshot the latest commit of a heap that nobody has open for writing. */
 bool ph_persistent_restore(const char *path, const char *which, struct ph_trouble *trouble);
-
-/* Maps pages from their homes. Returns 0 or an errno value, and how many it has mapped. */
-int ph_persistent_map(struct ph_persistent *heap, uintptr_t base, size_t first, size_t *count,
-                      bool replace);
 
 /* Why allocation fails, as a clause; or NULL if it is only that memory has run out. */
 const char *ph_persistent_refusal(struct ph_persistent *heap);

@@ -13,6 +13,7 @@
 #include "lib/persist/roots.h"
 #include "lib/persist/snapshots.h"
 #include "lib/persist/spill.h"
+#include "lib/persist/upkeep.h"
 #include "policies/checkpoints.h"
 
 #include <pthread.h>
@@ -206,6 +207,6 @@ void ph_program_finish(void) {
     state.has_finished = true;
     commit(heap, PH_COMMIT_TIMED);
     if (!heap->life.is_inherited && !ph_sandbox_is_programs_own())
-        ph_commit_conclude(heap);
+        ph_upkeep_conclude(heap);
     ph_commit_unlock(heap);
 }

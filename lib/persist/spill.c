@@ -1,8 +1,11 @@
 #include "lib/persist/spill.h"
 
+#include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
 #include "lib/os/footprint.h"
 #include "lib/os/sieve.h"
+#include "lib/persist/changes.h"
+#include "lib/persist/placement.h"
 #include "lib/persist/stream.h"
 #include "lib/persist/tables.h"
 #include "policies/checkpoints.h"
@@ -21,13 +24,30 @@ static bool add_bytes(void *total, struct ph_range range, bool resident) {
     return true;
 }
 
-void ph_spill_measure(struct ph_stillness *stillness) {
+/* Makes `private_bytes` exact. */
+static void measure(struct ph_stillness *stillness) {
     struct ph_life *life = &stillness->heap->life;
     life->private_bytes = 0;
     ph_changes_visit_copies(stillness,
                             ph_range_below(stillness->heap, ph_slot_count(stillness->heap->space)),
                             add_bytes, &life->private_bytes);
     life->unspilled_bytes = ph_min(life->unspilled_bytes, life->private_bytes);
+}
+
+bool ph_spill_is_due(struct ph_stillness *stillness, bool is_pressed) {
+    struct ph_persistent *heap = stillness->heap;
+    struct ph_life *life = &heap->life;
+    size_t budget = ph_spill_budget(heap);
+    if (heap->number && ph_hooks.pace)
+        budget = ph_budget_beside_collector(budget);
+    const bool may_be_over = ph_excess(life->private_bytes, life->unspilled_bytes) > budget;
+    if (may_be_over || is_pressed)
+        measure(stillness);
+    /* Half, or a heap just under its budget would be measured by every commit. */
+    return !stillness->refusal &&
+           (is_pressed ||
+            (may_be_over && life->private_bytes - life->unspilled_bytes > budget / 2) ||
+            ph_rescans_cost_more(life->wasted_bytes, life->private_bytes));
 }
 
 /* The whole of each system page that the range touches. */
@@ -122,13 +142,13 @@ static void release_all_but_chosen(const struct ph_persistent *heap, size_t from
 
 /* Puts the file in the place of anonymous memory, and the chosen pages back on top of it. */
 static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
-    heap->staged.length = 0;
+    heap->staged_pages.length = 0;
     for (size_t index = from; (index = ph_bits_next(&heap->chosen, index)) < to; index++)
-        if (!ph_buffer_append(&heap->staged, ph_page_address(heap, index), PH_PAGE))
+        if (!ph_buffer_append(&heap->staged_pages, ph_page_address(heap, index), PH_PAGE))
             return false;
     size_t count = to - from;
-    const int error = ph_persistent_map(heap, ph_base(heap->space), from, &count, true);
-    const char *saved = heap->staged.area.data;
+    const int error = ph_placement_map(heap, ph_base(heap->space), from, &count, true);
+    const char *saved = heap->staged_pages.area.data;
     for (size_t index = from; (index = ph_bits_next(&heap->chosen, index)) < to; index++) {
         memcpy(ph_page_address(heap, index), saved, PH_PAGE);
         saved += PH_PAGE;
@@ -139,14 +159,14 @@ static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
 
 /* Where the program has protected or replaced pages, they are left as they are. */
 static bool list_mappings(struct ph_persistent *heap, size_t slots) {
-    heap->listed.length = 0;
-    if (ph_find_plain_mappings(&heap->listed, ph_range_below(heap, slots)))
+    heap->mappings.length = 0;
+    if (ph_find_plain_mappings(&heap->mappings, ph_range_below(heap, slots)))
         return true;
-    heap->listed.length = 0;
+    heap->mappings.length = 0;
     const struct ph_range of_file = ph_range_below(heap, heap->image.file_end);
     const struct ph_plain_mapping expected[] = {
         {of_file, true}, {{of_file.to, ph_range_below(heap, slots).to}, false}};
-    return heap->number && ph_buffer_append(&heap->listed, expected, sizeof expected);
+    return heap->number && ph_buffer_append(&heap->mappings, expected, sizeof expected);
 }
 
 bool ph_spill(struct ph_stillness *stillness, void *unused) {
@@ -155,8 +175,8 @@ bool ph_spill(struct ph_stillness *stillness, void *unused) {
     const size_t slots = heap->store.session.state.slots;
     if (!ph_is_still(stillness) || !keep_changed(stillness) || !list_mappings(heap, slots))
         return true;
-    const struct ph_plain_mapping *mappings = heap->listed.area.data;
-    const size_t count = heap->listed.length / sizeof *mappings;
+    const struct ph_plain_mapping *mappings = heap->mappings.area.data;
+    const size_t count = heap->mappings.length / sizeof *mappings;
     for (size_t index = 0; index < count; index++)
         keep_for_collector(stillness, mappings[index].range);
     bool is_mapped = true;
@@ -170,8 +190,8 @@ bool ph_spill(struct ph_stillness *stillness, void *unused) {
     }
     if (is_mapped)
         heap->image.file_end = (ph_slot)ph_max(heap->image.file_end, slots);
-    ph_area_drop(&heap->staged.area);
-    ph_spill_measure(stillness);
+    ph_area_drop(&heap->staged_pages.area);
+    measure(stillness);
     heap->life.unspilled_bytes = heap->life.private_bytes;
     heap->life.wasted_bytes = 0;
     heap->life.spills++;

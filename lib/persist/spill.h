@@ -1,13 +1,13 @@
 /* A spill gives up private copies of pages, which then come from the file when they are needed. */
 #pragma once
 
-#include "lib/persist/changes.h"
+#include "lib/persist/stillness.h"
 
 /* How many bytes of private copies the heap may keep. With the commit lock. */
 size_t ph_spill_budget(struct ph_persistent *heap);
 
-/* With threads stopped: makes `private_bytes` exact. */
-void ph_spill_measure(struct ph_stillness *stillness);
+/* In a commit's pause. `is_pressed`: memory is known to be short. */
+bool ph_spill_is_due(struct ph_stillness *stillness, bool is_pressed);
 
 /*
  * A job for a pause that follows a commit and a checkpoint, with nothing written in between. It

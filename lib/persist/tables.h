@@ -55,14 +55,6 @@ bool ph_tables_restore_more(struct ph_image *image);
 
 /* The rest needs every lock. */
 
-/*
- * Has the spans take cached blocks for free until ph_caches_put_back, and lists those in `listed`.
- * Threads that are not stopped change the result of ph_caches_digest, if they change the list.
- */
-bool ph_caches_set_aside(struct ph_persistent *heap);
-void ph_caches_put_back(struct ph_persistent *heap);
-uint64_t ph_caches_digest(const struct ph_persistent *heap);
-
 /* Brings the sheets up to date. Pages that are no longer in use become pending. */
 bool ph_tables_save(struct ph_persistent *heap);
 

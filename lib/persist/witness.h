@@ -1,7 +1,7 @@
 /* Finds the blocks of a persistent heap that the running program holds, in a commit's pause. */
 #pragma once
 
-#include "lib/persist/changes.h"
+#include "lib/persist/stillness.h"
 
 /*
  * Adds to `held` a bit for each PH_MIN_ALIGNMENT bytes that a register, the kernel or any memory

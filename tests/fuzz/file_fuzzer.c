@@ -11,6 +11,7 @@
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/snapshots.h"
+#include "lib/persist/upkeep.h"
 #include "lib/persist/witness.h"
 #include "tests/persist/support/files.h"
 
@@ -111,7 +112,7 @@ static void make_sample(void) {
     REQUIRE(heap);
     add_blocks(heap, "first");
     add_blocks(heap, "second");
-    REQUIRE(ph_store_leave(heap, ph_store_enter(heap) && ph_commit_checkpoint(heap), &trouble));
+    REQUIRE(ph_store_leave(heap, ph_store_enter(heap) && ph_upkeep_checkpoint(heap), &trouble));
     heap->life.has_unseen_child = true;
     add_blocks(heap, "third");
     collect(heap, 1);

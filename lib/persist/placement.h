@@ -1,0 +1,17 @@
+/* Where a heap lies in memory: its address, and the mappings of its file there. */
+#pragma once
+
+#include "lib/persist/persistent.h"
+
+/* As ph_store_create, at an address that is free in this process; 0: any. With ph_images_lock. */
+bool ph_placement_create(struct ph_store *store, const char *path, uintptr_t address);
+
+/* Maps the first `slots` from their homes, and starts the heap's space there. */
+bool ph_placement_map_image(struct ph_persistent *heap, size_t slots);
+
+/* Then makes private copies of the pages whose homes have another version. */
+bool ph_placement_lay_over(struct ph_persistent *heap, size_t slots);
+
+/* Maps pages from their homes. Returns 0 or an errno value, and how many it has mapped. */
+int ph_placement_map(struct ph_persistent *heap, uintptr_t base, size_t first, size_t *count,
+                     bool replace);
