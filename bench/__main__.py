@@ -35,6 +35,7 @@ suites:
 benchmarks with options of their own, which --help after them lists:
   --persistent    the persistent heap beside LMDB and libpmemobj
   --heap-gc       the collection of persistent heaps
+  --regions       regions beside malloc and free, obstack and mimalloc
 
 examples:
   ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5
