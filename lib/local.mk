@@ -1,5 +1,5 @@
 core_sources += \
-	lib/base/counters.h \
+	lib/base/counters.c lib/base/counters.h \
 	lib/base/options.c lib/base/options.h \
 	lib/base/text.c lib/base/text.h \
 	lib/os/area.c lib/os/area.h \

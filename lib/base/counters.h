@@ -1,6 +1,8 @@
 /* The one table of counters, which drives the text report, the JSON report and the C API. */
 #pragma once
 
+#include "lib/os/compiler.h"
+
 #include <stdint.h>
 
 /* X(group, name, meaning). A name that ends in _bytes is a size; the others are counts. */
@@ -55,10 +57,26 @@
     X(gc, finalizers, "finalizers that became due")                                          \
     X(gc, skipped_for_threads, "cycles skipped: a thread could not be stopped")              \
     X(gc, skipped_for_roots, "cycles skipped: a pointer could be out of sight")              \
-    X(gc, skipped_for_memory, "cycles skipped: no memory for the collector")
+    X(gc, skipped_for_memory, "cycles skipped: no memory for the collector")                 \
+    X(persist, commits, "commits of persistent heaps")                                       \
+    X(persist, failed_commits, "attempts to commit that failed")                             \
+    X(persist, commit_nanoseconds, "that all of those took")                                 \
+    X(persist, stopped_nanoseconds, "for which persistent heaps held the program still")     \
+    X(persist, written_bytes, "written to their files")                                      \
+    X(persist, checkpoints, "times a log was copied home")
 
 struct ph_counters {
 #define PH_COUNTER_FIELD(group, name, meaning) uint64_t name;
     PH_COUNTERS(PH_COUNTER_FIELD)
 #undef PH_COUNTER_FIELD
 };
+
+/* Of all persistent heaps, closed ones included. Added to and read without a lock. */
+struct ph_persist_totals {
+    _Atomic uint64_t commits, failed_commits, commit_time, stopped_time, written_bytes, checkpoints;
+};
+
+extern PH_HIDDEN struct ph_persist_totals ph_persist_totals;
+
+/* Fills in the group `persist`. */
+void ph_count_persist(struct ph_counters *counters);

@@ -79,6 +79,7 @@ void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *
     *counters = (struct ph_counters){0};
     if (ph_hooks.count)
         ph_hooks.count(counters);
+    ph_count_persist(counters);
 
     ph_lock_everything();
     counters->cushion_bytes =

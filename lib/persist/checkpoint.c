@@ -103,6 +103,7 @@ static PH_NOINLINE bool empty_log(struct ph_store *store) {
         return false;
     ph_journal_clear(store);
     store->session.checkpoints++;
+    ph_persist_totals.checkpoints++;
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "lib/persist/commit.h"
 
+#include "lib/os/clock.h"
 #include "lib/persist/changes.h"
 #include "lib/persist/gather.h"
 #include "lib/persist/header.h"
@@ -77,6 +78,7 @@ static bool finish(const struct ph_stillness *stillness, struct commit *commit) 
     ph_bits_clear(&heap->pending);
     ph_heir_settle(heap);
     life->commits++;
+    ph_persist_totals.commits++;
     if (life->has_spent_work)
         life->has_spent_work = !ph_snapshot_cancel_collection(&heap->store);
     if (!life->is_tracked)
@@ -104,7 +106,8 @@ static bool within_pause(struct ph_stillness *stillness, void *context) {
            (finish(stillness, commit) && (!commit->wants_spill || ph_spill(stillness, NULL)));
 }
 
-bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_trouble *trouble) {
+static bool try_commit(struct ph_persistent *heap, enum ph_commit_cause cause,
+                       struct ph_trouble *trouble) {
     struct commit commit = {.heap = heap, .cause = cause};
     if (!ph_heir_claim(heap, cause == PH_COMMIT_ASKED, trouble) ||
         !ph_hold_still(heap, within_pause, &commit, trouble))
@@ -117,4 +120,12 @@ bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph
     if (commit.wants_spill)
         ph_hold_still(heap, ph_spill, NULL, trouble);
     return true;
+}
+
+bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_trouble *trouble) {
+    const uint64_t start = ph_now();
+    const bool succeeded = try_commit(heap, cause, trouble);
+    ph_persist_totals.commit_time += ph_now() - start;
+    ph_persist_totals.failed_commits += !succeeded;
+    return succeeded;
 }

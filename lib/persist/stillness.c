@@ -79,7 +79,9 @@ bool ph_hold_still(struct ph_persistent *heap, ph_still_job *job, void *context,
         ph_store_lacks_memory(&heap->store);
     if (!call.succeeded)
         *trouble = heap->store.trouble;
-    heap->life.pause_time += ph_now() - start;
+    const uint64_t length = ph_now() - start;
+    heap->life.pause_time += length;
+    ph_persist_totals.stopped_time += length;
     ph_unlock_everything();
     ph_unlock(&ph_collector_lock);
     return call.succeeded;

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "lib/base/counters.h"
 #include "lib/os/disk.h"
 #include "lib/os/output.h"
 #include "lib/persist/bits.h"

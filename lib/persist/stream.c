@@ -53,6 +53,7 @@ static bool write_bytes(struct ph_store *store, uint64_t offset, const void *byt
         ph_disk_hurry(&store->disk, offset, size);
     shut_readers_out(store);
     store->session.written_bytes += size;
+    ph_persist_totals.written_bytes += size;
     return !error || ph_store_cannot(store, error, "write the file");
 }
 

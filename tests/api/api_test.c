@@ -1,23 +1,5 @@
 /* The public interface, through the shared library. */
-#include "tests/capture.h"
-
-#include <errno.h>
-#include <phalloc.h>
-#include <stdlib.h>
-#include <string.h>
-
-#define ASSERT_FAILS(call, error)       \
-    do {                                \
-        errno = 0;                      \
-        assert_int_equal(call, -1);     \
-        assert_int_equal(errno, error); \
-    } while (0)
-
-static uint64_t counter(const char *name) {
-    uint64_t value = 0;
-    assert_int_equal(phalloc_counter(name, &value), 0);
-    return value;
-}
+#include "tests/api/support.h"
 
 TEST(the_version_is_the_packages) {
     assert_string_equal(phalloc_version(), PACKAGE_VERSION);
@@ -80,6 +62,39 @@ TEST(a_report_can_be_asked_for) {
     ASSERT_FAILS(phalloc_report(-1, PHALLOC_FORMAT_TEXT), EBADF);
 }
 
+TEST(commits_are_counted_over_all_heaps_and_outlast_them) {
+    phalloc_heap *heaps[2];
+    uint64_t written = 0, stopped = 0;
+    char paths[2][sizeof PATH_PATTERN];
+    for (size_t index = 0; index < 2; index++) {
+        memcpy(paths[index], unused_path(), sizeof PATH_PATTERN);
+        heaps[index] = phalloc_open(paths[index], NULL);
+    }
+    const uint64_t written_before = counter("persist.written_bytes");
+    for (size_t index = 0; index < 2; index++) {
+        phalloc_heap_statistics own;
+        memset(phalloc_heap_malloc(heaps[index], 50000), 1, 50000);
+        assert_int_equal(phalloc_commit(heaps[index]), 0);
+        assert_int_equal(phalloc_heap_get_statistics(heaps[index], &own), 0);
+        written += own.written_bytes;
+        stopped += own.pause_nanoseconds;
+    }
+    assert_int_equal(counter("persist.commits"), 2);
+    assert_in_range(counter("persist.written_bytes") - written_before, 2 * 50000, written);
+    assert_int_equal(counter("persist.stopped_nanoseconds"), stopped);
+    assert_true(counter("persist.commit_nanoseconds") > stopped);
+
+    assert_int_equal(phalloc_close(heaps[0]) | phalloc_close(heaps[1]), 0);
+    assert_int_equal(counter("persist.commits"), 4);
+    assert_int_equal(counter("persist.checkpoints"), 2);
+    assert_int_equal(counter("persist.failed_commits"), 0);
+    phalloc_heap *reader =
+        phalloc_open(paths[0], &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY});
+    ASSERT_FAILS(phalloc_commit(reader), EROFS);
+    assert_int_equal(counter("persist.failed_commits"), 1);
+    assert_int_equal(phalloc_close(reader) | unlink(paths[0]) | unlink(paths[1]), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_version_is_the_packages),
@@ -88,6 +103,7 @@ int main(void) {
         cmocka_unit_test(an_unknown_counter_is_refused),
         cmocka_unit_test(all_counters_come_at_once_as_far_as_they_fit),
         cmocka_unit_test(a_report_can_be_asked_for),
+        cmocka_unit_test(commits_are_counted_over_all_heaps_and_outlast_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

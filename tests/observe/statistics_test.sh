@@ -47,6 +47,7 @@ families = {family.name: family for family in parse(open("heap.prom").read())}
 assert {sample.labels["program"] for f in families.values() for sample in f.samples} == {'a"b\\??'}
 assert families["phalloc_heap_allocated_bytes"].type == "gauge"
 assert families["phalloc_gc_cycles"].type == "counter"
+assert families["phalloc_persist_commit_seconds"].type == "counter"
 assert 0 < families["phalloc_gc_work_seconds"].samples[0].value < 1000
 *buckets, total, count = (sample.value for sample in families["phalloc_gc_pause_seconds"].samples)
 assert buckets == sorted(buckets) and buckets[-1] == count > 0 and total > 0
