@@ -91,5 +91,11 @@ EXTRA_DIST += \
 .PHONY: bench-programs
 bench-programs: all $(bench_programs)
 
+EXTRA_PROGRAMS += bench/defragment
+CLEANFILES += bench/defragment
+bench_defragment_CFLAGS = -std=gnu11 $(WARNINGS) -fno-builtin-malloc -fno-builtin-free
+bench_defragment_LDFLAGS = -no-install
+bench_defragment_LDADD = libphalloc.la -lm -lpthread
+
 include bench/persistent/local.mk
 include bench/regions/local.mk

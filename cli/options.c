@@ -16,14 +16,16 @@ static bool matches(const struct variable *variable, const char *word) {
 static void print_variable(const struct variable *variable, const char *value) {
     print("%s\n    %s.\n    Takes %s; the default is %s.\n", variable->name, variable->meaning,
           variable->values, variable->fallback);
+    if (variable->is_live)
+        print("    A running program can change it.\n");
     if (value && *value)
         print("    Set here to %s\n", value);
 }
 
 static json_t *variable_json(const struct variable *variable, const char *value) {
-    return json_pack("{ss ss ss ss so}", "name", variable->name, "meaning", variable->meaning,
-                     "values", variable->values, "default", variable->fallback, "value",
-                     json_text(value));
+    return json_pack("{ss ss ss ss sb so}", "name", variable->name, "meaning", variable->meaning,
+                     "values", variable->values, "default", variable->fallback, "live",
+                     variable->is_live, "value", json_text(value));
 }
 
 static int list_options(char **operands) {
@@ -52,7 +54,8 @@ const struct command options_command = {
     .name = "options",
     .summary = "List the environment variables that phalloc reads",
     .description = "Lists every variable, or those that mention WORD, with the values that it "
-                   "takes, its default, and its value in this environment. A line on standard "
+                   "takes, its default, whether a running program can change it with "
+                   "phalloc_option_set, and its value in this environment. A line on standard "
                    "error names each PHALLOC_ variable that is set and would be ignored.",
     .example = "phalloc options leak\n"
                "phalloc options --json | jq -r '.[].name'",

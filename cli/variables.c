@@ -7,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define ROW(variable, field, values, fallback, meaning) {#variable, values, fallback, meaning},
+#define ROW(variable, field, change, values, fallback, meaning) \
+    {#variable, values, fallback, meaning, PH_OPTION_##change},
 const struct variable variables[] = {PH_OPTIONS(ROW){0}};
 
 const struct variable *find_variable(const char *name) {

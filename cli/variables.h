@@ -1,8 +1,11 @@
 /* The library's options, as the command sees them: the rows of the table in lib/base/options.h. */
 #pragma once
 
+#include <stdbool.h>
+
 struct variable {
     const char *name, *values, *fallback, *meaning;
+    bool is_live; /* phalloc_option_set can change it */
 };
 
 /* It ends with a row that has no name. */

@@ -68,8 +68,9 @@ static void print_flags(const struct command *command) {
 static void print_variables(void) {
     print(".SH ENVIRONMENT\nThe library reads these once, as a program starts.\n");
     for (const struct variable *variable = variables; variable->name; variable++) {
-        char *text = text_of("%s. Takes %s; the default is %s.", variable->meaning,
-                             variable->values, variable->fallback);
+        char *text =
+            text_of("%s. Takes %s; the default is %s.%s", variable->meaning, variable->values,
+                    variable->fallback, variable->is_live ? " The program can change it." : "");
         print_line(".TP\n.B ", variable->name);
         print_line("", text);
         free(text);

@@ -8,8 +8,10 @@ core_sources += \
 	lib/os/output.c lib/os/output.h
 
 library_sources += \
+	lib/api/defragment.c \
 	lib/api/failure.h \
 	lib/api/gc.c \
+	lib/api/options.c \
 	lib/api/phalloc.c \
 	lib/api/regions.c \
 	lib/api/start.c \
@@ -18,6 +20,8 @@ library_sources += \
 	lib/base/outlet.c lib/base/outlet.h \
 	lib/base/path.c lib/base/path.h \
 	lib/base/table.c lib/base/table.h \
+	lib/heap/defragment.c lib/heap/defragment.h policies/sparseness.h \
+	lib/heap/idle.c lib/heap/idle.h \
 	lib/os/objects.c lib/os/objects.h \
 	lib/os/processors.c lib/os/processors.h \
 	lib/os/task.c lib/os/task.h

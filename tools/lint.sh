@@ -45,7 +45,7 @@ lint_warnings() {
     for compiler in gcc clang; do
         CC=$compiler configure_options=--enable-werror build "$build_dir/werror-$compiler" all
     done
-    build "$build_dir/werror-gcc" bench-programs bench-persistent
+    build "$build_dir/werror-gcc" bench-programs bench-persistent bench/defragment
 }
 
 lint_tidy() {

@@ -66,6 +66,34 @@ int phalloc_report(int descriptor, phalloc_format format);
 int phalloc_profile(int descriptor);
 
 /*
+ * Options go by their variables' names, such as "PHALLOC_RETAIN", and take the same text. A failure
+ * leaves its cause for phalloc_last_error. ENOENT: there is no such option.
+ */
+
+/*
+ * Stores the text that the option was last given, or its default. As with snprintf, that is cut
+ * short to fit, and the result is its whole length.
+ */
+long phalloc_option_get(const char *name, char *value, size_t size);
+
+/* "" restores the default. EINVAL: the value is bad. EPERM: the option is fixed at start-up. */
+int phalloc_option_set(const char *name, const char *value);
+
+/*
+ * Defragmentation, for a program that knows every pointer to its blocks. Both calls take whatever
+ * free takes, and neither can fail. After a pass over your blocks, call malloc_trim(0).
+ */
+
+/* 1 if the block lies in a sparse span that denser ones have room to take in, else 0. */
+int phalloc_is_sparse(const void *block);
+
+/*
+ * Moves such a block to a dense span, and returns its address; returns any other as it is. A move
+ * is like one by realloc, but the block keeps its usable size and its alignment.
+ */
+__attribute__((warn_unused_result)) void *phalloc_defragment(void *block);
+
+/*
  * The collector. These calls need no variable to be set. Blocks from malloc are then searched for
  * pointers but never reclaimed; PHALLOC_GC=collect makes them collectable too.
  *
@@ -438,7 +466,7 @@ phalloc_heap *phalloc_region_create(void);
  */
 int phalloc_region_destroy(phalloc_heap *region);
 
-/* This thread's last failure in one of these functions, in words; or an empty string. */
+/* This thread's last failure with a heap or an option, in words; or an empty string. */
 const char *phalloc_last_error(void);
 
 #pragma GCC visibility pop

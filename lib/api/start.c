@@ -13,6 +13,7 @@
 #include "lib/gc/record.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
+#include "lib/heap/idle.h"
 #include "lib/observe/profile.h"
 #include "lib/observe/statistics.h"
 #include "lib/os/background.h"
@@ -58,6 +59,7 @@ static void start(int argument_count, char **arguments, char **environment) {
     ph_heap_guard_fork();
     ph_statistics_prepare();
     ph_profile_prepare();
+    ph_idle_prepare();
     if (ph_options.persist.length) {
         ph_sandbox_note_start();
         ph_program_start();

@@ -3,6 +3,7 @@
 #include "lib/os/output.h"
 #include "policies/arithmetic.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,12 +47,29 @@ static bool parse_huge_pages(struct ph_text value, struct ph_options *options) {
 }
 
 static bool parse_retain(struct ph_text value, struct ph_options *options) {
+    size_t size = 0;
     if (ph_text_is(value, "auto|" ON))
-        options->retain = PH_OPTION_UNSET;
-    else if (ph_text_is(value, OFF))
-        options->retain = 0;
-    else
-        return ph_text_to_size(value, &options->retain);
+        size = PH_OPTION_UNSET;
+    else if (!ph_text_is(value, OFF) && !ph_text_to_size(value, &size))
+        return false;
+    options->retain = size;
+    return true;
+}
+
+/* Of the background thread, which should not be kept busy. */
+static bool parse_interval(struct ph_text value, uint64_t *interval) {
+    uint64_t time = 0;
+    if (!ph_text_is(value, OFF) && (!ph_text_to_time(value, &time) || time < 10 * PH_MILLISECOND))
+        return false;
+    *interval = time;
+    return true;
+}
+
+/* "on" waits as long as an unused cushion takes to halve. */
+static bool parse_idle_trim(struct ph_text value, struct ph_options *options) {
+    if (!ph_text_is(value, ON))
+        return parse_interval(value, &options->idle_trim);
+    options->idle_trim = 5 * PH_SECOND;
     return true;
 }
 
@@ -198,7 +216,11 @@ static bool parse_leaks(struct ph_text value, struct ph_options *options) {
 }
 
 static bool parse_leaks_depth(struct ph_text value, struct ph_options *options) {
-    return parse_number(value, 1, PH_MOST_LEAK_DEPTH, &options->leaks_depth);
+    size_t depth = 0;
+    if (!parse_number(value, 1, PH_MOST_LEAK_DEPTH, &depth))
+        return false;
+    options->leaks_depth = depth;
+    return true;
 }
 
 static bool parse_leaks_exit(struct ph_text value, struct ph_options *options) {
@@ -233,11 +255,7 @@ static bool parse_leaks_signal(struct ph_text value, struct ph_options *options)
 }
 
 static bool parse_stats_interval(struct ph_text value, struct ph_options *options) {
-    uint64_t time = 0;
-    if (!ph_text_is(value, OFF) && (!ph_text_to_time(value, &time) || time < 10 * PH_MILLISECOND))
-        return false;
-    options->stats_interval = time;
-    return true;
+    return parse_interval(value, &options->stats_interval);
 }
 
 /* A profile is not text, so standard error is no place for it. */
@@ -297,27 +315,61 @@ static bool parse_persist_memory(struct ph_text value, struct ph_options *option
     return true;
 }
 
-static const struct option {
-    const char *name;
-    const char *accepted;
-    const char *fallback;
-    bool (*parse)(struct ph_text value, struct ph_options *options);
-} table[] = {
-#define ROW(variable, field, accepted, fallback, meaning) \
-    {#variable, accepted, fallback, parse_##field},
+static const struct ph_option table[] = {
+#define ROW(variable, field, change, accepted, fallback, meaning) \
+    {#variable, accepted, fallback, PH_OPTION_##change, parse_##field},
     PH_OPTIONS(ROW)
 #undef ROW
 };
 
 enum { OPTION_COUNT = sizeof table / sizeof *table };
 
-static const struct option *find_option(struct ph_text name) {
-    for (const struct option *option = table; option < table + OPTION_COUNT; option++) {
+/* What ph_options was given, or "". Copies, since programs overwrite their environment. */
+static char texts[OPTION_COUNT][PATH_MAX];
+
+static struct ph_text text_of(const char *string) {
+    return (struct ph_text){string, strlen(string)};
+}
+
+const struct ph_option *ph_option_find(struct ph_text name) {
+    for (const struct ph_option *option = table; option < table + OPTION_COUNT; option++) {
         if (strlen(option->name) == name.length &&
             memcmp(option->name, name.start, name.length) == 0)
             return option;
     }
     return NULL;
+}
+
+/* No path that is cut short here could be opened. */
+static void remember(const struct ph_option *option, struct ph_text value) {
+    char *text = texts[option - table];
+    const size_t length = ph_min(value.length, sizeof *texts - 1);
+    memcpy(text, value.start, length);
+    text[length] = '\0';
+}
+
+const char *ph_option_text(const struct ph_option *option) {
+    return *texts[option - table] ? texts[option - table] : option->fallback;
+}
+
+bool ph_option_set(const struct ph_option *option, const char *value) {
+    const struct ph_text text = ph_text_trim(text_of(value));
+    if (text.length >= sizeof *texts ||
+        !option->parse(text.length ? text : text_of(option->fallback), &ph_options))
+        return false;
+    remember(option, text);
+    return true;
+}
+
+static void set_number(const char *name, size_t number, const char *unit) {
+    struct ph_output text = {.descriptor = -1};
+    ph_print(&text, "%zu%s", number, unit);
+    ph_option_set(ph_option_find(text_of(name)), text.buffer);
+}
+
+void ph_options_set_pacing(size_t growth_percent, size_t min_bytes) {
+    set_number(PREFIX "GC_GROWTH", growth_percent, "%");
+    set_number(PREFIX "GC_MIN", ph_min(min_bytes, PTRDIFF_MAX), "");
 }
 
 static void warn_of_name(struct ph_text name) {
@@ -330,7 +382,7 @@ static void warn_of_name(struct ph_text name) {
     ph_warning_end(&line);
 }
 
-static void warn_of_value(const struct option *option, struct ph_text value) {
+static void warn_of_value(const struct ph_option *option, struct ph_text value) {
     struct ph_output line;
     ph_warning_begin(&line, STDERR_FILENO);
     ph_print(&line, "ignoring %s=", option->name);
@@ -342,15 +394,17 @@ static void warn_of_value(const struct option *option, struct ph_text value) {
 static PH_COLD void read_variable(struct ph_options *options, const char *variable) {
     struct ph_text name = {variable, strcspn(variable, "=")};
     const char *rest = variable + name.length + (variable[name.length] == '=');
-    struct ph_text value = ph_text_trim((struct ph_text){rest, strlen(rest)});
+    struct ph_text value = ph_text_trim(text_of(rest));
     if (value.length == 0)
         return;
 
-    const struct option *option = find_option(name);
+    const struct ph_option *option = ph_option_find(name);
     if (option == NULL)
         warn_of_name(name);
     else if (!option->parse(value, options))
         warn_of_value(option, value);
+    else if (options == &ph_options)
+        remember(option, value);
 }
 
 /* In any case, so that phalloc_stats is reported. The first letter dismisses most variables. */

@@ -2,7 +2,8 @@
  * The options, and the one table that drives their parsing and the manual (docs/options.md).
  *
  * ph_options holds the defaults from the moment the library is mapped. Start-up overwrites it once,
- * before there is a second thread; from then on it is only read.
+ * before there is a second thread. From then on only the options that the table calls `live` are
+ * written, under the collector's lock. Those of them that are read without it are atomic.
  */
 #pragma once
 
@@ -12,61 +13,69 @@
 
 #include <stdint.h>
 
-/* X(variable, field, accepted forms, default, meaning). The parser of a field is parse_<field>. */
+/* X(variable, field, fixed or live, accepted forms, default, meaning), read by parse_<field>. */
 #define PH_OPTIONS(X)                                                                              \
-    X(PHALLOC_STATS, stats, "stderr, a file's path or off", "off",                                 \
+    X(PHALLOC_STATS, stats, fixed, "stderr, a file's path or off", "off",                          \
       "Where to write statistics at exit")                                                         \
-    X(PHALLOC_STATS_INTERVAL, stats_interval, "off or a time from 10ms, such as 10s or 5min",      \
-      "off", "How often to write them as well")                                                    \
-    X(PHALLOC_PROFILE, profile, "a file's path or off", "off",                                     \
+    X(PHALLOC_STATS_INTERVAL, stats_interval, fixed,                                               \
+      "off or a time from 10ms, such as 10s or 5min", "off", "How often to write them as well")    \
+    X(PHALLOC_PROFILE, profile, fixed, "a file's path or off", "off",                              \
       "Where to write a heap profile at exit")                                                     \
-    X(PHALLOC_PROFILE_PEAKS, profile_peaks, "off or on", "off",                                    \
+    X(PHALLOC_PROFILE_PEAKS, profile_peaks, fixed, "off or on", "off",                             \
       "Writes it at each new peak as well")                                                        \
-    X(PHALLOC_PROFILE_SIGNAL, profile_signal, "off, HUP, USR1, USR2 or a number from 34 to 64",    \
-      "off", "The signal that asks for it")                                                        \
-    X(PHALLOC_SAMPLE, sample, "auto, on, off or a size up to 1G, such as 64K", "auto",             \
+    X(PHALLOC_PROFILE_SIGNAL, profile_signal, fixed,                                               \
+      "off, HUP, USR1, USR2 or a number from 34 to 64", "off", "The signal that asks for it")      \
+    X(PHALLOC_SAMPLE, sample, fixed, "auto, on, off or a size up to 1G, such as 64K", "auto",      \
       "How many allocated bytes each sample stands for")                                           \
-    X(PHALLOC_HUGE_PAGES, huge_pages, "auto, always or never", "auto",                             \
+    X(PHALLOC_HUGE_PAGES, huge_pages, live, "auto, always or never", "auto",                       \
       "When to ask for transparent huge pages")                                                    \
-    X(PHALLOC_RETAIN, retain, "auto or a size such as 0, 512M or 1.5GiB", "auto",                  \
+    X(PHALLOC_RETAIN, retain, live, "auto or a size such as 0, 512M or 1.5GiB", "auto",            \
       "The most empty memory to keep for reuse")                                                   \
-    X(PHALLOC_LIMIT, limit, "off or a size such as 512M or 1.5GiB", "off",                         \
+    X(PHALLOC_IDLE_TRIM, idle_trim, fixed, "off, on or a time from 10ms, such as 30s", "off",      \
+      "How long to be idle before returning all empty memory")                                     \
+    X(PHALLOC_LIMIT, limit, live, "off or a size such as 512M or 1.5GiB", "off",                   \
       "The heap size past which allocation fails")                                                 \
-    X(PHALLOC_CHECKS, checks, "basic or strict", "basic", "How hard to look for a bad free")       \
-    X(PHALLOC_GC, gc, "off, leaks or collect", "off", "What to do about unreachable blocks")       \
-    X(PHALLOC_GC_BARRIER, gc_barrier, "auto, dirty-pages, snapshot or none", "auto",               \
+    X(PHALLOC_CHECKS, checks, fixed, "basic or strict", "basic",                                   \
+      "How hard to look for a bad free")                                                           \
+    X(PHALLOC_GC, gc, fixed, "off, leaks or collect", "off",                                       \
+      "What to do about unreachable blocks")                                                       \
+    X(PHALLOC_GC_BARRIER, gc_barrier, fixed, "auto, dirty-pages, snapshot or none", "auto",        \
       "How a cycle sees the program's writes")                                                     \
-    X(PHALLOC_GC_GENERATIONS, gc_generations, "auto, on or off", "auto",                           \
+    X(PHALLOC_GC_GENERATIONS, gc_generations, live, "auto, on or off", "auto",                     \
       "Whether some cycles look only at new blocks")                                               \
-    X(PHALLOC_GC_PAUSE, gc_pause, "a time from 10us to 10s, such as 500us or 2ms", "1ms",          \
+    X(PHALLOC_GC_PAUSE, gc_pause, live, "a time from 10us to 10s, such as 500us or 2ms", "1ms",    \
       "The longest stall to aim for")                                                              \
-    X(PHALLOC_GC_UTILIZATION, gc_utilization, "a percentage from 1% to 99%", "70%",                \
+    X(PHALLOC_GC_UTILIZATION, gc_utilization, live, "a percentage from 1% to 99%", "70%",          \
       "The program's share of every 10 ms")                                                        \
-    X(PHALLOC_GC_GROWTH, gc_growth, "a percentage from 1% to 10000%", "100%",                      \
+    X(PHALLOC_GC_GROWTH, gc_growth, live, "a percentage from 1% to 10000%", "100%",                \
       "How far the heap may grow over the live data")                                              \
-    X(PHALLOC_GC_MIN, gc_min, "a size such as 16M or 1.5GiB", "16M",                               \
+    X(PHALLOC_GC_MIN, gc_min, live, "a size such as 16M or 1.5GiB", "16M",                         \
       "The heap size below which no cycle starts")                                                 \
-    X(PHALLOC_GC_LOG, gc_log, "stderr, a file's path or off", "off",                               \
+    X(PHALLOC_GC_LOG, gc_log, fixed, "stderr, a file's path or off", "off",                        \
       "Where to write a line for each cycle")                                                      \
-    X(PHALLOC_GC_VERIFY, gc_verify, "off or on", "off",                                            \
+    X(PHALLOC_GC_VERIFY, gc_verify, fixed, "off or on", "off",                                     \
       "Checks each cycle against a full marking")                                                  \
-    X(PHALLOC_GC_TEST, gc_test, "off, poison or ignore-free", "off",                               \
+    X(PHALLOC_GC_TEST, gc_test, fixed, "off, poison or ignore-free", "off",                        \
       "Makes a collector's mistake show")                                                          \
-    X(PHALLOC_LEAKS, leaks, "stderr, a file's path or off", "stderr",                              \
+    X(PHALLOC_LEAKS, leaks, fixed, "stderr, a file's path or off", "stderr",                       \
       "Where to write the leak report at exit")                                                    \
-    X(PHALLOC_LEAKS_DEPTH, leaks_depth, "a number from 1 to 64", "1",                              \
+    X(PHALLOC_LEAKS_DEPTH, leaks_depth, live, "a number from 1 to 64", "1",                        \
       "How many callers to record for each block")                                                 \
-    X(PHALLOC_LEAKS_EXIT, leaks_exit, "off or a number from 1 to 255", "off",                      \
+    X(PHALLOC_LEAKS_EXIT, leaks_exit, fixed, "off or a number from 1 to 255", "off",               \
       "The exit status if there are leaks")                                                        \
-    X(PHALLOC_LEAKS_SIGNAL, leaks_signal, "off, HUP, USR1, USR2 or a number from 34 to 64", "off", \
-      "The signal that asks for a leak report")                                                    \
-    X(PHALLOC_PERSIST, persist, "a file's path or off", "off", "The file that holds the heap")     \
-    X(PHALLOC_PERSIST_INTERVAL, persist_interval, "off or a time such as 500ms, 30s or 5min",      \
-      "off", "How often to keep a snapshot of it")                                                 \
-    X(PHALLOC_PERSIST_KEEP, persist_keep, "a number from 0 to 1000", "3",                          \
+    X(PHALLOC_LEAKS_SIGNAL, leaks_signal, fixed, "off, HUP, USR1, USR2 or a number from 34 to 64", \
+      "off", "The signal that asks for a leak report")                                             \
+    X(PHALLOC_PERSIST, persist, fixed, "a file's path or off", "off",                              \
+      "The file that holds the heap")                                                              \
+    X(PHALLOC_PERSIST_INTERVAL, persist_interval, fixed,                                           \
+      "off or a time such as 500ms, 30s or 5min", "off", "How often to keep a snapshot of it")     \
+    X(PHALLOC_PERSIST_KEEP, persist_keep, fixed, "a number from 0 to 1000", "3",                   \
       "How many nameless snapshots to retain")                                                     \
-    X(PHALLOC_PERSIST_MEMORY, persist_memory, "auto or a size from 4M up", "auto",                 \
+    X(PHALLOC_PERSIST_MEMORY, persist_memory, fixed, "auto or a size from 4M up", "auto",          \
       "How much of it to hold in memory")
+
+/* The values of the third column, for PH_OPTION_##change. */
+enum { PH_OPTION_fixed, PH_OPTION_live };
 
 /* No size that can be typed has this value. */
 #define PH_OPTION_UNSET SIZE_MAX
@@ -105,9 +114,11 @@ struct ph_options {
     int profile_signal; /* 0: none */
     size_t sample;      /* 0: no sampling */
     bool sample_is_chosen;
-    enum ph_huge_pages huge_pages;
-    size_t retain; /* PH_OPTION_UNSET: 256 MiB or an eighth of the heap, whichever is more */
-    size_t limit;  /* PH_OPTION_UNSET: none; never 0 */
+    _Atomic enum ph_huge_pages huge_pages;
+    _Atomic size_t
+        retain;           /* PH_OPTION_UNSET: 256 MiB or an eighth of the heap, whichever is more */
+    uint64_t idle_trim;   /* in nanoseconds; 0: never */
+    _Atomic size_t limit; /* PH_OPTION_UNSET: none; never 0 */
     enum ph_checks checks;
     enum ph_gc_mode gc;
     enum ph_barrier gc_barrier;
@@ -120,7 +131,7 @@ struct ph_options {
     size_t gc_min;
     enum ph_gc_test gc_test;
     struct ph_destination leaks;
-    size_t leaks_depth;
+    _Atomic size_t leaks_depth;
     size_t leaks_exit;         /* 0: the program's own */
     int leaks_signal;          /* 0: none */
     struct ph_text persist;    /* empty: none. It points into the environment too */
@@ -145,3 +156,24 @@ const char *ph_barrier_name(enum ph_barrier barrier);
  * name changes nothing and costs one line on standard error. An empty value is as good as none.
  */
 void ph_options_read(struct ph_options *options, char *const *environment);
+
+/* A row of the table. */
+struct ph_option {
+    const char *name, *accepted, *fallback;
+    bool is_live;
+    bool (*parse)(struct ph_text value, struct ph_options *options);
+};
+
+/* By its variable's name, or NULL. */
+const struct ph_option *ph_option_find(struct ph_text name);
+
+/* After start-up, these three need the collector's lock. */
+
+/* Changes ph_options, unless the value is bad. An empty one means the default. */
+bool ph_option_set(const struct ph_option *option, const char *value);
+
+/* The text that it was last given, or its default. */
+const char *ph_option_text(const struct ph_option *option);
+
+/* Sets PHALLOC_GC_GROWTH and PHALLOC_GC_MIN by number. */
+void ph_options_set_pacing(size_t growth_percent, size_t min_bytes);

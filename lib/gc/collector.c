@@ -101,18 +101,22 @@ static void count(struct ph_counters *counters) {
     ph_collector_count(counters);
 }
 
+static void take_up_options(bool plain_stacks) {
+    if (ph_options.gc_barrier != PH_BARRIER_NONE) {
+        ph_lock(&space->lock);
+        space->page_cost.longest_stall = ph_options.gc_pause;
+        ph_unlock(&space->lock);
+    }
+    ph_cycle_configure((struct ph_pacing){ph_options.gc_growth, ph_options.gc_min}, plain_stacks);
+}
+
 void ph_collector_start(void) {
     if (PH_LIKELY(ph_hooks.pace))
         return;
     ph_pacer_enter();
     if (!ph_hooks.pace) {
         ph_pause_start();
-        if (ph_options.gc_barrier != PH_BARRIER_NONE) {
-            ph_lock(&space->lock);
-            space->page_cost.longest_stall = ph_options.gc_pause;
-            ph_unlock(&space->lock);
-        }
-        ph_cycle_configure((struct ph_pacing){ph_options.gc_growth, ph_options.gc_min}, false);
+        take_up_options(false);
         ph_hooks.forked = ph_cycle_forked;
         ph_hooks.collect = collect_in_shortage;
         ph_hooks.headroom = headroom;
@@ -156,6 +160,15 @@ struct ph_cycle_settings ph_collector_settings(void) {
 void ph_collector_configure(struct ph_cycle_settings settings) {
     ph_collector_start();
     ph_pacer_enter();
-    ph_cycle_configure(settings.pacing, settings.plain_stacks);
+    ph_options_set_pacing(settings.pacing.growth_percent, settings.pacing.min_bytes);
+    take_up_options(settings.plain_stacks);
+    ph_pacer_leave();
+}
+
+void ph_collector_reconsider(void) {
+    if (!ph_hooks.pace)
+        return;
+    ph_pacer_enter();
+    take_up_options(cycle->plain_stacks);
     ph_pacer_leave();
 }

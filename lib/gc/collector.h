@@ -36,5 +36,8 @@ struct ph_cycle_settings {
 struct ph_cycle_settings ph_collector_settings(void);
 void ph_collector_configure(struct ph_cycle_settings settings);
 
+/* After an option has changed. It does not start pacing. */
+void ph_collector_reconsider(void);
+
 /* Fills in the group `gc` and zeroes the other counters. Returns how deeply it is disabled. */
 size_t ph_collector_count(struct ph_counters *counters);

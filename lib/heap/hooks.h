@@ -30,6 +30,8 @@ struct ph_hooks {
     ph_forgetter *_Atomic forget;
     /* With some lock: slots have a new mapping, which nothing has touched since. */
     void (*_Atomic mapped)(void *address, size_t size);
+    /* After any slow path that may have left memory empty. It is set and cleared at any time. */
+    void (*_Atomic stirred)(void);
     /* In a forked child, before anything else. */
     void (*_Atomic forked)(void);
     /* Round a fork, outside the collector's lock and the heap's. */
@@ -48,6 +50,12 @@ static inline ph_forgetter *ph_forgetter_of(enum ph_kind kind) {
 static inline void ph_note_mapping(void *address, size_t size) {
     if (ph_hooks.mapped)
         ph_hooks.mapped(address, size);
+}
+
+static inline void ph_note_stirring(void) {
+    void (*const stirred)(void) = atomic_load_explicit(&ph_hooks.stirred, memory_order_relaxed);
+    if (PH_UNLIKELY(stirred))
+        stirred();
 }
 
 /* Serialises cycles, sweeping and fork, and guards the collector's tables. It comes before the

@@ -138,6 +138,7 @@ static bool is_due(struct ph_space *space, size_t effort) {
 }
 
 void ph_purge_if_due(struct ph_space *space, size_t effort) {
+    ph_note_stirring();
     /* A thread that finds the lock taken leaves its share to the holder, who must look again. */
     for (; is_due(space, effort) && ph_try_lock(&space->purge_lock); effort = 0) {
         const size_t cushion = ph_purge_update_cushion(space);

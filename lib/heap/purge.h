@@ -1,5 +1,5 @@
 /*
- * Gives memory back to the system. There is no thread and no timer: a free that takes the heap's
+ * Gives memory back to the system. It needs no thread and no timer: a free that takes the heap's
  * idle memory past the cushion releases the excess, the oldest first.
  */
 #pragma once

@@ -29,6 +29,11 @@ void ph_background_request(struct ph_chore *chore) {
     wake();
 }
 
+void ph_background_repeat(struct ph_chore *chore, uint64_t interval) {
+    chore->interval = interval;
+    chore->due = interval ? ph_now() + interval : UINT64_MAX;
+}
+
 static void note_end_of_first_thread(void *unused) {
     (void)unused;
     first_thread_has_ended = true;
@@ -56,7 +61,7 @@ static uint64_t do_chores(void) {
         if (atomic_exchange(&chore->is_requested, false) || is_due)
             chore->run();
         /* It keeps to its beat, but does not make up for those that it missed. */
-        if (is_due)
+        if (is_due && ph_now() >= chore->due)
             chore->due += ((ph_now() - chore->due) / chore->interval + 1) * chore->interval;
         next = ph_min(next, chore->due);
     }
@@ -90,7 +95,7 @@ int ph_background_start_another(void *(*body)(void *), void *argument) {
 
 static void start_thread(void) {
     for (struct ph_chore *chore = chores; chore; chore = chore->next) {
-        chore->due = chore->interval ? ph_now() + chore->interval : UINT64_MAX;
+        ph_background_repeat(chore, chore->interval);
         chore->is_requested = false;
     }
     first_thread_has_ended = false;

@@ -36,3 +36,6 @@ void ph_background_request(struct ph_chore *chore);
  */
 int ph_background_start_another(void *(*body)(void *), void *argument);
 bool ph_background_is_all_that_is_left(void);
+
+/* For a chore that is running: gives it another interval, which starts now. */
+void ph_background_repeat(struct ph_chore *chore, uint64_t interval);

@@ -3,3 +3,24 @@ TESTS += tests/api/api_test
 tests_api_api_test_CFLAGS = -fno-builtin
 tests_api_api_test_LDFLAGS = -no-install
 tests_api_api_test_LDADD = libphalloc.la -lcmocka
+
+check_PROGRAMS += tests/api/defragment_test
+TESTS += tests/api/defragment_test
+tests_api_defragment_test_CFLAGS = $(subject_flags)
+tests_api_defragment_test_LDFLAGS = -no-install
+tests_api_defragment_test_LDADD = libphalloc.la -lcmocka -lpthread
+
+check_PROGRAMS += tests/api/idle_test
+TESTS += tests/api/idle_test
+tests_api_idle_test_CFLAGS = $(subject_flags)
+tests_api_idle_test_LDFLAGS = -no-install
+tests_api_idle_test_LDADD = libphalloc.la -lcmocka -lpthread
+
+check_PROGRAMS += tests/api/options_test
+TESTS += tests/api/options_test
+tests_api_options_test_CFLAGS = $(subject_flags)
+tests_api_options_test_LDFLAGS = -no-install
+tests_api_options_test_LDADD = libphalloc.la -lcmocka -lpthread
+
+test_scripts += tests/api/modes_test.sh
+EXTRA_DIST += tests/api/support.h

@@ -20,9 +20,9 @@ static void assert_manual_has(const char *rows) {
 }
 
 TEST(the_manual_lists_the_options) {
-#define ROW(variable, field, forms, fallback, meaning) \
-    "| `" #variable "` | " forms " | " fallback " | " meaning " |\n"
-    assert_manual_has("|---|---|---|---|\n" PH_OPTIONS(ROW) "\n");
+#define ROW(variable, field, change, forms, fallback, meaning) \
+    "| `" #variable "` | " forms " | " fallback " | " #change " | " meaning " |\n"
+    assert_manual_has("|---|---|---|---|---|\n" PH_OPTIONS(ROW) "\n");
 #undef ROW
 }
 

@@ -34,6 +34,7 @@ static void assert_defaults(struct ph_options options) {
     assert_int_equal(options.stats.kind, PH_DESTINATION_NONE);
     assert_int_equal(options.huge_pages, PH_HUGE_PAGES_AUTO);
     assert_int_equal(options.retain, PH_OPTION_UNSET);
+    assert_int_equal(options.idle_trim, 0);
     assert_int_equal(options.limit, PH_OPTION_UNSET);
     assert_int_equal(options.checks, PH_CHECKS_BASIC);
     assert_int_equal(options.gc, PH_GC_OFF);
@@ -80,7 +81,7 @@ TEST(nothing_set_leaves_the_defaults) {
 }
 
 TEST(each_stated_default_is_the_default) {
-#define CHECK(variable, field, forms, fallback, meaning) \
+#define CHECK(variable, field, change, forms, fallback, meaning) \
     assert_defaults(accepted(#variable "=" fallback));
     PH_OPTIONS(CHECK)
 #undef CHECK
@@ -95,6 +96,7 @@ TEST(words_are_read_as_typed) {
     assert_int_equal(accepted("PHALLOC_CHECKS=\" strict \"\r").checks, PH_CHECKS_STRICT);
     assert_int_equal(accepted("PHALLOC_CHECKS=on").checks, PH_CHECKS_STRICT);
     assert_int_equal(accepted("PHALLOC_RETAIN=off").retain, 0);
+    assert_int_equal(accepted("PHALLOC_IDLE_TRIM=on").idle_trim, 5000000000);
     assert_defaults(accepted("PHALLOC_LIMIT=Unlimited"));
     assert_defaults(accepted("PHALLOC_LIMIT=0M"));
 }
@@ -257,7 +259,7 @@ TEST(a_misspelt_name_is_reported_with_the_right_ones) {
         assert_one_clean_line();
         assert_non_null(
             memmem(complaint, strlen(complaint), variables[index], strcspn(variables[index], "=")));
-#define CHECK(variable, field, forms, fallback, meaning) \
+#define CHECK(variable, field, change, forms, fallback, meaning) \
     assert_non_null(strstr(complaint, " " #variable));
         PH_OPTIONS(CHECK)
 #undef CHECK

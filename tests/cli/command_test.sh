@@ -50,7 +50,9 @@ test_the_command_itself_ignores_the_variables() {
 }
 
 test_options_are_those_of_the_manual() {
-    phalloc options --json | jq -r '.[] | "| `\(.name)` | \(.values) | \(.default) | \(.meaning) |"' >rows
+    phalloc options --json | jq -r '.[] | .change = if .live then "live" else "fixed" end |
+        "| `\(.name)` | \(.values) | \(.default) | \(.change) | \(.meaning) |"' >rows
+    assert_matches "$(phalloc options retain)" '*A running program can change it.*'
     assert_equal "$(<rows)" "$(grep '^| .PHALLOC_' "$sources/docs/options.md")"
 }
 
