@@ -41,16 +41,16 @@ lint_python() {
 lint_warnings() {
     local compiler
     require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev \
-        liblmdb-dev libpmemobj-dev
+        liblmdb-dev libpmemobj-dev libmimalloc-dev
     for compiler in gcc clang; do
         CC=$compiler configure_options=--enable-werror build "$build_dir/werror-$compiler" all
     done
-    build "$build_dir/werror-gcc" bench-programs bench-persistent bench/defragment
+    build "$build_dir/werror-gcc" bench-programs bench-persistent bench-regions bench/defragment
 }
 
 lint_tidy() {
     require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev \
-        libcjson-dev liblmdb-dev libpmemobj-dev
+        libcjson-dev liblmdb-dev libpmemobj-dev libmimalloc-dev
     local tidy=(-P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- -fno-caret-diagnostics
         -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' '-DLIBRARY_FOLDER=""' '-DRELATIVE_LIBRARY_FOLDER=""'
         -I. -Ilib/api)

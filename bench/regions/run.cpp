@@ -151,6 +151,7 @@ void heap_counts(benchmark::internal::Benchmark *benchmark) {
 
 BENCHMARK(lifetime<Malloc>)->Apply(block_counts);
 BENCHMARK(lifetime<Region>)->Apply(block_counts);
+BENCHMARK(lifetime<Region>)->Arg(4)->Threads(2);
 BENCHMARK(lifetime<Routed>)->Apply(block_counts);
 BENCHMARK(lifetime<Obstack>)->Apply(block_counts);
 BENCHMARK(lifetime<Mimalloc>)->Apply(block_counts);

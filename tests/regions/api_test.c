@@ -120,7 +120,7 @@ TEST(calls_that_need_a_file_refuse_a_region) {
 
 TEST(bad_requests_say_why_and_leave_the_region_whole) {
     phalloc_heap *region = phalloc_region_create();
-    char *text = strcpy(phalloc_heap_realloc(region, NULL, 5), "text");
+    char *text = memcpy(phalloc_heap_realloc(region, NULL, 5), "text", 5);
     ASSERT_FAILS(phalloc_heap_malloc(region, SIZE_MAX), NULL, ENOMEM, "region cannot grow");
     ASSERT_FAILS(phalloc_heap_calloc(region, SIZE_MAX / 2, 4), NULL, ENOMEM, "region cannot grow");
     ASSERT_FAILS(phalloc_heap_realloc(region, text, SIZE_MAX), NULL, ENOMEM, "region cannot grow");

@@ -119,6 +119,12 @@ static void change_a_block(struct choices *choices, struct shared *shared) {
     discard(swap(shared, place, block));
 }
 
+static void create(struct shared *shared) {
+    phalloc_heap *region = phalloc_region_create();
+    REQUIRE(region);
+    shared->region = region;
+}
+
 static void destroy(struct shared *shared) {
     for (size_t place = 0; place < PLACES; place++) {
         const struct block *block = swap(shared, place, NULL);
@@ -169,7 +175,7 @@ static void step(struct choices *choices) {
     if (one_in(choices, 100)) {
         pthread_rwlock_wrlock(&shared->lock);
         destroy(shared);
-        REQUIRE(shared->region = phalloc_region_create());
+        create(shared);
     } else {
         pthread_rwlock_rdlock(&shared->lock);
         for (size_t count = choose(choices, MOST_BURST); count; count--)
@@ -219,9 +225,10 @@ int main(int count, char **arguments) {
     forks = count > 3;
     const char *given_seed = getenv("TEST_SEED");
     seed = given_seed ? strtoul(given_seed, NULL, 10) : 0;
-    for (struct shared *shared = all; shared < all + REGIONS; shared++)
-        REQUIRE(!pthread_rwlock_init(&shared->lock, NULL) &&
-                (shared->region = phalloc_region_create()));
+    for (struct shared *shared = all; shared < all + REGIONS; shared++) {
+        REQUIRE(pthread_rwlock_init(&shared->lock, NULL) == 0);
+        create(shared);
+    }
 
     pthread_t threads[MOST_THREADS];
     for (size_t index = 0; index < thread_count; index++)
