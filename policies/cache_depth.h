@@ -13,12 +13,17 @@
 #include <stdbool.h>
 
 /*
- * How many more bytes a thread's bins may take on, beyond their usual depths. Each miss that more
- * depth would have avoided earns about as much memory as can be faulted in for the miss's cost.
+ * A refill that more depth would have avoided, with the flushes before it, earns about as much
+ * memory as can be faulted in for their cost. The larger the blocks, the more spans they move.
  */
-static inline size_t ph_depth_budget(size_t misses, size_t thread_growth, size_t process_growth,
+static inline size_t ph_depth_earnings(size_t flushed, size_t block_size) {
+    return 512 + flushed * ph_min(block_size / 64, 512);
+}
+
+/* How many more bytes a thread's bins may take on, beyond their usual depths. */
+static inline size_t ph_depth_budget(size_t earnings, size_t thread_growth, size_t process_growth,
                                      size_t heap_limit) {
-    const size_t earned = ph_min(PH_MIB + misses * 512, 32 * PH_MIB);
+    const size_t earned = ph_min(PH_MIB + earnings, 32 * PH_MIB);
     /* Idle threads may hold all that the process allows; a busy one still gets a little. */
     const size_t allowed =
         ph_max(thread_growth + ph_excess(ph_min(64 * PH_MIB, heap_limit / 32), process_growth),
@@ -46,7 +51,7 @@ static inline size_t ph_depth_usual(size_t block_size) {
 }
 
 static inline size_t ph_depth_most(size_t block_size) {
-    return ph_clamp((2U << 20) / (uint32_t)block_size, 128, 1024);
+    return ph_clamp((16U << 20) / (uint32_t)block_size, 128, 2048);
 }
 
 static inline size_t ph_depth_opening(size_t block_size) {

@@ -1,8 +1,5 @@
 #include "policies/cushion.h"
 
-/* Time passes in ticks, and each takes a share off what is remembered. */
-#define TICK (125 * PH_MILLISECOND)
-
 enum {
     RELEASED_FADE = 12,   /* halves in a second: a refault later than that costs little */
     DEMAND_FADE = 64,     /* halves in about five seconds */
@@ -10,12 +7,12 @@ enum {
 };
 
 static void age(struct ph_cushion *cushion, uint64_t now) {
-    const uint64_t ticks = ph_excess(now, cushion->aged_at) / TICK;
+    const uint64_t ticks = ph_excess(now, cushion->aged_at) / PH_CUSHION_TICK;
     if (ticks >= TICKS_TO_FORGET) {
         *cushion = (struct ph_cushion){.aged_at = now};
         return;
     }
-    cushion->aged_at += ticks * TICK;
+    cushion->aged_at += ticks * PH_CUSHION_TICK;
     for (uint64_t tick = 0; tick < ticks; tick++) {
         cushion->released -= cushion->released / RELEASED_FADE;
         cushion->demand.reused -= cushion->demand.reused / DEMAND_FADE;

@@ -23,6 +23,9 @@
 #define PH_CUSHION_AUTOMATIC SIZE_MAX
 #define PH_CUSHION_USUAL_BOUND (256 * PH_MIB)
 
+/* Time passes in ticks, and each takes a share off what is remembered. */
+#define PH_CUSHION_TICK (125 * PH_MILLISECOND)
+
 /* In bytes. */
 struct ph_demand {
     size_t reused, refaulted;

@@ -4,9 +4,10 @@
 #define TYPICAL_SMALL (3 * PH_MILLISECOND / 4)
 
 enum {
-    /* Trials of dear huge pages thin out from one chunk in 3 to one in 5. At that rate they
-     * cost no more than populating small pages saves, and a dear streak is soon seen to end. */
-    MAX_BACKOFF_SHIFT = 2,
+    /* Dear huge pages come in long streaks, so each trial is four times further off than the last,
+     * until trials add only one part in this many to the cost of the small pages between them. */
+    TRIALS_SHARE = 8,
+    LONGEST_TRIAL_PERIOD = 64,
     SMALL_TRIAL_PERIOD = 16,
     /* A heap that grows by this many chunks is no longer just finding its level. */
     STALLING_TRIAL_PERIOD = 32,
@@ -46,13 +47,19 @@ static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period
     return true;
 }
 
+static size_t dear_trial_period(const struct ph_page_cost *cost) {
+    const size_t affordable = TRIALS_SHARE * (cost->huge - small_cost(cost)) / small_cost(cost);
+    const size_t backed_off = (size_t)1
+                              << ph_min(2 * cost->dear_streak, ph_log2(LONGEST_TRIAL_PERIOD));
+    return ph_min(affordable, backed_off);
+}
+
 bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks, uint64_t now) {
     if (!ph_page_cost_favours_huge(cost)) {
         const bool grows_slowly = ph_excess(now, cost->huge_at) / UNNOTICED_SHARE >=
                                   chunks * (cost->huge - small_cost(cost));
         if (!grows_slowly)
-            return trial_is_due(cost, chunks,
-                                (size_t)1 << ph_min(cost->dear_streak, MAX_BACKOFF_SHIFT));
+            return trial_is_due(cost, chunks, dear_trial_period(cost));
         return !cost->longest_stall || cost->huge <= cost->longest_stall ||
                trial_is_due(cost, chunks, STALLING_TRIAL_PERIOD);
     }

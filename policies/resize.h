@@ -7,16 +7,18 @@
 #include <stdbool.h>
 
 /*
- * The size to allocate when a block must move to grow. A block that creeps up gets headroom, which
+ * The size to allocate when a block must move. A block that creeps up gets headroom, which
  * keeps the total copying linear. Beyond a page the headroom costs nothing until it is touched.
  */
-static inline size_t ph_resize_with_headroom(size_t usable, size_t size) {
+static inline size_t ph_resize_room(size_t usable, size_t size) {
+    if (size <= usable)
+        return size;
     return ph_max(size, usable + (usable < 4 * PH_KIB ? usable / 4 : usable / 2));
 }
 
-/* Whether a block should stay for a size that fits. Half leaves any headroom undisturbed. */
+/* Whether a block should stay as it is. Half leaves any headroom undisturbed. */
 static inline bool ph_resize_stays(size_t usable, size_t size) {
-    return size + PH_MIN_ALIGNMENT / 2 >= usable / 2;
+    return size <= usable && size + PH_MIN_ALIGNMENT / 2 >= usable / 2;
 }
 
 /*

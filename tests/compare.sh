@@ -9,7 +9,7 @@ launcher=(env)
 match_expected() {
     mkdir phalloc reports
     under=("${launcher[@]}" LD_PRELOAD="$library" PHALLOC_STATS="$PWD/reports/%p.json")
-    (cd phalloc && "$@") >actual
+    (cd phalloc && "$@") >actual || fail "status $?, after: $(head -c 4000 actual)"
     cmp expected actual || fail "$(diff expected actual | head -n 10)"
 }
 

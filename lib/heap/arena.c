@@ -1,8 +1,11 @@
 #include "lib/heap/arena.h"
 
+#include "lib/base/options.h"
 #include "lib/heap/image.h"
 #include "lib/heap/inbox.h"
 #include "lib/heap/shelf.h"
+#include "lib/os/clock.h"
+#include "policies/allowance.h"
 
 #include <string.h>
 
@@ -47,6 +50,33 @@ static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_cla
     };
 }
 
+static size_t fade_allowance(struct ph_arena *arena) {
+    const uint64_t elapsed = ph_excess(ph_now(), arena->allowance_set_at);
+    const size_t allowance = ph_allowance_faded(ph_load(&arena->allowance), elapsed);
+    arena->allowance_set_at += elapsed - elapsed % PH_ALLOWANCE_STEP;
+    return allowance;
+}
+
+/* A collector's sweep and a file's commit want empty memory in the space, where they can see it. */
+static bool may_have_allowance(const struct ph_arena *arena) {
+    return arena->kind == PH_KIND_ORDINARY && !arena->is_region && !arena->space->image &&
+           !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
+}
+
+static struct ph_grant take_run(struct ph_arena *arena, const struct ph_request *request) {
+    struct ph_space *space = arena->space;
+    const struct ph_grant grant = ph_run_take(space, request);
+    if (grant.first && grant.clean_from == grant.clean_to &&
+        ++arena->trips % PH_TRIPS_PER_RAISE == 0 && may_have_allowance(arena)) {
+        const size_t of_others =
+            ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
+        ph_shelf_set_allowance(
+            arena, ph_allowance_raised(fade_allowance(arena), of_others, ph_used_bytes(space),
+                                       ph_min(ph_options.retain, ph_options.limit)));
+    }
+    return grant;
+}
+
 static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
     const struct ph_request request = {
         .shape.length = ph_classes[size_class].span_slots,
@@ -55,7 +85,7 @@ static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, boo
         .forecast = forecast(arena, size_class),
         .resident_only = resident_only,
     };
-    const struct ph_grant grant = ph_run_take(arena->space, &request);
+    const struct ph_grant grant = take_run(arena, &request);
     if (!grant.first)
         return NULL;
     struct ph_record *span = ph_span_start(arena->space, grant, size_class);
@@ -68,22 +98,28 @@ static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, s
     const bool vacant = atomic_load_explicit(&other->vacant, memory_order_relaxed);
     if (!(vacant || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
         return NULL;
+    if (ph_load(&other->allowance))
+        ph_shelf_set_allowance(other, vacant ? 0 : fade_allowance(other));
     ph_inbox_collect(other);
-    struct ph_record *span =
-        vacant && other->kind == arena->kind && !arena->holds_samples && !arena->is_region
-            ? span_with_room(other, size_class)
-            : NULL;
+    struct ph_record *span = size_class && vacant && other->kind == arena->kind &&
+                                     !arena->holds_samples && !arena->is_region
+                                 ? span_with_room(other, size_class)
+                                 : NULL;
     if (span) {
         ph_shelf_disown(other, span);
         ph_shelf_adopt(arena, span);
     } else {
-        ph_shelf_give_empties(other, 0);
+        ph_shelf_give_empties(other, ph_load(&other->allowance));
     }
     ph_unlock(&other->lock);
     return span;
 }
 
-static struct ph_record *visit_others(struct ph_arena *arena, size_t size_class) {
+/* Before the heap grows: sends idle memory to the space, and may find a span if given a class. */
+static struct ph_record *round_up_idle(struct ph_arena *arena, size_t size_class) {
+    if (ph_load(&arena->allowance))
+        ph_shelf_set_allowance(arena, fade_allowance(arena));
+    ph_shelf_give_empties(arena, arena->is_region ? KEPT_BY_A_REGION : ph_load(&arena->allowance));
     const struct ph_arena *first_visited = NULL;
     for (int visits = 0; visits < VISITS_BEFORE_GROWING; visits++) {
         struct ph_arena *other = ph_arena_after(arena->space, arena->next_to_visit);
@@ -114,13 +150,24 @@ static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t si
     struct ph_record *span = span_with_room(arena, size_class);
     if (!span)
         span = new_span(arena, size_class, true);
-    if (!span) {
-        ph_shelf_give_empties(arena, arena->is_region ? KEPT_BY_A_REGION : 0);
-        span = visit_others(arena, size_class);
-    }
+    if (!span)
+        span = round_up_idle(arena, size_class);
     if (!span && arena->space->image)
         span = search_attic(arena, size_class);
     return span ? span : new_span(arena, size_class, false);
+}
+
+struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request request) {
+    struct ph_space *space = arena->space;
+    while (space->image && ph_image_seek_room(space, request.shape)) {
+    }
+    request.resident_only = true;
+    const struct ph_grant grant = take_run(arena, &request);
+    if (grant.first)
+        return grant;
+    round_up_idle(arena, 0);
+    request.resident_only = false;
+    return take_run(arena, &request);
 }
 
 size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {

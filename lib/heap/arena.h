@@ -32,5 +32,8 @@ static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *spac
  */
 size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count);
 
+/* With the arena's lock. A run for a large block, from idle memory if there is any. */
+struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request request);
+
 /* Likewise one block, and which of its bytes may not be zero. */
 void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_stretch *dirty);

@@ -10,30 +10,26 @@
 /* One bin is checked for neglect in this many slow calls. */
 enum { CALLS_PER_CHECK = 32 };
 
-static size_t depth_of(const struct ph_bin *bin) {
-    return (size_t)bin->ceiling - bin->floor;
-}
-
 /* Where the bin's blocks lie, oldest first, with room after the last for the newest. */
 static void **entries(struct ph_cache *cache, size_t size_class) {
-    return &cache->stack[cache->bins[size_class].floor + 2];
+    return &cache->stack[ph_cache_floor(cache, size_class) + 2];
 }
 
 /* Makes the bin hold the first `count` of its entries. */
 static void set_count(struct ph_cache *cache, size_t size_class, size_t count) {
     struct ph_bin *bin = &cache->bins[size_class];
     bin->newest = count ? entries(cache, size_class)[count - 1] : NULL;
-    atomic_store_explicit(&bin->top, (uint32_t)(bin->floor + count), memory_order_relaxed);
+    atomic_store_explicit(&bin->top, (uint32_t)(ph_cache_floor(cache, size_class) + count),
+                          memory_order_relaxed);
 }
 
 /* Moves an empty bin to a new stretch of the stack. */
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    const size_t depth = depth_of(bin);
-    bin->floor = (uint16_t)(cache->stack_used + 1);
-    bin->ceiling = (uint16_t)(bin->floor + depth);
-    cache->stack[bin->floor + 1] = NULL;
-    cache->stack_used = bin->floor + room;
+    const size_t floor = cache->stack_used + 1;
+    cache->bins[size_class].ceiling = (uint32_t)(floor + ph_cache_depth(cache, size_class));
+    cache->stack[floor + 1] = NULL;
+    cache->stack_used = floor + room;
+    cache->history[size_class].floor = (uint32_t)floor;
     cache->history[size_class].room = (uint16_t)room;
     set_count(cache, size_class, 0);
 }
@@ -45,9 +41,9 @@ static size_t growth_at(size_t size_class, size_t depth) {
 }
 
 static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    const size_t change = growth_at(size_class, depth) - growth_at(size_class, depth_of(bin));
-    bin->ceiling = (uint16_t)(bin->floor + depth);
+    const size_t change =
+        growth_at(size_class, depth) - growth_at(size_class, ph_cache_depth(cache, size_class));
+    cache->bins[size_class].ceiling = (uint32_t)(ph_cache_floor(cache, size_class) + depth);
     cache->growth += change;
     if (change)
         ph_add(&cache->arena.space->growth_of_caches, change);
@@ -66,10 +62,11 @@ static void open_bin(struct ph_cache *cache, size_t size_class) {
 /* For an empty bin, as far as the budgets allow. */
 static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     const size_t size = ph_classes[size_class].size;
+    cache->earned += ph_depth_earnings(cache->history[size_class].flushed, size);
     const size_t budget =
-        ph_depth_budget(cache->deepenings++, cache->growth,
+        ph_depth_budget(cache->earned, cache->growth,
                         ph_load(&cache->arena.space->growth_of_caches), ph_options.limit);
-    const size_t paid_for = ph_max(depth_of(&cache->bins[size_class]), ph_depth_usual(size));
+    const size_t paid_for = ph_max(ph_cache_depth(cache, size_class), ph_depth_usual(size));
     const size_t depth = ph_min(wanted, paid_for + budget / size);
     if (depth > cache->history[size_class].room)
         rehouse(cache, size_class,
@@ -93,7 +90,7 @@ static void flush_oldest(struct ph_cache *cache, size_t size_class, size_t count
 static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
     if (ph_cache_count(cache, size_class))
         flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
-    set_depth(cache, size_class, ph_min(depth, depth_of(&cache->bins[size_class])));
+    set_depth(cache, size_class, ph_min(depth, ph_cache_depth(cache, size_class)));
 }
 
 /* A class that the thread has stopped using should not keep its blocks, nor its budget. */
@@ -105,23 +102,22 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
     const uint32_t top = atomic_load_explicit(&cache->bins[size_class].top, memory_order_relaxed);
     if (top && top == cache->history[size_class].seen_top)
         reset(cache, size_class, ph_depth_usual(ph_classes[size_class].size));
-    cache->history[size_class].seen_top = (uint16_t)top;
+    cache->history[size_class].seen_top = top;
 }
 
 /* Opens or deepens an empty bin, and returns how many blocks it should get. */
 static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
-    struct ph_bin *bin = &cache->bins[size_class];
     struct ph_bin_history *history = &cache->history[size_class];
-    if (bin->floor) {
+    if (ph_cache_floor(cache, size_class)) {
         check_for_neglect(cache, size_class);
-        const size_t wanted =
-            ph_depth_at_refill(depth_of(bin), history->flushed, ph_classes[size_class].size);
-        if (wanted > depth_of(bin))
+        const size_t wanted = ph_depth_at_refill(ph_cache_depth(cache, size_class),
+                                                 history->flushed, ph_classes[size_class].size);
+        if (wanted > ph_cache_depth(cache, size_class))
             deepen(cache, size_class, wanted);
     } else {
         open_bin(cache, size_class);
     }
-    const size_t batch = ph_depth_batch(depth_of(bin), history->refilled);
+    const size_t batch = ph_depth_batch(ph_cache_depth(cache, size_class), history->refilled);
     history->flushed = 0;
     history->refilled = true;
     return batch;
@@ -154,7 +150,7 @@ void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_str
 
 static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_history *history = &cache->history[size_class];
-    const size_t depth = depth_of(&cache->bins[size_class]);
+    const size_t depth = ph_cache_depth(cache, size_class);
     const size_t batch = ph_depth_batch(depth, history->flushed != 0);
     flush_oldest(cache, size_class, batch);
     history->flushed = (uint16_t)ph_min(history->flushed + batch, UINT16_MAX);
@@ -170,13 +166,12 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
 }
 
 size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
-    const struct ph_bin *bin = &cache->bins[size_class];
-    if (PH_UNLIKELY(bin->newest == block))
+    if (PH_UNLIKELY(cache->bins[size_class].newest == block))
         ph_abort_not_live(block);
 
     size_t flushed = 0;
     ph_lock(&cache->arena.lock);
-    if (PH_LIKELY(bin->floor))
+    if (PH_LIKELY(ph_cache_floor(cache, size_class)))
         flushed = flush_full_bin(cache, size_class);
     else if (may_open(cache, size_class) &&
              ++cache->history[size_class].frees > PH_FREES_BEFORE_CACHING)
@@ -192,13 +187,13 @@ size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
 void ph_cache_close(struct ph_cache *cache) {
     ph_lock(&cache->arena.lock);
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        if (cache->bins[size_class].floor) {
+        if (ph_cache_floor(cache, size_class)) {
             reset(cache, size_class, 0);
-            cache->bins[size_class].floor = cache->bins[size_class].ceiling = 0;
+            cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
             set_count(cache, size_class, 0);
         }
     }
     memset(cache->history, 0, sizeof cache->history);
-    cache->stack_used = cache->deepenings = 0;
+    cache->stack_used = cache->earned = 0;
     ph_unlock(&cache->arena.lock);
 }

@@ -12,20 +12,19 @@
 
 /*
  * The newest block is in the bin itself, one load nearer. The older ones are in the cache's `stack`
- * up to index `top`, above a NULL at `floor + 1`. Only the cache's thread writes a bin.
+ * up to index `top`, above a NULL just over its floor. Only the cache's thread writes a bin.
  */
 struct ph_bin {
     void *newest;         /* NULL when empty */
     _Atomic uint32_t top; /* others read it, relaxed, for statistics */
-    uint16_t floor;       /* `top` when empty; 0 when closed. Under the arena's lock */
-    uint16_t ceiling;     /* `top` when full. Likewise */
+    uint32_t ceiling;     /* `top` when full. Under the arena's lock */
 };
 
 /*
  * A bin takes a new stretch of the stack when it opens, when it reaches its usual depth and when it
  * passes that. This is room for all three in every class. It is touched only as it is used.
  */
-enum { PH_STACK_ENTRIES = 64000 };
+enum { PH_STACK_ENTRIES = 160000 };
 
 /* Each costs a pointer in every cache. */
 enum { PH_MOST_GUESTS = 63 };
@@ -38,15 +37,16 @@ struct ph_cache {
 
     /* The slow path's, under the arena's lock. */
     struct ph_bin_history {
+        uint32_t floor;    /* the bin's `top` when empty; 0 when closed */
+        uint32_t seen_top; /* when the bin was last checked for neglect */
         uint16_t room;     /* entries of the stack that the bin has to itself */
         uint16_t flushed;  /* blocks since the last refill */
-        uint16_t seen_top; /* when the bin was last checked for neglect */
         uint8_t frees;     /* while closed */
         bool refilled;     /* since the last flush */
     } history[PH_CLASS_END];
     size_t stack_used;
-    size_t growth;     /* bytes of depth beyond the usual */
-    size_t deepenings; /* asked for, whether or not granted */
+    size_t growth; /* bytes of depth beyond the usual */
+    size_t earned; /* towards that (policies/cache_depth.h) */
     size_t slow_calls;
     bool opens_bins;
     atomic_bool is_routed_to; /* guest.h; cleared with release */
@@ -91,7 +91,7 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, void *block) {
     struct ph_bin *bin = &cache->bins[tag];
     const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
     void *older = bin->newest;
-    if (PH_UNLIKELY((uint16_t)top == bin->ceiling || older == block))
+    if (PH_UNLIKELY(top == bin->ceiling || older == block))
         return false;
     cache->stack[top + 1] = older;
     bin->newest = block;
@@ -100,9 +100,19 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, void *block) {
     return true;
 }
 
+/* 0 if the bin is closed. */
+static inline size_t ph_cache_floor(const struct ph_cache *cache, size_t size_class) {
+    return cache->history[size_class].floor;
+}
+
+static inline size_t ph_cache_depth(const struct ph_cache *cache, size_t size_class) {
+    return cache->bins[size_class].ceiling - ph_cache_floor(cache, size_class);
+}
+
 static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_class) {
     const struct ph_bin *bin = &cache->bins[size_class];
-    return atomic_load_explicit(&bin->top, memory_order_relaxed) - bin->floor;
+    return atomic_load_explicit(&bin->top, memory_order_relaxed) -
+           ph_cache_floor(cache, size_class);
 }
 
 /* What a bin holds while its thread is stopped, which may be in the middle of a push or a pop. */
@@ -119,8 +129,8 @@ static inline struct ph_bin_contents ph_cache_contents(const struct ph_cache *ca
     const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
     return (struct ph_bin_contents){
         .newest = bin->newest,
-        .older = &cache->stack[bin->floor + 2],
-        .older_count = ph_excess(top, bin->floor + 1U),
+        .older = &cache->stack[ph_cache_floor(cache, size_class) + 2],
+        .older_count = ph_excess(top, ph_cache_floor(cache, size_class) + 1),
         .in_doubt = top < bin->ceiling ? cache->stack[top + 1] : NULL,
     };
 }

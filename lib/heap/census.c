@@ -22,11 +22,11 @@ static void count_run(const struct ph_space *space, struct ph_run run,
         if (span->state != PH_SPAN_FULL)
             counters->retained_bytes += ph_count_bits(ph_span_empty_pages(space, span))
                                         << span->page_shift;
-    } else if (run.tag == PH_TAG_LARGE) {
+    } else if (contents.count) {
         counters->large_blocks++;
         counters->large_bytes += contents.size;
         counters->resident_bytes += ph_slot_bytes(run.length);
-    } else if (run.tag == PH_TAG_RESIDENT) {
+    } else if (run.tag == PH_TAG_RESIDENT || run.tag == PH_TAG_LARGE) {
         counters->retained_bytes += ph_slot_bytes(run.length);
         counters->resident_bytes += ph_slot_bytes(run.length);
     }
@@ -35,7 +35,7 @@ static void count_run(const struct ph_space *space, struct ph_run run,
 static void count_run_in_class(const struct ph_space *space, struct ph_run run,
                                struct ph_class_count *classes) {
     const bool is_span = ph_is_span(run.tag);
-    if (!is_span && run.tag != PH_TAG_LARGE)
+    if (!is_span && !ph_holds_large_block(space, run.first))
         return;
     const struct ph_record *record = ph_record(space, run.first);
     struct ph_class_count *count = &classes[is_span ? record->size_class : 0];
@@ -47,6 +47,7 @@ static void count_run_in_class(const struct ph_space *space, struct ph_run run,
 }
 
 static void count_activity(const struct ph_arena *arena, struct ph_counters *counters) {
+    counters->large_allocations += arena->large_allocations;
     counters->refills += arena->refills;
     counters->flushes += arena->flushes;
     counters->remote_frees += arena->remote_frees;
@@ -85,7 +86,6 @@ void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *
     counters->cushion_bytes =
         ph_purge_update_cushion(space) + ph_cushion_for_spans(ph_options.retain);
     counters->mapped_bytes = ph_slot_bytes(space->mapped_slots);
-    counters->large_allocations = space->large_allocations;
     counters->remaps = space->remaps;
     counters->releases = space->releases;
     counters->released_bytes = space->released_bytes;

@@ -74,7 +74,7 @@ void *ph_heap_allocate_zeroed_in(struct ph_space *space, size_t size) {
     return allocate_zeroed(space, size);
 }
 
-PH_INLINE void *allocate_aligned(struct ph_space *space, size_t size, size_t alignment) {
+static PH_NOINLINE void *allocate_aligned(struct ph_space *space, size_t size, size_t alignment) {
     if (is_watched(space))
         return ph_watched_allocate_aligned(size, alignment, CALLER);
     if (ph_is_large(size, alignment))
@@ -85,6 +85,11 @@ PH_INLINE void *allocate_aligned(struct ph_space *space, size_t size, size_t ali
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
+    void *block = ph_is_large(size, alignment)
+                      ? NULL
+                      : ph_cache_pop(ph_thread_source, ph_class_of_aligned(size, alignment));
+    if (PH_LIKELY(block))
+        return block;
     return ph_routed_region() ? ph_region_allocate(ph_routed_region(), size, alignment, false)
                               : allocate_aligned(ph_routed_space(), size, alignment);
 }
@@ -185,9 +190,17 @@ PH_INLINE void *allocate_as(struct ph_space *space, enum ph_kind kind, size_t si
     return block ? block : ph_managed_allocate_slow(kind, size, PH_MIN_ALIGNMENT);
 }
 
+static PH_NOINLINE void *finish_move(struct ph_space *space, void *moved, void *block,
+                                     size_t kept) {
+    memcpy(moved, block, kept);
+    if (!ph_heap_free_cached(block))
+        free_in(space, block);
+    return moved;
+}
+
 static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable, size_t size,
                               enum ph_kind kind) {
-    const size_t room = size > usable ? ph_resize_with_headroom(usable, size) : size;
+    const size_t room = ph_resize_room(usable, size);
     const int saved_errno = errno;
     void *moved = allocate_as(space, kind, room);
     if (PH_UNLIKELY(!moved)) {
@@ -200,16 +213,12 @@ static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable
     }
     if (room != size)
         ph_sample_resized(moved, size);
-    memcpy(moved, block, ph_min(usable, size));
-    if (!ph_heap_free_cached(block))
-        free_in(space, block);
-    return moved;
+    return finish_move(space, moved, block, ph_min(usable, size));
 }
 
 PH_INLINE void *stay_or_move(struct ph_space *space, void *block, size_t usable, size_t size,
                              enum ph_kind kind) {
-    return size <= usable && ph_resize_stays(usable, size) ? block
-                                                           : move(space, block, usable, size, kind);
+    return ph_resize_stays(usable, size) ? block : move(space, block, usable, size, kind);
 }
 
 static void *resize_large(struct ph_space *space, void *block, size_t usable, size_t size,
@@ -249,8 +258,36 @@ PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
     return stay_or_move(space, block, ph_classes[tag].size, size, PH_KIND_ORDINARY);
 }
 
-void *ph_heap_reallocate(void *block, size_t size) {
+static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {
     return reallocate(ordinary, block, size);
+}
+
+/* Up to here a loop beats a call to memcpy. */
+enum { MOST_COPIED_INLINE = 64 };
+
+/* Between two blocks that this thread's cache can serve, a short move needs no stack frame. */
+void *ph_heap_reallocate(void *block, size_t size) {
+    const size_t tag = ph_tag_at(ordinary, block);
+    if (PH_UNLIKELY(needs_check(tag)))
+        return reallocate_slow(block, size);
+    const size_t usable = ph_classes[tag].size;
+    if (ph_resize_stays(usable, size))
+        return block;
+    const size_t room = ph_resize_room(usable, size);
+    struct ph_cache *cache = ph_thread_cache;
+    char *moved = room <= PH_CLASS_MAX_SIZE && ph_thread_source == cache
+                      ? ph_cache_pop(cache, ph_class_of(room))
+                      : NULL;
+    if (PH_UNLIKELY(!moved))
+        return reallocate_slow(block, size);
+
+    const size_t kept = ph_min(usable, size);
+    if (kept > MOST_COPIED_INLINE)
+        return finish_move(ordinary, moved, block, kept);
+#pragma GCC unroll 4
+    for (size_t done = 0; done < MOST_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
+        memcpy(moved + done, (char *)block + done, PH_MIN_ALIGNMENT);
+    return ph_cache_push(cache, tag, block) ? moved : finish_move(ordinary, moved, block, 0);
 }
 
 bool ph_heap_restore(struct ph_space *space, const void *block) {
@@ -295,6 +332,8 @@ void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
     const struct ph_record *record = ph_record(space, first);
     *kind = record->kind;
     if (tag == PH_TAG_LARGE) {
+        if (!ph_holds_large_block(space, first))
+            return NULL;
         *usable = ph_unpadded(*kind, ph_large_size(space, first));
         char *block = ph_large_block(space, first);
         return (const char *)address >= block ? block : NULL;

@@ -20,7 +20,7 @@ static void empty_arena(struct ph_arena *arena) {
     struct ph_cache *cache = ph_cache_of(arena);
     memset(cache->bins, 0, sizeof cache->bins);
     memset(cache->history, 0, sizeof cache->history);
-    cache->stack_used = cache->growth = cache->deepenings = 0;
+    cache->stack_used = cache->growth = cache->earned = 0;
     arena->inbox = 0;
     arena->idle_bytes = arena->published_idle = 0;
     memset(&arena->empties, 0, sizeof *arena - offsetof(struct ph_arena, empties));

@@ -1,9 +1,10 @@
 #include "lib/heap/large.h"
 
+#include "lib/heap/arena.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/image.h"
 #include "lib/heap/misuse.h"
-#include "lib/heap/run.h"
+#include "lib/heap/shelf.h"
 #include "lib/os/memory.h"
 #include "policies/resize.h"
 
@@ -73,14 +74,9 @@ static void start_block(const struct ph_space *space, struct ph_grant grant, ph_
     record->allows_huge_pages = grant.allows_huge_pages;
 }
 
-static struct ph_grant take_run(struct ph_space *space, const struct ph_request *request) {
-    while (space->image && ph_image_seek_room(space, request->shape)) {
-    }
-    return ph_run_take(space, request);
-}
-
-void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
                         bool zeroed) {
+    struct ph_space *space = arena->space;
     if (ph_max(size, alignment) > ph_space_capacity())
         return NULL;
     /* Blocks start at different cache lines, so equal arrays walked together do not collide. */
@@ -93,9 +89,16 @@ void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, 
         .forecast = forecast(size),
         .varied_bits = most_offset,
     };
-    const struct ph_grant grant = take_run(space, &request);
-    if (!grant.first)
+    struct ph_grant grant = {0};
+    if (kind == PH_KIND_ORDINARY && alignment <= PH_SLOT_SIZE)
+        grant.first = ph_shelf_take_spare(arena, request.shape.length);
+    if (grant.first) {
+        ph_record(space, grant.first)->offset = ph_run_offset(grant.first, &request);
+        grant.clean_from = grant.clean_to = grant.first + request.shape.length;
+    } else if (!(grant = ph_arena_take_large(arena, request)).first) {
         return NULL;
+    }
+    arena->large_allocations++;
     start_block(space, grant, request.shape.length);
     char *block = ph_large_block(space, grant.first);
     if (zeroed && kind == PH_KIND_ORDINARY)
@@ -117,6 +120,12 @@ static void cut(struct ph_space *space, ph_slot first, ph_slot keep) {
 
 void ph_large_free(struct ph_space *space, ph_slot first) {
     cut(space, first, 0);
+}
+
+bool ph_large_spare(struct ph_arena *arena, ph_slot first) {
+    const struct ph_record *record = ph_record(arena->space, first);
+    return record->kind == PH_KIND_ORDINARY && !record->allows_huge_pages &&
+           ph_shelf_keep_spare(arena, first);
 }
 
 enum remap_result { REMAPPED, NOT_REMAPPED, DESTINATION_LOST };
@@ -151,7 +160,8 @@ static enum remap_result remap(struct ph_space *space, ph_slot first, struct ph_
     return REMAPPED;
 }
 
-static void *move(struct ph_space *space, ph_slot first, size_t size, size_t room) {
+static void *move(struct ph_arena *arena, ph_slot first, size_t size, size_t room) {
+    struct ph_space *space = arena->space;
     const struct ph_record *old = ph_record(space, first);
     const ph_slot length = ph_run_length(space, first);
     struct ph_request request = {
@@ -167,7 +177,7 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
         request.shape.alignment = PH_CHUNK_SLOTS;
         request.shape.phase = first % PH_CHUNK_SLOTS;
     }
-    struct ph_grant grant = take_run(space, &request);
+    struct ph_grant grant = ph_arena_take_large(arena, request);
     if (!grant.first)
         return NULL;
 
@@ -195,7 +205,8 @@ static void *move(struct ph_space *space, ph_slot first, size_t size, size_t roo
     return block;
 }
 
-void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size) {
+void *ph_large_resize(struct ph_arena *arena, ph_slot first, size_t size) {
+    struct ph_space *space = arena->space;
     if (size > ph_space_capacity())
         return NULL;
     struct ph_record *record = ph_record(space, first);
@@ -205,11 +216,12 @@ void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size) {
     if (needed > length) {
         struct ph_forecast expected = forecast(size);
         expected.sample_offset = ph_max(expected.sample_offset, ph_slot_bytes(length));
+        ph_shelf_give_spares_within(arena, first + length, first + needed);
         const struct ph_grant grant = ph_run_lengthen(space, first, needed, &expected);
         if (!grant.first) {
-            const size_t room = ph_resize_with_headroom(ph_large_size(space, first), size);
-            void *moved = move(space, first, size, room);
-            return moved || room == size ? moved : move(space, first, size, size);
+            const size_t room = ph_resize_room(ph_large_size(space, first), size);
+            void *moved = move(arena, first, size, room);
+            return moved || room == size ? moved : move(arena, first, size, size);
         }
         record->allows_huge_pages |= grant.allows_huge_pages;
         keep_clean(space, grant, first + length);

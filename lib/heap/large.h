@@ -17,6 +17,8 @@ static inline ph_slot ph_large_run(const struct ph_space *space, const void *blo
     const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
     if (ph_large_block(space, first) != block)
         ph_abort_not_a_block(block);
+    if (ph_record(space, first)->state != PH_SPAN_FULL)
+        ph_abort_not_live(block);
     return first;
 }
 
@@ -27,12 +29,18 @@ static inline bool ph_large_is_sized_for(const struct ph_space *space, ph_slot f
     return size <= room && room - size < PH_SLOT_SIZE;
 }
 
-/* Any size, and any power of two as the alignment. Watched and collectable blocks are always
- * zeroed. */
-void *ph_large_allocate(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
+/*
+ * These take the caller's own arena, locked. Any size, and any power of two as the alignment.
+ * Watched and collectable blocks are always zeroed.
+ */
+void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
                         bool zeroed);
 
-void ph_large_free(struct ph_space *space, ph_slot first);
+/* Keeps the run as a spare if the arena's allowance has room. False if it has not. */
+bool ph_large_spare(struct ph_arena *arena, ph_slot first);
 
 /* In place if it can be; otherwise the block moves, unless that fails, with NULL. */
-void *ph_large_resize(struct ph_space *space, ph_slot first, size_t size);
+void *ph_large_resize(struct ph_arena *arena, ph_slot first, size_t size);
+
+/* This needs no arena. */
+void ph_large_free(struct ph_space *space, ph_slot first);

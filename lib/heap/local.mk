@@ -61,6 +61,7 @@ core_sources += \
 	lib/os/memory.h \
 	lib/os/system_call.h \
 	policies/arithmetic.h \
+	policies/allowance.h \
 	policies/cache_depth.h \
 	policies/cushion.c \
 	policies/cushion.h \

@@ -54,6 +54,7 @@ size_t ph_purge_update_cushion(struct ph_space *space) {
     atomic_store_explicit(&space->reuse_demand, space->cushion.demand.reused, memory_order_relaxed);
     atomic_store_explicit(&space->refault_demand, space->cushion.demand.refaulted,
                           memory_order_relaxed);
+    atomic_store_explicit(&space->aged_at, space->cushion.aged_at, memory_order_relaxed);
     return cushion_size(space);
 }
 
@@ -98,6 +99,7 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
         if (!ph_load(&arena->published_idle) || !ph_try_lock(&arena->lock))
             continue;
         const size_t before = ph_load(&arena->published_idle);
+        ph_shelf_set_allowance(arena, ph_excess(ph_load(&arena->allowance), bytes));
         ph_inbox_collect(arena);
         const size_t goal = ph_excess(before, bytes);
         examine_suspects(arena, ph_excess(ph_load(&arena->idle_bytes), goal));
@@ -131,10 +133,12 @@ static bool is_due(struct ph_space *space, size_t effort) {
     if (PH_LIKELY(within_base && ph_options.limit == PH_OPTION_UNSET))
         return false;
     effort_since_update += effort;
-    if (idle <= cushion_size(space) && effort_since_update < EFFORT_BETWEEN_UPDATES)
+    const bool is_within = idle <= cushion_size(space);
+    if (is_within && effort_since_update < EFFORT_BETWEEN_UPDATES)
         return false;
     effort_since_update = 0;
-    return true;
+    return !is_within || ph_now() - atomic_load_explicit(&space->aged_at, memory_order_relaxed) >=
+                             PH_CUSHION_TICK;
 }
 
 void ph_purge_if_due(struct ph_space *space, size_t effort) {
@@ -154,6 +158,7 @@ size_t ph_purge_all(struct ph_space *space, size_t keep) {
     const size_t before = space->released_bytes;
     for (struct ph_arena *arena = ph_first_arena(space); arena;
          arena = ph_next_of_all_arenas(space, arena)) {
+        ph_shelf_set_allowance(arena, 0);
         ph_inbox_collect(arena);
         ph_shelf_give_empties(arena, 0);
         examine_suspects(arena, SIZE_MAX);

@@ -92,11 +92,17 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
                          ph_min(whole, ph_slot_bytes(size_class->span_slots) - index * whole)};
 }
 
-void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count) {
+/* Grouping pays from about here. For fewer, its branches cost more than the stores that it saves.
+ */
+enum { SHORTEST_SEQUENCE = 8 };
+
+/* Frees blocks a word at a time, until that has twice failed to pay. Returns how many are left. */
+static PH_NOINLINE size_t put_groups(struct ph_arena *arena, size_t class_index,
+                                     void *const *blocks, size_t left) {
     struct ph_space *space = arena->space;
     const struct ph_class size_class = ph_classes[class_index];
     const size_t tag = ph_span_tag(arena, class_index);
-    for (size_t left = count; left;) {
+    for (int short_groups = 0; left && short_groups < 2;) {
         const struct word word = word_of(space, &size_class, tag, *blocks);
         const struct group group = gather(&size_class, word, blocks, left);
         blocks += group.count;
@@ -108,12 +114,52 @@ void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *bloc
         if (PH_LIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
             ph_span_put(space, span, word.first, word.index, group.bits, group.count);
             ph_shelf_note_frees(arena, span);
+            short_groups = group.count < SHORTEST_SEQUENCE ? short_groups + 1 : 0;
         } else {
             ph_inbox_free(space, word.first, &ph_classes[class_index], word.index, group.bits);
             arena->remote_frees += group.count;
         }
     }
-    ph_shelf_add(&space->small_bytes, &arena->unpublished_small, -(count * size_class.size));
+    return left;
+}
+
+PH_INLINE bool may_start_sequence(void *const *blocks, size_t count, size_t size) {
+    if (count < SHORTEST_SEQUENCE)
+        return false;
+    const size_t length = (SHORTEST_SEQUENCE - 1) * size;
+    const size_t distance = (uintptr_t)blocks[SHORTEST_SEQUENCE - 1] - (uintptr_t)blocks[0];
+    return distance == length || distance == -length;
+}
+
+/* Frees a block of the arena's own with no branch that is hard to foresee. False for any other. */
+PH_INLINE bool put_own(struct ph_arena *arena, const struct ph_space *space, size_t class_index,
+                       struct ph_class size_class, const void *block) {
+    const ph_slot slot = ph_slot_of(space, block);
+    const ph_slot first = size_class.span_slots == 1 ? slot : ph_run_first(space, slot);
+    const size_t offset = (size_t)((const char *)block - ph_slot_address(space, first));
+    const size_t index = ph_class_block_at(&size_class, offset);
+    struct ph_record *span = ph_record(space, first);
+    if (PH_UNLIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) != arena ||
+                    span->size_class != class_index || slot - first >= size_class.span_slots ||
+                    !ph_class_divides(&size_class, offset)))
+        return false;
+    ph_span_put(space, span, first, index / PH_WORD_BITS, ph_bit(index), 1);
+    ph_shelf_note_frees(arena, span);
+    return true;
+}
+
+void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count) {
+    struct ph_space *space = arena->space;
+    const struct ph_class size_class = ph_classes[class_index];
+    for (void *const *end = blocks + count; blocks != end;) {
+        const size_t left = (size_t)(end - blocks);
+        if (PH_LIKELY(!may_start_sequence(blocks, left, size_class.size) &&
+                      put_own(arena, space, class_index, size_class, *blocks)))
+            blocks++;
+        else
+            blocks = end - put_groups(arena, class_index, blocks, left);
+    }
+    ph_shelf_add(arena, &space->small_bytes, &arena->unpublished_small, -(count * size_class.size));
 }
 
 /* The span has the block at `address`, or had it. */

@@ -107,7 +107,7 @@ static size_t empty_spans(struct ph_arena *arena, const struct ph_list *list) {
     size_t count = 0;
     for (; list->first; count++) {
         struct ph_record *span = ph_record(space, list->first);
-        ph_shelf_add(&space->small_bytes, &arena->unpublished_small,
+        ph_shelf_add(arena, &space->small_bytes, &arena->unpublished_small,
                      -((size_t)span->used * ph_span_class(span)->size));
         const size_t words = ph_span_words(span);
         for (size_t word = 0; word < words; word++) {
@@ -170,7 +170,7 @@ struct ph_region_heap *ph_region_at(const void *address) {
 /* The region's lock makes a pause or a fork wait for a call on a large block (supply.c). */
 static void *try_large(struct ph_region_heap *region, size_t size, size_t alignment, bool zeroed) {
     ph_lock(&region->arena.lock);
-    void *block = ph_large_allocate(space, PH_KIND_ORDINARY, size, alignment, zeroed);
+    void *block = ph_large_allocate(&region->arena, PH_KIND_ORDINARY, size, alignment, zeroed);
     if (block)
         adopt_large(region, block);
     ph_unlock(&region->arena.lock);
@@ -229,7 +229,7 @@ static void *try_resize(struct ph_region_heap *region, void *block, size_t size)
     ph_lock(&region->arena.lock);
     const ph_slot first = ph_large_run(space, block);
     disown_large(region, first);
-    void *resized = ph_large_resize(space, first, size);
+    void *resized = ph_large_resize(&region->arena, first, size);
     adopt_large(region, resized ? resized : block);
     ph_unlock(&region->arena.lock);
     return resized;
@@ -251,13 +251,12 @@ void *ph_region_reallocate(struct ph_region_heap *region, void *block, size_t us
         ph_abort_not_live(block);
     if (is_large && size > PH_CLASS_MAX_SIZE / 2)
         return resize_large(region, block, size);
-    if (size <= usable && ph_resize_stays(usable, size))
+    if (ph_resize_stays(usable, size))
         return block;
 
     /* Headroom is a luxury, and so is a smaller block. */
     const int saved_errno = errno;
-    void *moved = ph_region_allocate(
-        region, size > usable ? ph_resize_with_headroom(usable, size) : size, 1, false);
+    void *moved = ph_region_allocate(region, ph_resize_room(usable, size), 1, false);
     errno = saved_errno;
     if (!moved && size <= usable)
         return block;

@@ -31,7 +31,8 @@ static void **blocks_of(struct ph_cache *cache, size_t size_class) {
 static void hold(struct ph_cache *cache, size_t size_class, size_t count) {
     struct ph_bin *bin = &cache->bins[size_class];
     bin->newest = count ? blocks_of(cache, size_class)[count - 1] : NULL;
-    atomic_store_explicit(&bin->top, (uint32_t)(bin->floor + count), memory_order_relaxed);
+    atomic_store_explicit(&bin->top, (uint32_t)(ph_cache_floor(cache, size_class) + count),
+                          memory_order_relaxed);
 }
 
 static bool has_bin(const struct ph_cache *cache, size_t size_class) {
@@ -42,17 +43,17 @@ static bool has_bin(const struct ph_cache *cache, size_t size_class) {
 /* Opens the bin if it is closed. Returns its new depth. */
 static size_t deepen(struct ph_cache *cache, size_t size_class) {
     struct ph_bin *bin = &cache->bins[size_class];
-    size_t depth = 2 * ((size_t)bin->ceiling - bin->floor);
+    size_t depth = 2 * ph_cache_depth(cache, size_class);
     if (!depth) {
         depth = FIRST_DEPTH;
-        bin->floor = (uint16_t)(size_class * STRETCH);
-        cache->stack[bin->floor + 1] = NULL;
+        cache->history[size_class].floor = (uint32_t)(size_class * STRETCH);
+        cache->stack[ph_cache_floor(cache, size_class) + 1] = NULL;
         cache->service.open_bins |= ph_bit(size_class);
         hold(cache, size_class, 0);
     }
     while (depth > MOST_DEPTH || depth * ph_classes[size_class].size > MOST_BIN_BYTES)
         depth /= 2;
-    bin->ceiling = (uint16_t)(bin->floor + depth);
+    bin->ceiling = (uint32_t)(ph_cache_floor(cache, size_class) + depth);
     return depth;
 }
 
@@ -69,7 +70,7 @@ static void flush(struct ph_region_heap *region, struct ph_cache *cache, size_t 
 
 static void forget_blocks(struct ph_cache *cache) {
     PH_FOR_EACH_BIT (size_class, cache->service.open_bins) {
-        cache->bins[size_class].floor = cache->bins[size_class].ceiling = 0;
+        cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
         hold(cache, size_class, 0);
     }
     cache->service.open_bins = 0;

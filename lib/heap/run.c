@@ -49,9 +49,10 @@ static ph_slot place_span(struct ph_space *space, const struct ph_request *reque
 }
 
 /* In the best fit among resident extents, if there is one. */
-static ph_slot place_large(struct ph_space *space, struct ph_shape shape) {
+static ph_slot place_large(struct ph_space *space, const struct ph_request *request) {
+    const struct ph_shape shape = request->shape;
     ph_slot extent = ph_extent_find(space, PH_TAG_RESIDENT, shape);
-    if (extent)
+    if (extent || request->resident_only)
         return extent;
 
     /* Next best is a run that at least starts in resident memory. */
@@ -67,8 +68,7 @@ static ph_slot place_large(struct ph_space *space, struct ph_shape shape) {
 
 /* An extent from which free slots go on far enough for the request, or 0. */
 static ph_slot place(struct ph_space *space, const struct ph_request *request) {
-    return request->tag == PH_TAG_LARGE ? place_large(space, request->shape)
-                                        : place_span(space, request);
+    return request->tag == PH_TAG_LARGE ? place_large(space, request) : place_span(space, request);
 }
 
 static void note_fresh(struct ph_space *space, ph_slot from, ph_slot to) {
@@ -161,11 +161,6 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, st
     return grant;
 }
 
-static uint16_t offset_for(ph_slot first, const struct ph_request *request) {
-    const uint32_t hash = first * UINT32_C(0x9e3779b9); /* 2^32 / phi spreads any stride */
-    return (uint16_t)(request->offset | ((hash >> 20) & request->varied_bits));
-}
-
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request) {
     ph_lock(&space->lock);
     const ph_slot extent = within_limit(space, request->shape.length) ? place(space, request) : 0;
@@ -180,8 +175,8 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *req
     ph_record(space, first)->kind = (uint8_t)request->kind;
     if (request->tag == PH_TAG_LARGE) {
         /* Before the lock is dropped, since a walk may find the block from then on. */
-        ph_record(space, first)->offset = offset_for(first, request);
-        space->large_allocations++;
+        ph_record(space, first)->offset = ph_run_offset(first, request);
+        ph_record(space, first)->state = PH_SPAN_FULL;
     } else {
         space->span_end = (ph_slot)ph_max(space->span_end, end);
     }

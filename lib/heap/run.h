@@ -10,7 +10,7 @@ struct ph_request {
     enum ph_kind kind;
     struct ph_forecast forecast;
     bool bare;          /* leave ph_run_back to the caller */
-    bool resident_only; /* for a span: fail instead of taking fresh memory */
+    bool resident_only; /* fail instead of taking fresh memory */
     /* A large block's offset in its run, and bits of it that are to vary from run to run. */
     uint16_t offset, varied_bits;
 };
@@ -25,6 +25,11 @@ struct ph_grant {
 /* Whether clean slots and released pages read as zero. */
 static inline bool ph_is_fresh_zero(const struct ph_space *space) {
     return !space->image;
+}
+
+static inline uint16_t ph_run_offset(ph_slot first, const struct ph_request *request) {
+    const uint32_t hash = first * UINT32_C(0x9e3779b9); /* 2^32 / phi spreads any stride */
+    return (uint16_t)(request->offset | ((hash >> 20) & request->varied_bits));
 }
 
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request);

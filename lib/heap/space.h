@@ -101,6 +101,11 @@ static inline struct ph_record *ph_record(const struct ph_space *space, size_t s
     return &ph_ledger(space, slot)->records[slot % PH_LEDGER_SLOTS];
 }
 
+/* A run that is tagged large may be spare instead (shelf.h). */
+static inline bool ph_holds_large_block(const struct ph_space *space, ph_slot first) {
+    return ph_tag(space, first) == PH_TAG_LARGE && ph_record(space, first)->state == PH_SPAN_FULL;
+}
+
 static inline uint64_t *ph_used_word(const struct ph_space *space, size_t first, size_t word) {
     return &ph_ledger(space, first)
                 ->used[word / PH_LINE_WORDS][first % PH_LEDGER_SLOTS][word % PH_LINE_WORDS];

@@ -115,22 +115,22 @@ void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_cl
  */
 
 /* Freeing does not earn a thread an ordinary cache (thread.c). NULL if memory has run out. */
-static struct ph_lock *lock_own_arena(struct ph_space *space, bool attach) {
+static struct ph_arena *lock_own_arena(struct ph_space *space, bool attach) {
     struct ph_cache *cache =
         attach || space->number ? ph_thread_own_cache(space, PH_KIND_ORDINARY) : ph_thread_cache;
     if (!cache)
         return NULL;
     ph_lock(&cache->arena.lock);
-    return &cache->arena.lock;
+    return &cache->arena;
 }
 
 static void *try_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
                        bool zeroed) {
-    struct ph_lock *lock = lock_own_arena(space, true);
-    if (!lock)
+    struct ph_arena *arena = lock_own_arena(space, true);
+    if (!arena)
         return NULL;
-    void *block = ph_large_allocate(space, kind, size, alignment, zeroed);
-    ph_unlock(lock);
+    void *block = ph_large_allocate(arena, kind, size, alignment, zeroed);
+    ph_unlock(&arena->lock);
     return block;
 }
 
@@ -144,11 +144,11 @@ void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, si
 }
 
 static void *try_resize(struct ph_space *space, void *block, size_t size) {
-    struct ph_lock *lock = lock_own_arena(space, false);
-    if (!lock)
+    struct ph_arena *arena = lock_own_arena(space, false);
+    if (!arena)
         return NULL;
-    void *resized = ph_large_resize(space, ph_large_run(space, block), size);
-    ph_unlock(lock);
+    void *resized = ph_large_resize(arena, ph_large_run(space, block), size);
+    ph_unlock(&arena->lock);
     return resized;
 }
 
@@ -182,10 +182,12 @@ void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *bl
 void ph_supply_free_large(struct ph_space *space, void *block) {
     if (!space->number)
         ph_sample_end(block);
-    struct ph_lock *lock = lock_own_arena(space, false);
-    ph_large_free(space, ph_large_run(space, block));
-    if (lock)
-        ph_unlock(lock);
+    struct ph_arena *arena = lock_own_arena(space, false);
+    const ph_slot first = ph_large_run(space, block);
+    if (!arena || !ph_large_spare(arena, first))
+        ph_large_free(space, first);
+    if (arena)
+        ph_unlock(&arena->lock);
     ph_purge_if_due(space, LARGE_EFFORT);
 }
 

@@ -88,7 +88,7 @@ struct ph_record {
 
     /* The rest is under the owner's lock for a span, and the space's lock for an extent. */
     uint8_t size_class;
-    uint8_t state; /* enum ph_span_state */
+    uint8_t state; /* enum ph_span_state; of a large run, full, or empty if it is spare */
     uint8_t kind;  /* enum ph_kind, of a span or a large block */
     struct ph_link {
         ph_slot previous, next;
@@ -185,11 +185,13 @@ struct ph_space {
     _Atomic size_t small_bytes;                       /* live or cached, likewise */
     _Atomic size_t reused_bytes, refaulted_bytes;     /* since the cushion was last updated */
     _Atomic size_t growth_of_caches;                  /* bytes of depth beyond the usual */
+    _Atomic size_t allowances;                        /* the sum of the arenas' */
     _Atomic(struct ph_arena *) arenas;                /* only ever added to (release) */
     _Atomic(struct ph_arena *) region_arenas;         /* likewise; these are in no cache */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     _Atomic size_t reuse_demand, refault_demand;      /* the cushion's, to be read anywhere */
+    _Atomic uint64_t aged_at;                         /* likewise */
     struct ph_cushion cushion;
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
@@ -204,7 +206,7 @@ struct ph_space {
     ph_slot span_end;             /* no bitmap from here on has pages */
     ph_slot high_water;           /* no slot from here on was ever taken */
     bool keeps_mappings;          /* see ph_mapping_keep */
-    uint64_t large_allocations, remaps, huge_page_bytes;
+    uint64_t remaps, huge_page_bytes;
     struct ph_sample {
         uintptr_t address; /* a slot's worth of memory whose use awaits a verdict, or 0 */
         size_t block_size;
@@ -227,6 +229,7 @@ struct ph_arena {
     atomic_bool vacant;            /* no thread calls it its own; only a hint, relaxed */
     _Atomic size_t idle_bytes;     /* in empty and suspect spans and the inbox; relaxed */
     _Atomic size_t published_idle; /* how much of that the space has been told; relaxed */
+    _Atomic size_t allowance;      /* policies/allowance.h; written under the lock, relaxed */
 
     /* Constant. */
     struct ph_space *space;
@@ -240,13 +243,15 @@ struct ph_arena {
     struct ph_list empties, suspects; /* oldest first */
     struct ph_list full;              /* kept only by a region */
     size_t empty_bytes;
+    size_t trips; /* to the space, for resident memory */
+    uint64_t allowance_set_at;
     size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
     struct ph_arena *next_to_visit;
-    uint64_t refills, flushes, remote_frees;
+    uint64_t refills, flushes, remote_frees, large_allocations;
     struct ph_shelf {
         struct ph_list open, empty;
-        uint32_t spans; /* in any state */
-    } shelves[PH_CLASS_END];
+        uint32_t spans;      /* in any state */
+    } shelves[PH_CLASS_END]; /* the `empty` list of class 0 has the spare runs (shelf.h) */
 };
 
 /* Enough for the regions that one piece of code works with at a time, and one line to search. */

@@ -33,7 +33,7 @@ void ph_walk_bitmap(const struct ph_space *space, const struct ph_record *span, 
 }
 
 struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run run) {
-    if (run.tag == PH_TAG_LARGE)
+    if (ph_holds_large_block(space, run.first))
         return (struct ph_contents){1, ph_large_size(space, run.first)};
     if (!ph_is_span(run.tag))
         return (struct ph_contents){0};
@@ -45,7 +45,7 @@ struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run 
 }
 
 void *ph_walk_next_block(const struct ph_space *space, struct ph_run run, const void *after) {
-    if (run.tag == PH_TAG_LARGE)
+    if (ph_holds_large_block(space, run.first))
         return after ? NULL : ph_large_block(space, run.first);
     if (!ph_is_span(run.tag))
         return NULL;

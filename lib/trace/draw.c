@@ -218,7 +218,7 @@ static bool draw_slot(struct ph_chart *chart, ph_slot slot) {
     const struct ph_space *space = chart->space;
     const size_t tag = ph_tag(space, slot);
     if (ph_is_taken(tag) && ph_run_first(space, slot) == slot &&
-        (tag == PH_TAG_LARGE || ph_record(space, slot)->used))
+        (tag == PH_TAG_LARGE ? ph_holds_large_block(space, slot) : ph_record(space, slot)->used))
         return draw_run(chart, (struct ph_run){slot, ph_run_length(space, slot), tag});
     if (ph_chart_first(ph_chart_entry(chart, slot)) == slot)
         erase_from(chart, slot);
@@ -269,7 +269,7 @@ bool ph_chart_update(struct ph_chart *chart, size_t *slot, size_t runs) {
 
 static void erase_cached(struct ph_chart *chart, const struct ph_cache *cache) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        if (!cache->bins[size_class].floor)
+        if (!ph_cache_floor(cache, size_class))
             continue;
         const struct ph_bin_contents contents = ph_cache_contents(cache, size_class);
         ph_chart_erase_block(chart, contents.newest);

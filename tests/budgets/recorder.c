@@ -41,7 +41,7 @@ static void note(const volatile void *start, size_t size, const void *writer) {
         line->users |= own_bit;
         if (writer) {
             line->writers |= own_bit;
-            line->writes++;
+            line->writes[ph_lowest_bit(own_bit)]++;
             line->last_writer = writer;
         }
     }
@@ -60,6 +60,15 @@ const struct line *recorder_next_shared(const struct line *previous) {
         if (line->writers && ph_count_bits(line->users) > 1)
             return line;
     return NULL;
+}
+
+size_t recorder_contested_writes(const struct line *line) {
+    size_t sum = 0, most = 0;
+    for (size_t thread = 0; thread < RECORDER_THREADS; thread++) {
+        sum += line->writes[thread];
+        most = ph_max(most, line->writes[thread]);
+    }
+    return sum > most ? sum - most : 1;
 }
 
 bool recorder_has_two_writers(const void *address) {

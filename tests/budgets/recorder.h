@@ -10,7 +10,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* From now on, notes what this thread touches. Each thread gives a number of its own, under 32. */
+enum { RECORDER_THREADS = 4 };
+
+/* From now on, notes what this thread touches. Each thread gives a number of its own. */
 void recorder_start(unsigned thread);
 void recorder_stop(void);
 
@@ -20,12 +22,15 @@ void recorder_note_write(const void *address);
 struct line {
     uintptr_t address;
     uint32_t users, writers; /* a bit for each thread */
-    size_t writes;
+    uint32_t writes[RECORDER_THREADS];
     const void *last_writer; /* in the code */
 };
 
 /* Start with NULL, which is also the end. */
 const struct line *recorder_next_shared(const struct line *previous);
+
+/* By all but the thread that writes the shared line most; at least 1. */
+size_t recorder_contested_writes(const struct line *line);
 
 /* Whether two threads have written the line that has this address. */
 bool recorder_has_two_writers(const void *address);

@@ -13,12 +13,21 @@
 #include <semaphore.h>
 #include <string.h>
 
-enum { THREADS = 4, WARM_UP_ROUNDS = 24, ROUNDS = WARM_UP_ROUNDS + 8, MOST_BLOCKS = 20000 };
+enum {
+    THREADS = RECORDER_THREADS,
+    WARM_UP_ROUNDS = 24,
+    ROUNDS = WARM_UP_ROUNDS + 8,
+    MOST_BLOCKS = 20000
+};
 
 /* In a round, each block is replaced by one of another size this many times, on average. */
 enum { REPLACEMENTS = 8 };
 
-/* The heap's clock moves by this in each turn, so what it does from time to time is seen too. */
+/*
+ * A turn repeats the round until it has made this many calls, and takes TURN_TIME on the heap's
+ * clock. Threads that call seldom are left to share, since that costs them nothing.
+ */
+enum { CALLS_IN_A_TURN = 4000 };
 #define TURN_TIME (10 * UINT64_C(1000000))
 
 /* The last two are meant to share. */
@@ -52,7 +61,7 @@ static struct worker {
     char *blocks[MOST_BLOCKS];
 } workers[THREADS];
 
-static size_t steady_calls, shared_locks;
+static size_t calls, steady_calls, shared_locks;
 
 /* Every power of two in the range gets its share. */
 static size_t choose_size(unsigned *seed) {
@@ -64,6 +73,7 @@ static size_t choose_size(unsigned *seed) {
 
 /* Two threads' blocks must not share a line either. */
 static void replace(char **block, size_t size) {
+    calls++;
     if (*block)
         release(*block);
     *block = size ? allocate(size) : NULL;
@@ -98,7 +108,7 @@ static void *work(void *argument) {
         const size_t calls_before = kernel.calls;
         if (round >= WARM_UP_ROUNDS)
             recorder_start(number);
-        if (round < ROUNDS)
+        for (calls = 0; round < ROUNDS && calls < CALLS_IN_A_TURN;)
             play_round(workload->manner == HANDED_OVER ? workers->blocks : worker->blocks,
                        number + 1);
         recorder_stop();
@@ -118,10 +128,10 @@ static void report(void) {
     extern const char __executable_start[];
     size_t writes = 0;
     for (const struct line *line = NULL; (line = recorder_next_shared(line));
-         writes += line->writes)
+         writes += recorder_contested_writes(line))
         printf("line %#tx %zu writes by %d threads\n",
-               (const char *)line->last_writer - 1 - __executable_start, line->writes,
-               __builtin_popcount(line->writers));
+               (const char *)line->last_writer - 1 - __executable_start,
+               recorder_contested_writes(line), __builtin_popcount(line->writers));
     ph_visit_every_lock(count_if_shared);
     printf("writes %zu\nlocks %zu\ncalls %zu\n", writes, shared_locks, steady_calls);
 }

@@ -5,8 +5,7 @@
 enum { SIZE = 64 };
 
 static size_t depth_of(size_t size) {
-    const struct ph_bin *bin = &ph_thread_cache->bins[ph_class_of(size)];
-    return (size_t)bin->ceiling - bin->floor;
+    return ph_cache_depth(ph_thread_cache, ph_class_of(size));
 }
 
 static void swing(size_t size, size_t blocks, int times) {
@@ -58,6 +57,14 @@ ISOLATED_TEST(a_bin_opens_shallow_and_deepens_until_a_swing_takes_no_slow_path) 
     check_heap();
 }
 
+ISOLATED_TEST(a_batch_of_blocks_that_fill_spans_soon_takes_no_slow_path) {
+    swing(PH_SLOT_SIZE, 200, 200);
+    const size_t before = slow_calls();
+    swing(PH_SLOT_SIZE, 200, 2);
+    assert_int_equal(slow_calls(), before);
+    check_heap();
+}
+
 ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
     swing(SIZE, 3 * ph_depth_usual(SIZE), 10);
     swing(16, 20 * ph_depth_most(16), 100);
@@ -73,7 +80,6 @@ ISOLATED_TEST(the_stack_is_long_enough_for_every_stretch_of_every_bin) {
         entries += ph_depth_opening(size) + 1 + ph_depth_usual(size) + 1 + ph_depth_most(size) + 1;
     }
     assert_in_range(entries, 1, PH_STACK_ENTRIES);
-    assert_in_range(PH_STACK_ENTRIES, 1, UINT16_MAX);
 }
 
 ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {

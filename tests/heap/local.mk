@@ -23,6 +23,7 @@ tests_heap_libbase_a_SOURCES = $(heap_test_base)
 tests_heap_libbase_a_CFLAGS = $(heap_test_flags)
 
 heap_unit_tests = \
+	tests/heap/allowance_test.c \
 	tests/heap/backing_test.c \
 	tests/heap/cache_test.c \
 	tests/heap/extent_test.c \

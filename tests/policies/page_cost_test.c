@@ -26,7 +26,7 @@ ISOLATED_TEST(huge_pages_are_tried_first_and_kept_while_far_cheaper) {
 }
 
 ISOLATED_TEST(dear_huge_pages_are_only_tried_now_and_then) {
-    assert_in_range(grow(CHUNKS, 5 * SMALL_TIME, SMALL_TIME), 2, CHUNKS / 3);
+    assert_in_range(grow(CHUNKS, 5 * SMALL_TIME, SMALL_TIME), 2, CHUNKS / 25);
     assert_false(ph_page_cost_favours_huge(&cost));
 }
 

@@ -36,10 +36,6 @@ static bool is_extent(size_t tag) {
     return tag >= PH_TAG_RESIDENT;
 }
 
-static bool is_near_zero(size_t difference) {
-    return !ph_shelf_is_news(difference);
-}
-
 static void check_clean(const char *start, size_t size) {
     if (excuses.stray_writes)
         REQUIRE(is_mapped(start, size));
@@ -206,16 +202,22 @@ static void check_pool(size_t tag) {
     }
 }
 
-/* `states` has a bit for each state allowed; class 0 allows any. Returns the spans' bytes. */
+enum { ANY_CLASS = PH_CLASS_END };
+
+/* `states` has a bit for each state allowed. Returns the runs' bytes. */
 static size_t check_span_list(const struct ph_arena *arena, const struct ph_list *list,
                               size_t size_class, uint64_t states) {
+    const enum ph_chain chain = size_class == ANY_CLASS ? PH_BY_AGE : PH_BY_SIZE;
     size_t bytes = 0;
-    for (ph_slot slot = 0; (slot = follow(list, size_class ? PH_BY_SIZE : PH_BY_AGE, slot));) {
+    for (ph_slot slot = 0; (slot = follow(list, chain, slot));) {
         const struct ph_record *span = ph_record(space, slot);
-        REQUIRE(ph_is_class(ph_tag(space, slot)) && span->owner == arena);
+        if (span->size_class)
+            REQUIRE(ph_is_class(ph_tag(space, slot)) && span->owner == arena);
+        else
+            REQUIRE(ph_tag(space, slot) == PH_TAG_LARGE && span->state == PH_SPAN_EMPTY);
         REQUIRE(states & ph_bit(span->state));
-        REQUIRE(!size_class || span->size_class == size_class);
-        bytes += ph_span_bytes(span);
+        REQUIRE(size_class == ANY_CLASS || span->size_class == size_class);
+        bytes += ph_slot_bytes(ph_run_length(space, slot));
     }
     return bytes;
 }
@@ -245,19 +247,22 @@ static size_t check_arena(const struct ph_arena *arena) {
     }
     REQUIRE(arena->space == space);
 
-    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+    for (size_t size_class = 0; size_class < PH_CLASS_END; size_class++) {
         const struct ph_shelf *shelf = &arena->shelves[size_class];
         REQUIRE(shelf->spans == spans[size_class]);
         check_span_list(arena, &shelf->open, size_class,
                         ph_bit(PH_SPAN_OPEN) | ph_bit(PH_SPAN_SUSPECT));
         check_span_list(arena, &shelf->empty, size_class, ph_bit(PH_SPAN_EMPTY));
     }
-    const size_t empty = check_span_list(arena, &arena->empties, 0, ph_bit(PH_SPAN_EMPTY));
-    const size_t suspect = check_span_list(arena, &arena->suspects, 0, ph_bit(PH_SPAN_SUSPECT));
+    const size_t empty = check_span_list(arena, &arena->empties, ANY_CLASS, ph_bit(PH_SPAN_EMPTY));
+    const size_t suspect =
+        check_span_list(arena, &arena->suspects, ANY_CLASS, ph_bit(PH_SPAN_SUSPECT));
     REQUIRE(arena->empty_bytes == empty);
     REQUIRE(arena->idle_bytes == empty + suspect + check_inbox(arena));
-    REQUIRE(excuses.races || is_near_zero(arena->idle_bytes - arena->published_idle));
-    REQUIRE(is_near_zero(arena->unpublished_small) && is_near_zero(arena->unpublished_reused));
+    REQUIRE(excuses.races || !ph_shelf_is_news(arena, arena->idle_bytes - arena->published_idle));
+    REQUIRE(excuses.races || arena->idle_bytes <= arena->published_idle + PH_SHELF_TOLERANCE);
+    REQUIRE(!ph_shelf_is_news(arena, arena->unpublished_small));
+    REQUIRE(!ph_shelf_is_news(arena, arena->unpublished_reused));
     return slots;
 }
 
@@ -271,19 +276,20 @@ static void note_cached(char *block, size_t size_class) {
 static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const struct ph_bin *bin = &cache->bins[size_class];
     const size_t size = ph_classes[size_class].size;
-    const size_t depth = (size_t)bin->ceiling - bin->floor;
-    const size_t end = (size_t)bin->floor + cache->history[size_class].room;
-    REQUIRE(bin->floor <= bin->top && bin->top <= bin->ceiling && bin->ceiling <= end);
+    const size_t floor = ph_cache_floor(cache, size_class);
+    const size_t depth = ph_cache_depth(cache, size_class);
+    const size_t end = floor + cache->history[size_class].room;
+    REQUIRE(floor <= bin->top && bin->top <= bin->ceiling && bin->ceiling <= end);
     REQUIRE(depth >= 1 && depth <= ph_depth_most(size));
     REQUIRE(end <= cache->stack_used && end + 1 < PH_STACK_ENTRIES);
     for (size_t other = PH_CLASS_FIRST; other < PH_CLASS_END; other++)
-        REQUIRE(other == size_class || cache->bins[other].floor < bin->floor ||
-                cache->bins[other].floor > end);
+        REQUIRE(other == size_class || ph_cache_floor(cache, other) < floor ||
+                ph_cache_floor(cache, other) > end);
 
-    REQUIRE(!cache->stack[bin->floor + 1] && !bin->newest == (bin->top == bin->floor));
+    REQUIRE(!cache->stack[floor + 1] && !bin->newest == (bin->top == floor));
     if (bin->newest)
         note_cached(bin->newest, size_class);
-    for (size_t index = bin->floor + 2U; index <= bin->top; index++)
+    for (size_t index = floor + 2U; index <= bin->top; index++)
         note_cached(cache->stack[index], size_class);
     return ph_excess(depth, ph_depth_usual(size)) * size;
 }
@@ -292,7 +298,7 @@ static void check_cache(const struct ph_cache *cache) {
     size_t growth = 0;
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
         const struct ph_bin *bin = &cache->bins[tag];
-        if (bin->floor) {
+        if (tag < PH_CLASS_END && ph_cache_floor(cache, tag)) {
             REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != &ph_shared_cache);
             growth += check_open_bin(cache, tag);
         } else {
@@ -303,16 +309,17 @@ static void check_cache(const struct ph_cache *cache) {
 }
 
 static void check_arenas(void) {
-    size_t slots = 0, idle = 0, unpublished = 0, growth = 0;
+    size_t slots = 0, idle = 0, unpublished = 0, growth = 0, allowances = 0;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
         slots += check_arena(arena);
         check_cache(ph_cache_of(arena));
         idle += arena->published_idle;
+        allowances += arena->allowance;
         unpublished += arena->unpublished_small;
         growth += ph_cache_of(arena)->growth;
     }
     REQUIRE(slots == found.span_slots);
-    REQUIRE(space->idle_bytes == idle);
+    REQUIRE(space->idle_bytes == idle && space->allowances == allowances);
     REQUIRE(space->small_bytes + unpublished == found.small_bytes);
     REQUIRE(space->growth_of_caches == growth);
 }
@@ -321,7 +328,7 @@ static int lists_expected(struct ph_run run) {
     if (is_extent(run.tag))
         return ON_SIZE_LIST | ON_AGE_LIST;
     const enum ph_span_state state = ph_record(space, run.first)->state;
-    if (run.tag == PH_TAG_LARGE || state == PH_SPAN_FULL)
+    if (state == PH_SPAN_FULL)
         return 0;
     return state == PH_SPAN_OPEN ? ON_SIZE_LIST : ON_SIZE_LIST | ON_AGE_LIST;
 }

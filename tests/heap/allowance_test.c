@@ -1,0 +1,115 @@
+#include "lib/heap/shelf.h"
+#include "policies/allowance.h"
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+#include "tests/heap/support/model.h"
+
+#define SIZE PH_MIB
+
+/* Takes and frees a large block until its run stays with the thread. Returns where it was. */
+static char *leave_a_spare(size_t size) {
+    for (size_t trips = 0; trips < 4 * size / PH_KIB; trips++) {
+        char *block = allocate(size);
+        release(block);
+        if (ph_tag_at(space, block) == PH_TAG_LARGE)
+            return block;
+    }
+    fail_msg("no run became spare");
+    return NULL;
+}
+
+ISOLATED_TEST(an_allowance_fades_to_nothing_and_all_together_are_bounded) {
+    assert_int_equal(ph_allowance_faded(PH_MIB, PH_MILLISECOND), PH_MIB);
+    assert_in_range(ph_allowance_faded(PH_MIB, PH_SECOND), PH_MIB / 4, PH_MIB * 3 / 4);
+    assert_int_equal(ph_allowance_faded(PH_MIB, 3 * PH_SECOND), 0);
+
+    const size_t most = ph_allowance_raised(SIZE_MAX / 2, 0, 0, SIZE_MAX);
+    assert_in_range(most, PH_MIB, LEAST_CUSHION);
+    assert_int_equal(ph_allowance_raised(PH_MIB, most, 0, SIZE_MAX), 0);
+    assert_int_equal(ph_allowance_raised(PH_MIB, 0, 0, 0), 0);
+}
+
+ISOLATED_TEST(a_thread_that_seldom_frees_a_large_block_keeps_no_spare) {
+    for (int trip = 0; trip < 5000; trip++) {
+        char *block = allocate(SIZE);
+        release(block);
+        assert_int_not_equal(ph_tag_at(space, block), PH_TAG_LARGE);
+        kernel.now += 10 * PH_MILLISECOND;
+    }
+}
+
+ISOLATED_TEST(a_spare_run_is_no_block_and_serves_without_the_space) {
+    const char *old = leave_a_spare(SIZE);
+    assert_int_equal(check_heap().count, 0);
+    const struct ph_counters counters = count_heap();
+    assert_int_equal(counters.large_blocks + counters.allocated_bytes, 0);
+    assert_true(counters.retained_bytes >= SIZE);
+    size_t usable;
+    enum ph_kind kind;
+    assert_null(ph_heap_find(old, &usable, &kind));
+
+    ph_lock(&space->lock);
+    char *block = allocate(SIZE - PH_SLOT_SIZE);
+    assert_ptr_equal(block, old);
+    release(block);
+    ph_unlock(&space->lock);
+    check_heap();
+}
+
+ISOLATED_TEST(a_spare_run_is_zeroed_and_aligned_as_asked) {
+    leave_a_spare(SIZE);
+    release(allocate_dirty(SIZE));
+    char *block = ph_heap_allocate_zeroed(SIZE);
+    assert_true(reads_as_zero(block, SIZE));
+    release(block);
+    char *aligned = ph_heap_allocate_aligned(SIZE, PH_SLOT_SIZE);
+    assert_int_equal(run_of(aligned), run_of(block));
+    assert_int_equal((uintptr_t)aligned % PH_SLOT_SIZE, 0);
+    check_heap();
+}
+
+ISOLATED_TEST(freeing_a_spare_run_again_is_caught) {
+    assert_aborts(release, leave_a_spare(SIZE), "free");
+}
+
+ISOLATED_TEST(a_block_grows_in_place_over_a_spare_run) {
+    char *block = allocate(SIZE);
+    assert_int_equal(run_of(leave_a_spare(SIZE)),
+                     run_of(block) + ph_run_length(space, run_of(block)));
+    assert_ptr_equal(ph_heap_reallocate(block, SIZE * 3 / 2), block);
+    check_heap();
+}
+
+ISOLATED_TEST(other_threads_take_a_spare_run_only_once_its_owner_has_slept) {
+    const char *spare = leave_a_spare(2 * SIZE);
+    become_new_thread();
+    allocate(8 * SIZE);
+    assert_int_equal(record_of(spare)->state, PH_SPAN_EMPTY);
+    kernel.now += 3 * PH_SECOND;
+    assert_ptr_equal(allocate(2 * SIZE), spare);
+    assert_int_equal(space->allowances, 0);
+    check_heap();
+}
+
+ISOLATED_TEST(trimming_gives_up_spare_runs) {
+    const char *spare = leave_a_spare(SIZE);
+    ph_heap_trim(0);
+    assert_int_equal(ph_tag_at(space, spare), PH_TAG_RELEASED);
+    check_heap();
+}
+
+ISOLATED_TEST(the_model_holds_among_spare_runs) {
+    struct model model = {.budget = 32 * PH_MIB, .largest = 4 * PH_MIB, .favours_large = true};
+    size_t checks_with_spares = 0;
+    release(allocate(SIZE));
+    struct ph_arena *arena = &ph_thread_cache->arena;
+    for (int round = 0; round < 40; round++) {
+        ph_shelf_set_allowance(arena, choose(&model.choices, 16 * PH_MIB));
+        for (int step = 0; step < 25; step++)
+            model_step(&model);
+        checks_with_spares += arena->shelves[0].empty.first != 0;
+        model_check(&model);
+    }
+    assert_in_range(checks_with_spares, 10, 40);
+    model_finish(&model);
+}
