@@ -47,11 +47,9 @@ static struct activity measure_activity(void) {
          arena = ph_next_of_all_arenas(space, arena)) {
         ph_lock(&arena->lock);
         activity.slow_calls += arena->refills + arena->flushes;
+        activity.large_allocations += arena->large_allocations;
         ph_unlock(&arena->lock);
     }
-    ph_lock(&space->lock);
-    activity.large_allocations = space->large_allocations;
-    ph_unlock(&space->lock);
     return activity;
 }
 
