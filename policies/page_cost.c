@@ -25,6 +25,12 @@ bool ph_page_cost_favours_huge(const struct ph_page_cost *cost) {
     return cost->huge <= small_cost(cost) * 3 / 2;
 }
 
+uint64_t ph_page_cost_of_huge(const struct ph_page_cost *cost, uint64_t first, uint64_t rest) {
+    /* The kernel had none to give. Asking holds up other threads' faults, so it counts as dear. */
+    const bool was_refused = rest > first && rest > small_cost(cost) / 3;
+    return ph_max(first + rest, was_refused ? TRIALS_SHARE * small_cost(cost) : 0);
+}
+
 void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time, uint64_t now) {
     /* Not smoothed: cheap and dear pages come in streaks, so the last is the best guide. */
     cost->huge = time;

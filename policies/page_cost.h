@@ -25,6 +25,9 @@ struct ph_page_cost {
     size_t since_trial;     /* chunks since the dearer kind was last tried */
 };
 
+/* What to note for a chunk whose first page took `first`, and whose others took `rest`. */
+uint64_t ph_page_cost_of_huge(const struct ph_page_cost *cost, uint64_t first, uint64_t rest);
+
 void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time, uint64_t now);
 void ph_page_cost_note_small(struct ph_page_cost *cost, uint64_t time, size_t bytes);
 

@@ -41,12 +41,14 @@ static struct ph_record *span_with_room(struct ph_arena *arena, size_t size_clas
 
 static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_class) {
     const size_t size = ph_classes[size_class].size;
-    if (arena->shelves[size_class].spans < SPANS_TO_BE_BUSY && size < PH_SLOT_SIZE)
+    const bool is_busy = arena->shelves[size_class].spans >= SPANS_TO_BE_BUSY;
+    if (!is_busy && size < PH_SLOT_SIZE)
         return (struct ph_forecast){.use = PH_USE_SPARSE};
     return (struct ph_forecast){
         .use = size <= DENSE_BLOCK_SIZE ? PH_USE_DENSE : PH_USE_UNKNOWN,
         .block_size = size,
         .sample_offset = ph_excess(size, PH_SLOT_SIZE),
+        .may_lie_unused = !is_busy && ph_classes[size_class].span_blocks > 1,
     };
 }
 

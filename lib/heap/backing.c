@@ -89,10 +89,10 @@ static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
     huge.ahead = huge.from;
 
     const size_t bytes = ph_slot_bytes(fresh.to - fresh.from);
+    const struct ph_plan small = {
+        .kind = forecast->may_lie_unused ? PH_PLAN_ON_TOUCH : PH_PLAN_SMALL, fresh.from, fresh.to};
     if (!ph_deserves_mapping(bytes, 2 * PH_CHUNK_SIZE, ph_slot_bytes(space->mapped_slots)))
-        return choose_huge(space, huge)
-                   ? huge
-                   : (struct ph_plan){.kind = PH_PLAN_SMALL, fresh.from, fresh.to};
+        return choose_huge(space, huge) ? huge : small;
 
     /* Waiting until the credit is gone would put a whole block of this size on small pages. */
     if (ph_density_runs_low(&space->density, forecast->block_size) &&
@@ -131,10 +131,13 @@ static bool populate_huge(struct ph_space *space, char *chunk) {
      * threads. That is left for when the kernel had no huge page to give.
      */
     *(volatile char *)chunk = 0;
+    const uint64_t touched = ph_now();
     ph_populate(chunk, PH_CHUNK_SIZE);
-    const uint64_t time = ph_now() - start;
+    const uint64_t end = ph_now();
     ph_lock(&space->lock);
-    ph_page_cost_note_huge(&space->page_cost, time, start + time);
+    ph_page_cost_note_huge(&space->page_cost,
+                           ph_page_cost_of_huge(&space->page_cost, touched - start, end - touched),
+                           end);
     space->huge_page_bytes += PH_CHUNK_SIZE;
     const bool cheap = ph_page_cost_favours_huge(&space->page_cost);
     ph_unlock(&space->lock);

@@ -16,6 +16,7 @@ struct ph_forecast {
     enum ph_use use;
     size_t block_size;
     size_t sample_offset; /* a slot's worth from here will soon show how the run is used */
+    bool may_lie_unused;  /* for the most part: only a huge page is cheap enough to get ahead */
 };
 
 struct ph_plan {

@@ -35,6 +35,12 @@ ISOLATED_TEST(the_end_of_a_dear_streak_is_soon_seen) {
     assert_in_range(grow(CHUNKS, SMALL_TIME / 10, SMALL_TIME), CHUNKS * 9 / 10, CHUNKS);
 }
 
+ISOLATED_TEST(a_kernel_that_gives_small_pages_for_huge_ones_is_seldom_asked) {
+    const uint64_t refused = ph_page_cost_of_huge(&cost, SMALL_TIME / 500, SMALL_TIME);
+    assert_in_range(grow(CHUNKS, refused, SMALL_TIME), 2, CHUNKS / 25);
+    assert_int_equal(ph_page_cost_of_huge(&cost, SMALL_TIME, 1), SMALL_TIME + 1);
+}
+
 ISOLATED_TEST(small_pages_get_another_look_when_it_is_close) {
     assert_in_range(grow(CHUNKS, SMALL_TIME * 3 / 4, SMALL_TIME), CHUNKS / 2, CHUNKS - 1);
     for (int request = 0; request < CHUNKS; request++)
