@@ -24,19 +24,27 @@ PH_INLINE size_t ph_unpadded(enum ph_kind kind, size_t size) {
     return size - PH_END_PADDING - (kind == PH_KIND_WATCHED ? ph_lead(size) : 0);
 }
 
-/* `size` is a class's. Two stores that may overlap serve a range of sizes without a branch. */
-PH_INLINE void *ph_managed_zero(char *block, size_t size) {
-#define ZERO_ENDS(bytes) (memset(block, 0, bytes), memset(block + size - (bytes), 0, bytes))
-    if (PH_LIKELY(size <= 32))
-        ZERO_ENDS(16);
-    else if (size <= 64)
-        ZERO_ENDS(32);
-    else if (size <= 128)
-        ZERO_ENDS(64);
-    else
-        return memset(block, 0, size);
-#undef ZERO_ENDS
+/* Four pieces that may overlap serve sizes from one piece up to four, without a branch. */
+PH_INLINE void *ph_zero_in_pieces(char *block, size_t size, size_t piece) {
+    const size_t last = size - piece, second = ph_min(piece, last);
+    memset(block, 0, piece);
+    memset(block + second, 0, piece);
+    memset(block + last - second, 0, piece);
+    memset(block + last, 0, piece);
     return block;
+}
+
+/* `size` is a class's. Where sizes vary, each further branch costs more than a dozen needless
+ * stores. */
+PH_INLINE void *ph_managed_zero(char *block, size_t size) {
+    if (PH_LIKELY(size <= 32)) {
+        memset(block, 0, 16);
+        memset(block + size - 16, 0, 16);
+        return block;
+    }
+    if (size <= 64)
+        return ph_zero_in_pieces(block, size, 16);
+    return size <= 256 ? ph_zero_in_pieces(block, size, 64) : memset(block, 0, size);
 }
 
 PH_INLINE void *ph_managed_pop(struct ph_cache *cache, enum ph_kind kind, size_t request) {

@@ -116,6 +116,19 @@ TEST(every_kind_is_aligned_and_the_searched_ones_are_zeroed) {
     }
 }
 
+TEST(a_reused_block_of_any_small_size_is_zeroed_whole) {
+    for (size_t size = 0; size < 400; size++) {
+        for (int round = 0; round < 2; round++) {
+            char *block = phalloc_gc_malloc(size);
+            size_t usable = 0;
+            assert_ptr_equal(phalloc_gc_base(block, &usable), block);
+            assert_true(is_filled(block, 0, usable, 0));
+            memset(block, 1, usable);
+            phalloc_gc_free(block);
+        }
+    }
+}
+
 TEST(impossible_requests_fail) {
     void *(*const allocators[])(size_t) = {phalloc_gc_malloc, phalloc_gc_malloc_pointer_free,
                                            phalloc_gc_malloc_uncollectable};
@@ -606,6 +619,7 @@ int main(void) {
 #define ENTRY(test) cmocka_unit_test_teardown(test, restore_settings)
     const struct CMUnitTest tests[] = {
         ENTRY(every_kind_is_aligned_and_the_searched_ones_are_zeroed),
+        ENTRY(a_reused_block_of_any_small_size_is_zeroed_whole),
         ENTRY(impossible_requests_fail),
         ENTRY(what_realloc_adds_is_zero_even_after_shrinking),
         ENTRY(each_kind_has_its_fate_and_realloc_keeps_it),
