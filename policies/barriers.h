@@ -27,6 +27,15 @@ static inline bool ph_heap_is_small(struct ph_timing timing, uint64_t pause_with
     return pause_without <= PH_SMALL_HEAP_PAUSES * timing.pause;
 }
 
+/*
+ * Whether a trial is sure to be futile. `lead` is what the program would like to allocate during
+ * it, and the rest of that time it would be stalled.
+ */
+static inline bool ph_barrier_is_outrun(struct ph_timing timing, uint64_t pause_without,
+                                        size_t lead, size_t headroom) {
+    return ph_heap_is_small(timing, pause_without) && lead / 2 > headroom;
+}
+
 /* Whether faults alone took more than the program gives up, from threads that ran this long. */
 static inline bool ph_faults_took_share(size_t dirty_pages, uint64_t running_time,
                                         size_t utilization_percent) {

@@ -53,17 +53,19 @@ static uint64_t length_of_pause(uint64_t work) {
     return (uint64_t)((double)work / history.barrier_cost) / ph_min(ph_processor_count(), 2);
 }
 
-static bool is_better_stopped(enum ph_occasion occasion, uint64_t work) {
+static bool is_better_stopped(enum ph_occasion occasion, uint64_t work, size_t headroom) {
     if (ph_options.gc_barrier != PH_BARRIER_AUTO)
         return false;
-    return history.merit.rest.left || length_of_pause(work) <= ph_options.gc_pause ||
+    const uint64_t pause = length_of_pause(work);
+    return history.merit.rest.left || pause <= ph_options.gc_pause ||
+           ph_barrier_is_outrun(ph_timing(), pause, lead_for(work), headroom) ||
            (occasion == PH_OCCASION_ASKED && __libc_single_threaded);
 }
 
-static enum ph_barrier choose_barrier(enum ph_occasion occasion, uint64_t work) {
+static enum ph_barrier choose_barrier(enum ph_occasion occasion, uint64_t work, size_t headroom) {
     /* Commits take a persistent heap's dirty bits and notes, and a clone would see checkpoints. */
     if (ph_ordinary_space.image || occasion == PH_OCCASION_SHORTAGE ||
-        is_better_stopped(occasion, work))
+        is_better_stopped(occasion, work, headroom))
         return PH_BARRIER_NONE;
     enum ph_barrier barrier =
         (enum ph_barrier)ph_max(ph_options.gc_barrier, PH_BARRIER_DIRTY_PAGES);
@@ -87,7 +89,7 @@ struct ph_course ph_strategy_choose(enum ph_occasion occasion, struct ph_standin
     const uint64_t major_work = work_for(standing.live_bytes + survivors);
 
     struct ph_course course = {
-        .barrier = choose_barrier(occasion, major_work),
+        .barrier = choose_barrier(occasion, major_work, headroom),
         .expects_survivors = history.survival > 0.5,
         .expected_work = major_work,
     };

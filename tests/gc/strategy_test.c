@@ -108,6 +108,16 @@ ISOLATED_TEST(the_world_is_stopped_if_that_is_short) {
     check_world_is_stopped_for((struct program){PH_MIB, 0, 100 * PH_MICROSECOND, 0, 0});
 }
 
+ISOLATED_TEST(a_small_heap_is_stopped_for_just_as_long_as_allocation_would_outrun_the_marking) {
+    const struct program small = {16 * PH_MIB, 0, 2 * PH_MILLISECOND, 0, 0};
+    run_for(small, 1);
+    ph_strategy_note_allocation(small.live_bytes, PH_MILLISECOND);
+    assert_int_equal(run(small).cycles[PH_BARRIER_NONE], CYCLES);
+    assert_in_range(run(quiet).cycles[PH_BARRIER_NONE], 0, 1);
+    ph_strategy_note_allocation(small.live_bytes, PH_SECOND);
+    assert_int_equal(run(small).cycles[PH_BARRIER_NONE], 0);
+}
+
 ISOLATED_TEST(the_world_is_stopped_if_a_barrier_ends_in_as_long_a_pause) {
     check_world_is_stopped_for((struct program){LIVE, 0, MAJOR_WORK, MAJOR_WORK, 0});
 }
