@@ -56,6 +56,7 @@ PH_INLINE size_t pick_by_8(const struct ph_sieve *sieve, const char *start, size
 #include <sys/platform/x86.h>
 
 #define WIDE __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define WIDEST __attribute__((target("avx512f,avx512bw,bmi,bmi2,popcnt")))
 
 /* glibc keeps a register in a jmp_buf as (value ^ guard), rotated left by this. */
 enum { ROTATION = 17 };
@@ -67,9 +68,11 @@ static uintptr_t pointer_guard(void) {
 }
 
 static enum ph_sieve_width widest(void) {
-    return CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(BMI1) && CPU_FEATURE_ACTIVE(BMI2)
-               ? PH_SIEVE_32_BYTES
-               : PH_SIEVE_16_BYTES;
+    if (!CPU_FEATURE_ACTIVE(AVX2) || !CPU_FEATURE_ACTIVE(BMI1) || !CPU_FEATURE_ACTIVE(BMI2))
+        return PH_SIEVE_16_BYTES;
+    /* Processors from before VBMI2 lower their clock for AVX-512, and would slow the program. */
+    return CPU_FEATURE_ACTIVE(AVX512BW) && CPU_FEATURE_ACTIVE(AVX512_VBMI2) ? PH_SIEVE_64_BYTES
+                                                                            : PH_SIEVE_32_BYTES;
 }
 
 WIDE PH_INLINE uint64_t match_bytes(__m256i bytes, ph_sixteen_bytes mask, ph_sixteen_bytes wanted) {
@@ -120,8 +123,37 @@ WIDE PH_INLINE size_t pick_by_32(const struct ph_sieve *sieve, const char *start
     }
     return count;
 }
+
+WIDEST PH_INLINE uint64_t match_64_bytes(__m512i bytes, ph_sixteen_bytes mask,
+                                         ph_sixteen_bytes wanted) {
+    return _mm512_cmpeq_epi8_mask(bytes & _mm512_broadcast_i32x4((__m128i)mask),
+                                  _mm512_broadcast_i32x4((__m128i)wanted));
+}
+
+WIDEST PH_INLINE struct matches match_by_64(const struct ph_sieve *sieve, const char *start) {
+    const __m512i bytes = _mm512_loadu_si512(start);
+    const uint64_t sixths = match_64_bytes(bytes, sieve->sixth_mask, sieve->sixth);
+    return (struct matches){
+        match_64_bytes(bytes, sieve->fifth_mask, sieve->fifth) & (sixths >> 1 | UINT64_C(1) << 63),
+        _mm512_cmpeq_epi32_mask(bytes & (long long)sieve->mangled_mask,
+                                _mm512_set1_epi64((long long)sieve->mangled)),
+    };
+}
+
+WIDEST PH_INLINE size_t pick_by_64(const struct ph_sieve *sieve, const char *start,
+                                   size_t *offsets) {
+    const __m512i found =
+        (_mm512_loadu_si512(start) & (long long)sieve->address_mask) - (long long)sieve->base;
+    const __mmask8 set =
+        _mm512_cmplt_epu64_mask(found, _mm512_set1_epi64((long long)sieve->extent));
+    _mm512_storeu_si512(offsets, _mm512_mask_compress_epi64(found, set, found));
+    return (unsigned)__builtin_popcount(set);
+}
 #else
 #define WIDE
+#define WIDEST
+#define match_by_64 match_by_16
+#define pick_by_64 pick_by_8
 #define match_by_32 match_by_16
 #define pick_by_32 pick_by_8
 
@@ -254,6 +286,7 @@ static PH_NOINLINE size_t add_odd(const struct ph_sieve *sieve, struct harvest *
 
 ADD_STRIDES(add_strides, , match_by_16, pick_by_8)
 ADD_STRIDES(add_wide_strides, WIDE, match_by_32, pick_by_32)
+ADD_STRIDES(add_widest_strides, WIDEST, match_by_64, pick_by_64)
 
 void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
                   ph_offsets_visitor *visit, void *context) {
@@ -270,8 +303,9 @@ void ph_sieve_run(const struct ph_sieve *sieve, const char *bytes, size_t size,
     if (sieve->width == PH_SIEVE_SCALAR || end - start < STRIDE) {
         count = add_each(sieve, &harvest, count, bytes, stop);
     } else {
-        count = sieve->width == PH_SIEVE_32_BYTES ? add_wide_strides(sieve, &harvest, start, end)
-                                                  : add_strides(sieve, &harvest, start, end);
+        count = sieve->width == PH_SIEVE_64_BYTES ? add_widest_strides(sieve, &harvest, start, end)
+                : sieve->width == PH_SIEVE_32_BYTES ? add_wide_strides(sieve, &harvest, start, end)
+                                                    : add_strides(sieve, &harvest, start, end);
         count = add_each(sieve, &harvest, count, bytes, start);
         count = add_each(sieve, &harvest, count, end - (WORD - 1), stop);
     }

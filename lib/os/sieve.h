@@ -33,7 +33,7 @@ PH_INLINE unsigned ph_bits_of_bytes(ph_sixteen_bytes bytes) {
 }
 #endif
 
-enum ph_sieve_width { PH_SIEVE_SCALAR, PH_SIEVE_16_BYTES, PH_SIEVE_32_BYTES };
+enum ph_sieve_width { PH_SIEVE_SCALAR, PH_SIEVE_16_BYTES, PH_SIEVE_32_BYTES, PH_SIEVE_64_BYTES };
 
 struct ph_sieve {
     ph_sixteen_bytes fifth_mask, fifth, sixth_mask, sixth; /* each is one byte, repeated */

@@ -42,6 +42,7 @@ enum {
     PH_STACK_SLACK = 1024,
     PH_POOL_ITEMS = 1024,
     PH_PENDING_WORDS = 256,
+    PH_RECENT_OFFSETS = 256,
 };
 
 /*
@@ -62,6 +63,7 @@ struct ph_worker {
     size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
     size_t allowed, allowed_until; /* the allowance, and the effort at which to ask again */
     struct ph_pending pending[PH_PENDING_WORDS];
+    size_t recent[PH_RECENT_OFFSETS]; /* some that it has marked in this run, by a hash */
 };
 
 /* Keep it in an area, such as the stack of ph_call_aside: it holds addresses of blocks. */

@@ -46,7 +46,9 @@ library_sources += \
 	lib/os/inherit.c lib/os/inherit.h \
 	lib/os/sieve.c lib/os/sieve.h \
 	lib/trace/chart.c lib/trace/chart.h \
+	lib/trace/claim.c lib/trace/claim.h \
 	lib/trace/crew.c lib/trace/crew.h \
 	lib/trace/dirt.c lib/trace/dirt.h \
 	lib/trace/draw.c lib/trace/draw.h \
-	lib/trace/mark.c lib/trace/mark.h
+	lib/trace/mark.c lib/trace/mark.h \
+	lib/trace/scan.c lib/trace/scan.h

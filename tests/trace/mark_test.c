@@ -194,3 +194,23 @@ ISOLATED_TEST(a_pointer_that_straddles_two_pieces_of_a_large_block_is_found) {
     }
     mark_and_check(1);
 }
+
+ISOLATED_TEST(repeated_pointers_in_an_array_count_again_once_their_blocks_are_unmarked) {
+    enum { ROWS = 4000 };
+    for (size_t targets = 1; targets < ROWS; targets *= 5) {
+        node_count = edge_count = 0;
+        add_node(PH_KIND_COLLECTABLE, (size_t)ROWS * CELL);
+        while (node_count <= targets + 1)
+            add_node(PH_KIND_COLLECTABLE, CELL);
+        for (size_t row = 0; row < ROWS; row++)
+            link_nodes(0, 1 + row % targets);
+        mark_and_check(1);
+        for (size_t index = 0; index <= targets; index++)
+            ph_chart_set_unreached(&chart, nodes[index].block, true);
+        ph_mark_pointer(&crew, nodes->block);
+        assert_true(ph_mark_finish(&crew));
+        for (size_t index = 0; index <= targets; index++)
+            assert_false(ph_chart_is_unreached(&chart, nodes[index].block));
+        free_graph();
+    }
+}

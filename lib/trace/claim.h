@@ -1,0 +1,86 @@
+/*
+ * The marker's innermost step: a worker claims the block that an offset lies in. It marks it, and
+ * pushes it if it may hold pointers. With helpers, two workers may both succeed (crew.h).
+ */
+#pragma once
+
+#include "lib/trace/crew.h"
+
+/* What the inner loops keep in registers. `shared` is a constant in each copy of them. */
+struct ph_claims {
+    struct ph_worker *worker;
+    const struct ph_chart_entry *entries;
+    _Atomic uint64_t *unreached;
+    bool shared;
+};
+
+PH_INLINE struct ph_claims ph_claims_of(struct ph_worker *worker, bool shared) {
+    const struct ph_chart *chart = worker->crew->chart;
+    return (struct ph_claims){worker, chart->entries.data, chart->unreached.data, shared};
+}
+
+static inline bool ph_has_helpers(const struct ph_worker *worker) {
+    return atomic_load_explicit(&worker->crew->has_helpers, memory_order_relaxed);
+}
+
+PH_INLINE void ph_publish(struct ph_pending *pending, _Atomic uint64_t *next_word) {
+    if (pending->word)
+        atomic_fetch_and_explicit(pending->word, ~pending->bits, memory_order_relaxed);
+    *pending = (struct ph_pending){next_word, 0};
+}
+
+static inline void ph_publish_all(struct ph_worker *worker) {
+    for (size_t index = 0; index < PH_PENDING_WORDS && ph_has_helpers(worker); index++)
+        ph_publish(&worker->pending[index], NULL);
+}
+
+/* False if the block was marked already. */
+PH_INLINE bool ph_claim_bit(struct ph_claims claims, size_t word_index, size_t place) {
+    _Atomic uint64_t *word = &claims.unreached[word_index];
+    const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
+    if (!(bits >> place & 1))
+        return false;
+    if (!claims.shared) {
+        atomic_store_explicit(word, bits & ~ph_bit(place), memory_order_relaxed);
+        return true;
+    }
+    struct ph_pending *pending = &claims.worker->pending[word_index % PH_PENDING_WORDS];
+    if (PH_UNLIKELY(pending->word != word))
+        ph_publish(pending, word);
+    else if (pending->bits >> place & 1)
+        return false;
+    pending->bits |= ph_bit(place);
+    return true;
+}
+
+/* The functions that take the top of a stack return the new one. */
+
+PH_INLINE ph_item *ph_claim_in(struct ph_claims claims, const struct ph_chart_entry *entry,
+                               size_t offset, ph_item *top) {
+    const size_t index = ph_chart_index(entry, offset);
+    if (ph_claim_bit(claims, entry->word + index / PH_WORD_BITS, index % PH_WORD_BITS) &&
+        entry->scanned)
+        *top++ = ph_item_of(entry, index);
+    return top;
+}
+
+/* The lead of a run's first block lies in the slot before. */
+PH_COLD ph_item *ph_claim_in_next_slot(struct ph_worker *worker, size_t offset, ph_item *top);
+
+PH_INLINE ph_item *ph_claim(struct ph_claims claims, size_t offset, ph_item *top) {
+    if (PH_UNLIKELY(offset % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD))
+        top = ph_claim_in_next_slot(claims.worker, offset, top);
+    return ph_claim_in(claims, &claims.entries[offset >> PH_SLOT_SHIFT], offset, top);
+}
+
+/* Effort is counted in bytes scanned. This takes about as long as a pointer. */
+enum { PH_EFFORT_PER_POINTER = 32 };
+
+/* Two of type ph_offsets_visitor, whose context is a worker. */
+void ph_claim_offsets(void *context, const size_t *offsets, size_t count);
+
+/*
+ * Skips those that it has lately seen, for arrays, which often point to a few blocks again and
+ * again. Only for use in a run: a block may be unmarked between two.
+ */
+void ph_claim_new_offsets(void *context, const size_t *offsets, size_t count);

@@ -1,0 +1,276 @@
+#include "lib/trace/scan.h"
+
+#include "lib/trace/claim.h"
+
+enum {
+    /* Scanning this many blocks takes longer than fetching the next ones from memory. */
+    BATCH = 64,
+    /* With no more than this on the stack, a batch costs more than it saves. */
+    MOST_CHAINS = 4,
+    /* A jmp_buf does not fit in a short block. */
+    MOST_SHORT_SIZE = 128,
+    /* In bytes scanned, which take about as long. */
+    EFFORT_PER_BLOCK = 64,
+    EFFORT_PER_PIECE = 8192,
+    /* While it reads a region, a worker turns to its stack when that is this deep. */
+    MOST_BACKLOG = 2048,
+    /* Between two offers of work to others: some dozens of microseconds. */
+    EFFORT_BETWEEN_OFFERS = 512 * 1024,
+    /* The places of aligned pointers in the result of ph_sieve_sixteen. */
+    FIRST_WORD = 1 << PH_SIEVE_LAG,
+    SECOND_WORD = FIRST_WORD << sizeof(void *),
+};
+
+PH_INLINE bool is_short(ph_item item) {
+    return ph_item_size(item) - 1 < MOST_SHORT_SIZE;
+}
+
+void ph_scan_bytes(void *worker, const char *bytes, size_t size) {
+    ph_sieve_run(&((struct ph_worker *)worker)->crew->sieve, bytes, size, ph_claim_offsets, worker);
+}
+
+static void read_region(struct ph_crew *crew, struct ph_region region, ph_bytes_visitor *visit,
+                        void *context) {
+    if (!ph_pages_read(crew->pages, region, visit, context))
+        atomic_store_explicit(&crew->failed, true, memory_order_relaxed);
+}
+
+static void scan_array_bytes(void *worker, const char *bytes, size_t size) {
+    ph_sieve_run(&((struct ph_worker *)worker)->crew->sieve, bytes, size, ph_claim_new_offsets,
+                 worker);
+}
+
+static void scan_block(struct ph_worker *worker, size_t offset, size_t size,
+                       ph_bytes_visitor *scan_pages) {
+    struct ph_crew *crew = worker->crew;
+    const uintptr_t block = crew->sieve.base + offset;
+    worker->effort += size;
+    ph_chart_note(crew->chart, offset, size, PH_SLOT_DENSE);
+    if (size < PH_LEAST_PROTECTED_SIZE)
+        ph_scan_bytes(worker, (const char *)block, size);
+    else
+        read_region(crew, (struct ph_region){block, block + size, PH_ACCESS_PLAIN}, scan_pages,
+                    worker);
+}
+
+void ph_scan_block(struct ph_worker *worker, size_t offset, size_t size) {
+    scan_block(worker, offset, size, ph_scan_bytes);
+}
+
+/* Past `until` it waits on the stack, since a batch of these could take milliseconds. */
+static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item, size_t until) {
+    if (!ph_item_size(item))
+        ph_crew_put_off(worker->crew, &item, 1);
+    else if (worker->effort >= until && worker->crew->allowance)
+        *worker->top++ = item;
+    else
+        scan_block(worker, item >> PH_ITEM_SHIFT, ph_item_size(item), scan_array_bytes);
+}
+
+/* A short block lies within one slot. */
+PH_INLINE void note_short(_Atomic uint8_t *states, ph_item item) {
+    _Atomic uint8_t *state = &states[item >> (PH_ITEM_SHIFT + PH_SLOT_SHIFT)];
+    if (PH_UNLIKELY(atomic_load_explicit(state, memory_order_relaxed) != PH_SLOT_DENSE))
+        atomic_store_explicit(state, PH_SLOT_DENSE, memory_order_relaxed);
+}
+
+/* `fifths` is what ph_sieve_sixteen said of the bytes at `at` in the block. */
+static PH_NOINLINE ph_item *scan_unaligned(struct ph_worker *worker, const char *block, size_t size,
+                                           size_t at, unsigned fifths, ph_item *top) {
+    const struct ph_crew *crew = worker->crew;
+    PH_FOR_EACH_BIT (fifth, fifths) {
+        const size_t place = at + fifth - PH_SIEVE_LAG;
+        const size_t offset = place <= size - sizeof(void *)
+                                  ? ph_sieve_offset(&crew->sieve, block + place)
+                                  : SIZE_MAX;
+        if (offset < crew->sieve.extent)
+            top = ph_claim(ph_claims_of(worker, ph_has_helpers(worker)), offset, top);
+    }
+    return top;
+}
+
+/* Branches, unlike a loop over bits, let the processor load a pointer before it knows of one. */
+PH_INLINE ph_item *scan_short(const struct ph_sieve *sieve, struct ph_claims claims,
+                              const char *block, size_t size, ph_item *top) {
+    size_t at = 0;
+    do {
+        const unsigned fifths = ph_sieve_sixteen(sieve, block + at);
+        if (!fifths)
+            continue;
+        const size_t first = ph_sieve_offset(sieve, block + at);
+        const size_t second = ph_sieve_offset(sieve, block + at + sizeof(void *));
+        if (first < sieve->extent)
+            top = ph_claim(claims, first, top);
+        if (second < sieve->extent)
+            top = ph_claim(claims, second, top);
+        const unsigned unaligned = fifths & ~(unsigned)(FIRST_WORD | SECOND_WORD);
+        if (PH_UNLIKELY(unaligned))
+            top = scan_unaligned(claims.worker, block, size, at, unaligned, top);
+    } while ((at += sizeof(ph_sixteen_bytes)) < size);
+    return top;
+}
+
+/* Follows a chain, one block at a time, for as long as the stack stays shallow. */
+PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared) {
+    const struct ph_crew *crew = worker->crew;
+    const struct ph_sieve sieve = crew->sieve;
+    const struct ph_claims claims = ph_claims_of(worker, shared);
+    _Atomic uint8_t *const states = crew->chart->states.data;
+    ph_item *const bottom = worker->bottom;
+    ph_item *top = worker->top;
+    size_t effort = worker->effort;
+    while (effort < until && (size_t)(top - bottom) - 1 < MOST_CHAINS && is_short(top[-1])) {
+        const ph_item item = *--top;
+        effort += EFFORT_PER_BLOCK + PH_EFFORT_PER_POINTER;
+        note_short(states, item);
+        top = scan_short(&sieve, claims, (const char *)sieve.base + (item >> PH_ITEM_SHIFT),
+                         ph_item_size(item), top);
+    }
+    worker->top = top;
+    worker->effort = effort;
+}
+
+static PH_NOINLINE void scan_chain(struct ph_worker *worker, size_t until) {
+    if (ph_has_helpers(worker))
+        scan_chain_as(worker, until, true);
+    else
+        scan_chain_as(worker, until, false);
+}
+
+/* Two moves that may overlap serve a range of sizes without a loop. */
+PH_INLINE void copy_short(char *to, const char *from, size_t size) {
+#define COPY_ENDS(bytes) \
+    (memcpy(to, from, bytes), memcpy(to + size - (bytes), from + size - (bytes), bytes))
+    if (PH_LIKELY(size <= 32))
+        COPY_ENDS(16);
+    else if (size <= 64)
+        COPY_ENDS(32);
+    else
+        COPY_ENDS(64);
+#undef COPY_ENDS
+}
+
+struct batch {
+    size_t count;
+    ph_item items[BATCH];
+};
+
+static void take_batch(struct ph_worker *worker, struct batch *batch) {
+    const char *const base = (const char *)worker->crew->sieve.base;
+    const size_t count = ph_min((size_t)(worker->top - worker->bottom), BATCH);
+    const ph_item *const items = worker->top -= count;
+    batch->count = count;
+    for (size_t index = 0; index < count; index++) {
+        const ph_item item = items[index];
+        batch->items[index] = item;
+        __builtin_prefetch(base + (item >> PH_ITEM_SHIFT));
+    }
+}
+
+/* Past this much, the processor has noticed. */
+PH_INLINE void fetch_long(const char *base, ph_item item) {
+    const char *block = base + (item >> PH_ITEM_SHIFT);
+    for (size_t at = PH_CACHE_LINE; at < ph_min(ph_item_size(item), 2 * PH_KIB);
+         at += PH_CACHE_LINE)
+        __builtin_prefetch(block + at);
+}
+
+/* Side by side, short blocks are sifted as one long one, with no branch on what each holds. */
+static void scan_batch(struct ph_worker *worker, const struct batch *batch, size_t until) {
+    _Atomic uint8_t *const states = worker->crew->chart->states.data;
+    const struct ph_sieve *sieve = &worker->crew->sieve;
+    const char *const base = (const char *)sieve->base;
+    alignas(PH_CACHE_LINE) char copies[BATCH * MOST_SHORT_SIZE + PH_SIEVE_STRIDE];
+    size_t length = 0;
+    for (size_t index = 0, count = batch->count; index < count; index++) {
+        const ph_item item = batch->items[index];
+        if (PH_UNLIKELY(!is_short(item))) {
+            if (index + 1 < count)
+                fetch_long(base, batch->items[index + 1]);
+            scan_long(worker, item, until);
+            continue;
+        }
+        note_short(states, item);
+        copy_short(copies + length, base + (item >> PH_ITEM_SHIFT), ph_item_size(item));
+        length += ph_item_size(item);
+    }
+    memset(copies + length, 0, PH_SIEVE_STRIDE);
+    ph_sieve_run(sieve, copies, ph_round_up(length, PH_SIEVE_STRIDE), ph_claim_offsets, worker);
+    worker->effort += batch->count * EFFORT_PER_BLOCK;
+}
+
+/* Each batch is fetched into the cache while the one before it is scanned. */
+static PH_NOINLINE void scan_batches(struct ph_worker *worker, size_t until) {
+    struct batch batches[2];
+    struct batch *current = batches, *next = batches + 1;
+    take_batch(worker, current);
+    for (bool more = true; more;) {
+        more = worker->effort < until &&
+               current->count + (size_t)(worker->top - worker->bottom) > MOST_CHAINS;
+        if (more)
+            take_batch(worker, next);
+        scan_batch(worker, current, until);
+        next = current;
+        current = batches + (current == batches);
+    }
+}
+
+static void empty_stack(struct ph_worker *worker) {
+    while (worker->top != worker->bottom && !ph_crew_is_done(worker->crew)) {
+        const size_t until = worker->effort + EFFORT_BETWEEN_OFFERS;
+        while (worker->effort < until && worker->top != worker->bottom) {
+            scan_chain(worker, until);
+            if (worker->top != worker->bottom)
+                scan_batches(worker, until);
+        }
+        ph_publish_all(worker);
+        ph_crew_share(worker);
+    }
+}
+
+static void claim_in_region(void *context, const size_t *offsets, size_t count) {
+    struct ph_worker *worker = context;
+    ph_claim_new_offsets(worker, offsets, count);
+    if (worker->top - worker->bottom >= MOST_BACKLOG)
+        empty_stack(worker);
+}
+
+struct reading {
+    struct ph_worker *worker;
+    size_t bytes;
+};
+
+static void scan_region_bytes(void *context, const char *bytes, size_t size) {
+    struct reading *reading = context;
+    struct ph_worker *worker = reading->worker;
+    reading->bytes += size;
+    ph_sieve_run(&worker->crew->sieve, bytes, size, claim_in_region, worker);
+}
+
+static void scan_piece(struct ph_worker *worker, struct ph_region piece) {
+    struct ph_crew *crew = worker->crew;
+    const size_t offset = piece.from - crew->sieve.base, size = piece.to - piece.from;
+    struct reading reading = {worker, 0};
+    read_region(crew, piece, scan_region_bytes, &reading);
+    worker->effort += reading.bytes + EFFORT_PER_PIECE;
+    worker->read_nothing = !reading.bytes;
+    if (offset >= crew->sieve.extent) {
+        ph_add(&crew->root_bytes, reading.bytes);
+        return;
+    }
+    ph_add(&crew->untouched_bytes, ph_excess(size, reading.bytes));
+    if (piece.access == PH_ACCESS_PRIVATE && reading.bytes > size / 2 &&
+        ph_chart_entry(crew->chart, offset >> PH_SLOT_SHIFT)->scanned)
+        ph_chart_note(crew->chart, offset, ph_excess(size, sizeof(void *)), PH_SLOT_DENSE);
+}
+
+void ph_scan_work(struct ph_worker *worker) {
+    memset(worker->recent, 0, sizeof worker->recent);
+    for (struct ph_region piece; empty_stack(worker), ph_crew_take(worker, &piece);) {
+        if (!piece.to)
+            continue;
+        scan_piece(worker, piece);
+        ph_publish_all(worker);
+        ph_crew_share(worker);
+    }
+}
