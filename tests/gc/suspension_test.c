@@ -20,11 +20,11 @@ static pthread_t waiter, holder;
 static struct ph_range waiters_stack;
 static atomic_bool is_held, is_wanted, has_answered;
 
-/* The program's own collector would search the stack from here up. */
 static void answer(int number) {
-    (void)number;
-    const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    REQUIRE(here >= waiters_stack.from && here < waiters_stack.to);
+    const uintptr_t here = (uintptr_t)&number;
+    /* The program's own collector would search the stack from here up. */
+    if (here < waiters_stack.from || here >= waiters_stack.to)
+        abort();
     has_answered = true;
 }
 
