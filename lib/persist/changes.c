@@ -3,8 +3,8 @@
 #include "lib/os/sandbox.h"
 #include "lib/persist/tables.h"
 
-/* Searching this much exactly takes as long as another system call. */
-#define LONGEST_GAP (256 * PH_KIB)
+/* An exact search misses the cache for each page, so a few cost as much as another system call. */
+#define LONGEST_GAP (16 * PH_KIB)
 
 struct search {
     struct ph_persistent *heap;
