@@ -199,6 +199,11 @@ void ph_disk_expect(const struct ph_disk *disk, uint64_t offset, size_t size) {
     FILE_CALL(SYS_fadvise64, disk, offset, size, POSIX_FADV_WILLNEED);
 }
 
+uint64_t ph_disk_hole_at(const struct ph_disk *disk, uint64_t offset) {
+    const long data = FILE_CALL(SYS_lseek, disk, offset, SEEK_DATA);
+    return data == -ENXIO ? UINT64_MAX : data > (long)offset ? (uint64_t)data - offset : 0;
+}
+
 int ph_disk_fill(const struct ph_disk *disk, uint64_t offset, uint64_t size) {
     int error;
     do

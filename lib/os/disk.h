@@ -45,6 +45,8 @@ void ph_disk_hurry(const struct ph_disk *disk, uint64_t offset, size_t size);
 int ph_disk_sync(const struct ph_disk *disk);
 /* Has the kernel start to read it. */
 void ph_disk_expect(const struct ph_disk *disk, uint64_t offset, size_t size);
+/* How many bytes from here are known to be a hole; UINT64_MAX if all the rest is. */
+uint64_t ph_disk_hole_at(const struct ph_disk *disk, uint64_t offset);
 /* Gives the range's holes blocks of their own, where the file system can. */
 int ph_disk_fill(const struct ph_disk *disk, uint64_t offset, uint64_t size);
 /* Gives the range's blocks back, where the file system can. */

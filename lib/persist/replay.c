@@ -106,11 +106,16 @@ static bool find_later(struct ph_store *store, struct ph_record_head *pages, boo
     *found = store->header.vouched >= torn;
     uint64_t position = store->session.log_end;
     for (uint64_t end = position + SEARCH_PAGES; !*found;) {
-        const size_t count =
-            ph_min(ph_min(end - position, PH_UNIT_PAGES), room_after(store, position));
-        if (!count)
+        const uint64_t left = ph_min(end - position, room_after(store, position));
+        if (!left)
             break;
-        if (!ph_stream_read(store, ph_page_in(PH_STREAM_LOG, position), count, pages))
+        /* The log of a heap that was closed is all hole, and reading it would be most of opening.
+         */
+        const ph_page first = ph_page_in(PH_STREAM_LOG, position);
+        const uint64_t hole = ph_stream_hole_at(store, first, left);
+        const size_t count = hole ? 0 : ph_min(left, PH_UNIT_PAGES);
+        position += hole;
+        if (!ph_stream_read(store, first, count, pages))
             return false;
         for (size_t index = 0; index < count; index++, position++) {
             if (is_head(store, &pages[index], position)) {

@@ -32,6 +32,11 @@ bool ph_stream_read(struct ph_store *store, ph_page first, size_t count, void *b
     return true;
 }
 
+uint64_t ph_stream_hole_at(const struct ph_store *store, ph_page first, uint64_t count) {
+    const struct ph_piece piece = ph_stream_piece(&store->header, first, count);
+    return ph_min(piece.pages, ph_disk_hole_at(&store->disk, piece.offset) / PH_PAGE);
+}
+
 static void let_readers_in(struct ph_store *store) {
     if (store->lock)
         ph_unlock(store->lock);

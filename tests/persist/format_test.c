@@ -1,6 +1,8 @@
 /* What docs/format.md fixes for good, and files that a later release might write. */
 #include "lib/persist/checksum.h"
-#include "lib/persist/store.h"
+#include "lib/persist/header.h"
+#include "lib/persist/log.h"
+#include "lib/persist/stream.h"
 #include "policies/arithmetic.h"
 #include "policies/size_class.h"
 #include "tests/heap/support/isolate.h"
@@ -71,4 +73,29 @@ FILE_TEST(a_newer_format_is_refused) {
 FILE_TEST(a_file_that_only_a_newer_release_can_change_can_still_be_read) {
     create_with_versions(1, 2);
     assert_true(opens(false) && !opens(true));
+}
+
+static void commit_pages(size_t count, char filler) {
+    char bytes[PH_PAGE];
+    memset(bytes, filler, sizeof bytes);
+    bool filled = ph_log_begin(&store);
+    for (size_t index = 0; filled && index < count; index++)
+        filled = ph_log_put(&store, ph_page_in(PH_STREAM_TABLES, index), bytes);
+    assert_true(ph_log_end(&store, filled, 0));
+}
+
+/* The search for it passes over holes, here through several of the log's extents. */
+FILE_TEST(a_hole_in_the_log_is_damage_if_a_transaction_follows) {
+    assert_true(ph_store_create(&store, "heap", (uintptr_t)1 << 40));
+    assert_true(ph_store_open(&store, "heap", true));
+    assert_true(ph_header_reserve(&store, PH_STREAM_TABLES, 1000) &&
+                ph_header_reserve(&store, PH_STREAM_LOG, 1000));
+    commit_pages(200, 1);
+    const uint64_t end_of_first = store.session.log_end;
+    commit_pages(1, 2);
+    assert_int_equal(store.header.vouched, 0);
+    ph_stream_punch(&store, ph_page_in(PH_STREAM_LOG, 0), end_of_first);
+    ph_store_close(&store);
+    assert_false(ph_store_open(&store, "heap", false));
+    assert_non_null(strstr(store.trouble.text.buffer, "transaction 1 in its log"));
 }
