@@ -183,7 +183,7 @@ static struct ph_collection *prepare(struct ph_persistent *heap, struct ph_troub
         return NULL;
     if (!heap->collection &&
         !(heap->collection = ph_map(ph_round_up(sizeof *heap->collection, ph_page_size())))) {
-        (void)PH_FAIL(trouble, ENOMEM, "there is no memory for the heap's tables");
+        ph_trouble_no_memory(trouble);
         return NULL;
     }
     struct ph_collection *collection = heap->collection;

@@ -89,7 +89,7 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_trouble *tr
         heap->image.attic = ph_thread_spare_arena(heap->space, PH_KIND_ORDINARY);
     if (heap && heap->image.attic)
         return heap;
-    (void)PH_FAIL(trouble, ENOMEM, "there is no memory for the heap's tables");
+    ph_trouble_no_memory(trouble);
     return NULL;
 }
 

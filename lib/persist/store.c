@@ -11,8 +11,12 @@
 
 #include <string.h>
 
+bool ph_trouble_no_memory(struct ph_trouble *trouble) {
+    return PH_FAIL(trouble, ENOMEM, "there is no memory for the heap's tables");
+}
+
 bool ph_store_lacks_memory(struct ph_store *store) {
-    return PH_FAIL(&store->trouble, ENOMEM, "there is no memory for the heap's tables");
+    return ph_trouble_no_memory(&store->trouble);
 }
 
 bool ph_store_cannot(struct ph_store *store, int error, const char *doing) {

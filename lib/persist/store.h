@@ -143,6 +143,7 @@ bool ph_store_verify(struct ph_store *store);
 bool ph_store_verify_page(struct ph_store *store, ph_page page);
 
 /* These are false. */
+bool ph_trouble_no_memory(struct ph_trouble *trouble);
 bool ph_store_lacks_memory(struct ph_store *store);
 /* `doing` is like "write the file". */
 bool ph_store_cannot(struct ph_store *store, int error, const char *doing);

@@ -45,7 +45,7 @@ bool ph_view_leave(struct ph_view *view, bool succeeded) {
 }
 
 bool ph_view_lacks_memory(struct ph_view *view) {
-    return PH_FAIL(&view->trouble, ENOMEM, "there is no memory for the heap's tables");
+    return ph_trouble_no_memory(&view->trouble);
 }
 
 /* The page may be mapped from the very block that cannot be read, so the kernel does the copying.
