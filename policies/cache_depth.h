@@ -51,7 +51,7 @@ static inline size_t ph_depth_usual(size_t block_size) {
 }
 
 static inline size_t ph_depth_most(size_t block_size) {
-    return ph_clamp((16U << 20) / (uint32_t)block_size, 128, 2048);
+    return ph_clamp((16U << 20) / (uint32_t)block_size, 128, block_size <= 256 ? 2048 : 1024);
 }
 
 static inline size_t ph_depth_opening(size_t block_size) {

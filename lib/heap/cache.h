@@ -23,8 +23,9 @@ struct ph_bin {
 /*
  * A bin takes a new stretch of the stack when it opens, when it reaches its usual depth and when it
  * passes that. This is room for all three in every class. It is touched only as it is used.
+ * Two caches are static, and must together be too small for the kernel to give them a huge page.
  */
-enum { PH_STACK_ENTRIES = 160000 };
+enum { PH_STACK_ENTRIES = 100000 };
 
 /* Each costs a pointer in every cache. */
 enum { PH_MOST_GUESTS = 63 };
