@@ -39,6 +39,19 @@ bool ph_route_to(struct ph_space *space) {
     return true;
 }
 
+struct ph_cache *ph_route_suspend(void) {
+    struct ph_cache *route = ph_thread_source;
+    if (!atomic_load_explicit(&route->is_routed_to, memory_order_relaxed))
+        return NULL;
+    ph_thread_source = ph_usual_source(ph_thread_cache);
+    return route;
+}
+
+void ph_route_resume(struct ph_cache *route) {
+    if (route)
+        ph_thread_source = route;
+}
+
 bool ph_others_route_to(const struct ph_space *space) {
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
         const struct ph_cache *cache = ph_cache_of(arena);

@@ -42,5 +42,9 @@ bool ph_route_to(struct ph_space *space);
 /* The same, given one of this thread's caches in a guest or for a region. */
 void ph_route_through(struct ph_cache *cache);
 
+/* Between these malloc is not routed, but other threads see the route as before. */
+struct ph_cache *ph_route_suspend(void);
+void ph_route_resume(struct ph_cache *route);
+
 /* Whether another thread's malloc uses the guest. */
 bool ph_others_route_to(const struct ph_space *space);

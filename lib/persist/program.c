@@ -2,8 +2,8 @@
 
 #include "lib/base/options.h"
 #include "lib/base/path.h"
+#include "lib/heap/guest.h"
 #include "lib/heap/hooks.h"
-#include "lib/heap/thread.h"
 #include "lib/os/background.h"
 #include "lib/os/clock.h"
 #include "lib/os/footprint.h"
@@ -126,6 +126,13 @@ static void *keep(void *argument) {
     return NULL;
 }
 
+/* libc allocates the new thread's tables, which must outlive any heap that malloc is routed to. */
+static void start_keeper(void) {
+    struct ph_cache *route = ph_route_suspend();
+    ph_background_start_another(keep, ph_programs_heap);
+    ph_route_resume(route);
+}
+
 /* A child of vfork shares its parent's memory, and must leave all of this alone. */
 static void pace(void) {
     const size_t taken = taken_bytes();
@@ -137,7 +144,7 @@ static void pace(void) {
     if (PH_LIKELY(!wants_keeper && !has_moved) || ph_holds_every_lock || ph_process_id() != process)
         return;
     if (wants_keeper && atomic_exchange(&may_start_keeper, false))
-        ph_background_start_another(keep, ph_programs_heap);
+        start_keeper();
     if (has_moved && ph_commit_try_lock(ph_programs_heap)) {
         atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
         if (!state.has_finished)

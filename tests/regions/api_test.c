@@ -171,6 +171,17 @@ TEST(statistics_count_a_regions_blocks_until_it_is_destroyed) {
     assert_int_equal(counter("heap.allocated_bytes"), before);
 }
 
+/* Under PHALLOC_PERSIST_MEMORY, this growth makes malloc start a thread (modes_test.sh). */
+TEST(a_route_catches_only_the_programs_allocations) {
+    phalloc_heap *region = phalloc_region_create();
+    size_t bytes = 0;
+    phalloc_route(region, NULL);
+    while (bytes < 16 * (size_t)MIB)
+        bytes += malloc_usable_size(malloc(MIB));
+    assert_int_equal(counter("heap.region_bytes"), bytes);
+    destroy(region);
+}
+
 static size_t count_alive(phalloc_weak *const *weak) {
     assert_int_equal(phalloc_gc_collect(), 0);
     size_t alive = 0;
@@ -191,8 +202,11 @@ TEST(its_blocks_are_roots_until_it_is_destroyed) {
     assert_in_range(count_alive(weak), 0, CROWD / 10);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_route_catches_only_the_programs_allocations),
         cmocka_unit_test(routes_nest_and_realloc_keeps_a_block_where_it_is),
         cmocka_unit_test(destroying_a_region_ends_this_threads_route),
         cmocka_unit_test(a_region_outlasts_another_threads_route),
