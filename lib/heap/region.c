@@ -137,6 +137,10 @@ static size_t free_all(struct ph_region_heap *region) {
         free_large(region, region->large.first);
     /* However little each keeps, the dead together must stay within the cushion. */
     ph_shelf_publish_idle(arena);
+    /* Nor may their errors add up to a heap that is not there. */
+    if (arena->unpublished_small)
+        ph_add(&space->small_bytes, arena->unpublished_small);
+    arena->unpublished_small = 0;
     return runs;
 }
 

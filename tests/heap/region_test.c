@@ -68,6 +68,18 @@ ISOLATED_TEST(thousands_of_regions_take_a_page_each_and_the_dead_keep_only_the_c
     check_that_nothing_is_left();
 }
 
+ISOLATED_TEST(the_dead_count_for_nothing_in_the_heaps_use) {
+    static struct ph_region_heap *regions[50];
+    for (size_t index = 0; index < COUNT(regions); index++) {
+        regions[index] = create();
+        for (size_t count = 0; count < 20 * index; count++)
+            take(regions[index], PH_KIB);
+    }
+    for (size_t index = 0; index < COUNT(regions); index++)
+        destroy(regions[index]);
+    assert_int_equal(ph_load(&space->small_bytes), 0);
+}
+
 ISOLATED_TEST(a_long_lived_region_reuses_what_is_freed) {
     struct ph_region_heap *region = create();
     static char *blocks[1000];
