@@ -70,7 +70,8 @@ static void look(void) {
     last_seen = now;
     stuck_bytes = ph_min(stuck_bytes, empty_bytes());
 
-    const bool goes_on = has_some_to_return();
+    /* What woke it may be gone already, and would wake it again with every free. */
+    const bool goes_on = !chore.interval || has_some_to_return();
     ph_background_repeat(&chore, goes_on ? ph_options.idle_trim : 0);
     if (!goes_on) {
         ph_hooks.stirred = wake_if_needed;

@@ -3,10 +3,13 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/wait.h>
+#include <time.h>
 
 enum { INTERVAL_MICROSECONDS = 10000, PATIENCE_SECONDS = 120 };
 
@@ -52,6 +55,67 @@ TEST(memory_goes_back_each_time_and_then_the_thread_sleeps) {
     globfree(&threads);
 }
 
+static uint64_t microseconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+}
+
+static long settled_naps(const char *status_path) {
+    long count;
+    while ((count = naps(status_path)) < 0)
+        usleep(1);
+    return count;
+}
+
+/* Each free leaves enough to wake the thread, which finds it gone again. */
+TEST(a_buffer_that_comes_and_goes_does_not_keep_waking_the_thread) {
+    glob_t threads;
+    assert_int_equal(glob("/proc/self/task/*/status", GLOB_NOSORT, NULL, &threads), 0);
+    /* So that waking it does not put it ahead of this thread. */
+    const pid_t thread = (pid_t)strtol(threads.gl_pathv[1] + strlen("/proc/self/task/"), NULL, 10);
+    (void)sched_setscheduler(thread, SCHED_BATCH, &(struct sched_param){0});
+    void *buffer = malloc(2 * MIB);
+    malloc_trim(0);
+    const uint64_t start = microseconds();
+    const long before = settled_naps(threads.gl_pathv[1]);
+    for (int round = 0; round < 2000; round++) {
+        free(buffer);
+        buffer = malloc(2 * MIB);
+        usleep(1);
+    }
+    const long count = settled_naps(threads.gl_pathv[1]) - before;
+    /* Twice in each interval, and it may wait for some locks each time. */
+    assert_in_range(count, 0, 8 * ((microseconds() - start) / INTERVAL_MICROSECONDS + 2));
+    free(buffer);
+    globfree(&threads);
+}
+
+/* False if this thread was kept from running for so long that it may rightly have seemed idle. */
+static bool stay_busy_since(uint64_t start) {
+    for (uint64_t last = start, now; last - start < (uint64_t)3 * INTERVAL_MICROSECONDS;
+         last = now) {
+        free(malloc(MIB / 2));
+        if ((now = microseconds()) - last > INTERVAL_MICROSECONDS / 2)
+            return false;
+    }
+    return true;
+}
+
+TEST(a_busy_program_keeps_its_empty_memory) {
+    int stretches = 0, trims = 0;
+    for (int attempt = 0; attempt < 100 && stretches < 6; attempt++) {
+        leave_memory_empty();
+        const uint64_t start = microseconds(), released = counter("system.released_bytes");
+        if (stay_busy_since(start)) {
+            stretches++;
+            trims += counter("system.released_bytes") != released;
+        }
+    }
+    /* A trim that was decided on before a stretch can be late. */
+    assert_in_range(trims, 0, 3);
+}
+
 static void assert_child_ends(void (*run)(void)) {
     int status = -1;
     assert_int_equal(fflush(NULL), 0);
@@ -86,6 +150,8 @@ int main(__attribute__((unused)) int count, char **arguments) {
     alarm(PATIENCE_SECONDS);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_goes_back_each_time_and_then_the_thread_sleeps),
+        cmocka_unit_test(a_buffer_that_comes_and_goes_does_not_keep_waking_the_thread),
+        cmocka_unit_test(a_busy_program_keeps_its_empty_memory),
         cmocka_unit_test(a_child_returns_what_it_inherits),
         cmocka_unit_test(the_thread_keeps_no_process_alive),
     };
