@@ -47,7 +47,8 @@ static bool set_aside(void *context, const void *block) {
     return ph_store_lacks_memory(&heap->store);
 }
 
-/* Twice, since a span's former owner passes a post on, perhaps to an inbox that has had its turn.
+/*
+ * Twice, since a span's former owner passes a post on, perhaps to an inbox that has had its turn.
  */
 static void collect_inboxes(const struct ph_space *space) {
     for (int round = 0; round < 2; round++)

@@ -3,7 +3,8 @@
 
 #include "lib/persist/persistent.h"
 
-/* Has the spans take cached blocks for free until ph_caches_put_back, which follows a failure too.
+/*
+ * Has the spans take cached blocks for free until ph_caches_put_back, which follows a failure too.
  */
 bool ph_caches_set_aside(struct ph_persistent *heap);
 void ph_caches_put_back(struct ph_persistent *heap);

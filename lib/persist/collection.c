@@ -13,7 +13,8 @@
 #include <string.h>
 
 enum {
-    /* Freeing a whole group logs its tables, an entry for each of its pages, and their checksums.
+    /*
+     * Freeing a whole group logs its tables, an entry for each of its pages, and their checksums.
      */
     LOG_PAGES_PER_GROUP = PH_GROUP_PAGES + 1 + PH_GROUP_DATA_PAGES / PH_RECORD_ENTRIES + 1 +
                           PH_GROUP_DATA_PAGES / PH_PAGE_SUMS + 1,

@@ -14,7 +14,8 @@ struct ph_piece {
 };
 struct ph_piece ph_stream_piece(const struct ph_header *header, ph_page first, uint64_t count);
 
-/* Gives the stream extents, in `header` only, until it has room. False if it cannot have so many.
+/*
+ * Gives the stream extents, in `header` only, until it has room. False if it cannot have so many.
  */
 bool ph_stream_extend(struct ph_header *header, unsigned stream, uint64_t pages);
 

@@ -5,7 +5,8 @@
 
 enum {
     WORD = sizeof(uintptr_t),
-    /* Effort is counted in bytes scanned. A block, and a run that is out of sight, cost this more.
+    /*
+     * Effort is counted in bytes scanned. A block, and a run that is out of sight, cost this more.
      */
     EFFORT_PER_BLOCK = 64,
     EFFORT_PER_RUN = 16 * 1024,

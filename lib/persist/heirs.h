@@ -14,7 +14,8 @@
 /* For ph_hooks. */
 void ph_heirs_fork(enum ph_fork_step step);
 
-/* With the commit lock alone, before anything is written. Fails unless this process is the writer.
+/*
+ * With the commit lock alone, before anything is written. Fails unless this process is the writer.
  */
 bool ph_heir_claim(struct ph_persistent *heap, bool waits, struct ph_trouble *trouble);
 

@@ -183,7 +183,8 @@ void ph_program_start(void) {
     pthread_atfork(NULL, NULL, start_child);
 }
 
-/* Only the exiting thread's. A count and not a time, since a pause may stop that thread for long.
+/*
+ * Only the exiting thread's. A count and not a time, since a pause may stop that thread for long.
  */
 static size_t naps_left;
 

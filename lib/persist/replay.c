@@ -99,7 +99,8 @@ static enum outcome read_transaction(struct ph_store *store, struct ph_record_he
     return WHOLE;
 }
 
-/* A transaction begins only when the one before is durable. So if one follows, this was no crash.
+/*
+ * A transaction begins only when the one before is durable. So if one follows, this was no crash.
  */
 static bool find_later(struct ph_store *store, struct ph_record_head *pages, bool *found) {
     const uint64_t torn = store->session.state.transaction + 1;
@@ -109,7 +110,8 @@ static bool find_later(struct ph_store *store, struct ph_record_head *pages, boo
         const uint64_t left = ph_min(end - position, room_after(store, position));
         if (!left)
             break;
-        /* The log of a heap that was closed is all hole, and reading it would be most of opening.
+        /*
+         * The log of a heap that was closed is all hole, and reading it would be most of opening.
          */
         const ph_page first = ph_page_in(PH_STREAM_LOG, position);
         const uint64_t hole = ph_stream_hole_at(store, first, left);

@@ -3,10 +3,12 @@
 #include "policies/arithmetic.h"
 
 enum {
-    /* Long enough to make a call's cost vanish, and short enough to stay in the processor's cache.
+    /*
+     * Long enough to make a call's cost vanish, and short enough to stay in the processor's cache.
      */
     BATCH_PAGES = 256,
-    /* A write of this many is seldom followed by one beside it that the disk could merge it with.
+    /*
+     * A write of this many is seldom followed by one beside it that the disk could merge it with.
      */
     LONG_WRITE_PAGES = 128,
 };

@@ -108,7 +108,8 @@ static void hold(struct ph_tour *tour, size_t place) {
     *(uint64_t *)ph_work_edit(&tour->work, ph_tour_held_at(tour, entry, index)) |= ph_bit(index);
 }
 
-/* A compiler may keep only a pointer to a block's end, and the bit does not say where it pointed.
+/*
+ * A compiler may keep only a pointer to a block's end, and the bit does not say where it pointed.
  */
 static void draw_held(struct ph_tour *tour, const struct ph_bits *held) {
     PH_FOR_EACH_MEMBER (number, held) {

@@ -9,7 +9,8 @@ bool ph_upkeep_checkpoint(struct ph_persistent *heap);
 /* Likewise, but unless the caller insists only if one is due. True if there has been one. */
 bool ph_upkeep_after_commit(struct ph_persistent *heap, bool insists);
 
-/* With the commit lock alone, at the end: leaves the file as small, and quick to open, as can be.
+/*
+ * With the commit lock alone, at the end: leaves the file as small, and quick to open, as can be.
  */
 void ph_upkeep_conclude(struct ph_persistent *heap);
 

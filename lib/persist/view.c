@@ -48,7 +48,8 @@ bool ph_view_lacks_memory(struct ph_view *view) {
     return ph_trouble_no_memory(&view->trouble);
 }
 
-/* The page may be mapped from the very block that cannot be read, so the kernel does the copying.
+/*
+ * The page may be mapped from the very block that cannot be read, so the kernel does the copying.
  */
 static bool copy_from_memory(const struct ph_view *view, ph_page page, uint64_t sum, void *bytes) {
     const uintptr_t address = view->base + ph_index_of(page) * PH_PAGE;

@@ -20,7 +20,8 @@ struct ph_view {
     struct ph_trouble trouble;
 };
 
-/* Of a snapshot, or with NULL of the latest commit. Nothing else may write to the store meanwhile.
+/*
+ * Of a snapshot, or with NULL of the latest commit. Nothing else may write to the store meanwhile.
  */
 bool ph_view_start(struct ph_view *view, struct ph_store *store, const char *snapshot);
 
