@@ -8,10 +8,12 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+/* The collector reads every shared mapping, so a token has a page that can be read. */
 static bool start(struct ph_roll *roll) {
     const int file = (int)PH_SYSTEM_CALL(SYS_memfd_create, (uintptr_t) "phalloc",
                                          MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    roll->has_members = ph_keep(&roll->file, file);
+    roll->has_members = PH_SYSTEM_CALL(SYS_ftruncate, (uintptr_t)file, ph_page_size()) == 0 &&
+                        ph_keep(&roll->file, file);
     ph_proc_close(file);
     return roll->has_members;
 }
@@ -19,7 +21,7 @@ static bool start(struct ph_roll *roll) {
 bool ph_roll_join(struct ph_roll *roll, void **token) {
     if (ph_roll_is_empty(roll) ? !start(roll) : !ph_kept_is_open(&roll->file))
         return false;
-    const long address = PH_SYSTEM_CALL(SYS_mmap, 0, ph_page_size(), PROT_NONE, MAP_SHARED,
+    const long address = PH_SYSTEM_CALL(SYS_mmap, 0, ph_page_size(), PROT_READ, MAP_SHARED,
                                         (uintptr_t)roll->file.number);
     if (address >= 0)
         *token = (void *)address;

@@ -143,6 +143,18 @@ FILE_TEST(a_child_that_cannot_open_the_file_puts_off_checkpoints_only_while_it_l
     commit_past(start(close_descriptors_and_keep_seeing_first, NULL));
 }
 
+static void collect(void *result_in_parent) {
+    assert_int_equal(phalloc_gc_collect(), *(int *)result_in_parent);
+}
+
+FILE_TEST(such_a_child_can_collect_if_its_parent_can) {
+    make_heap((phalloc_open_options){0});
+    lose_the_right_to_open();
+    assert_non_null(phalloc_gc_malloc(100));
+    int result = phalloc_gc_collect();
+    assert_true(passes_in_child(collect, &result));
+}
+
 static void read_again_and_again(void *unused) {
     (void)unused;
     await(CHILD);
