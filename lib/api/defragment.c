@@ -16,6 +16,6 @@ void *phalloc_defragment(void *block) {
     const struct ph_note note = ph_note_read(block);
     void *moved = ph_defragment(block);
     if (moved != block)
-        ph_note_write(moved, note.stack, note.size);
+        ph_note_hand_on(moved, note);
     return moved;
 }

@@ -65,7 +65,7 @@ static PH_COLD uint64_t *map_part(size_t part) {
     return parts[part];
 }
 
-void ph_note_write(const void *block, ph_stack stack, size_t size) {
+PH_INLINE void write_as(uint64_t writer, const void *block, ph_stack stack, size_t size) {
     const struct place place = place_of(block);
     uint64_t *entries = atomic_load_explicit(&parts[place.part], memory_order_acquire);
     if (PH_UNLIKELY(!entries))
@@ -76,7 +76,16 @@ void ph_note_write(const void *block, ph_stack stack, size_t size) {
         entries[place.index + 1] = size;
         size = SIZE_FOLLOWS;
     }
-    entries[place.index] = lineage | size << SIZE_SHIFT | stack;
+    entries[place.index] = writer | size << SIZE_SHIFT | stack;
+}
+
+void ph_note_write(const void *block, ph_stack stack, size_t size) {
+    write_as(lineage, block, stack, size);
+}
+
+void ph_note_hand_on(const void *block, struct ph_note note) {
+    write_as(lineage - ((uint64_t)note.is_inherited << LINEAGE_SHIFT), block, note.stack,
+             note.size);
 }
 
 struct ph_note ph_note_read(const void *block) {

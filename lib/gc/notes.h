@@ -17,6 +17,9 @@ struct ph_note {
 /* The calling thread holds no lock, or every lock. If memory has run out, nothing is noted. */
 void ph_note_write(const void *block, ph_stack stack, size_t size);
 
+/* Likewise gives a block that has moved the note that it had. */
+void ph_note_hand_on(const void *block, struct ph_note note);
+
 /* Of a live block. One that has no note has the empty stack and its usable size. */
 struct ph_note ph_note_read(const void *block);
 

@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 
 /* The size fits one class with the collector's padding or without, and a span has 256 or more. */
 enum { COUNT = 40000, SIZE = 200, SPAN = 65536 };
@@ -189,6 +190,7 @@ TEST(what_cannot_gain_or_may_not_move_stays) {
     free(large);
 
     phalloc_heap *region = phalloc_region_create();
+    assert_stays(phalloc_heap_malloc(region, MIB));
     for (size_t index = 0; index < 1000; index++)
         cache->blocks[index] = aligned_alloc((size_t)getpagesize(), 1);
     for (size_t index = 1000; index < COUNT; index++)
@@ -239,9 +241,12 @@ TEST(a_persistent_heap_is_packed_unless_it_is_read_only) {
 }
 
 /* For modes_test.sh. */
-static int leak_moved_blocks(void) {
+static int leak_moved_blocks(bool in_child) {
     fill(cache);
     keep_one_in(cache, 10);
+    int status = -1;
+    if (in_child && fork() != 0)
+        _exit(wait(&status) < 0 || status != 0);
     const bool has_moved = make_pass(cache);
     memset(cache->blocks, 0, sizeof cache->blocks);
     return !has_moved;
@@ -249,7 +254,7 @@ static int leak_moved_blocks(void) {
 
 int main(int count, char **arguments) {
     if (count > 1)
-        return strcmp(arguments[1], "leak") == 0 ? leak_moved_blocks() : !may_trace();
+        return strcmp(arguments[1], "leak") == 0 ? leak_moved_blocks(count > 2) : !may_trace();
 #define CASE(name) cmocka_unit_test_teardown(name, empty_the_caches)
     const struct CMUnitTest tests[] = {
         CASE(a_cache_that_shrinks_is_packed_each_time),

@@ -38,4 +38,9 @@ test_a_leak_is_laid_to_the_code_that_allocated_it() {
     assert_equal "$(grep -c 'bytes in .* allocated' leaks.txt)" 1
 }
 
+test_a_child_that_moves_its_parents_blocks_is_not_blamed_for_them() {
+    PHALLOC_GC=leaks "$subject" leak in-child 2>report
+    assert_equal "$(<report)" ''
+}
+
 run_tests "$@"
