@@ -10,19 +10,6 @@
 /* One bin is checked for neglect in this many slow calls. */
 enum { CALLS_PER_CHECK = 32 };
 
-/* Where the bin's blocks lie, oldest first, with room after the last for the newest. */
-static void **entries(struct ph_cache *cache, size_t size_class) {
-    return &cache->stack[ph_cache_floor(cache, size_class) + 2];
-}
-
-/* Makes the bin hold the first `count` of its entries. */
-static void set_count(struct ph_cache *cache, size_t size_class, size_t count) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    bin->newest = count ? entries(cache, size_class)[count - 1] : NULL;
-    atomic_store_explicit(&bin->top, (uint32_t)(ph_cache_floor(cache, size_class) + count),
-                          memory_order_relaxed);
-}
-
 /* Moves an empty bin to a new stretch of the stack. */
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
     const size_t floor = cache->stack_used + 1;
@@ -31,7 +18,7 @@ static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
     cache->stack_used = floor + room;
     cache->history[size_class].floor = (uint32_t)floor;
     cache->history[size_class].room = (uint16_t)room;
-    set_count(cache, size_class, 0);
+    ph_cache_set_count(cache, size_class, 0);
 }
 
 /* How much of the budgets a depth uses. */
@@ -74,22 +61,22 @@ static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     set_depth(cache, size_class, depth);
 }
 
-/* Frees the `count` oldest blocks of a bin. */
-static void flush_oldest(struct ph_cache *cache, size_t size_class, size_t count) {
-    void **blocks = entries(cache, size_class);
+void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_t size_class,
+                           size_t count) {
+    void **blocks = ph_cache_entries(cache, size_class);
     const size_t left = ph_cache_count(cache, size_class) - count;
     blocks[left + count - 1] = cache->bins[size_class].newest;
-    ph_put_blocks(&cache->arena, size_class, blocks, count);
+    ph_put_blocks(arena, size_class, blocks, count);
     if (left)
         memmove(blocks, blocks + count, left * sizeof *blocks);
-    set_count(cache, size_class, left);
-    cache->arena.flushes++;
+    ph_cache_set_count(cache, size_class, left);
+    arena->flushes++;
 }
 
 /* Empties an open bin and makes it no deeper than `depth`. */
 static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
     if (ph_cache_count(cache, size_class))
-        flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
+        ph_cache_flush_oldest(cache, &cache->arena, size_class, ph_cache_count(cache, size_class));
     set_depth(cache, size_class, ph_min(depth, ph_cache_depth(cache, size_class)));
 }
 
@@ -129,8 +116,8 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
     if (PH_LIKELY(may_open(cache, size_class))) {
         const size_t batch = prepare_refill(cache, size_class);
         const size_t count =
-            ph_arena_take(&cache->arena, size_class, entries(cache, size_class), batch);
-        set_count(cache, size_class, count);
+            ph_arena_take(&cache->arena, size_class, ph_cache_entries(cache, size_class), batch);
+        ph_cache_set_count(cache, size_class, count);
         block = ph_cache_pop(cache, size_class);
     } else {
         ph_arena_take(&cache->arena, size_class, &block, 1);
@@ -152,7 +139,7 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_history *history = &cache->history[size_class];
     const size_t depth = ph_cache_depth(cache, size_class);
     const size_t batch = ph_depth_batch(depth, history->flushed != 0);
-    flush_oldest(cache, size_class, batch);
+    ph_cache_flush_oldest(cache, &cache->arena, size_class, batch);
     history->flushed = (uint16_t)ph_min(history->flushed + batch, UINT16_MAX);
     history->refilled = false;
 
@@ -190,7 +177,7 @@ void ph_cache_close(struct ph_cache *cache) {
         if (ph_cache_floor(cache, size_class)) {
             reset(cache, size_class, 0);
             cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
-            set_count(cache, size_class, 0);
+            ph_cache_set_count(cache, size_class, 0);
         }
     }
     memset(cache->history, 0, sizeof cache->history);

@@ -116,6 +116,23 @@ static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_cl
            ph_cache_floor(cache, size_class);
 }
 
+/* Where the bin's blocks lie, oldest first, with room after the last for the newest. */
+static inline void **ph_cache_entries(struct ph_cache *cache, size_t size_class) {
+    return &cache->stack[ph_cache_floor(cache, size_class) + 2];
+}
+
+/* Makes the bin hold the first `count` of its entries. */
+static inline void ph_cache_set_count(struct ph_cache *cache, size_t size_class, size_t count) {
+    struct ph_bin *bin = &cache->bins[size_class];
+    bin->newest = count ? ph_cache_entries(cache, size_class)[count - 1] : NULL;
+    atomic_store_explicit(&bin->top, (uint32_t)(ph_cache_floor(cache, size_class) + count),
+                          memory_order_relaxed);
+}
+
+/* With the lock of the arena that the cache works for: frees the `count` oldest blocks of a bin. */
+void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_t size_class,
+                           size_t count);
+
 /* What a bin holds while its thread is stopped, which may be in the middle of a push or a pop. */
 struct ph_bin_contents {
     const void *newest; /* or NULL */

@@ -183,7 +183,16 @@ size_t ph_heap_usable_size(const void *block) {
     return usable_size(ordinary, block);
 }
 
-PH_INLINE void *allocate_as(struct ph_space *space, enum ph_kind kind, size_t size) {
+/* Where a block is, and so where it must stay when it is resized. */
+struct home {
+    struct ph_region_heap *region; /* or NULL */
+    enum ph_kind kind;
+};
+
+PH_INLINE void *allocate_at(struct ph_space *space, struct home home, size_t size) {
+    const enum ph_kind kind = home.kind;
+    if (home.region)
+        return ph_region_allocate(home.region, size, 1, false);
     if (kind == PH_KIND_ORDINARY)
         return allocate(space, size);
     void *block = ph_managed_allocate_cached(kind, size);
@@ -199,16 +208,16 @@ static PH_NOINLINE void *finish_move(struct ph_space *space, void *moved, void *
 }
 
 static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable, size_t size,
-                              enum ph_kind kind) {
+                              struct home home) {
     const size_t room = ph_resize_room(usable, size);
     const int saved_errno = errno;
-    void *moved = allocate_as(space, kind, room);
+    void *moved = allocate_at(space, home, room);
     if (PH_UNLIKELY(!moved)) {
         /* Headroom is a luxury, and so is a smaller block. */
         errno = saved_errno;
         if (size <= usable)
             return block;
-        if (!(moved = allocate_as(space, kind, size)))
+        if (!(moved = allocate_at(space, home, size)))
             return NULL;
     }
     if (room != size)
@@ -217,15 +226,18 @@ static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable
 }
 
 PH_INLINE void *stay_or_move(struct ph_space *space, void *block, size_t usable, size_t size,
-                             enum ph_kind kind) {
-    return ph_resize_stays(usable, size) ? block : move(space, block, usable, size, kind);
+                             struct home home) {
+    return ph_resize_stays(usable, size) ? block : move(space, block, usable, size, home);
 }
 
 static void *resize_large(struct ph_space *space, void *block, size_t usable, size_t size,
-                          enum ph_kind kind) {
+                          struct home home) {
+    const enum ph_kind kind = home.kind;
     const size_t padded = ph_padded(kind, size);
     if (ph_large_is_sized_for(space, ph_slot_of(space, block), padded))
         return block;
+    if (home.region)
+        return ph_region_resize_large(home.region, block, size);
     if (kind != PH_KIND_ORDINARY && size > usable)
         ph_managed_pace(kind, size - usable);
     return ph_supply_resize_large(space, kind, block, padded);
@@ -234,13 +246,13 @@ static void *resize_large(struct ph_space *space, void *block, size_t usable, si
 static PH_NOINLINE void *reallocate_checked(struct ph_space *space, void *block, size_t size,
                                             size_t tag) {
     const struct description old = describe(space, block, tag);
-    struct ph_region_heap *region =
-        ph_is_class(tag) ? NULL : ph_region_of_run(record_of(space, block, tag), tag);
-    if (region)
-        return ph_region_reallocate(region, block, old.usable, size);
+    const struct home home = {
+        ph_is_class(tag) ? NULL : ph_region_of_run(record_of(space, block, tag), tag), old.kind};
+    if (home.region && !ph_region_is_live(home.region))
+        ph_abort_not_live(block);
     char *resized = tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2
-                        ? stay_or_move(space, block, old.usable, size, old.kind)
-                        : resize_large(space, block, old.usable, size, old.kind);
+                        ? stay_or_move(space, block, old.usable, size, home)
+                        : resize_large(space, block, old.usable, size, home);
     if (old.kind == PH_KIND_COLLECTABLE && resized == block && size < old.usable) {
         /* It may grow again in place. Further on than this, it has never been in use. */
         const size_t spare = ph_heap_usable_size(block) + PH_END_PADDING - size;
@@ -255,7 +267,8 @@ PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
     const size_t tag = ph_tag_at(space, block);
     if (PH_UNLIKELY(needs_check(tag)))
         return reallocate_checked(space, block, size, tag);
-    return stay_or_move(space, block, ph_classes[tag].size, size, PH_KIND_ORDINARY);
+    return stay_or_move(space, block, ph_classes[tag].size, size,
+                        (struct home){.kind = PH_KIND_ORDINARY});
 }
 
 static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {

@@ -7,9 +7,7 @@
 #include "lib/heap/region_cache.h"
 #include "lib/heap/shelf.h"
 #include "lib/heap/supply.h"
-#include "policies/resize.h"
 
-#include <errno.h>
 #include <string.h>
 
 enum {
@@ -239,39 +237,12 @@ static void *try_resize(struct ph_region_heap *region, void *block, size_t size)
     return resized;
 }
 
-static void *resize_large(struct ph_region_heap *region, void *block, size_t size) {
-    if (ph_large_is_sized_for(space, ph_slot_of(space, block), size))
-        return block;
+void *ph_region_resize_large(struct ph_region_heap *region, void *block, size_t size) {
     void *resized = try_resize(region, block, size);
     for (struct ph_relief relief = {0};
          PH_UNLIKELY(!resized) && ph_supply_relieve(space, &relief, size);)
         resized = try_resize(region, block, size);
     return ph_supply_conclude(space, resized);
-}
-
-void *ph_region_reallocate(struct ph_region_heap *region, void *block, size_t usable, size_t size) {
-    const bool is_large = ph_tag_at(space, block) == PH_TAG_LARGE;
-    if (!ph_region_is_live(region))
-        ph_abort_not_live(block);
-    if (is_large && size > PH_CLASS_MAX_SIZE / 2)
-        return resize_large(region, block, size);
-    if (ph_resize_stays(usable, size))
-        return block;
-
-    /* Headroom is a luxury, and so is a smaller block. */
-    const int saved_errno = errno;
-    void *moved = ph_region_allocate(region, ph_resize_room(usable, size), 1, false);
-    errno = saved_errno;
-    if (!moved && size <= usable)
-        return block;
-    if (!moved && !(moved = ph_region_allocate(region, size, 1, false)))
-        return NULL;
-    memcpy(moved, block, ph_min(usable, size));
-    if (is_large)
-        ph_region_free_large(region, block);
-    else
-        ph_region_free_small(block);
-    return moved;
 }
 
 size_t ph_region_bytes(struct ph_region_heap *region) {

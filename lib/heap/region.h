@@ -59,8 +59,8 @@ void *ph_region_allocate(struct ph_region_heap *region, size_t size, size_t alig
 void ph_region_free_small(void *block);
 void ph_region_free_large(struct ph_region_heap *region, void *block);
 
-/* Likewise. The block has `usable` bytes; size > 0; failure leaves it. */
-void *ph_region_reallocate(struct ph_region_heap *region, void *block, size_t usable, size_t size);
+/* Likewise. Failure is NULL with errno ENOMEM, and leaves the block. */
+void *ph_region_resize_large(struct ph_region_heap *region, void *block, size_t size);
 
 /* In its large blocks, and in those of its spans that are not empty. */
 size_t ph_region_bytes(struct ph_region_heap *region);

@@ -5,8 +5,6 @@
 #include "lib/heap/put.h"
 #include "policies/cache_depth.h"
 
-#include <string.h>
-
 enum {
     /* Most regions are small and brief, so a bin starts shallow and doubles with each slow call. */
     FIRST_DEPTH = 32,
@@ -23,18 +21,6 @@ _Static_assert(CACHED_CLASS_END *STRETCH < PH_STACK_ENTRIES, "the stretches must
 
 /* Bins. All of this needs the lock of the region that the cache serves. */
 
-/* Oldest first, with room after the last for the newest. */
-static void **blocks_of(struct ph_cache *cache, size_t size_class) {
-    return &cache->stack[size_class * STRETCH + 2];
-}
-
-static void hold(struct ph_cache *cache, size_t size_class, size_t count) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    bin->newest = count ? blocks_of(cache, size_class)[count - 1] : NULL;
-    atomic_store_explicit(&bin->top, (uint32_t)(ph_cache_floor(cache, size_class) + count),
-                          memory_order_relaxed);
-}
-
 static bool has_bin(const struct ph_cache *cache, size_t size_class) {
     return cache && size_class < CACHED_CLASS_END && ph_options.checks != PH_CHECKS_STRICT &&
            ph_depth_is_cached(ph_classes[size_class].size, ph_options.limit);
@@ -49,7 +35,7 @@ static size_t deepen(struct ph_cache *cache, size_t size_class) {
         cache->history[size_class].floor = (uint32_t)(size_class * STRETCH);
         cache->stack[ph_cache_floor(cache, size_class) + 1] = NULL;
         cache->service.open_bins |= ph_bit(size_class);
-        hold(cache, size_class, 0);
+        ph_cache_set_count(cache, size_class, 0);
     }
     while (depth > MOST_DEPTH || depth * ph_classes[size_class].size > MOST_BIN_BYTES)
         depth /= 2;
@@ -57,21 +43,10 @@ static size_t deepen(struct ph_cache *cache, size_t size_class) {
     return depth;
 }
 
-static void flush(struct ph_region_heap *region, struct ph_cache *cache, size_t size_class,
-                  size_t count) {
-    void **blocks = blocks_of(cache, size_class);
-    const size_t held = ph_cache_count(cache, size_class);
-    blocks[held - 1] = cache->bins[size_class].newest;
-    ph_put_blocks(&region->arena, size_class, blocks, count);
-    memmove(blocks, blocks + count, (held - count) * sizeof *blocks);
-    hold(cache, size_class, held - count);
-    region->arena.flushes++;
-}
-
 static void forget_blocks(struct ph_cache *cache) {
     PH_FOR_EACH_BIT (size_class, cache->service.open_bins) {
         cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
-        hold(cache, size_class, 0);
+        ph_cache_set_count(cache, size_class, 0);
     }
     cache->service.open_bins = 0;
 }
@@ -100,7 +75,8 @@ static void close_cache(struct ph_cache *cache) {
     if (ph_region_served_by(cache)) {
         PH_FOR_EACH_BIT (size_class, cache->service.open_bins)
             if (ph_cache_count(cache, size_class))
-                flush(region, cache, size_class, ph_cache_count(cache, size_class));
+                ph_cache_flush_oldest(cache, &region->arena, size_class,
+                                      ph_cache_count(cache, size_class));
         struct ph_cache **link = &region->caches;
         while (*link != cache)
             link = &(*link)->service.next;
@@ -196,8 +172,9 @@ void *ph_region_take(struct ph_region_heap *region, size_t size_class) {
         ph_arena_take(&region->arena, size_class, &block, 1);
     } else if (!(block = ph_cache_pop(cache, size_class))) {
         const size_t batch = deepen(cache, size_class) / 2;
-        hold(cache, size_class,
-             ph_arena_take(&region->arena, size_class, blocks_of(cache, size_class), batch));
+        ph_cache_set_count(
+            cache, size_class,
+            ph_arena_take(&region->arena, size_class, ph_cache_entries(cache, size_class), batch));
         block = ph_cache_pop(cache, size_class);
     }
     ph_unlock(&region->arena.lock);
@@ -214,7 +191,7 @@ size_t ph_region_put(struct ph_region_heap *region, size_t size_class, void *blo
     } else {
         const size_t depth = deepen(cache, size_class);
         if (ph_cache_count(cache, size_class) == depth)
-            flush(region, cache, size_class, freed = depth / 2);
+            ph_cache_flush_oldest(cache, &region->arena, size_class, freed = depth / 2);
         if (!ph_cache_push(cache, size_class, block))
             ph_abort_not_live(block);
     }
