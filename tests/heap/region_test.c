@@ -69,13 +69,14 @@ ISOLATED_TEST(thousands_of_regions_take_a_page_each_and_the_dead_keep_only_the_c
 }
 
 ISOLATED_TEST(the_dead_count_for_nothing_in_the_heaps_use) {
-    static struct ph_region_heap *regions[50];
-    for (size_t index = 0; index < COUNT(regions); index++) {
+    enum { MANY = 50 };
+    static struct ph_region_heap *regions[MANY];
+    for (size_t index = 0; index < MANY; index++) {
         regions[index] = create();
         for (size_t count = 0; count < 20 * index; count++)
             take(regions[index], PH_KIB);
     }
-    for (size_t index = 0; index < COUNT(regions); index++)
+    for (size_t index = 0; index < MANY; index++)
         destroy(regions[index]);
     assert_int_equal(ph_load(&space->small_bytes), 0);
 }
