@@ -4,7 +4,7 @@
 #define TYPICAL_SMALL (3 * PH_MILLISECOND / 4)
 
 enum {
-    /* Dear huge pages come in long streaks, so each trial is four times further off than the last,
+    /* Dear huge pages come in long streaks, so each trial is twice as far off as the last,
      * until trials add only one part in this many to the cost of the small pages between them. */
     TRIALS_SHARE = 8,
     LONGEST_TRIAL_PERIOD = 64,
@@ -55,8 +55,7 @@ static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period
 
 static size_t dear_trial_period(const struct ph_page_cost *cost) {
     const size_t affordable = TRIALS_SHARE * (cost->huge - small_cost(cost)) / small_cost(cost);
-    const size_t backed_off = (size_t)1
-                              << ph_min(2 * cost->dear_streak, ph_log2(LONGEST_TRIAL_PERIOD));
+    const size_t backed_off = (size_t)1 << ph_min(cost->dear_streak, ph_log2(LONGEST_TRIAL_PERIOD));
     return ph_min(affordable, backed_off);
 }
 
