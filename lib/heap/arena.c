@@ -16,6 +16,8 @@ enum {
     DENSE_BLOCK_SIZE = 4096,
     /* A thread that has filled this many spans of a class will fill the next. */
     SPANS_TO_BE_BUSY = 2,
+    /* Smaller blocks of two threads would slow each other by lying side by side. */
+    LEAST_SIZE_TO_TAKE_OVER = 1024,
 };
 
 /* An arena in use is left its idle memory unless there is this much. */
@@ -95,7 +97,19 @@ static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, boo
     return span;
 }
 
-/* Sends another arena's idle memory to the space, and takes over a span if its thread is gone. */
+/* From a thread that lives, only if it has idle memory and another such span with room. */
+static struct ph_record *span_to_take_over(struct ph_arena *other, size_t size_class, bool vacant) {
+    if (vacant)
+        return span_with_room(other, size_class);
+    const struct ph_list open = other->shelves[size_class].open;
+    if (open.first == open.last || other->holds_samples ||
+        ph_classes[size_class].size < LEAST_SIZE_TO_TAKE_OVER ||
+        ph_load(&other->idle_bytes) < WORTH_A_VISIT + ph_load(&other->allowance))
+        return NULL;
+    return ph_record(other->space, open.last);
+}
+
+/* Sends another arena's idle memory to the space, or takes over one of its spans. */
 static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, size_t size_class) {
     const bool vacant = atomic_load_explicit(&other->vacant, memory_order_relaxed);
     if (!(vacant || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
@@ -103,10 +117,10 @@ static struct ph_record *visit(struct ph_arena *arena, struct ph_arena *other, s
     if (ph_load(&other->allowance))
         ph_shelf_set_allowance(other, vacant ? 0 : fade_allowance(other));
     ph_inbox_collect(other);
-    struct ph_record *span = size_class && vacant && other->kind == arena->kind &&
-                                     !arena->holds_samples && !arena->is_region
-                                 ? span_with_room(other, size_class)
-                                 : NULL;
+    struct ph_record *span =
+        size_class && other->kind == arena->kind && !arena->holds_samples && !arena->is_region
+            ? span_to_take_over(other, size_class, vacant)
+            : NULL;
     if (span) {
         ph_shelf_disown(other, span);
         ph_shelf_adopt(arena, span);

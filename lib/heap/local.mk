@@ -4,12 +4,15 @@ core_sources += \
 	lib/heap/arena.h \
 	lib/heap/backing.c \
 	lib/heap/backing.h \
+	lib/heap/block.c \
+	lib/heap/block.h \
 	lib/heap/cache.c \
 	lib/heap/cache.h \
 	lib/heap/census.c \
 	lib/heap/extent.c \
 	lib/heap/extent.h \
 	lib/heap/fork.c \
+	lib/heap/free.c \
 	lib/heap/guest.c \
 	lib/heap/guest.h \
 	lib/heap/heap.c \
@@ -35,6 +38,7 @@ core_sources += \
 	lib/heap/region.h \
 	lib/heap/region_cache.c \
 	lib/heap/region_cache.h \
+	lib/heap/resize.c \
 	lib/heap/run.c \
 	lib/heap/run.h \
 	lib/heap/sample.c \

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-#define CALLER __builtin_return_address(0)
-
 PH_THREAD_LOCAL struct ph_sampling ph_thread_sampling;
 
 static struct ph_space *const space = &ph_ordinary_space;
@@ -32,13 +30,13 @@ void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, s
                       : ph_supply_in_class(space, kind, size_class);
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, zeroed), dirty.from));
     ph_purge_if_due(space, 0);
-    ph_hooks.sample(block, request, weight, CALLER);
+    ph_hooks.sample(block, request, weight, PH_CALLER);
     return block;
 }
 
 void *ph_sample_note_large(void *block, size_t request) {
     if (ph_tag_at(space, block) == PH_TAG_LARGE)
-        ph_hooks.sample(block, request, PH_WEIGHT_ONE, CALLER);
+        ph_hooks.sample(block, request, PH_WEIGHT_ONE, PH_CALLER);
     return block;
 }
 

@@ -15,3 +15,6 @@
 #define PH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 enum { PH_CACHE_LINE = 64 };
+
+/* Where the function, or the one that it is inlined in, will return to. */
+#define PH_CALLER __builtin_return_address(0)

@@ -48,6 +48,18 @@ ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
     check_heap();
 }
 
+ISOLATED_TEST(the_heap_does_not_grow_while_a_sleeper_has_half_empty_spans_of_the_class) {
+    other = become_new_thread();
+    owner = become_new_thread();
+    thin_out(allocate_batch(2 * PH_KIB, 8 * PH_MIB), 2);
+    ph_cache_close(owner);
+    become_thread(other);
+    const size_t high_water = space->high_water;
+    allocate_batch(2 * PH_KIB, 3 * PH_MIB);
+    assert_int_equal(space->high_water, high_water);
+    check_heap();
+}
+
 /* What a freer does that was held up after setting its bits, which have been collected since. */
 static void post_late(ph_slot first) {
     struct ph_record *record = ph_record(space, first);

@@ -1,0 +1,56 @@
+#include "lib/heap/block.h"
+
+static struct ph_space *const ordinary = &ph_ordinary_space;
+
+static PH_NOINLINE size_t checked_size(struct ph_space *space, const void *block, size_t tag) {
+    return ph_block_describe(space, block, tag).usable;
+}
+
+PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
+    const size_t tag = ph_tag_at(space, block);
+    return PH_UNLIKELY(ph_block_needs_check(tag)) ? checked_size(space, block, tag) : ph_classes[tag].size;
+}
+
+size_t ph_heap_usable_size(const void *block) {
+    return usable_size(ordinary, block);
+}
+
+bool ph_heap_restore(struct ph_space *space, const void *block) {
+    if (space->image && ph_tag_at(space, block) == PH_TAG_FOREIGN)
+        space->image->restore_at(space->image, ph_slot_of(space, block));
+    const bool restored = ph_tag_at(space, block) != PH_TAG_FOREIGN;
+    atomic_thread_fence(memory_order_acquire);
+    return restored;
+}
+
+size_t ph_heap_usable_size_in(struct ph_space *space, const void *block) {
+    return ph_heap_restore(space, block) ? usable_size(space, block) : 0;
+}
+
+/* With no lock: another thread can change only what describes blocks that the caller lacks. */
+void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
+    const struct ph_space *space = ordinary;
+    const size_t tag = ph_tag_at(space, address);
+    if (tag != PH_TAG_LARGE && !ph_is_span(tag))
+        return NULL;
+    const ph_slot first = ph_run_first(space, ph_slot_of(space, address));
+    if (ph_tag(space, first) != tag)
+        return NULL;
+    const struct ph_record *record = ph_record(space, first);
+    *kind = record->kind;
+    if (tag == PH_TAG_LARGE) {
+        if (!ph_holds_large_block(space, first))
+            return NULL;
+        *usable = ph_unpadded(*kind, ph_large_size(space, first));
+        char *block = ph_large_block(space, first);
+        return (const char *)address >= block ? block : NULL;
+    }
+    const struct ph_class *size_class = ph_span_class(record);
+    char *start = ph_slot_address(space, first);
+    const size_t index = ph_class_block_at(size_class, (size_t)((const char *)address - start));
+    if (index >= size_class->span_blocks ||
+        !(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))
+        return NULL;
+    *usable = ph_unpadded(*kind, size_class->size);
+    return start + index * size_class->size;
+}

@@ -1,0 +1,48 @@
+/* What the heap knows of a block that the program holds, and the steps that realloc is made of. */
+#pragma once
+
+#include "lib/heap/heap.h"
+#include "lib/heap/image.h"
+#include "lib/heap/large.h"
+#include "lib/heap/managed.h"
+#include "lib/heap/put.h"
+
+/* Of a block that has no class for a tag, and so has a record that says what it is. */
+PH_INLINE const struct ph_record *ph_block_record(struct ph_space *space, const void *block, size_t tag) {
+    if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED || tag == PH_TAG_REGION)
+        return ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
+    if (tag != PH_TAG_LARGE)
+        ph_abort_not_live(block);
+    return ph_record(space, ph_large_run(space, block));
+}
+
+struct ph_description {
+    enum ph_kind kind;
+    size_t usable;
+};
+
+PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const void *block, size_t tag) {
+    if (PH_UNLIKELY(ph_options.checks == PH_CHECKS_STRICT) && ph_is_span(tag))
+        ph_unlock(&ph_lock_owner(space, block)->lock);
+    if (ph_is_class(tag))
+        return (struct ph_description){PH_KIND_ORDINARY, ph_classes[tag].size};
+    const struct ph_record *record = ph_block_record(space, block, tag);
+    const size_t size = tag == PH_TAG_LARGE ? ph_large_size(space, ph_slot_of(space, block))
+                                            : ph_span_class(record)->size;
+    return (struct ph_description){record->kind, ph_unpadded(record->kind, size)};
+}
+
+/* Whether its tag alone does not describe it. */
+PH_INLINE bool ph_block_needs_check(size_t tag) {
+    return !ph_is_class(tag) || ph_options.checks == PH_CHECKS_STRICT;
+}
+
+static inline bool ph_is_read_only(const struct ph_space *space) {
+    return space->image && space->image->read_only;
+}
+
+/* An ordinary block in a given space, whatever malloc would do. */
+void *ph_block_allocate(struct ph_space *space, size_t size);
+
+/* For a block of any sort whose run has been restored. */
+void ph_block_free(struct ph_space *space, void *block);
