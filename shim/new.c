@@ -21,7 +21,6 @@
 
 #define OBJECT "_Znw" SIZE
 #define ARRAY "_Zna" SIZE
-#define CALLER __builtin_return_address(0)
 
 void *new_object(size_t size) PH_OPERATOR(OBJECT);
 void *new_array(size_t size) PH_OPERATOR(ARRAY);
@@ -153,40 +152,41 @@ PH_INLINE void *cached(size_t size) {
 
 void *new_object(size_t size) {
     void *block = cached(size);
-    return PH_LIKELY(block) ? block : new_slow(size, CALLER);
+    return PH_LIKELY(block) ? block : new_slow(size, PH_CALLER);
 }
 
 void *new_array(size_t size) {
     if (!is_direct())
         return new_object(size);
     void *block = ph_heap_allocate_cached(size);
-    return PH_LIKELY(block) ? block : new_slow(size, CALLER);
+    return PH_LIKELY(block) ? block : new_slow(size, PH_CALLER);
 }
 
 void *new_nothrow(size_t size, const void *tag) {
     void *block = cached(size);
-    return PH_LIKELY(block) ? block : nothrow_slow(size, tag, PLAIN_OBJECT, CALLER);
+    return PH_LIKELY(block) ? block : nothrow_slow(size, tag, PLAIN_OBJECT, PH_CALLER);
 }
 
 void *new_array_nothrow(size_t size, const void *tag) {
     void *block = cached(size);
-    return PH_LIKELY(block) ? block : nothrow_slow(size, tag, PLAIN_ARRAY, CALLER);
+    return PH_LIKELY(block) ? block : nothrow_slow(size, tag, PLAIN_ARRAY, PH_CALLER);
 }
 
 void *new_aligned(size_t size, size_t alignment) {
-    return new_aligned_slow(size, alignment, CALLER);
+    return new_aligned_slow(size, alignment, PH_CALLER);
 }
 
 void *new_array_aligned(size_t size, size_t alignment) {
-    return is_direct() ? new_aligned_slow(size, alignment, CALLER) : new_aligned(size, alignment);
+    return is_direct() ? new_aligned_slow(size, alignment, PH_CALLER)
+                       : new_aligned(size, alignment);
 }
 
 void *new_aligned_nothrow(size_t size, size_t alignment, const void *tag) {
-    return aligned_nothrow_slow(size, alignment, tag, ALIGNED_OBJECT, CALLER);
+    return aligned_nothrow_slow(size, alignment, tag, ALIGNED_OBJECT, PH_CALLER);
 }
 
 void *new_array_aligned_nothrow(size_t size, size_t alignment, const void *tag) {
-    return aligned_nothrow_slow(size, alignment, tag, ALIGNED_ARRAY, CALLER);
+    return aligned_nothrow_slow(size, alignment, tag, ALIGNED_ARRAY, PH_CALLER);
 }
 
 PH_OWN_OPERATOR(new_object, OBJECT);

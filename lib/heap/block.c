@@ -8,7 +8,8 @@ static PH_NOINLINE size_t checked_size(struct ph_space *space, const void *block
 
 PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
     const size_t tag = ph_tag_at(space, block);
-    return PH_UNLIKELY(ph_block_needs_check(tag)) ? checked_size(space, block, tag) : ph_classes[tag].size;
+    return PH_UNLIKELY(ph_block_needs_check(tag)) ? checked_size(space, block, tag)
+                                                  : ph_classes[tag].size;
 }
 
 size_t ph_heap_usable_size(const void *block) {

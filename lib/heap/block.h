@@ -8,7 +8,8 @@
 #include "lib/heap/put.h"
 
 /* Of a block that has no class for a tag, and so has a record that says what it is. */
-PH_INLINE const struct ph_record *ph_block_record(struct ph_space *space, const void *block, size_t tag) {
+PH_INLINE const struct ph_record *ph_block_record(struct ph_space *space, const void *block,
+                                                  size_t tag) {
     if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED || tag == PH_TAG_REGION)
         return ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
     if (tag != PH_TAG_LARGE)
@@ -21,7 +22,8 @@ struct ph_description {
     size_t usable;
 };
 
-PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const void *block, size_t tag) {
+PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const void *block,
+                                                  size_t tag) {
     if (PH_UNLIKELY(ph_options.checks == PH_CHECKS_STRICT) && ph_is_span(tag))
         ph_unlock(&ph_lock_owner(space, block)->lock);
     if (ph_is_class(tag))

@@ -41,12 +41,6 @@ PH_INLINE void *allocate_for(struct ph_space *space, size_t size, const void *ca
 }
 
 void *ph_heap_allocate_slow(size_t size) {
-    /* The fast path leaves out the classes that must be computed. */
-    if (size > PH_CLASS_TABLE_MAX_SIZE && size <= PH_CLASS_MAX_SIZE) {
-        void *block = ph_cache_pop(ph_thread_source, ph_class_of(size));
-        if (block)
-            return block;
-    }
     return allocate_for(ph_routed_space(), size, PH_CALLER);
 }
 

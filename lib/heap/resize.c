@@ -1,8 +1,8 @@
 /* realloc: a block stays, grows in place or moves, and keeps its kind and its heap. */
+#include "policies/resize.h"
 #include "lib/heap/block.h"
 #include "lib/heap/region_cache.h"
 #include "lib/heap/sample.h"
-#include "policies/resize.h"
 
 #include <errno.h>
 #include <string.h>
@@ -73,7 +73,8 @@ static PH_NOINLINE void *reallocate_checked(struct ph_space *space, void *block,
                                             size_t tag) {
     const struct ph_description old = ph_block_describe(space, block, tag);
     const struct home home = {
-        ph_is_class(tag) ? NULL : ph_region_of_run(ph_block_record(space, block, tag), tag), old.kind};
+        ph_is_class(tag) ? NULL : ph_region_of_run(ph_block_record(space, block, tag), tag),
+        old.kind};
     if (home.region && !ph_region_is_live(home.region))
         ph_abort_not_live(block);
     char *resized = tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2
