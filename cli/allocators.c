@@ -122,7 +122,7 @@ const struct allocator *add_allocator(struct allocators *allocators, const char 
 
 const struct allocator *find_allocator(const struct allocators *allocators, const char *name) {
     for (size_t index = 0; index < allocators->count; index++)
-        if (strcmp(allocators->list[index].name, name) == 0)
+        if (strcasecmp(allocators->list[index].name, name) == 0)
             return &allocators->list[index];
     return NULL;
 }

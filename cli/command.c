@@ -36,15 +36,16 @@ long number_argument(const char *flag, const char *argument, long least, long mo
     char *end;
     errno = 0;
     const long number = strtol(argument, &end, 10);
-    if (errno || end == argument || *end || number < least || number > most)
+    if (errno || end == argument || end[strspn(end, " ")] || number < least || number > most)
         usage_error("--%s takes a number from %ld to %ld, not '%s'", flag, least, most, argument);
     return number;
 }
 
-const struct flag *offered_flag(const struct flag *flag) {
-    while (flag && flag->name && flag->variable && !find_variable(flag->variable))
-        flag++;
-    return flag && flag->name ? flag : NULL;
+void set_from_argument(const char *flag, const char *argument, const char *variable) {
+    const char *expected = expected_instead(variable, argument);
+    if (expected)
+        usage_error("--%s takes %s, not '%s'", flag, expected, argument);
+    set_variable(variable, argument);
 }
 
 static int key_of(const struct command *command, const struct flag *flag) {
@@ -60,12 +61,15 @@ static void set_option(const struct command *command, const struct flag *given,
             usage_error("--%s and --%s cannot be used together", flag->name, given->name);
     }
     seen |= UINT64_C(1) << (given - command->flags);
-    set_variable(given->variable, argument ? argument : given->setting);
+    set_from_argument(given->name, argument ? argument : given->setting, given->variable);
 }
 
 static void apply(const struct command *command, const struct flag *flag, const char *argument) {
     if (argument && !*argument)
         usage_error("the %s of --%s is empty", flag->argument, flag->name);
+    /* argp takes the next word whatever it is, as in --profile -- PROGRAM. */
+    if (argument && strncmp(argument, "--", 2) == 0)
+        usage_error("--%s needs its %s before '%s'", flag->name, flag->argument, argument);
     if (flag->is_set)
         *flag->is_set = true;
     else if (flag->value)
@@ -83,6 +87,8 @@ static error_t take_argument(int key, char *argument, struct argp_state *state) 
         parse->operand_count = state->argc - state->next;
         return 0;
     }
+    if (key == 'h')
+        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
     FOR_EACH_FLAG (parse->command) {
         if (key == key_of(parse->command, flag)) {
             apply(parse->command, flag, argument);
@@ -117,7 +123,9 @@ static struct argp_option *argp_options(const struct command *command) {
     FOR_EACH_FLAG (command) {
         count++;
     }
-    struct argp_option *options = need(calloc(count + 1, sizeof *options)), *next = options;
+    struct argp_option *options = need(calloc(count + 2, sizeof *options)), *next = options;
+    /* argp's own letter for help is '?'. */
+    *next++ = (struct argp_option){.key = 'h', .flags = OPTION_HIDDEN};
     FOR_EACH_FLAG (command) {
         *next++ = (struct argp_option){.name = flag->name,
                                        .key = key_of(command, flag),
@@ -170,16 +178,20 @@ static const struct command *chosen_subcommand(const struct command *group, cons
     usage_error("expected a command: %s", names);
 }
 
+/* `phalloc help heap gc` is `phalloc heap gc --help`, and exits as that does. */
+static void show_help(const struct command *command, char **names) {
+    for (; *names && command->subcommands; names++) {
+        command = chosen_subcommand(command, *names);
+        append(&title, " %s", command->name);
+    }
+    parse_arguments(command, 2, (char *[]){title, "--help", NULL});
+}
+
 int dispatch(const struct command *command, int count, char **arguments) {
     append(&title, "%s%s", title ? " " : "", command->name);
     const struct parse parse = parse_arguments(command, count, arguments);
-    if (command->subcommands && parse.operands[0] && strcmp(parse.operands[0], "help") == 0) {
-        /* `phalloc help run` is `phalloc run --help`. */
-        char *name = parse.operands[1], *request[] = {title, "--help", NULL};
-        if (name)
-            return dispatch(chosen_subcommand(command, name), 2, request);
-        parse_arguments(command, 2, request);
-    }
+    if (command->subcommands && parse.operands[0] && strcmp(parse.operands[0], "help") == 0)
+        show_help(command, parse.operands + 1);
     if (command->subcommands)
         return dispatch(chosen_subcommand(command, parse.operands[0]), parse.operand_count,
                         parse.operands);

@@ -56,17 +56,17 @@ struct command {
 /* Parses the arguments after arguments[0], and runs the command or the subcommand they name. */
 int dispatch(const struct command *command, int count, char **arguments);
 
-/* The first flag from this one on that this build offers, or NULL. */
-const struct flag *offered_flag(const struct flag *flag);
-#define FOR_EACH_FLAG(command)                                           \
-    for (const struct flag *flag = offered_flag((command)->flags); flag; \
-         flag = offered_flag(flag + 1))
+#define FOR_EACH_FLAG(command) \
+    for (const struct flag *flag = (command)->flags; flag && flag->name; flag++)
 
 /* NULL if the group has none of that name, or is no group. */
 const struct command *find_subcommand(const struct command *group, const char *name);
 
 /* Says what is wrong and where help is, and exits. For other failures there is <err.h>. */
 __attribute__((format(printf, 1, 2))) _Noreturn void usage_error(const char *format, ...);
+
+/* Sets an option of the library to a flag's argument. A bad value is a usage error. */
+void set_from_argument(const char *flag, const char *argument, const char *variable);
 
 /* A flag's argument as a whole number within bounds, or a usage error. */
 long number_argument(const char *flag, const char *argument, long least, long most);

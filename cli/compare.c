@@ -49,7 +49,7 @@ static void enter(struct comparison *comparison, const struct allocator *allocat
         const struct allocator *entered = comparison->contenders[index].allocator;
         if (entered == allocator)
             return;
-        if (strcmp(entered->name, allocator->name) == 0)
+        if (strcasecmp(entered->name, allocator->name) == 0)
             usage_error("there is already an allocator called %s; use --with NAME=%s",
                         allocator->name, allocator->preload);
     }
@@ -61,7 +61,8 @@ static void enter(struct comparison *comparison, const struct allocator *allocat
 
 static void enter_named(struct comparison *comparison, const struct allocators *installed) {
     char *names = need(strdup(only)), *rest = names;
-    for (const char *name; (name = strsep(&rest, ","));) {
+    for (char *name; (name = strsep(&rest, ","));) {
+        name += strspn(name, " ");
         const struct allocator *allocator = find_allocator(installed, name);
         if (allocator)
             enter(comparison, allocator);
@@ -204,6 +205,8 @@ static int compare(char **command) {
     /* The runs would say so too, but their output is dropped. */
     warn_of_bad_variables();
     comparison.binary = examine_program(command[0]).binary;
+    if (comparison.binary && contains_phalloc(comparison.binary))
+        warnx("%s has phalloc linked in, so every run uses phalloc", comparison.binary);
     run_rounds(&comparison, warmups);
     if (as_json)
         print_json(comparison_json(&comparison));

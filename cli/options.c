@@ -29,6 +29,9 @@ static json_t *variable_json(const struct variable *variable, const char *value)
 }
 
 static int list_options(char **operands) {
+    /* As in gc-min. */
+    for (char *dash; operands[0] && (dash = strchr(operands[0], '-'));)
+        *dash = '_';
     json_t *list = need(json_array());
     for (const struct variable *variable = variables; variable->name; variable++) {
         if (!matches(variable, operands[0]))

@@ -36,6 +36,13 @@ static int execution_error(const char *path) {
     return S_ISDIR(status.st_mode) ? EISDIR : 0;
 }
 
+/* What to add about a name that is no program's, if it looks meant for a shell. */
+static const char *hint_for(const char *name) {
+    if (strchr(name, '='))
+        return "; set variables before the word phalloc";
+    return strchr(name, ' ') ? "; give its arguments as separate words, or use sh -c" : "";
+}
+
 static char *find_program(const char *name) {
     int error = ENOENT;
     if (strchr(name, '/')) {
@@ -56,8 +63,9 @@ static char *find_program(const char *name) {
                 break;
         }
     }
-    errx(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", name,
-         error == ENOENT ? "no such program" : strerror(error));
+    if (error == ENOENT)
+        errx(EXIT_NOT_FOUND, "cannot run %s: no such program%s", name, hint_for(name));
+    errx(EXIT_CANNOT_RUN, "cannot run %s: %s", name, strerror(error));
 }
 
 /* The loader then ignores a preload that is named by its path. */
@@ -126,4 +134,11 @@ struct program examine_program(const char *name) {
     if (!program.binary)
         free(path);
     return program;
+}
+
+bool contains_phalloc(const char *binary) {
+    const struct ph_cursor file = map_file(binary);
+    const bool does = executable_kind(file) == EXECUTABLE_WITH_PHALLOC;
+    unmap_file(file);
+    return does;
 }

@@ -13,3 +13,6 @@ struct program {
  * warns if the program is out of reach.
  */
 struct program examine_program(const char *name);
+
+/* Whether the static library is linked into it. */
+bool contains_phalloc(const char *binary);

@@ -82,10 +82,21 @@ static bool is_same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+/* Whether a file starts as JSON or gzip does: then --output has probably been given an input. */
+static bool looks_like_input(const char *path) {
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    if (!file)
+        return false;
+    const int first = getc(file);
+    (void)fclose(file);
+    return first == '{' || first == '\x1f';
+}
+
 static void read_input(const char *path) {
     if (output_path && is_same_file(path, output_path))
         usage_error("the page would overwrite %s", path);
-    gzFile file = gzopen(path, "re");
+    gzFile file = strcmp(path, "-") == 0 ? gzdopen(STDIN_FILENO, "r") : gzopen(path, "re");
     if (!file)
         err(EXIT_FAILURE, "cannot open %s", path);
     FILE *stream = need(fopencookie(file, "r", (cookie_io_functions_t){.read = read_through_zlib}));
@@ -101,6 +112,9 @@ static int write_page(char **paths) {
         usage_error("name the page with --output, or redirect it");
     for (; *paths; paths++)
         read_input(*paths);
+    if (output_path && looks_like_input(output_path))
+        usage_error("the page would overwrite %s, which looks like statistics or a profile",
+                    output_path);
     const struct history *history = log_choose(&statistics, pid);
     if (pid && !history)
         errx(EXIT_FAILURE, "there are no statistics of process %ld", pid);
@@ -132,7 +146,8 @@ const struct command report_command = {
         "The page shows memory over time, the size classes, the collector's pauses and the top "
         "allocation sites. It needs no other file, and has no script.\n\n"
         "Each FILE is a log or a report of statistics in JSON, or a heap profile, and may be "
-        "compressed with gzip. Of several processes, the page shows the largest of the latest run.",
+        "compressed with gzip; - is standard input. Of several processes, the page shows the "
+        "largest of the latest run.",
     .example =
         "phalloc run --stats-file heap.jsonl --interval 1s --profile heap.pb.gz -- ./server\n"
         "phalloc report -o heap.html heap.jsonl heap.pb.gz",

@@ -23,7 +23,7 @@ static void preload_phalloc(void) {
 
 /* Some of the figures need samples. */
 static void want_statistics(const char *file) {
-    set_variable("PHALLOC_STATS", file ? file : "stderr");
+    set_from_argument("stats-file", file ? file : "stderr", "PHALLOC_STATS");
     if (!getenv("PHALLOC_SAMPLE"))
         set_variable("PHALLOC_SAMPLE", "on");
 }
@@ -32,8 +32,7 @@ static int run_program(char **command) {
     const struct program program = examine_program(command[0]);
     preload_phalloc();
     /* Whoever asked for the full statistics has left none to summarise. */
-    const char *statistics = getenv("PHALLOC_STATS");
-    if (wants_summary && !(statistics && *statistics))
+    if (wants_summary && !statistics_have_destination())
         return run_and_summarise(&program, command);
     execute(program.binary, command);
 }
@@ -44,10 +43,8 @@ const struct command run_command = {
     .description =
         "Puts phalloc in LD_PRELOAD, sets the variables that the options stand for, and becomes "
         "PROGRAM. So its process id, signals and exit status are the program's own, and whatever "
-        "it "
-        "starts runs on phalloc too. Any other PHALLOC_ variable is passed on. In a FILE, %p is "
-        "the "
-        "id of the process that writes.\n\n"
+        "it starts runs on phalloc too. Any other PHALLOC_ variable is passed on. In a FILE, %p is "
+        "the id of the process that writes.\n\n"
         "It warns if phalloc cannot serve the program: if that is static, is setuid, or has an "
         "allocator of its own. The status is 127 if there is no such program, and 126 if it cannot "
         "be run.",
@@ -65,9 +62,10 @@ const struct command run_command = {
              .variable = "PHALLOC_PERSIST"},
             {"stats", .meaning = "Print all statistics at exit", .take = want_statistics},
             {"stats-file", .argument = "FILE",
-             .meaning = "Write them to a file, which may be .json, .jsonl (a log) or .prom",
+             .meaning = "Write statistics to a file: text, .json, .jsonl (a log) or .prom",
              .take = want_statistics},
-            {"interval", .argument = "TIME", .meaning = "Write them this often as well, such as 1s",
+            {"interval", .argument = "TIME",
+             .meaning = "Repeat --stats or --stats-file this often, such as 1s",
              .variable = "PHALLOC_STATS_INTERVAL"},
             {"summary", .meaning = "Wait for the program, and say in brief what phalloc did for it",
              .is_set = &wants_summary},

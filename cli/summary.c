@@ -114,9 +114,14 @@ static bool has_report_of(const json_t *reports, pid_t process) {
     return false;
 }
 
+static const char *plural(double count) {
+    return count == 1 ? "" : "s";
+}
+
 static void print_summary(const json_t *reports, const char *subject) {
     const double refills = total(reports, "activity", "refills"),
                  large = total(reports, "activity", "large_allocations"),
+                 blocks = total(reports, "heap", "allocated_blocks"),
                  cycles = total(reports, "gc", "cycles");
     if (refills + large == 0) {
         print_to(stderr,
@@ -126,14 +131,14 @@ static void print_summary(const json_t *reports, const char *subject) {
     }
     print_to(
         stderr,
-        "phalloc served %s: %.0f cache refills, %.0f large blocks, %s returned to the system\n",
-        subject, refills, large, size_text(total(reports, "system", "released_bytes")).text);
-    print_to(stderr, "  at exit: %s live in %.0f blocks, %s resident (--stats shows more)\n",
-             size_text(total(reports, "heap", "allocated_bytes")).text,
-             total(reports, "heap", "allocated_blocks"),
+        "phalloc served %s: %.0f cache refill%s, %.0f large block%s, %s returned to the system\n",
+        subject, refills, plural(refills), large, plural(large),
+        size_text(total(reports, "system", "released_bytes")).text);
+    print_to(stderr, "  at exit: %s live in %.0f block%s, %s resident (--stats shows more)\n",
+             size_text(total(reports, "heap", "allocated_bytes")).text, blocks, plural(blocks),
              size_text(total(reports, "heap", "resident_bytes")).text);
     if (cycles > 0)
-        print_to(stderr, "  %.0f collection cycles reclaimed %s\n", cycles,
+        print_to(stderr, "  %.0f collection cycle%s reclaimed %s\n", cycles, plural(cycles),
                  size_text(total(reports, "gc", "reclaimed_bytes")).text);
 }
 

@@ -11,11 +11,22 @@
     {#variable, values, fallback, meaning, PH_OPTION_##change},
 const struct variable variables[] = {PH_OPTIONS(ROW){0}};
 
-const struct variable *find_variable(const char *name) {
-    for (const struct variable *variable = variables; variable->name; variable++)
-        if (strcmp(variable->name, name) == 0)
-            return variable;
-    return NULL;
+static const char *parse(const char *name, const char *value, struct ph_options *options) {
+    const struct ph_option *option = ph_option_find((struct ph_text){name, strlen(name)});
+    const struct ph_text text = ph_text_trim((struct ph_text){value, strlen(value)});
+    return text.length > 0 && option->parse(text, options) ? NULL : option->accepted;
+}
+
+const char *expected_instead(const char *name, const char *value) {
+    struct ph_options options = PH_DEFAULT_OPTIONS;
+    return parse(name, value, &options);
+}
+
+bool statistics_have_destination(void) {
+    struct ph_options options = PH_DEFAULT_OPTIONS;
+    const char *value = getenv("PHALLOC_STATS");
+    return value && !parse("PHALLOC_STATS", value, &options) &&
+           options.stats.kind != PH_DESTINATION_NONE;
 }
 
 void set_variable(const char *name, const char *value) {

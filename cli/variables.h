@@ -11,8 +11,11 @@ struct variable {
 /* It ends with a row that has no name. */
 extern const struct variable variables[];
 
-/* NULL if the library has no such option. */
-const struct variable *find_variable(const char *name);
+/* NULL if the library takes this value for one of them. Otherwise, what it does take. */
+const char *expected_instead(const char *name, const char *value);
+
+/* Whether PHALLOC_STATS names a place for a report. */
+bool statistics_have_destination(void);
 
 /* In our environment, and so in that of whatever we run. */
 void set_variable(const char *name, const char *value);

@@ -20,6 +20,8 @@ test_every_command_has_help_with_an_example() {
     assert_matches "$(subcommands phalloc)" '*options*'
     assert_helps phalloc
     assert_equal "$(phalloc help options)" "$(phalloc options --help)"
+    assert_equal "$(phalloc help heap gc)" "$(phalloc heap gc --help)"
+    assert_equal "$(phalloc run -h)" "$(phalloc run --help)"
     assert_equal "$(phalloc help)" "$(phalloc --help)"
 }
 
@@ -60,6 +62,7 @@ test_options_show_the_environment_and_what_is_wrong_with_it() {
     assert_matches "$(PHALLOC_LIMIT=1G phalloc options limit)" 'PHALLOC_LIMIT*Set here to 1G*'
     assert_equal "$(PHALLOC_STATS=$'a\xff' phalloc options --json | jq -r '.[0].value')" 'a?'
     assert_matches "$(PHALLOC_GC=maybe phalloc options 2>&1 >/dev/null)" '*ignoring PHALLOC_GC=maybe*'
+    assert_matches "$(phalloc options gc-min)" 'PHALLOC_GC_MIN*'
     assert_status 1 phalloc options nonsense
 }
 

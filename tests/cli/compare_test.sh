@@ -23,6 +23,7 @@ test_it_lists_only_allocators_that_serve_malloc() {
     phalloc compare --list --json --with "mine=$hog" >listing
     assert_matches "$(jq -r '.[].name' listing | xargs)" 'phalloc glibc*mine'
     assert_equal "$(jq -r '.[0].file' listing)" "$(realpath "$library")"
+    assert_equal "$(phalloc compare --list --json --only 'phalloc, GLIBC' | jq -r '.[].name' | xargs)" 'phalloc glibc'
     assert_status 1 phalloc compare --list --with libm.so.6
     assert_status 1 phalloc compare --list --with ./missing.so
 }
@@ -47,6 +48,11 @@ test_variables_reach_phalloc_and_the_probes_leave_no_trace() {
 
 test_a_bad_variable_is_named_once() {
     assert_equal "$(PHALLOC_GC=maybe "${three[@]}" --runs 2 true 2>&1 | grep -c 'ignoring PHALLOC_GC')" 1
+}
+
+test_a_program_that_contains_phalloc_gets_a_warning() {
+    cc -x c - -o linked -x none -Wl,--undefined=phalloc_version "$build/.libs/libphalloc.a" <<<'int main(void) {}'
+    assert_matches "$(phalloc compare --runs 1 --only glibc ./linked 2>&1)" '*linked has phalloc linked in*'
 }
 
 test_figures_are_each_runs_own() {

@@ -68,7 +68,7 @@ test_gc_collects_and_leaks_reports() {
     compile leaky <<<'void *malloc(unsigned long); int main(void) { for (int i = 0; i < 99999; i++) malloc(999); }'
     phalloc run --gc --stats-file report.json ./leaky
     jq -e '.gc.cycles > 0 and .gc.reclaimed_bytes > 0' report.json
-    assert_matches "$(phalloc run --gc --summary ./leaky 2>&1)" '*[1-9]* collection cycles reclaimed *'
+    assert_matches "$(phalloc run --gc --summary ./leaky 2>&1)" '*[1-9]* collection cycle* reclaimed *'
     PHALLOC_LEAKS_EXIT=9 assert_status 9 phalloc run --leaks ./leaky 2>report
     grep main report
 }
@@ -80,15 +80,21 @@ test_contradictions_are_refused() {
     assert_status 2 phalloc run --gc
 }
 
-test_a_flag_is_offered_just_if_its_variable_exists() {
+test_a_flag_sets_its_variable() {
     local name
     for name in profile persist; do
-        if phalloc options | grep -x "PHALLOC_${name^^}"; then
-            assert_equal "$(phalloc run "--$name" "$name.out" printenv "PHALLOC_${name^^}")" "$name.out"
-        else
-            assert_status 2 phalloc run "--$name" "$name.out" true
-        fi
+        assert_equal "$(phalloc run "--$name" "$name.out" printenv "PHALLOC_${name^^}")" "$name.out"
     done
+}
+
+test_a_bad_or_forgotten_argument_runs_nothing() {
+    assert_status 2 phalloc run --profile -- mkdir ran
+    assert_status 2 phalloc run --persist --stats mkdir ran
+    assert_status 2 phalloc run --stats-file - mkdir ran
+    assert_matches "$(phalloc run --stats --interval 1 mkdir ran 2>&1)" "*--interval takes *, not '1'*"
+    assert_matches "$(phalloc run 'mkdir ran' 2>&1)" '*separate words*'
+    assert_matches "$(phalloc run A=1 mkdir ran 2>&1)" '*set variables before*'
+    assert_equal "$(ls)" ''
 }
 
 test_what_cannot_be_run_gets_the_shells_status() {
@@ -156,6 +162,7 @@ test_the_summary_says_what_was_served() {
 test_the_summary_respects_the_users_destination() {
     PHALLOC_STATS=report.json phalloc run --summary ls
     assert_equal "$(jq -r .program report.json)" ls
+    assert_matches "$(PHALLOC_STATS=off phalloc run --summary ls 2>&1)" '*phalloc served ls*'
 }
 
 test_a_library_that_cannot_be_preloaded_is_an_error() {

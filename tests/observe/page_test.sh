@@ -106,6 +106,9 @@ test_bad_input_is_named_and_nothing_is_lost() {
     assert_fails 1 '*profile is a second profile*' -o page profile profile
     assert_fails 1 '*no statistics of process 7' -o page --pid 7 log
     assert_fails 2 '*would overwrite log*' -o ./log log
+    assert_fails 2 '*would overwrite log*' -o log profile
+    assert_fails 2 '*would overwrite profile*' -o profile log
+    assert_fails 1 '*- is neither*' -o page - <stats
     assert_fails 1 '*cannot write no/page: No such file*' -o no/page log
     assert_fails 1 '*No space left on device' -o /dev/full log
     assert_equal "$(<page)" kept
