@@ -13,7 +13,8 @@ check_LTLIBRARIES =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs tools \
+EXTRA_DIST = LICENSE README.md CHANGELOG.md dev docs tools .ci/run .clang-format .clang-tidy \
+	bench/.clang-tidy tests/.clang-tidy tests/gc/roots/.clang-tidy tests/shim/.clang-tidy \
 	debian/changelog debian/control debian/copyright debian/lintian-overrides debian/rules \
 	debian/source/format
 
