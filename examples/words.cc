@@ -47,8 +47,8 @@ void count_words(const char *path) {
 
     for (std::string word; std::cin >> word;) {
         const Route route(heap);
-        ++(*counts)[word]; // The key is copied into the heap. Moving it would not take its text
-                           // along.
+        // The key is copied into the heap. Moving it would not take its text along.
+        ++(*counts)[word];
     }
     for (const auto &[word, count] : *counts)
         std::cout << count << ' ' << word << '\n';
