@@ -1,5 +1,6 @@
 # Suspends fibers in the middle of C functions, so that their stacks hold what those allocated.
-require "digest"
+# Plain "digest" would load SHA256 on first use, and the other thread could find it half defined.
+require "digest/sha2"
 
 def worker(seed)
   Fiber.new do
