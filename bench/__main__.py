@@ -36,6 +36,7 @@ benchmarks with options of their own, which --help after them lists:
   --persistent    the persistent heap beside LMDB and libpmemobj
   --heap-gc       the collection of persistent heaps
   --regions       regions beside malloc and free, obstack and mimalloc
+  --defragment    a cache that shrinks to a tenth
 
 examples:
   ./dev bench -w '^batches/1' -a phalloc,mimalloc -r 5

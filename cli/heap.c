@@ -72,7 +72,7 @@ json_t *json_amount(struct ph_amount tally) {
 }
 
 void print_amount(const char *label, struct ph_amount tally) {
-    print(LABEL "%" PRIu64 " block%s, %s\n", label, tally.blocks, tally.blocks == 1 ? "" : "s",
+    print(LABEL "%" PRIu64 " block%s, %s\n", label, tally.blocks, plural(tally.blocks),
           BYTES(tally.bytes));
 }
 

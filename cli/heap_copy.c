@@ -100,7 +100,7 @@ static int copy(char **operands) {
     must_write(ph_store_sync(&target, "the copy"));
     int error = ph_disk_publish(&draft);
     if (!error)
-        error = ph_disk_sync_directory(&draft);
+        error = ph_disk_sync_directory(&draft, &(bool){false});
     must_write(!error || ph_store_cannot(&target, error, "create the file"));
     hide_progress();
     if (heap_flags.json)

@@ -146,7 +146,8 @@ static struct path find_path(struct ph_tour *tour, struct block block, const cha
 static json_t *show_path(const struct ph_tour *tour, struct path path, const char *root) {
     json_t *list = need(json_array());
     if (!heap_flags.json && root)
-        print("Path from the root %s, in %zu step(s):\n", shown(root).text, path.length);
+        print("Path from the root %s, in %zu step%s:\n", shown(root).text, path.length,
+              plural(path.length));
     for (size_t index = path.length; index-- > 0;) {
         const bool is_shown = index < END_STEPS || index + END_STEPS >= path.length;
         index = is_shown ? index : END_STEPS;

@@ -96,6 +96,8 @@ static int restore(char **operands) {
     if (heap_flags.json)
         print_json(json_pack("{so so}", "restored", json_count(wanted.transaction), "kept",
                              json_count(kept)));
+    else if (kept == wanted.transaction)
+        print("Snapshot %" PRIu64 " was the latest commit already.\n", kept);
     else
         print("Restored snapshot %" PRIu64 ". What it replaced is snapshot %" PRIu64 ".\n",
               wanted.transaction, kept);
@@ -168,12 +170,14 @@ static int prune(char **operands) {
         choose_named(store, *which);
     if (!heap_flags.dry_run)
         drop_chosen(store);
-    if (heap_flags.json)
+    if (heap_flags.json) {
         print_json(
             json_pack("{sb so}", "is_dry_run", heap_flags.dry_run, "dropped", json_chosen()));
-    else
-        print("%s %zu snapshot(s).\n", heap_flags.dry_run ? "Would drop" : "Dropped",
-              print_chosen());
+    } else {
+        const size_t count = print_chosen();
+        print("%s %zu snapshot%s.\n", heap_flags.dry_run ? "Would drop" : "Dropped", count,
+              plural(count));
+    }
     return EXIT_SUCCESS;
 }
 

@@ -80,15 +80,17 @@ void print_findings(const struct ph_tour *tour, bool in_detail) {
     print(LABEL "%.1f%%: %s is unused among blocks in use\n", "fragmentation",
           100 * fragmentation(progress), BYTES(stranded_bytes(progress)));
     if (progress->outside_words)
-        print(LABEL "%" PRIu64 " word(s) seem to point outside the heap; the first is at 0x%" PRIx64
+        print(LABEL "%" PRIu64 " pointer%s outside the heap, it seems; the first is at 0x%" PRIx64
                     "\n",
-              "dangling", progress->outside_words, tour->view.base + progress->first_outside);
+              "dangling", progress->outside_words, plural(progress->outside_words),
+              tour->view.base + progress->first_outside);
     if (progress->salvaged_pages)
-        print(LABEL "%" PRIu64 " damaged page(s) had a good copy\n", "salvaged",
-              progress->salvaged_pages);
+        print(LABEL "%" PRIu64 " damaged page%s had a good copy\n", "salvaged",
+              progress->salvaged_pages, plural(progress->salvaged_pages));
     if (progress->lost_pages)
-        print(LABEL "%" PRIu64 " page(s) cannot be read; the first is at 0x%" PRIx64 "\n",
-              "damaged", progress->lost_pages, tour->view.base + progress->first_lost);
+        print(LABEL "%" PRIu64 " page%s cannot be read; the first is at 0x%" PRIx64 "\n", "damaged",
+              progress->lost_pages, plural(progress->lost_pages),
+              tour->view.base + progress->first_lost);
     if (in_detail) {
         print_roots(tour);
         print_classes(progress);

@@ -60,9 +60,9 @@ static int verify(char **operands) {
     } else if (fault_count) {
         for (size_t index = 0; index < json_array_size(faults); index++)
             print("%s\n", json_string_value(json_array_get(faults, index)));
-        print("%zu fault(s) in all\n", fault_count);
+        print("%zu fault%s in all\n", fault_count, plural(fault_count));
     } else {
-        print("The latest commit and %zu snapshot(s) are sound.\n", snapshots);
+        print("The latest commit and %zu snapshot%s are sound.\n", snapshots, plural(snapshots));
     }
     return fault_count ? EXIT_DAMAGED : EXIT_SUCCESS;
 }

@@ -27,6 +27,11 @@ struct size_text {
 };
 struct size_text size_text(double bytes);
 
+/* The ending of a noun that follows this number. */
+static inline const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
 /* A JSON string from bytes that need not be UTF-8, as a path need not; or null from NULL. */
 json_t *json_text(const char *text);
 /* Prints a value on standard output, and releases it. */

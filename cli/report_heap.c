@@ -28,7 +28,7 @@ static void print_summary(const struct history *history, const json_t *latest) {
     const struct moment *first = history->moments, *last = first + history->count - 1;
     print("<p>Process %ld, from ", history->pid);
     print_date(first->time);
-    print(": %zu report%s over %.1f s</p>\n<dl>\n", history->count, history->count == 1 ? "" : "s",
+    print(": %zu report%s over %.1f s</p>\n<dl>\n", history->count, plural(history->count),
           last->time - first->time);
     print_figure("Most resident", history->peak);
     print_figure("Allocated then", history->allocated_at_peak);

@@ -114,10 +114,6 @@ static bool has_report_of(const json_t *reports, pid_t process) {
     return false;
 }
 
-static const char *plural(double count) {
-    return count == 1 ? "" : "s";
-}
-
 static void print_summary(const json_t *reports, const char *subject) {
     const double refills = total(reports, "activity", "refills"),
                  large = total(reports, "activity", "large_allocations"),
@@ -132,13 +128,13 @@ static void print_summary(const json_t *reports, const char *subject) {
     print_to(
         stderr,
         "phalloc served %s: %.0f cache refill%s, %.0f large block%s, %s returned to the system\n",
-        subject, refills, plural(refills), large, plural(large),
+        subject, refills, plural((size_t)refills), large, plural((size_t)large),
         size_text(total(reports, "system", "released_bytes")).text);
     print_to(stderr, "  at exit: %s live in %.0f block%s, %s resident (--stats shows more)\n",
-             size_text(total(reports, "heap", "allocated_bytes")).text, blocks, plural(blocks),
-             size_text(total(reports, "heap", "resident_bytes")).text);
+             size_text(total(reports, "heap", "allocated_bytes")).text, blocks,
+             plural((size_t)blocks), size_text(total(reports, "heap", "resident_bytes")).text);
     if (cycles > 0)
-        print_to(stderr, "  %.0f collection cycle%s reclaimed %s\n", cycles, plural(cycles),
+        print_to(stderr, "  %.0f collection cycle%s reclaimed %s\n", cycles, plural((size_t)cycles),
                  size_text(total(reports, "gc", "reclaimed_bytes")).text);
 }
 

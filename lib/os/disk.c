@@ -135,10 +135,11 @@ static bool is_out_of_reach(int error) {
            error == EMFILE || error == ENFILE;
 }
 
-int ph_disk_sync_directory(const struct ph_disk *disk) {
+int ph_disk_sync_directory(const struct ph_disk *disk, bool *reached) {
     char path[PATH_MAX];
     name_sibling(path, disk->path, "");
     const int directory = open_path(path, false, O_DIRECTORY);
+    *reached = directory >= 0;
     if (directory < 0)
         return is_out_of_reach(-directory) ? 0 : -directory;
     const long result = PH_SYSTEM_CALL(SYS_fsync, (uintptr_t)directory);

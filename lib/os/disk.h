@@ -29,8 +29,8 @@ int ph_disk_regain(struct ph_disk *disk);
 int ph_disk_draft(struct ph_disk *disk, const char *path);
 /* Gives it that path. EEXIST: another file has it, and keeps it. */
 int ph_disk_publish(struct ph_disk *disk);
-/* Does nothing if the process cannot open the directory, as after chroot or setuid. */
-int ph_disk_sync_directory(const struct ph_disk *disk);
+/* It is no error if the directory cannot be reached, as after chroot or with no descriptor left. */
+int ph_disk_sync_directory(const struct ph_disk *disk, bool *reached);
 
 /* ENODATA: the file ends before the range does. */
 int ph_disk_read(const struct ph_disk *disk, uint64_t offset, void *bytes, size_t size);

@@ -90,10 +90,11 @@ bool ph_store_sync(struct ph_store *store, const char *what) {
 bool ph_store_sync_name(struct ph_store *store) {
     store->syncing = "the directory";
     let_readers_in(store);
-    const int error = ph_disk_sync_directory(&store->disk);
+    bool reached;
+    const int error = ph_disk_sync_directory(&store->disk, &reached);
     shut_readers_out(store);
     store->session.broken = error;
-    store->session.name_is_durable = !error;
+    store->session.name_is_durable = reached && !error;
     return !error || ph_store_cannot(store, error, "sync the file's directory");
 }
 

@@ -20,6 +20,9 @@ static struct ph_options read_environment(char *const *environment) {
     return options;
 }
 
+/* Clang reads an atomic member only from an object, not from what a function returns. */
+#define HELD(options) ((struct ph_options[]){options}[0])
+
 static struct ph_options read_variable(const char *variable) {
     return read_environment((char *[]){(char *)variable, NULL});
 }
@@ -88,31 +91,31 @@ TEST(each_stated_default_is_the_default) {
 }
 
 TEST(words_are_read_as_typed) {
-    assert_int_equal(accepted("PHALLOC_HUGE_PAGES=Always").huge_pages, PH_HUGE_PAGES_ALWAYS);
-    assert_int_equal(accepted("PHALLOC_HUGE_PAGES=1").huge_pages, PH_HUGE_PAGES_ALWAYS);
-    assert_int_equal(accepted("PHALLOC_HUGE_PAGES='YES'").huge_pages, PH_HUGE_PAGES_ALWAYS);
-    assert_int_equal(accepted("PHALLOC_HUGE_PAGES= never\r").huge_pages, PH_HUGE_PAGES_NEVER);
-    assert_int_equal(accepted("PHALLOC_HUGE_PAGES=false").huge_pages, PH_HUGE_PAGES_NEVER);
-    assert_int_equal(accepted("PHALLOC_CHECKS=\" strict \"\r").checks, PH_CHECKS_STRICT);
-    assert_int_equal(accepted("PHALLOC_CHECKS=on").checks, PH_CHECKS_STRICT);
-    assert_int_equal(accepted("PHALLOC_RETAIN=off").retain, 0);
-    assert_int_equal(accepted("PHALLOC_IDLE_TRIM=on").idle_trim, 5000000000);
+    assert_int_equal(HELD(accepted("PHALLOC_HUGE_PAGES=Always")).huge_pages, PH_HUGE_PAGES_ALWAYS);
+    assert_int_equal(HELD(accepted("PHALLOC_HUGE_PAGES=1")).huge_pages, PH_HUGE_PAGES_ALWAYS);
+    assert_int_equal(HELD(accepted("PHALLOC_HUGE_PAGES='YES'")).huge_pages, PH_HUGE_PAGES_ALWAYS);
+    assert_int_equal(HELD(accepted("PHALLOC_HUGE_PAGES= never\r")).huge_pages, PH_HUGE_PAGES_NEVER);
+    assert_int_equal(HELD(accepted("PHALLOC_HUGE_PAGES=false")).huge_pages, PH_HUGE_PAGES_NEVER);
+    assert_int_equal(HELD(accepted("PHALLOC_CHECKS=\" strict \"\r")).checks, PH_CHECKS_STRICT);
+    assert_int_equal(HELD(accepted("PHALLOC_CHECKS=on")).checks, PH_CHECKS_STRICT);
+    assert_int_equal(HELD(accepted("PHALLOC_RETAIN=off")).retain, 0);
+    assert_int_equal(HELD(accepted("PHALLOC_IDLE_TRIM=on")).idle_trim, 5000000000);
     assert_defaults(accepted("PHALLOC_LIMIT=Unlimited"));
     assert_defaults(accepted("PHALLOC_LIMIT=0M"));
 }
 
 TEST(sizes_are_read_as_typed) {
-    assert_int_equal(accepted("PHALLOC_RETAIN=0").retain, 0);
-    assert_int_equal(accepted("PHALLOC_RETAIN=0100").retain, 100);
-    assert_int_equal(accepted("PHALLOC_RETAIN=4096 bytes").retain, 4096);
-    assert_int_equal(accepted("PHALLOC_RETAIN=.5k").retain, 512);
-    assert_int_equal(accepted("PHALLOC_LIMIT=512M").limit, 512 * MIB);
-    assert_int_equal(accepted("PHALLOC_LIMIT=512 mb").limit, 512 * MIB);
-    assert_int_equal(accepted("PHALLOC_LIMIT=512Mi").limit, 512 * MIB);
-    assert_int_equal(accepted("PHALLOC_LIMIT=1.5GiB").limit, 1536 * MIB);
-    assert_int_equal(accepted("PHALLOC_LIMIT=2T").limit, 2048 * GIB);
-    assert_int_equal(accepted("PHALLOC_LIMIT=0.99999999999999999999999999K").limit, KIB - 1);
-    assert_int_equal(accepted("PHALLOC_LIMIT=9223372036854775807").limit, PTRDIFF_MAX);
+    assert_int_equal(HELD(accepted("PHALLOC_RETAIN=0")).retain, 0);
+    assert_int_equal(HELD(accepted("PHALLOC_RETAIN=0100")).retain, 100);
+    assert_int_equal(HELD(accepted("PHALLOC_RETAIN=4096 bytes")).retain, 4096);
+    assert_int_equal(HELD(accepted("PHALLOC_RETAIN=.5k")).retain, 512);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=512M")).limit, 512 * MIB);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=512 mb")).limit, 512 * MIB);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=512Mi")).limit, 512 * MIB);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=1.5GiB")).limit, 1536 * MIB);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=2T")).limit, 2048 * GIB);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=0.99999999999999999999999999K")).limit, KIB - 1);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=9223372036854775807")).limit, PTRDIFF_MAX);
 }
 
 TEST(the_collectors_options_are_read_as_typed) {
@@ -268,7 +271,7 @@ TEST(a_misspelt_name_is_reported_with_the_right_ones) {
 
 TEST(a_bad_variable_does_not_hide_the_next) {
     char *environment[] = {"PHALLOC_X=1", "PHALLOC_LIMIT=x", "PHALLOC_RETAIN=1K", NULL};
-    assert_int_equal(read_environment(environment).retain, KIB);
+    assert_int_equal(HELD(read_environment(environment)).retain, KIB);
 }
 
 static size_t below(unsigned short seed[3], size_t bound) {
@@ -295,7 +298,7 @@ TEST(random_sizes_agree_with_wide_arithmetic) {
         __uint128_t exact =
             (((__uint128_t)whole * 1000000 + millionths) << (10 + unit % 4 * 10)) / 1000000;
         bool fits = exact <= PTRDIFF_MAX;
-        if (read_variable(variable).retain != (fits ? (size_t)exact : PH_OPTION_UNSET) ||
+        if (HELD(read_variable(variable)).retain != (fits ? (size_t)exact : PH_OPTION_UNSET) ||
             fits != (*complaint == '\0'))
             fail_msg("misread %s", variable);
     }
