@@ -174,9 +174,9 @@ static int prune(char **operands) {
         print_json(
             json_pack("{sb so}", "is_dry_run", heap_flags.dry_run, "dropped", json_chosen()));
     } else {
-        const size_t count = print_chosen();
-        print("%s %zu snapshot%s.\n", heap_flags.dry_run ? "Would drop" : "Dropped", count,
-              plural(count));
+        const size_t dropped = print_chosen();
+        print("%s %zu snapshot%s.\n", heap_flags.dry_run ? "Would drop" : "Dropped", dropped,
+              plural(dropped));
     }
     return EXIT_SUCCESS;
 }
