@@ -4,9 +4,10 @@
 #define TYPICAL_SMALL (3 * PH_MILLISECOND / 4)
 
 enum {
-    /* Dear huge pages come in long streaks, so each trial is twice as far off as the last,
-     * until trials add only one part in this many to the cost of the small pages between them. */
+    /* One dear huge page may be chance, but two start a long streak. Trials then add only one part
+     * in this many to the cost of the small pages between them. */
     TRIALS_SHARE = 8,
+    FIRST_TRIAL_PERIOD = 4,
     LONGEST_TRIAL_PERIOD = 64,
     SMALL_TRIAL_PERIOD = 16,
     /* A heap that grows by this many chunks is no longer just finding its level. */
@@ -55,8 +56,7 @@ static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period
 
 static size_t dear_trial_period(const struct ph_page_cost *cost) {
     const size_t affordable = TRIALS_SHARE * (cost->huge - small_cost(cost)) / small_cost(cost);
-    const size_t backed_off = (size_t)1 << ph_min(cost->dear_streak, ph_log2(LONGEST_TRIAL_PERIOD));
-    return ph_min(affordable, backed_off);
+    return ph_min(affordable, cost->dear_streak > 1 ? LONGEST_TRIAL_PERIOD : FIRST_TRIAL_PERIOD);
 }
 
 bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks, uint64_t now) {
