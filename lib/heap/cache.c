@@ -14,11 +14,9 @@ enum { CALLS_PER_CHECK = 32 };
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
     const size_t floor = cache->stack_used + 1;
     cache->bins[size_class].ceiling = (uint32_t)(floor + ph_cache_depth(cache, size_class));
-    cache->stack[floor + 1] = NULL;
     cache->stack_used = floor + room;
-    cache->history[size_class].floor = (uint32_t)floor;
     cache->history[size_class].room = (uint16_t)room;
-    ph_cache_set_count(cache, size_class, 0);
+    ph_cache_set_floor(cache, size_class, floor);
 }
 
 /* How much of the budgets a depth uses. */
@@ -30,7 +28,7 @@ static size_t growth_at(size_t size_class, size_t depth) {
 static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
     const size_t change =
         growth_at(size_class, depth) - growth_at(size_class, ph_cache_depth(cache, size_class));
-    cache->bins[size_class].ceiling = (uint32_t)(ph_cache_floor(cache, size_class) + depth);
+    ph_cache_set_depth(cache, size_class, depth);
     cache->growth += change;
     if (change)
         ph_add(&cache->arena.space->growth_of_caches, change);
@@ -176,8 +174,7 @@ void ph_cache_close(struct ph_cache *cache) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         if (ph_cache_floor(cache, size_class)) {
             reset(cache, size_class, 0);
-            cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
-            ph_cache_set_count(cache, size_class, 0);
+            ph_cache_close_bin(cache, size_class);
         }
     }
     memset(cache->history, 0, sizeof cache->history);

@@ -153,6 +153,23 @@ static inline struct ph_bin_contents ph_cache_contents(const struct ph_cache *ca
     };
 }
 
+/* Gives a bin that is empty or closed the stack above `floor`. The caller sets its ceiling. */
+static inline void ph_cache_set_floor(struct ph_cache *cache, size_t size_class, size_t floor) {
+    cache->stack[floor + 1] = NULL;
+    cache->history[size_class].floor = (uint32_t)floor;
+    ph_cache_set_count(cache, size_class, 0);
+}
+
+static inline void ph_cache_set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
+    cache->bins[size_class].ceiling = (uint32_t)(ph_cache_floor(cache, size_class) + depth);
+}
+
+/* Forgets any blocks that the bin holds. */
+static inline void ph_cache_close_bin(struct ph_cache *cache, size_t size_class) {
+    cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
+    ph_cache_set_count(cache, size_class, 0);
+}
+
 static inline struct ph_cache *ph_cache_of(struct ph_arena *arena) {
     return (struct ph_cache *)((char *)arena - offsetof(struct ph_cache, arena));
 }

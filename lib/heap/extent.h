@@ -17,6 +17,11 @@ static inline struct ph_pool *ph_pool(struct ph_space *space, size_t tag) {
     return &space->pools[tag - PH_TAG_RESIDENT];
 }
 
+/* Free, and perhaps with pages. This one needs no lock. */
+static inline size_t ph_resident_extent_bytes(struct ph_space *space) {
+    return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots));
+}
+
 static inline ph_slot ph_extent_end(const struct ph_space *space, ph_slot extent) {
     return extent + ph_run_length(space, extent);
 }

@@ -28,8 +28,7 @@ static struct activity last_seen;
 static _Atomic size_t stuck_bytes;
 
 static size_t empty_bytes(void) {
-    return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots)) +
-           ph_load_total(&space->idle_bytes);
+    return ph_resident_extent_bytes(space) + ph_load_total(&space->idle_bytes);
 }
 
 static bool has_some_to_return(void) {

@@ -17,7 +17,7 @@ static inline ph_slot ph_large_run(const struct ph_space *space, const void *blo
     const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
     if (ph_large_block(space, first) != block)
         ph_abort_not_a_block(block);
-    if (ph_record(space, first)->state != PH_SPAN_FULL)
+    if (!ph_holds_large_block(space, first))
         ph_abort_not_live(block);
     return first;
 }

@@ -14,10 +14,6 @@ enum { EFFORT_BETWEEN_UPDATES = 16384 };
 
 _Static_assert(PH_OPTION_UNSET == PH_CUSHION_AUTOMATIC, "an unset PHALLOC_RETAIN is passed on");
 
-static size_t idle_in_extents(struct ph_space *space) {
-    return ph_slot_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots));
-}
-
 /* Less what is set aside for it. It is overstated: a suspect span counts in full. */
 static size_t idle_in_arenas(const struct ph_space *space) {
     return ph_excess(ph_load_total(&space->idle_bytes), ph_cushion_for_spans(ph_options.retain));
@@ -25,7 +21,7 @@ static size_t idle_in_arenas(const struct ph_space *space) {
 
 /* Empty memory that may have pages. */
 static size_t idle_bytes(struct ph_space *space) {
-    return idle_in_extents(space) + idle_in_arenas(space);
+    return ph_resident_extent_bytes(space) + idle_in_arenas(space);
 }
 
 /* What has been added to a total since the last call. */
@@ -117,7 +113,7 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
 static bool purge(struct ph_space *space, size_t goal) {
     for (size_t idle; (idle = idle_bytes(space)) > goal;) {
         const size_t excess = idle - goal;
-        if (2 * idle_in_extents(space) < idle && reclaim_from_an_arena(space, excess))
+        if (2 * ph_resident_extent_bytes(space) < idle && reclaim_from_an_arena(space, excess))
             continue;
         if (!release_extent(space, excess))
             return false;

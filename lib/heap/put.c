@@ -192,11 +192,8 @@ size_t ph_put_bitmap(struct ph_space *space, ph_slot first, const uint64_t *word
     struct ph_record *span = ph_record(space, first);
     struct ph_arena *owner = lock_owner_of(span, ph_slot_address(space, first));
     const size_t used_before = span->used;
-    for (size_t word = 0, count = ph_span_words(span); word < count; word++) {
-        const uint64_t bits = words[word];
-        if (bits)
-            ph_span_put(space, span, first, word, bits, ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
-    }
+    for (size_t word = 0, count = ph_span_words(span); word < count; word++)
+        ph_span_put_word(space, span, word, words[word]);
     const size_t bytes = (used_before - span->used) * ph_span_class(span)->size;
     ph_add(&space->small_bytes, -bytes);
     ph_shelf_note_frees(owner, span);

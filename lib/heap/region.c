@@ -108,15 +108,8 @@ static size_t empty_spans(struct ph_arena *arena, const struct ph_list *list) {
         ph_shelf_add(arena, &space->small_bytes, &arena->unpublished_small,
                      -((size_t)span->used * ph_span_class(span)->size));
         const size_t words = ph_span_words(span);
-        for (size_t word = 0; word < words; word++) {
-            uint64_t *used = ph_used_word(space, span->first, word);
-            const uint64_t bits = *used;
-            if (bits)
-                ph_span_put(space, span, span->first, word, bits,
-                            ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
-            if (!span->used)
-                break;
-        }
+        for (size_t word = 0; word < words && span->used; word++)
+            ph_span_put_word(space, span, word, *ph_used_word(space, span->first, word));
         ph_shelf_review(arena, span);
     }
     return count;

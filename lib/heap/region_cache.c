@@ -28,26 +28,21 @@ static bool has_bin(const struct ph_cache *cache, size_t size_class) {
 
 /* Opens the bin if it is closed. Returns its new depth. */
 static size_t deepen(struct ph_cache *cache, size_t size_class) {
-    struct ph_bin *bin = &cache->bins[size_class];
     size_t depth = 2 * ph_cache_depth(cache, size_class);
     if (!depth) {
         depth = FIRST_DEPTH;
-        cache->history[size_class].floor = (uint32_t)(size_class * STRETCH);
-        cache->stack[ph_cache_floor(cache, size_class) + 1] = NULL;
         cache->service.open_bins |= ph_bit(size_class);
-        ph_cache_set_count(cache, size_class, 0);
+        ph_cache_set_floor(cache, size_class, size_class * STRETCH);
     }
     while (depth > MOST_DEPTH || depth * ph_classes[size_class].size > MOST_BIN_BYTES)
         depth /= 2;
-    bin->ceiling = (uint32_t)(ph_cache_floor(cache, size_class) + depth);
+    ph_cache_set_depth(cache, size_class, depth);
     return depth;
 }
 
 static void forget_blocks(struct ph_cache *cache) {
-    PH_FOR_EACH_BIT (size_class, cache->service.open_bins) {
-        cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
-        ph_cache_set_count(cache, size_class, 0);
-    }
+    PH_FOR_EACH_BIT (size_class, cache->service.open_bins)
+        ph_cache_close_bin(cache, size_class);
     cache->service.open_bins = 0;
 }
 

@@ -36,6 +36,14 @@ PH_INLINE void ph_span_put(const struct ph_space *space, struct ph_record *span,
     ph_note_change(space, span, first);
 }
 
+/* The same for any bits, or none. */
+PH_INLINE void ph_span_put_word(const struct ph_space *space, struct ph_record *span, size_t word,
+                                uint64_t bits) {
+    if (bits)
+        ph_span_put(space, span, span->first, word, bits,
+                    ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
+}
+
 /* Makes a run an empty span, with no owner yet. */
 struct ph_record *ph_span_start(const struct ph_space *space, struct ph_grant grant,
                                 size_t size_class);

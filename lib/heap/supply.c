@@ -94,7 +94,7 @@ void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_cl
     for (struct ph_relief relief = {0};
          PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, 0);)
         block = try_refill(space, kind, size_class);
-    return block ? after_purge(space, block) : out_of_memory();
+    return ph_supply_conclude(space, block);
 }
 
 void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class, size_t size) {
