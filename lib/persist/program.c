@@ -133,6 +133,25 @@ static void start_keeper(void) {
     ph_route_resume(route);
 }
 
+/* In one allocation. A heap then grows by less than 1 MiB of small blocks a second. */
+enum { MOST_NAPS_FOR_A_COMMIT = 100 };
+
+/*
+ * A thread that has run a whole budget ahead of another's commit waits for it, or a slow disk would
+ * let memory grow without bound. It naps instead of blocking, since it may hold what that needs.
+ */
+static bool catch_up(size_t taken) {
+    const bool is_ahead =
+        taken > ph_load(&last_seen_bytes) + budget && !ph_is_committer(ph_programs_heap);
+    for (int naps = is_ahead ? MOST_NAPS_FOR_A_COMMIT : 0; !ph_commit_try_lock(ph_programs_heap);
+         naps--) {
+        if (!naps)
+            return false;
+        ph_sleep_for(PH_MILLISECOND);
+    }
+    return true;
+}
+
 /* A child of vfork shares its parent's memory, and must leave all of this alone. */
 static void pace(void) {
     const size_t taken = taken_bytes();
@@ -145,7 +164,7 @@ static void pace(void) {
         return;
     if (wants_keeper && atomic_exchange(&may_start_keeper, false))
         start_keeper();
-    if (has_moved && ph_commit_try_lock(ph_programs_heap)) {
+    if (has_moved && catch_up(taken)) {
         atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
         if (!state.has_finished)
             relieve(ph_programs_heap);
