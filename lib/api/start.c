@@ -11,6 +11,7 @@
 #include "lib/gc/leaks.h"
 #include "lib/gc/pause.h"
 #include "lib/gc/record.h"
+#include "lib/heap/guest.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/idle.h"
@@ -21,6 +22,7 @@
 #include "lib/persist/program.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sys/auxv.h>
 
 /*
@@ -46,6 +48,13 @@ static void start_collector(void) {
     }
 }
 
+/* libc allocates the new thread's tables, which must outlive any heap that malloc is routed to. */
+static void restart_background(void) {
+    struct ph_cache *route = ph_route_suspend();
+    ph_background_restart();
+    ph_route_resume(route);
+}
+
 static void start(int argument_count, char **arguments, char **environment) {
     (void)argument_count;
     (void)arguments;
@@ -65,7 +74,8 @@ static void start(int argument_count, char **arguments, char **environment) {
         ph_program_start();
     }
     start_collector();
-    ph_background_start();
+    if (ph_background_start())
+        pthread_atfork(NULL, NULL, restart_background);
 
     errno = saved_errno;
 }

@@ -93,7 +93,7 @@ int ph_background_start_another(void *(*body)(void *), void *argument) {
     return error;
 }
 
-static void start_thread(void) {
+void ph_background_restart(void) {
     for (struct ph_chore *chore = chores; chore; chore = chore->next) {
         ph_background_repeat(chore, chore->interval);
         chore->is_requested = false;
@@ -112,13 +112,13 @@ void ph_background_add(struct ph_chore *chore) {
     chores = chore;
 }
 
-void ph_background_start(void) {
+bool ph_background_start(void) {
     if (!chores)
-        return;
+        return false;
     if (pthread_key_create(&first_thread_key, note_end_of_first_thread) != 0) {
         ph_warn("cannot start the background thread: there are no thread keys left");
-        return;
+        return false;
     }
-    pthread_atfork(NULL, NULL, start_thread);
-    start_thread();
+    ph_background_restart();
+    return true;
 }

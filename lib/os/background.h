@@ -24,8 +24,12 @@ struct ph_chore {
 /* At start-up, before ph_background_start. */
 void ph_background_add(struct ph_chore *chore);
 
-/* Last of all at start-up. One line says so if the thread cannot be had. */
-void ph_background_start(void);
+/*
+ * Last of all at start-up. If the first returns true, a forked child needs the second. Both may
+ * call malloc, and say so in one line if the thread cannot be had.
+ */
+bool ph_background_start(void);
+void ph_background_restart(void);
 
 /* Has a chore done soon. A signal handler may call it. */
 void ph_background_request(struct ph_chore *chore);

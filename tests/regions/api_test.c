@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 enum { MIB = 1 << 20, CROWD = 1000 };
 
@@ -182,6 +183,27 @@ TEST(a_route_catches_only_the_programs_allocations) {
     destroy(region);
 }
 
+/* Under PHALLOC_IDLE_TRIM, a forked child starts a thread (modes_test.sh). */
+TEST(a_route_catches_nothing_in_a_fork) {
+    /* libc must then make that thread's tables, since it cannot reuse the parent's. */
+    pthread_attr_t attributes;
+    size_t stack_size;
+    assert_int_equal(pthread_getattr_default_np(&attributes), 0);
+    assert_int_equal(pthread_attr_getstacksize(&attributes, &stack_size), 0);
+    assert_int_equal(pthread_attr_setstacksize(&attributes, 2 * stack_size), 0);
+    assert_int_equal(pthread_setattr_default_np(&attributes), 0);
+
+    phalloc_heap *region = phalloc_region_create();
+    phalloc_route(region, NULL);
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(counter("heap.region_bytes") != 0 || phalloc_heap_of(malloc(1)) != region);
+    destroy(region);
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 static size_t count_alive(phalloc_weak *const *weak) {
     assert_int_equal(phalloc_gc_collect(), 0);
     size_t alive = 0;
@@ -207,6 +229,7 @@ int main(int count, char **arguments) {
         cmocka_set_test_filter(arguments[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_route_catches_only_the_programs_allocations),
+        cmocka_unit_test(a_route_catches_nothing_in_a_fork),
         cmocka_unit_test(routes_nest_and_realloc_keeps_a_block_where_it_is),
         cmocka_unit_test(destroying_a_region_ends_this_threads_route),
         cmocka_unit_test(a_region_outlasts_another_threads_route),

@@ -28,10 +28,14 @@ test_regions_work_in_the_heap_of_a_persistent_program() {
     "$build/cli/phalloc" heap verify heap >/dev/null
 }
 
-test_a_thread_that_phalloc_starts_keeps_nothing_in_a_region() {
-    PHALLOC_PERSIST=heap PHALLOC_PERSIST_MEMORY=4M "$build/tests/regions/api_test" \
-        a_route_catches_only_the_programs_allocations >output 2>&1 || fail "$(<output)"
+passes() {
+    "$build/tests/regions/api_test" "$1" >output 2>&1 || fail "$(<output)"
     assert_matches "$(<output)" '*PASSED*1 test*'
+}
+
+test_a_thread_that_phalloc_starts_keeps_nothing_in_a_region() {
+    PHALLOC_PERSIST=heap PHALLOC_PERSIST_MEMORY=4M passes a_route_catches_only_the_programs_allocations
+    PHALLOC_IDLE_TRIM=1h passes a_route_catches_nothing_in_a_fork
 }
 
 test_the_collector_reclaims_nothing_that_a_region_has_or_leads_to() {
