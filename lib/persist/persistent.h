@@ -64,7 +64,7 @@ struct ph_persistent {
 
     /* Serialises all that writes to the file, and guards what follows. */
     struct ph_lock commit_gate, commit_lock;
-    void *_Atomic committer; /* the thread that holds it; read anywhere, relaxed */
+    _Atomic size_t commit_turns; /* how often it has been let go; read anywhere, relaxed */
     bool defers_signals;
     uint64_t signal_mask; /* the committer's own, meanwhile */
     struct ph_life {
@@ -127,11 +127,8 @@ void ph_commit_lock(struct ph_persistent *heap);
 bool ph_commit_try_lock(struct ph_persistent *heap);
 void ph_commit_unlock(struct ph_persistent *heap);
 
-/* Only a signal handler can find that this is so. */
-static inline bool ph_is_committer(const struct ph_persistent *heap) {
-    return atomic_load_explicit(&heap->committer, memory_order_relaxed) ==
-           __builtin_thread_pointer();
-}
+/* Whether this thread has that lock or is waiting for it. A signal handler may ask. */
+bool ph_is_committer(const struct ph_persistent *heap);
 
 /* Round any use of the store. Leaving returns `succeeded`, and else copies the store's trouble. */
 static inline bool ph_store_enter(struct ph_persistent *heap) {

@@ -136,17 +136,26 @@ static void start_keeper(void) {
 /* In one allocation. A heap then grows by less than 1 MiB of small blocks a second. */
 enum { MOST_NAPS_FOR_A_COMMIT = 100 };
 
+static void note_look(size_t taken) {
+    atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
+}
+
 /*
- * A thread that has run a whole budget ahead of another's commit waits for it, or a slow disk would
- * let memory grow without bound. It naps instead of blocking, since it may hold what that needs.
+ * Tries for the commit lock. A thread that has run a whole budget ahead of another's commit waits
+ * for that, or a slow disk would let memory grow without bound. It naps instead of blocking, since
+ * it may be in a signal handler, and hold what the commit needs.
  */
-static bool catch_up(size_t taken) {
-    const bool is_ahead =
-        taken > ph_load(&last_seen_bytes) + budget && !ph_is_committer(ph_programs_heap);
-    for (int naps = is_ahead ? MOST_NAPS_FOR_A_COMMIT : 0; !ph_commit_try_lock(ph_programs_heap);
-         naps--) {
+static bool catch_up(struct ph_persistent *heap, size_t taken) {
+    const bool is_ahead = taken > ph_load(&last_seen_bytes) + budget && !ph_is_committer(heap);
+    const size_t turn = ph_load(&heap->commit_turns);
+    for (int naps = is_ahead ? MOST_NAPS_FOR_A_COMMIT : 0; !ph_commit_try_lock(heap); naps--) {
         if (!naps)
             return false;
+        /* If commits follow each other closely, the lock is never seen free. They spill for us. */
+        if (ph_load(&heap->commit_turns) != turn) {
+            note_look(taken);
+            return false;
+        }
         ph_sleep_for(PH_MILLISECOND);
     }
     return true;
@@ -164,8 +173,8 @@ static void pace(void) {
         return;
     if (wants_keeper && atomic_exchange(&may_start_keeper, false))
         start_keeper();
-    if (has_moved && catch_up(taken)) {
-        atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
+    if (has_moved && catch_up(ph_programs_heap, taken)) {
+        note_look(taken);
         if (!state.has_finished)
             relieve(ph_programs_heap);
         ph_commit_unlock(ph_programs_heap);
@@ -222,12 +231,13 @@ static bool has_interrupted_allocator(void) {
 
 void ph_program_finish(void) {
     struct ph_persistent *heap = ph_programs_heap;
-    if (ph_process_id() != process || ph_is_committer(heap))
+    if (ph_process_id() != process)
         return;
-    if (has_interrupted_allocator()) {
+    const bool is_in_commit = ph_is_committer(heap);
+    if (is_in_commit || has_interrupted_allocator()) {
         if (!heap->life.is_inherited)
-            ph_warn(
-                "PHALLOC_PERSIST: the heap is not committed: exit has interrupted the allocator");
+            ph_warn("PHALLOC_PERSIST: the heap is not committed: exit has interrupted %s",
+                    is_in_commit ? "a commit" : "the allocator");
         return;
     }
     ph_commit_lock(heap);

@@ -11,19 +11,32 @@
 /* Under the collector's lock. */
 static struct ph_world world;
 
-static void set_committer(struct ph_persistent *heap, void *thread) {
-    atomic_store_explicit(&heap->committer, thread, memory_order_relaxed);
+/* A bit for each heap's number. It is set from before a commit lock is taken until after. */
+static PH_THREAD_LOCAL uint64_t committing;
+_Static_assert((int)PH_MOST_GUESTS < (int)PH_WORD_BITS, "every heap needs a bit");
+
+static void set_committer(const struct ph_persistent *heap, bool is_committer) {
+    const uint64_t bit = ph_bit(heap->number);
+    atomic_signal_fence(memory_order_seq_cst);
+    committing = is_committer ? committing | bit : committing & ~bit;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+bool ph_is_committer(const struct ph_persistent *heap) {
+    return committing & ph_bit(heap->number);
 }
 
 void ph_commit_lock(struct ph_persistent *heap) {
+    set_committer(heap, true);
     ph_lock_in_turn(&heap->commit_gate, &heap->commit_lock);
-    set_committer(heap, __builtin_thread_pointer());
 }
 
 bool ph_commit_try_lock(struct ph_persistent *heap) {
+    if (ph_is_committer(heap))
+        return false;
+    set_committer(heap, true);
     const bool locked = ph_try_lock(&heap->commit_lock);
-    if (locked)
-        set_committer(heap, __builtin_thread_pointer());
+    set_committer(heap, locked);
     return locked;
 }
 
@@ -31,8 +44,9 @@ void ph_commit_unlock(struct ph_persistent *heap) {
     const bool deferred = heap->defers_signals;
     const uint64_t mask = heap->signal_mask;
     heap->defers_signals = false;
-    set_committer(heap, NULL);
+    ph_add(&heap->commit_turns, 1);
     ph_unlock(&heap->commit_lock);
+    set_committer(heap, false);
     if (deferred)
         ph_signals_restore(mask);
 }

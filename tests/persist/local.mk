@@ -49,7 +49,11 @@ tests_persist_collection_test_LDADD = $(internals_libraries)
 
 # PHALLOC_PERSIST, the examples, and a file that the first release wrote.
 test_scripts += tests/persist/programs_test.sh
-check_PROGRAMS += tests/persist/subject examples/notes examples/settings examples/words
+check_PROGRAMS += tests/persist/moments tests/persist/subject
+check_PROGRAMS += examples/notes examples/settings examples/words
+tests_persist_moments_CFLAGS = $(subject_flags)
+tests_persist_moments_LDFLAGS = $(subject_link)
+tests_persist_moments_LDADD = libphalloc.la
 tests_persist_subject_CFLAGS = $(subject_flags)
 tests_persist_subject_LDFLAGS = $(subject_link)
 tests_persist_subject_LDADD = libphalloc.la

@@ -89,16 +89,44 @@ test_the_keeper_does_not_outlive_the_programs_threads() {
     has BESIDE
 }
 
-test_a_signal_handler_may_exit_during_a_commit() {
-    persist "$subject" exit_in_handler interrupted
-    has INTERRUPTED
+# force MOMENT [INTERRUPTED]: one of moments.c, which leaves out the last commit if it interrupts.
+force() {
+    rm -f heap
+    PHALLOC_PERSIST_MEMORY=8M persist "$build/tests/persist/moments" "$1" 2>errors || fail "$(<errors)"
+    assert_equal "$(<errors)" \
+        "${2:+phalloc: PHALLOC_PERSIST: the heap is not committed: exit has interrupted $2}"
 }
 
-test_a_signal_handler_may_exit_during_malloc() {
-    persist "$subject" exit_in_malloc alone 2>/dev/null
-    has ALONE
-    PHALLOC_PERSIST_INTERVAL=1h persist "$subject" exit_in_malloc accompanied 2>/dev/null
-    has ACCOMPANIED
+test_a_signal_in_a_commit_waits_for_its_end() {
+    force exit_in_sync
+    has Farewell
+}
+
+test_an_exit_that_interrupts_a_commit_says_so() {
+    force exit_at_start_of_commit 'a commit'
+    has farewell
+    force exit_in_queue_to_commit 'a commit'
+    has farewell
+}
+
+test_an_exit_that_interrupts_malloc_says_so() {
+    force exit_in_malloc 'the allocator'
+    has farewell
+    PHALLOC_PERSIST_INTERVAL=1h force exit_in_malloc 'the allocator'
+    has farewell
+}
+
+test_a_thread_that_outruns_a_commit_waits_but_not_for_ever() {
+    force outrun_stuck_commit
+}
+
+test_a_thread_that_outruns_a_commit_does_not_wait_for_the_next_too() {
+    force outrun_endless_commits
+}
+
+test_a_thread_that_outruns_a_commit_may_exit_as_it_waits() {
+    force exit_in_nap
+    has Farewell
 }
 
 test_a_commit_that_cannot_read_the_heap_fails() {
@@ -200,7 +228,8 @@ test_real_programs_give_the_same_output() {
     assert_equal "$(persist lua5.4 -e \
         't = {} for n = 1, 3e5 do t[n] = {n} end print(t[7][1], #t)')" $'7\t300000'
     seq 300000 >numbers
-    cmp <(sort -r numbers) <(persist sort --parallel=2 -r numbers)
+    persist sort --parallel=2 -r numbers >sorted
+    sort -r numbers | cmp - sorted
     assert_equal "$(persist /usr/bin/python3 -c \
         'print(sum(len(v) for v in {n: str(n) * 9 for n in range(200000)}.values()))')" 9800010
     "$subject" search heap text >/dev/null

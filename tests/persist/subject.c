@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -24,11 +23,11 @@ static void *checked(void *result) {
     return result;
 }
 
-static size_t status_in_mib(const char *field) {
+static size_t status_of(const char *field) {
     char text[4096] = {0};
     FILE *status = checked(fopen("/proc/self/status", "r"));
     REQUIRE(fread(text, 1, sizeof text - 1, status) > 0 && fclose(status) == 0);
-    return strtoul(strstr(text, field) + strlen(field), NULL, 10) / 1024;
+    return strtoul(strstr(text, field) + strlen(field), NULL, 10);
 }
 
 static phalloc_heap_statistics statistics(void) {
@@ -169,6 +168,15 @@ struct link {
     char rest[1000];
 };
 
+/* So many links are half as much again as the tests' PHALLOC_PERSIST_MEMORY. */
+enum { PAST_BUDGET = 12 * 1024 };
+
+/* Without ptrace nothing is spilled until the keeper has run, and has found that it must end. */
+static void await_keeper(void) {
+    while (statistics().spills == 0 && status_of("Threads:") > 1)
+        usleep(1000);
+}
+
 /* Builds a list of so many MiB among as much garbage. Prints its greatest anonymous MiB. */
 static void outgrow_memory(char **arguments) {
     const size_t count = strtoul(arguments[0], NULL, 10) * PH_KIB;
@@ -186,39 +194,15 @@ static void outgrow_memory(char **arguments) {
         if (arguments[1])
             memset(checked(malloc(sizeof *link)), 0xee, sizeof *link);
         if (number % 256 == 0)
-            most = ph_max(most, status_in_mib("RssAnon:"));
+            most = ph_max(most, status_of("RssAnon:") / 1024);
+        if (number == PAST_BUDGET)
+            await_keeper();
     }
     for (size_t number = count; number; number -= 2, first = first->next)
         REQUIRE(first && first->number == number - 1 && index[number - 2]->number == number - 2);
     REQUIRE(mprotect(guarded, 64 * PH_KIB, PROT_READ) == 0 && guarded[100] == 7);
     REQUIRE(statistics().spills > 0);
     printf("%zu\n", most);
-}
-
-static void leave(int signal_number) {
-    (void)signal_number;
-    exit(0); // NOLINT(bugprone-signal-handler,cert-sig30-c): as real programs do
-}
-
-/* Nearly all its time goes to commits, so that is where the signal comes. */
-static void exit_in_handler(char **arguments) {
-    mark(arguments);
-    REQUIRE(signal(SIGALRM, leave) != SIG_ERR && phalloc_commit(phalloc_persistent_heap()) == 0);
-    for (ualarm(20000, 0);; kept[strlen(kept) + 1]++)
-        REQUIRE(phalloc_commit(phalloc_persistent_heap()) == 0);
-}
-
-/* Nearly all its time goes to slow paths, which hold a lock. */
-static void exit_in_malloc(char **arguments) {
-    static void *volatile blocks[20000];
-    mark(arguments);
-    REQUIRE(signal(SIGALRM, leave) != SIG_ERR && phalloc_commit(phalloc_persistent_heap()) == 0);
-    for (ualarm(20000, 0);;) {
-        for (size_t index = 0; index < COUNT(blocks); index++)
-            blocks[index] = malloc(3000);
-        for (size_t index = 0; index < COUNT(blocks); index++)
-            free(blocks[index]);
-    }
 }
 
 /* No page can then be read safely, which must not pass for its being empty. */
@@ -305,9 +289,7 @@ int main(int count, char **arguments) {
         PROGRAM(write_sample),
         PROGRAM(read_sample),
         PROGRAM(without_ptrace),
-        PROGRAM(exit_in_handler),
         PROGRAM(use_up_descriptors),
-        PROGRAM(exit_in_malloc),
         PROGRAM(leave_padded_block),
         PROGRAM(grow_into_padding),
         PROGRAM(print_last_byte),
