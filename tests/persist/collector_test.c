@@ -29,8 +29,8 @@ FILE_TEST(blocks_that_only_a_persistent_heap_points_to_survive_spills) {
     succeeds(phalloc_commit(heap));
     assert_int_equal(statistics_of(heap).spills, 1);
     succeeds(phalloc_gc_collect());
-    make_garbage();
-    assert_true(cycles() > 1);
+    for (const uint64_t before = cycles(); cycles() == before;)
+        make_garbage();
     for (size_t index = 0; index < HOLDERS; index++) {
         void *target;
         memcpy(&target, place_of(holders, index), sizeof target);

@@ -27,6 +27,7 @@ struct shared {
 static phalloc_heap *heap;
 static struct shared *shared;
 static atomic_bool stopping, resting;
+static atomic_uint failed_commits; /* in a row */
 
 static void *work(void *argument) {
     const size_t worker = (size_t)argument;
@@ -44,7 +45,7 @@ static void *work(void *argument) {
         free(item);
         ++*shared->cells[worker][cell];
         if (resting && one_in(&choices, 200))
-            usleep(20000);
+            usleep(20000 * (1 + failed_commits));
     }
     return NULL;
 }
@@ -84,6 +85,15 @@ static void start_workers(void) {
         REQUIRE(pthread_create(&workers[worker], NULL, work, (void *)worker) == 0);
 }
 
+/*
+ * Workers that cannot be stopped rest for longer, until a commit fits in between. Others fail one
+ * only by waiting long for the disk, in a fault on a page that has been spilled.
+ */
+static void commit_among_workers(void) {
+    for (failed_commits = 0; phalloc_commit(heap) != 0; failed_commits++)
+        assert_failed(true, EBUSY, resting ? "cannot be stopped" : "did not stop in time");
+}
+
 static int acknowledgements[2];
 
 static void commit_for_ever(void *options) {
@@ -92,8 +102,7 @@ static void commit_for_ever(void *options) {
     for (;;) {
         const uint64_t number = shared->commits + 1;
         shared->commits = number;
-        while (phalloc_commit(heap) != 0)
-            assert_failed(resting, EBUSY, "cannot be stopped");
+        commit_among_workers();
         REQUIRE(write(acknowledgements[1], &number, sizeof number) == sizeof number);
     }
 }
@@ -151,7 +160,7 @@ FILE_TEST(spills_lose_no_write_of_a_running_thread) {
     start_workers();
     while (statistics_of(heap).spills < 12) {
         paint(allocate(heap, 512 * PH_KIB), 512 * PH_KIB, 1);
-        succeeds(phalloc_commit(heap));
+        commit_among_workers();
     }
     stopping = true;
     for (size_t worker = 0; worker < WORKERS; worker++)
