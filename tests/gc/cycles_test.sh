@@ -18,9 +18,11 @@ mutating() {
 
 often=(PHALLOC_GC_MIN=1M PHALLOC_GC_GROWTH=50%)
 
+# However slowly it marks, no cycle lets so small a heap pass twice the minimum of 16 MiB.
 test_a_leaking_program_runs_in_bounded_memory() {
     mutating PHALLOC_GC=collect -- malloc 1 200
-    holds '.gc.cycles > 8 and .gc.reclaimed_bytes > (180|MiB) and .heap.mapped_bytes < (64|MiB)'
+    holds '.heap.allocated_bytes < (32|MiB) and .heap.mapped_bytes < (64|MiB)'
+    holds '.gc.cycles >= 200 / 32 - 1 and .gc.reclaimed_bytes > (200 - 32|MiB)'
 }
 
 test_threads_lose_nothing_from_malloc() {
@@ -50,8 +52,10 @@ test_no_cycle_starts_below_the_minimum() {
     holds '.gc.cycles == 0'
 }
 
+# With a barrier only the fewest cycles are sure, since each may start long before its goal.
 test_more_growth_means_fewer_cycles() {
-    mutating PHALLOC_GC=collect PHALLOC_GC_MIN=0 PHALLOC_GC_GROWTH=10000% -- malloc 1 40
+    mutating PHALLOC_GC=collect PHALLOC_GC_BARRIER=none PHALLOC_GC_MIN=0 PHALLOC_GC_GROWTH=10000% \
+        -- malloc 1 40
     local few
     few=$(jq .gc.cycles stats.json)
     mutating PHALLOC_GC=collect PHALLOC_GC_MIN=0 PHALLOC_GC_GROWTH=50% -- malloc 1 40

@@ -56,7 +56,8 @@ test_the_contract_is_kept_when_mallocs_blocks_are_collected() {
 test_the_environment_and_the_program_set_the_pace() {
     local collector usual
     for collector in bdwgc phalloc; do
-        usual=$(probe cycles "$collector")
+        # With a barrier, cycles may start early and so be many more.
+        usual=$(probe cycles "$collector" PHALLOC_GC_BARRIER=none)
         ((usual > 0))
         (($(probe cycles "$collector" GC_FREE_SPACE_DIVISOR=30) > usual))
         (($(probe assigned-divisor "$collector") > usual))

@@ -13,11 +13,13 @@ static phalloc_gc_statistics statistics(void) {
     return now;
 }
 
+static size_t most_used;
+
 /* Blocks that are never touched cost next to nothing, so no collector could keep up. */
 static void *flood(void *unused) {
     for (int count = 0; count < 600; count++) {
         CHECK(phalloc_gc_malloc_pointer_free(count % 2 ? 500 * KIB : 200 * KIB));
-        CHECK_AT_MOST(statistics().used_bytes, 3 * LIVE);
+        CHECK_AT_MOST(statistics().used_bytes, most_used);
     }
     return unused;
 }
@@ -34,8 +36,9 @@ static void grudge_time_and_processors(void) {
     OR_SKIP(sched_setaffinity(0, sizeof one, &one) == 0);
 }
 
-static void outrun_collector(void) {
-    keep_alive(LIVE);
+static void outrun_collector(size_t live, size_t bound) {
+    most_used = bound;
+    keep_alive(live);
     collect();
     const intmax_t before = cycles_as_asked();
     flood(NULL);
@@ -47,18 +50,31 @@ static void outrun_collector(void) {
 
 PROBE(memory_is_bounded_when_allocation_outruns_collection) {
     restart_after(grudge_time);
-    outrun_collector();
+    outrun_collector(LIVE, 3 * LIVE);
 }
 
 PROBE(memory_is_bounded_on_one_processor) {
     restart_after(grudge_time_and_processors);
-    outrun_collector();
+    outrun_collector(LIVE, 3 * LIVE);
 }
 
 PROBE(memory_is_bounded_under_a_hold) {
     restart_after(grudge_time);
     phalloc_gc_hold();
-    outrun_collector();
+    outrun_collector(LIVE, 3 * LIVE);
+}
+
+static void grudge_pauses_too(void) {
+    grudge_time_and_processors();
+    CHECK(setenv("PHALLOC_GC_PAUSE", "10us", 1) == 0);
+}
+
+/* Its turns are too short to end a cycle, so only the wait at the limit does. */
+PROBE(a_small_heap_at_most_doubles_the_minimum) {
+    restart_after(grudge_pauses_too);
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    outrun_collector(settings.min_bytes / 4, 2 * settings.min_bytes);
 }
 
 /* The next cycle is due once ROOM has been allocated. */
