@@ -63,7 +63,9 @@ serve_queries() {
     unset "${!PG@}"
     export PGHOST=127.0.0.1 PGUSER=postgres
     "${under[@]}" "$bin/initdb" --no-sync --auth=trust --username=postgres data >/dev/null
-    start_server 'ready to accept' "$bin/postgres" -D data -h "$PGHOST" -k '' -c fsync=off
+    # On a slow machine autovacuum would have time to start, and logs an error when it is cancelled.
+    start_server 'ready to accept' "$bin/postgres" -D data -h "$PGHOST" -k '' -c fsync=off \
+        -c autovacuum=off
     "$bin/pgbench" --initialize --quiet 2>/dev/null
     "$bin/pgbench" --client=8 --transactions=$((200 * scale)) --random-seed=1 | grep '^number of'
     "$bin/psql" --no-psqlrc -v ON_ERROR_STOP=1 --file "$inputs/accounts.sql"

@@ -68,8 +68,9 @@ static void *hold_locks_often(void *unused) {
 }
 
 static void *collect_often(void *unused) {
-    while (!is_over)
+    do
         phalloc_gc_collect();
+    while (!is_over);
     return unused;
 }
 

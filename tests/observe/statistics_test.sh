@@ -33,7 +33,7 @@ test_locality_is_that_of_a_known_program() {
     PHALLOC_STATS=stats.json PHALLOC_SAMPLE=4K "$subject" half_local >accounts
     holds stats.json '.locality | near(0.5)'
     assert_matches "$(PHALLOC_STATS=stderr PHALLOC_SAMPLE=on "$subject" sleeper 2>&1)" \
-        '*locality of size: [01].[09][09]?, from a sample in each 262144 bytes*'
+        '*locality of size: 1.000, from a sample in each 262144 bytes*'
 }
 
 test_prometheus_reads_its_format() {

@@ -280,6 +280,9 @@ int main(int count, char **words) {
         SCENARIO(garbage), SCENARIO(peak),       SCENARIO(sleeper),           SCENARIO(on_call),
         SCENARIO(forked),  SCENARIO(busy_forks), SCENARIO(first_thread_ends), SCENARIO(plugins),
         SCENARIO(holes),   SCENARIO(half_local)};
+    /* A buffer from malloc would now and then be sampled, and stand for a whole window. */
+    static char buffer[BUFSIZ];
+    REQUIRE(setvbuf(stdout, buffer, _IOFBF, sizeof buffer) == 0);
     REQUIRE(count > 1 && atexit(print_accounts) == 0);
     arguments = words + 2;
     for (size_t index = 0; index < sizeof scenarios / sizeof *scenarios; index++) {

@@ -112,8 +112,14 @@ test_java() {
     check_command java -XX:-UsePerfData "$inputs/Archives.java"
 }
 
+# Each change of level makes the decoder drop a dictionary. It frees little else, and a few stale
+# words could keep all of that.
 compress_and_expand() {
+    local level
     seq 600000 | "${under[@]}" xz -T2 -3 --block-size=256KiB >numbers.xz
+    for level in 0 1 0 1 0 1 0 1 0 1 0 1; do
+        seq 100 | xz -T1 "-$level" >>numbers.xz
+    done
     cksum numbers.xz
     once xz -T2 -dc numbers.xz | cksum
 }
@@ -145,26 +151,23 @@ test_git() {
 }
 
 redis_has_saved() {
-    [[ $(redis-cli -p "$1" info persistence) == *rdb_bgsave_in_progress:0* ]]
+    [[ $(redis-cli -s socket info persistence) == *rdb_bgsave_in_progress:0* ]]
 }
 
 # Debian's redis-server is linked to jemalloc, which the preload must displace.
 serve_and_reload() {
-    local port
-    port=$(perl -MIO::Socket::INET -e 'print IO::Socket::INET->new(LocalAddr => "127.0.0.1")->sockport')
-    "${under[@]}" redis-server --bind 127.0.0.1 --port "$port" --dir . --save '' \
+    "${under[@]}" redis-server --port 0 --unixsocket socket --dir . --save '' \
         --enable-debug-command local >log &
     server=$!
     trap 'kill -KILL "$server"; cat log >&2' EXIT
-    # Its own log is the proof that the port is this server's.
-    await "$server" grep -qs 'Ready to accept' log
+    await "$server" grep -qis 'ready to accept' log
 
-    redis-cli -p "$port" --eval "$inputs/keys.lua"
-    redis-cli -p "$port" bgsave
-    await "$server" redis_has_saved "$port"
-    redis-cli -p "$port" <<<$'debug digest\nflushall async\ndbsize'
+    redis-cli -s socket --eval "$inputs/keys.lua"
+    redis-cli -s socket bgsave
+    await "$server" redis_has_saved
+    redis-cli -s socket <<<$'debug digest\nflushall async\ndbsize'
     grep -o 'Background saving terminated with success' log
-    redis-cli -p "$port" <<<$'debug reload nosave\ndbsize\ndebug digest'
+    redis-cli -s socket <<<$'debug reload nosave\ndbsize\ndebug digest'
 
     kill "$server"
     wait "$server"

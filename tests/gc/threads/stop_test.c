@@ -335,8 +335,9 @@ static void collect_in_child(void *unused) {
     REQUIRE(phalloc_gc_collect() == 0);
 }
 
+/* It goes on until some of the other thread's cycles, which are counted, have come meanwhile. */
 static void fork_and_load(void) {
-    for (int round = 0; round < 15; round++) {
+    for (int round = 0; round < 15 || count < 3; round++) {
         volatile int *block = phalloc_gc_malloc(100);
         phalloc_weak *weak = phalloc_weak_new((void *)block);
         void *library = dlopen("libm.so.6", RTLD_NOW);
@@ -347,8 +348,6 @@ static void fork_and_load(void) {
 
 ISOLATED_TEST(a_thread_may_fork_and_load_libraries_while_another_collects) {
     const struct worker *worker = start_worker(fork_and_load);
-    int cycles = 0;
     for (; !worker->finished; nap())
-        cycles += phalloc_gc_collect() == 0;
-    assert_true(cycles > 0);
+        count += phalloc_gc_collect() == 0;
 }
