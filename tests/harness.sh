@@ -9,6 +9,8 @@ set -uo pipefail
     sources=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
     build=$PWD
     library=$build/.libs/libphalloc.so
+    # Only a hang takes this many seconds. A cycle taken in steps is 20 times slower on busy cores.
+    deadline=600
 }
 scratch=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT

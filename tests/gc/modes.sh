@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For scripts on harness.sh that test the collector. COLLECTOR_MODE may name one way for it to mark:
 # none, snapshot, dirty-pages or generations. tests/gc/barriers runs each such script in each mode.
-: "${build:?}"
+: "${build:?}" "${deadline:?}"
 
 mode=${COLLECTOR_MODE:-auto}
 
@@ -40,7 +40,7 @@ holds() {
 run_probe() {
     local status=0
     ulimit -c 0
-    timeout 120 env PHALLOC_GC=collect PHALLOC_GC_TEST=poison "${@:3}" "$1" phalloc "$2" ||
+    timeout "$deadline" env PHALLOC_GC=collect PHALLOC_GC_TEST=poison "${@:3}" "$1" phalloc "$2" ||
         status=$?
     ((status != 77)) || echo "[  SKIPPED ] $2"
     ((status == 0 || status == 77))

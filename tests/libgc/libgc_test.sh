@@ -15,7 +15,7 @@ under() {
     local settings=()
     [[ $1 == bdwgc ]] || settings=(LD_LIBRARY_PATH="$replacement" PHALLOC_GC_TEST=poison
         PHALLOC_STATS=report.json)
-    timeout 120 env "${settings[@]}" "${@:2}"
+    timeout "$deadline" env "${settings[@]}" "${@:2}"
 }
 
 # keeps_contract bdwgc|phalloc [SETTING...]

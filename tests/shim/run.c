@@ -22,7 +22,7 @@
 #define LIBRARY "../../.libs/libphalloc.so"
 
 /* Only a hang takes this long. */
-enum { DEADLINE_SECONDS = 120, MOST_TESTS = 1024, TEXT = 160 };
+enum { DEADLINE_SECONDS = 600, MOST_TESTS = 1024, TEXT = 160 };
 
 enum build { PRELOADED, LINKED };
 

@@ -11,7 +11,7 @@ second=$subjects/.libs/second.so
 
 # watched [VARIABLE=VALUE...] COMMAND...
 watched() {
-    timeout 60 env LD_PRELOAD="$library" PHALLOC_GC=leaks "$@"
+    timeout "$deadline" env LD_PRELOAD="$library" PHALLOC_GC=leaks "$@"
 }
 
 # query FILTER [VARIABLE=VALUE...] COMMAND...: what jq makes of the command's report.

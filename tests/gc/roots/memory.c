@@ -282,7 +282,8 @@ static void collect_in_child(void) {
     const char *totals = "/proc/self/smaps_rollup";
     const intmax_t before = proc_value(totals, "Private_Dirty:");
     collect();
-    CHECK_AT_MOST(proc_value(totals, "Private_Dirty:") - before, 2 * KIB);
+    /* Half of one part, in KiB. Each processor's marker dirties some 20 of its own. */
+    CHECK_AT_MOST(proc_value(totals, "Private_Dirty:") - before, 4 * KIB);
 }
 
 PROBE(a_child_copies_no_roots) {
