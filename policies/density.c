@@ -28,12 +28,20 @@ void ph_density_note_verdict(struct ph_density *density, size_t block_size, bool
     struct ph_density_order *order = &density->orders[index];
     order->streak = dense ? (uint8_t)ph_min(order->streak + 1U, MAX_STREAK) : 0;
     order->credit = dense ? unit_of_credit(index) << order->streak : 0;
+    order->wait = dense ? 0 : (PH_MIB << order->misses) - PH_MIB;
+    order->misses = dense ? 0 : (uint8_t)ph_min(order->misses + 1U, MAX_STREAK);
     order->judged = true;
 
     const size_t end = ph_min(index + NEAR_ORDERS + 1, PH_DENSITY_ORDERS);
     for (size_t near = ph_excess(index, NEAR_ORDERS); near < end; near++)
         if (!density->orders[near].judged)
             density->orders[near].credit = dense ? unit_of_credit(ph_max(near, index)) : 0;
+}
+
+bool ph_density_wants_look(struct ph_density *density, size_t block_size, size_t bytes) {
+    struct ph_density_order *order = &density->orders[order_of(block_size)];
+    order->wait = ph_excess(order->wait, bytes);
+    return !order->wait;
 }
 
 bool ph_density_runs_low(const struct ph_density *density, size_t block_size) {

@@ -106,9 +106,12 @@ static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
 struct ph_plan ph_backing_plan(struct ph_space *space, struct ph_fresh fresh,
                                const struct ph_forecast *forecast) {
     if (fresh.from < fresh.to && ph_page_size() == BASE_PAGE_SIZE) {
-        if (expect_dense(space, ph_slot_bytes(fresh.to - fresh.from), forecast))
+        const size_t bytes = ph_slot_bytes(fresh.to - fresh.from);
+        if (expect_dense(space, bytes, forecast))
             return plan_dense(space, fresh, forecast);
-        take_sample(space, fresh, forecast);
+        if (forecast->use == PH_USE_UNKNOWN &&
+            ph_density_wants_look(&space->density, forecast->block_size, bytes))
+            take_sample(space, fresh, forecast);
     }
     return (struct ph_plan){.kind = PH_PLAN_ON_TOUCH};
 }

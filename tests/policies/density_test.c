@@ -49,6 +49,22 @@ ISOLATED_TEST(credit_grows_with_a_streak_up_to_a_bound) {
     assert_int_equal(use_up(BLOCK), credits[0]);
 }
 
+static size_t blocks_until_a_look(bool dense) {
+    ph_density_note_verdict(&density, BLOCK, dense);
+    size_t blocks = 1;
+    while (!ph_density_wants_look(&density, BLOCK, BLOCK))
+        blocks++;
+    return blocks;
+}
+
+ISOLATED_TEST(sparse_verdicts_space_the_looks_out_up_to_a_bound) {
+    assert_int_equal(blocks_until_a_look(false), 1);
+    for (int verdict = 0; verdict < 300; verdict++)
+        assert_in_range(blocks_until_a_look(false), verdict < 4 ? 1 : 8, 32);
+    assert_int_equal(blocks_until_a_look(true), 1);
+    assert_int_equal(blocks_until_a_look(false), 1);
+}
+
 ISOLATED_TEST(a_verdict_speaks_only_for_near_orders_that_have_none) {
     ph_density_note_verdict(&density, BLOCK / 2, false);
     ph_density_note_verdict(&density, BLOCK, true);
