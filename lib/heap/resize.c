@@ -102,6 +102,17 @@ static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {
     return reallocate(ordinary, block, size);
 }
 
+/* A large block that creeps up mostly has the room already. That needs no stack frame either. */
+static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
+    const ph_slot first = ph_large_run(ordinary, block);
+    const struct ph_record *record = ph_record(ordinary, first);
+    const bool is_plain = record->kind == PH_KIND_ORDINARY && !ph_options.sample &&
+                          !ph_region_of_run(record, PH_TAG_LARGE);
+    return is_plain && size > PH_CLASS_MAX_SIZE && ph_large_is_sized_for(ordinary, first, size)
+               ? block
+               : reallocate_slow(block, size);
+}
+
 /* Up to here a loop beats a call to memcpy. */
 enum { MOST_COPIED_INLINE = 64 };
 
@@ -109,7 +120,7 @@ enum { MOST_COPIED_INLINE = 64 };
 void *ph_heap_reallocate(void *block, size_t size) {
     const size_t tag = ph_tag_at(ordinary, block);
     if (PH_UNLIKELY(ph_block_needs_check(tag)))
-        return reallocate_slow(block, size);
+        return tag == PH_TAG_LARGE ? reallocate_large(block, size) : reallocate_slow(block, size);
     const size_t usable = ph_classes[tag].size;
     if (ph_resize_stays(usable, size))
         return block;
