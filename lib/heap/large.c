@@ -7,6 +7,7 @@
 #include "lib/heap/shelf.h"
 #include "lib/os/memory.h"
 #include "policies/resize.h"
+#include "policies/survey.h"
 
 #include <string.h>
 
@@ -14,7 +15,6 @@ enum {
     /* Processor caches map addresses this far apart to the same set. */
     ALIASING_PERIOD = 4096,
     MAX_OFFSET = ALIASING_PERIOD - PH_CACHE_LINE,
-    SAMPLES_BEFORE_ZEROING = 8,
 };
 
 static struct ph_forecast forecast(size_t size) {
@@ -30,26 +30,31 @@ static bool is_zero(const char *page) {
 }
 
 /* Whether the last user of this memory seems to have left nearly all of it alone. */
-static bool seems_sparse(const char *start, size_t size) {
-    for (size_t sample = 0; sample < SAMPLES_BEFORE_ZEROING; sample++)
-        if (!is_zero(start + (2 * sample + 1) * (size / SAMPLES_BEFORE_ZEROING / 2)))
-            return false;
-    return true;
+static bool seems_sparse(struct ph_space *space, const char *start, size_t size) {
+    struct ph_survey survey = {
+        .was_dense = atomic_load_explicit(&space->zeroes_by_writing, memory_order_relaxed)};
+    while (!ph_survey_is_over(survey))
+        ph_survey_note(&survey, is_zero(start + ph_survey_next(survey, size / ALIASING_PERIOD) *
+                                                    ALIASING_PERIOD));
+    const bool sparse = ph_survey_finds_sparse(survey);
+    if (sparse == survey.was_dense)
+        atomic_store_explicit(&space->zeroes_by_writing, !sparse, memory_order_relaxed);
+    return sparse;
 }
 
 /* Writing zeroes costs a thirtieth of faulting pages in, so it wins unless few will be touched. */
-static void zero(const struct ph_space *space, ph_slot from, ph_slot to, const char *block_end) {
+static void zero(struct ph_space *space, ph_slot from, ph_slot to, const char *block_end) {
     char *start = ph_slot_address(space, from);
     const size_t size = ph_slot_bytes(to - from);
-    if (size >= PH_CHUNK_SIZE && ph_is_fresh_zero(space) && seems_sparse(start, size) &&
+    if (size >= PH_CHUNK_SIZE && ph_is_fresh_zero(space) && seems_sparse(space, start, size) &&
         ph_release_pages(start, size))
         return;
     memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
 }
 
 /* Zeroes the slots of a grant from `from` up to `to`, but nothing at or past `end`. */
-static void zero_grant(const struct ph_space *space, struct ph_grant grant, ph_slot from,
-                       ph_slot to, const char *end) {
+static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slot from, ph_slot to,
+                       const char *end) {
     if (!ph_is_fresh_zero(space))
         grant.clean_from = grant.clean_to = to;
     zero(space, from, (ph_slot)ph_max(from, grant.clean_from), end);
@@ -62,7 +67,7 @@ static bool is_kept_clean(const struct ph_record *record) {
 }
 
 /* For slots that a run has gained. */
-static void keep_clean(const struct ph_space *space, struct ph_grant grant, ph_slot from) {
+static void keep_clean(struct ph_space *space, struct ph_grant grant, ph_slot from) {
     const ph_slot to = grant.first + ph_run_length(space, grant.first);
     if (is_kept_clean(ph_record(space, grant.first)))
         zero_grant(space, grant, from, to, ph_slot_address(space, to));

@@ -76,5 +76,6 @@ core_sources += \
 	policies/padding.h \
 	policies/resize.h \
 	policies/sampling.h \
+	policies/survey.h \
 	policies/size_class.c \
 	policies/size_class.h

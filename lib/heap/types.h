@@ -179,6 +179,7 @@ struct ph_space {
     size_t number;          /* among the guests (guest.h); 0 for the ordinary space */
 
     _Atomic(struct ph_watch *) watch; /* NULL but for a while, in a guest (watch.h) */
+    atomic_bool zeroes_by_writing;    /* the last survey's verdict (large.c); relaxed */
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */

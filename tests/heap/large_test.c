@@ -150,6 +150,19 @@ ISOLATED_TEST(calloc_keeps_a_sparse_block_sparse_and_misses_none_of_its_dirt) {
     }
 }
 
+ISOLATED_TEST(calloc_keeps_a_block_sparse_wherever_its_few_writes_fall) {
+    const size_t size = PH_CUSHION_BASE / 2;
+    struct choices choices = {0};
+    for (int round = 0; round < 100; round++) {
+        char *block = ph_heap_allocate_zeroed(size);
+        assert_true(reads_as_zero(block, size));
+        for (size_t page = 0; page < size / (size_t)getpagesize() / 50; page++)
+            block[choose(&choices, size)] = 1;
+        assert_in_range(resident_bytes(block, size), 1, size / 4);
+        release(block);
+    }
+}
+
 ISOLATED_TEST(calloc_never_returns_dirt_at_any_size) {
     for (size_t size = 1; size <= 4 * PH_MIB; size += 1 + size / 7) {
         for (int closed = 0; closed < 2; closed++) {

@@ -3,6 +3,7 @@ policy_tests = \
 	tests/policies/cache_depth_test.c \
 	tests/policies/cushion_test.c \
 	tests/policies/density_test.c \
+	tests/policies/survey_test.c \
 	tests/policies/generations_test.c \
 	tests/policies/pacing_test.c \
 	tests/policies/page_cost_test.c \
