@@ -75,3 +75,8 @@ static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t bloc
 static inline size_t ph_depth_batch(size_t depth, bool same_way_as_last) {
     return same_way_as_last ? depth : (depth + 1) / 2;
 }
+
+/* Blocks that a deep bin fetched and never needed would take the room that its next frees do. */
+static inline size_t ph_depth_refill(size_t depth, bool same_way_as_last, size_t block_size) {
+    return ph_min(ph_depth_batch(depth, same_way_as_last), 2 * ph_depth_usual(block_size));
+}

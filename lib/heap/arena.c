@@ -8,6 +8,7 @@
 #include "policies/allowance.h"
 
 #include <string.h>
+#include <sys/single_threaded.h>
 
 enum {
     /* How many other arenas to try before the heap grows; the walk resumes where it stopped. */
@@ -67,9 +68,24 @@ static bool may_have_allowance(const struct ph_arena *arena) {
            !atomic_load_explicit(&arena->vacant, memory_order_relaxed);
 }
 
+/*
+ * A thread that loses its processor mostly does so here, in the kernel or waiting for the space. If
+ * it kept its arena locked, its idle memory would be out of the others' reach, and they would come
+ * here too. So it holds the errand instead, for which a pause or a fork still waits.
+ */
+static struct ph_grant run_errand(struct ph_arena *arena, const struct ph_request *request) {
+    if (__libc_single_threaded || !may_have_allowance(arena) || !ph_try_lock(&arena->errand))
+        return ph_run_take(arena->space, request);
+    ph_unlock(&arena->lock);
+    const struct ph_grant grant = ph_run_take(arena->space, request);
+    ph_lock(&arena->lock);
+    ph_unlock(&arena->errand);
+    return grant;
+}
+
 static struct ph_grant take_run(struct ph_arena *arena, const struct ph_request *request) {
     struct ph_space *space = arena->space;
-    const struct ph_grant grant = ph_run_take(space, request);
+    const struct ph_grant grant = run_errand(arena, request);
     if (grant.first && grant.clean_from == grant.clean_to &&
         ++arena->trips % PH_TRIPS_PER_RAISE == 0 && may_have_allowance(arena)) {
         const size_t of_others =
@@ -186,11 +202,13 @@ struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request re
     return take_run(arena, &request);
 }
 
-size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {
+struct ph_record *ph_arena_stock(struct ph_arena *arena, size_t size_class) {
     struct ph_record *span = span_with_room(arena, size_class);
-    if (!span)
-        span = find_span(arena, size_class);
+    return span ? span : find_span(arena, size_class);
+}
 
+size_t ph_arena_take(struct ph_arena *arena, struct ph_record *span, void **blocks, size_t count) {
+    const size_t size_class = span->size_class;
     /* Only the first block is worth a new span. */
     size_t missing = count;
     while (span) {
@@ -207,12 +225,9 @@ size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, s
     return count - missing;
 }
 
-void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_stretch *dirty) {
-    struct ph_record *span = span_with_room(arena, size_class);
-    if (!span && !(span = find_span(arena, size_class)))
-        return NULL;
+void *ph_arena_take_one(struct ph_arena *arena, struct ph_record *span, struct ph_stretch *dirty) {
     void *block = ph_span_take_one(arena->space, span, dirty);
-    ph_shelf_note_taken(arena, span, ph_classes[size_class].size);
+    ph_shelf_note_taken(arena, span, ph_span_class(span)->size);
     arena->refills++;
     return block;
 }

@@ -26,14 +26,19 @@ static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *spac
     return arena->next || arena->is_region ? arena->next : ph_first_region_arena(space);
 }
 
-/*
- * With the arena's lock. Fills `blocks` with up to `count`, the one to use first at the end.
- * Returns how many: 0 if memory has run out.
- */
-size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count);
+/* The rest need the arena's lock. The first two may let go of it for a while. */
 
-/* With the arena's lock. A run for a large block, from idle memory if there is any. */
+/* A run for a large block, from idle memory if there is any. */
 struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request request);
 
+/* A span of the arena's with a free block, or NULL if memory has run out. */
+struct ph_record *ph_arena_stock(struct ph_arena *arena, size_t size_class);
+
+/*
+ * Fills `blocks` with up to `count`, from such a span and then from others of its class. The one to
+ * use first is at the end. Returns how many.
+ */
+size_t ph_arena_take(struct ph_arena *arena, struct ph_record *span, void **blocks, size_t count);
+
 /* Likewise one block, and which of its bytes may not be zero. */
-void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_stretch *dirty);
+void *ph_arena_take_one(struct ph_arena *arena, struct ph_record *span, struct ph_stretch *dirty);

@@ -71,6 +71,14 @@ void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_
     arena->flushes++;
 }
 
+void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, struct ph_record *span,
+                    size_t count) {
+    const size_t size_class = span->size_class;
+    ph_cache_set_count(cache, size_class,
+                       ph_arena_take(arena, span, ph_cache_entries(cache, size_class), count));
+    return ph_cache_pop(cache, size_class);
+}
+
 /* Empties an open bin and makes it no deeper than `depth`. */
 static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
     if (ph_cache_count(cache, size_class))
@@ -94,7 +102,6 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
 static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_history *history = &cache->history[size_class];
     if (ph_cache_floor(cache, size_class)) {
-        check_for_neglect(cache, size_class);
         const size_t wanted = ph_depth_at_refill(ph_cache_depth(cache, size_class),
                                                  history->flushed, ph_classes[size_class].size);
         if (wanted > ph_cache_depth(cache, size_class))
@@ -102,33 +109,38 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
     } else {
         open_bin(cache, size_class);
     }
-    const size_t batch = ph_depth_batch(ph_cache_depth(cache, size_class), history->refilled);
+    const size_t batch = ph_depth_refill(ph_cache_depth(cache, size_class), history->refilled,
+                                         ph_classes[size_class].size);
     history->flushed = 0;
     history->refilled = true;
     return batch;
 }
 
+/* This may let go of the lock, so it comes before any change to the bin. */
+PH_INLINE struct ph_record *stock(struct ph_cache *cache, size_t size_class) {
+    if (ph_cache_floor(cache, size_class))
+        check_for_neglect(cache, size_class);
+    return ph_arena_stock(&cache->arena, size_class);
+}
+
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
     void *block = NULL;
     ph_lock(&cache->arena.lock);
-    if (PH_LIKELY(may_open(cache, size_class))) {
-        const size_t batch = prepare_refill(cache, size_class);
-        const size_t count =
-            ph_arena_take(&cache->arena, size_class, ph_cache_entries(cache, size_class), batch);
-        ph_cache_set_count(cache, size_class, count);
-        block = ph_cache_pop(cache, size_class);
-    } else {
-        ph_arena_take(&cache->arena, size_class, &block, 1);
-    }
+    struct ph_record *span = stock(cache, size_class);
+    if (PH_LIKELY(span && may_open(cache, size_class)))
+        block = ph_cache_fill(cache, &cache->arena, span, prepare_refill(cache, size_class));
+    else if (span)
+        ph_arena_take(&cache->arena, span, &block, 1);
     ph_unlock(&cache->arena.lock);
     return block;
 }
 
 void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty) {
     ph_lock(&cache->arena.lock);
-    if (PH_LIKELY(may_open(cache, size_class)))
+    struct ph_record *span = stock(cache, size_class);
+    if (PH_LIKELY(span && may_open(cache, size_class)))
         prepare_refill(cache, size_class);
-    void *block = ph_arena_take_one(&cache->arena, size_class, dirty);
+    void *block = span ? ph_arena_take_one(&cache->arena, span, dirty) : NULL;
     ph_unlock(&cache->arena.lock);
     return block;
 }

@@ -133,6 +133,10 @@ static inline void ph_cache_set_count(struct ph_cache *cache, size_t size_class,
 void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_t size_class,
                            size_t count);
 
+/* Likewise: gives an empty bin up to `count` blocks, starting with the span's, and pops one. */
+void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, struct ph_record *span,
+                    size_t count);
+
 /* What a bin holds while its thread is stopped, which may be in the middle of a push or a pop. */
 struct ph_bin_contents {
     const void *newest; /* or NULL */

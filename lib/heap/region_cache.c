@@ -162,16 +162,13 @@ void *ph_region_take(struct ph_region_heap *region, size_t size_class) {
     ph_thread_own_cache(&ph_ordinary_space, PH_KIND_ORDINARY);
     struct ph_cache *cache = enter(region, false);
     region->classes[size_class / PH_WORD_BITS] |= ph_bit(size_class);
-    void *block = NULL;
-    if (!has_bin(cache, size_class)) {
-        ph_arena_take(&region->arena, size_class, &block, 1);
-    } else if (!(block = ph_cache_pop(cache, size_class))) {
-        const size_t batch = deepen(cache, size_class) / 2;
-        ph_cache_set_count(
-            cache, size_class,
-            ph_arena_take(&region->arena, size_class, ph_cache_entries(cache, size_class), batch));
-        block = ph_cache_pop(cache, size_class);
-    }
+    const bool is_cached = has_bin(cache, size_class);
+    void *block = is_cached ? ph_cache_pop(cache, size_class) : NULL;
+    struct ph_record *span = block ? NULL : ph_arena_stock(&region->arena, size_class);
+    if (span && is_cached)
+        block = ph_cache_fill(cache, &region->arena, span, deepen(cache, size_class) / 2);
+    else if (span)
+        ph_arena_take(&region->arena, span, &block, 1);
     ph_unlock(&region->arena.lock);
     return block;
 }

@@ -265,9 +265,12 @@ static void apply_to_locks(struct ph_space *space, void (*apply)(struct ph_lock 
     for (struct ph_arena *arena = ph_first_region_arena(space); arena; arena = arena->next)
         apply(&arena->lock);
     for (int spare = 0; spare < 2; spare++)
-        for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-            if (ph_cache_of(arena)->is_spare == spare)
+        for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+            if (ph_cache_of(arena)->is_spare == spare) {
+                apply(&arena->errand);
                 apply(&arena->lock);
+            }
+        }
     apply(&space->lock);
 }
 

@@ -21,9 +21,9 @@
  * The directory and the `used` bitmaps describe the blocks. Records and `remote` bitmaps belong to
  * the running process, and lie on other pages.
  *
- * Locks nest in this order: commit, collector, purge, thread registry, regions, arena, attic,
- * space, area. A thread that holds one arena only ever tries another. No call holds locks of two
- * spaces, unless it takes them all.
+ * Locks nest in this order: commit, collector, purge, thread registry, regions, errand, arena,
+ * attic, space, area. A thread that holds one arena only ever tries another, or an errand. No call
+ * holds locks of two spaces, unless it takes them all.
  */
 #pragma once
 
@@ -241,6 +241,7 @@ struct ph_arena {
 
     /* Guards all that follows. Its own thread holds it to refill or flush, others to reclaim. */
     alignas(PH_CACHE_LINE) struct ph_lock lock;
+    struct ph_lock errand; /* held in its place by a thread that is at the space (arena.c) */
     struct ph_list empties, suspects; /* oldest first */
     struct ph_list full;              /* kept only by a region */
     size_t empty_bytes;

@@ -57,6 +57,18 @@ ISOLATED_TEST(a_bin_opens_shallow_and_deepens_until_a_swing_takes_no_slow_path) 
     check_heap();
 }
 
+ISOLATED_TEST(any_swing_that_the_greatest_depth_holds_takes_few_slow_paths) {
+    for (size_t size = 16; size <= SIZE; size *= 2) {
+        for (size_t blocks = ph_depth_most(size) - 1; blocks > 200; blocks -= 199) {
+            ph_cache_close(ph_thread_cache);
+            swing(size, blocks, 20);
+            const size_t before = slow_calls();
+            swing(size, blocks, 10);
+            assert_in_range(slow_calls() - before, 0, 10 * 6);
+        }
+    }
+}
+
 ISOLATED_TEST(a_batch_of_blocks_that_fill_spans_soon_takes_no_slow_path) {
     swing(PH_SLOT_SIZE, 200, 200);
     const size_t before = slow_calls();

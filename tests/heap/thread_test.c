@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 
 #ifdef __SANITIZE_THREAD__
 enum { STEPS = 1500, SWAPS = 20000 };
@@ -170,6 +171,45 @@ static void *leave_a_block(void *unused) {
     release(allocate(2000));
     allocate(16);
     return unused;
+}
+
+static pthread_barrier_t errand_barrier;
+static int held_locks;
+
+static void count_if_held(struct ph_lock *lock) {
+    held_locks += atomic_load(&lock->state) != PH_UNLOCKED;
+}
+
+static void *allocate_in_a_new_class(void *arena) {
+    release(allocate(16));
+    pthread_barrier_wait(&errand_barrier);
+    atomic_store((_Atomic(struct ph_arena *) *)arena, &ph_thread_cache->arena);
+    pthread_barrier_wait(&errand_barrier);
+    return allocate(5000);
+}
+
+ISOLATED_TEST(a_thread_that_waits_for_the_space_leaves_its_arena_open_but_holds_up_a_pause) {
+    _Atomic(struct ph_arena *) published = NULL;
+    pthread_t thread;
+    pthread_barrier_init(&errand_barrier, NULL, 2);
+    assert_int_equal(pthread_create(&thread, NULL, allocate_in_a_new_class, &published), 0);
+    pthread_barrier_wait(&errand_barrier);
+    ph_lock(&space->lock);
+    pthread_barrier_wait(&errand_barrier);
+    while (atomic_load(&space->lock.state) != PH_CONTENDED)
+        sched_yield();
+
+    struct ph_arena *arena = published;
+    assert_true(ph_try_lock(&arena->lock));
+    ph_unlock(&arena->lock);
+    ph_visit_every_lock(count_if_held);
+    assert_int_equal(held_locks, 2); /* the space's, and the errand */
+
+    ph_unlock(&space->lock);
+    void *block;
+    assert_int_equal(pthread_join(thread, &block), 0);
+    assert_ptr_equal(record_of(block)->owner, arena);
+    check_heap();
 }
 
 ISOLATED_TEST(short_threads_take_over_one_cache_and_its_spans) {
