@@ -21,10 +21,13 @@ static void age(struct ph_cushion *cushion, uint64_t now) {
 }
 
 void ph_cushion_update(struct ph_cushion *cushion, uint64_t now, struct ph_demand since,
-                       size_t bound) {
+                       size_t live_bytes, size_t bound) {
     age(cushion, now);
     const size_t regretted = ph_min(since.refaulted, cushion->released);
     cushion->released -= regretted;
-    cushion->demand.refaulted = ph_min(cushion->demand.refaulted + regretted, bound);
-    cushion->demand.reused = ph_min(cushion->demand.reused + since.reused, bound);
+    cushion->demand.refaulted =
+        ph_min(cushion->demand.refaulted + regretted,
+               bound == PH_CUSHION_AUTOMATIC ? PH_CUSHION_MOST_SWING : bound);
+    cushion->demand.reused =
+        ph_min(cushion->demand.reused + since.reused, ph_cushion_bound(live_bytes, bound));
 }

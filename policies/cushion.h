@@ -19,9 +19,13 @@
 /* Ordinary programs' swings fit in this. */
 #define PH_CUSHION_BASE (8 * PH_MIB)
 
-/* As a bound: PH_CUSHION_USUAL_BOUND or an eighth of the live heap, whichever is more. */
+/*
+ * As a bound: PH_CUSHION_USUAL_BOUND or an eighth of the live heap, whichever is more. The swing
+ * comes on top of that, since the program has just paid for the lack of it.
+ */
 #define PH_CUSHION_AUTOMATIC SIZE_MAX
 #define PH_CUSHION_USUAL_BOUND (256 * PH_MIB)
+#define PH_CUSHION_MOST_SWING (1024 * PH_MIB)
 
 /* Time passes in ticks, and each takes a share off what is remembered. */
 #define PH_CUSHION_TICK (125 * PH_MILLISECOND)
@@ -39,7 +43,7 @@ struct ph_cushion {
 
 /* Brings the cushion up to `now`, with what has happened since the last call. */
 void ph_cushion_update(struct ph_cushion *cushion, uint64_t now, struct ph_demand since,
-                       size_t bound);
+                       size_t live_bytes, size_t bound);
 
 static inline size_t ph_cushion_bound(size_t live_bytes, size_t bound) {
     return bound == PH_CUSHION_AUTOMATIC ? ph_max(PH_CUSHION_USUAL_BOUND, live_bytes / 8) : bound;
@@ -56,7 +60,9 @@ static inline size_t ph_cushion_for_spans(size_t bound) {
 /* The rest. */
 static inline size_t ph_cushion_size(struct ph_demand demand, size_t live_bytes, size_t bound) {
     const size_t slack = ph_clamp(demand.reused, live_bytes / 16, live_bytes);
-    return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, bound - ph_cushion_for_spans(bound));
+    const size_t most = ph_cushion_bound(live_bytes, bound) - ph_cushion_for_spans(bound);
+    const size_t on_top = bound == PH_CUSHION_AUTOMATIC ? demand.refaulted : 0;
+    return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, most + on_top);
 }
 
 /* What a cycle frees will be needed again before the next. Only a bound that was set holds here. */

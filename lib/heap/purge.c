@@ -35,7 +35,7 @@ static size_t cushion_size(const struct ph_space *space) {
     const struct ph_demand demand = {ph_load(&space->reuse_demand),
                                      ph_load(&space->refault_demand)};
     const size_t live = ph_used_bytes(space);
-    size_t size = ph_cushion_size(demand, live, ph_cushion_bound(live, ph_options.retain));
+    size_t size = ph_cushion_size(demand, live, ph_options.retain);
     if (ph_hooks.headroom && !space->number)
         size = ph_max(size, ph_cushion_for_headroom(ph_hooks.headroom(live), ph_options.retain));
     /* Under a limit, free extents may only fill the room that taken slots leave. */
@@ -45,8 +45,7 @@ static size_t cushion_size(const struct ph_space *space) {
 
 size_t ph_purge_update_cushion(struct ph_space *space) {
     const struct ph_demand since = {drain(&space->reused_bytes), drain(&space->refaulted_bytes)};
-    ph_cushion_update(&space->cushion, ph_now(), since,
-                      ph_cushion_bound(ph_used_bytes(space), ph_options.retain));
+    ph_cushion_update(&space->cushion, ph_now(), since, ph_used_bytes(space), ph_options.retain);
     atomic_store_explicit(&space->reuse_demand, space->cushion.demand.reused, memory_order_relaxed);
     atomic_store_explicit(&space->refault_demand, space->cushion.demand.refaulted,
                           memory_order_relaxed);

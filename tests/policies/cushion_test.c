@@ -8,7 +8,7 @@ static struct ph_cushion cushion;
 static uint64_t now = 1000 * PH_SECOND;
 
 static void after(uint64_t time, struct ph_demand since) {
-    ph_cushion_update(&cushion, now += time, since, BOUND);
+    ph_cushion_update(&cushion, now += time, since, 0, BOUND);
 }
 
 static size_t above_base(size_t live_bytes) {
@@ -58,7 +58,7 @@ ISOLATED_TEST(demand_fades_steadily_however_often_the_clock_is_read) {
         after(PH_MILLISECOND, (struct ph_demand){0});
         assert_in_range(above_base(SWING), before * 9 / 10, before);
     }
-    ph_cushion_update(&seldom, now, (struct ph_demand){0}, BOUND);
+    ph_cushion_update(&seldom, now, (struct ph_demand){0}, 0, BOUND);
     assert_memory_equal(&seldom.demand, &cushion.demand, sizeof seldom.demand);
     assert_in_range(cushion.demand.reused, 1, SWING - 1);
     assert_in_range(cushion.demand.refaulted, 1, SWING - 1);
@@ -69,7 +69,7 @@ ISOLATED_TEST(demand_fades_steadily_however_often_the_clock_is_read) {
 
 ISOLATED_TEST(a_clock_that_goes_back_changes_nothing) {
     refault_after(0, SWING, SWING);
-    ph_cushion_update(&cushion, 0, (struct ph_demand){0}, BOUND);
+    ph_cushion_update(&cushion, 0, (struct ph_demand){0}, 0, BOUND);
     after(0, (struct ph_demand){0});
     assert_int_equal(above_base(0), SWING);
 }
@@ -85,6 +85,18 @@ ISOLATED_TEST(the_cushion_keeps_to_its_bound) {
     assert_int_equal(ph_cushion_bound(0, PH_CUSHION_AUTOMATIC), BOUND);
     assert_int_equal(ph_cushion_bound(80 * BOUND, PH_CUSHION_AUTOMATIC), 10 * BOUND);
     assert_int_equal(ph_cushion_bound(80 * BOUND, PH_MIB), PH_MIB);
+}
+
+ISOLATED_TEST(only_a_swing_passes_the_automatic_bound_and_only_so_far) {
+    const struct ph_demand since = {10 * BOUND, 10 * BOUND};
+    const size_t most = BOUND - ph_cushion_for_spans(BOUND);
+    ph_cushion_update(&cushion, now, since, 2 * BOUND, PH_CUSHION_AUTOMATIC);
+    assert_int_equal(ph_cushion_size(cushion.demand, 2 * BOUND, PH_CUSHION_AUTOMATIC), most);
+
+    ph_cushion_note_release(&cushion, 10 * BOUND);
+    ph_cushion_update(&cushion, now, since, 2 * BOUND, PH_CUSHION_AUTOMATIC);
+    assert_int_equal(ph_cushion_size(cushion.demand, 2 * BOUND, PH_CUSHION_AUTOMATIC),
+                     most + PH_CUSHION_MOST_SWING);
 }
 
 ISOLATED_TEST(a_purge_stops_a_little_under_the_cushion) {
