@@ -113,6 +113,10 @@ bool ph_span_is_used_within(const struct ph_space *space, const struct ph_record
 }
 
 uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_record *span) {
+    /* The usual case when a whole heap is trimmed. */
+    if (ph_span_bytes(span) - (size_t)span->used * ph_span_class(span)->size <
+        (size_t)1 << span->page_shift)
+        return 0;
     uint64_t empty = 0;
     PH_FOR_EACH_BIT (page, span->dirty_pages) {
         const size_t from = page << span->page_shift;
