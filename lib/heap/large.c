@@ -95,8 +95,8 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
         .varied_bits = most_offset,
     };
     struct ph_grant grant = {0};
-    if (kind == PH_KIND_ORDINARY && alignment <= PH_SLOT_SIZE)
-        grant.first = ph_shelf_take_spare(arena, request.shape.length);
+    if (kind == PH_KIND_ORDINARY)
+        grant.first = ph_shelf_take_spare(arena, request.shape);
     if (grant.first) {
         ph_record(space, grant.first)->offset = ph_run_offset(grant.first, &request);
         grant.clean_from = grant.clean_to = grant.first + request.shape.length;

@@ -128,14 +128,15 @@ static ph_slot older_spare(const struct ph_space *space, ph_slot spare) {
     return ph_link(space, spare, PH_BY_SIZE)->previous;
 }
 
-ph_slot ph_shelf_take_spare(struct ph_arena *arena, ph_slot length) {
+ph_slot ph_shelf_take_spare(struct ph_arena *arena, struct ph_shape shape) {
     struct ph_space *space = arena->space;
     ph_slot spare = arena->shelves[0].empty.last;
     for (int looks = 0; spare && looks < LOOKS_AT_SPARES; looks++) {
-        if (ph_allowance_fits(ph_run_length(space, spare), length)) {
+        if (ph_allowance_fits(ph_run_length(space, spare), shape.length) &&
+            ph_shape_start(space, shape, spare) == spare) {
             ph_shelf_move(arena, ph_record(space, spare), PH_SPAN_FULL);
             ph_note_change(space, ph_record(space, spare), spare);
-            note_reuse(arena, ph_slot_bytes(length));
+            note_reuse(arena, ph_slot_bytes(shape.length));
             return spare;
         }
         spare = older_spare(space, spare);

@@ -53,8 +53,8 @@ void ph_shelf_give_empties(struct ph_arena *arena, size_t keep);
 
 /* False if the allowance has no room for the run. */
 bool ph_shelf_keep_spare(struct ph_arena *arena, ph_slot first);
-/* One with `length` slots or a few more, or 0. */
-ph_slot ph_shelf_take_spare(struct ph_arena *arena, ph_slot length);
+/* One of this shape or a little longer, or 0. */
+ph_slot ph_shelf_take_spare(struct ph_arena *arena, struct ph_shape shape);
 /* Gives the space those that are in the way of a run that would grow over these slots. */
 void ph_shelf_give_spares_within(struct ph_arena *arena, ph_slot from, ph_slot to);
 

@@ -68,6 +68,16 @@ ISOLATED_TEST(a_spare_run_is_zeroed_and_aligned_as_asked) {
     check_heap();
 }
 
+ISOLATED_TEST(a_spare_run_serves_any_alignment_that_it_happens_to_have) {
+    const uintptr_t spare = (uintptr_t)ph_slot_address(space, run_of(leave_a_spare(SIZE)));
+    const size_t alignment = ph_min(spare & -spare, PH_CHUNK_SIZE);
+    if (alignment < PH_CHUNK_SIZE)
+        assert_int_equal((uintptr_t)ph_heap_allocate_aligned(SIZE, 2 * alignment) % (2 * alignment),
+                         0);
+    assert_int_equal(ph_heap_allocate_aligned(SIZE, alignment), spare);
+    check_heap();
+}
+
 ISOLATED_TEST(freeing_a_spare_run_again_is_caught) {
     assert_aborts(release, leave_a_spare(SIZE), "free");
 }
