@@ -43,7 +43,8 @@ FILE_TEST(the_file_shrinks_and_keeps_nothing_of_the_work) {
     succeeds(phalloc_close(heap));
     assert_true(bytes_on_disk(PATH) > 19 * PH_MIB);
     collect_file(ROOMY);
-    assert_true(bytes_on_disk(PATH) < 200 * PH_KIB);
+    /* Room that was set aside and never written would pass for a hole. */
+    assert_true((size_t)file_status(PATH).st_blocks * S_BLKSIZE < 200 * PH_KIB);
     assert_true(holds(OPEN(), "kept", 1000, 1));
 }
 

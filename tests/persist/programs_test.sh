@@ -14,7 +14,7 @@ has() {
 }
 
 mib_on_disk() {
-    du -m heap | cut -f1
+    "$subject" print_mib_on_disk heap
 }
 
 # Succeeds if commits can stop this program's threads.

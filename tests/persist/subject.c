@@ -2,6 +2,7 @@
 #include "phalloc.h"
 #include "policies/padding.h"
 #include "tests/heap/support/require.h"
+#include "tests/persist/support/files.h"
 #include "tests/persist/support/filter.h"
 
 #include <errno.h>
@@ -270,6 +271,10 @@ static void read_sample(char **arguments) {
     REQUIRE(phalloc_close(heap) == 0);
 }
 
+static void print_mib_on_disk(char **arguments) {
+    printf("%zu\n", (bytes_on_disk(arguments[0]) + PH_MIB - 1) / PH_MIB);
+}
+
 int main(int count, char **arguments) {
 #define PROGRAM(name) \
     { #name, name }
@@ -293,6 +298,7 @@ int main(int count, char **arguments) {
         PROGRAM(leave_padded_block),
         PROGRAM(grow_into_padding),
         PROGRAM(print_last_byte),
+        PROGRAM(print_mib_on_disk),
     };
     for (size_t index = 0; count > 1 && index < COUNT(programs); index++) {
         if (strcmp(arguments[1], programs[index].name) == 0) {

@@ -3,6 +3,7 @@
 
 #include "tests/heap/support/require.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -50,8 +51,14 @@ static inline struct stat file_status(const char *path) {
     return status;
 }
 
+/* All but its holes. st_blocks would vary with compression, preallocation and metadata. */
 static inline size_t bytes_on_disk(const char *path) {
-    return (size_t)file_status(path).st_blocks * S_BLKSIZE;
+    const int file = open(path, O_RDONLY);
+    size_t total = 0;
+    for (off_t from, to = 0; (from = lseek(file, to, SEEK_DATA)) >= 0; total += (size_t)(to - from))
+        REQUIRE((to = lseek(file, from, SEEK_HOLE)) > from);
+    REQUIRE(errno == ENXIO && close(file) == 0);
+    return total;
 }
 
 static inline void read_at(const char *path, size_t offset, void *bytes, size_t size) {
