@@ -86,7 +86,7 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
         return NULL;
     /* Blocks start at different cache lines, so equal arrays walked together do not collide. */
     const uint16_t most_offset = alignment <= PH_CACHE_LINE ? MAX_OFFSET : 0;
-    const struct ph_request request = {
+    struct ph_request request = {
         .shape = {.length = ph_slots_for(ph_max(size, 1) + most_offset),
                   .alignment = (ph_slot)(alignment >> PH_SLOT_SHIFT)},
         .tag = PH_TAG_LARGE,
@@ -94,6 +94,8 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
         .forecast = forecast(size),
         .varied_bits = most_offset,
     };
+    if (zeroed && !ph_is_fresh_zero(space))
+        request.forecast.use = PH_USE_DENSE; /* we are about to write all of it */
     struct ph_grant grant = {0};
     if (kind == PH_KIND_ORDINARY)
         grant.first = ph_shelf_take_spare(arena, request.shape);

@@ -21,12 +21,13 @@ static uint64_t absorb(uint64_t lane, uint64_t word) {
     return rotate(lane + word * primes[1], 31) * primes[0];
 }
 
-/* Of at least LANES whole words. */
-static uint64_t hash(const void *bytes, size_t words, uint64_t seed) {
+/* Of at least LANES whole words. Meanwhile the processor fetches as much at `next`. */
+static uint64_t hash(const void *bytes, size_t words, uint64_t seed, const void *next) {
     uint64_t lanes[LANES] = {seed + primes[0] + primes[1], seed + primes[1], seed,
                              seed - primes[0]};
     size_t index = 0;
     for (; index + LANES <= words; index += LANES) {
+        __builtin_prefetch((const uint64_t *)next + index);
 #pragma GCC unroll 4
         for (size_t lane = 0; lane < LANES; lane++)
             lanes[lane] = absorb(lanes[lane], word_at(bytes, index + lane));
@@ -44,16 +45,25 @@ static uint64_t hash(const void *bytes, size_t words, uint64_t seed) {
     return sum ^ sum >> 32;
 }
 
-uint64_t ph_page_sum(const void *bytes, ph_page page) {
-    const uint64_t sum = hash(bytes, WORDS, page);
+static uint64_t page_sum(const void *bytes, ph_page page, const void *next) {
+    const uint64_t sum = hash(bytes, WORDS, page, next);
     return sum == PH_ABSENT ? 1 : sum;
 }
 
+uint64_t ph_page_sum(const void *bytes, ph_page page) {
+    return page_sum(bytes, page, bytes);
+}
+
+/* Copying waits for memory and hashing does not, so the next page is fetched meanwhile. */
+uint64_t ph_page_copy_and_sum(void *copy, const void *bytes, ph_page page) {
+    return page_sum(memcpy(copy, bytes, PH_PAGE), page, (const char *)bytes + PH_PAGE);
+}
+
 void ph_seal(void *bytes, uint64_t seed) {
-    const uint64_t seal = hash(bytes, WORDS - 1, seed);
+    const uint64_t seal = hash(bytes, WORDS - 1, seed, bytes);
     memcpy((char *)bytes + PH_PAGE - sizeof seal, &seal, sizeof seal);
 }
 
 bool ph_is_sealed(const void *bytes, uint64_t seed) {
-    return word_at(bytes, WORDS - 1) == hash(bytes, WORDS - 1, seed);
+    return word_at(bytes, WORDS - 1) == hash(bytes, WORDS - 1, seed, bytes);
 }

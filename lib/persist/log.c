@@ -156,7 +156,7 @@ bool ph_log_put(struct ph_store *store, ph_page page, const void *bytes) {
                          : (char *)store->record.data + (1 + store->attempt.contents) * PH_PAGE;
     if (!copy)
         return false;
-    const uint64_t sum = ph_page_sum(memcpy(copy, bytes, PH_PAGE), page);
+    const uint64_t sum = ph_page_copy_and_sum(copy, bytes, page);
     if (is_stored(store, old, sum, copy))
         return true;
     if (at_home) {

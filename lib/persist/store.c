@@ -100,7 +100,8 @@ void ph_store_close(struct ph_store *store) {
     ph_disk_let_go(&store->session.writer);
     forget(store);
     ph_area_drop(&store->record);
-    ph_area_drop(&store->batch.pages);
+    ph_area_drop(&store->batch.area);
+    store->batch.count = 0;
     ph_area_drop(&store->scratch);
 }
 

@@ -54,9 +54,10 @@ struct ph_logged {
 
 /* Consecutive pages that are to be written with one call (stream.h). */
 struct ph_batch {
-    struct ph_area pages;
+    struct ph_area area;
+    char *pages; /* within that, if it has memory */
     ph_page first;
-    size_t count;
+    size_t count, capacity;
 };
 
 /* Stands for the last transaction, whichever that is. */

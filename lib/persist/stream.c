@@ -1,12 +1,17 @@
 #include "lib/persist/stream.h"
 
+#include "lib/base/options.h"
+#include "lib/os/memory.h"
 #include "policies/arithmetic.h"
+#include "policies/page_cost.h"
 
 enum {
     /*
      * Long enough to make a call's cost vanish, and short enough to stay in the processor's cache.
      */
     BATCH_PAGES = 256,
+    /* For a long run that goes round the kernel's cache, where each call waits for the disk. */
+    WIDE_BATCH_PAGES = 1024,
     /*
      * A write of this many is seldom followed by one beside it that the disk could merge it with.
      */
@@ -127,19 +132,43 @@ bool ph_batch_flush(struct ph_store *store) {
     struct ph_batch *batch = &store->batch;
     const size_t count = batch->count;
     batch->count = 0;
-    return !count || ph_stream_write(store, batch->first, count, batch->pages.data);
+    return !count || ph_stream_write(store, batch->first, count, batch->pages);
+}
+
+static bool start_batch(struct ph_batch *batch) {
+    if (!ph_area_reserve(&batch->area, (size_t)BATCH_PAGES * PH_PAGE))
+        return false;
+    batch->pages = batch->area.data;
+    batch->capacity = BATCH_PAGES;
+    return true;
+}
+
+/*
+ * The disk reads our memory piece by piece, and a huge page is one piece. The batch must be
+ * empty, and is left without memory if there is not enough.
+ */
+static void widen_batch(struct ph_batch *batch) {
+    ph_area_drop(&batch->area);
+    if (!ph_area_reserve(&batch->area, (size_t)WIDE_BATCH_PAGES * PH_PAGE + PH_CHUNK_SIZE))
+        return;
+    ph_allow_huge_pages(batch->area.data, batch->area.size,
+                        ph_options.huge_pages != PH_HUGE_PAGES_NEVER);
+    batch->pages = (char *)ph_round_up((uintptr_t)batch->area.data, PH_CHUNK_SIZE);
+    batch->capacity = WIDE_BATCH_PAGES;
 }
 
 void *ph_batch_room(struct ph_store *store, ph_page page) {
     struct ph_batch *batch = &store->batch;
-    if (!ph_area_reserve(&batch->pages, (size_t)BATCH_PAGES * PH_PAGE)) {
+    const bool is_full = batch->count && batch->count == batch->capacity;
+    if ((is_full || page != batch->first + batch->count) && !ph_batch_flush(store))
+        return NULL;
+    if (is_full && batch->capacity == BATCH_PAGES && is_beyond_heap(store, page))
+        widen_batch(batch);
+    if (!batch->area.data && !start_batch(batch)) {
         ph_store_lacks_memory(store);
         return NULL;
     }
-    if ((batch->count == BATCH_PAGES || page != batch->first + batch->count) &&
-        !ph_batch_flush(store))
-        return NULL;
     if (!batch->count)
         batch->first = page;
-    return (char *)batch->pages.data + batch->count * PH_PAGE;
+    return batch->pages + batch->count * PH_PAGE;
 }
