@@ -44,12 +44,14 @@ static inline uint64_t ph_time_to_mark(uint64_t target, uint64_t spent) {
 
 /*
  * When the next stall may start, given when this one could have. A cycle that is in no hurry uses
- * half the budget.
+ * half the budget. Of a stall that misses both aims only the end counts: no rest can make up for
+ * it, and a long one would leave the next cycle to end in the same way.
  */
 static inline uint64_t ph_quanta_next(struct ph_timing timing, bool is_at_ease, uint64_t allowed,
                                       uint64_t start, uint64_t end) {
-    const uint64_t period = ph_min(end - start, PH_WINDOW) * PH_WINDOW / ph_quanta_budget(timing)
-                            << is_at_ease;
+    const uint64_t budget = ph_quanta_budget(timing);
+    start = ph_max(start, ph_excess(end, ph_clamp(timing.pause, budget, PH_WINDOW)));
+    const uint64_t period = (end - start) * PH_WINDOW / budget << is_at_ease;
     /* The past does not matter beyond a window, unless the setting asks for longer rests. */
     return ph_max(ph_min(ph_max(allowed, start) + period, start + ph_max(period, PH_WINDOW)), end);
 }

@@ -83,6 +83,12 @@ ISOLATED_TEST(a_stall_that_came_early_lengthens_the_rest_but_debts_are_soon_forg
                     100 * now + PH_WINDOW);
 }
 
+ISOLATED_TEST(a_long_pause_is_followed_by_a_rest_of_under_a_window) {
+    for (uint64_t end = PH_SECOND + usual.pause; end < 2 * PH_SECOND; end += PH_MILLISECOND)
+        assert_in_range(ph_quanta_next(usual, false, 0, PH_SECOND, end), end + PH_WINDOW / 2,
+                        end + PH_WINDOW);
+}
+
 ISOLATED_TEST(a_pause_always_has_some_time_to_mark) {
     const uint64_t target = PH_MILLISECOND;
     for (uint64_t spent = 0; spent < 100 * target; spent += 1 + spent / 8) {
