@@ -199,7 +199,7 @@ static void start_copy(void *has_started, uintptr_t stack_pointer) {
 static struct finding try_snapshot(void) {
     bool has_started = false;
     ph_signals_block();
-    ph_deputy_set_terms(1, PH_MILLISECOND);
+    ph_deputy_set_terms((struct ph_deputy_terms){1, 1, PH_MILLISECOND});
     ph_call_aside(start_copy, &has_started);
     while (has_started && ph_deputy_poll() == PH_DEPUTY_BUSY)
         usleep(1000);

@@ -19,6 +19,7 @@ library_sources += \
 	lib/gc/unreachable.c lib/gc/unreachable.h \
 	lib/gc/verify.c lib/gc/verify.h \
 	policies/barriers.h \
+	policies/crowding.h \
 	policies/generations.h \
 	policies/pacing.h \
 	policies/quanta.h \

@@ -6,6 +6,7 @@
 #include "lib/os/deputy.h"
 #include "lib/os/processors.h"
 #include "policies/barriers.h"
+#include "policies/crowding.h"
 
 #include <sys/single_threaded.h>
 
@@ -29,14 +30,20 @@ static struct {
     size_t minors;
 
     size_t allocation_rate;
-    size_t spare;
+    size_t idle; /* processors that the program leaves alone */
+    struct ph_crowding crowding;
     uint64_t watched_at, time_used;
     struct ph_rest rests[PH_BARRIERS], generations_rest;
     struct ph_barrier_merit merit;
 } history = {.work_per_byte = USUAL_WORK_PER_BYTE, .barrier_cost = 1, .survival = 1, .slowness = 1};
 
+static size_t usable_processors(void) {
+    return ph_max(ph_excess(ph_processor_count(), history.crowding.taken), 1);
+}
+
 static uint64_t duration_of(uint64_t work) {
-    return ph_quanta_duration(ph_timing(), work, ph_processor_count(), history.spare);
+    return ph_quanta_duration(ph_timing(), work, usable_processors(),
+                              ph_strategy_spare_processors());
 }
 
 static size_t lead_for(uint64_t work) {
@@ -50,7 +57,7 @@ static uint64_t work_for(size_t live_bytes) {
 
 /* Without a barrier. More than two workers are not always kept busy. */
 static uint64_t length_of_pause(uint64_t work) {
-    return (uint64_t)((double)work / history.barrier_cost) / ph_min(ph_processor_count(), 2);
+    return (uint64_t)((double)work / history.barrier_cost) / ph_min(usable_processors(), 2);
 }
 
 static bool is_better_stopped(enum ph_occasion occasion, uint64_t work, size_t headroom) {
@@ -113,7 +120,7 @@ static struct ph_barrier_trial trial_of(const struct ph_marking *marking,
     return (struct ph_barrier_trial){
         .is_minor = marking->is_minor,
         .dirty_pages = marking->dirty_pages,
-        .running_time = outcome.marking_time * (ph_processor_count() - history.spare),
+        .running_time = outcome.marking_time * (ph_processor_count() - history.idle),
         .paused = outcome.paused,
         .longest_pause = outcome.longest_pause,
         .pause_without = length_of_pause(work_for(outcome.live_bytes)),
@@ -167,18 +174,21 @@ void ph_strategy_watch_processors(void) {
         const uint64_t used = ph_time_used_by(0);
         /* At first, all that is known is whether there are threads. */
         const uint64_t elapsed = history.watched_at ? now - history.watched_at : 0;
-        history.spare = elapsed ? ph_spare_processors(ph_processor_count(),
-                                                      ph_excess(used, history.time_used), elapsed)
-                                : ph_processor_count() - 1;
+        history.idle = elapsed ? ph_spare_processors(ph_processor_count(),
+                                                     ph_excess(used, history.time_used), elapsed)
+                               : ph_processor_count() - 1;
         history.watched_at = now;
         history.time_used = used;
     }
-    history.spare = ph_min(history.spare, ph_processor_count() - 1);
-    ph_deputy_set_terms(history.spare, ph_quantum(ph_timing()));
+    history.idle = ph_min(history.idle, ph_processor_count() - 1);
+    history.crowding =
+        ph_crowding_judge(history.crowding, now, ph_deputy_time_lost(), history.idle);
+    ph_deputy_set_terms((struct ph_deputy_terms){ph_strategy_spare_processors(),
+                                                 usable_processors(), ph_quantum(ph_timing())});
 }
 
 size_t ph_strategy_spare_processors(void) {
-    return history.spare;
+    return history.idle - history.crowding.taken;
 }
 
 size_t ph_strategy_allocation_rate(void) {

@@ -45,7 +45,7 @@ void ph_strategy_note_failure(enum ph_barrier barrier);
 void ph_strategy_note_allocation(size_t bytes, uint64_t running_time);
 size_t ph_strategy_allocation_rate(void); /* in bytes a second */
 
-/* Measures how busy the program keeps the processors, and tells the deputy. */
+/* Measures how busy the program and others keep the processors, and tells the deputy. */
 void ph_strategy_watch_processors(void);
 size_t ph_strategy_spare_processors(void);
 

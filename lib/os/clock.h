@@ -4,6 +4,7 @@
 #include "lib/os/system_call.h"
 #include "policies/arithmetic.h"
 
+#include <stdbool.h>
 #include <time.h>
 
 /* 0 on failure. */
@@ -17,10 +18,20 @@ static inline uint64_t ph_now(void) {
     return ph_read_clock(CLOCK_MONOTONIC);
 }
 
+static inline uint64_t ph_read_processor_clock(int id, bool is_thread) {
+    enum { PRECISE = 2, OF_THREAD = 4, ID_SHIFT = 3 };
+    return ph_read_clock(
+        (clockid_t)(~(unsigned)id << ID_SHIFT | PRECISE | (is_thread ? OF_THREAD : 0)));
+}
+
 /* The processor time of a process's threads; of this one's if the id is 0. */
 static inline uint64_t ph_time_used_by(int process) {
-    enum { PRECISE = 2, ID_SHIFT = 3 };
-    return ph_read_clock((clockid_t)(~(unsigned)process << ID_SHIFT | PRECISE));
+    return ph_read_processor_clock(process, false);
+}
+
+/* Of one thread of this process. Unlike the sum, it is up to date even while that thread runs. */
+static inline uint64_t ph_time_used_by_thread(int thread) {
+    return ph_read_processor_clock(thread, true);
 }
 
 /* Since 1970. It can jump. */

@@ -17,17 +17,19 @@
 
 /* How long it waits before it takes a turn by itself, and the program before it looks again. */
 #define PATIENCE (20 * PH_MILLISECOND)
+/* At work, it asks for its allowance more often than this. */
+#define LONGEST_SILENCE (500 * PH_MICROSECOND)
 
 /* What both sides see. All of it is sequentially consistent. */
 struct desk {
     /* The program writes these. */
     atomic_uint bell;
     atomic_bool dismissed;
-    _Atomic size_t spare;
+    _Atomic size_t spare, when_lent;
     _Atomic uint64_t lent_until;
     /* The deputy writes these. */
     atomic_uint done;
-    _Atomic uint64_t time_used;
+    _Atomic uint64_t time_used, time_lost, asked_at;
 };
 
 static struct desk private_desk;
@@ -38,8 +40,8 @@ static struct {
     ph_deputy_job *job;
     int parent;
     int id; /* 0 once it has been waited for */
-    size_t spare;
-    uint64_t turn, time_used;
+    struct ph_deputy_terms terms;
+    uint64_t time_used, time_lost;
     _Atomic uint64_t own_turn_end; /* the deputy's */
 } deputy;
 
@@ -76,17 +78,25 @@ static _Noreturn int serve(void *is_copy) {
     leave(0);
 }
 
+/* A thread that the kernel has queued behind us would otherwise wait for its next tick. */
+static uint64_t give_way(struct desk *desk, uint64_t start) {
+    PH_BARE_CALL(SYS_sched_yield, 0);
+    const uint64_t end = ph_now();
+    atomic_fetch_add(&desk->time_lost, end - start);
+    return end;
+}
+
 size_t ph_deputy_allowance(void) {
-    const struct desk *desk = deputy.desk;
+    struct desk *desk = deputy.desk;
     /* PR_SET_PDEATHSIG would end it with the thread that started it. */
     if (atomic_load(&desk->dismissed) || PH_BARE_CALL(SYS_getppid, 0) != deputy.parent)
         leave(1);
-    const uint64_t now = ph_now();
+    uint64_t now = ph_now();
+    if (now >= atomic_load(&desk->lent_until) && atomic_load(&desk->spare))
+        now = give_way(desk, now);
+    atomic_store(&desk->asked_at, now);
     if (now < atomic_load(&desk->lent_until))
-        return ph_processor_count();
-    /* A thread that the kernel has queued behind us would otherwise wait for its next tick. */
-    if (atomic_load(&desk->spare))
-        PH_BARE_CALL(SYS_sched_yield, 0);
+        return atomic_load(&desk->when_lent);
     return ph_max(atomic_load(&desk->spare), now < atomic_load(&deputy.own_turn_end));
 }
 
@@ -94,7 +104,7 @@ void ph_deputy_await_turn(void) {
     atomic_uint *bell = &deputy.desk->bell;
     for (unsigned rings; rings = atomic_load(bell), !ph_deputy_allowance();)
         if (!ph_wait_a_while(bell, rings, PATIENCE))
-            atomic_store(&deputy.own_turn_end, ph_now() + deputy.turn);
+            atomic_store(&deputy.own_turn_end, ph_now() + deputy.terms.turn);
 }
 
 /* The program's side. */
@@ -107,6 +117,7 @@ static void ring(void) {
 static void forget(void) {
     if (deputy.desk)
         deputy.time_used += atomic_load(&deputy.desk->time_used);
+    deputy.time_lost = ph_deputy_time_lost();
     if (deputy.desk && deputy.desk != &private_desk)
         ph_unmap(deputy.desk, ph_page_size());
     deputy.desk = NULL;
@@ -139,18 +150,23 @@ bool ph_deputy_start(enum ph_deputy_kind kind, ph_deputy_job *job) {
         forget();
         return false;
     }
+    atomic_store(&deputy.desk->asked_at, ph_now());
     /* It waits for this, in case it has started on our own processor. */
-    ph_deputy_set_terms(deputy.spare, deputy.turn);
+    ph_deputy_set_terms(deputy.terms);
     return true;
 }
 
-void ph_deputy_set_terms(size_t spare_processors, uint64_t turn) {
-    deputy.spare = spare_processors;
+void ph_deputy_set_terms(struct ph_deputy_terms terms) {
     if (!deputy.id) {
-        deputy.turn = turn;
-    } else if (atomic_load(&deputy.desk->spare) != spare_processors) {
+        deputy.terms = terms;
+        return;
+    }
+    deputy.terms.spare = terms.spare;
+    deputy.terms.when_lent = terms.when_lent;
+    atomic_store(&deputy.desk->when_lent, terms.when_lent);
+    if (atomic_load(&deputy.desk->spare) != terms.spare) {
         ph_place(deputy.id, PH_PLACE_ELSEWHERE);
-        atomic_store(&deputy.desk->spare, spare_processors);
+        atomic_store(&deputy.desk->spare, terms.spare);
         ring();
     }
 }
@@ -185,17 +201,23 @@ enum ph_deputy_state ph_deputy_poll(void) {
 }
 
 void ph_deputy_lend(uint64_t until) {
-    until = ph_min(until, ph_now() + PATIENCE);
     if (!deputy.id)
         return;
-    if (!deputy.spare)
-        ph_place(deputy.id, PH_PLACE_HERE);
+    const uint64_t now = ph_now();
+    until = ph_min(until, now + PATIENCE);
+    const bool is_hosted =
+        !deputy.terms.spare || now > atomic_load(&deputy.desk->asked_at) + LONGEST_SILENCE;
     atomic_store(&deputy.desk->lent_until, until);
+    if (is_hosted)
+        ph_place(deputy.id, PH_PLACE_HERE);
     ring();
     /* It may have had its time already. */
     const uint64_t left = ph_excess(until, ph_now());
     if (left)
-        ph_wait_a_while(&deputy.desk->done, 0, left);
+        ph_wait_a_while(&deputy.desk->done, 0,
+                        is_hosted ? left : ph_min(left, 2 * LONGEST_SILENCE));
+    if (is_hosted && deputy.terms.spare && ph_deputy_poll() == PH_DEPUTY_BUSY)
+        ph_place(deputy.id, PH_PLACE_ELSEWHERE);
 }
 
 void ph_deputy_forsake(void) {
@@ -204,8 +226,9 @@ void ph_deputy_forsake(void) {
 }
 
 void ph_deputy_dismiss(void) {
-    if (deputy.id) {
+    if (deputy.id && !wait_for_end(WNOHANG)) {
         ph_deputy_forsake();
+        ph_place(deputy.id, PH_PLACE_HERE);
         ring();
         wait_for_end(0);
     }
@@ -223,4 +246,8 @@ uint64_t ph_deputy_time(void) {
     const bool is_busy = deputy.id && !atomic_load(&deputy.desk->done);
     return deputy.time_used +
            (is_busy ? ph_time_used_by(deputy.id) : atomic_load(&deputy.desk->time_used));
+}
+
+uint64_t ph_deputy_time_lost(void) {
+    return deputy.time_lost + (deputy.desk ? atomic_load(&deputy.desk->time_lost) : 0);
 }

@@ -5,8 +5,9 @@
  * stay the program's own: a load that faults ends the deputy and nothing else. It raises no
  * SIGCHLD, a plain wait does not see it, and it ends soon after its parent.
  *
- * It works on the processors that it is told are spare, and on all of them while a thread of the
- * program lends it time. Left with neither for long, it takes a little, so every job ends.
+ * It works on the processors that it is told are spare, where it gives way to any other task, and
+ * on more while a thread of the program lends it time. Left with neither for long, it takes a
+ * little, so every job ends. A thread that waits for it brings it to its own processor if need be.
  */
 #pragma once
 
@@ -31,8 +32,13 @@ enum ph_deputy_state {
 /* Dismisses the last one first. False if the system refuses. */
 bool ph_deputy_start(enum ph_deputy_kind kind, ph_deputy_job *job);
 
-/* These hold for later deputies too. A turn is what it takes by itself. */
-void ph_deputy_set_terms(size_t spare_processors, uint64_t turn);
+struct ph_deputy_terms {
+    size_t spare, when_lent; /* numbers of processors */
+    uint64_t turn;           /* what it takes by itself */
+};
+
+/* They hold for later deputies too. */
+void ph_deputy_set_terms(struct ph_deputy_terms terms);
 
 enum ph_deputy_state ph_deputy_poll(void);
 
@@ -50,6 +56,9 @@ void ph_deputy_forked(void);
 
 /* The processor time that all deputies have used. */
 uint64_t ph_deputy_time(void);
+
+/* The time that their tasks have lost by giving way. */
+uint64_t ph_deputy_time_lost(void);
 
 /* The deputy's side. Any of these may end it. */
 

@@ -1,8 +1,8 @@
 #include "lib/trace/crew.h"
 
+#include "lib/os/hosting.h"
 #include "lib/os/memory.h"
 #include "lib/os/processors.h"
-#include "lib/os/task.h"
 
 enum {
     MOST_HELPERS = 127,
@@ -26,11 +26,11 @@ _Static_assert(SPANS_AT_ONCE *PH_MOST_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_IT
 #define LEAST_SIZE_TO_SKIP_PAGES PH_MIB
 
 static struct helper {
-    struct ph_task task;
     struct ph_area items;
     struct ph_crew *crew;
 } helpers[MOST_HELPERS];
 
+static struct ph_task tasks[MOST_HELPERS];
 static struct ph_area first_items;
 
 /* A struct ph_lock would do nothing here, since the helpers share the flag ph_holds_every_lock. */
@@ -78,7 +78,7 @@ bool ph_crew_start(struct ph_crew *crew) {
 void ph_crew_reserve(struct ph_crew *crew) {
     for (size_t index = 0; index < crew->most_helpers; index++)
         if (!reserve_items(&helpers[index].items) ||
-            !ph_task_reserve(&helpers[index].task, PH_TASK_THREAD))
+            !ph_task_reserve(&tasks[index], PH_TASK_THREAD))
             crew->most_helpers = index;
 }
 
@@ -95,12 +95,12 @@ static int help(void *argument) {
 /* The caller is at work, so the crew cannot finish meanwhile. */
 static void add_helper(struct ph_crew *crew) {
     struct helper *helper = &helpers[crew->helpers];
+    struct ph_task *task = &tasks[crew->helpers];
     helper->crew = crew;
     atomic_store_explicit(&crew->has_helpers, true, memory_order_relaxed);
     lock(crew);
-    if (reserve_items(&helper->items) &&
-        ph_task_start(&helper->task, PH_TASK_THREAD, help, helper)) {
-        ph_place(helper->task.id, PH_PLACE_ELSEWHERE);
+    if (reserve_items(&helper->items) && ph_task_start(task, PH_TASK_THREAD, help, helper)) {
+        ph_place(task->id, PH_PLACE_ELSEWHERE);
         crew->helpers++;
     } else {
         crew->most_helpers = crew->helpers;
@@ -119,8 +119,7 @@ static bool has_spare_work(const struct ph_crew *crew) {
 
 bool ph_crew_run(struct ph_crew *crew) {
     crew->work(&crew->first);
-    for (size_t index = 0; index < crew->helpers; index++)
-        ph_task_join(&helpers[index].task);
+    ph_host_to_end(tasks, crew->helpers);
     atomic_store_explicit(&crew->has_helpers, false, memory_order_relaxed);
     atomic_store_explicit(&crew->idle, 0, memory_order_relaxed);
     atomic_store_explicit(&crew->done, false, memory_order_relaxed);
@@ -273,7 +272,8 @@ static struct ph_region cut_piece(struct ph_crew *crew) {
 }
 
 /* False, and without the lock, if every worker is idle. */
-static bool wait_for_news(struct ph_crew *crew) {
+static bool wait_for_news(const struct ph_worker *worker) {
+    struct ph_crew *crew = worker->crew;
     ph_add_locked(&crew->idle, 1);
     if (ph_load(&crew->idle) > crew->helpers) {
         end_run_and_unlock(crew);
@@ -281,9 +281,14 @@ static bool wait_for_news(struct ph_crew *crew) {
     }
     const unsigned seen = atomic_load(&crew->news);
     unlock(crew);
-    for (int spin = 0; atomic_load(&crew->news) == seen; spin++)
-        if (spin > PATIENCE)
-            ph_wait_while(&crew->news, seen);
+    for (int spin = 0; atomic_load(&crew->news) == seen; spin++) {
+        if (spin <= PATIENCE)
+            continue;
+        if (worker->rank)
+            ph_rest_while(&tasks[worker->rank - 1], &crew->news, seen);
+        else
+            ph_host_while(tasks, crew->helpers, &crew->news, seen);
+    }
     lock(crew);
     ph_add_locked(&crew->idle, (size_t)-1);
     return true;
@@ -329,7 +334,7 @@ bool ph_crew_take(struct ph_worker *worker, struct ph_region *piece) {
             open_next_region(crew);
         } else if (crew->chart->queue) {
             span_count = take_from_queue(crew, spans);
-        } else if (!wait_for_news(crew)) {
+        } else if (!wait_for_news(worker)) {
             return false;
         }
     }

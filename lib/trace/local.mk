@@ -43,6 +43,7 @@ EXTRA_DIST += lib/trace/archive.ld
 # Marking.
 library_sources += \
 	lib/os/deputy.c lib/os/deputy.h \
+	lib/os/hosting.c lib/os/hosting.h \
 	lib/os/inherit.c lib/os/inherit.h \
 	lib/os/sieve.c lib/os/sieve.h \
 	lib/trace/chart.c lib/trace/chart.h \

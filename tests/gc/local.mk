@@ -2,7 +2,7 @@
 check_PROGRAMS += tests/gc/marker_test tests/gc/mutator
 TESTS += tests/gc/marker_test
 tests_gc_marker_test_SOURCES = tests/gc/table_test.c tests/os/sieve_test.c tests/trace/mark_test.c \
-	tests/trace/draw_test.c \
+	tests/trace/draw_test.c tests/gc/crowded_test.c \
 	tests/gc/rounds_test.c tests/gc/strategy_test.c tests/gc/suspension_test.c \
 	tests/heap/support/isolate.c
 tests_gc_marker_test_CFLAGS = $(heap_test_flags)

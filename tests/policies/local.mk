@@ -1,6 +1,7 @@
 policy_tests = \
 	tests/policies/barriers_test.c \
 	tests/policies/cache_depth_test.c \
+	tests/policies/crowding_test.c \
 	tests/policies/cushion_test.c \
 	tests/policies/density_test.c \
 	tests/policies/survey_test.c \

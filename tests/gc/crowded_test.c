@@ -1,0 +1,159 @@
+/*
+ * The collector's tasks on a busy machine. One that sleeps until it is given the waiter's processor
+ * stands for one that another process holds up, so a wait that does not offer that never ends.
+ */
+#include "lib/gc/strategy.h"
+#include "lib/os/clock.h"
+#include "lib/os/deputy.h"
+#include "lib/os/hosting.h"
+#include "lib/os/processors.h"
+#include "tests/heap/support/isolate.h"
+
+#include <sched.h>
+#include <signal.h>
+
+static cpu_set_t home, abroad;
+static atomic_uint has_started, has_finished, may_end;
+
+/* The collector gets two processors, and this thread stays on the first. False if there is one. */
+static bool settle(void) {
+    cpu_set_t allowed, both;
+    REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    for (size_t number = 0; number < CPU_SETSIZE && !CPU_COUNT(&abroad); number++) {
+        cpu_set_t *set = CPU_COUNT(&home) ? &abroad : &home;
+        if (CPU_ISSET(number, &allowed))
+            CPU_SET(number, set);
+    }
+    CPU_OR(&both, &home, &abroad);
+    if (!CPU_COUNT(&abroad) || sched_setaffinity(0, sizeof both, &both) != 0)
+        return false;
+    ph_processors_look();
+    return sched_setaffinity(0, sizeof home, &home) == 0;
+}
+
+static bool is_on(int task, const cpu_set_t *processor) {
+    cpu_set_t set = {0};
+    PH_BARE_CALL(SYS_sched_getaffinity, (uintptr_t)task, sizeof set, (uintptr_t)&set);
+    return CPU_EQUAL(&set, processor);
+}
+
+static void announce(atomic_uint *word) {
+    atomic_store(word, 1);
+    ph_wake_all(word);
+}
+
+static void await(atomic_uint *word) {
+    while (!atomic_load(word))
+        ph_wait_while(word, 0);
+}
+
+static void work_only_at_home(void) {
+    announce(&has_started);
+    do
+        ph_wait_a_while(&has_finished, 0, 10 * PH_MILLISECOND);
+    while (!is_on(0, &home));
+    announce(&has_finished);
+}
+
+static struct ph_task threads[2];
+
+/* Both must then be hosted again in order to end. */
+static int help(void *thread) {
+    await(&has_started);
+    if (thread == &threads[0])
+        work_only_at_home();
+    while (!atomic_load(&may_end))
+        ph_rest_while(thread, &may_end, 0);
+    work_only_at_home();
+    return 0;
+}
+
+ISOLATED_TEST(a_helper_that_is_held_up_gets_the_waiters_processor_for_as_long_as_that_waits) {
+    if (!settle())
+        return;
+    const uint64_t mask = ph_signals_block();
+    for (size_t index = 0; index < COUNT(threads); index++) {
+        REQUIRE(ph_task_start(&threads[index], PH_TASK_THREAD, help, &threads[index]));
+        ph_place(threads[index].id, PH_PLACE_ELSEWHERE);
+    }
+    ph_signals_restore(mask);
+    announce(&has_started);
+    ph_host_while(threads, COUNT(threads), &has_finished, 0);
+    assert_true(is_on(threads[0].id, &abroad) && is_on(threads[1].id, &abroad));
+    announce(&may_end);
+    ph_host_to_end(threads, COUNT(threads));
+}
+
+static int deputy_id;
+
+static void held_up_job(struct ph_pages *pages) {
+    (void)pages;
+    deputy_id = (int)PH_BARE_CALL(SYS_getpid, 0);
+    work_only_at_home();
+    while (!atomic_load(&may_end))
+        ph_deputy_await_turn();
+}
+
+static bool start_held_up_deputy(void) {
+    if (!settle())
+        return false;
+    ph_deputy_set_terms((struct ph_deputy_terms){1, 2, PH_MILLISECOND});
+    REQUIRE(ph_deputy_start(PH_DEPUTY_SHARING, held_up_job));
+    await(&has_started);
+    return true;
+}
+
+ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_lends_it_time) {
+    if (!start_held_up_deputy())
+        return;
+    while (!atomic_load(&has_finished)) {
+        ph_deputy_lend(ph_now() + 5 * PH_MILLISECOND);
+        assert_true(is_on(deputy_id, &abroad));
+    }
+    ph_deputy_dismiss();
+}
+
+ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_waits_for_its_end) {
+    if (!start_held_up_deputy())
+        return;
+    ph_deputy_dismiss();
+    assert_true(atomic_load(&has_finished));
+}
+
+static void keep_abroad_busy(void *unused) {
+    (void)unused;
+    REQUIRE(sched_setaffinity(0, sizeof abroad, &abroad) == 0);
+    for (;;)
+        ph_now();
+}
+
+static _Atomic size_t allowance;
+
+static void endless_job(struct ph_pages *pages) {
+    (void)pages;
+    for (;; ph_deputy_await_turn())
+        atomic_store(&allowance, ph_deputy_allowance());
+}
+
+static void watch_until(size_t spare) {
+    do {
+        ph_sleep_for(PH_MILLISECOND);
+        ph_strategy_watch_processors();
+    } while (ph_strategy_spare_processors() != spare);
+}
+
+ISOLATED_TEST(a_processor_that_another_process_keeps_busy_is_left_to_it_and_later_tried_again) {
+    if (!settle())
+        return;
+    const pid_t rival = start_child(keep_abroad_busy, NULL);
+    watch_until(1);
+    REQUIRE(ph_deputy_start(PH_DEPUTY_SHARING, endless_job));
+    watch_until(0);
+    for (int turn = 0; turn < 20; turn++) {
+        ph_deputy_lend(ph_now() + PH_MILLISECOND);
+        assert_in_range(atomic_load(&allowance), 0, 1);
+    }
+    REQUIRE(kill(rival, SIGKILL) == 0);
+    watch_until(1);
+    ph_deputy_dismiss();
+}
