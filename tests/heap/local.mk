@@ -36,7 +36,7 @@ heap_unit_tests = \
 	tests/heap/space_test.c \
 	tests/heap/span_test.c
 heap_stress_tests = tests/heap/failure_test.c tests/heap/model_test.c tests/heap/thread_test.c \
-	tests/heap/region_race_test.c
+	tests/heap/region_race_test.c tests/heap/takeover_test.c
 
 heap_test_programs = tests/heap/units_test tests/heap/stress_test tests/heap/ubsan_test \
 	tests/heap/tsan_test
@@ -65,7 +65,8 @@ tests_heap_libinstrumented_a_CFLAGS = $(heap_test_flags) -fsanitize=thread
 
 # Only the tests in which threads run at the same time.
 tests_heap_tsan_test_SOURCES = $(heap_test_support) tests/heap/support/isolate.c \
-	tests/os/lock_test.c tests/heap/region_race_test.c tests/heap/thread_test.c
+	tests/os/lock_test.c tests/heap/region_race_test.c tests/heap/takeover_test.c \
+	tests/heap/thread_test.c
 tests_heap_tsan_test_CFLAGS = $(heap_test_flags) -fsanitize=thread
 tests_heap_tsan_test_LDFLAGS = $(heap_test_wraps)
 tests_heap_tsan_test_LDADD = tests/heap/libinstrumented.a -lcmocka -lpthread
