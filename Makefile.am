@@ -30,7 +30,10 @@ libphalloc_la_CFLAGS = -std=gnu11 $(WARNINGS) -fvisibility=hidden -fexceptions -
 # initfirst: our fork handlers must be registered before any other library's (lib/api/start.c).
 libphalloc_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/shim/exports.map \
 	-Wl,-z,nodelete -Wl,-z,initfirst -Wl,-z,now -Wl,-z,defs
-EXTRA_libphalloc_la_DEPENDENCIES = $(srcdir)/shim/exports.map
+EXTRA_libphalloc_la_DEPENDENCIES = $(srcdir)/shim/exports.map $(srcdir)/shim/constants_first.ld
+if CONSTANTS_FIRST
+libphalloc_la_LDFLAGS += -Wl,-T,$(srcdir)/shim/constants_first.ld
+endif
 
 include_HEADERS = lib/api/phalloc.h
 pkgconfigdir = $(libdir)/pkgconfig

@@ -18,6 +18,15 @@ dnl object, so that a program gets start-up and the whole malloc family or nothi
 dnl blocks would reach the wrong free.
 old_archive_cmds='$CC -r -nostdlib -T '$(cd "$srcdir" && pwd)'/lib/trace/archive.ld -o $oldlib.o$oldobjs~$AR $AR_FLAGS $oldlib $oldlib.o~$RM $oldlib.o~$RANLIB $oldlib'
 
+dnl Only GNU ld needs this script, and some other linkers refuse it.
+AC_CACHE_CHECK([whether the linker takes shim/constants_first.ld], [ph_cv_constants_first],
+  [saved_LDFLAGS=$LDFLAGS
+   LDFLAGS="$LDFLAGS -shared -nostdlib -Wl,-T,$srcdir/shim/constants_first.ld"
+   AC_LINK_IFELSE([AC_LANG_SOURCE([const int constant = 1;])],
+     [ph_cv_constants_first=yes], [ph_cv_constants_first=no])
+   LDFLAGS=$saved_LDFLAGS])
+AM_CONDITIONAL([CONSTANTS_FIRST], [test "$ph_cv_constants_first" = yes])
+
 AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat compiler warnings in the library as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])

@@ -12,6 +12,6 @@ library_sources += \
 	shim/signal_stack.c \
 	shim/statistics.c
 
-EXTRA_DIST += shim/exports.map
+EXTRA_DIST += shim/constants_first.ld shim/exports.map
 
 include shim/libgc/local.mk

@@ -35,6 +35,9 @@
 #define EARLIEST_SECTION ".preinit_array"
 #endif
 
+/* With no variable set, the features are not even asked: that costs a short program page faults. */
+static bool is_plain = true;
+
 static void start_collector(void) {
     ph_record_prepare();
     if (ph_options.gc != PH_GC_OFF)
@@ -55,14 +58,7 @@ static void restart_background(void) {
     ph_route_resume(route);
 }
 
-static void start(int argument_count, char **arguments, char **environment) {
-    (void)argument_count;
-    (void)arguments;
-    int saved_errno = errno;
-
-    /* A setuid program must not write files or change its behaviour at its caller's wish. */
-    if (!getauxval(AT_SECURE))
-        ph_options_read(&ph_options, environment);
+static void start_with_features(void) {
     ph_profile_start();
     ph_heap_configure();
     ph_heap_guard_fork();
@@ -76,6 +72,28 @@ static void start(int argument_count, char **arguments, char **environment) {
     start_collector();
     if (ph_background_start())
         pthread_atfork(NULL, NULL, restart_background);
+}
+
+static void finish_features(void) {
+    ph_statistics_finish();
+    ph_profile_finish();
+    if (ph_programs_heap)
+        ph_program_finish();
+    if (ph_options.gc == PH_GC_LEAKS)
+        ph_leaks_finish();
+}
+
+static void start(int argument_count, char **arguments, char **environment) {
+    (void)argument_count;
+    (void)arguments;
+    int saved_errno = errno;
+
+    /* A setuid program must not write files or change its behaviour at its caller's wish. */
+    is_plain = getauxval(AT_SECURE) || !ph_options_read(&ph_options, environment);
+    if (is_plain)
+        ph_heap_guard_fork();
+    else
+        start_with_features();
 
     errno = saved_errno;
 }
@@ -85,11 +103,8 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
-    ph_collector_finish();
-    ph_statistics_finish();
-    ph_profile_finish();
-    if (ph_programs_heap)
-        ph_program_finish();
-    if (ph_options.gc == PH_GC_LEAKS)
-        ph_leaks_finish();
+    if (ph_hooks.pace)
+        ph_collector_finish();
+    if (!is_plain)
+        finish_features();
 }

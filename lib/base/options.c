@@ -413,14 +413,18 @@ static bool has_prefix(const char *variable) {
            ph_text_is((struct ph_text){variable, strnlen(variable, strlen(PREFIX))}, PREFIX);
 }
 
-void ph_options_read(struct ph_options *options, char *const *environment) {
+bool ph_options_read(struct ph_options *options, char *const *environment) {
+    bool has_any = false;
     for (; environment != NULL && *environment != NULL; environment++) {
-        if (has_prefix(*environment))
+        if (has_prefix(*environment)) {
             read_variable(options, *environment);
+            has_any = true;
+        }
     }
     if (!options->sample_is_chosen) {
         const bool is_wanted =
             options->profile.kind != PH_DESTINATION_NONE || options->stats_interval;
         options->sample = is_wanted ? PH_USUAL_SAMPLE : 0;
     }
+    return has_any;
 }

@@ -154,8 +154,9 @@ const char *ph_barrier_name(enum ph_barrier barrier);
 /*
  * Takes up the PHALLOC_ variables of an environment, which may be NULL. A bad value or an unknown
  * name changes nothing and costs one line on standard error. An empty value is as good as none.
+ * False if there were no such variables.
  */
-void ph_options_read(struct ph_options *options, char *const *environment);
+bool ph_options_read(struct ph_options *options, char *const *environment);
 
 /* A row of the table. */
 struct ph_option {
