@@ -5,8 +5,8 @@
  *
  *     16 32 ... 256 | 288 320 ... 512 | 576 640 ... 1024 | ... | 144K 160K ... 256K
  *
- * so a block is at most 15 bytes or an eighth larger than was asked. A span is the fewest slots
- * that leave no more than a sixteenth unused at the tail.
+ * so a request's class is at most 15 bytes or an eighth larger. A span is the fewest slots that
+ * leave no more than a sixteenth unused at the tail.
  *
  * A size that is a multiple of a power of two falls in a class that is a multiple of it too. Spans
  * start on slot boundaries, so that is all that aligned allocation needs.

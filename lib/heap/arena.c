@@ -36,12 +36,6 @@ void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind
     ph_unlock(&space->lock);
 }
 
-static struct ph_record *span_with_room(struct ph_arena *arena, size_t size_class) {
-    const struct ph_shelf *shelf = &arena->shelves[size_class];
-    const ph_slot first = shelf->open.first ? shelf->open.first : shelf->empty.last;
-    return first ? ph_record(arena->space, first) : NULL;
-}
-
 static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_class) {
     const size_t size = ph_classes[size_class].size;
     const bool is_busy = arena->shelves[size_class].spans >= SPANS_TO_BE_BUSY;
@@ -116,7 +110,7 @@ static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, boo
 /* From a thread that lives, only if it has idle memory and another such span with room. */
 static struct ph_record *span_to_take_over(struct ph_arena *other, size_t size_class, bool vacant) {
     if (vacant)
-        return span_with_room(other, size_class);
+        return ph_arena_room(other, size_class);
     const struct ph_list open = other->shelves[size_class].open;
     if (open.first == open.last || other->holds_samples ||
         ph_classes[size_class].size < LEAST_SIZE_TO_TAKE_OVER ||
@@ -179,7 +173,7 @@ static struct ph_record *search_attic(struct ph_arena *arena, size_t size_class)
 /* From the cheapest source to the dearest, which is memory that must be faulted in. */
 static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t size_class) {
     ph_inbox_collect(arena);
-    struct ph_record *span = span_with_room(arena, size_class);
+    struct ph_record *span = ph_arena_room(arena, size_class);
     if (!span)
         span = new_span(arena, size_class, true);
     if (!span)
@@ -203,7 +197,7 @@ struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request re
 }
 
 struct ph_record *ph_arena_stock(struct ph_arena *arena, size_t size_class) {
-    struct ph_record *span = span_with_room(arena, size_class);
+    struct ph_record *span = ph_arena_room(arena, size_class);
     return span ? span : find_span(arena, size_class);
 }
 
@@ -217,7 +211,7 @@ size_t ph_arena_take(struct ph_arena *arena, struct ph_record *span, void **bloc
         ph_span_take(arena->space, span, blocks + missing, taken);
         ph_shelf_note_taken(arena, span, taken * ph_classes[size_class].size);
         missing -= taken;
-        span = missing ? span_with_room(arena, size_class) : NULL;
+        span = missing ? ph_arena_room(arena, size_class) : NULL;
     }
     if (missing)
         memmove(blocks, blocks + missing, (count - missing) * sizeof *blocks);

@@ -26,13 +26,20 @@ static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *spac
     return arena->next || arena->is_region ? arena->next : ph_first_region_arena(space);
 }
 
-/* The rest need the arena's lock. The first two may let go of it for a while. */
+/* The rest need the arena's lock. */
 
-/* A run for a large block, from idle memory if there is any. */
-struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request request);
+/* A span of the arena's with a free block, or NULL. */
+static inline struct ph_record *ph_arena_room(const struct ph_arena *arena, size_t size_class) {
+    const struct ph_shelf *shelf = &arena->shelves[size_class];
+    const ph_slot first = shelf->open.first ? shelf->open.first : shelf->empty.last;
+    return first ? ph_record(arena->space, first) : NULL;
+}
 
-/* A span of the arena's with a free block, or NULL if memory has run out. */
+/* The same, but NULL only if memory has run out. It may let go of the lock for a while. */
 struct ph_record *ph_arena_stock(struct ph_arena *arena, size_t size_class);
+
+/* A run for a large block, from idle memory if there is any. It too may let go of the lock. */
+struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request request);
 
 /*
  * Fills `blocks` with up to `count`, from such a span and then from others of its class. The one to

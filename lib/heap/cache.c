@@ -3,6 +3,7 @@
 #include "lib/base/options.h"
 #include "lib/heap/arena.h"
 #include "lib/heap/put.h"
+#include "policies/borrowing.h"
 #include "policies/cache_depth.h"
 
 #include <string.h>
@@ -116,33 +117,64 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
     return batch;
 }
 
-/* This may let go of the lock, so it comes before any change to the bin. */
-PH_INLINE struct ph_record *stock(struct ph_cache *cache, size_t size_class) {
-    if (ph_cache_floor(cache, size_class))
-        check_for_neglect(cache, size_class);
-    return ph_arena_stock(&cache->arena, size_class);
+/* A cached block of a larger class, if this one would need another span. */
+static void *borrow(struct ph_cache *cache, size_t size_class, size_t alignment) {
+    const struct ph_arena *arena = &cache->arena;
+    struct ph_bin_history *history = &cache->history[size_class];
+    if (arena->kind != PH_KIND_ORDINARY || arena->space->number)
+        return NULL;
+    if (!ph_may_borrow(ph_classes[size_class].size, history->loans)) {
+        history->loans = 0;
+        return NULL;
+    }
+    const size_t end = ph_min(size_class + 1 + PH_LENDING_CLASSES, PH_CLASS_END);
+    for (size_t lender = size_class + 1; lender < end; lender++) {
+        if (cache->bins[lender].newest && ph_may_lend(arena->shelves[lender].spans) &&
+            !(ph_classes[lender].size & (alignment - 1))) {
+            history->loans++;
+            return ph_cache_pop(cache, lender);
+        }
+    }
+    return NULL;
 }
 
-void *ph_cache_refill(struct ph_cache *cache, size_t size_class) {
-    void *block = NULL;
+/* Either a block on loan or a span with room; neither if memory has run out. */
+struct source {
+    void *block;
+    struct ph_record *span;
+};
+
+/* This may let go of the lock, so it comes before any change to the bin. */
+PH_INLINE struct source find_source(struct ph_cache *cache, size_t size_class, size_t alignment) {
+    if (ph_cache_floor(cache, size_class))
+        check_for_neglect(cache, size_class);
+    void *block =
+        ph_arena_room(&cache->arena, size_class) ? NULL : borrow(cache, size_class, alignment);
+    return (struct source){block, block ? NULL : ph_arena_stock(&cache->arena, size_class)};
+}
+
+void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment) {
     ph_lock(&cache->arena.lock);
-    struct ph_record *span = stock(cache, size_class);
-    if (PH_LIKELY(span && may_open(cache, size_class)))
-        block = ph_cache_fill(cache, &cache->arena, span, prepare_refill(cache, size_class));
-    else if (span)
-        ph_arena_take(&cache->arena, span, &block, 1);
+    struct source source = find_source(cache, size_class, alignment);
+    if (PH_LIKELY(source.span && may_open(cache, size_class)))
+        source.block =
+            ph_cache_fill(cache, &cache->arena, source.span, prepare_refill(cache, size_class));
+    else if (source.span)
+        ph_arena_take(&cache->arena, source.span, &source.block, 1);
     ph_unlock(&cache->arena.lock);
-    return block;
+    return source.block;
 }
 
 void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty) {
     ph_lock(&cache->arena.lock);
-    struct ph_record *span = stock(cache, size_class);
-    if (PH_LIKELY(span && may_open(cache, size_class)))
+    struct source source = find_source(cache, size_class, PH_MIN_ALIGNMENT);
+    if (PH_LIKELY(source.span && may_open(cache, size_class)))
         prepare_refill(cache, size_class);
-    void *block = span ? ph_arena_take_one(&cache->arena, span, dirty) : NULL;
+    *dirty = (struct ph_stretch){0, SIZE_MAX};
+    if (source.span)
+        source.block = ph_arena_take_one(&cache->arena, source.span, dirty);
     ph_unlock(&cache->arena.lock);
-    return block;
+    return source.block;
 }
 
 static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {

@@ -42,6 +42,7 @@ struct ph_cache {
         uint32_t seen_top; /* when the bin was last checked for neglect */
         uint16_t room;     /* entries of the stack that the bin has to itself */
         uint16_t flushed;  /* blocks since the last refill */
+        uint16_t loans;    /* blocks borrowed in place of a span (policies/borrowing.h) */
         uint8_t frees;     /* while closed */
         bool refilled;     /* since the last flush */
     } history[PH_CLASS_END];
@@ -178,12 +179,15 @@ static inline struct ph_cache *ph_cache_of(struct ph_arena *arena) {
     return (struct ph_cache *)((char *)arena - offsetof(struct ph_cache, arena));
 }
 
-/* The slow paths. They take the arena's lock. */
+/*
+ * The slow paths. They take the arena's lock. The first two are for an empty bin, and return NULL
+ * if memory has run out. In the ordinary space, an ordinary block may come from a larger class.
+ */
 
-/* For an empty bin: refills it and returns a block, or NULL if memory has run out. */
-void *ph_cache_refill(struct ph_cache *cache, size_t size_class);
+/* Refills the bin and returns a block. The class's size is a multiple of the alignment. */
+void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment);
 
-/* For an empty bin: one block straight from a span, and which of its bytes may not be zero. */
+/* One block straight from a span. `dirty` covers all of its bytes that may not be zero. */
 void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty);
 
 /* For a block that ph_cache_push refused. Returns how many blocks left the cache. */

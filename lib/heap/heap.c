@@ -27,7 +27,7 @@ PH_INLINE void *allocate(struct ph_space *space, size_t size) {
         return ph_supply_large(space, PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, false);
     if (is_sample(space, size))
         return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, 0);
-    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of(size));
+    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of(size), PH_MIN_ALIGNMENT);
 }
 
 void *ph_block_allocate(struct ph_space *space, size_t size) {
@@ -77,7 +77,8 @@ static PH_NOINLINE void *allocate_aligned(struct ph_space *space, size_t size, s
         return ph_supply_large(space, PH_KIND_ORDINARY, size, alignment, false);
     if (is_sample(space, size))
         return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment), size, 0);
-    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment));
+    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of_aligned(size, alignment),
+                              alignment);
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {

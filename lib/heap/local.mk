@@ -66,6 +66,7 @@ core_sources += \
 	lib/os/system_call.h \
 	policies/arithmetic.h \
 	policies/allowance.h \
+	policies/borrowing.h \
 	policies/cache_depth.h \
 	policies/cushion.c \
 	policies/cushion.h \

@@ -30,7 +30,7 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
                                   zeroed ? ph_classes[size_class].size : 0);
     return zeroed
                ? ph_supply_zeroed(&ph_ordinary_space, kind, size_class, ph_classes[size_class].size)
-               : ph_supply_in_class(&ph_ordinary_space, kind, size_class);
+               : ph_supply_in_class(&ph_ordinary_space, kind, size_class, alignment);
 }
 
 PH_NOINLINE void *ph_watched_allocate_aligned(size_t request, size_t alignment,

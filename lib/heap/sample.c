@@ -24,10 +24,10 @@ void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, s
     struct ph_cache *cache = weight ? ph_thread_cache_of_samples(kind) : NULL;
     struct ph_stretch dirty;
     char *block = cache ? ph_cache_take_one(cache, size_class, &dirty) : NULL;
-    /* If memory is short, the program's need comes before the sample. */
+    /* If memory is short, the program's need comes before the sample. Any alignment may be due. */
     if (!block)
         return zeroed ? ph_supply_zeroed(space, kind, size_class, zeroed)
-                      : ph_supply_in_class(space, kind, size_class);
+                      : ph_supply_in_class(space, kind, size_class, PH_SLOT_SIZE);
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, zeroed), dirty.from));
     ph_purge_if_due(space, 0);
     ph_hooks.sample(block, request, weight, PH_CALLER);

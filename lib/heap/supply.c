@@ -80,20 +80,22 @@ void *ph_supply_conclude(struct ph_space *space, void *block) {
     return block ? after_purge(space, block) : out_of_memory();
 }
 
-PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t size_class) {
+PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                           size_t alignment) {
     struct ph_cache *cache = ph_thread_own_cache(space, kind);
     if (PH_UNLIKELY(!cache))
         return NULL;
     /* Attaching may allocate, and so fill the bin. */
     void *block = ph_cache_pop(cache, size_class);
-    return block ? block : ph_cache_refill(cache, size_class);
+    return block ? block : ph_cache_refill(cache, size_class, alignment);
 }
 
-void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class) {
-    void *block = try_refill(space, kind, size_class);
+void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                       size_t alignment) {
+    void *block = try_refill(space, kind, size_class, alignment);
     for (struct ph_relief relief = {0};
          PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, 0);)
-        block = try_refill(space, kind, size_class);
+        block = try_refill(space, kind, size_class, alignment);
     return ph_supply_conclude(space, block);
 }
 
@@ -103,7 +105,7 @@ void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_cl
     char *block = cache ? ph_cache_pop(cache, size_class) : NULL;
     if (!block && cache && size >= LEAST_SIZE_TO_SKIP_ZEROING)
         block = after_purge(space, ph_cache_take_one(cache, size_class, &dirty));
-    if (!block && !(block = ph_supply_refill(space, kind, size_class)))
+    if (!block && !(block = ph_supply_refill(space, kind, size_class, PH_MIN_ALIGNMENT)))
         return NULL;
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, size), dirty.from));
     return block;

@@ -7,15 +7,18 @@
 
 #include "lib/heap/thread.h"
 
-void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class);
+/* These may give a block of a larger class (cache.h), but only one that has this alignment. */
+void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                       size_t alignment);
 
-PH_INLINE void *ph_supply_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class) {
+PH_INLINE void *ph_supply_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                                   size_t alignment) {
     void *block =
         space == &ph_ordinary_space ? ph_cache_pop(ph_thread_caches[kind], size_class) : NULL;
-    return PH_LIKELY(block) ? block : ph_supply_refill(space, kind, size_class);
+    return PH_LIKELY(block) ? block : ph_supply_refill(space, kind, size_class, alignment);
 }
 
-/* A block of the class whose first `size` bytes are zero. */
+/* Likewise a block whose first `size` bytes are zero. */
 void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class, size_t size);
 
 void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,

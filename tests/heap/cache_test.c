@@ -77,6 +77,49 @@ ISOLATED_TEST(a_batch_of_blocks_that_fill_spans_soon_takes_no_slow_path) {
     check_heap();
 }
 
+#define THIN (18 * PH_KIB)
+
+/* Leaves a dirty block of this size as the newest in its bin. */
+static char *leave_cached(size_t size) {
+    char *block = allocate_dirty(size);
+    release(block);
+    return block;
+}
+
+ISOLATED_TEST(a_class_with_no_span_borrows_only_from_the_next_few) {
+    const char *near = leave_cached(THIN * 13 / 9);
+    leave_cached(THIN * 14 / 9);
+    assert_ptr_equal(allocate(THIN), near);
+    assert_int_equal(ph_heap_usable_size(allocate(THIN)), THIN);
+    check_heap();
+}
+
+ISOLATED_TEST(a_borrowed_block_is_zeroed_and_aligned_as_asked) {
+    const char *cached = leave_cached(THIN);
+    char *zeroed = ph_heap_allocate_zeroed(16 * PH_KIB);
+    assert_ptr_equal(zeroed, cached);
+    assert_true(reads_as_zero(zeroed, 16 * PH_KIB));
+    release(zeroed);
+    assert_int_equal(ph_heap_usable_size(ph_heap_allocate_aligned(16 * PH_KIB, 4 * PH_KIB)),
+                     16 * PH_KIB);
+    check_heap();
+}
+
+ISOLATED_TEST(a_busy_class_stops_borrowing) {
+    leave_cached(THIN);
+    swing(16 * PH_KIB, 1, 1000);
+    assert_int_equal(ph_heap_usable_size(allocate(16 * PH_KIB)), 16 * PH_KIB);
+}
+
+ISOLATED_TEST(blocks_that_are_kept_waste_a_bounded_amount_by_borrowing) {
+    size_t waste = 0;
+    for (int block = 0; block < 2000; block++) {
+        swing(THIN * 13 / 9, 3, 1);
+        waste += ph_heap_usable_size(allocate(THIN)) - THIN;
+    }
+    assert_in_range(waste, 1, PH_MIB);
+}
+
 ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
     swing(SIZE, 3 * ph_depth_usual(SIZE), 10);
     swing(16, 20 * ph_depth_most(16), 100);

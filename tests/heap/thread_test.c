@@ -139,7 +139,7 @@ static void *swap_blocks(void *argument) {
     for (int call = 0; call < SWAPS; call++) {
         const size_t size = (1 + choose(&choices, 8)) * 16 * PH_KIB;
         size_t *block = allocate(size);
-        *block = size;
+        *block = ph_heap_usable_size(block);
         block = atomic_exchange(&places[choose(&choices, COUNT(places))], block);
         if (block) {
             REQUIRE(*block == ph_heap_usable_size(block));

@@ -1,0 +1,27 @@
+/*
+ * When a class that has run out takes a cached block of a slightly larger one, instead of a span.
+ *
+ * A thread that uses many sizes a little would otherwise fault in, and keep, a span and a few
+ * cached blocks for each of eight classes in every power of two.
+ */
+#pragma once
+
+#include "policies/arithmetic.h"
+
+#include <stdbool.h>
+
+/* How many of the next classes may lend: the last is at most half as large again. */
+enum { PH_LENDING_CLASSES = 4 };
+
+/*
+ * A loan takes a slow path each time. Once the loans have cost about as much as faulting in one
+ * block would, the class gets a span. Below 1 KiB that is too few to be of use.
+ */
+static inline bool ph_may_borrow(size_t block_size, size_t loans) {
+    return block_size >= PH_KIB && loans < block_size / 64;
+}
+
+/* A borrower may keep all that it gets, so this is what bounds the waste. */
+static inline bool ph_may_lend(size_t spans) {
+    return spans <= 8;
+}
