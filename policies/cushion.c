@@ -25,9 +25,9 @@ void ph_cushion_update(struct ph_cushion *cushion, uint64_t now, struct ph_deman
     age(cushion, now);
     const size_t regretted = ph_min(since.refaulted, cushion->released);
     cushion->released -= regretted;
-    cushion->demand.refaulted =
-        ph_min(cushion->demand.refaulted + regretted,
-               bound == PH_CUSHION_AUTOMATIC ? PH_CUSHION_MOST_SWING : bound);
-    cushion->demand.reused =
-        ph_min(cushion->demand.reused + since.reused, ph_cushion_bound(live_bytes, bound));
+    const size_t most = ph_cushion_bound(live_bytes, bound);
+    const size_t most_swing =
+        bound == PH_CUSHION_AUTOMATIC ? ph_max(most, PH_CUSHION_MOST_SWING) : most;
+    cushion->demand.refaulted = ph_min(cushion->demand.refaulted + regretted, most_swing);
+    cushion->demand.reused = ph_min(cushion->demand.reused + since.reused, most);
 }

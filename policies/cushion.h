@@ -61,7 +61,8 @@ static inline size_t ph_cushion_for_spans(size_t bound) {
 static inline size_t ph_cushion_size(struct ph_demand demand, size_t live_bytes, size_t bound) {
     const size_t slack = ph_clamp(demand.reused, live_bytes / 16, live_bytes);
     const size_t most = ph_cushion_bound(live_bytes, bound) - ph_cushion_for_spans(bound);
-    const size_t on_top = bound == PH_CUSHION_AUTOMATIC ? demand.refaulted : 0;
+    const size_t on_top =
+        bound == PH_CUSHION_AUTOMATIC ? ph_min(demand.refaulted, PH_CUSHION_MOST_SWING) : 0;
     return ph_min(PH_CUSHION_BASE + slack + demand.refaulted, most + on_top);
 }
 

@@ -115,10 +115,9 @@ struct ph_options {
     size_t sample;      /* 0: no sampling */
     bool sample_is_chosen;
     _Atomic enum ph_huge_pages huge_pages;
-    _Atomic size_t
-        retain;           /* PH_OPTION_UNSET: 256 MiB or an eighth of the heap, whichever is more */
-    uint64_t idle_trim;   /* in nanoseconds; 0: never */
-    _Atomic size_t limit; /* PH_OPTION_UNSET: none; never 0 */
+    _Atomic size_t retain; /* PH_OPTION_UNSET: automatic (policies/cushion.h) */
+    uint64_t idle_trim;    /* in nanoseconds; 0: never */
+    _Atomic size_t limit;  /* PH_OPTION_UNSET: none; never 0 */
     enum ph_checks checks;
     enum ph_gc_mode gc;
     enum ph_barrier gc_barrier;

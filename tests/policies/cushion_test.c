@@ -99,6 +99,12 @@ ISOLATED_TEST(only_a_swing_passes_the_automatic_bound_and_only_so_far) {
                      most + PH_CUSHION_MOST_SWING);
 }
 
+ISOLATED_TEST(the_automatic_bound_holds_at_once_after_a_larger_one) {
+    const struct ph_demand demand = {100 * BOUND, 100 * BOUND};
+    assert_in_range(ph_cushion_size(demand, 0, PH_CUSHION_AUTOMATIC), BOUND,
+                    BOUND + PH_CUSHION_MOST_SWING);
+}
+
 ISOLATED_TEST(a_purge_stops_a_little_under_the_cushion) {
     assert_int_equal(ph_cushion_purge_goal(0), 0);
     for (size_t size = PH_KIB; size <= BOUND; size *= 2)
