@@ -36,6 +36,15 @@ void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind
     ph_unlock(&space->lock);
 }
 
+/* Twice, since a span's former owner passes a post on, perhaps to an inbox that has had its turn.
+ */
+void ph_arena_collect_all(const struct ph_space *space) {
+    for (int round = 0; round < 2; round++)
+        for (struct ph_arena *arena = ph_first_arena(space); arena;
+             arena = ph_next_of_all_arenas(space, arena))
+            ph_inbox_collect(arena);
+}
+
 static struct ph_forecast forecast(const struct ph_arena *arena, size_t size_class) {
     const size_t size = ph_classes[size_class].size;
     const bool is_busy = arena->shelves[size_class].spans >= SPANS_TO_BE_BUSY;
@@ -109,11 +118,13 @@ static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, boo
 
 /* From a thread that lives, only if it has idle memory and another such span with room. */
 static struct ph_record *span_to_take_over(struct ph_arena *other, size_t size_class, bool vacant) {
+    /* Whatever `vacant` says: it was read without the lock. */
+    if (other->holds_samples)
+        return NULL;
     if (vacant)
         return ph_arena_room(other, size_class);
     const struct ph_list open = other->shelves[size_class].open;
-    if (open.first == open.last || other->holds_samples ||
-        ph_classes[size_class].size < LEAST_SIZE_TO_TAKE_OVER ||
+    if (open.first == open.last || ph_classes[size_class].size < LEAST_SIZE_TO_TAKE_OVER ||
         ph_load(&other->idle_bytes) < WORTH_A_VISIT + ph_load(&other->allowance))
         return NULL;
     return ph_record(other->space, open.last);

@@ -26,6 +26,9 @@ static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *spac
     return arena->next || arena->is_region ? arena->next : ph_first_region_arena(space);
 }
 
+/* With every lock: leaves no remote free waiting. */
+void ph_arena_collect_all(const struct ph_space *space);
+
 /* The rest need the arena's lock. */
 
 /* A span of the arena's with a free block, or NULL. */

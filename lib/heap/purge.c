@@ -151,10 +151,10 @@ void ph_purge_if_due(struct ph_space *space, size_t effort) {
 
 size_t ph_purge_all(struct ph_space *space, size_t keep) {
     const size_t before = space->released_bytes;
+    ph_arena_collect_all(space);
     for (struct ph_arena *arena = ph_first_arena(space); arena;
          arena = ph_next_of_all_arenas(space, arena)) {
         ph_shelf_set_allowance(arena, 0);
-        ph_inbox_collect(arena);
         ph_shelf_give_empties(arena, 0);
         examine_suspects(arena, SIZE_MAX);
         ph_shelf_publish_idle(arena);

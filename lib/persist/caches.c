@@ -2,7 +2,6 @@
 
 #include "lib/heap/arena.h"
 #include "lib/heap/cache.h"
-#include "lib/heap/inbox.h"
 
 typedef bool block_visitor(void *context, const void *block);
 
@@ -47,17 +46,8 @@ static bool set_aside(void *context, const void *block) {
     return ph_store_lacks_memory(&heap->store);
 }
 
-/*
- * Twice, since a span's former owner passes a post on, perhaps to an inbox that has had its turn.
- */
-static void collect_inboxes(const struct ph_space *space) {
-    for (int round = 0; round < 2; round++)
-        for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-            ph_inbox_collect(arena);
-}
-
 bool ph_caches_set_aside(struct ph_persistent *heap) {
-    collect_inboxes(heap->space);
+    ph_arena_collect_all(heap->space);
     heap->set_aside.length = 0;
     return visit_cached(heap->space, set_aside, heap);
 }

@@ -1,3 +1,4 @@
+#include "lib/heap/arena.h"
 #include "lib/heap/inbox.h"
 #include "lib/heap/shelf.h"
 #include "tests/heap/support/calls.h"
@@ -100,6 +101,28 @@ ISOLATED_TEST(a_producer_reuses_what_its_consumer_frees) {
     }
     assert_in_range(ph_slot_bytes(space->high_water), 0, 4 * PH_MIB);
     check_heap();
+}
+
+/* As when a thread posts a free just before another takes the span over. */
+ISOLATED_TEST(a_trim_finds_frees_that_were_posted_to_a_former_owner) {
+    owner = become_new_thread();
+    void *block = allocate(4 * PH_KIB);
+    ph_cache_close(owner);
+    struct ph_cache *taker = become_new_thread();
+    assert_ptr_equal(ph_first_arena(space), &taker->arena);
+    release(block);
+    ph_shelf_disown(&owner->arena, record_of(block));
+    ph_shelf_adopt(&taker->arena, record_of(block));
+    ph_heap_trim(0);
+    assert_int_equal(count_heap().spans, 0);
+}
+
+ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_vacant) {
+    struct ph_cache *samples = ph_thread_cache_of_samples(PH_KIND_ORDINARY);
+    struct ph_stretch dirty;
+    assert_non_null(ph_cache_take_one(samples, ph_class_of(512), &dirty));
+    samples->arena.vacant = true;
+    assert_int_equal(ph_tag_at(space, allocate(512)), ph_class_of(512));
 }
 
 ISOLATED_TEST(memory_goes_back_to_the_system_while_its_owner_sleeps) {
