@@ -1,5 +1,5 @@
 /*
- * When a class that has run out takes a cached block of a slightly larger one, instead of a span.
+ * When a class that has run out takes a free block of a slightly larger one, instead of a span.
  *
  * A thread that uses many sizes a little would otherwise fault in, and keep, a span and a few
  * cached blocks for each of eight classes in every power of two.
@@ -14,11 +14,11 @@
 enum { PH_LENDING_CLASSES = 4 };
 
 /*
- * A loan takes a slow path each time. Once the loans have cost about as much as faulting in one
- * block would, the class gets a span. Below 1 KiB that is too few to be of use.
+ * A loan takes a slow path each time. Once the loans have cost about as much as faulting in a few
+ * blocks would, the class gets a span. Below 1 KiB there is too little to save.
  */
 static inline bool ph_may_borrow(size_t block_size, size_t loans) {
-    return block_size >= PH_KIB && loans < block_size / 64;
+    return block_size >= PH_KIB && loans < block_size / 16;
 }
 
 /* A borrower may keep all that it gets, so this is what bounds the waste. */

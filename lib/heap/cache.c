@@ -117,28 +117,31 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
     return batch;
 }
 
-/* A cached block of a larger class, if this one would need another span. */
-static void *borrow(struct ph_cache *cache, size_t size_class, size_t alignment) {
+static bool has_free_block(const struct ph_cache *cache, size_t size_class) {
+    return cache->bins[size_class].newest || ph_arena_room(&cache->arena, size_class);
+}
+
+/* For a class that would need another span: a larger one that has a block to lend, or itself. */
+static size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alignment) {
     const struct ph_arena *arena = &cache->arena;
     struct ph_bin_history *history = &cache->history[size_class];
-    if (arena->kind != PH_KIND_ORDINARY || arena->space->number)
-        return NULL;
-    if (!ph_may_borrow(ph_classes[size_class].size, history->loans)) {
+    if (!cache->opens_bins || arena->kind != PH_KIND_ORDINARY || arena->space->number ||
+        !ph_may_borrow(ph_classes[size_class].size, history->loans)) {
         history->loans = 0;
-        return NULL;
+        return size_class;
     }
     const size_t end = ph_min(size_class + 1 + PH_LENDING_CLASSES, PH_CLASS_END);
     for (size_t lender = size_class + 1; lender < end; lender++) {
-        if (cache->bins[lender].newest && ph_may_lend(arena->shelves[lender].spans) &&
+        if (has_free_block(cache, lender) && ph_may_lend(arena->shelves[lender].spans) &&
             !(ph_classes[lender].size & (alignment - 1))) {
             history->loans++;
-            return ph_cache_pop(cache, lender);
+            return lender;
         }
     }
-    return NULL;
+    return size_class;
 }
 
-/* Either a block on loan or a span with room; neither if memory has run out. */
+/* A cached block or a span with room, perhaps of a lender's; neither if memory has run out. */
 struct source {
     void *block;
     struct ph_record *span;
@@ -148,19 +151,23 @@ struct source {
 PH_INLINE struct source find_source(struct ph_cache *cache, size_t size_class, size_t alignment) {
     if (ph_cache_floor(cache, size_class))
         check_for_neglect(cache, size_class);
-    void *block =
-        ph_arena_room(&cache->arena, size_class) ? NULL : borrow(cache, size_class, alignment);
-    return (struct source){block, block ? NULL : ph_arena_stock(&cache->arena, size_class)};
+    struct ph_record *span = ph_arena_room(&cache->arena, size_class);
+    if (PH_LIKELY(span))
+        return (struct source){.span = span};
+    const size_t lender = find_lender(cache, size_class, alignment);
+    void *block = ph_cache_pop(cache, lender);
+    return (struct source){block, block ? NULL : ph_arena_stock(&cache->arena, lender)};
 }
 
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment) {
     ph_lock(&cache->arena.lock);
     struct source source = find_source(cache, size_class, alignment);
-    if (PH_LIKELY(source.span && may_open(cache, size_class)))
+    struct ph_record *span = source.span;
+    if (PH_LIKELY(span && may_open(cache, span->size_class)))
         source.block =
-            ph_cache_fill(cache, &cache->arena, source.span, prepare_refill(cache, size_class));
-    else if (source.span)
-        ph_arena_take(&cache->arena, source.span, &source.block, 1);
+            ph_cache_fill(cache, &cache->arena, span, prepare_refill(cache, span->size_class));
+    else if (span)
+        ph_arena_take(&cache->arena, span, &source.block, 1);
     ph_unlock(&cache->arena.lock);
     return source.block;
 }
@@ -168,11 +175,12 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
 void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty) {
     ph_lock(&cache->arena.lock);
     struct source source = find_source(cache, size_class, PH_MIN_ALIGNMENT);
-    if (PH_LIKELY(source.span && may_open(cache, size_class)))
-        prepare_refill(cache, size_class);
+    struct ph_record *span = source.span;
+    if (PH_LIKELY(span && may_open(cache, span->size_class)))
+        prepare_refill(cache, span->size_class);
     *dirty = (struct ph_stretch){0, SIZE_MAX};
-    if (source.span)
-        source.block = ph_arena_take_one(&cache->arena, source.span, dirty);
+    if (span)
+        source.block = ph_arena_take_one(&cache->arena, span, dirty);
     ph_unlock(&cache->arena.lock);
     return source.block;
 }

@@ -1,3 +1,4 @@
+#include "lib/heap/arena.h"
 #include "policies/cache_depth.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
@@ -90,6 +91,9 @@ ISOLATED_TEST(a_class_with_no_span_borrows_only_from_the_next_few) {
     const char *near = leave_cached(THIN * 13 / 9);
     leave_cached(THIN * 14 / 9);
     assert_ptr_equal(allocate(THIN), near);
+    while (ph_arena_room(&ph_thread_cache->arena, record_of(near)->size_class) ||
+           ph_cache_count(ph_thread_cache, record_of(near)->size_class))
+        assert_ptr_equal(record_of(allocate(THIN)), record_of(near));
     assert_int_equal(ph_heap_usable_size(allocate(THIN)), THIN);
     check_heap();
 }
@@ -107,7 +111,7 @@ ISOLATED_TEST(a_borrowed_block_is_zeroed_and_aligned_as_asked) {
 
 ISOLATED_TEST(a_busy_class_stops_borrowing) {
     leave_cached(THIN);
-    swing(16 * PH_KIB, 1, 1000);
+    swing(16 * PH_KIB, 1, 2000);
     assert_int_equal(ph_heap_usable_size(allocate(16 * PH_KIB)), 16 * PH_KIB);
 }
 
