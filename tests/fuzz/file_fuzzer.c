@@ -33,6 +33,10 @@ uint64_t ph_page_sum(const void *bytes, ph_page page) {
     return 1;
 }
 
+uint64_t ph_page_copy_and_sum(void *copy, const void *bytes, ph_page page) {
+    return ph_page_sum(memcpy(copy, bytes, PH_PAGE), page);
+}
+
 void ph_seal(void *bytes, uint64_t seed) {
     (void)seed;
     ((char *)bytes)[PH_PAGE - 1] = 1;
