@@ -125,7 +125,7 @@ static bool has_free_block(const struct ph_cache *cache, size_t size_class) {
 static size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alignment) {
     const struct ph_arena *arena = &cache->arena;
     struct ph_bin_history *history = &cache->history[size_class];
-    if (!cache->opens_bins || arena->kind != PH_KIND_ORDINARY || arena->space->number ||
+    if (alignment == PH_NO_BORROWING || !cache->opens_bins || arena->space->number ||
         !ph_may_borrow(ph_classes[size_class].size, history->loans)) {
         history->loans = 0;
         return size_class;
@@ -172,9 +172,10 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
     return source.block;
 }
 
-void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty) {
+void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, size_t alignment,
+                        struct ph_stretch *dirty) {
     ph_lock(&cache->arena.lock);
-    struct source source = find_source(cache, size_class, PH_MIN_ALIGNMENT);
+    struct source source = find_source(cache, size_class, alignment);
     struct ph_record *span = source.span;
     if (PH_LIKELY(span && may_open(cache, span->size_class)))
         prepare_refill(cache, span->size_class);

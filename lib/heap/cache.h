@@ -180,15 +180,19 @@ static inline struct ph_cache *ph_cache_of(struct ph_arena *arena) {
 }
 
 /*
- * The slow paths. They take the arena's lock. The first two are for an empty bin, and return NULL
- * if memory has run out. In the ordinary space, an ordinary block may come from a larger class.
+ * The slow paths. They take the arena's lock.
+ *
+ * The first two are for an empty bin, and return NULL if memory has run out. They may borrow the
+ * block from a larger class whose size is a multiple of `alignment`, which is a power of two or:
  */
+enum { PH_NO_BORROWING = 0 };
 
-/* Refills the bin and returns a block. The class's size is a multiple of the alignment. */
+/* Refills the bin and returns a block. */
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment);
 
 /* One block straight from a span. `dirty` covers all of its bytes that may not be zero. */
-void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, struct ph_stretch *dirty);
+void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, size_t alignment,
+                        struct ph_stretch *dirty);
 
 /* For a block that ph_cache_push refused. Returns how many blocks left the cache. */
 size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block);

@@ -55,7 +55,7 @@ PH_INLINE void *allocate_zeroed(struct ph_space *space, size_t size) {
         return ph_supply_large(space, PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, true);
     if (is_sample(space, size))
         return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, size);
-    return ph_supply_zeroed(space, PH_KIND_ORDINARY, ph_class_of(size), size);
+    return ph_supply_zeroed(space, PH_KIND_ORDINARY, ph_class_of(size), PH_MIN_ALIGNMENT, size);
 }
 
 void *ph_heap_allocate_zeroed(size_t size) {

@@ -28,9 +28,9 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
     if (is_sample)
         return ph_sample_allocate(kind, size_class, request,
                                   zeroed ? ph_classes[size_class].size : 0);
-    return zeroed
-               ? ph_supply_zeroed(&ph_ordinary_space, kind, size_class, ph_classes[size_class].size)
-               : ph_supply_in_class(&ph_ordinary_space, kind, size_class, alignment);
+    return zeroed ? ph_supply_zeroed(&ph_ordinary_space, kind, size_class, PH_NO_BORROWING,
+                                     ph_classes[size_class].size)
+                  : ph_supply_in_class(&ph_ordinary_space, kind, size_class, PH_NO_BORROWING);
 }
 
 PH_NOINLINE void *ph_watched_allocate_aligned(size_t request, size_t alignment,

@@ -23,11 +23,11 @@ void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, s
     const uint64_t weight = weigh(request);
     struct ph_cache *cache = weight ? ph_thread_cache_of_samples(kind) : NULL;
     struct ph_stretch dirty;
-    char *block = cache ? ph_cache_take_one(cache, size_class, &dirty) : NULL;
-    /* If memory is short, the program's need comes before the sample. Any alignment may be due. */
+    char *block = cache ? ph_cache_take_one(cache, size_class, PH_NO_BORROWING, &dirty) : NULL;
+    /* If memory is short, the program's need comes before the sample. */
     if (!block)
-        return zeroed ? ph_supply_zeroed(space, kind, size_class, zeroed)
-                      : ph_supply_in_class(space, kind, size_class, PH_SLOT_SIZE);
+        return zeroed ? ph_supply_zeroed(space, kind, size_class, PH_NO_BORROWING, zeroed)
+                      : ph_supply_in_class(space, kind, size_class, PH_NO_BORROWING);
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, zeroed), dirty.from));
     ph_purge_if_due(space, 0);
     ph_hooks.sample(block, request, weight, PH_CALLER);

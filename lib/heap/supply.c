@@ -99,13 +99,14 @@ void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_cl
     return ph_supply_conclude(space, block);
 }
 
-void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class, size_t size) {
+void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                       size_t alignment, size_t size) {
     struct ph_stretch dirty = {0, size};
     struct ph_cache *cache = ph_thread_own_cache(space, kind);
     char *block = cache ? ph_cache_pop(cache, size_class) : NULL;
     if (!block && cache && size >= LEAST_SIZE_TO_SKIP_ZEROING)
-        block = after_purge(space, ph_cache_take_one(cache, size_class, &dirty));
-    if (!block && !(block = ph_supply_refill(space, kind, size_class, PH_MIN_ALIGNMENT)))
+        block = after_purge(space, ph_cache_take_one(cache, size_class, alignment, &dirty));
+    if (!block && !(block = ph_supply_refill(space, kind, size_class, alignment)))
         return NULL;
     memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, size), dirty.from));
     return block;

@@ -7,7 +7,7 @@
 
 #include "lib/heap/thread.h"
 
-/* These may give a block of a larger class (cache.h), but only one that has this alignment. */
+/* The alignment says which larger classes may lend the block (cache.h). */
 void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
                        size_t alignment);
 
@@ -19,7 +19,8 @@ PH_INLINE void *ph_supply_in_class(struct ph_space *space, enum ph_kind kind, si
 }
 
 /* Likewise a block whose first `size` bytes are zero. */
-void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class, size_t size);
+void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                       size_t alignment, size_t size);
 
 void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
                       bool zeroed);

@@ -120,8 +120,12 @@ static void *work(void *argument) {
     return NULL;
 }
 
+/* The recorder tells only lines apart, and an arena's two locks lie in one. */
 static void count_if_shared(struct ph_lock *lock) {
-    shared_locks += recorder_has_two_writers(lock);
+    static uintptr_t last_line;
+    const uintptr_t line = (uintptr_t)lock / PH_CACHE_LINE;
+    shared_locks += line != last_line && recorder_has_two_writers(lock);
+    last_line = line;
 }
 
 static void report(void) {

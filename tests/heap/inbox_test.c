@@ -120,7 +120,7 @@ ISOLATED_TEST(a_trim_finds_frees_that_were_posted_to_a_former_owner) {
 ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_vacant) {
     struct ph_cache *samples = ph_thread_cache_of_samples(PH_KIND_ORDINARY);
     struct ph_stretch dirty;
-    assert_non_null(ph_cache_take_one(samples, ph_class_of(512), &dirty));
+    assert_non_null(ph_cache_take_one(samples, ph_class_of(512), PH_NO_BORROWING, &dirty));
     samples->arena.vacant = true;
     assert_int_equal(ph_tag_at(space, allocate(512)), ph_class_of(512));
 }
