@@ -1,9 +1,15 @@
 #include "lib/os/processors.h"
 
+#include "lib/os/clock.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/system_call.h"
 
 #include <sched.h>
+
+/* Long enough to stop or release some dozens of threads. */
+#define LONGEST_STAND_BY (500 * PH_MICROSECOND)
+/* A longer one may have given a whole slice to another process. Few may do that. */
+enum { REST_PER_STAND_BY = 32 };
 
 static cpu_set_t allowed;
 static size_t count = 1;
@@ -37,4 +43,17 @@ void ph_place(int task, enum ph_place place) {
         CPU_CLR(here, &set);
     }
     PH_BARE_CALL(SYS_sched_setaffinity, (uintptr_t)task, sizeof set, (uintptr_t)&set);
+}
+
+bool ph_stand_by(uint64_t *since) {
+    static uint64_t rests_until;
+    const uint64_t now = ph_now();
+    if (!may_place || now < rests_until)
+        return false;
+    *since = *since ? *since : now;
+    PH_BARE_CALL(SYS_sched_yield, 0);
+    const uint64_t end = ph_now();
+    if (end - *since >= LONGEST_STAND_BY)
+        rests_until = end + ph_min(REST_PER_STAND_BY * (end - *since), PH_SECOND);
+    return true;
 }

@@ -1,7 +1,9 @@
 /* The processors that the collector's tasks may use. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /*
  * Notes those that this thread may run on, for the calls below, which tasks may make too. With the
@@ -17,3 +19,11 @@ size_t ph_processor_count(void);
  */
 enum ph_place { PH_PLACE_HERE, PH_PLACE_ELSEWHERE };
 void ph_place(int task, enum ph_place place);
+
+/*
+ * For a thread of the program that waits for a task which it has placed here: lets that run, but
+ * stays in the queue. If it slept, it would wake on the processor of a thread that is stopped, and
+ * the two could be left to share that until the next tick. False if it is time to sleep after all.
+ * `*since` starts as 0. One thread at a time.
+ */
+bool ph_stand_by(uint64_t *since);

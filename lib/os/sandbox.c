@@ -41,10 +41,13 @@ static void try_calls(enum ph_facility facility) {
         PH_BARE_CALL(SYS_userfaultfd, UINT32_MAX);
     } else if (facility == PH_FACILITY_PLACES) {
         PH_BARE_CALL(SYS_getcpu, 0);
+        PH_BARE_CALL(SYS_sched_yield, 0);
         PH_BARE_CALL(SYS_sched_setaffinity, 0);
+        PH_BARE_CALL(SYS_waitid, P_PID, 0);
     } else if (facility == PH_FACILITY_DEPUTY) {
         PH_BARE_CALL(SYS_prctl, PR_SET_NAME, 0);
         PH_BARE_CALL(SYS_getppid, 0);
+        PH_BARE_CALL(SYS_sched_yield, 0);
         PH_BARE_CALL(SYS_msync, 0);
         try_leaving_descriptors();
     } else {

@@ -88,6 +88,13 @@ bool ph_task_leave_descriptors(void) {
     return emptied;
 }
 
+bool ph_task_has_ended(const struct ph_task *task) {
+    siginfo_t news = {0};
+    return PH_BARE_CALL(SYS_waitid, P_PID, (uintptr_t)task->id, (uintptr_t)&news,
+                        WEXITED | WNOHANG | WNOWAIT | __WCLONE) != 0 ||
+           news.si_pid;
+}
+
 void ph_task_join(struct ph_task *task) {
     const uintptr_t id = (uintptr_t)task->id;
     if (task->kind != PH_TASK_THREAD) {

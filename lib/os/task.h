@@ -42,6 +42,9 @@ void *volatile *ph_task_word(void);
 /* In a process task: empties its own copy of the descriptors. False if it cannot have one. */
 bool ph_task_leave_descriptors(void);
 
+/* Of a process task: whether joining it would return at once. */
+bool ph_task_has_ended(const struct ph_task *task);
+
 /* Returns when the task has ended and the kernel lists it no more. */
 void ph_task_join(struct ph_task *task);
 

@@ -110,9 +110,10 @@ static bool pass_turn(struct ph_tracer *tracer, enum turn next) {
 
 static void await_job(struct ph_tracer *tracer) {
     atomic_uint *turn = &tracer->task.running;
-    for (;;) {
+    for (uint64_t since = 0;;) {
         while (atomic_load(turn) == TRACERS_TURN)
-            ph_wait_while(turn, TRACERS_TURN);
+            if (!ph_stand_by(&since))
+                ph_wait_while(turn, TRACERS_TURN);
         if (!ph_tracer_is_alive(tracer)) {
             ph_tracer_fail(tracer, "the helper process that stops threads has died");
             return;
@@ -154,6 +155,8 @@ bool ph_tracer_is_alive(const struct ph_tracer *tracer) {
 bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->order = job;
     const bool was_alive = pass_turn(tracer, LAST_TURN);
+    for (uint64_t since = 0; !ph_task_has_ended(&tracer->task) && ph_stand_by(&since);)
+        continue;
     ph_task_join(&tracer->task);
     return was_alive;
 }
