@@ -11,12 +11,14 @@ struct ph_claims {
     struct ph_worker *worker;
     const struct ph_chart_entry *entries;
     _Atomic uint64_t *unreached;
+    struct ph_pending *pending;
     bool shared;
 };
 
 PH_INLINE struct ph_claims ph_claims_of(struct ph_worker *worker, bool shared) {
     const struct ph_chart *chart = worker->crew->chart;
-    return (struct ph_claims){worker, chart->entries.data, chart->unreached.data, shared};
+    return (struct ph_claims){worker, chart->entries.data, chart->unreached.data, worker->pending,
+                              shared};
 }
 
 static inline bool ph_has_helpers(const struct ph_worker *worker) {
@@ -32,10 +34,13 @@ PH_INLINE void ph_publish(struct ph_pending *pending, _Atomic uint64_t *next_wor
 static inline void ph_publish_all(struct ph_worker *worker) {
     for (size_t index = 0; index < PH_PENDING_WORDS && ph_has_helpers(worker); index++)
         ph_publish(&worker->pending[index], NULL);
+    worker->published_at = worker->effort;
 }
 
 /* False if the block was marked already. */
-PH_INLINE bool ph_claim_bit(struct ph_claims claims, size_t word_index, size_t place) {
+PH_INLINE bool ph_claim_bit(struct ph_claims claims, const struct ph_chart_entry *entry,
+                            size_t index) {
+    const size_t word_index = entry->word + index / PH_WORD_BITS, place = index % PH_WORD_BITS;
     _Atomic uint64_t *word = &claims.unreached[word_index];
     const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
     if (!(bits >> place & 1))
@@ -44,11 +49,15 @@ PH_INLINE bool ph_claim_bit(struct ph_claims claims, size_t word_index, size_t p
         atomic_store_explicit(word, bits & ~ph_bit(place), memory_order_relaxed);
         return true;
     }
-    struct ph_pending *pending = &claims.worker->pending[word_index % PH_PENDING_WORDS];
-    if (PH_UNLIKELY(pending->word != word))
+    struct ph_pending *pending = &claims.pending[word_index % PH_PENDING_WORDS];
+    if (PH_UNLIKELY(pending->word != word)) {
+        if (!entry->size || entry->size >= PH_LEAST_SIZE_TO_CLAIM_AT_ONCE)
+            return atomic_fetch_and_explicit(word, ~ph_bit(place), memory_order_relaxed) >> place &
+                   1;
         ph_publish(pending, word);
-    else if (pending->bits >> place & 1)
+    } else if (pending->bits >> place & 1) {
         return false;
+    }
     pending->bits |= ph_bit(place);
     return true;
 }
@@ -58,8 +67,7 @@ PH_INLINE bool ph_claim_bit(struct ph_claims claims, size_t word_index, size_t p
 PH_INLINE ph_item *ph_claim_in(struct ph_claims claims, const struct ph_chart_entry *entry,
                                size_t offset, ph_item *top) {
     const size_t index = ph_chart_index(entry, offset);
-    if (ph_claim_bit(claims, entry->word + index / PH_WORD_BITS, index % PH_WORD_BITS) &&
-        entry->scanned)
+    if (ph_claim_bit(claims, entry, index) && entry->scanned)
         *top++ = ph_item_of(entry, index);
     return top;
 }

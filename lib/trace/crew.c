@@ -25,13 +25,18 @@ _Static_assert(SPANS_AT_ONCE *PH_MOST_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_IT
 /* In a large block from here up, finding the untouched pages costs less than reading them. */
 #define LEAST_SIZE_TO_SKIP_PAGES PH_MIB
 
+struct workspace {
+    struct ph_pending pending[PH_PENDING_WORDS];
+    ph_item stack[PH_STACK_ITEMS + PH_STACK_SLACK];
+};
+
 static struct helper {
-    struct ph_area items;
+    struct ph_area workspace;
     struct ph_crew *crew;
 } helpers[MOST_HELPERS];
 
 static struct ph_task tasks[MOST_HELPERS];
-static struct ph_area first_items;
+static struct ph_area first_workspace;
 
 /* A struct ph_lock would do nothing here, since the helpers share the flag ph_holds_every_lock. */
 static void lock(struct ph_crew *crew) {
@@ -59,32 +64,36 @@ static void unlock_with_news(struct ph_crew *crew) {
         ph_wake_all(&crew->news);
 }
 
-static bool reserve_items(struct ph_area *items) {
-    return ph_area_reserve(items, (PH_STACK_ITEMS + PH_STACK_SLACK) * sizeof(ph_item));
+static bool reserve_workspace(struct ph_area *area) {
+    return ph_area_reserve(area, sizeof(struct workspace));
 }
 
-static struct ph_worker worker_on(struct ph_crew *crew, const struct ph_area *items) {
-    return (struct ph_worker){.crew = crew, .bottom = items->data, .top = items->data};
+static struct ph_worker worker_on(struct ph_crew *crew, const struct ph_area *area) {
+    struct workspace *own = area->data;
+    /* The last worker here may have been killed. */
+    memset(own->pending, 0, sizeof own->pending);
+    return (struct ph_worker){
+        .crew = crew, .bottom = own->stack, .top = own->stack, .pending = own->pending};
 }
 
 bool ph_crew_start(struct ph_crew *crew) {
-    if (!reserve_items(&first_items))
+    if (!reserve_workspace(&first_workspace))
         return false;
-    crew->first = worker_on(crew, &first_items);
+    crew->first = worker_on(crew, &first_workspace);
     crew->most_helpers = ph_min(ph_processor_count() - 1, MOST_HELPERS);
     return true;
 }
 
 void ph_crew_reserve(struct ph_crew *crew) {
     for (size_t index = 0; index < crew->most_helpers; index++)
-        if (!reserve_items(&helpers[index].items) ||
+        if (!reserve_workspace(&helpers[index].workspace) ||
             !ph_task_reserve(&tasks[index], PH_TASK_THREAD))
             crew->most_helpers = index;
 }
 
 static int help(void *argument) {
     const struct helper *helper = argument;
-    struct ph_worker worker = worker_on(helper->crew, &helper->items);
+    struct ph_worker worker = worker_on(helper->crew, &helper->workspace);
     worker.rank = (size_t)(helper - helpers) + 1;
     helper->crew->work(&worker);
     if (worker.top != worker.bottom)
@@ -99,7 +108,8 @@ static void add_helper(struct ph_crew *crew) {
     helper->crew = crew;
     atomic_store_explicit(&crew->has_helpers, true, memory_order_relaxed);
     lock(crew);
-    if (reserve_items(&helper->items) && ph_task_start(task, PH_TASK_THREAD, help, helper)) {
+    if (reserve_workspace(&helper->workspace) &&
+        ph_task_start(task, PH_TASK_THREAD, help, helper)) {
         ph_place(task->id, PH_PLACE_ELSEWHERE);
         crew->helpers++;
     } else {
@@ -240,7 +250,7 @@ static void open_next_region(struct ph_crew *crew) {
 /* Or a sparse region would cost a system call for each small piece. */
 static void skip_blank_pages(struct ph_crew *crew) {
     struct ph_region *rest = &crew->rest;
-    if (crew->piece_size != PH_SLOT_SIZE || rest->access == PH_ACCESS_PLAIN ||
+    if (!crew->pages->pagemap.scans || rest->access == PH_ACCESS_PLAIN ||
         rest->access > PH_ACCESS_GUARDED)
         return;
     const size_t page = ph_page_size();

@@ -41,14 +41,17 @@ enum {
     /* A worker may push this many between two looks at its stack's depth. */
     PH_STACK_SLACK = 1024,
     PH_POOL_ITEMS = 1024,
-    PH_PENDING_WORDS = 256,
+    /* Enough for a batch of chains to finish with a word before another takes its place. */
+    PH_PENDING_WORDS = 1024,
+    /* To scan such a block twice would cost far more than an atomic operation. */
+    PH_LEAST_SIZE_TO_CLAIM_AT_ONCE = 1024,
     PH_RECENT_OFFSETS = 256,
 };
 
 /*
  * An atomic operation costs as much as all the rest of marking a block. So a worker with company
  * notes its marks here, and publishes a word of them at a time. Until then another may mark and
- * scan the same block too, which does no harm.
+ * scan the same small block too, which does no harm.
  */
 struct ph_pending {
     _Atomic uint64_t *word; /* of the chart's `unreached`, or NULL */
@@ -61,8 +64,9 @@ struct ph_worker {
     bool read_nothing; /* in its last piece */
     ph_item *bottom, *top;
     size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
-    size_t allowed, allowed_until; /* the allowance, and the effort at which to ask again */
-    struct ph_pending pending[PH_PENDING_WORDS];
+    size_t allowed, allowed_until;    /* the allowance, and the effort at which to ask again */
+    struct ph_pending *pending;       /* PH_PENDING_WORDS of them; all published between runs */
+    size_t published_at;              /* its effort then */
     size_t recent[PH_RECENT_OFFSETS]; /* some that it has marked in this run, by a hash */
 };
 

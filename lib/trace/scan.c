@@ -9,6 +9,10 @@ enum {
     MOST_CHAINS = 4,
     /* A jmp_buf does not fit in a short block. */
     MOST_SHORT_SIZE = 128,
+    /* Up to here, to copy a block beside others costs less than to sift it by itself. */
+    MOST_COPIED_SIZE = 256,
+    /* Room for a batch of short ones, on a task's small stack. */
+    COPIES_SIZE = BATCH * MOST_SHORT_SIZE,
     /* In bytes scanned, which take about as long. */
     EFFORT_PER_BLOCK = 64,
     EFFORT_PER_PIECE = 8192,
@@ -16,6 +20,8 @@ enum {
     MOST_BACKLOG = 2048,
     /* Between two offers of work to others: some dozens of microseconds. */
     EFFORT_BETWEEN_OFFERS = 512 * 1024,
+    /* Under a millisecond, in which others may repeat a worker's work. */
+    EFFORT_BETWEEN_PUBLISHING = 16 * EFFORT_BETWEEN_OFFERS,
     /* The places of aligned pointers in the result of ph_sieve_sixteen. */
     FIRST_WORD = 1 << PH_SIEVE_LAG,
     SECOND_WORD = FIRST_WORD << sizeof(void *),
@@ -67,7 +73,7 @@ static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_item item, size_t
         scan_block(worker, item >> PH_ITEM_SHIFT, ph_item_size(item), scan_array_bytes);
 }
 
-/* A short block lies within one slot. */
+/* A block that is short enough to be copied lies within one slot. */
 PH_INLINE void note_short(_Atomic uint8_t *states, ph_item item) {
     _Atomic uint8_t *state = &states[item >> (PH_ITEM_SHIFT + PH_SLOT_SHIFT)];
     if (PH_UNLIKELY(atomic_load_explicit(state, memory_order_relaxed) != PH_SLOT_DENSE))
@@ -137,23 +143,48 @@ static PH_NOINLINE void scan_chain(struct ph_worker *worker, size_t until) {
         scan_chain_as(worker, until, false);
 }
 
-/* Two moves that may overlap serve a range of sizes without a loop. */
-PH_INLINE void copy_short(char *to, const char *from, size_t size) {
-#define COPY_ENDS(bytes) \
-    (memcpy(to, from, bytes), memcpy(to + size - (bytes), from + size - (bytes), bytes))
-    if (PH_LIKELY(size <= 32))
-        COPY_ENDS(16);
-    else if (size <= 64)
-        COPY_ENDS(32);
-    else
-        COPY_ENDS(64);
-#undef COPY_ENDS
+/* Moves that may overlap serve a range of sizes without a loop. */
+PH_INLINE void copy_block(char *to, const char *from, size_t size) {
+#define COPY_PAIR(at, bytes)                \
+    (memcpy(to + (at), from + (at), bytes), \
+     memcpy(to + size - (at) - (bytes), from + size - (at) - (bytes), bytes))
+    if (PH_LIKELY(size <= 32)) {
+        COPY_PAIR(0, 16);
+    } else if (size <= 64) {
+        COPY_PAIR(0, 32);
+    } else {
+        const size_t second = ph_min(64, size - 64);
+        COPY_PAIR(0, 64);
+        COPY_PAIR(second, 64);
+    }
+#undef COPY_PAIR
 }
 
 struct batch {
     size_t count;
     ph_item items[BATCH];
 };
+
+/* All of a block that will be copied, with one branch on its size. */
+PH_INLINE void fetch_start(const char *base, ph_item item) {
+    const char *block = base + (item >> PH_ITEM_SHIFT);
+    const size_t last = ph_item_size(item) - 1;
+    __builtin_prefetch(block);
+    __builtin_prefetch(block + ph_min(last, PH_CACHE_LINE));
+    if (last < PH_CACHE_LINE)
+        return;
+#pragma GCC unroll 4
+    for (size_t at = 2 * (size_t)PH_CACHE_LINE; at <= MOST_COPIED_SIZE; at += PH_CACHE_LINE)
+        __builtin_prefetch(block + ph_min(last, at));
+}
+
+/* Past this much, the processor has noticed. */
+PH_INLINE void fetch_rest(const char *base, ph_item item) {
+    const char *block = base + (item >> PH_ITEM_SHIFT);
+    for (size_t at = MOST_COPIED_SIZE + PH_CACHE_LINE; at < ph_min(ph_item_size(item), 2 * PH_KIB);
+         at += PH_CACHE_LINE)
+        __builtin_prefetch(block + at);
+}
 
 static void take_batch(struct ph_worker *worker, struct batch *batch) {
     const char *const base = (const char *)worker->crew->sieve.base;
@@ -163,39 +194,39 @@ static void take_batch(struct ph_worker *worker, struct batch *batch) {
     for (size_t index = 0; index < count; index++) {
         const ph_item item = items[index];
         batch->items[index] = item;
-        __builtin_prefetch(base + (item >> PH_ITEM_SHIFT));
+        fetch_start(base, item);
     }
 }
 
-/* Past this much, the processor has noticed. */
-PH_INLINE void fetch_long(const char *base, ph_item item) {
-    const char *block = base + (item >> PH_ITEM_SHIFT);
-    for (size_t at = PH_CACHE_LINE; at < ph_min(ph_item_size(item), 2 * PH_KIB);
-         at += PH_CACHE_LINE)
-        __builtin_prefetch(block + at);
+static void sift_copies(struct ph_worker *worker, char *copies, size_t length) {
+    memset(copies + length, 0, PH_SIEVE_STRIDE);
+    ph_scan_bytes(worker, copies, ph_round_up(length, PH_SIEVE_STRIDE));
+    worker->effort += length / 2;
 }
 
-/* Side by side, short blocks are sifted as one long one, with no branch on what each holds. */
+/* Side by side, blocks are sifted as one long one, with no branch on what each holds. */
 static void scan_batch(struct ph_worker *worker, const struct batch *batch, size_t until) {
     _Atomic uint8_t *const states = worker->crew->chart->states.data;
-    const struct ph_sieve *sieve = &worker->crew->sieve;
-    const char *const base = (const char *)sieve->base;
-    alignas(PH_CACHE_LINE) char copies[BATCH * MOST_SHORT_SIZE + PH_SIEVE_STRIDE];
+    const char *const base = (const char *)worker->crew->sieve.base;
+    alignas(PH_CACHE_LINE) char copies[COPIES_SIZE + MOST_COPIED_SIZE + PH_SIEVE_STRIDE];
     size_t length = 0;
     for (size_t index = 0, count = batch->count; index < count; index++) {
         const ph_item item = batch->items[index];
-        if (PH_UNLIKELY(!is_short(item))) {
+        if (PH_UNLIKELY(ph_item_size(item) - 1 >= MOST_COPIED_SIZE)) {
             if (index + 1 < count)
-                fetch_long(base, batch->items[index + 1]);
+                fetch_rest(base, batch->items[index + 1]);
             scan_long(worker, item, until);
             continue;
         }
         note_short(states, item);
-        copy_short(copies + length, base + (item >> PH_ITEM_SHIFT), ph_item_size(item));
+        copy_block(copies + length, base + (item >> PH_ITEM_SHIFT), ph_item_size(item));
         length += ph_item_size(item);
+        if (PH_UNLIKELY(length > COPIES_SIZE)) {
+            sift_copies(worker, copies, length);
+            length = 0;
+        }
     }
-    memset(copies + length, 0, PH_SIEVE_STRIDE);
-    ph_sieve_run(sieve, copies, ph_round_up(length, PH_SIEVE_STRIDE), ph_claim_offsets, worker);
+    sift_copies(worker, copies, length);
     worker->effort += batch->count * EFFORT_PER_BLOCK;
 }
 
@@ -215,6 +246,12 @@ static PH_NOINLINE void scan_batches(struct ph_worker *worker, size_t until) {
     }
 }
 
+static void keep_in_touch(struct ph_worker *worker) {
+    if (worker->effort - worker->published_at >= EFFORT_BETWEEN_PUBLISHING)
+        ph_publish_all(worker);
+    ph_crew_share(worker);
+}
+
 static void empty_stack(struct ph_worker *worker) {
     while (worker->top != worker->bottom && !ph_crew_is_done(worker->crew)) {
         const size_t until = worker->effort + EFFORT_BETWEEN_OFFERS;
@@ -223,8 +260,7 @@ static void empty_stack(struct ph_worker *worker) {
             if (worker->top != worker->bottom)
                 scan_batches(worker, until);
         }
-        ph_publish_all(worker);
-        ph_crew_share(worker);
+        keep_in_touch(worker);
     }
 }
 
@@ -266,11 +302,12 @@ static void scan_piece(struct ph_worker *worker, struct ph_region piece) {
 
 void ph_scan_work(struct ph_worker *worker) {
     memset(worker->recent, 0, sizeof worker->recent);
+    worker->published_at = worker->effort;
     for (struct ph_region piece; empty_stack(worker), ph_crew_take(worker, &piece);) {
         if (!piece.to)
             continue;
         scan_piece(worker, piece);
-        ph_publish_all(worker);
-        ph_crew_share(worker);
+        keep_in_touch(worker);
     }
+    ph_publish_all(worker);
 }

@@ -174,6 +174,23 @@ ISOLATED_TEST(a_graph_that_overflows_any_stack_is_marked_whole) {
     mark_and_check(1);
 }
 
+ISOLATED_TEST(every_part_of_a_block_that_is_scanned_in_a_batch_counts) {
+    enum { LARGEST = 320, EACH = 200, BLOCKS = LARGEST / CELL * EACH };
+    add_node(PH_KIND_COLLECTABLE, (size_t)BLOCKS * CELL);
+    /* Each fills its class, but for the padding. */
+    for (size_t index = 0; index < BLOCKS; index++) {
+        add_node(PH_KIND_COLLECTABLE, (index / EACH + 1) * CELL - PH_END_PADDING);
+        link_nodes(0, node_count - 1);
+    }
+    for (size_t index = 1; index <= BLOCKS; index++) {
+        for (size_t at = 0; at < nodes[index].size; at += CELL) {
+            add_node(PH_KIND_POINTER_FREE, CELL);
+            link_nodes(index, node_count - 1);
+        }
+    }
+    mark_and_check(1);
+}
+
 ISOLATED_TEST(a_long_list_is_marked_whole) {
     for (size_t index = 0; index < MOST_NODES; index++)
         add_node(PH_KIND_WATCHED, CELL);
