@@ -33,13 +33,17 @@ enum {
     PH_CHEAP_BYTES_DIVISOR = 4,
 };
 
+/* To stop the threads and find the roots takes about as long as to read this much. */
+#define PH_FIXED_WORK (2 * PH_MIB)
+
 static inline size_t ph_pacing_share(struct ph_pacing pacing, size_t bytes) {
     return bytes / 100 * pacing.growth_percent;
 }
 
 static inline size_t ph_pacing_goal(struct ph_pacing pacing, struct ph_cycle_facts facts) {
-    const size_t work = ph_excess(facts.live_bytes, facts.unread_bytes) +
-                        (facts.unread_bytes + facts.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
+    const size_t unread = ph_excess(facts.unread_bytes, PH_FIXED_WORK);
+    const size_t work =
+        ph_excess(facts.live_bytes, unread) + (unread + facts.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
     const size_t most = ph_pacing_share(pacing, work);
     const double rate = (double)facts.grown_bytes / (double)(facts.running_time + 1);
     const double needed = rate * (double)facts.work * PH_RUNNING_PER_WORK;

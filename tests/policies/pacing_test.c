@@ -22,7 +22,12 @@ ISOLATED_TEST(large_roots_make_cycles_rarer) {
 
 ISOLATED_TEST(pointer_free_data_needs_less_headroom) {
     const struct ph_cycle_facts facts = {100 * PH_MIB, 0, 100 * PH_MIB, 0, 1, 100 * PH_MIB};
-    assert_int_equal(ph_pacing_goal(usual, facts), 125 * PH_MIB);
+    assert_in_range(ph_pacing_goal(usual, facts), 125 * PH_MIB, 127 * PH_MIB);
+}
+
+ISOLATED_TEST(a_little_pointer_free_data_gets_all_the_growth_since_no_cycle_is_free) {
+    const struct ph_cycle_facts facts = {100 * PH_KIB, 0, 100 * PH_KIB, 0, 1, 100 * PH_KIB};
+    assert_int_equal(ph_pacing_goal((struct ph_pacing){100, 0}, facts), 200 * PH_KIB);
 }
 
 ISOLATED_TEST(no_goal_is_below_the_minimum) {
