@@ -120,7 +120,8 @@ static struct ph_barrier_trial trial_of(const struct ph_marking *marking,
     return (struct ph_barrier_trial){
         .is_minor = marking->is_minor,
         .dirty_pages = marking->dirty_pages,
-        .running_time = outcome.marking_time * (ph_processor_count() - history.idle),
+        .running_time =
+            ph_excess(outcome.marking_time, outcome.paused) * (ph_processor_count() - history.idle),
         .paused = outcome.paused,
         .longest_pause = outcome.longest_pause,
         .pause_without = length_of_pause(work_for(outcome.live_bytes)),
