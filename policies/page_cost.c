@@ -8,6 +8,8 @@ enum {
      * in this many to the cost of the small pages between them. */
     TRIALS_SHARE = 8,
     FIRST_TRIAL_PERIOD = 4,
+    /* If the very first is dear, that is seldom chance. */
+    DEAR_START_TRIAL_PERIOD = 16,
     LONGEST_TRIAL_PERIOD = 64,
     SMALL_TRIAL_PERIOD = 16,
     /* A heap that grows by this many chunks is no longer just finding its level. */
@@ -37,6 +39,7 @@ void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time, uint64_t n
     cost->huge = time;
     cost->huge_at = now;
     cost->dear_streak = ph_page_cost_favours_huge(cost) ? 0 : cost->dear_streak + 1;
+    cost->has_been_cheap |= !cost->dear_streak;
 }
 
 void ph_page_cost_note_small(struct ph_page_cost *cost, uint64_t time, size_t bytes) {
@@ -56,7 +59,8 @@ static bool trial_is_due(struct ph_page_cost *cost, size_t chunks, size_t period
 
 static size_t dear_trial_period(const struct ph_page_cost *cost) {
     const size_t affordable = TRIALS_SHARE * (cost->huge - small_cost(cost)) / small_cost(cost);
-    return ph_min(affordable, cost->dear_streak > 1 ? LONGEST_TRIAL_PERIOD : FIRST_TRIAL_PERIOD);
+    const size_t first = cost->has_been_cheap ? FIRST_TRIAL_PERIOD : DEAR_START_TRIAL_PERIOD;
+    return ph_min(affordable, cost->dear_streak > 1 ? LONGEST_TRIAL_PERIOD : first);
 }
 
 bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks, uint64_t now) {

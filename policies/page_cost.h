@@ -20,6 +20,7 @@ struct ph_page_cost {
     uint64_t huge;          /* time to fault in the last huge chunk; 0 before the first */
     uint64_t small;         /* the same for small pages, smoothed */
     uint64_t huge_at;       /* when the last huge chunk came */
+    bool has_been_cheap;    /* any huge chunk */
     size_t dear_streak;     /* consecutive huge chunks that were the dearer kind */
     uint64_t longest_stall; /* that the program should see; 0: any */
     size_t since_trial;     /* chunks since the dearer kind was last tried */

@@ -30,6 +30,12 @@ ISOLATED_TEST(dear_huge_pages_are_only_tried_now_and_then) {
     assert_false(ph_page_cost_favours_huge(&cost));
 }
 
+ISOLATED_TEST(a_modest_heap_pays_for_one_dear_huge_page_but_looks_again_after_cheap_ones) {
+    assert_int_equal(grow(16, 5 * SMALL_TIME, SMALL_TIME), 1);
+    grow(16, SMALL_TIME / 10, SMALL_TIME);
+    assert_int_equal(grow(8, 5 * SMALL_TIME, SMALL_TIME), 2);
+}
+
 ISOLATED_TEST(the_end_of_a_dear_streak_is_soon_seen) {
     grow(CHUNKS, 5 * SMALL_TIME, SMALL_TIME);
     assert_in_range(grow(CHUNKS, SMALL_TIME / 10, SMALL_TIME), CHUNKS * 9 / 10, CHUNKS);
