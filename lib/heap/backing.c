@@ -89,8 +89,11 @@ static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
     huge.ahead = huge.from;
 
     const size_t bytes = ph_slot_bytes(fresh.to - fresh.from);
-    const struct ph_plan small = {
-        .kind = forecast->may_lie_unused ? PH_PLAN_ON_TOUCH : PH_PLAN_SMALL, fresh.from, fresh.to};
+    /* Threads that each fill a whole chunk share no page table, and seldom need the space. */
+    const struct ph_plan small = {.kind =
+                                      forecast->may_lie_unused ? PH_PLAN_ON_TOUCH : PH_PLAN_SMALL,
+                                  fresh.from,
+                                  space->page_cost.longest_stall ? fresh.to : (ph_slot)end};
     if (!ph_deserves_mapping(bytes, 2 * PH_CHUNK_SIZE, ph_slot_bytes(space->mapped_slots)))
         return choose_huge(space, huge) ? huge : small;
 

@@ -21,7 +21,7 @@ struct ph_forecast {
 
 struct ph_plan {
     enum { PH_PLAN_ON_TOUCH, PH_PLAN_SMALL, PH_PLAN_HUGE } kind;
-    ph_slot from, to; /* huge pages may reach past the run, into slots that the caller holds */
+    ph_slot from, to; /* they may reach past the run, into slots that the caller holds */
     ph_slot ahead;    /* huge pages from here on are faulted in now, and the rest on touch */
 };
 

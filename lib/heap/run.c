@@ -141,7 +141,7 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, st
         .spare_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
     };
     const struct ph_plan plan = ph_backing_plan(space, fresh, forecast);
-    const bool overshoots = plan.kind == PH_PLAN_HUGE && plan.to > end;
+    const bool overshoots = plan.kind != PH_PLAN_ON_TOUCH && plan.to > end;
     if (overshoots) {
         ph_extent_carve(space, end, end, plan.to);
         ph_space_set_tags(space, end, plan.to, PH_TAG_BUSY);

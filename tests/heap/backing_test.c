@@ -54,6 +54,23 @@ ISOLATED_TEST(huge_pages_never_asks_for_none) {
     assert_int_equal(kernel.huge_requests, 0);
 }
 
+static size_t calls_to_grow(void) {
+    const size_t before = kernel.calls;
+    allocate_batch(256, GROWTH / 2);
+    check_heap();
+    return kernel.calls - before;
+}
+
+ISOLATED_TEST(small_pages_come_a_chunk_at_a_time_unless_stalls_matter) {
+    ph_options.huge_pages = PH_HUGE_PAGES_NEVER;
+    const size_t spans = plans_backing() ? GROWTH / 2 / PH_SLOT_SIZE : 0;
+    calls_to_grow();
+    assert_in_range(calls_to_grow(), 0, GROWTH / 2 / PH_SLOT_SIZE / 4);
+    assert_in_range(heap_resident_bytes(), GROWTH, GROWTH + 2 * PH_CHUNK_SIZE);
+    space->page_cost.longest_stall = PH_MILLISECOND;
+    assert_in_range(calls_to_grow(), spans, SIZE_MAX);
+}
+
 ISOLATED_TEST(a_kernel_without_huge_pages_is_not_said_to_give_them) {
     kernel.huge_pages = SYSTEM_ABSENT;
     allocate_batch(256, GROWTH);
