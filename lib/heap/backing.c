@@ -119,11 +119,13 @@ struct ph_plan ph_backing_plan(struct ph_space *space, struct ph_fresh fresh,
     return (struct ph_plan){.kind = PH_PLAN_ON_TOUCH};
 }
 
+/* Pages are timed by the processor, since a wait for a lock or a turn says nothing of their cost.
+ */
 static void populate_small(struct ph_space *space, char *address, size_t size) {
-    const uint64_t start = ph_now();
+    const uint64_t start = ph_own_time();
     if (!ph_populate(address, size))
         return;
-    const uint64_t time = ph_now() - start;
+    const uint64_t time = ph_own_time() - start;
     ph_lock(&space->lock);
     ph_page_cost_note_small(&space->page_cost, time, size);
     ph_unlock(&space->lock);
@@ -131,19 +133,20 @@ static void populate_small(struct ph_space *space, char *address, size_t size) {
 
 /* Faults in one chunk that allows a huge page. True if more of them are welcome. */
 static bool populate_huge(struct ph_space *space, char *chunk) {
-    const uint64_t start = ph_now();
+    const uint64_t start = ph_own_time();
     /*
      * A fault locks only this mapping, where populating would lock them all and so hold up other
      * threads. That is left for when the kernel had no huge page to give.
      */
     *(volatile char *)chunk = 0;
-    const uint64_t touched = ph_now();
+    const uint64_t touched = ph_own_time();
     ph_populate(chunk, PH_CHUNK_SIZE);
-    const uint64_t end = ph_now();
+    const uint64_t end = ph_own_time();
+    const uint64_t now = ph_now();
     ph_lock(&space->lock);
     ph_page_cost_note_huge(&space->page_cost,
                            ph_page_cost_of_huge(&space->page_cost, touched - start, end - touched),
-                           end);
+                           now);
     space->huge_page_bytes += PH_CHUNK_SIZE;
     const bool cheap = ph_page_cost_favours_huge(&space->page_cost);
     ph_unlock(&space->lock);

@@ -18,6 +18,11 @@ static inline uint64_t ph_now(void) {
     return ph_read_clock(CLOCK_MONOTONIC);
 }
 
+/* This thread's processor time, which includes what a hypervisor does for it. */
+static inline uint64_t ph_own_time(void) {
+    return ph_read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 static inline uint64_t ph_read_processor_clock(int id, bool is_thread) {
     enum { PRECISE = 2, OF_THREAD = 4, ID_SHIFT = 3 };
     return ph_read_clock(

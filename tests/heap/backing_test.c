@@ -41,6 +41,14 @@ ISOLATED_TEST(dear_huge_pages_are_mostly_avoided) {
     assert_huge_share(1, 35);
 }
 
+ISOLATED_TEST(waiting_for_the_processor_does_not_make_huge_pages_seem_dear) {
+    kernel.preemption = 3 * PH_MILLISECOND;
+    allocate_batch(256, GROWTH);
+    assert_huge_share(70, 110);
+    assert_true(ph_page_cost_favours_huge(&space->page_cost));
+    assert_in_range(space->page_cost.huge, 0, kernel.preemption - 1);
+}
+
 ISOLATED_TEST(huge_pages_always_disregards_their_cost) {
     kernel.huge_pages_are_dear = true;
     ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;

@@ -215,8 +215,10 @@ static long advise(struct range range, long advice, bool refused) {
     }
 }
 
-static long tell_time(struct timespec *time) {
-    const uint64_t now = atomic_load_explicit(&kernel.now, memory_order_relaxed) + time_spent;
+static long tell_time(long clock, struct timespec *time) {
+    const uint64_t waited =
+        atomic_fetch_add_explicit(&kernel.now, kernel.preemption, memory_order_relaxed);
+    const uint64_t now = time_spent + (clock == CLOCK_THREAD_CPUTIME_ID ? 0 : waited);
     *time = (struct timespec){(time_t)(now / PH_SECOND), (long)(now % PH_SECOND)};
     return 0;
 }
@@ -244,7 +246,7 @@ static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
     case SYS_madvise:
         return advise(range, values[2], refused);
     case SYS_clock_gettime:
-        return refused ? refuse(EPERM) : tell_time((struct timespec *)values[1]);
+        return refused ? refuse(EPERM) : tell_time(values[0], (struct timespec *)values[1]);
     case SYS_futex:
         return futex(values, refused);
     default:
