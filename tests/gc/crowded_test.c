@@ -11,6 +11,7 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 static cpu_set_t home, abroad;
 static atomic_uint has_started, has_finished, may_end;
@@ -88,6 +89,7 @@ static int deputy_id;
 
 static void held_up_job(struct ph_pages *pages) {
     (void)pages;
+    PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL); /* in case the test fails */
     deputy_id = (int)PH_BARE_CALL(SYS_getpid, 0);
     work_only_at_home();
     while (!atomic_load(&may_end))
