@@ -73,6 +73,14 @@ static bool choose_huge(struct ph_space *space, struct ph_plan plan) {
                                     ph_now());
 }
 
+/* Threads that grow side by side then share no page table. One alone would only stall for longer.
+ */
+static bool takes_whole_chunks(struct ph_space *space) {
+    const void *last = space->last_to_grow;
+    space->last_to_grow = this_thread();
+    return last != this_thread() && !space->page_cost.longest_stall;
+}
+
 static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
                                  const struct ph_forecast *forecast) {
     /* The chunks that start in the fresh slots; the last only if later requests will fill it. */
@@ -89,11 +97,10 @@ static struct ph_plan plan_dense(struct ph_space *space, struct ph_fresh fresh,
     huge.ahead = huge.from;
 
     const size_t bytes = ph_slot_bytes(fresh.to - fresh.from);
-    /* Threads that each fill a whole chunk share no page table, and seldom need the space. */
     const struct ph_plan small = {.kind =
                                       forecast->may_lie_unused ? PH_PLAN_ON_TOUCH : PH_PLAN_SMALL,
                                   fresh.from,
-                                  space->page_cost.longest_stall ? fresh.to : (ph_slot)end};
+                                  takes_whole_chunks(space) ? (ph_slot)end : fresh.to};
     if (!ph_deserves_mapping(bytes, 2 * PH_CHUNK_SIZE, ph_slot_bytes(space->mapped_slots)))
         return choose_huge(space, huge) ? huge : small;
 

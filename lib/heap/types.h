@@ -215,6 +215,7 @@ struct ph_space {
         size_t growth_since; /* by that thread */
     } samples[PH_SAMPLES];
     size_t next_sample;
+    const void *last_to_grow; /* the thread that last took memory that was expected to be dense */
     struct ph_page_cost page_cost;
     struct ph_density density;
     struct ph_pool pools[PH_POOLS];

@@ -62,21 +62,27 @@ ISOLATED_TEST(huge_pages_never_asks_for_none) {
     assert_int_equal(kernel.huge_requests, 0);
 }
 
-static size_t calls_to_grow(void) {
-    const size_t before = kernel.calls;
-    allocate_batch(256, GROWTH / 2);
+/* Returns the most that any one allocation has left faulted in ahead, beyond its span. */
+static size_t most_ahead(bool beside_another_thread) {
+    size_t most = 0;
+    for (size_t block = 0; block < 4 * PH_CHUNK_SIZE / 256; block++) {
+        if (beside_another_thread)
+            space->last_to_grow = NULL;
+        const size_t before = pool_bytes(PH_TAG_RESIDENT);
+        allocate(256);
+        most = ph_max(most, ph_excess(pool_bytes(PH_TAG_RESIDENT), before));
+    }
     check_heap();
-    return kernel.calls - before;
+    return most;
 }
 
-ISOLATED_TEST(small_pages_come_a_chunk_at_a_time_unless_stalls_matter) {
+ISOLATED_TEST(small_pages_come_a_chunk_at_a_time_only_when_threads_grow_side_by_side) {
     ph_options.huge_pages = PH_HUGE_PAGES_NEVER;
-    const size_t spans = plans_backing() ? GROWTH / 2 / PH_SLOT_SIZE : 0;
-    calls_to_grow();
-    assert_in_range(calls_to_grow(), 0, GROWTH / 2 / PH_SLOT_SIZE / 4);
-    assert_in_range(heap_resident_bytes(), GROWTH, GROWTH + 2 * PH_CHUNK_SIZE);
+    allocate_batch(256, GROWTH / 2);
+    assert_int_equal(most_ahead(false), 0);
+    assert_int_equal(most_ahead(true), plans_backing() ? PH_CHUNK_SIZE - PH_SLOT_SIZE : 0);
     space->page_cost.longest_stall = PH_MILLISECOND;
-    assert_in_range(calls_to_grow(), spans, SIZE_MAX);
+    assert_int_equal(most_ahead(true), 0);
 }
 
 ISOLATED_TEST(a_kernel_without_huge_pages_is_not_said_to_give_them) {
