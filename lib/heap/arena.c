@@ -36,8 +36,7 @@ void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind
     ph_unlock(&space->lock);
 }
 
-/* Twice, since a span's former owner passes a post on, perhaps to an inbox that has had its turn.
- */
+/* Twice: a span's former owner passes a post on, perhaps to an inbox that has had its turn. */
 void ph_arena_collect_all(const struct ph_space *space) {
     for (int round = 0; round < 2; round++)
         for (struct ph_arena *arena = ph_first_arena(space); arena;
