@@ -43,7 +43,6 @@ static void try_calls(enum ph_facility facility) {
         PH_BARE_CALL(SYS_getcpu, 0);
         PH_BARE_CALL(SYS_sched_yield, 0);
         PH_BARE_CALL(SYS_sched_setaffinity, 0);
-        PH_BARE_CALL(SYS_waitid, P_PID, 0);
     } else if (facility == PH_FACILITY_DEPUTY) {
         PH_BARE_CALL(SYS_prctl, PR_SET_NAME, 0);
         PH_BARE_CALL(SYS_getppid, 0);
@@ -52,6 +51,7 @@ static void try_calls(enum ph_facility facility) {
         try_leaving_descriptors();
     } else {
         PH_BARE_CALL(SYS_ptrace, PTRACE_SEIZE, 0);
+        PH_BARE_CALL(SYS_waitid, P_PID, 0);
         PH_BARE_CALL(SYS_process_vm_readv, 0);
         PH_BARE_CALL(SYS_process_vm_writev, 0);
         try_leaving_descriptors();

@@ -137,6 +137,11 @@ ISOLATED_TEST(a_filter_that_kills_for_ptrace_kills_only_a_trial) {
     assert_int_equal(waitpid(-1, NULL, WNOHANG | __WALL), -1);
 }
 
+ISOLATED_TEST(a_filter_that_kills_for_waitid_kills_only_a_trial) {
+    if (filter_call(SYS_waitid, SECCOMP_RET_KILL_PROCESS))
+        require_quiet_refusal(start_sleeper(wait_for_no_event), "seccomp");
+}
+
 ISOLATED_TEST(a_filter_that_refuses_ptrace_gives_a_reason) {
     if (filter_call(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM))
         require_quiet_refusal(start_sleeper(wait_for_no_event), "does not allow ptrace");
