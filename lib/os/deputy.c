@@ -156,6 +156,12 @@ bool ph_deputy_start(enum ph_deputy_kind kind, ph_deputy_job *job) {
     return true;
 }
 
+/* If it has ended, the program may have waited for it, and another task may have its id. */
+static void send_elsewhere(void) {
+    if (ph_deputy_poll() == PH_DEPUTY_BUSY)
+        ph_place(deputy.id, PH_PLACE_ELSEWHERE);
+}
+
 void ph_deputy_set_terms(struct ph_deputy_terms terms) {
     if (!deputy.id) {
         deputy.terms = terms;
@@ -165,7 +171,7 @@ void ph_deputy_set_terms(struct ph_deputy_terms terms) {
     deputy.terms.when_lent = terms.when_lent;
     atomic_store(&deputy.desk->when_lent, terms.when_lent);
     if (atomic_load(&deputy.desk->spare) != terms.spare) {
-        ph_place(deputy.id, PH_PLACE_ELSEWHERE);
+        send_elsewhere();
         atomic_store(&deputy.desk->spare, terms.spare);
         ring();
     }
@@ -216,8 +222,8 @@ void ph_deputy_lend(uint64_t until) {
     if (left)
         ph_wait_a_while(&deputy.desk->done, 0,
                         is_hosted ? left : ph_min(left, 2 * LONGEST_SILENCE));
-    if (is_hosted && deputy.terms.spare && ph_deputy_poll() == PH_DEPUTY_BUSY)
-        ph_place(deputy.id, PH_PLACE_ELSEWHERE);
+    if (is_hosted && deputy.terms.spare)
+        send_elsewhere();
 }
 
 void ph_deputy_forsake(void) {

@@ -7,16 +7,18 @@
 #include "lib/os/deputy.h"
 #include "lib/os/hosting.h"
 #include "lib/os/processors.h"
+#include "lib/os/sandbox.h"
 #include "tests/heap/support/isolate.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 static cpu_set_t home, abroad;
 static atomic_uint has_started, has_finished, may_end;
 
-/* The collector gets two processors, and this thread stays on the first. False if there is one. */
+/* The collector gets two processors, and this thread stays on the first. False if it cannot. */
 static bool settle(void) {
     cpu_set_t allowed, both;
     REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
@@ -29,7 +31,7 @@ static bool settle(void) {
     if (!CPU_COUNT(&abroad) || sched_setaffinity(0, sizeof both, &both) != 0)
         return false;
     ph_processors_look();
-    return sched_setaffinity(0, sizeof home, &home) == 0;
+    return ph_sandbox_spares(PH_FACILITY_PLACES) && sched_setaffinity(0, sizeof home, &home) == 0;
 }
 
 static bool is_on(int task, const cpu_set_t *processor) {
@@ -49,9 +51,10 @@ static void await(atomic_uint *word) {
 }
 
 static void work_only_at_home(void) {
+    static atomic_uint never;
     announce(&has_started);
     do
-        ph_wait_a_while(&has_finished, 0, 10 * PH_MILLISECOND);
+        ph_wait_a_while(&never, 0, 10 * PH_MILLISECOND);
     while (!is_on(0, &home));
     announce(&has_finished);
 }
@@ -120,6 +123,24 @@ ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_waits
         return;
     ph_deputy_dismiss();
     assert_true(atomic_load(&has_finished));
+}
+
+static void brief_job(struct ph_pages *pages) {
+    (void)pages;
+    deputy_id = (int)PH_BARE_CALL(SYS_getpid, 0);
+}
+
+/* A program that waits with __WALL could have reaped it, and another task could have its id. */
+ISOLATED_TEST(a_deputy_that_has_ended_is_not_moved) {
+    if (!settle())
+        return;
+    ph_deputy_set_terms((struct ph_deputy_terms){1, 2, PH_MILLISECOND});
+    REQUIRE(ph_deputy_start(PH_DEPUTY_SHARING, brief_job));
+    REQUIRE(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT | __WALL) == 0);
+    REQUIRE(sched_setaffinity(deputy_id, sizeof home, &home) == 0);
+    ph_deputy_set_terms((struct ph_deputy_terms){0, 1, PH_MILLISECOND});
+    assert_true(is_on(deputy_id, &home));
+    ph_deputy_dismiss();
 }
 
 static void keep_abroad_busy(void *unused) {
