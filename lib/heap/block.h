@@ -44,7 +44,7 @@ static inline bool ph_is_read_only(const struct ph_space *space) {
 }
 
 /* An ordinary block in a given space, whatever malloc would do. */
-void *ph_block_allocate(struct ph_space *space, size_t size);
+void *ph_block_allocate(struct ph_space *space, size_t size, bool may_borrow);
 
 /* For a block of any sort whose run has been restored. */
 void ph_block_free(struct ph_space *space, void *block);

@@ -22,22 +22,23 @@ PH_INLINE bool is_sample(const struct ph_space *space, size_t size) {
     return space == ordinary && ph_sample_is_due(size);
 }
 
-PH_INLINE void *allocate(struct ph_space *space, size_t size) {
+PH_INLINE void *allocate(struct ph_space *space, size_t size, bool may_borrow) {
     if (PH_UNLIKELY(size > PH_CLASS_MAX_SIZE))
         return ph_supply_large(space, PH_KIND_ORDINARY, size, PH_MIN_ALIGNMENT, false);
     if (is_sample(space, size))
         return ph_sample_allocate(PH_KIND_ORDINARY, ph_class_of(size), size, 0);
-    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of(size), PH_MIN_ALIGNMENT);
+    return ph_supply_in_class(space, PH_KIND_ORDINARY, ph_class_of(size),
+                              may_borrow ? PH_MIN_ALIGNMENT : PH_NO_BORROWING);
 }
 
-void *ph_block_allocate(struct ph_space *space, size_t size) {
-    return allocate(space, size);
+void *ph_block_allocate(struct ph_space *space, size_t size, bool may_borrow) {
+    return allocate(space, size, may_borrow);
 }
 
 PH_INLINE void *allocate_for(struct ph_space *space, size_t size, const void *caller) {
     if (ph_routed_region())
         return ph_region_allocate(ph_routed_region(), size, 1, false);
-    return is_watched(space) ? ph_watched_allocate(size, caller) : allocate(space, size);
+    return is_watched(space) ? ph_watched_allocate(size, caller) : allocate(space, size, true);
 }
 
 void *ph_heap_allocate_slow(size_t size) {

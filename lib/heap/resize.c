@@ -15,12 +15,14 @@ struct home {
     enum ph_kind kind;
 };
 
-PH_INLINE void *allocate_at(struct ph_space *space, struct home home, size_t size) {
+/* Headroom and a loan together could make the block so large that the next call would shrink it. */
+PH_INLINE void *allocate_at(struct ph_space *space, struct home home, size_t size,
+                            bool has_headroom) {
     const enum ph_kind kind = home.kind;
     if (home.region)
         return ph_region_allocate(home.region, size, 1, false);
     if (kind == PH_KIND_ORDINARY)
-        return ph_block_allocate(space, size);
+        return ph_block_allocate(space, size, !has_headroom);
     void *block = ph_managed_allocate_cached(kind, size);
     return block ? block : ph_managed_allocate_slow(kind, size, PH_MIN_ALIGNMENT);
 }
@@ -37,13 +39,13 @@ static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable
                               struct home home) {
     const size_t room = ph_resize_room(usable, size);
     const int saved_errno = errno;
-    void *moved = allocate_at(space, home, room);
+    void *moved = allocate_at(space, home, room, room != size);
     if (PH_UNLIKELY(!moved)) {
         /* Headroom is a luxury, and so is a smaller block. */
         errno = saved_errno;
         if (size <= usable)
             return block;
-        if (!(moved = allocate_at(space, home, size)))
+        if (!(moved = allocate_at(space, home, size, false)))
             return NULL;
     }
     if (room != size)

@@ -109,6 +109,13 @@ ISOLATED_TEST(a_borrowed_block_is_zeroed_and_aligned_as_asked) {
     check_heap();
 }
 
+ISOLATED_TEST(a_block_that_creeps_up_borrows_none_that_it_would_leave_again) {
+    char *block = allocate(5 * PH_KIB);
+    leave_cached(11 * PH_KIB);
+    block = ph_heap_reallocate(block, 5 * PH_KIB + 1);
+    assert_ptr_equal(ph_heap_reallocate(block, 5 * PH_KIB + 2), block);
+}
+
 ISOLATED_TEST(a_busy_class_stops_borrowing) {
     leave_cached(THIN);
     swing(16 * PH_KIB, 1, 2000);
