@@ -85,18 +85,40 @@ static struct ph_grant run_errand(struct ph_arena *arena, const struct ph_reques
     return grant;
 }
 
+static void count_trip(struct ph_arena *arena) {
+    const struct ph_space *space = arena->space;
+    if (++arena->trips % PH_TRIPS_PER_RAISE || !may_have_allowance(arena))
+        return;
+    const size_t of_others =
+        ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
+    ph_shelf_set_allowance(arena, ph_allowance_raised(fade_allowance(arena), of_others,
+                                                      ph_used_bytes(space),
+                                                      ph_min(ph_options.retain, ph_options.limit)));
+}
+
 static struct ph_grant take_run(struct ph_arena *arena, const struct ph_request *request) {
-    struct ph_space *space = arena->space;
     const struct ph_grant grant = run_errand(arena, request);
-    if (grant.first && grant.clean_from == grant.clean_to &&
-        ++arena->trips % PH_TRIPS_PER_RAISE == 0 && may_have_allowance(arena)) {
-        const size_t of_others =
-            ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
-        ph_shelf_set_allowance(
-            arena, ph_allowance_raised(fade_allowance(arena), of_others, ph_used_bytes(space),
-                                       ph_min(ph_options.retain, ph_options.limit)));
-    }
+    if (grant.first && grant.clean_from == grant.clean_to)
+        count_trip(arena);
     return grant;
+}
+
+/*
+ * Gives the class the arena's newest empty span, if that is as long and the allowance does not keep
+ * it. By way of the space it might be traded for memory that is in another processor's cache.
+ */
+static struct ph_record *recycle(struct ph_arena *arena, size_t size_class) {
+    if (arena->empty_bytes <= ph_load(&arena->allowance) || !may_have_allowance(arena))
+        return NULL;
+    struct ph_record *span = ph_record(arena->space, arena->empties.last);
+    if (!span->size_class || ph_span_class(span)->span_slots != ph_classes[size_class].span_slots)
+        return NULL;
+    ph_shelf_disown(arena, span);
+    span->size_class = (uint8_t)size_class;
+    ph_run_retag(arena->space, span->first, ph_span_tag(arena, size_class));
+    ph_shelf_adopt(arena, span);
+    count_trip(arena);
+    return span;
 }
 
 static struct ph_record *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
@@ -184,6 +206,8 @@ static struct ph_record *search_attic(struct ph_arena *arena, size_t size_class)
 static PH_NOINLINE struct ph_record *find_span(struct ph_arena *arena, size_t size_class) {
     ph_inbox_collect(arena);
     struct ph_record *span = ph_arena_room(arena, size_class);
+    if (!span)
+        span = recycle(arena, size_class);
     if (!span)
         span = new_span(arena, size_class, true);
     if (!span)

@@ -124,6 +124,13 @@ void ph_run_restore(struct ph_space *space, ph_slot first, ph_slot length, size_
     ph_unlock(&space->lock);
 }
 
+void ph_run_retag(struct ph_space *space, ph_slot first, size_t tag) {
+    ph_lock(&space->lock);
+    ph_space_set_tags(space, first, first + ph_run_length(space, first), tag);
+    ph_note_change(space, ph_record(space, first), first);
+    ph_unlock(&space->lock);
+}
+
 /* Gives a run that was just marked its pages, unless there is no forecast, and drops the lock. */
 static struct ph_grant back_and_unlock(struct ph_space *space, ph_slot first, struct ph_grant grant,
                                        const struct ph_forecast *forecast) {

@@ -34,6 +34,9 @@ static inline uint16_t ph_run_offset(ph_slot first, const struct ph_request *req
 
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_request *request);
 
+/* For an empty span that changes its class. */
+void ph_run_retag(struct ph_space *space, ph_slot first, size_t tag);
+
 /* Makes a run of slots that are in no pool (image.h). */
 void ph_run_restore(struct ph_space *space, ph_slot first, ph_slot length, size_t tag);
 
