@@ -103,7 +103,7 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
-    if (ph_hooks.pace)
+    if (ph_hooks.pace) /* the collector has been started, by a variable or by a call */
         ph_collector_finish();
     if (!is_plain)
         finish_features();

@@ -128,7 +128,7 @@ void ph_collector_start(void) {
 
 /* An orphan would be left to init, which in a container may never wait for it. */
 void ph_collector_finish(void) {
-    if (!ph_hooks.pace || ph_holds_every_lock || !ph_try_lock(&ph_collector_lock))
+    if (ph_holds_every_lock || !ph_try_lock(&ph_collector_lock))
         return;
     ph_cycle_check_process();
     ph_cycle_end_deputy();

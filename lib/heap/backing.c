@@ -73,8 +73,7 @@ static bool choose_huge(struct ph_space *space, struct ph_plan plan) {
                                     ph_now());
 }
 
-/* Threads that grow side by side then share no page table. One alone would only stall for longer.
- */
+/* Threads that grow side by side then share no page table. One alone would only stall longer. */
 static bool takes_whole_chunks(struct ph_space *space) {
     const void *last = space->last_to_grow;
     space->last_to_grow = this_thread();
@@ -126,8 +125,7 @@ struct ph_plan ph_backing_plan(struct ph_space *space, struct ph_fresh fresh,
     return (struct ph_plan){.kind = PH_PLAN_ON_TOUCH};
 }
 
-/* Pages are timed by the processor, since a wait for a lock or a turn says nothing of their cost.
- */
+/* Pages are timed by the processor: a wait for a lock or a turn says nothing of their cost. */
 static void populate_small(struct ph_space *space, char *address, size_t size) {
     const uint64_t start = ph_own_time();
     if (!ph_populate(address, size))

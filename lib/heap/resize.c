@@ -15,14 +15,13 @@ struct home {
     enum ph_kind kind;
 };
 
-/* Headroom and a loan together could make the block so large that the next call would shrink it. */
 PH_INLINE void *allocate_at(struct ph_space *space, struct home home, size_t size,
-                            bool has_headroom) {
+                            bool may_borrow) {
     const enum ph_kind kind = home.kind;
     if (home.region)
         return ph_region_allocate(home.region, size, 1, false);
     if (kind == PH_KIND_ORDINARY)
-        return ph_block_allocate(space, size, !has_headroom);
+        return ph_block_allocate(space, size, may_borrow);
     void *block = ph_managed_allocate_cached(kind, size);
     return block ? block : ph_managed_allocate_slow(kind, size, PH_MIN_ALIGNMENT);
 }
@@ -39,13 +38,14 @@ static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable
                               struct home home) {
     const size_t room = ph_resize_room(usable, size);
     const int saved_errno = errno;
-    void *moved = allocate_at(space, home, room, room != size);
+    /* With headroom and a loan, the block could be so large that the next call would shrink it. */
+    void *moved = allocate_at(space, home, room, room == size);
     if (PH_UNLIKELY(!moved)) {
         /* Headroom is a luxury, and so is a smaller block. */
         errno = saved_errno;
         if (size <= usable)
             return block;
-        if (!(moved = allocate_at(space, home, size, false)))
+        if (!(moved = allocate_at(space, home, size, true)))
             return NULL;
     }
     if (room != size)
