@@ -22,6 +22,13 @@ fail() {
     return 1
 }
 
+# skip REASON: ends a test that cannot run here.
+skip() {
+    echo "skipped: $*"
+    touch "$scratch/skipped"
+    exit 0
+}
+
 assert_equal() {
     [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
 }
@@ -60,10 +67,15 @@ run_tests() {
             cd "$scratch/$name"
             "$name"
         ) </dev/null
-        case $? in
-        0) echo "[       OK ] ${name#test_}" ;;
-        *) echo "[  FAILED  ] ${name#test_}" && status=1 ;;
-        esac
+        # shellcheck disable=SC2181
+        if (($? != 0)); then
+            echo "[  FAILED  ] ${name#test_}" && status=1
+        elif [[ -e $scratch/skipped ]]; then
+            echo "[  SKIPPED ] ${name#test_}"
+        else
+            echo "[       OK ] ${name#test_}"
+        fi
+        rm -f "$scratch/skipped"
     done
     return "$status"
 }
