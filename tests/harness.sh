@@ -22,11 +22,17 @@ fail() {
     return 1
 }
 
-# skip REASON: ends a test that cannot run here.
+# skip REASON: ends a test that cannot run here, or outside a test the whole script.
 skip() {
     echo "skipped: $*"
+    [[ " ${FUNCNAME[*]} " == *' run_tests '* ]] || exit 77
     touch "$scratch/skipped"
     exit 0
+}
+
+# The collector stops threads with ptrace, which a container may forbid.
+need_ptrace() {
+    strace -o /dev/null true 2>/dev/null || skip 'ptrace is not allowed'
 }
 
 assert_equal() {
@@ -55,8 +61,9 @@ await() {
 }
 
 run_tests() {
-    local name status=0
-    for name in $(compgen -A function "test_${1-}"); do
+    local name names status=0
+    names=$(compgen -A function "test_${1-}") || fail "no test starts with '${1-}'" || return
+    for name in $names; do
         echo "[ RUN      ] ${name#test_}"
         mkdir "$scratch/$name"
         # Not as a condition, where bash would ignore every failure but the last.

@@ -1,7 +1,6 @@
 /* Defragmentation. modes_test.sh runs these again with the options that change how blocks are kept.
  */
 #include "tests/api/support.h"
-#include "tests/gc/may_trace.h"
 #include "tests/heap/support/choices.h"
 
 #include <malloc.h>
@@ -254,7 +253,7 @@ static int leak_moved_blocks(bool in_child) {
 
 int main(int count, char **arguments) {
     if (count > 1)
-        return strcmp(arguments[1], "leak") == 0 ? leak_moved_blocks(count > 2) : !may_trace();
+        return strcmp(arguments[1], "leak") != 0 || leak_moved_blocks(count > 2);
 #define CASE(name) cmocka_unit_test_teardown(name, empty_the_caches)
     const struct CMUnitTest tests[] = {
         CASE(a_cache_that_shrinks_is_packed_each_time),

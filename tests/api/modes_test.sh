@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../harness.sh"
 
 subject=$build/tests/api/defragment_test
-"$subject" may-trace || exit 77
+need_ptrace
 
 # passes VARIABLE=VALUE...
 passes() {

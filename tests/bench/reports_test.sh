@@ -3,7 +3,8 @@
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 
-/usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || exit 77
+/usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    skip 'the reports need Python 3.11'
 
 test_verdicts() {
     PYTHONPATH=$sources /usr/bin/python3 -B "$sources/tests/bench/verdicts.py"

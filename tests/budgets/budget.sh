@@ -6,11 +6,6 @@ source "$(dirname "${BASH_SOURCE[0]}")/../harness.sh"
 # shellcheck disable=SC2034 # for the scripts
 subjects=$build/tests/budgets
 
-skip() {
-    echo "skipped: $*"
-    exit 77
-}
-
 # value_of NAME [FILE]: the second word of the line that starts with the name. Fails without one.
 value_of() {
     awk -v name="$1" '$1 == name { print $2; found = 1 } END { exit !found }' "${@:2}"

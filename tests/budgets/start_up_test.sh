@@ -3,7 +3,7 @@
 # shellcheck source=tests/budgets/budget.sh
 source "$(dirname "$0")/budget.sh"
 
-strace -o /dev/null true || skip 'this process may not trace'
+need_ptrace
 
 # calls_with LIBRARY [SIZE...]
 calls_with() {

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../harness.sh"
 PATH=$build/cli:$PATH
 confine=$build/tests/cli/confine
-"$confine" refuse true || exit 77
+"$confine" refuse true || skip 'there is no seccomp'
 
 cc -w -pthread -x c - -o "$scratch/leaky" <<'END'
 #include <pthread.h>

@@ -144,9 +144,9 @@ test_a_setgid_program_gets_a_warning_if_the_loader_would_refuse() {
     { chgrp 12345 secure && chmod g+s secure; } || true
     if phalloc run ./secure 2>errors; then
         assert_equal "$(<errors)" ''
-    else
-        assert_matches "$(<errors)" 'phalloc: ./secure gains privileges*'
+        skip 'a program cannot be made setgid here'
     fi
+    assert_matches "$(<errors)" 'phalloc: ./secure gains privileges*'
 }
 
 test_the_summary_says_what_was_served() {

@@ -3,10 +3,7 @@
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 
-if [[ ! -x $build/tests/fuzz/heap_fuzzer ]]; then
-    echo "the fuzzers need clang and its libFuzzer"
-    exit 77
-fi
+[[ -x $build/tests/fuzz/heap_fuzzer ]] || skip 'the fuzzers need clang and its libFuzzer'
 
 # fuzz NAME OPTION...: compared values are left out, since addresses among them differ each time.
 fuzz() {
@@ -30,7 +27,7 @@ test_the_readers_of_proc_survive_fuzzing() {
 }
 
 test_the_reader_of_profiles_survives_fuzzing() {
-    [[ -x $build/cli/phalloc ]] || return 0
+    [[ -x $build/cli/phalloc ]] || skip 'the command is not built'
     mkdir corpus
     PHALLOC_PROFILE=profile "$build/tests/observe/subject" peak >accounts
     zcat <profile >corpus/profile

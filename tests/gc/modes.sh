@@ -23,11 +23,9 @@ generations) export PHALLOC_GC_BARRIER=dirty-pages PHALLOC_GC_GENERATIONS=on ;;
 *) export PHALLOC_GC_BARRIER=$mode PHALLOC_GC_GENERATIONS=off ;;
 esac
 
-# require_barrier BARRIER: skips the whole script if the system lacks what that needs.
+# require_barrier BARRIER: skips the test, or the script, if the system lacks what that needs.
 require_barrier() {
-    "$build/tests/gc/barriers/supports" "$1" && return
-    echo "skipped: this system cannot mark with $1"
-    exit 77
+    "$build/tests/gc/barriers/supports" "$1" || skip "this system cannot mark with $1"
 }
 
 # holds CONDITION [FILE]: on a run's statistics, in jq's language, with MiB for a unit.
@@ -42,8 +40,8 @@ run_probe() {
     ulimit -c 0
     timeout "$deadline" env PHALLOC_GC=collect PHALLOC_GC_TEST=poison "${@:3}" "$1" phalloc "$2" ||
         status=$?
-    ((status != 77)) || echo "[  SKIPPED ] $2"
-    ((status == 0 || status == 77))
+    ((status != 77)) || skip 'the system lacks what this probe needs'
+    ((status == 0))
 }
 
 # add_probes PROGRAM [FILE [SUFFIX SETTING...]]: makes a test of each probe (tests/gc/probe.h) that

@@ -18,6 +18,7 @@ test_no_option_means_no_output_and_no_descriptor() {
 }
 
 test_no_option_means_no_calls_but_for_memory() {
+    need_ptrace
     local others='trace=!%memory'
     strace -o plain -e "$others" -E LD_PRELOAD=libm.so.6 true
     strace -o ours -e "$others" -E LD_PRELOAD="$library" true

@@ -32,7 +32,7 @@ test_sites_add_up_their_stacks() {
 }
 
 test_a_profile_that_pprof_has_merged_is_read() {
-    command -v go >/dev/null || return 0
+    command -v go >/dev/null || skip 'pprof needs go'
     phalloc run --profile profile -- "$subject" peak >accounts
     go tool pprof -proto -output merged profile profile
     phalloc report merged >page

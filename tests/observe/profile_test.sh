@@ -4,10 +4,7 @@
 # shellcheck source=tests/observe/subject.sh
 source "$(dirname "$0")/subject.sh"
 
-if ! command -v go >/dev/null; then
-    echo "pprof comes with Go"
-    exit 77
-fi
+command -v go >/dev/null || skip 'pprof comes with Go'
 export PHALLOC_PROFILE=profile
 
 # top TYPE [OPTION...]: a line for each function, with its name, its own amount and its callees' too.

@@ -98,8 +98,8 @@ FILE_TEST(random_calls_survive_without_tracking) {
 
 /* As in a container: the tracker is refused, and pagemap can only be read. */
 FILE_TEST(random_calls_survive_on_an_old_kernel) {
-    if (forbid_call(SYS_ioctl))
-        live_many_lives((phalloc_open_options){.memory_bytes = 4 * PH_MIB});
+    SKIP_UNLESS(forbid_call(SYS_ioctl), "there is no seccomp");
+    live_many_lives((phalloc_open_options){.memory_bytes = 4 * PH_MIB});
 }
 
 /* As without /proc: no descriptor is left for pagemap, so every page in use is compared. */

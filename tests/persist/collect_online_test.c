@@ -104,8 +104,7 @@ static void *change_graph(void *heap) {
 }
 
 FILE_TEST(threads_change_commit_and_collect_at_once) {
-    if (!may_trace())
-        return;
+    SKIP_UNLESS(may_trace(), "ptrace is not allowed");
     phalloc_heap *heap = graph_create(2, 5000);
     pthread_t changers[2], collector;
     for (size_t index = 0; index < COUNT(changers); index++)
@@ -190,6 +189,7 @@ FILE_TEST(what_only_the_program_holds_is_live_even_after_a_kill) {
     assert_true(collect_file(ROOMY)->is_resumed);
     assert_int_equal(count_lone_blocks(), has_thread ? 0x1f : 0xf);
     free((void *)in_ordinary_heap);
+    SKIP_UNLESS(has_thread, "another thread's stack needs ptrace");
 }
 
 static void make_full_heap(void *unused) {
@@ -283,8 +283,7 @@ FILE_TEST(it_refuses_what_it_cannot_be_sure_of) {
                   "flag");
     REQUIRE(pthread_barrier_init(&barrier, NULL, 2) == 0 &&
             pthread_create(&thread, NULL, hold_on_stack, NULL) == 0);
-    if (!forbid_call(SYS_ptrace))
-        return;
+    SKIP_UNLESS(forbid_call(SYS_ptrace), "there is no seccomp");
     assert_failed(phalloc_heap_gc_begin(heap, NULL) < 0, EAGAIN, "cannot be sure");
     assert_false(step(heap) || phalloc_snapshots(heap, NULL, 0));
     succeeds(phalloc_close(heap));

@@ -130,8 +130,7 @@ FILE_TEST(a_failed_sync_is_never_tried_again) {
     make_heap();
     phalloc_heap *heap = OPEN(0);
     put(heap, "block", SIZE, 2);
-    if (!forbid_call(SYS_fdatasync))
-        return;
+    SKIP_UNLESS(forbid_call(SYS_fdatasync), "there is no seccomp");
     assert_failed(phalloc_commit(heap), EPERM, "cannot sync");
     assert_failed(phalloc_close(heap), EPERM, "earlier failure");
     assert_true(holds(OPEN(0), "block", SIZE, 1));

@@ -123,8 +123,7 @@ FILE_TEST(allocation_fails_once_a_child_has_held_too_much_in_memory) {
 static void lose_the_right_to_open(void) {
     enum { NOBODY = 65534 };
     REQUIRE(chmod(PATH, 0) == 0);
-    if (geteuid() == 0 && setuid(NOBODY) != 0)
-        _exit(0); /* this namespace has no other user */
+    SKIP_UNLESS(geteuid() != 0 || setuid(NOBODY) == 0, "this namespace has no other user");
     REQUIRE(open(PATH, O_RDONLY) == -1 && errno == EACCES);
 }
 

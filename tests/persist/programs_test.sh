@@ -17,11 +17,6 @@ mib_on_disk() {
     "$subject" print_mib_on_disk heap
 }
 
-# Succeeds if commits can stop this program's threads.
-can_stop_threads() {
-    strace -o /dev/null true 2>/dev/null
-}
-
 test_the_example_list_grows_from_run_to_run() {
     "$build/examples/notes" heap one two >/dev/null
     assert_equal "$("$build/examples/notes" heap three | xargs)" 'three two one'
@@ -179,19 +174,19 @@ test_a_heap_outgrows_its_memory_many_times() {
 }
 
 test_a_lone_thread_is_spilled_without_ptrace() {
-    "$subject" without_ptrace true || return 0
+    "$subject" without_ptrace true || skip 'there is no seccomp'
     PHALLOC_PERSIST_MEMORY=8M persist "$subject" without_ptrace "$subject" outgrow_memory 128 >/dev/null
 }
 
 test_the_collector_reads_what_has_been_spilled() {
     PHALLOC_GC=collect PHALLOC_GC_TEST=poison PHALLOC_GC_GROWTH=30% PHALLOC_STATS=stats.json \
         PHALLOC_PERSIST_MEMORY=8M persist "$subject" outgrow_memory 48 garbage >/dev/null
-    can_stop_threads || return 0
+    need_ptrace
     jq -e '.gc.cycles > 2 and .gc.reclaimed_bytes > 20000000' stats.json >/dev/null
 }
 
 test_a_block_that_is_filled_slowly_is_spilled_too() {
-    can_stop_threads || return 0
+    need_ptrace
     PHALLOC_PERSIST_MEMORY=8M persist "$subject" fill_one_block 48
 }
 

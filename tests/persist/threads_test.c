@@ -146,16 +146,14 @@ FILE_TEST(a_kill_among_spills_leaves_one_instant) {
 
 FILE_TEST(threads_that_cannot_be_stopped_still_leave_one_instant) {
     resting = true;
-    if (!forbid_call(SYS_ptrace))
-        return;
+    SKIP_UNLESS(forbid_call(SYS_ptrace), "there is no seccomp");
     kill_again_and_again((phalloc_open_options){0}, 6);
     kill_again_and_again((phalloc_open_options){.flags = PHALLOC_OPEN_UNTRACKED}, 6);
 }
 
 /* Workers check each item that they free, so a write that a spill had lost would show. */
 FILE_TEST(spills_lose_no_write_of_a_running_thread) {
-    if (!may_trace())
-        return;
+    SKIP_UNLESS(may_trace(), "ptrace is not allowed");
     open_shared((phalloc_open_options){.memory_bytes = 3 * PH_MIB});
     start_workers();
     while (statistics_of(heap).spills < 12) {

@@ -17,11 +17,6 @@ pace=(PHALLOC_GC_MIN=64K PHALLOC_GC_GROWTH=5)
 # Minor cycles are asked only of programs that make plenty of short-lived garbage.
 marking=$used_barrier
 
-# The collector stops threads with ptrace, which a container may forbid.
-may_trace() {
-    strace -o /dev/null true
-}
-
 # match_collected TEST_SETTING CONDITION PROGRAM WORK...
 match_collected() (
     echo "with PHALLOC_GC_TEST=$1"
@@ -36,7 +31,7 @@ match_collected() (
 # check PROGRAM WORK...
 check() {
     compare "$@"
-    may_trace || return 0
+    need_ptrace
     match_collected poison '.gc.cycles > 0' "$@"
     match_collected ignore-free "$marking and .gc.reclaimed_bytes > 0" "$@"
 }
@@ -178,8 +173,4 @@ test_redis() {
     check redis-server serve_and_reload
 }
 
-# Not as a condition, where bash would ignore every failure in a test but the last.
 run_tests "$@"
-status=$?
-((status == 0)) || exit "$status"
-may_trace || { echo "skipped: the runs under the collector need ptrace" && exit 77; }

@@ -48,11 +48,11 @@ install_and_remove() {
     [[ ! -e /usr/bin/phalloc ]]
 }
 
-if ((EUID == 0)) && grep -qw overlay /proc/filesystems && unshare --mount true; then
-    test_the_package_under_dpkg() {
-        mkdir layers
-        unshare --mount bash -ec "$(declare -f); install_and_remove \"\$0\"" "$package"
-    }
-fi
+test_the_package_under_dpkg() {
+    { ((EUID == 0)) && grep -qw overlay /proc/filesystems && unshare --mount true; } ||
+        skip 'this needs root, overlayfs and a mount namespace'
+    mkdir layers
+    unshare --mount bash -ec "$(declare -f); install_and_remove \"\$0\"" "$package"
+}
 
 run_tests "$@"

@@ -41,7 +41,7 @@ test_a_thread_that_phalloc_starts_keeps_nothing_in_a_region() {
 test_the_collector_reclaims_nothing_that_a_region_has_or_leads_to() {
     local barrier
     for barrier in none snapshot dirty-pages; do
-        [[ $barrier == none ]] || "$build/tests/gc/barriers/supports" "$barrier" || continue
+        require_barrier "$barrier"
         PHALLOC_GC=collect PHALLOC_GC_TEST=poison PHALLOC_GC_BARRIER=$barrier PHALLOC_GC_MIN=1M \
             PHALLOC_GC_GROWTH=5% PHALLOC_STATS=stats.json "$model" 3 2000
         holds '.gc.cycles > 1'

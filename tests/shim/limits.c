@@ -203,8 +203,9 @@ SCENARIO_WITH(huge_pages_can_be_refused, NO_CONTROL, "PHALLOC_HUGE_PAGES=never",
 
 SCENARIO_WITH(huge_pages_are_returned_too, NO_CONTROL, "PHALLOC_HUGE_PAGES=always", NULL) {
     huge_bytes_in_a_dense_heap();
-    if (access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0)
-        CHECK(counter("system.huge_page_bytes") > 0);
+    if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0)
+        skip_scenario();
+    CHECK(counter("system.huge_page_bytes") > 0);
 }
 
 SCENARIO(a_program_may_close_and_reuse_every_descriptor, BOTH) {

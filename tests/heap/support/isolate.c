@@ -10,6 +10,7 @@ enum {
     MAX_TESTS = 512,
     /* Turns a deadlock into a failure. No test comes near it. */
     WATCHDOG_SECONDS = 300,
+    EXIT_SKIPPED = 77,
 };
 
 static const struct isolated_test *registered[MAX_TESTS];
@@ -38,11 +39,26 @@ static int status_of(pid_t child) {
     return status;
 }
 
-bool child_passes(pid_t child) {
-    const int status = status_of(child);
+void skip_test(const char *reason) {
+    print_error("skipped: %s\n", reason);
+    _exit(EXIT_SKIPPED);
+}
+
+static bool is_skip(int status) {
+    return WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED;
+}
+
+static bool is_pass(int status) {
     if (WIFSIGNALED(status))
         print_error("%s\n", strsignal(WTERMSIG(status)));
     return status == 0;
+}
+
+bool child_passes(pid_t child) {
+    const int status = status_of(child);
+    if (is_skip(status))
+        _exit(EXIT_SKIPPED);
+    return is_pass(status);
 }
 
 void assert_aborts(void (*body)(void *), void *argument, const char *complaint) {
@@ -65,7 +81,10 @@ static void run_body(void *test) {
 }
 
 static void run_isolated(void **state) {
-    assert_true(passes_in_child(run_body, *state));
+    const int status = status_of(start_child(run_body, *state));
+    if (is_skip(status))
+        skip();
+    assert_true(is_pass(status));
 }
 
 int main(int argument_count, char **arguments) {

@@ -25,6 +25,10 @@ void register_test(const struct isolated_test *test);
     }                                                                     \
     static void name(void)
 
+/* Ends a test that cannot run here. It may be called in a child that child_passes waits for. */
+_Noreturn void skip_test(const char *reason);
+#define SKIP_UNLESS(condition, reason) ((condition) ? (void)0 : skip_test(reason))
+
 /* Runs the function in a forked child, which passes if that returns. */
 pid_t start_child(void (*body)(void *), void *argument);
 bool child_passes(pid_t child);

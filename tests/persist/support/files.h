@@ -33,7 +33,7 @@ static inline void enter_scratch_directory(void) {
     int status = 0;
     REQUIRE(waitpid(child, &status, 0) == child);
     nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    _exit(status != 0);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
 }
 
 /* An ISOLATED_TEST that runs in such a directory. */
