@@ -2,10 +2,13 @@
 
 #include <string.h>
 
-/* The loader adds the base to these entries only where the dynamic section is writable. */
+/*
+ * The loader adds the base to these entries only where the dynamic section is writable. A prelinked
+ * object, such as gVisor's vDSO, may have been moved down, so its entries can lie above the base.
+ */
 static void *table_address(const struct ph_object *object, const ElfW(Dyn) * entry) {
     uintptr_t address = entry->d_un.d_ptr;
-    return (void *)(address < object->base ? object->base + address : address);
+    return (void *)(ph_object_contains(object, (void *)address) ? address : object->base + address);
 }
 
 static void read_dynamic_section(struct ph_object *object) {
