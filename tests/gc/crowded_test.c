@@ -18,8 +18,8 @@
 static cpu_set_t home, abroad;
 static atomic_uint has_started, has_finished, may_end;
 
-/* The collector gets two processors, and this thread stays on the first. False if it cannot. */
-static bool settle(void) {
+/* The collector gets two processors, and this thread stays on the first. */
+static void settle(void) {
     cpu_set_t allowed, both;
     REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
     for (size_t number = 0; number < CPU_SETSIZE && !CPU_COUNT(&abroad); number++) {
@@ -28,10 +28,12 @@ static bool settle(void) {
             CPU_SET(number, set);
     }
     CPU_OR(&both, &home, &abroad);
-    if (!CPU_COUNT(&abroad) || sched_setaffinity(0, sizeof both, &both) != 0)
-        return false;
+    SKIP_UNLESS(CPU_COUNT(&abroad), "there is only one processor");
+    SKIP_UNLESS(ph_sandbox_spares(PH_FACILITY_PLACES) &&
+                    sched_setaffinity(0, sizeof both, &both) == 0,
+                "the system does not let a task choose its processor");
     ph_processors_look();
-    return ph_sandbox_spares(PH_FACILITY_PLACES) && sched_setaffinity(0, sizeof home, &home) == 0;
+    REQUIRE(sched_setaffinity(0, sizeof home, &home) == 0);
 }
 
 static bool is_on(int task, const cpu_set_t *processor) {
@@ -73,8 +75,7 @@ static int help(void *thread) {
 }
 
 ISOLATED_TEST(a_helper_that_is_held_up_gets_the_waiters_processor_for_as_long_as_that_waits) {
-    if (!settle())
-        return;
+    settle();
     const uint64_t mask = ph_signals_block();
     for (size_t index = 0; index < COUNT(threads); index++) {
         REQUIRE(ph_task_start(&threads[index], PH_TASK_THREAD, help, &threads[index]));
@@ -99,18 +100,15 @@ static void held_up_job(struct ph_pages *pages) {
         ph_deputy_await_turn();
 }
 
-static bool start_held_up_deputy(void) {
-    if (!settle())
-        return false;
+static void start_held_up_deputy(void) {
+    settle();
     ph_deputy_set_terms((struct ph_deputy_terms){1, 2, PH_MILLISECOND});
     REQUIRE(ph_deputy_start(PH_DEPUTY_SHARING, held_up_job));
     await(&has_started);
-    return true;
 }
 
 ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_lends_it_time) {
-    if (!start_held_up_deputy())
-        return;
+    start_held_up_deputy();
     while (!atomic_load(&has_finished)) {
         ph_deputy_lend(ph_now() + 5 * PH_MILLISECOND);
         assert_true(is_on(deputy_id, &abroad));
@@ -119,8 +117,7 @@ ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_lends
 }
 
 ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_waits_for_its_end) {
-    if (!start_held_up_deputy())
-        return;
+    start_held_up_deputy();
     ph_deputy_dismiss();
     assert_true(atomic_load(&has_finished));
 }
@@ -132,8 +129,7 @@ static void brief_job(struct ph_pages *pages) {
 
 /* A program that waits with __WALL could have reaped it, and another task could have its id. */
 ISOLATED_TEST(a_deputy_that_has_ended_is_not_moved) {
-    if (!settle())
-        return;
+    settle();
     ph_deputy_set_terms((struct ph_deputy_terms){1, 2, PH_MILLISECOND});
     REQUIRE(ph_deputy_start(PH_DEPUTY_SHARING, brief_job));
     REQUIRE(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT | __WALL) == 0);
@@ -166,8 +162,7 @@ static void watch_until(size_t spare) {
 }
 
 ISOLATED_TEST(a_processor_that_another_process_keeps_busy_is_left_to_it_and_later_tried_again) {
-    if (!settle())
-        return;
+    settle();
     const pid_t rival = start_child(keep_abroad_busy, NULL);
     watch_until(1);
     REQUIRE(ph_deputy_start(PH_DEPUTY_SHARING, endless_job));

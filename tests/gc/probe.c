@@ -57,7 +57,7 @@ static void run_cycle(bool (*run)(void)) {
     const intmax_t before = proven_cycles();
     scrub();
     const bool ran = run();
-    if (!ran)
+    if (!ran && counter("gc.skipped_for_threads"))
         require_ptrace();
     CHECK(ran);
     CHECK(proven_cycles() > before);

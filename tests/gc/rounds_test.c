@@ -37,13 +37,9 @@ static void start_chart(void) {
     ph_pages_open(&pages);
 }
 
-/* Ends the test where there is none to be had. */
 static void open_tracker(void) {
     const char *reason = ph_tracker_open(&tracker, &pages.pagemap);
-    if (reason) {
-        print_error("skipped: %s\n", reason);
-        _exit(0);
-    }
+    SKIP_UNLESS(!reason, reason);
     for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);)
         assert_true(ph_tracker_cover(&tracker, ph_addresses_of(space, slots)));
 }
