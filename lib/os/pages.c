@@ -100,6 +100,15 @@ static void show(struct reader *reader, const char *bytes, struct ph_range range
     reader->seam_at = from + size;
 }
 
+/*
+ * Before Linux 6.15, pagemap lists a guard page as swapped, and only a failed copy tells it from a
+ * page with contents. That proves nothing where the page's protection could be the cause.
+ */
+static bool fault_means_guard(const struct reader *reader) {
+    return !reader->pages->pagemap.names_guards && ph_kernel_has_guards() &&
+           (reader->region.access != PH_ACCESS_GUARDED || ph_pages_can_force(reader->pages));
+}
+
 static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range) {
     alignas(PH_CACHE_LINE) char buffer[COPY_SIZE];
     for (uintptr_t at = range.from; at < range.to;) {
@@ -107,7 +116,8 @@ static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range
         if (count > 0) {
             show(reader, buffer, (struct ph_range){at, at + (size_t)count});
             at += (size_t)count;
-        } else if (count == -EIO && reader->skips_faults) {
+        } else if (count == -EIO && (reader->skips_faults || fault_means_guard(reader))) {
+            reader->skips_faults = true;
             at = ph_round_up(at + 1, ph_page_size());
         } else {
             return false;

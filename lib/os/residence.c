@@ -184,8 +184,13 @@ bool ph_pages_are_own(const struct ph_pagemap *pagemap, struct ph_range range) {
 }
 
 bool ph_kernel_has_guards(void) {
-    /* The kernel checks the advice before it sees that the range is empty. */
-    return PH_BARE_CALL(SYS_madvise, 0, 0, GUARD_INSTALL) == 0;
+    /*
+     * Linux checks the advice before it sees that a range is empty, but gVisor does not. Removing
+     * guards from a page in use changes nothing, and is allowed even if the page is locked.
+     */
+    const uintptr_t page = ph_round_down((uintptr_t)__builtin_frame_address(0), ph_page_size());
+    return PH_BARE_CALL(SYS_madvise, 0, 0, GUARD_INSTALL) == 0 &&
+           PH_BARE_CALL(SYS_madvise, page, ph_page_size(), GUARD_REMOVE) != -EINVAL;
 }
 
 void ph_remove_guards(struct ph_range range) {

@@ -158,9 +158,25 @@ static const char *find_regions(struct ph_roots *roots, const struct ph_space *s
     return ph_shared_excess(&roots->regions);
 }
 
-static bool add_altered(void *altered, struct ph_range range, bool resident) {
+struct guard_search {
+    struct ph_buffer *found;
+    const struct ph_pages *pages;
+};
+
+/* Where pagemap does not name guards, it lists swapped pages with them. Those can be read. */
+static bool add_guards(void *context, struct ph_range range, bool resident) {
     (void)resident;
-    return ph_ranges_add(altered, range);
+    const struct guard_search *search = context;
+    if (search->pages->pagemap.names_guards)
+        return ph_ranges_add(search->found, range);
+    const size_t size = ph_page_size();
+    for (uintptr_t page = range.from; page < range.to; page += size) {
+        char byte;
+        if (!ph_pages_copy(search->pages, &byte, page, 1) &&
+            !ph_ranges_add(search->found, (struct ph_range){page, page + size}))
+            return false;
+    }
+    return true;
 }
 
 /* Guard pages leave no trace in the list of mappings. */
@@ -172,8 +188,8 @@ const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *
     for (struct ph_slots slots = {0};
          ph_next_slots(space, has_pagemap ? ph_is_mapped : ph_is_taken, &slots);) {
         const struct ph_range range = ph_addresses_of(space, slots);
-        if (has_pagemap ? !ph_pagemap_find(&pages->pagemap, range, PH_PAGES_GUARDS, add_altered,
-                                           &roots->altered)
+        if (has_pagemap ? !ph_pagemap_find(&pages->pagemap, range, PH_PAGES_GUARDS, add_guards,
+                                           &(struct guard_search){&roots->altered, pages})
                         : ph_meets_guard(range))
             return "the guard pages in the heap cannot be found";
     }

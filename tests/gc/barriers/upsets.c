@@ -1,9 +1,7 @@
 #include "tests/gc/barriers/upsets.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 void keep_alive(size_t bytes) {
@@ -81,6 +79,5 @@ void filter_calls(const long *numbers, unsigned action) {
         rules[count++] = (struct sock_filter)BPF_STMT(BPF_RET, action);
     }
     rules[count++] = (struct sock_filter)BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
-    OR_SKIP(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, rules}) == 0);
+    install_filter(rules, count);
 }

@@ -176,13 +176,6 @@ PROBE(sparse_reservations) {
     CHECK_AT_MOST(status_bytes("VmPTE:"), MIB);
 }
 
-PROBE(between_guard_pages) {
-    char *pages = map(3 * page_size(), READ_WRITE, MAP_PRIVATE, -1);
-    OR_SKIP(madvise(pages, page_size(), GUARD_INSTALL) == 0);
-    CHECK(madvise(pages + 2 * page_size(), page_size(), GUARD_INSTALL) == 0);
-    probe_at(pages + page_size());
-}
-
 static int protection_key;
 
 static void hide_and_lock(void *block) {
@@ -225,16 +218,6 @@ PROBE(a_protected_block_needs_no_pointer) {
     for (size_t size = 4 * page_size(); size < 4 * MIB; size *= 8) {
         const struct bait bait = lay_bait(size, protect_middle);
         CHECK_KEPT(bait);
-    }
-}
-
-PROBE(in_a_block_with_a_guard_page) {
-    static const size_t sizes[] = {128 * KIB, 4 * MIB};
-    for (size_t i = 0; i < LENGTH(sizes); i++) {
-        static char *blocks[LENGTH(sizes)];
-        blocks[i] = valloc(sizes[i]);
-        OR_SKIP(madvise(blocks[i], page_size(), GUARD_INSTALL) == 0);
-        probe_at(blocks[i] + page_size());
     }
 }
 
@@ -312,11 +295,4 @@ PROBE(sparse_mapping_after_setuid_stops_collection) {
     *map(16 * GIB, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1) = 1;
     lose_privileges();
     check_refusal("sparse");
-}
-
-PROBE(guard_in_a_block_after_setuid_stops_collection) {
-    spot = valloc(MIB);
-    OR_SKIP(madvise(spot, page_size(), GUARD_INSTALL) == 0);
-    lose_privileges();
-    check_refusal("guard");
 }

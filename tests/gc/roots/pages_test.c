@@ -7,18 +7,24 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum means { BEST, NO_SCAN, NO_FILES, MEANS };
-enum { READ_WRITE = PROT_READ | PROT_WRITE, PAGES = 700 };
+enum means { BEST, UNNAMED_GUARDS, NO_SCAN, NO_FILES, MEANS };
+enum { READ_WRITE = PROT_READ | PROT_WRITE, GUARD_INSTALL = 102, PAGES = 700 };
 
 static struct ph_pages pages;
 static struct ph_roots roots;
 
 static void use(enum means means) {
     ph_pages_open(&pages);
+    if (means >= UNNAMED_GUARDS)
+        pages.pagemap.names_guards = false;
     if (means >= NO_SCAN)
-        pages.pagemap.scans = pages.pagemap.names_guards = false;
+        pages.pagemap.scans = false;
     if (means == NO_FILES)
         pages.pagemap.descriptor = pages.memory = -1;
+}
+
+static void require_pagemap(void) {
+    SKIP_UNLESS(access("/proc/self/pagemap", R_OK) == 0, "there is no pagemap");
 }
 
 static char *map(size_t size, int protection, int flags) {
@@ -74,21 +80,27 @@ ISOLATED_TEST(every_word_is_shown_once_whatever_it_straddles) {
     }
 }
 
+static void check_only_written_page_is_read(int sharing, enum ph_access access) {
+    const size_t size = 64 * PH_MIB;
+    char *start = map(size, READ_WRITE, sharing);
+    madvise(start, size, MADV_NOHUGEPAGE);
+    plant(start + size / 2);
+    assert_int_equal(read_region(start, start + size, access).bytes, ph_page_size());
+}
+
 ISOLATED_TEST(pages_never_written_are_not_read) {
-    const size_t page = ph_page_size(), size = 64 * PH_MIB;
-    char *private = map(size, READ_WRITE, MAP_PRIVATE);
-    char *shared = map(size, READ_WRITE, MAP_SHARED);
-    madvise(private, size, MADV_NOHUGEPAGE);
-    madvise(shared, size, MADV_NOHUGEPAGE);
-    plant(private + size / 2);
-    plant(shared + size / 2);
+    require_pagemap();
     for (enum means means = BEST; means < NO_FILES; means++) {
         use(means);
-        assert_int_equal(read_region(private, private + size, PH_ACCESS_PRIVATE).bytes, page);
-        assert_int_equal(read_region(private, private + size, PH_ACCESS_GUARDED).bytes, page);
+        check_only_written_page_is_read(MAP_PRIVATE, PH_ACCESS_PRIVATE);
+        check_only_written_page_is_read(MAP_PRIVATE, PH_ACCESS_GUARDED);
     }
-    if (ph_shared_holes_are_known())
-        assert_int_equal(read_region(shared, shared + size, PH_ACCESS_SHARED_MEMORY).bytes, page);
+}
+
+ISOLATED_TEST(shared_pages_never_written_are_not_read) {
+    SKIP_UNLESS(ph_shared_holes_are_known(), "there is swap in use, or a seccomp filter");
+    use(BEST);
+    check_only_written_page_is_read(MAP_SHARED, PH_ACCESS_SHARED_MEMORY);
 }
 
 ISOLATED_TEST(a_neighbours_edge_is_read_only_beside_a_written_page) {
@@ -97,9 +109,9 @@ ISOLATED_TEST(a_neighbours_edge_is_read_only_beside_a_written_page) {
     madvise(start, 3 * page, MADV_NOHUGEPAGE);
     start[0] = start[2 * page] = 1;
     const char *from = start + page - 7, *to = start + 2 * page + 7;
+    require_pagemap();
     use(BEST);
-    if (pages.pagemap.descriptor >= 0)
-        assert_int_equal(read_region(from, to, PH_ACCESS_GUARDED).bytes, 0);
+    assert_int_equal(read_region(from, to, PH_ACCESS_GUARDED).bytes, 0);
     plant(start + page - 7);
     plant(start + 2 * page - 1);
     assert_int_equal(read_region(from, to, PH_ACCESS_GUARDED).needles, 2);
@@ -117,6 +129,35 @@ ISOLATED_TEST(a_protected_page_is_read_or_else_reported) {
         assert_int_equal(tally.needles, ph_pages_can_force(&pages));
     }
     assert_false(ph_pages_can_force(&pages));
+}
+
+ISOLATED_TEST(guard_pages_are_passed_over) {
+    const size_t page = ph_page_size();
+    char *start = map(5 * page, READ_WRITE, MAP_PRIVATE);
+    SKIP_UNLESS(madvise(start, page, GUARD_INSTALL) == 0, "the kernel has no guard regions");
+    REQUIRE(madvise(start + 2 * page, 2 * page, GUARD_INSTALL) == 0);
+    plant(start + page);
+    plant(start + 4 * page);
+    for (enum means means = BEST; means < MEANS; means++) {
+        use(means);
+        const enum ph_access last = ph_pages_can_force(&pages) ? PH_ACCESS_GUARDED : PH_ACCESS_FILE;
+        for (enum ph_access access = PH_ACCESS_PRIVATE; access <= last; access++) {
+            assert_int_equal(read_region(start, start + 5 * page, access).needles, 2);
+            assert_int_equal(read_region(start + page - 7, start + 2 * page + 7, access).needles,
+                             1);
+        }
+    }
+}
+
+ISOLATED_TEST(a_protected_page_is_not_taken_for_a_guard) {
+    require_pagemap();
+    char *start = map(ph_page_size(), READ_WRITE, MAP_PRIVATE);
+    plant(start);
+    REQUIRE(mprotect(start, ph_page_size(), PROT_NONE) == 0);
+    use(UNNAMED_GUARDS);
+    pages.memory = -1;
+    const struct ph_region region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
+    assert_false(ph_pages_read(&pages, region, count, &(struct tally){0}));
 }
 
 static void find_roots(void) {

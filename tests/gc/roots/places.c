@@ -1,6 +1,7 @@
 #include "tests/gc/roots/places.h"
 
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 
 char *map(size_t size, int protection, int flags, int descriptor) {
@@ -66,6 +67,21 @@ void probe_protected(void *place, int protection) {
 
 void hide_nowhere(void *block) {
     (void)block;
+}
+
+pthread_t start_thread_on(void *stack, size_t size, void *(*function)(void *)) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0);
+    CHECK(pthread_attr_setstack(&attributes, stack, size) == 0);
+    CHECK(pthread_create(&thread, &attributes, function, NULL) == 0);
+    return thread;
+}
+
+void install_filter(struct sock_filter *rules, size_t count) {
+    const struct sock_fprog program = {(unsigned short)count, rules};
+    OR_SKIP(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
 void lose_privileges(void) {

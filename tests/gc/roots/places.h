@@ -3,6 +3,7 @@
 
 #include "tests/gc/probe.h"
 
+#include <linux/filter.h>
 #include <sys/mman.h>
 
 enum { READ_WRITE = PROT_READ | PROT_WRITE, GUARD_INSTALL = 102 };
@@ -25,6 +26,11 @@ void probe_at(void *place);
 void probe_protected(void *place, int protection);
 
 void hide_nowhere(void *block);
+
+pthread_t start_thread_on(void *stack, size_t size, void *(*function)(void *));
+
+/* A seccomp filter, for this thread and all that it starts. */
+void install_filter(struct sock_filter *rules, size_t count);
 
 /* Leaves the process as setuid does: unable to open its own pagemap and mem. */
 void lose_privileges(void);

@@ -161,12 +161,7 @@ PROBE(below_a_thread_in_the_same_mapping) {
     trim_stacks();
     char *pages = map(2 * STACK_SIZE, READ_WRITE, MAP_PRIVATE | MAP_STACK, -1);
     spot = pages + STACK_SIZE - sizeof(void *);
-    pthread_attr_t attributes;
-    pthread_t thread;
-    CHECK(pthread_attr_init(&attributes) == 0);
-    CHECK(pthread_attr_setstack(&attributes, pages + STACK_SIZE, STACK_SIZE) == 0);
-    CHECK(pthread_create(&thread, &attributes, probe_spot_in_thread, NULL) == 0);
-    join_thread(thread);
+    join_thread(start_thread_on(pages + STACK_SIZE, STACK_SIZE, probe_spot_in_thread));
 }
 
 static void handle_by_probing_own_frame(int number) {
