@@ -4,6 +4,7 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
+#include "lib/os/mangling.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/system_call.h"
 #include "lib/os/task.h"
@@ -26,6 +27,7 @@ static bool blocks_signals;
 
 void ph_pause_start(void) {
     process = ph_process_id();
+    (void)ph_mangling(); /* now, since a deputy could not learn it */
     if (!ph_hooks.forked)
         ph_hooks.forked = ph_pause_start;
 }
@@ -90,11 +92,12 @@ void ph_pause_mark_held(struct ph_crew *crew) {
 
 static struct ph_doubt find_roots(const struct ph_pause *pause, const struct ph_pages *pages,
                                   uintptr_t stack_pointer) {
-    struct ph_buffer *tops = &world.stack_pointers;
-    if (!ph_buffer_append(tops, &stack_pointer, sizeof stack_pointer))
+    struct ph_buffer *stacks = &world.stack_pointers;
+    const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer()};
+    if (!ph_buffer_append(stacks, &own, sizeof own))
         return PH_NO_MEMORY;
-    const char *reason = ph_roots_find(&roots, space, pages, tops->area.data,
-                                       pause->trims_stacks ? tops->length / sizeof(uintptr_t) : 0);
+    const char *reason = ph_roots_find(&roots, space, pages, stacks->area.data,
+                                       pause->trims_stacks ? stacks->length / sizeof own : 0);
     if (!reason && !ph_buffer_append(&roots.regions, added_roots.area.data, added_roots.length))
         return PH_NO_MEMORY;
     return (struct ph_doubt){PH_DOUBT_ROOTS, reason};

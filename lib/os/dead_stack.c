@@ -7,9 +7,10 @@
 
 enum {
     WORD = sizeof(uintptr_t),
-    PIECE_SIZE = 4096,   /* never crosses a page */
-    PATTERN_WORDS = 3,   /* the most that are looked at together */
-    THREAD_RECORD = 4096 /* glibc's takes less than this, at the top of the thread's stack */
+    PIECE_SIZE = 4096, /* never crosses a page */
+    PATTERN_WORDS = 3, /* the most that are looked at together */
+    /* The part of glibc's thread descriptor that is searched. The whole takes about 2 KiB. */
+    DESCRIPTOR_WORDS = 4096 / WORD,
 };
 
 /* Beyond this much of live frames, the dead ones hardly matter. */
@@ -18,10 +19,15 @@ enum {
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 
 #if defined(__x86_64__)
+/* Of the thread pointer. Thread-local variables are on its other side. */
+static const bool descriptor_is_below = false;
+
 static uintptr_t return_address(const ucontext_t *context) {
     return *(const uintptr_t *)context->uc_mcontext.gregs[REG_RSP];
 }
 #else
+static const bool descriptor_is_below = true;
+
 static uintptr_t return_address(const ucontext_t *context) {
     return context->uc_mcontext.regs[30];
 }
@@ -35,7 +41,7 @@ static PH_NOINLINE uintptr_t find_coroutine_exit(void) {
     return return_address(&context) & ADDRESS_MASK;
 }
 
-/* Whether `size` bytes at `start` hold both the stack pointer and the address `at`. */
+/* Whether `size` bytes at `start` hold both the stack pointer and the address `at` above it. */
 static bool encloses(uintptr_t start, size_t size, uintptr_t top, uintptr_t at) {
     return start <= top && at - start < size;
 }
@@ -49,39 +55,72 @@ static bool is_signal_stack(const uintptr_t *words, const struct ph_mapping *map
            ((unsigned)words[1] & ~auto_disarm) <= SS_ONSTACK;
 }
 
-/* glibc's record of a thread has its stack's start, size and guard size. */
-static bool is_thread_record(const uintptr_t *words, const struct ph_mapping *mapping,
-                             uintptr_t top, uintptr_t at) {
-    return encloses(words[0], words[1], top, at) && words[1] - (at - words[0]) < THREAD_RECORD &&
-           words[2] <= top - words[0] && words[0] + words[2] >= mapping->range.from;
-}
-
-struct ph_range ph_dead_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
-                              uintptr_t top) {
+/* Whether the frames from `top` up to `end` may be a coroutine's or a signal handler's. */
+static bool may_be_on_inner_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
+                                  uintptr_t top, uintptr_t end) {
     static uintptr_t coroutine_exit;
     if (!coroutine_exit)
         coroutine_exit = find_coroutine_exit();
-    const struct ph_range none = {top, top};
-    const uintptr_t end = ph_min(mapping->range.to, top + LONGEST_SEARCH);
+    if (end - top > LONGEST_SEARCH)
+        return true;
 
     /* The last words of each piece are looked at with the next. */
     uintptr_t window[PATTERN_WORDS - 1 + PIECE_SIZE / WORD] = {0};
     for (uintptr_t from = ph_round_down(top, WORD); from < end;) {
-        const size_t size = PIECE_SIZE - from % PIECE_SIZE;
+        const size_t size = ph_min(PIECE_SIZE - from % PIECE_SIZE, ph_round_up(end - from, WORD));
         if (ph_pages_copy(pages, window + PATTERN_WORDS - 1, from, size) != size)
-            return none;
-        for (size_t i = 0; i < size / WORD; i++, from += WORD) {
-            const uintptr_t *words = window + i;
-            if ((words[2] & ADDRESS_MASK) == coroutine_exit ||
-                is_signal_stack(words, mapping, top, from))
-                return none;
-            if (is_thread_record(words, mapping, top, from))
-                return (struct ph_range){words[0] + words[2], top};
-        }
+            return true;
+        for (size_t i = 0; i < size / WORD; i++, from += WORD)
+            if ((window[i + 2] & ADDRESS_MASK) == coroutine_exit ||
+                is_signal_stack(window + i, mapping, top, from))
+                return true;
         window[0] = window[size / WORD];
         window[1] = window[size / WORD + 1];
     }
-    if (mapping->kind == PH_MAPPING_FIRST_STACK && end == mapping->range.to)
-        return (struct ph_range){mapping->range.from, top};
-    return none;
+    return false;
+}
+
+/* The start, size and guard size of a stack that ends in the mapping, and has both pointers. */
+static bool are_stack_bounds(const uintptr_t *words, const struct ph_mapping *mapping,
+                             struct ph_stack_state state) {
+    return encloses(words[0], words[1], state.top, state.thread_pointer) &&
+           words[1] <= mapping->range.to - words[0] && words[2] <= state.top - words[0] &&
+           words[0] + words[2] >= mapping->range.from && words[2] < words[0];
+}
+
+/*
+ * The lowest usable address of the stack that glibc's descriptor of the thread names, or 0. The
+ * search goes outwards from the thread pointer, so it meets those fields before any stack frame.
+ */
+static uintptr_t find_stack_limit(const struct ph_pages *pages, const struct ph_mapping *mapping,
+                                  struct ph_stack_state state) {
+    uintptr_t words[DESCRIPTOR_WORDS];
+    const uintptr_t start = state.thread_pointer - (descriptor_is_below ? sizeof words : 0);
+    const size_t count = ph_pages_copy(pages, words, start, sizeof words) / WORD;
+    for (size_t step = 0; step + PATTERN_WORDS <= count; step++) {
+        const uintptr_t *at = words + (descriptor_is_below ? count - PATTERN_WORDS - step : step);
+        if (are_stack_bounds(at, mapping, state))
+            return at[0] + at[2];
+    }
+    return 0;
+}
+
+/* From the limit of the thread's own stack to beyond its first frame, if that is in the mapping. */
+static struct ph_range find_own_stack(const struct ph_pages *pages,
+                                      const struct ph_mapping *mapping,
+                                      struct ph_stack_state state) {
+    const uintptr_t pointer = state.thread_pointer;
+    /* Every thread but the first has its descriptor at the upper end of its stack. */
+    if (pointer >= mapping->range.from && pointer < mapping->range.to)
+        return (struct ph_range){pointer > state.top ? find_stack_limit(pages, mapping, state) : 0,
+                                 pointer};
+    return pointer && mapping->kind == PH_MAPPING_FIRST_STACK ? mapping->range
+                                                              : (struct ph_range){0};
+}
+
+struct ph_range ph_dead_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
+                              struct ph_stack_state state) {
+    const struct ph_range stack = find_own_stack(pages, mapping, state);
+    const bool is_dead = stack.from && !may_be_on_inner_stack(pages, mapping, state.top, stack.to);
+    return (struct ph_range){is_dead ? stack.from : state.top, state.top};
 }

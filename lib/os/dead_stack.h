@@ -3,12 +3,14 @@
  *
  * What lies below a stack pointer is not always dead. A mapping may hold many coroutines' stacks,
  * and a coroutine or signal handler may run in an array on a thread's stack, above frames that are
- * waiting for it. So this looks above the stack pointer for proof of whose stack it is.
+ * waiting for it. So the stack's bounds come from the kernel or from libc's descriptor of the
+ * thread, never from what its frames hold, and any sign of an inner stack leaves all of it live.
  */
 #pragma once
 
 #include "lib/os/maps.h"
+#include "lib/os/registers.h"
 
-/* `top` is a stopped thread's stack pointer, and lies in `mapping`. In doubt the range is empty. */
+/* Of a stopped thread whose `top` lies in `mapping`. In doubt the range is empty. */
 struct ph_range ph_dead_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
-                              uintptr_t top);
+                              struct ph_stack_state state);

@@ -13,6 +13,11 @@ uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
     return registers->general.rsp - RED_ZONE;
 }
 
+static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
+    (void)thread;
+    return general->fs_base;
+}
+
 #elif defined(__aarch64__)
 
 /* Newer than some C libraries' headers. */
@@ -24,6 +29,13 @@ uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
     return registers->general.sp;
 }
 
+static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
+    (void)general;
+    uintptr_t pointer = 0;
+    ph_register_transfer(PTRACE_GETREGSET, thread, NT_ARM_TLS, &pointer, sizeof pointer);
+    return pointer;
+}
+
 #endif
 
 long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
@@ -33,8 +45,11 @@ long ph_register_transfer(unsigned request, int thread, unsigned set, void *byte
 }
 
 bool ph_registers_get(int thread, struct ph_registers *registers) {
-    return ph_register_transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &registers->general,
-                                sizeof registers->general) == sizeof registers->general;
+    if (ph_register_transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &registers->general,
+                             sizeof registers->general) != sizeof registers->general)
+        return false;
+    registers->thread_pointer = get_thread_pointer(thread, &registers->general);
+    return true;
 }
 
 void ph_registers_set(int thread, struct ph_registers *registers) {

@@ -8,6 +8,13 @@
 
 struct ph_registers {
     struct user_regs_struct general;
+    uintptr_t thread_pointer; /* 0 if the kernel does not tell; never written back */
+};
+
+/* What shows which stack a thread is on, and how much of that is in use. */
+struct ph_stack_state {
+    uintptr_t top; /* the stack pointer, less any red zone */
+    uintptr_t thread_pointer;
 };
 
 /* The largest set is aarch64's matrix, of up to 64 KiB. */

@@ -3,8 +3,6 @@
 #include "lib/os/memory.h"
 #include "policies/arithmetic.h"
 
-#include <setjmp.h>
-
 enum {
     WORD = sizeof(uintptr_t),
     /* The bytes that one mask describes. */
@@ -21,21 +19,12 @@ struct matches {
     uint64_t mangled; /* not 0 if any word may be a mangled pointer */
 };
 
-typedef uint32_t four_halves __attribute__((vector_size(16)));
-typedef uint64_t two_words __attribute__((vector_size(16)));
-
-/* Words are compared by their upper halves. The lower halves are made to differ. */
 PH_INLINE struct matches match_by_16(const struct ph_sieve *sieve, const char *start) {
-    const two_words mask = {sieve->mangled_mask, sieve->mangled_mask};
-    const two_words mangled = {sieve->mangled, sieve->mangled};
     struct matches matches = {0};
 #pragma GCC unroll 4
     for (size_t at = 0; at < STRIDE; at += sizeof(ph_sixteen_bytes)) {
-        two_words words;
-        memcpy(&words, start + at, sizeof words);
         matches.fifths |= (uint64_t)ph_sieve_sixteen(sieve, start + at) << at;
-        matches.mangled |= ph_bits_of_bytes(
-            (ph_sixteen_bytes)((four_halves)(words & mask) == (four_halves)mangled));
+        matches.mangled |= ph_sieve_sixteen_mangled(sieve, start + at);
     }
     return matches;
 }
@@ -57,15 +46,6 @@ PH_INLINE size_t pick_by_8(const struct ph_sieve *sieve, const char *start, size
 
 #define WIDE __attribute__((target("avx2,bmi,bmi2,popcnt")))
 #define WIDEST __attribute__((target("avx512f,avx512bw,bmi,bmi2,popcnt")))
-
-/* glibc keeps a register in a jmp_buf as (value ^ guard), rotated left by this. */
-enum { ROTATION = 17 };
-
-static uintptr_t pointer_guard(void) {
-    uintptr_t guard;
-    __asm__("mov %%fs:0x30, %0" : "=r"(guard));
-    return guard;
-}
 
 static enum ph_sieve_width widest(void) {
     if (!CPU_FEATURE_ACTIVE(AVX2) || !CPU_FEATURE_ACTIVE(BMI1) || !CPU_FEATURE_ACTIVE(BMI2))
@@ -157,37 +137,21 @@ WIDEST PH_INLINE size_t pick_by_64(const struct ph_sieve *sieve, const char *sta
 #define match_by_32 match_by_16
 #define pick_by_32 pick_by_8
 
-enum { ROTATION = 0, STACK_POINTER_INDEX = 13 };
-
-/* glibc does not export it here, but a jmp_buf shows what it does to the stack pointer. */
-static PH_NOINLINE uintptr_t pointer_guard(void) {
-    jmp_buf buffer;
-    if (_setjmp(buffer))
-        return 0;
-    uintptr_t stack_pointer;
-    __asm__ volatile("mov %0, sp" : "=r"(stack_pointer));
-    return buffer->__jmpbuf[STACK_POINTER_INDEX] ^ stack_pointer;
-}
-
 static enum ph_sieve_width widest(void) {
     return PH_SIEVE_16_BYTES;
 }
 #endif
 
-static uintptr_t rotate_left(uintptr_t value, unsigned bits) {
-    return value << bits % 64 | value >> -bits % 64;
-}
-
 static ph_sixteen_bytes repeat(uintptr_t value, size_t byte) {
     return (ph_sixteen_bytes){0} + (uint8_t)(value >> 8 * byte);
 }
 
-void ph_sieve_start(struct ph_sieve *sieve, uintptr_t base, size_t extent) {
+void ph_sieve_start_with(struct ph_sieve *sieve, uintptr_t base, size_t extent,
+                         struct ph_mangling mangling) {
     const uintptr_t shared_bits = UINT64_MAX << 1 << ph_log2((base ^ (base + extent)) | 1);
     const uintptr_t address_mask = ph_max(ph_address_space_end(), UINT64_C(1) << 47) - 1;
     const uintptr_t mask = shared_bits & address_mask;
-    const uintptr_t guard = pointer_guard();
-    const uintptr_t mangled_mask = rotate_left(shared_bits, ROTATION) >> 32 << 32;
+    const uintptr_t mangled_mask = ph_rotate_left(mask, mangling.rotation) >> 32 << 32;
     *sieve = (struct ph_sieve){
         .fifth_mask = repeat(mask, PH_SIEVE_LAG),
         .fifth = repeat(base & mask, PH_SIEVE_LAG),
@@ -196,9 +160,9 @@ void ph_sieve_start(struct ph_sieve *sieve, uintptr_t base, size_t extent) {
         .address_mask = address_mask,
         .base = base,
         .extent = extent,
-        .guard = guard,
+        .mangling = mangling,
         .mangled_mask = mangled_mask,
-        .mangled = (rotate_left(base ^ guard, ROTATION) & mangled_mask) | 1,
+        .mangled = (ph_mangle(mangling, base) & mangled_mask) | 1,
         .width = widest(),
     };
 }
@@ -224,21 +188,13 @@ PH_INLINE size_t make_room(struct harvest *harvest, size_t count) {
     return 0;
 }
 
-PH_INLINE size_t add_mangled(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
-                             const char *word) {
-    uintptr_t value;
-    memcpy(&value, word, WORD);
-    return add(sieve, harvest, count,
-               (rotate_left(value, 64 - ROTATION) ^ sieve->guard) - sieve->base);
-}
-
 /* The portable way: tries every place from `from` up to `to`. */
 static size_t add_each(const struct ph_sieve *sieve, struct harvest *harvest, size_t count,
                        const char *from, const char *to) {
     for (const char *place = from; place < to; place++) {
         count = add(sieve, harvest, make_room(harvest, count), ph_sieve_offset(sieve, place));
         if ((uintptr_t)place % WORD == 0)
-            count = add_mangled(sieve, harvest, count, place);
+            count = add(sieve, harvest, count, ph_sieve_mangled_offset(sieve, place));
     }
     return count;
 }
@@ -250,7 +206,7 @@ static PH_NOINLINE size_t add_odd(const struct ph_sieve *sieve, struct harvest *
         count = add(sieve, harvest, count,
                     ph_sieve_offset(sieve, start + __builtin_ctzll(fifths) - PH_SIEVE_LAG));
     for (size_t at = 0; mangled && at < STRIDE; at += WORD)
-        count = add_mangled(sieve, harvest, count, start + at);
+        count = add(sieve, harvest, count, ph_sieve_mangled_offset(sieve, start + at));
     return count;
 }
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/os/compiler.h"
+#include "lib/os/mangling.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -39,17 +40,31 @@ struct ph_sieve {
     ph_sixteen_bytes fifth_mask, fifth, sixth_mask, sixth; /* each is one byte, repeated */
     uintptr_t address_mask, base;
     size_t extent;
-    uintptr_t guard, mangled_mask, mangled; /* for the pointers that setjmp disguises */
-    enum ph_sieve_width width;              /* the widest that this processor has */
+    struct ph_mangling mangling;
+    /* What the upper halves of mangled pointers share. The lower halves are made to differ. */
+    uintptr_t mangled_mask, mangled;
+    enum ph_sieve_width width; /* the widest that this processor has */
 };
 
-void ph_sieve_start(struct ph_sieve *sieve, uintptr_t base, size_t extent);
+void ph_sieve_start_with(struct ph_sieve *sieve, uintptr_t base, size_t extent,
+                         struct ph_mangling mangling);
+
+static inline void ph_sieve_start(struct ph_sieve *sieve, uintptr_t base, size_t extent) {
+    ph_sieve_start_with(sieve, base, extent, ph_mangling());
+}
 
 /* Where the 8 bytes point to, from `base`. It is `extent` or more if that is out of range. */
 PH_INLINE size_t ph_sieve_offset(const struct ph_sieve *sieve, const char *bytes) {
     uintptr_t value;
     memcpy(&value, bytes, sizeof value);
     return (value & sieve->address_mask) - sieve->base;
+}
+
+/* The same if they are mangled. A register that setjmp saves may hold a tagged pointer too. */
+PH_INLINE size_t ph_sieve_mangled_offset(const struct ph_sieve *sieve, const char *bytes) {
+    uintptr_t word;
+    memcpy(&word, bytes, sizeof word);
+    return (ph_demangle(sieve->mangling, word) & sieve->address_mask) - sieve->base;
 }
 
 /* The fifth byte's place in a pointer. */
@@ -62,6 +77,17 @@ PH_INLINE unsigned ph_sieve_sixteen(const struct ph_sieve *sieve, const char *st
     const ph_sixteen_bytes fifths = (ph_sixteen_bytes)((bytes & sieve->fifth_mask) == sieve->fifth);
     const ph_sixteen_bytes sixths = (ph_sixteen_bytes)((bytes & sieve->sixth_mask) == sieve->sixth);
     return ph_bits_of_bytes(fifths) & (ph_bits_of_bytes(sixths) >> 1 | 0x8000);
+}
+
+/* Not 0 if either word of 16 bytes may be a mangled pointer. */
+PH_INLINE unsigned ph_sieve_sixteen_mangled(const struct ph_sieve *sieve, const char *start) {
+    typedef uint32_t four_halves __attribute__((vector_size(16)));
+    typedef uint64_t two_words __attribute__((vector_size(16)));
+    const two_words mangled = {sieve->mangled, sieve->mangled};
+    two_words words;
+    memcpy(&words, start, sizeof words);
+    return ph_bits_of_bytes(
+        (ph_sixteen_bytes)((four_halves)(words & sieve->mangled_mask) == (four_halves)mangled));
 }
 
 /* ph_sieve_run is quickest on a multiple of PH_SIEVE_STRIDE bytes. */

@@ -10,13 +10,14 @@
  */
 #pragma once
 
+#include "lib/os/registers.h"
 #include "lib/os/tracer.h"
 
 /* It starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_world {
     /* Bytes in which to look for pointers: the stopped threads' registers, and queued signals. */
     struct ph_buffer saved;
-    /* A uintptr_t for each stopped thread: its stack pointer, less any red zone. */
+    /* A struct ph_stack_state for each stopped thread. */
     struct ph_buffer stack_pointers;
 
     struct ph_tracer tracer;

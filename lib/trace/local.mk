@@ -16,6 +16,7 @@ library_sources += \
 	lib/os/faults.c lib/os/faults.h \
 	lib/os/held.c lib/os/held.h \
 	lib/os/keys.c lib/os/keys.h \
+	lib/os/mangling.c lib/os/mangling.h \
 	lib/os/maps.c lib/os/maps.h \
 	lib/os/pages.c lib/os/pages.h \
 	lib/os/peek.c lib/os/peek.h \

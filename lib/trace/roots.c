@@ -4,6 +4,7 @@
 #include "lib/heap/cache.h"
 #include "lib/os/dead_stack.h"
 #include "lib/os/held.h"
+#include "lib/os/mangling.h"
 #include "lib/trace/ranges.h"
 #include "lib/trace/slots.h"
 
@@ -87,11 +88,11 @@ static bool is_plain(const struct ph_mapping *mapping) {
 }
 
 static bool leave_out_dead_stack(struct ph_roots *roots, const struct ph_space *space,
-                                 const struct ph_pages *pages, uintptr_t top) {
-    const struct ph_mapping *mapping = ph_roots_mapping_at(roots, top);
-    if (!mapping || !is_plain(mapping) || ph_is_mapped(ph_tag_at(space, (const void *)top)))
+                                 const struct ph_pages *pages, struct ph_stack_state stack) {
+    const struct ph_mapping *mapping = ph_roots_mapping_at(roots, stack.top);
+    if (!mapping || !is_plain(mapping) || ph_is_mapped(ph_tag_at(space, (const void *)stack.top)))
         return true;
-    return ph_ranges_add(&roots->left_out, ph_dead_stack(pages, mapping, top));
+    return ph_ranges_add(&roots->left_out, ph_dead_stack(pages, mapping, stack));
 }
 
 /* A pointer may lie across the border of two mappings, as between a program's data and its bss. */
@@ -211,8 +212,11 @@ static const char *find_altered(struct ph_roots *roots, const struct ph_space *s
 }
 
 const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
-                          const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count) {
+                          const struct ph_pages *pages, const struct ph_stack_state *stacks,
+                          size_t count) {
     roots->regions.length = roots->altered.length = roots->held.length = roots->plain.length = 0;
+    if (!ph_mangling().is_known)
+        return "this libc's setjmp disguises pointers in an unknown way";
     /* Only the details show a block on which a load would wait for a stopped thread. */
     const char *reason = ph_held_find(&roots->held, &roots->sockets, &roots->handles_faults);
     if (!reason)
@@ -221,7 +225,7 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
         return reason;
     bool fits = leave_out_heap(&roots->left_out, space);
     for (size_t i = 0; i < count; i++)
-        fits &= leave_out_dead_stack(roots, space, pages, stack_tops[i]);
+        fits &= leave_out_dead_stack(roots, space, pages, stacks[i]);
     if (!fits)
         return ph_reason_no_memory;
     ph_ranges_tidy(&roots->left_out);

@@ -9,6 +9,7 @@
 
 #include "lib/heap/space.h"
 #include "lib/os/maps.h"
+#include "lib/os/registers.h"
 
 /* It starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_roots {
@@ -28,11 +29,12 @@ struct ph_roots {
 };
 
 /*
- * NULL, or why some root cannot be seen, as a clause. For each of the `count` addresses in
- * `stack_tops` that lies in a thread's own stack, the part of that stack below it is left out.
+ * NULL, or why some root cannot be seen, as a clause. For each of the `count` threads in
+ * `stacks` that is running on its own stack, the part of that below its top is left out.
  */
 const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
-                          const struct ph_pages *pages, const uintptr_t *stack_tops, size_t count);
+                          const struct ph_pages *pages, const struct ph_stack_state *stacks,
+                          size_t count);
 
 /* Adds guard pages to `altered`, which takes a walk over the heap's page tables. Likewise. */
 const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *space,

@@ -54,7 +54,7 @@ tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
 fuzzers += tests/fuzz/file_fuzzer
 file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
 	$(filter-out %/checksum.c %/witness.c,$(persist_sources) $(collection_sources)) \
-	lib/os/faults.c lib/os/keys.c lib/os/pages.c \
+	lib/os/faults.c lib/os/keys.c lib/os/mangling.c lib/os/pages.c \
 	lib/os/proc.c lib/os/residence.c lib/os/sandbox.c lib/os/sieve.c lib/os/task.c \
 	lib/os/threads.c lib/os/tracker.c
 EXTRA_DIST += tests/fuzz/file_fuzzer.c

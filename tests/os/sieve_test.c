@@ -25,6 +25,21 @@ static int compare(const void *a, const void *b) {
     return memcmp(a, b, sizeof(size_t));
 }
 
+static void sort_without_repeats(struct found *found) {
+    qsort(found->offsets, found->count, sizeof(size_t), compare);
+    size_t kept = 0;
+    for (size_t index = 0; index < found->count; index++)
+        if (!kept || found->offsets[index] != found->offsets[kept - 1])
+            found->offsets[kept++] = found->offsets[index];
+    found->count = kept;
+}
+
+static void expect(struct found *expected, const struct ph_sieve *sieve, uintptr_t value) {
+    const size_t offset = (value & sieve->address_mask) - base;
+    if (offset < sieve->extent)
+        expected->offsets[expected->count++] = offset;
+}
+
 /* At the end of a page that is followed by one that cannot be read. */
 static char *guarded_end(void) {
     const size_t page = (size_t)getpagesize();
@@ -33,14 +48,16 @@ static char *guarded_end(void) {
     return pages + page;
 }
 
-/* Noise, with pointers of which some are tagged and some just out of range. */
-static void fill(struct choices *choices, char *bytes, size_t size, size_t extent) {
+/* Noise, with pointers of which some are tagged, some mangled and some just out of range. */
+static void fill(struct choices *choices, char *bytes, size_t size, size_t extent,
+                 struct ph_mangling mangling) {
     for (size_t index = 0; index < size; index++)
         bytes[index] = (char)choose(choices, 256);
     for (size_t left = size < 8 ? 0 : choose(choices, size / 4); left; left--) {
         const size_t edges[] = {(size_t)-1, 0, extent - 1, extent, choose(choices, extent)};
         const uintptr_t value = (base + edges[choose(choices, 5)]) | choose(choices, 65536) << 48;
-        memcpy(bytes + choose(choices, size - 7), &value, sizeof value);
+        const uintptr_t word = one_in(choices, 4) ? ph_mangle(mangling, value) : value;
+        memcpy(bytes + choose(choices, size - 7), &word, sizeof word);
     }
 }
 
@@ -52,22 +69,26 @@ ISOLATED_TEST(each_width_finds_exactly_the_pointers_at_any_offset) {
         const size_t extent = (size_t)1 << (16 + choose(&choices, 26));
         const size_t size = choose(&choices, one_in(&choices, 2) ? 200 : MOST_BYTES);
         char *bytes = end - size - (one_in(&choices, 2) ? choose(&choices, 16) : 0);
-        fill(&choices, end - MOST_BYTES - 32, MOST_BYTES + 32, extent);
+        const struct ph_mangling mangling = {choose(&choices, SIZE_MAX), (unsigned)round % 64,
+                                             true};
+        fill(&choices, end - MOST_BYTES - 32, MOST_BYTES + 32, extent, mangling);
         struct ph_sieve sieve;
-        ph_sieve_start(&sieve, base, extent);
-        /* A fixed guard, so that no run takes the noise for a mangled pointer. */
-        sieve.guard = scramble(1);
+        ph_sieve_start_with(&sieve, base, extent, mangling);
         expected.count = 0;
-        for (size_t at = 0; at + 8 <= size; at++)
-            if (ph_sieve_offset(&sieve, bytes + at) < extent)
-                expected.offsets[expected.count++] = ph_sieve_offset(&sieve, bytes + at);
-        qsort(expected.offsets, expected.count, sizeof(size_t), compare);
+        for (size_t at = 0; at + 8 <= size; at++) {
+            uintptr_t word;
+            memcpy(&word, bytes + at, sizeof word);
+            expect(&expected, &sieve, word);
+            if ((uintptr_t)(bytes + at) % 8 == 0)
+                expect(&expected, &sieve, ph_demangle(mangling, word));
+        }
+        sort_without_repeats(&expected);
 
         for (int width = (int)sieve.width; width >= PH_SIEVE_SCALAR; width--) {
             sieve.width = (enum ph_sieve_width)width;
             found.count = 0;
             ph_sieve_run(&sieve, bytes, size, take, &found);
-            qsort(found.offsets, found.count, sizeof(size_t), compare);
+            sort_without_repeats(&found);
             assert_int_equal(found.count, expected.count);
             assert_memory_equal(found.offsets, expected.offsets, found.count * sizeof(size_t));
         }

@@ -48,6 +48,21 @@ PROBE(second_stack) {
     join_thread(start_thread(probe_live_and_dead_frames, NULL));
 }
 
+static struct bait dead_bait;
+
+static void lay_bait_in_dead_frame(void *unused) {
+    (void)unused;
+    dead_bait = lay_bait(BAIT_SIZE, leave_in_dead_frame);
+}
+
+PROBE(stack_of_a_stopped_thread) {
+    run_then_sleep(lay_bait_in_dead_frame, NULL);
+    CHECK_KEPT(dead_bait);
+    trim_stacks();
+    collect();
+    CHECK_RECLAIMED(dead_bait);
+}
+
 static ucontext_t caller, coroutine;
 
 static void start_coroutine(void *stack, void (*body)(void)) {
@@ -127,13 +142,21 @@ static void handle_on(void *stack, void (*handler)(int)) {
     CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
 }
 
+/* Each three words of the frame could pass for the start, size and guard size of a stack. */
+static void probe_spot_beside_decoys(void) {
+    const uintptr_t low = (uintptr_t)spot - KIB, high = (uintptr_t)__builtin_frame_address(0);
+    const volatile uintptr_t decoys[][3] = {{0, high, low}, {low, high - low, 0}};
+    probe_spot();
+    (void)decoys[0][0];
+}
+
 static NOINLINE void wait_below(char *array, bool for_signal) {
     void *local = NULL;
     spot = &local;
     if (for_signal)
         handle_on(array, handle_by_probing);
     else
-        start_coroutine(array, probe_spot);
+        start_coroutine(array, probe_spot_beside_decoys);
     spot = NULL;
 }
 
@@ -162,6 +185,19 @@ PROBE(below_a_thread_in_the_same_mapping) {
     char *pages = map(2 * STACK_SIZE, READ_WRITE, MAP_PRIVATE | MAP_STACK, -1);
     spot = pages + STACK_SIZE - sizeof(void *);
     join_thread(start_thread_on(pages + STACK_SIZE, STACK_SIZE, probe_spot_in_thread));
+}
+
+static NOINLINE void wait_below_thread(char *array) {
+    void *local = NULL;
+    spot = &local;
+    join_thread(start_thread_on(array, STACK_SIZE, probe_spot_in_thread));
+    spot = NULL;
+}
+
+PROBE(below_a_thread_within_the_stack) {
+    trim_stacks();
+    char array[STACK_SIZE];
+    wait_below_thread(array);
 }
 
 static void handle_by_probing_own_frame(int number) {

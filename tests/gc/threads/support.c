@@ -48,7 +48,7 @@ static void require_all_stopped(void) {
         }
         at += entry->d_reclen;
     }
-    REQUIRE(world.stack_pointers.length == stopped * sizeof(uintptr_t));
+    REQUIRE(world.stack_pointers.length == stopped * sizeof(struct ph_stack_state));
 }
 
 struct attempt {
