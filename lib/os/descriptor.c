@@ -30,9 +30,12 @@ static bool identify(int descriptor, struct ph_identity *identity) {
 }
 
 static bool leads_to(int descriptor, const struct ph_kept *kept) {
-    struct ph_identity identity;
-    return kept->is_known && identify(descriptor, &identity) &&
-           memcmp(&identity, &kept->identity, sizeof identity) == 0;
+    struct ph_kept found;
+    if (!kept->is_known || !identify(descriptor, &found.identity))
+        return false;
+    if (!kept->identity.born_seconds && !kept->identity.born_nanoseconds)
+        ph_kept_ignore_birth(&found);
+    return memcmp(&found.identity, &kept->identity, sizeof found.identity) == 0;
 }
 
 /* Clear of the numbers that open() returns and that scripts pick, in a table that stays small. */

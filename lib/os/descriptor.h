@@ -26,6 +26,11 @@ bool ph_keep(struct ph_kept *kept, int descriptor);
 bool ph_kept_is_open(const struct ph_kept *kept);
 void ph_kept_close(struct ph_kept *kept);
 
+/* From now on the file is recognised without its time of birth. */
+static inline void ph_kept_ignore_birth(struct ph_kept *kept) {
+    kept->identity.born_seconds = kept->identity.born_nanoseconds = 0;
+}
+
 /*
  * Call at start-up, since by its exit a program may have closed standard error (coreutils do). A
  * forked child closes the duplicate, so that a daemon does not keep its launcher's pipe open.

@@ -32,6 +32,7 @@ static int set_path(struct ph_disk *disk, const char *path) {
     size_t used = 0;
     disk->descriptor.number = disk->uncached.number = -1;
     disk->must_cache = false;
+    disk->lock_device = 0;
     disk->draft[0] = '\0';
     if (path[0] != '/') {
         const long length = PH_SYSTEM_CALL(SYS_getcwd, (uintptr_t)disk->path, sizeof disk->path);
@@ -46,6 +47,15 @@ static int set_path(struct ph_disk *disk, const char *path) {
     return path[0] ? 0 : ENOENT;
 }
 
+/* A file that is open only for reading may yet be copied up by overlayfs, and born again. */
+int ph_disk_keep(const struct ph_disk *disk, struct ph_kept *kept, int descriptor) {
+    if (!ph_keep(kept, descriptor))
+        return EMFILE;
+    if (!disk->writable)
+        ph_kept_ignore_birth(kept);
+    return 0;
+}
+
 /* Takes the result of open_path. */
 static int adopt(struct ph_disk *disk, int descriptor) {
     struct stat status = {0};
@@ -54,8 +64,8 @@ static int adopt(struct ph_disk *disk, int descriptor) {
         error = error_of(PH_SYSTEM_CALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&status));
     if (!error && !S_ISREG(status.st_mode))
         error = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
-    if (!error && !ph_keep(&disk->descriptor, descriptor))
-        error = EMFILE;
+    if (!error)
+        error = ph_disk_keep(disk, &disk->descriptor, descriptor);
     ph_proc_close(descriptor);
     return error;
 }
@@ -74,8 +84,7 @@ void ph_disk_close(struct ph_disk *disk) {
     ph_kept_close(&disk->uncached);
 }
 
-/* The same file afresh, with locks of its own; or minus the error number. */
-static int reopen(const struct ph_disk *disk, unsigned flags) {
+int ph_disk_reopen(const struct ph_disk *disk, unsigned flags) {
     struct ph_kept found = disk->descriptor;
     found.number = open_path(disk->path, disk->writable, flags);
     if (ph_kept_is_open(&found))
@@ -90,8 +99,35 @@ static int reopen(const struct ph_disk *disk, unsigned flags) {
     return open_path(name.buffer, disk->writable, flags);
 }
 
+/* A copy-up under gVisor changes a file's numbers, both at its path and under our descriptor. */
+static bool follow_renumbering(struct ph_disk *disk) {
+    if (disk->writable)
+        return false;
+    struct ph_kept renumbered = {0};
+    const int descriptor = open_path(disk->path, false, 0);
+    const int error = ph_disk_keep(disk, &renumbered, descriptor);
+    ph_proc_close(descriptor);
+    ph_kept_close(&renumbered);
+    renumbered.number = disk->descriptor.number;
+    if (error || !ph_kept_is_open(&renumbered))
+        return false;
+    disk->descriptor = renumbered;
+    return true;
+}
+
 int ph_disk_regain(struct ph_disk *disk) {
-    return ph_kept_is_open(&disk->descriptor) ? 0 : adopt(disk, reopen(disk, 0));
+    return ph_kept_is_open(&disk->descriptor) || follow_renumbering(disk)
+               ? 0
+               : adopt(disk, ph_disk_reopen(disk, 0));
+}
+
+int ph_disk_follow_copy_up(struct ph_disk *disk) {
+    const int error = ph_disk_regain(disk);
+    if (error)
+        return error;
+    const int descriptor = ph_disk_reopen(disk, 0);
+    ph_kept_close(&disk->descriptor);
+    return adopt(disk, descriptor);
 }
 
 /* Copies the path up to its last slash, and then `name`. */
@@ -170,7 +206,7 @@ int ph_disk_write(const struct ph_disk *disk, uint64_t offset, const void *bytes
 
 int ph_disk_write_uncached(struct ph_disk *disk, uint64_t offset, const void *bytes, size_t size) {
     if (!disk->must_cache && !ph_kept_is_open(&disk->uncached)) {
-        const int descriptor = reopen(disk, O_DIRECT);
+        const int descriptor = ph_disk_reopen(disk, O_DIRECT);
         disk->must_cache = !ph_keep(&disk->uncached, descriptor);
         ph_proc_close(descriptor);
     }
@@ -256,52 +292,6 @@ int ph_disk_map(const struct ph_disk *disk, uint64_t offset, void *address, size
         return error_of(result);
     ph_unmap((void *)result, size);
     return EEXIST;
-}
-
-static int set_lock(int descriptor, unsigned command, uint64_t lock, short type) {
-    const struct flock byte = {.l_type = type, .l_start = (off_t)lock, .l_len = 1};
-    long result;
-    do
-        result = PH_SYSTEM_CALL(SYS_fcntl, (uintptr_t)descriptor, command, (uintptr_t)&byte);
-    while (result == -EINTR);
-    return result == -EACCES ? EAGAIN : error_of(result);
-}
-
-int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim, void **token) {
-    const int descriptor = reopen(disk, 0);
-    if (descriptor < 0)
-        return -descriptor;
-    long result = claim == PH_CLAIM_ALONE ? -set_lock(descriptor, F_OFD_SETLK, lock, F_WRLCK)
-                                          : -set_lock(descriptor, F_OFD_SETLKW, lock, F_RDLCK);
-    if (result == 0)
-        result = PH_SYSTEM_CALL(SYS_mmap, 0, ph_page_size(), PROT_NONE, MAP_PRIVATE,
-                                (uintptr_t)descriptor);
-    ph_proc_close(descriptor);
-    if (result < 0)
-        return error_of(result);
-    *token = (void *)result;
-    if (claim == PH_CLAIM_ALONE)
-        PH_SYSTEM_CALL(SYS_madvise, (uintptr_t)result, ph_page_size(), MADV_DONTFORK);
-    return 0;
-}
-
-void ph_disk_let_go(void **token) {
-    if (*token)
-        ph_unmap(*token, ph_page_size());
-    *token = NULL;
-}
-
-int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock) {
-    return set_lock(disk->descriptor.number, F_OFD_SETLK, lock, F_WRLCK);
-}
-
-void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock) {
-    set_lock(disk->descriptor.number, F_OFD_SETLK, lock, F_UNLCK);
-}
-
-bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock) {
-    struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)lock, .l_len = 1};
-    return FILE_CALL(SYS_fcntl, disk, F_OFD_GETLK, (uintptr_t)&byte) == 0 && byte.l_type != F_UNLCK;
 }
 
 uint64_t ph_unique_number(void) {

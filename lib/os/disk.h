@@ -1,9 +1,4 @@
-/*
- * A heap's file. Functions that return an int give 0 or an errno value, and none changes errno.
- *
- * The program may close any descriptor, and a forked child shares them all. So a lock that must
- * last is held by a mapping of its own instead, a TOKEN, which ends with the process or at exec.
- */
+/* A heap's file. Functions that return an int give 0 or an errno value, and none changes errno. */
 #pragma once
 
 #include "lib/os/descriptor.h"
@@ -14,6 +9,7 @@ struct ph_disk {
     struct ph_kept descriptor;
     struct ph_kept uncached; /* the same file, once it is wanted */
     bool writable, must_cache;
+    uint64_t lock_device; /* that has its lock files (file_lock.h); 0 if it needs none */
     char path[PATH_MAX];  /* absolute */
     char draft[PATH_MAX]; /* the name that a new file has until it is whole; or empty */
 };
@@ -24,6 +20,13 @@ int ph_disk_open(struct ph_disk *disk, const char *path, bool writable);
 void ph_disk_close(struct ph_disk *disk);
 /* Opens the file again if the program has closed our descriptor. ESTALE: it is gone. */
 int ph_disk_regain(struct ph_disk *disk);
+/* On overlayfs a descriptor goes on mapping the lower file after a copy-up. This takes a new one.
+ */
+int ph_disk_follow_copy_up(struct ph_disk *disk);
+/* The same file afresh, with locks of its own; or minus the error number. */
+int ph_disk_reopen(const struct ph_disk *disk, unsigned flags);
+/* ph_keep, for such a descriptor. */
+int ph_disk_keep(const struct ph_disk *disk, struct ph_kept *kept, int descriptor);
 
 /* Makes an empty file, for its owner alone, beside `path`. */
 int ph_disk_draft(struct ph_disk *disk, const char *path);
@@ -66,22 +69,6 @@ uint64_t ph_disk_capacity(const struct ph_disk *disk);
 /* A private mapping. EEXIST: the address is taken, unless `replace` is set. */
 int ph_disk_map(const struct ph_disk *disk, uint64_t offset, void *address, size_t size,
                 bool replace);
-
-/* Locks are numbered. EAGAIN: someone else has it. */
-enum ph_claim {
-    PH_CLAIM_ALONE,  /* fails at once, and is not passed to a forked child */
-    PH_CLAIM_SHARED, /* waits, and a forked child has it too */
-};
-int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim, void **token);
-/* Sets the token to NULL, which it may be already. */
-void ph_disk_let_go(void **token);
-
-/* For a short while, without a token. It shuts out this process's own tokens too. */
-int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock);
-void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock);
-
-/* Whether any token holds it. */
-bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock);
 
 /* Never the same twice, in any process. */
 uint64_t ph_unique_number(void);

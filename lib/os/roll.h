@@ -1,12 +1,12 @@
 /*
  * A roll tells whether any of some forked children still lives, with no right to open a file.
  *
- * A member holds a token (disk.h): a mapping, so it outlasts the closing of every descriptor,
+ * A member holds a token (file_lock.h): a mapping, so it outlasts the closing of every descriptor,
  * passes to the member's own children, and ends with the process or at exec.
  */
 #pragma once
 
-#include "lib/os/descriptor.h"
+#include "lib/os/file_lock.h"
 
 /* It starts zeroed, which is empty. */
 struct ph_roll {
@@ -15,7 +15,7 @@ struct ph_roll {
 };
 
 /* Makes a token, which ph_disk_let_go gives up. False if that cannot be done. */
-bool ph_roll_join(struct ph_roll *roll, void **token);
+bool ph_roll_join(struct ph_roll *roll, struct ph_token *token);
 
 /* False too if that can no longer be told, because the program has closed our descriptor. */
 bool ph_roll_is_empty(struct ph_roll *roll);

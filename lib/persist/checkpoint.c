@@ -110,17 +110,18 @@ static PH_NOINLINE bool empty_log(struct ph_store *store) {
 bool ph_checkpoint(struct ph_store *store) {
     if (!store->session.log_end)
         return true;
-    const int error = ph_disk_try_lock(&store->disk, PH_LOCK_READERS);
+    struct ph_token token;
+    const int error = ph_disk_try_lock(&store->disk, PH_LOCK_READERS, &token);
     if (error == EAGAIN)
         return PH_FAIL(&store->trouble, error, "a reader or a forked child is using the file");
     if (error)
-        return ph_store_cannot(store, error, "lock the file");
+        return ph_store_cannot_lock(store, error);
     bool done = prepare(store);
     if (done) {
         ph_history_punch(store);
         done = empty_log(store);
     }
-    ph_disk_unlock(&store->disk, PH_LOCK_READERS);
+    ph_disk_unlock(&store->disk, PH_LOCK_READERS, &token);
     /* Later commits would be lost with the damaged one. */
     if (!done && store->trouble.error == EBADMSG)
         store->session.broken = EBADMSG;

@@ -60,17 +60,40 @@ static bool choose(struct ph_store *store, const struct ph_header *copies, uint6
     return true;
 }
 
-bool ph_header_read(struct ph_store *store) {
-    if (!ph_area_reserve(&store->scratch, (size_t)COPIES * PH_PAGE))
-        return ph_store_lacks_memory(store);
+/* A file that is too short leaves zeroes in them. */
+static const struct ph_header *read_copies(struct ph_store *store) {
+    if (!ph_area_reserve(&store->scratch, (size_t)COPIES * PH_PAGE)) {
+        ph_store_lacks_memory(store);
+        return NULL;
+    }
     struct ph_header *copies = memset(store->scratch.data, 0, (size_t)COPIES * PH_PAGE);
-    struct ph_disk_size size;
+    const int error = ph_disk_read(&store->disk, 0, copies, (size_t)COPIES * PH_PAGE);
+    return !error || error == ENODATA || ph_store_cannot(store, error, "read the file") ? copies
+                                                                                        : NULL;
+}
+
+bool ph_header_read(struct ph_store *store) {
     /* In this order, since a writer lengthens the file before it says so. */
-    int error = ph_disk_read(&store->disk, 0, copies, (size_t)COPIES * PH_PAGE);
-    if (!error || error == ENODATA)
-        error = ph_disk_measure(&store->disk, &size);
+    const struct ph_header *copies = read_copies(store);
+    if (!copies)
+        return false;
+    struct ph_disk_size size;
+    const int error = ph_disk_measure(&store->disk, &size);
     return error ? ph_store_cannot(store, error, "read the file")
                  : choose(store, copies, size.length);
+}
+
+/* Every writer writes a header before its first transaction. */
+bool ph_header_is_current(struct ph_store *store) {
+    const struct ph_header *copies = read_copies(store);
+    for (size_t copy = 0; copies && copy < COPIES; copy++) {
+        if (copies[copy].sequence > store->header.sequence && is_whole(&copies[copy])) {
+            store->session.broken = ESTALE;
+            return PH_FAIL(&store->trouble, ESTALE,
+                           "another process has written the file without seeing this one's lock");
+        }
+    }
+    return copies;
 }
 
 static bool lengthen(struct ph_store *store, const struct ph_header *header) {

@@ -6,6 +6,9 @@
 /* Reads the better copy, and tells a foreign, newer, damaged or truncated file. */
 bool ph_header_read(struct ph_store *store);
 
+/* ESTALE, and the store is broken: another writer has got past the locks. */
+bool ph_header_is_current(struct ph_store *store);
+
 /* Writes both copies, for a file that nobody can see yet. */
 bool ph_header_create(struct ph_store *store, uintptr_t address);
 

@@ -17,7 +17,7 @@
 static bool took_locks;
 
 static bool make_childs_token(struct ph_persistent *heap) {
-    void **token = &heap->life.childs_token;
+    struct ph_token *token = &heap->life.childs_token;
     return ph_disk_claim(&heap->store.disk, PH_LOCK_READERS, PH_CLAIM_SHARED, token) == 0 ||
            (!ph_sandbox_is_programs_own() && ph_roll_join(&heap->life.roll, token));
 }
@@ -25,7 +25,7 @@ static bool make_childs_token(struct ph_persistent *heap) {
 static void before_fork(struct ph_persistent *heap) {
     if (took_locks)
         ph_commit_lock(heap);
-    if (heap->store.session.reader)
+    if (ph_is_held(&heap->store.session.reader))
         return;
     /* A signal handler would wait for ever for a checkpoint that it has interrupted. */
     if ((!took_locks && ph_is_committer(heap)) || !make_childs_token(heap))
@@ -34,12 +34,12 @@ static void before_fork(struct ph_persistent *heap) {
 
 static void in_child(struct ph_persistent *heap) {
     struct ph_session *session = &heap->store.session;
-    if (heap->life.childs_token)
+    if (ph_is_held(&heap->life.childs_token))
         session->reader = heap->life.childs_token;
-    heap->life.childs_token = NULL;
+    heap->life.childs_token = (struct ph_token){0};
     heap->life.is_inherited = !heap->image.read_only;
     heap->life.is_tracked = false;
-    session->writer = NULL;
+    ph_disk_disown(&session->writer);
     ph_tracker_close(&heap->tracker);
     /* A collection stays with the parent. */
     heap->life.is_collecting = false;
@@ -114,11 +114,11 @@ static bool take_over(struct ph_stillness *stillness, void *token) {
     const uint64_t commit = session->state.commit;
     if (!ph_tables_restore_all(heap))
         return false;
-    session->writer = token;
+    session->writer = *(const struct ph_token *)token;
     if (ph_store_reload(&heap->store) &&
         (session->state.commit == commit || replace_later_commit(heap)))
         return true;
-    session->writer = NULL;
+    session->writer = (struct ph_token){0};
     return ph_tables_fail(heap);
 }
 
@@ -128,7 +128,7 @@ bool ph_heir_claim(struct ph_persistent *heap, bool waits, struct ph_trouble *tr
     if (!heap->life.is_inherited)
         return true;
     /* daemon() returns in the child before the parent has ended. */
-    void *token = NULL;
+    struct ph_token token;
     int error;
     for (const uint64_t start = ph_now();; ph_sleep_for(PH_MILLISECOND)) {
         error = ph_disk_claim(&heap->store.disk, PH_LOCK_WRITER, PH_CLAIM_ALONE, &token);
@@ -141,9 +141,9 @@ bool ph_heir_claim(struct ph_persistent *heap, bool waits, struct ph_trouble *tr
             "the file is locked: this is a forked child, and another process is the writer");
     if (error) {
         ph_lock(heap->store.lock);
-        return ph_store_leave(heap, ph_store_cannot(&heap->store, error, "lock the file"), trouble);
+        return ph_store_leave(heap, ph_store_cannot_lock(&heap->store, error), trouble);
     }
-    heap->life.is_inherited = !ph_hold_still(heap, take_over, token, trouble);
+    heap->life.is_inherited = !ph_hold_still(heap, take_over, &token, trouble);
     if (heap->life.is_inherited)
         ph_disk_let_go(&token);
     return !heap->life.is_inherited;

@@ -26,7 +26,11 @@ static inline bool ph_has_child_without_lock(struct ph_persistent *heap) {
 
 /* After a commit. The file then has all that the process sees, so checkpoints are safe again. */
 static inline void ph_heir_settle(struct ph_persistent *heap) {
+    if (!ph_is_held(&heap->store.session.reader))
+        return;
     ph_disk_let_go(&heap->store.session.reader);
+    /* If the program has closed descriptors, the token's number may have become the store's. */
+    ph_store_regain(&heap->store);
 }
 
 /* With the store's lock: keeps the latest commit as a snapshot, and commits an empty heap. */

@@ -1,6 +1,7 @@
 # The store, which knows nothing of blocks.
 store_sources = \
 	lib/os/disk.c lib/os/disk.h \
+	lib/os/file_lock.c lib/os/file_lock.h \
 	lib/persist/bits.c lib/persist/bits.h \
 	lib/persist/checkpoint.c lib/persist/checkpoint.h \
 	lib/persist/checksum.c lib/persist/checksum.h \

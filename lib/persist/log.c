@@ -56,7 +56,10 @@ bool ph_log_may_write(struct ph_store *store) {
         ph_print(&store->trouble.text, "; close the heap and open it again");
         return false;
     }
-    return store->session.writer || PH_FAIL(&store->trouble, EROFS, "the heap is read-only");
+    if (!ph_is_held(&store->session.writer))
+        return PH_FAIL(&store->trouble, EROFS, "the heap is read-only");
+    /* Processes that have different directories of lock files can miss each other. */
+    return !store->disk.lock_device || ph_header_is_current(store);
 }
 
 /* What the last writer left, even the file's name, may be in the kernel's cache only. */

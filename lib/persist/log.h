@@ -6,7 +6,7 @@
 
 #include "lib/persist/store.h"
 
-/* False if the store is read-only or broken. */
+/* False if the store is read-only or broken, or has had another writer. */
 bool ph_log_may_write(struct ph_store *store);
 
 bool ph_log_begin(struct ph_store *store);

@@ -69,11 +69,11 @@ struct ph_persistent {
     uint64_t signal_mask; /* the committer's own, meanwhile */
     struct ph_life {
         struct ph_settings settings;
-        bool is_inherited;     /* from the parent process, which may still be the writer */
-        struct ph_roll roll;   /* of children that could not be given a reader's lock */
-        bool has_unseen_child; /* one that could not be put on the roll either */
-        void *childs_token;    /* during a fork */
-        bool has_spent_work;   /* a collection has ended, as the next commit will say */
+        bool is_inherited;            /* from the parent process, which may still be the writer */
+        struct ph_roll roll;          /* of children that could not be given a reader's lock */
+        bool has_unseen_child;        /* one that could not be put on the roll either */
+        struct ph_token childs_token; /* during a fork */
+        bool has_spent_work;          /* a collection has ended, as the next commit will say */
         bool is_collecting;
         /* Runs in the next commit's pause, and can fail it. May be NULL. */
         bool (*witness)(struct ph_stillness *stillness);

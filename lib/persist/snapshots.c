@@ -215,7 +215,7 @@ bool ph_snapshot_select(struct ph_store *store, const char *which, struct ph_sta
     store->session.as_of = state->transaction;
     const int error = ph_disk_claim(&store->disk, PH_LOCK_SNAPSHOTS + state->transaction,
                                     PH_CLAIM_SHARED, &store->session.pin);
-    return error ? ph_store_cannot(store, error, "lock the file") : ph_history_index(store);
+    return error ? ph_store_cannot_lock(store, error) : ph_history_index(store);
 }
 
 static bool put_old_version(struct ph_store *store, ph_page page, uint64_t as_of) {

@@ -24,6 +24,14 @@ bool ph_store_cannot(struct ph_store *store, int error, const char *doing) {
     return PH_FAIL(&store->trouble, error, "cannot %s: %s", doing, cause ? cause : "unknown error");
 }
 
+bool ph_store_cannot_lock(struct ph_store *store, int error) {
+    ph_store_cannot(store, error, "lock the file");
+    if (error == ENOLCK)
+        ph_print(&store->trouble.text, "; where a file system's own locks do not hold, /dev/shm "
+                                       "must be a tmpfs that can be written");
+    return false;
+}
+
 static void start_session(struct ph_store *store) {
     store->session = (struct ph_session){.as_of = PH_LATEST};
     store->catalog.stream = PH_STREAM_CATALOG;
@@ -70,14 +78,23 @@ bool ph_store_reload(struct ph_store *store) {
 
 static bool claim(struct ph_store *store) {
     struct ph_session *session = &store->session;
-    const int error =
-        store->disk.writable
-            ? ph_disk_claim(&store->disk, PH_LOCK_WRITER, PH_CLAIM_ALONE, &session->writer)
-            : ph_disk_claim(&store->disk, PH_LOCK_READERS, PH_CLAIM_SHARED, &session->reader);
+    int error = ph_disk_prepare_locks(&store->disk);
+    if (!error)
+        error =
+            store->disk.writable
+                ? ph_disk_claim(&store->disk, PH_LOCK_WRITER, PH_CLAIM_ALONE, &session->writer)
+                : ph_disk_claim(&store->disk, PH_LOCK_READERS, PH_CLAIM_SHARED, &session->reader);
     if (error == EAGAIN)
         return PH_FAIL(&store->trouble, EBUSY,
                        "the file is locked: it is already open for writing");
-    return !error || ph_store_cannot(store, error, "lock the file");
+    return !error || ph_store_cannot_lock(store, error);
+}
+
+/* A writer may have copied the file up since a reader opened it, and the log was read from there.
+ */
+static bool follow_copy_up(struct ph_store *store) {
+    const int error = store->disk.lock_device ? ph_disk_follow_copy_up(&store->disk) : 0;
+    return !error || ph_store_cannot(store, error, "open the file");
 }
 
 bool ph_store_open(struct ph_store *store, const char *path, bool writable) {
@@ -89,7 +106,9 @@ bool ph_store_open(struct ph_store *store, const char *path, bool writable) {
         return ph_store_cannot(store, error, "open the file");
     if (!claim(store) || !ph_store_reload(store))
         return false;
-    return !writable || store->header.units * PH_UNIT <= ph_disk_longest() ||
+    if (!writable)
+        return follow_copy_up(store);
+    return store->header.units * PH_UNIT <= ph_disk_longest() ||
            ph_store_cannot(store, EFBIG, "write the file under this process's limit");
 }
 

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "lib/base/counters.h"
-#include "lib/os/disk.h"
+#include "lib/os/file_lock.h"
 #include "lib/os/output.h"
 #include "lib/persist/bits.h"
 #include "lib/persist/format.h"
@@ -72,9 +72,9 @@ struct ph_store {
 
     /* Opening zeroes this group. */
     struct ph_session {
-        void *writer, *reader, *pin; /* tokens (disk.h) */
-        uint64_t as_of;              /* the transaction that the tables are read at */
-        struct ph_state state;       /* the latest */
+        struct ph_token writer, reader, pin;
+        uint64_t as_of;        /* the transaction that the tables are read at */
+        struct ph_state state; /* the latest */
         unsigned best_header;
         bool header_is_ours;  /* this process has written it, and so knows that it is durable */
         bool tail_is_clean;   /* nothing at the log's end could pass for a record */
@@ -148,3 +148,4 @@ bool ph_trouble_no_memory(struct ph_trouble *trouble);
 bool ph_store_lacks_memory(struct ph_store *store);
 /* `doing` is like "write the file". */
 bool ph_store_cannot(struct ph_store *store, int error, const char *doing);
+bool ph_store_cannot_lock(struct ph_store *store, int error);

@@ -3,6 +3,7 @@
 #include "lib/persist/checkpoint.h"
 #include "lib/persist/header.h"
 #include "lib/persist/heirs.h"
+#include "lib/persist/log.h"
 #include "policies/checkpoints.h"
 
 /* From this size up, a request is checked against the size of the file system. */
@@ -39,7 +40,7 @@ bool ph_upkeep_after_commit(struct ph_persistent *heap, bool insists) {
 
 void ph_upkeep_conclude(struct ph_persistent *heap) {
     struct ph_store *store = &heap->store;
-    if (ph_store_enter(heap) && store->session.header_is_ours && !store->session.broken) {
+    if (ph_store_enter(heap) && store->session.header_is_ours && ph_log_may_write(store)) {
         const bool is_emptied = !ph_has_child_without_lock(heap) && ph_checkpoint_and_shrink(store);
         if (!is_emptied && !store->session.broken)
             ph_header_renew(store);

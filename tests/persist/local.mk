@@ -22,10 +22,13 @@ tests_persist_api_test_SOURCES = $(persist_test_support) \
 	tests/persist/basics_test.c \
 	tests/persist/collector_test.c \
 	tests/persist/errors_test.c \
+	tests/persist/locks_test.c \
 	tests/persist/processes_test.c \
 	tests/persist/snapshots_test.c \
 	tests/persist/space_test.c \
 	tests/persist/support/heaps.c tests/persist/support/heaps.h \
+	tests/persist/support/mounts.c tests/persist/support/mounts.h \
+	tests/persist/support/turns.h \
 	tests/persist/threads_test.c
 tests_persist_api_test_CFLAGS = $(subject_flags)
 tests_persist_api_test_LDFLAGS = -no-install -pthread

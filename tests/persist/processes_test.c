@@ -1,36 +1,10 @@
 /* Writers, readers and forked children of one file. */
 #include "tests/persist/support/heaps.h"
-
-#include <sys/socket.h>
+#include "tests/persist/support/turns.h"
 
 #define SIZE (3 * PH_MIB)
 
-/* Parent and child take turns over a pair of sockets. */
-static int ends[2];
 static phalloc_heap *heap;
-
-static void tell(int end) {
-    REQUIRE(write(ends[end], "", 1) == 1);
-}
-
-static void await(int end) {
-    char byte;
-    REQUIRE(read(ends[end], &byte, 1) == 1);
-}
-
-enum { PARENT, CHILD };
-
-static void take_turn(int end) {
-    tell(end);
-    await(end);
-}
-
-static pid_t start(void (*body)(void *), void *argument) {
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    const pid_t child = start_child(body, argument);
-    close(ends[CHILD]);
-    return child;
-}
 
 static void commit_seed(uint64_t seed) {
     put(heap, "block", SIZE, seed);

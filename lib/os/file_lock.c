@@ -1,0 +1,245 @@
+#include "lib/os/file_lock.h"
+
+#include "lib/os/memory.h"
+#include "lib/os/output.h"
+#include "lib/os/proc.h"
+#include "lib/os/system_call.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#define HERE ((uintptr_t)AT_FDCWD)
+#define LOCK_DIRECTORY "/dev/shm/"
+/* A process that has given up its right to the heap's file still needs its lock files. */
+#define READABLE_BY_ALL (S_IRUSR | S_IRGRP | S_IROTH)
+/* The locks from here on are for probing. */
+#define FIRST_SPARE_LOCK (UINT64_C(1) << 61)
+
+/* For the calls that may wait: 0 or an errno value. */
+static int call_patiently(long call, int descriptor, uintptr_t first, uintptr_t second) {
+    long result;
+    do
+        result = PH_SYSTEM_CALL(call, (uintptr_t)descriptor, first, second);
+    while (result == -EINTR);
+    return result == -EACCES ? EAGAIN : (int)-result;
+}
+
+/* EINVAL: the system has no open file description locks. */
+static int lock_byte(int descriptor, unsigned command, uint64_t lock, short type) {
+    const struct flock byte = {.l_type = type, .l_start = (off_t)lock, .l_len = 1};
+    return call_patiently(SYS_fcntl, descriptor, command, (uintptr_t)&byte);
+}
+
+static int lock_whole(int descriptor, unsigned operation) {
+    return call_patiently(SYS_flock, descriptor, operation, 0);
+}
+
+static bool is_byte_locked(const struct ph_disk *disk, uint64_t lock) {
+    struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)lock, .l_len = 1};
+    return call_patiently(SYS_fcntl, disk->descriptor.number, F_OFD_GETLK, (uintptr_t)&byte) == 0 &&
+           byte.l_type != F_UNLCK;
+}
+
+/* Keeps the descriptor's open file, and so its locks, once the descriptor is closed. */
+static int hold_by_mapping(int descriptor, bool is_inherited, void **mapping) {
+    const long result =
+        PH_SYSTEM_CALL(SYS_mmap, 0, ph_page_size(), PROT_NONE, MAP_PRIVATE, (uintptr_t)descriptor);
+    if (result < 0)
+        return (int)-result;
+    if (!is_inherited)
+        PH_SYSTEM_CALL(SYS_madvise, (uintptr_t)result, ph_page_size(), MADV_DONTFORK);
+    *mapping = (void *)result;
+    return 0;
+}
+
+static void drop_mapping(void *mapping) {
+    if (mapping)
+        ph_unmap(mapping, ph_page_size());
+}
+
+/* Whether its file system passes calls on to another, or to a server. */
+static bool is_stacked(int descriptor) {
+    struct statfs system = {0};
+    PH_SYSTEM_CALL(SYS_fstatfs, (uintptr_t)descriptor, (uintptr_t)&system);
+    return system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == FUSE_SUPER_MAGIC;
+}
+
+static struct stat status_of(int descriptor) {
+    struct stat status = {0};
+    PH_SYSTEM_CALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&status);
+    return status;
+}
+
+static int open_to_read(const char *path, unsigned flags) {
+    return (int)PH_SYSTEM_CALL(SYS_openat, HERE, (uintptr_t)path,
+                               flags | O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
+                               READABLE_BY_ALL);
+}
+
+/* The device that lock files are on now, which chroot can change; 0 if there is no fit one. */
+static uint64_t find_lock_device(void) {
+    const int directory = open_to_read(LOCK_DIRECTORY, O_DIRECTORY);
+    const uint64_t device = is_stacked(directory) ? 0 : status_of(directory).st_dev;
+    ph_proc_close(directory);
+    return device;
+}
+
+static int probe_mapping(const struct ph_disk *disk, bool *holds_locks) {
+    const uint64_t lock = FIRST_SPARE_LOCK + ph_unique_number() % FIRST_SPARE_LOCK;
+    const int descriptor = ph_disk_reopen(disk, 0);
+    void *mapping = NULL;
+    int error = descriptor < 0 ? -descriptor : lock_byte(descriptor, F_OFD_SETLK, lock, F_RDLCK);
+    if (!error)
+        error = hold_by_mapping(descriptor, false, &mapping);
+    ph_proc_close(descriptor);
+    *holds_locks = !error && is_byte_locked(disk, lock);
+    drop_mapping(mapping);
+    return error == EINVAL ? 0 : error;
+}
+
+int ph_disk_prepare_locks(struct ph_disk *disk) {
+    bool holds_locks = false;
+    const int error = is_stacked(disk->descriptor.number) ? 0 : probe_mapping(disk, &holds_locks);
+    if (error || holds_locks)
+        return error;
+    disk->lock_device = find_lock_device();
+    return disk->lock_device ? 0 : ENOLCK;
+}
+
+static void name_lock_file(struct ph_output *name, struct ph_identity file, uint64_t lock) {
+    *name = (struct ph_output){.descriptor = -1};
+    ph_print(name, LOCK_DIRECTORY "phalloc-lock-%lu-%lu-%lu-%lu", file.device_major,
+             file.device_minor, file.inode, lock);
+}
+
+/* Whatever the umask. */
+static int create_lock_file(const char *name) {
+    const int descriptor = open_to_read(name, O_CREAT | O_EXCL);
+    PH_SYSTEM_CALL(SYS_fchmod, (uintptr_t)descriptor, READABLE_BY_ALL);
+    return descriptor;
+}
+
+/*
+ * A descriptor that has the lock, or minus the error number. A lock file is removed only under an
+ * exclusive lock, so one that is locked and still has its name keeps it.
+ */
+static int open_locked(const char *name, unsigned operation, bool creates) {
+    for (;;) {
+        int descriptor = open_to_read(name, O_NOFOLLOW);
+        if (descriptor == -ENOENT && creates)
+            descriptor = create_lock_file(name);
+        if (descriptor == -EEXIST)
+            continue;
+        const int error = descriptor < 0 ? -descriptor : lock_whole(descriptor, operation);
+        if (!error && status_of(descriptor).st_nlink)
+            return descriptor;
+        ph_proc_close(descriptor);
+        if (error)
+            return -error;
+    }
+}
+
+/* Whether nobody has the lock file, which is then removed. */
+static bool remove_if_unused(struct ph_identity file, uint64_t lock) {
+    struct ph_output name;
+    name_lock_file(&name, file, lock);
+    const int descriptor = open_locked(name.buffer, LOCK_EX | LOCK_NB, false);
+    if (descriptor < 0)
+        return descriptor == -ENOENT;
+    PH_SYSTEM_CALL(SYS_unlinkat, HERE, (uintptr_t)name.buffer, 0);
+    /* A child that was forked at this moment shares the descriptor. */
+    lock_whole(descriptor, LOCK_UN);
+    ph_proc_close(descriptor);
+    return true;
+}
+
+static int take_lock_file(const struct ph_disk *disk, struct ph_token *token) {
+    if (find_lock_device() != disk->lock_device)
+        return ENOLCK;
+    struct ph_output name;
+    token->file = disk->descriptor.identity;
+    name_lock_file(&name, token->file, token->lock);
+    const int descriptor =
+        open_locked(name.buffer, token->is_exclusive ? LOCK_EX | LOCK_NB : LOCK_SH, true);
+    if (descriptor < 0)
+        return descriptor == -EAGAIN || descriptor == -EMFILE ? -descriptor : ENOLCK;
+    const int error = hold_by_mapping(descriptor, !token->is_exclusive, &token->lock_file);
+    ph_proc_close(descriptor);
+    return error;
+}
+
+/*
+ * Without locks on bytes, whoever shares any lock shares the whole file. That keeps
+ * ph_disk_try_lock out even if the lock file's name changes, as it does when gVisor copies a file
+ * up.
+ */
+static int lock_own_file(const struct ph_disk *disk, int descriptor, struct ph_token *token) {
+    const int error = token->is_exclusive
+                          ? lock_byte(descriptor, F_OFD_SETLK, token->lock, F_WRLCK)
+                          : lock_byte(descriptor, F_OFD_SETLKW, token->lock, F_RDLCK);
+    if (!disk->lock_device)
+        return error;
+    if (error == EINVAL)
+        return token->is_exclusive ? 0 : lock_whole(descriptor, LOCK_SH);
+    return error ? error : ph_disk_keep(disk, &token->descriptor, descriptor);
+}
+
+int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim,
+                  struct ph_token *token) {
+    *token = (struct ph_token){.lock = lock, .is_exclusive = claim == PH_CLAIM_ALONE};
+    const int descriptor = ph_disk_reopen(disk, 0);
+    int error = descriptor < 0 ? -descriptor : lock_own_file(disk, descriptor, token);
+    if (!error)
+        error = hold_by_mapping(descriptor, !token->is_exclusive, &token->mapping);
+    ph_proc_close(descriptor);
+    if (!error && disk->lock_device)
+        error = take_lock_file(disk, token);
+    if (error)
+        ph_disk_let_go(token);
+    return error;
+}
+
+void ph_disk_disown(struct ph_token *token) {
+    ph_kept_close(&token->descriptor);
+    *token = (struct ph_token){0};
+}
+
+void ph_disk_let_go(struct ph_token *token) {
+    drop_mapping(token->lock_file);
+    if (token->lock_file)
+        remove_if_unused(token->file, token->lock);
+    drop_mapping(token->mapping);
+    /* A child that was just forked may not have closed its copy of the descriptor yet. */
+    if (token->is_exclusive && ph_kept_is_open(&token->descriptor))
+        lock_byte(token->descriptor.number, F_OFD_SETLK, token->lock, F_UNLCK);
+    ph_disk_disown(token);
+}
+
+int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token) {
+    *token = (struct ph_token){.lock = lock, .is_exclusive = true};
+    int error = lock_byte(disk->descriptor.number, F_OFD_SETLK, lock, F_WRLCK);
+    if (error == EINVAL)
+        error = lock_whole(disk->descriptor.number, LOCK_EX | LOCK_NB);
+    if (error || !disk->lock_device)
+        return error;
+    error = take_lock_file(disk, token);
+    if (error)
+        ph_disk_unlock(disk, lock, token);
+    return error;
+}
+
+void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token) {
+    ph_disk_let_go(token);
+    if (lock_byte(disk->descriptor.number, F_OFD_SETLK, lock, F_UNLCK) == EINVAL)
+        lock_whole(disk->descriptor.number, LOCK_UN);
+}
+
+bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock) {
+    return is_byte_locked(disk, lock) ||
+           (disk->lock_device && (find_lock_device() != disk->lock_device ||
+                                  !remove_if_unused(disk->descriptor.identity, lock)));
+}

@@ -1,0 +1,51 @@
+/*
+ * Numbered locks on a heap's file. Functions that return an int give 0 or an errno value: EAGAIN if
+ * someone else has the lock, and ENOLCK if no lock can be had that is sure to exclude others.
+ *
+ * The program may close any descriptor, and a forked child shares them all. So a lock that must
+ * last is held by a mapping, which ends with the process or at exec.
+ *
+ * That is not enough everywhere. A mapping on overlayfs holds the underlying file and not the one
+ * that was locked, a FUSE server may grant every lock, and gVisor may lack locks on single bytes.
+ * There each lock is also taken on an empty LOCK FILE in /dev/shm, where a mapping does hold it. A
+ * descriptor keeps the lock on the heap's own file too, for processes that have another /dev/shm.
+ */
+#pragma once
+
+#include "lib/os/disk.h"
+
+/* A lock that is held. It starts zeroed, which is none. */
+struct ph_token {
+    void *mapping;
+    /* The rest is used only with a lock file. */
+    void *lock_file;
+    struct ph_kept descriptor;
+    struct ph_identity file;
+    uint64_t lock;
+    bool is_exclusive;
+};
+
+/* Finds out whether a file that was just opened needs lock files. The rest needs this. */
+int ph_disk_prepare_locks(struct ph_disk *disk);
+
+enum ph_claim {
+    PH_CLAIM_ALONE,  /* fails at once, and is not passed to a forked child */
+    PH_CLAIM_SHARED, /* waits, and a forked child has it too */
+};
+int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim,
+                  struct ph_token *token);
+/* Zeroes the token, which it may be already. */
+void ph_disk_let_go(struct ph_token *token);
+/* The same in a forked child, for a token that its parent has alone and keeps. */
+void ph_disk_disown(struct ph_token *token);
+
+static inline bool ph_is_held(const struct ph_token *token) {
+    return token->mapping;
+}
+
+/* Exclusive, and for a short while. It shuts out this process's own tokens too. */
+int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token);
+void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token);
+
+/* Whether any token holds it. True too if its lock file cannot be looked at. */
+bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock);

@@ -1,0 +1,164 @@
+/* The file's locks hold on each kind of file system, even once every descriptor is closed. */
+#include "tests/persist/support/heaps.h"
+#include "tests/persist/support/mounts.h"
+#include "tests/persist/support/turns.h"
+
+#include <glob.h>
+#include <sys/mount.h>
+
+enum { SIZE = 100000 };
+
+#define ROOM (64 * PH_MIB)
+
+static phalloc_heap *heap;
+
+static void make_heap(void) {
+    heap = OPEN(0);
+    put(heap, "block", SIZE, 1);
+    succeeds(phalloc_snapshot_keep(heap, "first"));
+    succeeds(phalloc_close(heap));
+}
+
+static void close_descriptors(void) {
+    closefrom(ends[CHILD] + 1);
+}
+
+static void let_child_finish(pid_t child) {
+    tell(PARENT);
+    assert_true(child_passes(child));
+}
+
+static void write_without_descriptors(void *unused) {
+    (void)unused;
+    heap = OPEN(0);
+    close_descriptors();
+    take_turn(CHILD);
+    succeeds(phalloc_close(heap));
+}
+
+static void check_writer(void) {
+    const pid_t child = start(write_without_descriptors, NULL);
+    await(PARENT);
+    ASSERT_OPEN_FAILS(EBUSY, "locked", 0);
+    let_child_finish(child);
+}
+
+/* Without options it is a forked child that has the heap already. */
+static void read_without_descriptors(void *options) {
+    if (options)
+        heap = open_with(PATH, *(phalloc_open_options *)options);
+    close_descriptors();
+    take_turn(CHILD);
+    assert_true(holds(heap, "block", SIZE, 1));
+    succeeds(phalloc_verify(heap));
+}
+
+/* Closing would copy the new version home, where the child has the old one mapped. */
+static void overwrite_and_restore(pid_t child) {
+    put(heap, "block", SIZE, 2);
+    succeeds(phalloc_close(heap));
+    let_child_finish(child);
+    heap = OPEN(0);
+    assert_int_equal(statistics_of(heap).log_bytes, 0);
+    put(heap, "block", SIZE, 1);
+    succeeds(phalloc_close(heap));
+}
+
+static void check_reader(void) {
+    const pid_t child =
+        start(read_without_descriptors, &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY});
+    await(PARENT);
+    heap = OPEN(0);
+    overwrite_and_restore(child);
+}
+
+static void check_snapshot(void) {
+    const pid_t child =
+        start(read_without_descriptors, &(phalloc_open_options){.snapshot = "first"});
+    await(PARENT);
+    heap = OPEN(0);
+    assert_failed(phalloc_snapshot_drop(heap, "first"), EBUSY, "is open");
+    overwrite_and_restore(child);
+}
+
+static void check_forked_child(void) {
+    heap = OPEN(0);
+    const pid_t child = start(read_without_descriptors, NULL);
+    await(PARENT);
+    overwrite_and_restore(child);
+}
+
+static void check_every_lock(void) {
+    check_snapshot();
+    check_reader();
+    check_forked_child();
+    check_writer();
+}
+
+FILE_TEST(locks_hold_in_the_temporary_directory) {
+    make_heap();
+    check_every_lock();
+}
+
+FILE_TEST(locks_hold_on_tmpfs) {
+    enter_tmpfs(ROOM);
+    make_heap();
+    check_every_lock();
+}
+
+FILE_TEST(locks_hold_on_fuse) {
+    enter_fuse();
+    make_heap();
+    check_every_lock();
+}
+
+FILE_TEST(locks_hold_on_overlayfs_and_leave_no_lock_file) {
+    enter_overlay(ROOM);
+    replace_shared_memory(0);
+    make_heap();
+    check_every_lock();
+    succeeds(phalloc_snapshot_drop(heap = OPEN(0), "first"));
+    glob_t found;
+    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 1);
+    succeeds(phalloc_close(heap));
+    assert_int_equal(access(found.gl_pathv[0], F_OK), -1);
+}
+
+FILE_TEST(locks_hold_for_a_file_that_starts_in_a_lower_layer) {
+    make_heap();
+    enter_overlay(ROOM);
+    check_every_lock();
+}
+
+static void write_with_other_lock_files(void *unused) {
+    (void)unused;
+    replace_shared_memory(0);
+    await(CHILD);
+    ASSERT_OPEN_FAILS(EBUSY, "locked", 0);
+    take_turn(CHILD);
+    heap = OPEN(0);
+    put(heap, "block", SIZE, 2);
+    succeeds(phalloc_close(heap));
+}
+
+FILE_TEST(a_writer_that_both_locks_have_failed_overwrites_nothing) {
+    enter_overlay(ROOM);
+    make_heap();
+    const pid_t child = start(write_with_other_lock_files, NULL);
+    heap = OPEN(0);
+    take_turn(PARENT);
+    /* The heap's descriptors have higher numbers. */
+    close_descriptors();
+    let_child_finish(child);
+    put(heap, "block", SIZE, 3);
+    assert_failed(phalloc_close(heap), ESTALE, "another process has written");
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE, 2));
+}
+
+FILE_TEST(a_file_that_cannot_be_locked_is_refused) {
+    make_heap();
+    enter_overlay(ROOM);
+    replace_shared_memory(MS_RDONLY);
+    ASSERT_OPEN_FAILS(ENOLCK, "/dev/shm", 0);
+    ASSERT_OPEN_FAILS(ENOLCK, "/dev/shm", .flags = PHALLOC_OPEN_READ_ONLY);
+}
