@@ -24,6 +24,7 @@ library_sources += \
 	lib/heap/idle.c lib/heap/idle.h \
 	lib/os/objects.c lib/os/objects.h \
 	lib/os/processors.c lib/os/processors.h \
+	lib/os/stack_switch.c lib/os/stack_switch.h \
 	lib/os/task.c lib/os/task.h
 
 include lib/heap/local.mk

@@ -12,7 +12,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 
 /* glibc's other name for clone, which sanitizers and sandboxes do not replace. */
 int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
@@ -142,41 +141,15 @@ void ph_signals_restore(uint64_t mask) {
     PH_BARE_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&mask, 0, sizeof mask);
 }
 
-/* At the bottom of the stack's area. */
-struct aside {
-    ucontext_t caller, callee;
-    void (*run)(void *argument, uintptr_t stack_pointer);
-    void *argument;
-    uintptr_t stack_pointer;
-};
-
-static struct ph_area aside_area;
-
-static void enter_aside(void) {
-    const struct aside *aside = aside_area.data;
-    aside->run(aside->argument, aside->stack_pointer);
-}
-
-static PH_NOINLINE void switch_aside(struct aside *aside) {
-    aside->stack_pointer = (uintptr_t)__builtin_frame_address(0);
-    getcontext(&aside->callee);
-    aside->callee.uc_link = &aside->caller;
-    aside->callee.uc_stack = (stack_t){.ss_sp = aside + 1, .ss_size = PH_TASK_STACK_SIZE};
-    makecontext(&aside->callee, enter_aside, 0);
-    swapcontext(&aside->caller, &aside->callee);
-}
-
-bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *argument) {
-    if (!ph_area_reserve(&aside_area, sizeof(struct aside) + PH_TASK_STACK_SIZE))
+bool ph_call_aside(ph_stack_job *run, void *argument) {
+    static struct ph_area stack;
+    if (!ph_area_reserve(&stack, PH_TASK_STACK_SIZE))
         return false;
     /* Saves every register that a call preserves. setjmp would mangle some of them. */
     __builtin_unwind_init();
     const int saved_errno = errno;
-    struct aside *aside = aside_area.data;
-    aside->run = run;
-    aside->argument = argument;
     ph_areas_hold();
-    switch_aside(aside);
+    ph_call_on_stack(argument, run, (char *)stack.data + stack.size);
     ph_areas_release();
     errno = saved_errno;
     return true;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/os/area.h"
+#include "lib/os/stack_switch.h"
 
 enum ph_task_kind {
     PH_TASK_THREAD,
@@ -54,6 +55,10 @@ bool ph_wait_a_while(atomic_uint *word, unsigned value,
                      uint64_t nanoseconds); /* false: time's up */
 void ph_wake_all(atomic_uint *word);
 
+#define PH_SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+/* libc's signal for cancellation, which its functions do not let a program block. */
+enum { PH_CANCEL_SIGNAL = 32 };
+
 /* Blocks every signal in this thread, but for long waits (lock.h). Returns the mask that it had. */
 uint64_t ph_signals_block(void);
 void ph_signals_restore(uint64_t mask);
@@ -65,4 +70,4 @@ void ph_signals_restore(uint64_t mask);
  *
  * No handler may run on that stack, so `run` may take no lock. It is given the area lock.
  */
-bool ph_call_aside(void (*run)(void *argument, uintptr_t stack_pointer), void *argument);
+bool ph_call_aside(ph_stack_job *run, void *argument);

@@ -2,11 +2,11 @@
 
 #include "lib/os/descriptor.h"
 #include "lib/os/output.h"
+#include "lib/os/stack_switch.h"
 #include "policies/arithmetic.h"
 
 #include <signal.h>
 #include <stdlib.h>
-#include <ucontext.h>
 
 /* The demangler's arrays and recursion grow with the name, by some hundred bytes for each byte. */
 enum { LONGEST_MANGLED_NAME = 4096 };
@@ -95,14 +95,14 @@ static void offer(void *context, const char *name, uint64_t start, uint64_t size
     }
 }
 
-/* At the bottom of the demangler's stack. */
 struct demangling {
-    ucontext_t caller, callee;
     const char *mangled;
     char *plain;
 };
 
-static void run_demangler(struct demangling *demangling) {
+static void run_demangler(void *argument, uintptr_t stack_pointer) {
+    (void)stack_pointer;
+    struct demangling *demangling = argument;
     int status = 0;
     demangling->plain = demangle(demangling->mangled, NULL, NULL, &status);
 }
@@ -110,19 +110,15 @@ static void run_demangler(struct demangling *demangling) {
 /* NULL, or a block from malloc. It changes stacks, since the caller's may be of the smallest. */
 static char *demangled(struct ph_area *stack, const char *symbol) {
     if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > LONGEST_MANGLED_NAME ||
-        !ph_area_reserve(stack, sizeof(struct demangling) + DEMANGLER_STACK_SIZE))
+        !ph_area_reserve(stack, DEMANGLER_STACK_SIZE))
         return NULL;
-    struct demangling *demangling = stack->data;
-    demangling->mangled = symbol;
-    getcontext(&demangling->callee);
-    demangling->callee.uc_link = &demangling->caller;
-    demangling->callee.uc_stack =
-        (stack_t){.ss_sp = demangling + 1, .ss_size = DEMANGLER_STACK_SIZE};
-    sigfillset(&demangling->callee.uc_sigmask);
-    /* glibc passes whole words as arguments. */
-    makecontext(&demangling->callee, (void (*)(void))run_demangler, 1, demangling);
-    swapcontext(&demangling->caller, &demangling->callee);
-    return demangling->plain;
+    struct demangling demangling = {symbol, NULL};
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    ph_call_on_stack(&demangling, run_demangler, (char *)stack->data + stack->size);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return demangling.plain;
 }
 
 static void keep_name(struct ph_names *names, struct entry *entry) {

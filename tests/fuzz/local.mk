@@ -35,7 +35,7 @@ proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/area.c lib/os/held.c lib/o
 	lib/os/keys.c lib/os/lock.c lib/os/maps.c lib/os/maps.h lib/os/memory.c lib/os/pages.c \
 	lib/os/peek.c lib/os/proc.c lib/os/proc.h lib/os/residence.c lib/os/output.c \
 	lib/os/descriptor.c lib/os/queues.c lib/os/sandbox.c lib/os/tracker.c \
-	lib/os/faults.c lib/os/task.c lib/os/threads.c
+	lib/os/faults.c lib/os/stack_switch.c lib/os/task.c lib/os/threads.c
 EXTRA_DIST += tests/fuzz/proc_fuzzer.c
 
 tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
@@ -56,7 +56,7 @@ file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
 	$(filter-out %/checksum.c %/witness.c,$(persist_sources) $(collection_sources)) \
 	lib/os/faults.c lib/os/keys.c lib/os/mangling.c lib/os/pages.c \
 	lib/os/proc.c lib/os/residence.c lib/os/sandbox.c lib/os/sieve.c lib/os/task.c \
-	lib/os/threads.c lib/os/tracker.c
+	lib/os/stack_switch.c lib/os/threads.c lib/os/tracker.c
 EXTRA_DIST += tests/fuzz/file_fuzzer.c
 
 tests/fuzz/file_fuzzer: $(file_fuzzer_sources)
