@@ -96,6 +96,8 @@ static struct ph_doubt find_roots(const struct ph_pause *pause, const struct ph_
     const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer()};
     if (!ph_buffer_append(stacks, &own, sizeof own))
         return PH_NO_MEMORY;
+    if (ph_world_unsaved(&world))
+        return (struct ph_doubt){PH_DOUBT_ROOTS, ph_world_unsaved(&world)};
     const char *reason = ph_roots_find(&roots, space, pages, stacks->area.data,
                                        pause->trims_stacks ? stacks->length / sizeof own : 0);
     if (!reason && !ph_buffer_append(&roots.regions, added_roots.area.data, added_roots.length))

@@ -49,6 +49,27 @@ static bool peek_queue(struct ph_buffer *saved, int id, unsigned flags) {
     }
 }
 
+/* gVisor's ptrace cannot list the queued signals. */
+static bool lists_signals(int id) {
+    return ph_trace(PTRACE_PEEKSIGINFO, id, (uintptr_t) & (struct __ptrace_peeksiginfo_args){0},
+                    NULL) != -EIO;
+}
+
+/* Programs send values with the user's signals and the real-time ones. libc has 32 and 33. */
+static bool may_carry_values(uint64_t signals) {
+    return signals & (PH_SIGNAL_BIT(SIGUSR1) | PH_SIGNAL_BIT(SIGUSR2) | ~(PH_SIGNAL_BIT(34) - 1));
+}
+
+/*
+ * Only a blocked signal stays queued. A mask that has libc's own signal is not the program's: libc
+ * or phalloc has set it, for a moment or in a thread of its own.
+ */
+static bool may_hold_values(int id) {
+    uint64_t blocked = 0;
+    return ph_trace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked) != 0 ||
+           (may_carry_values(blocked) && !(blocked & PH_SIGNAL_BIT(PH_CANCEL_SIGNAL)));
+}
+
 static bool peek_thread(struct ph_tracer *tracer, const struct ph_tracee *thread) {
     struct ph_buffer *saved = tracer->saved;
     if (thread->signal) {
@@ -57,7 +78,11 @@ static bool peek_thread(struct ph_tracer *tracer, const struct ph_tracee *thread
             return false;
         saved->length += sizeof(siginfo_t);
     }
-    return peek_queue(saved, thread->id, 0);
+    if (peek_queue(saved, thread->id, 0))
+        return true;
+    if (may_hold_values(thread->id))
+        tracer->unsaved = "a thread blocks signals whose values this system does not show";
+    return !lists_signals(thread->id);
 }
 
 /* The caller cannot make room while it is stopped, so it is stopped only for one attempt. */
@@ -66,8 +91,11 @@ static bool peek_caller(struct ph_tracer *tracer, const struct ph_tracee *caller
         return false;
     const bool done = peek_queue(tracer->saved, caller->id, 0) &&
                       peek_queue(tracer->saved, caller->id, PTRACE_PEEKSIGINFO_SHARED);
+    const bool is_unlisted = !done && !lists_signals(caller->id);
+    if (is_unlisted && tracer->pending & ~PH_PLAIN_SIGNALS)
+        tracer->unsaved = "a signal is pending whose value this system does not show";
     ph_release_caller(tracer);
-    return done;
+    return done || is_unlisted;
 }
 
 static bool save_signals(struct ph_tracer *tracer, const struct ph_tracee *thread,

@@ -3,6 +3,13 @@
 
 #include "lib/os/tracer.h"
 
+#include <signal.h>
+
+/* Programs leave these blocked and pending for ever, and do not send values with them. */
+#define PH_PLAIN_SIGNALS                                                         \
+    (PH_SIGNAL_BIT(SIGCHLD) | PH_SIGNAL_BIT(SIGPIPE) | PH_SIGNAL_BIT(SIGWINCH) | \
+     PH_SIGNAL_BIT(SIGHUP))
+
 /* The stopped threads' registers, and the signals queued for each. */
 void ph_save_holdings(struct ph_tracer *tracer);
 

@@ -1,5 +1,7 @@
 #include "lib/os/registers.h"
 
+#include "lib/os/pages.h"
+
 #include <elf.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -69,10 +71,16 @@ long ph_register_set_get(int thread, size_t index, void *bytes) {
     return size >= 0 && size < PH_REGISTER_SET_LIMIT ? size : -1;
 }
 
+/* gVisor lacks the call, and the memory is then copied through a pipe. */
 static bool copy(long call, int thread, uintptr_t address, void *bytes, size_t size) {
     const struct iovec here = {bytes, size}, there = {(void *)address, size};
-    return PH_BARE_CALL(call, (uintptr_t)thread, (uintptr_t)&here, 1, (uintptr_t)&there, 1) ==
-           (long)size;
+    const long count =
+        PH_BARE_CALL(call, (uintptr_t)thread, (uintptr_t)&here, 1, (uintptr_t)&there, 1);
+    if (count != -ENOSYS)
+        return count == (long)size;
+    const bool reads = call == SYS_process_vm_readv;
+    return ph_pages_copy(&(struct ph_pages){.memory = -1}, (reads ? here : there).iov_base,
+                         (uintptr_t)(reads ? there : here).iov_base, size) == size;
 }
 
 bool ph_tracee_read(int thread, uintptr_t address, void *bytes, size_t size) {

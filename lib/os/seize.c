@@ -129,9 +129,10 @@ static void poll_thread(struct ph_thread *thread) {
                                      WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
     if (result == 0 && news.si_pid == 0)
         return;
-    if (result == 0 && news.si_code == CLD_TRAPPED) {
+    /* Only a stopped thread answers this. gVisor's waitid describes a stop as a death. */
+    if (result == 0 && ph_trace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &news) == 0) {
         thread->hold = PH_HOLD_STOPPED;
-        thread->tracee.signal = news.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : news.si_status;
+        thread->tracee.signal = news.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : news.si_signo;
     } else {
         thread->hold = PH_HOLD_GONE;
         PH_BARE_CALL(SYS_wait4, id, 0, WNOHANG | __WALL);

@@ -1,6 +1,7 @@
 #include "lib/os/threads.h"
 
 #include "lib/os/proc.h"
+#include "lib/os/task.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -51,10 +52,27 @@ static struct link read_link(const char *path) {
     return link;
 }
 
+static int do_nothing(void *unused) {
+    (void)unused;
+    return 0;
+}
+
+/* The kernel refuses a new thread to one whose children would be in another PID namespace. */
+static bool can_start_thread(void) {
+    static struct ph_task trial;
+    const uint64_t mask = ph_signals_block();
+    const bool has_started = ph_task_start(&trial, PH_TASK_THREAD, do_nothing, NULL);
+    if (has_started)
+        ph_task_join(&trial);
+    ph_signals_restore(mask);
+    return has_started;
+}
+
 bool ph_children_share_pid_namespace(void) {
     const struct link own = read_link(PH_PROC "ns/pid");
     const struct link childs = read_link(PH_PROC "ns/pid_for_children");
-    return strcmp(own.text, childs.text) == 0;
+    /* gVisor lacks the second link, and Linux cannot read it while a new namespace is empty. */
+    return childs.text[0] ? strcmp(own.text, childs.text) == 0 : can_start_thread();
 }
 
 bool ph_has_one_pid_namespace(void) {

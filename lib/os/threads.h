@@ -1,4 +1,4 @@
-/* What /proc says about a process's threads. Helper tasks may call all of it. */
+/* What /proc says about a process's threads. Helper tasks may call what needs no lock. */
 #pragma once
 
 #include "lib/os/system_call.h"
@@ -13,10 +13,10 @@
  */
 size_t ph_own_thread_count(void);
 
-/* If not, a helper could become the init of a new one, which would end with it. */
+/* With the collector's lock. If not, a helper could become the init of a new one, and end it. */
 bool ph_children_share_pid_namespace(void);
 
-/* Whether /proc, and a child of this thread, number tasks as this thread does. */
+/* With the collector's lock: whether /proc, and a child, number tasks as this thread does. */
 bool ph_has_one_pid_namespace(void);
 
 /* Whether the name of what one of this thread's descriptors is open on starts in this way. */

@@ -34,6 +34,8 @@ struct ph_tracer {
     uint64_t stragglers_sleeps;
     struct ph_buffer threads; /* of struct ph_thread */
     struct ph_buffer *saved;
+    const char *unsaved; /* why `saved` is incomplete, or NULL */
+    uint64_t pending;    /* the signals that wait for the caller or the whole process */
 };
 
 /* The caller's side. */

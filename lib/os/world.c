@@ -5,15 +5,9 @@
 #include "lib/os/seize.h"
 #include "lib/os/threads.h"
 
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/single_threaded.h>
-
-#define BIT(signal) (UINT64_C(1) << ((signal)-1))
-
-/* Programs leave these blocked and pending for ever, and do not send values with them. */
-static const uint64_t plain_signals = BIT(SIGCHLD) | BIT(SIGPIPE) | BIT(SIGWINCH) | BIT(SIGHUP);
 
 /* The caller blocks everything, so this is all that waits for it or for the whole process. */
 static uint64_t pending_signals(void) {
@@ -60,7 +54,8 @@ static const char *stop_by_tracer(struct ph_world *world) {
     if (!ph_tracer_start(tracer, stop_and_save))
         return "the helper process that stops threads cannot be started";
     world->traced = true;
-    if (!tracer->failure && pending_signals())
+    tracer->pending = pending_signals();
+    if (!tracer->failure && tracer->pending)
         ph_tracer_order(tracer, ph_save_callers_signals);
     inspect_threads(world);
     const char *failure = tracer->failure;
@@ -71,6 +66,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
 
 const char *ph_world_stop(struct ph_world *world) {
     world->saved.length = 0;
+    world->tracer.unsaved = NULL;
     world->stack_pointers.length = 0;
     if (ph_sandbox_is_programs_own())
         return ph_reason_confined;
@@ -81,7 +77,7 @@ const char *ph_world_stop(struct ph_world *world) {
         return stop_by_tracer(world);
     const uint64_t pending = pending_signals();
     const char *failure = pending ? stop_by_tracer(world) : NULL;
-    return pending & ~plain_signals ? failure : NULL;
+    return pending & ~PH_PLAIN_SIGNALS ? failure : NULL;
 }
 
 bool ph_world_is_held(const struct ph_world *world) {

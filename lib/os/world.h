@@ -27,6 +27,11 @@ struct ph_world {
 /* NULL, or why the threads cannot be stopped, as a clause. They are then all running again. */
 const char *ph_world_stop(struct ph_world *world);
 
+/* While they are stopped: NULL, or why `saved` may lack a pointer, as a clause. */
+static inline const char *ph_world_unsaved(const struct ph_world *world) {
+    return world->tracer.unsaved;
+}
+
 /* Whether they have stayed stopped from ph_world_stop until now. It costs one load. */
 bool ph_world_is_held(const struct ph_world *world);
 

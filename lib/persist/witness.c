@@ -77,6 +77,8 @@ static const char *search_all(struct search *search, const struct ph_stillness *
     const char *doubt = ph_roots_find(&roots, space, &search->pages, NULL, 0);
     if (doubt)
         return doubt;
+    if (!stillness->is_alone && ph_world_unsaved(stillness->world))
+        return ph_world_unsaved(stillness->world);
     if (!stillness->is_alone)
         search_bytes(search, stillness->world->saved.area.data, stillness->world->saved.length);
     search_bytes(search, roots.held.area.data, roots.held.length);
