@@ -7,7 +7,7 @@ enum {
     BATCH = 64,
     /* With no more than this on the stack, a batch costs more than it saves. */
     MOST_CHAINS = 4,
-    /* A jmp_buf does not fit in a short block. */
+    /* Up to here, a chain's block is read in place, 16 bytes at a time. */
     MOST_SHORT_SIZE = 128,
     /* Up to here, to copy a block beside others costs less than to sift it by itself. */
     MOST_COPIED_SIZE = 256,
@@ -95,11 +95,25 @@ static PH_NOINLINE ph_item *scan_unaligned(struct ph_worker *worker, const char 
     return top;
 }
 
+/* Of 16 bytes. libc mangles pointers in blocks that are far too short for a jmp_buf. */
+static PH_NOINLINE ph_item *scan_mangled(struct ph_worker *worker, const char *bytes,
+                                         ph_item *top) {
+    const struct ph_sieve *sieve = &worker->crew->sieve;
+    for (size_t at = 0; at < sizeof(ph_sixteen_bytes); at += sizeof(void *)) {
+        const size_t offset = ph_sieve_mangled_offset(sieve, bytes + at);
+        if (offset < sieve->extent)
+            top = ph_claim(ph_claims_of(worker, ph_has_helpers(worker)), offset, top);
+    }
+    return top;
+}
+
 /* Branches, unlike a loop over bits, let the processor load a pointer before it knows of one. */
 PH_INLINE ph_item *scan_short(const struct ph_sieve *sieve, struct ph_claims claims,
                               const char *block, size_t size, ph_item *top) {
     size_t at = 0;
     do {
+        if (PH_UNLIKELY(ph_sieve_sixteen_mangled(sieve, block + at)))
+            top = scan_mangled(claims.worker, block + at, top);
         const unsigned fifths = ph_sieve_sixteen(sieve, block + at);
         if (!fifths)
             continue;

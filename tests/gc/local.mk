@@ -104,6 +104,9 @@ test_scripts += tests/gc/barriers/none_test.sh tests/gc/barriers/snapshot_test.s
 EXTRA_DIST += tests/gc/modes.sh tests/gc/barriers/suite.sh
 check_PROGRAMS += tests/gc/barriers/supports tests/gc/barriers/probes
 tests_gc_barriers_probes_SOURCES = $(probe_sources) tests/gc/roots/places.c \
+	lib/os/mangling.c \
+	tests/gc/barriers/combinations.c tests/gc/barriers/combinations.h \
+	tests/gc/barriers/combinations_kernel.c tests/gc/barriers/combinations_memory.c \
 	tests/gc/barriers/copying.c \
 	tests/gc/barriers/game.c tests/gc/barriers/game.h \
 	tests/gc/barriers/grounds.c \

@@ -15,6 +15,7 @@ test_the_api() {
 
 probes=$build/tests/gc/barriers/probes
 add_probes "$probes" pacing.c
+add_probes "$probes" combinations
 if [[ $mode != none ]]; then
     # Twice, since the check keeps what it disputes, and so hides it from poison.
     add_probes "$probes" hiding.c
