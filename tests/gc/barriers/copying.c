@@ -65,5 +65,7 @@ PROBE(huge_pages_are_mended_after_a_snapshot) {
     }
     const intmax_t split = huge_bytes();
     finish_cycle();
-    CHECK(huge_bytes() > split + (intmax_t)size / 4 || !has_huge_pages_to_spare(size));
+    const bool is_mended = huge_bytes() > split + (intmax_t)size / 4;
+    OR_SKIP(is_mended || has_huge_pages_to_spare(size));
+    CHECK(is_mended);
 }
