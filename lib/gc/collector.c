@@ -6,6 +6,7 @@
 #include "lib/heap/purge.h"
 #include "lib/heap/thread.h"
 #include "lib/os/clock.h"
+#include "lib/os/dead_stack.h"
 
 static struct ph_space *const space = &ph_ordinary_space;
 static struct ph_cycle *const cycle = &ph_cycle;
@@ -158,6 +159,8 @@ struct ph_cycle_settings ph_collector_settings(void) {
 }
 
 void ph_collector_configure(struct ph_cycle_settings settings) {
+    if (settings.plain_stacks)
+        ph_dead_stack_prepare();
     ph_collector_start();
     ph_pacer_enter();
     ph_options_set_pacing(settings.pacing.growth_percent, settings.pacing.min_bytes);

@@ -93,7 +93,7 @@ void ph_pause_mark_held(struct ph_crew *crew) {
 static struct ph_doubt find_roots(const struct ph_pause *pause, const struct ph_pages *pages,
                                   uintptr_t stack_pointer) {
     struct ph_buffer *stacks = &world.stack_pointers;
-    const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer()};
+    const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer(), 0};
     if (!ph_buffer_append(stacks, &own, sizeof own))
         return PH_NO_MEMORY;
     if (ph_world_unsaved(&world))

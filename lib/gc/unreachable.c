@@ -3,6 +3,7 @@
 #include "lib/gc/cycle.h"
 #include "lib/gc/pause.h"
 #include "lib/heap/hooks.h"
+#include "lib/os/dead_stack.h"
 #include "lib/os/processors.h"
 
 struct search {
@@ -73,6 +74,7 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
         .visit = visit,
         .context = context,
     };
+    ph_dead_stack_prepare();
     ph_lock(&ph_collector_lock);
     ph_cycle_check_process();
     ph_cycle_settle();

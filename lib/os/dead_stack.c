@@ -33,12 +33,17 @@ static uintptr_t return_address(const ucontext_t *context) {
 }
 #endif
 
-/* Where the first function on a stack from makecontext returns to. */
-static PH_NOINLINE uintptr_t find_coroutine_exit(void) {
+/* Where the first function on a stack from makecontext returns to, once that is known. */
+static _Atomic uintptr_t coroutine_exit;
+
+/* Only once, since makecontext may map a shadow stack that is never freed. */
+void ph_dead_stack_prepare(void) {
+    if (coroutine_exit)
+        return;
     uintptr_t stack[64];
     ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
     makecontext(&context, NULL, 0);
-    return return_address(&context) & ADDRESS_MASK;
+    coroutine_exit = return_address(&context) & ADDRESS_MASK;
 }
 
 /* Whether `size` bytes at `start` hold both the stack pointer and the address `at` above it. */
@@ -55,13 +60,11 @@ static bool is_signal_stack(const uintptr_t *words, const struct ph_mapping *map
            ((unsigned)words[1] & ~auto_disarm) <= SS_ONSTACK;
 }
 
-/* Whether the frames from `top` up to `end` may be a coroutine's or a signal handler's. */
+/* Whether the frames from the top up to `end` may be a coroutine's or a signal handler's. */
 static bool may_be_on_inner_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
-                                  uintptr_t top, uintptr_t end) {
-    static uintptr_t coroutine_exit;
-    if (!coroutine_exit)
-        coroutine_exit = find_coroutine_exit();
-    if (end - top > LONGEST_SEARCH)
+                                  struct ph_stack_state state, uintptr_t end) {
+    const uintptr_t top = state.top, sign = coroutine_exit;
+    if (!sign || (state.link_register & ADDRESS_MASK) == sign || end - top > LONGEST_SEARCH)
         return true;
 
     /* The last words of each piece are looked at with the next. */
@@ -71,7 +74,7 @@ static bool may_be_on_inner_stack(const struct ph_pages *pages, const struct ph_
         if (ph_pages_copy(pages, window + PATTERN_WORDS - 1, from, size) != size)
             return true;
         for (size_t i = 0; i < size / WORD; i++, from += WORD)
-            if ((window[i + 2] & ADDRESS_MASK) == coroutine_exit ||
+            if ((window[i + 2] & ADDRESS_MASK) == sign ||
                 is_signal_stack(window + i, mapping, top, from))
                 return true;
         window[0] = window[size / WORD];
@@ -121,6 +124,6 @@ static struct ph_range find_own_stack(const struct ph_pages *pages,
 struct ph_range ph_dead_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
                               struct ph_stack_state state) {
     const struct ph_range stack = find_own_stack(pages, mapping, state);
-    const bool is_dead = stack.from && !may_be_on_inner_stack(pages, mapping, state.top, stack.to);
+    const bool is_dead = stack.from && !may_be_on_inner_stack(pages, mapping, state, stack.to);
     return (struct ph_range){is_dead ? stack.from : state.top, state.top};
 }

@@ -11,6 +11,9 @@
 #include "lib/os/maps.h"
 #include "lib/os/registers.h"
 
+/* Comes before any pause that calls the next, with no lock held: libc may call malloc in it. */
+void ph_dead_stack_prepare(void);
+
 /* Of a stopped thread whose `top` lies in `mapping`. In doubt the range is empty. */
 struct ph_range ph_dead_stack(const struct ph_pages *pages, const struct ph_mapping *mapping,
                               struct ph_stack_state state);

@@ -15,6 +15,11 @@ uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
     return registers->general.rsp - RED_ZONE;
 }
 
+static uintptr_t link_register(const struct user_regs_struct *general) {
+    (void)general;
+    return 0;
+}
+
 static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
     (void)thread;
     return general->fs_base;
@@ -31,6 +36,10 @@ uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
     return registers->general.sp;
 }
 
+static uintptr_t link_register(const struct user_regs_struct *general) {
+    return general->regs[30];
+}
+
 static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
     (void)general;
     uintptr_t pointer = 0;
@@ -39,6 +48,11 @@ static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *g
 }
 
 #endif
+
+struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers) {
+    return (struct ph_stack_state){ph_registers_stack_top(registers), registers->thread_pointer,
+                                   link_register(&registers->general)};
+}
 
 long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
     struct iovec vector = {bytes, size};

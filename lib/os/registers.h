@@ -15,6 +15,7 @@ struct ph_registers {
 struct ph_stack_state {
     uintptr_t top; /* the stack pointer, less any red zone */
     uintptr_t thread_pointer;
+    uintptr_t link_register; /* a return address that may not be on the stack yet, or 0 */
 };
 
 /* The largest set is aarch64's matrix, of up to 64 KiB. */
@@ -32,6 +33,7 @@ void ph_registers_set(int thread, struct ph_registers *registers);
 
 /* Less the red zone. */
 uintptr_t ph_registers_stack_top(const struct ph_registers *registers);
+struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers);
 
 /* The other sets that can hold a pointer: vectors, and the base of thread-local storage. */
 size_t ph_register_set_count(void);

@@ -35,9 +35,7 @@ static void inspect_threads(struct ph_world *world) {
         if (thread->hold != PH_HOLD_STOPPED)
             continue;
         ph_restart_inspect(&thread->restart);
-        const struct ph_registers *registers = &thread->tracee.registers;
-        const struct ph_stack_state state = {ph_registers_stack_top(registers),
-                                             registers->thread_pointer};
+        const struct ph_stack_state state = ph_registers_stack_state(&thread->tracee.registers);
         if (!ph_buffer_append(&world->stack_pointers, &state, sizeof state))
             ph_tracer_fail(tracer, "there is no memory for the threads' stack pointers");
     }
