@@ -134,6 +134,7 @@ static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_q
     const struct filter filters[] = {
         [PH_PAGES_WRITTEN] = {.any_of = somewhere, .none_of = IS_ZERO | guard},
         [PH_PAGES_COPIED] = {.any_of = somewhere, .none_of = not_a_copy},
+        [PH_PAGES_PRIVATE] = {.any_of = somewhere, .none_of = guard | IS_FILE},
         [PH_PAGES_GUARDS] = {.any_of = guard ? guard : IS_SWAPPED},
         [PH_PAGES_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER, 0, 0},
         [PH_PAGES_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER, 0, 0},
@@ -141,7 +142,7 @@ static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_q
         [PH_PAGES_TAKE_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN,
                                         0, 0},
         [PH_PAGES_TAKE_DIRTY_MAPPED] = {somewhere, guard, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0,
-                                        IS_ZERO | IS_FILE},
+                                        IS_FILE},
     };
     return filters[query];
 }

@@ -17,7 +17,9 @@ struct ph_pagemap ph_pagemap_open(void);
 enum ph_page_query {
     PH_PAGES_WRITTEN, /* those of an anonymous mapping that may not be zero */
     PH_PAGES_COPIED,  /* the process's own copies, in any mapping */
-    PH_PAGES_GUARDS,  /* those that may be guards */
+    /* Those, and the shared zero page, which the kernel may put in place of a copy that is zero. */
+    PH_PAGES_PRIVATE,
+    PH_PAGES_GUARDS, /* those that may be guards */
 
     /* These need a tracker (tracker.h), and fail where part of the range is not covered. */
     PH_PAGES_DIRTY,        /* written since they were last taken; blank ones may be included */
@@ -28,7 +30,9 @@ enum ph_page_query {
      */
     PH_PAGES_TAKE_DIRTY,
     PH_PAGES_TAKE_DIRTY_COPIED,
-    /* The last again, but it also cleans a file's mapped pages, so that PH_PAGES_DIRTY omits them.
+    /*
+     * Takes those that are also PH_PAGES_PRIVATE. It cleans a file's mapped pages too, so that
+     * PH_PAGES_DIRTY omits them.
      */
     PH_PAGES_TAKE_DIRTY_MAPPED,
 };

@@ -4,6 +4,7 @@
 #include "lib/os/proc.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/system_call.h"
+#include "policies/arithmetic.h"
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -63,6 +64,24 @@ static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagema
             takes(pagemap, range, page);
     ph_unmap((void *)pages, 2 * page);
     return works;
+}
+
+size_t ph_page_table_reach(void) {
+    return ph_page_size() / sizeof(uint64_t) * ph_page_size();
+}
+
+bool ph_tracker_shows_holes(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+    const size_t reach = ph_page_table_reach();
+    char *memory = ph_map(2 * reach);
+    if (!memory)
+        return false;
+    const uintptr_t start = ph_round_up((uintptr_t)memory, reach);
+    const struct ph_range hole = {start, start + reach};
+    size_t bytes = 0;
+    if (ph_tracker_cover(tracker, hole))
+        ph_pagemap_find(pagemap, hole, PH_PAGES_DIRTY, add_pages, &bytes);
+    ph_unmap(memory, 2 * reach);
+    return bytes;
 }
 
 static bool is_from_6_9(void *unused, struct ph_line line) {

@@ -34,6 +34,15 @@ bool ph_tracker_is_open(const struct ph_tracker *tracker);
 /* A forked child must, or it would act on its parent's memory. */
 void ph_tracker_close(struct ph_tracker *tracker);
 
+/*
+ * Whether PH_PAGES_DIRTY includes ranges that have no page table, as when a whole huge page was
+ * released. Older kernels leave them out.
+ */
+bool ph_tracker_shows_holes(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
+
+/* The bytes that one page table maps. */
+size_t ph_page_table_reach(void);
+
 /* These two take whole pages, and an open tracker. */
 
 /* The pages start dirty. Part of a mapping is split off, which programs notice. */

@@ -16,14 +16,19 @@ void ph_bits_add(struct ph_bits *bits, size_t from, size_t to) {
     }
 }
 
-size_t ph_bits_next(const struct ph_bits *bits, size_t number) {
+size_t ph_bits_next_below(const struct ph_bits *bits, size_t number, size_t end) {
     const uint64_t *words = bits->area.data;
     number = ph_max(number, bits->from * PH_WORD_BITS);
+    const size_t to = ph_min(bits->to, end / PH_WORD_BITS + 1);
     uint64_t mask = ~(ph_bit(number) - 1);
-    for (size_t word = number / PH_WORD_BITS; word < bits->to; word++, mask = UINT64_MAX)
+    for (size_t word = number / PH_WORD_BITS; word < to; word++, mask = UINT64_MAX)
         if (words[word] & mask)
             return word * PH_WORD_BITS + ph_lowest_bit(words[word] & mask);
     return PH_NO_BIT;
+}
+
+size_t ph_bits_next(const struct ph_bits *bits, size_t number) {
+    return ph_bits_next_below(bits, number, PH_NO_BIT);
 }
 
 /* Storing to every word would give pages to the gaps of a sparse set. */

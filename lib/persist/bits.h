@@ -29,6 +29,8 @@ static inline bool ph_bits_has(const struct ph_bits *bits, size_t number) {
 
 /* The least member that is `number` or more; or PH_NO_BIT. */
 size_t ph_bits_next(const struct ph_bits *bits, size_t number);
+/* The same, but it looks no further than it must to say whether that is below `end`. */
+size_t ph_bits_next_below(const struct ph_bits *bits, size_t number, size_t end);
 
 void ph_bits_clear(struct ph_bits *bits);
 /* Also gives its memory back. */

@@ -10,6 +10,7 @@ struct search {
     struct ph_persistent *heap;
     bool all_is_news;
     size_t news;
+    size_t suspects; /* the bytes of copies that are gone, or else are among the news */
 };
 
 static bool add_pending(void *context, struct ph_range range, bool resident) {
@@ -21,15 +22,34 @@ static bool add_pending(void *context, struct ph_range range, bool resident) {
     for (size_t index = from; index < to; index++)
         search->news += search->all_is_news || !ph_bits_has(&heap->pending, index) ? PH_PAGE : 0;
     ph_bits_add(&heap->pending, from, to);
+    ph_bits_add(&heap->copied, from, to);
     return true;
+}
+
+/* A page that has lost its copy, as by MADV_DONTNEED, has changed without being written. */
+static void suspect(struct search *search, size_t index) {
+    ph_bits_remove(&search->heap->copied, index);
+    ph_bits_add(&search->heap->pending, index, index + 1);
+    search->suspects += PH_PAGE;
+}
+
+static void suspect_within(struct search *search, struct ph_range range) {
+    const size_t to = ph_page_index(search->heap, range.to);
+    for (size_t index = ph_page_index(search->heap, range.from);
+         (index = ph_bits_next_below(&search->heap->copied, index, to)) < to; index++)
+        suspect(search, index);
+}
+
+static bool visit_pages(const struct ph_stillness *stillness, struct ph_range range,
+                        enum ph_page_query query, ph_pages_visitor *visit, void *context) {
+    const struct ph_pagemap *pagemap = &stillness->pages.pagemap;
+    return (pagemap->descriptor >= 0 && ph_pagemap_find(pagemap, range, query, visit, context)) ||
+           visit(context, range, false);
 }
 
 bool ph_changes_visit_copies(const struct ph_stillness *stillness, struct ph_range range,
                              ph_pages_visitor *visit, void *context) {
-    const struct ph_pagemap *pagemap = &stillness->pages.pagemap;
-    return (pagemap->descriptor >= 0 &&
-            ph_pagemap_find(pagemap, range, PH_PAGES_COPIED, visit, context)) ||
-           visit(context, range, false);
+    return visit_pages(stillness, range, PH_PAGES_COPIED, visit, context);
 }
 
 /* The kernel's quick search cannot tell a written page from a blank one, so it only says where. */
@@ -47,6 +67,7 @@ static bool search_stretch(const struct narrowing *narrowing) {
 static bool add_to_stretch(void *context, struct ph_range range, bool resident) {
     (void)resident;
     struct narrowing *narrowing = context;
+    suspect_within(narrowing->search, range);
     if (range.from - narrowing->stretch.to > LONGEST_GAP) {
         if (!search_stretch(narrowing))
             return false;
@@ -63,6 +84,26 @@ static bool take_within(const struct ph_pagemap *pagemap, struct ph_range range,
            search_stretch(&narrowing);
 }
 
+static bool end_search(void *context, struct ph_range range, bool resident) {
+    (void)context, (void)range, (void)resident;
+    return false;
+}
+
+/* For a kernel that hides holes: one page shows whether a whole page table has gone. */
+static void suspect_holes(const struct ph_pagemap *pagemap, struct search *search) {
+    struct ph_persistent *heap = search->heap;
+    const size_t reach = ph_page_table_reach();
+    for (size_t index = 0; (index = ph_bits_next(&heap->copied, index)) != PH_NO_BIT;) {
+        const uintptr_t page =
+            ph_round_down((uintptr_t)ph_page_address(heap, index), ph_page_size());
+        const uintptr_t end = ph_round_down(page, reach) + reach;
+        if (ph_pagemap_find(pagemap, (struct ph_range){page, page + ph_page_size()},
+                            PH_PAGES_PRIVATE, end_search, NULL))
+            suspect_within(search, (struct ph_range){page, end});
+        index = ph_page_index(heap, end);
+    }
+}
+
 /* False if writes may have been missed. Tracking then starts anew, if it can. */
 static bool take_dirty(const struct ph_stillness *stillness, struct search *search) {
     struct ph_persistent *heap = stillness->heap;
@@ -77,6 +118,7 @@ static bool take_dirty(const struct ph_stillness *stillness, struct search *sear
             life->settings.untracked = true;
             return life->is_tracked = false;
         }
+        life->shows_holes = ph_tracker_shows_holes(&heap->tracker, pagemap);
     }
     if (!is_complete)
         life->covered_slots = 0;
@@ -86,6 +128,8 @@ static bool take_dirty(const struct ph_stillness *stillness, struct search *sear
     const struct ph_range bare = {ph_range_below(heap, life->covered_slots).to, range.to};
     const bool is_covered = bare.from == bare.to || ph_tracker_cover(&heap->tracker, bare);
     life->is_tracked = is_covered && take_within(pagemap, range, search);
+    if (life->is_tracked && !life->shows_holes)
+        suspect_holes(pagemap, search);
     life->covered_slots = life->is_tracked ? slots : 0;
     return is_complete && life->is_tracked;
 }
@@ -93,8 +137,10 @@ static bool take_dirty(const struct ph_stillness *stillness, struct search *sear
 bool ph_changes_find(struct ph_stillness *stillness, size_t *news) {
     struct ph_persistent *heap = stillness->heap;
     const size_t slots = ph_slot_count(heap->space);
-    struct search search = {heap, true, 0};
+    struct search search = {heap, true, 0, 0};
     if (!ph_bits_reserve(&heap->pending, slots * PH_UNIT_PAGES) ||
+        !ph_bits_reserve(&heap->copied, slots * PH_UNIT_PAGES) ||
+        !ph_bits_reserve(&heap->checked, slots * PH_UNIT_PAGES) ||
         !ph_bits_reserve(&heap->chosen, slots * PH_UNIT_PAGES))
         return ph_store_lacks_memory(&heap->store);
     if (slots && !take_dirty(stillness, &search)) {
@@ -102,9 +148,12 @@ bool ph_changes_find(struct ph_stillness *stillness, size_t *news) {
         if (stillness->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
             return false;
         search.all_is_news = false;
-        ph_changes_visit_copies(stillness, ph_range_below(heap, slots), add_pending, &search);
+        visit_pages(stillness, ph_range_below(heap, slots), PH_PAGES_PRIVATE, add_pending, &search);
+        PH_FOR_EACH_MEMBER (index, &heap->copied)
+            if (!ph_bits_has(&heap->pending, index))
+                suspect(&search, index);
     }
-    *news = search.news;
+    *news = ph_max(search.news, search.suspects);
     return true;
 }
 

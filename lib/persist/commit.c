@@ -2,6 +2,7 @@
 
 #include "lib/os/clock.h"
 #include "lib/persist/changes.h"
+#include "lib/persist/damage.h"
 #include "lib/persist/gather.h"
 #include "lib/persist/header.h"
 #include "lib/persist/heirs.h"
@@ -35,7 +36,7 @@ static bool put_pages(const struct ph_stillness *stillness, const struct commit 
             bytes = copy;
             copy += PH_PAGE;
         }
-        if (!ph_log_put(&heap->store, ph_page_in(PH_STREAM_DATA, index), bytes))
+        if (!ph_put_checked(heap, index, bytes))
             return false;
     }
     return !stillness || ph_is_still(stillness) ||

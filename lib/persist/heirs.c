@@ -3,6 +3,7 @@
 #include "lib/heap/watch.h"
 #include "lib/os/clock.h"
 #include "lib/os/sandbox.h"
+#include "lib/persist/damage.h"
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/sheets.h"
@@ -95,11 +96,13 @@ static bool has_no_stored_roots(struct ph_store *store) {
 }
 
 /* Nobody can come back for a heap that has no roots, so the child's may replace its parent's. */
-static bool replace_later_commit(struct ph_persistent *heap) {
+static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at) {
     const size_t pages = ph_slot_count(heap->space) * PH_UNIT_PAGES;
     if (heap->number || !has_no_roots(heap) || !has_no_stored_roots(&heap->store))
         return PH_FAIL(&heap->store.trouble, ESTALE,
                        "the heap was committed after this process was forked");
+    if (!ph_check_homes(heap, forked_at))
+        return false;
     if (!ph_bits_reserve(&heap->pending, pages))
         return ph_store_lacks_memory(&heap->store);
     ph_bits_add(&heap->pending, PH_UNIT_PAGES, pages);
@@ -111,12 +114,12 @@ static bool replace_later_commit(struct ph_persistent *heap) {
 static bool take_over(struct ph_stillness *stillness, void *token) {
     struct ph_persistent *heap = stillness->heap;
     struct ph_session *session = &heap->store.session;
-    const uint64_t commit = session->state.commit;
+    const struct ph_state forked = session->state;
     if (!ph_tables_restore_all(heap))
         return false;
     session->writer = *(const struct ph_token *)token;
     if (ph_store_reload(&heap->store) &&
-        (session->state.commit == commit || replace_later_commit(heap)))
+        (session->state.commit == forked.commit || replace_later_commit(heap, forked.transaction)))
         return true;
     session->writer = (struct ph_token){0};
     return ph_tables_fail(heap);

@@ -24,6 +24,7 @@ persist_sources = $(store_sources) \
 	lib/persist/caches.c lib/persist/caches.h \
 	lib/persist/changes.c lib/persist/changes.h \
 	lib/persist/commit.c lib/persist/commit.h \
+	lib/persist/damage.c lib/persist/damage.h \
 	lib/persist/gather.c lib/persist/gather.h \
 	lib/persist/heirs.c lib/persist/heirs.h \
 	lib/persist/open.c \

@@ -108,6 +108,8 @@ static void unload(struct ph_persistent *heap) {
     ph_sheets_forget(&heap->counts);
     ph_bits_drop(&heap->restored);
     ph_bits_drop(&heap->pending);
+    ph_bits_drop(&heap->copied);
+    ph_bits_drop(&heap->checked);
     ph_bits_drop(&heap->chosen);
     ph_area_drop(&heap->set_aside.area);
     ph_area_drop(&heap->staged_pages.area);

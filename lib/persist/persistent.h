@@ -16,6 +16,7 @@
  *   stillness.c  the commit lock and the pause
  *   gather.c     what is to be written: changes.c finds the pages, caches.c counts cached blocks as
  *                free, and save.c turns runs that have changed into the file's tables
+ *   damage.c     refuses a page that was copied from a damaged one
  *   log.c        the transaction
  *   upkeep.c     a checkpoint, if one is due
  *   spill.c      gives up the private copies that equal the file
@@ -58,7 +59,7 @@ struct ph_persistent {
     struct ph_store store;
     struct ph_sheets tables, counts;
     struct ph_bits restored;   /* groups */
-    struct ph_trouble damage;  /* in the tables; its error is 0 if none has been met */
+    struct ph_trouble damage;  /* that ends commits; its error is 0 if none has been met */
     size_t stored_groups;      /* constant */
     _Atomic size_t next_group; /* to look in for room; may be read without the lock */
 
@@ -79,6 +80,7 @@ struct ph_persistent {
         bool (*witness)(struct ph_stillness *stillness);
         size_t covered_slots;   /* by the tracker */
         bool is_tracked;        /* in the last search for changes */
+        bool shows_holes;       /* see ph_tracker_shows_holes */
         bool cannot_stop;       /* in the last pause */
         size_t private_bytes;   /* no less than the truth */
         size_t unspilled_bytes; /* what the last spill left */
@@ -88,6 +90,8 @@ struct ph_persistent {
     atomic_bool is_past_bound; /* read anywhere, relaxed */
     struct ph_tracker tracker;
     struct ph_bits pending;     /* pages that may differ from the last commit */
+    struct ph_bits copied;      /* that were private copies when a search last met them */
+    struct ph_bits checked;     /* whose private copies have no damage from the disk (damage.h) */
     struct ph_bits chosen;      /* within a commit, those in use; within a spill, those that stay */
     struct ph_buffer set_aside; /* pointers to cached blocks (caches.h) */
     struct ph_buffer staged_pages;  /* copies of the chosen ones */

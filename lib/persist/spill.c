@@ -74,8 +74,10 @@ static bool keep_changed(struct ph_stillness *stillness) {
     ph_bits_clear(&heap->chosen);
     PH_FOR_EACH_MEMBER (index, &heap->pending) {
         const uintptr_t page = (uintptr_t)ph_page_address(heap, index);
-        if (ph_page_is_in_use(heap, index) && !equals_home(stillness, index))
+        if (ph_page_is_in_use(heap, index) && !equals_home(stillness, index)) {
             keep(heap, page, page + PH_PAGE);
+            ph_bits_add(&heap->copied, index, index + 1);
+        }
     }
     /* The next search finds them again. */
     if (!heap->life.is_tracked)
@@ -140,6 +142,14 @@ static void release_all_but_chosen(const struct ph_persistent *heap, size_t from
     }
 }
 
+/* For the pages that are about to come from the file again. */
+static void forget_all_but_chosen(const struct ph_persistent *heap, struct ph_bits *pages,
+                                  size_t from, size_t to) {
+    for (size_t index = from; (index = ph_bits_next_below(pages, index, to)) < to; index++)
+        if (!ph_bits_has(&heap->chosen, index))
+            ph_bits_remove(pages, index);
+}
+
 /* Puts the file in the place of anonymous memory, and the chosen pages back on top of it. */
 static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
     heap->staged_pages.length = 0;
@@ -183,6 +193,8 @@ bool ph_spill(struct ph_stillness *stillness, void *unused) {
     for (size_t index = 0; index < count && (is_mapped &= ph_is_still(stillness)); index++) {
         const size_t from = ph_page_index(heap, mappings[index].range.from);
         const size_t to = ph_page_index(heap, mappings[index].range.to);
+        forget_all_but_chosen(heap, &heap->copied, from, to);
+        forget_all_but_chosen(heap, &heap->checked, from, to);
         if (mappings[index].is_of_file)
             release_all_but_chosen(heap, from, to);
         else

@@ -158,7 +158,7 @@ bool ph_store_locate(struct ph_store *store, ph_page page, uint64_t as_of,
     return true;
 }
 
-static bool check(struct ph_store *store, ph_page page, uint64_t sum, const void *bytes) {
+bool ph_store_check(struct ph_store *store, ph_page page, uint64_t sum, const void *bytes) {
     if (ph_page_sum(bytes, page) == sum)
         return true;
     if (ph_stream_of(page) == PH_STREAM_DATA)
@@ -172,7 +172,8 @@ bool ph_store_fetch(struct ph_store *store, ph_page page, struct ph_version vers
         memset(bytes, 0, PH_PAGE);
         return true;
     }
-    return ph_stream_read(store, version.place, 1, bytes) && check(store, page, version.sum, bytes);
+    return ph_stream_read(store, version.place, 1, bytes) &&
+           ph_store_check(store, page, version.sum, bytes);
 }
 
 bool ph_store_read(struct ph_store *store, ph_page page, uint64_t as_of, void *bytes) {

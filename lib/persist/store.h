@@ -134,6 +134,9 @@ bool ph_store_locate(struct ph_store *store, ph_page page, uint64_t as_of,
 /* The version at home, whatever the log says. */
 bool ph_store_locate_at_home(struct ph_store *store, ph_page page, struct ph_version *version);
 
+/* EBADMSG unless the bytes have that checksum. */
+bool ph_store_check(struct ph_store *store, ph_page page, uint64_t sum, const void *bytes);
+
 /* These check what they read. An absent page reads as zero. */
 bool ph_store_fetch(struct ph_store *store, ph_page page, struct ph_version version, void *bytes);
 bool ph_store_read(struct ph_store *store, ph_page page, uint64_t as_of, void *bytes);

@@ -20,7 +20,9 @@ check_PROGRAMS += tests/persist/api_test
 TESTS += tests/persist/api_test
 tests_persist_api_test_SOURCES = $(persist_test_support) \
 	tests/persist/basics_test.c \
+	tests/persist/changes_test.c \
 	tests/persist/collector_test.c \
+	tests/persist/damage_test.c \
 	tests/persist/errors_test.c \
 	tests/persist/locks_test.c \
 	tests/persist/processes_test.c \

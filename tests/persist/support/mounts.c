@@ -5,6 +5,7 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 
 static void leave_namespace(void) {
@@ -51,6 +52,9 @@ void enter_fuse(void) {
 }
 
 void replace_shared_memory(unsigned long flags) {
+    char here[PATH_MAX];
+    REQUIRE(getcwd(here, sizeof here));
+    SKIP_UNLESS(strstr(here, "/dev/shm/") != here, "TMPDIR is in /dev/shm");
     leave_namespace();
     SKIP_UNLESS(mount("tmpfs", "/dev/shm", "tmpfs", flags, NULL) == 0, "there is no /dev/shm");
 }

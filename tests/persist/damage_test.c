@@ -1,0 +1,107 @@
+/* A page that was damaged on disk never gets a checksum that would hide the damage. */
+#include "tests/persist/support/heaps.h"
+
+#include <sys/resource.h>
+
+enum { SIZE = 300000, DAMAGED_AT = 100000 };
+
+static char *block;
+
+static void flip_bit_of_block(void) {
+    const size_t size = (size_t)file_status(PATH).st_size;
+    char *whole = new_array(size, 1), *expected = paint(new_array(SIZE, 1), SIZE, 1);
+    read_at(PATH, 0, whole, size);
+    /* The log may have an old copy too. */
+    size_t count = 0;
+    for (char *at = whole;
+         (at = memmem(at, size - (size_t)(at - whole), expected + DAMAGED_AT, sizeof(uint64_t)));
+         at++, count++)
+        flip_bit(PATH, (size_t)(at - whole), 0);
+    REQUIRE(count);
+    free(expected);
+    free(whole);
+}
+
+static void make_damaged_heap(void) {
+    phalloc_heap *heap = OPEN(0);
+    put(heap, "block", SIZE, 1);
+    block = root(heap, "block");
+    succeeds(phalloc_snapshot_keep(heap, "first"));
+    succeeds(phalloc_close(heap));
+    flip_bit_of_block();
+}
+
+static void change_damaged_page(void) {
+    block[DAMAGED_AT + 1]++;
+}
+
+static void assert_still_damaged(void) {
+    ASSERT_OPEN_FAILS(EBADMSG, "fails its checksum", .flags = PHALLOC_OPEN_VERIFY);
+}
+
+FILE_TEST(a_change_to_a_damaged_page_is_never_committed) {
+    make_damaged_heap();
+    for (unsigned flags = 0; flags <= PHALLOC_OPEN_UNTRACKED; flags += PHALLOC_OPEN_UNTRACKED) {
+        phalloc_heap *heap = OPEN(.flags = flags);
+        change_damaged_page();
+        assert_failed(phalloc_commit(heap), EBADMSG, "fails its checksum");
+        assert_failed(phalloc_snapshot_keep(heap, NULL) < 0, EBADMSG, "fails its checksum");
+        assert_failed(phalloc_verify(heap), EBADMSG, "fails its checksum");
+        assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
+        assert_still_damaged();
+    }
+}
+
+FILE_TEST(nor_is_it_once_the_page_has_been_spilled_and_read_back) {
+    phalloc_heap *heap = OPEN(.memory_bytes = SIZE / 4);
+    put(heap, "block", SIZE, 1);
+    block = root(heap, "block");
+    succeeds(phalloc_commit(heap));
+    assert_int_equal(statistics_of(heap).spills, 1);
+    flip_bit_of_block();
+    change_damaged_page();
+    assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
+    assert_still_damaged();
+}
+
+FILE_TEST(a_copy_that_was_sound_when_it_was_committed_replaces_a_damaged_home) {
+    phalloc_heap *heap = OPEN(0);
+    put(heap, "block", SIZE, 1);
+    block = root(heap, "block");
+    succeeds(phalloc_snapshot_keep(heap, "first"));
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+    assert_int_equal(statistics_of(heap).checkpoints, 1);
+    flip_bit_of_block();
+    put(heap, "block", SIZE, 2);
+    succeeds(phalloc_close(heap));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE, 2));
+}
+
+/* With no descriptor for pagemap, the commit compares every page. */
+FILE_TEST(a_damaged_page_that_is_left_alone_stays_damaged_through_every_other_change) {
+    make_damaged_heap();
+    phalloc_heap *heap = OPEN(0);
+    block[0]++;
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+            setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+    succeeds(phalloc_commit(heap));
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    succeeds(phalloc_snapshot_keep(heap, "second"));
+    succeeds(phalloc_close(heap));
+    assert_still_damaged();
+    succeeds(phalloc_snapshot_restore(PATH, "first"));
+    assert_still_damaged();
+}
+
+FILE_TEST(freeing_its_blocks_gets_rid_of_a_damaged_page_but_a_snapshot_keeps_it) {
+    make_damaged_heap();
+    phalloc_heap *heap = OPEN(0);
+    free(block);
+    succeeds(phalloc_root_set(heap, "block", NULL));
+    succeeds(phalloc_close(heap));
+    assert_still_damaged();
+    assert_failed(phalloc_snapshot_restore(PATH, "first"), EBADMSG, "fails its checksum");
+    succeeds(phalloc_snapshot_drop(heap = OPEN(0), "first"));
+    succeeds(phalloc_verify(heap));
+}
