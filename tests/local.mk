@@ -21,6 +21,7 @@ include tests/libgc/local.mk
 include tests/cli/local.mk
 include tests/programs/local.mk
 include tests/compatibility/local.mk
+include tests/systems/local.mk
 include tests/bench/local.mk
 include tests/project/local.mk
 
