@@ -72,6 +72,7 @@ run_tests() {
             shopt -s inherit_errexit
             trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
             cd "$scratch/$name"
+            [[ ${LEFT_OUT-} != *" ${name#test_} "* ]] || skip 'left out'
             "$name"
         ) </dev/null
         # shellcheck disable=SC2181

@@ -27,4 +27,4 @@ include tests/project/local.mk
 
 TEST_EXTENSIONS = .sh
 TESTS += $(test_scripts)
-EXTRA_DIST += $(test_scripts) tests/capture.h tests/compare.sh tests/harness.sh
+EXTRA_DIST += $(test_scripts) tests/capture.h tests/compare.sh tests/harness.sh tests/left_out.h

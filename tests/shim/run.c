@@ -2,6 +2,7 @@
  * Runs every scenario of every subject, or those whose names contain the argument. Subjects for
  * another processor need $EMULATOR, a program that takes settings and a command as env does.
  */
+#include "tests/left_out.h"
 #include "tests/shim/scenario.h"
 
 #include <libgen.h>
@@ -50,6 +51,7 @@ static const struct subject {
 struct trial {
     const struct subject *subject;
     bool control;
+    bool left_out;
     unsigned flags;
     char scenario[TEXT];
     char setting[TEXT];
@@ -124,6 +126,10 @@ static bool is_one_diagnostic(const char *text) {
 
 static void run_trial(void **state) {
     struct trial *trial = *state;
+    if (trial->left_out) {
+        print_error("skipped: left out\n");
+        skip();
+    }
     char printed[4096];
     int status = run_subject(trial, printed, sizeof printed);
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED)
@@ -144,6 +150,7 @@ static void add_test(const struct trial *model, const char *file, bool control,
     struct trial *trial = &trials[test_count];
     *trial = *model;
     trial->control = control;
+    trial->left_out = is_left_out(model->scenario) || is_left_out(file);
     (void)snprintf(trial->title, sizeof trial->title, "%s %s %s (%s)", model->subject->program,
                    control ? "glibc" : "phalloc", model->scenario, file);
     if (strstr(trial->title, wanted))

@@ -1,5 +1,7 @@
 #include "tests/heap/support/isolate.h"
 
+#include "tests/left_out.h"
+
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -71,13 +73,15 @@ void assert_aborts(void (*body)(void *), void *argument, const char *complaint) 
         fail_msg("expected one line with '%s', got '%s'", complaint, line);
 }
 
-static void run_body(void *test) {
+static void run_body(void *argument) {
+    const struct isolated_test *test = argument;
+    SKIP_UNLESS(!is_left_out(test->name) && !is_left_out(basename(test->file)), "left out");
     /* Otherwise cmocka would catch the failure and run the remaining tests in this child. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     static const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
     for (size_t index = 0; index < COUNT(caught); index++)
         (void)signal(caught[index], SIG_DFL);
-    ((const struct isolated_test *)test)->body();
+    test->body();
 }
 
 static void run_isolated(void **state) {
