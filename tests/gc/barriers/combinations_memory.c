@@ -108,8 +108,17 @@ MAKER(guarded_block) {
     return after_guard(valloc(AREA_SIZE));
 }
 
+/* The last of so many blocks that a write to another holder does not dirty its page. */
+static void *apart(void *(*allocate)(size_t size)) {
+    void *block = NULL;
+    for (size_t total = 0; total < 3 * page_size(); total += CONTENTS_SIZE)
+        block = allocate(CONTENTS_SIZE);
+    CHECK(is_served(block));
+    return memset(block, 0, CONTENTS_SIZE);
+}
+
 MAKER(small_block) {
-    return calloc(1, CONTENTS_SIZE);
+    return apart(malloc);
 }
 
 MAKER(long_block) {
@@ -126,11 +135,11 @@ MAKER(sparse_block) {
 }
 
 MAKER(collectable_block) {
-    return phalloc_gc_malloc(CONTENTS_SIZE);
+    return apart(phalloc_gc_malloc);
 }
 
 MAKER(uncollectable_block) {
-    return phalloc_gc_malloc_uncollectable(CONTENTS_SIZE);
+    return apart(phalloc_gc_malloc_uncollectable);
 }
 
 MAKER(region_block) {
@@ -155,7 +164,7 @@ static void copy_in_and_commit(void *holder, const struct contents *contents) {
 }
 
 MAKER(added_range) {
-    void *block = memset(phalloc_gc_malloc_pointer_free(CONTENTS_SIZE), 0, CONTENTS_SIZE);
+    void *block = apart(phalloc_gc_malloc_pointer_free);
     CHECK(phalloc_gc_add_roots(block, CONTENTS_SIZE) == 0);
     return block;
 }
@@ -167,11 +176,13 @@ struct node {
     char bytes[CONTENTS_SIZE / FORMS];
 };
 
+/* The nodes in use share no page with baits or other holders. */
 MAKER(array_of_nodes) {
-    struct node **nodes = calloc(FORMS, sizeof(struct node *));
-    for (size_t number = 0; number < FORMS; number++)
+    const size_t count = 4 * page_size() / sizeof(struct node);
+    struct node **nodes = calloc(count, sizeof(struct node *));
+    for (size_t number = 0; number < count; number++)
         nodes[number] = calloc(1, sizeof(struct node));
-    return nodes;
+    return nodes + count / 2;
 }
 
 static void copy_in_array(void *holder, const struct contents *contents) {
