@@ -3,9 +3,11 @@
 
 #include "lib/api/failure.h"
 #include "lib/heap/heap.h"
+#include "lib/heap/hooks.h"
 #include "lib/heap/region_cache.h"
 #include "lib/persist/collection.h"
 #include "lib/persist/commit.h"
+#include "lib/persist/placement.h"
 #include "lib/persist/program.h"
 #include "lib/persist/roots.h"
 
@@ -126,7 +128,14 @@ int phalloc_verify(phalloc_heap *heap) {
                : ph_refuse_heap(heap);
 }
 
-static PH_COLD void *refuse_memory(const phalloc_heap *handle) {
+static bool may_grow(const struct ph_persistent *heap, size_t size, struct ph_trouble *trouble) {
+    ph_lock(&ph_images_lock);
+    const bool has_room = ph_placement_may_grow(heap, size, trouble);
+    ph_unlock(&ph_images_lock);
+    return has_room;
+}
+
+static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
     if (ph_is_live_region(handle)) {
         ph_refuse(NULL, ENOMEM,
                   "the region cannot grow by so much: memory or PHALLOC_LIMIT is in the way");
@@ -138,11 +147,15 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle) {
     }
     struct ph_persistent *heap = ph_inside(handle);
     const char *refusal = ph_persistent_refusal(heap);
-    ph_refuse(heap->store.disk.path, heap->image.read_only ? EROFS : ENOMEM,
-              refusal
-                  ? refusal
-                  : "the heap cannot grow by so much: memory, the disk, PHALLOC_LIMIT or another "
-                    "mapping is in the way");
+    struct ph_trouble trouble;
+    if (refusal)
+        ph_refuse(heap->store.disk.path, heap->image.read_only ? EROFS : ENOMEM, refusal);
+    else if (!may_grow(heap, size, &trouble))
+        ph_report(heap->store.disk.path, &trouble);
+    else
+        ph_refuse(heap->store.disk.path, ENOMEM,
+                  "the heap cannot grow by so much: memory, the disk, PHALLOC_LIMIT or another "
+                  "mapping is in the way");
     return NULL;
 }
 
@@ -153,7 +166,7 @@ static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignm
     else if (ph_is_open(heap) && !ph_inside(heap)->image.read_only)
         block = zeroed ? ph_heap_allocate_zeroed_in(ph_inside(heap)->space, size)
                        : ph_heap_allocate_aligned_in(ph_inside(heap)->space, size, alignment);
-    return PH_LIKELY(block) ? block : refuse_memory(heap);
+    return PH_LIKELY(block) ? block : refuse_memory(heap, size);
 }
 
 PH_INLINE void *allocate_cached(const phalloc_heap *heap, size_t size) {
@@ -202,7 +215,7 @@ void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size) {
     if (!block)
         return phalloc_heap_malloc(heap, size);
     void *resized = ph_heap_reallocate_in(space_of_block(block, __func__), block, ph_max(size, 1));
-    return resized ? resized : refuse_memory(heap);
+    return resized ? resized : refuse_memory(heap, size);
 }
 
 phalloc_heap *phalloc_heap_of(const void *address) {

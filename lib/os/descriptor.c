@@ -38,19 +38,27 @@ static bool leads_to(int descriptor, const struct ph_kept *kept) {
     return memcmp(&found.identity, &kept->identity, sizeof found.identity) == 0;
 }
 
-/* Clear of the numbers that open() returns and that scripts pick, in a table that stays small. */
-static uintptr_t high_descriptor(void) {
+/*
+ * A duplicate that is clear of the numbers that open() returns and that scripts pick, in a table
+ * that stays small; or minus the error number. It is in the top eighth of the numbers, or if those
+ * are taken, in a share that doubles until it has a free one.
+ */
+static int duplicate_high(int descriptor) {
+    /* Shells leave the numbers below this to scripts. */
+    enum { LOWEST = 10 };
     struct rlimit limit = {.rlim_cur = FD_SETSIZE};
     PH_BARE_CALL(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, (uintptr_t)&limit);
     const uintptr_t count = ph_min(limit.rlim_cur, FD_SETSIZE);
-    return count - count / 8;
+    long result = -EMFILE;
+    for (uintptr_t parts = 8; parts && result == -EMFILE; parts /= 2)
+        result = PH_BARE_CALL(SYS_fcntl, (uintptr_t)descriptor, F_DUPFD_CLOEXEC,
+                              ph_max(count - count / parts, LOWEST));
+    return (int)result;
 }
 
 bool ph_keep(struct ph_kept *kept, int descriptor) {
     kept->is_known = identify(descriptor, &kept->identity);
-    kept->number = kept->is_known ? (int)PH_BARE_CALL(SYS_fcntl, (uintptr_t)descriptor,
-                                                      F_DUPFD_CLOEXEC, high_descriptor())
-                                  : -1;
+    kept->number = kept->is_known ? duplicate_high(descriptor) : -1;
     return kept->number >= 0;
 }
 
@@ -86,7 +94,7 @@ static int open_in_turn(const char *path, int flags) {
     if (descriptor < 0)
         return -1;
     /* Another thread may close a low number, and open a file of its own there. */
-    const int high = fcntl(descriptor, F_DUPFD_CLOEXEC, (int)high_descriptor());
+    const int high = duplicate_high(descriptor);
     if (high >= 0) {
         close(descriptor);
         descriptor = high;

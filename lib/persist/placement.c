@@ -1,65 +1,159 @@
 #include "lib/persist/placement.h"
 
+#include "lib/heap/cache.h"
 #include "lib/heap/space.h"
 #include "lib/os/memory.h"
 #include "lib/persist/history.h"
 #include "lib/persist/stream.h"
 
+#include <string.h>
+
 #define GIB (1024 * PH_MIB)
 /* Below a heap lie its ledgers, and the lowest addresses are the program's. */
 #define LOWEST_ADDRESS (4 * GIB)
 /* A new heap is put at least this far from those that are open, if that can be done. */
-#define ELBOW_ROOM (256 * GIB)
+#define WANTED_DISTANCE (256 * GIB)
 
-enum { MOST_GUESSES = 32 };
+enum {
+    /* After this many random addresses that will not do, half the distance must suffice. */
+    GUESSES_PER_DISTANCE = 32,
+    /* A longer path loses its start, so that the last error has room for two. */
+    SHOWN_PATH_BYTES = 180,
+};
+
+/* The addresses of the last heaps that this process has created. Under ph_images_lock. */
+static uintptr_t created[PH_MOST_GUESTS];
+static size_t created_count;
 
 static bool is_possible(uintptr_t address) {
     return address >= LOWEST_ADDRESS && address < ph_address_space_end() &&
            address % PH_CHUNK_SIZE == 0;
 }
 
-static bool is_vacant(uintptr_t address) {
-    void *start = (void *)(address - 2 * PH_LEDGER_GAP);
-    return ph_map_unreserved_at(start, 4 * PH_LEDGER_GAP) == PH_MAPPED &&
-           ph_unmap(start, 4 * PH_LEDGER_GAP);
+/* What a heap maps, with its ledgers. An empty one counts as having grown once. */
+static struct ph_range footprint(uintptr_t base, size_t slots) {
+    const size_t ledgers = slots / PH_LEDGER_SLOTS * sizeof(struct ph_ledger);
+    /* The second gap is room for the ledgers that are mapped ahead. */
+    return (struct ph_range){ph_excess(base, ledgers + 2 * PH_LEDGER_GAP),
+                             base + ph_slot_bytes(ph_max(slots, PH_LEDGER_SLOTS))};
 }
 
-static bool is_crowded(uintptr_t address) {
+static bool is_within(size_t distance, struct ph_range one, struct ph_range other) {
+    return one.from < other.to + distance && other.from < one.to + distance;
+}
+
+/* An open heap other than `except` that is nearer to the range than the distance; or NULL. */
+static const struct ph_persistent *find_neighbour(struct ph_range range, size_t distance,
+                                                  const struct ph_persistent *except) {
     for (const struct ph_persistent *heap = ph_persistents; heap; heap = heap->next)
-        if (heap->is_open && ph_base(heap->space) - address + ELBOW_ROOM < 2 * ELBOW_ROOM)
-            return true;
+        if (heap->is_open && heap != except &&
+            is_within(distance, range, footprint(ph_base(heap->space), ph_slot_count(heap->space))))
+            return heap;
+    return NULL;
+}
+
+static void print_heap(struct ph_output *text, const struct ph_persistent *heap) {
+    const char *path = heap->store.disk.path;
+    const size_t skipped = ph_excess(strlen(path), SHOWN_PATH_BYTES);
+    ph_print(text, "the open heap %s%s", skipped ? "..." : "", path + skipped);
+}
+
+static bool address_is_taken(struct ph_store *store, uintptr_t address, size_t slots) {
+    const struct ph_persistent *neighbour = find_neighbour(footprint(address, slots), 0, NULL);
+    struct ph_output *text = ph_trouble_begin(&store->trouble, EADDRINUSE);
+    ph_print(text, "the heap's address, %p, is taken by ", (void *)address);
+    if (neighbour)
+        print_heap(text, neighbour);
+    else
+        ph_print(text, "another mapping");
     return false;
+}
+
+bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes,
+                           struct ph_trouble *trouble) {
+    if (bytes > ph_space_capacity())
+        return true;
+    const size_t slots =
+        ph_round_up(ph_slot_count(heap->space) + ph_slots_for(bytes), PH_LEDGER_SLOTS);
+    const struct ph_persistent *neighbour =
+        find_neighbour(footprint(ph_base(heap->space), slots), 0, heap);
+    if (neighbour) {
+        struct ph_output *text = ph_trouble_begin(trouble, ENOMEM);
+        ph_print(text, "the heap cannot grow by so much: it would run into ");
+        print_heap(text, neighbour);
+    }
+    return !neighbour;
+}
+
+/* Whether a new heap could lie there, at this distance from those that are open. */
+static enum ph_map_result try_address(uintptr_t address, size_t distance) {
+    const struct ph_range range = footprint(address, 0);
+    if (find_neighbour(range, distance, NULL))
+        return PH_MAP_OCCUPIED;
+    const enum ph_map_result result =
+        ph_map_unreserved_at((void *)range.from, range.to - range.from);
+    if (result == PH_MAPPED)
+        ph_unmap((void *)range.from, range.to - range.from);
+    return result;
 }
 
 /*
  * In the eighth of the address space just under its middle, which the sanitizers, Go and the JVM
  * leave alone. Where addresses have six bytes the fifth is 0xc0 or more, so that no text in UTF-8
- * looks like a pointer to the collector.
+ * looks like a pointer to the collector. Every chunk there is as likely as any other, which gives
+ * heaps that know nothing of each other the least chance to overlap.
  */
 static uintptr_t guess_address(void) {
     const uintptr_t end = ph_address_space_end();
-    const uintptr_t address = end / 8 * 3 + ph_round_down(ph_unique_number() % (end / 8), GIB);
+    const uintptr_t choices = end / 8 / PH_CHUNK_SIZE;
+    const uintptr_t address = end / 8 * 3 + ph_unique_number() % choices * PH_CHUNK_SIZE;
     return end >> 47 ? address | UINT64_C(0xc0) << 32 : address;
 }
 
-static bool address_is_taken(struct ph_store *store, uintptr_t address) {
-    return PH_FAIL(&store->trouble, EADDRINUSE,
-                   "the heap's address, %p, is taken by another mapping", (void *)address);
+/*
+ * Heaps that one process has created and closed are likely to be opened together. The distance is
+ * limited so that they never rule out more than half of the addresses that can be guessed.
+ */
+static bool is_near_created(uintptr_t address, size_t distance) {
+    const uintptr_t end = ph_address_space_end();
+    distance = ph_min(distance, (end >> 47 ? end / 32 : end / 8) / 4 / (PH_MOST_GUESTS + 1));
+    for (size_t index = 0; index < ph_min(created_count, PH_MOST_GUESTS); index++)
+        if (is_within(distance, footprint(address, 0), footprint(created[index], 0)))
+            return true;
+    return false;
 }
 
-bool ph_placement_create(struct ph_store *store, const char *path, uintptr_t address) {
-    if (address && !is_possible(address))
+static enum ph_map_result choose_address(uintptr_t *address) {
+    for (size_t distance = WANTED_DISTANCE; distance >= PH_CHUNK_SIZE; distance /= 2) {
+        for (int guesses = 0; guesses < GUESSES_PER_DISTANCE; guesses++) {
+            *address = guess_address();
+            if (is_near_created(*address, distance))
+                continue;
+            const enum ph_map_result result = try_address(*address, distance);
+            if (result != PH_MAP_OCCUPIED)
+                return result;
+        }
+    }
+    return PH_MAP_OCCUPIED;
+}
+
+bool ph_placement_create(struct ph_store *store, const char *path, uintptr_t wanted) {
+    if (wanted && !is_possible(wanted))
         return PH_FAIL(&store->trouble, EINVAL,
                        "a heap's address must be a multiple of 2 MiB, from 4 GiB up to %p",
                        (void *)ph_address_space_end());
-    if (address && !is_vacant(address))
-        return address_is_taken(store, address);
-    for (int guesses = 1; !address; guesses++) {
-        address = guess_address();
-        if (guesses < MOST_GUESSES && (is_crowded(address) || !is_vacant(address)))
-            address = 0;
-    }
-    return ph_store_create(store, path, address);
+    uintptr_t address = wanted;
+    const enum ph_map_result result = wanted ? try_address(wanted, 0) : choose_address(&address);
+    if (result == PH_MAP_FAILED)
+        return ph_store_cannot(store, ENOMEM, "map the heap");
+    if (result == PH_MAP_OCCUPIED)
+        return wanted ? address_is_taken(store, wanted, 0)
+                      : PH_FAIL(&store->trouble, EADDRINUSE,
+                                "the addresses for new heaps are all taken by other mappings");
+    if (!ph_store_create(store, path, address))
+        return false;
+    created[created_count++ % PH_MOST_GUESTS] = address;
+    return true;
 }
 
 int ph_placement_map(struct ph_persistent *heap, uintptr_t base, size_t first, size_t *count,
@@ -96,7 +190,7 @@ bool ph_placement_map_image(struct ph_persistent *heap, size_t slots) {
     if (error && count)
         ph_unmap((void *)(base + PH_UNIT), count * PH_PAGE);
     if (error)
-        return error == EEXIST ? address_is_taken(store, base)
+        return error == EEXIST ? address_is_taken(store, base, slots)
                                : ph_store_cannot(store, error, "map the file");
     heap->stored_groups = slots / PH_GROUP_SLOTS;
     return ph_bits_reserve(&heap->restored, heap->stored_groups) || ph_store_lacks_memory(store);

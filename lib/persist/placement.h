@@ -4,7 +4,11 @@
 #include "lib/persist/persistent.h"
 
 /* As ph_store_create, at an address that is free in this process; 0: any. With ph_images_lock. */
-bool ph_placement_create(struct ph_store *store, const char *path, uintptr_t address);
+bool ph_placement_create(struct ph_store *store, const char *path, uintptr_t wanted);
+
+/* False, with its name, if another open heap is in the way of this growth. With ph_images_lock. */
+bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes,
+                           struct ph_trouble *trouble);
 
 /* Maps the first `slots` from their homes, and starts the heap's space there. */
 bool ph_placement_map_image(struct ph_persistent *heap, size_t slots);

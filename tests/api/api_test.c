@@ -69,6 +69,8 @@ TEST(commits_are_counted_over_all_heaps_and_outlast_them) {
     for (size_t index = 0; index < 2; index++) {
         memcpy(paths[index], unused_path(), sizeof PATH_PATTERN);
         heaps[index] = phalloc_open(paths[index], NULL);
+        if (!heaps[index])
+            fail_msg("%s", phalloc_last_error());
     }
     const uint64_t written_before = counter("persist.written_bytes");
     for (size_t index = 0; index < 2; index++) {

@@ -8,7 +8,7 @@ cmocka=$build/aarch64/cmocka/usr
 export CMOCKA_LIBRARIES=$cmocka/lib/aarch64-linux-gnu
 export EMULATOR=$sources/tests/compatibility/emulate.sh
 units=(tests/{api/api,base/options,heap/units,observe/report,policies/policies}_test
-    tests/gc/leaks/stacks_test tests/os/{kernel_calls,output}_test)
+    tests/gc/leaks/stacks_test tests/os/{kernel_calls,output}_test tests/persist/placement_test)
 
 if [[ ! -d $cmocka ]]; then
     echo "skipped: there is no $cmocka"

@@ -36,6 +36,17 @@ tests_persist_api_test_CFLAGS = $(subject_flags)
 tests_persist_api_test_LDFLAGS = -no-install -pthread
 tests_persist_api_test_LDADD = libphalloc.la -lcmocka
 
+# Where heaps lie, also in a small address space. --wrap needs the library's separate objects.
+check_PROGRAMS += tests/persist/placement_test
+TESTS += tests/persist/placement_test
+tests_persist_placement_test_SOURCES = $(persist_test_support) \
+	tests/persist/placement_test.c \
+	tests/persist/support/heaps.c
+tests_persist_placement_test_CFLAGS = $(heap_test_flags) -fno-builtin
+tests_persist_placement_test_LDFLAGS = $(internals_link) -Wl,--wrap=ph_address_space_end
+tests_persist_placement_test_LDADD = $(libphalloc_la_OBJECTS) -lcmocka -lpthread
+tests_persist_placement_test_DEPENDENCIES = $(libphalloc_la_OBJECTS)
+
 # The slow collector, against a model.
 check_PROGRAMS += tests/persist/collection_test
 TESTS += tests/persist/collection_test
