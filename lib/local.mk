@@ -20,6 +20,7 @@ library_sources += \
 	lib/base/outlet.c lib/base/outlet.h \
 	lib/base/path.c lib/base/path.h \
 	lib/base/table.c lib/base/table.h \
+	lib/heap/binding.c lib/heap/binding.h \
 	lib/heap/defragment.c lib/heap/defragment.h policies/sparseness.h \
 	lib/heap/idle.c lib/heap/idle.h \
 	lib/os/objects.c lib/os/objects.h \

@@ -2,6 +2,7 @@
 #include "lib/api/persistent.h"
 
 #include "lib/api/failure.h"
+#include "lib/heap/binding.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/region_cache.h"
@@ -77,9 +78,13 @@ phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options
 }
 
 phalloc_heap *phalloc_persistent_heap(void) {
-    if (!ph_programs_heap)
+    if (ph_programs_heap && ph_serves_malloc())
+        return (phalloc_heap *)ph_programs_heap;
+    if (ph_programs_heap)
+        ph_refuse(NULL, ENOTSUP, "PHALLOC_PERSIST has no effect: " PH_MALLOC_IS_FOREIGN);
+    else
         ph_refuse(NULL, ENOENT, "PHALLOC_PERSIST is not set, or its file could not be used");
-    return (phalloc_heap *)ph_programs_heap;
+    return NULL;
 }
 
 int phalloc_commit(phalloc_heap *heap) {
@@ -233,6 +238,15 @@ static phalloc_heap *routed_heap(void) {
     return space->number ? (phalloc_heap *)ph_persistent_of(space->image) : NULL;
 }
 
+static PH_COLD int refuse_route(const char *function) {
+    struct ph_output text = {.descriptor = -1};
+    ph_print(&text,
+             "cannot route: this process's %s is not phalloc's, as after dlopen or beside another "
+             "allocator; link or preload phalloc first, or use phalloc_heap_malloc",
+             function);
+    return ph_refuse(NULL, ENOTSUP, text.buffer);
+}
+
 int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
     phalloc_heap *before = routed_heap();
     const bool is_region = ph_is_live_region(heap);
@@ -240,6 +254,9 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
         return ph_refuse_heap(heap);
     if (ph_is_open(heap) && ph_inside(heap)->image.read_only)
         return ph_refuse(ph_inside(heap)->store.disk.path, EROFS, "the heap is read-only");
+    const char *unserved = heap ? ph_unserved_function() : NULL;
+    if (unserved)
+        return refuse_route(unserved);
     if (is_region ? !ph_route_to_region(ph_region_inside(heap))
                   : !ph_route_to(heap ? ph_inside(heap)->space : &ph_ordinary_space))
         return ph_refuse(NULL, ENOMEM, "this thread cannot have a cache");

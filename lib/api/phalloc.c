@@ -1,6 +1,7 @@
 #include "lib/api/phalloc.h"
 
 #include "lib/api/failure.h"
+#include "lib/heap/binding.h"
 #include "lib/heap/heap.h"
 #include "lib/observe/profile.h"
 #include "lib/observe/report.h"
@@ -56,6 +57,9 @@ int phalloc_report(int descriptor, phalloc_format format) {
 }
 
 int phalloc_profile(int descriptor) {
+    /* An empty profile would pass for the program's. */
+    if (!ph_slot_count(&ph_ordinary_space) && !ph_serves_malloc())
+        return ph_fail(ENOTSUP);
     int error = ph_profile_write(descriptor);
     return error == 0 ? 0 : ph_fail(error);
 }

@@ -61,7 +61,8 @@ int phalloc_report(int descriptor, phalloc_format format);
 
 /*
  * Writes a heap profile in pprof's format now. Fails as phalloc_report does, and with ENOTSUP
- * unless sampling is on, as it is under PHALLOC_PROFILE or PHALLOC_SAMPLE.
+ * unless sampling is on, as it is under PHALLOC_PROFILE or PHALLOC_SAMPLE, or if another allocator
+ * has served all of the program's requests.
  */
 int phalloc_profile(int descriptor);
 
@@ -275,7 +276,10 @@ typedef struct phalloc_open_options {
  */
 phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options);
 
-/* The heap that PHALLOC_PERSIST has given malloc, or NULL. phalloc_close only commits it. */
+/*
+ * The heap that PHALLOC_PERSIST has given malloc. phalloc_close only commits it. ENOENT: there is
+ * none. ENOTSUP: malloc is not phalloc's.
+ */
 phalloc_heap *phalloc_persistent_heap(void);
 
 /*
@@ -313,6 +317,9 @@ phalloc_heap *phalloc_heap_of(const void *address);
  * Has this thread's malloc, its relatives and operator new allocate in the heap, or with NULL in
  * ordinary memory again. Stores the route that it had in `previous`, unless that is NULL. realloc
  * keeps a block in its heap, whatever the route.
+ *
+ * ENOTSUP: one of those functions is not phalloc's, as after dlopen, under a sanitizer or in a
+ * program that has its own. To learn that, the first call gets and frees a small block from each.
  */
 int phalloc_route(phalloc_heap *heap, phalloc_heap **previous);
 

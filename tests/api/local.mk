@@ -22,5 +22,5 @@ tests_api_options_test_CFLAGS = $(subject_flags)
 tests_api_options_test_LDFLAGS = -no-install
 tests_api_options_test_LDADD = libphalloc.la -lcmocka -lpthread
 
-test_scripts += tests/api/modes_test.sh
-EXTRA_DIST += tests/api/support.h
+test_scripts += tests/api/binding_test.sh tests/api/modes_test.sh
+EXTRA_DIST += tests/api/replacements.c tests/api/router.c tests/api/support.h
