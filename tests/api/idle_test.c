@@ -91,31 +91,6 @@ TEST(a_buffer_that_comes_and_goes_does_not_keep_waking_the_thread) {
     globfree(&threads);
 }
 
-/* False if this thread was kept from running for so long that it may rightly have seemed idle. */
-static bool stay_busy_since(uint64_t start) {
-    for (uint64_t last = start, now; last - start < (uint64_t)3 * INTERVAL_MICROSECONDS;
-         last = now) {
-        free(malloc(MIB / 2));
-        if ((now = microseconds()) - last > INTERVAL_MICROSECONDS / 2)
-            return false;
-    }
-    return true;
-}
-
-TEST(a_busy_program_keeps_its_empty_memory) {
-    int stretches = 0, trims = 0;
-    for (int attempt = 0; attempt < 100 && stretches < 6; attempt++) {
-        leave_memory_empty();
-        const uint64_t start = microseconds(), released = counter("system.released_bytes");
-        if (stay_busy_since(start)) {
-            stretches++;
-            trims += counter("system.released_bytes") != released;
-        }
-    }
-    /* A trim that was decided on before a stretch can be late. */
-    assert_in_range(trims, 0, 3);
-}
-
 static void assert_child_ends(void (*run)(void)) {
     int status = -1;
     assert_int_equal(fflush(NULL), 0);
@@ -151,7 +126,6 @@ int main(__attribute__((unused)) int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_goes_back_each_time_and_then_the_thread_sleeps),
         cmocka_unit_test(a_buffer_that_comes_and_goes_does_not_keep_waking_the_thread),
-        cmocka_unit_test(a_busy_program_keeps_its_empty_memory),
         cmocka_unit_test(a_child_returns_what_it_inherits),
         cmocka_unit_test(the_thread_keeps_no_process_alive),
     };

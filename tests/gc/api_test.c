@@ -5,6 +5,7 @@
  * of the garbage goes and that all of the rest stays.
  */
 #include "tests/capture.h"
+#include "tests/gc/may_trace.h"
 
 #include <errno.h>
 #include <phalloc.h>
@@ -604,6 +605,8 @@ static void *use_every_call(void *unused) {
 }
 
 TEST(threads_use_every_call_at_once) {
+    if (!may_trace())
+        skip();
     pthread_t threads[THREADS];
     for (int index = 0; index < THREADS; index++)
         assert_int_equal(pthread_create(&threads[index], NULL, use_every_call, NULL), 0);

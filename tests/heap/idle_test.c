@@ -1,0 +1,50 @@
+/* PHALLOC_IDLE_TRIM's choice. The test stands in for the background thread, so nothing is timed. */
+#include "lib/heap/idle.h"
+#include "lib/os/background.h"
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+
+static struct ph_chore *idle_chore;
+
+void ph_background_add(struct ph_chore *chore) {
+    idle_chore = chore;
+}
+
+void ph_background_request(struct ph_chore *chore) {
+    chore->is_requested = true;
+}
+
+void ph_background_repeat(struct ph_chore *chore, uint64_t interval) {
+    chore->interval = interval;
+}
+
+static void require_trim_only_after(void (*work)(void)) {
+    ph_options.idle_trim = 10 * PH_MILLISECOND;
+    ph_idle_prepare();
+    release(allocate(3 * PH_MIB));
+    work();
+    const uint64_t released = count_heap().released_bytes;
+    for (int interval = 0; interval < 10; interval++) {
+        work();
+        idle_chore->run();
+        assert_int_equal(count_heap().released_bytes, released);
+    }
+    idle_chore->run();
+    assert_true(count_heap().released_bytes >= released + 2 * PH_MIB);
+}
+
+static void use_a_large_block(void) {
+    release(allocate(PH_MIB / 2));
+}
+
+static void use_small_blocks(void) {
+    release_batch(allocate_batch(64, 4 * PH_MIB));
+}
+
+ISOLATED_TEST(a_busy_program_keeps_its_empty_memory) {
+    require_trim_only_after(use_a_large_block);
+}
+
+ISOLATED_TEST(a_program_that_is_busy_with_small_blocks_keeps_it_too) {
+    require_trim_only_after(use_small_blocks);
+}
