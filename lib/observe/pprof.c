@@ -210,6 +210,8 @@ int ph_pprof_write(int descriptor) {
 
     ph_gzip_begin(&state.gzip, descriptor);
     write_heading();
+    /* pprof takes the first mapping for the program, even if no stack passes through that. */
+    write_mapping(ph_image_of_program());
     visit_stacks(write_sample);
     clear();
     return ph_gzip_end(&state.gzip);

@@ -19,7 +19,7 @@ struct finding {
 };
 
 static int (*find_object)(void *address, struct finding *finding);
-static const struct ph_image *permanent, *transient;
+static const struct ph_image *permanent, *transient, *program;
 static char scratch[PATH_MAX];
 
 /* The static library is linked into one piece between these (lib/trace/archive.ld). */
@@ -97,6 +97,7 @@ static bool add_permanent(const struct ph_object *object, const void *unused) {
     if (image) {
         image->is_permanent = true;
         image->is_loader = ph_object_defines(object, "__tls_get_addr");
+        program = *object->name || program ? program : image;
     }
     return false;
 }
@@ -118,6 +119,10 @@ void ph_images_start(void) {
     ph_object_find(PH_ANYWHERE, add_permanent, NULL, &none);
     find_object = ph_function_find(PH_ANYWHERE, "_dl_find_object");
     own_code = find_own_code();
+}
+
+const struct ph_image *ph_image_of_program(void) {
+    return program;
 }
 
 bool ph_is_own_code(uintptr_t address) {

@@ -34,5 +34,8 @@ void ph_images_start(void);
  */
 const struct ph_image *ph_image_find(uintptr_t address, struct ph_object *object);
 
+/* The executable's image, or NULL if there was no memory for it. */
+const struct ph_image *ph_image_of_program(void);
+
 /* Whether the address is in phalloc's own code. */
 bool ph_is_own_code(uintptr_t address);

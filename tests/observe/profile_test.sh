@@ -144,6 +144,15 @@ test_the_collector_loses_no_sampled_block() {
     done
 }
 
+test_the_first_mapping_is_the_program() {
+    local sample
+    # The first stack starts in libc, or there is no stack.
+    for sample in 1B 1G; do
+        PHALLOC_SAMPLE=$sample LD_PRELOAD=$library LC_ALL=C.UTF-8 ls >output
+        assert_matches "$(env -u PHALLOC_PROFILE go tool pprof -top profile)" $'*File: ls\n*'
+    done
+}
+
 test_a_profile_alone_starts_no_thread() {
     assert_equal "$(LD_PRELOAD=$library PHALLOC_PROFILE_PEAKS=on grep Threads /proc/self/status)" $'Threads:\t1'
 }
