@@ -29,7 +29,7 @@ cli_libcommands_a_SOURCES = \
 	cli/print.c cli/print.h \
 	cli/program.c cli/program.h \
 	cli/report.c cli/report.h cli/report_chart.c cli/report_heap.c cli/report_html.c \
-	cli/report_log.c cli/report_profile.c cli/report_sites.c \
+	cli/report_input.c cli/report_log.c cli/report_profile.c cli/report_sites.c \
 	cli/run.c \
 	cli/summary.c cli/summary.h \
 	cli/variables.c cli/variables.h

@@ -80,6 +80,17 @@ struct profile {
 bool profile_read(struct profile *profile, const void *bytes, size_t size);
 void profile_free(struct profile *profile);
 
+/* Files: report_input.c. */
+
+struct inputs {
+    struct log statistics;
+    struct profile profile;
+    const char *profile_path; /* NULL if there is none */
+};
+
+/* Adds a file of either kind, or exits with the reason why it cannot. */
+void read_input(struct inputs *inputs, const char *path);
+
 /* The page: report_html.c, report_chart.c, report_heap.c and report_sites.c. */
 
 /* Any bytes, so that they stay text. */

@@ -53,8 +53,11 @@ static void add_report(struct log *log, const json_t *report, const char *text) 
 
 bool log_add(struct log *log, const char *text) {
     json_t *report = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
-    const bool is_report = json_is_object(json_object_get(report, "heap")) &&
-                           json_is_string(json_object_get(report, "program"));
+    const bool is_report =
+        json_is_number(json_object_get(json_object_get(report, "heap"), "resident_bytes")) &&
+        json_is_number(json_object_get(report, "pid")) &&
+        json_is_number(json_object_get(report, "time")) &&
+        json_is_string(json_object_get(report, "program"));
     if (is_report)
         add_report(log, report, text);
     json_decref(report);

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # phalloc report
+# shellcheck disable=SC2016 # the dollars in single quotes are sed's
 # shellcheck source=tests/observe/subject.sh
 source "$(dirname "$0")/subject.sh"
 PATH=$build/cli:$PATH
@@ -84,6 +85,40 @@ test_a_torn_line_costs_a_warning() {
     assert_matches "$(rendered page)" '*2 reports*'
 }
 
+test_files_that_an_editor_has_saved_give_the_same_page() {
+    local file edit
+    phalloc run --stats-file stats.json -- "$subject" peak >accounts
+    { line 1 start 0 0 && line 1 exit 1 5; } >log
+    for file in stats.json log; do
+        phalloc report $file >expected
+        for edit in 's/$/\r/' '1s/^/\xef\xbb\xbf/' '1s/^/\n/; $s/$/\n/' 's/.*/  & /'; do
+            sed "$edit" $file | phalloc report - 2>&1 | cmp - expected
+        done
+        jq --slurp . $file | phalloc report - 2>&1 | cmp - expected
+    done
+}
+
+test_a_log_may_start_and_end_at_any_byte() {
+    local whole cut
+    whole=$(line 1 interval 0 0)
+    for ((cut = 1; cut < ${#whole}; cut += 3)); do
+        { echo "${whole:cut}" && line 1 interval 1 5 && printf %s "${whole::cut}"; } >log
+        assert_equal "$(phalloc report -o page log 2>&1)" \
+            'phalloc: log: skipping 2 of 3 reports, which cannot be read'
+    done
+}
+
+test_a_gzip_file_that_is_cut_short_or_damaged_is_called_so() {
+    local time size
+    for ((time = 0; time < 5000; time++)); do line 1 interval $time $((time * time)); done | gzip >log
+    for size in 5 100 20000 -1; do
+        head -c $size log >short
+        assert_fails 1 'phalloc: short is cut short*' -o page short
+    done
+    { head -c -8 log && echo 1234567; } >damaged
+    assert_fails 1 'phalloc: damaged is damaged*' -o page damaged
+}
+
 # assert_fails STATUS PATTERN ARGUMENT...
 assert_fails() {
     assert_status "$1" phalloc report "${@:3}" 2>errors
@@ -96,13 +131,17 @@ test_bad_input_is_named_and_nothing_is_lost() {
     head -c 500 profile >short
     echo '{"leaks": []}' >other
     : >empty
+    jq '.heap[] |= tostring' log >quoted
+    iconv -t UTF-16 log >wide
     echo kept >page
     assert_fails 1 '*cannot open absent: No such file*' -o page absent
     assert_fails 1 '*cannot read .: Is a directory' -o page .
-    assert_fails 1 '*short is damaged or cut short' -o page short
+    assert_fails 1 '*short is cut short*' -o page short
     assert_fails 1 '*stats is neither a heap profile nor statistics in JSON' -o page stats
-    assert_fails 1 '*empty is neither*' -o page empty
-    assert_fails 1 '*other holds no report*' -o page other
+    assert_fails 1 '*empty is empty' -o page empty
+    assert_fails 1 '*other holds no whole report*' -o page other
+    assert_fails 1 '*quoted holds no whole report*' -o page quoted
+    assert_fails 1 '*wide is in UTF-16*' -o page wide
     assert_fails 1 '*profile is a second profile*' -o page profile profile
     assert_fails 1 '*no statistics of process 7' -o page --pid 7 log
     assert_fails 2 '*would overwrite log*' -o ./log log
