@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/comparison.h"
 #include "cli/measure.h"
+#include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/program.h"
 #include "cli/variables.h"
@@ -204,6 +205,7 @@ static int compare(char **command) {
         warnx("leaving out LD_PRELOAD=%s, so that each allocator is the only one", preload);
     /* The runs would say so too, but their output is dropped. */
     warn_of_bad_variables();
+    settle_output_paths();
     comparison.binary = examine_program(command[0]).binary;
     if (comparison.binary && contains_phalloc(comparison.binary))
         warnx("%s has phalloc linked in, so every run uses phalloc", comparison.binary);

@@ -26,11 +26,13 @@ cli_libcommands_a_SOURCES = \
 	cli/measure.c cli/measure.h \
 	cli/noise.c cli/noise.h \
 	cli/options.c \
+	cli/outputs.c cli/outputs.h \
 	cli/print.c cli/print.h \
 	cli/program.c cli/program.h \
 	cli/report.c cli/report.h cli/report_chart.c cli/report_heap.c cli/report_html.c \
 	cli/report_input.c cli/report_log.c cli/report_profile.c cli/report_sites.c \
 	cli/run.c \
+	cli/setbacks.c cli/setbacks.h \
 	cli/summary.c cli/summary.h \
 	cli/variables.c cli/variables.h
 ARFLAGS = cr

@@ -1,6 +1,7 @@
 /* The parts of the page that come from statistics. */
 #include "cli/command.h"
 #include "cli/report.h"
+#include "cli/setbacks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -37,6 +38,17 @@ static void print_summary(const struct history *history, const json_t *latest) {
     print_figure("Returned to the system",
                  number_at(json_object_get(latest, "system"), "released_bytes"));
     print("</dl>\n");
+}
+
+/* It releases the array. */
+static void print_setbacks(const char *heading, json_t *reports) {
+    char *lines = describe_setbacks(reports, "<li>", "\n");
+    if (lines)
+        print("<section><h2>%s</h2>\n<ul>\n%s</ul>\n<p>A skipped cycle reclaims nothing. "
+              "PHALLOC_GC_LOG gives the exact reason for each.</p></section>\n",
+              heading, lines);
+    free(lines);
+    json_decref(reports);
 }
 
 /* Classes. */
@@ -161,6 +173,7 @@ static void print_pauses(const json_t *gc) {
 void print_history(const struct history *history) {
     json_t *peak = parsed(history->at_peak), *latest = parsed(history->latest);
     print_summary(history, latest);
+    print_setbacks("Warnings", json_pack("[O]", latest));
     print_charts(history);
     print_classes(peak);
     print_pauses(json_object_get(latest, "gc"));
@@ -194,4 +207,9 @@ void print_processes(struct log *log) {
         print("\n");
     }
     print("</table></section>\n");
+
+    json_t *reports = need(json_array());
+    for (size_t index = 0; index < log->count; index++)
+        json_array_append_new(reports, parsed(log->histories[index].latest));
+    print_setbacks("Warnings of all processes", reports);
 }

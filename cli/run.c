@@ -2,11 +2,13 @@
 #include "cli/allocators.h"
 #include "cli/commands.h"
 #include "cli/measure.h"
+#include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/program.h"
 #include "cli/summary.h"
 #include "cli/variables.h"
 
+#include <err.h>
 #include <stdlib.h>
 
 static bool wants_summary;
@@ -28,11 +30,26 @@ static void want_statistics(const char *file) {
         set_variable("PHALLOC_SAMPLE", "on");
 }
 
+/* The program would end with its own status, as if it had no leak. */
+static void refuse_blind_leak_check(const struct ph_options *options, const struct program *program,
+                                    const char *name) {
+    if (options->leaks_exit == 0)
+        return;
+    if (options->gc_is_chosen && options->gc != PH_GC_LEAKS)
+        usage_error("PHALLOC_LEAKS_EXIT needs the leak report, which PHALLOC_GC=%s turns off",
+                    getenv("PHALLOC_GC"));
+    if (program->is_out_of_reach)
+        errx((int)options->leaks_exit, "cannot look for leaks in %s", name);
+}
+
 static int run_program(char **command) {
     const struct program program = examine_program(command[0]);
+    settle_output_paths();
+    const struct ph_options options = options_in_force();
+    refuse_blind_leak_check(&options, &program, command[0]);
     preload_phalloc();
     /* Whoever asked for the full statistics has left none to summarise. */
-    if (wants_summary && !statistics_have_destination())
+    if (wants_summary && options.stats.kind == PH_DESTINATION_NONE)
         return run_and_summarise(&program, command);
     execute(program.binary, command);
 }
@@ -44,7 +61,8 @@ const struct command run_command = {
         "Puts phalloc in LD_PRELOAD, sets the variables that the options stand for, and becomes "
         "PROGRAM. So its process id, signals and exit status are the program's own, and whatever "
         "it starts runs on phalloc too. Any other PHALLOC_ variable is passed on. In a FILE, %p is "
-        "the id of the process that writes.\n\n"
+        "the id of the process that writes. Relative paths start from this directory, for every "
+        "process. If a file cannot be written, nothing is run.\n\n"
         "It warns if phalloc cannot serve the program: if that is static, is setuid, or has an "
         "allocator of its own. The status is 127 if there is no such program, and 126 if it cannot "
         "be run.",

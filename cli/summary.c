@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/measure.h"
 #include "cli/print.h"
+#include "cli/setbacks.h"
 #include "cli/variables.h"
 
 #include <dirent.h>
@@ -99,14 +100,6 @@ static json_t *take_reports(const char *folder) {
     return reports;
 }
 
-static double total(const json_t *reports, const char *group, const char *name) {
-    double sum = 0;
-    for (size_t index = 0; index < json_array_size(reports); index++)
-        sum += json_number_value(
-            json_object_get(json_object_get(json_array_get(reports, index), group), name));
-    return sum;
-}
-
 static bool has_report_of(const json_t *reports, pid_t process) {
     for (size_t index = 0; index < json_array_size(reports); index++)
         if (json_integer_value(json_object_get(json_array_get(reports, index), "pid")) == process)
@@ -115,10 +108,10 @@ static bool has_report_of(const json_t *reports, pid_t process) {
 }
 
 static void print_summary(const json_t *reports, const char *subject) {
-    const double refills = total(reports, "activity", "refills"),
-                 large = total(reports, "activity", "large_allocations"),
-                 blocks = total(reports, "heap", "allocated_blocks"),
-                 cycles = total(reports, "gc", "cycles");
+    const double refills = counter_total(reports, "activity", "refills"),
+                 large = counter_total(reports, "activity", "large_allocations"),
+                 blocks = counter_total(reports, "heap", "allocated_blocks"),
+                 cycles = counter_total(reports, "gc", "cycles");
     if (refills + large == 0) {
         print_to(stderr,
                  "phalloc did not serve %s: it allocated nothing, or has a malloc of its own\n",
@@ -129,13 +122,18 @@ static void print_summary(const json_t *reports, const char *subject) {
         stderr,
         "phalloc served %s: %.0f cache refill%s, %.0f large block%s, %s returned to the system\n",
         subject, refills, plural((size_t)refills), large, plural((size_t)large),
-        size_text(total(reports, "system", "released_bytes")).text);
+        size_text(counter_total(reports, "system", "released_bytes")).text);
     print_to(stderr, "  at exit: %s live in %.0f block%s, %s resident (--stats shows more)\n",
-             size_text(total(reports, "heap", "allocated_bytes")).text, blocks,
-             plural((size_t)blocks), size_text(total(reports, "heap", "resident_bytes")).text);
+             size_text(counter_total(reports, "heap", "allocated_bytes")).text, blocks,
+             plural((size_t)blocks),
+             size_text(counter_total(reports, "heap", "resident_bytes")).text);
     if (cycles > 0)
         print_to(stderr, "  %.0f collection cycle%s reclaimed %s\n", cycles, plural((size_t)cycles),
-                 size_text(total(reports, "gc", "reclaimed_bytes")).text);
+                 size_text(counter_total(reports, "gc", "reclaimed_bytes")).text);
+    char *setbacks = describe_setbacks(reports, "  ", "\n");
+    if (setbacks)
+        print_to(stderr, "%s", setbacks);
+    free(setbacks);
 }
 
 int run_and_summarise(const struct program *program, char *const *command) {

@@ -1,6 +1,6 @@
 #include "cli/variables.h"
 
-#include "lib/base/options.h"
+#include "lib/base/option_checks.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -22,11 +22,14 @@ const char *expected_instead(const char *name, const char *value) {
     return parse(name, value, &options);
 }
 
-bool statistics_have_destination(void) {
+struct ph_options options_in_force(void) {
     struct ph_options options = PH_DEFAULT_OPTIONS;
-    const char *value = getenv("PHALLOC_STATS");
-    return value && !parse("PHALLOC_STATS", value, &options) &&
-           options.stats.kind != PH_DESTINATION_NONE;
+    for (const struct variable *variable = variables; variable->name; variable++) {
+        const char *value = getenv(variable->name);
+        if (value)
+            parse(variable->name, value, &options);
+    }
+    return options;
 }
 
 void set_variable(const char *name, const char *value) {
@@ -37,4 +40,5 @@ void set_variable(const char *name, const char *value) {
 void warn_of_bad_variables(void) {
     struct ph_options options = PH_DEFAULT_OPTIONS;
     ph_options_read(&options, environ);
+    ph_options_check(&options);
 }

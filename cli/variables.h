@@ -1,6 +1,8 @@
 /* The library's options, as the command sees them: the rows of the table in lib/base/options.h. */
 #pragma once
 
+#include "lib/base/options.h"
+
 #include <stdbool.h>
 
 struct variable {
@@ -14,8 +16,8 @@ extern const struct variable variables[];
 /* NULL if the library takes this value for one of them. Otherwise, what it does take. */
 const char *expected_instead(const char *name, const char *value);
 
-/* Whether PHALLOC_STATS names a place for a report. */
-bool statistics_have_destination(void);
+/* The options that the environment gives good values, with no warning about the others. */
+struct ph_options options_in_force(void);
 
 /* In our environment, and so in that of whatever we run. */
 void set_variable(const char *name, const char *value);

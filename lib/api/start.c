@@ -6,7 +6,7 @@
  * runs again, and those handlers may allocate. It even comes before libc's initialiser, so environ
  * is not set yet.
  */
-#include "lib/base/options.h"
+#include "lib/base/option_checks.h"
 #include "lib/gc/collector.h"
 #include "lib/gc/leaks.h"
 #include "lib/gc/pause.h"
@@ -18,6 +18,8 @@
 #include "lib/observe/profile.h"
 #include "lib/observe/statistics.h"
 #include "lib/os/background.h"
+#include "lib/os/descriptor.h"
+#include "lib/os/output.h"
 #include "lib/os/sandbox.h"
 #include "lib/persist/program.h"
 
@@ -40,6 +42,8 @@ static bool is_plain = true;
 
 static void start_collector(void) {
     ph_record_prepare();
+    if (ph_option_awaiting_collector(&ph_options))
+        ph_stderr_hold();
     if (ph_options.gc != PH_GC_OFF)
         ph_sandbox_note_start();
     if (ph_options.gc == PH_GC_COLLECT) {
@@ -59,6 +63,7 @@ static void restart_background(void) {
 }
 
 static void start_with_features(void) {
+    ph_options_check(&ph_options);
     ph_profile_start();
     ph_heap_configure();
     ph_heap_guard_fork();
@@ -74,13 +79,24 @@ static void start_with_features(void) {
         pthread_atfork(NULL, NULL, restart_background);
 }
 
+static void warn_if_collector_was_awaited(void) {
+    const char *name = ph_option_awaiting_collector(&ph_options);
+    if (!name || ph_hooks.pace)
+        return;
+    struct ph_output line;
+    ph_warning_begin(&line, ph_stderr_find());
+    ph_print(&line, "%s had no effect: nothing started the collector, as PHALLOC_GC=collect does",
+             name);
+    ph_warning_end(&line);
+}
+
 static void finish_features(void) {
+    warn_if_collector_was_awaited();
     ph_statistics_finish();
     ph_profile_finish();
     if (ph_programs_heap)
         ph_program_finish();
-    if (ph_options.gc == PH_GC_LEAKS)
-        ph_leaks_finish();
+    ph_leaks_finish();
 }
 
 static void start(int argument_count, char **arguments, char **environment) {

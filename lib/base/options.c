@@ -103,6 +103,7 @@ static bool parse_gc(struct ph_text value, struct ph_options *options) {
         options->gc = PH_GC_COLLECT;
     else
         return false;
+    options->gc_is_chosen = true;
     return true;
 }
 
@@ -212,7 +213,10 @@ static bool parse_gc_test(struct ph_text value, struct ph_options *options) {
 }
 
 static bool parse_leaks(struct ph_text value, struct ph_options *options) {
-    return parse_destination(value, &options->leaks);
+    if (!parse_destination(value, &options->leaks))
+        return false;
+    options->leaks_is_chosen = true;
+    return true;
 }
 
 static bool parse_leaks_depth(struct ph_text value, struct ph_options *options) {
@@ -413,18 +417,39 @@ static bool has_prefix(const char *variable) {
            ph_text_is((struct ph_text){variable, strnlen(variable, strlen(PREFIX))}, PREFIX);
 }
 
-bool ph_options_read(struct ph_options *options, char *const *environment) {
-    bool has_any = false;
-    for (; environment != NULL && *environment != NULL; environment++) {
-        if (has_prefix(*environment)) {
-            read_variable(options, *environment);
-            has_any = true;
-        }
-    }
+static const char *find_home(char *const *environment) {
+    for (; *environment != NULL; environment++)
+        if (strncmp(*environment, "HOME=", strlen("HOME=")) == 0)
+            return *environment + strlen("HOME=");
+    return NULL;
+}
+
+static bool asks_for_leaks(const struct ph_options *options) {
+    return (options->leaks_is_chosen && options->leaks.kind != PH_DESTINATION_NONE) ||
+           options->leaks_exit != 0 || options->leaks_signal != 0;
+}
+
+/* Fills in the options whose default depends on others. */
+static PH_COLD void complete(struct ph_options *options, char *const *environment) {
+    options->home = find_home(environment);
+    if (!options->gc_is_chosen && asks_for_leaks(options))
+        read_variable(options, PREFIX "GC=leaks");
     if (!options->sample_is_chosen) {
         const bool is_wanted =
             options->profile.kind != PH_DESTINATION_NONE || options->stats_interval;
         options->sample = is_wanted ? PH_USUAL_SAMPLE : 0;
     }
+}
+
+bool ph_options_read(struct ph_options *options, char *const *environment) {
+    bool has_any = false;
+    for (char *const *variable = environment; variable != NULL && *variable != NULL; variable++) {
+        if (has_prefix(*variable)) {
+            read_variable(options, *variable);
+            has_any = true;
+        }
+    }
+    if (has_any)
+        complete(options, environment);
     return has_any;
 }

@@ -58,11 +58,11 @@
     X(PHALLOC_GC_TEST, gc_test, fixed, "off, poison or ignore-free", "off",                        \
       "Makes a collector's mistake show")                                                          \
     X(PHALLOC_LEAKS, leaks, fixed, "stderr, a file's path or off", "stderr",                       \
-      "Where to write the leak report at exit")                                                    \
+      "Turns the leak report on, and says where it goes")                                          \
     X(PHALLOC_LEAKS_DEPTH, leaks_depth, live, "a number from 1 to 64", "1",                        \
       "How many callers to record for each block")                                                 \
     X(PHALLOC_LEAKS_EXIT, leaks_exit, fixed, "off or a number from 1 to 255", "off",               \
-      "The exit status if there are leaks")                                                        \
+      "The exit status unless the program is found to have no leaks")                              \
     X(PHALLOC_LEAKS_SIGNAL, leaks_signal, fixed, "off, HUP, USR1, USR2 or a number from 34 to 64", \
       "off", "The signal that asks for a leak report")                                             \
     X(PHALLOC_PERSIST, persist, fixed, "a file's path or off", "off",                              \
@@ -120,6 +120,7 @@ struct ph_options {
     _Atomic size_t limit;  /* PH_OPTION_UNSET: none; never 0 */
     enum ph_checks checks;
     enum ph_gc_mode gc;
+    bool gc_is_chosen;
     enum ph_barrier gc_barrier;
     enum ph_generations gc_generations;
     uint64_t gc_pause;     /* in nanoseconds */
@@ -130,6 +131,7 @@ struct ph_options {
     size_t gc_min;
     enum ph_gc_test gc_test;
     struct ph_destination leaks;
+    bool leaks_is_chosen;
     _Atomic size_t leaks_depth;
     size_t leaks_exit;         /* 0: the program's own */
     int leaks_signal;          /* 0: none */
@@ -137,6 +139,7 @@ struct ph_options {
     uint64_t persist_interval; /* in nanoseconds; 0: none */
     size_t persist_keep;
     size_t persist_memory; /* 0: a quarter of what the process may have */
+    const char *home;      /* HOME in the environment, or NULL */
 };
 
 #define PH_DEFAULT_OPTIONS                                                                         \
@@ -153,7 +156,8 @@ const char *ph_barrier_name(enum ph_barrier barrier);
 /*
  * Takes up the PHALLOC_ variables of an environment, which may be NULL. A bad value or an unknown
  * name changes nothing and costs one line on standard error. An empty value is as good as none.
- * False if there were no such variables.
+ * False if there were no such variables. Unless PHALLOC_GC is set, an option that asks for a leak
+ * report turns that on.
  */
 bool ph_options_read(struct ph_options *options, char *const *environment);
 

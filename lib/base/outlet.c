@@ -4,8 +4,10 @@
 #include "lib/os/system_call.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Enough of a path to recognise it. */
@@ -17,13 +19,44 @@ const char *ph_program_name(void) {
     return file == NULL ? "" : basename(file);
 }
 
+static void note_outcome(struct ph_outlet *outlet, int error) {
+    if (error != 0 && error != outlet->last_error) {
+        struct ph_output line;
+        ph_warning_begin(&line, ph_stderr_find());
+        ph_print(&line, "cannot write %s to ", outlet->variable);
+        ph_print_escaped(&line, outlet->path.name, strlen(outlet->path.name), SHOWN_BYTES);
+        ph_print(&line, ": %s", ph_path_failure(&outlet->path, error));
+        ph_warning_end(&line);
+    }
+    outlet->last_error = error;
+}
+
+static struct ph_file_version version_of(const char *name) {
+    struct statx status;
+    if (statx(AT_FDCWD, name, 0, STATX_BASIC_STATS, &status) != 0 || !S_ISREG(status.stx_mode) ||
+        status.stx_size == 0)
+        return (struct ph_file_version){0};
+    return (struct ph_file_version){status.stx_ino, status.stx_size, status.stx_mtime.tv_sec,
+                                    status.stx_mtime.tv_nsec};
+}
+
 void ph_outlet_prepare(struct ph_outlet *outlet, const char *variable,
                        const struct ph_destination *destination) {
     ph_stderr_hold();
     outlet->variable = variable;
     outlet->is_file = destination->kind == PH_DESTINATION_FILE;
-    if (outlet->is_file)
-        ph_path_prepare(&outlet->path, destination->path);
+    if (!outlet->is_file)
+        return;
+    ph_path_prepare(&outlet->path, destination->path, ph_options.home);
+    note_outcome(outlet, ph_path_check(&outlet->path, getpid()));
+    outlet->last_seen = version_of(outlet->path.name);
+}
+
+bool ph_outlet_holds_anothers_report(struct ph_outlet *outlet) {
+    if (!outlet->is_file || ph_path_expand(&outlet->path, getpid()) != 0)
+        return false;
+    const struct ph_file_version version = version_of(outlet->path.name);
+    return version.size != 0 && memcmp(&version, &outlet->last_seen, sizeof version) != 0;
 }
 
 static enum ph_report_format format_of(const char *name) {
@@ -57,38 +90,23 @@ static int write_file(struct ph_outlet *outlet, ph_report_writer *writer) {
     return write_and_close(ph_open_replacing(name), format, writer);
 }
 
-static void warn_of_failure(const struct ph_outlet *outlet, int error) {
-    struct ph_output line;
-    ph_warning_begin(&line, ph_stderr_find());
-    ph_print(&line, "cannot write %s to ", outlet->variable);
-    ph_print_escaped(&line, outlet->path.name, strlen(outlet->path.name), SHOWN_BYTES);
-    /* strerror would take the locale's lock. */
-    const char *description = strerrordesc_np(error);
-    ph_print(&line, ": %s", description ? description : "Unknown error");
-    ph_warning_end(&line);
-}
-
 void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer) {
     if (!outlet->is_file) {
         writer(PH_REPORT_TEXT, ph_stderr_find());
         return;
     }
-    int error = write_file(outlet, writer);
-    if (error != 0 && !(outlet->is_repeated && outlet->has_failed))
-        warn_of_failure(outlet, error);
-    outlet->has_failed = error != 0;
+    note_outcome(outlet, write_file(outlet, writer));
+    outlet->last_seen = version_of(outlet->path.name);
 }
 
 bool ph_outlet_begin_line(struct ph_outlet *outlet, struct ph_output *line) {
     int descriptor = outlet->is_file ? -ph_path_expand(&outlet->path, ph_process_id()) : 0;
     if (descriptor == 0)
         descriptor = outlet->is_file ? ph_open_appending(outlet->path.name) : ph_stderr_find();
-    if (descriptor >= 0) {
+    if (outlet->is_file)
+        note_outcome(outlet, descriptor < 0 ? -descriptor : 0);
+    if (descriptor >= 0)
         ph_warning_begin(line, descriptor);
-    } else if (outlet->is_file && !outlet->has_failed) {
-        outlet->has_failed = true;
-        warn_of_failure(outlet, -descriptor);
-    }
     return descriptor >= 0;
 }
 

@@ -11,15 +11,23 @@ enum ph_report_format { PH_REPORT_TEXT, PH_REPORT_JSON, PH_REPORT_JSON_LINE, PH_
 /* Too large for a stack. Its user serialises deliveries. */
 struct ph_outlet {
     const char *variable; /* for messages */
-    bool is_file, has_failed;
+    bool is_file;
+    int last_error; /* of the last attempt to write; a failure is told of once */
     /* Its user may set these two. */
     bool may_append;  /* a file whose name ends in .jsonl is a log */
-    bool is_repeated; /* so a reader must never find half a report, nor hear of each failure */
+    bool is_repeated; /* so a reader must never find half a report */
     struct ph_path path;
+    struct ph_file_version {
+        uint64_t inode, size;
+        int64_t changed_seconds, changed_nanoseconds;
+    } last_seen; /* at start-up or after this process's last delivery; zero if there was no file */
     char draft[PATH_MAX];
 };
 
-/* At start-up: notes what the destination means before the program can change that. */
+/*
+ * At start-up: notes what the destination means before the program can change that, and says in
+ * one line if it cannot be written.
+ */
 void ph_outlet_prepare(struct ph_outlet *outlet, const char *variable,
                        const struct ph_destination *destination);
 
@@ -29,9 +37,12 @@ typedef int ph_report_writer(enum ph_report_format format, int descriptor);
 /* Writes a report, in the format that the path's ending names, or one line on why it cannot. */
 void ph_outlet_deliver(struct ph_outlet *outlet, ph_report_writer *writer);
 
+/* Whether another process has written the file since this one started, or last wrote it. */
+bool ph_outlet_holds_anothers_report(struct ph_outlet *outlet);
+
 /*
  * For a log: adds a line that starts with "phalloc: ". It takes no lock and is no cancellation
- * point. False if the file cannot be opened, which one line says the first time.
+ * point. False if the file cannot be opened, which one line says.
  */
 bool ph_outlet_begin_line(struct ph_outlet *outlet, struct ph_output *line);
 void ph_outlet_end_line(const struct ph_outlet *outlet, struct ph_output *line);

@@ -1,27 +1,51 @@
 #include "lib/base/path.h"
 
+#include "lib/os/descriptor.h"
 #include "lib/os/output.h"
+#include "lib/os/system_call.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-void ph_path_prepare(struct ph_path *path, struct ph_text pattern) {
-    size_t length = pattern.length < PATH_MAX ? pattern.length : PATH_MAX - 1;
+static bool starts_at_home(struct ph_text pattern) {
+    return pattern.start[0] == '~' && (pattern.length == 1 || pattern.start[1] == '/');
+}
+
+/* Puts `directory`, or if that is NULL the current one, in `name`. Returns 0 or an errno value. */
+static int start_from(struct ph_path *path, const char *directory) {
+    if (directory && strlen(directory) >= PATH_MAX - 1)
+        return ENAMETOOLONG;
+    if (directory)
+        memcpy(path->name, directory, strlen(directory) + 1);
+    else if (getcwd(path->name, PATH_MAX - 1) == NULL)
+        return errno == ERANGE ? ENAMETOOLONG : errno;
+    path->directory_length = strlen(path->name);
+    if (path->name[path->directory_length - 1] != '/')
+        path->name[path->directory_length++] = '/';
+    return 0;
+}
+
+void ph_path_prepare(struct ph_path *path, struct ph_text pattern, const char *home) {
+    path->error = 0;
+    path->directory_length = 0;
+    if (!starts_at_home(pattern)) {
+        if (pattern.start[0] != '/')
+            path->error = start_from(path, NULL);
+    } else if (home == NULL || home[0] != '/') {
+        path->error = ENOENT;
+    } else {
+        path->error = start_from(path, home);
+        const size_t skipped = pattern.length == 1 ? 1 : 2;
+        pattern = (struct ph_text){pattern.start + skipped, pattern.length - skipped};
+    }
+    const size_t length = pattern.length < PATH_MAX ? pattern.length : PATH_MAX - 1;
     memcpy(path->pattern, pattern.start, length);
     path->pattern[length] = '\0';
-    path->error = length < pattern.length ? ENAMETOOLONG : 0;
-    path->directory_length = 0;
-    if (pattern.start[0] == '/')
-        return;
-
-    if (getcwd(path->name, PATH_MAX - 1) == NULL) {
-        path->error = errno == ERANGE ? ENAMETOOLONG : errno;
-        return;
-    }
-    path->directory_length = strlen(path->name);
-    if (path->directory_length > 1)
-        path->name[path->directory_length++] = '/';
+    if (length < pattern.length)
+        path->error = ENAMETOOLONG;
 }
 
 int ph_path_expand(struct ph_path *path, int pid) {
@@ -44,4 +68,43 @@ int ph_path_expand(struct ph_path *path, int pid) {
     }
     path->name[length] = '\0';
     return *next != '\0' ? ENAMETOOLONG : path->error;
+}
+
+/* Only a trial tells: access() lets root write to /proc, which takes no new file. */
+static int check_creation(const char *name) {
+    char other[PATH_MAX];
+    const size_t length = (size_t)(strrchr(name, '/') + 1 - name);
+    memcpy(other, name, length);
+    other[length] = '\0';
+    /* A file without a name, or on a file system that has none such, a draft. */
+    const long nameless = PH_BARE_CALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)other,
+                                       O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    const int descriptor = nameless >= 0 ? (int)nameless : ph_open_draft(name, other);
+    if (descriptor < 0)
+        return errno == ENAMETOOLONG ? 0 : errno; /* only the draft's name is too long */
+    close(descriptor);
+    if (nameless < 0)
+        ph_finish_draft(name, other, ECANCELED);
+    return 0;
+}
+
+int ph_path_check(struct ph_path *path, int pid) {
+    const int error = ph_path_expand(path, pid);
+    if (error != 0)
+        return error;
+    struct statx status;
+    if (statx(AT_FDCWD, path->name, 0, STATX_TYPE, &status) != 0)
+        return errno == ENOENT ? check_creation(path->name) : errno;
+    if (S_ISDIR(status.stx_mode))
+        return EISDIR;
+    /* Not by opening it, which the reader of a named pipe would take for the whole report. */
+    return faccessat(AT_FDCWD, path->name, W_OK, AT_EACCESS) == 0 ? 0 : errno;
+}
+
+const char *ph_path_failure(const struct ph_path *path, int error) {
+    if (path->error == ENOENT && starts_at_home((struct ph_text){path->name, strlen(path->name)}))
+        return "HOME names no directory";
+    /* strerror would take the locale's lock. */
+    const char *description = strerrordesc_np(error);
+    return description ? description : "Unknown error";
 }

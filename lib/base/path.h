@@ -1,6 +1,7 @@
 /*
- * The path of a file that is named at start-up and written later. A relative path means the
- * directory at start-up; %p is the id of the process that writes, and %% is a percent sign.
+ * The path of a file that is named at start-up and written later. A relative path starts from the
+ * directory at start-up, and ~/ from the home directory; %p is the id of the process that writes,
+ * and %% is a percent sign.
  */
 #pragma once
 
@@ -15,8 +16,14 @@ struct ph_path {
     char name[PATH_MAX];
 };
 
-/* Copies the pattern, which is not empty, and notes the current directory. */
-void ph_path_prepare(struct ph_path *path, struct ph_text pattern);
+/* Copies the pattern, which is not empty, and notes where it starts from. `home` may be NULL. */
+void ph_path_prepare(struct ph_path *path, struct ph_text pattern, const char *home);
 
 /* Fills in `name`. Returns 0, or an errno value and as much of the name as is known. */
 int ph_path_expand(struct ph_path *path, int pid);
+
+/* The same, and it also fails if the file could not be written now. It leaves no file changed. */
+int ph_path_check(struct ph_path *path, int pid);
+
+/* Words for an errno value that concerns this path. */
+const char *ph_path_failure(const struct ph_path *path, int error);

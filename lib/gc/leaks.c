@@ -3,6 +3,10 @@
 #include "lib/gc/leak_report.h"
 #include "lib/gc/notes.h"
 #include "lib/gc/unreachable.h"
+#include "lib/heap/interrupted.h"
+#include "lib/os/descriptor.h"
+#include "lib/os/imports.h"
+#include "lib/os/system_call.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -16,10 +20,15 @@ enum { SCRUBBED_BYTES = 1024 };
 
 static struct ph_outlet outlet;
 static bool is_forked_child;
+static int first_process; /* a child of vfork or _Fork runs no fork handler */
 static atomic_bool is_requested;
+/* Another object defines malloc, and has not been seen to pass a call on to phalloc. */
+static atomic_bool is_bypassed;
+static void (*next_exit)(int status); /* _exit */
 
 /* One report at a time. This lock is outside all others, and fork does not wait for it. */
 static struct ph_lock report_lock;
+static void *_Atomic reporter; /* the thread pointer of its holder */
 static struct ph_leak_report report;
 static struct ph_names names;
 /* Of groups: first two for each stack, by its number, and then only those that have blocks. */
@@ -88,7 +97,8 @@ static PH_NOINLINE void scrub_stack(void) {
 static void find_leaks(void) {
     report = (struct ph_leak_report){.names = &names};
     scrub_stack();
-    const char *doubt = ph_find_unreachable(count_leak, NULL);
+    const char *doubt =
+        is_bypassed ? "another allocator serves its malloc" : ph_find_unreachable(count_leak, NULL);
     if (doubt)
         report.doubt = doubt;
     if (!report.doubt) {
@@ -105,10 +115,19 @@ static int write_report(enum ph_report_format format, int descriptor) {
     return ph_leak_report_write(&report, format, descriptor);
 }
 
-/* A shell or a server forks many children, and those that have nothing to report end quietly. */
+/*
+ * A shell or a server forks many children, and those that have nothing to report end quietly. Nor
+ * does a shell or make that has no leak replace the report of a program that it ran.
+ */
 static bool is_worth_delivering(enum occasion occasion) {
     return ph_options.leaks.kind != PH_DESTINATION_NONE &&
-           (occasion != AT_EXIT || !is_forked_child || report.doubt || report.group_count > 0);
+           (occasion != AT_EXIT || report.doubt || report.group_count > 0 ||
+            !(is_forked_child || ph_outlet_holds_anothers_report(&outlet)));
+}
+
+static void print_doubt(const char *doubt) {
+    ph_leak_report_write(&(struct ph_leak_report){.doubt = doubt}, PH_REPORT_TEXT,
+                         ph_stderr_find());
 }
 
 /* As ph_leaks_report. It releases report_lock, which the caller has taken. */
@@ -116,6 +135,7 @@ static long report_and_unlock(enum occasion occasion, int descriptor) {
     const int saved_errno = errno;
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    reporter = __builtin_thread_pointer();
 
     find_leaks();
     long result = report.doubt ? -EAGAIN : (long)(report.direct.blocks + report.indirect.blocks);
@@ -125,9 +145,13 @@ static long report_and_unlock(enum occasion occasion, int descriptor) {
     } else if (is_worth_delivering(occasion)) {
         ph_outlet_deliver(&outlet, write_report);
     }
+    /* A script that counts the leaks in the file would find none. */
+    if (report.doubt && occasion != ON_CALL && ph_options.leaks.kind != PH_DESTINATION_STDERR)
+        print_doubt(report.doubt);
     ph_names_clear(&names);
     ph_area_drop(&groups);
 
+    reporter = NULL;
     ph_unlock(&report_lock);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
@@ -157,25 +181,55 @@ static PH_COLD void report_on_signal(void) {
 
 void ph_leaks_note(void *block, size_t size, const void *caller) {
     ph_note_write(block, ph_stack_capture(caller, ph_options.leaks_depth), size);
+    if (PH_UNLIKELY(atomic_load_explicit(&is_bypassed, memory_order_relaxed)))
+        is_bypassed = false;
     if (PH_UNLIKELY(atomic_load_explicit(&is_requested, memory_order_relaxed)))
         report_on_signal();
 }
 
+/* Ending. */
+
+static bool is_checked_at_exit(void) {
+    return ph_options.leaks_exit != 0 ||
+           (ph_options.gc == PH_GC_LEAKS && ph_options.leaks.kind != PH_DESTINATION_NONE);
+}
+
+/* Writes the last report. True only if it has looked, and found no leak. */
+static bool passes_last_check(void) {
+    if (ph_options.gc != PH_GC_LEAKS)
+        return false; /* as start-up has said */
+    if (reporter == __builtin_thread_pointer() || ph_has_interrupted_allocator()) {
+        print_doubt("its exit has interrupted the allocator");
+        return false;
+    }
+    ph_lock(&report_lock);
+    return report_and_unlock(AT_EXIT, -1) == 0;
+}
+
 /* glibc lets a handler call exit again: the streams are flushed, and the last status counts. */
-static void report_at_exit(int status, void *unused) {
+static void check_at_exit(int status, void *unused) {
     (void)status;
     (void)unused;
-    ph_lock(&report_lock);
-    if (report_and_unlock(AT_EXIT, -1) > 0 && ph_options.leaks_exit != 0)
+    if (!passes_last_check() && ph_options.leaks_exit != 0)
         exit((int)ph_options.leaks_exit);
 }
 
 void ph_leaks_finish(void) {
-    if (ph_options.leaks.kind == PH_DESTINATION_NONE && ph_options.leaks_exit == 0)
-        return;
     /* A handler that is added now runs when every library's destructors have. */
-    if (on_exit(report_at_exit, NULL) != 0)
-        report_at_exit(0, NULL);
+    if (is_checked_at_exit() && on_exit(check_at_exit, NULL) != 0)
+        check_at_exit(0, NULL);
+}
+
+static void check_at_quick_exit(void) {
+    if (ph_process_id() == first_process && !passes_last_check() && ph_options.leaks_exit != 0)
+        next_exit((int)ph_options.leaks_exit);
+}
+
+/* Takes the place of _exit. A process that is failing anyway may be in a crash handler. */
+static void check_and_exit(int status) {
+    if (status == 0)
+        check_at_quick_exit();
+    next_exit(status);
 }
 
 /* Starting. */
@@ -187,19 +241,33 @@ static void start_in_child(void) {
     ph_notes_inherit();
     if (report_lock.state != PH_UNLOCKED) {
         report_lock = (struct ph_lock){0};
+        reporter = NULL;
         ph_names_clear(&names);
         ph_area_drop(&groups);
     }
+}
+
+/* Shells and linkers end in these ways, which run no destructor. */
+static void watch_other_exits(void) {
+    first_process = ph_process_id();
+    next_exit = ph_function_find(PH_ANYWHERE, "_exit");
+    if (!next_exit)
+        return; /* the executable is static */
+    ph_redirect_imports("_exit", check_and_exit);
+    ph_redirect_imports("_Exit", check_and_exit);
+    (void)at_quick_exit(check_at_quick_exit);
 }
 
 void ph_leaks_start(void) {
     ph_stacks_start();
     ph_names_start();
     pthread_atfork(NULL, NULL, start_in_child);
-    if (ph_options.leaks.kind == PH_DESTINATION_NONE)
+    is_bypassed = ph_function_find(PH_EARLIER, "malloc") != NULL;
+    if (!is_checked_at_exit())
         return;
+    watch_other_exits();
     ph_outlet_prepare(&outlet, "PHALLOC_LEAKS", &ph_options.leaks);
-    if (ph_options.leaks_signal != 0)
+    if (ph_options.leaks_signal != 0 && ph_options.leaks.kind != PH_DESTINATION_NONE)
         sigaction(ph_options.leaks_signal,
                   &(struct sigaction){.sa_handler = request_report, .sa_flags = SA_RESTART}, NULL);
 }

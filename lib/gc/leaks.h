@@ -15,5 +15,8 @@ void ph_leaks_note(void *block, size_t size, const void *caller);
 /* Writes a report now. Returns how many blocks have leaked, or minus an errno value. */
 long ph_leaks_report(int descriptor);
 
-/* Last of all at exit: reports, and ends the process if PHALLOC_LEAKS_EXIT asks for that. */
+/*
+ * Last of all at exit, in any mode: reports, and ends the process with PHALLOC_LEAKS_EXIT unless it
+ * has looked and found no leak.
+ */
 void ph_leaks_finish(void);

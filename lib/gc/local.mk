@@ -30,4 +30,6 @@ library_sources += \
 library_sources += \
 	lib/gc/leak_report.c lib/gc/leak_report.h \
 	lib/gc/leaks.c lib/gc/leaks.h \
-	lib/gc/notes.c lib/gc/notes.h
+	lib/gc/notes.c lib/gc/notes.h \
+	lib/heap/interrupted.c lib/heap/interrupted.h \
+	lib/os/imports.c lib/os/imports.h

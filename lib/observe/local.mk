@@ -1,4 +1,5 @@
 library_sources += \
+	lib/base/option_checks.c lib/base/option_checks.h \
 	lib/observe/classes.c lib/observe/classes.h \
 	lib/observe/gzip.c lib/observe/gzip.h \
 	lib/observe/pprof.c lib/observe/pprof.h \

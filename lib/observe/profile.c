@@ -125,14 +125,9 @@ void ph_profile_start(void) {
 }
 
 void ph_profile_prepare(void) {
-    const bool is_wanted = ph_options.profile.kind != PH_DESTINATION_NONE;
-    if (ph_options.sample)
-        pthread_atfork(NULL, NULL, start_in_child);
-    if (is_wanted && ph_options.sample)
+    if (!ph_options.sample)
+        return;
+    pthread_atfork(NULL, NULL, start_in_child);
+    if (ph_options.profile.kind != PH_DESTINATION_NONE)
         prepare_outlet();
-    else if (is_wanted)
-        ph_warn("ignoring PHALLOC_PROFILE: PHALLOC_SAMPLE is off");
-    else if (ph_options.profile_peaks || ph_options.profile_signal != 0)
-        ph_warn("ignoring PHALLOC_PROFILE_%s: PHALLOC_PROFILE names no file",
-                ph_options.profile_peaks ? "PEAKS" : "SIGNAL");
 }

@@ -69,11 +69,8 @@ static void start_interval(void) {
 }
 
 void ph_statistics_prepare(void) {
-    if (ph_options.stats.kind == PH_DESTINATION_NONE) {
-        if (ph_options.stats_interval)
-            ph_warn("ignoring PHALLOC_STATS_INTERVAL: PHALLOC_STATS names no destination");
+    if (ph_options.stats.kind == PH_DESTINATION_NONE)
         return;
-    }
     ph_outlet_prepare(&outlet, "PHALLOC_STATS", &ph_options.stats);
     outlet.may_append = true;
     if (ph_options.stats_interval)

@@ -6,7 +6,7 @@
  * The loader adds the base to these entries only where the dynamic section is writable. A prelinked
  * object, such as gVisor's vDSO, may have been moved down, so its entries can lie above the base.
  */
-static void *table_address(const struct ph_object *object, const ElfW(Dyn) * entry) {
+void *ph_object_table(const struct ph_object *object, const ElfW(Dyn) * entry) {
     uintptr_t address = entry->d_un.d_ptr;
     return (void *)(ph_object_contains(object, (void *)address) ? address : object->base + address);
 }
@@ -15,13 +15,13 @@ static void read_dynamic_section(struct ph_object *object) {
     const ElfW(Dyn) *soname = NULL;
     for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == DT_SYMTAB)
-            object->symbols = table_address(object, entry);
+            object->symbols = ph_object_table(object, entry);
         else if (entry->d_tag == DT_STRTAB)
-            object->strings = table_address(object, entry);
+            object->strings = ph_object_table(object, entry);
         else if (entry->d_tag == DT_GNU_HASH)
-            object->gnu_hash = table_address(object, entry);
+            object->gnu_hash = ph_object_table(object, entry);
         else if (entry->d_tag == DT_HASH)
-            object->sysv_hash = table_address(object, entry);
+            object->sysv_hash = ph_object_table(object, entry);
         else if (entry->d_tag == DT_SONAME)
             soname = entry;
     }

@@ -45,6 +45,9 @@ bool ph_object_is_glibc(const struct ph_object *object, const void *unused);
 /* Whether `library` is a direct dependency of `object`. */
 bool ph_object_needs(const struct ph_object *object, const struct ph_object *library);
 
+/* The table that an entry of the object's dynamic section points to. */
+void *ph_object_table(const struct ph_object *object, const ElfW(Dyn) * entry);
+
 /* Each of these returns NULL if there is none. Symbol versions are ignored. */
 const ph_segment *ph_object_segment(const struct ph_object *object, const void *address);
 ph_symbol *ph_object_symbol(const struct ph_object *object, const char *name);

@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/heap/guest.h"
 #include "lib/heap/hooks.h"
+#include "lib/heap/interrupted.h"
 #include "lib/os/background.h"
 #include "lib/os/clock.h"
 #include "lib/os/footprint.h"
@@ -18,13 +19,9 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <sys/single_threaded.h>
 
 /* Allocation looks at the memory in use this many times as the heap grows by its budget. */
 enum { LOOKS_PER_BUDGET = 16 };
-
-/* Of a millisecond each: far longer than a running thread keeps a lock of the allocator. */
-enum { MOST_NAPS_AT_EXIT = 3000 };
 
 struct ph_persistent *ph_programs_heap;
 
@@ -191,10 +188,10 @@ void ph_program_start(void) {
     static struct ph_path path;
     const struct ph_settings settings = {.budget = ph_options.persist_memory,
                                          .retention.count = ph_options.persist_keep};
-    ph_path_prepare(&path, ph_options.persist);
+    ph_path_prepare(&path, ph_options.persist, ph_options.home);
     const int error = ph_path_expand(&path, ph_process_id());
     if (error)
-        (void)PH_FAIL(&state.trouble, error, "%s", strerrordesc_np(error));
+        (void)PH_FAIL(&state.trouble, error, "%s", ph_path_failure(&path, error));
     else if (ph_base(&ph_ordinary_space))
         (void)PH_FAIL(&state.trouble, EBUSY, "malloc was called before phalloc could start");
     else
@@ -211,30 +208,12 @@ void ph_program_start(void) {
     pthread_atfork(NULL, NULL, start_child);
 }
 
-/*
- * Only the exiting thread's. A count and not a time, since a pause may stop that thread for long.
- */
-static size_t naps_left;
-
-static void await_release(struct ph_lock *lock) {
-    for (; naps_left && atomic_load(&lock->state) != PH_UNLOCKED; naps_left--)
-        ph_sleep_for(PH_MILLISECOND);
-}
-
-/* A lock that is never seen free may be this thread's own, with the heap half changed under it. */
-static bool has_interrupted_allocator(void) {
-    naps_left = __libc_single_threaded ? 1 : MOST_NAPS_AT_EXIT;
-    await_release(&ph_collector_lock);
-    ph_visit_every_lock(await_release);
-    return !naps_left;
-}
-
 void ph_program_finish(void) {
     struct ph_persistent *heap = ph_programs_heap;
     if (ph_process_id() != process)
         return;
     const bool is_in_commit = ph_is_committer(heap);
-    if (is_in_commit || has_interrupted_allocator()) {
+    if (is_in_commit || ph_has_interrupted_allocator()) {
         if (!heap->life.is_inherited)
             ph_warn("PHALLOC_PERSIST: the heap is not committed: exit has interrupted %s",
                     is_in_commit ? "a commit" : "the allocator");

@@ -33,7 +33,7 @@ TEST(a_value_outlives_the_environment) {
     char *variable = getenv("PHALLOC_LEAKS");
     if (variable)
         *variable = 'x';
-    assert_string_equal(get("PHALLOC_LEAKS"), "some/path");
+    assert_string_equal(get("PHALLOC_LEAKS"), "off");
 }
 
 TEST(a_value_is_cut_short_to_fit) {
@@ -140,7 +140,7 @@ TEST(live_data_survives_changes_in_mid_cycle) {
 
 int main(__attribute__((unused)) int count, char **arguments) {
     if (!getenv("PHALLOC_LEAKS"))
-        return execve(*arguments, arguments, (char *[]){"PHALLOC_LEAKS=some/path", NULL});
+        return execve(*arguments, arguments, (char *[]){"PHALLOC_LEAKS=off", NULL});
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_option_can_be_read_and_the_live_ones_set),
         cmocka_unit_test(a_value_outlives_the_environment),

@@ -84,10 +84,26 @@ TEST(nothing_set_leaves_the_defaults) {
 }
 
 TEST(each_stated_default_is_the_default) {
-#define CHECK(variable, field, change, forms, fallback, meaning) \
-    assert_defaults(accepted(#variable "=" fallback));
+#define CHECK(variable, field, change, forms, fallback, meaning)                             \
+    assert_defaults(                                                                         \
+        HELD(read_environment((char *[]){"PHALLOC_GC=off", #variable "=" fallback, NULL}))); \
+    assert_string_equal(complaint, "");
     PH_OPTIONS(CHECK)
 #undef CHECK
+}
+
+TEST(asking_for_a_leak_report_turns_it_on_unless_the_mode_is_chosen) {
+    static char *const asking[] = {"PHALLOC_LEAKS=stderr", "PHALLOC_LEAKS=file",
+                                   "PHALLOC_LEAKS_EXIT=9", "PHALLOC_LEAKS_SIGNAL=USR1"};
+    for (size_t index = 0; index < COUNT(asking); index++) {
+        assert_int_equal(accepted(asking[index]).gc, PH_GC_LEAKS);
+        assert_int_equal(read_environment((char *[]){asking[index], "PHALLOC_GC=off", NULL}).gc,
+                         PH_GC_OFF);
+        assert_int_equal(read_environment((char *[]){"PHALLOC_GC=on", asking[index], NULL}).gc,
+                         PH_GC_COLLECT);
+    }
+    assert_int_equal(accepted("PHALLOC_LEAKS=off").gc, PH_GC_OFF);
+    assert_int_equal(accepted("PHALLOC_LEAKS_EXIT=off").gc, PH_GC_OFF);
 }
 
 TEST(words_are_read_as_typed) {
@@ -327,6 +343,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_set_leaves_the_defaults),
         cmocka_unit_test(each_stated_default_is_the_default),
+        cmocka_unit_test(asking_for_a_leak_report_turns_it_on_unless_the_mode_is_chosen),
         cmocka_unit_test(words_are_read_as_typed),
         cmocka_unit_test(sizes_are_read_as_typed),
         cmocka_unit_test(the_collectors_options_are_read_as_typed),

@@ -83,7 +83,7 @@ test_contradictions_are_refused() {
 test_a_flag_sets_its_variable() {
     local name
     for name in profile persist; do
-        assert_equal "$(phalloc run "--$name" "$name.out" printenv "PHALLOC_${name^^}")" "$name.out"
+        assert_equal "$(phalloc run "--$name" "$name.out" printenv "PHALLOC_${name^^}")" "$PWD/$name.out"
     done
 }
 
@@ -171,6 +171,43 @@ test_a_library_that_cannot_be_preloaded_is_an_error() {
     cp "$library.0" 'a b/.libs'
     assert_status 1 'a b/cli/phalloc' run true 2>errors
     assert_matches "$(<errors)" '*a space or a colon*'
+}
+
+test_relative_paths_start_from_here_in_every_process() {
+    local start=$PWD/$'100%p %% "a\' \nb '
+    mkdir -p "$start/elsewhere"
+    cd "$start"
+    PHALLOC_LEAKS=leaks PHALLOC_PERSIST="'heap'" phalloc run --stats-file stats.json \
+        --profile profile env -C elsewhere true
+    assert_equal "$(echo * elsewhere/*)" 'elsewhere heap leaks profile stats.json elsewhere/*'
+    assert_equal "$(jq -r .program stats.json)" true
+    assert_equal "$(HOME=/tmp/. PHALLOC_GC_LOG=\~/%p phalloc run --gc env HOME=/ printenv PHALLOC_GC_LOG)" \
+        /tmp/./%p
+}
+
+test_a_file_that_cannot_be_written_runs_nothing() {
+    local name
+    for name in STATS PROFILE LEAKS GC_LOG PERSIST; do
+        assert_status 1 env "PHALLOC_$name=no/file" phalloc run mkdir ran 2>../errors
+        assert_equal "$(<../errors)" \
+            "phalloc: cannot write PHALLOC_$name to $PWD/no/file: No such file or directory"
+    done
+    assert_status 1 phalloc run --stats-file new --profile . mkdir ran
+    assert_status 2 phalloc run --persist heap --profile heap mkdir ran
+    assert_equal "$(ls -A)" ''
+}
+
+test_the_summary_and_the_page_show_skipped_cycles() {
+    compile blind <<<'void *malloc(unsigned long); int setrlimit(int, long *), getrlimit(int, long *);
+        int main(void) { long limit[2]; getrlimit(7, limit); setrlimit(7, (long[]){0, limit[1]});
+            for (int i = 0; i < 99999; i++) malloc(999);
+            setrlimit(7, limit); }'
+    local line='[1-9]* cycle* skipped: a *'
+    assert_matches "$(phalloc run --gc --summary ./blind 2>&1)" "*at exit: *"$'\n'"  $line"
+    phalloc run --gc --stats-file log.jsonl ./blind
+    assert_matches "$(phalloc report log.jsonl)" "*Warnings</h2>*<li>$line"
+    phalloc run --stats-file log.jsonl perl -e 1
+    assert_matches "$(phalloc report log.jsonl)" "*<h1>perl*Warnings of all processes*<li>$line"
 }
 
 run_tests "$@"

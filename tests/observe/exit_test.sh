@@ -39,7 +39,7 @@ test_a_file_on_descriptor_2_is_left_alone() {
 
 test_a_file_on_every_descriptor_is_left_alone() {
     local destination
-    for destination in stderr missing/report; do
+    for destination in stderr /dev/full; do
         reporting "$destination" perl -MPOSIX -e '
             $data = POSIX::creat("data", 0600);
             POSIX::dup2($data, $_) for 0 .. 1023;
@@ -120,6 +120,62 @@ test_an_unwritable_path_costs_one_line() {
 test_a_bad_option_costs_one_line_and_the_program_runs() {
     assert_equal "$(reporting '' PHALLOC_CHECKS=lax echo ran 2>&1)" \
         $'phalloc: ignoring PHALLOC_CHECKS=lax: expected basic or strict; using basic\nran'
+}
+
+outputs=(STATS PROFILE LEAKS GC_LOG)
+
+# until_killed VARIABLE=VALUE: what a program prints that never reaches its exit.
+until_killed() {
+    reporting '' "$1" bash -c 'kill -KILL $$' 2>&1 || (($? == 128 + 9))
+}
+
+test_every_unwritable_path_is_named_at_start_up() {
+    local name path
+    touch file
+    for name in "${outputs[@]}"; do
+        for path in "$PWD/no/report" "$PWD/file/report" "$PWD" /proc/report; do
+            assert_matches "$(until_killed "PHALLOC_$name=$path")" \
+                "phalloc: cannot write PHALLOC_$name to $path: ?*"
+        done
+    done
+}
+
+test_start_up_creates_and_changes_no_file() {
+    local name
+    echo kept >old
+    for name in "${outputs[@]}"; do
+        assert_equal "$(until_killed "PHALLOC_$name=old")" ''
+        assert_equal "$(until_killed "PHALLOC_$name=new")" ''
+    done
+    assert_equal "$(ls -A) $(<old)" 'old kept'
+}
+
+test_a_directory_that_the_program_makes_gets_the_report() {
+    reporting later/report mkdir later 2>errors
+    assert_equal "$(reports_in later/report)" 1
+}
+
+# shellcheck disable=SC2088 # the tilde is for phalloc
+test_a_tilde_is_the_home_directory() {
+    mkdir 'home%p'
+    reporting '~/report' HOME="$PWD/home%p" PHALLOC_PERSIST='~/heap' true
+    assert_equal "$(cd 'home%p' && echo *)" 'heap report'
+    assert_equal "$(reporting '~/report' HOME= true 2>&1)" \
+        'phalloc: cannot write PHALLOC_STATS to ~/report: HOME names no directory'
+}
+
+test_an_option_that_others_leave_without_effect_costs_one_line() {
+    local settings
+    for settings in LEAKS_DEPTH=8 'LEAKS=file PHALLOC_GC=collect' 'LEAKS_SIGNAL=HUP PHALLOC_GC=off' \
+        'LEAKS_SIGNAL=HUP PHALLOC_LEAKS=off' PERSIST_INTERVAL=1s PERSIST_KEEP=1 PERSIST_MEMORY=8M \
+        'PROFILE_SIGNAL=HUP PHALLOC_PROFILE=profile PHALLOC_LEAKS_SIGNAL=HUP PHALLOC_LEAKS=file' \
+        GC_VERIFY=on GC_TEST=poison GC_LOG=stderr; do
+        # shellcheck disable=SC2086
+        reporting '' PHALLOC_$settings true 2>errors
+        assert_matches "$(<errors)" "phalloc: *PHALLOC_${settings%%=*}[: ]*"
+        assert_equal "$(wc -l <errors)" 1
+    done
+    assert_equal "$(reporting '' PHALLOC_GC_VERIFY=on PHALLOC_GC=collect true 2>&1)" ''
 }
 
 run_tests "$@"

@@ -6,7 +6,7 @@ tests_observe_report_test_LDADD = $(internals_libraries)
 test_scripts += tests/observe/exit_test.sh
 
 if COMMAND
-test_scripts += tests/observe/page_test.sh
+test_scripts += tests/observe/page_test.sh tests/observe/leak_verdict_test.sh
 endif
 test_scripts += tests/observe/profile_test.sh tests/observe/statistics_test.sh
 EXTRA_DIST += tests/observe/subject.sh

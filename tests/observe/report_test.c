@@ -83,11 +83,11 @@ TEST(json_escapes_any_program_name) {
 static struct ph_path path;
 
 static int expand(const char *pattern, int pid) {
-    ph_path_prepare(&path, (struct ph_text){pattern, strlen(pattern)});
+    ph_path_prepare(&path, (struct ph_text){pattern, strlen(pattern)}, "/home/100%p");
     return ph_path_expand(&path, pid);
 }
 
-TEST(a_path_expands_the_pid_and_nothing_else) {
+TEST(a_path_expands_the_pid_and_home_and_nothing_else) {
     assert_int_equal(expand("/%p/%%p-%s-%p%", 123), 0);
     assert_string_equal(path.name, "/123/%p-%s-123%");
     assert_int_equal(ph_path_expand(&path, 4), 0);
@@ -96,6 +96,10 @@ TEST(a_path_expands_the_pid_and_nothing_else) {
     assert_int_equal(chdir("/"), 0);
     assert_int_equal(expand("relative", 1), 0);
     assert_string_equal(path.name, "/relative");
+    assert_int_equal(expand("~/%p/~", 1), 0);
+    assert_string_equal(path.name, "/home/100%p/1/~");
+    assert_int_equal(expand("~backup", 1), 0);
+    assert_string_equal(path.name, "/~backup");
 }
 
 TEST(a_path_that_does_not_fit_is_refused) {
@@ -114,7 +118,7 @@ int main(void) {
         cmocka_unit_test(text_gives_exact_and_short_sizes),
         cmocka_unit_test(json_groups_the_counters),
         cmocka_unit_test(json_escapes_any_program_name),
-        cmocka_unit_test(a_path_expands_the_pid_and_nothing_else),
+        cmocka_unit_test(a_path_expands_the_pid_and_home_and_nothing_else),
         cmocka_unit_test(a_path_that_does_not_fit_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

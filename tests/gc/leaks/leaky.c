@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -192,7 +193,43 @@ static void signalled(void) {
     errno = EDOM;
     kept = malloc(1);
     REQUIRE(errno == EDOM);
+    syscall(SYS_exit_group, 0); /* so that no report follows */
+}
+
+/* The arguments are a way to end, a status and, if there is to be no leak, a third word. */
+static void ending(void) {
+    run_cleanly(arguments[2] ? nothing : one_block);
+    const int status = (int)strtol(arguments[1], NULL, 10);
+    if (strcmp(arguments[0], "directly") == 0)
+        _exit(status);
+    void (*end)(int) = dlsym(RTLD_DEFAULT, arguments[0]);
+    REQUIRE(end);
+    end(status);
+}
+
+/* Such a child shares its parent's leak, and must leave the parent's memory alone. */
+static void vforks(void) {
+    run_cleanly(one_block);
+    const pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (child == 0)
+        _exit(0);
+    int status = -1;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void end_at_once(int number) {
+    (void)number;
     _exit(0);
+}
+
+/* The limit makes the report's first write raise a signal. */
+static void exit_in_report(void) {
+    long (*report)(int) = dlsym(RTLD_DEFAULT, "phalloc_report_leaks");
+    const int file = open("data", O_WRONLY | O_CREAT, 0600);
+    REQUIRE(report && signal(SIGXFSZ, end_at_once) != SIG_ERR);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, 0}) == 0);
+    report(file);
+    abort();
 }
 
 static void on_request(void) {
@@ -249,7 +286,7 @@ int main(int count, char **all) {
         S(nothing),         S(one_block),      S(lists),     S(rings),          S(trees),
         S(resized),         S(every_function), S(threads),   S(no_descriptors), S(forks),
         S(buffered_output), S(closed_stderr),  S(signalled), S(on_request),     S(plugins),
-        S(replaced_plugin), S(loader_locked),
+        S(replaced_plugin), S(loader_locked),  S(ending),    S(vforks),         S(exit_in_report),
 #undef S
     };
     REQUIRE(count > 1 && sem_init(&ready, 0, 0) == 0);

@@ -25,6 +25,7 @@ callers='[.leaks[].stack[0].function] | unique'
 
 # At Valgrind's usual low addresses, a count such as the loader's time can pass for a pointer.
 assert_valgrind_agrees() {
+    [[ ${2-} != threads ]] || need_ptrace
     valgrind --leak-check=full --undef-value-errors=no --read-inline-info=no --vgdb=no \
         --aspace-minaddr=0x200000000 --run-libc-freeres=no --run-cxx-freeres=no --log-file=log "$@"
     local expected
@@ -111,6 +112,7 @@ test_the_exit_status_changes_and_output_is_flushed() {
 }
 
 test_a_child_reports_only_its_own_leaks() {
+    need_ptrace
     assert_status 7 watched PHALLOC_LEAKS_EXIT=7 PHALLOC_LEAKS=%p.json "$leaky" forks >statuses
     assert_equal "$(xargs <statuses)" '0 7'
     assert_equal "$(jq -r "$totals" ./*.json | sort)" $'100 1 0 0\n120 3 5220 111'
@@ -132,12 +134,6 @@ test_a_signal_asks_for_a_report() {
     assert_equal "$(query "$totals" PHALLOC_LEAKS_SIGNAL=USR2 "$leaky" signalled)" '100 1 0 0'
 }
 
-test_doubt_costs_one_line_and_keeps_the_status() {
-    watched PHALLOC_LEAKS_EXIT=9 "$leaky" no_descriptors 2>errors
-    assert_matches "$(<errors)" 'phalloc: cannot look for leaks in leaky (pid *): ?*'
-    assert_equal "$(wc -l <errors)" 1
-}
-
 test_unloaded_plugins_at_one_address_keep_their_names() {
     local stacks='[.leaks[] | "\(.blocks) \([.stack[].function] | join(" "))"]'
     local command=("$leaky" plugins "$first" "$second" "$first")
@@ -153,6 +149,7 @@ test_a_replaced_file_gives_no_wrong_name() {
 }
 
 test_a_held_loader_lock_stops_nothing() {
+    need_ptrace
     assert_equal "$(query "$totals" PHALLOC_LEAKS_DEPTH=8 "$leaky" loader_locked "$first")" \
         '256 1 0 0'
 }
@@ -162,6 +159,7 @@ assert_clean() {
 }
 
 test_clean_programs_show_no_leak() {
+    need_ptrace
     assert_clean ls -l /usr
     assert_clean /usr/bin/python3 -c 'import json, threading; threading.Thread().start()'
     assert_clean sqlite3 :memory: 'create table t(a); insert into t values (1); select * from t'
