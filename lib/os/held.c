@@ -7,7 +7,9 @@
 #include "lib/os/tracker.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 
 /* Timers are numbered from zero, and programs make theirs early and keep them. */
@@ -50,6 +52,31 @@ struct search {
     const char *reason;
 };
 
+/* Adds the values in a descriptor's fdinfo. */
+static bool read_details(struct search *search, const char *number) {
+    if (search->details < 0)
+        search->details = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
+    return ph_proc_lines(ph_proc_open(search->details, number), parse, search->held);
+}
+
+/* Whether fdinfo lists an epoll set's entries. Under gVisor every set looks empty there. */
+static bool shows_epoll_data(struct search *search) {
+    static atomic_bool is_proven;
+    if (is_proven)
+        return true;
+    const int set = (int)PH_BARE_CALL(SYS_epoll_create1, EPOLL_CLOEXEC);
+    const int entry = (int)PH_BARE_CALL(SYS_epoll_create1, EPOLL_CLOEXEC);
+    const size_t before = search->held->length;
+    char number[sizeof "2147483647"];
+    ph_proc_put_number(number, set);
+    is_proven = PH_BARE_CALL(SYS_epoll_ctl, (uintptr_t)set, EPOLL_CTL_ADD, (uintptr_t)entry,
+                             (uintptr_t) & (struct epoll_event){0}) == 0 &&
+                read_details(search, number) && search->held->length > before;
+    ph_proc_close(set);
+    ph_proc_close(entry);
+    return is_proven;
+}
+
 /* Most of the kernel's own kinds of descriptor can be told apart only by name. */
 static const char *examine_by_name(struct search *search, int descriptor, const char *number,
                                    uint64_t size) {
@@ -67,13 +94,18 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
         return ph_reason_ring;
     search->handles_faults |=
         ph_line_starts(line, "[userfaultfd]") && !ph_tracker_has_descriptor(descriptor);
-    if (!ph_line_starts(line, "[eventpoll]") && !ph_line_starts(line, "[eventfd]"))
+    const bool is_epoll = ph_line_starts(line, "[eventpoll]");
+    if (!is_epoll && !ph_line_starts(line, "[eventfd]"))
         return NULL;
-    if (search->details < 0)
-        search->details = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
-    if (!ph_proc_lines(ph_proc_open(search->details, number), parse, search->held))
+    const size_t before = search->held->length;
+    if (!read_details(search, number))
         return "/proc/self/fdinfo cannot be read";
-    return NULL;
+    if (search->held->length > before)
+        return NULL;
+    if (is_epoll)
+        return shows_epoll_data(search) ? NULL : "the data in an epoll set cannot be seen";
+    /* gVisor leaves the counter out. It is 0 if a read would block. */
+    return ph_poll_events(descriptor) & POLLIN ? "an eventfd's counter cannot be seen" : NULL;
 }
 
 static const char *examine(struct search *search, int descriptor, const char *number) {

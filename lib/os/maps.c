@@ -34,6 +34,7 @@ static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
         {"[anon_shmem:", PH_MAPPING_SPARSE_MEMORY},
         {"[v", PH_MAPPING_DEVICE},
         {"[uprobes", PH_MAPPING_DEVICE},
+        {"[aio]", PH_MAPPING_RING}, /* as gVisor names it */
         {"[", PH_MAPPING_ANONYMOUS},
         {"anon_inode:[io_uring]", PH_MAPPING_RING},
         {"/[aio]", PH_MAPPING_RING},

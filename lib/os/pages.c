@@ -101,11 +101,13 @@ static void show(struct reader *reader, const char *bytes, struct ph_range range
 }
 
 /*
- * Before Linux 6.15, pagemap lists a guard page as swapped, and only a failed copy tells it from a
- * page with contents. That proves nothing where the page's protection could be the cause.
+ * Whether a failed copy shows that a page has no contents. Nothing else does without pagemap, or
+ * before Linux 6.15, which lists a guard page as swapped. The page's protection must not be the
+ * cause.
  */
-static bool fault_means_guard(const struct reader *reader) {
-    return !reader->pages->pagemap.names_guards && ph_kernel_has_guards() &&
+static bool fault_means_empty(const struct reader *reader) {
+    const struct ph_pagemap *pagemap = &reader->pages->pagemap;
+    return (pagemap->descriptor < 0 || (!pagemap->names_guards && ph_kernel_has_guards())) &&
            (reader->region.access != PH_ACCESS_GUARDED || ph_pages_can_force(reader->pages));
 }
 
@@ -116,7 +118,7 @@ static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range
         if (count > 0) {
             show(reader, buffer, (struct ph_range){at, at + (size_t)count});
             at += (size_t)count;
-        } else if (count == -EIO && (reader->skips_faults || fault_means_guard(reader))) {
+        } else if (count == -EIO && (reader->skips_faults || fault_means_empty(reader))) {
             reader->skips_faults = true;
             at = ph_round_up(at + 1, ph_page_size());
         } else {

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -20,9 +21,9 @@ enum {
 
 static const char unreadable[] = "the bytes waiting in a pipe or socket cannot be seen";
 
-static size_t queued(int descriptor, unsigned long which) {
+static size_t queued(int descriptor) {
     int count = 0;
-    PH_BARE_CALL(SYS_ioctl, (uintptr_t)descriptor, which, (uintptr_t)&count);
+    PH_BARE_CALL(SYS_ioctl, (uintptr_t)descriptor, FIONREAD, (uintptr_t)&count);
     return count > 0 ? (size_t)count : 0;
 }
 
@@ -62,7 +63,7 @@ static bool copy_pipe(struct ph_buffer *held, int descriptor, const int ends[2])
 }
 
 const char *ph_peek_pipe(struct ph_buffer *held, int descriptor) {
-    if (!queued(descriptor, FIONREAD) ||
+    if (!queued(descriptor) ||
         (PH_BARE_CALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
         return NULL;
     int ends[2] = {-1, -1};
@@ -83,8 +84,8 @@ static bool has_peek_offset(int descriptor) {
     return ph_socket_option(descriptor, SO_PEEK_OFF, &offset, sizeof offset) && offset >= 0;
 }
 
-static int events_of(int descriptor) {
-    struct pollfd request = {.fd = descriptor, .events = POLLIN | POLLRDHUP};
+int ph_poll_events(int descriptor) {
+    struct pollfd request = {.fd = descriptor, .events = POLLIN};
     struct timespec no_wait = {0};
     PH_BARE_CALL(SYS_ppoll, (uintptr_t)&request, 1, (uintptr_t)&no_wait);
     return request.revents;
@@ -107,7 +108,7 @@ static bool peek_onwards(struct ph_buffer *held, int descriptor, size_t waiting)
 /* `waiting` is SIZE_MAX for datagrams, of which the kernel counts only the first. */
 static bool peek(struct ph_buffer *held, int descriptor, int type, size_t waiting) {
     /* Except from a stream, a pending error comes before any data. */
-    if (type != SOCK_STREAM && events_of(descriptor) & POLLERR)
+    if (type != SOCK_STREAM && ph_poll_events(descriptor) & POLLERR)
         return false;
     /* It may belong to the collector of another process, and so could not safely be put back. */
     if (has_peek_offset(descriptor))
@@ -174,12 +175,27 @@ static bool is_connected_to_us(struct sockets *sockets, int descriptor) {
     return peer.place == LOOPBACK && sockets->ports[peer.port / 8] >> peer.port % 8 & 1;
 }
 
+/* POLLRDHUP would tell too, but gVisor lacks that. */
+static bool is_established(int descriptor) {
+    uint8_t state = 0; /* the start of struct tcp_info */
+    PH_BARE_CALL(SYS_getsockopt, (uintptr_t)descriptor, IPPROTO_TCP, TCP_INFO, (uintptr_t)&state,
+                 (uintptr_t) & (socklen_t){sizeof state});
+    return state == TCP_ESTABLISHED;
+}
+
+/* TCP holds bytes back at the sender, out of any peek's reach. gVisor does not count them. */
+static bool may_have_unsent_bytes(int descriptor) {
+    int count = 0;
+    return PH_BARE_CALL(SYS_ioctl, (uintptr_t)descriptor, SIOCOUTQNSD, (uintptr_t)&count) != 0 ||
+           count > 0;
+}
+
 /* Of a connected socket. A pair without names may be older than a fork, and so is always in doubt.
  */
 static bool may_hear_us(struct sockets *sockets, int descriptor, struct address own) {
     /* The sender may have closed its end since. */
     if (own.place >= LOOPBACK)
-        return is_connected_to_us(sockets, descriptor) || events_of(descriptor) & POLLRDHUP;
+        return is_connected_to_us(sockets, descriptor) || !is_established(descriptor);
     struct ucred peer = {0};
     return (own.place == UNNAMED && address_of(descriptor, SYS_getpeername).place == UNNAMED) ||
            !ph_socket_option(descriptor, SO_PEERCRED, &peer, sizeof peer) ||
@@ -192,14 +208,13 @@ static bool peek_socket(struct ph_buffer *held, struct sockets *sockets, int des
     if (own.place == ELSEWHERE || !ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
         return true;
     if (type == SOCK_DGRAM)
-        return !(events_of(descriptor) & POLLIN) || peek(held, descriptor, type, SIZE_MAX);
+        return !(ph_poll_events(descriptor) & POLLIN) || peek(held, descriptor, type, SIZE_MAX);
     if (type != SOCK_STREAM && (type != SOCK_SEQPACKET || own.place >= LOOPBACK))
         return true;
-    /* TCP holds bytes back at the sender, out of any peek's reach. */
-    if (own.place == LOOPBACK && queued(descriptor, SIOCOUTQNSD) &&
+    if (own.place == LOOPBACK && may_have_unsent_bytes(descriptor) &&
         is_connected_to_us(sockets, descriptor))
         return false;
-    const size_t waiting = queued(descriptor, FIONREAD);
+    const size_t waiting = queued(descriptor);
     return !waiting || !may_hear_us(sockets, descriptor, own) ||
            peek(held, descriptor, type, waiting);
 }

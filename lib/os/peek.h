@@ -12,3 +12,6 @@ const char *ph_peek_pipe(struct ph_buffer *held, int descriptor);
 
 /* Takes all of the process's sockets, to tell which are connected to each other. */
 const char *ph_peek_sockets(struct ph_buffer *held, const int *descriptors, size_t count);
+
+/* POLLIN, POLLERR and POLLHUP, as they are at this moment. */
+int ph_poll_events(int descriptor);

@@ -52,6 +52,16 @@ bool ph_line_number(struct ph_line *line, unsigned base, uint64_t *value) {
     return true;
 }
 
+char *ph_proc_put_number(char *to, int number) {
+    int unit = 1;
+    while (number / unit >= 10)
+        unit *= 10;
+    for (; unit > 0; unit /= 10)
+        *to++ = (char)('0' + number / unit % 10);
+    *to = '\0';
+    return to;
+}
+
 int ph_proc_open(int directory, const char *path) {
     return (int)PH_BARE_CALL(SYS_openat, (uintptr_t)directory, (uintptr_t)path,
                              O_RDONLY | O_CLOEXEC);

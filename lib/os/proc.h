@@ -32,6 +32,9 @@ enum { PH_LONGEST_LINE = 8192 };
 /* False stops the reading, as a failure. */
 typedef bool ph_line_visitor(void *context, struct ph_line line);
 
+/* Writes a descriptor or id as /proc names it, with a terminator. Returns where that is. */
+char *ph_proc_put_number(char *to, int number);
+
 /* A descriptor, or minus the error number. `directory` may be AT_FDCWD. */
 int ph_proc_open(int directory, const char *path);
 /* Does nothing to a negative number. */

@@ -23,6 +23,7 @@ static void set_keys(void *holder, const struct contents *contents) {
 }
 
 MAKER(event_counters) {
+    OR_SKIP(shows_eventfd_counters());
     int *all = calloc(FORMS, sizeof *all);
     for (size_t number = 0; number < FORMS; number++)
         CHECK((all[number] = eventfd(0, EFD_NONBLOCK)) >= 0);
@@ -50,6 +51,7 @@ static void watch_all(const struct poller *poller, int operation, const struct c
 }
 
 MAKER(epoll_set) {
+    OR_SKIP(shows_epoll_data());
     struct poller *poller = malloc(sizeof *poller);
     *poller = (struct poller){epoll_create1(0), event_counters(index)};
     watch_all(poller, EPOLL_CTL_ADD, &(struct contents){0});
@@ -88,6 +90,7 @@ struct signal_queue {
 };
 
 MAKER(signal_queue) {
+    OR_SKIP(shows_signal_values());
     struct signal_queue *queue = calloc(1, sizeof *queue);
     queue->number = SIGRTMIN + (int)index;
     CHECK(sigaddset(&queue->set, queue->number) == 0);
@@ -114,6 +117,7 @@ MAKER(pipe_ends) {
 }
 
 MAKER(socket_ends) {
+    OR_SKIP(has_peek_offsets());
     int *ends = calloc(2, sizeof *ends);
     CHECK(socketpair(AF_UNIX, (index % 2 ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0, ends) ==
           0);

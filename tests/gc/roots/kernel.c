@@ -5,6 +5,7 @@
 #include <linux/io_uring.h>
 #include <mqueue.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -17,6 +18,20 @@
 #include <sys/wait.h>
 #include <time.h>
 
+/* Where the system does not show the pointer, the cycle must be skipped with these words. */
+static void probe_if_shown(bool is_shown, void (*hide)(void *block), void (*drop)(void),
+                           const char *words) {
+    if (is_shown) {
+        probe(hide, drop);
+        return;
+    }
+    const struct bait bait = lay_bait(BAIT_SIZE, hide);
+    check_refusal(words);
+    CHECK(is_intact(bait));
+    drop();
+    CHECK_RECLAIMED(bait);
+}
+
 static int poller, watched;
 
 static void hide_in_epoll(void *block) {
@@ -28,10 +43,15 @@ static void stop_watching(void) {
     hide_in_epoll(NULL);
 }
 
+static void close_poller(void) {
+    CHECK(close(poller) == 0);
+}
+
 PROBE(epoll_data) {
+    const bool is_shown = shows_epoll_data();
     poller = epoll_create1(0);
     watched = eventfd(0, 0);
-    probe(hide_in_epoll, stop_watching);
+    probe_if_shown(is_shown, hide_in_epoll, is_shown ? stop_watching : close_poller, "epoll");
 }
 
 static timer_t timer;
@@ -47,8 +67,7 @@ static void delete_timer(void) {
 }
 
 PROBE(timer_value) {
-    OR_SKIP(access("/proc/self/timers", R_OK) == 0);
-    probe(hide_in_timer, delete_timer);
+    probe_if_shown(access("/proc/self/timers", R_OK) == 0, hide_in_timer, delete_timer, "timers");
 }
 
 static sigset_t queued_signal;
@@ -64,7 +83,8 @@ static void take_signal(void) {
 PROBE(queued_signal_value) {
     CHECK(sigaddset(&queued_signal, SIGRTMIN) == 0);
     CHECK(sigprocmask(SIG_BLOCK, &queued_signal, NULL) == 0);
-    probe(hide_in_signal, take_signal);
+    require_ptrace();
+    probe_if_shown(shows_signal_values(), hide_in_signal, take_signal, "signal");
 }
 
 /* Bytes go in at ends[1] and come out at ends[0]. */
@@ -94,6 +114,16 @@ static void receive_filler(size_t size) {
     CHECK_EQUAL(read(ends[0], bytes, size), size);
 }
 
+static void send_behind_filler(void *block) {
+    send_filler(1);
+    send_pointer(block);
+}
+
+static void receive_behind_filler(void) {
+    receive_filler(1);
+    receive_pointer();
+}
+
 /* The pointer waits behind `count` writes of `size` bytes. */
 static void probe_behind(size_t count, size_t size) {
     for (size_t i = 0; i < count; i++)
@@ -109,15 +139,21 @@ static void probe_behind(size_t count, size_t size) {
 
 PROBE(eventfd_counter) {
     ends[0] = ends[1] = eventfd(0, 0);
-    probe(send_pointer, receive_pointer);
+    probe_if_shown(shows_eventfd_counters(), send_pointer, receive_pointer, "eventfd");
 }
 
 PROBE(in_a_pipe) {
     CHECK(pipe(ends) == 0);
     probe_behind(0, 0);
     probe_behind(1, 4093);
-    CHECK(pipe2(ends, O_DIRECT) == 0);
+}
+
+PROBE(in_a_pipe_of_packets) {
+    OR_SKIP(pipe2(ends, O_DIRECT) == 0);
     probe_behind(5, 3);
+}
+
+PROBE(in_an_enlarged_pipe) {
     CHECK(pipe(ends) == 0);
     OR_SKIP(fcntl(ends[0], F_SETPIPE_SZ, 512 * KIB) > 0);
     probe_behind(1, 200 * KIB);
@@ -131,6 +167,7 @@ PROBE(in_a_named_pipe) {
 }
 
 PROBE(in_a_socket_pair) {
+    OR_SKIP(has_peek_offsets());
     static const int types[] = {SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET};
     for (size_t i = 0; i < LENGTH(types); i++) {
         CHECK(socketpair(AF_UNIX, types[i], 0, ends) == 0);
@@ -140,7 +177,14 @@ PROBE(in_a_socket_pair) {
     }
 }
 
+/* Without peek offsets only the first can be seen. */
+PROBE(behind_a_datagram) {
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+    probe_if_shown(has_peek_offsets(), send_behind_filler, receive_behind_filler, "socket");
+}
+
 PROBE(behind_empty_datagrams) {
+    OR_SKIP(has_peek_offsets());
     CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
     CHECK(send(ends[1], "", 0, 0) == 0 && send(ends[1], "", 0, 0) == 0);
     const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
@@ -162,6 +206,7 @@ static void set_option(int descriptor, int level, int name, int value) {
 }
 
 PROBE(the_programs_peek_offset_stops_collection) {
+    OR_SKIP(has_peek_offsets());
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
     send_filler(100);
@@ -176,6 +221,7 @@ PROBE(the_programs_peek_offset_stops_collection) {
 
 /* As among the workers of a server. */
 PROBE(a_socket_that_two_collectors_share_keeps_no_peek_offset) {
+    OR_SKIP(has_peek_offsets());
     CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
     while (send(ends[1], "x", 1, MSG_DONTWAIT) == 1)
         continue;
@@ -204,6 +250,7 @@ static void check_still_locked(void) {
 }
 
 PROBE(behind_a_locked_file_in_transit) {
+    OR_SKIP(has_peek_offsets());
     locked = new_file(0);
     CHECK(fcntl(locked, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0);
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
@@ -260,6 +307,7 @@ static void connect_ends(int family, int type) {
 }
 
 PROBE(in_a_connection_to_itself) {
+    OR_SKIP(has_peek_offsets());
     static const int families[] = {AF_UNIX, AF_INET, AF_INET6};
     for (size_t i = 0; i < LENGTH(families); i++) {
         connect_ends(families[i], SOCK_STREAM);
@@ -273,7 +321,8 @@ PROBE(from_a_sender_that_has_closed) {
     connect_ends(AF_INET, SOCK_STREAM);
     const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
     CHECK(close(ends[1]) == 0);
-    await(ends[0], POLLRDHUP);
+    for (struct tcp_info info = {0}; info.tcpi_state != TCP_CLOSE_WAIT; usleep(100))
+        CHECK(getsockopt(ends[0], IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0);
     CHECK_KEPT(bait);
     receive_pointer();
     CHECK_RECLAIMED(bait);
@@ -289,11 +338,17 @@ PROBE(bytes_held_back_by_tcp_stop_collection) {
     collect();
 }
 
+static bool has_error(int descriptor) {
+    struct pollfd request = {.fd = descriptor};
+    return poll(&request, 1, 0) == 1 && request.revents & POLLERR;
+}
+
 PROBE(a_streams_pending_error_stays) {
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
-    /* Closing with bytes unread resets the connection. */
+    /* On Linux, closing with bytes unread resets the connection. */
     CHECK(write(ends[0], "", 1) == 1 && close(ends[1]) == 0);
+    OR_SKIP(has_error(ends[0]));
     CHECK_KEPT(bait);
     receive_pointer();
     CHECK_RECLAIMED(bait);
@@ -301,6 +356,7 @@ PROBE(a_streams_pending_error_stays) {
 }
 
 PROBE(a_datagram_sockets_pending_error_stays) {
+    OR_SKIP(has_peek_offsets());
     ends[0] = bound_socket(AF_INET, SOCK_DGRAM);
     ends[1] = bound_socket(AF_INET, SOCK_DGRAM);
     connect_to(ends[0], ends[1]);
@@ -318,6 +374,7 @@ PROBE(a_datagram_sockets_pending_error_stays) {
 }
 
 PROBE(among_ten_thousand_descriptors) {
+    OR_SKIP(shows_epoll_data());
     const rlim_t most = 10100;
     OR_SKIP(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most}) == 0);
     poller = epoll_create1(0);
@@ -370,7 +427,7 @@ PROBE(aio_stops_collection) {
 static int queue;
 
 static void hide_in_posix_queue(void *block) {
-    CHECK(mq_send(queue, (const char *)&block, sizeof block, 0) == 0);
+    OR_SKIP(mq_send(queue, (const char *)&block, sizeof block, 0) == 0);
 }
 
 static NOINLINE void empty_posix_queue(void) {
@@ -414,6 +471,7 @@ PROBE(a_system_v_message_stops_collection) {
 }
 
 PROBE(kernel_pointers_after_setuid) {
+    OR_SKIP(shows_epoll_data());
     poller = epoll_create1(0);
     CHECK(pipe(ends) == 0);
     watched = ends[0];

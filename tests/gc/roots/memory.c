@@ -167,6 +167,7 @@ PROBE(across_a_written_page_and_a_clean_one) {
 }
 
 PROBE(sparse_reservations) {
+    OR_SKIP(access("/proc/self/pagemap", R_OK) == 0);
     char *closed = map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
     map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
     char *open = map(16 * GIB, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1);
@@ -270,6 +271,7 @@ static void collect_in_child(void) {
 }
 
 PROBE(a_child_copies_no_roots) {
+    OR_SKIP(access("/proc/self/smaps_rollup", R_OK) == 0);
     const size_t part = 8 * MIB;
     char *pages = memset(map(3 * part, READ_WRITE, MAP_PRIVATE, -1), 1, 3 * part);
     CHECK(mprotect(pages, part, PROT_READ) == 0 && mprotect(pages + part, part, PROT_NONE) == 0);

@@ -99,6 +99,9 @@ ISOLATED_TEST(pages_never_written_are_not_read) {
 
 ISOLATED_TEST(shared_pages_never_written_are_not_read) {
     SKIP_UNLESS(ph_shared_holes_are_known(), "there is swap in use, or a seccomp filter");
+    unsigned char is_resident;
+    REQUIRE(mincore(map(1, READ_WRITE, MAP_SHARED), 1, &is_resident) == 0);
+    SKIP_UNLESS(!is_resident, "mincore calls every page resident");
     use(BEST);
     check_only_written_page_is_read(MAP_SHARED, PH_ACCESS_SHARED_MEMORY);
 }

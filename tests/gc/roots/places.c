@@ -2,7 +2,14 @@
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 char *map(size_t size, int protection, int flags, int descriptor) {
     char *start =
@@ -67,6 +74,52 @@ void probe_protected(void *place, int protection) {
 
 void hide_nowhere(void *block) {
     (void)block;
+}
+
+/* Closes the descriptor. */
+static bool has_detail(int descriptor, const char *label) {
+    char path[64], text[KIB] = "";
+    (void)snprintf(path, sizeof path, "/proc/self/fdinfo/%d", descriptor);
+    const int details = open(path, O_RDONLY);
+    OR_SKIP(details >= 0);
+    CHECK(read(details, text, sizeof text - 1) > 0 && close(details) == 0 &&
+          close(descriptor) == 0);
+    return strstr(text, label);
+}
+
+bool shows_epoll_data(void) {
+    const int set = epoll_create1(0), entry = eventfd(0, 0);
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, entry, &(struct epoll_event){0}) == 0);
+    const bool shows = has_detail(set, "data:");
+    CHECK(close(entry) == 0);
+    return shows;
+}
+
+bool shows_eventfd_counters(void) {
+    return has_detail(eventfd(0, 0), "eventfd-count:");
+}
+
+bool shows_signal_values(void) {
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && raise(SIGSTOP) == 0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child);
+    if (!WIFSTOPPED(status))
+        return false;
+    struct __ptrace_peeksiginfo_args first = {.nr = 1};
+    const bool shows = ptrace(PTRACE_PEEKSIGINFO, child, &first, &(siginfo_t){0}) >= 0;
+    CHECK(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    return shows;
+}
+
+bool has_peek_offsets(void) {
+    const int descriptor = socket(AF_UNIX, SOCK_DGRAM, 0);
+    int offset;
+    const bool has =
+        getsockopt(descriptor, SOL_SOCKET, SO_PEEK_OFF, &offset, &(socklen_t){sizeof offset}) == 0;
+    CHECK(close(descriptor) == 0);
+    return has;
 }
 
 pthread_t start_thread_on(void *stack, size_t size, void *(*function)(void *)) {

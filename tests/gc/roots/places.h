@@ -27,6 +27,12 @@ void probe_protected(void *place, int protection);
 
 void hide_nowhere(void *block);
 
+/* What Linux lets the collector see, and gVisor may not. These ask the kernel, not phalloc. */
+bool shows_epoll_data(void);
+bool shows_eventfd_counters(void);
+bool shows_signal_values(void);
+bool has_peek_offsets(void);
+
 pthread_t start_thread_on(void *stack, size_t size, void *(*function)(void *));
 
 /* A seccomp filter, for this thread and all that it starts. */

@@ -77,6 +77,7 @@ ISOLATED_TEST(mappings_are_known_by_their_names) {
         {"1000-2000 rw-s 00000000 00:0e 12   anon_inode:[perf_event]", PH_MAPPING_DEVICE},
         {"1000-2000 rw-s 00000000 00:0e 12   anon_inode:[io_uring]", PH_MAPPING_RING},
         {"1000-2000 rw-s 00000000 00:11 12   /[aio] (deleted)", PH_MAPPING_RING},
+        {"1000-2000 r--s 00000000 00:00 0   [aio]", PH_MAPPING_RING},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         if (mapping_of(cases[i].line)->kind != cases[i].kind)
