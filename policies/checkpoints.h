@@ -32,6 +32,11 @@ static inline bool ph_checkpoint_is_due(struct ph_log_facts facts) {
            facts.freed_bytes >= ph_max(PH_SHORTEST_LOG, facts.heap_bytes / 8);
 }
 
+/* On tmpfs, freed pages go back only in a spill, whose cost goes by the size of the heap. */
+static inline bool ph_is_worth_remapping(size_t freed_bytes, size_t heap_bytes) {
+    return freed_bytes > heap_bytes / 16;
+}
+
 /* A commit may copy as much again, and the page cache needs room too. */
 static inline size_t ph_usual_budget(size_t memory_limit) {
     return memory_limit / 4;

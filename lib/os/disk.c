@@ -6,6 +6,9 @@
 #include "lib/os/proc.h"
 
 #include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -171,13 +174,33 @@ static bool is_out_of_reach(int error) {
            error == EMFILE || error == ENFILE;
 }
 
-int ph_disk_sync_directory(const struct ph_disk *disk, bool *reached) {
+/* The directory that has the file's name now, whatever links the path goes through. */
+static int open_directory(const struct ph_disk *disk) {
     char path[PATH_MAX];
-    name_sibling(path, disk->path, "");
-    const int directory = open_path(path, false, O_DIRECTORY);
-    *reached = directory >= 0;
+    struct ph_output link = {.descriptor = -1};
+    ph_print(&link, PH_PROC "fd/%d", disk->descriptor.number);
+    const long length = PH_SYSTEM_CALL(SYS_readlinkat, HERE, (uintptr_t)link.buffer,
+                                       (uintptr_t)path, sizeof path - 1);
+    if (length > 0 && path[0] == '/')
+        path[length] = '\0';
+    else if (PH_SYSTEM_CALL(SYS_readlinkat, HERE, (uintptr_t)disk->path, (uintptr_t)path, 1) ==
+             -EINVAL)
+        memcpy(path, disk->path, sizeof path); /* there is no /proc, and this is no link */
+    else
+        return -ENOENT;
+    strrchr(path, '/')[1] = '\0';
+    return open_path(path, false, O_DIRECTORY);
+}
+
+int ph_disk_sync_directory(const struct ph_disk *disk, bool *reached) {
+    *reached = false;
+    const int directory = open_directory(disk);
+    if (directory < 0 && !is_out_of_reach(-directory))
+        return -directory;
+    /* An error of the whole file system may be some other file's. */
+    *reached = directory >= 0 || FILE_CALL(SYS_syncfs, disk, 0) == 0;
     if (directory < 0)
-        return is_out_of_reach(-directory) ? 0 : -directory;
+        return 0;
     const long result = PH_SYSTEM_CALL(SYS_fsync, (uintptr_t)directory);
     ph_proc_close(directory);
     /* EINVAL: this file system has no such thing. */
@@ -241,6 +264,21 @@ uint64_t ph_disk_hole_at(const struct ph_disk *disk, uint64_t offset) {
     return data == -ENXIO ? UINT64_MAX : data > (long)offset ? (uint64_t)data - offset : 0;
 }
 
+uint64_t ph_disk_data_at(const struct ph_disk *disk, uint64_t offset) {
+    const long hole = FILE_CALL(SYS_lseek, disk, offset, SEEK_HOLE);
+    return hole < (long)offset ? UINT64_MAX : (uint64_t)hole - offset;
+}
+
+/* overlayfs does not say what lies beneath it. But a tmpfs has no extents, as most disks do. */
+bool ph_disk_fills_touched_holes(const struct ph_disk *disk) {
+    struct statfs system = {0};
+    FILE_CALL(SYS_fstatfs, disk, (uintptr_t)&system);
+    struct fiemap extents = {.fm_length = 1};
+    return system.f_type == TMPFS_MAGIC ||
+           (system.f_type == OVERLAYFS_SUPER_MAGIC &&
+            FILE_CALL(SYS_ioctl, disk, FS_IOC_FIEMAP, (uintptr_t)&extents) != 0);
+}
+
 int ph_disk_fill(const struct ph_disk *disk, uint64_t offset, uint64_t size) {
     int error;
     do
@@ -292,6 +330,15 @@ int ph_disk_map(const struct ph_disk *disk, uint64_t offset, void *address, size
         return error_of(result);
     ph_unmap((void *)result, size);
     return EEXIST;
+}
+
+int ph_disk_map_zeroes(void *address, size_t size) {
+    const long result =
+        PH_SYSTEM_CALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, (uintptr_t)-1);
+    if (result >= 0)
+        ph_allow_huge_pages(address, size, false);
+    return error_of(result);
 }
 
 uint64_t ph_unique_number(void) {

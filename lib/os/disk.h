@@ -32,7 +32,10 @@ int ph_disk_keep(const struct ph_disk *disk, struct ph_kept *kept, int descripto
 int ph_disk_draft(struct ph_disk *disk, const char *path);
 /* Gives it that path. EEXIST: another file has it, and keeps it. */
 int ph_disk_publish(struct ph_disk *disk);
-/* It is no error if the directory cannot be reached, as after chroot or with no descriptor left. */
+/*
+ * Makes the file's name durable. If its directory cannot be opened, as after chroot or with no
+ * descriptor left, that takes a sync of the whole file system, whose failure is no error.
+ */
 int ph_disk_sync_directory(const struct ph_disk *disk, bool *reached);
 
 /* ENODATA: the file ends before the range does. */
@@ -50,6 +53,10 @@ int ph_disk_sync(const struct ph_disk *disk);
 void ph_disk_expect(const struct ph_disk *disk, uint64_t offset, size_t size);
 /* How many bytes from here are known to be a hole; UINT64_MAX if all the rest is. */
 uint64_t ph_disk_hole_at(const struct ph_disk *disk, uint64_t offset);
+/* How many bytes from here have no known hole; UINT64_MAX if that cannot be told. */
+uint64_t ph_disk_data_at(const struct ph_disk *disk, uint64_t offset);
+/* Whether touching a mapped hole may take room in the file system, even to read it. */
+bool ph_disk_fills_touched_holes(const struct ph_disk *disk);
 /* Gives the range's holes blocks of their own, where the file system can. */
 int ph_disk_fill(const struct ph_disk *disk, uint64_t offset, uint64_t size);
 /* Gives the range's blocks back, where the file system can. */
@@ -69,6 +76,9 @@ uint64_t ph_disk_capacity(const struct ph_disk *disk);
 /* A private mapping. EEXIST: the address is taken, unless `replace` is set. */
 int ph_disk_map(const struct ph_disk *disk, uint64_t offset, void *address, size_t size,
                 bool replace);
+
+/* Zeroed memory in place of part of such a mapping. */
+int ph_disk_map_zeroes(void *address, size_t size);
 
 /* Never the same twice, in any process. */
 uint64_t ph_unique_number(void);

@@ -65,6 +65,10 @@ static void punch_discarded(struct ph_store *store, unsigned stream) {
     PH_FOR_EACH_MEMBER (index, &store->notes[stream].logged) {
         if (ph_journal_latest(store, ph_page_in(stream, index))->sum != PH_ABSENT)
             continue;
+        if (stream == PH_STREAM_DATA && index < store->session.mapped_pages) {
+            store->session.unpunched_pages++;
+            continue;
+        }
         if (index != to) {
             ph_stream_punch(store, ph_page_in(stream, from), to - from);
             from = index;

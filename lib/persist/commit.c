@@ -10,7 +10,9 @@
 #include "lib/persist/roots.h"
 #include "lib/persist/snapshots.h"
 #include "lib/persist/spill.h"
+#include "lib/persist/stream.h"
 #include "lib/persist/upkeep.h"
+#include "policies/checkpoints.h"
 
 /* What is kept for the next commit's copies, whose fresh pages would cost more than the copying. */
 #define KEPT_STAGING (16 * PH_MIB)
@@ -50,7 +52,7 @@ static bool write_pages(const struct ph_stillness *stillness, const struct commi
     const size_t count = ph_staged_table_count(heap);
     if (!count && ph_bits_next(&heap->pending, 0) == PH_NO_BIT && !store->session.log_end &&
         !store->session.broken)
-        return true;
+        return store->session.name_is_durable || ph_store_sync_name(store);
 
     /* Growing by one extent at a time would cost a header for each. */
     bool filled =
@@ -85,7 +87,11 @@ static bool finish(const struct ph_stillness *stillness, struct commit *commit) 
     if (!life->is_tracked)
         life->wasted_bytes += ph_excess(commit->gathering.chosen_bytes,
                                         heap->store.session.written_bytes - written_before);
-    commit->wants_spill &= ph_upkeep_after_commit(heap, commit->wants_spill);
+    const struct ph_session *session = &heap->store.session;
+    commit->wants_spill =
+        ph_upkeep_after_commit(heap, commit->wants_spill) &&
+        (commit->wants_spill ||
+         ph_is_worth_remapping(session->unpunched_pages * PH_PAGE, session->state.slots * PH_UNIT));
     return true;
 }
 

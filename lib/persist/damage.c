@@ -21,7 +21,9 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
     if (!ph_store_locate(store, page, PH_LATEST, &old))
         return false;
     if (is_at_home(page, old)) {
-        char home[PH_PAGE];
+        if (!ph_area_reserve(&store->scratch, PH_PAGE))
+            return ph_store_lacks_memory(store);
+        void *home = store->scratch.data;
         if (!ph_stream_read(store, page, 1, home))
             return false;
         /* This may be the file's own page and no copy, so it is not yet among the checked. */
@@ -37,10 +39,10 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
 
 bool ph_check_homes(struct ph_persistent *heap, uint64_t as_of) {
     struct ph_store *store = &heap->store;
+    char home[PH_PAGE];
     for (size_t index = 0; index < (size_t)heap->image.file_end * PH_UNIT_PAGES; index++) {
         const ph_page page = ph_page_in(PH_STREAM_DATA, index);
         struct ph_version version;
-        char home[PH_PAGE];
         if (!ph_bits_has(&heap->checked, index) &&
             (!ph_store_locate(store, page, as_of, &version) ||
              (is_at_home(page, version) && !ph_store_fetch(store, page, version, home))))

@@ -27,6 +27,7 @@ persist_sources = $(store_sources) \
 	lib/persist/damage.c lib/persist/damage.h \
 	lib/persist/gather.c lib/persist/gather.h \
 	lib/persist/heirs.c lib/persist/heirs.h \
+	lib/persist/holes.c lib/persist/holes.h \
 	lib/persist/open.c \
 	lib/persist/persistent.h \
 	lib/persist/placement.c lib/persist/placement.h \

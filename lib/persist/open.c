@@ -4,6 +4,7 @@
 #include "lib/persist/checkpoint.h"
 #include "lib/persist/commit.h"
 #include "lib/persist/heirs.h"
+#include "lib/persist/holes.h"
 #include "lib/persist/placement.h"
 #include "lib/persist/roots.h"
 #include "lib/persist/sheets.h"
@@ -51,16 +52,30 @@ static bool verify(struct ph_persistent *heap) {
            ph_roots_count(heap, &roots);
 }
 
+/*
+ * If there is a reader, or no room on the disk, the log serves as well as a checkpoint. A disk that
+ * copies on write can be too full even for a header or a sync, and the heap can then only be read.
+ */
+static bool recover(struct ph_persistent *heap) {
+    const int error = ph_checkpoint(&heap->store) ? 0 : heap->store.session.broken;
+    if (error)
+        return error == ENOSPC || error == EDQUOT;
+    ph_holes_punch(heap);
+    return true;
+}
+
 static bool load(struct ph_persistent *heap, const char *path, const struct ph_settings *settings) {
     struct ph_store *store = &heap->store;
     if (!open_store(store, path, settings) || (!heap->number && !prepare_for_program(heap)))
         return false;
+    store->session.avoids_holes = ph_disk_fills_touched_holes(&store->disk);
     struct ph_state state = store->session.state;
     if ((settings->snapshot && !ph_snapshot_select(store, settings->snapshot, &state)) ||
         !ph_placement_map_image(heap, state.slots) || (settings->verifies && !verify(heap)))
         return false;
-    /* Recovery. If there is a reader, or no room on the disk, the log serves as well. */
-    if (!settings->read_only && state.slots && !ph_checkpoint(store) && store->session.broken)
+    if (!settings->read_only && state.slots && !recover(heap))
+        return false;
+    if (!ph_holes_cover(heap, PH_UNIT_PAGES, state.slots * PH_UNIT_PAGES))
         return false;
     if (!ph_placement_lay_over(heap, state.slots))
         return false;

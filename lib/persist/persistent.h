@@ -6,6 +6,7 @@
  *
  *   open.c       opening and closing
  *   placement.c  the address, and the mappings there
+ *   holes.c      on tmpfs, anonymous memory in place of the file's holes
  *   restore.c    the file's tables become runs, as they are needed
  *   roots.c      named roots
  *   heirs.c      fork

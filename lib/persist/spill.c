@@ -5,6 +5,7 @@
 #include "lib/os/footprint.h"
 #include "lib/os/sieve.h"
 #include "lib/persist/changes.h"
+#include "lib/persist/holes.h"
 #include "lib/persist/placement.h"
 #include "lib/persist/stream.h"
 #include "lib/persist/tables.h"
@@ -150,7 +151,7 @@ static void forget_all_but_chosen(const struct ph_persistent *heap, struct ph_bi
             ph_bits_remove(pages, index);
 }
 
-/* Puts the file in the place of anonymous memory, and the chosen pages back on top of it. */
+/* Puts the file in the place of what is mapped, and the chosen pages back on top of it. */
 static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
     heap->staged_pages.length = 0;
     for (size_t index = from; (index = ph_bits_next(&heap->chosen, index)) < to; index++)
@@ -158,6 +159,7 @@ static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
             return false;
     size_t count = to - from;
     const int error = ph_placement_map(heap, ph_base(heap->space), from, &count, true);
+    ph_holes_cover(heap, from, from + count);
     const char *saved = heap->staged_pages.area.data;
     for (size_t index = from; (index = ph_bits_next(&heap->chosen, index)) < to; index++) {
         memcpy(ph_page_address(heap, index), saved, PH_PAGE);
@@ -189,13 +191,15 @@ bool ph_spill(struct ph_stillness *stillness, void *unused) {
     const size_t count = heap->mappings.length / sizeof *mappings;
     for (size_t index = 0; index < count; index++)
         keep_for_collector(stillness, mappings[index].range);
+    if (heap->store.session.unpunched_pages)
+        ph_holes_punch(heap);
     bool is_mapped = true;
     for (size_t index = 0; index < count && (is_mapped &= ph_is_still(stillness)); index++) {
         const size_t from = ph_page_index(heap, mappings[index].range.from);
         const size_t to = ph_page_index(heap, mappings[index].range.to);
         forget_all_but_chosen(heap, &heap->copied, from, to);
         forget_all_but_chosen(heap, &heap->checked, from, to);
-        if (mappings[index].is_of_file)
+        if (mappings[index].is_of_file && !heap->store.session.avoids_holes)
             release_all_but_chosen(heap, from, to);
         else
             is_mapped = map_file_over(heap, from, to);

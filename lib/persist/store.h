@@ -83,6 +83,9 @@ struct ph_store {
         int broken;                     /* the error after which nobody knows what the disk holds */
         uint64_t log_end, log_reserved; /* in pages */
         size_t discards;                /* in the log */
+        /* A checkpoint punches none of the first `mapped_pages` of data, but counts (holes.h). */
+        bool avoids_holes;
+        size_t mapped_pages, unpunched_pages;
         uint64_t written_bytes, checkpoints;
     } session;
     struct ph_header header;

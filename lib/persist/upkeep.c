@@ -3,6 +3,7 @@
 #include "lib/persist/checkpoint.h"
 #include "lib/persist/header.h"
 #include "lib/persist/heirs.h"
+#include "lib/persist/holes.h"
 #include "lib/persist/log.h"
 #include "policies/checkpoints.h"
 
@@ -41,9 +42,14 @@ bool ph_upkeep_after_commit(struct ph_persistent *heap, bool insists) {
 void ph_upkeep_conclude(struct ph_persistent *heap) {
     struct ph_store *store = &heap->store;
     if (ph_store_enter(heap) && store->session.header_is_ours && ph_log_may_write(store)) {
+        /* The program's own heap is still in use. */
+        if (heap->number)
+            store->session.mapped_pages = 0;
         const bool is_emptied = !ph_has_child_without_lock(heap) && ph_checkpoint_and_shrink(store);
         if (!is_emptied && !store->session.broken)
             ph_header_renew(store);
+        if (heap->number && store->session.unpunched_pages)
+            ph_holes_punch(heap);
     }
     ph_unlock(store->lock);
 }

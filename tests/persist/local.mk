@@ -24,6 +24,7 @@ tests_persist_api_test_SOURCES = $(persist_test_support) \
 	tests/persist/collector_test.c \
 	tests/persist/damage_test.c \
 	tests/persist/errors_test.c \
+	tests/persist/full_test.c \
 	tests/persist/locks_test.c \
 	tests/persist/processes_test.c \
 	tests/persist/snapshots_test.c \
@@ -47,7 +48,7 @@ tests_persist_placement_test_LDFLAGS = $(internals_link) -Wl,--wrap=ph_address_s
 tests_persist_placement_test_LDADD = $(libphalloc_la_OBJECTS) -lcmocka -lpthread
 tests_persist_placement_test_DEPENDENCIES = $(libphalloc_la_OBJECTS)
 
-# The slow collector, against a model.
+# The slow collector against a model, and whole heaps on the simulated disk.
 check_PROGRAMS += tests/persist/collection_test
 TESTS += tests/persist/collection_test
 tests_persist_collection_test_SOURCES = $(persist_test_support) \
@@ -55,6 +56,7 @@ tests_persist_collection_test_SOURCES = $(persist_test_support) \
 	tests/persist/collect_online_test.c \
 	tests/persist/collect_test.c \
 	tests/persist/counts_test.c \
+	tests/persist/recovery_test.c \
 	tests/persist/support/collections.c tests/persist/support/collections.h \
 	tests/persist/support/disk.c \
 	tests/persist/support/graph.c tests/persist/support/graph.h \

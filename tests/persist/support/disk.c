@@ -128,15 +128,20 @@ static long fail(int error) {
     return -1;
 }
 
-static long take_sync(bool of_directory) {
+static bool is_current_directory(int descriptor) {
+    struct stat status;
+    return fstat(descriptor, &status) == 0 && status.st_ino == file_status(".").st_ino;
+}
+
+static long take_sync(long number, int descriptor) {
     watch();
     if (disk.is_dead)
         return fail(EIO);
     if (disk.skips_sync && disk.skips_sync())
         return 0;
-    if (of_directory) {
+    if (number == SYS_syncfs || (number == SYS_fsync && is_current_directory(descriptor)))
         synced.exists = cached.exists;
-    } else {
+    if (number != SYS_fsync) {
         for (size_t index = 0; index < change_count; index++)
             synced.blocks[changes[index].index] = changes[index].block;
         synced.length = cached.length;
@@ -165,6 +170,8 @@ static void note_call(long number, const long *values) {
 }
 
 static bool takes_room(long number, const long *values) {
+    if (disk.copies_on_write && number == SYS_pwrite64)
+        return true;
     const bool fills = number == SYS_fallocate && !(values[1] & FALLOC_FL_PUNCH_HOLE);
     const size_t from = (size_t)values[fills ? 2 : 3], size = (size_t)values[fills ? 3 : 2];
     for (size_t done = 0; (fills || number == SYS_pwrite64) && done < size; done += BLOCK)
@@ -174,7 +181,7 @@ static bool takes_room(long number, const long *values) {
 }
 
 static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
-    const bool syncs = number == SYS_fdatasync || number == SYS_fsync;
+    const bool syncs = number == SYS_fdatasync || number == SYS_fsync || number == SYS_syncfs;
     const bool writes = number == SYS_pwrite64 || number == SYS_fallocate ||
                         number == SYS_ftruncate || number == SYS_renameat2;
     if (number == SYS_sync_file_range || (syncs && disk.is_off))
@@ -189,7 +196,7 @@ static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
         if (disk.is_full && takes_room(number, values))
             return fail(ENOSPC);
         if (syncs)
-            return take_sync(number == SYS_fsync);
+            return take_sync(number, (int)values[0]);
         /* A disk that fills up in the middle of a write takes some of it. */
         if (number == SYS_pwrite64 && disk.calls + 1 == disk.fail_at && values[2] > BLOCK)
             values[2] -= BLOCK;

@@ -21,12 +21,13 @@ struct disk {
     /* Whether this sync is to be left out. May be NULL. */
     bool (*skips_sync)(void);
 
-    bool is_off;    /* calls go straight through, but syncs do nothing */
-    bool is_dead;   /* they fail, and do nothing */
-    bool is_full;   /* they fail if they need a block, even after a hole has been punched */
-    size_t calls;   /* that could have failed */
-    size_t fail_at; /* the call with this number does; 0: none */
-    int error;      /* with this */
+    bool is_off;          /* calls go straight through, but syncs do nothing */
+    bool is_dead;         /* they fail, and do nothing */
+    bool is_full;         /* they fail if they need a block, even after a hole has been punched */
+    bool copies_on_write; /* so every write needs a block */
+    size_t calls;         /* that could have failed */
+    size_t fail_at;       /* the call with this number does; 0: none */
+    int error;            /* with this */
     bool sync_has_failed;
 };
 
