@@ -33,7 +33,7 @@ static int open_path(const char *path, bool writable, unsigned flags) {
 
 static int set_path(struct ph_disk *disk, const char *path) {
     size_t used = 0;
-    disk->descriptor.number = disk->uncached.number = -1;
+    disk->descriptor.number = disk->uncached.number = disk->lock_file.number = -1;
     disk->must_cache = false;
     disk->lock_device = 0;
     disk->draft[0] = '\0';
@@ -85,6 +85,7 @@ void ph_disk_close(struct ph_disk *disk) {
     disk->draft[0] = '\0';
     ph_kept_close(&disk->descriptor);
     ph_kept_close(&disk->uncached);
+    ph_kept_close(&disk->lock_file);
 }
 
 int ph_disk_reopen(const struct ph_disk *disk, unsigned flags) {
@@ -164,9 +165,11 @@ int ph_disk_publish(struct ph_disk *disk) {
     const long result = PH_SYSTEM_CALL(SYS_renameat2, HERE, from, HERE, to, RENAME_NOREPLACE);
     if (result == 0)
         disk->draft[0] = '\0';
-    /* Some file systems cannot rename without replacing. */
-    const bool unsupported = result == -EINVAL || result == -ENOSYS;
-    return error_of(unsupported ? PH_SYSTEM_CALL(SYS_linkat, HERE, from, HERE, to, 0) : result);
+    /* Some file systems cannot rename without replacing. gVisor takes a removed file for one. */
+    if (result != -EINVAL && result != -ENOSYS && result != -EEXIST)
+        return error_of(result);
+    const int error = error_of(PH_SYSTEM_CALL(SYS_linkat, HERE, from, HERE, to, 0));
+    return error && result == -EEXIST ? EEXIST : error;
 }
 
 static bool is_out_of_reach(int error) {

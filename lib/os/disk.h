@@ -9,9 +9,12 @@ struct ph_disk {
     struct ph_kept descriptor;
     struct ph_kept uncached; /* the same file, once it is wanted */
     bool writable, must_cache;
-    uint64_t lock_device; /* that has its lock files (file_lock.h); 0 if it needs none */
-    char path[PATH_MAX];  /* absolute */
-    char draft[PATH_MAX]; /* the name that a new file has until it is whole; or empty */
+    /* For file_lock.h. */
+    uint64_t lock_device;     /* that has its lock files; 0 if it needs none */
+    uint64_t tried_lock;      /* the one that ph_disk_try_lock takes */
+    struct ph_kept lock_file; /* of that lock, for a writer */
+    char path[PATH_MAX];      /* absolute */
+    char draft[PATH_MAX];     /* the name that a new file has until it is whole; or empty */
 };
 
 /* EINVAL: it is not a regular file. */

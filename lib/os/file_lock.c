@@ -61,11 +61,9 @@ static void drop_mapping(void *mapping) {
         ph_unmap(mapping, ph_page_size());
 }
 
-/* Whether its file system passes calls on to another, or to a server. */
-static bool is_stacked(int descriptor) {
-    struct statfs system = {0};
-    PH_SYSTEM_CALL(SYS_fstatfs, (uintptr_t)descriptor, (uintptr_t)&system);
-    return system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == FUSE_SUPER_MAGIC;
+/* Whether it passes calls on to another file system, or to a server. */
+static bool is_stacked(const struct statfs *system) {
+    return system->f_type == OVERLAYFS_SUPER_MAGIC || system->f_type == FUSE_SUPER_MAGIC;
 }
 
 static struct stat status_of(int descriptor) {
@@ -82,10 +80,11 @@ static int open_to_read(const char *path, unsigned flags) {
 
 /* The device that lock files are on now, which chroot can change; 0 if there is no fit one. */
 static uint64_t find_lock_device(void) {
-    const int directory = open_to_read(LOCK_DIRECTORY, O_DIRECTORY);
-    const uint64_t device = is_stacked(directory) ? 0 : status_of(directory).st_dev;
-    ph_proc_close(directory);
-    return device;
+    struct statfs system = {0};
+    struct stat status = {0};
+    PH_SYSTEM_CALL(SYS_statfs, (uintptr_t)LOCK_DIRECTORY, (uintptr_t)&system);
+    PH_SYSTEM_CALL(SYS_newfstatat, HERE, (uintptr_t)LOCK_DIRECTORY, (uintptr_t)&status, 0);
+    return is_stacked(&system) ? 0 : status.st_dev;
 }
 
 static int probe_mapping(const struct ph_disk *disk, bool *holds_locks) {
@@ -101,19 +100,13 @@ static int probe_mapping(const struct ph_disk *disk, bool *holds_locks) {
     return error == EINVAL ? 0 : error;
 }
 
-int ph_disk_prepare_locks(struct ph_disk *disk) {
-    bool holds_locks = false;
-    const int error = is_stacked(disk->descriptor.number) ? 0 : probe_mapping(disk, &holds_locks);
-    if (error || holds_locks)
-        return error;
-    disk->lock_device = find_lock_device();
-    return disk->lock_device ? 0 : ENOLCK;
-}
-
-static void name_lock_file(struct ph_output *name, struct ph_identity file, uint64_t lock) {
+static const char *name_lock_file(struct ph_output *name, const struct ph_disk *disk,
+                                  uint64_t lock) {
+    const struct ph_identity *file = &disk->descriptor.identity;
     *name = (struct ph_output){.descriptor = -1};
-    ph_print(name, LOCK_DIRECTORY "phalloc-lock-%lu-%lu-%lu-%lu", file.device_major,
-             file.device_minor, file.inode, lock);
+    ph_print(name, LOCK_DIRECTORY "phalloc-lock-%lu-%lu-%lu-%lu", file->device_major,
+             file->device_minor, file->inode, lock);
+    return name->buffer;
 }
 
 /* Whatever the umask. */
@@ -123,52 +116,62 @@ static int create_lock_file(const char *name) {
     return descriptor;
 }
 
-/*
- * A descriptor that has the lock, or minus the error number. A lock file is removed only under an
- * exclusive lock, so one that is locked and still has its name keeps it.
- */
-static int open_locked(const char *name, unsigned operation, bool creates) {
-    for (;;) {
-        int descriptor = open_to_read(name, O_NOFOLLOW);
+/* A descriptor, or minus the error number. */
+static int open_lock_file(const struct ph_disk *disk, uint64_t lock, bool creates) {
+    if (!disk->lock_device || find_lock_device() != disk->lock_device)
+        return -ENOLCK;
+    struct ph_output name;
+    int descriptor;
+    do {
+        descriptor = open_to_read(name_lock_file(&name, disk, lock), O_NOFOLLOW);
         if (descriptor == -ENOENT && creates)
-            descriptor = create_lock_file(name);
-        if (descriptor == -EEXIST)
-            continue;
-        const int error = descriptor < 0 ? -descriptor : lock_whole(descriptor, operation);
-        if (!error && status_of(descriptor).st_nlink)
-            return descriptor;
-        ph_proc_close(descriptor);
-        if (error)
-            return -error;
-    }
+            descriptor = create_lock_file(name.buffer);
+    } while (descriptor == -EEXIST);
+    const bool is_refused = descriptor == -ENOENT || descriptor == -EACCES ||
+                            descriptor == -EPERM || descriptor == -EROFS || descriptor == -ELOOP;
+    return is_refused ? -ENOLCK : descriptor;
 }
 
-/* Whether nobody has the lock file, which is then removed. */
-static bool remove_if_unused(struct ph_identity file, uint64_t lock) {
-    struct ph_output name;
-    name_lock_file(&name, file, lock);
-    const int descriptor = open_locked(name.buffer, LOCK_EX | LOCK_NB, false);
-    if (descriptor < 0)
-        return descriptor == -ENOENT;
-    PH_SYSTEM_CALL(SYS_unlinkat, HERE, (uintptr_t)name.buffer, 0);
-    /* A child that was forked at this moment shares the descriptor. */
+/*
+ * Takes the result of that. ESTALE: the file has been removed, and the lock means nothing. Removing
+ * needs an exclusive lock, so a file that is locked and has its name keeps it.
+ */
+static int lock_if_named(int descriptor, unsigned operation) {
+    const int error = descriptor < 0 ? -descriptor : lock_whole(descriptor, operation);
+    return error || status_of(descriptor).st_nlink ? error : ESTALE;
+}
+
+/* A child that was forked at this moment shares the descriptor, and must not keep its lock. */
+static void unlock_and_close(int descriptor) {
     lock_whole(descriptor, LOCK_UN);
     ph_proc_close(descriptor);
-    return true;
+}
+
+bool ph_disk_has_lock_file(const struct ph_disk *disk, uint64_t lock) {
+    const int descriptor = open_lock_file(disk, lock, false);
+    ph_proc_close(descriptor);
+    return descriptor >= 0;
+}
+
+void ph_disk_remove_lock_file(const struct ph_disk *disk, uint64_t lock) {
+    const int descriptor = open_lock_file(disk, lock, false);
+    if (descriptor < 0)
+        return;
+    struct ph_output name;
+    if (lock_if_named(descriptor, LOCK_EX | LOCK_NB) == 0)
+        PH_SYSTEM_CALL(SYS_unlinkat, HERE, (uintptr_t)name_lock_file(&name, disk, lock), 0);
+    unlock_and_close(descriptor);
 }
 
 static int take_lock_file(const struct ph_disk *disk, struct ph_token *token) {
-    if (find_lock_device() != disk->lock_device)
-        return ENOLCK;
-    struct ph_output name;
-    token->file = disk->descriptor.identity;
-    name_lock_file(&name, token->file, token->lock);
-    const int descriptor =
-        open_locked(name.buffer, token->is_exclusive ? LOCK_EX | LOCK_NB : LOCK_SH, true);
-    if (descriptor < 0)
-        return descriptor == -EAGAIN || descriptor == -EMFILE ? -descriptor : ENOLCK;
-    const int error = hold_by_mapping(descriptor, !token->is_exclusive, &token->lock_file);
-    ph_proc_close(descriptor);
+    int error;
+    do {
+        const int descriptor = open_lock_file(disk, token->lock, true);
+        error = lock_if_named(descriptor, token->is_exclusive ? LOCK_EX | LOCK_NB : LOCK_SH);
+        if (!error)
+            error = hold_by_mapping(descriptor, !token->is_exclusive, &token->lock_file);
+        ph_proc_close(descriptor);
+    } while (error == ESTALE);
     return error;
 }
 
@@ -210,8 +213,6 @@ void ph_disk_disown(struct ph_token *token) {
 
 void ph_disk_let_go(struct ph_token *token) {
     drop_mapping(token->lock_file);
-    if (token->lock_file)
-        remove_if_unused(token->file, token->lock);
     drop_mapping(token->mapping);
     /* A child that was just forked may not have closed its copy of the descriptor yet. */
     if (token->is_exclusive && ph_kept_is_open(&token->descriptor))
@@ -219,27 +220,67 @@ void ph_disk_let_go(struct ph_token *token) {
     ph_disk_disown(token);
 }
 
-int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token) {
-    *token = (struct ph_token){.lock = lock, .is_exclusive = true};
-    int error = lock_byte(disk->descriptor.number, F_OFD_SETLK, lock, F_WRLCK);
+/* ph_disk_try_lock then needs no free descriptor, and works after chroot or setuid. */
+static int keep_lock_file(struct ph_disk *disk) {
+    if (ph_kept_is_open(&disk->lock_file))
+        return 0;
+    const int descriptor = open_lock_file(disk, disk->tried_lock, true);
+    const bool is_kept = ph_keep(&disk->lock_file, descriptor);
+    ph_proc_close(descriptor);
+    return is_kept ? 0 : descriptor < 0 ? -descriptor : EMFILE;
+}
+
+int ph_disk_prepare_locks(struct ph_disk *disk, uint64_t tried_lock) {
+    disk->tried_lock = tried_lock;
+    struct statfs system = {0};
+    PH_SYSTEM_CALL(SYS_fstatfs, (uintptr_t)disk->descriptor.number, (uintptr_t)&system);
+    bool holds_locks = false;
+    const int error = is_stacked(&system) ? 0 : probe_mapping(disk, &holds_locks);
+    if (error || holds_locks)
+        return error;
+    disk->lock_device = find_lock_device();
+    return !disk->lock_device ? ENOLCK : disk->writable ? keep_lock_file(disk) : 0;
+}
+
+static int try_lock_file(struct ph_disk *disk) {
+    for (;; ph_kept_close(&disk->lock_file)) {
+        int error = keep_lock_file(disk);
+        if (!error)
+            error = lock_if_named(disk->lock_file.number, LOCK_EX | LOCK_NB);
+        if (error != ESTALE)
+            return error;
+    }
+}
+
+int ph_disk_try_lock(struct ph_disk *disk) {
+    int error = lock_byte(disk->descriptor.number, F_OFD_SETLK, disk->tried_lock, F_WRLCK);
     if (error == EINVAL)
         error = lock_whole(disk->descriptor.number, LOCK_EX | LOCK_NB);
     if (error || !disk->lock_device)
         return error;
-    error = take_lock_file(disk, token);
+    error = try_lock_file(disk);
     if (error)
-        ph_disk_unlock(disk, lock, token);
+        ph_disk_unlock(disk);
     return error;
 }
 
-void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token) {
-    ph_disk_let_go(token);
-    if (lock_byte(disk->descriptor.number, F_OFD_SETLK, lock, F_UNLCK) == EINVAL)
+void ph_disk_unlock(const struct ph_disk *disk) {
+    if (ph_kept_is_open(&disk->lock_file))
+        lock_whole(disk->lock_file.number, LOCK_UN);
+    if (lock_byte(disk->descriptor.number, F_OFD_SETLK, disk->tried_lock, F_UNLCK) == EINVAL)
         lock_whole(disk->descriptor.number, LOCK_UN);
 }
 
 bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock) {
-    return is_byte_locked(disk, lock) ||
-           (disk->lock_device && (find_lock_device() != disk->lock_device ||
-                                  !remove_if_unused(disk->descriptor.identity, lock)));
+    if (is_byte_locked(disk, lock))
+        return true;
+    const int descriptor = open_lock_file(disk, lock, false);
+    if (descriptor < 0)
+        return false;
+    /* What keeps sharers out of that lock is ph_disk_try_lock, and no token. */
+    const bool is_tried =
+        lock == disk->tried_lock && lock_whole(descriptor, LOCK_SH | LOCK_NB) != 0;
+    const bool is_locked = !is_tried && lock_whole(descriptor, LOCK_EX | LOCK_NB) == EAGAIN;
+    unlock_and_close(descriptor);
+    return is_locked;
 }

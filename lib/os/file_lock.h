@@ -20,13 +20,12 @@ struct ph_token {
     /* The rest is used only with a lock file. */
     void *lock_file;
     struct ph_kept descriptor;
-    struct ph_identity file;
     uint64_t lock;
     bool is_exclusive;
 };
 
 /* Finds out whether a file that was just opened needs lock files. The rest needs this. */
-int ph_disk_prepare_locks(struct ph_disk *disk);
+int ph_disk_prepare_locks(struct ph_disk *disk, uint64_t tried_lock);
 
 enum ph_claim {
     PH_CLAIM_ALONE,  /* fails at once, and is not passed to a forked child */
@@ -43,9 +42,13 @@ static inline bool ph_is_held(const struct ph_token *token) {
     return token->mapping;
 }
 
-/* Exclusive, and for a short while. It shuts out this process's own tokens too. */
-int ph_disk_try_lock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token);
-void ph_disk_unlock(const struct ph_disk *disk, uint64_t lock, struct ph_token *token);
+/* Takes `tried_lock` alone for a short while, without a token. It shuts out our own tokens too. */
+int ph_disk_try_lock(struct ph_disk *disk);
+void ph_disk_unlock(const struct ph_disk *disk);
 
-/* Whether any token holds it. True too if its lock file cannot be looked at. */
+/* Whether any token is known to hold it. */
 bool ph_disk_is_locked(const struct ph_disk *disk, uint64_t lock);
+
+bool ph_disk_has_lock_file(const struct ph_disk *disk, uint64_t lock);
+/* Unless it is locked. */
+void ph_disk_remove_lock_file(const struct ph_disk *disk, uint64_t lock);

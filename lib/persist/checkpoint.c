@@ -114,8 +114,7 @@ static PH_NOINLINE bool empty_log(struct ph_store *store) {
 bool ph_checkpoint(struct ph_store *store) {
     if (!store->session.log_end)
         return true;
-    struct ph_token token;
-    const int error = ph_disk_try_lock(&store->disk, PH_LOCK_READERS, &token);
+    const int error = ph_disk_try_lock(&store->disk);
     if (error == EAGAIN)
         return PH_FAIL(&store->trouble, error, "a reader or a forked child is using the file");
     if (error)
@@ -125,7 +124,7 @@ bool ph_checkpoint(struct ph_store *store) {
         ph_history_punch(store);
         done = empty_log(store);
     }
-    ph_disk_unlock(&store->disk, PH_LOCK_READERS, &token);
+    ph_disk_unlock(&store->disk);
     /* Later commits would be lost with the damaged one. */
     if (!done && store->trouble.error == EBADMSG)
         store->session.broken = EBADMSG;

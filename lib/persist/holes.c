@@ -67,10 +67,8 @@ static void punch_absent(struct ph_store *store, size_t from, size_t to) {
 
 void ph_holes_punch(struct ph_persistent *heap) {
     struct ph_store *store = &heap->store;
-    struct ph_token token;
     if (!store->session.avoids_holes || store->session.log_end || !ph_log_may_write(store) ||
-        ph_has_child_without_lock(heap) ||
-        ph_disk_try_lock(&store->disk, PH_LOCK_READERS, &token) != 0)
+        ph_has_child_without_lock(heap) || ph_disk_try_lock(&store->disk) != 0)
         return;
     const size_t end = ph_stream_capacity(&store->header, PH_STREAM_DATA);
     struct stretch stretch;
@@ -80,5 +78,5 @@ void ph_holes_punch(struct ph_persistent *heap) {
             punch_absent(store, index, index + stretch.pages);
     }
     store->session.unpunched_pages = 0;
-    ph_disk_unlock(&store->disk, PH_LOCK_READERS, &token);
+    ph_disk_unlock(&store->disk);
 }

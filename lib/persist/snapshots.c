@@ -89,6 +89,7 @@ static bool set_count(struct ph_store *store, uint64_t count) {
 }
 
 static bool remove_at(struct ph_store *store, size_t index) {
+    ph_disk_remove_lock_file(&store->disk, PH_LOCK_SNAPSHOTS + ph_snapshot_number(store, index));
     const size_t last = ph_snapshot_count(store) - 1;
     for (; index < last; index++)
         if (!set_snapshot(store, index, *ph_snapshot_at(store, index + 1)))

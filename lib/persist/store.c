@@ -78,7 +78,7 @@ bool ph_store_reload(struct ph_store *store) {
 
 static bool claim(struct ph_store *store) {
     struct ph_session *session = &store->session;
-    int error = ph_disk_prepare_locks(&store->disk);
+    int error = ph_disk_prepare_locks(&store->disk, PH_LOCK_READERS);
     if (!error)
         error =
             store->disk.writable
@@ -112,11 +112,24 @@ bool ph_store_open(struct ph_store *store, const char *path, bool writable) {
            ph_store_cannot(store, EFBIG, "write the file under this process's limit");
 }
 
+/* A writer keeps the readers' lock file open, and may not be able to make another. */
+static void unlock(struct ph_store *store) {
+    struct ph_session *session = &store->session;
+    const bool was_writer = ph_is_held(&session->writer);
+    ph_disk_let_go(&session->pin);
+    ph_disk_let_go(&session->reader);
+    ph_disk_let_go(&session->writer);
+    if (session->as_of != PH_LATEST)
+        ph_disk_remove_lock_file(&store->disk, PH_LOCK_SNAPSHOTS + session->as_of);
+    if (was_writer)
+        ph_disk_remove_lock_file(&store->disk, PH_LOCK_WRITER);
+    if (!ph_disk_has_lock_file(&store->disk, PH_LOCK_WRITER))
+        ph_disk_remove_lock_file(&store->disk, PH_LOCK_READERS);
+}
+
 void ph_store_close(struct ph_store *store) {
     ph_disk_close(&store->disk);
-    ph_disk_let_go(&store->session.pin);
-    ph_disk_let_go(&store->session.reader);
-    ph_disk_let_go(&store->session.writer);
+    unlock(store);
     forget(store);
     ph_area_drop(&store->record);
     ph_area_drop(&store->batch.area);

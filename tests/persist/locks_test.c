@@ -119,9 +119,9 @@ FILE_TEST(locks_hold_on_overlayfs_and_leave_no_lock_file) {
     check_every_lock();
     succeeds(phalloc_snapshot_drop(heap = OPEN(0), "first"));
     glob_t found;
-    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 1);
+    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 2);
     succeeds(phalloc_close(heap));
-    assert_int_equal(access(found.gl_pathv[0], F_OK), -1);
+    assert_int_equal(glob("/dev/shm/*", 0, NULL, &found), GLOB_NOMATCH);
 }
 
 FILE_TEST(locks_hold_for_a_file_that_starts_in_a_lower_layer) {
@@ -153,6 +153,23 @@ FILE_TEST(a_writer_that_both_locks_have_failed_overwrites_nothing) {
     put(heap, "block", SIZE, 3);
     assert_failed(phalloc_close(heap), ESTALE, "another process has written");
     assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE, 2));
+}
+
+FILE_TEST(a_writer_still_sees_readers_come_and_go_after_chroot) {
+    enter_overlay(ROOM);
+    make_heap();
+    const pid_t child =
+        start(read_without_descriptors, &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY});
+    await(PARENT);
+    heap = OPEN(0);
+    REQUIRE(chroot(".") == 0);
+    put(heap, "block", SIZE, 2);
+    succeeds(phalloc_snapshot_keep(heap, "second"));
+    succeeds(phalloc_snapshot_drop(heap, "second"));
+    assert_int_equal(statistics_of(heap).checkpoints, 0);
+    let_child_finish(child);
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+    assert_int_equal(statistics_of(heap).checkpoints, 1);
 }
 
 FILE_TEST(a_file_that_cannot_be_locked_is_refused) {

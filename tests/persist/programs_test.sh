@@ -211,6 +211,14 @@ test_a_child_that_outlives_its_parent_takes_over() {
     has PARENT
 }
 
+test_such_a_child_does_not_certify_a_damaged_page() {
+    need_ptrace
+    PHALLOC_PERSIST_MEMORY=8M persist "$subject" damage_under_orphan spoilt parent 2>&1 | cat >errors
+    assert_matches "$(<errors)" '*fails its checksum; the heap is not committed'
+    assert_status 1 "$subject" search heap SPOILT 2>errors
+    assert_matches "$(<errors)" '*fails its checksum'
+}
+
 test_a_foreign_file_is_never_overwritten() {
     echo precious >heap
     persist "$subject" mark text 2>errors

@@ -98,6 +98,28 @@ static void mark_in_orphan(char **arguments) {
     mark(arguments + 1);
 }
 
+/* Its mark is spilled and then damaged in the file, where the orphan sees it. */
+static void damage_under_orphan(char **arguments) {
+    const pid_t parent = getpid();
+    /* It has a page to itself, which only the orphan commits again. */
+    char *first = leave_mark(arguments[0]);
+    const size_t length = strlen(first);
+    char *text = kept = memcpy((char *)checked(calloc(2, PH_MIB)) + PH_MIB, first, length);
+    explicit_bzero(first, length);
+    memset(checked(malloc(16 * PH_MIB)), 1, 16 * PH_MIB);
+    while (statistics().spills == 0)
+        REQUIRE(phalloc_commit(phalloc_persistent_heap()) == 0);
+    const size_t size = (size_t)file_status("heap").st_size;
+    char *file = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, open("heap", O_RDWR), 0);
+    REQUIRE(file != MAP_FAILED);
+    for (char *at = file; (at = memmem(at, size - (size_t)(at - file), text, length)); at++)
+        at[length + 1] ^= 1;
+    if (fork() != 0)
+        mark(arguments + 1);
+    while (getppid() == parent)
+        usleep(1000);
+}
+
 /* Counts its runs under a root, and leaks. It commits if it is given an argument. */
 static void count_runs(char **arguments) {
     phalloc_heap *heap = checked(phalloc_persistent_heap());
@@ -288,6 +310,7 @@ int main(int count, char **arguments) {
         PROGRAM(mark_and_sleep),
         PROGRAM(mark_and_end_thread),
         PROGRAM(mark_in_orphan),
+        PROGRAM(damage_under_orphan),
         PROGRAM(count_runs),
         PROGRAM(outgrow_memory),
         PROGRAM(fill_one_block),
