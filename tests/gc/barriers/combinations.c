@@ -20,6 +20,8 @@ struct form {
 enum {
     ROUNDS = 2,
     MOST_ROUNDS = 40,
+    /* Later ones grow longer, or a cycle would take thousands where system calls are slow. */
+    SHORT_STEPS = 60,
     CONTROLS = 8,
     /* No bait that takes a control's memory over is long enough to pass for it. */
     CONTROL_SIZE = 3 * BAIT_SIZE,
@@ -102,7 +104,8 @@ static void run_cycle_in_steps(void) {
         for (size_t index = 0, period = 1; index < PLACE_HOLDERS - 1; index++, period *= 5)
             if (step % period == 0)
                 fill_holder(index);
-        CHECK(phalloc_gc_work(1) || cycles_done() != before);
+        const uint64_t nanoseconds = step < SHORT_STEPS ? 1 : step * 200000;
+        CHECK(phalloc_gc_work(nanoseconds) || cycles_done() != before);
     }
     phalloc_gc_release();
     finish_cycle();

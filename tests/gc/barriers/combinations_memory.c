@@ -267,7 +267,8 @@ static void handle_by_sleeping(int number) {
 
 static void *sleep_in_handler(void *unused) {
     const stack_t stack = new_stack();
-    const struct sigaction action = {.sa_handler = handle_by_sleeping, .sa_flags = SA_ONSTACK};
+    const struct sigaction action = {.sa_handler = handle_by_sleeping,
+                                     .sa_flags = SA_ONSTACK | SA_NODEFER};
     CHECK(sigaltstack(&stack, NULL) == 0);
     CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
     return unused;
