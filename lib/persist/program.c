@@ -67,14 +67,15 @@ static bool is_forbidden(struct ph_persistent *heap) {
     return forbidden;
 }
 
-/* A forked child that is not the writer has nothing to complain of. */
+/* A forked child that is not the writer has nothing to complain of but damage. */
 static void commit(struct ph_persistent *heap, enum ph_commit_cause cause) {
     if (ph_sandbox_is_programs_own())
         (void)PH_FAIL(&state.trouble, EPERM, "%s", ph_reason_confined);
     else if (is_forbidden(heap) || (ph_commit(heap, cause, &state.trouble) &&
                                     (cause == PH_COMMIT_PRESSED || keep_snapshot(heap))))
         return;
-    if (!heap->life.is_inherited && state.trouble.error != state.last_error)
+    if ((!heap->life.is_inherited || state.trouble.error == EBADMSG) &&
+        state.trouble.error != state.last_error)
         complain(heap->store.disk.path, "the heap is not committed");
     state.last_error = state.trouble.error;
 }
