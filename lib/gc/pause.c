@@ -4,8 +4,10 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/thread.h"
+#include "lib/os/deputy.h"
 #include "lib/os/mangling.h"
 #include "lib/os/sandbox.h"
+#include "lib/os/shadow_stack.h"
 #include "lib/os/system_call.h"
 #include "lib/os/task.h"
 #include "lib/os/world.h"
@@ -171,6 +173,9 @@ struct ph_doubt ph_pause_obstacle(void) {
 }
 
 void ph_pause_run(struct ph_pause *pause) {
+    /* The kernel unmaps a task's shadow stack as it ends, which must not be while that is read. */
+    if (ph_has_shadow_stack())
+        ph_deputy_await_exit();
     /* In this order, a program that suspends its threads by signal is not kept waiting. */
     ph_lock_everything();
     ph_pause_block_signals();

@@ -128,7 +128,7 @@ static int start_process(enum ph_deputy_kind kind) {
     if (!ph_children_share_pid_namespace() || !ph_sandbox_spares(PH_FACILITY_DEPUTY))
         return 0;
     if (kind == PH_DEPUTY_SHARING)
-        return ph_task_start(&deputy.task, PH_TASK_DEPUTY, serve, NULL) ? deputy.task.id : 0;
+        return ph_task_start(&deputy.task, PH_TASK_PROCESS, serve, NULL) ? deputy.task.id : 0;
     const long id = PH_BARE_CALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
     if (id == 0)
         serve(&deputy);
@@ -190,7 +190,7 @@ static bool wait_for_end(unsigned flags) {
     /* Someone has suspended it and not us. If it cannot be killed, it may yet go on. */
     if (result > 0 && WIFSTOPPED(status)) {
         PH_BARE_CALL(SYS_kill, (uintptr_t)deputy.id, SIGKILL);
-        ph_task_join(&(struct ph_task){.kind = PH_TASK_DEPUTY, .id = deputy.id});
+        ph_task_join(&(struct ph_task){.kind = PH_TASK_PROCESS, .id = deputy.id});
     }
     deputy.id = 0;
     return true;
@@ -224,6 +224,11 @@ void ph_deputy_lend(uint64_t until) {
                         is_hosted ? left : ph_min(left, 2 * LONGEST_SILENCE));
     if (is_hosted && deputy.terms.spare)
         send_elsewhere();
+}
+
+void ph_deputy_await_exit(void) {
+    if (deputy.id && deputy.desk == &private_desk && atomic_load(&deputy.desk->done))
+        wait_for_end(0);
 }
 
 void ph_deputy_forsake(void) {

@@ -48,6 +48,9 @@ void ph_deputy_lend(uint64_t until);
 /* Returns when there is no deputy. */
 void ph_deputy_dismiss(void);
 
+/* If a deputy that shares the memory is done, returns when it has ended. */
+void ph_deputy_await_exit(void);
+
 /* Tells it to end, and makes no system call. */
 void ph_deputy_forsake(void);
 

@@ -4,7 +4,8 @@
  *
  * The program expects its registers back as it left them. So a call with other arguments takes a
  * detour: it is made from a stub, which then restores them from a record on the thread's stack and
- * jumps back. Unwinders can pass through the stub, as cancellation needs.
+ * returns. To unwinders, as in cancellation, and to a shadow stack, the stub is a function that the
+ * program has called.
  */
 #pragma once
 
@@ -63,7 +64,7 @@ bool ph_detour_find(const struct ph_tracee *tracee, bool (*matters)(long number,
                     struct ph_return *found);
 
 /* Whether the thread could find its way back from the stub. */
-bool ph_detour_is_open(const struct ph_tracee *tracee, const struct ph_return *from);
+bool ph_detour_is_open(const struct ph_return *from);
 
 /*
  * The thread will make its call again or, if `instead` is not NULL, make that one from the stub,
@@ -76,8 +77,11 @@ void ph_detour_send(struct ph_tracee *tracee, const struct ph_return *from,
 /* The call will return this. */
 void ph_detour_end(struct ph_tracee *tracee, long result);
 
-/* What the kernel makes of a result before the program can see it: a restart, or else EINTR. */
-enum { PH_RESTART_UNLESS_HANDLED = 514 };
+/*
+ * Results that the kernel turns into a restart, or else EINTR, before the program can see them. The
+ * first is restarted also after a handler that has SA_RESTART.
+ */
+enum { PH_RESTART = 512, PH_RESTART_UNLESS_HANDLED = 514 };
 
 /* The stubs are written with these numbers. */
 _Static_assert(offsetof(struct ph_detour, call.arguments) == 8 &&

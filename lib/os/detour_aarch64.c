@@ -111,12 +111,9 @@ static bool is_in_libc(uintptr_t address) {
 }
 #endif
 
-/* libc's wrappers keep nothing in x17, but inlined calls may. A shadow stack forbids the ret. */
-bool ph_detour_is_open(const struct ph_tracee *tracee, const struct ph_return *from) {
-    enum { SET_SHADOW_STACK = 0x410 };
-    uint64_t features[3] = {0};
-    ph_register_transfer(PTRACE_GETREGSET, tracee->id, SET_SHADOW_STACK, features, sizeof features);
-    return from->from_stub || (features[0] == 0 && is_in_libc(from->address));
+/* libc's wrappers keep nothing in x17, but inlined calls may. */
+bool ph_detour_is_open(const struct ph_return *from) {
+    return from->from_stub || is_in_libc(from->address);
 }
 
 /* epoll_pwait's mask is still in force. A signal that only it lets in must wait for the new call.

@@ -2,11 +2,15 @@
 
 #if defined(__x86_64__)
 
+#include <sys/ptrace.h>
+
 /*
- * The program's stack pointer is above the record and the red zone. A system call leaves the return
- * address in rcx and the flags in r11, so both are free, but nothing between the two calls may
- * change the flags. A connect that is made again and times out says EALREADY, where the first would
- * have said EINPROGRESS.
+ * The program's stack pointer is above the record and the red zone. Programs expect a system call
+ * to destroy rcx, so that is free, but nothing before pushfq may change the flags. With FRED, the
+ * instruction saves neither its address in rcx nor the flags in r11.
+ *
+ * gVisor does not restart a call that had succeeded, so the stub acts on -514 itself. A connect
+ * that is made again and times out says EALREADY, where the first would have said EINPROGRESS.
  */
 __asm__(".pushsection .text\n"
         ".globl ph_stub_ready, ph_stub_return\n"
@@ -16,43 +20,55 @@ __asm__(".pushsection .text\n"
         "    .cfi_startproc\n"
         "    .cfi_def_cfa_offset 480\n"
         "    .cfi_offset %rip, 56 - 480\n"
+        "0:  mov $271, %eax\n"
         "    syscall\n"
         "ph_stub_ready:\n"
+        "    lea 514(%rax), %rcx\n"
+        "    jrcxz 0b\n"
         "    lea -1(%rax), %rcx\n"
-        "    jrcxz 0f\n"
+        "    jrcxz 1f\n"
         "    jmp ph_stub_return\n"
-        "0:  mov 72(%rsp), %rax\n"
+        "1:  mov 72(%rsp), %rax\n"
         "    mov 80(%rsp), %rdi\n"
         "    mov 88(%rsp), %rsi\n"
         "    mov 96(%rsp), %rdx\n"
         "    syscall\n"
         "ph_stub_return:\n"
+        "    lea 514(%rax), %rcx\n"
+        "    jrcxz 1b\n"
+        "    mov 64(%rsp), %rcx\n"
+        "    pushfq\n"
+        "    .cfi_adjust_cfa_offset 8\n"
         "    cmp $-114, %rax\n"
-        "    jne 1f\n"
+        "    jne 2f\n"
         "    mov $-115, %rax\n"
-        "1:  mov 64(%rsp), %rcx\n"
-        "    jrcxz 2f\n"
+        "2:  jrcxz 3f\n"
         "    test %rax, %rax\n"
         "    lea (%rax, %rcx), %rax\n"
         "    cmovs %rcx, %rax\n"
-        "2:  mov 8(%rsp), %rdi\n"
+        "3:  popfq\n"
+        "    .cfi_adjust_cfa_offset -8\n"
+        "    mov 8(%rsp), %rdi\n"
         "    mov 16(%rsp), %rsi\n"
         "    mov 24(%rsp), %rdx\n"
         "    mov 32(%rsp), %r10\n"
         "    mov 40(%rsp), %r8\n"
         "    mov 48(%rsp), %r9\n"
-        "    mov 56(%rsp), %rcx\n"
-        "    .cfi_register %rip, %rcx\n"
-        "    push %r11\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        "    popfq\n"
-        "    .cfi_adjust_cfa_offset -8\n"
-        "    lea 480(%rsp), %rsp\n"
-        "    .cfi_def_cfa_offset 0\n"
-        "    notrack jmp *%rcx\n"
+        "    lea 56(%rsp), %rsp\n"
+        "    .cfi_adjust_cfa_offset -56\n"
+        "    ret $480 - 64\n"
         "    .cfi_endproc\n"
         ".size ph_stub, . - ph_stub\n"
         ".popsection");
+
+_Static_assert(SYS_ppoll == 271 && PH_RESTART_UNLESS_HANDLED == 514, "the stub must change too");
+
+/* A call by int 0x80 is numbered otherwise. */
+static bool follows_syscall_instruction(int thread, uintptr_t address) {
+    enum { SYSCALL = 0x050f };
+    uint64_t code = 0;
+    return ph_trace(PTRACE_PEEKTEXT, thread, address - 2, &code) == 0 && (uint16_t)code == SYSCALL;
+}
 
 void ph_detour_look_ahead(struct ph_tracee *tracee) {
     (void)tracee;
@@ -70,12 +86,12 @@ bool ph_detour_find(const struct ph_tracee *tracee, bool (*matters)(long number,
         .record = from_stub ? now->rsp
                             : ph_registers_stack_top(&tracee->registers) - sizeof(struct ph_detour),
     };
-    /* The number is -1 outside a call. A 32-bit call, numbered otherwise, does not set rcx. */
-    return now->rcx == now->rip && matters(found->call.number, found->result);
+    /* The number is negative outside a call. */
+    return found->call.number >= 0 && matters(found->call.number, found->result) &&
+           follows_syscall_instruction(tracee->id, now->rip);
 }
 
-bool ph_detour_is_open(const struct ph_tracee *tracee, const struct ph_return *from) {
-    (void)tracee;
+bool ph_detour_is_open(const struct ph_return *from) {
     (void)from;
     return true;
 }
@@ -94,7 +110,7 @@ void ph_detour_send(struct ph_tracee *tracee, const struct ph_return *from,
         next->r8 = value[4];
         next->r9 = value[5];
         next->rsp = from->record;
-        next->rip = next->rcx = ph_stub_after(instead);
+        next->rip = ph_stub_after(instead);
     }
     ph_detour_end(tracee, -PH_RESTART_UNLESS_HANDLED);
 }

@@ -49,12 +49,6 @@ static bool peek_queue(struct ph_buffer *saved, int id, unsigned flags) {
     }
 }
 
-/* gVisor's ptrace cannot list the queued signals. */
-static bool lists_signals(int id) {
-    return ph_trace(PTRACE_PEEKSIGINFO, id, (uintptr_t) & (struct __ptrace_peeksiginfo_args){0},
-                    NULL) != -EIO;
-}
-
 /* Programs send values with the user's signals and the real-time ones. libc has 32 and 33. */
 static bool may_carry_values(uint64_t signals) {
     return signals & (PH_SIGNAL_BIT(SIGUSR1) | PH_SIGNAL_BIT(SIGUSR2) | ~(PH_SIGNAL_BIT(34) - 1));
@@ -82,7 +76,7 @@ static bool peek_thread(struct ph_tracer *tracer, const struct ph_tracee *thread
         return true;
     if (may_hold_values(thread->id))
         tracer->unsaved = "a thread blocks signals whose values this system does not show";
-    return !lists_signals(thread->id);
+    return !ph_trace_lists_signals(thread->id);
 }
 
 /* The caller cannot make room while it is stopped, so it is stopped only for one attempt. */
@@ -91,7 +85,7 @@ static bool peek_caller(struct ph_tracer *tracer, const struct ph_tracee *caller
         return false;
     const bool done = peek_queue(tracer->saved, caller->id, 0) &&
                       peek_queue(tracer->saved, caller->id, PTRACE_PEEKSIGINFO_SHARED);
-    const bool is_unlisted = !done && !lists_signals(caller->id);
+    const bool is_unlisted = !done && !ph_trace_lists_signals(caller->id);
     if (is_unlisted && tracer->pending & ~PH_PLAIN_SIGNALS)
         tracer->unsaved = "a signal is pending whose value this system does not show";
     ph_release_caller(tracer);

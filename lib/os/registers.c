@@ -54,6 +54,11 @@ struct ph_stack_state ph_registers_stack_state(const struct ph_registers *regist
                                    link_register(&registers->general)};
 }
 
+bool ph_trace_lists_signals(int thread) {
+    struct __ptrace_peeksiginfo_args none = {0};
+    return ph_trace(PTRACE_PEEKSIGINFO, thread, (uintptr_t)&none, NULL) != -EIO;
+}
+
 long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
     struct iovec vector = {bytes, size};
     const long result = ph_trace(request, thread, set, &vector);

@@ -25,6 +25,9 @@ static inline long ph_trace(unsigned request, int thread, uintptr_t address, voi
     return PH_BARE_CALL(SYS_ptrace, request, (uintptr_t)thread, address, (uintptr_t)data);
 }
 
+/* Whether PTRACE_PEEKSIGINFO exists. gVisor lacks it. */
+bool ph_trace_lists_signals(int thread);
+
 /* PTRACE_GETREGSET or PTRACE_SETREGSET. The number of bytes moved, or minus an error number. */
 long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size);
 

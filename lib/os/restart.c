@@ -1,17 +1,20 @@
 #include "lib/os/restart.h"
 
 #include "lib/os/clock.h"
+#include "lib/os/shadow_stack.h"
 #include "lib/os/socket.h"
 #include "lib/os/threads.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
+#include <sys/ioctl.h>
 
 /* From RING on, the timeout is not an argument. */
 enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
 
-/* How the second and third arguments name the data, for a call that can be continued. */
-enum data { NO_DATA, BYTES, VECTOR, MESSAGE };
+/* How a call that can be continued names its data: after a descriptor, but for RANDOM_BYTES. */
+enum data { NO_DATA, BYTES, VECTOR, MESSAGE, RANDOM_BYTES };
 
 struct ph_call_rule {
     short number;
@@ -34,8 +37,11 @@ static const struct ph_call_rule rules[] = {
     {SYS_io_uring_enter, .timeout = RING, .only_waits = true},
     {SYS_accept, .timeout = RECEIVING},
     {SYS_accept4, .timeout = RECEIVING},
-    {SYS_read, .timeout = RECEIVING},
-    {SYS_readv, .timeout = RECEIVING},
+    {SYS_getrandom, .data = RANDOM_BYTES},
+    {SYS_read, .timeout = RECEIVING, .data = BYTES},
+    {SYS_readv, .timeout = RECEIVING, .data = VECTOR},
+    {SYS_preadv2, .timeout = RECEIVING},
+    {SYS_pwritev2, .timeout = SENDING},
     {SYS_recvfrom, .timeout = RECEIVING, .data = BYTES, .flags_at = 3},
     {SYS_recvmsg, .timeout = RECEIVING, .data = MESSAGE, .flags_at = 2},
     {SYS_recvmmsg, .timeout = RECEIVING},
@@ -49,17 +55,32 @@ static const struct ph_call_rule rules[] = {
     {SYS_sendfile, .timeout = SENDING},
 };
 
+static const struct ph_call_rule any_other = {.timeout = UNTIMED};
+
 static const struct ph_call_rule *rule_for(long number) {
     for (size_t index = 0; index < sizeof rules / sizeof *rules; index++)
         if (rules[index].number == number)
             return &rules[index];
-    return NULL;
+    return &any_other;
 }
 
 static bool matters(long number, long result) {
     const struct ph_call_rule *rule = rule_for(number);
-    return rule && (result == -EINTR || result == -PH_RESTART_UNLESS_HANDLED ||
-                    (result > 0 && rule->data != NO_DATA));
+    if (result == -PH_RESTART)
+        return rule->timeout >= RECEIVING && number != SYS_splice && number != SYS_sendfile;
+    return result == -EINTR || (result == -PH_RESTART_UNLESS_HANDLED && rule != &any_other) ||
+           (result > 0 && rule->data != NO_DATA);
+}
+
+/*
+ * EINTR says that a call has done nothing, with exceptions. close has freed its descriptor, and
+ * rt_sigreturn gives the result of another call. What a driver's ioctl has done is not known, but
+ * tcdrain only waits.
+ */
+static bool may_be_repeated(const struct ph_call *call) {
+    if (call->number == SYS_ioctl)
+        return (unsigned)call->arguments.value[1] == TCSBRK && call->arguments.value[2] != 0;
+    return call->number != SYS_close && call->number != SYS_rt_sigreturn;
 }
 
 /* What is left of a transfer. */
@@ -72,7 +93,12 @@ static uintptr_t flags_of(const struct ph_restart *restart) {
 /* Any other flag changes what a count means, or must not be repeated. */
 static bool waits_for_all(const struct ph_restart *restart) {
     const uintptr_t flags = flags_of(restart) & ~(uintptr_t)(MSG_NOSIGNAL | MSG_MORE);
-    return flags == (restart->rule->timeout == RECEIVING ? MSG_WAITALL : 0);
+    return flags ==
+           (restart->rule->timeout == RECEIVING && restart->rule->flags_at ? MSG_WAITALL : 0);
+}
+
+static bool is_plain_read(const struct ph_restart *restart) {
+    return restart->rule->timeout == RECEIVING && !restart->rule->flags_at;
 }
 
 static bool add_piece(struct ph_detour *detour, struct iovec piece, size_t *skip) {
@@ -94,6 +120,8 @@ static bool gather_rest(struct ph_restart *restart, int thread) {
     size_t skip = detour->done;
     detour->message = (struct msghdr){
         .msg_iov = (void *)(restart->from.record + offsetof(struct ph_detour, pieces))};
+    if (restart->rule->data == RANDOM_BYTES)
+        return detour->done < value[1];
     if (restart->rule->data == BYTES)
         return add_piece(detour, (struct iovec){(void *)value[1], value[2]}, &skip) &&
                detour->message.msg_iovlen > 0;
@@ -119,9 +147,13 @@ static struct ph_call call_for_rest(const struct ph_restart *restart) {
     const struct ph_detour *detour = &restart->detour;
     const uintptr_t descriptor = detour->call.arguments.value[0];
     const uintptr_t message = restart->from.record + offsetof(struct ph_detour, message);
+    const uintptr_t *value = detour->call.arguments.value;
+    if (restart->rule->data == RANDOM_BYTES)
+        return (struct ph_call){SYS_getrandom,
+                                {{value[0] + detour->done, value[1] - detour->done, value[2]}}};
     if (!restart->is_socket)
         return (struct ph_call){
-            SYS_writev,
+            is_plain_read(restart) ? SYS_readv : SYS_writev,
             {{descriptor, (uintptr_t)detour->message.msg_iov, detour->message.msg_iovlen}}};
     if (restart->rule->timeout == RECEIVING)
         return (struct ph_call){SYS_recvmsg, {{descriptor, message, flags_of(restart)}}};
@@ -136,7 +168,7 @@ static struct ph_call call_for_rest(const struct ph_restart *restart) {
 static struct ph_call continuation(struct ph_restart *restart) {
     struct ph_detour *detour = &restart->detour;
     detour->rest = call_for_rest(restart);
-    if (restart->socket_timeout)
+    if (restart->socket_timeout || restart->rule->data == RANDOM_BYTES)
         return detour->rest;
     detour->readiness =
         (struct pollfd){.fd = (int)detour->call.arguments.value[0],
@@ -154,7 +186,7 @@ void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee)
     if (from->from_stub && !ph_tracee_read(tracee->id, from->record, detour, sizeof *detour))
         return;
     from->call.arguments.value[0] = detour->call.arguments.value[0];
-    restart->rule = rule_for(detour->call.number);
+    restart->rule = may_be_repeated(&detour->call) ? rule_for(detour->call.number) : NULL;
     /* An EINTR does less harm than data on the wrong descriptor. */
     if (restart->rule && from->doubtful && !restart->rule->only_waits)
         restart->rule = NULL;
@@ -164,6 +196,17 @@ void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee)
         if (!waits_for_all(restart) || !gather_rest(restart, tracee->id))
             restart->rule = NULL;
     }
+}
+
+bool ph_restart_at_once(struct ph_tracee *tracee, const struct ph_call *only) {
+    struct ph_restart restart = {0};
+    if (ph_registers_get(tracee->id, &tracee->registers))
+        ph_restart_find(&restart, tracee);
+    if (!restart.rule || restart.from.result != -EINTR ||
+        (only && memcmp(only, &restart.from.call, sizeof *only) != 0))
+        return false;
+    ph_detour_send(tracee, &restart.from, NULL);
+    return true;
 }
 
 /* Descriptors. */
@@ -186,6 +229,12 @@ static bool is_blocking_stream(int descriptor) {
     return ph_descriptor_is(descriptor, "/dev/pts/") || ph_descriptor_is(descriptor, "/dev/tty");
 }
 
+/* These fill any buffer, unless they are interrupted. */
+static bool is_endless_device(int descriptor) {
+    return ph_descriptor_is(descriptor, "/dev/urandom") ||
+           ph_descriptor_is(descriptor, "/dev/random") || ph_descriptor_is(descriptor, "/dev/zero");
+}
+
 static void inspect_socket(struct ph_restart *restart, int socket) {
     const int name = restart->rule->timeout == RECEIVING ? SO_RCVTIMEO : SO_SNDTIMEO;
     struct timeval timeout = {0};
@@ -199,12 +248,19 @@ static void inspect_socket(struct ph_restart *restart, int socket) {
 
 void ph_restart_inspect(struct ph_restart *restart) {
     const int descriptor = (int)restart->detour.call.arguments.value[0];
-    if (!restart->rule)
+    if (!restart->rule || restart->rule->timeout < RECEIVING)
         return;
-    if (restart->from.result > 0 && !is_blocking_stream(descriptor))
+    if (restart->from.result > 0 && !(is_plain_read(restart) ? is_endless_device(descriptor)
+                                                             : is_blocking_stream(descriptor))) {
         restart->rule = NULL;
-    else if (restart->rule->timeout == RECEIVING || restart->rule->timeout == SENDING)
-        inspect_socket(restart, descriptor);
+        return;
+    }
+    inspect_socket(restart, descriptor);
+    /* Where Linux gives EINTR, gVisor would restart a call with all of its socket's timeout. */
+    if (restart->from.result == -PH_RESTART && restart->socket_timeout)
+        restart->from.result = -EINTR;
+    else if (restart->from.result == -PH_RESTART)
+        restart->rule = NULL;
 }
 
 /* Deadlines. */
@@ -278,8 +334,9 @@ void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint
     const struct ph_call call =
         detour->done ? continuation(restart)
                      : call_for_time_left(restart, ph_excess(detour->deadline, ph_now()));
-    if ((detour->done || detour->deadline) && ph_detour_is_open(tracee, from) &&
-        ph_tracee_write(tracee->id, from->record, detour, sizeof *detour))
+    if ((detour->done || detour->deadline) && ph_detour_is_open(from) &&
+        ph_tracee_write(tracee->id, from->record, detour, sizeof *detour) &&
+        (from->from_stub || ph_shadow_stack_push(tracee->id, from->address)))
         ph_detour_send(tracee, from, &call);
     else if (from->result < 0)
         ph_detour_send(tracee, from, NULL);

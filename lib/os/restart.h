@@ -1,8 +1,9 @@
 /*
  * Hides a stop from a thread that was waiting in a system call.
  *
- * The kernel restarts most calls by itself. A few fail with EINTR, as signal(7) lists, and a
- * blocking transfer that has begun returns a short count. These are made again, or for the rest.
+ * The kernel restarts most calls by itself. Some fail with EINTR: those that signal(7) lists, and
+ * any that a FUSE server or a driver gives up. A blocking transfer that has begun returns a short
+ * count. These are made again, or for the rest.
  *
  * The kernel does not say how long a call has waited. So its time is counted afresh from the first
  * stop, and not again: it never ends early, and ends however frequent the stops are. A socket's
@@ -34,3 +35,9 @@ void ph_restart_inspect(struct ph_restart *restart);
 
 /* In the tracer, just before the thread goes on. */
 void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time);
+
+/*
+ * In the tracer, in place of all three steps: has a call that failed with EINTR made again as it
+ * was. False if there is none, or if `only` is not NULL and is another call.
+ */
+bool ph_restart_at_once(struct ph_tracee *tracee, const struct ph_call *only);

@@ -1,6 +1,7 @@
 #include "lib/os/seize.h"
 
 #include "lib/os/clock.h"
+#include "lib/os/file_server.h"
 #include "lib/os/proc.h"
 #include "lib/os/threads.h"
 
@@ -17,12 +18,14 @@ enum { PATIENCE = 250 };
 #define PATIENCE_IF_RUNNABLE (10 * PH_SECOND)
 
 static const char too_slow[] = "a thread did not stop in time";
+static const char no_list[] = "the list of threads in /proc cannot be read";
 
 struct hunt {
     struct ph_tracer *tracer;
     bool leader_ended; /* it stays listed until the process ends */
     size_t known;      /* how many were seized before this listing */
     size_t last_known; /* where the search for one of them ended */
+    size_t clients;    /* how many of the first threads are clients of a FUSE server */
     size_t waits;      /* of a millisecond, for sleepers */
 };
 
@@ -121,6 +124,26 @@ static void ask_to_stop(struct hunt *hunt) {
     interrupt_from(tracer, others);
 }
 
+/* At each stop of a client. True if it has been sent on, and will stop again. */
+static bool advance_repeat(struct ph_thread *thread, int stop) {
+    enum { AT_CALL = SIGTRAP | 0x80, ASKED = SIGTRAP | PTRACE_EVENT_STOP << 8 };
+    const enum ph_repeat repeat = thread->repeat;
+    const int id = thread->tracee.id;
+    thread->repeat = PH_REPEAT_NO;
+    if (repeat == PH_REPEAT_LEAVING && stop == AT_CALL) {
+        ph_trace(PTRACE_INTERRUPT, id, 0, NULL);
+        return ph_trace(PTRACE_CONT, id, 0, NULL) == 0;
+    }
+    /* The option marks the stops, which would be taken for SIGTRAP if the tracer died. */
+    if (repeat == PH_REPEAT_IF_ABORTED && stop == ASKED &&
+        ph_trace(PTRACE_SETOPTIONS, id, 0, (void *)PTRACE_O_TRACESYSGOOD) == 0 &&
+        ph_restart_at_once(&thread->tracee, &thread->request))
+        thread->repeat = PH_REPEAT_ENTERING;
+    else if (repeat == PH_REPEAT_ENTERING && stop == AT_CALL)
+        thread->repeat = PH_REPEAT_LEAVING;
+    return thread->repeat != PH_REPEAT_NO && ph_trace(PTRACE_SYSCALL, id, 0, NULL) == 0;
+}
+
 /* WNOWAIT leaves a thread the signal that it stopped with, even if the tracer is killed. */
 static void poll_thread(struct ph_thread *thread) {
     siginfo_t news = {0};
@@ -131,6 +154,8 @@ static void poll_thread(struct ph_thread *thread) {
         return;
     /* Only a stopped thread answers this. gVisor's waitid describes a stop as a death. */
     if (result == 0 && ph_trace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &news) == 0) {
+        if (advance_repeat(thread, news.si_code))
+            return;
         thread->hold = PH_HOLD_STOPPED;
         thread->tracee.signal = news.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : news.si_signo;
     } else {
@@ -169,8 +194,18 @@ static bool straggler_sleeps_on(struct ph_tracer *tracer) {
     return tracer->straggler;
 }
 
+/* Clients repeat their calls side by side. */
+static void poll_clients(const struct hunt *hunt, const struct ph_thread *but) {
+    for (size_t index = 0; index < hunt->clients; index++) {
+        struct ph_thread *client = ph_seized(hunt->tracer, index);
+        if (client != but && client->hold == PH_HOLD_ASKED)
+            poll_thread(client);
+    }
+}
+
 static void await_stop(struct hunt *hunt, struct ph_thread *thread) {
     for (poll_thread(thread); thread->hold == PH_HOLD_ASKED; poll_thread(thread)) {
+        poll_clients(hunt, thread);
         if (await_news(PH_MILLISECOND))
             continue;
         const struct ph_thread_status status =
@@ -192,6 +227,72 @@ static void await_stop(struct hunt *hunt, struct ph_thread *thread) {
     }
 }
 
+/* Even after a failure: a thread that was asked may have a call to be restarted. */
+static void await_stops(struct hunt *hunt) {
+    for (size_t index = hunt->known; index < ph_seized_count(hunt->tracer); index++)
+        await_stop(hunt, ph_seized(hunt->tracer, index));
+}
+
+/*
+ * Waits until a stop would not harm the client's call: until it has begun one that can be repeated,
+ * or has twice been seen in none. Once is too few, since it may be about to make the next. The
+ * thread is not yet seized, or a signal that it ignores would interrupt it. False: it took too
+ * long.
+ */
+static bool await_safe_moment(struct hunt *hunt, int id, struct ph_request *request) {
+    const int threads = hunt->tracer->directory;
+    uint64_t transfers = ph_thread_transfers(threads, id);
+    for (bool was_idle = false; request->kind != PH_REQUEST_REPEATABLE;) {
+        if (request->kind == PH_REQUEST_NONE && was_idle)
+            return true;
+        was_idle = request->kind == PH_REQUEST_NONE;
+        if (++hunt->waits > PATIENCE)
+            return false;
+        poll_clients(hunt, NULL);
+        ph_sleep_for(PH_MILLISECOND);
+        const uint64_t before = transfers;
+        transfers = ph_thread_transfers(threads, id);
+        *request = ph_request_of(threads, id);
+        if (request->kind == PH_REQUEST_TRANSFER && transfers != before)
+            return true;
+    }
+    return true;
+}
+
+static void ask_if_client(void *context, int id) {
+    struct hunt *hunt = context;
+    struct ph_tracer *tracer = hunt->tracer;
+    if (tracer->failure || is_known(hunt, id))
+        return;
+    struct ph_request request = ph_request_of(tracer->directory, id);
+    if (request.kind == PH_REQUEST_HIDDEN && ph_tracer_seek_permit(tracer))
+        request = ph_request_of(tracer->directory, id);
+    if (request.kind == PH_REQUEST_NONE || request.kind == PH_REQUEST_HIDDEN)
+        return;
+    if (!await_safe_moment(hunt, id, &request)) {
+        give_up_on(tracer, id, ph_thread_status(tracer->directory, id));
+        return;
+    }
+    seize(hunt, id);
+    if (ph_seized_count(tracer) == hunt->clients)
+        return;
+    struct ph_thread *client = ph_seized(tracer, hunt->clients);
+    client->is_client = true;
+    client->repeat = request.kind == PH_REQUEST_NONE ? PH_REPEAT_NO : PH_REPEAT_IF_ABORTED;
+    client->request = request.call;
+    interrupt_from(tracer, hunt->clients++);
+}
+
+/* Clients of FUSE servers are stopped while the rest still run, since one may be their server. */
+static void stop_clients(struct hunt *hunt) {
+    struct ph_tracer *tracer = hunt->tracer;
+    do {
+        hunt->known = hunt->clients;
+        ph_threads_list(tracer->directory, ask_if_client, hunt);
+        await_stops(hunt);
+    } while (hunt->clients > hunt->known && !tracer->failure && !is_late(tracer));
+}
+
 /* A listing can miss threads, so the proof is the kernel's count, taken once these are stopped. */
 static bool has_stopped_all(const struct hunt *hunt) {
     size_t count = 1 + (size_t)hunt->leader_ended;
@@ -202,14 +303,16 @@ static bool has_stopped_all(const struct hunt *hunt) {
 
 static void stop_all(struct hunt *hunt) {
     struct ph_tracer *tracer = hunt->tracer;
+    stop_clients(hunt);
     for (;;) {
         ask_to_stop(hunt);
-        /* Even after a failure: a thread that was asked may have a call to be restarted. */
-        for (size_t index = hunt->known; index < ph_seized_count(tracer); index++)
-            await_stop(hunt, ph_seized(tracer, index));
+        await_stops(hunt);
         if (tracer->failure || has_stopped_all(hunt))
             return;
-        if (is_late(tracer))
+        /* gVisor drops the list when the first thread ends. */
+        if (ph_threads_count(tracer->directory) == 0)
+            ph_tracer_fail(tracer, no_list);
+        else if (is_late(tracer))
             ph_tracer_fail(tracer, too_slow);
         else if (hunt->known == ph_seized_count(tracer))
             await_news(PH_MILLISECOND / 20); /* for one that has ended to leave the count */
@@ -245,7 +348,7 @@ void ph_seize_threads(struct ph_tracer *tracer) {
     tracer->stop_time = ph_now();
     tracer->directory = ph_threads_open(tracer->process);
     if (tracer->directory < 0) {
-        ph_tracer_fail(tracer, "the list of threads in /proc cannot be opened");
+        ph_tracer_fail(tracer, no_list);
         return;
     }
     if (straggler_sleeps_on(tracer)) {
@@ -259,8 +362,13 @@ void ph_seize_threads(struct ph_tracer *tracer) {
     for (size_t index = 0; index < ph_seized_count(tracer); index++) {
         struct ph_thread *thread = ph_seized(tracer, index);
         /* After a failure, one that was given up on may have stopped since. */
-        if (thread->hold == PH_HOLD_ASKED)
+        if (thread->hold == PH_HOLD_ASKED) {
+            thread->is_client |=
+                ph_request_of(tracer->directory, thread->tracee.id).kind != PH_REQUEST_NONE;
             poll_thread(thread);
+        }
+        if (thread->hold == PH_HOLD_ASKED && thread->is_client)
+            tracer->lingers = true;
         if (thread->hold != PH_HOLD_STOPPED)
             continue;
         thread->tracee.stopped_by = now;
@@ -269,6 +377,10 @@ void ph_seize_threads(struct ph_tracer *tracer) {
         else
             ph_tracer_fail(tracer, "a stopped thread's registers cannot be read");
     }
+}
+
+static void detach(const struct ph_tracee *tracee) {
+    ph_trace(PTRACE_DETACH, tracee->id, 0, (void *)(uintptr_t)tracee->signal);
 }
 
 /*
@@ -281,7 +393,7 @@ static void give_head_start(const struct ph_tracee *leader) {
     siginfo_t signal;
     if (ph_trace(PTRACE_PEEKSIGINFO, leader->id, (uintptr_t)&first, &signal) <= 0)
         return;
-    ph_trace(PTRACE_DETACH, leader->id, 0, (void *)(uintptr_t)leader->signal);
+    detach(leader);
     for (int tries = 0; tries < TRIES && ph_thread_has_handler_due(leader->threads, leader->id, 0);
          tries++)
         await_news(PH_MILLISECOND / 20);
@@ -290,9 +402,48 @@ static void give_head_start(const struct ph_tracee *leader) {
 void ph_release_threads(struct ph_tracer *tracer) {
     for (size_t index = 0; index < ph_seized_count(tracer); index++) {
         struct ph_thread *thread = ph_seized(tracer, index);
+        /* gVisor would suspend a thread that is let go with a SIGCONT still unreported. */
+        if (thread->hold == PH_HOLD_STOPPED && !ph_trace_lists_signals(thread->tracee.id))
+            stop_again(NULL, thread->tracee.id);
         ph_restart_apply(&thread->restart, &thread->tracee, tracer->stop_time);
         if (thread->tracee.id == tracer->process)
             give_head_start(&thread->tracee);
+    }
+}
+
+void ph_release_stopped_threads(struct ph_tracer *tracer) {
+    ph_release_threads(tracer);
+    for (size_t index = 0; index < ph_seized_count(tracer); index++)
+        if (ph_seized(tracer, index)->hold == PH_HOLD_STOPPED)
+            detach(&ph_seized(tracer, index)->tracee);
+    /* The caller may end first. If the whole process does, so do the clients. */
+    PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, 0);
+}
+
+static bool has_late_client(const struct ph_tracer *tracer) {
+    for (size_t index = 0; index < ph_seized_count(tracer); index++)
+        if (ph_seized(tracer, index)->hold == PH_HOLD_ASKED && ph_seized(tracer, index)->is_client)
+            return true;
+    return false;
+}
+
+void ph_release_late_threads(struct ph_tracer *tracer) {
+    while (tracer->lingers) {
+        for (size_t index = 0; index < ph_seized_count(tracer); index++) {
+            struct ph_thread *thread = ph_seized(tracer, index);
+            if (thread->hold != PH_HOLD_ASKED)
+                continue;
+            poll_thread(thread);
+            /* Before the thread goes on, so that it finds the tracer ready for another pause. */
+            if (thread->hold != PH_HOLD_ASKED)
+                tracer->lingers = has_late_client(tracer);
+            if (thread->hold == PH_HOLD_STOPPED) {
+                ph_restart_at_once(&thread->tracee, NULL);
+                detach(&thread->tracee);
+            }
+        }
+        if (tracer->lingers)
+            await_news(PH_SECOND / 2);
     }
 }
 

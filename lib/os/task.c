@@ -28,16 +28,16 @@ static size_t reach_of_storage(void) {
 }
 
 bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind) {
-    return ph_area_reserve(&task->stack, 2 * (size_t)PH_TASK_STACK_SIZE +
-                                             (kind == PH_TASK_DEPUTY ? 2 * reach_of_storage() : 0));
+    return ph_area_reserve(&task->stack,
+                           2 * (size_t)PH_TASK_STACK_SIZE +
+                               (kind == PH_TASK_PROCESS ? 2 * reach_of_storage() : 0));
 }
 
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
                    void *argument) {
     static const int flags[] = {
         [PH_TASK_THREAD] = CLONE_FS | CLONE_THREAD | CLONE_SIGHAND | CLONE_SYSVSEM,
-        [PH_TASK_PROCESS] = CLONE_FS,
-        [PH_TASK_DEPUTY] = CLONE_SETTLS,
+        [PH_TASK_PROCESS] = CLONE_SETTLS,
     };
     if (!ph_task_reserve(task, kind))
         return false;
@@ -45,7 +45,7 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
     *word = NULL;
     char *const stack = (char *)word + PH_TASK_STACK_SIZE;
     void **thread_pointer = NULL;
-    if (kind == PH_TASK_DEPUTY) {
+    if (kind == PH_TASK_PROCESS) {
         thread_pointer = (void **)(stack + reach_of_storage());
         *thread_pointer = thread_pointer; /* as x86-64 requires */
     }

@@ -1,9 +1,9 @@
 /*
  * Helper tasks, which live for one pause or one job. libc does not know of them.
  *
- * A task shares the memory, descriptors and thread-local storage of the thread that starts it, and
- * inherits its signal mask, which must block everything. So it may not touch errno or take a
- * struct ph_lock: it reaches the kernel by PH_BARE_CALL.
+ * A task shares the memory and descriptors of the thread that starts it, and inherits its signal
+ * mask, which must block everything. It has no true thread-local storage of its own, so it may not
+ * touch errno or take a struct ph_lock: it reaches the kernel by PH_BARE_CALL.
  */
 #pragma once
 
@@ -12,8 +12,11 @@
 
 enum ph_task_kind {
     PH_TASK_THREAD,
-    PH_TASK_PROCESS, /* a child that raises no SIGCHLD, and that a plain wait does not see */
-    PH_TASK_DEPUTY,  /* likewise, with blank thread-local storage, so it may outlive the thread */
+    /*
+     * A child that raises no SIGCHLD, and that a plain wait does not see. Its thread-local storage
+     * is blank, so it may outlive the thread.
+     */
+    PH_TASK_PROCESS,
 };
 
 enum { PH_TASK_STACK_SIZE = 128 * 1024 };

@@ -122,6 +122,7 @@ static int open_file(int threads, int thread, const char *name) {
 static bool parse_status(void *context, struct ph_line line) {
     struct ph_thread_status *status = context;
     uint64_t value = 0;
+    status->is_uninterruptible |= ph_line_starts(line, "State:\tD");
     if (ph_line_starts(line, "State:\tZ") || ph_line_starts(line, "State:\tX"))
         status->state = PH_THREAD_ENDED;
     else if (ph_line_starts(line, "State:\tR"))
@@ -158,13 +159,17 @@ bool ph_thread_has_handler_due(int threads, int thread, int taken) {
 /* The line is "running", or -1 and two words, or a number and eight words. */
 static bool parse_sleep(void *sleep, struct ph_line line) {
     uint64_t number = 0, word[8];
+    ((struct ph_sleep *)sleep)->is_visible = true;
     if (!ph_line_number(&line, 10, &number))
         return false;
     for (size_t index = 0; index < sizeof word / sizeof *word; index++)
         if (!ph_line_take(&line, " 0x") || !ph_line_number(&line, 16, &word[index]))
             return false;
-    *(struct ph_sleep *)sleep = (struct ph_sleep){
-        {(long)number, {{word[0], word[1], word[2], word[3], word[4], word[5]}}}, word[6], word[7]};
+    *(struct ph_sleep *)sleep =
+        (struct ph_sleep){{(long)number, {{word[0], word[1], word[2], word[3], word[4], word[5]}}},
+                          word[6],
+                          word[7],
+                          true};
     return true;
 }
 
@@ -172,6 +177,27 @@ struct ph_sleep ph_thread_sleep(int threads, int thread) {
     struct ph_sleep sleep = {0};
     ph_proc_lines(open_file(threads, thread, "/syscall"), parse_sleep, &sleep);
     return sleep;
+}
+
+/* The file has "0" for no name, and no newline. */
+struct ph_line ph_thread_sleeps_in(int threads, int thread, char name[PH_FUNCTION_NAME_SIZE]) {
+    const int file = open_file(threads, thread, "/wchan");
+    const long length =
+        PH_BARE_CALL(SYS_read, (uintptr_t)file, (uintptr_t)name, PH_FUNCTION_NAME_SIZE);
+    ph_proc_close(file);
+    return (struct ph_line){name, name + (length > 1 ? length : 0)};
+}
+
+static bool parse_flags(void *flags, struct ph_line line) {
+    return !ph_line_take(&line, "flags:") || ph_line_number(&line, 8, flags);
+}
+
+uint64_t ph_thread_open_flags(int threads, int thread, int descriptor) {
+    char name[PATH_SIZE];
+    uint64_t flags = UINT64_MAX;
+    put_number(put_text(name, "/fdinfo/"), descriptor < 0 ? INT32_MAX : descriptor);
+    ph_proc_lines(open_file(threads, thread, name), parse_flags, &flags);
+    return flags;
 }
 
 static bool add_transfers(void *sum, struct ph_line line) {

@@ -1,6 +1,7 @@
 /* What /proc says about a process's threads. Helper tasks may call what needs no lock. */
 #pragma once
 
+#include "lib/os/proc.h"
 #include "lib/os/system_call.h"
 
 #include <stdbool.h>
@@ -39,7 +40,7 @@ enum ph_thread_state {
 
 struct ph_thread_status {
     enum ph_thread_state state;
-    bool traced;
+    bool traced, is_uninterruptible;
     uint64_t pending, blocked, caught; /* sets of signals */
     uint64_t sleeps;                   /* how many it has begun */
 };
@@ -57,10 +58,18 @@ struct ph_call {
 struct ph_sleep {
     struct ph_call call;
     uintptr_t stack_pointer, pc;
+    bool is_visible; /* the kernel has answered */
 };
 
-/* The system call in which it sleeps; all zero if there is none. */
+/* The system call in which it sleeps; `pc` is 0 if there is none. */
 struct ph_sleep ph_thread_sleep(int threads, int thread);
+
+/* The kernel's function in which it sleeps, as text in `name`. Empty if that is not known. */
+enum { PH_FUNCTION_NAME_SIZE = 64 };
+struct ph_line ph_thread_sleeps_in(int threads, int thread, char name[PH_FUNCTION_NAME_SIZE]);
+
+/* What F_GETFL would give it for a descriptor; all ones if unknown. */
+uint64_t ph_thread_open_flags(int threads, int thread, int descriptor);
 
 /* One more than the calls of the read and write families that it has ended, or 0 if unknown. */
 uint64_t ph_thread_transfers(int threads, int thread);

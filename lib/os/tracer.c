@@ -112,9 +112,10 @@ static void await_job(struct ph_tracer *tracer) {
     atomic_uint *turn = &tracer->task.running;
     for (uint64_t since = 0;;) {
         while (atomic_load(turn) == TRACERS_TURN)
-            if (!ph_stand_by(&since))
-                ph_wait_while(turn, TRACERS_TURN);
-        if (!ph_tracer_is_alive(tracer)) {
+            if (!ph_stand_by(&since) && !ph_wait_a_while(turn, TRACERS_TURN, PH_SECOND) &&
+                !ph_tracer_is_alive(tracer))
+                atomic_store(turn, DEAD);
+        if (atomic_load(turn) == DEAD) {
             ph_tracer_fail(tracer, "the helper process that stops threads has died");
             return;
         }
@@ -132,6 +133,7 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->order = job;
     tracer->errand = tracer->watch = NULL;
     tracer->failure = NULL;
+    tracer->lingers = false;
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
         return false;
     /* It takes turns with this thread. Elsewhere it would displace the threads that it wakes. */
@@ -149,12 +151,19 @@ void ph_tracer_order(struct ph_tracer *tracer, ph_tracer_job *job) {
 bool ph_tracer_is_alive(const struct ph_tracer *tracer) {
     /* What the caller read before must not be read after. */
     atomic_thread_fence(memory_order_acquire);
-    return atomic_load(&tracer->task.running) != DEAD;
+    /* gVisor does not store DEAD for a task that is killed. A copy of the process cannot ask. */
+    return atomic_load(&tracer->task.running) != DEAD &&
+           (ph_process_id() != tracer->process || !ph_task_has_ended(&tracer->task));
+}
+
+void ph_tracer_leave(struct ph_tracer *tracer, ph_tracer_job *job) {
+    tracer->order = job;
+    pass_turn(tracer, LAST_TURN);
 }
 
 bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job) {
-    tracer->order = job;
-    const bool was_alive = pass_turn(tracer, LAST_TURN);
+    const bool was_alive = ph_tracer_is_alive(tracer);
+    ph_tracer_leave(tracer, job);
     for (uint64_t since = 0; !ph_task_has_ended(&tracer->task) && ph_stand_by(&since);)
         continue;
     ph_task_join(&tracer->task);

@@ -3,8 +3,8 @@
  * not trace its own process.
  *
  * It takes turns with the thread that started it, the caller: only one of the two works at a time.
- * It has a descriptor table of its own, and dies with the caller. However it ends, the kernel lets
- * its threads go, each with any signal that it was about to take.
+ * It has a descriptor table of its own, and dies with the caller unless it lingers. However it
+ * ends, the kernel lets its threads go, each with any signal that it was about to take.
  */
 #pragma once
 
@@ -24,7 +24,9 @@ struct ph_tracer {
 
     int process, caller;
     const char *failure; /* the first of this pause */
-    bool needs_permit;   /* Yama has refused it before */
+    atomic_bool
+        lingers;       /* a client of a FUSE server has yet to stop, though the pause has failed */
+    bool needs_permit; /* Yama has refused it before */
 
     /* For its jobs. */
     int directory;      /* from ph_threads_open */
@@ -47,6 +49,8 @@ void ph_tracer_order(struct ph_tracer *tracer, ph_tracer_job *job);
 bool ph_tracer_is_alive(const struct ph_tracer *tracer);
 /* Has it do a last job and end. False if it had died before. */
 bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job);
+/* Leaves it to do a last job beside the program. Its task must be joined later. */
+void ph_tracer_leave(struct ph_tracer *tracer, ph_tracer_job *job);
 
 /* The tracer's side. */
 

@@ -41,6 +41,33 @@ static void inspect_threads(struct ph_world *world) {
     }
 }
 
+/*
+ * The tracer of a failed pause, in any world, that stayed for a client of a FUSE server. It has
+ * interrupted the client's call, which would fail if nobody restarted it.
+ */
+static struct ph_tracer *lingering;
+
+static void abandon_pause(struct ph_world *world) {
+    if (!world->tracer.lingers) {
+        ph_world_resume(world);
+        return;
+    }
+    lingering = &world->tracer;
+    ph_tracer_order(lingering, ph_release_stopped_threads);
+    ph_tracer_leave(lingering, ph_release_late_threads);
+    world->traced = false;
+}
+
+static bool join_lingering_tracer(void) {
+    if (lingering && lingering->process == ph_process_id()) {
+        if (lingering->lingers && ph_tracer_is_alive(lingering))
+            return false;
+        ph_task_join(&lingering->task);
+    }
+    lingering = NULL;
+    return true;
+}
+
 static const char *stop_by_tracer(struct ph_world *world) {
     struct ph_tracer *tracer = &world->tracer;
     if (!ph_has_one_pid_namespace())
@@ -58,7 +85,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
     inspect_threads(world);
     const char *failure = tracer->failure;
     if (failure)
-        ph_world_resume(world);
+        abandon_pause(world);
     return failure;
 }
 
@@ -68,6 +95,8 @@ const char *ph_world_stop(struct ph_world *world) {
     world->stack_pointers.length = 0;
     if (ph_sandbox_is_programs_own())
         return ph_reason_confined;
+    if (!join_lingering_tracer())
+        return "a thread still waits for a FUSE server";
     const size_t count = ph_own_thread_count();
     if (count == 0)
         return "/proc is not mounted";

@@ -32,7 +32,7 @@ static inline const char *ph_world_unsaved(const struct ph_world *world) {
     return world->tracer.unsaved;
 }
 
-/* Whether they have stayed stopped from ph_world_stop until now. It costs one load. */
+/* Whether they have stayed stopped from ph_world_stop until now. */
 bool ph_world_is_held(const struct ph_world *world);
 
 /* False if they did not stay stopped throughout, so that nothing seen in the pause is certain. */

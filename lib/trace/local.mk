@@ -1,11 +1,13 @@
 # Stopping threads.
 library_sources += \
 	lib/os/detour.h lib/os/detour_aarch64.c lib/os/detour_x86_64.c \
+	lib/os/file_server.c lib/os/file_server.h \
 	lib/os/holdings.c lib/os/holdings.h \
 	lib/os/registers.c lib/os/registers.h \
 	lib/os/restart.c lib/os/restart.h \
 	lib/os/sandbox.c lib/os/sandbox.h \
 	lib/os/seize.c lib/os/seize.h \
+	lib/os/shadow_stack.c lib/os/shadow_stack.h \
 	lib/os/threads.c lib/os/threads.h \
 	lib/os/tracer.c lib/os/tracer.h \
 	lib/os/world.c lib/os/world.h

@@ -112,18 +112,18 @@ ISOLATED_TEST(a_vector_register_keeps_a_block) {
 }
 
 ISOLATED_TEST(the_upper_half_of_a_vector_keeps_a_block) {
-    if (HAS_WIDE_VECTORS)
-        require_kept_by(hold_in_wide_vector);
+    SKIP_UNLESS(HAS_WIDE_VECTORS, "there are no wide vectors");
+    require_kept_by(hold_in_wide_vector);
 }
 
 ISOLATED_TEST(the_newest_vectors_keep_a_block) {
-    if (HAS_NEWEST_VECTORS)
-        require_kept_by(hold_in_newest_vector);
+    SKIP_UNLESS(HAS_NEWEST_VECTORS, "the processor lacks them");
+    require_kept_by(hold_in_newest_vector);
 }
 
 ISOLATED_TEST(a_threads_base_register_keeps_a_block) {
-    if (CAN_SET_BASE)
-        require_kept_by(hold_in_base);
+    SKIP_UNLESS(CAN_SET_BASE, "a program cannot set it");
+    require_kept_by(hold_in_base);
 }
 
 static uintptr_t local_address;
@@ -149,6 +149,10 @@ ISOLATED_TEST(the_stack_pointer_is_just_below_the_frames_in_use) {
 static pthread_t target;
 static size_t queue_length = 1;
 
+static void need_signals_shown(void) {
+    SKIP_UNLESS(shows_signals(), "ptrace does not show the queued signals");
+}
+
 static void queue_for_process(void) {
     make_block();
     REQUIRE(sigqueue(getpid(), SIGUSR1, (union sigval){.sival_ptr = (void *)~disguised}) == 0);
@@ -162,12 +166,14 @@ static void queue_for_target(void) {
 }
 
 ISOLATED_TEST(a_signal_queued_for_a_process_of_one_thread_keeps_a_block) {
+    need_signals_shown();
     block_signal(SIGUSR1);
     run_without_trace(queue_for_process);
     require_kept(1);
 }
 
 ISOLATED_TEST(a_signal_queued_for_a_process_of_two_threads_keeps_a_block) {
+    need_signals_shown();
     block_signal(SIGUSR1);
     start_worker(sleep_for_ever);
     run_without_trace(queue_for_process);
@@ -175,6 +181,7 @@ ISOLATED_TEST(a_signal_queued_for_a_process_of_two_threads_keeps_a_block) {
 }
 
 ISOLATED_TEST(signals_queued_for_the_collecting_thread_keep_a_block_and_stay_queued) {
+    need_signals_shown();
     block_signal(SIGRTMIN);
     target = pthread_self();
     queue_length = 100;
@@ -188,9 +195,31 @@ ISOLATED_TEST(signals_queued_for_the_collecting_thread_keep_a_block_and_stay_que
 }
 
 ISOLATED_TEST(signals_queued_for_another_thread_keep_a_block) {
+    need_signals_shown();
     block_signal(SIGRTMIN);
     target = start_worker(sleep_for_ever)->thread;
     queue_length = 700; /* more than the room that its registers leave */
     run_without_trace(queue_for_target);
     require_kept(queue_length);
+}
+
+/* A cycle may be skipped, as it is where the queue cannot be read. A commit needs only the pause.
+ */
+static void require_not_reclaimed(void (*queue)(void)) {
+    block_signal(SIGUSR1);
+    block_signal(SIGRTMIN);
+    if (queue == queue_for_target)
+        target = start_sleeper(sleep_for_ever)->thread;
+    run_without_trace(queue);
+    assert_int_equal(phalloc_gc_collect() == 0, shows_signals());
+    assert_non_null(phalloc_weak_get(weak));
+    pause_world(NULL);
+}
+
+ISOLATED_TEST(a_block_in_a_signal_for_a_thread_is_safe_even_if_that_is_not_shown) {
+    require_not_reclaimed(queue_for_target);
+}
+
+ISOLATED_TEST(a_block_in_a_signal_for_the_process_is_safe_even_if_that_is_not_shown) {
+    require_not_reclaimed(queue_for_process);
 }

@@ -51,15 +51,24 @@ static uint64_t sleeps_of(const struct worker *worker) {
 ISOLATED_TEST(a_thread_that_will_not_stop_costs_a_cycle) {
     const struct worker *stuck = start_worker(wait_in_vfork);
     const struct worker *bystander = start_sleeper(wait_for_no_event);
+    AWAIT(waiting && state_of(stuck->id) != 'R');
+    require_quiet_refusal(bystander, "did not stop");
+    released = true;
+    join_worker(stuck);
+    pause_world(NULL);
+}
+
+ISOLATED_TEST(the_next_attempt_on_a_thread_that_will_not_stop_disturbs_nobody) {
+    SKIP_UNLESS(shows_calls(), "/proc does not show a thread's sleeps");
+    const struct worker *stuck = start_worker(wait_in_vfork);
+    const struct worker *bystander = start_sleeper(wait_for_no_event);
     AWAIT(waiting && state_of(stuck->id) == 'D');
     require_quiet_refusal(bystander, "did not stop");
-    /* The next attempt disturbs nobody. */
     const uint64_t before = sleeps_of(bystander);
     require_reason("did not stop");
     assert_int_equal(sleeps_of(bystander), before);
     released = true;
     join_worker(stuck);
-    pause_world(NULL);
 }
 
 static void debug(void *worker) {
@@ -79,8 +88,7 @@ ISOLATED_TEST(a_debugger_is_left_alone) {
 
 ISOLATED_TEST(a_process_that_is_not_dumpable_stays_so) {
     enum { NOBODY = 65534 };
-    if (getuid() == 0 && setuid(NOBODY) != 0)
-        return;
+    SKIP_UNLESS(getuid() != 0 || setuid(NOBODY) == 0, "root cannot become another user");
     REQUIRE(prctl(PR_SET_DUMPABLE, 0) == 0);
     pause_world(NULL);
     require_quiet_refusal(start_sleeper(wait_for_no_event), "not dumpable");
@@ -94,9 +102,11 @@ static bool enter_namespace(int kind) {
 }
 
 ISOLATED_TEST(without_proc_there_is_a_reason) {
-    if (enter_namespace(CLONE_NEWNS) && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
-        mount("none", "/proc", "tmpfs", 0, NULL) == 0)
-        require_reason("/proc");
+    SKIP_UNLESS(enter_namespace(CLONE_NEWNS) &&
+                    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+                    mount("none", "/proc", "tmpfs", 0, NULL) == 0,
+                "/proc cannot be hidden");
+    require_reason("/proc");
 }
 
 static void refuse_under_foreign_proc(void *unused) {
@@ -108,55 +118,69 @@ static void refuse_under_foreign_proc(void *unused) {
 /* The tracer would be the first process in the new namespace, and its end would close that. */
 ISOLATED_TEST(a_new_pid_namespace_is_left_to_the_program) {
     start_worker(sleep_for_ever);
-    if (unshare(CLONE_NEWPID) != 0)
-        return;
+    SKIP_UNLESS(unshare(CLONE_NEWPID) == 0, "a PID namespace cannot be made");
     require_reason("PID namespaces");
     assert_true(passes_in_child(refuse_under_foreign_proc, NULL));
 }
 
-static bool install_filter(struct sock_filter *rules, unsigned short count) {
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, rules}) == 0;
+static void install_filter(struct sock_filter *rules, unsigned short count) {
+    SKIP_UNLESS(
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, rules}) == 0,
+        "a seccomp filter cannot be installed");
 }
 
-static bool filter_call(unsigned number, unsigned action) {
+static void filter_call(unsigned number, unsigned action) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    return install_filter(rules, COUNT(rules));
+    install_filter(rules, COUNT(rules));
 }
 
 ISOLATED_TEST(a_filter_that_kills_for_ptrace_kills_only_a_trial) {
-    if (!filter_call(SYS_ptrace, SECCOMP_RET_KILL_PROCESS))
-        return;
+    filter_call(SYS_ptrace, SECCOMP_RET_KILL_PROCESS);
     pause_world(NULL);
     require_quiet_refusal(start_sleeper(wait_for_no_event), "seccomp");
     assert_int_equal(waitpid(-1, NULL, WNOHANG | __WALL), -1);
 }
 
 ISOLATED_TEST(a_filter_that_kills_for_waitid_kills_only_a_trial) {
-    if (filter_call(SYS_waitid, SECCOMP_RET_KILL_PROCESS))
-        require_quiet_refusal(start_sleeper(wait_for_no_event), "seccomp");
+    filter_call(SYS_waitid, SECCOMP_RET_KILL_PROCESS);
+    require_quiet_refusal(start_sleeper(wait_for_no_event), "seccomp");
 }
 
 ISOLATED_TEST(a_filter_that_refuses_ptrace_gives_a_reason) {
-    if (filter_call(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM))
-        require_quiet_refusal(start_sleeper(wait_for_no_event), "does not allow ptrace");
+    filter_call(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM);
+    require_quiet_refusal(start_sleeper(wait_for_no_event), "does not allow ptrace");
 }
 
 ISOLATED_TEST(a_filter_that_refuses_only_newer_calls_is_no_obstacle) {
     start_worker(sleep_for_ever);
-    if (unshare(CLONE_FILES) == 0 && filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS))
-        pause_world(NULL);
+    SKIP_UNLESS(unshare(CLONE_FILES) == 0, "unshare is refused");
+    filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS);
+    pause_world(NULL);
 }
 
 ISOLATED_TEST(a_filter_that_refuses_unshare_too_gives_a_reason) {
-    if (filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS) &&
-        filter_call(SYS_unshare, SECCOMP_RET_ERRNO | EPERM))
-        require_quiet_refusal(start_sleeper(wait_for_no_event), "unshare");
+    filter_call(SYS_close_range, SECCOMP_RET_ERRNO | ENOSYS);
+    filter_call(SYS_unshare, SECCOMP_RET_ERRNO | EPERM);
+    require_quiet_refusal(start_sleeper(wait_for_no_event), "unshare");
+}
+
+/* As under gVisor. On Linux the link is also unreadable while a new namespace is empty. */
+ISOLATED_TEST(threads_are_stopped_without_a_link_to_the_childrens_namespace) {
+    char link[64];
+    start_worker(sleep_for_ever);
+    (void)snprintf(link, sizeof link, "/proc/self/task/%d/ns", gettid());
+    SKIP_UNLESS(enter_namespace(CLONE_NEWNS) &&
+                    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+                    mount("none", link, "tmpfs", 0, NULL) == 0,
+                "the links cannot be hidden");
+    REQUIRE(symlink("pid:[1]", "/proc/thread-self/ns/pid") == 0);
+    pause_world(NULL);
 }
 
 static atomic_bool has_begun;
@@ -169,9 +193,10 @@ static void note_beginning(struct ph_tracer *tracer) {
 /* The filter ends this thread, as another's exec would, at its first call after the clone. */
 static void die_while_starting_tracer(void) {
     ph_processors_look();
-    if (ph_processor_count() > 1 && ph_sandbox_spares(PH_FACILITY_PLACES) &&
-        filter_call(SYS_getcpu, SECCOMP_RET_KILL_THREAD))
-        ph_tracer_start(&world.tracer, note_beginning);
+    SKIP_UNLESS(ph_processor_count() > 1 && ph_sandbox_spares(PH_FACILITY_PLACES),
+                "tasks cannot be placed on processors");
+    filter_call(SYS_getcpu, SECCOMP_RET_KILL_THREAD);
+    ph_tracer_start(&world.tracer, note_beginning);
 }
 
 ISOLATED_TEST(a_tracer_whose_caller_has_died_does_nothing_and_ends) {
@@ -182,6 +207,7 @@ ISOLATED_TEST(a_tracer_whose_caller_has_died_does_nothing_and_ends) {
 
 ISOLATED_TEST(a_filter_of_the_programs_own_is_not_tried) {
     ph_sandbox_note_start();
-    if (prctl(PR_GET_SECCOMP) == 0 && filter_call(SYS_newfstatat, SECCOMP_RET_KILL_PROCESS))
-        require_reason("confined itself");
+    SKIP_UNLESS(prctl(PR_GET_SECCOMP) == 0, "there is a seccomp filter already");
+    filter_call(SYS_newfstatat, SECCOMP_RET_KILL_PROCESS);
+    require_reason("confined itself");
 }

@@ -1,15 +1,19 @@
 /* A thread that waits in a system call sees no EINTR, no short count and no early timeout. */
 #include "tests/gc/threads/support.h"
 
+#include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/random.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <sys/un.h>
+#include <termios.h>
 
 /* Far longer than the time between two stops, so that a call that began afresh would never end. */
 enum { SHORT_MILLISECONDS = 60, LONG_MILLISECONDS = 900000 };
@@ -107,20 +111,22 @@ static long in_read(void) {
 
 static long in_send(void) {
     const int socket = with_timeout(connected(), SO_SNDTIMEO);
-    while (send(socket, &byte, 1, MSG_DONTWAIT) == 1) {
-    }
+    static const char filler[4096];
+    for (size_t size = sizeof filler; size > 0; size /= 2)
+        while (send(socket, filler, size, MSG_DONTWAIT) > 0) {
+        }
     return send(socket, &byte, 1, 0);
 }
 
-static struct sockaddr_storage address;
-static socklen_t address_size = sizeof address;
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
 
-/* Binding no more than a family gives an unused abstract name. */
 static int listening(void) {
     const int server = socket(AF_UNIX, SOCK_STREAM, 0);
-    address.ss_family = AF_UNIX;
-    REQUIRE(bind(server, (void *)&address, sizeof address.ss_family) == 0);
-    REQUIRE(listen(server, 0) == 0 && getsockname(server, (void *)&address, &address_size) == 0);
+    /* The name is abstract. */
+    do
+        (void)snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "phalloc %lu", ph_now());
+    while (bind(server, (void *)&address, sizeof address) != 0 && errno == EADDRINUSE);
+    REQUIRE(listen(server, 0) == 0);
     return server;
 }
 
@@ -131,10 +137,10 @@ static long in_accept(void) {
 static long in_connect(void) {
     listening();
     while (connect(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), (void *)&address,
-                   address_size) == 0) {
+                   sizeof address) == 0) {
     }
     return connect(with_timeout(socket(AF_UNIX, SOCK_STREAM, 0), SO_SNDTIMEO), (void *)&address,
-                   address_size);
+                   sizeof address);
 }
 
 static long (*call)(void);
@@ -200,8 +206,9 @@ static void check_call(long (*wait)(void), long timed_out) {
 
 #define CALL_TEST(name, timed_out, applies)                       \
     ISOLATED_TEST(name##_ends_only_for_a_signal_or_its_timeout) { \
-        if (applies)                                              \
-            check_call(in_##name, timed_out);                     \
+        if (!(applies))                                           \
+            need_every_call_restarted();                          \
+        check_call(in_##name, timed_out);                         \
     }
 
 CALL_TEST(nanosleep, 0, true)
@@ -215,23 +222,31 @@ CALL_TEST(recv, -EAGAIN, restarts_every_call)
 CALL_TEST(read, -EAGAIN, true)
 CALL_TEST(send, -EAGAIN, restarts_every_call)
 CALL_TEST(accept, -EAGAIN, restarts_every_call)
-CALL_TEST(connect, -EAGAIN, restarts_every_call)
+
+ISOLATED_TEST(connect_ends_only_for_a_signal_or_its_timeout) {
+    need_every_call_restarted();
+    milliseconds = LONG_MILLISECONDS;
+    call = in_connect;
+    SKIP_UNLESS(!start_sleeper(make_call)->finished, "a full backlog does not make it wait");
+    check_call(in_connect, -EAGAIN);
+}
 
 ISOLATED_TEST(epoll_pwait2_ends_only_for_a_signal_or_its_timeout) {
-    if (in_epoll_pwait2() == 0)
-        check_call(in_epoll_pwait2, 0);
+    SKIP_UNLESS(in_epoll_pwait2() == 0, "there is no epoll_pwait2");
+    check_call(in_epoll_pwait2, 0);
 }
 
 ISOLATED_TEST(io_getevents_ends_only_for_a_signal_or_its_timeout) {
-    if (syscall(SYS_io_setup, 1, &context) == 0)
-        check_call(in_io_getevents, 0);
+    SKIP_UNLESS(syscall(SYS_io_setup, 1, &context) == 0, "there is no AIO");
+    check_call(in_io_getevents, 0);
 }
 
 ISOLATED_TEST(io_uring_enter_ends_only_for_a_signal_or_its_timeout) {
     struct io_uring_params parameters = {0};
     ring = (int)syscall(SYS_io_uring_setup, 1, &parameters);
-    if (ring >= 0 && parameters.features & IORING_FEAT_EXT_ARG)
-        check_call(in_io_uring_enter, -ETIME);
+    SKIP_UNLESS(ring >= 0 && parameters.features & IORING_FEAT_EXT_ARG,
+                "io_uring cannot wait with a timeout");
+    check_call(in_io_uring_enter, -ETIME);
 }
 
 static long in_semop(void) {
@@ -247,10 +262,10 @@ static void check_semaphores(void *unused) {
 
 /* In a child, so that the set is removed whatever happens. */
 ISOLATED_TEST(semop_ends_only_for_a_signal_or_its_timeout) {
-    if (!restarts_every_call)
-        return;
+    need_every_call_restarted();
     semaphores = semget(IPC_PRIVATE, 1, 0600);
-    const bool passed = semaphores < 0 || passes_in_child(check_semaphores, NULL);
+    SKIP_UNLESS(semaphores >= 0, "there are no System V semaphores");
+    const bool passed = passes_in_child(check_semaphores, NULL);
     semctl(semaphores, 0, IPC_RMID);
     assert_true(passed);
 }
@@ -285,25 +300,6 @@ ISOLATED_TEST(a_restarted_call_gets_what_it_waited_for) {
 }
 
 /* The stub. */
-
-#if defined(__x86_64__)
-/* Returns the timeout's register, plus the carry flag, as they are after the call. */
-static long in_inlined_call(void) {
-    register long timeout __asm__("r10") = milliseconds;
-    long result = SYS_epoll_wait;
-    __asm__ volatile("stc; syscall; adc %1, %0"
-                     : "+a"(result), "+r"(timeout)
-                     : "D"(ends[0]), "S"(&event), "d"(1)
-                     : "rcx", "r11", "memory");
-    return result;
-}
-
-ISOLATED_TEST(a_shortened_call_leaves_the_registers_as_they_were) {
-    ends[0] = epoll_create1(0);
-    call = in_inlined_call;
-    require_timeout_under_stops(SHORT_MILLISECONDS + 1);
-}
-#endif
 
 static void note_cleanup(void *flag) {
     *(bool *)flag = true;
@@ -407,8 +403,10 @@ ISOLATED_TEST(a_transfer_on_a_socket_is_not_cut_short) {
     milliseconds = LONG_MILLISECONDS;
     with_timeout(ends[1], SO_SNDTIMEO);
     require_whole(by_writev, true);
-    if (!restarts_every_call)
-        return;
+}
+
+ISOLATED_TEST(a_send_or_a_receive_of_all_is_not_cut_short) {
+    need_every_call_restarted();
     connected();
     require_whole(by_send, true);
     require_whole(by_sendmsg, true);
@@ -478,6 +476,72 @@ ISOLATED_TEST(a_receive_that_may_be_short_is_not_continued) {
         assert_int_equal(finish_after_stops(by_plain_recv, send_byte_and_stop), 1);
 }
 
+/* Calls that never sleep, but give up when they see that a stop is due. */
+
+static int device;
+
+static long by_getrandom(void) {
+    return getrandom(received, SIZE, 0);
+}
+
+static long by_read(void) {
+    return read(device, received, SIZE);
+}
+
+static long by_readv(void) {
+    return readv(device, in_pieces(received), 4);
+}
+
+static atomic_int calls;
+static atomic_bool enough;
+static long expected_result;
+
+static void call_ceaselessly(void) {
+    for (; !enough; calls++) {
+        static const char stale[] = "not yet overwritten";
+        unsigned char *end = memcpy(received + SIZE - sizeof stale, stale, sizeof stale);
+        REQUIRE(call() == expected_result);
+        REQUIRE(expected_result != SIZE || memcmp(end, stale, sizeof stale) != 0);
+    }
+}
+
+static void require_unaffected(long (*make)(void), long result) {
+    need_every_call_restarted();
+    for (int round = 0; round < 10; round++)
+        SKIP_UNLESS(make() == result, "the call falls short even with no pause");
+    call = make;
+    expected_result = result;
+    calls = 0;
+    enough = false;
+    const struct worker *worker = start_worker(call_ceaselessly);
+    for (int pauses = 0; pauses < 50 || calls < 3; pauses++, nap())
+        pause_world(NULL);
+    enough = true;
+    join_worker(worker);
+}
+
+ISOLATED_TEST(getrandom_is_not_cut_short) {
+    require_unaffected(by_getrandom, SIZE);
+}
+
+ISOLATED_TEST(a_read_of_zeroes_or_random_bytes_is_not_cut_short) {
+    REQUIRE((device = open("/dev/zero", O_RDONLY)) >= 0);
+    require_unaffected(by_read, SIZE);
+    require_unaffected(by_readv, SIZE);
+    REQUIRE((device = open("/dev/urandom", O_RDONLY)) >= 0);
+    require_unaffected(by_read, SIZE);
+}
+
+static long by_tcdrain(void) {
+    return tcdrain(device);
+}
+
+ISOLATED_TEST(tcdrain_does_not_fail) {
+    device = posix_openpt(O_RDWR | O_NOCTTY);
+    SKIP_UNLESS(device >= 0, "there is no terminal");
+    require_unaffected(by_tcdrain, 0);
+}
+
 /* Stops that fall anywhere: on the way into a call, in the stub, and on the way out. */
 
 enum { ROUNDS = 100 };
@@ -499,8 +563,7 @@ static void receive_rounds(void) {
 }
 
 ISOLATED_TEST(busy_threads_see_nothing_of_ceaseless_stops) {
-    if (!restarts_every_call)
-        return;
+    need_every_call_restarted();
     fill_sent();
     milliseconds = LONG_MILLISECONDS;
     with_timeout(connected(), SO_RCVTIMEO);

@@ -1,5 +1,6 @@
 /* Every thread stops, and the program sees nothing of it. */
 #include "lib/api/phalloc.h"
+#include "lib/os/threads.h"
 #include "tests/gc/threads/support.h"
 
 #include <dlfcn.h>
@@ -18,10 +19,6 @@ static atomic_int count;
 static void pause_often(int times) {
     while (times-- > 0)
         pause_world(NULL);
-}
-
-static void require_no_helper(void) {
-    REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
 }
 
 ISOLATED_TEST(a_lone_thread_needs_no_helper) {
@@ -97,8 +94,19 @@ static void await_enough(void) {
     AWAIT(enough);
 }
 
+static void exit_if_listed(void) {
+    AWAIT(state_of(getpid()) == 'Z' || !state_of(getpid()));
+    _exit(ph_threads_count(ph_threads_open(getpid())) == 0);
+}
+
+static void end_first_thread(void *unused) {
+    start_worker(exit_if_listed);
+    pthread_exit(unused);
+}
+
 /* The process ends, and the test passes, only when nothing at all is left. */
 ISOLATED_TEST(the_first_thread_may_end_and_no_helper_outlives_the_last) {
+    SKIP_UNLESS(passes_in_child(end_first_thread, NULL), "/proc forgets such a process");
     start_worker(await_enough);
     start_worker(outlive_leader);
     AWAIT(count > 3);
@@ -208,6 +216,7 @@ static void signal_during_pauses(void) {
 }
 
 ISOLATED_TEST(a_signal_that_comes_in_a_pause_goes_to_the_first_thread) {
+    SKIP_UNLESS(shows_signals(), "ptrace does not show the queued signals");
     handle(SIGUSR1, note_thread);
     for (int index = 0; index < 8; index++)
         start_worker(sleep_for_ever);
@@ -232,11 +241,12 @@ static void pause_and_count(void) {
     AWAIT(enough);
     start_child(send_ignored_signals, NULL);
     pause_often(200);
-    /* On aarch64, a call that is interrupted before it has been looked at is not found. */
-    _exit(restarts_every_call && count != 0);
+    _exit(count != 0);
 }
 
 ISOLATED_TEST(an_ignored_signal_interrupts_nobody) {
+    /* On aarch64, a call that is interrupted before it has been looked at is not found. */
+    need_every_call_restarted();
     for (int index = 0; index < 8; index++)
         start_sleeper(count_interruptions);
     start_worker(pause_and_count);
@@ -258,7 +268,22 @@ static void pause_until_told(void *unused) {
         pause_world(NULL);
 }
 
+static void suspend_in_pause(void *unused) {
+    (void)unused;
+    const struct worker *worker = start_worker(await_enough);
+    pause_world(suspend);
+    enough = true;
+    join_worker(worker);
+}
+
+ISOLATED_TEST(every_thread_goes_on_after_a_suspension_in_a_pause) {
+    const pid_t child = start_child(suspend_in_pause, NULL);
+    REQUIRE(waitpid(child, NULL, WUNTRACED) == child && kill(child, SIGCONT) == 0);
+    assert_true(child_passes(child));
+}
+
 ISOLATED_TEST(job_control_works_between_and_during_pauses) {
+    SKIP_UNLESS(shows_signals(), "gVisor loses a SIGCONT that comes as a thread is let go");
     const pid_t child = start_child(pause_until_told, NULL);
     for (unsigned round = 0; round < 15; round++) {
         int status = 0;
@@ -321,7 +346,7 @@ static void exit_in_a_pause(void *unused) {
 }
 
 ISOLATED_TEST(the_tracer_dies_with_the_process) {
-    REQUIRE(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+    SKIP_UNLESS(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "orphans cannot be adopted");
     assert_true(passes_in_child(exit_in_a_pause, NULL));
     int status = 0;
     assert_true(waitpid(-1, &status, __WALL) > 0 && WTERMSIG(status) == SIGKILL);

@@ -15,6 +15,32 @@ __attribute__((constructor)) static void skip_without_ptrace(void) {
     }
 }
 
+void need_every_call_restarted(void) {
+    SKIP_UNLESS(restarts_every_call, "this processor forgets a call's first argument");
+}
+
+bool shows_calls(void) {
+    return access("/proc/self/syscall", F_OK) == 0;
+}
+
+static void stop_self(void *unused) {
+    (void)unused;
+    REQUIRE(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && raise(SIGSTOP) == 0);
+}
+
+bool shows_signals(void) {
+    const pid_t child = start_child(stop_self, NULL);
+    REQUIRE(waitpid(child, NULL, 0) == child);
+    const bool shows =
+        ptrace(PTRACE_PEEKSIGINFO, child, &(struct __ptrace_peeksiginfo_args){0}, NULL) == 0;
+    REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    return shows;
+}
+
+void require_no_helper(void) {
+    REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
+}
+
 char state_of(int thread) {
     char text[128] = {0};
     (void)snprintf(text, sizeof text, "/proc/%d/stat", thread);
@@ -82,7 +108,9 @@ const char *try_pause(void (*during)(void)) {
 void pause_world(void (*during)(void)) {
     const char *reason = try_pause(during);
     for (int tries = 0; tries < 10 && reason && strstr(reason, "in time"); tries++)
-        reason = try_pause(during);
+        do
+            reason = try_pause(during);
+        while (reason && strstr(reason, "still waits") && usleep(1000) == 0);
     if (reason)
         fail_msg("%s", reason);
 }

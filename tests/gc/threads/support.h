@@ -15,6 +15,14 @@ static const bool restarts_every_call = true;
 static const bool restarts_every_call = false;
 #endif
 
+/* Skips the test unless that is so. */
+void need_every_call_restarted(void);
+
+/* Whether /proc shows the system call in which a thread sleeps. gVisor's does not. */
+bool shows_calls(void);
+/* Whether ptrace shows the queued signals. gVisor's does not. */
+bool shows_signals(void);
+
 extern struct ph_world world;
 
 /* Stops the world, checks in /proc that it is so, runs `during` unless NULL, and resumes. */
@@ -22,6 +30,7 @@ const char *try_pause(void (*during)(void));
 /* The same, but it must succeed. */
 void pause_world(void (*during)(void));
 void require_reason(const char *words);
+void require_no_helper(void);
 
 struct worker {
     pthread_t thread;
