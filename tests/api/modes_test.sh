@@ -2,6 +2,8 @@
 # Defragmentation, under the options that change how blocks are kept.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
+# shellcheck source=tests/gc/modes.sh
+source "$sources/tests/gc/modes.sh"
 
 subject=$build/tests/api/defragment_test
 need_ptrace
@@ -26,9 +28,10 @@ test_a_whole_program_in_a_file() {
 
 test_each_barrier_keeps_what_has_moved() {
     for barrier in none snapshot dirty-pages; do
+        require_barrier "$barrier"
         passes PHALLOC_GC=collect PHALLOC_GC_BARRIER=$barrier PHALLOC_GC_TEST=poison \
             PHALLOC_GC_MIN=1M PHALLOC_GC_GROWTH=30%
-        jq -e '.gc.cycles > 5' stats.json >/dev/null
+        holds '.gc.cycles > 5 and .gc.barrier_failures == 0'
     done
 }
 
@@ -40,7 +43,7 @@ test_a_leak_is_laid_to_the_code_that_allocated_it() {
 
 test_a_child_that_moves_its_parents_blocks_is_not_blamed_for_them() {
     PHALLOC_GC=leaks "$subject" leak in-child 2>report
-    assert_equal "$(<report)" ''
+    assert_matches "$(<report)" 'phalloc: no leaks in defragment_test (pid +([0-9]))'
 }
 
 run_tests "$@"

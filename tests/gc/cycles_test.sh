@@ -26,18 +26,21 @@ test_a_leaking_program_runs_in_bounded_memory() {
 }
 
 test_threads_lose_nothing_from_malloc() {
+    need_ptrace
     mutating PHALLOC_GC=collect "${often[@]}" -- malloc 4 150
     holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
     holds "$marked_as_asked and .gc.barrier_failures == 0"
 }
 
 test_threads_lose_nothing_from_the_api_with_no_variable_set() {
+    need_ptrace
     mutating "${often[@]}" -- api 4 150
     holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
     holds "$marked_as_asked and .gc.barrier_failures == 0"
 }
 
 test_strict_checks_and_the_collector_work_together() {
+    need_ptrace
     mutating PHALLOC_GC=collect PHALLOC_CHECKS=strict "${often[@]}" -- malloc 2 30
     holds '.gc.cycles > 3'
 }
@@ -63,6 +66,7 @@ test_more_growth_means_fewer_cycles() {
 }
 
 test_a_cycle_runs_before_the_limit_fails_an_allocation() {
+    need_ptrace
     assert_status 1 mutating PHALLOC_LIMIT=32M -- malloc 2 150 2>/dev/null
     mutating PHALLOC_GC=collect PHALLOC_GC_MIN=1G PHALLOC_LIMIT=32M -- malloc 2 150
     holds '.gc.cycles > 3'

@@ -24,6 +24,7 @@ static void *sleep_for_good(void *unused) {
 
 /* The first cycle comes when the heap has taken every last address. */
 PROBE(a_heap_that_fills_the_address_space_can_still_be_collected) {
+    require_ptrace();
     restart_after(collect_only_in_need);
     start_thread(sleep_for_good, NULL);
     leak(150 * MIB, 1000);

@@ -20,6 +20,7 @@ under() {
 
 # keeps_contract bdwgc|phalloc [SETTING...]
 keeps_contract() {
+    [[ $1 == bdwgc ]] || need_ptrace
     under "$@" "$contract" "$1" >log 2>&1 || fail "$(<log)"
     [[ $1 == bdwgc ]] || holds "$marked_as_asked" report.json
 }

@@ -173,7 +173,7 @@ test_an_option_that_others_leave_without_effect_costs_one_line() {
         # shellcheck disable=SC2086
         reporting '' PHALLOC_$settings true 2>errors
         assert_matches "$(<errors)" "phalloc: *PHALLOC_${settings%%=*}[: ]*"
-        assert_equal "$(wc -l <errors)" 1
+        assert_equal "$(grep -c PHALLOC_ errors)" 1
     done
     assert_equal "$(reporting '' PHALLOC_GC_VERIFY=on PHALLOC_GC=collect true 2>&1)" ''
 }

@@ -3,6 +3,8 @@
 # standard deviations.
 # shellcheck source=tests/observe/subject.sh
 source "$(dirname "$0")/subject.sh"
+# shellcheck source=tests/gc/modes.sh
+source "$sources/tests/gc/modes.sh"
 
 command -v go >/dev/null || skip 'pprof comes with Go'
 export PHALLOC_PROFILE=profile
@@ -135,11 +137,12 @@ test_contents_survive_a_mixed_load() {
 test_the_collector_loses_no_sampled_block() {
     local barrier source
     for barrier in none snapshot dirty-pages; do
+        require_barrier "$barrier"
         for source in malloc api; do
             PHALLOC_GC=collect PHALLOC_GC_BARRIER=$barrier PHALLOC_GC_TEST=poison PHALLOC_GC_MIN=1M \
                 PHALLOC_SAMPLE=2K PHALLOC_PROFILE_PEAKS=on PHALLOC_STATS=stats.json \
                 "$build/tests/gc/mutator" $source 3 40
-            assert_equal "$(jq '.gc.cycles > 1 and .sample_bytes == 2048' stats.json)" true
+            holds '.gc.cycles > 1 and .gc.barrier_failures == 0 and .sample_bytes == 2048'
         done
     done
 }

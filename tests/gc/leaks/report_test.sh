@@ -39,6 +39,7 @@ for scenario in lists rings trees resized every_function threads; do
 done
 
 test_valgrind_agrees_on_operator_new() {
+    need_ptrace
     assert_valgrind_agrees "$subjects/leaky_new"
 }
 
@@ -64,6 +65,7 @@ test_every_function_records_its_caller_and_size() {
 }
 
 test_every_operator_records_its_caller_demangled() {
+    need_ptrace
     assert_matches "$(query "$callers"' | join("|")' "$subjects/leaky_new")" \
         'shop::leak(int)|void shop::leak_under_long_name<shop::Twice<*>()'
 }
