@@ -1,6 +1,7 @@
 #include "lib/os/background.h"
 
 #include "lib/os/clock.h"
+#include "lib/os/objects.h"
 #include "lib/os/output.h"
 #include "lib/os/task.h"
 #include "lib/os/threads.h"
@@ -40,17 +41,33 @@ static void note_end_of_first_thread(void *unused) {
     wake();
 }
 
-/* The kernel lists the first thread until the process ends. */
+/* How many threads have not ended, by glibc's private count; 0 if it does not export that. */
+static size_t count_by_libc(void) {
+    static const atomic_uint *_Atomic count;
+    if (!count)
+        count = ph_function_find(PH_ANYWHERE, "__nptl_nthreads");
+    return count ? *count : 0;
+}
+
+/*
+ * The same, if the first thread has ended: the kernel lists that until the process ends. There is
+ * no list without /proc, or under gVisor once the first thread has ended.
+ */
+static size_t count_left(void) {
+    const size_t listed = ph_own_thread_count();
+    return listed ? listed - 1 : count_by_libc();
+}
+
 static bool is_alone(void) {
-    return first_thread_has_ended && ph_own_thread_count() <= 2;
+    return first_thread_has_ended && count_left() <= 1;
 }
 
 /* It may have been started too late for the key. An ended first thread has no program. */
 bool ph_background_is_all_that_is_left(void) {
     char program;
-    return ph_own_thread_count() <= (chores ? 3U : 2U) &&
-           PH_SYSTEM_CALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t) "/proc/self/exe",
-                          (uintptr_t)&program, sizeof program) == -ENOENT;
+    return PH_SYSTEM_CALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t) "/proc/self/exe",
+                          (uintptr_t)&program, sizeof program) == -ENOENT &&
+           count_left() <= (chores ? 2U : 1U);
 }
 
 /* Returns when the next is due. */

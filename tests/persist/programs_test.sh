@@ -84,6 +84,19 @@ test_the_keeper_does_not_outlive_the_programs_threads() {
     has BESIDE
 }
 
+test_the_keeper_commits_and_ends_without_proc() {
+    local hidden=(unshare --mount sh -c 'mount -t tmpfs none /proc && exec env "$@"' sh)
+    "${hidden[@]}" true 2>/dev/null || skip "/proc cannot be hidden"
+    hidden+=("LD_PRELOAD=$library" PHALLOC_PERSIST=heap PHALLOC_PERSIST_INTERVAL=20ms "$subject")
+    "${hidden[@]}" mark_and_sleep asleep &
+    local program=$!
+    await "$program" has ASLEEP
+    kill -KILL "$program"
+    wait "$program" 2>/dev/null || true
+    "${hidden[@]}" mark_and_end_thread ended
+    has ENDED
+}
+
 # force MOMENT [INTERRUPTED]: one of moments.c, which leaves out the last commit if it interrupts.
 force() {
     rm -f heap
