@@ -3,6 +3,7 @@
 #include "lib/gc/leak_report.h"
 #include "lib/gc/notes.h"
 #include "lib/gc/unreachable.h"
+#include "lib/heap/binding.h"
 #include "lib/heap/interrupted.h"
 #include "lib/os/descriptor.h"
 #include "lib/os/imports.h"
@@ -22,8 +23,7 @@ static struct ph_outlet outlet;
 static bool is_forked_child;
 static int first_process; /* a child of vfork or _Fork runs no fork handler */
 static atomic_bool is_requested;
-/* Another object defines malloc, and has not been seen to pass a call on to phalloc. */
-static atomic_bool is_bypassed;
+static atomic_bool has_noted_block;
 static void (*next_exit)(int status); /* _exit */
 
 /* One report at a time. This lock is outside all others, and fork does not wait for it. */
@@ -96,6 +96,8 @@ static PH_NOINLINE void scrub_stack(void) {
 
 static void find_leaks(void) {
     report = (struct ph_leak_report){.names = &names};
+    /* Only an unused heap needs the probe, which takes the loader's lock. */
+    const bool is_bypassed = !has_noted_block && !ph_serves_malloc();
     scrub_stack();
     const char *doubt =
         is_bypassed ? "another allocator serves its malloc" : ph_find_unreachable(count_leak, NULL);
@@ -181,8 +183,8 @@ static PH_COLD void report_on_signal(void) {
 
 void ph_leaks_note(void *block, size_t size, const void *caller) {
     ph_note_write(block, ph_stack_capture(caller, ph_options.leaks_depth), size);
-    if (PH_UNLIKELY(atomic_load_explicit(&is_bypassed, memory_order_relaxed)))
-        is_bypassed = false;
+    if (PH_UNLIKELY(!atomic_load_explicit(&has_noted_block, memory_order_relaxed)))
+        has_noted_block = true;
     if (PH_UNLIKELY(atomic_load_explicit(&is_requested, memory_order_relaxed)))
         report_on_signal();
 }
@@ -262,7 +264,6 @@ void ph_leaks_start(void) {
     ph_stacks_start();
     ph_names_start();
     pthread_atfork(NULL, NULL, start_in_child);
-    is_bypassed = ph_function_find(PH_EARLIER, "malloc") != NULL;
     if (!is_checked_at_exit())
         return;
     watch_other_exits();

@@ -50,6 +50,13 @@ test_another_allocator_fails_the_check_but_a_wrapper_does_not() {
     assert_matches "$(<errors)" 'phalloc: no leaks in leaky *'
 }
 
+test_valgrinds_malloc_fails_the_check() {
+    objcopy --strip-debug "$library" libphalloc.so
+    assert_status 9 valgrind -q --vgdb=no --trace-children=yes \
+        env LD_PRELOAD="$PWD/libphalloc.so" PHALLOC_LEAKS_EXIT=9 "$leaky" one_block 2>errors
+    assert_matches "$(<errors)" '*cannot look for leaks in leaky *another allocator*'
+}
+
 test_a_program_that_a_preload_cannot_reach_fails_the_check() {
     cc -static -x c - -o static <<<'int main(void) { return 0; }'
     PHALLOC_LEAKS_EXIT=9 assert_status 9 phalloc run ./static 2>errors
