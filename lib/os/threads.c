@@ -15,16 +15,6 @@ static char *put_text(char *to, const char *text) {
     return to;
 }
 
-static char *put_number(char *to, int number) {
-    int unit = 1;
-    while (number / unit >= 10)
-        unit *= 10;
-    for (; unit > 0; unit /= 10)
-        *to++ = (char)('0' + number / unit % 10);
-    *to = '\0';
-    return to;
-}
-
 /* The directory has a link for each thread, besides the usual two. */
 static size_t count_at(int directory, const char *path) {
     struct stat status = {0};
@@ -77,21 +67,21 @@ bool ph_children_share_pid_namespace(void) {
 
 bool ph_has_one_pid_namespace(void) {
     char process[PATH_SIZE];
-    put_number(process, ph_process_id());
+    ph_proc_put_number(process, ph_process_id());
     const struct link self = read_link("/proc/self");
     return strcmp(self.text, process) == 0 && ph_children_share_pid_namespace();
 }
 
 bool ph_descriptor_is(int descriptor, const char *prefix) {
     char path[PATH_SIZE];
-    put_number(put_text(path, PH_PROC "fd/"), descriptor);
+    ph_proc_put_number(put_text(path, PH_PROC "fd/"), descriptor);
     const struct link link = read_link(path);
     return descriptor >= 0 && strncmp(link.text, prefix, strlen(prefix)) == 0;
 }
 
 int ph_threads_open(int process) {
     char path[PATH_SIZE];
-    put_text(put_number(put_text(path, "/proc/"), process), "/task");
+    put_text(ph_proc_put_number(put_text(path, "/proc/"), process), "/task");
     return ph_proc_open(AT_FDCWD, path);
 }
 
@@ -115,7 +105,7 @@ void ph_threads_list(int threads, void (*visit)(void *context, int thread), void
 
 static int open_file(int threads, int thread, const char *name) {
     char path[PATH_SIZE];
-    put_text(put_number(path, thread), name);
+    put_text(ph_proc_put_number(path, thread), name);
     return ph_proc_open(threads, path);
 }
 
@@ -195,7 +185,7 @@ static bool parse_flags(void *flags, struct ph_line line) {
 uint64_t ph_thread_open_flags(int threads, int thread, int descriptor) {
     char name[PATH_SIZE];
     uint64_t flags = UINT64_MAX;
-    put_number(put_text(name, "/fdinfo/"), descriptor < 0 ? INT32_MAX : descriptor);
+    ph_proc_put_number(put_text(name, "/fdinfo/"), descriptor < 0 ? INT32_MAX : descriptor);
     ph_proc_lines(open_file(threads, thread, name), parse_flags, &flags);
     return flags;
 }

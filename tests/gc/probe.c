@@ -3,6 +3,9 @@
 #include "tests/gc/may_trace.h"
 #include "tests/gc/paced.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+
 static const uintptr_t mask = UINT64_C(0x9d3c5a7e1b486f21);
 
 #if __has_attribute(zero_call_used_regs)
@@ -37,6 +40,19 @@ struct bait lay_bait(size_t size, void (*hide)(void *block)) {
 void require_ptrace(void) {
     if (!may_trace())
         skip_scenario();
+}
+
+void join_first_thread(pthread_t first) {
+    join_thread(first);
+    /* The kernel wakes us before it has finished with the thread. */
+    while (access("/proc/self/exe", F_OK) == 0)
+        usleep(1000);
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/task", getpid());
+    const int list = open(path, O_RDONLY);
+    if (list < 0)
+        skip_scenario();
+    CHECK(close(list) == 0);
 }
 
 static bool allows_any_barrier;

@@ -30,6 +30,9 @@ void scrub(void);
 /* Skips the probe where other threads cannot be stopped. */
 void require_ptrace(void);
 
+/* Waits for the process's first thread to end. Skips the probe if /proc then lists no threads. */
+void join_first_thread(pthread_t first);
+
 /* These run a cycle. It must not be skipped, and must use any barrier that was asked for. */
 void collect(void);
 void collect_by_pace(void);

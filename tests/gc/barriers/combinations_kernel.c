@@ -90,7 +90,7 @@ struct signal_queue {
 };
 
 MAKER(signal_queue) {
-    OR_SKIP(shows_signal_values());
+    OR_SKIP(shows_signals());
     struct signal_queue *queue = calloc(1, sizeof *queue);
     queue->number = SIGRTMIN + (int)index;
     CHECK(sigaddset(&queue->set, queue->number) == 0);

@@ -172,7 +172,7 @@ PROBE(in_threads_that_end_in_mid_cycle) {
 }
 
 static void *outlive_first_thread(void *first) {
-    join_thread(*(pthread_t *)first);
+    join_first_thread(*(pthread_t *)first);
     play(in_steps, games[0]);
     exit(EXIT_SUCCESS);
 }

@@ -84,7 +84,7 @@ PROBE(queued_signal_value) {
     CHECK(sigaddset(&queued_signal, SIGRTMIN) == 0);
     CHECK(sigprocmask(SIG_BLOCK, &queued_signal, NULL) == 0);
     require_ptrace();
-    probe_if_shown(shows_signal_values(), hide_in_signal, take_signal, "signal");
+    probe_if_shown(shows_signals(), hide_in_signal, take_signal, "signal");
 }
 
 /* Bytes go in at ends[1] and come out at ends[0]. */

@@ -2,14 +2,11 @@
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 char *map(size_t size, int protection, int flags, int descriptor) {
     char *start =
@@ -97,20 +94,6 @@ bool shows_epoll_data(void) {
 
 bool shows_eventfd_counters(void) {
     return has_detail(eventfd(0, 0), "eventfd-count:");
-}
-
-bool shows_signal_values(void) {
-    const pid_t child = fork();
-    if (child == 0)
-        _exit(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && raise(SIGSTOP) == 0);
-    int status;
-    CHECK(waitpid(child, &status, 0) == child);
-    if (!WIFSTOPPED(status))
-        return false;
-    struct __ptrace_peeksiginfo_args first = {.nr = 1};
-    const bool shows = ptrace(PTRACE_PEEKSIGINFO, child, &first, &(siginfo_t){0}) >= 0;
-    CHECK(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
-    return shows;
 }
 
 bool has_peek_offsets(void) {

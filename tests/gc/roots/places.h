@@ -1,6 +1,7 @@
 /* What the probes of places in memory share. */
 #pragma once
 
+#include "tests/gc/may_trace.h"
 #include "tests/gc/probe.h"
 
 #include <linux/filter.h>
@@ -30,7 +31,6 @@ void hide_nowhere(void *block);
 /* What Linux lets the collector see, and gVisor may not. These ask the kernel, not phalloc. */
 bool shows_epoll_data(void);
 bool shows_eventfd_counters(void);
-bool shows_signal_values(void);
 bool has_peek_offsets(void);
 
 pthread_t start_thread_on(void *stack, size_t size, void *(*function)(void *));

@@ -285,7 +285,7 @@ PROBE(vector_register) {
 
 static void *outlive_first_thread(void *first) {
     static void *global;
-    join_thread(*(pthread_t *)first);
+    join_first_thread(*(pthread_t *)first);
     probe_at(&global);
     _exit(EXIT_SUCCESS);
 }

@@ -1,7 +1,5 @@
 #include "tests/gc/threads/support.h"
 
-#include "tests/gc/may_trace.h"
-
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
@@ -21,20 +19,6 @@ void need_every_call_restarted(void) {
 
 bool shows_calls(void) {
     return access("/proc/self/syscall", F_OK) == 0;
-}
-
-static void stop_self(void *unused) {
-    (void)unused;
-    REQUIRE(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && raise(SIGSTOP) == 0);
-}
-
-bool shows_signals(void) {
-    const pid_t child = start_child(stop_self, NULL);
-    REQUIRE(waitpid(child, NULL, 0) == child);
-    const bool shows =
-        ptrace(PTRACE_PEEKSIGINFO, child, &(struct __ptrace_peeksiginfo_args){0}, NULL) == 0;
-    REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
-    return shows;
 }
 
 void require_no_helper(void) {

@@ -3,6 +3,7 @@
 
 #include "lib/os/clock.h"
 #include "lib/os/world.h"
+#include "tests/gc/may_trace.h"
 #include "tests/heap/support/isolate.h"
 
 #include <pthread.h>
@@ -20,8 +21,6 @@ void need_every_call_restarted(void);
 
 /* Whether /proc shows the system call in which a thread sleeps. gVisor's does not. */
 bool shows_calls(void);
-/* Whether ptrace shows the queued signals. gVisor's does not. */
-bool shows_signals(void);
 
 extern struct ph_world world;
 
