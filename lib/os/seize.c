@@ -5,10 +5,8 @@
 #include "lib/os/proc.h"
 #include "lib/os/threads.h"
 
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/wait.h>
 
 /*
  * How many milliseconds the stopped threads wait for those that sleep in the kernel, as in vfork or
@@ -28,19 +26,6 @@ struct hunt {
     size_t clients;    /* how many of the first threads are clients of a FUSE server */
     size_t waits;      /* of a millisecond, for sleepers */
 };
-
-/* Sleeps until a thread stops or ends. False if none did for a while. */
-static bool await_news(uint64_t nanoseconds) {
-    const uint64_t set = 1U << (SIGCHLD - 1);
-    const struct timespec limit = {.tv_nsec = (long)nanoseconds};
-    return PH_BARE_CALL(SYS_rt_sigtimedwait, (uintptr_t)&set, 0, (uintptr_t)&limit, sizeof set) > 0;
-}
-
-/* The tracer has a copy of the program's actions, which may silence that news. */
-static void listen_for_news(void) {
-    const uint64_t default_action[4] = {0};
-    PH_BARE_CALL(SYS_rt_sigaction, SIGCHLD, (uintptr_t)default_action, 0, sizeof(uint64_t));
-}
 
 static const char *explain_refusal(struct ph_thread_status status) {
     if (status.traced)
@@ -124,53 +109,6 @@ static void ask_to_stop(struct hunt *hunt) {
     interrupt_from(tracer, others);
 }
 
-/* At each stop of a client. True if it has been sent on, and will stop again. */
-static bool advance_repeat(struct ph_thread *thread, int stop) {
-    enum { AT_CALL = SIGTRAP | 0x80, ASKED = SIGTRAP | PTRACE_EVENT_STOP << 8 };
-    const enum ph_repeat repeat = thread->repeat;
-    const int id = thread->tracee.id;
-    thread->repeat = PH_REPEAT_NO;
-    if (repeat == PH_REPEAT_LEAVING && stop == AT_CALL) {
-        ph_trace(PTRACE_INTERRUPT, id, 0, NULL);
-        return ph_trace(PTRACE_CONT, id, 0, NULL) == 0;
-    }
-    /* The option marks the stops, which would be taken for SIGTRAP if the tracer died. */
-    if (repeat == PH_REPEAT_IF_ABORTED && stop == ASKED &&
-        ph_trace(PTRACE_SETOPTIONS, id, 0, (void *)PTRACE_O_TRACESYSGOOD) == 0 &&
-        ph_restart_at_once(&thread->tracee, &thread->request))
-        thread->repeat = PH_REPEAT_ENTERING;
-    else if (repeat == PH_REPEAT_ENTERING && stop == AT_CALL)
-        thread->repeat = PH_REPEAT_LEAVING;
-    return thread->repeat != PH_REPEAT_NO && ph_trace(PTRACE_SYSCALL, id, 0, NULL) == 0;
-}
-
-/* WNOWAIT leaves a thread the signal that it stopped with, even if the tracer is killed. */
-static void poll_thread(struct ph_thread *thread) {
-    siginfo_t news = {0};
-    const uintptr_t id = (uintptr_t)thread->tracee.id;
-    const long result = PH_BARE_CALL(SYS_waitid, P_PID, id, (uintptr_t)&news,
-                                     WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
-    if (result == 0 && news.si_pid == 0)
-        return;
-    /* Only a stopped thread answers this. gVisor's waitid describes a stop as a death. */
-    if (result == 0 && ph_trace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &news) == 0) {
-        if (advance_repeat(thread, news.si_code))
-            return;
-        thread->hold = PH_HOLD_STOPPED;
-        thread->tracee.signal = news.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : news.si_signo;
-    } else {
-        thread->hold = PH_HOLD_GONE;
-        PH_BARE_CALL(SYS_wait4, id, 0, WNOHANG | __WALL);
-    }
-}
-
-/* For a thread that has nothing else to wait for. */
-static void await_sure_stop(struct ph_thread *thread) {
-    thread->hold = PH_HOLD_ASKED;
-    for (poll_thread(thread); thread->hold == PH_HOLD_ASKED; poll_thread(thread))
-        await_news(PH_MILLISECOND);
-}
-
 static bool is_late(const struct ph_tracer *tracer) {
     return ph_now() - tracer->stop_time > PATIENCE_IF_RUNNABLE;
 }
@@ -199,18 +137,18 @@ static void poll_clients(const struct hunt *hunt, const struct ph_thread *but) {
     for (size_t index = 0; index < hunt->clients; index++) {
         struct ph_thread *client = ph_seized(hunt->tracer, index);
         if (client != but && client->hold == PH_HOLD_ASKED)
-            poll_thread(client);
+            ph_poll_thread(client);
     }
 }
 
 static void await_stop(struct hunt *hunt, struct ph_thread *thread) {
-    for (poll_thread(thread); thread->hold == PH_HOLD_ASKED; poll_thread(thread)) {
+    for (ph_poll_thread(thread); thread->hold == PH_HOLD_ASKED; ph_poll_thread(thread)) {
         poll_clients(hunt, thread);
-        if (await_news(PH_MILLISECOND))
+        if (ph_await_news(PH_MILLISECOND))
             continue;
         const struct ph_thread_status status =
             ph_thread_status(hunt->tracer->directory, thread->tracee.id);
-        poll_thread(thread);
+        ph_poll_thread(thread);
         if (thread->hold != PH_HOLD_ASKED)
             return;
         /* The kernel does not report the leader's end while other threads live. */
@@ -315,20 +253,8 @@ static void stop_all(struct hunt *hunt) {
         else if (is_late(tracer))
             ph_tracer_fail(tracer, too_slow);
         else if (hunt->known == ph_seized_count(tracer))
-            await_news(PH_MILLISECOND / 20); /* for one that has ended to leave the count */
+            ph_await_news(PH_MILLISECOND / 20); /* for one that has ended to leave the count */
     }
-}
-
-/* Interrupted first, it stops again without leaving the kernel, and takes no signal. */
-static void stop_again(void *unused, int id) {
-    (void)unused;
-    struct ph_thread thread = {PH_HOLD_ASKED, .tracee.id = id};
-    poll_thread(&thread);
-    if (thread.hold != PH_HOLD_STOPPED || thread.tracee.signal ||
-        ph_trace(PTRACE_INTERRUPT, id, 0, NULL) != 0)
-        return;
-    ph_trace(PTRACE_CONT, id, 0, NULL);
-    await_sure_stop(&thread);
 }
 
 /*
@@ -340,7 +266,7 @@ static void join_suspension(struct ph_tracer *tracer) {
         return;
     /* We may be in the middle of a listing. */
     const int directory = ph_threads_open(tracer->process);
-    ph_threads_list(directory, stop_again, NULL);
+    ph_threads_list(directory, ph_stop_again, NULL);
     ph_proc_close(directory);
 }
 
@@ -355,7 +281,7 @@ void ph_seize_threads(struct ph_tracer *tracer) {
         ph_tracer_fail(tracer, too_slow);
         return;
     }
-    listen_for_news();
+    ph_listen_for_news();
     tracer->watch = join_suspension;
     stop_all(&(struct hunt){.tracer = tracer});
     const uint64_t now = ph_now();
@@ -365,7 +291,7 @@ void ph_seize_threads(struct ph_tracer *tracer) {
         if (thread->hold == PH_HOLD_ASKED) {
             thread->is_client |=
                 ph_request_of(tracer->directory, thread->tracee.id).kind != PH_REQUEST_NONE;
-            poll_thread(thread);
+            ph_poll_thread(thread);
         }
         if (thread->hold == PH_HOLD_ASKED && thread->is_client)
             tracer->lingers = true;
@@ -379,81 +305,13 @@ void ph_seize_threads(struct ph_tracer *tracer) {
     }
 }
 
-static void detach(const struct ph_tracee *tracee) {
-    ph_trace(PTRACE_DETACH, tracee->id, 0, (void *)(uintptr_t)tracee->signal);
-}
-
-/*
- * A signal for the process goes to its first thread if that one will take it, and programs count on
- * this to wake it. One that came during the pause would go to whichever thread ran first.
- */
-static void give_head_start(const struct ph_tracee *leader) {
-    enum { TRIES = 500 }; /* some 50 ms */
-    struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
-    siginfo_t signal;
-    if (ph_trace(PTRACE_PEEKSIGINFO, leader->id, (uintptr_t)&first, &signal) <= 0)
-        return;
-    detach(leader);
-    for (int tries = 0; tries < TRIES && ph_thread_has_handler_due(leader->threads, leader->id, 0);
-         tries++)
-        await_news(PH_MILLISECOND / 20);
-}
-
-void ph_release_threads(struct ph_tracer *tracer) {
-    for (size_t index = 0; index < ph_seized_count(tracer); index++) {
-        struct ph_thread *thread = ph_seized(tracer, index);
-        /* gVisor would suspend a thread that is let go with a SIGCONT still unreported. */
-        if (thread->hold == PH_HOLD_STOPPED && !ph_trace_lists_signals(thread->tracee.id))
-            stop_again(NULL, thread->tracee.id);
-        ph_restart_apply(&thread->restart, &thread->tracee, tracer->stop_time);
-        if (thread->tracee.id == tracer->process)
-            give_head_start(&thread->tracee);
-    }
-}
-
-void ph_release_stopped_threads(struct ph_tracer *tracer) {
-    ph_release_threads(tracer);
-    for (size_t index = 0; index < ph_seized_count(tracer); index++)
-        if (ph_seized(tracer, index)->hold == PH_HOLD_STOPPED)
-            detach(&ph_seized(tracer, index)->tracee);
-    /* The caller may end first. If the whole process does, so do the clients. */
-    PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, 0);
-}
-
-static bool has_late_client(const struct ph_tracer *tracer) {
-    for (size_t index = 0; index < ph_seized_count(tracer); index++)
-        if (ph_seized(tracer, index)->hold == PH_HOLD_ASKED && ph_seized(tracer, index)->is_client)
-            return true;
-    return false;
-}
-
-void ph_release_late_threads(struct ph_tracer *tracer) {
-    while (tracer->lingers) {
-        for (size_t index = 0; index < ph_seized_count(tracer); index++) {
-            struct ph_thread *thread = ph_seized(tracer, index);
-            if (thread->hold != PH_HOLD_ASKED)
-                continue;
-            poll_thread(thread);
-            /* Before the thread goes on, so that it finds the tracer ready for another pause. */
-            if (thread->hold != PH_HOLD_ASKED)
-                tracer->lingers = has_late_client(tracer);
-            if (thread->hold == PH_HOLD_STOPPED) {
-                ph_restart_at_once(&thread->tracee, NULL);
-                detach(&thread->tracee);
-            }
-        }
-        if (tracer->lingers)
-            await_news(PH_SECOND / 2);
-    }
-}
-
 /* It blocks every signal but SIGSTOP, and waits in a call that the kernel restarts. */
 bool ph_seize_caller(struct ph_tracer *tracer) {
     struct ph_thread caller = {PH_HOLD_ASKED, .tracee.id = tracer->caller};
     if (!attach(&(struct hunt){.tracer = tracer}, tracer->caller))
         return false;
     ph_trace(PTRACE_INTERRUPT, tracer->caller, 0, NULL);
-    await_sure_stop(&caller);
+    ph_await_sure_stop(&caller);
     tracer->callers_signal = caller.tracee.signal;
     return true;
 }

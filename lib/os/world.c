@@ -1,6 +1,7 @@
 #include "lib/os/world.h"
 
 #include "lib/os/holdings.h"
+#include "lib/os/release.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/seize.h"
 #include "lib/os/threads.h"

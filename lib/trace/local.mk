@@ -4,11 +4,13 @@ library_sources += \
 	lib/os/file_server.c lib/os/file_server.h \
 	lib/os/holdings.c lib/os/holdings.h \
 	lib/os/registers.c lib/os/registers.h \
+	lib/os/release.c lib/os/release.h \
 	lib/os/restart.c lib/os/restart.h \
 	lib/os/sandbox.c lib/os/sandbox.h \
 	lib/os/seize.c lib/os/seize.h \
 	lib/os/shadow_stack.c lib/os/shadow_stack.h \
 	lib/os/threads.c lib/os/threads.h \
+	lib/os/tracee_stop.c lib/os/tracee_stop.h \
 	lib/os/tracer.c lib/os/tracer.h \
 	lib/os/world.c lib/os/world.h
 
