@@ -3,7 +3,7 @@
 #include "tests/gc/may_trace.h"
 #include "tests/gc/paced.h"
 
-#include <fcntl.h>
+#include <dirent.h>
 #include <stdio.h>
 
 static const uintptr_t mask = UINT64_C(0x9d3c5a7e1b486f21);
@@ -49,10 +49,10 @@ void join_first_thread(pthread_t first) {
         usleep(1000);
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/%d/task", getpid());
-    const int list = open(path, O_RDONLY);
-    if (list < 0)
+    DIR *list = opendir(path);
+    if (!list)
         skip_scenario();
-    CHECK(close(list) == 0);
+    CHECK(closedir(list) == 0);
 }
 
 static bool allows_any_barrier;
