@@ -44,6 +44,8 @@ enum {
      */
     PH_FREES_BEFORE_CACHING = 8,
     PH_DEPTH_OPENING = 16,
+    /* A second free is caught for so many of a class's last. glibc's cache checks seven. */
+    PH_RECENT_FREES = 8,
 };
 
 static inline size_t ph_depth_usual(size_t block_size) {
@@ -74,6 +76,12 @@ static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t bloc
 /* Half the bin leaves room to go either way. A bin that went this way last time will again. */
 static inline size_t ph_depth_batch(size_t depth, bool same_way_as_last) {
     return same_way_as_last ? depth : (depth + 1) / 2;
+}
+
+/* The recent frees stay where there is room for them, since checks are quicker in the bin. */
+static inline size_t ph_depth_flush(size_t depth, bool same_way_as_last) {
+    const size_t batch = ph_depth_batch(depth, same_way_as_last);
+    return depth < 4 * (size_t)PH_RECENT_FREES ? batch : ph_min(batch, depth - PH_RECENT_FREES);
 }
 
 /* Blocks that a deep bin fetched and never needed would take the room that its next frees do. */

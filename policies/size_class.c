@@ -18,11 +18,15 @@
     FIRST_FIT(size, 1, \
               FIRST_FIT(size, 3, FIRST_FIT(size, 5, FIRST_FIT(size, 7, FIRST_FIT(size, 9, 11)))))
 
+#define BLOCKS(size) (SLOTS(size) * PH_SLOT_SIZE / (size))
+#define MULTIPLIER(size) (UINT64_MAX / (size) + 2)
+#define BOUND(size) (MULTIPLIER(size) * (size)*BLOCKS(size))
+
 #define CLASS(size_class)                                                                \
     {                                                                                    \
         .reciprocal = ((UINT64_C(1) << PH_RECIPROCAL_SHIFT) - 1) / SIZE(size_class) + 1, \
-        .size = SIZE(size_class),                                                        \
-        .span_blocks = SLOTS(SIZE(size_class)) * PH_SLOT_SIZE / SIZE(size_class),        \
+        .size = SIZE(size_class), .span_blocks = BLOCKS(SIZE(size_class)),               \
+        .start_test = {MULTIPLIER(SIZE(size_class)), BOUND(SIZE(size_class))},           \
         .span_slots = SLOTS(SIZE(size_class)),                                           \
     }
 

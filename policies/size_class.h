@@ -32,15 +32,30 @@ enum {
     /* Sizes up to here find their class in a table of a few cache lines. */
     PH_CLASS_TABLE_MAX_SIZE = 4096,
 
-    /* Enough that dividing any offset in a span by the reciprocal is exact, remainder included. */
+    /* Enough that dividing any offset in a span by the reciprocal is exact. */
     PH_RECIPROCAL_SHIFT = 44,
 };
+
+/*
+ * Tells with one multiplication whether a block starts at an offset in a span. The multiplier m is
+ * just over 2^64 / size. Modulo 2^64, the offset of block i gives i times the small excess m *
+ * size, and an offset within a block gives at least m. The bound is what the end of the last block
+ * gives. Zeroes make a test that no offset passes.
+ */
+struct ph_start_test {
+    uint64_t multiplier, bound;
+};
+
+static inline bool ph_passes_start_test(struct ph_start_test test, size_t offset) {
+    return offset * test.multiplier < test.bound;
+}
 
 struct ph_class {
     uint64_t reciprocal; /* 2^PH_RECIPROCAL_SHIFT / size, rounded up */
     uint32_t size;
     uint16_t span_blocks;
     uint16_t span_slots;
+    struct ph_start_test start_test;
 };
 
 #pragma GCC visibility push(hidden)
@@ -63,10 +78,4 @@ static inline size_t ph_class_of(size_t size) {
 /* Which block of its span lies at `offset`. */
 static inline size_t ph_class_block_at(const struct ph_class *size_class, size_t offset) {
     return offset * size_class->reciprocal >> PH_RECIPROCAL_SHIFT;
-}
-
-/* Whether `offset` in a span is a multiple of the block size. */
-static inline bool ph_class_divides(const struct ph_class *size_class, size_t offset) {
-    const uint64_t fraction_mask = (UINT64_C(1) << PH_RECIPROCAL_SHIFT) - 1;
-    return (offset * size_class->reciprocal & fraction_mask) < size_class->reciprocal;
 }

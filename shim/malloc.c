@@ -50,6 +50,8 @@ PH_NOINLINE void ph_free_elsewhere(void *block) {
 }
 
 PH_NOINLINE void ph_free_slow(void *block) {
+    if (ph_heap_free_cached_exact(block))
+        return;
     if (PH_LIKELY(ph_heap_contains(block)))
         ph_heap_free_slow(block);
     else

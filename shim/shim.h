@@ -34,9 +34,9 @@ PH_INLINE void *ph_malloc(size_t size) {
 }
 
 PH_INLINE void ph_free(void *block) {
-    size_t tag;
-    if (PH_UNLIKELY(!ph_find_tag(&ph_ordinary_space, block, &tag)))
+    struct ph_lookup found;
+    if (PH_UNLIKELY(!ph_look_up(&ph_ordinary_space, block, &found)))
         ph_free_elsewhere(block);
-    else if (PH_UNLIKELY(!ph_cache_push(ph_thread_cache, tag, block)))
+    else if (PH_UNLIKELY(!ph_cache_push(ph_thread_cache, found.tag, found.offset, block)))
         ph_free_slow(block);
 }

@@ -50,5 +50,5 @@ struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request re
  */
 size_t ph_arena_take(struct ph_arena *arena, struct ph_record *span, void **blocks, size_t count);
 
-/* Likewise one block, and which of its bytes may not be zero. */
+/* One block for the program, as ph_span_take_one gives it. */
 void *ph_arena_take_one(struct ph_arena *arena, struct ph_record *span, struct ph_stretch *dirty);

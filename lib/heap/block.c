@@ -1,15 +1,38 @@
 #include "lib/heap/block.h"
 
+#include "lib/heap/region_cache.h"
+
 static struct ph_space *const ordinary = &ph_ordinary_space;
 
+/* The cache that would take a block of the span. */
+static const struct ph_cache *cache_for(const struct ph_record *span, size_t tag) {
+    if (tag == PH_TAG_MANAGED)
+        return ph_thread_caches[span->kind];
+    const struct ph_region_heap *region = ph_region_of_run(span, tag);
+    const struct ph_cache *cache = region ? ph_region_cache(region) : NULL;
+    return cache ? cache : &ph_shared_cache;
+}
+
+void ph_block_check(struct ph_space *space, const void *block, size_t tag) {
+    if (ph_is_class(tag)) {
+        ph_check_live(space, ph_thread_cache, tag, block);
+    } else if (ph_is_span(tag)) {
+        const struct ph_record *span = ph_block_record(space, block, tag);
+        ph_check_live(space, cache_for(span, tag), span->size_class, block);
+    }
+}
+
 static PH_NOINLINE size_t checked_size(struct ph_space *space, const void *block, size_t tag) {
+    if (ph_options.checks == PH_CHECKS_STRICT)
+        ph_block_check(space, block, tag);
     return ph_block_describe(space, block, tag).usable;
 }
 
 PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
     const size_t tag = ph_tag_at(space, block);
-    return PH_UNLIKELY(ph_block_needs_check(tag)) ? checked_size(space, block, tag)
-                                                  : ph_classes[tag].size;
+    return PH_LIKELY(ph_is_class(tag) && ph_options.checks != PH_CHECKS_STRICT)
+               ? ph_classes[tag].size
+               : checked_size(space, block, tag);
 }
 
 size_t ph_heap_usable_size(const void *block) {

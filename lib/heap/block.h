@@ -5,13 +5,12 @@
 #include "lib/heap/image.h"
 #include "lib/heap/large.h"
 #include "lib/heap/managed.h"
-#include "lib/heap/put.h"
 
 /* Of a block that has no class for a tag, and so has a record that says what it is. */
 PH_INLINE const struct ph_record *ph_block_record(struct ph_space *space, const void *block,
                                                   size_t tag) {
     if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED || tag == PH_TAG_REGION)
-        return ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
+        return ph_span_at(space, block);
     if (tag != PH_TAG_LARGE)
         ph_abort_not_live(block);
     return ph_record(space, ph_large_run(space, block));
@@ -24,8 +23,6 @@ struct ph_description {
 
 PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const void *block,
                                                   size_t tag) {
-    if (PH_UNLIKELY(ph_options.checks == PH_CHECKS_STRICT) && ph_is_span(tag))
-        ph_unlock(&ph_lock_owner(space, block)->lock);
     if (ph_is_class(tag))
         return (struct ph_description){PH_KIND_ORDINARY, ph_classes[tag].size};
     const struct ph_record *record = ph_block_record(space, block, tag);
@@ -34,10 +31,8 @@ PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const 
     return (struct ph_description){record->kind, ph_unpadded(record->kind, size)};
 }
 
-/* Whether its tag alone does not describe it. */
-PH_INLINE bool ph_block_needs_check(size_t tag) {
-    return !ph_is_class(tag) || ph_options.checks == PH_CHECKS_STRICT;
-}
+/* Aborts if check.h finds that a block of a span is not live. Does nothing for other tags. */
+void ph_block_check(struct ph_space *space, const void *block, size_t tag);
 
 static inline bool ph_is_read_only(const struct ph_space *space) {
     return space->image && space->image->read_only;

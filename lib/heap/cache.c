@@ -4,7 +4,6 @@
 #include "lib/heap/arena.h"
 #include "lib/heap/put.h"
 #include "policies/borrowing.h"
-#include "policies/cache_depth.h"
 
 #include <string.h>
 
@@ -13,7 +12,7 @@ enum { CALLS_PER_CHECK = 32 };
 
 /* Moves an empty bin to a new stretch of the stack. */
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
-    const size_t floor = cache->stack_used + 1;
+    const size_t floor = cache->stack_used + PH_BIN_PADDING;
     cache->bins[size_class].ceiling = (uint32_t)(floor + ph_cache_depth(cache, size_class));
     cache->stack_used = floor + room;
     cache->history[size_class].room = (uint16_t)room;
@@ -64,11 +63,13 @@ void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_
                            size_t count) {
     void **blocks = ph_cache_entries(cache, size_class);
     const size_t left = ph_cache_count(cache, size_class) - count;
-    blocks[left + count - 1] = cache->bins[size_class].newest;
+    blocks[left + count - 1] = ph_cache_newest(cache, size_class);
     ph_put_blocks(arena, size_class, blocks, count);
     if (left)
         memmove(blocks, blocks + count, left * sizeof *blocks);
     ph_cache_set_count(cache, size_class, left);
+    if (left < PH_RECENT_FREES)
+        ph_cache_unsettle(cache, size_class);
     arena->flushes++;
 }
 
@@ -77,7 +78,7 @@ void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, struct ph_re
     const size_t size_class = span->size_class;
     ph_cache_set_count(cache, size_class,
                        ph_arena_take(arena, span, ph_cache_entries(cache, size_class), count));
-    return ph_cache_pop(cache, size_class);
+    return ph_cache_take(cache, size_class);
 }
 
 /* Empties an open bin and makes it no deeper than `depth`. */
@@ -93,7 +94,7 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
     if (++cache->slow_calls % CALLS_PER_CHECK)
         return;
     const size_t size_class = cache->slow_calls / CALLS_PER_CHECK % PH_CLASS_END;
-    const uint32_t top = atomic_load_explicit(&cache->bins[size_class].top, memory_order_relaxed);
+    const uint32_t top = (uint32_t)ph_bin_top(&cache->bins[size_class]);
     if (top && top == cache->history[size_class].seen_top)
         reset(cache, size_class, ph_depth_usual(ph_classes[size_class].size));
     cache->history[size_class].seen_top = top;
@@ -118,7 +119,7 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
 }
 
 static bool has_free_block(const struct ph_cache *cache, size_t size_class) {
-    return cache->bins[size_class].newest || ph_arena_room(&cache->arena, size_class);
+    return ph_cache_count(cache, size_class) || ph_arena_room(&cache->arena, size_class);
 }
 
 /* For a class that would need another span: a larger one that has a block to lend, or itself. */
@@ -155,7 +156,7 @@ PH_INLINE struct source find_source(struct ph_cache *cache, size_t size_class, s
     if (PH_LIKELY(span))
         return (struct source){.span = span};
     const size_t lender = find_lender(cache, size_class, alignment);
-    void *block = ph_cache_pop(cache, lender);
+    void *block = ph_cache_take(cache, lender);
     return (struct source){block, block ? NULL : ph_arena_stock(&cache->arena, lender)};
 }
 
@@ -167,7 +168,7 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
         source.block =
             ph_cache_fill(cache, &cache->arena, span, prepare_refill(cache, span->size_class));
     else if (span)
-        ph_arena_take(&cache->arena, span, &source.block, 1);
+        source.block = ph_arena_take_one(&cache->arena, span, NULL);
     ph_unlock(&cache->arena.lock);
     return source.block;
 }
@@ -189,7 +190,7 @@ void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, size_t alignm
 static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_history *history = &cache->history[size_class];
     const size_t depth = ph_cache_depth(cache, size_class);
-    const size_t batch = ph_depth_batch(depth, history->flushed != 0);
+    const size_t batch = ph_depth_flush(depth, history->flushed != 0);
     ph_cache_flush_oldest(cache, &cache->arena, size_class, batch);
     history->flushed = (uint16_t)ph_min(history->flushed + batch, UINT16_MAX);
     history->refilled = false;
@@ -204,9 +205,6 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
 }
 
 size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
-    if (PH_UNLIKELY(cache->bins[size_class].newest == block))
-        ph_abort_not_live(block);
-
     size_t flushed = 0;
     ph_lock(&cache->arena.lock);
     if (PH_LIKELY(ph_cache_floor(cache, size_class)))
@@ -214,7 +212,7 @@ size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
     else if (may_open(cache, size_class) &&
              ++cache->history[size_class].frees > PH_FREES_BEFORE_CACHING)
         open_bin(cache, size_class);
-    if (!ph_cache_push(cache, size_class, block)) {
+    if (!ph_cache_keep(cache, size_class, block)) {
         ph_put_blocks(&cache->arena, size_class, &block, 1);
         flushed++;
     }

@@ -5,8 +5,7 @@
 #include "lib/heap/defragment.h"
 
 #include "lib/heap/arena.h"
-#include "lib/heap/heap.h"
-#include "lib/heap/image.h"
+#include "lib/heap/block.h"
 #include "lib/heap/inbox.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/put.h"
@@ -193,7 +192,7 @@ static void *take_from(const struct origin *origin, const struct plan *plan, ph_
     if (atomic_load(&span->owner) == owner &&
         ph_span_tag(owner, origin->size_class) == origin->tag && is_alike(origin, span) &&
         has_room(origin, plan, first)) {
-        ph_span_take(origin->space, span, &block + 1, 1);
+        block = ph_span_take_one(origin->space, span, NULL);
         ph_shelf_note_taken(owner, span, ph_span_class(span)->size);
     }
     ph_unlock(&owner->lock);
@@ -233,6 +232,7 @@ void *ph_defragment(void *block) {
     if (!find_origin(block, &origin))
         return block;
     struct ph_space *space = origin.space;
+    ph_block_check(space, block, origin.tag);
     ph_lock(&space->purge_lock);
     struct plan *plan = current_plan(&origin);
     void *moved = plan ? take_from_keeper(&origin, plan) : NULL;
@@ -240,6 +240,8 @@ void *ph_defragment(void *block) {
 
     if (moved) {
         ph_watch_note(space, block);
+        ph_give_count(space, moved, ph_take_count(space, block));
+        ph_check_free(space, &ph_shared_cache, origin.size_class, block);
         struct ph_arena *owner = ph_lock_owner(space, block);
         memcpy(moved, block, ph_classes[origin.size_class].size);
         ph_put_blocks(owner, origin.size_class, &block, 1);

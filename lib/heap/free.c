@@ -6,6 +6,14 @@
 
 static struct ph_space *const ordinary = &ph_ordinary_space;
 
+static PH_NOINLINE void free_small(struct ph_space *space, enum ph_kind kind, size_t size_class,
+                                   void *block) {
+    struct ph_cache *cache = space == ordinary ? ph_thread_caches[kind] : &ph_shared_cache;
+    ph_check_free(space, cache, size_class, block);
+    if (!ph_cache_keep(cache, size_class, block))
+        ph_supply_free(space, kind, size_class, block);
+}
+
 static PH_NOINLINE void free_by_record(struct ph_space *space, void *block, size_t tag) {
     const struct ph_record *record = ph_block_record(space, block, tag);
     const enum ph_kind kind = record->kind;
@@ -24,21 +32,22 @@ static PH_NOINLINE void free_by_record(struct ph_space *space, void *block, size
         ph_supply_free_large(space, block);
     else if (tag == PH_TAG_SAMPLED)
         ph_sample_free(record->size_class, block);
-    else if (!ph_cache_push(ph_thread_caches[kind], record->size_class, block))
-        ph_supply_free(space, kind, record->size_class, block);
+    else
+        free_small(space, kind, record->size_class, block);
 }
 
 /* Every free under PHALLOC_GC comes this way, so the usual case needs no stack frame. */
 PH_INLINE bool free_watched_cached(void *block) {
     const struct ph_record *record = ph_block_record(ordinary, block, PH_TAG_MANAGED);
+    const size_t offset = ph_offset_in_span(ordinary, ph_slot_of(ordinary, block), block);
     return record->kind == PH_KIND_WATCHED && ph_options.gc_test != PH_GC_TEST_IGNORE_FREE &&
-           ph_cache_push(ph_thread_caches[PH_KIND_WATCHED], record->size_class, block);
+           ph_cache_push(ph_thread_caches[PH_KIND_WATCHED], record->size_class, offset, block);
 }
 
 PH_INLINE void free_in(struct ph_space *space, void *block) {
     const size_t tag = ph_tag_at(space, block);
     if (ph_is_class(tag))
-        ph_supply_free(space, PH_KIND_ORDINARY, tag, block);
+        free_small(space, PH_KIND_ORDINARY, tag, block);
     else if (tag == PH_TAG_REGION)
         ph_region_free_small(block);
     else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
@@ -55,6 +64,8 @@ void ph_block_free(struct ph_space *space, void *block) {
 
 void ph_heap_free_in(struct ph_space *space, void *block) {
     ph_watch_note(space, block);
-    if (!ph_is_read_only(space) && ph_heap_restore(space, block))
-        free_in(space, block);
+    if (ph_is_read_only(space) || !ph_heap_restore(space, block))
+        return;
+    ph_take_count(space, block);
+    free_in(space, block);
 }

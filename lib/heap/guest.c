@@ -1,6 +1,17 @@
 #include "lib/heap/guest.h"
 
 #include "lib/heap/arena.h"
+#include "lib/heap/check.h"
+#include "lib/heap/image.h"
+
+bool ph_guest_free_cached(void *block) {
+    struct ph_cache *cache = ph_thread_cache->last_guest;
+    if (PH_UNLIKELY(!cache))
+        return false;
+    const struct ph_space *space = cache->arena.space;
+    return PH_LIKELY(!ph_watch_of(space) && !ph_has_counts(space)) &&
+           ph_cache_push_exact(space, cache, ph_tag_at(space, block), block);
+}
 
 struct ph_space *ph_guest_at(const void *address) {
     for (size_t number = 1; number <= ph_guest_count(); number++) {

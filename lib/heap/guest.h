@@ -15,16 +15,11 @@ PH_INLINE void *ph_guest_allocate_cached(size_t number, size_t size) {
     struct ph_cache *cache = ph_thread_cache->guests[number];
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE || !cache))
         return NULL;
-    return ph_cache_pop(cache, ph_class_of(size));
+    return ph_cache_pop_exact(cache, ph_class_of(size));
 }
 
 /* False if the cache does not take the block, as with any that is not that guest's. */
-PH_INLINE bool ph_guest_free_cached(void *block) {
-    struct ph_cache *cache = ph_thread_cache->last_guest;
-    return PH_LIKELY(cache &&
-                     !atomic_load_explicit(&cache->arena.space->watch, memory_order_relaxed)) &&
-           ph_cache_push(cache, ph_tag_at(cache->arena.space, block), block);
-}
+bool ph_guest_free_cached(void *block);
 
 /* The guest whose slots have the address, or NULL. Safe on any value. */
 struct ph_space *ph_guest_at(const void *address);

@@ -42,10 +42,11 @@ PH_INLINE void *allocate_for(struct ph_space *space, size_t size, const void *ca
 }
 
 void *ph_heap_allocate_slow(size_t size) {
-    return allocate_for(ph_routed_space(), size, PH_CALLER);
+    void *block = ph_heap_allocate_cached_exact(size);
+    return block ? block : ph_heap_allocate_for(size, PH_CALLER);
 }
 
-void *ph_heap_allocate_for(size_t size, const void *caller) {
+PH_NOINLINE void *ph_heap_allocate_for(size_t size, const void *caller) {
     return allocate_for(ph_routed_space(), size, caller);
 }
 
@@ -61,6 +62,8 @@ PH_INLINE void *allocate_zeroed(struct ph_space *space, size_t size) {
 
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
+    if (PH_UNLIKELY(!block))
+        block = ph_heap_allocate_cached_exact(size);
     if (PH_LIKELY(block))
         return memset(block, 0, size);
     return ph_routed_region() ? ph_region_allocate(ph_routed_region(), size, 1, true)
@@ -85,7 +88,7 @@ static PH_NOINLINE void *allocate_aligned(struct ph_space *space, size_t size, s
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
     void *block = ph_is_large(size, alignment)
                       ? NULL
-                      : ph_cache_pop(ph_thread_source, ph_class_of_aligned(size, alignment));
+                      : ph_cache_take(ph_thread_source, ph_class_of_aligned(size, alignment));
     if (PH_LIKELY(block))
         return block;
     return ph_routed_region() ? ph_region_allocate(ph_routed_region(), size, alignment, false)

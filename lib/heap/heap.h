@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/counters.h"
+#include "lib/heap/check.h"
 #include "lib/heap/guest.h"
 
 /* A block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
@@ -13,8 +14,24 @@ PH_INLINE void *ph_heap_allocate_cached(size_t size) {
 
 /* False if the cache does not take the block, as with NULL and foreign pointers. */
 PH_INLINE bool ph_heap_free_cached(void *block) {
-    const size_t tag = ph_tag_at(&ph_ordinary_space, block);
-    return ph_cache_push(ph_thread_cache, tag, block);
+    struct ph_lookup found;
+    return ph_look_up(&ph_ordinary_space, block, &found) &&
+           ph_cache_push(ph_thread_cache, found.tag, found.offset, block);
+}
+
+/* Those two fail at once in an exact space (live.h). These two fail at once in any other. */
+
+PH_INLINE void *ph_heap_allocate_cached_exact(size_t size) {
+    struct ph_cache *cache = ph_thread_source;
+    return cache->is_exact && PH_LIKELY(size <= PH_CLASS_MAX_SIZE)
+               ? ph_cache_pop_exact(cache, ph_class_of(size))
+               : NULL;
+}
+
+PH_INLINE bool ph_heap_free_cached_exact(void *block) {
+    const struct ph_space *space = &ph_ordinary_space;
+    return space->is_exact &&
+           ph_cache_push_exact(space, ph_thread_cache, ph_tag_at(space, block), block);
 }
 
 /* Whether the address is in memory that the ordinary space has mapped. Safe on any value. */

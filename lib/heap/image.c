@@ -10,6 +10,7 @@ enum ph_map_result ph_image_start(struct ph_space *space, struct ph_image *image
                                   ph_slot slots) {
     ph_lock(&space->lock);
     space->image = image;
+    space->is_exact = true;
     image->file_end = slots;
     const enum ph_map_result result = ph_space_start_at(space, base, slots);
     ph_unlock(&space->lock);
@@ -19,6 +20,7 @@ enum ph_map_result ph_image_start(struct ph_space *space, struct ph_image *image
 static void empty_arena(struct ph_arena *arena) {
     struct ph_cache *cache = ph_cache_of(arena);
     memset(cache->bins, 0, sizeof cache->bins);
+    memset(cache->exact_newest, 0, sizeof cache->exact_newest);
     memset(cache->history, 0, sizeof cache->history);
     cache->stack_used = cache->growth = cache->earned = 0;
     arena->inbox = 0;
@@ -56,6 +58,7 @@ void ph_image_restore_span(struct ph_arena *attic, ph_slot first, size_t size_cl
         *ph_used_word(space, first, word) = words[word];
         span->used = (uint16_t)(span->used + ph_count_bits(words[word]));
     }
+    ph_span_set_live(space, span);
     ph_shelf_adopt(attic, span);
     ph_shelf_note_taken(attic, span, (size_t)span->used * ph_classes[size_class].size);
     ph_run_restore(space, first, ph_classes[size_class].span_slots, ph_span_tag(attic, size_class));

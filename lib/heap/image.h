@@ -2,7 +2,8 @@
  * What changes for a space whose contents outlive the process in a file, its IMAGE.
  *
  * It has a fixed base, and never steps over an obstacle, unmaps a slot or moves a page. A released
- * page shows the file's bytes again, so no slot is known to be zero.
+ * page shows the file's bytes again, so no slot is known to be zero. It is exact (live.h), so that
+ * no bad free reaches the file.
  *
  * The slots that it had before are foreign until their runs are RESTORED, which happens as they are
  * needed. Restored spans wait in the ATTIC, an arena of no thread's, until some thread takes them.
@@ -18,6 +19,11 @@ struct ph_image {
     bool (*restore_more)(struct ph_image *image);
     /* With the space's lock. */
     bool (*may_take)(struct ph_image *image, size_t bytes);
+    /*
+     * With no lock: gives a block so many references beyond its first, and returns how many it had.
+     * NULL until some block may have any.
+     */
+    uint32_t (*_Atomic exchange_count)(struct ph_image *image, const void *block, uint32_t count);
     /* After an allocation's slow path, with no lock. May be NULL. */
     void (*_Atomic pace)(void);
 
@@ -25,6 +31,21 @@ struct ph_image {
     ph_slot file_end; /* the slots below are mapped from the file. Written under every lock */
     bool read_only;
 };
+
+PH_INLINE bool ph_has_counts(const struct ph_space *space) {
+    return space->image && space->image->exchange_count;
+}
+
+/* Before a block is freed or moved: its further references, which it no longer has. */
+static inline uint32_t ph_take_count(const struct ph_space *space, const void *block) {
+    return ph_has_counts(space) ? space->image->exchange_count(space->image, block, 0) : 0;
+}
+
+/* Hands those to the block that takes its place. */
+static inline void ph_give_count(const struct ph_space *space, const void *block, uint32_t count) {
+    if (count)
+        space->image->exchange_count(space->image, block, count);
+}
 
 /*
  * Starts a space that is new or has ended, with `slots` that the caller has mapped and none that is

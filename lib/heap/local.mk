@@ -9,6 +9,8 @@ core_sources += \
 	lib/heap/cache.c \
 	lib/heap/cache.h \
 	lib/heap/census.c \
+	lib/heap/check.c \
+	lib/heap/check.h \
 	lib/heap/extent.c \
 	lib/heap/extent.h \
 	lib/heap/fork.c \
@@ -25,6 +27,7 @@ core_sources += \
 	lib/heap/large.c \
 	lib/heap/large.h \
 	lib/heap/list.h \
+	lib/heap/live.h \
 	lib/heap/managed.c \
 	lib/heap/managed.h \
 	lib/heap/mapping.c \

@@ -49,16 +49,14 @@ PH_INLINE struct group gather_sequence(const struct ph_class *size_class, struct
     return (struct group){ph_bits_below(length) << (upwards ? index : index + 1 - length), length};
 }
 
-PH_INLINE uint64_t bit_of(const struct ph_class *size_class, size_t offset, const void *block) {
-    if (PH_UNLIKELY(!ph_class_divides(size_class, offset)))
-        ph_abort_not_a_block(block);
+PH_INLINE uint64_t bit_of(const struct ph_class *size_class, size_t offset) {
     return ph_bit(ph_class_block_at(size_class, offset));
 }
 
 /* The first block and as many of the next as share its word. */
 PH_INLINE struct group gather(const struct ph_class *size_class, struct word word,
                               void *const *blocks, size_t count) {
-    struct group group = {bit_of(size_class, (uintptr_t)blocks[0] - word.start, blocks[0]), 1};
+    struct group group = {bit_of(size_class, (uintptr_t)blocks[0] - word.start), 1};
     if (count == 1 || (uintptr_t)blocks[1] - word.start >= word.bytes)
         return group;
     const struct group sequence =
@@ -70,7 +68,7 @@ PH_INLINE struct group gather(const struct ph_class *size_class, struct word wor
         const size_t offset = (uintptr_t)blocks[group.count] - word.start;
         if (offset >= word.bytes)
             break;
-        const uint64_t bit = bit_of(size_class, offset, blocks[group.count]);
+        const uint64_t bit = bit_of(size_class, offset);
         if (PH_UNLIKELY(group.bits & bit))
             ph_abort_not_live(blocks[group.count]);
         group.bits |= bit;
@@ -140,8 +138,7 @@ PH_INLINE bool put_own(struct ph_arena *arena, const struct ph_space *space, siz
     const size_t index = ph_class_block_at(&size_class, offset);
     struct ph_record *span = ph_record(space, first);
     if (PH_UNLIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) != arena ||
-                    span->size_class != class_index || slot - first >= size_class.span_slots ||
-                    !ph_class_divides(&size_class, offset)))
+                    span->size_class != class_index || slot - first >= size_class.span_slots))
         return false;
     ph_span_put(space, span, first, index / PH_WORD_BITS, ph_bit(index), 1);
     ph_shelf_note_frees(arena, span);
@@ -176,16 +173,7 @@ static struct ph_arena *lock_owner_of(const struct ph_record *span, const void *
 }
 
 struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {
-    const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
-    const struct ph_record *span = ph_record(space, first);
-    struct ph_arena *owner = lock_owner_of(span, block);
-    const size_t offset = (size_t)((const char *)block - ph_slot_address(space, first));
-    const size_t index = ph_class_block_at(ph_span_class(span), offset);
-    if (!ph_class_divides(ph_span_class(span), offset))
-        ph_abort_not_a_block(block);
-    if (!(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))
-        ph_abort_not_live(block);
-    return owner;
+    return lock_owner_of(ph_span_at(space, block), block);
 }
 
 size_t ph_put_bitmap(struct ph_space *space, ph_slot first, const uint64_t *words) {

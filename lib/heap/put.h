@@ -3,10 +3,10 @@
 
 #include "lib/heap/space.h"
 
-/* Frees blocks of one class and the kind of `arena`, whose lock is held, whoever owns them. */
+/* Frees checked blocks of one class and the kind of `arena`, which is locked, whoever owns them. */
 void ph_put_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count);
 
-/* Locks and returns the owner of a block's span. Aborts unless the block is used. */
+/* Locks and returns the owner of a block's span. */
 struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block);
 
 /* Frees the blocks, one or more, that a bitmap names in a span. Returns their bytes. */

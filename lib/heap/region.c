@@ -1,6 +1,7 @@
 #include "lib/heap/region.h"
 
 #include "lib/heap/arena.h"
+#include "lib/heap/check.h"
 #include "lib/heap/large.h"
 #include "lib/heap/list.h"
 #include "lib/heap/purge.h"
@@ -192,25 +193,28 @@ static PH_NOINLINE void *allocate_uncached(struct ph_region_heap *region, size_t
 void *ph_region_allocate(struct ph_region_heap *region, size_t size, size_t alignment,
                          bool zeroed) {
     struct ph_cache *cache = ph_is_large(size, alignment) ? NULL : ph_region_cache(region);
-    void *block = cache ? ph_cache_pop(cache, ph_class_of_aligned(size, alignment)) : NULL;
+    void *block = cache ? ph_cache_take(cache, ph_class_of_aligned(size, alignment)) : NULL;
     if (!block)
         return allocate_uncached(region, size, alignment, zeroed);
     return zeroed ? memset(block, 0, size) : block;
 }
 
-static PH_NOINLINE void free_uncached(struct ph_region_heap *region, size_t size_class,
-                                      void *block) {
+static PH_NOINLINE void free_uncached(struct ph_region_heap *region, struct ph_cache *cache,
+                                      size_t size_class, void *block) {
     if (!region || !ph_region_is_live(region))
         ph_abort_not_live(block);
-    ph_purge_if_due(space, ph_region_put(region, size_class, block));
+    ph_check_free(space, cache ? cache : &ph_shared_cache, size_class, block);
+    if (!cache || !ph_cache_keep(cache, size_class, block))
+        ph_purge_if_due(space, ph_region_put(region, size_class, block));
 }
 
 void ph_region_free_small(void *block) {
-    const struct ph_record *span = ph_record(space, ph_run_first(space, ph_slot_of(space, block)));
+    const struct ph_record *span = ph_span_at(space, block);
+    const size_t offset = ph_offset_in_span(space, ph_slot_of(space, block), block);
     struct ph_region_heap *region = ph_region_of_run(span, PH_TAG_REGION);
     struct ph_cache *cache = PH_LIKELY(region) ? ph_region_cache(region) : NULL;
-    if (PH_UNLIKELY(!cache || !ph_cache_push(cache, span->size_class, block)))
-        free_uncached(region, span->size_class, block);
+    if (PH_UNLIKELY(!cache || !ph_cache_push(cache, span->size_class, offset, block)))
+        free_uncached(region, cache, span->size_class, block);
 }
 
 void ph_region_free_large(struct ph_region_heap *region, void *block) {

@@ -13,7 +13,7 @@ enum {
     /* Classes from here up have no bin, which lets one word say which are open. */
     CACHED_CLASS_END = PH_WORD_BITS,
     /* Each bin has a fixed stretch of the stack. */
-    STRETCH = MOST_DEPTH + 2,
+    STRETCH = MOST_DEPTH + PH_BIN_PADDING,
     /* Taking a cache from another region costs about as much as this many calls without one. */
     MISSES_BEFORE_EVICTING = 8,
 };
@@ -22,7 +22,7 @@ _Static_assert(CACHED_CLASS_END *STRETCH < PH_STACK_ENTRIES, "the stretches must
 /* Bins. All of this needs the lock of the region that the cache serves. */
 
 static bool has_bin(const struct ph_cache *cache, size_t size_class) {
-    return cache && size_class < CACHED_CLASS_END && ph_options.checks != PH_CHECKS_STRICT &&
+    return cache && size_class < CACHED_CLASS_END &&
            ph_depth_is_cached(ph_classes[size_class].size, ph_options.limit);
 }
 
@@ -163,12 +163,12 @@ void *ph_region_take(struct ph_region_heap *region, size_t size_class) {
     struct ph_cache *cache = enter(region, false);
     region->classes[size_class / PH_WORD_BITS] |= ph_bit(size_class);
     const bool is_cached = has_bin(cache, size_class);
-    void *block = is_cached ? ph_cache_pop(cache, size_class) : NULL;
+    void *block = is_cached ? ph_cache_take(cache, size_class) : NULL;
     struct ph_record *span = block ? NULL : ph_arena_stock(&region->arena, size_class);
     if (span && is_cached)
         block = ph_cache_fill(cache, &region->arena, span, deepen(cache, size_class) / 2);
     else if (span)
-        ph_arena_take(&region->arena, span, &block, 1);
+        block = ph_arena_take_one(&region->arena, span, NULL);
     ph_unlock(&region->arena.lock);
     return block;
 }
@@ -184,8 +184,7 @@ size_t ph_region_put(struct ph_region_heap *region, size_t size_class, void *blo
         const size_t depth = deepen(cache, size_class);
         if (ph_cache_count(cache, size_class) == depth)
             ph_cache_flush_oldest(cache, &region->arena, size_class, freed = depth / 2);
-        if (!ph_cache_push(cache, size_class, block))
-            ph_abort_not_live(block);
+        ph_cache_keep(cache, size_class, block);
     }
     ph_unlock(&region->arena.lock);
     return freed;

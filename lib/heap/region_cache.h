@@ -49,7 +49,7 @@ bool ph_route_to_region(struct ph_region_heap *region);
 /* NULL if memory has run out. */
 void *ph_region_take(struct ph_region_heap *region, size_t size_class);
 
-/* For a block that no cache took. Returns how many blocks went back to their spans. */
+/* For a checked block that no cache took. Returns how many blocks went back to their spans. */
 size_t ph_region_put(struct ph_region_heap *region, size_t size_class, void *block);
 
 /* Frees what this thread's caches for regions hold. */

@@ -29,7 +29,7 @@ PH_INLINE void *allocate_at(struct ph_space *space, struct home home, size_t siz
 static PH_NOINLINE void *finish_move(struct ph_space *space, void *moved, void *block,
                                      size_t kept) {
     memcpy(moved, block, kept);
-    if (!ph_heap_free_cached(block))
+    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_exact(block))
         ph_block_free(space, block);
     return moved;
 }
@@ -71,12 +71,11 @@ static void *resize_large(struct ph_space *space, void *block, size_t usable, si
     return ph_supply_resize_large(space, kind, block, padded);
 }
 
-static PH_NOINLINE void *reallocate_checked(struct ph_space *space, void *block, size_t size,
-                                            size_t tag) {
+static PH_NOINLINE void *reallocate_by_record(struct ph_space *space, void *block, size_t size,
+                                              size_t tag) {
+    ph_block_check(space, block, tag);
     const struct ph_description old = ph_block_describe(space, block, tag);
-    const struct home home = {
-        ph_is_class(tag) ? NULL : ph_region_of_run(ph_block_record(space, block, tag), tag),
-        old.kind};
+    const struct home home = {ph_region_of_run(ph_block_record(space, block, tag), tag), old.kind};
     if (home.region && !ph_region_is_live(home.region))
         ph_abort_not_live(block);
     char *resized = tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2
@@ -94,8 +93,10 @@ static PH_NOINLINE void *reallocate_checked(struct ph_space *space, void *block,
 
 PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
     const size_t tag = ph_tag_at(space, block);
-    if (PH_UNLIKELY(ph_block_needs_check(tag)))
-        return reallocate_checked(space, block, size, tag);
+    if (PH_UNLIKELY(!ph_is_class(tag)))
+        return reallocate_by_record(space, block, size, tag);
+    if (!space->is_exact || !ph_is_live(space, block))
+        ph_check_live(space, ph_thread_cache, tag, block);
     return stay_or_move(space, block, ph_classes[tag].size, size,
                         (struct home){.kind = PH_KIND_ORDINARY});
 }
@@ -120,14 +121,16 @@ enum { MOST_COPIED_INLINE = 64 };
 
 /* Between two blocks that this thread's cache can serve, a short move needs no stack frame. */
 void *ph_heap_reallocate(void *block, size_t size) {
-    const size_t tag = ph_tag_at(ordinary, block);
-    if (PH_UNLIKELY(ph_block_needs_check(tag)))
+    const ph_slot slot = ph_slot_of(ordinary, block);
+    const size_t tag = ph_tags(ordinary)[slot];
+    struct ph_cache *cache = ph_thread_cache;
+    if (PH_UNLIKELY(
+            !ph_cache_approves(cache, tag, ph_offset_in_span(ordinary, slot, block), block)))
         return tag == PH_TAG_LARGE ? reallocate_large(block, size) : reallocate_slow(block, size);
     const size_t usable = ph_classes[tag].size;
     if (ph_resize_stays(usable, size))
         return block;
     const size_t room = ph_resize_room(usable, size);
-    struct ph_cache *cache = ph_thread_cache;
     char *moved = room <= PH_CLASS_MAX_SIZE && ph_thread_source == cache
                       ? ph_cache_pop(cache, ph_class_of(room))
                       : NULL;
@@ -140,13 +143,17 @@ void *ph_heap_reallocate(void *block, size_t size) {
 #pragma GCC unroll 4
     for (size_t done = 0; done < MOST_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
         memcpy(moved + done, (char *)block + done, PH_MIN_ALIGNMENT);
-    return ph_cache_push(cache, tag, block) ? moved : finish_move(ordinary, moved, block, 0);
+    return ph_cache_keep(cache, tag, block) ? moved : finish_move(ordinary, moved, block, 0);
 }
 
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
     ph_watch_note(space, block);
-    if (!ph_is_read_only(space) && ph_heap_restore(space, block))
-        return reallocate(space, block, size);
-    errno = ENOMEM;
-    return NULL;
+    if (ph_is_read_only(space) || !ph_heap_restore(space, block)) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    const uint32_t count = ph_take_count(space, block);
+    void *resized = reallocate(space, block, size);
+    ph_give_count(space, resized ? resized : block, count);
+    return resized;
 }

@@ -111,6 +111,8 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
     for (size_t slot = from; slot < to; slot++)
         reach[slot] = (int32_t)(first - slot);
     reach[first] = (int32_t)(to - first);
+    for (size_t slot = from; tag != PH_TAG_LARGE && slot < to; slot++)
+        ph_span_offsets(space)[slot] = (uint8_t)(slot - first);
     /* A run that is being restored has blocks already, which other threads may be freeing. */
     atomic_thread_fence(memory_order_release);
     ph_space_set_tags(space, from, to, tag);

@@ -1,5 +1,6 @@
 #include "lib/heap/sample.h"
 
+#include "lib/heap/check.h"
 #include "lib/heap/large.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/put.h"
@@ -47,6 +48,7 @@ void ph_sample_note_end(const void *block) {
 }
 
 void ph_sample_free(size_t size_class, void *block) {
+    ph_check_free(space, &ph_shared_cache, size_class, block);
     ph_sample_end(block);
     struct ph_arena *owner = ph_lock_owner(space, block);
     ph_put_blocks(owner, size_class, &block, 1);

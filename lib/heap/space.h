@@ -32,6 +32,10 @@ static inline int32_t *ph_reach(const struct ph_space *space) {
     return atomic_load_explicit(&space->reach, memory_order_acquire);
 }
 
+static inline uint8_t *ph_span_offsets(const struct ph_space *space) {
+    return atomic_load_explicit(&space->span_offsets, memory_order_acquire);
+}
+
 static inline char *ph_slot_address(const struct ph_space *space, size_t slot) {
     return (char *)(ph_base(space) + ph_slot_bytes(slot));
 }
@@ -46,20 +50,32 @@ static inline size_t ph_tag(const struct ph_space *space, size_t slot) {
     return slot < ph_slot_count(space) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
 }
 
+/* What the directory says of an address. */
+struct ph_lookup {
+    size_t tag;
+    size_t offset; /* from the start of the span; meaningless if the tag is no span's */
+};
+
+/* `slot` has the address, and is a span's. */
+PH_INLINE size_t ph_offset_in_span(const struct ph_space *space, size_t slot, const void *address) {
+    return ph_slot_bytes(ph_span_offsets(space)[slot]) + (uintptr_t)address % PH_SLOT_SIZE;
+}
+
 /* False if the address is beyond the space's slots. Safe on any, also before there is a base. */
-PH_INLINE bool ph_find_tag(const struct ph_space *space, const void *address, size_t *tag) {
+PH_INLINE bool ph_look_up(const struct ph_space *space, const void *address,
+                          struct ph_lookup *found) {
     const size_t count = ph_slot_count(space);
     const size_t slot = ((uintptr_t)address - ph_base(space)) >> PH_SLOT_SHIFT;
     if (PH_UNLIKELY(slot >= count))
         return false;
-    *tag = ph_tags(space)[slot];
+    *found = (struct ph_lookup){ph_tags(space)[slot], ph_offset_in_span(space, slot, address)};
     return true;
 }
 
 PH_INLINE size_t ph_tag_at(const struct ph_space *space, const void *address) {
-    size_t tag = PH_TAG_FOREIGN;
-    ph_find_tag(space, address, &tag);
-    return tag;
+    const size_t count = ph_slot_count(space);
+    const size_t slot = ((uintptr_t)address - ph_base(space)) >> PH_SLOT_SHIFT;
+    return PH_LIKELY(slot < count) ? ph_tags(space)[slot] : PH_TAG_FOREIGN;
 }
 
 static inline bool ph_is_mapped(size_t tag) {
@@ -101,6 +117,12 @@ static inline struct ph_record *ph_record(const struct ph_space *space, size_t s
     return &ph_ledger(space, slot)->records[slot % PH_LEDGER_SLOTS];
 }
 
+/* The record of the span that has the address. */
+PH_INLINE struct ph_record *ph_span_at(const struct ph_space *space, const void *address) {
+    const ph_slot slot = ph_slot_of(space, address);
+    return ph_record(space, slot - ph_span_offsets(space)[slot]);
+}
+
 /* A run that is tagged large may be spare instead (shelf.h). */
 static inline bool ph_holds_large_block(const struct ph_space *space, ph_slot first) {
     return ph_tag(space, first) == PH_TAG_LARGE && ph_record(space, first)->state == PH_SPAN_FULL;
@@ -115,6 +137,12 @@ static inline _Atomic uint64_t *ph_remote_word(const struct ph_space *space, siz
                                                size_t word) {
     return &ph_ledger(space, first)
                 ->remote[word / PH_LINE_WORDS][first % PH_LEDGER_SLOTS][word % PH_LINE_WORDS];
+}
+
+/* Reading a remote word that is not flagged would fault in its page for nothing. */
+static inline uint64_t ph_remote_bits(const struct ph_space *space, ph_slot first, size_t word) {
+    const bool flagged = atomic_load(&ph_record(space, first)->remote_words) & ph_bit(word);
+    return flagged ? atomic_load(ph_remote_word(space, first, word)) : 0;
 }
 
 /*

@@ -1,5 +1,6 @@
 #include "lib/heap/span.h"
 
+#include "lib/heap/live.h"
 #include "lib/os/memory.h"
 
 #include <string.h>
@@ -28,6 +29,18 @@ struct ph_record *ph_span_start(const struct ph_space *space, struct ph_grant gr
         span->dirty_pages &= ~pages_of(span, ph_slot_bytes(grant.clean_from - grant.first),
                                        ph_slot_bytes(grant.clean_to - grant.first));
     return span;
+}
+
+void ph_span_clear_live(const struct ph_space *space, const struct ph_record *span, size_t word,
+                        uint64_t bits) {
+    PH_FOR_EACH_BIT (bit, bits)
+        ph_clear_live(space, ph_span_block(space, span, word * PH_WORD_BITS + bit));
+}
+
+void ph_span_set_live(const struct ph_space *space, const struct ph_record *span) {
+    for (size_t word = 0; word < ph_span_words(span); word++)
+        PH_FOR_EACH_BIT (bit, *ph_used_word(space, span->first, word))
+            ph_set_live(space, ph_span_block(space, span, word * PH_WORD_BITS + bit));
 }
 
 static void make_dirty(struct ph_space *space, struct ph_record *span, size_t from, size_t to) {
@@ -72,7 +85,7 @@ void ph_span_take(struct ph_space *space, struct ph_record *span, void **end, si
             for (; free && out != stop; free &= free - 1)
                 *--out = word_start + ph_lowest_bit(free) * size;
         }
-        *used = ~free;
+        __atomic_store_n(used, ~free, __ATOMIC_RELAXED);
     }
     span->used = (uint16_t)(span->used + count);
     ph_note_change(space, span, first);
@@ -84,6 +97,10 @@ void *ph_span_take_one(struct ph_space *space, struct ph_record *span, struct ph
     const uint64_t dirty_before = ph_is_fresh_zero(space) ? span->dirty_pages : UINT64_MAX;
     void *block = NULL;
     ph_span_take(space, span, &block + 1, 1);
+    if (space->is_exact)
+        ph_set_live(space, block);
+    if (!dirty)
+        return block;
 
     const size_t size = ph_span_class(span)->size;
     const size_t offset = (size_t)((char *)block - ph_slot_address(space, span->first));

@@ -31,14 +31,23 @@ PH_INLINE void ph_span_put(const struct ph_space *space, struct ph_record *span,
     if (PH_UNLIKELY(bits & ~*used))
         ph_abort_not_live(
             ph_span_block(space, span, word * PH_WORD_BITS + ph_lowest_bit(bits & ~*used)));
-    *used &= ~bits;
+    __atomic_store_n(used, *used & ~bits, __ATOMIC_RELAXED);
     span->used = (uint16_t)(span->used - count);
     ph_note_change(space, span, first);
 }
 
-/* The same for any bits, or none. */
+/* In an exact space (live.h), for the blocks that `bits` names, whether they are live or not. */
+void ph_span_clear_live(const struct ph_space *space, const struct ph_record *span, size_t word,
+                        uint64_t bits);
+
+/* Likewise, for all the used blocks of a span of which no cache or inbox has any. */
+void ph_span_set_live(const struct ph_space *space, const struct ph_record *span);
+
+/* As ph_span_put for any bits, or none, of blocks that have not come through free. */
 PH_INLINE void ph_span_put_word(const struct ph_space *space, struct ph_record *span, size_t word,
                                 uint64_t bits) {
+    if (PH_UNLIKELY(space->is_exact))
+        ph_span_clear_live(space, span, word, bits);
     if (bits)
         ph_span_put(space, span, span->first, word, bits,
                     ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
@@ -56,7 +65,7 @@ struct ph_stretch {
     size_t from, to;
 };
 
-/* Takes the lowest free block, and says which of its bytes may not be zero. */
+/* Takes the lowest free block for the program. Any `dirty` gets its bytes that may not be zero. */
 void *ph_span_take_one(struct ph_space *space, struct ph_record *span, struct ph_stretch *dirty);
 
 /* Whether a used block has any of the bytes from `from` up to `to` of the span. */

@@ -86,7 +86,7 @@ PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t siz
     if (PH_UNLIKELY(!cache))
         return NULL;
     /* Attaching may allocate, and so fill the bin. */
-    void *block = ph_cache_pop(cache, size_class);
+    void *block = ph_cache_take(cache, size_class);
     return block ? block : ph_cache_refill(cache, size_class, alignment);
 }
 
@@ -103,7 +103,7 @@ void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_cl
                        size_t alignment, size_t size) {
     struct ph_stretch dirty = {0, size};
     struct ph_cache *cache = ph_thread_own_cache(space, kind);
-    char *block = cache ? ph_cache_pop(cache, size_class) : NULL;
+    char *block = cache ? ph_cache_take(cache, size_class) : NULL;
     if (!block && cache && size >= LEAST_SIZE_TO_SKIP_ZEROING)
         block = after_purge(space, ph_cache_take_one(cache, size_class, alignment, &dirty));
     if (!block && !(block = ph_supply_refill(space, kind, size_class, alignment)))
@@ -204,16 +204,13 @@ static PH_NOINLINE size_t free_to_owner(struct ph_space *space, size_t size_clas
 /* Returns how many blocks went back to their spans. */
 static size_t free_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class,
                             void *block) {
-    /* Strict checks keep no block in a cache or an inbox, so its span knows whether it is live. */
-    if (PH_UNLIKELY(ph_options.checks == PH_CHECKS_STRICT))
-        return free_to_owner(space, size_class, block);
     struct ph_cache *cache = ph_thread_caches[kind];
     if (PH_UNLIKELY(cache == &ph_shared_cache || space != &ph_ordinary_space)) {
         if (cache != &ph_shared_cache || ph_thread_frees_often())
             cache = ph_thread_own_cache(space, kind);
         if (!cache || cache->arena.kind != kind || cache->arena.space != space)
             return free_to_owner(space, size_class, block);
-        if (ph_cache_push(cache, size_class, block))
+        if (ph_cache_keep(cache, size_class, block))
             return 0;
     }
     return ph_cache_flush(cache, size_class, block);

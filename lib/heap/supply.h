@@ -14,7 +14,7 @@ void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_cl
 PH_INLINE void *ph_supply_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class,
                                    size_t alignment) {
     void *block =
-        space == &ph_ordinary_space ? ph_cache_pop(ph_thread_caches[kind], size_class) : NULL;
+        space == &ph_ordinary_space ? ph_cache_take(ph_thread_caches[kind], size_class) : NULL;
     return PH_LIKELY(block) ? block : ph_supply_refill(space, kind, size_class, alignment);
 }
 
@@ -26,7 +26,7 @@ void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, si
                       bool zeroed);
 void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *block, size_t size);
 
-/* For a block that this thread's cache refused. */
+/* For a block that ph_check_free has passed and this thread's cache has refused. */
 void ph_supply_free(struct ph_space *space, enum ph_kind kind, size_t size_class, void *block);
 void ph_supply_free_large(struct ph_space *space, void *block);
 

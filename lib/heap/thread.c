@@ -2,6 +2,7 @@
 
 #include "lib/base/options.h"
 #include "lib/heap/arena.h"
+#include "lib/heap/check.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/region_cache.h"
@@ -144,8 +145,7 @@ static struct ph_cache *claim_cache(void) {
 
 /* Under PHALLOC_GC, closed ordinary bins are what sends malloc to watched blocks. */
 static bool may_open_bins(const struct ph_arena *arena) {
-    return ph_options.checks != PH_CHECKS_STRICT &&
-           (arena->kind != PH_KIND_ORDINARY || arena->space->number || ph_options.gc == PH_GC_OFF);
+    return arena->kind != PH_KIND_ORDINARY || arena->space->number || ph_options.gc == PH_GC_OFF;
 }
 
 static void occupy(struct ph_cache *cache) {
@@ -246,9 +246,30 @@ struct ph_arena *ph_thread_spare_arena(struct ph_space *space, enum ph_kind kind
     return cache ? &cache->arena : NULL;
 }
 
+static bool has_open_bins(const struct ph_space *space) {
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
+        for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++)
+            if (ph_cache_floor(ph_cache_of(arena), size_class))
+                return true;
+    return false;
+}
+
+/* Another thread's open bins would go on handing out blocks that are not marked live. */
+static void start_strict_checks(void) {
+    ph_thread_close_caches();
+    ph_lock_everything();
+    if (has_open_bins(&ph_ordinary_space))
+        ph_warn("PHALLOC_CHECKS=strict has no effect: another thread allocated before start-up");
+    else
+        ph_check_exactly(&ph_ordinary_space);
+    ph_unlock_everything();
+}
+
 void ph_heap_configure(void) {
     if (ph_thread_cache != &ph_shared_cache)
         move_into(ph_thread_cache);
+    if (ph_options.checks == PH_CHECKS_STRICT && !ph_ordinary_space.is_exact)
+        start_strict_checks();
 }
 
 bool ph_thread_frees_often(void) {

@@ -13,12 +13,12 @@
  * Nothing is ever kept in a block. What is known about an address is found by arithmetic:
  *
  *   - the DIRECTORY has a tag for each slot, and the way to the head of its run;
- *   - a LEDGER has, for 64 slots, a record each and two bitmaps each.
+ *   - a LEDGER has, for 64 slots, a record each and their bitmaps.
  *
  *        ... | ledger 1 | ledger 0 | gap | slot 0 | slot 1 | slot 2 | ...
  *                                        ^ base
  *
- * The directory and the `used` bitmaps describe the blocks. Records and `remote` bitmaps belong to
+ * The directory and the `used` bitmaps describe the blocks. Records and the other bitmaps belong to
  * the running process, and lie on other pages.
  *
  * Locks nest in this order: commit, collector, purge, thread registry, regions, errand, arena,
@@ -116,6 +116,7 @@ enum {
     PH_LEDGER_SLOTS = 64,
     PH_LINE_WORDS = PH_CACHE_LINE / sizeof(uint64_t),
     PH_BITMAP_LINES = PH_SLOT_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS / PH_LINE_WORDS,
+    PH_LEDGER_LIVE_WORDS = PH_LEDGER_SLOTS * (PH_SLOT_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS),
 };
 
 /*
@@ -124,10 +125,12 @@ enum {
  */
 struct ph_ledger {
     struct ph_record records[PH_LEDGER_SLOTS];
-    /* Blocks that are live, cached, or marked in `remote`. Under the owner's lock. */
+    /* Blocks that are live, cached, or in `remote`. Written under the owner's lock, relaxed. */
     uint64_t used[PH_BITMAP_LINES][PH_LEDGER_SLOTS][PH_LINE_WORDS];
     /* Blocks that other threads have freed. Set by them, cleared under the owner's lock. */
     _Atomic uint64_t remote[PH_BITMAP_LINES][PH_LEDGER_SLOTS][PH_LINE_WORDS];
+    /* In order of address, not by span. Untouched unless the space is exact (live.h). */
+    _Atomic uint64_t live[PH_LEDGER_LIVE_WORDS];
 };
 
 enum { PH_CHUNK_SLOTS = PH_CHUNK_SIZE / PH_SLOT_SIZE };
@@ -173,10 +176,13 @@ struct ph_space {
      * extent keeps this only in its last.
      */
     _Atomic(int32_t *) reach;
+    /* In a span's slots, the distance to its first. It spares free the test of the sign. */
+    _Atomic(uint8_t *) span_offsets;
 
     /* Constant while the space has blocks. */
     struct ph_image *image; /* NULL unless it lives in a file (image.h) */
     size_t number;          /* among the guests (guest.h); 0 for the ordinary space */
+    bool is_exact;          /* live.h; set at start-up, or while the space has no blocks */
 
     _Atomic(struct ph_watch *) watch; /* NULL but for a while, in a guest (watch.h) */
     atomic_bool zeroes_by_writing;    /* the last survey's verdict (large.c); relaxed */
@@ -221,6 +227,7 @@ struct ph_space {
     struct ph_pool pools[PH_POOLS];
     uint8_t first_bottom[PH_FIRST_DIRECTORY_SLOTS / PH_INDEX_FAN_OUT], first_top;
     uint8_t first_tags[PH_FIRST_DIRECTORY_SLOTS];
+    uint8_t first_span_offsets[PH_FIRST_DIRECTORY_SLOTS];
     int32_t first_reach[PH_FIRST_DIRECTORY_SLOTS];
 };
 

@@ -16,20 +16,13 @@ bool ph_walk_next_run(const struct ph_space *space, struct ph_run *run) {
     return true;
 }
 
-/* Reading a remote word that is not flagged would fault in its page for nothing. */
-static uint64_t remote_bits(const struct ph_space *space, const struct ph_record *span,
-                            size_t word) {
-    const bool flagged = atomic_load(&span->remote_words) & ph_bit(word);
-    return flagged ? atomic_load(ph_remote_word(space, span->first, word)) : 0;
-}
-
 void ph_walk_bitmap(const struct ph_space *space, const struct ph_record *span, uint64_t *words) {
     const ph_slot first = span->first;
     const size_t count = ph_span_words(span);
     for (size_t word = 0; word < count; word++)
         words[word] = *ph_used_word(space, first, word);
     PH_FOR_EACH_BIT (word, atomic_load(&span->remote_words) & ph_bits_below(count))
-        words[word] &= ~remote_bits(space, span, word);
+        words[word] &= ~ph_remote_bits(space, span->first, word);
 }
 
 struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run run) {
@@ -40,7 +33,7 @@ struct ph_contents ph_walk_contents(const struct ph_space *space, struct ph_run 
     const struct ph_record *span = ph_record(space, run.first);
     struct ph_contents contents = {span->used, ph_span_class(span)->size};
     PH_FOR_EACH_BIT (word, atomic_load(&span->remote_words))
-        contents.count -= ph_count_bits(remote_bits(space, span, word));
+        contents.count -= ph_count_bits(ph_remote_bits(space, span->first, word));
     return contents;
 }
 
@@ -57,8 +50,8 @@ void *ph_walk_next_block(const struct ph_space *space, struct ph_run run, const 
 
     uint64_t mask = ~(ph_bit(next) - 1);
     for (size_t word = next / PH_WORD_BITS; word < ph_span_words(span); word++, mask = UINT64_MAX) {
-        const uint64_t bits =
-            *ph_used_word(space, run.first, word) & ~remote_bits(space, span, word) & mask;
+        const uint64_t bits = *ph_used_word(space, run.first, word) &
+                              ~ph_remote_bits(space, span->first, word) & mask;
         if (bits)
             return ph_span_block(space, span, word * PH_WORD_BITS + ph_lowest_bit(bits));
     }

@@ -14,6 +14,9 @@
 /* Any other TLS model may call malloc on first use. */
 #define PH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/* Stops the compiler from computing an address again for each of its uses. */
+#define PH_KEEP_IN_REGISTER(variable) __asm__("" : "+r"(variable))
+
 enum { PH_CACHE_LINE = 64 };
 
 /* Where the function, or the one that it is inlined in, will return to. */

@@ -7,6 +7,8 @@
 #include "lib/persist/stream.h"
 #include "lib/persist/tables.h"
 
+#include <errno.h>
+
 /* Laid out as the bitmaps are, so that a class with few blocks to a span needs few pages. */
 static uint64_t count_offset(size_t first, size_t index) {
     const uint64_t page = first / PH_GROUP_SLOTS * PH_COUNT_LINES + index / PH_LINE_COUNTS;
@@ -14,7 +16,7 @@ static uint64_t count_offset(size_t first, size_t index) {
            (first % PH_GROUP_SLOTS * PH_LINE_COUNTS + index % PH_LINE_COUNTS) * sizeof(uint32_t);
 }
 
-/* The caller holds the block, so its run cannot change. */
+/* False unless a live block starts there. The caller holds it, so its run cannot change. */
 static bool find_count(struct ph_space *space, const void *block, uint64_t *offset) {
     const size_t tag = ph_tag_at(space, block);
     if (tag != PH_TAG_LARGE && !ph_is_class(tag))
@@ -22,29 +24,85 @@ static bool find_count(struct ph_space *space, const void *block, uint64_t *offs
     const ph_slot first = ph_run_first(space, ph_slot_of(space, block));
     if (tag == PH_TAG_LARGE) {
         *offset = count_offset(first, 0);
-        return ph_large_block(space, first) == block;
+        return ph_large_block(space, first) == block && ph_holds_large_block(space, first);
     }
     const size_t place = (size_t)((const char *)block - ph_slot_address(space, first));
     const size_t index = ph_class_block_at(&ph_classes[tag], place);
     *offset = count_offset(first, index);
-    return ph_class_divides(&ph_classes[tag], place) && index < ph_classes[tag].span_blocks;
+    return ph_is_live(space, block);
 }
 
 static bool is_loaded(const struct ph_persistent *heap, uint64_t offset) {
     return ph_bits_has(&heap->counts.loaded, offset / PH_PAGE);
 }
 
+static const uint32_t *view(struct ph_persistent *heap, uint64_t offset) {
+    return is_loaded(heap, offset) || ph_store_regain(&heap->store)
+               ? ph_sheets_view(&heap->store, &heap->counts, offset)
+               : NULL;
+}
+
+/* A page that the file does not have is not brought into memory just to be found zero. */
+static bool look_up_page(struct ph_persistent *heap, uint64_t offset) {
+    struct ph_sheets *counts = &heap->counts;
+    const uint64_t index = offset / PH_PAGE;
+    if (is_loaded(heap, offset) || ph_bits_has(&counts->absent, index))
+        return true;
+    struct ph_version version;
+    if (!ph_store_regain(&heap->store) ||
+        !ph_store_locate(&heap->store, ph_page_in(PH_STREAM_COUNTS, index), PH_LATEST, &version))
+        return false;
+    if (version.sum != PH_ABSENT)
+        return ph_sheets_view(&heap->store, counts, offset);
+    if (ph_bits_reserve(&counts->absent, index + 1))
+        ph_bits_add(&counts->absent, index, index + 1);
+    return true;
+}
+
+static bool replace(struct ph_persistent *heap, uint64_t offset, uint32_t count, uint32_t *old) {
+    *old = 0;
+    if (!look_up_page(heap, offset))
+        return false;
+    if (!is_loaded(heap, offset) && !count)
+        return true;
+    const uint32_t *stored = view(heap, offset);
+    if (stored)
+        *old = *stored;
+    return stored && ph_sheets_set(&heap->store, &heap->counts, offset, &count, sizeof count);
+}
+
+/* free and realloc cannot report a failure, so one keeps the wrong count from being committed. */
+static uint32_t exchange(struct ph_image *image, const void *block, uint32_t count) {
+    struct ph_persistent *heap = ph_persistent_of(image);
+    uint64_t offset;
+    uint32_t old = 0;
+    if (!find_count(heap->space, block, &offset))
+        return 0;
+    const int saved_errno = errno;
+    ph_lock(heap->store.lock);
+    if (!replace(heap, offset, count, &old))
+        ph_tables_fail(heap);
+    ph_unlock(heap->store.lock);
+    errno = saved_errno;
+    return old;
+}
+
+void ph_counts_start(struct ph_persistent *heap) {
+    if (ph_stream_capacity(&heap->store.header, PH_STREAM_COUNTS))
+        heap->image.exchange_count = exchange;
+}
+
 static bool add(struct ph_persistent *heap, uint64_t offset, int change, uint64_t *references) {
     struct ph_store *store = &heap->store;
-    if (!is_loaded(heap, offset) && !ph_store_regain(store))
-        return false;
-    const uint32_t *stored = ph_sheets_view(store, &heap->counts, offset);
+    const uint32_t *stored = view(heap, offset);
     if (!stored)
         return false;
     if (change > 0 && *stored == UINT32_MAX)
         return PH_FAIL(&store->trouble, EOVERFLOW, "the block has too many references");
     *references = (uint64_t)((int64_t)*stored + 1 + change);
     const uint32_t count = (uint32_t)ph_excess(*references, 1);
+    if (count)
+        heap->image.exchange_count = exchange;
     return ph_sheets_set(store, &heap->counts, offset, &count, sizeof count);
 }
 
@@ -64,24 +122,14 @@ bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, ui
         trouble);
 }
 
-/* A page that the file does not have is not brought into memory for this. */
-static bool clear(struct ph_persistent *heap, uint64_t offset) {
-    struct ph_version version = {PH_ABSENT, 0};
-    if (!is_loaded(heap, offset) &&
-        !ph_store_locate(&heap->store, ph_page_in(PH_STREAM_COUNTS, offset / PH_PAGE), PH_LATEST,
-                         &version))
-        return false;
-    return (!is_loaded(heap, offset) && version.sum == PH_ABSENT) ||
-           ph_sheets_set(&heap->store, &heap->counts, offset, &(uint32_t){0}, sizeof(uint32_t));
-}
-
 bool ph_counts_clear(struct ph_persistent *heap, size_t first, const uint64_t *blocks,
                      size_t words) {
-    if (!heap->counts.pages.size && !ph_stream_capacity(&heap->store.header, PH_STREAM_COUNTS))
+    if (!ph_has_counts(heap->space))
         return true;
+    uint32_t old;
     for (size_t word = 0; word < words; word++)
         PH_FOR_EACH_BIT (bit, blocks[word])
-            if (!clear(heap, count_offset(first, word * PH_WORD_BITS + bit)))
+            if (!replace(heap, count_offset(first, word * PH_WORD_BITS + bit), 0, &old))
                 return false;
     return true;
 }

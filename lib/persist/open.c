@@ -3,6 +3,7 @@
 #include "lib/os/clock.h"
 #include "lib/persist/checkpoint.h"
 #include "lib/persist/commit.h"
+#include "lib/persist/counts.h"
 #include "lib/persist/heirs.h"
 #include "lib/persist/holes.h"
 #include "lib/persist/placement.h"
@@ -79,6 +80,7 @@ static bool load(struct ph_persistent *heap, const char *path, const struct ph_s
         return false;
     if (!ph_placement_lay_over(heap, state.slots))
         return false;
+    ph_counts_start(heap);
     if (settings->read_only && state.slots)
         ph_forbid_writes(ph_slot_address(heap->space, 1), ph_slot_bytes(state.slots - 1));
     size_t roots;

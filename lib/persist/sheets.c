@@ -60,4 +60,5 @@ void ph_sheets_forget(struct ph_sheets *sheets) {
     ph_area_drop(&sheets->pages);
     ph_bits_drop(&sheets->loaded);
     ph_bits_drop(&sheets->changed);
+    ph_bits_drop(&sheets->absent);
 }

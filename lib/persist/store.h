@@ -42,6 +42,7 @@ struct ph_sheets {
     unsigned stream;
     struct ph_area pages;
     struct ph_bits loaded, changed;
+    struct ph_bits absent; /* some that the file does not have, unless they are loaded */
 };
 
 /* A log entry in memory. */

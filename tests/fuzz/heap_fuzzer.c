@@ -63,8 +63,9 @@ static void choose_options(struct choices *choices) {
         ph_options.limit = (1 + choose(choices, 256)) * PH_SLOT_SIZE;
     if (one_in(choices, 8))
         ph_options.checks = PH_CHECKS_STRICT;
+    space->is_exact = ph_options.checks == PH_CHECKS_STRICT;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        ph_cache_of(arena)->opens_bins = !arena->vacant && ph_options.checks != PH_CHECKS_STRICT;
+        ph_cache_of(arena)->opens_bins = !arena->vacant;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

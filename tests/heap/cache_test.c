@@ -29,11 +29,12 @@ ISOLATED_TEST(a_closed_bin_is_both_empty_and_full) {
     static struct ph_cache cache;
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
         assert_null(ph_cache_pop(&cache, tag));
-        assert_false(ph_cache_push(&cache, tag, &cache));
+        assert_false(ph_cache_push(&cache, tag, 0, &cache));
     }
 }
 
 ISOLATED_TEST(the_block_freed_last_is_used_first) {
+    swing(SIZE, 1, PH_RECENT_FREES);
     void *first = allocate(SIZE);
     void *second = allocate(SIZE);
     assert_true(ph_heap_free_cached(first));
@@ -143,7 +144,8 @@ ISOLATED_TEST(the_stack_is_long_enough_for_every_stretch_of_every_bin) {
     size_t entries = 2;
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t size = ph_classes[size_class].size;
-        entries += ph_depth_opening(size) + 1 + ph_depth_usual(size) + 1 + ph_depth_most(size) + 1;
+        entries += ph_depth_opening(size) + ph_depth_usual(size) + ph_depth_most(size) +
+                   3UL * PH_BIN_PADDING;
     }
     assert_in_range(entries, 1, PH_STACK_ENTRIES);
 }
@@ -179,12 +181,16 @@ ISOLATED_TEST(a_thread_caches_a_class_that_it_only_frees_once_it_has_freed_a_few
     assert_ptr_equal(ph_heap_allocate_cached(SIZE), batch.blocks[batch.count - 1]);
 }
 
-ISOLATED_TEST(strict_checks_empty_the_cache_and_keep_it_closed) {
+ISOLATED_TEST(strict_checks_take_up_earlier_blocks_and_use_the_cache) {
     void *early = allocate(SIZE);
-    ph_options.checks = PH_CHECKS_STRICT;
-    ph_heap_configure();
+    release(allocate(SIZE));
+    start_strict_checks();
+    assert_int_equal(check_heap().count, 1);
     release(early);
+    swing(SIZE, 1000, 10);
+    const size_t before = slow_calls();
     swing(SIZE, 1000, 2);
-    assert_int_equal(count_heap().cached_blocks, 0);
+    assert_int_equal(slow_calls(), before);
+    assert_null(ph_heap_allocate_cached(SIZE));
     assert_int_equal(check_heap().count, 0);
 }

@@ -32,7 +32,7 @@ ISOLATED_TEST(model_holds_among_large_blocks) {
 }
 
 ISOLATED_TEST(model_holds_with_strict_checks) {
-    ph_options.checks = PH_CHECKS_STRICT;
+    start_strict_checks();
     world_run(WORLD(), STEPS);
 }
 

@@ -196,7 +196,7 @@ ISOLATED_TEST(a_double_free_in_a_region_is_caught) {
 }
 
 ISOLATED_TEST(strict_checks_hold_in_a_region) {
-    ph_options.checks = PH_CHECKS_STRICT;
+    start_strict_checks();
     struct ph_region_heap *region = create();
     char *first = take(region, 100), *second = take(region, 100), *third = take(region, 100);
     release(first);

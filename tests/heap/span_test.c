@@ -111,8 +111,7 @@ ISOLATED_TEST(spans_do_so_with_64_kib_pages) {
 }
 
 ISOLATED_TEST(a_span_goes_from_full_to_empty_as_its_blocks_are_freed) {
-    /* Strict checks leave the cache out of it. */
-    ph_options.checks = PH_CHECKS_STRICT;
+    become_new_thread()->opens_bins = false;
     const struct batch batch = allocate_batch(PH_KIB, PH_SLOT_SIZE);
     span = record_of(batch.blocks[0]);
     assert_int_equal(span->state, PH_SPAN_FULL);

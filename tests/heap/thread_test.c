@@ -123,7 +123,7 @@ ISOLATED_TEST(threads_do_so_while_every_free_purges) {
 }
 
 ISOLATED_TEST(threads_do_so_with_strict_checks) {
-    ph_options.checks = PH_CHECKS_STRICT;
+    start_strict_checks();
     stress(PH_SLOT_SIZE, NULL);
 }
 

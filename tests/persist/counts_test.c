@@ -76,6 +76,39 @@ FILE_TEST(a_ring_is_left_to_the_slow_collector_which_clears_its_counts) {
         assert_int_equal(phalloc_references(allocate(heap, 16)), 1);
 }
 
+FILE_TEST(a_block_that_is_freed_with_several_references_leaves_no_count) {
+    static const size_t sizes[] = {48, 40000, PH_MIB};
+    phalloc_heap *heap = OPEN();
+    for (size_t index = 0; index < 2 * COUNT(sizes); index++) {
+        const size_t size = sizes[index / 2];
+        void *block = allocate(heap, size);
+        succeeds(phalloc_retain(block));
+        if (index % 2) {
+            succeeds(phalloc_close(heap));
+            heap = OPEN();
+        }
+        phalloc_heap_free(block);
+        assert_failed(phalloc_release(block, release_child) < 0, EINVAL, "no block starts");
+        for (void *next = NULL; next != block;)
+            assert_int_equal(phalloc_references(next = allocate(heap, size)), 1);
+    }
+    assert_int_equal(destroyed, 0);
+}
+
+FILE_TEST(a_count_goes_with_a_block_that_moves) {
+    phalloc_heap *heap = OPEN();
+    void *block = allocate(heap, 48);
+    succeeds(phalloc_retain(block));
+    for (size_t size = 48; size < 8 * PH_MIB; size *= 8) {
+        const void *old = block;
+        allocate(heap, size);
+        block = phalloc_heap_realloc(heap, block, 8 * size);
+        assert_ptr_not_equal(block, old);
+        assert_int_equal(phalloc_references(block), 2);
+        assert_int_equal(phalloc_references(allocate(heap, size)), 1);
+    }
+}
+
 static void *retain_and_release(void *block) {
     for (size_t round = 0; round < 200000; round++)
         REQUIRE(phalloc_retain(block) > 2 && phalloc_release(block, release_child) > 1);

@@ -57,6 +57,7 @@ tests_persist_collection_test_SOURCES = $(persist_test_support) \
 	tests/persist/collect_test.c \
 	tests/persist/counts_test.c \
 	tests/persist/recovery_test.c \
+	tests/persist/misuse_test.c \
 	tests/persist/support/collections.c tests/persist/support/collections.h \
 	tests/persist/support/disk.c \
 	tests/persist/support/graph.c tests/persist/support/graph.h \

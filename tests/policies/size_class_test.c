@@ -45,12 +45,14 @@ ISOLATED_TEST(a_span_is_the_fewest_slots_that_leave_a_sixteenth_unused) {
     }
 }
 
-ISOLATED_TEST(the_reciprocal_is_exact_for_every_offset_in_a_span) {
+ISOLATED_TEST(the_reciprocal_and_the_start_test_are_exact_for_every_offset_in_a_span) {
     for (size_t index = PH_CLASS_FIRST; index < PH_CLASS_END; index++) {
         const struct ph_class *size_class = &ph_classes[index];
         for (uint32_t offset = 0; offset <= span_bytes(size_class); offset++) {
+            const bool is_start = offset % size_class->size == 0 &&
+                                  offset / size_class->size < size_class->span_blocks;
             if (ph_class_block_at(size_class, offset) != offset / size_class->size ||
-                ph_class_divides(size_class, offset) != (offset % size_class->size == 0))
+                ph_passes_start_test(size_class->start_test, offset) != is_start)
                 fail_msg("offset %u among blocks of %u bytes", offset, size_class->size);
         }
     }

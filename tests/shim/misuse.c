@@ -117,11 +117,31 @@ ALWAYS_CAUGHT(the_usable_size_of_unreadable_memory) {
     malloc_usable_size(unreadable());
 }
 
-CAUGHT_IF_STRICT(a_double_free_with_another_between) {
-    void *other = malloc(48);
-    void *block = freed(48);
-    release(other);
-    release(block);
+static void *freed_before(size_t others) {
+    void **blocks = allocate_many(others + 100, 48);
+    for (size_t i = 50; i <= 50 + others; i++)
+        release(blocks[i]);
+    return blocks[50];
+}
+
+ALWAYS_CAUGHT(a_double_free_with_seven_between) {
+    release(freed_before(7));
+}
+
+ALWAYS_CAUGHT(a_realloc_of_a_block_freed_before_seven_others) {
+    resize(freed_before(7), 40);
+}
+
+SCENARIO_WITH(a_double_free_aborts_under_the_collector, ABORTS, "PHALLOC_GC=collect", NULL) {
+    a_double_free_with_seven_between_bug();
+}
+
+CAUGHT_IF_STRICT(a_double_free_with_thousands_between) {
+    release(freed_before(5000));
+}
+
+CAUGHT_IF_STRICT(a_double_free_with_twenty_between) {
+    release(freed_before(20));
 }
 
 CAUGHT_IF_STRICT(a_double_free_from_another_thread) {
@@ -134,11 +154,11 @@ CAUGHT_IF_STRICT(a_double_free_after_another_threads) {
     release(block);
 }
 
-CAUGHT_IF_STRICT(a_free_inside_a_small_block) {
+ALWAYS_CAUGHT(a_free_inside_a_small_block) {
     release((char *)malloc(48) + 16);
 }
 
-CAUGHT_IF_STRICT(a_misaligned_free) {
+ALWAYS_CAUGHT(a_misaligned_free) {
     release((char *)malloc(48) + 1);
 }
 
@@ -147,7 +167,7 @@ CAUGHT_IF_STRICT(a_free_of_a_block_never_handed_out) {
     release(block + 2 * malloc_usable_size(block));
 }
 
-CAUGHT_IF_STRICT(a_realloc_of_a_freed_block) {
+ALWAYS_CAUGHT(a_realloc_of_a_freed_block) {
     resize(freed(48), 40);
 }
 

@@ -11,7 +11,7 @@ void *try_allocate(size_t size) {
 }
 
 void release(void *block) {
-    if (!ph_heap_free_cached(block))
+    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_exact(block))
         ph_heap_free_slow(block);
 }
 
@@ -89,4 +89,10 @@ size_t heap_resident_bytes(void) {
 
 struct mappings heap_mappings(void) {
     return mappings_within(ph_slot_address(space, 0), ph_slot_bytes(ph_slot_count(space)));
+}
+
+void start_strict_checks(void) {
+    ph_options.checks = PH_CHECKS_STRICT;
+    ph_heap_configure();
+    REQUIRE(space->is_exact);
 }

@@ -32,6 +32,9 @@ struct batch allocate_batch(size_t size, size_t total_bytes);
 void thin_out(struct batch batch, size_t period);
 void release_batch(struct batch batch);
 
+/* As start-up does under PHALLOC_CHECKS=strict. */
+void start_strict_checks(void);
+
 /* Checks the heap, and frees every block that is live in it. */
 void release_everything(void);
 

@@ -21,7 +21,7 @@ struct excuses excuses;
 static struct findings {
     uint8_t *marks;
     size_t slots_with_tag[PH_TAG_COUNT];
-    size_t span_slots, small_bytes, walked_blocks;
+    size_t span_slots, small_bytes, walked_blocks, live_bits;
     char **cached;
     size_t cached_count;
 } found;
@@ -113,6 +113,14 @@ static void check_no_span_starts_at(size_t slot) {
     REQUIRE(bits == 0);
 }
 
+static size_t count_live_bits(size_t slot) {
+    const _Atomic uint64_t *words = ph_live_word(space, ph_slot_address(space, slot));
+    size_t count = 0;
+    for (size_t word = 0; word < BITMAP_WORDS; word++)
+        count += ph_count_bits(words[word]);
+    return count;
+}
+
 static void check_run(struct ph_run run) {
     const ph_slot end = run.first + run.length;
     REQUIRE(run.tag < PH_TAG_COUNT && run.tag != PH_TAG_BUSY);
@@ -121,8 +129,12 @@ static void check_run(struct ph_run run) {
         REQUIRE(ph_tag(space, slot) == run.tag);
         if (!is_extent(run.tag) || slot == end - 1)
             REQUIRE(ph_run_first(space, slot) == run.first);
+        if (ph_is_span(run.tag))
+            REQUIRE(ph_span_offsets(space)[slot] == slot - run.first);
         if (slot < space->high_water && (slot != run.first || !ph_is_class(run.tag)))
             check_no_span_starts_at(slot);
+        if (space->is_exact && slot < space->high_water)
+            found.live_bits += count_live_bits(slot);
     }
     found.marks[run.first] |= STARTS_RUN;
     found.slots_with_tag[run.tag] += run.length;
@@ -286,9 +298,16 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
         REQUIRE(other == size_class || ph_cache_floor(cache, other) < floor ||
                 ph_cache_floor(cache, other) > end);
 
-    REQUIRE(!cache->stack[floor + 1] && !bin->newest == (bin->top == floor));
-    if (bin->newest)
-        note_cached(bin->newest, size_class);
+    for (size_t index = 0; index < PH_BIN_PADDING; index++)
+        REQUIRE(!cache->stack[floor + 1 - index]);
+    REQUIRE(cache->is_exact == space->is_exact);
+    REQUIRE(!bin->start_test.bound == !ph_cache_is_settled(cache, size_class));
+    REQUIRE(cache->is_exact ? !bin->newest && !bin->start_test.bound
+                            : !cache->exact_newest[size_class]);
+    char *newest = ph_cache_newest(cache, size_class);
+    REQUIRE(!newest == (bin->top == floor));
+    if (newest)
+        note_cached(newest, size_class);
     for (size_t index = floor + 2U; index <= bin->top; index++)
         note_cached(cache->stack[index], size_class);
     return ph_excess(depth, ph_depth_usual(size)) * size;
@@ -302,7 +321,7 @@ static void check_cache(const struct ph_cache *cache) {
             REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != &ph_shared_cache);
             growth += check_open_bin(cache, tag);
         } else {
-            REQUIRE(!bin->newest && !bin->top && !bin->ceiling);
+            REQUIRE(!bin->newest && !bin->top && !bin->ceiling && !bin->start_test.bound);
         }
     }
     REQUIRE(cache->growth == growth);
@@ -362,6 +381,10 @@ static struct live_blocks walk_blocks(void) {
         struct ph_contents left = ph_walk_contents(space, run);
         for (char *block = NULL; (block = ph_walk_next_block(space, run, block));) {
             REQUIRE(left.count-- > 0);
+            if (space->is_exact && ph_is_span(run.tag)) {
+                REQUIRE(ph_is_live(space, block) == (block != found.cached[cached]));
+                found.live_bits -= ph_is_live(space, block);
+            }
             if (block == found.cached[cached])
                 cached++;
             else
@@ -369,7 +392,7 @@ static struct live_blocks walk_blocks(void) {
         }
         REQUIRE(left.count == 0);
     }
-    REQUIRE(cached == found.cached_count);
+    REQUIRE(cached == found.cached_count && found.live_bits == 0);
     return live;
 }
 
