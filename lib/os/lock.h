@@ -35,9 +35,9 @@ void ph_lock_wake(struct ph_lock *lock);
 
 static inline bool ph_try_lock(struct ph_lock *lock) {
     unsigned expected = PH_UNLOCKED;
-    return atomic_compare_exchange_strong_explicit(&lock->state, &expected, PH_LOCKED,
-                                                   memory_order_acquire, memory_order_relaxed) ||
-           ph_holds_every_lock;
+    return PH_UNLIKELY(ph_holds_every_lock) ||
+           atomic_compare_exchange_strong_explicit(&lock->state, &expected, PH_LOCKED,
+                                                   memory_order_acquire, memory_order_relaxed);
 }
 
 static inline void ph_lock(struct ph_lock *lock) {

@@ -31,6 +31,14 @@ ISOLATED_TEST(the_holder_of_every_lock_passes_through_and_keeps_them) {
     assert_false(ph_try_lock(&lock));
 }
 
+ISOLATED_TEST(the_holder_of_every_lock_leaves_no_other_lock_taken) {
+    ph_holds_every_lock = true;
+    ph_lock(&lock);
+    ph_unlock(&lock);
+    ph_holds_every_lock = false;
+    assert_true(ph_try_lock(&lock));
+}
+
 #ifndef __SANITIZE_THREAD__ /* which has a thread of its own */
 static void lock_twice(void *unused) {
     (void)unused;
