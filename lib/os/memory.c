@@ -4,6 +4,7 @@
 #include "lib/os/system_call.h"
 #include "policies/arithmetic.h"
 
+#include <linux/futex.h>
 #include <linux/mman.h>
 #include <string.h>
 
@@ -112,18 +113,44 @@ bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
 enum { LONGEST_CLEAR_TIME = 15000 };
 
 /*
+ * Before Linux 5.14: has the kernel read each page's first word, by a futex operation that wakes
+ * and moves no waiter. Returns how many of the words are not zero, or -1 if one cannot be read.
+ */
+static long read_by_futex(char *address, size_t size) {
+    long written = 0;
+    for (char *page = address; page < address + size; page += ph_page_size()) {
+        const long result = PH_SYSTEM_CALL(SYS_futex, (uintptr_t)page, FUTEX_CMP_REQUEUE_PRIVATE, 0,
+                                           0, (uintptr_t)page, 0);
+        if (result != 0 && result != -EAGAIN)
+            return -1;
+        written += result == -EAGAIN;
+    }
+    return written;
+}
+
+/* Maps the shared zero page wherever there is no page. The result is as read_by_futex's. */
+static long map_for_reading(void *address, size_t size, bool can_populate) {
+    if (can_populate)
+        return advise(address, size, POPULATE_READ) ? 0 : -1;
+    return read_by_futex(address, size);
+}
+
+/*
  * mincore would say exactly, but sandboxes kill a process for calling it, and reading the range
- * could fault. So populate it for reading, which maps the shared zero page where there was none,
- * and then again: the first call takes over twice as long as the second if it had that to do.
+ * could fault. So map it for reading twice: the first time takes over twice as long as the second
+ * if pages were missing.
  */
 bool ph_seems_touched(void *address, size_t size) {
     /* This warms the kernel's code and the page table, which would slow the first call too. */
-    if (!advise(address, ph_page_size(), POPULATE_READ))
+    const bool can_populate = advise(address, ph_page_size(), POPULATE_READ);
+    if (!can_populate && read_by_futex(address, ph_page_size()) < 0)
         return false;
     const uint64_t start = ph_now();
-    advise(address, size, POPULATE_READ);
+    const long written = map_for_reading(address, size, can_populate);
     const uint64_t between = ph_now();
-    advise(address, size, POPULATE_READ);
+    if (written < 0 || 2 * (size_t)written > size / ph_page_size())
+        return written > 0;
+    map_for_reading(address, size, can_populate);
     const uint64_t second = ph_now() - between;
     return second < LONGEST_CLEAR_TIME && (between - start) * 2 < second * 3;
 }

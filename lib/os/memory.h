@@ -1,6 +1,6 @@
 /*
  * Anonymous memory. Addresses and sizes are multiples of the page size. Nothing here allocates or
- * changes errno, and it uses only mmap, munmap, mremap, mprotect, madvise and clock_gettime.
+ * changes errno, and it uses only mmap, munmap, mremap, mprotect, madvise, futex and clock_gettime.
  *
  * New mappings refuse huge pages until asked, whatever the system's default, so the kernel never
  * inflates a sparse range, nor fills released pages in again behind our back.

@@ -35,6 +35,11 @@ ISOLATED_TEST(larger_blocks_get_huge_pages_once_they_are_seen_to_be_filled) {
     assert_huge_share(40, 110);
 }
 
+ISOLATED_TEST(they_get_them_from_a_kernel_that_cannot_populate_too) {
+    kernel.lacks_populate = true;
+    larger_blocks_get_huge_pages_once_they_are_seen_to_be_filled();
+}
+
 ISOLATED_TEST(dear_huge_pages_are_mostly_avoided) {
     kernel.huge_pages_are_dear = true;
     allocate_batch(256, GROWTH);

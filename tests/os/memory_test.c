@@ -92,11 +92,14 @@ ISOLATED_TEST(remapping_several_mappings_fails_before_it_moves_any) {
 
 ISOLATED_TEST(memory_seems_touched_only_if_the_kernel_shows_it) {
     char *memory = map_dirty();
-    assert_true(ph_seems_touched(memory, SIZE));
-    assert_false(ph_seems_touched(ph_map(SIZE), SIZE));
-    assert_false(ph_seems_touched(free_address(), SIZE));
-    kernel.lacks_populate = true;
-    assert_false(ph_seems_touched(memory, SIZE));
+    char *zeroed = memset(map_dirty(), 0, SIZE);
+    for (int is_old = 0; is_old < 2; is_old++) {
+        kernel.lacks_populate = is_old;
+        assert_true(ph_seems_touched(memory, SIZE));
+        assert_true(ph_seems_touched(zeroed, SIZE));
+        assert_false(ph_seems_touched(ph_map(SIZE), SIZE));
+        assert_false(ph_seems_touched(free_address(), SIZE));
+    }
 }
 
 ISOLATED_TEST(failures_are_reported_and_leave_errno_alone) {

@@ -224,7 +224,24 @@ static long tell_time(long clock, struct timespec *time) {
     return 0;
 }
 
+/* As populate_for_reading, for the page of one word. */
+static long compare_word(const uint32_t *word, bool refused) {
+    static const uint32_t *last_read[32];
+    const size_t page = (size_t)getpagesize();
+    if (refused || !is_mapped(word, page))
+        return fail_with(EFAULT);
+    const uint32_t **last = &last_read[(uintptr_t)word / page % 32];
+    const bool is_resident = resident_bytes(word, page);
+    spend(page, COST_OF_LOOKUP + (is_resident || *last == word ? 0 : COST_OF_ZERO_PAGE));
+    *last = word;
+    return is_resident && *word ? fail_with(EAGAIN) : 0;
+}
+
 static long futex(const long *values, bool refused) {
+    if (values[1] == FUTEX_CMP_REQUEUE_PRIVATE) {
+        REQUIRE(values[2] == 0 && values[3] == 0);
+        return compare_word((const uint32_t *)values[0], refused);
+    }
     count_one(values[1] == FUTEX_WAIT_PRIVATE ? &kernel.futex_waits : &kernel.futex_wakes);
     if (refused && values[1] == FUTEX_WAIT_PRIVATE)
         return refuse(EINTR);
