@@ -64,6 +64,15 @@ static size_t fade_allowance(struct ph_arena *arena) {
     return allowance;
 }
 
+void ph_arena_fade_allowances(struct ph_space *space) {
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+        if (!ph_load(&arena->allowance) || !ph_try_lock(&arena->lock))
+            continue;
+        ph_shelf_set_allowance(arena, fade_allowance(arena));
+        ph_unlock(&arena->lock);
+    }
+}
+
 /* A collector's sweep and a file's commit want empty memory in the space, where they can see it. */
 static bool may_have_allowance(const struct ph_arena *arena) {
     return arena->kind == PH_KIND_ORDINARY && !arena->is_region && !arena->space->image &&

@@ -41,6 +41,9 @@ static inline struct ph_record *ph_arena_room(const struct ph_arena *arena, size
 /* The same, but NULL only if memory has run out. It may let go of the lock for a while. */
 struct ph_record *ph_arena_stock(struct ph_arena *arena, size_t size_class);
 
+/* With no arena's lock. An allowance otherwise fades only when some thread goes to the space. */
+void ph_arena_fade_allowances(struct ph_space *space);
+
 /* A run for a large block, from idle memory if there is any. It too may let go of the lock. */
 struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_request request);
 

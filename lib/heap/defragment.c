@@ -223,7 +223,8 @@ bool ph_defragment_is_wanted(const void *block) {
     const struct plan *plan = current_plan(&origin);
     const bool is_wanted = plan && !is_keeper(&origin, plan, origin.first);
     ph_unlock(&origin.space->purge_lock);
-    ph_purge_if_due(origin.space, 0); /* as every holder of that lock must */
+    ph_purge_if_requested(origin.space);
+    ph_purge_if_due(origin.space, 0); /* inboxes may have been collected */
     return is_wanted;
 }
 
@@ -237,6 +238,7 @@ void *ph_defragment(void *block) {
     struct plan *plan = current_plan(&origin);
     void *moved = plan ? take_from_keeper(&origin, plan) : NULL;
     ph_unlock(&space->purge_lock);
+    ph_purge_if_requested(space);
 
     if (moved) {
         ph_watch_note(space, block);

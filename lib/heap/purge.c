@@ -108,16 +108,20 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
     return false;
 }
 
-/* Extents and arenas share the cushion; whichever has more of it gives way. False if stuck. */
-static bool purge(struct ph_space *space, size_t goal) {
+/* Extents and arenas share the cushion; whichever has more of it gives way. */
+static void purge(struct ph_space *space, size_t goal) {
     for (size_t idle; (idle = idle_bytes(space)) > goal;) {
         const size_t excess = idle - goal;
         if (2 * ph_resident_extent_bytes(space) < idle && reclaim_from_an_arena(space, excess))
             continue;
         if (!release_extent(space, excess))
-            return false;
+            return;
     }
-    return true;
+}
+
+static bool is_cushion_stale(const struct ph_space *space) {
+    return ph_now() - atomic_load_explicit(&space->aged_at, memory_order_relaxed) >=
+           PH_CUSHION_TICK;
 }
 
 static bool is_due(struct ph_space *space, size_t effort) {
@@ -132,21 +136,38 @@ static bool is_due(struct ph_space *space, size_t effort) {
     if (is_within && effort_since_update < EFFORT_BETWEEN_UPDATES)
         return false;
     effort_since_update = 0;
-    return !is_within || ph_now() - atomic_load_explicit(&space->aged_at, memory_order_relaxed) >=
-                             PH_CUSHION_TICK;
+    return !is_within || is_cushion_stale(space);
+}
+
+/*
+ * A request is made before the lock is tried, and every holder looks for one after unlocking. With
+ * the fence, a thread that finds the lock taken can therefore leave its request to the holder.
+ */
+static bool take_request(struct ph_space *space) {
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!atomic_load(&space->purge_is_requested) || !ph_try_lock(&space->purge_lock))
+        return false;
+    atomic_exchange(&space->purge_is_requested, false);
+    return true;
+}
+
+void ph_purge_if_requested(struct ph_space *space) {
+    while (take_request(space)) {
+        if (is_cushion_stale(space))
+            ph_arena_fade_allowances(space);
+        const size_t cushion = ph_purge_update_cushion(space);
+        if (idle_bytes(space) > cushion)
+            purge(space, ph_cushion_purge_goal(cushion));
+        ph_unlock(&space->purge_lock);
+    }
 }
 
 void ph_purge_if_due(struct ph_space *space, size_t effort) {
     ph_note_stirring();
-    /* A thread that finds the lock taken leaves its share to the holder, who must look again. */
-    for (; is_due(space, effort) && ph_try_lock(&space->purge_lock); effort = 0) {
-        const size_t cushion = ph_purge_update_cushion(space);
-        const bool stuck =
-            idle_bytes(space) > cushion && !purge(space, ph_cushion_purge_goal(cushion));
-        ph_unlock(&space->purge_lock);
-        if (stuck)
-            return;
-    }
+    if (!is_due(space, effort))
+        return;
+    atomic_exchange(&space->purge_is_requested, true);
+    ph_purge_if_requested(space);
 }
 
 size_t ph_purge_all(struct ph_space *space, size_t keep) {

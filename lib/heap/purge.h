@@ -12,6 +12,10 @@
  */
 void ph_purge_if_due(struct ph_space *space, size_t effort);
 
+/* Must follow every release of the purge lock: does the purge that other threads could not start.
+ */
+void ph_purge_if_requested(struct ph_space *space);
+
 /* With the purge lock: brings the cushion up to date and returns it. */
 size_t ph_purge_update_cushion(struct ph_space *space);
 

@@ -327,6 +327,9 @@ void ph_unlock_everything(void) {
     ph_unlock(&ph_regions_lock);
     ph_unlock(&registry.lock);
     ph_unlock(&ph_ordinary_space.purge_lock);
+    ph_purge_if_requested(&ph_ordinary_space);
+    for (size_t number = 1; number <= ph_guest_count(); number++)
+        ph_purge_if_requested(ph_guests[number]);
 }
 
 void ph_thread_forget_others(void) {

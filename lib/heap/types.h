@@ -197,8 +197,9 @@ struct ph_space {
     _Atomic(struct ph_arena *) region_arenas;         /* likewise; these are in no cache */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
-    _Atomic size_t reuse_demand, refault_demand;      /* the cushion's, to be read anywhere */
-    _Atomic uint64_t aged_at;                         /* likewise */
+    atomic_bool purge_is_requested; /* set without that lock, for its holder (purge.c) */
+    _Atomic size_t reuse_demand, refault_demand; /* the cushion's, to be read anywhere */
+    _Atomic uint64_t aged_at;                    /* likewise */
     struct ph_cushion cushion;
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;

@@ -1,3 +1,5 @@
+#include "lib/heap/large.h"
+#include "lib/heap/purge.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
@@ -17,6 +19,24 @@ ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
         assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);
         kernel.now += 3600 * PH_SECOND;
     }
+}
+
+static void *request_purge(void *unused) {
+    ph_purge_if_due(space, 0);
+    return unused;
+}
+
+/* Statistics, fork, pauses and commits all take the purge lock in this way. */
+ISOLATED_TEST(a_purge_that_finds_every_lock_held_is_done_by_their_holder) {
+    void *block = allocate_dirty(SPIKE);
+    const size_t releases = kernel.releases;
+    ph_lock_everything();
+    ph_large_free(space, run_of(block));
+    on_own_thread(request_purge, NULL);
+    assert_int_equal(kernel.releases, releases);
+    ph_unlock_everything();
+    assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);
+    check_heap();
 }
 
 ISOLATED_TEST(a_swing_within_the_cushion_makes_no_system_call) {
