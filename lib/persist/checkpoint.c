@@ -7,6 +7,9 @@
 #include "lib/persist/stream.h"
 #include "policies/arithmetic.h"
 
+/* A record of the whole list of snapshots, and the blank page that ends the log. */
+enum { LOG_PAGES_TO_DROP = 1 + PH_CATALOG_HISTORY_PAGE + 1 };
+
 static bool set_sum(struct ph_store *store, ph_page page, uint64_t sum) {
     const uint64_t index = ph_index_of(page);
     struct ph_sum_page *sums =
@@ -42,6 +45,16 @@ static bool put_all_sums(struct ph_store *store) {
     return true;
 }
 
+/*
+ * Gives back the space of the relics that a failed transaction wrote, which would keep the disk
+ * full. Beginning another transaction first ensures that the failed one cannot count after a crash.
+ */
+static void release_new_relics(struct ph_store *store) {
+    if (ph_log_begin(store) && ph_history_index(store))
+        ph_history_punch(store);
+    ph_log_end(store, false, 0);
+}
+
 static bool prepare(struct ph_store *store) {
     const bool filled = ph_log_begin(store) && ph_history_index(store) &&
                         ph_history_update(store) && ph_log_put_sheets(store, &store->catalog) &&
@@ -55,6 +68,9 @@ static bool prepare(struct ph_store *store) {
     }
     if (!done)
         ph_history_forget(store);
+    if (!done && !store->session.broken &&
+        (store->trouble.error == ENOSPC || store->trouble.error == EDQUOT))
+        release_new_relics(store);
     return done;
 }
 
@@ -119,11 +135,7 @@ bool ph_checkpoint(struct ph_store *store) {
         return PH_FAIL(&store->trouble, error, "a reader or a forked child is using the file");
     if (error)
         return ph_store_cannot_lock(store, error);
-    bool done = prepare(store);
-    if (done) {
-        ph_history_punch(store);
-        done = empty_log(store);
-    }
+    const bool done = prepare(store) && empty_log(store);
     ph_disk_unlock(&store->disk);
     /* Later commits would be lost with the damaged one. */
     if (!done && store->trouble.error == EBADMSG)
@@ -142,7 +154,11 @@ void ph_checkpoint_trim_log(struct ph_store *store, uint64_t keep) {
 
 bool ph_checkpoint_and_shrink(struct ph_store *store) {
     const bool done = ph_checkpoint(store);
-    if (done)
-        ph_checkpoint_trim_log(store, 0);
-    return done;
+    if (!done)
+        return false;
+    ph_checkpoint_trim_log(store, 0);
+    /* A snapshot is most often dropped to make room, and so dropping one must need none. */
+    if (store->session.header_is_ours && ph_snapshots_load(store) && ph_snapshot_count(store))
+        ph_header_set_aside(store, PH_STREAM_LOG, LOG_PAGES_TO_DROP);
+    return true;
 }

@@ -12,7 +12,10 @@
 /* EAGAIN: a reader or a forked child is using the pages at home. */
 bool ph_checkpoint(struct ph_store *store);
 
-/* The same, for a file that is about to be closed: it gives all the log's space back too. */
+/*
+ * The same, for a file that is about to be closed. It gives the log's space back too, but for what
+ * dropping a snapshot takes.
+ */
 bool ph_checkpoint_and_shrink(struct ph_store *store);
 
 /* Gives the space of the empty log back, but for its first `keep` pages. */

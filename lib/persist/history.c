@@ -213,17 +213,21 @@ static bool keep(struct ph_store *store, struct ph_relic relic, ph_page place, v
 /* The snapshots that needed them were dropped durably, so their pages can be used again at once. */
 static bool prune(struct ph_store *store) {
     size_t count = 0;
+    bool has_dead_relics = false;
     for (size_t index = 0; index < relic_count(store); index++) {
         const struct ph_relic *relic = relic_at(store, index);
         if (is_needed(store, relic)) {
             count = index + 1;
         } else if (relic->until) {
-            store->session.has_dead_relics = true;
+            has_dead_relics = true;
             store->session.history_is_indexed = false;
             if (!set_relic(store, index, (struct ph_relic){0}))
                 return false;
         }
     }
+    /* Now, since on a full disk that makes the room for the rest of the checkpoint. */
+    if (has_dead_relics)
+        ph_history_punch(store);
     return set_relic_count(store, count) && ph_history_index(store);
 }
 
@@ -233,9 +237,6 @@ bool ph_history_update(struct ph_store *store) {
 }
 
 void ph_history_punch(struct ph_store *store) {
-    if (!store->session.has_dead_relics)
-        return;
-    store->session.has_dead_relics = false;
     size_t from = 0;
     for (size_t index = 0; index < relic_count(store); index++) {
         if (relic_at(store, index)->sum != PH_ABSENT) {

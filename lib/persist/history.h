@@ -46,7 +46,7 @@ bool ph_history_weigh(struct ph_store *store, uint64_t *bytes, size_t stride, si
  */
 bool ph_history_update(struct ph_store *store);
 
-/* Once that is durable: gives the space of unused relics back. */
+/* Within a transaction, and with no reader: gives back the space of pages that hold no relic. */
 void ph_history_punch(struct ph_store *store);
 
 /* Forgets all that was read, and any changes. It needs nothing. */

@@ -80,7 +80,7 @@ struct ph_store {
         bool header_is_ours;  /* this process has written it, and so knows that it is durable */
         bool tail_is_clean;   /* nothing at the log's end could pass for a record */
         bool name_is_durable; /* this process has synced the directory, if it could */
-        bool history_is_indexed, has_dead_relics;
+        bool history_is_indexed;
         int broken;                     /* the error after which nobody knows what the disk holds */
         uint64_t log_end, log_reserved; /* in pages */
         size_t discards;                /* in the log */
