@@ -4,6 +4,7 @@
  *     cc notes.c $(pkg-config --cflags --libs phalloc) -o notes
  *     ./notes notes.heap "buy milk"     adds a note, and lists them all
  */
+#include <errno.h>
 #include <phalloc.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,6 +29,8 @@ int main(int count, char **arguments) {
         return fail();
 
     struct note *newest = phalloc_root_get(heap, "notes");
+    if (!newest && errno != ENOENT)
+        return fail(); /* The root could not be read, and a new list would replace it. */
     for (int index = 2; index < count; index++) {
         const size_t size = strlen(arguments[index]) + 1;
         struct note *note = phalloc_heap_malloc(heap, sizeof *note + size);

@@ -6,6 +6,7 @@
  *     ./settings settings.heap port                      prints 8080 without parsing
  */
 #include <cjson/cJSON.h>
+#include <errno.h>
 #include <phalloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,8 @@ int main(int count, char **arguments) {
         return fail(phalloc_last_error());
 
     cJSON *tree = phalloc_root_get(heap, "tree");
+    if (!tree && errno != ENOENT)
+        return fail(phalloc_last_error());
     if (count > 3) {
         cJSON_Delete(tree); /* free takes a block of any heap */
         if (phalloc_route(heap, NULL) != 0)

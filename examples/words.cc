@@ -2,6 +2,7 @@
 //
 //     c++ words.cc $(pkg-config --cflags --libs phalloc) -o words
 //     ./words words.heap <chapter.txt
+#include <cerrno>
 #include <iostream>
 #include <map>
 #include <phalloc.h>
@@ -40,6 +41,7 @@ void count_words(const char *path) {
 
     auto *counts = static_cast<Counts *>(phalloc_root_get(heap, "counts"));
     if (counts == nullptr) {
+        check(errno == ENOENT); // Otherwise the root could not be read, and must not be replaced.
         const Route route(heap);
         counts = new Counts;
     }
