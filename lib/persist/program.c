@@ -2,6 +2,7 @@
 
 #include "lib/base/options.h"
 #include "lib/base/path.h"
+#include "lib/heap/binding.h"
 #include "lib/heap/guest.h"
 #include "lib/heap/hooks.h"
 #include "lib/heap/interrupted.h"
@@ -226,4 +227,6 @@ void ph_program_finish(void) {
     if (!heap->life.is_inherited && !ph_sandbox_is_programs_own())
         ph_upkeep_conclude(heap);
     ph_commit_unlock(heap);
+    if (!taken_bytes() && !ph_sandbox_is_programs_own() && !ph_serves_malloc())
+        ph_warn("PHALLOC_PERSIST has had no effect: " PH_MALLOC_IS_FOREIGN);
 }

@@ -116,6 +116,7 @@ test_there_is_no_persistent_malloc_or_profile_behind_another_allocator() {
     assert_equal "$(PHALLOC_PERSIST=heap ./a.out) $(PHALLOC_SAMPLE=on ./a.out)" 'persistent profiled'
     cc "$router" -lc "${shared[@]}"
     assert_equal "$(PHALLOC_PERSIST=heap ./a.out 2>errors) $(PHALLOC_SAMPLE=on ./a.out)" 'ENOTSUP ENOTSUP'
+    assert_matches "$(<errors)" 'phalloc: PHALLOC_PERSIST has had no effect: *'
 }
 
 run_tests "$@"
