@@ -61,7 +61,9 @@ class Bench:
         self.launcher, self.path = launcher, path
         self.program = str(launcher.build / "bench" / "persistent" / "run-collected")
         command = str(launcher.build / "cli" / "phalloc")
-        self.gc = [command, "heap", "gc", "--json", "--memory", MEMORY, str(path)]
+        # The garbage is scattered, so most of it lies just before a live block.
+        exact = ["--no-past-end", "--no-snapshot"]
+        self.gc = [command, "heap", "gc", "--json", *exact, "--memory", MEMORY, str(path)]
         self.garbage = 0.0
 
     def make(self, shape: str, megabytes: int) -> None:

@@ -17,6 +17,13 @@ struct heap_flags heap_flags;
 const char *heap_path;
 static bool shows_bar;
 
+unsigned rule_flags(void) {
+    if (heap_flags.past_end && heap_flags.no_past_end)
+        usage_error("give --past-end or --no-past-end, but not both");
+    return (heap_flags.no_past_end ? 0U : PH_TOUR_PAST_END) |
+           (heap_flags.aligned ? PH_TOUR_ALIGNED : 0U);
+}
+
 size_t memory_flag(void) {
     const char *text = heap_flags.memory;
     size_t bytes = PH_USUAL_COLLECTION_MEMORY;
@@ -25,13 +32,15 @@ size_t memory_flag(void) {
     return bytes;
 }
 
-void give_up_on(const char *path, const struct ph_trouble *trouble) {
+int complain_of(const char *path, const struct ph_trouble *trouble) {
     const int error = trouble->error;
     hide_progress();
-    errx(error == EBADMSG ? EXIT_DAMAGED
-         : error == EBUSY ? EXIT_BUSY
-                          : EXIT_FAILURE,
-         "%s: %s", path, trouble->text.buffer);
+    warnx("%s: %s", path, trouble->text.buffer);
+    return error == EBADMSG ? EXIT_DAMAGED : error == EBUSY ? EXIT_BUSY : EXIT_FAILURE;
+}
+
+void give_up_on(const char *path, const struct ph_trouble *trouble) {
+    exit(complain_of(path, trouble));
 }
 
 struct ph_store *open_heap(const char *path, bool writable) {

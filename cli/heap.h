@@ -19,7 +19,7 @@ HEAP_COMMANDS(DECLARE_COMMAND)
 
 /* The flags that several of them have. */
 extern struct heap_flags {
-    bool json, dry_run, past_end, aligned;
+    bool json, dry_run, past_end, no_past_end, aligned;
     const char *snapshot, *memory;
 } heap_flags;
 
@@ -40,10 +40,15 @@ extern struct heap_flags {
         "memory", 'm', "SIZE", "Use about this much memory; the default is 64M", \
             .value = &heap_flags.memory                                          \
     }
-#define PAST_END_FLAG                                                           \
-    {                                                                           \
-        "past-end", .meaning = "Let a pointer just past a block keep it alive", \
-                    .is_set = &heap_flags.past_end                              \
+#define PAST_END_FLAG                                                                  \
+    {                                                                                  \
+        "past-end", .meaning = "Let a pointer just past a block keep it; the default", \
+                    .is_set = &heap_flags.past_end                                     \
+    }
+#define NO_PAST_END_FLAG                                                                 \
+    {                                                                                    \
+        "no-past-end", .meaning = "Take such a pointer for one to the next block alone", \
+                       .is_set = &heap_flags.no_past_end                                 \
     }
 #define ALIGNED_FLAG                                                            \
     {                                                                           \
@@ -51,14 +56,12 @@ extern struct heap_flags {
                    .is_set = &heap_flags.aligned                                \
     }
 
-static inline unsigned rule_flags(void) {
-    return (heap_flags.past_end ? PH_TOUR_PAST_END : 0U) |
-           (heap_flags.aligned ? PH_TOUR_ALIGNED : 0U);
-}
-
+/* A set of enum ph_tour_rule. */
+unsigned rule_flags(void);
 size_t memory_flag(void);
 
-/* Says what is wrong with the file, and exits with the status for that. */
+/* These say what is wrong with the file, and return the status for that or exit with it. */
+int complain_of(const char *path, const struct ph_trouble *trouble);
 _Noreturn void give_up_on(const char *path, const struct ph_trouble *trouble);
 
 /* The one file that the command is about, with its history indexed. */

@@ -130,16 +130,17 @@ static struct path find_path(struct ph_tour *tour, struct block block, const cha
     if (!(steps = tmpfile()))
         err(EXIT_FAILURE, "cannot make a temporary file");
     tour->observe = note_step;
-    while (is_unreached(tour, block) && tour->progress.stage == PH_TOUR_ROOTS) {
+    while (is_unreached(tour, block) && tour->progress.stage < PH_TOUR_COUNT) {
         show_tour_progress(tour);
         must(ph_tour_step(tour, PH_USUAL_EFFORT), &tour->view.trouble);
     }
     hide_progress();
     struct path path = trace_back(block.place);
-    for (size_t index = 0; path.length && !*root && index < tour->progress.roots; index++)
-        if (block_at(tour, ph_tour_root(tour, index)->root.address).place ==
-            *step_of(&path, path.length - 1))
-            *root = ph_tour_root(tour, index)->root.name;
+    for (uint64_t past_end = 0; path.length && past_end <= 1; past_end++)
+        for (size_t index = 0; !*root && index < tour->progress.roots; index++)
+            if (block_at(tour, ph_tour_root(tour, index)->root.address - past_end).place ==
+                *step_of(&path, path.length - 1))
+                *root = ph_tour_root(tour, index)->root.name;
     return path;
 }
 
@@ -191,7 +192,8 @@ const struct command heap_dump_command = {
     .name = "dump",
     .summary = "Show a block, and a path to it from a root",
     .description = "BLOCK is a root's name, or any address in the block. The path need not be the "
-                   "shortest. The exit status is 5 if there is none, and the block is garbage.",
+                   "shortest, and has a pointer just past a block's end only if it must. The exit "
+                   "status is 5 if there is none, and the block is garbage.",
     .example = "phalloc heap dump notes.heap notes\n"
                "phalloc heap dump --bytes 64 notes.heap 0x3cc040010a20",
     .flags =
@@ -200,6 +202,7 @@ const struct command heap_dump_command = {
                               SNAPSHOT_FLAG,
                               MEMORY_FLAG,
                               PAST_END_FLAG,
+                              NO_PAST_END_FLAG,
                               ALIGNED_FLAG,
                               JSON_FLAG,
                               {0}},

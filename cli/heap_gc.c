@@ -1,21 +1,24 @@
 /* phalloc heap gc */
-#include "cli/heap.h"
-#include "lib/persist/collection.h"
+#include "cli/heap_undo.h"
 
 #include <err.h>
 
-static bool cancels, is_verbose;
+static bool cancels, is_verbose, keeps_no_snapshot;
 
 __attribute__((nonnull(1))) static int report(const struct ph_tour *tour,
-                                              const struct ph_collection *collection) {
+                                              struct ph_collection *collection) {
+    const struct undo undo = collection ? find_undo(collection) : (struct undo){0};
     const struct ph_collection_record record =
         collection ? collection->record : (struct ph_collection_record){0};
     const bool is_resumed = collection && collection->is_resumed;
     if (heap_flags.json) {
-        print_json(json_pack("{sb sb so so so so}", "is_dry_run", !collection, "is_resumed",
-                             is_resumed, "freed", json_amount(record.freed), "spared",
+        print_json(json_pack("{sb sb so so so so so so so so}", "is_dry_run", !collection,
+                             "is_resumed", is_resumed, "freed", json_amount(record.freed), "spared",
                              json_amount(record.spared), "lost_and_found",
-                             json_amount(record.adopted), "walk", json_findings(tour)));
+                             json_amount(record.adopted), "snapshot", json_text(undo.snapshot),
+                             "undo_command", json_text(undo.command), "undo_last_run_command",
+                             json_text(undo.last_run_command), "prune_command",
+                             json_text(undo.prune_command), "walk", json_findings(tour)));
     } else {
         if (is_resumed)
             print("Resumed an earlier collection.\n");
@@ -26,6 +29,7 @@ __attribute__((nonnull(1))) static int report(const struct ph_tour *tour,
         if (record.adopted.blocks)
             print_amount(PH_LOST_AND_FOUND, record.adopted);
         print_findings(tour, is_verbose);
+        print_undo(stdout, undo);
     }
     if (tour->progress.lost_pages)
         warnx("the heap is damaged, so nothing %s freed", collection ? "was" : "would be");
@@ -40,22 +44,49 @@ static int rehearse(const char *path) {
     return report(tour, NULL);
 }
 
-static bool collect(struct ph_persistent *heap, struct ph_collection_settings settings,
-                    struct ph_trouble *trouble) {
-    show_progress("starting", 0, 1);
-    if (!ph_collection_begin(heap, settings, trouble))
-        return false;
-    for (const struct ph_collection *collection = heap->collection; !collection->is_complete;) {
-        if (collection->is_sweeping)
-            show_progress("sweeping", collection->record.swept_slots,
-                          collection->tour.progress.slots);
-        else
-            show_tour_progress(&collection->tour);
-        if (!ph_collection_step(heap, trouble))
+static bool mark(struct ph_collection *collection, struct ph_trouble *trouble) {
+    while (!collection->is_sweeping) {
+        show_tour_progress(&collection->tour);
+        if (!ph_collection_step(collection->heap, trouble))
+            return false;
+    }
+    return true;
+}
+
+static bool keep_snapshot(struct ph_collection *collection, struct ph_trouble *trouble) {
+    if (keeps_no_snapshot || keep_before_sweep(collection, trouble))
+        return true;
+    ph_print(&trouble->text, "; so this run has freed nothing. With --no-snapshot it needs no "
+                             "snapshot, but cannot be undone");
+    return false;
+}
+
+static bool sweep(struct ph_collection *collection, struct ph_trouble *trouble) {
+    while (!collection->is_complete) {
+        show_progress("sweeping", collection->record.swept_slots, collection->tour.progress.slots);
+        if (!ph_collection_step(collection->heap, trouble))
             return false;
     }
     hide_progress();
-    return true;
+    return settle_after_sweep(collection, trouble);
+}
+
+static int collect(const char *path, struct ph_persistent *heap,
+                   struct ph_collection_settings settings) {
+    struct ph_trouble trouble;
+    show_progress("starting", 0, 1);
+    const bool has_begun = ph_collection_begin(heap, settings, &trouble);
+    if (has_begun && mark(heap->collection, &trouble) &&
+        keep_snapshot(heap->collection, &trouble) && sweep(heap->collection, &trouble))
+        return report(&heap->collection->tour, heap->collection);
+    const int status = complain_of(path, &trouble);
+    /* Blocks may have been freed by now, or the earlier snapshots may be what is in the way. */
+    if (heap->collection)
+        print_undo(stderr, find_undo(heap->collection));
+    /* This gives back the space that was set aside, which only a saved collection needs. */
+    if (!has_begun)
+        ph_persistent_close(heap, false, &trouble);
+    exit(status);
 }
 
 static int gc(char **operands) {
@@ -69,12 +100,9 @@ static int gc(char **operands) {
         .presence = PH_OPEN_EXISTING, .untracked = true, .patience = PH_PATIENCE};
     struct ph_trouble trouble;
     struct ph_persistent *heap = ph_persistent_open(operands[0], &opening, false, &trouble);
-    if (!heap ||
-        !(cancels ? ph_collection_cancel(heap, &trouble) : collect(heap, settings, &trouble)))
+    if (!heap || (cancels && !ph_collection_cancel(heap, &trouble)))
         give_up_on(operands[0], &trouble);
-    int status = EXIT_SUCCESS;
-    if (!cancels)
-        status = report(&heap->collection->tour, heap->collection);
+    const int status = cancels ? EXIT_SUCCESS : collect(operands[0], heap, settings);
     if (!ph_persistent_close(heap, true, &trouble))
         give_up_on(operands[0], &trouble);
     if (cancels && heap_flags.json)
@@ -88,13 +116,13 @@ const struct command heap_gc_command = {
     .name = "gc",
     .summary = "Free the blocks that no root leads to",
     .description =
-        "Follows every pointer from the named roots, and frees the rest for good. It cannot see a "
-        "pointer that is disguised, or an offset that stands for one: if the program has any, do "
-        "not "
-        "run this. It refuses a heap that has no roots, or that a program is writing.\n\n"
+        "Follows every pointer from the named roots, and frees the rest. It cannot see a pointer "
+        "that is disguised, or an offset that stands for one: if the program has any, do not run "
+        "this. It refuses a heap that has no roots, or that a program is writing.\n\n"
+        "Before it frees anything it keeps the heap as a snapshot. It prints the command that "
+        "undoes the collection, and the one that drops the snapshot and gives the space back.\n\n"
         "It can be stopped in any way, and then resumes where it was. If a page is damaged it "
-        "frees "
-        "nothing, and lists what it could not reach under the root lost+found.",
+        "frees nothing, and lists what it could not reach under the root lost+found.",
     .example = "phalloc heap gc --dry-run notes.heap\n"
                "phalloc heap gc --memory 128M notes.heap",
     .flags =
@@ -102,7 +130,10 @@ const struct command heap_gc_command = {
             DRY_RUN_FLAG,
             MEMORY_FLAG,
             PAST_END_FLAG,
+            NO_PAST_END_FLAG,
             ALIGNED_FLAG,
+            {"no-snapshot", .meaning = "Free for good, and give the space back at once",
+             .is_set = &keeps_no_snapshot},
             {"verbose", 'v', .meaning = "Report by root and by size class too",
              .is_set = &is_verbose},
             {"cancel", .meaning = "Give up a collection that was stopped", .is_set = &cancels},

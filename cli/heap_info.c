@@ -105,6 +105,7 @@ const struct command heap_info_command = {
                                    SNAPSHOT_FLAG,
                                    MEMORY_FLAG,
                                    PAST_END_FLAG,
+                                   NO_PAST_END_FLAG,
                                    ALIGNED_FLAG,
                                    JSON_FLAG,
                                    {0}},

@@ -1,5 +1,5 @@
 /* phalloc heap snapshots, restore and prune */
-#include "cli/heap.h"
+#include "cli/heap_undo.h"
 #include "lib/base/text.h"
 #include "lib/os/clock.h"
 #include "lib/persist/checkpoint.h"
@@ -85,22 +85,41 @@ static void give_space_back(struct ph_store *store) {
     hide_progress();
 }
 
+/* Without a name it would be dropped once a program had kept a few more. */
+static void name_replaced(struct ph_store *store, size_t index, const char *number) {
+    char *name = text_of("before-restore-%s", number);
+    if (!ph_snapshot_at(store, index)->name[0] && !ph_snapshot_rename(store, number, name)) {
+        ph_print(&store->trouble.text, "; so snapshot %s has no name, and may expire", number);
+        complain_of(heap_path, &store->trouble);
+    }
+    free(name);
+}
+
 static int restore(char **operands) {
     struct ph_store *store = open_heap(operands[0], true);
     struct ph_state wanted;
     show_progress("restoring", 0, 2);
     must(ph_snapshot_find(store, operands[1], &wanted) && ph_snapshot_restore(store, operands[1]),
          &store->trouble);
-    const uint64_t kept = ph_snapshot_number(store, ph_snapshot_count(store) - 1);
+    const size_t newest = ph_snapshot_count(store) - 1;
+    const uint64_t kept = ph_snapshot_number(store, newest);
+    char *number = text_of("%" PRIu64, kept), *undo = NULL;
+    if (kept != wanted.transaction) {
+        name_replaced(store, newest, number);
+        undo = heap_command_line("restore", store, number);
+    }
     give_space_back(store);
     if (heap_flags.json)
-        print_json(json_pack("{so so}", "restored", json_count(wanted.transaction), "kept",
-                             json_count(kept)));
-    else if (kept == wanted.transaction)
-        print("Snapshot %" PRIu64 " was the latest commit already.\n", kept);
+        print_json(json_pack("{so so so}", "restored", json_count(wanted.transaction), "kept",
+                             json_count(kept), "undo_command", json_text(undo)));
+    else if (!undo)
+        print("Snapshot %s was the latest commit already.\n", number);
     else
-        print("Restored snapshot %" PRIu64 ". What it replaced is snapshot %" PRIu64 ".\n",
-              wanted.transaction, kept);
+        print("Restored snapshot %" PRIu64 ". What it replaced is snapshot %s. To go back to that:"
+              "\n  %s\n",
+              wanted.transaction, number, undo);
+    free(number);
+    free(undo);
     return EXIT_SUCCESS;
 }
 
@@ -108,8 +127,9 @@ const struct command heap_restore_command = {
     .name = "restore",
     .summary = "Make a snapshot the latest commit",
     .description =
-        "The commit that it replaces is kept as a snapshot without a name, so this can be "
-        "undone. A collection under way is cancelled. No program may be writing the heap.",
+        "The commit that it replaces is kept as a snapshot, with a name so that it stays until it "
+        "is pruned by that. A collection under way is cancelled. No program may be writing the "
+        "heap.",
     .example = "phalloc heap restore notes.heap before-import",
     .flags = (const struct flag[]){JSON_FLAG, {0}},
     .operands = "FILE SNAPSHOT",
@@ -148,11 +168,18 @@ static void choose_named(struct ph_store *store, const char *which) {
     list[index].is_chosen = true;
 }
 
+/* On a full disk, those that have been dropped make the room to drop more. */
+static bool drop(struct ph_store *store, const char *number) {
+    return ph_snapshot_drop(store, number) ||
+           ((store->trouble.error == ENOSPC || store->trouble.error == EDQUOT) &&
+            ph_checkpoint_and_shrink(store) && ph_snapshot_drop(store, number));
+}
+
 static void drop_chosen(struct ph_store *store) {
     for (size_t index = 0; index < count; index++) {
         char *number = text_of("%" PRIu64, list[index].snapshot.state.transaction);
         show_progress("dropping", index, 2 * count);
-        must(!list[index].is_chosen || ph_snapshot_drop(store, number), &store->trouble);
+        must(!list[index].is_chosen || drop(store, number), &store->trouble);
         free(number);
     }
     give_space_back(store);

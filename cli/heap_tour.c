@@ -36,6 +36,10 @@ static double fragmentation(const struct ph_progress *progress) {
     return stranded > 0 ? stranded / (stranded + (double)progress->used.bytes) : 0;
 }
 
+static struct ph_amount held_by(const struct ph_progress *progress, enum ph_tour_held holder) {
+    return progress->held_by == holder ? progress->held : (struct ph_amount){0};
+}
+
 static void print_share(struct ph_amount tally, const char *name) {
     print("%12" PRIu64 " %12s  %s\n", tally.blocks, BYTES(tally.bytes), name);
 }
@@ -48,8 +52,10 @@ static void print_roots(const struct ph_tour *tour) {
                     shown(ph_tour_root(tour, index)->root.name).text);
     if (progress->roots_apart < progress->roots)
         print_share(progress->other_roots, "(the other roots)");
-    if (progress->has_held)
+    if (progress->held_by == PH_HELD_BY_PROGRAM)
         print_share(progress->held, "(the program's memory)");
+    else if (progress->held.blocks)
+        print_share(progress->held, "(pointers just past a block's end)");
 }
 
 /* Large blocks, which are class 0, come last. */
@@ -76,6 +82,9 @@ void print_findings(const struct ph_tour *tour, bool in_detail) {
     const struct ph_progress *progress = &tour->progress;
     print_amount("in use", progress->used);
     print_amount("reachable", progress->reached);
+    if (held_by(progress, PH_HELD_PAST_END).blocks)
+        print(LABEL "%s of that is reachable only through pointers just past a block's end\n", "",
+              BYTES(progress->held.bytes));
     print_amount(progress->lost_pages ? "orphaned" : "garbage", progress->unreached);
     print(LABEL "%.1f%%: %s is unused among blocks in use\n", "fragmentation",
           100 * fragmentation(progress), BYTES(stranded_bytes(progress)));
@@ -148,7 +157,8 @@ json_t *json_findings(const struct ph_tour *tour) {
         {"read_bytes", json_count(progress->read_bytes)},
         {"roots", json_roots(tour)},
         {"other_roots", json_amount(progress->other_roots)},
-        {"held", json_amount(progress->held)},
+        {"held", json_amount(held_by(progress, PH_HELD_BY_PROGRAM))},
+        {"past_end", json_amount(held_by(progress, PH_HELD_PAST_END))},
         {"classes", json_classes(progress)},
     };
     json_t *object = need(json_object());

@@ -22,6 +22,7 @@ cli_libcommands_a_SOURCES = \
 	cli/heap_info.c \
 	cli/heap_snapshots.c \
 	cli/heap_tour.c \
+	cli/heap_undo.c cli/heap_undo.h \
 	cli/heap_verify.c \
 	cli/measure.c cli/measure.h \
 	cli/noise.c cli/noise.h \

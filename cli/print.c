@@ -69,6 +69,35 @@ struct size_text size_text(double bytes) {
     return size;
 }
 
+static bool is_printable(const char *text) {
+    json_t *as_utf8 = json_string(text);
+    bool printable = as_utf8;
+    json_decref(as_utf8);
+    for (; *text; text++)
+        printable &= (unsigned char)*text >= ' ' && *text != '\x7f';
+    return printable;
+}
+
+char *shell_word(const char *text) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:_";
+    if (text[0] && !text[strspn(text, plain)])
+        return text_of("%s", text);
+    /* Only the second kind of quotes has escapes, and older shells lack it. */
+    const bool escapes = !is_printable(text);
+    char *word = text_of(escapes ? "$'" : "'");
+    for (; *text; text++) {
+        if (escapes && !strchr(plain, *text))
+            append(&word, "\\%03o", (unsigned char)*text);
+        else if (*text == '\'' || *text == '\\') /* fish takes both for escapes in quotes */
+            append(&word, "'\\%c'", *text);
+        else
+            append(&word, "%c", *text);
+    }
+    append(&word, "'");
+    return word;
+}
+
 json_t *json_text(const char *text) {
     if (!text)
         return json_null();

@@ -32,6 +32,9 @@ static inline const char *plural(size_t count) {
     return count == 1 ? "" : "s";
 }
 
+/* Any bytes as one word for a shell, on one line and in valid UTF-8. The caller frees it. */
+char *shell_word(const char *text);
+
 /* A JSON string from bytes that need not be UTF-8, as a path need not; or null from NULL. */
 json_t *json_text(const char *text);
 /* Prints a value on standard output, and releases it. */

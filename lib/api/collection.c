@@ -4,23 +4,29 @@
 #include "lib/api/persistent.h"
 #include "lib/os/clock.h"
 
-_Static_assert((int)PHALLOC_HEAP_GC_PAST_END == (int)PH_TOUR_PAST_END &&
-                   (int)PHALLOC_HEAP_GC_ALIGNED == (int)PH_TOUR_ALIGNED,
-               "the flags are the rules");
+enum { PAST_END_FLAGS = PHALLOC_HEAP_GC_PAST_END | PHALLOC_HEAP_GC_NO_PAST_END };
+
+static unsigned rules_of(unsigned flags) {
+    return (flags & PHALLOC_HEAP_GC_NO_PAST_END ? 0U : PH_TOUR_PAST_END) |
+           (flags & PHALLOC_HEAP_GC_ALIGNED ? PH_TOUR_ALIGNED : 0U);
+}
 
 int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *options) {
     struct ph_persistent *heap = ph_inside(handle);
     const phalloc_heap_gc_options given = options ? *options : (phalloc_heap_gc_options){0};
     if (!heap || ph_names_region(handle))
         return ph_refuse_heap(handle);
-    if (given.flags & ~(unsigned)(PH_TOUR_PAST_END | PH_TOUR_ALIGNED) || given.reserved[0] ||
+    if (given.flags & ~(unsigned)(PAST_END_FLAGS | PHALLOC_HEAP_GC_ALIGNED) || given.reserved[0] ||
         given.reserved[1])
         return ph_refuse(NULL, EINVAL, PH_UNKNOWN_OPTIONS);
+    if ((given.flags & PAST_END_FLAGS) == PAST_END_FLAGS)
+        return ph_refuse(NULL, EINVAL, "the options have both PAST_END and NO_PAST_END");
     if (!heap->number)
         return ph_refuse(heap->store.disk.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST is collected by PHALLOC_GC=collect");
-    struct ph_collection_settings settings = ph_collection_settings(
-        given.memory_bytes ? given.memory_bytes : PH_USUAL_COLLECTION_MEMORY, given.flags);
+    struct ph_collection_settings settings =
+        ph_collection_settings(given.memory_bytes ? given.memory_bytes : PH_USUAL_COLLECTION_MEMORY,
+                               rules_of(given.flags));
     settings.is_beside_program = true;
     struct ph_trouble trouble;
     ph_collection_lock(heap);

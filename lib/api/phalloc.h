@@ -380,8 +380,9 @@ long phalloc_references(const void *block);
  */
 
 enum {
-    PHALLOC_HEAP_GC_PAST_END = 1, /* a pointer just past a block keeps it alive too */
-    PHALLOC_HEAP_GC_ALIGNED = 2   /* all pointers in the heap lie at multiples of 8 */
+    PHALLOC_HEAP_GC_PAST_END = 1,   /* a pointer just past a block keeps it alive: the default */
+    PHALLOC_HEAP_GC_ALIGNED = 2,    /* all pointers in the heap lie at multiples of 8 */
+    PHALLOC_HEAP_GC_NO_PAST_END = 4 /* no block is held only by a pointer just past its end */
 };
 
 /* All zeroes is the default. */

@@ -68,7 +68,10 @@ static inline void ph_collection_unlock(struct ph_persistent *heap) {
 bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settings settings,
                          struct ph_trouble *trouble);
 
-/* Goes on for about a millisecond, or for as long as a save takes. */
+/*
+ * Goes on for about a millisecond, or for as long as a save takes. The step that sets `is_sweeping`
+ * is the last that frees nothing, in a resumed collection too.
+ */
 bool ph_collection_step(struct ph_persistent *heap, struct ph_trouble *trouble);
 
 /* Gives its memory back. What it has saved, now if it can or earlier, stays in the file. */

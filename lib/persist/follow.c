@@ -74,24 +74,38 @@ PH_INLINE void mark_in(struct ph_tour *tour, const struct ph_chart_entry *entry,
     edit_marks(tour, entry, index)->unreached &= ~ph_bit(index);
     tour->progress.reached.blocks++;
     tour->progress.reached.bytes += ph_tour_block_size(tour, entry);
-    if (PH_UNLIKELY(tour->observe))
+    /* A held block was observed when the pointer past its end was. */
+    if (PH_UNLIKELY(tour->observe) && (tour->scanning || tour->progress.stage != PH_TOUR_HELD))
         tour->observe(ph_chart_offset(entry, index), tour->scanning);
     queue(tour, entry, index);
 }
 
 /* The lead of a run's first block lies in the slot before. */
-static PH_NOINLINE void mark_neighbours(struct ph_tour *tour, size_t place) {
+static PH_NOINLINE void mark_next_run(struct ph_tour *tour, size_t place) {
     const struct ph_chart_entry *next = ph_tour_entry(tour, (place >> PH_SLOT_SHIFT) + 1);
     if (place >= next->origin)
         mark_in(tour, next, place);
-    if (tour->progress.rules & PH_TOUR_PAST_END && place)
-        mark_in(tour, ph_tour_entry(tour, (place - 1) >> PH_SLOT_SHIFT), place - 1);
+}
+
+/* Marks the block that has this last byte, or has the held blocks' stage do that. */
+static PH_NOINLINE void mark_by_end(struct ph_tour *tour, size_t last) {
+    const struct ph_chart_entry *entry = ph_tour_entry(tour, last >> PH_SLOT_SHIFT);
+    const size_t index = ph_chart_index(entry, last);
+    if (tour->progress.held_by != PH_HELD_PAST_END || tour->progress.stage != PH_TOUR_ROOTS) {
+        mark_in(tour, entry, last);
+    } else if (ph_tour_unreached(tour, entry, index) & ph_bit(index)) {
+        *(uint64_t *)ph_work_edit(&tour->work, ph_tour_held_at(tour, entry, index)) |=
+            ph_bit(index);
+        if (PH_UNLIKELY(tour->observe))
+            tour->observe(ph_chart_offset(entry, index), tour->scanning);
+    }
 }
 
 PH_INLINE void mark(struct ph_tour *tour, size_t place) {
-    if (PH_UNLIKELY(place % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD ||
-                    tour->progress.rules & PH_TOUR_PAST_END))
-        mark_neighbours(tour, place);
+    if (PH_UNLIKELY(place % PH_SLOT_SIZE >= PH_SLOT_SIZE - PH_LONGEST_LEAD))
+        mark_next_run(tour, place);
+    if (tour->progress.rules & PH_TOUR_PAST_END && place % PH_MIN_ALIGNMENT == 0 && place)
+        mark_by_end(tour, place - 1);
     const struct ph_chart_entry *entry = ph_tour_entry(tour, place >> PH_SLOT_SHIFT);
     const size_t lead = entry->lead;
     mark_in(tour, entry, place);

@@ -32,7 +32,7 @@ static void give_credit(struct ph_tour *tour) {
 static void follow_next_root(struct ph_tour *tour) {
     struct ph_progress *progress = &tour->progress;
     if (progress->next >= progress->roots) {
-        enter(tour, progress->has_held ? PH_TOUR_HELD : PH_TOUR_COUNT);
+        enter(tour, progress->held_by ? PH_TOUR_HELD : PH_TOUR_COUNT);
         return;
     }
     const bool is_apart = progress->next + 1 == progress->roots ||
@@ -45,12 +45,13 @@ static void follow_next_root(struct ph_tour *tour) {
     } while (!is_apart && progress->next < progress->roots);
 }
 
+/* By each block's second byte, since its first is also just past the block before. */
 static void follow_held(struct ph_tour *tour, const struct ph_chart_entry *entry) {
     for (size_t first = 0; first < entry->words * (size_t)PH_WORD_BITS; first += PH_WORD_BITS) {
         const uint64_t held =
             *(const uint64_t *)ph_work_at(&tour->work, ph_tour_held_at(tour, entry, first));
         PH_FOR_EACH_BIT (bit, held & ph_tour_unreached(tour, entry, first))
-            ph_follow_place(tour, ph_chart_offset(entry, first + bit));
+            ph_follow_place(tour, ph_chart_offset(entry, first + bit) + 1);
     }
 }
 

@@ -6,7 +6,7 @@
  * sees the heap through a window (window.h). A block that is marked while its page is in the window
  * is scanned at once; any other turns grey, and waits until the tour comes by, in address order.
  *
- *   1. It marks from each named root in turn, and then from the blocks that the program held.
+ *   1. It marks from each named root in turn, and then from the HELD blocks (enum ph_tour_held).
  *   2. It counts what is still unreached. That is garbage, unless a page was lost.
  *   3. If one was, it marks from each ORPHAN, so that only the heads of their structures are left.
  *
@@ -31,10 +31,20 @@ static inline bool ph_rules_cover(uint64_t these, uint64_t those) {
     return !(those & ~these & PH_TOUR_PAST_END) && !(these & ~those & PH_TOUR_ALIGNED);
 }
 
+/*
+ * Which blocks the bitmap of held ones has. Most pointers to a block also lie just past the end of
+ * its neighbour. Followed at once, those would credit one root with the blocks of all the others.
+ */
+enum ph_tour_held {
+    PH_HELD_NONE,
+    PH_HELD_BY_PROGRAM,
+    PH_HELD_PAST_END, /* a pointer just past their end was met while the roots were followed */
+};
+
 /* The start of the work. It is part of the file's format, as are the next two. */
 struct ph_progress {
     uint64_t snapshot, slots, words, roots;
-    uint64_t has_held;    /* 1 if the program held blocks */
+    uint64_t held_by;     /* enum ph_tour_held */
     uint64_t rules;       /* enum ph_tour_rule */
     uint64_t stage;       /* enum ph_tour_stage */
     uint64_t next;        /* the root, slot or place that the stage goes on from */

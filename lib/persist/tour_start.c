@@ -15,7 +15,7 @@ static struct ph_layout lay_out(const struct ph_progress *progress) {
         {&layout.slot_entries, progress->slots * sizeof(struct ph_slot_entry)},
         {&layout.sums, progress->slots * PH_UNIT_PAGES * sizeof(uint64_t)},
         {&layout.marks, progress->words * sizeof(struct ph_marks)},
-        {&layout.held, progress->has_held ? progress->words * sizeof(uint64_t) : 0},
+        {&layout.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0},
     };
     layout.end = ph_round_up(sizeof *progress, PH_PAGE);
     for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {
@@ -138,12 +138,15 @@ bool ph_tour_start(struct ph_tour *tour, struct ph_tour_settings settings) {
     if (!ph_view_roots(&tour->view, &tour->listed))
         return false;
     const size_t roots = tour->listed.length / sizeof(struct ph_root);
-    *progress = (struct ph_progress){.snapshot = tour->view.as_of,
-                                     .slots = tour->view.slots,
-                                     .words = 1,
-                                     .roots = roots,
-                                     .has_held = settings.held != NULL,
-                                     .rules = settings.rules};
+    *progress =
+        (struct ph_progress){.snapshot = tour->view.as_of,
+                             .slots = tour->view.slots,
+                             .words = 1,
+                             .roots = roots,
+                             .held_by = settings.held                       ? PH_HELD_BY_PROGRAM
+                                        : settings.rules & PH_TOUR_PAST_END ? PH_HELD_PAST_END
+                                                                            : PH_HELD_NONE,
+                             .rules = settings.rules};
     if (!reserve_tables(tour, roots) || !draw_entries(tour))
         return false;
     for (size_t index = 0; index < roots; index++)

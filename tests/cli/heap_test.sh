@@ -113,7 +113,7 @@ test_diff_counts_blocks_and_names_roots() {
 test_restore_can_be_undone() {
     "$sample" make h >/dev/null
     "$sample" change h
-    heap gc h >/dev/null
+    heap gc --no-past-end h >/dev/null
     local kept
     kept=$(ask 0 .kept restore h made)
     assert_status 0 heap diff h made >/dev/null

@@ -44,10 +44,12 @@ static size_t length_of(const char *name) {
 }
 
 static void make(void) {
-    struct link *last = new_list(1, NULL), *shorter = new_list(SHORT, NULL);
+    /* A pointer to a block that followed the ring would also lie just past the ring's end. */
+    struct link *shorter = new_list(SHORT, NULL), *longer = new_list(LONG, NULL);
+    struct link *last = new_list(1, NULL);
     last->next = new_list(RING - 1, last);
     shorter->outside = &last;
-    REQUIRE(phalloc_root_set(heap, long_name, new_list(LONG, NULL)) == 0 &&
+    REQUIRE(phalloc_root_set(heap, long_name, longer) == 0 &&
             phalloc_root_set(heap, short_name, shorter) == 0 &&
             phalloc_root_set(heap, "counters", phalloc_heap_calloc(heap, FAR + 1, sizeof(long))) ==
                 0 &&

@@ -11,10 +11,10 @@ static phalloc_heap_gc_report report_of(phalloc_heap *heap) {
     return report;
 }
 
-/* With short steps, and a save after each. */
+/* With short steps, a save after each, and the rule by which the model has its garbage. */
 static int begin_frugally(phalloc_heap *heap) {
-    const int is_resumed =
-        phalloc_heap_gc_begin(heap, &(phalloc_heap_gc_options){.memory_bytes = 1});
+    const int is_resumed = phalloc_heap_gc_begin(
+        heap, &(phalloc_heap_gc_options){.flags = PHALLOC_HEAP_GC_NO_PAST_END, .memory_bytes = 1});
     succeeds(is_resumed);
     inside(heap)->collection->settings.step_effort = FRUGAL.step_effort;
     inside(heap)->collection->settings.save_interval = 0;
@@ -213,6 +213,29 @@ FILE_TEST(a_pointer_past_the_end_of_the_heap_holds_its_last_block) {
     assert_true(is_in_use(end_of_first_group() - 2048));
 }
 
+static void make_end_pointer(void *unused) {
+    make_lone_blocks(unused);
+    phalloc_heap *heap = OPEN();
+    *(char **)root(heap, "root") = lone_block(6, 0) + LONE_SIZE;
+    succeeds(phalloc_close(heap));
+}
+
+FILE_TEST(by_default_a_pointer_just_past_a_block_keeps_it_whatever_an_earlier_run_has_saved) {
+    create_apart(make_end_pointer, NULL);
+    phalloc_heap *heap = OPEN();
+    begin_frugally(heap);
+    while (report_of(heap).stage == PHALLOC_HEAP_GC_MARKING)
+        step(heap);
+    succeeds(phalloc_close(heap));
+
+    heap = OPEN();
+    assert_int_equal(phalloc_heap_gc_begin(heap, NULL), 0);
+    work_to_the_end(heap);
+    assert_true(report_of(heap).freed_blocks > LONE_BLOCKS);
+    succeeds(phalloc_close(heap));
+    assert_true(count_lone_blocks() & 1 << 6);
+}
+
 FILE_TEST(a_block_that_is_freed_and_reused_after_the_snapshot_is_not_swept) {
     create_apart(make_lone_blocks, NULL);
     phalloc_heap *heap = OPEN();
@@ -279,8 +302,11 @@ FILE_TEST(it_refuses_what_it_cannot_be_sure_of) {
     assert_failed(phalloc_heap_gc_begin(heap, NULL) < 0, EROFS, "read-only");
     succeeds(phalloc_close(heap));
     heap = OPEN();
-    assert_failed(phalloc_heap_gc_begin(heap, &(phalloc_heap_gc_options){.flags = 4}) < 0, EINVAL,
+    assert_failed(phalloc_heap_gc_begin(heap, &(phalloc_heap_gc_options){.flags = 8}) < 0, EINVAL,
                   "flag");
+    const phalloc_heap_gc_options both = {.flags = PHALLOC_HEAP_GC_PAST_END |
+                                                   PHALLOC_HEAP_GC_NO_PAST_END};
+    assert_failed(phalloc_heap_gc_begin(heap, &both) < 0, EINVAL, "both");
     REQUIRE(pthread_barrier_init(&barrier, NULL, 2) == 0 &&
             pthread_create(&thread, NULL, hold_on_stack, NULL) == 0);
     SKIP_UNLESS(forbid_call(SYS_ptrace), "there is no seccomp");

@@ -2,6 +2,8 @@
 #include "lib/persist/snapshots.h"
 #include "tests/persist/support/collections.h"
 
+#include <malloc.h>
+
 static long snapshot_count(void) {
     phalloc_heap *heap = OPEN(.flags = PHALLOC_OPEN_READ_ONLY);
     const long count = phalloc_snapshots(heap, NULL, 0);
@@ -77,6 +79,52 @@ FILE_TEST(so_does_one_past_the_end_of_the_heap) {
     assert_int_equal(collect_file(ph_collection_settings(0, PH_TOUR_PAST_END))->record.freed.blocks,
                      others);
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
+}
+
+/* What the rule keeps of the model, whose edges are its only pointers. */
+static size_t count_kept_past_ends(void) {
+    static size_t ends[MOST_NODES], places[MOST_NODES * EDGES + GRAPH_ROOTS];
+    static bool is_kept[MOST_NODES];
+    size_t count = 0, kept = 0;
+    for (size_t number = 1; number < graph.count; number++)
+        ends[number] = graph.nodes[number].place + malloc_usable_size(node_address(number));
+    for (size_t index = 0; index < GRAPH_ROOTS; index++)
+        places[count++] = graph.nodes[graph.roots[index]].place;
+    while (count) {
+        const size_t place = places[--count];
+        for (size_t number = 1; number < graph.count; number++) {
+            const struct node *node = &graph.nodes[number];
+            if (is_kept[number] || place < node->place || place > ends[number])
+                continue;
+            is_kept[number] = true;
+            kept++;
+            for (const struct edge *edge = node->edges; edge < node->edges + EDGES; edge++)
+                if (edge->to)
+                    places[count++] = graph.nodes[edge->to].place + edge->inside;
+        }
+    }
+    return kept;
+}
+
+FILE_TEST(pointers_past_ends_keep_exactly_their_blocks_and_are_counted_apart_over_many_runs) {
+    phalloc_heap *heap = graph_create(10, 5000);
+    const size_t kept = count_kept_past_ends(), reached = graph_trace();
+    assert_in_range(kept, reached + 100, graph.count - 100);
+    succeeds(phalloc_close(heap));
+    const struct ph_collection_settings settings = {.step_effort = 64 * PH_KIB,
+                                                    .rules = PH_TOUR_PAST_END};
+    size_t runs = 0;
+    for (bool is_marked = false; !is_marked; runs++) {
+        heap = OPEN();
+        assert_true(ph_collection_begin(inside(heap), settings, &trouble) &&
+                    ph_collection_step(inside(heap), &trouble));
+        is_marked = ph_tour_is_done(&inside(heap)->collection->tour);
+        succeeds(phalloc_abandon(heap));
+    }
+    const struct ph_collection *collection = collect_file(settings);
+    assert_true(collection->is_resumed && runs > 5);
+    assert_int_equal(collection->tour.progress.held.blocks, kept - reached);
+    assert_int_equal(graph_check(), kept - reached);
 }
 
 FILE_TEST(its_snapshot_does_not_stand_in_for_one_that_is_to_be_kept) {
