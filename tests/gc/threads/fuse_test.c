@@ -221,6 +221,22 @@ ISOLATED_TEST(a_transfer_or_an_unlisted_call_on_a_fuse_mount_is_not_interrupted)
     require_undisturbed(by_create, FUSE_OPEN, 1);
 }
 
+static enum ph_request_kind kind_of_write(void) {
+    const struct worker *client = start_client(by_write, FUSE_WRITE, 1);
+    const enum ph_request_kind kind = ph_request_of(ph_threads_open(getpid()), client->id).kind;
+    server->releases = true;
+    join_worker(client);
+    return kind;
+}
+
+ISOLATED_TEST(a_write_that_appends_on_a_fuse_mount_counts_as_a_change) {
+    start_server(false);
+    need_names_of_waits();
+    assert_int_equal(kind_of_write(), PH_REQUEST_TRANSFER);
+    REQUIRE(fcntl(file, F_SETFL, O_APPEND) == 0);
+    assert_int_equal(kind_of_write(), PH_REQUEST_CHANGE);
+}
+
 /* Calls that begin just after the tracer has looked. */
 
 static void check_unseen_call(bool as_thread) {
