@@ -125,9 +125,15 @@ static void serve(void *unused) {
     }
 }
 
+/* A core dump would wait for the clients, and they for the server's thread. */
+static void fail_without_core(int signal) {
+    _exit(signal);
+}
+
 /* If the device stayed open after the server's end, its clients could not even be killed. */
 static void serve_in_thread(void) {
     REQUIRE(unshare(CLONE_FILES) == 0);
+    handle(SIGABRT, fail_without_core);
     has_own_descriptors = true;
     serve(NULL);
 }

@@ -311,7 +311,9 @@ static long (*cancelled_call)(void);
 
 static long in_call_with_cleanup(void) {
     pthread_cleanup_push(note_cleanup, &cleaned_up);
-    cancelled_call();
+    /* From glibc 2.41, a transfer that has begun returns its count first. */
+    if (cancelled_call() > 0)
+        pthread_testcancel();
     pthread_cleanup_pop(0);
     return 0;
 }
