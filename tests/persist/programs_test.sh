@@ -47,7 +47,7 @@ test_a_file_of_format_1_opens_and_can_be_changed() {
 
 test_an_unmodified_program_leaves_its_heap_to_be_inspected() {
     assert_equal "$(persist perl -e 'print 6 * 7')" 42
-    assert_equal "$(stat -c %a heap)" 600
+    assert_equal "$(find heap -printf %m)" 600
     persist "$subject" mark first
     persist "$subject" mark second
     has SECOND
@@ -182,6 +182,7 @@ test_profiles_and_persistent_heaps_go_together() {
 }
 
 test_a_heap_outgrows_its_memory_many_times() {
+    grep -q RssAnon /proc/self/status || skip 'the system does not count anonymous memory'
     (($(PHALLOC_PERSIST_MEMORY=8M persist "$subject" outgrow_memory 128) <= 32))
     (($(mib_on_disk) >= 100))
 }

@@ -121,9 +121,9 @@ FILE_TEST(a_heap_can_be_many_times_its_memory_budget) {
 static size_t bytes_read(void) {
     char text[256] = {0};
     const int counts = open("/proc/self/io", O_RDONLY);
-    const bool known = read(counts, text, sizeof text - 1) > 0;
+    SKIP_UNLESS(read(counts, text, sizeof text - 1) > 0, "the system does not count what is read");
     close(counts);
-    return known ? strtoul(text + strlen("rchar:"), NULL, 10) : 0;
+    return strtoul(text + strlen("rchar:"), NULL, 10);
 }
 
 FILE_TEST(opening_and_the_first_calls_read_little) {

@@ -24,11 +24,13 @@ static void *checked(void *result) {
     return result;
 }
 
+/* 0 if the system has no such field. */
 static size_t status_of(const char *field) {
     char text[4096] = {0};
     FILE *status = checked(fopen("/proc/self/status", "r"));
     REQUIRE(fread(text, 1, sizeof text - 1, status) > 0 && fclose(status) == 0);
-    return strtoul(strstr(text, field) + strlen(field), NULL, 10);
+    const char *found = strstr(text, field);
+    return found ? strtoul(found + strlen(field), NULL, 10) : 0;
 }
 
 static phalloc_heap_statistics statistics(void) {
@@ -104,7 +106,7 @@ static void damage_under_orphan(char **arguments) {
     /* It has a page to itself, which only the orphan commits again. */
     char *first = leave_mark(arguments[0]);
     const size_t length = strlen(first);
-    char *text = kept = memcpy((char *)checked(calloc(2, PH_MIB)) + PH_MIB, first, length);
+    char *text = kept = memcpy((char *)checked(calloc(2, PH_MIB)) + PH_MIB, first, length + 1);
     explicit_bzero(first, length);
     memset(checked(malloc(16 * PH_MIB)), 1, 16 * PH_MIB);
     while (statistics().spills == 0)

@@ -69,5 +69,6 @@ size_t anonymous_bytes(void) {
     char text[4096] = {0};
     const int status = open("/proc/self/status", O_RDONLY);
     REQUIRE(read(status, text, sizeof text - 1) > 0 && close(status) == 0);
+    SKIP_UNLESS(strstr(text, "RssAnon:"), "the system does not count anonymous memory");
     return strtoul(strstr(text, "RssAnon:") + strlen("RssAnon:"), NULL, 10) * PH_KIB;
 }
