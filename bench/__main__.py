@@ -10,6 +10,7 @@ from . import (
     applications,
     catalog,
     chart,
+    checks,
     collector,
     interfacing,
     profile,
@@ -126,7 +127,7 @@ def chosen_contenders(
 
 
 def all_workloads(launcher: Launcher) -> list[catalog.Workload]:
-    sources = (catalog, applications, sweeps, interfacing, collector, profile, stalls)
+    sources = (catalog, applications, sweeps, interfacing, collector, profile, checks, stalls)
     return [workload for source in sources for workload in source.all_workloads(launcher)]
 
 

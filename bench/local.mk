@@ -71,6 +71,7 @@ EXTRA_DIST += \
 	bench/arguments.py \
 	bench/catalog.py \
 	bench/chart.py \
+	bench/checks.py \
 	bench/collector.py \
 	bench/inputs \
 	bench/interfacing.py \

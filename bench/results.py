@@ -25,6 +25,8 @@ NO_BARRIER = "none"
 NO_GENERATIONS = "generations-off"
 # phalloc with its default settings, beside phalloc writing a heap profile.
 UNPROFILED = "unprofiled"
+# The same, beside phalloc with strict checks.
+BASIC_CHECKS = "basic"
 
 ONE_CORE = "stalls/mutated/256M/one-core"
 # The lengths in milliseconds for which those workloads report a minimum utilisation.
@@ -64,6 +66,7 @@ class Suite(StrEnum):
     GC_LEAKS = "gc-leaks", "the real programs, finding leaks by caller"
     GC_LEAKS_DEEP = "gc-leaks-deep", "the same, by 16 frames"
     PROFILE = "profile", "the real programs, writing a heap profile"
+    STRICT = "strict", "the speed suite, with strict checks of free"
     STALLS = "stalls", "the collector's pauses under each barrier"
     GENERATIONS = "generations", "the collector's time with and without generations"
 

@@ -30,6 +30,7 @@ TIMED_TITLES = {
     Suite.APPLICATIONS: "Applications",
     Suite.START_UP: "Start-up",
 }
+# Suites whose workloads bring their own contenders.
 COLLECTOR_TITLES = {
     Suite.GC_SPEED: "Collector, through gc.h",
     Suite.GC_NATIVE: "Collector, through phalloc.h",
@@ -37,6 +38,7 @@ COLLECTOR_TITLES = {
     Suite.GC_LEAKS: "Real programs, finding leaks by caller",
     Suite.GC_LEAKS_DEEP: "Real programs, finding leaks by 16 frames",
     Suite.PROFILE: "Real programs, profiled",
+    Suite.STRICT: "Speed suite, strict checks",
 }
 TITLES = TIMED_TITLES | COLLECTOR_TITLES
 PEAK_CAPTION = "MiB for the whole process; lower is better."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .results import (
     BASELINE,
+    BASIC_CHECKS,
     COLLECTOR_BASELINE,
     DIRTY_PAGES,
     EARLIER,
@@ -175,6 +176,7 @@ def collector_targets(results: Results) -> Iterator[Target]:
         ("Real programs, collected", [Suite.GC_PROGRAMS], "seconds", SYSTEM, 1),
         ("Real programs, finding leaks", [Suite.GC_LEAKS], "seconds", SYSTEM, 1.5),
         ("Real programs, profiled", [Suite.PROFILE], "seconds", UNPROFILED, 1.03),
+        ("Speed suite, strict checks", [Suite.STRICT], "seconds", BASIC_CHECKS, 1.5),
         ("Collector off", [Suite.SPEED, Suite.PROGRAMS_WARM], "seconds", EARLIER, NOISE),
     ):
         yield Target(
