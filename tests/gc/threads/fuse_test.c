@@ -28,6 +28,13 @@ struct ph_request __wrap_ph_request_of(int threads, int thread) {
 static char buffer[3 * 4096];
 static int file;
 
+/*
+ * The tracer starts with copies of the descriptors below this, and closes them. On older kernels
+ * that waits for any write or fsync on the same file, which these tests hold until the pause has
+ * failed.
+ */
+enum { FIRST_UNCOPIED = 64 };
+
 static bool by_stat(void) {
     return stat(".", &(struct stat){0}) == 0;
 }
@@ -69,7 +76,7 @@ static bool by_fsync(void) {
 }
 
 static bool by_close(void) {
-    return close(dup(file)) == 0;
+    return close(fcntl(file, F_DUPFD, FIRST_UNCOPIED)) == 0;
 }
 
 static bool by_read(void) {
@@ -104,7 +111,9 @@ static const struct worker *start_client(bool (*make)(void), enum fuse_opcode op
 static void start_server(bool as_thread) {
     SKIP_UNLESS(shows_calls(), "/proc does not show a thread's system call");
     start_fuse_server(as_thread);
-    REQUIRE((file = open("file", O_RDWR)) >= 0);
+    const int low = open("file", O_RDWR);
+    file = fcntl(low, F_DUPFD, FIRST_UNCOPIED);
+    REQUIRE(file >= 0 && close(low) == 0);
 }
 
 static void need_names_of_waits(void) {
