@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I build-aux
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib/api
+# cmocka 2 deprecates assertions whose replacements cmocka 1 lacks.
+AM_CPPFLAGS = -D_GNU_SOURCE -DCMOCKA_DISABLE_DEPRECATION_WARNINGS -I$(srcdir) -I$(srcdir)/lib/api
 WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 
 # The heap and all below it. Tests also compile these on their own, under sanitizers.

@@ -176,6 +176,8 @@ intmax_t number_after(const char *text, const char *label) {
 intmax_t proc_value(const char *path, const char *field) {
     char text[8 * KIB];
     int descriptor = open(path, O_RDONLY);
+    if (descriptor < 0 && errno == ENOENT)
+        skip_scenario();
     ssize_t length = read(descriptor, text, sizeof text - 1);
     CHECK(length > 0 && close(descriptor) == 0);
     text[length] = '\0';

@@ -33,6 +33,12 @@ void *aligned_alloc(size_t alignment, size_t size) noexcept {
     return wrap(next<void *(size_t, size_t)>("aligned_alloc")(alignment, size + header_size));
 }
 
+// Newer versions of libstdc++ call this for an aligned new.
+int posix_memalign(void **result, size_t alignment, size_t size) noexcept {
+    *result = aligned_alloc(alignment, size);
+    return *result ? 0 : ENOMEM;
+}
+
 void free(void *block) noexcept {
     if (!block)
         return;

@@ -58,7 +58,10 @@ static inline size_t bytes_on_disk(const char *path) {
     for (off_t from, to = 0; (from = lseek(file, to, SEEK_DATA)) >= 0; total += (size_t)(to - from))
         REQUIRE((to = lseek(file, from, SEEK_HOLE)) > from);
     REQUIRE(errno == ENXIO && close(file) == 0);
-    return total;
+    /* A FUSE server may make holes, and yet not say where they are. */
+    const struct stat status = file_status(path);
+    const size_t allocated = (size_t)status.st_blocks * 512;
+    return total == (size_t)status.st_size && allocated < total ? allocated : total;
 }
 
 static inline void read_at(const char *path, size_t offset, void *bytes, size_t size) {
