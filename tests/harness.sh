@@ -72,7 +72,8 @@ run_tests() {
             shopt -s inherit_errexit
             trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
             cd "$scratch/$name"
-            [[ ${LEFT_OUT-} != *" ${name#test_} "* ]] || skip 'left out'
+            # shellcheck disable=SC2053 # a pattern, from tests/systems/left_out.txt
+            [[ ${name#test_} != ${LEFT_OUT-} ]] || skip 'left out'
             "$name"
         ) </dev/null
         # shellcheck disable=SC2181

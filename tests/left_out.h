@@ -1,15 +1,12 @@
 /* The cases that tests/systems/left_out.txt leaves out on this system. */
 #pragma once
 
+#include <fnmatch.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* $LEFT_OUT has a space before and after each name of a case or of its source file. */
+/* $LEFT_OUT is an extended pattern of the shell, for the names of cases and their source files. */
 static inline bool is_left_out(const char *name) {
-    const char *list = getenv("LEFT_OUT");
-    char word[256];
-    (void)snprintf(word, sizeof word, " %s ", name);
-    return list && strstr(list, word);
+    const char *pattern = getenv("LEFT_OUT");
+    return pattern && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }

@@ -206,8 +206,8 @@ SCENARIO(a_real_time_thread_sleeps_while_it_waits_for_a_lock, BOTH) {
     start_thread(hold_locks_often, NULL);
 
     /* The kernel kills a real-time thread that runs for this many microseconds without sleeping. */
-    CHECK(setrlimit(RLIMIT_RTTIME, &(struct rlimit){500000, 500000}) == 0);
-    if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1}) != 0)
+    if (setrlimit(RLIMIT_RTTIME, &(struct rlimit){500000, 500000}) != 0 ||
+        pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1}) != 0)
         skip_scenario();
     for (int i = 0; i < 300; i++) {
         usleep(200);

@@ -150,7 +150,8 @@ static void add_test(const struct trial *model, const char *file, bool control,
     struct trial *trial = &trials[test_count];
     *trial = *model;
     trial->control = control;
-    trial->left_out = is_left_out(model->scenario) || is_left_out(file);
+    trial->left_out = is_left_out(model->subject->program) || is_left_out(model->scenario) ||
+                      is_left_out(file) || (control && is_left_out("glibc"));
     (void)snprintf(trial->title, sizeof trial->title, "%s %s %s (%s)", model->subject->program,
                    control ? "glibc" : "phalloc", model->scenario, file);
     if (strstr(trial->title, wanted))

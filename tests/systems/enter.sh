@@ -3,6 +3,7 @@
 # Runs a command on a system of systems.txt, in the current directory, which it may write to. The
 # system has namespaces of its own, so it has no network, and its mounts and processes end with it.
 # The status is the command's, or 77 if this machine cannot provide the system.
+# shellcheck disable=SC2317 # functions are passed by name
 set -euo pipefail
 # shellcheck source=tests/systems/table.sh
 source "$(dirname "$0")/table.sh"
@@ -40,14 +41,12 @@ enter_debian() {
 }
 
 mount_files() {
+    local layers=lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/work
     mkdir "$work"/{lower,upper,work}
     case ${system[files]} in
     tmpfs) mount --no-mtab -t tmpfs none "$TMPDIR" ;;
-    overlayfs)
-        mount --no-mtab -t overlay none "$TMPDIR" \
-            -o "lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/work"
-        ;;
-    fuse) fuse-overlayfs -o "lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/work" "$TMPDIR" ;;
+    overlayfs) mount --no-mtab -t overlay -o "$layers" none "$TMPDIR" ;;
+    fuse) fuse-overlayfs -o "$layers" "$TMPDIR" ;;
     esac
 }
 
@@ -66,8 +65,8 @@ boot() {
     )
 
     # Emulation makes a fifth level of page tables slow, and copying by `rep movsb` very slow.
-    qemu-system-x86_64 -accel tcg,thread=multi -cpu max,-la57,-erms,-fsrm -smp "${system[cores]}" -m 4G \
-        -nodefaults -nic none -display none -no-reboot \
+    qemu-system-x86_64 -accel tcg,thread=multi -cpu max,-la57,-erms,-fsrm -m 4G \
+        -smp "${system[cores]}" -nodefaults -nic none -display none -no-reboot \
         -kernel "$linux_folder/vmlinuz" -initrd "$work/initramfs" \
         -append "rdinit=/init.sh console=ttyS0 quiet panic=-1 mitigations=off
             transparent_hugepage=${system[huge_pages]} files=${system[files]}" \
@@ -101,7 +100,8 @@ seccomp)
     # The capabilities that Docker leaves to root.
     capabilities=(chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service
         net_raw sys_chroot mknod audit_write setfcap)
-    sandbox=(tests/systems/container setpriv --bounding-set "-all$(printf ,+%s "${capabilities[@]}")")
+    sandbox=(tests/systems/container
+        setpriv --bounding-set "-all$(printf ,+%s "${capabilities[@]}")")
     ;;
 esac
 needs "to start ${system[sandbox]-programs}" "${sandbox[@]}" true

@@ -2,6 +2,7 @@
 # inside.sh SYSTEM COMMAND...
 # The part of enter.sh that runs on the system. It puts the command in a control group and under
 # memory pressure, where the table says so, and fails unless each setting is really in force.
+# shellcheck disable=SC2317 # the proofs are called by name
 set -euo pipefail
 # shellcheck source=tests/systems/table.sh
 source "$(dirname "$0")/table.sh"
@@ -23,11 +24,12 @@ field() {
 # packaged PACKAGE: its version in the root folder.
 packaged() {
     # shellcheck disable=SC2016 # the dollar is dpkg's
-    dpkg-query --admindir="$debian_folder/var/lib/dpkg" -W -f '${Version}' "$1" | sed 's/.*://;s/-.*//'
+    dpkg-query --admindir="$debian_folder/var/lib/dpkg" -W -f '${Version}' "$1" |
+        sed 's/.*://;s/-.*//'
 }
 
 prove_debian() {
-    prove Debian "$(grep -oP 'PRETTY_NAME="\K[^"]*' /etc/os-release)" "*$1*"
+    prove release "$(grep -oP 'PRETTY_NAME="\K[^"]*' /etc/os-release)" "*$1*"
     prove glibc "$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)" "$(packaged libc6)"
     prove gcc "$(gcc -dumpversion)" "$(packaged gcc | cut -d. -f1)"
 }
@@ -81,17 +83,25 @@ keep_swapping() {
     mkswap --quiet /dev/vdb
     swapon /dev/vdb
     echo 200 >/proc/sys/vm/swappiness
-    while sleep 0.5; do
-        echo 8M 2>/dev/null >"$group/memory.reclaim" || true
+    local bytes most=$((16 << 20))
+    while sleep 1; do
+        # The first line counts anonymous memory. Asking for all of it would evict programs too.
+        read -r _ bytes <"$group/memory.stat"
+        echo $((bytes / 2 < most ? bytes / 2 : most)) 2>/dev/null >"$group/memory.reclaim" || true
     done &
 }
 
-[[ -z ${system[group]-}${system[swap]-} ]] || make_group
-[[ -z ${system[swap]-} ]] || keep_swapping
-[[ -z ${system[group]-}${system[swap]-} ]] || echo $$ >"$group/cgroup.procs"
-for setting in debian linux cores huge_pages files sandbox group; do
+for setting in debian linux cores huge_pages files sandbox; do
     [[ -z ${system[$setting]-} ]] || "prove_$setting" "${system[$setting]}"
 done
+if [[ -n ${system[group]-}${system[swap]-} ]]; then
+    # These change the whole machine, so it must be the one that init.sh has started.
+    prove init "$(</proc/1/comm)" init.sh
+    make_group
+    [[ -z ${system[swap]-} ]] || keep_swapping
+    echo $$ >"$group/cgroup.procs"
+    [[ -z ${system[group]-} ]] || prove_group "${system[group]}"
+fi
 
 status=0
 "${@:2}" || status=$?

@@ -7,8 +7,8 @@ set -uo pipefail
 source "$(dirname "$0")/table.sh"
 load_system "$1"
 logs=$2 jobs=$3
-# The harnesses skip the cases that this names.
-LEFT_OUT=" $(left_out | xargs) "
+# The harnesses skip the cases that match this pattern.
+LEFT_OUT=$(left_out)
 export LEFT_OUT
 
 run_test() {
@@ -18,7 +18,8 @@ run_test() {
     [[ $1 != *:* ]] || command+=("${1#*:}")
     # It has failed if the system stops before it does.
     echo ':global-test-result: FAIL' >"$record.trs"
-    if [[ $LEFT_OUT == *" $path "* ]]; then
+    # shellcheck disable=SC2053
+    if [[ $path == $LEFT_OUT ]]; then
         echo 'skipped: left out' && (exit 77)
     else
         "${command[@]}" </dev/null

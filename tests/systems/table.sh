@@ -17,7 +17,8 @@ system_names() {
 # load_system NAME: fills in the array `system`. Fails if there is no such system.
 load_system() {
     local name settings setting
-    declare -gA system=()
+    # The longest come first. With an empty argument a barrier's script runs only its own cases.
+    declare -gA system=([tests]='shim,gc/barriers:,persist,gc,libgc,api,cli/heap')
     while read -r name settings; do
         [[ $name == "$1" ]] || continue
         for setting in "name=$name" $settings; do
@@ -32,11 +33,11 @@ load_system() {
     }
 }
 
-# Prints the programs and cases that the loaded system leaves out.
+# Prints one pattern for all that the loaded system leaves out.
 left_out() {
-    local pattern name
-    while read -r pattern name; do
-        # shellcheck disable=SC2053
-        [[ ${system[name]} != @($pattern) ]] || echo "$name"
+    local systems names all=''
+    while read -r systems names; do
+        [[ ${system[name]} != @($systems) ]] || all+=" $names"
     done < <(rows left_out.txt)
+    echo "@($(tr -s ' ' '|' <<<"${all# }"))"
 }
