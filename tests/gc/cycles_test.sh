@@ -16,6 +16,13 @@ mutating() {
         "$build/tests/gc/mutator" "${@:2}"
 }
 
+# `auto` tries dirty pages first, and counts a failure where the system lacks them.
+assert_marked_as_asked() {
+    holds "$marked_as_asked"
+    [[ $mode != auto ]] || "$build/tests/gc/barriers/supports" dirty-pages || return 0
+    holds '.gc.barrier_failures == 0'
+}
+
 often=(PHALLOC_GC_MIN=1M PHALLOC_GC_GROWTH=50%)
 
 # However slowly it marks, no cycle lets so small a heap pass twice the minimum of 16 MiB.
@@ -29,14 +36,14 @@ test_threads_lose_nothing_from_malloc() {
     need_ptrace
     mutating PHALLOC_GC=collect "${often[@]}" -- malloc 4 150
     holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
-    holds "$marked_as_asked and .gc.barrier_failures == 0"
+    assert_marked_as_asked
 }
 
 test_threads_lose_nothing_from_the_api_with_no_variable_set() {
     need_ptrace
     mutating "${often[@]}" -- api 4 150
     holds '.gc.cycles > 10 and .gc.reclaimed_bytes > (100|MiB)'
-    holds "$marked_as_asked and .gc.barrier_failures == 0"
+    assert_marked_as_asked
 }
 
 test_strict_checks_and_the_collector_work_together() {

@@ -1,5 +1,6 @@
 # Other systems. systems.txt lists them, and tools/systems.sh is `./dev systems`.
 
+test_scripts += tests/systems/quick_test.sh
 check_PROGRAMS += tests/systems/container
 tests_systems_container_CFLAGS = $(WARNINGS)
 
