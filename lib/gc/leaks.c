@@ -24,7 +24,7 @@ static bool is_forked_child;
 static int first_process; /* a child of vfork or _Fork runs no fork handler */
 static atomic_bool is_requested;
 static atomic_bool has_noted_block;
-static void (*next_exit)(int status); /* _exit */
+static void (*next_exit)(int status); /* glibc's _exit */
 
 /* One report at a time. This lock is outside all others, and fork does not wait for it. */
 static struct ph_lock report_lock;
@@ -252,10 +252,9 @@ static void start_in_child(void) {
 /* Shells and linkers end in these ways, which run no destructor. */
 static void watch_other_exits(void) {
     first_process = ph_process_id();
-    next_exit = ph_function_find(PH_ANYWHERE, "_exit");
+    next_exit = ph_redirect_imports("_exit", check_and_exit);
     if (!next_exit)
         return; /* the executable is static */
-    ph_redirect_imports("_exit", check_and_exit);
     ph_redirect_imports("_Exit", check_and_exit);
     (void)at_quick_exit(check_at_quick_exit);
 }

@@ -64,21 +64,25 @@ static void redirect_slots(const struct ph_object *object, const struct redirect
     }
 }
 
-/* Slots serve the calls that are bound already, and the symbol those that are bound from now on. */
-static bool redirect_in(const struct ph_object *object, const void *argument) {
-    const struct redirection *redirection = argument;
-    if (!object->symbols || !object->strings)
-        return false;
-    redirect_slots(object, redirection, DT_JMPREL, DT_PLTRELSZ);
-    redirect_slots(object, redirection, DT_RELA, DT_RELASZ);
-    ph_symbol *symbol = ph_object_symbol(object, redirection->name);
-    if (symbol && ph_object_is_glibc(object, NULL))
-        store(object, &symbol->st_value, redirection->target - object->base);
+static bool redirect_in(const struct ph_object *object, const void *redirection) {
+    if (object->symbols && object->strings) {
+        redirect_slots(object, redirection, DT_JMPREL, DT_PLTRELSZ);
+        redirect_slots(object, redirection, DT_RELA, DT_RELASZ);
+    }
     return false;
 }
 
-void ph_redirect_imports(const char *name, const void *replacement) {
-    struct ph_object none;
-    ph_object_find(PH_ANYWHERE, redirect_in, &(struct redirection){name, (uintptr_t)replacement},
-                   &none);
+/* Slots serve the calls that are bound already, and the symbol those that are bound from now on. */
+void *ph_redirect_imports(const char *name, const void *replacement) {
+    struct ph_object glibc, none;
+    void *original = ph_object_find(PH_ANYWHERE, ph_object_is_glibc, NULL, &glibc)
+                         ? ph_object_function(&glibc, name)
+                         : NULL;
+    if (!original)
+        return NULL;
+    if (ph_function_find(PH_ANYWHERE, name) == original)
+        ph_object_find(PH_ANYWHERE, redirect_in,
+                       &(struct redirection){name, (uintptr_t)replacement}, &none);
+    store(&glibc, &ph_object_symbol(&glibc, name)->st_value, (uintptr_t)replacement - glibc.base);
+    return original;
 }

@@ -2,8 +2,9 @@
 #pragma once
 
 /*
- * Sends all calls that other objects make to the function `name` to `replacement`, also those of
- * objects that are loaded later. Calls within the object that defines it, and within a static
- * executable, stay as they are. Call it while there is one thread.
+ * Sends all calls that other objects make to glibc's function `name` to `replacement`, also those
+ * of objects that are loaded later. Calls within glibc, and within a static executable, stay as
+ * they are. Another object's wrapper keeps its callers, and reaches `replacement` in place of
+ * glibc's function. Returns that function, or NULL. Call it while there is one thread.
  */
-void ph_redirect_imports(const char *name, const void *replacement);
+void *ph_redirect_imports(const char *name, const void *replacement);

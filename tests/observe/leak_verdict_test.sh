@@ -77,6 +77,20 @@ test_exits_that_run_no_destructor_are_checked() {
     assert_status 3 checked "$leaky" ending directly 3
 }
 
+test_an_exit_through_another_librarys_wrapper_is_checked_once() {
+    local next preload
+    for next in '((void (*)(int))dlsym(RTLD_NEXT, "_exit"))' _Exit; do
+        cc -w -D_GNU_SOURCE -include{dlfcn,fcntl,stdlib}.h -shared -fPIC -x c - -o wrapper.so \
+            <<<"void _exit(int status) { creat(\"wrapped\", 0600); $next(status); }"
+        for preload in "./wrapper.so $library" "$library ./wrapper.so"; do
+            assert_status 9 checked LD_PRELOAD="$preload" "$leaky" ending _exit 0 2>errors
+            checked LD_PRELOAD="$preload" "$leaky" ending _exit 0 clean 2>errors
+            assert_equal "$(grep -c '^phalloc: no leaks' errors)" 1
+            rm wrapped
+        done
+    done
+}
+
 test_a_child_of_vfork_ends_unchecked() {
     assert_status 9 checked "$leaky" vforks 2>errors
     assert_equal "$(grep -c '^phalloc: ' errors)" 1
