@@ -1,5 +1,6 @@
 #include "lib/os/tracer.h"
 
+#include "lib/os/clock.h"
 #include "lib/os/processors.h"
 #include "lib/os/system_call.h"
 #include "policies/arithmetic.h"
@@ -9,6 +10,9 @@
 
 /* The kernel stores DEAD before it lets any thread go. */
 enum turn { DEAD, TRACERS_TURN, CALLERS_TURN, LAST_TURN };
+
+/* The tracer leaves CLOSING when it has closed its descriptors, or the caller when it gives up. */
+enum start { CLOSING, STARTED, GIVEN_UP };
 
 /* The tracer's side. */
 
@@ -85,7 +89,10 @@ static int serve(void *argument) {
         PH_BARE_CALL(SYS_getppid, 0) != tracer->process)
         return 1;
     /* In the shared table, a running thread could see our descriptors, or close and reuse them. */
-    if (!ph_task_leave_descriptors()) {
+    const bool has_left = ph_task_leave_descriptors();
+    if (!atomic_compare_exchange_strong(&tracer->start, &(unsigned){CLOSING}, STARTED))
+        return 1;
+    if (!has_left) {
         ph_tracer_fail(tracer,
                        "the system allows the helper process neither close_range nor unshare");
         return 1;
@@ -108,13 +115,38 @@ static bool pass_turn(struct ph_tracer *tracer, enum turn next) {
     return true;
 }
 
+/* The tracer's processor time at the caller's last look, and how many looks have found the same. */
+struct progress {
+    uint64_t time_used;
+    unsigned idle_looks;
+};
+
+#define TIME_BETWEEN_LOOKS (50 * PH_MILLISECOND)
+enum { MOST_IDLE_LOOKS = 5 };
+
+/* To close a descriptor is to wait for its FUSE server, which may need a lock that we hold. */
+static bool gives_up_on_start(struct ph_tracer *tracer, struct progress *progress) {
+    if (atomic_load(&tracer->start) != CLOSING)
+        return false;
+    const uint64_t time_used = ph_time_used_by(tracer->task.id);
+    progress->idle_looks = time_used == progress->time_used ? progress->idle_looks + 1 : 0;
+    progress->time_used = time_used;
+    return progress->idle_looks >= MOST_IDLE_LOOKS &&
+           atomic_compare_exchange_strong(&tracer->start, &(unsigned){CLOSING}, GIVEN_UP);
+}
+
 static void await_job(struct ph_tracer *tracer) {
     atomic_uint *turn = &tracer->task.running;
+    struct progress progress = {0};
     for (uint64_t since = 0;;) {
-        while (atomic_load(turn) == TRACERS_TURN)
-            if (!ph_stand_by(&since) && !ph_wait_a_while(turn, TRACERS_TURN, PH_SECOND) &&
-                !ph_tracer_is_alive(tracer))
+        while (atomic_load(turn) == TRACERS_TURN) {
+            if (ph_stand_by(&since) || ph_wait_a_while(turn, TRACERS_TURN, TIME_BETWEEN_LOOKS))
+                continue;
+            if (!ph_tracer_is_alive(tracer))
                 atomic_store(turn, DEAD);
+            else if (gives_up_on_start(tracer, &progress))
+                return;
+        }
         if (atomic_load(turn) == DEAD) {
             ph_tracer_fail(tracer, "the helper process that stops threads has died");
             return;
@@ -134,12 +166,16 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->errand = tracer->watch = NULL;
     tracer->failure = NULL;
     tracer->lingers = false;
+    tracer->start = CLOSING;
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
         return false;
     /* It takes turns with this thread. Elsewhere it would displace the threads that it wakes. */
     ph_place(tracer->task.id, PH_PLACE_HERE);
     await_job(tracer);
-    return true;
+    if (tracer->start != GIVEN_UP)
+        return true;
+    tracer->lingers = true;
+    return false;
 }
 
 void ph_tracer_order(struct ph_tracer *tracer, ph_tracer_job *job) {

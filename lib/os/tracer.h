@@ -16,6 +16,7 @@ typedef void ph_tracer_job(struct ph_tracer *tracer);
 /* It starts zeroed and is never destroyed. */
 struct ph_tracer {
     struct ph_task task; /* its `running` also says whose turn it is */
+    atomic_uint start;   /* how far it has come before its first job */
     ph_tracer_job *order, *errand;
     ph_tracer_job *watch; /* runs now and then in the caller's turn, so may not use the buffers */
     struct ph_area *wanted_area;
@@ -24,9 +25,8 @@ struct ph_tracer {
 
     int process, caller;
     const char *failure; /* the first of this pause */
-    atomic_bool
-        lingers;       /* a client of a FUSE server has yet to stop, though the pause has failed */
-    bool needs_permit; /* Yama has refused it before */
+    atomic_bool lingers; /* the pause has failed, but it or a thread still waits for FUSE */
+    bool needs_permit;   /* Yama has refused it before */
 
     /* For its jobs. */
     int directory;      /* from ph_threads_open */
@@ -42,7 +42,10 @@ struct ph_tracer {
 
 /* The caller's side. */
 
-/* Starts the tracer on its first job, and waits for that. False if there is no tracer. */
+/*
+ * Starts the tracer on its first job, and waits for that. False if there is no tracer, or if it
+ * `lingers`: it then ends by itself without doing the job, and its task must be joined later.
+ */
 bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job);
 /* Has it do another. */
 void ph_tracer_order(struct ph_tracer *tracer, ph_tracer_job *job);

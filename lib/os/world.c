@@ -43,8 +43,9 @@ static void inspect_threads(struct ph_world *world) {
 }
 
 /*
- * The tracer of a failed pause, in any world, that stayed for a client of a FUSE server. It has
- * interrupted the client's call, which would fail if nobody restarted it.
+ * The tracer of a failed pause, in any world, that stayed for a FUSE server. Either it waits to
+ * close a descriptor, or it has interrupted a client's call, which would fail if nobody restarted
+ * it.
  */
 static struct ph_tracer *lingering;
 
@@ -77,8 +78,11 @@ static const char *stop_by_tracer(struct ph_world *world) {
         return "a seccomp filter forbids ptrace, which stops the threads";
     tracer->saved = &world->saved;
     tracer->threads.length = 0;
-    if (!ph_tracer_start(tracer, stop_and_save))
-        return "the helper process that stops threads cannot be started";
+    if (!ph_tracer_start(tracer, stop_and_save)) {
+        lingering = tracer->lingers ? tracer : NULL;
+        return lingering ? "a file server did not answer the helper process in time"
+                         : "the helper process that stops threads cannot be started";
+    }
     world->traced = true;
     tracer->pending = pending_signals();
     if (!tracer->failure && tracer->pending)

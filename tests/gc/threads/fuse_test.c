@@ -29,9 +29,8 @@ static char buffer[3 * 4096];
 static int file;
 
 /*
- * The tracer starts with copies of the descriptors below this, and closes them. On older kernels
- * that waits for any write or fsync on the same file, which these tests hold until the pause has
- * failed.
+ * The tracer starts with copies of the descriptors below this, and closes them. That sends FLUSH,
+ * and on older kernels waits for any write or fsync on the same file.
  */
 enum { FIRST_UNCOPIED = 64 };
 
@@ -200,6 +199,19 @@ ISOLATED_TEST(a_signal_still_interrupts_a_repeated_fuse_call) {
     REQUIRE(tgkill(getpid(), client->id, SIGUSR1) == 0);
     join_worker(client);
     assert_int_equal(error, EINTR);
+}
+
+/* The server may be waiting for a lock that the pausing thread holds. */
+ISOLATED_TEST(a_pause_gives_up_on_a_fuse_server_that_keeps_the_tracer_from_starting) {
+    start_server(true);
+    REQUIRE(open("file", O_RDONLY) < FIRST_UNCOPIED);
+    hold_requests(FUSE_FLUSH, 1);
+    require_reason("in time");
+    AWAIT(server->arrivals);
+    require_reason("FUSE");
+    server->releases = true;
+    AWAIT(!try_pause(NULL));
+    require_no_helper();
 }
 
 /* Calls that must be left alone. */
