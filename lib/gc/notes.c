@@ -88,12 +88,20 @@ void ph_note_hand_on(const void *block, struct ph_note note) {
              note.size);
 }
 
+/* With no strict check: a forked child can have a block that is neither cached nor live. */
+static size_t usable_size(const void *block) {
+    size_t usable = 0;
+    enum ph_kind kind;
+    ph_heap_find(block, &usable, &kind);
+    return usable;
+}
+
 struct ph_note ph_note_read(const void *block) {
     const struct place place = place_of(block);
     const uint64_t *entries = parts[place.part];
     const uint64_t entry = entries ? entries[place.index] : 0;
     if (entry == 0)
-        return (struct ph_note){.size = ph_heap_usable_size(block), .is_inherited = lineage != 0};
+        return (struct ph_note){.size = usable_size(block), .is_inherited = lineage != 0};
     const size_t size = entry >> SIZE_SHIFT & SIZE_FOLLOWS;
     return (struct ph_note){.stack = (ph_stack)entry,
                             .size = size == SIZE_FOLLOWS ? entries[place.index + 1] : size,
