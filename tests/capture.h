@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -23,6 +24,10 @@ static inline const char *capture_close(int capture) {
     assert_in_range(length, 0, sizeof text - 1);
     text[length] = '\0';
     close(capture);
+    /* qemu-user adds a line of its own to an abort. */
+    char *emulators = strstr(text, "qemu: uncaught target signal");
+    if (emulators)
+        *emulators = '\0';
     return text;
 }
 

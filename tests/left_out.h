@@ -1,4 +1,4 @@
-/* The cases that tests/systems/left_out.txt leaves out on this system. */
+/* The cases that a left_out.txt leaves out on this system. */
 #pragma once
 
 #include <fnmatch.h>

@@ -7,6 +7,8 @@ source "$(dirname "$0")/../harness.sh"
 cmocka=$build/aarch64/cmocka/usr
 export CMOCKA_LIBRARIES=$cmocka/lib/aarch64-linux-gnu
 export EMULATOR=$sources/tests/compatibility/emulate.sh
+LEFT_OUT="@($(grep '^\w' "$sources/tests/compatibility/left_out.txt" | paste -sd '|'))"
+export LEFT_OUT
 units=(tests/{api/api,base/options,heap/units,observe/report,policies/policies}_test
     tests/gc/leaks/stacks_test tests/os/{kernel_calls,output}_test tests/persist/placement_test)
 
@@ -26,19 +28,11 @@ cross_build() {
     make -s -j"$(nproc)" -f Makefile -f - all subjects "${units[@]}" <<<"subjects: $subjects"
 }
 
-# The exit status would count the cases that are left out.
-run_unit() {
-    local log
-    log=$("$EMULATOR" "$1")
-    [[ $log == *'test(s) run'* && $log != *'[  FAILED  ] '[a-z]* ]] || fail "$log" || return
-    grep -E '^\[ +(RUN|OK|SKIPPED) ' <<<"$log"
-}
-
 cross_build >"$scratch/log" 2>&1 || fail "$(<"$scratch/log")" || exit
 status=0
 "$sources/tests/compatibility/symbols_test.sh" || status=1
 for unit in "${units[@]}"; do
-    run_unit "$unit" || status=1
+    "$EMULATOR" "$unit" || status=1
 done
 # The runner is this machine's. It looks for subjects in the directory that it is called by.
 ln -sf "$build/tests/shim/run" tests/shim/run
