@@ -32,8 +32,10 @@ struct ph_image {
     bool read_only;
 };
 
+/* Another thread may be closing the heap; its image stays readable. */
 PH_INLINE bool ph_has_counts(const struct ph_space *space) {
-    return space->image && space->image->exchange_count;
+    const struct ph_image *image = __atomic_load_n(&space->image, __ATOMIC_RELAXED);
+    return image && image->exchange_count;
 }
 
 /* Before a block is freed or moved: its further references, which it no longer has. */
