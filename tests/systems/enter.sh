@@ -27,7 +27,8 @@ if (($$ != 1)); then
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     status=0
-    work=$work timeout --foreground --verbose --signal=KILL "$deadline" \
+    # unshare ignores SIGTERM and SIGINT, so SIGKILL follows either, and ends the whole namespace.
+    work=$work timeout --foreground --verbose --kill-after=1 "$deadline" \
         "${namespaces[@]}" "$BASH" "$0" "$@" || status=$?
     exit "$status"
 fi

@@ -48,7 +48,7 @@ prove_huge_pages() {
 
 prove_files() {
     local type
-    type=$(findmnt --noheadings --output FSTYPE --target "$TMPDIR")
+    type=$(findmnt --noheadings --output FSTYPE --target "$TMPDIR" | tail -1)
     prove 'file system' "$type" "${1%layfs}*"
 }
 
