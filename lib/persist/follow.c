@@ -12,7 +12,7 @@ enum {
     EFFORT_PER_RUN = 16 * 1024,
     /* A disk reads about this many in the time that it takes to fetch one page. */
     SLOTS_PER_SEEK = 8,
-    /* Up to here the sieve's batches cost more than they save. A jmp_buf is longer. */
+    /* Up to here the sieve's batches cost more than they save. */
     MOST_SHORT_SIZE = 128,
     /* The places of aligned pointers in the result of ph_sieve_sixteen. */
     ALIGNED = 1 << PH_SIEVE_LAG | 1 << (PH_SIEVE_LAG + WORD),
@@ -141,19 +141,20 @@ PH_INLINE void look_outside(struct ph_tour *tour, const char *bytes, size_t plac
         note_outside(tour, value, place);
 }
 
-/* False if there may be pointers that are not aligned. */
+/* False if there may be pointers that are not aligned, or are mangled. */
 PH_INLINE bool scan_aligned(struct ph_tour *tour, const char *bytes, size_t size) {
-    unsigned fifths = 0;
+    unsigned fifths = 0, mangled = 0;
     for (size_t at = 0; at < size; at += sizeof(ph_sixteen_bytes)) {
         const unsigned found = ph_sieve_sixteen(&tour->sieve, bytes + at);
         fifths |= found;
+        mangled |= ph_sieve_sixteen_mangled(&tour->sieve, bytes + at);
         for (size_t word = 0; found && word < 2; word++) {
             const size_t place = ph_sieve_offset(&tour->sieve, bytes + at + word * WORD);
             if (place < tour->sieve.extent)
                 mark(tour, place);
         }
     }
-    return !(fifths & ~(unsigned)ALIGNED);
+    return !(fifths & ~(unsigned)ALIGNED) && !mangled;
 }
 
 /* Within one page. */

@@ -1,4 +1,5 @@
 /* The slow collector on a heap that no program is using. */
+#include "lib/os/mangling.h"
 #include "lib/persist/snapshots.h"
 #include "tests/persist/support/collections.h"
 
@@ -79,6 +80,21 @@ FILE_TEST(so_does_one_past_the_end_of_the_heap) {
     assert_int_equal(collect_file(ph_collection_settings(0, PH_TOUR_PAST_END))->record.freed.blocks,
                      others);
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
+}
+
+/* A block is searched a page at a time, so a jmp_buf's registers can be in a short piece. */
+FILE_TEST(a_mangled_pointer_counts_in_the_last_bytes_of_a_page) {
+    enum { SIZE = 320 };
+    phalloc_heap *heap = OPEN();
+    char *holder;
+    size_t others = 0;
+    for (; (uintptr_t)(holder = phalloc_heap_calloc(heap, 1, SIZE)) % PH_PAGE != PH_PAGE - 64;)
+        assert_true(++others < PH_PAGE);
+    const uintptr_t word = ph_mangle(ph_mangling(), (uintptr_t)phalloc_heap_calloc(heap, 1, 64));
+    memcpy(holder, &word, sizeof word);
+    succeeds(phalloc_root_set(heap, "holder", holder));
+    succeeds(phalloc_close(heap));
+    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, others);
 }
 
 /* What the rule keeps of the model, whose edges are its only pointers. */
