@@ -244,6 +244,7 @@ void *ph_defragment(void *block) {
         ph_watch_note(space, block);
         ph_give_count(space, moved, ph_take_count(space, block));
         ph_check_free(space, &ph_shared_cache, origin.size_class, block);
+        ph_note_source(space, block, ph_classes[origin.size_class].size);
         struct ph_arena *owner = ph_lock_owner(space, block);
         memcpy(moved, block, ph_classes[origin.size_class].size);
         ph_put_blocks(owner, origin.size_class, &block, 1);

@@ -17,6 +17,23 @@ enum ph_map_result ph_image_start(struct ph_space *space, struct ph_image *image
     return result;
 }
 
+void ph_image_note_source(const struct ph_space *space, const void *block, size_t size) {
+    const size_t page_size = PH_SLOT_SIZE / PH_SOURCE_PAGES;
+    const size_t from = (uintptr_t)block - ph_base(space);
+    const size_t to = ph_min(from + size, ph_slot_bytes(space->image->file_end));
+    for (size_t page = from / page_size; page * page_size < to; page++) {
+        const size_t slot = page / PH_SOURCE_PAGES;
+        const uint16_t bit = (uint16_t)ph_bit(page % PH_SOURCE_PAGES);
+        struct ph_record *record = ph_record(space, slot);
+        struct ph_record *first = ph_ledger(space, slot)->records;
+        /* Loading first keeps the line shared between threads. */
+        if (!(atomic_load(&record->source_pages) & bit))
+            atomic_fetch_or(&record->source_pages, bit);
+        if (!atomic_load(&first->ledger_has_sources))
+            atomic_store(&first->ledger_has_sources, true);
+    }
+}
+
 static void empty_arena(struct ph_arena *arena) {
     struct ph_cache *cache = ph_cache_of(arena);
     memset(cache->bins, 0, sizeof cache->bins);

@@ -50,6 +50,19 @@ static inline void ph_give_count(const struct ph_space *space, const void *block
 }
 
 /*
+ * A page that a block is moved out of is a SOURCE. It may have been damaged on disk, so the next
+ * commit checks it. A slot's record has a bit for each of this many pages.
+ */
+enum { PH_SOURCE_PAGES = 16 };
+void ph_image_note_source(const struct ph_space *space, const void *block, size_t size);
+
+/* Before the bytes are copied. It takes no lock. */
+PH_INLINE void ph_note_source(const struct ph_space *space, const void *block, size_t size) {
+    if (PH_UNLIKELY(space->image))
+        ph_image_note_source(space, block, size);
+}
+
+/*
  * Starts a space that is new or has ended, with `slots` that the caller has mapped and none that is
  * restored. Nobody else uses it yet. After a failure it must still be ended.
  */

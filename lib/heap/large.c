@@ -206,6 +206,7 @@ static void *move(struct ph_arena *arena, ph_slot first, size_t size, size_t roo
     if (result == REMAPPED) {
         ph_run_give(space, first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
     } else {
+        ph_note_source(space, ph_large_block(space, first), ph_large_size(space, first));
         memcpy(block, ph_large_block(space, first), ph_large_size(space, first));
         ph_large_free(space, first);
     }

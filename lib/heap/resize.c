@@ -50,7 +50,9 @@ static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable
     }
     if (room != size)
         ph_sample_resized(moved, size);
-    return finish_move(space, moved, block, ph_min(usable, size));
+    const size_t kept = ph_min(usable, size);
+    ph_note_source(space, block, kept);
+    return finish_move(space, moved, block, kept);
 }
 
 PH_INLINE void *stay_or_move(struct ph_space *space, void *block, size_t usable, size_t size,

@@ -100,6 +100,9 @@ struct ph_record {
     bool purged;        /* pages have been released from the span */
     /* These belong to the slot. Set under any lock, relaxed, and cleared under all (space.h). */
     atomic_bool changed, ledger_changed;
+    /* So do these, which take no lock and are sequentially consistent (image.h). */
+    _Atomic uint16_t source_pages;
+    atomic_bool ledger_has_sources;
     union {
         uint64_t dirty_pages; /* a span's; the others are not resident, and read as zero */
         /* A large block's, which belong to whoever holds the block. */

@@ -56,7 +56,7 @@ static bool write_pages(const struct ph_stillness *stillness, const struct commi
 
     /* Growing by one extent at a time would cost a header for each. */
     bool filled =
-        ph_log_begin(store) &&
+        ph_log_begin(store) && ph_check_sources(heap) &&
         ph_header_reserve(store, PH_STREAM_DATA, commit->gathering.slots * PH_UNIT_PAGES) &&
         put_pages(stillness, commit);
     for (size_t index = 0; filled && index < count; index++)

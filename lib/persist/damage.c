@@ -37,16 +37,45 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
     return ph_log_put(store, page, bytes);
 }
 
-bool ph_check_homes(struct ph_persistent *heap, uint64_t as_of) {
+static bool check_home(struct ph_persistent *heap, size_t index, uint64_t as_of) {
     struct ph_store *store = &heap->store;
-    char home[PH_PAGE];
-    for (size_t index = 0; index < (size_t)heap->image.file_end * PH_UNIT_PAGES; index++) {
-        const ph_page page = ph_page_in(PH_STREAM_DATA, index);
-        struct ph_version version;
-        if (!ph_bits_has(&heap->checked, index) &&
-            (!ph_store_locate(store, page, as_of, &version) ||
-             (is_at_home(page, version) && !ph_store_fetch(store, page, version, home))))
+    const ph_page page = ph_page_in(PH_STREAM_DATA, index);
+    struct ph_version version;
+    if (ph_bits_has(&heap->checked, index))
+        return true;
+    if (!ph_area_reserve(&store->scratch, PH_PAGE))
+        return ph_store_lacks_memory(store);
+    return ph_store_locate(store, page, as_of, &version) &&
+           (!is_at_home(page, version) ||
+            ph_store_fetch(store, page, version, store->scratch.data));
+}
+
+bool ph_check_homes(struct ph_persistent *heap, uint64_t as_of) {
+    for (size_t index = 0; index < (size_t)heap->image.file_end * PH_UNIT_PAGES; index++)
+        if (!check_home(heap, index, as_of))
             return ph_tables_fail(heap);
+    return true;
+}
+
+_Static_assert((int)PH_SOURCE_PAGES == (int)PH_UNIT_PAGES, "a source is one of the file's pages");
+
+static bool check_sources_in(struct ph_persistent *heap, size_t slot) {
+    const uint64_t pages = atomic_exchange(&ph_record(heap->space, slot)->source_pages, 0);
+    PH_FOR_EACH_BIT (bit, pages)
+        if (!check_home(heap, slot * PH_UNIT_PAGES + bit, PH_LATEST))
+            return false;
+    return true;
+}
+
+bool ph_check_sources(struct ph_persistent *heap) {
+    for (size_t first = 0; first < heap->image.file_end; first += PH_LEDGER_SLOTS) {
+        atomic_bool *has_sources = &ph_ledger(heap->space, first)->records->ledger_has_sources;
+        if (!atomic_load(has_sources))
+            continue;
+        atomic_store(has_sources, false);
+        for (size_t slot = first; slot < first + PH_LEDGER_SLOTS; slot++)
+            if (!check_sources_in(heap, slot))
+                return ph_tables_fail(heap);
     }
     return true;
 }

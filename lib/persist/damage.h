@@ -17,3 +17,6 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
 /* Checks every home that the heap has mapped, before the versions of transaction `as_of` are lost.
  */
 bool ph_check_homes(struct ph_persistent *heap, uint64_t as_of);
+
+/* Checks the homes that blocks were moved out of (lib/heap/image.h), before any is discarded. */
+bool ph_check_sources(struct ph_persistent *heap);

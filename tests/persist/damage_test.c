@@ -7,19 +7,24 @@ enum { SIZE = 300000, DAMAGED_AT = 100000 };
 
 static char *block;
 
-static void flip_bit_of_block(void) {
+/* Of the block that was painted with seed 1. */
+static void flip_bit_at(size_t place) {
     const size_t size = (size_t)file_status(PATH).st_size;
     char *whole = new_array(size, 1), *expected = paint(new_array(SIZE, 1), SIZE, 1);
     read_at(PATH, 0, whole, size);
     /* The log may have an old copy too. */
     size_t count = 0;
     for (char *at = whole;
-         (at = memmem(at, size - (size_t)(at - whole), expected + DAMAGED_AT, sizeof(uint64_t)));
+         (at = memmem(at, size - (size_t)(at - whole), expected + place, sizeof(uint64_t)));
          at++, count++)
         flip_bit(PATH, (size_t)(at - whole), 0);
     REQUIRE(count);
     free(expected);
     free(whole);
+}
+
+static void flip_bit_of_block(void) {
+    flip_bit_at(DAMAGED_AT);
 }
 
 static void make_damaged_heap(void) {
@@ -60,6 +65,56 @@ FILE_TEST(nor_is_it_once_the_page_has_been_spilled_and_read_back) {
     assert_int_equal(statistics_of(heap).spills, 1);
     flip_bit_of_block();
     change_damaged_page();
+    assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
+    assert_still_damaged();
+}
+
+FILE_TEST(nor_is_a_block_that_realloc_has_moved_out_of_it) {
+    static const size_t sizes[] = {48, 20000, SIZE};
+    for (size_t index = 0; index < COUNT(sizes); index++) {
+        phalloc_heap *heap = OPEN(0);
+        put(heap, "block", sizes[index], 1);
+        /* It keeps a large block from growing in place. */
+        put(heap, "next", SIZE, 2);
+        succeeds(phalloc_close(heap));
+        flip_bit_at(sizes[index] - sizeof(uint64_t));
+        block = root(heap = OPEN(0), "block");
+        char *moved = realloc(block, 16 * SIZE);
+        assert_true(moved && moved != root(heap, "block"));
+        succeeds(phalloc_root_set(heap, "block", moved));
+        assert_failed(phalloc_commit(heap), EBADMSG, "fails its checksum");
+        assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
+        assert_still_damaged();
+        REQUIRE(unlink(PATH) == 0);
+    }
+}
+
+FILE_TEST(but_the_part_that_realloc_leaves_behind_may_be_damaged) {
+    make_damaged_heap();
+    phalloc_heap *heap = OPEN(0);
+    succeeds(phalloc_root_set(heap, "block", realloc(block, 1000)));
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+    succeeds(phalloc_close(heap));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", 1000, 1));
+}
+
+FILE_TEST(a_block_that_defragmentation_has_moved_out_of_a_damaged_page_is_not_committed) {
+    enum { BLOCKS = 1024, BLOCK_SIZE = 512 };
+    static char *blocks[BLOCKS];
+    phalloc_heap *heap = OPEN(0);
+    for (size_t index = 0; index < BLOCKS; index++)
+        blocks[index] = allocate(heap, BLOCK_SIZE);
+    block = paint(blocks[BLOCKS - 1], BLOCK_SIZE, 1);
+    /* The first half keeps every other block, and the second only its last. */
+    for (size_t index = 0; index < BLOCKS - 1; index++)
+        if (index % 2 || index >= BLOCKS / 2)
+            free(blocks[index]);
+    succeeds(phalloc_close(heap));
+    flip_bit_at(0);
+    heap = OPEN(0);
+    /* A call restores the spans that lie near its block. */
+    (void)phalloc_is_sparse(blocks[0]);
+    assert_ptr_not_equal(phalloc_defragment(block), block);
     assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
     assert_still_damaged();
 }
