@@ -34,7 +34,7 @@ static int open_path(const char *path, bool writable, unsigned flags) {
 static int set_path(struct ph_disk *disk, const char *path) {
     size_t used = 0;
     disk->descriptor.number = disk->uncached.number = disk->lock_file.number = -1;
-    disk->must_cache = false;
+    disk->must_cache = disk->keeps_lock_descriptors = false;
     disk->lock_device = 0;
     disk->draft[0] = '\0';
     if (path[0] != '/') {

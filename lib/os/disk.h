@@ -10,7 +10,10 @@ struct ph_disk {
     struct ph_kept uncached; /* the same file, once it is wanted */
     bool writable, must_cache;
     /* For file_lock.h. */
-    uint64_t lock_device;     /* that has its lock files; 0 if it needs none */
+    bool keeps_lock_descriptors;                      /* a mapping is not trusted to hold a lock */
+    bool descriptors_hold_locks, mappings_hold_locks; /* as a probe has found */
+    uint32_t owner, group, mode;
+    uint64_t lock_device;     /* that has its lock files; 0 if it uses none */
     uint64_t tried_lock;      /* the one that ph_disk_try_lock takes */
     struct ph_kept lock_file; /* of that lock, for a writer */
     char path[PATH_MAX];      /* absolute */

@@ -11,11 +11,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 
 #define HERE ((uintptr_t)AT_FDCWD)
 #define LOCK_DIRECTORY "/dev/shm/"
-/* A process that has given up its right to the heap's file still needs its lock files. */
-#define READABLE_BY_ALL (S_IRUSR | S_IRGRP | S_IROTH)
 /* The locks from here on are for probing. */
 #define FIRST_SPARE_LOCK (UINT64_C(1) << 61)
 
@@ -74,8 +73,7 @@ static struct stat status_of(int descriptor) {
 
 static int open_to_read(const char *path, unsigned flags) {
     return (int)PH_SYSTEM_CALL(SYS_openat, HERE, (uintptr_t)path,
-                               flags | O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
-                               READABLE_BY_ALL);
+                               flags | O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, S_IRUSR);
 }
 
 /* The device that lock files are on now, which chroot can change; 0 if there is no fit one. */
@@ -87,15 +85,31 @@ static uint64_t find_lock_device(void) {
     return is_stacked(&system) ? 0 : status.st_dev;
 }
 
-static int probe_mapping(const struct ph_disk *disk, bool *holds_locks) {
+/*
+ * For a lock that another descriptor shares. A FUSE server may report it and yet grant it again,
+ * which only a writer can find out. It makes no difference where nobody can write.
+ */
+static bool is_enforced(const struct ph_disk *disk, const struct statfs *system, uint64_t lock) {
+    if (!is_byte_locked(disk, lock))
+        return false;
+    if (system->f_type != FUSE_SUPER_MAGIC || system->f_flags & ST_RDONLY)
+        return true;
+    const int error = lock_byte(disk->descriptor.number, F_OFD_SETLK, lock, F_WRLCK);
+    if (!error)
+        lock_byte(disk->descriptor.number, F_OFD_SETLK, lock, F_UNLCK);
+    return error == EAGAIN;
+}
+
+static int probe_locks(struct ph_disk *disk, const struct statfs *system) {
     const uint64_t lock = FIRST_SPARE_LOCK + ph_unique_number() % FIRST_SPARE_LOCK;
     const int descriptor = ph_disk_reopen(disk, 0);
     void *mapping = NULL;
     int error = descriptor < 0 ? -descriptor : lock_byte(descriptor, F_OFD_SETLK, lock, F_RDLCK);
+    disk->descriptors_hold_locks = !error && is_enforced(disk, system, lock);
     if (!error)
         error = hold_by_mapping(descriptor, false, &mapping);
     ph_proc_close(descriptor);
-    *holds_locks = !error && is_byte_locked(disk, lock);
+    disk->mappings_hold_locks = !error && is_byte_locked(disk, lock);
     drop_mapping(mapping);
     return error == EINVAL ? 0 : error;
 }
@@ -109,11 +123,29 @@ static const char *name_lock_file(struct ph_output *name, const struct ph_disk *
     return name->buffer;
 }
 
-/* Whatever the umask. */
-static int create_lock_file(const char *name) {
+/* Whoever can open a lock file can hold it, so only the heap's readers may. */
+static int create_lock_file(const struct ph_disk *disk, const char *name) {
     const int descriptor = open_to_read(name, O_CREAT | O_EXCL);
-    PH_SYSTEM_CALL(SYS_fchmod, (uintptr_t)descriptor, READABLE_BY_ALL);
+    if (descriptor < 0)
+        return descriptor;
+    const struct stat status = status_of(descriptor);
+    unsigned mode = S_IRUSR | (disk->mode & (S_IRGRP | S_IROTH));
+    /* A service's seccomp filter may kill for fchown, so it is called only when it is needed. */
+    if (mode == (S_IRUSR | S_IRGRP) && status.st_gid != disk->group &&
+        PH_SYSTEM_CALL(SYS_fchown, (uintptr_t)descriptor, status.st_uid, disk->group) != 0)
+        mode = S_IRUSR;
+    PH_SYSTEM_CALL(SYS_fchmod, (uintptr_t)descriptor, mode);
+    if (!(mode & S_IROTH) && status.st_uid == 0 && disk->owner != 0)
+        PH_SYSTEM_CALL(SYS_fchown, (uintptr_t)descriptor, disk->owner, (uintptr_t)-1);
     return descriptor;
+}
+
+/* Any user can take a lock file's name first. */
+static bool belongs_to_a_reader(const struct ph_disk *disk, int descriptor) {
+    const struct stat status = status_of(descriptor);
+    return status.st_uid == disk->owner || status.st_uid == 0 || disk->mode & S_IROTH ||
+           (disk->mode & S_IRGRP && status.st_gid == disk->group) ||
+           status.st_uid == (uid_t)PH_SYSTEM_CALL(SYS_geteuid, 0);
 }
 
 /* A descriptor, or minus the error number. */
@@ -125,16 +157,23 @@ static int open_lock_file(const struct ph_disk *disk, uint64_t lock, bool create
     do {
         descriptor = open_to_read(name_lock_file(&name, disk, lock), O_NOFOLLOW);
         if (descriptor == -ENOENT && creates)
-            descriptor = create_lock_file(name.buffer);
+            descriptor = create_lock_file(disk, name.buffer);
     } while (descriptor == -EEXIST);
-    const bool is_refused = descriptor == -ENOENT || descriptor == -EACCES ||
-                            descriptor == -EPERM || descriptor == -EROFS || descriptor == -ELOOP;
-    return is_refused ? -ENOLCK : descriptor;
+    const bool may_pass = descriptor == -EMFILE || descriptor == -ENFILE || descriptor == -ENOMEM;
+    if (may_pass || (descriptor >= 0 && belongs_to_a_reader(disk, descriptor)))
+        return descriptor;
+    ph_proc_close(descriptor);
+    return -ENOLCK;
+}
+
+/* Takes the result of locking a lock file. */
+static int unless_descriptor_suffices(const struct ph_disk *disk, int error) {
+    return error == ENOLCK && disk->descriptors_hold_locks ? 0 : error;
 }
 
 /*
- * Takes the result of that. ESTALE: the file has been removed, and the lock means nothing. Removing
- * needs an exclusive lock, so a file that is locked and has its name keeps it.
+ * Takes the result of open_lock_file. ESTALE: the file has been removed, and the lock means
+ * nothing. Removing needs an exclusive lock, so a file that is locked and has its name keeps it.
  */
 static int lock_if_named(int descriptor, unsigned operation) {
     const int error = descriptor < 0 ? -descriptor : lock_whole(descriptor, operation);
@@ -184,7 +223,7 @@ static int lock_own_file(const struct ph_disk *disk, int descriptor, struct ph_t
     const int error = token->is_exclusive
                           ? lock_byte(descriptor, F_OFD_SETLK, token->lock, F_WRLCK)
                           : lock_byte(descriptor, F_OFD_SETLKW, token->lock, F_RDLCK);
-    if (!disk->lock_device)
+    if (!disk->keeps_lock_descriptors)
         return error;
     if (error == EINVAL)
         return token->is_exclusive ? 0 : lock_whole(descriptor, LOCK_SH);
@@ -199,11 +238,28 @@ int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim
     if (!error)
         error = hold_by_mapping(descriptor, !token->is_exclusive, &token->mapping);
     ph_proc_close(descriptor);
-    if (!error && disk->lock_device)
-        error = take_lock_file(disk, token);
+    if (!error && disk->keeps_lock_descriptors)
+        error = unless_descriptor_suffices(disk, take_lock_file(disk, token));
+    token->needs_descriptor = !disk->mappings_hold_locks && !token->lock_file;
     if (error)
         ph_disk_let_go(token);
     return error;
+}
+
+/* The token's number may by now be another of our descriptors for the file, which serves as well.
+ */
+int ph_disk_renew(const struct ph_disk *disk, struct ph_token *token) {
+    if (disk->mappings_hold_locks || !disk->descriptors_hold_locks)
+        return 0;
+    int error = 0;
+    if (!ph_kept_is_open(&token->descriptor)) {
+        const int descriptor = ph_disk_reopen(disk, 0);
+        error = descriptor < 0 ? -descriptor : ph_disk_keep(disk, &token->descriptor, descriptor);
+        ph_proc_close(descriptor);
+    }
+    if (!error)
+        error = lock_byte(token->descriptor.number, F_OFD_SETLK, token->lock, F_WRLCK);
+    return error == EAGAIN || token->needs_descriptor ? error : 0;
 }
 
 void ph_disk_disown(struct ph_token *token) {
@@ -234,12 +290,19 @@ int ph_disk_prepare_locks(struct ph_disk *disk, uint64_t tried_lock) {
     disk->tried_lock = tried_lock;
     struct statfs system = {0};
     PH_SYSTEM_CALL(SYS_fstatfs, (uintptr_t)disk->descriptor.number, (uintptr_t)&system);
-    bool holds_locks = false;
-    const int error = is_stacked(&system) ? 0 : probe_mapping(disk, &holds_locks);
-    if (error || holds_locks)
+    int error = probe_locks(disk, &system);
+    if (error || (disk->mappings_hold_locks && !is_stacked(&system)))
         return error;
+    const struct stat status = status_of(disk->descriptor.number);
+    disk->owner = status.st_uid;
+    disk->group = status.st_gid;
+    disk->mode = status.st_mode;
+    disk->keeps_lock_descriptors = true;
     disk->lock_device = find_lock_device();
-    return !disk->lock_device ? ENOLCK : disk->writable ? keep_lock_file(disk) : 0;
+    error = !disk->lock_device ? ENOLCK : disk->writable ? keep_lock_file(disk) : 0;
+    if (error)
+        disk->lock_device = 0;
+    return unless_descriptor_suffices(disk, error);
 }
 
 static int try_lock_file(struct ph_disk *disk) {
@@ -258,7 +321,7 @@ int ph_disk_try_lock(struct ph_disk *disk) {
         error = lock_whole(disk->descriptor.number, LOCK_EX | LOCK_NB);
     if (error || !disk->lock_device)
         return error;
-    error = try_lock_file(disk);
+    error = unless_descriptor_suffices(disk, try_lock_file(disk));
     if (error)
         ph_disk_unlock(disk);
     return error;

@@ -9,6 +9,8 @@
  * that was locked, a FUSE server may grant every lock, and gVisor may lack locks on single bytes.
  * There each lock is also taken on an empty LOCK FILE in /dev/shm, where a mapping does hold it. A
  * descriptor keeps the lock on the heap's own file too, for processes that have another /dev/shm.
+ * Where no lock file can be had, that descriptor is enough if a probe shows that it excludes
+ * others.
  */
 #pragma once
 
@@ -17,11 +19,12 @@
 /* A lock that is held. It starts zeroed, which is none. */
 struct ph_token {
     void *mapping;
-    /* The rest is used only with a lock file. */
-    void *lock_file;
+    /* The rest is used only where a mapping of the heap's file is not trusted. */
+    void *lock_file; /* a mapping of that, or of a roll (roll.h) */
     struct ph_kept descriptor;
     uint64_t lock;
     bool is_exclusive;
+    bool needs_descriptor; /* nothing else holds the lock */
 };
 
 /* Finds out whether a file that was just opened needs lock files. The rest needs this. */
@@ -33,6 +36,8 @@ enum ph_claim {
 };
 int ph_disk_claim(const struct ph_disk *disk, uint64_t lock, enum ph_claim claim,
                   struct ph_token *token);
+/* For a token that is held alone: takes its lock again if the program has closed its descriptor. */
+int ph_disk_renew(const struct ph_disk *disk, struct ph_token *token);
 /* Zeroes the token, which it may be already. */
 void ph_disk_let_go(struct ph_token *token);
 /* The same in a forked child, for a token that its parent has alone and keeps. */

@@ -18,13 +18,13 @@ static bool start(struct ph_roll *roll) {
     return roll->has_members;
 }
 
-bool ph_roll_join(struct ph_roll *roll, struct ph_token *token) {
+bool ph_roll_join(struct ph_roll *roll, void **mapping) {
     if (ph_roll_is_empty(roll) ? !start(roll) : !ph_kept_is_open(&roll->file))
         return false;
     const long address = PH_SYSTEM_CALL(SYS_mmap, 0, ph_page_size(), PROT_READ, MAP_SHARED,
                                         (uintptr_t)roll->file.number);
     if (address >= 0)
-        *token = (struct ph_token){.mapping = (void *)address};
+        *mapping = (void *)address;
     return address >= 0;
 }
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "lib/os/file_lock.h"
+#include "lib/os/descriptor.h"
 
 /* It starts zeroed, which is empty. */
 struct ph_roll {
@@ -14,8 +14,8 @@ struct ph_roll {
     bool has_members;
 };
 
-/* Makes a token, which ph_disk_let_go gives up. False if that cannot be done. */
-bool ph_roll_join(struct ph_roll *roll, struct ph_token *token);
+/* Makes a mapping for a token, which ph_disk_let_go gives up. False if that cannot be done. */
+bool ph_roll_join(struct ph_roll *roll, void **mapping);
 
 /* False too if that can no longer be told, because the program has closed our descriptor. */
 bool ph_roll_is_empty(struct ph_roll *roll);

@@ -17,10 +17,18 @@
 /* A lone thread may be forking in a signal handler. Under ph_images_lock if it is not alone. */
 static bool took_locks;
 
+static bool join_roll(struct ph_persistent *heap, void **mapping) {
+    return !ph_sandbox_is_programs_own() && ph_roll_join(&heap->life.roll, mapping);
+}
+
 static bool make_childs_token(struct ph_persistent *heap) {
     struct ph_token *token = &heap->life.childs_token;
-    return ph_disk_claim(&heap->store.disk, PH_LOCK_READERS, PH_CLAIM_SHARED, token) == 0 ||
-           (!ph_sandbox_is_programs_own() && ph_roll_join(&heap->life.roll, token));
+    if (ph_disk_claim(&heap->store.disk, PH_LOCK_READERS, PH_CLAIM_SHARED, token) != 0)
+        return join_roll(heap, &token->mapping);
+    /* Children often close every descriptor. */
+    if (token->needs_descriptor)
+        join_roll(heap, &token->lock_file);
+    return true;
 }
 
 static void before_fork(struct ph_persistent *heap) {
@@ -35,6 +43,9 @@ static void before_fork(struct ph_persistent *heap) {
 
 static void in_child(struct ph_persistent *heap) {
     struct ph_session *session = &heap->store.session;
+    /* If it became the writer after closing the roll's descriptor, it would wait for itself. */
+    if (heap->life.childs_token.needs_descriptor)
+        ph_roll_close(&heap->life.roll);
     if (ph_is_held(&heap->life.childs_token))
         session->reader = heap->life.childs_token;
     heap->life.childs_token = (struct ph_token){0};

@@ -31,6 +31,7 @@ static inline void ph_heir_settle(struct ph_persistent *heap) {
     ph_disk_let_go(&heap->store.session.reader);
     /* If the program has closed descriptors, the token's number may have become the store's. */
     ph_store_regain(&heap->store);
+    ph_disk_renew(&heap->store.disk, &heap->store.session.writer);
 }
 
 /* With the store's lock: keeps the latest commit as a snapshot, and commits an empty heap. */

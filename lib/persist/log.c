@@ -48,6 +48,16 @@ static bool clean_tail(struct ph_store *store) {
     return session->tail_is_clean;
 }
 
+/* Without a lock file in common, another writer can open the file once our descriptor is closed. */
+static bool is_still_the_writer(struct ph_store *store) {
+    const int error = ph_disk_renew(&store->disk, &store->session.writer);
+    if (error == EAGAIN)
+        return PH_FAIL(&store->trouble, EBUSY,
+                       "the file is locked: another process has opened it for writing since the "
+                       "program closed its descriptors");
+    return error ? ph_store_cannot_lock(store, error) : ph_header_is_current(store);
+}
+
 bool ph_log_may_write(struct ph_store *store) {
     if (store->session.broken) {
         if (store->session.broken == EBADMSG)
@@ -58,8 +68,7 @@ bool ph_log_may_write(struct ph_store *store) {
     }
     if (!ph_is_held(&store->session.writer))
         return PH_FAIL(&store->trouble, EROFS, "the heap is read-only");
-    /* Processes that have different directories of lock files can miss each other. */
-    return !store->disk.lock_device || ph_header_is_current(store);
+    return !store->disk.keeps_lock_descriptors || is_still_the_writer(store);
 }
 
 /* What the last writer left, even the file's name, may be in the kernel's cache only. */

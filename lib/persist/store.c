@@ -27,8 +27,9 @@ bool ph_store_cannot(struct ph_store *store, int error, const char *doing) {
 bool ph_store_cannot_lock(struct ph_store *store, int error) {
     ph_store_cannot(store, error, "lock the file");
     if (error == ENOLCK)
-        ph_print(&store->trouble.text, "; where a file system's own locks do not hold, /dev/shm "
-                                       "must be a tmpfs that can be written");
+        ph_print(&store->trouble.text,
+                 "; where a file system's own locks do not hold, /dev/shm "
+                 "must be a tmpfs in which this user can make and open lock files");
     return false;
 }
 
@@ -93,7 +94,7 @@ static bool claim(struct ph_store *store) {
 /* A writer may have copied the file up since a reader opened it, and the log was read from there.
  */
 static bool follow_copy_up(struct ph_store *store) {
-    const int error = store->disk.lock_device ? ph_disk_follow_copy_up(&store->disk) : 0;
+    const int error = store->disk.keeps_lock_descriptors ? ph_disk_follow_copy_up(&store->disk) : 0;
     return !error || ph_store_cannot(store, error, "open the file");
 }
 

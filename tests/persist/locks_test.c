@@ -4,6 +4,7 @@
 #include "tests/persist/support/turns.h"
 
 #include <glob.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 
 enum { SIZE = 100000 };
@@ -11,6 +12,7 @@ enum { SIZE = 100000 };
 #define ROOM (64 * PH_MIB)
 
 static phalloc_heap *heap;
+static bool keeps_descriptors;
 
 static void make_heap(void) {
     heap = OPEN(0);
@@ -20,7 +22,8 @@ static void make_heap(void) {
 }
 
 static void close_descriptors(void) {
-    closefrom(ends[CHILD] + 1);
+    if (!keeps_descriptors)
+        closefrom(ends[CHILD] + 1);
 }
 
 static void let_child_finish(pid_t child) {
@@ -172,10 +175,98 @@ FILE_TEST(a_writer_still_sees_readers_come_and_go_after_chroot) {
     assert_int_equal(statistics_of(heap).checkpoints, 1);
 }
 
-FILE_TEST(a_file_that_cannot_be_locked_is_refused) {
+static void enter_overlay_without_lock_files(void) {
     make_heap();
     enter_overlay(ROOM);
     replace_shared_memory(MS_RDONLY);
+}
+
+FILE_TEST(descriptors_hold_the_locks_where_there_can_be_no_lock_file) {
+    enter_overlay_without_lock_files();
+    keeps_descriptors = true;
+    check_every_lock();
+}
+
+FILE_TEST(and_a_forked_child_may_still_close_them) {
+    enter_overlay_without_lock_files();
+    check_forked_child();
+}
+
+static void become_writer(void *unused) {
+    (void)unused;
+    close_descriptors();
+    await(CHILD);
+    put(heap, "block", SIZE, 2);
+    succeeds(phalloc_commit(heap));
+    take_turn(CHILD);
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+    assert_int_equal(statistics_of(heap).log_bytes, 0);
+}
+
+FILE_TEST(and_then_become_the_only_writer) {
+    enter_overlay_without_lock_files();
+    heap = OPEN(0);
+    const pid_t child = start(become_writer, NULL);
+    succeeds(phalloc_abandon(heap));
+    take_turn(PARENT);
+    ASSERT_OPEN_FAILS(EBUSY, "locked", 0);
+    let_child_finish(child);
+}
+
+static void lose_lock_and_take_it_again(void *unused) {
+    (void)unused;
+    heap = OPEN(0);
+    close_descriptors();
+    take_turn(CHILD);
+    put(heap, "block", SIZE, 2);
+    assert_failed(phalloc_commit(heap), EBUSY, "closed its descriptors");
+    take_turn(CHILD);
+    succeeds(phalloc_commit(heap));
+    take_turn(CHILD);
+}
+
+FILE_TEST(a_writer_that_has_closed_them_writes_only_once_it_has_its_lock_again) {
+    enter_overlay_without_lock_files();
+    const pid_t child = start(lose_lock_and_take_it_again, NULL);
+    await(PARENT);
+    heap = OPEN(0);
+    take_turn(PARENT);
+    succeeds(phalloc_abandon(heap));
+    take_turn(PARENT);
+    ASSERT_OPEN_FAILS(EBUSY, "locked", 0);
+    let_child_finish(child);
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE, 2));
+}
+
+FILE_TEST(a_file_that_cannot_be_locked_at_all_is_refused) {
+    enter_fuse();
+    make_heap();
+    replace_shared_memory(MS_RDONLY);
     ASSERT_OPEN_FAILS(ENOLCK, "/dev/shm", 0);
     ASSERT_OPEN_FAILS(ENOLCK, "/dev/shm", .flags = PHALLOC_OPEN_READ_ONLY);
+}
+
+FILE_TEST(lock_files_belong_to_the_readers_of_the_heap_and_no_others_count) {
+    enum { OWNER = 1001, GROUP = 1002, OTHER = 1003 };
+    enter_overlay(ROOM);
+    replace_shared_memory(0);
+    make_heap();
+    SKIP_UNLESS(chown(PATH, OWNER, GROUP) == 0, "this process may not give files away");
+    REQUIRE(chmod(PATH, 0640) == 0);
+    heap = OPEN(0);
+    glob_t found;
+    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 2);
+    for (size_t index = 0; index < found.gl_pathc; index++) {
+        const struct stat status = file_status(found.gl_pathv[index]);
+        assert_true(status.st_uid == OWNER && status.st_gid == GROUP);
+        assert_int_equal(status.st_mode & ALLPERMS, 0440);
+    }
+    succeeds(phalloc_close(heap));
+    for (size_t index = 0; index < found.gl_pathc; index++) {
+        const int file = open(found.gl_pathv[index], O_CREAT | O_RDONLY, 0444);
+        REQUIRE(fchown(file, OTHER, OTHER) == 0 && flock(file, LOCK_EX) == 0);
+    }
+    keeps_descriptors = true;
+    check_writer();
+    check_reader();
 }
