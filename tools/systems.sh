@@ -14,12 +14,15 @@ linux_modules=(virtio_pci virtio_blk 9pnet_virtio 9p overlay fuse crc32c ext4 xf
 
 # unpack SUITE DIRECTORY MMDEBSTRAP_OPTION...: fetches as this machine's apt does, from its mirror.
 unpack() {
-    local mirror
+    local mirror apart=()
+    # For root, mmdebstrap would mount /proc and /dev where every process sees them.
+    ((EUID != 0)) || apart=(unshare --mount)
     # shellcheck disable=SC2016 # the dollar is apt's
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort -u | sed 1q)
     [[ -n $mirror ]] || die "apt knows no mirror of Debian; does it need 'apt-get update'?"
     apt-config dump --no-empty Acquire | grep -v IndexTargets >"$2/apt.conf"
-    quietly mmdebstrap --aptopt="$2/apt.conf" "${@:3}" "$1" "$2/root.tar" "deb $mirror $1 main"
+    quietly "${apart[@]}" mmdebstrap --aptopt="$2/apt.conf" "${@:3}" "$1" "$2/root.tar" \
+        "deb $mirror $1 main"
     tar -C "$2" --exclude=./dev -xf "$2/root.tar"
     rm "$2/root.tar"
 }
