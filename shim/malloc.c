@@ -137,9 +137,10 @@ PH_INLINE void *reallocate(void *block, size_t size) {
         return ph_malloc(size);
     if (PH_UNLIKELY(size == 0))
         return free_for_realloc(block);
-    if (PH_UNLIKELY(!ph_heap_contains(block)))
+    struct ph_lookup found;
+    if (PH_UNLIKELY(!ph_look_up(&ph_ordinary_space, block, &found) || !ph_is_mapped(found.tag)))
         return reallocate_elsewhere(block, size);
-    return ph_heap_reallocate(block, size);
+    return ph_heap_reallocate_found(block, size, found);
 }
 
 static PH_COLD void *realloc_or_forward(void *block, size_t size) {

@@ -80,6 +80,12 @@ struct ph_cache {
     void *stack[PH_STACK_ENTRIES];
 };
 
+PH_INLINE size_t ph_bin_top(const struct ph_bin *bin) {
+    size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
+    PH_KEEP_IN_REGISTER(top);
+    return top;
+}
+
 /*
  * A forked child inherits other threads' caches as they are at any instant. The fences, which cost
  * nothing, order the stores so that it may miss one block but never finds one twice.
@@ -89,7 +95,7 @@ PH_INLINE void *ph_bin_pop(struct ph_cache *cache, struct ph_bin *bin, void **ne
     void *block = *newest;
     if (PH_UNLIKELY(!block))
         return NULL;
-    const size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
+    const size_t top = ph_bin_top(bin);
     void *older = cache->stack[top];
     atomic_store_explicit(&bin->top, (uint32_t)top - 1, memory_order_relaxed);
     atomic_signal_fence(memory_order_release);
@@ -103,10 +109,6 @@ PH_INLINE void ph_bin_push(struct ph_cache *cache, struct ph_bin *bin, void **ne
     *newest = block;
     atomic_signal_fence(memory_order_release);
     atomic_store_explicit(&bin->top, (uint32_t)top + 1, memory_order_relaxed);
-}
-
-PH_INLINE size_t ph_bin_top(const struct ph_bin *bin) {
-    return atomic_load_explicit(&bin->top, memory_order_relaxed);
 }
 
 /* Whether a block is among the PH_RECENT_FREES newest of a bin that is open and not exact. */
@@ -149,7 +151,8 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, size_t offset, 
     struct ph_bin *bin = &cache->bins[tag];
     PH_KEEP_IN_REGISTER(bin);
     const size_t top = ph_bin_top(bin);
-    if (PH_UNLIKELY(top == bin->ceiling) || !ph_bin_approves(cache, bin, top, offset, block))
+    if (PH_UNLIKELY((uint32_t)top == bin->ceiling) ||
+        !ph_bin_approves(cache, bin, top, offset, block))
         return false;
     ph_bin_push(cache, bin, &bin->newest, top, block);
     return true;

@@ -5,7 +5,7 @@
 
 static bool is_block_start(const struct ph_space *space, size_t size_class, const void *address) {
     return ph_passes_start_test(ph_classes[size_class].start_test,
-                                ph_offset_in_span(space, ph_slot_of(space, address), address));
+                                ph_offset_in_span(space, address));
 }
 
 void ph_check_fail(const struct ph_space *space, size_t size_class, const void *block) {
@@ -16,10 +16,9 @@ void ph_check_fail(const struct ph_space *space, size_t size_class, const void *
 
 /* Whether the span has handed the block out and no thread has sent it back. Needs no lock. */
 static bool is_used(const struct ph_space *space, size_t size_class, const void *block) {
-    const ph_slot slot = ph_slot_of(space, block);
-    const ph_slot first = slot - ph_span_offsets(space)[slot];
+    const ph_slot first = ph_span_first(space, block);
     const size_t index =
-        ph_class_block_at(&ph_classes[size_class], ph_offset_in_span(space, slot, block));
+        ph_class_block_at(&ph_classes[size_class], ph_offset_in_span(space, block));
     const size_t word = index / PH_WORD_BITS;
     return __atomic_load_n(ph_used_word(space, first, word), __ATOMIC_RELAXED) &
            ~ph_remote_bits(space, first, word) & ph_bit(index);
@@ -39,8 +38,7 @@ static bool seems_live(const struct ph_space *space, const struct ph_cache *cach
     if (space->is_exact)
         return ph_is_live(space, block);
     if (ph_cache_is_settled(cache, size_class))
-        return ph_cache_approves(cache, size_class,
-                                 ph_offset_in_span(space, ph_slot_of(space, block), block), block);
+        return ph_cache_approves(cache, size_class, ph_offset_in_span(space, block), block);
     return is_block_start(space, size_class, block) && is_used(space, size_class, block) &&
            !is_in_bin(cache, size_class, block);
 }

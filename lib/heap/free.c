@@ -39,7 +39,7 @@ static PH_NOINLINE void free_by_record(struct ph_space *space, void *block, size
 /* Every free under PHALLOC_GC comes this way, so the usual case needs no stack frame. */
 PH_INLINE bool free_watched_cached(void *block) {
     const struct ph_record *record = ph_block_record(ordinary, block, PH_TAG_MANAGED);
-    const size_t offset = ph_offset_in_span(ordinary, ph_slot_of(ordinary, block), block);
+    const size_t offset = ph_offset_in_span(ordinary, block);
     return record->kind == PH_KIND_WATCHED && ph_options.gc_test != PH_GC_TEST_IGNORE_FREE &&
            ph_cache_push(ph_thread_caches[PH_KIND_WATCHED], record->size_class, offset, block);
 }

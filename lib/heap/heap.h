@@ -54,9 +54,16 @@ void *ph_heap_allocate_aligned_in(struct ph_space *space, size_t size, size_t al
 
 /* These need ph_heap_contains(block). They abort, with one line, if they see that it is not live.
  */
-void ph_heap_free_slow(void *block);                /* keeps errno */
-void *ph_heap_reallocate(void *block, size_t size); /* size > 0; failure leaves the block */
+void ph_heap_free_slow(void *block); /* keeps errno */
 size_t ph_heap_usable_size(const void *block);
+/* size > 0, and failure leaves the block. */
+void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found);
+
+static inline void *ph_heap_reallocate(void *block, size_t size) {
+    struct ph_lookup found = {0};
+    ph_look_up(&ph_ordinary_space, block, &found);
+    return ph_heap_reallocate_found(block, size, found);
+}
 
 /* The same for a block of a space that is known, as from ph_guest_at. One that is read-only stays
  * as it is. */

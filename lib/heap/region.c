@@ -210,7 +210,7 @@ static PH_NOINLINE void free_uncached(struct ph_region_heap *region, struct ph_c
 
 void ph_region_free_small(void *block) {
     const struct ph_record *span = ph_span_at(space, block);
-    const size_t offset = ph_offset_in_span(space, ph_slot_of(space, block), block);
+    const size_t offset = ph_offset_in_span(space, block);
     struct ph_region_heap *region = ph_region_of_run(span, PH_TAG_REGION);
     struct ph_cache *cache = PH_LIKELY(region) ? ph_region_cache(region) : NULL;
     if (PH_UNLIKELY(!cache || !ph_cache_push(cache, span->size_class, offset, block)))

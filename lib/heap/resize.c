@@ -122,12 +122,10 @@ static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
 enum { MOST_COPIED_INLINE = 64 };
 
 /* Between two blocks that this thread's cache can serve, a short move needs no stack frame. */
-void *ph_heap_reallocate(void *block, size_t size) {
-    const ph_slot slot = ph_slot_of(ordinary, block);
-    const size_t tag = ph_tags(ordinary)[slot];
+void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found) {
+    const size_t tag = found.tag;
     struct ph_cache *cache = ph_thread_cache;
-    if (PH_UNLIKELY(
-            !ph_cache_approves(cache, tag, ph_offset_in_span(ordinary, slot, block), block)))
+    if (PH_UNLIKELY(!ph_cache_approves(cache, tag, found.offset, block)))
         return tag == PH_TAG_LARGE ? reallocate_large(block, size) : reallocate_slow(block, size);
     const size_t usable = ph_classes[tag].size;
     if (ph_resize_stays(usable, size))

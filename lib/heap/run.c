@@ -112,7 +112,7 @@ static void mark(struct ph_space *space, ph_slot first, ph_slot from, ph_slot to
         reach[slot] = (int32_t)(first - slot);
     reach[first] = (int32_t)(to - first);
     for (size_t slot = from; tag != PH_TAG_LARGE && slot < to; slot++)
-        ph_span_offsets(space)[slot] = (uint8_t)(slot - first);
+        ph_span_starts(space)[slot] = (uint32_t)ph_slot_bytes(first);
     /* A run that is being restored has blocks already, which other threads may be freeing. */
     atomic_thread_fence(memory_order_release);
     ph_space_set_tags(space, from, to, tag);

@@ -39,22 +39,22 @@ static bool grow_directory(struct ph_space *space, size_t slots) {
     const size_t capacity = ph_round_up(2 * slots, DIRECTORY_STEP_SLOTS);
     const size_t bottom_entries = capacity / PH_INDEX_FAN_OUT;
     const size_t top_entries = bottom_entries / PH_INDEX_FAN_OUT;
-    const size_t bytes = capacity * (2 + sizeof(int32_t)) + bottom_entries + top_entries;
+    const size_t bytes = capacity * (1 + 2 * sizeof(int32_t)) + bottom_entries + top_entries;
     uint8_t *tags = ph_map(ph_round_up(bytes, ph_page_size()));
     if (!tags)
         return false;
-    uint8_t *span_offsets = tags + capacity;
-    int32_t *reach = (int32_t *)(span_offsets + capacity);
+    uint32_t *span_starts = (uint32_t *)(tags + capacity);
+    int32_t *reach = (int32_t *)(span_starts + capacity);
     const size_t count = ph_slot_count(space);
     memcpy(tags, ph_tags(space), count);
-    memcpy(span_offsets, ph_span_offsets(space), count);
+    memcpy(span_starts, ph_span_starts(space), count * sizeof *span_starts);
     memcpy(reach, ph_reach(space), count * sizeof *reach);
     uint8_t *bottom = (uint8_t *)(reach + capacity);
     memcpy(bottom, space->index.bottom, count / PH_INDEX_FAN_OUT);
     space->index = (struct ph_extent_index){bottom, bottom + bottom_entries};
     memset(space->index.top, UINT8_MAX, top_entries); /* searches will lower them */
     atomic_store_explicit(&space->tags, tags, memory_order_release);
-    atomic_store_explicit(&space->span_offsets, span_offsets, memory_order_release);
+    atomic_store_explicit(&space->span_starts, span_starts, memory_order_release);
     atomic_store_explicit(&space->reach, reach, memory_order_release);
     space->directory_slots = capacity;
     return true;
@@ -65,7 +65,7 @@ static void start(struct ph_space *space, uintptr_t base) {
     if (space->directory_slots)
         return;
     atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
-    atomic_store_explicit(&space->span_offsets, space->first_span_offsets, memory_order_relaxed);
+    atomic_store_explicit(&space->span_starts, space->first_span_starts, memory_order_relaxed);
     atomic_store_explicit(&space->reach, space->first_reach, memory_order_relaxed);
     space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
     space->directory_slots = PH_FIRST_DIRECTORY_SLOTS;

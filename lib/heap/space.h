@@ -32,8 +32,8 @@ static inline int32_t *ph_reach(const struct ph_space *space) {
     return atomic_load_explicit(&space->reach, memory_order_acquire);
 }
 
-static inline uint8_t *ph_span_offsets(const struct ph_space *space) {
-    return atomic_load_explicit(&space->span_offsets, memory_order_acquire);
+static inline uint32_t *ph_span_starts(const struct ph_space *space) {
+    return atomic_load_explicit(&space->span_starts, memory_order_acquire);
 }
 
 static inline char *ph_slot_address(const struct ph_space *space, size_t slot) {
@@ -56,19 +56,26 @@ struct ph_lookup {
     size_t offset; /* from the start of the span; meaningless if the tag is no span's */
 };
 
-/* `slot` has the address, and is a span's. */
-PH_INLINE size_t ph_offset_in_span(const struct ph_space *space, size_t slot, const void *address) {
-    return ph_slot_bytes(ph_span_offsets(space)[slot]) + (uintptr_t)address % PH_SLOT_SIZE;
+/* The address is in a span. */
+PH_INLINE size_t ph_offset_in_span(const struct ph_space *space, const void *address) {
+    const size_t offset = (uintptr_t)address - ph_base(space);
+    return (uint32_t)offset - ph_span_starts(space)[offset >> PH_SLOT_SHIFT];
+}
+
+/* Likewise: the span's first slot. */
+PH_INLINE ph_slot ph_span_first(const struct ph_space *space, const void *address) {
+    return ph_slot_of(space, (const char *)address - ph_offset_in_span(space, address));
 }
 
 /* False if the address is beyond the space's slots. Safe on any, also before there is a base. */
 PH_INLINE bool ph_look_up(const struct ph_space *space, const void *address,
                           struct ph_lookup *found) {
     const size_t count = ph_slot_count(space);
-    const size_t slot = ((uintptr_t)address - ph_base(space)) >> PH_SLOT_SHIFT;
+    const size_t offset = (uintptr_t)address - ph_base(space), slot = offset >> PH_SLOT_SHIFT;
     if (PH_UNLIKELY(slot >= count))
         return false;
-    *found = (struct ph_lookup){ph_tags(space)[slot], ph_offset_in_span(space, slot, address)};
+    found->tag = ph_tags(space)[slot];
+    found->offset = (uint32_t)offset - ph_span_starts(space)[slot];
     return true;
 }
 
@@ -119,8 +126,7 @@ static inline struct ph_record *ph_record(const struct ph_space *space, size_t s
 
 /* The record of the span that has the address. */
 PH_INLINE struct ph_record *ph_span_at(const struct ph_space *space, const void *address) {
-    const ph_slot slot = ph_slot_of(space, address);
-    return ph_record(space, slot - ph_span_offsets(space)[slot]);
+    return ph_record(space, ph_span_first(space, address));
 }
 
 /* A run that is tagged large may be spare instead (shelf.h). */

@@ -179,8 +179,8 @@ struct ph_space {
      * extent keeps this only in its last.
      */
     _Atomic(int32_t *) reach;
-    /* In a span's slots, the distance to its first. It spares free the test of the sign. */
-    _Atomic(uint8_t *) span_offsets;
+    /* In a span's slots, its offset from the base, modulo 2^32. Quicker for free than the above. */
+    _Atomic(uint32_t *) span_starts;
 
     /* Constant while the space has blocks. */
     struct ph_image *image; /* NULL unless it lives in a file (image.h) */
@@ -231,7 +231,7 @@ struct ph_space {
     struct ph_pool pools[PH_POOLS];
     uint8_t first_bottom[PH_FIRST_DIRECTORY_SLOTS / PH_INDEX_FAN_OUT], first_top;
     uint8_t first_tags[PH_FIRST_DIRECTORY_SLOTS];
-    uint8_t first_span_offsets[PH_FIRST_DIRECTORY_SLOTS];
+    uint32_t first_span_starts[PH_FIRST_DIRECTORY_SLOTS];
     int32_t first_reach[PH_FIRST_DIRECTORY_SLOTS];
 };
 

@@ -130,7 +130,7 @@ static void check_run(struct ph_run run) {
         if (!is_extent(run.tag) || slot == end - 1)
             REQUIRE(ph_run_first(space, slot) == run.first);
         if (ph_is_span(run.tag))
-            REQUIRE(ph_span_offsets(space)[slot] == slot - run.first);
+            REQUIRE(ph_span_first(space, ph_slot_address(space, slot)) == run.first);
         if (slot < space->high_water && (slot != run.first || !ph_is_class(run.tag)))
             check_no_span_starts_at(slot);
         if (space->is_exact && slot < space->high_water)
