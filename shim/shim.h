@@ -37,6 +37,6 @@ PH_INLINE void ph_free(void *block) {
     struct ph_lookup found;
     if (PH_UNLIKELY(!ph_look_up(&ph_ordinary_space, block, &found)))
         ph_free_elsewhere(block);
-    else if (PH_UNLIKELY(!ph_cache_push(ph_thread_cache, found.tag, found.offset, block)))
+    else if (PH_UNLIKELY(!ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block)))
         ph_free_slow(block);
 }

@@ -13,7 +13,7 @@ enum { CALLS_PER_CHECK = 32 };
 /* Moves an empty bin to a new stretch of the stack. */
 static void rehouse(struct ph_cache *cache, size_t size_class, size_t room) {
     const size_t floor = cache->stack_used + PH_BIN_PADDING;
-    cache->bins[size_class].ceiling = (uint32_t)(floor + ph_cache_depth(cache, size_class));
+    cache->bins.ceiling[size_class] = &cache->stack[floor + ph_cache_depth(cache, size_class)];
     cache->stack_used = floor + room;
     cache->history[size_class].room = (uint16_t)room;
     ph_cache_set_floor(cache, size_class, floor);
@@ -94,7 +94,7 @@ static void check_for_neglect(struct ph_cache *cache, size_t busy_class) {
     if (++cache->slow_calls % CALLS_PER_CHECK)
         return;
     const size_t size_class = cache->slow_calls / CALLS_PER_CHECK % PH_CLASS_END;
-    const uint32_t top = (uint32_t)ph_bin_top(&cache->bins[size_class]);
+    const uint32_t top = (uint32_t)ph_cache_top(cache, size_class);
     if (top && top == cache->history[size_class].seen_top)
         reset(cache, size_class, ph_depth_usual(ph_classes[size_class].size));
     cache->history[size_class].seen_top = top;

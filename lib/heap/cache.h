@@ -1,32 +1,9 @@
-/*
- * A thread's cache: for each class, a stack of pointers to free blocks. malloc pops and free
- * pushes, with no lock, atomic operation or test of a mode.
- *
- * There is a bin for every tag. One that is closed, as all are at first, is both empty and full,
- * so everything unusual (a new thread, a large or foreign block) takes the slow path without a test
- * of its own. A bin in an exact space (live.h) looks closed to the fast paths in the same way.
- */
+/* A thread's cache: its bins (bins.h), the stack that they share, and their refills and flushes. */
 #pragma once
 
+#include "lib/heap/bins.h"
 #include "lib/heap/live.h"
 #include "lib/heap/span.h"
-#include "policies/cache_depth.h"
-
-/*
- * The newest block is in the bin itself, one load nearer. The older ones are in the cache's `stack`
- * up to index `top`. Only the cache's thread writes a bin.
- */
-struct ph_bin {
-    void *newest;         /* NULL when empty */
-    _Atomic uint32_t top; /* others read it, relaxed, for statistics */
-    uint32_t ceiling;     /* `top` when full. Under the arena's lock */
-    /* Zero, which no block passes, where the checks of check.h are needed instead. */
-    struct ph_start_test start_test;
-};
-
-/* NULL entries of the stack below a bin's oldest block, so that a look at the newest stays in it.
- */
-enum { PH_BIN_PADDING = PH_RECENT_FREES };
 
 /*
  * A bin takes a new stretch of the stack when it opens, when it reaches its usual depth and when it
@@ -42,12 +19,11 @@ enum { PH_MOST_GUESTS = 63 };
 enum { PH_LAST_ERROR_SIZE = 512 };
 
 struct ph_cache {
-    struct ph_bin bins[PH_TAG_COUNT];
-    void *exact_newest[PH_CLASS_END]; /* in an exact space these take the place of the bins' own */
+    struct ph_bins bins;
 
     /* The slow path's, under the arena's lock. */
     struct ph_bin_history {
-        uint32_t floor;    /* the bin's `top` when empty; 0 when closed */
+        uint32_t floor;    /* the index of the bin's top when empty; 0 when closed */
         uint32_t seen_top; /* when the bin was last checked for neglect */
         uint16_t room;     /* entries of the stack that the bin has to itself */
         uint16_t flushed;  /* blocks since the last refill */
@@ -80,88 +56,14 @@ struct ph_cache {
     void *stack[PH_STACK_ENTRIES];
 };
 
-PH_INLINE size_t ph_bin_top(const struct ph_bin *bin) {
-    size_t top = atomic_load_explicit(&bin->top, memory_order_relaxed);
-    PH_KEEP_IN_REGISTER(top);
-    return top;
-}
-
-/*
- * A forked child inherits other threads' caches as they are at any instant. The fences, which cost
- * nothing, order the stores so that it may miss one block but never finds one twice.
- */
-
-PH_INLINE void *ph_bin_pop(struct ph_cache *cache, struct ph_bin *bin, void **newest) {
-    void *block = *newest;
-    if (PH_UNLIKELY(!block))
-        return NULL;
-    const size_t top = ph_bin_top(bin);
-    void *older = cache->stack[top];
-    atomic_store_explicit(&bin->top, (uint32_t)top - 1, memory_order_relaxed);
-    atomic_signal_fence(memory_order_release);
-    *newest = older;
-    return block;
-}
-
-PH_INLINE void ph_bin_push(struct ph_cache *cache, struct ph_bin *bin, void **newest, size_t top,
-                           void *block) {
-    cache->stack[top + 1] = *newest;
-    *newest = block;
-    atomic_signal_fence(memory_order_release);
-    atomic_store_explicit(&bin->top, (uint32_t)top + 1, memory_order_relaxed);
-}
-
-/* Whether a block is among the PH_RECENT_FREES newest of a bin that is open and not exact. */
-PH_INLINE bool ph_bin_has_recent(const struct ph_cache *cache, const struct ph_bin *bin, size_t top,
-                                 const void *block) {
-    if (PH_UNLIKELY(bin->newest == block))
-        return true;
-    void *const *older = &cache->stack[top];
-    PH_KEEP_IN_REGISTER(older);
-#pragma GCC unroll 8
-    for (ptrdiff_t age = 0; age < PH_RECENT_FREES - 1; age++)
-        if (PH_UNLIKELY(older[-age] == block))
-            return true;
-    return false;
-}
-
-/* The fast path of malloc. NULL if the bin is empty or exact. */
+/* NULL if the bin is empty or exact. */
 PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    PH_KEEP_IN_REGISTER(bin);
-    return ph_bin_pop(cache, bin, &bin->newest);
+    return ph_bin_pop(&cache->bins, size_class);
 }
 
-PH_INLINE bool ph_bin_approves(const struct ph_cache *cache, const struct ph_bin *bin, size_t top,
-                               size_t offset, const void *block) {
-    return PH_LIKELY(ph_passes_start_test(bin->start_test, offset)) &&
-           !ph_bin_has_recent(cache, bin, top, block);
-}
-
-/* Whether the fast path finds nothing wrong with a block. If not, check.h decides. */
-PH_INLINE bool ph_cache_approves(const struct ph_cache *cache, size_t tag, size_t offset,
-                                 const void *block) {
-    const struct ph_bin *bin = &cache->bins[tag];
-    return ph_bin_approves(cache, bin, ph_bin_top(bin), offset, block);
-}
-
-/* The fast path of free, for a block at `offset` in its span. False if the bin is full, or does not
- * approve the block. */
-PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t tag, size_t offset, void *block) {
-    struct ph_bin *bin = &cache->bins[tag];
-    PH_KEEP_IN_REGISTER(bin);
-    const size_t top = ph_bin_top(bin);
-    if (PH_UNLIKELY((uint32_t)top == bin->ceiling) ||
-        !ph_bin_approves(cache, bin, top, offset, block))
-        return false;
-    ph_bin_push(cache, bin, &bin->newest, top, block);
-    return true;
-}
-
-/* As ph_cache_pop, but from an exact bin and no other. */
+/* The same, but from an exact bin and no other. */
 PH_INLINE void *ph_cache_pop_exact(struct ph_cache *cache, size_t size_class) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    void *block = ph_bin_pop(cache, bin, &cache->exact_newest[size_class]);
+    void *block = ph_bin_remove(&cache->bins, true, size_class);
     if (block)
         ph_set_live(cache->arena.space, block);
     return block;
@@ -179,42 +81,48 @@ static inline bool ph_cache_is_settled(const struct ph_cache *cache, size_t size
 
 static inline void ph_cache_unsettle(struct ph_cache *cache, size_t size_class) {
     cache->history[size_class].pushes = 0;
-    cache->bins[size_class].start_test = (struct ph_start_test){0};
+    ph_bin_set_start_test(&cache->bins, size_class, (struct ph_start_test){0});
 }
 
 /* Pushes a block that ph_check_free has passed on a bin of either sort. False if it is full. */
 PH_INLINE bool ph_cache_keep(struct ph_cache *cache, size_t size_class, void *block) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    const size_t top = ph_bin_top(bin);
-    if (PH_UNLIKELY(top == bin->ceiling))
+    struct ph_bins *bins = &cache->bins;
+    if (PH_UNLIKELY(ph_bin_is_full(bins, size_class)))
         return false;
-    if (cache->is_exact) {
-        ph_bin_push(cache, bin, &cache->exact_newest[size_class], top, block);
-        return true;
-    }
-    ph_bin_push(cache, bin, &bin->newest, top, block);
-    if (!ph_cache_is_settled(cache, size_class) &&
+    ph_bin_add(bins, cache->is_exact, size_class, block);
+    if (!cache->is_exact && !ph_cache_is_settled(cache, size_class) &&
         ++cache->history[size_class].pushes == PH_RECENT_FREES)
-        bin->start_test = ph_classes[size_class].start_test;
+        ph_bin_set_start_test(bins, size_class, ph_classes[size_class].start_test);
     return true;
 }
 
 /* NULL if the bin is empty. */
 static inline void *ph_cache_newest(const struct ph_cache *cache, size_t size_class) {
-    return cache->is_exact ? cache->exact_newest[size_class] : cache->bins[size_class].newest;
+    return cache->bins.newest[cache->is_exact][size_class];
 }
 
-/* 0 if the bin is closed. */
+/* These three are indexes of the stack, and 0 if the bin is closed. */
+
+static inline size_t ph_cache_top(const struct ph_cache *cache, size_t size_class) {
+    void *const *top = __atomic_load_n(&cache->bins.top[size_class], __ATOMIC_RELAXED);
+    return top ? (size_t)(top - cache->stack) : 0;
+}
+
+static inline size_t ph_cache_ceiling(const struct ph_cache *cache, size_t size_class) {
+    void *const *ceiling = cache->bins.ceiling[size_class];
+    return ceiling ? (size_t)(ceiling - cache->stack) : 0;
+}
+
 static inline size_t ph_cache_floor(const struct ph_cache *cache, size_t size_class) {
     return cache->history[size_class].floor;
 }
 
 static inline size_t ph_cache_depth(const struct ph_cache *cache, size_t size_class) {
-    return cache->bins[size_class].ceiling - ph_cache_floor(cache, size_class);
+    return ph_cache_ceiling(cache, size_class) - ph_cache_floor(cache, size_class);
 }
 
 static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_class) {
-    return ph_bin_top(&cache->bins[size_class]) - ph_cache_floor(cache, size_class);
+    return ph_cache_top(cache, size_class) - ph_cache_floor(cache, size_class);
 }
 
 /* Where the bin's blocks lie, oldest first, with room after the last for the newest. */
@@ -222,13 +130,12 @@ static inline void **ph_cache_entries(struct ph_cache *cache, size_t size_class)
     return &cache->stack[ph_cache_floor(cache, size_class) + 2];
 }
 
-/* Makes the bin hold the first `count` of its entries. */
+/* Makes an open bin hold the first `count` of its entries. */
 static inline void ph_cache_set_count(struct ph_cache *cache, size_t size_class, size_t count) {
-    struct ph_bin *bin = &cache->bins[size_class];
-    *(cache->is_exact ? &cache->exact_newest[size_class] : &bin->newest) =
+    struct ph_bins *bins = &cache->bins;
+    bins->newest[cache->is_exact][size_class] =
         count ? ph_cache_entries(cache, size_class)[count - 1] : NULL;
-    atomic_store_explicit(&bin->top, (uint32_t)(ph_cache_floor(cache, size_class) + count),
-                          memory_order_relaxed);
+    ph_bin_set_top(bins, size_class, &cache->stack[ph_cache_floor(cache, size_class) + count]);
 }
 
 /* With the lock of the arena that the cache works for: frees the `count` oldest blocks of a bin. */
@@ -249,13 +156,12 @@ struct ph_bin_contents {
 
 static inline struct ph_bin_contents ph_cache_contents(const struct ph_cache *cache,
                                                        size_t size_class) {
-    const struct ph_bin *bin = &cache->bins[size_class];
-    const size_t top = ph_bin_top(bin);
+    const size_t top = ph_cache_top(cache, size_class);
     return (struct ph_bin_contents){
         .newest = ph_cache_newest(cache, size_class),
         .older = &cache->stack[ph_cache_floor(cache, size_class) + 2],
         .older_count = ph_excess(top, ph_cache_floor(cache, size_class) + 1),
-        .in_doubt = top < bin->ceiling ? cache->stack[top + 1] : NULL,
+        .in_doubt = top < ph_cache_ceiling(cache, size_class) ? cache->stack[top + 1] : NULL,
     };
 }
 
@@ -272,14 +178,17 @@ static inline void ph_cache_set_floor(struct ph_cache *cache, size_t size_class,
 }
 
 static inline void ph_cache_set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
-    cache->bins[size_class].ceiling = (uint32_t)(ph_cache_floor(cache, size_class) + depth);
+    cache->bins.ceiling[size_class] = &cache->stack[ph_cache_floor(cache, size_class) + depth];
 }
 
 /* Forgets any blocks that the bin holds. */
 static inline void ph_cache_close_bin(struct ph_cache *cache, size_t size_class) {
-    cache->history[size_class].floor = cache->bins[size_class].ceiling = 0;
+    struct ph_bins *bins = &cache->bins;
+    cache->history[size_class].floor = 0;
+    bins->newest[cache->is_exact][size_class] = NULL;
+    bins->ceiling[size_class] = NULL;
+    ph_bin_set_top(bins, size_class, NULL);
     ph_cache_unsettle(cache, size_class);
-    ph_cache_set_count(cache, size_class, 0);
 }
 
 static inline struct ph_cache *ph_cache_of(struct ph_arena *arena) {

@@ -38,7 +38,7 @@ static bool seems_live(const struct ph_space *space, const struct ph_cache *cach
     if (space->is_exact)
         return ph_is_live(space, block);
     if (ph_cache_is_settled(cache, size_class))
-        return ph_cache_approves(cache, size_class, ph_offset_in_span(space, block), block);
+        return ph_bin_approves(&cache->bins, size_class, ph_offset_in_span(space, block), block);
     return is_block_start(space, size_class, block) && is_used(space, size_class, block) &&
            !is_in_bin(cache, size_class, block);
 }

@@ -4,7 +4,7 @@
  *
  * In an exact space (live.h) they catch every block that is not live. Elsewhere they catch at least
  * the last PH_RECENT_FREES blocks that the thread freed in the class. Those are the newest in the
- * bin, where the fast path looks for them (cache.h). When some may have gone to their spans
+ * bin, where the fast path looks for them (bins.h). When some may have gone to their spans
  * instead, the bin is UNSETTLED until it has taken that many more, and the check reads the span's
  * bitmaps and the whole bin.
  *
@@ -32,14 +32,12 @@ PH_INLINE void ph_check_free(const struct ph_space *space, const struct ph_cache
         ph_check_fail(space, size_class, block);
 }
 
-/* The fast path of free in an exact space, for any tag. False as from ph_cache_push. */
+/* The fast path of free in an exact space, for any tag. False as from ph_bin_push. */
 PH_INLINE bool ph_cache_push_exact(const struct ph_space *space, struct ph_cache *cache, size_t tag,
                                    void *block) {
-    struct ph_bin *bin = &cache->bins[tag];
-    const size_t top = ph_bin_top(bin);
-    if (PH_UNLIKELY(top == bin->ceiling || !ph_clear_live(space, block)))
+    if (PH_UNLIKELY(ph_bin_is_full(&cache->bins, tag) || !ph_clear_live(space, block)))
         return false;
-    ph_bin_push(cache, bin, &cache->exact_newest[tag], top, block);
+    ph_bin_add(&cache->bins, true, tag, block);
     return true;
 }
 

@@ -41,7 +41,7 @@ PH_INLINE bool free_watched_cached(void *block) {
     const struct ph_record *record = ph_block_record(ordinary, block, PH_TAG_MANAGED);
     const size_t offset = ph_offset_in_span(ordinary, block);
     return record->kind == PH_KIND_WATCHED && ph_options.gc_test != PH_GC_TEST_IGNORE_FREE &&
-           ph_cache_push(ph_thread_caches[PH_KIND_WATCHED], record->size_class, offset, block);
+           ph_bin_push(&ph_thread_caches[PH_KIND_WATCHED]->bins, record->size_class, offset, block);
 }
 
 PH_INLINE void free_in(struct ph_space *space, void *block) {

@@ -16,7 +16,7 @@ PH_INLINE void *ph_heap_allocate_cached(size_t size) {
 PH_INLINE bool ph_heap_free_cached(void *block) {
     struct ph_lookup found;
     return ph_look_up(&ph_ordinary_space, block, &found) &&
-           ph_cache_push(ph_thread_cache, found.tag, found.offset, block);
+           ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block);
 }
 
 /* Those two fail at once in an exact space (live.h). These two fail at once in any other. */

@@ -36,8 +36,7 @@ void ph_image_note_source(const struct ph_space *space, const void *block, size_
 
 static void empty_arena(struct ph_arena *arena) {
     struct ph_cache *cache = ph_cache_of(arena);
-    memset(cache->bins, 0, sizeof cache->bins);
-    memset(cache->exact_newest, 0, sizeof cache->exact_newest);
+    memset(&cache->bins, 0, sizeof cache->bins);
     memset(cache->history, 0, sizeof cache->history);
     cache->stack_used = cache->growth = cache->earned = 0;
     arena->inbox = 0;

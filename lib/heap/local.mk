@@ -4,6 +4,7 @@ core_sources += \
 	lib/heap/arena.h \
 	lib/heap/backing.c \
 	lib/heap/backing.h \
+	lib/heap/bins.h \
 	lib/heap/block.c \
 	lib/heap/block.h \
 	lib/heap/cache.c \

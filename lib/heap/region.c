@@ -213,7 +213,7 @@ void ph_region_free_small(void *block) {
     const size_t offset = ph_offset_in_span(space, block);
     struct ph_region_heap *region = ph_region_of_run(span, PH_TAG_REGION);
     struct ph_cache *cache = PH_LIKELY(region) ? ph_region_cache(region) : NULL;
-    if (PH_UNLIKELY(!cache || !ph_cache_push(cache, span->size_class, offset, block)))
+    if (PH_UNLIKELY(!cache || !ph_bin_push(&cache->bins, span->size_class, offset, block)))
         free_uncached(region, cache, span->size_class, block);
 }
 

@@ -125,7 +125,7 @@ enum { MOST_COPIED_INLINE = 64 };
 void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found) {
     const size_t tag = found.tag;
     struct ph_cache *cache = ph_thread_cache;
-    if (PH_UNLIKELY(!ph_cache_approves(cache, tag, found.offset, block)))
+    if (PH_UNLIKELY(!ph_bin_approves(&cache->bins, tag, found.offset, block)))
         return tag == PH_TAG_LARGE ? reallocate_large(block, size) : reallocate_slow(block, size);
     const size_t usable = ph_classes[tag].size;
     if (ph_resize_stays(usable, size))

@@ -61,7 +61,7 @@ static bool grow_directory(struct ph_space *space, size_t slots) {
 }
 
 static void start(struct ph_space *space, uintptr_t base) {
-    atomic_store_explicit(&space->base, base, memory_order_relaxed);
+    atomic_store_explicit(&space->minus_base, -base, memory_order_relaxed);
     if (space->directory_slots)
         return;
     atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
@@ -118,7 +118,7 @@ void ph_space_end(struct ph_space *space) {
         ph_unmap(ph_ledger(space, space->ledger_end - 1),
                  space->ledger_end / PH_LEDGER_SLOTS * sizeof(struct ph_ledger));
     memset(ph_tags(space), PH_TAG_FOREIGN, count);
-    atomic_store_explicit(&space->base, 0, memory_order_relaxed);
+    atomic_store_explicit(&space->minus_base, 0, memory_order_relaxed);
     space->image = NULL;
     space->is_exact = false;
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;

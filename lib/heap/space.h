@@ -17,7 +17,7 @@ static inline ph_slot ph_slots_for(size_t bytes) {
 }
 
 static inline uintptr_t ph_base(const struct ph_space *space) {
-    return atomic_load_explicit(&space->base, memory_order_relaxed);
+    return -atomic_load_explicit(&space->minus_base, memory_order_relaxed);
 }
 
 static inline size_t ph_slot_count(const struct ph_space *space) {

@@ -172,7 +172,7 @@ struct ph_space {
      * A live block's entries are the same in all of them.
      */
     _Atomic size_t slot_count;
-    _Atomic uintptr_t base;
+    _Atomic uintptr_t minus_base; /* negated, which saves free an instruction */
     _Atomic(uint8_t *) tags;
     /*
      * In a run's first slot, its length. In the others, minus the distance to the first; a free
@@ -200,7 +200,7 @@ struct ph_space {
     _Atomic(struct ph_arena *) region_arenas;         /* likewise; these are in no cache */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
-    atomic_bool purge_is_requested; /* set without that lock, for its holder (purge.c) */
+    atomic_uint purge_is_requested; /* set without that lock, for its holder (purge.c) */
     _Atomic size_t reuse_demand, refault_demand; /* the cushion's, to be read anywhere */
     _Atomic uint64_t aged_at;                    /* likewise */
     struct ph_cushion cushion;

@@ -14,8 +14,8 @@
 /* Any other TLS model may call malloc on first use. */
 #define PH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
-/* Stops the compiler from deriving a value again, or copying it, for each of its uses. */
-#define PH_KEEP_IN_REGISTER(variable) __asm__("" : "+r"(variable))
+/* Makes the compiler forget what it knows of a variable, at no cost. */
+#define PH_HIDE_FROM_COMPILER(variable) __asm__("" : "+r"(variable))
 
 enum { PH_CACHE_LINE = 64 };
 

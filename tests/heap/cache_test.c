@@ -29,7 +29,7 @@ ISOLATED_TEST(a_closed_bin_is_both_empty_and_full) {
     static struct ph_cache cache;
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
         assert_null(ph_cache_pop(&cache, tag));
-        assert_false(ph_cache_push(&cache, tag, 0, &cache));
+        assert_false(ph_bin_push(&cache.bins, tag, 0, &cache));
     }
 }
 

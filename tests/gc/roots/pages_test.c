@@ -195,7 +195,7 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
                                     ph_remote_word(space, slot, 0),
                                     ph_reach(space) + slot,
                                     &space->samples,
-                                    &ph_thread_cache->bins[1],
+                                    &ph_thread_cache->bins.newest[false][1],
                                     area.data,
                                     (char *)area.data + area.size - 1,
                                     roots.mappings.area.data,

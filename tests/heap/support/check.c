@@ -286,12 +286,14 @@ static void note_cached(char *block, size_t size_class) {
 
 /* Returns the bytes of depth beyond the usual. */
 static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
-    const struct ph_bin *bin = &cache->bins[size_class];
+    const struct ph_bins *bins = &cache->bins;
+    const size_t top = ph_cache_top(cache, size_class),
+                 ceiling = ph_cache_ceiling(cache, size_class);
     const size_t size = ph_classes[size_class].size;
     const size_t floor = ph_cache_floor(cache, size_class);
     const size_t depth = ph_cache_depth(cache, size_class);
     const size_t end = floor + cache->history[size_class].room;
-    REQUIRE(floor <= bin->top && bin->top <= bin->ceiling && bin->ceiling <= end);
+    REQUIRE(floor <= top && top <= ceiling && ceiling <= end);
     REQUIRE(depth >= 1 && depth <= ph_depth_most(size));
     REQUIRE(end <= cache->stack_used && end + 1 < PH_STACK_ENTRIES);
     for (size_t other = PH_CLASS_FIRST; other < PH_CLASS_END; other++)
@@ -301,14 +303,14 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     for (size_t index = 0; index < PH_BIN_PADDING; index++)
         REQUIRE(!cache->stack[floor + 1 - index]);
     REQUIRE(cache->is_exact == space->is_exact);
-    REQUIRE(!bin->start_test.bound == !ph_cache_is_settled(cache, size_class));
-    REQUIRE(cache->is_exact ? !bin->newest && !bin->start_test.bound
-                            : !cache->exact_newest[size_class]);
+    REQUIRE(!bins->bound[size_class] == !ph_cache_is_settled(cache, size_class));
+    REQUIRE(!bins->newest[!cache->is_exact][size_class]);
+    REQUIRE(!cache->is_exact || !bins->bound[size_class]);
     char *newest = ph_cache_newest(cache, size_class);
-    REQUIRE(!newest == (bin->top == floor));
+    REQUIRE(!newest == (top == floor));
     if (newest)
         note_cached(newest, size_class);
-    for (size_t index = floor + 2U; index <= bin->top; index++)
+    for (size_t index = floor + 2U; index <= top; index++)
         note_cached(cache->stack[index], size_class);
     return ph_excess(depth, ph_depth_usual(size)) * size;
 }
@@ -316,12 +318,13 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
 static void check_cache(const struct ph_cache *cache) {
     size_t growth = 0;
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
-        const struct ph_bin *bin = &cache->bins[tag];
+        const struct ph_bins *bins = &cache->bins;
         if (tag < PH_CLASS_END && ph_cache_floor(cache, tag)) {
             REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != &ph_shared_cache);
             growth += check_open_bin(cache, tag);
         } else {
-            REQUIRE(!bin->newest && !bin->top && !bin->ceiling && !bin->start_test.bound);
+            REQUIRE(!bins->newest[false][tag] && !bins->newest[true][tag] && !bins->top[tag] &&
+                    !bins->ceiling[tag] && !bins->bound[tag]);
         }
     }
     REQUIRE(cache->growth == growth);
