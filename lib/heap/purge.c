@@ -140,14 +140,14 @@ static bool is_due(struct ph_space *space, size_t effort) {
 }
 
 /*
- * A request is made before the lock is tried, and every holder looks for one after unlocking. With
- * the fence, a thread that finds the lock taken can therefore leave its request to the holder.
+ * A request is made before the lock is tried, and every holder looks for one after unlocking. Both
+ * steps write the flag, so they are ordered: either the holder sees the request, or the requester
+ * sees the lock free. A thread that finds it taken can therefore leave its request to the holder.
  */
 static bool take_request(struct ph_space *space) {
-    atomic_thread_fence(memory_order_seq_cst);
-    if (!atomic_load(&space->purge_is_requested) || !ph_try_lock(&space->purge_lock))
+    if (!atomic_fetch_or(&space->purge_is_requested, 0) || !ph_try_lock(&space->purge_lock))
         return false;
-    atomic_exchange(&space->purge_is_requested, false);
+    atomic_exchange(&space->purge_is_requested, 0);
     return true;
 }
 
@@ -166,7 +166,7 @@ void ph_purge_if_due(struct ph_space *space, size_t effort) {
     ph_note_stirring();
     if (!is_due(space, effort))
         return;
-    atomic_exchange(&space->purge_is_requested, true);
+    atomic_exchange(&space->purge_is_requested, 1);
     ph_purge_if_requested(space);
 }
 
