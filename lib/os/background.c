@@ -65,9 +65,13 @@ static bool is_alone(void) {
 /* It may have been started too late for the key. An ended first thread has no program. */
 bool ph_background_is_all_that_is_left(void) {
     char program;
-    return PH_SYSTEM_CALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t) "/proc/self/exe",
-                          (uintptr_t)&program, sizeof program) == -ENOENT &&
-           count_left() <= (chores ? 2U : 1U);
+    const long result = PH_SYSTEM_CALL(SYS_readlinkat, (uintptr_t)AT_FDCWD,
+                                       (uintptr_t) "/proc/self/exe", (uintptr_t)&program, 1);
+    const size_t ours = chores ? 2 : 1;
+    /* gVisor refuses instead, but so may a security module while the first thread runs. */
+    if (result == -EACCES)
+        return count_by_libc() && count_by_libc() <= ours;
+    return result == -ENOENT && count_left() <= ours;
 }
 
 /* Returns when the next is due. */
