@@ -190,6 +190,11 @@ static const char *shared_contents(const struct ph_mapping *mapping, const struc
         return NULL;
     if (!mapping->readable && !ph_pages_can_force(pages))
         return "a protected shared mapping cannot be read";
+    /* To copy one byte gVisor maps all of it, 2 MiB at a time, and dies if it runs out of mappings.
+     */
+    if (pages->pagemap.descriptor < 0 && pages->memory >= 0 && mapping->kind == PH_MAPPING_FILE &&
+        mapping->range.to - mapping->range.from > MOST_SHARED_TO_SEARCH)
+        return "a shared mapping is too large for this system to read";
     const bool is_sparse = mapping->kind == PH_MAPPING_SPARSE_MEMORY && ph_shared_holes_are_known();
     region->to = mapping->file_end;
     region->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_SHARED;

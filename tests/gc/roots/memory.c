@@ -105,7 +105,10 @@ PROBE(small_file_in_a_vast_shared_mapping) {
     char name[] = "probe-XXXXXX";
     file = mkstemp(name);
     map(TIB, READ_WRITE, MAP_SHARED, file);
-    probe(hide_in_file, wipe_file);
+    if (access("/proc/self/pagemap", F_OK) == 0)
+        probe(hide_in_file, wipe_file);
+    else
+        check_refusal("shared mapping");
     CHECK(unlink(name) == 0);
 }
 
