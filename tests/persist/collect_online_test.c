@@ -111,7 +111,8 @@ FILE_TEST(threads_change_commit_and_collect_at_once) {
         REQUIRE(pthread_create(&changers[index], NULL, change_graph, heap) == 0);
     uint64_t freed = 0;
     for (size_t round = 0; round < 12; round++) {
-        succeeds(phalloc_heap_gc_begin(heap, NULL));
+        succeeds(phalloc_heap_gc_begin(
+            heap, &(phalloc_heap_gc_options){.flags = round % 2 * PHALLOC_HEAP_GC_NO_PAST_END}));
         REQUIRE(pthread_create(&collector, NULL, work_to_the_end, heap) == 0);
         while (pthread_tryjoin_np(collector, NULL) != 0)
             succeeds(phalloc_commit(heap));
