@@ -89,7 +89,7 @@ static uint64_t give_way(struct desk *desk, uint64_t start) {
 size_t ph_deputy_allowance(void) {
     struct desk *desk = deputy.desk;
     /* PR_SET_PDEATHSIG would end it with the thread that started it. */
-    if (atomic_load(&desk->dismissed) || PH_BARE_CALL(SYS_getppid, 0) != deputy.parent)
+    if (atomic_load(&desk->dismissed) || ph_parent_id() != deputy.parent)
         leave(1);
     uint64_t now = ph_now();
     if (now >= atomic_load(&desk->lent_until) && atomic_load(&desk->spare))

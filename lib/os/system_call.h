@@ -68,3 +68,7 @@ static inline long ph_bare_call(long number, struct ph_arguments arguments) {
 static inline int ph_process_id(void) {
     return (int)PH_BARE_CALL(SYS_getpid, 0);
 }
+
+static inline int ph_parent_id(void) {
+    return (int)PH_BARE_CALL(SYS_getppid, 0);
+}

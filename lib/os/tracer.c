@@ -86,7 +86,7 @@ static void greet_caller(struct ph_tracer *tracer) {
 static int serve(void *argument) {
     struct ph_tracer *tracer = argument;
     if (PH_BARE_CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 ||
-        PH_BARE_CALL(SYS_getppid, 0) != tracer->process)
+        ph_parent_id() != tracer->process)
         return 1;
     /* In the shared table, a running thread could see our descriptors, or close and reuse them. */
     const bool has_left = ph_task_leave_descriptors();

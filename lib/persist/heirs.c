@@ -3,6 +3,7 @@
 #include "lib/heap/watch.h"
 #include "lib/os/clock.h"
 #include "lib/os/sandbox.h"
+#include "lib/os/system_call.h"
 #include "lib/persist/damage.h"
 #include "lib/persist/log.h"
 #include "lib/persist/roots.h"
@@ -16,6 +17,7 @@
 
 /* A lone thread may be forking in a signal handler. Under ph_images_lock if it is not alone. */
 static bool took_locks;
+static int forking_process;
 
 static bool join_roll(struct ph_persistent *heap, void **mapping) {
     return !ph_sandbox_is_programs_own() && ph_roll_join(&heap->life.roll, mapping);
@@ -49,6 +51,7 @@ static void in_child(struct ph_persistent *heap) {
     if (ph_is_held(&heap->life.childs_token))
         session->reader = heap->life.childs_token;
     heap->life.childs_token = (struct ph_token){0};
+    heap->life.writing_parent = ph_is_held(&session->writer) ? forking_process : 0;
     heap->life.is_inherited = !heap->image.read_only;
     heap->life.is_tracked = false;
     ph_disk_disown(&session->writer);
@@ -59,8 +62,10 @@ static void in_child(struct ph_persistent *heap) {
 }
 
 void ph_heirs_fork(enum ph_fork_step step) {
-    if (step == PH_FORK_BEFORE)
+    if (step == PH_FORK_BEFORE) {
         took_locks = !__libc_single_threaded;
+        forking_process = ph_process_id();
+    }
     for (struct ph_persistent *heap = ph_persistents; heap; heap = heap->next) {
         /* The parent's other threads may hold these. */
         if (step == PH_FORK_IN_CHILD)
@@ -136,11 +141,20 @@ static bool take_over(struct ph_stillness *stillness, void *token) {
     return ph_tables_fail(heap);
 }
 
+/* True once. A lock can outlast its process for a moment, as a FUSE server hears of it later. */
+static bool has_just_lost_parent(struct ph_life *life) {
+    if (!life->writing_parent || ph_parent_id() == life->writing_parent)
+        return false;
+    life->writing_parent = 0;
+    return true;
+}
+
 bool ph_heir_claim(struct ph_persistent *heap, bool waits, struct ph_trouble *trouble) {
     if (heap->image.read_only)
         return PH_FAIL(trouble, EROFS, "the heap is read-only");
     if (!heap->life.is_inherited)
         return true;
+    waits |= has_just_lost_parent(&heap->life);
     /* daemon() returns in the child before the parent has ended. */
     struct ph_token token;
     int error;

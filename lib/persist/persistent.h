@@ -71,9 +71,10 @@ struct ph_persistent {
     uint64_t signal_mask; /* the committer's own, meanwhile */
     struct ph_life {
         struct ph_settings settings;
-        bool is_inherited;            /* from the parent process, which may still be the writer */
-        struct ph_roll roll;          /* of children that could not be given a reader's lock */
-        bool has_unseen_child;        /* one that could not be put on the roll either */
+        bool is_inherited;     /* from the parent process, which may still be the writer */
+        int writing_parent;    /* its id, if it was the writer and has not been seen to end */
+        struct ph_roll roll;   /* of children that could not be given a reader's lock */
+        bool has_unseen_child; /* one that could not be put on the roll either */
         struct ph_token childs_token; /* during a fork */
         bool has_spent_work;          /* a collection has ended, as the next commit will say */
         bool is_collecting;
