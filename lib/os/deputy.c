@@ -20,6 +20,8 @@
 /* At work, it asks for its allowance more often than this. */
 #define LONGEST_SILENCE (500 * PH_MICROSECOND)
 
+enum { MOST_MISSED_TURNS = 2 };
+
 /* What both sides see. All of it is sequentially consistent. */
 struct desk {
     /* The program writes these. */
@@ -100,10 +102,11 @@ size_t ph_deputy_allowance(void) {
     return ph_max(atomic_load(&desk->spare), now < atomic_load(&deputy.own_turn_end));
 }
 
+/* On a slow machine every lent turn can be over before it wakes, so it makes up for missed ones. */
 void ph_deputy_await_turn(void) {
     atomic_uint *bell = &deputy.desk->bell;
-    for (unsigned rings; rings = atomic_load(bell), !ph_deputy_allowance();)
-        if (!ph_wait_a_while(bell, rings, PATIENCE))
+    for (unsigned rings, missed = 0; rings = atomic_load(bell), !ph_deputy_allowance(); missed++)
+        if (!ph_wait_a_while(bell, rings, PATIENCE) || missed >= MOST_MISSED_TURNS)
             atomic_store(&deputy.own_turn_end, ph_now() + deputy.terms.turn);
 }
 
