@@ -113,7 +113,7 @@ static void *apart(void *(*allocate)(size_t size)) {
     void *block = NULL;
     for (size_t total = 0; total < 3 * page_size(); total += CONTENTS_SIZE)
         block = allocate(CONTENTS_SIZE);
-    CHECK(is_served(block));
+    CHECK(block && is_served(block));
     return memset(block, 0, CONTENTS_SIZE);
 }
 
