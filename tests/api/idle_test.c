@@ -35,6 +35,8 @@ static long naps(const char *status_path) {
     assert_true(read(status, text, sizeof text - 1) > 0);
     close(status);
     const char *label = "\nvoluntary_ctxt_switches:";
+    if (!strstr(text, label))
+        skip();
     return strstr(text, "State:\tS") ? strtol(strstr(text, label) + strlen(label), NULL, 10) : -1;
 }
 
