@@ -89,12 +89,15 @@ static uint64_t do_chores(void) {
     return next;
 }
 
+void ph_background_mark_thread(void) {
+    const uint64_t cancel = PH_SIGNAL_BIT(PH_CANCEL_SIGNAL);
+    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (uintptr_t)&cancel, 0, sizeof cancel);
+}
+
 /* If this is the last thread, libc exits when it returns. */
 static void *serve(void *unused) {
     PH_BARE_CALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
-    /* By this, holdings.c knows that the program queues no signal for this thread. */
-    const uint64_t cancel = PH_SIGNAL_BIT(PH_CANCEL_SIGNAL);
-    PH_BARE_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (uintptr_t)&cancel, 0, sizeof cancel);
+    ph_background_mark_thread();
     for (unsigned seen = wakings; !is_alone(); seen = wakings) {
         const uint64_t next = do_chores();
         const uint64_t longest = first_thread_has_ended ? TIME_BETWEEN_LOOKS : INT64_MAX;

@@ -43,3 +43,6 @@ bool ph_background_is_all_that_is_left(void);
 
 /* For a chore that is running: gives it another interval, which starts now. */
 void ph_background_repeat(struct ph_chore *chore, uint64_t interval);
+
+/* Each of our threads calls this first. By it, holdings.c knows that none has a queued signal. */
+void ph_background_mark_thread(void);

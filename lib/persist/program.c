@@ -113,6 +113,7 @@ static uint64_t keep_time(struct ph_persistent *heap) {
  * spill. */
 static void *keep(void *argument) {
     struct ph_persistent *heap = argument;
+    ph_background_mark_thread();
     for (bool is_needed = true; is_needed && !ph_background_is_all_that_is_left();) {
         ph_commit_lock(heap);
         const uint64_t wait = state.has_finished ? 0 : ph_min(keep_time(heap), relieve(heap));
