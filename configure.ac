@@ -31,6 +31,10 @@ AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat compiler warnings in the library as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+AC_ARG_ENABLE([assertions],
+  [AS_HELP_STRING([--enable-assertions], [check invariants and the order of locks at run time])])
+AS_IF([test "$enable_assertions" = yes], [AC_DEFINE([PH_ASSERTIONS], [1])])
+
 AC_ARG_ENABLE([command],
   [AS_HELP_STRING([--disable-command], [build only the library, which needs neither Jansson nor zlib])],
   [], [enable_command=auto])

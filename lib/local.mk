@@ -1,8 +1,11 @@
 core_sources += \
 	lib/base/counters.c lib/base/counters.h \
+	lib/base/locks.c lib/base/locks.h \
 	lib/base/options.c lib/base/options.h \
 	lib/base/text.c lib/base/text.h \
 	lib/os/area.c lib/os/area.h \
+	lib/os/assert.c lib/os/assert.h \
+	lib/os/vector.h \
 	lib/os/compiler.h \
 	lib/os/descriptor.c lib/os/descriptor.h \
 	lib/os/output.c lib/os/output.h

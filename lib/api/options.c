@@ -2,8 +2,8 @@
 #include "lib/base/options.h"
 
 #include "lib/api/persistent.h"
+#include "lib/base/locks.h"
 #include "lib/gc/collector.h"
-#include "lib/heap/hooks.h"
 #include "lib/heap/purge.h"
 #include "lib/heap/thread.h"
 
@@ -44,7 +44,7 @@ long phalloc_option_get(const char *name, char *value, size_t size) {
     const struct ph_option *option = find(name, NULL);
     if (!option)
         return -1;
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_options_lock);
     const char *text = ph_option_text(option);
     const size_t length = strlen(text);
     if (size) {
@@ -52,7 +52,7 @@ long phalloc_option_get(const char *name, char *value, size_t size) {
         memcpy(value, text, stored);
         value[stored] = '\0';
     }
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_options_lock);
     return (long)length;
 }
 
@@ -64,9 +64,9 @@ int phalloc_option_set(const char *name, const char *value) {
         return -1;
     if (!option->is_live)
         return refuse(EPERM, name, value, "it is fixed when the program starts", "");
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_options_lock);
     const bool is_set = ph_option_set(option, value);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_options_lock);
     if (!is_set)
         return refuse(EINVAL, name, value, "expected ", option->accepted);
 

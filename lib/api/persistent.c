@@ -134,9 +134,9 @@ int phalloc_verify(phalloc_heap *heap) {
 }
 
 static bool may_grow(const struct ph_persistent *heap, size_t size, struct ph_trouble *trouble) {
-    ph_lock(&ph_images_lock);
+    ph_lock(&ph_heap_files_lock);
     const bool has_room = ph_placement_may_grow(heap, size, trouble);
-    ph_unlock(&ph_images_lock);
+    ph_unlock(&ph_heap_files_lock);
     return has_room;
 }
 

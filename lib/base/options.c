@@ -1,5 +1,7 @@
 #include "lib/base/options.h"
 
+#include "lib/base/locks.h"
+
 #include "lib/os/output.h"
 #include "policies/arithmetic.h"
 
@@ -176,7 +178,7 @@ static bool parse_number(struct ph_text value, size_t least, size_t most, size_t
     return true;
 }
 
-static bool parse_percentage(struct ph_text value, size_t most, size_t *percent) {
+static bool parse_percentage(struct ph_text value, size_t most, _Atomic size_t *percent) {
     const bool has_sign = value.start[value.length - 1] == '%';
     value.length -= has_sign;
     value = ph_text_trim(value);
@@ -185,7 +187,11 @@ static bool parse_percentage(struct ph_text value, size_t most, size_t *percent)
     const size_t end = value.length - trailing_digits(value);
     if (has_sign && end && value.start[end - 1] == '.')
         value.length = end - 1;
-    return parse_number(value, 1, most, percent);
+    size_t number = 0;
+    if (!parse_number(value, 1, most, &number))
+        return false;
+    *percent = number;
+    return true;
 }
 
 static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
@@ -197,7 +203,11 @@ static bool parse_gc_utilization(struct ph_text value, struct ph_options *option
 }
 
 static bool parse_gc_min(struct ph_text value, struct ph_options *options) {
-    return ph_text_to_size(value, &options->gc_min);
+    size_t size = 0;
+    if (!ph_text_to_size(value, &size))
+        return false;
+    options->gc_min = size;
+    return true;
 }
 
 static bool parse_gc_test(struct ph_text value, struct ph_options *options) {
@@ -372,8 +382,10 @@ static void set_number(const char *name, size_t number, const char *unit) {
 }
 
 void ph_options_set_pacing(size_t growth_percent, size_t min_bytes) {
+    ph_lock(&ph_options_lock);
     set_number(PREFIX "GC_GROWTH", growth_percent, "%");
     set_number(PREFIX "GC_MIN", ph_min(min_bytes, PTRDIFF_MAX), "");
+    ph_unlock(&ph_options_lock);
 }
 
 static void warn_of_name(struct ph_text name) {

@@ -3,7 +3,7 @@
  *
  * ph_options holds the defaults from the moment the library is mapped. Start-up overwrites it once,
  * before there is a second thread. From then on only the options that the table calls `live` are
- * written, under the collector's lock. Those of them that are read without it are atomic.
+ * written, under ph_options_lock. They are atomic, so reading one needs no lock.
  */
 #pragma once
 
@@ -122,13 +122,13 @@ struct ph_options {
     enum ph_gc_mode gc;
     bool gc_is_chosen;
     enum ph_barrier gc_barrier;
-    enum ph_generations gc_generations;
-    uint64_t gc_pause;     /* in nanoseconds */
-    size_t gc_utilization; /* in percent */
+    _Atomic enum ph_generations gc_generations;
+    _Atomic uint64_t gc_pause;     /* in nanoseconds */
+    _Atomic size_t gc_utilization; /* in percent */
     struct ph_destination gc_log;
     bool gc_verify;
-    size_t gc_growth; /* in percent */
-    size_t gc_min;
+    _Atomic size_t gc_growth; /* in percent */
+    _Atomic size_t gc_min;
     enum ph_gc_test gc_test;
     struct ph_destination leaks;
     bool leaks_is_chosen;
@@ -171,7 +171,7 @@ struct ph_option {
 /* By its variable's name, or NULL. */
 const struct ph_option *ph_option_find(struct ph_text name);
 
-/* After start-up, these three need the collector's lock. */
+/* After start-up, the next two need ph_options_lock. */
 
 /* Changes ph_options, unless the value is bad. An empty one means the default. */
 bool ph_option_set(const struct ph_option *option, const char *value);

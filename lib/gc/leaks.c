@@ -27,7 +27,7 @@ static atomic_bool has_noted_block;
 static void (*next_exit)(int status); /* glibc's _exit */
 
 /* One report at a time. This lock is outside all others, and fork does not wait for it. */
-static struct ph_lock report_lock;
+static struct ph_lock report_lock = PH_LOCK_INIT(PH_RANK_REPORT);
 static void *_Atomic reporter; /* the thread pointer of its holder */
 static struct ph_leak_report report;
 static struct ph_names names;
@@ -242,7 +242,7 @@ static void start_in_child(void) {
     is_requested = false;
     ph_notes_inherit();
     if (report_lock.state != PH_UNLOCKED) {
-        report_lock = (struct ph_lock){0};
+        ph_lock_reset(&report_lock);
         reporter = NULL;
         ph_names_clear(&names);
         ph_area_drop(&groups);

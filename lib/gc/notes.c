@@ -8,8 +8,8 @@
  */
 #include "lib/gc/notes.h"
 
+#include "lib/base/locks.h"
 #include "lib/heap/heap.h"
-#include "lib/heap/hooks.h"
 #include "lib/heap/space.h"
 #include "lib/os/area.h"
 
@@ -30,7 +30,7 @@ enum {
 _Static_assert((int)PH_CLASS_MAX_SIZE < (int)SIZE_FOLLOWS, "an entry holds any small size");
 
 static struct ph_area areas[PART_COUNT];
-/* Written under ph_collector_lock. */
+/* Written under ph_stacks_lock. */
 static uint64_t *_Atomic parts[PART_COUNT];
 /* Already shifted. Written only while there is one thread. */
 static uint64_t lineage;
@@ -58,10 +58,10 @@ PH_INLINE struct place place_of(const void *block) {
 }
 
 static PH_COLD uint64_t *map_part(size_t part) {
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_stacks_lock);
     if (ph_area_reserve(&areas[part], SLOT_ENTRIES * sizeof(uint64_t) << FIRST_PART_SHIFT << part))
         parts[part] = areas[part].data;
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_stacks_lock);
     return parts[part];
 }
 

@@ -27,7 +27,10 @@ enum {
 /* Spans for all the usual classes, so that brief regions need not trade theirs at every turn. */
 #define KEPT_BY_A_REGION (2 * PH_MIB)
 
-void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind) {
+void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind,
+                    enum ph_lock_rank rank) {
+    ph_lock_init(&arena->lock, rank);
+    ph_lock_init(&arena->errand, PH_RANK_ARENA_GROWTH);
     arena->space = space;
     arena->kind = kind;
     ph_lock(&space->lock);

@@ -4,7 +4,8 @@
 #include "lib/heap/span.h"
 
 /* Adds a zeroed arena to the space. */
-void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind);
+void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind,
+                    enum ph_lock_rank rank);
 
 static inline struct ph_arena *ph_first_arena(const struct ph_space *space) {
     return atomic_load_explicit(&space->arenas, memory_order_acquire);

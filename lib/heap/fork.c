@@ -26,7 +26,7 @@ static void before_fork(void) {
      */
     if (locked_for_fork) {
         _IO_list_lock();
-        ph_lock(&ph_images_lock);
+        ph_lock(&ph_heap_files_lock);
     }
     tell(PH_FORK_BEFORE);
     if (locked_for_fork) {
@@ -45,7 +45,7 @@ static void in_parent(void) {
         unlock_heap();
     tell(PH_FORK_IN_PARENT);
     if (locked_for_fork) {
-        ph_unlock(&ph_images_lock);
+        ph_unlock(&ph_heap_files_lock);
         _IO_list_unlock();
     }
 }
@@ -59,7 +59,7 @@ static void in_child(void) {
     }
     tell(PH_FORK_IN_CHILD);
     if (locked_for_fork) {
-        ph_unlock(&ph_images_lock);
+        ph_unlock(&ph_heap_files_lock);
         _IO_list_resetlock();
     }
 }

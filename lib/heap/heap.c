@@ -9,7 +9,6 @@
 #include <string.h>
 
 struct ph_hooks ph_hooks;
-struct ph_lock ph_collector_lock, ph_images_lock;
 
 static struct ph_space *const ordinary = &ph_ordinary_space;
 

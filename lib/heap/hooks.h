@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/counters.h"
+#include "lib/base/locks.h"
 #include "lib/heap/types.h"
 
 #include <stddef.h>
@@ -24,7 +25,7 @@ struct ph_hooks {
     /* If ph_options.sample is set: after a sampled block is allocated, or holds a new request. */
     void (*_Atomic sample)(void *block, size_t request, uint64_t weight, const void *caller);
     void (*_Atomic sample_resized)(const void *block, size_t request);
-    /* Likewise, before it is freed or reclaimed; with the collector's lock. */
+    /* Likewise, before it is freed or reclaimed. An arena's lock may be held. */
     ph_forgetter *_Atomic sample_ended;
     /* When the program gives up a collectable or pointer-free block; with the collector's lock. */
     ph_forgetter *_Atomic forget;
@@ -57,10 +58,3 @@ static inline void ph_note_stirring(void) {
     if (PH_UNLIKELY(stirred))
         stirred();
 }
-
-/* Serialises cycles, sweeping and fork, and guards the collector's tables. It comes before the
- * heap's locks. */
-extern PH_HIDDEN struct ph_lock ph_collector_lock;
-
-/* Serialises fork, and the opening and closing of heaps in files. It comes before even that. */
-extern PH_HIDDEN struct ph_lock ph_images_lock;

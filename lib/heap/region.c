@@ -20,7 +20,7 @@ enum {
 
 static struct ph_space *const space = &ph_ordinary_space;
 
-struct ph_lock ph_regions_lock;
+struct ph_lock ph_regions_lock = PH_LOCK_INIT(PH_RANK_REGION_POOL);
 
 static struct {
     struct ph_region_heap *dead; /* the last to die first */
@@ -40,6 +40,7 @@ static struct ph_region_heap *make_region(void) {
     struct ph_region_heap *region = pool.unused++;
     pool.unused_count--;
     pool.made++;
+    ph_lock_init(&region->arena.lock, PH_RANK_REGION);
     region->arena.space = space;
     region->arena.is_region = true;
     region->arena.next = ph_first_region_arena(space);

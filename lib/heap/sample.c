@@ -41,12 +41,6 @@ void *ph_sample_note_large(void *block, size_t request) {
     return block;
 }
 
-void ph_sample_note_end(const void *block) {
-    ph_lock(&ph_collector_lock);
-    ph_hooks.sample_ended(block);
-    ph_unlock(&ph_collector_lock);
-}
-
 void ph_sample_free(size_t size_class, void *block) {
     ph_check_free(space, &ph_shared_cache, size_class, block);
     ph_sample_end(block);

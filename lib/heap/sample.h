@@ -28,7 +28,6 @@ void ph_sample_free(size_t size_class, void *block);
 
 /* For the functions below. */
 void *ph_sample_note_large(void *block, size_t request);
-void ph_sample_note_end(const void *block);
 
 /* Each of these does nothing unless sampling is on. They need no lock to be held. */
 
@@ -40,7 +39,7 @@ PH_INLINE void *ph_sample_large(void *block, size_t request) {
 /* Before a sampled block's address can be reused. */
 PH_INLINE void ph_sample_end(const void *block) {
     if (PH_UNLIKELY(ph_options.sample))
-        ph_sample_note_end(block);
+        ph_hooks.sample_ended(block);
 }
 
 /* After a block of any sort comes to hold a different request. */

@@ -1,5 +1,6 @@
 #include "lib/heap/thread.h"
 
+#include "lib/base/locks.h"
 #include "lib/base/options.h"
 #include "lib/heap/arena.h"
 #include "lib/heap/check.h"
@@ -22,7 +23,8 @@ enum {
     MAX_BATCH = 64,
 };
 
-struct ph_space ph_ordinary_space;
+struct ph_space ph_ordinary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
+                                     .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
 struct ph_cache ph_shared_cache;
 PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
                                                                &ph_shared_cache, &ph_shared_cache};
@@ -45,7 +47,7 @@ static struct {
     size_t unused_count, made;
     pthread_key_t key; /* its destructor is how we learn that a thread has ended */
     bool has_key;
-} registry;
+} registry = {.lock = PH_LOCK_INIT(PH_RANK_THREADS)};
 
 static void set_vacant(struct ph_cache *cache, bool vacant) {
     atomic_store_explicit(&cache->arena.vacant, vacant, memory_order_relaxed);
@@ -102,13 +104,13 @@ static void detach(void *unused) {
 
 static void start_registry(void) {
     set_vacant(&ph_shared_cache, true);
-    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space, PH_KIND_ORDINARY);
+    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space, PH_KIND_ORDINARY, PH_RANK_ARENA);
     registry.unused = &first_cache;
     registry.unused_count = 1;
     registry.has_key = pthread_key_create(&registry.key, detach) == 0;
 }
 
-static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind) {
+static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind, bool is_spare) {
     if (!registry.unused)
         start_registry();
     if (!registry.unused_count) {
@@ -124,7 +126,8 @@ static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind) {
     registry.made++;
     cache->kin[kind] = cache;
     set_vacant(cache, true);
-    ph_arena_start(&cache->arena, space, kind);
+    cache->is_spare = is_spare;
+    ph_arena_start(&cache->arena, space, kind, is_spare ? PH_RANK_ABANDONED_ARENA : PH_RANK_ARENA);
     return cache;
 }
 
@@ -137,7 +140,7 @@ static struct ph_cache *claim_cache(void) {
         cache = registry.vacant;
         registry.vacant = cache->next_vacant;
     } else if (registry.has_key) {
-        cache = make_cache(&ph_ordinary_space, PH_KIND_ORDINARY);
+        cache = make_cache(&ph_ordinary_space, PH_KIND_ORDINARY, false);
     }
     ph_unlock(&registry.lock);
     return cache;
@@ -187,7 +190,7 @@ struct ph_cache *ph_thread_attach(enum ph_kind kind) {
         return ordinary;
     ph_lock(&registry.lock);
     if (!ordinary->kin[kind])
-        ordinary->kin[kind] = make_cache(&ph_ordinary_space, kind);
+        ordinary->kin[kind] = make_cache(&ph_ordinary_space, kind, false);
     struct ph_cache *cache = ordinary->kin[kind];
     ph_unlock(&registry.lock);
     if (cache && ordinary != &ph_shared_cache)
@@ -199,7 +202,7 @@ struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind) {
     static struct ph_cache *caches[PH_KINDS];
     ph_thread_own_cache(&ph_ordinary_space, PH_KIND_ORDINARY); /* which starts the registry */
     ph_lock(&registry.lock);
-    if (!caches[kind] && (caches[kind] = make_cache(&ph_ordinary_space, kind))) {
+    if (!caches[kind] && (caches[kind] = make_cache(&ph_ordinary_space, kind, false))) {
         caches[kind]->arena.holds_samples = true;
         set_vacant(caches[kind], false); /* so that no thread takes its spans */
     }
@@ -215,7 +218,7 @@ struct ph_cache *ph_thread_attach_guest(struct ph_space *space) {
     if (!is_own || !*guest) {
         ph_lock(&registry.lock);
         if (!*guest)
-            *guest = make_cache(space, PH_KIND_ORDINARY);
+            *guest = make_cache(space, PH_KIND_ORDINARY, false);
         ph_unlock(&registry.lock);
         if (is_own && *guest)
             occupy(*guest);
@@ -229,6 +232,8 @@ bool ph_guest_enrol(struct ph_space *space) {
     ph_lock(&registry.lock);
     const size_t number = ph_guest_count() + 1;
     if (number <= PH_MOST_GUESTS) {
+        ph_lock_init(&space->purge_lock, PH_RANK_PURGE);
+        ph_lock_init(&space->lock, PH_RANK_SPACE);
         space->number = number;
         ph_guests[number] = space;
         atomic_store_explicit(&ph_guests_enrolled, number, memory_order_release);
@@ -239,9 +244,7 @@ bool ph_guest_enrol(struct ph_space *space) {
 
 struct ph_arena *ph_thread_spare_arena(struct ph_space *space, enum ph_kind kind) {
     ph_lock(&registry.lock);
-    struct ph_cache *cache = make_cache(space, kind);
-    if (cache)
-        cache->is_spare = true;
+    struct ph_cache *cache = make_cache(space, kind, true);
     ph_unlock(&registry.lock);
     return cache ? &cache->arena : NULL;
 }
@@ -281,40 +284,45 @@ bool ph_thread_frees_often(void) {
     return frees_unattached == FREES_BEFORE_ATTACHING;
 }
 
-/* An attic is among the oldest arenas, but the shared cache's is older still. */
-static void apply_to_locks(struct ph_space *space, void (*apply)(struct ph_lock *lock)) {
-    for (struct ph_arena *arena = ph_first_region_arena(space); arena; arena = arena->next)
-        apply(&arena->lock);
-    for (int spare = 0; spare < 2; spare++)
-        for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
-            if (ph_cache_of(arena)->is_spare == spare) {
-                apply(&arena->errand);
-                apply(&arena->lock);
-            }
-        }
-    apply(&space->lock);
-}
-
-static void apply_to_spaces(void (*apply)(struct ph_lock *lock)) {
-    for (size_t number = 1; number <= ph_guest_count(); number++) {
-        apply(&ph_guests[number]->purge_lock);
-        apply_to_locks(ph_guests[number], apply);
+static void visit_rank(struct ph_space *space, enum ph_lock_rank rank, ph_lock_visitor *visit) {
+    if (rank == PH_RANK_PURGE || rank == PH_RANK_SPACE) {
+        visit(rank == PH_RANK_PURGE ? &space->purge_lock : &space->lock);
+        return;
     }
-    apply_to_locks(&ph_ordinary_space, apply);
+    for (struct ph_arena *arena = rank == PH_RANK_REGION ? ph_first_region_arena(space)
+                                                         : ph_first_arena(space);
+         arena; arena = arena->next) {
+        if (rank == PH_RANK_ARENA_GROWTH)
+            visit(&arena->errand);
+        else if (rank == PH_RANK_REGION ||
+                 ph_cache_of(arena)->is_spare == (rank == PH_RANK_ABANDONED_ARENA))
+            visit(&arena->lock);
+    }
 }
 
-void ph_visit_every_lock(void (*apply)(struct ph_lock *lock)) {
-    apply(&ph_ordinary_space.purge_lock);
-    apply(&registry.lock);
-    apply(&ph_regions_lock);
-    apply_to_spaces(apply);
-    apply(&ph_area_lock);
+/* Visits the locks that the first two guard the lists of. */
+static void visit_inner_locks(ph_lock_visitor *visit) {
+    for (enum ph_lock_rank rank = PH_RANK_PURGE; rank <= PH_RANK_SPACE; rank++) {
+        visit_rank(&ph_ordinary_space, rank, visit);
+        for (size_t number = 1; number <= ph_guest_count(); number++)
+            visit_rank(ph_guests[number], rank, visit);
+    }
+    visit(&ph_options_lock);
+    visit(&ph_stacks_lock);
+    visit(&ph_samples_lock);
+    visit(&ph_area_lock);
+}
+
+void ph_visit_every_lock(ph_lock_visitor *visit) {
+    visit(&registry.lock);
+    visit(&ph_regions_lock);
+    visit_inner_locks(visit);
 }
 
 void ph_lock_everything(void) {
     if (everything_depth++)
         return;
-    ph_visit_every_lock(ph_lock);
+    ph_visit_every_lock(ph_lock_in_series);
     ph_holds_every_lock = true;
 }
 
@@ -322,11 +330,9 @@ void ph_unlock_everything(void) {
     if (--everything_depth)
         return;
     ph_holds_every_lock = false;
-    ph_unlock(&ph_area_lock);
-    apply_to_spaces(ph_unlock);
+    visit_inner_locks(ph_unlock);
     ph_unlock(&ph_regions_lock);
     ph_unlock(&registry.lock);
-    ph_unlock(&ph_ordinary_space.purge_lock);
     ph_purge_if_requested(&ph_ordinary_space);
     for (size_t number = 1; number <= ph_guest_count(); number++)
         ph_purge_if_requested(ph_guests[number]);

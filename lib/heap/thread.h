@@ -72,8 +72,9 @@ bool ph_thread_frees_often(void);
 void ph_lock_everything(void);
 void ph_unlock_everything(void);
 
-/* Shows `apply` each of the locks that those two take. */
-void ph_visit_every_lock(void (*apply)(struct ph_lock *lock));
+/* Calls `visit` on each lock that ph_lock_everything takes, in order of rank. */
+typedef void ph_lock_visitor(struct ph_lock *lock);
+void ph_visit_every_lock(ph_lock_visitor *visit);
 
 /* In a forked child, with every lock: leaves the other threads' caches to new threads. */
 void ph_thread_forget_others(void);

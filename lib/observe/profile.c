@@ -17,7 +17,7 @@ static struct ph_outlet outlet;
 static _Atomic uint64_t next_peak = UINT64_MAX;
 
 /* One profile at a time. This lock is outside all others, and fork does not wait for it. */
-static struct ph_lock lock;
+static struct ph_lock lock = PH_LOCK_INIT(PH_RANK_REPORT);
 static void *_Atomic writer; /* the thread pointer of its holder */
 static bool has_finished;
 
@@ -99,7 +99,7 @@ static void take_sample(void *block, size_t request, uint64_t weight, const void
 
 /* Another thread may have been in the middle of a profile. */
 static void start_in_child(void) {
-    lock = (struct ph_lock){0};
+    ph_lock_reset(&lock);
     writer = NULL;
 }
 

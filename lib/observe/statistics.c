@@ -11,7 +11,7 @@
 static struct ph_outlet outlet;
 
 /* One delivery at a time. This lock is outside all others, and fork does not wait for it. */
-static struct ph_lock lock;
+static struct ph_lock lock = PH_LOCK_INIT(PH_RANK_REPORT);
 static enum ph_occasion occasion;
 static struct ph_class_tally last_tallies[PH_CLASS_END];
 
@@ -55,7 +55,7 @@ static void deliver_on_interval(void) {
 
 /* The background thread may have been in the middle of a delivery. */
 static void start_in_child(void) {
-    lock = (struct ph_lock){0};
+    ph_lock_reset(&lock);
 }
 
 static void start_interval(void) {

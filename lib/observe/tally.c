@@ -85,16 +85,16 @@ static void record(void *block, struct sample sample) {
 uint64_t ph_tally_add(void *block, size_t request, uint64_t weight, const void *caller) {
     const int saved_errno = errno;
     const struct sample sample = {weight, request, ph_stack_sample(caller), class_of(block)};
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_samples_lock);
     record(block, sample);
     const uint64_t result = live_bytes;
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_samples_lock);
     errno = saved_errno;
     return result;
 }
 
 void ph_tally_resize(const void *block, size_t request) {
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_samples_lock);
     struct ph_row *row = ph_table_find(&samples, block);
     if (row) {
         struct sample sample = sample_in(row);
@@ -103,32 +103,34 @@ void ph_tally_resize(const void *block, size_t request) {
         memcpy(row->words, &sample, sizeof sample);
         change_live(sample, (struct ph_amount){.bytes = amount_of(sample).bytes - before});
     }
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_samples_lock);
 }
 
 void ph_tally_remove(const void *block) {
+    ph_lock(&ph_samples_lock);
     struct ph_row *row = ph_table_find(&samples, block);
-    if (!row)
-        return;
-    const struct sample sample = sample_in(row);
-    const struct ph_amount amount = amount_of(sample);
-    ph_table_remove(&samples, row);
-    classes[sample.size_class].freed_bytes += amount.bytes;
-    change_live(sample, (struct ph_amount){-amount.weight, -amount.bytes});
+    if (row) {
+        const struct sample sample = sample_in(row);
+        const struct ph_amount amount = amount_of(sample);
+        ph_table_remove(&samples, row);
+        classes[sample.size_class].freed_bytes += amount.bytes;
+        change_live(sample, (struct ph_amount){-amount.weight, -amount.bytes});
+    }
+    ph_unlock(&ph_samples_lock);
 }
 
 bool ph_tally_copy_stacks(struct ph_buffer *copy) {
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_samples_lock);
     for (ph_stack stack = 0; stack < stacks.length / sizeof(struct ph_stack_tally); stack++)
         up_to_date(stack);
     copy->length = 0;
     const bool has_copied = ph_buffer_append(copy, stacks.area.data, stacks.length);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_samples_lock);
     return has_copied;
 }
 
 void ph_tally_copy_classes(struct ph_class_tally copy[PH_CLASS_END]) {
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_samples_lock);
     memcpy(copy, classes, sizeof classes);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_samples_lock);
 }

@@ -1,6 +1,6 @@
 /*
  * Adds up the heap's samples (lib/heap/sample.h) by stack and by class. All figures are estimates,
- * by the size that was asked for. ph_collector_lock guards them, and each function here takes it.
+ * by the size that was asked for. ph_samples_lock guards them, and each function here takes it.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-struct ph_lock ph_area_lock;
+struct ph_lock ph_area_lock = PH_LOCK_INIT(PH_RANK_METADATA);
 struct ph_area *ph_areas;
 
 static PH_THREAD_LOCAL bool is_held;

@@ -29,8 +29,9 @@ static bool times_out(struct ph_lock *lock, const struct timespec *patience) {
 }
 
 /*
- * A lone thread can only be waiting for itself, and should say so instead of hanging. It waits a
- * second first, since threads that this libc did not start do not count.
+ * Sleeps until the lock is released. The only thread of a process can only be waiting for itself,
+ * so it aborts instead of hanging. It waits a second first, because libc does not count threads
+ * that were started without it.
  */
 static void sleep_on(struct ph_lock *lock) {
     static const struct timespec patience = {.tv_sec = 1};
@@ -40,7 +41,7 @@ static void sleep_on(struct ph_lock *lock) {
     }
 }
 
-/* Signals were deferred for a reason, so they wait for longer than a running holder takes. */
+/* Sleeps, and unblocks the deferred signals once a running holder would have finished. */
 static PH_COLD void sleep_and_admit_signals(struct ph_lock *lock) {
     static const struct timespec patience = {.tv_nsec = 100 * PH_MILLISECOND};
     if (!times_out(lock, &patience))
@@ -67,6 +68,8 @@ void ph_lock_wait(struct ph_lock *lock) {
         else
             sleep_on(lock);
     }
+    if (PH_ASSERTIONS)
+        ph_lock_note_taken(lock);
 }
 
 void ph_lock_wake(struct ph_lock *lock) {

@@ -55,7 +55,7 @@ struct ph_collection {
 };
 
 static inline void ph_collection_lock(struct ph_persistent *heap) {
-    ph_lock_in_turn(&heap->collection_gate, &heap->collection_lock);
+    ph_lock_fairly(&heap->collection_gate, &heap->collection_lock);
 }
 
 static inline void ph_collection_unlock(struct ph_persistent *heap) {

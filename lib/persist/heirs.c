@@ -15,7 +15,7 @@
 
 #include <sys/single_threaded.h>
 
-/* A lone thread may be forking in a signal handler. Under ph_images_lock if it is not alone. */
+/* A lone thread may be forking in a signal handler. Under ph_heap_files_lock if it is not alone. */
 static bool took_locks;
 static int forking_process;
 
@@ -68,8 +68,11 @@ void ph_heirs_fork(enum ph_fork_step step) {
     }
     for (struct ph_persistent *heap = ph_persistents; heap; heap = heap->next) {
         /* The parent's other threads may hold these. */
-        if (step == PH_FORK_IN_CHILD)
-            heap->commit_gate = heap->collection_gate = heap->collection_lock = (struct ph_lock){0};
+        if (step == PH_FORK_IN_CHILD) {
+            ph_lock_reset(&heap->commit_gate);
+            ph_lock_reset(&heap->collection_gate);
+            ph_lock_reset(&heap->collection_lock);
+        }
         if (!heap->is_open)
             continue;
         if (step == PH_FORK_BEFORE)

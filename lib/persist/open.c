@@ -98,6 +98,10 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_trouble *tr
             (void)PH_FAIL(trouble, EMFILE, "a process can have only %d heaps open", PH_MOST_GUESTS);
             return NULL;
         }
+        ph_lock_init(&heap->collection_gate, PH_RANK_COLLECTION);
+        ph_lock_init(&heap->collection_lock, PH_RANK_COLLECTION);
+        ph_lock_init(&heap->commit_gate, PH_RANK_COMMIT);
+        ph_lock_init(&heap->commit_lock, PH_RANK_COMMIT);
         heap->number = heap->space->number;
         heap->next = ph_persistents;
         ph_persistents = heap;
@@ -110,7 +114,7 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_trouble *tr
     return NULL;
 }
 
-/* With ph_images_lock alone. */
+/* With ph_heap_files_lock alone. */
 static void unload(struct ph_persistent *heap) {
     ph_lock(&ph_collector_lock);
     ph_lock_everything();
@@ -152,7 +156,7 @@ static void reset(struct ph_persistent *heap, const struct ph_settings *settings
 
 struct ph_persistent *ph_persistent_open(const char *path, const struct ph_settings *settings,
                                          bool is_programs, struct ph_trouble *trouble) {
-    ph_lock(&ph_images_lock);
+    ph_lock(&ph_heap_files_lock);
     ph_hooks.forking = ph_heirs_fork;
     struct ph_persistent *heap = find_unused(is_programs, trouble);
     if (heap) {
@@ -165,7 +169,7 @@ struct ph_persistent *ph_persistent_open(const char *path, const struct ph_setti
         unload(heap);
         heap = NULL;
     }
-    ph_unlock(&ph_images_lock);
+    ph_unlock(&ph_heap_files_lock);
     return heap;
 }
 
@@ -177,9 +181,9 @@ bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_tro
     if (!heap->life.is_inherited)
         ph_upkeep_conclude(heap);
     ph_commit_unlock(heap);
-    ph_lock(&ph_images_lock);
+    ph_lock(&ph_heap_files_lock);
     unload(heap);
-    ph_unlock(&ph_images_lock);
+    ph_unlock(&ph_heap_files_lock);
     return committed;
 }
 
@@ -192,13 +196,13 @@ bool ph_persistent_verify(struct ph_persistent *heap, struct ph_trouble *trouble
 
 bool ph_persistent_restore(const char *path, const char *which, struct ph_trouble *trouble) {
     static struct ph_store store;
-    ph_lock(&ph_images_lock);
+    ph_lock(&ph_heap_files_lock);
     const bool restored = ph_store_open(&store, path, true) && ph_snapshot_restore(&store, which);
     if (!restored)
         *trouble = store.trouble;
     else
         ph_checkpoint_and_shrink(&store);
     ph_store_close(&store);
-    ph_unlock(&ph_images_lock);
+    ph_unlock(&ph_heap_files_lock);
     return restored;
 }

@@ -53,7 +53,7 @@ struct ph_persistent {
     struct ph_image image;
     size_t number; /* its space's, one load nearer */
     struct ph_space *space;
-    struct ph_persistent *next; /* this and `is_open` are under ph_images_lock */
+    struct ph_persistent *next; /* this and `is_open` are under ph_heap_files_lock */
     bool is_open;
 
     /* Under the attic's lock, which is the store's. */
@@ -150,7 +150,7 @@ static inline bool ph_store_leave(struct ph_persistent *heap, bool succeeded,
     return succeeded;
 }
 
-/* All that have ever been open. Under ph_images_lock. */
+/* All that have ever been open. Under ph_heap_files_lock. */
 extern PH_HIDDEN struct ph_persistent *ph_persistents;
 
 /* With `is_programs`, it becomes the ordinary space, which must not have been used yet. */

@@ -21,7 +21,7 @@ enum {
     SHOWN_PATH_BYTES = 180,
 };
 
-/* The addresses of the last heaps that this process has created. Under ph_images_lock. */
+/* The addresses of the last heaps that this process has created. Under ph_heap_files_lock. */
 static uintptr_t created[PH_MOST_GUESTS];
 static size_t created_count;
 

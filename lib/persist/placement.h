@@ -3,10 +3,12 @@
 
 #include "lib/persist/persistent.h"
 
-/* As ph_store_create, at an address that is free in this process; 0: any. With ph_images_lock. */
+/* As ph_store_create, at an address that is free in this process; 0: any. With ph_heap_files_lock.
+ */
 bool ph_placement_create(struct ph_store *store, const char *path, uintptr_t wanted);
 
-/* False, with its name, if another open heap is in the way of this growth. With ph_images_lock. */
+/* False, with its name, if another open heap is in the way of this growth. With ph_heap_files_lock.
+ */
 bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes,
                            struct ph_trouble *trouble);
 

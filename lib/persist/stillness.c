@@ -28,7 +28,7 @@ bool ph_is_committer(const struct ph_persistent *heap) {
 
 void ph_commit_lock(struct ph_persistent *heap) {
     set_committer(heap, true);
-    ph_lock_in_turn(&heap->commit_gate, &heap->commit_lock);
+    ph_lock_fairly(&heap->commit_gate, &heap->commit_lock);
 }
 
 bool ph_commit_try_lock(struct ph_persistent *heap) {

@@ -30,7 +30,7 @@ void ph_images_start(void);
 
 /*
  * The image of the object that holds `address` now, or NULL, with its segments in `object`. The
- * caller holds ph_collector_lock.
+ * caller holds ph_stacks_lock.
  */
 const struct ph_image *ph_image_find(uintptr_t address, struct ph_object *object);
 

@@ -9,7 +9,7 @@
  */
 #include "lib/trace/stacks.h"
 
-#include "lib/heap/hooks.h"
+#include "lib/base/locks.h"
 #include "lib/os/frame.h"
 #include "lib/trace/eh_frame.h"
 #include "lib/trace/store.h"
@@ -106,9 +106,9 @@ static struct site *look_up_site(uintptr_t pc) {
 }
 
 static PH_COLD const struct site *learn_site(uintptr_t pc) {
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_stacks_lock);
     const struct site *site = look_up_site(pc);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_stacks_lock);
     return site;
 }
 
@@ -147,11 +147,11 @@ static ph_stack intern(uint64_t hash, const ph_stack *numbers, size_t depth) {
     ph_stack stack = known_list(hash, numbers, depth);
     if (PH_LIKELY(stack))
         return stack;
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_stacks_lock);
     stack = known_list(hash, numbers, depth);
     if (!stack)
         stack = add_list(hash, numbers, depth);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_stacks_lock);
     return stack;
 }
 
@@ -271,13 +271,13 @@ static const void *head_of(ph_stack stack) {
 size_t ph_stack_calls(ph_stack stack, struct ph_call calls[PH_MOST_FRAMES]) {
     if (stack == 0)
         return 0;
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_stacks_lock);
     const struct head *head = head_of(stack);
     const ph_stack *numbers = head->depth == 1 ? &stack : ((const struct list *)head)->sites;
     for (size_t index = 0; index < head->depth; index++) {
         const struct site *site = head_of(numbers[index]);
         calls[index] = (struct ph_call){site->image, site->head.keyed.key - 1, site->head.number};
     }
-    ph_unlock(&ph_collector_lock);
+    ph_unlock(&ph_stacks_lock);
     return head->depth;
 }

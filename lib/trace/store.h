@@ -1,7 +1,7 @@
 /*
  * Memory for records that last as long as the process and never move, and an index on them.
  *
- * Writers hold ph_collector_lock, which fork and every pause also take. Readers need no lock.
+ * Writers hold ph_stacks_lock, which fork and every pause also take. Readers need no lock.
  */
 #pragma once
 

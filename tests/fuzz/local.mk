@@ -4,7 +4,7 @@ FUZZ_SECONDS = 60
 
 fuzzers = tests/fuzz/options_fuzzer tests/fuzz/heap_fuzzer
 options_fuzzer_sources = tests/fuzz/options_fuzzer.c lib/base/options.c lib/base/text.c \
-	lib/os/descriptor.c lib/os/output.c
+	lib/base/locks.c lib/os/assert.c lib/os/descriptor.c lib/os/lock.c lib/os/output.c
 heap_fuzzer_sources = tests/fuzz/heap_fuzzer.c $(core_sources) $(heap_test_support)
 
 can_fuzz = test -f "$$($(FUZZ_CC) -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(host_cpu).a" \
@@ -32,7 +32,7 @@ tests/fuzz/tables_fuzzer: $(tables_fuzzer_sources)
 
 fuzzers += tests/fuzz/proc_fuzzer
 proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/area.c lib/os/held.c lib/os/held.h \
-	lib/os/keys.c lib/os/lock.c lib/os/maps.c lib/os/maps.h lib/os/memory.c lib/os/pages.c \
+	lib/os/assert.c lib/os/keys.c lib/os/lock.c lib/os/maps.c lib/os/maps.h lib/os/memory.c lib/os/pages.c \
 	lib/os/peek.c lib/os/proc.c lib/os/proc.h lib/os/residence.c lib/os/output.c \
 	lib/os/descriptor.c lib/os/queues.c lib/os/sandbox.c lib/os/tracker.c \
 	lib/os/faults.c lib/os/stack_switch.c lib/os/task.c lib/os/threads.c

@@ -73,7 +73,7 @@ static bool is_blocked(int number) {
     return pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 && sigismember(&mask, number);
 }
 
-static struct ph_lock any_lock;
+static struct ph_lock any_lock = PH_LOCK_INIT(PH_RANK_ARENA);
 
 static void lock_with_signals_blocked(void) {
     const uint64_t mask = ph_signals_block();

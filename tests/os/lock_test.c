@@ -8,7 +8,7 @@
 
 enum { THREADS = 4, TURNS = 50000 };
 
-static struct ph_lock lock;
+static struct ph_lock lock = PH_LOCK_INIT(PH_RANK_ARENA);
 static size_t turns_taken;
 
 ISOLATED_TEST(a_free_lock_is_taken_once_and_without_the_kernel) {
