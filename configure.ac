@@ -16,7 +16,7 @@ AM_CONDITIONAL([SHARED_LIBRARIES], [test "$enable_shared" = yes])
 dnl A linker takes from an archive only the members that are referred to. Make the archive one
 dnl object, so that a program gets start-up and the whole malloc family or nothing: with a part,
 dnl blocks would reach the wrong free.
-old_archive_cmds='$CC -r -nostdlib -T '$(cd "$srcdir" && pwd)'/lib/trace/archive.ld -o $oldlib.o$oldobjs~$AR $AR_FLAGS $oldlib $oldlib.o~$RM $oldlib.o~$RANLIB $oldlib'
+old_archive_cmds='$CC -r -nostdlib -T '$(cd "$srcdir" && pwd)'/lib/unwind/archive.ld -o $oldlib.o$oldobjs~$AR $AR_FLAGS $oldlib $oldlib.o~$RM $oldlib.o~$RANLIB $oldlib'
 
 dnl Only GNU ld needs this script, and some other linkers refuse it.
 AC_CACHE_CHECK([whether the linker takes shim/constants_first.ld], [ph_cv_constants_first],

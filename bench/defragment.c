@@ -21,7 +21,7 @@
 
 #define TARGET 1.25
 
-enum { SPAN = 64 * 1024, USUAL_MEBIBYTES = 256, MOST_MEBIBYTES = 65536 };
+enum { SPAN = 64 * 1024, DEFAULT_MEBIBYTES = 256, MAX_MEBIBYTES = 65536 };
 
 /* Sizes are spread evenly over the powers of two between the limits. */
 static const struct mix {
@@ -183,9 +183,9 @@ static bool measure(void) {
 
 int main(int count, char **arguments) {
     char *end = "";
-    const unsigned long mebibytes = count > 1 ? strtoul(arguments[1], &end, 10) : USUAL_MEBIBYTES;
-    if (count > 2 || *end || mebibytes < 1 || mebibytes > MOST_MEBIBYTES)
-        errx(2, "expected nothing, or the full cache's size in MiB, from 1 to %d", MOST_MEBIBYTES);
+    const unsigned long mebibytes = count > 1 ? strtoul(arguments[1], &end, 10) : DEFAULT_MEBIBYTES;
+    if (count > 2 || *end || mebibytes < 1 || mebibytes > MAX_MEBIBYTES)
+        errx(2, "expected nothing, or the full cache's size in MiB, from 1 to %d", MAX_MEBIBYTES);
     cache.bytes = mebibytes << 20;
     printf("A cache of %lu MiB shrinks to a tenth. Memory and moves are over its live size.\n\n"
            "| Sizes | Shrunk | Defragmented | And trimmed | Moved | Least, by spans "

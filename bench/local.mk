@@ -60,7 +60,7 @@ bench_run_control_SOURCES = $(stall_sources) bench/collected/control.cpp
 bench_run_control_LDADD = libphalloc.la $(harness_libraries)
 bench_run_control_LDFLAGS = -no-install
 
-bench_measure_SOURCES = bench/measure.c cli/measure.c
+bench_measure_SOURCES = bench/measure.c cli/common/measure.c
 bench_measure_CFLAGS = -std=gnu11 $(WARNINGS)
 
 EXTRA_DIST += \

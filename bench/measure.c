@@ -1,10 +1,10 @@
 /* Runs a command under an allocator with the runner of `phalloc compare`, which the Python
- * scheduler is too large to call by itself (cli/measure.h).
+ * scheduler is too large to call by itself (cli/common/measure.h).
  *
  * The command keeps standard output. The last line of standard error is "SECONDS PEAK_BYTES": the
  * mean time of the spawns and the highest of their peaks. */
 
-#include "cli/measure.h"
+#include "cli/common/measure.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The one table of subcommands, in the order in which help lists them. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/common/command.h"
 
 #define COMMANDS(X) \
     X(run)          \

@@ -7,7 +7,7 @@
  *   program N   a part of another command line, which starts after N of the words
  */
 #include "cli/commands.h"
-#include "cli/print.h"
+#include "cli/common/print.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,7 +89,7 @@ const struct command complete_command = {
     .name = "complete",
     .summary = "Tell a shell how the last of some words can be completed",
     .operands = "-- WORD...",
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = complete,
 };

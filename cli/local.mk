@@ -5,43 +5,43 @@ noinst_LIBRARIES = cli/libcommands.a
 endif
 
 cli_libcommands_a_SOURCES = \
-	cli/allocators.c cli/allocators.h \
-	cli/command.c cli/command.h \
+	cli/common/allocators.c cli/common/allocators.h \
+	cli/common/command.c cli/common/command.h \
 	cli/commands.c cli/commands.h \
-	cli/compare.c \
-	cli/comparison.c cli/comparison.h \
+	cli/compare/compare.c \
+	cli/compare/comparison.c cli/compare/comparison.h \
 	cli/complete.c \
-	cli/doctor.c \
-	cli/executable.c cli/executable.h \
-	cli/facilities.c cli/facilities.h \
-	cli/heap.c cli/heap.h \
-	cli/heap_copy.c \
-	cli/heap_diff.c \
-	cli/heap_dump.c \
-	cli/heap_gc.c \
-	cli/heap_info.c \
-	cli/heap_snapshots.c \
-	cli/heap_tour.c \
-	cli/heap_undo.c cli/heap_undo.h \
-	cli/heap_verify.c \
-	cli/measure.c cli/measure.h \
-	cli/noise.c cli/noise.h \
-	cli/options.c \
-	cli/outputs.c cli/outputs.h \
-	cli/print.c cli/print.h \
-	cli/program.c cli/program.h \
-	cli/report.c cli/report.h cli/report_chart.c cli/report_heap.c cli/report_html.c \
-	cli/report_input.c cli/report_log.c cli/report_profile.c cli/report_sites.c \
-	cli/run.c \
-	cli/setbacks.c cli/setbacks.h \
-	cli/summary.c cli/summary.h \
-	cli/variables.c cli/variables.h
+	cli/doctor/doctor.c \
+	cli/common/executable.c cli/common/executable.h \
+	cli/doctor/facilities.c cli/doctor/facilities.h \
+	cli/heap/heap.c cli/heap/heap.h \
+	cli/heap/copy.c \
+	cli/heap/diff.c \
+	cli/heap/dump.c \
+	cli/heap/gc.c \
+	cli/heap/info.c \
+	cli/heap/snapshots.c \
+	cli/heap/walk.c \
+	cli/heap/undo.c cli/heap/undo.h \
+	cli/heap/verify.c \
+	cli/common/measure.c cli/common/measure.h \
+	cli/compare/noise.c cli/compare/noise.h \
+	cli/options/options.c \
+	cli/common/outputs.c cli/common/outputs.h \
+	cli/common/print.c cli/common/print.h \
+	cli/common/program.c cli/common/program.h \
+	cli/report/report.c cli/report/report.h cli/report/chart.c cli/report/statistics.c cli/report/html.c \
+	cli/report/input.c cli/report/log.c cli/report/profile.c cli/report/sites.c \
+	cli/run/run.c \
+	cli/common/warnings.c cli/common/warnings.h \
+	cli/run/summary.c cli/run/summary.h \
+	cli/common/variables.c cli/common/variables.h
 ARFLAGS = cr
 command_flags = -std=gnu11 $(WARNINGS)
 cli_libcommands_a_CFLAGS = $(command_flags) -DLIBRARY_FOLDER='"$(libdir)"' \
 	-DRELATIVE_LIBRARY_FOLDER="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
 # Those folders can change when the tree is configured again.
-allocators_object = cli/libcommands_a-allocators.$(OBJEXT)
+allocators_object = cli/common/libcommands_a-allocators.$(OBJEXT)
 $(allocators_object): Makefile
 
 # The library's own objects, less those that would start it or replace malloc.

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/print.h"
+#include "cli/common/print.h"
 
 #include <stdlib.h>
 

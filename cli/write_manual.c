@@ -3,8 +3,8 @@
  * The folder is where the pages say that the rest of the manual is.
  */
 #include "cli/commands.h"
-#include "cli/print.h"
-#include "cli/variables.h"
+#include "cli/common/print.h"
+#include "cli/common/variables.h"
 
 #include <err.h>
 #include <stdlib.h>

@@ -1,38 +1,240 @@
 core_sources += \
+	lib/base/bitmap.h \
 	lib/base/counters.c lib/base/counters.h \
 	lib/base/locks.c lib/base/locks.h \
 	lib/base/options.c lib/base/options.h \
 	lib/base/text.c lib/base/text.h \
-	lib/os/area.c lib/os/area.h \
-	lib/os/assert.c lib/os/assert.h \
-	lib/os/vector.h \
-	lib/os/compiler.h \
-	lib/os/descriptor.c lib/os/descriptor.h \
-	lib/os/output.c lib/os/output.h
+	lib/heap/allocate.c lib/heap/allocate.h \
+	lib/heap/block.c lib/heap/block.h \
+	lib/heap/fork.c \
+	lib/heap/free.c \
+	lib/heap/heap.c lib/heap/heap.h \
+	lib/heap/inspect/count.c \
+	lib/heap/inspect/walk.c lib/heap/inspect/walk.h \
+	lib/heap/managed.c lib/heap/managed.h \
+	lib/heap/reclaim/purge.c lib/heap/reclaim/purge.h \
+	lib/heap/region.c lib/heap/region.h \
+	lib/heap/resize.c \
+	lib/heap/sample.c lib/heap/sample.h \
+	lib/heap/space/backing.h \
+	lib/heap/space/extent.c lib/heap/space/extent.h \
+	lib/heap/space/freed_set.c lib/heap/space/freed_set.h \
+	lib/heap/space/hooks.h \
+	lib/heap/space/list.h \
+	lib/heap/space/mapping.c lib/heap/space/mapping.h \
+	lib/heap/space/prefault.c lib/heap/space/prefault.h \
+	lib/heap/space/run.c lib/heap/space/run.h \
+	lib/heap/space/space.c lib/heap/space/space.h \
+	lib/heap/space/types.h \
+	lib/heap/span/arena.c lib/heap/span/arena.h \
+	lib/heap/span/flush.c lib/heap/span/flush.h \
+	lib/heap/span/large.c lib/heap/span/large.h \
+	lib/heap/span/live.h \
+	lib/heap/span/misuse.h \
+	lib/heap/span/remote_free.c lib/heap/span/remote_free.h \
+	lib/heap/span/restore.c \
+	lib/heap/span/span.c lib/heap/span/span.h \
+	lib/heap/span/span_lists.c lib/heap/span/span_lists.h \
+	lib/heap/thread/bins.h \
+	lib/heap/thread/cache.c lib/heap/thread/cache.h \
+	lib/heap/thread/check.c lib/heap/thread/check.h \
+	lib/heap/thread/region_cache.c lib/heap/thread/region_cache.h \
+	lib/heap/thread/route.c lib/heap/thread/route.h \
+	lib/heap/thread/thread.c lib/heap/thread/thread.h \
+	lib/os/core/assert.c lib/os/core/assert.h \
+	lib/os/core/clock.h \
+	lib/os/core/compiler.h \
+	lib/os/core/lock.c lib/os/core/lock.h \
+	lib/os/core/memory.c lib/os/core/memory.h \
+	lib/os/core/metadata.c lib/os/core/metadata.h \
+	lib/os/core/output.c lib/os/core/output.h \
+	lib/os/core/syscall.h \
+	lib/os/core/vector.h \
+	lib/os/file/descriptor.c lib/os/file/descriptor.h \
+	policies/arithmetic.h \
+	policies/heap/allowance.h \
+	policies/heap/borrowing.h \
+	policies/heap/cache_depth.h \
+	policies/heap/density.c policies/heap/density.h \
+	policies/heap/padding.h \
+	policies/heap/page_cost.c policies/heap/page_cost.h \
+	policies/heap/resize.h \
+	policies/heap/retain.c policies/heap/retain.h \
+	policies/heap/sampling.h \
+	policies/heap/size_class.c policies/heap/size_class.h \
+	policies/heap/zero_probe.h
 
 library_sources += \
+	lib/base/bitset.c lib/base/bitset.h \
+	lib/base/json.c lib/base/json.h \
+	lib/base/option_checks.c lib/base/option_checks.h \
+	lib/base/path.c lib/base/path.h \
+	lib/base/report_sink.c lib/base/report_sink.h \
+	lib/base/table.c lib/base/table.h \
+	lib/heap/binding.c lib/heap/binding.h \
+	lib/heap/reclaim/defragment.c lib/heap/reclaim/defragment.h \
+	lib/heap/reclaim/idle.c lib/heap/reclaim/idle.h \
+	lib/heap/thread/all_locks.c lib/heap/thread/all_locks.h \
+	lib/os/file/child_liveness.c lib/os/file/child_liveness.h \
+	lib/os/file/file.c lib/os/file/file.h \
+	lib/os/file/file_lock.c lib/os/file/file_lock.h \
+	lib/os/file/proc.c lib/os/file/proc.h \
+	lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
+	lib/os/kernel_roots/message_queues.c lib/os/kernel_roots/message_queues.h \
+	lib/os/kernel_roots/queued_bytes.c lib/os/kernel_roots/queued_bytes.h \
+	lib/os/kernel_roots/socket.h \
+	lib/os/process/background.c lib/os/process/background.h \
+	lib/os/process/dso.c lib/os/process/dso.h \
+	lib/os/process/faults.c lib/os/process/faults.h \
+	lib/os/process/hosting.c lib/os/process/hosting.h \
+	lib/os/process/imports.c lib/os/process/imports.h \
+	lib/os/process/marker_process.c lib/os/process/marker_process.h \
+	lib/os/process/processors.c lib/os/process/processors.h \
+	lib/os/process/sandbox.c lib/os/process/sandbox.h \
+	lib/os/process/stack.c lib/os/process/stack.h \
+	lib/os/process/stack_switch.c lib/os/process/stack_switch.h \
+	lib/os/process/task.c lib/os/process/task.h \
+	lib/os/process/threads.c lib/os/process/threads.h \
+	lib/os/stop/fuse.c lib/os/stop/fuse.h \
+	lib/os/stop/registers.c lib/os/stop/registers.h \
+	lib/os/stop/release.c lib/os/stop/release.h \
+	lib/os/stop/restart.c lib/os/stop/restart.h \
+	lib/os/stop/seize.c lib/os/stop/seize.h \
+	lib/os/stop/shadow_stack.c lib/os/stop/shadow_stack.h \
+	lib/os/stop/thread_state.c lib/os/stop/thread_state.h \
+	lib/os/stop/tracee.c lib/os/stop/tracee.h \
+	lib/os/stop/tracer.c lib/os/stop/tracer.h \
+	lib/os/stop/trampoline.h \
+	lib/os/stop/trampoline_aarch64.c \
+	lib/os/stop/trampoline_x86_64.c \
+	lib/os/stop/world.c lib/os/stop/world.h \
+	lib/os/vm/dead_stack.c lib/os/vm/dead_stack.h \
+	lib/os/vm/footprint.c lib/os/vm/footprint.h \
+	lib/os/vm/inherit.c lib/os/vm/inherit.h \
+	lib/os/vm/mangling.c lib/os/vm/mangling.h \
+	lib/os/vm/maps.c lib/os/vm/maps.h \
+	lib/os/vm/page_reader.c lib/os/vm/page_reader.h \
+	lib/os/vm/pagemap.c lib/os/vm/pagemap.h \
+	lib/os/vm/pointer_filter.c lib/os/vm/pointer_filter.h \
+	lib/os/vm/protection_keys.c lib/os/vm/protection_keys.h \
+	lib/os/vm/write_tracker.c lib/os/vm/write_tracker.h \
+	policies/heap/defragment.h
+
+library_sources += \
+	lib/leaks/allocation_sites.c lib/leaks/allocation_sites.h \
+	lib/leaks/leak_report.c lib/leaks/leak_report.h \
+	lib/leaks/leaks.c lib/leaks/leaks.h \
+	lib/leaks/unreachable.c lib/leaks/unreachable.h \
+	lib/mark/dirty_set.c lib/mark/dirty_set.h \
+	lib/mark/mark.c lib/mark/mark.h \
+	lib/mark/mark_table.c lib/mark/mark_table.h \
+	lib/mark/pause.c lib/mark/pause.h \
+	lib/mark/ranges.c lib/mark/ranges.h \
+	lib/mark/roots.c lib/mark/roots.h \
+	lib/mark/scan.c lib/mark/scan.h \
+	lib/mark/slice_ranges.h \
+	lib/mark/table_sync.c lib/mark/table_sync.h \
+	lib/mark/try_mark.c lib/mark/try_mark.h \
+	lib/mark/workers.c lib/mark/workers.h \
+	lib/unwind/cursor.h \
+	lib/unwind/eh_frame.c lib/unwind/eh_frame.h \
+	lib/unwind/elf_file.c lib/unwind/elf_file.h \
+	lib/unwind/modules.c lib/unwind/modules.h \
+	lib/unwind/permanent.c lib/unwind/permanent.h \
+	lib/unwind/stacks.c lib/unwind/stacks.h \
+	lib/unwind/symbolizer.c lib/unwind/symbolizer.h
+
+library_sources += \
+	lib/gc/collector.c lib/gc/collector.h \
+	lib/gc/cycle.c lib/gc/cycle.h \
+	lib/gc/mode/dirty_pages.c \
+	lib/gc/mode/marking.h \
+	lib/gc/mode/recollapse.c lib/gc/mode/recollapse.h \
+	lib/gc/mode/snapshot.c \
+	lib/gc/mode/stop_the_world.c \
+	lib/gc/mode/tracking.c lib/gc/mode/tracking.h \
+	lib/gc/mode/uncopied.c lib/gc/mode/uncopied.h \
+	lib/gc/mode/verify.c lib/gc/mode/verify.h \
+	lib/gc/pacer.c lib/gc/pacer.h \
+	lib/gc/planner.c lib/gc/planner.h \
+	lib/gc/stats.c lib/gc/stats.h \
+	lib/gc/sweep.c lib/gc/sweep.h \
+	lib/gc/weak/finalizers.c lib/gc/weak/finalizers.h \
+	lib/gc/weak/links.c lib/gc/weak/links.h \
+	lib/gc/weak/weak.c lib/gc/weak/weak.h \
+	policies/gc/backoff.h \
+	policies/gc/barriers.h \
+	policies/gc/contention.h \
+	policies/gc/generations.h \
+	policies/gc/heap_goal.h \
+	policies/gc/schedule.h \
+	policies/gc/utilization.h
+
+library_sources += \
+	lib/persist/collect/collection.c lib/persist/collect/collection.h \
+	lib/persist/collect/disk_marker.c lib/persist/collect/disk_marker.h \
+	lib/persist/collect/disk_marker_setup.c \
+	lib/persist/collect/disk_scan.c lib/persist/collect/disk_scan.h \
+	lib/persist/collect/mark_state.c lib/persist/collect/mark_state.h \
+	lib/persist/collect/read_cache.c lib/persist/collect/read_cache.h \
+	lib/persist/collect/sweep.c \
+	lib/persist/commit/caches.c lib/persist/commit/caches.h \
+	lib/persist/commit/changes.c lib/persist/commit/changes.h \
+	lib/persist/commit/commit.c lib/persist/commit/commit.h \
+	lib/persist/commit/commit_pause.c lib/persist/commit/commit_pause.h \
+	lib/persist/commit/damage.c lib/persist/commit/damage.h \
+	lib/persist/commit/fork.c lib/persist/commit/fork.h \
+	lib/persist/commit/gather.c lib/persist/commit/gather.h \
+	lib/persist/commit/process_roots.c lib/persist/commit/process_roots.h \
+	lib/persist/commit/schedule.c lib/persist/commit/schedule.h \
+	lib/persist/commit/spill.c lib/persist/commit/spill.h \
+	lib/persist/heap/counts.c lib/persist/heap/counts.h \
+	lib/persist/heap/holes.c lib/persist/heap/holes.h \
+	lib/persist/heap/persistent.h \
+	lib/persist/heap/placement.c lib/persist/heap/placement.h \
+	lib/persist/heap/restore.c \
+	lib/persist/heap/roots.c lib/persist/heap/roots.h \
+	lib/persist/heap/save.c \
+	lib/persist/heap/tables.h \
+	lib/persist/heap/view.c lib/persist/heap/view.h \
+	lib/persist/open.c \
+	lib/persist/pager/checkpoint.c lib/persist/pager/checkpoint.h \
+	lib/persist/pager/checksum.c lib/persist/pager/checksum.h \
+	lib/persist/pager/extents.c lib/persist/pager/extents.h \
+	lib/persist/pager/format.h \
+	lib/persist/pager/header.c lib/persist/pager/header.h \
+	lib/persist/pager/history.c lib/persist/pager/history.h \
+	lib/persist/pager/page_cache.c lib/persist/pager/page_cache.h \
+	lib/persist/pager/pager.c lib/persist/pager/pager.h \
+	lib/persist/pager/snapshots.c lib/persist/pager/snapshots.h \
+	lib/persist/pager/stream.c lib/persist/pager/stream.h \
+	lib/persist/pager/wal.c lib/persist/pager/wal.h \
+	lib/persist/pager/wal_index.c lib/persist/pager/wal_index.h \
+	lib/persist/pager/wal_recovery.c \
+	lib/persist/program.c lib/persist/program.h \
+	policies/persist/checkpoints.h \
+	policies/persist/retention.h
+
+library_sources += \
+	lib/api/collection.c \
+	lib/api/counts.c \
 	lib/api/defragment.c \
 	lib/api/failure.h \
 	lib/api/gc.c \
 	lib/api/options.c \
+	lib/api/persistent.c lib/api/persistent.h \
 	lib/api/phalloc.c \
 	lib/api/regions.c \
+	lib/api/snapshots.c \
 	lib/api/start.c \
 	lib/api/weak.c \
-	lib/base/json.c lib/base/json.h \
-	lib/base/outlet.c lib/base/outlet.h \
-	lib/base/path.c lib/base/path.h \
-	lib/base/table.c lib/base/table.h \
-	lib/heap/binding.c lib/heap/binding.h \
-	lib/heap/defragment.c lib/heap/defragment.h policies/sparseness.h \
-	lib/heap/idle.c lib/heap/idle.h \
-	lib/os/objects.c lib/os/objects.h \
-	lib/os/processors.c lib/os/processors.h \
-	lib/os/stack_switch.c lib/os/stack_switch.h \
-	lib/os/task.c lib/os/task.h
+	lib/observe/classes.c lib/observe/classes.h \
+	lib/observe/gzip.c lib/observe/gzip.h \
+	lib/observe/pprof.c lib/observe/pprof.h \
+	lib/observe/profile.c lib/observe/profile.h \
+	lib/observe/prometheus.c lib/observe/prometheus.h \
+	lib/observe/report.c lib/observe/report.h \
+	lib/observe/statistics.c lib/observe/statistics.h \
+	lib/observe/tally.c lib/observe/tally.h
 
-include lib/heap/local.mk
-include lib/gc/local.mk
-include lib/observe/local.mk
-include lib/persist/local.mk
-include lib/trace/local.mk
+EXTRA_DIST += lib/unwind/archive.ld

@@ -1,16 +1,16 @@
 library_sources += \
-	shim/delete.c \
-	shim/dlopen.c \
-	shim/family.h \
-	shim/foreign.c shim/foreign.h \
-	shim/forward.c shim/forward.h \
-	shim/malloc.c \
-	shim/new.c \
-	shim/operators.h \
-	shim/retarget.c shim/retarget.h \
-	shim/shim.h \
-	shim/signal_stack.c \
-	shim/statistics.c
+	shim/cxx/delete.c \
+	shim/libc/dlopen.c \
+	shim/common/family.h \
+	shim/libc/foreign.c shim/libc/foreign.h \
+	shim/common/forward.c shim/common/forward.h \
+	shim/libc/malloc.c \
+	shim/cxx/new.c \
+	shim/cxx/operators.h \
+	shim/libc/retarget.c shim/libc/retarget.h \
+	shim/common/shim.h \
+	shim/libc/signal_stack.c \
+	shim/libc/statistics.c
 
 EXTRA_DIST += shim/constants_first.ld shim/exports.map
 

@@ -1,14 +1,14 @@
 /* Collecting a persistent heap while its program runs. */
-#include "lib/persist/collection.h"
+#include "lib/persist/collect/collection.h"
 
 #include "lib/api/persistent.h"
-#include "lib/os/clock.h"
+#include "lib/os/core/clock.h"
 
 enum { PAST_END_FLAGS = PHALLOC_HEAP_GC_PAST_END | PHALLOC_HEAP_GC_NO_PAST_END };
 
 static unsigned rules_of(unsigned flags) {
-    return (flags & PHALLOC_HEAP_GC_NO_PAST_END ? 0U : PH_TOUR_PAST_END) |
-           (flags & PHALLOC_HEAP_GC_ALIGNED ? PH_TOUR_ALIGNED : 0U);
+    return (flags & PHALLOC_HEAP_GC_NO_PAST_END ? 0U : PH_RULE_PAST_END) |
+           (flags & PHALLOC_HEAP_GC_ALIGNED ? PH_RULE_ALIGNED : 0U);
 }
 
 int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *options) {
@@ -22,50 +22,50 @@ int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *o
     if ((given.flags & PAST_END_FLAGS) == PAST_END_FLAGS)
         return ph_refuse(NULL, EINVAL, "the options have both PAST_END and NO_PAST_END");
     if (!heap->number)
-        return ph_refuse(heap->store.disk.path, ENOTSUP,
+        return ph_refuse(heap->pager.disk.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST is collected by PHALLOC_GC=collect");
-    struct ph_collection_settings settings =
-        ph_collection_settings(given.memory_bytes ? given.memory_bytes : PH_USUAL_COLLECTION_MEMORY,
-                               rules_of(given.flags));
-    settings.is_beside_program = true;
-    struct ph_trouble trouble;
+    struct ph_collection_settings settings = ph_collection_settings(
+        given.memory_bytes ? given.memory_bytes : PH_DEFAULT_COLLECTION_MEMORY,
+        rules_of(given.flags));
+    settings.is_online = true;
+    struct ph_error error;
     ph_collection_lock(heap);
-    const bool has_begun = heap->life.is_collecting
-                               ? PH_FAIL(&trouble, EALREADY, "a collection is under way already")
-                               : ph_collection_begin(heap, settings, &trouble);
+    const bool has_begun = heap->writer.is_collecting
+                               ? PH_FAIL(&error, EALREADY, "a collection is under way already")
+                               : ph_collection_begin(heap, settings, &error);
     const int is_resumed = has_begun && heap->collection->is_resumed;
     ph_collection_unlock(heap);
-    return has_begun ? is_resumed : ph_outcome(handle, false, &trouble);
+    return has_begun ? is_resumed : ph_outcome(handle, false, &error);
 }
 
 int phalloc_heap_gc_work(phalloc_heap *handle, uint64_t nanoseconds) {
     struct ph_persistent *heap = ph_inside(handle);
     if (!heap || ph_names_region(handle))
         return ph_refuse_heap(handle);
-    struct ph_trouble trouble;
+    struct ph_error error;
     for (const uint64_t start = ph_now();;) {
         ph_collection_lock(heap);
-        const bool succeeded = !heap->life.is_collecting || ph_collection_step(heap, &trouble);
-        const int has_more = heap->life.is_collecting;
+        const bool succeeded = !heap->writer.is_collecting || ph_collection_step(heap, &error);
+        const int has_more = heap->writer.is_collecting;
         ph_collection_unlock(heap);
         if (!has_more || ph_now() - start >= nanoseconds)
-            return succeeded ? has_more : ph_outcome(handle, false, &trouble);
+            return succeeded ? has_more : ph_outcome(handle, false, &error);
     }
 }
 
 int phalloc_heap_gc_cancel(phalloc_heap *handle) {
     struct ph_persistent *heap = ph_inside(handle);
-    struct ph_trouble trouble;
+    struct ph_error error;
     if (!heap || ph_names_region(handle))
         return ph_refuse_heap(handle);
     ph_collection_lock(heap);
-    const bool is_cancelled = ph_collection_cancel(heap, &trouble);
+    const bool is_cancelled = ph_collection_cancel(heap, &error);
     ph_collection_unlock(heap);
-    return ph_outcome(handle, is_cancelled, &trouble);
+    return ph_outcome(handle, is_cancelled, &error);
 }
 
 static phalloc_heap_gc_report report_of(const struct ph_collection *collection) {
-    const struct ph_progress *progress = &collection->tour.progress;
+    const struct ph_disk_progress *progress = &collection->marker.progress;
     return (phalloc_heap_gc_report){
         .stage = collection->is_complete   ? PHALLOC_HEAP_GC_DONE
                  : collection->is_sweeping ? PHALLOC_HEAP_GC_SWEEPING
@@ -88,7 +88,7 @@ int phalloc_heap_gc_get_report(phalloc_heap *handle, phalloc_heap_gc_report *rep
     if (!heap || ph_names_region(handle) || !report)
         return ph_refuse_heap(handle);
     ph_collection_lock(heap);
-    *report = heap->life.is_collecting || (heap->collection && heap->collection->is_complete)
+    *report = heap->writer.is_collecting || (heap->collection && heap->collection->is_complete)
                   ? report_of(heap->collection)
                   : (phalloc_heap_gc_report){0};
     ph_collection_unlock(heap);

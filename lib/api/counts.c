@@ -1,20 +1,20 @@
 /* Reference counts of persistent blocks. */
-#include "lib/persist/counts.h"
+#include "lib/persist/heap/counts.h"
 
 #include "lib/api/persistent.h"
 
 static long add(const void *block, int change) {
     phalloc_heap *heap = phalloc_heap_of(block);
-    struct ph_trouble trouble;
+    struct ph_error error;
     uint64_t references;
     if (!heap || ph_names_region(heap))
         return ph_refuse(NULL, EINVAL, "the address is in no persistent heap");
     if (!ph_inside(heap)->number)
-        return ph_refuse(ph_inside(heap)->store.disk.path, ENOTSUP,
+        return ph_refuse(ph_inside(heap)->pager.disk.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST has no reference counts");
-    return ph_counts_add(ph_inside(heap), block, change, &references, &trouble)
+    return ph_counts_add(ph_inside(heap), block, change, &references, &error)
                ? (long)references
-               : ph_outcome(heap, false, &trouble);
+               : ph_outcome(heap, false, &error);
 }
 
 long phalloc_retain(void *block) {

@@ -3,13 +3,13 @@
 #include "lib/api/phalloc.h"
 #include "lib/base/options.h"
 #include "lib/gc/collector.h"
-#include "lib/gc/finalizers.h"
-#include "lib/gc/leaks.h"
-#include "lib/gc/pause.h"
-#include "lib/gc/record.h"
-#include "lib/heap/extent.h"
+#include "lib/gc/stats.h"
+#include "lib/gc/weak/finalizers.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
+#include "lib/heap/space/extent.h"
+#include "lib/leaks/leaks.h"
+#include "lib/mark/pause.h"
 
 static struct ph_space *const space = &ph_ordinary_space;
 
@@ -30,7 +30,7 @@ static void attend_to_finalizers(void) {
     const int saved_errno = errno;
     is_attending = true;
     void (*const announce)(void) = own.finalizers_due;
-    const uint64_t cycle = ph_cycles_done();
+    const uint64_t cycle = ph_collector_cycles_done();
     if (!own.finalize_on_demand)
         ph_finalizers_run();
     else if (announce && atomic_exchange(&announced_cycle, cycle) != cycle)
@@ -121,9 +121,9 @@ void *phalloc_gc_realloc(void *block, size_t size) {
     if (ph_heap_find(block, &usable, &kind) != block)
         ph_abort_not_a_block(block);
     void *resized = make_room(ph_excess(size, usable)) ? ph_heap_reallocate(block, size) : NULL;
-    /* A large block that shrinks is cut to within a slot of its size. */
+    /* A large block that shrinks is cut to within a slice of its size. */
     if (resized && kind == PH_KIND_ORDINARY)
-        zero_rest(resized, ph_min(size, usable), size > usable ? SIZE_MAX : PH_SLOT_SIZE);
+        zero_rest(resized, ph_min(size, usable), size > usable ? SIZE_MAX : PH_SLICE_SIZE);
     if (PH_LIKELY(resized))
         return resized;
     if ((resized = out_of_memory(size))) {
@@ -150,19 +150,19 @@ int phalloc_gc_collect(void) {
 }
 
 void phalloc_gc_disable(void) {
-    ph_collector_restrain(PH_RESTRAINT_DISABLE);
+    ph_collector_inhibit(PH_INHIBIT_DISABLE);
 }
 
 void phalloc_gc_enable(void) {
-    ph_collector_release(PH_RESTRAINT_DISABLE);
+    ph_collector_uninhibit(PH_INHIBIT_DISABLE);
 }
 
 void phalloc_gc_hold(void) {
-    ph_collector_restrain(PH_RESTRAINT_HOLD);
+    ph_collector_inhibit(PH_INHIBIT_HOLD);
 }
 
 void phalloc_gc_release(void) {
-    ph_collector_release(PH_RESTRAINT_HOLD);
+    ph_collector_uninhibit(PH_INHIBIT_HOLD);
 }
 
 int phalloc_gc_work(uint64_t nanoseconds) {
@@ -191,7 +191,7 @@ void phalloc_gc_remove_roots(const void *start, size_t size) {
 }
 
 void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
-    const struct ph_cycle_settings cycles = ph_collector_settings();
+    const struct ph_collector_config cycles = ph_collector_settings();
     *settings = (phalloc_gc_settings){
         .growth_percent = cycles.pacing.growth_percent,
         .min_bytes = cycles.pacing.min_bytes,
@@ -204,8 +204,8 @@ void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
 }
 
 void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
-    ph_collector_configure((struct ph_cycle_settings){
-        .pacing = {ph_clamp(settings->growth_percent, 1, PH_MOST_GROWTH_PERCENT),
+    ph_collector_configure((struct ph_collector_config){
+        .pacing = {ph_clamp(settings->growth_percent, 1, PH_MAX_GROWTH_PERCENT),
                    settings->min_bytes},
         .plain_stacks = settings->plain_stacks,
     });
@@ -217,10 +217,10 @@ void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
 
 void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics) {
     struct ph_counters counters;
-    const size_t disabled = ph_collector_count(&counters);
+    const size_t disabled = ph_collector_read_counters(&counters);
     const size_t used = ph_used_bytes(space);
-    const size_t slots =
-        ph_load(&space->taken_slots) + ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slots);
+    const size_t slices =
+        ph_load(&space->taken_slices) + ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slices);
     *statistics = (phalloc_gc_statistics){
         .cycles = counters.cycles,
         .skipped_cycles =
@@ -229,7 +229,7 @@ void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics) {
         .reclaimed_bytes = counters.reclaimed_bytes,
         .live_bytes = counters.live_bytes,
         .used_bytes = used,
-        .heap_bytes = ph_max(ph_slot_bytes(slots), used),
+        .heap_bytes = ph_max(ph_slice_bytes(slices), used),
         .finalizers_due = ph_finalizers_due(),
         .disabled = disabled,
     };

@@ -4,8 +4,8 @@
 #include "lib/api/persistent.h"
 #include "lib/base/locks.h"
 #include "lib/gc/collector.h"
-#include "lib/heap/purge.h"
-#include "lib/heap/thread.h"
+#include "lib/heap/reclaim/purge.h"
+#include "lib/heap/thread/thread.h"
 
 #include <string.h>
 
@@ -70,7 +70,7 @@ int phalloc_option_set(const char *name, const char *value) {
     if (!is_set)
         return refuse(EINVAL, name, value, "expected ", option->accepted);
 
-    ph_collector_reconsider();
+    ph_collector_reload_options();
     /* The cushion may have shrunk, and the program may not free again for a long time. */
     ph_purge_if_due(&ph_ordinary_space, 0);
     return 0;

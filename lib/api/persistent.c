@@ -4,20 +4,20 @@
 #include "lib/api/failure.h"
 #include "lib/heap/binding.h"
 #include "lib/heap/heap.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/region_cache.h"
-#include "lib/persist/collection.h"
-#include "lib/persist/commit.h"
-#include "lib/persist/placement.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/region_cache.h"
+#include "lib/persist/collect/collection.h"
+#include "lib/persist/commit/commit.h"
+#include "lib/persist/heap/placement.h"
+#include "lib/persist/heap/roots.h"
 #include "lib/persist/program.h"
-#include "lib/persist/roots.h"
 
 #include <string.h>
 
 /* A longer path loses its start, so that the cause always fits. */
 enum { SHOWN_BYTES = 200 };
 
-int ph_refuse(const char *path, int error, const char *clause) {
+int ph_refuse(const char *path, int code, const char *clause) {
     struct ph_output text = {.descriptor = -1};
     if (path) {
         const size_t skipped = ph_excess(strlen(path), SHOWN_BYTES);
@@ -25,22 +25,23 @@ int ph_refuse(const char *path, int error, const char *clause) {
     }
     ph_print(&text, "%s", clause);
     memcpy(ph_thread_attach(PH_KIND_ORDINARY)->last_error, text.buffer, PH_LAST_ERROR_SIZE - 1);
-    return ph_fail(error);
+    return ph_fail(code);
 }
 
-int ph_report(const char *path, const struct ph_trouble *trouble) {
-    return ph_refuse(path, trouble->error, trouble->text.buffer);
+int ph_report(const char *path, const struct ph_error *error) {
+    return ph_refuse(path, error->code, error->text.buffer);
 }
 
 const char *phalloc_last_error(void) {
     return ph_thread_cache->last_error;
 }
 
-static const char *take_options(const phalloc_open_options *options, struct ph_settings *settings) {
+static const char *take_options(const phalloc_open_options *options,
+                                struct ph_open_settings *settings) {
     const unsigned flags = options->flags;
     const bool read_only = flags & PHALLOC_OPEN_READ_ONLY || options->snapshot;
     const bool exists = read_only || flags & PHALLOC_OPEN_EXISTING;
-    *settings = (struct ph_settings){
+    *settings = (struct ph_open_settings){
         .presence = exists                     ? PH_OPEN_EXISTING
                     : flags & PHALLOC_OPEN_NEW ? PH_OPEN_NEW
                                                : PH_OPEN_OR_CREATE,
@@ -50,8 +51,8 @@ static const char *take_options(const phalloc_open_options *options, struct ph_s
         .address = (uintptr_t)options->address,
         .snapshot = options->snapshot,
         .budget = options->memory_bytes,
-        .patience = PH_PATIENCE,
-        .retention = {options->keep_snapshots ? options->keep_snapshots : PH_USUAL_KEPT,
+        .lock_timeout = PH_WRITER_LOCK_TIMEOUT,
+        .retention = {options->keep_snapshots ? options->keep_snapshots : PH_DEFAULT_KEPT,
                       ph_min(options->keep_seconds, UINT64_MAX / PH_SECOND) * PH_SECOND},
     };
     uint64_t unknown = flags & ~(2U * PHALLOC_OPEN_UNTRACKED - 1);
@@ -64,16 +65,16 @@ static const char *take_options(const phalloc_open_options *options, struct ph_s
 }
 
 phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options) {
-    struct ph_settings settings;
-    struct ph_trouble trouble;
+    struct ph_open_settings settings;
+    struct ph_error error;
     const char *fault = take_options(options ? options : &(phalloc_open_options){0}, &settings);
     if (!path || fault) {
         ph_refuse(path, EINVAL, path ? fault : "the path is NULL");
         return NULL;
     }
-    struct ph_persistent *heap = ph_persistent_open(path, &settings, false, &trouble);
+    struct ph_persistent *heap = ph_persistent_open(path, &settings, false, &error);
     if (!heap)
-        ph_report(path, &trouble);
+        ph_report(path, &error);
     return (phalloc_heap *)heap;
 }
 
@@ -88,19 +89,19 @@ phalloc_heap *phalloc_persistent_heap(void) {
 }
 
 int phalloc_commit(phalloc_heap *heap) {
-    struct ph_trouble trouble;
+    struct ph_error error;
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
     ph_commit_lock(ph_inside(heap));
-    const bool committed = ph_commit(ph_inside(heap), PH_COMMIT_ASKED, &trouble);
+    const bool committed = ph_commit(ph_inside(heap), PH_COMMIT_EXPLICIT, &error);
     ph_commit_unlock(ph_inside(heap));
-    return ph_outcome(heap, committed, &trouble);
+    return ph_outcome(heap, committed, &error);
 }
 
 static int close_heap(struct ph_persistent *heap, bool commits) {
-    struct ph_trouble trouble;
+    struct ph_error error;
     char path[PATH_MAX];
-    memcpy(path, heap->store.disk.path, sizeof path);
+    memcpy(path, heap->pager.disk.path, sizeof path);
     if (ph_others_route_to(heap->space))
         return ph_refuse(path, EBUSY,
                          "another thread's malloc is routed to the heap, which stays open");
@@ -109,7 +110,7 @@ static int close_heap(struct ph_persistent *heap, bool commits) {
     ph_collection_lock(heap);
     ph_collection_stop(heap, commits);
     ph_collection_unlock(heap);
-    return ph_persistent_close(heap, commits, &trouble) ? 0 : ph_report(path, &trouble);
+    return ph_persistent_close(heap, commits, &error) ? 0 : ph_report(path, &error);
 }
 
 int phalloc_close(phalloc_heap *heap) {
@@ -127,15 +128,15 @@ int phalloc_abandon(phalloc_heap *heap) {
 }
 
 int phalloc_verify(phalloc_heap *heap) {
-    struct ph_trouble trouble;
+    struct ph_error error;
     return ph_is_open(heap)
-               ? ph_outcome(heap, ph_persistent_verify(ph_inside(heap), &trouble), &trouble)
+               ? ph_outcome(heap, ph_persistent_verify(ph_inside(heap), &error), &error)
                : ph_refuse_heap(heap);
 }
 
-static bool may_grow(const struct ph_persistent *heap, size_t size, struct ph_trouble *trouble) {
+static bool may_grow(const struct ph_persistent *heap, size_t size, struct ph_error *error) {
     ph_lock(&ph_heap_files_lock);
-    const bool has_room = ph_placement_may_grow(heap, size, trouble);
+    const bool has_room = ph_placement_may_grow(heap, size, error);
     ph_unlock(&ph_heap_files_lock);
     return has_room;
 }
@@ -152,13 +153,13 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
     }
     struct ph_persistent *heap = ph_inside(handle);
     const char *refusal = ph_persistent_refusal(heap);
-    struct ph_trouble trouble;
+    struct ph_error error;
     if (refusal)
-        ph_refuse(heap->store.disk.path, heap->image.read_only ? EROFS : ENOMEM, refusal);
-    else if (!may_grow(heap, size, &trouble))
-        ph_report(heap->store.disk.path, &trouble);
+        ph_refuse(heap->pager.disk.path, heap->backing.read_only ? EROFS : ENOMEM, refusal);
+    else if (!may_grow(heap, size, &error))
+        ph_report(heap->pager.disk.path, &error);
     else
-        ph_refuse(heap->store.disk.path, ENOMEM,
+        ph_refuse(heap->pager.disk.path, ENOMEM,
                   "the heap cannot grow by so much: memory, the disk, PHALLOC_LIMIT or another "
                   "mapping is in the way");
     return NULL;
@@ -168,7 +169,7 @@ static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignm
     void *block = NULL;
     if (ph_is_live_region(heap))
         block = ph_region_allocate(ph_region_inside(heap), size, alignment, zeroed);
-    else if (ph_is_open(heap) && !ph_inside(heap)->image.read_only)
+    else if (ph_is_open(heap) && !ph_inside(heap)->backing.read_only)
         block = zeroed ? ph_heap_allocate_zeroed_in(ph_inside(heap)->space, size)
                        : ph_heap_allocate_aligned_in(ph_inside(heap)->space, size, alignment);
     return PH_LIKELY(block) ? block : refuse_memory(heap, size);
@@ -177,7 +178,7 @@ static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignm
 PH_INLINE void *allocate_cached(const phalloc_heap *heap, size_t size) {
     if (ph_names_region(heap))
         return ph_region_allocate_cached(ph_region_inside(heap), size);
-    return PH_LIKELY(heap) ? ph_guest_allocate_cached(ph_inside(heap)->number, size) : NULL;
+    return PH_LIKELY(heap) ? ph_secondary_allocate_cached(ph_inside(heap)->number, size) : NULL;
 }
 
 void *phalloc_heap_malloc(phalloc_heap *heap, size_t size) {
@@ -201,7 +202,7 @@ void *phalloc_heap_aligned_alloc(phalloc_heap *heap, size_t alignment, size_t si
 }
 
 static struct ph_space *space_of(const void *address) {
-    return ph_heap_contains(address) ? &ph_ordinary_space : ph_guest_at(address);
+    return ph_heap_contains(address) ? &ph_ordinary_space : ph_secondary_space_at(address);
 }
 
 static struct ph_space *space_of_block(const void *block, const char *function) {
@@ -212,7 +213,7 @@ static struct ph_space *space_of_block(const void *block, const char *function) 
 }
 
 void phalloc_heap_free(void *block) {
-    if (block && !ph_guest_free_cached(block))
+    if (block && !ph_secondary_free_cached(block))
         ph_heap_free_in(space_of_block(block, __func__), block);
 }
 
@@ -224,18 +225,18 @@ void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size) {
 }
 
 phalloc_heap *phalloc_heap_of(const void *address) {
-    const struct ph_region_heap *region = ph_region_at(address);
+    const struct ph_region *region = ph_region_at(address);
     if (region)
         return ph_region_handle(region);
     const struct ph_space *space = space_of(address);
-    return space && space->image ? (phalloc_heap *)ph_persistent_of(space->image) : NULL;
+    return space && space->backing ? (phalloc_heap *)ph_persistent_of(space->backing) : NULL;
 }
 
 static phalloc_heap *routed_heap(void) {
     if (ph_routed_region())
         return ph_region_handle(ph_routed_region());
     const struct ph_space *space = ph_routed_space();
-    return space->number ? (phalloc_heap *)ph_persistent_of(space->image) : NULL;
+    return space->number ? (phalloc_heap *)ph_persistent_of(space->backing) : NULL;
 }
 
 static PH_COLD int refuse_route(const char *function) {
@@ -252,9 +253,9 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
     const bool is_region = ph_is_live_region(heap);
     if (heap && !is_region && !ph_is_open(heap))
         return ph_refuse_heap(heap);
-    if (ph_is_open(heap) && ph_inside(heap)->image.read_only)
-        return ph_refuse(ph_inside(heap)->store.disk.path, EROFS, "the heap is read-only");
-    const char *unserved = heap ? ph_unserved_function() : NULL;
+    if (ph_is_open(heap) && ph_inside(heap)->backing.read_only)
+        return ph_refuse(ph_inside(heap)->pager.disk.path, EROFS, "the heap is read-only");
+    const char *unserved = heap ? ph_foreign_allocation_function() : NULL;
     if (unserved)
         return refuse_route(unserved);
     if (is_region ? !ph_route_to_region(ph_region_inside(heap))
@@ -266,18 +267,18 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
 }
 
 static int leave(phalloc_heap *heap, bool succeeded) {
-    struct ph_trouble trouble;
-    return ph_outcome(heap, ph_store_leave(ph_inside(heap), succeeded, &trouble), &trouble);
+    struct ph_error error;
+    return ph_outcome(heap, ph_persistent_leave(ph_inside(heap), succeeded, &error), &error);
 }
 
 void *phalloc_root_get(phalloc_heap *heap, const char *name) {
     void *address = NULL;
     if (!ph_is_open(heap))
         ph_refuse_heap(heap);
-    else if (leave(heap, ph_store_enter(ph_inside(heap)) &&
+    else if (leave(heap, ph_persistent_enter(ph_inside(heap)) &&
                              ph_root_get(ph_inside(heap), name, &address)) == 0 &&
              !address)
-        ph_refuse(ph_inside(heap)->store.disk.path, ENOENT, "no root has that name");
+        ph_refuse(ph_inside(heap)->pager.disk.path, ENOENT, "no root has that name");
     return address;
 }
 
@@ -285,14 +286,14 @@ int phalloc_root_set(phalloc_heap *heap, const char *name, void *block) {
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
     return leave(heap,
-                 ph_store_enter(ph_inside(heap)) && ph_root_set(ph_inside(heap), name, block));
+                 ph_persistent_enter(ph_inside(heap)) && ph_root_set(ph_inside(heap), name, block));
 }
 
 long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
     if (!ph_is_open(heap) || (capacity && !roots))
         return ph_refuse_heap(heap);
     size_t count = 0;
-    bool listed = ph_store_enter(ph_inside(heap)) && ph_roots_count(ph_inside(heap), &count);
+    bool listed = ph_persistent_enter(ph_inside(heap)) && ph_roots_count(ph_inside(heap), &count);
     for (size_t index = 0; listed && index < ph_min(count, capacity); index++) {
         struct ph_root root;
         listed = ph_root_at(ph_inside(heap), index, &root);
@@ -314,24 +315,24 @@ int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *sta
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
     struct ph_persistent *inside = ph_inside(heap);
-    const struct ph_session *session = &inside->store.session;
-    struct ph_disk_size size = {0};
+    const struct ph_session *session = &inside->pager.session;
+    struct ph_file_size size = {0};
     ph_commit_lock(inside);
-    if (ph_store_enter(inside))
-        ph_disk_measure(&inside->store.disk, &size);
+    if (ph_persistent_enter(inside))
+        ph_file_get_size(&inside->pager.disk, &size);
     *statistics = (phalloc_heap_statistics){
         .address = (void *)ph_base(inside->space),
-        .heap_bytes = ph_slot_bytes(ph_slot_count(inside->space)),
+        .heap_bytes = ph_slice_bytes(ph_slice_count(inside->space)),
         .file_bytes = size.occupied,
-        .log_bytes = session->log_end * PH_PAGE,
-        .commits = inside->life.commits,
+        .log_bytes = session->wal_end * PH_PAGE,
+        .commits = inside->writer.commits,
         .checkpoints = session->checkpoints,
-        .spills = inside->life.spills,
+        .spills = inside->writer.spills,
         .written_bytes = session->written_bytes,
-        .pause_nanoseconds = inside->life.pause_time,
-        .is_tracked = inside->life.is_tracked,
+        .pause_nanoseconds = inside->writer.pause_time,
+        .is_tracked = inside->writer.is_tracked,
     };
-    ph_unlock(inside->store.lock);
+    ph_unlock(inside->pager.lock);
     ph_commit_unlock(inside);
     return 0;
 }

@@ -3,19 +3,19 @@
 
 #include "lib/api/phalloc.h"
 #include "lib/heap/region.h"
-#include "lib/persist/persistent.h"
+#include "lib/persist/heap/persistent.h"
 
 /* A region's handle is odd, so it takes no load to tell it from a persistent heap's. */
 static inline bool ph_names_region(const phalloc_heap *heap) {
     return (uintptr_t)heap & 1;
 }
 
-static inline phalloc_heap *ph_region_handle(const struct ph_region_heap *region) {
+static inline phalloc_heap *ph_region_handle(const struct ph_region *region) {
     return (phalloc_heap *)((uintptr_t)region + 1);
 }
 
-static inline struct ph_region_heap *ph_region_inside(const phalloc_heap *heap) {
-    return (struct ph_region_heap *)((uintptr_t)heap - 1);
+static inline struct ph_region *ph_region_inside(const phalloc_heap *heap) {
+    return (struct ph_region *)((uintptr_t)heap - 1);
 }
 
 /* A region that has been destroyed is noticed until another is created. */
@@ -28,7 +28,7 @@ static inline struct ph_persistent *ph_inside(const phalloc_heap *heap) {
 }
 
 /* Sets errno and this thread's last error, and returns -1. `path` may be NULL. */
-int ph_report(const char *path, const struct ph_trouble *trouble);
+int ph_report(const char *path, const struct ph_error *error);
 
 /* The same for a fixed clause. */
 int ph_refuse(const char *path, int error, const char *clause);
@@ -54,6 +54,6 @@ static inline int ph_refuse_heap(const phalloc_heap *heap) {
 }
 
 static inline int ph_outcome(const phalloc_heap *heap, bool succeeded,
-                             const struct ph_trouble *trouble) {
-    return succeeded ? 0 : ph_report(ph_inside(heap)->store.disk.path, trouble);
+                             const struct ph_error *error) {
+    return succeeded ? 0 : ph_report(ph_inside(heap)->pager.disk.path, error);
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 phalloc_heap *phalloc_region_create(void) {
-    const struct ph_region_heap *region = ph_region_create();
+    const struct ph_region *region = ph_region_create();
     if (region)
         return ph_region_handle(region);
     ph_refuse(NULL, ENOMEM, "there is no memory for another region");

@@ -1,11 +1,11 @@
 /* Snapshots of persistent heaps. */
-#include "lib/persist/snapshots.h"
+#include "lib/persist/pager/snapshots.h"
 
 #include "lib/api/persistent.h"
-#include "lib/persist/commit.h"
-#include "lib/persist/heirs.h"
-#include "lib/persist/history.h"
-#include "lib/persist/upkeep.h"
+#include "lib/persist/commit/commit.h"
+#include "lib/persist/commit/fork.h"
+#include "lib/persist/commit/schedule.h"
+#include "lib/persist/pager/history.h"
 
 #include <string.h>
 
@@ -16,44 +16,46 @@ struct change {
 };
 
 static bool apply(struct ph_persistent *heap, struct change *change) {
-    struct ph_store *store = &heap->store;
+    struct ph_pager *pager = &heap->pager;
     switch (change->what) {
     case KEEP:
-        change->number = store->session.state.transaction + 1;
-        return ph_snapshot_keep(store, change->name, heap->life.settings.retention);
+        change->number = pager->session.state.transaction + 1;
+        return ph_snapshot_create(pager, change->name, heap->writer.settings.retention);
     case RENAME:
-        return ph_snapshot_rename(store, change->which, change->name);
+        return ph_snapshot_rename(pager, change->which, change->name);
     case DROP:
-        if (!ph_snapshot_drop(store, change->which))
+        if (!ph_snapshot_drop(pager, change->which))
             return false;
-        ph_upkeep_checkpoint(heap);
+        ph_persistent_checkpoint(heap);
         return true;
     default:
-        return ph_snapshot_pin(store, change->which, change->what == PIN);
+        return ph_snapshot_pin(pager, change->which, change->what == PIN);
     }
 }
 
 /* A bad name must not cost the caller a commit that it did not ask for by itself. */
 static bool prepare(struct ph_persistent *heap, const struct change *change,
-                    struct ph_trouble *trouble) {
-    return ph_heir_claim(heap, true, trouble) &&
+                    struct ph_error *error) {
+    return ph_become_writer(heap, true, error) &&
            (change->what != KEEP ||
-            (ph_store_leave(
-                 heap, ph_store_enter(heap) && ph_snapshot_may_name(&heap->store, change->name),
-                 trouble) &&
-             ph_commit(heap, PH_COMMIT_ASKED, trouble)));
+            (ph_persistent_leave(heap,
+                                 ph_persistent_enter(heap) &&
+                                     ph_snapshot_may_name(&heap->pager, change->name),
+                                 error) &&
+             ph_commit(heap, PH_COMMIT_EXPLICIT, error)));
 }
 
 static int make(phalloc_heap *handle, struct change *change) {
     struct ph_persistent *heap = ph_inside(handle);
-    struct ph_trouble trouble;
+    struct ph_error error;
     if (!ph_is_open(handle) || (change->what != KEEP && !change->which))
         return ph_refuse_heap(handle);
     ph_commit_lock(heap);
-    const bool made = prepare(heap, change, &trouble) &&
-                      ph_store_leave(heap, ph_store_enter(heap) && apply(heap, change), &trouble);
+    const bool made =
+        prepare(heap, change, &error) &&
+        ph_persistent_leave(heap, ph_persistent_enter(heap) && apply(heap, change), &error);
     ph_commit_unlock(heap);
-    return ph_outcome(handle, made, &trouble);
+    return ph_outcome(handle, made, &error);
 }
 
 int64_t phalloc_snapshot_keep(phalloc_heap *heap, const char *name) {
@@ -73,39 +75,40 @@ int phalloc_snapshot_drop(phalloc_heap *heap, const char *snapshot) {
     return make(heap, &(struct change){.what = DROP, .which = snapshot});
 }
 
-static bool list(struct ph_store *store, phalloc_snapshot *snapshots, size_t capacity,
+static bool list(struct ph_pager *pager, phalloc_snapshot *snapshots, size_t capacity,
                  size_t *count) {
-    if (!ph_history_index(store))
+    if (!ph_history_load(pager))
         return false;
-    *count = ph_snapshot_count(store);
+    *count = ph_snapshot_count(pager);
     capacity = ph_min(capacity, *count);
     for (size_t index = 0; index < capacity; index++) {
-        const struct ph_snapshot *kept = ph_snapshot_at(store, index);
+        const struct ph_snapshot *kept = ph_snapshot_at(pager, index);
         snapshots[index] = (phalloc_snapshot){.number = kept->state.transaction,
                                               .nanoseconds = kept->state.time,
                                               .pinned = kept->pinned != 0};
         _Static_assert(sizeof kept->name == sizeof snapshots->name, "the header gives the limit");
         memcpy(snapshots[index].name, kept->name, sizeof kept->name);
     }
-    return !capacity || ph_history_weigh(store, &snapshots->own_bytes, sizeof *snapshots, capacity);
+    return !capacity ||
+           ph_history_exclusive_bytes(pager, &snapshots->own_bytes, sizeof *snapshots, capacity);
 }
 
 long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t capacity) {
     struct ph_persistent *heap = ph_inside(handle);
-    struct ph_trouble trouble;
+    struct ph_error error;
     size_t count = 0;
     if (!ph_is_open(handle) || (capacity && !snapshots))
         return ph_refuse_heap(handle);
     ph_commit_lock(heap);
-    const bool listed = ph_store_leave(
-        heap, ph_store_enter(heap) && list(&heap->store, snapshots, capacity, &count), &trouble);
+    const bool listed = ph_persistent_leave(
+        heap, ph_persistent_enter(heap) && list(&heap->pager, snapshots, capacity, &count), &error);
     ph_commit_unlock(heap);
-    return ph_outcome(handle, listed, &trouble) == 0 ? (long)count : -1;
+    return ph_outcome(handle, listed, &error) == 0 ? (long)count : -1;
 }
 
 int phalloc_snapshot_restore(const char *path, const char *snapshot) {
-    struct ph_trouble trouble;
+    struct ph_error error;
     if (!path || !snapshot)
         return ph_refuse_null();
-    return ph_persistent_restore(path, snapshot, &trouble) ? 0 : ph_report(path, &trouble);
+    return ph_persistent_restore(path, snapshot, &error) ? 0 : ph_report(path, &error);
 }

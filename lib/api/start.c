@@ -8,19 +8,19 @@
  */
 #include "lib/base/option_checks.h"
 #include "lib/gc/collector.h"
-#include "lib/gc/leaks.h"
-#include "lib/gc/pause.h"
-#include "lib/gc/record.h"
-#include "lib/heap/guest.h"
+#include "lib/gc/stats.h"
 #include "lib/heap/heap.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/idle.h"
+#include "lib/heap/reclaim/idle.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/route.h"
+#include "lib/leaks/leaks.h"
+#include "lib/mark/pause.h"
 #include "lib/observe/profile.h"
 #include "lib/observe/statistics.h"
-#include "lib/os/background.h"
-#include "lib/os/descriptor.h"
-#include "lib/os/output.h"
-#include "lib/os/sandbox.h"
+#include "lib/os/core/output.h"
+#include "lib/os/file/descriptor.h"
+#include "lib/os/process/background.h"
+#include "lib/os/process/sandbox.h"
 #include "lib/persist/program.h"
 
 #include <errno.h>
@@ -41,17 +41,17 @@
 static bool is_plain = true;
 
 static void start_collector(void) {
-    ph_record_prepare();
+    ph_collector_open_log();
     if (ph_option_awaiting_collector(&ph_options))
-        ph_stderr_hold();
+        ph_stderr_keep();
     if (ph_options.gc != PH_GC_OFF)
-        ph_sandbox_note_start();
+        ph_sandbox_init();
     if (ph_options.gc == PH_GC_COLLECT) {
         ph_collector_start();
     } else if (ph_options.gc == PH_GC_LEAKS) {
         ph_pause_start();
         ph_leaks_start();
-        ph_hooks.note = ph_leaks_note;
+        ph_hooks.note = ph_leaks_on_allocation;
     }
 }
 
@@ -71,7 +71,7 @@ static void start_with_features(void) {
     ph_profile_prepare();
     ph_idle_prepare();
     if (ph_options.persist.length) {
-        ph_sandbox_note_start();
+        ph_sandbox_init();
         ph_program_start();
     }
     start_collector();

@@ -1,10 +1,10 @@
 /* The part of phalloc.h that learns of a block's end: finalizers, weak references and links. */
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
-#include "lib/gc/finalizers.h"
-#include "lib/gc/links.h"
+#include "lib/gc/weak/finalizers.h"
+#include "lib/gc/weak/links.h"
 #include "lib/heap/heap.h"
-#include "lib/heap/hooks.h"
+#include "lib/heap/space/hooks.h"
 
 #define SAME(a, b) ((int)(a) == (int)(b))
 _Static_assert(SAME(PHALLOC_FINALIZE_IN_ORDER, PH_IN_ORDER) &&
@@ -42,14 +42,14 @@ size_t phalloc_gc_run_finalizers(void) {
 }
 
 static bool is_link(void *const *link, phalloc_link_life life) {
-    return link && (uintptr_t)link % sizeof *link == 0 && (size_t)life < PH_LINK_LIVES;
+    return link && (uintptr_t)link % sizeof *link == 0 && (size_t)life < PH_LINK_STRENGTHS;
 }
 
 int phalloc_gc_add_link(void **link, const void *target, phalloc_link_life life) {
     if (!is_link(link, life) || !target)
         return ph_fail(EINVAL);
     ph_lock(&ph_collector_lock);
-    const int result = ph_links_add((enum ph_link_life)life, link, target);
+    const int result = ph_links_add((enum ph_link_strength)life, link, target);
     ph_unlock(&ph_collector_lock);
     return result < 0 ? ph_fail(ENOMEM) : result;
 }
@@ -58,7 +58,7 @@ void *phalloc_gc_remove_link(void **link, phalloc_link_life life) {
     if (!is_link(link, life))
         return NULL;
     ph_lock(&ph_collector_lock);
-    void *target = ph_links_remove((enum ph_link_life)life, link);
+    void *target = ph_links_remove((enum ph_link_strength)life, link);
     ph_unlock(&ph_collector_lock);
     return target;
 }

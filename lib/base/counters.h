@@ -1,7 +1,7 @@
 /* The one table of counters, which drives the text report, the JSON report and the C API. */
 #pragma once
 
-#include "lib/os/compiler.h"
+#include "lib/os/core/compiler.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* JSON output without malloc. */
 #pragma once
 
-#include "lib/os/output.h"
+#include "lib/os/core/output.h"
 
 /* The length of the well-formed UTF-8 character that starts the string, or 0. */
 size_t ph_character_length(const char *text);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/os/lock.h"
+#include "lib/os/core/lock.h"
 
 /* Serialises the opening and closing of persistent heaps. */
 extern PH_HIDDEN struct ph_lock ph_heap_files_lock;

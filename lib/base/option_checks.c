@@ -1,6 +1,6 @@
 #include "lib/base/option_checks.h"
 
-#include "lib/os/output.h"
+#include "lib/os/core/output.h"
 
 static void warn_if(bool is_set, const char *name, const char *reason) {
     if (is_set)
@@ -43,7 +43,7 @@ static void check_persist(const struct ph_options *options) {
         return;
     const char *reason = "PHALLOC_PERSIST names no file";
     warn_if(options->persist_interval != 0, "PERSIST_INTERVAL", reason);
-    warn_if(options->persist_keep != PH_USUAL_KEPT, "PERSIST_KEEP", reason);
+    warn_if(options->persist_keep != PH_DEFAULT_KEPT, "PERSIST_KEEP", reason);
     warn_if(options->persist_memory != 0, "PERSIST_MEMORY", reason);
 }
 

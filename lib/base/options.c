@@ -2,7 +2,7 @@
 
 #include "lib/base/locks.h"
 
-#include "lib/os/output.h"
+#include "lib/os/core/output.h"
 #include "policies/arithmetic.h"
 
 #include <limits.h>
@@ -195,7 +195,7 @@ static bool parse_percentage(struct ph_text value, size_t most, _Atomic size_t *
 }
 
 static bool parse_gc_growth(struct ph_text value, struct ph_options *options) {
-    return parse_percentage(value, PH_MOST_GROWTH_PERCENT, &options->gc_growth);
+    return parse_percentage(value, PH_MAX_GROWTH_PERCENT, &options->gc_growth);
 }
 
 static bool parse_gc_utilization(struct ph_text value, struct ph_options *options) {
@@ -231,7 +231,7 @@ static bool parse_leaks(struct ph_text value, struct ph_options *options) {
 
 static bool parse_leaks_depth(struct ph_text value, struct ph_options *options) {
     size_t depth = 0;
-    if (!parse_number(value, 1, PH_MOST_LEAK_DEPTH, &depth))
+    if (!parse_number(value, 1, PH_MAX_LEAK_DEPTH, &depth))
         return false;
     options->leaks_depth = depth;
     return true;
@@ -292,7 +292,7 @@ static bool parse_profile_signal(struct ph_text value, struct ph_options *option
 static bool parse_sample(struct ph_text value, struct ph_options *options) {
     size_t size = 0;
     if (ph_text_is(value, "auto|" ON))
-        size = PH_USUAL_SAMPLE;
+        size = PH_DEFAULT_SAMPLE;
     else if (!ph_text_is(value, OFF) && (!ph_text_to_size(value, &size) || size > 1024 * PH_MIB))
         return false;
     options->sample = size;
@@ -316,8 +316,8 @@ static bool parse_persist_interval(struct ph_text value, struct ph_options *opti
 }
 
 static bool parse_persist_keep(struct ph_text value, struct ph_options *options) {
-    enum { MOST_KEPT = 1000 };
-    return parse_number(value, 0, MOST_KEPT, &options->persist_keep);
+    enum { MAX_KEPT = 1000 };
+    return parse_number(value, 0, MAX_KEPT, &options->persist_keep);
 }
 
 /* A heap grows by 4 MiB at least. */
@@ -449,7 +449,7 @@ static PH_COLD void complete(struct ph_options *options, char *const *environmen
     if (!options->sample_is_chosen) {
         const bool is_wanted =
             options->profile.kind != PH_DESTINATION_NONE || options->stats_interval;
-        options->sample = is_wanted ? PH_USUAL_SAMPLE : 0;
+        options->sample = is_wanted ? PH_DEFAULT_SAMPLE : 0;
     }
 }
 

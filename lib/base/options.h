@@ -8,8 +8,8 @@
 #pragma once
 
 #include "lib/base/text.h"
-#include "lib/os/compiler.h"
-#include "policies/retention.h"
+#include "lib/os/core/compiler.h"
+#include "policies/persist/retention.h"
 
 #include <stdint.h>
 
@@ -95,10 +95,10 @@ enum ph_generations { PH_GENERATIONS_AUTO, PH_GENERATIONS_ON, PH_GENERATIONS_OFF
 /* Each includes the one before. */
 enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_IGNORE_FREE };
 
-enum { PH_MOST_GROWTH_PERCENT = 10000, PH_MOST_LEAK_DEPTH = 64 };
+enum { PH_MAX_GROWTH_PERCENT = 10000, PH_MAX_LEAK_DEPTH = 64 };
 
 /* A sample costs a few microseconds, so at this spacing a busy program loses under 1%. */
-enum { PH_USUAL_SAMPLE = 256 * 1024 };
+enum { PH_DEFAULT_SAMPLE = 256 * 1024 };
 
 struct ph_destination {
     enum { PH_DESTINATION_NONE, PH_DESTINATION_STDERR, PH_DESTINATION_FILE } kind;
@@ -115,7 +115,7 @@ struct ph_options {
     size_t sample;      /* 0: no sampling */
     bool sample_is_chosen;
     _Atomic enum ph_huge_pages huge_pages;
-    _Atomic size_t retain; /* PH_OPTION_UNSET: automatic (policies/cushion.h) */
+    _Atomic size_t retain; /* PH_OPTION_UNSET: automatic (policies/heap/retain.h) */
     uint64_t idle_trim;    /* in nanoseconds; 0: never */
     _Atomic size_t limit;  /* PH_OPTION_UNSET: none; never 0 */
     enum ph_checks checks;
@@ -146,7 +146,7 @@ struct ph_options {
     {                                                                                              \
         .retain = PH_OPTION_UNSET, .limit = PH_OPTION_UNSET, .gc_growth = 100, .gc_min = 16 << 20, \
         .gc_pause = 1000000, .gc_utilization = 70, .leaks.kind = PH_DESTINATION_STDERR,            \
-        .leaks_depth = 1, .persist_keep = PH_USUAL_KEPT                                            \
+        .leaks_depth = 1, .persist_keep = PH_DEFAULT_KEPT                                          \
     }
 
 extern PH_HIDDEN struct ph_options ph_options;

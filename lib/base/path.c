@@ -1,8 +1,8 @@
 #include "lib/base/path.h"
 
-#include "lib/os/descriptor.h"
-#include "lib/os/output.h"
-#include "lib/os/system_call.h"
+#include "lib/os/core/output.h"
+#include "lib/os/core/syscall.h"
+#include "lib/os/file/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,14 +77,14 @@ static int check_creation(const char *name) {
     memcpy(other, name, length);
     other[length] = '\0';
     /* A file without a name, or on a file system that has none such, a draft. */
-    const long nameless = PH_BARE_CALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)other,
-                                       O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    const int descriptor = nameless >= 0 ? (int)nameless : ph_open_draft(name, other);
+    const long nameless = PH_RAW_SYSCALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)other,
+                                         O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    const int descriptor = nameless >= 0 ? (int)nameless : ph_open_temporary(name, other);
     if (descriptor < 0)
         return errno == ENAMETOOLONG ? 0 : errno; /* only the draft's name is too long */
     close(descriptor);
     if (nameless < 0)
-        ph_finish_draft(name, other, ECANCELED);
+        ph_finish_temporary(name, other, ECANCELED);
     return 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include "policies/arithmetic.h"
 
-enum { LEAST_CAPACITY = 128 };
+enum { MIN_CAPACITY = 128 };
 
 static size_t home(const struct ph_table *table, const void *key) {
     /* 2^64 / phi spreads any stride. The low bits of the upper half keep no order across sizes. */
@@ -26,7 +26,7 @@ struct ph_row *ph_table_find(const struct ph_table *table, const void *key) {
 
 static bool rehash(struct ph_table *table, size_t capacity) {
     const bool in_first = table->rows == table->areas[0].data;
-    if (!ph_area_reserve(&table->areas[in_first], capacity * sizeof(struct ph_row)))
+    if (!ph_metadata_reserve(&table->areas[in_first], capacity * sizeof(struct ph_row)))
         return false;
     const struct ph_row *old = table->rows;
     const size_t old_capacity = table->capacity;
@@ -35,13 +35,13 @@ static bool rehash(struct ph_table *table, size_t capacity) {
     for (size_t index = 0; index < old_capacity; index++)
         if (old[index].key)
             *probe(table, old[index].key) = old[index];
-    ph_area_drop(&table->areas[!in_first]);
+    ph_metadata_unmap(&table->areas[!in_first]);
     return true;
 }
 
 struct ph_row *ph_table_add(struct ph_table *table, void *key) {
     if (4 * table->count >= 3 * table->capacity &&
-        !rehash(table, ph_max(2 * table->capacity, LEAST_CAPACITY)))
+        !rehash(table, ph_max(2 * table->capacity, MIN_CAPACITY)))
         return ph_table_find(table, key);
     struct ph_row *row = probe(table, key);
     table->count += !row->key;
@@ -66,7 +66,7 @@ void ph_table_remove(struct ph_table *table, struct ph_row *row) {
 void ph_table_filter(struct ph_table *table, bool (*keep)(const struct ph_row *row, void *context),
                      void *context) {
     /* Each cycle reads the whole table, so one that stayed nearly empty since the last shrinks. */
-    if (table->capacity > LEAST_CAPACITY && table->count < table->capacity / 16)
+    if (table->capacity > MIN_CAPACITY && table->count < table->capacity / 16)
         rehash(table, table->capacity / 2);
     if (!table->count)
         return;

@@ -1,7 +1,7 @@
 /* A hash table from addresses to a few words. It lies in an area, so it keeps no block alive. */
 #pragma once
 
-#include "lib/os/area.h"
+#include "lib/os/core/metadata.h"
 
 struct ph_row {
     void *key; /* never NULL */
@@ -17,7 +17,7 @@ struct ph_row {
 
 /* It starts zeroed and is never destroyed. Its user serialises access to it. */
 struct ph_table {
-    struct ph_area areas[2]; /* the rows move to the other when they are rehashed */
+    struct ph_metadata_mapping areas[2]; /* the rows move to the other when they are rehashed */
     struct ph_row *rows;
     size_t count, capacity;
 };

@@ -1,34 +1,34 @@
 #include "lib/gc/collector.h"
 
 #include "lib/gc/cycle.h"
-#include "lib/gc/record.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/purge.h"
-#include "lib/heap/thread.h"
-#include "lib/os/clock.h"
-#include "lib/os/dead_stack.h"
+#include "lib/gc/stats.h"
+#include "lib/heap/reclaim/purge.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/thread.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/vm/dead_stack.h"
 
 static struct ph_space *const space = &ph_ordinary_space;
 static struct ph_cycle *const cycle = &ph_cycle;
 
 /* A cycle that began earlier keeps what has died since. */
-static enum ph_cycle_result collect_locked(enum ph_occasion occasion) {
+static enum ph_cycle_result collect_locked(enum ph_cycle_cause occasion) {
     const uint64_t wanted = cycle->begun + 1;
     while (cycle->last_thorough < wanted) {
         ph_cycle_sweep(SIZE_MAX, SIZE_MAX);
-        if (ph_restraints[PH_RESTRAINT_DISABLE])
+        if (ph_inhibitors[PH_INHIBIT_DISABLE])
             return PH_CYCLE_DISABLED;
         if (cycle->phase != PH_PHASE_MARKING || cycle->occasion < occasion) {
             ph_cycle_settle();
             ph_cycle_begin(occasion);
         }
-        ph_pacer_volunteer(UINT64_MAX);
+        ph_pacer_mark_until(UINT64_MAX);
     }
     ph_cycle_sweep(SIZE_MAX, SIZE_MAX);
     return cycle->last_was_sure ? PH_CYCLE_DONE : PH_CYCLE_SKIPPED;
 }
 
-static enum ph_cycle_result collect(enum ph_occasion occasion) {
+static enum ph_cycle_result collect(enum ph_cycle_cause occasion) {
     /* This is then a fork handler, or a handler for our abort. */
     if (ph_holds_every_lock)
         return PH_CYCLE_SKIPPED;
@@ -44,24 +44,24 @@ static enum ph_cycle_result collect(enum ph_occasion occasion) {
 enum ph_cycle_result ph_collector_collect(void) {
     /* Outside a pause, a root that has been freed into a cache looks like one that is in use. */
     ph_thread_close_caches();
-    return collect(PH_OCCASION_ASKED);
+    return collect(PH_CAUSE_EXPLICIT);
 }
 
 static uint64_t collect_in_shortage(void) {
-    collect(PH_OCCASION_SHORTAGE);
+    collect(PH_CAUSE_OUT_OF_MEMORY);
     struct ph_counters counters;
-    ph_collector_count(&counters);
+    ph_collector_read_counters(&counters);
     return counters.reclaimed_bytes;
 }
 
 /* Three quarters of the way there: sooner would cost more cycles than it is worth. */
 static bool is_soon_due(uint64_t time_left) {
-    const struct ph_course *course = &cycle->course;
+    const struct ph_cycle_plan *course = &cycle->course;
     const size_t way = ph_excess(course->schedule.start, cycle->live_bytes);
     const size_t use = ph_used_bytes(space);
     /* Without a barrier it cannot be cut short. */
     const bool fits = course->barrier != PH_BARRIER_NONE || course->expected_work <= time_left;
-    return !ph_restraints[PH_RESTRAINT_DISABLE] && use >= ph_load(&cycle->min_bytes) &&
+    return !ph_inhibitors[PH_INHIBIT_DISABLE] && use >= ph_load(&cycle->min_bytes) &&
            use >= course->schedule.start - (fits ? way / 4 : 0);
 }
 
@@ -72,34 +72,34 @@ bool ph_collector_work(uint64_t nanoseconds) {
     const uint64_t arrival = ph_now();
     ph_pacer_enter();
     if (nanoseconds && ph_cycle_is_between() && is_soon_due(nanoseconds))
-        ph_cycle_begin(PH_OCCASION_GROWTH);
+        ph_cycle_begin(PH_CAUSE_GROWTH);
     /* However short the time, it gets somewhere. */
     const uint64_t end = ph_max(arrival + ph_min(nanoseconds, UINT64_MAX - arrival),
-                                nanoseconds ? ph_now() + PH_LEAST_QUANTUM : 0);
-    ph_pacer_volunteer(end);
+                                nanoseconds ? ph_now() + PH_MIN_QUANTUM : 0);
+    ph_pacer_mark_until(end);
     ph_pacer_sweep_until(end);
-    const bool has_more = cycle->phase == PH_PHASE_SWEEPING || ph_pacer_can_go_on();
+    const bool has_more = cycle->phase == PH_PHASE_SWEEPING || ph_pacer_has_steps();
     ph_pacer_leave();
     return has_more;
 }
 
 static size_t headroom(size_t used) {
-    return ph_pacing_headroom(ph_cycle_pacing(), ph_load(&cycle->goal), used);
+    return ph_remaining_headroom(ph_cycle_pacing(), ph_load(&cycle->goal), used);
 }
 
-size_t ph_collector_count(struct ph_counters *counters) {
+size_t ph_collector_read_counters(struct ph_counters *counters) {
     ph_pacer_enter();
     /* Beside its pause that takes no time, and the figures are then those of a whole cycle. */
     if (cycle->course.barrier == PH_BARRIER_NONE)
         ph_cycle_sweep(SIZE_MAX, SIZE_MAX);
-    ph_record_count(counters);
-    const size_t disabled = ph_restraints[PH_RESTRAINT_DISABLE];
+    ph_stats_read(counters);
+    const size_t disabled = ph_inhibitors[PH_INHIBIT_DISABLE];
     ph_unlock(&ph_collector_lock);
     return disabled;
 }
 
 static void count(struct ph_counters *counters) {
-    ph_collector_count(counters);
+    ph_collector_read_counters(counters);
 }
 
 static void take_up_options(bool plain_stacks) {
@@ -136,29 +136,29 @@ void ph_collector_finish(void) {
     ph_pacer_leave();
 }
 
-void ph_collector_restrain(enum ph_restraint restraint) {
+void ph_collector_inhibit(enum ph_inhibitor restraint) {
     ph_collector_start();
     ph_lock(&ph_collector_lock);
-    ph_restraints[restraint]++;
+    ph_inhibitors[restraint]++;
     ph_pacer_leave();
 }
 
-void ph_collector_release(enum ph_restraint restraint) {
+void ph_collector_uninhibit(enum ph_inhibitor restraint) {
     ph_collector_start();
     ph_lock(&ph_collector_lock);
-    ph_restraints[restraint] = ph_excess(ph_restraints[restraint], 1);
+    ph_inhibitors[restraint] = ph_excess(ph_inhibitors[restraint], 1);
     ph_pacer_leave();
 }
 
-struct ph_cycle_settings ph_collector_settings(void) {
+struct ph_collector_config ph_collector_settings(void) {
     ph_collector_start();
     ph_lock(&ph_collector_lock);
-    const struct ph_cycle_settings settings = {ph_cycle_pacing(), cycle->plain_stacks};
+    const struct ph_collector_config settings = {ph_cycle_pacing(), cycle->plain_stacks};
     ph_unlock(&ph_collector_lock);
     return settings;
 }
 
-void ph_collector_configure(struct ph_cycle_settings settings) {
+void ph_collector_configure(struct ph_collector_config settings) {
     if (settings.plain_stacks)
         ph_dead_stack_prepare();
     ph_collector_start();
@@ -168,7 +168,7 @@ void ph_collector_configure(struct ph_cycle_settings settings) {
     ph_pacer_leave();
 }
 
-void ph_collector_reconsider(void) {
+void ph_collector_reload_options(void) {
     if (!ph_hooks.pace)
         return;
     ph_pacer_enter();

@@ -8,7 +8,7 @@
 
 #include "lib/base/counters.h"
 #include "lib/gc/pacer.h"
-#include "policies/pacing.h"
+#include "policies/gc/heap_goal.h"
 
 /* Starts pacing, if it has not started. It is cheap to call again. */
 void ph_collector_start(void);
@@ -25,19 +25,19 @@ enum ph_cycle_result ph_collector_collect(void);
 bool ph_collector_work(uint64_t nanoseconds);
 
 /* Pairs of these nest. */
-void ph_collector_restrain(enum ph_restraint restraint);
-void ph_collector_release(enum ph_restraint restraint);
+void ph_collector_inhibit(enum ph_inhibitor restraint);
+void ph_collector_uninhibit(enum ph_inhibitor restraint);
 
-struct ph_cycle_settings {
+struct ph_collector_config {
     struct ph_pacing pacing;
     bool plain_stacks; /* see phalloc.h */
 };
 
-struct ph_cycle_settings ph_collector_settings(void);
-void ph_collector_configure(struct ph_cycle_settings settings);
+struct ph_collector_config ph_collector_settings(void);
+void ph_collector_configure(struct ph_collector_config settings);
 
 /* After an option has changed. It does not start pacing. */
-void ph_collector_reconsider(void);
+void ph_collector_reload_options(void);
 
 /* Fills in the group `gc` and zeroes the other counters. Returns how deeply it is disabled. */
-size_t ph_collector_count(struct ph_counters *counters);
+size_t ph_collector_read_counters(struct ph_counters *counters);

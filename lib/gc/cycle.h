@@ -9,15 +9,15 @@
  */
 #pragma once
 
-#include "lib/gc/strategy.h"
+#include "lib/gc/planner.h"
 
-enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_MENDING };
+enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_RECOLLAPSING };
 
 /* Only cycle.c writes it, but for `marking.is_hurried`. */
 struct ph_cycle {
     enum ph_phase phase;
-    enum ph_occasion occasion;
-    struct ph_course course; /* while none is marking, the likely one of the next */
+    enum ph_cycle_cause occasion;
+    struct ph_cycle_plan course; /* while none is marking, the likely one of the next */
     struct ph_marking marking;
     size_t live_bytes;
     _Atomic size_t goal; /* read anywhere, relaxed */
@@ -38,7 +38,7 @@ static inline struct ph_pacing ph_cycle_pacing(void) {
 }
 
 static inline bool ph_cycle_is_between(void) {
-    return ph_cycle.phase == PH_PHASE_IDLE || ph_cycle.phase == PH_PHASE_MENDING;
+    return ph_cycle.phase == PH_PHASE_IDLE || ph_cycle.phase == PH_PHASE_RECOLLAPSING;
 }
 
 /* At the start, and whenever the settings change. */
@@ -51,7 +51,7 @@ void ph_cycle_check_process(void);
 void ph_cycle_forked(void);
 
 /* While none is marking or sweeping. */
-void ph_cycle_begin(enum ph_occasion occasion);
+void ph_cycle_begin(enum ph_cycle_cause occasion);
 
 /* While marking or mending: whether the next step must wait for the deputy. */
 bool ph_cycle_awaits_deputy(void);
@@ -59,8 +59,8 @@ bool ph_cycle_awaits_deputy(void);
 /* Otherwise takes it. Call ph_pause_admit_signals after that. */
 void ph_cycle_step(void);
 
-/* Does nothing unless it is sweeping. See ph_sweep_on. */
-void ph_cycle_sweep(size_t slots, size_t bytes);
+/* Does nothing unless it is sweeping. See ph_sweep_step. */
+void ph_cycle_sweep(size_t slices, size_t bytes);
 
 /* Gives up any marking and finishes any sweep. There is then no deputy. */
 void ph_cycle_settle(void);

@@ -1,22 +1,22 @@
 #include "lib/gc/pacer.h"
 
 #include "lib/gc/cycle.h"
-#include "lib/gc/record.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/thread.h"
-#include "lib/os/clock.h"
-#include "lib/os/deputy.h"
+#include "lib/gc/stats.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/thread.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/process/marker_process.h"
 
 enum {
     /* For each step of allocation the sweep goes this far, or frees this many steps' worth. */
-    SWEEP_SLOTS = 256,
+    SWEEP_SLICES = 256,
     SWEEP_STEPS = 4,
     PRESSED_SWEEP_FACTOR = 8,
 };
 
 /* A program that allocates less than this in a second is looked at by the clock, at each refill. */
 #define SLOW_RATE (128 * PH_MIB)
-#define LEAST_STALL (10 * PH_MICROSECOND)
+#define MIN_STALL (10 * PH_MICROSECOND)
 #define TIME_BETWEEN_LOOKS (100 * PH_MICROSECOND)
 
 static struct ph_space *const space = &ph_ordinary_space;
@@ -32,7 +32,7 @@ static struct {
     uint64_t rested_at; /* when the program has had its share */
 } state;
 
-size_t ph_restraints[PH_RESTRAINTS];
+size_t ph_inhibitors[PH_INHIBITORS];
 
 static void store(_Atomic size_t *place, size_t value) {
     atomic_store_explicit(place, value, memory_order_relaxed);
@@ -41,7 +41,7 @@ static void store(_Atomic size_t *place, size_t value) {
 static void set_next_look(void) {
     const struct ph_schedule *schedule = &cycle->course.schedule;
     const size_t used = ph_used_bytes(space);
-    const bool is_held = ph_restraints[PH_RESTRAINT_HOLD];
+    const bool is_held = ph_inhibitors[PH_INHIBIT_HOLD];
     size_t look_at = ph_min(state.used_at_turn, used) + PH_STEP_BYTES;
     uint64_t look_time = UINT64_MAX;
     /* In mid-cycle too, since a shortage then starts another. */
@@ -50,12 +50,12 @@ static void set_next_look(void) {
         look_at = ph_min(is_held ? schedule->press : schedule->start, used + PH_RESERVED_GROWTH);
     } else if (cycle->phase == PH_PHASE_SWEEPING && cycle->course.barrier == PH_BARRIER_NONE) {
         look_at = is_held ? look_at : 0;
-    } else if (!is_held && ph_strategy_allocation_rate() < SLOW_RATE) {
+    } else if (!is_held && ph_planner_allocation_rate() < SLOW_RATE) {
         look_time = ph_max(state.rested_at, state.turn_ended_at + TIME_BETWEEN_LOOKS);
     }
     if (cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent && !is_held)
         look_time = state.turn_ended_at + TIME_BETWEEN_LOOKS;
-    if (ph_restraints[PH_RESTRAINT_DISABLE] && cycle->phase != PH_PHASE_SWEEPING)
+    if (ph_inhibitors[PH_INHIBIT_DISABLE] && cycle->phase != PH_PHASE_SWEEPING)
         look_at = look_time = SIZE_MAX;
     store(&state.look_at, look_at);
     store(&state.look_time, look_time);
@@ -96,27 +96,27 @@ static void halt_other_threads(const struct turn *turn) {
 static void lend(struct turn *turn) {
     const uint64_t start = ph_now();
     ph_pause_block_signals();
-    ph_deputy_lend(turn->lends_until);
+    ph_marker_process_donate(turn->lends_until);
     turn->lent += ph_now() - start;
 }
 
-bool ph_pacer_can_go_on(void) {
-    return (cycle->phase == PH_PHASE_MARKING || cycle->phase == PH_PHASE_MENDING) &&
-           !ph_restraints[PH_RESTRAINT_DISABLE];
+bool ph_pacer_has_steps(void) {
+    return (cycle->phase == PH_PHASE_MARKING || cycle->phase == PH_PHASE_RECOLLAPSING) &&
+           !ph_inhibitors[PH_INHIBIT_DISABLE];
 }
 
 /* A pause needs all of a turn, unless the turn is long. */
 static bool has_time_for_pause(const struct turn *turn, uint64_t now) {
-    return turn->end - now >= ph_options.gc_pause || now - turn->start < PH_LEAST_QUANTUM;
+    return turn->end - now >= ph_options.gc_pause || now - turn->start < PH_MIN_QUANTUM;
 }
 
 static void mark_on(struct turn *turn) {
     const uint64_t number = cycle->begun;
     for (uint64_t now;
-         ph_pacer_can_go_on() && cycle->begun == number && (now = ph_now()) < turn->end;
+         ph_pacer_has_steps() && cycle->begun == number && (now = ph_now()) < turn->end;
          admit_signals()) {
         const bool awaits_deputy = ph_cycle_awaits_deputy();
-        if (awaits_deputy && now + PH_LEAST_QUANTUM / 2 >= turn->lends_until)
+        if (awaits_deputy && now + PH_MIN_QUANTUM / 2 >= turn->lends_until)
             return;
         halt_other_threads(turn);
         if (awaits_deputy) {
@@ -129,7 +129,7 @@ static void mark_on(struct turn *turn) {
             return;
         ph_cycle_step();
         if (is_pause && turn->is_voluntary)
-            ph_record_stall((struct ph_stall){now, ph_now()});
+            ph_stats_add_stall((struct ph_stall){now, ph_now()});
     }
 }
 
@@ -142,9 +142,9 @@ static void sweep_for(size_t size) {
     const size_t steps = size / PH_STEP_BYTES + (was_pressed() ? PRESSED_SWEEP_FACTOR : 1);
     /* After a long pause, a large block may as well have all its neighbours swept. */
     if (cycle->course.barrier == PH_BARRIER_NONE)
-        ph_cycle_sweep(size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLOTS, SIZE_MAX);
+        ph_cycle_sweep(size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLICES, SIZE_MAX);
     else
-        ph_cycle_sweep(steps * SWEEP_SLOTS,
+        ph_cycle_sweep(steps * SWEEP_SLICES,
                        ph_min(steps, UINT32_MAX) * SWEEP_STEPS * PH_STEP_BYTES);
 }
 
@@ -158,14 +158,14 @@ static bool is_sweeping_at_ease(size_t use) {
 
 void ph_pacer_sweep_until(uint64_t end) {
     while (cycle->phase == PH_PHASE_SWEEPING && ph_now() < end)
-        ph_cycle_sweep(SWEEP_SLOTS, SWEEP_STEPS * PH_STEP_BYTES);
+        ph_cycle_sweep(SWEEP_SLICES, SWEEP_STEPS * PH_STEP_BYTES);
 }
 
 static bool should_lend(size_t use) {
-    if (!ph_strategy_spare_processors())
+    if (!ph_planner_idle_processors())
         return true;
     return cycle->phase == PH_PHASE_MARKING &&
-           ph_schedule_is_behind(cycle->course.schedule, use, ph_record_cycles_work(),
+           ph_schedule_is_behind(cycle->course.schedule, use, ph_stats_cycle_work(),
                                  cycle->course.expected_work);
 }
 
@@ -176,7 +176,7 @@ static bool is_urgent(enum ph_step step) {
            cycle->marking.next == step;
 }
 
-/* How far allocation has outrun the marking (policies/schedule.h). */
+/* How far allocation has outrun the marking (policies/gc/schedule.h). */
 enum pressure { UNPRESSED, PRESSED, HURRIED };
 
 static enum pressure pressure_at(size_t use) {
@@ -188,14 +188,15 @@ static enum pressure pressure_at(size_t use) {
 }
 
 static void mark_for(struct turn *turn, size_t use, enum pressure pressure) {
-    ph_strategy_watch_processors();
+    ph_planner_sample_processors();
     cycle->marking.is_hurried = pressure == HURRIED;
-    turn->end = pressure == HURRIED ? UINT64_MAX : turn->start + ph_longest_chores(ph_timing());
+    turn->end =
+        pressure == HURRIED ? UINT64_MAX : turn->start + ph_max_assist_time(ph_latency_goal());
     if (pressure != UNPRESSED) {
         turn->lends_until = turn->end;
         state.last_pressed = cycle->begun;
     } else if (should_lend(use)) {
-        turn->lends_until = turn->start + ph_quantum(ph_timing());
+        turn->lends_until = turn->start + ph_quantum(ph_latency_goal());
     }
     /* Other threads get the lock between steps. */
     const uint64_t rested_at = state.rested_at;
@@ -206,16 +207,16 @@ static void mark_for(struct turn *turn, size_t use, enum pressure pressure) {
 
 static void take_turn(struct turn *turn, size_t size) {
     const struct ph_schedule *schedule = &cycle->course.schedule;
-    const size_t use = ph_pacing_use(cycle->live_bytes, ph_used_bytes(space), size);
-    if (ph_restraints[PH_RESTRAINT_HOLD] && use < schedule->press)
+    const size_t use = ph_use_with_request(cycle->live_bytes, ph_used_bytes(space), size);
+    if (ph_inhibitors[PH_INHIBIT_HOLD] && use < schedule->press)
         return;
-    if (ph_cycle_is_between() && use >= schedule->start && !ph_restraints[PH_RESTRAINT_DISABLE])
-        ph_cycle_begin(PH_OCCASION_GROWTH);
+    if (ph_cycle_is_between() && use >= schedule->start && !ph_inhibitors[PH_INHIBIT_DISABLE])
+        ph_cycle_begin(PH_CAUSE_GROWTH);
     const enum pressure pressure = pressure_at(use);
     const bool is_rested = pressure != UNPRESSED || turn->start >= state.rested_at;
     if (!is_rested && is_urgent(PH_STEP_RECEIVE) && !ph_cycle_awaits_deputy())
         ph_cycle_step();
-    if (ph_pacer_can_go_on() && (is_rested || is_urgent(PH_STEP_PAUSE))) {
+    if (ph_pacer_has_steps() && (is_rested || is_urgent(PH_STEP_PAUSE))) {
         mark_for(turn, use, pressure);
         if (pressure != HURRIED && size <= PH_CLASS_MAX_SIZE)
             return;
@@ -223,7 +224,7 @@ static void take_turn(struct turn *turn, size_t size) {
     if (size > PH_CLASS_MAX_SIZE || !is_sweeping_at_ease(use))
         sweep_for(size);
     else if (is_rested)
-        ph_pacer_sweep_until(turn->start + ph_quantum(ph_timing()) / 2);
+        ph_pacer_sweep_until(turn->start + ph_quantum(ph_latency_goal()) / 2);
 }
 
 static bool is_due(size_t size) {
@@ -254,13 +255,13 @@ void ph_pacer_pace(size_t size) {
         take_turn(&turn, size);
         const uint64_t end = ph_now();
         /* Or the looks themselves could keep it from ever resting. */
-        if (end - turn.start >= LEAST_STALL)
-            state.rested_at =
-                ph_quanta_next(ph_timing(), !turn.lends_until, state.rested_at, turn.start, end);
+        if (end - turn.start >= MIN_STALL)
+            state.rested_at = ph_next_assist_time(ph_latency_goal(), !turn.lends_until,
+                                                  state.rested_at, turn.start, end);
         if (turn.lent)
-            ph_record_pause(end - turn.start);
+            ph_stats_add_pause(end - turn.start);
         ph_cycle_note_stall(end - turn.start);
-        ph_record_stall((struct ph_stall){arrival, end});
+        ph_stats_add_stall((struct ph_stall){arrival, end});
         state.used_at_turn = ph_used_bytes(space);
         state.turn_ended_at = end;
         set_next_look();
@@ -268,7 +269,7 @@ void ph_pacer_pace(size_t size) {
     ph_unlock(&ph_collector_lock);
 }
 
-void ph_pacer_volunteer(uint64_t end) {
+void ph_pacer_mark_until(uint64_t end) {
     store(&state.volunteers_until, cycle->course.schedule.press);
     mark_on(&(struct turn){ph_now(), end, end, .is_voluntary = true});
     store(&state.volunteers_until, 0);

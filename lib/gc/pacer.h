@@ -1,11 +1,11 @@
 /*
  * The pacer: gives the collector its turns. Threads that allocate take them, when the schedule
- * (policies/schedule.h) and the program's share of time (policies/quanta.h) allow; and so do
- * threads that ask for a cycle, or have time to spare.
+ * (policies/gc/schedule.h) and the program's share of time (policies/gc/utilization.h) allow; and
+ * so do threads that ask for a cycle, or have time to spare.
  */
 #pragma once
 
-#include "lib/os/compiler.h"
+#include "lib/os/core/compiler.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,19 +18,19 @@ void ph_pacer_pace(size_t size);
 void ph_pacer_enter(void);
 void ph_pacer_leave(void);
 
-enum ph_restraint {
-    PH_RESTRAINT_DISABLE, /* no cycle begins or ends */
-    PH_RESTRAINT_HOLD,    /* allocations take no turn until memory presses */
-    PH_RESTRAINTS,
+enum ph_inhibitor {
+    PH_INHIBIT_DISABLE, /* no cycle begins or ends */
+    PH_INHIBIT_HOLD,    /* allocations take no turn until memory presses */
+    PH_INHIBITORS,
 };
 
 /* How many of each are in force. To change them, the lock alone can stand for ph_pacer_enter. */
-extern PH_HIDDEN size_t ph_restraints[PH_RESTRAINTS];
+extern PH_HIDDEN size_t ph_inhibitors[PH_INHIBITORS];
 
 /* Whether there is marking or mending that a turn could get on with. */
-bool ph_pacer_can_go_on(void);
+bool ph_pacer_has_steps(void);
 
 /* A turn that the program has asked for, until that time. It lets go of the lock for moments. */
-void ph_pacer_volunteer(uint64_t end);
+void ph_pacer_mark_until(uint64_t end);
 
 void ph_pacer_sweep_until(uint64_t end);

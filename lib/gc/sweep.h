@@ -5,22 +5,22 @@
  */
 #pragma once
 
-#include "lib/os/tracker.h"
-#include "lib/trace/chart.h"
+#include "lib/mark/mark_table.h"
+#include "lib/os/vm/write_tracker.h"
 
 /* Set the first group, and zero the rest. */
 struct ph_sweep {
-    struct ph_chart *chart;
+    struct ph_mark_table *table;
     /* If there is one, the chart is kept, and the marking has not looked for guard pages. */
     const struct ph_tracker *tracker;
     bool keeps_marks; /* and so wants the pages of marked blocks to stay clean */
 
-    size_t slot, last_length, soiled_to;
+    size_t slice, last_length, soiled_to;
     size_t freed_bytes, pointer_free_bytes; /* the second is part of the first */
 };
 
 /*
- * With the collector's lock. Goes on for about `slots`, or until it has freed about `bytes`. False
+ * With the collector's lock. Goes on for about `slices`, or until it has freed about `bytes`. False
  * if the sweep is over.
  */
-bool ph_sweep_on(struct ph_sweep *sweep, size_t slots, size_t bytes);
+bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes);

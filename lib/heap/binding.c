@@ -1,7 +1,7 @@
 #include "lib/heap/binding.h"
 
 #include "lib/heap/heap.h"
-#include "lib/os/objects.h"
+#include "lib/os/process/dso.h"
 
 #include <errno.h>
 
@@ -39,7 +39,7 @@ enum signature { PLAIN, NOTHROW, COUNTED, RESIZING, POSIX, ALIGNED, ALIGNED_NEW,
 /* Not our own references, which RTLD_DEEPBIND or -Bsymbolic would bind to ourselves. */
 #define BOUND(reference, symbol) ph_function_find(PH_ANYWHERE, symbol)
 
-static bool is_dynamic_executable(const struct ph_object *object, const void *unused) {
+static bool is_dynamic_executable(const struct ph_dso *object, const void *unused) {
     (void)unused;
     for (size_t index = 0; !object->name[0] && index < object->segment_count; index++)
         if (object->segments[index].p_type == PT_INTERP)
@@ -49,8 +49,8 @@ static bool is_dynamic_executable(const struct ph_object *object, const void *un
 
 /* Not after dlmopen, nor after dlopen in a static program: the library has a libc to itself. */
 static bool sees_programs_symbols(void) {
-    struct ph_object executable;
-    return ph_object_find(PH_EARLIER, is_dynamic_executable, NULL, &executable);
+    struct ph_dso executable;
+    return ph_dso_find(PH_EARLIER, is_dynamic_executable, NULL, &executable);
 }
 
 #else
@@ -102,12 +102,11 @@ static PH_COLD enum verdict probe(void *function, enum signature signature, void
     void *block = function ? call(function, signature) : NULL;
     size_t usable = 0;
     enum ph_kind kind;
-    const bool is_ours = ph_guest_at(block) ||
+    const bool is_ours = ph_secondary_space_at(block) ||
                          (ph_heap_find(block, &usable, &kind) && usable <= LARGEST_PROBE_BLOCK);
     /* A program that never frees may have left that to us, and we would abort on its block. */
-    struct ph_object self;
-    if (block && freeing &&
-        (is_ours || !ph_object_find(PH_SELF, ph_object_contains, freeing, &self))) {
+    struct ph_dso self;
+    if (block && freeing && (is_ours || !ph_dso_find(PH_SELF, ph_dso_contains, freeing, &self))) {
         if (signature >= ALIGNED_NEW)
             ((void (*)(void *, size_t))freeing)(block, PROBE_SIZE);
         else
@@ -140,7 +139,7 @@ static PH_COLD const char *probe_all(void) {
     return NULL;
 }
 
-const char *ph_unserved_function(void) {
+const char *ph_foreign_allocation_function(void) {
     if (PH_LIKELY(has_probed_all) || is_probing)
         return unserved;
     if (!ph_serves_malloc())

@@ -13,6 +13,6 @@
 bool ph_serves_malloc(void);
 
 /* The name of one of malloc, its relatives and the operators new that is not served; or NULL. */
-const char *ph_unserved_function(void);
+const char *ph_foreign_allocation_function(void);
 
 #define PH_MALLOC_IS_FOREIGN "this process's malloc is not phalloc's"

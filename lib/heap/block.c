@@ -1,14 +1,14 @@
 #include "lib/heap/block.h"
 
-#include "lib/heap/region_cache.h"
+#include "lib/heap/thread/region_cache.h"
 
 static struct ph_space *const ordinary = &ph_ordinary_space;
 
 /* The cache that would take a block of the span. */
-static const struct ph_cache *cache_for(const struct ph_record *span, size_t tag) {
+static const struct ph_cache *cache_for(const struct ph_run_info *span, size_t tag) {
     if (tag == PH_TAG_MANAGED)
         return ph_thread_caches[span->kind];
-    const struct ph_region_heap *region = ph_region_of_run(span, tag);
+    const struct ph_region *region = ph_region_of_run(span, tag);
     const struct ph_cache *cache = region ? ph_region_cache(region) : NULL;
     return cache ? cache : &ph_shared_cache;
 }
@@ -17,7 +17,7 @@ void ph_block_check(struct ph_space *space, const void *block, size_t tag) {
     if (ph_is_class(tag)) {
         ph_check_live(space, ph_thread_cache, tag, block);
     } else if (ph_is_span(tag)) {
-        const struct ph_record *span = ph_block_record(space, block, tag);
+        const struct ph_run_info *span = ph_block_record(space, block, tag);
         ph_check_live(space, cache_for(span, tag), span->size_class, block);
     }
 }
@@ -40,8 +40,8 @@ size_t ph_heap_usable_size(const void *block) {
 }
 
 bool ph_heap_restore(struct ph_space *space, const void *block) {
-    if (space->image && ph_tag_at(space, block) == PH_TAG_FOREIGN)
-        space->image->restore_at(space->image, ph_slot_of(space, block));
+    if (space->backing && ph_tag_at(space, block) == PH_TAG_FOREIGN)
+        space->backing->restore_at(space->backing, ph_slice_of(space, block));
     const bool restored = ph_tag_at(space, block) != PH_TAG_FOREIGN;
     atomic_thread_fence(memory_order_acquire);
     return restored;
@@ -57,10 +57,10 @@ void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
     const size_t tag = ph_tag_at(space, address);
     if (tag != PH_TAG_LARGE && !ph_is_span(tag))
         return NULL;
-    const ph_slot first = ph_run_first(space, ph_slot_of(space, address));
+    const ph_slice first = ph_run_first(space, ph_slice_of(space, address));
     if (ph_tag(space, first) != tag)
         return NULL;
-    const struct ph_record *record = ph_record(space, first);
+    const struct ph_run_info *record = ph_run_info(space, first);
     *kind = record->kind;
     if (tag == PH_TAG_LARGE) {
         if (!ph_holds_large_block(space, first))
@@ -70,7 +70,7 @@ void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
         return (const char *)address >= block ? block : NULL;
     }
     const struct ph_class *size_class = ph_span_class(record);
-    char *start = ph_slot_address(space, first);
+    char *start = ph_slice_address(space, first);
     const size_t index = ph_class_block_at(size_class, (size_t)((const char *)address - start));
     if (index >= size_class->span_blocks ||
         !(*ph_used_word(space, first, index / PH_WORD_BITS) & ph_bit(index)))

@@ -2,18 +2,18 @@
 #pragma once
 
 #include "lib/heap/heap.h"
-#include "lib/heap/image.h"
-#include "lib/heap/large.h"
 #include "lib/heap/managed.h"
+#include "lib/heap/space/backing.h"
+#include "lib/heap/span/large.h"
 
 /* Of a block that has no class for a tag, and so has a record that says what it is. */
-PH_INLINE const struct ph_record *ph_block_record(struct ph_space *space, const void *block,
-                                                  size_t tag) {
+PH_INLINE const struct ph_run_info *ph_block_record(struct ph_space *space, const void *block,
+                                                    size_t tag) {
     if (PH_LIKELY(tag == PH_TAG_MANAGED) || tag == PH_TAG_SAMPLED || tag == PH_TAG_REGION)
         return ph_span_at(space, block);
     if (tag != PH_TAG_LARGE)
         ph_abort_not_live(block);
-    return ph_record(space, ph_large_run(space, block));
+    return ph_run_info(space, ph_large_run(space, block));
 }
 
 struct ph_description {
@@ -25,8 +25,8 @@ PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const 
                                                   size_t tag) {
     if (ph_is_class(tag))
         return (struct ph_description){PH_KIND_ORDINARY, ph_classes[tag].size};
-    const struct ph_record *record = ph_block_record(space, block, tag);
-    const size_t size = tag == PH_TAG_LARGE ? ph_large_size(space, ph_slot_of(space, block))
+    const struct ph_run_info *record = ph_block_record(space, block, tag);
+    const size_t size = tag == PH_TAG_LARGE ? ph_large_size(space, ph_slice_of(space, block))
                                             : ph_span_class(record)->size;
     return (struct ph_description){record->kind, ph_unpadded(record->kind, size)};
 }
@@ -35,7 +35,7 @@ PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const 
 void ph_block_check(struct ph_space *space, const void *block, size_t tag);
 
 static inline bool ph_is_read_only(const struct ph_space *space) {
-    return space->image && space->image->read_only;
+    return space->backing && space->backing->read_only;
 }
 
 /* An ordinary block in a given space, whatever malloc would do. */

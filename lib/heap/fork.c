@@ -1,6 +1,6 @@
 /* Holds every lock across fork, so that the child finds the heap whole. */
 #include "lib/heap/heap.h"
-#include "lib/heap/hooks.h"
+#include "lib/heap/space/hooks.h"
 
 #include <pthread.h>
 #include <sys/single_threaded.h>

@@ -2,9 +2,9 @@
 #include "lib/heap/heap.h"
 
 #include "lib/heap/block.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/region_cache.h"
 #include "lib/heap/sample.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/region_cache.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/counters.h"
-#include "lib/heap/check.h"
-#include "lib/heap/guest.h"
+#include "lib/heap/thread/check.h"
+#include "lib/heap/thread/route.h"
 
 /* A block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
 PH_INLINE void *ph_heap_allocate_cached(size_t size) {
@@ -65,8 +65,8 @@ static inline void *ph_heap_reallocate(void *block, size_t size) {
     return ph_heap_reallocate_found(block, size, found);
 }
 
-/* The same for a block of a space that is known, as from ph_guest_at. One that is read-only stays
- * as it is. */
+/* The same for a block of a space that is known, as from ph_secondary_space_at. One that is
+ * read-only stays as it is. */
 void ph_heap_free_in(struct ph_space *space, void *block);
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size);
 size_t ph_heap_usable_size_in(struct ph_space *space, const void *block);

@@ -1,12 +1,13 @@
 /*
  * Allocation of the kinds of block that the collector may reclaim. They are padded
- * (policies/padding.h), and zeroed unless pointer-free, so that no stale word keeps garbage alive.
+ * (policies/heap/padding.h), and zeroed unless pointer-free, so that no stale word keeps garbage
+ * alive.
  */
 #pragma once
 
-#include "lib/heap/hooks.h"
-#include "lib/heap/supply.h"
-#include "policies/padding.h"
+#include "lib/heap/allocate.h"
+#include "lib/heap/space/hooks.h"
+#include "policies/heap/padding.h"
 
 #include <string.h>
 
@@ -48,7 +49,7 @@ PH_INLINE void *ph_managed_zero(char *block, size_t size) {
 }
 
 PH_INLINE void *ph_managed_pop(struct ph_cache *cache, enum ph_kind kind, size_t request) {
-    if (PH_UNLIKELY(request > PH_CLASS_TABLE_MAX_SIZE - PH_END_PADDING - PH_LONGEST_LEAD))
+    if (PH_UNLIKELY(request > PH_CLASS_TABLE_MAX_SIZE - PH_END_PADDING - PH_MAX_LEAD))
         return NULL;
     const size_t size_class = ph_class_of(ph_padded(kind, request));
     void *block = ph_cache_pop(cache, size_class);

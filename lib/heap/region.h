@@ -10,10 +10,10 @@
  */
 #pragma once
 
-#include "lib/heap/thread.h"
+#include "lib/heap/thread/thread.h"
 
 /* Never unmapped. It serves one region after another, and keeps a few empty spans for the next. */
-struct ph_region_heap {
+struct ph_region {
     struct ph_arena arena;
 
     /* Under the arena's lock. */
@@ -21,46 +21,46 @@ struct ph_region_heap {
     uint64_t classes[(PH_CLASS_END + PH_WORD_BITS - 1) / PH_WORD_BITS]; /* that it has used */
     struct ph_cache *caches;                                            /* that serve it */
 
-    atomic_bool is_live;              /* relaxed */
-    struct ph_region_heap *next_dead; /* under ph_regions_lock */
+    atomic_bool is_live;         /* relaxed */
+    struct ph_region *next_dead; /* under ph_regions_lock */
 };
 
 /* Guards the making and reuse of regions. It comes just after the thread registry's lock. */
 extern PH_HIDDEN struct ph_lock ph_regions_lock;
 
-static inline struct ph_region_heap *ph_region_of_arena(struct ph_arena *arena) {
-    return (struct ph_region_heap *)arena;
+static inline struct ph_region *ph_region_of_arena(struct ph_arena *arena) {
+    return (struct ph_region *)arena;
 }
 
-static inline bool ph_region_is_live(const struct ph_region_heap *region) {
+static inline bool ph_region_is_live(const struct ph_region *region) {
     return atomic_load_explicit(&region->is_live, memory_order_relaxed);
 }
 
 /* The region that has a run with this tag, or NULL. No other large block has an owner. */
-static inline struct ph_region_heap *ph_region_of_run(const struct ph_record *run, size_t tag) {
+static inline struct ph_region *ph_region_of_run(const struct ph_run_info *run, size_t tag) {
     return tag == PH_TAG_REGION || tag == PH_TAG_LARGE
                ? ph_region_of_arena(atomic_load_explicit(&run->owner, memory_order_relaxed))
                : NULL;
 }
 
 /* The live region whose runs have the address, or NULL. Safe on any value. */
-struct ph_region_heap *ph_region_at(const void *address);
+struct ph_region *ph_region_at(const void *address);
 
 /* NULL if memory has run out. */
-struct ph_region_heap *ph_region_create(void);
+struct ph_region *ph_region_create(void);
 
 /* Ends this thread's route to it, if any. False, with nothing done, if another thread has one. */
-bool ph_region_destroy(struct ph_region_heap *region);
+bool ph_region_destroy(struct ph_region *region);
 
 /* Any size, and any power of two as the alignment. Failure is NULL with errno ENOMEM. */
-void *ph_region_allocate(struct ph_region_heap *region, size_t size, size_t alignment, bool zeroed);
+void *ph_region_allocate(struct ph_region *region, size_t size, size_t alignment, bool zeroed);
 
 /* For a block of the ordinary space whose run is a region's. */
 void ph_region_free_small(void *block);
-void ph_region_free_large(struct ph_region_heap *region, void *block);
+void ph_region_free_large(struct ph_region *region, void *block);
 
 /* Likewise. Failure is NULL with errno ENOMEM, and leaves the block. */
-void *ph_region_resize_large(struct ph_region_heap *region, void *block, size_t size);
+void *ph_region_resize_large(struct ph_region *region, void *block, size_t size);
 
 /* In its large blocks, and in those of its spans that are not empty. */
-size_t ph_region_bytes(struct ph_region_heap *region);
+size_t ph_region_bytes(struct ph_region *region);

@@ -1,8 +1,8 @@
 /* realloc: a block stays, grows in place or moves, and keeps its kind and its heap. */
-#include "policies/resize.h"
+#include "policies/heap/resize.h"
 #include "lib/heap/block.h"
-#include "lib/heap/region_cache.h"
 #include "lib/heap/sample.h"
+#include "lib/heap/thread/region_cache.h"
 
 #include <errno.h>
 #include <string.h>
@@ -11,7 +11,7 @@ static struct ph_space *const ordinary = &ph_ordinary_space;
 
 /* Where a block is, and so where it must stay when it is resized. */
 struct home {
-    struct ph_region_heap *region; /* or NULL */
+    struct ph_region *region; /* or NULL */
     enum ph_kind kind;
 };
 
@@ -36,7 +36,7 @@ static PH_NOINLINE void *finish_move(struct ph_space *space, void *moved, void *
 
 static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable, size_t size,
                               struct home home) {
-    const size_t room = ph_resize_room(usable, size);
+    const size_t room = ph_resize_capacity(usable, size);
     const int saved_errno = errno;
     /* With headroom and a loan, the block could be so large that the next call would shrink it. */
     void *moved = allocate_at(space, home, room, room == size);
@@ -51,7 +51,7 @@ static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable
     if (room != size)
         ph_sample_resized(moved, size);
     const size_t kept = ph_min(usable, size);
-    ph_note_source(space, block, kept);
+    ph_note_copy_source(space, block, kept);
     return finish_move(space, moved, block, kept);
 }
 
@@ -64,7 +64,7 @@ static void *resize_large(struct ph_space *space, void *block, size_t usable, si
                           struct home home) {
     const enum ph_kind kind = home.kind;
     const size_t padded = ph_padded(kind, size);
-    if (ph_large_is_sized_for(space, ph_slot_of(space, block), padded))
+    if (ph_large_is_sized_for(space, ph_slice_of(space, block), padded))
         return block;
     if (home.region)
         return ph_region_resize_large(home.region, block, size);
@@ -86,7 +86,7 @@ static PH_NOINLINE void *reallocate_by_record(struct ph_space *space, void *bloc
     if (old.kind == PH_KIND_COLLECTABLE && resized == block && size < old.usable) {
         /* It may grow again in place. Further on than this, it has never been in use. */
         const size_t spare = ph_heap_usable_size(block) + PH_END_PADDING - size;
-        memset(resized + size, 0, tag == PH_TAG_LARGE ? ph_min(spare, PH_SLOT_SIZE) : spare);
+        memset(resized + size, 0, tag == PH_TAG_LARGE ? ph_min(spare, PH_SLICE_SIZE) : spare);
     }
     if (resized == block)
         ph_sample_resized(block, size);
@@ -109,8 +109,8 @@ static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {
 
 /* A large block that creeps up mostly has the room already. That needs no stack frame either. */
 static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
-    const ph_slot first = ph_large_run(ordinary, block);
-    const struct ph_record *record = ph_record(ordinary, first);
+    const ph_slice first = ph_large_run(ordinary, block);
+    const struct ph_run_info *record = ph_run_info(ordinary, first);
     const bool is_plain = record->kind == PH_KIND_ORDINARY && !ph_options.sample &&
                           !ph_region_of_run(record, PH_TAG_LARGE);
     return is_plain && size > PH_CLASS_MAX_SIZE && ph_large_is_sized_for(ordinary, first, size)
@@ -119,7 +119,7 @@ static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
 }
 
 /* Up to here a loop beats a call to memcpy. */
-enum { MOST_COPIED_INLINE = 64 };
+enum { MAX_COPIED_INLINE = 64 };
 
 /* Between two blocks that this thread's cache can serve, a short move needs no stack frame. */
 void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found) {
@@ -130,7 +130,7 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
     const size_t usable = ph_classes[tag].size;
     if (ph_resize_stays(usable, size))
         return block;
-    const size_t room = ph_resize_room(usable, size);
+    const size_t room = ph_resize_capacity(usable, size);
     char *moved = room <= PH_CLASS_MAX_SIZE && ph_thread_source == cache
                       ? ph_cache_pop(cache, ph_class_of(room))
                       : NULL;
@@ -138,22 +138,22 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
         return reallocate_slow(block, size);
 
     const size_t kept = ph_min(usable, size);
-    if (kept > MOST_COPIED_INLINE)
+    if (kept > MAX_COPIED_INLINE)
         return finish_move(ordinary, moved, block, kept);
 #pragma GCC unroll 4
-    for (size_t done = 0; done < MOST_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
+    for (size_t done = 0; done < MAX_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
         memcpy(moved + done, (char *)block + done, PH_MIN_ALIGNMENT);
-    return ph_cache_keep(cache, tag, block) ? moved : finish_move(ordinary, moved, block, 0);
+    return ph_cache_push(cache, tag, block) ? moved : finish_move(ordinary, moved, block, 0);
 }
 
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
-    ph_watch_note(space, block);
+    ph_freed_set_add(space, block);
     if (ph_is_read_only(space) || !ph_heap_restore(space, block)) {
         errno = ENOMEM;
         return NULL;
     }
-    const uint32_t count = ph_take_count(space, block);
+    const uint32_t count = ph_take_refcount(space, block);
     void *resized = reallocate(space, block, size);
-    ph_give_count(space, resized ? resized : block, count);
+    ph_give_refcount(space, resized ? resized : block, count);
     return resized;
 }

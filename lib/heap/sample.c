@@ -1,10 +1,10 @@
 #include "lib/heap/sample.h"
 
-#include "lib/heap/check.h"
-#include "lib/heap/large.h"
-#include "lib/heap/purge.h"
-#include "lib/heap/put.h"
-#include "lib/heap/supply.h"
+#include "lib/heap/allocate.h"
+#include "lib/heap/reclaim/purge.h"
+#include "lib/heap/span/flush.h"
+#include "lib/heap/span/large.h"
+#include "lib/heap/thread/check.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@ static uint64_t weigh(size_t request) {
 void *ph_sample_allocate(enum ph_kind kind, size_t size_class, size_t request, size_t zeroed) {
     const uint64_t weight = weigh(request);
     struct ph_cache *cache = weight ? ph_thread_cache_of_samples(kind) : NULL;
-    struct ph_stretch dirty;
+    struct ph_byte_range dirty;
     char *block = cache ? ph_cache_take_one(cache, size_class, PH_NO_BORROWING, &dirty) : NULL;
     /* If memory is short, the program's need comes before the sample. */
     if (!block)
@@ -45,18 +45,18 @@ void ph_sample_free(size_t size_class, void *block) {
     ph_check_free(space, &ph_shared_cache, size_class, block);
     ph_sample_end(block);
     struct ph_arena *owner = ph_lock_owner(space, block);
-    ph_put_blocks(owner, size_class, &block, 1);
+    ph_flush_blocks(owner, size_class, &block, 1);
     ph_unlock(&owner->lock);
     ph_purge_if_due(space, 1);
 }
 
-void ph_sample_reclaim(const struct ph_space *swept, ph_slot first, const uint64_t *words) {
+void ph_sample_reclaim(const struct ph_space *swept, ph_slice first, const uint64_t *words) {
     const size_t tag = ph_options.sample ? ph_tag(swept, first) : PH_TAG_FOREIGN;
     if (tag == PH_TAG_LARGE)
         ph_hooks.sample_ended(ph_large_block(swept, first));
     if (tag != PH_TAG_SAMPLED)
         return;
-    const struct ph_record *span = ph_record(swept, first);
+    const struct ph_run_info *span = ph_run_info(swept, first);
     for (size_t word = 0; word < ph_span_words(span); word++)
         PH_FOR_EACH_BIT (bit, words[word])
             ph_hooks.sample_ended(ph_span_block(swept, span, word * PH_WORD_BITS + bit));

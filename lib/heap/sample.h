@@ -9,9 +9,9 @@
 #pragma once
 
 #include "lib/base/options.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/thread.h"
-#include "policies/sampling.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/thread.h"
+#include "policies/heap/sampling.h"
 
 extern PH_HIDDEN PH_THREAD_LOCAL struct ph_sampling ph_thread_sampling;
 
@@ -52,4 +52,4 @@ PH_INLINE void ph_sample_resized(const void *block, size_t request) {
 }
 
 /* Before the collector, with its lock, frees the blocks that a bitmap names in a run. */
-void ph_sample_reclaim(const struct ph_space *space, ph_slot first, const uint64_t *words);
+void ph_sample_reclaim(const struct ph_space *space, ph_slice first, const uint64_t *words);

@@ -1,6 +1,6 @@
 #include "lib/observe/classes.h"
 
-#include "policies/sampling.h"
+#include "policies/heap/sampling.h"
 
 /* Arrays, not pointers: a table without relocations costs nothing at start-up. */
 static const struct {
@@ -20,7 +20,7 @@ const char *ph_class_figure_meaning(size_t figure) {
 }
 
 /* The samples give the mean request, and the heap the exact number of blocks. */
-static uint64_t unasked(uint64_t bytes, uint64_t blocks, struct ph_amount live) {
+static uint64_t unasked(uint64_t bytes, uint64_t blocks, struct ph_weighted_total live) {
     if (blocks == 0)
         return 0;
     if (live.weight == 0)

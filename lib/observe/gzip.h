@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "lib/os/output.h"
+#include "lib/os/core/output.h"
 
 #include <stdint.h>
 

@@ -6,10 +6,10 @@
 
 #include "lib/base/options.h"
 #include "lib/observe/gzip.h"
-#include "lib/os/clock.h"
-#include "lib/os/memory.h"
-#include "lib/trace/names.h"
-#include "policies/sampling.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/core/memory.h"
+#include "lib/unwind/symbolizer.h"
+#include "policies/heap/sampling.h"
 
 #include <errno.h>
 #include <string.h>
@@ -19,7 +19,7 @@ enum { LONGEST_NUMBER = 10 };
 /* Any but the profile itself. The longest is a sample, whose sites have 32 bits. */
 struct message {
     size_t length;
-    uint8_t bytes[PH_MOST_FRAMES * (1 + LONGEST_NUMBER / 2) + 8 * (1 + LONGEST_NUMBER)];
+    uint8_t bytes[PH_MAX_FRAMES * (1 + LONGEST_NUMBER / 2) + 8 * (1 + LONGEST_NUMBER)];
 };
 
 /* Too large for the stack of a thread that is inside malloc. */
@@ -27,9 +27,10 @@ static struct {
     struct ph_gzip gzip;
     struct ph_buffer tallies;
     struct ph_buffer images; /* by their mappings' numbers, less one */
-    struct ph_area wanted;   /* for each site, whether its location is still to be written */
-    struct ph_names names;
-    struct ph_call calls[PH_MOST_FRAMES];
+    struct ph_metadata_mapping
+        wanted; /* for each site, whether its location is still to be written */
+    struct ph_symbolizer names;
+    struct ph_call_site calls[PH_MAX_FRAMES];
     uint64_t string_count;
 } state;
 
@@ -103,29 +104,29 @@ static uint64_t write_build_id(const struct ph_build_id *id) {
 }
 
 /* Returns its number, or 0 if it has none. */
-static uint64_t write_mapping(const struct ph_image *image) {
-    const struct ph_image **images = state.images.area.data;
+static uint64_t write_mapping(const struct ph_module *module) {
+    const struct ph_module **images = state.images.area.data;
     const size_t count = state.images.length / sizeof(void *);
     for (size_t index = 0; index < count; index++)
-        if (images[index] == image)
+        if (images[index] == module)
             return index + 1;
-    if (!image || !ph_buffer_append(&state.images, &image, sizeof(void *)))
+    if (!module || !ph_buffer_append(&state.images, &module, sizeof(void *)))
         return 0;
 
     struct message mapping = {0};
     add_number(&mapping, PH_MAPPING_ID, count + 1);
-    add_number(&mapping, PH_MAPPING_START, ph_round_down(image->code.from, ph_page_size()));
-    add_number(&mapping, PH_MAPPING_END, ph_round_up(image->code.to, ph_page_size()));
-    add_number(&mapping, PH_MAPPING_OFFSET, ph_round_down(image->code_offset, ph_page_size()));
-    add_number(&mapping, PH_MAPPING_FILE, write_string(image->path));
-    add_number(&mapping, PH_MAPPING_BUILD_ID, write_build_id(&image->build_id));
+    add_number(&mapping, PH_MAPPING_START, ph_round_down(module->code.from, ph_page_size()));
+    add_number(&mapping, PH_MAPPING_END, ph_round_up(module->code.to, ph_page_size()));
+    add_number(&mapping, PH_MAPPING_OFFSET, ph_round_down(module->code_offset, ph_page_size()));
+    add_number(&mapping, PH_MAPPING_FILE, write_string(module->path));
+    add_number(&mapping, PH_MAPPING_BUILD_ID, write_build_id(&module->build_id));
     add_number(&mapping, PH_MAPPING_HAS_FUNCTIONS, true);
     write_message(PH_PROFILE_MAPPING, &mapping);
     return count + 1;
 }
 
 /* pprof demangles a name that is the same as its symbol. */
-static void write_function(ph_stack site, const char *symbol) {
+static void write_function(ph_stack_id site, const char *symbol) {
     const uint64_t name = write_string(symbol);
     struct message function = {0};
     add_number(&function, PH_FUNCTION_ID, site);
@@ -134,12 +135,12 @@ static void write_function(ph_stack site, const char *symbol) {
     write_message(PH_PROFILE_FUNCTION, &function);
 }
 
-static void write_location(struct ph_call call) {
+static void write_location(struct ph_call_site call) {
     struct message location = {0};
     add_number(&location, PH_LOCATION_ID, call.site);
-    add_number(&location, PH_LOCATION_MAPPING, write_mapping(call.image));
+    add_number(&location, PH_LOCATION_MAPPING, write_mapping(call.module));
     add_number(&location, PH_LOCATION_ADDRESS, call.address);
-    const char *symbol = ph_names_get(&state.names, call);
+    const char *symbol = ph_symbolizer_name(&state.names, call);
     if (symbol) {
         write_function(call.site, symbol);
         struct message line = {0};
@@ -150,7 +151,7 @@ static void write_location(struct ph_call call) {
     write_message(PH_PROFILE_LOCATION, &location);
 }
 
-static void add_amount(struct message *sample, struct ph_amount amount) {
+static void add_amount(struct message *sample, struct ph_weighted_total amount) {
     add_number(sample, PH_SAMPLE_VALUES, (amount.weight + PH_WEIGHT_ONE / 2) / PH_WEIGHT_ONE);
     add_number(sample, PH_SAMPLE_VALUES, amount.bytes);
 }
@@ -158,7 +159,7 @@ static void add_amount(struct message *sample, struct ph_amount amount) {
 static void write_sample(const struct ph_stack_tally *tally, size_t depth) {
     struct message sample = {0};
     for (size_t index = 0; index < depth; index++) {
-        const struct ph_call call = state.calls[index];
+        const struct ph_call_site call = state.calls[index];
         bool *is_wanted = (bool *)state.wanted.data + call.site;
         if (*is_wanted)
             write_location(call);
@@ -176,7 +177,7 @@ static void want_locations(const struct ph_stack_tally *tally, size_t depth) {
     for (size_t index = 0; index < depth; index++) {
         bool *is_wanted = (bool *)state.wanted.data + state.calls[index].site;
         if (!*is_wanted)
-            ph_names_want(&state.names, &state.calls[index], 1);
+            ph_symbolizer_add(&state.names, &state.calls[index], 1);
         *is_wanted = true;
     }
 }
@@ -184,16 +185,16 @@ static void want_locations(const struct ph_stack_tally *tally, size_t depth) {
 /* The visitor finds the stack's calls in state.calls. */
 static void visit_stacks(void (*visit)(const struct ph_stack_tally *tally, size_t depth)) {
     const struct ph_stack_tally *tallies = state.tallies.area.data;
-    for (ph_stack stack = 0; stack < state.tallies.length / sizeof *tallies; stack++)
+    for (ph_stack_id stack = 0; stack < state.tallies.length / sizeof *tallies; stack++)
         if (tallies[stack].allocated.weight != 0)
             visit(&tallies[stack], ph_stack_calls(stack, state.calls));
 }
 
 static void clear(void) {
-    ph_names_clear(&state.names);
-    ph_area_drop(&state.tallies.area);
-    ph_area_drop(&state.images.area);
-    ph_area_drop(&state.wanted);
+    ph_symbolizer_clear(&state.names);
+    ph_metadata_unmap(&state.tallies.area);
+    ph_metadata_unmap(&state.images.area);
+    ph_metadata_unmap(&state.wanted);
     state.images.length = state.string_count = 0;
 }
 
@@ -201,17 +202,17 @@ int ph_pprof_write(int descriptor) {
     clear();
     /* A site has a lower number than any stack that it is part of. */
     if (!ph_tally_copy_stacks(&state.tallies) ||
-        !ph_area_reserve(&state.wanted, state.tallies.length / sizeof(struct ph_stack_tally)))
+        !ph_metadata_reserve(&state.wanted, state.tallies.length / sizeof(struct ph_stack_tally)))
         return ENOMEM;
     /* The demangler keeps its blocks on a stack that the collector does not search. */
-    state.names.stays_mangled = true;
+    state.names.skips_demangling = true;
     visit_stacks(want_locations);
-    ph_names_resolve(&state.names);
+    ph_symbolizer_resolve(&state.names);
 
     ph_gzip_begin(&state.gzip, descriptor);
     write_heading();
     /* pprof takes the first mapping for the program, even if no stack passes through that. */
-    write_mapping(ph_image_of_program());
+    write_mapping(ph_module_of_program());
     visit_stacks(write_sample);
     clear();
     return ph_gzip_end(&state.gzip);

@@ -1,9 +1,9 @@
 #include "lib/observe/profile.h"
 
-#include "lib/base/outlet.h"
-#include "lib/heap/hooks.h"
+#include "lib/base/report_sink.h"
+#include "lib/heap/space/hooks.h"
 #include "lib/observe/pprof.h"
-#include "lib/os/background.h"
+#include "lib/os/process/background.h"
 #include "policies/arithmetic.h"
 
 #include <errno.h>
@@ -11,9 +11,9 @@
 #include <signal.h>
 
 /* A peak is worth a profile if it passes the last such by an eighth, and by at least this. */
-#define LEAST_RISE (4 * PH_MIB)
+#define MIN_RISE (4 * PH_MIB)
 
-static struct ph_outlet outlet;
+static struct ph_sink sink;
 static _Atomic uint64_t next_peak = UINT64_MAX;
 
 /* One profile at a time. This lock is outside all others, and fork does not wait for it. */
@@ -43,7 +43,7 @@ static int write_and_unlock(int descriptor, bool is_last) {
     if (descriptor != TO_OUTLET)
         error = ph_pprof_write(descriptor);
     else if (!has_finished)
-        ph_outlet_deliver(&outlet, write_to);
+        ph_sink_deliver(&sink, write_to);
     has_finished |= is_last;
 
     writer = NULL;
@@ -69,7 +69,7 @@ static void deliver(void) {
 }
 
 void ph_profile_finish(void) {
-    if (!outlet.is_file)
+    if (!sink.is_file)
         return;
     ph_lock(&lock);
     write_and_unlock(TO_OUTLET, true);
@@ -77,7 +77,7 @@ void ph_profile_finish(void) {
 
 /* Occasions. */
 
-static struct ph_chore on_signal = {.run = deliver};
+static struct ph_background_job on_signal = {.run = deliver};
 
 static void request_profile(int number) {
     (void)number;
@@ -91,7 +91,7 @@ static void take_sample(void *block, size_t request, uint64_t weight, const void
     const uint64_t live = ph_tally_add(block, request, weight, caller);
     if (PH_LIKELY(live < next_peak) || ph_holds_every_lock || !ph_try_lock(&lock))
         return;
-    next_peak = live + ph_max(live / 8, LEAST_RISE);
+    next_peak = live + ph_max(live / 8, MIN_RISE);
     write_and_unlock(TO_OUTLET, false);
 }
 
@@ -104,10 +104,10 @@ static void start_in_child(void) {
 }
 
 static void prepare_outlet(void) {
-    ph_outlet_prepare(&outlet, "PHALLOC_PROFILE", &ph_options.profile);
-    outlet.is_repeated = ph_options.profile_peaks || ph_options.profile_signal != 0;
+    ph_sink_prepare(&sink, "PHALLOC_PROFILE", &ph_options.profile);
+    sink.is_repeated = ph_options.profile_peaks || ph_options.profile_signal != 0;
     if (ph_options.profile_peaks)
-        next_peak = LEAST_RISE;
+        next_peak = MIN_RISE;
     if (ph_options.profile_signal == 0)
         return;
     ph_background_add(&on_signal);

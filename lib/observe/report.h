@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base/counters.h"
-#include "lib/base/outlet.h"
+#include "lib/base/report_sink.h"
 #include "lib/observe/classes.h"
 
 #include <stddef.h>

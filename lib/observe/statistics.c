@@ -1,14 +1,14 @@
 #include "lib/observe/statistics.h"
 
 #include "lib/observe/report.h"
-#include "lib/os/background.h"
-#include "lib/os/clock.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/process/background.h"
 
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
-static struct ph_outlet outlet;
+static struct ph_sink sink;
 
 /* One delivery at a time. This lock is outside all others, and fork does not wait for it. */
 static struct ph_lock lock = PH_LOCK_INIT(PH_RANK_REPORT);
@@ -44,7 +44,7 @@ static void deliver(enum ph_occasion now) {
     ph_lock(&lock);
     if (occasion != PH_AT_EXIT) {
         occasion = now;
-        ph_outlet_deliver(&outlet, write_delivery);
+        ph_sink_deliver(&sink, write_delivery);
     }
     ph_unlock(&lock);
 }
@@ -59,20 +59,21 @@ static void start_in_child(void) {
 }
 
 static void start_interval(void) {
-    static struct ph_chore chore;
-    chore = (struct ph_chore){.run = deliver_on_interval, .interval = ph_options.stats_interval};
-    outlet.is_repeated = true;
+    static struct ph_background_job chore;
+    chore = (struct ph_background_job){.run = deliver_on_interval,
+                                       .interval = ph_options.stats_interval};
+    sink.is_repeated = true;
     pthread_atfork(NULL, NULL, start_in_child);
     ph_background_add(&chore);
-    if (outlet.is_file)
+    if (sink.is_file)
         deliver(PH_AT_START);
 }
 
 void ph_statistics_prepare(void) {
     if (ph_options.stats.kind == PH_DESTINATION_NONE)
         return;
-    ph_outlet_prepare(&outlet, "PHALLOC_STATS", &ph_options.stats);
-    outlet.may_append = true;
+    ph_sink_prepare(&sink, "PHALLOC_STATS", &ph_options.stats);
+    sink.may_append = true;
     if (ph_options.stats_interval)
         start_interval();
 }

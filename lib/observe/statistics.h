@@ -1,7 +1,7 @@
 /* Reports on this process's heap: on request, and when and where the PHALLOC_STATS options say. */
 #pragma once
 
-#include "lib/base/outlet.h"
+#include "lib/base/report_sink.h"
 
 /* Walks the heap and writes a report. Returns 0 or an errno value. */
 int ph_statistics_write(enum ph_report_format format, int descriptor);

@@ -10,7 +10,7 @@
 struct sample {
     uint64_t weight;
     size_t request;
-    ph_stack stack;
+    ph_stack_id stack;
     uint32_t size_class;
 };
 _Static_assert(sizeof(struct sample) == sizeof((struct ph_row *)0)->words, "it fills a row");
@@ -25,7 +25,7 @@ void ph_tally_start(void) {
 }
 
 /* A stack that has not changed since the last peak still has what it had then. */
-static struct ph_stack_tally *up_to_date(ph_stack stack) {
+static struct ph_stack_tally *up_to_date(ph_stack_id stack) {
     struct ph_stack_tally *tally = (struct ph_stack_tally *)stacks.area.data + stack;
     if (tally->peak_number != peak_count) {
         tally->peak_number = peak_count;
@@ -34,17 +34,17 @@ static struct ph_stack_tally *up_to_date(ph_stack stack) {
     return tally;
 }
 
-static struct ph_amount amount_of(struct sample sample) {
-    return (struct ph_amount){sample.weight, ph_weighted(sample.weight, sample.request)};
+static struct ph_weighted_total amount_of(struct sample sample) {
+    return (struct ph_weighted_total){sample.weight, ph_weighted(sample.weight, sample.request)};
 }
 
-static void add(struct ph_amount *total, struct ph_amount change) {
+static void add(struct ph_weighted_total *total, struct ph_weighted_total change) {
     total->weight += change.weight;
     total->bytes += change.bytes;
 }
 
 /* `change` may be negative, modulo 2^64. */
-static void change_live(struct sample sample, struct ph_amount change) {
+static void change_live(struct sample sample, struct ph_weighted_total change) {
     add(&up_to_date(sample.stack)->live, change);
     add(&classes[sample.size_class].live, change);
     live_bytes += change.bytes;
@@ -64,19 +64,19 @@ static uint32_t class_of(const void *block) {
     const struct ph_space *space = &ph_ordinary_space;
     if (ph_tag_at(space, block) == PH_TAG_LARGE)
         return 0;
-    return ph_record(space, ph_run_first(space, ph_slot_of(space, block)))->size_class;
+    return ph_run_info(space, ph_run_first(space, ph_slice_of(space, block)))->size_class;
 }
 
 /* If memory has run out, the sample is lost. */
 static void record(void *block, struct sample sample) {
     const size_t length = (sample.stack + (size_t)1) * sizeof(struct ph_stack_tally);
     struct ph_row *row =
-        ph_area_reserve(&stacks.area, length) ? ph_table_add(&samples, block) : NULL;
+        ph_metadata_reserve(&stacks.area, length) ? ph_table_add(&samples, block) : NULL;
     if (!row)
         return;
     stacks.length = ph_max(stacks.length, length);
     memcpy(row->words, &sample, sizeof sample);
-    const struct ph_amount amount = amount_of(sample);
+    const struct ph_weighted_total amount = amount_of(sample);
     add(&up_to_date(sample.stack)->allocated, amount);
     classes[sample.size_class].allocated_bytes += amount.bytes;
     change_live(sample, amount);
@@ -101,7 +101,7 @@ void ph_tally_resize(const void *block, size_t request) {
         const uint64_t before = amount_of(sample).bytes;
         sample.request = request;
         memcpy(row->words, &sample, sizeof sample);
-        change_live(sample, (struct ph_amount){.bytes = amount_of(sample).bytes - before});
+        change_live(sample, (struct ph_weighted_total){.bytes = amount_of(sample).bytes - before});
     }
     ph_unlock(&ph_samples_lock);
 }
@@ -111,17 +111,17 @@ void ph_tally_remove(const void *block) {
     struct ph_row *row = ph_table_find(&samples, block);
     if (row) {
         const struct sample sample = sample_in(row);
-        const struct ph_amount amount = amount_of(sample);
+        const struct ph_weighted_total amount = amount_of(sample);
         ph_table_remove(&samples, row);
         classes[sample.size_class].freed_bytes += amount.bytes;
-        change_live(sample, (struct ph_amount){-amount.weight, -amount.bytes});
+        change_live(sample, (struct ph_weighted_total){-amount.weight, -amount.bytes});
     }
     ph_unlock(&ph_samples_lock);
 }
 
 bool ph_tally_copy_stacks(struct ph_buffer *copy) {
     ph_lock(&ph_samples_lock);
-    for (ph_stack stack = 0; stack < stacks.length / sizeof(struct ph_stack_tally); stack++)
+    for (ph_stack_id stack = 0; stack < stacks.length / sizeof(struct ph_stack_tally); stack++)
         up_to_date(stack);
     copy->length = 0;
     const bool has_copied = ph_buffer_append(copy, stacks.area.data, stacks.length);

@@ -4,24 +4,24 @@
  */
 #pragma once
 
-#include "lib/os/area.h"
-#include "lib/trace/stacks.h"
-#include "policies/size_class.h"
+#include "lib/os/core/metadata.h"
+#include "lib/unwind/stacks.h"
+#include "policies/heap/size_class.h"
 
-struct ph_amount {
-    uint64_t weight; /* blocks, as policies/sampling.h counts them */
+struct ph_weighted_total {
+    uint64_t weight; /* blocks, as policies/heap/sampling.h counts them */
     uint64_t bytes;
 };
 
 struct ph_stack_tally {
-    struct ph_amount allocated, live;
-    struct ph_amount at_peak; /* live when the sum over all stacks was highest */
-    uint64_t peak_number;     /* of the peak that `at_peak` is known for */
+    struct ph_weighted_total allocated, live;
+    struct ph_weighted_total at_peak; /* live when the sum over all stacks was highest */
+    uint64_t peak_number;             /* of the peak that `at_peak` is known for */
 };
 
 /* Class 0 stands for the large blocks. */
 struct ph_class_tally {
-    struct ph_amount live;
+    struct ph_weighted_total live;
     uint64_t allocated_bytes, freed_bytes;
 };
 

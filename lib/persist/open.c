@@ -1,55 +1,55 @@
 /* Opens and closes a persistent heap. Opening reads the header and the log, and maps the rest. */
-#include "lib/heap/guest.h"
-#include "lib/os/clock.h"
-#include "lib/persist/checkpoint.h"
-#include "lib/persist/commit.h"
-#include "lib/persist/counts.h"
-#include "lib/persist/heirs.h"
-#include "lib/persist/holes.h"
-#include "lib/persist/placement.h"
-#include "lib/persist/roots.h"
-#include "lib/persist/sheets.h"
-#include "lib/persist/snapshots.h"
-#include "lib/persist/tables.h"
-#include "lib/persist/upkeep.h"
+#include "lib/heap/thread/route.h"
+#include "lib/os/core/clock.h"
+#include "lib/persist/commit/commit.h"
+#include "lib/persist/commit/fork.h"
+#include "lib/persist/commit/schedule.h"
+#include "lib/persist/heap/counts.h"
+#include "lib/persist/heap/holes.h"
+#include "lib/persist/heap/placement.h"
+#include "lib/persist/heap/roots.h"
+#include "lib/persist/heap/tables.h"
+#include "lib/persist/pager/checkpoint.h"
+#include "lib/persist/pager/page_cache.h"
+#include "lib/persist/pager/snapshots.h"
 
-struct ph_persistent *ph_persistents;
+struct ph_persistent *ph_persistent_heaps;
 
 /* A writer that was killed keeps its lock until its helper processes have noticed. */
-static bool open_patiently(struct ph_store *store, const char *path,
-                           const struct ph_settings *settings) {
-    for (const uint64_t start = ph_now(); !ph_store_open(store, path, !settings->read_only);) {
-        if (store->trouble.error != EBUSY || ph_now() - start >= settings->patience)
+static bool open_patiently(struct ph_pager *pager, const char *path,
+                           const struct ph_open_settings *settings) {
+    for (const uint64_t start = ph_now(); !ph_pager_open(pager, path, !settings->read_only);) {
+        if (pager->error.code != EBUSY || ph_now() - start >= settings->lock_timeout)
             return false;
-        ph_store_close(store);
+        ph_pager_close(pager);
         ph_sleep_for(PH_MILLISECOND);
     }
     return true;
 }
 
 /* Another process may create the file at the same moment. */
-static bool open_store(struct ph_store *store, const char *path,
-                       const struct ph_settings *settings) {
+static bool open_store(struct ph_pager *pager, const char *path,
+                       const struct ph_open_settings *settings) {
     if (settings->presence != PH_OPEN_NEW) {
-        if (open_patiently(store, path, settings))
+        if (open_patiently(pager, path, settings))
             return true;
-        if (store->trouble.error != ENOENT || settings->presence == PH_OPEN_EXISTING)
+        if (pager->error.code != ENOENT || settings->presence == PH_OPEN_EXISTING)
             return false;
     }
-    return (ph_placement_create(store, path, settings->address) ||
-            (store->trouble.error == EEXIST && settings->presence != PH_OPEN_NEW)) &&
-           ph_store_open(store, path, true);
+    return (ph_placement_create(pager, path, settings->address) ||
+            (pager->error.code == EEXIST && settings->presence != PH_OPEN_NEW)) &&
+           ph_pager_open(pager, path, true);
 }
 
 /* What a run leaves in a heap without roots, no later run can find. */
 static bool prepare_for_program(struct ph_persistent *heap) {
-    const struct ph_root *first = ph_sheets_view(&heap->store, &heap->tables, 0);
-    return first && (first->name[0] || ph_start_afresh(heap));
+    const struct ph_root *first = ph_page_cache_read(&heap->pager, &heap->tables, 0);
+    return first && (first->name[0] || ph_commit_empty_heap(heap));
 }
 
 static bool verify(struct ph_persistent *heap) {
     size_t roots;
-    return ph_store_verify(&heap->store) && ph_tables_restore_all(heap) &&
+    return ph_pager_verify(&heap->pager) && ph_tables_restore_all(heap) &&
            ph_roots_count(heap, &roots);
 }
 
@@ -58,44 +58,46 @@ static bool verify(struct ph_persistent *heap) {
  * copies on write can be too full even for a header or a sync, and the heap can then only be read.
  */
 static bool recover(struct ph_persistent *heap) {
-    const int error = ph_checkpoint(&heap->store) ? 0 : heap->store.session.broken;
-    if (error)
-        return error == ENOSPC || error == EDQUOT;
+    const int code = ph_checkpoint(&heap->pager) ? 0 : heap->pager.session.failure_code;
+    if (code)
+        return code == ENOSPC || code == EDQUOT;
     ph_holes_punch(heap);
     return true;
 }
 
-static bool load(struct ph_persistent *heap, const char *path, const struct ph_settings *settings) {
-    struct ph_store *store = &heap->store;
-    if (!open_store(store, path, settings) || (!heap->number && !prepare_for_program(heap)))
+static bool load(struct ph_persistent *heap, const char *path,
+                 const struct ph_open_settings *settings) {
+    struct ph_pager *pager = &heap->pager;
+    if (!open_store(pager, path, settings) || (!heap->number && !prepare_for_program(heap)))
         return false;
-    store->session.avoids_holes = ph_disk_fills_touched_holes(&store->disk);
-    struct ph_state state = store->session.state;
-    if ((settings->snapshot && !ph_snapshot_select(store, settings->snapshot, &state)) ||
-        !ph_placement_map_image(heap, state.slots) || (settings->verifies && !verify(heap)))
+    pager->session.avoids_holes = ph_file_fills_touched_holes(&pager->disk);
+    struct ph_file_state state = pager->session.state;
+    if ((settings->snapshot && !ph_snapshot_select(pager, settings->snapshot, &state)) ||
+        !ph_placement_map_heap(heap, state.slices) || (settings->verifies && !verify(heap)))
         return false;
-    if (!settings->read_only && state.slots && !recover(heap))
+    if (!settings->read_only && state.slices && !recover(heap))
         return false;
-    if (!ph_holes_cover(heap, PH_UNIT_PAGES, state.slots * PH_UNIT_PAGES))
+    if (!ph_holes_cover(heap, PH_UNIT_PAGES, state.slices * PH_UNIT_PAGES))
         return false;
-    if (!ph_placement_lay_over(heap, state.slots))
+    if (!ph_placement_overlay(heap, state.slices))
         return false;
     ph_counts_start(heap);
-    if (settings->read_only && state.slots)
-        ph_forbid_writes(ph_slot_address(heap->space, 1), ph_slot_bytes(state.slots - 1));
+    if (settings->read_only && state.slices)
+        ph_forbid_writes(ph_slice_address(heap->space, 1), ph_slice_bytes(state.slices - 1));
     size_t roots;
     return heap->number || (ph_tables_restore_all(heap) && ph_roots_count(heap, &roots));
 }
 
-static struct ph_persistent *find_unused(bool is_programs, struct ph_trouble *trouble) {
-    struct ph_persistent *heap = ph_persistents;
+static struct ph_persistent *find_unused(bool is_programs, struct ph_error *error) {
+    struct ph_persistent *heap = ph_persistent_heaps;
     while (heap && (heap->is_open || !heap->number))
         heap = heap->next;
     if (!heap && (heap = ph_map(ph_round_up(sizeof *heap, ph_page_size())))) {
         heap->space = is_programs ? &ph_ordinary_space : &heap->own_space;
-        if (!is_programs && !ph_guest_enrol(heap->space)) {
+        if (!is_programs && !ph_secondary_register(heap->space)) {
             ph_unmap(heap, ph_round_up(sizeof *heap, ph_page_size()));
-            (void)PH_FAIL(trouble, EMFILE, "a process can have only %d heaps open", PH_MOST_GUESTS);
+            (void)PH_FAIL(error, EMFILE, "a process can have only %d heaps open",
+                          PH_MAX_SECONDARY_SPACES);
             return NULL;
         }
         ph_lock_init(&heap->collection_gate, PH_RANK_COLLECTION);
@@ -103,14 +105,14 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_trouble *tr
         ph_lock_init(&heap->commit_gate, PH_RANK_COMMIT);
         ph_lock_init(&heap->commit_lock, PH_RANK_COMMIT);
         heap->number = heap->space->number;
-        heap->next = ph_persistents;
-        ph_persistents = heap;
+        heap->next = ph_persistent_heaps;
+        ph_persistent_heaps = heap;
     }
-    if (heap && !heap->image.attic)
-        heap->image.attic = ph_thread_spare_arena(heap->space, PH_KIND_ORDINARY);
-    if (heap && heap->image.attic)
+    if (heap && !heap->backing.abandoned_arena)
+        heap->backing.abandoned_arena = ph_create_abandoned_arena(heap->space, PH_KIND_ORDINARY);
+    if (heap && heap->backing.abandoned_arena)
         return heap;
-    ph_trouble_no_memory(trouble);
+    ph_error_no_memory(error);
     return NULL;
 }
 
@@ -118,54 +120,54 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_trouble *tr
 static void unload(struct ph_persistent *heap) {
     ph_lock(&ph_collector_lock);
     ph_lock_everything();
-    if (heap->space->image)
-        ph_image_end(heap->space);
+    if (heap->space->backing)
+        ph_backing_detach(heap->space);
     ph_tracker_close(&heap->tracker);
-    ph_roll_close(&heap->life.roll);
-    ph_store_close(&heap->store);
+    ph_child_liveness_close(&heap->writer.roll);
+    ph_pager_close(&heap->pager);
     ph_unlock_everything();
     ph_unlock(&ph_collector_lock);
-    ph_sheets_forget(&heap->tables);
-    ph_sheets_forget(&heap->counts);
-    ph_bits_drop(&heap->restored);
-    ph_bits_drop(&heap->pending);
-    ph_bits_drop(&heap->copied);
-    ph_bits_drop(&heap->checked);
-    ph_bits_drop(&heap->chosen);
-    ph_area_drop(&heap->set_aside.area);
-    ph_area_drop(&heap->staged_pages.area);
-    ph_area_drop(&heap->staged_tables.area);
-    ph_area_drop(&heap->mappings.area);
+    ph_page_cache_clear(&heap->tables);
+    ph_page_cache_clear(&heap->counts);
+    ph_bitset_drop(&heap->restored);
+    ph_bitset_drop(&heap->pending);
+    ph_bitset_drop(&heap->copied);
+    ph_bitset_drop(&heap->checked);
+    ph_bitset_drop(&heap->chosen);
+    ph_metadata_unmap(&heap->set_aside.area);
+    ph_metadata_unmap(&heap->staged_pages.area);
+    ph_metadata_unmap(&heap->staged_tables.area);
+    ph_metadata_unmap(&heap->mappings.area);
     heap->is_open = false;
 }
 
-static void reset(struct ph_persistent *heap, const struct ph_settings *settings) {
-    heap->image = (struct ph_image){.restore_at = ph_tables_restore_at,
-                                    .restore_more = ph_tables_restore_more,
-                                    .may_take = ph_upkeep_may_take,
-                                    .attic = heap->image.attic,
-                                    .read_only = settings->read_only};
-    heap->store.lock = NULL; /* while nobody else can use it */
+static void reset(struct ph_persistent *heap, const struct ph_open_settings *settings) {
+    heap->backing = (struct ph_backing){.restore_at = ph_tables_restore_at,
+                                        .restore_more = ph_tables_restore_more,
+                                        .may_take = ph_persistent_may_allocate,
+                                        .abandoned_arena = heap->backing.abandoned_arena,
+                                        .read_only = settings->read_only};
+    heap->pager.lock = NULL; /* while nobody else can use it */
     heap->tables.stream = PH_STREAM_TABLES;
     heap->counts.stream = PH_STREAM_COUNTS;
-    heap->damage.error = 0;
+    heap->damage.code = 0;
     heap->next_group = heap->stored_groups = 0;
-    heap->life = (struct ph_life){.settings = *settings};
-    heap->is_past_bound = false;
+    heap->writer = (struct ph_writer_state){.settings = *settings};
+    heap->is_over_hard_limit = false;
 }
 
-struct ph_persistent *ph_persistent_open(const char *path, const struct ph_settings *settings,
-                                         bool is_programs, struct ph_trouble *trouble) {
+struct ph_persistent *ph_persistent_open(const char *path, const struct ph_open_settings *settings,
+                                         bool is_programs, struct ph_error *error) {
     ph_lock(&ph_heap_files_lock);
-    ph_hooks.forking = ph_heirs_fork;
-    struct ph_persistent *heap = find_unused(is_programs, trouble);
+    ph_hooks.forking = ph_persistent_fork;
+    struct ph_persistent *heap = find_unused(is_programs, error);
     if (heap) {
         reset(heap, settings);
         heap->is_open = load(heap, path, settings);
-        heap->store.lock = &heap->image.attic->lock;
+        heap->pager.lock = &heap->backing.abandoned_arena->lock;
     }
     if (heap && !heap->is_open) {
-        *trouble = heap->store.trouble;
+        *error = heap->pager.error;
         unload(heap);
         heap = NULL;
     }
@@ -173,13 +175,13 @@ struct ph_persistent *ph_persistent_open(const char *path, const struct ph_setti
     return heap;
 }
 
-bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_trouble *trouble) {
+bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_error *error) {
     bool committed = true;
     ph_commit_lock(heap);
-    if (commits && !heap->image.read_only)
-        committed = ph_commit(heap, PH_COMMIT_ASKED, trouble);
-    if (!heap->life.is_inherited)
-        ph_upkeep_conclude(heap);
+    if (commits && !heap->backing.read_only)
+        committed = ph_commit(heap, PH_COMMIT_EXPLICIT, error);
+    if (!heap->writer.is_inherited)
+        ph_final_checkpoint(heap);
     ph_commit_unlock(heap);
     ph_lock(&ph_heap_files_lock);
     unload(heap);
@@ -187,22 +189,22 @@ bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_tro
     return committed;
 }
 
-bool ph_persistent_verify(struct ph_persistent *heap, struct ph_trouble *trouble) {
+bool ph_persistent_verify(struct ph_persistent *heap, struct ph_error *error) {
     ph_commit_lock(heap);
-    const bool sound = ph_store_leave(heap, ph_store_enter(heap) && verify(heap), trouble);
+    const bool sound = ph_persistent_leave(heap, ph_persistent_enter(heap) && verify(heap), error);
     ph_commit_unlock(heap);
     return sound;
 }
 
-bool ph_persistent_restore(const char *path, const char *which, struct ph_trouble *trouble) {
-    static struct ph_store store;
+bool ph_persistent_restore(const char *path, const char *which, struct ph_error *error) {
+    static struct ph_pager pager;
     ph_lock(&ph_heap_files_lock);
-    const bool restored = ph_store_open(&store, path, true) && ph_snapshot_restore(&store, which);
+    const bool restored = ph_pager_open(&pager, path, true) && ph_snapshot_restore(&pager, which);
     if (!restored)
-        *trouble = store.trouble;
+        *error = pager.error;
     else
-        ph_checkpoint_and_shrink(&store);
-    ph_store_close(&store);
+        ph_checkpoint_and_shrink(&pager);
+    ph_pager_close(&pager);
     ph_unlock(&ph_heap_files_lock);
     return restored;
 }

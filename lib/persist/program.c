@@ -3,20 +3,20 @@
 #include "lib/base/options.h"
 #include "lib/base/path.h"
 #include "lib/heap/binding.h"
-#include "lib/heap/guest.h"
-#include "lib/heap/hooks.h"
-#include "lib/heap/interrupted.h"
-#include "lib/os/background.h"
-#include "lib/os/clock.h"
-#include "lib/os/footprint.h"
-#include "lib/os/sandbox.h"
-#include "lib/persist/commit.h"
-#include "lib/persist/heirs.h"
-#include "lib/persist/roots.h"
-#include "lib/persist/snapshots.h"
-#include "lib/persist/spill.h"
-#include "lib/persist/upkeep.h"
-#include "policies/checkpoints.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/all_locks.h"
+#include "lib/heap/thread/route.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/process/background.h"
+#include "lib/os/process/sandbox.h"
+#include "lib/os/vm/footprint.h"
+#include "lib/persist/commit/commit.h"
+#include "lib/persist/commit/fork.h"
+#include "lib/persist/commit/schedule.h"
+#include "lib/persist/commit/spill.h"
+#include "lib/persist/heap/roots.h"
+#include "lib/persist/pager/snapshots.h"
+#include "policies/persist/checkpoints.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -34,16 +34,16 @@ static int process;   /* likewise, but for fork */
 
 /* Under the commit lock. */
 static struct {
-    struct ph_kept statm;
+    struct ph_kept_fd statm;
     size_t baseline; /* the anonymous memory that the last spill left */
     uint64_t next_time;
     int last_error;
     bool has_finished;
-    struct ph_trouble trouble; /* too large for the stack of every thread that may allocate */
+    struct ph_error error; /* too large for the stack of every thread that may allocate */
 } state;
 
 static size_t taken_bytes(void) {
-    return ph_slot_bytes(ph_load(&ph_ordinary_space.taken_slots));
+    return ph_slice_bytes(ph_load(&ph_ordinary_space.taken_slices));
 }
 
 static void complain(const char *path, const char *consequence) {
@@ -51,34 +51,35 @@ static void complain(const char *path, const char *consequence) {
     ph_warning_begin(&line, STDERR_FILENO);
     ph_print(&line, "PHALLOC_PERSIST: ");
     ph_print_escaped(&line, path, strlen(path), PH_OUTPUT_BUFFER / 4);
-    ph_print(&line, ": %s; %s", state.trouble.text.buffer, consequence);
+    ph_print(&line, ": %s; %s", state.error.text.buffer, consequence);
     ph_warning_end(&line);
 }
 
 static bool keep_snapshot(struct ph_persistent *heap) {
-    return ph_store_leave(heap,
-                          ph_store_enter(heap) &&
-                              ph_snapshot_keep_if_new(&heap->store, heap->life.settings.retention),
-                          &state.trouble);
+    return ph_persistent_leave(
+        heap,
+        ph_persistent_enter(heap) &&
+            ph_snapshot_create_if_new(&heap->pager, heap->writer.settings.retention),
+        &state.error);
 }
 
 static bool is_forbidden(struct ph_persistent *heap) {
-    const bool forbidden = !ph_store_enter(heap) || ph_roots_forbid_commit(heap);
-    ph_unlock(heap->store.lock);
+    const bool forbidden = !ph_persistent_enter(heap) || ph_roots_forbid_commit(heap);
+    ph_unlock(heap->pager.lock);
     return forbidden;
 }
 
 /* A forked child that is not the writer has nothing to complain of but damage. */
 static void commit(struct ph_persistent *heap, enum ph_commit_cause cause) {
-    if (ph_sandbox_is_programs_own())
-        (void)PH_FAIL(&state.trouble, EPERM, "%s", ph_reason_confined);
-    else if (is_forbidden(heap) || (ph_commit(heap, cause, &state.trouble) &&
-                                    (cause == PH_COMMIT_PRESSED || keep_snapshot(heap))))
+    if (ph_sandbox_is_self_imposed())
+        (void)PH_FAIL(&state.error, EPERM, "%s", ph_reason_confined);
+    else if (is_forbidden(heap) || (ph_commit(heap, cause, &state.error) &&
+                                    (cause == PH_COMMIT_LOW_MEMORY || keep_snapshot(heap))))
         return;
-    if ((!heap->life.is_inherited || state.trouble.error == EBADMSG) &&
-        state.trouble.error != state.last_error)
-        complain(heap->store.disk.path, "the heap is not committed");
-    state.last_error = state.trouble.error;
+    if ((!heap->writer.is_inherited || state.error.code == EBADMSG) &&
+        state.error.code != state.last_error)
+        complain(heap->pager.disk.path, "the heap is not committed");
+    state.last_error = state.error.code;
 }
 
 static size_t memory_in_use(void) {
@@ -93,7 +94,7 @@ static uint64_t relieve(struct ph_persistent *heap) {
     size_t used = memory_in_use();
     state.baseline = ph_min(state.baseline, used);
     if (used - state.baseline > budget) {
-        commit(heap, PH_COMMIT_PRESSED);
+        commit(heap, PH_COMMIT_LOW_MEMORY);
         state.baseline = used = memory_in_use();
     }
     return ph_time_to_fill(state.baseline + budget - used);
@@ -103,7 +104,7 @@ static uint64_t keep_time(struct ph_persistent *heap) {
     if (!ph_options.persist_interval)
         return UINT64_MAX;
     if (ph_now() >= state.next_time) {
-        commit(heap, PH_COMMIT_TIMED);
+        commit(heap, PH_COMMIT_AUTOMATIC);
         state.next_time = ph_now() + ph_options.persist_interval;
     }
     return ph_excess(state.next_time, ph_now());
@@ -114,10 +115,11 @@ static uint64_t keep_time(struct ph_persistent *heap) {
 static void *keep(void *argument) {
     struct ph_persistent *heap = argument;
     ph_background_mark_thread();
-    for (bool is_needed = true; is_needed && !ph_background_is_all_that_is_left();) {
+    for (bool is_needed = true; is_needed && !ph_only_background_threads_remain();) {
         ph_commit_lock(heap);
         const uint64_t wait = state.has_finished ? 0 : ph_min(keep_time(heap), relieve(heap));
-        is_needed = !state.has_finished && (ph_options.persist_interval || !heap->life.cannot_stop);
+        is_needed =
+            !state.has_finished && (ph_options.persist_interval || !heap->writer.cannot_stop);
         if (!is_needed)
             state.baseline = 0;
         ph_commit_unlock(heap);
@@ -129,12 +131,12 @@ static void *keep(void *argument) {
 /* libc allocates the new thread's tables, which must outlive any heap that malloc is routed to. */
 static void start_keeper(void) {
     struct ph_cache *route = ph_route_suspend();
-    ph_background_start_another(keep, ph_programs_heap);
+    ph_background_spawn(keep, ph_programs_heap);
     ph_route_resume(route);
 }
 
 /* In one allocation. A heap then grows by less than 1 MiB of small blocks a second. */
-enum { MOST_NAPS_FOR_A_COMMIT = 100 };
+enum { MAX_NAPS_FOR_A_COMMIT = 100 };
 
 static void note_look(size_t taken) {
     atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
@@ -147,12 +149,12 @@ static void note_look(size_t taken) {
  */
 static bool catch_up(struct ph_persistent *heap, size_t taken) {
     const bool is_ahead = taken > ph_load(&last_seen_bytes) + budget && !ph_is_committer(heap);
-    const size_t turn = ph_load(&heap->commit_turns);
-    for (int naps = is_ahead ? MOST_NAPS_FOR_A_COMMIT : 0; !ph_commit_try_lock(heap); naps--) {
+    const size_t turn = ph_load(&heap->commit_unlocks);
+    for (int naps = is_ahead ? MAX_NAPS_FOR_A_COMMIT : 0; !ph_commit_try_lock(heap); naps--) {
         if (!naps)
             return false;
         /* If commits follow each other closely, the lock is never seen free. They spill for us. */
-        if (ph_load(&heap->commit_turns) != turn) {
+        if (ph_load(&heap->commit_unlocks) != turn) {
             note_look(taken);
             return false;
         }
@@ -183,22 +185,22 @@ static void pace(void) {
 
 static void start_child(void) {
     process = ph_process_id();
-    ph_kept_close(&state.statm);
+    ph_kept_fd_close(&state.statm);
     may_start_keeper = true;
 }
 
 void ph_program_start(void) {
     static struct ph_path path;
-    const struct ph_settings settings = {.budget = ph_options.persist_memory,
-                                         .retention.count = ph_options.persist_keep};
+    const struct ph_open_settings settings = {.budget = ph_options.persist_memory,
+                                              .retention.count = ph_options.persist_keep};
     ph_path_prepare(&path, ph_options.persist, ph_options.home);
-    const int error = ph_path_expand(&path, ph_process_id());
-    if (error)
-        (void)PH_FAIL(&state.trouble, error, "%s", ph_path_failure(&path, error));
+    const int code = ph_path_expand(&path, ph_process_id());
+    if (code)
+        (void)PH_FAIL(&state.error, code, "%s", ph_path_failure(&path, code));
     else if (ph_base(&ph_ordinary_space))
-        (void)PH_FAIL(&state.trouble, EBUSY, "malloc was called before phalloc could start");
+        (void)PH_FAIL(&state.error, EBUSY, "malloc was called before phalloc could start");
     else
-        ph_programs_heap = ph_persistent_open(path.name, &settings, true, &state.trouble);
+        ph_programs_heap = ph_persistent_open(path.name, &settings, true, &state.error);
     if (!ph_programs_heap) {
         complain(path.name, "using ordinary memory");
         return;
@@ -207,7 +209,7 @@ void ph_program_start(void) {
     budget = ph_spill_budget(ph_programs_heap);
     state.next_time = ph_now() + ph_options.persist_interval;
     may_start_keeper = true;
-    ph_programs_heap->image.pace = pace;
+    ph_programs_heap->backing.pace = pace;
     pthread_atfork(NULL, NULL, start_child);
 }
 
@@ -217,17 +219,17 @@ void ph_program_finish(void) {
         return;
     const bool is_in_commit = ph_is_committer(heap);
     if (is_in_commit || ph_has_interrupted_allocator()) {
-        if (!heap->life.is_inherited)
+        if (!heap->writer.is_inherited)
             ph_warn("PHALLOC_PERSIST: the heap is not committed: exit has interrupted %s",
                     is_in_commit ? "a commit" : "the allocator");
         return;
     }
     ph_commit_lock(heap);
     state.has_finished = true;
-    commit(heap, PH_COMMIT_TIMED);
-    if (!heap->life.is_inherited && !ph_sandbox_is_programs_own())
-        ph_upkeep_conclude(heap);
+    commit(heap, PH_COMMIT_AUTOMATIC);
+    if (!heap->writer.is_inherited && !ph_sandbox_is_self_imposed())
+        ph_final_checkpoint(heap);
     ph_commit_unlock(heap);
-    if (!taken_bytes() && !ph_sandbox_is_programs_own() && !ph_serves_malloc())
+    if (!taken_bytes() && !ph_sandbox_is_self_imposed() && !ph_serves_malloc())
         ph_warn("PHALLOC_PERSIST has had no effect: " PH_MALLOC_IS_FOREIGN);
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/persist/persistent.h"
+#include "lib/persist/heap/persistent.h"
 
 /* NULL unless the ordinary space is persistent. Written at start-up only. */
 extern PH_HIDDEN struct ph_persistent *ph_programs_heap;

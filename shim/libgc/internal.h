@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/api/phalloc.h"
-#include "lib/os/compiler.h"
+#include "lib/os/core/compiler.h"
 #include "shim/libgc/libgc.h"
 
 #include <stdbool.h>

@@ -16,7 +16,7 @@ shim_libgc_libgc_la_SOURCES = \
 	shim/libgc/settings.c \
 	shim/libgc/statistics.c \
 	shim/libgc/threads.c \
-	shim/libgc/trouble.c
+	shim/libgc/errors.c
 # -fexceptions: handlers throw, and threads are cancelled. -fno-plt saves GC_malloc a second jump.
 shim_libgc_libgc_la_CFLAGS = -std=gnu11 $(WARNINGS) -fvisibility=hidden -fexceptions -fno-plt
 # libtool gives no run path for a folder in ld.so.conf, which works only after ldconfig.

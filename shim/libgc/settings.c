@@ -10,12 +10,12 @@
 enum { VERSION_FOLLOWED = 8 << 16 | 2 << 8 | 2 };
 
 /* bdwgc's default, and the growth at which phalloc's heap is then about as large as bdwgc's. */
-enum { USUAL_DIVISOR = 3, USUAL_GROWTH_PERCENT = 70 };
+enum { DEFAULT_DIVISOR = 3, DEFAULT_GROWTH_PERCENT = 70 };
 
 /* No address space is larger. */
 static const size_t largest_heap = (size_t)1 << 48;
 
-gc_word GC_free_space_divisor = USUAL_DIVISOR;
+gc_word GC_free_space_divisor = DEFAULT_DIVISOR;
 int GC_find_leak;
 
 /* The atomic ones are used anywhere, the others under the lock. */
@@ -36,7 +36,7 @@ void ph_libgc_tune(void) {
     gc_word divisor = GC_free_space_divisor;
     if (divisor != divisor_in_force && divisor != 0) {
         divisor_in_force = divisor;
-        settings.growth_percent = ph_max(USUAL_GROWTH_PERCENT * USUAL_DIVISOR / divisor, 1);
+        settings.growth_percent = ph_max(DEFAULT_GROWTH_PERCENT * DEFAULT_DIVISOR / divisor, 1);
     }
     settings.min_bytes = only_on_request ? largest_heap : ph_max(usual_min_bytes, promised_bytes);
     settings.max_bytes = max_bytes;
@@ -113,7 +113,7 @@ __attribute__((constructor)) static void start(void) {
     phalloc_gc_get_settings(&settings);
     usual_min_bytes = settings.min_bytes;
     if (variable("PHALLOC_GC_GROWTH") != NULL)
-        divisor_in_force = USUAL_DIVISOR;
+        divisor_in_force = DEFAULT_DIVISOR;
     /*
      * bdwgc looks no lower than the stack pointer, so its clients keep nothing there. The code that
      * only calls malloc has made no such promise.

@@ -1,6 +1,6 @@
 #include "tests/budgets/recorder.h"
 
-#include "lib/heap/types.h"
+#include "lib/heap/space/types.h"
 #include "tests/heap/support/require.h"
 
 #include <string.h>

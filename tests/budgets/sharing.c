@@ -17,7 +17,7 @@ enum {
     THREADS = RECORDER_THREADS,
     WARM_UP_ROUNDS = 24,
     ROUNDS = WARM_UP_ROUNDS + 8,
-    MOST_BLOCKS = 20000
+    MAX_BLOCKS = 20000
 };
 
 /* In a round, each block is replaced by one of another size this many times, on average. */
@@ -44,7 +44,7 @@ static const struct workload {
     size_t least_size, most_size, blocks;
 } workloads[] = {
     {"small", CHURN, 1, PH_KIB, 2000},
-    {"small_batch", BATCH, 1, 256, MOST_BLOCKS},
+    {"small_batch", BATCH, 1, 256, MAX_BLOCKS},
     {"mid", CHURN, PH_KIB, PH_CLASS_MAX_SIZE, 100},
     {"mid_batch", BATCH, PH_KIB, PH_CLASS_MAX_SIZE, 100},
     {"large", CHURN, PH_CLASS_MAX_SIZE + 1, 2 * PH_MIB, 1},
@@ -58,7 +58,7 @@ static const struct workload *workload;
 static struct worker {
     pthread_t thread;
     sem_t turn;
-    char *blocks[MOST_BLOCKS];
+    char *blocks[MAX_BLOCKS];
 } workers[THREADS];
 
 static size_t calls, steady_calls, shared_locks;
@@ -85,7 +85,7 @@ static void replace(char **block, size_t size) {
 
 static void play_round(char **blocks, unsigned seed) {
     const size_t count = workload->blocks;
-    REQUIRE(count && count <= MOST_BLOCKS);
+    REQUIRE(count && count <= MAX_BLOCKS);
     if (workload->manner == BATCH || workload->manner == TRIMMED) {
         for (size_t index = 0; index < 2 * count; index++)
             replace(&blocks[index % count], index < count ? choose_size(&seed) : 0);

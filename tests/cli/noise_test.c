@@ -1,4 +1,4 @@
-#include "cli/noise.h"
+#include "cli/compare/noise.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -21,9 +21,9 @@ static void a_spread_has_the_middle_and_the_ends(void **state) {
 static void few_runs_and_equal_values_tell_nothing(void **state) {
     (void)state;
     const double low[RUNS] = {1, 2, 3, 4, 5, 6}, high[RUNS] = {11, 12, 13, 14, 15, 16};
-    assert_false(differ_beyond_noise(low, high, LEAST_TELLING_COUNT - 1));
-    assert_true(differ_beyond_noise(low, high, LEAST_TELLING_COUNT));
-    assert_true(differ_beyond_noise(high, low, LEAST_TELLING_COUNT));
+    assert_false(differ_beyond_noise(low, high, MIN_SIGNIFICANT_RUNS - 1));
+    assert_true(differ_beyond_noise(low, high, MIN_SIGNIFICANT_RUNS));
+    assert_true(differ_beyond_noise(high, low, MIN_SIGNIFICANT_RUNS));
     assert_false(differ_beyond_noise(low, low, RUNS));
 }
 

@@ -3,52 +3,52 @@
  * that the damage reaches the code behind them. Any error is fine; a crash or a hang is not.
  */
 #include "lib/heap/heap.h"
-#include "lib/os/world.h"
-#include "lib/persist/checksum.h"
-#include "lib/persist/collection.h"
-#include "lib/persist/commit.h"
-#include "lib/persist/history.h"
-#include "lib/persist/log.h"
-#include "lib/persist/roots.h"
-#include "lib/persist/snapshots.h"
-#include "lib/persist/upkeep.h"
-#include "lib/persist/witness.h"
+#include "lib/os/stop/world.h"
+#include "lib/persist/collect/collection.h"
+#include "lib/persist/commit/commit.h"
+#include "lib/persist/commit/process_roots.h"
+#include "lib/persist/commit/schedule.h"
+#include "lib/persist/heap/roots.h"
+#include "lib/persist/pager/checksum.h"
+#include "lib/persist/pager/history.h"
+#include "lib/persist/pager/snapshots.h"
+#include "lib/persist/pager/wal.h"
 #include "tests/persist/support/files.h"
 
 #include <string.h>
 
-enum { MOST_PAGES = 256 };
+enum { MAX_PAGES = 256 };
 
 static char path[PATH_MAX];
 static off_t length;
 static struct {
     off_t offset;
     char bytes[PH_PAGE];
-} pages[MOST_PAGES];
+} pages[MAX_PAGES];
 static size_t page_count;
-static struct ph_trouble trouble;
+static struct ph_error error;
 
-uint64_t ph_page_sum(const void *bytes, ph_page page) {
+uint64_t ph_page_checksum(const void *bytes, ph_page_id page) {
     (void)bytes, (void)page;
     return 1;
 }
 
-uint64_t ph_page_copy_and_sum(void *copy, const void *bytes, ph_page page) {
-    return ph_page_sum(memcpy(copy, bytes, PH_PAGE), page);
+uint64_t ph_page_copy_and_checksum(void *copy, const void *bytes, ph_page_id page) {
+    return ph_page_checksum(memcpy(copy, bytes, PH_PAGE), page);
 }
 
-void ph_seal(void *bytes, uint64_t seed) {
+void ph_embed_checksum(void *bytes, uint64_t seed) {
     (void)seed;
     ((char *)bytes)[PH_PAGE - 1] = 1;
 }
 
-bool ph_is_sealed(const void *bytes, uint64_t seed) {
+bool ph_embedded_checksum_matches(const void *bytes, uint64_t seed) {
     (void)seed;
     return ((const char *)bytes)[PH_PAGE - 1];
 }
 
-int __wrap_ph_disk_sync(const struct ph_disk *disk);
-int __wrap_ph_disk_sync(const struct ph_disk *disk) {
+int __wrap_ph_file_sync(const struct ph_file *disk);
+int __wrap_ph_file_sync(const struct ph_file *disk) {
     (void)disk;
     return 0;
 }
@@ -59,7 +59,7 @@ const char *ph_world_stop(struct ph_world *world) {
     return NULL;
 }
 
-bool ph_world_is_held(const struct ph_world *world) {
+bool ph_world_is_stopped(const struct ph_world *world) {
     return world;
 }
 
@@ -67,15 +67,15 @@ bool ph_world_resume(struct ph_world *world) {
     return world;
 }
 
-bool ph_witness(struct ph_stillness *stillness, struct ph_bits *held) {
-    return stillness && held;
+bool ph_find_process_roots(struct ph_commit_pause *pause, struct ph_bitset *held) {
+    return pause && held;
 }
 
-static struct ph_persistent *open_heap(struct ph_settings settings) {
+static struct ph_persistent *open_heap(struct ph_open_settings settings) {
     settings.retention.count = 2;
     settings.untracked = true;
     settings.budget = 64 * PH_MIB;
-    return ph_persistent_open(path, &settings, false, &trouble);
+    return ph_persistent_open(path, &settings, false, &error);
 }
 
 static void add_blocks(struct ph_persistent *heap, const char *name) {
@@ -87,19 +87,20 @@ static void add_blocks(struct ph_persistent *heap, const char *name) {
             ph_root_set(heap, name, block);
         }
     }
-    if (ph_commit(heap, PH_COMMIT_ASKED, &trouble))
-        ph_store_leave(heap,
-                       ph_store_enter(heap) &&
-                           ph_snapshot_keep(&heap->store, name, heap->life.settings.retention),
-                       &trouble);
+    if (ph_commit(heap, PH_COMMIT_EXPLICIT, &error))
+        ph_persistent_leave(
+            heap,
+            ph_persistent_enter(heap) &&
+                ph_snapshot_create(&heap->pager, name, heap->writer.settings.retention),
+            &error);
 }
 
 /* Its steps are short, and it is left unfinished if they run out. */
 static void collect(struct ph_persistent *heap, size_t steps) {
     bool goes_on =
-        ph_collection_begin(heap, (struct ph_collection_settings){.step_effort = 40000}, &trouble);
+        ph_collection_begin(heap, (struct ph_collection_settings){.step_effort = 40000}, &error);
     for (; goes_on && steps && !heap->collection->is_complete; steps--)
-        goes_on = ph_collection_step(heap, &trouble);
+        goes_on = ph_collection_step(heap, &error);
 }
 
 static void remove_file(void) {
@@ -112,21 +113,22 @@ static void make_sample(void) {
     (void)snprintf(path, sizeof path, "%s/phalloc-fuzz-%d", directory ? directory : "/tmp",
                    getpid());
     REQUIRE(atexit(remove_file) == 0);
-    struct ph_persistent *heap = open_heap((struct ph_settings){0});
+    struct ph_persistent *heap = open_heap((struct ph_open_settings){0});
     REQUIRE(heap);
     add_blocks(heap, "first");
     add_blocks(heap, "second");
-    REQUIRE(ph_store_leave(heap, ph_store_enter(heap) && ph_upkeep_checkpoint(heap), &trouble));
-    heap->life.has_unseen_child = true;
+    REQUIRE(ph_persistent_leave(heap, ph_persistent_enter(heap) && ph_persistent_checkpoint(heap),
+                                &error));
+    heap->writer.has_untracked_child = true;
     add_blocks(heap, "third");
     collect(heap, 1);
-    REQUIRE(ph_persistent_close(heap, true, &trouble));
+    REQUIRE(ph_persistent_close(heap, true, &error));
     length = file_status(path).st_size;
     for (off_t offset = 0; offset < length; offset += PH_PAGE) {
-        REQUIRE(page_count < MOST_PAGES);
+        REQUIRE(page_count < MAX_PAGES);
         read_at(path, (size_t)offset, pages[page_count].bytes, PH_PAGE);
         pages[page_count].offset = offset;
-        page_count += !ph_is_blank(pages[page_count].bytes);
+        page_count += !ph_is_zero_page(pages[page_count].bytes);
     }
 }
 
@@ -143,17 +145,17 @@ static void spoil(const uint8_t *data, size_t size) {
     close(file);
 }
 
-static void read_heap(struct ph_settings settings) {
+static void read_heap(struct ph_open_settings settings) {
     uint64_t bytes[4] = {0};
     settings.presence = PH_OPEN_EXISTING;
     settings.read_only = true;
     struct ph_persistent *heap = open_heap(settings);
     if (!heap)
         return;
-    ph_persistent_verify(heap, &trouble);
-    if (ph_history_index(&heap->store))
-        ph_history_weigh(&heap->store, bytes, sizeof *bytes, COUNT(bytes));
-    ph_persistent_close(heap, false, &trouble);
+    ph_persistent_verify(heap, &error);
+    if (ph_history_load(&heap->pager))
+        ph_history_exclusive_bytes(&heap->pager, bytes, sizeof *bytes, COUNT(bytes));
+    ph_persistent_close(heap, false, &error);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -161,15 +163,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!page_count)
         make_sample();
     spoil(data, size);
-    read_heap((struct ph_settings){.snapshot = size % 2 ? "first" : NULL});
+    read_heap((struct ph_open_settings){.snapshot = size % 2 ? "first" : NULL});
     if (size % 4 == 3)
-        ph_persistent_restore(path, "second", &trouble);
-    struct ph_persistent *heap = open_heap((struct ph_settings){.presence = PH_OPEN_EXISTING});
+        ph_persistent_restore(path, "second", &error);
+    struct ph_persistent *heap = open_heap((struct ph_open_settings){.presence = PH_OPEN_EXISTING});
     if (heap) {
         add_blocks(heap, "fourth");
         if (size % 3 == 0)
             collect(heap, 1000);
-        ph_persistent_close(heap, true, &trouble);
+        ph_persistent_close(heap, true, &error);
     }
     return 0;
 }

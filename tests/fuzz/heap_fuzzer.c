@@ -1,5 +1,5 @@
 /* Lets the input choose a machine, the options and every step of a hostile world. */
-#include "lib/heap/arena.h"
+#include "lib/heap/span/arena.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/world.h"
 
@@ -26,8 +26,8 @@ static void make_caches(void) {
 
 /* Puts the heap back as it was, so that an input does the same whatever came before it. */
 static void reset_heap(void) {
-    if (ph_slot_count(space)) {
-        char *lowest = (char *)ph_ledger(space, space->ledger_end - 1);
+    if (ph_slice_count(space)) {
+        char *lowest = (char *)ph_metadata_block(space, space->metadata_end - 1);
         REQUIRE(munmap(lowest, (size_t)(frontier() - lowest)) == 0);
     }
     kernel_forget_mappings(true);
@@ -36,7 +36,8 @@ static void reset_heap(void) {
     memset(space, 0, sizeof *space);
     space->arenas = arenas;
     for (struct ph_arena *arena = arenas; arena; arena = arena->next) {
-        *arena = (struct ph_arena){.vacant = arena->vacant, .space = space, .next = arena->next};
+        *arena =
+            (struct ph_arena){.abandoned = arena->abandoned, .space = space, .next = arena->next};
         ph_cache_of(arena)->slow_calls = 0;
     }
 }
@@ -60,12 +61,12 @@ static void choose_options(struct choices *choices) {
     if (one_in(choices, 2))
         ph_options.retain = choose(choices, 4) * PH_MIB;
     if (one_in(choices, 4))
-        ph_options.limit = (1 + choose(choices, 256)) * PH_SLOT_SIZE;
+        ph_options.limit = (1 + choose(choices, 256)) * PH_SLICE_SIZE;
     if (one_in(choices, 8))
         ph_options.checks = PH_CHECKS_STRICT;
     space->is_exact = ph_options.checks == PH_CHECKS_STRICT;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        ph_cache_of(arena)->opens_bins = !arena->vacant;
+        ph_cache_of(arena)->opens_bins = !arena->abandoned;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -4,7 +4,7 @@ FUZZ_SECONDS = 60
 
 fuzzers = tests/fuzz/options_fuzzer tests/fuzz/heap_fuzzer
 options_fuzzer_sources = tests/fuzz/options_fuzzer.c lib/base/options.c lib/base/text.c \
-	lib/base/locks.c lib/os/assert.c lib/os/descriptor.c lib/os/lock.c lib/os/output.c
+	lib/base/locks.c lib/os/core/assert.c lib/os/file/descriptor.c lib/os/core/lock.c lib/os/core/output.c
 heap_fuzzer_sources = tests/fuzz/heap_fuzzer.c $(core_sources) $(heap_test_support)
 
 can_fuzz = test -f "$$($(FUZZ_CC) -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(host_cpu).a" \
@@ -22,20 +22,20 @@ tests/fuzz/heap_fuzzer: $(heap_fuzzer_sources)
 		-fno-sanitize-coverage=trace-cmp; fi
 
 fuzzers += tests/fuzz/tables_fuzzer
-tables_fuzzer_sources = tests/fuzz/tables_fuzzer.c lib/os/objects.c lib/os/objects.h \
-	lib/trace/cursor.h lib/trace/eh_frame.c lib/trace/eh_frame.h lib/trace/elf_file.c \
-	lib/trace/elf_file.h cli/executable.c cli/executable.h
+tables_fuzzer_sources = tests/fuzz/tables_fuzzer.c lib/os/process/dso.c lib/os/process/dso.h \
+	lib/unwind/cursor.h lib/unwind/eh_frame.c lib/unwind/eh_frame.h lib/unwind/elf_file.c \
+	lib/unwind/elf_file.h cli/common/executable.c cli/common/executable.h
 EXTRA_DIST += tests/fuzz/tables_fuzzer.c
 
 tests/fuzz/tables_fuzzer: $(tables_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then $(build_fuzzer) -fsanitize=fuzzer,address,undefined; fi
 
 fuzzers += tests/fuzz/proc_fuzzer
-proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/area.c lib/os/held.c lib/os/held.h \
-	lib/os/assert.c lib/os/keys.c lib/os/lock.c lib/os/maps.c lib/os/maps.h lib/os/memory.c lib/os/pages.c \
-	lib/os/peek.c lib/os/proc.c lib/os/proc.h lib/os/residence.c lib/os/output.c \
-	lib/os/descriptor.c lib/os/queues.c lib/os/sandbox.c lib/os/tracker.c \
-	lib/os/faults.c lib/os/stack_switch.c lib/os/task.c lib/os/threads.c
+proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/core/metadata.c lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
+	lib/os/core/assert.c lib/os/vm/protection_keys.c lib/os/core/lock.c lib/os/vm/maps.c lib/os/vm/maps.h lib/os/core/memory.c lib/os/vm/page_reader.c \
+	lib/os/kernel_roots/queued_bytes.c lib/os/file/proc.c lib/os/file/proc.h lib/os/vm/pagemap.c lib/os/core/output.c \
+	lib/os/file/descriptor.c lib/os/kernel_roots/message_queues.c lib/os/process/sandbox.c lib/os/vm/write_tracker.c \
+	lib/os/process/faults.c lib/os/process/stack_switch.c lib/os/process/task.c lib/os/process/threads.c
 EXTRA_DIST += tests/fuzz/proc_fuzzer.c
 
 tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
@@ -44,7 +44,7 @@ tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
 if COMMAND
 fuzzers += tests/fuzz/profile_fuzzer
 endif
-profile_fuzzer_sources = tests/fuzz/profile_fuzzer.c cli/print.c cli/report.h cli/report_profile.c
+profile_fuzzer_sources = tests/fuzz/profile_fuzzer.c cli/common/print.c cli/report/report.h cli/report/profile.c
 EXTRA_DIST += tests/fuzz/profile_fuzzer.c
 
 tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
@@ -53,15 +53,13 @@ tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
 
 fuzzers += tests/fuzz/file_fuzzer
 file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
-	$(filter-out %/checksum.c %/witness.c,$(persist_sources) $(collection_sources)) \
-	lib/os/faults.c lib/os/keys.c lib/os/mangling.c lib/os/pages.c \
-	lib/os/proc.c lib/os/residence.c lib/os/sandbox.c lib/os/sieve.c lib/os/task.c \
-	lib/os/stack_switch.c lib/os/threads.c lib/os/tracker.c
+	$(filter-out %/checksum.c lib/persist/program.c,$(filter lib/os/% lib/base/% lib/mark/% \
+	lib/persist/%,$(library_sources)))
 EXTRA_DIST += tests/fuzz/file_fuzzer.c
 
 tests/fuzz/file_fuzzer: $(file_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then \
-		$(build_fuzzer) -fsanitize=fuzzer,undefined -Wl,--wrap=ph_disk_sync; fi
+		$(build_fuzzer) -fsanitize=fuzzer,undefined -Wl,--wrap=ph_file_sync; fi
 
 # Each keeps its corpus, and any input that fails, beside it in the build tree.
 .PHONY: fuzz

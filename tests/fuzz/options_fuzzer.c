@@ -54,10 +54,10 @@ static void check_variable(char *variable) {
     REQUIRE(lines_written == 0 || are_equal(&options, &defaults));
     REQUIRE(options.retain == PH_OPTION_UNSET || options.retain <= PTRDIFF_MAX);
     REQUIRE(options.limit == PH_OPTION_UNSET || options.limit - 1 < PTRDIFF_MAX);
-    REQUIRE(options.gc_growth - 1 < PH_MOST_GROWTH_PERCENT);
+    REQUIRE(options.gc_growth - 1 < PH_MAX_GROWTH_PERCENT);
     REQUIRE(options.gc_pause >= 10000 && options.gc_pause <= 10000000000);
     REQUIRE(options.gc_utilization - 1 < 99 && options.gc_barrier < PH_BARRIERS);
-    REQUIRE(options.leaks_depth - 1 < PH_MOST_LEAK_DEPTH);
+    REQUIRE(options.leaks_depth - 1 < PH_MAX_LEAK_DEPTH);
     const struct ph_text path = options.stats.path;
     if (options.stats.kind == PH_DESTINATION_FILE)
         REQUIRE(path.length && path.start > variable && path.length <= strlen(path.start));

@@ -1,7 +1,7 @@
 /* Any text, as a file of /proc: whatever is accepted is sound. */
-#include "lib/os/held.h"
-#include "lib/os/maps.h"
-#include "lib/os/queues.h"
+#include "lib/os/kernel_roots/kernel_roots.h"
+#include "lib/os/kernel_roots/message_queues.h"
+#include "lib/os/vm/maps.h"
 #include "tests/heap/support/require.h"
 
 #include <string.h>
@@ -17,8 +17,8 @@ static bool parse(void *count, struct ph_line line) {
     REQUIRE(copy && !memchr(line.at, '\n', length));
     memcpy(copy, line.at, length);
     ph_maps_parse(&mappings, (struct ph_line){copy, copy + length});
-    ph_held_parse(&held, (struct ph_line){copy, copy + length});
-    ph_queue_is_clear((struct ph_line){copy, copy + length}, 1);
+    ph_kernel_roots_parse(&held, (struct ph_line){copy, copy + length});
+    ph_queue_holds_no_pointer((struct ph_line){copy, copy + length}, 1);
     free(copy);
     ++*(size_t *)count;
     return true;

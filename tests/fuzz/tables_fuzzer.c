@@ -3,10 +3,10 @@
  * an input is a length and a list of changes, each an offset and a byte, to make to a small sound
  * example.
  */
-#include "cli/executable.h"
-#include "lib/os/frame.h"
-#include "lib/trace/eh_frame.h"
-#include "lib/trace/elf_file.h"
+#include "cli/common/executable.h"
+#include "lib/os/process/stack.h"
+#include "lib/unwind/eh_frame.h"
+#include "lib/unwind/elf_file.h"
 #include "tests/heap/support/require.h"
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
@@ -63,7 +63,7 @@ static const char first_line[] = "#! /bin/sh -e\n";
 static struct ph_unwind_rule rule_at(struct ph_cursor tables, size_t offset) {
     const ph_segment segments[] = {{.p_type = PT_LOAD, .p_flags = PF_R, .p_memsz = tables.left},
                                    {.p_type = PT_GNU_EH_FRAME}};
-    const struct ph_object object = {
+    const struct ph_dso object = {
         .base = (uintptr_t)tables.next, .segments = segments, .segment_count = COUNT(segments)};
     return ph_unwind_rule_at(&object, object.base + FUNCTION + offset);
 }
@@ -89,9 +89,9 @@ static bool is_at(struct ph_location location, enum ph_origin origin, int offset
 int LLVMFuzzerInitialize(__attribute__((unused)) int *count,
                          __attribute__((unused)) char ***arguments) {
     const struct ph_cursor tables = {unwind_tables, sizeof unwind_tables, false};
-    REQUIRE(is_at(rule_at(tables, 0).return_address, PH_ORIGIN_CALLER, -8));
+    REQUIRE(is_at(rule_at(tables, 0).return_address, PH_ORIGIN_CFA, -8));
     REQUIRE(is_at(rule_at(tables, 3).caller, PH_ORIGIN_STACK_POINTER, 16));
-    REQUIRE(is_at(rule_at(tables, 4).frame_pointer, PH_ORIGIN_CALLER, -16));
+    REQUIRE(is_at(rule_at(tables, 4).frame_pointer, PH_ORIGIN_CFA, -16));
     REQUIRE(is_at(rule_at(tables, 8).caller, PH_ORIGIN_FRAME_POINTER, -8));
     REQUIRE(rule_at(tables, 11).is_indirect && !rule_at(tables, 12).is_indirect);
     REQUIRE(is_at(rule_at(tables, 15).frame_pointer, PH_ORIGIN_UNCHANGED, 0));

@@ -1,9 +1,9 @@
 # The marker, the cycle and the C API.
 check_PROGRAMS += tests/gc/marker_test tests/gc/mutator
 TESTS += tests/gc/marker_test
-tests_gc_marker_test_SOURCES = tests/gc/table_test.c tests/os/sieve_test.c tests/trace/mark_test.c \
-	tests/trace/draw_test.c tests/gc/crowded_test.c \
-	tests/gc/rounds_test.c tests/gc/strategy_test.c tests/gc/suspension_test.c \
+tests_gc_marker_test_SOURCES = tests/gc/table_test.c tests/os/pointer_filter_test.c tests/mark/mark_test.c \
+	tests/mark/table_sync_test.c tests/gc/contention_test.c \
+	tests/gc/rounds_test.c tests/gc/planner_test.c tests/gc/suspension_test.c \
 	tests/heap/support/isolate.c
 tests_gc_marker_test_CFLAGS = $(heap_test_flags)
 tests_gc_marker_test_LDFLAGS = $(internals_link)
@@ -18,7 +18,7 @@ probe_sources = tests/gc/probe.c tests/gc/probe.h tests/gc/paced.c tests/gc/pace
 
 # tests/gc/roots/probes_test.sh runs these.
 check_PROGRAMS += tests/gc/probes
-tests_gc_probes_SOURCES = $(probe_sources) tests/gc/economy.c tests/gc/shortage.c \
+tests_gc_probes_SOURCES = $(probe_sources) tests/gc/footprint.c tests/gc/out_of_memory.c \
 	tests/gc/signals.c
 tests_gc_probes_CFLAGS = $(subject_flags)
 tests_gc_probes_LDFLAGS = $(subject_link)
@@ -37,7 +37,7 @@ tests_gc_threads_threads_test_SOURCES = \
 	tests/gc/may_trace.h \
 	tests/gc/threads/fuse_server.c tests/gc/threads/fuse_server.h \
 	tests/gc/threads/fuse_test.c \
-	tests/gc/threads/holdings_test.c \
+	tests/gc/threads/thread_state_test.c \
 	tests/gc/threads/refusal_test.c \
 	tests/gc/threads/restart_test.c \
 	tests/gc/threads/stop_test.c \
@@ -46,7 +46,7 @@ tests_gc_threads_threads_test_SOURCES = \
 	tests/heap/support/isolate.c
 tests_gc_threads_threads_test_CFLAGS = $(heap_test_flags) -fexceptions
 tests_gc_threads_threads_test_LDFLAGS = $(internals_link) \
-	-Wl,--wrap=ph_request_of,--wrap=ph_registers_get,--wrap=ph_register_transfer,--wrap=makecontext
+	-Wl,--wrap=ph_fuse_request_of,--wrap=ph_registers_get,--wrap=ph_register_transfer,--wrap=makecontext
 # The archive is one object, within which no call could be wrapped.
 tests_gc_threads_threads_test_DEPENDENCIES = $(libphalloc_la_OBJECTS)
 tests_gc_threads_threads_test_LDADD = $(libphalloc_la_OBJECTS) -lcmocka -lpthread
@@ -115,7 +115,7 @@ test_scripts += tests/gc/barriers/none_test.sh tests/gc/barriers/snapshot_test.s
 EXTRA_DIST += tests/gc/modes.sh tests/gc/barriers/suite.sh
 check_PROGRAMS += tests/gc/barriers/supports tests/gc/barriers/probes
 tests_gc_barriers_probes_SOURCES = $(probe_sources) tests/gc/roots/places.c \
-	lib/os/mangling.c \
+	lib/os/vm/mangling.c \
 	tests/gc/barriers/combinations.c tests/gc/barriers/combinations.h \
 	tests/gc/barriers/combinations_kernel.c tests/gc/barriers/combinations_memory.c \
 	tests/gc/barriers/copying.c \
@@ -127,7 +127,7 @@ tests_gc_barriers_probes_SOURCES = $(probe_sources) tests/gc/roots/places.c \
 	tests/gc/barriers/pacing.c \
 	tests/gc/barriers/tracking.c \
 	tests/gc/barriers/unmapping.c \
-	tests/gc/barriers/upsets.c tests/gc/barriers/upsets.h
+	tests/gc/barriers/disruptions.c tests/gc/barriers/disruptions.h
 tests_gc_barriers_probes_CFLAGS = $(subject_flags)
 tests_gc_barriers_probes_LDFLAGS = $(subject_link)
 tests_gc_barriers_probes_LDADD = $(subject_support) libphalloc.la

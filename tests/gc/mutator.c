@@ -15,7 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROOTS = 500, MOST_THREADS = 8, LINKS = 3, GENERATIONS = 6 };
+enum { ROOTS = 500, MAX_THREADS = 8, LINKS = 3, GENERATIONS = 6 };
 
 struct link {
     struct node *node;
@@ -98,11 +98,11 @@ static void *mutate(void *seed) {
 
 int main(int count, char **arguments) {
     const size_t threads = count == 4 ? strtoul(arguments[2], NULL, 10) : 0;
-    if (threads < 1 || threads > MOST_THREADS)
+    if (threads < 1 || threads > MAX_THREADS)
         errx(EXIT_FAILURE, "usage: mutator malloc|api THREADS MEGABYTES");
     uses_api = strcmp(arguments[1], "api") == 0;
     bytes_per_thread = (strtoul(arguments[3], NULL, 10) << 20) / threads;
-    pthread_t others[MOST_THREADS];
+    pthread_t others[MAX_THREADS];
     for (size_t index = 1; index < threads; index++)
         if (pthread_create(&others[index], NULL, mutate, (void *)index) != 0)
             errx(EXIT_FAILURE, "cannot start a thread");

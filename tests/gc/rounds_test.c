@@ -1,21 +1,21 @@
 /* The parts of a round of `dirty-pages`, with the program's moves at chosen points between them. */
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
-#include "lib/os/memory.h"
-#include "lib/trace/dirt.h"
-#include "lib/trace/draw.h"
-#include "lib/trace/mark.h"
-#include "lib/trace/slots.h"
+#include "lib/mark/dirty_set.h"
+#include "lib/mark/mark.h"
+#include "lib/mark/slice_ranges.h"
+#include "lib/mark/table_sync.h"
+#include "lib/os/core/memory.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
 
-#define LARGE (PH_CLASS_MAX_SIZE + PH_SLOT_SIZE / 2)
+#define LARGE (PH_CLASS_MAX_SIZE + PH_SLICE_SIZE / 2)
 
 static struct ph_space *const space = &ph_ordinary_space;
-static struct ph_chart chart;
-static struct ph_crew crew;
-static struct ph_dirt dirt;
-static struct ph_pages pages;
+static struct ph_mark_table table;
+static struct ph_marker marker;
+static struct ph_dirty_set dirty_set;
+static struct ph_page_reader pages;
 static struct ph_tracker tracker;
 
 static char *allocate(enum ph_kind kind, size_t size) {
@@ -24,37 +24,38 @@ static char *allocate(enum ph_kind kind, size_t size) {
     return memset(block, 0, size);
 }
 
-static void draw(size_t *slot, size_t runs) {
+static void draw(size_t *slice, size_t runs) {
     ph_lock_everything();
-    const bool fits = ph_chart_update(&chart, slot, runs);
+    const bool fits = ph_mark_table_sync(&table, slice, runs);
     ph_unlock_everything();
     assert_true(fits);
 }
 
 static void start_chart(void) {
-    ph_chart_clear(&chart, space, ~(1U << PH_KIND_ORDINARY), true);
-    assert_true(ph_mark_start(&crew, &chart));
-    ph_pages_open(&pages);
+    ph_mark_table_clear(&table, space, ~(1U << PH_KIND_ORDINARY), true);
+    assert_true(ph_mark_start(&marker, &table));
+    ph_page_reader_open(&pages);
 }
 
 static void open_tracker(void) {
     const char *reason = ph_tracker_open(&tracker, &pages.pagemap);
     SKIP_UNLESS(!reason, reason);
-    for (struct ph_slots slots = {0}; ph_next_slots(space, ph_is_mapped, &slots);)
-        assert_true(ph_tracker_cover(&tracker, ph_addresses_of(space, slots)));
+    for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);)
+        assert_true(ph_tracker_register(&tracker, ph_addresses_of(space, slices)));
 }
 
 static void run_round(void) {
-    dirt.taking = (struct ph_taking){0};
-    while (ph_dirt_take(&dirt, &chart, &pages.pagemap, false) == PH_TAKEN_SOME)
+    dirty_set.taking = (struct ph_dirty_cursor){0};
+    while (ph_dirty_set_test_and_clear(&dirty_set, &table, &pages.pagemap, false) ==
+           PH_CLEARED_SOME)
         continue;
     draw(&(size_t){0}, SIZE_MAX);
-    assert_true(ph_dirt_reserve(&dirt));
-    ph_mark_prepare(&crew, &pages);
-    ph_dirt_turn_grey(&dirt, &chart, NULL);
-    ph_mark_add_regions(&crew, &dirt.regions);
-    assert_true(ph_mark_finish(&crew));
-    dirt.regions.length = 0;
+    assert_true(ph_dirty_set_reserve(&dirty_set));
+    ph_mark_prepare(&marker, &pages);
+    ph_dirty_set_turn_grey(&dirty_set, &table, NULL);
+    ph_mark_add_ranges(&marker, &dirty_set.scan_ranges);
+    assert_true(ph_mark_finish(&marker));
+    dirty_set.scan_ranges.length = 0;
 }
 
 ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there) {
@@ -66,29 +67,29 @@ ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there)
     start_chart();
     open_tracker();
     run_round();
-    ph_mark_pointer(&crew, lower);
-    ph_mark_pointer(&crew, upper);
-    assert_true(ph_mark_finish(&crew));
+    ph_mark_pointer(&marker, lower);
+    ph_mark_pointer(&marker, upper);
+    assert_true(ph_mark_finish(&marker));
     run_round();
 
     ph_heap_free_slow(between);
     ph_heap_trim(0);
-    assert_ptr_equal(ph_heap_reallocate(lower, LARGE + PH_SLOT_SIZE), lower);
-    memcpy(lower + LARGE + PH_SLOT_SIZE - sizeof bait, &bait, sizeof bait);
-    assert_true(ph_chart_is_unreached(&chart, bait));
+    assert_ptr_equal(ph_heap_reallocate(lower, LARGE + PH_SLICE_SIZE), lower);
+    memcpy(lower + LARGE + PH_SLICE_SIZE - sizeof bait, &bait, sizeof bait);
+    assert_true(ph_is_unreached(&table, bait));
     run_round();
-    assert_false(ph_chart_is_unreached(&chart, bait));
+    assert_false(ph_is_unreached(&table, bait));
 }
 
 /* Or the marker would take a block for part of another run, or of none. */
 static void check_blocks_lie_in_their_runs(void) {
-    size_t slot = 0;
-    for (const struct ph_chart_entry *entry; (entry = ph_chart_next_run(&chart, &slot));) {
+    size_t slice = 0;
+    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(&table, &slice));) {
         for (size_t word = 0; word < entry->words; word++) {
-            PH_FOR_EACH_BIT (bit, ph_chart_words(&chart.known, entry)[word]) {
-                const size_t last = ph_chart_offset(entry, word * PH_WORD_BITS + bit) +
-                                    ph_chart_size(&chart, entry) - 1;
-                assert_int_equal(ph_chart_entry(&chart, last >> PH_SLOT_SHIFT)->word, entry->word);
+            PH_FOR_EACH_BIT (bit, ph_mark_words(&table.known, entry)[word]) {
+                const size_t last = ph_mark_entry_offset(entry, word * PH_WORD_BITS + bit) +
+                                    ph_mark_entry_size(&table, entry) - 1;
+                assert_int_equal(ph_mark_entry(&table, last >> PH_SLICE_SHIFT)->word, entry->word);
             }
         }
     }
@@ -98,7 +99,7 @@ ISOLATED_TEST(a_run_that_is_replaced_between_two_slices_of_drawing_leaves_no_str
     static char *blocks[200];
     struct choices choices = {0};
     start_chart();
-    for (size_t step = 0, slot = 0; step < 300; step++) {
+    for (size_t step = 0, slice = 0; step < 300; step++) {
         for (size_t move = 0; move < COUNT(blocks) / 2; move++) {
             char **block = &blocks[choose(&choices, COUNT(blocks))];
             if (*block)
@@ -107,27 +108,27 @@ ISOLATED_TEST(a_run_that_is_replaced_between_two_slices_of_drawing_leaves_no_str
                                               PH_MIN_ALIGNMENT);
         }
         ph_heap_trim(SIZE_MAX);
-        slot = slot < chart.slots ? slot : 0;
-        draw(&slot, 1);
+        slice = slice < table.slices ? slice : 0;
+        draw(&slice, 1);
         check_blocks_lie_in_their_runs();
     }
     draw(&(size_t){0}, SIZE_MAX);
-    const size_t counted = chart.pointer_free_bytes;
-    ph_chart_clear(&chart, space, chart.traced_kinds, true);
+    const size_t counted = table.pointer_free_bytes;
+    ph_mark_table_clear(&table, space, table.traced_kinds, true);
     draw(&(size_t){0}, SIZE_MAX);
-    assert_int_equal(counted, chart.pointer_free_bytes);
+    assert_int_equal(counted, table.pointer_free_bytes);
 }
 
 /* It may lie where a mapping that is to be tracked ended a moment ago. */
 ISOLATED_TEST(an_area_grows_though_only_part_of_it_is_covered) {
-    static struct ph_area area;
+    static struct ph_metadata_mapping area;
     const size_t page = ph_page_size();
     start_chart();
     open_tracker();
-    assert_true(ph_area_reserve(&area, 2 * page));
+    assert_true(ph_metadata_reserve(&area, 2 * page));
     ((char *)area.data)[page] = 1;
     const uintptr_t start = (uintptr_t)area.data;
-    assert_true(ph_tracker_cover(&tracker, (struct ph_range){start, start + page}));
-    assert_true(ph_area_reserve(&area, 8 * page));
+    assert_true(ph_tracker_register(&tracker, (struct ph_range){start, start + page}));
+    assert_true(ph_metadata_reserve(&area, 8 * page));
     assert_int_equal(((char *)area.data)[page], 1);
 }

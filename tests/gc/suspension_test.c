@@ -4,10 +4,10 @@
  */
 #include "lib/gc/collector.h"
 #include "lib/gc/cycle.h"
-#include "lib/heap/hooks.h"
 #include "lib/heap/managed.h"
-#include "lib/heap/thread.h"
-#include "lib/os/task.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/thread.h"
+#include "lib/os/process/task.h"
 #include "tests/heap/support/isolate.h"
 
 #include <pthread.h>
@@ -100,19 +100,19 @@ ISOLATED_TEST(a_long_wait_for_a_lock_admits_the_signals_that_only_we_have_blocke
 
 static void grow_area(void *unused, uintptr_t stack_pointer) {
     (void)unused, (void)stack_pointer;
-    static struct ph_area area;
-    REQUIRE(ph_area_reserve(&area, area.size + 1));
+    static struct ph_metadata_mapping area;
+    REQUIRE(ph_metadata_reserve(&area, area.size + 1));
 }
 
 static void grow_area_aside(void) {
     const uint64_t mask = ph_signals_block();
-    assert_true(ph_call_aside(grow_area, NULL));
+    assert_true(ph_call_on_pause_stack(grow_area, NULL));
     ph_signals_restore(mask);
 }
 
 ISOLATED_TEST(no_handler_runs_on_the_stack_that_is_set_aside) {
     grow_area_aside();
-    assert_true(answers_during(grow_area_aside, &ph_area_lock));
+    assert_true(answers_during(grow_area_aside, &ph_metadata_lock));
 }
 
 static void work_briefly(void) {
@@ -128,7 +128,7 @@ ISOLATED_TEST(a_thread_answers_at_each_step_of_a_cycle) {
         blocks[index] = ph_managed_allocate_slow(PH_KIND_COLLECTABLE, 8000, PH_MIN_ALIGNMENT);
     size_t answers = 0;
     do {
-        answers += answers_during(work_briefly, &ph_area_lock);
+        answers += answers_during(work_briefly, &ph_metadata_lock);
         for (size_t index = 0; index < COUNT(blocks); index++)
             blocks[index][0]++;
     } while (ph_cycle.phase == PH_PHASE_MARKING);

@@ -1,5 +1,5 @@
-#include "lib/heap/shelf.h"
-#include "policies/allowance.h"
+#include "lib/heap/span/span_lists.h"
+#include "policies/heap/allowance.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/model.h"
@@ -19,12 +19,12 @@ static char *leave_a_spare(size_t size) {
 }
 
 ISOLATED_TEST(an_allowance_fades_to_nothing_and_all_together_are_bounded) {
-    assert_int_equal(ph_allowance_faded(PH_MIB, PH_MILLISECOND), PH_MIB);
-    assert_in_range(ph_allowance_faded(PH_MIB, PH_SECOND), PH_MIB / 4, PH_MIB * 3 / 4);
-    assert_int_equal(ph_allowance_faded(PH_MIB, 3 * PH_SECOND), 0);
+    assert_int_equal(ph_allowance_decayed(PH_MIB, PH_MILLISECOND), PH_MIB);
+    assert_in_range(ph_allowance_decayed(PH_MIB, PH_SECOND), PH_MIB / 4, PH_MIB * 3 / 4);
+    assert_int_equal(ph_allowance_decayed(PH_MIB, 3 * PH_SECOND), 0);
 
     const size_t most = ph_allowance_raised(SIZE_MAX / 2, 0, 0, SIZE_MAX);
-    assert_in_range(most, PH_MIB, LEAST_CUSHION);
+    assert_in_range(most, PH_MIB, MIN_CUSHION);
     assert_int_equal(ph_allowance_raised(PH_MIB, most, 0, SIZE_MAX), 0);
     assert_int_equal(ph_allowance_raised(PH_MIB, 0, 0, 0), 0);
 }
@@ -49,7 +49,7 @@ ISOLATED_TEST(a_spare_run_is_no_block_and_serves_without_the_space) {
     assert_null(ph_heap_find(old, &usable, &kind));
 
     ph_lock(&space->lock);
-    char *block = allocate(SIZE - PH_SLOT_SIZE);
+    char *block = allocate(SIZE - PH_SLICE_SIZE);
     assert_ptr_equal(block, old);
     release(block);
     ph_unlock(&space->lock);
@@ -62,14 +62,14 @@ ISOLATED_TEST(a_spare_run_is_zeroed_and_aligned_as_asked) {
     char *block = ph_heap_allocate_zeroed(SIZE);
     assert_true(reads_as_zero(block, SIZE));
     release(block);
-    char *aligned = ph_heap_allocate_aligned(SIZE, PH_SLOT_SIZE);
+    char *aligned = ph_heap_allocate_aligned(SIZE, PH_SLICE_SIZE);
     assert_int_equal(run_of(aligned), run_of(block));
-    assert_int_equal((uintptr_t)aligned % PH_SLOT_SIZE, 0);
+    assert_int_equal((uintptr_t)aligned % PH_SLICE_SIZE, 0);
     check_heap();
 }
 
 ISOLATED_TEST(a_spare_run_serves_any_alignment_that_it_happens_to_have) {
-    const uintptr_t spare = (uintptr_t)ph_slot_address(space, run_of(leave_a_spare(SIZE)));
+    const uintptr_t spare = (uintptr_t)ph_slice_address(space, run_of(leave_a_spare(SIZE)));
     const size_t alignment = ph_min(spare & -spare, PH_CHUNK_SIZE);
     if (alignment < PH_CHUNK_SIZE)
         assert_int_equal((uintptr_t)ph_heap_allocate_aligned(SIZE, 2 * alignment) % (2 * alignment),
@@ -111,7 +111,7 @@ ISOLATED_TEST(a_thread_gives_its_own_empty_span_a_new_class_before_it_takes_anot
     become_thread(other);
     release(lower);
     ph_cache_close(other);
-    ph_shelf_give_empties(&other->arena, 0);
+    ph_arena_free_empty_runs(&other->arena, 0);
 
     become_thread(own);
     char *zeroed = ph_heap_allocate_zeroed(16 * PH_KIB);
@@ -133,10 +133,10 @@ ISOLATED_TEST(the_model_holds_among_spare_runs) {
     release(allocate(SIZE));
     struct ph_arena *arena = &ph_thread_cache->arena;
     for (int round = 0; round < 40; round++) {
-        ph_shelf_set_allowance(arena, choose(&model.choices, 16 * PH_MIB));
+        ph_arena_set_allowance(arena, choose(&model.choices, 16 * PH_MIB));
         for (int step = 0; step < 25; step++)
             model_step(&model);
-        checks_with_spares += arena->shelves[0].empty.first != 0;
+        checks_with_spares += arena->by_class[0].empty.first != 0;
         model_check(&model);
     }
     assert_in_range(checks_with_spares, 10, 40);

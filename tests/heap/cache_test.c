@@ -1,5 +1,5 @@
-#include "lib/heap/arena.h"
-#include "policies/cache_depth.h"
+#include "lib/heap/span/arena.h"
+#include "policies/heap/cache_depth.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
@@ -46,22 +46,22 @@ ISOLATED_TEST(the_block_freed_last_is_used_first) {
 
 ISOLATED_TEST(a_bin_opens_shallow_and_deepens_until_a_swing_takes_no_slow_path) {
     release(allocate(SIZE));
-    assert_int_equal(depth_of(SIZE), ph_depth_opening(SIZE));
-    const size_t blocks = 3 * ph_depth_usual(SIZE);
+    assert_int_equal(depth_of(SIZE), ph_depth_initial(SIZE));
+    const size_t blocks = 3 * ph_depth_default(SIZE);
     swing(SIZE, blocks, 10);
     const size_t before = slow_calls();
     swing(SIZE, blocks, 10);
     assert_int_equal(slow_calls(), before);
     check_heap();
 
-    swing(SIZE, 10 * ph_depth_most(SIZE), 1);
-    assert_int_equal(depth_of(SIZE), ph_depth_usual(SIZE));
+    swing(SIZE, 10 * ph_depth_max(SIZE), 1);
+    assert_int_equal(depth_of(SIZE), ph_depth_default(SIZE));
     check_heap();
 }
 
 ISOLATED_TEST(any_swing_that_the_greatest_depth_holds_takes_few_slow_paths) {
     for (size_t size = 16; size <= SIZE; size *= 2) {
-        for (size_t blocks = ph_depth_most(size) - 1; blocks > 200; blocks -= 199) {
+        for (size_t blocks = ph_depth_max(size) - 1; blocks > 200; blocks -= 199) {
             ph_cache_close(ph_thread_cache);
             swing(size, blocks, 20);
             const size_t before = slow_calls();
@@ -72,9 +72,9 @@ ISOLATED_TEST(any_swing_that_the_greatest_depth_holds_takes_few_slow_paths) {
 }
 
 ISOLATED_TEST(a_batch_of_blocks_that_fill_spans_soon_takes_no_slow_path) {
-    swing(PH_SLOT_SIZE, 200, 200);
+    swing(PH_SLICE_SIZE, 200, 200);
     const size_t before = slow_calls();
-    swing(PH_SLOT_SIZE, 200, 2);
+    swing(PH_SLICE_SIZE, 200, 2);
     assert_int_equal(slow_calls(), before);
     check_heap();
 }
@@ -133,10 +133,10 @@ ISOLATED_TEST(blocks_that_are_kept_waste_a_bounded_amount_by_borrowing) {
 }
 
 ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
-    swing(SIZE, 3 * ph_depth_usual(SIZE), 10);
-    swing(16, 20 * ph_depth_most(16), 100);
+    swing(SIZE, 3 * ph_depth_default(SIZE), 10);
+    swing(16, 20 * ph_depth_max(16), 100);
     assert_int_equal(ph_cache_count(ph_thread_cache, ph_class_of(SIZE)), 0);
-    assert_int_equal(depth_of(SIZE), ph_depth_usual(SIZE));
+    assert_int_equal(depth_of(SIZE), ph_depth_default(SIZE));
     check_heap();
 }
 
@@ -144,7 +144,7 @@ ISOLATED_TEST(the_stack_is_long_enough_for_every_stretch_of_every_bin) {
     size_t entries = 2;
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t size = ph_classes[size_class].size;
-        entries += ph_depth_opening(size) + ph_depth_usual(size) + ph_depth_most(size) +
+        entries += ph_depth_initial(size) + ph_depth_default(size) + ph_depth_max(size) +
                    3UL * PH_BIN_PADDING;
     }
     assert_in_range(entries, 1, PH_STACK_ENTRIES);
@@ -153,7 +153,7 @@ ISOLATED_TEST(the_stack_is_long_enough_for_every_stretch_of_every_bin) {
 ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t size = ph_classes[size_class].size;
-        const size_t most = ph_min(ph_depth_most(size), 2 * PH_MIB / size);
+        const size_t most = ph_min(ph_depth_max(size), 2 * PH_MIB / size);
         for (size_t blocks = 1; blocks <= most; blocks += 1 + blocks / 2)
             swing(size, blocks, 3);
         /* This returns the bin's budget, but not its stretch of the stack. */

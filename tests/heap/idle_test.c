@@ -1,20 +1,20 @@
 /* PHALLOC_IDLE_TRIM's choice. The test stands in for the background thread, so nothing is timed. */
-#include "lib/heap/idle.h"
-#include "lib/os/background.h"
+#include "lib/heap/reclaim/idle.h"
+#include "lib/os/process/background.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
-static struct ph_chore *idle_chore;
+static struct ph_background_job *idle_chore;
 
-void ph_background_add(struct ph_chore *chore) {
+void ph_background_add(struct ph_background_job *chore) {
     idle_chore = chore;
 }
 
-void ph_background_request(struct ph_chore *chore) {
+void ph_background_request(struct ph_background_job *chore) {
     chore->is_requested = true;
 }
 
-void ph_background_repeat(struct ph_chore *chore, uint64_t interval) {
+void ph_background_set_interval(struct ph_background_job *chore, uint64_t interval) {
     chore->interval = interval;
 }
 

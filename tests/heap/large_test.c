@@ -18,7 +18,7 @@ static char *resize_first(size_t size) {
 /* The first block, with a neighbour that leaves it no room. */
 static char *hold_hemmed_in(size_t size) {
     char *block = hold(size);
-    const ph_slot end = run_of(block) + ph_run_length(space, run_of(block));
+    const ph_slice end = run_of(block) + ph_run_length(space, run_of(block));
     while (ph_tag(space, end) != PH_TAG_LARGE && ph_tag(space, end) != PH_TAG_FOREIGN)
         hold(PH_CLASS_MAX_SIZE + 1);
     hold(PH_CLASS_MAX_SIZE + 1);
@@ -26,7 +26,7 @@ static char *hold_hemmed_in(size_t size) {
 }
 
 ISOLATED_TEST(freed_neighbours_make_room_for_one_block_of_their_sum) {
-    const ph_slot first = run_of(hold(PH_MIB));
+    const ph_slice first = run_of(hold(PH_MIB));
     hold(PH_MIB);
     hold(PH_MIB);
     hold(PH_MIB);
@@ -52,7 +52,7 @@ ISOLATED_TEST(every_alignment_is_met_at_every_kind_of_size) {
         for (size_t index = 0; index < COUNT(sizes); index++) {
             assert_true(model_allocate(&model, sizes[index], alignment, false));
             assert_in_range(model.blocks[model.count - 1].usable, 0,
-                            sizes[index] + 2 * PH_SLOT_SIZE);
+                            sizes[index] + 2 * PH_SLICE_SIZE);
             model_free(&model, 0, model.count - 1, 1);
         }
         if (alignment <= 16 * PH_MIB)
@@ -66,7 +66,7 @@ ISOLATED_TEST(a_block_grows_and_shrinks_in_place_when_it_can) {
     assert_ptr_equal(resize_first(3 * PH_MIB), block);
     assert_ptr_equal(resize_first(100 * PH_MIB), block);
     assert_ptr_equal(resize_first(PH_MIB), block);
-    assert_in_range(model.bytes, PH_MIB, PH_MIB + PH_SLOT_SIZE);
+    assert_in_range(model.bytes, PH_MIB, PH_MIB + PH_SLICE_SIZE);
     ph_heap_trim(0);
     assert_ptr_equal(resize_first(80 * PH_MIB), block);
     model_finish(&model);
@@ -76,7 +76,7 @@ ISOLATED_TEST(a_block_that_shrinks_to_a_class_gives_up_its_run) {
     hold(PH_MIB);
     resize_first(32);
     assert_int_equal(model.bytes, 32);
-    assert_int_equal(space->large_slots, 0);
+    assert_int_equal(space->large_slices, 0);
 }
 
 ISOLATED_TEST(a_block_with_no_room_moves_its_pages_and_touches_none) {
@@ -106,11 +106,11 @@ ISOLATED_TEST(headroom_survives_further_growth_but_not_a_shrink) {
     const size_t size = model.blocks[0].usable + 1;
     char *moved = resize_first(size);
     const size_t usable = model.blocks[0].usable;
-    assert_true(usable > size + 2 * PH_SLOT_SIZE);
-    assert_ptr_equal(resize_first(size + 2 * PH_SLOT_SIZE), moved);
+    assert_true(usable > size + 2 * PH_SLICE_SIZE);
+    assert_ptr_equal(resize_first(size + 2 * PH_SLICE_SIZE), moved);
     assert_int_equal(model.blocks[0].usable, usable);
     resize_first(size);
-    assert_in_range(model.blocks[0].usable, size, size + PH_SLOT_SIZE);
+    assert_in_range(model.blocks[0].usable, size, size + PH_SLICE_SIZE);
 }
 
 ISOLATED_TEST(calloc_leaves_fresh_memory_untouched) {
@@ -136,7 +136,7 @@ ISOLATED_TEST(calloc_clears_the_dirty_parts_of_a_run_and_skips_the_clean_part) {
 }
 
 ISOLATED_TEST(calloc_keeps_a_sparse_block_sparse_and_misses_none_of_its_dirt) {
-    const size_t size = PH_CUSHION_BASE / 2;
+    const size_t size = PH_RETAIN_BASE / 2;
     for (int locked = 0; locked < 2; locked++) {
         kernel.locks_pages = locked;
         char *sparse = allocate(size);
@@ -151,7 +151,7 @@ ISOLATED_TEST(calloc_keeps_a_sparse_block_sparse_and_misses_none_of_its_dirt) {
 }
 
 ISOLATED_TEST(calloc_keeps_a_block_sparse_wherever_its_few_writes_fall) {
-    const size_t size = PH_CUSHION_BASE / 2;
+    const size_t size = PH_RETAIN_BASE / 2;
     struct choices choices = {0};
     for (int round = 0; round < 100; round++) {
         char *block = ph_heap_allocate_zeroed(size);

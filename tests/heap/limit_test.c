@@ -48,7 +48,7 @@ ISOLATED_TEST(at_the_limit_realloc_fails_to_grow_and_still_shrinks) {
     ph_options.limit = LIMIT;
     model_allocate(&model, PH_MIB, 0, false);
     model_allocate(&model, 4 * PH_KIB, 0, false);
-    fill_up(PH_SLOT_SIZE);
+    fill_up(PH_SLICE_SIZE);
     assert_false(model_resize(&model, 0, 2 * PH_MIB));
     assert_false(model_resize(&model, 1, 8 * PH_KIB));
     assert_true(model_resize(&model, 1, 16));
@@ -60,6 +60,6 @@ ISOLATED_TEST(realloc_does_without_headroom_to_fit_the_limit) {
     ph_options.limit = LIMIT;
     model_allocate(&model, LIMIT * 7 / 16, 0, false);
     model_allocate(&model, PH_MIB, 0, false);
-    assert_true(model_resize(&model, 0, LIMIT * 7 / 16 + 2 * PH_SLOT_SIZE));
+    assert_true(model_resize(&model, 0, LIMIT * 7 / 16 + 2 * PH_SLICE_SIZE));
     model_finish(&model);
 }

@@ -1,5 +1,5 @@
 #include "lib/heap/block.h"
-#include "lib/heap/walk.h"
+#include "lib/heap/inspect/walk.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
@@ -158,7 +158,7 @@ ISOLATED_TEST(strict_checks_catch_every_misuse_at_the_call) {
 }
 
 ISOLATED_TEST(the_tail_of_a_span_is_not_taken_for_a_block) {
-    const struct ph_record *span = record_of(allocate(48));
+    const struct ph_run_info *span = record_of(allocate(48));
     char *tail = ph_span_block(space, span, ph_span_class(span)->span_blocks);
     assert_int_equal(run_of(tail), span->first);
     for (size_t count = 0; count < PH_RECENT_FREES; count++)
@@ -170,10 +170,10 @@ ISOLATED_TEST(the_tail_of_a_span_is_not_taken_for_a_block) {
 }
 
 /* Covers every write to a freed block, and every overrun that stays in mapped memory. */
-static void overwrite_every_slot(int byte) {
+static void overwrite_every_slice(int byte) {
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         if (run.tag != PH_TAG_UNMAPPED)
-            memset(ph_slot_address(space, run.first), byte, ph_slot_bytes(run.length));
+            memset(ph_slice_address(space, run.first), byte, ph_slice_bytes(run.length));
 }
 
 ISOLATED_TEST(stray_writes_never_reach_the_allocators_state) {
@@ -189,7 +189,7 @@ ISOLATED_TEST(stray_writes_never_reach_the_allocators_state) {
             live += (batch.count + 3) / 4;
             free(batch.blocks);
         }
-        overwrite_every_slot(round % 2 ? 0 : 0xff);
+        overwrite_every_slice(round % 2 ? 0 : 0xff);
         assert_int_equal(check_heap().count, live);
         ph_heap_trim(PH_MIB);
     }

@@ -1,9 +1,9 @@
-#include "lib/heap/large.h"
-#include "lib/heap/purge.h"
+#include "lib/heap/reclaim/purge.h"
+#include "lib/heap/span/large.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
-#define SPIKE (2 * LEAST_CUSHION)
+#define SPIKE (2 * MIN_CUSHION)
 /* The empty spans that an arena keeps, and those that caches pin. */
 #define SLACK (8 * PH_MIB)
 
@@ -16,7 +16,7 @@ ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
     const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
     for (size_t index = 0; index < COUNT(sizes); index++) {
         spike(sizes[index]);
-        assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);
+        assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION);
         kernel.now += 3600 * PH_SECOND;
     }
 }
@@ -35,15 +35,15 @@ ISOLATED_TEST(a_purge_that_finds_every_lock_held_is_done_by_their_holder) {
     on_own_thread(request_purge, NULL);
     assert_int_equal(kernel.releases, releases);
     ph_unlock_everything();
-    assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);
+    assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION);
     check_heap();
 }
 
 ISOLATED_TEST(a_swing_within_the_cushion_makes_no_system_call) {
-    release_batch(allocate_batch(PH_KIB, PH_CUSHION_BASE / 4));
+    release_batch(allocate_batch(PH_KIB, PH_RETAIN_BASE / 4));
     const size_t calls = kernel.calls;
     for (int swing = 0; swing < 10; swing++)
-        release_batch(allocate_batch(PH_KIB, PH_CUSHION_BASE / 8));
+        release_batch(allocate_batch(PH_KIB, PH_RETAIN_BASE / 8));
     assert_int_equal(kernel.calls, calls);
 }
 
@@ -57,7 +57,7 @@ ISOLATED_TEST(a_repeated_swing_is_kept_until_the_program_moves_on) {
     kernel.now += 3600 * PH_SECOND;
     for (int call = 0; call < 10000; call++)
         release(allocate(300 * PH_KIB));
-    assert_in_range(heap_resident_bytes(), 0, PH_CUSHION_BASE + SLACK);
+    assert_in_range(heap_resident_bytes(), 0, PH_RETAIN_BASE + SLACK);
     check_heap();
 }
 
@@ -65,7 +65,7 @@ ISOLATED_TEST(empty_pages_go_back_from_between_survivors) {
     const struct batch batch = allocate_batch(PH_KIB, 2 * SPIKE);
     thin_out(batch, 16);
     const size_t pinned = 2 * SPIKE / ph_max(16 * PH_KIB / (size_t)getpagesize(), 1);
-    assert_in_range(heap_resident_bytes(), pinned, pinned + LEAST_CUSHION);
+    assert_in_range(heap_resident_bytes(), pinned, pinned + MIN_CUSHION);
     check_heap();
     ph_heap_trim(0);
     assert_int_equal(heap_resident_bytes(), pinned);
@@ -78,7 +78,7 @@ ISOLATED_TEST(pages_go_back_however_few_the_survivors) {
     thin_out(batch, 32);
     thin_out(batch, 512);
     const size_t pinned = batch.count / 512 * (size_t)getpagesize();
-    assert_in_range(heap_resident_bytes(), 0, pinned + LEAST_CUSHION);
+    assert_in_range(heap_resident_bytes(), 0, pinned + MIN_CUSHION);
     check_heap();
 }
 
@@ -93,9 +93,9 @@ ISOLATED_TEST(the_retain_option_bounds_what_is_kept) {
 }
 
 ISOLATED_TEST(trimming_keeps_what_it_is_told_to_and_says_whether_it_released_any) {
-    release_batch(allocate_batch(PH_KIB, PH_CUSHION_BASE * 3 / 4));
-    assert_true(ph_heap_trim(PH_CUSHION_BASE / 2));
-    assert_in_range(heap_resident_bytes(), 1, PH_CUSHION_BASE / 2);
+    release_batch(allocate_batch(PH_KIB, PH_RETAIN_BASE * 3 / 4));
+    assert_true(ph_heap_trim(PH_RETAIN_BASE / 2));
+    assert_in_range(heap_resident_bytes(), 1, PH_RETAIN_BASE / 2);
     assert_true(ph_heap_trim(0));
     assert_int_equal(heap_resident_bytes(), 0);
     assert_int_equal(count_heap().retained_bytes, 0);
@@ -134,5 +134,5 @@ ISOLATED_TEST(a_large_block_that_comes_and_goes_settles_in_one_place) {
     for (int round = 0; round < 50; round++)
         release(allocate(200 * PH_MIB));
     assert_in_range(count_heap().releases, 1, 5);
-    assert_in_range(ph_slot_bytes(ph_slot_count(space)), 200 * PH_MIB, 300 * PH_MIB);
+    assert_in_range(ph_slice_bytes(ph_slice_count(space)), 200 * PH_MIB, 300 * PH_MIB);
 }

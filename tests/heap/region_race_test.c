@@ -1,5 +1,5 @@
 /* Regions pass from thread to thread, and die while their earlier users' caches are giving way. */
-#include "lib/heap/region_cache.h"
+#include "lib/heap/thread/region_cache.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
@@ -10,12 +10,12 @@ enum { THREADS = 3, STEPS = 4000, PLACES = 3 * PH_REGION_CACHES, BLOCKS = 20 };
 
 /* Each is the first block of its region. */
 struct parcel {
-    struct ph_region_heap *region;
+    struct ph_region *region;
     size_t *blocks[BLOCKS]; /* each holds its index */
 };
 
 static struct parcel *_Atomic places[PLACES];
-static struct ph_region_heap *common;
+static struct ph_region *common;
 
 static void renew_blocks(struct parcel *parcel, struct choices *choices) {
     REQUIRE(ph_route_to_region(parcel->region));
@@ -36,7 +36,7 @@ static void *pass_regions_on(void *number) {
     struct parcel *parcel = NULL;
     for (size_t step = 0; step < STEPS; step++) {
         if (!parcel) {
-            struct ph_region_heap *region = ph_region_create();
+            struct ph_region *region = ph_region_create();
             parcel = ph_region_allocate(region, sizeof *parcel, 1, true);
             parcel->region = region;
         }
@@ -64,5 +64,5 @@ ISOLATED_TEST(regions_pass_between_threads_and_die_in_any) {
         REQUIRE(!places[index] || ph_region_destroy(places[index]->region));
     assert_int_equal(count_heap().allocated_blocks, 0);
     ph_heap_trim(0);
-    assert_int_equal(ph_load(&space->taken_slots), 0);
+    assert_int_equal(ph_load(&space->taken_slices), 0);
 }

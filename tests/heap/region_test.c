@@ -1,37 +1,37 @@
 /* What regions ask of the system, and how they meet failure and misuse. */
-#include "lib/heap/region_cache.h"
+#include "lib/heap/thread/region_cache.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
 #include <errno.h>
 #include <string.h>
 
-static struct ph_region_heap *create(void) {
-    struct ph_region_heap *region = ph_region_create();
+static struct ph_region *create(void) {
+    struct ph_region *region = ph_region_create();
     REQUIRE(region);
     return region;
 }
 
-static char *take(struct ph_region_heap *region, size_t size) {
+static char *take(struct ph_region *region, size_t size) {
     char *block = ph_region_allocate(region, size, 1, false);
     REQUIRE(block);
     return memset(block, 1, size);
 }
 
-static void destroy(struct ph_region_heap *region) {
+static void destroy(struct ph_region *region) {
     REQUIRE(ph_region_destroy(region));
 }
 
 static void check_that_nothing_is_left(void) {
     ph_heap_trim(0);
-    assert_int_equal(ph_load(&space->taken_slots), 0);
+    assert_int_equal(ph_load(&space->taken_slices), 0);
     assert_int_equal(ph_load(&space->idle_bytes), 0);
     assert_int_equal(heap_resident_bytes(), 0);
 }
 
 static void serve_requests(size_t count) {
     while (count--) {
-        struct ph_region_heap *region = create();
+        struct ph_region *region = create();
         for (size_t size = 16; size <= 512 * PH_KIB; size *= 2)
             take(region, size);
         destroy(region);
@@ -47,30 +47,30 @@ ISOLATED_TEST(one_region_after_another_makes_no_system_call) {
 }
 
 ISOLATED_TEST(a_large_region_goes_back_when_it_is_destroyed) {
-    struct ph_region_heap *region = create();
+    struct ph_region *region = create();
     for (size_t count = 0; count < 100000; count++)
         take(region, count % 5000 ? 16 + count % 2000 : PH_MIB);
     destroy(region);
-    assert_in_range(heap_resident_bytes(), 0, LEAST_CUSHION);
+    assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION);
     check_that_nothing_is_left();
 }
 
 ISOLATED_TEST(thousands_of_regions_take_a_page_each_and_the_dead_keep_only_the_cushion) {
     enum { MANY = 20000 };
-    static struct ph_region_heap *regions[MANY];
+    static struct ph_region *regions[MANY];
     for (size_t index = 0; index < MANY; index++)
         take(regions[index] = create(), 100);
     assert_in_range(heap_mappings().count, 1, 4);
     assert_in_range(heap_resident_bytes(), 0, MANY * ph_page_size());
     for (size_t index = 0; index < MANY; index++)
         destroy(regions[index]);
-    assert_in_range(ph_slot_bytes(ph_load(&space->taken_slots)), 0, LEAST_CUSHION);
+    assert_in_range(ph_slice_bytes(ph_load(&space->taken_slices)), 0, MIN_CUSHION);
     check_that_nothing_is_left();
 }
 
 ISOLATED_TEST(the_dead_count_for_nothing_in_the_heaps_use) {
     enum { MANY = 50 };
-    static struct ph_region_heap *regions[MANY];
+    static struct ph_region *regions[MANY];
     for (size_t index = 0; index < MANY; index++) {
         regions[index] = create();
         for (size_t count = 0; count < 20 * index; count++)
@@ -82,7 +82,7 @@ ISOLATED_TEST(the_dead_count_for_nothing_in_the_heaps_use) {
 }
 
 ISOLATED_TEST(a_long_lived_region_reuses_what_is_freed) {
-    struct ph_region_heap *region = create();
+    struct ph_region *region = create();
     static char *blocks[1000];
     for (size_t count = 0; count < 100 * COUNT(blocks); count++) {
         char **place = &blocks[count * 7 % COUNT(blocks)];
@@ -99,7 +99,7 @@ static void *leave_a_block(void *unused) {
 }
 
 ISOLATED_TEST(a_region_never_takes_over_the_span_of_a_thread_that_has_ended) {
-    struct ph_region_heap *region = create();
+    struct ph_region *region = create();
     on_own_thread(leave_a_block, NULL);
     take(region, 100);
     destroy(region);
@@ -107,7 +107,7 @@ ISOLATED_TEST(a_region_never_takes_over_the_span_of_a_thread_that_has_ended) {
 }
 
 ISOLATED_TEST(other_threads_caches_forget_a_dead_regions_blocks) {
-    struct ph_region_heap *region = create();
+    struct ph_region *region = create();
     struct ph_cache *first = ph_thread_cache;
     release(take(region, 100));
     become_new_thread();
@@ -123,7 +123,7 @@ ISOLATED_TEST(regions_and_malloc_share_the_limit) {
     ph_options.limit = 16 * PH_MIB;
     void *ordinary = allocate(8 * PH_MIB);
     for (size_t size = 256; size <= PH_MIB; size *= 64) {
-        struct ph_region_heap *region = create();
+        struct ph_region *region = create();
         size_t bytes = 0;
         while (ph_region_allocate(region, size, 1, false))
             bytes += size;
@@ -139,7 +139,7 @@ ISOLATED_TEST(regions_and_malloc_share_the_limit) {
 
 /* Passes whichever calls are refused. */
 static void tell_story(void) {
-    struct ph_region_heap *region = ph_region_create();
+    struct ph_region *region = ph_region_create();
     if (!region)
         return;
     const bool is_routed = ph_route_to_region(region);
@@ -182,7 +182,7 @@ static void resize(void *block) {
 }
 
 ISOLATED_TEST(a_block_that_died_with_its_region_is_not_freed_again) {
-    struct ph_region_heap *region = create();
+    struct ph_region *region = create();
     char *block = take(region, 100);
     destroy(region);
     assert_aborts(release, block, "already free");
@@ -197,7 +197,7 @@ ISOLATED_TEST(a_double_free_in_a_region_is_caught) {
 
 ISOLATED_TEST(strict_checks_hold_in_a_region) {
     start_strict_checks();
-    struct ph_region_heap *region = create();
+    struct ph_region *region = create();
     char *first = take(region, 100), *second = take(region, 100), *third = take(region, 100);
     release(first);
     release(second);

@@ -28,16 +28,16 @@ ISOLATED_TEST(the_directory_grows_and_its_old_copies_still_serve) {
     const uint8_t *tags = ph_tags(space);
     for (size_t size = 32 * PH_MIB; size <= 256 * PH_MIB; size *= 2) {
         allocate(size);
-        assert_int_equal(tags[ph_slot_of(space, block)], ph_class_of(100));
+        assert_int_equal(tags[ph_slice_of(space, block)], ph_class_of(100));
         tags = ph_tags(space);
     }
     assert_ptr_not_equal(tags, space->first_tags);
     assert_int_equal(check_heap().count, 5);
 }
 
-ISOLATED_TEST(nothing_is_mapped_between_the_ledgers_and_the_first_slot) {
+ISOLATED_TEST(nothing_is_mapped_between_the_metadata_and_the_first_slice) {
     allocate(1);
-    for (char *page = (char *)(ph_ledger(space, 0) + 1); page < ph_slot_address(space, 1);
+    for (char *page = (char *)(ph_metadata_block(space, 0) + 1); page < ph_slice_address(space, 1);
          page += 4 * PH_KIB)
         assert_false(is_mapped(page, 1));
 }
@@ -47,7 +47,7 @@ ISOLATED_TEST(requests_beyond_the_space_fail_at_once) {
     const size_t sizes[] = {ph_space_capacity(), ph_space_capacity() + 1, PTRDIFF_MAX, SIZE_MAX};
     void *small = allocate(1);
     void *large = allocate(PH_MIB);
-    const size_t slots = ph_slot_count(space);
+    const size_t slices = ph_slice_count(space);
     for (size_t index = 0; index < COUNT(sizes); index++) {
         ASSERT_OUT_OF_MEMORY(try_allocate(sizes[index]));
         ASSERT_OUT_OF_MEMORY(ph_heap_allocate_zeroed(sizes[index]));
@@ -57,7 +57,7 @@ ISOLATED_TEST(requests_beyond_the_space_fail_at_once) {
     }
     for (size_t alignment = ph_space_capacity(); alignment; alignment *= 2)
         ASSERT_OUT_OF_MEMORY(ph_heap_allocate_aligned(1, alignment));
-    assert_int_equal(ph_slot_count(space), slots);
+    assert_int_equal(ph_slice_count(space), slices);
     assert_int_equal(check_heap().count, 2);
 }
 
@@ -71,7 +71,7 @@ static void grow_past(const char *obstacle) {
 
 ISOLATED_TEST(the_frontier_steps_over_obstacles_of_any_size) {
     allocate(1);
-    for (size_t size = PH_SLOT_SIZE; size <= 1024 * PH_MIB; size *= 128) {
+    for (size_t size = PH_SLICE_SIZE; size <= 1024 * PH_MIB; size *= 128) {
         char *obstacle = frontier() + size;
         assert_true(kernel_add_obstacle(obstacle, size));
         kernel.takes_hints_only = !kernel.takes_hints_only;
@@ -81,19 +81,19 @@ ISOLATED_TEST(the_frontier_steps_over_obstacles_of_any_size) {
     }
 }
 
-ISOLATED_TEST(slots_whose_ledger_is_obstructed_are_skipped) {
+ISOLATED_TEST(slices_whose_metadata_is_obstructed_are_skipped) {
     allocate(1);
-    const ph_slot obstructed = space->ledger_end;
-    char *obstacle = (char *)(ph_ledger(space, obstructed) + 1) - PH_SLOT_SIZE;
-    assert_true(kernel_add_obstacle(obstacle, PH_SLOT_SIZE));
-    grow_past(ph_slot_address(space, obstructed));
-    assert_false(is_mapped(ph_slot_address(space, obstructed), 1));
+    const ph_slice obstructed = space->metadata_end;
+    char *obstacle = (char *)(ph_metadata_block(space, obstructed) + 1) - PH_SLICE_SIZE;
+    assert_true(kernel_add_obstacle(obstacle, PH_SLICE_SIZE));
+    grow_past(ph_slice_address(space, obstructed));
+    assert_false(is_mapped(ph_slice_address(space, obstructed), 1));
 }
 
 ISOLATED_TEST(a_block_does_not_grow_into_an_obstacle) {
     char *block = allocate_dirty(PH_MIB);
     char *obstacle = frontier();
-    assert_true(kernel_add_obstacle(obstacle, PH_SLOT_SIZE));
+    assert_true(kernel_add_obstacle(obstacle, PH_SLICE_SIZE));
     block = ph_heap_reallocate(block, 32 * PH_MIB);
     assert_true(block > obstacle && block[PH_MIB - 1] != 0);
     assert_int_equal(check_heap().count, 1);
@@ -102,7 +102,7 @@ ISOLATED_TEST(a_block_does_not_grow_into_an_obstacle) {
 /* Returns an address in the middle of it. */
 static char *make_hole(void) {
     char *block = allocate(HOLE_BYTES);
-    char *middle = ph_slot_address(space, ph_slot_of(space, block + HOLE_BYTES / 2));
+    char *middle = ph_slice_address(space, ph_slice_of(space, block + HOLE_BYTES / 2));
     release(block);
     ph_heap_trim(0);
     assert_false(is_mapped(middle, 1));
@@ -123,7 +123,7 @@ ISOLATED_TEST(a_long_free_extent_is_unmapped_and_later_mapped_again) {
 
 static void grow_around_obstacle_in_hole(void) {
     char *obstacle = make_hole();
-    assert_true(kernel_add_obstacle(obstacle, PH_SLOT_SIZE));
+    assert_true(kernel_add_obstacle(obstacle, PH_SLICE_SIZE));
     grow_past(obstacle);
     assert_int_equal(ph_tag_at(space, obstacle), PH_TAG_FOREIGN);
 }
@@ -138,9 +138,9 @@ ISOLATED_TEST(and_so_it_is_if_the_kernel_takes_addresses_as_hints) {
 }
 
 ISOLATED_TEST(refused_requests_do_not_cut_the_heap_into_ever_more_mappings) {
-    const struct batch batch = allocate_batch(PH_SLOT_SIZE, 8192 * (size_t)PH_SLOT_SIZE);
+    const struct batch batch = allocate_batch(PH_SLICE_SIZE, 8192 * (size_t)PH_SLICE_SIZE);
     thin_out(batch, 2);
-    ph_options.limit = ph_slot_bytes(space->taken_slots) + PH_MIB;
+    ph_options.limit = ph_slice_bytes(space->taken_slices) + PH_MIB;
     for (int refusals = 0; refusals < 20; refusals++)
         assert_null(try_allocate(64 * PH_MIB));
     assert_in_range(ph_pool(space, PH_TAG_UNMAPPED)->extents, 1, 2048);

@@ -1,15 +1,15 @@
-#include "lib/heap/span.h"
-#include "lib/os/memory.h"
+#include "lib/heap/span/span.h"
+#include "lib/os/core/memory.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
 
 #include <string.h>
 
-enum { MAX_BLOCKS = PH_SLOT_SIZE / PH_MIN_ALIGNMENT };
+enum { MAX_BLOCKS = PH_SLICE_SIZE / PH_MIN_ALIGNMENT };
 
 /* A span that no arena knows of, and which of its blocks are used. */
-static struct ph_record *span;
+static struct ph_run_info *span;
 static bool used[MAX_BLOCKS];
 static struct choices choices;
 
@@ -24,7 +24,7 @@ static size_t block_size(void) {
 static void put_some(size_t odds_of_staying) {
     for (size_t index = 0; index < block_count(); index++) {
         if (used[index] && !one_in(&choices, odds_of_staying)) {
-            ph_span_put(space, span, span->first, index / PH_WORD_BITS, ph_bit(index), 1);
+            ph_span_free_bits(space, span, span->first, index / PH_WORD_BITS, ph_bit(index), 1);
             used[index] = false;
         }
     }
@@ -59,10 +59,10 @@ static uint64_t pages_with_used_blocks(void) {
 static void release_empty_pages(void) {
     const uint64_t kept = pages_with_used_blocks();
     const uint64_t empty = ph_span_empty_pages(space, span);
-    assert_int_equal(empty, span->dirty_pages & ~kept);
+    assert_int_equal(empty, span->touched_pages & ~kept);
     assert_int_equal(ph_span_release_pages(space, span, empty), ph_count_bits(empty)
                                                                     << span->page_shift);
-    assert_int_equal(span->dirty_pages, kept);
+    assert_int_equal(span->touched_pages, kept);
     assert_in_range(resident_bytes(ph_span_block(space, span, 0), ph_span_bytes(span)), 0,
                     ph_count_bits(kept) << span->page_shift);
     for (size_t index = 0; index < block_count(); index++)
@@ -71,7 +71,7 @@ static void release_empty_pages(void) {
 
 static void take_each_with_its_dirt(void) {
     while (span->used < block_count()) {
-        struct ph_stretch dirty;
+        struct ph_byte_range dirty;
         char *block = ph_span_take_one(space, span, &dirty);
         REQUIRE(dirty.from <= dirty.to && dirty.to <= block_size());
         REQUIRE(reads_as_zero(block, dirty.from));
@@ -81,10 +81,10 @@ static void take_each_with_its_dirt(void) {
 
 static void exercise_every_class(void) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        const struct ph_request request = {.shape.length = ph_classes[size_class].span_slots,
-                                           .tag = size_class};
+        const struct ph_run_request request = {.shape.length = ph_classes[size_class].span_slices,
+                                               .tag = size_class};
         span = ph_span_start(space, ph_run_take(space, &request), size_class);
-        assert_int_equal(span->dirty_pages, 0);
+        assert_int_equal(span->touched_pages, 0);
         memset(used, 0, sizeof used);
         for (size_t odds = 2; odds <= 512; odds *= 16) {
             fill_span();
@@ -112,7 +112,7 @@ ISOLATED_TEST(spans_do_so_with_64_kib_pages) {
 
 ISOLATED_TEST(a_span_goes_from_full_to_empty_as_its_blocks_are_freed) {
     become_new_thread()->opens_bins = false;
-    const struct batch batch = allocate_batch(PH_KIB, PH_SLOT_SIZE);
+    const struct batch batch = allocate_batch(PH_KIB, PH_SLICE_SIZE);
     span = record_of(batch.blocks[0]);
     assert_int_equal(span->state, PH_SPAN_FULL);
     uint64_t states = 0;

@@ -1,5 +1,5 @@
 /* Threads take over each other's spans while all of them allocate, free and wait for the space. */
-#include "lib/heap/arena.h"
+#include "lib/heap/span/arena.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 /* Blocks large enough to be taken over, and enough of them to leave an arena worth a visit. */
-enum { WORKERS = 4, ROUNDS = 24, BLOCKS = 1500, LEAST_SIZE = 2048, SIZES = 2 };
+enum { WORKERS = 4, ROUNDS = 24, BLOCKS = 1500, MIN_SIZE = 2048, SIZES = 2 };
 
 /* What a block holds while it is live. */
 struct stamp {
@@ -41,7 +41,7 @@ static void *work(void *seed) {
     struct choices choices = {.seed = (uintptr_t)seed};
     struct stamp *batch[BLOCKS];
     for (int round = 0; round < ROUNDS; round++) {
-        const size_t size = (size_t)LEAST_SIZE << choose(&choices, SIZES);
+        const size_t size = (size_t)MIN_SIZE << choose(&choices, SIZES);
         for (size_t index = 0; index < BLOCKS; index++)
             batch[index] = allocate_stamped(size);
         for (size_t index = 0; index < BLOCKS; index++)

@@ -1,5 +1,5 @@
 /* Real threads. How they interleave varies, but nothing that is asserted depends on it. */
-#include "lib/heap/arena.h"
+#include "lib/heap/span/arena.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/model.h"
@@ -124,7 +124,7 @@ ISOLATED_TEST(threads_do_so_while_every_free_purges) {
 
 ISOLATED_TEST(threads_do_so_with_strict_checks) {
     start_strict_checks();
-    stress(PH_SLOT_SIZE, NULL);
+    stress(PH_SLICE_SIZE, NULL);
 }
 
 ISOLATED_TEST(threads_do_so_under_a_limit) {

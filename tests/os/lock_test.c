@@ -1,4 +1,4 @@
-#include "lib/os/lock.h"
+#include "lib/os/core/lock.h"
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/kernel.h"
 

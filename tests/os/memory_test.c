@@ -1,5 +1,5 @@
-#include "lib/os/clock.h"
-#include "lib/os/memory.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/core/memory.h"
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/kernel.h"
 

@@ -1,5 +1,5 @@
 /* Symbols are found wherever an object was linked, and whether or not the loader relocated it. */
-#include "lib/os/objects.h"
+#include "lib/os/process/dso.h"
 #include "tests/heap/support/isolate.h"
 
 static struct {

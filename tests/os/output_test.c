@@ -1,4 +1,4 @@
-#include "lib/os/output.h"
+#include "lib/os/core/output.h"
 #include "tests/capture.h"
 
 #include <errno.h>

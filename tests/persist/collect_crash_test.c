@@ -28,7 +28,7 @@ static void build(uint64_t seed) {
 static bool try_to_collect(void) {
     phalloc_heap *heap = phalloc_open(PATH, NULL);
     const bool is_done =
-        heap && ph_collection_begin(inside(heap), FRUGAL, &trouble) && finish_collecting(heap);
+        heap && ph_collection_begin(inside(heap), FRUGAL, &error) && finish_collecting(heap);
     return heap && (is_done ? phalloc_close(heap) : phalloc_abandon(heap)) == 0 && is_done;
 }
 
@@ -96,7 +96,7 @@ FILE_TEST(nor_does_a_call_that_fails) {
     for (size_t call = 1; call <= calls; call += 1 + call % 7) {
         build(0);
         disk.fail_at = call;
-        disk.error = call % 2 ? EIO : ENOSPC;
+        disk.code = call % 2 ? EIO : ENOSPC;
         failures += !try_to_collect();
         disk.fail_at = 0;
         use_and_resume(true);
@@ -107,11 +107,11 @@ FILE_TEST(nor_does_a_call_that_fails) {
 FILE_TEST(it_finishes_on_a_disk_that_has_filled_up) {
     build(0);
     phalloc_heap *heap = OPEN();
-    assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
+    assert_true(ph_collection_begin(inside(heap), FRUGAL, &error));
     disk.is_full = true;
-    assert_true(ph_collection_step(inside(heap), &trouble));
+    assert_true(ph_collection_step(inside(heap), &error));
     ph_collection_stop(inside(heap), false);
-    assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
+    assert_true(ph_collection_begin(inside(heap), FRUGAL, &error));
     assert_true(inside(heap)->collection->is_resumed && finish_collecting(heap));
     succeeds(phalloc_close(heap));
     assert_int_equal(graph_check(), 0);
@@ -123,8 +123,8 @@ FILE_TEST(it_does_not_begin_on_a_disk_that_is_full) {
     phalloc_heap *heap = OPEN();
     succeeds(phalloc_snapshot_keep(heap, "gives the log some room"));
     disk.is_full = true;
-    assert_false(ph_collection_begin(inside(heap), FRUGAL, &trouble));
-    assert_int_equal(trouble.error, ENOSPC);
+    assert_false(ph_collection_begin(inside(heap), FRUGAL, &error));
+    assert_int_equal(error.code, ENOSPC);
     disk.is_full = false;
     succeeds(phalloc_close(heap));
     assert_int_equal(graph_check(), garbage);

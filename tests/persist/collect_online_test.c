@@ -92,7 +92,7 @@ static void *change_graph(void *heap) {
         for (size_t index = 0; index < COUNT(blocks); index++)
             blocks[index] = memset(allocate(heap, 48), (int)index, 48);
         pthread_mutex_lock(&graph_lock);
-        if (graph.count < MOST_NODES - 10 && round % 64 == 0)
+        if (graph.count < MAX_NODES - 10 && round % 64 == 0)
             graph_change(heap, 1);
         pthread_mutex_unlock(&graph_lock);
         for (size_t index = 0; index < COUNT(blocks); index++) {
@@ -139,13 +139,13 @@ static void make_lone_blocks(void *unused) {
         REQUIRE(phalloc_heap_calloc(heap, 1, LONE_SIZE) == (char *)first + index * LONE_SIZE);
     for (size_t index = 0; index < LONE_BLOCKS * 3; index += 3)
         first[index * LONE_SIZE / sizeof *first] = (char *)first + (index + 1) * LONE_SIZE;
-    REQUIRE((char *)first == graph_base() + PH_SLOT_SIZE);
+    REQUIRE((char *)first == graph_base() + PH_SLICE_SIZE);
     put(heap, "root", 100, 0);
     succeeds(phalloc_close(heap));
 }
 
 static PH_NOINLINE char *lone_block(size_t number, size_t part) {
-    return graph_base() + PH_SLOT_SIZE + (3 * number + part) * LONE_SIZE;
+    return graph_base() + PH_SLICE_SIZE + (3 * number + part) * LONE_SIZE;
 }
 
 static size_t count_lone_blocks(void) {

@@ -1,6 +1,6 @@
 /* The slow collector on a heap that no program is using. */
-#include "lib/os/mangling.h"
-#include "lib/persist/snapshots.h"
+#include "lib/os/vm/mangling.h"
+#include "lib/persist/pager/snapshots.h"
 #include "tests/persist/support/collections.h"
 
 #include <malloc.h>
@@ -15,10 +15,10 @@ static long snapshot_count(void) {
 /* Leaves a collection in the file, as a kill would. */
 static void stop_after(size_t steps) {
     phalloc_heap *heap = OPEN();
-    assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
+    assert_true(ph_collection_begin(inside(heap), FRUGAL, &error));
     for (; steps; steps--)
-        assert_true(ph_collection_step(inside(heap), &trouble));
-    assert_false(ph_tour_is_done(&inside(heap)->collection->tour));
+        assert_true(ph_collection_step(inside(heap), &error));
+    assert_false(ph_disk_marker_is_done(&inside(heap)->collection->marker));
     succeeds(phalloc_abandon(heap));
 }
 
@@ -30,7 +30,7 @@ FILE_TEST(exactly_the_garbage_of_a_random_graph_is_freed) {
         const struct ph_collection *collection =
             collect_file(seed % 3 ? FRUGAL : ph_collection_settings(seed * PH_MIB, 0));
         assert_int_equal(collection->record.freed.blocks, garbage);
-        assert_int_equal(collection->tour.progress.reached.blocks, reached);
+        assert_int_equal(collection->marker.progress.reached.blocks, reached);
         assert_int_equal(graph_check(), 0);
         assert_int_equal(snapshot_count(), 0);
         succeeds(phalloc_close(OPEN(.flags = PHALLOC_OPEN_VERIFY)));
@@ -54,8 +54,8 @@ FILE_TEST(the_file_shrinks_and_keeps_nothing_of_the_work) {
 FILE_TEST(a_heap_with_no_roots_is_refused_and_left_as_it_is) {
     phalloc_heap *heap = OPEN();
     allocate(heap, 100);
-    assert_false(ph_collection_begin(inside(heap), ROOMY, &trouble));
-    assert_int_equal(trouble.error, ENOENT);
+    assert_false(ph_collection_begin(inside(heap), ROOMY, &error));
+    assert_int_equal(error.code, ENOENT);
     assert_int_equal(statistics_of(heap).commits, 0);
 }
 
@@ -65,7 +65,7 @@ FILE_TEST(a_pointer_past_the_end_counts_on_request) {
     *holder = (char *)phalloc_heap_calloc(heap, 1, 64) + 64;
     succeeds(phalloc_root_set(heap, "holder", holder));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ph_collection_settings(0, PH_TOUR_PAST_END))->record.freed.blocks,
+    assert_int_equal(collect_file(ph_collection_settings(0, PH_RULE_PAST_END))->record.freed.blocks,
                      0);
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
 }
@@ -77,7 +77,7 @@ FILE_TEST(so_does_one_past_the_end_of_the_heap) {
     *holder = end_of_first_group();
     succeeds(phalloc_root_set(heap, "holder", holder));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ph_collection_settings(0, PH_TOUR_PAST_END))->record.freed.blocks,
+    assert_int_equal(collect_file(ph_collection_settings(0, PH_RULE_PAST_END))->record.freed.blocks,
                      others);
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
 }
@@ -99,8 +99,8 @@ FILE_TEST(a_mangled_pointer_counts_in_the_last_bytes_of_a_page) {
 
 /* What the rule keeps of the model, whose edges are its only pointers. */
 static size_t count_kept_past_ends(void) {
-    static size_t ends[MOST_NODES], places[MOST_NODES * EDGES + GRAPH_ROOTS];
-    static bool is_kept[MOST_NODES];
+    static size_t ends[MAX_NODES], places[MAX_NODES * EDGES + GRAPH_ROOTS];
+    static bool is_kept[MAX_NODES];
     size_t count = 0, kept = 0;
     for (size_t number = 1; number < graph.count; number++)
         ends[number] = graph.nodes[number].place + malloc_usable_size(node_address(number));
@@ -128,29 +128,29 @@ FILE_TEST(pointers_past_ends_keep_exactly_their_blocks_and_are_counted_apart_ove
     assert_in_range(kept, reached + 100, graph.count - 100);
     succeeds(phalloc_close(heap));
     const struct ph_collection_settings settings = {.step_effort = 64 * PH_KIB,
-                                                    .rules = PH_TOUR_PAST_END};
+                                                    .rules = PH_RULE_PAST_END};
     size_t runs = 0;
     for (bool is_marked = false; !is_marked; runs++) {
         heap = OPEN();
-        assert_true(ph_collection_begin(inside(heap), settings, &trouble) &&
-                    ph_collection_step(inside(heap), &trouble));
-        is_marked = ph_tour_is_done(&inside(heap)->collection->tour);
+        assert_true(ph_collection_begin(inside(heap), settings, &error) &&
+                    ph_collection_step(inside(heap), &error));
+        is_marked = ph_disk_marker_is_done(&inside(heap)->collection->marker);
         succeeds(phalloc_abandon(heap));
     }
     const struct ph_collection *collection = collect_file(settings);
     assert_true(collection->is_resumed && runs > 5);
-    assert_int_equal(collection->tour.progress.held.blocks, kept - reached);
+    assert_int_equal(collection->marker.progress.held.blocks, kept - reached);
     assert_int_equal(graph_check(), kept - reached);
 }
 
 FILE_TEST(its_snapshot_does_not_stand_in_for_one_that_is_to_be_kept) {
     phalloc_heap *heap = OPEN();
     put(heap, "root", 100, 0);
-    assert_true(ph_collection_begin(inside(heap), ROOMY, &trouble));
-    struct ph_view *view = &inside(heap)->collection->tour.view;
+    assert_true(ph_collection_begin(inside(heap), ROOMY, &error));
+    struct ph_view *view = &inside(heap)->collection->marker.view;
     const struct ph_retention retention = {.count = 3};
     assert_true(ph_view_leave(view, ph_view_enter(view) &&
-                                        ph_snapshot_keep_if_new(view->store, retention)));
+                                        ph_snapshot_create_if_new(view->pager, retention)));
     assert_true(finish_collecting(heap));
     assert_int_equal(phalloc_snapshots(heap, NULL, 0), 1);
 }
@@ -161,8 +161,8 @@ FILE_TEST(only_aligned_pointers_count_on_request_but_not_for_a_later_run) {
     for (size_t at = 0; at < 9000; at += 1020)
         memcpy(holder + at, &(void *){phalloc_heap_calloc(heap, 1, 64)}, sizeof(void *));
     succeeds(phalloc_root_set(heap, "holder", holder));
-    const struct ph_collection_settings aligned = ph_collection_settings(0, PH_TOUR_ALIGNED);
-    assert_true(ph_collection_begin(inside(heap), aligned, &trouble));
+    const struct ph_collection_settings aligned = ph_collection_settings(0, PH_RULE_ALIGNED);
+    assert_true(ph_collection_begin(inside(heap), aligned, &error));
     succeeds(phalloc_close(heap));
     assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 0);
     assert_int_equal(collect_file(aligned)->record.freed.blocks, 4);
@@ -181,8 +181,8 @@ FILE_TEST(a_list_in_address_order_is_read_about_once) {
         }
         succeeds(phalloc_root_set(heap, "list", downwards ? last : first));
         succeeds(phalloc_close(heap));
-        const struct ph_progress *progress =
-            &collect_file(ph_collection_settings(0, 0))->tour.progress;
+        const struct ph_disk_progress *progress =
+            &collect_file(ph_collection_settings(0, 0))->marker.progress;
         assert_int_equal(progress->reached.blocks, NODES);
         assert_in_range(progress->read_bytes, NODES * SIZE, NODES * SIZE / 4 * 5);
         unlink(PATH);
@@ -197,18 +197,18 @@ FILE_TEST(stopped_after_every_step_it_goes_on_from_there) {
     const struct ph_collection *collection;
     do {
         phalloc_heap *heap = OPEN();
-        assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
+        assert_true(ph_collection_begin(inside(heap), FRUGAL, &error));
         collection = inside(heap)->collection;
         assert_int_equal(collection->is_resumed, runs++ > 0);
         /* Taking up the sweep again is a step of its own. */
-        for (int steps = 1 + ph_tour_is_done(&collection->tour); steps; steps--)
-            assert_true(ph_collection_step(inside(heap), &trouble));
+        for (int steps = 1 + ph_disk_marker_is_done(&collection->marker); steps; steps--)
+            assert_true(ph_collection_step(inside(heap), &error));
         is_complete = collection->is_complete;
         succeeds(phalloc_abandon(heap));
     } while (!is_complete && runs < 1000);
     assert_in_range(runs, 10, 999);
     assert_int_equal(collection->record.freed.blocks, garbage);
-    assert_int_equal(collection->tour.progress.reached.blocks, graph_trace());
+    assert_int_equal(collection->marker.progress.reached.blocks, graph_trace());
     assert_int_equal(graph_check(), 0);
 }
 
@@ -267,9 +267,10 @@ FILE_TEST(damage_to_its_own_work_only_makes_it_start_again) {
     for (size_t page = 0; page < 48; page += 1 + page / 8) {
         succeeds(phalloc_close(graph_create(5, 4000)));
         stop_after(1);
-        flip_bit(PATH, offset_in_file(ph_page_in(PH_STREAM_WORK, page % 32), NULL) + 16 * page, 1);
+        flip_bit(PATH,
+                 offset_in_file(ph_page_in(PH_STREAM_MARK_STATE, page % 32), NULL) + 16 * page, 1);
         phalloc_heap *heap = OPEN();
-        assert_true(ph_collection_begin(inside(heap), FRUGAL, &trouble));
+        assert_true(ph_collection_begin(inside(heap), FRUGAL, &error));
         const bool is_done = finish_collecting(heap);
         restarts += !is_done || !inside(heap)->collection->is_resumed;
         succeeds(phalloc_close(heap));
@@ -310,7 +311,7 @@ FILE_TEST(after_damage_nothing_is_freed_and_the_orphans_get_a_root) {
     flip_bit(PATH, offset, 0);
     for (size_t round = 0; round < 2; round++) {
         const struct ph_collection *collection = collect_file(FRUGAL);
-        assert_int_equal(collection->tour.progress.lost_pages, 1);
+        assert_int_equal(collection->marker.progress.lost_pages, 1);
         assert_int_equal(collection->record.freed.blocks, 0);
         assert_int_equal(collection->record.adopted.blocks, round ? 0 : EDGES);
     }
@@ -340,8 +341,8 @@ FILE_TEST(every_orphan_of_a_random_graph_can_be_found_again_even_after_a_stop) {
     const struct ph_collection *collection = collect_file(FRUGAL);
     assert_true(collection->is_resumed);
     assert_in_range(collection->record.adopted.blocks, 511,
-                    collection->tour.progress.unreached.blocks / 2);
-    assert_int_equal(collect_file(FRUGAL)->tour.progress.unreached.blocks, 0);
+                    collection->marker.progress.unreached.blocks / 2);
+    assert_int_equal(collect_file(FRUGAL)->marker.progress.unreached.blocks, 0);
 }
 
 FILE_TEST(a_damaged_page_comes_from_a_snapshot_that_has_the_same) {
@@ -357,7 +358,8 @@ FILE_TEST(a_damaged_page_comes_from_a_snapshot_that_has_the_same) {
     const size_t offset = offset_in_file(page_of(bridge), NULL);
     flip_bit(PATH, offset, 0);
     const struct ph_collection *collection = collect_file(ROOMY);
-    assert_true(collection->tour.progress.salvaged_pages && !collection->tour.progress.lost_pages);
+    assert_true(collection->marker.progress.salvaged_pages &&
+                !collection->marker.progress.lost_pages);
     flip_bit(PATH, offset, 0);
     assert_int_equal(graph_check(), 0);
 }
@@ -369,8 +371,8 @@ FILE_TEST(a_damaged_table_stops_it_before_anything_is_freed) {
         offset_in_file(ph_page_in(PH_STREAM_TABLES, PH_TABLES_GROUP_PAGE + 1), NULL);
     flip_bit(PATH, offset, 0);
     phalloc_heap *heap = OPEN();
-    assert_false(ph_collection_begin(inside(heap), ROOMY, &trouble));
-    assert_int_equal(trouble.error, EBADMSG);
+    assert_false(ph_collection_begin(inside(heap), ROOMY, &error));
+    assert_int_equal(error.code, EBADMSG);
     succeeds(phalloc_close(heap));
     flip_bit(PATH, offset, 0);
     assert_int_equal(graph_check(), garbage);

@@ -34,7 +34,7 @@ static void write_on_full_disk(size_t size) {
     assert_true(holds(heap = OPEN(.flags = PHALLOC_OPEN_VERIFY), "new", size, 7));
 }
 
-static void write_to_free_slots(void) {
+static void write_to_free_slices(void) {
     put(heap = OPEN(0), "block", SMALL, 1);
     succeeds(phalloc_close(heap));
     heap = OPEN(0);
@@ -43,12 +43,12 @@ static void write_to_free_slots(void) {
 
 FILE_TEST(a_new_block_can_be_written) {
     enter_tmpfs(ROOM);
-    write_to_free_slots();
+    write_to_free_slices();
 }
 
 FILE_TEST(so_it_can_under_overlayfs) {
     enter_overlay(ROOM);
-    write_to_free_slots();
+    write_to_free_slices();
 }
 
 static void commit_and_die(void *unused) {
@@ -98,7 +98,7 @@ FILE_TEST(pages_that_were_given_back_can_be_used_again) {
     assert_true(holds(heap, "stays", SMALL, 2));
 }
 
-FILE_TEST(so_can_the_free_slots_of_a_heap_that_was_spilled) {
+FILE_TEST(so_can_the_free_slices_of_a_heap_that_was_spilled) {
     enter_tmpfs(ROOM);
     put(heap = OPEN(.memory_bytes = PH_MIB), "block", LARGE, 1);
     succeeds(phalloc_commit(heap));

@@ -5,8 +5,8 @@ persist_test_support = tests/heap/support/isolate.c tests/persist/support/files.
 check_PROGRAMS += tests/persist/store_test
 TESTS += tests/persist/store_test
 tests_persist_store_test_SOURCES = $(persist_test_support) \
-	tests/persist/crash_test.c \
-	tests/persist/format_test.c \
+	tests/persist/pager/crash_test.c \
+	tests/persist/pager/format_test.c \
 	tests/persist/support/disk.c tests/persist/support/disk.h \
 	tests/persist/support/story.c tests/persist/support/story.h \
 	tests/persist/tables_test.c \

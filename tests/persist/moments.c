@@ -2,7 +2,7 @@
  * Programs for programs_test.sh that force a race under PHALLOC_PERSIST. The library reaches the
  * kernel through libc's syscall, which this replaces, so a thread can act at a chosen call.
  */
-#include "lib/os/system_call.h"
+#include "lib/os/core/syscall.h"
 #include "phalloc.h"
 #include "policies/arithmetic.h"
 #include "tests/heap/support/require.h"
@@ -34,7 +34,7 @@ static void before_next(long number, void (*act)(void)) {
 }
 
 long syscall(long number, ...) {
-    struct ph_arguments arguments;
+    struct ph_syscall_arguments arguments;
     va_list list;
     va_start(list, number);
     for (size_t index = 0; index < COUNT(arguments.value); index++)
@@ -45,7 +45,7 @@ long syscall(long number, ...) {
         trap.act = NULL;
         set.act();
     }
-    const long result = ph_bare_call(number, arguments);
+    const long result = ph_raw_syscall(number, arguments);
     if (result >= 0)
         return result;
     errno = (int)-result;

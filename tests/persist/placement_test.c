@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { HEAPS = 63, CREATORS = 7, USUAL_DESCRIPTORS = 1024 };
+enum { HEAPS = 63, CREATORS = 7, DEFAULT_DESCRIPTORS = 1024 };
 
 static uintptr_t forced_end;
 
@@ -71,12 +71,12 @@ static void create_and_open_again(rlim_t descriptors) {
 }
 
 FILE_TEST(threads_create_63_heaps_and_a_later_process_opens_them_all) {
-    create_and_open_again(USUAL_DESCRIPTORS);
+    create_and_open_again(DEFAULT_DESCRIPTORS);
 }
 
 FILE_TEST(so_they_do_with_39_address_bits_and_few_descriptors) {
     use_39_bits();
-    create_and_open_again(USUAL_DESCRIPTORS / 3);
+    create_and_open_again(DEFAULT_DESCRIPTORS / 3);
 }
 
 static size_t least_distance(const uintptr_t *addresses, size_t count) {
@@ -119,7 +119,7 @@ static void create_and_tell(void *address) {
 
 /* A pair has one address once in 32,768 times. From 64 addresses, 12 pairs would. */
 FILE_TEST(forked_children_choose_apart_from_many_addresses) {
-    enum { CHILDREN = 40, MOST_PAIRS = 4 };
+    enum { CHILDREN = 40, MAX_PAIRS = 4 };
     use_39_bits();
     uintptr_t *addresses = mmap(NULL, CHILDREN * sizeof *addresses, PROT_READ | PROT_WRITE,
                                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -131,7 +131,7 @@ FILE_TEST(forked_children_choose_apart_from_many_addresses) {
         for (size_t earlier = 0; earlier < index; earlier++)
             pairs += addresses[earlier] == addresses[index];
     }
-    assert_in_range(pairs, 0, MOST_PAIRS);
+    assert_in_range(pairs, 0, MAX_PAIRS);
 }
 
 FILE_TEST(no_file_is_made_if_every_address_is_taken) {

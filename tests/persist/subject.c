@@ -1,6 +1,6 @@
 /* Programs for programs_test.sh, chosen by the first argument. Most run under PHALLOC_PERSIST. */
 #include "phalloc.h"
-#include "policies/padding.h"
+#include "policies/heap/padding.h"
 #include "tests/heap/support/require.h"
 #include "tests/persist/support/files.h"
 #include "tests/persist/support/filter.h"

@@ -1,16 +1,16 @@
-#include "policies/barriers.h"
+#include "policies/gc/barriers.h"
 #include "tests/heap/support/isolate.h"
 
-static const struct ph_timing timing = {PH_MILLISECOND, 70};
+static const struct ph_latency_goal timing = {PH_MILLISECOND, 70};
 static const struct ph_barrier_trial good = {.running_time = PH_SECOND,
                                              .paused = 200 * PH_MILLISECOND,
                                              .longest_pause = 10 * PH_MILLISECOND,
                                              .pause_without = 100 * PH_MILLISECOND};
 
 static bool rests_after(struct ph_barrier_trial first, struct ph_barrier_trial second) {
-    const struct ph_barrier_merit merit =
-        ph_barrier_judge((struct ph_barrier_merit){0}, timing, first);
-    return ph_barrier_judge(merit, timing, second).rest.left;
+    const struct ph_barrier_score merit =
+        ph_barrier_score_update((struct ph_barrier_score){0}, timing, first);
+    return ph_barrier_score_update(merit, timing, second).rest.left;
 }
 
 ISOLATED_TEST(one_long_pause_is_forgiven_and_two_in_a_row_are_not) {
@@ -38,16 +38,16 @@ ISOLATED_TEST(a_small_heap_is_better_stopped_than_stalled_for_as_long) {
 }
 
 ISOLATED_TEST(rests_lengthen_up_to_a_bound_and_all_end) {
-    struct ph_rest rest = {0};
+    struct ph_backoff rest = {0};
     size_t last = 0;
     for (int failures = 0; failures < 100; failures++) {
-        ph_rest_start(&rest);
+        ph_backoff_fail(&rest);
         size_t length = 0;
         for (; rest.left; length++)
-            ph_rest_pass(&rest);
-        assert_in_range(length, ph_min(last + 1, PH_LONGEST_REST), PH_LONGEST_REST);
+            ph_backoff_count_down(&rest);
+        assert_in_range(length, ph_min(last + 1, PH_MAX_BACKOFF), PH_MAX_BACKOFF);
         last = length;
-        ph_rest_pass(&rest);
+        ph_backoff_count_down(&rest);
         assert_int_equal(rest.left, 0);
     }
 }

@@ -1,13 +1,13 @@
-#include "policies/cache_depth.h"
-#include "policies/size_class.h"
+#include "policies/heap/cache_depth.h"
+#include "policies/heap/size_class.h"
 #include "tests/heap/support/isolate.h"
 
 static void check_depths(size_t size) {
-    const size_t usual = ph_depth_usual(size);
-    const size_t most = ph_depth_most(size);
-    assert_in_range(ph_depth_opening(size), 1, ph_min(usual, PH_DEPTH_OPENING));
+    const size_t usual = ph_depth_default(size);
+    const size_t most = ph_depth_max(size);
+    assert_in_range(ph_depth_initial(size), 1, ph_min(usual, PH_INITIAL_DEPTH));
     assert_in_range(most, usual, UINT16_MAX);
-    assert_int_equal(ph_depth_at_refill(ph_depth_opening(size), 0, size), usual);
+    assert_int_equal(ph_depth_at_refill(ph_depth_initial(size), 0, size), usual);
 
     for (size_t depth = usual; depth <= most; depth++) {
         /* Deeper only if a permitted depth would have avoided the flush and the refill. */
@@ -27,7 +27,7 @@ ISOLATED_TEST(depths_of_every_class_move_as_stated_and_within_bounds) {
 }
 
 ISOLATED_TEST(a_batch_is_never_empty_and_always_fits) {
-    for (size_t depth = 1; depth <= ph_depth_most(PH_MIN_ALIGNMENT); depth++) {
+    for (size_t depth = 1; depth <= ph_depth_max(PH_MIN_ALIGNMENT); depth++) {
         assert_in_range(ph_depth_batch(depth, false), 1, ph_depth_batch(depth, true));
         assert_in_range(ph_depth_batch(depth, true), 1, depth);
     }

@@ -1,5 +1,5 @@
-#include "policies/density.h"
-#include "policies/page_cost.h"
+#include "policies/heap/density.h"
+#include "policies/heap/page_cost.h"
 #include "tests/heap/support/isolate.h"
 
 #define BLOCK PH_MIB
@@ -52,7 +52,7 @@ ISOLATED_TEST(credit_grows_with_a_streak_up_to_a_bound) {
 static size_t blocks_until_a_look(bool dense) {
     ph_density_note_verdict(&density, BLOCK, dense);
     size_t blocks = 1;
-    while (!ph_density_wants_look(&density, BLOCK, BLOCK))
+    while (!ph_density_wants_probe(&density, BLOCK, BLOCK))
         blocks++;
     return blocks;
 }

@@ -1,14 +1,14 @@
 policy_tests = \
 	tests/policies/barriers_test.c \
 	tests/policies/cache_depth_test.c \
-	tests/policies/crowding_test.c \
-	tests/policies/cushion_test.c \
+	tests/policies/contention_test.c \
+	tests/policies/retain_test.c \
 	tests/policies/density_test.c \
-	tests/policies/survey_test.c \
+	tests/policies/zero_probe_test.c \
 	tests/policies/generations_test.c \
-	tests/policies/pacing_test.c \
+	tests/policies/heap_goal_test.c \
 	tests/policies/page_cost_test.c \
-	tests/policies/quanta_test.c \
+	tests/policies/utilization_test.c \
 	tests/policies/resize_test.c \
 	tests/policies/sampling_test.c \
 	tests/policies/schedule_test.c \

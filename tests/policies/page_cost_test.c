@@ -1,4 +1,4 @@
-#include "policies/page_cost.h"
+#include "policies/heap/page_cost.h"
 #include "tests/heap/support/isolate.h"
 
 #define SMALL_TIME PH_MILLISECOND

@@ -1,5 +1,5 @@
-#include "policies/checkpoints.h"
-#include "policies/retention.h"
+#include "policies/persist/checkpoints.h"
+#include "policies/persist/retention.h"
 #include "tests/heap/support/isolate.h"
 
 ISOLATED_TEST(retention_goes_by_count_and_age_but_spares_the_newest) {
@@ -14,10 +14,10 @@ ISOLATED_TEST(retention_goes_by_count_and_age_but_spares_the_newest) {
 
 ISOLATED_TEST(the_log_is_bounded_whatever_the_heap) {
     for (size_t heap = PH_MIB; heap < (size_t)1 << 44; heap *= 4) {
-        assert_false(ph_checkpoint_is_due((struct ph_log_facts){heap, PH_MIB, PH_KIB, PH_MIB}));
-        assert_true(ph_checkpoint_is_due((struct ph_log_facts){heap, PH_LONGEST_LOG, 0, 0}));
-        assert_true(ph_checkpoint_is_due((struct ph_log_facts){heap, 0, PH_LONGEST_LOG, 0}));
+        assert_false(ph_checkpoint_is_due((struct ph_wal_usage){heap, PH_MIB, PH_KIB, PH_MIB}));
+        assert_true(ph_checkpoint_is_due((struct ph_wal_usage){heap, PH_MAX_WAL_BYTES, 0, 0}));
+        assert_true(ph_checkpoint_is_due((struct ph_wal_usage){heap, 0, PH_MAX_WAL_BYTES, 0}));
         assert_true(
-            ph_checkpoint_is_due((struct ph_log_facts){heap, 0, 0, heap + PH_SHORTEST_LOG}));
+            ph_checkpoint_is_due((struct ph_wal_usage){heap, 0, 0, heap + PH_MIN_WAL_BYTES}));
     }
 }

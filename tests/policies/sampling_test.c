@@ -1,4 +1,4 @@
-#include "policies/sampling.h"
+#include "policies/heap/sampling.h"
 #include "tests/heap/support/isolate.h"
 
 enum { WINDOW = 1024 };

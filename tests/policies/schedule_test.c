@@ -1,4 +1,4 @@
-#include "policies/schedule.h"
+#include "policies/gc/schedule.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
 
@@ -12,7 +12,7 @@ static size_t any_size(struct choices *choices) {
 }
 
 static struct ph_schedule usual_with(size_t lead) {
-    return ph_schedule_beside(LIVE, LIVE, 2 * LIVE, lead, 0);
+    return ph_schedule_concurrent(LIVE, LIVE, 2 * LIVE, lead, 0);
 }
 
 ISOLATED_TEST(the_stages_come_in_order_whatever_the_heap) {
@@ -21,7 +21,7 @@ ISOLATED_TEST(the_stages_come_in_order_whatever_the_heap) {
         const size_t used = any_size(&choices), live = ph_min(any_size(&choices), used);
         const size_t earliest = any_size(&choices);
         const struct ph_schedule schedule =
-            ph_schedule_beside(live, used, any_size(&choices), any_size(&choices), earliest);
+            ph_schedule_concurrent(live, used, any_size(&choices), any_size(&choices), earliest);
         assert_true(schedule.start >= used && schedule.start >= earliest);
         assert_true(schedule.aim >= schedule.start && schedule.press > schedule.aim);
         /* Or the collector might never look while it is pressed. */
@@ -43,16 +43,17 @@ ISOLATED_TEST(a_cycle_starts_as_late_as_its_lead_allows) {
 
 ISOLATED_TEST(a_minimum_puts_off_the_whole_cycle_and_does_not_squeeze_it) {
     const struct ph_schedule free = usual_with(LIVE / 4);
-    const struct ph_schedule late = ph_schedule_beside(LIVE, LIVE, 2 * LIVE, LIVE / 4, 3 * LIVE);
+    const struct ph_schedule late =
+        ph_schedule_concurrent(LIVE, LIVE, 2 * LIVE, LIVE / 4, 3 * LIVE);
     assert_int_equal(late.start, 3 * LIVE);
     assert_int_equal(late.limit - late.start, free.limit - free.start);
 }
 
 ISOLATED_TEST(the_lead_has_a_margin_and_does_not_overflow) {
-    assert_in_range(ph_schedule_lead(LIVE, PH_SECOND), LIVE + 1, 2 * LIVE);
-    assert_in_range(ph_schedule_lead(LIVE, 0), 1, LIVE / 50);
-    assert_int_equal(ph_schedule_lead(0, UINT64_MAX), 0);
-    assert_int_equal(ph_schedule_lead(SIZE_MAX, UINT64_MAX), MOST);
+    assert_in_range(ph_runway(LIVE, PH_SECOND), LIVE + 1, 2 * LIVE);
+    assert_in_range(ph_runway(LIVE, 0), 1, LIVE / 50);
+    assert_int_equal(ph_runway(0, UINT64_MAX), 0);
+    assert_int_equal(ph_runway(SIZE_MAX, UINT64_MAX), MOST);
 }
 
 ISOLATED_TEST(a_cycle_that_dragged_on_counts_only_so_far) {
@@ -62,12 +63,12 @@ ISOLATED_TEST(a_cycle_that_dragged_on_counts_only_so_far) {
 }
 
 ISOLATED_TEST(a_hold_puts_off_a_stopped_cycle_by_a_little) {
-    const struct ph_schedule schedule = ph_schedule_stopped(LIVE, 2 * LIVE);
+    const struct ph_schedule schedule = ph_schedule_stop_the_world(LIVE, 2 * LIVE);
     assert_int_equal(schedule.start, 2 * LIVE);
     assert_in_range(schedule.press, 2 * LIVE + 1, 2 * LIVE + LIVE / 2);
     assert_int_equal(schedule.limit, schedule.press);
-    assert_int_equal(ph_schedule_stopped(0, SIZE_MAX - 1).limit, SIZE_MAX);
-    assert_int_equal(ph_schedule_stopped(LIVE, 0).limit, 0);
+    assert_int_equal(ph_schedule_stop_the_world(0, SIZE_MAX - 1).limit, SIZE_MAX);
+    assert_int_equal(ph_schedule_stop_the_world(LIVE, 0).limit, 0);
 }
 
 /* In thousandths of the way to the aim. The work goes at this percentage of the planned pace. */

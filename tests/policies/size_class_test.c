@@ -1,9 +1,9 @@
 #include "policies/arithmetic.h"
-#include "policies/size_class.h"
+#include "policies/heap/size_class.h"
 #include "tests/heap/support/isolate.h"
 
 static size_t span_bytes(const struct ph_class *size_class) {
-    return (size_t)size_class->span_slots * PH_SLOT_SIZE;
+    return (size_t)size_class->span_slices * PH_SLICE_SIZE;
 }
 
 ISOLATED_TEST(classes_rise_from_the_least_alignment_to_the_greatest_size) {
@@ -32,16 +32,16 @@ ISOLATED_TEST(a_multiple_of_a_power_of_two_gets_a_class_that_is_one_too) {
             assert_int_equal(ph_classes[ph_class_of(size)].size % alignment, 0);
 }
 
-ISOLATED_TEST(a_span_is_the_fewest_slots_that_leave_a_sixteenth_unused) {
+ISOLATED_TEST(a_span_is_the_fewest_slices_that_leave_a_sixteenth_unused) {
     for (size_t index = PH_CLASS_FIRST; index < PH_CLASS_END; index++) {
         const struct ph_class *size_class = &ph_classes[index];
         const size_t bytes = span_bytes(size_class);
         assert_int_equal(size_class->span_blocks, bytes / size_class->size);
         assert_in_range(bytes % size_class->size, 0, bytes / 16);
-        for (size_t fewer = PH_SLOT_SIZE; fewer < bytes; fewer += PH_SLOT_SIZE)
+        for (size_t fewer = PH_SLICE_SIZE; fewer < bytes; fewer += PH_SLICE_SIZE)
             assert_true(fewer % size_class->size > fewer / 16);
-        /* Its bitmap has room for a slot of the smallest blocks. */
-        assert_in_range(size_class->span_blocks, 1, PH_SLOT_SIZE / PH_MIN_ALIGNMENT);
+        /* Its bitmap has room for a slice of the smallest blocks. */
+        assert_in_range(size_class->span_blocks, 1, PH_SLICE_SIZE / PH_MIN_ALIGNMENT);
     }
 }
 

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REGIONS = 20, PLACES = 2000, MOST_THREADS = 8, MOST_BURST = 200, FILLED = 256 };
+enum { REGIONS = 20, PLACES = 2000, MAX_THREADS = 8, MAX_BURST = 200, FILLED = 256 };
 
 struct block {
     uint64_t *companion; /* holds the key */
@@ -136,10 +136,10 @@ static void destroy(struct shared *shared) {
 
 static void *use_a_region_alone(void *choices) {
     phalloc_heap *region = phalloc_region_create();
-    struct block *blocks[MOST_BURST];
-    for (size_t index = 0; index < MOST_BURST; index++)
+    struct block *blocks[MAX_BURST];
+    for (size_t index = 0; index < MAX_BURST; index++)
         blocks[index] = make_block(choices, region);
-    for (size_t index = 0; index < MOST_BURST; index++) {
+    for (size_t index = 0; index < MAX_BURST; index++) {
         check(&(struct shared){.region = region}, blocks[index]);
         free(blocks[index]->companion);
     }
@@ -159,7 +159,7 @@ static void try_in_child(struct choices *choices) {
     if (child == 0) {
         use_one_on_a_new_thread(choices);
         for (struct shared *shared = all; shared < all + REGIONS; shared++) {
-            for (size_t count = 0; shared->region && count < MOST_BURST; count++)
+            for (size_t count = 0; shared->region && count < MAX_BURST; count++)
                 change_a_block(choices, shared);
             destroy(shared);
         }
@@ -178,7 +178,7 @@ static void step(struct choices *choices) {
         create(shared);
     } else {
         pthread_rwlock_rdlock(&shared->lock);
-        for (size_t count = choose(choices, MOST_BURST); count; count--)
+        for (size_t count = choose(choices, MAX_BURST); count; count--)
             change_a_block(choices, shared);
     }
     pthread_rwlock_unlock(&shared->lock);
@@ -189,7 +189,7 @@ static void step(struct choices *choices) {
 }
 
 static void *work(void *number) {
-    struct choices choices = {.seed = scramble(seed * MOST_THREADS + (uintptr_t)number)};
+    struct choices choices = {.seed = scramble(seed * MAX_THREADS + (uintptr_t)number)};
     for (size_t done = 0; done < steps; done++)
         step(&choices);
     return NULL;
@@ -220,7 +220,7 @@ static void finish(void) {
 int main(int count, char **arguments) {
     REQUIRE(count >= 3);
     const size_t thread_count = strtoul(arguments[1], NULL, 10);
-    REQUIRE(thread_count <= MOST_THREADS);
+    REQUIRE(thread_count <= MAX_THREADS);
     steps = strtoul(arguments[2], NULL, 10);
     forks = count > 3;
     const char *given_seed = getenv("TEST_SEED");
@@ -230,7 +230,7 @@ int main(int count, char **arguments) {
         create(shared);
     }
 
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MAX_THREADS];
     for (size_t index = 0; index < thread_count; index++)
         REQUIRE(pthread_create(&threads[index], NULL, work, (void *)index) == 0);
     for (size_t index = 0; index < thread_count; index++)

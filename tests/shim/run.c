@@ -23,7 +23,7 @@
 #define LIBRARY "../../.libs/libphalloc.so"
 
 /* Only a hang takes this long. */
-enum { DEADLINE_SECONDS = 600, MOST_TESTS = 1024, TEXT = 160 };
+enum { DEADLINE_SECONDS = 600, MAX_TESTS = 1024, TEXT = 160 };
 
 enum build { PRELOADED, LINKED };
 
@@ -59,8 +59,8 @@ struct trial {
     char title[3 * TEXT];
 };
 
-static struct trial trials[MOST_TESTS];
-static struct CMUnitTest tests[MOST_TESTS];
+static struct trial trials[MAX_TESTS];
+static struct CMUnitTest tests[MAX_TESTS];
 static size_t test_count;
 
 static bool is_given(const char *field) {
@@ -145,7 +145,7 @@ static void run_trial(void **state) {
 
 static void add_test(const struct trial *model, const char *file, bool control,
                      const char *wanted) {
-    if (test_count == MOST_TESTS)
+    if (test_count == MAX_TESTS)
         abort();
     struct trial *trial = &trials[test_count];
     *trial = *model;

@@ -64,8 +64,8 @@ void *allocate_filled(size_t size, int byte) {
 
 /* Arrays of blocks. */
 
-enum { MOST_BLOCKS = 1 << 20, MANY_FILL = 0xa5 };
-static const size_t array_bytes = (MOST_BLOCKS + 1) * sizeof(void *);
+enum { MAX_BLOCKS = 1 << 20, MANY_FILL = 0xa5 };
+static const size_t array_bytes = (MAX_BLOCKS + 1) * sizeof(void *);
 
 static void **new_array(void) {
     void **blocks =
@@ -75,7 +75,7 @@ static void **new_array(void) {
 }
 
 void **allocate_many(size_t count, size_t size) {
-    CHECK_AT_MOST(count, MOST_BLOCKS);
+    CHECK_AT_MOST(count, MAX_BLOCKS);
     void **blocks = new_array();
     for (size_t i = 0; i < count; i++)
         blocks[i] = allocate_filled(size, MANY_FILL);
@@ -85,7 +85,7 @@ void **allocate_many(size_t count, size_t size) {
 void **allocate_until_refused(size_t size, size_t *count) {
     void **blocks = new_array();
     for (*count = 0; errno = 0, (blocks[*count] = malloc(size)) != NULL; ++*count) {
-        CHECK_AT_MOST(*count, MOST_BLOCKS - 1);
+        CHECK_AT_MOST(*count, MAX_BLOCKS - 1);
         memset(blocks[*count], MANY_FILL, size);
     }
     CHECK_EQUAL(errno, ENOMEM);

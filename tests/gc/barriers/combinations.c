@@ -1,7 +1,7 @@
 #include "tests/gc/barriers/combinations.h"
 
-#include "lib/os/mangling.h"
-#include "tests/gc/barriers/upsets.h"
+#include "lib/os/vm/mangling.h"
+#include "tests/gc/barriers/disruptions.h"
 
 #include <stdio.h>
 
@@ -19,7 +19,7 @@ struct form {
 
 enum {
     ROUNDS = 2,
-    MOST_ROUNDS = 40,
+    MAX_ROUNDS = 40,
     /* Later ones grow longer, or a cycle would take thousands where system calls are slow. */
     SHORT_STEPS = 60,
     CONTROLS = 8,
@@ -150,7 +150,7 @@ void try_every_form(holder_maker *make, holder_writer *store) {
     keep_alive(LIVE_BYTES);
     for (int round = 0; round < ROUNDS || (expects_minor_cycles() && !counter("gc.minor_cycles"));
          round++) {
-        CHECK(round < MOST_ROUNDS);
+        CHECK(round < MAX_ROUNDS);
         run_round();
     }
     collect();

@@ -1,5 +1,5 @@
 /* What only snapshot needs or does. */
-#include "tests/gc/barriers/upsets.h"
+#include "tests/gc/barriers/disruptions.h"
 
 enum { CROWD = 100, COLLAPSE = 25 };
 

@@ -1,5 +1,5 @@
 /* What a program may do to itself while a cycle runs beside it, and what must not pile up. */
-#include "tests/gc/barriers/upsets.h"
+#include "tests/gc/barriers/disruptions.h"
 
 #include <sched.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* The helper process, which both dirty-pages and snapshot need: its loss, and its manners. */
-#include "tests/gc/barriers/upsets.h"
+#include "tests/gc/barriers/disruptions.h"
 
 #include <linux/userfaultfd.h>
 #include <signal.h>
@@ -140,7 +140,7 @@ static void confine(struct game *game) {
 PROBE(a_filter_that_comes_in_mid_cycle_ends_collection_and_nothing_else) {
     /* Under an earlier filter, the new one would not be noticed. */
     OR_SKIP(prctl(PR_GET_SECCOMP) == 0);
-    upset_at_each_step(confine);
+    disrupt_at_each_step(confine);
 }
 
 static int open_userfaultfd(void) {
@@ -164,5 +164,5 @@ static void handle_faults_for_a_while(struct game *game) {
 
 PROBE(the_world_is_stopped_while_the_program_has_a_userfaultfd) {
     CHECK(close(open_userfaultfd()) == 0);
-    upset_at_each_step(handle_faults_for_a_while);
+    disrupt_at_each_step(handle_faults_for_a_while);
 }

@@ -1,9 +1,9 @@
 /* The shell game (game.h) in all its variants. They run under each barrier. */
-#include "tests/gc/barriers/upsets.h"
+#include "tests/gc/barriers/disruptions.h"
 
 #include <sys/wait.h>
 
-enum { CYCLES = 12, MOST_ROUNDS = 100, THREADS = 3 };
+enum { CYCLES = 12, MAX_ROUNDS = 100, THREADS = 3 };
 
 /* A round plays on for a few cycles. No other barrier may have stood in for the one under test. */
 static void play(void (*round)(struct game *game), struct game *game) {
@@ -11,7 +11,7 @@ static void play(void (*round)(struct game *game), struct game *game) {
     const intmax_t minors = counter("gc.minor_cycles") + (expects_minor_cycles() ? CYCLES / 3 : 0);
     for (int rounds = 0; cycles_as_asked() < cycles || counter("gc.minor_cycles") < minors;
          rounds++) {
-        CHECK(rounds < MOST_ROUNDS);
+        CHECK(rounds < MAX_ROUNDS);
         round(game);
     }
     collect();

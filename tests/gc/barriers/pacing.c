@@ -1,5 +1,5 @@
 /* Bounds, holds, work between requests, and the record of pauses. They run under each barrier. */
-#include "tests/gc/barriers/upsets.h"
+#include "tests/gc/barriers/disruptions.h"
 
 #include <sched.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 /* What only dirty-pages needs or does. */
-#include "tests/gc/barriers/upsets.h"
+#include "tests/gc/barriers/disruptions.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -94,7 +94,7 @@ static void close_descriptor(struct game *game) {
 
 PROBE(the_program_may_close_either_descriptor) {
     for (victim = 0; victim < 2; victim++)
-        upset_at_each_step(close_descriptor);
+        disrupt_at_each_step(close_descriptor);
 }
 
 static int taken[DESCRIPTORS];
@@ -119,7 +119,7 @@ static void reuse_descriptors(struct game *game) {
 }
 
 PROBE(the_program_may_reuse_the_descriptors) {
-    upset_at_each_step(reuse_descriptors);
+    disrupt_at_each_step(reuse_descriptors);
 }
 
 PROBE(the_descriptors_are_few_and_do_not_outlive_exec) {
@@ -154,7 +154,7 @@ static void protect_small_blocks_for_a_while(struct game *game) {
 
 PROBE(another_barrier_stands_in_while_small_blocks_are_protected) {
     small_page = page_of_small_blocks();
-    upset_at_each_step(protect_small_blocks_for_a_while);
+    disrupt_at_each_step(protect_small_blocks_for_a_while);
 }
 
 static NOINLINE void drop_guarded_blocks(size_t size) {

@@ -1,7 +1,7 @@
 /* The leak report's notes on blocks. */
 #include "lib/base/options.h"
-#include "lib/gc/notes.h"
 #include "lib/heap/heap.h"
+#include "lib/leaks/allocation_sites.h"
 #include "tests/capture.h"
 #include "tests/heap/support/require.h"
 
@@ -12,7 +12,7 @@ static void a_block_that_is_neither_cached_nor_live_has_a_size(void **state) {
     ph_heap_configure();
     void *block = ph_heap_allocate_slow(48);
     REQUIRE(ph_clear_live(&ph_ordinary_space, block));
-    assert_int_equal(ph_note_read(block).size, 48);
+    assert_int_equal(ph_allocation_site_get(block).size, 48);
 }
 
 int main(void) {

@@ -1,5 +1,5 @@
 /* Stack capture, with libgcc's unwinder as the reference. It is built without frame pointers. */
-#include "lib/trace/names.h"
+#include "lib/unwind/symbolizer.h"
 #include "tests/capture.h"
 #include "tests/heap/support/require.h"
 
@@ -16,23 +16,23 @@
 enum { COROUTINE_STACK_SIZE = 256 * 1024 };
 
 static _Thread_local struct {
-    ph_stack stack;
-    struct ph_call calls[PH_MOST_FRAMES];
+    ph_stack_id stack;
+    struct ph_call_site calls[PH_MAX_FRAMES];
     size_t depth;
-    void *expected[PH_MOST_FRAMES];
+    void *expected[PH_MAX_FRAMES];
     size_t expected_depth;
 } seen;
 
 /* Stands for malloc, and so is the caller that every stack starts with. */
 static PH_NOINLINE void capture(void) {
-    seen.stack = ph_stack_capture(NULL, PH_MOST_FRAMES);
+    seen.stack = ph_stack_capture(NULL, PH_MAX_FRAMES);
     seen.depth = ph_stack_calls(seen.stack, seen.calls);
 }
 
 static PH_NOINLINE void capture_both(void) {
-    seen.stack = ph_stack_capture(NULL, PH_MOST_FRAMES);
+    seen.stack = ph_stack_capture(NULL, PH_MAX_FRAMES);
     seen.depth = ph_stack_calls(seen.stack, seen.calls);
-    seen.expected_depth = (size_t)backtrace(seen.expected, PH_MOST_FRAMES);
+    seen.expected_depth = (size_t)backtrace(seen.expected, PH_MAX_FRAMES);
 }
 
 /* The first calls differ: they are those to the two unwinders. */
@@ -103,7 +103,7 @@ enum { PATH_COUNT = 3000 };
 
 /* It runs in several threads at once, so that they race to add the same stacks. */
 static void *try_every_path(void *result) {
-    ph_stack *stacks = result;
+    ph_stack_id *stacks = result;
     for (uint64_t path = 0; path < PATH_COUNT; path++) {
         descend(path);
         require_whole_stack(3);
@@ -113,12 +113,12 @@ static void *try_every_path(void *result) {
 }
 
 TEST(frames_of_every_shape_are_followed) {
-    static ph_stack stacks[PATH_COUNT];
+    static ph_stack_id stacks[PATH_COUNT];
     try_every_path(stacks);
 }
 
 TEST(threads_agree_on_the_number_of_each_stack) {
-    static ph_stack stacks[3][PATH_COUNT];
+    static ph_stack_id stacks[3][PATH_COUNT];
     pthread_t threads[COUNT(stacks)];
     for (size_t index = 0; index < COUNT(stacks); index++)
         assert_int_equal(pthread_create(&threads[index], NULL, try_every_path, stacks[index]), 0);
@@ -140,7 +140,7 @@ static PH_NOINLINE void recurse(size_t levels) {
 
 TEST(a_deep_stack_is_cut_short) {
     recurse(1000);
-    require_whole_stack(PH_MOST_FRAMES);
+    require_whole_stack(PH_MAX_FRAMES);
 }
 
 static void handle(int number) {
@@ -216,24 +216,24 @@ TEST(generated_code_ends_the_stack) {
     __builtin___clear_cache(code, code + size);
     ((void (*)(void (*)(void)))code)(capture);
     assert_int_equal(seen.depth, 2);
-    assert_null(seen.calls[1].image);
+    assert_null(seen.calls[1].module);
     assert_in_range(seen.calls[1].address, (uintptr_t)code, (uintptr_t)code + size);
 }
 
 TEST(calls_are_named_from_both_symbol_tables) {
-    static struct ph_names names;
+    static struct ph_symbolizer names;
     library_frame(0);
-    ph_names_want(&names, seen.calls, seen.depth);
-    ph_names_resolve(&names);
-    assert_string_equal(ph_names_get(&names, seen.calls[0]), "capture_both");
+    ph_symbolizer_add(&names, seen.calls, seen.depth);
+    ph_symbolizer_resolve(&names);
+    assert_string_equal(ph_symbolizer_name(&names, seen.calls[0]), "capture_both");
     size_t in_qsort = 0;
     for (size_t index = 0; index < seen.depth; index++) {
-        const char *name = ph_names_get(&names, seen.calls[index]);
+        const char *name = ph_symbolizer_name(&names, seen.calls[index]);
         in_qsort += name && strcmp(name, "qsort_r") == 0;
     }
     assert_int_equal(in_qsort, 1);
-    ph_names_clear(&names);
-    assert_null(ph_names_get(&names, seen.calls[0]));
+    ph_symbolizer_clear(&names);
+    assert_null(ph_symbolizer_name(&names, seen.calls[0]));
 }
 
 int main(void) {

@@ -1,5 +1,5 @@
 /* The collector under each way that a libc may have of mangling pointers. */
-#include "lib/os/mangling.h"
+#include "lib/os/vm/mangling.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
 

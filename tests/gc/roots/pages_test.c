@@ -1,7 +1,7 @@
 /* Reading memory and finding roots, by each means that some kernel or process is left with. */
-#include "lib/heap/thread.h"
-#include "lib/os/memory.h"
-#include "lib/trace/roots.h"
+#include "lib/heap/thread/thread.h"
+#include "lib/mark/roots.h"
+#include "lib/os/core/memory.h"
 #include "tests/heap/support/isolate.h"
 
 #include <string.h>
@@ -10,13 +10,13 @@
 enum means { BEST, UNNAMED_GUARDS, NO_SCAN, NO_FILES, MEANS };
 enum { READ_WRITE = PROT_READ | PROT_WRITE, GUARD_INSTALL = 102, PAGES = 700 };
 
-static struct ph_pages pages;
+static struct ph_page_reader pages;
 static struct ph_roots roots;
 
 static void use(enum means means) {
-    ph_pages_open(&pages);
+    ph_page_reader_open(&pages);
     if (means >= UNNAMED_GUARDS)
-        pages.pagemap.names_guards = false;
+        pages.pagemap.reports_guards = false;
     if (means >= NO_SCAN)
         pages.pagemap.scans = false;
     if (means == NO_FILES)
@@ -55,8 +55,8 @@ static void count(void *context, const char *bytes, size_t size) {
 
 static struct tally read_region(const char *from, const char *to, enum ph_access access) {
     struct tally tally = {0};
-    const struct ph_region region = {(uintptr_t)from, (uintptr_t)to, access};
-    assert_true(ph_pages_read(&pages, region, count, &tally));
+    const struct ph_scan_range region = {(uintptr_t)from, (uintptr_t)to, access};
+    assert_true(ph_page_reader_visit(&pages, region, count, &tally));
     return tally;
 }
 
@@ -124,14 +124,15 @@ ISOLATED_TEST(a_protected_page_is_read_or_else_reported) {
     char *start = map(ph_page_size(), READ_WRITE, MAP_PRIVATE);
     plant(start);
     REQUIRE(mprotect(start, ph_page_size(), PROT_NONE) == 0);
-    const struct ph_region region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
+    const struct ph_scan_range region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
     for (enum means means = BEST; means < MEANS; means++) {
         use(means);
         struct tally tally = {0};
-        assert_int_equal(ph_pages_read(&pages, region, count, &tally), ph_pages_can_force(&pages));
-        assert_int_equal(tally.needles, ph_pages_can_force(&pages));
+        assert_int_equal(ph_page_reader_visit(&pages, region, count, &tally),
+                         ph_page_reader_can_force(&pages));
+        assert_int_equal(tally.needles, ph_page_reader_can_force(&pages));
     }
-    assert_false(ph_pages_can_force(&pages));
+    assert_false(ph_page_reader_can_force(&pages));
 }
 
 ISOLATED_TEST(guard_pages_are_passed_over) {
@@ -143,7 +144,8 @@ ISOLATED_TEST(guard_pages_are_passed_over) {
     plant(start + 4 * page);
     for (enum means means = BEST; means < MEANS; means++) {
         use(means);
-        const enum ph_access last = ph_pages_can_force(&pages) ? PH_ACCESS_GUARDED : PH_ACCESS_FILE;
+        const enum ph_access last =
+            ph_page_reader_can_force(&pages) ? PH_ACCESS_GUARDED : PH_ACCESS_FILE;
         for (enum ph_access access = PH_ACCESS_PRIVATE; access <= last; access++) {
             assert_int_equal(read_region(start, start + 5 * page, access).needles, 2);
             assert_int_equal(read_region(start + page - 7, start + 2 * page + 7, access).needles,
@@ -159,8 +161,8 @@ ISOLATED_TEST(a_protected_page_is_not_taken_for_a_guard) {
     REQUIRE(mprotect(start, ph_page_size(), PROT_NONE) == 0);
     use(UNNAMED_GUARDS);
     pages.memory = -1;
-    const struct ph_region region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
-    assert_false(ph_pages_read(&pages, region, count, &(struct tally){0}));
+    const struct ph_scan_range region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
+    assert_false(ph_page_reader_visit(&pages, region, count, &(struct tally){0}));
 }
 
 static void find_roots(void) {
@@ -170,8 +172,8 @@ static void find_roots(void) {
 }
 
 static bool is_root(const void *address) {
-    const struct ph_region *all = roots.regions.area.data;
-    for (size_t i = 0; i < roots.regions.length / sizeof *all; i++)
+    const struct ph_scan_range *all = roots.scan_ranges.area.data;
+    for (size_t i = 0; i < roots.scan_ranges.length / sizeof *all; i++)
         if ((uintptr_t)address - all[i].from < all[i].to - all[i].from)
             return true;
     return false;
@@ -179,32 +181,32 @@ static bool is_root(const void *address) {
 
 ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
     const struct ph_space *space = &ph_ordinary_space;
-    static struct ph_area area;
+    static struct ph_metadata_mapping area;
     /* Large enough for a second directory. The neighbours share a mapping with the area. */
     char *block = malloc(32 * PH_MIB);
     char *above = ph_map(PH_MIB);
-    assert_true(ph_area_reserve(&area, PH_MIB));
+    assert_true(ph_metadata_reserve(&area, PH_MIB));
     char *below = ph_map(PH_MIB);
-    const ph_slot slot = ph_slot_of(space, block);
+    const ph_slice slice = ph_slice_of(space, block);
     *above = *below = 1;
     for (enum means means = BEST; means < MEANS; means++) {
         use(means);
         find_roots();
         const void *const ours[] = {block,
-                                    ph_record(space, slot),
-                                    ph_remote_word(space, slot, 0),
-                                    ph_reach(space) + slot,
+                                    ph_run_info(space, slice),
+                                    ph_remote_word(space, slice, 0),
+                                    ph_boundary_tags(space) + slice,
                                     &space->samples,
                                     &ph_thread_cache->bins.newest[false][1],
                                     area.data,
                                     (char *)area.data + area.size - 1,
                                     roots.mappings.area.data,
-                                    roots.regions.area.data};
+                                    roots.scan_ranges.area.data};
         for (size_t i = 0; i < COUNT(ours); i++)
             if (is_root(ours[i]))
                 fail_msg("address %zu is a root", i);
         assert_true(is_root(above) && is_root(below + PH_MIB - 1));
-        assert_true(is_root(&area) && is_root(&slot));
+        assert_true(is_root(&area) && is_root(&slice));
         assert_int_equal(roots.altered.length, 0);
     }
     free(block);
@@ -222,7 +224,7 @@ ISOLATED_TEST(a_long_list_of_mappings_is_complete) {
     find_roots();
     for (size_t i = 0; i < total; i++)
         REQUIRE(is_root(start + 2 * i * page));
-    for (const struct ph_area *area = ph_areas; area; area = area->next)
+    for (const struct ph_metadata_mapping *area = ph_metadata_mappings; area; area = area->next)
         assert_false(is_root(area->data));
 }
 

@@ -1,7 +1,7 @@
 /* The readers of /proc, and sets of ranges. */
-#include "lib/os/held.h"
-#include "lib/os/maps.h"
-#include "lib/trace/ranges.h"
+#include "lib/mark/ranges.h"
+#include "lib/os/kernel_roots/kernel_roots.h"
+#include "lib/os/vm/maps.h"
 #include "tests/heap/support/isolate.h"
 
 #include <string.h>
@@ -47,11 +47,11 @@ static bool read_text(const char *text, size_t size) {
 }
 
 ISOLATED_TEST(long_lines_are_cut_and_unfinished_files_refused) {
-    static char text[4 * PH_LONGEST_LINE];
+    static char text[4 * PH_MAX_LINE_LENGTH];
     memset(text, 'x', sizeof text);
     text[5000] = text[10001] = text[sizeof text - 3] = text[sizeof text - 1] = '\n';
     assert_true(read_text(text, sizeof text));
-    const size_t expected[] = {5000, 5000, PH_LONGEST_LINE, 1};
+    const size_t expected[] = {5000, 5000, PH_MAX_LINE_LENGTH, 1};
     assert_int_equal(line_count, COUNT(expected));
     assert_memory_equal(lengths, expected, sizeof expected);
     assert_false(read_text(text, sizeof text - 1));
@@ -66,7 +66,7 @@ ISOLATED_TEST(mappings_are_known_by_their_names) {
         {"1000-2000 rw-p 00000000 00:00 0 ", PH_MAPPING_ANONYMOUS},
         {"1000-2000 rw-p 00000000 00:00 0    [heap]", PH_MAPPING_ANONYMOUS},
         {"1000-2000 rw-p 00000000 00:00 0    [anon:v8]", PH_MAPPING_ANONYMOUS},
-        {"1000-2000 rw-p 00000000 00:00 0    [stack]", PH_MAPPING_FIRST_STACK},
+        {"1000-2000 rw-p 00000000 00:00 0    [stack]", PH_MAPPING_MAIN_STACK},
         {"1000-2000 r--p 00000000 00:00 0    [vvar]", PH_MAPPING_DEVICE},
         {"1000-2000 rw-p 00001000 fe:01 12   /a b/[stack]", PH_MAPPING_FILE},
         {"1000-2000 rw-s 00000000 00:01 12   /dev/zero (deleted)", PH_MAPPING_SPARSE_MEMORY},
@@ -122,12 +122,12 @@ ISOLATED_TEST(the_kernels_values_are_picked_out) {
         "pos:\t0", "tfd:        5 events:       19 data:     41c000010020  pos:0 ino:3a sdev:e",
         "eventfd-count:               2a", "eventfd-id: 7", "signal: 10/000041c000010040"};
     for (size_t i = 0; i < COUNT(lines); i++)
-        assert_true(ph_held_parse(&parsed, line_of(lines[i])));
+        assert_true(ph_kernel_roots_parse(&parsed, line_of(lines[i])));
     const uint64_t expected[] = {0x41c000010020, 0x2a, 0x41c000010040};
     assert_int_equal(parsed.length, sizeof expected);
     assert_memory_equal(parsed.area.data, expected, sizeof expected);
-    assert_false(ph_held_parse(&parsed, line_of("tfd: 5 events: 19")));
-    assert_false(ph_held_parse(&parsed, line_of("signal: 10/(____ptrval____)")));
+    assert_false(ph_kernel_roots_parse(&parsed, line_of("tfd: 5 events: 19")));
+    assert_false(ph_kernel_roots_parse(&parsed, line_of("signal: 10/(____ptrval____)")));
 }
 
 ISOLATED_TEST(gaps_between_ranges_match_a_model) {
@@ -140,7 +140,7 @@ ISOLATED_TEST(gaps_between_ranges_match_a_model) {
             memset(covered + from, true, size);
             assert_true(ph_ranges_add(&parsed, (struct ph_range){from, from + size}));
         }
-        ph_ranges_tidy(&parsed);
+        ph_ranges_normalize(&parsed);
         for (size_t from = 0; from < 100; from++) {
             const struct ph_range within = {from, from + (size_t)rand_r(&seed) % 28};
             struct ph_range expected = within;

@@ -1,7 +1,7 @@
 /* A pause fails no call on a FUSE mount, and repeats none that may have taken effect. */
 #include "lib/api/phalloc.h"
-#include "lib/os/file_server.h"
-#include "lib/os/proc.h"
+#include "lib/os/file/proc.h"
+#include "lib/os/stop/fuse.h"
 #include "tests/gc/threads/fuse_server.h"
 #include "tests/gc/threads/support.h"
 
@@ -12,15 +12,15 @@
 /* How many of the tracer's looks at a client miss, as when its call begins just after. */
 static atomic_int blind_looks;
 
-struct ph_request __real_ph_request_of(int threads, int thread);
-struct ph_request __wrap_ph_request_of(int threads, int thread);
+struct ph_fuse_request __real_ph_fuse_request_of(int threads, int thread);
+struct ph_fuse_request __wrap_ph_fuse_request_of(int threads, int thread);
 
-struct ph_request __wrap_ph_request_of(int threads, int thread) {
-    const struct ph_request request = __real_ph_request_of(threads, thread);
-    if (request.kind == PH_REQUEST_NONE || blind_looks == 0)
+struct ph_fuse_request __wrap_ph_fuse_request_of(int threads, int thread) {
+    const struct ph_fuse_request request = __real_ph_fuse_request_of(threads, thread);
+    if (request.kind == PH_FUSE_NONE || blind_looks == 0)
         return request;
     blind_looks--;
-    return (struct ph_request){.kind = PH_REQUEST_NONE};
+    return (struct ph_fuse_request){.kind = PH_FUSE_NONE};
 }
 
 /* Each of these says whether its call did all that was asked. */
@@ -102,8 +102,8 @@ static const struct worker *start_client(bool (*make)(void), enum fuse_opcode op
     AWAIT(server->arrivals);
     await_sleep(client);
     const int threads = ph_threads_open(getpid());
-    AWAIT(ph_thread_sleep(threads, client->id).pc);
-    ph_proc_close(threads);
+    AWAIT(ph_thread_blocked_call(threads, client->id).pc);
+    ph_close(threads);
     return client;
 }
 
@@ -116,12 +116,12 @@ static void start_server(bool as_thread) {
 }
 
 static void need_names_of_waits(void) {
-    char name[PH_FUNCTION_NAME_SIZE];
+    char name[PH_WCHAN_SIZE];
     const struct worker *sleeper = start_sleeper(sleep_for_ever);
     const int threads = ph_threads_open(getpid());
-    AWAIT(ph_thread_sleep(threads, sleeper->id).pc);
+    AWAIT(ph_thread_blocked_call(threads, sleeper->id).pc);
     /* It may stay on its processor's queue for a while. */
-    for (int tries = 0; ph_thread_sleeps_in(threads, sleeper->id, name).end == name; tries++, nap())
+    for (int tries = 0; ph_thread_wchan(threads, sleeper->id, name).end == name; tries++, nap())
         SKIP_UNLESS(tries < 1000, "the kernel does not say where a thread sleeps");
 }
 
@@ -242,9 +242,10 @@ ISOLATED_TEST(a_transfer_or_an_unlisted_call_on_a_fuse_mount_is_not_interrupted)
     require_undisturbed(by_create, FUSE_OPEN, 1);
 }
 
-static enum ph_request_kind kind_of_write(void) {
+static enum ph_fuse_request_kind kind_of_write(void) {
     const struct worker *client = start_client(by_write, FUSE_WRITE, 1);
-    const enum ph_request_kind kind = ph_request_of(ph_threads_open(getpid()), client->id).kind;
+    const enum ph_fuse_request_kind kind =
+        ph_fuse_request_of(ph_threads_open(getpid()), client->id).kind;
     server->releases = true;
     join_worker(client);
     return kind;
@@ -253,9 +254,9 @@ static enum ph_request_kind kind_of_write(void) {
 ISOLATED_TEST(a_write_that_appends_on_a_fuse_mount_counts_as_a_change) {
     start_server(false);
     need_names_of_waits();
-    assert_int_equal(kind_of_write(), PH_REQUEST_TRANSFER);
+    assert_int_equal(kind_of_write(), PH_FUSE_TRANSFER);
     REQUIRE(fcntl(file, F_SETFL, O_APPEND) == 0);
-    assert_int_equal(kind_of_write(), PH_REQUEST_CHANGE);
+    assert_int_equal(kind_of_write(), PH_FUSE_CHANGE);
 }
 
 /* Calls that begin just after the tracer has looked. */

@@ -1,7 +1,7 @@
 /* Where threads cannot be stopped, there is a reason, and the program runs on unharmed. */
-#include "lib/os/processors.h"
-#include "lib/os/sandbox.h"
-#include "lib/os/threads.h"
+#include "lib/os/process/processors.h"
+#include "lib/os/process/sandbox.h"
+#include "lib/os/process/threads.h"
 #include "tests/gc/threads/support.h"
 
 #include <linux/filter.h>
@@ -42,7 +42,7 @@ static void wait_in_vfork(void) {
 static uint64_t sleeps_of(const struct worker *worker) {
     const int threads = ph_threads_open(getpid());
     /* Unlike its state, this is known only once it has left the processor. */
-    AWAIT(ph_thread_sleep(threads, worker->id).pc);
+    AWAIT(ph_thread_blocked_call(threads, worker->id).pc);
     const uint64_t sleeps = ph_thread_status(threads, worker->id).sleeps;
     REQUIRE(close(threads) == 0);
     return sleeps;
@@ -192,8 +192,8 @@ static void note_beginning(struct ph_tracer *tracer) {
 
 /* The filter ends this thread, as another's exec would, at its first call after the clone. */
 static void die_while_starting_tracer(void) {
-    ph_processors_look();
-    SKIP_UNLESS(ph_processor_count() > 1 && ph_sandbox_spares(PH_FACILITY_PLACES),
+    ph_processors_refresh();
+    SKIP_UNLESS(ph_processor_count() > 1 && ph_sandbox_allows(PH_FACILITY_AFFINITY),
                 "tasks cannot be placed on processors");
     filter_call(SYS_getcpu, SECCOMP_RET_KILL_THREAD);
     ph_tracer_start(&world.tracer, note_beginning);
@@ -206,7 +206,7 @@ ISOLATED_TEST(a_tracer_whose_caller_has_died_does_nothing_and_ends) {
 }
 
 ISOLATED_TEST(a_filter_of_the_programs_own_is_not_tried) {
-    ph_sandbox_note_start();
+    ph_sandbox_init();
     SKIP_UNLESS(prctl(PR_GET_SECCOMP) == 0, "there is a seccomp filter already");
     filter_call(SYS_newfstatat, SECCOMP_RET_KILL_PROCESS);
     require_reason("confined itself");

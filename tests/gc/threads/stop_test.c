@@ -1,6 +1,6 @@
 /* Every thread stops, and the program sees nothing of it. */
 #include "lib/api/phalloc.h"
-#include "lib/os/threads.h"
+#include "lib/os/process/threads.h"
 #include "tests/gc/threads/support.h"
 
 #include <dlfcn.h>
@@ -323,7 +323,7 @@ ISOLATED_TEST(no_free_descriptor_is_needed) {
 
 static void kill_tracer(void) {
     kill(world.tracer.task.id, SIGKILL);
-    AWAIT(!ph_world_is_held(&world));
+    AWAIT(!ph_world_is_stopped(&world));
 }
 
 ISOLATED_TEST(the_tracers_death_is_noticed_and_frees_the_threads) {

@@ -1,8 +1,8 @@
 /* Restarts and stack switches on processors that the tests simulate: FRED and shadow stacks. */
 #include "lib/api/phalloc.h"
-#include "lib/gc/unreachable.h"
-#include "lib/os/seize.h"
-#include "lib/os/shadow_stack.h"
+#include "lib/leaks/unreachable.h"
+#include "lib/os/stop/seize.h"
+#include "lib/os/stop/shadow_stack.h"
 #include "tests/gc/threads/support.h"
 
 #include <sys/epoll.h>
@@ -136,7 +136,7 @@ long __wrap_ph_register_transfer(unsigned request, int thread, unsigned which, v
 static uintptr_t stub_returns_to;
 
 static void note_return_address(void) {
-    const struct ph_thread *waiter = ph_seized(&world.tracer, 0);
+    const struct ph_seized_thread *waiter = ph_seized(&world.tracer, 0);
     REQUIRE(waiter->restart.from.from_stub);
     stub_returns_to = waiter->restart.detour.return_address;
 }

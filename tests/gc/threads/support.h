@@ -1,8 +1,8 @@
-/* For the tests of lib/os/world.h. All are skipped where the system forbids ptrace. */
+/* For the tests of lib/os/stop/world.h. All are skipped where the system forbids ptrace. */
 #pragma once
 
-#include "lib/os/clock.h"
-#include "lib/os/world.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/stop/world.h"
 #include "tests/gc/may_trace.h"
 #include "tests/heap/support/isolate.h"
 

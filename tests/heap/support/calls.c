@@ -1,6 +1,6 @@
 #include "tests/heap/support/calls.h"
 
-#include "lib/heap/walk.h"
+#include "lib/heap/inspect/walk.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -83,12 +83,12 @@ size_t heap_resident_bytes(void) {
     size_t bytes = 0;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         if (run.tag != PH_TAG_UNMAPPED)
-            bytes += resident_bytes(ph_slot_address(space, run.first), ph_slot_bytes(run.length));
+            bytes += resident_bytes(ph_slice_address(space, run.first), ph_slice_bytes(run.length));
     return bytes;
 }
 
 struct mappings heap_mappings(void) {
-    return mappings_within(ph_slot_address(space, 0), ph_slot_bytes(ph_slot_count(space)));
+    return mappings_within(ph_slice_address(space, 0), ph_slice_bytes(ph_slice_count(space)));
 }
 
 void start_strict_checks(void) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/options.h"
-#include "lib/heap/extent.h"
 #include "lib/heap/heap.h"
+#include "lib/heap/space/extent.h"
 #include "tests/heap/support/check.h"
 #include "tests/heap/support/kernel.h"
 #include "tests/heap/support/require.h"
@@ -11,7 +11,7 @@
 static struct ph_space *const space = &ph_ordinary_space;
 
 /* What a program that has shown no need of more may be left with. */
-#define LEAST_CUSHION (PH_CUSHION_BASE + ph_cushion_for_spans(PH_CUSHION_AUTOMATIC))
+#define MIN_CUSHION (PH_RETAIN_BASE + ph_retain_for_spans(PH_RETAIN_AUTOMATIC))
 
 /* As malloc and free. */
 void *try_allocate(size_t size);
@@ -47,22 +47,22 @@ void on_own_thread(void *(*body)(void *), void *argument);
 
 struct ph_counters count_heap(void);
 
-/* Of the heap's slots, by the real kernel's account. */
+/* Of the heap's slices, by the real kernel's account. */
 size_t heap_resident_bytes(void);
 struct mappings heap_mappings(void);
 
-static inline ph_slot run_of(const void *block) {
-    return ph_run_first(space, ph_slot_of(space, block));
+static inline ph_slice run_of(const void *block) {
+    return ph_run_first(space, ph_slice_of(space, block));
 }
 
-static inline struct ph_record *record_of(const void *block) {
-    return ph_record(space, run_of(block));
+static inline struct ph_run_info *record_of(const void *block) {
+    return ph_run_info(space, run_of(block));
 }
 
 static inline size_t pool_bytes(size_t tag) {
-    return ph_slot_bytes(ph_load(&ph_pool(space, tag)->slots));
+    return ph_slice_bytes(ph_load(&ph_pool(space, tag)->slices));
 }
 
 static inline char *frontier(void) {
-    return ph_slot_address(space, ph_slot_count(space));
+    return ph_slice_address(space, ph_slice_count(space));
 }

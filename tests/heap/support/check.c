@@ -1,27 +1,27 @@
 #include "tests/heap/support/check.h"
 
-#include "lib/heap/arena.h"
-#include "lib/heap/large.h"
-#include "lib/heap/list.h"
-#include "lib/heap/shelf.h"
-#include "lib/heap/walk.h"
-#include "lib/os/memory.h"
-#include "policies/cache_depth.h"
+#include "lib/heap/inspect/walk.h"
+#include "lib/heap/space/list.h"
+#include "lib/heap/span/arena.h"
+#include "lib/heap/span/large.h"
+#include "lib/heap/span/span_lists.h"
+#include "lib/os/core/memory.h"
+#include "policies/heap/cache_depth.h"
 #include "tests/heap/support/calls.h"
 
 #include <string.h>
 
 enum { BITMAP_WORDS = PH_BITMAP_LINES * PH_LINE_WORDS };
 
-/* What has been found of a slot. Being on a list is 1 << its chain. */
+/* What has been found of a slice. Being on a list is 1 << its chain. */
 enum { ON_SIZE_LIST = 1 << PH_BY_SIZE, ON_AGE_LIST = 1 << PH_BY_AGE, STARTS_RUN = 4, IN_INBOX = 8 };
 
 struct excuses excuses;
 
 static struct findings {
     uint8_t *marks;
-    size_t slots_with_tag[PH_TAG_COUNT];
-    size_t span_slots, small_bytes, walked_blocks, live_bits;
+    size_t slices_with_tag[PH_TAG_COUNT];
+    size_t span_slices, small_bytes, walked_blocks, live_bits;
     char **cached;
     size_t cached_count;
 } found;
@@ -45,22 +45,22 @@ static void check_clean(const char *start, size_t size) {
         REQUIRE(resident_bytes(start, size) == 0);
 }
 
-static void check_pages(const struct ph_record *span) {
+static void check_pages(const struct ph_run_info *span) {
     const size_t page_size = (size_t)1 << span->page_shift;
     const size_t pages = ph_span_bytes(span) / page_size;
     REQUIRE(page_size >= ph_page_size() && pages * page_size == ph_span_bytes(span));
-    REQUIRE(pages <= PH_WORD_BITS && !(span->dirty_pages & ~ph_bits_below(pages)));
-    for (uint64_t clean = ~span->dirty_pages & ph_bits_below(pages); clean;) {
+    REQUIRE(pages <= PH_WORD_BITS && !(span->touched_pages & ~ph_bits_below(pages)));
+    for (uint64_t clean = ~span->touched_pages & ph_bits_below(pages); clean;) {
         const size_t from = ph_lowest_bit(clean);
         size_t to = from;
         for (; to < pages && clean & ph_bit(to); to++)
             clean &= ~ph_bit(to);
-        check_clean(ph_slot_address(space, span->first) + from * page_size,
+        check_clean(ph_slice_address(space, span->first) + from * page_size,
                     (to - from) * page_size);
     }
 }
 
-static void check_bitmaps(const struct ph_record *span) {
+static void check_bitmaps(const struct ph_run_info *span) {
     const struct ph_class *size_class = ph_span_class(span);
     size_t used_count = 0;
     for (size_t word = 0; word < BITMAP_WORDS; word++) {
@@ -74,18 +74,18 @@ static void check_bitmaps(const struct ph_record *span) {
         PH_FOR_EACH_BIT (bit, used) {
             const size_t offset = (word * PH_WORD_BITS + bit) * size_class->size;
             const size_t last_page = (offset + size_class->size - 1) >> span->page_shift;
-            REQUIRE(
-                !(ph_bits_between(offset >> span->page_shift, last_page + 1) & ~span->dirty_pages));
+            REQUIRE(!(ph_bits_between(offset >> span->page_shift, last_page + 1) &
+                      ~span->touched_pages));
         }
     }
     REQUIRE(used_count == span->used);
 }
 
 static void check_span(struct ph_run run) {
-    const struct ph_record *span = ph_record(space, run.first);
+    const struct ph_run_info *span = ph_run_info(space, run.first);
     const struct ph_class *size_class = &ph_classes[run.tag];
     REQUIRE(span->first == run.first && span->size_class == run.tag && span->owner);
-    REQUIRE(run.length == size_class->span_slots && run.first < space->span_end);
+    REQUIRE(run.length == size_class->span_slices && run.first < space->span_end);
     REQUIRE(span->state <= PH_SPAN_EMPTY);
     REQUIRE((span->state == PH_SPAN_EMPTY) == (span->used == 0));
     REQUIRE(span->used == 0 || span->used > span->review_at);
@@ -95,26 +95,26 @@ static void check_span(struct ph_run run) {
         REQUIRE(span->used < size_class->span_blocks);
     check_bitmaps(span);
     check_pages(span);
-    found.span_slots += run.length;
+    found.span_slices += run.length;
 }
 
 static void check_large(struct ph_run run) {
-    const struct ph_record *record = ph_record(space, run.first);
+    const struct ph_run_info *record = ph_run_info(space, run.first);
     REQUIRE(record->asked >= 1 && record->asked <= run.length);
     REQUIRE(record->offset % PH_MIN_ALIGNMENT == 0);
 }
 
 /* A span that starts here later relies on finding this. */
-static void check_no_span_starts_at(size_t slot) {
-    REQUIRE(!ph_record(space, slot)->owner);
+static void check_no_span_starts_at(size_t slice) {
+    REQUIRE(!ph_run_info(space, slice)->owner);
     uint64_t bits = 0;
     for (size_t word = 0; word < BITMAP_WORDS; word++)
-        bits |= *ph_used_word(space, slot, word) | *ph_remote_word(space, slot, word);
+        bits |= *ph_used_word(space, slice, word) | *ph_remote_word(space, slice, word);
     REQUIRE(bits == 0);
 }
 
-static size_t count_live_bits(size_t slot) {
-    const _Atomic uint64_t *words = ph_live_word(space, ph_slot_address(space, slot));
+static size_t count_live_bits(size_t slice) {
+    const _Atomic uint64_t *words = ph_live_word(space, ph_slice_address(space, slice));
     size_t count = 0;
     for (size_t word = 0; word < BITMAP_WORDS; word++)
         count += ph_count_bits(words[word]);
@@ -122,22 +122,22 @@ static size_t count_live_bits(size_t slot) {
 }
 
 static void check_run(struct ph_run run) {
-    const ph_slot end = run.first + run.length;
+    const ph_slice end = run.first + run.length;
     REQUIRE(run.tag < PH_TAG_COUNT && run.tag != PH_TAG_BUSY);
-    REQUIRE(ph_reach(space)[run.first] > 0 && end <= ph_slot_count(space));
-    for (ph_slot slot = run.first; slot < end; slot++) {
-        REQUIRE(ph_tag(space, slot) == run.tag);
-        if (!is_extent(run.tag) || slot == end - 1)
-            REQUIRE(ph_run_first(space, slot) == run.first);
+    REQUIRE(ph_boundary_tags(space)[run.first] > 0 && end <= ph_slice_count(space));
+    for (ph_slice slice = run.first; slice < end; slice++) {
+        REQUIRE(ph_tag(space, slice) == run.tag);
+        if (!is_extent(run.tag) || slice == end - 1)
+            REQUIRE(ph_run_first(space, slice) == run.first);
         if (ph_is_span(run.tag))
-            REQUIRE(ph_span_first(space, ph_slot_address(space, slot)) == run.first);
-        if (slot < space->high_water && (slot != run.first || !ph_is_class(run.tag)))
-            check_no_span_starts_at(slot);
-        if (space->is_exact && slot < space->high_water)
-            found.live_bits += count_live_bits(slot);
+            REQUIRE(ph_span_first(space, ph_slice_address(space, slice)) == run.first);
+        if (slice < space->high_water && (slice != run.first || !ph_is_class(run.tag)))
+            check_no_span_starts_at(slice);
+        if (space->is_exact && slice < space->high_water)
+            found.live_bits += count_live_bits(slice);
     }
     found.marks[run.first] |= STARTS_RUN;
-    found.slots_with_tag[run.tag] += run.length;
+    found.slices_with_tag[run.tag] += run.length;
     found.walked_blocks += ph_walk_contents(space, run).count;
 
     if (is_extent(run.tag))
@@ -149,22 +149,22 @@ static void check_run(struct ph_run run) {
     else if (run.tag == PH_TAG_LARGE)
         check_large(run);
     else if (run.tag == PH_TAG_RELEASED)
-        check_clean(ph_slot_address(space, run.first), ph_slot_bytes(run.length));
+        check_clean(ph_slice_address(space, run.first), ph_slice_bytes(run.length));
 }
 
 static void check_directory(void) {
     REQUIRE(ph_tag(space, 0) == PH_TAG_FOREIGN);
-    REQUIRE(ph_slot_count(space) <= space->directory_slots);
-    REQUIRE(ph_slot_count(space) <= space->ledger_end);
-    REQUIRE(ph_slot_bytes(ph_slot_count(space)) <= ph_space_capacity());
+    REQUIRE(ph_slice_count(space) <= space->directory_slices);
+    REQUIRE(ph_slice_count(space) <= space->metadata_end);
+    REQUIRE(ph_slice_bytes(ph_slice_count(space)) <= ph_space_capacity());
 
     /* Asking once for each stretch of mapped runs keeps the check quick. */
-    ph_slot mapped_from = 0, mapped_to = 0;
+    ph_slice mapped_from = 0, mapped_to = 0;
     for (struct ph_run run = {0};;) {
         const bool more = ph_walk_next_run(space, &run);
         if (!more || run.first != mapped_to) {
-            REQUIRE(is_mapped(ph_slot_address(space, mapped_from),
-                              ph_slot_bytes(mapped_to - mapped_from)));
+            REQUIRE(is_mapped(ph_slice_address(space, mapped_from),
+                              ph_slice_bytes(mapped_to - mapped_from)));
             mapped_from = mapped_to = run.first;
         }
         if (!more)
@@ -174,25 +174,25 @@ static void check_directory(void) {
     }
 }
 
-/* The slot after `previous`, or the first. It must start a run, and be on no other such list. */
-static ph_slot follow(const struct ph_list *list, enum ph_chain chain, ph_slot previous) {
-    const ph_slot slot = previous ? ph_link(space, previous, chain)->next : list->first;
-    if (!slot) {
+/* The slice after `previous`, or the first. It must start a run, and be on no other such list. */
+static ph_slice follow(const struct ph_list *list, enum ph_list_order chain, ph_slice previous) {
+    const ph_slice slice = previous ? ph_link(space, previous, chain)->next : list->first;
+    if (!slice) {
         REQUIRE(list->last == previous);
         return 0;
     }
-    REQUIRE(slot < ph_slot_count(space) && found.marks[slot] & STARTS_RUN);
-    REQUIRE(ph_link(space, slot, chain)->previous == previous);
-    REQUIRE(!(found.marks[slot] & 1 << chain));
-    found.marks[slot] |= (uint8_t)(1 << chain);
-    return slot;
+    REQUIRE(slice < ph_slice_count(space) && found.marks[slice] & STARTS_RUN);
+    REQUIRE(ph_link(space, slice, chain)->previous == previous);
+    REQUIRE(!(found.marks[slice] & 1 << chain));
+    found.marks[slice] |= (uint8_t)(1 << chain);
+    return slice;
 }
 
 static void check_pool(size_t tag) {
     const struct ph_pool *pool = ph_pool(space, tag);
-    REQUIRE(pool->slots == found.slots_with_tag[tag]);
+    REQUIRE(pool->slices == found.slices_with_tag[tag]);
     size_t extents = 0;
-    for (ph_slot extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent)); extents++) {
+    for (ph_slice extent = 0; (extent = follow(&pool->by_age, PH_BY_AGE, extent)); extents++) {
         REQUIRE(ph_tag(space, extent) == tag);
         const size_t entry = extent / PH_INDEX_FAN_OUT;
         const size_t indexed =
@@ -206,7 +206,7 @@ static void check_pool(size_t tag) {
     for (size_t bin = 0; bin < PH_POOL_BINS; bin++) {
         const size_t longest_in_lower_bins = longest;
         REQUIRE(!pool->bins[bin].first == !(pool->filled_bins[bin / PH_WORD_BITS] & ph_bit(bin)));
-        for (ph_slot extent = 0; (extent = follow(&pool->bins[bin], PH_BY_SIZE, extent));) {
+        for (ph_slice extent = 0; (extent = follow(&pool->bins[bin], PH_BY_SIZE, extent));) {
             REQUIRE(ph_tag(space, extent) == tag);
             REQUIRE(ph_run_length(space, extent) > longest_in_lower_bins);
             longest = ph_max(longest, ph_run_length(space, extent));
@@ -219,63 +219,66 @@ enum { ANY_CLASS = PH_CLASS_END };
 /* `states` has a bit for each state allowed. Returns the runs' bytes. */
 static size_t check_span_list(const struct ph_arena *arena, const struct ph_list *list,
                               size_t size_class, uint64_t states) {
-    const enum ph_chain chain = size_class == ANY_CLASS ? PH_BY_AGE : PH_BY_SIZE;
+    const enum ph_list_order chain = size_class == ANY_CLASS ? PH_BY_AGE : PH_BY_SIZE;
     size_t bytes = 0;
-    for (ph_slot slot = 0; (slot = follow(list, chain, slot));) {
-        const struct ph_record *span = ph_record(space, slot);
+    for (ph_slice slice = 0; (slice = follow(list, chain, slice));) {
+        const struct ph_run_info *span = ph_run_info(space, slice);
         if (span->size_class)
-            REQUIRE(ph_is_class(ph_tag(space, slot)) && span->owner == arena);
+            REQUIRE(ph_is_class(ph_tag(space, slice)) && span->owner == arena);
         else
-            REQUIRE(ph_tag(space, slot) == PH_TAG_LARGE && span->state == PH_SPAN_EMPTY);
+            REQUIRE(ph_tag(space, slice) == PH_TAG_LARGE && span->state == PH_SPAN_EMPTY);
         REQUIRE(states & ph_bit(span->state));
         REQUIRE(size_class == ANY_CLASS || span->size_class == size_class);
-        bytes += ph_slot_bytes(ph_run_length(space, slot));
+        bytes += ph_slice_bytes(ph_run_length(space, slice));
     }
     return bytes;
 }
 
-/* Returns the bytes that it counts as idle. A late post may name a slot that is no span now. */
+/* Returns the bytes that it counts as idle. A late post may name a slice that is no span now. */
 static size_t check_inbox(const struct ph_arena *arena) {
-    size_t slots = 0;
-    for (ph_slot slot = arena->inbox; slot; slot = ph_record(space, slot)->next_in_inbox) {
-        REQUIRE(slot < ph_slot_count(space) && !(found.marks[slot] & IN_INBOX));
-        REQUIRE(ph_record(space, slot)->remote_words != 0);
-        found.marks[slot] |= IN_INBOX;
-        slots += ph_record(space, slot)->slots_in_inbox;
+    size_t slices = 0;
+    for (ph_slice slice = arena->remote_queue; slice;
+         slice = ph_run_info(space, slice)->next_in_queue) {
+        REQUIRE(slice < ph_slice_count(space) && !(found.marks[slice] & IN_INBOX));
+        REQUIRE(ph_run_info(space, slice)->remote_words != 0);
+        found.marks[slice] |= IN_INBOX;
+        slices += ph_run_info(space, slice)->queued_slices;
     }
-    return ph_slot_bytes(slots);
+    return ph_slice_bytes(slices);
 }
 
-/* Returns the slots in the arena's spans. */
+/* Returns the slices in the arena's spans. */
 static size_t check_arena(const struct ph_arena *arena) {
     size_t spans[PH_CLASS_END] = {0};
-    size_t slots = 0;
+    size_t slices = 0;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
-        const struct ph_record *span = ph_record(space, run.first);
+        const struct ph_run_info *span = ph_run_info(space, run.first);
         if (span->owner == arena) {
             spans[run.tag]++;
-            slots += run.length;
+            slices += run.length;
         }
     }
     REQUIRE(arena->space == space);
 
     for (size_t size_class = 0; size_class < PH_CLASS_END; size_class++) {
-        const struct ph_shelf *shelf = &arena->shelves[size_class];
+        const struct ph_class_spans *shelf = &arena->by_class[size_class];
         REQUIRE(shelf->spans == spans[size_class]);
         check_span_list(arena, &shelf->open, size_class,
-                        ph_bit(PH_SPAN_OPEN) | ph_bit(PH_SPAN_SUSPECT));
+                        ph_bit(PH_SPAN_PARTIAL) | ph_bit(PH_SPAN_SPARSE));
         check_span_list(arena, &shelf->empty, size_class, ph_bit(PH_SPAN_EMPTY));
     }
-    const size_t empty = check_span_list(arena, &arena->empties, ANY_CLASS, ph_bit(PH_SPAN_EMPTY));
+    const size_t empty =
+        check_span_list(arena, &arena->empty_runs, ANY_CLASS, ph_bit(PH_SPAN_EMPTY));
     const size_t suspect =
-        check_span_list(arena, &arena->suspects, ANY_CLASS, ph_bit(PH_SPAN_SUSPECT));
+        check_span_list(arena, &arena->sparse_spans, ANY_CLASS, ph_bit(PH_SPAN_SPARSE));
     REQUIRE(arena->empty_bytes == empty);
     REQUIRE(arena->idle_bytes == empty + suspect + check_inbox(arena));
-    REQUIRE(excuses.races || !ph_shelf_is_news(arena, arena->idle_bytes - arena->published_idle));
-    REQUIRE(excuses.races || arena->idle_bytes <= arena->published_idle + PH_SHELF_TOLERANCE);
-    REQUIRE(!ph_shelf_is_news(arena, arena->unpublished_small));
-    REQUIRE(!ph_shelf_is_news(arena, arena->unpublished_reused));
-    return slots;
+    REQUIRE(excuses.races ||
+            !ph_arena_should_publish(arena, arena->idle_bytes - arena->published_idle));
+    REQUIRE(excuses.races || arena->idle_bytes <= arena->published_idle + PH_PUBLISH_THRESHOLD);
+    REQUIRE(!ph_arena_should_publish(arena, arena->unpublished_small));
+    REQUIRE(!ph_arena_should_publish(arena, arena->unpublished_reused));
+    return slices;
 }
 
 static void note_cached(char *block, size_t size_class) {
@@ -294,7 +297,7 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const size_t depth = ph_cache_depth(cache, size_class);
     const size_t end = floor + cache->history[size_class].room;
     REQUIRE(floor <= top && top <= ceiling && ceiling <= end);
-    REQUIRE(depth >= 1 && depth <= ph_depth_most(size));
+    REQUIRE(depth >= 1 && depth <= ph_depth_max(size));
     REQUIRE(end <= cache->stack_used && end + 1 < PH_STACK_ENTRIES);
     for (size_t other = PH_CLASS_FIRST; other < PH_CLASS_END; other++)
         REQUIRE(other == size_class || ph_cache_floor(cache, other) < floor ||
@@ -312,7 +315,7 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
         note_cached(newest, size_class);
     for (size_t index = floor + 2U; index <= top; index++)
         note_cached(cache->stack[index], size_class);
-    return ph_excess(depth, ph_depth_usual(size)) * size;
+    return ph_excess(depth, ph_depth_default(size)) * size;
 }
 
 static void check_cache(const struct ph_cache *cache) {
@@ -331,16 +334,16 @@ static void check_cache(const struct ph_cache *cache) {
 }
 
 static void check_arenas(void) {
-    size_t slots = 0, idle = 0, unpublished = 0, growth = 0, allowances = 0;
+    size_t slices = 0, idle = 0, unpublished = 0, growth = 0, allowances = 0;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
-        slots += check_arena(arena);
+        slices += check_arena(arena);
         check_cache(ph_cache_of(arena));
         idle += arena->published_idle;
         allowances += arena->allowance;
         unpublished += arena->unpublished_small;
         growth += ph_cache_of(arena)->growth;
     }
-    REQUIRE(slots == found.span_slots);
+    REQUIRE(slices == found.span_slices);
     REQUIRE(space->idle_bytes == idle && space->allowances == allowances);
     REQUIRE(space->small_bytes + unpublished == found.small_bytes);
     REQUIRE(space->growth_of_caches == growth);
@@ -349,27 +352,27 @@ static void check_arenas(void) {
 static int lists_expected(struct ph_run run) {
     if (is_extent(run.tag))
         return ON_SIZE_LIST | ON_AGE_LIST;
-    const enum ph_span_state state = ph_record(space, run.first)->state;
+    const enum ph_span_state state = ph_run_info(space, run.first)->state;
     if (state == PH_SPAN_FULL)
         return 0;
-    return state == PH_SPAN_OPEN ? ON_SIZE_LIST : ON_SIZE_LIST | ON_AGE_LIST;
+    return state == PH_SPAN_PARTIAL ? ON_SIZE_LIST : ON_SIZE_LIST | ON_AGE_LIST;
 }
 
 static void check_nothing_is_lost(void) {
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
         REQUIRE((found.marks[run.first] & (ON_SIZE_LIST | ON_AGE_LIST)) == lists_expected(run));
-        for (size_t slot = run.first; slot < ph_min(run.first + run.length, space->high_water);
-             slot++)
-            REQUIRE(!ph_record(space, slot)->remote_words == !(found.marks[slot] & IN_INBOX));
+        for (size_t slice = run.first; slice < ph_min(run.first + run.length, space->high_water);
+             slice++)
+            REQUIRE(!ph_run_info(space, slice)->remote_words == !(found.marks[slice] & IN_INBOX));
     }
 }
 
 static void check_totals(void) {
-    const size_t *slots = found.slots_with_tag;
-    const size_t taken = found.span_slots + slots[PH_TAG_LARGE];
-    REQUIRE(space->large_slots == slots[PH_TAG_LARGE] && space->taken_slots == taken);
-    REQUIRE(space->mapped_slots == taken + slots[PH_TAG_RESIDENT] + slots[PH_TAG_RELEASED]);
-    REQUIRE(ph_slot_bytes(taken) <= ph_options.limit);
+    const size_t *slices = found.slices_with_tag;
+    const size_t taken = found.span_slices + slices[PH_TAG_LARGE];
+    REQUIRE(space->large_slices == slices[PH_TAG_LARGE] && space->taken_slices == taken);
+    REQUIRE(space->mapped_slices == taken + slices[PH_TAG_RESIDENT] + slices[PH_TAG_RELEASED]);
+    REQUIRE(ph_slice_bytes(taken) <= ph_options.limit);
 }
 
 /* Every cached block must be met exactly once. */
@@ -381,7 +384,7 @@ static struct live_blocks walk_blocks(void) {
 
     size_t cached = 0;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
-        struct ph_contents left = ph_walk_contents(space, run);
+        struct ph_run_contents left = ph_walk_contents(space, run);
         for (char *block = NULL; (block = ph_walk_next_block(space, run, block));) {
             REQUIRE(left.count-- > 0);
             if (space->is_exact && ph_is_span(run.tag)) {
@@ -401,7 +404,7 @@ static struct live_blocks walk_blocks(void) {
 
 struct live_blocks check_heap(void) {
     ph_lock_everything();
-    found = (struct findings){.marks = new_array(ph_slot_count(space), sizeof *found.marks)};
+    found = (struct findings){.marks = new_array(ph_slice_count(space), sizeof *found.marks)};
     check_directory();
     found.cached = new_array(found.walked_blocks, sizeof *found.cached);
     for (size_t tag = PH_TAG_RESIDENT; tag < PH_TAG_COUNT; tag++)

@@ -1,6 +1,7 @@
 /*
- * The whole-heap check: everything that lib/heap/types.h and cache.h state, and that the kernel
- * agrees. It aborts at the first thing that does not hold. No other thread may be in the heap.
+ * The whole-heap check: everything that lib/heap/space/types.h and cache.h state, and that the
+ * kernel agrees. It aborts at the first thing that does not hold. No other thread may be in the
+ * heap.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 #include "tests/heap/support/kernel.h"
 
-#include "policies/page_cost.h"
+#include "policies/heap/page_cost.h"
 #include "tests/heap/support/require.h"
 #include "tests/system_calls.h"
 

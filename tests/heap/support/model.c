@@ -40,7 +40,7 @@ static void verify(const struct block *block, size_t size) {
 
 static struct block fill(struct model *model, char *address, size_t size) {
     const uint64_t key = scramble(++model->keys + (uintptr_t)address);
-    const bool sparse = size > 8 * PH_MIB || (size > PH_SLOT_SIZE && ph_log2(size) % 3 == 0);
+    const bool sparse = size > 8 * PH_MIB || (size > PH_SLICE_SIZE && ph_log2(size) % 3 == 0);
     const struct block block = {address, ph_heap_usable_size(address),
                                 sparse ? SPARSE_STRIDE : DENSE_STRIDE, key};
     REQUIRE(ph_heap_contains(address) && (uintptr_t)address % PH_MIN_ALIGNMENT == 0);

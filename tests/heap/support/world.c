@@ -1,6 +1,6 @@
 #include "tests/heap/support/world.h"
 
-#include "lib/heap/walk.h"
+#include "lib/heap/inspect/walk.h"
 #include "tests/heap/support/calls.h"
 
 enum { STEPS_BETWEEN_CHECKS = 50 };
@@ -21,12 +21,12 @@ static void *visit(void *argument) {
 
 /* Just past the frontier, or in an unmapped extent. */
 static void add_obstacle(struct choices *choices) {
-    const ph_slot extent = ph_pool(space, PH_TAG_UNMAPPED)->by_age.last;
-    const size_t slot = extent && one_in(choices, 2)
-                            ? extent + choose(choices, ph_run_length(space, extent))
-                            : ph_slot_count(space) + choose(choices, 256);
+    const ph_slice extent = ph_pool(space, PH_TAG_UNMAPPED)->by_age.last;
+    const size_t slice = extent && one_in(choices, 2)
+                             ? extent + choose(choices, ph_run_length(space, extent))
+                             : ph_slice_count(space) + choose(choices, 256);
     if (ph_base(space))
-        kernel_add_obstacle(ph_slot_address(space, slot), ph_slot_bytes(1 + choose(choices, 4)));
+        kernel_add_obstacle(ph_slice_address(space, slice), ph_slice_bytes(1 + choose(choices, 4)));
 }
 
 void world_step(struct world *world) {

@@ -1,10 +1,10 @@
 /* What the tests of the slow collector share. */
 #pragma once
 
-#include "lib/persist/collection.h"
+#include "lib/persist/collect/collection.h"
 #include "tests/persist/support/graph.h"
 
-extern struct ph_trouble trouble;
+extern struct ph_error error;
 
 /* With the least memory, and a save after every step. */
 #define FRUGAL ((struct ph_collection_settings){.step_effort = 256 * PH_KIB})
@@ -14,7 +14,7 @@ static inline struct ph_persistent *inside(phalloc_heap *heap) {
     return (struct ph_persistent *)heap;
 }
 
-/* False, with `trouble`, on a failure. */
+/* False, with `error`, on a failure. */
 bool finish_collecting(phalloc_heap *heap);
 
 /* Opens the file, collects it as the command does, and closes it. The result lasts until the next.
@@ -22,15 +22,15 @@ bool finish_collecting(phalloc_heap *heap);
 const struct ph_collection *collect_file(struct ph_collection_settings settings);
 
 /* Where the file has a page of the latest commit, or of a snapshot. */
-size_t offset_in_file(ph_page page, const char *snapshot);
+size_t offset_in_file(ph_page_id page, const char *snapshot);
 
 static inline char *end_of_first_group(void) {
-    return graph_base() + ph_slot_bytes(PH_GROUP_SLOTS);
+    return graph_base() + ph_slice_bytes(PH_GROUP_SLICES);
 }
 
 /* Allocates until a block ends there, where the heap does too. Returns how many came before it. */
 size_t fill_to_the_end(phalloc_heap *heap);
 
-static inline ph_page page_of(const void *address) {
+static inline ph_page_id page_of(const void *address) {
     return ph_page_in(PH_STREAM_DATA, (size_t)((const char *)address - graph_base()) / PH_PAGE);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { BLOCK = 4096, SECTOR = 512, MOST_BLOCKS = 16384, MOST_CHANGES = 65536 };
+enum { BLOCK = 4096, SECTOR = 512, MAX_BLOCKS = 16384, MAX_CHANGES = 65536 };
 
 struct disk disk = {.is_off = true};
 
@@ -20,7 +20,7 @@ struct block {
 struct file {
     bool exists;
     size_t length; /* in blocks */
-    const struct block *blocks[MOST_BLOCKS];
+    const struct block *blocks[MAX_BLOCKS];
 };
 
 static struct block *newest_block;
@@ -28,9 +28,9 @@ static struct file cached, synced, cut, on_cut_path;
 static struct change {
     size_t index;
     const struct block *block;
-} changes[MOST_CHANGES];
+} changes[MAX_CHANGES];
 static size_t change_count;
-static bool is_set_aside[MOST_BLOCKS];
+static bool is_set_aside[MAX_BLOCKS];
 
 static struct block *new_block(const void *bytes) {
     static const char zeroes[BLOCK];
@@ -55,7 +55,7 @@ void disk_reset(uint64_t seed) {
 }
 
 static void note_change(size_t index, const struct block *block) {
-    REQUIRE(index < cached.length && change_count < MOST_CHANGES);
+    REQUIRE(index < cached.length && change_count < MAX_CHANGES);
     if (block || cached.blocks[index])
         changes[change_count++] = (struct change){index, block};
     cached.blocks[index] = block;
@@ -123,8 +123,8 @@ static void watch(void) {
     disk.is_off = false;
 }
 
-static long fail(int error) {
-    errno = error;
+static long fail(int code) {
+    errno = code;
     return -1;
 }
 
@@ -161,7 +161,7 @@ static void note_call(long number, const long *values) {
             if (!(is_set_aside[index] = !(second & FALLOC_FL_PUNCH_HOLE)))
                 note_change(index, NULL);
     } else if (number == SYS_ftruncate) {
-        REQUIRE(second / BLOCK >= cached.length && second / BLOCK <= MOST_BLOCKS);
+        REQUIRE(second / BLOCK >= cached.length && second / BLOCK <= MAX_BLOCKS);
         cached.length = second / BLOCK;
     } else {
         cached.exists = true;
@@ -191,7 +191,7 @@ static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
             return fail(EIO);
         if (++disk.calls == disk.fail_at) {
             disk.sync_has_failed |= syncs;
-            return fail(disk.error);
+            return fail(disk.code);
         }
         if (disk.is_full && takes_room(number, values))
             return fail(ENOSPC);

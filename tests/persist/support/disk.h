@@ -27,7 +27,7 @@ struct disk {
     bool copies_on_write; /* so every write needs a block */
     size_t calls;         /* that could have failed */
     size_t fail_at;       /* the call with this number does; 0: none */
-    int error;            /* with this */
+    int code;             /* with this */
     bool sync_has_failed;
 };
 

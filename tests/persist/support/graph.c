@@ -1,6 +1,6 @@
 #include "tests/persist/support/graph.h"
 
-#include "lib/persist/view.h"
+#include "lib/persist/heap/view.h"
 
 #include <malloc.h>
 
@@ -8,7 +8,7 @@ enum { WORD = sizeof(uint64_t) };
 
 struct graph graph;
 
-static struct ph_bits in_use;
+static struct ph_bitset in_use;
 
 char *graph_base(void) {
     const uintptr_t end = ph_address_space_end();
@@ -32,7 +32,7 @@ static size_t choose_at(const struct node *node, size_t from, size_t room) {
 
 size_t graph_add(phalloc_heap *heap, size_t size) {
     const size_t number = graph.count++;
-    REQUIRE(number < MOST_NODES);
+    REQUIRE(number < MAX_NODES);
     char *block = phalloc_heap_malloc(heap, size);
     REQUIRE(block);
     memcpy(memset(block, 0, malloc_usable_size(block)), &number, WORD);
@@ -111,7 +111,7 @@ void graph_change(phalloc_heap *heap, size_t changes) {
 }
 
 size_t graph_trace(void) {
-    static size_t queue[MOST_NODES * EDGES];
+    static size_t queue[MAX_NODES * EDGES];
     size_t end = 0, reached = 0;
     for (size_t number = 0; number < graph.count; number++)
         graph.nodes[number].is_reached = false;
@@ -130,22 +130,22 @@ size_t graph_trace(void) {
 }
 
 bool is_in_use(const void *block) {
-    return ph_bits_has(&in_use, (size_t)((const char *)block - graph_base()) / PH_MIN_ALIGNMENT);
+    return ph_bitset_has(&in_use, (size_t)((const char *)block - graph_base()) / PH_MIN_ALIGNMENT);
 }
 
 static size_t list_blocks(struct ph_view *view) {
     static struct ph_group group;
     size_t count = 0;
-    ph_bits_clear(&in_use);
-    REQUIRE(ph_bits_reserve(&in_use, ph_slot_bytes(view->slots) / PH_MIN_ALIGNMENT));
-    for (size_t slot = 0; slot < view->slots; slot++) {
-        REQUIRE(slot % PH_GROUP_SLOTS || ph_view_group(view, slot / PH_GROUP_SLOTS, &group));
-        const struct ph_slot_entry entry = group.entries[slot % PH_GROUP_SLOTS];
+    ph_bitset_clear(&in_use);
+    REQUIRE(ph_bitset_reserve(&in_use, ph_slice_bytes(view->slices) / PH_MIN_ALIGNMENT));
+    for (size_t slice = 0; slice < view->slices; slice++) {
+        REQUIRE(slice % PH_GROUP_SLICES || ph_view_group(view, slice / PH_GROUP_SLICES, &group));
+        const struct ph_slice_entry entry = group.entries[slice % PH_GROUP_SLICES];
         for (size_t word = 0; word < PH_SPAN_WORDS; word++) {
-            PH_FOR_EACH_BIT (bit, group.live[slot % PH_GROUP_SLOTS][word]) {
+            PH_FOR_EACH_BIT (bit, group.live[slice % PH_GROUP_SLICES][word]) {
                 const size_t place =
-                    ph_slot_bytes(slot) + entry.offset + (word * PH_WORD_BITS + bit) * entry.size;
-                ph_bits_add(&in_use, place / PH_MIN_ALIGNMENT, place / PH_MIN_ALIGNMENT + 1);
+                    ph_slice_bytes(slice) + entry.offset + (word * PH_WORD_BITS + bit) * entry.size;
+                ph_bitset_add(&in_use, place / PH_MIN_ALIGNMENT, place / PH_MIN_ALIGNMENT + 1);
                 count++;
             }
         }
@@ -169,9 +169,9 @@ static uint64_t word_at(struct ph_view *view, size_t place) {
 }
 
 size_t graph_check(void) {
-    static struct ph_store store;
+    static struct ph_pager pager;
     struct ph_view view;
-    REQUIRE(ph_store_open(&store, PATH, false) && ph_view_start(&view, &store, NULL));
+    REQUIRE(ph_pager_open(&pager, PATH, false) && ph_view_start(&view, &pager, NULL));
     const size_t others = list_blocks(&view) - graph_trace();
     word_at(&view, 0);
     for (size_t number = 1; number < graph.count; number++) {
@@ -182,6 +182,6 @@ size_t graph_check(void) {
         for (const struct edge *edge = node->edges; edge < node->edges + EDGES; edge++)
             REQUIRE(!edge->at || word_at(&view, node->place + edge->at) == value_of(*edge));
     }
-    ph_store_close(&store);
+    ph_pager_close(&pager);
     return others;
 }

@@ -6,7 +6,7 @@
 
 #include "tests/persist/support/heaps.h"
 
-enum { MOST_NODES = 40000, EDGES = 3, GRAPH_ROOTS = 4 };
+enum { MAX_NODES = 40000, EDGES = 3, GRAPH_ROOTS = 4 };
 
 struct node {
     size_t place, size; /* the place is 0 once it is known to be gone */
@@ -22,7 +22,7 @@ extern struct graph {
     struct choices choices;
     size_t count; /* node 0 is none */
     size_t roots[GRAPH_ROOTS];
-    struct node nodes[MOST_NODES];
+    struct node nodes[MAX_NODES];
 } graph;
 
 /* Always the same, so that the same bytes look like pointers in each run. */

@@ -1,42 +1,42 @@
 #include "tests/persist/support/story.h"
 
-#include "lib/persist/checkpoint.h"
-#include "lib/persist/history.h"
-#include "lib/persist/log.h"
-#include "lib/persist/snapshots.h"
+#include "lib/persist/pager/checkpoint.h"
+#include "lib/persist/pager/history.h"
+#include "lib/persist/pager/snapshots.h"
+#include "lib/persist/pager/wal.h"
 #include "tests/heap/support/require.h"
 #include "tests/persist/support/disk.h"
 
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_PAGES = 640, TABLE_PAGES = 8, MOST_KEPT = 5, MOST_CANDIDATES = 16, SLOTS = 256 };
+enum { MAX_PAGES = 640, TABLE_PAGES = 8, MAX_KEPT = 5, MAX_CANDIDATES = 16, SLICES = 256 };
 
 /* A version of each page; 0 is absent. */
 struct contents {
-    uint32_t versions[MOST_PAGES];
+    uint32_t versions[MAX_PAGES];
 };
 
 struct model {
     bool exists;
     struct contents latest;
     size_t kept_count;
-    struct contents kept[MOST_KEPT + 1];
+    struct contents kept[MAX_KEPT + 1];
 };
 
 struct tally tally;
 
 static struct story story;
 static struct choices choices;
-static struct ph_store live, seen;
+static struct ph_pager live, seen;
 static bool is_open, power_is_cut;
 static uint32_t last_version;
-static struct model now, candidates[MOST_CANDIDATES];
+static struct model now, candidates[MAX_CANDIDATES];
 static size_t candidate_count;
 static struct contents last_tried;
 
 /* The data has a gap, so that the file must grow and its checksums take several pages. */
-static ph_page page_at(size_t index) {
+static ph_page_id page_at(size_t index) {
     if (index < TABLE_PAGES)
         return ph_page_in(PH_STREAM_TABLES, index * 40);
     return ph_page_in(PH_STREAM_DATA, index + (index > story.pages * 3 / 4 ? 2000 : PH_UNIT_PAGES));
@@ -47,10 +47,10 @@ static void fill(uint64_t *words, size_t index, uint32_t version) {
         words[word] = version ? ((uint64_t)version << 32 | index) + word : 0;
 }
 
-static bool read_contents(struct ph_store *store, uint64_t as_of, struct contents *contents) {
+static bool read_contents(struct ph_pager *pager, uint64_t as_of, struct contents *contents) {
     uint64_t words[PH_PAGE / sizeof(uint64_t)], expected[COUNT(words)];
     for (size_t index = 0; index < story.pages; index++) {
-        if (!ph_store_read(store, page_at(index), as_of, words))
+        if (!ph_pager_read(pager, page_at(index), as_of, words))
             return false;
         contents->versions[index] = (uint32_t)(words[0] >> 32);
         fill(expected, index, contents->versions[index]);
@@ -59,14 +59,14 @@ static bool read_contents(struct ph_store *store, uint64_t as_of, struct content
     return true;
 }
 
-static bool read_model(struct ph_store *store, struct model *model) {
+static bool read_model(struct ph_pager *pager, struct model *model) {
     *model = (struct model){.exists = true};
-    if (!read_contents(store, PH_LATEST, &model->latest) || !ph_snapshots_load(store))
+    if (!read_contents(pager, PH_LATEST, &model->latest) || !ph_snapshots_load(pager))
         return false;
-    model->kept_count = ph_snapshot_count(store);
-    REQUIRE(model->kept_count <= MOST_KEPT + 1);
+    model->kept_count = ph_snapshot_count(pager);
+    REQUIRE(model->kept_count <= MAX_KEPT + 1);
     for (size_t index = 0; index < model->kept_count; index++) {
-        if (!read_contents(store, ph_snapshot_number(store, index), &model->kept[index]))
+        if (!read_contents(pager, ph_snapshot_number(pager, index), &model->kept[index]))
             return false;
     }
     return true;
@@ -83,12 +83,12 @@ static void require_candidate(const struct model *model) {
 
 static void look_at(const char *path, bool exists, struct model *model) {
     *model = (struct model){0};
-    if (exists && !(ph_store_open(&seen, path, false) && read_model(&seen, model))) {
-        (void)fprintf(stderr, "seed %lu: %s\n", story.seed, seen.trouble.text.buffer);
+    if (exists && !(ph_pager_open(&seen, path, false) && read_model(&seen, model))) {
+        (void)fprintf(stderr, "seed %lu: %s\n", story.seed, seen.error.text.buffer);
         abort();
     }
     if (exists)
-        ph_store_close(&seen);
+        ph_pager_close(&seen);
     require_candidate(model);
 }
 
@@ -119,7 +119,7 @@ static bool skips_sync(void) {
 }
 
 static void propose(const struct model *model) {
-    REQUIRE(candidate_count < MOST_CANDIDATES);
+    REQUIRE(candidate_count < MAX_CANDIDATES);
     candidates[candidate_count++] = *model;
 }
 
@@ -130,7 +130,7 @@ static void acknowledge(struct model model) {
 }
 
 static void close_live(void) {
-    ph_store_close(&live);
+    ph_pager_close(&live);
     is_open = false;
 }
 
@@ -138,7 +138,7 @@ static void close_live(void) {
 static void recover(void) {
     close_live();
     disk.is_off = true;
-    if (power_is_cut || disk.sync_has_failed || candidate_count > MOST_CANDIDATES / 2 ||
+    if (power_is_cut || disk.sync_has_failed || candidate_count > MAX_CANDIDATES / 2 ||
         access(LIVE_PATH, F_OK) != 0) {
         look_at_cut(&now);
         disk_suffer_cut();
@@ -152,11 +152,11 @@ static void recover(void) {
 /* After a failure that leaves the store in use, it holds what it did, or what is half-way. */
 static bool judge(bool succeeded) {
     if (!succeeded && !disk.is_dead) {
-        REQUIRE(story.fail_at && live.trouble.error == story.error);
-        REQUIRE(strstr(live.trouble.text.buffer, strerror(story.error)));
+        REQUIRE(story.fail_at && live.error.code == story.code);
+        REQUIRE(strstr(live.error.text.buffer, strerror(story.code)));
         tally.failures++;
     }
-    if (disk.is_dead || (!succeeded && (!is_open || live.session.broken))) {
+    if (disk.is_dead || (!succeeded && (!is_open || live.session.failure_code))) {
         recover();
         return false;
     }
@@ -178,9 +178,9 @@ static void open_live(void) {
     if (!now.exists) {
         const struct model empty = {.exists = true};
         propose(&empty);
-        conclude(ph_store_create(&live, LIVE_PATH, (uintptr_t)1 << 40), &empty);
+        conclude(ph_pager_create(&live, LIVE_PATH, (uintptr_t)1 << 40), &empty);
     } else {
-        is_open = ph_store_open(&live, LIVE_PATH, true);
+        is_open = ph_pager_open(&live, LIVE_PATH, true);
         judge(is_open);
     }
 }
@@ -206,14 +206,14 @@ static void commit(void) {
     struct model next = now;
     last_tried = next.latest = plan_commit();
     propose(&next);
-    bool filled = ph_log_begin(&live);
+    bool filled = ph_wal_begin(&live);
     for (size_t index = 0; filled && index < story.pages; index++) {
         uint64_t words[PH_PAGE / sizeof(uint64_t)];
         fill(words, index, next.latest.versions[index]);
         if (next.latest.versions[index] != now.latest.versions[index] || one_in(&choices, 64))
-            filled = ph_log_put_table(&live, page_at(index), words);
+            filled = ph_wal_put_table(&live, page_at(index), words);
     }
-    conclude(ph_log_end(&live, filled, SLOTS), &next);
+    conclude(ph_wal_end(&live, filled, SLICES), &next);
 }
 
 static void add_kept(struct model *model) {
@@ -227,12 +227,12 @@ static void remove_kept(struct model *model, size_t index) {
 
 static void keep(void) {
     struct model next = now;
-    const size_t retained = 1 + choose(&choices, MOST_KEPT);
+    const size_t retained = 1 + choose(&choices, MAX_KEPT);
     while (next.kept_count >= retained)
         remove_kept(&next, 0);
     add_kept(&next);
     propose(&next);
-    conclude(ph_snapshot_keep(&live, NULL, (struct ph_retention){.count = retained}), &next);
+    conclude(ph_snapshot_create(&live, NULL, (struct ph_retention){.count = retained}), &next);
 }
 
 static void drop_or_restore(bool restores) {
@@ -242,7 +242,7 @@ static void drop_or_restore(bool restores) {
         return;
     const size_t index = choose(&choices, now.kept_count);
     (void)snprintf(which, sizeof which, "%lu", ph_snapshot_number(&live, index));
-    if (!restores || now.kept_count > MOST_KEPT - 1) {
+    if (!restores || now.kept_count > MAX_KEPT - 1) {
         remove_kept(&next, index);
         propose(&next);
         conclude(ph_snapshot_drop(&live, which), &next);
@@ -260,7 +260,7 @@ static void drop_or_restore(bool restores) {
 static void checkpoint(void) {
     const bool done = ph_checkpoint(&live);
     if (done && one_in(&choices, 2))
-        ph_checkpoint_trim_log(&live, 0);
+        ph_checkpoint_trim_wal(&live, 0);
     tally.checkpoints += judge(done);
 }
 
@@ -281,7 +281,7 @@ static void step(void) {
 }
 
 void tell(struct story told) {
-    REQUIRE(told.pages <= MOST_PAGES);
+    REQUIRE(told.pages <= MAX_PAGES);
     story = told;
     choices = (struct choices){.seed = told.seed};
     last_version = 0;
@@ -289,7 +289,7 @@ void tell(struct story told) {
     disk.watch = watch;
     disk.skips_sync = skips_sync;
     disk.fail_at = told.fail_at;
-    disk.error = told.error;
+    disk.code = told.code;
     acknowledge((struct model){0});
     for (size_t count = 0; count < told.steps; count++)
         step();
@@ -297,7 +297,7 @@ void tell(struct story told) {
     recover();
     disk.is_off = true;
     if (now.exists) {
-        REQUIRE(ph_store_open(&seen, LIVE_PATH, false) && ph_store_verify(&seen));
-        ph_store_close(&seen);
+        REQUIRE(ph_pager_open(&seen, LIVE_PATH, false) && ph_pager_verify(&seen));
+        ph_pager_close(&seen);
     }
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/persist/store.h"
+#include "lib/persist/pager/pager.h"
 
 struct story {
     uint64_t seed;
@@ -16,7 +16,7 @@ struct story {
     size_t mishap_odds; /* one call in this many is the last; 0: none */
     bool aims_at_log;   /* cuts and mishaps come only as the log is synced, or soon after */
     size_t fail_at;     /* see struct disk */
-    int error;
+    int code;
     const char *skipped_sync; /* the syncs that are for this do nothing */
 };
 

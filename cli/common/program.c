@@ -1,0 +1,144 @@
+#include "cli/common/program.h"
+
+#include "cli/common/command.h"
+#include "cli/common/executable.h"
+#include "cli/common/print.h"
+
+#include <elf.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* As many as the kernel follows. */
+enum { MAX_INTERPRETERS = 4 };
+
+static const char *const obstacles[EXECUTABLE_KINDS] = {
+    [EXECUTABLE_FOREIGN] = "is for another architecture, so phalloc cannot be loaded into it",
+    [EXECUTABLE_STATIC] = "is linked statically, so a preload does not reach it; link it with "
+                          "libphalloc.a instead",
+    [EXECUTABLE_WITH_MALLOC] = "has a malloc of its own, which a preload does not replace",
+    [EXECUTABLE_WITH_SECOND_HEAP] = "has an allocator of its own; a preload serves only its calls "
+                                    "to malloc",
+};
+
+/* 0, or why the file cannot be run. */
+static int execution_error(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0 || access(path, X_OK) != 0)
+        return errno;
+    return S_ISDIR(status.st_mode) ? EISDIR : 0;
+}
+
+/* What to add about a name that is no program's, if it looks meant for a shell. */
+static const char *hint_for(const char *name) {
+    if (strchr(name, '='))
+        return "; set variables before the word phalloc";
+    return strchr(name, ' ') ? "; give its arguments as separate words, or use sh -c" : "";
+}
+
+static char *find_program(const char *name) {
+    int error = ENOENT;
+    if (strchr(name, '/')) {
+        error = execution_error(name);
+        if (!error)
+            return need(strdup(name));
+    } else if (*name) {
+        const char *folders = getenv("PATH");
+        for (const char *folder = folders ? folders : "/bin:/usr/bin";; folder++) {
+            const int length = (int)strcspn(folder, ":");
+            char *path = text_of("%.*s%s%s", length, folder, length ? "/" : "", name);
+            if (execution_error(path) == 0)
+                return path;
+            error = access(path, F_OK) == 0 ? EACCES : error;
+            free(path);
+            folder += length;
+            if (!*folder)
+                break;
+        }
+    }
+    if (error == ENOENT)
+        errx(EXIT_NOT_FOUND, "cannot run %s: no such program%s", name, hint_for(name));
+    errx(EXIT_CANNOT_RUN, "cannot run %s: %s", name, strerror(error));
+}
+
+/* The loader then ignores a preload that is named by its path. */
+static bool gains_privileges(const char *path) {
+    struct stat file;
+    struct statvfs mount;
+    if (stat(path, &file) != 0 || (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID))
+        return false;
+    if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
+        return true;
+    return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1 &&
+           ((file.st_mode & S_ISUID && file.st_uid != getuid()) ||
+            (file.st_mode & S_ISGID && file.st_gid != getgid()));
+}
+
+/* It is empty if the file cannot be read. */
+static struct ph_cursor map_file(const char *path) {
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return (struct ph_cursor){0};
+    struct stat status = {0};
+    const void *bytes =
+        fstat(descriptor, &status) == 0
+            ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+            : MAP_FAILED;
+    close(descriptor);
+    return bytes == MAP_FAILED ? (struct ph_cursor){0}
+                               : (struct ph_cursor){bytes, (size_t)status.st_size, false};
+}
+
+static void unmap_file(struct ph_cursor file) {
+    if (file.next)
+        munmap((void *)file.next, file.left);
+}
+
+static bool warn_about(const char *path, int interpreters) {
+    const struct ph_cursor file = map_file(path), interpreter = script_interpreter(file);
+    bool has_warned = false;
+    if (interpreter.left == 0) {
+        const char *obstacle =
+            gains_privileges(path)
+                ? "gains privileges when it starts, so the loader ignores a preload"
+                : obstacles[executable_kind(file)];
+        if (obstacle)
+            warnx("%s %s", path, obstacle);
+        has_warned = obstacle;
+    } else if (interpreters < MAX_INTERPRETERS) {
+        char *next = need(strndup((const char *)interpreter.next, interpreter.left));
+        has_warned = warn_about(next, interpreters + 1);
+        free(next);
+    }
+    unmap_file(file);
+    return has_warned;
+}
+
+static bool is_binary(const char *path) {
+    const struct ph_cursor file = map_file(path);
+    const bool is_elf = file.left >= SELFMAG && memcmp(file.next, ELFMAG, SELFMAG) == 0;
+    unmap_file(file);
+    return is_elf;
+}
+
+struct program examine_program(const char *name) {
+    char *path = find_program(name);
+    const struct program program = {is_binary(path) ? path : NULL, warn_about(path, 0)};
+    if (!program.binary)
+        free(path);
+    return program;
+}
+
+bool contains_phalloc(const char *binary) {
+    const struct ph_cursor file = map_file(binary);
+    const bool does = executable_kind(file) == EXECUTABLE_WITH_PHALLOC;
+    unmap_file(file);
+    return does;
+}

@@ -1,0 +1,122 @@
+/* phalloc heap */
+#include "cli/heap/heap.h"
+
+#include "cli/commands.h"
+#include "lib/base/text.h"
+#include "lib/os/core/clock.h"
+#include "lib/persist/collect/collection.h"
+#include "lib/persist/pager/history.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+struct heap_flags heap_flags;
+
+const char *heap_path;
+static bool shows_bar;
+
+unsigned rule_flags(void) {
+    if (heap_flags.past_end && heap_flags.no_past_end)
+        usage_error("give --past-end or --no-past-end, but not both");
+    return (heap_flags.no_past_end ? 0U : PH_RULE_PAST_END) |
+           (heap_flags.aligned ? PH_RULE_ALIGNED : 0U);
+}
+
+size_t memory_flag(void) {
+    const char *text = heap_flags.memory;
+    size_t bytes = PH_DEFAULT_COLLECTION_MEMORY;
+    if (text && !ph_text_to_size((struct ph_text){text, strlen(text)}, &bytes))
+        usage_error("--memory takes a size such as 128M, not '%s'", text);
+    return bytes;
+}
+
+int complain_of(const char *path, const struct ph_error *error) {
+    const int code = error->code;
+    hide_progress();
+    warnx("%s: %s", path, error->text.buffer);
+    return code == EBADMSG ? EXIT_DAMAGED : code == EBUSY ? EXIT_BUSY : EXIT_FAILURE;
+}
+
+void give_up_on(const char *path, const struct ph_error *error) {
+    exit(complain_of(path, error));
+}
+
+struct ph_pager *open_heap(const char *path, bool writable) {
+    static struct ph_pager pager;
+    heap_path = path;
+    must(ph_pager_open(&pager, path, writable) && ph_history_load(&pager), &pager.error);
+    return &pager;
+}
+
+struct shown_text shown(const char *name) {
+    struct ph_output output = {.descriptor = -1};
+    struct shown_text result = {0};
+    ph_print_escaped(&output, name, strlen(name), PH_ROOT_NAME_SIZE);
+    memcpy(result.text, output.buffer, ph_min(output.length, sizeof result.text - 1));
+    return result;
+}
+
+struct time_text time_text(uint64_t nanoseconds) {
+    const time_t seconds = (time_t)(nanoseconds / PH_SECOND);
+    struct time_text result = {0};
+    struct tm parts;
+    if (gmtime_r(&seconds, &parts))
+        (void)strftime(result.text, sizeof result.text, "%FT%TZ", &parts);
+    return result;
+}
+
+json_t *json_count(uint64_t count) {
+    return json_integer((json_int_t)count);
+}
+
+json_t *json_address(uintptr_t address) {
+    return json_sprintf("0x%" PRIxPTR, address);
+}
+
+json_t *json_amount(struct ph_block_total tally) {
+    return json_pack("{so so}", "blocks", json_count(tally.blocks), "bytes",
+                     json_count(tally.bytes));
+}
+
+void print_amount(const char *label, struct ph_block_total tally) {
+    print(LABEL "%" PRIu64 " block%s, %s\n", label, tally.blocks, plural(tally.blocks),
+          BYTES(tally.bytes));
+}
+
+void show_progress(const char *doing, uint64_t done, uint64_t total) {
+    static const char bar[] = "########################################";
+    static uint64_t next_time;
+    const uint64_t now = ph_now();
+    if (now < next_time)
+        return;
+    next_time = isatty(STDERR_FILENO) ? now + PH_SECOND / 10 : UINT64_MAX;
+    if (next_time == UINT64_MAX)
+        return;
+    const double share = done < total ? (double)done / (double)total : 1;
+    const int width = sizeof bar - 1;
+    print_to(stderr, "\r%-10s [%-*.*s] %3d%%", doing, width, (int)(share * width), bar,
+             (int)(share * 100));
+    shows_bar = true;
+}
+
+void hide_progress(void) {
+    if (shows_bar)
+        print_to(stderr, "\r\033[K");
+    shows_bar = false;
+}
+
+#define ADDRESS(name) &heap_##name##_command,
+
+const struct command heap_command = {
+    .name = "heap",
+    .summary = "Inspect, back up and collect a persistent heap",
+    .description =
+        "These commands work on a heap's file, without the program that made it. Those that only "
+        "read can run while the program does. A SNAPSHOT is given by its name or its number.\n\n"
+        "Beside 0, 1 and 2, the exit status is 3 if the file is damaged, 4 if it or a snapshot is "
+        "in use, and 5 if diff finds a difference or dump finds no path.",
+    .example = "phalloc heap info notes.heap",
+    .subcommands = (const struct command *const[]){HEAP_COMMANDS(ADDRESS) NULL},
+};

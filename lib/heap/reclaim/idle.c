@@ -1,0 +1,93 @@
+#include "lib/heap/reclaim/idle.h"
+
+#include "lib/heap/heap.h"
+#include "lib/heap/space/extent.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/span/arena.h"
+#include "lib/os/process/background.h"
+
+#include <pthread.h>
+
+/* Less is not worth waking for, nor taking every lock. */
+#define MIN_TO_RETURN PH_MIB
+
+/* An idle server still ticks. A trim costs so slow a program a few page faults for each call. */
+#define TIME_FOR_EACH_CALL (10 * PH_MILLISECOND)
+
+static struct ph_space *const space = &ph_ordinary_space;
+
+struct activity {
+    uint64_t slow_calls, large_allocations;
+};
+
+static void look(void);
+
+static struct ph_background_job chore = {.run = look};
+static struct activity last_seen;
+/* What the last trim could not return, as when pages are locked. Read anywhere, relaxed. */
+static _Atomic size_t stuck_bytes;
+
+static size_t empty_bytes(void) {
+    return ph_resident_extent_bytes(space) + ph_load_total(&space->idle_bytes);
+}
+
+static bool has_some_to_return(void) {
+    return empty_bytes() >= ph_load(&stuck_bytes) + MIN_TO_RETURN;
+}
+
+static void wake_if_needed(void) {
+    if (has_some_to_return() && atomic_exchange(&ph_hooks.after_slow_path, NULL))
+        ph_background_request(&chore);
+}
+
+static struct activity measure_activity(void) {
+    struct activity activity = {0};
+    for (struct ph_arena *arena = ph_first_arena(space); arena;
+         arena = ph_next_of_all_arenas(space, arena)) {
+        ph_lock(&arena->lock);
+        activity.slow_calls += arena->refills + arena->flushes;
+        activity.large_allocations += arena->large_allocations;
+        ph_unlock(&arena->lock);
+    }
+    return activity;
+}
+
+static bool was_idle(struct activity before, struct activity now) {
+    return now.large_allocations == before.large_allocations &&
+           now.slow_calls - before.slow_calls <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
+}
+
+static void look(void) {
+    const struct activity now = measure_activity();
+    /* If it has just been woken, the interval starts here. */
+    if (chore.interval && was_idle(last_seen, now) && has_some_to_return()) {
+        ph_lock_everything();
+        ph_heap_trim(0);
+        stuck_bytes = empty_bytes();
+        ph_unlock_everything();
+    }
+    last_seen = now;
+    stuck_bytes = ph_min(stuck_bytes, empty_bytes());
+
+    /* What woke it may be gone already, and would wake it again with every free. */
+    const bool goes_on = !chore.interval || has_some_to_return();
+    ph_background_set_interval(&chore, goes_on ? ph_options.idle_trim : 0);
+    if (!goes_on) {
+        ph_hooks.after_slow_path = wake_if_needed;
+        wake_if_needed(); /* for a free that came just before */
+    }
+}
+
+/* A fork can come at any step of the above, so a child starts afresh. */
+static void start_looking(void) {
+    ph_hooks.after_slow_path = NULL;
+    chore.interval = ph_options.idle_trim;
+}
+
+void ph_idle_prepare(void) {
+    if (!ph_options.idle_trim)
+        return;
+    start_looking();
+    pthread_atfork(NULL, NULL, start_looking);
+    ph_background_add(&chore);
+}

@@ -1,0 +1,138 @@
+#include "lib/heap/space/extent.h"
+
+#include "lib/heap/space/list.h"
+
+/* A bin can hold extents that do not fit. Looking at only a few keeps the search constant. */
+enum { LOOKS_PER_BIN = 8 };
+
+/* A bin for each length below 8, then four for each power of two. */
+static size_t bin_of(ph_slice length) {
+    const size_t shift = ph_excess(ph_log2(length), 2);
+    return 4 * shift + (length >> shift);
+}
+
+static void raise_to(uint8_t *entry, size_t length) {
+    *entry = (uint8_t)ph_clamp(length, *entry, UINT8_MAX);
+}
+
+/* Entries are only raised here. A search lowers those that it finds too high. */
+static void index_extent(struct ph_space *space, ph_slice extent, ph_slice length) {
+    raise_to(&space->index.bottom[extent / PH_INDEX_FAN_OUT], length);
+    raise_to(&space->index.top[extent / PH_INDEX_FAN_OUT / PH_INDEX_FAN_OUT], length);
+}
+
+static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice from, ph_slice to) {
+    const ph_slice length = to - from;
+    int32_t *reach = ph_boundary_tags(space);
+    reach[to - 1] = 1 - (int32_t)length;
+    reach[from] = (int32_t)length;
+
+    const size_t bin = bin_of(length);
+    ph_list_append(space, &pool->bins[bin], PH_BY_SIZE, from);
+    ph_list_append(space, &pool->by_age, PH_BY_AGE, from);
+    pool->filled_bins[bin / PH_WORD_BITS] |= ph_bit(bin);
+    pool->extents++;
+    if (pool != ph_pool(space, PH_TAG_UNMAPPED))
+        index_extent(space, from, length);
+    ph_add_locked(&pool->slices, length);
+}
+
+/* Returns the extent's end. */
+static ph_slice unlink_extent(struct ph_space *space, struct ph_pool *pool, ph_slice extent) {
+    const ph_slice length = ph_run_length(space, extent);
+    const size_t bin = bin_of(length);
+    ph_list_remove(space, &pool->bins[bin], PH_BY_SIZE, extent);
+    ph_list_remove(space, &pool->by_age, PH_BY_AGE, extent);
+    if (!pool->bins[bin].first)
+        pool->filled_bins[bin / PH_WORD_BITS] &= ~ph_bit(bin);
+    pool->extents--;
+    ph_add_locked(&pool->slices, -(size_t)length);
+    return extent + length;
+}
+
+ph_slice ph_extent_add(struct ph_space *space, ph_slice from, ph_slice to, size_t tag) {
+    struct ph_pool *pool = ph_pool(space, tag);
+    ph_space_set_tags(space, from, to, tag);
+    if (ph_tag(space, from - 1) == tag) {
+        from = ph_run_first(space, from - 1);
+        unlink_extent(space, pool, from);
+    }
+    if (ph_tag(space, to) == tag)
+        to = unlink_extent(space, pool, to);
+    link_extent(space, pool, from, to);
+    return from;
+}
+
+void ph_extent_carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
+    struct ph_pool *pool = ph_pool(space, ph_tag(space, extent));
+    const ph_slice end = unlink_extent(space, pool, extent);
+    if (extent < from)
+        link_extent(space, pool, extent, from);
+    if (to < end)
+        link_extent(space, pool, to, end);
+}
+
+static ph_slice find_in_bin(const struct ph_space *space, struct ph_list bin,
+                            struct ph_shape shape) {
+    ph_slice extent = bin.last;
+    for (int looks = 0; extent && looks < LOOKS_PER_BIN; looks++) {
+        if (ph_shape_start(space, shape, extent) + shape.length <= ph_extent_end(space, extent))
+            return extent;
+        extent = ph_link(space, extent, PH_BY_SIZE)->previous;
+    }
+    return 0;
+}
+
+ph_slice ph_extent_find(struct ph_space *space, size_t tag, struct ph_shape shape) {
+    const struct ph_pool *pool = ph_pool(space, tag);
+    const size_t least = bin_of(shape.length);
+    for (size_t word = least / PH_WORD_BITS; word < PH_POOL_BINS / PH_WORD_BITS; word++) {
+        const size_t first = word * PH_WORD_BITS;
+        PH_FOR_EACH_BIT (bit, pool->filled_bins[word] & ~ph_bits_below(ph_excess(least, first))) {
+            const ph_slice extent = find_in_bin(space, pool->bins[first + bit], shape);
+            if (extent)
+                return extent;
+        }
+    }
+    return 0;
+}
+
+ph_slice ph_extent_longest(struct ph_space *space, size_t tag) {
+    const struct ph_pool *pool = ph_pool(space, tag);
+    for (size_t word = PH_POOL_BINS / PH_WORD_BITS; word-- > 0;)
+        if (pool->filled_bins[word])
+            return pool->bins[word * PH_WORD_BITS + ph_log2(pool->filled_bins[word])].last;
+    return 0;
+}
+
+static ph_slice lowest_in_bottom_entry(struct ph_space *space, size_t entry, ph_slice length) {
+    const uint8_t *tags = ph_tags(space);
+    const size_t end = (entry + 1) * PH_INDEX_FAN_OUT;
+    for (size_t slice = ph_max(entry * PH_INDEX_FAN_OUT, 1); slice < end; slice++) {
+        const bool is_mapped_and_free =
+            tags[slice] == PH_TAG_RESIDENT || tags[slice] == PH_TAG_RELEASED;
+        if (is_mapped_and_free && tags[slice - 1] != tags[slice] &&
+            ph_run_length(space, (ph_slice)slice) >= length)
+            return (ph_slice)slice;
+    }
+    space->index.bottom[entry] = (uint8_t)(length - 1);
+    return 0;
+}
+
+ph_slice ph_extent_lowest(struct ph_space *space, ph_slice length) {
+    const size_t entries = ph_slice_count(space) / PH_INDEX_FAN_OUT;
+    const struct ph_extent_index index = space->index;
+    for (size_t top = 0; top * PH_INDEX_FAN_OUT < entries; top++) {
+        if (index.top[top] < length)
+            continue;
+        const size_t end = ph_min((top + 1) * PH_INDEX_FAN_OUT, entries);
+        for (size_t entry = top * PH_INDEX_FAN_OUT; entry < end; entry++) {
+            const ph_slice extent =
+                index.bottom[entry] < length ? 0 : lowest_in_bottom_entry(space, entry, length);
+            if (extent)
+                return extent;
+        }
+        index.top[top] = (uint8_t)(length - 1);
+    }
+    return 0;
+}

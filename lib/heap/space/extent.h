@@ -1,0 +1,49 @@
+/*
+ * Free extents: three pools, each binned by length and coalesced within itself. Every function
+ * needs the space's lock.
+ */
+#pragma once
+
+#include "lib/heap/space/space.h"
+
+/* A run of `length` slices that starts `phase` slices past a multiple of `alignment` slices. */
+struct ph_shape {
+    ph_slice length;
+    ph_slice alignment; /* a power of two; 0 is as good as 1 */
+    ph_slice phase;
+};
+
+static inline struct ph_pool *ph_pool(struct ph_space *space, size_t tag) {
+    return &space->pools[tag - PH_TAG_RESIDENT];
+}
+
+/* Free, and perhaps with pages. This one needs no lock. */
+static inline size_t ph_resident_extent_bytes(struct ph_space *space) {
+    return ph_slice_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slices));
+}
+
+static inline ph_slice ph_extent_end(const struct ph_space *space, ph_slice extent) {
+    return extent + ph_run_length(space, extent);
+}
+
+/* The first slice at or after `slice` where a run of this shape may start. */
+static inline size_t ph_shape_start(const struct ph_space *space, struct ph_shape shape,
+                                    ph_slice slice) {
+    const size_t absolute = (ph_base(space) >> PH_SLICE_SHIFT) + slice;
+    return slice + ((shape.phase - absolute) & ph_excess(shape.alignment, 1));
+}
+
+/* Frees slices into the pool of `tag`. Returns the extent that they are now part of. */
+ph_slice ph_extent_add(struct ph_space *space, ph_slice from, ph_slice to, size_t tag);
+
+/* Takes slices out of an extent, which keeps the rest. The caller tags them. */
+void ph_extent_carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to);
+
+/* Among the shortest extents with room for the shape, the one freed last; or 0. */
+ph_slice ph_extent_find(struct ph_space *space, size_t tag, struct ph_shape shape);
+
+/* One of the longest, or 0. */
+ph_slice ph_extent_longest(struct ph_space *space, size_t tag);
+
+/* The lowest resident or released extent of at least `length` slices, which is under 256; or 0. */
+ph_slice ph_extent_lowest(struct ph_space *space, ph_slice length);

@@ -1,0 +1,167 @@
+#include "lib/heap/space/mapping.h"
+
+#include "lib/heap/space/hooks.h"
+#include "lib/os/core/memory.h"
+
+enum {
+    /*
+     * A released extent of 64 MiB is unmapped, which gives back its page tables and commit charge
+     * and keeps it out of core dumps. Shorter ones would cut the heap into too many mappings.
+     */
+    UNMAP_SLICES = 1024,
+    /* The heap grows by an eighth at a time, up to this: what is just mapped must not be due. */
+    MAX_STEP_SLICES = UNMAP_SLICES / 2,
+    /* In need, any length will do, until the heap has this many holes. */
+    MAX_HOLES_IN_NEED = 1024,
+};
+
+static ph_slice growth_step(const struct ph_space *space, ph_slice slices) {
+    return (ph_slice)ph_max(slices, ph_min(space->mapped_slices / 8, MAX_STEP_SLICES));
+}
+
+static ph_slice extend(struct ph_space *space, ph_slice slices) {
+    const ph_slice step = growth_step(space, slices);
+    ph_slice from = ph_space_extend(space, step);
+    if (!from && step > slices)
+        from = ph_space_extend(space, slices);
+    return from ? ph_extent_add(space, from, (ph_slice)ph_slice_count(space), PH_TAG_RELEASED) : 0;
+}
+
+/* Maps the start of an unmapped extent. If someone else has taken any of that, it is given up. */
+static enum ph_map_result map_again(struct ph_space *space, ph_slice *extent, ph_slice slices) {
+    const ph_slice from = *extent;
+    const ph_slice to = from + slices;
+    const enum ph_map_result result =
+        ph_map_at(ph_slice_address(space, from), ph_slice_bytes(slices));
+    if (result == PH_MAP_FAILED)
+        return result;
+    ph_extent_carve(space, from, from, to);
+    if (result == PH_MAPPED) {
+        ph_note_mapping(ph_slice_address(space, from), ph_slice_bytes(slices));
+        space->mapped_slices += slices;
+        *extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
+    } else {
+        ph_space_set_tags(space, from, to, PH_TAG_FOREIGN);
+    }
+    return result;
+}
+
+static enum ph_map_result grow_in(struct ph_space *space, ph_slice *extent, ph_slice slices) {
+    /* Ending on a chunk boundary leaves the last chunk whole, for a huge page. */
+    const size_t end = ph_round_up(*extent + growth_step(space, slices), PH_CHUNK_SLICES);
+    const ph_slice step = (ph_slice)ph_min(end, ph_extent_end(space, *extent)) - *extent;
+    const enum ph_map_result result = map_again(space, extent, step);
+    return result == PH_MAP_FAILED && step > slices ? map_again(space, extent, slices) : result;
+}
+
+ph_slice ph_mapping_grow(struct ph_space *space, ph_slice slices) {
+    ph_slice extent;
+    while ((extent = ph_extent_find(space, PH_TAG_UNMAPPED, (struct ph_shape){.length = slices}))) {
+        const enum ph_map_result result = grow_in(space, &extent, slices);
+        if (result != PH_MAP_OCCUPIED)
+            return result == PH_MAPPED ? extent : 0;
+    }
+    return extend(space, slices);
+}
+
+bool ph_mapping_grow_at(struct ph_space *space, ph_slice slice, ph_slice slices) {
+    if (slice == ph_slice_count(space))
+        return extend(space, slices);
+    if (ph_tag(space, slice) != PH_TAG_UNMAPPED)
+        return false;
+    return grow_in(space, &slice, (ph_slice)ph_min(slices, ph_run_length(space, slice))) ==
+           PH_MAPPED;
+}
+
+void ph_mapping_add_unmapped(struct ph_space *space, ph_slice from, ph_slice to) {
+    space->mapped_slices -= to - from;
+    ph_slice extent = ph_extent_add(space, from, to, PH_TAG_UNMAPPED);
+    if (ph_run_length(space, extent) < UNMAP_SLICES)
+        map_again(space, &extent, ph_run_length(space, extent));
+}
+
+static bool unmap(struct ph_space *space, ph_slice extent) {
+    const ph_slice end = ph_extent_end(space, extent);
+    if (space->backing || !ph_unmap(ph_slice_address(space, extent), ph_slice_bytes(end - extent)))
+        return false;
+    ph_extent_carve(space, extent, extent, end);
+    space->mapped_slices -= end - extent;
+    ph_extent_add(space, extent, end, PH_TAG_UNMAPPED);
+    ph_space_release_bitmaps(space, extent, end);
+    return true;
+}
+
+/* Beside a hole it costs no more mappings, and left there it would keep holes from joining. */
+static bool is_worth_unmapping(const struct ph_space *space, ph_slice extent) {
+    const ph_slice length = ph_run_length(space, extent);
+    const bool below = ph_tag(space, extent - 1) == PH_TAG_UNMAPPED;
+    const bool above = ph_tag(space, extent + length) == PH_TAG_UNMAPPED;
+    /* Holes are mapped from the bottom, so what lies just under one is where the heap grows. */
+    return below || length >= (above ? MAX_STEP_SLICES + PH_CHUNK_SLICES : UNMAP_SLICES);
+}
+
+/* The top of the extent, since runs are taken from the bottom, and in whole chunks if it has any.
+ */
+static void choose_release(ph_slice *from, ph_slice *to, size_t bytes) {
+    const size_t wanted = ph_slices_for(bytes);
+    const size_t bottom = ph_round_up(*from, PH_CHUNK_SLICES);
+    const size_t top = ph_round_down(*to, PH_CHUNK_SLICES);
+    if (bottom >= top || wanted >= *to - *from)
+        return;
+    *from = (ph_slice)ph_max(bottom, ph_round_down(ph_excess(top, wanted), PH_CHUNK_SLICES));
+    *to = (ph_slice)top;
+}
+
+size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
+    ph_lock(&space->lock);
+    const ph_slice oldest = ph_pool(space, PH_TAG_RESIDENT)->by_age.first;
+    if (!oldest) {
+        ph_unlock(&space->lock);
+        return 0;
+    }
+    ph_slice from = oldest;
+    ph_slice to = ph_extent_end(space, oldest);
+    choose_release(&from, &to, bytes);
+    ph_extent_carve(space, oldest, from, to);
+    ph_space_set_tags(space, from, to, PH_TAG_BUSY);
+    ph_unlock(&space->lock);
+
+    /* Locked pages cannot be released, only replaced. If that fails too, the range is in doubt. */
+    char *address = ph_slice_address(space, from);
+    const size_t size = ph_slice_bytes(to - from);
+    const bool released =
+        ph_release_pages(address, size) || space->backing || ph_map_over(address, size);
+    if (!released)
+        ph_unmap(address, size);
+
+    ph_lock(&space->lock);
+    if (released) {
+        const ph_slice extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
+        if (!space->defers_unmap && is_worth_unmapping(space, extent))
+            unmap(space, extent);
+    } else {
+        ph_mapping_add_unmapped(space, from, to);
+    }
+    ph_unlock(&space->lock);
+    return size;
+}
+
+void ph_mapping_shrink(struct ph_space *space) {
+    ph_lock(&space->lock);
+    while (ph_pool(space, PH_TAG_UNMAPPED)->extents < MAX_HOLES_IN_NEED) {
+        const ph_slice extent = ph_extent_longest(space, PH_TAG_RELEASED);
+        if (!extent || !unmap(space, extent))
+            break;
+    }
+    ph_unlock(&space->lock);
+}
+
+void ph_mapping_defer_unmap(struct ph_space *space, bool keeps) {
+    ph_lock(&space->lock);
+    for (bool catches_up = space->defers_unmap && !keeps; catches_up;) {
+        const ph_slice extent = ph_extent_longest(space, PH_TAG_RELEASED);
+        catches_up = extent && is_worth_unmapping(space, extent) && unmap(space, extent);
+    }
+    space->defers_unmap = keeps;
+    ph_unlock(&space->lock);
+}

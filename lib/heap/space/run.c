@@ -1,0 +1,236 @@
+#include "lib/heap/space/run.h"
+
+#include "lib/base/options.h"
+#include "lib/heap/space/backing.h"
+#include "lib/heap/space/mapping.h"
+
+/* Where the slices from `slice` on stop having a tag from resident to `last_tag`, or pass `goal`.
+ */
+static ph_slice end_of_free(const struct ph_space *space, ph_slice slice, size_t goal,
+                            size_t last_tag) {
+    while (slice < goal && ph_tag(space, slice) >= PH_TAG_RESIDENT &&
+           ph_tag(space, slice) <= last_tag)
+        slice = ph_extent_end(space, slice);
+    return slice;
+}
+
+/* Whether the slices are free and mapped, once any that are free and unmapped have been mapped. */
+static bool make_room(struct ph_space *space, ph_slice from, size_t to) {
+    const ph_slice obstacle = end_of_free(space, from, to, PH_TAG_UNMAPPED);
+    if (obstacle < to && obstacle != ph_slice_count(space))
+        return false;
+    for (ph_slice end; (end = end_of_free(space, from, to, PH_TAG_RELEASED)) < to;)
+        if (!ph_mapping_grow_at(space, end, (ph_slice)(to - end)))
+            return false;
+    return true;
+}
+
+static bool within_limit(const struct ph_space *space, ph_slice more) {
+    return ph_slice_bytes(ph_load(&space->taken_slices) + more) <= ph_options.limit &&
+           (!space->backing || space->backing->may_take(space->backing, ph_slice_bytes(more)));
+}
+
+/* Where to start in or just under an extent, or in new memory if there is none. */
+static ph_slice start_in(struct ph_space *space, ph_slice extent, struct ph_shape shape) {
+    if (!extent)
+        extent = ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1));
+    if (extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT)
+        return ph_run_first(space, extent - 1);
+    return extent;
+}
+
+/*
+ * As low as it fits, even if that must be faulted in. One survivor pins a span, and spans strewn
+ * over the memory that large blocks have left would send the next large block ever higher.
+ */
+static ph_slice place_span(struct ph_space *space, const struct ph_run_request *request) {
+    const ph_slice extent = ph_extent_lowest(space, request->shape.length);
+    if (ph_tag(space, extent) == PH_TAG_RESIDENT)
+        return extent;
+    return request->resident_only ? 0 : start_in(space, extent, request->shape);
+}
+
+/* In the best fit among resident extents, if there is one. */
+static ph_slice place_large(struct ph_space *space, const struct ph_run_request *request) {
+    const struct ph_shape shape = request->shape;
+    ph_slice extent = ph_extent_find(space, PH_TAG_RESIDENT, shape);
+    if (extent || request->resident_only)
+        return extent;
+
+    /* Next best is a run that at least starts in resident memory. */
+    const ph_slice longest = ph_extent_longest(space, PH_TAG_RESIDENT);
+    const size_t end = ph_shape_start(space, shape, longest) + shape.length;
+    if (longest && end_of_free(space, longest, end, PH_TAG_RELEASED) >= end)
+        return longest;
+    extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
+    if (!extent && longest && make_room(space, longest, end))
+        return longest;
+    return start_in(space, extent, shape);
+}
+
+/* An extent from which free slices go on far enough for the request, or 0. */
+static ph_slice place(struct ph_space *space, const struct ph_run_request *request) {
+    return request->tag == PH_TAG_LARGE ? place_large(space, request) : place_span(space, request);
+}
+
+static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to) {
+    const size_t again = ph_excess(ph_min(to, space->high_water), from);
+    if (again)
+        ph_add(&space->refaulted_bytes, ph_slice_bytes(again));
+    space->high_water = (ph_slice)ph_max(space->high_water, to);
+}
+
+/* Takes free slices out of the extents from `extent` on, and finds the longest clean stretch. */
+static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
+    struct ph_grant grant = {.clean_from = to, .clean_to = to};
+    for (ph_slice end; extent < to; extent = end) {
+        end = ph_extent_end(space, extent);
+        if (end <= from)
+            continue;
+        const ph_slice low = (ph_slice)ph_max(extent, from);
+        const ph_slice high = (ph_slice)ph_min(end, to);
+        if (ph_tag(space, extent) == PH_TAG_RESIDENT) {
+            ph_add(&space->reused_bytes, ph_slice_bytes(high - low));
+        } else {
+            note_fresh(space, low, high);
+            if (high - low > grant.clean_to - grant.clean_from)
+                grant = (struct ph_grant){.clean_from = low, .clean_to = high};
+        }
+        ph_extent_carve(space, extent, low, high);
+    }
+    return grant;
+}
+
+static void add_taken(struct ph_space *space, size_t tag, size_t change) {
+    ph_add_locked(&space->taken_slices, change);
+    if (tag == PH_TAG_LARGE)
+        ph_add_locked(&space->large_slices, change);
+}
+
+/* Makes slices `from` up to `to` the end of the run that starts at `first`. */
+static void mark(struct ph_space *space, ph_slice first, ph_slice from, ph_slice to, size_t tag) {
+    int32_t *reach = ph_boundary_tags(space);
+    for (size_t slice = from; slice < to; slice++)
+        reach[slice] = (int32_t)(first - slice);
+    reach[first] = (int32_t)(to - first);
+    for (size_t slice = from; tag != PH_TAG_LARGE && slice < to; slice++)
+        ph_span_starts(space)[slice] = (uint32_t)ph_slice_bytes(first);
+    /* A run that is being restored has blocks already, which other threads may be freeing. */
+    atomic_thread_fence(memory_order_release);
+    ph_space_set_tags(space, from, to, tag);
+    add_taken(space, tag, to - from);
+    ph_note_change(space, ph_run_info(space, first), first);
+}
+
+void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, size_t tag) {
+    ph_lock(&space->lock);
+    mark(space, first, first, first + length, tag);
+    ph_unlock(&space->lock);
+}
+
+void ph_run_retag(struct ph_space *space, ph_slice first, size_t tag) {
+    ph_lock(&space->lock);
+    ph_space_set_tags(space, first, first + ph_run_length(space, first), tag);
+    ph_note_change(space, ph_run_info(space, first), first);
+    ph_unlock(&space->lock);
+}
+
+/* Gives a run that was just marked its pages, unless there is no forecast, and drops the lock. */
+static struct ph_grant back_and_unlock(struct ph_space *space, ph_slice first,
+                                       struct ph_grant grant,
+                                       const struct ph_access_hint *access_hint) {
+    grant.first = first;
+    if (grant.clean_from == grant.clean_to || !access_hint ||
+        (space->backing && grant.clean_from < space->backing->file_end)) {
+        ph_unlock(&space->lock);
+        return grant;
+    }
+    const ph_slice end = grant.clean_to;
+    const struct ph_fresh_range fresh = {
+        .first = first,
+        .from = grant.clean_from,
+        .to = end,
+        .free_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
+    };
+    const struct ph_prefault_plan plan = ph_prefault_prepare(space, fresh, access_hint);
+    const bool overshoots = plan.kind != PH_PREFAULT_NONE && plan.to > end;
+    if (overshoots) {
+        ph_extent_carve(space, end, end, plan.to);
+        ph_space_set_tags(space, end, plan.to, PH_TAG_BUSY);
+        note_fresh(space, end, plan.to);
+    }
+    ph_unlock(&space->lock);
+
+    grant.allows_huge_pages = ph_prefault_carry_out(space, plan);
+    grant.populated = plan.kind != PH_PREFAULT_NONE;
+    if (overshoots) {
+        ph_lock(&space->lock);
+        ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);
+        /* Taking these will not be reuse. */
+        ph_add(&space->reused_bytes, -ph_slice_bytes(plan.to - end));
+        ph_unlock(&space->lock);
+    }
+    return grant;
+}
+
+struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request *request) {
+    ph_lock(&space->lock);
+    const ph_slice extent = within_limit(space, request->shape.length) ? place(space, request) : 0;
+    if (!extent) {
+        ph_unlock(&space->lock);
+        return (struct ph_grant){0};
+    }
+    const ph_slice first = (ph_slice)ph_shape_start(space, request->shape, extent);
+    const ph_slice end = first + request->shape.length;
+    const struct ph_grant grant = carve(space, extent, first, end);
+    mark(space, first, first, end, request->tag);
+    ph_run_info(space, first)->kind = (uint8_t)request->kind;
+    if (request->tag == PH_TAG_LARGE) {
+        /* Before the lock is dropped, since a walk may find the block from then on. */
+        ph_run_info(space, first)->offset = ph_run_offset(first, request);
+        ph_run_info(space, first)->state = PH_SPAN_FULL;
+    } else {
+        space->span_end = (ph_slice)ph_max(space->span_end, end);
+    }
+    return back_and_unlock(space, first, grant, request->bare ? NULL : &request->access_hint);
+}
+
+struct ph_grant ph_run_prefault(struct ph_space *space, struct ph_grant grant,
+                                const struct ph_access_hint *access_hint) {
+    ph_lock(&space->lock);
+    return back_and_unlock(space, grant.first, grant, access_hint);
+}
+
+struct ph_grant ph_run_grow(struct ph_space *space, ph_slice first, ph_slice length,
+                            const struct ph_access_hint *access_hint) {
+    ph_lock(&space->lock);
+    const ph_slice from = first + ph_run_length(space, first);
+    const ph_slice to = first + length;
+    if (!within_limit(space, to - from) || !make_room(space, from, to)) {
+        ph_unlock(&space->lock);
+        return (struct ph_grant){0};
+    }
+    const struct ph_grant grant = carve(space, from, from, to);
+    mark(space, first, from, to, ph_tag(space, first));
+    return back_and_unlock(space, first, grant, access_hint);
+}
+
+bool ph_run_free(struct ph_space *space, ph_slice first, size_t tag, ph_slice keep,
+                 size_t free_tag) {
+    ph_lock(&space->lock);
+    const bool taken = ph_tag(space, first) == tag;
+    if (taken) {
+        const ph_slice from = first + keep;
+        const ph_slice to = first + ph_run_length(space, first);
+        ph_boundary_tags(space)[first] = (int32_t)keep;
+        add_taken(space, tag, -(size_t)(to - from));
+        ph_note_change(space, ph_run_info(space, first), first);
+        ph_prefault_probe_within(space, from, to);
+        if (free_tag == PH_TAG_UNMAPPED)
+            ph_mapping_add_unmapped(space, from, to);
+        else
+            ph_extent_add(space, from, to, free_tag);
+    }
+    ph_unlock(&space->lock);
+    return taken;
+}

@@ -1,0 +1,171 @@
+#include "lib/heap/space/space.h"
+
+#include "lib/heap/space/hooks.h"
+
+#include <string.h>
+
+enum {
+    /* Ledgers are mapped this many slices at a time, which comes to whole pages of any size. */
+    METADATA_BATCH_SLICES = 16 * PH_METADATA_SLICES,
+    /* Covers 256 MiB, as one top entry of the index does. */
+    DIRECTORY_STEP_SLICES = PH_INDEX_FAN_OUT * PH_INDEX_FAN_OUT,
+};
+_Static_assert(16 * sizeof(struct ph_metadata_block) % PH_SLICE_SIZE == 0,
+               "a batch must be whole pages");
+
+size_t ph_space_capacity(void) {
+    return ph_min(ph_address_space_end() / 8, (size_t)1 << 44);
+}
+
+/*
+ * Just above the middle of the address space nothing is mapped unasked: executables start at two
+ * thirds, the kernel works down from the top, and runtimes that pick addresses keep to the lower
+ * half. So the heap needs no reservation, which would break `ulimit -v` and mlockall.
+ *
+ * Where addresses have six bytes, the fifth is from 0xd0 to 0xdf and the sixth is from 0x41 to
+ * 0x45. No text in UTF-8 has such a pair, so the collector takes none for a pointer. Nor is the
+ * fifth ever the sixth with a tag bit, which would let a pointer that is read one byte early pass
+ * for another.
+ */
+static uintptr_t choose_base(void) {
+    const uintptr_t end = ph_address_space_end();
+    const uintptr_t choices = end / 32 / PH_CHUNK_SIZE;
+    const uintptr_t base = end / 2 + end / 128 + ph_address_entropy() % choices * PH_CHUNK_SIZE;
+    return end >> 47 ? (base & ~(UINT64_C(0xf0) << 32)) | UINT64_C(0xd0) << 32 : base;
+}
+
+static bool grow_directory(struct ph_space *space, size_t slices) {
+    if (slices <= space->directory_slices)
+        return true;
+    const size_t capacity = ph_round_up(2 * slices, DIRECTORY_STEP_SLICES);
+    const size_t bottom_entries = capacity / PH_INDEX_FAN_OUT;
+    const size_t top_entries = bottom_entries / PH_INDEX_FAN_OUT;
+    const size_t bytes = capacity * (1 + 2 * sizeof(int32_t)) + bottom_entries + top_entries;
+    uint8_t *tags = ph_map(ph_round_up(bytes, ph_page_size()));
+    if (!tags)
+        return false;
+    uint32_t *span_starts = (uint32_t *)(tags + capacity);
+    int32_t *reach = (int32_t *)(span_starts + capacity);
+    const size_t count = ph_slice_count(space);
+    memcpy(tags, ph_tags(space), count);
+    memcpy(span_starts, ph_span_starts(space), count * sizeof *span_starts);
+    memcpy(reach, ph_boundary_tags(space), count * sizeof *reach);
+    uint8_t *bottom = (uint8_t *)(reach + capacity);
+    memcpy(bottom, space->index.bottom, count / PH_INDEX_FAN_OUT);
+    space->index = (struct ph_extent_index){bottom, bottom + bottom_entries};
+    memset(space->index.top, UINT8_MAX, top_entries); /* searches will lower them */
+    atomic_store_explicit(&space->tags, tags, memory_order_release);
+    atomic_store_explicit(&space->span_starts, span_starts, memory_order_release);
+    atomic_store_explicit(&space->reach, reach, memory_order_release);
+    space->directory_slices = capacity;
+    return true;
+}
+
+static void start(struct ph_space *space, uintptr_t base) {
+    atomic_store_explicit(&space->minus_base, -base, memory_order_relaxed);
+    if (space->directory_slices)
+        return;
+    atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
+    atomic_store_explicit(&space->span_starts, space->first_span_starts, memory_order_relaxed);
+    atomic_store_explicit(&space->reach, space->first_boundary_tags, memory_order_relaxed);
+    space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
+    space->directory_slices = PH_FIRST_DIRECTORY_SLICES;
+}
+
+static enum ph_map_result map_metadata(struct ph_space *space, size_t from, size_t to) {
+    from = ph_max(ph_round_down(from, METADATA_BATCH_SLICES), space->metadata_end);
+    to = ph_round_up(to, METADATA_BATCH_SLICES);
+    if (from >= to)
+        return PH_MAPPED;
+    const enum ph_map_result result =
+        ph_map_at(ph_metadata_block(space, to - 1),
+                  (to - from) / PH_METADATA_SLICES * sizeof(struct ph_metadata_block));
+    if (result == PH_MAPPED)
+        space->metadata_end = (ph_slice)to;
+    return result;
+}
+
+static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t to) {
+    /* The slices go first: they are what the kernel refuses when a request is absurd. */
+    enum ph_map_result result = (space->backing ? ph_map_unreserved_at : ph_map_at)(
+        ph_slice_address(space, from), ph_slice_bytes(to - from));
+    if (result != PH_MAPPED)
+        return result;
+    result = grow_directory(space, to) ? map_metadata(space, from, to) : PH_MAP_FAILED;
+    if (result != PH_MAPPED)
+        ph_unmap(ph_slice_address(space, from), ph_slice_bytes(to - from));
+    else if (!space->number)
+        ph_note_mapping(ph_slice_address(space, from), ph_slice_bytes(to - from));
+    return result;
+}
+
+enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slice slices) {
+    start(space, base);
+    const enum ph_map_result result =
+        grow_directory(space, slices) ? map_metadata(space, 0, ph_max(slices, 1)) : PH_MAP_FAILED;
+    if (result == PH_MAPPED) {
+        space->mapped_slices = ph_excess(slices, 1);
+        atomic_store_explicit(&space->slice_count, slices, memory_order_release);
+    }
+    return result;
+}
+
+/* The directory stays, since a thread that is looking for some other block may be reading it. */
+void ph_space_end(struct ph_space *space) {
+    const size_t count = ph_slice_count(space);
+    atomic_store_explicit(&space->slice_count, 0, memory_order_release);
+    if (count)
+        ph_unmap(ph_slice_address(space, 1), ph_slice_bytes(count - 1));
+    if (space->metadata_end)
+        ph_unmap(ph_metadata_block(space, space->metadata_end - 1),
+                 space->metadata_end / PH_METADATA_SLICES * sizeof(struct ph_metadata_block));
+    memset(ph_tags(space), PH_TAG_FOREIGN, count);
+    atomic_store_explicit(&space->minus_base, 0, memory_order_relaxed);
+    space->backing = NULL;
+    space->is_exact = false;
+    space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
+    space->growth_of_caches = space->taken_slices = space->large_slices = space->mapped_slices = 0;
+    space->metadata_end = space->span_end = space->high_water = 0;
+    memset(space->samples, 0, sizeof space->samples);
+    memset(space->pools, 0, sizeof space->pools);
+}
+
+ph_slice ph_space_extend(struct ph_space *space, ph_slice slices) {
+    if (!ph_base(space))
+        start(space, choose_base());
+
+    /* The kernel does not say how large an obstacle is, so each step over it is twice the last. */
+    for (size_t step = 0;; step = ph_max(2 * step, PH_METADATA_SLICES)) {
+        const size_t from = ph_max(ph_slice_count(space) + step, 1);
+        const size_t to = ph_round_up(from + slices, PH_METADATA_SLICES);
+        if (ph_slice_bytes(to) > ph_space_capacity())
+            return 0;
+        const enum ph_map_result result = map_slices(space, from, to);
+        if (result == PH_MAP_FAILED || (result == PH_MAP_OCCUPIED && space->backing))
+            return 0;
+        if (result == PH_MAPPED) {
+            space->mapped_slices += to - from;
+            atomic_store_explicit(&space->slice_count, to, memory_order_release);
+            return (ph_slice)from;
+        }
+    }
+}
+
+void ph_space_set_tags(struct ph_space *space, ph_slice from, ph_slice to, size_t tag) {
+    memset(ph_tags(space) + from, (int)tag, to - from);
+}
+
+void ph_space_release_bitmaps(struct ph_space *space, ph_slice from, ph_slice to) {
+    const size_t page = ph_page_size();
+    const size_t first = ph_round_up(from, PH_METADATA_SLICES);
+    const size_t last = ph_min(ph_round_down(to, PH_METADATA_SLICES), space->span_end);
+    if (last == space->span_end)
+        space->span_end = (ph_slice)ph_min(first, last);
+    for (size_t slice = first; slice < last; slice += PH_METADATA_SLICES) {
+        struct ph_metadata_block *ledger = ph_metadata_block(space, slice);
+        const uintptr_t begin = ph_round_up((uintptr_t)ledger->used, page);
+        const uintptr_t end = ph_round_down((uintptr_t)(ledger + 1), page);
+        if (begin < end)
+            ph_release_pages((void *)begin, end - begin);
+    }
+}

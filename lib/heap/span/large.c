@@ -1,0 +1,242 @@
+#include "lib/heap/span/large.h"
+
+#include "lib/heap/space/backing.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/span/arena.h"
+#include "lib/heap/span/misuse.h"
+#include "lib/heap/span/span_lists.h"
+#include "lib/os/core/memory.h"
+#include "policies/heap/resize.h"
+#include "policies/heap/zero_probe.h"
+
+#include <string.h>
+
+enum {
+    /* Processor caches map addresses this far apart to the same set. */
+    ALIASING_PERIOD = 4096,
+    MAX_OFFSET = ALIASING_PERIOD - PH_CACHE_LINE,
+};
+
+static struct ph_access_hint access_hint(size_t size) {
+    return (struct ph_access_hint){
+        .use = size >= PH_SLICE_SIZE ? PH_TOUCH_UNKNOWN : PH_TOUCH_SPARSE,
+        .block_size = size,
+        .probe_offset = ph_excess(size, PH_SLICE_SIZE),
+    };
+}
+
+static bool is_zero(const char *page) {
+    return page[0] == 0 && memcmp(page, page + 1, ALIASING_PERIOD - 1) == 0;
+}
+
+/* Whether the last user of this memory seems to have left nearly all of it alone. */
+static bool seems_sparse(struct ph_space *space, const char *start, size_t size) {
+    struct ph_zero_probe survey = {
+        .was_dense = atomic_load_explicit(&space->zeroes_by_writing, memory_order_relaxed)};
+    while (!ph_zero_probe_is_over(survey))
+        ph_zero_probe_note(
+            &survey,
+            is_zero(start + ph_zero_probe_next(survey, size / ALIASING_PERIOD) * ALIASING_PERIOD));
+    const bool sparse = ph_zero_probe_finds_sparse(survey);
+    if (sparse == survey.was_dense)
+        atomic_store_explicit(&space->zeroes_by_writing, !sparse, memory_order_relaxed);
+    return sparse;
+}
+
+/* Writing zeroes costs a thirtieth of faulting pages in, so it wins unless few will be touched. */
+static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char *block_end) {
+    char *start = ph_slice_address(space, from);
+    const size_t size = ph_slice_bytes(to - from);
+    if (size >= PH_CHUNK_SIZE && ph_is_fresh_zero(space) && seems_sparse(space, start, size) &&
+        ph_release_pages(start, size))
+        return;
+    memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
+}
+
+/* Zeroes the slices of a grant from `from` up to `to`, but nothing at or past `end`. */
+static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice from, ph_slice to,
+                       const char *end) {
+    if (!ph_is_fresh_zero(space))
+        grant.clean_from = grant.clean_to = to;
+    zero(space, from, (ph_slice)ph_max(from, grant.clean_from), end);
+    zero(space, (ph_slice)ph_max(from, grant.clean_to), to, end);
+}
+
+/* The collector scans the whole run of such a block, so none of it may hold stale words. */
+static bool is_kept_clean(const struct ph_run_info *record) {
+    return record->kind == PH_KIND_WATCHED || record->kind == PH_KIND_COLLECTABLE;
+}
+
+/* For slices that a run has gained. */
+static void keep_clean(struct ph_space *space, struct ph_grant grant, ph_slice from) {
+    const ph_slice to = grant.first + ph_run_length(space, grant.first);
+    if (is_kept_clean(ph_run_info(space, grant.first)))
+        zero_grant(space, grant, from, to, ph_slice_address(space, to));
+}
+
+static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slice asked) {
+    struct ph_run_info *record = ph_run_info(space, grant.first);
+    record->asked = asked;
+    record->allows_huge_pages = grant.allows_huge_pages;
+}
+
+void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
+                        bool zeroed) {
+    struct ph_space *space = arena->space;
+    if (ph_max(size, alignment) > ph_space_capacity())
+        return NULL;
+    /* Blocks start at different cache lines, so equal arrays walked together do not collide. */
+    const uint16_t most_offset = alignment <= PH_CACHE_LINE ? MAX_OFFSET : 0;
+    struct ph_run_request request = {
+        .shape = {.length = ph_slices_for(ph_max(size, 1) + most_offset),
+                  .alignment = (ph_slice)(alignment >> PH_SLICE_SHIFT)},
+        .tag = PH_TAG_LARGE,
+        .kind = kind,
+        .access_hint = access_hint(size),
+        .varied_bits = most_offset,
+    };
+    if (zeroed && !ph_is_fresh_zero(space))
+        request.access_hint.use = PH_TOUCH_DENSE; /* we are about to write all of it */
+    struct ph_grant grant = {0};
+    if (kind == PH_KIND_ORDINARY)
+        grant.first = ph_cached_run_take(arena, request.shape);
+    if (grant.first) {
+        ph_run_info(space, grant.first)->offset = ph_run_offset(grant.first, &request);
+        grant.clean_from = grant.clean_to = grant.first + request.shape.length;
+    } else if (!(grant = ph_arena_take_large(arena, request)).first) {
+        return NULL;
+    }
+    arena->large_allocations++;
+    start_block(space, grant, request.shape.length);
+    char *block = ph_large_block(space, grant.first);
+    if (zeroed && kind == PH_KIND_ORDINARY)
+        zero_grant(space, grant, grant.first, grant.first + request.shape.length, block + size);
+    keep_clean(space, grant, grant.first);
+    return block;
+}
+
+/* Frees all of the run but its first `keep` slices. */
+static void cut(struct ph_space *space, ph_slice first, ph_slice keep) {
+    const struct ph_run_info *record = ph_run_info(space, first);
+    const char *block = ph_large_block(space, first);
+    if (record->allows_huge_pages)
+        ph_allow_huge_pages(ph_slice_address(space, first + keep),
+                            ph_slice_bytes(ph_run_length(space, first) - keep), false);
+    if (!ph_run_free(space, first, PH_TAG_LARGE, keep, PH_TAG_RESIDENT))
+        ph_abort_not_live(block);
+}
+
+void ph_large_free(struct ph_space *space, ph_slice first) {
+    cut(space, first, 0);
+}
+
+bool ph_large_cache_run(struct ph_arena *arena, ph_slice first) {
+    const struct ph_run_info *record = ph_run_info(arena->space, first);
+    return record->kind == PH_KIND_ORDINARY && !record->allows_huge_pages &&
+           ph_cached_run_add(arena, first);
+}
+
+enum remap_result { REMAPPED, NOT_REMAPPED, DESTINATION_LOST };
+
+static enum remap_result remap(struct ph_space *space, ph_slice first, struct ph_grant grant) {
+    const size_t bytes = ph_slice_bytes(ph_run_length(space, first));
+    char *destination = ph_slice_address(space, grant.first);
+
+    ph_lock(&space->lock);
+    const bool worthwhile =
+        !space->backing &&
+        ph_resize_remaps(bytes, 2 * ph_slice_bytes(grant.clean_to - grant.clean_from) < bytes,
+                         ph_slice_bytes(space->mapped_slices));
+    if (worthwhile)
+        ph_prefault_probe_within(space, first, first + ph_run_length(space, first));
+    ph_unlock(&space->lock);
+    if (!worthwhile)
+        return NOT_REMAPPED;
+
+    /* Without its permission for huge pages the block is likely to be one mapping again. */
+    char *source = ph_slice_address(space, first);
+    if (ph_run_info(space, first)->allows_huge_pages)
+        ph_allow_huge_pages(source, bytes, false);
+    const size_t room = ph_slice_bytes(ph_run_length(space, grant.first));
+    if (!ph_remap(source, bytes, destination, room))
+        return ph_map_over(destination, room) ? NOT_REMAPPED : DESTINATION_LOST;
+
+    ph_note_mapping(destination, room);
+    ph_lock(&space->lock);
+    space->remaps++;
+    ph_unlock(&space->lock);
+    return REMAPPED;
+}
+
+static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t room) {
+    struct ph_space *space = arena->space;
+    const struct ph_run_info *old = ph_run_info(space, first);
+    const ph_slice length = ph_run_length(space, first);
+    struct ph_run_request request = {
+        .shape.length = ph_slices_for(old->offset + room),
+        .tag = PH_TAG_LARGE,
+        .kind = old->kind,
+        .access_hint = access_hint(size),
+        .bare = true,
+        .offset = old->offset,
+    };
+    /* At the same place in a chunk, huge pages and whole page tables move intact. */
+    if (length >= 2 * PH_CHUNK_SLICES) {
+        request.shape.alignment = PH_CHUNK_SLICES;
+        request.shape.phase = first % PH_CHUNK_SLICES;
+    }
+    struct ph_grant grant = ph_arena_take_large(arena, request);
+    if (!grant.first)
+        return NULL;
+
+    const enum remap_result result = remap(space, first, grant);
+    if (result == DESTINATION_LOST) {
+        ph_unmap(ph_slice_address(space, grant.first), ph_slice_bytes(request.shape.length));
+        ph_run_free(space, grant.first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
+        return NULL;
+    }
+    if (result == REMAPPED) {
+        grant.clean_from = grant.first + length;
+        grant.clean_to = grant.first + request.shape.length;
+    }
+    start_block(space, ph_run_prefault(space, grant, &request.access_hint),
+                ph_slices_for(old->offset + size));
+    keep_clean(space, grant, grant.first + length);
+
+    char *block = ph_large_block(space, grant.first);
+    if (result == REMAPPED) {
+        ph_run_free(space, first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
+    } else {
+        ph_note_copy_source(space, ph_large_block(space, first), ph_large_size(space, first));
+        memcpy(block, ph_large_block(space, first), ph_large_size(space, first));
+        ph_large_free(space, first);
+    }
+    return block;
+}
+
+void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size) {
+    struct ph_space *space = arena->space;
+    if (size > ph_space_capacity())
+        return NULL;
+    struct ph_run_info *record = ph_run_info(space, first);
+    const ph_slice length = ph_run_length(space, first);
+    const ph_slice needed = ph_slices_for(record->offset + size);
+
+    if (needed > length) {
+        struct ph_access_hint expected = access_hint(size);
+        expected.probe_offset = ph_max(expected.probe_offset, ph_slice_bytes(length));
+        ph_cached_runs_free_within(arena, first + length, first + needed);
+        const struct ph_grant grant = ph_run_grow(space, first, needed, &expected);
+        if (!grant.first) {
+            const size_t room = ph_resize_capacity(ph_large_size(space, first), size);
+            void *moved = move(arena, first, size, room);
+            return moved || room == size ? moved : move(arena, first, size, size);
+        }
+        record->allows_huge_pages |= grant.allows_huge_pages;
+        keep_clean(space, grant, first + length);
+    } else if (needed < record->asked) {
+        cut(space, first, needed);
+    }
+    record->asked = needed;
+    return ph_large_block(space, first);
+}

@@ -1,0 +1,47 @@
+/* Blocks too large for a class, or too strictly aligned for one. Each has a run to itself. */
+#pragma once
+
+#include "lib/heap/space/space.h"
+#include "lib/heap/span/misuse.h"
+
+static inline char *ph_large_block(const struct ph_space *space, ph_slice first) {
+    return ph_slice_address(space, first) + ph_run_info(space, first)->offset;
+}
+
+static inline size_t ph_large_size(const struct ph_space *space, ph_slice first) {
+    return ph_slice_bytes(ph_run_length(space, first)) - ph_run_info(space, first)->offset;
+}
+
+/* The run of a block in a slice that is tagged large. Aborts if the block does not start there. */
+static inline ph_slice ph_large_run(const struct ph_space *space, const void *block) {
+    const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
+    if (ph_large_block(space, first) != block)
+        ph_abort_not_a_block(block);
+    if (!ph_holds_large_block(space, first))
+        ph_abort_not_live(block);
+    return first;
+}
+
+/* Whether resizing to `size` would change nothing, as it mostly does for a block that creeps up. */
+static inline bool ph_large_is_sized_for(const struct ph_space *space, ph_slice first,
+                                         size_t size) {
+    const struct ph_run_info *record = ph_run_info(space, first);
+    const size_t room = ph_slice_bytes(record->asked) - record->offset;
+    return size <= room && room - size < PH_SLICE_SIZE;
+}
+
+/*
+ * These take the caller's own arena, locked. Any size, and any power of two as the alignment.
+ * Watched and collectable blocks are always zeroed.
+ */
+void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
+                        bool zeroed);
+
+/* Keeps the run as a spare if the arena's allowance has room. False if it has not. */
+bool ph_large_cache_run(struct ph_arena *arena, ph_slice first);
+
+/* In place if it can be; otherwise the block moves, unless that fails, with NULL. */
+void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size);
+
+/* This needs no arena. */
+void ph_large_free(struct ph_space *space, ph_slice first);

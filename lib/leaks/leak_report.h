@@ -1,0 +1,27 @@
+/* Leaks, grouped by allocation stack, as text and as JSON. */
+#pragma once
+
+#include "lib/base/report_sink.h"
+#include "lib/unwind/symbolizer.h"
+
+struct ph_leak_total {
+    uint64_t bytes, blocks;
+};
+
+struct ph_leak_group {
+    struct ph_leak_total total;
+    ph_stack_id stack;
+    bool is_direct;
+};
+
+struct ph_leak_report {
+    const char *doubt; /* why there is no answer, as a clause; NULL if there is one */
+    struct ph_leak_total direct, indirect;
+    struct ph_leak_group *groups;
+    size_t group_count;
+    struct ph_symbolizer *names; /* resolved for every group's stack */
+};
+
+/* Returns 0 or an errno value. */
+int ph_leak_report_write(const struct ph_leak_report *report, enum ph_report_format format,
+                         int descriptor);

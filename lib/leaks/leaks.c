@@ -1,0 +1,273 @@
+#include "lib/leaks/leaks.h"
+
+#include "lib/heap/binding.h"
+#include "lib/heap/thread/all_locks.h"
+#include "lib/leaks/allocation_sites.h"
+#include "lib/leaks/leak_report.h"
+#include "lib/leaks/unreachable.h"
+#include "lib/os/core/syscall.h"
+#include "lib/os/file/descriptor.h"
+#include "lib/os/process/imports.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+_Static_assert((int)PH_MAX_LEAK_DEPTH <= (int)PH_MAX_FRAMES, "a stack can be as deep as asked");
+
+/* More than the frames between here and the collector's own stack. */
+enum { SCRUBBED_BYTES = 1024 };
+
+static struct ph_sink sink;
+static bool is_forked_child;
+static int first_process; /* a child of vfork or _Fork runs no fork handler */
+static atomic_bool is_requested;
+static atomic_bool has_noted_block;
+static void (*next_exit)(int status); /* glibc's _exit */
+
+/* One report at a time. This lock is outside all others, and fork does not wait for it. */
+static struct ph_lock report_lock = PH_LOCK_INIT(PH_RANK_REPORT);
+static void *_Atomic reporter; /* the thread pointer of its holder */
+static struct ph_leak_report report;
+static struct ph_symbolizer names;
+/* Of groups: first two for each stack, by its number, and then only those that have blocks. */
+static struct ph_metadata_mapping groups;
+
+/* Finding. */
+
+static void count_leak(void *context, const void *block, bool is_direct) {
+    (void)context;
+    const struct ph_allocation_site note = ph_allocation_site_get(block);
+    if (note.is_inherited || report.doubt)
+        return;
+    const size_t index = 2 * (size_t)note.stack + is_direct;
+    if (!ph_metadata_reserve(&groups, (index + 1) * sizeof(struct ph_leak_group))) {
+        report.doubt = "there is no memory for the report";
+        return;
+    }
+    struct ph_leak_group *group = (struct ph_leak_group *)groups.data + index;
+    *group = (struct ph_leak_group){
+        {group->total.bytes + note.size, group->total.blocks + 1}, note.stack, is_direct};
+}
+
+/* Direct leaks first, since mending them mends the rest; then the largest; then the oldest stack.
+ */
+static int compare_groups(const void *left, const void *right) {
+    const struct ph_leak_group *a = left;
+    const struct ph_leak_group *b = right;
+    if (a->is_direct != b->is_direct)
+        return a->is_direct ? -1 : 1;
+    if (a->total.bytes != b->total.bytes)
+        return a->total.bytes > b->total.bytes ? -1 : 1;
+    return (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+static void gather_groups(void) {
+    report.groups = groups.data;
+    for (size_t index = 0; index < groups.size / sizeof *report.groups; index++) {
+        const struct ph_leak_group group = report.groups[index];
+        if (group.total.blocks == 0)
+            continue;
+        struct ph_leak_total *total = group.is_direct ? &report.direct : &report.indirect;
+        total->bytes += group.total.bytes;
+        total->blocks += group.total.blocks;
+        report.groups[report.group_count++] = group;
+    }
+    if (report.group_count > 0)
+        qsort(report.groups, report.group_count, sizeof *report.groups, compare_groups);
+}
+
+/* Not inlined, so that its array is not on the stack while that is scanned. */
+static PH_NOINLINE void find_names(void) {
+    for (size_t index = 0; index < report.group_count; index++) {
+        struct ph_call_site calls[PH_MAX_FRAMES];
+        ph_symbolizer_add(&names, calls, ph_stack_calls(report.groups[index].stack, calls));
+    }
+    ph_symbolizer_resolve(&names);
+}
+
+/* Words that earlier calls left would show through gaps in the coming frames, and hide leaks. */
+static PH_NOINLINE void scrub_stack(void) {
+    volatile uintptr_t words[SCRUBBED_BYTES / sizeof(uintptr_t)];
+    for (size_t index = 0; index < sizeof words / sizeof *words; index++)
+        words[index] = 0;
+}
+
+static void find_leaks(void) {
+    report = (struct ph_leak_report){.names = &names};
+    /* Only an unused heap needs the probe, which takes the loader's lock. */
+    const bool is_bypassed = !has_noted_block && !ph_serves_malloc();
+    scrub_stack();
+    const char *doubt =
+        is_bypassed ? "another allocator serves its malloc" : ph_find_unreachable(count_leak, NULL);
+    if (doubt)
+        report.doubt = doubt;
+    if (!report.doubt) {
+        gather_groups();
+        find_names();
+    }
+}
+
+/* Reporting. */
+
+enum occasion { ON_CALL, ON_SIGNAL, AT_EXIT };
+
+static int write_report(enum ph_report_format format, int descriptor) {
+    return ph_leak_report_write(&report, format, descriptor);
+}
+
+/*
+ * A shell or a server forks many children, and those that have nothing to report end quietly. Nor
+ * does a shell or make that has no leak replace the report of a program that it ran.
+ */
+static bool is_worth_delivering(enum occasion occasion) {
+    return ph_options.leaks.kind != PH_DESTINATION_NONE &&
+           (occasion != AT_EXIT || report.doubt || report.group_count > 0 ||
+            !(is_forked_child || ph_sink_holds_anothers_report(&sink)));
+}
+
+static void print_doubt(const char *doubt) {
+    ph_leak_report_write(&(struct ph_leak_report){.doubt = doubt}, PH_REPORT_TEXT,
+                         ph_stderr_find());
+}
+
+/* As ph_leaks_report. It releases report_lock, which the caller has taken. */
+static long report_and_unlock(enum occasion occasion, int descriptor) {
+    const int saved_errno = errno;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    reporter = __builtin_thread_pointer();
+
+    find_leaks();
+    long result = report.doubt ? -EAGAIN : (long)(report.direct.blocks + report.indirect.blocks);
+    if (occasion == ON_CALL) {
+        const int error = write_report(PH_REPORT_TEXT, descriptor);
+        result = error != 0 ? -error : result;
+    } else if (is_worth_delivering(occasion)) {
+        ph_sink_deliver(&sink, write_report);
+    }
+    /* A script that counts the leaks in the file would find none. */
+    if (report.doubt && occasion != ON_CALL && ph_options.leaks.kind != PH_DESTINATION_STDERR)
+        print_doubt(report.doubt);
+    ph_symbolizer_clear(&names);
+    ph_metadata_unmap(&groups);
+
+    reporter = NULL;
+    ph_unlock(&report_lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+    return result;
+}
+
+long ph_leaks_report(int descriptor) {
+    ph_lock(&report_lock);
+    return report_and_unlock(ON_CALL, descriptor);
+}
+
+/* A handler may have interrupted anything, so it leaves the report to the next allocation. */
+static void request_report(int number) {
+    (void)number;
+    is_requested = true;
+}
+
+/* Not in a fork handler, nor in a report, which allocates: the request then waits. */
+static PH_COLD void report_on_signal(void) {
+    if (ph_holds_every_lock || !ph_try_lock(&report_lock))
+        return;
+    if (atomic_exchange(&is_requested, false))
+        report_and_unlock(ON_SIGNAL, -1);
+    else
+        ph_unlock(&report_lock);
+}
+
+void ph_leaks_on_allocation(void *block, size_t size, const void *caller) {
+    ph_allocation_site_set(block, ph_stack_capture(caller, ph_options.leaks_depth), size);
+    if (PH_UNLIKELY(!atomic_load_explicit(&has_noted_block, memory_order_relaxed)))
+        has_noted_block = true;
+    if (PH_UNLIKELY(atomic_load_explicit(&is_requested, memory_order_relaxed)))
+        report_on_signal();
+}
+
+/* Ending. */
+
+static bool is_checked_at_exit(void) {
+    return ph_options.leaks_exit != 0 ||
+           (ph_options.gc == PH_GC_LEAKS && ph_options.leaks.kind != PH_DESTINATION_NONE);
+}
+
+/* Writes the last report. True only if it has looked, and found no leak. */
+static bool passes_last_check(void) {
+    if (ph_options.gc != PH_GC_LEAKS)
+        return false; /* as start-up has said */
+    if (reporter == __builtin_thread_pointer() || ph_has_interrupted_allocator()) {
+        print_doubt("its exit has interrupted the allocator");
+        return false;
+    }
+    ph_lock(&report_lock);
+    return report_and_unlock(AT_EXIT, -1) == 0;
+}
+
+/* glibc lets a handler call exit again: the streams are flushed, and the last status counts. */
+static void check_at_exit(int status, void *unused) {
+    (void)status;
+    (void)unused;
+    if (!passes_last_check() && ph_options.leaks_exit != 0)
+        exit((int)ph_options.leaks_exit);
+}
+
+void ph_leaks_finish(void) {
+    /* A handler that is added now runs when every library's destructors have. */
+    if (is_checked_at_exit() && on_exit(check_at_exit, NULL) != 0)
+        check_at_exit(0, NULL);
+}
+
+static void check_at_quick_exit(void) {
+    if (ph_process_id() == first_process && !passes_last_check() && ph_options.leaks_exit != 0)
+        next_exit((int)ph_options.leaks_exit);
+}
+
+/* Takes the place of _exit. A process that is failing anyway may be in a crash handler. */
+static void check_and_exit(int status) {
+    if (status == 0)
+        check_at_quick_exit();
+    next_exit(status);
+}
+
+/* Starting. */
+
+/* Another thread may have been in the middle of a report. */
+static void start_in_child(void) {
+    is_forked_child = true;
+    is_requested = false;
+    ph_allocation_sites_after_fork();
+    if (report_lock.state != PH_UNLOCKED) {
+        ph_lock_reset(&report_lock);
+        reporter = NULL;
+        ph_symbolizer_clear(&names);
+        ph_metadata_unmap(&groups);
+    }
+}
+
+/* Shells and linkers end in these ways, which run no destructor. */
+static void watch_other_exits(void) {
+    first_process = ph_process_id();
+    next_exit = ph_redirect_imports("_exit", check_and_exit);
+    if (!next_exit)
+        return; /* the executable is static */
+    ph_redirect_imports("_Exit", check_and_exit);
+    (void)at_quick_exit(check_at_quick_exit);
+}
+
+void ph_leaks_start(void) {
+    ph_stacks_start();
+    ph_symbolizer_start();
+    pthread_atfork(NULL, NULL, start_in_child);
+    if (!is_checked_at_exit())
+        return;
+    watch_other_exits();
+    ph_sink_prepare(&sink, "PHALLOC_LEAKS", &ph_options.leaks);
+    if (ph_options.leaks_signal != 0 && ph_options.leaks.kind != PH_DESTINATION_NONE)
+        sigaction(ph_options.leaks_signal,
+                  &(struct sigaction){.sa_handler = request_report, .sa_flags = SA_RESTART}, NULL);
+}

@@ -1,0 +1,89 @@
+#include "lib/leaks/unreachable.h"
+
+#include "lib/gc/cycle.h"
+#include "lib/heap/space/hooks.h"
+#include "lib/mark/pause.h"
+#include "lib/os/process/processors.h"
+#include "lib/os/vm/dead_stack.h"
+
+struct search {
+    struct ph_pause pause;
+    ph_leak_visitor *visit;
+    void *context;
+};
+
+/* The chart's bitmap as the marking left it. */
+static struct ph_metadata_mapping leaked;
+
+static void for_each_leak(struct search *search, struct ph_marker *marker,
+                          void (*act)(struct search *, struct ph_marker *, const void *block)) {
+    const struct ph_mark_table *table = marker->table;
+    size_t slice = 0;
+    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
+        if (ph_run_info(table->space, ph_mark_entry_first(entry))->kind != PH_KIND_WATCHED)
+            continue;
+        for (size_t index = 0; index < entry->words * (size_t)PH_WORD_BITS; index += PH_WORD_BITS)
+            PH_FOR_EACH_BIT (bit, *ph_mark_word(&leaked, entry, index))
+                act(search, marker, ph_mark_entry_block(table, entry, index + bit));
+    }
+}
+
+/* Marks all that a leak leads to, earlier leaders included, but not the leak itself. */
+static void lead(struct search *search, struct ph_marker *marker, const void *block) {
+    (void)search;
+    if (!ph_is_unreached(marker->table, block))
+        return;
+    ph_set_unreached(marker->table, block, false);
+    ph_mark_contents(marker, block);
+    ph_mark_finish(marker);
+    ph_set_unreached(marker->table, block, true);
+}
+
+static void tell(struct search *search, struct ph_marker *marker, const void *block) {
+    search->visit(search->context, block, ph_is_unreached(marker->table, block));
+}
+
+static void tell_all(struct ph_pause *pause, struct ph_marker *marker) {
+    const size_t size = marker->table->words * sizeof(uint64_t);
+    if (!ph_metadata_reserve(&leaked, size)) {
+        pause->skip = PH_SKIP_FOR_MEMORY;
+        return;
+    }
+    memcpy(leaked.data, marker->table->unreached.data, size);
+    for_each_leak((struct search *)pause, marker, lead);
+    for_each_leak((struct search *)pause, marker, tell);
+    ph_metadata_unmap(&leaked);
+}
+
+static void act(struct ph_pause *pause) {
+    struct ph_marker marker;
+    if (!ph_pause_start_marking(pause, &marker, &ph_main_mark_table))
+        return;
+    ph_mark_finish(&marker);
+    if (ph_pause_check_marking(pause, &marker))
+        tell_all(pause, &marker);
+    ph_pause_check_marking(pause, &marker);
+}
+
+const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
+    if (ph_holds_every_lock)
+        return "it was asked for inside fork or abort";
+    /* Nothing is freed, so a wrong guess about a stack costs no more than a false report. */
+    struct search search = {
+        .pause = {.traced_kinds = ~(1U << PH_KIND_ORDINARY), .trims_stacks = true, .act = act},
+        .visit = visit,
+        .context = context,
+    };
+    ph_dead_stack_prepare();
+    ph_lock(&ph_collector_lock);
+    ph_cycle_check_process();
+    ph_cycle_settle();
+    search.pause.skip = ph_pause_check_preconditions();
+    if (!search.pause.skip.reason) {
+        ph_processors_refresh();
+        ph_pause_run(&search.pause);
+        ph_pause_admit_signals();
+    }
+    ph_unlock(&ph_collector_lock);
+    return search.pause.skip.reason;
+}

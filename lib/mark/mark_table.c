@@ -1,0 +1,122 @@
+#include "lib/mark/mark_table.h"
+
+void ph_mark_table_enqueue(struct ph_mark_table *table, ph_slice first) {
+    struct ph_mark_head *head = ph_mark_head(table, first);
+    if (head->next)
+        return;
+    head->next = table->queue ? table->queue : first;
+    table->queue = first;
+}
+
+const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table) {
+    const ph_slice first = table->queue;
+    struct ph_mark_head *head = ph_mark_head(table, first);
+    table->queue = head->next == first ? 0 : head->next;
+    head->next = 0;
+    return ph_mark_entry(table,
+                         ph_mark_entry_first(ph_mark_entry(table, first)) == first ? first : 0);
+}
+
+void ph_set_scan_state(const struct ph_mark_table *table, size_t offset, size_t size,
+                       enum ph_scan_state state) {
+    for (size_t slice = offset >> PH_SLICE_SHIFT; ph_slice_bytes(slice) < offset + size; slice++)
+        if (atomic_load_explicit(ph_scan_state(table, slice), memory_order_relaxed) != state)
+            atomic_store_explicit(ph_scan_state(table, slice), (uint8_t)state,
+                                  memory_order_relaxed);
+}
+
+const struct ph_mark_entry *ph_mark_table_next_run(const struct ph_mark_table *table,
+                                                   size_t *slice) {
+    while (*slice < table->slices) {
+        const struct ph_mark_entry *entry = ph_mark_entry(table, (*slice)++);
+        if (entry->words && ph_mark_entry_first(entry) == *slice - 1)
+            return entry;
+    }
+    return NULL;
+}
+
+/* NULL if the address is outside the chart. */
+static const struct ph_mark_entry *locate(const struct ph_mark_table *table, const void *address,
+                                          size_t *index) {
+    const size_t offset = (uintptr_t)address - ph_base(table->space);
+    if (offset >> PH_SLICE_SHIFT >= table->slices)
+        return NULL;
+    const struct ph_mark_entry *entry = ph_mark_entry(table, offset >> PH_SLICE_SHIFT);
+    *index = ph_mark_entry_index(entry, offset);
+    return entry;
+}
+
+/* A clear bit is not written: most of the grey bitmap then never gets pages. */
+static void set_bit(const struct ph_metadata_mapping *bitmap, const struct ph_mark_entry *entry,
+                    size_t index, bool value) {
+    _Atomic uint64_t *word = ph_mark_word(bitmap, entry, index);
+    const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
+    if (!(bits & ph_bit(index)) == value)
+        atomic_store_explicit(word, bits ^ ph_bit(index), memory_order_relaxed);
+}
+
+static void erase(struct ph_mark_table *table, const struct ph_mark_entry *entry, size_t index) {
+    const ph_slice first = ph_mark_entry_first(entry);
+    set_bit(&table->unreached, entry, index, false);
+    if (ph_mark_head(table, first)->next)
+        set_bit(&table->grey, entry, index, false);
+    if (table->is_incremental) {
+        set_bit(&table->known, entry, index, false);
+        ph_note_change(table->space, ph_run_info(table->space, first), first);
+    }
+}
+
+void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block) {
+    size_t index;
+    const struct ph_mark_entry *entry = locate(table, block, &index);
+    if (entry && entry->words)
+        erase(table, entry, index);
+}
+
+size_t ph_unreached_bytes(const struct ph_mark_table *table) {
+    size_t bytes = 0;
+    size_t slice = 0;
+    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
+        const uint64_t *unreached = ph_mark_words(&table->unreached, entry);
+        size_t count = 0;
+        for (size_t word = 0; word < entry->words; word++)
+            count += ph_count_bits(unreached[word]);
+        bytes += count * ph_mark_entry_size(table, entry);
+    }
+    return bytes;
+}
+
+struct ph_range ph_mark_table_pin(struct ph_mark_table *table, struct ph_range range) {
+    struct ph_range pinned = range;
+    for (uintptr_t address = range.from; address < range.to;) {
+        size_t index;
+        const struct ph_mark_entry *entry = locate(table, (const void *)address, &index);
+        if (!entry || !entry->words) {
+            address = ph_round_down(address, PH_SLICE_SIZE) + PH_SLICE_SIZE;
+            continue;
+        }
+        erase(table, entry, index);
+        const ph_slice first = ph_mark_entry_first(entry);
+        if (!entry->size)
+            ph_mark_entry(table, first)->scanned = false;
+        const uintptr_t block = (uintptr_t)ph_mark_entry_block(table, entry, index);
+        const char *run_end =
+            ph_slice_address(table->space, first + ph_run_length(table->space, first));
+        address = ph_min(block + ph_mark_entry_size(table, entry), (uintptr_t)run_end);
+        pinned = (struct ph_range){ph_min(pinned.from, block), ph_max(pinned.to, address)};
+    }
+    return pinned;
+}
+
+bool ph_is_unreached(const struct ph_mark_table *table, const void *address) {
+    size_t index;
+    const struct ph_mark_entry *entry = locate(table, address, &index);
+    return entry && *ph_mark_word(&table->unreached, entry, index) & ph_bit(index);
+}
+
+void ph_set_unreached(struct ph_mark_table *table, const void *address, bool unreached) {
+    size_t index;
+    const struct ph_mark_entry *entry = locate(table, address, &index);
+    if (entry)
+        set_bit(&table->unreached, entry, index, unreached);
+}

@@ -1,0 +1,156 @@
+#include "lib/os/core/memory.h"
+
+#include "lib/os/core/clock.h"
+#include "lib/os/core/syscall.h"
+#include "policies/arithmetic.h"
+
+#include <linux/futex.h>
+#include <linux/mman.h>
+#include <string.h>
+
+size_t ph_page_size(void) {
+    return (size_t)getpagesize();
+}
+
+uintptr_t ph_address_space_end(void) {
+    /* The kernel puts the first stack, and the auxiliary vector on it, near the very top. */
+    extern void *__libc_stack_end;
+    return (uintptr_t)2 << ph_log2((uintptr_t)__libc_stack_end);
+}
+
+uint64_t ph_address_entropy(void) {
+    /* The stack and this library are placed independently. The multiplier is 2^64 / phi. */
+    const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+    const uint64_t stack = (uintptr_t)__builtin_frame_address(0) * golden;
+    return ((stack >> 32 ^ (uintptr_t)ph_address_entropy) * golden) >> 32;
+}
+
+static bool advise(void *address, size_t size, unsigned advice) {
+    return PH_SYSCALL(SYS_madvise, (uintptr_t)address, size, advice) == 0;
+}
+
+/* The address, or minus the error number. */
+static long map(void *address, size_t size, unsigned flags) {
+    const long result = PH_SYSCALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | flags, (uintptr_t)-1);
+    if (result >= 0)
+        ph_allow_huge_pages((void *)result, size, false);
+    return result;
+}
+
+void *ph_map(size_t size) {
+    const long result = map(NULL, size, 0);
+    return result < 0 ? NULL : (void *)result;
+}
+
+static enum ph_map_result map_at(void *address, size_t size, unsigned flags) {
+    const long result = map(address, size, MAP_FIXED_NOREPLACE | flags);
+    if (result == (long)address)
+        return PH_MAPPED;
+    if (result < 0)
+        return result == -EEXIST ? PH_MAP_OCCUPIED : PH_MAP_FAILED;
+    /* Linux before 4.17, and emulators, take the address as a hint. */
+    ph_unmap((void *)result, size);
+    return PH_MAP_OCCUPIED;
+}
+
+enum ph_map_result ph_map_at(void *address, size_t size) {
+    return map_at(address, size, 0);
+}
+
+enum ph_map_result ph_map_unreserved_at(void *address, size_t size) {
+    return map_at(address, size, MAP_NORESERVE);
+}
+
+bool ph_map_over(void *address, size_t size) {
+    return map(address, size, MAP_FIXED) >= 0;
+}
+
+bool ph_unmap(void *address, size_t size) {
+    return PH_SYSCALL(SYS_munmap, (uintptr_t)address, size) == 0;
+}
+
+bool ph_remap(void *from, size_t size, void *to, size_t larger_size) {
+    return PH_SYSCALL(SYS_mremap, (uintptr_t)from, size, larger_size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                      (uintptr_t)to) >= 0;
+}
+
+void *ph_enlarge(void *address, size_t size, size_t larger_size) {
+    const long result =
+        PH_SYSCALL(SYS_mremap, (uintptr_t)address, size, larger_size, MREMAP_MAYMOVE);
+    if (result != -EFAULT)
+        return result < 0 ? NULL : (void *)result;
+    /* It has become several mappings, as when a tracker covers only part of it. */
+    void *copy = ph_map(larger_size);
+    if (copy) {
+        memcpy(copy, address, size);
+        ph_unmap(address, size);
+    }
+    return copy;
+}
+
+bool ph_release_pages(void *address, size_t size) {
+    return advise(address, size, MADV_DONTNEED);
+}
+
+/* Linux 5.14. Older headers lack the names, and older kernels refuse the advice. */
+enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
+
+bool ph_populate(void *address, size_t size) {
+    return advise(address, size, POPULATE_WRITE);
+}
+
+bool ph_forbid_writes(void *address, size_t size) {
+    return PH_SYSCALL(SYS_mprotect, (uintptr_t)address, size, PROT_READ) == 0;
+}
+
+bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
+    return advise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+/* In nanoseconds. Under a tracer, or if the thread is preempted, the difference is lost in noise.
+ */
+enum { LONGEST_CLEAR_TIME = 15000 };
+
+/*
+ * Before Linux 5.14: has the kernel read each page's first word, by a futex operation that wakes
+ * and moves no waiter. Returns how many of the words are not zero, or -1 if one cannot be read.
+ */
+static long read_by_futex(char *address, size_t size) {
+    long written = 0;
+    for (char *page = address; page < address + size; page += ph_page_size()) {
+        const long result = PH_SYSCALL(SYS_futex, (uintptr_t)page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0,
+                                       (uintptr_t)page, 0);
+        if (result != 0 && result != -EAGAIN)
+            return -1;
+        written += result == -EAGAIN;
+    }
+    return written;
+}
+
+/* Maps the shared zero page wherever there is no page. The result is as read_by_futex's. */
+static long map_for_reading(void *address, size_t size, bool can_populate) {
+    if (can_populate)
+        return advise(address, size, POPULATE_READ) ? 0 : -1;
+    return read_by_futex(address, size);
+}
+
+/*
+ * mincore would say exactly, but sandboxes kill a process for calling it, and reading the range
+ * could fault. So map it for reading twice: the first time takes over twice as long as the second
+ * if pages were missing.
+ */
+bool ph_seems_touched(void *address, size_t size) {
+    /* This warms the kernel's code and the page table, which would slow the first call too. */
+    const bool can_populate = advise(address, ph_page_size(), POPULATE_READ);
+    if (!can_populate && read_by_futex(address, ph_page_size()) < 0)
+        return false;
+    const uint64_t start = ph_now();
+    const long written = map_for_reading(address, size, can_populate);
+    const uint64_t between = ph_now();
+    if (written < 0 || 2 * (size_t)written > size / ph_page_size())
+        return written > 0;
+    map_for_reading(address, size, can_populate);
+    const uint64_t second = ph_now() - between;
+    return second < LONGEST_CLEAR_TIME && (between - start) * 2 < second * 3;
+}

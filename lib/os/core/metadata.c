@@ -1,0 +1,72 @@
+#include "lib/os/core/metadata.h"
+
+#include "lib/os/core/memory.h"
+#include "policies/arithmetic.h"
+
+#include <string.h>
+
+struct ph_lock ph_metadata_lock = PH_LOCK_INIT(PH_RANK_METADATA);
+struct ph_metadata_mapping *ph_metadata_mappings;
+
+static PH_THREAD_LOCAL bool is_held;
+
+static void lock(void) {
+    if (!is_held)
+        ph_lock(&ph_metadata_lock);
+}
+
+static void unlock(void) {
+    if (!is_held)
+        ph_unlock(&ph_metadata_lock);
+}
+
+void ph_metadata_hold_lock(void) {
+    lock();
+    is_held = true;
+}
+
+void ph_metadata_release_lock(void) {
+    is_held = false;
+    unlock();
+}
+
+bool ph_metadata_reserve(struct ph_metadata_mapping *area, size_t size) {
+    if (size <= area->size)
+        return true;
+    if (size > PTRDIFF_MAX)
+        return false;
+    size = ph_round_up(ph_max(size, area->size + area->size / 2), ph_page_size());
+
+    lock();
+    void *data = area->data ? ph_enlarge(area->data, area->size, size) : ph_map(size);
+    if (data) {
+        area->data = data;
+        area->size = size;
+    }
+    if (!area->listed) {
+        area->listed = true;
+        area->next = ph_metadata_mappings;
+        ph_metadata_mappings = area;
+    }
+    unlock();
+    return data;
+}
+
+void ph_metadata_unmap(struct ph_metadata_mapping *area) {
+    lock();
+    if (area->data)
+        ph_unmap(area->data, area->size);
+    area->data = NULL;
+    area->size = 0;
+    unlock();
+}
+
+bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size) {
+    if (size == 0)
+        return true;
+    if (!ph_metadata_reserve(&buffer->area, buffer->length + size))
+        return false;
+    memcpy((char *)buffer->area.data + buffer->length, bytes, size);
+    buffer->length += size;
+    return true;
+}

@@ -1,0 +1,175 @@
+#include "lib/os/file/descriptor.h"
+
+#include "lib/os/core/output.h"
+#include "lib/os/core/syscall.h"
+#include "policies/arithmetic.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Written at start-up and in a forked child, when there is one thread. */
+static struct ph_kept_fd standard_error;
+
+static bool identify(int descriptor, struct ph_file_identity *identity) {
+    struct statx status = {0};
+    if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
+                       AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_BTIME,
+                       (uintptr_t)&status) != 0)
+        return false;
+    *identity =
+        (struct ph_file_identity){status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
+                                  status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+    return true;
+}
+
+static bool leads_to(int descriptor, const struct ph_kept_fd *kept) {
+    struct ph_kept_fd found;
+    if (!kept->is_known || !identify(descriptor, &found.identity))
+        return false;
+    if (!kept->identity.born_seconds && !kept->identity.born_nanoseconds)
+        ph_kept_fd_ignore_birth_time(&found);
+    return memcmp(&found.identity, &kept->identity, sizeof found.identity) == 0;
+}
+
+/*
+ * A duplicate that is clear of the numbers that open() returns and that scripts pick, in a table
+ * that stays small; or minus the error number. It is in the top eighth of the numbers, or if those
+ * are taken, in a share that doubles until it has a free one.
+ */
+static int duplicate_high(int descriptor) {
+    /* Shells leave the numbers below this to scripts. */
+    enum { LOWEST = 10 };
+    struct rlimit limit = {.rlim_cur = FD_SETSIZE};
+    PH_RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, (uintptr_t)&limit);
+    const uintptr_t count = ph_min(limit.rlim_cur, FD_SETSIZE);
+    long result = -EMFILE;
+    for (uintptr_t parts = 8; parts && result == -EMFILE; parts /= 2)
+        result = PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_DUPFD_CLOEXEC,
+                                ph_max(count - count / parts, LOWEST));
+    return (int)result;
+}
+
+bool ph_kept_fd_dup(struct ph_kept_fd *kept, int descriptor) {
+    kept->is_known = identify(descriptor, &kept->identity);
+    kept->number = kept->is_known ? duplicate_high(descriptor) : -1;
+    return kept->number >= 0;
+}
+
+bool ph_kept_fd_is_open(const struct ph_kept_fd *kept) {
+    return kept->number >= 0 && leads_to(kept->number, kept);
+}
+
+void ph_kept_fd_close(struct ph_kept_fd *kept) {
+    if (ph_kept_fd_is_open(kept))
+        PH_RAW_SYSCALL(SYS_close, (uintptr_t)kept->number);
+    kept->number = -1;
+}
+
+static void drop_duplicate(void) {
+    ph_kept_fd_close(&standard_error);
+}
+
+void ph_stderr_keep(void) {
+    if (!standard_error.is_known && ph_kept_fd_dup(&standard_error, STDERR_FILENO))
+        pthread_atfork(NULL, NULL, drop_duplicate);
+}
+
+int ph_stderr_find(void) {
+    if (ph_kept_fd_is_open(&standard_error))
+        return standard_error.number;
+    return leads_to(STDERR_FILENO, &standard_error) ? STDERR_FILENO : -1;
+}
+
+static int open_in_turn(const char *path, int flags) {
+    /* O_NONBLOCK: a named pipe that nobody reads must not keep the program from ending. */
+    int descriptor =
+        open(path, flags | O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+    if (descriptor < 0)
+        return -1;
+    /* Another thread may close a low number, and open a file of its own there. */
+    const int high = duplicate_high(descriptor);
+    if (high >= 0) {
+        close(descriptor);
+        descriptor = high;
+    }
+    /* Not flock, which a child forked at this moment would inherit and then wait for. */
+    fcntl(descriptor, F_SETLKW, &(struct flock){.l_type = F_WRLCK});
+    return descriptor;
+}
+
+int ph_open_log(const char *path) {
+    return open_in_turn(path, O_APPEND);
+}
+
+static void remove_file(const char *path) {
+    PH_RAW_SYSCALL(SYS_unlinkat, (uintptr_t)AT_FDCWD, (uintptr_t)path);
+}
+
+int ph_open_temporary(const char *path, char *draft) {
+    struct statx status;
+    const bool exists = statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) == 0;
+    /* Only a buffer: the ending is too short to make it flush. */
+    struct ph_output ending = {.descriptor = -1};
+    ph_print(&ending, ".%d.tmp", ph_process_id());
+    const size_t length = strlen(path);
+    if ((exists && !S_ISREG(status.stx_mode)) || length + ending.length >= PATH_MAX)
+        return -1;
+    memcpy(draft, path, length + 1);
+    memcpy(draft + length, ending.buffer, ending.length + 1);
+    remove_file(draft);
+    return open_in_turn(draft, O_EXCL);
+}
+
+int ph_finish_temporary(const char *path, const char *draft, int error) {
+    if (error == 0)
+        error = (int)-PH_RAW_SYSCALL(SYS_renameat, (uintptr_t)AT_FDCWD, (uintptr_t)draft,
+                                     (uintptr_t)AT_FDCWD, (uintptr_t)path);
+    if (error != 0)
+        remove_file(draft);
+    return error;
+}
+
+int ph_open_replacing(const char *path) {
+    int descriptor = open_in_turn(path, 0);
+    if (descriptor < 0)
+        return -1;
+    /* EINVAL: a pipe or a device, which has nothing to empty. */
+    if (ftruncate(descriptor, 0) != 0 && errno != EINVAL) {
+        close(descriptor);
+        return -1;
+    }
+    return descriptor;
+}
+
+int ph_open_appending(const char *path) {
+    return (int)PH_RAW_SYSCALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)path,
+                               O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
+                               0666);
+}
+
+const void *ph_map_whole_file(const char *path, size_t *size) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (descriptor < 0)
+        return NULL;
+    void *bytes = MAP_FAILED;
+    struct statx status;
+    if (statx(descriptor, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE, &status) == 0 &&
+        S_ISREG(status.stx_mode)) {
+        *size = status.stx_size;
+        bytes = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    }
+    close(descriptor);
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
+void ph_unmap_whole_file(const void *bytes, size_t size) {
+    munmap((void *)bytes, size);
+}

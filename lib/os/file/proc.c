@@ -1,0 +1,122 @@
+#include "lib/os/file/proc.h"
+
+#include "lib/os/core/syscall.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <string.h>
+
+bool ph_line_consume(struct ph_line *line, const char *text) {
+    const char *at = line->at;
+    for (; *text; text++, at++)
+        if (at == line->end || *at != *text)
+            return false;
+    line->at = at;
+    return true;
+}
+
+bool ph_line_seek(struct ph_line *line, const char *text) {
+    for (struct ph_line rest = *line; rest.at < rest.end; rest.at++)
+        if (ph_line_consume(&rest, text)) {
+            *line = rest;
+            return true;
+        }
+    return false;
+}
+
+void ph_line_skip_spaces(struct ph_line *line) {
+    while (line->at < line->end && (*line->at == ' ' || *line->at == '\t'))
+        line->at++;
+}
+
+static unsigned digit_value(char digit) {
+    if (digit >= '0' && digit <= '9')
+        return (unsigned)(digit - '0');
+    return digit >= 'a' && digit <= 'f' ? (unsigned)(digit - 'a' + 10) : UINT8_MAX;
+}
+
+bool ph_line_number(struct ph_line *line, unsigned base, uint64_t *value) {
+    struct ph_line rest = *line;
+    ph_line_skip_spaces(&rest);
+    const char *first = rest.at;
+    uint64_t number = 0;
+    for (; rest.at < rest.end && digit_value(*rest.at) < base; rest.at++)
+        if (__builtin_mul_overflow(number, base, &number) ||
+            __builtin_add_overflow(number, digit_value(*rest.at), &number))
+            return false;
+    if (rest.at == first)
+        return false;
+    *line = rest;
+    *value = number;
+    return true;
+}
+
+char *ph_proc_put_number(char *to, int number) {
+    int unit = 1;
+    while (number / unit >= 10)
+        unit *= 10;
+    for (; unit > 0; unit /= 10)
+        *to++ = (char)('0' + number / unit % 10);
+    *to = '\0';
+    return to;
+}
+
+int ph_proc_open(int directory, const char *path) {
+    return (int)PH_RAW_SYSCALL(SYS_openat, (uintptr_t)directory, (uintptr_t)path,
+                               O_RDONLY | O_CLOEXEC);
+}
+
+void ph_close(int descriptor) {
+    if (descriptor >= 0)
+        PH_RAW_SYSCALL(SYS_close, (uintptr_t)descriptor);
+}
+
+static bool read_lines(int descriptor, ph_line_visitor *visit, void *context) {
+    char buffer[PH_MAX_LINE_LENGTH];
+    size_t kept = 0;
+    bool was_cut = false;
+    for (;;) {
+        const long count = PH_RAW_SYSCALL(SYS_read, (uintptr_t)descriptor,
+                                          (uintptr_t)(buffer + kept), sizeof buffer - kept);
+        if (count <= 0)
+            return count == 0 && kept == 0 && !was_cut;
+        const char *at = buffer;
+        const char *end = buffer + kept + count;
+        for (const char *stop; (stop = memchr(at, '\n', (size_t)(end - at))); at = stop + 1) {
+            if (!was_cut && !visit(context, (struct ph_line){at, stop}))
+                return false;
+            was_cut = false;
+        }
+        kept = (size_t)(end - at);
+        if (kept == sizeof buffer) {
+            if (!was_cut && !visit(context, (struct ph_line){at, end}))
+                return false;
+            was_cut = true;
+            kept = 0;
+        }
+        memmove(buffer, at, kept);
+    }
+}
+
+bool ph_proc_lines(int descriptor, ph_line_visitor *visit, void *context) {
+    const bool complete = descriptor >= 0 && read_lines(descriptor, visit, context);
+    ph_close(descriptor);
+    return complete;
+}
+
+bool ph_proc_names(int directory, ph_line_visitor *visit, void *context) {
+    alignas(struct dirent64) char buffer[4096] = {0};
+    long count;
+    while ((count = PH_RAW_SYSCALL(SYS_getdents64, (uintptr_t)directory, (uintptr_t)buffer,
+                                   sizeof buffer)) > 0)
+        for (const char *at = buffer; at < buffer + count;) {
+            const char *name = at + offsetof(struct dirent64, d_name);
+            if (name[0] != '.' && !visit(context, (struct ph_line){name, name + strlen(name)}))
+                return false;
+            unsigned short length;
+            memcpy(&length, at + offsetof(struct dirent64, d_reclen), sizeof length);
+            at += length;
+        }
+    return count == 0;
+}

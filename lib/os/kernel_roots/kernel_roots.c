@@ -1,0 +1,171 @@
+#include "lib/os/kernel_roots/kernel_roots.h"
+
+#include "lib/os/core/syscall.h"
+#include "lib/os/kernel_roots/message_queues.h"
+#include "lib/os/kernel_roots/queued_bytes.h"
+#include "lib/os/vm/maps.h"
+#include "lib/os/vm/write_tracker.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+/* Timers are numbered from zero, and programs make theirs early and keep them. */
+enum { TIMERS_TO_TRY = 64 };
+
+bool ph_kernel_roots_parse(struct ph_buffer *held, struct ph_line line) {
+    if (ph_line_consume(&line, "tfd:")) {
+        if (!ph_line_seek(&line, "data:"))
+            return false;
+    } else if (ph_line_consume(&line, "signal:")) {
+        if (!ph_line_seek(&line, "/"))
+            return false;
+    } else if (!ph_line_consume(&line, "eventfd-count:")) {
+        return true;
+    }
+    uint64_t value;
+    return ph_line_number(&line, 16, &value) && ph_buffer_append(held, &value, sizeof value);
+}
+
+static bool parse(void *held, struct ph_line line) {
+    return ph_kernel_roots_parse(held, line);
+}
+
+static bool find_timers(struct ph_buffer *held) {
+    const int descriptor = ph_proc_open(AT_FDCWD, "/proc/self/timers");
+    if (descriptor != -ENOENT)
+        return ph_proc_lines(descriptor, parse, held);
+    /* A kernel built without checkpoints does not list them. */
+    for (uintptr_t timer = 0; timer < TIMERS_TO_TRY; timer++)
+        if (PH_RAW_SYSCALL(SYS_timer_getoverrun, timer) >= 0)
+            return false;
+    return true;
+}
+
+struct search {
+    struct ph_buffer *held, *sockets;
+    int links;   /* the directory fd */
+    int details; /* the directory fdinfo, once it is needed */
+    bool handles_faults;
+    const char *reason;
+};
+
+/* Adds the values in a descriptor's fdinfo. */
+static bool read_details(struct search *search, const char *number) {
+    if (search->details < 0)
+        search->details = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
+    return ph_proc_lines(ph_proc_open(search->details, number), parse, search->held);
+}
+
+/* Whether fdinfo lists an epoll set's entries. Under gVisor every set looks empty there. */
+static bool shows_epoll_data(struct search *search) {
+    static atomic_bool is_proven;
+    if (is_proven)
+        return true;
+    const int set = (int)PH_RAW_SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC);
+    const int entry = (int)PH_RAW_SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC);
+    const size_t before = search->held->length;
+    char number[sizeof "2147483647"];
+    ph_proc_put_number(number, set);
+    is_proven = PH_RAW_SYSCALL(SYS_epoll_ctl, (uintptr_t)set, EPOLL_CTL_ADD, (uintptr_t)entry,
+                               (uintptr_t) & (struct epoll_event){0}) == 0 &&
+                read_details(search, number) && search->held->length > before;
+    ph_close(set);
+    ph_close(entry);
+    return is_proven;
+}
+
+/* Most of the kernel's own kinds of descriptor can be told apart only by name. */
+static const char *examine_by_name(struct search *search, int descriptor, const char *number,
+                                   uint64_t size) {
+    char name[32];
+    const long length = PH_RAW_SYSCALL(SYS_readlinkat, (uintptr_t)search->links, (uintptr_t)number,
+                                       (uintptr_t)name, sizeof name);
+    if (length < 0)
+        return length == -ENAMETOOLONG ? NULL : "a descriptor cannot be identified";
+    struct ph_line line = {name, name + length};
+    if (ph_may_be_posix_queue(line, size))
+        return ph_posix_queue_check(descriptor);
+    if (!ph_line_consume(&line, "anon_inode:"))
+        return NULL;
+    if (ph_line_starts(line, "[io_uring]"))
+        return ph_reason_ring;
+    search->handles_faults |=
+        ph_line_starts(line, "[userfaultfd]") && !ph_tracker_has_descriptor(descriptor);
+    const bool is_epoll = ph_line_starts(line, "[eventpoll]");
+    if (!is_epoll && !ph_line_starts(line, "[eventfd]"))
+        return NULL;
+    const size_t before = search->held->length;
+    if (!read_details(search, number))
+        return "/proc/self/fdinfo cannot be read";
+    if (search->held->length > before)
+        return NULL;
+    if (is_epoll)
+        return shows_epoll_data(search) ? NULL : "the data in an epoll set cannot be seen";
+    /* gVisor leaves the counter out. It is 0 if a read would block. */
+    return ph_poll_events(descriptor) & POLLIN ? "an eventfd's counter cannot be seen" : NULL;
+}
+
+static const char *examine(struct search *search, int descriptor, const char *number) {
+    /* A plain fstat may ask a file server, which could be one of the stopped threads. */
+    struct statx status = {0};
+    if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
+                       AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE,
+                       (uintptr_t)&status) != 0) {
+        struct stat plain = {0};
+        if (PH_RAW_SYSCALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&plain) != 0)
+            return examine_by_name(search, descriptor, number, 0);
+        status.stx_mode = (uint16_t)plain.st_mode;
+        status.stx_size = (uint64_t)plain.st_size;
+    }
+    switch (status.stx_mode & S_IFMT) {
+    case S_IFIFO:
+        return ph_copy_pipe_bytes(search->held, descriptor);
+    case S_IFSOCK:
+        return ph_buffer_append(search->sockets, &descriptor, sizeof descriptor)
+                   ? NULL
+                   : ph_reason_no_memory;
+    case S_IFREG:
+        return status.stx_dev_major ? NULL
+                                    : examine_by_name(search, descriptor, number, status.stx_size);
+    case 0:
+        return examine_by_name(search, descriptor, number, status.stx_size);
+    default:
+        return NULL;
+    }
+}
+
+static bool visit_descriptor(void *context, struct ph_line name) {
+    struct search *search = context;
+    const char *number = name.at;
+    uint64_t descriptor;
+    if (!ph_line_number(&name, 10, &descriptor))
+        return false;
+    search->reason = examine(search, (int)descriptor, number);
+    return !search->reason;
+}
+
+const char *ph_kernel_roots_find(struct ph_buffer *held, struct ph_buffer *sockets,
+                                 bool *handles_faults) {
+    stack_t signal_stack = {0};
+    PH_RAW_SYSCALL(SYS_sigaltstack, 0, (uintptr_t)&signal_stack);
+    if (!ph_buffer_append(held, &signal_stack.ss_sp, sizeof signal_stack.ss_sp))
+        return ph_reason_no_memory;
+    if (!find_timers(held))
+        return "/proc/self/timers cannot be read";
+    const char *reason = ph_system_v_queues_check();
+    if (reason)
+        return reason;
+
+    sockets->length = 0;
+    struct search search = {held, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, false, NULL};
+    const bool complete = ph_proc_names(search.links, visit_descriptor, &search);
+    ph_close(search.links);
+    ph_close(search.details);
+    *handles_faults = search.handles_faults;
+    if (!complete)
+        return search.reason ? search.reason : "/proc/self/fd cannot be read";
+    return ph_copy_socket_bytes(held, sockets->area.data, sockets->length / sizeof(int));
+}

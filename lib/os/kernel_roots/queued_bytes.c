@@ -1,0 +1,228 @@
+#include "lib/os/kernel_roots/queued_bytes.h"
+
+#include "lib/os/kernel_roots/socket.h"
+#include "lib/os/vm/maps.h"
+#include "policies/arithmetic.h"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+enum {
+    /* The least room offered to one read. No packet of a pipe is longer. */
+    PIECE_SIZE = 64 * 1024,
+    /* Other processes can keep a queue from ever ending. Linux's defaults allow some hundreds. */
+    MAX_PIECES = 100000,
+};
+
+static const char unreadable[] = "the bytes waiting in a pipe or socket cannot be seen";
+
+static size_t queued(int descriptor) {
+    int count = 0;
+    PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, FIONREAD, (uintptr_t)&count);
+    return count > 0 ? (size_t)count : 0;
+}
+
+/* Appends what read or recvfrom gives. Returns how much, or minus the error number. */
+static long take(struct ph_buffer *held, long call, int descriptor, size_t size, unsigned flags) {
+    size = ph_max(size, PIECE_SIZE);
+    if (!ph_metadata_reserve(&held->area, held->length + size))
+        return -ENOMEM;
+    const long count = PH_RAW_SYSCALL(call, (uintptr_t)descriptor,
+                                      (uintptr_t)held->area.data + held->length, size, flags);
+    if (count > 0)
+        held->length += (size_t)count;
+    return count;
+}
+
+/* So that the next stream's words are aligned as they were sent. */
+static bool pad(struct ph_buffer *held) {
+    static const uintptr_t zero;
+    return ph_buffer_append(held, &zero, -held->length % sizeof zero);
+}
+
+static bool copy_pipe(struct ph_buffer *held, int descriptor, const int ends[2]) {
+    const long capacity = PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ);
+    if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)ends[1], F_GETPIPE_SZ) < capacity &&
+        PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)ends[1], F_SETPIPE_SZ, (uintptr_t)capacity) < 0)
+        return false;
+    long left = PH_RAW_SYSCALL(SYS_tee, (uintptr_t)descriptor, (uintptr_t)ends[1],
+                               (uintptr_t)capacity, SPLICE_F_NONBLOCK);
+    while (left > 0) {
+        const long count = take(held, SYS_read, ends[0], (size_t)left, 0);
+        if (count <= 0)
+            return false;
+        left -= count;
+    }
+    /* EAGAIN: another process has just read it all. */
+    return left == 0 || left == -EAGAIN;
+}
+
+const char *ph_copy_pipe_bytes(struct ph_buffer *held, int descriptor) {
+    if (!queued(descriptor) ||
+        (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
+        return NULL;
+    int ends[2] = {-1, -1};
+    const bool copied = PH_RAW_SYSCALL(SYS_pipe2, (uintptr_t)ends, O_CLOEXEC | O_NONBLOCK) == 0 &&
+                        copy_pipe(held, descriptor, ends) && pad(held);
+    ph_close(ends[0]);
+    ph_close(ends[1]);
+    return copied ? NULL : unreadable;
+}
+
+static bool set_peek_offset(int descriptor, int offset) {
+    return PH_RAW_SYSCALL(SYS_setsockopt, (uintptr_t)descriptor, SOL_SOCKET, SO_PEEK_OFF,
+                          (uintptr_t)&offset, sizeof offset) == 0;
+}
+
+static bool has_peek_offset(int descriptor) {
+    int offset = -1;
+    return ph_socket_option(descriptor, SO_PEEK_OFF, &offset, sizeof offset) && offset >= 0;
+}
+
+int ph_poll_events(int descriptor) {
+    struct pollfd request = {.fd = descriptor, .events = POLLIN};
+    struct timespec no_wait = {0};
+    PH_RAW_SYSCALL(SYS_ppoll, (uintptr_t)&request, 1, (uintptr_t)&no_wait);
+    return request.revents;
+}
+
+/*
+ * With a peek offset, each peek goes on from the last. A stream is not read past the `waiting`
+ * bytes, where its pending error would be delivered and forgotten.
+ */
+static bool peek_onwards(struct ph_buffer *held, int descriptor, size_t waiting) {
+    for (size_t pieces = 0; waiting; pieces++) {
+        const long count = take(held, SYS_recvfrom, descriptor, 0, MSG_PEEK | MSG_DONTWAIT);
+        if (count < 0 || pieces == MAX_PIECES || !has_peek_offset(descriptor))
+            return count == -EAGAIN;
+        waiting = ph_excess(waiting, (size_t)count);
+    }
+    return true;
+}
+
+/* `waiting` is SIZE_MAX for datagrams, of which the kernel counts only the first. */
+static bool peek(struct ph_buffer *held, int descriptor, int type, size_t waiting) {
+    /* Except from a stream, a pending error comes before any data. */
+    if (type != SOCK_STREAM && ph_poll_events(descriptor) & POLLERR)
+        return false;
+    /* It may belong to the collector of another process, and so could not safely be put back. */
+    if (has_peek_offset(descriptor))
+        return false;
+    /* Enough unless descriptors are in transit; and TCP has no peek offset before Linux 6.9. */
+    if (type == SOCK_STREAM) {
+        const size_t before = held->length;
+        if (take(held, SYS_recvfrom, descriptor, waiting, MSG_PEEK | MSG_DONTWAIT) >= (long)waiting)
+            return true;
+        held->length = before;
+    }
+    if (!set_peek_offset(descriptor, 0))
+        return false;
+    const bool complete = peek_onwards(held, descriptor, waiting);
+    return set_peek_offset(descriptor, -1) && complete;
+}
+
+struct address {
+    enum { ELSEWHERE, UNNAMED, PATH, LOOPBACK, WILDCARD } place;
+    uint16_t port;
+};
+
+/* `call` is getsockname or getpeername. */
+static struct address address_of(int descriptor, long call) {
+    union {
+        struct sockaddr_in6 six;
+        struct sockaddr_in four;
+    } name = {0};
+    socklen_t size = sizeof name;
+    if (PH_RAW_SYSCALL(call, (uintptr_t)descriptor, (uintptr_t)&name, (uintptr_t)&size) != 0)
+        return (struct address){ELSEWHERE, 0};
+    const sa_family_t family = name.four.sin_family;
+    if (family == AF_UNIX)
+        return (struct address){size > sizeof family ? PATH : UNNAMED, 0};
+    if (family != AF_INET && family != AF_INET6)
+        return (struct address){ELSEWHERE, 0};
+
+    const uint16_t port = name.four.sin_port;
+    const struct in6_addr *six = &name.six.sin6_addr;
+    if (family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(six))
+        return (struct address){LOOPBACK, port};
+    if (family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(six))
+        return (struct address){IN6_IS_ADDR_UNSPECIFIED(six) ? WILDCARD : ELSEWHERE, port};
+    const uint32_t *four = family == AF_INET ? &name.four.sin_addr.s_addr : &six->s6_addr32[3];
+    const bool is_loopback = *(const uint8_t *)four == IN_LOOPBACKNET;
+    return (struct address){is_loopback ? LOOPBACK : *four ? ELSEWHERE : WILDCARD, port};
+}
+
+struct sockets {
+    const int *descriptors;
+    size_t count;
+    bool has_ports;
+    uint8_t ports[(UINT16_MAX + 1) / 8]; /* a bit for each that the process has on this host */
+};
+
+static bool is_connected_to_us(struct sockets *sockets, int descriptor) {
+    for (size_t i = 0; !sockets->has_ports && i < sockets->count; i++) {
+        const struct address own = address_of(sockets->descriptors[i], SYS_getsockname);
+        if (own.place >= LOOPBACK)
+            sockets->ports[own.port / 8] |= (uint8_t)(1 << own.port % 8);
+    }
+    sockets->has_ports = true;
+    const struct address peer = address_of(descriptor, SYS_getpeername);
+    return peer.place == LOOPBACK && sockets->ports[peer.port / 8] >> peer.port % 8 & 1;
+}
+
+/* POLLRDHUP would tell too, but gVisor lacks that. */
+static bool is_established(int descriptor) {
+    uint8_t state = 0; /* the start of struct tcp_info */
+    PH_RAW_SYSCALL(SYS_getsockopt, (uintptr_t)descriptor, IPPROTO_TCP, TCP_INFO, (uintptr_t)&state,
+                   (uintptr_t) & (socklen_t){sizeof state});
+    return state == TCP_ESTABLISHED;
+}
+
+/* TCP holds bytes back at the sender, out of any peek's reach. gVisor does not count them. */
+static bool may_have_unsent_bytes(int descriptor) {
+    int count = 0;
+    return PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, SIOCOUTQNSD, (uintptr_t)&count) != 0 ||
+           count > 0;
+}
+
+/* Of a connected socket. A pair without names may be older than a fork, and so is always in doubt.
+ */
+static bool may_hear_us(struct sockets *sockets, int descriptor, struct address own) {
+    /* The sender may have closed its end since. */
+    if (own.place >= LOOPBACK)
+        return is_connected_to_us(sockets, descriptor) || !is_established(descriptor);
+    struct ucred peer = {0};
+    return (own.place == UNNAMED && address_of(descriptor, SYS_getpeername).place == UNNAMED) ||
+           !ph_socket_option(descriptor, SO_PEERCRED, &peer, sizeof peer) ||
+           peer.pid == ph_process_id();
+}
+
+static bool peek_socket(struct ph_buffer *held, struct sockets *sockets, int descriptor) {
+    const struct address own = address_of(descriptor, SYS_getsockname);
+    int type = 0;
+    if (own.place == ELSEWHERE || !ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
+        return true;
+    if (type == SOCK_DGRAM)
+        return !(ph_poll_events(descriptor) & POLLIN) || peek(held, descriptor, type, SIZE_MAX);
+    if (type != SOCK_STREAM && (type != SOCK_SEQPACKET || own.place >= LOOPBACK))
+        return true;
+    if (own.place == LOOPBACK && may_have_unsent_bytes(descriptor) &&
+        is_connected_to_us(sockets, descriptor))
+        return false;
+    const size_t waiting = queued(descriptor);
+    return !waiting || !may_hear_us(sockets, descriptor, own) ||
+           peek(held, descriptor, type, waiting);
+}
+
+const char *ph_copy_socket_bytes(struct ph_buffer *held, const int *descriptors, size_t count) {
+    struct sockets sockets = {.descriptors = descriptors, .count = count};
+    for (size_t i = 0; i < count; i++)
+        if (!peek_socket(held, &sockets, descriptors[i]) || !pad(held))
+            return unreadable;
+    return NULL;
+}

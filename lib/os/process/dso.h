@@ -1,0 +1,60 @@
+/*
+ * The dynamic symbols of the loaded objects, read in place.
+ *
+ * dlsym will not do. It allocates and overwrites dlerror's message, it cannot see into a plug-in
+ * that was opened RTLD_LOCAL, and it takes an executable's PLT entry for a definition. Nothing here
+ * allocates or makes a system call, so all of it works when memory has run out.
+ */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Where an object stands relative to phalloc in load order, which is the order of binding. */
+enum ph_load_order { PH_EARLIER = 1, PH_SELF = 2, PH_LATER = 4, PH_ANYWHERE = 7 };
+
+typedef ElfW(Phdr) ph_segment;
+typedef ElfW(Sym) ph_symbol;
+
+/* Valid for as long as the object stays loaded. */
+struct ph_dso {
+    const char *name; /* of its file, as the loader has it; empty for the executable */
+    uintptr_t base;
+    const ph_segment *segments;
+    size_t segment_count;
+    const ElfW(Dyn) * dynamic; /* NULL, like all that follows, in a static executable */
+    ph_symbol *symbols;
+    const char *strings;
+    const uint32_t *gnu_hash;
+    const uint32_t *sysv_hash;
+    const char *soname;
+};
+
+typedef bool ph_dso_test(const struct ph_dso *object, const void *argument);
+
+/* Finds the first object that passes `test` in `places`, a set of enum ph_load_order. */
+bool ph_dso_find(unsigned places, ph_dso_test *test, const void *argument, struct ph_dso *found);
+
+/* Tests to search by. */
+bool ph_dso_contains(const struct ph_dso *object, const void *address);
+bool ph_dso_defines(const struct ph_dso *object, const void *name);
+bool ph_dso_is_glibc(const struct ph_dso *object, const void *unused);
+
+/* Whether `library` is a direct dependency of `object`. */
+bool ph_dso_needs(const struct ph_dso *object, const struct ph_dso *library);
+
+/* The table that an entry of the object's dynamic section points to. */
+void *ph_dso_table(const struct ph_dso *object, const ElfW(Dyn) * entry);
+
+/* Each of these returns NULL if there is none. Symbol versions are ignored. */
+const ph_segment *ph_dso_segment(const struct ph_dso *object, const void *address);
+ph_symbol *ph_dso_symbol(const struct ph_dso *object, const char *name);
+void *ph_dso_function(const struct ph_dso *object, const char *name);
+void *ph_function_find(unsigned places, const char *name);
+
+/*
+ * Whether the program's calls to `name` go to a definition other than ours, which is at `own`.
+ * `bound` is the function's address as the linker resolved it.
+ */
+bool ph_function_is_replaced(const char *name, const void *bound, const void *own);

@@ -1,0 +1,88 @@
+#include "lib/os/process/imports.h"
+
+#include "lib/os/core/memory.h"
+#include "lib/os/process/dso.h"
+#include "policies/arithmetic.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#if defined(__x86_64__)
+enum { PLT_SLOT = R_X86_64_JUMP_SLOT, GOT_SLOT = R_X86_64_GLOB_DAT };
+#else
+enum { PLT_SLOT = R_AARCH64_JUMP_SLOT, GOT_SLOT = R_AARCH64_GLOB_DAT };
+#endif
+
+struct redirection {
+    const char *name;
+    uintptr_t target;
+};
+
+/* The loader makes the whole pages of PT_GNU_RELRO read-only once it has relocated an object. */
+static bool is_in_relro(const struct ph_dso *object, uintptr_t page) {
+    for (size_t index = 0; index < object->segment_count; index++) {
+        const ph_segment *segment = &object->segments[index];
+        const uintptr_t start = object->base + segment->p_vaddr;
+        if (segment->p_type == PT_GNU_RELRO && page + ph_page_size() > start &&
+            page + ph_page_size() <= start + segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+static void store(const struct ph_dso *object, uintptr_t *word, uintptr_t value) {
+    const ph_segment *segment = ph_dso_segment(object, word);
+    if (!segment)
+        return;
+    const uintptr_t page = ph_round_down((uintptr_t)word, ph_page_size());
+    const bool is_writable = segment->p_flags & PF_W && !is_in_relro(object, page);
+    const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    if (is_writable) {
+        *word = value;
+    } else if (mprotect((void *)page, ph_page_size(), protection | PROT_WRITE) == 0) {
+        *word = value;
+        mprotect((void *)page, ph_page_size(), protection);
+    }
+}
+
+static void redirect_slots(const struct ph_dso *object, const struct redirection *redirection,
+                           int table_tag, int size_tag) {
+    const ElfW(Rela) *table = NULL;
+    size_t count = 0;
+    for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == table_tag)
+            table = ph_dso_table(object, entry);
+        else if (entry->d_tag == size_tag)
+            count = entry->d_un.d_val / sizeof *table;
+    }
+    for (size_t index = 0; table && index < count; index++) {
+        const uint64_t type = ELF64_R_TYPE(table[index].r_info);
+        const ph_symbol *symbol = &object->symbols[ELF64_R_SYM(table[index].r_info)];
+        if ((type == PLT_SLOT || type == GOT_SLOT) && symbol->st_shndx == SHN_UNDEF &&
+            strcmp(object->strings + symbol->st_name, redirection->name) == 0)
+            store(object, (uintptr_t *)(object->base + table[index].r_offset), redirection->target);
+    }
+}
+
+static bool redirect_in(const struct ph_dso *object, const void *redirection) {
+    if (object->symbols && object->strings) {
+        redirect_slots(object, redirection, DT_JMPREL, DT_PLTRELSZ);
+        redirect_slots(object, redirection, DT_RELA, DT_RELASZ);
+    }
+    return false;
+}
+
+/* Slots serve the calls that are bound already, and the symbol those that are bound from now on. */
+void *ph_redirect_imports(const char *name, const void *replacement) {
+    struct ph_dso glibc, none;
+    void *original = ph_dso_find(PH_ANYWHERE, ph_dso_is_glibc, NULL, &glibc)
+                         ? ph_dso_function(&glibc, name)
+                         : NULL;
+    if (!original)
+        return NULL;
+    if (ph_function_find(PH_ANYWHERE, name) == original)
+        ph_dso_find(PH_ANYWHERE, redirect_in, &(struct redirection){name, (uintptr_t)replacement},
+                    &none);
+    store(&glibc, &ph_dso_symbol(&glibc, name)->st_value, (uintptr_t)replacement - glibc.base);
+    return original;
+}

@@ -1,0 +1,82 @@
+#include "lib/os/process/sandbox.h"
+
+#include "lib/os/core/syscall.h"
+#include "lib/os/process/task.h"
+#include "lib/os/process/threads.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+const char ph_reason_confined[] = "the program has confined itself with a seccomp filter";
+
+/* The collector's lock guards these. */
+static bool started_free;
+static enum { UNTRIED, SPARED, KILLED } trials[PH_FACILITY_COUNT];
+
+bool ph_sandbox_has_filter(void) {
+    /* EINVAL: the kernel has no seccomp. Any other failure is a filter's doing. */
+    const long mode = PH_RAW_SYSCALL(SYS_prctl, PR_GET_SECCOMP);
+    return mode != 0 && mode != -EINVAL;
+}
+
+void ph_sandbox_init(void) {
+    started_free = !ph_sandbox_has_filter();
+}
+
+bool ph_sandbox_is_self_imposed(void) {
+    return started_free && ph_sandbox_has_filter();
+}
+
+static void try_leaving_descriptors(void) {
+    if (PH_RAW_SYSCALL(SYS_close_range, ~0U, ~0U) != 0)
+        PH_RAW_SYSCALL(SYS_unshare, 0);
+}
+
+/* Each call has arguments with which it does nothing. */
+static void try_calls(enum ph_facility facility) {
+    PH_RAW_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 0);
+    if (facility == PH_FACILITY_TRACKER) {
+        PH_RAW_SYSCALL(SYS_userfaultfd, UINT32_MAX);
+    } else if (facility == PH_FACILITY_AFFINITY) {
+        PH_RAW_SYSCALL(SYS_getcpu, 0);
+        PH_RAW_SYSCALL(SYS_sched_yield, 0);
+        PH_RAW_SYSCALL(SYS_sched_setaffinity, 0);
+    } else if (facility == PH_FACILITY_MARKER_PROCESS) {
+        PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, 0);
+        PH_RAW_SYSCALL(SYS_getppid, 0);
+        PH_RAW_SYSCALL(SYS_sched_yield, 0);
+        PH_RAW_SYSCALL(SYS_msync, 0);
+        try_leaving_descriptors();
+    } else {
+        PH_RAW_SYSCALL(SYS_ptrace, PTRACE_SEIZE, 0);
+        PH_RAW_SYSCALL(SYS_waitid, P_PID, 0);
+        PH_RAW_SYSCALL(SYS_process_vm_readv, 0);
+        PH_RAW_SYSCALL(SYS_process_vm_writev, 0);
+        try_leaving_descriptors();
+    }
+    PH_RAW_SYSCALL(SYS_exit, 0);
+}
+
+/* Not in a helper itself: it would dump core, and before Linux 5.16 take our threads with it. */
+static bool run_trial(enum ph_facility facility) {
+    const uint64_t mask = ph_signals_block();
+    const long child = PH_RAW_SYSCALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
+    if (child == 0)
+        try_calls(facility);
+    int status = 0;
+    const bool has_run = child > 0 && PH_RAW_SYSCALL(SYS_wait4, (uintptr_t)child,
+                                                     (uintptr_t)&status, __WCLONE) == child;
+    if (has_run)
+        trials[facility] = status == 0 ? SPARED : KILLED;
+    ph_signals_restore(mask);
+    return has_run;
+}
+
+bool ph_sandbox_allows(enum ph_facility facility) {
+    if (trials[facility] == UNTRIED && ph_sandbox_has_filter() &&
+        !(ph_children_share_pid_namespace() && run_trial(facility)))
+        return false;
+    return trials[facility] != KILLED;
+}

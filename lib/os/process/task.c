@@ -1,0 +1,156 @@
+#include "lib/os/process/task.h"
+
+#include "lib/os/core/syscall.h"
+#include "lib/os/file/proc.h"
+#include "policies/arithmetic.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/close_range.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+/* glibc's other name for clone, which sanitizers and sandboxes do not replace. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
+/* More than libc keeps at and above the thread pointer. */
+enum { THREAD_HEADER_SIZE = 4096 };
+
+/* On either side of the thread pointer: enough to reach the two variables that tasks touch. */
+static size_t reach_of_storage(void) {
+    const ptrdiff_t to_errno = (char *)&errno - (char *)__builtin_thread_pointer();
+    const ptrdiff_t to_ours = (char *)&ph_holds_every_lock - (char *)__builtin_thread_pointer();
+    return ph_round_up(ph_max((size_t)labs(to_errno), (size_t)labs(to_ours)), THREAD_HEADER_SIZE) +
+           THREAD_HEADER_SIZE;
+}
+
+bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind) {
+    return ph_metadata_reserve(&task->stack,
+                               2 * (size_t)PH_TASK_STACK_SIZE +
+                                   (kind == PH_TASK_PROCESS ? 2 * reach_of_storage() : 0));
+}
+
+bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
+                   void *argument) {
+    static const int flags[] = {
+        [PH_TASK_THREAD] = CLONE_FS | CLONE_THREAD | CLONE_SIGHAND | CLONE_SYSVSEM,
+        [PH_TASK_PROCESS] = CLONE_SETTLS,
+    };
+    if (!ph_task_reserve(task, kind))
+        return false;
+    void **const word = (void **)ph_round_up((uintptr_t)task->stack.data, PH_TASK_STACK_SIZE);
+    *word = NULL;
+    char *const stack = (char *)word + PH_TASK_STACK_SIZE;
+    void **thread_pointer = NULL;
+    if (kind == PH_TASK_PROCESS) {
+        thread_pointer = (void **)(stack + reach_of_storage());
+        *thread_pointer = thread_pointer; /* as x86-64 requires */
+    }
+    const int saved_errno = errno;
+    task->kind = kind;
+    task->is_hosted = false;
+    atomic_store(&task->is_resting, false);
+    atomic_store(&task->running, 1);
+    task->id = __clone(run, stack,
+                       CLONE_VM | CLONE_FILES | CLONE_UNTRACED | CLONE_CHILD_CLEARTID | flags[kind],
+                       argument, NULL, thread_pointer, &task->running);
+    errno = saved_errno;
+    return task->id > 0;
+}
+
+/* It is at the bottom of the stack, which is aligned to its size. */
+void *volatile *ph_task_local(void) {
+    return (void *volatile *)ph_round_down((uintptr_t)__builtin_frame_address(0),
+                                           PH_TASK_STACK_SIZE);
+}
+
+static bool close_unless_listing(void *listing, struct ph_line name) {
+    uint64_t descriptor;
+    if (ph_line_number(&name, 10, &descriptor) && (int)descriptor != *(int *)listing)
+        ph_close((int)descriptor);
+    return true;
+}
+
+bool ph_task_drop_descriptors(void) {
+    if (PH_RAW_SYSCALL(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0)
+        return true;
+    /* Before Linux 5.9. The copy may be full. */
+    if (PH_RAW_SYSCALL(SYS_unshare, CLONE_FILES) != 0)
+        return false;
+    ph_close(0);
+    int listing = ph_proc_open(AT_FDCWD, PH_PROC "fd");
+    const bool emptied = ph_proc_names(listing, close_unless_listing, &listing);
+    ph_close(listing);
+    return emptied;
+}
+
+bool ph_task_has_ended(const struct ph_task *task) {
+    siginfo_t news = {0};
+    return PH_RAW_SYSCALL(SYS_waitid, P_PID, (uintptr_t)task->id, (uintptr_t)&news,
+                          WEXITED | WNOHANG | WNOWAIT | __WCLONE) != 0 ||
+           news.si_pid;
+}
+
+void ph_task_join(struct ph_task *task) {
+    const uintptr_t id = (uintptr_t)task->id;
+    if (task->kind != PH_TASK_THREAD) {
+        while (PH_RAW_SYSCALL(SYS_wait4, id, 0, __WCLONE) == -EINTR) {
+        }
+        return;
+    }
+    while (atomic_load(&task->running))
+        ph_futex_wait(&task->running, 1);
+    /* It lingers for some microseconds, in which the program could count it among its threads. */
+    const uintptr_t process = (uintptr_t)ph_process_id();
+    static const struct timespec moment = {.tv_nsec = 1000};
+    for (int tries = 0; PH_RAW_SYSCALL(SYS_tgkill, process, id, 0) == 0; tries++)
+        if (tries > 100)
+            PH_RAW_SYSCALL(SYS_nanosleep, (uintptr_t)&moment);
+}
+
+/* Not private futexes: the kernel's own wake at the end of a task is not. */
+void ph_futex_wait(atomic_uint *word, unsigned value) {
+    PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value);
+}
+
+bool ph_futex_wait_for(atomic_uint *word, unsigned value, uint64_t nanoseconds) {
+    const struct timespec limit = {(time_t)(nanoseconds / PH_SECOND),
+                                   (long)(nanoseconds % PH_SECOND)};
+    return PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value, (uintptr_t)&limit) !=
+           -ETIMEDOUT;
+}
+
+void ph_futex_wake_all(atomic_uint *word) {
+    PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAKE, INT_MAX);
+}
+
+/* libc's own functions would leave its signal for cancellation open. */
+uint64_t ph_signals_block(void) {
+    const uint64_t all = UINT64_MAX;
+    uint64_t mask = 0;
+    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&all, (uintptr_t)&mask, sizeof all);
+    ph_deferred_signals |= ~mask;
+    return mask;
+}
+
+void ph_signals_restore(uint64_t mask) {
+    ph_deferred_signals &= mask;
+    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&mask, 0, sizeof mask);
+}
+
+bool ph_call_on_pause_stack(ph_stack_job *run, void *argument) {
+    static struct ph_metadata_mapping stack;
+    if (!ph_metadata_reserve(&stack, PH_TASK_STACK_SIZE))
+        return false;
+    /* Saves every register that a call preserves. setjmp would mangle some of them. */
+    __builtin_unwind_init();
+    const int saved_errno = errno;
+    ph_metadata_hold_lock();
+    ph_call_on_stack(argument, run, (char *)stack.data + stack.size);
+    ph_metadata_release_lock();
+    errno = saved_errno;
+    return true;
+}

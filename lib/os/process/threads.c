@@ -1,0 +1,203 @@
+#include "lib/os/process/threads.h"
+
+#include "lib/os/file/proc.h"
+#include "lib/os/process/task.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { PATH_SIZE = 48 };
+
+static char *put_text(char *to, const char *text) {
+    while ((*to = *text++))
+        to++;
+    return to;
+}
+
+/* The directory has a link for each thread, besides the usual two. */
+static size_t count_at(int directory, const char *path) {
+    struct stat status = {0};
+    PH_RAW_SYSCALL(SYS_newfstatat, (uintptr_t)directory, (uintptr_t)path, (uintptr_t)&status,
+                   AT_EMPTY_PATH);
+    return status.st_nlink > 2 ? status.st_nlink - 2 : 0;
+}
+
+size_t ph_own_thread_count(void) {
+    return count_at(AT_FDCWD, "/proc/self/task");
+}
+
+size_t ph_threads_count(int threads) {
+    return count_at(threads, "");
+}
+
+struct link {
+    char text[PATH_SIZE];
+};
+
+static struct link read_link(const char *path) {
+    struct link link = {{0}};
+    PH_RAW_SYSCALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t)path, (uintptr_t)link.text,
+                   sizeof link.text - 1);
+    return link;
+}
+
+static int do_nothing(void *unused) {
+    (void)unused;
+    return 0;
+}
+
+/* The kernel refuses a new thread to one whose children would be in another PID namespace. */
+static bool can_start_thread(void) {
+    static struct ph_task trial;
+    const uint64_t mask = ph_signals_block();
+    const bool has_started = ph_task_start(&trial, PH_TASK_THREAD, do_nothing, NULL);
+    if (has_started)
+        ph_task_join(&trial);
+    ph_signals_restore(mask);
+    return has_started;
+}
+
+bool ph_children_share_pid_namespace(void) {
+    const struct link own = read_link(PH_PROC "ns/pid");
+    const struct link childs = read_link(PH_PROC "ns/pid_for_children");
+    /* gVisor lacks the second link, and Linux cannot read it while a new namespace is empty. */
+    return childs.text[0] ? strcmp(own.text, childs.text) == 0 : can_start_thread();
+}
+
+bool ph_has_one_pid_namespace(void) {
+    char process[PATH_SIZE];
+    ph_proc_put_number(process, ph_process_id());
+    const struct link self = read_link("/proc/self");
+    return strcmp(self.text, process) == 0 && ph_children_share_pid_namespace();
+}
+
+bool ph_descriptor_path_starts(int descriptor, const char *prefix) {
+    char path[PATH_SIZE];
+    ph_proc_put_number(put_text(path, PH_PROC "fd/"), descriptor);
+    const struct link link = read_link(path);
+    return descriptor >= 0 && strncmp(link.text, prefix, strlen(prefix)) == 0;
+}
+
+int ph_threads_open(int process) {
+    char path[PATH_SIZE];
+    put_text(ph_proc_put_number(put_text(path, "/proc/"), process), "/task");
+    return ph_proc_open(AT_FDCWD, path);
+}
+
+struct listing {
+    void (*visit)(void *context, int thread);
+    void *context;
+};
+
+static bool visit_name(void *context, struct ph_line name) {
+    const struct listing *listing = context;
+    uint64_t id = 0;
+    if (ph_line_number(&name, 10, &id))
+        listing->visit(listing->context, (int)id);
+    return true;
+}
+
+void ph_threads_list(int threads, void (*visit)(void *context, int thread), void *context) {
+    PH_RAW_SYSCALL(SYS_lseek, (uintptr_t)threads, 0, SEEK_SET);
+    ph_proc_names(threads, visit_name, &(struct listing){visit, context});
+}
+
+static int open_file(int threads, int thread, const char *name) {
+    char path[PATH_SIZE];
+    put_text(ph_proc_put_number(path, thread), name);
+    return ph_proc_open(threads, path);
+}
+
+static bool parse_status(void *context, struct ph_line line) {
+    struct ph_thread_status *status = context;
+    uint64_t value = 0;
+    status->is_uninterruptible |= ph_line_starts(line, "State:\tD");
+    if (ph_line_starts(line, "State:\tZ") || ph_line_starts(line, "State:\tX"))
+        status->state = PH_THREAD_ENDED;
+    else if (ph_line_starts(line, "State:\tR"))
+        status->state = PH_THREAD_RUNNABLE;
+    else if (ph_line_starts(line, "State:\tT"))
+        status->state = PH_THREAD_SUSPENDED;
+    else if (ph_line_starts(line, "State:"))
+        status->state = PH_THREAD_WAITING;
+    else if (ph_line_consume(&line, "TracerPid:"))
+        status->traced = ph_line_number(&line, 10, &value) && value != 0;
+    else if (ph_line_consume(&line, "SigPnd:") || ph_line_consume(&line, "ShdPnd:"))
+        status->pending |= ph_line_number(&line, 16, &value) ? value : 0;
+    else if (ph_line_consume(&line, "SigBlk:"))
+        ph_line_number(&line, 16, &status->blocked);
+    else if (ph_line_consume(&line, "SigCgt:"))
+        ph_line_number(&line, 16, &status->caught);
+    else if (ph_line_consume(&line, "voluntary_ctxt_switches:"))
+        ph_line_number(&line, 10, &status->sleeps);
+    return true;
+}
+
+struct ph_thread_status ph_thread_status(int threads, int thread) {
+    struct ph_thread_status status = {0};
+    ph_proc_lines(open_file(threads, thread, "/status"), parse_status, &status);
+    return status;
+}
+
+bool ph_thread_has_handler_due(int threads, int thread, int taken) {
+    const struct ph_thread_status status = ph_thread_status(threads, thread);
+    const uint64_t pending = status.pending | (taken ? UINT64_C(1) << (taken - 1) : 0);
+    return pending & status.caught & ~status.blocked;
+}
+
+/* The line is "running", or -1 and two words, or a number and eight words. */
+static bool parse_sleep(void *sleep, struct ph_line line) {
+    uint64_t number = 0, word[8];
+    ((struct ph_blocked_call *)sleep)->is_visible = true;
+    if (!ph_line_number(&line, 10, &number))
+        return false;
+    for (size_t index = 0; index < sizeof word / sizeof *word; index++)
+        if (!ph_line_consume(&line, " 0x") || !ph_line_number(&line, 16, &word[index]))
+            return false;
+    *(struct ph_blocked_call *)sleep = (struct ph_blocked_call){
+        {(long)number, {{word[0], word[1], word[2], word[3], word[4], word[5]}}},
+        word[6],
+        word[7],
+        true};
+    return true;
+}
+
+struct ph_blocked_call ph_thread_blocked_call(int threads, int thread) {
+    struct ph_blocked_call sleep = {0};
+    ph_proc_lines(open_file(threads, thread, "/syscall"), parse_sleep, &sleep);
+    return sleep;
+}
+
+/* The file has "0" for no name, and no newline. */
+struct ph_line ph_thread_wchan(int threads, int thread, char name[PH_WCHAN_SIZE]) {
+    const int file = open_file(threads, thread, "/wchan");
+    const long length = PH_RAW_SYSCALL(SYS_read, (uintptr_t)file, (uintptr_t)name, PH_WCHAN_SIZE);
+    ph_close(file);
+    return (struct ph_line){name, name + (length > 1 ? length : 0)};
+}
+
+static bool parse_flags(void *flags, struct ph_line line) {
+    return !ph_line_consume(&line, "flags:") || ph_line_number(&line, 8, flags);
+}
+
+uint64_t ph_thread_open_flags(int threads, int thread, int descriptor) {
+    char name[PATH_SIZE];
+    uint64_t flags = UINT64_MAX;
+    ph_proc_put_number(put_text(name, "/fdinfo/"), descriptor < 0 ? INT32_MAX : descriptor);
+    ph_proc_lines(open_file(threads, thread, name), parse_flags, &flags);
+    return flags;
+}
+
+static bool add_transfers(void *sum, struct ph_line line) {
+    uint64_t count = 0;
+    if (ph_line_consume(&line, "syscr:") || ph_line_consume(&line, "syscw:"))
+        ph_line_number(&line, 10, &count);
+    *(uint64_t *)sum += count;
+    return true;
+}
+
+uint64_t ph_thread_io_count(int threads, int thread) {
+    uint64_t sum = 1;
+    return ph_proc_lines(open_file(threads, thread, "/io"), add_transfers, &sum) ? sum : 0;
+}

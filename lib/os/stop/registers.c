@@ -1,0 +1,112 @@
+#include "lib/os/stop/registers.h"
+
+#include "lib/os/vm/page_reader.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#if defined(__x86_64__)
+
+enum { RED_ZONE = 128 };
+static const unsigned other_sets[] = {NT_FPREGSET, NT_X86_XSTATE};
+
+uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
+    return registers->general.rsp - RED_ZONE;
+}
+
+static uintptr_t link_register(const struct user_regs_struct *general) {
+    (void)general;
+    return 0;
+}
+
+static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
+    (void)thread;
+    return general->fs_base;
+}
+
+#elif defined(__aarch64__)
+
+/* Newer than some C libraries' headers. */
+enum { SET_STREAMING_SVE = 0x40b, SET_MATRIX = 0x40c };
+static const unsigned other_sets[] = {NT_FPREGSET, NT_ARM_TLS, NT_ARM_SVE, SET_STREAMING_SVE,
+                                      SET_MATRIX};
+
+uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
+    return registers->general.sp;
+}
+
+static uintptr_t link_register(const struct user_regs_struct *general) {
+    return general->regs[30];
+}
+
+static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
+    (void)general;
+    uintptr_t pointer = 0;
+    ph_register_transfer(PTRACE_GETREGSET, thread, NT_ARM_TLS, &pointer, sizeof pointer);
+    return pointer;
+}
+
+#endif
+
+struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers) {
+    return (struct ph_stack_state){ph_registers_stack_top(registers), registers->thread_pointer,
+                                   link_register(&registers->general)};
+}
+
+bool ph_ptrace_lists_signals(int thread) {
+    struct __ptrace_peeksiginfo_args none = {0};
+    return ph_ptrace(PTRACE_PEEKSIGINFO, thread, (uintptr_t)&none, NULL) != -EIO;
+}
+
+long ph_register_transfer(unsigned request, int thread, unsigned set, void *bytes, size_t size) {
+    struct iovec vector = {bytes, size};
+    const long result = ph_ptrace(request, thread, set, &vector);
+    return result < 0 ? result : (long)vector.iov_len;
+}
+
+bool ph_registers_get(int thread, struct ph_registers *registers) {
+    if (ph_register_transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, &registers->general,
+                             sizeof registers->general) != sizeof registers->general)
+        return false;
+    registers->thread_pointer = get_thread_pointer(thread, &registers->general);
+    return true;
+}
+
+void ph_registers_set(int thread, struct ph_registers *registers) {
+    ph_register_transfer(PTRACE_SETREGSET, thread, NT_PRSTATUS, &registers->general,
+                         sizeof registers->general);
+}
+
+size_t ph_register_set_count(void) {
+    return sizeof other_sets / sizeof *other_sets;
+}
+
+long ph_register_set_get(int thread, size_t index, void *bytes) {
+    const long size = ph_register_transfer(PTRACE_GETREGSET, thread, other_sets[index], bytes,
+                                           PH_REGISTER_SET_LIMIT);
+    if (size == -EINVAL || size == -ENODEV)
+        return index > 0 ? 0 : -1;
+    return size >= 0 && size < PH_REGISTER_SET_LIMIT ? size : -1;
+}
+
+/* gVisor lacks the call, and the memory is then copied through a pipe. */
+static bool copy(long call, int thread, uintptr_t address, void *bytes, size_t size) {
+    const struct iovec here = {bytes, size}, there = {(void *)address, size};
+    const long count =
+        PH_RAW_SYSCALL(call, (uintptr_t)thread, (uintptr_t)&here, 1, (uintptr_t)&there, 1);
+    if (count != -ENOSYS)
+        return count == (long)size;
+    const bool reads = call == SYS_process_vm_readv;
+    return ph_page_reader_copy(&(struct ph_page_reader){.memory = -1},
+                               (reads ? here : there).iov_base,
+                               (uintptr_t)(reads ? there : here).iov_base, size) == size;
+}
+
+bool ph_tracee_read(int thread, uintptr_t address, void *bytes, size_t size) {
+    return copy(SYS_process_vm_readv, thread, address, bytes, size);
+}
+
+bool ph_tracee_write(int thread, uintptr_t address, void *bytes, size_t size) {
+    return copy(SYS_process_vm_writev, thread, address, bytes, size);
+}

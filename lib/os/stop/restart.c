@@ -1,0 +1,347 @@
+#include "lib/os/stop/restart.h"
+
+#include "lib/os/core/clock.h"
+#include "lib/os/kernel_roots/socket.h"
+#include "lib/os/process/threads.h"
+#include "lib/os/stop/shadow_stack.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+/* From RING on, the timeout is not an argument. */
+enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
+
+/* How a call that can be continued names its data: after a descriptor, but for RANDOM_BYTES. */
+enum data { NO_DATA, BYTES, VECTOR, MESSAGE, RANDOM_BYTES };
+
+struct ph_restart_rule {
+    short number;
+    unsigned char timeout, timeout_at; /* an enum timeout, and the index of its argument */
+    unsigned char data, flags_at;      /* an enum data, and the index of MSG_ flags, or 0 */
+    bool only_waits; /* it moves no data, and a thread makes it on the same object each time */
+};
+
+static const struct ph_restart_rule rules[] = {
+#ifdef SYS_epoll_wait
+    {SYS_epoll_wait, .timeout = MILLISECONDS, .timeout_at = 3, .only_waits = true},
+#endif
+    {SYS_epoll_pwait, .timeout = MILLISECONDS, .timeout_at = 3, .only_waits = true},
+    {SYS_epoll_pwait2, .timeout = TIMESPEC, .timeout_at = 3, .only_waits = true},
+    {SYS_rt_sigtimedwait, .timeout = TIMESPEC, .timeout_at = 2, .only_waits = true},
+    {SYS_semop, .timeout = UNTIMED},
+    {SYS_semtimedop, .timeout = TIMESPEC, .timeout_at = 3},
+    {SYS_io_getevents, .timeout = TIMESPEC, .timeout_at = 4, .only_waits = true},
+    {SYS_io_pgetevents, .timeout = TIMESPEC, .timeout_at = 4, .only_waits = true},
+    {SYS_io_uring_enter, .timeout = RING, .only_waits = true},
+    {SYS_accept, .timeout = RECEIVING},
+    {SYS_accept4, .timeout = RECEIVING},
+    {SYS_getrandom, .data = RANDOM_BYTES},
+    {SYS_read, .timeout = RECEIVING, .data = BYTES},
+    {SYS_readv, .timeout = RECEIVING, .data = VECTOR},
+    {SYS_preadv2, .timeout = RECEIVING},
+    {SYS_pwritev2, .timeout = SENDING},
+    {SYS_recvfrom, .timeout = RECEIVING, .data = BYTES, .flags_at = 3},
+    {SYS_recvmsg, .timeout = RECEIVING, .data = MESSAGE, .flags_at = 2},
+    {SYS_recvmmsg, .timeout = RECEIVING},
+    {SYS_splice, .timeout = RECEIVING},
+    {SYS_connect, .timeout = SENDING},
+    {SYS_write, .timeout = SENDING, .data = BYTES},
+    {SYS_writev, .timeout = SENDING, .data = VECTOR},
+    {SYS_sendto, .timeout = SENDING, .data = BYTES, .flags_at = 3},
+    {SYS_sendmsg, .timeout = SENDING, .data = MESSAGE, .flags_at = 2},
+    {SYS_sendmmsg, .timeout = SENDING},
+    {SYS_sendfile, .timeout = SENDING},
+};
+
+static const struct ph_restart_rule any_other = {.timeout = UNTIMED};
+
+static const struct ph_restart_rule *rule_for(long number) {
+    for (size_t index = 0; index < sizeof rules / sizeof *rules; index++)
+        if (rules[index].number == number)
+            return &rules[index];
+    return &any_other;
+}
+
+static bool matters(long number, long result) {
+    const struct ph_restart_rule *rule = rule_for(number);
+    if (result == -PH_RESTART)
+        return rule->timeout >= RECEIVING && number != SYS_splice && number != SYS_sendfile;
+    return result == -EINTR || (result == -PH_RESTART_UNLESS_HANDLED && rule != &any_other) ||
+           (result > 0 && rule->data != NO_DATA);
+}
+
+/*
+ * EINTR says that a call has done nothing, with exceptions. close has freed its descriptor, and
+ * rt_sigreturn gives the result of another call. What a driver's ioctl has done is not known, but
+ * tcdrain only waits.
+ */
+static bool may_be_repeated(const struct ph_syscall *call) {
+    if (call->number == SYS_ioctl)
+        return (unsigned)call->arguments.value[1] == TCSBRK && call->arguments.value[2] != 0;
+    return call->number != SYS_close && call->number != SYS_rt_sigreturn;
+}
+
+/* What is left of a transfer. */
+
+static uintptr_t flags_of(const struct ph_restart *restart) {
+    const size_t index = restart->rule->flags_at;
+    return index ? (unsigned)restart->detour.call.arguments.value[index] : 0;
+}
+
+/* Any other flag changes what a count means, or must not be repeated. */
+static bool waits_for_all(const struct ph_restart *restart) {
+    const uintptr_t flags = flags_of(restart) & ~(uintptr_t)(MSG_NOSIGNAL | MSG_MORE);
+    return flags ==
+           (restart->rule->timeout == RECEIVING && restart->rule->flags_at ? MSG_WAITALL : 0);
+}
+
+static bool is_plain_read(const struct ph_restart *restart) {
+    return restart->rule->timeout == RECEIVING && !restart->rule->flags_at;
+}
+
+static bool add_piece(struct ph_trampoline_frame *detour, struct iovec piece, size_t *skip) {
+    const size_t skipped = ph_min(*skip, piece.iov_len);
+    *skip -= skipped;
+    if (skipped == piece.iov_len)
+        return true;
+    if (detour->message.msg_iovlen == PH_TRAMPOLINE_IOVECS)
+        return false;
+    detour->pieces[detour->message.msg_iovlen++] =
+        (struct iovec){(char *)piece.iov_base + skipped, piece.iov_len - skipped};
+    return true;
+}
+
+/* Fills the record's message with all after the bytes that are done. False if there is none. */
+static bool gather_rest(struct ph_restart *restart, int thread) {
+    struct ph_trampoline_frame *detour = &restart->detour;
+    const uintptr_t *value = detour->call.arguments.value;
+    size_t skip = detour->done;
+    detour->message = (struct msghdr){
+        .msg_iov = (void *)(restart->from.record + offsetof(struct ph_trampoline_frame, pieces))};
+    if (restart->rule->data == RANDOM_BYTES)
+        return detour->done < value[1];
+    if (restart->rule->data == BYTES)
+        return add_piece(detour, (struct iovec){(void *)value[1], value[2]}, &skip) &&
+               detour->message.msg_iovlen > 0;
+
+    struct msghdr whole = {.msg_iov = (void *)value[1], .msg_iovlen = value[2]};
+    if (restart->rule->data == MESSAGE && !ph_tracee_read(thread, value[1], &whole, sizeof whole))
+        return false;
+    /* Control data goes out with the first byte, but may come in with any. */
+    if (whole.msg_iovlen > IOV_MAX || (whole.msg_control && restart->rule->timeout == RECEIVING))
+        return false;
+    struct iovec pieces[IOV_MAX];
+    if (!ph_tracee_read(thread, (uintptr_t)whole.msg_iov, pieces,
+                        whole.msg_iovlen * sizeof *pieces))
+        return false;
+    for (size_t index = 0; index < whole.msg_iovlen; index++)
+        if (!add_piece(detour, pieces[index], &skip))
+            return false;
+    return detour->message.msg_iovlen > 0;
+}
+
+/* A send that has begun raises no SIGPIPE, so its rest must not. */
+static struct ph_syscall call_for_rest(const struct ph_restart *restart) {
+    const struct ph_trampoline_frame *detour = &restart->detour;
+    const uintptr_t descriptor = detour->call.arguments.value[0];
+    const uintptr_t message = restart->from.record + offsetof(struct ph_trampoline_frame, message);
+    const uintptr_t *value = detour->call.arguments.value;
+    if (restart->rule->data == RANDOM_BYTES)
+        return (struct ph_syscall){SYS_getrandom,
+                                   {{value[0] + detour->done, value[1] - detour->done, value[2]}}};
+    if (!restart->is_socket)
+        return (struct ph_syscall){
+            is_plain_read(restart) ? SYS_readv : SYS_writev,
+            {{descriptor, (uintptr_t)detour->message.msg_iov, detour->message.msg_iovlen}}};
+    if (restart->rule->timeout == RECEIVING)
+        return (struct ph_syscall){SYS_recvmsg, {{descriptor, message, flags_of(restart)}}};
+    return (struct ph_syscall){SYS_sendmsg,
+                               {{descriptor, message, flags_of(restart) | MSG_NOSIGNAL}}};
+}
+
+/*
+ * A transfer that has begun returns its count after any handler. Its rest would instead be
+ * restarted under SA_RESTART, and so defeat cancellation from glibc 2.41. ppoll is never restarted
+ * in that way, and nor is a call on a socket that has a timeout.
+ */
+static struct ph_syscall continuation(struct ph_restart *restart) {
+    struct ph_trampoline_frame *detour = &restart->detour;
+    detour->rest = call_for_rest(restart);
+    if (restart->socket_timeout || restart->rule->data == RANDOM_BYTES)
+        return detour->rest;
+    detour->readiness =
+        (struct pollfd){.fd = (int)detour->call.arguments.value[0],
+                        .events = restart->rule->timeout == RECEIVING ? POLLIN : POLLOUT};
+    return (struct ph_syscall){
+        SYS_ppoll, {{restart->from.record + offsetof(struct ph_trampoline_frame, readiness), 1}}};
+}
+
+void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee) {
+    struct ph_interrupted_call *from = &restart->from;
+    struct ph_trampoline_frame *detour = &restart->detour;
+    if (!ph_tracee_find_call(tracee, matters, from))
+        return;
+    *detour = (struct ph_trampoline_frame){.call = from->call, .return_address = from->address};
+    if (from->from_stub && !ph_tracee_read(tracee->id, from->record, detour, sizeof *detour))
+        return;
+    from->call.arguments.value[0] = detour->call.arguments.value[0];
+    restart->rule = may_be_repeated(&detour->call) ? rule_for(detour->call.number) : NULL;
+    /* An EINTR does less harm than data on the wrong descriptor. */
+    if (restart->rule && from->doubtful && !restart->rule->only_waits)
+        restart->rule = NULL;
+    if (restart->rule && from->result > 0) {
+        detour->done += (size_t)from->result;
+        detour->deadline = 0; /* some sockets count from the last progress */
+        if (!waits_for_all(restart) || !gather_rest(restart, tracee->id))
+            restart->rule = NULL;
+    }
+}
+
+bool ph_restart_at_once(struct ph_tracee *tracee, const struct ph_syscall *only) {
+    struct ph_restart restart = {0};
+    if (ph_registers_get(tracee->id, &tracee->registers))
+        ph_restart_find(&restart, tracee);
+    if (!restart.rule || restart.from.result != -EINTR ||
+        (only && memcmp(only, &restart.from.call, sizeof *only) != 0))
+        return false;
+    ph_tracee_restart_call(tracee, &restart.from, NULL);
+    return true;
+}
+
+/* Descriptors. */
+
+/* 0 for one so long that it makes no difference. */
+static uint64_t to_nanoseconds(long seconds, long nanoseconds) {
+    return seconds < INT_MAX ? (uint64_t)seconds * PH_SECOND + (uint64_t)nanoseconds : 0;
+}
+
+/* Where a short count can only mean an interruption, or an end that the rest will meet too. */
+static bool is_blocking_stream(int descriptor) {
+    int type = 0;
+    if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_NONBLOCK)
+        return false;
+    if (ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
+        return type == SOCK_STREAM;
+    /* Not fstat, which may ask a file server that is among the stopped threads. */
+    if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ) > 0)
+        return true;
+    return ph_descriptor_path_starts(descriptor, "/dev/pts/") ||
+           ph_descriptor_path_starts(descriptor, "/dev/tty");
+}
+
+/* These fill any buffer, unless they are interrupted. */
+static bool is_endless_device(int descriptor) {
+    return ph_descriptor_path_starts(descriptor, "/dev/urandom") ||
+           ph_descriptor_path_starts(descriptor, "/dev/random") ||
+           ph_descriptor_path_starts(descriptor, "/dev/zero");
+}
+
+static void inspect_socket(struct ph_restart *restart, int socket) {
+    const int name = restart->rule->timeout == RECEIVING ? SO_RCVTIMEO : SO_SNDTIMEO;
+    struct timeval timeout = {0};
+    int domain = AF_UNIX;
+    restart->is_socket = ph_socket_option(socket, name, &timeout, sizeof timeout);
+    restart->socket_timeout = to_nanoseconds(timeout.tv_sec, timeout.tv_usec * 1000);
+    if (restart->detour.call.number == SYS_connect)
+        ph_socket_option(socket, SO_DOMAIN, &domain, sizeof domain);
+    restart->timeout_result = domain == AF_UNIX ? -EAGAIN : -EINPROGRESS;
+}
+
+void ph_restart_inspect(struct ph_restart *restart) {
+    const int descriptor = (int)restart->detour.call.arguments.value[0];
+    if (!restart->rule || restart->rule->timeout < RECEIVING)
+        return;
+    if (restart->from.result > 0 && !(is_plain_read(restart) ? is_endless_device(descriptor)
+                                                             : is_blocking_stream(descriptor))) {
+        restart->rule = NULL;
+        return;
+    }
+    inspect_socket(restart, descriptor);
+    /* Where Linux gives EINTR, gVisor would restart a call with all of its socket's timeout. */
+    if (restart->from.result == -PH_RESTART && restart->socket_timeout)
+        restart->from.result = -EINTR;
+    else if (restart->from.result == -PH_RESTART)
+        restart->rule = NULL;
+}
+
+/* Deadlines. */
+
+static uint64_t read_timespec(int thread, uintptr_t address) {
+    struct timespec time = {0};
+    if (address)
+        ph_tracee_read(thread, address, &time, sizeof time);
+    return to_nanoseconds(time.tv_sec, time.tv_nsec);
+}
+
+/* io_uring_enter's timeout is behind its extended argument. Any higher flag changes its meaning. */
+static uint64_t read_ring_timeout(int thread, const uintptr_t *value) {
+    enum { EXTENDED = 1 << 3, REGISTERED_RING = 1 << 4, NO_IOWAIT = 1 << 7 };
+    const unsigned flags = (unsigned)value[3] & ~(unsigned)(REGISTERED_RING | NO_IOWAIT);
+    struct {
+        uint64_t mask, mask_size, timeout;
+    } extended = {0};
+    if (flags / EXTENDED == 1)
+        ph_tracee_read(thread, value[4], &extended, sizeof extended);
+    return read_timespec(thread, extended.timeout);
+}
+
+/* 0 if it has none. */
+static uint64_t timeout_of(const struct ph_restart *restart, int thread) {
+    const uintptr_t *value = restart->detour.call.arguments.value;
+    const uintptr_t argument = value[restart->rule->timeout_at];
+    switch (restart->rule->timeout) {
+    case MILLISECONDS:
+        return (int)argument > 0 ? (unsigned)argument * PH_MILLISECOND : 0;
+    case TIMESPEC:
+        return read_timespec(thread, argument);
+    case RING:
+        return read_ring_timeout(thread, value);
+    default:
+        return restart->socket_timeout;
+    }
+}
+
+static struct ph_syscall call_for_time_left(struct ph_restart *restart, uint64_t left) {
+    struct ph_syscall call = restart->detour.call;
+    uintptr_t *argument = &call.arguments.value[restart->rule->timeout_at];
+    restart->detour.remaining =
+        (struct timespec){(long)(left / PH_SECOND), (long)(left % PH_SECOND)};
+    if (restart->rule->timeout == MILLISECONDS)
+        *argument = (left + PH_MILLISECOND - 1) / PH_MILLISECOND;
+    else if (restart->rule->timeout == TIMESPEC)
+        *argument = restart->from.record + offsetof(struct ph_trampoline_frame, remaining);
+    return call;
+}
+
+/* Judged at the stop, when the call was still waiting: what came during the pause came in time. */
+static bool must_be_ended(const struct ph_restart *restart, uint64_t stop_time) {
+    const uint64_t deadline = restart->detour.deadline;
+    return restart->rule->timeout >= RING && restart->from.result == -EINTR && deadline != 0 &&
+           deadline <= stop_time;
+}
+
+void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time) {
+    const struct ph_interrupted_call *from = &restart->from;
+    struct ph_trampoline_frame *detour = &restart->detour;
+    if (!restart->rule)
+        return;
+    if (must_be_ended(restart, stop_time)) {
+        ph_tracee_set_result(tracee,
+                             restart->rule->timeout == RING ? -ETIME : restart->timeout_result);
+        return;
+    }
+    const uint64_t timeout = detour->deadline ? 0 : timeout_of(restart, tracee->id);
+    if (timeout)
+        detour->deadline = tracee->stopped_by + timeout;
+    const struct ph_syscall call =
+        detour->done ? continuation(restart)
+                     : call_for_time_left(restart, ph_excess(detour->deadline, ph_now()));
+    if ((detour->done || detour->deadline) && ph_trampoline_can_return(from) &&
+        ph_tracee_write(tracee->id, from->record, detour, sizeof *detour) &&
+        (from->from_stub || ph_shadow_stack_push(tracee->id, from->address)))
+        ph_tracee_restart_call(tracee, from, &call);
+    else if (from->result < 0)
+        ph_tracee_restart_call(tracee, from, NULL);
+}

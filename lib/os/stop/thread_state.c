@@ -1,0 +1,128 @@
+#include "lib/os/stop/thread_state.h"
+
+#include "lib/os/stop/seize.h"
+#include "policies/arithmetic.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+
+/* Most of a set is usually zeroes, for units that the thread has never used. */
+static size_t without_last_zeroes(const uint64_t *words, size_t size) {
+    size_t count = ph_round_up(size, sizeof *words) / sizeof *words;
+    while (count > 1 && words[count - 1] == 0 && words[count - 2] == 0)
+        count--;
+    return count * sizeof *words;
+}
+
+static bool save(struct ph_tracer *tracer, const void *bytes, size_t size) {
+    void *room = ph_tracer_reserve(tracer, tracer->saved, size);
+    if (room) {
+        memcpy(room, bytes, size);
+        tracer->saved->length += size;
+    }
+    return room;
+}
+
+static bool save_register_sets(struct ph_tracer *tracer, const struct ph_tracee *thread) {
+    for (size_t index = 0; index < ph_register_set_count(); index++) {
+        void *room = ph_tracer_reserve(tracer, tracer->saved, PH_REGISTER_SET_LIMIT);
+        const long size = room ? ph_register_set_get(thread->id, index, room) : -1;
+        if (size < 0)
+            return false;
+        tracer->saved->length += without_last_zeroes(room, (size_t)size);
+    }
+    return true;
+}
+
+/* Saves as many signals as there is room for: all, unless no room is left. False on an error. */
+static bool peek_queue(struct ph_buffer *saved, int id, unsigned flags) {
+    struct __ptrace_peeksiginfo_args range = {.flags = flags};
+    for (;;) {
+        range.nr = (int)ph_min((saved->area.size - saved->length) / sizeof(siginfo_t), INT32_MAX);
+        const long count = ph_ptrace(PTRACE_PEEKSIGINFO, id, (uintptr_t)&range,
+                                     (char *)saved->area.data + saved->length);
+        if (count <= 0)
+            return count == 0;
+        range.off += (size_t)count;
+        saved->length += (size_t)count * sizeof(siginfo_t);
+    }
+}
+
+/* Programs send values with the user's signals and the real-time ones. libc has 32 and 33. */
+static bool may_carry_values(uint64_t signals) {
+    return signals & (PH_SIGNAL_BIT(SIGUSR1) | PH_SIGNAL_BIT(SIGUSR2) | ~(PH_SIGNAL_BIT(34) - 1));
+}
+
+/*
+ * Only a blocked signal stays queued. A mask that has libc's own signal is not the program's: libc
+ * or phalloc has set it, for a moment or in a thread of its own.
+ */
+static bool may_hold_values(int id) {
+    uint64_t blocked = 0;
+    return ph_ptrace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked) != 0 ||
+           (may_carry_values(blocked) && !(blocked & PH_SIGNAL_BIT(PH_CANCEL_SIGNAL)));
+}
+
+static bool peek_thread(struct ph_tracer *tracer, const struct ph_tracee *thread) {
+    struct ph_buffer *saved = tracer->saved;
+    if (thread->signal) {
+        if (ph_ptrace(PTRACE_GETSIGINFO, thread->id, 0, (char *)saved->area.data + saved->length) !=
+            0)
+            return false;
+        saved->length += sizeof(siginfo_t);
+    }
+    if (peek_queue(saved, thread->id, 0))
+        return true;
+    if (may_hold_values(thread->id))
+        tracer->unsaved = "a thread blocks signals whose values this system does not show";
+    return !ph_ptrace_lists_signals(thread->id);
+}
+
+/* The caller cannot make room while it is stopped, so it is stopped only for one attempt. */
+static bool peek_caller(struct ph_tracer *tracer, const struct ph_tracee *caller) {
+    if (!ph_seize_caller(tracer))
+        return false;
+    const bool done = peek_queue(tracer->saved, caller->id, 0) &&
+                      peek_queue(tracer->saved, caller->id, PTRACE_PEEKSIGINFO_SHARED);
+    const bool is_unlisted = !done && !ph_ptrace_lists_signals(caller->id);
+    if (is_unlisted && tracer->pending & ~PH_VALUELESS_SIGNALS)
+        tracer->unsaved = "a signal is pending whose value this system does not show";
+    ph_release_caller(tracer);
+    return done || is_unlisted;
+}
+
+static bool save_signals(struct ph_tracer *tracer, const struct ph_tracee *thread,
+                         bool (*peek)(struct ph_tracer *, const struct ph_tracee *)) {
+    struct ph_buffer *saved = tracer->saved;
+    const size_t start = saved->length;
+    for (size_t room = 2 * sizeof(siginfo_t);; room = 2 * (saved->area.size - start)) {
+        saved->length = start;
+        if (!ph_tracer_reserve(tracer, saved, room) || !peek(tracer, thread))
+            return false;
+        if (saved->area.size - saved->length >= sizeof(siginfo_t))
+            return true;
+    }
+}
+
+static bool save_thread(struct ph_tracer *tracer, const struct ph_seized_thread *thread) {
+    const struct ph_tracee *tracee = &thread->tracee;
+    /* A call that is to be made again may have an argument that is no longer in a register. */
+    const struct ph_syscall *call = &thread->restart.detour.call;
+    return save(tracer, &tracee->registers, sizeof tracee->registers) &&
+           save(tracer, call, sizeof *call) && save_register_sets(tracer, tracee) &&
+           save_signals(tracer, tracee, peek_thread);
+}
+
+void ph_save_thread_state(struct ph_tracer *tracer) {
+    for (size_t index = 0; index < ph_seized_count(tracer) && !tracer->failure; index++) {
+        const struct ph_seized_thread *thread = ph_seized(tracer, index);
+        if (thread->hold == PH_STOP_DONE && !save_thread(tracer, thread))
+            ph_tracer_fail(tracer, "a stopped thread's registers or signals cannot be read");
+    }
+}
+
+void ph_save_callers_signals(struct ph_tracer *tracer) {
+    if (!save_signals(tracer, &(struct ph_tracee){.id = tracer->caller}, peek_caller))
+        ph_tracer_fail(tracer, "the pending signals cannot be read");
+}

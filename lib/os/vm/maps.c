@@ -1,0 +1,237 @@
+#include "lib/os/vm/maps.h"
+
+#include "lib/os/core/memory.h"
+#include "lib/os/core/syscall.h"
+#include "policies/arithmetic.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Reading pagemap for this much takes about as long as asking for details. */
+#define LARGE_MAPPING (256 * PH_MIB)
+/* Reading a shared page brings it into memory, or into being. */
+#define MAX_SHARED_TO_READ (1024 * PH_MIB)
+/* Asking about each page of this much takes a tenth of a second. */
+#define MAX_SHARED_TO_SEARCH (64 * MAX_SHARED_TO_READ)
+
+const char ph_reason_no_memory[] = "there is no memory in which to list the roots";
+const char ph_reason_ring[] = "the kernel may hold pointers for io_uring or AIO";
+
+struct file {
+    uint64_t offset, major, minor, inode;
+    struct ph_line path;
+};
+
+static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
+    /* The first that fits counts. */
+    static const struct {
+        char prefix[24];
+        enum ph_mapping_kind kind;
+    } names[] = {
+        {"[stack]", PH_MAPPING_MAIN_STACK},
+        {"[anon_shmem:", PH_MAPPING_SPARSE_MEMORY},
+        {"[v", PH_MAPPING_DEVICE},
+        {"[uprobes", PH_MAPPING_DEVICE},
+        {"[aio]", PH_MAPPING_RING}, /* as gVisor names it */
+        {"[", PH_MAPPING_ANONYMOUS},
+        {"anon_inode:[io_uring]", PH_MAPPING_RING},
+        {"/[aio]", PH_MAPPING_RING},
+        {"/secretmem (deleted)", PH_MAPPING_SECRET},
+        {"/memfd:", PH_MAPPING_MEMORY},
+        {"/SYSV", PH_MAPPING_MEMORY},
+        {"/anon_hugepage", PH_MAPPING_MEMORY},
+        {"/dev/zero", PH_MAPPING_SPARSE_MEMORY},
+        {"/dev/shm/", PH_MAPPING_SPARSE_MEMORY},
+        {"/dev/hugepages", PH_MAPPING_MEMORY},
+        {"/dev/", PH_MAPPING_DEVICE},
+        {"/sys/", PH_MAPPING_DEVICE},
+        {"/proc/", PH_MAPPING_DEVICE},
+        {"/dmabuf:", PH_MAPPING_DEVICE},
+        {"/", PH_MAPPING_FILE},
+        {"anon_inode:", PH_MAPPING_DEVICE},
+        {"socket:", PH_MAPPING_DEVICE},
+    };
+    if (file->path.at == file->path.end)
+        return file->inode || shared ? PH_MAPPING_FILE : PH_MAPPING_ANONYMOUS;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (!ph_line_starts(file->path, names[i].prefix))
+            continue;
+        /* The kernel's own tmpfs is the first file system that it mounts. */
+        const bool is_tmpfs = file->major == 0 && file->minor == 1;
+        return names[i].kind == PH_MAPPING_MEMORY && is_tmpfs ? PH_MAPPING_SPARSE_MEMORY
+                                                              : names[i].kind;
+    }
+    return PH_MAPPING_FILE;
+}
+
+/* A device can have any name, and databases map far more than their files hold. */
+static PH_NOINLINE void examine(struct ph_mapping *mapping, const struct file *file) {
+    char path[PATH_MAX];
+    const size_t length = ph_min((size_t)(file->path.end - file->path.at), sizeof path - 1);
+    memcpy(path, file->path.at, length);
+    path[length] = '\0';
+    struct statx status = {0};
+    if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)AT_FDCWD, (uintptr_t)path,
+                       AT_STATX_DONT_SYNC | AT_SYMLINK_NOFOLLOW,
+                       STATX_TYPE | STATX_INO | STATX_SIZE, (uintptr_t)&status) != 0 ||
+        status.stx_ino != file->inode)
+        return;
+    if (S_ISCHR(status.stx_mode) || S_ISBLK(status.stx_mode))
+        mapping->kind = PH_MAPPING_DEVICE;
+    /* The rest of the last page can be written too. */
+    const size_t size = ph_excess(ph_round_up(status.stx_size, ph_page_size()), file->offset);
+    if (size < mapping->range.to - mapping->range.from)
+        mapping->file_end = mapping->range.from + size;
+}
+
+/* As in "7f00-7f80 rw-p 00002000 fe:01 1234    /path". */
+static bool parse_heading(struct ph_line line, struct ph_mapping *mapping) {
+    uint64_t from, to;
+    if (!ph_line_number(&line, 16, &from) || !ph_line_consume(&line, "-") ||
+        !ph_line_number(&line, 16, &to) || !ph_line_consume(&line, " ") || line.end - line.at < 4 ||
+        from >= to)
+        return false;
+    *mapping = (struct ph_mapping){.range = {from, to},
+                                   .file_end = to,
+                                   .readable = line.at[0] == 'r',
+                                   .writable = line.at[1] == 'w',
+                                   .shared = line.at[3] == 's',
+                                   .written = SIZE_MAX};
+    line.at += 4;
+    struct file file;
+    if (!ph_line_number(&line, 16, &file.offset) || !ph_line_number(&line, 16, &file.major) ||
+        !ph_line_consume(&line, ":") || !ph_line_number(&line, 16, &file.minor) ||
+        !ph_line_number(&line, 10, &file.inode))
+        return false;
+    ph_line_skip_spaces(&line);
+    file.path = line;
+    mapping->kind = kind_of(&file, mapping->shared);
+    if (mapping->kind == PH_MAPPING_FILE && mapping->shared && mapping->writable)
+        examine(mapping, &file);
+    return true;
+}
+
+static bool has_flag(struct ph_line line, const char *flag) {
+    return ph_line_seek(&line, flag);
+}
+
+/* As in "Swap:   12 kB". */
+static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
+    if (ph_line_consume(&line, "VmFlags:")) {
+        mapping->has_fault_handler = has_flag(line, " um") || has_flag(line, " ui");
+        mapping->is_wiped_on_fork = has_flag(line, " wf");
+        return true;
+    }
+    /* Where Linux is emulated, the copies of a file's pages may not count as anonymous. */
+    if (!ph_line_consume(&line, mapping->writable ? "Rss:" : "Anonymous:") &&
+        !ph_line_consume(&line, "Swap:") && !ph_line_consume(&line, "Private_Hugetlb:") &&
+        !ph_line_consume(&line, "Shared_Hugetlb:"))
+        return true;
+    uint64_t kibibytes;
+    if (!ph_line_number(&line, 10, &kibibytes))
+        return false;
+    const size_t before = mapping->written == SIZE_MAX ? 0 : mapping->written;
+    return kibibytes < SIZE_MAX / PH_KIB &&
+           !__builtin_add_overflow(before, kibibytes * PH_KIB, &mapping->written);
+}
+
+bool ph_maps_parse(struct ph_buffer *mappings, struct ph_line line) {
+    struct ph_mapping *last = NULL;
+    if (mappings->length)
+        last = (struct ph_mapping *)((char *)mappings->area.data + mappings->length) - 1;
+    if (line.at < line.end && *line.at >= 'A' && *line.at <= 'Z')
+        return last && parse_detail(line, last);
+
+    struct ph_mapping mapping;
+    if (!parse_heading(line, &mapping))
+        return false;
+    /* If the buffer has just moved, the kernel may have joined it to what was listed last. */
+    if (last && mapping.range.from < last->range.to) {
+        if (mapping.range.to <= last->range.to)
+            return false;
+        mapping.range.from = last->range.to;
+        mapping.file_end = mapping.range.to;
+    }
+    return ph_buffer_append(mappings, &mapping, sizeof mapping);
+}
+
+static bool parse(void *mappings, struct ph_line line) {
+    return ph_maps_parse(mappings, line);
+}
+
+static bool read_file(struct ph_buffer *mappings, const char *path) {
+    mappings->length = 0;
+    return ph_proc_lines(ph_proc_open(AT_FDCWD, path), parse, mappings) && mappings->length;
+}
+
+static bool has_large_mapping(const struct ph_buffer *mappings) {
+    const struct ph_mapping *all = mappings->area.data;
+    for (size_t i = 0; i < mappings->length / sizeof *all; i++)
+        if (all[i].range.to - all[i].range.from >= LARGE_MAPPING)
+            return true;
+    return false;
+}
+
+const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_page_reader *pages,
+                         bool in_detail) {
+    if (!in_detail && pages->pagemap.descriptor >= 0 && pages->memory >= 0) {
+        if (!read_file(mappings, PH_PROC "maps"))
+            return "/proc/self/maps cannot be read";
+        if (pages->pagemap.scans || !has_large_mapping(mappings))
+            return NULL;
+    }
+    return read_file(mappings, PH_PROC "smaps") ? NULL : "/proc/self/smaps cannot be read";
+}
+
+static const char *shared_contents(const struct ph_mapping *mapping,
+                                   const struct ph_page_reader *pages,
+                                   struct ph_scan_range *region) {
+    if (mapping->kind == PH_MAPPING_FILE && !mapping->writable)
+        return NULL;
+    if (!mapping->readable && !ph_page_reader_can_force(pages))
+        return "a protected shared mapping cannot be read";
+    /* To copy one byte gVisor maps all of it, 2 MiB at a time, and dies if it runs out of mappings.
+     */
+    if (pages->pagemap.descriptor < 0 && pages->memory >= 0 && mapping->kind == PH_MAPPING_FILE &&
+        mapping->range.to - mapping->range.from > MAX_SHARED_TO_SEARCH)
+        return "a shared mapping is too large for this system to read";
+    const bool is_sparse = mapping->kind == PH_MAPPING_SPARSE_MEMORY && ph_shared_holes_are_known();
+    region->to = mapping->file_end;
+    region->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_SHARED;
+    return NULL;
+}
+
+const char *ph_check_shared_size(const struct ph_buffer *regions) {
+    const struct ph_scan_range *all = regions->area.data;
+    size_t total[PH_ACCESS_SHARED + 1] = {0};
+    /* Less the edges of their neighbours. */
+    for (size_t i = 0; i < regions->length / sizeof *all; i++)
+        total[all[i].access] += ph_round_down(all[i].to - all[i].from, ph_page_size());
+    if (total[PH_ACCESS_SHARED] > MAX_SHARED_TO_READ ||
+        total[PH_ACCESS_SHARED_MEMORY] > MAX_SHARED_TO_SEARCH)
+        return "the shared mappings are too large to search";
+    return NULL;
+}
+
+const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
+                                  const struct ph_page_reader *pages,
+                                  struct ph_scan_range *region) {
+    *region = (struct ph_scan_range){mapping->range.from, mapping->range.from, PH_ACCESS_GUARDED};
+    if (mapping->kind == PH_MAPPING_RING)
+        return ph_reason_ring;
+    if (mapping->kind == PH_MAPPING_SECRET)
+        return "secret memory cannot be read";
+    if (mapping->kind == PH_MAPPING_DEVICE)
+        return NULL;
+    if (mapping->has_fault_handler && pages->memory < 0)
+        return "memory under userfaultfd cannot be read";
+    if (mapping->shared)
+        return shared_contents(mapping, pages, region);
+    if (mapping->written)
+        region->to = mapping->range.to;
+    if (mapping->readable)
+        region->access = mapping->kind < PH_MAPPING_FILE ? PH_ACCESS_PRIVATE : PH_ACCESS_FILE;
+    return NULL;
+}

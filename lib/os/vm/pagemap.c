@@ -1,0 +1,232 @@
+#include "lib/os/vm/pagemap.h"
+
+#include "lib/os/core/memory.h"
+#include "lib/os/core/syscall.h"
+#include "lib/os/file/proc.h"
+#include "policies/arithmetic.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/sysinfo.h>
+
+/* The kernel's interface, which older headers lack. */
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, results, capacity, max_pages;
+    uint64_t inverted, all_of, any_of, reported;
+};
+struct scan_result {
+    uint64_t start, end, categories;
+};
+#define SCAN_COMMAND _IOWR('f', 16, struct scan_request)
+enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
+enum { IS_DIRTY = 1 << 1, IS_GUARD = 1 << 8 };
+enum { MAKE_CLEAN = 1 << 0, NEEDS_TRACKER = 1 << 1 };
+enum { POPULATE_READ = 22, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
+enum { ENTRY_OWN_BIT = 56, ENTRY_FILE_BIT = 61, ENTRY_SWAPPED_BIT = 62, ENTRY_PRESENT_BIT = 63 };
+
+/* What one call returns: a few KiB of stack. */
+enum { RESULTS = 128, ENTRIES = 512, RESIDENCE_BYTES = 4096 };
+
+struct filter {
+    uint64_t any_of, none_of, all_of, flags;
+    size_t most_pages; /* 0: all */
+    uint64_t unshown;  /* pages that match, but are not for the visitor */
+};
+
+static long scan(int descriptor, struct scan_request *request) {
+    request->size = sizeof *request;
+    return PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, SCAN_COMMAND, (uintptr_t)request);
+}
+
+struct ph_pagemap ph_pagemap_open(void) {
+    const int descriptor = ph_proc_open(AT_FDCWD, PH_PROC "pagemap");
+    const bool guards = scan(descriptor, &(struct scan_request){.any_of = IS_GUARD}) == 0;
+    const bool scans = guards || scan(descriptor, &(struct scan_request){0}) == 0;
+    return (struct ph_pagemap){descriptor, scans, guards};
+}
+
+static bool find_by_scan(int descriptor, struct ph_range range, struct filter filter,
+                         ph_pages_visitor *visit, void *context) {
+    struct scan_result results[RESULTS];
+    while (range.from < range.to) {
+        /* The kernel has a quick loop for a request that names only IS_DIRTY. */
+        struct scan_request request = {.flags = filter.flags,
+                                       .start = range.from,
+                                       .end = range.to,
+                                       .results = (uintptr_t)results,
+                                       .capacity = RESULTS,
+                                       .max_pages = filter.most_pages,
+                                       .inverted = filter.none_of,
+                                       .all_of = filter.all_of | filter.none_of,
+                                       .any_of = filter.any_of,
+                                       .reported = (filter.all_of ? filter.all_of : IS_PRESENT) |
+                                                   filter.unshown};
+        const long count = scan(descriptor, &request);
+        if (count < 0 || request.walk_end <= range.from)
+            return false;
+        for (const struct scan_result *found = results; found < results + count; found++)
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel has filled it
+            if (!(found->categories & filter.unshown) &&
+                !visit(context, (struct ph_range){found->start, found->end}, found->categories))
+                return false;
+        range.from = filter.most_pages ? range.to : request.walk_end;
+    }
+    return true;
+}
+
+/* Joins pages, given one by one, into stretches. */
+struct joiner {
+    ph_pages_visitor *visit;
+    void *context;
+    struct ph_range range;
+    bool resident;
+};
+
+static bool finish(struct joiner *joiner) {
+    return joiner->range.from == joiner->range.to ||
+           joiner->visit(joiner->context, joiner->range, joiner->resident);
+}
+
+static bool join(struct joiner *joiner, uintptr_t page, size_t size, bool resident) {
+    if (page != joiner->range.to || resident != joiner->resident) {
+        if (!finish(joiner))
+            return false;
+        joiner->range.from = page;
+        joiner->resident = resident;
+    }
+    joiner->range.to = page + size;
+    return true;
+}
+
+static uint64_t categories_of(uint64_t entry) {
+    return (entry >> ENTRY_FILE_BIT & 1) * IS_FILE | (entry >> ENTRY_SWAPPED_BIT & 1) * IS_SWAPPED |
+           (entry >> ENTRY_PRESENT_BIT) * IS_PRESENT;
+}
+
+static bool read_entries(int descriptor, uintptr_t at, uint64_t *entries, size_t count) {
+    return PH_RAW_SYSCALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)entries,
+                          count * sizeof *entries,
+                          at / ph_page_size() * sizeof *entries) == (long)(count * sizeof *entries);
+}
+
+static bool find_by_reading(int descriptor, struct ph_range range, struct filter filter,
+                            struct joiner *joiner) {
+    const size_t page = ph_page_size();
+    uint64_t entries[ENTRIES] = {0};
+    for (uintptr_t at = range.from; at < range.to;) {
+        const size_t count = ph_min((range.to - at) / page, ENTRIES);
+        if (!read_entries(descriptor, at, entries, count))
+            return false;
+        for (size_t i = 0; i < count; i++, at += page) {
+            const uint64_t categories = categories_of(entries[i]);
+            if (categories & filter.any_of && !(categories & filter.none_of) &&
+                !join(joiner, at, page, categories & IS_PRESENT))
+                return false;
+        }
+    }
+    return finish(joiner);
+}
+
+static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_query query) {
+    const uint64_t guard = pagemap->reports_guards ? IS_GUARD : 0;
+    const uint64_t somewhere = IS_PRESENT | IS_SWAPPED, not_a_copy = IS_ZERO | guard | IS_FILE;
+    const struct filter filters[] = {
+        [PH_PAGES_WRITTEN] = {.any_of = somewhere, .none_of = IS_ZERO | guard},
+        [PH_PAGES_COPIED] = {.any_of = somewhere, .none_of = not_a_copy},
+        [PH_PAGES_PRIVATE] = {.any_of = somewhere, .none_of = guard | IS_FILE},
+        [PH_PAGES_GUARDS] = {.any_of = guard ? guard : IS_SWAPPED},
+        [PH_PAGES_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER, 0, 0},
+        [PH_PAGES_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER, 0, 0},
+        [PH_PAGES_CLEAR_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0, 0},
+        [PH_PAGES_CLEAR_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY,
+                                         NEEDS_TRACKER | MAKE_CLEAN, 0, 0},
+        [PH_PAGES_CLEAR_DIRTY_MAPPED] = {somewhere, guard, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0,
+                                         IS_FILE},
+    };
+    return filters[query];
+}
+
+bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
+                     enum ph_page_query query, ph_pages_visitor *visit, void *context) {
+    const struct filter filter = filter_for(pagemap, query);
+    if (pagemap->scans)
+        return find_by_scan(pagemap->descriptor, range, filter, visit, context);
+    return !filter.flags && find_by_reading(pagemap->descriptor, range, filter,
+                                            &(struct joiner){.visit = visit, .context = context});
+}
+
+static bool add_to_tally(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct ph_page_count *tally = context;
+    tally->bytes += range.to - range.from;
+    tally->first = ph_min(tally->first, range.from);
+    return true;
+}
+
+struct ph_page_count ph_pagemap_count_copied(const struct ph_pagemap *pagemap,
+                                             struct ph_range range, size_t most) {
+    struct filter filter = filter_for(pagemap, PH_PAGES_COPIED);
+    filter.most_pages = ph_max(most / ph_page_size(), 1);
+    struct ph_page_count tally = {0, range.to};
+    return find_by_scan(pagemap->descriptor, range, filter, add_to_tally, &tally)
+               ? tally
+               : (struct ph_page_count){most, range.from};
+}
+
+bool ph_pages_are_exclusive(const struct ph_pagemap *pagemap, struct ph_range range) {
+    const size_t count = (range.to - range.from) / ph_page_size();
+    uint64_t entries[ENTRIES] = {0};
+    uint64_t all =
+        count <= ENTRIES && read_entries(pagemap->descriptor, range.from, entries, count);
+    for (size_t index = 0; all && index < count; index++)
+        all &= entries[index] >> ENTRY_PRESENT_BIT & entries[index] >> ENTRY_OWN_BIT;
+    return all;
+}
+
+bool ph_kernel_has_guards(void) {
+    /*
+     * Linux checks the advice before it sees that a range is empty, but gVisor does not. Removing
+     * guards from a page in use changes nothing, and is allowed even if the page is locked.
+     */
+    const uintptr_t page = ph_round_down((uintptr_t)__builtin_frame_address(0), ph_page_size());
+    return PH_RAW_SYSCALL(SYS_madvise, 0, 0, GUARD_INSTALL) == 0 &&
+           PH_RAW_SYSCALL(SYS_madvise, page, ph_page_size(), GUARD_REMOVE) != -EINVAL;
+}
+
+void ph_remove_guards(struct ph_range range) {
+    PH_RAW_SYSCALL(SYS_madvise, range.from, range.to - range.from, GUARD_REMOVE);
+}
+
+bool ph_range_has_guard(struct ph_range range) {
+    return PH_RAW_SYSCALL(SYS_madvise, range.from, range.to - range.from, POPULATE_READ) != 0;
+}
+
+/* mincore does not tell a swapped page from a hole. */
+static bool nothing_is_swapped(void) {
+    struct sysinfo system = {0};
+    return PH_RAW_SYSCALL(SYS_sysinfo, (uintptr_t)&system) == 0 &&
+           system.freeswap == system.totalswap;
+}
+
+bool ph_shared_holes_are_known(void) {
+    /* Common sandboxes kill a process for calling mincore. */
+    return PH_RAW_SYSCALL(SYS_prctl, PR_GET_SECCOMP) == 0 && nothing_is_swapped();
+}
+
+bool ph_shared_pages_find(struct ph_range range, ph_pages_visitor *visit, void *context) {
+    const size_t page = ph_page_size();
+    struct joiner joiner = {.visit = visit, .context = context};
+    unsigned char resident[RESIDENCE_BYTES] = {0};
+    for (uintptr_t at = range.from; at < range.to;) {
+        const size_t count = ph_min((range.to - at) / page, sizeof resident);
+        const bool is_exact =
+            ph_shared_holes_are_known() &&
+            PH_RAW_SYSCALL(SYS_mincore, at, count * page, (uintptr_t)resident) == 0 &&
+            nothing_is_swapped();
+        for (size_t i = 0; i < count; i++, at += page)
+            if ((resident[i] & 1 || !is_exact) && !join(&joiner, at, page, false))
+                return false;
+    }
+    return finish(&joiner);
+}

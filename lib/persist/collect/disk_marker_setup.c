@@ -1,0 +1,280 @@
+/* Draws a tour's chart from the view's tables or from a save, and saves it. */
+#include "lib/persist/collect/disk_scan.h"
+
+static size_t pending_bytes(size_t slices) {
+    return ph_round_up(slices, PH_WORD_BITS) / 8;
+}
+
+static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progress) {
+    struct ph_mark_state_layout layout = {0};
+    const struct {
+        size_t *start, size;
+    } parts[] = {
+        {&layout.roots, progress->roots * sizeof(struct ph_root_usage)},
+        {&layout.pending, pending_bytes(progress->slices)},
+        {&layout.slice_entries, progress->slices * sizeof(struct ph_slice_entry)},
+        {&layout.sums, progress->slices * PH_UNIT_PAGES * sizeof(uint64_t)},
+        {&layout.marks, progress->words * sizeof(struct ph_disk_marks)},
+        {&layout.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0},
+    };
+    layout.end = ph_round_up(sizeof *progress, PH_PAGE);
+    for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {
+        *parts[index].start = layout.end;
+        layout.end += ph_round_up(parts[index].size, PH_PAGE);
+    }
+    return layout;
+}
+
+static bool reserve_tables(struct ph_disk_marker *marker, size_t roots) {
+    return (ph_metadata_reserve(&marker->entries,
+                                (marker->view.slices + 2) * sizeof(struct ph_mark_entry)) &&
+            ph_metadata_reserve(&marker->roots, roots * sizeof(struct ph_root_usage))) ||
+           ph_view_fail_no_memory(&marker->view);
+}
+
+/* Runs come in address order. `words` starts at 1, since a free slice's word must stay zero. */
+static bool add_run(struct ph_disk_marker *marker, size_t first, struct ph_slice_entry run,
+                    uint64_t *words) {
+    if (!ph_entry_starts_run(run))
+        return true;
+    if (!first || !ph_entry_is_valid(run) || first + run.length > marker->view.slices ||
+        ph_disk_entry(marker, first)->words)
+        return PH_DAMAGED(&marker->view, "its table of the blocks at %p makes no sense",
+                          (void *)(marker->view.base + ph_slice_bytes(first)));
+    struct ph_mark_entry entry =
+        ph_mark_entry_for((ph_slice)first, run.kind,
+                          run.use == PH_SLICE_SPAN ? ph_class_of(run.size) : 0, run.offset);
+    entry.word = (uint32_t)*words;
+    *words += entry.words;
+    for (size_t slice = first; slice < first + run.length; slice++)
+        *ph_disk_entry(marker, slice) = entry;
+    return *words <= UINT32_MAX ||
+           PH_FAIL(&marker->view.error, EFBIG, "the heap has too many blocks to be collected");
+}
+
+static size_t group_count(const struct ph_disk_marker *marker) {
+    return marker->view.slices / PH_GROUP_SLICES;
+}
+
+static bool draw_entries(struct ph_disk_marker *marker) {
+    struct ph_slice_entry *entries = marker->group.entries;
+    for (size_t group = 0; group < group_count(marker); group++) {
+        if (!ph_view_entries(&marker->view, group, entries))
+            return false;
+        for (size_t index = 0; index < PH_GROUP_SLICES; index++)
+            if (!add_run(marker, group * PH_GROUP_SLICES + index, entries[index],
+                         &marker->progress.words))
+                return false;
+    }
+    return true;
+}
+
+static void draw_run(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
+                     struct ph_slice_entry run, const uint64_t *live) {
+    for (size_t word = 0; word < ph_min(entry->words, PH_SPAN_WORDS); word++)
+        *(struct ph_disk_marks *)ph_mark_state_edit(
+            &marker->work, ph_disk_marks_offset(marker, entry, word * PH_WORD_BITS)) =
+            (struct ph_disk_marks){.unreached = live[word]};
+    struct ph_class_usage *tally = ph_disk_class(marker, entry);
+    const size_t blocks = entry->size ? run.live : 1;
+    ph_amount_add(&tally->used, blocks, ph_entry_block_size(run));
+    ph_amount_add(&marker->progress.used, blocks, ph_entry_block_size(run));
+    tally->run_bytes += ph_slice_bytes(run.length);
+}
+
+static bool draw_group(struct ph_disk_marker *marker, size_t group) {
+    struct ph_group *contents = &marker->group;
+    uint64_t sums[PH_GROUP_DATA_PAGES];
+    ph_view_lock_commits(&marker->view);
+    const bool is_read = ph_view_group(&marker->view, group, contents) &&
+                         ph_view_checksums(&marker->view, group, sums);
+    ph_view_unlock_commits(&marker->view);
+    if (!is_read)
+        return false;
+    ph_mark_state_store(&marker->work, marker->layout.sums + group * sizeof sums, sums,
+                        sizeof sums);
+    ph_mark_state_store(&marker->work,
+                        marker->layout.slice_entries + group * sizeof contents->entries,
+                        contents->entries, sizeof contents->entries);
+    for (size_t index = 0; index < PH_GROUP_SLICES; index++) {
+        const struct ph_mark_entry *entry = ph_disk_run(marker, group * PH_GROUP_SLICES + index);
+        if (entry)
+            draw_run(marker, entry, contents->entries[index], contents->live[index]);
+    }
+    return !marker->work.has_failed;
+}
+
+static void hold(struct ph_disk_marker *marker, size_t place) {
+    if (place >= ph_slice_bytes(marker->view.slices))
+        return;
+    const struct ph_mark_entry *entry = ph_disk_entry(marker, place >> PH_SLICE_SHIFT);
+    const size_t index = ph_mark_entry_index(entry, place);
+    *(uint64_t *)ph_mark_state_edit(&marker->work, ph_disk_held_offset(marker, entry, index)) |=
+        ph_bit(index);
+}
+
+/*
+ * A compiler may keep only a pointer to a block's end, and the bit does not say where it pointed.
+ */
+static void draw_held(struct ph_disk_marker *marker, const struct ph_bitset *held) {
+    PH_FOR_EACH_MEMBER (number, held) {
+        hold(marker, number * PH_MIN_ALIGNMENT - 1);
+        hold(marker, number * PH_MIN_ALIGNMENT);
+        hold(marker, (number + 1) * PH_MIN_ALIGNMENT - 1);
+    }
+}
+
+/*
+ * The bitmaps come first, since a miss there costs a write too. What each slice and page needs,
+ * here and in the store's table of checksums, counts against the budget as well.
+ */
+static bool share_memory(struct ph_disk_marker *marker, size_t bytes) {
+    const size_t per_slice = sizeof(struct ph_mark_entry) + PH_UNIT_PAGES * sizeof(uint64_t);
+    bytes = ph_excess(bytes, marker->view.slices * per_slice + marker->work.notes.size);
+    const size_t for_work = ph_min(marker->layout.end, bytes - bytes / 8);
+    return ph_mark_state_set_budget(&marker->work, for_work) &&
+           ph_read_cache_start(&marker->window, &marker->work, marker->layout.sums,
+                               bytes - for_work) &&
+           ph_disk_scan_start(marker);
+}
+
+bool ph_disk_marker_start(struct ph_disk_marker *marker, struct ph_disk_marker_settings settings) {
+    struct ph_disk_progress *progress = &marker->progress;
+    ph_disk_marker_end(marker);
+    if (!ph_view_roots(&marker->view, &marker->listed))
+        return false;
+    const size_t roots = marker->listed.length / sizeof(struct ph_root);
+    *progress =
+        (struct ph_disk_progress){.snapshot = marker->view.as_of,
+                                  .slices = marker->view.slices,
+                                  .words = 1,
+                                  .roots = roots,
+                                  .held_by = settings.held ? PH_HELD_BY_PROGRAM
+                                             : settings.rules & PH_RULE_PAST_END ? PH_HELD_PAST_END
+                                                                                 : PH_HELD_NONE,
+                                  .rules = settings.rules};
+    if (!reserve_tables(marker, roots) || !draw_entries(marker))
+        return false;
+    for (size_t index = 0; index < roots; index++)
+        ph_disk_root(marker, index)->root =
+            ((const struct ph_root *)marker->listed.area.data)[index];
+    marker->layout = lay_out(progress);
+    if (!ph_mark_state_start(&marker->work, &marker->view, marker->layout.end / PH_PAGE,
+                             settings.token) ||
+        !share_memory(marker, settings.memory_bytes))
+        return false;
+    for (size_t group = 0; group < group_count(marker); group++)
+        if (!draw_group(marker, group))
+            return false;
+    if (settings.held)
+        draw_held(marker, settings.held);
+    return !marker->work.has_failed;
+}
+
+static bool senseless(struct ph_disk_marker *marker) {
+    return !marker->work.has_failed &&
+           PH_DAMAGED(&marker->view, "its collector's work makes no sense");
+}
+
+static bool load_progress(struct ph_disk_marker *marker) {
+    struct ph_disk_progress *progress = &marker->progress;
+    const size_t size = marker->work.head.pages * PH_PAGE;
+    if (size < sizeof *progress)
+        return senseless(marker);
+    ph_mark_state_load(&marker->work, 0, progress, sizeof *progress);
+    marker->layout = lay_out(progress);
+    return (progress->slices <= marker->view.slices && progress->slices % PH_GROUP_SLICES == 0 &&
+            progress->words <= UINT32_MAX && progress->roots <= PH_MAX_ROOTS &&
+            progress->roots_apart <= progress->roots && progress->stage <= PH_DISK_STAGE_DONE &&
+            progress->orphan < ph_slice_bytes(progress->slices) && marker->layout.end == size) ||
+           senseless(marker);
+}
+
+/* The bits that stand for blocks, in the word that has a block's. */
+static uint64_t blocks_in_word(const struct ph_mark_entry *entry, size_t index) {
+    const size_t blocks =
+        entry->size ? ph_classes[ph_class_of(entry->size)].span_blocks : entry->words;
+    return ph_bits_below(ph_excess(blocks, ph_round_down(index, PH_WORD_BITS)));
+}
+
+/* Also for the entry of a free slice. */
+static bool has_sound_marks(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
+    for (size_t word = 0; word < ph_max(entry->words, 1); word++) {
+        const size_t index = word * PH_WORD_BITS;
+        const struct ph_disk_marks *marks =
+            ph_mark_state_at(&marker->work, ph_disk_marks_offset(marker, entry, index));
+        if ((marks->unreached | marks->grey) & ~blocks_in_word(entry, index))
+            return false;
+    }
+    return true;
+}
+
+static bool has_sound_chart(struct ph_disk_marker *marker) {
+    const size_t orphan = marker->progress.orphan;
+    const struct ph_mark_entry *entry = ph_disk_entry(marker, orphan >> PH_SLICE_SHIFT);
+    const size_t index = ph_mark_entry_index(entry, orphan);
+    bool is_sound = (!orphan || blocks_in_word(entry, index) & ph_bit(index)) &&
+                    has_sound_marks(marker, &(struct ph_mark_entry){0});
+    for (size_t slice = 0; is_sound && slice < marker->progress.slices; slice++)
+        is_sound =
+            !ph_disk_run(marker, slice) || has_sound_marks(marker, ph_disk_run(marker, slice));
+    return is_sound && !marker->work.has_failed;
+}
+
+bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_header head,
+                           size_t memory_bytes) {
+    const struct ph_disk_progress *progress = &marker->progress;
+    struct ph_mark_state *work = &marker->work;
+    ph_disk_marker_end(marker);
+    if (!ph_mark_state_resume(work, &marker->view, head) || !ph_mark_state_set_budget(work, 0) ||
+        !load_progress(marker))
+        return false;
+    marker->view.as_of = progress->snapshot;
+    marker->view.slices = progress->slices;
+    marker->view.salvaged_pages = progress->salvaged_pages;
+    marker->window.read_bytes = progress->read_bytes;
+    marker->window.lost_pages = progress->lost_pages;
+    marker->window.first_lost = progress->first_lost;
+    marker->credited = progress->reached;
+    if (!reserve_tables(marker, progress->roots) || !share_memory(marker, memory_bytes))
+        return false;
+    ph_mark_state_load(work, marker->layout.roots, marker->roots.data,
+                       progress->roots * sizeof(struct ph_root_usage));
+    uint64_t words = 1;
+    for (size_t slice = 0; slice < progress->slices; slice++) {
+        const uint8_t *pending = ph_mark_state_at(work, marker->layout.pending + slice / 8);
+        if (*pending >> slice % 8 & 1)
+            ph_disk_scan_push_slice(marker, slice);
+        if (!add_run(marker, slice, ph_disk_slice(marker, slice), &words))
+            return false;
+    }
+    return (words == progress->words && has_sound_chart(marker)) || senseless(marker);
+}
+
+bool ph_disk_marker_save(struct ph_disk_marker *marker) {
+    const struct ph_disk_progress *progress = &marker->progress;
+    struct ph_mark_state *work = &marker->work;
+    ph_disk_scan_flush_stack(marker);
+    ph_mark_state_store(work, 0, progress, sizeof *progress);
+    ph_mark_state_store(work, marker->layout.roots, marker->roots.data,
+                        progress->roots * sizeof(struct ph_root_usage));
+    ph_mark_state_store(work, marker->layout.pending, marker->pending.area.data,
+                        pending_bytes(progress->slices));
+    return ph_mark_state_save(work);
+}
+
+void ph_disk_marker_shrink(struct ph_disk_marker *marker) {
+    ph_mark_state_end(&marker->work);
+    ph_read_cache_end(&marker->window);
+    ph_bitset_drop(&marker->pending);
+    ph_metadata_unmap(&marker->entries);
+    ph_metadata_unmap(&marker->listed.area);
+    ph_metadata_unmap(&marker->stack);
+}
+
+void ph_disk_marker_end(struct ph_disk_marker *marker) {
+    ph_disk_marker_shrink(marker);
+    ph_metadata_unmap(&marker->roots);
+    marker->credited = (struct ph_block_total){0};
+    marker->window.read_bytes = marker->window.lost_pages = marker->window.first_lost = 0;
+}

@@ -1,0 +1,206 @@
+/*
+ * A collection's sweep. It frees the tour's garbage, or after damage lists it under a root.
+ *
+ * No program can reach that garbage. But one that has disguised a pointer may have freed a block
+ * since the snapshot, and been given it again. So the sweep SPARES a block that the watch has
+ * noted, or that the latest commit does not have live in the same run. A collection that was
+ * resumed has missed some frees, and so also spares the blocks on pages that have changed.
+ */
+#include "lib/persist/collect/collection.h"
+
+#include "lib/heap/heap.h"
+#include "lib/heap/span/flush.h"
+#include "lib/persist/heap/counts.h"
+#include "lib/persist/heap/roots.h"
+
+#include <string.h>
+
+/* A whole page, so that no commit gives a damaged page a good checksum for its sake. */
+struct orphans {
+    struct orphans *next;
+    size_t count;
+    void *blocks[PH_PAGE / sizeof(void *) - 2];
+};
+
+struct sweep {
+    struct ph_collection *collection;
+    struct ph_disk_marker *marker;
+    size_t first; /* the group's first slice */
+    struct ph_view latest;
+    size_t summed_group; /* one more than the group that `sums` is of, or 0 */
+    uint64_t sums[PH_GROUP_DATA_PAGES];
+    struct orphans *orphans;
+};
+
+static bool fail_with_latest(struct sweep *sweep) {
+    sweep->marker->view.error = sweep->latest.error;
+    return false;
+}
+
+static bool find_change(struct sweep *sweep, size_t place, size_t size, bool *has_changed) {
+    struct ph_disk_marker *marker = sweep->marker;
+    for (size_t page = place / PH_PAGE; !*has_changed && page * PH_PAGE < place + size; page++) {
+        const size_t group = page / PH_GROUP_DATA_PAGES;
+        if (sweep->summed_group != group + 1 &&
+            !ph_view_checksums(&sweep->latest, group, sweep->sums))
+            return fail_with_latest(sweep);
+        sweep->summed_group = group + 1;
+        const uint64_t *then =
+            ph_mark_state_at(&marker->work, marker->layout.sums + page * sizeof *then);
+        *has_changed = *then != sweep->sums[page % PH_GROUP_DATA_PAGES];
+    }
+    return true;
+}
+
+/* An orphan that was left off the list would be lost later, and one too many does no harm. */
+static bool spare_reused(struct sweep *sweep, const struct ph_mark_entry *entry, size_t first,
+                         uint64_t *garbage) {
+    const struct ph_freed_set *watch = ph_freed_set_of(sweep->collection->heap->space);
+    const bool compares = sweep->collection->is_resumed && !sweep->marker->progress.lost_pages;
+    const size_t size = ph_disk_block_size(sweep->marker, entry);
+    PH_FOR_EACH_BIT (bit, watch || compares ? *garbage : 0) {
+        const size_t place = ph_mark_entry_offset(entry, first + bit);
+        /* PHALLOC_GC may have swept a managed block, and given it out with the same bytes. */
+        bool is_spared = (watch && ph_freed_set_has(watch, place)) ||
+                         (compares && entry->kind != PH_KIND_ORDINARY);
+        if (compares && !find_change(sweep, place, size, &is_spared))
+            return false;
+        *garbage &= ~(is_spared ? ph_bit(bit) : 0);
+    }
+    return true;
+}
+
+/* Leaves in the group's bitmap for the slice only what is to go. */
+static bool choose(struct sweep *sweep, size_t index) {
+    struct ph_disk_marker *marker = sweep->marker;
+    struct ph_collection_status *record = &sweep->collection->record;
+    const struct ph_mark_entry *entry = ph_disk_run(marker, sweep->first + index);
+    const bool agrees = entry && ph_entries_agree(ph_disk_slice(marker, sweep->first + index),
+                                                  marker->group.entries[index]);
+    uint64_t *chosen = marker->group.live[index];
+    const size_t words = entry ? ph_min(entry->words, PH_SPAN_WORDS) : 0;
+    for (size_t word = 0; word < words; word++) {
+        const uint64_t unreached = ph_disk_unreached(marker, entry, word * PH_WORD_BITS);
+        chosen[word] &= agrees ? unreached : 0;
+        if (!spare_reused(sweep, entry, word * PH_WORD_BITS, &chosen[word]))
+            return false;
+        const size_t size = ph_disk_block_size(marker, entry);
+        ph_amount_add(&record->spared, ph_count_bits(unreached & ~chosen[word]), size);
+        ph_amount_add(marker->progress.lost_pages ? &record->adopted : &record->freed,
+                      ph_count_bits(chosen[word]), size);
+    }
+    memset(chosen + words, 0, (PH_SPAN_WORDS - words) * sizeof *chosen);
+    return !marker->work.has_failed;
+}
+
+static void *block_at(const struct sweep *sweep, size_t index, size_t block) {
+    const struct ph_mark_entry *entry = ph_disk_entry(sweep->marker, sweep->first + index);
+    return (void *)(sweep->marker->view.base + ph_mark_entry_offset(entry, block));
+}
+
+static bool is_any(const uint64_t *words) {
+    uint64_t any = 0;
+    for (size_t word = 0; word < PH_SPAN_WORDS; word++)
+        any |= words[word];
+    return any;
+}
+
+/* If the run cannot be restored, the heap is never committed again. Another may overlap it. */
+static void free_chosen(const struct sweep *sweep, size_t index) {
+    struct ph_space *space = sweep->collection->heap->space;
+    const uint64_t *chosen = sweep->marker->group.live[index];
+    const ph_slice first = (ph_slice)(sweep->first + index);
+    if (!is_any(chosen) || !ph_heap_restore(space, block_at(sweep, index, 0)) ||
+        ph_run_first(space, first) != first)
+        return;
+    if (sweep->marker->group.entries[index].use == PH_SLICE_LARGE)
+        ph_heap_free_in(space, block_at(sweep, index, 0));
+    else
+        ph_flush_bitmap(space, first, chosen);
+}
+
+/* Puts the list at the front of those under the root. */
+static bool hang(struct sweep *sweep) {
+    struct ph_persistent *heap = sweep->collection->heap;
+    struct ph_view *view = &sweep->marker->view;
+    struct orphans *orphans = sweep->orphans;
+    sweep->orphans = NULL;
+    return !orphans ||
+           ph_view_leave(view, ph_view_enter(view) &&
+                                   ph_root_get(heap, PH_LOST_AND_FOUND, (void **)&orphans->next) &&
+                                   ph_root_set(heap, PH_LOST_AND_FOUND, orphans));
+}
+
+static bool adopt(struct sweep *sweep, void *block) {
+    if (!sweep->orphans) {
+        sweep->orphans =
+            ph_heap_allocate_aligned_in(sweep->collection->heap->space, PH_PAGE, PH_PAGE);
+        if (!sweep->orphans)
+            return PH_FAIL(&sweep->marker->view.error, ENOMEM,
+                           "the heap has no room for a list of its orphans");
+        memset(sweep->orphans, 0, PH_PAGE);
+    }
+    struct orphans *orphans = sweep->orphans;
+    orphans->blocks[orphans->count++] = block;
+    return orphans->count < sizeof orphans->blocks / sizeof block || hang(sweep);
+}
+
+static bool adopt_chosen(struct sweep *sweep) {
+    for (size_t index = 0; index < PH_GROUP_SLICES; index++)
+        for (size_t word = 0; word < PH_SPAN_WORDS; word++)
+            PH_FOR_EACH_BIT (bit, sweep->marker->group.live[index][word])
+                if (!adopt(sweep, block_at(sweep, index, word * PH_WORD_BITS + bit)))
+                    return false;
+    return hang(sweep);
+}
+
+static bool clear_counts(const struct sweep *sweep) {
+    struct ph_view *view = &sweep->marker->view;
+    bool is_clear = ph_view_enter(view);
+    for (size_t index = 0; is_clear && index < PH_GROUP_SLICES; index++)
+        is_clear = ph_counts_clear(sweep->collection->heap, sweep->first + index,
+                                   sweep->marker->group.live[index], PH_SPAN_WORDS);
+    return ph_view_leave(view, is_clear);
+}
+
+/* With the commit lock. All that can fail comes before the first free. */
+static bool sweep_group(struct sweep *sweep) {
+    struct ph_collection *collection = sweep->collection;
+    const bool adopts = sweep->marker->progress.lost_pages;
+    if (!ph_view_start(&sweep->latest, sweep->marker->view.pager, NULL) ||
+        !ph_view_group(&sweep->latest, sweep->first / PH_GROUP_SLICES, &sweep->marker->group))
+        return fail_with_latest(sweep);
+    for (size_t index = 0; index < PH_GROUP_SLICES; index++)
+        if (!choose(sweep, index))
+            return false;
+    if (!(adopts ? adopt_chosen(sweep) : clear_counts(sweep)) ||
+        !ph_collection_stage_record(collection))
+        return false;
+    for (size_t index = 0; !adopts && index < PH_GROUP_SLICES; index++)
+        free_chosen(sweep, index);
+    collection->unsaved_groups++;
+    return true;
+}
+
+static bool has_garbage(struct ph_disk_marker *marker, size_t first) {
+    for (size_t slice = first; slice < first + PH_GROUP_SLICES; slice++) {
+        const struct ph_mark_entry *entry = ph_disk_run(marker, slice);
+        for (size_t word = 0; entry && word < entry->words; word++)
+            if (ph_disk_unreached(marker, entry, word * PH_WORD_BITS))
+                return true;
+    }
+    return false;
+}
+
+bool ph_collection_sweep(struct ph_collection *collection) {
+    struct ph_disk_marker *marker = &collection->marker;
+    const size_t first = collection->record.swept_slices;
+    collection->record.swept_slices += PH_GROUP_SLICES;
+    if (!has_garbage(marker, first))
+        return !marker->work.has_failed;
+    struct sweep sweep = {.collection = collection, .marker = marker, .first = first};
+    ph_view_lock_commits(&marker->view);
+    const bool swept = sweep_group(&sweep);
+    ph_view_unlock_commits(&marker->view);
+    return swept;
+}

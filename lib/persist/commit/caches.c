@@ -1,0 +1,71 @@
+#include "lib/persist/commit/caches.h"
+
+#include "lib/heap/span/arena.h"
+#include "lib/heap/thread/cache.h"
+
+typedef bool block_visitor(void *context, const void *block);
+
+/* A block in mid-push or mid-pop may be missed, and is then live in this commit. */
+static bool visit_cached(const struct ph_space *space, block_visitor *visit, void *context) {
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+        const struct ph_cache *cache = ph_cache_of(arena);
+        for (size_t size_class = PH_CLASS_FIRST; cache->stack_used && size_class < PH_CLASS_END;
+             size_class++) {
+            const struct ph_bin_contents bin = ph_cache_contents(cache, size_class);
+            if (bin.newest && !visit(context, bin.newest))
+                return false;
+            for (size_t index = 0; index < bin.older_count; index++)
+                if (bin.older[index] && !visit(context, bin.older[index]))
+                    return false;
+        }
+    }
+    return true;
+}
+
+/* Caches change with no note, so such a span is saved by this commit and by the next. */
+static bool set_used(const struct ph_space *space, const void *block, bool used) {
+    const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
+    struct ph_run_info *span = ph_run_info(space, first);
+    const size_t index = ph_class_block_at(
+        ph_span_class(span), (size_t)((const char *)block - ph_slice_address(space, first)));
+    uint64_t *word = ph_used_word(space, first, index / PH_WORD_BITS);
+    if (!(*word & ph_bit(index)) != used)
+        return false;
+    *word ^= ph_bit(index);
+    span->used = (uint16_t)(used ? span->used + 1 : span->used - 1);
+    ph_note_change(space, span, first);
+    return true;
+}
+
+static bool set_aside(void *context, const void *block) {
+    struct ph_persistent *heap = context;
+    if (!ph_is_span(ph_tag_at(heap->space, block)) || !set_used(heap->space, block, false) ||
+        ph_buffer_append(&heap->set_aside, &block, sizeof block))
+        return true;
+    set_used(heap->space, block, true);
+    return ph_pager_fail_no_memory(&heap->pager);
+}
+
+bool ph_caches_mark_free(struct ph_persistent *heap) {
+    ph_remote_drain_all(heap->space);
+    heap->set_aside.length = 0;
+    return visit_cached(heap->space, set_aside, heap);
+}
+
+void ph_caches_mark_used(struct ph_persistent *heap) {
+    const void *const *blocks = heap->set_aside.area.data;
+    for (size_t index = 0; index < heap->set_aside.length / sizeof *blocks; index++)
+        set_used(heap->space, blocks[index], true);
+}
+
+static bool digest(void *context, const void *block) {
+    uint64_t *checksum = context;
+    *checksum = ((*checksum ^ *checksum >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
+    return true;
+}
+
+uint64_t ph_caches_digest(const struct ph_persistent *heap) {
+    uint64_t checksum = 0;
+    visit_cached(heap->space, digest, &checksum);
+    return checksum;
+}

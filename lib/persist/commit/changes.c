@@ -1,0 +1,169 @@
+#include "lib/persist/commit/changes.h"
+
+#include "lib/os/process/sandbox.h"
+#include "lib/persist/heap/tables.h"
+
+/* An exact search misses the cache for each page, so a few cost as much as another system call. */
+#define LONGEST_GAP (16 * PH_KIB)
+
+struct search {
+    struct ph_persistent *heap;
+    bool all_is_news;
+    size_t news;
+    size_t suspects; /* the bytes of copies that are gone, or else are among the news */
+};
+
+static bool add_pending(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct search *search = context;
+    struct ph_persistent *heap = search->heap;
+    const size_t from = ph_page_index(heap, range.from);
+    const size_t to = ph_page_index(heap, range.to);
+    for (size_t index = from; index < to; index++)
+        search->news += search->all_is_news || !ph_bitset_has(&heap->pending, index) ? PH_PAGE : 0;
+    ph_bitset_add(&heap->pending, from, to);
+    ph_bitset_add(&heap->copied, from, to);
+    return true;
+}
+
+/* A page that has lost its copy, as by MADV_DONTNEED, has changed without being written. */
+static void suspect(struct search *search, size_t index) {
+    ph_bitset_remove(&search->heap->copied, index);
+    ph_bitset_add(&search->heap->pending, index, index + 1);
+    search->suspects += PH_PAGE;
+}
+
+static void suspect_within(struct search *search, struct ph_range range) {
+    const size_t to = ph_page_index(search->heap, range.to);
+    for (size_t index = ph_page_index(search->heap, range.from);
+         (index = ph_bitset_next_below(&search->heap->copied, index, to)) < to; index++)
+        suspect(search, index);
+}
+
+static bool visit_pages(const struct ph_commit_pause *pause, struct ph_range range,
+                        enum ph_page_query query, ph_pages_visitor *visit, void *context) {
+    const struct ph_pagemap *pagemap = &pause->pages.pagemap;
+    return (pagemap->descriptor >= 0 && ph_pagemap_find(pagemap, range, query, visit, context)) ||
+           visit(context, range, false);
+}
+
+bool ph_changes_visit_copies(const struct ph_commit_pause *pause, struct ph_range range,
+                             ph_pages_visitor *visit, void *context) {
+    return visit_pages(pause, range, PH_PAGES_COPIED, visit, context);
+}
+
+/* The kernel's quick search cannot tell a written page from a blank one, so it only says where. */
+struct narrowing {
+    const struct ph_pagemap *pagemap;
+    struct search *search;
+    struct ph_range stretch; /* that is yet to be searched exactly */
+};
+
+static bool search_stretch(const struct narrowing *narrowing) {
+    return ph_pagemap_find(narrowing->pagemap, narrowing->stretch, PH_PAGES_CLEAR_DIRTY_MAPPED,
+                           add_pending, narrowing->search);
+}
+
+static bool add_to_stretch(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct narrowing *narrowing = context;
+    suspect_within(narrowing->search, range);
+    if (range.from - narrowing->stretch.to > LONGEST_GAP) {
+        if (!search_stretch(narrowing))
+            return false;
+        narrowing->stretch.from = range.from;
+    }
+    narrowing->stretch.to = range.to;
+    return true;
+}
+
+static bool take_within(const struct ph_pagemap *pagemap, struct ph_range range,
+                        struct search *search) {
+    struct narrowing narrowing = {pagemap, search, {range.from, range.from}};
+    return ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, &narrowing) &&
+           search_stretch(&narrowing);
+}
+
+static bool end_search(void *context, struct ph_range range, bool resident) {
+    (void)context, (void)range, (void)resident;
+    return false;
+}
+
+/* For a kernel that hides holes: one page shows whether a whole page table has gone. */
+static void suspect_holes(const struct ph_pagemap *pagemap, struct search *search) {
+    struct ph_persistent *heap = search->heap;
+    const size_t reach = ph_page_table_reach();
+    for (size_t index = 0; (index = ph_bitset_next(&heap->copied, index)) != PH_NO_BIT;) {
+        const uintptr_t page =
+            ph_round_down((uintptr_t)ph_page_address(heap, index), ph_page_size());
+        const uintptr_t end = ph_round_down(page, reach) + reach;
+        if (ph_pagemap_find(pagemap, (struct ph_range){page, page + ph_page_size()},
+                            PH_PAGES_PRIVATE, end_search, NULL))
+            suspect_within(search, (struct ph_range){page, end});
+        index = ph_page_index(heap, end);
+    }
+}
+
+/* False if writes may have been missed. Tracking then starts anew, if it can. */
+static bool take_dirty(const struct ph_commit_pause *pause, struct search *search) {
+    struct ph_persistent *heap = pause->heap;
+    struct ph_writer_state *writer = &heap->writer;
+    const struct ph_pagemap *pagemap = &pause->pages.pagemap;
+    if (writer->settings.untracked || pagemap->descriptor < 0 || ph_sandbox_is_self_imposed())
+        return writer->is_tracked = false;
+    bool is_complete = writer->is_tracked;
+    if (!ph_tracker_is_open(&heap->tracker)) {
+        is_complete = false;
+        if (ph_tracker_open(&heap->tracker, pagemap)) {
+            writer->settings.untracked = true;
+            return writer->is_tracked = false;
+        }
+        writer->shows_holes = ph_tracker_reports_holes(&heap->tracker, pagemap);
+    }
+    if (!is_complete)
+        writer->covered_slices = 0;
+    /* Covering makes pages dirty, so when the heap grows only its new ones get that. */
+    const size_t slices = ph_slice_count(heap->space);
+    const struct ph_range range = ph_range_below(heap, slices);
+    const struct ph_range bare = {ph_range_below(heap, writer->covered_slices).to, range.to};
+    const bool is_covered = bare.from == bare.to || ph_tracker_register(&heap->tracker, bare);
+    writer->is_tracked = is_covered && take_within(pagemap, range, search);
+    if (writer->is_tracked && !writer->shows_holes)
+        suspect_holes(pagemap, search);
+    writer->covered_slices = writer->is_tracked ? slices : 0;
+    return is_complete && writer->is_tracked;
+}
+
+bool ph_changes_find(struct ph_commit_pause *pause, size_t *news) {
+    struct ph_persistent *heap = pause->heap;
+    const size_t slices = ph_slice_count(heap->space);
+    struct search search = {heap, true, 0, 0};
+    if (!ph_bitset_reserve(&heap->pending, slices * PH_UNIT_PAGES) ||
+        !ph_bitset_reserve(&heap->copied, slices * PH_UNIT_PAGES) ||
+        !ph_bitset_reserve(&heap->checked, slices * PH_UNIT_PAGES) ||
+        !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
+        return ph_pager_fail_no_memory(&heap->pager);
+    if (slices && !take_dirty(pause, &search)) {
+        /* Every page may then be pending, so the free ones must be known. */
+        if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
+            return false;
+        search.all_is_news = false;
+        visit_pages(pause, ph_range_below(heap, slices), PH_PAGES_PRIVATE, add_pending, &search);
+        PH_FOR_EACH_MEMBER (index, &heap->copied)
+            if (!ph_bitset_has(&heap->pending, index))
+                suspect(&search, index);
+    }
+    *news = ph_max(search.news, search.suspects);
+    return true;
+}
+
+const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *spare) {
+    const char *page = ph_page_address(pause->heap, index);
+    if (!ph_may_be_protected(pause->heap))
+        return page;
+    if (ph_page_reader_copy(&pause->pages, spare, (uintptr_t)page, PH_PAGE) == PH_PAGE)
+        return spare;
+    (void)PH_FAIL(&pause->heap->pager.error, EFAULT, "the page at %p cannot be read",
+                  (const void *)page);
+    return NULL;
+}

@@ -1,0 +1,215 @@
+#include "lib/persist/commit/spill.h"
+
+#include "lib/heap/space/hooks.h"
+#include "lib/heap/thread/thread.h"
+#include "lib/os/vm/footprint.h"
+#include "lib/os/vm/pointer_filter.h"
+#include "lib/persist/commit/changes.h"
+#include "lib/persist/heap/holes.h"
+#include "lib/persist/heap/placement.h"
+#include "lib/persist/heap/tables.h"
+#include "lib/persist/pager/stream.h"
+#include "policies/persist/checkpoints.h"
+
+#include <string.h>
+
+size_t ph_spill_budget(struct ph_persistent *heap) {
+    if (!heap->writer.settings.budget)
+        heap->writer.settings.budget = ph_default_budget(ph_memory_limit());
+    return heap->writer.settings.budget;
+}
+
+static bool add_bytes(void *total, struct ph_range range, bool resident) {
+    (void)resident;
+    *(size_t *)total += range.to - range.from;
+    return true;
+}
+
+/* Makes `private_bytes` exact. */
+static void measure(struct ph_commit_pause *pause) {
+    struct ph_writer_state *writer = &pause->heap->writer;
+    writer->private_bytes = 0;
+    ph_changes_visit_copies(pause, ph_range_below(pause->heap, ph_slice_count(pause->heap->space)),
+                            add_bytes, &writer->private_bytes);
+    writer->unspilled_bytes = ph_min(writer->unspilled_bytes, writer->private_bytes);
+}
+
+bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_pressed) {
+    struct ph_persistent *heap = pause->heap;
+    struct ph_writer_state *writer = &heap->writer;
+    size_t budget = ph_spill_budget(heap);
+    if (heap->number && ph_hooks.pace)
+        budget = ph_budget_beside_collector(budget);
+    const bool may_be_over = ph_excess(writer->private_bytes, writer->unspilled_bytes) > budget;
+    if (may_be_over || is_pressed)
+        measure(pause);
+    /* Half, or a heap just under its budget would be measured by every commit. */
+    return !pause->refusal &&
+           (is_pressed ||
+            (may_be_over && writer->private_bytes - writer->unspilled_bytes > budget / 2) ||
+            ph_rescans_cost_more(writer->wasted_bytes, writer->private_bytes));
+}
+
+/* The whole of each system page that the range touches. */
+static void keep(struct ph_persistent *heap, uintptr_t from, uintptr_t to) {
+    ph_bitset_add(&heap->chosen, ph_page_index(heap, ph_round_down(from, ph_page_size())),
+                  ph_page_index(heap, ph_round_up(to, ph_page_size())));
+}
+
+static bool equals_home(const struct ph_commit_pause *pause, size_t index) {
+    char spare[PH_PAGE], stored[PH_PAGE];
+    struct ph_pager *pager = &pause->heap->pager;
+    struct ph_page_version version;
+    const void *bytes = ph_changes_read(pause, index, spare);
+    return bytes && ph_pager_locate_base(pager, ph_page_in(PH_STREAM_DATA, index), &version) &&
+           version.checksum != PH_ABSENT && ph_stream_read(pager, version.location, 1, stored) &&
+           memcmp(bytes, stored, PH_PAGE) == 0;
+}
+
+static bool keep_changed(struct ph_commit_pause *pause) {
+    struct ph_persistent *heap = pause->heap;
+    size_t news;
+    if (!ph_changes_find(pause, &news))
+        return false;
+    ph_bitset_clear(&heap->chosen);
+    PH_FOR_EACH_MEMBER (index, &heap->pending) {
+        const uintptr_t page = (uintptr_t)ph_page_address(heap, index);
+        if (ph_page_is_in_use(heap, index) && !equals_home(pause, index)) {
+            keep(heap, page, page + PH_PAGE);
+            ph_bitset_add(&heap->copied, index, index + 1);
+        }
+    }
+    /* The next search finds them again. */
+    if (!heap->writer.is_tracked)
+        ph_bitset_clear(&heap->pending);
+    return true;
+}
+
+struct sifting {
+    struct ph_persistent *heap;
+    struct ph_pointer_filter filter;
+    bool found;
+};
+
+static void note_pointers(void *context, const size_t *offsets, size_t count) {
+    (void)offsets;
+    ((struct sifting *)context)->found |= count != 0;
+}
+
+static void keep_if_pointing(struct sifting *sifting, uintptr_t from, uintptr_t to) {
+    sifting->found = false;
+    ph_filter_run(&sifting->filter, (const char *)from, to - from, note_pointers, sifting);
+    if (sifting->found)
+        keep(sifting->heap, from, to);
+}
+
+static bool keep_pointing(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    const size_t reach = sizeof(void *) - 1;
+    for (uintptr_t page = range.from; page < range.to; page += PH_PAGE) {
+        keep_if_pointing(context, page, page + PH_PAGE);
+        if (page != range.from)
+            keep_if_pointing(context, page - reach, page + reach);
+    }
+    return true;
+}
+
+static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_range range) {
+    struct sifting sifting = {.heap = pause->heap};
+    const size_t extent = ph_slice_bytes(ph_slice_count(&ph_ordinary_space));
+    if (!sifting.heap->number || !extent)
+        return;
+    ph_filter_init(&sifting.filter, ph_base(&ph_ordinary_space), extent);
+    ph_changes_visit_copies(pause, range, keep_pointing, &sifting);
+}
+
+/* A clean page would leave a mark behind, which the kernel counts among the private copies. */
+static void release(const struct ph_persistent *heap, size_t from, size_t to) {
+    char *start = ph_page_address(heap, from);
+    const size_t size = (to - from) * PH_PAGE;
+    if (heap->writer.is_tracked)
+        ph_tracker_unprotect(&heap->tracker,
+                             (struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
+    ph_release_pages(start, size);
+}
+
+static void release_all_but_chosen(const struct ph_persistent *heap, size_t from, size_t to) {
+    while (from < to) {
+        const size_t end = ph_min(ph_bitset_next(&heap->chosen, from), to);
+        if (from < end)
+            release(heap, from, end);
+        from = end + 1;
+    }
+}
+
+/* For the pages that are about to come from the file again. */
+static void forget_all_but_chosen(const struct ph_persistent *heap, struct ph_bitset *pages,
+                                  size_t from, size_t to) {
+    for (size_t index = from; (index = ph_bitset_next_below(pages, index, to)) < to; index++)
+        if (!ph_bitset_has(&heap->chosen, index))
+            ph_bitset_remove(pages, index);
+}
+
+/* Puts the file in the place of what is mapped, and the chosen pages back on top of it. */
+static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
+    heap->staged_pages.length = 0;
+    for (size_t index = from; (index = ph_bitset_next(&heap->chosen, index)) < to; index++)
+        if (!ph_buffer_append(&heap->staged_pages, ph_page_address(heap, index), PH_PAGE))
+            return false;
+    size_t count = to - from;
+    const int code = ph_placement_map(heap, ph_base(heap->space), from, &count, true);
+    ph_holes_cover(heap, from, from + count);
+    const char *saved = heap->staged_pages.area.data;
+    for (size_t index = from; (index = ph_bitset_next(&heap->chosen, index)) < to; index++) {
+        memcpy(ph_page_address(heap, index), saved, PH_PAGE);
+        saved += PH_PAGE;
+    }
+    heap->writer.covered_slices = 0;
+    return !code;
+}
+
+/* Where the program has protected or replaced pages, they are left as they are. */
+static bool list_mappings(struct ph_persistent *heap, size_t slices) {
+    heap->mappings.length = 0;
+    if (ph_find_private_mappings(&heap->mappings, ph_range_below(heap, slices)))
+        return true;
+    heap->mappings.length = 0;
+    const struct ph_range of_file = ph_range_below(heap, heap->backing.file_end);
+    const struct ph_private_mapping expected[] = {
+        {of_file, true}, {{of_file.to, ph_range_below(heap, slices).to}, false}};
+    return heap->number && ph_buffer_append(&heap->mappings, expected, sizeof expected);
+}
+
+bool ph_spill(struct ph_commit_pause *pause, void *unused) {
+    (void)unused;
+    struct ph_persistent *heap = pause->heap;
+    const size_t slices = heap->pager.session.state.slices;
+    if (!ph_threads_stayed_stopped(pause) || !keep_changed(pause) || !list_mappings(heap, slices))
+        return true;
+    const struct ph_private_mapping *mappings = heap->mappings.area.data;
+    const size_t count = heap->mappings.length / sizeof *mappings;
+    for (size_t index = 0; index < count; index++)
+        keep_for_collector(pause, mappings[index].range);
+    if (heap->pager.session.unpunched_pages)
+        ph_holes_punch(heap);
+    bool is_mapped = true;
+    for (size_t index = 0; index < count && (is_mapped &= ph_threads_stayed_stopped(pause));
+         index++) {
+        const size_t from = ph_page_index(heap, mappings[index].range.from);
+        const size_t to = ph_page_index(heap, mappings[index].range.to);
+        forget_all_but_chosen(heap, &heap->copied, from, to);
+        forget_all_but_chosen(heap, &heap->checked, from, to);
+        if (mappings[index].is_file_backed && !heap->pager.session.avoids_holes)
+            release_all_but_chosen(heap, from, to);
+        else
+            is_mapped = map_file_over(heap, from, to);
+    }
+    if (is_mapped)
+        heap->backing.file_end = (ph_slice)ph_max(heap->backing.file_end, slices);
+    ph_metadata_unmap(&heap->staged_pages.area);
+    measure(pause);
+    heap->writer.unspilled_bytes = heap->writer.private_bytes;
+    heap->writer.wasted_bytes = 0;
+    heap->writer.spills++;
+    return true;
+}

@@ -1,0 +1,135 @@
+#include "lib/persist/heap/counts.h"
+
+#include "lib/heap/heap.h"
+#include "lib/heap/span/large.h"
+#include "lib/heap/span/span.h"
+#include "lib/persist/heap/tables.h"
+#include "lib/persist/pager/page_cache.h"
+#include "lib/persist/pager/stream.h"
+
+#include <errno.h>
+
+/* Laid out as the bitmaps are, so that a class with few blocks to a span needs few pages. */
+static uint64_t count_offset(size_t first, size_t index) {
+    const uint64_t page = first / PH_GROUP_SLICES * PH_COUNT_LINES + index / PH_LINE_COUNTS;
+    return page * PH_PAGE +
+           (first % PH_GROUP_SLICES * PH_LINE_COUNTS + index % PH_LINE_COUNTS) * sizeof(uint32_t);
+}
+
+/* False unless a live block starts there. The caller holds it, so its run cannot change. */
+static bool find_count(struct ph_space *space, const void *block, uint64_t *offset) {
+    const size_t tag = ph_tag_at(space, block);
+    if (tag != PH_TAG_LARGE && !ph_is_class(tag))
+        return false;
+    const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
+    if (tag == PH_TAG_LARGE) {
+        *offset = count_offset(first, 0);
+        return ph_large_block(space, first) == block && ph_holds_large_block(space, first);
+    }
+    const size_t location = (size_t)((const char *)block - ph_slice_address(space, first));
+    const size_t index = ph_class_block_at(&ph_classes[tag], location);
+    *offset = count_offset(first, index);
+    return ph_is_live(space, block);
+}
+
+static bool is_loaded(const struct ph_persistent *heap, uint64_t offset) {
+    return ph_bitset_has(&heap->counts.loaded, offset / PH_PAGE);
+}
+
+static const uint32_t *view(struct ph_persistent *heap, uint64_t offset) {
+    return is_loaded(heap, offset) || ph_pager_ensure_open(&heap->pager)
+               ? ph_page_cache_read(&heap->pager, &heap->counts, offset)
+               : NULL;
+}
+
+/* A page that the file does not have is not brought into memory just to be found zero. */
+static bool look_up_page(struct ph_persistent *heap, uint64_t offset) {
+    struct ph_page_cache *counts = &heap->counts;
+    const uint64_t index = offset / PH_PAGE;
+    if (is_loaded(heap, offset) || ph_bitset_has(&counts->absent, index))
+        return true;
+    struct ph_page_version version;
+    if (!ph_pager_ensure_open(&heap->pager) ||
+        !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_COUNTS, index), PH_LATEST, &version))
+        return false;
+    if (version.checksum != PH_ABSENT)
+        return ph_page_cache_read(&heap->pager, counts, offset);
+    if (ph_bitset_reserve(&counts->absent, index + 1))
+        ph_bitset_add(&counts->absent, index, index + 1);
+    return true;
+}
+
+static bool replace(struct ph_persistent *heap, uint64_t offset, uint32_t count, uint32_t *old) {
+    *old = 0;
+    if (!look_up_page(heap, offset))
+        return false;
+    if (!is_loaded(heap, offset) && !count)
+        return true;
+    const uint32_t *stored = view(heap, offset);
+    if (stored)
+        *old = *stored;
+    return stored && ph_page_cache_write(&heap->pager, &heap->counts, offset, &count, sizeof count);
+}
+
+/* free and realloc cannot report a failure, so one keeps the wrong count from being committed. */
+static uint32_t exchange(struct ph_backing *backing, const void *block, uint32_t count) {
+    struct ph_persistent *heap = ph_persistent_of(backing);
+    uint64_t offset;
+    uint32_t old = 0;
+    if (!find_count(heap->space, block, &offset))
+        return 0;
+    const int saved_errno = errno;
+    ph_lock(heap->pager.lock);
+    if (!replace(heap, offset, count, &old))
+        ph_persistent_poison(heap);
+    ph_unlock(heap->pager.lock);
+    errno = saved_errno;
+    return old;
+}
+
+void ph_counts_start(struct ph_persistent *heap) {
+    if (ph_stream_capacity(&heap->pager.header, PH_STREAM_COUNTS))
+        heap->backing.exchange_refcount = exchange;
+}
+
+static bool add(struct ph_persistent *heap, uint64_t offset, int change, uint64_t *references) {
+    struct ph_pager *pager = &heap->pager;
+    const uint32_t *stored = view(heap, offset);
+    if (!stored)
+        return false;
+    if (change > 0 && *stored == UINT32_MAX)
+        return PH_FAIL(&pager->error, EOVERFLOW, "the block has too many references");
+    *references = (uint64_t)((int64_t)*stored + 1 + change);
+    const uint32_t count = (uint32_t)ph_excess(*references, 1);
+    if (count)
+        heap->backing.exchange_refcount = exchange;
+    return ph_page_cache_write(pager, &heap->counts, offset, &count, sizeof count);
+}
+
+bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, uint64_t *references,
+                   struct ph_error *error) {
+    uint64_t offset;
+    if (change && heap->backing.read_only)
+        return PH_FAIL(error, EROFS, "the heap is read-only");
+    ph_heap_restore(heap->space, block);
+    const bool is_block = find_count(heap->space, block, &offset);
+    ph_lock(heap->pager.lock);
+    return ph_persistent_leave(
+        heap,
+        is_block ? add(heap, offset, change, references)
+                 : ph_persistent_is_healthy(heap) &&
+                       PH_FAIL(&heap->pager.error, EINVAL, "no block starts at %p", block),
+        error);
+}
+
+bool ph_counts_clear(struct ph_persistent *heap, size_t first, const uint64_t *blocks,
+                     size_t words) {
+    if (!ph_has_refcounts(heap->space))
+        return true;
+    uint32_t old;
+    for (size_t word = 0; word < words; word++)
+        PH_FOR_EACH_BIT (bit, blocks[word])
+            if (!replace(heap, count_offset(first, word * PH_WORD_BITS + bit), 0, &old))
+                return false;
+    return true;
+}

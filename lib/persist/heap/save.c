@@ -1,0 +1,121 @@
+/* Describes the runs that have changed in the file's tables. A span with no live block is free. */
+#include "lib/heap/inspect/walk.h"
+#include "lib/heap/span/span.h"
+#include "lib/persist/heap/tables.h"
+#include "lib/persist/pager/page_cache.h"
+
+static struct ph_slice_entry describe(const struct ph_space *space, ph_slice slice) {
+    const size_t tag = ph_tag(space, slice);
+    if (tag != PH_TAG_LARGE && !ph_is_span(tag))
+        return (struct ph_slice_entry){0};
+    const ph_slice first = ph_run_first(space, slice);
+    const struct ph_run_info *run = ph_run_info(space, first);
+    const ph_slice length = ph_run_length(space, first);
+    if (tag != PH_TAG_LARGE && !run->used)
+        return (struct ph_slice_entry){0};
+    if (slice != first)
+        return (struct ph_slice_entry){.use = PH_SLICE_BODY, .length = slice - first};
+    if (tag == PH_TAG_LARGE)
+        return (struct ph_slice_entry){PH_SLICE_LARGE, run->kind, run->offset, length, 0, 0};
+    return (struct ph_slice_entry){PH_SLICE_SPAN, run->kind, 0, length, ph_span_class(run)->size,
+                                   run->used};
+}
+
+static size_t length_of(struct ph_slice_entry entry) {
+    return entry.use == PH_SLICE_SPAN || entry.use == PH_SLICE_LARGE ? entry.length : 1;
+}
+
+static bool save_bitmap(struct ph_persistent *heap, ph_slice slice, struct ph_slice_entry entry,
+                        size_t lines) {
+    uint64_t words[PH_SPAN_WORDS] = {0};
+    if (entry.use == PH_SLICE_SPAN)
+        ph_walk_bitmap(heap->space, ph_run_info(heap->space, slice), words);
+    for (size_t line = 0; line < lines; line++)
+        if (!ph_page_cache_write(&heap->pager, &heap->tables, ph_line_offset(slice, line),
+                                 words + line * PH_GROUP_LINE_WORDS, PH_GROUP_LINE_SIZE))
+            return false;
+    return true;
+}
+
+/* A commit discards the pending pages that are not in use, and the file then has holes there. */
+static void note_freed_pages(struct ph_persistent *heap, size_t slice, struct ph_slice_entry old,
+                             struct ph_slice_entry entry) {
+    const bool is_freed = entry.use == PH_SLICE_FREE && old.use != PH_SLICE_FREE;
+    const bool is_thinned =
+        entry.use == PH_SLICE_SPAN && (entry.live < old.live || entry.size != old.size);
+    const size_t end = is_freed || is_thinned ? (slice + length_of(entry)) * PH_UNIT_PAGES : 0;
+    for (size_t index = slice * PH_UNIT_PAGES; index < end; index++)
+        if (!ph_page_is_in_use(heap, index))
+            ph_bitset_add(&heap->pending, index, index + 1);
+}
+
+/* Moves `end` to where the run that started here ended, or the one that starts here ends. */
+static bool save_slice(struct ph_persistent *heap, ph_slice slice, size_t *end) {
+    struct ph_slice_entry old;
+    if (!ph_tables_read_entry(heap, slice, &old))
+        return false;
+    const struct ph_slice_entry entry = describe(heap->space, slice);
+    *end = ph_max(*end, slice + ph_max(length_of(old), length_of(entry)));
+    note_freed_pages(heap, slice, old, entry);
+    const size_t lines = ph_max(ph_entry_lines(old), ph_entry_lines(entry));
+    return (!lines || save_bitmap(heap, slice, entry, lines)) &&
+           ph_page_cache_write(&heap->pager, &heap->tables, ph_entry_offset(slice), &entry,
+                               sizeof entry);
+}
+
+/* As in memory, a span counts as having room once a quarter of it is free. */
+static bool save_fullness(struct ph_persistent *heap, size_t group) {
+    const struct ph_slice_entry *entries =
+        ph_page_cache_read(&heap->pager, &heap->tables, ph_group_offset(group * PH_GROUP_SLICES));
+    unsigned full = 1;
+    for (size_t index = !group; entries && index < PH_GROUP_SLICES; index++)
+        if (entries[index].use == PH_SLICE_FREE ||
+            (entries[index].use == PH_SLICE_SPAN &&
+             entries[index].live <= ph_entry_blocks(entries[index]) * 3 / 4))
+            full = 0;
+    const uint8_t *old =
+        entries ? ph_page_cache_read(&heap->pager, &heap->tables, ph_full_offset(group)) : NULL;
+    if (!old)
+        return false;
+    const uint8_t byte = (uint8_t)((*old & ~(1U << group % 8)) | full << group % 8);
+    return ph_page_cache_write(&heap->pager, &heap->tables, ph_full_offset(group), &byte, 1);
+}
+
+static bool take_flag(atomic_bool *flag) {
+    if (!atomic_load_explicit(flag, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(flag, false, memory_order_relaxed);
+    return true;
+}
+
+bool ph_tables_save(struct ph_persistent *heap) {
+    const struct ph_space *space = heap->space;
+    size_t end = 0; /* the slices up to here need saving */
+    for (size_t first = 0; first < ph_slice_count(space); first += PH_GROUP_SLICES) {
+        if (!take_flag(&ph_metadata_block(space, first)->records->any_changed) && first >= end)
+            continue;
+        for (size_t slice = first; slice < first + PH_GROUP_SLICES; slice++)
+            if ((take_flag(&ph_run_info(space, slice)->changed) || slice < end) &&
+                ph_tag(space, slice) != PH_TAG_FOREIGN && !save_slice(heap, (ph_slice)slice, &end))
+                return ph_persistent_poison(heap);
+        if (!save_fullness(heap, first / PH_GROUP_SLICES))
+            return ph_persistent_poison(heap);
+    }
+    return true;
+}
+
+void ph_tables_mark_all_changed(struct ph_persistent *heap) {
+    for (ph_slice slice = 1; slice < ph_slice_count(heap->space); slice++)
+        ph_note_change(heap->space, ph_run_info(heap->space, slice), slice);
+}
+
+bool ph_page_is_in_use(const struct ph_persistent *heap, size_t index) {
+    const struct ph_space *space = heap->space;
+    const ph_slice slice = (ph_slice)(index / PH_UNIT_PAGES);
+    const size_t tag = ph_tag(space, slice);
+    if (!ph_is_span(tag))
+        return tag == PH_TAG_LARGE || tag == PH_TAG_FOREIGN;
+    const ph_slice first = ph_run_first(space, slice);
+    const size_t offset = index * PH_PAGE - ph_slice_bytes(first);
+    return ph_span_is_used_within(space, ph_run_info(space, first), offset, offset + PH_PAGE);
+}

@@ -1,0 +1,239 @@
+#include "lib/persist/pager/pager.h"
+
+#include "lib/persist/pager/checksum.h"
+#include "lib/persist/pager/header.h"
+#include "lib/persist/pager/history.h"
+#include "lib/persist/pager/page_cache.h"
+#include "lib/persist/pager/stream.h"
+#include "lib/persist/pager/wal.h"
+#include "lib/persist/pager/wal_index.h"
+#include "policies/arithmetic.h"
+
+#include <string.h>
+
+bool ph_error_no_memory(struct ph_error *error) {
+    return PH_FAIL(error, ENOMEM, "there is no memory for the heap's tables");
+}
+
+bool ph_pager_fail_no_memory(struct ph_pager *pager) {
+    return ph_error_no_memory(&pager->error);
+}
+
+bool ph_pager_fail(struct ph_pager *pager, int code, const char *doing) {
+    const char *cause = strerrordesc_np(code);
+    return PH_FAIL(&pager->error, code, "cannot %s: %s", doing, cause ? cause : "unknown error");
+}
+
+bool ph_pager_fail_lock(struct ph_pager *pager, int code) {
+    ph_pager_fail(pager, code, "lock the file");
+    if (code == ENOLCK)
+        ph_print(&pager->error.text,
+                 "; where a file system's own locks do not hold, /dev/shm "
+                 "must be a tmpfs in which this user can make and open lock files");
+    return false;
+}
+
+static void start_session(struct ph_pager *pager) {
+    pager->session = (struct ph_session){.as_of = PH_LATEST};
+    pager->catalog.stream = PH_STREAM_CATALOG;
+    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
+        pager->checksums[part].stream = PH_STREAM_CHECKSUMS + part;
+}
+
+static bool publish(struct ph_pager *pager) {
+    const int code = ph_file_publish(&pager->disk);
+    return code ? ph_pager_fail(pager, code, "create the file") : ph_pager_sync_directory(pager);
+}
+
+bool ph_pager_create(struct ph_pager *pager, const char *path, uintptr_t address) {
+    start_session(pager);
+    const int code = ph_file_create_temporary(&pager->disk, path);
+    const bool created = code ? ph_pager_fail(pager, code, "create the file")
+                              : ph_header_create(pager, address) &&
+                                    ph_pager_sync(pager, "a new file") && publish(pager);
+    ph_pager_close(pager);
+    return created;
+}
+
+static void forget(struct ph_pager *pager) {
+    ph_wal_index_clear(pager);
+    ph_history_unload(pager);
+    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
+        ph_page_cache_clear(&pager->checksums[part]);
+}
+
+/* A log that seems to overrun the file is not damaged if a writer has meanwhile lengthened it. */
+bool ph_pager_reload(struct ph_pager *pager) {
+    pager->session.header_is_ours = pager->session.tail_is_clean = false;
+    if (!ph_header_read(pager))
+        return false;
+    for (;;) {
+        const uint64_t sequence = pager->header.sequence;
+        forget(pager);
+        if (ph_wal_recover(pager))
+            return true;
+        if (!ph_header_read(pager) || pager->header.sequence == sequence)
+            return false;
+    }
+}
+
+static bool claim(struct ph_pager *pager) {
+    struct ph_session *session = &pager->session;
+    int code = ph_file_prepare_locks(&pager->disk, PH_LOCK_READERS);
+    if (!code)
+        code = pager->disk.writable ? ph_file_lock_acquire(&pager->disk, PH_LOCK_WRITER,
+                                                           PH_FILE_LOCK_EXCLUSIVE, &session->writer)
+                                    : ph_file_lock_acquire(&pager->disk, PH_LOCK_READERS,
+                                                           PH_FILE_LOCK_SHARED, &session->reader);
+    if (code == EAGAIN)
+        return PH_FAIL(&pager->error, EBUSY, "the file is locked: it is already open for writing");
+    return !code || ph_pager_fail_lock(pager, code);
+}
+
+/* A writer may have copied the file up since a reader opened it, and the log was read from there.
+ */
+static bool follow_copy_up(struct ph_pager *pager) {
+    const int code = pager->disk.keeps_lock_descriptors ? ph_file_follow_copy_up(&pager->disk) : 0;
+    return !code || ph_pager_fail(pager, code, "open the file");
+}
+
+bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
+    start_session(pager);
+    const int code = ph_file_open(&pager->disk, path, writable);
+    if (code == EINVAL)
+        return PH_FAIL(&pager->error, code, "it is not a regular file");
+    if (code)
+        return ph_pager_fail(pager, code, "open the file");
+    if (!claim(pager) || !ph_pager_reload(pager))
+        return false;
+    if (!writable)
+        return follow_copy_up(pager);
+    return pager->header.units * PH_UNIT <= ph_file_size_limit() ||
+           ph_pager_fail(pager, EFBIG, "write the file under this process's limit");
+}
+
+/* A writer keeps the readers' lock file open, and may not be able to make another. */
+static void unlock(struct ph_pager *pager) {
+    struct ph_session *session = &pager->session;
+    const bool was_writer = ph_file_lock_is_held(&session->writer);
+    ph_file_lock_release(&session->pin);
+    ph_file_lock_release(&session->reader);
+    ph_file_lock_release(&session->writer);
+    if (session->as_of != PH_LATEST)
+        ph_file_remove_lock_file(&pager->disk, PH_LOCK_SNAPSHOTS + session->as_of);
+    if (was_writer)
+        ph_file_remove_lock_file(&pager->disk, PH_LOCK_WRITER);
+    if (!ph_file_has_lock_file(&pager->disk, PH_LOCK_WRITER))
+        ph_file_remove_lock_file(&pager->disk, PH_LOCK_READERS);
+}
+
+void ph_pager_close(struct ph_pager *pager) {
+    ph_file_close(&pager->disk);
+    unlock(pager);
+    forget(pager);
+    ph_metadata_unmap(&pager->record);
+    ph_metadata_unmap(&pager->batch.area);
+    pager->batch.count = 0;
+    ph_metadata_unmap(&pager->scratch);
+}
+
+bool ph_pager_ensure_open(struct ph_pager *pager) {
+    const int code = ph_file_ensure_open(&pager->disk);
+    return !code || ph_pager_fail(pager, code, "open the file again, which the program closed");
+}
+
+bool ph_pager_locate_base(struct ph_pager *pager, ph_page_id page,
+                          struct ph_page_version *version) {
+    const uint64_t index = ph_index_of(page);
+    *version = (struct ph_page_version){PH_ABSENT, page};
+    if (index >= ph_stream_capacity(&pager->header, ph_stream_of(page)))
+        return true;
+    const struct ph_checksum_page *checksums = ph_page_cache_read(
+        pager, &pager->checksums[ph_stream_of(page)], index / PH_CHECKSUMS_PER_PAGE * PH_PAGE);
+    if (checksums)
+        version->checksum = checksums->checksums[index % PH_CHECKSUMS_PER_PAGE];
+    return checksums;
+}
+
+bool ph_pager_locate(struct ph_pager *pager, ph_page_id page, uint64_t as_of,
+                     struct ph_page_version *version) {
+    if (as_of != PH_LATEST) {
+        if (!ph_history_load(pager))
+            return false;
+        if (ph_history_find(pager, page, as_of, version))
+            return true;
+    }
+    const struct ph_wal_index_entry *logged = ph_wal_index_latest(pager, page);
+    while (logged && logged->transaction > as_of)
+        logged = ph_wal_index_entry(pager, logged->previous);
+    if (!logged)
+        return ph_pager_locate_base(pager, page, version);
+    *version = ph_wal_entry_version(logged);
+    return true;
+}
+
+bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t checksum,
+                         const void *bytes) {
+    if (ph_page_checksum(bytes, page) == checksum)
+        return true;
+    if (ph_stream_of(page) == PH_STREAM_DATA)
+        return PH_DAMAGED(pager, "the page at %p fails its checksum",
+                          (void *)(pager->header.address + ph_index_of(page) * PH_PAGE));
+    return PH_DAMAGED(pager, "a page of its tables fails its checksum");
+}
+
+bool ph_pager_read_version(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
+                           void *bytes) {
+    if (version.checksum == PH_ABSENT) {
+        memset(bytes, 0, PH_PAGE);
+        return true;
+    }
+    return ph_stream_read(pager, version.location, 1, bytes) &&
+           ph_pager_check_page(pager, page, version.checksum, bytes);
+}
+
+bool ph_pager_read(struct ph_pager *pager, ph_page_id page, uint64_t as_of, void *bytes) {
+    struct ph_page_version version;
+    return ph_pager_locate(pager, page, as_of, &version) &&
+           ph_pager_read_version(pager, page, version, bytes);
+}
+
+static bool verify_version(struct ph_pager *pager, ph_page_id page,
+                           struct ph_page_version version) {
+    return version.checksum == PH_ABSENT ||
+           ph_pager_read_version(pager, page, version, pager->scratch.data);
+}
+
+/* A snapshot's version is the latest, or a relic, or else still in the log or at home. */
+bool ph_pager_verify_page(struct ph_pager *pager, ph_page_id page) {
+    struct ph_page_version latest;
+    if (!ph_metadata_reserve(&pager->scratch, PH_PAGE))
+        return ph_pager_fail_no_memory(pager);
+    if (!ph_pager_locate(pager, page, PH_LATEST, &latest) || !verify_version(pager, page, latest))
+        return false;
+    if (ph_stream_of(page) == PH_STREAM_CATALOG || !ph_history_differs(pager, page))
+        return true;
+    ph_page_id checked = latest.location;
+    for (size_t index = 0; index < ph_snapshot_count(pager); index++) {
+        struct ph_page_version kept;
+        if (!ph_pager_locate(pager, page, ph_snapshot_number(pager, index), &kept) ||
+            (kept.location != checked && !verify_version(pager, page, kept)))
+            return false;
+        checked = kept.location;
+    }
+    return true;
+}
+
+bool ph_pager_verify(struct ph_pager *pager) {
+    /* What is in memory says nothing of what the disk holds now. */
+    ph_history_unload(pager);
+    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
+        ph_page_cache_clear(&pager->checksums[part]);
+    if (!ph_history_load(pager))
+        return false;
+    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
+        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, part); index++)
+            if (!ph_pager_verify_page(pager, ph_page_in(part, index)))
+                return false;
+    return true;
+}

@@ -1,0 +1,284 @@
+/*
+ * A SITE is a return address, with its image and the rule for stepping out of its frame. It is also
+ * the stack of that one call; a longer stack is a list of its sites' numbers.
+ *
+ * After dlclose another object can come to lie at a site's address. The loader allocates before it
+ * maps one, so each of its allocations starts a new ERA, in which a site that is not in a permanent
+ * object is looked up again before it is used. A sampler misses those allocations, so each of its
+ * captures starts an era.
+ */
+#include "lib/unwind/stacks.h"
+
+#include "lib/base/locks.h"
+#include "lib/os/process/stack.h"
+#include "lib/unwind/eh_frame.h"
+#include "lib/unwind/permanent.h"
+#include "policies/arithmetic.h"
+
+/* Larger than any real frame. A wild rule must not lead a read far off, as into a device. */
+#define LARGEST_FRAME (64 * PH_MIB)
+
+struct head {
+    struct ph_intern_key keyed; /* a site's return address, or a hash of a list */
+    ph_stack_id number;
+    uint32_t depth;
+};
+
+struct site {
+    struct head head;
+    _Atomic uint64_t last_era; /* written under the lock */
+    bool is_own, is_loader;
+    struct ph_unwind_rule rule;
+    const struct ph_module *module;
+    struct site *rival; /* a ring of the sites that have had this address; under the lock */
+};
+
+struct list {
+    struct head head;
+    ph_stack_id sites[];
+};
+
+/* Relaxed: whoever runs an object's code has synchronised with the thread that loaded it. */
+static _Atomic uint64_t era;
+static struct ph_intern_table sites, lists;
+/* Of pointers to heads, by number less one. Under the lock. */
+static struct ph_buffer heads;
+
+void ph_stacks_start(void) {
+    static bool has_started;
+    if (has_started)
+        return;
+    has_started = true;
+    ph_own_stack_init();
+    ph_modules_start();
+}
+
+/* Gives a new stack its number. */
+static bool enrol(struct head *head, uint64_t key, size_t depth) {
+    const size_t number = heads.length / sizeof(void *) + 1;
+    *head = (struct head){{key}, (ph_stack_id)number, (uint32_t)depth};
+    return number <= UINT32_MAX && ph_buffer_append(&heads, &head, sizeof(void *));
+}
+
+/* Sites. */
+
+static struct site *find_in_ring(struct site *ring, const struct ph_module *module,
+                                 const struct ph_unwind_rule *rule) {
+    for (struct site *site = ring; site; site = site->rival == ring ? NULL : site->rival) {
+        if (site->module == module && memcmp(&site->rule, rule, sizeof *rule) == 0)
+            return site;
+    }
+    return NULL;
+}
+
+static struct site *add_site(uintptr_t pc, struct site *ring, const struct ph_module *module,
+                             const struct ph_unwind_rule *rule) {
+    struct site *site = ph_permanent_allocate(sizeof *site);
+    if (!site || !enrol(&site->head, pc, 1))
+        return NULL;
+    site->is_own = ph_is_own_code(pc - 1);
+    site->is_loader = module && module->is_loader;
+    site->rule = *rule;
+    site->module = module;
+    site->rival = ring ? ring->rival : site;
+    if (ring)
+        ring->rival = site;
+    return site;
+}
+
+static struct site *look_up_site(uintptr_t pc) {
+    const uint64_t now = era;
+    /* A call that never returns can be the last instruction of its function. */
+    const uintptr_t address = pc - 1;
+    struct ph_dso object;
+    const struct ph_module *module = ph_module_find(address, &object);
+    const struct ph_unwind_rule rule =
+        module ? ph_unwind_rule_at(&object, address) : (struct ph_unwind_rule){0};
+
+    struct site *ring = ph_intern_find(&sites, pc);
+    struct site *site = find_in_ring(ring, module, &rule);
+    if (!site)
+        site = add_site(pc, ring, module, &rule);
+    if (!site)
+        return NULL;
+    site->last_era = module && module->is_permanent ? UINT64_MAX : now;
+    return ph_intern_put(&sites, &site->head.keyed) ? site : NULL;
+}
+
+static PH_COLD const struct site *learn_site(uintptr_t pc) {
+    ph_lock(&ph_stacks_lock);
+    const struct site *site = look_up_site(pc);
+    ph_unlock(&ph_stacks_lock);
+    return site;
+}
+
+PH_INLINE const struct site *known_site(uintptr_t pc) {
+    const struct site *site = ph_intern_find(&sites, pc);
+    const bool is_current = site && atomic_load_explicit(&site->last_era, memory_order_relaxed) >=
+                                        atomic_load_explicit(&era, memory_order_relaxed);
+    return PH_LIKELY(is_current) ? site : NULL;
+}
+
+/* NULL if memory has run out. */
+PH_INLINE const struct site *site_at(uintptr_t pc) {
+    const struct site *site = known_site(pc);
+    return PH_LIKELY(site) ? site : learn_site(pc);
+}
+
+/* Lists. */
+
+PH_INLINE ph_stack_id known_list(uint64_t hash, const ph_stack_id *numbers, size_t depth) {
+    const struct list *list = ph_intern_find(&lists, hash);
+    const bool matches = list && list->head.depth == depth &&
+                         memcmp(list->sites, numbers, depth * sizeof *numbers) == 0;
+    return matches ? list->head.number : 0;
+}
+
+/* If memory has run out, the innermost call stands for the whole. */
+static ph_stack_id add_list(uint64_t hash, const ph_stack_id *numbers, size_t depth) {
+    struct list *list = ph_permanent_allocate(sizeof *list + depth * sizeof *numbers);
+    if (!list || !enrol(&list->head, hash, depth))
+        return numbers[0];
+    memcpy(list->sites, numbers, depth * sizeof *numbers);
+    return ph_intern_put(&lists, &list->head.keyed) ? list->head.number : numbers[0];
+}
+
+static ph_stack_id intern(uint64_t hash, const ph_stack_id *numbers, size_t depth) {
+    ph_stack_id stack = known_list(hash, numbers, depth);
+    if (PH_LIKELY(stack))
+        return stack;
+    ph_lock(&ph_stacks_lock);
+    stack = known_list(hash, numbers, depth);
+    if (!stack)
+        stack = add_list(hash, numbers, depth);
+    ph_unlock(&ph_stacks_lock);
+    return stack;
+}
+
+/* Walking. */
+
+struct walk {
+    struct ph_frame frame;
+    struct ph_range readable;
+    bool is_sample;
+    const struct ph_module *checked; /* one with a build id, which this walk has found in place */
+};
+
+/* The site of the current frame. An image needs looking up only once, however many frames it has.
+ */
+PH_INLINE const struct site *next_site(struct walk *walk) {
+    const struct site *site = known_site(walk->frame.pc);
+    if (PH_LIKELY(site))
+        return site;
+    site = ph_intern_find(&sites, walk->frame.pc);
+    if (site && site->module && site->module == walk->checked)
+        return site;
+    site = learn_site(walk->frame.pc);
+    /* Other walks bring every site up to date, since their era is likely to last. */
+    if (walk->is_sample && site && site->module && site->module->build_id.length != 0)
+        walk->checked = site->module;
+    return site;
+}
+
+/* A word of the current frame, or 0 if there is no such word. */
+PH_INLINE uintptr_t load(struct walk *walk, uintptr_t address) {
+    /* So that the word cannot straddle the end of what is readable. */
+    address = ph_round_down(address, sizeof(uintptr_t));
+    if (PH_UNLIKELY(address - walk->readable.from >= walk->readable.to - walk->readable.from)) {
+        if (address - walk->frame.stack_pointer > LARGEST_FRAME || !ph_is_readable(address))
+            return 0;
+        const uintptr_t page = ph_round_down(address, PH_MIN_PAGE_SIZE);
+        walk->readable = (struct ph_range){page, page + PH_MIN_PAGE_SIZE};
+    }
+    return *(const uintptr_t *)address; // NOLINT(clang-analyzer-core.NullDereference)
+}
+
+/* 0 if the location is unknown. */
+PH_INLINE uintptr_t locate(const struct ph_frame *frame, uintptr_t caller,
+                           struct ph_location location) {
+    const uintptr_t offset = (uintptr_t)location.offset;
+    if (PH_LIKELY(location.origin == PH_ORIGIN_CFA))
+        return caller + offset;
+    if (location.origin == PH_ORIGIN_STACK_POINTER)
+        return frame->stack_pointer + offset;
+    return location.origin == PH_ORIGIN_FRAME_POINTER ? frame->frame_pointer + offset : 0;
+}
+
+/* Moves to the caller's frame. False if there is none that can be found. */
+PH_INLINE bool step(struct walk *walk, const struct ph_unwind_rule *rule) {
+    struct ph_frame *frame = &walk->frame;
+    uintptr_t caller = locate(frame, 0, rule->caller);
+    if (PH_UNLIKELY(rule->is_indirect))
+        caller = load(walk, caller);
+    /* Only a signal handler can run on a stack that lies above its caller's. */
+    if (PH_UNLIKELY(caller <= frame->stack_pointer) && !rule->is_signal)
+        return false;
+    const uintptr_t pc =
+        ph_strip_return_address(load(walk, locate(frame, caller, rule->return_address)));
+    if (rule->frame_pointer.origin != PH_ORIGIN_UNCHANGED)
+        frame->frame_pointer = load(walk, locate(frame, caller, rule->frame_pointer));
+    frame->stack_pointer = caller;
+    /* As though the interrupted instruction were a call of one byte. */
+    frame->pc = PH_UNLIKELY(rule->is_signal) ? pc + 1 : pc;
+    return pc != 0;
+}
+
+/* For a program that was linked with no index to its unwind tables, and so none to ours. */
+static PH_COLD ph_stack_id caller_alone(const void *caller) {
+    const struct site *site = site_at((uintptr_t)caller);
+    return site && !site->is_own ? site->head.number : 0;
+}
+
+static PH_NOINLINE ph_stack_id walk_from_here(const void *caller, size_t most, bool is_sample) {
+    struct walk walk = {.frame = ph_frame_here(), .is_sample = is_sample};
+    walk.readable = ph_own_stack(walk.frame.stack_pointer);
+    const struct site *site = site_at(walk.frame.pc);
+    while (site && site->is_own)
+        site = step(&walk, &site->rule) ? site_at(walk.frame.pc) : NULL;
+    if (!site)
+        return caller_alone(caller);
+    if (PH_UNLIKELY(site->is_loader))
+        atomic_fetch_add_explicit(&era, 1, memory_order_relaxed);
+
+    ph_stack_id numbers[PH_MAX_FRAMES];
+    size_t depth = 0;
+    uint64_t hash = 0;
+    while (site) {
+        numbers[depth++] = site->head.number;
+        hash = (hash + site->head.number) * UINT64_C(0xff51afd7ed558ccd);
+        hash ^= hash >> 32;
+        site = depth < most && step(&walk, &site->rule) ? next_site(&walk) : NULL;
+    }
+    return depth == 1 ? numbers[0] : intern(hash, numbers, depth);
+}
+
+ph_stack_id ph_stack_capture(const void *caller, size_t depth) {
+    const struct site *site = depth == 1 ? known_site((uintptr_t)caller) : NULL;
+    if (PH_LIKELY(site && !site->is_own && !site->is_loader))
+        return site->head.number;
+    return walk_from_here(caller, ph_min(depth, PH_MAX_FRAMES), false);
+}
+
+ph_stack_id ph_stack_sample(const void *caller) {
+    atomic_fetch_add_explicit(&era, 1, memory_order_relaxed);
+    return walk_from_here(caller, PH_MAX_FRAMES, true);
+}
+
+static const void *head_of(ph_stack_id stack) {
+    return ((const struct head **)heads.area.data)[stack - 1];
+}
+
+size_t ph_stack_calls(ph_stack_id stack, struct ph_call_site calls[PH_MAX_FRAMES]) {
+    if (stack == 0)
+        return 0;
+    ph_lock(&ph_stacks_lock);
+    const struct head *head = head_of(stack);
+    const ph_stack_id *numbers = head->depth == 1 ? &stack : ((const struct list *)head)->sites;
+    for (size_t index = 0; index < head->depth; index++) {
+        const struct site *site = head_of(numbers[index]);
+        calls[index] =
+            (struct ph_call_site){site->module, site->head.keyed.key - 1, site->head.number};
+    }
+    ph_unlock(&ph_stacks_lock);
+    return head->depth;
+}

@@ -1,0 +1,195 @@
+#include "lib/unwind/symbolizer.h"
+
+#include "lib/os/core/output.h"
+#include "lib/os/file/descriptor.h"
+#include "lib/os/process/stack_switch.h"
+#include "policies/arithmetic.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+/* The demangler's arrays and recursion grow with the name, by some hundred bytes for each byte. */
+enum { LONGEST_MANGLED_NAME = 4096 };
+#define DEMANGLER_STACK_SIZE (4 * PH_MIB)
+
+struct entry {
+    struct ph_call_site call;
+    size_t name;        /* its offset in the text, plus one; 0 if it has none */
+    const char *symbol; /* the best so far in the file that is mapped */
+};
+
+/* Entries in ascending order. */
+struct entries {
+    struct entry *first;
+    size_t count;
+};
+
+/* From an object that is never unloaded. */
+static char *(*demangle)(const char *name, char *buffer, size_t *length, int *status);
+
+void ph_symbolizer_start(void) {
+    demangle = ph_function_find(PH_ANYWHERE, "__cxa_demangle");
+}
+
+static struct entries all_entries(const struct ph_symbolizer *names) {
+    return (struct entries){names->wanted.area.data, names->wanted.length / sizeof(struct entry)};
+}
+
+static bool precedes(struct ph_call_site a, struct ph_call_site b) {
+    return a.module != b.module ? (uintptr_t)a.module < (uintptr_t)b.module : a.address < b.address;
+}
+
+static int compare(const void *left, const void *right) {
+    const struct entry *a = left;
+    const struct entry *b = right;
+    return precedes(b->call, a->call) - precedes(a->call, b->call);
+}
+
+/* The index of the first entry that does not precede `call`. */
+static size_t search(struct entries entries, struct ph_call_site call) {
+    size_t low = 0;
+    for (size_t high = entries.count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (precedes(entries.first[middle].call, call))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void sort_and_merge(struct ph_symbolizer *names) {
+    const struct entries entries = all_entries(names);
+    if (entries.count == 0)
+        return;
+    qsort(entries.first, entries.count, sizeof *entries.first, compare);
+    size_t kept = 1;
+    for (size_t index = 1; index < entries.count; index++) {
+        if (precedes(entries.first[kept - 1].call, entries.first[index].call))
+            entries.first[kept++] = entries.first[index];
+    }
+    names->wanted.length = kept * sizeof *entries.first;
+}
+
+void ph_symbolizer_add(struct ph_symbolizer *names, const struct ph_call_site *calls,
+                       size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        if (calls[index].module)
+            ph_buffer_append(&names->wanted, &(struct entry){.call = calls[index]},
+                             sizeof(struct entry));
+    }
+}
+
+/* Reading the files. */
+
+/* Of a function's aliases, the shortest is the one that people know: strdup, not __GI___strdup. */
+static void offer(void *context, const char *name, uint64_t start, uint64_t size) {
+    const struct entries *entries = context;
+    const struct ph_module *module = entries->first->call.module;
+    const struct ph_call_site function = {.module = module, .address = module->object.base + start};
+    for (size_t index = search(*entries, function); index < entries->count; index++) {
+        struct entry *entry = &entries->first[index];
+        if (entry->call.address - function.address >= size)
+            break;
+        if (!entry->symbol || strlen(name) < strlen(entry->symbol))
+            entry->symbol = name;
+    }
+}
+
+struct demangling {
+    const char *mangled;
+    char *plain;
+};
+
+static void run_demangler(void *argument, uintptr_t stack_pointer) {
+    (void)stack_pointer;
+    struct demangling *demangling = argument;
+    int status = 0;
+    demangling->plain = demangle(demangling->mangled, NULL, NULL, &status);
+}
+
+/* NULL, or a block from malloc. It changes stacks, since the caller's may be of the smallest. */
+static char *demangled(struct ph_metadata_mapping *stack, const char *symbol) {
+    if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > LONGEST_MANGLED_NAME ||
+        !ph_metadata_reserve(stack, DEMANGLER_STACK_SIZE))
+        return NULL;
+    struct demangling demangling = {symbol, NULL};
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    ph_call_on_stack(&demangling, run_demangler, (char *)stack->data + stack->size);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return demangling.plain;
+}
+
+static void keep_name(struct ph_symbolizer *names, struct entry *entry) {
+    char *plain =
+        names->skips_demangling ? NULL : demangled(&names->demangler_stack, entry->symbol);
+    const char *name = plain ? plain : entry->symbol;
+    const size_t offset = names->text.length;
+    /* What follows an @ is the symbol's version. */
+    if (ph_buffer_append(&names->text, name, strcspn(name, "@")) &&
+        ph_buffer_append(&names->text, "", 1))
+        entry->name = offset + 1;
+    free(plain);
+}
+
+/* The entries are all of one image. */
+static void read_file(struct ph_symbolizer *names, struct entries entries, const char *path) {
+    struct ph_cursor file = {0};
+    file.next = ph_map_whole_file(path, &file.left);
+    if (!file.next)
+        return;
+    const struct ph_build_id id = ph_elf_build_id(file);
+    if (memcmp(&id, &entries.first->call.module->build_id, sizeof id) == 0)
+        ph_elf_visit_functions(file, offer, &entries);
+    for (struct entry *entry = entries.first; entry < entries.first + entries.count; entry++) {
+        if (entry->symbol && !entry->name)
+            keep_name(names, entry);
+        entry->symbol = NULL;
+    }
+    ph_unmap_whole_file(file.next, file.left);
+}
+
+/* Where distributions install the symbols that they strip. */
+static void read_debug_file(struct ph_symbolizer *names, struct entries entries) {
+    const struct ph_build_id *id = &entries.first->call.module->build_id;
+    if (id->length == 0)
+        return;
+    /* Only a buffer: the path is too short to make it flush. */
+    struct ph_output path = {.descriptor = -1};
+    ph_print(&path, "/usr/lib/debug/.build-id/");
+    for (size_t index = 0; index < id->length; index++)
+        ph_print(&path, "%02x%s", id->bytes[index], index == 0 ? "/" : "");
+    ph_print(&path, ".debug");
+    read_file(names, entries, path.buffer);
+}
+
+void ph_symbolizer_resolve(struct ph_symbolizer *names) {
+    sort_and_merge(names);
+    for (struct entries rest = all_entries(names); rest.count > 0;) {
+        const struct ph_module *module = rest.first->call.module;
+        struct entries same = {rest.first, 1};
+        while (same.count < rest.count && rest.first[same.count].call.module == module)
+            same.count++;
+        read_file(names, same, module->path);
+        read_debug_file(names, same);
+        rest = (struct entries){rest.first + same.count, rest.count - same.count};
+    }
+}
+
+const char *ph_symbolizer_name(const struct ph_symbolizer *names, struct ph_call_site call) {
+    const struct entries entries = all_entries(names);
+    const size_t index = search(entries, call);
+    if (index == entries.count || precedes(call, entries.first[index].call))
+        return NULL;
+    const size_t name = entries.first[index].name;
+    return name ? (const char *)names->text.area.data + name - 1 : NULL;
+}
+
+void ph_symbolizer_clear(struct ph_symbolizer *names) {
+    ph_metadata_unmap(&names->wanted.area);
+    ph_metadata_unmap(&names->text.area);
+    ph_metadata_unmap(&names->demangler_stack);
+    names->wanted.length = names->text.length = 0;
+}

@@ -1,0 +1,38 @@
+/* What realloc does with a block whose size changes. */
+#pragma once
+
+#include "policies/arithmetic.h"
+#include "policies/heap/size_class.h"
+
+#include <stdbool.h>
+
+/*
+ * The size to allocate when a block must move. A block that creeps up gets headroom, which
+ * keeps the total copying linear. Beyond a page the headroom costs nothing until it is touched.
+ */
+static inline size_t ph_resize_capacity(size_t usable, size_t size) {
+    if (size <= usable)
+        return size;
+    return ph_max(size, usable + (usable < 4 * PH_KIB ? usable / 4 : usable / 2));
+}
+
+/* Whether a block should stay as it is. Half leaves any headroom undisturbed. */
+static inline bool ph_resize_stays(size_t usable, size_t size) {
+    return size <= usable && size + PH_MIN_ALIGNMENT / 2 >= usable / 2;
+}
+
+/*
+ * Whether a block is large enough for kernel mappings of its own. A process may have only so many,
+ * so the threshold rises with the heap and holds them to a few thousand.
+ */
+static inline bool ph_deserves_mapping(size_t bytes, size_t least, size_t mapped_bytes) {
+    return bytes >= ph_max(least, mapped_bytes / 1024);
+}
+
+/*
+ * Whether to move a block's pages instead of copying its bytes. Moving throws away any pages that
+ * the destination has, and a modest copy is cheaper than faulting those in again.
+ */
+static inline bool ph_resize_remaps(size_t bytes, bool destination_resident, size_t mapped_bytes) {
+    return ph_deserves_mapping(bytes, destination_resident ? 32 * PH_MIB : PH_MIB, mapped_bytes);
+}

@@ -1,0 +1,42 @@
+/*
+ * The shim gives the heap other people's interfaces, with glibc's behaviour as the reference.
+ *
+ *   malloc.c, statistics.c   libc's malloc family
+ *   new.c, delete.c          the C++ operators
+ *   forward.c                programs that bring their own malloc
+ *   foreign.c                blocks that another allocator made
+ *   retarget.c, dlopen.c     lookups that would find glibc's malloc in spite of ours
+ *
+ * This header holds the fast paths and the declarations that the entry points share.
+ */
+#pragma once
+
+#include "lib/heap/heap.h"
+#include "lib/os/core/compiler.h"
+
+/* GCC wants an alias to repeat the attributes that libc's headers put on its target. */
+#if __has_attribute(copy)
+#define PH_ALIAS(name, target) \
+    __typeof__(target)(name) __attribute__((alias(#target), copy(target)))
+#else
+#define PH_ALIAS(name, target) __typeof__(target)(name) __attribute__((alias(#target)))
+#endif
+
+/* Takes any pointer: NULL, one of ours or a foreign one. Keeps errno. */
+void ph_free_slow(void *block);
+
+/* The same, for one that is beyond the ordinary space. */
+void ph_free_elsewhere(void *block);
+
+PH_INLINE void *ph_malloc(size_t size) {
+    void *block = ph_heap_allocate_cached(size);
+    return PH_LIKELY(block) ? block : ph_heap_allocate_slow(size);
+}
+
+PH_INLINE void ph_free(void *block) {
+    struct ph_lookup found;
+    if (PH_UNLIKELY(!ph_look_up(&ph_ordinary_space, block, &found)))
+        ph_free_elsewhere(block);
+    else if (PH_UNLIKELY(!ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block)))
+        ph_free_slow(block);
+}

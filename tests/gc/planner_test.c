@@ -1,0 +1,127 @@
+/* The choice of each cycle's course, from costs that the test makes up. */
+#include "lib/gc/planner.h"
+#include "tests/heap/support/isolate.h"
+
+#define LIVE (256 * PH_MIB)
+#define MAJOR_WORK (100 * PH_MILLISECOND)
+
+enum { CYCLES = 1000 };
+
+/* What a program's cycles cost. */
+struct program {
+    size_t live_bytes, dirty_pages;
+    uint64_t major_work, longest_pause;
+    unsigned failing; /* a bit for each barrier */
+};
+
+static const struct program quiet = {LIVE, 100, MAJOR_WORK, 0, 0};
+
+struct tally {
+    size_t minors, tries[PH_BARRIERS], cycles[PH_BARRIERS];
+};
+
+static struct ph_heap_state standing_of(struct program program) {
+    return (struct ph_heap_state){program.live_bytes, 2 * program.live_bytes, 0};
+}
+
+static struct tally run_for(struct program program, size_t cycles) {
+    const struct ph_heap_state standing = standing_of(program);
+    struct tally tally = {0};
+    for (size_t done = 0; done < cycles;) {
+        const struct ph_cycle_plan course = ph_planner_plan(PH_CAUSE_GROWTH, standing);
+        assert_true(!course.is_minor || course.barrier == PH_BARRIER_DIRTY_PAGES);
+        tally.tries[course.barrier]++;
+        if (program.failing >> course.barrier & 1) {
+            ph_planner_note_failure(course.barrier);
+            continue;
+        }
+        /* A major cycle has only the faults of its own marking. */
+        const struct ph_marking marking = {.is_minor = course.is_minor,
+                                           .dirty_pages =
+                                               program.dirty_pages / (course.is_minor ? 1 : 100)};
+        const struct ph_cycle_costs outcome = {
+            .live_bytes = program.live_bytes,
+            .freed_bytes = program.live_bytes / 2,
+            .work = program.major_work / (course.is_minor ? 20 : 1),
+            .marking_time = PH_SECOND,
+            .longest_pause = program.longest_pause,
+        };
+        ph_planner_learn(&course, &marking, outcome, standing);
+        tally.minors += course.is_minor;
+        tally.cycles[course.barrier]++;
+        done++;
+    }
+    return tally;
+}
+
+static struct tally run(struct program program) {
+    return run_for(program, CYCLES);
+}
+
+static struct program restless(void) {
+    struct program program = quiet;
+    program.dirty_pages = 10 * LIVE / 4096;
+    return program;
+}
+
+ISOLATED_TEST(generations_switch_off_while_faults_cost_more_than_they_save) {
+    assert_in_range(run(quiet).minors, CYCLES * 8 / 10, CYCLES - CYCLES / 100);
+    assert_in_range(run(restless()).minors, 1, CYCLES / 20);
+    assert_in_range(run(quiet).minors, CYCLES * 7 / 10, CYCLES);
+}
+
+ISOLATED_TEST(generations_stay_as_they_are_set) {
+    ph_options.gc_generations = PH_GENERATIONS_ON;
+    assert_in_range(run(restless()).minors, CYCLES * 8 / 10, CYCLES);
+    ph_options.gc_generations = PH_GENERATIONS_OFF;
+    assert_int_equal(run(quiet).minors, 0);
+}
+
+ISOLATED_TEST(a_cycle_that_must_free_everything_is_major) {
+    ph_options.gc_barrier = PH_BARRIER_DIRTY_PAGES;
+    run_for(quiet, 1);
+    const struct ph_heap_state standing = standing_of(quiet);
+    assert_true(ph_planner_plan(PH_CAUSE_GROWTH, standing).is_minor);
+    assert_false(ph_planner_plan(PH_CAUSE_EXPLICIT, standing).is_minor);
+    assert_int_equal(ph_planner_plan(PH_CAUSE_OUT_OF_MEMORY, standing).barrier, PH_BARRIER_NONE);
+}
+
+ISOLATED_TEST(a_barrier_that_fails_gives_way_to_the_next_and_is_seldom_tried_until_it_works) {
+    struct program program = quiet;
+    for (enum ph_barrier barrier = PH_BARRIER_DIRTY_PAGES; barrier < PH_BARRIER_NONE; barrier++) {
+        program.failing |= 1U << barrier;
+        const struct tally tally = run(program);
+        assert_int_equal(tally.cycles[barrier + 1], CYCLES);
+        assert_in_range(tally.tries[barrier], 2, CYCLES / 20);
+    }
+    assert_in_range(run(quiet).cycles[PH_BARRIER_DIRTY_PAGES], CYCLES * 9 / 10, CYCLES);
+}
+
+/* Only `auto` may choose so. */
+static void check_world_is_stopped_for(struct program program) {
+    assert_in_range(run(program).cycles[PH_BARRIER_NONE], CYCLES * 9 / 10, CYCLES);
+    ph_options.gc_barrier = PH_BARRIER_SNAPSHOT;
+    assert_int_equal(run(program).cycles[PH_BARRIER_SNAPSHOT], CYCLES);
+}
+
+ISOLATED_TEST(the_world_is_stopped_if_that_is_short) {
+    check_world_is_stopped_for((struct program){PH_MIB, 0, 100 * PH_MICROSECOND, 0, 0});
+}
+
+ISOLATED_TEST(a_small_heap_is_stopped_for_just_as_long_as_allocation_would_outrun_the_marking) {
+    const struct program small = {16 * PH_MIB, 0, 2 * PH_MILLISECOND, 0, 0};
+    run_for(small, 1);
+    ph_planner_note_allocation(small.live_bytes, PH_MILLISECOND);
+    assert_int_equal(run(small).cycles[PH_BARRIER_NONE], CYCLES);
+    assert_in_range(run(quiet).cycles[PH_BARRIER_NONE], 0, 1);
+    ph_planner_note_allocation(small.live_bytes, PH_SECOND);
+    assert_int_equal(run(small).cycles[PH_BARRIER_NONE], 0);
+}
+
+ISOLATED_TEST(the_world_is_stopped_if_a_barrier_ends_in_as_long_a_pause) {
+    check_world_is_stopped_for((struct program){LIVE, 0, MAJOR_WORK, MAJOR_WORK, 0});
+}
+
+ISOLATED_TEST(the_world_is_stopped_if_faults_take_the_programs_share) {
+    check_world_is_stopped_for((struct program){LIVE, 100000000, MAJOR_WORK, 0, 0});
+}

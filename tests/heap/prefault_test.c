@@ -1,0 +1,169 @@
+#include "tests/heap/support/calls.h"
+#include "tests/heap/support/isolate.h"
+
+#define GROWTH (48 * PH_MIB)
+
+/* With larger pages the heap only ever faults on touch. */
+static bool plans_backing(void) {
+    return getpagesize() == 4 * PH_KIB;
+}
+
+static void assert_huge_share(size_t least_percent, size_t most_percent) {
+    assert_in_range(count_heap().huge_page_bytes * 100 / GROWTH,
+                    plans_backing() ? least_percent : 0, most_percent);
+    check_heap();
+}
+
+ISOLATED_TEST(a_small_heap_gets_no_huge_pages_and_few_that_it_does_not_touch) {
+    for (size_t size = 16; size <= PH_CLASS_MAX_SIZE; size *= 2)
+        *(char *)allocate(size) = 1;
+    assert_in_range(heap_resident_bytes(), 0, 16 * (size_t)getpagesize());
+    allocate_batch(64, PH_MIB);
+    assert_int_equal(kernel.huge_requests, 0);
+}
+
+ISOLATED_TEST(dense_growth_gets_huge_pages_in_one_mapping) {
+    allocate_batch(256, GROWTH);
+    assert_huge_share(70, 110);
+    assert_in_range(heap_resident_bytes(), GROWTH, GROWTH + 2 * PH_CHUNK_SIZE);
+    assert_int_equal(heap_mappings().count, 1);
+    assert_int_equal(heap_mappings().bytes_allowing_huge_pages, 0);
+}
+
+ISOLATED_TEST(larger_blocks_get_huge_pages_once_they_are_seen_to_be_filled) {
+    allocate_batch(PH_MIB, GROWTH);
+    assert_huge_share(40, 110);
+}
+
+ISOLATED_TEST(they_get_them_from_a_kernel_that_cannot_populate_too) {
+    kernel.lacks_populate = true;
+    larger_blocks_get_huge_pages_once_they_are_seen_to_be_filled();
+}
+
+ISOLATED_TEST(dear_huge_pages_are_mostly_avoided) {
+    kernel.huge_pages_are_dear = true;
+    allocate_batch(256, GROWTH);
+    assert_huge_share(1, 35);
+}
+
+ISOLATED_TEST(waiting_for_the_processor_does_not_make_huge_pages_seem_dear) {
+    kernel.preemption = 3 * PH_MILLISECOND;
+    allocate_batch(256, GROWTH);
+    assert_huge_share(70, 110);
+    assert_true(ph_page_cost_favours_huge(&space->page_cost));
+    assert_in_range(space->page_cost.huge, 0, kernel.preemption - 1);
+}
+
+ISOLATED_TEST(huge_pages_always_disregards_their_cost) {
+    kernel.huge_pages_are_dear = true;
+    ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;
+    allocate_batch(256, GROWTH);
+    assert_huge_share(85, 110);
+}
+
+ISOLATED_TEST(huge_pages_never_asks_for_none) {
+    ph_options.huge_pages = PH_HUGE_PAGES_NEVER;
+    allocate_batch(256, GROWTH);
+    assert_int_equal(kernel.huge_requests, 0);
+}
+
+/* Returns the most that any one allocation has left faulted in ahead, beyond its span. */
+static size_t most_ahead(bool beside_another_thread) {
+    size_t most = 0;
+    for (size_t block = 0; block < 4 * PH_CHUNK_SIZE / 256; block++) {
+        if (beside_another_thread)
+            space->last_to_grow = NULL;
+        const size_t before = pool_bytes(PH_TAG_RESIDENT);
+        allocate(256);
+        most = ph_max(most, ph_excess(pool_bytes(PH_TAG_RESIDENT), before));
+    }
+    check_heap();
+    return most;
+}
+
+ISOLATED_TEST(small_pages_come_a_chunk_at_a_time_only_when_threads_grow_side_by_side) {
+    ph_options.huge_pages = PH_HUGE_PAGES_NEVER;
+    allocate_batch(256, GROWTH / 2);
+    assert_int_equal(most_ahead(false), 0);
+    assert_int_equal(most_ahead(true), plans_backing() ? PH_CHUNK_SIZE - PH_SLICE_SIZE : 0);
+    space->page_cost.longest_stall = PH_MILLISECOND;
+    assert_int_equal(most_ahead(true), 0);
+}
+
+ISOLATED_TEST(a_kernel_without_huge_pages_is_not_said_to_give_them) {
+    kernel.huge_pages = SYSTEM_ABSENT;
+    allocate_batch(256, GROWTH);
+    assert_huge_share(0, 0);
+}
+
+ISOLATED_TEST(a_kernel_that_cannot_populate_still_gives_huge_pages) {
+    kernel.lacks_populate = true;
+    allocate_batch(256, GROWTH);
+    assert_huge_share(70, 110);
+}
+
+/* Returns how much more is resident than was touched. */
+static size_t grow_sparsely(size_t size, size_t blocks) {
+    const size_t expected = heap_resident_bytes() + blocks * (size_t)getpagesize();
+    while (blocks--)
+        *(char *)allocate(size) = 1;
+    return ph_excess(heap_resident_bytes(), expected);
+}
+
+ISOLATED_TEST(sparse_blocks_stay_sparse_whatever_the_systems_mode) {
+    kernel.huge_pages = SYSTEM_ALWAYS;
+    for (size_t size = 32 * PH_KIB; size <= 128 * PH_MIB; size *= 4)
+        assert_int_equal(grow_sparsely(size, ph_min(256 * PH_MIB / size, 1000)), 0);
+    assert_int_equal(kernel.huge_requests, 0);
+}
+
+ISOLATED_TEST(a_huge_sparse_block_stays_sparse_in_a_dense_heap) {
+    allocate_batch(256, GROWTH / 2);
+    allocate_batch(PH_MIB, GROWTH / 2);
+    assert_in_range(grow_sparsely(512 * PH_MIB, 1), 0, PH_CHUNK_SIZE);
+}
+
+ISOLATED_TEST(a_wrong_guess_of_density_wastes_a_bounded_amount) {
+    allocate_batch(PH_MIB, GROWTH);
+    assert_in_range(grow_sparsely(PH_MIB, 1000), 0, 3 * GROWTH);
+}
+
+ISOLATED_TEST(a_very_large_block_allows_huge_pages_only_while_it_lives) {
+    ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;
+    char *block = allocate(GROWTH);
+    assert_huge_share(80, 110);
+    assert_in_range(heap_resident_bytes(), 0, 2 * PH_CHUNK_SIZE);
+    block = ph_heap_reallocate(block, GROWTH / 2);
+    assert_in_range(heap_mappings().bytes_allowing_huge_pages, 0, GROWTH / 2 + PH_SLICE_SIZE);
+
+    allocate(GROWTH);
+    assert_non_null(ph_heap_reallocate(block, 2 * GROWTH));
+    release_everything();
+    assert_int_equal(heap_mappings().bytes_allowing_huge_pages, 0);
+}
+
+ISOLATED_TEST(huge_pages_keep_to_the_fresh_middle_of_a_run_with_resident_ends) {
+    kernel.lacks_populate = true;
+    void *below = allocate(PH_RETAIN_BASE / 2);
+    void *middle = allocate(PH_RETAIN_BASE);
+    void *above = allocate(PH_RETAIN_BASE * 3 / 8);
+    release(middle);
+    ph_heap_trim(0);
+    release(above);
+    release(below);
+
+    ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;
+    assert_int_equal(run_of(allocate(PH_RETAIN_BASE * 15 / 8)), ph_slice_of(space, below));
+    check_heap();
+}
+
+ISOLATED_TEST(holes_between_survivors_do_not_multiply_the_mappings) {
+    void *blocks[2000];
+    for (size_t index = 0; index < COUNT(blocks); index++)
+        blocks[index] = allocate(300 * PH_KIB);
+    for (size_t index = 0; index < COUNT(blocks); index += 2)
+        release(blocks[index]);
+    ph_heap_trim(0);
+    assert_in_range(heap_mappings().count, 1, 4);
+    check_heap();
+}
