@@ -178,7 +178,7 @@ int phalloc_gc_add_roots(const void *start, size_t size) {
         return ph_fail(EINVAL);
     ph_lock(&ph_collector_lock);
     const bool added =
-        ph_pause_add_roots((struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
+        ph_add_user_roots((struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
     ph_unlock(&ph_collector_lock);
     return added ? 0 : ph_fail(ENOMEM);
 }
@@ -186,7 +186,7 @@ int phalloc_gc_add_roots(const void *start, size_t size) {
 void phalloc_gc_remove_roots(const void *start, size_t size) {
     const uintptr_t from = (uintptr_t)start;
     ph_lock(&ph_collector_lock);
-    ph_pause_remove_roots((struct ph_range){from, from + ph_min(size, UINTPTR_MAX - from)});
+    ph_remove_user_roots((struct ph_range){from, from + ph_min(size, UINTPTR_MAX - from)});
     ph_unlock(&ph_collector_lock);
 }
 

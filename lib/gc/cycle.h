@@ -56,7 +56,7 @@ void ph_cycle_begin(enum ph_cycle_cause occasion);
 /* While marking or mending: whether the next step must wait for the deputy. */
 bool ph_cycle_awaits_deputy(void);
 
-/* Otherwise takes it. Call ph_pause_admit_signals after that. */
+/* Otherwise takes it. Call ph_mark_pause_admit_signals after that. */
 void ph_cycle_step(void);
 
 /* Does nothing unless it is sweeping. See ph_sweep_step. */

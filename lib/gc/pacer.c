@@ -45,7 +45,7 @@ static void set_next_look(void) {
     size_t look_at = ph_min(state.used_at_turn, used) + PH_STEP_BYTES;
     uint64_t look_time = UINT64_MAX;
     /* In mid-cycle too, since a shortage then starts another. */
-    ph_pause_reserve();
+    ph_mark_pause_reserve();
     if (cycle->phase == PH_PHASE_IDLE) {
         look_at = ph_min(is_held ? schedule->press : schedule->start, used + PH_RESERVED_GROWTH);
     } else if (cycle->phase == PH_PHASE_SWEEPING && cycle->course.barrier == PH_BARRIER_NONE) {
@@ -74,7 +74,7 @@ void ph_pacer_leave(void) {
 
 /* Anything may have changed when it returns. */
 static void admit_signals(void) {
-    if (ph_pause_admit_signals())
+    if (ph_mark_pause_admit_signals())
         ph_cycle_check_process();
 }
 
@@ -95,7 +95,7 @@ static void halt_other_threads(const struct turn *turn) {
 
 static void lend(struct turn *turn) {
     const uint64_t start = ph_now();
-    ph_pause_block_signals();
+    ph_mark_pause_block_signals();
     ph_marker_process_donate(turn->lends_until);
     turn->lent += ph_now() - start;
 }

@@ -7,7 +7,7 @@
 #include "lib/os/vm/dead_stack.h"
 
 struct search {
-    struct ph_pause pause;
+    struct ph_mark_pause pause;
     ph_leak_visitor *visit;
     void *context;
 };
@@ -43,7 +43,7 @@ static void tell(struct search *search, struct ph_marker *marker, const void *bl
     search->visit(search->context, block, ph_is_unreached(marker->table, block));
 }
 
-static void tell_all(struct ph_pause *pause, struct ph_marker *marker) {
+static void tell_all(struct ph_mark_pause *pause, struct ph_marker *marker) {
     const size_t size = marker->table->words * sizeof(uint64_t);
     if (!ph_metadata_reserve(&leaked, size)) {
         pause->skip = PH_SKIP_FOR_MEMORY;
@@ -55,14 +55,14 @@ static void tell_all(struct ph_pause *pause, struct ph_marker *marker) {
     ph_metadata_unmap(&leaked);
 }
 
-static void act(struct ph_pause *pause) {
+static void act(struct ph_mark_pause *pause) {
     struct ph_marker marker;
-    if (!ph_pause_start_marking(pause, &marker, &ph_main_mark_table))
+    if (!ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     ph_mark_finish(&marker);
-    if (ph_pause_check_marking(pause, &marker))
+    if (ph_mark_pause_is_valid(pause, &marker))
         tell_all(pause, &marker);
-    ph_pause_check_marking(pause, &marker);
+    ph_mark_pause_is_valid(pause, &marker);
 }
 
 const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
@@ -81,8 +81,8 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
     search.pause.skip = ph_pause_check_preconditions();
     if (!search.pause.skip.reason) {
         ph_processors_refresh();
-        ph_pause_run(&search.pause);
-        ph_pause_admit_signals();
+        ph_mark_pause_run(&search.pause);
+        ph_mark_pause_admit_signals();
     }
     ph_unlock(&ph_collector_lock);
     return search.pause.skip.reason;

@@ -34,17 +34,17 @@ void ph_pause_start(void) {
         ph_hooks.forked = ph_pause_start;
 }
 
-void ph_pause_reserve(void) {
+void ph_mark_pause_reserve(void) {
     ph_metadata_reserve(&reserve,
                         MIN_RESERVE + ph_mark_table_shortfall(&ph_main_mark_table, space));
 }
 
-bool ph_pause_add_roots(struct ph_range range) {
+bool ph_add_user_roots(struct ph_range range) {
     const struct ph_scan_range region = {range.from, range.to, PH_ACCESS_PLAIN};
     return ph_buffer_append(&added_roots, &region, sizeof region);
 }
 
-void ph_pause_remove_roots(struct ph_range within) {
+void ph_remove_user_roots(struct ph_range within) {
     struct ph_scan_range *scan_ranges = added_roots.area.data;
     size_t kept = 0;
     for (size_t index = 0; index < added_roots.length / sizeof *scan_ranges; index++)
@@ -80,7 +80,7 @@ static void mark_blocks_in_doubt(struct ph_marker *marker) {
     }
 }
 
-void ph_pause_mark_hidden_roots(struct ph_marker *marker) {
+void ph_mark_hidden_roots(struct ph_marker *marker) {
     ph_mark_bytes(marker, world.saved.area.data, world.saved.length);
     /* This thread's is not among the saved registers, and its stack may be a block. */
     ph_mark_bytes(marker, world.stack_pointers.area.data, world.stack_pointers.length);
@@ -93,8 +93,8 @@ void ph_pause_mark_hidden_roots(struct ph_marker *marker) {
     ph_finalizers_mark_roots(marker);
 }
 
-static struct ph_skip find_roots(const struct ph_pause *pause, const struct ph_page_reader *pages,
-                                 uintptr_t stack_pointer) {
+static struct ph_skip find_roots(const struct ph_mark_pause *pause,
+                                 const struct ph_page_reader *pages, uintptr_t stack_pointer) {
     struct ph_buffer *stacks = &world.stack_pointers;
     const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer(), 0};
     if (!ph_buffer_append(stacks, &own, sizeof own))
@@ -111,8 +111,8 @@ static struct ph_skip find_roots(const struct ph_pause *pause, const struct ph_p
 static const struct ph_skip unreadable = {PH_SKIP_ROOTS, "some memory could not be read"};
 static const struct ph_skip escaped = {PH_SKIP_THREADS, "a thread did not stay stopped"};
 
-bool ph_pause_start_marking(struct ph_pause *pause, struct ph_marker *marker,
-                            struct ph_mark_table *table) {
+bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
+                          struct ph_mark_table *table) {
     pause->skip =
         (struct ph_skip){PH_SKIP_ROOTS, ph_roots_find_guards(&roots, space, pause->pages)};
     if (pause->skip.reason)
@@ -124,17 +124,17 @@ bool ph_pause_start_marking(struct ph_pause *pause, struct ph_marker *marker,
         return false;
     }
     ph_mark_prepare(marker, pause->pages);
-    ph_pause_mark_hidden_roots(marker);
+    ph_mark_hidden_roots(marker);
     ph_mark_add_ranges(marker, &roots.scan_ranges);
     return true;
 }
 
-void ph_pause_count_bytes_read(struct ph_pause *pause, const struct ph_marker *marker) {
+void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_marker *marker) {
     pause->root_bytes = ph_load(&marker->root_bytes);
     pause->untouched_bytes = ph_load(&marker->untouched_bytes);
 }
 
-bool ph_pause_check_marking(struct ph_pause *pause, const struct ph_marker *marker) {
+bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker *marker) {
     if (!ph_world_is_stopped(&world))
         pause->skip = escaped;
     else if (marker->failed)
@@ -143,7 +143,7 @@ bool ph_pause_check_marking(struct ph_pause *pause, const struct ph_marker *mark
 }
 
 static void stop_and_act(void *argument, uintptr_t stack_pointer) {
-    struct ph_pause *pause = argument;
+    struct ph_mark_pause *pause = argument;
     pause->skip = (struct ph_skip){PH_SKIP_THREADS, ph_world_stop(&world)};
     if (pause->skip.reason)
         return;
@@ -175,26 +175,26 @@ struct ph_skip ph_pause_check_preconditions(void) {
     return (struct ph_skip){PH_SKIP_THREADS, reason};
 }
 
-void ph_pause_run(struct ph_pause *pause) {
+void ph_mark_pause_run(struct ph_mark_pause *pause) {
     /* The kernel unmaps a task's shadow stack as it ends, which must not be while that is read. */
     if (ph_has_shadow_stack())
         ph_marker_process_await_exit();
     /* In this order, a program that suspends its threads by signal is not kept waiting. */
     ph_lock_everything();
-    ph_pause_block_signals();
+    ph_mark_pause_block_signals();
     ph_metadata_unmap(&reserve);
     if (!ph_call_on_pause_stack(stop_and_act, pause))
         pause->skip = PH_SKIP_FOR_MEMORY;
     ph_unlock_everything();
 }
 
-void ph_pause_block_signals(void) {
+void ph_mark_pause_block_signals(void) {
     if (!blocks_signals)
         signal_mask = ph_signals_block();
     blocks_signals = true;
 }
 
-bool ph_pause_admit_signals(void) {
+bool ph_mark_pause_admit_signals(void) {
     if (!blocks_signals)
         return false;
     const uint64_t mask = signal_mask;

@@ -16,11 +16,11 @@ struct ph_skip {
 
 #define PH_SKIP_FOR_MEMORY ((struct ph_skip){PH_SKIP_MEMORY, "there is no memory for its tables"})
 
-struct ph_pause {
+struct ph_mark_pause {
     unsigned traced_kinds; /* see struct ph_mark_table */
     bool trims_stacks;     /* whether what lies below a thread's stack pointer is dead */
     /* Runs inside ph_call_on_pause_stack, with every lock and the threads stopped. */
-    void (*act)(struct ph_pause *pause);
+    void (*act)(struct ph_mark_pause *pause);
 
     /* For `act`. */
     struct ph_roots *roots;
@@ -41,18 +41,18 @@ bool ph_pause_is_in_other_process(void);
 
 /*
  * Needs there to be no obstacle. Returns with signals blocked: record the results, then call
- * ph_pause_admit_signals.
+ * ph_mark_pause_admit_signals.
  */
-void ph_pause_run(struct ph_pause *pause);
+void ph_mark_pause_run(struct ph_mark_pause *pause);
 
 /* For any other long wait. */
-void ph_pause_block_signals(void);
+void ph_mark_pause_block_signals(void);
 
 /*
  * If signals are blocked, lets go of the collector's lock for a moment, and returns true. They
  * often wait for the end of a pause, and a handler may call exit or longjmp.
  */
-bool ph_pause_admit_signals(void);
+bool ph_mark_pause_admit_signals(void);
 
 /* For `act`. */
 
@@ -60,16 +60,16 @@ bool ph_pause_admit_signals(void);
  * Draws the chart afresh, and gives the crew all the roots; ph_mark_finish then marks the rest.
  * False, with a doubt, on failure.
  */
-bool ph_pause_start_marking(struct ph_pause *pause, struct ph_marker *marker,
-                            struct ph_mark_table *table);
+bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
+                          struct ph_mark_table *table);
 
 /* Marks from the roots that are not in the program's memory: registers, the kernel, our tables. */
-void ph_pause_mark_hidden_roots(struct ph_marker *marker);
+void ph_mark_hidden_roots(struct ph_marker *marker);
 
-void ph_pause_count_bytes_read(struct ph_pause *pause, const struct ph_marker *marker);
+void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_marker *marker);
 
 /* Whether all was read, and the threads have stayed stopped. If not, there is a doubt. */
-bool ph_pause_check_marking(struct ph_pause *pause, const struct ph_marker *marker);
+bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker *marker);
 
 /* Outside a pause. */
 
@@ -77,12 +77,12 @@ bool ph_pause_check_marking(struct ph_pause *pause, const struct ph_marker *mark
  * Sets aside address space for the next pause's tables, which are needed most when the heap has
  * taken all the rest. It is enough until the heap has grown by PH_RESERVED_GROWTH.
  */
-void ph_pause_reserve(void);
+void ph_mark_pause_reserve(void);
 #define PH_RESERVED_GROWTH (32 * PH_MIB)
 
 /* Comes before the first pause, in a forked child too. */
 void ph_pause_start(void);
 
 /* Ranges that the program has asked to have searched. False if memory has run out. */
-bool ph_pause_add_roots(struct ph_range range);
-void ph_pause_remove_roots(struct ph_range within);
+bool ph_add_user_roots(struct ph_range range);
+void ph_remove_user_roots(struct ph_range within);

@@ -99,7 +99,7 @@ static void scan(struct ph_page_reader *pages) {
 
 /* The pauses. */
 
-static void open_in_pause(struct ph_pause *pause) {
+static void open_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = (struct ph_marking *)pause;
     marking->failure = ph_tracking_open(pause);
     if (marking->failure)
@@ -143,7 +143,7 @@ static size_t allowance_in_pause(void) {
 
 /* False if it ran out of time. */
 static bool finish_round(struct ph_marking *marking) {
-    struct ph_pause *pause = &marking->pause;
+    struct ph_mark_pause *pause = &marking->pause;
     const uint64_t target = marking->pause_target;
     const size_t most_dirty = (target / MIN_TIME_PER_PAGE + 1) * ph_page_size();
     const bool is_listed = ph_dirty_set_find(&dirty_set, table, tracker, &pause->pages->pagemap,
@@ -159,7 +159,7 @@ static bool finish_round(struct ph_marking *marking) {
            ph_mark_while_allowed(marker(), marking->overran ? NULL : allowance_in_pause);
 }
 
-static void finish_in_pause(struct ph_pause *pause) {
+static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = (struct ph_marking *)pause;
     marking->failure = ph_tracking_check(pause);
     if (marking->failure)
@@ -173,13 +173,13 @@ static void finish_in_pause(struct ph_pause *pause) {
     struct ph_page_reader racing = *pause->pages;
     racing.racing = true;
     ph_mark_prepare(marker(), &racing);
-    ph_pause_mark_hidden_roots(marker());
+    ph_mark_hidden_roots(marker());
     mark_altered_blocks(&pause->roots->altered);
     mark_loose_roots(pause->pages);
     if (!finish_round(marking) || !ph_verify_mark(pause))
         return;
     marking->disputed_bytes = ph_verify_compare(marker());
-    ph_pause_count_bytes_read(pause, marker());
+    ph_mark_pause_count_bytes(pause, marker());
     pause->root_bytes = state.root_bytes;
     marking->dirty_pages = dirty_set.faulted_bytes / ph_page_size();
     ph_weak_process(marking, marker());
@@ -269,7 +269,7 @@ static void attempt_finish(struct ph_marking *marking) {
         marking->is_hurried || state.stage != STOPPING || ++state.attempts == MAX_ATTEMPTS;
     state.stopped_at = ph_now();
     marking->pause.act = finish_in_pause;
-    ph_pause_run(&marking->pause);
+    ph_mark_pause_run(&marking->pause);
     if (marking->pause.skip.reason || marking->failure)
         return;
     if (marking->table) {
@@ -284,7 +284,7 @@ static void attempt_finish(struct ph_marking *marking) {
 
 static void open_tracker(struct ph_marking *marking) {
     marking->pause.act = open_in_pause;
-    ph_pause_run(&marking->pause);
+    ph_mark_pause_run(&marking->pause);
     state.stage = FORESEEING;
     marking->next = PH_STEP_INCREMENT;
 }

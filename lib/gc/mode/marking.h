@@ -19,7 +19,7 @@ enum ph_step {
 
 /* One cycle's marking. */
 struct ph_marking {
-    struct ph_pause pause;
+    struct ph_mark_pause pause;
 
     /* The terms. */
     uint64_t pause_target;

@@ -66,7 +66,7 @@ static void pass_results(const struct ph_mark_table *marked, size_t due) {
 
 static void mark_copy(struct ph_page_reader *pages) {
     struct ph_marking *marking = &results->marking;
-    struct ph_pause *pause = &marking->pause;
+    struct ph_mark_pause *pause = &marking->pause;
     pause->pages = pages;
     marking->failure = ph_uncopied_find(&results->uncopied, pause->roots, space, pages);
     results->is_incomplete = !ph_uncopied_is_within(&results->uncopied, &uncopied);
@@ -75,15 +75,15 @@ static void mark_copy(struct ph_page_reader *pages) {
     struct ph_marker marker;
     if (!ph_uncopied_leave_out(&results->uncopied, pause->roots, space))
         pause->skip = PH_SKIP_FOR_MEMORY;
-    if (pause->skip.reason || !ph_pause_start_marking(pause, &marker, &ph_main_mark_table))
+    if (pause->skip.reason || !ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     ph_mark_in_marker_process(&marker);
-    ph_pause_count_bytes_read(pause, &marker);
+    ph_mark_pause_count_bytes(pause, &marker);
     marking->disputed_bytes = ph_verify_compare(&marker);
     marking->spared_links = ph_links_keep_targets(&marker);
     ph_mark_in_marker_process(&marker);
     ph_weak_process_finalizers(marking, &marker);
-    if (ph_pause_check_marking(pause, &marker))
+    if (ph_mark_pause_is_valid(pause, &marker))
         pass_results(marker.table, marking->finalizers);
 }
 
@@ -118,7 +118,7 @@ static bool map_results(void) {
     return results;
 }
 
-static void take_snapshot(struct ph_pause *pause) {
+static void take_snapshot(struct ph_mark_pause *pause) {
     struct ph_marking *marking = (struct ph_marking *)pause;
     if (pause->roots->handles_faults) {
         /* Its handler may have asked to hear of each clone, and is stopped. */
@@ -181,7 +181,7 @@ static void step(struct ph_marking *marking) {
     ph_marker_process_stop();
     ph_snapshot_discard();
     attempts++;
-    ph_pause_run(&marking->pause);
+    ph_mark_pause_run(&marking->pause);
     marking->next = PH_STEP_RECEIVE;
 }
 

@@ -1,12 +1,12 @@
 /* The barrier `none`, which marks in one pause. */
 #include "lib/gc/weak/weak.h"
 
-static void mark(struct ph_pause *pause) {
+static void mark(struct ph_mark_pause *pause) {
     struct ph_marker marker;
-    if (!ph_pause_start_marking(pause, &marker, &ph_main_mark_table))
+    if (!ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     ph_mark_finish(&marker);
-    ph_pause_count_bytes_read(pause, &marker);
+    ph_mark_pause_count_bytes(pause, &marker);
     ph_weak_process((struct ph_marking *)pause, &marker);
 }
 
@@ -16,7 +16,7 @@ static void start(struct ph_marking *marking) {
 }
 
 static void step(struct ph_marking *marking) {
-    ph_pause_run(&marking->pause);
+    ph_mark_pause_run(&marking->pause);
     marking->next = PH_STEP_NONE;
 }
 

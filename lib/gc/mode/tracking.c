@@ -40,7 +40,7 @@ static bool has_short_block(struct ph_range range) {
     return false;
 }
 
-static const char *obstacle(const struct ph_pause *pause) {
+static const char *obstacle(const struct ph_mark_pause *pause) {
     if (pause->roots->handles_faults)
         return "the program has a userfaultfd of its own";
     if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
@@ -52,7 +52,7 @@ static const char *obstacle(const struct ph_pause *pause) {
     return NULL;
 }
 
-const char *ph_tracking_open(const struct ph_pause *pause) {
+const char *ph_tracking_open(const struct ph_mark_pause *pause) {
     const struct ph_pagemap *pagemap = &pause->pages->pagemap;
     const char *reason = obstacle(pause);
     if (!reason && !ph_page_reader_can_force(pause->pages))
@@ -71,6 +71,6 @@ const char *ph_tracking_open(const struct ph_pause *pause) {
     return NULL;
 }
 
-const char *ph_tracking_check(const struct ph_pause *pause) {
+const char *ph_tracking_check(const struct ph_mark_pause *pause) {
     return ph_tracking_is_open() ? obstacle(pause) : ph_reason_closed;
 }

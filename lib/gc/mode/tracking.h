@@ -16,9 +16,9 @@ extern PH_HIDDEN struct ph_tracking {
 /* In a pause. Each returns NULL, or why writes cannot be tracked, as a clause. */
 
 /* Covers the heap, and whatever that grows by. */
-const char *ph_tracking_open(const struct ph_pause *pause);
+const char *ph_tracking_open(const struct ph_mark_pause *pause);
 /* Before a marking relies on what has been tracked. */
-const char *ph_tracking_check(const struct ph_pause *pause);
+const char *ph_tracking_check(const struct ph_mark_pause *pause);
 
 /* Anywhere. */
 

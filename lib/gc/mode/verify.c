@@ -4,14 +4,14 @@
 
 static struct ph_mark_table reference;
 
-bool ph_verify_mark(struct ph_pause *pause) {
+bool ph_verify_mark(struct ph_mark_pause *pause) {
     struct ph_marker marker;
     if (!ph_options.gc_verify)
         return true;
-    if (!ph_pause_start_marking(pause, &marker, &reference))
+    if (!ph_mark_from_scratch(pause, &marker, &reference))
         return false;
     ph_mark_finish(&marker);
-    return ph_pause_check_marking(pause, &marker);
+    return ph_mark_pause_is_valid(pause, &marker);
 }
 
 /*

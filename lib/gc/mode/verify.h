@@ -7,7 +7,7 @@
 #include "lib/mark/pause.h"
 
 /* In the pause, while no other crew has work. False, with a doubt, if it cannot be sure. */
-bool ph_verify_mark(struct ph_pause *pause);
+bool ph_verify_mark(struct ph_mark_pause *pause);
 
 /*
  * Once the barrier's crew has finished, on a chart of the same moment. Marks the blocks that only

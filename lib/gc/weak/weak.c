@@ -15,11 +15,11 @@ bool ph_weak_process_finalizers(struct ph_marking *marking, struct ph_marker *ma
 }
 
 void ph_weak_process(struct ph_marking *marking, struct ph_marker *marker) {
-    if (!ph_pause_check_marking(&marking->pause, marker))
+    if (!ph_mark_pause_is_valid(&marking->pause, marker))
         return;
     ph_links_clear(PH_LINK_SHORT, marker->table);
     ph_weak_process_finalizers(marking, marker);
-    if (!ph_pause_check_marking(&marking->pause, marker))
+    if (!ph_mark_pause_is_valid(&marking->pause, marker))
         return;
     ph_links_clear(PH_LINK_LONG, marker->table);
     ph_links_forget_dead(marker->table);
