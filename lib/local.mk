@@ -82,7 +82,6 @@ library_sources += \
 	lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
 	lib/os/kernel_roots/message_queues.c lib/os/kernel_roots/message_queues.h \
 	lib/os/kernel_roots/queued_bytes.c lib/os/kernel_roots/queued_bytes.h \
-	lib/os/kernel_roots/socket.h \
 	lib/os/process/background.c lib/os/process/background.h \
 	lib/os/process/dso.c lib/os/process/dso.h \
 	lib/os/process/faults.c lib/os/process/faults.h \
@@ -92,12 +91,10 @@ library_sources += \
 	lib/os/process/processors.c lib/os/process/processors.h \
 	lib/os/process/sandbox.c lib/os/process/sandbox.h \
 	lib/os/process/stack.c lib/os/process/stack.h \
-	lib/os/process/stack_switch.c lib/os/process/stack_switch.h \
 	lib/os/process/task.c lib/os/process/task.h \
 	lib/os/process/threads.c lib/os/process/threads.h \
 	lib/os/stop/fuse.c lib/os/stop/fuse.h \
 	lib/os/stop/registers.c lib/os/stop/registers.h \
-	lib/os/stop/release.c lib/os/stop/release.h \
 	lib/os/stop/restart.c lib/os/stop/restart.h \
 	lib/os/stop/seize.c lib/os/stop/seize.h \
 	lib/os/stop/shadow_stack.c lib/os/stop/shadow_stack.h \
@@ -116,7 +113,6 @@ library_sources += \
 	lib/os/vm/page_reader.c lib/os/vm/page_reader.h \
 	lib/os/vm/pagemap.c lib/os/vm/pagemap.h \
 	lib/os/vm/pointer_filter.c lib/os/vm/pointer_filter.h \
-	lib/os/vm/protection_keys.c lib/os/vm/protection_keys.h \
 	lib/os/vm/write_tracker.c lib/os/vm/write_tracker.h \
 	policies/heap/defragment.h
 

@@ -61,11 +61,11 @@ static const char *list_mappings_and_areas(struct ph_roots *roots,
 }
 
 static size_t mapping_count(const struct ph_roots *roots) {
-    return roots->mappings.length / sizeof(struct ph_mapping);
+    return ph_vector_count(&roots->mappings);
 }
 
 const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uintptr_t address) {
-    const struct ph_mapping *all = roots->mappings.area.data;
+    const struct ph_mapping *all = roots->mappings.items;
     size_t low = 0;
     for (size_t high = mapping_count(roots); low < high;) {
         const size_t middle = (low + high) / 2;
@@ -147,7 +147,7 @@ static bool is_heaps_own(const struct ph_space *space, struct ph_mapping mapping
 
 static const char *find_regions(struct ph_roots *roots, const struct ph_space *space,
                                 const struct ph_page_reader *pages) {
-    const struct ph_mapping *all = roots->mappings.area.data;
+    const struct ph_mapping *all = roots->mappings.items;
     size_t blank = 0;
     for (size_t i = 0; i < mapping_count(roots); i++) {
         const char *reason = add_mapping(roots, pages, &all[i], &blank);
@@ -158,7 +158,8 @@ static const char *find_regions(struct ph_roots *roots, const struct ph_space *s
     }
     if (pages->pagemap.descriptor < 0 && blank > MAX_BLANK_TO_READ)
         return "/proc/self/pagemap cannot be read, and the mappings are too sparse without it";
-    return ph_check_shared_size(&roots->scan_ranges);
+    return ph_check_shared_size(roots->scan_ranges.area.data,
+                                roots->scan_ranges.length / sizeof(struct ph_scan_range));
 }
 
 struct guard_search {

@@ -8,7 +8,8 @@
 #pragma once
 
 #include "lib/heap/space/space.h"
-#include "lib/os/stop/registers.h"
+#include "lib/os/kernel_roots/kernel_roots.h"
+#include "lib/os/process/stack.h"
 #include "lib/os/vm/maps.h"
 
 /* It starts zeroed, is never destroyed, and serves one pause after another. */
@@ -22,10 +23,10 @@ struct ph_roots {
     struct ph_buffer held; /* bytes in which to look for pointers: those that the kernel holds */
     bool handles_faults;   /* the program has a userfaultfd */
 
-    struct ph_buffer mappings; /* of struct ph_mapping */
-    struct ph_buffer excluded; /* of struct ph_range, tidy, like the next */
-    struct ph_buffer plain;    /* the mappings that the heap can have made */
-    struct ph_buffer sockets;  /* working storage */
+    ph_mapping_vector mappings;
+    struct ph_buffer excluded;    /* of struct ph_range, tidy, like the next */
+    struct ph_buffer plain;       /* the mappings that the heap can have made */
+    ph_descriptor_vector sockets; /* working storage */
 };
 
 /*

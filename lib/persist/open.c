@@ -137,7 +137,7 @@ static void unload(struct ph_persistent *heap) {
     ph_metadata_unmap(&heap->set_aside.area);
     ph_metadata_unmap(&heap->staged_pages.area);
     ph_metadata_unmap(&heap->staged_tables.area);
-    ph_metadata_unmap(&heap->mappings.area);
+    ph_vector_free(&heap->mappings);
     heap->is_open = false;
 }
 

@@ -112,9 +112,8 @@ static uint64_t keep_time(struct ph_persistent *heap) {
 
 /* If threads cannot be stopped, the keeper's being there would only make a lone one unable to
  * spill. */
-static void *keep(void *argument) {
-    struct ph_persistent *heap = argument;
-    ph_background_mark_thread();
+static void keep(void) {
+    struct ph_persistent *heap = ph_programs_heap;
     for (bool is_needed = true; is_needed && !ph_only_background_threads_remain();) {
         ph_commit_lock(heap);
         const uint64_t wait = state.has_finished ? 0 : ph_min(keep_time(heap), relieve(heap));
@@ -125,13 +124,12 @@ static void *keep(void *argument) {
         ph_commit_unlock(heap);
         ph_sleep_for(is_needed ? wait : 0);
     }
-    return NULL;
 }
 
 /* libc allocates the new thread's tables, which must outlive any heap that malloc is routed to. */
 static void start_keeper(void) {
     struct ph_cache *route = ph_route_suspend();
-    ph_background_spawn(keep, ph_programs_heap);
+    ph_background_spawn(keep);
     ph_route_resume(route);
 }
 

@@ -2,7 +2,7 @@
 
 #include "lib/os/core/output.h"
 #include "lib/os/file/descriptor.h"
-#include "lib/os/process/stack_switch.h"
+#include "lib/os/process/stack.h"
 #include "policies/arithmetic.h"
 
 #include <signal.h>

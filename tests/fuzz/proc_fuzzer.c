@@ -8,7 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static struct ph_buffer mappings, held;
+static ph_mapping_vector mappings;
+static struct ph_buffer held;
 
 static bool parse(void *count, struct ph_line line) {
     /* A copy of its own, so that reading past the end shows. */
@@ -44,10 +45,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(lseek(file, 0, SEEK_SET) == 0);
 
     size_t lines = 0;
-    mappings.length = held.length = 0;
+    ph_vector_clear(&mappings);
+    held.length = 0;
     REQUIRE(ph_proc_lines(file, parse, &lines) && held.length <= lines * sizeof(uint64_t));
-    const struct ph_mapping *all = mappings.area.data;
-    for (size_t i = 0; i < mappings.length / sizeof *all; i++) {
+    const struct ph_mapping *all = mappings.items;
+    for (size_t i = 0; i < ph_vector_count(&mappings); i++) {
         const struct ph_range range = all[i].range;
         REQUIRE(range.from < range.to && (i == 0 || all[i - 1].range.to <= range.from));
         REQUIRE(all[i].file_end >= range.from && all[i].file_end <= range.to);

@@ -31,10 +31,6 @@ static void read_region(struct reading *reading, struct ph_scan_range region) {
         reading->doubt = "some memory could not be read";
 }
 
-static size_t mapping_count(const struct ph_buffer *mappings) {
-    return mappings->length / sizeof(struct ph_mapping);
-}
-
 /* All that the process has written there, wherever it is mapped by now. */
 static void read_range(struct reading *reading, const struct ph_space *space,
                        struct ph_range range) {
@@ -66,8 +62,8 @@ const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots
         read_range(&reading, space, uncopied->ranges[index]);
 
     /* The kernel takes a page of hugetlbfs away from the copy if it has no second one. */
-    const struct ph_mapping *mappings = roots->mappings.area.data;
-    for (size_t index = 0; index < mapping_count(&roots->mappings); index++)
+    const struct ph_mapping *mappings = roots->mappings.items;
+    for (size_t index = 0; index < ph_vector_count(&roots->mappings); index++)
         if (mappings[index].kind == PH_MAPPING_MEMORY)
             read_range(&reading, space, mappings[index].range);
 
@@ -111,17 +107,17 @@ static bool add(struct ph_uncopied *uncopied, struct ph_range range) {
 const char *ph_uncopied_find(struct ph_uncopied *uncopied, const struct ph_roots *roots,
                              const struct ph_space *space, const struct ph_page_reader *pages) {
     bool fits = true;
-    const struct ph_mapping *mapping = roots->mappings.area.data;
-    for (size_t left = mapping_count(&roots->mappings); left--; mapping++) {
+    const struct ph_mapping *mapping = roots->mappings.items;
+    for (size_t left = ph_vector_count(&roots->mappings); left--; mapping++) {
         const uintptr_t page = first_page_to_read(roots, space, mapping->range);
         if (!mapping->shared && mapping->kind != PH_MAPPING_DEVICE && page < mapping->range.to &&
             !ph_is_page_mapped(page))
             fits &= add(uncopied, mapping->range);
     }
-    static struct ph_buffer details;
+    static ph_mapping_vector details;
     const char *reason = ph_maps_read(&details, pages, true);
-    mapping = details.area.data;
-    for (size_t left = reason ? 0 : mapping_count(&details); left--; mapping++)
+    mapping = details.items;
+    for (size_t left = reason ? 0 : ph_vector_count(&details); left--; mapping++)
         if (mapping->is_wiped_on_fork)
             fits &= add(uncopied, mapping->range);
     return fits ? reason : "a copy would lack too many mappings";

@@ -1,4 +1,4 @@
-/* Monotonic time in nanoseconds. It costs a system call, so it is for slow paths only. */
+/* Clocks, in nanoseconds. Each reading costs a system call, so they are for slow paths only. */
 #pragma once
 
 #include "lib/os/core/syscall.h"
@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <time.h>
 
-/* 0 on failure. */
+/* Returns 0 on failure. */
 static inline uint64_t ph_read_clock(clockid_t clock) {
     struct timespec now = {0};
     PH_SYSCALL(SYS_clock_gettime, (uintptr_t)clock, (uintptr_t)&now);
@@ -18,7 +18,7 @@ static inline uint64_t ph_now(void) {
     return ph_read_clock(CLOCK_MONOTONIC);
 }
 
-/* This thread's processor time, which includes what a hypervisor does for it. */
+/* Returns this thread's CPU time, which includes what a hypervisor does on its behalf. */
 static inline uint64_t ph_own_cpu_time(void) {
     return ph_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
@@ -29,23 +29,30 @@ static inline uint64_t ph_read_cpu_clock(int id, bool is_thread) {
         (clockid_t)(~(unsigned)id << ID_SHIFT | PRECISE | (is_thread ? OF_THREAD : 0)));
 }
 
-/* The processor time of a process's threads; of this one's if the id is 0. */
+/* Returns the CPU time of all of a process's threads. The id 0 means this process. */
 static inline uint64_t ph_process_cpu_time(int process) {
     return ph_read_cpu_clock(process, false);
 }
 
-/* Of one thread of this process. Unlike the sum, it is up to date even while that thread runs. */
+/*
+ * Returns the CPU time of a thread of this process. Unlike the process's sum, it is up to date even
+ * while that thread runs.
+ */
 static inline uint64_t ph_thread_cpu_time(int thread) {
     return ph_read_cpu_clock(thread, true);
 }
 
-/* Since 1970. It can jump. */
+/* Returns the time since 1970, which can jump. */
 static inline uint64_t ph_calendar_time(void) {
     return ph_read_clock(CLOCK_REALTIME);
 }
 
-/* A signal may cut it short. */
+static inline struct timespec ph_timespec(uint64_t time) {
+    return (struct timespec){(time_t)(time / PH_SECOND), (long)(time % PH_SECOND)};
+}
+
+/* A signal may cut the sleep short. */
 static inline void ph_sleep_for(uint64_t time) {
-    const struct timespec span = {(time_t)(time / PH_SECOND), (long)(time % PH_SECOND)};
-    PH_SYSCALL(SYS_nanosleep, (uintptr_t)&span);
+    const struct timespec duration = ph_timespec(time);
+    PH_SYSCALL(SYS_nanosleep, (uintptr_t)&duration);
 }

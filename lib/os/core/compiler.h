@@ -19,5 +19,5 @@
 
 enum { PH_CACHE_LINE = 64 };
 
-/* Where the function, or the one that it is inlined in, will return to. */
+/* The return address of the current function, or of the one that it is inlined into. */
 #define PH_CALLER __builtin_return_address(0)

@@ -29,7 +29,7 @@ static bool advise(void *address, size_t size, unsigned advice) {
     return PH_SYSCALL(SYS_madvise, (uintptr_t)address, size, advice) == 0;
 }
 
-/* The address, or minus the error number. */
+/* Returns the address, or minus the error number. */
 static long map(void *address, size_t size, unsigned flags) {
     const long result = PH_SYSCALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | flags, (uintptr_t)-1);
@@ -40,6 +40,12 @@ static long map(void *address, size_t size, unsigned flags) {
 
 void *ph_map(size_t size) {
     const long result = map(NULL, size, 0);
+    return result < 0 ? NULL : (void *)result;
+}
+
+void *ph_map_shared(size_t size) {
+    const long result = PH_RAW_SYSCALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+                                       MAP_SHARED | MAP_ANONYMOUS, (uintptr_t)-1);
     return result < 0 ? NULL : (void *)result;
 }
 
@@ -80,7 +86,9 @@ void *ph_enlarge(void *address, size_t size, size_t larger_size) {
         PH_SYSCALL(SYS_mremap, (uintptr_t)address, size, larger_size, MREMAP_MAYMOVE);
     if (result != -EFAULT)
         return result < 0 ? NULL : (void *)result;
-    /* It has become several mappings, as when a tracker covers only part of it. */
+    /*
+     * EFAULT: the range has become several mappings, as when a write tracker registers part of it.
+     */
     void *copy = ph_map(larger_size);
     if (copy) {
         memcpy(copy, address, size);

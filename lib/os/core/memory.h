@@ -13,21 +13,23 @@
 
 size_t ph_page_size(void);
 
-/* The power of two at which this process's addresses end. */
+/* Returns the power of two at which this process's addresses end. */
 uintptr_t ph_address_space_end(void);
 
-/* Differs from one process to the next as far as the kernel randomises addresses. */
+/* Returns a number that differs between processes as far as the kernel randomises addresses. */
 uint64_t ph_address_entropy(void);
 
 enum ph_map_result { PH_MAPPED, PH_MAP_OCCUPIED, PH_MAP_FAILED };
 
-/* Zeroed memory wherever the kernel likes, or NULL. */
+/* Maps zeroed memory at any address. Returns NULL on failure. */
 void *ph_map(size_t size);
-/* Zeroed memory at `address`, unless something is there. */
+/* Like ph_map, but forked copies of the process share the memory. */
+void *ph_map_shared(size_t size);
+/* Maps zeroed memory at `address`, unless something is there. */
 enum ph_map_result ph_map_at(void *address, size_t size);
-/* The same, but it may be larger than the system could ever supply. */
+/* Like ph_map_at, but the size may exceed what the system could ever supply. */
 enum ph_map_result ph_map_unreserved_at(void *address, size_t size);
-/* Zeroed memory in place of our own. After a failure the range may or may not be mapped. */
+/* Replaces our own memory with zeroes. After a failure the range may or may not be mapped. */
 bool ph_map_over(void *address, size_t size);
 bool ph_unmap(void *address, size_t size);
 
@@ -38,7 +40,7 @@ bool ph_unmap(void *address, size_t size);
  */
 bool ph_remap(void *from, size_t size, void *to, size_t larger_size);
 
-/* Lengthens a mapping from ph_map, which may move. NULL on failure, which leaves it as it was. */
+/* Grows a mapping from ph_map, which may move. On failure returns NULL and changes nothing. */
 void *ph_enlarge(void *address, size_t size, size_t larger_size);
 
 /* Returns pages to the system. They read as zero after a success; locked pages make it fail. */
@@ -49,7 +51,7 @@ bool ph_populate(void *address, size_t size);
 
 bool ph_forbid_writes(void *address, size_t size);
 
-/* Whether later faults may take huge pages. Those already there stay. */
+/* Sets whether later faults may take huge pages. Existing huge pages stay. */
 bool ph_allow_huge_pages(void *address, size_t size, bool allow);
 
 /* Whether most of a range of about 16 pages has been touched. An estimate; safe anywhere. */

@@ -21,6 +21,7 @@ static void unlock(void) {
 }
 
 void ph_metadata_hold_lock(void) {
+    PH_ASSERT(!is_held);
     lock();
     is_held = true;
 }
@@ -30,34 +31,34 @@ void ph_metadata_release_lock(void) {
     unlock();
 }
 
-bool ph_metadata_reserve(struct ph_metadata_mapping *area, size_t size) {
-    if (size <= area->size)
+bool ph_metadata_reserve(struct ph_metadata_mapping *mapping, size_t size) {
+    if (size <= mapping->size)
         return true;
     if (size > PTRDIFF_MAX)
         return false;
-    size = ph_round_up(ph_max(size, area->size + area->size / 2), ph_page_size());
+    size = ph_round_up(ph_max(size, mapping->size + mapping->size / 2), ph_page_size());
 
     lock();
-    void *data = area->data ? ph_enlarge(area->data, area->size, size) : ph_map(size);
+    void *data = mapping->data ? ph_enlarge(mapping->data, mapping->size, size) : ph_map(size);
     if (data) {
-        area->data = data;
-        area->size = size;
+        mapping->data = data;
+        mapping->size = size;
     }
-    if (!area->listed) {
-        area->listed = true;
-        area->next = ph_metadata_mappings;
-        ph_metadata_mappings = area;
+    if (!mapping->listed) {
+        mapping->listed = true;
+        mapping->next = ph_metadata_mappings;
+        ph_metadata_mappings = mapping;
     }
     unlock();
     return data;
 }
 
-void ph_metadata_unmap(struct ph_metadata_mapping *area) {
+void ph_metadata_unmap(struct ph_metadata_mapping *mapping) {
     lock();
-    if (area->data)
-        ph_unmap(area->data, area->size);
-    area->data = NULL;
-    area->size = 0;
+    if (mapping->data)
+        ph_unmap(mapping->data, mapping->size);
+    mapping->data = NULL;
+    mapping->size = 0;
     unlock();
 }
 

@@ -1,6 +1,6 @@
 /*
- * Areas: growable memory for phalloc's own tables. The collector never takes an area for a root,
- * so the addresses kept in one hold no block alive.
+ * Metadata mappings: growable memory for phalloc's own tables. The collector never scans one as a
+ * root, so the addresses kept in one keep no block alive.
  */
 #pragma once
 
@@ -13,33 +13,36 @@ struct ph_range {
     uintptr_t from, to;
 };
 
-/* It starts zeroed and is never destroyed. Its user serialises access to it. */
+/* A mapping starts zeroed and is never destroyed. Its user serialises access to it. */
 struct ph_metadata_mapping {
     void *data;
     size_t size;
-    struct ph_metadata_mapping *next; /* among all that have had memory */
+    struct ph_metadata_mapping *next; /* in the list of all that were ever reserved */
     bool listed;
 };
 
-/* The innermost lock. Whoever holds it may walk the list, and sees each area's true extent. */
+/* The innermost lock. Its holder may walk the list, and sees each mapping's true extent. */
 extern PH_HIDDEN struct ph_lock ph_metadata_lock;
 extern PH_HIDDEN struct ph_metadata_mapping *ph_metadata_mappings;
 
-/* Grows the area to at least `size`. It may move. New bytes are zero. Failure changes nothing. */
-bool ph_metadata_reserve(struct ph_metadata_mapping *area, size_t size);
+/*
+ * Grows a mapping to at least `size`, perhaps moving it. New bytes are zero. Failure changes
+ * nothing.
+ */
+bool ph_metadata_reserve(struct ph_metadata_mapping *mapping, size_t size);
 
-/* Unmaps the area's memory. */
-void ph_metadata_unmap(struct ph_metadata_mapping *area);
+/* Frees a mapping's memory. It can be reserved again. */
+void ph_metadata_unmap(struct ph_metadata_mapping *mapping);
 
-/* Between these this thread has the lock, and so uses areas without waiting. They do not nest. */
+/* Between these two calls the thread holds the lock, so it never waits for it. They do not nest. */
 void ph_metadata_hold_lock(void);
 void ph_metadata_release_lock(void);
 
-/* An area that is filled from its start. */
+/* A mapping that is filled with bytes from its start. For typed items, see vector.h. */
 struct ph_buffer {
     struct ph_metadata_mapping area;
     size_t length; /* in bytes */
 };
 
-/* False if memory has run out. */
+/* Returns false if memory has run out. */
 bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size);

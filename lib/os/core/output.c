@@ -27,7 +27,7 @@ static int write_all(int descriptor, const char *bytes, size_t length) {
     return 0;
 }
 
-/* A reader that has gone away must not kill a program that wrote nothing itself. */
+/* Suppresses SIGPIPE, which must not kill a program that wrote nothing itself. */
 static int write_without_sigpipe(int descriptor, const char *bytes, size_t length) {
     sigset_t sigpipe;
     sigset_t previous;

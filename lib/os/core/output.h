@@ -14,7 +14,10 @@
 /* Room for a whole diagnostic: lines written in one call do not mix with other threads' lines. */
 enum { PH_OUTPUT_BUFFER = 1024 };
 
-/* Set `descriptor` and zero the rest. */
+/*
+ * Set `descriptor` and zero the rest. With a descriptor of -1, `buffer` serves to build a short
+ * string.
+ */
 struct ph_output {
     int descriptor;
     int error; /* from the first write that failed; nothing is written after it */
@@ -24,18 +27,17 @@ struct ph_output {
 
 PH_PRINTF(2) void ph_print(struct ph_output *output, const char *format, ...);
 
-/* Prints text from outside with control characters escaped; past `limit` bytes, ends with "...". */
+/* Prints untrusted text with control characters escaped. After `limit` bytes it ends with "...". */
 void ph_print_escaped(struct ph_output *output, const char *text, size_t length, size_t limit);
 
-/* Writes what is buffered. Returns 0 if everything printed so far was written, or an errno value.
- */
+/* Writes the buffer. Returns 0 if all output so far was written, or an errno value. */
 int ph_flush(struct ph_output *output);
 
-/* One line on standard error that starts with "phalloc: ". The format has no newline. */
+/* Prints one line on standard error, after "phalloc: ". The format has no newline. */
 PH_PRINTF(1) __attribute__((cold)) void ph_warn(const char *format, ...);
-/* The same, then abort(). */
+/* Prints a line as ph_warn does, then aborts. */
 PH_PRINTF(1) __attribute__((cold)) _Noreturn void ph_fatal(const char *format, ...);
 
-/* The same line in pieces, and to any descriptor: begin, print, end. */
+/* Prints a line like ph_warn's in pieces, to any descriptor: begin, ph_print, end. */
 void ph_warning_begin(struct ph_output *line, int descriptor);
 void ph_warning_end(struct ph_output *line);

@@ -1,21 +1,30 @@
 /*
- * The one door to the kernel for code that runs under the heap's locks.
+ * System calls for code that runs under the heap's locks.
  *
- * It goes round libc's wrappers because other preloaded libraries replace those (mmap,
- * clock_gettime) with code that calls malloc. It never changes errno.
+ * These bypass libc's wrappers, because other preloaded libraries replace those (mmap,
+ * clock_gettime) with code that calls malloc. They never change errno.
  */
 #pragma once
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* The working directory, as an argument of the *at calls. */
+#define PH_CWD ((uintptr_t)AT_FDCWD)
 
 struct ph_syscall_arguments {
     uintptr_t value[6];
 };
 
-/* The call's result, or minus its error number. Arguments left out are zero. */
+struct ph_syscall {
+    long number;
+    struct ph_syscall_arguments arguments;
+};
+
+/* Returns the call's result, or minus its error number. Arguments left out are zero. */
 #define PH_SYSCALL(number, ...) \
     ph_libc_syscall(number, (struct ph_syscall_arguments){{__VA_ARGS__}})
 
@@ -30,7 +39,7 @@ static inline long ph_libc_syscall(long number, struct ph_syscall_arguments argu
     return result;
 }
 
-/* The same without libc, for helper tasks, which share another thread's errno (task.h). */
+/* Like PH_SYSCALL, but never touches errno or libc, so helper tasks can use it (task.h). */
 #define PH_RAW_SYSCALL(number, ...) \
     ph_raw_syscall(number, (struct ph_syscall_arguments){{__VA_ARGS__}})
 

@@ -1,24 +1,28 @@
 /*
- * A roll tells whether any of some forked children still lives, with no right to open a file.
+ * Tells a parent whether any of a set of forked children still lives, without opening a file by
+ * name.
  *
- * A member holds a token (file_lock.h): a mapping, so it outlasts the closing of every descriptor,
- * passes to the member's own children, and ends with the process or at exec.
+ * Each child holds a shared mapping of one memfd, which cannot be sealed against writes while any
+ * such mapping exists. A mapping outlasts the closing of every descriptor, passes to the child's
+ * own children, and ends with the process or at exec.
  */
 #pragma once
 
 #include "lib/os/file/descriptor.h"
 
-/* It starts zeroed, which is empty. */
+/* All zeroes means no children. */
 struct ph_child_liveness {
     struct ph_kept_fd file;
-    bool has_members;
+    bool has_children;
 };
 
-/* Makes a mapping for a token, which ph_file_lock_release gives up. False if that cannot be done.
+/*
+ * Makes the mapping for a child to hold, which ph_file_lock_release unmaps. Returns false on
+ * failure.
  */
-bool ph_child_liveness_add(struct ph_child_liveness *roll, void **mapping);
+bool ph_child_liveness_add(struct ph_child_liveness *children, void **mapping);
 
-/* False too if that can no longer be told, because the program has closed our descriptor. */
-bool ph_child_liveness_all_gone(struct ph_child_liveness *roll);
+/* Also returns false if the answer is unknown because the program has closed our descriptor. */
+bool ph_child_liveness_all_gone(struct ph_child_liveness *children);
 
-void ph_child_liveness_close(struct ph_child_liveness *roll);
+void ph_child_liveness_close(struct ph_child_liveness *children);

@@ -12,11 +12,22 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* Written at start-up and in a forked child, when there is one thread. */
 static struct ph_kept_fd standard_error;
+
+void ph_close(int descriptor) {
+    if (descriptor >= 0)
+        PH_RAW_SYSCALL(SYS_close, (uintptr_t)descriptor);
+}
+
+bool ph_socket_option(int descriptor, int name, void *value, unsigned size) {
+    return PH_RAW_SYSCALL(SYS_getsockopt, (uintptr_t)descriptor, SOL_SOCKET, (uintptr_t)name,
+                          (uintptr_t)value, (uintptr_t)&size) == 0;
+}
 
 static bool identify(int descriptor, struct ph_file_identity *identity) {
     struct statx status = {0};
@@ -30,7 +41,7 @@ static bool identify(int descriptor, struct ph_file_identity *identity) {
     return true;
 }
 
-static bool leads_to(int descriptor, const struct ph_kept_fd *kept) {
+static bool has_identity(int descriptor, const struct ph_kept_fd *kept) {
     struct ph_kept_fd found;
     if (!kept->is_known || !identify(descriptor, &found.identity))
         return false;
@@ -40,9 +51,9 @@ static bool leads_to(int descriptor, const struct ph_kept_fd *kept) {
 }
 
 /*
- * A duplicate that is clear of the numbers that open() returns and that scripts pick, in a table
- * that stays small; or minus the error number. It is in the top eighth of the numbers, or if those
- * are taken, in a share that doubles until it has a free one.
+ * Returns a duplicate, or minus the error number. Its number is above those that open() returns and
+ * that scripts pick, but below FD_SETSIZE so that the table stays small. The top eighth of that
+ * range is tried first, then the top quarter, and so on.
  */
 static int duplicate_high(int descriptor) {
     /* Shells leave the numbers below this to scripts. */
@@ -64,12 +75,12 @@ bool ph_kept_fd_dup(struct ph_kept_fd *kept, int descriptor) {
 }
 
 bool ph_kept_fd_is_open(const struct ph_kept_fd *kept) {
-    return kept->number >= 0 && leads_to(kept->number, kept);
+    return kept->number >= 0 && has_identity(kept->number, kept);
 }
 
 void ph_kept_fd_close(struct ph_kept_fd *kept) {
     if (ph_kept_fd_is_open(kept))
-        PH_RAW_SYSCALL(SYS_close, (uintptr_t)kept->number);
+        ph_close(kept->number);
     kept->number = -1;
 }
 
@@ -85,10 +96,10 @@ void ph_stderr_keep(void) {
 int ph_stderr_find(void) {
     if (ph_kept_fd_is_open(&standard_error))
         return standard_error.number;
-    return leads_to(STDERR_FILENO, &standard_error) ? STDERR_FILENO : -1;
+    return has_identity(STDERR_FILENO, &standard_error) ? STDERR_FILENO : -1;
 }
 
-static int open_in_turn(const char *path, int flags) {
+static int open_locked(const char *path, int flags) {
     /* O_NONBLOCK: a named pipe that nobody reads must not keep the program from ending. */
     int descriptor =
         open(path, flags | O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
@@ -106,39 +117,39 @@ static int open_in_turn(const char *path, int flags) {
 }
 
 int ph_open_log(const char *path) {
-    return open_in_turn(path, O_APPEND);
+    return open_locked(path, O_APPEND);
 }
 
 static void remove_file(const char *path) {
-    PH_RAW_SYSCALL(SYS_unlinkat, (uintptr_t)AT_FDCWD, (uintptr_t)path);
+    PH_RAW_SYSCALL(SYS_unlinkat, PH_CWD, (uintptr_t)path);
 }
 
-int ph_open_temporary(const char *path, char *draft) {
+int ph_open_temporary(const char *path, char *temporary) {
     struct statx status;
     const bool exists = statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) == 0;
-    /* Only a buffer: the ending is too short to make it flush. */
-    struct ph_output ending = {.descriptor = -1};
-    ph_print(&ending, ".%d.tmp", ph_process_id());
+    /* The suffix is too short to cause a flush. */
+    struct ph_output suffix = {.descriptor = -1};
+    ph_print(&suffix, ".%d.tmp", ph_process_id());
     const size_t length = strlen(path);
-    if ((exists && !S_ISREG(status.stx_mode)) || length + ending.length >= PATH_MAX)
+    if ((exists && !S_ISREG(status.stx_mode)) || length + suffix.length >= PATH_MAX)
         return -1;
-    memcpy(draft, path, length + 1);
-    memcpy(draft + length, ending.buffer, ending.length + 1);
-    remove_file(draft);
-    return open_in_turn(draft, O_EXCL);
+    memcpy(temporary, path, length + 1);
+    memcpy(temporary + length, suffix.buffer, suffix.length + 1);
+    remove_file(temporary);
+    return open_locked(temporary, O_EXCL);
 }
 
-int ph_finish_temporary(const char *path, const char *draft, int error) {
+int ph_finish_temporary(const char *path, const char *temporary, int error) {
     if (error == 0)
-        error = (int)-PH_RAW_SYSCALL(SYS_renameat, (uintptr_t)AT_FDCWD, (uintptr_t)draft,
-                                     (uintptr_t)AT_FDCWD, (uintptr_t)path);
+        error = (int)-PH_RAW_SYSCALL(SYS_renameat, PH_CWD, (uintptr_t)temporary, PH_CWD,
+                                     (uintptr_t)path);
     if (error != 0)
-        remove_file(draft);
+        remove_file(temporary);
     return error;
 }
 
 int ph_open_replacing(const char *path) {
-    int descriptor = open_in_turn(path, 0);
+    int descriptor = open_locked(path, 0);
     if (descriptor < 0)
         return -1;
     /* EINVAL: a pipe or a device, which has nothing to empty. */
@@ -150,7 +161,7 @@ int ph_open_replacing(const char *path) {
 }
 
 int ph_open_appending(const char *path) {
-    return (int)PH_RAW_SYSCALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)path,
+    return (int)PH_RAW_SYSCALL(SYS_openat, PH_CWD, (uintptr_t)path,
                                O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
                                0666);
 }

@@ -1,8 +1,9 @@
 /*
- * Descriptors in a process whose descriptors belong to someone else.
+ * File descriptors that phalloc uses inside someone else's process, and files for its reports.
  *
- * A program may close any of them and open a data file under the same number. So one that phalloc
- * keeps is a duplicate with a high number, is closed by exec, and is recognised by its file.
+ * The program may close any descriptor and open a data file under the same number. So a descriptor
+ * that phalloc keeps is a close-on-exec duplicate with a high number, and is checked against its
+ * file's identity before use.
  */
 #pragma once
 
@@ -10,56 +11,69 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* It starts zeroed, which is closed. These three go round libc and keep errno. */
+/* Closes a descriptor without libc. Does nothing if the number is negative. */
+void ph_close(int descriptor);
+
+/* Reads a SOL_SOCKET option. Returns false if the descriptor is no socket, or lacks the option. */
+bool ph_socket_option(int descriptor, int name, void *value, unsigned size);
+
+/* A kept descriptor. All zeroes means closed. Its functions bypass libc and keep errno. */
 struct ph_kept_fd {
     int number;
-    bool is_known;
-    /* The time of birth tells a file from a later one that was given the same inode number. */
+    bool is_known; /* `identity` is valid */
+    /* The birth time tells a file from a later one that reuses its inode number. */
     struct ph_file_identity {
         uint64_t device_major, device_minor, inode;
         int64_t born_seconds, born_nanoseconds;
     } identity;
 };
 
-/* Duplicates a descriptor. False if that fails. */
+/* Keeps a duplicate of `descriptor`. Returns false on failure. */
 bool ph_kept_fd_dup(struct ph_kept_fd *kept, int descriptor);
 bool ph_kept_fd_is_open(const struct ph_kept_fd *kept);
 void ph_kept_fd_close(struct ph_kept_fd *kept);
 
-/* From now on the file is recognised without its time of birth. */
+/* Makes later checks of the file's identity ignore its birth time. */
 static inline void ph_kept_fd_ignore_birth_time(struct ph_kept_fd *kept) {
     kept->identity.born_seconds = kept->identity.born_nanoseconds = 0;
 }
 
 /*
- * Call at start-up, since by its exit a program may have closed standard error (coreutils do). A
- * forked child closes the duplicate, so that a daemon does not keep its launcher's pipe open.
+ * Keeps a duplicate of standard error. Call it at start-up, since the program may close the
+ * original before it exits (coreutils do). A forked child closes the duplicate, so that a daemon
+ * does not keep its launcher's pipe open.
  */
 void ph_stderr_keep(void);
 
-/* A descriptor that is still open on the file that ph_stderr_keep saw, or -1. Do not close it. */
+/* Returns a descriptor for the file that ph_stderr_keep saw, or -1. Do not close it. */
 int ph_stderr_find(void);
 
 /*
- * Creates or empties a file for writing; -1 with errno on failure. Processes that write to one
- * path take turns until they close it, so that the file holds one whole report.
+ * Creates or empties a file for writing. Returns -1 with errno on failure. The file is locked until
+ * it is closed, so it holds one whole report even if several processes write to the path.
  */
 int ph_open_replacing(const char *path);
 
-/* The same, but it adds to the file. */
+/* Like ph_open_replacing, but appends to the file. */
 int ph_open_log(const char *path);
 
 /*
- * Creates a DRAFT beside a file that is regular or absent, and stores its name in PATH_MAX bytes.
- * -1 if that cannot be done. Finishing puts it in the file's place in one step, or removes it if
- * `error` is not 0, and returns 0 or an errno value.
+ * Creates a temporary file beside `path`, which must be a regular file or absent, and stores its
+ * name in `temporary` (PATH_MAX bytes). Returns -1 on failure.
  */
-int ph_open_temporary(const char *path, char *draft);
-int ph_finish_temporary(const char *path, const char *draft, int error);
+int ph_open_temporary(const char *path, char *temporary);
+/*
+ * Renames the temporary file to `path` if `error` is 0, else removes it. Returns 0 or an errno
+ * value.
+ */
+int ph_finish_temporary(const char *path, const char *temporary, int error);
 
-/* Creates a file or adds to it, round libc. A descriptor, or minus the error number. */
+/*
+ * Opens a file for appending, without libc or a lock. Returns a descriptor or minus an error
+ * number.
+ */
 int ph_open_appending(const char *path);
 
-/* The bytes of a regular file, or NULL. No descriptor stays open. */
+/* Maps a regular file read-only, or returns NULL. No descriptor stays open. */
 const void *ph_map_whole_file(const char *path, size_t *size);
 void ph_unmap_whole_file(const void *bytes, size_t size);

@@ -1,59 +1,63 @@
 /*
- * Numbered locks on a heap's file. Functions that return an int give 0 or an errno value: EAGAIN if
- * someone else has the lock, and ENOLCK if no lock can be had that is sure to exclude others.
+ * Numbered locks on a heap's file, between processes. Each is a lock on one byte of the file.
+ * Functions that return an int give 0 or an errno value: EAGAIN if someone else has the lock, and
+ * ENOLCK if no lock can be had that is sure to exclude others.
  *
- * The program may close any descriptor, and a forked child shares them all. So a lock that must
- * last is held by a mapping, which ends with the process or at exec.
+ * The program may close any descriptor, and a forked child shares them all. So a lasting lock is
+ * held by a mapping of the open file, which ends with the process or at exec.
  *
- * That is not enough everywhere. A mapping on overlayfs holds the underlying file and not the one
- * that was locked, a FUSE server may grant every lock, and gVisor may lack locks on single bytes.
- * There each lock is also taken on an empty LOCK FILE in /dev/shm, where a mapping does hold it. A
- * descriptor keeps the lock on the heap's own file too, for processes that have another /dev/shm.
- * Where no lock file can be had, that descriptor is enough if a probe shows that it excludes
+ * A mapping is not enough everywhere. On overlayfs it holds the underlying file and not the one
+ * that was locked, a FUSE server may grant every lock, and gVisor may lack byte locks. On those
+ * systems each lock is also taken on an empty lock file in /dev/shm, where a mapping does hold it.
+ * A descriptor keeps the lock on the heap's own file too, for processes that see another /dev/shm.
+ * If no lock file can be had, that descriptor suffices provided a probe shows that it excludes
  * others.
  */
 #pragma once
 
 #include "lib/os/file/file.h"
 
-/* A lock that is held. It starts zeroed, which is none. */
+/* A lock that this process holds. All zeroes means none. */
 struct ph_file_lock {
     void *mapping;
     /* The rest is used only where a mapping of the heap's file is not trusted. */
-    void *lock_file; /* a mapping of that, or of a roll (roll.h) */
+    void *lock_file; /* a mapping of the lock file, or one from child_liveness.h */
     struct ph_kept_fd descriptor;
-    uint64_t lock;
+    uint64_t number;
     bool is_exclusive;
     bool needs_descriptor; /* nothing else holds the lock */
 };
 
-/* Finds out whether a file that was just opened needs lock files. The rest needs this. */
-int ph_file_prepare_locks(struct ph_file *disk, uint64_t brief_lock);
+/* Probes whether a newly opened file needs lock files. Call it before any function below. */
+int ph_file_prepare_locks(struct ph_file *file, uint64_t brief_lock);
 
 enum ph_file_lock_mode {
-    PH_FILE_LOCK_EXCLUSIVE, /* fails at once, and is not passed to a forked child */
-    PH_FILE_LOCK_SHARED,    /* waits, and a forked child has it too */
+    PH_FILE_LOCK_EXCLUSIVE, /* fails at once if taken; a forked child does not inherit it */
+    PH_FILE_LOCK_SHARED,    /* waits if taken; a forked child inherits it */
 };
-int ph_file_lock_acquire(const struct ph_file *disk, uint64_t lock, enum ph_file_lock_mode claim,
-                         struct ph_file_lock *token);
-/* For a token that is held alone: takes its lock again if the program has closed its descriptor. */
-int ph_file_lock_renew(const struct ph_file *disk, struct ph_file_lock *token);
-/* Zeroes the token, which it may be already. */
-void ph_file_lock_release(struct ph_file_lock *token);
-/* The same in a forked child, for a token that its parent has alone and keeps. */
-void ph_file_lock_disown(struct ph_file_lock *token);
+int ph_file_lock_acquire(const struct ph_file *file, uint64_t number, enum ph_file_lock_mode mode,
+                         struct ph_file_lock *held);
+/* Takes an exclusive lock again if the program has closed its descriptor. */
+int ph_file_lock_renew(const struct ph_file *file, struct ph_file_lock *held);
+/* Releases the lock, if any, and zeroes `held`. */
+void ph_file_lock_release(struct ph_file_lock *held);
+/* In a forked child: zeroes `held` without releasing the exclusive lock that the parent keeps. */
+void ph_file_lock_disown(struct ph_file_lock *held);
 
-static inline bool ph_file_lock_is_held(const struct ph_file_lock *token) {
-    return token->mapping;
+static inline bool ph_file_lock_is_held(const struct ph_file_lock *held) {
+    return held->mapping;
 }
 
-/* Takes `brief_lock` alone for a short while, without a token. It shuts out our own tokens too. */
-int ph_file_try_brief_lock(struct ph_file *disk);
-void ph_file_release_brief_lock(const struct ph_file *disk);
+/*
+ * Tries to take `brief_lock` exclusively, through the file's own descriptor and so only for a short
+ * while. It conflicts with this process's shared holds of that lock too.
+ */
+int ph_file_try_brief_lock(struct ph_file *file);
+void ph_file_release_brief_lock(const struct ph_file *file);
 
-/* Whether any token is known to hold it. */
-bool ph_file_is_locked(const struct ph_file *disk, uint64_t lock);
+/* Whether any process is known to hold the lock through ph_file_lock_acquire. */
+bool ph_file_is_locked(const struct ph_file *file, uint64_t number);
 
-bool ph_file_has_lock_file(const struct ph_file *disk, uint64_t lock);
-/* Unless it is locked. */
-void ph_file_remove_lock_file(const struct ph_file *disk, uint64_t lock);
+bool ph_file_has_lock_file(const struct ph_file *file, uint64_t number);
+/* Removes a lock's lock file, unless the lock is held. */
+void ph_file_remove_lock_file(const struct ph_file *file, uint64_t number);

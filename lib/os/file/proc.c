@@ -67,11 +67,6 @@ int ph_proc_open(int directory, const char *path) {
                                O_RDONLY | O_CLOEXEC);
 }
 
-void ph_close(int descriptor) {
-    if (descriptor >= 0)
-        PH_RAW_SYSCALL(SYS_close, (uintptr_t)descriptor);
-}
-
 static bool read_lines(int descriptor, ph_line_visitor *visit, void *context) {
     char buffer[PH_MAX_LINE_LENGTH];
     size_t kept = 0;

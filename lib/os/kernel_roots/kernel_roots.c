@@ -15,7 +15,7 @@
 /* Timers are numbered from zero, and programs make theirs early and keep them. */
 enum { TIMERS_TO_TRY = 64 };
 
-bool ph_kernel_roots_parse(struct ph_buffer *held, struct ph_line line) {
+bool ph_kernel_roots_parse(struct ph_buffer *roots, struct ph_line line) {
     if (ph_line_consume(&line, "tfd:")) {
         if (!ph_line_seek(&line, "data:"))
             return false;
@@ -26,18 +26,18 @@ bool ph_kernel_roots_parse(struct ph_buffer *held, struct ph_line line) {
         return true;
     }
     uint64_t value;
-    return ph_line_number(&line, 16, &value) && ph_buffer_append(held, &value, sizeof value);
+    return ph_line_number(&line, 16, &value) && ph_buffer_append(roots, &value, sizeof value);
 }
 
-static bool parse(void *held, struct ph_line line) {
-    return ph_kernel_roots_parse(held, line);
+static bool parse(void *roots, struct ph_line line) {
+    return ph_kernel_roots_parse(roots, line);
 }
 
-static bool find_timers(struct ph_buffer *held) {
+static bool find_timers(struct ph_buffer *roots) {
     const int descriptor = ph_proc_open(AT_FDCWD, "/proc/self/timers");
     if (descriptor != -ENOENT)
-        return ph_proc_lines(descriptor, parse, held);
-    /* A kernel built without checkpoints does not list them. */
+        return ph_proc_lines(descriptor, parse, roots);
+    /* Without CONFIG_CHECKPOINT_RESTORE the file is missing, so succeed only if no timer exists. */
     for (uintptr_t timer = 0; timer < TIMERS_TO_TRY; timer++)
         if (PH_RAW_SYSCALL(SYS_timer_getoverrun, timer) >= 0)
             return false;
@@ -45,18 +45,19 @@ static bool find_timers(struct ph_buffer *held) {
 }
 
 struct search {
-    struct ph_buffer *held, *sockets;
-    int links;   /* the directory fd */
-    int details; /* the directory fdinfo, once it is needed */
+    struct ph_buffer *roots;
+    ph_descriptor_vector *sockets;
+    int fd_directory;
+    int fdinfo_directory; /* opened on first use */
     bool handles_faults;
     const char *reason;
 };
 
-/* Adds the values in a descriptor's fdinfo. */
-static bool read_details(struct search *search, const char *number) {
-    if (search->details < 0)
-        search->details = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
-    return ph_proc_lines(ph_proc_open(search->details, number), parse, search->held);
+/* Appends the values in a descriptor's fdinfo. */
+static bool read_fdinfo(struct search *search, const char *number) {
+    if (search->fdinfo_directory < 0)
+        search->fdinfo_directory = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
+    return ph_proc_lines(ph_proc_open(search->fdinfo_directory, number), parse, search->roots);
 }
 
 /* Whether fdinfo lists an epoll set's entries. Under gVisor every set looks empty there. */
@@ -66,23 +67,23 @@ static bool shows_epoll_data(struct search *search) {
         return true;
     const int set = (int)PH_RAW_SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC);
     const int entry = (int)PH_RAW_SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC);
-    const size_t before = search->held->length;
+    const size_t before = search->roots->length;
     char number[sizeof "2147483647"];
     ph_proc_put_number(number, set);
     is_proven = PH_RAW_SYSCALL(SYS_epoll_ctl, (uintptr_t)set, EPOLL_CTL_ADD, (uintptr_t)entry,
                                (uintptr_t) & (struct epoll_event){0}) == 0 &&
-                read_details(search, number) && search->held->length > before;
+                read_fdinfo(search, number) && search->roots->length > before;
     ph_close(set);
     ph_close(entry);
     return is_proven;
 }
 
-/* Most of the kernel's own kinds of descriptor can be told apart only by name. */
+/* Examines a descriptor, such as an anonymous inode, whose kind shows only in its link's name. */
 static const char *examine_by_name(struct search *search, int descriptor, const char *number,
                                    uint64_t size) {
     char name[32];
-    const long length = PH_RAW_SYSCALL(SYS_readlinkat, (uintptr_t)search->links, (uintptr_t)number,
-                                       (uintptr_t)name, sizeof name);
+    const long length = PH_RAW_SYSCALL(SYS_readlinkat, (uintptr_t)search->fd_directory,
+                                       (uintptr_t)number, (uintptr_t)name, sizeof name);
     if (length < 0)
         return length == -ENAMETOOLONG ? NULL : "a descriptor cannot be identified";
     struct ph_line line = {name, name + length};
@@ -97,10 +98,10 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
     const bool is_epoll = ph_line_starts(line, "[eventpoll]");
     if (!is_epoll && !ph_line_starts(line, "[eventfd]"))
         return NULL;
-    const size_t before = search->held->length;
-    if (!read_details(search, number))
+    const size_t before = search->roots->length;
+    if (!read_fdinfo(search, number))
         return "/proc/self/fdinfo cannot be read";
-    if (search->held->length > before)
+    if (search->roots->length > before)
         return NULL;
     if (is_epoll)
         return shows_epoll_data(search) ? NULL : "the data in an epoll set cannot be seen";
@@ -109,7 +110,7 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
 }
 
 static const char *examine(struct search *search, int descriptor, const char *number) {
-    /* A plain fstat may ask a file server, which could be one of the stopped threads. */
+    /* A plain fstat may ask a FUSE server, which could be one of the stopped threads. */
     struct statx status = {0};
     if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
                        AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE,
@@ -122,11 +123,9 @@ static const char *examine(struct search *search, int descriptor, const char *nu
     }
     switch (status.stx_mode & S_IFMT) {
     case S_IFIFO:
-        return ph_copy_pipe_bytes(search->held, descriptor);
+        return ph_copy_pipe_bytes(search->roots, descriptor);
     case S_IFSOCK:
-        return ph_buffer_append(search->sockets, &descriptor, sizeof descriptor)
-                   ? NULL
-                   : ph_reason_no_memory;
+        return ph_vector_push(search->sockets, descriptor) ? NULL : ph_reason_no_memory;
     case S_IFREG:
         return status.stx_dev_major ? NULL
                                     : examine_by_name(search, descriptor, number, status.stx_size);
@@ -147,25 +146,25 @@ static bool visit_descriptor(void *context, struct ph_line name) {
     return !search->reason;
 }
 
-const char *ph_kernel_roots_find(struct ph_buffer *held, struct ph_buffer *sockets,
+const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *sockets,
                                  bool *handles_faults) {
     stack_t signal_stack = {0};
     PH_RAW_SYSCALL(SYS_sigaltstack, 0, (uintptr_t)&signal_stack);
-    if (!ph_buffer_append(held, &signal_stack.ss_sp, sizeof signal_stack.ss_sp))
+    if (!ph_buffer_append(roots, &signal_stack.ss_sp, sizeof signal_stack.ss_sp))
         return ph_reason_no_memory;
-    if (!find_timers(held))
+    if (!find_timers(roots))
         return "/proc/self/timers cannot be read";
     const char *reason = ph_system_v_queues_check();
     if (reason)
         return reason;
 
-    sockets->length = 0;
-    struct search search = {held, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, false, NULL};
-    const bool complete = ph_proc_names(search.links, visit_descriptor, &search);
-    ph_close(search.links);
-    ph_close(search.details);
+    ph_vector_clear(sockets);
+    struct search search = {roots, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, false, NULL};
+    const bool complete = ph_proc_names(search.fd_directory, visit_descriptor, &search);
+    ph_close(search.fd_directory);
+    ph_close(search.fdinfo_directory);
     *handles_faults = search.handles_faults;
     if (!complete)
         return search.reason ? search.reason : "/proc/self/fd cannot be read";
-    return ph_copy_socket_bytes(held, sockets->area.data, sockets->length / sizeof(int));
+    return ph_copy_socket_bytes(roots, sockets->items, ph_vector_count(sockets));
 }

@@ -1,22 +1,24 @@
 /*
- * What the kernel holds for the program and will hand back: epoll's data, timers' values, eventfd
- * counters, this thread's signal stack, and bytes waiting in pipes and sockets (peek.h). What
- * waits in a message queue cannot be seen (queues.h).
+ * Kernel roots: values that the kernel holds for the program and will hand back. They are epoll
+ * data, timer values, eventfd counters, this thread's signal stack, and the bytes queued in pipes
+ * and sockets.
  *
- * The other threads are stopped. None of the program's descriptors is duplicated or closed, so it
- * loses no lock.
+ * The other threads must be stopped. None of the program's descriptors is duplicated or closed, so
+ * it loses no file lock.
  */
 #pragma once
 
-#include "lib/os/core/metadata.h"
+#include "lib/os/core/vector.h"
 #include "lib/os/file/proc.h"
 
+typedef PH_VECTOR(int) ph_descriptor_vector;
+
 /*
- * Appends to `held`. NULL, or why something cannot be seen. `sockets` is working storage. In
- * passing it finds whether the program has a userfaultfd.
+ * Appends the kernel roots to `roots`. Returns NULL, or the reason why some cannot be read.
+ * `sockets` is scratch space. Sets `handles_faults` if the program has a userfaultfd.
  */
-const char *ph_kernel_roots_find(struct ph_buffer *held, struct ph_buffer *sockets,
+const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *sockets,
                                  bool *handles_faults);
 
-/* Takes one line of fdinfo or timers. False if it is malformed or memory runs out. */
-bool ph_kernel_roots_parse(struct ph_buffer *held, struct ph_line line);
+/* Parses one line of fdinfo or timers. Returns false if it is malformed or memory runs out. */
+bool ph_kernel_roots_parse(struct ph_buffer *roots, struct ph_line line);

@@ -9,7 +9,7 @@ enum { STATUS_SIZE = 80 };
 
 static const char in_queue[] = "the kernel may hold pointers for a message queue";
 
-/* As in "QSIZE:8  NOTIFY:0  SIGNO:10  NOTIFY_PID:77". mq_notify's value is not shown. */
+/* Parses "QSIZE:8 NOTIFY:0 SIGNO:10 NOTIFY_PID:77". The value given to mq_notify is not shown. */
 static bool posix_queue_is_clear(struct ph_line line, uint64_t process) {
     uint64_t bytes, notified;
     return ph_line_number(&line, 10, &bytes) && bytes < sizeof(void *) &&
@@ -25,7 +25,7 @@ static bool system_v_queue_is_clear(struct ph_line line, uint64_t process) {
     for (size_t index = 0; index < COLUMNS; index++)
         if (!ph_line_number(&line, 10, &column[index]))
             return false;
-    /* A message's type is a word too. */
+    /* Even an empty message counts, since its type is a word that could be a pointer. */
     return column[MESSAGES] == 0 || (column[SENDER] != process && column[RECEIVER] != process);
 }
 
@@ -46,7 +46,7 @@ bool ph_may_be_posix_queue(struct ph_line name, uint64_t size) {
     return size == STATUS_SIZE && ph_line_consume(&name, "/") && !ph_line_seek(&name, "/");
 }
 
-/* It cannot be read if it is only for sending, and then nothing comes back by it. */
+/* A write-only queue's status cannot be read, but then nothing comes back through it either. */
 const char *ph_posix_queue_check(int descriptor) {
     char text[STATUS_SIZE];
     const long length =

@@ -1,8 +1,8 @@
 /*
- * Message queues. Threads pass pointers through them, but a message cannot be read without being
- * taken. So one that the process may have sent is a reason to doubt.
+ * Detects message queues that may hold the program's pointers. A message cannot be read without
+ * being dequeued, so any that this process may have sent makes the roots incomplete.
  *
- * Each function returns NULL or that reason.
+ * The checks return NULL, or that reason.
  */
 #pragma once
 
@@ -14,5 +14,5 @@ const char *ph_posix_queue_check(int descriptor);
 
 const char *ph_system_v_queues_check(void);
 
-/* Takes a POSIX queue's status, or a line of the list of System V's queues. */
+/* Parses a POSIX queue's status, or a line of /proc/sysvipc/msg. */
 bool ph_queue_holds_no_pointer(struct ph_line line, uint64_t process);

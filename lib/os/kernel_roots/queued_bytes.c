@@ -1,7 +1,7 @@
 #include "lib/os/kernel_roots/queued_bytes.h"
 
-#include "lib/os/kernel_roots/socket.h"
-#include "lib/os/vm/maps.h"
+#include "lib/os/core/syscall.h"
+#include "lib/os/file/descriptor.h"
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -13,39 +13,40 @@
 #include <time.h>
 
 enum {
-    /* The least room offered to one read. No packet of a pipe is longer. */
+    /* The smallest buffer offered to one read. No packet in a pipe is longer. */
     PIECE_SIZE = 64 * 1024,
-    /* Other processes can keep a queue from ever ending. Linux's defaults allow some hundreds. */
+    /* Bounds a queue that other processes keep filling. Linux's defaults allow some hundreds. */
     MAX_PIECES = 100000,
 };
 
 static const char unreadable[] = "the bytes waiting in a pipe or socket cannot be seen";
 
-static size_t queued(int descriptor) {
+static size_t queued_bytes(int descriptor) {
     int count = 0;
     PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, FIONREAD, (uintptr_t)&count);
     return count > 0 ? (size_t)count : 0;
 }
 
-/* Appends what read or recvfrom gives. Returns how much, or minus the error number. */
-static long take(struct ph_buffer *held, long call, int descriptor, size_t size, unsigned flags) {
+/* Appends what read or recvfrom gives. Returns the count, or minus the error number. */
+static long append_read(struct ph_buffer *roots, long call, int descriptor, size_t size,
+                        unsigned flags) {
     size = ph_max(size, PIECE_SIZE);
-    if (!ph_metadata_reserve(&held->area, held->length + size))
+    if (!ph_metadata_reserve(&roots->area, roots->length + size))
         return -ENOMEM;
     const long count = PH_RAW_SYSCALL(call, (uintptr_t)descriptor,
-                                      (uintptr_t)held->area.data + held->length, size, flags);
+                                      (uintptr_t)roots->area.data + roots->length, size, flags);
     if (count > 0)
-        held->length += (size_t)count;
+        roots->length += (size_t)count;
     return count;
 }
 
-/* So that the next stream's words are aligned as they were sent. */
-static bool pad(struct ph_buffer *held) {
+/* Pads to a whole word, so that the next stream's words are aligned as they were sent. */
+static bool pad(struct ph_buffer *roots) {
     static const uintptr_t zero;
-    return ph_buffer_append(held, &zero, -held->length % sizeof zero);
+    return ph_buffer_append(roots, &zero, -roots->length % sizeof zero);
 }
 
-static bool copy_pipe(struct ph_buffer *held, int descriptor, const int ends[2]) {
+static bool copy_pipe(struct ph_buffer *roots, int descriptor, const int ends[2]) {
     const long capacity = PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ);
     if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)ends[1], F_GETPIPE_SZ) < capacity &&
         PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)ends[1], F_SETPIPE_SZ, (uintptr_t)capacity) < 0)
@@ -53,7 +54,7 @@ static bool copy_pipe(struct ph_buffer *held, int descriptor, const int ends[2])
     long left = PH_RAW_SYSCALL(SYS_tee, (uintptr_t)descriptor, (uintptr_t)ends[1],
                                (uintptr_t)capacity, SPLICE_F_NONBLOCK);
     while (left > 0) {
-        const long count = take(held, SYS_read, ends[0], (size_t)left, 0);
+        const long count = append_read(roots, SYS_read, ends[0], (size_t)left, 0);
         if (count <= 0)
             return false;
         left -= count;
@@ -62,13 +63,13 @@ static bool copy_pipe(struct ph_buffer *held, int descriptor, const int ends[2])
     return left == 0 || left == -EAGAIN;
 }
 
-const char *ph_copy_pipe_bytes(struct ph_buffer *held, int descriptor) {
-    if (!queued(descriptor) ||
+const char *ph_copy_pipe_bytes(struct ph_buffer *roots, int descriptor) {
+    if (!queued_bytes(descriptor) ||
         (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
         return NULL;
     int ends[2] = {-1, -1};
     const bool copied = PH_RAW_SYSCALL(SYS_pipe2, (uintptr_t)ends, O_CLOEXEC | O_NONBLOCK) == 0 &&
-                        copy_pipe(held, descriptor, ends) && pad(held);
+                        copy_pipe(roots, descriptor, ends) && pad(roots);
     ph_close(ends[0]);
     ph_close(ends[1]);
     return copied ? NULL : unreadable;
@@ -92,12 +93,12 @@ int ph_poll_events(int descriptor) {
 }
 
 /*
- * With a peek offset, each peek goes on from the last. A stream is not read past the `waiting`
- * bytes, where its pending error would be delivered and forgotten.
+ * Peeks repeatedly, each time from the socket's peek offset. A stream is not read past the
+ * `waiting` bytes, where its pending error would be delivered and lost.
  */
-static bool peek_onwards(struct ph_buffer *held, int descriptor, size_t waiting) {
+static bool peek_at_offsets(struct ph_buffer *roots, int descriptor, size_t waiting) {
     for (size_t pieces = 0; waiting; pieces++) {
-        const long count = take(held, SYS_recvfrom, descriptor, 0, MSG_PEEK | MSG_DONTWAIT);
+        const long count = append_read(roots, SYS_recvfrom, descriptor, 0, MSG_PEEK | MSG_DONTWAIT);
         if (count < 0 || pieces == MAX_PIECES || !has_peek_offset(descriptor))
             return count == -EAGAIN;
         waiting = ph_excess(waiting, (size_t)count);
@@ -106,28 +107,33 @@ static bool peek_onwards(struct ph_buffer *held, int descriptor, size_t waiting)
 }
 
 /* `waiting` is SIZE_MAX for datagrams, of which the kernel counts only the first. */
-static bool peek(struct ph_buffer *held, int descriptor, int type, size_t waiting) {
-    /* Except from a stream, a pending error comes before any data. */
+static bool peek(struct ph_buffer *roots, int descriptor, int type, size_t waiting) {
+    /* Except on a stream, a pending error is delivered before any data. */
     if (type != SOCK_STREAM && ph_poll_events(descriptor) & POLLERR)
         return false;
-    /* It may belong to the collector of another process, and so could not safely be put back. */
+    /*
+     * An existing offset may be another process's collector's, so it could not be restored safely.
+     */
     if (has_peek_offset(descriptor))
         return false;
-    /* Enough unless descriptors are in transit; and TCP has no peek offset before Linux 6.9. */
+    /*
+     * One peek suffices unless descriptors are in transit. TCP has no peek offset before Linux 6.9.
+     */
     if (type == SOCK_STREAM) {
-        const size_t before = held->length;
-        if (take(held, SYS_recvfrom, descriptor, waiting, MSG_PEEK | MSG_DONTWAIT) >= (long)waiting)
+        const size_t before = roots->length;
+        if (append_read(roots, SYS_recvfrom, descriptor, waiting, MSG_PEEK | MSG_DONTWAIT) >=
+            (long)waiting)
             return true;
-        held->length = before;
+        roots->length = before;
     }
     if (!set_peek_offset(descriptor, 0))
         return false;
-    const bool complete = peek_onwards(held, descriptor, waiting);
+    const bool complete = peek_at_offsets(roots, descriptor, waiting);
     return set_peek_offset(descriptor, -1) && complete;
 }
 
 struct address {
-    enum { ELSEWHERE, UNNAMED, PATH, LOOPBACK, WILDCARD } place;
+    enum { ELSEWHERE, UNNAMED, PATH, LOOPBACK, WILDCARD } kind;
     uint16_t port;
 };
 
@@ -161,21 +167,21 @@ struct sockets {
     const int *descriptors;
     size_t count;
     bool has_ports;
-    uint8_t ports[(UINT16_MAX + 1) / 8]; /* a bit for each that the process has on this host */
+    uint8_t ports[(UINT16_MAX + 1) / 8]; /* a bitmap of the process's local ports */
 };
 
 static bool is_connected_to_us(struct sockets *sockets, int descriptor) {
     for (size_t i = 0; !sockets->has_ports && i < sockets->count; i++) {
         const struct address own = address_of(sockets->descriptors[i], SYS_getsockname);
-        if (own.place >= LOOPBACK)
+        if (own.kind >= LOOPBACK)
             sockets->ports[own.port / 8] |= (uint8_t)(1 << own.port % 8);
     }
     sockets->has_ports = true;
     const struct address peer = address_of(descriptor, SYS_getpeername);
-    return peer.place == LOOPBACK && sockets->ports[peer.port / 8] >> peer.port % 8 & 1;
+    return peer.kind == LOOPBACK && sockets->ports[peer.port / 8] >> peer.port % 8 & 1;
 }
 
-/* POLLRDHUP would tell too, but gVisor lacks that. */
+/* POLLRDHUP would be simpler, but gVisor lacks it. */
 static bool is_established(int descriptor) {
     uint8_t state = 0; /* the start of struct tcp_info */
     PH_RAW_SYSCALL(SYS_getsockopt, (uintptr_t)descriptor, IPPROTO_TCP, TCP_INFO, (uintptr_t)&state,
@@ -183,46 +189,48 @@ static bool is_established(int descriptor) {
     return state == TCP_ESTABLISHED;
 }
 
-/* TCP holds bytes back at the sender, out of any peek's reach. gVisor does not count them. */
+/* TCP holds bytes back at the sender, where no peek sees them. gVisor does not count them. */
 static bool may_have_unsent_bytes(int descriptor) {
     int count = 0;
     return PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, SIOCOUTQNSD, (uintptr_t)&count) != 0 ||
            count > 0;
 }
 
-/* Of a connected socket. A pair without names may be older than a fork, and so is always in doubt.
+/*
+ * Whether this process may have sent what a connected socket has received. An unnamed pair may
+ * predate a fork, so its peer's credentials prove nothing.
  */
-static bool may_hear_us(struct sockets *sockets, int descriptor, struct address own) {
+static bool may_receive_from_us(struct sockets *sockets, int descriptor, struct address own) {
     /* The sender may have closed its end since. */
-    if (own.place >= LOOPBACK)
+    if (own.kind >= LOOPBACK)
         return is_connected_to_us(sockets, descriptor) || !is_established(descriptor);
     struct ucred peer = {0};
-    return (own.place == UNNAMED && address_of(descriptor, SYS_getpeername).place == UNNAMED) ||
+    return (own.kind == UNNAMED && address_of(descriptor, SYS_getpeername).kind == UNNAMED) ||
            !ph_socket_option(descriptor, SO_PEERCRED, &peer, sizeof peer) ||
            peer.pid == ph_process_id();
 }
 
-static bool peek_socket(struct ph_buffer *held, struct sockets *sockets, int descriptor) {
+static bool peek_socket(struct ph_buffer *roots, struct sockets *sockets, int descriptor) {
     const struct address own = address_of(descriptor, SYS_getsockname);
     int type = 0;
-    if (own.place == ELSEWHERE || !ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
+    if (own.kind == ELSEWHERE || !ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
         return true;
     if (type == SOCK_DGRAM)
-        return !(ph_poll_events(descriptor) & POLLIN) || peek(held, descriptor, type, SIZE_MAX);
-    if (type != SOCK_STREAM && (type != SOCK_SEQPACKET || own.place >= LOOPBACK))
+        return !(ph_poll_events(descriptor) & POLLIN) || peek(roots, descriptor, type, SIZE_MAX);
+    if (type != SOCK_STREAM && (type != SOCK_SEQPACKET || own.kind >= LOOPBACK))
         return true;
-    if (own.place == LOOPBACK && may_have_unsent_bytes(descriptor) &&
+    if (own.kind == LOOPBACK && may_have_unsent_bytes(descriptor) &&
         is_connected_to_us(sockets, descriptor))
         return false;
-    const size_t waiting = queued(descriptor);
-    return !waiting || !may_hear_us(sockets, descriptor, own) ||
-           peek(held, descriptor, type, waiting);
+    const size_t waiting = queued_bytes(descriptor);
+    return !waiting || !may_receive_from_us(sockets, descriptor, own) ||
+           peek(roots, descriptor, type, waiting);
 }
 
-const char *ph_copy_socket_bytes(struct ph_buffer *held, const int *descriptors, size_t count) {
+const char *ph_copy_socket_bytes(struct ph_buffer *roots, const int *descriptors, size_t count) {
     struct sockets sockets = {.descriptors = descriptors, .count = count};
     for (size_t i = 0; i < count; i++)
-        if (!peek_socket(held, &sockets, descriptors[i]) || !pad(held))
+        if (!peek_socket(roots, &sockets, descriptors[i]) || !pad(roots))
             return unreadable;
     return NULL;
 }

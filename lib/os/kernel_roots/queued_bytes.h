@@ -1,17 +1,18 @@
 /*
- * Copies the bytes that wait to be read from a pipe or socket, if the process may have sent them
- * to itself. They stay where they are, as do descriptors in transit and pending errors.
+ * Copies the bytes queued in a pipe or socket, if the process may have sent them to itself. The
+ * bytes stay queued, as do descriptors in transit and pending errors.
  *
- * Each function appends to `held`, and returns NULL or why some bytes cannot be seen.
+ * Each copying function appends to `roots`, and returns NULL or the reason why some bytes cannot be
+ * read.
  */
 #pragma once
 
 #include "lib/os/core/metadata.h"
 
-const char *ph_copy_pipe_bytes(struct ph_buffer *held, int descriptor);
+const char *ph_copy_pipe_bytes(struct ph_buffer *roots, int descriptor);
 
-/* Takes all of the process's sockets, to tell which are connected to each other. */
-const char *ph_copy_socket_bytes(struct ph_buffer *held, const int *descriptors, size_t count);
+/* Needs all of the process's sockets, to tell which are connected to each other. */
+const char *ph_copy_socket_bytes(struct ph_buffer *roots, const int *descriptors, size_t count);
 
-/* POLLIN, POLLERR and POLLHUP, as they are at this moment. */
+/* Returns a descriptor's current POLLIN, POLLERR and POLLHUP bits. */
 int ph_poll_events(int descriptor);

@@ -1,9 +1,9 @@
 /*
- * The one thread that does chores for a program that may be asleep. It exists only if start-up was
- * given a chore.
+ * The background thread, which runs periodic jobs for a program that may be asleep. It exists only
+ * if start-up added a job.
  *
- * It blocks every signal, and a forked child gets one of its own. libc knows of it, so it gives up
- * privileges along with the others. It never keeps alive a process whose own threads have ended.
+ * The thread blocks every signal, and a forked child gets one of its own. It is a pthread, so
+ * setuid applies to it as well. It never keeps alive a process whose own threads have all ended.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Set the first two fields and zero the rest. It is never destroyed. */
+/* Set `run` and `interval`, and zero the rest. A job is never destroyed. */
 struct ph_background_job {
     void (*run)(void);
     uint64_t interval; /* 0: only on request */
@@ -21,28 +21,26 @@ struct ph_background_job {
     struct ph_background_job *next;
 };
 
-/* At start-up, before ph_background_start. */
-void ph_background_add(struct ph_background_job *chore);
+/* Adds a job. Call it at start-up, before ph_background_start. */
+void ph_background_add(struct ph_background_job *job);
 
 /*
- * Last of all at start-up. If the first returns true, a forked child needs the second. Both may
- * call malloc, and say so in one line if the thread cannot be had.
+ * Starts the thread if there is a job, as the last step of start-up. If that returns true, a forked
+ * child must call ph_background_restart. Both may call malloc, and print a warning on failure.
  */
 bool ph_background_start(void);
 void ph_background_restart(void);
 
-/* Has a chore done soon. A signal handler may call it. */
-void ph_background_request(struct ph_background_job *chore);
+/* Has a job run soon. A signal handler may call this. */
+void ph_background_request(struct ph_background_job *job);
 
 /*
- * A second such thread, at any time, for work that would hold the chores up. Returns 0 or an errno
- * value. It must end once the next function is true, and a forked child does not have it.
+ * Starts a second background thread, for work that would delay the jobs. Returns 0 or an errno
+ * value. `run` must return once ph_only_background_threads_remain. A forked child does not have the
+ * thread.
  */
-int ph_background_spawn(void *(*body)(void *), void *argument);
+int ph_background_spawn(void (*run)(void));
 bool ph_only_background_threads_remain(void);
 
-/* For a chore that is running: gives it another interval, which starts now. */
-void ph_background_set_interval(struct ph_background_job *chore, uint64_t interval);
-
-/* Each of our threads calls this first. By it, holdings.c knows that none has a queued signal. */
-void ph_background_mark_thread(void);
+/* From within a running job: sets its interval, counted from now. */
+void ph_background_set_interval(struct ph_background_job *job, uint64_t interval);

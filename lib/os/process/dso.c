@@ -3,102 +3,102 @@
 #include <string.h>
 
 /*
- * The loader adds the base to these entries only where the dynamic section is writable. A prelinked
- * object, such as gVisor's vDSO, may have been moved down, so its entries can lie above the base.
+ * The loader relocates dynamic entries only where the dynamic section is writable. Comparing with
+ * the base cannot tell: a prelinked DSO, such as gVisor's vDSO, may have been moved down.
  */
-void *ph_dso_table(const struct ph_dso *object, const ElfW(Dyn) * entry) {
+void *ph_dso_table(const struct ph_dso *dso, const ElfW(Dyn) * entry) {
     uintptr_t address = entry->d_un.d_ptr;
-    return (void *)(ph_dso_contains(object, (void *)address) ? address : object->base + address);
+    return (void *)(ph_dso_contains(dso, (void *)address) ? address : dso->base + address);
 }
 
-static void read_dynamic_section(struct ph_dso *object) {
+static void read_dynamic_section(struct ph_dso *dso) {
     const ElfW(Dyn) *soname = NULL;
-    for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++) {
+    for (const ElfW(Dyn) *entry = dso->dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == DT_SYMTAB)
-            object->symbols = ph_dso_table(object, entry);
+            dso->symbols = ph_dso_table(dso, entry);
         else if (entry->d_tag == DT_STRTAB)
-            object->strings = ph_dso_table(object, entry);
+            dso->strings = ph_dso_table(dso, entry);
         else if (entry->d_tag == DT_GNU_HASH)
-            object->gnu_hash = ph_dso_table(object, entry);
+            dso->gnu_hash = ph_dso_table(dso, entry);
         else if (entry->d_tag == DT_HASH)
-            object->sysv_hash = ph_dso_table(object, entry);
+            dso->sysv_hash = ph_dso_table(dso, entry);
         else if (entry->d_tag == DT_SONAME)
             soname = entry;
     }
-    if (soname && object->strings)
-        object->soname = object->strings + soname->d_un.d_val;
+    if (soname && dso->strings)
+        dso->soname = dso->strings + soname->d_un.d_val;
 }
 
 static struct ph_dso describe(const struct dl_phdr_info *info) {
-    struct ph_dso object = {.name = info->dlpi_name,
-                            .base = info->dlpi_addr,
-                            .segments = info->dlpi_phdr,
-                            .segment_count = info->dlpi_phnum};
-    for (size_t i = 0; i < object.segment_count; i++) {
-        if (object.segments[i].p_type == PT_DYNAMIC) {
-            object.dynamic = (const void *)(object.base + object.segments[i].p_vaddr);
-            read_dynamic_section(&object);
+    struct ph_dso dso = {.name = info->dlpi_name,
+                         .base = info->dlpi_addr,
+                         .segments = info->dlpi_phdr,
+                         .segment_count = info->dlpi_phnum};
+    for (size_t i = 0; i < dso.segment_count; i++) {
+        if (dso.segments[i].p_type == PT_DYNAMIC) {
+            dso.dynamic = (const void *)(dso.base + dso.segments[i].p_vaddr);
+            read_dynamic_section(&dso);
         }
     }
-    return object;
+    return dso;
 }
 
 struct search {
-    unsigned places;
+    unsigned orders;
     ph_dso_test *test;
     const void *argument;
     struct ph_dso *found;
-    enum ph_load_order place; /* of the object visited last */
+    enum ph_load_order order; /* of the object visited last */
 };
 
 static int visit(struct dl_phdr_info *info, size_t info_size, void *state) {
     (void)info_size;
     struct search *search = state;
-    struct ph_dso object = describe(info);
-    if (search->place != PH_EARLIER)
-        search->place = PH_LATER;
-    else if (ph_dso_contains(&object, (const void *)visit))
-        search->place = PH_SELF;
+    struct ph_dso dso = describe(info);
+    if (search->order != PH_EARLIER)
+        search->order = PH_LATER;
+    else if (ph_dso_contains(&dso, (const void *)visit))
+        search->order = PH_SELF;
 
-    if (!(search->places & search->place) || !search->test(&object, search->argument))
+    if (!(search->orders & search->order) || !search->test(&dso, search->argument))
         return 0;
-    *search->found = object;
+    *search->found = dso;
     return 1;
 }
 
-bool ph_dso_find(unsigned places, ph_dso_test *test, const void *argument, struct ph_dso *found) {
-    struct search search = {places, test, argument, found, PH_EARLIER};
+bool ph_dso_find(unsigned orders, ph_dso_test *test, const void *argument, struct ph_dso *found) {
+    struct search search = {orders, test, argument, found, PH_EARLIER};
     return dl_iterate_phdr(visit, &search) != 0;
 }
 
-const ph_segment *ph_dso_segment(const struct ph_dso *object, const void *address) {
-    for (size_t i = 0; i < object->segment_count; i++) {
-        const ph_segment *segment = &object->segments[i];
-        uintptr_t offset = (uintptr_t)address - (object->base + segment->p_vaddr);
+const ph_segment *ph_dso_segment(const struct ph_dso *dso, const void *address) {
+    for (size_t i = 0; i < dso->segment_count; i++) {
+        const ph_segment *segment = &dso->segments[i];
+        uintptr_t offset = (uintptr_t)address - (dso->base + segment->p_vaddr);
         if (segment->p_type == PT_LOAD && offset < segment->p_memsz)
             return segment;
     }
     return NULL;
 }
 
-bool ph_dso_contains(const struct ph_dso *object, const void *address) {
-    return ph_dso_segment(object, address) != NULL;
+bool ph_dso_contains(const struct ph_dso *dso, const void *address) {
+    return ph_dso_segment(dso, address) != NULL;
 }
 
-bool ph_dso_needs(const struct ph_dso *object, const struct ph_dso *library) {
-    if (!object->strings || !library->soname)
+bool ph_dso_needs(const struct ph_dso *dso, const struct ph_dso *library) {
+    if (!dso->strings || !library->soname)
         return false;
-    for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++) {
+    for (const ElfW(Dyn) *entry = dso->dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == DT_NEEDED &&
-            strcmp(object->strings + entry->d_un.d_val, library->soname) == 0)
+            strcmp(dso->strings + entry->d_un.d_val, library->soname) == 0)
             return true;
     }
     return false;
 }
 
-static bool is_definition(const struct ph_dso *object, uint32_t index, const char *name) {
-    const ph_symbol *symbol = &object->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && strcmp(object->strings + symbol->st_name, name) == 0;
+static bool is_definition(const struct ph_dso *dso, uint32_t index, const char *name) {
+    const ph_symbol *symbol = &dso->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF && strcmp(dso->strings + symbol->st_name, name) == 0;
 }
 
 /* The layout of DT_GNU_HASH. Buckets follow the filter, then one word for each hashed symbol. */
@@ -117,8 +117,8 @@ static uint32_t gnu_hash_of(const char *name) {
     return hash;
 }
 
-static ph_symbol *find_hashed(const struct ph_dso *object, const char *name) {
-    const struct gnu_hash *table = (const void *)object->gnu_hash;
+static ph_symbol *find_hashed(const struct ph_dso *dso, const char *name) {
+    const struct gnu_hash *table = (const void *)dso->gnu_hash;
     if (table->bucket_count == 0)
         return NULL;
     const uint32_t *buckets = (const void *)(table->filter + table->filter_length);
@@ -127,54 +127,54 @@ static ph_symbol *find_hashed(const struct ph_dso *object, const char *name) {
     uint32_t index = buckets[gnu_hash_of(name) % table->bucket_count];
     if (index == STN_UNDEF)
         return NULL;
-    for (; !is_definition(object, index, name); index++) {
+    for (; !is_definition(dso, index, name); index++) {
         bool ends_bucket = words[index - table->first_symbol] & 1;
         if (ends_bucket)
             return NULL;
     }
-    return &object->symbols[index];
+    return &dso->symbols[index];
 }
 
 /* Objects with only the older table are too rare to deserve a second hash function. */
-static ph_symbol *find_by_scan(const struct ph_dso *object, const char *name) {
-    uint32_t symbol_count = object->sysv_hash[1];
+static ph_symbol *find_by_scan(const struct ph_dso *dso, const char *name) {
+    uint32_t symbol_count = dso->sysv_hash[1];
     for (uint32_t index = 0; index < symbol_count; index++) {
-        if (is_definition(object, index, name))
-            return &object->symbols[index];
+        if (is_definition(dso, index, name))
+            return &dso->symbols[index];
     }
     return NULL;
 }
 
-ph_symbol *ph_dso_symbol(const struct ph_dso *object, const char *name) {
-    if (!object->symbols || !object->strings)
+ph_symbol *ph_dso_symbol(const struct ph_dso *dso, const char *name) {
+    if (!dso->symbols || !dso->strings)
         return NULL;
-    if (object->gnu_hash)
-        return find_hashed(object, name);
-    return object->sysv_hash ? find_by_scan(object, name) : NULL;
+    if (dso->gnu_hash)
+        return find_hashed(dso, name);
+    return dso->sysv_hash ? find_by_scan(dso, name) : NULL;
 }
 
-bool ph_dso_defines(const struct ph_dso *object, const void *name) {
-    return ph_dso_symbol(object, name) != NULL;
+bool ph_dso_defines(const struct ph_dso *dso, const void *name) {
+    return ph_dso_symbol(dso, name) != NULL;
 }
 
-bool ph_dso_is_glibc(const struct ph_dso *object, const void *unused) {
+bool ph_dso_is_glibc(const struct ph_dso *dso, const void *unused) {
     (void)unused;
-    return ph_dso_defines(object, "gnu_get_libc_version");
+    return ph_dso_defines(dso, "gnu_get_libc_version");
 }
 
-void *ph_dso_function(const struct ph_dso *object, const char *name) {
-    const ph_symbol *symbol = ph_dso_symbol(object, name);
-    /* The value of an indirect function's symbol is its resolver, which must not be called so. */
+void *ph_dso_function(const struct ph_dso *dso, const char *name) {
+    const ph_symbol *symbol = ph_dso_symbol(dso, name);
+    /* An indirect function's symbol gives its resolver, which cannot be called in its place. */
     if (!symbol || ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         return NULL;
-    return (void *)(object->base + symbol->st_value);
+    return (void *)(dso->base + symbol->st_value);
 }
 
-void *ph_function_find(unsigned places, const char *name) {
-    struct ph_dso object;
-    if (!ph_dso_find(places, ph_dso_defines, name, &object))
+void *ph_function_find(unsigned orders, const char *name) {
+    struct ph_dso dso;
+    if (!ph_dso_find(orders, ph_dso_defines, name, &dso))
         return NULL;
-    return ph_dso_function(&object, name);
+    return ph_dso_function(&dso, name);
 }
 
 bool ph_function_is_replaced(const char *name, const void *bound, const void *own) {
@@ -185,7 +185,7 @@ bool ph_function_is_replaced(const char *name, const void *bound, const void *ow
      * everyone. So look for a definition: in an earlier object, or one that overrode ours when the
      * static library was linked.
      */
-    struct ph_dso object;
-    return ph_dso_find(PH_EARLIER, ph_dso_defines, name, &object) ||
-           ph_dso_find(PH_SELF, ph_dso_contains, bound, &object);
+    struct ph_dso dso;
+    return ph_dso_find(PH_EARLIER, ph_dso_defines, name, &dso) ||
+           ph_dso_find(PH_SELF, ph_dso_contains, bound, &dso);
 }

@@ -1,5 +1,5 @@
 /*
- * The dynamic symbols of the loaded objects, read in place.
+ * Looks up dynamic symbols in the loaded ELF objects (DSOs), reading their tables in place.
  *
  * dlsym will not do. It allocates and overwrites dlerror's message, it cannot see into a plug-in
  * that was opened RTLD_LOCAL, and it takes an executable's PLT entry for a definition. Nothing here
@@ -31,27 +31,27 @@ struct ph_dso {
     const char *soname;
 };
 
-typedef bool ph_dso_test(const struct ph_dso *object, const void *argument);
+typedef bool ph_dso_test(const struct ph_dso *dso, const void *argument);
 
-/* Finds the first object that passes `test` in `places`, a set of enum ph_load_order. */
-bool ph_dso_find(unsigned places, ph_dso_test *test, const void *argument, struct ph_dso *found);
+/* Finds the first DSO that passes `test`, among those in `orders`, a set of enum ph_load_order. */
+bool ph_dso_find(unsigned orders, ph_dso_test *test, const void *argument, struct ph_dso *found);
 
-/* Tests to search by. */
-bool ph_dso_contains(const struct ph_dso *object, const void *address);
-bool ph_dso_defines(const struct ph_dso *object, const void *name);
-bool ph_dso_is_glibc(const struct ph_dso *object, const void *unused);
+/* Tests for ph_dso_find. */
+bool ph_dso_contains(const struct ph_dso *dso, const void *address);
+bool ph_dso_defines(const struct ph_dso *dso, const void *name);
+bool ph_dso_is_glibc(const struct ph_dso *dso, const void *unused);
 
-/* Whether `library` is a direct dependency of `object`. */
-bool ph_dso_needs(const struct ph_dso *object, const struct ph_dso *library);
+/* Whether `library` is a direct dependency of `dso`. */
+bool ph_dso_needs(const struct ph_dso *dso, const struct ph_dso *library);
 
-/* The table that an entry of the object's dynamic section points to. */
-void *ph_dso_table(const struct ph_dso *object, const ElfW(Dyn) * entry);
+/* Returns the table that an entry of the dynamic section points to. */
+void *ph_dso_table(const struct ph_dso *dso, const ElfW(Dyn) * entry);
 
-/* Each of these returns NULL if there is none. Symbol versions are ignored. */
-const ph_segment *ph_dso_segment(const struct ph_dso *object, const void *address);
-ph_symbol *ph_dso_symbol(const struct ph_dso *object, const char *name);
-void *ph_dso_function(const struct ph_dso *object, const char *name);
-void *ph_function_find(unsigned places, const char *name);
+/* These lookups return NULL if nothing matches. Symbol versions are ignored. */
+const ph_segment *ph_dso_segment(const struct ph_dso *dso, const void *address);
+ph_symbol *ph_dso_symbol(const struct ph_dso *dso, const char *name);
+void *ph_dso_function(const struct ph_dso *dso, const char *name);
+void *ph_function_find(unsigned orders, const char *name);
 
 /*
  * Whether the program's calls to `name` go to a definition other than ours, which is at `own`.

@@ -10,11 +10,11 @@ struct attempt {
     struct ph_range range;
 };
 
-static bool has_attempts;
+static bool can_recover;
 
 static void handle(int signal, siginfo_t *fault, void *context) {
     (void)signal, (void)context;
-    struct attempt *attempt = has_attempts ? *ph_task_local() : NULL;
+    struct attempt *attempt = can_recover ? *ph_task_local() : NULL;
     const uintptr_t address = (uintptr_t)fault->si_addr;
     if (attempt && fault->si_code > 0 && address >= attempt->range.from &&
         address < attempt->range.to)
@@ -23,15 +23,15 @@ static void handle(int signal, siginfo_t *fault, void *context) {
         PH_RAW_SYSCALL(SYS_exit_group, 1);
 }
 
-void ph_faults_catch(bool allows_attempts) {
-    has_attempts = allows_attempts;
-    /* The handler never returns, but x86-64 insists on a way back. */
+void ph_faults_catch(bool is_recoverable) {
+    can_recover = is_recoverable;
+    /* The handler never returns, but x86-64 requires a restorer all the same. */
     enum { HAS_RESTORER = 0x04000000 };
     const uintptr_t action[4] = {(uintptr_t)handle, SA_SIGINFO | SA_NODEFER | HAS_RESTORER,
                                  (uintptr_t)handle};
     PH_RAW_SYSCALL(SYS_rt_sigaction, SIGSEGV, (uintptr_t)action, 0, sizeof(uint64_t));
     PH_RAW_SYSCALL(SYS_rt_sigaction, SIGBUS, (uintptr_t)action, 0, sizeof(uint64_t));
-    ph_signals_restore(~(UINT64_C(1) << (SIGSEGV - 1) | UINT64_C(1) << (SIGBUS - 1)));
+    ph_signals_restore(~(PH_SIGNAL_BIT(SIGSEGV) | PH_SIGNAL_BIT(SIGBUS)));
 }
 
 bool ph_faults_try(struct ph_range range, void (*run)(void *argument), void *argument) {

@@ -19,10 +19,10 @@ struct redirection {
 };
 
 /* The loader makes the whole pages of PT_GNU_RELRO read-only once it has relocated an object. */
-static bool is_in_relro(const struct ph_dso *object, uintptr_t page) {
-    for (size_t index = 0; index < object->segment_count; index++) {
-        const ph_segment *segment = &object->segments[index];
-        const uintptr_t start = object->base + segment->p_vaddr;
+static bool is_in_relro(const struct ph_dso *dso, uintptr_t page) {
+    for (size_t index = 0; index < dso->segment_count; index++) {
+        const ph_segment *segment = &dso->segments[index];
+        const uintptr_t start = dso->base + segment->p_vaddr;
         if (segment->p_type == PT_GNU_RELRO && page + ph_page_size() > start &&
             page + ph_page_size() <= start + segment->p_memsz)
             return true;
@@ -30,12 +30,12 @@ static bool is_in_relro(const struct ph_dso *object, uintptr_t page) {
     return false;
 }
 
-static void store(const struct ph_dso *object, uintptr_t *word, uintptr_t value) {
-    const ph_segment *segment = ph_dso_segment(object, word);
+static void write_word(const struct ph_dso *dso, uintptr_t *word, uintptr_t value) {
+    const ph_segment *segment = ph_dso_segment(dso, word);
     if (!segment)
         return;
     const uintptr_t page = ph_round_down((uintptr_t)word, ph_page_size());
-    const bool is_writable = segment->p_flags & PF_W && !is_in_relro(object, page);
+    const bool is_writable = segment->p_flags & PF_W && !is_in_relro(dso, page);
     const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
     if (is_writable) {
         *word = value;
@@ -45,34 +45,37 @@ static void store(const struct ph_dso *object, uintptr_t *word, uintptr_t value)
     }
 }
 
-static void redirect_slots(const struct ph_dso *object, const struct redirection *redirection,
-                           int table_tag, int size_tag) {
+static void patch_got(const struct ph_dso *dso, const struct redirection *redirection,
+                      int table_tag, int size_tag) {
     const ElfW(Rela) *table = NULL;
     size_t count = 0;
-    for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++) {
+    for (const ElfW(Dyn) *entry = dso->dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == table_tag)
-            table = ph_dso_table(object, entry);
+            table = ph_dso_table(dso, entry);
         else if (entry->d_tag == size_tag)
             count = entry->d_un.d_val / sizeof *table;
     }
     for (size_t index = 0; table && index < count; index++) {
         const uint64_t type = ELF64_R_TYPE(table[index].r_info);
-        const ph_symbol *symbol = &object->symbols[ELF64_R_SYM(table[index].r_info)];
+        const ph_symbol *symbol = &dso->symbols[ELF64_R_SYM(table[index].r_info)];
         if ((type == PLT_SLOT || type == GOT_SLOT) && symbol->st_shndx == SHN_UNDEF &&
-            strcmp(object->strings + symbol->st_name, redirection->name) == 0)
-            store(object, (uintptr_t *)(object->base + table[index].r_offset), redirection->target);
+            strcmp(dso->strings + symbol->st_name, redirection->name) == 0)
+            write_word(dso, (uintptr_t *)(dso->base + table[index].r_offset), redirection->target);
     }
 }
 
-static bool redirect_in(const struct ph_dso *object, const void *redirection) {
-    if (object->symbols && object->strings) {
-        redirect_slots(object, redirection, DT_JMPREL, DT_PLTRELSZ);
-        redirect_slots(object, redirection, DT_RELA, DT_RELASZ);
+static bool redirect_in(const struct ph_dso *dso, const void *redirection) {
+    if (dso->symbols && dso->strings) {
+        patch_got(dso, redirection, DT_JMPREL, DT_PLTRELSZ);
+        patch_got(dso, redirection, DT_RELA, DT_RELASZ);
     }
     return false;
 }
 
-/* Slots serve the calls that are bound already, and the symbol those that are bound from now on. */
+/*
+ * Patching GOT entries redirects calls that are already bound. Patching glibc's symbol redirects
+ * the rest.
+ */
 void *ph_redirect_imports(const char *name, const void *replacement) {
     struct ph_dso glibc, none;
     void *original = ph_dso_find(PH_ANYWHERE, ph_dso_is_glibc, NULL, &glibc)
@@ -83,6 +86,6 @@ void *ph_redirect_imports(const char *name, const void *replacement) {
     if (ph_function_find(PH_ANYWHERE, name) == original)
         ph_dso_find(PH_ANYWHERE, redirect_in, &(struct redirection){name, (uintptr_t)replacement},
                     &none);
-    store(&glibc, &ph_dso_symbol(&glibc, name)->st_value, (uintptr_t)replacement - glibc.base);
+    write_word(&glibc, &ph_dso_symbol(&glibc, name)->st_value, (uintptr_t)replacement - glibc.base);
     return original;
 }

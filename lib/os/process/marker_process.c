@@ -7,7 +7,6 @@
 #include "lib/os/process/sandbox.h"
 #include "lib/os/process/task.h"
 #include "lib/os/process/threads.h"
-#include "lib/os/vm/inherit.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -12,8 +12,8 @@
 const char ph_reason_confined[] = "the program has confined itself with a seccomp filter";
 
 /* The collector's lock guards these. */
-static bool started_free;
-static enum { UNTRIED, SPARED, KILLED } trials[PH_FACILITY_COUNT];
+static bool started_unfiltered;
+static enum { UNTRIED, SURVIVED, KILLED } trials[PH_FACILITY_COUNT];
 
 bool ph_sandbox_has_filter(void) {
     /* EINVAL: the kernel has no seccomp. Any other failure is a filter's doing. */
@@ -22,19 +22,19 @@ bool ph_sandbox_has_filter(void) {
 }
 
 void ph_sandbox_init(void) {
-    started_free = !ph_sandbox_has_filter();
+    started_unfiltered = !ph_sandbox_has_filter();
 }
 
 bool ph_sandbox_is_self_imposed(void) {
-    return started_free && ph_sandbox_has_filter();
+    return started_unfiltered && ph_sandbox_has_filter();
 }
 
-static void try_leaving_descriptors(void) {
+static void try_dropping_descriptors(void) {
     if (PH_RAW_SYSCALL(SYS_close_range, ~0U, ~0U) != 0)
         PH_RAW_SYSCALL(SYS_unshare, 0);
 }
 
-/* Each call has arguments with which it does nothing. */
+/* Makes the facility's calls, with arguments that have no effect, and exits. */
 static void try_calls(enum ph_facility facility) {
     PH_RAW_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 0);
     if (facility == PH_FACILITY_TRACKER) {
@@ -48,18 +48,21 @@ static void try_calls(enum ph_facility facility) {
         PH_RAW_SYSCALL(SYS_getppid, 0);
         PH_RAW_SYSCALL(SYS_sched_yield, 0);
         PH_RAW_SYSCALL(SYS_msync, 0);
-        try_leaving_descriptors();
+        try_dropping_descriptors();
     } else {
         PH_RAW_SYSCALL(SYS_ptrace, PTRACE_SEIZE, 0);
         PH_RAW_SYSCALL(SYS_waitid, P_PID, 0);
         PH_RAW_SYSCALL(SYS_process_vm_readv, 0);
         PH_RAW_SYSCALL(SYS_process_vm_writev, 0);
-        try_leaving_descriptors();
+        try_dropping_descriptors();
     }
     PH_RAW_SYSCALL(SYS_exit, 0);
 }
 
-/* Not in a helper itself: it would dump core, and before Linux 5.16 take our threads with it. */
+/*
+ * Uses a child with its own memory. A helper task that shares ours would dump core when killed, and
+ * before Linux 5.16 take our threads with it.
+ */
 static bool run_trial(enum ph_facility facility) {
     const uint64_t mask = ph_signals_block();
     const long child = PH_RAW_SYSCALL(SYS_clone, CLONE_FILES | CLONE_UNTRACED);
@@ -69,7 +72,7 @@ static bool run_trial(enum ph_facility facility) {
     const bool has_run = child > 0 && PH_RAW_SYSCALL(SYS_wait4, (uintptr_t)child,
                                                      (uintptr_t)&status, __WCLONE) == child;
     if (has_run)
-        trials[facility] = status == 0 ? SPARED : KILLED;
+        trials[facility] = status == 0 ? SURVIVED : KILLED;
     ph_signals_restore(mask);
     return has_run;
 }

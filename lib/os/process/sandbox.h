@@ -1,9 +1,9 @@
 /*
- * Keeps a seccomp filter from killing the process for a call that only the collector makes.
+ * Keeps a seccomp filter from killing the process for a system call that only the collector makes.
  *
- * A filter cannot be read. One that a container or service manager put round the program allows
- * the ordinary calls, and the unusual ones are tried in a child that can die alone. One that the
- * program put on itself may allow nothing but what the program does.
+ * A filter cannot be read. One inherited from a container or service manager allows the ordinary
+ * calls, so the unusual ones are tried first in a child that can die alone. One that the program
+ * imposed on itself may allow only what the program does, so nothing is tried under it.
  */
 #pragma once
 
@@ -13,10 +13,10 @@
 
 bool ph_sandbox_has_filter(void);
 
-/* Before the program's own code runs. Without this call, any filter is taken to be inherited. */
+/* Call before the program's own code runs. Without this call, any filter counts as inherited. */
 void ph_sandbox_init(void);
 
-/* Whether this thread has a filter, where there was none at the start. */
+/* Whether this thread has a filter although the process started without one. */
 bool ph_sandbox_is_self_imposed(void);
 extern PH_HIDDEN const char ph_reason_confined[];
 
@@ -29,7 +29,7 @@ enum ph_facility {
 };
 
 /*
- * With the collector's lock: whether a facility's calls at worst fail. Under a
- * filter, the first call for each costs a fork.
+ * Whether a facility's system calls are safe to make: they may fail, but will not kill the process.
+ * Under a filter, the first question about each facility costs a fork. Callers must not overlap.
  */
 bool ph_sandbox_allows(enum ph_facility facility);

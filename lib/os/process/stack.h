@@ -1,4 +1,7 @@
-/* What walking a stack needs of the processor and the kernel. No address given here can fault. */
+/*
+ * Stacks: the current frame, this thread's readable bounds, and calls on another stack. No address
+ * passed to these functions can cause a fault.
+ */
 #pragma once
 
 #include "lib/os/core/metadata.h"
@@ -12,7 +15,7 @@ struct ph_frame {
 /* The registers' numbers in DWARF. */
 enum { PH_DWARF_FRAME_POINTER = 6, PH_DWARF_STACK_POINTER = 7 };
 
-/* The frame of the function that this is inlined into. */
+/* Returns the frame of the function that this is inlined into. */
 PH_INLINE struct ph_frame ph_frame_here(void) {
     struct ph_frame frame;
     __asm__ volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2"
@@ -26,7 +29,7 @@ PH_INLINE uintptr_t ph_strip_return_address(uintptr_t address) {
 #elif defined(__aarch64__)
 enum { PH_DWARF_FRAME_POINTER = 29, PH_DWARF_STACK_POINTER = 31 };
 
-/* Claiming the link register makes the function save it first, as it would for a call. */
+/* Clobbering the link register makes the function save it first, as it would for a call. */
 PH_INLINE struct ph_frame ph_frame_here(void) {
     struct ph_frame frame;
     __asm__ volatile("mov %0, x29; mov %1, sp; adr %2, . + 4"
@@ -36,7 +39,7 @@ PH_INLINE struct ph_frame ph_frame_here(void) {
     return frame;
 }
 
-/* Removes the signature. The hint is XPACLRI, which older processors ignore. */
+/* Removes the pointer authentication code. The hint is XPACLRI, which older processors ignore. */
 PH_INLINE uintptr_t ph_strip_return_address(uintptr_t address) {
     register uintptr_t link __asm__("x30") = address;
     __asm__("hint 7" : "+r"(link));
@@ -44,17 +47,35 @@ PH_INLINE uintptr_t ph_strip_return_address(uintptr_t address) {
 }
 #endif
 
-/* The least page size, and so the unit in which memory is readable or not. */
+/* The smallest page size of any system, and so the unit in which memory is readable or not. */
 enum { PH_MIN_PAGE_SIZE = 4096 };
 
-/* Asks the kernel, which costs a system call. */
+/* Whether a load from `address` would succeed. It costs a system call. */
 bool ph_is_readable(uintptr_t address);
 
-/* At start-up, in the main thread. */
+/* Call at start-up, in the main thread. */
 void ph_own_stack_init(void);
 
 /*
- * As much of the calling thread's own stack as is known to be readable. It includes `stack_pointer`
- * unless that is on another stack, such as a coroutine's. The kernel is asked once for each page.
+ * Returns as much of the calling thread's own stack as is known to be readable. That includes
+ * `stack_pointer` unless it is on another stack, such as a coroutine's. The kernel is asked once
+ * for each page.
  */
 struct ph_range ph_own_stack(uintptr_t stack_pointer);
+
+/* The registers that show which stack a thread is on, and how much of it is in use. */
+struct ph_stack_state {
+    uintptr_t top; /* the stack pointer, less any red zone */
+    uintptr_t thread_pointer;
+    uintptr_t link_register; /* a return address that may not be on the stack yet, or 0 */
+};
+
+/* `stack_pointer` is the lowest address in use on the caller's stack. */
+typedef void ph_stack_job(void *argument, uintptr_t stack_pointer);
+
+/*
+ * Calls `run` on the stack that ends at `stack_end`, which is aligned to 16 bytes. A backtrace from
+ * `run` ends here. This is an ordinary call and return, so any shadow stack stays in use.
+ * makecontext would map a new shadow stack each time, which glibc on x86-64 never frees.
+ */
+PH_HIDDEN void ph_call_on_stack(void *argument, ph_stack_job *run, void *stack_end);

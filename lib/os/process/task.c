@@ -1,6 +1,6 @@
 #include "lib/os/process/task.h"
 
-#include "lib/os/core/syscall.h"
+#include "lib/os/core/clock.h"
 #include "lib/os/file/proc.h"
 #include "policies/arithmetic.h"
 
@@ -19,8 +19,11 @@ int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
 /* More than libc keeps at and above the thread pointer. */
 enum { THREAD_HEADER_SIZE = 4096 };
 
-/* On either side of the thread pointer: enough to reach the two variables that tasks touch. */
-static size_t reach_of_storage(void) {
+/*
+ * Returns how much blank TLS a process task needs on each side of its thread pointer, to cover the
+ * two thread-local variables that tasks touch.
+ */
+static size_t tls_reach(void) {
     const ptrdiff_t to_errno = (char *)&errno - (char *)__builtin_thread_pointer();
     const ptrdiff_t to_ours = (char *)&ph_holds_every_lock - (char *)__builtin_thread_pointer();
     return ph_round_up(ph_max((size_t)labs(to_errno), (size_t)labs(to_ours)), THREAD_HEADER_SIZE) +
@@ -28,9 +31,8 @@ static size_t reach_of_storage(void) {
 }
 
 bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind) {
-    return ph_metadata_reserve(&task->stack,
-                               2 * (size_t)PH_TASK_STACK_SIZE +
-                                   (kind == PH_TASK_PROCESS ? 2 * reach_of_storage() : 0));
+    return ph_metadata_reserve(&task->stack, 2 * (size_t)PH_TASK_STACK_SIZE +
+                                                 (kind == PH_TASK_PROCESS ? 2 * tls_reach() : 0));
 }
 
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
@@ -46,7 +48,7 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
     char *const stack = (char *)word + PH_TASK_STACK_SIZE;
     void **thread_pointer = NULL;
     if (kind == PH_TASK_PROCESS) {
-        thread_pointer = (void **)(stack + reach_of_storage());
+        thread_pointer = (void **)(stack + tls_reach());
         *thread_pointer = thread_pointer; /* as x86-64 requires */
     }
     const int saved_errno = errno;
@@ -61,7 +63,7 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
     return task->id > 0;
 }
 
-/* It is at the bottom of the stack, which is aligned to its size. */
+/* The word is at the bottom of the task's stack, which is aligned to its size. */
 void *volatile *ph_task_local(void) {
     return (void *volatile *)ph_round_down((uintptr_t)__builtin_frame_address(0),
                                            PH_TASK_STACK_SIZE);
@@ -77,7 +79,7 @@ static bool close_unless_listing(void *listing, struct ph_line name) {
 bool ph_task_drop_descriptors(void) {
     if (PH_RAW_SYSCALL(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0)
         return true;
-    /* Before Linux 5.9. The copy may be full. */
+    /* Linux before 5.9 lacks close_range. Closing descriptor 0 makes room if the table is full. */
     if (PH_RAW_SYSCALL(SYS_unshare, CLONE_FILES) != 0)
         return false;
     ph_close(0);
@@ -88,10 +90,10 @@ bool ph_task_drop_descriptors(void) {
 }
 
 bool ph_task_has_ended(const struct ph_task *task) {
-    siginfo_t news = {0};
-    return PH_RAW_SYSCALL(SYS_waitid, P_PID, (uintptr_t)task->id, (uintptr_t)&news,
+    siginfo_t info = {0};
+    return PH_RAW_SYSCALL(SYS_waitid, P_PID, (uintptr_t)task->id, (uintptr_t)&info,
                           WEXITED | WNOHANG | WNOWAIT | __WCLONE) != 0 ||
-           news.si_pid;
+           info.si_pid;
 }
 
 void ph_task_join(struct ph_task *task) {
@@ -103,22 +105,21 @@ void ph_task_join(struct ph_task *task) {
     }
     while (atomic_load(&task->running))
         ph_futex_wait(&task->running, 1);
-    /* It lingers for some microseconds, in which the program could count it among its threads. */
+    /* The thread stays listed for some microseconds, in which the program could count it. */
     const uintptr_t process = (uintptr_t)ph_process_id();
-    static const struct timespec moment = {.tv_nsec = 1000};
+    static const struct timespec microsecond = {.tv_nsec = 1000};
     for (int tries = 0; PH_RAW_SYSCALL(SYS_tgkill, process, id, 0) == 0; tries++)
         if (tries > 100)
-            PH_RAW_SYSCALL(SYS_nanosleep, (uintptr_t)&moment);
+            PH_RAW_SYSCALL(SYS_nanosleep, (uintptr_t)&microsecond);
 }
 
-/* Not private futexes: the kernel's own wake at the end of a task is not. */
+/* These futexes are shared, because the kernel's own wake at a task's exit is. */
 void ph_futex_wait(atomic_uint *word, unsigned value) {
     PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value);
 }
 
 bool ph_futex_wait_for(atomic_uint *word, unsigned value, uint64_t nanoseconds) {
-    const struct timespec limit = {(time_t)(nanoseconds / PH_SECOND),
-                                   (long)(nanoseconds % PH_SECOND)};
+    const struct timespec limit = ph_timespec(nanoseconds);
     return PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value, (uintptr_t)&limit) !=
            -ETIMEDOUT;
 }
@@ -127,7 +128,7 @@ void ph_futex_wake_all(atomic_uint *word) {
     PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAKE, INT_MAX);
 }
 
-/* libc's own functions would leave its signal for cancellation open. */
+/* libc's own functions would leave its cancellation signal unblocked. */
 uint64_t ph_signals_block(void) {
     const uint64_t all = UINT64_MAX;
     uint64_t mask = 0;
@@ -145,7 +146,7 @@ bool ph_call_on_pause_stack(ph_stack_job *run, void *argument) {
     static struct ph_metadata_mapping stack;
     if (!ph_metadata_reserve(&stack, PH_TASK_STACK_SIZE))
         return false;
-    /* Saves every register that a call preserves. setjmp would mangle some of them. */
+    /* Saves every callee-saved register on the stack. setjmp would mangle some of them. */
     __builtin_unwind_init();
     const int saved_errno = errno;
     ph_metadata_hold_lock();

@@ -15,7 +15,7 @@ static char *put_text(char *to, const char *text) {
     return to;
 }
 
-/* The directory has a link for each thread, besides the usual two. */
+/* A task directory's link count is its number of threads, plus the usual two. */
 static size_t count_at(int directory, const char *path) {
     struct stat status = {0};
     PH_RAW_SYSCALL(SYS_newfstatat, (uintptr_t)directory, (uintptr_t)path, (uintptr_t)&status,
@@ -27,8 +27,8 @@ size_t ph_own_thread_count(void) {
     return count_at(AT_FDCWD, "/proc/self/task");
 }
 
-size_t ph_threads_count(int threads) {
-    return count_at(threads, "");
+size_t ph_threads_count(int directory) {
+    return count_at(directory, "");
 }
 
 struct link {
@@ -37,7 +37,7 @@ struct link {
 
 static struct link read_link(const char *path) {
     struct link link = {{0}};
-    PH_RAW_SYSCALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t)path, (uintptr_t)link.text,
+    PH_RAW_SYSCALL(SYS_readlinkat, PH_CWD, (uintptr_t)path, (uintptr_t)link.text,
                    sizeof link.text - 1);
     return link;
 }
@@ -47,7 +47,7 @@ static int do_nothing(void *unused) {
     return 0;
 }
 
-/* The kernel refuses a new thread to one whose children would be in another PID namespace. */
+/* The kernel refuses a new thread if the caller's children would be in another PID namespace. */
 static bool can_start_thread(void) {
     static struct ph_task trial;
     const uint64_t mask = ph_signals_block();
@@ -60,9 +60,9 @@ static bool can_start_thread(void) {
 
 bool ph_children_share_pid_namespace(void) {
     const struct link own = read_link(PH_PROC "ns/pid");
-    const struct link childs = read_link(PH_PROC "ns/pid_for_children");
-    /* gVisor lacks the second link, and Linux cannot read it while a new namespace is empty. */
-    return childs.text[0] ? strcmp(own.text, childs.text) == 0 : can_start_thread();
+    const struct link for_children = read_link(PH_PROC "ns/pid_for_children");
+    /* gVisor lacks pid_for_children, and Linux cannot read it while a new namespace is empty. */
+    return for_children.text[0] ? strcmp(own.text, for_children.text) == 0 : can_start_thread();
 }
 
 bool ph_has_one_pid_namespace(void) {
@@ -98,15 +98,15 @@ static bool visit_name(void *context, struct ph_line name) {
     return true;
 }
 
-void ph_threads_list(int threads, void (*visit)(void *context, int thread), void *context) {
-    PH_RAW_SYSCALL(SYS_lseek, (uintptr_t)threads, 0, SEEK_SET);
-    ph_proc_names(threads, visit_name, &(struct listing){visit, context});
+void ph_threads_list(int directory, void (*visit)(void *context, int thread), void *context) {
+    PH_RAW_SYSCALL(SYS_lseek, (uintptr_t)directory, 0, SEEK_SET);
+    ph_proc_names(directory, visit_name, &(struct listing){visit, context});
 }
 
-static int open_file(int threads, int thread, const char *name) {
+static int open_file(int directory, int thread, const char *name) {
     char path[PATH_SIZE];
     put_text(ph_proc_put_number(path, thread), name);
-    return ph_proc_open(threads, path);
+    return ph_proc_open(directory, path);
 }
 
 static bool parse_status(void *context, struct ph_line line) {
@@ -130,32 +130,32 @@ static bool parse_status(void *context, struct ph_line line) {
     else if (ph_line_consume(&line, "SigCgt:"))
         ph_line_number(&line, 16, &status->caught);
     else if (ph_line_consume(&line, "voluntary_ctxt_switches:"))
-        ph_line_number(&line, 10, &status->sleeps);
+        ph_line_number(&line, 10, &status->sleep_count);
     return true;
 }
 
-struct ph_thread_status ph_thread_status(int threads, int thread) {
+struct ph_thread_status ph_thread_status(int directory, int thread) {
     struct ph_thread_status status = {0};
-    ph_proc_lines(open_file(threads, thread, "/status"), parse_status, &status);
+    ph_proc_lines(open_file(directory, thread, "/status"), parse_status, &status);
     return status;
 }
 
-bool ph_thread_has_handler_due(int threads, int thread, int taken) {
-    const struct ph_thread_status status = ph_thread_status(threads, thread);
-    const uint64_t pending = status.pending | (taken ? UINT64_C(1) << (taken - 1) : 0);
+bool ph_thread_has_handler_due(int directory, int thread, int taken) {
+    const struct ph_thread_status status = ph_thread_status(directory, thread);
+    const uint64_t pending = status.pending | (taken ? PH_SIGNAL_BIT(taken) : 0);
     return pending & status.caught & ~status.blocked;
 }
 
 /* The line is "running", or -1 and two words, or a number and eight words. */
-static bool parse_sleep(void *sleep, struct ph_line line) {
+static bool parse_blocked_call(void *blocked, struct ph_line line) {
     uint64_t number = 0, word[8];
-    ((struct ph_blocked_call *)sleep)->is_visible = true;
+    ((struct ph_blocked_call *)blocked)->is_visible = true;
     if (!ph_line_number(&line, 10, &number))
         return false;
     for (size_t index = 0; index < sizeof word / sizeof *word; index++)
         if (!ph_line_consume(&line, " 0x") || !ph_line_number(&line, 16, &word[index]))
             return false;
-    *(struct ph_blocked_call *)sleep = (struct ph_blocked_call){
+    *(struct ph_blocked_call *)blocked = (struct ph_blocked_call){
         {(long)number, {{word[0], word[1], word[2], word[3], word[4], word[5]}}},
         word[6],
         word[7],
@@ -163,15 +163,15 @@ static bool parse_sleep(void *sleep, struct ph_line line) {
     return true;
 }
 
-struct ph_blocked_call ph_thread_blocked_call(int threads, int thread) {
-    struct ph_blocked_call sleep = {0};
-    ph_proc_lines(open_file(threads, thread, "/syscall"), parse_sleep, &sleep);
-    return sleep;
+struct ph_blocked_call ph_thread_blocked_call(int directory, int thread) {
+    struct ph_blocked_call blocked = {0};
+    ph_proc_lines(open_file(directory, thread, "/syscall"), parse_blocked_call, &blocked);
+    return blocked;
 }
 
-/* The file has "0" for no name, and no newline. */
-struct ph_line ph_thread_wchan(int threads, int thread, char name[PH_WCHAN_SIZE]) {
-    const int file = open_file(threads, thread, "/wchan");
+/* The file holds "0" if the name is unknown, and has no newline. */
+struct ph_line ph_thread_wchan(int directory, int thread, char name[PH_WCHAN_SIZE]) {
+    const int file = open_file(directory, thread, "/wchan");
     const long length = PH_RAW_SYSCALL(SYS_read, (uintptr_t)file, (uintptr_t)name, PH_WCHAN_SIZE);
     ph_close(file);
     return (struct ph_line){name, name + (length > 1 ? length : 0)};
@@ -181,15 +181,15 @@ static bool parse_flags(void *flags, struct ph_line line) {
     return !ph_line_consume(&line, "flags:") || ph_line_number(&line, 8, flags);
 }
 
-uint64_t ph_thread_open_flags(int threads, int thread, int descriptor) {
+uint64_t ph_thread_open_flags(int directory, int thread, int descriptor) {
     char name[PATH_SIZE];
     uint64_t flags = UINT64_MAX;
     ph_proc_put_number(put_text(name, "/fdinfo/"), descriptor < 0 ? INT32_MAX : descriptor);
-    ph_proc_lines(open_file(threads, thread, name), parse_flags, &flags);
+    ph_proc_lines(open_file(directory, thread, name), parse_flags, &flags);
     return flags;
 }
 
-static bool add_transfers(void *sum, struct ph_line line) {
+static bool add_io_counts(void *sum, struct ph_line line) {
     uint64_t count = 0;
     if (ph_line_consume(&line, "syscr:") || ph_line_consume(&line, "syscw:"))
         ph_line_number(&line, 10, &count);
@@ -197,7 +197,7 @@ static bool add_transfers(void *sum, struct ph_line line) {
     return true;
 }
 
-uint64_t ph_thread_io_count(int threads, int thread) {
+uint64_t ph_thread_io_count(int directory, int thread) {
     uint64_t sum = 1;
-    return ph_proc_lines(open_file(threads, thread, "/io"), add_transfers, &sum) ? sum : 0;
+    return ph_proc_lines(open_file(directory, thread, "/io"), add_io_counts, &sum) ? sum : 0;
 }

@@ -1,37 +1,38 @@
-/* What /proc says about a process's threads. Helper tasks may call what needs no lock. */
+/* What /proc says about a process's threads. Helper tasks may call all but the namespace checks. */
 #pragma once
 
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 /*
- * How many threads this process has, counting those that have ended but are still listed; 0 without
- * /proc. It takes no descriptor.
+ * Returns how many threads this process has, including ended ones that are still listed, or 0
+ * without /proc. It opens no descriptor.
  */
 size_t ph_own_thread_count(void);
 
-/* With the collector's lock. If not, a helper could become the init of a new one, and end it. */
+/*
+ * Whether a child would be in this thread's PID namespace. If not, a helper process could become
+ * the init of a new namespace, and end it by exiting. Callers must not overlap.
+ */
 bool ph_children_share_pid_namespace(void);
 
-/* With the collector's lock: whether /proc, and a child, number tasks as this thread does. */
+/* Whether /proc and any child use the same ids as this thread. Callers must not overlap. */
 bool ph_has_one_pid_namespace(void);
 
-/* Whether the name of what one of this thread's descriptors is open on starts in this way. */
+/* Whether the path that /proc shows for one of this thread's descriptors starts with `prefix`. */
 bool ph_descriptor_path_starts(int descriptor, const char *prefix);
 
-/* A descriptor for the functions below, or a negative number. */
+/*
+ * Opens a process's task directory, for the functions below. Returns a negative number on failure.
+ */
 int ph_threads_open(int process);
-size_t ph_threads_count(int threads);
+size_t ph_threads_count(int directory);
 
-/* It can miss some while others start and end. */
-void ph_threads_list(int threads, void (*visit)(void *context, int thread), void *context);
+/* Visits each thread's id. It can miss some while others start and end. */
+void ph_threads_list(int directory, void (*visit)(void *context, int thread), void *context);
 
 enum ph_thread_state {
-    PH_THREAD_UNKNOWN, /* as when it is listed no more */
+    PH_THREAD_UNKNOWN, /* for example, no longer listed */
     PH_THREAD_RUNNABLE,
     PH_THREAD_WAITING,
     PH_THREAD_SUSPENDED, /* by job control */
@@ -42,18 +43,13 @@ struct ph_thread_status {
     enum ph_thread_state state;
     bool traced, is_uninterruptible;
     uint64_t pending, blocked, caught; /* sets of signals */
-    uint64_t sleeps;                   /* how many it has begun */
+    uint64_t sleep_count;              /* voluntary context switches */
 };
 
-struct ph_thread_status ph_thread_status(int threads, int thread);
+struct ph_thread_status ph_thread_status(int directory, int thread);
 
-/* Whether it could now run a handler, for a pending signal or for `taken`, which may be 0. */
-bool ph_thread_has_handler_due(int threads, int thread, int taken);
-
-struct ph_syscall {
-    long number;
-    struct ph_syscall_arguments arguments;
-};
+/* Whether the thread could now run a handler, for a pending signal or for signal `taken` (or 0). */
+bool ph_thread_has_handler_due(int directory, int thread, int taken);
 
 struct ph_blocked_call {
     struct ph_syscall call;
@@ -61,15 +57,15 @@ struct ph_blocked_call {
     bool is_visible; /* the kernel has answered */
 };
 
-/* The system call in which it sleeps; `pc` is 0 if there is none. */
-struct ph_blocked_call ph_thread_blocked_call(int threads, int thread);
+/* Returns the system call in which a thread is blocked. `pc` is 0 if there is none. */
+struct ph_blocked_call ph_thread_blocked_call(int directory, int thread);
 
-/* The kernel's function in which it sleeps, as text in `name`. Empty if that is not known. */
+/* Reads the name of the kernel function in which a thread sleeps. The line is empty if unknown. */
 enum { PH_WCHAN_SIZE = 64 };
-struct ph_line ph_thread_wchan(int threads, int thread, char name[PH_WCHAN_SIZE]);
+struct ph_line ph_thread_wchan(int directory, int thread, char name[PH_WCHAN_SIZE]);
 
-/* What F_GETFL would give it for a descriptor; all ones if unknown. */
-uint64_t ph_thread_open_flags(int threads, int thread, int descriptor);
+/* Returns the F_GETFL flags of one of a thread's descriptors, or all ones if unknown. */
+uint64_t ph_thread_open_flags(int directory, int thread, int descriptor);
 
-/* One more than the calls of the read and write families that it has ended, or 0 if unknown. */
-uint64_t ph_thread_io_count(int threads, int thread);
+/* Returns 1 plus the number of read and write calls that a thread has finished, or 0 if unknown. */
+uint64_t ph_thread_io_count(int directory, int thread);

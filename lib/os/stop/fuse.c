@@ -5,11 +5,11 @@
 struct rule {
     short number;
     unsigned char kind;     /* an enum ph_fuse_request_kind */
-    bool waits_for_others;  /* such as a pipe or a lock, and perhaps for ever */
+    bool waits_for_others;  /* it may also block on a pipe or a lock, perhaps for ever */
     unsigned char flags_at; /* the index of open's flags, or 0 */
 };
 
-/* A call that is not listed is taken for a change. */
+/* A call that is not listed counts as PH_FUSE_CHANGE. */
 static const struct rule rules[] = {
     {SYS_flock, .kind = PH_FUSE_REPEATABLE, .waits_for_others = true},
     {SYS_fcntl, .kind = PH_FUSE_REPEATABLE, .waits_for_others = true},
@@ -17,7 +17,7 @@ static const struct rule rules[] = {
     {SYS_readv, .kind = PH_FUSE_TRANSFER, .waits_for_others = true},
     {SYS_write, .kind = PH_FUSE_TRANSFER, .waits_for_others = true},
     {SYS_writev, .kind = PH_FUSE_TRANSFER, .waits_for_others = true},
-/* On aarch64 only those above can be made again (restart.h). */
+/* On aarch64 only the calls above can be repeated (restart.h). */
 #if defined(__x86_64__)
     {SYS_pread64, .kind = PH_FUSE_TRANSFER},
     {SYS_preadv, .kind = PH_FUSE_TRANSFER},
@@ -41,7 +41,7 @@ static const struct rule rules[] = {
     {SYS_getxattr, .kind = PH_FUSE_REPEATABLE},
     {SYS_lgetxattr, .kind = PH_FUSE_REPEATABLE},
     {SYS_fgetxattr, .kind = PH_FUSE_REPEATABLE},
-    /* These are listed for the kernels that do not say where a thread sleeps. */
+    /* These are listed for kernels whose wchan does not say where a thread sleeps. */
     {SYS_close, .kind = PH_FUSE_CHANGE},
     {SYS_fsync, .kind = PH_FUSE_CHANGE},
     {SYS_fdatasync, .kind = PH_FUSE_CHANGE},
@@ -68,45 +68,49 @@ static const struct rule *rule_for(long number) {
     return NULL;
 }
 
-static bool has(struct ph_line line, const char *text) {
+static bool contains(struct ph_line line, const char *text) {
     return ph_line_seek(&line, text);
 }
 
-/* The function that waits may be inlined into its caller. The last two are a server's waits. */
+/*
+ * Matches a wchan. request_wait_answer may be inlined into a fuse_ caller. fuse_dev and fuse_uring
+ * are where a server waits.
+ */
 static bool is_fuse_client(struct ph_line function) {
-    return has(function, "request_wait_answer") ||
-           (has(function, "fuse_") && !has(function, "fuse_dev") && !has(function, "fuse_uring"));
+    return contains(function, "request_wait_answer") ||
+           (contains(function, "fuse_") && !contains(function, "fuse_dev") &&
+            !contains(function, "fuse_uring"));
 }
 
-static bool creates_or_appends(int threads, int thread, const struct rule *rule,
+static bool creates_or_appends(int directory, int thread, const struct rule *rule,
                                const uintptr_t *arguments) {
     if (rule->flags_at)
         return arguments[rule->flags_at] & O_CREAT;
     return rule->kind == PH_FUSE_TRANSFER &&
-           ph_thread_open_flags(threads, thread, (int)arguments[0]) & O_APPEND;
+           ph_thread_open_flags(directory, thread, (int)arguments[0]) & O_APPEND;
 }
 
 /*
- * Before Linux 5.16, x86-64 may not name the function. An interruptible sleep in a call on files is
- * then the sign, since local file systems have none.
+ * Before Linux 5.16, wchan may be empty on x86-64. An interruptible sleep in a file operation then
+ * indicates FUSE, since local file systems have no such sleeps.
  */
-struct ph_fuse_request ph_fuse_request_of(int threads, int thread) {
+struct ph_fuse_request ph_fuse_request_of(int directory, int thread) {
     const struct ph_fuse_request none = {PH_FUSE_NONE, {0}};
     char name[PH_WCHAN_SIZE];
-    const struct ph_line function = ph_thread_wchan(threads, thread, name);
+    const struct ph_line function = ph_thread_wchan(directory, thread, name);
     const bool is_named = function.at != function.end;
     if (is_named && !is_fuse_client(function))
         return none;
-    const struct ph_blocked_call sleep = ph_thread_blocked_call(threads, thread);
-    const struct rule *rule = sleep.pc ? rule_for(sleep.call.number) : NULL;
+    const struct ph_blocked_call blocked = ph_thread_blocked_call(directory, thread);
+    const struct rule *rule = blocked.pc ? rule_for(blocked.call.number) : NULL;
     if (!is_named && (!rule || rule->waits_for_others))
         return none;
-    if (!sleep.is_visible)
+    if (!blocked.is_visible)
         return (struct ph_fuse_request){PH_FUSE_HIDDEN, {0}};
-    /* The server has declined to hear of interruptions, or has heard of one already. */
-    if (ph_thread_status(threads, thread).is_uninterruptible)
-        return (struct ph_fuse_request){PH_FUSE_REPEATABLE, sleep.call};
+    /* The server does not accept interrupts, or has been sent one already. */
+    if (ph_thread_status(directory, thread).is_uninterruptible)
+        return (struct ph_fuse_request){PH_FUSE_REPEATABLE, blocked.call};
     const bool changes =
-        !rule || creates_or_appends(threads, thread, rule, sleep.call.arguments.value);
-    return (struct ph_fuse_request){changes ? PH_FUSE_CHANGE : rule->kind, sleep.call};
+        !rule || creates_or_appends(directory, thread, rule, blocked.call.arguments.value);
+    return (struct ph_fuse_request){changes ? PH_FUSE_CHANGE : rule->kind, blocked.call};
 }

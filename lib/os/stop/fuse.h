@@ -1,9 +1,10 @@
 /*
- * Finds the threads that wait for a FUSE server, and says whether a stop may interrupt them.
+ * Finds the threads that wait for a FUSE server, and says whether a stop may interrupt them. It
+ * runs in the tracer.
  *
- * The kernel passes a stop on to the server as FUSE_INTERRUPT, and the server may give the request
- * up and answer EINTR. NFS, SMB, 9P and Ceph wait for their servers until a fatal signal, or have
- * the kernel restart the call. All of this runs in the tracer.
+ * The kernel passes a stop on to the server as FUSE_INTERRUPT, and the server may abort the request
+ * and answer EINTR. NFS, SMB, 9P and Ceph need no such care: they wait for their servers until a
+ * fatal signal, or have the kernel restart the call.
  */
 #pragma once
 
@@ -12,9 +13,9 @@
 enum ph_fuse_request_kind {
     PH_FUSE_NONE,
     PH_FUSE_HIDDEN,     /* the tracer is not allowed to see which call it is */
-    PH_FUSE_REPEATABLE, /* to make the call again is harmless */
-    PH_FUSE_TRANSFER,   /* likewise, but once some data has moved it would give a short count */
-    PH_FUSE_CHANGE,     /* it may have taken effect, wholly or in part */
+    PH_FUSE_REPEATABLE, /* repeating the call is harmless */
+    PH_FUSE_TRANSFER,   /* the same, but gives a short count once some data has moved */
+    PH_FUSE_CHANGE,     /* the call may have taken effect, wholly or in part */
 };
 
 struct ph_fuse_request {
@@ -22,5 +23,5 @@ struct ph_fuse_request {
     struct ph_syscall call;
 };
 
-/* `threads` is from ph_threads_open. */
-struct ph_fuse_request ph_fuse_request_of(int threads, int thread);
+/* Classifies the call that a thread is blocked in. `directory` is from ph_threads_open. */
+struct ph_fuse_request ph_fuse_request_of(int directory, int thread);

@@ -90,7 +90,7 @@ long ph_register_set_get(int thread, size_t index, void *bytes) {
     return size >= 0 && size < PH_REGISTER_SET_LIMIT ? size : -1;
 }
 
-/* gVisor lacks the call, and the memory is then copied through a pipe. */
+/* gVisor lacks process_vm_readv and process_vm_writev, so there the copy goes through a pipe. */
 static bool copy(long call, int thread, uintptr_t address, void *bytes, size_t size) {
     const struct iovec here = {bytes, size}, there = {(void *)address, size};
     const long count =

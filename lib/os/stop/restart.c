@@ -1,7 +1,7 @@
 #include "lib/os/stop/restart.h"
 
 #include "lib/os/core/clock.h"
-#include "lib/os/kernel_roots/socket.h"
+
 #include "lib/os/process/threads.h"
 #include "lib/os/stop/shadow_stack.h"
 
@@ -10,10 +10,13 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-/* From RING on, the timeout is not an argument. */
+/* Where a call has its timeout. From RING on, the timeout is not a direct argument. */
 enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
 
-/* How a call that can be continued names its data: after a descriptor, but for RANDOM_BYTES. */
+/*
+ * How a call that can be continued passes its data. A descriptor comes first, except with
+ * RANDOM_BYTES.
+ */
 enum data { NO_DATA, BYTES, VECTOR, MESSAGE, RANDOM_BYTES };
 
 struct ph_restart_rule {
@@ -55,26 +58,26 @@ static const struct ph_restart_rule rules[] = {
     {SYS_sendfile, .timeout = SENDING},
 };
 
-static const struct ph_restart_rule any_other = {.timeout = UNTIMED};
+static const struct ph_restart_rule default_rule = {.timeout = UNTIMED};
 
 static const struct ph_restart_rule *rule_for(long number) {
     for (size_t index = 0; index < sizeof rules / sizeof *rules; index++)
         if (rules[index].number == number)
             return &rules[index];
-    return &any_other;
+    return &default_rule;
 }
 
-static bool matters(long number, long result) {
+static bool is_relevant(long number, long result) {
     const struct ph_restart_rule *rule = rule_for(number);
     if (result == -PH_RESTART)
         return rule->timeout >= RECEIVING && number != SYS_splice && number != SYS_sendfile;
-    return result == -EINTR || (result == -PH_RESTART_UNLESS_HANDLED && rule != &any_other) ||
+    return result == -EINTR || (result == -PH_RESTART_UNLESS_HANDLED && rule != &default_rule) ||
            (result > 0 && rule->data != NO_DATA);
 }
 
 /*
- * EINTR says that a call has done nothing, with exceptions. close has freed its descriptor, and
- * rt_sigreturn gives the result of another call. What a driver's ioctl has done is not known, but
+ * EINTR means that a call has done nothing, with three exceptions. close has freed its descriptor.
+ * rt_sigreturn gives the result of another call. A driver's ioctl may have done anything, though
  * tcdrain only waits.
  */
 static bool may_be_repeated(const struct ph_syscall *call) {
@@ -83,14 +86,17 @@ static bool may_be_repeated(const struct ph_syscall *call) {
     return call->number != SYS_close && call->number != SYS_rt_sigreturn;
 }
 
-/* What is left of a transfer. */
+/* Continuing a short transfer. */
 
 static uintptr_t flags_of(const struct ph_restart *restart) {
     const size_t index = restart->rule->flags_at;
-    return index ? (unsigned)restart->detour.call.arguments.value[index] : 0;
+    return index ? (unsigned)restart->frame.call.arguments.value[index] : 0;
 }
 
-/* Any other flag changes what a count means, or must not be repeated. */
+/*
+ * Whether the call was to transfer all its bytes. Any other flag changes what a count means, or
+ * must not be repeated.
+ */
 static bool waits_for_all(const struct ph_restart *restart) {
     const uintptr_t flags = flags_of(restart) & ~(uintptr_t)(MSG_NOSIGNAL | MSG_MORE);
     return flags ==
@@ -101,30 +107,34 @@ static bool is_plain_read(const struct ph_restart *restart) {
     return restart->rule->timeout == RECEIVING && !restart->rule->flags_at;
 }
 
-static bool add_piece(struct ph_trampoline_frame *detour, struct iovec piece, size_t *skip) {
-    const size_t skipped = ph_min(*skip, piece.iov_len);
+static bool add_iovec(struct ph_trampoline_frame *frame, struct iovec iovec, size_t *skip) {
+    const size_t skipped = ph_min(*skip, iovec.iov_len);
     *skip -= skipped;
-    if (skipped == piece.iov_len)
+    if (skipped == iovec.iov_len)
         return true;
-    if (detour->message.msg_iovlen == PH_TRAMPOLINE_IOVECS)
+    if (frame->message.msg_iovlen == PH_TRAMPOLINE_IOVECS)
         return false;
-    detour->pieces[detour->message.msg_iovlen++] =
-        (struct iovec){(char *)piece.iov_base + skipped, piece.iov_len - skipped};
+    frame->iovecs[frame->message.msg_iovlen++] =
+        (struct iovec){(char *)iovec.iov_base + skipped, iovec.iov_len - skipped};
     return true;
 }
 
-/* Fills the record's message with all after the bytes that are done. False if there is none. */
+/*
+ * Points the frame's message at the bytes not yet transferred. Returns false if there are none, or
+ * they cannot be described.
+ */
 static bool gather_rest(struct ph_restart *restart, int thread) {
-    struct ph_trampoline_frame *detour = &restart->detour;
-    const uintptr_t *value = detour->call.arguments.value;
-    size_t skip = detour->done;
-    detour->message = (struct msghdr){
-        .msg_iov = (void *)(restart->from.record + offsetof(struct ph_trampoline_frame, pieces))};
+    struct ph_trampoline_frame *frame = &restart->frame;
+    const uintptr_t *value = frame->call.arguments.value;
+    size_t skip = frame->done;
+    frame->message =
+        (struct msghdr){.msg_iov = (void *)(restart->from.frame_address +
+                                            offsetof(struct ph_trampoline_frame, iovecs))};
     if (restart->rule->data == RANDOM_BYTES)
-        return detour->done < value[1];
+        return frame->done < value[1];
     if (restart->rule->data == BYTES)
-        return add_piece(detour, (struct iovec){(void *)value[1], value[2]}, &skip) &&
-               detour->message.msg_iovlen > 0;
+        return add_iovec(frame, (struct iovec){(void *)value[1], value[2]}, &skip) &&
+               frame->message.msg_iovlen > 0;
 
     struct msghdr whole = {.msg_iov = (void *)value[1], .msg_iovlen = value[2]};
     if (restart->rule->data == MESSAGE && !ph_tracee_read(thread, value[1], &whole, sizeof whole))
@@ -132,29 +142,30 @@ static bool gather_rest(struct ph_restart *restart, int thread) {
     /* Control data goes out with the first byte, but may come in with any. */
     if (whole.msg_iovlen > IOV_MAX || (whole.msg_control && restart->rule->timeout == RECEIVING))
         return false;
-    struct iovec pieces[IOV_MAX];
-    if (!ph_tracee_read(thread, (uintptr_t)whole.msg_iov, pieces,
-                        whole.msg_iovlen * sizeof *pieces))
+    struct iovec iovecs[IOV_MAX];
+    if (!ph_tracee_read(thread, (uintptr_t)whole.msg_iov, iovecs,
+                        whole.msg_iovlen * sizeof *iovecs))
         return false;
     for (size_t index = 0; index < whole.msg_iovlen; index++)
-        if (!add_piece(detour, pieces[index], &skip))
+        if (!add_iovec(frame, iovecs[index], &skip))
             return false;
-    return detour->message.msg_iovlen > 0;
+    return frame->message.msg_iovlen > 0;
 }
 
-/* A send that has begun raises no SIGPIPE, so its rest must not. */
+/* A send that has begun raises no SIGPIPE, so its continuation must not either. */
 static struct ph_syscall call_for_rest(const struct ph_restart *restart) {
-    const struct ph_trampoline_frame *detour = &restart->detour;
-    const uintptr_t descriptor = detour->call.arguments.value[0];
-    const uintptr_t message = restart->from.record + offsetof(struct ph_trampoline_frame, message);
-    const uintptr_t *value = detour->call.arguments.value;
+    const struct ph_trampoline_frame *frame = &restart->frame;
+    const uintptr_t descriptor = frame->call.arguments.value[0];
+    const uintptr_t message =
+        restart->from.frame_address + offsetof(struct ph_trampoline_frame, message);
+    const uintptr_t *value = frame->call.arguments.value;
     if (restart->rule->data == RANDOM_BYTES)
         return (struct ph_syscall){SYS_getrandom,
-                                   {{value[0] + detour->done, value[1] - detour->done, value[2]}}};
+                                   {{value[0] + frame->done, value[1] - frame->done, value[2]}}};
     if (!restart->is_socket)
         return (struct ph_syscall){
             is_plain_read(restart) ? SYS_readv : SYS_writev,
-            {{descriptor, (uintptr_t)detour->message.msg_iov, detour->message.msg_iovlen}}};
+            {{descriptor, (uintptr_t)frame->message.msg_iov, frame->message.msg_iovlen}}};
     if (restart->rule->timeout == RECEIVING)
         return (struct ph_syscall){SYS_recvmsg, {{descriptor, message, flags_of(restart)}}};
     return (struct ph_syscall){SYS_sendmsg,
@@ -162,38 +173,41 @@ static struct ph_syscall call_for_rest(const struct ph_restart *restart) {
 }
 
 /*
- * A transfer that has begun returns its count after any handler. Its rest would instead be
- * restarted under SA_RESTART, and so defeat cancellation from glibc 2.41. ppoll is never restarted
- * in that way, and nor is a call on a socket that has a timeout.
+ * Returns the call that continues a transfer, usually a ppoll that the frame's `rest` follows. A
+ * transfer that has begun must return its count after any signal handler. A direct continuation
+ * would instead be restarted under SA_RESTART, which defeats cancellation from glibc 2.41 on.
+ * Neither ppoll nor a call on a socket with a timeout is restarted in that way.
  */
 static struct ph_syscall continuation(struct ph_restart *restart) {
-    struct ph_trampoline_frame *detour = &restart->detour;
-    detour->rest = call_for_rest(restart);
+    struct ph_trampoline_frame *frame = &restart->frame;
+    frame->rest = call_for_rest(restart);
     if (restart->socket_timeout || restart->rule->data == RANDOM_BYTES)
-        return detour->rest;
-    detour->readiness =
-        (struct pollfd){.fd = (int)detour->call.arguments.value[0],
+        return frame->rest;
+    frame->readiness =
+        (struct pollfd){.fd = (int)frame->call.arguments.value[0],
                         .events = restart->rule->timeout == RECEIVING ? POLLIN : POLLOUT};
     return (struct ph_syscall){
-        SYS_ppoll, {{restart->from.record + offsetof(struct ph_trampoline_frame, readiness), 1}}};
+        SYS_ppoll,
+        {{restart->from.frame_address + offsetof(struct ph_trampoline_frame, readiness), 1}}};
 }
 
 void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee) {
     struct ph_interrupted_call *from = &restart->from;
-    struct ph_trampoline_frame *detour = &restart->detour;
-    if (!ph_tracee_find_call(tracee, matters, from))
+    struct ph_trampoline_frame *frame = &restart->frame;
+    if (!ph_tracee_find_call(tracee, is_relevant, from))
         return;
-    *detour = (struct ph_trampoline_frame){.call = from->call, .return_address = from->address};
-    if (from->from_stub && !ph_tracee_read(tracee->id, from->record, detour, sizeof *detour))
+    *frame = (struct ph_trampoline_frame){.call = from->call, .return_address = from->address};
+    if (from->from_trampoline &&
+        !ph_tracee_read(tracee->id, from->frame_address, frame, sizeof *frame))
         return;
-    from->call.arguments.value[0] = detour->call.arguments.value[0];
-    restart->rule = may_be_repeated(&detour->call) ? rule_for(detour->call.number) : NULL;
+    from->call.arguments.value[0] = frame->call.arguments.value[0];
+    restart->rule = may_be_repeated(&frame->call) ? rule_for(frame->call.number) : NULL;
     /* An EINTR does less harm than data on the wrong descriptor. */
-    if (restart->rule && from->doubtful && !restart->rule->only_waits)
+    if (restart->rule && from->is_uncertain && !restart->rule->only_waits)
         restart->rule = NULL;
     if (restart->rule && from->result > 0) {
-        detour->done += (size_t)from->result;
-        detour->deadline = 0; /* some sockets count from the last progress */
+        frame->done += (size_t)from->result;
+        frame->deadline = 0; /* some sockets count from the last progress */
         if (!waits_for_all(restart) || !gather_rest(restart, tracee->id))
             restart->rule = NULL;
     }
@@ -210,28 +224,31 @@ bool ph_restart_at_once(struct ph_tracee *tracee, const struct ph_syscall *only)
     return true;
 }
 
-/* Descriptors. */
+/* Examining the call's descriptor. */
 
-/* 0 for one so long that it makes no difference. */
+/* Returns 0, which means no timeout, for a time so long that it makes no difference. */
 static uint64_t to_nanoseconds(long seconds, long nanoseconds) {
     return seconds < INT_MAX ? (uint64_t)seconds * PH_SECOND + (uint64_t)nanoseconds : 0;
 }
 
-/* Where a short count can only mean an interruption, or an end that the rest will meet too. */
+/*
+ * Whether a short count can only mean an interruption, or an end that the continuation will meet
+ * too.
+ */
 static bool is_blocking_stream(int descriptor) {
     int type = 0;
     if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_NONBLOCK)
         return false;
     if (ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
         return type == SOCK_STREAM;
-    /* Not fstat, which may ask a file server that is among the stopped threads. */
+    /* Avoids fstat, which may ask a FUSE server that is among the stopped threads. */
     if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ) > 0)
         return true;
     return ph_descriptor_path_starts(descriptor, "/dev/pts/") ||
            ph_descriptor_path_starts(descriptor, "/dev/tty");
 }
 
-/* These fill any buffer, unless they are interrupted. */
+/* These devices fill any buffer, unless they are interrupted. */
 static bool is_endless_device(int descriptor) {
     return ph_descriptor_path_starts(descriptor, "/dev/urandom") ||
            ph_descriptor_path_starts(descriptor, "/dev/random") ||
@@ -244,13 +261,13 @@ static void inspect_socket(struct ph_restart *restart, int socket) {
     int domain = AF_UNIX;
     restart->is_socket = ph_socket_option(socket, name, &timeout, sizeof timeout);
     restart->socket_timeout = to_nanoseconds(timeout.tv_sec, timeout.tv_usec * 1000);
-    if (restart->detour.call.number == SYS_connect)
+    if (restart->frame.call.number == SYS_connect)
         ph_socket_option(socket, SO_DOMAIN, &domain, sizeof domain);
     restart->timeout_result = domain == AF_UNIX ? -EAGAIN : -EINPROGRESS;
 }
 
 void ph_restart_inspect(struct ph_restart *restart) {
-    const int descriptor = (int)restart->detour.call.arguments.value[0];
+    const int descriptor = (int)restart->frame.call.arguments.value[0];
     if (!restart->rule || restart->rule->timeout < RECEIVING)
         return;
     if (restart->from.result > 0 && !(is_plain_read(restart) ? is_endless_device(descriptor)
@@ -259,7 +276,7 @@ void ph_restart_inspect(struct ph_restart *restart) {
         return;
     }
     inspect_socket(restart, descriptor);
-    /* Where Linux gives EINTR, gVisor would restart a call with all of its socket's timeout. */
+    /* Where Linux gives EINTR, gVisor would restart the call with its socket's whole timeout. */
     if (restart->from.result == -PH_RESTART && restart->socket_timeout)
         restart->from.result = -EINTR;
     else if (restart->from.result == -PH_RESTART)
@@ -287,9 +304,9 @@ static uint64_t read_ring_timeout(int thread, const uintptr_t *value) {
     return read_timespec(thread, extended.timeout);
 }
 
-/* 0 if it has none. */
+/* Returns the call's timeout, or 0 if it has none. */
 static uint64_t timeout_of(const struct ph_restart *restart, int thread) {
-    const uintptr_t *value = restart->detour.call.arguments.value;
+    const uintptr_t *value = restart->frame.call.arguments.value;
     const uintptr_t argument = value[restart->rule->timeout_at];
     switch (restart->rule->timeout) {
     case MILLISECONDS:
@@ -304,43 +321,45 @@ static uint64_t timeout_of(const struct ph_restart *restart, int thread) {
 }
 
 static struct ph_syscall call_for_time_left(struct ph_restart *restart, uint64_t left) {
-    struct ph_syscall call = restart->detour.call;
+    struct ph_syscall call = restart->frame.call;
     uintptr_t *argument = &call.arguments.value[restart->rule->timeout_at];
-    restart->detour.remaining =
-        (struct timespec){(long)(left / PH_SECOND), (long)(left % PH_SECOND)};
+    restart->frame.remaining = ph_timespec(left);
     if (restart->rule->timeout == MILLISECONDS)
         *argument = (left + PH_MILLISECOND - 1) / PH_MILLISECOND;
     else if (restart->rule->timeout == TIMESPEC)
-        *argument = restart->from.record + offsetof(struct ph_trampoline_frame, remaining);
+        *argument = restart->from.frame_address + offsetof(struct ph_trampoline_frame, remaining);
     return call;
 }
 
-/* Judged at the stop, when the call was still waiting: what came during the pause came in time. */
-static bool must_be_ended(const struct ph_restart *restart, uint64_t stop_time) {
-    const uint64_t deadline = restart->detour.deadline;
+/*
+ * Compares with the time of the stop, so that data which arrived during the pause counts as in
+ * time.
+ */
+static bool has_timed_out(const struct ph_restart *restart, uint64_t stop_time) {
+    const uint64_t deadline = restart->frame.deadline;
     return restart->rule->timeout >= RING && restart->from.result == -EINTR && deadline != 0 &&
            deadline <= stop_time;
 }
 
 void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time) {
     const struct ph_interrupted_call *from = &restart->from;
-    struct ph_trampoline_frame *detour = &restart->detour;
+    struct ph_trampoline_frame *frame = &restart->frame;
     if (!restart->rule)
         return;
-    if (must_be_ended(restart, stop_time)) {
+    if (has_timed_out(restart, stop_time)) {
         ph_tracee_set_result(tracee,
                              restart->rule->timeout == RING ? -ETIME : restart->timeout_result);
         return;
     }
-    const uint64_t timeout = detour->deadline ? 0 : timeout_of(restart, tracee->id);
+    const uint64_t timeout = frame->deadline ? 0 : timeout_of(restart, tracee->id);
     if (timeout)
-        detour->deadline = tracee->stopped_by + timeout;
+        frame->deadline = tracee->stop_time + timeout;
     const struct ph_syscall call =
-        detour->done ? continuation(restart)
-                     : call_for_time_left(restart, ph_excess(detour->deadline, ph_now()));
-    if ((detour->done || detour->deadline) && ph_trampoline_can_return(from) &&
-        ph_tracee_write(tracee->id, from->record, detour, sizeof *detour) &&
-        (from->from_stub || ph_shadow_stack_push(tracee->id, from->address)))
+        frame->done ? continuation(restart)
+                    : call_for_time_left(restart, ph_excess(frame->deadline, ph_now()));
+    if ((frame->done || frame->deadline) && ph_trampoline_can_return(from) &&
+        ph_tracee_write(tracee->id, from->frame_address, frame, sizeof *frame) &&
+        (from->from_trampoline || ph_shadow_stack_push(tracee->id, from->address)))
         ph_tracee_restart_call(tracee, from, &call);
     else if (from->result < 0)
         ph_tracee_restart_call(tracee, from, NULL);

@@ -1,16 +1,16 @@
 /*
- * Hides a stop from a thread that was waiting in a system call.
+ * Hides a stop from a thread that was blocked in a system call.
  *
- * The kernel restarts most calls by itself. Some fail with EINTR: those that signal(7) lists, and
- * any that a FUSE server or a driver gives up. A blocking transfer that has begun returns a short
- * count. These are made again, or for the rest.
+ * The kernel restarts most calls by itself. Some fail with EINTR instead: those that signal(7)
+ * lists, and any that a FUSE server or a driver aborts. A blocking transfer that has begun returns
+ * a short count. This module repeats the failed calls and continues the short transfers.
  *
- * The kernel does not say how long a call has waited. So its time is counted afresh from the first
- * stop, and not again: it never ends early, and ends however frequent the stops are. A socket's
- * timeout is not an argument that could be shortened, so the first stop past the deadline ends it.
+ * The kernel does not say how long a call has already waited. So a timeout is counted afresh from
+ * the first stop, but not from later ones: the call never times out early, and does time out
+ * however frequent the stops are. A socket's timeout is not an argument that could be shortened, so
+ * the first stop past the deadline ends that call.
  *
- * On aarch64 only some calls can be known with certainty. The others are left as the stop left
- * them.
+ * On aarch64 only some calls can be identified with certainty. The others are not restarted.
  */
 #pragma once
 
@@ -19,25 +19,28 @@
 struct ph_restart {
     const struct ph_restart_rule *rule; /* NULL: there is nothing to do */
     struct ph_interrupted_call from;
-    struct ph_trampoline_frame detour;
+    struct ph_trampoline_frame frame;
 
-    /* About the call's descriptor. */
+    /* What ph_restart_inspect learnt about the call's descriptor. */
     bool is_socket;
     uint64_t socket_timeout; /* or 0 */
     long timeout_result;
 };
 
-/* In the tracer, once the thread has stopped. */
+/* Step 1, in the tracer: identifies the interrupted call of a thread that has stopped. */
 void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee);
 
-/* Then in the caller, which has the program's descriptors. */
+/*
+ * Step 2, in the pausing thread, which has the program's descriptors: examines the call's
+ * descriptor.
+ */
 void ph_restart_inspect(struct ph_restart *restart);
 
-/* In the tracer, just before the thread goes on. */
+/* Step 3, in the tracer: sets the thread's registers, just before it resumes. */
 void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time);
 
 /*
- * In the tracer, in place of all three steps: has a call that failed with EINTR made again as it
- * was. False if there is none, or if `only` is not NULL and is another call.
+ * In the tracer, in place of all three steps: repeats, unchanged, a call that failed with EINTR.
+ * Returns false if there is no such call, or if `only` is not NULL and is a different call.
  */
 bool ph_restart_at_once(struct ph_tracee *tracee, const struct ph_syscall *only);

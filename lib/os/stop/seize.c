@@ -5,26 +5,27 @@
 #include "lib/os/process/threads.h"
 #include "lib/os/stop/fuse.h"
 
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 
 /*
- * How many milliseconds the stopped threads wait for those that sleep in the kernel, as in vfork or
- * on a dead file server. One that only lacks a processor is sure to stop, and is given far longer.
+ * How many milliseconds a pause waits for threads that sleep in the kernel, as in vfork or on a
+ * dead file server. A thread that only lacks a processor is sure to stop, and gets far longer.
  */
-enum { PATIENCE = 250 };
-#define PATIENCE_IF_RUNNABLE (10 * PH_SECOND)
+enum { MAX_WAITS = 250 };
+#define RUNNABLE_TIMEOUT (10 * PH_SECOND)
 
 static const char too_slow[] = "a thread did not stop in time";
 static const char no_list[] = "the list of threads in /proc cannot be read";
 
-struct hunt {
+struct seizure {
     struct ph_tracer *tracer;
-    bool leader_ended; /* it stays listed until the process ends */
-    size_t known;      /* how many were seized before this listing */
+    bool leader_ended; /* an ended main thread stays listed until the process ends */
+    size_t known;      /* how many threads were seized before the current listing */
     size_t last_known; /* where the search for one of them ended */
     size_t clients;    /* how many of the first threads are clients of a FUSE server */
-    size_t waits;      /* of a millisecond, for sleepers */
+    size_t waits;      /* milliseconds spent waiting for sleeping threads */
 };
 
 static const char *explain_refusal(struct ph_thread_status status) {
@@ -35,14 +36,14 @@ static const char *explain_refusal(struct ph_thread_status status) {
     return "the system does not allow ptrace to stop the threads";
 }
 
-/* False if the thread has ended, or on a failure. */
-static bool attach(struct hunt *hunt, int id) {
-    struct ph_tracer *tracer = hunt->tracer;
+/* Attaches to a thread without stopping it. Returns false if it has ended, or on a failure. */
+static bool attach(struct seizure *seizure, int id) {
+    struct ph_tracer *tracer = seizure->tracer;
     long result;
     while ((result = ph_ptrace(PTRACE_SEIZE, id, 0, NULL)) != 0) {
         const struct ph_thread_status status = ph_thread_status(tracer->directory, id);
         if (status.state == PH_THREAD_ENDED) {
-            hunt->leader_ended |= id == tracer->process;
+            seizure->leader_ended |= id == tracer->process;
             return false;
         }
         if (!ph_tracer_finds_thread(tracer, id))
@@ -57,33 +58,33 @@ static bool attach(struct hunt *hunt, int id) {
 }
 
 /* Listings keep their order, so each search starts where the last ended. */
-static bool is_known(struct hunt *hunt, int id) {
-    if (id == hunt->tracer->caller || (id == hunt->tracer->process && hunt->leader_ended))
+static bool is_known(struct seizure *seizure, int id) {
+    if (id == seizure->tracer->caller || (id == seizure->tracer->process && seizure->leader_ended))
         return true;
-    for (size_t tries = 0; tries < hunt->known; tries++) {
-        hunt->last_known = (hunt->last_known + 1) % hunt->known;
-        const struct ph_seized_thread *thread = ph_seized(hunt->tracer, hunt->last_known);
-        if (thread->tracee.id == id && thread->hold != PH_STOP_THREAD_GONE)
+    for (size_t tries = 0; tries < seizure->known; tries++) {
+        seizure->last_known = (seizure->last_known + 1) % seizure->known;
+        const struct ph_seized_thread *thread = ph_seized(seizure->tracer, seizure->last_known);
+        if (thread->tracee.id == id && thread->state != PH_STOP_THREAD_GONE)
             return true;
     }
     return false;
 }
 
-static void seize(struct hunt *hunt, int id) {
-    struct ph_tracer *tracer = hunt->tracer;
-    if (tracer->failure || is_known(hunt, id))
+static void seize(struct seizure *seizure, int id) {
+    struct ph_tracer *tracer = seizure->tracer;
+    if (tracer->failure || is_known(seizure, id))
         return;
     struct ph_seized_thread *thread = ph_tracer_reserve(tracer, &tracer->threads, sizeof *thread);
-    if (!thread || !attach(hunt, id))
+    if (!thread || !attach(seizure, id))
         return;
     *thread = (struct ph_seized_thread){PH_STOP_REQUESTED, .tracee = {tracer->directory, .id = id}};
     tracer->threads.length += sizeof *thread;
 }
 
 static void seize_unless_leader(void *context, int id) {
-    struct hunt *hunt = context;
-    if (id != hunt->tracer->process)
-        seize(hunt, id);
+    struct seizure *seizure = context;
+    if (id != seizure->tracer->process)
+        seize(seizure, id);
 }
 
 static void interrupt_from(struct ph_tracer *tracer, size_t index) {
@@ -95,176 +96,181 @@ static void interrupt_from(struct ph_tracer *tracer, size_t index) {
 }
 
 /*
- * A signal that comes by way of a traced thread is queued even if it is ignored, and if that thread
- * is stopped it interrupts one that still runs. So threads are stopped only once all are seized,
- * and the leader, by way of which most signals come, is seized after that. It is also let go first.
+ * A signal routed through a traced thread is queued even if it is ignored, and if that thread is
+ * stopped the signal interrupts one that still runs. So threads are interrupted only once all are
+ * seized. The main thread, through which most signals are routed, is seized last and released
+ * first.
  */
-static void ask_to_stop(struct hunt *hunt) {
-    struct ph_tracer *tracer = hunt->tracer;
-    hunt->known = ph_seized_count(tracer);
-    ph_threads_list(tracer->directory, seize_unless_leader, hunt);
-    interrupt_from(tracer, hunt->known);
+static void ask_to_stop(struct seizure *seizure) {
+    struct ph_tracer *tracer = seizure->tracer;
+    seizure->known = ph_seized_count(tracer);
+    ph_threads_list(tracer->directory, seize_unless_leader, seizure);
+    interrupt_from(tracer, seizure->known);
     const size_t others = ph_seized_count(tracer);
-    seize(hunt, tracer->process);
+    seize(seizure, tracer->process);
     interrupt_from(tracer, others);
 }
 
 static bool is_late(const struct ph_tracer *tracer) {
-    return ph_now() - tracer->stop_time > PATIENCE_IF_RUNNABLE;
+    return ph_now() - tracer->stop_time > RUNNABLE_TIMEOUT;
 }
 
 static void give_up_on(struct ph_tracer *tracer, int id, struct ph_thread_status status) {
     if (!tracer->failure) {
         tracer->straggler = id;
-        tracer->stragglers_sleeps = status.sleeps;
+        tracer->straggler_sleep_count = status.sleep_count;
     }
     ph_tracer_fail(tracer, too_slow);
 }
 
-/* While it is in the same sleep, to wait for it again would only stall the others. */
-static bool straggler_sleeps_on(struct ph_tracer *tracer) {
+/*
+ * Whether an earlier pause's straggler is still in the same sleep, so that waiting again is futile.
+ */
+static bool straggler_still_sleeps(struct ph_tracer *tracer) {
     if (!tracer->straggler)
         return false;
     const struct ph_thread_status status = ph_thread_status(tracer->directory, tracer->straggler);
-    if (status.state != PH_THREAD_WAITING || !status.sleeps ||
-        status.sleeps != tracer->stragglers_sleeps)
+    if (status.state != PH_THREAD_WAITING || !status.sleep_count ||
+        status.sleep_count != tracer->straggler_sleep_count)
         tracer->straggler = 0;
     return tracer->straggler;
 }
 
-/* Clients repeat their calls side by side. */
-static void poll_clients(const struct hunt *hunt, const struct ph_seized_thread *but) {
-    for (size_t index = 0; index < hunt->clients; index++) {
-        struct ph_seized_thread *client = ph_seized(hunt->tracer, index);
-        if (client != but && client->hold == PH_STOP_REQUESTED)
+/* Polls the FUSE clients, so that they repeat their calls concurrently. */
+static void poll_clients(const struct seizure *seizure, const struct ph_seized_thread *except) {
+    for (size_t index = 0; index < seizure->clients; index++) {
+        struct ph_seized_thread *client = ph_seized(seizure->tracer, index);
+        if (client != except && client->state == PH_STOP_REQUESTED)
             ph_poll_thread(client);
     }
 }
 
-static void await_stop(struct hunt *hunt, struct ph_seized_thread *thread) {
-    for (ph_poll_thread(thread); thread->hold == PH_STOP_REQUESTED; ph_poll_thread(thread)) {
-        poll_clients(hunt, thread);
+static void await_stop(struct seizure *seizure, struct ph_seized_thread *thread) {
+    for (ph_poll_thread(thread); thread->state == PH_STOP_REQUESTED; ph_poll_thread(thread)) {
+        poll_clients(seizure, thread);
         if (ph_await_sigchld(PH_MILLISECOND))
             continue;
         const struct ph_thread_status status =
-            ph_thread_status(hunt->tracer->directory, thread->tracee.id);
+            ph_thread_status(seizure->tracer->directory, thread->tracee.id);
         ph_poll_thread(thread);
-        if (thread->hold != PH_STOP_REQUESTED)
+        if (thread->state != PH_STOP_REQUESTED)
             return;
         /* The kernel does not report the leader's end while other threads live. */
-        if (status.state == PH_THREAD_ENDED && thread->tracee.id == hunt->tracer->process) {
-            hunt->leader_ended = true;
-            thread->hold = PH_STOP_THREAD_GONE;
+        if (status.state == PH_THREAD_ENDED && thread->tracee.id == seizure->tracer->process) {
+            seizure->leader_ended = true;
+            thread->state = PH_STOP_THREAD_GONE;
             return;
         }
-        if ((status.state != PH_THREAD_RUNNABLE && ++hunt->waits > PATIENCE) ||
-            is_late(hunt->tracer)) {
-            give_up_on(hunt->tracer, thread->tracee.id, status);
+        if ((status.state != PH_THREAD_RUNNABLE && ++seizure->waits > MAX_WAITS) ||
+            is_late(seizure->tracer)) {
+            give_up_on(seizure->tracer, thread->tracee.id, status);
             return;
         }
     }
 }
 
-/* Even after a failure: a thread that was asked may have a call to be restarted. */
-static void await_stops(struct hunt *hunt) {
-    for (size_t index = hunt->known; index < ph_seized_count(hunt->tracer); index++)
-        await_stop(hunt, ph_seized(hunt->tracer, index));
+/* Runs even after a failure, since a thread that was interrupted may have a call to restart. */
+static void await_stops(struct seizure *seizure) {
+    for (size_t index = seizure->known; index < ph_seized_count(seizure->tracer); index++)
+        await_stop(seizure, ph_seized(seizure->tracer, index));
 }
 
 /*
- * Waits until a stop would not harm the client's call: until it has begun one that can be repeated,
- * or has twice been seen in none. Once is too few, since it may be about to make the next. The
- * thread is not yet seized, or a signal that it ignores would interrupt it. False: it took too
- * long.
+ * Waits until a stop would not harm a FUSE client: until it has begun a call that can be repeated,
+ * or has twice been seen in none. Once is too few, since it may be about to make the next call. The
+ * thread is not yet seized, or a signal that it ignores would interrupt it. Returns false on
+ * timeout.
  */
-static bool await_safe_moment(struct hunt *hunt, int id, struct ph_fuse_request *request) {
-    const int threads = hunt->tracer->directory;
-    uint64_t transfers = ph_thread_io_count(threads, id);
+static bool await_safe_moment(struct seizure *seizure, int id, struct ph_fuse_request *request) {
+    const int directory = seizure->tracer->directory;
+    uint64_t io_count = ph_thread_io_count(directory, id);
     for (bool was_idle = false; request->kind != PH_FUSE_REPEATABLE;) {
         if (request->kind == PH_FUSE_NONE && was_idle)
             return true;
         was_idle = request->kind == PH_FUSE_NONE;
-        if (++hunt->waits > PATIENCE)
+        if (++seizure->waits > MAX_WAITS)
             return false;
-        poll_clients(hunt, NULL);
+        poll_clients(seizure, NULL);
         ph_sleep_for(PH_MILLISECOND);
-        const uint64_t before = transfers;
-        transfers = ph_thread_io_count(threads, id);
-        *request = ph_fuse_request_of(threads, id);
-        if (request->kind == PH_FUSE_TRANSFER && transfers != before)
+        const uint64_t before = io_count;
+        io_count = ph_thread_io_count(directory, id);
+        *request = ph_fuse_request_of(directory, id);
+        if (request->kind == PH_FUSE_TRANSFER && io_count != before)
             return true;
     }
     return true;
 }
 
-static void ask_if_client(void *context, int id) {
-    struct hunt *hunt = context;
-    struct ph_tracer *tracer = hunt->tracer;
-    if (tracer->failure || is_known(hunt, id))
+static void stop_if_client(void *context, int id) {
+    struct seizure *seizure = context;
+    struct ph_tracer *tracer = seizure->tracer;
+    if (tracer->failure || is_known(seizure, id))
         return;
     struct ph_fuse_request request = ph_fuse_request_of(tracer->directory, id);
     if (request.kind == PH_FUSE_HIDDEN && ph_tracer_ask_yama(tracer))
         request = ph_fuse_request_of(tracer->directory, id);
     if (request.kind == PH_FUSE_NONE || request.kind == PH_FUSE_HIDDEN)
         return;
-    if (!await_safe_moment(hunt, id, &request)) {
+    if (!await_safe_moment(seizure, id, &request)) {
         give_up_on(tracer, id, ph_thread_status(tracer->directory, id));
         return;
     }
-    seize(hunt, id);
-    if (ph_seized_count(tracer) == hunt->clients)
+    seize(seizure, id);
+    if (ph_seized_count(tracer) == seizure->clients)
         return;
-    struct ph_seized_thread *client = ph_seized(tracer, hunt->clients);
-    client->is_client = true;
+    struct ph_seized_thread *client = ph_seized(tracer, seizure->clients);
+    client->is_fuse_client = true;
     client->repeat = request.kind == PH_FUSE_NONE ? PH_REPEAT_NO : PH_REPEAT_IF_ABORTED;
     client->request = request.call;
-    interrupt_from(tracer, hunt->clients++);
+    interrupt_from(tracer, seizure->clients++);
 }
 
-/* Clients of FUSE servers are stopped while the rest still run, since one may be their server. */
-static void stop_clients(struct hunt *hunt) {
-    struct ph_tracer *tracer = hunt->tracer;
+/*
+ * Stops the FUSE clients while the other threads still run, since one of those may be their server.
+ */
+static void stop_clients(struct seizure *seizure) {
+    struct ph_tracer *tracer = seizure->tracer;
     do {
-        hunt->known = hunt->clients;
-        ph_threads_list(tracer->directory, ask_if_client, hunt);
-        await_stops(hunt);
-    } while (hunt->clients > hunt->known && !tracer->failure && !is_late(tracer));
+        seizure->known = seizure->clients;
+        ph_threads_list(tracer->directory, stop_if_client, seizure);
+        await_stops(seizure);
+    } while (seizure->clients > seizure->known && !tracer->failure && !is_late(tracer));
 }
 
 /* A listing can miss threads, so the proof is the kernel's count, taken once these are stopped. */
-static bool has_stopped_all(const struct hunt *hunt) {
-    size_t count = 1 + (size_t)hunt->leader_ended;
-    for (size_t index = 0; index < ph_seized_count(hunt->tracer); index++)
-        count += ph_seized(hunt->tracer, index)->hold == PH_STOP_DONE;
-    return ph_threads_count(hunt->tracer->directory) == count;
+static bool has_stopped_all(const struct seizure *seizure) {
+    size_t count = 1 + (size_t)seizure->leader_ended;
+    for (size_t index = 0; index < ph_seized_count(seizure->tracer); index++)
+        count += ph_seized(seizure->tracer, index)->state == PH_STOP_DONE;
+    return ph_threads_count(seizure->tracer->directory) == count;
 }
 
-static void stop_all(struct hunt *hunt) {
-    struct ph_tracer *tracer = hunt->tracer;
-    stop_clients(hunt);
+static void stop_all(struct seizure *seizure) {
+    struct ph_tracer *tracer = seizure->tracer;
+    stop_clients(seizure);
     for (;;) {
-        ask_to_stop(hunt);
-        await_stops(hunt);
-        if (tracer->failure || has_stopped_all(hunt))
+        ask_to_stop(seizure);
+        await_stops(seizure);
+        if (tracer->failure || has_stopped_all(seizure))
             return;
         /* gVisor drops the list when the first thread ends. */
         if (ph_threads_count(tracer->directory) == 0)
             ph_tracer_fail(tracer, no_list);
         else if (is_late(tracer))
             ph_tracer_fail(tracer, too_slow);
-        else if (hunt->known == ph_seized_count(tracer))
-            ph_await_sigchld(PH_MILLISECOND / 20); /* for one that has ended to leave the count */
+        else if (seizure->known == ph_seized_count(tracer))
+            ph_await_sigchld(PH_MILLISECOND / 20); /* for an ended thread to leave the count */
     }
 }
 
 /*
- * SIGSTOP suspends the caller in mid-pause. The parent, such as a shell, hears of it only once
- * every thread has seen it, which those that we hold have not.
+ * A SIGSTOP suspends the caller in mid-pause. The parent, such as a shell, is told only once every
+ * thread has seen the signal, so the stopped threads are made to see it too.
  */
-static void join_suspension(struct ph_tracer *tracer) {
+static void propagate_group_stop(struct ph_tracer *tracer) {
     if (ph_thread_status(tracer->directory, tracer->caller).state != PH_THREAD_SUSPENDED)
         return;
-    /* We may be in the middle of a listing. */
+    /* The tracer's own descriptor may be in the middle of a listing. */
     const int directory = ph_threads_open(tracer->process);
     ph_threads_list(directory, ph_stop_again, NULL);
     ph_close(directory);
@@ -277,27 +283,27 @@ void ph_seize_threads(struct ph_tracer *tracer) {
         ph_tracer_fail(tracer, no_list);
         return;
     }
-    if (straggler_sleeps_on(tracer)) {
+    if (straggler_still_sleeps(tracer)) {
         ph_tracer_fail(tracer, too_slow);
         return;
     }
     ph_reset_sigchld();
-    tracer->watch = join_suspension;
-    stop_all(&(struct hunt){.tracer = tracer});
+    tracer->watch = propagate_group_stop;
+    stop_all(&(struct seizure){.tracer = tracer});
     const uint64_t now = ph_now();
     for (size_t index = 0; index < ph_seized_count(tracer); index++) {
         struct ph_seized_thread *thread = ph_seized(tracer, index);
-        /* After a failure, one that was given up on may have stopped since. */
-        if (thread->hold == PH_STOP_REQUESTED) {
-            thread->is_client |=
+        /* After a failure, a thread that timed out may have stopped since. */
+        if (thread->state == PH_STOP_REQUESTED) {
+            thread->is_fuse_client |=
                 ph_fuse_request_of(tracer->directory, thread->tracee.id).kind != PH_FUSE_NONE;
             ph_poll_thread(thread);
         }
-        if (thread->hold == PH_STOP_REQUESTED && thread->is_client)
+        if (thread->state == PH_STOP_REQUESTED && thread->is_fuse_client)
             tracer->lingers = true;
-        if (thread->hold != PH_STOP_DONE)
+        if (thread->state != PH_STOP_DONE)
             continue;
-        thread->tracee.stopped_by = now;
+        thread->tracee.stop_time = now;
         if (ph_registers_get(thread->tracee.id, &thread->tracee.registers))
             ph_restart_find(&thread->restart, &thread->tracee);
         else
@@ -305,10 +311,10 @@ void ph_seize_threads(struct ph_tracer *tracer) {
     }
 }
 
-/* It blocks every signal but SIGSTOP, and waits in a call that the kernel restarts. */
+/* The caller blocks every signal but SIGSTOP, and waits in a call that the kernel restarts. */
 bool ph_seize_caller(struct ph_tracer *tracer) {
     struct ph_seized_thread caller = {PH_STOP_REQUESTED, .tracee.id = tracer->caller};
-    if (!attach(&(struct hunt){.tracer = tracer}, tracer->caller))
+    if (!attach(&(struct seizure){.tracer = tracer}, tracer->caller))
         return false;
     ph_ptrace(PTRACE_INTERRUPT, tracer->caller, 0, NULL);
     ph_await_stop_forever(&caller);
@@ -317,7 +323,82 @@ bool ph_seize_caller(struct ph_tracer *tracer) {
 }
 
 void ph_release_caller(struct ph_tracer *tracer) {
-    /* Never wait for a caller that we still hold. */
+    /* If detaching fails, exiting is the only way to resume the caller. */
     if (ph_ptrace(PTRACE_DETACH, tracer->caller, 0, (void *)(uintptr_t)tracer->callers_signal) != 0)
         PH_RAW_SYSCALL(SYS_exit, 1);
+}
+
+/* Releasing the threads. */
+
+static void detach(const struct ph_tracee *tracee) {
+    ph_ptrace(PTRACE_DETACH, tracee->id, 0, (void *)(uintptr_t)tracee->signal);
+}
+
+/*
+ * A signal for the process goes to its main thread if that one will take it, and programs count on
+ * this to wake it. One that arrived during the pause would go to whichever thread ran first, so the
+ * main thread is released early.
+ */
+static void release_leader_first(const struct ph_tracee *leader) {
+    enum { TRIES = 500 }; /* some 50 ms */
+    struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
+    siginfo_t signal;
+    if (ph_ptrace(PTRACE_PEEKSIGINFO, leader->id, (uintptr_t)&first, &signal) <= 0)
+        return;
+    detach(leader);
+    for (int tries = 0;
+         tries < TRIES && ph_thread_has_handler_due(leader->directory, leader->id, 0); tries++)
+        ph_await_sigchld(PH_MILLISECOND / 20);
+}
+
+void ph_release_threads(struct ph_tracer *tracer) {
+    for (size_t index = 0; index < ph_seized_count(tracer); index++) {
+        struct ph_seized_thread *thread = ph_seized(tracer, index);
+        /* gVisor would suspend a thread that is released with a SIGCONT still unreported. */
+        if (thread->state == PH_STOP_DONE && !ph_ptrace_lists_signals(thread->tracee.id))
+            ph_stop_again(NULL, thread->tracee.id);
+        ph_restart_apply(&thread->restart, &thread->tracee, tracer->stop_time);
+        if (thread->tracee.id == tracer->process)
+            release_leader_first(&thread->tracee);
+    }
+}
+
+void ph_release_stopped_threads(struct ph_tracer *tracer) {
+    ph_release_threads(tracer);
+    for (size_t index = 0; index < ph_seized_count(tracer); index++)
+        if (ph_seized(tracer, index)->state == PH_STOP_DONE)
+            detach(&ph_seized(tracer, index)->tracee);
+    /* The tracer must now outlive the caller. If the whole process ends, so do the clients. */
+    PH_RAW_SYSCALL(SYS_prctl, PR_SET_PDEATHSIG, 0);
+}
+
+static bool has_late_client(const struct ph_tracer *tracer) {
+    for (size_t index = 0; index < ph_seized_count(tracer); index++)
+        if (ph_seized(tracer, index)->state == PH_STOP_REQUESTED &&
+            ph_seized(tracer, index)->is_fuse_client)
+            return true;
+    return false;
+}
+
+void ph_release_late_threads(struct ph_tracer *tracer) {
+    while (tracer->lingers) {
+        for (size_t index = 0; index < ph_seized_count(tracer); index++) {
+            struct ph_seized_thread *thread = ph_seized(tracer, index);
+            if (thread->state != PH_STOP_REQUESTED)
+                continue;
+            ph_poll_thread(thread);
+            /*
+             * Updated before the thread resumes, so that it finds the tracer ready for another
+             * pause.
+             */
+            if (thread->state != PH_STOP_REQUESTED)
+                tracer->lingers = has_late_client(tracer);
+            if (thread->state == PH_STOP_DONE) {
+                ph_restart_at_once(&thread->tracee, NULL);
+                detach(&thread->tracee);
+            }
+        }
+        if (tracer->lingers)
+            ph_await_sigchld(PH_SECOND / 2);
+    }
 }

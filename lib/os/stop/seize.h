@@ -1,4 +1,4 @@
-/* The tracer's job of stopping threads. */
+/* The tracer's jobs that stop the threads and release them. */
 #pragma once
 
 #include "lib/os/stop/tracee.h"
@@ -12,9 +12,27 @@ static inline struct ph_seized_thread *ph_seized(const struct ph_tracer *tracer,
     return (struct ph_seized_thread *)tracer->threads.area.data + index;
 }
 
-/* The first job: stops all but the caller. A thread that will not stop is a failure, not a hang. */
+/*
+ * The first job: stops all threads but the caller. One that will not stop causes a failure, not a
+ * hang.
+ */
 void ph_seize_threads(struct ph_tracer *tracer);
 
-/* Between these two, the caller can run no errand. */
+/*
+ * Stops and releases the caller itself. In between, the caller can serve no request of the
+ * tracer's.
+ */
 bool ph_seize_caller(struct ph_tracer *tracer);
 void ph_release_caller(struct ph_tracer *tracer);
+
+/* The last job, also after a failure. It restarts calls, and the tracer's exit resumes all at once.
+ */
+void ph_release_threads(struct ph_tracer *tracer);
+
+/*
+ * These two jobs replace ph_release_threads after a failure that has set `lingers`. The first
+ * resumes the stopped threads. The second runs beside the program until each late FUSE client has
+ * stopped, had its call restarted, and been resumed.
+ */
+void ph_release_stopped_threads(struct ph_tracer *tracer);
+void ph_release_late_threads(struct ph_tracer *tracer);

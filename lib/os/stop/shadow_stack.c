@@ -33,7 +33,7 @@ bool ph_shadow_stack_push(int thread, uintptr_t address) {
         !set[0])
         return true;
     set[WORDS - 1] -= sizeof address;
-    /* process_vm_writev may not write there. */
+    /* process_vm_writev is not allowed to write to a shadow stack. */
     return ph_ptrace(PTRACE_POKEDATA, thread, set[WORDS - 1], (void *)address) == 0 &&
            ph_register_transfer(PTRACE_SETREGSET, thread, REGISTER_SET, set, sizeof set) > 0;
 }

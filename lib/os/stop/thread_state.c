@@ -7,8 +7,10 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-/* Most of a set is usually zeroes, for units that the thread has never used. */
-static size_t without_last_zeroes(const uint64_t *words, size_t size) {
+/*
+ * Trims a register set's trailing zeroes, which are usual for units that the thread has never used.
+ */
+static size_t trimmed_size(const uint64_t *words, size_t size) {
     size_t count = ph_round_up(size, sizeof *words) / sizeof *words;
     while (count > 1 && words[count - 1] == 0 && words[count - 2] == 0)
         count--;
@@ -30,13 +32,13 @@ static bool save_register_sets(struct ph_tracer *tracer, const struct ph_tracee 
         const long size = room ? ph_register_set_get(thread->id, index, room) : -1;
         if (size < 0)
             return false;
-        tracer->saved->length += without_last_zeroes(room, (size_t)size);
+        tracer->saved->length += trimmed_size(room, (size_t)size);
     }
     return true;
 }
 
-/* Saves as many signals as there is room for: all, unless no room is left. False on an error. */
-static bool peek_queue(struct ph_buffer *saved, int id, unsigned flags) {
+/* Saves queued signals until the vector's capacity is used up. Returns false on an error. */
+static bool save_signal_queue(struct ph_buffer *saved, int id, unsigned flags) {
     struct __ptrace_peeksiginfo_args range = {.flags = flags};
     for (;;) {
         range.nr = (int)ph_min((saved->area.size - saved->length) / sizeof(siginfo_t), INT32_MAX);
@@ -49,14 +51,14 @@ static bool peek_queue(struct ph_buffer *saved, int id, unsigned flags) {
     }
 }
 
-/* Programs send values with the user's signals and the real-time ones. libc has 32 and 33. */
+/* Programs send values with SIGUSR1, SIGUSR2 and the real-time signals. libc reserves 32 and 33. */
 static bool may_carry_values(uint64_t signals) {
     return signals & (PH_SIGNAL_BIT(SIGUSR1) | PH_SIGNAL_BIT(SIGUSR2) | ~(PH_SIGNAL_BIT(34) - 1));
 }
 
 /*
- * Only a blocked signal stays queued. A mask that has libc's own signal is not the program's: libc
- * or phalloc has set it, for a moment or in a thread of its own.
+ * Only a blocked signal stays queued. A mask that blocks libc's cancellation signal is not the
+ * program's: libc or phalloc has set it, briefly or in a thread of its own.
  */
 static bool may_hold_values(int id) {
     uint64_t blocked = 0;
@@ -64,7 +66,7 @@ static bool may_hold_values(int id) {
            (may_carry_values(blocked) && !(blocked & PH_SIGNAL_BIT(PH_CANCEL_SIGNAL)));
 }
 
-static bool peek_thread(struct ph_tracer *tracer, const struct ph_tracee *thread) {
+static bool save_thread_queue(struct ph_tracer *tracer, const struct ph_tracee *thread) {
     struct ph_buffer *saved = tracer->saved;
     if (thread->signal) {
         if (ph_ptrace(PTRACE_GETSIGINFO, thread->id, 0, (char *)saved->area.data + saved->length) !=
@@ -72,19 +74,19 @@ static bool peek_thread(struct ph_tracer *tracer, const struct ph_tracee *thread
             return false;
         saved->length += sizeof(siginfo_t);
     }
-    if (peek_queue(saved, thread->id, 0))
+    if (save_signal_queue(saved, thread->id, 0))
         return true;
     if (may_hold_values(thread->id))
         tracer->unsaved = "a thread blocks signals whose values this system does not show";
     return !ph_ptrace_lists_signals(thread->id);
 }
 
-/* The caller cannot make room while it is stopped, so it is stopped only for one attempt. */
-static bool peek_caller(struct ph_tracer *tracer, const struct ph_tracee *caller) {
+/* The caller cannot grow the vector while it is stopped, so each attempt stops it anew. */
+static bool save_caller_queues(struct ph_tracer *tracer, const struct ph_tracee *caller) {
     if (!ph_seize_caller(tracer))
         return false;
-    const bool done = peek_queue(tracer->saved, caller->id, 0) &&
-                      peek_queue(tracer->saved, caller->id, PTRACE_PEEKSIGINFO_SHARED);
+    const bool done = save_signal_queue(tracer->saved, caller->id, 0) &&
+                      save_signal_queue(tracer->saved, caller->id, PTRACE_PEEKSIGINFO_SHARED);
     const bool is_unlisted = !done && !ph_ptrace_lists_signals(caller->id);
     if (is_unlisted && tracer->pending & ~PH_VALUELESS_SIGNALS)
         tracer->unsaved = "a signal is pending whose value this system does not show";
@@ -92,13 +94,14 @@ static bool peek_caller(struct ph_tracer *tracer, const struct ph_tracee *caller
     return done || is_unlisted;
 }
 
+/* Runs `save_queue` with ever more room, until some is left over and so nothing was cut off. */
 static bool save_signals(struct ph_tracer *tracer, const struct ph_tracee *thread,
-                         bool (*peek)(struct ph_tracer *, const struct ph_tracee *)) {
+                         bool (*save_queue)(struct ph_tracer *, const struct ph_tracee *)) {
     struct ph_buffer *saved = tracer->saved;
     const size_t start = saved->length;
     for (size_t room = 2 * sizeof(siginfo_t);; room = 2 * (saved->area.size - start)) {
         saved->length = start;
-        if (!ph_tracer_reserve(tracer, saved, room) || !peek(tracer, thread))
+        if (!ph_tracer_reserve(tracer, saved, room) || !save_queue(tracer, thread))
             return false;
         if (saved->area.size - saved->length >= sizeof(siginfo_t))
             return true;
@@ -107,22 +110,22 @@ static bool save_signals(struct ph_tracer *tracer, const struct ph_tracee *threa
 
 static bool save_thread(struct ph_tracer *tracer, const struct ph_seized_thread *thread) {
     const struct ph_tracee *tracee = &thread->tracee;
-    /* A call that is to be made again may have an argument that is no longer in a register. */
-    const struct ph_syscall *call = &thread->restart.detour.call;
+    /* A call that will be restarted may have an argument that is no longer in a register. */
+    const struct ph_syscall *call = &thread->restart.frame.call;
     return save(tracer, &tracee->registers, sizeof tracee->registers) &&
            save(tracer, call, sizeof *call) && save_register_sets(tracer, tracee) &&
-           save_signals(tracer, tracee, peek_thread);
+           save_signals(tracer, tracee, save_thread_queue);
 }
 
 void ph_save_thread_state(struct ph_tracer *tracer) {
     for (size_t index = 0; index < ph_seized_count(tracer) && !tracer->failure; index++) {
         const struct ph_seized_thread *thread = ph_seized(tracer, index);
-        if (thread->hold == PH_STOP_DONE && !save_thread(tracer, thread))
+        if (thread->state == PH_STOP_DONE && !save_thread(tracer, thread))
             ph_tracer_fail(tracer, "a stopped thread's registers or signals cannot be read");
     }
 }
 
 void ph_save_callers_signals(struct ph_tracer *tracer) {
-    if (!save_signals(tracer, &(struct ph_tracee){.id = tracer->caller}, peek_caller))
+    if (!save_signals(tracer, &(struct ph_tracee){.id = tracer->caller}, save_caller_queues))
         ph_tracer_fail(tracer, "the pending signals cannot be read");
 }

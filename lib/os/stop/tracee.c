@@ -1,5 +1,6 @@
 #include "lib/os/stop/tracee.h"
 
+#include "lib/os/process/task.h"
 #include "policies/arithmetic.h"
 
 #include <signal.h>
@@ -7,19 +8,21 @@
 #include <sys/wait.h>
 
 bool ph_await_sigchld(uint64_t nanoseconds) {
-    const uint64_t set = 1U << (SIGCHLD - 1);
+    const uint64_t set = PH_SIGNAL_BIT(SIGCHLD);
     const struct timespec limit = {.tv_nsec = (long)nanoseconds};
     return PH_RAW_SYSCALL(SYS_rt_sigtimedwait, (uintptr_t)&set, 0, (uintptr_t)&limit, sizeof set) >
            0;
 }
 
-/* The tracer has a copy of the program's actions, which may silence that news. */
 void ph_reset_sigchld(void) {
     const uint64_t default_action[4] = {0};
     PH_RAW_SYSCALL(SYS_rt_sigaction, SIGCHLD, (uintptr_t)default_action, 0, sizeof(uint64_t));
 }
 
-/* At each stop of a client. True if it has been sent on, and will stop again. */
+/*
+ * Advances a FUSE client's repeated call at each stop. Returns true if it was resumed and will stop
+ * again.
+ */
 static bool advance_repeat(struct ph_seized_thread *thread, int stop) {
     enum { AT_CALL = SIGTRAP | 0x80, ASKED = SIGTRAP | PTRACE_EVENT_STOP << 8 };
     const enum ph_repeat repeat = thread->repeat;
@@ -29,7 +32,7 @@ static bool advance_repeat(struct ph_seized_thread *thread, int stop) {
         ph_ptrace(PTRACE_INTERRUPT, id, 0, NULL);
         return ph_ptrace(PTRACE_CONT, id, 0, NULL) == 0;
     }
-    /* The option marks the stops, which would be taken for SIGTRAP if the tracer died. */
+    /* TRACESYSGOOD marks the stops, which would be taken for SIGTRAP if the tracer died. */
     if (repeat == PH_REPEAT_IF_ABORTED && stop == ASKED &&
         ph_ptrace(PTRACE_SETOPTIONS, id, 0, (void *)PTRACE_O_TRACESYSGOOD) == 0 &&
         ph_restart_at_once(&thread->tracee, &thread->request))
@@ -39,38 +42,41 @@ static bool advance_repeat(struct ph_seized_thread *thread, int stop) {
     return thread->repeat != PH_REPEAT_NO && ph_ptrace(PTRACE_SYSCALL, id, 0, NULL) == 0;
 }
 
-/* WNOWAIT leaves a thread the signal that it stopped with, even if the tracer is killed. */
+/* With WNOWAIT, a thread keeps the signal that it stopped with even if the tracer is killed. */
 void ph_poll_thread(struct ph_seized_thread *thread) {
-    siginfo_t news = {0};
+    siginfo_t info = {0};
     const uintptr_t id = (uintptr_t)thread->tracee.id;
-    const long result = PH_RAW_SYSCALL(SYS_waitid, P_PID, id, (uintptr_t)&news,
+    const long result = PH_RAW_SYSCALL(SYS_waitid, P_PID, id, (uintptr_t)&info,
                                        WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
-    if (result == 0 && news.si_pid == 0)
+    if (result == 0 && info.si_pid == 0)
         return;
     /* Only a stopped thread answers this. gVisor's waitid describes a stop as a death. */
-    if (result == 0 && ph_ptrace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &news) == 0) {
-        if (advance_repeat(thread, news.si_code))
+    if (result == 0 && ph_ptrace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &info) == 0) {
+        if (advance_repeat(thread, info.si_code))
             return;
-        thread->hold = PH_STOP_DONE;
-        thread->tracee.signal = news.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : news.si_signo;
+        thread->state = PH_STOP_DONE;
+        thread->tracee.signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
     } else {
-        thread->hold = PH_STOP_THREAD_GONE;
+        thread->state = PH_STOP_THREAD_GONE;
         PH_RAW_SYSCALL(SYS_wait4, id, 0, WNOHANG | __WALL);
     }
 }
 
 void ph_await_stop_forever(struct ph_seized_thread *thread) {
-    thread->hold = PH_STOP_REQUESTED;
-    for (ph_poll_thread(thread); thread->hold == PH_STOP_REQUESTED; ph_poll_thread(thread))
+    thread->state = PH_STOP_REQUESTED;
+    for (ph_poll_thread(thread); thread->state == PH_STOP_REQUESTED; ph_poll_thread(thread))
         ph_await_sigchld(PH_MILLISECOND);
 }
 
-/* Interrupted first, it stops again without leaving the kernel, and takes no signal. */
+/*
+ * The interrupt precedes the resumption, so the thread stops again in the kernel and takes no
+ * signal.
+ */
 void ph_stop_again(void *unused, int id) {
     (void)unused;
     struct ph_seized_thread thread = {PH_STOP_REQUESTED, .tracee.id = id};
     ph_poll_thread(&thread);
-    if (thread.hold != PH_STOP_DONE || thread.tracee.signal ||
+    if (thread.state != PH_STOP_DONE || thread.tracee.signal ||
         ph_ptrace(PTRACE_INTERRUPT, id, 0, NULL) != 0)
         return;
     ph_ptrace(PTRACE_CONT, id, 0, NULL);

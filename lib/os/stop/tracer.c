@@ -8,11 +8,13 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-/* The kernel stores DEAD before it lets any thread go. */
+/* The values of the task's `running`. The kernel stores DEAD before it resumes any thread. */
 enum turn { DEAD, TRACERS_TURN, CALLERS_TURN, LAST_TURN };
 
-/* The tracer leaves CLOSING when it has closed its descriptors, or the caller when it gives up. */
-enum start { CLOSING, STARTED, GIVEN_UP };
+/*
+ * The tracer sets STARTED once it has closed its descriptors, unless the caller has set GIVEN_UP.
+ */
+enum { CLOSING, STARTED, GIVEN_UP };
 
 /* The tracer's side. */
 
@@ -28,8 +30,8 @@ static unsigned yield_to_caller(struct ph_tracer *tracer) {
     return atomic_load(turn);
 }
 
-static void send_on_errand(struct ph_tracer *tracer, ph_tracer_job *errand) {
-    tracer->errand = errand;
+static void ask_caller(struct ph_tracer *tracer, ph_tracer_job *request) {
+    tracer->request = request;
     yield_to_caller(tracer);
 }
 
@@ -42,22 +44,25 @@ void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size
     tracer->wanted_area = &buffer->area;
     tracer->wanted_size = buffer->length + size;
     if (buffer->area.size < tracer->wanted_size)
-        send_on_errand(tracer, grow);
+        ask_caller(tracer, grow);
     return buffer->area.size < tracer->wanted_size ? NULL
                                                    : (char *)buffer->area.data + buffer->length;
 }
 
-/* This replaces any tracer that the program has named, so it is done only after a refusal. */
-static void permit(struct ph_tracer *tracer) {
-    if (tracer->needs_permit)
+/*
+ * PR_SET_PTRACER replaces any tracer that the program has named, so it is used only after a
+ * refusal.
+ */
+static void allow_in_yama(struct ph_tracer *tracer) {
+    if (tracer->needs_yama_permission)
         PH_RAW_SYSCALL(SYS_prctl, PR_SET_PTRACER, (uintptr_t)tracer->task.id);
 }
 
 bool ph_tracer_ask_yama(struct ph_tracer *tracer) {
-    if (tracer->needs_permit)
+    if (tracer->needs_yama_permission)
         return false;
-    tracer->needs_permit = true;
-    send_on_errand(tracer, permit);
+    tracer->needs_yama_permission = true;
+    ask_caller(tracer, allow_in_yama);
     return true;
 }
 
@@ -65,43 +70,43 @@ bool ph_tracer_finds_thread(const struct ph_tracer *tracer, int id) {
     return PH_RAW_SYSCALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
 }
 
-/* After exec, another thread may have the caller's id. Then only its silence tells. */
-static void end_if_forsaken(struct ph_tracer *tracer) {
+/* After an exec, another thread may have the caller's id. Only a long silence shows that. */
+static void exit_if_orphaned(struct ph_tracer *tracer) {
     enum { MAX_PERIODS = 100 };
     if (!ph_tracer_finds_thread(tracer, tracer->caller) || ++tracer->silent_periods > MAX_PERIODS)
         PH_RAW_SYSCALL(SYS_exit, 1);
 }
 
 /*
- * Another thread's exec may have killed the caller before we asked to die with it, and we would
- * stop the new program for ever. An errand proves that it was still alive.
+ * Another thread's exec may have killed the caller before PR_SET_PDEATHSIG, and the tracer would
+ * then stop the new program for ever. An answered request proves that the caller was still alive.
  */
-static void greet_caller(struct ph_tracer *tracer) {
+static void confirm_caller_alive(struct ph_tracer *tracer) {
     tracer->silent_periods = 0;
-    tracer->watch = end_if_forsaken;
-    send_on_errand(tracer, permit);
+    tracer->watch = exit_if_orphaned;
+    ask_caller(tracer, allow_in_yama);
     tracer->watch = NULL;
 }
 
-static int serve(void *argument) {
+static int tracer_main(void *argument) {
     struct ph_tracer *tracer = argument;
     if (PH_RAW_SYSCALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) != 0 ||
         ph_parent_id() != tracer->process)
         return 1;
-    /* In the shared table, a running thread could see our descriptors, or close and reuse them. */
-    const bool has_left = ph_task_drop_descriptors();
-    if (!atomic_compare_exchange_strong(&tracer->start, &(unsigned){CLOSING}, STARTED))
+    /* In a shared table, a running thread could see our descriptors, or close and reuse them. */
+    const bool has_own_table = ph_task_drop_descriptors();
+    if (!atomic_compare_exchange_strong(&tracer->start_state, &(unsigned){CLOSING}, STARTED))
         return 1;
-    if (!has_left) {
+    if (!has_own_table) {
         ph_tracer_fail(tracer,
                        "the system allows the helper process neither close_range nor unshare");
         return 1;
     }
-    greet_caller(tracer);
+    confirm_caller_alive(tracer);
     do
-        tracer->order(tracer);
+        tracer->job(tracer);
     while (yield_to_caller(tracer) != LAST_TURN);
-    tracer->order(tracer);
+    tracer->job(tracer);
     return 0;
 }
 
@@ -115,24 +120,24 @@ static bool pass_turn(struct ph_tracer *tracer, enum turn next) {
     return true;
 }
 
-/* The tracer's processor time at the caller's last look, and how many looks have found the same. */
+/* The tracer's CPU time at the caller's last poll, and how many polls have found it unchanged. */
 struct progress {
-    uint64_t time_used;
-    unsigned idle_looks;
+    uint64_t cpu_time;
+    unsigned idle_polls;
 };
 
-#define TIME_BETWEEN_LOOKS (50 * PH_MILLISECOND)
-enum { MAX_IDLE_LOOKS = 5 };
+#define POLL_INTERVAL (50 * PH_MILLISECOND)
+enum { MAX_IDLE_POLLS = 5 };
 
-/* To close a descriptor is to wait for its FUSE server, which may need a lock that we hold. */
+/* Closing a descriptor waits for its FUSE server, which may need a lock that we hold. */
 static bool gives_up_on_start(struct ph_tracer *tracer, struct progress *progress) {
-    if (atomic_load(&tracer->start) != CLOSING)
+    if (atomic_load(&tracer->start_state) != CLOSING)
         return false;
-    const uint64_t time_used = ph_process_cpu_time(tracer->task.id);
-    progress->idle_looks = time_used == progress->time_used ? progress->idle_looks + 1 : 0;
-    progress->time_used = time_used;
-    return progress->idle_looks >= MAX_IDLE_LOOKS &&
-           atomic_compare_exchange_strong(&tracer->start, &(unsigned){CLOSING}, GIVEN_UP);
+    const uint64_t cpu_time = ph_process_cpu_time(tracer->task.id);
+    progress->idle_polls = cpu_time == progress->cpu_time ? progress->idle_polls + 1 : 0;
+    progress->cpu_time = cpu_time;
+    return progress->idle_polls >= MAX_IDLE_POLLS &&
+           atomic_compare_exchange_strong(&tracer->start_state, &(unsigned){CLOSING}, GIVEN_UP);
 }
 
 static void await_job(struct ph_tracer *tracer) {
@@ -140,8 +145,7 @@ static void await_job(struct ph_tracer *tracer) {
     struct progress progress = {0};
     for (uint64_t since = 0;;) {
         while (atomic_load(turn) == TRACERS_TURN) {
-            if (ph_yield_to_task(&since) ||
-                ph_futex_wait_for(turn, TRACERS_TURN, TIME_BETWEEN_LOOKS))
+            if (ph_yield_to_task(&since) || ph_futex_wait_for(turn, TRACERS_TURN, POLL_INTERVAL))
                 continue;
             if (!ph_tracer_is_alive(tracer))
                 atomic_store(turn, DEAD);
@@ -152,10 +156,10 @@ static void await_job(struct ph_tracer *tracer) {
             ph_tracer_fail(tracer, "the helper process that stops threads has died");
             return;
         }
-        if (!tracer->errand)
+        if (!tracer->request)
             return;
-        tracer->errand(tracer);
-        tracer->errand = NULL;
+        tracer->request(tracer);
+        tracer->request = NULL;
         pass_turn(tracer, TRACERS_TURN);
     }
 }
@@ -163,38 +167,41 @@ static void await_job(struct ph_tracer *tracer) {
 bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->process = ph_process_id();
     tracer->caller = (int)PH_RAW_SYSCALL(SYS_gettid, 0);
-    tracer->order = job;
-    tracer->errand = tracer->watch = NULL;
+    tracer->job = job;
+    tracer->request = tracer->watch = NULL;
     tracer->failure = NULL;
     tracer->lingers = false;
-    tracer->start = CLOSING;
-    if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, serve, tracer))
+    tracer->start_state = CLOSING;
+    if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, tracer_main, tracer))
         return false;
     /* It takes turns with this thread. Elsewhere it would displace the threads that it wakes. */
     ph_set_affinity(tracer->task.id, PH_AFFINITY_HERE);
     await_job(tracer);
-    if (tracer->start != GIVEN_UP)
+    if (tracer->start_state != GIVEN_UP)
         return true;
     tracer->lingers = true;
     return false;
 }
 
 void ph_tracer_run(struct ph_tracer *tracer, ph_tracer_job *job) {
-    tracer->order = job;
+    tracer->job = job;
     pass_turn(tracer, TRACERS_TURN);
     await_job(tracer);
 }
 
 bool ph_tracer_is_alive(const struct ph_tracer *tracer) {
-    /* What the caller read before must not be read after. */
+    /* Orders the caller's earlier reads of the program's memory before this check. */
     atomic_thread_fence(memory_order_acquire);
-    /* gVisor does not store DEAD for a task that is killed. A copy of the process cannot ask. */
+    /*
+     * gVisor does not store DEAD for a killed task, so ask the kernel too. A forked copy cannot
+     * ask.
+     */
     return atomic_load(&tracer->task.running) != DEAD &&
            (ph_process_id() != tracer->process || !ph_task_has_ended(&tracer->task));
 }
 
 void ph_tracer_finish_async(struct ph_tracer *tracer, ph_tracer_job *job) {
-    tracer->order = job;
+    tracer->job = job;
     pass_turn(tracer, LAST_TURN);
 }
 

@@ -1,10 +1,10 @@
 /*
- * The tracer: a helper process that shares our memory and lives for one pause, since a thread may
- * not trace its own process.
+ * The tracer is a helper process that shares our memory and lives for one pause. It exists because
+ * a thread may not trace its own process.
  *
- * It takes turns with the thread that started it, the caller: only one of the two works at a time.
- * It has a descriptor table of its own, and dies with the caller unless it lingers. However it
- * ends, the kernel lets its threads go, each with any signal that it was about to take.
+ * The tracer and the thread that started it, the caller, work alternately: only one runs at a time.
+ * The tracer has its own descriptor table, and dies with the caller unless it lingers. However it
+ * ends, the kernel resumes its threads, each with any signal that it was about to take.
  */
 #pragma once
 
@@ -13,53 +13,57 @@
 struct ph_tracer;
 typedef void ph_tracer_job(struct ph_tracer *tracer);
 
-/* It starts zeroed and is never destroyed. */
+/* The struct starts zeroed and is never destroyed. */
 struct ph_tracer {
-    struct ph_task task; /* its `running` also says whose turn it is */
-    atomic_uint start;   /* how far it has come before its first job */
-    ph_tracer_job *order, *errand;
-    ph_tracer_job *watch; /* runs now and then in the caller's turn, so may not use the buffers */
+    struct ph_task task;     /* its `running` also says which side may run */
+    atomic_uint start_state; /* how far the tracer has come before its first job */
+    ph_tracer_job *job;      /* for the tracer to run */
+    ph_tracer_job *request;  /* for the caller to run on the tracer's behalf */
+    ph_tracer_job *watch;    /* run periodically beside the caller, so may not use the vectors */
     struct ph_metadata_mapping *wanted_area;
     size_t wanted_size;
     unsigned silent_periods;
 
     int process, caller;
-    const char *failure; /* the first of this pause */
-    atomic_bool lingers; /* the pause has failed, but it or a thread still waits for FUSE */
-    bool needs_permit;   /* Yama has refused it before */
+    const char *failure;        /* the first of this pause */
+    atomic_bool lingers;        /* the pause has failed, but the tracer or a thread awaits FUSE */
+    bool needs_yama_permission; /* Yama has refused a tracer before */
 
-    /* For its jobs. */
+    /* State of the tracer's jobs. */
     int directory;      /* from ph_threads_open */
-    uint64_t stop_time; /* before any thread was asked */
-    int callers_signal; /* that the caller was about to take, while it is stopped itself */
+    uint64_t stop_time; /* taken before any thread was asked to stop */
+    int callers_signal; /* that the caller was about to take when it was itself stopped */
     int straggler;      /* a thread that would not stop in an earlier pause, or 0 */
-    uint64_t stragglers_sleeps;
+    uint64_t straggler_sleep_count;
     struct ph_buffer threads; /* of struct ph_seized_thread */
     struct ph_buffer *saved;
     const char *unsaved; /* why `saved` is incomplete, or NULL */
-    uint64_t pending;    /* the signals that wait for the caller or the whole process */
+    uint64_t pending;    /* the signals pending for the caller or the whole process */
 };
 
 /* The caller's side. */
 
 /*
- * Starts the tracer on its first job, and waits for that. False if there is no tracer, or if it
- * `lingers`: it then ends by itself without doing the job, and its task must be joined later.
+ * Starts the tracer and waits for its first job. Returns false if it cannot start. If `lingers` is
+ * then set, the tracer ends by itself without doing the job, and its task must be joined later.
  */
 bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job);
-/* Has it do another. */
+/* Has the tracer run another job, and waits for that. */
 void ph_tracer_run(struct ph_tracer *tracer, ph_tracer_job *job);
 bool ph_tracer_is_alive(const struct ph_tracer *tracer);
-/* Has it do a last job and end. False if it had died before. */
+/* Has the tracer run a last job, and joins it. Returns false if it had died before. */
 bool ph_tracer_finish(struct ph_tracer *tracer, ph_tracer_job *job);
-/* Leaves it to do a last job beside the program. Its task must be joined later. */
+/* Has the tracer run a last job beside the program. Its task must be joined later. */
 void ph_tracer_finish_async(struct ph_tracer *tracer, ph_tracer_job *job);
 
 /* The tracer's side. */
 
-/* Room for `size` more bytes at the end of a buffer, which may move. NULL is a failure. */
+/*
+ * Returns room for `size` more bytes at a vector's end, or NULL. The caller does any growing, since
+ * the tracer may take no lock.
+ */
 void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size);
-/* Has the caller tell Yama to allow this tracer. False if that was done already. */
+/* Has the caller tell Yama to allow this tracer. Returns false if that was done already. */
 bool ph_tracer_ask_yama(struct ph_tracer *tracer);
 /* Whether the caller's process has a thread with this id. */
 bool ph_tracer_finds_thread(const struct ph_tracer *tracer, int id);

@@ -1,7 +1,7 @@
 /*
- * Here the result overwrites the first argument, and the kernel has decided against a restart, and
- * forgotten that there was a call, before it lets a tracer look. So the call is read from /proc
- * just before the stop, and one that begins after that is not found.
+ * On aarch64 the result overwrites the first argument. Before a tracer can look, the kernel has
+ * also decided against a restart and forgotten that there was a call. So the call is read from
+ * /proc just before the stop, and one that begins after that is not found.
  */
 #include "lib/os/stop/trampoline.h"
 
@@ -13,28 +13,28 @@
 #include <sys/ptrace.h>
 
 /*
- * The program's stack pointer is above the record. The way back is through x17, and by ret, which
- * needs no landing pad. A connect that is made again and times out says EALREADY, where the first
- * would have said EINPROGRESS.
+ * The program's stack pointer is above the frame. The trampoline returns through x17 with ret,
+ * which needs no BTI landing pad. A repeated connect that times out gives EALREADY, which is
+ * changed to the EINPROGRESS that the first would have given.
  */
 __asm__(".pushsection .text\n"
         ".balign 4\n"
-        ".globl ph_stub_ready, ph_stub_return\n"
-        ".hidden ph_stub_ready, ph_stub_return\n"
-        ".type ph_stub, %function\n"
-        "ph_stub:\n"
+        ".globl ph_trampoline_after_poll, ph_trampoline_after_call\n"
+        ".hidden ph_trampoline_after_poll, ph_trampoline_after_call\n"
+        ".type ph_trampoline, %function\n"
+        "ph_trampoline:\n"
         "    .cfi_startproc\n"
         "    .cfi_return_column 17\n"
         "    .cfi_def_cfa_offset 352\n"
         "    .cfi_offset 17, 56 - 352\n"
         "    svc 0\n"
-        "ph_stub_ready:\n"
+        "ph_trampoline_after_poll:\n"
         "    sub x1, x0, 1\n"
-        "    cbnz x1, ph_stub_return\n"
+        "    cbnz x1, ph_trampoline_after_call\n"
         "    ldp x8, x0, [sp, 72]\n"
         "    ldp x1, x2, [sp, 88]\n"
         "    svc 0\n"
-        "ph_stub_return:\n"
+        "ph_trampoline_after_call:\n"
         "    add x1, x0, 114\n"
         "    cbnz x1, 1f\n"
         "    mov x0, -115\n"
@@ -51,7 +51,7 @@ __asm__(".pushsection .text\n"
         "    .cfi_def_cfa_offset 0\n"
         "    ret x17\n"
         "    .cfi_endproc\n"
-        ".size ph_stub, . - ph_stub\n"
+        ".size ph_trampoline, . - ph_trampoline\n"
         ".popsection");
 
 enum { INSTRUCTION_SIZE = 4 };
@@ -61,40 +61,41 @@ static bool is_counted(long number) {
 }
 
 void ph_tracee_note_call(struct ph_tracee *tracee) {
-    tracee->seen = ph_thread_blocked_call(tracee->threads, tracee->id);
+    tracee->seen = ph_thread_blocked_call(tracee->directory, tracee->id);
     if (tracee->seen.pc && is_counted(tracee->seen.call.number)) {
-        tracee->transfers = ph_thread_io_count(tracee->threads, tracee->id);
-        tracee->seen = ph_thread_blocked_call(tracee->threads, tracee->id);
+        tracee->io_count = ph_thread_io_count(tracee->directory, tracee->id);
+        tracee->seen = ph_thread_blocked_call(tracee->directory, tracee->id);
     }
 }
 
-/* Otherwise it may have returned and made the same call again, on another descriptor. */
-static bool has_ended_one_call(const struct ph_tracee *tracee) {
-    return tracee->transfers && is_counted(tracee->seen.call.number) &&
-           ph_thread_io_count(tracee->threads, tracee->id) == tracee->transfers + 1;
+/* Rules out that the thread returned and made the same call again, on another descriptor. */
+static bool has_finished_one_call(const struct ph_tracee *tracee) {
+    return tracee->io_count && is_counted(tracee->seen.call.number) &&
+           ph_thread_io_count(tracee->directory, tracee->id) == tracee->io_count + 1;
 }
 
-bool ph_tracee_find_call(const struct ph_tracee *tracee, bool (*matters)(long number, long result),
+bool ph_tracee_find_call(const struct ph_tracee *tracee,
+                         bool (*is_relevant)(long number, long result),
                          struct ph_interrupted_call *found) {
     const struct user_regs_struct *now = &tracee->registers.general;
     const struct ph_blocked_call *seen = &tracee->seen;
     const unsigned long long *x = now->regs;
-    const bool from_stub = now->pc == (uintptr_t)ph_stub_return;
+    const bool from_trampoline = now->pc == (uintptr_t)ph_trampoline_after_call;
     *found = (struct ph_interrupted_call){
         .call = {(long)x[8], {{seen->call.arguments.value[0], x[1], x[2], x[3], x[4], x[5]}}},
         .result = (long)x[0],
-        .from_stub = from_stub,
+        .from_trampoline = from_trampoline,
         .address = now->pc,
-        .record = from_stub ? now->sp : now->sp - sizeof(struct ph_trampoline_frame),
+        .frame_address = from_trampoline ? now->sp : now->sp - sizeof(struct ph_trampoline_frame),
     };
-    if (!matters(found->call.number, found->result))
+    if (!is_relevant(found->call.number, found->result))
         return false;
     const bool was_seen = seen->pc == now->pc && seen->stack_pointer == now->sp &&
                           memcmp(&seen->call, &found->call, sizeof seen->call) == 0;
-    /* The record has the first argument. But an EINTR that was not foreseen may be a handler's. */
-    if (from_stub)
+    /* The frame has the first argument. But an EINTR from a call not seen may be a handler's. */
+    if (from_trampoline)
         return was_seen || found->result > 0;
-    found->doubtful = was_seen && !has_ended_one_call(tracee);
+    found->is_uncertain = was_seen && !has_finished_one_call(tracee);
     return was_seen;
 }
 
@@ -113,11 +114,10 @@ static bool is_in_libc(uintptr_t address) {
 
 /* libc's wrappers keep nothing in x17, but inlined calls may. */
 bool ph_trampoline_can_return(const struct ph_interrupted_call *from) {
-    return from->from_stub || is_in_libc(from->address);
+    return from->from_trampoline || is_in_libc(from->address);
 }
 
-/* epoll_pwait's mask is still in force. A signal that only it lets in must wait for the new call.
- */
+/* Drops epoll_pwait's temporary mask: a signal that only it unblocks must wait for the new call. */
 static void restore_signal_mask(const struct ph_tracee *tracee) {
     uint64_t mask = 0;
     if (ph_ptrace(PTRACE_GETSIGMASK, tracee->id, sizeof mask, &mask) == 0)
@@ -132,10 +132,10 @@ void ph_tracee_restart_call(struct ph_tracee *tracee, const struct ph_interrupte
         next->regs[index] = call->arguments.value[index];
     next->regs[8] = (uintptr_t)call->number;
     if (instead) {
-        next->sp = from->record;
+        next->sp = from->frame_address;
         next->pc = ph_trampoline_address_after(instead);
     }
-    if (ph_thread_has_handler_due(tracee->threads, tracee->id, tracee->signal)) {
+    if (ph_thread_has_handler_due(tracee->directory, tracee->id, tracee->signal)) {
         ph_tracee_set_result(tracee, -EINTR);
         return;
     }

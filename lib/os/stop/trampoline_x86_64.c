@@ -5,35 +5,36 @@
 #include <sys/ptrace.h>
 
 /*
- * The program's stack pointer is above the record and the red zone. Programs expect a system call
- * to destroy rcx, so that is free, but nothing before pushfq may change the flags. With FRED, the
- * instruction saves neither its address in rcx nor the flags in r11.
+ * The program's stack pointer is above the frame and the red zone. Programs expect a system call to
+ * destroy rcx, so that register is free, but nothing before pushfq may change the flags. With FRED,
+ * the syscall instruction saves neither its address in rcx nor the flags in r11.
  *
- * gVisor does not restart a call that had succeeded, so the stub acts on -514 itself. A connect
- * that is made again and times out says EALREADY, where the first would have said EINPROGRESS.
+ * gVisor does not restart a call that had succeeded, so the trampoline acts on -514 itself. A
+ * repeated connect that times out gives EALREADY, which is changed to the EINPROGRESS that the
+ * first would have given.
  */
 __asm__(".pushsection .text\n"
-        ".globl ph_stub_ready, ph_stub_return\n"
-        ".hidden ph_stub_ready, ph_stub_return\n"
-        ".type ph_stub, @function\n"
-        "ph_stub:\n"
+        ".globl ph_trampoline_after_poll, ph_trampoline_after_call\n"
+        ".hidden ph_trampoline_after_poll, ph_trampoline_after_call\n"
+        ".type ph_trampoline, @function\n"
+        "ph_trampoline:\n"
         "    .cfi_startproc\n"
         "    .cfi_def_cfa_offset 480\n"
         "    .cfi_offset %rip, 56 - 480\n"
         "0:  mov $271, %eax\n"
         "    syscall\n"
-        "ph_stub_ready:\n"
+        "ph_trampoline_after_poll:\n"
         "    lea 514(%rax), %rcx\n"
         "    jrcxz 0b\n"
         "    lea -1(%rax), %rcx\n"
         "    jrcxz 1f\n"
-        "    jmp ph_stub_return\n"
+        "    jmp ph_trampoline_after_call\n"
         "1:  mov 72(%rsp), %rax\n"
         "    mov 80(%rsp), %rdi\n"
         "    mov 88(%rsp), %rsi\n"
         "    mov 96(%rsp), %rdx\n"
         "    syscall\n"
-        "ph_stub_return:\n"
+        "ph_trampoline_after_call:\n"
         "    lea 514(%rax), %rcx\n"
         "    jrcxz 1b\n"
         "    mov 64(%rsp), %rcx\n"
@@ -58,12 +59,13 @@ __asm__(".pushsection .text\n"
         "    .cfi_adjust_cfa_offset -56\n"
         "    ret $480 - 64\n"
         "    .cfi_endproc\n"
-        ".size ph_stub, . - ph_stub\n"
+        ".size ph_trampoline, . - ph_trampoline\n"
         ".popsection");
 
-_Static_assert(SYS_ppoll == 271 && PH_RESTART_UNLESS_HANDLED == 514, "the stub must change too");
+_Static_assert(SYS_ppoll == 271 && PH_RESTART_UNLESS_HANDLED == 514,
+               "the trampoline must change too");
 
-/* A call by int 0x80 is numbered otherwise. */
+/* Excludes calls made by int 0x80, which are numbered differently. */
 static bool follows_syscall_instruction(int thread, uintptr_t address) {
     enum { SYSCALL = 0x050f };
     uint64_t code = 0;
@@ -74,21 +76,22 @@ void ph_tracee_note_call(struct ph_tracee *tracee) {
     (void)tracee;
 }
 
-bool ph_tracee_find_call(const struct ph_tracee *tracee, bool (*matters)(long number, long result),
+bool ph_tracee_find_call(const struct ph_tracee *tracee,
+                         bool (*is_relevant)(long number, long result),
                          struct ph_interrupted_call *found) {
     const struct user_regs_struct *now = &tracee->registers.general;
-    const bool from_stub = now->rip == (uintptr_t)ph_stub_return;
+    const bool from_trampoline = now->rip == (uintptr_t)ph_trampoline_after_call;
     *found = (struct ph_interrupted_call){
         .call = {(long)now->orig_rax, {{now->rdi, now->rsi, now->rdx, now->r10, now->r8, now->r9}}},
         .result = (long)now->rax,
-        .from_stub = from_stub,
+        .from_trampoline = from_trampoline,
         .address = now->rip,
-        .record = from_stub ? now->rsp
-                            : ph_registers_stack_top(&tracee->registers) -
-                                  sizeof(struct ph_trampoline_frame),
+        .frame_address = from_trampoline ? now->rsp
+                                         : ph_registers_stack_top(&tracee->registers) -
+                                               sizeof(struct ph_trampoline_frame),
     };
     /* The number is negative outside a call. */
-    return found->call.number >= 0 && matters(found->call.number, found->result) &&
+    return found->call.number >= 0 && is_relevant(found->call.number, found->result) &&
            follows_syscall_instruction(tracee->id, now->rip);
 }
 
@@ -97,7 +100,7 @@ bool ph_trampoline_can_return(const struct ph_interrupted_call *from) {
     return true;
 }
 
-/* The kernel steps back by one instruction, or gives EINTR, once it has looked for signals. */
+/* After checking for signals, the kernel either steps back one instruction or gives EINTR. */
 void ph_tracee_restart_call(struct ph_tracee *tracee, const struct ph_interrupted_call *from,
                             const struct ph_syscall *instead) {
     struct user_regs_struct *next = &tracee->registers.general;
@@ -110,7 +113,7 @@ void ph_tracee_restart_call(struct ph_tracee *tracee, const struct ph_interrupte
         next->r10 = value[3];
         next->r8 = value[4];
         next->r9 = value[5];
-        next->rsp = from->record;
+        next->rsp = from->frame_address;
         next->rip = ph_trampoline_address_after(instead);
     }
     ph_tracee_set_result(tracee, -PH_RESTART_UNLESS_HANDLED);

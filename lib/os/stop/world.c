@@ -2,7 +2,6 @@
 
 #include "lib/os/process/sandbox.h"
 #include "lib/os/process/threads.h"
-#include "lib/os/stop/release.h"
 #include "lib/os/stop/seize.h"
 #include "lib/os/stop/thread_state.h"
 
@@ -33,7 +32,7 @@ static void inspect_threads(struct ph_world *world) {
     struct ph_tracer *tracer = &world->tracer;
     for (size_t index = 0; index < ph_seized_count(tracer); index++) {
         struct ph_seized_thread *thread = ph_seized(tracer, index);
-        if (thread->hold != PH_STOP_DONE)
+        if (thread->state != PH_STOP_DONE)
             continue;
         ph_restart_inspect(&thread->restart);
         const struct ph_stack_state state = ph_registers_stack_state(&thread->tracee.registers);

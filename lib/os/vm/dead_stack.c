@@ -8,18 +8,20 @@
 enum {
     WORD = sizeof(uintptr_t),
     PIECE_SIZE = 4096, /* never crosses a page */
-    PATTERN_WORDS = 3, /* the most that are looked at together */
+    PATTERN_WORDS = 3, /* the longest pattern that is searched for */
     /* The part of glibc's thread descriptor that is searched. The whole takes about 2 KiB. */
     DESCRIPTOR_WORDS = 4096 / WORD,
 };
 
-/* Beyond this much of live frames, the dead ones hardly matter. */
-#define LONGEST_SEARCH PH_MIB
-/* The bits above these may sign a return address. */
+/* With more live frames than this, the dead ones hardly matter. */
+#define MAX_SEARCH PH_MIB
+/* Higher bits of a return address may hold a pointer authentication code. */
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 
 #if defined(__x86_64__)
-/* Of the thread pointer. Thread-local variables are on its other side. */
+/*
+ * Whether the descriptor is below the thread pointer. Thread-local variables are on the other side.
+ */
 static const bool descriptor_is_below = false;
 
 static uintptr_t return_address(const ucontext_t *context) {
@@ -33,10 +35,10 @@ static uintptr_t return_address(const ucontext_t *context) {
 }
 #endif
 
-/* Where the first function on a stack from makecontext returns to, once that is known. */
+/* The address to which a makecontext coroutine's first function returns, or 0 until it is known. */
 static _Atomic uintptr_t coroutine_exit;
 
-/* Only once, since makecontext may map a shadow stack that is never freed. */
+/* Probes only once, since makecontext may map a shadow stack that is never freed. */
 void ph_dead_stack_prepare(void) {
     if (coroutine_exit)
         return;
@@ -51,7 +53,9 @@ static bool encloses(uintptr_t start, size_t size, uintptr_t top, uintptr_t at) 
     return start <= top && at - start < size;
 }
 
-/* The kernel's frame on a signal stack has a stack_t for that stack. */
+/*
+ * Whether the words are the stack_t that the kernel saves in a frame on an alternate signal stack.
+ */
 static bool is_signal_stack(const uintptr_t *words, const struct ph_mapping *mapping, uintptr_t top,
                             uintptr_t at) {
     const unsigned auto_disarm = 1U << 31;
@@ -64,18 +68,18 @@ static bool is_signal_stack(const uintptr_t *words, const struct ph_mapping *map
 static bool may_be_on_inner_stack(const struct ph_page_reader *pages,
                                   const struct ph_mapping *mapping, struct ph_stack_state state,
                                   uintptr_t end) {
-    const uintptr_t top = state.top, sign = coroutine_exit;
-    if (!sign || (state.link_register & ADDRESS_MASK) == sign || end - top > LONGEST_SEARCH)
+    const uintptr_t top = state.top, marker = coroutine_exit;
+    if (!marker || (state.link_register & ADDRESS_MASK) == marker || end - top > MAX_SEARCH)
         return true;
 
-    /* The last words of each piece are looked at with the next. */
+    /* The window keeps the last words of each piece, for patterns that continue in the next. */
     uintptr_t window[PATTERN_WORDS - 1 + PIECE_SIZE / WORD] = {0};
     for (uintptr_t from = ph_round_down(top, WORD); from < end;) {
         const size_t size = ph_min(PIECE_SIZE - from % PIECE_SIZE, ph_round_up(end - from, WORD));
         if (ph_page_reader_copy(pages, window + PATTERN_WORDS - 1, from, size) != size)
             return true;
         for (size_t i = 0; i < size / WORD; i++, from += WORD)
-            if ((window[i + 2] & ADDRESS_MASK) == sign ||
+            if ((window[i + 2] & ADDRESS_MASK) == marker ||
                 is_signal_stack(window + i, mapping, top, from))
                 return true;
         window[0] = window[size / WORD];
@@ -84,7 +88,10 @@ static bool may_be_on_inner_stack(const struct ph_page_reader *pages,
     return false;
 }
 
-/* The start, size and guard size of a stack that ends in the mapping, and has both pointers. */
+/*
+ * Whether the words are the start, size and guard size of a stack that ends in the mapping and
+ * holds both the stack pointer and the thread pointer.
+ */
 static bool are_stack_bounds(const uintptr_t *words, const struct ph_mapping *mapping,
                              struct ph_stack_state state) {
     return encloses(words[0], words[1], state.top, state.thread_pointer) &&
@@ -93,8 +100,8 @@ static bool are_stack_bounds(const uintptr_t *words, const struct ph_mapping *ma
 }
 
 /*
- * The lowest usable address of the stack that glibc's descriptor of the thread names, or 0. The
- * search goes outwards from the thread pointer, so it meets those fields before any stack frame.
+ * Returns the lowest usable stack address according to glibc's thread descriptor, or 0. The search
+ * goes outwards from the thread pointer, so it meets those fields before any stack frame.
  */
 static uintptr_t find_stack_limit(const struct ph_page_reader *pages,
                                   const struct ph_mapping *mapping, struct ph_stack_state state) {
@@ -109,12 +116,14 @@ static uintptr_t find_stack_limit(const struct ph_page_reader *pages,
     return 0;
 }
 
-/* From the limit of the thread's own stack to beyond its first frame, if that is in the mapping. */
+/*
+ * Returns the thread's own stack, from its limit to beyond its first frame. `from` is 0 if unknown.
+ */
 static struct ph_range find_own_stack(const struct ph_page_reader *pages,
                                       const struct ph_mapping *mapping,
                                       struct ph_stack_state state) {
     const uintptr_t pointer = state.thread_pointer;
-    /* Every thread but the first has its descriptor at the upper end of its stack. */
+    /* Every thread but the main one has its descriptor at the upper end of its stack. */
     if (pointer >= mapping->range.from && pointer < mapping->range.to)
         return (struct ph_range){pointer > state.top ? find_stack_limit(pages, mapping, state) : 0,
                                  pointer};

@@ -1,19 +1,22 @@
 /*
- * The part of a stack that holds only frames which have returned.
+ * Finds the dead part of a stack, which holds only frames that have returned.
  *
- * What lies below a stack pointer is not always dead. A mapping may hold many coroutines' stacks,
- * and a coroutine or signal handler may run in an array on a thread's stack, above frames that are
- * waiting for it. So the stack's bounds come from the kernel or from libc's descriptor of the
- * thread, never from what its frames hold, and any sign of an inner stack leaves all of it live.
+ * Memory below a stack pointer is not always dead. A mapping may hold many coroutines' stacks, and
+ * a coroutine or signal handler may run in an array on a thread's stack, above frames that are
+ * still live. So the stack's bounds come from the kernel or from libc's thread descriptor, never
+ * from the frames' contents, and any sign of such an inner stack leaves the whole stack live.
  */
 #pragma once
 
-#include "lib/os/stop/registers.h"
+#include "lib/os/process/stack.h"
 #include "lib/os/vm/maps.h"
 
-/* Comes before any pause that calls the next, with no lock held: libc may call malloc in it. */
+/* Call before any pause that uses ph_dead_stack, with no lock held: libc may call malloc. */
 void ph_dead_stack_prepare(void);
 
-/* Of a stopped thread whose `top` lies in `mapping`. In doubt the range is empty. */
+/*
+ * Returns the dead range of a stopped thread whose `top` lies in `mapping`, or an empty one if
+ * unsure.
+ */
 struct ph_range ph_dead_stack(const struct ph_page_reader *pages, const struct ph_mapping *mapping,
                               struct ph_stack_state state);

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <sys/sysinfo.h>
 
-/* The first of the numbers that a short file starts with. False if it has fewer. */
+/* Reads `count` numbers from the start of a short file. Returns false if it has fewer. */
 static bool read_numbers(int descriptor, uint64_t *numbers, size_t count) {
     char text[128] = {0};
     const long length =
@@ -21,7 +21,7 @@ static bool read_numbers(int descriptor, uint64_t *numbers, size_t count) {
     return true;
 }
 
-/* A group is bound by those above it too. */
+/* Lowers `limit` to the value of `file` in a control group and in each of its ancestors. */
 static void lower_to_groups(size_t *limit, const char *mount, struct ph_line group,
                             const char *file) {
     for (const char *end = group.end; end >= group.at; end--) {
@@ -64,35 +64,8 @@ size_t ph_anonymous_bytes(struct ph_kept_fd *statm) {
     }
     enum { SIZE, RESIDENT, OF_FILES, FIELDS };
     uint64_t pages[FIELDS];
-    /* All are zero once the first thread has ended. */
+    /* All fields are zero once the main thread has ended. */
     if (!read_numbers(statm->number, pages, FIELDS) || !pages[SIZE])
         return SIZE_MAX;
     return ph_excess(pages[RESIDENT], pages[OF_FILES]) * ph_page_size();
-}
-
-struct search {
-    struct ph_buffer *mappings;
-    struct ph_range range;
-};
-
-static bool visit_mapping(void *context, struct ph_line line) {
-    const struct search *search = context;
-    uint64_t from, to, ignored, inode;
-    if (!ph_line_number(&line, 16, &from) || !ph_line_consume(&line, "-") ||
-        !ph_line_number(&line, 16, &to))
-        return false;
-    struct ph_private_mapping mapping = {
-        .range = {ph_max(from, search->range.from), ph_min(to, search->range.to)}};
-    if (mapping.range.from >= mapping.range.to || !ph_line_consume(&line, " rw-p"))
-        return true;
-    if (!ph_line_seek(&line, ":") || !ph_line_number(&line, 16, &ignored) ||
-        !ph_line_number(&line, 10, &inode))
-        return false;
-    mapping.is_file_backed = inode != 0;
-    return ph_buffer_append(search->mappings, &mapping, sizeof mapping);
-}
-
-bool ph_find_private_mappings(struct ph_buffer *mappings, struct ph_range range) {
-    return ph_proc_lines(ph_proc_open(AT_FDCWD, PH_PROC "maps"), visit_mapping,
-                         &(struct search){mappings, range});
 }

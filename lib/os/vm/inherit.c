@@ -6,17 +6,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-/* Linux 6.1. */
+/* MADV_COLLAPSE, from Linux 6.1. */
 enum { COLLAPSE = 25 };
 
 static long advise(struct ph_range range, unsigned advice) {
     return PH_RAW_SYSCALL(SYS_madvise, range.from, range.to - range.from, advice);
-}
-
-void *ph_map_shared(size_t size) {
-    const long result = PH_RAW_SYSCALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
-                                       MAP_SHARED | MAP_ANONYMOUS, (uintptr_t)-1);
-    return result < 0 ? NULL : (void *)result;
 }
 
 void ph_set_inherited(struct ph_range range, bool inherited) {

@@ -12,12 +12,13 @@ enum { STACK_POINTER_INDEX = 6, PC_INDEX = 7 };
 enum { STACK_POINTER_INDEX = 13, PC_INDEX = 11 };
 #endif
 
-/* No two instructions of `probe` are further apart. */
+/* An upper bound on the size of `probe`'s code. */
 #define PROBE_SIZE ((uintptr_t)4096)
 
 /*
- * For each rotation, the stack pointer gives a guard. Only the true one also turns the saved return
- * address into one in this function, since the two addresses differ in many bits.
+ * Tries each rotation, deriving the guard from the saved stack pointer. Only the true pair also
+ * turns the saved return address into one in this function, since the two addresses differ in many
+ * bits.
  */
 static PH_NOINLINE struct ph_mangling probe(void) {
     jmp_buf buffer = {0};

@@ -18,8 +18,8 @@ struct ph_mangling {
 };
 
 /*
- * The first call runs setjmp, so a thread of the program must make it. A deputy has blank
- * thread-local storage, where some versions keep the guard. Later calls only load the result.
+ * Returns libc's mangling. The first call runs setjmp, so a thread of the program must make it: the
+ * marker process has blank thread-local storage, where some versions of libc keep the guard.
  */
 struct ph_mangling ph_mangling(void);
 

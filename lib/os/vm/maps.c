@@ -9,11 +9,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Reading pagemap for this much takes about as long as asking for details. */
+/* Reading pagemap for this much takes about as long as reading smaps. */
 #define LARGE_MAPPING (256 * PH_MIB)
-/* Reading a shared page brings it into memory, or into being. */
+/* Reading a shared page makes it resident, and may allocate it. */
 #define MAX_SHARED_TO_READ (1024 * PH_MIB)
-/* Asking about each page of this much takes a tenth of a second. */
+/* mincore takes about a tenth of a second for this much. */
 #define MAX_SHARED_TO_SEARCH (64 * MAX_SHARED_TO_READ)
 
 const char ph_reason_no_memory[] = "there is no memory in which to list the roots";
@@ -25,7 +25,7 @@ struct file {
 };
 
 static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
-    /* The first that fits counts. */
+    /* The first matching prefix decides. */
     static const struct {
         char prefix[24];
         enum ph_mapping_kind kind;
@@ -66,15 +66,17 @@ static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
     return PH_MAPPING_FILE;
 }
 
-/* A device can have any name, and databases map far more than their files hold. */
-static PH_NOINLINE void examine(struct ph_mapping *mapping, const struct file *file) {
+/*
+ * Checks a shared file's type and size: a device can have any name, and databases map far more than
+ * their files hold.
+ */
+static PH_NOINLINE void examine_file(struct ph_mapping *mapping, const struct file *file) {
     char path[PATH_MAX];
     const size_t length = ph_min((size_t)(file->path.end - file->path.at), sizeof path - 1);
     memcpy(path, file->path.at, length);
     path[length] = '\0';
     struct statx status = {0};
-    if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)AT_FDCWD, (uintptr_t)path,
-                       AT_STATX_DONT_SYNC | AT_SYMLINK_NOFOLLOW,
+    if (PH_RAW_SYSCALL(SYS_statx, PH_CWD, (uintptr_t)path, AT_STATX_DONT_SYNC | AT_SYMLINK_NOFOLLOW,
                        STATX_TYPE | STATX_INO | STATX_SIZE, (uintptr_t)&status) != 0 ||
         status.stx_ino != file->inode)
         return;
@@ -86,8 +88,8 @@ static PH_NOINLINE void examine(struct ph_mapping *mapping, const struct file *f
         mapping->file_end = mapping->range.from + size;
 }
 
-/* As in "7f00-7f80 rw-p 00002000 fe:01 1234    /path". */
-static bool parse_heading(struct ph_line line, struct ph_mapping *mapping) {
+/* Parses a line such as "7f00-7f80 rw-p 00002000 fe:01 1234 /path". */
+static bool parse_heading(struct ph_line line, struct ph_mapping *mapping, struct file *file) {
     uint64_t from, to;
     if (!ph_line_number(&line, 16, &from) || !ph_line_consume(&line, "-") ||
         !ph_line_number(&line, 16, &to) || !ph_line_consume(&line, " ") || line.end - line.at < 4 ||
@@ -97,19 +99,16 @@ static bool parse_heading(struct ph_line line, struct ph_mapping *mapping) {
                                    .file_end = to,
                                    .readable = line.at[0] == 'r',
                                    .writable = line.at[1] == 'w',
+                                   .executable = line.at[2] == 'x',
                                    .shared = line.at[3] == 's',
                                    .written = SIZE_MAX};
     line.at += 4;
-    struct file file;
-    if (!ph_line_number(&line, 16, &file.offset) || !ph_line_number(&line, 16, &file.major) ||
-        !ph_line_consume(&line, ":") || !ph_line_number(&line, 16, &file.minor) ||
-        !ph_line_number(&line, 10, &file.inode))
+    if (!ph_line_number(&line, 16, &file->offset) || !ph_line_number(&line, 16, &file->major) ||
+        !ph_line_consume(&line, ":") || !ph_line_number(&line, 16, &file->minor) ||
+        !ph_line_number(&line, 10, &file->inode))
         return false;
     ph_line_skip_spaces(&line);
-    file.path = line;
-    mapping->kind = kind_of(&file, mapping->shared);
-    if (mapping->kind == PH_MAPPING_FILE && mapping->shared && mapping->writable)
-        examine(mapping, &file);
+    file->path = line;
     return true;
 }
 
@@ -117,7 +116,7 @@ static bool has_flag(struct ph_line line, const char *flag) {
     return ph_line_seek(&line, flag);
 }
 
-/* As in "Swap:   12 kB". */
+/* Parses a line of smaps such as "Swap: 12 kB". */
 static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
     if (ph_line_consume(&line, "VmFlags:")) {
         mapping->has_fault_handler = has_flag(line, " um") || has_flag(line, " ui");
@@ -137,46 +136,52 @@ static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
            !__builtin_add_overflow(before, kibibytes * PH_KIB, &mapping->written);
 }
 
-bool ph_maps_parse(struct ph_buffer *mappings, struct ph_line line) {
-    struct ph_mapping *last = NULL;
-    if (mappings->length)
-        last = (struct ph_mapping *)((char *)mappings->area.data + mappings->length) - 1;
+bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line) {
+    const size_t count = ph_vector_count(mappings);
+    struct ph_mapping *last = count ? &mappings->items[count - 1] : NULL;
     if (line.at < line.end && *line.at >= 'A' && *line.at <= 'Z')
         return last && parse_detail(line, last);
 
     struct ph_mapping mapping;
-    if (!parse_heading(line, &mapping))
+    struct file file;
+    if (!parse_heading(line, &mapping, &file))
         return false;
-    /* If the buffer has just moved, the kernel may have joined it to what was listed last. */
+    mapping.kind = kind_of(&file, mapping.shared);
+    if (mapping.kind == PH_MAPPING_FILE && mapping.shared && mapping.writable)
+        examine_file(&mapping, &file);
+    /*
+     * If `mappings` has just grown and moved, the kernel may have merged it with the last one
+     * listed.
+     */
     if (last && mapping.range.from < last->range.to) {
         if (mapping.range.to <= last->range.to)
             return false;
         mapping.range.from = last->range.to;
         mapping.file_end = mapping.range.to;
     }
-    return ph_buffer_append(mappings, &mapping, sizeof mapping);
+    return ph_vector_append(mappings, &mapping, 1);
 }
 
 static bool parse(void *mappings, struct ph_line line) {
     return ph_maps_parse(mappings, line);
 }
 
-static bool read_file(struct ph_buffer *mappings, const char *path) {
-    mappings->length = 0;
-    return ph_proc_lines(ph_proc_open(AT_FDCWD, path), parse, mappings) && mappings->length;
+static bool read_file(ph_mapping_vector *mappings, const char *path) {
+    ph_vector_clear(mappings);
+    return ph_proc_lines(ph_proc_open(AT_FDCWD, path), parse, mappings) &&
+           ph_vector_count(mappings);
 }
 
-static bool has_large_mapping(const struct ph_buffer *mappings) {
-    const struct ph_mapping *all = mappings->area.data;
-    for (size_t i = 0; i < mappings->length / sizeof *all; i++)
-        if (all[i].range.to - all[i].range.from >= LARGE_MAPPING)
+static bool has_large_mapping(const ph_mapping_vector *mappings) {
+    PH_FOR_EACH_ITEM (mapping, mappings)
+        if (mapping->range.to - mapping->range.from >= LARGE_MAPPING)
             return true;
     return false;
 }
 
-const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_page_reader *pages,
-                         bool in_detail) {
-    if (!in_detail && pages->pagemap.descriptor >= 0 && pages->memory >= 0) {
+const char *ph_maps_read(ph_mapping_vector *mappings, const struct ph_page_reader *pages,
+                         bool needs_details) {
+    if (!needs_details && pages->pagemap.descriptor >= 0 && pages->memory >= 0) {
         if (!read_file(mappings, PH_PROC "maps"))
             return "/proc/self/maps cannot be read";
         if (pages->pagemap.scans || !has_large_mapping(mappings))
@@ -185,30 +190,54 @@ const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_page_reader
     return read_file(mappings, PH_PROC "smaps") ? NULL : "/proc/self/smaps cannot be read";
 }
 
-static const char *shared_contents(const struct ph_mapping *mapping,
-                                   const struct ph_page_reader *pages,
-                                   struct ph_scan_range *region) {
+struct private_search {
+    ph_private_mapping_vector *found;
+    struct ph_range range;
+};
+
+static bool add_if_private(void *context, struct ph_line line) {
+    const struct private_search *search = context;
+    struct ph_mapping mapping;
+    struct file file;
+    if (!parse_heading(line, &mapping, &file))
+        return false;
+    const struct ph_private_mapping part = {{ph_max(mapping.range.from, search->range.from),
+                                             ph_min(mapping.range.to, search->range.to)},
+                                            file.inode != 0};
+    return part.range.from >= part.range.to || !mapping.readable || !mapping.writable ||
+           mapping.executable || mapping.shared || ph_vector_append(search->found, &part, 1);
+}
+
+bool ph_find_private_mappings(ph_private_mapping_vector *mappings, struct ph_range range) {
+    return ph_proc_lines(ph_proc_open(AT_FDCWD, PH_PROC "maps"), add_if_private,
+                         &(struct private_search){mappings, range});
+}
+
+static const char *shared_scan_range(const struct ph_mapping *mapping,
+                                     const struct ph_page_reader *pages,
+                                     struct ph_scan_range *range) {
     if (mapping->kind == PH_MAPPING_FILE && !mapping->writable)
         return NULL;
     if (!mapping->readable && !ph_page_reader_can_force(pages))
         return "a protected shared mapping cannot be read";
-    /* To copy one byte gVisor maps all of it, 2 MiB at a time, and dies if it runs out of mappings.
+    /*
+     * To copy one byte, gVisor maps the whole file 2 MiB at a time, and dies if it runs out of
+     * mappings.
      */
     if (pages->pagemap.descriptor < 0 && pages->memory >= 0 && mapping->kind == PH_MAPPING_FILE &&
         mapping->range.to - mapping->range.from > MAX_SHARED_TO_SEARCH)
         return "a shared mapping is too large for this system to read";
     const bool is_sparse = mapping->kind == PH_MAPPING_SPARSE_MEMORY && ph_shared_holes_are_known();
-    region->to = mapping->file_end;
-    region->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_SHARED;
+    range->to = mapping->file_end;
+    range->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_SHARED;
     return NULL;
 }
 
-const char *ph_check_shared_size(const struct ph_buffer *regions) {
-    const struct ph_scan_range *all = regions->area.data;
+const char *ph_check_shared_size(const struct ph_scan_range *ranges, size_t count) {
     size_t total[PH_ACCESS_SHARED + 1] = {0};
-    /* Less the edges of their neighbours. */
-    for (size_t i = 0; i < regions->length / sizeof *all; i++)
-        total[all[i].access] += ph_round_down(all[i].to - all[i].from, ph_page_size());
+    /* Rounding down leaves out the few bytes by which a range overlaps its neighbours. */
+    for (const struct ph_scan_range *range = ranges; range < ranges + count; range++)
+        total[range->access] += ph_round_down(range->to - range->from, ph_page_size());
     if (total[PH_ACCESS_SHARED] > MAX_SHARED_TO_READ ||
         total[PH_ACCESS_SHARED_MEMORY] > MAX_SHARED_TO_SEARCH)
         return "the shared mappings are too large to search";
@@ -216,9 +245,8 @@ const char *ph_check_shared_size(const struct ph_buffer *regions) {
 }
 
 const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
-                                  const struct ph_page_reader *pages,
-                                  struct ph_scan_range *region) {
-    *region = (struct ph_scan_range){mapping->range.from, mapping->range.from, PH_ACCESS_GUARDED};
+                                  const struct ph_page_reader *pages, struct ph_scan_range *range) {
+    *range = (struct ph_scan_range){mapping->range.from, mapping->range.from, PH_ACCESS_GUARDED};
     if (mapping->kind == PH_MAPPING_RING)
         return ph_reason_ring;
     if (mapping->kind == PH_MAPPING_SECRET)
@@ -228,10 +256,10 @@ const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
     if (mapping->has_fault_handler && pages->memory < 0)
         return "memory under userfaultfd cannot be read";
     if (mapping->shared)
-        return shared_contents(mapping, pages, region);
+        return shared_scan_range(mapping, pages, range);
     if (mapping->written)
-        region->to = mapping->range.to;
+        range->to = mapping->range.to;
     if (mapping->readable)
-        region->access = mapping->kind < PH_MAPPING_FILE ? PH_ACCESS_PRIVATE : PH_ACCESS_FILE;
+        range->access = mapping->kind < PH_MAPPING_FILE ? PH_ACCESS_PRIVATE : PH_ACCESS_FILE;
     return NULL;
 }

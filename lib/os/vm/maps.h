@@ -1,4 +1,8 @@
-/* The process's mappings, and how to read what the program can have written in each. */
+/*
+ * Parses /proc/self/maps and smaps, and decides which part of each mapping is scanned for pointers.
+ *
+ * Functions that return a string give NULL on success, or else the reason for failure.
+ */
 #pragma once
 
 #include "lib/os/file/proc.h"
@@ -8,39 +12,52 @@ enum ph_mapping_kind {
     PH_MAPPING_ANONYMOUS,
     PH_MAPPING_MAIN_STACK,
     PH_MAPPING_FILE,
-    PH_MAPPING_MEMORY,        /* a file that stands for memory, and may be of huge pages */
-    PH_MAPPING_SPARSE_MEMORY, /* likewise, but surely of ordinary pages */
-    PH_MAPPING_DEVICE,        /* or the kernel's own: reading it may have effects */
+    PH_MAPPING_MEMORY,        /* memory that has a file name, perhaps of huge pages */
+    PH_MAPPING_SPARSE_MEMORY, /* the same, but certainly of ordinary pages */
+    PH_MAPPING_DEVICE,        /* a device's or the kernel's: reading may have side effects */
     PH_MAPPING_RING,          /* of io_uring or AIO */
     PH_MAPPING_SECRET,        /* from memfd_secret */
 };
 
 struct ph_mapping {
     struct ph_range range;
-    uintptr_t file_end; /* no page of its file lies beyond this, within the range */
+    uintptr_t file_end; /* where the file ends, or the range's end if that is lower */
     enum ph_mapping_kind kind;
-    bool readable, writable, shared;
-    /* These are known only where the kernel was asked for details. */
+    bool readable, writable, executable, shared;
+    /* The remaining fields are known only if smaps was read. */
     bool has_fault_handler; /* userfaultfd: touching a page may wait for a stopped thread */
     bool is_wiped_on_fork;
-    size_t written; /* at least the bytes of private pages with contents; else SIZE_MAX */
+    size_t written; /* upper bound on the private bytes with contents, or SIZE_MAX */
 };
+typedef PH_VECTOR(struct ph_mapping) ph_mapping_vector;
 
 /*
- * Fills `mappings` with struct ph_mapping, ascending. NULL, or why not. It asks for details if
- * told to, and where `pages` would be slow or blind in a sparse mapping.
+ * Lists the mappings in ascending order. It reads the slower smaps if `needs_details` is set, or if
+ * `pages` could not find the written pages of a sparse mapping quickly.
  */
-const char *ph_maps_read(struct ph_buffer *mappings, const struct ph_page_reader *pages,
-                         bool in_detail);
+const char *ph_maps_read(ph_mapping_vector *mappings, const struct ph_page_reader *pages,
+                         bool needs_details);
 
-/* The part of a mapping that may hold the program's pointers, often none. NULL, or why unknown. */
+/* Finds the part of a mapping that may hold the program's pointers, which is often empty. */
 const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
-                                  const struct ph_page_reader *pages, struct ph_scan_range *region);
+                                  const struct ph_page_reader *pages, struct ph_scan_range *range);
 
-/* Given all the struct ph_scan_range from that: NULL, or why they would make a pause too long. */
-const char *ph_check_shared_size(const struct ph_buffer *regions);
+/* Fails if the shared memory among all the scan ranges would make a pause too long. */
+const char *ph_check_shared_size(const struct ph_scan_range *ranges, size_t count);
 
-/* Takes one line of maps or smaps. False if it is malformed or out of order, or memory runs out. */
-bool ph_maps_parse(struct ph_buffer *mappings, struct ph_line line);
+/*
+ * Parses one line of maps or smaps. Returns false if it is malformed or out of order, or memory
+ * runs out.
+ */
+bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line);
+
+struct ph_private_mapping {
+    struct ph_range range;
+    bool is_file_backed;
+};
+typedef PH_VECTOR(struct ph_private_mapping) ph_private_mapping_vector;
+
+/* Appends the parts of a range that are private, readable, writable and not executable. */
+bool ph_find_private_mappings(ph_private_mapping_vector *mappings, struct ph_range range);
 
 extern PH_HIDDEN const char ph_reason_no_memory[], ph_reason_ring[];

@@ -4,7 +4,7 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
 #include "lib/os/process/faults.h"
-#include "lib/os/vm/protection_keys.h"
+
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -17,21 +17,82 @@ enum {
     WORD = sizeof(uintptr_t),
 };
 
+/*
+ * A page under a protection key looks readable in /proc, but a load from it faults in any thread
+ * that lacks the right. The rights are a register, which a new task inherits.
+ */
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static const uint64_t all_rights = 0;
+
+static bool has_keys(void) {
+    /* Remembered, because a hypervisor takes tens of microseconds to answer. */
+    static atomic_int known;
+    if (!known) {
+        unsigned a = 0, b = 0, c = 0, d = 0;
+        known = __get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_OSPKE ? 1 : -1;
+    }
+    return known > 0;
+}
+
+static uint64_t get_rights(void) {
+    uint32_t rights;
+    __asm__ volatile("rdpkru" : "=a"(rights) : "c"(0) : "rdx");
+    return rights;
+}
+
+static void set_rights(uint64_t rights) {
+    __asm__ volatile("wrpkru" : : "a"((uint32_t)rights), "c"(0), "d"(0) : "memory");
+}
+#else
+#include <sys/auxv.h>
+
+/* Read, write and execute for each of eight keys, in the register POR_EL0. */
+static const uint64_t all_rights = 0x77777777;
+
+static bool has_keys(void) {
+    return getauxval(AT_HWCAP2) >> 63; /* HWCAP2_POE */
+}
+
+static uint64_t get_rights(void) {
+    uint64_t rights;
+    __asm__ volatile("mrs %0, S3_3_C10_C2_4" : "=r"(rights));
+    return rights;
+}
+
+static void set_rights(uint64_t rights) {
+    __asm__ volatile("msr S3_3_C10_C2_4, %0\n\tisb" : : "r"(rights) : "memory");
+}
+#endif
+
+/* Gives this thread every right, and returns those that it had. */
+static uint64_t grant_all_keys(void) {
+    if (!has_keys())
+        return all_rights;
+    const uint64_t rights = get_rights();
+    set_rights(all_rights);
+    return rights;
+}
+
 void ph_page_reader_open(struct ph_page_reader *pages) {
     pages->racing = pages->catches_faults = false;
     pages->pagemap = ph_pagemap_open();
     pages->memory = ph_proc_open(AT_FDCWD, PH_PROC "mem");
-    pages->key_rights = ph_protection_keys_grant_all();
+    pages->key_rights = grant_all_keys();
 }
 
 void ph_page_reader_close(struct ph_page_reader *pages) {
-    ph_protection_keys_restore(pages->key_rights);
+    if (pages->key_rights != all_rights)
+        set_rights(pages->key_rights);
     ph_close(pages->memory);
     ph_close(pages->pagemap.descriptor);
     pages->memory = pages->pagemap.descriptor = -1;
 }
 
-/* process_vm_readv would do, but it pins pages, and so copies those shared with a parent. */
+/*
+ * process_vm_readv would be simpler, but it pins pages, and so unshares those shared with a parent.
+ */
 static long copy_through_pipe(void *to, uintptr_t from, size_t size) {
     int ends[2] = {-1, -1};
     long count = PH_RAW_SYSCALL(SYS_pipe2, (uintptr_t)ends, O_CLOEXEC | O_NONBLOCK);
@@ -44,7 +105,7 @@ static long copy_through_pipe(void *to, uintptr_t from, size_t size) {
     return count == -EFAULT ? -EIO : count;
 }
 
-/* How many bytes it copied; -EIO if the first page faults; or another error. */
+/* Returns the bytes copied, -EIO if the first page faults, or minus another error number. */
 static long copy(const struct ph_page_reader *pages, void *to, uintptr_t from, size_t size) {
     if (pages->memory < 0)
         return copy_through_pipe(to, from, size);
@@ -68,59 +129,58 @@ bool ph_page_reader_can_force(const struct ph_page_reader *pages) {
     return forces;
 }
 
-struct reader {
+struct scan {
     const struct ph_page_reader *pages;
-    struct ph_scan_range region;
+    struct ph_scan_range wanted;
     ph_bytes_visitor *visit;
     void *context;
-    /* A page that faults is one that the program could not read either. */
+    /* Set if a page that faults is one that the program could not read either. */
     bool skips_faults;
     /* The end of the last piece, then the start of the next, for a pointer that lies in both. */
     alignas(WORD) char seam[2 * WORD];
     size_t seam_tail;
     uintptr_t seam_at;
-    struct ph_range sliver; /* pages that are put off: see show_pages */
+    struct ph_range deferred; /* see visit_pages */
 };
 
-/* `bytes` stands for all of `range`. */
-static void show(struct reader *reader, const char *bytes, struct ph_range range) {
-    const uintptr_t from = ph_max(range.from, reader->region.from);
-    const size_t size = ph_excess(ph_min(range.to, reader->region.to), from);
+/* Visits the wanted part of `range`, whose contents are at `bytes`. */
+static void visit_bytes(struct scan *scan, const char *bytes, struct ph_range range) {
+    const uintptr_t from = ph_max(range.from, scan->wanted.from);
+    const size_t size = ph_excess(ph_min(range.to, scan->wanted.to), from);
     if (size == 0)
         return;
     const size_t edge = ph_min(size, WORD - 1);
     bytes += from - range.from;
-    if (from == reader->seam_at) {
-        memcpy(reader->seam + WORD, bytes, edge);
-        reader->visit(reader->context, reader->seam + WORD - reader->seam_tail,
-                      reader->seam_tail + edge);
+    if (from == scan->seam_at) {
+        memcpy(scan->seam + WORD, bytes, edge);
+        scan->visit(scan->context, scan->seam + WORD - scan->seam_tail, scan->seam_tail + edge);
     }
-    reader->visit(reader->context, bytes, size);
-    memcpy(reader->seam + WORD - edge, bytes + size - edge, edge);
-    reader->seam_tail = edge;
-    reader->seam_at = from + size;
+    scan->visit(scan->context, bytes, size);
+    memcpy(scan->seam + WORD - edge, bytes + size - edge, edge);
+    scan->seam_tail = edge;
+    scan->seam_at = from + size;
 }
 
 /*
- * Whether a failed copy shows that a page has no contents. Nothing else does without pagemap, or
- * before Linux 6.15, which lists a guard page as swapped. The page's protection must not be the
- * cause.
+ * Whether a failed copy proves that a page has no contents. That is the only evidence without
+ * pagemap, or before Linux 6.15, which lists a guard page as swapped. The page's protection must
+ * not be what failed the copy.
  */
-static bool fault_means_empty(const struct reader *reader) {
-    const struct ph_pagemap *pagemap = &reader->pages->pagemap;
+static bool fault_means_empty(const struct scan *scan) {
+    const struct ph_pagemap *pagemap = &scan->pages->pagemap;
     return (pagemap->descriptor < 0 || (!pagemap->reports_guards && ph_kernel_has_guards())) &&
-           (reader->region.access != PH_ACCESS_GUARDED || ph_page_reader_can_force(reader->pages));
+           (scan->wanted.access != PH_ACCESS_GUARDED || ph_page_reader_can_force(scan->pages));
 }
 
-static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range) {
+static PH_NOINLINE bool visit_copied(struct scan *scan, struct ph_range range) {
     alignas(PH_CACHE_LINE) char buffer[COPY_SIZE];
     for (uintptr_t at = range.from; at < range.to;) {
-        const long count = copy(reader->pages, buffer, at, ph_min(range.to - at, sizeof buffer));
+        const long count = copy(scan->pages, buffer, at, ph_min(range.to - at, sizeof buffer));
         if (count > 0) {
-            show(reader, buffer, (struct ph_range){at, at + (size_t)count});
+            visit_bytes(scan, buffer, (struct ph_range){at, at + (size_t)count});
             at += (size_t)count;
-        } else if (count == -EIO && (reader->skips_faults || fault_means_empty(reader))) {
-            reader->skips_faults = true;
+        } else if (count == -EIO && (scan->skips_faults || fault_means_empty(scan))) {
+            scan->skips_faults = true;
             at = ph_round_up(at + 1, ph_page_size());
         } else {
             return false;
@@ -129,72 +189,72 @@ static PH_NOINLINE bool show_copies(struct reader *reader, struct ph_range range
     return true;
 }
 
-struct loading {
-    struct reader *reader;
+struct direct_load {
+    struct scan *scan;
     struct ph_range range;
 };
 
-static void show_loaded(void *argument) {
-    const struct loading *loading = argument;
-    show(loading->reader, (const char *)loading->range.from, loading->range);
+static void visit_loaded(void *argument) {
+    const struct direct_load *direct_load = argument;
+    visit_bytes(direct_load->scan, (const char *)direct_load->range.from, direct_load->range);
 }
 
-/* For anonymous memory that is resident, or is worth making so. */
-static bool show_in_place(struct reader *reader, struct ph_range range) {
-    struct loading loading = {reader, range};
-    if (!reader->pages->racing) {
-        show_loaded(&loading);
+/* Visits anonymous memory that is resident, or is worth making resident, without copying it. */
+static bool visit_in_place(struct scan *scan, struct ph_range range) {
+    struct direct_load direct_load = {scan, range};
+    if (!scan->pages->racing) {
+        visit_loaded(&direct_load);
         return true;
     }
-    return (reader->pages->catches_faults && ph_faults_try(range, show_loaded, &loading)) ||
-           show_copies(reader, range);
+    return (scan->pages->catches_faults && ph_faults_try(range, visit_loaded, &direct_load)) ||
+           visit_copied(scan, range);
 }
 
 /*
- * A region may take in a few bytes of its neighbour, as each stack's guard does. They are worth
- * copying only if the pages beside them have contents too.
+ * A scan range may overlap a few bytes of its neighbour, as each stack's guard does. Copying those
+ * is deferred, and done only if the adjacent pages have contents too.
  */
-static bool show_pages(void *context, struct ph_range range, bool resident) {
-    struct reader *reader = context;
-    if (reader->sliver.to == range.from && !show_copies(reader, reader->sliver))
+static bool visit_pages(void *context, struct ph_range range, bool resident) {
+    struct scan *scan = context;
+    if (scan->deferred.to == range.from && !visit_copied(scan, scan->deferred))
         return false;
-    const uintptr_t from = ph_max(range.from, reader->region.from);
-    if (ph_min(range.to, reader->region.to) - from < WORD && from != reader->seam_at) {
-        reader->sliver = range;
+    const uintptr_t from = ph_max(range.from, scan->wanted.from);
+    if (ph_min(range.to, scan->wanted.to) - from < WORD && from != scan->seam_at) {
+        scan->deferred = range;
         return true;
     }
-    return resident && reader->region.access == PH_ACCESS_PRIVATE ? show_in_place(reader, range)
-                                                                  : show_copies(reader, range);
+    return resident && scan->wanted.access == PH_ACCESS_PRIVATE ? visit_in_place(scan, range)
+                                                                : visit_copied(scan, range);
 }
 
-bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_range region,
+bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_range wanted,
                           ph_bytes_visitor *visit, void *context) {
-    if (region.from >= region.to)
+    if (wanted.from >= wanted.to)
         return true;
-    if (region.access == PH_ACCESS_PLAIN && !pages->racing) {
-        visit(context, (const char *)region.from, region.to - region.from);
+    if (wanted.access == PH_ACCESS_PLAIN && !pages->racing) {
+        visit(context, (const char *)wanted.from, wanted.to - wanted.from);
         return true;
     }
     const size_t page = ph_page_size();
-    const struct ph_range range = {ph_round_down(region.from, page), ph_round_up(region.to, page)};
-    struct reader reader = {.pages = pages,
-                            .region = region,
-                            .visit = visit,
-                            .context = context,
-                            .skips_faults = pages->racing,
-                            .seam_at = UINTPTR_MAX};
+    const struct ph_range range = {ph_round_down(wanted.from, page), ph_round_up(wanted.to, page)};
+    struct scan scan = {.pages = pages,
+                        .wanted = wanted,
+                        .visit = visit,
+                        .context = context,
+                        .skips_faults = pages->racing,
+                        .seam_at = UINTPTR_MAX};
 
-    if (region.access == PH_ACCESS_PLAIN)
-        return show_in_place(&reader,
-                             (struct ph_range){ph_round_down(region.from, WORD), region.to});
-    if (region.access < PH_ACCESS_SHARED_MEMORY && pages->pagemap.descriptor >= 0) {
-        const bool is_anonymous = region.access == PH_ACCESS_PRIVATE;
+    if (wanted.access == PH_ACCESS_PLAIN)
+        return visit_in_place(&scan,
+                              (struct ph_range){ph_round_down(wanted.from, WORD), wanted.to});
+    if (wanted.access < PH_ACCESS_SHARED_MEMORY && pages->pagemap.descriptor >= 0) {
+        const bool is_anonymous = wanted.access == PH_ACCESS_PRIVATE;
         return ph_pagemap_find(&pages->pagemap, range,
-                               is_anonymous ? PH_PAGES_WRITTEN : PH_PAGES_COPIED, show_pages,
-                               &reader);
+                               is_anonymous ? PH_PAGES_WRITTEN : PH_PAGES_COPIED, visit_pages,
+                               &scan);
     }
-    reader.skips_faults |= region.access != PH_ACCESS_GUARDED;
-    if (region.access == PH_ACCESS_SHARED_MEMORY)
-        return ph_shared_pages_find(range, show_pages, &reader);
-    return show_copies(&reader, range);
+    scan.skips_faults |= wanted.access != PH_ACCESS_GUARDED;
+    if (wanted.access == PH_ACCESS_SHARED_MEMORY)
+        return ph_shared_pages_find(range, visit_pages, &scan);
+    return visit_copied(&scan, range);
 }

@@ -1,45 +1,50 @@
 /*
  * Reads memory that may be sparse, swapped out, protected or past the end of a file.
  *
- * It loads directly only from resident anonymous pages. The rest is copied by the kernel, which
- * reports a fault as an error. Neither way makes a forked child copy a page.
+ * Only resident anonymous pages are loaded from directly. The rest is copied by the kernel, which
+ * reports a fault as an error. Neither way triggers copy-on-write in a forked child.
  */
 #pragma once
 
+#include "lib/os/core/vector.h"
 #include "lib/os/vm/pagemap.h"
 
-/* From PH_ACCESS_PRIVATE on, each can also read the edge of a neighbour of an earlier kind. */
+/*
+ * How a range must be read. From PH_ACCESS_PRIVATE on, each kind can also read the edge of a
+ * neighbouring range of an earlier kind.
+ */
 enum ph_access {
-    PH_ACCESS_PLAIN,         /* all of it can be loaded from, and is worth it */
-    PH_ACCESS_PRIVATE,       /* readable and anonymous; pages never written are left out */
-    PH_ACCESS_FILE,          /* likewise, but of a file, which may be cut short at any moment */
-    PH_ACCESS_GUARDED,       /* either of those, and perhaps protected */
+    PH_ACCESS_PLAIN,         /* all of it is safe to load from, and worth scanning */
+    PH_ACCESS_PRIVATE,       /* readable and anonymous; unwritten pages are skipped */
+    PH_ACCESS_FILE,          /* the same, but of a file that may be truncated at any time */
+    PH_ACCESS_GUARDED,       /* private or file memory that may be protected */
     PH_ACCESS_SHARED_MEMORY, /* pages that any process has written count, and a load may fault */
     PH_ACCESS_SHARED,        /* every page counts, resident or not, and a load may fault */
 };
 
-/* Its ends need not be aligned. */
+/* A range to scan for pointers. Its ends need not be aligned. */
 struct ph_scan_range {
     uintptr_t from, to;
     enum ph_access access;
 };
+typedef PH_VECTOR(struct ph_scan_range) ph_scan_range_vector;
 
-/* What one pause or one deputy needs in order to read. */
+/* The descriptors and rights with which one pause, or one marker process, reads. */
 struct ph_page_reader {
     struct ph_pagemap pagemap;
-    int memory; /* a descriptor, or negative */
+    int memory; /* /proc/self/mem, or negative */
     uint64_t key_rights;
     /*
-     * The memory may be protected or unmapped at any moment. Nothing is then loaded from, and what
-     * faults is left out. It needs ph_page_reader_can_force.
+     * Set if the program is running and may protect or unmap memory at any moment. Everything is
+     * then copied, and pages that fault are skipped. It needs ph_page_reader_can_force.
      */
     bool racing;
-    bool catches_faults; /* even so, since it can recover from a fault (faults.h) */
+    bool catches_faults; /* when racing, load directly all the same (faults.h) */
 };
 
 /*
- * With the other threads stopped, so that the program never sees the descriptors. In between, no
- * protection key stops this thread, or a helper task that it starts, from loading.
+ * Open and close a reader while the other threads are stopped, so that the program never sees its
+ * descriptors. While it is open, this thread and the tasks that it starts ignore protection keys.
  */
 void ph_page_reader_open(struct ph_page_reader *pages);
 void ph_page_reader_close(struct ph_page_reader *pages);
@@ -47,17 +52,17 @@ void ph_page_reader_close(struct ph_page_reader *pages);
 /* Whether memory that is protected against reading can be read. */
 bool ph_page_reader_can_force(const struct ph_page_reader *pages);
 
-/* `bytes` is the memory itself or a copy, and is as far from a multiple of 8 as the original. */
+/* `bytes` is the memory itself or a copy, with the same alignment modulo 8 as the original. */
 typedef void ph_bytes_visitor(void *context, const char *bytes, size_t size);
 
 /*
- * Shows `visit` whatever in the region could hold a pointer. Any 8 adjacent bytes of that come
- * together in some call. False if a part could not be read. Helper tasks may call it at the same
- * time. It takes up to 48 KiB of stack.
+ * Visits all bytes of the range that could hold a pointer. Any 8 adjacent ones appear together in
+ * some call. Returns false if a part could not be read. Several tasks may call it at once. It needs
+ * up to 48 KiB of stack.
  */
-bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_range region,
+bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_range range,
                           ph_bytes_visitor *visit, void *context);
 
-/* Copies from anywhere. Returns how many bytes came before a fault. */
+/* Copies from any address. Returns how many bytes were copied before a fault. */
 size_t ph_page_reader_copy(const struct ph_page_reader *pages, void *to, uintptr_t from,
                            size_t size);

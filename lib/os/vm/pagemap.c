@@ -23,15 +23,20 @@ enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 <
 enum { IS_DIRTY = 1 << 1, IS_GUARD = 1 << 8 };
 enum { MAKE_CLEAN = 1 << 0, NEEDS_TRACKER = 1 << 1 };
 enum { POPULATE_READ = 22, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
-enum { ENTRY_OWN_BIT = 56, ENTRY_FILE_BIT = 61, ENTRY_SWAPPED_BIT = 62, ENTRY_PRESENT_BIT = 63 };
+enum {
+    ENTRY_EXCLUSIVE_BIT = 56,
+    ENTRY_FILE_BIT = 61,
+    ENTRY_SWAPPED_BIT = 62,
+    ENTRY_PRESENT_BIT = 63
+};
 
-/* What one call returns: a few KiB of stack. */
-enum { RESULTS = 128, ENTRIES = 512, RESIDENCE_BYTES = 4096 };
+/* Batch sizes of PAGEMAP_SCAN, pagemap and mincore. Each takes a few KiB of stack. */
+enum { RESULTS = 128, ENTRIES = 512, MINCORE_PAGES = 4096 };
 
 struct filter {
     uint64_t any_of, none_of, all_of, flags;
-    size_t most_pages; /* 0: all */
-    uint64_t unshown;  /* pages that match, but are not for the visitor */
+    size_t max_pages; /* 0: all */
+    uint64_t hidden;  /* categories that match, but are not visited */
 };
 
 static long scan(int descriptor, struct scan_request *request) {
@@ -56,26 +61,26 @@ static bool find_by_scan(int descriptor, struct ph_range range, struct filter fi
                                        .end = range.to,
                                        .results = (uintptr_t)results,
                                        .capacity = RESULTS,
-                                       .max_pages = filter.most_pages,
+                                       .max_pages = filter.max_pages,
                                        .inverted = filter.none_of,
                                        .all_of = filter.all_of | filter.none_of,
                                        .any_of = filter.any_of,
                                        .reported = (filter.all_of ? filter.all_of : IS_PRESENT) |
-                                                   filter.unshown};
+                                                   filter.hidden};
         const long count = scan(descriptor, &request);
         if (count < 0 || request.walk_end <= range.from)
             return false;
         for (const struct scan_result *found = results; found < results + count; found++)
             // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel has filled it
-            if (!(found->categories & filter.unshown) &&
+            if (!(found->categories & filter.hidden) &&
                 !visit(context, (struct ph_range){found->start, found->end}, found->categories))
                 return false;
-        range.from = filter.most_pages ? range.to : request.walk_end;
+        range.from = filter.max_pages ? range.to : request.walk_end;
     }
     return true;
 }
 
-/* Joins pages, given one by one, into stretches. */
+/* Joins consecutive pages, given one by one, into ranges for the visitor. */
 struct joiner {
     ph_pages_visitor *visit;
     void *context;
@@ -156,22 +161,22 @@ bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                                             &(struct joiner){.visit = visit, .context = context});
 }
 
-static bool add_to_tally(void *context, struct ph_range range, bool resident) {
+static bool add_to_count(void *context, struct ph_range range, bool resident) {
     (void)resident;
-    struct ph_page_count *tally = context;
-    tally->bytes += range.to - range.from;
-    tally->first = ph_min(tally->first, range.from);
+    struct ph_page_count *count = context;
+    count->bytes += range.to - range.from;
+    count->first = ph_min(count->first, range.from);
     return true;
 }
 
 struct ph_page_count ph_pagemap_count_copied(const struct ph_pagemap *pagemap,
-                                             struct ph_range range, size_t most) {
+                                             struct ph_range range, size_t limit) {
     struct filter filter = filter_for(pagemap, PH_PAGES_COPIED);
-    filter.most_pages = ph_max(most / ph_page_size(), 1);
-    struct ph_page_count tally = {0, range.to};
-    return find_by_scan(pagemap->descriptor, range, filter, add_to_tally, &tally)
-               ? tally
-               : (struct ph_page_count){most, range.from};
+    filter.max_pages = ph_max(limit / ph_page_size(), 1);
+    struct ph_page_count count = {0, range.to};
+    return find_by_scan(pagemap->descriptor, range, filter, add_to_count, &count)
+               ? count
+               : (struct ph_page_count){limit, range.from};
 }
 
 bool ph_pages_are_exclusive(const struct ph_pagemap *pagemap, struct ph_range range) {
@@ -180,7 +185,7 @@ bool ph_pages_are_exclusive(const struct ph_pagemap *pagemap, struct ph_range ra
     uint64_t all =
         count <= ENTRIES && read_entries(pagemap->descriptor, range.from, entries, count);
     for (size_t index = 0; all && index < count; index++)
-        all &= entries[index] >> ENTRY_PRESENT_BIT & entries[index] >> ENTRY_OWN_BIT;
+        all &= entries[index] >> ENTRY_PRESENT_BIT & entries[index] >> ENTRY_EXCLUSIVE_BIT;
     return all;
 }
 
@@ -217,7 +222,7 @@ bool ph_shared_holes_are_known(void) {
 bool ph_shared_pages_find(struct ph_range range, ph_pages_visitor *visit, void *context) {
     const size_t page = ph_page_size();
     struct joiner joiner = {.visit = visit, .context = context};
-    unsigned char resident[RESIDENCE_BYTES] = {0};
+    unsigned char resident[MINCORE_PAGES] = {0};
     for (uintptr_t at = range.from; at < range.to;) {
         const size_t count = ph_min((range.to - at) / page, sizeof resident);
         const bool is_exact =

@@ -25,7 +25,10 @@ bool ph_tracker_register(const struct ph_tracker *tracker, struct ph_range range
                                       .mode = UFFDIO_REGISTER_MODE_WP};
     if (!control(tracker->descriptor.number, UFFDIO_REGISTER, &request))
         return false;
-    /* Pages that lost their cover while clean would seem so for good, however written. */
+    /*
+     * Pages that lost an earlier registration while clean would otherwise stay clean, however
+     * written.
+     */
     ph_tracker_unprotect(tracker, range);
     return true;
 }
@@ -42,13 +45,16 @@ static bool add_pages(void *bytes, struct ph_range range, bool resident) {
     return true;
 }
 
-static bool takes(const struct ph_pagemap *pagemap, struct ph_range range, size_t expected) {
+static bool clears(const struct ph_pagemap *pagemap, struct ph_range range, size_t expected) {
     size_t bytes = 0;
     return ph_pagemap_find(pagemap, range, PH_PAGES_CLEAR_DIRTY, add_pages, &bytes) &&
            bytes == expected;
 }
 
-/* Sandboxes and emulators accept the calls and track nothing, or miss the kernel's own writes. */
+/*
+ * Tests real writes, since sandboxes and emulators may accept the calls and track nothing, or miss
+ * the kernel's own writes.
+ */
 static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
     const size_t page = ph_page_size();
     volatile char *pages = ph_map(2 * page);
@@ -56,12 +62,12 @@ static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagema
         return false;
     const struct ph_range range = {(uintptr_t)pages, (uintptr_t)pages + 2 * page};
     pages[0] = pages[page] = 1;
-    bool works = ph_tracker_register(tracker, range) && takes(pagemap, range, 2 * page) &&
-                 takes(pagemap, range, 0);
+    bool works = ph_tracker_register(tracker, range) && clears(pagemap, range, 2 * page) &&
+                 clears(pagemap, range, 0);
     pages[0] = 2;
-    works = works && takes(pagemap, range, page) &&
+    works = works && clears(pagemap, range, page) &&
             PH_RAW_SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, range.from + page) == 0 &&
-            takes(pagemap, range, page);
+            clears(pagemap, range, page);
     ph_unmap((void *)pages, 2 * page);
     return works;
 }
@@ -92,10 +98,10 @@ static bool is_from_6_9(void *unused, struct ph_line line) {
 }
 
 /*
- * Linux 6.7 and 6.8 have the calls. But they misread swapped pages, and can lose a page's own dirty
- * bit and so the program's data. No quick test could show either.
+ * Linux 6.7 and 6.8 have the calls, but they misread swapped pages, and can lose a page's hardware
+ * dirty bit and so the program's data. No quick test could show either fault.
  */
-static bool is_sound_release(void) {
+static bool kernel_is_reliable(void) {
     return ph_proc_lines(ph_proc_open(AT_FDCWD, "/proc/sys/kernel/osrelease"), is_from_6_9, NULL);
 }
 
@@ -123,7 +129,7 @@ const char *ph_tracker_open(struct ph_tracker *tracker, const struct ph_pagemap 
     }
     if (pagemap->descriptor < 0)
         return "/proc/self/pagemap cannot be read";
-    if (!pagemap->scans || !(pagemap->reports_guards || is_sound_release()))
+    if (!pagemap->scans || !(pagemap->reports_guards || kernel_is_reliable()))
         return "the kernel is older than 6.9";
     const char *reason = open_descriptor(tracker);
     if (reason || passes_test(tracker, pagemap))

@@ -170,14 +170,14 @@ static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
 
 /* Where the program has protected or replaced pages, they are left as they are. */
 static bool list_mappings(struct ph_persistent *heap, size_t slices) {
-    heap->mappings.length = 0;
+    ph_vector_clear(&heap->mappings);
     if (ph_find_private_mappings(&heap->mappings, ph_range_below(heap, slices)))
         return true;
-    heap->mappings.length = 0;
+    ph_vector_clear(&heap->mappings);
     const struct ph_range of_file = ph_range_below(heap, heap->backing.file_end);
     const struct ph_private_mapping expected[] = {
         {of_file, true}, {{of_file.to, ph_range_below(heap, slices).to}, false}};
-    return heap->number && ph_buffer_append(&heap->mappings, expected, sizeof expected);
+    return heap->number && ph_vector_append(&heap->mappings, expected, 2);
 }
 
 bool ph_spill(struct ph_commit_pause *pause, void *unused) {
@@ -186,8 +186,8 @@ bool ph_spill(struct ph_commit_pause *pause, void *unused) {
     const size_t slices = heap->pager.session.state.slices;
     if (!ph_threads_stayed_stopped(pause) || !keep_changed(pause) || !list_mappings(heap, slices))
         return true;
-    const struct ph_private_mapping *mappings = heap->mappings.area.data;
-    const size_t count = heap->mappings.length / sizeof *mappings;
+    const struct ph_private_mapping *mappings = heap->mappings.items;
+    const size_t count = ph_vector_count(&heap->mappings);
     for (size_t index = 0; index < count; index++)
         keep_for_collector(pause, mappings[index].range);
     if (heap->pager.session.unpunched_pages)

@@ -27,6 +27,7 @@
 
 #include "lib/heap/space/backing.h"
 #include "lib/os/file/child_liveness.h"
+#include "lib/os/vm/maps.h"
 #include "lib/os/vm/write_tracker.h"
 #include "lib/persist/pager/pager.h"
 #include "policies/persist/retention.h"
@@ -98,9 +99,9 @@ struct ph_persistent {
     struct ph_bitset checked;   /* whose private copies have no damage from the disk (damage.h) */
     struct ph_bitset chosen;    /* within a commit, those in use; within a spill, those that stay */
     struct ph_buffer set_aside; /* pointers to cached blocks (caches.h) */
-    struct ph_buffer staged_pages;  /* copies of the chosen ones */
-    struct ph_buffer staged_tables; /* gather.h */
-    struct ph_buffer mappings;      /* within a spill */
+    struct ph_buffer staged_pages;      /* copies of the chosen ones */
+    struct ph_buffer staged_tables;     /* gather.h */
+    ph_private_mapping_vector mappings; /* within a spill */
 
     /* This lock comes before the commit lock. It guards `life.is_collecting` too (collection.h). */
     struct ph_lock collection_gate, collection_lock;

@@ -200,7 +200,7 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
                                     &ph_thread_cache->bins.newest[false][1],
                                     area.data,
                                     (char *)area.data + area.size - 1,
-                                    roots.mappings.area.data,
+                                    roots.mappings.items,
                                     roots.scan_ranges.area.data};
         for (size_t i = 0; i < COUNT(ours); i++)
             if (is_root(ours[i]))

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+static ph_mapping_vector mappings;
 static struct ph_buffer parsed;
 
 static struct ph_line line_of(const char *text) {
@@ -15,9 +16,9 @@ static struct ph_line line_of(const char *text) {
 }
 
 static const struct ph_mapping *mapping_of(const char *text) {
-    parsed.length = 0;
-    assert_true(ph_maps_parse(&parsed, line_of(text)));
-    return parsed.area.data;
+    ph_vector_clear(&mappings);
+    assert_true(ph_maps_parse(&mappings, line_of(text)));
+    return mappings.items;
 }
 
 ISOLATED_TEST(numbers_stop_at_their_end_and_never_wrap) {
@@ -99,7 +100,7 @@ ISOLATED_TEST(details_add_up_what_may_be_written) {
     static const char *const details[] = {"Rss:  12 kB", "Anonymous: 4 kB", "Swap: 8 kB",
                                           "SwapPss: 8 kB", "VmFlags: mr mw um"};
     for (size_t i = 0; i < COUNT(details); i++)
-        assert_true(ph_maps_parse(&parsed, line_of(details[i])));
+        assert_true(ph_maps_parse(&mappings, line_of(details[i])));
     assert_int_equal(mapping->written, 12 * 1024);
     assert_true(mapping->has_fault_handler);
 }
@@ -114,7 +115,7 @@ ISOLATED_TEST(malformed_mappings_are_refused) {
                                         "Swap: some"};
     mapping_of("2000-3000 rw-p 0 00:00 0");
     for (size_t i = 0; i < COUNT(lines); i++)
-        assert_false(ph_maps_parse(&parsed, line_of(lines[i])));
+        assert_false(ph_maps_parse(&mappings, line_of(lines[i])));
 }
 
 ISOLATED_TEST(the_kernels_values_are_picked_out) {

@@ -43,7 +43,7 @@ static uint64_t sleeps_of(const struct worker *worker) {
     const int threads = ph_threads_open(getpid());
     /* Unlike its state, this is known only once it has left the processor. */
     AWAIT(ph_thread_blocked_call(threads, worker->id).pc);
-    const uint64_t sleeps = ph_thread_status(threads, worker->id).sleeps;
+    const uint64_t sleeps = ph_thread_status(threads, worker->id).sleep_count;
     REQUIRE(close(threads) == 0);
     return sleeps;
 }

@@ -97,7 +97,7 @@ ISOLATED_TEST(a_call_is_restarted_though_rcx_lacks_its_address) {
     require_event(start_waiter(wait_in_libc));
 }
 
-/* The handler returns to the stub, just after its system call. */
+/* The handler returns to the trampoline, just after its system call. */
 ISOLATED_TEST(a_shortened_call_keeps_the_registers_and_flags_though_r11_lacks_them) {
     need_x86_64();
     const struct sigaction action = {.sa_sigaction = forget_in_handler, .sa_flags = SA_SIGINFO};
@@ -133,15 +133,15 @@ long __wrap_ph_register_transfer(unsigned request, int thread, unsigned which, v
     return (long)size;
 }
 
-static uintptr_t stub_returns_to;
+static uintptr_t trampoline_returns_to;
 
 static void note_return_address(void) {
     const struct ph_seized_thread *waiter = ph_seized(&world.tracer, 0);
-    REQUIRE(waiter->restart.from.from_stub);
-    stub_returns_to = waiter->restart.detour.return_address;
+    REQUIRE(waiter->restart.from.from_trampoline);
+    trampoline_returns_to = waiter->restart.frame.return_address;
 }
 
-ISOLATED_TEST(the_stub_has_one_entry_on_the_shadow_stack) {
+ISOLATED_TEST(the_trampoline_has_one_entry_on_the_shadow_stack) {
     SKIP_UNLESS(!ph_has_shadow_stack(), "there is a real shadow stack");
     const uintptr_t *stack = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(stack != MAP_FAILED);
@@ -149,7 +149,7 @@ ISOLATED_TEST(the_stub_has_one_entry_on_the_shadow_stack) {
     const struct worker *waiter = start_waiter(wait_in_libc);
     pause_world(note_return_address);
     assert_ptr_equal(shadow_pointer, stack + 7);
-    assert_int_equal(*shadow_pointer, stub_returns_to);
+    assert_int_equal(*shadow_pointer, trampoline_returns_to);
     require_event(waiter);
 }
 
