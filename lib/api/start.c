@@ -81,7 +81,7 @@ static void start_with_features(void) {
 
 static void warn_if_collector_was_awaited(void) {
     const char *name = ph_option_awaiting_collector(&ph_options);
-    if (!name || ph_hooks.pace)
+    if (!name || ph_collector_is_started())
         return;
     struct ph_output line;
     ph_warning_begin(&line, ph_stderr_find());
@@ -119,7 +119,7 @@ __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry
 
 /* After the program's atexit handlers and, with the lowest priority, its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
-    if (ph_hooks.pace) /* the collector has been started, by a variable or by a call */
+    if (ph_collector_is_started())
         ph_collector_finish();
     if (!is_plain)
         finish_features();

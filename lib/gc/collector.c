@@ -111,11 +111,17 @@ static void take_up_options(bool plain_stacks) {
     ph_cycle_configure((struct ph_pacing){ph_options.gc_growth, ph_options.gc_min}, plain_stacks);
 }
 
+static atomic_bool is_started;
+
+bool ph_collector_is_started(void) {
+    return is_started;
+}
+
 void ph_collector_start(void) {
-    if (PH_LIKELY(ph_hooks.pace))
+    if (PH_LIKELY(is_started))
         return;
     ph_pacer_enter();
-    if (!ph_hooks.pace) {
+    if (!is_started) {
         ph_pause_start();
         take_up_options(false);
         ph_hooks.forked = ph_cycle_forked;
@@ -123,6 +129,7 @@ void ph_collector_start(void) {
         ph_hooks.headroom = headroom;
         ph_hooks.count = count;
         ph_hooks.pace = ph_pacer_pace;
+        is_started = true;
     }
     ph_pacer_leave();
 }
@@ -169,7 +176,7 @@ void ph_collector_configure(struct ph_collector_config settings) {
 }
 
 void ph_collector_reload_options(void) {
-    if (!ph_hooks.pace)
+    if (!is_started)
         return;
     ph_pacer_enter();
     take_up_options(cycle->plain_stacks);

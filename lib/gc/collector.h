@@ -13,6 +13,9 @@
 /* Starts pacing, if it has not started. It is cheap to call again. */
 void ph_collector_start(void);
 
+/* Returns whether an option or a call has started the collector. Takes no lock. */
+bool ph_collector_is_started(void);
+
 /* At exit: ends any helper process. */
 void ph_collector_finish(void);
 

@@ -1,6 +1,6 @@
 #include "lib/persist/commit/spill.h"
 
-#include "lib/heap/space/hooks.h"
+#include "lib/gc/collector.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/vm/footprint.h"
 #include "lib/os/vm/pointer_filter.h"
@@ -38,7 +38,7 @@ bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_pressed) {
     struct ph_persistent *heap = pause->heap;
     struct ph_writer_state *writer = &heap->writer;
     size_t budget = ph_spill_budget(heap);
-    if (heap->number && ph_hooks.pace)
+    if (heap->number && ph_collector_is_started())
         budget = ph_budget_beside_collector(budget);
     const bool may_be_over = ph_excess(writer->private_bytes, writer->unspilled_bytes) > budget;
     if (may_be_over || is_pressed)
