@@ -16,7 +16,7 @@ core_sources += \
 	lib/heap/region.c lib/heap/region.h \
 	lib/heap/resize.c \
 	lib/heap/sample.c lib/heap/sample.h \
-	lib/heap/space/backing.h \
+	lib/heap/space/backing.c lib/heap/space/backing.h \
 	lib/heap/space/extent.c lib/heap/space/extent.h \
 	lib/heap/space/freed_set.c lib/heap/space/freed_set.h \
 	lib/heap/space/hooks.h \
@@ -32,7 +32,7 @@ core_sources += \
 	lib/heap/span/live.h \
 	lib/heap/span/misuse.h \
 	lib/heap/span/remote_free.c lib/heap/span/remote_free.h \
-	lib/heap/span/restore.c \
+	lib/heap/span/restore.c lib/heap/span/restore.h \
 	lib/heap/span/span.c lib/heap/span/span.h \
 	lib/heap/span/span_lists.c lib/heap/span/span_lists.h \
 	lib/heap/thread/bins.h \

@@ -1,6 +1,7 @@
 #include "lib/gc/planner.h"
 
 #include "lib/gc/weak/links.h"
+#include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
@@ -73,7 +74,7 @@ static bool is_better_stopped(enum ph_cycle_cause occasion, uint64_t work, size_
 static enum ph_barrier choose_barrier(enum ph_cycle_cause occasion, uint64_t work,
                                       size_t headroom) {
     /* Commits take a persistent heap's dirty bits and notes, and a clone would see checkpoints. */
-    if (ph_ordinary_space.backing || occasion == PH_CAUSE_OUT_OF_MEMORY ||
+    if (ph_ordinary_space.backing->maps_file || occasion == PH_CAUSE_OUT_OF_MEMORY ||
         is_better_stopped(occasion, work, headroom))
         return PH_BARRIER_NONE;
     enum ph_barrier barrier =

@@ -65,7 +65,7 @@ static PH_COLD void *out_of_memory(void) {
 }
 
 static void *paced(const struct ph_space *space, void *block) {
-    if (PH_UNLIKELY(space->backing) && space->backing->pace)
+    if (PH_UNLIKELY(space->backing->pace))
         space->backing->pace();
     return block;
 }

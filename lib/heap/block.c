@@ -40,7 +40,7 @@ size_t ph_heap_usable_size(const void *block) {
 }
 
 bool ph_heap_restore(struct ph_space *space, const void *block) {
-    if (space->backing && ph_tag_at(space, block) == PH_TAG_FOREIGN)
+    if (space->backing->restore_at && ph_tag_at(space, block) == PH_TAG_FOREIGN)
         space->backing->restore_at(space->backing, ph_slice_of(space, block));
     const bool restored = ph_tag_at(space, block) != PH_TAG_FOREIGN;
     atomic_thread_fence(memory_order_acquire);

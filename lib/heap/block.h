@@ -35,7 +35,7 @@ PH_INLINE struct ph_description ph_block_describe(struct ph_space *space, const 
 void ph_block_check(struct ph_space *space, const void *block, size_t tag);
 
 static inline bool ph_is_read_only(const struct ph_space *space) {
-    return space->backing && space->backing->read_only;
+    return space->backing->read_only;
 }
 
 /* An ordinary block in a given space, whatever malloc would do. */

@@ -40,11 +40,7 @@ static struct ph_region *make_region(void) {
     struct ph_region *region = pool.unused++;
     pool.unused_count--;
     pool.made++;
-    ph_lock_init(&region->arena.lock, PH_RANK_REGION);
-    region->arena.space = space;
-    region->arena.is_region = true;
-    region->arena.next = ph_first_region_arena(space);
-    atomic_store_explicit(&space->region_arenas, &region->arena, memory_order_release);
+    ph_arena_start(&region->arena, space, PH_KIND_ORDINARY, &ph_region_role);
     return region;
 }
 
@@ -123,7 +119,7 @@ static size_t free_all(struct ph_region *region) {
     size_t runs = empty_spans(arena, &arena->full);
     for (size_t word = 0; word < sizeof region->classes / sizeof *region->classes; word++) {
         PH_FOR_EACH_BIT (bit, region->classes[word])
-            runs += empty_spans(arena, &arena->by_class[word * PH_WORD_BITS + bit].open);
+            runs += empty_spans(arena, &arena->by_class[word * PH_WORD_BITS + bit].partial);
         region->classes[word] = 0;
     }
     for (; region->large.first; runs++)
@@ -161,7 +157,9 @@ struct ph_region *ph_region_at(const void *address) {
     const ph_slice first = ph_run_first(space, ph_slice_of(space, address));
     struct ph_region *region =
         ph_tag(space, first) == tag ? ph_region_of_run(ph_run_info(space, first), tag) : NULL;
-    return region && region->arena.is_region && ph_region_is_live(region) ? region : NULL;
+    return region && region->arena.role.span_tag == PH_TAG_REGION && ph_region_is_live(region)
+               ? region
+               : NULL;
 }
 
 /* The region's lock makes a pause or a fork wait for a call on a large block (supply.c). */

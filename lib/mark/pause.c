@@ -1,6 +1,7 @@
 #include "lib/mark/pause.h"
 
 #include "lib/gc/weak/finalizers.h"
+#include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/thread/thread.h"
@@ -62,7 +63,8 @@ static bool pin_altered_blocks(struct ph_mark_table *table) {
             continue;
         pinned = ph_mark_table_pin(table, ranges[index]);
         const struct ph_scan_range region = {pinned.from, pinned.to,
-                                             space->backing ? PH_ACCESS_SHARED : PH_ACCESS_GUARDED};
+                                             space->backing->maps_file ? PH_ACCESS_SHARED
+                                                                       : PH_ACCESS_GUARDED};
         if (!ph_buffer_append(&roots.scan_ranges, &region, sizeof region))
             return false;
     }

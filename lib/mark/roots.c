@@ -1,5 +1,6 @@
 #include "lib/mark/roots.h"
 
+#include "lib/heap/space/backing.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/thread/cache.h"
 #include "lib/mark/ranges.h"
@@ -140,7 +141,8 @@ static const char *add_mapping(struct ph_roots *roots, const struct ph_page_read
 
 /* A heap that lives in a file maps its own slices from that. */
 static bool is_heaps_own(const struct ph_space *space, struct ph_mapping mapping) {
-    if (space->backing && ph_is_mapped(ph_tag_at(space, (const void *)mapping.range.from)))
+    if (space->backing->maps_file &&
+        ph_is_mapped(ph_tag_at(space, (const void *)mapping.range.from)))
         mapping.kind = PH_MAPPING_ANONYMOUS;
     return is_plain(&mapping);
 }

@@ -253,7 +253,7 @@ bool ph_mark_table_sync(struct ph_mark_table *table, size_t *slice, size_t runs)
             continue;
         }
         const bool is_drawn = *slice < table->drawn_slices;
-        struct ph_run_info *records = ph_metadata_block(space, *slice)->records;
+        struct ph_run_info *records = ph_metadata_block(space, *slice)->runs;
         if (!has_changed(table, &records->any_changed) && is_drawn)
             continue;
         for (size_t index = 0; index < PH_METADATA_SLICES; index++) {

@@ -2,6 +2,7 @@
 #include "lib/heap/thread/route.h"
 #include "lib/os/core/clock.h"
 #include "lib/persist/commit/commit.h"
+#include "lib/persist/commit/damage.h"
 #include "lib/persist/commit/fork.h"
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/heap/counts.h"
@@ -120,7 +121,7 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_error *erro
 static void unload(struct ph_persistent *heap) {
     ph_lock(&ph_collector_lock);
     ph_lock_everything();
-    if (heap->space->backing)
+    if (heap->space->backing == &heap->backing)
         ph_backing_detach(heap->space);
     ph_tracker_close(&heap->tracker);
     ph_child_liveness_close(&heap->writer.roll);
@@ -141,12 +142,24 @@ static void unload(struct ph_persistent *heap) {
     heap->is_open = false;
 }
 
+/* A released page shows the file's bytes again. One that is locked keeps its own, which will do. */
+static bool release_file_pages(void *address, size_t size) {
+    ph_release_pages(address, size);
+    return true;
+}
+
 static void reset(struct ph_persistent *heap, const struct ph_open_settings *settings) {
-    heap->backing = (struct ph_backing){.restore_at = ph_tables_restore_at,
-                                        .restore_more = ph_tables_restore_more,
-                                        .may_take = ph_persistent_may_allocate,
-                                        .abandoned_arena = heap->backing.abandoned_arena,
-                                        .read_only = settings->read_only};
+    heap->backing = (struct ph_backing){
+        .map = ph_map_unreserved_at,
+        .release = release_file_pages,
+        .may_take = ph_persistent_may_allocate,
+        .before_copy = ph_note_source_pages,
+        .restore_at = ph_tables_restore_at,
+        .restore_more = ph_tables_restore_more,
+        .abandoned_arena = heap->backing.abandoned_arena,
+        .maps_file = true,
+        .read_only = settings->read_only,
+    };
     heap->pager.lock = NULL; /* while nobody else can use it */
     heap->tables.stream = PH_STREAM_TABLES;
     heap->counts.stream = PH_STREAM_COUNTS;

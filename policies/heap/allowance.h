@@ -1,10 +1,10 @@
 /*
- * An arena's allowance: how much empty memory it holds on to although the heap must grow for it.
+ * An arena's allowance: how much empty memory it keeps even though the heap must grow as a result.
  *
- * Without one, threads whose needs swing pass the same memory round through the space for ever,
- * and take its lock and each other's to do so. Each such trip earns about as much memory as can be
- * faulted in for the trip's cost. An allowance fades with time, so it settles where trips take a
- * small share of the thread's time, and a thread that sleeps loses it.
+ * Without one, threads whose needs swing pass the same memory to each other through the space for
+ * ever, and meet at its lock. Each such call to the space earns about as much memory as can be
+ * faulted in for the call's cost. An allowance decays with time, so it settles where those calls
+ * take a small share of the thread's time, and a thread that sleeps loses it.
  */
 #pragma once
 
@@ -12,10 +12,10 @@
 
 #include <stdbool.h>
 
-/* An allowance is reconsidered once in this many trips, which makes reading the clock cheap. */
+/* An allowance is raised once in this many calls, which makes reading the clock cheap. */
 enum { PH_SPACE_CALLS_PER_RAISE = 64 };
 
-/* It fades in steps of this, and is gone after two seconds without a raise. */
+/* An allowance decays in steps of this time, and is gone after two seconds without a raise. */
 #define PH_ALLOWANCE_STEP (16 * PH_MILLISECOND)
 
 static inline size_t ph_allowance_decayed(size_t allowance, uint64_t elapsed) {
@@ -24,8 +24,8 @@ static inline size_t ph_allowance_decayed(size_t allowance, uint64_t elapsed) {
 }
 
 /*
- * After PH_SPACE_CALLS_PER_RAISE trips. All threads' allowances together stay well within the
- * cushion, or a purge would release what they have just earned.
+ * Returns the allowance after a raise. All allowances together stay well within the memory that the
+ * heap retains, or a purge would release what the threads have just earned.
  */
 static inline size_t ph_allowance_raised(size_t allowance, size_t of_others, size_t live_bytes,
                                          size_t retain) {
@@ -33,7 +33,7 @@ static inline size_t ph_allowance_raised(size_t allowance, size_t of_others, siz
     return ph_min(allowance + PH_SPACE_CALLS_PER_RAISE * PH_KIB, ph_excess(of_all, of_others));
 }
 
-/* Whether a run that a large block has left may serve for one that needs `needed` slices. */
+/* Whether a cached run may hold a block that needs fewer slices. It may waste a quarter more. */
 static inline bool ph_cached_run_fits(size_t slices, size_t needed) {
     return slices >= needed && slices - needed <= needed / 4;
 }

@@ -1,5 +1,5 @@
 /*
- * When a class that has run out takes a free block of a slightly larger one, instead of a span.
+ * Borrowing: a class that has run out takes a free block of a slightly larger one, not a new span.
  *
  * A thread that uses many sizes a little would otherwise fault in, and keep, a span and a few
  * cached blocks for each of eight classes in every power of two.
@@ -21,7 +21,7 @@ static inline bool ph_may_borrow(size_t block_size, size_t loans) {
     return block_size >= PH_KIB && loans < block_size / 16;
 }
 
-/* A borrower may keep all that it gets, so this is what bounds the waste. */
+/* Only a class with few spans lends. That bounds the waste, since a borrowed block may live on. */
 static inline bool ph_may_lend(size_t spans) {
     return spans <= 8;
 }

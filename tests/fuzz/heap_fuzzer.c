@@ -1,4 +1,5 @@
 /* Lets the input choose a machine, the options and every step of a hostile world. */
+#include "lib/heap/space/backing.h"
 #include "lib/heap/span/arena.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/world.h"
@@ -35,9 +36,12 @@ static void reset_heap(void) {
     struct ph_arena *arenas = ph_first_arena(space);
     memset(space, 0, sizeof *space);
     space->arenas = arenas;
+    space->backing = &ph_anonymous_backing;
     for (struct ph_arena *arena = arenas; arena; arena = arena->next) {
-        *arena =
-            (struct ph_arena){.abandoned = arena->abandoned, .space = space, .next = arena->next};
+        *arena = (struct ph_arena){.abandoned = arena->abandoned,
+                                   .space = space,
+                                   .next = arena->next,
+                                   .role = arena->role};
         ph_cache_of(arena)->slow_calls = 0;
     }
 }

@@ -92,7 +92,7 @@ ISOLATED_TEST(a_class_with_no_span_borrows_only_from_the_next_few) {
     const char *near = leave_cached(THIN * 13 / 9);
     leave_cached(THIN * 14 / 9);
     assert_ptr_equal(allocate(THIN), near);
-    while (ph_arena_room(&ph_thread_cache->arena, record_of(near)->size_class) ||
+    while (ph_arena_has_room(&ph_thread_cache->arena, record_of(near)->size_class) ||
            ph_cache_count(ph_thread_cache, record_of(near)->size_class))
         assert_ptr_equal(record_of(allocate(THIN)), record_of(near));
     assert_int_equal(ph_heap_usable_size(allocate(THIN)), THIN);

@@ -8,7 +8,7 @@ static ph_slice take_shape(struct ph_shape shape) {
         ph_run_take(space, &(struct ph_run_request){.shape = shape, .tag = PH_TAG_LARGE}).first;
     assert_int_not_equal(first, 0);
     assert_int_equal(ph_run_length(space, first), shape.length);
-    ph_run_info(space, first)->asked = shape.length;
+    ph_run_info(space, first)->needed_slices = shape.length;
     check_heap();
     return first;
 }
@@ -23,7 +23,10 @@ static void give(ph_slice first) {
 }
 
 static ph_slice find(ph_slice length) {
-    return ph_extent_find(space, PH_TAG_RESIDENT, (struct ph_shape){.length = length});
+    const struct ph_shape shape = {.length = length};
+    ph_slice extent;
+    WITH_EVERY_LOCK(extent = ph_extent_find(space, PH_TAG_RESIDENT, shape));
+    return extent;
 }
 
 ISOLATED_TEST(neighbours_coalesce_in_whatever_order_they_are_freed) {

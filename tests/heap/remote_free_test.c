@@ -17,7 +17,7 @@ static struct batch allocate_for_other(size_t bytes) {
     return batch;
 }
 
-ISOLATED_TEST(remote_frees_post_their_span_once_and_wait_to_be_collected) {
+ISOLATED_TEST(remote_frees_queue_their_span_once_and_wait_to_be_drained) {
     const struct batch batch = allocate_for_other(PH_SLICE_SIZE);
     const struct ph_run_info *span = record_of(batch.blocks[0]);
     thin_out(batch, 2);
@@ -28,7 +28,7 @@ ISOLATED_TEST(remote_frees_post_their_span_once_and_wait_to_be_collected) {
     assert_int_equal(count_heap().remote_frees, batch.count / 2);
     assert_int_equal(check_heap().count, batch.count / 2);
 
-    ph_remote_drain(&owner->arena);
+    WITH_EVERY_LOCK(ph_remote_drain(&owner->arena));
     assert_int_equal(owner->arena.remote_queue, 0);
     assert_int_equal(span->used, batch.count / 2);
     assert_int_equal(check_heap().count, batch.count / 2);
@@ -38,13 +38,13 @@ ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
     const struct batch batch = allocate_for_other(PH_SLICE_SIZE / 2);
     struct ph_run_info *span = record_of(batch.blocks[0]);
     release(batch.blocks[0]);
-    ph_span_disown(&owner->arena, span);
-    ph_span_adopt(&other->arena, span);
+    WITH_EVERY_LOCK(ph_span_disown(&owner->arena, span));
+    WITH_EVERY_LOCK(ph_span_adopt(&other->arena, span));
 
-    ph_remote_drain(&owner->arena);
+    WITH_EVERY_LOCK(ph_remote_drain(&owner->arena));
     assert_int_equal(other->arena.remote_queue, span->first);
     check_heap();
-    ph_remote_drain(&other->arena);
+    WITH_EVERY_LOCK(ph_remote_drain(&other->arena));
     assert_int_equal(span->used, batch.count - 1);
     check_heap();
 }
@@ -61,8 +61,8 @@ ISOLATED_TEST(the_heap_does_not_grow_while_a_sleeper_has_half_empty_spans_of_the
     check_heap();
 }
 
-/* What a freer does that was held up after setting its bits, which have been collected since. */
-static void post_late(ph_slice first) {
+/* Acts as a freeing thread that was delayed until a drain had taken its bits. */
+static void enqueue_late(ph_slice first) {
     struct ph_run_info *record = ph_run_info(space, first);
     record->remote_words = UINT64_MAX;
     record->queued_slices = 1;
@@ -71,7 +71,7 @@ static void post_late(ph_slice first) {
     owner->arena.remote_queue = first;
 }
 
-ISOLATED_TEST(a_late_post_is_harmless_whatever_the_slice_has_become) {
+ISOLATED_TEST(a_stale_queue_entry_is_harmless_whatever_the_slice_has_become) {
     static const size_t next_uses[] = {0, SIZE, 40 * PH_KIB, PH_MIB};
     const struct batch batch = allocate_for_other(SIZE);
     const ph_slice first = run_of(batch.blocks[0]);
@@ -80,10 +80,10 @@ ISOLATED_TEST(a_late_post_is_harmless_whatever_the_slice_has_become) {
         ph_heap_trim(0);
         void *block = next_uses[index] ? allocate(next_uses[index]) : NULL;
         assert_true(!block || run_of(block) == first);
-        post_late(first);
+        enqueue_late(first);
         check_heap();
-        ph_remote_drain(&owner->arena);
-        ph_remote_drain(&other->arena);
+        WITH_EVERY_LOCK(ph_remote_drain(&owner->arena));
+        WITH_EVERY_LOCK(ph_remote_drain(&other->arena));
         assert_int_equal(ph_run_info(space, first)->remote_words, 0);
         assert_int_equal(check_heap().count, block != NULL);
         if (block)
@@ -103,21 +103,21 @@ ISOLATED_TEST(a_producer_reuses_what_its_consumer_frees) {
     check_heap();
 }
 
-/* As when a thread posts a free just before another takes the span over. */
-ISOLATED_TEST(a_trim_finds_frees_that_were_posted_to_a_former_owner) {
+/* As when a thread queues a free just before another takes the span over. */
+ISOLATED_TEST(a_trim_finds_frees_that_were_queued_for_a_former_owner) {
     owner = become_new_thread();
     void *block = allocate(4 * PH_KIB);
     ph_cache_close(owner);
     struct ph_cache *taker = become_new_thread();
     assert_ptr_equal(ph_first_arena(space), &taker->arena);
     release(block);
-    ph_span_disown(&owner->arena, record_of(block));
-    ph_span_adopt(&taker->arena, record_of(block));
+    WITH_EVERY_LOCK(ph_span_disown(&owner->arena, record_of(block)));
+    WITH_EVERY_LOCK(ph_span_adopt(&taker->arena, record_of(block)));
     ph_heap_trim(0);
     assert_int_equal(count_heap().spans, 0);
 }
 
-ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_vacant) {
+ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_abandoned) {
     struct ph_cache *samples = ph_thread_cache_of_samples(PH_KIND_ORDINARY);
     struct ph_byte_range dirty;
     assert_non_null(ph_cache_take_one(samples, ph_class_of(512), PH_NO_BORROWING, &dirty));

@@ -60,8 +60,9 @@ static void release_empty_pages(void) {
     const uint64_t kept = pages_with_used_blocks();
     const uint64_t empty = ph_span_empty_pages(space, span);
     assert_int_equal(empty, span->touched_pages & ~kept);
-    assert_int_equal(ph_span_release_pages(space, span, empty), ph_count_bits(empty)
-                                                                    << span->page_shift);
+    size_t released;
+    WITH_EVERY_LOCK(released = ph_span_release_pages(space, span, empty));
+    assert_int_equal(released, ph_count_bits(empty) << span->page_shift);
     assert_int_equal(span->touched_pages, kept);
     assert_in_range(resident_bytes(ph_span_block(space, span, 0), ph_span_bytes(span)), 0,
                     ph_count_bits(kept) << span->page_shift);
@@ -71,11 +72,11 @@ static void release_empty_pages(void) {
 
 static void take_each_with_its_dirt(void) {
     while (span->used < block_count()) {
-        struct ph_byte_range dirty;
-        char *block = ph_span_take_one(space, span, &dirty);
-        REQUIRE(dirty.from <= dirty.to && dirty.to <= block_size());
-        REQUIRE(reads_as_zero(block, dirty.from));
-        REQUIRE(reads_as_zero(block + dirty.to, block_size() - dirty.to));
+        struct ph_byte_range nonzero;
+        char *block = ph_span_take_one(space, span, &nonzero);
+        REQUIRE(nonzero.from <= nonzero.to && nonzero.to <= block_size());
+        REQUIRE(reads_as_zero(block, nonzero.from));
+        REQUIRE(reads_as_zero(block + nonzero.to, block_size() - nonzero.to));
     }
 }
 

@@ -48,7 +48,7 @@ static void *work(void *seed) {
             release_stamped(index % 3 ? batch[index]
                                       : atomic_exchange(&places[choose(&choices, COUNT(places))],
                                                         batch[index]));
-        /* No thread may end, and so leave its arena vacant, while another still allocates. */
+        /* No thread may end, and so leave its arena abandoned, while another still allocates. */
         pthread_barrier_wait(&round_barrier);
     }
     workers_left--;

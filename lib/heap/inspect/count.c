@@ -55,7 +55,7 @@ static void count_activity(const struct ph_arena *arena, struct ph_counters *cou
 
 static void count_arena(struct ph_arena *arena, struct ph_counters *counters,
                         struct ph_class_count *classes) {
-    counters->threads += arena->kind == PH_KIND_ORDINARY && !arena->holds_samples &&
+    counters->threads += arena->kind == PH_KIND_ORDINARY && arena->role.is_peer &&
                          !atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
     count_activity(arena, counters);
     const bool serves_region = ph_region_served_by(ph_cache_of(arena));

@@ -79,7 +79,7 @@ static size_t settle_used_in(const struct origin *origin, ph_slice first) {
 static bool find_origin(const void *block, struct origin *origin) {
     struct ph_space *space =
         ph_heap_contains(block) ? &ph_ordinary_space : ph_secondary_space_at(block);
-    if (!space || (space->backing && space->backing->read_only) || !ph_heap_restore(space, block))
+    if (!space || space->backing->read_only || !ph_heap_restore(space, block))
         return false;
     const size_t tag = ph_tag_at(space, block);
     if (!ph_is_class(tag) && tag != PH_TAG_MANAGED)

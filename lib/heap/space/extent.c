@@ -3,9 +3,9 @@
 #include "lib/heap/space/list.h"
 
 /* A bin can hold extents that do not fit. Looking at only a few keeps the search constant. */
-enum { LOOKS_PER_BIN = 8 };
+enum { TRIES_PER_BIN = 8 };
 
-/* A bin for each length below 8, then four for each power of two. */
+/* There is a bin for each length below 8, then four for each power of two. */
 static size_t bin_of(ph_slice length) {
     const size_t shift = ph_excess(ph_log2(length), 2);
     return 4 * shift + (length >> shift);
@@ -15,7 +15,7 @@ static void raise_to(uint8_t *entry, size_t length) {
     *entry = (uint8_t)ph_clamp(length, *entry, UINT8_MAX);
 }
 
-/* Entries are only raised here. A search lowers those that it finds too high. */
+/* Raises the extent's entries in the index. A search lowers the entries that it finds too high. */
 static void index_extent(struct ph_space *space, ph_slice extent, ph_slice length) {
     raise_to(&space->index.bottom[extent / PH_INDEX_FAN_OUT], length);
     raise_to(&space->index.top[extent / PH_INDEX_FAN_OUT / PH_INDEX_FAN_OUT], length);
@@ -23,9 +23,9 @@ static void index_extent(struct ph_space *space, ph_slice extent, ph_slice lengt
 
 static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice from, ph_slice to) {
     const ph_slice length = to - from;
-    int32_t *reach = ph_boundary_tags(space);
-    reach[to - 1] = 1 - (int32_t)length;
-    reach[from] = (int32_t)length;
+    int32_t *boundary = ph_boundary_tags(space);
+    boundary[to - 1] = 1 - (int32_t)length;
+    boundary[from] = (int32_t)length;
 
     const size_t bin = bin_of(length);
     ph_list_append(space, &pool->bins[bin], PH_BY_SIZE, from);
@@ -40,6 +40,8 @@ static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice f
 /* Returns the extent's end. */
 static ph_slice unlink_extent(struct ph_space *space, struct ph_pool *pool, ph_slice extent) {
     const ph_slice length = ph_run_length(space, extent);
+    PH_ASSERT(pool == ph_pool(space, ph_tag(space, extent)) &&
+              ph_run_first(space, extent + length - 1) == extent);
     const size_t bin = bin_of(length);
     ph_list_remove(space, &pool->bins[bin], PH_BY_SIZE, extent);
     ph_list_remove(space, &pool->by_age, PH_BY_AGE, extent);
@@ -64,8 +66,10 @@ ph_slice ph_extent_add(struct ph_space *space, ph_slice from, ph_slice to, size_
 }
 
 void ph_extent_carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
+    ph_assert_held(&space->lock);
     struct ph_pool *pool = ph_pool(space, ph_tag(space, extent));
     const ph_slice end = unlink_extent(space, pool, extent);
+    PH_ASSERT(extent <= from && from < to && to <= end);
     if (extent < from)
         link_extent(space, pool, extent, from);
     if (to < end)
@@ -75,7 +79,7 @@ void ph_extent_carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_
 static ph_slice find_in_bin(const struct ph_space *space, struct ph_list bin,
                             struct ph_shape shape) {
     ph_slice extent = bin.last;
-    for (int looks = 0; extent && looks < LOOKS_PER_BIN; looks++) {
+    for (int tries = 0; extent && tries < TRIES_PER_BIN; tries++) {
         if (ph_shape_start(space, shape, extent) + shape.length <= ph_extent_end(space, extent))
             return extent;
         extent = ph_link(space, extent, PH_BY_SIZE)->previous;
@@ -84,11 +88,12 @@ static ph_slice find_in_bin(const struct ph_space *space, struct ph_list bin,
 }
 
 ph_slice ph_extent_find(struct ph_space *space, size_t tag, struct ph_shape shape) {
+    ph_assert_held(&space->lock);
     const struct ph_pool *pool = ph_pool(space, tag);
-    const size_t least = bin_of(shape.length);
-    for (size_t word = least / PH_WORD_BITS; word < PH_POOL_BINS / PH_WORD_BITS; word++) {
+    const size_t min_bin = bin_of(shape.length);
+    for (size_t word = min_bin / PH_WORD_BITS; word < PH_POOL_BINS / PH_WORD_BITS; word++) {
         const size_t first = word * PH_WORD_BITS;
-        PH_FOR_EACH_BIT (bit, pool->filled_bins[word] & ~ph_bits_below(ph_excess(least, first))) {
+        PH_FOR_EACH_BIT (bit, pool->filled_bins[word] & ~ph_bits_below(ph_excess(min_bin, first))) {
             const ph_slice extent = find_in_bin(space, pool->bins[first + bit], shape);
             if (extent)
                 return extent;
@@ -120,6 +125,8 @@ static ph_slice lowest_in_bottom_entry(struct ph_space *space, size_t entry, ph_
 }
 
 ph_slice ph_extent_lowest(struct ph_space *space, ph_slice length) {
+    ph_assert_held(&space->lock);
+    PH_ASSERT(0 < length && length <= UINT8_MAX);
     const size_t entries = ph_slice_count(space) / PH_INDEX_FAN_OUT;
     const struct ph_extent_index index = space->index;
     for (size_t top = 0; top * PH_INDEX_FAN_OUT < entries; top++) {

@@ -1,6 +1,7 @@
 /*
- * Free extents: three pools, each binned by length and coalesced within itself. Every function
- * needs the space's lock.
+ * Free extents, in three pools: resident, released and unmapped (the space's holes). Each pool is
+ * binned by length, and its neighbouring extents are always merged. An extent is named by its first
+ * slice, and 0 means none. The functions that are not inline need the space's lock.
  */
 #pragma once
 
@@ -17,7 +18,6 @@ static inline struct ph_pool *ph_pool(struct ph_space *space, size_t tag) {
     return &space->pools[tag - PH_TAG_RESIDENT];
 }
 
-/* Free, and perhaps with pages. This one needs no lock. */
 static inline size_t ph_resident_extent_bytes(struct ph_space *space) {
     return ph_slice_bytes(ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slices));
 }
@@ -26,7 +26,7 @@ static inline ph_slice ph_extent_end(const struct ph_space *space, ph_slice exte
     return extent + ph_run_length(space, extent);
 }
 
-/* The first slice at or after `slice` where a run of this shape may start. */
+/* Returns the first slice at or after `slice` where a run of this shape may start. */
 static inline size_t ph_shape_start(const struct ph_space *space, struct ph_shape shape,
                                     ph_slice slice) {
     const size_t absolute = (ph_base(space) >> PH_SLICE_SHIFT) + slice;
@@ -39,11 +39,11 @@ ph_slice ph_extent_add(struct ph_space *space, ph_slice from, ph_slice to, size_
 /* Takes slices out of an extent, which keeps the rest. The caller tags them. */
 void ph_extent_carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to);
 
-/* Among the shortest extents with room for the shape, the one freed last; or 0. */
+/* Returns the most recently freed of the shortest extents that have room for the shape. */
 ph_slice ph_extent_find(struct ph_space *space, size_t tag, struct ph_shape shape);
 
-/* One of the longest, or 0. */
+/* Returns an extent from the pool's highest bin. */
 ph_slice ph_extent_longest(struct ph_space *space, size_t tag);
 
-/* The lowest resident or released extent of at least `length` slices, which is under 256; or 0. */
+/* Returns the lowest resident or released extent of at least `length` slices, up to 255. */
 ph_slice ph_extent_lowest(struct ph_space *space, ph_slice length);

@@ -1,5 +1,6 @@
 #include "lib/heap/space/mapping.h"
 
+#include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/os/core/memory.h"
 
@@ -9,10 +10,10 @@ enum {
      * and keeps it out of core dumps. Shorter ones would cut the heap into too many mappings.
      */
     UNMAP_SLICES = 1024,
-    /* The heap grows by an eighth at a time, up to this: what is just mapped must not be due. */
+    /* The heap grows by an eighth, up to this, which is too short to be unmapped again at once. */
     MAX_STEP_SLICES = UNMAP_SLICES / 2,
-    /* In need, any length will do, until the heap has this many holes. */
-    MAX_HOLES_IN_NEED = 1024,
+    /* Out of memory, extents of any length are unmapped. Each hole costs the process a mapping. */
+    MAX_HOLES = 1024,
 };
 
 static ph_slice growth_step(const struct ph_space *space, ph_slice slices) {
@@ -27,7 +28,7 @@ static ph_slice extend(struct ph_space *space, ph_slice slices) {
     return from ? ph_extent_add(space, from, (ph_slice)ph_slice_count(space), PH_TAG_RELEASED) : 0;
 }
 
-/* Maps the start of an unmapped extent. If someone else has taken any of that, it is given up. */
+/* Maps the start of an unmapped extent. It becomes foreign if any of it is occupied. */
 static enum ph_map_result map_again(struct ph_space *space, ph_slice *extent, ph_slice slices) {
     const ph_slice from = *extent;
     const ph_slice to = from + slices;
@@ -82,7 +83,8 @@ void ph_mapping_add_unmapped(struct ph_space *space, ph_slice from, ph_slice to)
 
 static bool unmap(struct ph_space *space, ph_slice extent) {
     const ph_slice end = ph_extent_end(space, extent);
-    if (space->backing || !ph_unmap(ph_slice_address(space, extent), ph_slice_bytes(end - extent)))
+    if (!space->backing->unmap ||
+        !space->backing->unmap(ph_slice_address(space, extent), ph_slice_bytes(end - extent)))
         return false;
     ph_extent_carve(space, extent, extent, end);
     space->mapped_slices -= end - extent;
@@ -91,7 +93,7 @@ static bool unmap(struct ph_space *space, ph_slice extent) {
     return true;
 }
 
-/* Beside a hole it costs no more mappings, and left there it would keep holes from joining. */
+/* Unmapping an extent beside a hole costs no more mappings, and lets holes merge. */
 static bool is_worth_unmapping(const struct ph_space *space, ph_slice extent) {
     const ph_slice length = ph_run_length(space, extent);
     const bool below = ph_tag(space, extent - 1) == PH_TAG_UNMAPPED;
@@ -100,8 +102,7 @@ static bool is_worth_unmapping(const struct ph_space *space, ph_slice extent) {
     return below || length >= (above ? MAX_STEP_SLICES + PH_CHUNK_SLICES : UNMAP_SLICES);
 }
 
-/* The top of the extent, since runs are taken from the bottom, and in whole chunks if it has any.
- */
+/* Narrows an extent to whole chunks at its top, if it has any. Runs are taken from the bottom. */
 static void choose_release(ph_slice *from, ph_slice *to, size_t bytes) {
     const size_t wanted = ph_slices_for(bytes);
     const size_t bottom = ph_round_up(*from, PH_CHUNK_SLICES);
@@ -113,6 +114,7 @@ static void choose_release(ph_slice *from, ph_slice *to, size_t bytes) {
 }
 
 size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
+    ph_assert_held(&space->purge_lock);
     ph_lock(&space->lock);
     const ph_slice oldest = ph_pool(space, PH_TAG_RESIDENT)->by_age.first;
     if (!oldest) {
@@ -126,13 +128,8 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
     ph_space_set_tags(space, from, to, PH_TAG_BUSY);
     ph_unlock(&space->lock);
 
-    /* Locked pages cannot be released, only replaced. If that fails too, the range is in doubt. */
-    char *address = ph_slice_address(space, from);
     const size_t size = ph_slice_bytes(to - from);
-    const bool released =
-        ph_release_pages(address, size) || space->backing || ph_map_over(address, size);
-    if (!released)
-        ph_unmap(address, size);
+    const bool released = space->backing->release(ph_slice_address(space, from), size);
 
     ph_lock(&space->lock);
     if (released) {
@@ -148,7 +145,7 @@ size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
 
 void ph_mapping_shrink(struct ph_space *space) {
     ph_lock(&space->lock);
-    while (ph_pool(space, PH_TAG_UNMAPPED)->extents < MAX_HOLES_IN_NEED) {
+    while (ph_pool(space, PH_TAG_UNMAPPED)->extents < MAX_HOLES) {
         const ph_slice extent = ph_extent_longest(space, PH_TAG_RELEASED);
         if (!extent || !unmap(space, extent))
             break;
@@ -156,12 +153,12 @@ void ph_mapping_shrink(struct ph_space *space) {
     ph_unlock(&space->lock);
 }
 
-void ph_mapping_defer_unmap(struct ph_space *space, bool keeps) {
+void ph_mapping_defer_unmap(struct ph_space *space, bool defers) {
     ph_lock(&space->lock);
-    for (bool catches_up = space->defers_unmap && !keeps; catches_up;) {
+    for (bool catches_up = space->defers_unmap && !defers; catches_up;) {
         const ph_slice extent = ph_extent_longest(space, PH_TAG_RELEASED);
         catches_up = extent && is_worth_unmapping(space, extent) && unmap(space, extent);
     }
-    space->defers_unmap = keeps;
+    space->defers_unmap = defers;
     ph_unlock(&space->lock);
 }

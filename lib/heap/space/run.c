@@ -4,8 +4,7 @@
 #include "lib/heap/space/backing.h"
 #include "lib/heap/space/mapping.h"
 
-/* Where the slices from `slice` on stop having a tag from resident to `last_tag`, or pass `goal`.
- */
+/* Skips extents whose tags go up to `last_tag`, and stops at any other run or once past `goal`. */
 static ph_slice end_of_free(const struct ph_space *space, ph_slice slice, size_t goal,
                             size_t last_tag) {
     while (slice < goal && ph_tag(space, slice) >= PH_TAG_RESIDENT &&
@@ -14,7 +13,7 @@ static ph_slice end_of_free(const struct ph_space *space, ph_slice slice, size_t
     return slice;
 }
 
-/* Whether the slices are free and mapped, once any that are free and unmapped have been mapped. */
+/* Maps any holes among the slices. Returns whether all of them are now free and mapped. */
 static bool make_room(struct ph_space *space, ph_slice from, size_t to) {
     const ph_slice obstacle = end_of_free(space, from, to, PH_TAG_UNMAPPED);
     if (obstacle < to && obstacle != ph_slice_count(space))
@@ -27,10 +26,11 @@ static bool make_room(struct ph_space *space, ph_slice from, size_t to) {
 
 static bool within_limit(const struct ph_space *space, ph_slice more) {
     return ph_slice_bytes(ph_load(&space->taken_slices) + more) <= ph_options.limit &&
-           (!space->backing || space->backing->may_take(space->backing, ph_slice_bytes(more)));
+           (!space->backing->may_take ||
+            space->backing->may_take(space->backing, ph_slice_bytes(more)));
 }
 
-/* Where to start in or just under an extent, or in new memory if there is none. */
+/* Returns the extent, or a new one for 0; or better, a resident extent that lies just below it. */
 static ph_slice start_in(struct ph_space *space, ph_slice extent, struct ph_shape shape) {
     if (!extent)
         extent = ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1));
@@ -40,8 +40,8 @@ static ph_slice start_in(struct ph_space *space, ph_slice extent, struct ph_shap
 }
 
 /*
- * As low as it fits, even if that must be faulted in. One survivor pins a span, and spans strewn
- * over the memory that large blocks have left would send the next large block ever higher.
+ * Places a span as low as it fits, even in memory that must be faulted in. One live block pins a
+ * span, so spans strewn over what large blocks have left would push large blocks ever higher.
  */
 static ph_slice place_span(struct ph_space *space, const struct ph_run_request *request) {
     const ph_slice extent = ph_extent_lowest(space, request->shape.length);
@@ -50,7 +50,7 @@ static ph_slice place_span(struct ph_space *space, const struct ph_run_request *
     return request->resident_only ? 0 : start_in(space, extent, request->shape);
 }
 
-/* In the best fit among resident extents, if there is one. */
+/* Places a large block in the best fit among resident extents, if there is one. */
 static ph_slice place_large(struct ph_space *space, const struct ph_run_request *request) {
     const struct ph_shape shape = request->shape;
     ph_slice extent = ph_extent_find(space, PH_TAG_RESIDENT, shape);
@@ -68,11 +68,12 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
     return start_in(space, extent, shape);
 }
 
-/* An extent from which free slices go on far enough for the request, or 0. */
+/* Returns an extent from whose start free slices go on far enough for the request, or 0. */
 static ph_slice place(struct ph_space *space, const struct ph_run_request *request) {
     return request->tag == PH_TAG_LARGE ? place_large(space, request) : place_span(space, request);
 }
 
+/* Counts slices that are about to be faulted in. Those that were used before are refaults. */
 static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to) {
     const size_t again = ph_excess(ph_min(to, space->high_water), from);
     if (again)
@@ -80,7 +81,7 @@ static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to) {
     space->high_water = (ph_slice)ph_max(space->high_water, to);
 }
 
-/* Takes free slices out of the extents from `extent` on, and finds the longest clean stretch. */
+/* Takes free slices out of the extents from `extent` on, and finds the longest clean range. */
 static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
     struct ph_grant grant = {.clean_from = to, .clean_to = to};
     for (ph_slice end; extent < to; extent = end) {
@@ -108,11 +109,12 @@ static void add_taken(struct ph_space *space, size_t tag, size_t change) {
 }
 
 /* Makes slices `from` up to `to` the end of the run that starts at `first`. */
-static void mark(struct ph_space *space, ph_slice first, ph_slice from, ph_slice to, size_t tag) {
-    int32_t *reach = ph_boundary_tags(space);
+static void add_to_run(struct ph_space *space, ph_slice first, ph_slice from, ph_slice to,
+                       size_t tag) {
+    int32_t *boundary = ph_boundary_tags(space);
     for (size_t slice = from; slice < to; slice++)
-        reach[slice] = (int32_t)(first - slice);
-    reach[first] = (int32_t)(to - first);
+        boundary[slice] = (int32_t)(first - slice);
+    boundary[first] = (int32_t)(to - first);
     for (size_t slice = from; tag != PH_TAG_LARGE && slice < to; slice++)
         ph_span_starts(space)[slice] = (uint32_t)ph_slice_bytes(first);
     /* A run that is being restored has blocks already, which other threads may be freeing. */
@@ -124,7 +126,7 @@ static void mark(struct ph_space *space, ph_slice first, ph_slice from, ph_slice
 
 void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, size_t tag) {
     ph_lock(&space->lock);
-    mark(space, first, first, first + length, tag);
+    add_to_run(space, first, first, first + length, tag);
     ph_unlock(&space->lock);
 }
 
@@ -135,13 +137,13 @@ void ph_run_retag(struct ph_space *space, ph_slice first, size_t tag) {
     ph_unlock(&space->lock);
 }
 
-/* Gives a run that was just marked its pages, unless there is no forecast, and drops the lock. */
-static struct ph_grant back_and_unlock(struct ph_space *space, ph_slice first,
-                                       struct ph_grant grant,
-                                       const struct ph_access_hint *access_hint) {
+/* Drops the space's lock, and prefaults the grant's clean slices if there is an access hint. */
+static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice first,
+                                           struct ph_grant grant,
+                                           const struct ph_access_hint *access_hint) {
     grant.first = first;
     if (grant.clean_from == grant.clean_to || !access_hint ||
-        (space->backing && grant.clean_from < space->backing->file_end)) {
+        grant.clean_from < space->backing->file_end) {
         ph_unlock(&space->lock);
         return grant;
     }
@@ -166,7 +168,7 @@ static struct ph_grant back_and_unlock(struct ph_space *space, ph_slice first,
     if (overshoots) {
         ph_lock(&space->lock);
         ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);
-        /* Taking these will not be reuse. */
+        /* These slices were never used, so cancel the reuse that taking them will count. */
         ph_add(&space->reused_bytes, -ph_slice_bytes(plan.to - end));
         ph_unlock(&space->lock);
     }
@@ -183,7 +185,7 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request 
     const ph_slice first = (ph_slice)ph_shape_start(space, request->shape, extent);
     const ph_slice end = first + request->shape.length;
     const struct ph_grant grant = carve(space, extent, first, end);
-    mark(space, first, first, end, request->tag);
+    add_to_run(space, first, first, end, request->tag);
     ph_run_info(space, first)->kind = (uint8_t)request->kind;
     if (request->tag == PH_TAG_LARGE) {
         /* Before the lock is dropped, since a walk may find the block from then on. */
@@ -192,13 +194,14 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request 
     } else {
         space->span_end = (ph_slice)ph_max(space->span_end, end);
     }
-    return back_and_unlock(space, first, grant, request->bare ? NULL : &request->access_hint);
+    return prefault_and_unlock(space, first, grant,
+                               request->defers_prefault ? NULL : &request->access_hint);
 }
 
 struct ph_grant ph_run_prefault(struct ph_space *space, struct ph_grant grant,
                                 const struct ph_access_hint *access_hint) {
     ph_lock(&space->lock);
-    return back_and_unlock(space, grant.first, grant, access_hint);
+    return prefault_and_unlock(space, grant.first, grant, access_hint);
 }
 
 struct ph_grant ph_run_grow(struct ph_space *space, ph_slice first, ph_slice length,
@@ -211,8 +214,8 @@ struct ph_grant ph_run_grow(struct ph_space *space, ph_slice first, ph_slice len
         return (struct ph_grant){0};
     }
     const struct ph_grant grant = carve(space, from, from, to);
-    mark(space, first, from, to, ph_tag(space, first));
-    return back_and_unlock(space, first, grant, access_hint);
+    add_to_run(space, first, from, to, ph_tag(space, first));
+    return prefault_and_unlock(space, first, grant, access_hint);
 }
 
 bool ph_run_free(struct ph_space *space, ph_slice first, size_t tag, ph_slice keep,
@@ -222,6 +225,7 @@ bool ph_run_free(struct ph_space *space, ph_slice first, size_t tag, ph_slice ke
     if (taken) {
         const ph_slice from = first + keep;
         const ph_slice to = first + ph_run_length(space, first);
+        PH_ASSERT(ph_run_first(space, to - 1) == first && from < to);
         ph_boundary_tags(space)[first] = (int32_t)keep;
         add_taken(space, tag, -(size_t)(to - from));
         ph_note_change(space, ph_run_info(space, first), first);

@@ -1,4 +1,7 @@
-/* Takes runs of slices from a space and gives them back. These functions take the space's lock. */
+/*
+ * Takes runs of slices from a space, and frees them. Each function takes the space's lock, but does
+ * not hold it while pages are faulted in.
+ */
 #pragma once
 
 #include "lib/heap/space/extent.h"
@@ -9,24 +12,21 @@ struct ph_run_request {
     size_t tag;
     enum ph_kind kind;
     struct ph_access_hint access_hint;
-    bool bare;          /* leave ph_run_prefault to the caller */
-    bool resident_only; /* fail instead of taking fresh memory */
+    bool defers_prefault; /* the caller will call ph_run_prefault */
+    bool resident_only;   /* fail instead of taking fresh memory */
     /* A large block's offset in its run, and bits of it that are to vary from run to run. */
     uint16_t offset, varied_bits;
 };
 
+/* A run that has been taken, and what is known of its pages. */
 struct ph_grant {
     ph_slice first;                /* 0 if the request failed */
-    ph_slice clean_from, clean_to; /* these slices of the run have no pages; see ph_is_fresh_zero */
-    bool populated;                /* even so, they may have pages */
+    ph_slice clean_from, clean_to; /* slices not written since they were mapped or released */
+    bool populated;                /* the clean slices have been prefaulted */
     bool allows_huge_pages;        /* see ph_prefault_carry_out */
 };
 
-/* Whether clean slices and released pages read as zero. */
-static inline bool ph_is_fresh_zero(const struct ph_space *space) {
-    return !space->backing;
-}
-
+/* Returns the offset that the request gives a large block in the run at `first`. */
 static inline uint16_t ph_run_offset(ph_slice first, const struct ph_run_request *request) {
     const uint32_t hash = first * UINT32_C(0x9e3779b9); /* 2^32 / phi spreads any stride */
     return (uint16_t)(request->offset | ((hash >> 20) & request->varied_bits));
@@ -34,13 +34,13 @@ static inline uint16_t ph_run_offset(ph_slice first, const struct ph_run_request
 
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request *request);
 
-/* For an empty span that changes its class. */
+/* Changes the tag of an empty span that changes its class. */
 void ph_run_retag(struct ph_space *space, ph_slice first, size_t tag);
 
-/* Makes a run of slices that are in no pool (image.h). */
+/* Makes a run of slices that are foreign (lib/heap/span/restore.h). */
 void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, size_t tag);
 
-/* Gives the clean slices of a bare grant their pages. */
+/* Prefaults the clean slices of a grant whose request deferred that. */
 struct ph_grant ph_run_prefault(struct ph_space *space, struct ph_grant grant,
                                 const struct ph_access_hint *access_hint);
 

@@ -1,11 +1,12 @@
 #include "lib/heap/space/space.h"
 
+#include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
 
 #include <string.h>
 
 enum {
-    /* Ledgers are mapped this many slices at a time, which comes to whole pages of any size. */
+    /* Metadata is mapped for this many slices at a time, which is whole pages of any size. */
     METADATA_BATCH_SLICES = 16 * PH_METADATA_SLICES,
     /* Covers 256 MiB, as one top entry of the index does. */
     DIRECTORY_STEP_SLICES = PH_INDEX_FAN_OUT * PH_INDEX_FAN_OUT,
@@ -18,14 +19,15 @@ size_t ph_space_capacity(void) {
 }
 
 /*
- * Just above the middle of the address space nothing is mapped unasked: executables start at two
- * thirds, the kernel works down from the top, and runtimes that pick addresses keep to the lower
- * half. So the heap needs no reservation, which would break `ulimit -v` and mlockall.
+ * Picks a random base just above the middle of the address space, where nothing is mapped unasked:
+ * executables start at two thirds, the kernel works down from the top, and runtimes that pick
+ * addresses keep to the lower half. So the heap needs no reservation, which would break `ulimit -v`
+ * and mlockall.
  *
  * Where addresses have six bytes, the fifth is from 0xd0 to 0xdf and the sixth is from 0x41 to
- * 0x45. No text in UTF-8 has such a pair, so the collector takes none for a pointer. Nor is the
- * fifth ever the sixth with a tag bit, which would let a pointer that is read one byte early pass
- * for another.
+ * 0x45. No UTF-8 text has such a pair, so the collector never takes text for a pointer. The fifth
+ * also never equals the sixth with a tag bit set, so a pointer that is read one byte early cannot
+ * pass for another.
  */
 static uintptr_t choose_base(void) {
     const uintptr_t end = ph_address_space_end();
@@ -45,29 +47,29 @@ static bool grow_directory(struct ph_space *space, size_t slices) {
     if (!tags)
         return false;
     uint32_t *span_starts = (uint32_t *)(tags + capacity);
-    int32_t *reach = (int32_t *)(span_starts + capacity);
+    int32_t *boundary_tags = (int32_t *)(span_starts + capacity);
     const size_t count = ph_slice_count(space);
     memcpy(tags, ph_tags(space), count);
     memcpy(span_starts, ph_span_starts(space), count * sizeof *span_starts);
-    memcpy(reach, ph_boundary_tags(space), count * sizeof *reach);
-    uint8_t *bottom = (uint8_t *)(reach + capacity);
+    memcpy(boundary_tags, ph_boundary_tags(space), count * sizeof *boundary_tags);
+    uint8_t *bottom = (uint8_t *)(boundary_tags + capacity);
     memcpy(bottom, space->index.bottom, count / PH_INDEX_FAN_OUT);
     space->index = (struct ph_extent_index){bottom, bottom + bottom_entries};
     memset(space->index.top, UINT8_MAX, top_entries); /* searches will lower them */
     atomic_store_explicit(&space->tags, tags, memory_order_release);
     atomic_store_explicit(&space->span_starts, span_starts, memory_order_release);
-    atomic_store_explicit(&space->reach, reach, memory_order_release);
+    atomic_store_explicit(&space->boundary_tags, boundary_tags, memory_order_release);
     space->directory_slices = capacity;
     return true;
 }
 
-static void start(struct ph_space *space, uintptr_t base) {
+static void set_base(struct ph_space *space, uintptr_t base) {
     atomic_store_explicit(&space->minus_base, -base, memory_order_relaxed);
     if (space->directory_slices)
         return;
     atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
     atomic_store_explicit(&space->span_starts, space->first_span_starts, memory_order_relaxed);
-    atomic_store_explicit(&space->reach, space->first_boundary_tags, memory_order_relaxed);
+    atomic_store_explicit(&space->boundary_tags, space->first_boundary_tags, memory_order_relaxed);
     space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
     space->directory_slices = PH_FIRST_DIRECTORY_SLICES;
 }
@@ -87,8 +89,8 @@ static enum ph_map_result map_metadata(struct ph_space *space, size_t from, size
 
 static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t to) {
     /* The slices go first: they are what the kernel refuses when a request is absurd. */
-    enum ph_map_result result = (space->backing ? ph_map_unreserved_at : ph_map_at)(
-        ph_slice_address(space, from), ph_slice_bytes(to - from));
+    enum ph_map_result result =
+        space->backing->map(ph_slice_address(space, from), ph_slice_bytes(to - from));
     if (result != PH_MAPPED)
         return result;
     result = grow_directory(space, to) ? map_metadata(space, from, to) : PH_MAP_FAILED;
@@ -100,7 +102,7 @@ static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t
 }
 
 enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slice slices) {
-    start(space, base);
+    set_base(space, base);
     const enum ph_map_result result =
         grow_directory(space, slices) ? map_metadata(space, 0, ph_max(slices, 1)) : PH_MAP_FAILED;
     if (result == PH_MAPPED) {
@@ -121,7 +123,7 @@ void ph_space_end(struct ph_space *space) {
                  space->metadata_end / PH_METADATA_SLICES * sizeof(struct ph_metadata_block));
     memset(ph_tags(space), PH_TAG_FOREIGN, count);
     atomic_store_explicit(&space->minus_base, 0, memory_order_relaxed);
-    space->backing = NULL;
+    space->backing = &ph_anonymous_backing;
     space->is_exact = false;
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
     space->growth_of_caches = space->taken_slices = space->large_slices = space->mapped_slices = 0;
@@ -131,8 +133,9 @@ void ph_space_end(struct ph_space *space) {
 }
 
 ph_slice ph_space_extend(struct ph_space *space, ph_slice slices) {
+    ph_assert_held(&space->lock);
     if (!ph_base(space))
-        start(space, choose_base());
+        set_base(space, choose_base());
 
     /* The kernel does not say how large an obstacle is, so each step over it is twice the last. */
     for (size_t step = 0;; step = ph_max(2 * step, PH_METADATA_SLICES)) {
@@ -141,7 +144,7 @@ ph_slice ph_space_extend(struct ph_space *space, ph_slice slices) {
         if (ph_slice_bytes(to) > ph_space_capacity())
             return 0;
         const enum ph_map_result result = map_slices(space, from, to);
-        if (result == PH_MAP_FAILED || (result == PH_MAP_OCCUPIED && space->backing))
+        if (result == PH_MAP_FAILED || (result == PH_MAP_OCCUPIED && !space->backing->unmap))
             return 0;
         if (result == PH_MAPPED) {
             space->mapped_slices += to - from;
@@ -152,6 +155,8 @@ ph_slice ph_space_extend(struct ph_space *space, ph_slice slices) {
 }
 
 void ph_space_set_tags(struct ph_space *space, ph_slice from, ph_slice to, size_t tag) {
+    ph_assert_held(&space->lock);
+    PH_ASSERT(0 < from && from < to && to <= ph_slice_count(space));
     memset(ph_tags(space) + from, (int)tag, to - from);
 }
 

@@ -1,17 +1,17 @@
-/* A space's addresses and side tables: constant-time lookups, and growth at the frontier. */
+/* A space's addresses and side tables. Every lookup takes constant time and no lock. */
 #pragma once
 
 #include "lib/heap/space/types.h"
 #include "lib/os/core/memory.h"
 
-/* Between the ledgers and slice 0, so that no overrun reaches them. */
+/* Between the metadata blocks and slice 0, so that no overrun reaches them. */
 #define PH_METADATA_GAP PH_CHUNK_SIZE
 
 static inline size_t ph_slice_bytes(size_t slices) {
     return slices << PH_SLICE_SHIFT;
 }
 
-/* `bytes` is no more than a space can hold. */
+/* Rounds up. `bytes` must not exceed ph_space_capacity. */
 static inline ph_slice ph_slices_for(size_t bytes) {
     return (ph_slice)((bytes + PH_SLICE_SIZE - 1) >> PH_SLICE_SHIFT);
 }
@@ -29,7 +29,7 @@ static inline uint8_t *ph_tags(const struct ph_space *space) {
 }
 
 static inline int32_t *ph_boundary_tags(const struct ph_space *space) {
-    return atomic_load_explicit(&space->reach, memory_order_acquire);
+    return atomic_load_explicit(&space->boundary_tags, memory_order_acquire);
 }
 
 static inline uint32_t *ph_span_starts(const struct ph_space *space) {
@@ -40,7 +40,7 @@ static inline char *ph_slice_address(const struct ph_space *space, size_t slice)
     return (char *)(ph_base(space) + ph_slice_bytes(slice));
 }
 
-/* `address` is in the space. */
+/* `address` must be in the space. */
 static inline ph_slice ph_slice_of(const struct ph_space *space, const void *address) {
     return (ph_slice)(((uintptr_t)address - ph_base(space)) >> PH_SLICE_SHIFT);
 }
@@ -56,18 +56,17 @@ struct ph_lookup {
     size_t offset; /* from the start of the span; meaningless if the tag is no span's */
 };
 
-/* The address is in a span. */
+/* These two need an address in a span. */
 PH_INLINE size_t ph_offset_in_span(const struct ph_space *space, const void *address) {
     const size_t offset = (uintptr_t)address - ph_base(space);
     return (uint32_t)offset - ph_span_starts(space)[offset >> PH_SLICE_SHIFT];
 }
 
-/* Likewise: the span's first slice. */
 PH_INLINE ph_slice ph_span_first(const struct ph_space *space, const void *address) {
     return ph_slice_of(space, (const char *)address - ph_offset_in_span(space, address));
 }
 
-/* False if the address is beyond the space's slices. Safe on any, also before there is a base. */
+/* Returns false for an address outside the space. Safe on any address, even before start-up. */
 PH_INLINE bool ph_look_up(const struct ph_space *space, const void *address,
                           struct ph_lookup *found) {
     const size_t count = ph_slice_count(space);
@@ -99,17 +98,13 @@ static inline bool ph_is_span(size_t tag) {
 }
 
 static inline size_t ph_span_tag(const struct ph_arena *arena, size_t size_class) {
-    if (PH_UNLIKELY(arena->holds_samples))
-        return PH_TAG_SAMPLED;
-    if (PH_UNLIKELY(arena->is_region))
-        return PH_TAG_REGION;
-    return arena->kind == PH_KIND_ORDINARY ? size_class : PH_TAG_MANAGED;
+    return arena->role.span_tag ? arena->role.span_tag : size_class;
 }
 
-/* The first slice of the run that has `slice`: any slice of a taken run, or an end of an extent. */
+/* Returns a run's first slice, from any slice of a span or large run, or an end of an extent. */
 static inline ph_slice ph_run_first(const struct ph_space *space, ph_slice slice) {
-    const int32_t reach = ph_boundary_tags(space)[slice];
-    return reach > 0 ? slice : slice - (ph_slice)-reach;
+    const int32_t boundary = ph_boundary_tags(space)[slice];
+    return boundary > 0 ? slice : slice - (ph_slice)-boundary;
 }
 
 static inline ph_slice ph_run_length(const struct ph_space *space, ph_slice first) {
@@ -123,15 +118,15 @@ static inline struct ph_metadata_block *ph_metadata_block(const struct ph_space 
 }
 
 static inline struct ph_run_info *ph_run_info(const struct ph_space *space, size_t slice) {
-    return &ph_metadata_block(space, slice)->records[slice % PH_METADATA_SLICES];
+    return &ph_metadata_block(space, slice)->runs[slice % PH_METADATA_SLICES];
 }
 
-/* The record of the span that has the address. */
+/* Returns the run info of the span that contains the address. */
 PH_INLINE struct ph_run_info *ph_span_at(const struct ph_space *space, const void *address) {
     return ph_run_info(space, ph_span_first(space, address));
 }
 
-/* A run that is tagged large may be spare instead (shelf.h). */
+/* The tag alone does not tell, because a cached run keeps it (lib/heap/span/span_lists.h). */
 static inline bool ph_holds_large_block(const struct ph_space *space, ph_slice first) {
     return ph_tag(space, first) == PH_TAG_LARGE && ph_run_info(space, first)->state == PH_SPAN_FULL;
 }
@@ -147,23 +142,23 @@ static inline _Atomic uint64_t *ph_remote_word(const struct ph_space *space, siz
                 ->remote[word / PH_LINE_WORDS][first % PH_METADATA_SLICES][word % PH_LINE_WORDS];
 }
 
-/* Reading a remote word that is not flagged would fault in its page for nothing. */
+/* Reads a word of the remote bitmap, but skips one that is not flagged, to save a page fault. */
 static inline uint64_t ph_remote_bits(const struct ph_space *space, ph_slice first, size_t word) {
     const bool flagged = atomic_load(&ph_run_info(space, first)->remote_words) & ph_bit(word);
     return flagged ? atomic_load(ph_remote_word(space, first, word)) : 0;
 }
 
 /*
- * For a run that starts, ends, changes its length, or gains or loses a block. A ledger's first
- * record sums up the rest, so that the collector finds the changes in a large heap quickly. In a
- * space that has an image, the notes are for commits instead.
+ * Flags a run that starts, ends, changes its length, or gains or loses a block. `any_changed`, in
+ * the first run info of a metadata block, lets a reader skip 64 slices at a time. The reader is the
+ * collector, or the next commit if the space is in a file.
  */
 PH_INLINE void ph_note_change(const struct ph_space *space, struct ph_run_info *run,
                               ph_slice first) {
     if (PH_LIKELY(atomic_load_explicit(&run->changed, memory_order_relaxed)))
         return;
     atomic_store_explicit(&run->changed, true, memory_order_relaxed);
-    atomic_store_explicit(&ph_metadata_block(space, first)->records->any_changed, true,
+    atomic_store_explicit(&ph_metadata_block(space, first)->runs->any_changed, true,
                           memory_order_relaxed);
 }
 
@@ -171,36 +166,36 @@ static inline size_t ph_load(const _Atomic size_t *total) {
     return atomic_load_explicit(total, memory_order_relaxed);
 }
 
-/* `change` may be negative, modulo 2^64. */
+/* Adds to a shared total. `change` may be negative, modulo 2^64. */
 static inline void ph_add(_Atomic size_t *total, size_t change) {
     atomic_fetch_add_explicit(total, change, memory_order_relaxed);
 }
 
-/* For a total that only the holder of a lock writes. */
+/* Adds to a total that only the holder of a lock writes. */
 static inline void ph_add_locked(_Atomic size_t *total, size_t change) {
     atomic_store_explicit(total, ph_load(total) + change, memory_order_relaxed);
 }
 
-/* For a total that can dip below zero for a moment. */
+/* Loads a total that can dip below zero for a moment, and then reads as zero. */
 static inline size_t ph_load_total(const _Atomic size_t *total) {
     const ptrdiff_t value = (ptrdiff_t)ph_load(total);
     return value > 0 ? (size_t)value : 0;
 }
 
-/* In blocks that are live or cached, as far as the arenas have published it. */
+/* Returns the bytes in live or cached blocks, as far as the arenas have published them. */
 static inline size_t ph_used_bytes(const struct ph_space *space) {
     return ph_slice_bytes(ph_load(&space->large_slices)) + ph_load_total(&space->small_bytes);
 }
 
-/* The most that any space can hold. */
+/* Returns the most bytes that any space can hold. */
 size_t ph_space_capacity(void);
 
 /* The functions below need the space's lock. */
 
-/* Gives a space that has no base one, and tables for `slices` that are mapped already. */
+/* Gives a new or ended space its base, and tables for `slices` that are mapped already. */
 enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slice slices);
 
-/* For a space without obstacles: unmaps it. It keeps its arenas, and can be started again. */
+/* Unmaps a space that has no holes. The space keeps its arenas, and can be started again. */
 void ph_space_end(struct ph_space *space);
 
 /*
@@ -211,5 +206,5 @@ ph_slice ph_space_extend(struct ph_space *space, ph_slice slices);
 
 void ph_space_set_tags(struct ph_space *space, ph_slice from, ph_slice to, size_t tag);
 
-/* Returns the pages of the bitmaps that describe only these slices, which are free. */
+/* Releases the pages of the bitmaps that describe only these slices, which are free. */
 void ph_space_release_bitmaps(struct ph_space *space, ph_slice from, ph_slice to);

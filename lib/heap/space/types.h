@@ -1,30 +1,25 @@
 /*
- * The heap's data.
+ * The heap's data, and who may write each field.
  *
- * A SPACE is one range of addresses, cut into 64 KiB SLICES. Consecutive slices form a RUN, which
- * is
+ * A SPACE is one range of addresses, cut into SLICES of 64 KiB. Consecutive slices form a RUN:
  *
- *   - a SPAN of equal blocks of one class, owned by one ARENA;
+ *   - a SPAN of equal blocks of one size CLASS, owned by one ARENA;
  *   - one LARGE block; or
  *   - a free EXTENT, in one of three pools: resident, released or unmapped.
  *
- * Each thread has a CACHE of free blocks (cache.h) in front of an arena of its own, and another
- * such pair for each further KIND of block that it uses.
+ * Each thread has a CACHE of free blocks (lib/heap/thread/cache.h) in front of an arena of its own,
+ * and another such pair for each further KIND of block that it uses.
  *
  * Nothing is ever kept in a block. What is known about an address is found by arithmetic:
  *
- *   - the DIRECTORY has a tag for each slice, and the way to the head of its run;
- *   - a LEDGER has, for 64 slices, a record each and their bitmaps.
+ *   - the DIRECTORY has a tag for each slice, and leads to the first slice of its run;
+ *   - a METADATA BLOCK has the run info and the bitmaps of 64 slices.
  *
- *        ... | ledger 1 | ledger 0 | gap | slice 0 | slice 1 | slice 2 | ...
- *                                        ^ base
+ *        ... | metadata 1 | metadata 0 | gap | slice 0 | slice 1 | slice 2 | ...
+ *                                            ^ base
  *
- * The directory and the `used` bitmaps describe the blocks. Records and the other bitmaps belong to
- * the running process, and lie on other pages.
- *
- * Locks nest in this order: commit, collector, purge, thread registry, regions, errand, arena,
- * attic, space, area. A thread that holds one arena only ever tries another, or an errand. No call
- * holds locks of two spaces, unless it takes them all.
+ * lib/os/core/lock.h has the order in which locks nest. A thread that holds one arena's lock only
+ * ever tries that of another thread.
  */
 #pragma once
 
@@ -51,19 +46,20 @@ enum ph_kind {
 
 /* What a slice holds. From PH_CLASS_FIRST up to PH_CLASS_END: an ordinary span of that class. */
 enum ph_tag {
-    PH_TAG_FOREIGN = 0, /* not ours; it may have no ledger */
+    PH_TAG_FOREIGN = 0, /* not the heap's, or not yet restored; it may have no metadata */
     PH_TAG_LARGE = PH_CLASS_END,
-    PH_TAG_MANAGED,  /* a span of another kind; its record has its class */
-    PH_TAG_SAMPLED,  /* a span of samples (sample.h), of any kind; likewise */
-    PH_TAG_REGION,   /* a span of a region (region.h); likewise */
+    /* Spans whose class is in their run info. Their blocks miss the fast path of free. */
+    PH_TAG_MANAGED,  /* of a kind other than ordinary */
+    PH_TAG_SAMPLED,  /* of sampled blocks (lib/heap/sample.h), of any kind */
+    PH_TAG_REGION,   /* of a region (lib/heap/region.h) */
     PH_TAG_BUSY,     /* free, but in a system call made outside the lock */
     PH_TAG_RESIDENT, /* free; may have pages, and any contents */
-    PH_TAG_RELEASED, /* free and mapped; has no pages, and reads as zero */
+    PH_TAG_RELEASED, /* free and mapped; has no pages */
     PH_TAG_UNMAPPED, /* free, unless someone else has mapped it since */
     PH_TAG_COUNT,
 };
 
-/* A record can be on two lists at once: one of its like, and one in order of age. */
+/* A run can be on two lists at once: one for its class or length, and one in order of age. */
 enum ph_list_order { PH_BY_SIZE, PH_BY_AGE, PH_LIST_ORDERS };
 
 struct ph_list {
@@ -71,25 +67,25 @@ struct ph_list {
 };
 
 enum ph_span_state {
-    PH_SPAN_FULL,    /* under a quarter free: on no list, except in a region */
-    PH_SPAN_PARTIAL, /* on its class's open list */
-    PH_SPAN_SPARSE,  /* open, and on the arena's list of spans that may have empty pages */
+    PH_SPAN_FULL,    /* under a quarter free; on no list, unless the arena's role keeps one */
+    PH_SPAN_PARTIAL, /* on its class's partial list */
+    PH_SPAN_SPARSE,  /* partial, and may have empty pages: also on the arena's sparse list */
     PH_SPAN_EMPTY,   /* on its class's empty list and the arena's */
 };
 
-/* A run's record is that of its first slice. */
+/* Every slice has one of these. A run uses that of its first slice. */
 struct ph_run_info {
-    /* Written under the locks of the old and the new owner; sequentially consistent (inbox.c). */
+    /* Written under the locks of the old and the new owner; sequentially consistent. */
     alignas(PH_CACHE_LINE) _Atomic(struct ph_arena *) owner;
 
-    /* These belong to the slice and outlive any one span (inbox.c). */
+    /* For remote_free.c. These belong to the slice, and outlive any one span. */
     _Atomic uint64_t remote_words; /* which words of the remote bitmap may be non-zero */
     ph_slice next_in_queue;        /* written by whoever makes remote_words non-zero */
     uint8_t queued_slices;         /* likewise */
 
     /* The rest is under the owner's lock for a span, and the space's lock for an extent. */
     uint8_t size_class;
-    uint8_t state; /* enum ph_span_state; of a large run, full, or empty if it is spare */
+    uint8_t state; /* enum ph_span_state. A large block is full, and a cached run is empty */
     uint8_t kind;  /* enum ph_kind, of a span or a large block */
     struct ph_link {
         ph_slice previous, next;
@@ -97,25 +93,24 @@ struct ph_run_info {
     ph_slice first;
     uint16_t used;      /* bits set in the used bitmap */
     uint16_t review_at; /* the state is reconsidered when `used` falls to this */
-    uint8_t page_shift; /* the system's pages, or larger so that there are at most 64 */
+    uint8_t page_shift; /* of the system's pages, or larger so that a span has at most 64 */
     bool purged;        /* pages have been released from the span */
-    /* These belong to the slice. Set under any lock, relaxed, and cleared under all (space.h). */
+    /* See ph_note_change. Set under any lock, relaxed, and cleared under every lock. */
     atomic_bool changed, any_changed;
-    /* So do these, which take no lock and are sequentially consistent (image.h). */
+    /* For a heap file's `before_copy` (backing.h). No lock; sequentially consistent. */
     _Atomic uint16_t source_pages;
     atomic_bool any_has_sources;
     union {
-        uint64_t touched_pages; /* a span's; the others are not resident, and read as zero */
+        uint64_t touched_pages; /* a span's; its other pages are not resident */
         /* A large block's, which belong to whoever holds the block. */
         struct {
-            ph_slice asked;  /* slices that the last request needed; the rest is headroom */
-            uint16_t offset; /* of the block in its run */
+            ph_slice needed_slices; /* by the last request; the rest is headroom */
+            uint16_t offset;        /* of the block in its run */
             bool allows_huge_pages;
         };
     };
 };
-_Static_assert(sizeof(struct ph_run_info) == PH_CACHE_LINE,
-               "threads must not share a record's line");
+_Static_assert(sizeof(struct ph_run_info) == PH_CACHE_LINE, "threads must not share a line");
 
 enum {
     PH_METADATA_SLICES = 64,
@@ -129,7 +124,7 @@ enum {
  * need only the first, so the other pages are never touched. An empty span's bitmaps are all zero.
  */
 struct ph_metadata_block {
-    struct ph_run_info records[PH_METADATA_SLICES];
+    struct ph_run_info runs[PH_METADATA_SLICES];
     /* Blocks that are live, cached, or in `remote`. Written under the owner's lock, relaxed. */
     uint64_t used[PH_BITMAP_LINES][PH_METADATA_SLICES][PH_LINE_WORDS];
     /* Blocks that other threads have freed. Set by them, cleared under the owner's lock. */
@@ -152,8 +147,9 @@ struct ph_pool {
 };
 
 /*
- * The way to the lowest extent that a span fits in. An entry covers 64 slices, or at the top level
- * 64 entries, and is at least the length of any mapped extent that starts there, or UINT8_MAX.
+ * A two-level index that finds the lowest extent in which a span fits. A bottom entry covers 64
+ * slices, and a top entry 64 bottom ones. Each is an upper bound, saturating at UINT8_MAX, on the
+ * length of the mapped extents that start there.
  */
 enum { PH_INDEX_FAN_OUT = 64 };
 
@@ -169,7 +165,7 @@ enum { PH_SAMPLES = 8 };
 
 struct ph_space {
     /*
-     * Written under `lock`, read anywhere. The directory grows by copying and old copies stay
+     * The directory. Written under `lock`, read anywhere. It grows by copying and old copies stay
      * mapped, so a reader that loads slice_count first (acquire) may index any copy it then finds.
      * A live block's entries are the same in all of them.
      */
@@ -177,18 +173,17 @@ struct ph_space {
     _Atomic uintptr_t minus_base; /* negated, which saves free an instruction */
     _Atomic(uint8_t *) tags;
     /*
-     * In a run's first slice, its length. In the others, minus the distance to the first; a free
-     * extent keeps this only in its last.
+     * A run's first slice has the run's length. Its other slices have minus their distance from the
+     * first; a free extent keeps that only in its last.
      */
-    _Atomic(int32_t *) reach;
-    /* In a span's slices, its offset from the base, modulo 2^32. Quicker for free than the above.
-     */
+    _Atomic(int32_t *) boundary_tags;
+    /* A span's slices have the span's offset from the base, modulo 2^32, for the sake of free. */
     _Atomic(uint32_t *) span_starts;
 
     /* Constant while the space has blocks. */
-    struct ph_backing *backing; /* NULL unless it lives in a file (image.h) */
-    size_t number;              /* among the guests (guest.h); 0 for the ordinary space */
-    bool is_exact;              /* live.h; set at start-up, or while the space has no blocks */
+    const struct ph_backing *backing; /* backing.h; never NULL */
+    size_t number;                    /* among the guests (guest.h); 0 for the ordinary space */
+    bool is_exact; /* live.h; set at start-up, or while the space has no blocks */
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL but for a while, in a guest (watch.h) */
     atomic_bool zeroes_by_writing;            /* the last survey's verdict (large.c); relaxed */
@@ -216,7 +211,7 @@ struct ph_space {
     size_t mapped_slices;
     size_t directory_slices;      /* the directory's capacity */
     struct ph_extent_index index; /* grows with it */
-    ph_slice metadata_end;        /* ledgers are mapped up to here */
+    ph_slice metadata_end;        /* slices below here have metadata blocks */
     ph_slice span_end;            /* no bitmap from here on has pages */
     ph_slice high_water;          /* no slice from here on was ever taken */
     bool defers_unmap;            /* see ph_mapping_defer_unmap */
@@ -238,37 +233,46 @@ struct ph_space {
     int32_t first_boundary_tags[PH_FIRST_DIRECTORY_SLICES];
 };
 
+/* How arenas for different users differ. lib/heap/span/arena.h lists the roles. */
+struct ph_arena_role {
+    uint8_t lock_rank;     /* enum ph_lock_rank */
+    uint8_t span_tag;      /* enum ph_tag, or 0 if each span's tag is its class */
+    bool is_peer;          /* peers take over each other's spans */
+    bool earns_allowance;  /* policies/heap/allowance.h */
+    bool lists_full_spans; /* so that all of its blocks can be freed at once */
+    uint32_t kept_bytes;   /* of empty spans, even when it makes the heap grow */
+};
+
 /* The spans that one thread, or one region, allocates from. An arena is never destroyed. */
 struct ph_arena {
     /* Written by any thread. */
-    alignas(PH_CACHE_LINE) _Atomic ph_slice remote_queue; /* spans with remote frees (inbox.c) */
+    alignas(PH_CACHE_LINE) _Atomic ph_slice remote_queue; /* spans that have remote frees */
     atomic_bool abandoned;         /* no thread calls it its own; only a hint, relaxed */
-    _Atomic size_t idle_bytes;     /* in empty and suspect spans and the inbox; relaxed */
-    _Atomic size_t published_idle; /* how much of that the space has been told; relaxed */
+    _Atomic size_t idle_bytes;     /* in empty runs, and in sparse or queued spans; relaxed */
+    _Atomic size_t published_idle; /* its share of the space's idle_bytes; relaxed */
     _Atomic size_t allowance;      /* policies/heap/allowance.h; written under the lock, relaxed */
 
     /* Constant. */
     struct ph_space *space;
     struct ph_arena *next;
-    enum ph_kind kind;  /* of all its spans */
-    bool holds_samples; /* and belongs to no thread */
-    bool is_region;     /* likewise (region.h) */
+    enum ph_kind kind; /* of all its spans */
+    struct ph_arena_role role;
 
-    /* Guards all that follows. Its own thread holds it to refill or flush, others to reclaim. */
+    /* Guards all that follows. lib/heap/span/arena.h says who waits for it. */
     alignas(PH_CACHE_LINE) struct ph_lock lock;
-    struct ph_lock grow_lock; /* held in its place by a thread that is at the space (arena.c) */
+    struct ph_lock grow_lock; /* held in place of `lock` while taking a run from the space */
     struct ph_list empty_runs, sparse_spans; /* oldest first */
-    struct ph_list full;                     /* kept only by a region */
+    struct ph_list full;                     /* only if the role asks for it */
     size_t empty_bytes;
-    size_t trips; /* to the space, for resident memory */
+    size_t space_calls; /* for resident memory */
     uint64_t allowance_set_at;
     size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
-    struct ph_arena *next_to_visit;
+    struct ph_arena *last_peer_tried;
     uint64_t refills, flushes, remote_frees, large_allocations;
     struct ph_class_spans {
-        struct ph_list open, empty;
+        struct ph_list partial, empty;
         uint32_t spans;       /* in any state */
-    } by_class[PH_CLASS_END]; /* the `empty` list of class 0 has the spare runs (shelf.h) */
+    } by_class[PH_CLASS_END]; /* the `empty` list of class 0 has the cached runs (span_lists.h) */
 };
 
 /* Enough for the regions that one piece of code works with at a time, and one line to search. */

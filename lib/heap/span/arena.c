@@ -11,8 +11,8 @@
 #include <sys/single_threaded.h>
 
 enum {
-    /* How many other arenas to try before the heap grows; the walk resumes where it stopped. */
-    VISITS_BEFORE_GROWING = 8,
+    /* Bounds the time of one search. The next search resumes where the last one stopped. */
+    PEERS_TO_TRY = 8,
     /* Blocks up to this size leave no page of a full span untouched. */
     DENSE_BLOCK_SIZE = 4096,
     /* A thread that has filled this many spans of a class will fill the next. */
@@ -21,30 +21,137 @@ enum {
     MIN_SIZE_TO_TAKE_OVER = 1024,
 };
 
-/* An arena in use is left its idle memory unless there is this much. */
-#define WORTH_A_VISIT PH_MIB
+/* Less idle memory than this is not worth disturbing a running thread for. */
+#define MIN_IDLE_TO_RECLAIM PH_MIB
 
-/* Spans for all the usual classes, so that brief regions need not trade theirs at every turn. */
-#define KEPT_BY_A_REGION (2 * PH_MIB)
+const struct ph_arena_role ph_thread_role = {
+    .lock_rank = PH_RANK_ARENA, .is_peer = true, .earns_allowance = true};
+const struct ph_arena_role ph_abandoned_role = {.lock_rank = PH_RANK_ABANDONED_ARENA,
+                                                .is_peer = true};
+const struct ph_arena_role ph_sample_role = {.lock_rank = PH_RANK_ARENA,
+                                             .span_tag = PH_TAG_SAMPLED};
+/* A span of each common class fits in what a region keeps, so brief regions skip the space. */
+const struct ph_arena_role ph_region_role = {.lock_rank = PH_RANK_REGION,
+                                             .span_tag = PH_TAG_REGION,
+                                             .lists_full_spans = true,
+                                             .kept_bytes = 2 * PH_MIB};
 
 void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind,
-                    enum ph_lock_rank rank) {
-    ph_lock_init(&arena->lock, rank);
+                    const struct ph_arena_role *role) {
+    ph_lock_init(&arena->lock, role->lock_rank);
     ph_lock_init(&arena->grow_lock, PH_RANK_ARENA_GROWTH);
     arena->space = space;
     arena->kind = kind;
+    arena->role = *role;
+    if (kind != PH_KIND_ORDINARY && !role->span_tag) {
+        arena->role.span_tag = PH_TAG_MANAGED;
+        arena->role.earns_allowance = false; /* the sweep frees empty spans to the space */
+    }
+    _Atomic(struct ph_arena *) *list =
+        role == &ph_region_role ? &space->region_arenas : &space->arenas;
     ph_lock(&space->lock);
-    arena->next = ph_first_arena(space);
-    atomic_store_explicit(&space->arenas, arena, memory_order_release);
+    arena->next = atomic_load_explicit(list, memory_order_relaxed);
+    atomic_store_explicit(list, arena, memory_order_release);
     ph_unlock(&space->lock);
 }
 
-/* Twice: a span's former owner passes a post on, perhaps to an inbox that has had its turn. */
+/* Two passes: draining one queue can forward a span to an arena that was already drained. */
 void ph_remote_drain_all(const struct ph_space *space) {
-    for (int round = 0; round < 2; round++)
+    for (int pass = 0; pass < 2; pass++)
         for (struct ph_arena *arena = ph_first_arena(space); arena;
              arena = ph_next_of_all_arenas(space, arena))
             ph_remote_drain(arena);
+}
+
+static bool is_abandoned(const struct ph_arena *arena) {
+    return atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
+}
+
+/* Allowances (policies/heap/allowance.h). */
+
+static bool may_have_allowance(const struct ph_arena *arena) {
+    return arena->role.earns_allowance && arena->space->backing->allows_allowances &&
+           !is_abandoned(arena);
+}
+
+/* Returns what is left of the allowance by now. The caller must set the allowance. */
+static size_t decayed_allowance(struct ph_arena *arena) {
+    const uint64_t elapsed = ph_excess(ph_now(), arena->allowance_set_at);
+    arena->allowance_set_at += elapsed - elapsed % PH_ALLOWANCE_STEP;
+    return ph_allowance_decayed(ph_load(&arena->allowance), elapsed);
+}
+
+static void decay_allowance(struct ph_arena *arena) {
+    if (ph_load(&arena->allowance))
+        ph_arena_set_allowance(arena, is_abandoned(arena) ? 0 : decayed_allowance(arena));
+}
+
+void ph_arena_decay_allowances(struct ph_space *space) {
+    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
+        if (ph_load(&arena->allowance) && ph_try_lock(&arena->lock)) {
+            decay_allowance(arena);
+            ph_unlock(&arena->lock);
+        }
+    }
+}
+
+/* Counts a call to the space that a larger allowance could have saved. */
+static void count_space_call(struct ph_arena *arena) {
+    const struct ph_space *space = arena->space;
+    if (++arena->space_calls % PH_SPACE_CALLS_PER_RAISE || !may_have_allowance(arena))
+        return;
+    const size_t of_others =
+        ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
+    ph_arena_set_allowance(arena, ph_allowance_raised(decayed_allowance(arena), of_others,
+                                                      ph_used_bytes(space),
+                                                      ph_min(ph_options.retain, ph_options.limit)));
+}
+
+/* The sources of a span. */
+
+/*
+ * Takes a run from the space, which can mean a long wait for its lock or the kernel. The arena is
+ * unlocked meanwhile, so that other threads can use its idle memory instead of queueing here too.
+ * The grow lock keeps a pause or a fork waiting.
+ */
+static struct ph_grant take_run(struct ph_arena *arena, const struct ph_run_request *request) {
+    const bool unlocks =
+        !__libc_single_threaded && may_have_allowance(arena) && ph_try_lock(&arena->grow_lock);
+    if (unlocks)
+        ph_unlock(&arena->lock);
+    const struct ph_grant grant = ph_run_take(arena->space, request);
+    if (unlocks) {
+        ph_lock(&arena->lock);
+        ph_unlock(&arena->grow_lock);
+    }
+    if (grant.first && grant.clean_from == grant.clean_to)
+        count_space_call(arena);
+    return grant;
+}
+
+/* Returns one of the arena's spans of the class that has a free block, or NULL. */
+static struct ph_run_info *span_with_room(const struct ph_arena *arena, size_t size_class) {
+    const struct ph_class_spans *spans = &arena->by_class[size_class];
+    const ph_slice first = spans->partial.first ? spans->partial.first : spans->empty.last;
+    return first ? ph_run_info(arena->space, first) : NULL;
+}
+
+/*
+ * Gives the arena's newest empty span to another class, if it has the right length and lies beyond
+ * the allowance. That span is in this processor's cache, and one from the space may not be.
+ */
+static struct ph_run_info *reclassify_empty_span(struct ph_arena *arena, size_t size_class) {
+    if (arena->empty_bytes <= ph_load(&arena->allowance) || !may_have_allowance(arena))
+        return NULL;
+    struct ph_run_info *span = ph_run_info(arena->space, arena->empty_runs.last);
+    if (!span->size_class || ph_span_class(span)->span_slices != ph_classes[size_class].span_slices)
+        return NULL;
+    ph_span_disown(arena, span);
+    span->size_class = (uint8_t)size_class;
+    ph_run_retag(arena->space, span->first, ph_span_tag(arena, size_class));
+    ph_span_adopt(arena, span);
+    count_space_call(arena);
+    return span;
 }
 
 static struct ph_access_hint access_hint(const struct ph_arena *arena, size_t size_class) {
@@ -58,79 +165,6 @@ static struct ph_access_hint access_hint(const struct ph_arena *arena, size_t si
         .probe_offset = ph_excess(size, PH_SLICE_SIZE),
         .may_lie_unused = !is_busy && ph_classes[size_class].span_blocks > 1,
     };
-}
-
-static size_t fade_allowance(struct ph_arena *arena) {
-    const uint64_t elapsed = ph_excess(ph_now(), arena->allowance_set_at);
-    const size_t allowance = ph_allowance_decayed(ph_load(&arena->allowance), elapsed);
-    arena->allowance_set_at += elapsed - elapsed % PH_ALLOWANCE_STEP;
-    return allowance;
-}
-
-void ph_arena_decay_allowances(struct ph_space *space) {
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
-        if (!ph_load(&arena->allowance) || !ph_try_lock(&arena->lock))
-            continue;
-        ph_arena_set_allowance(arena, fade_allowance(arena));
-        ph_unlock(&arena->lock);
-    }
-}
-
-/* A collector's sweep and a file's commit want empty memory in the space, where they can see it. */
-static bool may_have_allowance(const struct ph_arena *arena) {
-    return arena->kind == PH_KIND_ORDINARY && !arena->is_region && !arena->space->backing &&
-           !atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
-}
-
-/*
- * A thread that loses its processor mostly does so here, in the kernel or waiting for the space. If
- * it kept its arena locked, its idle memory would be out of the others' reach, and they would come
- * here too. So it holds the errand instead, for which a pause or a fork still waits.
- */
-static struct ph_grant run_errand(struct ph_arena *arena, const struct ph_run_request *request) {
-    if (__libc_single_threaded || !may_have_allowance(arena) || !ph_try_lock(&arena->grow_lock))
-        return ph_run_take(arena->space, request);
-    ph_unlock(&arena->lock);
-    const struct ph_grant grant = ph_run_take(arena->space, request);
-    ph_lock(&arena->lock);
-    ph_unlock(&arena->grow_lock);
-    return grant;
-}
-
-static void count_trip(struct ph_arena *arena) {
-    const struct ph_space *space = arena->space;
-    if (++arena->trips % PH_SPACE_CALLS_PER_RAISE || !may_have_allowance(arena))
-        return;
-    const size_t of_others =
-        ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
-    ph_arena_set_allowance(arena, ph_allowance_raised(fade_allowance(arena), of_others,
-                                                      ph_used_bytes(space),
-                                                      ph_min(ph_options.retain, ph_options.limit)));
-}
-
-static struct ph_grant take_run(struct ph_arena *arena, const struct ph_run_request *request) {
-    const struct ph_grant grant = run_errand(arena, request);
-    if (grant.first && grant.clean_from == grant.clean_to)
-        count_trip(arena);
-    return grant;
-}
-
-/*
- * Gives the class the arena's newest empty span, if that is as long and the allowance does not keep
- * it. By way of the space it might be traded for memory that is in another processor's cache.
- */
-static struct ph_run_info *recycle(struct ph_arena *arena, size_t size_class) {
-    if (arena->empty_bytes <= ph_load(&arena->allowance) || !may_have_allowance(arena))
-        return NULL;
-    struct ph_run_info *span = ph_run_info(arena->space, arena->empty_runs.last);
-    if (!span->size_class || ph_span_class(span)->span_slices != ph_classes[size_class].span_slices)
-        return NULL;
-    ph_span_disown(arena, span);
-    span->size_class = (uint8_t)size_class;
-    ph_run_retag(arena->space, span->first, ph_span_tag(arena, size_class));
-    ph_span_adopt(arena, span);
-    count_trip(arena);
-    return span;
 }
 
 static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
@@ -149,110 +183,104 @@ static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, b
     return span;
 }
 
-/* From a thread that lives, only if it has idle memory and another such span with room. */
-static struct ph_run_info *span_to_take_over(struct ph_arena *other, size_t size_class,
-                                             bool abandoned) {
-    /* Whatever `abandoned` says: it was read without the lock. */
-    if (other->holds_samples)
+/* A running thread gives up a span only if it has idle memory, and another such span with room. */
+static struct ph_run_info *span_to_take_over(struct ph_arena *peer, size_t size_class) {
+    if (is_abandoned(peer))
+        return span_with_room(peer, size_class);
+    const struct ph_list partial = peer->by_class[size_class].partial;
+    if (partial.first == partial.last || ph_classes[size_class].size < MIN_SIZE_TO_TAKE_OVER ||
+        ph_load(&peer->idle_bytes) < MIN_IDLE_TO_RECLAIM + ph_load(&peer->allowance))
         return NULL;
-    if (abandoned)
-        return ph_arena_room(other, size_class);
-    const struct ph_list open = other->by_class[size_class].open;
-    if (open.first == open.last || ph_classes[size_class].size < MIN_SIZE_TO_TAKE_OVER ||
-        ph_load(&other->idle_bytes) < WORTH_A_VISIT + ph_load(&other->allowance))
-        return NULL;
-    return ph_run_info(other->space, open.last);
+    return ph_run_info(peer->space, partial.last);
 }
 
-/* Sends another arena's idle memory to the space, or takes over one of its spans. */
-static struct ph_run_info *visit(struct ph_arena *arena, struct ph_arena *other,
-                                 size_t size_class) {
-    const bool abandoned = atomic_load_explicit(&other->abandoned, memory_order_relaxed);
-    if (!(abandoned || ph_load(&other->idle_bytes) >= WORTH_A_VISIT) || !ph_try_lock(&other->lock))
+/* Takes over a peer's span of the class, or else frees the peer's empty runs to the space. */
+static struct ph_run_info *reclaim_from(struct ph_arena *peer, struct ph_arena *arena,
+                                        size_t size_class) {
+    if (!(is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_RECLAIM) ||
+        !ph_try_lock(&peer->lock))
         return NULL;
-    if (ph_load(&other->allowance))
-        ph_arena_set_allowance(other, abandoned ? 0 : fade_allowance(other));
-    ph_remote_drain(other);
+    decay_allowance(peer);
+    ph_remote_drain(peer);
     struct ph_run_info *span =
-        size_class && other->kind == arena->kind && !arena->holds_samples && !arena->is_region
-            ? span_to_take_over(other, size_class, abandoned)
+        size_class && arena->role.is_peer && peer->role.is_peer && peer->kind == arena->kind
+            ? span_to_take_over(peer, size_class)
             : NULL;
     if (span) {
-        ph_span_disown(other, span);
+        ph_span_disown(peer, span);
         ph_span_adopt(arena, span);
     } else {
-        ph_arena_free_empty_runs(other, ph_load(&other->allowance));
+        ph_arena_free_empty_runs(peer, ph_load(&peer->allowance));
     }
-    ph_unlock(&other->lock);
+    ph_unlock(&peer->lock);
     return span;
 }
 
-/* Before the heap grows: sends idle memory to the space, and may find a span if given a class. */
-static struct ph_run_info *round_up_idle(struct ph_arena *arena, size_t size_class) {
-    if (ph_load(&arena->allowance))
-        ph_arena_set_allowance(arena, fade_allowance(arena));
-    ph_arena_free_empty_runs(arena,
-                             arena->is_region ? KEPT_BY_A_REGION : ph_load(&arena->allowance));
-    const struct ph_arena *first_visited = NULL;
-    for (int visits = 0; visits < VISITS_BEFORE_GROWING; visits++) {
-        struct ph_arena *other = ph_arena_after(arena->space, arena->next_to_visit);
-        if (other == first_visited)
+/*
+ * Frees the idle memory of this arena and some peers to the space, so that the heap need not grow.
+ * Stops at a span of the class that it can take over, and returns that. Class 0 matches no span.
+ */
+static struct ph_run_info *reclaim_idle(struct ph_arena *arena, size_t size_class) {
+    decay_allowance(arena);
+    ph_arena_free_empty_runs(arena, arena->role.kept_bytes + ph_load(&arena->allowance));
+    const struct ph_arena *first_tried = NULL;
+    for (int tries = 0; tries < PEERS_TO_TRY; tries++) {
+        const struct ph_arena *last = arena->last_peer_tried;
+        struct ph_arena *peer = last && last->next ? last->next : ph_first_arena(arena->space);
+        if (peer == first_tried)
             break;
-        first_visited = first_visited ? first_visited : other;
-        struct ph_run_info *span = other == arena ? NULL : visit(arena, other, size_class);
+        first_tried = first_tried ? first_tried : peer;
+        struct ph_run_info *span = peer == arena ? NULL : reclaim_from(peer, arena, size_class);
         if (span)
-            return span; /* and look here first next time */
-        arena->next_to_visit = other;
+            return span; /* the next search starts with the same peer */
+        arena->last_peer_tried = peer;
     }
     return NULL;
 }
 
-static struct ph_run_info *search_attic(struct ph_arena *arena, size_t size_class) {
-    struct ph_space *space = arena->space;
+/* Has the backing restore more runs, unless a free extent fits already. True if it restored any. */
+static bool restore_for_room(struct ph_space *space, struct ph_shape shape) {
+    if (!space->backing->restore_more)
+        return false;
+    ph_lock(&space->lock);
+    const bool has_room = ph_extent_find(space, PH_TAG_RELEASED, shape) ||
+                          ph_extent_find(space, PH_TAG_RESIDENT, shape);
+    ph_unlock(&space->lock);
+    return !has_room && space->backing->restore_more(space->backing);
+}
+
+static struct ph_run_info *take_restored_span(struct ph_arena *arena, size_t size_class) {
+    struct ph_arena *restored = arena->space->backing->abandoned_arena;
     const struct ph_shape shape = {.length = ph_classes[size_class].span_slices};
     struct ph_run_info *span;
     do
-        span = visit(arena, space->backing->abandoned_arena, size_class);
-    while (!span && ph_restore_for_room(space, shape));
+        span = restored ? reclaim_from(restored, arena, size_class) : NULL;
+    while (!span && restore_for_room(arena->space, shape));
     return span;
 }
 
-/* From the cheapest source to the dearest, which is memory that must be faulted in. */
+/* Tries each source of a span, from the cheapest to memory that must be faulted in. */
 static PH_NOINLINE struct ph_run_info *find_span(struct ph_arena *arena, size_t size_class) {
     ph_remote_drain(arena);
-    struct ph_run_info *span = ph_arena_room(arena, size_class);
+    struct ph_run_info *span = span_with_room(arena, size_class);
     if (!span)
-        span = recycle(arena, size_class);
+        span = reclassify_empty_span(arena, size_class);
     if (!span)
         span = new_span(arena, size_class, true);
     if (!span)
-        span = round_up_idle(arena, size_class);
-    if (!span && arena->space->backing)
-        span = search_attic(arena, size_class);
+        span = reclaim_idle(arena, size_class);
+    if (!span)
+        span = take_restored_span(arena, size_class);
     return span ? span : new_span(arena, size_class, false);
 }
 
-struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_run_request request) {
-    struct ph_space *space = arena->space;
-    while (space->backing && ph_restore_for_room(space, request.shape)) {
-    }
-    request.resident_only = true;
-    const struct ph_grant grant = take_run(arena, &request);
-    if (grant.first)
-        return grant;
-    round_up_idle(arena, 0);
-    request.resident_only = false;
-    return take_run(arena, &request);
-}
+/* Taking blocks. */
 
-struct ph_run_info *ph_arena_stock(struct ph_arena *arena, size_t size_class) {
-    struct ph_run_info *span = ph_arena_room(arena, size_class);
-    return span ? span : find_span(arena, size_class);
-}
-
-size_t ph_arena_take(struct ph_arena *arena, struct ph_run_info *span, void **blocks,
-                     size_t count) {
-    const size_t size_class = span->size_class;
+size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count) {
+    ph_assert_held(&arena->lock);
+    struct ph_run_info *span = span_with_room(arena, size_class);
+    if (!span && !(span = find_span(arena, size_class)))
+        return 0;
     /* Only the first block is worth a new span. */
     size_t missing = count;
     while (span) {
@@ -261,7 +289,7 @@ size_t ph_arena_take(struct ph_arena *arena, struct ph_run_info *span, void **bl
         ph_span_take(arena->space, span, blocks + missing, taken);
         ph_span_note_taken(arena, span, taken * ph_classes[size_class].size);
         missing -= taken;
-        span = missing ? ph_arena_room(arena, size_class) : NULL;
+        span = missing ? span_with_room(arena, size_class) : NULL;
     }
     if (missing)
         memmove(blocks, blocks + missing, (count - missing) * sizeof *blocks);
@@ -269,10 +297,26 @@ size_t ph_arena_take(struct ph_arena *arena, struct ph_run_info *span, void **bl
     return count - missing;
 }
 
-void *ph_arena_take_one(struct ph_arena *arena, struct ph_run_info *span,
-                        struct ph_byte_range *dirty) {
-    void *block = ph_span_take_one(arena->space, span, dirty);
-    ph_span_note_taken(arena, span, ph_span_class(span)->size);
+void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_byte_range *nonzero) {
+    ph_assert_held(&arena->lock);
+    struct ph_run_info *span = span_with_room(arena, size_class);
+    if (!span && !(span = find_span(arena, size_class)))
+        return NULL;
+    void *block = ph_span_take_one(arena->space, span, nonzero);
+    ph_span_note_taken(arena, span, ph_classes[size_class].size);
     arena->refills++;
     return block;
+}
+
+struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_run_request request) {
+    ph_assert_held(&arena->lock);
+    while (restore_for_room(arena->space, request.shape)) {
+    }
+    request.resident_only = true;
+    const struct ph_grant grant = take_run(arena, &request);
+    if (grant.first)
+        return grant;
+    reclaim_idle(arena, 0);
+    request.resident_only = false;
+    return take_run(arena, &request);
 }

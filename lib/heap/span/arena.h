@@ -1,20 +1,30 @@
-/* Takes blocks from an arena's spans, and finds it more spans when it runs out. */
+/*
+ * Arenas: where caches get their blocks. An arena takes blocks from its spans, and finds another
+ * span when a class has none with room. Blocks come back through flush.h.
+ *
+ * An arena's lock is nearly always free for its own thread, which takes it to refill, to flush and
+ * for each call on a large block. Threads that want its idle memory only try the lock. These wait:
+ *
+ *   - the threads that share an arena: that of a region, of samples, or of threads with no cache;
+ *   - a thread that frees blocks without a cache, and the collector's sweep (ph_lock_owner);
+ *   - a thread that restores runs, on the lock of the backing's abandoned arena;
+ *   - ph_lock_everything, for a pause, a fork, a trim or the counters.
+ */
 #pragma once
 
 #include "lib/heap/span/span.h"
 
+extern PH_HIDDEN const struct ph_arena_role ph_thread_role, /* one thread's at a time */
+    ph_abandoned_role,                                      /* holds spans for threads to take */
+    ph_sample_role,                                         /* all threads' sampled blocks */
+    ph_region_role;                                         /* one region's */
+
 /* Adds a zeroed arena to the space. */
 void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind,
-                    enum ph_lock_rank rank);
+                    const struct ph_arena_role *role);
 
 static inline struct ph_arena *ph_first_arena(const struct ph_space *space) {
     return atomic_load_explicit(&space->arenas, memory_order_acquire);
-}
-
-/* The next in a walk that goes round for ever; NULL starts it. */
-static inline struct ph_arena *ph_arena_after(const struct ph_space *space,
-                                              const struct ph_arena *arena) {
-    return arena && arena->next ? arena->next : ph_first_arena(space);
 }
 
 static inline struct ph_arena *ph_first_region_arena(const struct ph_space *space) {
@@ -24,36 +34,34 @@ static inline struct ph_arena *ph_first_region_arena(const struct ph_space *spac
 /* The next in a walk that goes on from the threads' arenas to the regions', and then ends. */
 static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *space,
                                                      const struct ph_arena *arena) {
-    return arena->next || arena->is_region ? arena->next : ph_first_region_arena(space);
+    return arena->next || arena->role.span_tag == PH_TAG_REGION ? arena->next
+                                                                : ph_first_region_arena(space);
 }
 
-/* With every lock: leaves no remote free waiting. */
+/* Leaves no remote free waiting in the space. The caller holds every lock. */
 void ph_remote_drain_all(const struct ph_space *space);
 
-/* The rest need the arena's lock. */
-
-/* A span of the arena's with a free block, or NULL. */
-static inline struct ph_run_info *ph_arena_room(const struct ph_arena *arena, size_t size_class) {
-    const struct ph_class_spans *shelf = &arena->by_class[size_class];
-    const ph_slice first = shelf->open.first ? shelf->open.first : shelf->empty.last;
-    return first ? ph_run_info(arena->space, first) : NULL;
-}
-
-/* The same, but NULL only if memory has run out. It may let go of the lock for a while. */
-struct ph_run_info *ph_arena_stock(struct ph_arena *arena, size_t size_class);
-
-/* With no arena's lock. An allowance otherwise fades only when some thread goes to the space. */
+/* Decays the allowances of arenas that are not busy. The caller holds no arena's lock. */
 void ph_arena_decay_allowances(struct ph_space *space);
 
-/* A run for a large block, from idle memory if there is any. It too may let go of the lock. */
-struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_run_request request);
+/*
+ * The functions below need the arena's lock. Those that take memory may exchange it for the arena's
+ * grow lock meanwhile.
+ */
+
+/* Whether the class can take a block without another span. */
+static inline bool ph_arena_has_room(const struct ph_arena *arena, size_t size_class) {
+    return arena->by_class[size_class].partial.first || arena->by_class[size_class].empty.last;
+}
 
 /*
- * Fills `blocks` with up to `count`, from such a span and then from others of its class. The one to
- * use first is at the end. Returns how many.
+ * Fills `blocks` with up to `count` free blocks for a cache, the one to use first at the end.
+ * Returns how many, which is 0 only if memory has run out.
  */
-size_t ph_arena_take(struct ph_arena *arena, struct ph_run_info *span, void **blocks, size_t count);
+size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, size_t count);
 
-/* One block for the program, as ph_span_take_one gives it. */
-void *ph_arena_take_one(struct ph_arena *arena, struct ph_run_info *span,
-                        struct ph_byte_range *dirty);
+/* Takes one block for the program, as ph_span_take_one does. NULL if memory has run out. */
+void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_byte_range *nonzero);
+
+/* Takes a run for a large block from the space, out of idle memory if there is any. */
+struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_run_request request);

@@ -19,8 +19,7 @@ struct group {
     size_t count;
 };
 
-/* Whether each block lies `stride` bytes, modulo 2^64, after the one before. `count` is 2 or more.
- */
+/* Whether each of two or more blocks lies `stride` bytes, modulo 2^64, after the one before. */
 PH_INLINE bool is_sequence(void *const *blocks, size_t count, size_t stride) {
     const uintptr_t first = (uintptr_t)blocks[0];
     if ((uintptr_t)blocks[count - 1] != first + (count - 1) * stride)
@@ -36,7 +35,7 @@ PH_INLINE bool is_sequence(void *const *blocks, size_t count, size_t stride) {
     return !(wrong[0] | wrong[1]);
 }
 
-/* Blocks freed in the order of allocation, or its reverse, need no arithmetic one by one. */
+/* Groups blocks that were freed in address order, up or down, without a division for each. */
 PH_INLINE struct group gather_sequence(const struct ph_class *size_class, struct word word,
                                        size_t index, void *const *blocks, size_t count) {
     const size_t stride = (uintptr_t)blocks[1] - (uintptr_t)blocks[0];
@@ -53,7 +52,7 @@ PH_INLINE uint64_t bit_of(const struct ph_class *size_class, size_t offset) {
     return ph_bit(ph_class_block_at(size_class, offset));
 }
 
-/* The first block and as many of the next as share its word. */
+/* Groups the first block and as many of the next as share its word. */
 PH_INLINE struct group gather(const struct ph_class *size_class, struct word word,
                               void *const *blocks, size_t count) {
     struct group group = {bit_of(size_class, (uintptr_t)blocks[0] - word.start), 1};
@@ -90,13 +89,12 @@ PH_INLINE struct word word_of(const struct ph_space *space, const struct ph_clas
                          ph_min(whole, ph_slice_bytes(size_class->span_slices) - index * whole)};
 }
 
-/* Grouping pays from about here. For fewer, its branches cost more than the stores that it saves.
- */
-enum { SHORTEST_SEQUENCE = 8 };
+/* For fewer blocks, the branches of grouping cost more than the stores that it saves. */
+enum { MIN_SEQUENCE = 8 };
 
-/* Frees blocks a word at a time, until that has twice failed to pay. Returns how many are left. */
-static PH_NOINLINE size_t put_groups(struct ph_arena *arena, size_t class_index,
-                                     void *const *blocks, size_t left) {
+/* Frees blocks a word at a time, until two groups in a row are short. Returns how many are left. */
+static PH_NOINLINE size_t flush_groups(struct ph_arena *arena, size_t class_index,
+                                       void *const *blocks, size_t left) {
     struct ph_space *space = arena->space;
     const struct ph_class size_class = ph_classes[class_index];
     const size_t tag = ph_span_tag(arena, class_index);
@@ -112,7 +110,7 @@ static PH_NOINLINE size_t put_groups(struct ph_arena *arena, size_t class_index,
         if (PH_LIKELY(atomic_load_explicit(&span->owner, memory_order_relaxed) == arena)) {
             ph_span_free_bits(space, span, word.first, word.index, group.bits, group.count);
             ph_span_note_frees(arena, span);
-            short_groups = group.count < SHORTEST_SEQUENCE ? short_groups + 1 : 0;
+            short_groups = group.count < MIN_SEQUENCE ? short_groups + 1 : 0;
         } else {
             ph_remote_free(space, word.first, &ph_classes[class_index], word.index, group.bits);
             arena->remote_frees += group.count;
@@ -122,16 +120,16 @@ static PH_NOINLINE size_t put_groups(struct ph_arena *arena, size_t class_index,
 }
 
 PH_INLINE bool may_start_sequence(void *const *blocks, size_t count, size_t size) {
-    if (count < SHORTEST_SEQUENCE)
+    if (count < MIN_SEQUENCE)
         return false;
-    const size_t length = (SHORTEST_SEQUENCE - 1) * size;
-    const size_t distance = (uintptr_t)blocks[SHORTEST_SEQUENCE - 1] - (uintptr_t)blocks[0];
+    const size_t length = (MIN_SEQUENCE - 1) * size;
+    const size_t distance = (uintptr_t)blocks[MIN_SEQUENCE - 1] - (uintptr_t)blocks[0];
     return distance == length || distance == -length;
 }
 
-/* Frees a block of the arena's own with no branch that is hard to foresee. False for any other. */
-PH_INLINE bool put_own(struct ph_arena *arena, const struct ph_space *space, size_t class_index,
-                       struct ph_class size_class, const void *block) {
+/* Frees a block of the arena's own, with only predictable branches. False for any other block. */
+PH_INLINE bool flush_own(struct ph_arena *arena, const struct ph_space *space, size_t class_index,
+                         struct ph_class size_class, const void *block) {
     const ph_slice slice = ph_slice_of(space, block);
     const ph_slice first = size_class.span_slices == 1 ? slice : ph_run_first(space, slice);
     const size_t offset = (size_t)((const char *)block - ph_slice_address(space, first));
@@ -147,21 +145,22 @@ PH_INLINE bool put_own(struct ph_arena *arena, const struct ph_space *space, siz
 
 void ph_flush_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks,
                      size_t count) {
+    ph_assert_held(&arena->lock);
     struct ph_space *space = arena->space;
     const struct ph_class size_class = ph_classes[class_index];
     for (void *const *end = blocks + count; blocks != end;) {
         const size_t left = (size_t)(end - blocks);
         if (PH_LIKELY(!may_start_sequence(blocks, left, size_class.size) &&
-                      put_own(arena, space, class_index, size_class, *blocks)))
+                      flush_own(arena, space, class_index, size_class, *blocks)))
             blocks++;
         else
-            blocks = end - put_groups(arena, class_index, blocks, left);
+            blocks = end - flush_groups(arena, class_index, blocks, left);
     }
     ph_arena_add_to_total(arena, &space->small_bytes, &arena->unpublished_small,
                           -(count * size_class.size));
 }
 
-/* The span has the block at `address`, or had it. */
+/* Locks the span's owner, which can change during the wait. `address` is only for the message. */
 static struct ph_arena *lock_owner_of(const struct ph_run_info *span, const void *address) {
     for (;;) {
         struct ph_arena *owner = atomic_load(&span->owner);

@@ -1,9 +1,9 @@
-/* Puts freed blocks back in their spans, and catches those that were not live. */
+/* Returns freed blocks to their spans, and aborts on any that is already free there. */
 #pragma once
 
 #include "lib/heap/space/space.h"
 
-/* Frees checked blocks of one class and the kind of `arena`, which is locked, whoever owns them. */
+/* Frees blocks of one class and the locked arena's kind. Other arenas' become remote frees. */
 void ph_flush_blocks(struct ph_arena *arena, size_t class_index, void *const *blocks, size_t count);
 
 /* Locks and returns the owner of a block's span. */

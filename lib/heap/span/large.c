@@ -31,23 +31,23 @@ static bool is_zero(const char *page) {
 
 /* Whether the last user of this memory seems to have left nearly all of it alone. */
 static bool seems_sparse(struct ph_space *space, const char *start, size_t size) {
-    struct ph_zero_probe survey = {
+    struct ph_zero_probe probe = {
         .was_dense = atomic_load_explicit(&space->zeroes_by_writing, memory_order_relaxed)};
-    while (!ph_zero_probe_is_over(survey))
+    while (!ph_zero_probe_is_over(probe))
         ph_zero_probe_note(
-            &survey,
-            is_zero(start + ph_zero_probe_next(survey, size / ALIASING_PERIOD) * ALIASING_PERIOD));
-    const bool sparse = ph_zero_probe_finds_sparse(survey);
-    if (sparse == survey.was_dense)
+            &probe,
+            is_zero(start + ph_zero_probe_next(probe, size / ALIASING_PERIOD) * ALIASING_PERIOD));
+    const bool sparse = ph_zero_probe_finds_sparse(probe);
+    if (sparse == probe.was_dense)
         atomic_store_explicit(&space->zeroes_by_writing, !sparse, memory_order_relaxed);
     return sparse;
 }
 
-/* Writing zeroes costs a thirtieth of faulting pages in, so it wins unless few will be touched. */
+/* Zeroes slices by writing, which is far cheaper than page faults, unless few will be touched. */
 static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char *block_end) {
     char *start = ph_slice_address(space, from);
     const size_t size = ph_slice_bytes(to - from);
-    if (size >= PH_CHUNK_SIZE && ph_is_fresh_zero(space) && seems_sparse(space, start, size) &&
+    if (size >= PH_CHUNK_SIZE && space->backing->zero_fills && seems_sparse(space, start, size) &&
         ph_release_pages(start, size))
         return;
     memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
@@ -56,28 +56,24 @@ static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char 
 /* Zeroes the slices of a grant from `from` up to `to`, but nothing at or past `end`. */
 static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice from, ph_slice to,
                        const char *end) {
-    if (!ph_is_fresh_zero(space))
+    if (!space->backing->zero_fills)
         grant.clean_from = grant.clean_to = to;
     zero(space, from, (ph_slice)ph_max(from, grant.clean_from), end);
     zero(space, (ph_slice)ph_max(from, grant.clean_to), to, end);
 }
 
-/* The collector scans the whole run of such a block, so none of it may hold stale words. */
-static bool is_kept_clean(const struct ph_run_info *record) {
-    return record->kind == PH_KIND_WATCHED || record->kind == PH_KIND_COLLECTABLE;
-}
-
-/* For slices that a run has gained. */
-static void keep_clean(struct ph_space *space, struct ph_grant grant, ph_slice from) {
+/* Zeroes a run from `from` on if the collector scans it, since it would scan the headroom too. */
+static void zero_if_scanned(struct ph_space *space, struct ph_grant grant, ph_slice from) {
     const ph_slice to = grant.first + ph_run_length(space, grant.first);
-    if (is_kept_clean(ph_run_info(space, grant.first)))
+    const enum ph_kind kind = ph_run_info(space, grant.first)->kind;
+    if (kind == PH_KIND_WATCHED || kind == PH_KIND_COLLECTABLE)
         zero_grant(space, grant, from, to, ph_slice_address(space, to));
 }
 
-static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slice asked) {
-    struct ph_run_info *record = ph_run_info(space, grant.first);
-    record->asked = asked;
-    record->allows_huge_pages = grant.allows_huge_pages;
+static void start_block(const struct ph_space *space, struct ph_grant grant, ph_slice needed) {
+    struct ph_run_info *info = ph_run_info(space, grant.first);
+    info->needed_slices = needed;
+    info->allows_huge_pages = grant.allows_huge_pages;
 }
 
 void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
@@ -86,17 +82,17 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
     if (ph_max(size, alignment) > ph_space_capacity())
         return NULL;
     /* Blocks start at different cache lines, so equal arrays walked together do not collide. */
-    const uint16_t most_offset = alignment <= PH_CACHE_LINE ? MAX_OFFSET : 0;
+    const uint16_t max_offset = alignment <= PH_CACHE_LINE ? MAX_OFFSET : 0;
     struct ph_run_request request = {
-        .shape = {.length = ph_slices_for(ph_max(size, 1) + most_offset),
+        .shape = {.length = ph_slices_for(ph_max(size, 1) + max_offset),
                   .alignment = (ph_slice)(alignment >> PH_SLICE_SHIFT)},
         .tag = PH_TAG_LARGE,
         .kind = kind,
         .access_hint = access_hint(size),
-        .varied_bits = most_offset,
+        .varied_bits = max_offset,
     };
-    if (zeroed && !ph_is_fresh_zero(space))
-        request.access_hint.use = PH_TOUCH_DENSE; /* we are about to write all of it */
+    if (zeroed && !space->backing->zero_fills)
+        request.access_hint.use = PH_TOUCH_DENSE; /* zeroing will write all of it */
     struct ph_grant grant = {0};
     if (kind == PH_KIND_ORDINARY)
         grant.first = ph_cached_run_take(arena, request.shape);
@@ -111,15 +107,15 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
     char *block = ph_large_block(space, grant.first);
     if (zeroed && kind == PH_KIND_ORDINARY)
         zero_grant(space, grant, grant.first, grant.first + request.shape.length, block + size);
-    keep_clean(space, grant, grant.first);
+    zero_if_scanned(space, grant, grant.first);
     return block;
 }
 
 /* Frees all of the run but its first `keep` slices. */
-static void cut(struct ph_space *space, ph_slice first, ph_slice keep) {
-    const struct ph_run_info *record = ph_run_info(space, first);
+static void shrink(struct ph_space *space, ph_slice first, ph_slice keep) {
+    const struct ph_run_info *info = ph_run_info(space, first);
     const char *block = ph_large_block(space, first);
-    if (record->allows_huge_pages)
+    if (info->allows_huge_pages)
         ph_allow_huge_pages(ph_slice_address(space, first + keep),
                             ph_slice_bytes(ph_run_length(space, first) - keep), false);
     if (!ph_run_free(space, first, PH_TAG_LARGE, keep, PH_TAG_RESIDENT))
@@ -127,24 +123,25 @@ static void cut(struct ph_space *space, ph_slice first, ph_slice keep) {
 }
 
 void ph_large_free(struct ph_space *space, ph_slice first) {
-    cut(space, first, 0);
+    shrink(space, first, 0);
 }
 
 bool ph_large_cache_run(struct ph_arena *arena, ph_slice first) {
-    const struct ph_run_info *record = ph_run_info(arena->space, first);
-    return record->kind == PH_KIND_ORDINARY && !record->allows_huge_pages &&
+    const struct ph_run_info *info = ph_run_info(arena->space, first);
+    return info->kind == PH_KIND_ORDINARY && !info->allows_huge_pages &&
            ph_cached_run_add(arena, first);
 }
 
 enum remap_result { REMAPPED, NOT_REMAPPED, DESTINATION_LOST };
 
+/* Moves a block's pages to its new run, if that is cheaper than copying them. */
 static enum remap_result remap(struct ph_space *space, ph_slice first, struct ph_grant grant) {
     const size_t bytes = ph_slice_bytes(ph_run_length(space, first));
     char *destination = ph_slice_address(space, grant.first);
 
     ph_lock(&space->lock);
     const bool worthwhile =
-        !space->backing &&
+        space->backing->remap &&
         ph_resize_remaps(bytes, 2 * ph_slice_bytes(grant.clean_to - grant.clean_from) < bytes,
                          ph_slice_bytes(space->mapped_slices));
     if (worthwhile)
@@ -153,12 +150,12 @@ static enum remap_result remap(struct ph_space *space, ph_slice first, struct ph
     if (!worthwhile)
         return NOT_REMAPPED;
 
-    /* Without its permission for huge pages the block is likely to be one mapping again. */
+    /* Only a single mapping can move, and a part that allows huge pages is a mapping of its own. */
     char *source = ph_slice_address(space, first);
     if (ph_run_info(space, first)->allows_huge_pages)
         ph_allow_huge_pages(source, bytes, false);
     const size_t room = ph_slice_bytes(ph_run_length(space, grant.first));
-    if (!ph_remap(source, bytes, destination, room))
+    if (!space->backing->remap(source, bytes, destination, room))
         return ph_map_over(destination, room) ? NOT_REMAPPED : DESTINATION_LOST;
 
     ph_note_mapping(destination, room);
@@ -168,6 +165,7 @@ static enum remap_result remap(struct ph_space *space, ph_slice first, struct ph
     return REMAPPED;
 }
 
+/* Moves a block of `size` to a new run that has `room` bytes for it. */
 static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t room) {
     struct ph_space *space = arena->space;
     const struct ph_run_info *old = ph_run_info(space, first);
@@ -177,7 +175,7 @@ static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t ro
         .tag = PH_TAG_LARGE,
         .kind = old->kind,
         .access_hint = access_hint(size),
-        .bare = true,
+        .defers_prefault = true,
         .offset = old->offset,
     };
     /* At the same place in a chunk, huge pages and whole page tables move intact. */
@@ -201,7 +199,7 @@ static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t ro
     }
     start_block(space, ph_run_prefault(space, grant, &request.access_hint),
                 ph_slices_for(old->offset + size));
-    keep_clean(space, grant, grant.first + length);
+    zero_if_scanned(space, grant, grant.first + length);
 
     char *block = ph_large_block(space, grant.first);
     if (result == REMAPPED) {
@@ -216,11 +214,12 @@ static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t ro
 
 void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size) {
     struct ph_space *space = arena->space;
+    ph_assert_held(&arena->lock);
     if (size > ph_space_capacity())
         return NULL;
-    struct ph_run_info *record = ph_run_info(space, first);
+    struct ph_run_info *info = ph_run_info(space, first);
     const ph_slice length = ph_run_length(space, first);
-    const ph_slice needed = ph_slices_for(record->offset + size);
+    const ph_slice needed = ph_slices_for(info->offset + size);
 
     if (needed > length) {
         struct ph_access_hint expected = access_hint(size);
@@ -232,11 +231,11 @@ void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size) {
             void *moved = move(arena, first, size, room);
             return moved || room == size ? moved : move(arena, first, size, size);
         }
-        record->allows_huge_pages |= grant.allows_huge_pages;
-        keep_clean(space, grant, first + length);
-    } else if (needed < record->asked) {
-        cut(space, first, needed);
+        info->allows_huge_pages |= grant.allows_huge_pages;
+        zero_if_scanned(space, grant, first + length);
+    } else if (needed < info->needed_slices) {
+        shrink(space, first, needed);
     }
-    record->asked = needed;
+    info->needed_slices = needed;
     return ph_large_block(space, first);
 }

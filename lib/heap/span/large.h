@@ -12,7 +12,7 @@ static inline size_t ph_large_size(const struct ph_space *space, ph_slice first)
     return ph_slice_bytes(ph_run_length(space, first)) - ph_run_info(space, first)->offset;
 }
 
-/* The run of a block in a slice that is tagged large. Aborts if the block does not start there. */
+/* Returns the run of an address that is tagged large. Aborts unless a live block starts there. */
 static inline ph_slice ph_large_run(const struct ph_space *space, const void *block) {
     const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
     if (ph_large_block(space, first) != block)
@@ -25,23 +25,23 @@ static inline ph_slice ph_large_run(const struct ph_space *space, const void *bl
 /* Whether resizing to `size` would change nothing, as it mostly does for a block that creeps up. */
 static inline bool ph_large_is_sized_for(const struct ph_space *space, ph_slice first,
                                          size_t size) {
-    const struct ph_run_info *record = ph_run_info(space, first);
-    const size_t room = ph_slice_bytes(record->asked) - record->offset;
+    const struct ph_run_info *info = ph_run_info(space, first);
+    const size_t room = ph_slice_bytes(info->needed_slices) - info->offset;
     return size <= room && room - size < PH_SLICE_SIZE;
 }
 
 /*
- * These take the caller's own arena, locked. Any size, and any power of two as the alignment.
- * Watched and collectable blocks are always zeroed.
+ * Allocates a block of any size, aligned to any power of two, or returns NULL. Blocks that the
+ * collector scans are always zeroed. Here and below, the arena is the caller's own, and is locked.
  */
 void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
                         bool zeroed);
 
-/* Keeps the run as a spare if the arena's allowance has room. False if it has not. */
-bool ph_large_cache_run(struct ph_arena *arena, ph_slice first);
-
-/* In place if it can be; otherwise the block moves, unless that fails, with NULL. */
+/* Resizes a block, in place if it can. Returns NULL, with the block intact, if memory runs out. */
 void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size);
 
-/* This needs no arena. */
+/* Tries to free a block by keeping its run in the arena (span_lists.h). */
+bool ph_large_cache_run(struct ph_arena *arena, ph_slice first);
+
+/* Frees a block to the space. */
 void ph_large_free(struct ph_space *space, ph_slice first);

@@ -1,6 +1,7 @@
 /*
- * Frees to another thread's span. They take no lock, and whoever next holds the owner's lock can
- * collect them, so they do not wait for an owner that sleeps.
+ * Frees of blocks in another arena's span. They take no lock: the span joins its owner's
+ * remote-free queue. Any thread that holds the owner's lock can drain that, so a sleeping owner
+ * delays nothing.
  */
 #pragma once
 
@@ -10,5 +11,5 @@
 void ph_remote_free(const struct ph_space *space, ph_slice first, const struct ph_class *size_class,
                     size_t word, uint64_t bits);
 
-/* With the arena's lock: merges every such free into its spans. */
+/* Merges the queued frees into the spans of the arena, which is locked. */
 void ph_remote_drain(struct ph_arena *arena);

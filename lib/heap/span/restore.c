@@ -1,4 +1,4 @@
-#include "lib/heap/space/backing.h"
+#include "lib/heap/span/restore.h"
 
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
@@ -17,24 +17,7 @@ enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *
     return result;
 }
 
-void ph_note_source_pages(const struct ph_space *space, const void *block, size_t size) {
-    const size_t page_size = PH_SLICE_SIZE / PH_SOURCE_PAGES;
-    const size_t from = (uintptr_t)block - ph_base(space);
-    const size_t to = ph_min(from + size, ph_slice_bytes(space->backing->file_end));
-    for (size_t page = from / page_size; page * page_size < to; page++) {
-        const size_t slice = page / PH_SOURCE_PAGES;
-        const uint16_t bit = (uint16_t)ph_bit(page % PH_SOURCE_PAGES);
-        struct ph_run_info *record = ph_run_info(space, slice);
-        struct ph_run_info *first = ph_metadata_block(space, slice)->records;
-        /* Loading first keeps the line shared between threads. */
-        if (!(atomic_load(&record->source_pages) & bit))
-            atomic_fetch_or(&record->source_pages, bit);
-        if (!atomic_load(&first->any_has_sources))
-            atomic_store(&first->any_has_sources, true);
-    }
-}
-
-static void empty_arena(struct ph_arena *arena) {
+static void forget_spans(struct ph_arena *arena) {
     struct ph_cache *cache = ph_cache_of(arena);
     memset(&cache->bins, 0, sizeof cache->bins);
     memset(cache->history, 0, sizeof cache->history);
@@ -46,7 +29,7 @@ static void empty_arena(struct ph_arena *arena) {
 
 void ph_backing_detach(struct ph_space *space) {
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        empty_arena(arena);
+        forget_spans(arena);
     ph_space_end(space);
 }
 
@@ -58,33 +41,25 @@ void ph_restore_free(struct ph_space *space, ph_slice from, ph_slice to) {
 
 void ph_restore_large(struct ph_space *space, ph_slice first, ph_slice length, uint16_t offset,
                       enum ph_kind kind) {
-    struct ph_run_info *record = ph_run_info(space, first);
-    record->kind = (uint8_t)kind;
-    record->asked = length;
-    record->offset = offset;
+    struct ph_run_info *run = ph_run_info(space, first);
+    run->kind = (uint8_t)kind;
+    run->needed_slices = length;
+    run->offset = offset;
     ph_run_restore(space, first, length, PH_TAG_LARGE);
 }
 
-void ph_restore_span(struct ph_arena *abandoned_arena, ph_slice first, size_t size_class,
+void ph_restore_span(struct ph_arena *arena, ph_slice first, size_t size_class,
                      const uint64_t *words) {
-    struct ph_space *space = abandoned_arena->space;
+    struct ph_space *space = arena->space;
     struct ph_run_info *span = ph_span_start(space, (struct ph_grant){.first = first}, size_class);
-    span->kind = (uint8_t)abandoned_arena->kind;
+    span->kind = (uint8_t)arena->kind;
     for (size_t word = 0; word < ph_span_words(span); word++) {
         *ph_used_word(space, first, word) = words[word];
         span->used = (uint16_t)(span->used + ph_count_bits(words[word]));
     }
     ph_span_set_live(space, span);
-    ph_span_adopt(abandoned_arena, span);
-    ph_span_note_taken(abandoned_arena, span, (size_t)span->used * ph_classes[size_class].size);
+    ph_span_adopt(arena, span);
+    ph_span_note_taken(arena, span, (size_t)span->used * ph_classes[size_class].size);
     ph_run_restore(space, first, ph_classes[size_class].span_slices,
-                   ph_span_tag(abandoned_arena, size_class));
-}
-
-bool ph_restore_for_room(struct ph_space *space, struct ph_shape shape) {
-    ph_lock(&space->lock);
-    const bool has_room = ph_extent_find(space, PH_TAG_RELEASED, shape) ||
-                          ph_extent_find(space, PH_TAG_RESIDENT, shape);
-    ph_unlock(&space->lock);
-    return !has_room && space->backing->restore_more(space->backing);
+                   ph_span_tag(arena, size_class));
 }

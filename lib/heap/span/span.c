@@ -1,11 +1,12 @@
 #include "lib/heap/span/span.h"
 
+#include "lib/heap/space/backing.h"
 #include "lib/heap/span/live.h"
 #include "lib/os/core/memory.h"
 
 #include <string.h>
 
-/* The pages that bytes `from` up to `to` of the span lie on. */
+/* Returns a bit for each page that bytes `from` up to `to` of the span lie on. */
 static uint64_t pages_of(const struct ph_run_info *span, size_t from, size_t to) {
     return ph_bits_between(from >> span->page_shift, ((to - 1) >> span->page_shift) + 1);
 }
@@ -13,17 +14,18 @@ static uint64_t pages_of(const struct ph_run_info *span, size_t from, size_t to)
 struct ph_run_info *ph_span_start(const struct ph_space *space, struct ph_grant grant,
                                   size_t size_class) {
     struct ph_run_info *span = ph_run_info(space, grant.first);
+    PH_ASSERT(!span->owner);
     span->first = grant.first;
     span->size_class = (uint8_t)size_class;
     span->state = PH_SPAN_FULL;
     span->used = span->review_at = 0;
     span->purged = false;
-    /* It is zero already, but a bitmap page that is first read takes two faults. */
+    /* The word is zero already, but a page that is read before it is written faults twice. */
     *ph_used_word(space, grant.first, 0) = 0;
 
     const size_t bytes = ph_span_bytes(span);
-    const size_t least_page = ph_max(ph_page_size(), bytes / PH_WORD_BITS);
-    span->page_shift = (uint8_t)(ph_log2(least_page - 1) + 1);
+    const size_t min_page = ph_max(ph_page_size(), bytes / PH_WORD_BITS);
+    span->page_shift = (uint8_t)(ph_log2(min_page - 1) + 1);
     span->touched_pages = pages_of(span, 0, bytes);
     if (!grant.populated && grant.clean_from < grant.clean_to)
         span->touched_pages &= ~pages_of(span, ph_slice_bytes(grant.clean_from - grant.first),
@@ -43,7 +45,7 @@ void ph_span_set_live(const struct ph_space *space, const struct ph_run_info *sp
             ph_set_live(space, ph_span_block(space, span, word * PH_WORD_BITS + bit));
 }
 
-static void make_dirty(struct ph_space *space, struct ph_run_info *span, size_t from, size_t to) {
+static void note_touched(struct ph_space *space, struct ph_run_info *span, size_t from, size_t to) {
     const uint64_t fresh = pages_of(span, from, to) & ~span->touched_pages;
     span->touched_pages |= fresh;
     if (span->purged && fresh)
@@ -61,6 +63,7 @@ static void fill_descending(void **out, size_t count, char *highest, size_t size
 }
 
 void ph_span_take(struct ph_space *space, struct ph_run_info *span, void **end, size_t count) {
+    PH_ASSERT(count && span->used + count <= ph_span_class(span)->span_blocks);
     const size_t size = ph_span_class(span)->size;
     const ph_slice first = span->first;
     char *const start = ph_slice_address(space, first);
@@ -89,27 +92,27 @@ void ph_span_take(struct ph_space *space, struct ph_run_info *span, void **end, 
     }
     span->used = (uint16_t)(span->used + count);
     ph_note_change(space, span, first);
-    make_dirty(space, span, (size_t)((char *)end[-1] - start),
-               (size_t)((char *)*stop - start) + size);
+    note_touched(space, span, (size_t)((char *)end[-1] - start),
+                 (size_t)((char *)*stop - start) + size);
 }
 
 void *ph_span_take_one(struct ph_space *space, struct ph_run_info *span,
-                       struct ph_byte_range *dirty) {
-    const uint64_t dirty_before = ph_is_fresh_zero(space) ? span->touched_pages : UINT64_MAX;
+                       struct ph_byte_range *nonzero) {
+    const uint64_t touched_before = space->backing->zero_fills ? span->touched_pages : UINT64_MAX;
     void *block = NULL;
     ph_span_take(space, span, &block + 1, 1);
     if (space->is_exact)
         ph_set_live(space, block);
-    if (!dirty)
+    if (!nonzero)
         return block;
 
     const size_t size = ph_span_class(span)->size;
     const size_t offset = (size_t)((char *)block - ph_slice_address(space, span->first));
-    const uint64_t pages = dirty_before & pages_of(span, offset, offset + size);
-    *dirty = (struct ph_byte_range){0};
+    const uint64_t pages = touched_before & pages_of(span, offset, offset + size);
+    *nonzero = (struct ph_byte_range){0};
     if (pages) {
-        dirty->from = ph_excess(ph_lowest_bit(pages) << span->page_shift, offset);
-        dirty->to = ph_min(((ph_log2(pages) + 1) << span->page_shift) - offset, size);
+        nonzero->from = ph_excess(ph_lowest_bit(pages) << span->page_shift, offset);
+        nonzero->to = ph_min(((ph_log2(pages) + 1) << span->page_shift) - offset, size);
     }
     return block;
 }
@@ -145,10 +148,12 @@ uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_run_i
 }
 
 size_t ph_span_release_pages(struct ph_space *space, struct ph_run_info *span, uint64_t pages) {
+    ph_assert_held(&space->purge_lock);
+    PH_ASSERT(!(pages & ~ph_span_empty_pages(space, span)));
     char *const start = ph_slice_address(space, span->first);
     size_t released = 0;
     while (pages) {
-        /* One call covers each gap between survivors, clean pages within it included. */
+        /* One call covers each gap between pages that stay, its untouched pages included. */
         const size_t from = ph_lowest_bit(pages);
         const uint64_t survivors = span->touched_pages & ~pages & ~ph_bits_below(from);
         const uint64_t gap = survivors ? pages & ph_bits_below(ph_lowest_bit(survivors)) : pages;

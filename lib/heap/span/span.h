@@ -1,4 +1,7 @@
-/* One span's blocks and pages. Everything here needs the lock of the span's owner. */
+/*
+ * One span's blocks and pages. Blocks are taken in address order, and freeing one that is already
+ * free aborts. Whatever changes a span needs the lock of its owner.
+ */
 #pragma once
 
 #include "lib/heap/space/run.h"
@@ -36,14 +39,14 @@ PH_INLINE void ph_span_free_bits(const struct ph_space *space, struct ph_run_inf
     ph_note_change(space, span, first);
 }
 
-/* In an exact space (live.h), for the blocks that `bits` names, whether they are live or not. */
+/* Clears the live bits (live.h) of the blocks that `bits` names, whether they are set or not. */
 void ph_span_clear_live(const struct ph_space *space, const struct ph_run_info *span, size_t word,
                         uint64_t bits);
 
-/* Likewise, for all the used blocks of a span of which no cache or inbox has any. */
+/* Sets the live bits of all used blocks. None may be cached, or waiting as a remote free. */
 void ph_span_set_live(const struct ph_space *space, const struct ph_run_info *span);
 
-/* As ph_span_free_bits for any bits, or none, of blocks that have not come through free. */
+/* Frees blocks that have not come through free, and so may have live bits. `bits` may be 0. */
 PH_INLINE void ph_span_sweep_word(const struct ph_space *space, struct ph_run_info *span,
                                   size_t word, uint64_t bits) {
     if (PH_UNLIKELY(space->is_exact))
@@ -65,16 +68,16 @@ struct ph_byte_range {
     size_t from, to;
 };
 
-/* Takes the lowest free block for the program. Any `dirty` gets its bytes that may not be zero. */
+/* Takes the lowest free block for the program. `nonzero`, if given, gets what calloc must clear. */
 void *ph_span_take_one(struct ph_space *space, struct ph_run_info *span,
-                       struct ph_byte_range *dirty);
+                       struct ph_byte_range *nonzero);
 
 /* Whether a used block has any of the bytes from `from` up to `to` of the span. */
 bool ph_span_is_used_within(const struct ph_space *space, const struct ph_run_info *span,
                             size_t from, size_t to);
 
-/* The dirty pages that hold no part of a used block. */
+/* Returns a bit for each touched page that holds no part of a used block. */
 uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_run_info *span);
 
-/* Releases those pages; also needs the purge lock. Returns the bytes released. */
+/* Releases empty pages, under the purge lock too. Returns the bytes released. */
 size_t ph_span_release_pages(struct ph_space *space, struct ph_run_info *span, uint64_t pages);

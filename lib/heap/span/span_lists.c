@@ -4,34 +4,34 @@
 #include "lib/heap/space/list.h"
 #include "policies/heap/allowance.h"
 
-/* So many more than its allowance stay with an arena until the heap would otherwise grow. */
+/* Empty runs that an arena keeps beyond its allowance, until the heap would otherwise grow. */
 #define MAX_EMPTY_BYTES (4 * PH_MIB)
 
-/* Looking at only the newest spare runs keeps a search constant. */
-enum { LOOKS_AT_SPARES = 16 };
+/* Looking at only the newest cached runs keeps a search constant. */
+enum { CACHED_RUNS_TO_TRY = 16 };
 
 void ph_arena_publish_idle(struct ph_arena *arena) {
     const size_t idle = ph_load(&arena->idle_bytes);
-    const size_t told =
+    const size_t published =
         atomic_exchange_explicit(&arena->published_idle, idle, memory_order_relaxed);
-    if (idle != told)
-        ph_add(&arena->space->idle_bytes, idle - told);
+    if (idle != published)
+        ph_add(&arena->space->idle_bytes, idle - published);
 }
 
 void ph_arena_add_idle(struct ph_arena *arena, size_t change) {
     const size_t idle =
         atomic_fetch_add_explicit(&arena->idle_bytes, change, memory_order_relaxed) + change;
-    const size_t untold = idle - ph_load(&arena->published_idle);
-    if ((ptrdiff_t)untold > (ptrdiff_t)PH_PUBLISH_THRESHOLD ||
-        ph_arena_should_publish(arena, untold))
+    const size_t unpublished = idle - ph_load(&arena->published_idle);
+    if ((ptrdiff_t)unpublished > (ptrdiff_t)PH_PUBLISH_THRESHOLD ||
+        ph_arena_should_publish(arena, unpublished))
         ph_arena_publish_idle(arena);
 }
 
-static struct ph_list *list_by_size(struct ph_arena *arena, struct ph_class_spans *shelf,
+static struct ph_list *list_by_size(struct ph_arena *arena, struct ph_class_spans *spans,
                                     enum ph_span_state state) {
     if (state == PH_SPAN_FULL)
-        return arena->is_region ? &arena->full : NULL;
-    return state == PH_SPAN_EMPTY ? &shelf->empty : &shelf->open;
+        return arena->role.lists_full_spans ? &arena->full : NULL;
+    return state == PH_SPAN_EMPTY ? &spans->empty : &spans->partial;
 }
 
 static struct ph_list *list_by_age(struct ph_arena *arena, enum ph_span_state state) {
@@ -40,22 +40,24 @@ static struct ph_list *list_by_age(struct ph_arena *arena, enum ph_span_state st
                                      : NULL;
 }
 
-PH_INLINE void relink(const struct ph_space *space, ph_slice first, enum ph_list_order chain,
+PH_INLINE void relink(const struct ph_space *space, ph_slice first, enum ph_list_order order,
                       struct ph_list *from, struct ph_list *to) {
     if (from)
-        ph_list_remove(space, from, chain, first);
+        ph_list_remove(space, from, order, first);
     if (to)
-        ph_list_append(space, to, chain, first);
+        ph_list_append(space, to, order, first);
 }
 
 void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph_span_state state) {
+    PH_ASSERT(!span->size_class ||
+              (span->owner == arena && (state != PH_SPAN_EMPTY || !span->used)));
     const enum ph_span_state old = span->state;
     span->state = (uint8_t)state;
 
-    struct ph_class_spans *shelf = &arena->by_class[span->size_class];
-    if (list_by_size(arena, shelf, old) != list_by_size(arena, shelf, state))
-        relink(arena->space, span->first, PH_BY_SIZE, list_by_size(arena, shelf, old),
-               list_by_size(arena, shelf, state));
+    struct ph_class_spans *spans = &arena->by_class[span->size_class];
+    if (list_by_size(arena, spans, old) != list_by_size(arena, spans, state))
+        relink(arena->space, span->first, PH_BY_SIZE, list_by_size(arena, spans, old),
+               list_by_size(arena, spans, state));
 
     struct ph_list *was_idle = list_by_age(arena, old);
     struct ph_list *is_idle = list_by_age(arena, state);
@@ -70,22 +72,25 @@ void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph
 }
 
 void ph_span_adopt(struct ph_arena *arena, struct ph_run_info *span) {
+    PH_ASSERT(span->state == PH_SPAN_FULL && span->kind == arena->kind);
     atomic_store(&span->owner, arena);
     arena->by_class[span->size_class].spans++;
-    if (arena->is_region)
+    if (arena->role.lists_full_spans)
         ph_list_append(arena->space, &arena->full, PH_BY_SIZE, span->first);
     ph_span_set_state(arena, span, PH_SPAN_PARTIAL);
 }
 
 void ph_span_disown(struct ph_arena *arena, struct ph_run_info *span) {
+    ph_assert_held(&arena->lock);
     ph_span_set_state(arena, span, PH_SPAN_FULL);
-    if (arena->is_region)
+    if (arena->role.lists_full_spans)
         ph_list_remove(arena->space, &arena->full, PH_BY_SIZE, span->first);
     arena->by_class[span->size_class].spans--;
 }
 
-static void give(struct ph_arena *arena, ph_slice first) {
+static void free_empty_run(struct ph_arena *arena, ph_slice first) {
     struct ph_run_info *run = ph_run_info(arena->space, first);
+    PH_ASSERT(run->state == PH_SPAN_EMPTY);
     if (run->size_class) {
         ph_span_disown(arena, run);
         atomic_store(&run->owner, NULL);
@@ -96,15 +101,16 @@ static void give(struct ph_arena *arena, ph_slice first) {
 }
 
 void ph_arena_free_empty_runs(struct ph_arena *arena, size_t keep) {
+    ph_assert_held(&arena->lock);
     while (arena->empty_bytes > keep)
-        give(arena, arena->empty_runs.first);
+        free_empty_run(arena, arena->empty_runs.first);
 }
 
-static void give_surplus(struct ph_arena *arena) {
+static void free_surplus(struct ph_arena *arena) {
     ph_arena_free_empty_runs(arena, MAX_EMPTY_BYTES + ph_load(&arena->allowance));
 }
 
-/* Past what any cushion could hold, more reuse says nothing, and need not be written anywhere. */
+/* Reuse beyond the most memory that could be retained changes no decision, so it is not counted. */
 static void note_reuse(struct ph_arena *arena, size_t bytes) {
     struct ph_space *space = arena->space;
     if (ph_arena_should_publish(arena, arena->unpublished_reused + bytes) &&
@@ -122,55 +128,57 @@ bool ph_cached_run_add(struct ph_arena *arena, ph_slice first) {
     run->size_class = 0;
     ph_span_set_state(arena, run, PH_SPAN_EMPTY);
     ph_note_change(arena->space, run, first);
-    give_surplus(arena);
+    free_surplus(arena);
     return true;
 }
 
-static ph_slice older_spare(const struct ph_space *space, ph_slice spare) {
-    return ph_link(space, spare, PH_BY_SIZE)->previous;
+static ph_slice older_cached_run(const struct ph_space *space, ph_slice run) {
+    return ph_link(space, run, PH_BY_SIZE)->previous;
 }
 
 ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape) {
+    ph_assert_held(&arena->lock);
     struct ph_space *space = arena->space;
-    ph_slice spare = arena->by_class[0].empty.last;
-    for (int looks = 0; spare && looks < LOOKS_AT_SPARES; looks++) {
-        if (ph_cached_run_fits(ph_run_length(space, spare), shape.length) &&
-            ph_shape_start(space, shape, spare) == spare) {
-            ph_span_set_state(arena, ph_run_info(space, spare), PH_SPAN_FULL);
-            ph_note_change(space, ph_run_info(space, spare), spare);
+    ph_slice run = arena->by_class[0].empty.last;
+    for (int tries = 0; run && tries < CACHED_RUNS_TO_TRY; tries++) {
+        if (ph_cached_run_fits(ph_run_length(space, run), shape.length) &&
+            ph_shape_start(space, shape, run) == run) {
+            ph_span_set_state(arena, ph_run_info(space, run), PH_SPAN_FULL);
+            ph_note_change(space, ph_run_info(space, run), run);
             note_reuse(arena, ph_slice_bytes(shape.length));
-            return spare;
+            return run;
         }
-        spare = older_spare(space, spare);
+        run = older_cached_run(space, run);
     }
     return 0;
 }
 
 void ph_cached_runs_free_within(struct ph_arena *arena, ph_slice from, ph_slice to) {
     ph_slice older = arena->by_class[0].empty.last;
-    for (int looks = 0; older && looks < LOOKS_AT_SPARES; looks++) {
-        const ph_slice spare = older;
-        older = older_spare(arena->space, spare);
-        if (spare >= from && spare < to)
-            give(arena, spare);
+    for (int tries = 0; older && tries < CACHED_RUNS_TO_TRY; tries++) {
+        const ph_slice run = older;
+        older = older_cached_run(arena->space, run);
+        if (run >= from && run < to)
+            free_empty_run(arena, run);
     }
 }
 
 void ph_arena_set_allowance(struct ph_arena *arena, size_t allowance) {
+    ph_assert_held(&arena->lock);
     struct ph_space *space = arena->space;
     const size_t before = ph_load(&arena->allowance);
     if (allowance == before)
         return;
     ph_add(&space->allowances, allowance - before);
     atomic_store_explicit(&arena->allowance, allowance, memory_order_relaxed);
-    /* The tolerances may have shrunk. */
+    /* A smaller allowance may make unpublished changes due. */
     ph_arena_add_idle(arena, 0);
     ph_arena_add_to_total(arena, &space->small_bytes, &arena->unpublished_small, 0);
     ph_arena_add_to_total(arena, &space->reused_bytes, &arena->unpublished_reused, 0);
 }
 
-/* Its pages can be worth releasing only if they would be with all its free blocks together. */
-static bool is_suspect(const struct ph_run_info *span) {
+/* Whether the span would have pages worth releasing if its free blocks all lay together. */
+static bool is_sparse(const struct ph_run_info *span) {
     const size_t blocks = ph_span_class(span)->span_blocks;
     return ph_worth_releasing(blocks - span->used, blocks);
 }
@@ -189,7 +197,7 @@ void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t
     enum ph_span_state state = PH_SPAN_PARTIAL;
     if (span->used == ph_span_class(span)->span_blocks)
         state = PH_SPAN_FULL;
-    else if (span->state != PH_SPAN_PARTIAL && is_suspect(span))
+    else if (span->state != PH_SPAN_PARTIAL && is_sparse(span))
         state = PH_SPAN_SPARSE;
     if (state != span->state)
         ph_span_set_state(arena, span, state);
@@ -199,10 +207,10 @@ void ph_span_review_state(struct ph_arena *arena, struct ph_run_info *span) {
     set_next_review(span);
     if (span->used == 0) {
         ph_span_set_state(arena, span, PH_SPAN_EMPTY);
-        give_surplus(arena);
+        free_surplus(arena);
         return;
     }
-    const enum ph_span_state state = is_suspect(span) ? PH_SPAN_SPARSE : PH_SPAN_PARTIAL;
+    const enum ph_span_state state = is_sparse(span) ? PH_SPAN_SPARSE : PH_SPAN_PARTIAL;
     if (state != span->state)
         ph_span_set_state(arena, span, state);
 }

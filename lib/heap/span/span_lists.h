@@ -1,25 +1,27 @@
 /*
- * An arena's lists of spans, and the count of memory that lies idle in them.
+ * An arena's lists of spans, and its count of the memory that lies idle in them.
  *
- * A span's state (types.h) follows its number of used blocks, but is reconsidered only each time
- * that falls by a quarter, so freeing costs one comparison. Unless noted, these functions need
- * the arena's lock.
+ * A span's state (enum ph_span_state) follows its number of used blocks. The state is reviewed only
+ * each time that number falls by a quarter, so a free costs one comparison.
  *
- * The run that a large block leaves may stay with the arena as a SPARE. It keeps its tag, so that
- * nothing shared is written, and is listed and counted as an empty span of class 0.
+ * The run of a freed large block may stay with the arena as a CACHED RUN. A cached run keeps its
+ * tag, so that nothing shared is written, and is listed and counted as an empty span of class 0.
+ *
+ * All but the first two functions need the arena's lock.
  */
 #pragma once
 
 #include "lib/heap/span/span.h"
 
-/* Any thread may call this. `change` may be negative, modulo 2^64. */
+/* Adds `change`, which may be negative modulo 2^64, to the arena's idle bytes. */
 void ph_arena_add_idle(struct ph_arena *arena, size_t change);
-/* Tells the space exactly. It is otherwise told in large steps, to keep its cache line quiet. */
+/* Brings the arena's share of the space's idle bytes exactly up to date. */
 void ph_arena_publish_idle(struct ph_arena *arena);
 
 /*
- * The space's totals may be out by this much for each arena, and by its allowance; but its idle
- * memory is never understated by more than this.
+ * Arenas update the space's totals in large steps, so that threads seldom share a cache line. Each
+ * arena's share may be out by this much plus its allowance, but idle memory is never understated by
+ * more than this.
  */
 #define PH_PUBLISH_THRESHOLD (256 * PH_KIB)
 
@@ -38,31 +40,33 @@ static inline void ph_arena_add_to_total(const struct ph_arena *arena, _Atomic s
     }
 }
 
-/* After blocks have been taken from a span that was not full. */
+/* Updates the totals and the span's state after `bytes` of blocks have been taken from it. */
 void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t bytes);
 
+/* Moves a span or cached run to the lists of a state. */
 void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph_span_state state);
 
-/* Makes the span the arena's, and open. */
+/* Makes the arena the span's owner, and the span partial. */
 void ph_span_adopt(struct ph_arena *arena, struct ph_run_info *span);
-/* Takes it off the arena's lists; the caller sets its next owner. */
+/* Takes a span off the arena's lists. The caller sets its next owner. */
 void ph_span_disown(struct ph_arena *arena, struct ph_run_info *span);
 
-/* Gives the oldest empty spans to the space until at most `keep` bytes are left. */
+/* Frees the oldest empty spans and cached runs to the space, down to `keep` bytes. */
 void ph_arena_free_empty_runs(struct ph_arena *arena, size_t keep);
 
-/* False if the allowance has no room for the run. */
+/* Caches the run of a freed large block. Returns false if the run exceeds the allowance. */
 bool ph_cached_run_add(struct ph_arena *arena, ph_slice first);
-/* One of this shape or a little longer, or 0. */
+/* Takes a cached run of this shape or a little longer. Returns 0 if there is none. */
 ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape);
-/* Gives the space those that are in the way of a run that would grow over these slices. */
+/* Frees the cached runs that start among these slices, so that a large block can grow over them. */
 void ph_cached_runs_free_within(struct ph_arena *arena, ph_slice from, ph_slice to);
 
 void ph_arena_set_allowance(struct ph_arena *arena, size_t allowance);
 
+/* Gives a span the state that suits its used blocks. An empty one may be freed to the space. */
 void ph_span_review_state(struct ph_arena *arena, struct ph_run_info *span);
 
-/* After blocks have been freed. The span may then be gone. */
+/* Reviews the span's state if that is due, after blocks have been freed. */
 PH_INLINE void ph_span_note_frees(struct ph_arena *arena, struct ph_run_info *span) {
     if (PH_UNLIKELY(span->used <= span->review_at))
         ph_span_review_state(arena, span);

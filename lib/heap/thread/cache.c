@@ -73,11 +73,11 @@ void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_
     arena->flushes++;
 }
 
-void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, struct ph_run_info *span,
+void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, size_t size_class,
                     size_t count) {
-    const size_t size_class = span->size_class;
-    ph_cache_set_count(cache, size_class,
-                       ph_arena_take(arena, span, ph_cache_entries(cache, size_class), count));
+    ph_cache_set_count(
+        cache, size_class,
+        ph_arena_take(arena, size_class, ph_cache_entries(cache, size_class), count));
     return ph_cache_take(cache, size_class);
 }
 
@@ -119,7 +119,7 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
 }
 
 static bool has_free_block(const struct ph_cache *cache, size_t size_class) {
-    return ph_cache_count(cache, size_class) || ph_arena_room(&cache->arena, size_class);
+    return ph_cache_count(cache, size_class) || ph_arena_has_room(&cache->arena, size_class);
 }
 
 /* For a class that would need another span: a larger one that has a block to lend, or itself. */
@@ -142,49 +142,38 @@ static size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alig
     return size_class;
 }
 
-/* A cached block or a span with room, perhaps of a lender's; neither if memory has run out. */
-struct source {
-    void *block;
-    struct ph_run_info *span;
-};
-
-/* This may let go of the lock, so it comes before any change to the bin. */
-PH_INLINE struct source find_source(struct ph_cache *cache, size_t size_class, size_t alignment) {
-    if (ph_cache_floor(cache, size_class))
-        check_for_neglect(cache, size_class);
-    struct ph_run_info *span = ph_arena_room(&cache->arena, size_class);
-    if (PH_LIKELY(span))
-        return (struct source){.span = span};
-    const size_t lender = find_lender(cache, size_class, alignment);
-    void *block = ph_cache_take(cache, lender);
-    return (struct source){block, block ? NULL : ph_arena_stock(&cache->arena, lender)};
+/* Changes the class to a lender's if it should borrow. Returns any cached block of that. */
+PH_INLINE void *borrow(struct ph_cache *cache, size_t *size_class, size_t alignment) {
+    if (ph_cache_floor(cache, *size_class))
+        check_for_neglect(cache, *size_class);
+    if (PH_LIKELY(ph_arena_has_room(&cache->arena, *size_class)))
+        return NULL;
+    *size_class = find_lender(cache, *size_class, alignment);
+    return ph_cache_take(cache, *size_class);
 }
 
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment) {
     ph_lock(&cache->arena.lock);
-    struct source source = find_source(cache, size_class, alignment);
-    struct ph_run_info *span = source.span;
-    if (PH_LIKELY(span && may_open(cache, span->size_class)))
-        source.block =
-            ph_cache_fill(cache, &cache->arena, span, prepare_refill(cache, span->size_class));
-    else if (span)
-        source.block = ph_arena_take_one(&cache->arena, span, NULL);
+    void *block = borrow(cache, &size_class, alignment);
+    if (PH_LIKELY(!block && may_open(cache, size_class)))
+        block = ph_cache_fill(cache, &cache->arena, size_class, prepare_refill(cache, size_class));
+    else if (!block)
+        block = ph_arena_take_one(&cache->arena, size_class, NULL);
     ph_unlock(&cache->arena.lock);
-    return source.block;
+    return block;
 }
 
 void *ph_cache_take_one(struct ph_cache *cache, size_t size_class, size_t alignment,
                         struct ph_byte_range *dirty) {
     ph_lock(&cache->arena.lock);
-    struct source source = find_source(cache, size_class, alignment);
-    struct ph_run_info *span = source.span;
-    if (PH_LIKELY(span && may_open(cache, span->size_class)))
-        prepare_refill(cache, span->size_class);
+    void *block = borrow(cache, &size_class, alignment);
+    if (PH_LIKELY(!block && may_open(cache, size_class)))
+        prepare_refill(cache, size_class);
     *dirty = (struct ph_byte_range){0, SIZE_MAX};
-    if (span)
-        source.block = ph_arena_take_one(&cache->arena, span, dirty);
+    if (!block)
+        block = ph_arena_take_one(&cache->arena, size_class, dirty);
     ph_unlock(&cache->arena.lock);
-    return source.block;
+    return block;
 }
 
 static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {

@@ -42,7 +42,6 @@ struct ph_cache {
     struct ph_region_service service;
 
     /* Under the thread registry's lock. */
-    bool is_spare; /* no thread will ever have it */
     struct ph_cache *next_vacant;
     struct ph_cache *kin[PH_KINDS]; /* of an ordinary cache: those that go with it, or NULL */
     struct ph_cache *guests[1 + PH_MAX_SECONDARY_SPACES]; /* likewise, by the space's number */
@@ -142,8 +141,8 @@ static inline void ph_cache_set_count(struct ph_cache *cache, size_t size_class,
 void ph_cache_flush_oldest(struct ph_cache *cache, struct ph_arena *arena, size_t size_class,
                            size_t count);
 
-/* Likewise: gives an empty bin up to `count` blocks, starting with the span's, and pops one. */
-void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, struct ph_run_info *span,
+/* Likewise: gives an empty bin up to `count` blocks, and pops one. */
+void *ph_cache_fill(struct ph_cache *cache, struct ph_arena *arena, size_t size_class,
                     size_t count);
 
 /* What a bin holds while its thread is stopped, which may be in the middle of a push or a pop. */

@@ -164,11 +164,10 @@ void *ph_region_take(struct ph_region *region, size_t size_class) {
     region->classes[size_class / PH_WORD_BITS] |= ph_bit(size_class);
     const bool is_cached = has_bin(cache, size_class);
     void *block = is_cached ? ph_cache_take(cache, size_class) : NULL;
-    struct ph_run_info *span = block ? NULL : ph_arena_stock(&region->arena, size_class);
-    if (span && is_cached)
-        block = ph_cache_fill(cache, &region->arena, span, deepen(cache, size_class) / 2);
-    else if (span)
-        block = ph_arena_take_one(&region->arena, span, NULL);
+    if (!block && is_cached)
+        block = ph_cache_fill(cache, &region->arena, size_class, deepen(cache, size_class) / 2);
+    else if (!block)
+        block = ph_arena_take_one(&region->arena, size_class, NULL);
     ph_unlock(&region->arena.lock);
     return block;
 }

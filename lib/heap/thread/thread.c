@@ -4,6 +4,7 @@
 #include "lib/base/options.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/reclaim/purge.h"
+#include "lib/heap/space/backing.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
 #include "lib/heap/thread/check.h"
@@ -23,7 +24,8 @@ enum {
     MAX_BATCH = 64,
 };
 
-struct ph_space ph_ordinary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
+struct ph_space ph_ordinary_space = {.backing = &ph_anonymous_backing,
+                                     .purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
                                      .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
 struct ph_cache ph_shared_cache;
 PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
@@ -104,13 +106,14 @@ static void detach(void *unused) {
 
 static void start_registry(void) {
     set_vacant(&ph_shared_cache, true);
-    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space, PH_KIND_ORDINARY, PH_RANK_ARENA);
+    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role);
     registry.unused = &first_cache;
     registry.unused_count = 1;
     registry.has_key = pthread_key_create(&registry.key, detach) == 0;
 }
 
-static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind, bool is_spare) {
+static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind,
+                                   const struct ph_arena_role *role) {
     if (!registry.unused)
         start_registry();
     if (!registry.unused_count) {
@@ -126,8 +129,7 @@ static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind, bo
     registry.made++;
     cache->kin[kind] = cache;
     set_vacant(cache, true);
-    cache->is_spare = is_spare;
-    ph_arena_start(&cache->arena, space, kind, is_spare ? PH_RANK_ABANDONED_ARENA : PH_RANK_ARENA);
+    ph_arena_start(&cache->arena, space, kind, role);
     return cache;
 }
 
@@ -140,7 +142,7 @@ static struct ph_cache *claim_cache(void) {
         cache = registry.abandoned;
         registry.abandoned = cache->next_vacant;
     } else if (registry.has_key) {
-        cache = make_cache(&ph_ordinary_space, PH_KIND_ORDINARY, false);
+        cache = make_cache(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role);
     }
     ph_unlock(&registry.lock);
     return cache;
@@ -190,7 +192,7 @@ struct ph_cache *ph_thread_attach(enum ph_kind kind) {
         return ordinary;
     ph_lock(&registry.lock);
     if (!ordinary->kin[kind])
-        ordinary->kin[kind] = make_cache(&ph_ordinary_space, kind, false);
+        ordinary->kin[kind] = make_cache(&ph_ordinary_space, kind, &ph_thread_role);
     struct ph_cache *cache = ordinary->kin[kind];
     ph_unlock(&registry.lock);
     if (cache && ordinary != &ph_shared_cache)
@@ -202,10 +204,8 @@ struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind) {
     static struct ph_cache *caches[PH_KINDS];
     ph_thread_own_cache(&ph_ordinary_space, PH_KIND_ORDINARY); /* which starts the registry */
     ph_lock(&registry.lock);
-    if (!caches[kind] && (caches[kind] = make_cache(&ph_ordinary_space, kind, false))) {
-        caches[kind]->arena.holds_samples = true;
-        set_vacant(caches[kind], false); /* so that no thread takes its spans */
-    }
+    if (!caches[kind] && (caches[kind] = make_cache(&ph_ordinary_space, kind, &ph_sample_role)))
+        set_vacant(caches[kind], false);
     struct ph_cache *cache = caches[kind];
     ph_unlock(&registry.lock);
     return cache;
@@ -218,7 +218,7 @@ struct ph_cache *ph_thread_attach_guest(struct ph_space *space) {
     if (!is_own || !*guest) {
         ph_lock(&registry.lock);
         if (!*guest)
-            *guest = make_cache(space, PH_KIND_ORDINARY, false);
+            *guest = make_cache(space, PH_KIND_ORDINARY, &ph_thread_role);
         ph_unlock(&registry.lock);
         if (is_own && *guest)
             occupy(*guest);
@@ -234,6 +234,7 @@ bool ph_secondary_register(struct ph_space *space) {
     if (number <= PH_MAX_SECONDARY_SPACES) {
         ph_lock_init(&space->purge_lock, PH_RANK_PURGE);
         ph_lock_init(&space->lock, PH_RANK_SPACE);
+        space->backing = &ph_anonymous_backing;
         space->number = number;
         ph_secondary_spaces[number] = space;
         atomic_store_explicit(&ph_secondary_total, number, memory_order_release);
@@ -244,7 +245,7 @@ bool ph_secondary_register(struct ph_space *space) {
 
 struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind) {
     ph_lock(&registry.lock);
-    struct ph_cache *cache = make_cache(space, kind, true);
+    struct ph_cache *cache = make_cache(space, kind, &ph_abandoned_role);
     ph_unlock(&registry.lock);
     return cache ? &cache->arena : NULL;
 }
@@ -294,8 +295,7 @@ static void visit_rank(struct ph_space *space, enum ph_lock_rank rank, ph_lock_v
          arena; arena = arena->next) {
         if (rank == PH_RANK_ARENA_GROWTH)
             visit(&arena->grow_lock);
-        else if (rank == PH_RANK_REGION ||
-                 ph_cache_of(arena)->is_spare == (rank == PH_RANK_ABANDONED_ARENA))
+        else if (rank == arena->role.lock_rank)
             visit(&arena->lock);
     }
 }
@@ -342,8 +342,8 @@ void ph_thread_forget_others(void) {
     registry.abandoned = NULL;
     for (struct ph_arena *arena = ph_first_arena(&ph_ordinary_space); arena; arena = arena->next) {
         struct ph_cache *cache = ph_cache_of(arena);
-        if (arena->kind == PH_KIND_ORDINARY && !arena->holds_samples && cache != ph_thread_cache &&
-            cache != &ph_shared_cache && !cache->is_spare)
+        if (arena->kind == PH_KIND_ORDINARY && arena->role.earns_allowance &&
+            cache != ph_thread_cache && cache != &ph_shared_cache)
             add_vacant(cache);
     }
 }

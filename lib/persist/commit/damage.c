@@ -58,7 +58,23 @@ bool ph_check_base_pages(struct ph_persistent *heap, uint64_t as_of) {
     return true;
 }
 
-_Static_assert((int)PH_SOURCE_PAGES == (int)PH_UNIT_PAGES, "a source is one of the file's pages");
+_Static_assert(PH_UNIT_PAGES <= 16, "source_pages has a bit for each page of a slice");
+
+void ph_note_source_pages(const struct ph_space *space, const void *block, size_t size) {
+    const size_t from = (uintptr_t)block - ph_base(space);
+    const size_t to = ph_min(from + size, ph_slice_bytes(space->backing->file_end));
+    for (size_t page = from / PH_PAGE; page * PH_PAGE < to; page++) {
+        const size_t slice = page / PH_UNIT_PAGES;
+        const uint16_t bit = (uint16_t)ph_bit(page % PH_UNIT_PAGES);
+        struct ph_run_info *info = ph_run_info(space, slice);
+        struct ph_run_info *first = ph_metadata_block(space, slice)->runs;
+        /* Loading first keeps the line shared between threads. */
+        if (!(atomic_load(&info->source_pages) & bit))
+            atomic_fetch_or(&info->source_pages, bit);
+        if (!atomic_load(&first->any_has_sources))
+            atomic_store(&first->any_has_sources, true);
+    }
+}
 
 static bool check_sources_in(struct ph_persistent *heap, size_t slice) {
     const uint64_t pages = atomic_exchange(&ph_run_info(heap->space, slice)->source_pages, 0);
@@ -70,7 +86,7 @@ static bool check_sources_in(struct ph_persistent *heap, size_t slice) {
 
 bool ph_check_sources(struct ph_persistent *heap) {
     for (size_t first = 0; first < heap->backing.file_end; first += PH_METADATA_SLICES) {
-        atomic_bool *has_sources = &ph_metadata_block(heap->space, first)->records->any_has_sources;
+        atomic_bool *has_sources = &ph_metadata_block(heap->space, first)->runs->any_has_sources;
         if (!atomic_load(has_sources))
             continue;
         atomic_store(has_sources, false);

@@ -18,6 +18,8 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
  */
 bool ph_check_base_pages(struct ph_persistent *heap, uint64_t as_of);
 
-/* Checks the homes that blocks were moved out of (lib/heap/space/backing.h), before any is
- * discarded. */
+/* Notes that a block is about to be copied, which would spread any damage. It takes no lock. */
+void ph_note_source_pages(const struct ph_space *space, const void *block, size_t size);
+
+/* Checks the base pages that ph_note_source_pages has noted, before any is discarded. */
 bool ph_check_sources(struct ph_persistent *heap);

@@ -52,7 +52,7 @@ static bool search_regions(struct search *search) {
 static bool search_spilled(struct search *search) {
     const struct ph_space *space = &ph_ordinary_space;
     for (struct ph_slice_range slices = {0};
-         space->backing && ph_next_slice_range(space, ph_is_taken, &slices);) {
+         space->backing->maps_file && ph_next_slice_range(space, ph_is_taken, &slices);) {
         const struct ph_range range = ph_addresses_of(space, slices);
         if (!search_region(search, range.from, range.to, PH_ACCESS_SHARED))
             return false;

@@ -65,7 +65,7 @@ const char *ph_persistent_refusal(struct ph_persistent *heap) {
     return NULL;
 }
 
-bool ph_persistent_may_allocate(struct ph_backing *backing, size_t bytes) {
+bool ph_persistent_may_allocate(const struct ph_backing *backing, size_t bytes) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     /* The kernel refuses no size of an unreserved mapping. */
     if (bytes >= HUGE_REQUEST && bytes > ph_file_system_capacity(&heap->pager.disk))

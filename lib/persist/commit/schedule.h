@@ -15,4 +15,4 @@ bool ph_checkpoint_after_commit(struct ph_persistent *heap, bool insists);
 void ph_final_checkpoint(struct ph_persistent *heap);
 
 /* For struct ph_backing. */
-bool ph_persistent_may_allocate(struct ph_backing *backing, size_t bytes);
+bool ph_persistent_may_allocate(const struct ph_backing *backing, size_t bytes);

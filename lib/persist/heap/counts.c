@@ -72,7 +72,7 @@ static bool replace(struct ph_persistent *heap, uint64_t offset, uint32_t count,
 }
 
 /* free and realloc cannot report a failure, so one keeps the wrong count from being committed. */
-static uint32_t exchange(struct ph_backing *backing, const void *block, uint32_t count) {
+static uint32_t exchange(const struct ph_backing *backing, const void *block, uint32_t count) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     uint64_t offset;
     uint32_t old = 0;

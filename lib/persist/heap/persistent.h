@@ -25,7 +25,8 @@
  */
 #pragma once
 
-#include "lib/heap/space/backing.h"
+#include "lib/heap/space/extent.h"
+#include "lib/heap/span/restore.h"
 #include "lib/os/file/child_liveness.h"
 #include "lib/os/vm/maps.h"
 #include "lib/os/vm/write_tracker.h"
@@ -110,7 +111,7 @@ struct ph_persistent {
     struct ph_space own_space;
 };
 
-static inline struct ph_persistent *ph_persistent_of(struct ph_backing *backing) {
+static inline struct ph_persistent *ph_persistent_of(const struct ph_backing *backing) {
     return (struct ph_persistent *)backing;
 }
 

@@ -137,7 +137,7 @@ static bool restore_run_of(struct ph_persistent *heap, size_t slice) {
     return ph_tag(heap->space, slice) != PH_TAG_FOREIGN || senseless(heap, slice);
 }
 
-void ph_tables_restore_at(struct ph_backing *backing, ph_slice slice) {
+void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     if (!slice || slice >= stored_slices(heap))
         return;
@@ -159,7 +159,7 @@ static bool find_room(struct ph_persistent *heap) {
     return true;
 }
 
-bool ph_tables_restore_more(struct ph_backing *backing) {
+bool ph_tables_restore_more(const struct ph_backing *backing) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     if (heap->next_group == heap->stored_groups)
         return false;

@@ -92,7 +92,7 @@ bool ph_tables_save(struct ph_persistent *heap) {
     const struct ph_space *space = heap->space;
     size_t end = 0; /* the slices up to here need saving */
     for (size_t first = 0; first < ph_slice_count(space); first += PH_GROUP_SLICES) {
-        if (!take_flag(&ph_metadata_block(space, first)->records->any_changed) && first >= end)
+        if (!take_flag(&ph_metadata_block(space, first)->runs->any_changed) && first >= end)
             continue;
         for (size_t slice = first; slice < first + PH_GROUP_SLICES; slice++)
             if ((take_flag(&ph_run_info(space, slice)->changed) || slice < end) &&

@@ -50,8 +50,8 @@ bool ph_persistent_is_healthy(struct ph_persistent *heap);
 bool ph_tables_restore_all(struct ph_persistent *heap);
 
 /* For struct ph_backing. */
-void ph_tables_restore_at(struct ph_backing *backing, ph_slice slice);
-bool ph_tables_restore_more(struct ph_backing *backing);
+void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice);
+bool ph_tables_restore_more(const struct ph_backing *backing);
 
 /* The rest needs every lock. */
 

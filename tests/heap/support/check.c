@@ -13,8 +13,13 @@
 
 enum { BITMAP_WORDS = PH_BITMAP_LINES * PH_LINE_WORDS };
 
-/* What has been found of a slice. Being on a list is 1 << its chain. */
-enum { ON_SIZE_LIST = 1 << PH_BY_SIZE, ON_AGE_LIST = 1 << PH_BY_AGE, STARTS_RUN = 4, IN_INBOX = 8 };
+/* What has been found of a slice. Being on a list is 1 << its order. */
+enum {
+    ON_SIZE_LIST = 1 << PH_BY_SIZE,
+    ON_AGE_LIST = 1 << PH_BY_AGE,
+    STARTS_RUN = 4,
+    IN_REMOTE_QUEUE = 8
+};
 
 struct excuses excuses;
 
@@ -100,7 +105,7 @@ static void check_span(struct ph_run run) {
 
 static void check_large(struct ph_run run) {
     const struct ph_run_info *record = ph_run_info(space, run.first);
-    REQUIRE(record->asked >= 1 && record->asked <= run.length);
+    REQUIRE(record->needed_slices >= 1 && record->needed_slices <= run.length);
     REQUIRE(record->offset % PH_MIN_ALIGNMENT == 0);
 }
 
@@ -175,16 +180,16 @@ static void check_directory(void) {
 }
 
 /* The slice after `previous`, or the first. It must start a run, and be on no other such list. */
-static ph_slice follow(const struct ph_list *list, enum ph_list_order chain, ph_slice previous) {
-    const ph_slice slice = previous ? ph_link(space, previous, chain)->next : list->first;
+static ph_slice follow(const struct ph_list *list, enum ph_list_order order, ph_slice previous) {
+    const ph_slice slice = previous ? ph_link(space, previous, order)->next : list->first;
     if (!slice) {
         REQUIRE(list->last == previous);
         return 0;
     }
     REQUIRE(slice < ph_slice_count(space) && found.marks[slice] & STARTS_RUN);
-    REQUIRE(ph_link(space, slice, chain)->previous == previous);
-    REQUIRE(!(found.marks[slice] & 1 << chain));
-    found.marks[slice] |= (uint8_t)(1 << chain);
+    REQUIRE(ph_link(space, slice, order)->previous == previous);
+    REQUIRE(!(found.marks[slice] & 1 << order));
+    found.marks[slice] |= (uint8_t)(1 << order);
     return slice;
 }
 
@@ -219,9 +224,9 @@ enum { ANY_CLASS = PH_CLASS_END };
 /* `states` has a bit for each state allowed. Returns the runs' bytes. */
 static size_t check_span_list(const struct ph_arena *arena, const struct ph_list *list,
                               size_t size_class, uint64_t states) {
-    const enum ph_list_order chain = size_class == ANY_CLASS ? PH_BY_AGE : PH_BY_SIZE;
+    const enum ph_list_order order = size_class == ANY_CLASS ? PH_BY_AGE : PH_BY_SIZE;
     size_t bytes = 0;
-    for (ph_slice slice = 0; (slice = follow(list, chain, slice));) {
+    for (ph_slice slice = 0; (slice = follow(list, order, slice));) {
         const struct ph_run_info *span = ph_run_info(space, slice);
         if (span->size_class)
             REQUIRE(ph_is_class(ph_tag(space, slice)) && span->owner == arena);
@@ -234,14 +239,14 @@ static size_t check_span_list(const struct ph_arena *arena, const struct ph_list
     return bytes;
 }
 
-/* Returns the bytes that it counts as idle. A late post may name a slice that is no span now. */
-static size_t check_inbox(const struct ph_arena *arena) {
+/* Returns the bytes that it counts as idle. A stale entry may name a slice that is no span now. */
+static size_t check_remote_queue(const struct ph_arena *arena) {
     size_t slices = 0;
     for (ph_slice slice = arena->remote_queue; slice;
          slice = ph_run_info(space, slice)->next_in_queue) {
-        REQUIRE(slice < ph_slice_count(space) && !(found.marks[slice] & IN_INBOX));
+        REQUIRE(slice < ph_slice_count(space) && !(found.marks[slice] & IN_REMOTE_QUEUE));
         REQUIRE(ph_run_info(space, slice)->remote_words != 0);
-        found.marks[slice] |= IN_INBOX;
+        found.marks[slice] |= IN_REMOTE_QUEUE;
         slices += ph_run_info(space, slice)->queued_slices;
     }
     return ph_slice_bytes(slices);
@@ -261,18 +266,18 @@ static size_t check_arena(const struct ph_arena *arena) {
     REQUIRE(arena->space == space);
 
     for (size_t size_class = 0; size_class < PH_CLASS_END; size_class++) {
-        const struct ph_class_spans *shelf = &arena->by_class[size_class];
-        REQUIRE(shelf->spans == spans[size_class]);
-        check_span_list(arena, &shelf->open, size_class,
+        const struct ph_class_spans *lists = &arena->by_class[size_class];
+        REQUIRE(lists->spans == spans[size_class]);
+        check_span_list(arena, &lists->partial, size_class,
                         ph_bit(PH_SPAN_PARTIAL) | ph_bit(PH_SPAN_SPARSE));
-        check_span_list(arena, &shelf->empty, size_class, ph_bit(PH_SPAN_EMPTY));
+        check_span_list(arena, &lists->empty, size_class, ph_bit(PH_SPAN_EMPTY));
     }
     const size_t empty =
         check_span_list(arena, &arena->empty_runs, ANY_CLASS, ph_bit(PH_SPAN_EMPTY));
-    const size_t suspect =
+    const size_t sparse =
         check_span_list(arena, &arena->sparse_spans, ANY_CLASS, ph_bit(PH_SPAN_SPARSE));
     REQUIRE(arena->empty_bytes == empty);
-    REQUIRE(arena->idle_bytes == empty + suspect + check_inbox(arena));
+    REQUIRE(arena->idle_bytes == empty + sparse + check_remote_queue(arena));
     REQUIRE(excuses.races ||
             !ph_arena_should_publish(arena, arena->idle_bytes - arena->published_idle));
     REQUIRE(excuses.races || arena->idle_bytes <= arena->published_idle + PH_PUBLISH_THRESHOLD);
@@ -363,7 +368,8 @@ static void check_nothing_is_lost(void) {
         REQUIRE((found.marks[run.first] & (ON_SIZE_LIST | ON_AGE_LIST)) == lists_expected(run));
         for (size_t slice = run.first; slice < ph_min(run.first + run.length, space->high_water);
              slice++)
-            REQUIRE(!ph_run_info(space, slice)->remote_words == !(found.marks[slice] & IN_INBOX));
+            REQUIRE(!ph_run_info(space, slice)->remote_words ==
+                    !(found.marks[slice] & IN_REMOTE_QUEUE));
     }
 }
 
