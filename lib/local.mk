@@ -80,7 +80,6 @@ library_sources += \
 	lib/os/file/file_lock.c lib/os/file/file_lock.h \
 	lib/os/file/proc.c lib/os/file/proc.h \
 	lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
-	lib/os/kernel_roots/message_queues.c lib/os/kernel_roots/message_queues.h \
 	lib/os/kernel_roots/queued_bytes.c lib/os/kernel_roots/queued_bytes.h \
 	lib/os/process/background.c lib/os/process/background.h \
 	lib/os/process/dso.c lib/os/process/dso.h \

@@ -34,7 +34,7 @@ fuzzers += tests/fuzz/proc_fuzzer
 proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/core/metadata.c lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
 	lib/os/core/assert.c lib/os/core/lock.c lib/os/vm/maps.c lib/os/vm/maps.h lib/os/core/memory.c lib/os/vm/page_reader.c \
 	lib/os/kernel_roots/queued_bytes.c lib/os/file/proc.c lib/os/file/proc.h lib/os/vm/pagemap.c lib/os/core/output.c \
-	lib/os/file/descriptor.c lib/os/kernel_roots/message_queues.c lib/os/process/sandbox.c lib/os/vm/write_tracker.c \
+	lib/os/file/descriptor.c lib/os/process/sandbox.c lib/os/vm/write_tracker.c \
 	lib/os/process/faults.c lib/os/process/stack.c lib/os/process/task.c lib/os/process/threads.c
 EXTRA_DIST += tests/fuzz/proc_fuzzer.c
 

@@ -1,6 +1,5 @@
 /* Any text, as a file of /proc: whatever is accepted is sound. */
 #include "lib/os/kernel_roots/kernel_roots.h"
-#include "lib/os/kernel_roots/message_queues.h"
 #include "lib/os/vm/maps.h"
 #include "tests/heap/support/require.h"
 

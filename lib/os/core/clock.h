@@ -34,10 +34,7 @@ static inline uint64_t ph_process_cpu_time(int process) {
     return ph_read_cpu_clock(process, false);
 }
 
-/*
- * Returns the CPU time of a thread of this process. Unlike the process's sum, it is up to date even
- * while that thread runs.
- */
+/* Returns one of our threads' CPU time. Unlike the sum, it is current even while that runs. */
 static inline uint64_t ph_thread_cpu_time(int thread) {
     return ph_read_cpu_clock(thread, true);
 }

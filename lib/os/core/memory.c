@@ -86,9 +86,7 @@ void *ph_enlarge(void *address, size_t size, size_t larger_size) {
         PH_SYSCALL(SYS_mremap, (uintptr_t)address, size, larger_size, MREMAP_MAYMOVE);
     if (result != -EFAULT)
         return result < 0 ? NULL : (void *)result;
-    /*
-     * EFAULT: the range has become several mappings, as when a write tracker registers part of it.
-     */
+    /* EFAULT: it is now several mappings, as when a write tracker has registered a part. */
     void *copy = ph_map(larger_size);
     if (copy) {
         memcpy(copy, address, size);

@@ -25,10 +25,7 @@ struct ph_metadata_mapping {
 extern PH_HIDDEN struct ph_lock ph_metadata_lock;
 extern PH_HIDDEN struct ph_metadata_mapping *ph_metadata_mappings;
 
-/*
- * Grows a mapping to at least `size`, perhaps moving it. New bytes are zero. Failure changes
- * nothing.
- */
+/* Grows a mapping to `size` or more. It may move. New bytes are zero. Failure changes nothing. */
 bool ph_metadata_reserve(struct ph_metadata_mapping *mapping, size_t size);
 
 /* Frees a mapping's memory. It can be reserved again. */

@@ -14,10 +14,7 @@
 /* Room for a whole diagnostic: lines written in one call do not mix with other threads' lines. */
 enum { PH_OUTPUT_BUFFER = 1024 };
 
-/*
- * Set `descriptor` and zero the rest. With a descriptor of -1, `buffer` serves to build a short
- * string.
- */
+/* Set `descriptor` and zero the rest. With -1, `buffer` serves to build a short string. */
 struct ph_output {
     int descriptor;
     int error; /* from the first write that failed; nothing is written after it */

@@ -16,10 +16,7 @@ struct ph_child_liveness {
     bool has_children;
 };
 
-/*
- * Makes the mapping for a child to hold, which ph_file_lock_release unmaps. Returns false on
- * failure.
- */
+/* Makes the mapping that a child holds until ph_file_lock_release. Returns false on failure. */
 bool ph_child_liveness_add(struct ph_child_liveness *children, void **mapping);
 
 /* Also returns false if the answer is unknown because the program has closed our descriptor. */

@@ -62,16 +62,10 @@ int ph_open_log(const char *path);
  * name in `temporary` (PATH_MAX bytes). Returns -1 on failure.
  */
 int ph_open_temporary(const char *path, char *temporary);
-/*
- * Renames the temporary file to `path` if `error` is 0, else removes it. Returns 0 or an errno
- * value.
- */
+/* Renames the file to `path` if `error` is 0, else removes it. Returns 0 or an errno value. */
 int ph_finish_temporary(const char *path, const char *temporary, int error);
 
-/*
- * Opens a file for appending, without libc or a lock. Returns a descriptor or minus an error
- * number.
- */
+/* Opens a file to append, without libc or a lock. Returns a descriptor or minus an error. */
 int ph_open_appending(const char *path);
 
 /* Maps a regular file read-only, or returns NULL. No descriptor stays open. */

@@ -102,10 +102,7 @@ int ph_file_reopen(const struct ph_file *file, unsigned flags) {
     return open_path(name.buffer, file->writable, flags);
 }
 
-/*
- * Updates the identity after a copy-up under gVisor, which changes a file's device and inode both
- * at its path and under our descriptor.
- */
+/* Under gVisor a copy-up changes the device and inode, at the path and under our descriptor. */
 static bool follow_renumbering(struct ph_file *file) {
     if (file->writable)
         return false;
@@ -167,10 +164,7 @@ int ph_file_publish(struct ph_file *file) {
     const long result = PH_SYSCALL(SYS_renameat2, PH_CWD, from, PH_CWD, to, RENAME_NOREPLACE);
     if (result == 0)
         file->draft[0] = '\0';
-    /*
-     * Fall back to link: some file systems lack RENAME_NOREPLACE, and gVisor reports EEXIST for a
-     * file that has been removed.
-     */
+    /* Try link: RENAME_NOREPLACE may be missing, and gVisor gives EEXIST for a removed file. */
     if (result != -EINVAL && result != -ENOSYS && result != -EEXIST)
         return error_of(result);
     const int error = error_of(PH_SYSCALL(SYS_linkat, PH_CWD, from, PH_CWD, to, 0));
@@ -256,9 +250,7 @@ void ph_file_start_writeback(const struct ph_file *file, uint64_t offset, size_t
 
 int ph_file_sync(const struct ph_file *file) {
     const int error = error_of(FILE_CALL(SYS_fdatasync, file, 0));
-    /*
-     * Linux marks pages clean even if it failed to write them. The next opener must not see them.
-     */
+    /* Linux marks pages clean even if their write failed. No later opener may see them. */
     if (error)
         FILE_CALL(SYS_fadvise64, file, 0, 0, POSIX_FADV_DONTNEED);
     return error;

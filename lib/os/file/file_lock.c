@@ -277,10 +277,7 @@ void ph_file_lock_release(struct ph_file_lock *held) {
     ph_file_lock_disown(held);
 }
 
-/*
- * Keeps the brief lock's file open, so that locking needs no free descriptor and works after chroot
- * or setuid.
- */
+/* With its lock file kept open, a brief lock needs no free descriptor, path or privilege. */
 static int keep_lock_file(struct ph_file *file) {
     if (ph_kept_fd_is_open(&file->lock_file))
         return 0;

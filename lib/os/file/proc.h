@@ -11,9 +11,7 @@ struct ph_line {
     const char *at, *end;
 };
 
-/*
- * Each of these three advances past what it reads, or returns false and leaves the line as it was.
- */
+/* These three advance past what they read, or return false and leave the line as it was. */
 bool ph_line_consume(struct ph_line *line, const char *text);
 /* Skips spaces first. `base` is at most 16. */
 bool ph_line_number(struct ph_line *line, unsigned base, uint64_t *value);
@@ -35,15 +33,10 @@ typedef bool ph_line_visitor(void *context, struct ph_line line);
 /* Writes a number in decimal, with a terminator. Returns the terminator's address. */
 char *ph_proc_put_number(char *to, int number);
 
-/*
- * Opens a file to read. Returns a descriptor or minus an error number. `directory` may be AT_FDCWD.
- */
+/* Opens a file to read, as openat does. Returns a descriptor, or minus the error number. */
 int ph_proc_open(int directory, const char *path);
 
-/*
- * Visits each line, then closes the descriptor, which may be negative. Returns whether `visit` saw
- * and accepted every line.
- */
+/* Visits each line and closes the descriptor. Fails if that is negative or a line is rejected. */
 bool ph_proc_lines(int descriptor, ph_line_visitor *visit, void *context);
 
 /* Visits each name in an open directory, and leaves it open. The names are terminated. */

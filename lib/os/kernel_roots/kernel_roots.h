@@ -22,3 +22,6 @@ const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *
 
 /* Parses one line of fdinfo or timers. Returns false if it is malformed or memory runs out. */
 bool ph_kernel_roots_parse(struct ph_buffer *roots, struct ph_line line);
+
+/* Parses a POSIX message queue's status, or a line of /proc/sysvipc/msg. */
+bool ph_queue_holds_no_pointer(struct ph_line line, uint64_t process);

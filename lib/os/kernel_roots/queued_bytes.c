@@ -111,14 +111,10 @@ static bool peek(struct ph_buffer *roots, int descriptor, int type, size_t waiti
     /* Except on a stream, a pending error is delivered before any data. */
     if (type != SOCK_STREAM && ph_poll_events(descriptor) & POLLERR)
         return false;
-    /*
-     * An existing offset may be another process's collector's, so it could not be restored safely.
-     */
+    /* Another process's collector may have set the offset, so restoring it would race. */
     if (has_peek_offset(descriptor))
         return false;
-    /*
-     * One peek suffices unless descriptors are in transit. TCP has no peek offset before Linux 6.9.
-     */
+    /* One peek suffices unless descriptors are in transit. TCP lacks offsets before Linux 6.9. */
     if (type == SOCK_STREAM) {
         const size_t before = roots->length;
         if (append_read(roots, SYS_recvfrom, descriptor, waiting, MSG_PEEK | MSG_DONTWAIT) >=

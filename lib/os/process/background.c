@@ -12,10 +12,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-/*
- * Nothing announces the exit of the last thread, so the count is polled once the main thread has
- * ended.
- */
+/* Nothing announces the last thread's exit, so we poll once the main thread has ended. */
 #define EXIT_POLL_INTERVAL (100 * PH_MILLISECOND)
 
 static struct ph_background_job *jobs;

@@ -72,10 +72,7 @@ static bool redirect_in(const struct ph_dso *dso, const void *redirection) {
     return false;
 }
 
-/*
- * Patching GOT entries redirects calls that are already bound. Patching glibc's symbol redirects
- * the rest.
- */
+/* GOT entries redirect the calls that are already bound, and glibc's symbol all later ones. */
 void *ph_redirect_imports(const char *name, const void *replacement) {
     struct ph_dso glibc, none;
     void *original = ph_dso_find(PH_ANYWHERE, ph_dso_is_glibc, NULL, &glibc)

@@ -28,10 +28,7 @@ void ph_own_stack_init(void) {
     main_known_from = &known_from;
 }
 
-/*
- * Stops at the guard page, so it never takes in a neighbouring mapping that might be unmapped
- * later.
- */
+/* Stops at the guard page, and so never includes a neighbour that might be unmapped later. */
 static PH_COLD void extend_known_stack(uintptr_t top, uintptr_t stack_pointer) {
     if (known_from == 0)
         known_from = ph_round_down(top, PH_MIN_PAGE_SIZE);

@@ -53,9 +53,7 @@ bool ph_task_has_ended(const struct ph_task *task);
 /* Waits until the task has ended and the kernel no longer lists it. */
 void ph_task_join(struct ph_task *task);
 
-/*
- * Futex calls that tasks may make. A wait may end early. The timed wait returns false on timeout.
- */
+/* Futex calls, safe in tasks. A wait may end early. The timed one returns false on timeout. */
 void ph_futex_wait(atomic_uint *word, unsigned value);
 bool ph_futex_wait_for(atomic_uint *word, unsigned value, uint64_t nanoseconds);
 void ph_futex_wake_all(atomic_uint *word);
@@ -64,10 +62,7 @@ void ph_futex_wake_all(atomic_uint *word);
 /* libc's signal for cancellation, which its functions do not let a program block. */
 enum { PH_CANCEL_SIGNAL = 32 };
 
-/*
- * Blocks every signal in this thread, and returns the old mask. A long wait for a lock unblocks
- * them for a while (lock.h).
- */
+/* Blocks every signal, except in long waits for locks (lock.h). Returns the previous mask. */
 uint64_t ph_signals_block(void);
 void ph_signals_restore(uint64_t mask);
 

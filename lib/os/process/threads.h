@@ -4,10 +4,7 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
 
-/*
- * Returns how many threads this process has, including ended ones that are still listed, or 0
- * without /proc. It opens no descriptor.
- */
+/* Counts our threads, ended but listed ones too, with no descriptor. Returns 0 without /proc. */
 size_t ph_own_thread_count(void);
 
 /*
@@ -22,9 +19,7 @@ bool ph_has_one_pid_namespace(void);
 /* Whether the path that /proc shows for one of this thread's descriptors starts with `prefix`. */
 bool ph_descriptor_path_starts(int descriptor, const char *prefix);
 
-/*
- * Opens a process's task directory, for the functions below. Returns a negative number on failure.
- */
+/* Opens a process's task directory for the functions below. A negative result is a failure. */
 int ph_threads_open(int process);
 size_t ph_threads_count(int directory);
 

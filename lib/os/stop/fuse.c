@@ -72,10 +72,7 @@ static bool contains(struct ph_line line, const char *text) {
     return ph_line_seek(&line, text);
 }
 
-/*
- * Matches a wchan. request_wait_answer may be inlined into a fuse_ caller. fuse_dev and fuse_uring
- * are where a server waits.
- */
+/* request_wait_answer may be inlined into a fuse_ caller. Servers wait in fuse_dev, fuse_uring. */
 static bool is_fuse_client(struct ph_line function) {
     return contains(function, "request_wait_answer") ||
            (contains(function, "fuse_") && !contains(function, "fuse_dev") &&

@@ -13,10 +13,7 @@
 /* Where a call has its timeout. From RING on, the timeout is not a direct argument. */
 enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
 
-/*
- * How a call that can be continued passes its data. A descriptor comes first, except with
- * RANDOM_BYTES.
- */
+/* How a call passes data that can be continued: after a descriptor, except for RANDOM_BYTES. */
 enum data { NO_DATA, BYTES, VECTOR, MESSAGE, RANDOM_BYTES };
 
 struct ph_restart_rule {
@@ -93,10 +90,7 @@ static uintptr_t flags_of(const struct ph_restart *restart) {
     return index ? (unsigned)restart->frame.call.arguments.value[index] : 0;
 }
 
-/*
- * Whether the call was to transfer all its bytes. Any other flag changes what a count means, or
- * must not be repeated.
- */
+/* Any flag but these changes what a short count means, or must not be repeated. */
 static bool waits_for_all(const struct ph_restart *restart) {
     const uintptr_t flags = flags_of(restart) & ~(uintptr_t)(MSG_NOSIGNAL | MSG_MORE);
     return flags ==
@@ -119,10 +113,7 @@ static bool add_iovec(struct ph_trampoline_frame *frame, struct iovec iovec, siz
     return true;
 }
 
-/*
- * Points the frame's message at the bytes not yet transferred. Returns false if there are none, or
- * they cannot be described.
- */
+/* Points the frame's message at the untransferred bytes. Returns false if none, or if it cannot. */
 static bool gather_rest(struct ph_restart *restart, int thread) {
     struct ph_trampoline_frame *frame = &restart->frame;
     const uintptr_t *value = frame->call.arguments.value;
@@ -231,10 +222,7 @@ static uint64_t to_nanoseconds(long seconds, long nanoseconds) {
     return seconds < INT_MAX ? (uint64_t)seconds * PH_SECOND + (uint64_t)nanoseconds : 0;
 }
 
-/*
- * Whether a short count can only mean an interruption, or an end that the continuation will meet
- * too.
- */
+/* Whether a short count means an interruption, or an end that a continuation would meet too. */
 static bool is_blocking_stream(int descriptor) {
     int type = 0;
     if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_NONBLOCK)
@@ -331,10 +319,7 @@ static struct ph_syscall call_for_time_left(struct ph_restart *restart, uint64_t
     return call;
 }
 
-/*
- * Compares with the time of the stop, so that data which arrived during the pause counts as in
- * time.
- */
+/* Uses the time of the stop, so that data which arrived during the pause counts as in time. */
 static bool has_timed_out(const struct ph_restart *restart, uint64_t stop_time) {
     const uint64_t deadline = restart->frame.deadline;
     return restart->rule->timeout >= RING && restart->from.result == -EINTR && deadline != 0 &&

@@ -123,9 +123,7 @@ static void give_up_on(struct ph_tracer *tracer, int id, struct ph_thread_status
     ph_tracer_fail(tracer, too_slow);
 }
 
-/*
- * Whether an earlier pause's straggler is still in the same sleep, so that waiting again is futile.
- */
+/* Waiting again is futile while an earlier pause's straggler is still in the same sleep. */
 static bool straggler_still_sleeps(struct ph_tracer *tracer) {
     if (!tracer->straggler)
         return false;
@@ -225,9 +223,7 @@ static void stop_if_client(void *context, int id) {
     interrupt_from(tracer, seizure->clients++);
 }
 
-/*
- * Stops the FUSE clients while the other threads still run, since one of those may be their server.
- */
+/* Stops FUSE clients while the other threads still run, since one may be their server. */
 static void stop_clients(struct seizure *seizure) {
     struct ph_tracer *tracer = seizure->tracer;
     do {
@@ -387,10 +383,7 @@ void ph_release_late_threads(struct ph_tracer *tracer) {
             if (thread->state != PH_STOP_REQUESTED)
                 continue;
             ph_poll_thread(thread);
-            /*
-             * Updated before the thread resumes, so that it finds the tracer ready for another
-             * pause.
-             */
+            /* Set before the thread resumes, so that it finds the tracer ready for a pause. */
             if (thread->state != PH_STOP_REQUESTED)
                 tracer->lingers = has_late_client(tracer);
             if (thread->state == PH_STOP_DONE) {

@@ -12,21 +12,14 @@ static inline struct ph_seized_thread *ph_seized(const struct ph_tracer *tracer,
     return (struct ph_seized_thread *)tracer->threads.area.data + index;
 }
 
-/*
- * The first job: stops all threads but the caller. One that will not stop causes a failure, not a
- * hang.
- */
+/* The first job: stops all threads but the caller. A thread that will not stop fails the pause. */
 void ph_seize_threads(struct ph_tracer *tracer);
 
-/*
- * Stops and releases the caller itself. In between, the caller can serve no request of the
- * tracer's.
- */
+/* Stop and release the caller itself. In between, it cannot serve the tracer's requests. */
 bool ph_seize_caller(struct ph_tracer *tracer);
 void ph_release_caller(struct ph_tracer *tracer);
 
-/* The last job, also after a failure. It restarts calls, and the tracer's exit resumes all at once.
- */
+/* The last job, even after a failure: restarts calls. The tracer's exit resumes the threads. */
 void ph_release_threads(struct ph_tracer *tracer);
 
 /*

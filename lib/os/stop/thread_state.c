@@ -7,9 +7,7 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-/*
- * Trims a register set's trailing zeroes, which are usual for units that the thread has never used.
- */
+/* A register set usually ends in zeroes, for units that the thread has never used. */
 static size_t trimmed_size(const uint64_t *words, size_t size) {
     size_t count = ph_round_up(size, sizeof *words) / sizeof *words;
     while (count > 1 && words[count - 1] == 0 && words[count - 2] == 0)
@@ -37,7 +35,7 @@ static bool save_register_sets(struct ph_tracer *tracer, const struct ph_tracee 
     return true;
 }
 
-/* Saves queued signals until the vector's capacity is used up. Returns false on an error. */
+/* Saves queued signals until the buffer's capacity is used up. Returns false on an error. */
 static bool save_signal_queue(struct ph_buffer *saved, int id, unsigned flags) {
     struct __ptrace_peeksiginfo_args range = {.flags = flags};
     for (;;) {
@@ -81,7 +79,7 @@ static bool save_thread_queue(struct ph_tracer *tracer, const struct ph_tracee *
     return !ph_ptrace_lists_signals(thread->id);
 }
 
-/* The caller cannot grow the vector while it is stopped, so each attempt stops it anew. */
+/* The caller cannot grow the buffer while it is stopped, so each attempt stops it anew. */
 static bool save_caller_queues(struct ph_tracer *tracer, const struct ph_tracee *caller) {
     if (!ph_seize_caller(tracer))
         return false;

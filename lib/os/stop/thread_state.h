@@ -1,4 +1,4 @@
-/* The tracer's jobs that copy the threads' registers and queued signals to its `saved` vector. */
+/* The tracer's jobs that copy the threads' registers and queued signals to its `saved` buffer. */
 #pragma once
 
 #include "lib/os/stop/tracer.h"

@@ -19,10 +19,7 @@ void ph_reset_sigchld(void) {
     PH_RAW_SYSCALL(SYS_rt_sigaction, SIGCHLD, (uintptr_t)default_action, 0, sizeof(uint64_t));
 }
 
-/*
- * Advances a FUSE client's repeated call at each stop. Returns true if it was resumed and will stop
- * again.
- */
+/* Advances a FUSE client's repeated call at a stop. Returns true if it was resumed. */
 static bool advance_repeat(struct ph_seized_thread *thread, int stop) {
     enum { AT_CALL = SIGTRAP | 0x80, ASKED = SIGTRAP | PTRACE_EVENT_STOP << 8 };
     const enum ph_repeat repeat = thread->repeat;
@@ -68,10 +65,7 @@ void ph_await_stop_forever(struct ph_seized_thread *thread) {
         ph_await_sigchld(PH_MILLISECOND);
 }
 
-/*
- * The interrupt precedes the resumption, so the thread stops again in the kernel and takes no
- * signal.
- */
+/* A thread interrupted before it resumes stops again inside the kernel, and takes no signal. */
 void ph_stop_again(void *unused, int id) {
     (void)unused;
     struct ph_seized_thread thread = {PH_STOP_REQUESTED, .tracee.id = id};

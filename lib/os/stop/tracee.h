@@ -23,16 +23,10 @@ struct ph_seized_thread {
     struct ph_restart restart;
 };
 
-/*
- * Restores SIGCHLD's default action. The tracer inherits the program's, which may suppress the
- * signal.
- */
+/* Restores SIGCHLD's default action, since the one inherited from the program may suppress it. */
 void ph_reset_sigchld(void);
 
-/*
- * Sleeps until a traced thread stops or ends. Returns false on timeout, which must be under a
- * second.
- */
+/* Sleeps, for under a second, until a traced thread stops or ends. Returns false on timeout. */
 bool ph_await_sigchld(uint64_t nanoseconds);
 
 /* Updates `state`, without waiting. */

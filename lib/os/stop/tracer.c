@@ -11,9 +11,7 @@
 /* The values of the task's `running`. The kernel stores DEAD before it resumes any thread. */
 enum turn { DEAD, TRACERS_TURN, CALLERS_TURN, LAST_TURN };
 
-/*
- * The tracer sets STARTED once it has closed its descriptors, unless the caller has set GIVEN_UP.
- */
+/* The tracer sets STARTED after closing its descriptors, unless the caller has set GIVEN_UP. */
 enum { CLOSING, STARTED, GIVEN_UP };
 
 /* The tracer's side. */
@@ -49,10 +47,7 @@ void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size
                                                    : (char *)buffer->area.data + buffer->length;
 }
 
-/*
- * PR_SET_PTRACER replaces any tracer that the program has named, so it is used only after a
- * refusal.
- */
+/* PR_SET_PTRACER replaces any tracer that the program named, so it is used only on refusal. */
 static void allow_in_yama(struct ph_tracer *tracer) {
     if (tracer->needs_yama_permission)
         PH_RAW_SYSCALL(SYS_prctl, PR_SET_PTRACER, (uintptr_t)tracer->task.id);
@@ -192,10 +187,7 @@ void ph_tracer_run(struct ph_tracer *tracer, ph_tracer_job *job) {
 bool ph_tracer_is_alive(const struct ph_tracer *tracer) {
     /* Orders the caller's earlier reads of the program's memory before this check. */
     atomic_thread_fence(memory_order_acquire);
-    /*
-     * gVisor does not store DEAD for a killed task, so ask the kernel too. A forked copy cannot
-     * ask.
-     */
+    /* gVisor stores no DEAD for a killed task, so ask the kernel too. A forked copy cannot. */
     return atomic_load(&tracer->task.running) != DEAD &&
            (ph_process_id() != tracer->process || !ph_task_has_ended(&tracer->task));
 }

@@ -19,7 +19,7 @@ struct ph_tracer {
     atomic_uint start_state; /* how far the tracer has come before its first job */
     ph_tracer_job *job;      /* for the tracer to run */
     ph_tracer_job *request;  /* for the caller to run on the tracer's behalf */
-    ph_tracer_job *watch;    /* run periodically beside the caller, so may not use the vectors */
+    ph_tracer_job *watch;    /* run periodically beside the caller; may not use the buffers */
     struct ph_metadata_mapping *wanted_area;
     size_t wanted_size;
     unsigned silent_periods;
@@ -58,10 +58,7 @@ void ph_tracer_finish_async(struct ph_tracer *tracer, ph_tracer_job *job);
 
 /* The tracer's side. */
 
-/*
- * Returns room for `size` more bytes at a vector's end, or NULL. The caller does any growing, since
- * the tracer may take no lock.
- */
+/* Has the caller, which may lock, make room at a buffer's end. Returns the room, or NULL. */
 void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size);
 /* Has the caller tell Yama to allow this tracer. Returns false if that was done already. */
 bool ph_tracer_ask_yama(struct ph_tracer *tracer);

@@ -60,9 +60,7 @@ struct ph_tracee {
 /* Records what the stop would erase. Call it just before the thread is asked to stop. */
 void ph_tracee_note_call(struct ph_tracee *tracee);
 
-/*
- * Returns false if the thread is not returning from a call, or if `is_relevant` rejects the call.
- */
+/* Returns false unless the thread is returning from a call that `is_relevant` accepts. */
 bool ph_tracee_find_call(const struct ph_tracee *tracee,
                          bool (*is_relevant)(long number, long result),
                          struct ph_interrupted_call *found);

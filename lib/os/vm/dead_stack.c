@@ -19,9 +19,7 @@ enum {
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 
 #if defined(__x86_64__)
-/*
- * Whether the descriptor is below the thread pointer. Thread-local variables are on the other side.
- */
+/* Whether glibc's descriptor lies below the thread pointer, with the TLS variables above. */
 static const bool descriptor_is_below = false;
 
 static uintptr_t return_address(const ucontext_t *context) {
@@ -53,9 +51,7 @@ static bool encloses(uintptr_t start, size_t size, uintptr_t top, uintptr_t at) 
     return start <= top && at - start < size;
 }
 
-/*
- * Whether the words are the stack_t that the kernel saves in a frame on an alternate signal stack.
- */
+/* Matches the stack_t that the kernel saves in a frame on an alternate signal stack. */
 static bool is_signal_stack(const uintptr_t *words, const struct ph_mapping *mapping, uintptr_t top,
                             uintptr_t at) {
     const unsigned auto_disarm = 1U << 31;
@@ -116,9 +112,7 @@ static uintptr_t find_stack_limit(const struct ph_page_reader *pages,
     return 0;
 }
 
-/*
- * Returns the thread's own stack, from its limit to beyond its first frame. `from` is 0 if unknown.
- */
+/* Returns the thread's own stack, up to beyond its first frame. `from` is 0 if unknown. */
 static struct ph_range find_own_stack(const struct ph_page_reader *pages,
                                       const struct ph_mapping *mapping,
                                       struct ph_stack_state state) {

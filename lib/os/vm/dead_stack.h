@@ -14,9 +14,6 @@
 /* Call before any pause that uses ph_dead_stack, with no lock held: libc may call malloc. */
 void ph_dead_stack_prepare(void);
 
-/*
- * Returns the dead range of a stopped thread whose `top` lies in `mapping`, or an empty one if
- * unsure.
- */
+/* Returns a stopped thread's dead range, which is empty if unsure. `mapping` holds its `top`. */
 struct ph_range ph_dead_stack(const struct ph_page_reader *pages, const struct ph_mapping *mapping,
                               struct ph_stack_state state);

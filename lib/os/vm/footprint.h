@@ -3,10 +3,7 @@
 
 #include "lib/os/file/descriptor.h"
 
-/*
- * Returns the machine's memory, or the lowest limit of the process's control groups if that is
- * less.
- */
+/* Returns the least of the machine's memory and the limits of the process's control groups. */
 size_t ph_memory_limit(void);
 
 /* Returns the resident bytes that no file backs, or SIZE_MAX without /proc. Keeps `statm` open. */

@@ -6,9 +6,7 @@
 
 #include "lib/os/core/metadata.h"
 
-/*
- * Sets whether forked copies get a range. If they do not, writes to it take no copy-on-write fault.
- */
+/* Sets whether forked copies get a range. If not, writing it causes no copy-on-write. */
 void ph_set_inherited(struct ph_range range, bool inherited);
 
 bool ph_is_page_mapped(uintptr_t page);
@@ -16,7 +14,5 @@ bool ph_is_page_mapped(uintptr_t page);
 /* Returns false if the system has huge pages switched off, a setting that ph_collapse ignores. */
 bool ph_may_collapse(void);
 
-/*
- * Makes one huge page of a chunk whose pages are all resident. Returns false if the kernel refuses.
- */
+/* Makes one huge page of a wholly resident chunk. Returns false if the kernel refuses. */
 bool ph_collapse(struct ph_range chunk);

@@ -66,10 +66,7 @@ static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
     return PH_MAPPING_FILE;
 }
 
-/*
- * Checks a shared file's type and size: a device can have any name, and databases map far more than
- * their files hold.
- */
+/* A device can have any name, and databases map far more than their files hold, so ask statx. */
 static PH_NOINLINE void examine_file(struct ph_mapping *mapping, const struct file *file) {
     char path[PATH_MAX];
     const size_t length = ph_min((size_t)(file->path.end - file->path.at), sizeof path - 1);
@@ -149,10 +146,7 @@ bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line) {
     mapping.kind = kind_of(&file, mapping.shared);
     if (mapping.kind == PH_MAPPING_FILE && mapping.shared && mapping.writable)
         examine_file(&mapping, &file);
-    /*
-     * If `mappings` has just grown and moved, the kernel may have merged it with the last one
-     * listed.
-     */
+    /* If the vector has just moved, the kernel may have merged it with the last mapping. */
     if (last && mapping.range.from < last->range.to) {
         if (mapping.range.to <= last->range.to)
             return false;
@@ -220,10 +214,7 @@ static const char *shared_scan_range(const struct ph_mapping *mapping,
         return NULL;
     if (!mapping->readable && !ph_page_reader_can_force(pages))
         return "a protected shared mapping cannot be read";
-    /*
-     * To copy one byte, gVisor maps the whole file 2 MiB at a time, and dies if it runs out of
-     * mappings.
-     */
+    /* To copy a byte, gVisor maps the whole file in 2 MiB pieces, and dies if it cannot. */
     if (pages->pagemap.descriptor < 0 && pages->memory >= 0 && mapping->kind == PH_MAPPING_FILE &&
         mapping->range.to - mapping->range.from > MAX_SHARED_TO_SEARCH)
         return "a shared mapping is too large for this system to read";

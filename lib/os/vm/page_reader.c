@@ -90,9 +90,7 @@ void ph_page_reader_close(struct ph_page_reader *pages) {
     pages->memory = pages->pagemap.descriptor = -1;
 }
 
-/*
- * process_vm_readv would be simpler, but it pins pages, and so unshares those shared with a parent.
- */
+/* process_vm_readv is avoided because it pins pages, which unshares them from a parent's. */
 static long copy_through_pipe(void *to, uintptr_t from, size_t size) {
     int ends[2] = {-1, -1};
     long count = PH_RAW_SYSCALL(SYS_pipe2, (uintptr_t)ends, O_CLOEXEC | O_NONBLOCK);

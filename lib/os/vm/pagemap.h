@@ -17,10 +17,7 @@ struct ph_pagemap ph_pagemap_open(void);
 enum ph_page_query {
     PH_PAGES_WRITTEN, /* pages of an anonymous mapping that may not be zero */
     PH_PAGES_COPIED,  /* the process's private copies, in any mapping */
-    /*
-     * Private copies and the shared zero page, which the kernel may put in place of an all-zero
-     * copy.
-     */
+    /* Copies, and the shared zero page, which the kernel may put in place of a zero copy. */
     PH_PAGES_PRIVATE,
     PH_PAGES_GUARDS, /* pages that may be guards */
 
@@ -41,20 +38,14 @@ enum ph_page_query {
     PH_PAGES_CLEAR_DIRTY_MAPPED,
 };
 
-/*
- * A page that is not `resident` is swapped, or a load from it may fault. `resident` has no meaning
- * in the queries for dirty pages.
- */
+/* A load from a page that is not `resident` may fault. Queries for dirty pages do not tell. */
 typedef bool ph_pages_visitor(void *context, struct ph_range range, bool resident);
 
 /* Visits the matching pages in ascending order. Returns false if `visit` or the kernel failed. */
 bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context);
 
-/*
- * Estimates the PH_PAGES_COPIED bytes of a range, up to `limit`, and finds the first. Needs
- * `scans`.
- */
+/* Roughly counts the PH_PAGES_COPIED bytes, up to `limit`, and finds the first. Needs `scans`. */
 struct ph_page_count {
     size_t bytes;
     uintptr_t first; /* the range's end if there is none */

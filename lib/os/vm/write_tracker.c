@@ -25,10 +25,7 @@ bool ph_tracker_register(const struct ph_tracker *tracker, struct ph_range range
                                       .mode = UFFDIO_REGISTER_MODE_WP};
     if (!control(tracker->descriptor.number, UFFDIO_REGISTER, &request))
         return false;
-    /*
-     * Pages that lost an earlier registration while clean would otherwise stay clean, however
-     * written.
-     */
+    /* Pages that lost an earlier registration while clean would otherwise never look dirty. */
     ph_tracker_unprotect(tracker, range);
     return true;
 }
@@ -51,10 +48,7 @@ static bool clears(const struct ph_pagemap *pagemap, struct ph_range range, size
            bytes == expected;
 }
 
-/*
- * Tests real writes, since sandboxes and emulators may accept the calls and track nothing, or miss
- * the kernel's own writes.
- */
+/* Sandboxes and emulators may accept the calls and track nothing, or miss the kernel's writes. */
 static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
     const size_t page = ph_page_size();
     volatile char *pages = ph_map(2 * page);

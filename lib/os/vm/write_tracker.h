@@ -29,10 +29,7 @@ struct ph_tracker {
  */
 const char *ph_tracker_open(struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
 
-/*
- * Also returns false once the program has imposed a seccomp filter, under which a call could kill
- * it.
- */
+/* Also returns false under a self-imposed seccomp filter, where a call could kill the program. */
 bool ph_tracker_is_open(const struct ph_tracker *tracker);
 
 /* A forked child must close the tracker, which would otherwise act on its parent's memory. */
@@ -47,10 +44,7 @@ bool ph_tracker_reports_holes(const struct ph_tracker *tracker, const struct ph_
 /* Returns the bytes that one page table maps. */
 size_t ph_page_table_reach(void);
 
-/*
- * Starts tracking whole pages, which begin dirty. Registering part of a mapping splits it, which
- * programs can notice.
- */
+/* Tracks whole pages, which start dirty. Programs can notice if this splits their mapping. */
 bool ph_tracker_register(const struct ph_tracker *tracker, struct ph_range range);
 
 /* Makes whole pages dirty, at a tenth of what their write faults would cost. */
