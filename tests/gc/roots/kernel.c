@@ -362,7 +362,7 @@ PROBE(a_datagram_sockets_pending_error_stays) {
     connect_to(ends[0], ends[1]);
     connect_to(ends[1], ends[0]);
     const struct bait bait = lay_bait(BAIT_SIZE, send_pointer);
-    /* Its peer now listens only to itself, and so refuses what comes. */
+    /* The peer now listens only to itself, and so refuses what comes. */
     connect_to(ends[1], ends[1]);
     CHECK(write(ends[0], "", 1) == 1);
     await(ends[0], POLLERR);

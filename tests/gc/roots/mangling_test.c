@@ -40,7 +40,7 @@ static void check_scheme_is_learnt(void *unused) {
     assert_true(learnt.is_known);
     assert_int_equal(learnt.guard, scheme.guard);
     assert_int_equal(learnt.rotation, scheme.rotation);
-    /* No later call may ask libc, since it could come from a deputy. */
+    /* No later call may ask libc, since it could come from the marker process. */
     mangle = NULL;
     assert_int_equal(ph_mangling().guard, scheme.guard);
 }

@@ -176,7 +176,7 @@ PROBE(sparse_reservations) {
     char *open = map(16 * GIB, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1);
     probe_protected(closed + TIB, PROT_READ);
     probe_at(open + 9 * GIB);
-    /* Reading them would have made page tables. */
+    /* Reading the pages would have made page tables. */
     CHECK_AT_MOST(status_bytes("VmPTE:"), MIB);
 }
 
@@ -217,7 +217,7 @@ static void protect_middle(void *block) {
     CHECK(mprotect(middle - (uintptr_t)middle % page_size(), page_size(), PROT_READ) == 0);
 }
 
-/* Its next user would fault. */
+/* The block's next user would fault. */
 PROBE(a_protected_block_needs_no_pointer) {
     for (size_t size = 4 * page_size(); size < 4 * MIB; size *= 8) {
         const struct bait bait = lay_bait(size, protect_middle);

@@ -182,7 +182,7 @@ static bool is_root(const void *address) {
 ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
     const struct ph_space *space = &ph_ordinary_space;
     static struct ph_metadata_mapping area;
-    /* Large enough for a second directory. The neighbours share a mapping with the area. */
+    /* Large enough for a second directory. The neighbours merge with the metadata mapping. */
     char *block = malloc(32 * PH_MIB);
     char *above = ph_map(PH_MIB);
     assert_true(ph_metadata_reserve(&area, PH_MIB));

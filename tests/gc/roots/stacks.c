@@ -21,7 +21,9 @@ static NOINLINE void leave_in_dead_frame(void *block) {
     spot = NULL;
 }
 
-/* As a leak report does. It is a promise that some of these probes break, to test the checks. */
+/*
+ * Trims stacks as a leak report does. Some probes break the setting's promise, to test the checks.
+ */
 static void trim_stacks(void) {
     phalloc_gc_settings settings;
     phalloc_gc_get_settings(&settings);

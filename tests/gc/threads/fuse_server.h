@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* In shared memory. */
+/* The server's state, in memory that it shares with the test. */
 struct fuse_server {
     /* The test writes these. */
     atomic_uint slow_opcode;
@@ -23,7 +23,7 @@ struct fuse_server {
 
 extern struct fuse_server *server;
 
-/* Before any thread is started. Skips the test if FUSE cannot be mounted. */
+/* Call before any thread is started. Skips the test if FUSE cannot be mounted. */
 void start_fuse_server(bool as_thread);
 
 /* Clears the counts, and has the next `count` requests of this kind held. */

@@ -9,21 +9,21 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-/* How many of the tracer's looks at a client miss, as when its call begins just after. */
-static atomic_int blind_looks;
+/* How many of the tracer's checks of a client miss its call, as when the call begins just after. */
+static atomic_int missed_polls;
 
 struct ph_fuse_request __real_ph_fuse_request_of(int threads, int thread);
 struct ph_fuse_request __wrap_ph_fuse_request_of(int threads, int thread);
 
 struct ph_fuse_request __wrap_ph_fuse_request_of(int threads, int thread) {
     const struct ph_fuse_request request = __real_ph_fuse_request_of(threads, thread);
-    if (request.kind == PH_FUSE_NONE || blind_looks == 0)
+    if (request.kind == PH_FUSE_NONE || missed_polls == 0)
         return request;
-    blind_looks--;
+    missed_polls--;
     return (struct ph_fuse_request){.kind = PH_FUSE_NONE};
 }
 
-/* Each of these says whether its call did all that was asked. */
+/* Each of these returns whether its call did all that was asked. */
 
 static char buffer[3 * 4096];
 static int file;
@@ -120,7 +120,7 @@ static void need_names_of_waits(void) {
     const struct worker *sleeper = start_sleeper(sleep_for_ever);
     const int threads = ph_threads_open(getpid());
     AWAIT(ph_thread_blocked_call(threads, sleeper->id).pc);
-    /* It may stay on its processor's queue for a while. */
+    /* The sleeper may stay on its processor's queue for a while. */
     for (int tries = 0; ph_thread_wchan(threads, sleeper->id, name).end == name; tries++, nap())
         SKIP_UNLESS(tries < 1000, "the kernel does not say where a thread sleeps");
 }
@@ -259,13 +259,13 @@ ISOLATED_TEST(a_write_that_appends_on_a_fuse_mount_counts_as_a_change) {
     assert_int_equal(kind_of_write(), PH_FUSE_CHANGE);
 }
 
-/* Calls that begin just after the tracer has looked. */
+/* Calls that begin just after the tracer has checked. */
 
 static void check_unseen_call(bool as_thread) {
     need_every_call_restarted();
     start_server(as_thread);
     const struct worker *client = start_client(by_mkdir, FUSE_MKDIR, 1);
-    blind_looks = 1;
+    missed_polls = 1;
     try_pause(NULL);
     require_outcome(client, 2, 1);
 }
@@ -278,11 +278,11 @@ ISOLATED_TEST(an_unseen_fuse_call_is_restarted_though_its_server_was_stopped) {
     check_unseen_call(true);
 }
 
-/* Its descriptor may be another thread's by now. */
+/* The closed descriptor's number may be another thread's by now. */
 ISOLATED_TEST(an_aborted_close_is_never_repeated) {
     start_server(false);
     const struct worker *client = start_client(by_close, FUSE_FLUSH, 1);
-    blind_looks = 1;
+    missed_polls = 1;
     try_pause(NULL);
     join_worker(client);
     assert_int_equal(error, EINTR);

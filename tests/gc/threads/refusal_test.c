@@ -41,7 +41,7 @@ static void wait_in_vfork(void) {
 
 static uint64_t sleeps_of(const struct worker *worker) {
     const int threads = ph_threads_open(getpid());
-    /* Unlike its state, this is known only once it has left the processor. */
+    /* Unlike the thread's state, its call is known only once it has left the processor. */
     AWAIT(ph_thread_blocked_call(threads, worker->id).pc);
     const uint64_t sleeps = ph_thread_status(threads, worker->id).sleep_count;
     REQUIRE(close(threads) == 0);
@@ -115,7 +115,7 @@ static void refuse_under_foreign_proc(void *unused) {
     require_reason("PID namespaces");
 }
 
-/* The tracer would be the first process in the new namespace, and its end would close that. */
+/* The tracer would be the new namespace's init, and its exit would close the namespace. */
 ISOLATED_TEST(a_new_pid_namespace_is_left_to_the_program) {
     start_worker(sleep_for_ever);
     SKIP_UNLESS(unshare(CLONE_NEWPID) == 0, "a PID namespace cannot be made");

@@ -260,7 +260,7 @@ static void check_semaphores(void *unused) {
     require_interruption(2, true);
 }
 
-/* In a child, so that the set is removed whatever happens. */
+/* The test runs in a child, so that the semaphores are removed whatever happens. */
 ISOLATED_TEST(semop_ends_only_for_a_signal_or_its_timeout) {
     need_every_call_restarted();
     semaphores = semget(IPC_PRIVATE, 1, 0600);
@@ -299,7 +299,7 @@ ISOLATED_TEST(a_restarted_call_gets_what_it_waited_for) {
     assert_int_equal(finish_after_stops(in_read, send_byte), 1);
 }
 
-/* The stub. */
+/* The trampoline. */
 
 static void note_cleanup(void *flag) {
     *(bool *)flag = true;
@@ -544,7 +544,7 @@ ISOLATED_TEST(tcdrain_does_not_fail) {
     require_unaffected(by_tcdrain, 0);
 }
 
-/* Stops that fall anywhere: on the way into a call, in the stub, and on the way out. */
+/* Stops that fall anywhere: on the way into a call, in the trampoline, and on the way out. */
 
 enum { ROUNDS = 100 };
 

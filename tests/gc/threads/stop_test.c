@@ -211,7 +211,7 @@ static void signal_during_pauses(void) {
         AWAIT(count);
         misses += count != getpid();
     }
-    /* The head start is limited, so a loaded machine may miss a few. */
+    /* The main thread's early release is timed, so a loaded machine may miss a few. */
     _exit(misses > 10);
 }
 
@@ -360,7 +360,7 @@ static void collect_in_child(void *unused) {
     REQUIRE(phalloc_gc_collect() == 0);
 }
 
-/* It goes on until some of the other thread's cycles, which are counted, have come meanwhile. */
+/* Runs until several of the other thread's cycles have overlapped with it. */
 static void fork_and_load(void) {
     for (int round = 0; round < 15 || count < 3; round++) {
         volatile int *block = phalloc_gc_malloc(100);

@@ -16,7 +16,7 @@ static const bool restarts_every_call = true;
 static const bool restarts_every_call = false;
 #endif
 
-/* Skips the test unless that is so. */
+/* Skips the test unless `restarts_every_call`. */
 void need_every_call_restarted(void);
 
 /* Whether /proc shows the system call in which a thread sleeps. gVisor's does not. */
@@ -26,7 +26,7 @@ extern struct ph_world world;
 
 /* Stops the world, checks in /proc that it is so, runs `during` unless NULL, and resumes. */
 const char *try_pause(void (*during)(void));
-/* The same, but it must succeed. */
+/* Like try_pause, but the pause must succeed. */
 void pause_world(void (*during)(void));
 void require_reason(const char *words);
 void require_no_helper(void);
@@ -40,13 +40,13 @@ struct worker {
 
 /* The worker is never freed. */
 struct worker *start_worker(void (*body)(void));
-/* Returns once it sleeps in the kernel, or has finished. */
+/* Returns once the worker sleeps in the kernel, or has finished. */
 struct worker *start_sleeper(void (*body)(void));
 void await_sleep(const struct worker *worker);
 void join_worker(const struct worker *worker);
 void sleep_for_ever(void);
 
-/* Its letter in /proc, or 0 if it is gone. */
+/* Returns a thread's state letter in /proc, or 0 if it is gone. */
 char state_of(int thread);
 void nap(void);
 
