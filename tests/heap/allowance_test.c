@@ -48,11 +48,11 @@ ISOLATED_TEST(a_cached_run_is_no_block_and_serves_without_the_space) {
     enum ph_kind kind;
     assert_null(ph_heap_find(old, &usable, &kind));
 
-    ph_lock(&space->lock);
+    space->lock.state = PH_LOCKED; /* as if by another thread */
     char *block = allocate(SIZE - PH_SLICE_SIZE);
     assert_ptr_equal(block, old);
     release(block);
-    ph_unlock(&space->lock);
+    space->lock.state = PH_UNLOCKED;
     check_heap();
 }
 

@@ -40,7 +40,8 @@ static ph_slice start_in(struct ph_space *space, ph_slice extent, struct ph_shap
 }
 
 /*
- * Places a span as low as it fits, even in memory that must be faulted in. One live block pins a
+ * These two return an extent from whose start free slices go on far enough for the request, or 0.
+ * A span goes as low as it fits, even in memory that must be faulted in. One live block pins a
  * span, so spans strewn over what large blocks have left would push large blocks ever higher.
  */
 static ph_slice place_span(struct ph_space *space, const struct ph_run_request *request) {
@@ -50,7 +51,7 @@ static ph_slice place_span(struct ph_space *space, const struct ph_run_request *
     return request->resident_only ? 0 : start_in(space, extent, request->shape);
 }
 
-/* Places a large block in the best fit among resident extents, if there is one. */
+/* A large block takes the best fit among resident extents, if there is one. */
 static ph_slice place_large(struct ph_space *space, const struct ph_run_request *request) {
     const struct ph_shape shape = request->shape;
     ph_slice extent = ph_extent_find(space, PH_TAG_RESIDENT, shape);
@@ -66,11 +67,6 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
     if (!extent && longest && make_room(space, longest, end))
         return longest;
     return start_in(space, extent, shape);
-}
-
-/* Returns an extent from whose start free slices go on far enough for the request, or 0. */
-static ph_slice place(struct ph_space *space, const struct ph_run_request *request) {
-    return request->tag == PH_TAG_LARGE ? place_large(space, request) : place_span(space, request);
 }
 
 /* Counts slices that are about to be faulted in. Those that were used before are refaults. */
@@ -177,7 +173,10 @@ static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice firs
 
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request *request) {
     ph_lock(&space->lock);
-    const ph_slice extent = within_limit(space, request->shape.length) ? place(space, request) : 0;
+    const bool is_large = request->tag == PH_TAG_LARGE;
+    ph_slice extent = 0;
+    if (within_limit(space, request->shape.length))
+        extent = is_large ? place_large(space, request) : place_span(space, request);
     if (!extent) {
         ph_unlock(&space->lock);
         return (struct ph_grant){0};
@@ -187,7 +186,7 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request 
     const struct ph_grant grant = carve(space, extent, first, end);
     add_to_run(space, first, first, end, request->tag);
     ph_run_info(space, first)->kind = (uint8_t)request->kind;
-    if (request->tag == PH_TAG_LARGE) {
+    if (is_large) {
         /* Before the lock is dropped, since a walk may find the block from then on. */
         ph_run_info(space, first)->offset = ph_run_offset(first, request);
         ph_run_info(space, first)->state = PH_SPAN_FULL;

@@ -101,7 +101,12 @@ static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t
     return result;
 }
 
-enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slice slices) {
+enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
+                                     uintptr_t base, ph_slice slices) {
+    ph_lock(&space->lock);
+    space->backing = backing;
+    space->is_exact = true;
+    backing->file_end = slices;
     set_base(space, base);
     const enum ph_map_result result =
         grow_directory(space, slices) ? map_metadata(space, 0, ph_max(slices, 1)) : PH_MAP_FAILED;
@@ -109,6 +114,7 @@ enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_
         space->mapped_slices = ph_excess(slices, 1);
         atomic_store_explicit(&space->slice_count, slices, memory_order_release);
     }
+    ph_unlock(&space->lock);
     return result;
 }
 

@@ -190,10 +190,14 @@ static inline size_t ph_used_bytes(const struct ph_space *space) {
 /* Returns the most bytes that any space can hold. */
 size_t ph_space_capacity(void);
 
-/* The functions below need the space's lock. */
+/*
+ * Starts a new or ended space at a fixed base, over `slices` that the caller has mapped. The space
+ * is exact, so that no bad free reaches the backing. It must be detached even after a failure.
+ */
+enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
+                                     uintptr_t base, ph_slice slices);
 
-/* Gives a new or ended space its base, and tables for `slices` that are mapped already. */
-enum ph_map_result ph_space_start_at(struct ph_space *space, uintptr_t base, ph_slice slices);
+/* The functions below need the space's lock. */
 
 /* Unmaps a space that has no holes. The space keeps its arenas, and can be started again. */
 void ph_space_end(struct ph_space *space);

@@ -119,6 +119,7 @@ static PH_NOINLINE size_t flush_groups(struct ph_arena *arena, size_t class_inde
     return left;
 }
 
+/* Guesses from two addresses whether the next blocks were freed in address order, up or down. */
 PH_INLINE bool may_start_sequence(void *const *blocks, size_t count, size_t size) {
     if (count < MIN_SEQUENCE)
         return false;
@@ -160,12 +161,12 @@ void ph_flush_blocks(struct ph_arena *arena, size_t class_index, void *const *bl
                           -(count * size_class.size));
 }
 
-/* Locks the span's owner, which can change during the wait. `address` is only for the message. */
-static struct ph_arena *lock_owner_of(const struct ph_run_info *span, const void *address) {
-    for (;;) {
+/* The span can change owner during the wait for the lock. */
+struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {
+    for (const struct ph_run_info *span = ph_span_at(space, block);;) {
         struct ph_arena *owner = atomic_load(&span->owner);
         if (!owner)
-            ph_abort_not_live(address);
+            ph_abort_not_live(block);
         ph_lock(&owner->lock);
         if (atomic_load(&span->owner) == owner)
             return owner;
@@ -173,13 +174,9 @@ static struct ph_arena *lock_owner_of(const struct ph_run_info *span, const void
     }
 }
 
-struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) {
-    return lock_owner_of(ph_span_at(space, block), block);
-}
-
 size_t ph_flush_bitmap(struct ph_space *space, ph_slice first, const uint64_t *words) {
     struct ph_run_info *span = ph_run_info(space, first);
-    struct ph_arena *owner = lock_owner_of(span, ph_slice_address(space, first));
+    struct ph_arena *owner = ph_lock_owner(space, ph_slice_address(space, first));
     const size_t used_before = span->used;
     for (size_t word = 0, count = ph_span_words(span); word < count; word++)
         ph_span_sweep_word(space, span, word, words[word]);

@@ -6,17 +6,6 @@
 
 #include <string.h>
 
-enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
-                                     uintptr_t base, ph_slice slices) {
-    ph_lock(&space->lock);
-    space->backing = backing;
-    space->is_exact = true;
-    backing->file_end = slices;
-    const enum ph_map_result result = ph_space_start_at(space, base, slices);
-    ph_unlock(&space->lock);
-    return result;
-}
-
 static void forget_spans(struct ph_arena *arena) {
     struct ph_cache *cache = ph_cache_of(arena);
     memset(&cache->bins, 0, sizeof cache->bins);

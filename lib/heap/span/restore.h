@@ -1,19 +1,10 @@
 /*
- * Starts and ends a space whose backing already holds blocks, as a heap file does.
- *
- * Such a space has a fixed base. It is exact (live.h), so that no bad free reaches the file. Its
- * old slices are foreign until the backing RESTORES their runs, which it does on demand.
+ * For a space whose backing already holds blocks, as a heap file does (ph_backing_attach). The
+ * space's old slices are foreign until the backing RESTORES their runs, which it does on demand.
  */
 #pragma once
 
 #include "lib/heap/space/backing.h"
-
-/*
- * Starts a space that no thread uses yet, over `slices` that the caller has mapped. The backing
- * must be detached even after a failure.
- */
-enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
-                                     uintptr_t base, ph_slice slices);
 
 /* Forgets all blocks and unmaps the slices. The caller holds every lock. */
 void ph_backing_detach(struct ph_space *space);

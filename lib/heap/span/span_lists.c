@@ -63,9 +63,9 @@ void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph
     struct ph_list *is_idle = list_by_age(arena, state);
     relink(arena->space, span->first, PH_BY_AGE, was_idle, is_idle);
 
-    const size_t bytes = span->size_class
-                             ? ph_span_bytes(span)
-                             : ph_slice_bytes(ph_run_length(arena->space, span->first));
+    const ph_slice length = span->size_class ? ph_span_class(span)->span_slices
+                                             : ph_run_length(arena->space, span->first);
+    const size_t bytes = ph_slice_bytes(length);
     arena->empty_bytes += (state == PH_SPAN_EMPTY ? bytes : 0) - (old == PH_SPAN_EMPTY ? bytes : 0);
     if (!was_idle != !is_idle)
         ph_arena_add_idle(arena, is_idle ? bytes : -bytes);
@@ -132,10 +132,6 @@ bool ph_cached_run_add(struct ph_arena *arena, ph_slice first) {
     return true;
 }
 
-static ph_slice older_cached_run(const struct ph_space *space, ph_slice run) {
-    return ph_link(space, run, PH_BY_SIZE)->previous;
-}
-
 ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape) {
     ph_assert_held(&arena->lock);
     struct ph_space *space = arena->space;
@@ -148,7 +144,7 @@ ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape) {
             note_reuse(arena, ph_slice_bytes(shape.length));
             return run;
         }
-        run = older_cached_run(space, run);
+        run = ph_link(space, run, PH_BY_SIZE)->previous;
     }
     return 0;
 }
@@ -157,7 +153,7 @@ void ph_cached_runs_free_within(struct ph_arena *arena, ph_slice from, ph_slice 
     ph_slice older = arena->by_class[0].empty.last;
     for (int tries = 0; older && tries < CACHED_RUNS_TO_TRY; tries++) {
         const ph_slice run = older;
-        older = older_cached_run(arena->space, run);
+        older = ph_link(arena->space, run, PH_BY_SIZE)->previous;
         if (run >= from && run < to)
             free_empty_run(arena, run);
     }
