@@ -35,6 +35,9 @@ AC_ARG_ENABLE([assertions],
   [AS_HELP_STRING([--enable-assertions], [check invariants and the order of locks at run time])])
 AS_IF([test "$enable_assertions" = yes], [AC_DEFINE([PH_ASSERTIONS], [1])])
 
+dnl Only the header is used, so the library still links nothing but libc.
+AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([phalloc needs xxHash's header (libxxhash-dev)])])
+
 AC_ARG_ENABLE([command],
   [AS_HELP_STRING([--disable-command], [build only the library, which needs neither Jansson nor zlib])],
   [], [enable_command=auto])

@@ -185,17 +185,17 @@ library_sources += \
 	lib/persist/commit/spill.c lib/persist/commit/spill.h \
 	lib/persist/heap/counts.c lib/persist/heap/counts.h \
 	lib/persist/heap/holes.c lib/persist/heap/holes.h \
-	lib/persist/heap/persistent.h \
+	lib/persist/heap/persistent.c lib/persist/heap/persistent.h \
 	lib/persist/heap/placement.c lib/persist/heap/placement.h \
 	lib/persist/heap/restore.c \
 	lib/persist/heap/roots.c lib/persist/heap/roots.h \
 	lib/persist/heap/save.c \
+	lib/persist/heap/table_format.h \
 	lib/persist/heap/tables.h \
 	lib/persist/heap/view.c lib/persist/heap/view.h \
-	lib/persist/open.c \
+	lib/persist/open.c lib/persist/open.h \
 	lib/persist/pager/checkpoint.c lib/persist/pager/checkpoint.h \
 	lib/persist/pager/checksum.c lib/persist/pager/checksum.h \
-	lib/persist/pager/extents.c lib/persist/pager/extents.h \
 	lib/persist/pager/format.h \
 	lib/persist/pager/header.c lib/persist/pager/header.h \
 	lib/persist/pager/history.c lib/persist/pager/history.h \

@@ -4,7 +4,7 @@
 
 # shellcheck disable=SC2034 # for the commands of ./dev
 build_tools=(cc=gcc /usr/include/stdio.h=libc6-dev make=make autoreconf=autoconf automake=automake
-    libtoolize=libtool libjansson-dev zlib1g-dev)
+    libtoolize=libtool libjansson-dev libxxhash-dev zlib1g-dev)
 
 say() {
     echo "dev: $*" >&2

@@ -1,5 +1,6 @@
 /* phalloc heap gc */
 #include "cli/heap/undo.h"
+#include "lib/persist/open.h"
 
 #include <err.h>
 

@@ -8,8 +8,10 @@
 #include "lib/heap/thread/region_cache.h"
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/commit/commit.h"
+#include "lib/persist/commit/schedule.h"
 #include "lib/persist/heap/placement.h"
 #include "lib/persist/heap/roots.h"
+#include "lib/persist/open.h"
 #include "lib/persist/program.h"
 
 #include <string.h>

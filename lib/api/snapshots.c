@@ -1,5 +1,6 @@
 /* Snapshots of persistent heaps. */
 #include "lib/persist/pager/snapshots.h"
+#include "lib/persist/open.h"
 
 #include "lib/api/persistent.h"
 #include "lib/persist/commit/commit.h"

@@ -1,4 +1,4 @@
-/* A set of numbers, as a bitmap that grows. It starts zeroed, and is never destroyed. */
+/* A set of numbers, as a bitmap that grows. A set starts zeroed, and is never destroyed. */
 #pragma once
 
 #include "lib/base/bitmap.h"
@@ -14,10 +14,13 @@ struct ph_bitset {
 /* Makes room for the numbers below `end`. False if memory has run out. */
 bool ph_bitset_reserve(struct ph_bitset *bits, size_t end);
 
-/* There is room for them. */
+/* Adds a range of numbers. These three functions need room for their numbers to be reserved. */
 void ph_bitset_add(struct ph_bitset *bits, size_t from, size_t to);
 
-/* It is a member. */
+static inline void ph_bitset_insert(struct ph_bitset *bits, size_t number) {
+    ph_bitset_add(bits, number, number + 1);
+}
+
 static inline void ph_bitset_remove(struct ph_bitset *bits, size_t number) {
     ((uint64_t *)bits->area.data)[number / PH_WORD_BITS] &= ~ph_bit(number);
 }
@@ -27,13 +30,13 @@ static inline bool ph_bitset_has(const struct ph_bitset *bits, size_t number) {
     return word < bits->to && ((const uint64_t *)bits->area.data)[word] & ph_bit(number);
 }
 
-/* The least member that is `number` or more; or PH_NO_BIT. */
+/* Returns the least member that is `number` or more, or PH_NO_BIT. */
 size_t ph_bitset_next(const struct ph_bitset *bits, size_t number);
-/* The same, but it looks no further than it must to say whether that is below `end`. */
+/* Like ph_bitset_next, but may return PH_NO_BIT in place of a member that is `end` or more. */
 size_t ph_bitset_next_below(const struct ph_bitset *bits, size_t number, size_t end);
 
 void ph_bitset_clear(struct ph_bitset *bits);
-/* Also gives its memory back. */
+/* Empties the set and unmaps its memory. */
 void ph_bitset_drop(struct ph_bitset *bits);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `number` is a name to declare */

@@ -1,4 +1,5 @@
-/* Opens and closes a persistent heap. Opening reads the header and the log, and maps the rest. */
+#include "lib/persist/open.h"
+
 #include "lib/heap/thread/route.h"
 #include "lib/os/core/clock.h"
 #include "lib/persist/commit/commit.h"
@@ -14,11 +15,9 @@
 #include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/snapshots.h"
 
-struct ph_persistent *ph_persistent_heaps;
-
 /* A writer that was killed keeps its lock until its helper processes have noticed. */
-static bool open_patiently(struct ph_pager *pager, const char *path,
-                           const struct ph_open_settings *settings) {
+static bool open_with_retries(struct ph_pager *pager, const char *path,
+                              const struct ph_open_settings *settings) {
     for (const uint64_t start = ph_now(); !ph_pager_open(pager, path, !settings->read_only);) {
         if (pager->error.code != EBUSY || ph_now() - start >= settings->lock_timeout)
             return false;
@@ -29,10 +28,10 @@ static bool open_patiently(struct ph_pager *pager, const char *path,
 }
 
 /* Another process may create the file at the same moment. */
-static bool open_store(struct ph_pager *pager, const char *path,
-                       const struct ph_open_settings *settings) {
+static bool open_or_create(struct ph_pager *pager, const char *path,
+                           const struct ph_open_settings *settings) {
     if (settings->presence != PH_OPEN_NEW) {
-        if (open_patiently(pager, path, settings))
+        if (open_with_retries(pager, path, settings))
             return true;
         if (pager->error.code != ENOENT || settings->presence == PH_OPEN_EXISTING)
             return false;
@@ -42,7 +41,7 @@ static bool open_store(struct ph_pager *pager, const char *path,
            ph_pager_open(pager, path, true);
 }
 
-/* What a run leaves in a heap without roots, no later run can find. */
+/* Empties a file that has no roots, since this run could not find anything in it. */
 static bool prepare_for_program(struct ph_persistent *heap) {
     const struct ph_root *first = ph_page_cache_read(&heap->pager, &heap->tables, 0);
     return first && (first->name[0] || ph_commit_empty_heap(heap));
@@ -55,8 +54,8 @@ static bool verify(struct ph_persistent *heap) {
 }
 
 /*
- * If there is a reader, or no room on the disk, the log serves as well as a checkpoint. A disk that
- * copies on write can be too full even for a header or a sync, and the heap can then only be read.
+ * Tries to checkpoint what the last writer left. With a reader or a full disk, the WAL just stays.
+ * A copy-on-write disk can be too full even for a header or a sync; the heap can then only be read.
  */
 static bool recover(struct ph_persistent *heap) {
     const int code = ph_checkpoint(&heap->pager) ? 0 : heap->pager.session.failure_code;
@@ -69,29 +68,29 @@ static bool recover(struct ph_persistent *heap) {
 static bool load(struct ph_persistent *heap, const char *path,
                  const struct ph_open_settings *settings) {
     struct ph_pager *pager = &heap->pager;
-    if (!open_store(pager, path, settings) || (!heap->number && !prepare_for_program(heap)))
+    if (!open_or_create(pager, path, settings) ||
+        (ph_is_programs_heap(heap) && !prepare_for_program(heap)))
         return false;
-    pager->session.avoids_holes = ph_file_fills_touched_holes(&pager->disk);
+    heap->avoids_holes = ph_file_fills_touched_holes(&pager->disk);
     struct ph_file_state state = pager->session.state;
     if ((settings->snapshot && !ph_snapshot_select(pager, settings->snapshot, &state)) ||
         !ph_placement_map_heap(heap, state.slices) || (settings->verifies && !verify(heap)))
         return false;
-    if (!settings->read_only && state.slices && !recover(heap))
-        return false;
-    if (!ph_holes_cover(heap, PH_UNIT_PAGES, state.slices * PH_UNIT_PAGES))
-        return false;
-    if (!ph_placement_overlay(heap, state.slices))
+    if ((!settings->read_only && state.slices && !recover(heap)) ||
+        !ph_holes_cover(heap, PH_UNIT_PAGES, state.slices * PH_UNIT_PAGES) ||
+        !ph_placement_overlay(heap, state.slices))
         return false;
     ph_counts_start(heap);
     if (settings->read_only && state.slices)
         ph_forbid_writes(ph_slice_address(heap->space, 1), ph_slice_bytes(state.slices - 1));
     size_t roots;
-    return heap->number || (ph_tables_restore_all(heap) && ph_roots_count(heap, &roots));
+    return !ph_is_programs_heap(heap) ||
+           (ph_tables_restore_all(heap) && ph_roots_count(heap, &roots));
 }
 
 static struct ph_persistent *find_unused(bool is_programs, struct ph_error *error) {
     struct ph_persistent *heap = ph_persistent_heaps;
-    while (heap && (heap->is_open || !heap->number))
+    while (heap && (heap->is_open || ph_is_programs_heap(heap)))
         heap = heap->next;
     if (!heap && (heap = ph_map(ph_round_up(sizeof *heap, ph_page_size())))) {
         heap->space = is_programs ? &ph_ordinary_space : &heap->own_space;
@@ -117,27 +116,29 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_error *erro
     return NULL;
 }
 
-/* With ph_heap_files_lock alone. */
 static void unload(struct ph_persistent *heap) {
+    ph_assert_held(&ph_heap_files_lock);
     ph_lock(&ph_collector_lock);
     ph_lock_everything();
     if (heap->space->backing == &heap->backing)
         ph_backing_detach(heap->space);
     ph_tracker_close(&heap->tracker);
-    ph_child_liveness_close(&heap->writer.roll);
+    ph_child_liveness_close(&heap->writer.children);
+    ph_child_liveness_remove(&heap->writer.liveness_mapping);
     ph_pager_close(&heap->pager);
     ph_unlock_everything();
     ph_unlock(&ph_collector_lock);
     ph_page_cache_clear(&heap->tables);
     ph_page_cache_clear(&heap->counts);
+    ph_bitset_drop(&heap->absent_counts);
     ph_bitset_drop(&heap->restored);
     ph_bitset_drop(&heap->pending);
     ph_bitset_drop(&heap->copied);
     ph_bitset_drop(&heap->checked);
     ph_bitset_drop(&heap->chosen);
-    ph_metadata_unmap(&heap->set_aside.area);
-    ph_metadata_unmap(&heap->staged_pages.area);
-    ph_metadata_unmap(&heap->staged_tables.area);
+    ph_vector_free(&heap->cached_blocks);
+    ph_vector_free(&heap->staged_pages);
+    ph_vector_free(&heap->staged_tables);
     ph_vector_free(&heap->mappings);
     heap->is_open = false;
 }
@@ -163,7 +164,7 @@ static void reset(struct ph_persistent *heap, const struct ph_open_settings *set
     heap->pager.lock = NULL; /* while nobody else can use it */
     heap->tables.stream = PH_STREAM_TABLES;
     heap->counts.stream = PH_STREAM_COUNTS;
-    heap->damage.code = 0;
+    heap->poison.code = 0;
     heap->next_group = heap->stored_groups = 0;
     heap->writer = (struct ph_writer_state){.settings = *settings};
     heap->is_over_hard_limit = false;
@@ -204,9 +205,9 @@ bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_err
 
 bool ph_persistent_verify(struct ph_persistent *heap, struct ph_error *error) {
     ph_commit_lock(heap);
-    const bool sound = ph_persistent_leave(heap, ph_persistent_enter(heap) && verify(heap), error);
+    const bool valid = ph_persistent_leave(heap, ph_persistent_enter(heap) && verify(heap), error);
     ph_commit_unlock(heap);
-    return sound;
+    return valid;
 }
 
 bool ph_persistent_restore(const char *path, const char *which, struct ph_error *error) {

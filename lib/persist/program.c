@@ -11,26 +11,26 @@
 #include "lib/os/process/sandbox.h"
 #include "lib/os/vm/footprint.h"
 #include "lib/persist/commit/commit.h"
-#include "lib/persist/commit/fork.h"
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/commit/spill.h"
 #include "lib/persist/heap/roots.h"
+#include "lib/persist/open.h"
 #include "lib/persist/pager/snapshots.h"
 #include "policies/persist/checkpoints.h"
 
 #include <pthread.h>
 #include <string.h>
 
-/* Allocation looks at the memory in use this many times as the heap grows by its budget. */
-enum { LOOKS_PER_BUDGET = 16 };
+/* Allocation checks the memory in use this many times while the heap grows by its budget. */
+enum { CHECKS_PER_BUDGET = 16 };
 
 struct ph_persistent *ph_programs_heap;
 
 /* Read anywhere, relaxed. */
-static atomic_bool may_start_keeper;
-static _Atomic size_t last_seen_bytes;
+static atomic_bool may_start_thread;
+static _Atomic size_t last_checked_bytes;
 static size_t budget; /* constant */
-static int process;   /* likewise, but for fork */
+static int process;   /* this process's id; constant between forks */
 
 /* Under the commit lock. */
 static struct {
@@ -46,7 +46,7 @@ static size_t taken_bytes(void) {
     return ph_slice_bytes(ph_load(&ph_ordinary_space.taken_slices));
 }
 
-static void complain(const char *path, const char *consequence) {
+static void warn(const char *path, const char *consequence) {
     struct ph_output line;
     ph_warning_begin(&line, STDERR_FILENO);
     ph_print(&line, "PHALLOC_PERSIST: ");
@@ -55,7 +55,7 @@ static void complain(const char *path, const char *consequence) {
     ph_warning_end(&line);
 }
 
-static bool keep_snapshot(struct ph_persistent *heap) {
+static bool take_snapshot(struct ph_persistent *heap) {
     return ph_persistent_leave(
         heap,
         ph_persistent_enter(heap) &&
@@ -69,16 +69,16 @@ static bool is_forbidden(struct ph_persistent *heap) {
     return forbidden;
 }
 
-/* A forked child that is not the writer has nothing to complain of but damage. */
+/* Commits, and reports each new error once. A child that is not the writer reports only damage. */
 static void commit(struct ph_persistent *heap, enum ph_commit_cause cause) {
     if (ph_sandbox_is_self_imposed())
         (void)PH_FAIL(&state.error, EPERM, "%s", ph_reason_confined);
     else if (is_forbidden(heap) || (ph_commit(heap, cause, &state.error) &&
-                                    (cause == PH_COMMIT_LOW_MEMORY || keep_snapshot(heap))))
+                                    (cause == PH_COMMIT_LOW_MEMORY || take_snapshot(heap))))
         return;
     if ((!heap->writer.is_inherited || state.error.code == EBADMSG) &&
         state.error.code != state.last_error)
-        complain(heap->pager.disk.path, "the heap is not committed");
+        warn(heap->pager.disk.path, "the heap is not committed");
     state.last_error = state.error.code;
 }
 
@@ -87,8 +87,8 @@ static size_t memory_in_use(void) {
     return bytes == SIZE_MAX ? taken_bytes() : bytes;
 }
 
-/* Returns how long it will be before anything can be due. */
-static uint64_t relieve(struct ph_persistent *heap) {
+/* Commits and spills if the heap is over its budget. Returns the time until it next can be. */
+static uint64_t spill_if_due(struct ph_persistent *heap) {
     if (taken_bytes() <= budget)
         return ph_time_to_fill(SIZE_MAX);
     size_t used = memory_in_use();
@@ -100,7 +100,8 @@ static uint64_t relieve(struct ph_persistent *heap) {
     return ph_time_to_fill(state.baseline + budget - used);
 }
 
-static uint64_t keep_time(struct ph_persistent *heap) {
+/* Commits if the interval has passed. Returns the time until the next such commit. */
+static uint64_t commit_if_due(struct ph_persistent *heap) {
     if (!ph_options.persist_interval)
         return UINT64_MAX;
     if (ph_now() >= state.next_time) {
@@ -110,13 +111,13 @@ static uint64_t keep_time(struct ph_persistent *heap) {
     return ph_excess(state.next_time, ph_now());
 }
 
-/* If threads cannot be stopped, the keeper's being there would only make a lone one unable to
- * spill. */
-static void keep(void) {
+/* The thread ends if threads cannot be stopped: it would keep a lone thread from spilling. */
+static void run_thread(void) {
     struct ph_persistent *heap = ph_programs_heap;
     for (bool is_needed = true; is_needed && !ph_only_background_threads_remain();) {
         ph_commit_lock(heap);
-        const uint64_t wait = state.has_finished ? 0 : ph_min(keep_time(heap), relieve(heap));
+        const uint64_t wait =
+            state.has_finished ? 0 : ph_min(commit_if_due(heap), spill_if_due(heap));
         is_needed =
             !state.has_finished && (ph_options.persist_interval || !heap->writer.cannot_stop);
         if (!is_needed)
@@ -127,33 +128,33 @@ static void keep(void) {
 }
 
 /* libc allocates the new thread's tables, which must outlive any heap that malloc is routed to. */
-static void start_keeper(void) {
+static void start_thread(void) {
     struct ph_cache *route = ph_route_suspend();
-    ph_background_spawn(keep);
+    ph_background_spawn(run_thread);
     ph_route_resume(route);
 }
 
-/* In one allocation. A heap then grows by less than 1 MiB of small blocks a second. */
-enum { MAX_NAPS_FOR_A_COMMIT = 100 };
+/* Limits one allocation's wait, and still slows small blocks to less than 1 MiB a second. */
+enum { MAX_WAIT_MILLISECONDS = 100 };
 
-static void note_look(size_t taken) {
-    atomic_store_explicit(&last_seen_bytes, taken, memory_order_relaxed);
+static void note_check(size_t taken) {
+    atomic_store_explicit(&last_checked_bytes, taken, memory_order_relaxed);
 }
 
 /*
  * Tries for the commit lock. A thread that has run a whole budget ahead of another's commit waits
- * for that, or a slow disk would let memory grow without bound. It naps instead of blocking, since
- * it may be in a signal handler, and hold what the commit needs.
+ * for that, or a slow disk would let memory grow without bound. It sleeps instead of blocking,
+ * since it may be in a signal handler and hold a lock that the commit needs.
  */
-static bool catch_up(struct ph_persistent *heap, size_t taken) {
-    const bool is_ahead = taken > ph_load(&last_seen_bytes) + budget && !ph_is_committer(heap);
-    const size_t turn = ph_load(&heap->commit_unlocks);
-    for (int naps = is_ahead ? MAX_NAPS_FOR_A_COMMIT : 0; !ph_commit_try_lock(heap); naps--) {
-        if (!naps)
+static bool try_commit_lock(struct ph_persistent *heap, size_t taken) {
+    const bool is_ahead = taken > ph_load(&last_checked_bytes) + budget && !ph_is_committer(heap);
+    const size_t unlocks = ph_load(&heap->commit_unlocks);
+    for (int sleeps = is_ahead ? MAX_WAIT_MILLISECONDS : 0; !ph_commit_try_lock(heap); sleeps--) {
+        if (!sleeps)
             return false;
-        /* If commits follow each other closely, the lock is never seen free. They spill for us. */
-        if (ph_load(&heap->commit_unlocks) != turn) {
-            note_look(taken);
+        /* Commits in close succession never leave the lock free, but they spill too. */
+        if (ph_load(&heap->commit_unlocks) != unlocks) {
+            note_check(taken);
             return false;
         }
         ph_sleep_for(PH_MILLISECOND);
@@ -161,22 +162,22 @@ static bool catch_up(struct ph_persistent *heap, size_t taken) {
     return true;
 }
 
-/* A child of vfork shares its parent's memory, and must leave all of this alone. */
+/* Runs after an allocation's slow path. A child of vfork shares this state, and leaves it alone. */
 static void pace(void) {
     const size_t taken = taken_bytes();
-    const size_t step = budget / LOOKS_PER_BUDGET;
-    /* libc sets environ as it starts. */
-    const bool wants_keeper = (taken > budget || ph_options.persist_interval) && environ &&
-                              atomic_load_explicit(&may_start_keeper, memory_order_relaxed);
-    const bool has_moved = taken > budget && taken - ph_load(&last_seen_bytes) + step > 2 * step;
-    if (PH_LIKELY(!wants_keeper && !has_moved) || ph_holds_every_lock || ph_process_id() != process)
+    const size_t step = budget / CHECKS_PER_BUDGET;
+    /* No thread can start before libc has, which then sets environ. */
+    const bool wants_thread = (taken > budget || ph_options.persist_interval) && environ &&
+                              atomic_load_explicit(&may_start_thread, memory_order_relaxed);
+    const bool has_moved = taken > budget && taken - ph_load(&last_checked_bytes) + step > 2 * step;
+    if (PH_LIKELY(!wants_thread && !has_moved) || ph_holds_every_lock || ph_process_id() != process)
         return;
-    if (wants_keeper && atomic_exchange(&may_start_keeper, false))
-        start_keeper();
-    if (has_moved && catch_up(ph_programs_heap, taken)) {
-        note_look(taken);
+    if (wants_thread && atomic_exchange(&may_start_thread, false))
+        start_thread();
+    if (has_moved && try_commit_lock(ph_programs_heap, taken)) {
+        note_check(taken);
         if (!state.has_finished)
-            relieve(ph_programs_heap);
+            spill_if_due(ph_programs_heap);
         ph_commit_unlock(ph_programs_heap);
     }
 }
@@ -184,7 +185,7 @@ static void pace(void) {
 static void start_child(void) {
     process = ph_process_id();
     ph_kept_fd_close(&state.statm);
-    may_start_keeper = true;
+    may_start_thread = true;
 }
 
 void ph_program_start(void) {
@@ -200,13 +201,13 @@ void ph_program_start(void) {
     else
         ph_programs_heap = ph_persistent_open(path.name, &settings, true, &state.error);
     if (!ph_programs_heap) {
-        complain(path.name, "using ordinary memory");
+        warn(path.name, "using ordinary memory");
         return;
     }
     process = ph_process_id();
     budget = ph_spill_budget(ph_programs_heap);
     state.next_time = ph_now() + ph_options.persist_interval;
-    may_start_keeper = true;
+    may_start_thread = true;
     ph_programs_heap->backing.pace = pace;
     pthread_atfork(NULL, NULL, start_child);
 }

@@ -2,8 +2,9 @@
  * PHALLOC_PERSIST: the program's whole heap in a file, committed at exit, on an interval and when
  * memory is short.
  *
- * Allocation looks whether that is due. But a program can sleep, or fill a large block, without
- * allocating; so a thread, the KEEPER, looks too once there is an interval or the heap is large.
+ * Allocation checks whether a commit is due. But a program can sleep, or fill a large block,
+ * without allocating, so a background thread checks too once there is an interval or the heap is
+ * large.
  */
 #pragma once
 
@@ -12,7 +13,8 @@
 /* NULL unless the ordinary space is persistent. Written at start-up only. */
 extern PH_HIDDEN struct ph_persistent *ph_programs_heap;
 
-/* At start-up. If the file cannot be used, it says why, and the program has ordinary memory. */
+/* Opens the heap at start-up. If that fails, says why, and the program has ordinary memory. */
 void ph_program_start(void);
-/* At exit. */
+
+/* Commits the heap at exit. */
 void ph_program_finish(void);

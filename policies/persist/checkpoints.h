@@ -1,8 +1,8 @@
 /*
- * When a persistent heap empties its log, and when it gives up its private copies of pages.
+ * When a persistent heap runs a checkpoint, and when it spills its private copies of pages.
  *
- * A checkpoint writes each page once however often it was logged, so a long log saves writing, and
- * costs disk and time in recovery. Giving copies up needs a checkpoint, and costs a fault for each
+ * A checkpoint writes each page once however often it was logged, so a long WAL saves writing, and
+ * costs disk space and time in recovery. A spill needs a checkpoint, and costs a fault for each
  * page that is used again.
  */
 #pragma once
@@ -11,9 +11,9 @@
 
 #include <stdbool.h>
 
-/* Recovery reads the whole log: about a second's work on a slow disk. */
+/* Recovery reads the whole WAL: this is about a second's work on a slow disk. */
 #define PH_MAX_WAL_BYTES (256 * PH_MIB)
-/* Makes the syncs of a checkpoint a small share of all. */
+/* This keeps the syncs of checkpoints a small share of all syncs. */
 #define PH_MIN_WAL_BYTES (8 * PH_MIB)
 
 static inline size_t ph_wal_limit(size_t heap_bytes) {
@@ -21,13 +21,13 @@ static inline size_t ph_wal_limit(size_t heap_bytes) {
 }
 
 struct ph_wal_usage {
-    size_t heap_bytes, log_bytes;
+    size_t heap_bytes, wal_bytes;
     size_t index_bytes; /* the memory that its index takes */
     size_t freed_bytes; /* that a checkpoint would give back to the file system */
 };
 
 static inline bool ph_checkpoint_is_due(struct ph_wal_usage facts) {
-    return facts.log_bytes >= ph_wal_limit(facts.heap_bytes) ||
+    return facts.wal_bytes >= ph_wal_limit(facts.heap_bytes) ||
            facts.index_bytes >= PH_MAX_WAL_BYTES / 8 ||
            facts.freed_bytes >= ph_max(PH_MIN_WAL_BYTES, facts.heap_bytes / 8);
 }
@@ -37,7 +37,7 @@ static inline bool ph_is_worth_remapping(size_t freed_bytes, size_t heap_bytes) 
     return freed_bytes > heap_bytes / 16;
 }
 
-/* A commit may copy as much again, and the page cache needs room too. */
+/* A commit may copy as much again as the budget, and the kernel's cache needs room too. */
 static inline size_t ph_default_budget(size_t memory_limit) {
     return memory_limit / 4;
 }
@@ -47,18 +47,19 @@ static inline size_t ph_budget_beside_collector(size_t budget) {
     return ph_min(budget, 32 * PH_MIB);
 }
 
-/* While a reader puts checkpoints off, allocation fails beyond this. */
+/* While a reader puts checkpoints off, allocation fails beyond twice the budget. */
 static inline bool ph_is_over_hard_limit(size_t private_bytes, size_t budget) {
     return private_bytes / 2 > budget;
 }
 
-/* Without tracking, every commit looks at every private copy. `wasted` sums the unchanged ones. */
+/* Without a write tracker each commit reads every private copy, which a spill would put a stop to.
+ */
 static inline bool ph_rescans_cost_more(size_t wasted_bytes, size_t private_bytes) {
     return wasted_bytes >= PH_MIN_WAL_BYTES + 2 * private_bytes;
 }
 
-/* How long the heap can be left alone, if pages are touched as fast as huge ones can be. */
+/* Returns the least time in which a program could fill `room`, as an interval to check at. */
 static inline uint64_t ph_time_to_fill(size_t room) {
-    const size_t bytes_per_nanosecond = 16;
+    const size_t bytes_per_nanosecond = 16; /* about what memory can be written at */
     return ph_clamp(room / bytes_per_nanosecond, PH_MILLISECOND, 100 * PH_MILLISECOND);
 }

@@ -13,7 +13,7 @@ struct ph_retention {
     uint64_t age; /* in nanoseconds; 0: any */
 };
 
-/* `newer` counts the nameless snapshots that came after this one. The newest is never too old. */
+/* `newer` counts the unnamed snapshots that came after this one. The newest is never too old. */
 static inline bool ph_is_retained(struct ph_retention retention, size_t newer, uint64_t age) {
     return newer < retention.count && (!newer || !retention.age || age <= retention.age);
 }

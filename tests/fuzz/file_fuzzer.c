@@ -9,6 +9,7 @@
 #include "lib/persist/commit/process_roots.h"
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/heap/roots.h"
+#include "lib/persist/open.h"
 #include "lib/persist/pager/checksum.h"
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/snapshots.h"
@@ -84,15 +85,18 @@ static void add_blocks(struct ph_persistent *heap, const char *name) {
         char *block = ph_heap_allocate_aligned_in(heap->space, sizes[index], 1);
         if (block) {
             *block = 1;
-            ph_root_set(heap, name, block);
+            ph_persistent_leave(heap, ph_persistent_enter(heap) && ph_root_set(heap, name, block),
+                                &error);
         }
     }
+    ph_commit_lock(heap);
     if (ph_commit(heap, PH_COMMIT_EXPLICIT, &error))
         ph_persistent_leave(
             heap,
             ph_persistent_enter(heap) &&
                 ph_snapshot_create(&heap->pager, name, heap->writer.settings.retention),
             &error);
+    ph_commit_unlock(heap);
 }
 
 /* Its steps are short, and it is left unfinished if they run out. */
@@ -107,7 +111,7 @@ static void remove_file(void) {
     unlink(path);
 }
 
-/* It has pages at home, relics, a log, and a collection under way. */
+/* It has base pages, old versions, a WAL, and a collection under way. */
 static void make_sample(void) {
     const char *directory = getenv("TMPDIR");
     (void)snprintf(path, sizeof path, "%s/phalloc-fuzz-%d", directory ? directory : "/tmp",
@@ -117,8 +121,10 @@ static void make_sample(void) {
     REQUIRE(heap);
     add_blocks(heap, "first");
     add_blocks(heap, "second");
+    ph_commit_lock(heap);
     REQUIRE(ph_persistent_leave(heap, ph_persistent_enter(heap) && ph_persistent_checkpoint(heap),
                                 &error));
+    ph_commit_unlock(heap);
     heap->writer.has_untracked_child = true;
     add_blocks(heap, "third");
     collect(heap, 1);
@@ -153,8 +159,11 @@ static void read_heap(struct ph_open_settings settings) {
     if (!heap)
         return;
     ph_persistent_verify(heap, &error);
-    if (ph_history_load(&heap->pager))
-        ph_history_exclusive_bytes(&heap->pager, bytes, sizeof *bytes, COUNT(bytes));
+    ph_persistent_leave(
+        heap,
+        ph_persistent_enter(heap) && ph_history_load(&heap->pager) &&
+            ph_history_exclusive_bytes(&heap->pager, bytes, sizeof *bytes, COUNT(bytes)),
+        &error);
     ph_persistent_close(heap, false, &error);
 }
 

@@ -1,19 +1,19 @@
 persist_test_support = tests/heap/support/isolate.c tests/persist/support/files.h \
 	tests/persist/support/filter.h
 
-# The store on a simulated disk.
-check_PROGRAMS += tests/persist/store_test
-TESTS += tests/persist/store_test
-tests_persist_store_test_SOURCES = $(persist_test_support) \
+# The pager on a simulated disk.
+check_PROGRAMS += tests/persist/pager_test
+TESTS += tests/persist/pager_test
+tests_persist_pager_test_SOURCES = $(persist_test_support) \
 	tests/persist/pager/crash_test.c \
 	tests/persist/pager/format_test.c \
 	tests/persist/support/disk.c tests/persist/support/disk.h \
 	tests/persist/support/story.c tests/persist/support/story.h \
 	tests/persist/tables_test.c \
 	tests/policies/persistence_test.c
-tests_persist_store_test_CFLAGS = $(heap_test_flags)
-tests_persist_store_test_LDFLAGS = $(internals_link) -Wl,--wrap=syscall
-tests_persist_store_test_LDADD = $(internals_libraries)
+tests_persist_pager_test_CFLAGS = $(heap_test_flags)
+tests_persist_pager_test_LDFLAGS = $(internals_link) -Wl,--wrap=syscall
+tests_persist_pager_test_LDADD = $(internals_libraries)
 
 # The public functions.
 check_PROGRAMS += tests/persist/api_test

@@ -28,6 +28,12 @@ bool ph_child_liveness_add(struct ph_child_liveness *children, void **mapping) {
     return address >= 0;
 }
 
+void ph_child_liveness_remove(void **mapping) {
+    if (*mapping)
+        ph_unmap(*mapping, ph_page_size());
+    *mapping = NULL;
+}
+
 bool ph_child_liveness_all_gone(struct ph_child_liveness *children) {
     if (children->has_children && ph_kept_fd_is_open(&children->file) &&
         PH_SYSCALL(SYS_fcntl, (uintptr_t)children->file.number, F_ADD_SEALS, F_SEAL_WRITE) == 0)

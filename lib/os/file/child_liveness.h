@@ -16,8 +16,11 @@ struct ph_child_liveness {
     bool has_children;
 };
 
-/* Makes the mapping that a child holds until ph_file_lock_release. Returns false on failure. */
+/* Makes a mapping for a child to inherit. Returns false on failure. */
 bool ph_child_liveness_add(struct ph_child_liveness *children, void **mapping);
+
+/* Unmaps such a mapping, unless it is NULL, and sets it to NULL. */
+void ph_child_liveness_remove(void **mapping);
 
 /* Also returns false if the answer is unknown because the program has closed our descriptor. */
 bool ph_child_liveness_all_gone(struct ph_child_liveness *children);

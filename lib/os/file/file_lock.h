@@ -21,7 +21,7 @@
 struct ph_file_lock {
     void *mapping;
     /* The rest is used only where a mapping of the heap's file is not trusted. */
-    void *lock_file; /* a mapping of the lock file, or one from child_liveness.h */
+    void *lock_file; /* a mapping of the lock file */
     struct ph_kept_fd descriptor;
     uint64_t number;
     bool is_exclusive;

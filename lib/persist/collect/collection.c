@@ -45,10 +45,11 @@ bool ph_collection_stage_record(struct ph_collection *collection) {
     return set_record(collection, collection->record);
 }
 
-static bool commit(struct ph_collection *collection) {
+/* `job` may be NULL. It runs in the commit's pause. */
+static bool commit(struct ph_collection *collection, ph_commit_pause_job *job) {
     struct ph_view *view = &collection->marker.view;
     ph_view_lock_commits(view);
-    const bool committed = ph_commit(collection->heap, PH_COMMIT_EXPLICIT, &view->error);
+    const bool committed = ph_commit_with_job(collection->heap, job, collection, &view->error);
     ph_view_unlock_commits(view);
     collection->saved_at = ph_now();
     collection->unsaved_groups = 0;
@@ -97,7 +98,7 @@ static bool try_to_resume(struct ph_collection *collection) {
     if (!head.pages)
         return true;
     /* What it has swept in memory counts too, so the record is read again after the commit. */
-    if (!commit(collection))
+    if (!commit(collection, NULL))
         return false;
     if (!ph_collection_read_saved(view, &collection->record, &head) ||
         (head.pages && (!ph_disk_marker_resume(marker, head, collection->settings.memory_bytes) ||
@@ -112,16 +113,8 @@ static bool try_to_resume(struct ph_collection *collection) {
     return true;
 }
 
-static bool witness(struct ph_commit_pause *pause) {
-    return ph_find_process_roots(pause, &pause->heap->collection->held);
-}
-
-static bool commit_with_witness(struct ph_collection *collection) {
-    struct ph_writer_state *writer = &collection->heap->writer;
-    writer->witness = collection->settings.is_online ? witness : NULL;
-    const bool committed = commit(collection);
-    writer->witness = NULL;
-    return committed;
+static bool find_process_roots(struct ph_commit_pause *pause, void *collection) {
+    return ph_find_process_roots(pause, &((struct ph_collection *)collection)->held);
 }
 
 /* With the commit lock. */
@@ -130,7 +123,7 @@ static bool pin_snapshot(struct ph_collection *collection) {
     collection->record = (struct ph_collection_status){.token = ph_unique_number() | 1};
     collection->heap->writer.has_finished_collection = false;
     if (!cancel(collection) || !ph_collection_stage_record(collection) ||
-        !commit_with_witness(collection) ||
+        !commit(collection, collection->settings.is_online ? find_process_roots : NULL) ||
         !ph_view_leave(view, ph_view_enter(view) && ph_snapshot_create_for_collector(view->pager)))
         return false;
     view->as_of = view->pager->session.state.transaction;
@@ -233,7 +226,7 @@ static bool is_save_due(const struct ph_collection *collection) {
 
 /* Never beside a program, which alone knows when its heap is fit to be committed. */
 static bool commit_sweep(struct ph_collection *collection) {
-    if (!commit(collection))
+    if (!commit(collection, NULL))
         return false;
     ph_page_cache_clear(&collection->heap->tables);
     ph_page_cache_clear(&collection->heap->counts);

@@ -22,7 +22,7 @@ static bool visit_cached(const struct ph_space *space, block_visitor *visit, voi
     return true;
 }
 
-/* Caches change with no note, so such a span is saved by this commit and by the next. */
+/* Marks the span changed too. Caches record no changes, so the next commit must save it again. */
 static bool set_used(const struct ph_space *space, const void *block, bool used) {
     const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
     struct ph_run_info *span = ph_run_info(space, first);
@@ -37,10 +37,10 @@ static bool set_used(const struct ph_space *space, const void *block, bool used)
     return true;
 }
 
-static bool set_aside(void *context, const void *block) {
+static bool mark_free(void *context, const void *block) {
     struct ph_persistent *heap = context;
     if (!ph_is_span(ph_tag_at(heap->space, block)) || !set_used(heap->space, block, false) ||
-        ph_buffer_append(&heap->set_aside, &block, sizeof block))
+        ph_vector_append(&heap->cached_blocks, &block, 1))
         return true;
     set_used(heap->space, block, true);
     return ph_pager_fail_no_memory(&heap->pager);
@@ -48,24 +48,23 @@ static bool set_aside(void *context, const void *block) {
 
 bool ph_caches_mark_free(struct ph_persistent *heap) {
     ph_remote_drain_all(heap->space);
-    heap->set_aside.length = 0;
-    return visit_cached(heap->space, set_aside, heap);
+    ph_vector_clear(&heap->cached_blocks);
+    return visit_cached(heap->space, mark_free, heap);
 }
 
 void ph_caches_mark_used(struct ph_persistent *heap) {
-    const void *const *blocks = heap->set_aside.area.data;
-    for (size_t index = 0; index < heap->set_aside.length / sizeof *blocks; index++)
-        set_used(heap->space, blocks[index], true);
+    PH_FOR_EACH_ITEM (block, &heap->cached_blocks)
+        set_used(heap->space, *block, true);
 }
 
 static bool digest(void *context, const void *block) {
-    uint64_t *checksum = context;
-    *checksum = ((*checksum ^ *checksum >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t *hash = context;
+    *hash = ((*hash ^ *hash >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
     return true;
 }
 
 uint64_t ph_caches_digest(const struct ph_persistent *heap) {
-    uint64_t checksum = 0;
-    visit_cached(heap->space, digest, &checksum);
-    return checksum;
+    uint64_t hash = 0;
+    visit_cached(heap->space, digest, &hash);
+    return hash;
 }

@@ -3,11 +3,10 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/*
- * Has the spans take cached blocks for free until ph_caches_mark_used, which follows a failure too.
+/* Marks cached blocks free in their spans. ph_caches_mark_used must follow, even after a failure.
  */
 bool ph_caches_mark_free(struct ph_persistent *heap);
 void ph_caches_mark_used(struct ph_persistent *heap);
 
-/* It changes if a thread that is not stopped changes its cache. */
+/* Returns a hash of the caches, which shows whether a running thread has changed one. */
 uint64_t ph_caches_digest(const struct ph_persistent *heap);

@@ -3,14 +3,14 @@
 #include "lib/os/process/sandbox.h"
 #include "lib/persist/heap/tables.h"
 
-/* An exact search misses the cache for each page, so a few cost as much as another system call. */
-#define LONGEST_GAP (16 * PH_KIB)
+/* Searching a gap of up to this size exactly costs less than another system call. */
+#define MAX_GAP (16 * PH_KIB)
 
 struct search {
     struct ph_persistent *heap;
-    bool all_is_news;
-    size_t news;
-    size_t suspects; /* the bytes of copies that are gone, or else are among the news */
+    bool is_exact;          /* the pages found were written since the last search */
+    size_t new_bytes;       /* of such pages; if not exact, of those that were not yet pending */
+    size_t suspected_bytes; /* of private copies that are gone, or else among the new bytes */
 };
 
 static bool add_pending(void *context, struct ph_range range, bool resident) {
@@ -20,17 +20,19 @@ static bool add_pending(void *context, struct ph_range range, bool resident) {
     const size_t from = ph_page_index(heap, range.from);
     const size_t to = ph_page_index(heap, range.to);
     for (size_t index = from; index < to; index++)
-        search->news += search->all_is_news || !ph_bitset_has(&heap->pending, index) ? PH_PAGE : 0;
+        search->new_bytes +=
+            search->is_exact || !ph_bitset_has(&heap->pending, index) ? PH_PAGE : 0;
     ph_bitset_add(&heap->pending, from, to);
     ph_bitset_add(&heap->copied, from, to);
     return true;
 }
 
-/* A page that has lost its copy, as by MADV_DONTNEED, has changed without being written. */
+/* Makes a page pending that may have lost its copy, as by MADV_DONTNEED, and so changed unwritten.
+ */
 static void suspect(struct search *search, size_t index) {
     ph_bitset_remove(&search->heap->copied, index);
-    ph_bitset_add(&search->heap->pending, index, index + 1);
-    search->suspects += PH_PAGE;
+    ph_bitset_insert(&search->heap->pending, index);
+    search->suspected_bytes += PH_PAGE;
 }
 
 static void suspect_within(struct search *search, struct ph_range range) {
@@ -52,11 +54,11 @@ bool ph_changes_visit_copies(const struct ph_commit_pause *pause, struct ph_rang
     return visit_pages(pause, range, PH_PAGES_COPIED, visit, context);
 }
 
-/* The kernel's quick search cannot tell a written page from a blank one, so it only says where. */
+/* The kernel's quick search takes untouched pages for written, so an exact one follows it. */
 struct narrowing {
     const struct ph_pagemap *pagemap;
     struct search *search;
-    struct ph_range stretch; /* that is yet to be searched exactly */
+    struct ph_range stretch; /* that awaits the exact search */
 };
 
 static bool search_stretch(const struct narrowing *narrowing) {
@@ -68,7 +70,7 @@ static bool add_to_stretch(void *context, struct ph_range range, bool resident) 
     (void)resident;
     struct narrowing *narrowing = context;
     suspect_within(narrowing->search, range);
-    if (range.from - narrowing->stretch.to > LONGEST_GAP) {
+    if (range.from - narrowing->stretch.to > MAX_GAP) {
         if (!search_stretch(narrowing))
             return false;
         narrowing->stretch.from = range.from;
@@ -77,8 +79,8 @@ static bool add_to_stretch(void *context, struct ph_range range, bool resident) 
     return true;
 }
 
-static bool take_within(const struct ph_pagemap *pagemap, struct ph_range range,
-                        struct search *search) {
+static bool find_dirty_within(const struct ph_pagemap *pagemap, struct ph_range range,
+                              struct search *search) {
     struct narrowing narrowing = {pagemap, search, {range.from, range.from}};
     return ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, &narrowing) &&
            search_stretch(&narrowing);
@@ -89,14 +91,14 @@ static bool end_search(void *context, struct ph_range range, bool resident) {
     return false;
 }
 
-/* For a kernel that hides holes: one page shows whether a whole page table has gone. */
+/* Finds page tables that have gone, which some kernels do not report. One page tells for each. */
 static void suspect_holes(const struct ph_pagemap *pagemap, struct search *search) {
     struct ph_persistent *heap = search->heap;
-    const size_t reach = ph_page_table_reach();
+    const size_t table_bytes = ph_page_table_reach();
     for (size_t index = 0; (index = ph_bitset_next(&heap->copied, index)) != PH_NO_BIT;) {
         const uintptr_t page =
             ph_round_down((uintptr_t)ph_page_address(heap, index), ph_page_size());
-        const uintptr_t end = ph_round_down(page, reach) + reach;
+        const uintptr_t end = ph_round_down(page, table_bytes) + table_bytes;
         if (ph_pagemap_find(pagemap, (struct ph_range){page, page + ph_page_size()},
                             PH_PAGES_PRIVATE, end_search, NULL))
             suspect_within(search, (struct ph_range){page, end});
@@ -104,8 +106,8 @@ static void suspect_holes(const struct ph_pagemap *pagemap, struct search *searc
     }
 }
 
-/* False if writes may have been missed. Tracking then starts anew, if it can. */
-static bool take_dirty(const struct ph_commit_pause *pause, struct search *search) {
+/* Asks the write tracker. False if it may have missed writes; it then starts anew, if it can. */
+static bool find_dirty(const struct ph_commit_pause *pause, struct search *search) {
     struct ph_persistent *heap = pause->heap;
     struct ph_writer_state *writer = &heap->writer;
     const struct ph_pagemap *pagemap = &pause->pages.pagemap;
@@ -118,23 +120,25 @@ static bool take_dirty(const struct ph_commit_pause *pause, struct search *searc
             writer->settings.untracked = true;
             return writer->is_tracked = false;
         }
-        writer->shows_holes = ph_tracker_reports_holes(&heap->tracker, pagemap);
+        writer->tracker_reports_holes = ph_tracker_reports_holes(&heap->tracker, pagemap);
     }
     if (!is_complete)
-        writer->covered_slices = 0;
-    /* Covering makes pages dirty, so when the heap grows only its new ones get that. */
+        writer->tracked_slices = 0;
+    /* Registering makes pages dirty, so a heap that has grown registers only its new slices. */
     const size_t slices = ph_slice_count(heap->space);
     const struct ph_range range = ph_range_below(heap, slices);
-    const struct ph_range bare = {ph_range_below(heap, writer->covered_slices).to, range.to};
-    const bool is_covered = bare.from == bare.to || ph_tracker_register(&heap->tracker, bare);
-    writer->is_tracked = is_covered && take_within(pagemap, range, search);
-    if (writer->is_tracked && !writer->shows_holes)
+    const struct ph_range unregistered = {ph_range_below(heap, writer->tracked_slices).to,
+                                          range.to};
+    const bool is_registered =
+        unregistered.from == unregistered.to || ph_tracker_register(&heap->tracker, unregistered);
+    writer->is_tracked = is_registered && find_dirty_within(pagemap, range, search);
+    if (writer->is_tracked && !writer->tracker_reports_holes)
         suspect_holes(pagemap, search);
-    writer->covered_slices = writer->is_tracked ? slices : 0;
+    writer->tracked_slices = writer->is_tracked ? slices : 0;
     return is_complete && writer->is_tracked;
 }
 
-bool ph_changes_find(struct ph_commit_pause *pause, size_t *news) {
+bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
     struct ph_persistent *heap = pause->heap;
     const size_t slices = ph_slice_count(heap->space);
     struct search search = {heap, true, 0, 0};
@@ -143,26 +147,26 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *news) {
         !ph_bitset_reserve(&heap->checked, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
         return ph_pager_fail_no_memory(&heap->pager);
-    if (slices && !take_dirty(pause, &search)) {
-        /* Every page may then be pending, so the free ones must be known. */
+    if (slices && !find_dirty(pause, &search)) {
+        /* Without a pagemap every page is pending, so the free ones must be known. */
         if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
             return false;
-        search.all_is_news = false;
+        search.is_exact = false;
         visit_pages(pause, ph_range_below(heap, slices), PH_PAGES_PRIVATE, add_pending, &search);
         PH_FOR_EACH_MEMBER (index, &heap->copied)
             if (!ph_bitset_has(&heap->pending, index))
                 suspect(&search, index);
     }
-    *news = ph_max(search.news, search.suspects);
+    *new_bytes = ph_max(search.new_bytes, search.suspected_bytes);
     return true;
 }
 
-const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *spare) {
+const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *buffer) {
     const char *page = ph_page_address(pause->heap, index);
     if (!ph_may_be_protected(pause->heap))
         return page;
-    if (ph_page_reader_copy(&pause->pages, spare, (uintptr_t)page, PH_PAGE) == PH_PAGE)
-        return spare;
+    if (ph_page_reader_copy(&pause->pages, buffer, (uintptr_t)page, PH_PAGE) == PH_PAGE)
+        return buffer;
     (void)PH_FAIL(&pause->heap->pager.error, EFAULT, "the page at %p cannot be read",
                   (const void *)page);
     return NULL;

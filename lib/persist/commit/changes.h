@@ -1,17 +1,18 @@
-/* What can be learnt of a heap's pages within a pause: which have changed, and what they hold. */
+/* Within a pause, finds which of a heap's pages have changed, and reads them. */
 #pragma once
 
 #include "lib/persist/commit/commit_pause.h"
 
 /*
- * Adds to the pending pages all that may have changed since the last search. `news` gets the bytes
- * of those that are known to have, or that were not pending.
+ * Makes pending all pages that may have changed since the last search: those that the write tracker
+ * reports, or without one every private copy. `new_bytes` counts those that are known to have
+ * changed, or that were not pending before.
  */
-bool ph_changes_find(struct ph_commit_pause *pause, size_t *news);
+bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes);
 
-/* Shows `visit` the process's own copies, or the whole range if those are not known. */
+/* Visits the private copies in a range, or the whole range if those are not known. */
 bool ph_changes_visit_copies(const struct ph_commit_pause *pause, struct ph_range range,
                              ph_pages_visitor *visit, void *context);
 
-/* Where a page can be read: in place, or copied to `spare`. NULL is a failure. */
-const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *spare);
+/* Returns a page's bytes, in place or copied to `buffer`. NULL is a failure. */
+const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *buffer);

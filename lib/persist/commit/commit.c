@@ -9,35 +9,33 @@
 #include "lib/persist/commit/spill.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/pager/header.h"
+#include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 #include "policies/persist/checkpoints.h"
 
-/* What is kept for the next commit's copies, whose fresh pages would cost more than the copying. */
-#define KEPT_STAGING (16 * PH_MIB)
+/* Staging memory up to this size is kept: faulting it in again would cost more than the copying. */
+#define MAX_KEPT_STAGING (16 * PH_MIB)
 
 struct commit {
     struct ph_persistent *heap;
     enum ph_commit_cause cause;
+    ph_commit_pause_job *job; /* the caller's; or NULL */
+    void *job_context;
     struct ph_gathering gathering;
     bool is_done, wants_spill;
 };
 
-/* `pause` is NULL if the pages are staged. */
-static bool put_pages(const struct ph_commit_pause *pause, const struct commit *commit) {
-    struct ph_persistent *heap = commit->heap;
-    const char *copy = heap->staged_pages.area.data;
-    char spare[PH_PAGE];
+/* Puts the chosen pages, from the heap itself during a pause, and else from their staged copies. */
+static bool put_pages(struct ph_persistent *heap, const struct ph_commit_pause *pause) {
+    const struct ph_page_copy *staged = heap->staged_pages.items;
+    struct ph_page_copy buffer;
     PH_FOR_EACH_MEMBER (index, &heap->pending) {
-        const void *bytes = NULL;
-        if (ph_bitset_has(&heap->chosen, index) && pause) {
-            if (!(bytes = ph_changes_read(pause, index, spare)))
-                return false;
-        } else if (ph_bitset_has(&heap->chosen, index)) {
-            bytes = copy;
-            copy += PH_PAGE;
-        }
+        const void *bytes = NULL; /* a page that is not in use becomes absent */
+        if (ph_bitset_has(&heap->chosen, index) &&
+            !(bytes = pause ? ph_changes_read(pause, index, &buffer) : staged++))
+            return false;
         if (!ph_put_checked(heap, index, bytes))
             return false;
     }
@@ -45,39 +43,39 @@ static bool put_pages(const struct ph_commit_pause *pause, const struct commit *
            PH_FAIL(&heap->pager.error, EBUSY, "a thread did not stay stopped");
 }
 
-static bool write_pages(const struct ph_commit_pause *pause, const struct commit *commit) {
-    struct ph_persistent *heap = commit->heap;
+static bool write_transaction(struct ph_persistent *heap, const struct ph_commit_pause *pause,
+                              size_t slices) {
     struct ph_pager *pager = &heap->pager;
-    const struct ph_staged_table *tables = heap->staged_tables.area.data;
-    const size_t count = ph_staged_table_count(heap);
-    if (!count && ph_bitset_next(&heap->pending, 0) == PH_NO_BIT && !pager->session.wal_end &&
-        !pager->session.failure_code)
+    /* With no changes and an empty WAL, only the file's name can still need a sync. */
+    if (!ph_vector_count(&heap->staged_tables) && ph_bitset_next(&heap->pending, 0) == PH_NO_BIT &&
+        !pager->session.wal_end && !pager->session.failure_code)
         return pager->session.name_is_durable || ph_pager_sync_directory(pager);
 
-    /* Growing by one extent at a time would cost a header for each. */
-    bool filled =
-        ph_wal_begin(pager) && ph_check_sources(heap) &&
-        ph_pager_reserve(pager, PH_STREAM_DATA, commit->gathering.slices * PH_UNIT_PAGES) &&
-        put_pages(pause, commit);
-    for (size_t index = 0; filled && index < count; index++)
-        filled = ph_wal_put_table(pager, tables[index].page, tables[index].bytes);
-    if (ph_wal_end(pager, filled, commit->gathering.slices))
+    /* The data grows all at once, since each growth costs a new header. */
+    bool filled = ph_wal_begin(pager) && ph_check_sources(heap) &&
+                  ph_pager_reserve(pager, PH_STREAM_DATA, slices * PH_UNIT_PAGES) &&
+                  put_pages(heap, pause);
+    PH_FOR_EACH_ITEM (table, &heap->staged_tables)
+        filled = filled && ph_wal_put_table(pager, table->page, &table->copy);
+    if (ph_wal_end(pager, filled, slices))
         return true;
     ph_gather_tables_undo(heap);
     return false;
 }
 
-/* With the store's lock. */
-static bool finish(const struct ph_commit_pause *pause, struct commit *commit) {
+/* Runs step 5, and then a checkpoint if one is due. `pause` is NULL if the pause is over. */
+static bool write_commit(struct commit *commit, const struct ph_commit_pause *pause) {
     struct ph_persistent *heap = commit->heap;
     struct ph_writer_state *writer = &heap->writer;
-    const uint64_t written_before = heap->pager.session.written_bytes;
+    const struct ph_session *session = &heap->pager.session;
+    const uint64_t written_before = session->written_bytes;
     commit->is_done = true;
-    const bool written = write_pages(pause, commit);
-    if (heap->staged_pages.area.size > KEPT_STAGING)
-        ph_metadata_unmap(&heap->staged_pages.area);
+    const bool written = write_transaction(heap, pause, commit->gathering.slices);
+    if (heap->staged_pages.bytes.area.size > MAX_KEPT_STAGING)
+        ph_vector_free(&heap->staged_pages);
     if (!written)
         return false;
+
     ph_bitset_clear(&heap->pending);
     ph_release_reader_lock(heap);
     writer->commits++;
@@ -85,9 +83,9 @@ static bool finish(const struct ph_commit_pause *pause, struct commit *commit) {
     if (writer->has_finished_collection)
         writer->has_finished_collection = !ph_snapshot_cancel_collection(&heap->pager);
     if (!writer->is_tracked)
-        writer->wasted_bytes += ph_excess(commit->gathering.chosen_bytes,
-                                          heap->pager.session.written_bytes - written_before);
-    const struct ph_session *session = &heap->pager.session;
+        writer->wasted_bytes +=
+            ph_excess(commit->gathering.chosen_bytes, session->written_bytes - written_before);
+    /* A spill maps base pages, so it is possible only right after a checkpoint. */
     commit->wants_spill =
         ph_checkpoint_after_commit(heap, commit->wants_spill) &&
         (commit->wants_spill || ph_is_worth_remapping(session->unpunched_pages * PH_PAGE,
@@ -95,44 +93,67 @@ static bool finish(const struct ph_commit_pause *pause, struct commit *commit) {
     return true;
 }
 
+/* Runs steps 2 to 4, and the rest too unless the pages are staged. */
 static bool within_pause(struct ph_commit_pause *pause, void *context) {
     struct commit *commit = context;
     struct ph_persistent *heap = commit->heap;
-    const bool is_pressed = commit->cause == PH_COMMIT_LOW_MEMORY;
+    const bool is_low_on_memory = commit->cause == PH_COMMIT_LOW_MEMORY;
     /* A root may have been set since the caller looked. */
     if (commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(heap))
         return commit->is_done = true;
-    const size_t most_staged_bytes = pause->is_alone || is_pressed ? 0 : ph_spill_budget(heap);
-    if (!ph_gather_pages(pause, most_staged_bytes, &commit->gathering) ||
-        (heap->writer.witness && !heap->writer.witness(pause)))
+    const size_t max_staged_bytes = pause->is_alone || is_low_on_memory ? 0 : ph_spill_budget(heap);
+    if (!ph_gather_pages(pause, max_staged_bytes, &commit->gathering) ||
+        (commit->job && !commit->job(pause, commit->job_context)))
         return false;
-    commit->wants_spill = ph_spill_is_due(pause, is_pressed);
+    commit->wants_spill = ph_spill_is_due(pause, is_low_on_memory);
     if (!ph_gather_tables(heap))
         return false;
     return commit->gathering.is_staged ||
-           (finish(pause, commit) && (!commit->wants_spill || ph_spill(pause, NULL)));
+           (write_commit(commit, pause) && (!commit->wants_spill || ph_spill(pause, NULL)));
 }
 
-static bool try_commit(struct ph_persistent *heap, enum ph_commit_cause cause,
-                       struct ph_error *error) {
-    struct commit commit = {.heap = heap, .cause = cause};
-    if (!ph_become_writer(heap, cause == PH_COMMIT_EXPLICIT, error) ||
-        !ph_commit_pause_run(heap, within_pause, &commit, error))
+static bool after_pause(struct commit *commit, struct ph_error *error) {
+    ph_lock(commit->heap->pager.lock);
+    if (!ph_persistent_leave(commit->heap, write_commit(commit, NULL), error))
         return false;
-    if (commit.is_done)
-        return true;
-    ph_lock(heap->pager.lock);
-    if (!ph_persistent_leave(heap, finish(NULL, &commit), error))
-        return false;
-    if (commit.wants_spill)
-        ph_commit_pause_run(heap, ph_spill, NULL, error);
+    if (commit->wants_spill)
+        ph_commit_pause_run(commit->heap, ph_spill, NULL, error);
     return true;
 }
 
-bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_error *error) {
+static bool run(struct commit *commit, struct ph_error *error) {
     const uint64_t start = ph_now();
-    const bool succeeded = try_commit(heap, cause, error);
+    const bool succeeded =
+        ph_become_writer(commit->heap, commit->cause == PH_COMMIT_EXPLICIT, error) &&
+        ph_commit_pause_run(commit->heap, within_pause, commit, error) &&
+        (commit->is_done || after_pause(commit, error));
     ph_persist_totals.commit_time += ph_now() - start;
     ph_persist_totals.failed_commits += !succeeded;
     return succeeded;
+}
+
+bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_error *error) {
+    return run(&(struct commit){.heap = heap, .cause = cause}, error);
+}
+
+bool ph_commit_with_job(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
+                        struct ph_error *error) {
+    return run(&(struct commit){heap, PH_COMMIT_EXPLICIT, job, .job_context = context}, error);
+}
+
+static bool discard_all(struct ph_pager *pager) {
+    for (unsigned stream = 0; stream < PH_STREAM_CATALOG; stream++)
+        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++)
+            if (!ph_wal_put(pager, ph_page_in(stream, index), NULL))
+                return false;
+    return true;
+}
+
+bool ph_commit_empty_heap(struct ph_persistent *heap) {
+    struct ph_pager *pager = &heap->pager;
+    ph_page_cache_clear(&heap->tables);
+    return !pager->session.state.slices ||
+           (ph_snapshot_cancel_collection(pager) &&
+            ph_snapshot_create_if_new(pager, heap->writer.settings.retention) &&
+            ph_wal_end(pager, ph_wal_begin(pager) && discard_all(pager), 0));
 }

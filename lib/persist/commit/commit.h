@@ -1,21 +1,48 @@
 /*
- * A commit gathers the changed pages in a pause (gather.h), and writes them once the threads run
- * again.
+ * A commit makes the heap, as it is at one instant, the durable contents of its file.
  *
- * A lone thread writes from the heap itself, within the pause. So do threads whose changes are too
- * large to copy. A checkpoint (upkeep.h) and a spill may follow.
+ * The file is mapped privately, so the program's writes never reach it by themselves. With the
+ * commit lock held throughout, a commit:
  *
- * It needs the commit lock and no other.
+ *   1. Takes every allocator lock and stops the other threads (commit_pause.h).
+ *   2. Asks the kernel which pages have been written since the last commit (changes.h).
+ *   3. Describes the runs that have changed in the file's tables (heap/save.c). Blocks in the
+ *      threads' caches count as free (caches.h).
+ *   4. Copies the changed tables, and the changed pages that hold a live block (gather.h), and lets
+ *      the threads go on. With a single thread, or too much to copy, the pause lasts to the end.
+ *   5. Appends those pages to the write-ahead log, each with a checksum, and syncs (pager/wal.h).
+ *      The commit is durable once this sync returns.
+ *   6. Sometimes runs a checkpoint, which copies the WAL's pages to the base pages that are mapped
+ *      (schedule.h), and a spill, which then gives up private copies of them (spill.h).
+ *
+ * A crash may lose or garble any write that was not synced, and still leaves either this commit or
+ * the one before, whole:
+ *
+ *   - Step 5 overwrites nothing that the previous commit needs. It appends to the WAL. It may write
+ *     new pages straight to base pages that nothing uses, but syncs those before its last record.
+ *   - Recovery accepts a transaction only if its last record is there and all checksums match.
+ *   - A checkpoint overwrites only base pages that the WAL overrides, and syncs them before a new
+ *     header empties the WAL. The header has two copies, with a sync between their writes.
+ *
+ * After a failed commit the pages stay pending, and the next commit writes them.
  */
 #pragma once
 
-#include "lib/persist/heap/persistent.h"
+#include "lib/persist/commit/commit_pause.h"
 
 enum ph_commit_cause {
     PH_COMMIT_EXPLICIT,
-    /* The next two do not wait for a parent process to end, and spare a heap that has roots. */
-    PH_COMMIT_AUTOMATIC,
-    PH_COMMIT_LOW_MEMORY, /* also spills, and keeps the threads stopped until it has */
+    /* The next two do not wait for a parent process to end, and obey ph_roots_forbid_commit. */
+    PH_COMMIT_AUTOMATIC,  /* on an interval, or at exit */
+    PH_COMMIT_LOW_MEMORY, /* also spills, and keeps the threads stopped until then */
 };
 
+/* Commits. Needs the commit lock, and no lock of the allocator. */
 bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_error *error);
+
+/* Commits explicitly, and runs a job in the pause. The job may be NULL, and can fail the commit. */
+bool ph_commit_with_job(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
+                        struct ph_error *error);
+
+/* Snapshots the latest commit, and then commits an empty heap. Needs the pager's lock. */
+bool ph_commit_empty_heap(struct ph_persistent *heap);

@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-/* A version that is in the log was checked as it was laid over the mapping, or came from memory. */
-static bool is_at_home(ph_page_id page, struct ph_page_version version) {
+/* A version in the WAL needs no check: it was checked at opening, or it came from memory. */
+static bool is_in_base(ph_page_id page, struct ph_page_version version) {
     return version.checksum != PH_ABSENT && version.location == page;
 }
 
@@ -20,40 +20,36 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
     struct ph_page_version old;
     if (!ph_pager_locate(pager, page, PH_LATEST, &old))
         return false;
-    if (is_at_home(page, old)) {
-        if (!ph_metadata_reserve(&pager->scratch, PH_PAGE))
-            return ph_pager_fail_no_memory(pager);
-        void *home = pager->scratch.data;
-        if (!ph_stream_read(pager, page, 1, home))
+    if (is_in_base(page, old)) {
+        void *base = pager->scratch.data;
+        if (!ph_stream_read(pager, page, 1, base))
             return false;
-        /* This may be the file's own page and no copy, so it is not yet among the checked. */
-        if (memcmp(home, bytes, PH_PAGE) == 0)
+        /* An unchanged page may be no private copy at all, so it does not become `checked`. */
+        if (memcmp(base, bytes, PH_PAGE) == 0)
             return true;
         /* Bytes that have the old checksum only repair the page. */
-        if (!ph_pager_check_page(pager, page, old.checksum, home) &&
+        if (!ph_pager_check_page(pager, page, old.checksum, base) &&
             ph_page_checksum(bytes, page) != old.checksum)
             return ph_persistent_poison(heap);
     }
-    ph_bitset_add(&heap->checked, index, index + 1);
+    ph_bitset_insert(&heap->checked, index);
     return ph_wal_put(pager, page, bytes);
 }
 
-static bool check_home(struct ph_persistent *heap, size_t index, uint64_t as_of) {
+static bool check_base(struct ph_persistent *heap, size_t index, uint64_t as_of) {
     struct ph_pager *pager = &heap->pager;
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
     struct ph_page_version version;
     if (ph_bitset_has(&heap->checked, index))
         return true;
-    if (!ph_metadata_reserve(&pager->scratch, PH_PAGE))
-        return ph_pager_fail_no_memory(pager);
     return ph_pager_locate(pager, page, as_of, &version) &&
-           (!is_at_home(page, version) ||
+           (!is_in_base(page, version) ||
             ph_pager_read_version(pager, page, version, pager->scratch.data));
 }
 
 bool ph_check_base_pages(struct ph_persistent *heap, uint64_t as_of) {
     for (size_t index = 0; index < (size_t)heap->backing.file_end * PH_UNIT_PAGES; index++)
-        if (!check_home(heap, index, as_of))
+        if (!check_base(heap, index, as_of))
             return ph_persistent_poison(heap);
     return true;
 }
@@ -79,7 +75,7 @@ void ph_note_source_pages(const struct ph_space *space, const void *block, size_
 static bool check_sources_in(struct ph_persistent *heap, size_t slice) {
     const uint64_t pages = atomic_exchange(&ph_run_info(heap->space, slice)->source_pages, 0);
     PH_FOR_EACH_BIT (bit, pages)
-        if (!check_home(heap, slice * PH_UNIT_PAGES + bit, PH_LATEST))
+        if (!check_base(heap, slice * PH_UNIT_PAGES + bit, PH_LATEST))
             return false;
     return true;
 }

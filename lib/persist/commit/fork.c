@@ -4,60 +4,65 @@
 #include "lib/os/core/clock.h"
 #include "lib/os/core/syscall.h"
 #include "lib/os/process/sandbox.h"
-#include "lib/persist/commit/commit_pause.h"
+#include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/damage.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/heap/tables.h"
-#include "lib/persist/pager/page_cache.h"
-#include "lib/persist/pager/snapshots.h"
-#include "lib/persist/pager/stream.h"
-#include "lib/persist/pager/wal.h"
 
 #include <sys/single_threaded.h>
 
-/* A lone thread may be forking in a signal handler. Under ph_heap_files_lock if it is not alone. */
+/* A process with one thread takes no lock, since it may be forking in a signal handler. */
 static bool took_locks;
-static int forking_process;
+static int forking_process; /* both are under ph_heap_files_lock, if there are threads */
 
-static bool join_roll(struct ph_persistent *heap, void **mapping) {
-    return !ph_sandbox_is_self_imposed() && ph_child_liveness_add(&heap->writer.roll, mapping);
+static bool is_reader(const struct ph_persistent *heap) {
+    return ph_file_lock_is_held(&heap->pager.session.reader) || heap->writer.liveness_mapping;
 }
 
-static bool make_childs_token(struct ph_persistent *heap) {
-    struct ph_file_lock *token = &heap->writer.childs_token;
-    if (ph_file_lock_acquire(&heap->pager.disk, PH_LOCK_READERS, PH_FILE_LOCK_SHARED, token) != 0)
-        return join_roll(heap, &token->mapping);
-    /* Children often close every descriptor. */
-    if (token->needs_descriptor)
-        join_roll(heap, &token->lock_file);
-    return true;
+/* Takes what the child will inherit. False if nothing will show that the child uses the file. */
+static bool make_child_claim(struct ph_persistent *heap) {
+    struct ph_child_claim *child = &heap->writer.child;
+    const bool has_lock = ph_file_lock_acquire(&heap->pager.disk, PH_LOCK_READERS,
+                                               PH_FILE_LOCK_SHARED, &child->reader) == 0;
+    /* A lock that needs its descriptor may not last: children often close every descriptor. */
+    if ((!has_lock || child->reader.needs_descriptor) && !ph_sandbox_is_self_imposed())
+        ph_child_liveness_add(&heap->writer.children, &child->liveness_mapping);
+    return has_lock || child->liveness_mapping;
 }
 
 static void before_fork(struct ph_persistent *heap) {
     if (took_locks)
         ph_commit_lock(heap);
-    if (ph_file_lock_is_held(&heap->pager.session.reader))
-        return;
+    if (is_reader(heap))
+        return; /* the child inherits this process's own claim */
     /* A signal handler would wait for ever for a checkpoint that it has interrupted. */
-    if ((!took_locks && ph_is_committer(heap)) || !make_childs_token(heap))
+    if ((!took_locks && ph_is_committer(heap)) || !make_child_claim(heap))
         heap->writer.has_untracked_child = true;
+}
+
+static void in_parent(struct ph_persistent *heap) {
+    ph_child_liveness_remove(&heap->writer.child.liveness_mapping);
+    ph_file_lock_release(&heap->writer.child.reader);
 }
 
 static void in_child(struct ph_persistent *heap) {
     struct ph_session *session = &heap->pager.session;
-    /* If it became the writer after closing the roll's descriptor, it would wait for itself. */
-    if (heap->writer.childs_token.needs_descriptor)
-        ph_child_liveness_close(&heap->writer.roll);
-    if (ph_file_lock_is_held(&heap->writer.childs_token))
-        session->reader = heap->writer.childs_token;
-    heap->writer.childs_token = (struct ph_file_lock){0};
-    heap->writer.writing_parent = ph_file_lock_is_held(&session->writer) ? forking_process : 0;
-    heap->writer.is_inherited = !heap->backing.read_only;
-    heap->writer.is_tracked = false;
+    struct ph_writer_state *writer = &heap->writer;
+    /* A child that closed its descriptors and then became the writer would wait for itself. */
+    if (writer->child.reader.needs_descriptor)
+        ph_child_liveness_close(&writer->children);
+    if (!is_reader(heap)) {
+        session->reader = writer->child.reader;
+        writer->liveness_mapping = writer->child.liveness_mapping;
+    }
+    writer->child = (struct ph_child_claim){0};
+    writer->writing_parent = ph_file_lock_is_held(&session->writer) ? forking_process : 0;
+    writer->is_inherited = !heap->backing.read_only;
+    writer->is_tracked = false;
     ph_file_lock_disown(&session->writer);
     ph_tracker_close(&heap->tracker);
     /* A collection stays with the parent. */
-    heap->writer.is_collecting = false;
+    writer->is_collecting = false;
     ph_freed_set_end(heap->space);
 }
 
@@ -78,7 +83,7 @@ void ph_persistent_fork(enum ph_fork_step step) {
         if (step == PH_FORK_BEFORE)
             before_fork(heap);
         else if (step == PH_FORK_IN_PARENT)
-            ph_file_lock_release(&heap->writer.childs_token);
+            in_parent(heap);
         else
             in_child(heap);
         if (step != PH_FORK_BEFORE && took_locks)
@@ -86,21 +91,14 @@ void ph_persistent_fork(enum ph_fork_step step) {
     }
 }
 
-static bool discard_all(struct ph_pager *pager) {
-    for (unsigned part = 0; part < PH_STREAM_CATALOG; part++)
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, part); index++)
-            if (!ph_wal_put(pager, ph_page_in(part, index), NULL))
-                return false;
-    return true;
-}
-
-bool ph_commit_empty_heap(struct ph_persistent *heap) {
-    struct ph_pager *pager = &heap->pager;
-    ph_page_cache_clear(&heap->tables);
-    return !pager->session.state.slices ||
-           (ph_snapshot_cancel_collection(pager) &&
-            ph_snapshot_create_if_new(pager, heap->writer.settings.retention) &&
-            ph_wal_end(pager, ph_wal_begin(pager) && discard_all(pager), 0));
+void ph_release_reader_lock(struct ph_persistent *heap) {
+    if (!is_reader(heap))
+        return;
+    ph_child_liveness_remove(&heap->writer.liveness_mapping);
+    ph_file_lock_release(&heap->pager.session.reader);
+    /* If the program has closed descriptors, the number just closed may have been the pager's. */
+    ph_pager_ensure_open(&heap->pager);
+    ph_file_lock_renew(&heap->pager.disk, &heap->pager.session.writer);
 }
 
 static bool has_no_roots(struct ph_persistent *heap) {
@@ -114,10 +112,11 @@ static bool has_no_stored_roots(struct ph_pager *pager) {
            roots.checksum == PH_ABSENT;
 }
 
-/* Nobody can come back for a heap that has no roots, so the child's may replace its parent's. */
+/* No later run can use a heap without roots, so the child's may replace its parent's last commit.
+ */
 static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at) {
     const size_t pages = ph_slice_count(heap->space) * PH_UNIT_PAGES;
-    if (heap->number || !has_no_roots(heap) || !has_no_stored_roots(&heap->pager))
+    if (!ph_is_programs_heap(heap) || !has_no_roots(heap) || !has_no_stored_roots(&heap->pager))
         return PH_FAIL(&heap->pager.error, ESTALE,
                        "the heap was committed after this process was forked");
     if (!ph_check_base_pages(heap, forked_at))
@@ -129,14 +128,14 @@ static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at)
     return ph_commit_empty_heap(heap);
 }
 
-/* After a failure the store no longer describes this process's tables, which must not be read. */
-static bool take_over(struct ph_commit_pause *pause, void *token) {
+/* Takes up the file as the parent left it. After a failure the pager no longer matches memory. */
+static bool take_over(struct ph_commit_pause *pause, void *lock) {
     struct ph_persistent *heap = pause->heap;
     struct ph_session *session = &heap->pager.session;
     const struct ph_file_state forked = session->state;
     if (!ph_tables_restore_all(heap))
         return false;
-    session->writer = *(const struct ph_file_lock *)token;
+    session->writer = *(const struct ph_file_lock *)lock;
     if (ph_pager_reload(&heap->pager) &&
         (session->state.commit == forked.commit || replace_later_commit(heap, forked.transaction)))
         return true;
@@ -144,7 +143,7 @@ static bool take_over(struct ph_commit_pause *pause, void *token) {
     return ph_persistent_poison(heap);
 }
 
-/* True once. A lock can outlast its process for a moment, as a FUSE server hears of it later. */
+/* Returns true once. A lock can outlast its process briefly, as a FUSE server hears of it later. */
 static bool has_just_lost_parent(struct ph_writer_state *writer) {
     if (!writer->writing_parent || ph_parent_id() == writer->writing_parent)
         return false;
@@ -153,17 +152,18 @@ static bool has_just_lost_parent(struct ph_writer_state *writer) {
 }
 
 bool ph_become_writer(struct ph_persistent *heap, bool waits, struct ph_error *error) {
+    ph_assert_held(&heap->commit_lock);
     if (heap->backing.read_only)
-        return PH_FAIL(error, EROFS, "the heap is read-only");
+        return ph_error_read_only(error);
     if (!heap->writer.is_inherited)
         return true;
     waits |= has_just_lost_parent(&heap->writer);
     /* daemon() returns in the child before the parent has ended. */
-    struct ph_file_lock token;
+    struct ph_file_lock lock;
     int code;
     for (const uint64_t start = ph_now();; ph_sleep_for(PH_MILLISECOND)) {
         code =
-            ph_file_lock_acquire(&heap->pager.disk, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE, &token);
+            ph_file_lock_acquire(&heap->pager.disk, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE, &lock);
         if (code != EAGAIN || !waits || ph_now() - start > PH_WRITER_LOCK_TIMEOUT)
             break;
     }
@@ -175,8 +175,8 @@ bool ph_become_writer(struct ph_persistent *heap, bool waits, struct ph_error *e
         ph_lock(heap->pager.lock);
         return ph_persistent_leave(heap, ph_pager_fail_lock(&heap->pager, code), error);
     }
-    heap->writer.is_inherited = !ph_commit_pause_run(heap, take_over, &token, error);
+    heap->writer.is_inherited = !ph_commit_pause_run(heap, take_over, &lock, error);
     if (heap->writer.is_inherited)
-        ph_file_lock_release(&token);
+        ph_file_lock_release(&lock);
     return !heap->writer.is_inherited;
 }

@@ -34,33 +34,33 @@ static void measure(struct ph_commit_pause *pause) {
     writer->unspilled_bytes = ph_min(writer->unspilled_bytes, writer->private_bytes);
 }
 
-bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_pressed) {
+bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_low_on_memory) {
     struct ph_persistent *heap = pause->heap;
     struct ph_writer_state *writer = &heap->writer;
     size_t budget = ph_spill_budget(heap);
-    if (heap->number && ph_collector_is_started())
+    if (!ph_is_programs_heap(heap) && ph_collector_is_started())
         budget = ph_budget_beside_collector(budget);
     const bool may_be_over = ph_excess(writer->private_bytes, writer->unspilled_bytes) > budget;
-    if (may_be_over || is_pressed)
+    if (may_be_over || is_low_on_memory)
         measure(pause);
-    /* Half, or a heap just under its budget would be measured by every commit. */
+    /* Spilling starts at half the budget, or every commit would measure a heap just under it. */
     return !pause->refusal &&
-           (is_pressed ||
+           (is_low_on_memory ||
             (may_be_over && writer->private_bytes - writer->unspilled_bytes > budget / 2) ||
             ph_rescans_cost_more(writer->wasted_bytes, writer->private_bytes));
 }
 
-/* The whole of each system page that the range touches. */
+/* Keeps the whole of each system page that the range touches. */
 static void keep(struct ph_persistent *heap, uintptr_t from, uintptr_t to) {
     ph_bitset_add(&heap->chosen, ph_page_index(heap, ph_round_down(from, ph_page_size())),
                   ph_page_index(heap, ph_round_up(to, ph_page_size())));
 }
 
-static bool equals_home(const struct ph_commit_pause *pause, size_t index) {
-    char spare[PH_PAGE], stored[PH_PAGE];
+static bool equals_base(const struct ph_commit_pause *pause, size_t index) {
+    char buffer[PH_PAGE], stored[PH_PAGE];
     struct ph_pager *pager = &pause->heap->pager;
     struct ph_page_version version;
-    const void *bytes = ph_changes_read(pause, index, spare);
+    const void *bytes = ph_changes_read(pause, index, buffer);
     return bytes && ph_pager_locate_base(pager, ph_page_in(PH_STREAM_DATA, index), &version) &&
            version.checksum != PH_ABSENT && ph_stream_read(pager, version.location, 1, stored) &&
            memcmp(bytes, stored, PH_PAGE) == 0;
@@ -68,24 +68,24 @@ static bool equals_home(const struct ph_commit_pause *pause, size_t index) {
 
 static bool keep_changed(struct ph_commit_pause *pause) {
     struct ph_persistent *heap = pause->heap;
-    size_t news;
-    if (!ph_changes_find(pause, &news))
+    size_t new_bytes;
+    if (!ph_changes_find(pause, &new_bytes))
         return false;
     ph_bitset_clear(&heap->chosen);
     PH_FOR_EACH_MEMBER (index, &heap->pending) {
         const uintptr_t page = (uintptr_t)ph_page_address(heap, index);
-        if (ph_page_is_in_use(heap, index) && !equals_home(pause, index)) {
+        if (ph_page_is_in_use(heap, index) && !equals_base(pause, index)) {
             keep(heap, page, page + PH_PAGE);
-            ph_bitset_add(&heap->copied, index, index + 1);
+            ph_bitset_insert(&heap->copied, index);
         }
     }
-    /* The next search finds them again. */
+    /* Without a tracker, the next search finds every private copy again. */
     if (!heap->writer.is_tracked)
         ph_bitset_clear(&heap->pending);
     return true;
 }
 
-struct sifting {
+struct pointer_search {
     struct ph_persistent *heap;
     struct ph_pointer_filter filter;
     bool found;
@@ -93,37 +93,37 @@ struct sifting {
 
 static void note_pointers(void *context, const size_t *offsets, size_t count) {
     (void)offsets;
-    ((struct sifting *)context)->found |= count != 0;
+    ((struct pointer_search *)context)->found |= count != 0;
 }
 
-static void keep_if_pointing(struct sifting *sifting, uintptr_t from, uintptr_t to) {
-    sifting->found = false;
-    ph_filter_run(&sifting->filter, (const char *)from, to - from, note_pointers, sifting);
-    if (sifting->found)
-        keep(sifting->heap, from, to);
+static void keep_if_pointing(struct pointer_search *search, uintptr_t from, uintptr_t to) {
+    search->found = false;
+    ph_filter_run(&search->filter, (const char *)from, to - from, note_pointers, search);
+    if (search->found)
+        keep(search->heap, from, to);
 }
 
 static bool keep_pointing(void *context, struct ph_range range, bool resident) {
     (void)resident;
-    const size_t reach = sizeof(void *) - 1;
+    const size_t overlap = sizeof(void *) - 1;
     for (uintptr_t page = range.from; page < range.to; page += PH_PAGE) {
         keep_if_pointing(context, page, page + PH_PAGE);
         if (page != range.from)
-            keep_if_pointing(context, page - reach, page + reach);
+            keep_if_pointing(context, page - overlap, page + overlap);
     }
     return true;
 }
 
 static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_range range) {
-    struct sifting sifting = {.heap = pause->heap};
+    struct pointer_search search = {.heap = pause->heap};
     const size_t extent = ph_slice_bytes(ph_slice_count(&ph_ordinary_space));
-    if (!sifting.heap->number || !extent)
+    if (!search.heap->number || !extent)
         return;
-    ph_filter_init(&sifting.filter, ph_base(&ph_ordinary_space), extent);
-    ph_changes_visit_copies(pause, range, keep_pointing, &sifting);
+    ph_filter_init(&search.filter, ph_base(&ph_ordinary_space), extent);
+    ph_changes_visit_copies(pause, range, keep_pointing, &search);
 }
 
-/* A clean page would leave a mark behind, which the kernel counts among the private copies. */
+/* Unprotects the pages first: the tracker's marker in a released page counts as a private copy. */
 static void release(const struct ph_persistent *heap, size_t from, size_t to) {
     char *start = ph_page_address(heap, from);
     const size_t size = (to - from) * PH_PAGE;
@@ -142,7 +142,7 @@ static void release_all_but_chosen(const struct ph_persistent *heap, size_t from
     }
 }
 
-/* For the pages that are about to come from the file again. */
+/* Removes from a set the pages that are about to come from the file again. */
 static void forget_all_but_chosen(const struct ph_persistent *heap, struct ph_bitset *pages,
                                   size_t from, size_t to) {
     for (size_t index = from; (index = ph_bitset_next_below(pages, index, to)) < to; index++)
@@ -150,25 +150,23 @@ static void forget_all_but_chosen(const struct ph_persistent *heap, struct ph_bi
             ph_bitset_remove(pages, index);
 }
 
-/* Puts the file in the place of what is mapped, and the chosen pages back on top of it. */
+/* Maps the file over a range of pages, and copies the chosen ones back on top of it. */
 static bool map_file_over(struct ph_persistent *heap, size_t from, size_t to) {
-    heap->staged_pages.length = 0;
+    ph_vector_clear(&heap->staged_pages);
     for (size_t index = from; (index = ph_bitset_next(&heap->chosen, index)) < to; index++)
-        if (!ph_buffer_append(&heap->staged_pages, ph_page_address(heap, index), PH_PAGE))
+        if (!ph_vector_append(&heap->staged_pages, (void *)ph_page_address(heap, index), 1))
             return false;
     size_t count = to - from;
     const int code = ph_placement_map(heap, ph_base(heap->space), from, &count, true);
     ph_holes_cover(heap, from, from + count);
-    const char *saved = heap->staged_pages.area.data;
-    for (size_t index = from; (index = ph_bitset_next(&heap->chosen, index)) < to; index++) {
-        memcpy(ph_page_address(heap, index), saved, PH_PAGE);
-        saved += PH_PAGE;
-    }
-    heap->writer.covered_slices = 0;
+    const struct ph_page_copy *saved = heap->staged_pages.items;
+    for (size_t index = from; (index = ph_bitset_next(&heap->chosen, index)) < to; index++)
+        memcpy(ph_page_address(heap, index), saved++, PH_PAGE);
+    heap->writer.tracked_slices = 0;
     return !code;
 }
 
-/* Where the program has protected or replaced pages, they are left as they are. */
+/* Lists the mappings to spill. Pages that the program has protected or replaced are left out. */
 static bool list_mappings(struct ph_persistent *heap, size_t slices) {
     ph_vector_clear(&heap->mappings);
     if (ph_find_private_mappings(&heap->mappings, ph_range_below(heap, slices)))
@@ -177,7 +175,7 @@ static bool list_mappings(struct ph_persistent *heap, size_t slices) {
     const struct ph_range of_file = ph_range_below(heap, heap->backing.file_end);
     const struct ph_private_mapping expected[] = {
         {of_file, true}, {{of_file.to, ph_range_below(heap, slices).to}, false}};
-    return heap->number && ph_vector_append(&heap->mappings, expected, 2);
+    return !ph_is_programs_heap(heap) && ph_vector_append(&heap->mappings, expected, 2);
 }
 
 bool ph_spill(struct ph_commit_pause *pause, void *unused) {
@@ -186,27 +184,26 @@ bool ph_spill(struct ph_commit_pause *pause, void *unused) {
     const size_t slices = heap->pager.session.state.slices;
     if (!ph_threads_stayed_stopped(pause) || !keep_changed(pause) || !list_mappings(heap, slices))
         return true;
-    const struct ph_private_mapping *mappings = heap->mappings.items;
-    const size_t count = ph_vector_count(&heap->mappings);
-    for (size_t index = 0; index < count; index++)
-        keep_for_collector(pause, mappings[index].range);
+    PH_FOR_EACH_ITEM (mapping, &heap->mappings)
+        keep_for_collector(pause, mapping->range);
     if (heap->pager.session.unpunched_pages)
         ph_holes_punch(heap);
     bool is_mapped = true;
-    for (size_t index = 0; index < count && (is_mapped &= ph_threads_stayed_stopped(pause));
-         index++) {
-        const size_t from = ph_page_index(heap, mappings[index].range.from);
-        const size_t to = ph_page_index(heap, mappings[index].range.to);
+    PH_FOR_EACH_ITEM (mapping, &heap->mappings) {
+        if (!(is_mapped &= ph_threads_stayed_stopped(pause)))
+            break;
+        const size_t from = ph_page_index(heap, mapping->range.from);
+        const size_t to = ph_page_index(heap, mapping->range.to);
         forget_all_but_chosen(heap, &heap->copied, from, to);
         forget_all_but_chosen(heap, &heap->checked, from, to);
-        if (mappings[index].is_file_backed && !heap->pager.session.avoids_holes)
+        if (mapping->is_file_backed && !heap->avoids_holes)
             release_all_but_chosen(heap, from, to);
         else
             is_mapped = map_file_over(heap, from, to);
     }
     if (is_mapped)
         heap->backing.file_end = (ph_slice)ph_max(heap->backing.file_end, slices);
-    ph_metadata_unmap(&heap->staged_pages.area);
+    ph_vector_free(&heap->staged_pages);
     measure(pause);
     heap->writer.unspilled_bytes = heap->writer.private_bytes;
     heap->writer.wasted_bytes = 0;

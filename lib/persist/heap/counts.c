@@ -9,14 +9,14 @@
 
 #include <errno.h>
 
-/* Laid out as the bitmaps are, so that a class with few blocks to a span needs few pages. */
+/* Counts lie in lines as the bitmaps do, so a span with few blocks needs few pages. */
 static uint64_t count_offset(size_t first, size_t index) {
     const uint64_t page = first / PH_GROUP_SLICES * PH_COUNT_LINES + index / PH_LINE_COUNTS;
     return page * PH_PAGE +
            (first % PH_GROUP_SLICES * PH_LINE_COUNTS + index % PH_LINE_COUNTS) * sizeof(uint32_t);
 }
 
-/* False unless a live block starts there. The caller holds it, so its run cannot change. */
+/* False unless a live block starts there. The caller owns the block, so its run cannot change. */
 static bool find_count(struct ph_space *space, const void *block, uint64_t *offset) {
     const size_t tag = ph_tag_at(space, block);
     if (tag != PH_TAG_LARGE && !ph_is_class(tag))
@@ -26,8 +26,8 @@ static bool find_count(struct ph_space *space, const void *block, uint64_t *offs
         *offset = count_offset(first, 0);
         return ph_large_block(space, first) == block && ph_holds_large_block(space, first);
     }
-    const size_t location = (size_t)((const char *)block - ph_slice_address(space, first));
-    const size_t index = ph_class_block_at(&ph_classes[tag], location);
+    const size_t in_span = (size_t)((const char *)block - ph_slice_address(space, first));
+    const size_t index = ph_class_block_at(&ph_classes[tag], in_span);
     *offset = count_offset(first, index);
     return ph_is_live(space, block);
 }
@@ -36,26 +36,25 @@ static bool is_loaded(const struct ph_persistent *heap, uint64_t offset) {
     return ph_bitset_has(&heap->counts.loaded, offset / PH_PAGE);
 }
 
-static const uint32_t *view(struct ph_persistent *heap, uint64_t offset) {
+static const uint32_t *read_count(struct ph_persistent *heap, uint64_t offset) {
     return is_loaded(heap, offset) || ph_pager_ensure_open(&heap->pager)
                ? ph_page_cache_read(&heap->pager, &heap->counts, offset)
                : NULL;
 }
 
-/* A page that the file does not have is not brought into memory just to be found zero. */
+/* Loads the count's page, unless it is absent: that would only take memory to hold zeroes. */
 static bool look_up_page(struct ph_persistent *heap, uint64_t offset) {
-    struct ph_page_cache *counts = &heap->counts;
     const uint64_t index = offset / PH_PAGE;
-    if (is_loaded(heap, offset) || ph_bitset_has(&counts->absent, index))
+    if (is_loaded(heap, offset) || ph_bitset_has(&heap->absent_counts, index))
         return true;
     struct ph_page_version version;
     if (!ph_pager_ensure_open(&heap->pager) ||
         !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_COUNTS, index), PH_LATEST, &version))
         return false;
     if (version.checksum != PH_ABSENT)
-        return ph_page_cache_read(&heap->pager, counts, offset);
-    if (ph_bitset_reserve(&counts->absent, index + 1))
-        ph_bitset_add(&counts->absent, index, index + 1);
+        return ph_page_cache_read(&heap->pager, &heap->counts, offset);
+    if (ph_bitset_reserve(&heap->absent_counts, index + 1))
+        ph_bitset_insert(&heap->absent_counts, index);
     return true;
 }
 
@@ -65,13 +64,13 @@ static bool replace(struct ph_persistent *heap, uint64_t offset, uint32_t count,
         return false;
     if (!is_loaded(heap, offset) && !count)
         return true;
-    const uint32_t *stored = view(heap, offset);
+    const uint32_t *stored = read_count(heap, offset);
     if (stored)
         *old = *stored;
     return stored && ph_page_cache_write(&heap->pager, &heap->counts, offset, &count, sizeof count);
 }
 
-/* free and realloc cannot report a failure, so one keeps the wrong count from being committed. */
+/* free and realloc cannot report a failure, so it poisons the heap: no wrong count is committed. */
 static uint32_t exchange(const struct ph_backing *backing, const void *block, uint32_t count) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     uint64_t offset;
@@ -94,7 +93,7 @@ void ph_counts_start(struct ph_persistent *heap) {
 
 static bool add(struct ph_persistent *heap, uint64_t offset, int change, uint64_t *references) {
     struct ph_pager *pager = &heap->pager;
-    const uint32_t *stored = view(heap, offset);
+    const uint32_t *stored = read_count(heap, offset);
     if (!stored)
         return false;
     if (change > 0 && *stored == UINT32_MAX)
@@ -110,7 +109,7 @@ bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, ui
                    struct ph_error *error) {
     uint64_t offset;
     if (change && heap->backing.read_only)
-        return PH_FAIL(error, EROFS, "the heap is read-only");
+        return ph_error_read_only(error);
     ph_heap_restore(heap->space, block);
     const bool is_block = find_count(heap->space, block, &offset);
     ph_lock(heap->pager.lock);

@@ -1,14 +1,13 @@
 #include "lib/persist/heap/holes.h"
 
 #include "lib/os/core/memory.h"
-#include "lib/persist/commit/fork.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 
-/* A process can have only so many mappings. Data that would take more is read into memory. */
+/* A process has a limit on mappings, so stretches of data too short to fit in this are read in. */
 enum { MAX_MAPPED_STRETCHES = 4096 };
 
-/* Consecutive pages of data that are all hole or have none. */
+/* Consecutive pages of data that are all holes, or none of them. */
 struct stretch {
     uint64_t offset;
     size_t pages;
@@ -16,13 +15,13 @@ struct stretch {
 };
 
 static struct stretch stretch_at(const struct ph_pager *pager, size_t from, size_t to) {
-    const struct ph_file_range piece =
+    const struct ph_file_range range =
         ph_stream_file_range(&pager->header, ph_page_in(PH_STREAM_DATA, from), to - from);
-    const uint64_t hole = ph_file_hole_length(&pager->disk, piece.offset);
-    const uint64_t bytes = hole ? hole : ph_file_data_length(&pager->disk, piece.offset);
-    /* A system page that has any data is no hole, and nor is one that a writer has just changed. */
-    const uint64_t whole = ph_round_down(ph_min(bytes, piece.pages * PH_PAGE), ph_page_size());
-    return (struct stretch){piece.offset, ph_max(whole, ph_page_size()) / PH_PAGE, hole && whole};
+    const uint64_t hole = ph_file_hole_length(&pager->disk, range.offset);
+    const uint64_t bytes = hole ? hole : ph_file_data_length(&pager->disk, range.offset);
+    /* A system page with any data is no hole. Nor is one that a writer filled between the calls. */
+    const uint64_t whole = ph_round_down(ph_min(bytes, range.pages * PH_PAGE), ph_page_size());
+    return (struct stretch){range.offset, ph_max(whole, ph_page_size()) / PH_PAGE, hole && whole};
 }
 
 static int replace(struct ph_persistent *heap, size_t index, struct stretch stretch) {
@@ -39,9 +38,9 @@ static int replace(struct ph_persistent *heap, size_t index, struct stretch stre
 
 bool ph_holes_cover(struct ph_persistent *heap, size_t from, size_t to) {
     struct ph_pager *pager = &heap->pager;
-    if (!pager->session.avoids_holes)
+    if (!heap->avoids_holes)
         return true;
-    pager->session.mapped_pages = ph_max(pager->session.mapped_pages, to);
+    pager->session.unpunchable_pages = ph_max(pager->session.unpunchable_pages, to);
     const size_t shortest = pager->session.state.slices * PH_UNIT_PAGES / MAX_MAPPED_STRETCHES;
     for (struct stretch stretch; from < to; from += stretch.pages) {
         stretch = stretch_at(pager, from, to);
@@ -67,7 +66,7 @@ static void punch_absent(struct ph_pager *pager, size_t from, size_t to) {
 
 void ph_holes_punch(struct ph_persistent *heap) {
     struct ph_pager *pager = &heap->pager;
-    if (!pager->session.avoids_holes || pager->session.wal_end || !ph_wal_may_write(pager) ||
+    if (!heap->avoids_holes || pager->session.wal_end || !ph_wal_may_write(pager) ||
         ph_has_child_without_lock(heap) || ph_file_try_brief_lock(&pager->disk) != 0)
         return;
     const size_t end = ph_stream_capacity(&pager->header, PH_STREAM_DATA);

@@ -1,27 +1,18 @@
 /*
- * A persistent heap: a space (lib/heap/space/backing.h) whose pages and tables are kept in a store.
+ * A persistent heap: a space whose pages, and tables of live blocks, are kept in a pager's file.
  *
- * The committed slices are mapped privately from their homes, so the kernel never writes a
- * half-made state. Slices that the heap has grown by are anonymous memory until a spill maps the
- * file there.
+ * The committed slices are mapped privately from their base pages. Slices that the heap has grown
+ * by are anonymous memory, until a spill maps the file there. commit/commit.h explains a commit.
  *
- *   open.c       opening and closing
- *   placement.c  the address, and the mappings there
- *   holes.c      on tmpfs, anonymous memory in place of the file's holes
- *   restore.c    the file's tables become runs, as they are needed
- *   roots.c      named roots
- *   heirs.c      fork
- *   program.c    PHALLOC_PERSIST
+ * A heap has three locks, which nest in this order:
  *
- * One commit, from commit.c, goes through:
- *
- *   stillness.c  the commit lock and the pause
- *   gather.c     what is to be written: changes.c finds the pages, caches.c counts cached blocks as
- *                free, and save.c turns runs that have changed into the file's tables
- *   damage.c     refuses a page that was copied from a damaged one
- *   log.c        the transaction
- *   upkeep.c     a checkpoint, if one is due
- *   spill.c      gives up the private copies that equal the file
+ *   - The collection lock serialises the steps of a collection.
+ *   - The commit lock makes a thread the file's only writer, and is held while it waits for the
+ * disk.
+ *   - The pager's lock guards the pager and the cached tables, and is released for writes and
+ * syncs. It is the lock of the arena that restored spans go to, on purpose. Restoring a run reads
+ * the tables and fills that arena in one step, and whoever holds every allocator lock, for a pause
+ *     or a fork, thereby excludes all readers of the tables too.
  */
 #pragma once
 
@@ -30,6 +21,7 @@
 #include "lib/os/file/child_liveness.h"
 #include "lib/os/vm/maps.h"
 #include "lib/os/vm/write_tracker.h"
+#include "lib/persist/heap/table_format.h"
 #include "lib/persist/pager/pager.h"
 #include "policies/persist/retention.h"
 
@@ -37,7 +29,7 @@ _Static_assert((int)PH_UNIT == (int)PH_SLICE_SIZE &&
                    (int)PH_GROUP_SLICES == (int)PH_METADATA_SLICES,
                "the format's slots and groups are the heap's");
 
-/* How long a writer that is on its way out may take to let go of the file. */
+/* How long to wait for a writer that may be exiting to release its lock on the file. */
 #define PH_WRITER_LOCK_TIMEOUT (250 * PH_MILLISECOND)
 
 struct ph_open_settings {
@@ -45,66 +37,79 @@ struct ph_open_settings {
     bool read_only, verifies, untracked;
     uintptr_t address;     /* of a new heap; 0: any */
     const char *snapshot;  /* or NULL */
-    size_t budget;         /* for private copies; 0: the usual */
-    uint64_t lock_timeout; /* with another writer */
+    size_t budget;         /* for private copies; 0: the default */
+    uint64_t lock_timeout; /* while another process is the writer */
     struct ph_retention retention;
 };
 
-struct ph_commit_pause;
+struct ph_page_copy {
+    char bytes[PH_PAGE];
+};
 
-/* It is never destroyed, and serves one heap after another. */
+struct ph_staged_table {
+    ph_page_id page;
+    struct ph_page_copy copy;
+};
+
+/* The structure is never destroyed, and serves one heap after another. */
 struct ph_persistent {
     struct ph_backing backing;
     size_t number; /* its space's, one load nearer */
     struct ph_space *space;
     struct ph_persistent *next; /* this and `is_open` are under ph_heap_files_lock */
     bool is_open;
+    bool avoids_holes; /* see holes.h; constant */
 
-    /* Under the attic's lock, which is the store's. */
+    /* Under the pager's lock. */
     struct ph_pager pager;
     struct ph_page_cache tables, counts;
-    struct ph_bitset restored; /* groups */
-    struct ph_error damage;    /* that ends commits; its error is 0 if none has been met */
-    size_t stored_groups;      /* constant */
-    _Atomic size_t next_group; /* to look in for room; may be read without the lock */
+    struct ph_bitset absent_counts; /* pages of counts that the file was found not to have */
+    struct ph_bitset restored;      /* groups */
+    struct ph_error poison;         /* fails all further commits, unless its code is 0 */
+    size_t stored_groups;           /* at opening; constant */
+    _Atomic size_t next_group;      /* to search for room; may be read without the lock */
 
-    /* Serialises all that writes to the file, and guards what follows. */
     struct ph_lock commit_gate, commit_lock;
-    _Atomic size_t commit_unlocks; /* how often it has been let go; read anywhere, relaxed */
+    _Atomic size_t commit_unlocks;  /* counts releases of that lock; read anywhere, relaxed */
+    atomic_bool is_over_hard_limit; /* as of the last commit; read anywhere, relaxed */
+
+    /* Under the commit lock. */
     bool defers_signals;
-    uint64_t signal_mask; /* the committer's own, meanwhile */
-    struct ph_writer_state {
+    uint64_t signal_mask;    /* the committer's own, meanwhile */
+    struct ph_writer_state { /* which opening resets */
         struct ph_open_settings settings;
-        bool is_inherited;  /* from the parent process, which may still be the writer */
-        int writing_parent; /* its id, if it was the writer and has not been seen to end */
-        struct ph_child_liveness roll;    /* of children that could not be given a reader's lock */
-        bool has_untracked_child;         /* one that could not be put on the roll either */
-        struct ph_file_lock childs_token; /* during a fork */
-        bool has_finished_collection;     /* a collection has ended, as the next commit will say */
-        bool is_collecting;
-        /* Runs in the next commit's pause, and can fail it. May be NULL. */
-        bool (*witness)(struct ph_commit_pause *pause);
-        size_t covered_slices;  /* by the tracker */
-        bool is_tracked;        /* in the last search for changes */
-        bool shows_holes;       /* see ph_tracker_reports_holes */
-        bool cannot_stop;       /* in the last pause */
-        size_t private_bytes;   /* no less than the truth */
-        size_t unspilled_bytes; /* what the last spill left */
-        size_t wasted_bytes;    /* since then, in looking at unchanged pages */
+
+        bool is_inherited;      /* from a parent process, which may still be the writer */
+        int writing_parent;     /* its id, if it was the writer and has not been seen to end */
+        void *liveness_mapping; /* by which a parent detects this process; or NULL */
+        struct ph_child_liveness children; /* whose reader's lock is missing or may not last */
+        bool has_untracked_child;          /* that has neither that lock nor such a mapping */
+        struct ph_child_claim {            /* what the child will hold, during a fork */
+            struct ph_file_lock reader;
+            void *liveness_mapping;
+        } child;
+
+        bool is_collecting;           /* under the collection lock instead */
+        bool has_finished_collection; /* the next commit frees the collection's mark state */
+        bool cannot_stop;             /* the threads, as the last pause found */
+        bool is_tracked;              /* the write tracker served the last search for changes */
+        bool tracker_reports_holes;
+        size_t tracked_slices;  /* that are registered with the tracker */
+        size_t private_bytes;   /* an upper bound on the private copies of pages */
+        size_t unspilled_bytes; /* the private copies that the last spill left */
+        size_t wasted_bytes;    /* unchanged pages that commits have read since then */
         uint64_t commits, spills, pause_time;
     } writer;
-    atomic_bool is_over_hard_limit; /* read anywhere, relaxed */
     struct ph_tracker tracker;
-    struct ph_bitset pending;   /* pages that may differ from the last commit */
-    struct ph_bitset copied;    /* that were private copies when a search last met them */
-    struct ph_bitset checked;   /* whose private copies have no damage from the disk (damage.h) */
-    struct ph_bitset chosen;    /* within a commit, those in use; within a spill, those that stay */
-    struct ph_buffer set_aside; /* pointers to cached blocks (caches.h) */
-    struct ph_buffer staged_pages;      /* copies of the chosen ones */
-    struct ph_buffer staged_tables;     /* gather.h */
+    struct ph_bitset pending; /* pages that may differ from the last commit */
+    struct ph_bitset copied;  /* pages that were private copies when a search last met them */
+    struct ph_bitset checked; /* pages whose private copies have no damage from the disk */
+    struct ph_bitset chosen;  /* the pages that a commit writes, or that a spill keeps */
+    PH_VECTOR(const void *) cached_blocks; /* that a commit has marked free */
+    PH_VECTOR(struct ph_page_copy) staged_pages;
+    PH_VECTOR(struct ph_staged_table) staged_tables;
     ph_private_mapping_vector mappings; /* within a spill */
 
-    /* This lock comes before the commit lock. It guards `life.is_collecting` too (collection.h). */
     struct ph_lock collection_gate, collection_lock;
     struct ph_collection *collection; /* NULL until it has had one */
 
@@ -115,6 +120,11 @@ static inline struct ph_persistent *ph_persistent_of(const struct ph_backing *ba
     return (struct ph_persistent *)backing;
 }
 
+/* Returns whether this is the heap of PHALLOC_PERSIST, whose space is the ordinary one. */
+static inline bool ph_is_programs_heap(const struct ph_persistent *heap) {
+    return !heap->number;
+}
+
 static inline char *ph_page_address(const struct ph_persistent *heap, size_t index) {
     return (char *)ph_base(heap->space) + index * PH_PAGE;
 }
@@ -123,52 +133,37 @@ static inline size_t ph_page_index(const struct ph_persistent *heap, uintptr_t a
     return (address - ph_base(heap->space)) / PH_PAGE;
 }
 
-/* Slice 0 is never mapped. */
+/* Returns the addresses of the first `slices`, without slice 0, which is never mapped. */
 static inline struct ph_range ph_range_below(const struct ph_persistent *heap, size_t slices) {
     return (struct ph_range){(uintptr_t)ph_slice_address(heap->space, 1),
                              (uintptr_t)ph_slice_address(heap->space, ph_max(slices, 1))};
 }
 
-/*
- * The commit lock. Signals that come in a pause wait until it is let go, since their handlers may
- * call exit or fork.
- */
+/* Returns whether a child without a reader's lock may be using the file. Needs the commit lock. */
+static inline bool ph_has_child_without_lock(struct ph_persistent *heap) {
+    return heap->writer.has_untracked_child || !ph_child_liveness_all_gone(&heap->writer.children);
+}
+
+/* A pause blocks signals until the commit lock is released: a handler may call exit or fork. */
 void ph_commit_lock(struct ph_persistent *heap);
 bool ph_commit_try_lock(struct ph_persistent *heap);
 void ph_commit_unlock(struct ph_persistent *heap);
 
-/* Whether this thread has that lock or is waiting for it. A signal handler may ask. */
+/* Returns whether this thread holds the commit lock or is waiting for it. Safe in signal handlers.
+ */
 bool ph_is_committer(const struct ph_persistent *heap);
 
-/* Round any use of the store. Leaving returns `succeeded`, and else copies the store's trouble. */
-static inline bool ph_persistent_enter(struct ph_persistent *heap) {
-    ph_lock(heap->pager.lock);
-    return ph_pager_ensure_open(&heap->pager);
-}
+/* Takes the pager's lock, even if it then fails to make sure that the file is open. */
+bool ph_persistent_enter(struct ph_persistent *heap);
 
-static inline bool ph_persistent_leave(struct ph_persistent *heap, bool succeeded,
-                                       struct ph_error *error) {
-    if (!succeeded)
-        *error = heap->pager.error;
-    ph_unlock(heap->pager.lock);
-    return succeeded;
-}
+/* Releases the pager's lock, and returns `succeeded`. After a failure, copies the pager's error. */
+bool ph_persistent_leave(struct ph_persistent *heap, bool succeeded, struct ph_error *error);
 
-/* All that have ever been open. Under ph_heap_files_lock. */
+/* Makes the pager's error fail all further commits, since memory may be wrong. Returns false. */
+bool ph_persistent_poison(struct ph_persistent *heap);
+
+/* Fails with that error if the heap is poisoned. Both functions need the pager's lock. */
+bool ph_persistent_is_healthy(struct ph_persistent *heap);
+
+/* All heaps that have ever been open. Under ph_heap_files_lock. */
 extern PH_HIDDEN struct ph_persistent *ph_persistent_heaps;
-
-/* With `is_programs`, it becomes the ordinary space, which must not have been used yet. */
-struct ph_persistent *ph_persistent_open(const char *path, const struct ph_open_settings *settings,
-                                         bool is_programs, struct ph_error *error);
-
-/* It is closed even if the commit fails. */
-bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_error *error);
-
-/* Checks every page and every table. */
-bool ph_persistent_verify(struct ph_persistent *heap, struct ph_error *error);
-
-/* Makes a snapshot the latest commit of a heap that nobody has open for writing. */
-bool ph_persistent_restore(const char *path, const char *which, struct ph_error *error);
-
-/* Why allocation fails, as a clause; or NULL if it is only that memory has run out. */
-const char *ph_persistent_refusal(struct ph_persistent *heap);

@@ -1,5 +1,6 @@
 #include "lib/persist/heap/placement.h"
 
+#include "lib/base/locks.h"
 #include "lib/heap/space/space.h"
 #include "lib/heap/thread/cache.h"
 #include "lib/os/core/memory.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 
 #define GIB (1024 * PH_MIB)
-/* Below a heap lie its ledgers, and the lowest addresses are the program's. */
+/* Below a heap lie its metadata blocks, and the lowest addresses are the program's. */
 #define LOWEST_ADDRESS (4 * GIB)
 /* A new heap is put at least this far from those that are open, if that can be done. */
 #define WANTED_DISTANCE (256 * GIB)
@@ -30,11 +31,11 @@ static bool is_possible(uintptr_t address) {
            address % PH_CHUNK_SIZE == 0;
 }
 
-/* What a heap maps, with its ledgers. An empty one counts as having grown once. */
+/* Returns what a heap maps, with its metadata. An empty heap counts as having grown once. */
 static struct ph_range footprint(uintptr_t base, size_t slices) {
-    const size_t ledgers = slices / PH_METADATA_SLICES * sizeof(struct ph_metadata_block);
-    /* The second gap is room for the ledgers that are mapped ahead. */
-    return (struct ph_range){ph_excess(base, ledgers + 2 * PH_METADATA_GAP),
+    const size_t metadata = slices / PH_METADATA_SLICES * sizeof(struct ph_metadata_block);
+    /* The second gap is room for the metadata that is mapped ahead. */
+    return (struct ph_range){ph_excess(base, metadata + 2 * PH_METADATA_GAP),
                              base + ph_slice_bytes(ph_max(slices, PH_METADATA_SLICES))};
 }
 
@@ -42,7 +43,7 @@ static bool is_within(size_t distance, struct ph_range one, struct ph_range othe
     return one.from < other.to + distance && other.from < one.to + distance;
 }
 
-/* An open heap other than `except` that is nearer to the range than the distance; or NULL. */
+/* Returns an open heap, other than `except`, within the distance of the range; or NULL. */
 static const struct ph_persistent *find_neighbour(struct ph_range range, size_t distance,
                                                   const struct ph_persistent *except) {
     for (const struct ph_persistent *heap = ph_persistent_heaps; heap; heap = heap->next)
@@ -85,7 +86,7 @@ bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes, struc
     return !neighbour;
 }
 
-/* Whether a new heap could lie there, at this distance from those that are open. */
+/* Tests whether a new heap could lie there, at this distance from those that are open. */
 static enum ph_map_result try_address(uintptr_t address, size_t distance) {
     const struct ph_range range = footprint(address, 0);
     if (find_neighbour(range, distance, NULL))
@@ -98,10 +99,10 @@ static enum ph_map_result try_address(uintptr_t address, size_t distance) {
 }
 
 /*
- * In the eighth of the address space just under its middle, which the sanitizers, Go and the JVM
- * leave alone. Where addresses have six bytes the fifth is 0xc0 or more, so that no text in UTF-8
- * looks like a pointer to the collector. Every chunk there is as likely as any other, which gives
- * heaps that know nothing of each other the least chance to overlap.
+ * Picks an address in the eighth of the address space just under its middle, which the sanitizers,
+ * Go and the JVM leave alone. Where addresses have six bytes the fifth is 0xc0 or more, so that no
+ * UTF-8 text looks like a pointer to the collector. The choice is uniform, which gives heaps that
+ * know nothing of each other the least chance to overlap.
  */
 static uintptr_t guess_address(void) {
     const uintptr_t end = ph_address_space_end();
@@ -139,6 +140,7 @@ static enum ph_map_result choose_address(uintptr_t *address) {
 }
 
 bool ph_placement_create(struct ph_pager *pager, const char *path, uintptr_t wanted) {
+    ph_assert_held(&ph_heap_files_lock);
     if (wanted && !is_possible(wanted))
         return PH_FAIL(&pager->error, EINVAL,
                        "a heap's address must be a multiple of 2 MiB, from 4 GiB up to %p",
@@ -162,14 +164,14 @@ int ph_placement_map(struct ph_persistent *heap, uintptr_t base, size_t first, s
     const size_t wanted = *count;
     for (*count = 0; *count < wanted;) {
         const size_t index = first + *count;
-        const struct ph_file_range piece = ph_stream_file_range(
+        const struct ph_file_range range = ph_stream_file_range(
             &heap->pager.header, ph_page_in(PH_STREAM_DATA, index), wanted - *count);
         const int code =
-            ph_file_map_private(&heap->pager.disk, piece.offset, (void *)(base + index * PH_PAGE),
-                                piece.pages * PH_PAGE, replace);
+            ph_file_map_private(&heap->pager.disk, range.offset, (void *)(base + index * PH_PAGE),
+                                range.pages * PH_PAGE, replace);
         if (code)
             return code;
-        *count += piece.pages;
+        *count += range.pages;
     }
     return 0;
 }
@@ -203,7 +205,7 @@ bool ph_placement_overlay(struct ph_persistent *heap, size_t slices) {
     const uint64_t as_of = pager->session.as_of;
     for (size_t index = PH_UNIT_PAGES;; index++) {
         if (as_of == PH_LATEST)
-            index = ph_bitset_next(&pager->notes[PH_STREAM_DATA].logged, index);
+            index = ph_bitset_next(&pager->wal_index.pages[PH_STREAM_DATA], index);
         if (index >= slices * PH_UNIT_PAGES)
             return true;
         const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);

@@ -1,4 +1,4 @@
-/* Makes runs of what the file's tables describe, a group at a time, believing nothing unchecked. */
+/* Restores the runs that the file's tables describe, a group at a time, and checks every entry. */
 #include "lib/base/options.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/persist/heap/tables.h"
@@ -14,21 +14,15 @@ bool ph_tables_read_entry(struct ph_persistent *heap, size_t slice, struct ph_sl
     return stored;
 }
 
-bool ph_persistent_poison(struct ph_persistent *heap) {
-    if (!heap->damage.code)
-        heap->damage = heap->pager.error;
-    return false;
+bool ph_error_invalid_run(struct ph_error *error, uintptr_t address) {
+    return PH_FAIL(error, EBADMSG,
+                   "the file is damaged: its table of the blocks at %p makes no sense",
+                   (void *)address);
 }
 
-bool ph_persistent_is_healthy(struct ph_persistent *heap) {
-    if (heap->damage.code)
-        heap->pager.error = heap->damage;
-    return !heap->damage.code;
-}
-
-static bool senseless(struct ph_persistent *heap, size_t slice) {
-    return PH_DAMAGED(&heap->pager, "its table of the blocks at %p makes no sense",
-                      (void *)ph_slice_address(heap->space, slice));
+static bool fail_invalid(struct ph_persistent *heap, size_t slice) {
+    return ph_error_invalid_run(&heap->pager.error,
+                                (uintptr_t)ph_slice_address(heap->space, slice));
 }
 
 static size_t stored_slices(const struct ph_persistent *heap) {
@@ -44,19 +38,20 @@ static bool is_unclaimed(const struct ph_persistent *heap, size_t first, size_t 
     return true;
 }
 
-/* Only the program's own heap is collected. Elsewhere, padding is just more room. */
+/* Only the collector uses kinds, and it manages no persistent heap but the program's own. */
 static enum ph_kind kind_of(const struct ph_persistent *heap, struct ph_slice_entry entry) {
-    return !heap->number && ph_options.gc == PH_GC_COLLECT ? entry.kind : PH_KIND_ORDINARY;
+    return ph_is_programs_heap(heap) && ph_options.gc == PH_GC_COLLECT ? entry.kind
+                                                                       : PH_KIND_ORDINARY;
 }
 
-/* The program's own heap is restored all at once, while there is one thread. */
-static struct ph_arena *attic_for(struct ph_persistent *heap, enum ph_kind kind) {
-    static struct ph_arena *attics[PH_KINDS];
+/* Other kinds occur only in the program's heap, which is restored while there is one thread. */
+static struct ph_arena *arena_for(struct ph_persistent *heap, enum ph_kind kind) {
+    static struct ph_arena *arenas[PH_KINDS];
     if (kind == PH_KIND_ORDINARY)
         return heap->backing.abandoned_arena;
-    if (!attics[kind])
-        attics[kind] = ph_create_abandoned_arena(heap->space, kind);
-    return attics[kind];
+    if (!arenas[kind])
+        arenas[kind] = ph_create_abandoned_arena(heap->space, kind);
+    return arenas[kind];
 }
 
 bool ph_entry_is_valid(struct ph_slice_entry entry) {
@@ -91,8 +86,8 @@ static bool restore_span(struct ph_persistent *heap, ph_slice first, struct ph_s
         memcpy(words + line * PH_GROUP_LINE_WORDS, stored, PH_GROUP_LINE_SIZE);
     }
     if (!ph_entry_matches_bitmap(entry, words))
-        return senseless(heap, first);
-    struct ph_arena *abandoned_arena = attic_for(heap, kind_of(heap, entry));
+        return fail_invalid(heap, first);
+    struct ph_arena *abandoned_arena = arena_for(heap, kind_of(heap, entry));
     if (!abandoned_arena)
         return ph_pager_fail_no_memory(&heap->pager);
     ph_restore_span(abandoned_arena, first, ph_class_of(entry.size), words);
@@ -108,18 +103,18 @@ static bool restore_slice(struct ph_persistent *heap, ph_slice slice) {
     if (entry.use == PH_SLICE_FREE || entry.use == PH_SLICE_BODY)
         return true;
     if (!ph_entry_is_valid(entry) || !is_unclaimed(heap, slice, entry.length))
-        return senseless(heap, slice);
+        return fail_invalid(heap, slice);
     if (entry.use == PH_SLICE_SPAN)
         return restore_span(heap, slice, entry);
     ph_restore_large(heap->space, slice, entry.length, entry.offset, kind_of(heap, entry));
     return true;
 }
 
-/* The runs that start in it. Slices that are no longer foreign belong to runs from further down. */
+/* Restores the runs that start in a group. Slices no longer foreign belong to an earlier run. */
 static bool restore_group(struct ph_persistent *heap, size_t group) {
     if (ph_bitset_has(&heap->restored, group))
         return true;
-    ph_bitset_add(&heap->restored, group, group + 1);
+    ph_bitset_insert(&heap->restored, group);
     const size_t first = group * PH_GROUP_SLICES;
     for (size_t slice = ph_max(first, 1); slice < first + PH_GROUP_SLICES; slice++)
         if (ph_tag(heap->space, slice) == PH_TAG_FOREIGN && !restore_slice(heap, (ph_slice)slice))
@@ -134,7 +129,7 @@ static bool restore_run_of(struct ph_persistent *heap, size_t slice) {
     if (ph_tag(heap->space, slice) == PH_TAG_FOREIGN && entry.length < slice &&
         !restore_group(heap, (slice - entry.length) / PH_GROUP_SLICES))
         return false;
-    return ph_tag(heap->space, slice) != PH_TAG_FOREIGN || senseless(heap, slice);
+    return ph_tag(heap->space, slice) != PH_TAG_FOREIGN || fail_invalid(heap, slice);
 }
 
 void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
@@ -146,7 +141,7 @@ void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
     ph_unlock(heap->pager.lock);
 }
 
-/* Leaves `next_group` at one that is neither restored nor full, or at the end. */
+/* Advances `next_group` until it is neither restored nor full, or is at the end. */
 static bool find_room(struct ph_persistent *heap) {
     for (size_t group; (group = heap->next_group) < heap->stored_groups; heap->next_group++) {
         const uint8_t *full =

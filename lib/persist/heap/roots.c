@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* The collector searches no area, but it does search the library's data. */
+/* A copy for the collector, which scans the library's data but not the cached tables. */
 static volatile uintptr_t programs_roots[PH_MAX_ROOTS];
 
 static bool is_in_heap(const struct ph_persistent *heap, uintptr_t address) {
@@ -28,7 +28,7 @@ bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) 
 }
 
 static bool set_at(struct ph_persistent *heap, size_t index, struct ph_root root) {
-    if (!heap->number)
+    if (ph_is_programs_heap(heap))
         programs_roots[index] = root.address;
     return ph_page_cache_write(&heap->pager, &heap->tables, index * sizeof root, &root,
                                sizeof root);
@@ -39,7 +39,7 @@ bool ph_roots_count(struct ph_persistent *heap, size_t *count) {
     for (*count = 0; ph_root_at(heap, *count, &root); ++*count) {
         if (!root.name[0])
             return true;
-        if (!heap->number)
+        if (ph_is_programs_heap(heap))
             programs_roots[*count] = root.address;
     }
     return false;
@@ -80,7 +80,7 @@ bool ph_root_set(struct ph_persistent *heap, const char *name, const void *addre
     size_t index;
     struct ph_root root;
     if (heap->backing.read_only)
-        return PH_FAIL(error, EROFS, "the heap is read-only");
+        return ph_error_read_only(error);
     if (!find(heap, name, &index, &root))
         return false;
     if (!address)

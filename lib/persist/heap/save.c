@@ -1,4 +1,4 @@
-/* Describes the runs that have changed in the file's tables. A span with no live block is free. */
+/* Describes in the file's tables each run that has changed. A span with no live block is free. */
 #include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/span.h"
 #include "lib/persist/heap/tables.h"
@@ -22,7 +22,7 @@ static struct ph_slice_entry describe(const struct ph_space *space, ph_slice sli
 }
 
 static size_t length_of(struct ph_slice_entry entry) {
-    return entry.use == PH_SLICE_SPAN || entry.use == PH_SLICE_LARGE ? entry.length : 1;
+    return ph_entry_starts_run(entry) ? entry.length : 1;
 }
 
 static bool save_bitmap(struct ph_persistent *heap, ph_slice slice, struct ph_slice_entry entry,
@@ -37,7 +37,7 @@ static bool save_bitmap(struct ph_persistent *heap, ph_slice slice, struct ph_sl
     return true;
 }
 
-/* A commit discards the pending pages that are not in use, and the file then has holes there. */
+/* Makes freed pages pending. A commit makes them absent, so that the file gets holes there. */
 static void note_freed_pages(struct ph_persistent *heap, size_t slice, struct ph_slice_entry old,
                              struct ph_slice_entry entry) {
     const bool is_freed = entry.use == PH_SLICE_FREE && old.use != PH_SLICE_FREE;
@@ -46,10 +46,10 @@ static void note_freed_pages(struct ph_persistent *heap, size_t slice, struct ph
     const size_t end = is_freed || is_thinned ? (slice + length_of(entry)) * PH_UNIT_PAGES : 0;
     for (size_t index = slice * PH_UNIT_PAGES; index < end; index++)
         if (!ph_page_is_in_use(heap, index))
-            ph_bitset_add(&heap->pending, index, index + 1);
+            ph_bitset_insert(&heap->pending, index);
 }
 
-/* Moves `end` to where the run that started here ended, or the one that starts here ends. */
+/* Also moves `end` past the run that started in this slice, and past the one that does now. */
 static bool save_slice(struct ph_persistent *heap, ph_slice slice, size_t *end) {
     struct ph_slice_entry old;
     if (!ph_tables_read_entry(heap, slice, &old))
@@ -90,6 +90,7 @@ static bool take_flag(atomic_bool *flag) {
 
 bool ph_tables_save(struct ph_persistent *heap) {
     const struct ph_space *space = heap->space;
+    PH_ASSERT(ph_holds_every_lock);
     size_t end = 0; /* the slices up to here need saving */
     for (size_t first = 0; first < ph_slice_count(space); first += PH_GROUP_SLICES) {
         if (!take_flag(&ph_metadata_block(space, first)->runs->any_changed) && first >= end)

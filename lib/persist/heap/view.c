@@ -30,16 +30,14 @@ void ph_view_unlock_commits(struct ph_view *view) {
 
 bool ph_view_enter(struct ph_view *view) {
     ph_view_lock_commits(view);
-    if (view->pager->lock)
-        ph_lock(view->pager->lock);
+    ph_pager_lock(view->pager);
     return ph_pager_ensure_open(view->pager);
 }
 
 bool ph_view_leave(struct ph_view *view, bool succeeded) {
     if (!succeeded)
         view->error = view->pager->error;
-    if (view->pager->lock)
-        ph_unlock(view->pager->lock);
+    ph_pager_unlock(view->pager);
     ph_view_unlock_commits(view);
     return succeeded;
 }
@@ -48,9 +46,7 @@ bool ph_view_fail_no_memory(struct ph_view *view) {
     return ph_error_no_memory(&view->error);
 }
 
-/*
- * The page may be mapped from the very block that cannot be read, so the kernel does the copying.
- */
+/* The kernel does the copying, since the page may be mapped from the unreadable disk block. */
 static bool copy_from_memory(const struct ph_view *view, ph_page_id page, uint64_t checksum,
                              void *bytes) {
     const uintptr_t address = view->base + ph_index_of(page) * PH_PAGE;
@@ -128,11 +124,6 @@ bool ph_view_roots(struct ph_view *view, struct ph_buffer *roots) {
     return true;
 }
 
-static bool senseless(struct ph_view *view, size_t slice) {
-    return PH_DAMAGED(view, "its table of the blocks at %p makes no sense",
-                      (void *)(view->base + ph_slice_bytes(slice)));
-}
-
 bool ph_view_entries(struct ph_view *view, size_t group, struct ph_slice_entry *entries) {
     struct ph_slice_entry page[PH_PAGE / sizeof *entries] = {0};
     const size_t first = group * PH_GROUP_SLICES;
@@ -142,7 +133,7 @@ bool ph_view_entries(struct ph_view *view, size_t group, struct ph_slice_entry *
         const struct ph_slice_entry entry = entries[index] = page[index];
         if (entry.use != PH_SLICE_FREE && entry.use != PH_SLICE_BODY &&
             (!slice || !ph_entry_is_valid(entry) || slice + entry.length > view->slices))
-            return senseless(view, slice);
+            return ph_error_invalid_run(&view->error, view->base + ph_slice_bytes(slice));
     }
     return true;
 }
@@ -170,7 +161,7 @@ bool ph_view_group(struct ph_view *view, size_t group, struct ph_group *contents
             contents->live[index][0] = 1;
         else if (entry.use == PH_SLICE_SPAN &&
                  !ph_entry_matches_bitmap(entry, contents->live[index]))
-            return senseless(view, first + index);
+            return ph_error_invalid_run(&view->error, view->base + ph_slice_bytes(first + index));
     }
     return true;
 }

@@ -1,22 +1,24 @@
 /*
- * A checkpoint empties the log. It can fail or be cut short at any point, and lose nothing.
+ * A checkpoint empties the WAL.
  *
- *   1. One more transaction adds the new relics and the new pages of checksums to the log.
- *   2. The latest version of each page is copied home, from the log and never from memory.
- *   3. A new header starts an empty log.
+ *   1. One more transaction logs the new pages of checksums, and the old page versions that it has
+ *      copied to the history for snapshots.
+ *   2. The latest version of each page is copied to its base page, from the WAL and never from
+ *      memory.
+ *   3. A header with a new epoch starts an empty WAL.
+ *
+ * A crash or a failure at any point loses nothing: until step 3 is durable, the WAL overrides every
+ * base page that step 2 may have torn.
  */
 #pragma once
 
 #include "lib/persist/pager/pager.h"
 
-/* EAGAIN: a reader or a forked child is using the pages at home. */
+/* EAGAIN: a reader or a forked child is using the base pages. */
 bool ph_checkpoint(struct ph_pager *pager);
 
-/*
- * The same, for a file that is about to be closed. It gives the log's space back too, but for what
- * dropping a snapshot takes.
- */
+/* Checkpoints a file that is about to be closed, and frees the WAL's disk blocks. */
 bool ph_checkpoint_and_shrink(struct ph_pager *pager);
 
-/* Gives the space of the empty log back, but for its first `keep` pages. */
+/* Frees the disk blocks of the WAL, if it is empty, except for its first `keep` pages. */
 void ph_checkpoint_trim_wal(struct ph_pager *pager, uint64_t keep);

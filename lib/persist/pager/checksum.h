@@ -3,11 +3,12 @@
 
 #include "lib/persist/pager/format.h"
 
-/* Never PH_ABSENT. */
+/* Returns a page's checksum, which is never PH_ABSENT. */
 uint64_t ph_page_checksum(const void *bytes, ph_page_id page);
-/* The sum is the copy's, even if the original is changing. */
+
+/* Copies a page, and returns the copy's checksum: the original may be changing. */
 uint64_t ph_page_copy_and_checksum(void *copy, const void *bytes, ph_page_id page);
 
-/* For a page that ends with the checksum of the rest of it. */
+/* These two are for a page that ends with the checksum of its other bytes. */
 void ph_embed_checksum(void *bytes, uint64_t seed);
 bool ph_embedded_checksum_matches(const void *bytes, uint64_t seed);

@@ -1,6 +1,6 @@
 /*
- * Version 1 of a heap's file, as docs/format.md specifies it. Files outlive releases: nothing here
- * may change its meaning, and reserved fields are written as zero.
+ * Version 1 of the pager's file, as docs/format.md specifies it. Files outlive releases: nothing
+ * here may change its meaning, and reserved fields are written as zero.
  */
 #pragma once
 
@@ -16,27 +16,30 @@ enum {
     PH_FORMAT_VERSION = 1,
     /* The unit of writing and of checksums, whatever the system's page size. */
     PH_PAGE = 4096,
-    /* The file is handed out in units that any system can map. One holds a slice. */
+    /* The file is allocated in units that any system can map. A unit of data is one slice. */
     PH_UNIT_PAGES = 16,
     PH_UNIT = PH_UNIT_PAGES * PH_PAGE,
     PH_MAX_EXTENTS = 32,
-    /* Keeps slice numbers, and their differences, within 32 bits. */
+    /* The data's length is a multiple of the step. The limit keeps slice numbers within 32 bits. */
+    PH_SLICES_STEP = 64,
     PH_MAX_SLICES = 1 << 28,
 };
 
-/* A stream is a row of pages that can grow. Its extents double, and lie anywhere in the file. */
+/* A stream is a growable array of pages. Its extents double, and lie anywhere in the file. */
 enum ph_stream {
-    /* These change only by transactions. Snapshots cover all but the catalog. */
+    /* The content streams. Snapshots cover all but the catalog, which lists the snapshots. */
     PH_STREAM_DATA,
     PH_STREAM_TABLES,
     PH_STREAM_COUNTS,
     PH_STREAM_CATALOG,
     PH_CONTENT_STREAMS,
-    /* The checksums of each of those, in the same order. */
+    /* A stream of checksums for each content stream, in the same order. */
     PH_STREAM_CHECKSUMS = PH_CONTENT_STREAMS,
-    PH_STREAM_WAL = 2 * PH_CONTENT_STREAMS,
-    PH_STREAM_HISTORY,
-    PH_STREAM_MARK_STATE, /* a collector's */
+    /* The streams so far change only through the WAL. */
+    PH_LOGGED_STREAMS = 2 * PH_CONTENT_STREAMS,
+    PH_STREAM_WAL = PH_LOGGED_STREAMS,
+    PH_STREAM_HISTORY,    /* the contents of old page versions */
+    PH_STREAM_MARK_STATE, /* written by a collection, outside transactions */
     PH_STREAMS = 16,
 };
 
@@ -63,44 +66,44 @@ enum { PH_ABSENT = 0 };
 /* The bytes of the file that are locked. A snapshot's is PH_LOCK_SNAPSHOTS plus its number. */
 enum { PH_LOCK_WRITER, PH_LOCK_READERS, PH_LOCK_SNAPSHOTS };
 
-/* What a transaction leaves. */
+/* The state of the file after a transaction. */
 struct ph_file_state {
     uint64_t transaction; /* counts from 1 */
-    uint64_t commit;      /* the last transaction that changed more than the catalog and sums */
-    uint64_t slices;      /* the heap's length */
+    uint64_t commit;      /* the last transaction that changed a stream that snapshots cover */
+    uint64_t slices;      /* the length of the data */
     uint64_t time;        /* of that commit, in nanoseconds since 1970 */
 };
 
-/* The file's first two pages are copies of this. */
+/* The file's first two pages are copies of the header. */
 struct ph_file_header {
     char magic[sizeof PH_MAGIC];
-    uint32_t version;
-    uint32_t write_version;       /* what it takes to change the file */
-    uint64_t sequence;            /* the higher copy counts */
+    uint32_t version;             /* the oldest that can read the file */
+    uint32_t write_version;       /* the oldest that can change it */
+    uint64_t sequence;            /* the copy with the higher one is current */
     uint64_t identity;            /* random */
-    uint64_t address;             /* of slice 0 */
-    uint64_t units;               /* the file's least length */
-    uint64_t epoch;               /* random; the log's records have the same */
-    uint64_t durable_transaction; /* the log reaches at least this transaction */
-    struct ph_file_state state;   /* of the pages at home, without the log */
-    uint64_t checksum_pages[PH_CONTENT_STREAMS];
+    uint64_t address;             /* at which the data is mapped */
+    uint64_t units;               /* a shorter file is truncated */
+    uint64_t epoch;               /* random; WAL records of another epoch are stale */
+    uint64_t durable_transaction; /* a WAL that ends before this transaction is damaged */
+    struct ph_file_state state;   /* of the base pages, without the WAL */
+    uint64_t checksum_pages[PH_CONTENT_STREAMS];  /* how many have been written */
     uint32_t extents[PH_STREAMS][PH_MAX_EXTENTS]; /* the unit at which each starts, or 0 */
     uint8_t reserved[1904];
     uint64_t checksum;
 };
 
-/* In a log entry's page: its contents went straight home, and are not in the log. */
+/* Set in a WAL entry's page id: the contents are in the base page, and not in the WAL. */
 #define PH_WRITTEN_TO_BASE (UINT64_C(1) << 55)
 
 enum { PH_WAL_RECORD_ENTRIES = 251 };
 
-/* Starts each record of the log. The contents of its entries follow, in order. */
+/* The first page of a WAL record. The contents of its entries follow, in order. */
 struct ph_wal_record {
     uint64_t epoch;
     uint64_t attempt; /* random; the same in all records of a transaction */
     struct ph_file_state state;
     uint32_t count;
-    uint32_t is_last;
+    uint32_t is_last; /* of its transaction: the commit record */
     uint64_t reserved[2];
     struct ph_wal_entry {
         ph_page_id page;
@@ -112,11 +115,11 @@ struct ph_wal_record {
 enum { PH_CHECKSUMS_PER_PAGE = PH_PAGE / sizeof(uint64_t) - 1 };
 
 struct ph_checksum_page {
-    uint64_t checksums[PH_CHECKSUMS_PER_PAGE];
-    uint64_t checksum;
+    uint64_t checksums[PH_CHECKSUMS_PER_PAGE]; /* of consecutive base pages */
+    uint64_t checksum;                         /* of this page */
 };
 
-/* The catalog: its totals, then the snapshots from the oldest on, then the index of the history. */
+/* The catalog holds its totals, the snapshots from the oldest on, and then the old versions. */
 
 enum { PH_MAX_SNAPSHOTS = 1023, PH_SNAPSHOT_NAME_SIZE = 88, PH_CATALOG_HISTORY_PAGE = 32 };
 
@@ -126,81 +129,23 @@ struct ph_catalog_totals {
 };
 
 struct ph_snapshot {
-    struct ph_file_state state; /* the transaction that kept it is its number */
+    struct ph_file_state state; /* its `transaction` created the snapshot, and is its number */
     uint32_t pinned;
-    uint32_t is_collectors;
+    uint32_t is_collectors;           /* a collection is reading it */
     char name[PH_SNAPSHOT_NAME_SIZE]; /* may be empty */
 };
 
-/* An old version of a page. The nth relic's contents are the nth page of the history. */
+/* An old version of a page. The contents of the nth are the nth page of the history stream. */
 struct ph_old_version {
     ph_page_id page;
     uint64_t checksum;
-    uint64_t from, until; /* it held from one transaction up to another; `until` is 0 if unused */
-};
-
-/* The tables: the roots, a bit for each group that is full, then the groups. */
-
-enum {
-    PH_MAX_ROOTS = 2048,
-    PH_ROOT_NAME_SIZE = 120,
-    PH_TABLES_FULL_PAGE = 64,
-    PH_TABLES_GROUP_PAGE = 192,
-    /* A group is a page that describes its slices, then a page for each line of their bitmaps. */
-    PH_GROUP_SLICES = 64,
-    PH_GROUP_LINE_WORDS = 8,
-    PH_GROUP_PAGES = 9,
-};
-
-struct ph_root {
-    char name[PH_ROOT_NAME_SIZE]; /* the first that is empty ends the list */
-    uint64_t address;
-};
-
-enum ph_slice_use { PH_SLICE_FREE, PH_SLICE_SPAN, PH_SLICE_LARGE, PH_SLICE_BODY };
-
-struct ph_slice_entry {
-    uint8_t use;     /* enum ph_slice_use */
-    uint8_t kind;    /* 0: ordinary, 1: watched, 2: collectable, 3: pointer-free */
-    uint16_t offset; /* of a large block in its run */
-    uint32_t length; /* a run's length in its first slice, and the distance to that in its body */
-    uint32_t size;   /* of a span's blocks */
-    uint32_t live;   /* how many of them */
-};
-
-/* The counts: for each group, a page for each line of its runs' counts, which have 4 bytes. */
-enum { PH_LINE_COUNTS = 16, PH_COUNT_LINES = 256 };
-
-/* A collection under way. It follows the entries in the first group's page. */
-
-struct ph_block_total {
-    uint64_t blocks, bytes;
-};
-
-struct ph_collection_status {
-    uint64_t token; /* random; 0 if there is none */
-    uint64_t swept_slices;
-    struct ph_block_total freed, spared, adopted;
-};
-
-enum {
-    PH_TABLES_COLLECTION =
-        (size_t)PH_TABLES_GROUP_PAGE * PH_PAGE + PH_GROUP_SLICES * sizeof(struct ph_slice_entry),
-    PH_MARK_STATE_HEADERS = 2,
-};
-
-/* Starts each of the first two pages of the work, which are sealed with the token. */
-struct ph_mark_state_header {
-    uint64_t token;
-    uint64_t saves; /* the higher copy counts */
-    uint64_t pages;
+    uint64_t from, until; /* the transactions that wrote and replaced it; `until` is 0 if unused */
 };
 
 _Static_assert(sizeof(struct ph_file_header) == PH_PAGE &&
                    sizeof(struct ph_wal_record) == PH_PAGE &&
                    sizeof(struct ph_checksum_page) == PH_PAGE,
-               "sealed structures are whole pages");
+               "a structure that ends with its checksum is a whole page");
 _Static_assert(sizeof(struct ph_snapshot) == 128 && sizeof(struct ph_catalog_totals) == 128 &&
-                   sizeof(struct ph_old_version) == 32 && sizeof(struct ph_root) == 128 &&
-                   sizeof(struct ph_slice_entry) == 16,
+                   sizeof(struct ph_old_version) == 32,
                "no entry crosses a page");

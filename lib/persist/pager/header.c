@@ -9,9 +9,9 @@
 enum { COPIES = 2 };
 
 /* Room for a small heap, so that its first commit need not wait for each stream to grow. */
-static const uint16_t first_pages[PH_STREAMS] = {
-    [PH_STREAM_DATA] = PH_GROUP_SLICES * PH_UNIT_PAGES,
-    [PH_STREAM_TABLES] = PH_TABLES_GROUP_PAGE + PH_GROUP_PAGES,
+static const uint16_t initial_pages[PH_STREAMS] = {
+    [PH_STREAM_DATA] = PH_SLICES_STEP * PH_UNIT_PAGES,
+    [PH_STREAM_TABLES] = 256,
     [PH_STREAM_CHECKSUMS + PH_STREAM_DATA] = 1,
     [PH_STREAM_CHECKSUMS + PH_STREAM_TABLES] = 1,
     [PH_STREAM_WAL] = 64,
@@ -21,82 +21,80 @@ static bool has_magic(const struct ph_file_header *header) {
     return memcmp(header->magic, PH_MAGIC, sizeof header->magic) == 0;
 }
 
-static bool is_whole(const struct ph_file_header *header) {
+static bool is_intact(const struct ph_file_header *header) {
     return has_magic(header) && ph_embedded_checksum_matches(header, 0);
 }
 
-static bool is_sound(const struct ph_file_header *header) {
+static bool is_valid(const struct ph_file_header *header) {
     if (header->units > UINT32_MAX || !ph_streams_are_valid(header))
         return false;
-    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
-        if (header->checksum_pages[part] > ph_stream_capacity(header, PH_STREAM_CHECKSUMS + part))
+    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
+        if (header->checksum_pages[stream] >
+            ph_stream_capacity(header, PH_STREAM_CHECKSUMS + stream))
             return false;
     return header->version && header->address && header->address % PH_UNIT == 0;
 }
 
-static bool choose(struct ph_pager *pager, const struct ph_file_header *copies, uint64_t length) {
+static bool choose_copy(struct ph_pager *pager, const struct ph_file_header *copies,
+                        uint64_t length) {
     struct ph_error *error = &pager->error;
     if (!has_magic(&copies[0]) && !has_magic(&copies[1]))
         return PH_FAIL(error, EINVAL, "the file is %s", length ? "not a phalloc heap" : "empty");
-    const unsigned best =
-        !is_whole(&copies[0]) || (is_whole(&copies[1]) && copies[1].sequence > copies[0].sequence);
-    const struct ph_file_header *header = &copies[best];
-    const bool whole = is_whole(header);
+    const unsigned current = !is_intact(&copies[0]) ||
+                             (is_intact(&copies[1]) && copies[1].sequence > copies[0].sequence);
+    const struct ph_file_header *header = &copies[current];
+    const bool intact = is_intact(header);
 
-    uint32_t version = whole || copies[0].version == copies[1].version ? header->version : 0;
-    if (whole && pager->disk.writable)
+    uint32_t version = intact || copies[0].version == copies[1].version ? header->version : 0;
+    if (intact && pager->disk.writable)
         version = (uint32_t)ph_max(version, header->write_version);
     if (version > PH_FORMAT_VERSION)
         return PH_FAIL(error, ENOTSUP, "the file needs a newer phalloc: its format is %u, not %d",
                        version, PH_FORMAT_VERSION);
-    if (whole && !is_sound(header))
+    if (intact && !is_valid(header))
         return PH_DAMAGED(pager, "its header makes no sense");
-    if (length < (whole ? header->units * PH_UNIT : PH_UNIT))
+    if (length < (intact ? header->units * PH_UNIT : PH_UNIT))
         return PH_FAIL(error, EBADMSG, "the file has been truncated, to %lu bytes", length);
-    if (!whole)
+    if (!intact)
         return PH_DAMAGED(pager, "both copies of its header fail their checksums");
     pager->header = *header;
-    pager->session.best_header = best;
+    pager->session.current_header = current;
     return true;
 }
 
-/* A file that is too short leaves zeroes in them. */
-static const struct ph_file_header *read_copies(struct ph_pager *pager) {
-    if (!ph_metadata_reserve(&pager->scratch, (size_t)COPIES * PH_PAGE)) {
-        ph_pager_fail_no_memory(pager);
-        return NULL;
-    }
-    struct ph_file_header *copies = memset(pager->scratch.data, 0, (size_t)COPIES * PH_PAGE);
-    const int code = ph_file_read(&pager->disk, 0, copies, (size_t)COPIES * PH_PAGE);
-    return !code || code == ENODATA || ph_pager_fail(pager, code, "read the file") ? copies : NULL;
+/* Reads both copies into the scratch pages. What lies beyond the file's end reads as zero. */
+static bool read_copies(struct ph_pager *pager) {
+    const size_t size = (size_t)COPIES * PH_PAGE;
+    const int code = ph_file_read(&pager->disk, 0, memset(pager->scratch.data, 0, size), size);
+    return code == ENODATA || ph_pager_check(pager, code, "read the file");
 }
 
 bool ph_header_read(struct ph_pager *pager) {
-    /* In this order, since a writer lengthens the file before it says so. */
-    const struct ph_file_header *copies = read_copies(pager);
-    if (!copies)
-        return false;
     struct ph_file_size size;
-    const int code = ph_file_get_size(&pager->disk, &size);
-    return code ? ph_pager_fail(pager, code, "read the file") : choose(pager, copies, size.length);
+    /* The size is read last, since a writer extends the file before its header says so. */
+    return read_copies(pager) &&
+           ph_pager_check(pager, ph_file_get_size(&pager->disk, &size), "read the file") &&
+           choose_copy(pager, pager->scratch.data, size.length);
 }
 
 /* Every writer writes a header before its first transaction. */
 bool ph_header_is_current(struct ph_pager *pager) {
-    const struct ph_file_header *copies = read_copies(pager);
-    for (size_t copy = 0; copies && copy < COPIES; copy++) {
-        if (copies[copy].sequence > pager->header.sequence && is_whole(&copies[copy])) {
+    const struct ph_file_header *copies = pager->scratch.data;
+    if (!read_copies(pager))
+        return false;
+    for (size_t copy = 0; copy < COPIES; copy++) {
+        if (copies[copy].sequence > pager->header.sequence && is_intact(&copies[copy])) {
             pager->session.failure_code = ESTALE;
             return PH_FAIL(&pager->error, ESTALE,
                            "another process has written the file without seeing this one's lock");
         }
     }
-    return copies;
+    return true;
 }
 
-static bool lengthen(struct ph_pager *pager, const struct ph_file_header *header) {
+static bool extend_file(struct ph_pager *pager, const struct ph_file_header *header) {
     const int code = ph_file_extend(&pager->disk, header->units * PH_UNIT);
-    return !code || ph_pager_fail(pager, code, "lengthen the file");
+    return ph_pager_check(pager, code, "lengthen the file");
 }
 
 static bool write_copy(struct ph_pager *pager, const struct ph_file_header *header, unsigned copy) {
@@ -116,14 +114,15 @@ bool ph_header_create(struct ph_pager *pager, uintptr_t address) {
         .state.time = ph_calendar_time(),
     };
     for (unsigned stream = 0; stream < PH_STREAMS; stream++)
-        ph_stream_extend(header, stream, first_pages[stream]);
+        ph_stream_extend(header, stream, initial_pages[stream]);
     ph_embed_checksum(header, 0);
-    return lengthen(pager, header) && write_copy(pager, header, 0) && write_copy(pager, header, 1);
+    return extend_file(pager, header) && write_copy(pager, header, 0) &&
+           write_copy(pager, header, 1);
 }
 
 /*
- * The second copy needs no sync of its own. It is there so that damage to one copy does not bring
- * an old header back, and the first sync here settles it before the other is touched again.
+ * The second write ensures that damage to one copy cannot bring an old header back. It needs no
+ * sync of its own: the next call's first sync makes it durable before the other copy is touched.
  */
 bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header) {
     struct ph_session *session = &pager->session;
@@ -131,13 +130,14 @@ bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header) {
     header->durable_transaction = session->state.transaction;
     ph_embed_checksum(header, 0);
     if (!ph_pager_sync(pager, "what a new header relies on") ||
-        !write_copy(pager, header, !session->best_header) ||
-        !ph_pager_sync(pager, "a new header") || !write_copy(pager, header, session->best_header)) {
+        !write_copy(pager, header, !session->current_header) ||
+        !ph_pager_sync(pager, "a new header") ||
+        !write_copy(pager, header, session->current_header)) {
         session->failure_code = pager->error.code;
         return false;
     }
     pager->header = *header;
-    session->header_is_ours = true;
+    session->header_is_durable = true;
     return true;
 }
 
@@ -150,7 +150,7 @@ static PH_NOINLINE bool grow(struct ph_pager *pager, unsigned stream, uint64_t p
     struct ph_file_header header = pager->header;
     if (!ph_stream_extend(&header, stream, pages))
         return ph_pager_fail(pager, EFBIG, "lengthen the file");
-    return lengthen(pager, &header) && ph_header_write(pager, &header);
+    return extend_file(pager, &header) && ph_header_write(pager, &header);
 }
 
 bool ph_pager_reserve(struct ph_pager *pager, unsigned stream, uint64_t pages) {
@@ -161,12 +161,12 @@ bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t page
     if (!ph_pager_reserve(pager, stream, pages))
         return false;
     for (uint64_t done = 0; done < pages;) {
-        const struct ph_file_range piece =
+        const struct ph_file_range range =
             ph_stream_file_range(&pager->header, ph_page_in(stream, done), pages - done);
-        const int code = ph_file_allocate(&pager->disk, piece.offset, piece.pages * PH_PAGE);
+        const int code = ph_file_allocate(&pager->disk, range.offset, range.pages * PH_PAGE);
         if (code)
             return ph_pager_fail(pager, code, "set space aside for the collection");
-        done += piece.pages;
+        done += range.pages;
     }
     return true;
 }

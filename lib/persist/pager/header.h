@@ -1,25 +1,26 @@
-/* The header, whose two copies are written one after the other so that one is always whole. */
+/* The file's header, whose two copies are written one after the other so that one is always intact.
+ */
 #pragma once
 
 #include "lib/persist/pager/pager.h"
 
-/* Reads the better copy, and tells a foreign, newer, damaged or truncated file. */
+/* Reads the current copy. Fails for a foreign, newer, damaged or truncated file. */
 bool ph_header_read(struct ph_pager *pager);
 
-/* ESTALE, and the store is broken: another writer has got past the locks. */
+/* Fails for good, with ESTALE, if another writer has got past the locks and written a header. */
 bool ph_header_is_current(struct ph_pager *pager);
 
-/* Writes both copies, for a file that nobody can see yet. */
+/* Writes both copies of the first header, in a file that nobody else can see yet. */
 bool ph_header_create(struct ph_pager *pager, uintptr_t address);
 
-/* Makes durable all that was written before, and then `header`. A failure breaks the store. */
+/* Makes all earlier writes durable, and then `header`. After a failure the pager writes no more. */
 bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header);
 
-/* Writes the header again as it is, but vouching for the whole log. */
+/* Writes the header again, which records that the whole WAL is durable. */
 bool ph_header_rewrite(struct ph_pager *pager);
 
-/* Makes sure that the stream has room, and that the header on disk says so. */
+/* Grows a stream to at least `pages`, in a durable header. */
 bool ph_pager_reserve(struct ph_pager *pager, unsigned stream, uint64_t pages);
 
-/* The same, and that the disk has blocks for those pages. */
+/* Like ph_pager_reserve, and has the file system allocate disk blocks for the pages. */
 bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t pages);

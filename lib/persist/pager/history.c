@@ -5,20 +5,20 @@
 #include "lib/persist/pager/wal.h"
 #include "policies/arithmetic.h"
 
-static uint64_t relic_offset(size_t index) {
+static uint64_t entry_offset(size_t index) {
     return (uint64_t)PH_CATALOG_HISTORY_PAGE * PH_PAGE + index * sizeof(struct ph_old_version);
 }
 
-static const struct ph_old_version *relic_at(const struct ph_pager *pager, size_t index) {
+static const struct ph_old_version *entry_at(const struct ph_pager *pager, size_t index) {
     return (const struct ph_old_version *)((const char *)pager->catalog.pages.data +
-                                           relic_offset(index));
+                                           entry_offset(index));
 }
 
-static size_t relic_count(const struct ph_pager *pager) {
+static size_t entry_count(const struct ph_pager *pager) {
     return ph_catalog_totals(pager)->old_versions;
 }
 
-static bool senseless(struct ph_pager *pager) {
+static bool fail_invalid(struct ph_pager *pager) {
     return PH_DAMAGED(pager, "its catalog of snapshots makes no sense");
 }
 
@@ -26,8 +26,7 @@ bool ph_snapshots_load(struct ph_pager *pager) {
     if (!ph_page_cache_read(pager, &pager->catalog, 0))
         return false;
     if (ph_snapshot_count(pager) > PH_MAX_SNAPSHOTS)
-        return senseless(pager);
-    const uint64_t most_slices = ph_stream_capacity(&pager->header, PH_STREAM_DATA) / PH_UNIT_PAGES;
+        return fail_invalid(pager);
     for (size_t index = 0; index < ph_snapshot_count(pager); index++) {
         const struct ph_snapshot *snapshot =
             ph_page_cache_read(pager, &pager->catalog, (1 + index) * sizeof *snapshot);
@@ -35,16 +34,16 @@ bool ph_snapshots_load(struct ph_pager *pager) {
             return false;
         const struct ph_file_state state = snapshot->state;
         if (state.transaction <= (index ? ph_snapshot_number(pager, index - 1) : 0) ||
-            state.transaction > pager->session.state.transaction || state.slices > most_slices ||
-            state.slices > PH_MAX_SLICES || state.slices % PH_GROUP_SLICES ||
+            state.transaction > pager->session.state.transaction ||
+            !ph_is_valid_length(&pager->header, state.slices) ||
             snapshot->name[PH_SNAPSHOT_NAME_SIZE - 1])
-            return senseless(pager);
+            return fail_invalid(pager);
     }
     return true;
 }
 
-/* The index of the first snapshot that was kept by this transaction or a later one. */
-static size_t first_from(const struct ph_pager *pager, uint64_t transaction) {
+/* Returns the index of the first snapshot that was created by this transaction or a later one. */
+static size_t first_snapshot_from(const struct ph_pager *pager, uint64_t transaction) {
     size_t low = 0;
     for (size_t high = ph_snapshot_count(pager); low < high;) {
         const size_t middle = (low + high) / 2;
@@ -56,98 +55,97 @@ static size_t first_from(const struct ph_pager *pager, uint64_t transaction) {
     return low;
 }
 
-static bool is_needed(const struct ph_pager *pager, const struct ph_old_version *relic) {
-    return first_from(pager, relic->from) < first_from(pager, relic->until);
+static bool is_needed(const struct ph_pager *pager, const struct ph_old_version *old) {
+    return first_snapshot_from(pager, old->from) < first_snapshot_from(pager, old->until);
 }
 
-static bool link_relic(struct ph_pager *pager, size_t index) {
-    const ph_page_id page = relic_at(pager, index)->page;
-    struct ph_metadata_mapping *firsts = &pager->first_relics[ph_stream_of(page)];
-    if (!ph_metadata_reserve(firsts, (ph_index_of(page) + 1) * sizeof(uint32_t)) ||
-        !ph_metadata_reserve(&pager->next_relics, (index + 1) * sizeof(uint32_t)))
+static bool link_entry(struct ph_pager *pager, size_t index) {
+    const ph_page_id page = entry_at(pager, index)->page;
+    ph_link_vector *first = &pager->history.first[ph_stream_of(page)];
+    if (!ph_link_reserve(first, ph_index_of(page)) || !ph_link_reserve(&pager->history.next, index))
         return ph_pager_fail_no_memory(pager);
-    uint32_t *first = (uint32_t *)firsts->data + ph_index_of(page);
-    ((uint32_t *)pager->next_relics.data)[index] = *first;
-    *first = (uint32_t)index + 1;
+    pager->history.next.items[index] = first->items[ph_index_of(page)];
+    first->items[ph_index_of(page)] = (uint32_t)index + 1;
     return true;
 }
 
-static void unlink_relics(struct ph_pager *pager) {
-    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
-        ph_metadata_unmap(&pager->first_relics[part]);
-    ph_metadata_unmap(&pager->next_relics);
-    pager->session.history_is_indexed = false;
+static size_t first_link(const struct ph_pager *pager, ph_page_id page) {
+    return ph_link_at(&pager->history.first[ph_stream_of(page)], ph_index_of(page));
+}
+
+static void unlink_all(struct ph_pager *pager) {
+    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
+        ph_vector_free(&pager->history.first[stream]);
+    ph_vector_free(&pager->history.next);
+    pager->history.is_loaded = false;
 }
 
 bool ph_history_load(struct ph_pager *pager) {
-    if (pager->session.history_is_indexed)
+    if (pager->history.is_loaded)
         return true;
-    unlink_relics(pager);
+    unlink_all(pager);
     if (!ph_snapshots_load(pager))
         return false;
-    const size_t count = relic_count(pager);
+    const size_t count = entry_count(pager);
     if (count >= UINT32_MAX || count > ph_stream_capacity(&pager->header, PH_STREAM_HISTORY))
-        return senseless(pager);
+        return fail_invalid(pager);
     for (size_t index = 0; index < count; index++) {
-        const struct ph_old_version *relic =
-            ph_page_cache_read(pager, &pager->catalog, relic_offset(index));
-        if (!relic)
+        const struct ph_old_version *old =
+            ph_page_cache_read(pager, &pager->catalog, entry_offset(index));
+        if (!old)
             return false;
-        if (!relic->until)
+        if (!old->until)
             continue;
-        const unsigned part = ph_stream_of(relic->page);
-        if (part >= PH_STREAM_CATALOG ||
-            ph_index_of(relic->page) >= ph_stream_capacity(&pager->header, part))
-            return senseless(pager);
-        if (!link_relic(pager, index))
+        const unsigned stream = ph_stream_of(old->page);
+        if (stream >= PH_STREAM_CATALOG ||
+            ph_index_of(old->page) >= ph_stream_capacity(&pager->header, stream))
+            return fail_invalid(pager);
+        if (!link_entry(pager, index))
             return false;
     }
-    return pager->session.history_is_indexed = true;
+    return pager->history.is_loaded = true;
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): `link` is a name to declare */
-#define FOR_EACH_RELIC(link, pager, page)                                                         \
-    for (size_t link = ph_link_at(&(pager)->first_relics[ph_stream_of(page)], ph_index_of(page)); \
-         link; link = ph_link_at(&(pager)->next_relics, link - 1))
-/* NOLINTEND(bugprone-macro-parentheses) */
+bool ph_history_differs(const struct ph_pager *pager, ph_page_id page) {
+    return first_link(pager, page) || ph_wal_index_latest(pager, page);
+}
 
 bool ph_history_find(const struct ph_pager *pager, ph_page_id page, uint64_t as_of,
                      struct ph_page_version *version) {
-    FOR_EACH_RELIC (link, pager, page) {
-        const struct ph_old_version *relic = relic_at(pager, link - 1);
-        if (relic->from <= as_of && as_of < relic->until) {
+    for (size_t link = first_link(pager, page); link; link = pager->history.next.items[link - 1]) {
+        const struct ph_old_version *old = entry_at(pager, link - 1);
+        if (old->from <= as_of && as_of < old->until) {
             *version =
-                (struct ph_page_version){relic->checksum, ph_page_in(PH_STREAM_HISTORY, link - 1)};
+                (struct ph_page_version){old->checksum, ph_page_in(PH_STREAM_HISTORY, link - 1)};
             return true;
         }
     }
     return false;
 }
 
-typedef bool version_visitor(struct ph_pager *pager, struct ph_old_version relic,
-                             ph_page_id location, void *context);
+typedef bool version_visitor(struct ph_pager *pager, struct ph_old_version old, ph_page_id location,
+                             void *context);
 
 /*
- * Shows `visit` the page's old versions, in the log or at home, that a snapshot needs. A checkpoint
- * that was cut short may have destroyed some already; but those end no later than a relic does.
+ * Visits the page's superseded versions, in the WAL or the base page, that a snapshot needs. Skips
+ * those up to the newest in the history, which an interrupted checkpoint may have overwritten.
  */
 static bool visit_versions(struct ph_pager *pager, ph_page_id page, version_visitor *visit,
                            void *context) {
     uint64_t floor = 0;
-    FOR_EACH_RELIC (link, pager, page)
-        floor = ph_max(floor, relic_at(pager, link - 1)->until);
+    for (size_t link = first_link(pager, page); link; link = pager->history.next.items[link - 1])
+        floor = ph_max(floor, entry_at(pager, link - 1)->until);
     struct ph_wal_index_entry newer = *ph_wal_index_latest(pager, page);
     while (newer.transaction > floor) {
         const struct ph_wal_index_entry *found = ph_wal_index_entry(pager, newer.previous);
         const struct ph_wal_index_entry older = found ? *found : (struct ph_wal_index_entry){0};
-        struct ph_old_version relic = {page, 0, ph_max(older.transaction, floor),
-                                       newer.transaction};
-        if (is_needed(pager, &relic)) {
+        struct ph_old_version old = {page, 0, ph_max(older.transaction, floor), newer.transaction};
+        if (is_needed(pager, &old)) {
             struct ph_page_version version = ph_wal_entry_version(&older);
             if (!found && !ph_pager_locate_base(pager, page, &version))
                 return false;
-            relic.checksum = version.checksum;
-            if (!visit(pager, relic, version.location, context))
+            old.checksum = version.checksum;
+            if (!visit(pager, old, version.location, context))
                 return false;
         }
         newer = older;
@@ -155,98 +153,98 @@ static bool visit_versions(struct ph_pager *pager, ph_page_id page, version_visi
     return true;
 }
 
-static bool visit_doomed(struct ph_pager *pager, version_visitor *visit, void *context) {
-    for (unsigned part = 0; part < PH_STREAM_CATALOG && ph_snapshot_count(pager); part++)
-        PH_FOR_EACH_MEMBER (index, &pager->notes[part].logged)
-            if (!visit_versions(pager, ph_page_in(part, index), visit, context))
+static bool visit_superseded(struct ph_pager *pager, version_visitor *visit, void *context) {
+    for (unsigned stream = 0; stream < PH_STREAM_CATALOG && ph_snapshot_count(pager); stream++)
+        PH_FOR_EACH_MEMBER (index, &pager->wal_index.pages[stream])
+            if (!visit_versions(pager, ph_page_in(stream, index), visit, context))
                 return false;
     return true;
 }
 
-struct scales {
+struct counters {
     uint64_t *bytes;
     size_t stride, count;
 };
 
-static bool weigh(struct ph_pager *pager, struct ph_old_version relic, ph_page_id location,
-                  void *context) {
+static bool count_exclusive(struct ph_pager *pager, struct ph_old_version old, ph_page_id location,
+                            void *context) {
     (void)location;
-    const struct scales *scales = context;
-    const size_t first = first_from(pager, relic.from);
-    if (relic.checksum != PH_ABSENT && first + 1 == first_from(pager, relic.until) &&
-        first < scales->count)
-        *(uint64_t *)((char *)scales->bytes + first * scales->stride) += PH_PAGE;
+    const struct counters *counters = context;
+    const size_t first = first_snapshot_from(pager, old.from);
+    if (old.checksum != PH_ABSENT && first + 1 == first_snapshot_from(pager, old.until) &&
+        first < counters->count)
+        *(uint64_t *)((char *)counters->bytes + first * counters->stride) += PH_PAGE;
     return true;
 }
 
 bool ph_history_exclusive_bytes(struct ph_pager *pager, uint64_t *bytes, size_t stride,
                                 size_t count) {
-    struct scales scales = {bytes, stride, count};
-    for (size_t index = 0; index < relic_count(pager); index++)
-        weigh(pager, *relic_at(pager, index), 0, &scales);
-    return visit_doomed(pager, weigh, &scales);
+    struct counters counters = {bytes, stride, count};
+    for (size_t index = 0; index < entry_count(pager); index++)
+        count_exclusive(pager, *entry_at(pager, index), 0, &counters);
+    return visit_superseded(pager, count_exclusive, &counters);
 }
 
-static bool set_relic(struct ph_pager *pager, size_t index, struct ph_old_version relic) {
-    return ph_page_cache_write(pager, &pager->catalog, relic_offset(index), &relic, sizeof relic);
+static bool set_entry(struct ph_pager *pager, size_t index, struct ph_old_version old) {
+    return ph_page_cache_write(pager, &pager->catalog, entry_offset(index), &old, sizeof old);
 }
 
-static bool set_relic_count(struct ph_pager *pager, uint64_t count) {
+static bool set_entry_count(struct ph_pager *pager, uint64_t count) {
     return ph_page_cache_write(pager, &pager->catalog,
                                offsetof(struct ph_catalog_totals, old_versions), &count,
                                sizeof count);
 }
 
-/* A damaged page keeps the checksum that it should have had, so the damage stays plain. */
-static bool keep(struct ph_pager *pager, struct ph_old_version relic, ph_page_id location,
+/* Copies a version to the history. A damaged page keeps its old checksum, so the damage shows. */
+static bool keep(struct ph_pager *pager, struct ph_old_version old, ph_page_id location,
                  void *context) {
     size_t *next_unused = context;
-    while (*next_unused < relic_count(pager) && relic_at(pager, *next_unused)->until)
+    while (*next_unused < entry_count(pager) && entry_at(pager, *next_unused)->until)
         ++*next_unused;
     const size_t index = *next_unused;
-    if (!ph_pager_reserve(pager, PH_STREAM_HISTORY, index + 1) || !set_relic(pager, index, relic) ||
-        !set_relic_count(pager, ph_max(relic_count(pager), index + 1)) || !link_relic(pager, index))
+    if (!ph_pager_reserve(pager, PH_STREAM_HISTORY, index + 1) || !set_entry(pager, index, old) ||
+        !set_entry_count(pager, ph_max(entry_count(pager), index + 1)) || !link_entry(pager, index))
         return false;
-    if (relic.checksum == PH_ABSENT)
+    if (old.checksum == PH_ABSENT)
         return true;
     void *room = ph_batch_reserve(pager, ph_page_in(PH_STREAM_HISTORY, index));
     if (!room || !ph_stream_read(pager, location, 1, room))
         return false;
     ph_batch_add(pager);
-    ph_wal_depend_on_batch(pager);
+    pager->transaction.wrote_outside_wal = true;
     return true;
 }
 
-/* The snapshots that needed them were dropped durably, so their pages can be used again at once. */
+/* Drops unneeded versions. Their snapshots are durably gone, so their pages can be reused now. */
 static bool prune(struct ph_pager *pager) {
     size_t count = 0;
-    bool has_dead_relics = false;
-    for (size_t index = 0; index < relic_count(pager); index++) {
-        const struct ph_old_version *relic = relic_at(pager, index);
-        if (is_needed(pager, relic)) {
+    bool has_dropped = false;
+    for (size_t index = 0; index < entry_count(pager); index++) {
+        const struct ph_old_version *old = entry_at(pager, index);
+        if (is_needed(pager, old)) {
             count = index + 1;
-        } else if (relic->until) {
-            has_dead_relics = true;
-            pager->session.history_is_indexed = false;
-            if (!set_relic(pager, index, (struct ph_old_version){0}))
+        } else if (old->until) {
+            has_dropped = true;
+            pager->history.is_loaded = false;
+            if (!set_entry(pager, index, (struct ph_old_version){0}))
                 return false;
         }
     }
-    /* Now, since on a full disk that makes the room for the rest of the checkpoint. */
-    if (has_dead_relics)
+    /* On a full disk, punching now makes room for the rest of the checkpoint. */
+    if (has_dropped)
         ph_history_punch(pager);
-    return set_relic_count(pager, count) && ph_history_load(pager);
+    return set_entry_count(pager, count) && ph_history_load(pager);
 }
 
 bool ph_history_update(struct ph_pager *pager) {
     size_t next_unused = 0;
-    return prune(pager) && visit_doomed(pager, keep, &next_unused);
+    return prune(pager) && visit_superseded(pager, keep, &next_unused);
 }
 
 void ph_history_punch(struct ph_pager *pager) {
     size_t from = 0;
-    for (size_t index = 0; index < relic_count(pager); index++) {
-        if (relic_at(pager, index)->checksum != PH_ABSENT) {
+    for (size_t index = 0; index < entry_count(pager); index++) {
+        if (entry_at(pager, index)->checksum != PH_ABSENT) {
             ph_stream_punch(pager, ph_page_in(PH_STREAM_HISTORY, from), index - from);
             from = index + 1;
         }
@@ -255,6 +253,6 @@ void ph_history_punch(struct ph_pager *pager) {
 }
 
 void ph_history_unload(struct ph_pager *pager) {
-    unlink_relics(pager);
+    unlink_all(pager);
     ph_page_cache_clear(&pager->catalog);
 }

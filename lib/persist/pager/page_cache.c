@@ -6,11 +6,11 @@
 
 #include <string.h>
 
-/* A page of checksums has none elsewhere, unless it is in the log. */
-static bool read_sums(struct ph_pager *pager, ph_page_id page, void *bytes) {
-    const struct ph_wal_index_entry *logged = ph_wal_index_latest(pager, page);
-    if (logged)
-        return ph_pager_read_version(pager, page, ph_wal_entry_version(logged), bytes);
+/* Reads a page of checksums, whose base page is checked against its own embedded checksum. */
+static bool read_checksums(struct ph_pager *pager, ph_page_id page, void *bytes) {
+    const struct ph_wal_index_entry *entry = ph_wal_index_latest(pager, page);
+    if (entry)
+        return ph_pager_read_version(pager, page, ph_wal_entry_version(entry), bytes);
     if (ph_index_of(page) >=
         pager->header.checksum_pages[ph_stream_of(page) - PH_STREAM_CHECKSUMS]) {
         memset(bytes, 0, PH_PAGE);
@@ -21,47 +21,47 @@ static bool read_sums(struct ph_pager *pager, ph_page_id page, void *bytes) {
             PH_DAMAGED(pager, "a page of checksums fails its own"));
 }
 
-static bool load(struct ph_pager *pager, struct ph_page_cache *sheets, uint64_t index) {
-    if (ph_bitset_has(&sheets->loaded, index))
+static bool load(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t index) {
+    ph_pager_assert_locked(pager);
+    if (ph_bitset_has(&cache->loaded, index))
         return true;
-    if (!ph_metadata_reserve(&sheets->pages, (index + 1) * PH_PAGE) ||
-        !ph_bitset_reserve(&sheets->loaded, index + 1) ||
-        !ph_bitset_reserve(&sheets->changed, index + 1))
+    if (!ph_metadata_reserve(&cache->pages, (index + 1) * PH_PAGE) ||
+        !ph_bitset_reserve(&cache->loaded, index + 1) ||
+        !ph_bitset_reserve(&cache->dirty, index + 1))
         return ph_pager_fail_no_memory(pager);
-    const ph_page_id page = ph_page_in(sheets->stream, index);
-    const uint64_t as_of = sheets->stream == PH_STREAM_CATALOG ? PH_LATEST : pager->session.as_of;
-    if (sheets->stream < PH_CONTENT_STREAMS
-            ? !ph_pager_read(pager, page, as_of, ph_cached_page(sheets, index))
-            : !read_sums(pager, page, ph_cached_page(sheets, index)))
+    const ph_page_id page = ph_page_in(cache->stream, index);
+    const uint64_t as_of = cache->stream == PH_STREAM_CATALOG ? PH_LATEST : pager->session.as_of;
+    if (cache->stream < PH_CONTENT_STREAMS
+            ? !ph_pager_read(pager, page, as_of, ph_cached_page(cache, index))
+            : !read_checksums(pager, page, ph_cached_page(cache, index)))
         return false;
-    ph_bitset_add(&sheets->loaded, index, index + 1);
+    ph_bitset_insert(&cache->loaded, index);
     return true;
 }
 
-const void *ph_page_cache_read(struct ph_pager *pager, struct ph_page_cache *sheets,
+const void *ph_page_cache_read(struct ph_pager *pager, struct ph_page_cache *cache,
                                uint64_t offset) {
-    return load(pager, sheets, offset / PH_PAGE) ? (char *)sheets->pages.data + offset : NULL;
+    return load(pager, cache, offset / PH_PAGE) ? (char *)cache->pages.data + offset : NULL;
 }
 
-void *ph_page_cache_modify(struct ph_pager *pager, struct ph_page_cache *sheets, uint64_t index) {
-    if (!load(pager, sheets, index))
+void *ph_page_cache_modify(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t index) {
+    if (!load(pager, cache, index))
         return NULL;
-    ph_bitset_add(&sheets->changed, index, index + 1);
-    return ph_cached_page(sheets, index);
+    ph_bitset_insert(&cache->dirty, index);
+    return ph_cached_page(cache, index);
 }
 
-bool ph_page_cache_write(struct ph_pager *pager, struct ph_page_cache *sheets, uint64_t offset,
+bool ph_page_cache_write(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t offset,
                          const void *bytes, size_t size) {
-    const void *old = ph_page_cache_read(pager, sheets, offset);
+    const void *old = ph_page_cache_read(pager, cache, offset);
     if (old && memcmp(old, bytes, size) != 0)
-        memcpy((char *)ph_page_cache_modify(pager, sheets, offset / PH_PAGE) + offset % PH_PAGE,
+        memcpy((char *)ph_page_cache_modify(pager, cache, offset / PH_PAGE) + offset % PH_PAGE,
                bytes, size);
     return old;
 }
 
-void ph_page_cache_clear(struct ph_page_cache *sheets) {
-    ph_metadata_unmap(&sheets->pages);
-    ph_bitset_drop(&sheets->loaded);
-    ph_bitset_drop(&sheets->changed);
-    ph_bitset_drop(&sheets->absent);
+void ph_page_cache_clear(struct ph_page_cache *cache) {
+    ph_metadata_unmap(&cache->pages);
+    ph_bitset_drop(&cache->loaded);
+    ph_bitset_drop(&cache->dirty);
 }

@@ -3,13 +3,20 @@
 #include "lib/persist/pager/checksum.h"
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/history.h"
-#include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 #include "lib/persist/pager/wal_index.h"
-#include "policies/arithmetic.h"
 
 #include <string.h>
+
+struct ph_output *ph_error_begin(struct ph_error *error, int code) {
+    *error = (struct ph_error){code, {.descriptor = -1}};
+    return &error->text;
+}
+
+bool ph_error_read_only(struct ph_error *error) {
+    return PH_FAIL(error, EROFS, "the heap is read-only");
+}
 
 bool ph_error_no_memory(struct ph_error *error) {
     return PH_FAIL(error, ENOMEM, "there is no memory for the heap's tables");
@@ -19,9 +26,9 @@ bool ph_pager_fail_no_memory(struct ph_pager *pager) {
     return ph_error_no_memory(&pager->error);
 }
 
-bool ph_pager_fail(struct ph_pager *pager, int code, const char *doing) {
+bool ph_pager_fail(struct ph_pager *pager, int code, const char *action) {
     const char *cause = strerrordesc_np(code);
-    return PH_FAIL(&pager->error, code, "cannot %s: %s", doing, cause ? cause : "unknown error");
+    return PH_FAIL(&pager->error, code, "cannot %s: %s", action, cause ? cause : "unknown error");
 }
 
 bool ph_pager_fail_lock(struct ph_pager *pager, int code) {
@@ -36,40 +43,37 @@ bool ph_pager_fail_lock(struct ph_pager *pager, int code) {
 static void start_session(struct ph_pager *pager) {
     pager->session = (struct ph_session){.as_of = PH_LATEST};
     pager->catalog.stream = PH_STREAM_CATALOG;
-    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
-        pager->checksums[part].stream = PH_STREAM_CHECKSUMS + part;
-}
-
-static bool publish(struct ph_pager *pager) {
-    const int code = ph_file_publish(&pager->disk);
-    return code ? ph_pager_fail(pager, code, "create the file") : ph_pager_sync_directory(pager);
+    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
+        pager->checksums[stream].stream = PH_STREAM_CHECKSUMS + stream;
 }
 
 bool ph_pager_create(struct ph_pager *pager, const char *path, uintptr_t address) {
+    const char *action = "create the file";
     start_session(pager);
-    const int code = ph_file_create_temporary(&pager->disk, path);
-    const bool created = code ? ph_pager_fail(pager, code, "create the file")
-                              : ph_header_create(pager, address) &&
-                                    ph_pager_sync(pager, "a new file") && publish(pager);
+    const bool created =
+        ph_pager_check(pager, ph_file_create_temporary(&pager->disk, path), action) &&
+        ph_header_create(pager, address) && ph_pager_sync(pager, "a new file") &&
+        ph_pager_check(pager, ph_file_publish(&pager->disk), action) &&
+        ph_pager_sync_directory(pager);
     ph_pager_close(pager);
     return created;
 }
 
-static void forget(struct ph_pager *pager) {
-    ph_wal_index_clear(pager);
+void ph_pager_clear_caches(struct ph_pager *pager) {
     ph_history_unload(pager);
-    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
-        ph_page_cache_clear(&pager->checksums[part]);
+    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
+        ph_page_cache_clear(&pager->checksums[stream]);
 }
 
-/* A log that seems to overrun the file is not damaged if a writer has meanwhile lengthened it. */
+/* Retries if the header changes: a WAL seems to overrun the file if a writer has just grown it. */
 bool ph_pager_reload(struct ph_pager *pager) {
-    pager->session.header_is_ours = pager->session.tail_is_clean = false;
+    pager->session.header_is_durable = pager->session.wal_tail_is_clean = false;
     if (!ph_header_read(pager))
         return false;
     for (;;) {
         const uint64_t sequence = pager->header.sequence;
-        forget(pager);
+        ph_wal_index_clear(pager);
+        ph_pager_clear_caches(pager);
         if (ph_wal_recover(pager))
             return true;
         if (!ph_header_read(pager) || pager->header.sequence == sequence)
@@ -77,7 +81,7 @@ bool ph_pager_reload(struct ph_pager *pager) {
     }
 }
 
-static bool claim(struct ph_pager *pager) {
+static bool lock_file(struct ph_pager *pager) {
     struct ph_session *session = &pager->session;
     int code = ph_file_prepare_locks(&pager->disk, PH_LOCK_READERS);
     if (!code)
@@ -90,56 +94,55 @@ static bool claim(struct ph_pager *pager) {
     return !code || ph_pager_fail_lock(pager, code);
 }
 
-/* A writer may have copied the file up since a reader opened it, and the log was read from there.
- */
-static bool follow_copy_up(struct ph_pager *pager) {
-    const int code = pager->disk.keeps_lock_descriptors ? ph_file_follow_copy_up(&pager->disk) : 0;
-    return !code || ph_pager_fail(pager, code, "open the file");
-}
-
 bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
     start_session(pager);
     const int code = ph_file_open(&pager->disk, path, writable);
     if (code == EINVAL)
         return PH_FAIL(&pager->error, code, "it is not a regular file");
-    if (code)
-        return ph_pager_fail(pager, code, "open the file");
-    if (!claim(pager) || !ph_pager_reload(pager))
+    if (!ph_pager_check(pager, code, "open the file") || !lock_file(pager))
         return false;
+    if (!ph_metadata_reserve(&pager->scratch, (size_t)2 * PH_PAGE) ||
+        !ph_metadata_reserve(&pager->record, (size_t)(1 + PH_WAL_RECORD_ENTRIES) * PH_PAGE))
+        return ph_pager_fail_no_memory(pager);
+    if (!ph_pager_reload(pager))
+        return false;
+    /* On overlayfs, a writer may have copied the file up since this reader opened it. */
     if (!writable)
-        return follow_copy_up(pager);
+        return !pager->disk.keeps_lock_descriptors ||
+               ph_pager_check(pager, ph_file_follow_copy_up(&pager->disk), "open the file");
     return pager->header.units * PH_UNIT <= ph_file_size_limit() ||
            ph_pager_fail(pager, EFBIG, "write the file under this process's limit");
 }
 
-/* A writer keeps the readers' lock file open, and may not be able to make another. */
-static void unlock(struct ph_pager *pager) {
+static void unlock_file(struct ph_pager *pager) {
     struct ph_session *session = &pager->session;
     const bool was_writer = ph_file_lock_is_held(&session->writer);
-    ph_file_lock_release(&session->pin);
+    ph_file_lock_release(&session->snapshot);
     ph_file_lock_release(&session->reader);
     ph_file_lock_release(&session->writer);
     if (session->as_of != PH_LATEST)
         ph_file_remove_lock_file(&pager->disk, PH_LOCK_SNAPSHOTS + session->as_of);
     if (was_writer)
         ph_file_remove_lock_file(&pager->disk, PH_LOCK_WRITER);
+    /* A writer keeps the readers' lock file open, and may not be able to make another. */
     if (!ph_file_has_lock_file(&pager->disk, PH_LOCK_WRITER))
         ph_file_remove_lock_file(&pager->disk, PH_LOCK_READERS);
 }
 
 void ph_pager_close(struct ph_pager *pager) {
     ph_file_close(&pager->disk);
-    unlock(pager);
-    forget(pager);
+    unlock_file(pager);
+    ph_wal_index_clear(pager);
+    ph_pager_clear_caches(pager);
     ph_metadata_unmap(&pager->record);
-    ph_metadata_unmap(&pager->batch.area);
+    ph_metadata_unmap(&pager->batch.memory);
     pager->batch.count = 0;
     ph_metadata_unmap(&pager->scratch);
 }
 
 bool ph_pager_ensure_open(struct ph_pager *pager) {
-    const int code = ph_file_ensure_open(&pager->disk);
-    return !code || ph_pager_fail(pager, code, "open the file again, which the program closed");
+    return ph_pager_check(pager, ph_file_ensure_open(&pager->disk),
+                          "open the file again, which the program closed");
 }
 
 bool ph_pager_locate_base(struct ph_pager *pager, ph_page_id page,
@@ -157,18 +160,19 @@ bool ph_pager_locate_base(struct ph_pager *pager, ph_page_id page,
 
 bool ph_pager_locate(struct ph_pager *pager, ph_page_id page, uint64_t as_of,
                      struct ph_page_version *version) {
+    ph_pager_assert_locked(pager);
     if (as_of != PH_LATEST) {
         if (!ph_history_load(pager))
             return false;
         if (ph_history_find(pager, page, as_of, version))
             return true;
     }
-    const struct ph_wal_index_entry *logged = ph_wal_index_latest(pager, page);
-    while (logged && logged->transaction > as_of)
-        logged = ph_wal_index_entry(pager, logged->previous);
-    if (!logged)
+    const struct ph_wal_index_entry *entry = ph_wal_index_latest(pager, page);
+    while (entry && entry->transaction > as_of)
+        entry = ph_wal_index_entry(pager, entry->previous);
+    if (!entry)
         return ph_pager_locate_base(pager, page, version);
-    *version = ph_wal_entry_version(logged);
+    *version = ph_wal_entry_version(entry);
     return true;
 }
 
@@ -204,36 +208,30 @@ static bool verify_version(struct ph_pager *pager, ph_page_id page,
            ph_pager_read_version(pager, page, version, pager->scratch.data);
 }
 
-/* A snapshot's version is the latest, or a relic, or else still in the log or at home. */
 bool ph_pager_verify_page(struct ph_pager *pager, ph_page_id page) {
     struct ph_page_version latest;
-    if (!ph_metadata_reserve(&pager->scratch, PH_PAGE))
-        return ph_pager_fail_no_memory(pager);
     if (!ph_pager_locate(pager, page, PH_LATEST, &latest) || !verify_version(pager, page, latest))
         return false;
     if (ph_stream_of(page) == PH_STREAM_CATALOG || !ph_history_differs(pager, page))
         return true;
     ph_page_id checked = latest.location;
     for (size_t index = 0; index < ph_snapshot_count(pager); index++) {
-        struct ph_page_version kept;
-        if (!ph_pager_locate(pager, page, ph_snapshot_number(pager, index), &kept) ||
-            (kept.location != checked && !verify_version(pager, page, kept)))
+        struct ph_page_version old;
+        if (!ph_pager_locate(pager, page, ph_snapshot_number(pager, index), &old) ||
+            (old.location != checked && !verify_version(pager, page, old)))
             return false;
-        checked = kept.location;
+        checked = old.location;
     }
     return true;
 }
 
 bool ph_pager_verify(struct ph_pager *pager) {
-    /* What is in memory says nothing of what the disk holds now. */
-    ph_history_unload(pager);
-    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
-        ph_page_cache_clear(&pager->checksums[part]);
+    ph_pager_clear_caches(pager); /* they say nothing of what the disk holds now */
     if (!ph_history_load(pager))
         return false;
-    for (unsigned part = 0; part < PH_CONTENT_STREAMS; part++)
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, part); index++)
-            if (!ph_pager_verify_page(pager, ph_page_in(part, index)))
+    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
+        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++)
+            if (!ph_pager_verify_page(pager, ph_page_in(stream, index)))
                 return false;
     return true;
 }

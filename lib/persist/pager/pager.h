@@ -1,21 +1,24 @@
 /*
- * The store: numbered pages in one file, changed by atomic and durable transactions.
+ * The pager: numbered pages in one file, changed by atomic and durable transactions. It knows
+ * nothing of what the pages hold.
  *
- * A transaction appends its pages to a LOG and syncs once (log.c). A CHECKPOINT copies them from
- * there to their HOMES, which the program has mapped, and empties the log (checkpoint.c). Old
- * versions that a snapshot needs become RELICS in the history first (history.c). No page that holds
- * the only copy of anything is ever overwritten, so a crash may garble whatever was not synced.
+ * Each page has a fixed place in the file, its base page. A transaction appends new versions to a
+ * write-ahead log (wal.h). A checkpoint copies them to their base pages and empties the WAL
+ * (checkpoint.h), once it has saved the old versions that snapshots need (history.h). No page that
+ * holds the only copy of anything is overwritten, so a crash may garble whatever was not synced.
  *
- * The store knows nothing of blocks. Its user holds `lock` round every call; that is let go during
- * writes and syncs, when other threads may read the latest tables and nothing else.
+ * Every call needs `lock`, which guards the whole structure. The pager releases it during writes
+ * and syncs, so that other threads can read pages of the latest commit meanwhile. For anything
+ * else the caller must also exclude other writers, from the start of a transaction to its end.
  *
- * A function that returns false or NULL has said why in `error`.
+ * A function that returns false or NULL has left the cause in the pager's `error`.
  */
 #pragma once
 
 #include "lib/base/bitset.h"
 #include "lib/base/counters.h"
 #include "lib/os/core/output.h"
+#include "lib/os/core/vector.h"
 #include "lib/os/file/file_lock.h"
 #include "lib/persist/pager/format.h"
 
@@ -26,135 +29,162 @@ struct ph_error {
     struct ph_output text; /* a clause, in a buffer that is never flushed */
 };
 
-/* Is false. */
+/* These macros set an error, and evaluate to false. */
 #define PH_FAIL(error, code, ...) (ph_print(ph_error_begin(error, code), __VA_ARGS__), false)
 #define PH_DAMAGED(pager, ...) \
     PH_FAIL(&(pager)->error, EBADMSG, "the file is damaged: " __VA_ARGS__)
 
-static inline struct ph_output *ph_error_begin(struct ph_error *error, int code) {
-    *error = (struct ph_error){code, {.descriptor = -1}};
-    return &error->text;
-}
+/* Sets the error's code, and returns its empty text for the caller to fill. */
+struct ph_output *ph_error_begin(struct ph_error *error, int code);
 
-/* A stream's pages in memory, each read and checked when it is first used (sheets.h). */
+/* One stream's pages in memory (page_cache.h). */
 struct ph_page_cache {
     unsigned stream;
     struct ph_metadata_mapping pages;
-    struct ph_bitset loaded, changed;
-    struct ph_bitset absent; /* some that the file does not have, unless they are loaded */
+    struct ph_bitset loaded, dirty;
 };
 
-/* A log entry in memory. */
+/* A link is one more than an index into some array of entries, or 0 for no entry. */
+typedef PH_VECTOR(uint32_t) ph_link_vector;
+
 struct ph_wal_index_entry {
     ph_page_id page;
     uint64_t checksum, transaction;
-    uint32_t location; /* in the log; 0 if it is absent or at home */
-    uint32_t previous; /* for the same page: one more than its index, or 0 */
-};
-
-/* Consecutive pages that are to be written with one call (stream.h). */
-struct ph_write_batch {
-    struct ph_metadata_mapping area;
-    char *pages; /* within that, if it has memory */
-    ph_page_id first;
-    size_t count, capacity;
+    uint32_t position; /* of the contents in the WAL; 0 if they are absent or in the base page */
+    uint32_t previous; /* links to the same page's entry before this one */
 };
 
 /* Stands for the last transaction, whichever that is. */
 #define PH_LATEST UINT64_MAX
 
-/* It starts zeroed, is never destroyed, and can be opened again once it has been closed. */
+/* A pager starts zeroed, is never destroyed, and can be opened again once it has been closed. */
 struct ph_pager {
-    struct ph_lock *lock; /* may be NULL */
+    struct ph_lock *lock; /* NULL while only one thread can reach the pager */
     struct ph_file disk;
     struct ph_error error;
-    const char *syncing; /* what the last sync was for */
+    const char *syncing; /* the purpose of the last sync; the crash tests omit each in turn */
+    struct ph_file_header header;
 
-    /* Opening zeroes this group. */
+    /* The state that opening resets. */
     struct ph_session {
-        struct ph_file_lock writer, reader, pin;
-        uint64_t as_of;             /* the transaction that the tables are read at */
-        struct ph_file_state state; /* the latest */
-        unsigned best_header;
-        bool header_is_ours;  /* this process has written it, and so knows that it is durable */
-        bool tail_is_clean;   /* nothing at the log's end could pass for a record */
-        bool name_is_durable; /* this process has synced the directory, if it could */
-        bool history_is_indexed;
-        int failure_code; /* the error after which nobody knows what the disk holds */
-        uint64_t wal_end, wal_allocated; /* in pages */
-        size_t discards;                 /* in the log */
-        /* A checkpoint punches none of the first `mapped_pages` of data, but counts (holes.h). */
-        bool avoids_holes;
-        size_t mapped_pages, unpunched_pages;
+        struct ph_file_lock writer, reader, snapshot;
+        uint64_t as_of;             /* the transaction that page caches show */
+        struct ph_file_state state; /* after the last transaction */
+        unsigned current_header;    /* which of the two copies */
+        bool header_is_durable;     /* known only once this process has written one */
+        bool name_is_durable;       /* this process has synced the directory */
+        bool wal_tail_is_clean;     /* nothing at the WAL's end could pass for a record */
+        int failure_code;           /* of an error after which the disk's contents are unknown */
+        uint64_t wal_end;           /* in pages */
+        uint64_t wal_allocated;     /* how many of the WAL's pages have disk blocks */
+        /* A checkpoint only counts the absent pages among this many first pages of data. */
+        size_t unpunchable_pages, unpunched_pages;
         uint64_t written_bytes, checkpoints;
     } session;
-    struct ph_file_header header;
 
     /* The transaction in progress. */
     struct ph_transaction {
-        uint64_t number, position;
-        size_t first_entry, contents, new_pages;
-        bool wrote_log, wrote_outside, changes_heap;
-    } attempt;
-    struct ph_metadata_mapping record;
-    struct ph_write_batch batch;
+        uint64_t attempt;     /* for its records */
+        uint64_t position;    /* in the WAL, of the record that is being filled */
+        size_t content_pages; /* in that record */
+        size_t first_entry;   /* in the WAL index */
+        size_t new_pages;     /* that could be written straight to their base pages */
+        bool wrote_wal, wrote_outside_wal;
+        bool is_commit; /* it changes a stream that snapshots cover */
+    } transaction;
 
-    struct ph_buffer journal; /* of struct ph_wal_index_entry */
-    struct ph_notes {
-        struct ph_metadata_mapping
-            latest; /* a uint32_t for each page, like ph_wal_index_entry.previous */
-        struct ph_bitset logged;
-    } notes[2 * PH_CONTENT_STREAMS];
+    /* Consecutive pages that are to be written with one call (stream.h). */
+    struct ph_write_batch {
+        struct ph_metadata_mapping memory;
+        char *pages; /* within `memory` */
+        ph_page_id first;
+        size_t count, capacity;
+    } batch;
+
+    struct {
+        PH_VECTOR(struct ph_wal_index_entry) entries;
+        ph_link_vector latest[PH_LOGGED_STREAMS];  /* each page's newest entry */
+        struct ph_bitset pages[PH_LOGGED_STREAMS]; /* that have an entry */
+        size_t discards;                           /* entries that make a page absent */
+    } wal_index;
+
+    /* A list of old versions for each page, whose entries are in the catalog. */
+    struct {
+        ph_link_vector first[PH_CONTENT_STREAMS], next;
+        bool is_loaded;
+    } history;
+
     struct ph_page_cache checksums[PH_CONTENT_STREAMS], catalog;
-
-    /* For each page its first relic, and for each relic the page's next; like `latest`. */
-    struct ph_metadata_mapping first_relics[PH_CONTENT_STREAMS], next_relics;
-    struct ph_metadata_mapping scratch;
+    struct ph_metadata_mapping record;  /* room for the longest WAL record */
+    struct ph_metadata_mapping scratch; /* two pages, for use between releases of the lock */
 };
 
-/* Makes a file with an empty heap in it, and leaves the store closed. EEXIST: there is a file. */
+static inline void ph_pager_lock(struct ph_pager *pager) {
+    if (pager->lock)
+        ph_lock(pager->lock);
+}
+
+static inline void ph_pager_unlock(struct ph_pager *pager) {
+    if (pager->lock)
+        ph_unlock(pager->lock);
+}
+
+#define ph_pager_assert_locked(pager) PH_ASSERT(!(pager)->lock || ph_lock_is_held((pager)->lock))
+
+/* Creates a file with no pages, and leaves the pager closed. EEXIST: the path has a file. */
 bool ph_pager_create(struct ph_pager *pager, const char *path, uintptr_t address);
 
-/* Takes the lock of a writer or a reader, and checks the header and the log. Writes nothing. */
+/* Locks the file as its writer or a reader, and checks the header and the WAL. Writes nothing. */
 bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable);
-/* Also after a failed open. Writes nothing. */
+
+/* Closes the pager, also after a failed open. Writes nothing. */
 void ph_pager_close(struct ph_pager *pager);
 
-/* Reads the header and the log again, which another process may have changed. */
+/* Reads the header and the WAL again, which another process may have changed. */
 bool ph_pager_reload(struct ph_pager *pager);
 
-/* Comes before other calls whenever the program has run since the last. */
+/* Drops the cached catalog and checksums, with any changes to them. */
+void ph_pager_clear_caches(struct ph_pager *pager);
+
+/* Reopens the file if the program has closed its descriptor. Needed whenever the program has run.
+ */
 bool ph_pager_ensure_open(struct ph_pager *pager);
 
-/* One version of a page. */
 struct ph_page_version {
-    uint64_t checksum; /* or PH_ABSENT */
-    ph_page_id location;
+    uint64_t checksum;   /* or PH_ABSENT */
+    ph_page_id location; /* the base page itself, or a page of the WAL or of the history */
 };
 
-/* `as_of` is PH_LATEST or the number of a snapshot. */
+/* Finds a page's version as of PH_LATEST or of a snapshot's number. */
 bool ph_pager_locate(struct ph_pager *pager, ph_page_id page, uint64_t as_of,
                      struct ph_page_version *version);
-/* The version at home, whatever the log says. */
+
+/* Finds the version in the base page, whatever the WAL says. */
 bool ph_pager_locate_base(struct ph_pager *pager, ph_page_id page, struct ph_page_version *version);
 
-/* EBADMSG unless the bytes have that checksum. */
+/* Fails with EBADMSG unless the bytes have the checksum. */
 bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t checksum,
                          const void *bytes);
 
-/* These check what they read. An absent page reads as zero. */
+/* These two read a page and verify its checksum. An absent page reads as zero. */
 bool ph_pager_read_version(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
                            void *bytes);
 bool ph_pager_read(struct ph_pager *pager, ph_page_id page, uint64_t as_of, void *bytes);
 
 /* Reads and checks every page of the latest commit and of every snapshot. */
 bool ph_pager_verify(struct ph_pager *pager);
-/* Every version of one page. It needs ph_history_load. */
+
+/* Reads and checks every version of one page. Needs ph_history_load. */
 bool ph_pager_verify_page(struct ph_pager *pager, ph_page_id page);
 
-/* These are false. */
+/* These set an error and return false. `action` is a phrase like "write the file". */
 bool ph_error_no_memory(struct ph_error *error);
+bool ph_error_read_only(struct ph_error *error);
 bool ph_pager_fail_no_memory(struct ph_pager *pager);
-/* `doing` is like "write the file". */
-bool ph_pager_fail(struct ph_pager *pager, int code, const char *doing);
+bool ph_pager_fail(struct ph_pager *pager, int code, const char *action);
 bool ph_pager_fail_lock(struct ph_pager *pager, int code);
+
+/* Returns whether `code` is 0. Any other is an errno value, and becomes the pager's error. */
+static inline bool ph_pager_check(struct ph_pager *pager, int code, const char *action) {
+    return !code || ph_pager_fail(pager, code, action);
+}

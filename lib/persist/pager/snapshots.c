@@ -7,11 +7,8 @@
 
 #include <string.h>
 
-/* Enough of a name to recognise it. */
-enum { SHOWN_BYTES = PH_SNAPSHOT_NAME_SIZE };
-
-/* 0 unless the text is all digits, and few enough. */
-static uint64_t number_in(const char *text) {
+/* Returns 0 unless the text is all digits, and too few to overflow. */
+static uint64_t parse_number(const char *text) {
     enum { MAX_DIGITS = 18 };
     uint64_t number = 0;
     for (size_t index = 0; text[index]; index++) {
@@ -22,21 +19,21 @@ static uint64_t number_in(const char *text) {
     return number;
 }
 
-/* The count of snapshots if there is none. */
+/* Returns the snapshot's index, or the count of snapshots if it does not exist. */
 static size_t index_of(const struct ph_pager *pager, const char *which) {
     size_t index = 0;
     while (index < ph_snapshot_count(pager) &&
-           ph_snapshot_number(pager, index) != number_in(which) &&
+           ph_snapshot_number(pager, index) != parse_number(which) &&
            (!which[0] || strcmp(ph_snapshot_at(pager, index)->name, which) != 0))
         index++;
     return index;
 }
 
-static bool complain(struct ph_pager *pager, int code, const char *which, const char *complaint) {
+static bool fail(struct ph_pager *pager, int code, const char *which, const char *problem) {
     struct ph_output *text = ph_error_begin(&pager->error, code);
     ph_print(text, "snapshot '");
-    ph_print_escaped(text, which, strlen(which), SHOWN_BYTES);
-    ph_print(text, "' %s", complaint);
+    ph_print_escaped(text, which, strlen(which), PH_SNAPSHOT_NAME_SIZE);
+    ph_print(text, "' %s", problem);
     return false;
 }
 
@@ -44,7 +41,7 @@ static bool find(struct ph_pager *pager, const char *which, size_t *index) {
     if (!ph_snapshots_load(pager))
         return false;
     *index = index_of(pager, which);
-    return *index < ph_snapshot_count(pager) || complain(pager, ENOENT, which, "does not exist");
+    return *index < ph_snapshot_count(pager) || fail(pager, ENOENT, which, "does not exist");
 }
 
 bool ph_snapshot_find(struct ph_pager *pager, const char *which, struct ph_file_state *state) {
@@ -55,21 +52,20 @@ bool ph_snapshot_find(struct ph_pager *pager, const char *which, struct ph_file_
     return true;
 }
 
-/* For anything but reading. */
-static bool find_users(struct ph_pager *pager, const char *which, size_t *index) {
+static bool find_changeable(struct ph_pager *pager, const char *which, size_t *index) {
     return find(pager, which, index) &&
            (!ph_snapshot_at(pager, *index)->is_collectors ||
-            complain(pager, EBUSY, which, "belongs to a collection under way"));
+            fail(pager, EBUSY, which, "belongs to a collection under way"));
 }
 
 static bool set_name(struct ph_pager *pager, struct ph_snapshot *snapshot, const char *name) {
     name = name ? name : "";
     if (strlen(name) >= sizeof snapshot->name)
-        return complain(pager, ENAMETOOLONG, name, "has too long a name");
-    if (number_in(name))
-        return complain(pager, EINVAL, name, "has a name that would pass for a number");
+        return fail(pager, ENAMETOOLONG, name, "has too long a name");
+    if (parse_number(name))
+        return fail(pager, EINVAL, name, "has a name that would pass for a number");
     if (strcmp(name, snapshot->name) != 0 && index_of(pager, name) < ph_snapshot_count(pager))
-        return complain(pager, EEXIST, name, "exists already");
+        return fail(pager, EEXIST, name, "exists already");
     memcpy(memset(snapshot->name, 0, sizeof snapshot->name), name, strlen(name));
     return true;
 }
@@ -97,24 +93,25 @@ static bool remove_at(struct ph_pager *pager, size_t index) {
     return set_snapshot(pager, last, (struct ph_snapshot){0}) && set_count(pager, last);
 }
 
-/* Makes the changes to the catalog's sheets durable, or undoes them. */
-static bool conclude(struct ph_pager *pager, bool wanted) {
-    if (wanted)
-        wanted =
-            ph_wal_end(pager, ph_wal_begin(pager) && ph_wal_put_dirty(pager, &pager->catalog), 0);
-    ph_bitset_clear(&pager->catalog.changed);
-    if (!wanted)
+/* Makes the changes to the cached catalog durable if they are complete, and else discards them. */
+static bool save_catalog(struct ph_pager *pager, bool is_complete) {
+    const bool saved =
+        is_complete &&
+        ph_wal_end(pager, ph_wal_begin(pager) && ph_wal_put_dirty(pager, &pager->catalog), 0);
+    ph_bitset_clear(&pager->catalog.dirty);
+    if (!saved)
         ph_history_unload(pager);
-    return wanted;
+    return saved;
 }
 
-/* A reader that pins it a moment later is safe all the same: its pages wait for a checkpoint. */
+/* A reader that comes a moment later is safe too: it keeps checkpoints from freeing any page. */
 bool ph_snapshot_is_in_use(const struct ph_pager *pager, size_t index) {
     const uint64_t lock = PH_LOCK_SNAPSHOTS + ph_snapshot_number(pager, index);
     return ph_snapshot_at(pager, index)->pinned || ph_file_is_locked(&pager->disk, lock);
 }
 
-static bool thin_out(struct ph_pager *pager, struct ph_retention retention, size_t newer) {
+/* `newer` counts the unnamed snapshots that are about to be added. */
+static bool drop_expired(struct ph_pager *pager, struct ph_retention retention, size_t newer) {
     const uint64_t now = ph_calendar_time();
     for (size_t index = ph_snapshot_count(pager); index-- > 0;) {
         const struct ph_snapshot *snapshot = ph_snapshot_at(pager, index);
@@ -136,18 +133,18 @@ static bool append(struct ph_pager *pager, struct ph_snapshot snapshot) {
 bool ph_snapshot_create(struct ph_pager *pager, const char *name, struct ph_retention retention) {
     struct ph_snapshot snapshot = {.state = pager->session.state};
     snapshot.state.transaction++;
-    return conclude(pager, ph_snapshots_load(pager) && set_name(pager, &snapshot, name) &&
-                               thin_out(pager, retention, !snapshot.name[0]) &&
-                               append(pager, snapshot));
+    return save_catalog(pager, ph_snapshots_load(pager) && set_name(pager, &snapshot, name) &&
+                                   drop_expired(pager, retention, !snapshot.name[0]) &&
+                                   append(pager, snapshot));
 }
 
 bool ph_snapshot_create_if_new(struct ph_pager *pager, struct ph_retention retention) {
     if (!ph_snapshots_load(pager))
         return false;
     if (!retention.count)
-        return conclude(pager, thin_out(pager, retention, 0));
+        return save_catalog(pager, drop_expired(pager, retention, 0));
     size_t count = ph_snapshot_count(pager);
-    /* A collector's cannot be restored, and will be dropped. */
+    /* A collection's snapshot does not count: it cannot be restored, and will be dropped. */
     while (count && ph_snapshot_at(pager, count - 1)->is_collectors)
         count--;
     const uint64_t kept = count ? ph_snapshot_at(pager, count - 1)->state.commit : 0;
@@ -157,18 +154,18 @@ bool ph_snapshot_create_if_new(struct ph_pager *pager, struct ph_retention reten
 bool ph_snapshot_create_for_collector(struct ph_pager *pager) {
     struct ph_snapshot snapshot = {.state = pager->session.state, .pinned = 1, .is_collectors = 1};
     snapshot.state.transaction++;
-    return conclude(pager, ph_snapshots_load(pager) &&
-                               set_name(pager, &snapshot, PH_COLLECTORS_SNAPSHOT) &&
-                               append(pager, snapshot));
+    return save_catalog(pager, ph_snapshots_load(pager) &&
+                                   set_name(pager, &snapshot, PH_COLLECTORS_SNAPSHOT) &&
+                                   append(pager, snapshot));
 }
 
-/* A reader that has it open is safe: its pages wait for a checkpoint. */
+/* A reader that has the snapshot open is safe: it keeps checkpoints from freeing any page. */
 bool ph_snapshot_drop_collectors(struct ph_pager *pager) {
     if (!ph_snapshots_load(pager))
         return false;
     for (size_t index = ph_snapshot_count(pager); index-- > 0;)
         if (ph_snapshot_at(pager, index)->is_collectors &&
-            !conclude(pager, remove_at(pager, index)))
+            !save_catalog(pager, remove_at(pager, index)))
             return false;
     return true;
 }
@@ -182,32 +179,33 @@ bool ph_snapshot_cancel_collection(struct ph_pager *pager) {
 
 bool ph_snapshot_rename(struct ph_pager *pager, const char *which, const char *name) {
     size_t index;
-    if (!find_users(pager, which, &index))
+    if (!find_changeable(pager, which, &index))
         return false;
     struct ph_snapshot snapshot = *ph_snapshot_at(pager, index);
-    return conclude(pager,
-                    set_name(pager, &snapshot, name) && set_snapshot(pager, index, snapshot));
+    return save_catalog(pager,
+                        set_name(pager, &snapshot, name) && set_snapshot(pager, index, snapshot));
 }
 
 bool ph_snapshot_pin(struct ph_pager *pager, const char *which, bool pinned) {
     size_t index;
-    if (!find_users(pager, which, &index))
+    if (!find_changeable(pager, which, &index))
         return false;
     struct ph_snapshot snapshot = *ph_snapshot_at(pager, index);
     snapshot.pinned = pinned;
-    return conclude(pager, set_snapshot(pager, index, snapshot));
+    return save_catalog(pager, set_snapshot(pager, index, snapshot));
 }
 
 bool ph_snapshot_may_drop(struct ph_pager *pager, const char *which, size_t *index) {
-    return find_users(pager, which, index) &&
+    return find_changeable(pager, which, index) &&
            (!ph_snapshot_is_in_use(pager, *index) ||
-            complain(pager, EBUSY, which,
-                     ph_snapshot_at(pager, *index)->pinned ? "is pinned" : "is open"));
+            fail(pager, EBUSY, which,
+                 ph_snapshot_at(pager, *index)->pinned ? "is pinned" : "is open"));
 }
 
 bool ph_snapshot_drop(struct ph_pager *pager, const char *which) {
     size_t index;
-    return ph_snapshot_may_drop(pager, which, &index) && conclude(pager, remove_at(pager, index));
+    return ph_snapshot_may_drop(pager, which, &index) &&
+           save_catalog(pager, remove_at(pager, index));
 }
 
 bool ph_snapshot_select(struct ph_pager *pager, const char *which, struct ph_file_state *state) {
@@ -215,7 +213,7 @@ bool ph_snapshot_select(struct ph_pager *pager, const char *which, struct ph_fil
         return false;
     pager->session.as_of = state->transaction;
     const int code = ph_file_lock_acquire(&pager->disk, PH_LOCK_SNAPSHOTS + state->transaction,
-                                          PH_FILE_LOCK_SHARED, &pager->session.pin);
+                                          PH_FILE_LOCK_SHARED, &pager->session.snapshot);
     return code ? ph_pager_fail_lock(pager, code) : ph_history_load(pager);
 }
 
@@ -228,9 +226,9 @@ static bool put_old_version(struct ph_pager *pager, ph_page_id page, uint64_t as
 }
 
 static bool put_old_versions(struct ph_pager *pager, uint64_t as_of) {
-    for (unsigned part = 0; part < PH_STREAM_CATALOG; part++) {
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, part); index++) {
-            const ph_page_id page = ph_page_in(part, index);
+    for (unsigned stream = 0; stream < PH_STREAM_CATALOG; stream++) {
+        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++) {
+            const ph_page_id page = ph_page_in(stream, index);
             if (ph_history_differs(pager, page) && !put_old_version(pager, page, as_of))
                 return false;
         }
@@ -240,7 +238,7 @@ static bool put_old_versions(struct ph_pager *pager, uint64_t as_of) {
 
 bool ph_snapshot_restore(struct ph_pager *pager, const char *which) {
     size_t index;
-    if (!find_users(pager, which, &index))
+    if (!find_changeable(pager, which, &index))
         return false;
     const struct ph_file_state wanted = ph_snapshot_at(pager, index)->state;
     if (!ph_snapshot_cancel_collection(pager) ||

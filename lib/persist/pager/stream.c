@@ -6,114 +6,157 @@
 #include "policies/heap/page_cost.h"
 
 enum {
-    /*
-     * Long enough to make a call's cost vanish, and short enough to stay in the processor's cache.
-     */
+    /* Enough to hide the cost of a system call, and few enough to stay in the CPU's cache. */
     BATCH_PAGES = 256,
-    /* For a long run that goes round the kernel's cache, where each call waits for the disk. */
+    /* For long runs of direct I/O, where each call waits for the disk. */
     WIDE_BATCH_PAGES = 1024,
-    /*
-     * A write of this many is seldom followed by one beside it that the disk could merge it with.
-     */
+    /* A write of this many gains nothing by waiting to be merged, so it starts at once. */
     LONG_WRITE_PAGES = 128,
 };
 
-static bool has_room(struct ph_pager *pager, ph_page_id first, size_t count) {
+/* The first extent is one unit, and each later one is as long as all before it. */
+static uint64_t extent_start(size_t extent) {
+    return extent ? (uint64_t)PH_UNIT_PAGES / 2 << ph_min(extent, PH_MAX_EXTENTS) : 0;
+}
+
+static uint64_t extent_units(size_t extent) {
+    return (extent_start(extent + 1) - extent_start(extent)) / PH_UNIT_PAGES;
+}
+
+static size_t extent_count(const struct ph_file_header *header, unsigned stream) {
+    size_t count = 0;
+    while (count < PH_MAX_EXTENTS && header->extents[stream][count])
+        count++;
+    return count;
+}
+
+uint64_t ph_stream_capacity(const struct ph_file_header *header, unsigned stream) {
+    return extent_start(extent_count(header, stream));
+}
+
+struct ph_file_range ph_stream_file_range(const struct ph_file_header *header, ph_page_id first,
+                                          uint64_t count) {
+    const uint32_t *units = header->extents[ph_stream_of(first)];
+    const uint64_t index = ph_index_of(first);
+    size_t extent = index < PH_UNIT_PAGES ? 0 : ph_log2(index / PH_UNIT_PAGES) + 1;
+    const uint64_t page = (uint64_t)units[extent] * PH_UNIT_PAGES + index - extent_start(extent);
+    while (extent + 1 < PH_MAX_EXTENTS && units[extent + 1] == units[extent] + extent_units(extent))
+        extent++;
+    return (struct ph_file_range){page * PH_PAGE, ph_min(count, extent_start(extent + 1) - index)};
+}
+
+bool ph_stream_extend(struct ph_file_header *header, unsigned stream, uint64_t pages) {
+    for (size_t extent = extent_count(header, stream); extent_start(extent) < pages; extent++) {
+        if (extent == PH_MAX_EXTENTS || header->units + extent_units(extent) > UINT32_MAX)
+            return false;
+        header->extents[stream][extent] = (uint32_t)header->units;
+        header->units += extent_units(extent);
+    }
+    return true;
+}
+
+bool ph_streams_are_valid(const struct ph_file_header *header) {
+    const uint32_t *starts = (const uint32_t *)header->extents;
+    for (size_t one = 0; one < (size_t)PH_STREAMS * PH_MAX_EXTENTS; one++) {
+        if (!starts[one])
+            continue;
+        const uint64_t end = starts[one] + extent_units(one % PH_MAX_EXTENTS);
+        if (end > header->units || (one % PH_MAX_EXTENTS && !starts[one - 1]))
+            return false;
+        for (size_t other = 0; other < (size_t)PH_STREAMS * PH_MAX_EXTENTS; other++)
+            if (other != one && starts[other] >= starts[one] && starts[other] < end)
+                return false;
+    }
+    return true;
+}
+
+bool ph_is_valid_length(const struct ph_file_header *header, uint64_t slices) {
+    return slices <= PH_MAX_SLICES && slices % PH_SLICES_STEP == 0 &&
+           slices * PH_UNIT_PAGES <= ph_stream_capacity(header, PH_STREAM_DATA);
+}
+
+static bool check_capacity(struct ph_pager *pager, ph_page_id first, size_t count) {
     return ph_index_of(first) + count <= ph_stream_capacity(&pager->header, ph_stream_of(first)) ||
            PH_DAMAGED(pager, "it refers to a page that it does not have");
 }
 
 bool ph_stream_read(struct ph_pager *pager, ph_page_id first, size_t count, void *bytes) {
-    if (!has_room(pager, first, count))
+    if (!check_capacity(pager, first, count))
         return false;
     for (size_t done = 0; done < count;) {
-        const struct ph_file_range piece =
+        const struct ph_file_range range =
             ph_stream_file_range(&pager->header, first + done, count - done);
-        const int code = ph_file_read(&pager->disk, piece.offset, (char *)bytes + done * PH_PAGE,
-                                      piece.pages * PH_PAGE);
+        const int code = ph_file_read(&pager->disk, range.offset, (char *)bytes + done * PH_PAGE,
+                                      range.pages * PH_PAGE);
         if (code == ENODATA)
             return PH_FAIL(&pager->error, EBADMSG, "the file has been truncated");
         if (code)
             return ph_pager_fail(pager, code, "read the file");
-        done += piece.pages;
+        done += range.pages;
     }
     return true;
 }
 
-uint64_t ph_stream_hole_at(const struct ph_pager *pager, ph_page_id first, uint64_t count) {
-    const struct ph_file_range piece = ph_stream_file_range(&pager->header, first, count);
-    return ph_min(piece.pages, ph_file_hole_length(&pager->disk, piece.offset) / PH_PAGE);
-}
-
-static void let_readers_in(struct ph_pager *pager) {
-    if (pager->lock)
-        ph_unlock(pager->lock);
-}
-
-static void shut_readers_out(struct ph_pager *pager) {
-    if (pager->lock)
-        ph_lock(pager->lock);
-}
-
+/* Long writes that nobody has mapped use direct I/O: filling the kernel's cache costs the most. */
 static bool write_bytes(struct ph_pager *pager, uint64_t offset, const void *bytes, size_t size,
                         bool is_unmapped) {
     const bool is_long = size >= (size_t)LONG_WRITE_PAGES * PH_PAGE;
-    let_readers_in(pager);
+    ph_pager_unlock(pager);
     const int code = is_long && is_unmapped
                          ? ph_file_write_direct(&pager->disk, offset, bytes, size)
                          : ph_file_write(&pager->disk, offset, bytes, size);
     if (!code && is_long && (!is_unmapped || pager->disk.lacks_direct_io))
         ph_file_start_writeback(&pager->disk, offset, size);
-    shut_readers_out(pager);
+    ph_pager_lock(pager);
     pager->session.written_bytes += size;
     ph_persist_totals.written_bytes += size;
-    return !code || ph_pager_fail(pager, code, "write the file");
+    return ph_pager_check(pager, code, "write the file");
 }
 
 bool ph_pager_write(struct ph_pager *pager, uint64_t offset, const void *bytes, size_t size) {
     return write_bytes(pager, offset, bytes, size, false);
 }
 
-/* The program has these pages in memory, and filling the cache with them too costs most of all. */
-static bool is_beyond_heap(const struct ph_pager *pager, ph_page_id page) {
+/* Returns whether the page is data beyond the committed length, which nobody can have mapped. */
+static bool is_beyond_end(const struct ph_pager *pager, ph_page_id page) {
     return ph_stream_of(page) == PH_STREAM_DATA &&
            ph_index_of(page) >= pager->session.state.slices * PH_UNIT_PAGES;
 }
 
-bool ph_pager_sync(struct ph_pager *pager, const char *what) {
-    pager->syncing = what;
-    let_readers_in(pager);
+bool ph_pager_sync(struct ph_pager *pager, const char *purpose) {
+    pager->syncing = purpose;
+    ph_pager_unlock(pager);
     const int code = ph_file_sync(&pager->disk);
-    shut_readers_out(pager);
+    ph_pager_lock(pager);
     if (!code)
         return true;
     pager->session.failure_code = code;
     ph_pager_fail(pager, code, "sync the file");
-    ph_print(&pager->error.text, " (%s)", what);
+    ph_print(&pager->error.text, " (%s)", purpose);
     return false;
 }
 
 bool ph_pager_sync_directory(struct ph_pager *pager) {
     pager->syncing = "the directory";
-    let_readers_in(pager);
+    ph_pager_unlock(pager);
     bool reached;
     const int code = ph_file_sync_directory(&pager->disk, &reached);
-    shut_readers_out(pager);
+    ph_pager_lock(pager);
     pager->session.failure_code = code;
     pager->session.name_is_durable = reached && !code;
-    return !code || ph_pager_fail(pager, code, "sync the file's directory");
+    return ph_pager_check(pager, code, "sync the file's directory");
 }
 
 bool ph_stream_write(struct ph_pager *pager, ph_page_id first, size_t count, const void *bytes) {
-    if (!has_room(pager, first, count))
+    if (!check_capacity(pager, first, count))
         return false;
     for (size_t done = 0; done < count;) {
-        const struct ph_file_range piece =
+        const struct ph_file_range range =
             ph_stream_file_range(&pager->header, first + done, count - done);
-        if (!write_bytes(pager, piece.offset, (const char *)bytes + done * PH_PAGE,
-                         piece.pages * PH_PAGE, is_beyond_heap(pager, first)))
+        if (!write_bytes(pager, range.offset, (const char *)bytes + done * PH_PAGE,
+                         range.pages * PH_PAGE, is_beyond_end(pager, first)))
             return false;
-        done += piece.pages;
+        done += range.pages;
     }
     return true;
 }
@@ -122,12 +165,12 @@ void ph_stream_punch(struct ph_pager *pager, ph_page_id first, uint64_t count) {
     const uint64_t capacity = ph_stream_capacity(&pager->header, ph_stream_of(first));
     count = ph_min(count, ph_excess(capacity, ph_index_of(first)));
     for (uint64_t done = 0; done < count;) {
-        const struct ph_file_range piece =
+        const struct ph_file_range range =
             ph_stream_file_range(&pager->header, first + done, count - done);
-        let_readers_in(pager);
-        ph_file_punch_hole(&pager->disk, piece.offset, piece.pages * PH_PAGE);
-        shut_readers_out(pager);
-        done += piece.pages;
+        ph_pager_unlock(pager);
+        ph_file_punch_hole(&pager->disk, range.offset, range.pages * PH_PAGE);
+        ph_pager_lock(pager);
+        done += range.pages;
     }
 }
 
@@ -139,24 +182,24 @@ bool ph_batch_flush(struct ph_pager *pager) {
 }
 
 static bool start_batch(struct ph_write_batch *batch) {
-    if (!ph_metadata_reserve(&batch->area, (size_t)BATCH_PAGES * PH_PAGE))
+    if (!ph_metadata_reserve(&batch->memory, (size_t)BATCH_PAGES * PH_PAGE))
         return false;
-    batch->pages = batch->area.data;
+    batch->pages = batch->memory.data;
     batch->capacity = BATCH_PAGES;
     return true;
 }
 
 /*
- * The disk reads our memory piece by piece, and a huge page is one piece. The batch must be
- * empty, and is left without memory if there is not enough.
+ * Moves an empty batch to huge pages, which direct I/O transfers in fewer segments. The batch is
+ * left without memory if there is not enough.
  */
 static void widen_batch(struct ph_write_batch *batch) {
-    ph_metadata_unmap(&batch->area);
-    if (!ph_metadata_reserve(&batch->area, (size_t)WIDE_BATCH_PAGES * PH_PAGE + PH_CHUNK_SIZE))
+    ph_metadata_unmap(&batch->memory);
+    if (!ph_metadata_reserve(&batch->memory, (size_t)WIDE_BATCH_PAGES * PH_PAGE + PH_CHUNK_SIZE))
         return;
-    ph_allow_huge_pages(batch->area.data, batch->area.size,
+    ph_allow_huge_pages(batch->memory.data, batch->memory.size,
                         ph_options.huge_pages != PH_HUGE_PAGES_NEVER);
-    batch->pages = (char *)ph_round_up((uintptr_t)batch->area.data, PH_CHUNK_SIZE);
+    batch->pages = (char *)ph_round_up((uintptr_t)batch->memory.data, PH_CHUNK_SIZE);
     batch->capacity = WIDE_BATCH_PAGES;
 }
 
@@ -165,9 +208,9 @@ void *ph_batch_reserve(struct ph_pager *pager, ph_page_id page) {
     const bool is_full = batch->count && batch->count == batch->capacity;
     if ((is_full || page != batch->first + batch->count) && !ph_batch_flush(pager))
         return NULL;
-    if (is_full && batch->capacity == BATCH_PAGES && is_beyond_heap(pager, page))
+    if (is_full && batch->capacity == BATCH_PAGES && is_beyond_end(pager, page))
         widen_batch(batch);
-    if (!batch->area.data && !start_batch(batch)) {
+    if (!batch->memory.data && !start_batch(batch)) {
         ph_pager_fail_no_memory(pager);
         return NULL;
     }

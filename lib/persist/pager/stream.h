@@ -1,22 +1,45 @@
-/* All reading, writing and syncing of a store's streams. */
+/* Streams: where their pages lie in the file, and all reading, writing and syncing of them. */
 #pragma once
 
-#include "lib/persist/pager/extents.h"
 #include "lib/persist/pager/pager.h"
 
+/* Returns how many pages the stream's extents hold. */
+uint64_t ph_stream_capacity(const struct ph_file_header *header, unsigned stream);
+
+struct ph_file_range {
+    uint64_t offset, pages;
+};
+
+/* Returns as many of `count` pages as are contiguous in the file. All must be within capacity. */
+struct ph_file_range ph_stream_file_range(const struct ph_file_header *header, ph_page_id first,
+                                          uint64_t count);
+
+/* Adds extents to the stream, in `header` only, until it holds `pages`. False at the format's
+ * limit. */
+bool ph_stream_extend(struct ph_file_header *header, unsigned stream, uint64_t pages);
+
+/* Returns whether all extents are within the file, and disjoint. */
+bool ph_streams_are_valid(const struct ph_file_header *header);
+
+/* Returns whether the data can have this length. */
+bool ph_is_valid_length(const struct ph_file_header *header, uint64_t slices);
+
+/* Reads pages without checking them. */
 bool ph_stream_read(struct ph_pager *pager, ph_page_id first, size_t count, void *bytes);
+
+/* The rest release the pager's lock while they wait for the kernel. */
+
 bool ph_stream_write(struct ph_pager *pager, ph_page_id first, size_t count, const void *bytes);
+bool ph_pager_write(struct ph_pager *pager, uint64_t offset, const void *bytes, size_t size);
+
+/* Frees the pages' disk blocks, where the file system can. `count` may exceed the capacity. */
 void ph_stream_punch(struct ph_pager *pager, ph_page_id first, uint64_t count);
 
-/* How many pages from `first` are known to be a hole, up to a `count` that it has room for. */
-uint64_t ph_stream_hole_at(const struct ph_pager *pager, ph_page_id first, uint64_t count);
-
-/* These three let go of the store's lock meanwhile. A failed sync breaks the store for good. */
-bool ph_pager_write(struct ph_pager *pager, uint64_t offset, const void *bytes, size_t size);
-bool ph_pager_sync(struct ph_pager *pager, const char *what);
+/* After a failed sync the pager writes no more: the kernel may have dropped the dirty pages. */
+bool ph_pager_sync(struct ph_pager *pager, const char *purpose);
 bool ph_pager_sync_directory(struct ph_pager *pager);
 
-/* Room for a page in the store's batch, which the caller fills and then adds, or leaves. */
+/* Returns room for a page in the write batch. The page is written only if ph_batch_add follows. */
 void *ph_batch_reserve(struct ph_pager *pager, ph_page_id page);
 static inline void ph_batch_add(struct ph_pager *pager) {
     pager->batch.count++;

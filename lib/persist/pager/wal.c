@@ -10,17 +10,17 @@
 #include <string.h>
 
 enum {
-    /* Beyond this many new pages, writing them once is worth a second sync. */
-    NEW_PAGES_TO_LOG = 64,
+    /* Beyond this many new pages, writing them only once is worth a second sync. */
+    MAX_LOGGED_NEW_PAGES = 64,
     /*
      * A sync of blocks that the file did not have before must also wait for the file system's own
      * journal. So short records are written over zeroes, which are laid down this far ahead.
      */
-    MAX_RESERVED_PAGES = 256,
+    MAX_ZEROED_PAGES = 256,
     SHORT_RECORD_PAGES = 16,
 };
 
-static ph_page_id log_page(uint64_t position) {
+static ph_page_id wal_page(uint64_t position) {
     return ph_page_in(PH_STREAM_WAL, position);
 }
 
@@ -28,7 +28,7 @@ static bool write_zeroes(struct ph_pager *pager, uint64_t from, uint64_t to) {
     if (!ph_pager_reserve(pager, PH_STREAM_WAL, to))
         return false;
     for (uint64_t position = from; position < to; position++) {
-        void *room = ph_batch_reserve(pager, log_page(position));
+        void *room = ph_batch_reserve(pager, wal_page(position));
         if (!room)
             return false;
         memset(room, 0, PH_PAGE);
@@ -38,17 +38,17 @@ static bool write_zeroes(struct ph_pager *pager, uint64_t from, uint64_t to) {
 }
 
 /*
- * A transaction that failed, or was cut short, may have left its head at the log's end. If the next
- * one wrote the same contents after it and then crashed, the first would come to life.
+ * Erases the record that a failed or interrupted transaction may have left at the WAL's end. If the
+ * next transaction wrote the same contents behind it and then crashed, recovery would accept it.
  */
 static bool clean_tail(struct ph_pager *pager) {
     struct ph_session *session = &pager->session;
-    session->tail_is_clean = write_zeroes(pager, session->wal_end, session->wal_end + 1) &&
-                             ph_pager_sync(pager, "the end of the log");
-    return session->tail_is_clean;
+    session->wal_tail_is_clean = write_zeroes(pager, session->wal_end, session->wal_end + 1) &&
+                                 ph_pager_sync(pager, "the end of the log");
+    return session->wal_tail_is_clean;
 }
 
-/* Without a lock file in common, another writer can open the file once our descriptor is closed. */
+/* Where only a descriptor holds the lock, another writer can get in if the program closes that. */
 static bool is_still_the_writer(struct ph_pager *pager) {
     const int code = ph_file_lock_renew(&pager->disk, &pager->session.writer);
     if (code == EAGAIN)
@@ -59,67 +59,62 @@ static bool is_still_the_writer(struct ph_pager *pager) {
 }
 
 bool ph_wal_may_write(struct ph_pager *pager) {
+    ph_pager_assert_locked(pager);
+    if (pager->session.failure_code == EBADMSG)
+        return PH_DAMAGED(pager, "a checkpoint has met a page that fails its checksum");
     if (pager->session.failure_code) {
-        if (pager->session.failure_code == EBADMSG)
-            return PH_DAMAGED(pager, "a checkpoint has met a page that fails its checksum");
         ph_pager_fail(pager, pager->session.failure_code, "go on after an earlier failure");
         ph_print(&pager->error.text, "; close the heap and open it again");
         return false;
     }
     if (!ph_file_lock_is_held(&pager->session.writer))
-        return PH_FAIL(&pager->error, EROFS, "the heap is read-only");
+        return ph_error_read_only(&pager->error);
     return !pager->disk.keeps_lock_descriptors || is_still_the_writer(pager);
 }
 
-/* What the last writer left, even the file's name, may be in the kernel's cache only. */
-static bool settle(struct ph_pager *pager) {
-    return (pager->session.name_is_durable || ph_pager_sync_directory(pager)) &&
-           (pager->session.header_is_ours || ph_header_rewrite(pager)) &&
-           (pager->session.tail_is_clean || clean_tail(pager));
-}
-
 bool ph_wal_begin(struct ph_pager *pager) {
-    pager->attempt = (struct ph_transaction){
-        .number = ph_unique_number(),
-        .position = pager->session.wal_end,
-        .first_entry = ph_wal_index_count(pager),
-    };
+    const struct ph_session *session = &pager->session;
+    pager->transaction = (struct ph_transaction){.attempt = ph_unique_number(),
+                                                 .position = session->wal_end,
+                                                 .first_entry = ph_wal_index_count(pager)};
     pager->batch.count = 0;
-    struct ph_wal_record *head = ph_wal_may_write(pager) ? ph_wal_record_buffer(pager) : NULL;
-    if (head)
-        memset(head, 0, sizeof *head);
-    return head && settle(pager);
+    memset(pager->record.data, 0, sizeof(struct ph_wal_record));
+    /* What the previous writer left, even the file's name, may be in the kernel's cache only. */
+    return ph_wal_may_write(pager) &&
+           (session->name_is_durable || ph_pager_sync_directory(pager)) &&
+           (session->header_is_durable || ph_header_rewrite(pager)) &&
+           (session->wal_tail_is_clean || clean_tail(pager));
 }
 
 static bool write_record(struct ph_pager *pager, struct ph_file_state state, bool is_last) {
     struct ph_session *session = &pager->session;
-    struct ph_transaction *attempt = &pager->attempt;
-    struct ph_wal_record *head = pager->record.data;
-    const size_t pages = 1 + attempt->contents;
-    const uint64_t end = attempt->position + pages;
+    struct ph_transaction *transaction = &pager->transaction;
+    struct ph_wal_record *record = pager->record.data;
+    const size_t pages = 1 + transaction->content_pages;
+    const uint64_t end = transaction->position + pages;
     if (end + PH_WAL_RECORD_ENTRIES > UINT32_MAX)
         return ph_pager_fail(pager, EFBIG, "lengthen the log");
     if (is_last && pages <= SHORT_RECORD_PAGES && end > session->wal_allocated) {
-        const uint64_t ahead = end + ph_min(end, MAX_RESERVED_PAGES);
+        const uint64_t ahead = end + ph_min(end, MAX_ZEROED_PAGES);
         /* On a disk that is nearly full, the record alone may still fit. */
         if (write_zeroes(pager, end, ahead))
             session->wal_allocated = ahead;
         else if (session->failure_code)
             return false;
     }
-    head->epoch = pager->header.epoch;
-    head->attempt = attempt->number;
-    head->state = state;
-    head->is_last = is_last;
-    ph_embed_checksum(head, attempt->position);
-    attempt->wrote_log = true;
+    record->epoch = pager->header.epoch;
+    record->attempt = transaction->attempt;
+    record->state = state;
+    record->is_last = is_last;
+    ph_embed_checksum(record, transaction->position);
+    transaction->wrote_wal = true;
     if (!ph_pager_reserve(pager, PH_STREAM_WAL, end) ||
-        !ph_stream_write(pager, log_page(attempt->position), pages, head))
+        !ph_stream_write(pager, wal_page(transaction->position), pages, record))
         return false;
     session->wal_allocated = ph_max(session->wal_allocated, end);
-    attempt->position = end;
-    attempt->contents = 0;
-    memset(head, 0, sizeof *head);
+    transaction->position = end;
+    transaction->content_pages = 0;
+    memset(record, 0, sizeof *record);
     return true;
 }
 
@@ -129,32 +124,33 @@ static struct ph_file_state next_state(const struct ph_pager *pager) {
     return state;
 }
 
-static bool add_entry(struct ph_pager *pager, ph_page_id page, uint64_t checksum, bool at_home) {
-    struct ph_transaction *attempt = &pager->attempt;
-    struct ph_wal_record *head = pager->record.data;
-    struct ph_wal_index_entry logged = {page, checksum, next_state(pager).transaction, 0, 0};
-    if (checksum != PH_ABSENT && !at_home)
-        logged.location = (uint32_t)(attempt->position + ++attempt->contents);
-    head->entries[head->count++] =
-        (struct ph_wal_entry){page | (at_home ? PH_WRITTEN_TO_BASE : 0), checksum};
-    attempt->changes_heap |= ph_stream_of(page) < PH_STREAM_CATALOG;
-    return ph_wal_index_add(pager, logged) &&
+static bool add_entry(struct ph_pager *pager, ph_page_id page, uint64_t checksum, bool to_base) {
+    struct ph_transaction *transaction = &pager->transaction;
+    struct ph_wal_record *record = pager->record.data;
+    struct ph_wal_index_entry entry = {page, checksum, next_state(pager).transaction, 0, 0};
+    if (checksum != PH_ABSENT && !to_base)
+        entry.position = (uint32_t)(transaction->position + ++transaction->content_pages);
+    record->entries[record->count++] =
+        (struct ph_wal_entry){page | (to_base ? PH_WRITTEN_TO_BASE : 0), checksum};
+    transaction->is_commit |= ph_stream_of(page) < PH_STREAM_CATALOG;
+    return ph_wal_index_add(pager, entry) &&
            ph_pager_reserve(pager, ph_stream_of(page), ph_index_of(page) + 1) &&
-           (head->count < PH_WAL_RECORD_ENTRIES || write_record(pager, next_state(pager), false));
+           (record->count < PH_WAL_RECORD_ENTRIES || write_record(pager, next_state(pager), false));
 }
 
-/* Equal checksums only say where to look. A stored page that cannot be read is worth replacing. */
+/* Compares bytes, since checksums can collide. An old version that cannot be read is replaced. */
 static bool is_stored(struct ph_pager *pager, struct ph_page_version old, uint64_t checksum,
                       const void *bytes) {
-    return checksum == old.checksum && ph_metadata_reserve(&pager->scratch, PH_PAGE) &&
+    return checksum == old.checksum &&
            ph_stream_read(pager, old.location, 1, pager->scratch.data) &&
            memcmp(pager->scratch.data, bytes, PH_PAGE) == 0;
 }
 
-/* No commit, snapshot or reader has any use for what is at the home of such a page. */
-static bool goes_home(struct ph_pager *pager, ph_page_id page, struct ph_page_version old) {
+/* A page may bypass the WAL only if no commit, snapshot or reader has any use for its base page. */
+static bool goes_to_base(struct ph_pager *pager, ph_page_id page, struct ph_page_version old) {
     return ph_stream_of(page) == PH_STREAM_DATA && old.checksum == PH_ABSENT &&
-           !ph_wal_index_latest(pager, page) && ++pager->attempt.new_pages > NEW_PAGES_TO_LOG;
+           !ph_wal_index_latest(pager, page) &&
+           ++pager->transaction.new_pages > MAX_LOGGED_NEW_PAGES;
 }
 
 bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes) {
@@ -164,58 +160,60 @@ bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes) {
     if (!bytes)
         return old.checksum == PH_ABSENT || add_entry(pager, page, PH_ABSENT, false);
 
-    const bool at_home = goes_home(pager, page, old);
-    void *copy = at_home ? ph_batch_reserve(pager, page)
-                         : (char *)pager->record.data + (1 + pager->attempt.contents) * PH_PAGE;
+    const bool to_base = goes_to_base(pager, page, old);
+    void *copy =
+        to_base ? ph_batch_reserve(pager, page)
+                : (char *)pager->record.data + (1 + pager->transaction.content_pages) * PH_PAGE;
     if (!copy)
         return false;
     const uint64_t checksum = ph_page_copy_and_checksum(copy, bytes, page);
     if (is_stored(pager, old, checksum, copy))
         return true;
-    if (at_home) {
+    if (to_base) {
         ph_batch_add(pager);
-        pager->attempt.wrote_outside = true;
+        pager->transaction.wrote_outside_wal = true;
     }
-    return add_entry(pager, page, checksum, at_home);
+    return add_entry(pager, page, checksum, to_base);
 }
 
 bool ph_wal_put_table(struct ph_pager *pager, ph_page_id page, const void *bytes) {
     return ph_wal_put(pager, page, ph_is_zero_page(bytes) ? NULL : bytes);
 }
 
-bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *sheets) {
-    PH_FOR_EACH_MEMBER (index, &sheets->changed)
-        if (!ph_wal_put_table(pager, ph_page_in(sheets->stream, index),
-                              ph_cached_page(sheets, index)))
+bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *cache) {
+    PH_FOR_EACH_MEMBER (index, &cache->dirty)
+        if (!ph_wal_put_table(pager, ph_page_in(cache->stream, index),
+                              ph_cached_page(cache, index)))
             return false;
     return true;
 }
 
-static bool finish(struct ph_pager *pager, uint64_t slices) {
+static bool commit(struct ph_pager *pager, uint64_t slices) {
     struct ph_session *session = &pager->session;
-    const struct ph_transaction *attempt = &pager->attempt;
-    if (ph_wal_index_count(pager) == attempt->first_entry)
+    const struct ph_transaction *transaction = &pager->transaction;
+    if (ph_wal_index_count(pager) == transaction->first_entry)
         return true;
     struct ph_file_state state = next_state(pager);
-    if (attempt->changes_heap)
+    if (transaction->is_commit)
         state = (struct ph_file_state){state.transaction, state.transaction, slices,
                                        ph_calendar_time()};
+    /* Recovery does not check pages outside the WAL, so they must be durable before the record. */
     if (!ph_batch_flush(pager) ||
         !ph_pager_reserve(pager, PH_STREAM_DATA, state.slices * PH_UNIT_PAGES) ||
-        (attempt->wrote_outside && !ph_pager_sync(pager, "pages outside the log")) ||
+        (transaction->wrote_outside_wal && !ph_pager_sync(pager, "pages outside the log")) ||
         !write_record(pager, state, true) || !ph_pager_sync(pager, "the log"))
         return false;
-    ph_wal_index_accept(pager, attempt->first_entry);
+    ph_wal_index_accept(pager, transaction->first_entry);
     session->state = state;
-    session->wal_end = attempt->position;
+    session->wal_end = transaction->position;
     return true;
 }
 
-bool ph_wal_end(struct ph_pager *pager, bool wanted, uint64_t slices) {
-    if (wanted && finish(pager, slices))
+bool ph_wal_end(struct ph_pager *pager, bool commits, uint64_t slices) {
+    if (commits && commit(pager, slices))
         return true;
-    ph_wal_index_retract(pager, pager->attempt.first_entry);
+    ph_wal_index_retract(pager, pager->transaction.first_entry);
     pager->batch.count = 0;
-    pager->session.tail_is_clean &= !pager->attempt.wrote_log;
+    pager->session.wal_tail_is_clean &= !pager->transaction.wrote_wal;
     return false;
 }

@@ -1,43 +1,39 @@
 /*
- * Transactions. Begin, put each page at most once, and end; that must follow even a failed begin.
- * All of the pages then count, durably, or none does. Only when a sync fails is it unknown which.
+ * Transactions, through the write-ahead log (WAL).
+ *
+ * Call ph_wal_begin, put each page at most once, and call ph_wal_end even if the others failed.
+ * Either all of the pages are then durable, or none has changed. Which of the two is unknown only
+ * after a failed sync, and the pager then refuses all further writes.
+ *
+ * A transaction is a row of records. Each is a page that lists page ids and checksums, followed by
+ * the contents. Recovery accepts a transaction only if its last record is there and every checksum
+ * matches, so the writes may reach the disk in any order, and one sync is enough.
  */
 #pragma once
 
 #include "lib/persist/pager/pager.h"
 
-/* False if the store is read-only or broken, or has had another writer. */
+/* Fails if the pager is read-only, has had a failed sync, or has lost the file to another writer.
+ */
 bool ph_wal_may_write(struct ph_pager *pager);
 
 bool ph_wal_begin(struct ph_pager *pager);
 
-/* With NULL, the page becomes absent. Nothing is written for a page that is like that already. */
+/* Sets a page's contents, or with NULL makes it absent. An unchanged page costs no write. */
 bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes);
 
-/* For a page of a table, where absent and zero are the same. */
+/* Like ph_wal_put, but makes a page of zeroes absent. Unmapped pages read the same either way. */
 bool ph_wal_put_table(struct ph_pager *pager, ph_page_id page, const void *bytes);
 
-/* Puts the changed pages. They stay marked as changed. */
-bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *sheets);
+/* Puts the cache's dirty pages, which stay marked as dirty. */
+bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *cache);
 
-/* Has the transaction wait for what the store's batch has written outside the log. */
-static inline void ph_wal_depend_on_batch(struct ph_pager *pager) {
-    pager->attempt.wrote_outside = true;
-}
+/* Makes the transaction durable, or without `commits` abandons it. `slices` is the data's length.
+ */
+bool ph_wal_end(struct ph_pager *pager, bool commits, uint64_t slices);
 
-/* Gives the transaction up unless `wanted`. `slices` is the heap's length. */
-bool ph_wal_end(struct ph_pager *pager, bool wanted, uint64_t slices);
-
-/* Reads and checks the log of a header that was just read (replay.c). */
+/* Reads and checks the WAL of a header that was just read, and fills the WAL index. */
 bool ph_wal_recover(struct ph_pager *pager);
-
-/* A record's head, then room for all of its contents. */
-static inline struct ph_wal_record *ph_wal_record_buffer(struct ph_pager *pager) {
-    if (ph_metadata_reserve(&pager->record, (size_t)(1 + PH_WAL_RECORD_ENTRIES) * PH_PAGE))
-        return pager->record.data;
-    ph_pager_fail_no_memory(pager);
-    return NULL;
-}
 
 static inline bool ph_is_zero_page(const void *bytes) {
     const char *page = bytes;

@@ -1,37 +1,45 @@
 #include "lib/persist/pager/wal_index.h"
 
-bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry logged) {
-    struct ph_notes *notes = &pager->notes[ph_stream_of(logged.page)];
-    const uint64_t end = ph_index_of(logged.page) + 1;
+bool ph_link_reserve(ph_link_vector *links, uint64_t index) {
+    if (!ph_vector_reserve(links, index + 1))
+        return false;
+    if (index >= ph_vector_count(links))
+        ph_vector_set_count(links, index + 1);
+    return true;
+}
+
+const struct ph_wal_index_entry *ph_wal_index_latest(const struct ph_pager *pager,
+                                                     ph_page_id page) {
+    const ph_link_vector *latest = &pager->wal_index.latest[ph_stream_of(page)];
+    return ph_wal_index_entry(pager, ph_link_at(latest, ph_index_of(page)));
+}
+
+bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry entry) {
+    const unsigned stream = ph_stream_of(entry.page);
     return (ph_wal_index_count(pager) < UINT32_MAX &&
-            ph_metadata_reserve(&notes->latest, end * sizeof(uint32_t)) &&
-            ph_bitset_reserve(&notes->logged, end) &&
-            ph_buffer_append(&pager->journal, &logged, sizeof logged)) ||
+            ph_link_reserve(&pager->wal_index.latest[stream], ph_index_of(entry.page)) &&
+            ph_bitset_reserve(&pager->wal_index.pages[stream], ph_index_of(entry.page) + 1) &&
+            ph_vector_append(&pager->wal_index.entries, &entry, 1)) ||
            ph_pager_fail_no_memory(pager);
 }
 
 void ph_wal_index_accept(struct ph_pager *pager, size_t first) {
     for (size_t link = first + 1; link <= ph_wal_index_count(pager); link++) {
-        struct ph_wal_index_entry *logged = ph_wal_index_entry(pager, link);
-        struct ph_notes *notes = &pager->notes[ph_stream_of(logged->page)];
-        const uint64_t index = ph_index_of(logged->page);
-        uint32_t *latest = (uint32_t *)notes->latest.data + index;
-        logged->previous = *latest;
+        struct ph_wal_index_entry *entry = ph_wal_index_entry(pager, link);
+        const unsigned stream = ph_stream_of(entry->page);
+        uint32_t *latest = &pager->wal_index.latest[stream].items[ph_index_of(entry->page)];
+        entry->previous = *latest;
         *latest = (uint32_t)link;
-        ph_bitset_add(&notes->logged, index, index + 1);
-        pager->session.discards += logged->checksum == PH_ABSENT;
+        ph_bitset_insert(&pager->wal_index.pages[stream], ph_index_of(entry->page));
+        pager->wal_index.discards += entry->checksum == PH_ABSENT;
     }
-}
-
-void ph_wal_index_retract(struct ph_pager *pager, size_t first) {
-    pager->journal.length = first * sizeof(struct ph_wal_index_entry);
 }
 
 void ph_wal_index_clear(struct ph_pager *pager) {
-    for (unsigned stream = 0; stream < 2 * PH_CONTENT_STREAMS; stream++) {
-        ph_metadata_unmap(&pager->notes[stream].latest);
-        ph_bitset_drop(&pager->notes[stream].logged);
+    for (unsigned stream = 0; stream < PH_LOGGED_STREAMS; stream++) {
+        ph_vector_free(&pager->wal_index.latest[stream]);
+        ph_bitset_drop(&pager->wal_index.pages[stream]);
     }
-    ph_metadata_unmap(&pager->journal.area);
-    pager->journal.length = pager->session.discards = pager->session.wal_end = 0;
+    ph_vector_free(&pager->wal_index.entries);
+    pager->wal_index.discards = pager->session.wal_end = 0;
 }

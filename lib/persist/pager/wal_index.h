@@ -1,39 +1,42 @@
-/* The journal: what the log says, in memory, and the way from a page to its versions there. */
+/* The WAL index: the WAL's entries in memory, chained so that a page leads to its versions. */
 #pragma once
 
 #include "lib/persist/pager/pager.h"
 
-static inline size_t ph_wal_index_count(const struct ph_pager *pager) {
-    return pager->journal.length / sizeof(struct ph_wal_index_entry);
+/* Returns a link, or 0 for one beyond the vector's end. */
+static inline uint32_t ph_link_at(const ph_link_vector *links, uint64_t index) {
+    return index < ph_vector_count(links) ? links->items[index] : 0;
 }
 
-/* `link` is one more than an entry's index. NULL for 0. */
+/* Lengthens the vector with zeroes until it has the index. False if memory has run out. */
+bool ph_link_reserve(ph_link_vector *links, uint64_t index);
+
+static inline size_t ph_wal_index_count(const struct ph_pager *pager) {
+    return ph_vector_count(&pager->wal_index.entries);
+}
+
+/* Returns the entry that a link leads to, or NULL. */
 static inline struct ph_wal_index_entry *ph_wal_index_entry(const struct ph_pager *pager,
                                                             size_t link) {
-    return link ? (struct ph_wal_index_entry *)pager->journal.area.data + (link - 1) : NULL;
+    return link ? &pager->wal_index.entries.items[link - 1] : NULL;
 }
 
-/* For a row of links, one to a page, that is only as long as it has needed to be. */
-static inline uint32_t ph_link_at(const struct ph_metadata_mapping *links, uint64_t index) {
-    return index < links->size / sizeof(uint32_t) ? ((const uint32_t *)links->data)[index] : 0;
+/* Returns the page's newest entry, or NULL if the WAL has none. */
+const struct ph_wal_index_entry *ph_wal_index_latest(const struct ph_pager *pager, ph_page_id page);
+
+static inline struct ph_page_version ph_wal_entry_version(const struct ph_wal_index_entry *entry) {
+    const ph_page_id in_wal = ph_page_in(PH_STREAM_WAL, entry->position);
+    return (struct ph_page_version){entry->checksum, entry->position ? in_wal : entry->page};
 }
 
-/* NULL if the log does not have the page. */
-static inline const struct ph_wal_index_entry *ph_wal_index_latest(const struct ph_pager *pager,
-                                                                   ph_page_id page) {
-    return ph_wal_index_entry(
-        pager, ph_link_at(&pager->notes[ph_stream_of(page)].latest, ph_index_of(page)));
-}
+/* Appends an entry, which lookups ignore until it is accepted. */
+bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry entry);
 
-static inline struct ph_page_version ph_wal_entry_version(const struct ph_wal_index_entry *logged) {
-    return (struct ph_page_version){logged->checksum,
-                                    logged->location ? ph_page_in(PH_STREAM_WAL, logged->location)
-                                                     : logged->page};
-}
-
-/* An entry counts only once it has been accepted, which cannot fail, or until it is retracted. */
-bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry logged);
+/* These two settle the entries from index `first` on, when a transaction ends. Neither can fail. */
 void ph_wal_index_accept(struct ph_pager *pager, size_t first);
-void ph_wal_index_retract(struct ph_pager *pager, size_t first);
+static inline void ph_wal_index_retract(struct ph_pager *pager, size_t first) {
+    ph_vector_set_count(&pager->wal_index.entries, first);
+}
 
+/* Empties the index, and sets the WAL's end to its start. */
 void ph_wal_index_clear(struct ph_pager *pager);
