@@ -13,7 +13,7 @@ size_t ph_page_size(void) {
 }
 
 uintptr_t ph_address_space_end(void) {
-    /* The kernel puts the first stack, and the auxiliary vector on it, near the very top. */
+    /* The kernel puts the main stack, and the auxiliary vector on it, near the very top. */
     extern void *__libc_stack_end;
     return (uintptr_t)2 << ph_log2((uintptr_t)__libc_stack_end);
 }

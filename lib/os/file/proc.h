@@ -3,7 +3,7 @@
 
 #include "lib/os/file/descriptor.h"
 
-/* Not /proc/self, which is mostly empty once the first thread has ended. */
+/* Not /proc/self, which is mostly empty once the main thread has ended. */
 #define PH_PROC "/proc/thread-self/"
 
 /* The unread part of a line. It has no newline and no terminator. */

@@ -21,11 +21,11 @@ static const char no_list[] = "the list of threads in /proc cannot be read";
 
 struct seizure {
     struct ph_tracer *tracer;
-    bool leader_ended; /* an ended main thread stays listed until the process ends */
-    size_t known;      /* how many threads were seized before the current listing */
-    size_t last_known; /* where the search for one of them ended */
-    size_t clients;    /* how many of the first threads are clients of a FUSE server */
-    size_t waits;      /* milliseconds spent waiting for sleeping threads */
+    bool main_has_ended; /* an ended main thread stays listed until the process ends */
+    size_t known;        /* how many threads were seized before the current listing */
+    size_t last_known;   /* where the last search among those ended */
+    size_t clients;      /* how many threads at the front are FUSE clients */
+    size_t waits;        /* milliseconds spent waiting for sleeping threads */
 };
 
 static const char *explain_refusal(struct ph_thread_status status) {
@@ -43,7 +43,7 @@ static bool attach(struct seizure *seizure, int id) {
     while ((result = ph_ptrace(PTRACE_SEIZE, id, 0, NULL)) != 0) {
         const struct ph_thread_status status = ph_thread_status(tracer->directory, id);
         if (status.state == PH_THREAD_ENDED) {
-            seizure->leader_ended |= id == tracer->process;
+            seizure->main_has_ended |= id == tracer->process;
             return false;
         }
         if (!ph_tracer_finds_thread(tracer, id))
@@ -59,11 +59,13 @@ static bool attach(struct seizure *seizure, int id) {
 
 /* Listings keep their order, so each search starts where the last ended. */
 static bool is_known(struct seizure *seizure, int id) {
-    if (id == seizure->tracer->caller || (id == seizure->tracer->process && seizure->leader_ended))
+    if (id == seizure->tracer->caller ||
+        (id == seizure->tracer->process && seizure->main_has_ended))
         return true;
     for (size_t tries = 0; tries < seizure->known; tries++) {
         seizure->last_known = (seizure->last_known + 1) % seizure->known;
-        const struct ph_seized_thread *thread = ph_seized(seizure->tracer, seizure->last_known);
+        const struct ph_seized_thread *thread =
+            &seizure->tracer->threads.items[seizure->last_known];
         if (thread->tracee.id == id && thread->state != PH_STOP_THREAD_GONE)
             return true;
     }
@@ -74,22 +76,23 @@ static void seize(struct seizure *seizure, int id) {
     struct ph_tracer *tracer = seizure->tracer;
     if (tracer->failure || is_known(seizure, id))
         return;
-    struct ph_seized_thread *thread = ph_tracer_reserve(tracer, &tracer->threads, sizeof *thread);
+    struct ph_seized_thread *thread =
+        ph_tracer_reserve(tracer, &tracer->threads.bytes, sizeof *thread);
     if (!thread || !attach(seizure, id))
         return;
     *thread = (struct ph_seized_thread){PH_STOP_REQUESTED, .tracee = {tracer->directory, .id = id}};
-    tracer->threads.length += sizeof *thread;
+    ph_vector_set_count(&tracer->threads, ph_vector_count(&tracer->threads) + 1);
 }
 
-static void seize_unless_leader(void *context, int id) {
+static void seize_unless_main(void *context, int id) {
     struct seizure *seizure = context;
     if (id != seizure->tracer->process)
         seize(seizure, id);
 }
 
 static void interrupt_from(struct ph_tracer *tracer, size_t index) {
-    for (; index < ph_seized_count(tracer); index++) {
-        struct ph_tracee *tracee = &ph_seized(tracer, index)->tracee;
+    for (; index < ph_vector_count(&tracer->threads); index++) {
+        struct ph_tracee *tracee = &tracer->threads.items[index].tracee;
         ph_tracee_note_call(tracee);
         ph_ptrace(PTRACE_INTERRUPT, tracee->id, 0, NULL);
     }
@@ -103,10 +106,10 @@ static void interrupt_from(struct ph_tracer *tracer, size_t index) {
  */
 static void ask_to_stop(struct seizure *seizure) {
     struct ph_tracer *tracer = seizure->tracer;
-    seizure->known = ph_seized_count(tracer);
-    ph_threads_list(tracer->directory, seize_unless_leader, seizure);
+    seizure->known = ph_vector_count(&tracer->threads);
+    ph_threads_list(tracer->directory, seize_unless_main, seizure);
     interrupt_from(tracer, seizure->known);
-    const size_t others = ph_seized_count(tracer);
+    const size_t others = ph_vector_count(&tracer->threads);
     seize(seizure, tracer->process);
     interrupt_from(tracer, others);
 }
@@ -137,7 +140,7 @@ static bool straggler_still_sleeps(struct ph_tracer *tracer) {
 /* Polls the FUSE clients, so that they repeat their calls concurrently. */
 static void poll_clients(const struct seizure *seizure, const struct ph_seized_thread *except) {
     for (size_t index = 0; index < seizure->clients; index++) {
-        struct ph_seized_thread *client = ph_seized(seizure->tracer, index);
+        struct ph_seized_thread *client = &seizure->tracer->threads.items[index];
         if (client != except && client->state == PH_STOP_REQUESTED)
             ph_poll_thread(client);
     }
@@ -153,9 +156,9 @@ static void await_stop(struct seizure *seizure, struct ph_seized_thread *thread)
         ph_poll_thread(thread);
         if (thread->state != PH_STOP_REQUESTED)
             return;
-        /* The kernel does not report the leader's end while other threads live. */
+        /* The kernel does not report the main thread's end while other threads live. */
         if (status.state == PH_THREAD_ENDED && thread->tracee.id == seizure->tracer->process) {
-            seizure->leader_ended = true;
+            seizure->main_has_ended = true;
             thread->state = PH_STOP_THREAD_GONE;
             return;
         }
@@ -169,8 +172,8 @@ static void await_stop(struct seizure *seizure, struct ph_seized_thread *thread)
 
 /* Runs even after a failure, since a thread that was interrupted may have a call to restart. */
 static void await_stops(struct seizure *seizure) {
-    for (size_t index = seizure->known; index < ph_seized_count(seizure->tracer); index++)
-        await_stop(seizure, ph_seized(seizure->tracer, index));
+    for (size_t index = seizure->known; index < ph_vector_count(&seizure->tracer->threads); index++)
+        await_stop(seizure, &seizure->tracer->threads.items[index]);
 }
 
 /*
@@ -214,9 +217,9 @@ static void stop_if_client(void *context, int id) {
         return;
     }
     seize(seizure, id);
-    if (ph_seized_count(tracer) == seizure->clients)
+    if (ph_vector_count(&tracer->threads) == seizure->clients)
         return;
-    struct ph_seized_thread *client = ph_seized(tracer, seizure->clients);
+    struct ph_seized_thread *client = &tracer->threads.items[seizure->clients];
     client->is_fuse_client = true;
     client->repeat = request.kind == PH_FUSE_NONE ? PH_REPEAT_NO : PH_REPEAT_IF_ABORTED;
     client->request = request.call;
@@ -235,9 +238,9 @@ static void stop_clients(struct seizure *seizure) {
 
 /* A listing can miss threads, so the proof is the kernel's count, taken once these are stopped. */
 static bool has_stopped_all(const struct seizure *seizure) {
-    size_t count = 1 + (size_t)seizure->leader_ended;
-    for (size_t index = 0; index < ph_seized_count(seizure->tracer); index++)
-        count += ph_seized(seizure->tracer, index)->state == PH_STOP_DONE;
+    size_t count = 1 + (size_t)seizure->main_has_ended;
+    PH_FOR_EACH_ITEM (thread, &seizure->tracer->threads)
+        count += thread->state == PH_STOP_DONE;
     return ph_threads_count(seizure->tracer->directory) == count;
 }
 
@@ -249,12 +252,12 @@ static void stop_all(struct seizure *seizure) {
         await_stops(seizure);
         if (tracer->failure || has_stopped_all(seizure))
             return;
-        /* gVisor drops the list when the first thread ends. */
+        /* gVisor drops the list when the main thread ends. */
         if (ph_threads_count(tracer->directory) == 0)
             ph_tracer_fail(tracer, no_list);
         else if (is_late(tracer))
             ph_tracer_fail(tracer, too_slow);
-        else if (seizure->known == ph_seized_count(tracer))
+        else if (seizure->known == ph_vector_count(&tracer->threads))
             ph_await_sigchld(PH_MILLISECOND / 20); /* for an ended thread to leave the count */
     }
 }
@@ -287,8 +290,7 @@ void ph_seize_threads(struct ph_tracer *tracer) {
     tracer->watch = propagate_group_stop;
     stop_all(&(struct seizure){.tracer = tracer});
     const uint64_t now = ph_now();
-    for (size_t index = 0; index < ph_seized_count(tracer); index++) {
-        struct ph_seized_thread *thread = ph_seized(tracer, index);
+    PH_FOR_EACH_ITEM (thread, &tracer->threads) {
         /* After a failure, a thread that timed out may have stopped since. */
         if (thread->state == PH_STOP_REQUESTED) {
             thread->is_fuse_client |=
@@ -335,51 +337,49 @@ static void detach(const struct ph_tracee *tracee) {
  * this to wake it. One that arrived during the pause would go to whichever thread ran first, so the
  * main thread is released early.
  */
-static void release_leader_first(const struct ph_tracee *leader) {
+static void release_main_first(const struct ph_tracee *main_thread) {
     enum { TRIES = 500 }; /* some 50 ms */
     struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
     siginfo_t signal;
-    if (ph_ptrace(PTRACE_PEEKSIGINFO, leader->id, (uintptr_t)&first, &signal) <= 0)
+    if (ph_ptrace(PTRACE_PEEKSIGINFO, main_thread->id, (uintptr_t)&first, &signal) <= 0)
         return;
-    detach(leader);
+    detach(main_thread);
     for (int tries = 0;
-         tries < TRIES && ph_thread_has_handler_due(leader->directory, leader->id, 0); tries++)
+         tries < TRIES && ph_thread_has_handler_due(main_thread->directory, main_thread->id, 0);
+         tries++)
         ph_await_sigchld(PH_MILLISECOND / 20);
 }
 
 void ph_release_threads(struct ph_tracer *tracer) {
-    for (size_t index = 0; index < ph_seized_count(tracer); index++) {
-        struct ph_seized_thread *thread = ph_seized(tracer, index);
+    PH_FOR_EACH_ITEM (thread, &tracer->threads) {
         /* gVisor would suspend a thread that is released with a SIGCONT still unreported. */
         if (thread->state == PH_STOP_DONE && !ph_ptrace_lists_signals(thread->tracee.id))
             ph_stop_again(NULL, thread->tracee.id);
         ph_restart_apply(&thread->restart, &thread->tracee, tracer->stop_time);
         if (thread->tracee.id == tracer->process)
-            release_leader_first(&thread->tracee);
+            release_main_first(&thread->tracee);
     }
 }
 
 void ph_release_stopped_threads(struct ph_tracer *tracer) {
     ph_release_threads(tracer);
-    for (size_t index = 0; index < ph_seized_count(tracer); index++)
-        if (ph_seized(tracer, index)->state == PH_STOP_DONE)
-            detach(&ph_seized(tracer, index)->tracee);
+    PH_FOR_EACH_ITEM (thread, &tracer->threads)
+        if (thread->state == PH_STOP_DONE)
+            detach(&thread->tracee);
     /* The tracer must now outlive the caller. If the whole process ends, so do the clients. */
     PH_RAW_SYSCALL(SYS_prctl, PR_SET_PDEATHSIG, 0);
 }
 
 static bool has_late_client(const struct ph_tracer *tracer) {
-    for (size_t index = 0; index < ph_seized_count(tracer); index++)
-        if (ph_seized(tracer, index)->state == PH_STOP_REQUESTED &&
-            ph_seized(tracer, index)->is_fuse_client)
+    PH_FOR_EACH_ITEM (thread, &tracer->threads)
+        if (thread->state == PH_STOP_REQUESTED && thread->is_fuse_client)
             return true;
     return false;
 }
 
 void ph_release_late_threads(struct ph_tracer *tracer) {
     while (tracer->lingers) {
-        for (size_t index = 0; index < ph_seized_count(tracer); index++) {
-            struct ph_seized_thread *thread = ph_seized(tracer, index);
+        PH_FOR_EACH_ITEM (thread, &tracer->threads) {
             if (thread->state != PH_STOP_REQUESTED)
                 continue;
             ph_poll_thread(thread);

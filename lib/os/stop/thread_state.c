@@ -116,8 +116,8 @@ static bool save_thread(struct ph_tracer *tracer, const struct ph_seized_thread 
 }
 
 void ph_save_thread_state(struct ph_tracer *tracer) {
-    for (size_t index = 0; index < ph_seized_count(tracer) && !tracer->failure; index++) {
-        const struct ph_seized_thread *thread = ph_seized(tracer, index);
+    for (size_t index = 0; index < ph_vector_count(&tracer->threads) && !tracer->failure; index++) {
+        const struct ph_seized_thread *thread = &tracer->threads.items[index];
         if (thread->state == PH_STOP_DONE && !save_thread(tracer, thread))
             ph_tracer_fail(tracer, "a stopped thread's registers or signals cannot be read");
     }

@@ -47,7 +47,7 @@ void ph_poll_thread(struct ph_seized_thread *thread) {
                                        WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
     if (result == 0 && info.si_pid == 0)
         return;
-    /* Only a stopped thread answers this. gVisor's waitid describes a stop as a death. */
+    /* PTRACE_GETSIGINFO proves the stop, which gVisor's waitid describes as a death. */
     if (result == 0 && ph_ptrace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &info) == 0) {
         if (advance_repeat(thread, info.si_code))
             return;

@@ -20,7 +20,7 @@ static unsigned yield_to_caller(struct ph_tracer *tracer) {
     atomic_uint *turn = &tracer->task.running;
     atomic_store(turn, CALLERS_TURN);
     ph_futex_wake_all(turn);
-    /* Longer than most pauses, and short for a person who waits. */
+    /* The watch's period is longer than most pauses, and short for a person who waits. */
     const uint64_t period = 50 * PH_MILLISECOND;
     while (atomic_load(turn) == CALLERS_TURN)
         if (!ph_futex_wait_for(turn, CALLERS_TURN, period) && tracer->watch)
@@ -29,17 +29,18 @@ static unsigned yield_to_caller(struct ph_tracer *tracer) {
 }
 
 static void ask_caller(struct ph_tracer *tracer, ph_tracer_job *request) {
+    PH_ASSERT(!tracer->request);
     tracer->request = request;
     yield_to_caller(tracer);
 }
 
 static void grow(struct ph_tracer *tracer) {
-    if (!ph_metadata_reserve(tracer->wanted_area, tracer->wanted_size))
+    if (!ph_metadata_reserve(tracer->wanted_mapping, tracer->wanted_size))
         ph_tracer_fail(tracer, "there is no memory for the threads' registers");
 }
 
 void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size) {
-    tracer->wanted_area = &buffer->area;
+    tracer->wanted_mapping = &buffer->area;
     tracer->wanted_size = buffer->length + size;
     if (buffer->area.size < tracer->wanted_size)
         ask_caller(tracer, grow);
@@ -169,7 +170,10 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->start_state = CLOSING;
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, tracer_main, tracer))
         return false;
-    /* It takes turns with this thread. Elsewhere it would displace the threads that it wakes. */
+    /*
+     * The two alternate, so they share a processor. Elsewhere the tracer would displace the threads
+     * that it wakes.
+     */
     ph_set_affinity(tracer->task.id, PH_AFFINITY_HERE);
     await_job(tracer);
     if (tracer->start_state != GIVEN_UP)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/os/core/vector.h"
 #include "lib/os/process/task.h"
 
 struct ph_tracer;
@@ -20,7 +21,7 @@ struct ph_tracer {
     ph_tracer_job *job;      /* for the tracer to run */
     ph_tracer_job *request;  /* for the caller to run on the tracer's behalf */
     ph_tracer_job *watch;    /* run periodically beside the caller; may not use the buffers */
-    struct ph_metadata_mapping *wanted_area;
+    struct ph_metadata_mapping *wanted_mapping;
     size_t wanted_size;
     unsigned silent_periods;
 
@@ -35,7 +36,7 @@ struct ph_tracer {
     int callers_signal; /* that the caller was about to take when it was itself stopped */
     int straggler;      /* a thread that would not stop in an earlier pause, or 0 */
     uint64_t straggler_sleep_count;
-    struct ph_buffer threads; /* of struct ph_seized_thread */
+    PH_VECTOR(struct ph_seized_thread) threads;
     struct ph_buffer *saved;
     const char *unsaved; /* why `saved` is incomplete, or NULL */
     uint64_t pending;    /* the signals pending for the caller or the whole process */

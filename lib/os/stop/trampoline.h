@@ -18,7 +18,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
-/* More would take too much of a small stack. */
+/* The most iovecs in a continued transfer. More would take too much of a small stack. */
 enum { PH_TRAMPOLINE_IOVECS = 8 };
 
 struct ph_trampoline_frame {

@@ -112,7 +112,7 @@ static bool is_in_libc(uintptr_t address) {
 }
 #endif
 
-/* libc's wrappers keep nothing in x17, but inlined calls may. */
+/* Returning destroys x17. libc's wrappers keep nothing there, but inlined system calls may. */
 bool ph_trampoline_can_return(const struct ph_interrupted_call *from) {
     return from->from_trampoline || is_in_libc(from->address);
 }

@@ -30,8 +30,7 @@ static void stop_and_save(struct ph_tracer *tracer) {
 
 static void inspect_threads(struct ph_world *world) {
     struct ph_tracer *tracer = &world->tracer;
-    for (size_t index = 0; index < ph_seized_count(tracer); index++) {
-        struct ph_seized_thread *thread = ph_seized(tracer, index);
+    PH_FOR_EACH_ITEM (thread, &tracer->threads) {
         if (thread->state != PH_STOP_DONE)
             continue;
         ph_restart_inspect(&thread->restart);
@@ -76,7 +75,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
     if (!ph_sandbox_allows(PH_FACILITY_TRACER))
         return "a seccomp filter forbids ptrace, which stops the threads";
     tracer->saved = &world->saved;
-    tracer->threads.length = 0;
+    ph_vector_clear(&tracer->threads);
     if (!ph_tracer_start(tracer, stop_and_save)) {
         lingering = tracer->lingers ? tracer : NULL;
         return lingering ? "a file server did not answer the helper process in time"

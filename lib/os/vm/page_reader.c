@@ -27,7 +27,7 @@ enum {
 static const uint64_t all_rights = 0;
 
 static bool has_keys(void) {
-    /* Remembered, because a hypervisor takes tens of microseconds to answer. */
+    /* Cached, because a hypervisor takes tens of microseconds to answer CPUID. */
     static atomic_int known;
     if (!known) {
         unsigned a = 0, b = 0, c = 0, d = 0;

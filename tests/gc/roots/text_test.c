@@ -118,6 +118,24 @@ ISOLATED_TEST(malformed_mappings_are_refused) {
         assert_false(ph_maps_parse(&mappings, line_of(lines[i])));
 }
 
+ISOLATED_TEST(private_mappings_are_clipped_and_others_left_out) {
+    const size_t page = (size_t)getpagesize();
+    const int both = PROT_READ | PROT_WRITE, file = memfd_create("file", 0);
+    char *at = mmap(NULL, 5 * page, both, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(at != MAP_FAILED && mprotect(at + 2 * page, page, PROT_READ) == 0);
+    REQUIRE(mmap(at + 3 * page, page, both, MAP_SHARED | MAP_FIXED, file, 0) != MAP_FAILED);
+    REQUIRE(mmap(at + 4 * page, page, both, MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED);
+
+    static ph_private_mapping_vector found;
+    const struct ph_range range = {(uintptr_t)at + page, (uintptr_t)at + 5 * page};
+    assert_true(ph_find_private_mappings(&found, range));
+    assert_int_equal(ph_vector_count(&found), 2);
+    const struct ph_private_mapping first = found.items[0], last = found.items[1];
+    assert_true(first.range.from == range.from && first.range.to == range.from + page);
+    assert_true(last.range.from == range.to - page && last.range.to == range.to);
+    assert_true(!first.is_file_backed && last.is_file_backed);
+}
+
 ISOLATED_TEST(the_kernels_values_are_picked_out) {
     static const char *const lines[] = {
         "pos:\t0", "tfd:        5 events:       19 data:     41c000010020  pos:0 ino:3a sdev:e",

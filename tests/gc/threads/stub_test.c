@@ -136,7 +136,7 @@ long __wrap_ph_register_transfer(unsigned request, int thread, unsigned which, v
 static uintptr_t trampoline_returns_to;
 
 static void note_return_address(void) {
-    const struct ph_seized_thread *waiter = ph_seized(&world.tracer, 0);
+    const struct ph_seized_thread *waiter = world.tracer.threads.items;
     REQUIRE(waiter->restart.from.from_trampoline);
     trampoline_returns_to = waiter->restart.frame.return_address;
 }
