@@ -61,16 +61,16 @@ static bool is_counted(long number) {
 }
 
 void ph_tracee_note_call(struct ph_tracee *tracee) {
-    tracee->seen = ph_thread_blocked_call(tracee->directory, tracee->id);
-    if (tracee->seen.pc && is_counted(tracee->seen.call.number)) {
+    tracee->blocked_call = ph_thread_blocked_call(tracee->directory, tracee->id);
+    if (tracee->blocked_call.pc && is_counted(tracee->blocked_call.call.number)) {
         tracee->io_count = ph_thread_io_count(tracee->directory, tracee->id);
-        tracee->seen = ph_thread_blocked_call(tracee->directory, tracee->id);
+        tracee->blocked_call = ph_thread_blocked_call(tracee->directory, tracee->id);
     }
 }
 
 /* Rules out that the thread returned and made the same call again, on another descriptor. */
 static bool has_finished_one_call(const struct ph_tracee *tracee) {
-    return tracee->io_count && is_counted(tracee->seen.call.number) &&
+    return tracee->io_count && is_counted(tracee->blocked_call.call.number) &&
            ph_thread_io_count(tracee->directory, tracee->id) == tracee->io_count + 1;
 }
 
@@ -78,7 +78,7 @@ bool ph_tracee_find_call(const struct ph_tracee *tracee,
                          bool (*is_relevant)(long number, long result),
                          struct ph_interrupted_call *found) {
     const struct user_regs_struct *now = &tracee->registers.general;
-    const struct ph_blocked_call *seen = &tracee->seen;
+    const struct ph_blocked_call *seen = &tracee->blocked_call;
     const unsigned long long *x = now->regs;
     const bool from_trampoline = now->pc == (uintptr_t)ph_trampoline_after_call;
     *found = (struct ph_interrupted_call){
