@@ -123,11 +123,11 @@ library_sources += \
 	lib/mark/dirty_set.c lib/mark/dirty_set.h \
 	lib/mark/mark.c lib/mark/mark.h \
 	lib/mark/mark_table.c lib/mark/mark_table.h \
+	lib/mark/mark_pause.c lib/mark/mark_pause.h \
 	lib/mark/pause.c lib/mark/pause.h \
 	lib/mark/ranges.c lib/mark/ranges.h \
 	lib/mark/roots.c lib/mark/roots.h \
 	lib/mark/scan.c lib/mark/scan.h \
-	lib/mark/slice_ranges.h \
 	lib/mark/table_sync.c lib/mark/table_sync.h \
 	lib/mark/try_mark.c lib/mark/try_mark.h \
 	lib/mark/workers.c lib/mark/workers.h \

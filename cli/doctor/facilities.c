@@ -157,7 +157,7 @@ static void *sleep_for_ever(void *unused) {
 static void stop_threads(void *failure, uintptr_t stack_pointer) {
     (void)stack_pointer;
     static struct ph_world world;
-    const char *reason = ph_world_stop(&world);
+    const char *reason = ph_world_stop(&world, &ph_stop_by_ptrace);
     *(const char **)failure =
         reason || ph_world_resume(&world) ? reason : "a thread did not stay stopped";
 }
@@ -187,13 +187,13 @@ static struct finding try_tracker(void) {
                    : found(GRADE_OK, "userfaultfd saw writes by a program and by the kernel");
 }
 
-static void do_nothing(struct ph_page_reader *pages) {
-    (void)pages;
+static void do_nothing(void *context) {
+    (void)context;
 }
 
 static void start_copy(void *has_started, uintptr_t stack_pointer) {
     (void)stack_pointer;
-    *(bool *)has_started = ph_marker_process_start(PH_MARKER_COPIES_MEMORY, do_nothing);
+    *(bool *)has_started = ph_marker_process_start(PH_MARKER_COPIES_MEMORY, do_nothing, NULL);
 }
 
 static struct finding try_snapshot(void) {

@@ -9,7 +9,7 @@
 #include "lib/heap/managed.h"
 #include "lib/heap/space/extent.h"
 #include "lib/leaks/leaks.h"
-#include "lib/mark/pause.h"
+#include "lib/mark/mark_pause.h"
 
 static struct ph_space *const space = &ph_ordinary_space;
 

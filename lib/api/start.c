@@ -14,7 +14,7 @@
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/route.h"
 #include "lib/leaks/leaks.h"
-#include "lib/mark/pause.h"
+#include "lib/mark/mark_pause.h"
 #include "lib/observe/profile.h"
 #include "lib/observe/statistics.h"
 #include "lib/os/core/output.h"

@@ -4,6 +4,7 @@
 #include "lib/gc/mode/tracking.h"
 #include "lib/gc/stats.h"
 #include "lib/gc/sweep.h"
+#include "lib/gc/weak/finalizers.h"
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/core/clock.h"
@@ -174,6 +175,7 @@ static void start_marking(void) {
     cycle->marking = (struct ph_marking){
         .pause.traced_kinds = 1U << PH_KIND_COLLECTABLE | 1U << PH_KIND_POINTER_FREE |
                               (unsigned)(ph_options.gc == PH_GC_COLLECT) << PH_KIND_WATCHED,
+        .pause.mark_more_roots = ph_finalizers_mark_roots,
         .pause.trims_stacks = cycle->plain_stacks,
         .pause_target = ph_options.gc_pause,
         .is_minor = cycle->course.is_minor,

@@ -5,7 +5,7 @@
 #include "lib/heap/span/flush.h"
 #include "lib/heap/span/large.h"
 #include "lib/mark/mark.h"
-#include "lib/mark/slice_ranges.h"
+#include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/memory.h"
 
@@ -79,7 +79,7 @@ static void finish_soiling(struct soiling *soiling) {
 }
 
 static void soil(struct soiling *soiling, size_t slice) {
-    bool *is_taken = (bool *)soiling->sweep->table->taken.data + slice;
+    bool *is_taken = (bool *)soiling->sweep->table->was_cleared.data + slice;
     if (!*is_taken)
         return;
     *is_taken = false;
@@ -120,7 +120,7 @@ static void free_garbage(struct ph_sweep *sweep, bool soils, size_t slices, size
 }
 
 static void soil_the_rest(struct ph_sweep *sweep, size_t slices) {
-    const bool *is_taken = sweep->table->taken.data;
+    const bool *is_taken = sweep->table->was_cleared.data;
     struct soiling soiling = {.sweep = sweep};
     for (size_t count = 0;
          sweep->soiled_to < sweep->table->slices &&

@@ -1,8 +1,9 @@
 #include "lib/leaks/unreachable.h"
 
 #include "lib/gc/cycle.h"
+#include "lib/gc/weak/finalizers.h"
 #include "lib/heap/space/hooks.h"
-#include "lib/mark/pause.h"
+#include "lib/mark/mark_pause.h"
 #include "lib/os/process/processors.h"
 #include "lib/os/vm/dead_stack.h"
 
@@ -70,7 +71,10 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
         return "it was asked for inside fork or abort";
     /* Nothing is freed, so a wrong guess about a stack costs no more than a false report. */
     struct search search = {
-        .pause = {.traced_kinds = ~(1U << PH_KIND_ORDINARY), .trims_stacks = true, .act = act},
+        .pause = {.traced_kinds = ~(1U << PH_KIND_ORDINARY),
+                  .trims_stacks = true,
+                  .mark_more_roots = ph_finalizers_mark_roots,
+                  .act = act},
         .visit = visit,
         .context = context,
     };

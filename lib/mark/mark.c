@@ -2,6 +2,7 @@
 
 #include "lib/mark/scan.h"
 #include "lib/mark/try_mark.h"
+#include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
 
 bool ph_mark_start(struct ph_marker *marker, struct ph_mark_table *table) {
@@ -13,7 +14,7 @@ bool ph_mark_start(struct ph_marker *marker, struct ph_mark_table *table) {
 
 void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages) {
     marker->pages = pages;
-    marker->allowance = NULL;
+    marker->worker_limit = NULL; /* a marker process may have died in the middle of a run */
     ph_filter_init(&marker->filter, ph_base(marker->table->space),
                    ph_slice_bytes(marker->table->slices));
 }
@@ -27,23 +28,18 @@ void ph_mark_bytes(struct ph_marker *marker, const void *bytes, size_t size) {
     ph_scan_bytes(&marker->first, bytes, size);
 }
 
-struct tally {
-    struct ph_worker *worker;
-    size_t bytes;
-};
-
-static void mark_region_bytes(void *context, const char *bytes, size_t size) {
-    struct tally *tally = context;
-    tally->bytes += size;
-    ph_scan_bytes(tally->worker, bytes, size);
+static void mark_contents_of_range(void *context, const char *bytes, size_t size) {
+    struct ph_worker *worker = context;
+    worker->read_nothing &= !size;
+    ph_scan_bytes(worker, bytes, size);
 }
 
-size_t ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
-                     struct ph_scan_range region) {
-    struct tally tally = {&marker->first, 0};
-    if (!ph_page_reader_visit(pages, region, mark_region_bytes, &tally))
+bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
+                   struct ph_scan_range range) {
+    marker->first.read_nothing = true;
+    if (!ph_page_reader_visit(pages, range, mark_contents_of_range, &marker->first))
         atomic_store_explicit(&marker->failed, true, memory_order_relaxed);
-    return tally.bytes;
+    return !marker->first.read_nothing;
 }
 
 void ph_mark_contents(struct ph_marker *marker, const void *block) {
@@ -53,19 +49,33 @@ void ph_mark_contents(struct ph_marker *marker, const void *block) {
         ph_scan_block(&marker->first, offset, ph_mark_entry_size(marker->table, entry));
 }
 
-void ph_mark_add_ranges(struct ph_marker *marker, const struct ph_buffer *scan_ranges) {
-    marker->scan_ranges = scan_ranges;
+void ph_mark_add_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges) {
+    marker->scan_ranges = ranges;
 }
 
-bool ph_mark_while_allowed(struct ph_marker *marker, size_t (*allowance)(void)) {
-    marker->allowance = allowance;
+static bool run_within(struct ph_marker *marker, ph_worker_limit *limit) {
+    marker->worker_limit = limit;
     const bool finished = ph_workers_run(marker);
-    marker->allowance = NULL;
+    marker->worker_limit = NULL;
     return finished;
 }
 
+static size_t limit_by_deadline(const struct ph_marker *marker) {
+    return ph_now() < marker->deadline ? SIZE_MAX : 0;
+}
+
+bool ph_mark_until(struct ph_marker *marker, uint64_t deadline) {
+    marker->deadline = deadline;
+    return run_within(marker, deadline == UINT64_MAX ? NULL : limit_by_deadline);
+}
+
+static size_t limit_by_budget(const struct ph_marker *marker) {
+    (void)marker;
+    return ph_marker_process_worker_limit();
+}
+
 void ph_mark_in_marker_process(struct ph_marker *marker) {
-    while (!ph_mark_while_allowed(marker, ph_marker_process_worker_limit))
+    while (!run_within(marker, limit_by_budget))
         ph_marker_process_yield();
 }
 

@@ -1,40 +1,35 @@
 /*
- * The one conservative marker. It clears from a chart every block that its inputs lead to, and
- * writes to no block.
+ * The conservative marker. It marks in a mark table (mark_table.h) every block that its roots lead
+ * to, and writes to no block. pointer_rule.h says what counts as a pointer.
  *
- * A value counts as a pointer to a block if it lies anywhere from the block's lead to its end
- * (policies/heap/padding.h), whatever its top bits and wherever it is aligned
- * (lib/os/vm/pointer_filter.h).
- *
- * All of this runs on a stack in an area: in a pause, or in a deputy
- * (lib/os/process/marker_process.h).
+ * To mark: start a marker, sync its table, prepare it, give it roots, and run it with one of the
+ * last three functions. It runs in a pause or in the marker process, on a stack that is not a root.
  */
 #pragma once
 
 #include "lib/mark/workers.h"
 
-/* Readies a crew, which takes a lock. False if memory has run out. */
+/* Sets up a marker, which takes the metadata lock. False if memory has run out. */
 bool ph_mark_start(struct ph_marker *marker, struct ph_mark_table *table);
 
-/* Comes before the rest: once the chart is drawn, and again whenever it or the reader changes. */
+/* Must follow each sync of the table and each change of page reader, before any call below. */
 void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages);
 
-/* These mark what their argument points to directly, and leave the rest for later. */
+/* These four mark the blocks that their argument points to. A later run scans those blocks. */
 void ph_mark_pointer(struct ph_marker *marker, const void *pointer);
 void ph_mark_bytes(struct ph_marker *marker, const void *bytes, size_t size);
-void ph_mark_contents(struct ph_marker *marker, const void *block); /* one that is on the chart */
-/* Returns how much it read. */
-size_t ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
-                     struct ph_scan_range region);
+void ph_mark_contents(struct ph_marker *marker, const void *block); /* a block in the table */
+bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
+                   struct ph_scan_range range); /* returns whether the range had any contents */
 
-/* Leaves a buffer of struct ph_scan_range for later. It may only grow until the work runs out. */
-void ph_mark_add_ranges(struct ph_marker *marker, const struct ph_buffer *scan_ranges);
+/* Gives the marker ranges to scan when it runs. The vector may only grow until all work is done. */
+void ph_mark_add_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges);
 
-/* Marks all that those lead to, while the allowance lasts (crew.h). False if work is left. */
-bool ph_mark_while_allowed(struct ph_marker *marker, size_t (*allowance)(void));
-
-/* The same in the deputy's turns, to the end. */
-void ph_mark_in_marker_process(struct ph_marker *marker);
-
-/* The same without a break. False if anything could not be read since the start. */
+/* Runs to the end. False if any memory could not be read since the marker was started. */
 bool ph_mark_finish(struct ph_marker *marker);
+
+/* Runs until a time on ph_now's clock, or UINT64_MAX for none. False if work is left. */
+bool ph_mark_until(struct ph_marker *marker, uint64_t deadline);
+
+/* Runs to the end in the marker process, within that process's budget of processors. */
+void ph_mark_in_marker_process(struct ph_marker *marker);

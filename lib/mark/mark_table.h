@@ -55,7 +55,8 @@ struct ph_mark_table {
     size_t pointer_free_bytes; /* live or cached, garbage included */
     struct ph_metadata_mapping entries, heads;
     struct ph_metadata_mapping states; /* a byte for each slice; workers store to it, relaxed */
-    struct ph_metadata_mapping taken;  /* a bool for each slice: its pages may be clean (dirt.h) */
+    struct ph_metadata_mapping
+        was_cleared; /* a bool for each slice: its pages may be clean (dirt.h) */
     struct ph_metadata_mapping known, unreached, grey;
     ph_slice queue; /* of runs with grey blocks; a large block needs no grey bit */
     uint32_t spare_words[PH_MAX_RUN_WORDS + 1]; /* by length; linked through `known` */

@@ -1,88 +1,84 @@
 /*
- * A pause: stops the program, finds its roots, does something with them, and lets it go on.
+ * A pause stops the program's threads, runs a job, and resumes them. Cycles and leak reports
+ * (mark_pause.h) and commits all pause this way.
  *
- * Everything here needs the collector's lock and no other.
+ * The job runs with every lock held, so no thread is stopped in a slow path of the heap. It runs
+ * with signals blocked and on the pause stack, which is not a root.
  */
 #pragma once
 
-#include "lib/mark/mark.h"
 #include "lib/mark/roots.h"
+#include "lib/os/stop/world.h"
 
-/* Why a pause could not be sure what is garbage. */
+/* Why the results of a pause cannot be trusted, so that a cycle must be skipped. */
 struct ph_skip {
     enum ph_skip_cause { PH_SKIP_THREADS, PH_SKIP_ROOTS, PH_SKIP_MEMORY, PH_SKIP_CAUSES } cause;
-    const char *reason; /* a clause, or NULL if it is sure */
+    const char *reason; /* a clause, or NULL if nothing is wrong */
 };
 
 #define PH_SKIP_FOR_MEMORY ((struct ph_skip){PH_SKIP_MEMORY, "there is no memory for its tables"})
+#define PH_SKIP_UNREADABLE ((struct ph_skip){PH_SKIP_ROOTS, "some memory could not be read"})
+#define PH_SKIP_ESCAPED ((struct ph_skip){PH_SKIP_THREADS, "a thread did not stay stopped"})
 
-struct ph_mark_pause {
-    unsigned traced_kinds; /* see struct ph_mark_table */
-    bool trims_stacks;     /* whether what lies below a thread's stack pointer is dead */
-    /* Runs inside ph_call_on_pause_stack, with every lock and the threads stopped. */
-    void (*act)(struct ph_mark_pause *pause);
-
-    /* For `act`. */
-    struct ph_roots *roots;
-    const struct ph_page_reader *pages;
-
-    /* The results. */
-    struct ph_skip skip;
-    size_t used_bytes, root_bytes, untouched_bytes;
+/*
+ * Signals stay blocked after a pause, until its caller has released its own locks: a handler that
+ * has been waiting may call exit, fork or longjmp.
+ */
+struct ph_blocked_signals {
+    bool are_blocked;
+    uint64_t old_mask;
 };
 
-/* The last marking's. The next one draws over it, and so must wait for the sweep to end. */
-extern PH_HIDDEN struct ph_mark_table ph_main_mark_table;
+/* Blocks this thread's signals, unless `signals` says that they are blocked already. */
+void ph_block_signals_once(struct ph_blocked_signals *signals);
+struct ph_world_pause {
+    /* Set by the caller. */
+    const struct ph_stop_method *stop_method;
+    void (*job)(struct ph_world_pause *pause); /* runs even if the threads cannot be stopped */
+    void *context;
+    struct ph_blocked_signals *signals;
+    struct ph_metadata_mapping *reserve; /* address space to release for the job's use, or NULL */
 
-/* Why this thread can make no pause now, nor any of the collector's system calls. */
-struct ph_skip ph_pause_check_preconditions(void);
-/* One such reason: this is a child that fork did not make. It needs no lock. */
-bool ph_pause_is_in_other_process(void);
+    /* Set for the job. */
+    const char *refusal; /* why the other threads are still running, as a clause; or NULL */
+    bool is_alone;       /* the process has no other thread */
+    uintptr_t stack_pointer;
 
-/*
- * Needs there to be no obstacle. Returns with signals blocked: record the results, then call
- * ph_mark_pause_admit_signals.
- */
-void ph_mark_pause_run(struct ph_mark_pause *pause);
-
-/* For any other long wait. */
-void ph_mark_pause_block_signals(void);
-
-/*
- * If signals are blocked, lets go of the collector's lock for a moment, and returns true. They
- * often wait for the end of a pause, and a handler may call exit or longjmp.
- */
-bool ph_mark_pause_admit_signals(void);
-
-/* For `act`. */
+    uint64_t duration; /* set at the end */
+};
 
 /*
- * Draws the chart afresh, and gives the crew all the roots; ph_mark_finish then marks the rest.
- * False, with a doubt, on failure.
+ * Makes one pause, and returns why the job did not run with the threads stopped throughout. The
+ * caller holds the collector's lock, even for a commit: a step of the collector starts helper
+ * tasks and changes tables under that lock alone, and must not be stopped half-way.
  */
-bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
-                          struct ph_mark_table *table);
+struct ph_skip ph_pause_world(struct ph_world_pause *pause);
 
-/* Marks from the roots that are not in the program's memory: registers, the kernel, our tables. */
-void ph_mark_hidden_roots(struct ph_marker *marker);
-
-void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_marker *marker);
-
-/* Whether all was read, and the threads have stayed stopped. If not, there is a doubt. */
-bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker *marker);
-
-/* Outside a pause. */
-
-/*
- * Sets aside address space for the next pause's tables, which are needed most when the heap has
- * taken all the rest. It is enough until the heap has grown by PH_RESERVED_GROWTH.
- */
-void ph_mark_pause_reserve(void);
-#define PH_RESERVED_GROWTH (32 * PH_MIB)
-
-/* Comes before the first pause, in a forked child too. */
+/* Records which process may pause. Call it before the first cycle, and in a forked child. */
 void ph_pause_start(void);
 
-/* Ranges that the program has asked to have searched. False if memory has run out. */
-bool ph_add_user_roots(struct ph_range range);
-void ph_remove_user_roots(struct ph_range within);
+/* Whether this process is a child that fork did not make. Needs no lock. */
+bool ph_pause_is_in_other_process(void);
+
+/* Returns why this thread may neither pause nor make any other system call of the collector's. */
+struct ph_skip ph_pause_check_preconditions(void);
+
+/* The rest is for a job whose pause has no refusal. */
+
+/* The threads of the current pause, and its roots once they have been found. */
+extern PH_HIDDEN struct ph_world ph_paused_world;
+extern PH_HIDDEN struct ph_roots ph_paused_roots;
+
+/*
+ * Finds the roots of a space, and returns NULL or why some cannot be seen. With `trims_stacks`,
+ * what lies below each of the world's stack pointers is left out.
+ */
+const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_page_reader *pages,
+                                bool trims_stacks);
+
+/*
+ * Shows `visit` the roots that lie in no scan range: the stopped threads' registers, what the
+ * kernel holds, and the blocks that are on their way into or out of a thread's cache.
+ */
+void ph_pause_visit_hidden_roots(const struct ph_space *space, ph_bytes_visitor *visit,
+                                 void *context);

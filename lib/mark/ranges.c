@@ -2,12 +2,12 @@
 
 #include "policies/arithmetic.h"
 
-bool ph_ranges_add(struct ph_buffer *ranges, struct ph_range range) {
-    return range.from >= range.to || ph_buffer_append(ranges, &range, sizeof range);
+bool ph_ranges_add(ph_range_vector *ranges, struct ph_range range) {
+    return range.from >= range.to || ph_vector_push(ranges, range);
 }
 
-/* Heapsort: qsort may call malloc. */
-static void sift(struct ph_range *heap, size_t count, size_t at, struct ph_range range) {
+/* One step of heapsort, which is used because qsort may call malloc. */
+static void sift_down(struct ph_range *heap, size_t count, size_t at, struct ph_range range) {
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && heap[child + 1].from > heap[child].from;
         if (heap[child].from <= range.from)
@@ -19,17 +19,17 @@ static void sift(struct ph_range *heap, size_t count, size_t at, struct ph_range
 
 static void sort(struct ph_range *all, size_t count) {
     for (size_t i = count / 2; i-- > 0;)
-        sift(all, count, i, all[i]);
+        sift_down(all, count, i, all[i]);
     while (count-- > 1) {
         const struct ph_range last = all[count];
         all[count] = all[0];
-        sift(all, count, 0, last);
+        sift_down(all, count, 0, last);
     }
 }
 
-void ph_ranges_normalize(struct ph_buffer *ranges) {
-    struct ph_range *all = ranges->area.data;
-    const size_t count = ph_ranges_count(ranges);
+void ph_ranges_normalize(ph_range_vector *ranges) {
+    struct ph_range *all = ranges->items;
+    const size_t count = ph_vector_count(ranges);
     sort(all, count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
@@ -37,12 +37,12 @@ void ph_ranges_normalize(struct ph_buffer *ranges) {
             all[kept - 1].to = ph_max(all[kept - 1].to, all[i].to);
         else
             all[kept++] = all[i];
-    ranges->length = kept * sizeof *all;
+    ph_vector_set_count(ranges, kept);
 }
 
-struct ph_range ph_ranges_first_gap(const struct ph_buffer *ranges, struct ph_range within) {
-    const struct ph_range *all = ranges->area.data;
-    const size_t count = ph_ranges_count(ranges);
+struct ph_range ph_ranges_first_gap(const ph_range_vector *ranges, struct ph_range within) {
+    const struct ph_range *all = ranges->items;
+    const size_t count = ph_vector_count(ranges);
     size_t next = 0;
     for (size_t high = count; next < high;) {
         const size_t middle = (next + high) / 2;

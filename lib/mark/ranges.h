@@ -1,25 +1,47 @@
-/* Sets of addresses, kept as a buffer of struct ph_range. */
+/* Sets of addresses: vectors of ranges, and the ranges of a space's slices that have some tags. */
 #pragma once
 
-#include "lib/os/core/metadata.h"
+#include "lib/heap/space/space.h"
+#include "lib/os/core/vector.h"
 
-static inline size_t ph_ranges_count(const struct ph_buffer *ranges) {
-    return ranges->length / sizeof(struct ph_range);
+/* Appends a range unless it is empty. False if memory has run out. */
+bool ph_ranges_add(ph_range_vector *ranges, struct ph_range range);
+
+/* Sorts the ranges, and joins those that overlap or touch. */
+void ph_ranges_normalize(ph_range_vector *ranges);
+
+/*
+ * Returns the lowest part of `within` that none of the normalized ranges covers. If there is no
+ * such part, returns an empty range at the end of `within`.
+ */
+struct ph_range ph_ranges_first_gap(const ph_range_vector *ranges, struct ph_range within);
+
+/* Whether a slice with this tag is part of a span or a large block. */
+static inline bool ph_is_taken(size_t tag) {
+    return tag != PH_TAG_FOREIGN && tag < PH_TAG_BUSY;
 }
 
-static inline struct ph_range *ph_ranges_of(const struct ph_buffer *ranges) {
-    return ranges->area.data;
+struct ph_slice_range {
+    size_t from, to;
+};
+
+/* Advances `slices`, which starts zeroed, to the next consecutive slices with wanted tags. */
+PH_INLINE bool ph_next_slice_range(const struct ph_space *space, bool (*is_wanted)(size_t tag),
+                                   struct ph_slice_range *slices) {
+    const size_t count = ph_slice_count(space);
+    const uint8_t *tags = ph_tags(space);
+    size_t slice = slices->to;
+    while (slice < count && !is_wanted(tags[slice]))
+        slice++;
+    slices->from = slice;
+    while (slice < count && is_wanted(tags[slice]))
+        slice++;
+    slices->to = slice;
+    return slices->from < slices->to;
 }
 
-/* Adds a range at the end, unless it is empty. False if memory has run out. */
-bool ph_ranges_add(struct ph_buffer *ranges, struct ph_range range);
-
-/* Puts the ranges in ascending order, and joins those that overlap or touch. */
-void ph_ranges_normalize(struct ph_buffer *ranges);
-
-/* Of tidy ranges: the lowest stretch of `within` that is in none. If empty, it is at the end. */
-struct ph_range ph_ranges_first_gap(const struct ph_buffer *ranges, struct ph_range within);
-
-static inline bool ph_ranges_contain(const struct ph_buffer *ranges, struct ph_range range) {
-    return ph_ranges_first_gap(ranges, range).from == range.to;
+static inline struct ph_range ph_addresses_of(const struct ph_space *space,
+                                              struct ph_slice_range slices) {
+    return (struct ph_range){(uintptr_t)ph_slice_address(space, slices.from),
+                             (uintptr_t)ph_slice_address(space, slices.to)};
 }

@@ -68,7 +68,7 @@ void ph_scan_block(struct ph_worker *worker, size_t offset, size_t size) {
 static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_mark_item item, size_t until) {
     if (!ph_mark_item_size(item))
         ph_workers_defer(worker->marker, &item, 1);
-    else if (worker->effort >= until && worker->marker->allowance)
+    else if (worker->effort >= until && worker->marker->worker_limit)
         *worker->top++ = item;
     else
         scan_block(worker, item >> PH_ITEM_SHIFT, ph_mark_item_size(item), scan_array_bytes);

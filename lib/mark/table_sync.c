@@ -3,7 +3,7 @@
 #include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/thread/thread.h"
-#include "lib/mark/slice_ranges.h"
+#include "lib/mark/ranges.h"
 
 #include <string.h>
 
@@ -20,7 +20,7 @@ static struct part part_of(struct ph_mark_table *table, size_t index) {
         {&table->entries, sizeof(struct ph_mark_entry)},
         {&table->heads, sizeof(struct ph_mark_head)},
         {&table->states, sizeof(uint8_t)},
-        {&table->taken, sizeof(bool)},
+        {&table->was_cleared, sizeof(bool)},
         {&table->known, sizeof(uint64_t)},
         {&table->unreached, sizeof(uint64_t)},
         {&table->grey, sizeof(uint64_t)},

@@ -19,7 +19,7 @@ _Static_assert(SPANS_AT_ONCE *PH_MAX_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_ITE
                "their grey blocks must fit, and neighbours are one item");
 
 /* Asking takes two system calls. */
-#define EFFORT_PER_ALLOWANCE (128 * PH_KIB)
+#define EFFORT_PER_LIMIT_CHECK (128 * PH_KIB)
 #define MIN_PIECE_SIZE (256 * PH_KIB)
 /* Scanning this takes several times as long as starting and joining a helper. */
 #define EFFORT_BEFORE_HELP PH_MIB
@@ -82,15 +82,15 @@ bool ph_workers_start(struct ph_marker *marker) {
     if (!reserve_workspace(&first_workspace))
         return false;
     marker->first = worker_on(marker, &first_workspace);
-    marker->most_helpers = ph_min(ph_processor_count() - 1, MAX_HELPERS);
+    marker->max_helpers = ph_min(ph_processor_count() - 1, MAX_HELPERS);
     return true;
 }
 
 void ph_workers_reserve(struct ph_marker *marker) {
-    for (size_t index = 0; index < marker->most_helpers; index++)
+    for (size_t index = 0; index < marker->max_helpers; index++)
         if (!reserve_workspace(&helpers[index].workspace) ||
             !ph_task_reserve(&tasks[index], PH_TASK_THREAD))
-            marker->most_helpers = index;
+            marker->max_helpers = index;
 }
 
 static int help(void *argument) {
@@ -115,13 +115,13 @@ static void add_helper(struct ph_marker *marker) {
         ph_set_affinity(task->id, PH_AFFINITY_ELSEWHERE);
         marker->helpers++;
     } else {
-        marker->most_helpers = marker->helpers;
+        marker->max_helpers = marker->helpers;
     }
     unlock(marker);
 }
 
 static bool has_regions(const struct ph_marker *marker) {
-    return marker->scan_ranges && marker->regions_done < marker->scan_ranges->length;
+    return marker->scan_ranges && marker->ranges_done < ph_vector_count(marker->scan_ranges);
 }
 
 static bool has_spare_work(const struct ph_marker *marker) {
@@ -139,7 +139,7 @@ bool ph_workers_run(struct ph_marker *marker) {
     if (marker->first.top != marker->first.bottom || has_spare_work(marker))
         return false;
     marker->scan_ranges = NULL;
-    marker->regions_done = marker->first.effort = 0;
+    marker->ranges_done = marker->first.effort = 0;
     return true;
 }
 
@@ -157,8 +157,8 @@ static void drop_oldest(struct ph_worker *worker, size_t count) {
 void ph_worker_share_work(struct ph_worker *worker) {
     struct ph_marker *marker = worker->marker;
     if (worker->effort >= worker->allowed_until) {
-        worker->allowed = marker->allowance ? marker->allowance() : SIZE_MAX;
-        worker->allowed_until = worker->effort + EFFORT_PER_ALLOWANCE;
+        worker->allowed = marker->worker_limit ? marker->worker_limit(marker) : SIZE_MAX;
+        worker->allowed_until = worker->effort + EFFORT_PER_LIMIT_CHECK;
     }
     const size_t allowed = worker->allowed;
     if (worker->rank >= allowed) {
@@ -167,7 +167,7 @@ void ph_worker_share_work(struct ph_worker *worker) {
         return;
     }
     const bool may_hire = worker == &marker->first && worker->effort >= EFFORT_BEFORE_HELP &&
-                          marker->helpers < ph_min(marker->most_helpers, allowed - 1);
+                          marker->helpers < ph_min(marker->max_helpers, allowed - 1);
     if (!may_hire && !ph_load(&marker->idle))
         return;
     lock(marker);
@@ -239,14 +239,8 @@ static void take_from_pool(struct ph_worker *worker) {
 static void open_region(struct ph_marker *marker, struct ph_scan_range region) {
     marker->rest = region;
     marker->piece_size = ph_max(MIN_PIECE_SIZE, (region.to - region.from) / PIECES);
-    if (marker->allowance && marker->pages->pagemap.scans)
+    if (marker->worker_limit && marker->pages->pagemap.scans)
         marker->piece_size = PH_SLICE_SIZE;
-}
-
-static void open_next_region(struct ph_marker *marker) {
-    const struct ph_scan_range *scan_ranges = marker->scan_ranges->area.data;
-    open_region(marker, scan_ranges[marker->regions_done / sizeof *scan_ranges]);
-    marker->regions_done += sizeof *scan_ranges;
 }
 
 /* Or a sparse region would cost a system call for each small piece. */
@@ -343,7 +337,7 @@ bool ph_worker_take_work(struct ph_worker *worker, struct ph_scan_range *piece) 
         } else if (marker->rest.from < marker->rest.to) {
             *piece = cut_piece(marker);
         } else if (has_regions(marker)) {
-            open_next_region(marker);
+            open_region(marker, marker->scan_ranges->items[marker->ranges_done++]);
         } else if (marker->table->queue) {
             span_count = take_from_queue(marker, spans);
         } else if (!wait_for_news(worker)) {

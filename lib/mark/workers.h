@@ -6,8 +6,8 @@
  * blocks of a fixed size. What does not fit turns grey on the chart, so no shape of graph needs
  * more memory.
  *
- * A crew with an allowance stops within some dozens of microseconds of losing it. Its work is then
- * on the first worker's stack and on the chart, for the next run, which may be another task's.
+ * A crew with an worker_limit stops within some dozens of microseconds of losing it. Its work is
+ * then on the first worker's stack and on the chart, for the next run, which may be another task's.
  */
 #pragma once
 
@@ -64,11 +64,14 @@ struct ph_worker {
     bool read_nothing; /* in its last piece */
     ph_mark_item *bottom, *top;
     size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
-    size_t allowed, allowed_until;    /* the allowance, and the effort at which to ask again */
+    size_t allowed, allowed_until;    /* the worker_limit, and the effort at which to ask again */
     struct ph_pending_marks *pending; /* PH_PENDING_WORDS of them; all published between runs */
     size_t published_at;              /* its effort then */
     size_t recent[PH_RECENT_OFFSETS]; /* some that it has marked in this run, by a hash */
 };
+
+/* Returns how many workers may work at this moment. */
+typedef size_t ph_worker_limit(const struct ph_marker *marker);
 
 /* Keep it in an area, such as the stack of ph_call_on_pause_stack: it holds addresses of blocks. */
 struct ph_marker {
@@ -77,7 +80,8 @@ struct ph_marker {
     const struct ph_page_reader *pages;
     struct ph_pointer_filter filter;
     void (*work)(struct ph_worker *worker); /* takes work until there is none */
-    size_t (*allowance)(void);              /* how many may work at this moment; NULL: all */
+    ph_worker_limit *worker_limit;          /* NULL for no limit */
+    uint64_t deadline;                      /* for one such limit */
     atomic_bool done;                       /* set under the lock, and read anywhere, relaxed */
     atomic_bool has_helpers;                /* relaxed: starting and joining them orders it */
     atomic_bool failed;                     /* some region could not be read; likewise */
@@ -89,10 +93,10 @@ struct ph_marker {
     alignas(PH_CACHE_LINE) atomic_uint lock; /* guards the rest */
     atomic_uint news;                        /* changes when idle workers should look again */
     _Atomic size_t idle;                     /* read anywhere, relaxed */
-    size_t helpers, most_helpers;
-    const struct ph_buffer *scan_ranges; /* of struct ph_scan_range, or NULL */
-    size_t regions_done;                 /* in bytes */
-    struct ph_scan_range rest;           /* of the region that is being handed out */
+    size_t helpers, max_helpers;
+    const ph_scan_range_vector *scan_ranges; /* or NULL */
+    size_t ranges_done;
+    struct ph_scan_range rest; /* of the region that is being handed out */
     size_t piece_size;
     size_t pool_count;
     ph_mark_item pool[PH_POOL_ITEMS];
@@ -117,7 +121,7 @@ static inline bool ph_workers_are_done(const struct ph_marker *marker) {
  */
 bool ph_worker_take_work(struct ph_worker *worker, struct ph_scan_range *piece);
 
-/* Every few dozen microseconds: heeds the allowance, and gives idle workers some work. */
+/* Every few dozen microseconds: heeds the worker_limit, and gives idle workers some work. */
 void ph_worker_share_work(struct ph_worker *worker);
 
 /* Turns items grey. */

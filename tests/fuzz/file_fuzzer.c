@@ -55,7 +55,8 @@ int __wrap_ph_file_sync(const struct ph_file *disk) {
 }
 
 /* libFuzzer's own threads never touch the heap. */
-const char *ph_world_stop(struct ph_world *world) {
+const char *ph_world_stop(struct ph_world *world, const struct ph_stop_method *method) {
+    (void)method;
     (void)world;
     return NULL;
 }

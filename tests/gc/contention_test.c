@@ -91,8 +91,8 @@ ISOLATED_TEST(a_helper_that_is_held_up_gets_the_waiters_processor_for_as_long_as
 
 static int deputy_id;
 
-static void held_up_job(struct ph_page_reader *pages) {
-    (void)pages;
+static void held_up_job(void *context) {
+    (void)context;
     PH_RAW_SYSCALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL); /* in case the test fails */
     deputy_id = (int)PH_RAW_SYSCALL(SYS_getpid, 0);
     work_only_at_home();
@@ -103,7 +103,7 @@ static void held_up_job(struct ph_page_reader *pages) {
 static void start_held_up_deputy(void) {
     settle();
     ph_marker_process_set_budget((struct ph_marker_process_budget){1, 2, PH_MILLISECOND});
-    REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, held_up_job));
+    REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, held_up_job, NULL));
     await(&has_started);
 }
 
@@ -122,8 +122,8 @@ ISOLATED_TEST(a_deputy_that_is_held_up_gets_the_processor_of_a_thread_that_waits
     assert_true(atomic_load(&has_finished));
 }
 
-static void brief_job(struct ph_page_reader *pages) {
-    (void)pages;
+static void brief_job(void *context) {
+    (void)context;
     deputy_id = (int)PH_RAW_SYSCALL(SYS_getpid, 0);
 }
 
@@ -131,7 +131,7 @@ static void brief_job(struct ph_page_reader *pages) {
 ISOLATED_TEST(a_deputy_that_has_ended_is_not_moved) {
     settle();
     ph_marker_process_set_budget((struct ph_marker_process_budget){1, 2, PH_MILLISECOND});
-    REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, brief_job));
+    REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, brief_job, NULL));
     REQUIRE(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT | __WALL) == 0);
     REQUIRE(sched_setaffinity(deputy_id, sizeof home, &home) == 0);
     ph_marker_process_set_budget((struct ph_marker_process_budget){0, 1, PH_MILLISECOND});
@@ -148,8 +148,8 @@ static void keep_abroad_busy(void *unused) {
 
 static _Atomic size_t allowance;
 
-static void endless_job(struct ph_page_reader *pages) {
-    (void)pages;
+static void endless_job(void *context) {
+    (void)context;
     for (;; ph_marker_process_yield())
         atomic_store(&allowance, ph_marker_process_worker_limit());
 }
@@ -165,7 +165,7 @@ ISOLATED_TEST(a_processor_that_another_process_keeps_busy_is_left_to_it_and_late
     settle();
     const pid_t rival = start_child(keep_abroad_busy, NULL);
     watch_until(1);
-    REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, endless_job));
+    REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, endless_job, NULL));
     watch_until(0);
     for (int turn = 0; turn < 20; turn++) {
         ph_marker_process_donate(ph_now() + PH_MILLISECOND);

@@ -3,7 +3,7 @@
 #include "lib/heap/managed.h"
 #include "lib/mark/dirty_set.h"
 #include "lib/mark/mark.h"
-#include "lib/mark/slice_ranges.h"
+#include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/memory.h"
 #include "tests/heap/support/choices.h"
@@ -45,7 +45,6 @@ static void open_tracker(void) {
 }
 
 static void run_round(void) {
-    dirty_set.taking = (struct ph_dirty_cursor){0};
     while (ph_dirty_set_test_and_clear(&dirty_set, &table, &pages.pagemap, false) ==
            PH_CLEARED_SOME)
         continue;
@@ -55,7 +54,7 @@ static void run_round(void) {
     ph_dirty_set_turn_grey(&dirty_set, &table, NULL);
     ph_mark_add_ranges(&marker, &dirty_set.scan_ranges);
     assert_true(ph_mark_finish(&marker));
-    dirty_set.scan_ranges.length = 0;
+    ph_vector_clear(&dirty_set.scan_ranges);
 }
 
 ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there) {

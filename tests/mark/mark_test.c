@@ -82,7 +82,7 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
     if (ph_mark_start(&marker, &table) && ph_mark_table_sync_stopped(&table)) {
         ph_mark_prepare(&marker, &pages);
         /* However many processors there are. */
-        marker.most_helpers = 3;
+        marker.max_helpers = 3;
         for (size_t index = 0; index < *(size_t *)count; index++)
             ph_mark_pointer(&marker, nodes[index].block);
         ph_mark_finish(&marker);

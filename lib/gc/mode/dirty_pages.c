@@ -56,7 +56,7 @@ static struct {
     bool is_blind;   /* the deputy could not read */
     bool is_residue; /* it scans what a pause has left */
     size_t drawn_to, attempts, root_bytes, delegated_bytes;
-    uint64_t round_time, stopped_at, deadline;
+    uint64_t round_time, stopped_at;
 } state;
 
 static struct ph_marker *marker(void) {
@@ -74,7 +74,11 @@ static void unmark_all(void) {
     }
 }
 
-static void scan(struct ph_page_reader *pages) {
+static void scan(void *context) {
+    (void)context;
+    struct ph_page_reader reader, *const pages = &reader;
+    ph_page_reader_open(pages);
+    pages->catches_faults = true;
     state.is_blind = pages->memory < 0 || !pages->pagemap.scans;
     if (state.is_blind)
         return;
@@ -85,7 +89,7 @@ static void scan(struct ph_page_reader *pages) {
     ph_dirty_set_turn_grey(&dirty_set, table, ph_marker_process_yield);
     ph_mark_add_ranges(marker(), &dirty_set.scan_ranges);
     ph_mark_in_marker_process(marker());
-    dirty_set.scan_ranges.length = 0;
+    ph_vector_clear(&dirty_set.scan_ranges);
     if (state.is_afresh)
         state.root_bytes = ph_load(&marker()->root_bytes);
 
@@ -104,16 +108,16 @@ static void open_in_pause(struct ph_mark_pause *pause) {
     marking->failure = ph_tracking_open(pause);
     if (marking->failure)
         return;
-    dirty_set.tracked.length = 0;
+    ph_vector_clear(&dirty_set.tracked);
     if (!ph_dirty_set_partition_roots(&dirty_set, pause->roots, tracker, &pause->pages->pagemap))
         pause->skip = PH_SKIP_FOR_MEMORY;
-    dirty_set.scan_ranges.length = 0;
+    ph_vector_clear(&dirty_set.scan_ranges);
 }
 
 /* They can be neither reclaimed nor loaded from. */
-static void mark_altered_blocks(const struct ph_buffer *altered) {
-    for (size_t index = 0; index < ph_ranges_count(altered); index++) {
-        const struct ph_range range = ph_ranges_of(altered)[index];
+static void mark_altered_blocks(const ph_range_vector *altered) {
+    for (size_t index = 0; index < ph_vector_count(altered); index++) {
+        const struct ph_range range = altered->items[index];
         for (uintptr_t at = range.from; at < range.to;) {
             const struct ph_mark_entry *entry =
                 ph_mark_entry(table, ph_slice_of(space, (const void *)at));
@@ -129,16 +133,12 @@ static void mark_altered_blocks(const struct ph_buffer *altered) {
 
 /* Those with nothing in them are not worth the deputy's time either. */
 static void mark_loose_roots(const struct ph_page_reader *pages) {
-    struct ph_scan_range *scan_ranges = dirty_set.untracked.area.data;
+    struct ph_scan_range *scan_ranges = dirty_set.untracked.items;
     size_t kept = 0;
-    for (size_t index = 0; index < dirty_set.untracked.length / sizeof *scan_ranges; index++)
+    for (size_t index = 0; index < ph_vector_count(&dirty_set.untracked); index++)
         if (ph_mark_range(marker(), pages, scan_ranges[index]))
             scan_ranges[kept++] = scan_ranges[index];
-    dirty_set.untracked.length = kept * sizeof *scan_ranges;
-}
-
-static size_t allowance_in_pause(void) {
-    return ph_now() < state.deadline ? SIZE_MAX : 0;
+    ph_vector_set_count(&dirty_set.untracked, kept);
 }
 
 /* False if it ran out of time. */
@@ -154,9 +154,8 @@ static bool finish_round(struct ph_marking *marking) {
     ph_dirty_set_turn_grey(&dirty_set, table, NULL);
     ph_mark_add_ranges(marker(), &dirty_set.scan_ranges);
     const uint64_t now = ph_now();
-    state.deadline = now + ph_time_to_mark(target, now - state.stopped_at);
-    return is_listed &&
-           ph_mark_while_allowed(marker(), marking->overran ? NULL : allowance_in_pause);
+    const uint64_t deadline = now + ph_time_to_mark(target, now - state.stopped_at);
+    return is_listed && ph_mark_until(marker(), marking->overran ? UINT64_MAX : deadline);
 }
 
 static void finish_in_pause(struct ph_mark_pause *pause) {
@@ -173,7 +172,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_page_reader racing = *pause->pages;
     racing.racing = true;
     ph_mark_prepare(marker(), &racing);
-    ph_mark_hidden_roots(marker());
+    ph_mark_hidden_roots(pause, marker());
     mark_altered_blocks(&pause->roots->altered);
     mark_loose_roots(pause->pages);
     if (!finish_round(marking) || !ph_verify_mark(pause))
@@ -195,7 +194,7 @@ static void delegate(struct ph_marking *marking) {
                          pages * MIN_TIME_PER_PAGE < state.pause_target * LAST_ROUND_IN_PAUSES;
     if (!ph_dirty_set_reserve(&dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan))
+    else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, NULL))
         ph_marking_fail(marking, "the helper process cannot be started");
 }
 
@@ -233,7 +232,6 @@ static void take_aside(void *argument, uintptr_t stack_pointer) {
         return;
     if (taken == PH_CLEAR_NO_MEMORY || !ph_dirty_set_list_roots(&dirty_set, state.is_afresh))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    dirty_set.taking = (struct ph_dirty_cursor){0};
     state.stage = DRAWING;
 }
 
@@ -323,9 +321,7 @@ static void start(struct ph_marking *marking) {
     state.pause_target = marking->pause_target;
     state.is_afresh = !marking->is_minor;
     state.round_time = UINT64_MAX;
-    dirty_set.heap.length = dirty_set.scan_ranges.length = dirty_set.bytes =
-        dirty_set.faulted_bytes = 0;
-    dirty_set.taking = (struct ph_dirty_cursor){0};
+    ph_dirty_set_reset(&dirty_set);
     if (ph_metadata_reserve(&crew_area, sizeof(struct ph_marker)) && ph_mark_start(marker(), table))
         ph_workers_reserve(marker());
     else

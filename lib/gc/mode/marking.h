@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/base/options.h"
-#include "lib/mark/pause.h"
+#include "lib/mark/mark_pause.h"
 #include "lib/os/vm/write_tracker.h"
 
 enum ph_step {

@@ -2,9 +2,10 @@
 
 #include "lib/base/options.h"
 #include "lib/heap/thread/thread.h"
-#include "lib/mark/slice_ranges.h"
+#include "lib/mark/ranges.h"
 #include "lib/os/process/marker_process.h"
 #include "lib/os/vm/inherit.h"
+#include "lib/os/vm/pagemap.h"
 
 static bool is_ours(const struct ph_space *space, struct ph_slice_range slices) {
     while (slices.from < slices.to && ph_is_mapped(ph_tag(space, slices.from)))
@@ -16,14 +17,16 @@ static bool is_ours(const struct ph_space *space, struct ph_slice_range slices) 
  * The heap changes meanwhile, but this changes no byte of it. Filling in blank pages would cost
  * memory, and so would pages that are shared with the program's own parent or child.
  */
-static void mend(struct ph_page_reader *pages) {
+static void mend(void *context) {
+    (void)context;
+    const struct ph_pagemap pagemap = ph_pagemap_open();
     const struct ph_space *space = &ph_ordinary_space;
     if (!ph_may_collapse())
         return;
     for (size_t slice = 0; slice < ph_slice_count(space); slice += PH_CHUNK_SLICES) {
         const struct ph_slice_range slices = {slice, slice + PH_CHUNK_SLICES};
         const struct ph_range chunk = ph_addresses_of(space, slices);
-        if (is_ours(space, slices) && ph_pages_are_exclusive(&pages->pagemap, chunk))
+        if (is_ours(space, slices) && ph_pages_are_exclusive(&pagemap, chunk))
             ph_collapse(chunk);
         ph_marker_process_yield();
     }
@@ -31,5 +34,5 @@ static void mend(struct ph_page_reader *pages) {
 
 bool ph_recollapse_start(void) {
     return ph_options.huge_pages != PH_HUGE_PAGES_NEVER &&
-           ph_marker_process_start(PH_MARKER_SHARES_MEMORY, mend);
+           ph_marker_process_start(PH_MARKER_SHARES_MEMORY, mend, NULL);
 }

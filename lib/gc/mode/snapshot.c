@@ -12,7 +12,7 @@
 #include "lib/gc/weak/links.h"
 #include "lib/gc/weak/weak.h"
 #include "lib/heap/thread/thread.h"
-#include "lib/mark/slice_ranges.h"
+#include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/memory.h"
 #include "lib/os/process/marker_process.h"
@@ -64,7 +64,10 @@ static void pass_results(const struct ph_mark_table *marked, size_t due) {
     results->marking.table = table;
 }
 
-static void mark_copy(struct ph_page_reader *pages) {
+static void mark_copy(void *context) {
+    (void)context;
+    struct ph_page_reader reader, *const pages = &reader;
+    ph_page_reader_open(pages);
     struct ph_marking *marking = &results->marking;
     struct ph_mark_pause *pause = &marking->pause;
     pause->pages = pages;
@@ -134,7 +137,7 @@ static void take_snapshot(struct ph_mark_pause *pause) {
     if (map_results()) {
         results->marking = *marking;
         set_free_chunks_inherited(false);
-        const bool has_started = ph_marker_process_start(PH_MARKER_COPIES_MEMORY, mark_copy);
+        const bool has_started = ph_marker_process_start(PH_MARKER_COPIES_MEMORY, mark_copy, NULL);
         set_free_chunks_inherited(true);
         if (has_started)
             return;

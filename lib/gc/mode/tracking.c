@@ -3,7 +3,6 @@
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/ranges.h"
-#include "lib/mark/slice_ranges.h"
 
 struct ph_tracking ph_tracking;
 
@@ -45,9 +44,9 @@ static const char *obstacle(const struct ph_mark_pause *pause) {
         return "the program has a userfaultfd of its own";
     if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
         return "the kernel is older than 6.9, or the process is not dumpable";
-    const struct ph_buffer *altered = &pause->roots->altered;
-    for (size_t index = 0; index < ph_ranges_count(altered); index++)
-        if (has_short_block(ph_ranges_of(altered)[index]))
+    const ph_range_vector *altered = &pause->roots->altered;
+    for (size_t index = 0; index < ph_vector_count(altered); index++)
+        if (has_short_block(altered->items[index]))
             return "the program has protected a page of small blocks";
     return NULL;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/mark/pause.h"
+#include "lib/mark/mark_pause.h"
 #include "lib/os/vm/write_tracker.h"
 
 /* Only tracking.c writes it. */

@@ -1,7 +1,6 @@
 #include "lib/gc/mode/uncopied.h"
 
 #include "lib/mark/ranges.h"
-#include "lib/mark/slice_ranges.h"
 #include "lib/os/core/memory.h"
 #include "lib/os/vm/inherit.h"
 #include "lib/os/vm/pointer_filter.h"
@@ -34,7 +33,7 @@ static void read_region(struct reading *reading, struct ph_scan_range region) {
 /* All that the process has written there, wherever it is mapped by now. */
 static void read_range(struct reading *reading, const struct ph_space *space,
                        struct ph_range range) {
-    const struct ph_buffer *excluded = &reading->roots->excluded;
+    const ph_range_vector *excluded = &reading->roots->excluded;
     for (uintptr_t from = range.from, to; from < range.to; from = to) {
         const struct ph_mapping *mapping = ph_roots_mapping_from(reading->roots, from);
         if (!mapping || mapping->range.from >= range.to)
@@ -68,9 +67,9 @@ const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots
             read_range(&reading, space, mappings[index].range);
 
     /* A range that the program has added may be anywhere, and is seldom large. */
-    struct ph_scan_range *scan_ranges = roots->scan_ranges.area.data;
+    struct ph_scan_range *scan_ranges = roots->scan_ranges.items;
     size_t kept = 0;
-    for (size_t index = 0; index < roots->scan_ranges.length / sizeof *scan_ranges; index++) {
+    for (size_t index = 0; index < ph_vector_count(&roots->scan_ranges); index++) {
         const struct ph_scan_range region = scan_ranges[index];
         if (region.access >= PH_ACCESS_SHARED_MEMORY ||
             (region.access == PH_ACCESS_PLAIN && !ph_roots_cover(roots, region)))
@@ -78,7 +77,7 @@ const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots
         else if (region.access != PH_ACCESS_PLAIN)
             scan_ranges[kept++] = region;
     }
-    roots->scan_ranges.length = kept * sizeof *scan_ranges;
+    ph_vector_set_count(&roots->scan_ranges, kept);
     return reading.doubt;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/mark/pause.h"
+#include "lib/mark/mark_pause.h"
 
 /* In the pause, while no other crew has work. False, with a doubt, if it cannot be sure. */
 bool ph_verify_mark(struct ph_mark_pause *pause);

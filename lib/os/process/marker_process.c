@@ -39,6 +39,7 @@ static struct {
     struct ph_task task;
     struct desk *desk; /* NULL if there is no deputy; in shared memory for a copy */
     ph_marker_process_job *job;
+    void *context;
     int parent;
     int id; /* 0 once it has been waited for */
     struct ph_marker_process_budget terms;
@@ -67,11 +68,8 @@ static _Noreturn int serve(void *is_copy) {
     PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
     if (is_copy)
         volunteer();
-    struct ph_page_reader pages;
-    ph_page_reader_open(&pages);
-    pages.catches_faults = !is_copy;
     ph_marker_process_yield();
-    deputy.job(&pages);
+    deputy.job(deputy.context);
     struct desk *desk = deputy.desk;
     atomic_store(&desk->time_used, ph_process_cpu_time(0));
     atomic_store(&desk->done, 1);
@@ -138,13 +136,15 @@ static int start_process(enum ph_marker_process_kind kind) {
     return id > 0 ? (int)id : 0;
 }
 
-bool ph_marker_process_start(enum ph_marker_process_kind kind, ph_marker_process_job *job) {
+bool ph_marker_process_start(enum ph_marker_process_kind kind, ph_marker_process_job *job,
+                             void *context) {
     ph_marker_process_stop();
     deputy.desk = kind == PH_MARKER_COPIES_MEMORY ? ph_map_shared(ph_page_size()) : &private_desk;
     if (!deputy.desk)
         return false;
     *deputy.desk = (struct desk){0};
     deputy.job = job;
+    deputy.context = context;
     deputy.parent = ph_process_id();
     const uint64_t mask = ph_signals_block();
     deputy.id = start_process(kind);

@@ -11,7 +11,9 @@
  */
 #pragma once
 
-#include "lib/os/vm/page_reader.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 enum ph_marker_process_kind {
     PH_MARKER_SHARES_MEMORY, /* has our memory. It can be killed at any moment, so may take no lock
@@ -19,7 +21,7 @@ enum ph_marker_process_kind {
     PH_MARKER_COPIES_MEMORY, /* has a copy, as after fork. Start it inside ph_call_on_pause_stack */
 };
 
-typedef void ph_marker_process_job(struct ph_page_reader *pages);
+typedef void ph_marker_process_job(void *context);
 
 enum ph_marker_process_state {
     PH_MARKER_ABSENT,
@@ -31,7 +33,8 @@ enum ph_marker_process_state {
 /* The program's side, with the collector's lock. */
 
 /* Dismisses the last one first. False if the system refuses. */
-bool ph_marker_process_start(enum ph_marker_process_kind kind, ph_marker_process_job *job);
+bool ph_marker_process_start(enum ph_marker_process_kind kind, ph_marker_process_job *job,
+                             void *context);
 
 struct ph_marker_process_budget {
     size_t spare, when_lent; /* numbers of processors */

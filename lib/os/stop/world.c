@@ -55,7 +55,7 @@ static void abandon_pause(struct ph_world *world) {
     lingering = &world->tracer;
     ph_tracer_run(lingering, ph_release_stopped_threads);
     ph_tracer_finish_async(lingering, ph_release_late_threads);
-    world->traced = false;
+    world->holder = NULL;
 }
 
 static bool join_lingering_tracer(void) {
@@ -81,7 +81,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
         return lingering ? "a file server did not answer the helper process in time"
                          : "the helper process that stops threads cannot be started";
     }
-    world->traced = true;
+    world->holder = &ph_stop_by_ptrace;
     tracer->pending = pending_signals();
     if (!tracer->failure && tracer->pending)
         ph_tracer_run(tracer, ph_save_callers_signals);
@@ -92,10 +92,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
     return failure;
 }
 
-const char *ph_world_stop(struct ph_world *world) {
-    world->saved.length = 0;
-    world->tracer.unsaved = NULL;
-    world->stack_pointers.length = 0;
+static const char *stop_by_ptrace(struct ph_world *world) {
     if (ph_sandbox_is_self_imposed())
         return ph_reason_confined;
     if (!join_lingering_tracer())
@@ -110,12 +107,29 @@ const char *ph_world_stop(struct ph_world *world) {
     return pending & ~PH_VALUELESS_SIGNALS ? failure : NULL;
 }
 
+static bool tracer_is_alive(const struct ph_world *world) {
+    return ph_tracer_is_alive(&world->tracer);
+}
+
+static bool finish_tracer(struct ph_world *world) {
+    return ph_tracer_finish(&world->tracer, ph_release_threads);
+}
+
+const struct ph_stop_method ph_stop_by_ptrace = {stop_by_ptrace, tracer_is_alive, finish_tracer};
+
+const char *ph_world_stop(struct ph_world *world, const struct ph_stop_method *method) {
+    world->saved.length = 0;
+    world->tracer.unsaved = NULL;
+    world->stack_pointers.length = 0;
+    return method ? method->stop(world) : NULL;
+}
+
 bool ph_world_is_stopped(const struct ph_world *world) {
-    return !world->traced || ph_tracer_is_alive(&world->tracer);
+    return !world->holder || world->holder->is_stopped(world);
 }
 
 bool ph_world_resume(struct ph_world *world) {
-    const bool held = !world->traced || ph_tracer_finish(&world->tracer, ph_release_threads);
-    world->traced = false;
+    const bool held = !world->holder || world->holder->resume(world);
+    world->holder = NULL;
     return held;
 }

@@ -13,6 +13,17 @@
 #include "lib/os/stop/registers.h"
 #include "lib/os/stop/tracer.h"
 
+struct ph_world;
+
+/* One way of stopping threads. The functions below that have the same names say what each does. */
+struct ph_stop_method {
+    const char *(*stop)(struct ph_world *world);
+    bool (*is_stopped)(const struct ph_world *world);
+    bool (*resume)(struct ph_world *world);
+};
+
+extern PH_HIDDEN const struct ph_stop_method ph_stop_by_ptrace;
+
 /* It starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_world {
     /* Bytes in which to look for pointers: the stopped threads' registers, and queued signals. */
@@ -20,12 +31,15 @@ struct ph_world {
     /* A struct ph_stack_state for each stopped thread. */
     struct ph_buffer stack_pointers;
 
+    const struct ph_stop_method *holder; /* what keeps threads stopped now; NULL if none is */
     struct ph_tracer tracer;
-    bool traced; /* in this pause */
 };
 
-/* NULL, or why the threads cannot be stopped, as a clause. They are then all running again. */
-const char *ph_world_stop(struct ph_world *world);
+/*
+ * Stops the threads. Returns NULL, or why it cannot, as a clause; they are then all running again.
+ * `method` may be NULL if the caller knows that it is alone and needs no queued signals saved.
+ */
+const char *ph_world_stop(struct ph_world *world, const struct ph_stop_method *method);
 
 /* While they are stopped: NULL, or why `saved` may lack a pointer, as a clause. */
 static inline const char *ph_world_unsaved(const struct ph_world *world) {

@@ -1,15 +1,10 @@
 #include "lib/persist/commit/commit_pause.h"
 
-#include "lib/heap/space/hooks.h"
+#include "lib/base/locks.h"
 #include "lib/heap/thread/thread.h"
-#include "lib/os/core/clock.h"
 #include "lib/os/file/proc.h"
-#include "lib/os/stop/world.h"
 
 #include <sys/single_threaded.h>
-
-/* Under the collector's lock. */
-static struct ph_world world;
 
 /* A bit for each heap's number. It is set from before a commit lock is taken until after. */
 static PH_THREAD_LOCAL uint64_t committing;
@@ -41,30 +36,27 @@ bool ph_commit_try_lock(struct ph_persistent *heap) {
 }
 
 void ph_commit_unlock(struct ph_persistent *heap) {
-    const bool deferred = heap->defers_signals;
-    const uint64_t mask = heap->signal_mask;
-    heap->defers_signals = false;
+    const struct ph_blocked_signals signals = heap->signals;
+    heap->signals.are_blocked = false;
     ph_add(&heap->commit_unlocks, 1);
     ph_unlock(&heap->commit_lock);
     set_committer(heap, false);
-    if (deferred)
-        ph_signals_restore(mask);
+    if (signals.are_blocked)
+        ph_signals_restore(signals.old_mask);
 }
 
 struct call {
     struct ph_persistent *heap;
     ph_commit_pause_job *job;
     void *context;
+    struct ph_error *error;
     bool succeeded;
 };
 
-static void run_job(void *argument, uintptr_t stack_pointer) {
-    (void)stack_pointer;
-    struct call *call = argument;
+static void run_job(struct ph_world_pause *base) {
+    struct call *call = base->context;
     struct ph_persistent *heap = call->heap;
-    struct ph_commit_pause pause = {.heap = heap, .world = &world};
-    pause.refusal = __libc_single_threaded ? NULL : ph_world_stop(&world);
-    pause.is_alone = !pause.refusal && !world.traced;
+    struct ph_commit_pause pause = {heap, base->refusal, base->is_alone, {.memory = -1}};
     heap->writer.cannot_stop = pause.refusal;
     if (ph_may_be_protected(heap))
         ph_page_reader_open(&pause.pages);
@@ -72,35 +64,33 @@ static void run_job(void *argument, uintptr_t stack_pointer) {
         pause.pages.pagemap = ph_pagemap_open();
 
     call->succeeded = ph_pager_ensure_open(&heap->pager) && call->job(&pause, call->context);
+    if (!call->succeeded)
+        *call->error = heap->pager.error;
 
     if (ph_may_be_protected(heap))
         ph_page_reader_close(&pause.pages);
     else
         ph_close(pause.pages.pagemap.descriptor);
-    ph_world_resume(&world);
 }
 
 bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
                          struct ph_error *error) {
-    struct call call = {heap, job, context, false};
+    struct call call = {heap, job, context, error, false};
+    struct ph_world_pause pause = {
+        .stop_method = __libc_single_threaded ? NULL : &ph_stop_by_ptrace,
+        .job = run_job,
+        .context = &call,
+        .signals = &heap->signals,
+    };
+    ph_assert_held(&heap->commit_lock);
     ph_lock(&ph_collector_lock);
-    ph_lock_everything();
-    const uint64_t start = ph_now();
-    if (!heap->defers_signals)
-        heap->signal_mask = ph_signals_block();
-    heap->defers_signals = true;
-    if (!ph_call_on_pause_stack(run_job, &call))
-        ph_pager_fail_no_memory(&heap->pager);
-    if (!call.succeeded)
-        *error = heap->pager.error;
-    const uint64_t length = ph_now() - start;
-    heap->writer.pause_time += length;
-    ph_persist_totals.stopped_time += length;
-    ph_unlock_everything();
+    const struct ph_skip skip = ph_pause_world(&pause);
     ph_unlock(&ph_collector_lock);
-    return call.succeeded;
+    heap->writer.pause_time += pause.duration;
+    ph_persist_totals.stopped_time += pause.duration;
+    return skip.cause == PH_SKIP_MEMORY ? ph_error_no_memory(error) : call.succeeded;
 }
 
 bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause) {
-    return !pause->refusal && ph_world_is_stopped(&world);
+    return !pause->refusal && ph_world_is_stopped(&ph_paused_world);
 }

@@ -1,4 +1,7 @@
-/* A pause for a persistent heap: every lock is held, and the threads are stopped if they can be. */
+/*
+ * The pause of a commit or a spill (lib/mark/pause.h). Unlike a cycle, a commit goes ahead even if
+ * the other threads cannot be stopped, and must then check that they have changed nothing.
+ */
 #pragma once
 
 #include "lib/os/vm/page_reader.h"
@@ -6,17 +9,16 @@
 
 struct ph_commit_pause {
     struct ph_persistent *heap;
-    const struct ph_world *world;
     const char *refusal; /* why the other threads are still running, as a clause; or NULL */
-    bool is_alone;       /* there are none */
+    bool is_alone;       /* the process has no other thread */
     struct ph_page_reader pages;
 };
 
 typedef bool ph_commit_pause_job(struct ph_commit_pause *pause, void *context);
 
 /*
- * With the commit lock alone. Runs the job with every lock, with signals blocked, on a stack of its
- * own, and with the other threads stopped if they can be. It may use the store.
+ * Runs a job in a pause, where it may use the pager. If the job fails, copies the pager's error.
+ * The caller holds the commit lock and no later one. Signals stay blocked until it unlocks.
  */
 bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
                          struct ph_error *error);
@@ -24,7 +26,7 @@ bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, v
 /* Whether the threads have been stopped from the start until now. */
 bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause);
 
-/* Only a program that does not know its heap for a persistent one may protect a block. */
+/* Whether blocks may be protected. Only a program that is unaware of persistence may do that. */
 static inline bool ph_may_be_protected(const struct ph_persistent *heap) {
     return !heap->number;
 }

@@ -18,6 +18,7 @@
 
 #include "lib/heap/space/extent.h"
 #include "lib/heap/span/restore.h"
+#include "lib/mark/pause.h"
 #include "lib/os/file/child_liveness.h"
 #include "lib/os/vm/maps.h"
 #include "lib/os/vm/write_tracker.h"
@@ -74,9 +75,8 @@ struct ph_persistent {
     atomic_bool is_over_hard_limit; /* as of the last commit; read anywhere, relaxed */
 
     /* Under the commit lock. */
-    bool defers_signals;
-    uint64_t signal_mask;    /* the committer's own, meanwhile */
-    struct ph_writer_state { /* which opening resets */
+    struct ph_blocked_signals signals; /* the committer's, from a pause until it unlocks */
+    struct ph_writer_state {           /* which opening resets */
         struct ph_open_settings settings;
 
         bool is_inherited;      /* from a parent process, which may still be the writer */

@@ -172,8 +172,8 @@ static void find_roots(void) {
 }
 
 static bool is_root(const void *address) {
-    const struct ph_scan_range *all = roots.scan_ranges.area.data;
-    for (size_t i = 0; i < roots.scan_ranges.length / sizeof *all; i++)
+    const struct ph_scan_range *all = roots.scan_ranges.items;
+    for (size_t i = 0; i < ph_vector_count(&roots.scan_ranges); i++)
         if ((uintptr_t)address - all[i].from < all[i].to - all[i].from)
             return true;
     return false;
@@ -201,13 +201,13 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
                                     area.data,
                                     (char *)area.data + area.size - 1,
                                     roots.mappings.items,
-                                    roots.scan_ranges.area.data};
+                                    roots.scan_ranges.items};
         for (size_t i = 0; i < COUNT(ours); i++)
             if (is_root(ours[i]))
                 fail_msg("address %zu is a root", i);
         assert_true(is_root(above) && is_root(below + PH_MIB - 1));
         assert_true(is_root(&area) && is_root(&slice));
-        assert_int_equal(roots.altered.length, 0);
+        assert_int_equal(roots.altered.bytes.length, 0);
     }
     free(block);
 }
@@ -249,7 +249,7 @@ ISOLATED_TEST(changed_parts_of_the_heap_are_listed) {
     for (enum means means = BEST; means < NO_FILES; means++) {
         use(means);
         find_roots();
-        assert_int_equal(roots.altered.length, sizeof expected);
-        assert_memory_equal(roots.altered.area.data, expected, sizeof expected);
+        assert_int_equal(roots.altered.bytes.length, sizeof expected);
+        assert_memory_equal(roots.altered.items, expected, sizeof expected);
     }
 }

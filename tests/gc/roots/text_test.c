@@ -150,16 +150,17 @@ ISOLATED_TEST(the_kernels_values_are_picked_out) {
 }
 
 ISOLATED_TEST(gaps_between_ranges_match_a_model) {
+    static ph_range_vector ranges;
     unsigned seed = 1;
     for (int round = 0; round < 2000; round++) {
         bool covered[128] = {0};
-        parsed.length = 0;
+        ph_vector_clear(&ranges);
         for (int count = round % 20; count > 0; count--) {
             const size_t from = (size_t)rand_r(&seed) % 100, size = (size_t)rand_r(&seed) % 12;
             memset(covered + from, true, size);
-            assert_true(ph_ranges_add(&parsed, (struct ph_range){from, from + size}));
+            assert_true(ph_ranges_add(&ranges, (struct ph_range){from, from + size}));
         }
-        ph_ranges_normalize(&parsed);
+        ph_ranges_normalize(&ranges);
         for (size_t from = 0; from < 100; from++) {
             const struct ph_range within = {from, from + (size_t)rand_r(&seed) % 28};
             struct ph_range expected = within;
@@ -167,7 +168,7 @@ ISOLATED_TEST(gaps_between_ranges_match_a_model) {
                 expected.from++;
             for (expected.to = expected.from; expected.to < within.to && !covered[expected.to];)
                 expected.to++;
-            const struct ph_range gap = ph_ranges_first_gap(&parsed, within);
+            const struct ph_range gap = ph_ranges_first_gap(&ranges, within);
             REQUIRE(gap.from == expected.from && gap.to == expected.to);
         }
     }

@@ -69,7 +69,7 @@ struct attempt {
 static void pause_aside(void *argument, uintptr_t stack_pointer) {
     (void)stack_pointer;
     struct attempt *attempt = argument;
-    attempt->reason = ph_world_stop(&world);
+    attempt->reason = ph_world_stop(&world, &ph_stop_by_ptrace);
     if (attempt->reason)
         return;
     require_all_stopped();

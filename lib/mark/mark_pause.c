@@ -1,0 +1,152 @@
+#include "lib/mark/mark_pause.h"
+
+#include "lib/base/locks.h"
+#include "lib/heap/space/backing.h"
+#include "lib/heap/thread/thread.h"
+#include "lib/mark/scan.h"
+#include "lib/mark/table_sync.h"
+#include "lib/os/process/marker_process.h"
+#include "lib/os/stop/shadow_stack.h"
+
+/* Enough for stacks and lists, and for the mark table of PH_RESERVED_GROWTH. */
+#define MIN_RESERVE (2 * PH_MIB)
+
+struct ph_mark_table ph_main_mark_table;
+
+static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_roots *const roots = &ph_paused_roots;
+static ph_scan_range_vector user_roots;
+static struct ph_metadata_mapping reserve; /* never touched */
+static struct ph_blocked_signals signals;
+
+void ph_mark_pause_reserve(void) {
+    ph_metadata_reserve(&reserve,
+                        MIN_RESERVE + ph_mark_table_shortfall(&ph_main_mark_table, space));
+}
+
+bool ph_add_user_roots(struct ph_range range) {
+    ph_assert_held(&ph_collector_lock);
+    return ph_vector_push(&user_roots, {range.from, range.to, PH_ACCESS_PLAIN});
+}
+
+void ph_remove_user_roots(struct ph_range within) {
+    ph_assert_held(&ph_collector_lock);
+    size_t kept = 0;
+    PH_FOR_EACH_ITEM (range, &user_roots)
+        if (range->from < within.from || range->to > within.to)
+            user_roots.items[kept++] = *range;
+    ph_vector_set_count(&user_roots, kept);
+}
+
+/* Turns the blocks that the program has protected into roots: they cannot be loaded or reused. */
+static bool pin_altered_blocks(struct ph_mark_table *table) {
+    const enum ph_access access = space->backing->maps_file ? PH_ACCESS_SHARED : PH_ACCESS_GUARDED;
+    struct ph_range pinned = {0};
+    PH_FOR_EACH_ITEM (range, &roots->altered) {
+        if (range->to <= pinned.to)
+            continue;
+        pinned = ph_mark_table_pin(table, *range);
+        if (!ph_vector_push(&roots->scan_ranges, {pinned.from, pinned.to, access}))
+            return false;
+    }
+    return true;
+}
+
+void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *marker) {
+    ph_pause_visit_hidden_roots(space, ph_scan_bytes, &marker->first);
+    /* This thread's stack may be a block, and its registers are not among the saved ones. */
+    const struct ph_buffer *stacks = &ph_paused_world.stack_pointers;
+    ph_mark_bytes(marker, stacks->area.data, stacks->length);
+    /* A block must stay alive for as long as a user root lies in it. */
+    PH_FOR_EACH_ITEM (range, &user_roots)
+        ph_mark_pointer(marker, (const void *)range->from);
+    pause->mark_more_roots(marker);
+}
+
+bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
+                          struct ph_mark_table *table) {
+    pause->skip = (struct ph_skip){PH_SKIP_ROOTS, ph_roots_find_guards(roots, space, pause->pages)};
+    if (pause->skip.reason)
+        return false;
+    ph_mark_table_clear(table, space, pause->traced_kinds, false);
+    if (!ph_mark_start(marker, table) || !ph_mark_table_sync_stopped(table) ||
+        !pin_altered_blocks(table)) {
+        pause->skip = PH_SKIP_FOR_MEMORY;
+        return false;
+    }
+    ph_mark_prepare(marker, pause->pages);
+    ph_mark_hidden_roots(pause, marker);
+    ph_mark_add_ranges(marker, &roots->scan_ranges);
+    return true;
+}
+
+void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_marker *marker) {
+    pause->root_bytes = ph_load(&marker->root_bytes);
+    pause->untouched_bytes = ph_load(&marker->untouched_bytes);
+}
+
+bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker *marker) {
+    if (!ph_world_is_stopped(&ph_paused_world))
+        pause->skip = PH_SKIP_ESCAPED;
+    else if (marker->failed)
+        pause->skip = PH_SKIP_UNREADABLE;
+    return !pause->skip.reason;
+}
+
+static struct ph_skip find_roots(const struct ph_mark_pause *pause, uintptr_t stack_pointer) {
+    const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer(), 0};
+    if (!ph_buffer_append(&ph_paused_world.stack_pointers, &own, sizeof own))
+        return PH_SKIP_FOR_MEMORY;
+    const char *reason = ph_pause_find_roots(space, pause->pages, pause->trims_stacks);
+    if (!reason &&
+        !ph_vector_append(&roots->scan_ranges, user_roots.items, ph_vector_count(&user_roots)))
+        return PH_SKIP_FOR_MEMORY;
+    return (struct ph_skip){PH_SKIP_ROOTS, reason};
+}
+
+static void find_roots_and_act(struct ph_world_pause *base) {
+    if (base->refusal)
+        return;
+    struct ph_mark_pause *pause = base->context;
+    struct ph_page_reader pages;
+    ph_page_reader_open(&pages);
+    pause->roots = roots;
+    pause->pages = &pages;
+    pause->used_bytes = ph_used_bytes(space);
+    pause->skip = find_roots(pause, base->stack_pointer);
+    if (!pause->skip.reason)
+        pause->act(pause);
+    pause->pages = NULL;
+    ph_page_reader_close(&pages);
+}
+
+void ph_mark_pause_run(struct ph_mark_pause *pause) {
+    /* The kernel unmaps a task's shadow stack as the task ends, perhaps while roots are read. */
+    if (ph_has_shadow_stack())
+        ph_marker_process_await_exit();
+    const struct ph_skip skip = ph_pause_world(&(struct ph_world_pause){
+        .stop_method = &ph_stop_by_ptrace,
+        .job = find_roots_and_act,
+        .context = pause,
+        .signals = &signals,
+        .reserve = &reserve,
+    });
+    if (skip.reason)
+        pause->skip = skip;
+}
+
+void ph_mark_pause_block_signals(void) {
+    ph_assert_held(&ph_collector_lock);
+    ph_block_signals_once(&signals);
+}
+
+bool ph_mark_pause_admit_signals(void) {
+    if (!signals.are_blocked)
+        return false;
+    const uint64_t mask = signals.old_mask;
+    signals.are_blocked = false;
+    ph_unlock(&ph_collector_lock);
+    ph_signals_restore(mask);
+    ph_lock(&ph_collector_lock);
+    return true;
+}

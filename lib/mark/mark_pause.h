@@ -1,0 +1,74 @@
+/*
+ * The pause of a cycle or a leak report: a pause (pause.h) that finds the roots of the ordinary
+ * heap, and then calls a function that marks from them.
+ *
+ * Every function here needs the collector's lock.
+ */
+#pragma once
+
+#include "lib/mark/mark.h"
+#include "lib/mark/pause.h"
+
+struct ph_mark_pause {
+    unsigned traced_kinds; /* see struct ph_mark_table */
+    bool trims_stacks;     /* whether what lies below a thread's stack pointer is dead */
+    void (*mark_more_roots)(struct ph_marker *marker); /* marks from the caller's own tables */
+    void (*act)(struct ph_mark_pause *pause);          /* runs once the roots have been found */
+
+    /* Set for `act`. */
+    struct ph_roots *roots;
+    const struct ph_page_reader *pages;
+
+    /* The results. */
+    struct ph_skip skip;
+    size_t used_bytes, root_bytes, untouched_bytes;
+};
+
+/* The table of the last marking. The next marking overwrites it, so the sweep must end first. */
+extern PH_HIDDEN struct ph_mark_table ph_main_mark_table;
+
+/*
+ * Makes the pause, for a caller that has checked the preconditions. Signals stay blocked: record
+ * the results, then call ph_mark_pause_admit_signals.
+ */
+void ph_mark_pause_run(struct ph_mark_pause *pause);
+
+/* Blocks signals as a pause does, for any other long wait with the collector's lock. */
+void ph_mark_pause_block_signals(void);
+
+/*
+ * Returns false if signals are not blocked. Otherwise unblocks them, and releases the collector's
+ * lock while their handlers run.
+ */
+bool ph_mark_pause_admit_signals(void);
+
+/*
+ * Reserves address space for the next pause's tables, which are needed most when the heap has
+ * taken all the rest. The reserve is enough until the heap has grown by PH_RESERVED_GROWTH.
+ */
+void ph_mark_pause_reserve(void);
+#define PH_RESERVED_GROWTH (32 * PH_MIB)
+
+/* Adds a range that the program has named as a root. False if memory has run out. */
+bool ph_add_user_roots(struct ph_range range);
+
+/* Removes the added ranges that lie wholly within a range. */
+void ph_remove_user_roots(struct ph_range within);
+
+/* The rest is for `act`. */
+
+/*
+ * Rebuilds the table, and gives the marker all the roots; ph_mark_finish then does the marking.
+ * On failure it sets `skip` and returns false.
+ */
+bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
+                          struct ph_mark_table *table);
+
+/* Marks from the roots that lie in no scan range: registers, the kernel and phalloc's tables. */
+void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *marker);
+
+/* Copies the marker's counts of bytes into the results. */
+void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_marker *marker);
+
+/* Whether the marker could read everything and the threads have stayed stopped. Sets `skip`. */
+bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker *marker);
