@@ -6,7 +6,6 @@
 #include "lib/mark/scan.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/process/marker_process.h"
-#include "lib/os/stop/shadow_stack.h"
 
 /* Enough for stacks and lists, and for the mark table of PH_RESERVED_GROWTH. */
 #define MIN_RESERVE (2 * PH_MIB)
@@ -55,7 +54,7 @@ static bool pin_altered_blocks(struct ph_mark_table *table) {
 void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *marker) {
     ph_pause_visit_hidden_roots(space, ph_scan_bytes, &marker->first);
     /* This thread's stack may be a block, and its registers are not among the saved ones. */
-    const struct ph_buffer *stacks = &ph_paused_world.stack_pointers;
+    const struct ph_buffer *stacks = &ph_paused_world.stack_pointers.bytes;
     ph_mark_bytes(marker, stacks->area.data, stacks->length);
     /* A block must stay alive for as long as a user root lies in it. */
     PH_FOR_EACH_ITEM (range, &user_roots)
@@ -95,7 +94,7 @@ bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker 
 
 static struct ph_skip find_roots(const struct ph_mark_pause *pause, uintptr_t stack_pointer) {
     const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer(), 0};
-    if (!ph_buffer_append(&ph_paused_world.stack_pointers, &own, sizeof own))
+    if (!ph_vector_append(&ph_paused_world.stack_pointers, &own, 1))
         return PH_SKIP_FOR_MEMORY;
     const char *reason = ph_pause_find_roots(space, pause->pages, pause->trims_stacks);
     if (!reason &&

@@ -66,11 +66,10 @@ struct ph_skip ph_pause_world(struct ph_world_pause *pause) {
 
 const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_page_reader *pages,
                                 bool trims_stacks) {
-    const struct ph_buffer *stacks = &world->stack_pointers;
-    if (ph_world_unsaved(world))
-        return ph_world_unsaved(world);
-    return ph_roots_find(&ph_paused_roots, space, pages, stacks->area.data,
-                         trims_stacks ? stacks->length / sizeof(struct ph_stack_state) : 0);
+    if (world->unsaved)
+        return world->unsaved;
+    return ph_roots_find(&ph_paused_roots, space, pages, world->stack_pointers.items,
+                         trims_stacks ? ph_vector_count(&world->stack_pointers) : 0);
 }
 
 void ph_pause_visit_hidden_roots(const struct ph_space *space, ph_bytes_visitor *visit,

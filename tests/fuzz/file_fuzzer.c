@@ -55,19 +55,12 @@ int __wrap_ph_file_sync(const struct ph_file *disk) {
 }
 
 /* libFuzzer's own threads never touch the heap. */
-const char *ph_world_stop(struct ph_world *world, const struct ph_stop_method *method) {
-    (void)method;
+static const char *stop_nothing(struct ph_world *world) {
     (void)world;
     return NULL;
 }
 
-bool ph_world_is_stopped(const struct ph_world *world) {
-    return world;
-}
-
-bool ph_world_resume(struct ph_world *world) {
-    return world;
-}
+const struct ph_stop_method ph_stop_by_ptrace = {.stop = stop_nothing};
 
 bool ph_find_process_roots(struct ph_commit_pause *pause, struct ph_bitset *held) {
     return pause && held;

@@ -53,7 +53,7 @@ tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
 
 fuzzers += tests/fuzz/file_fuzzer
 file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
-	$(filter-out %/checksum.c lib/persist/program.c,$(filter lib/os/% lib/base/% lib/mark/% \
+	$(filter-out %/checksum.c %/ptrace_method.c lib/persist/program.c,$(filter lib/os/% lib/base/% lib/mark/% \
 	lib/persist/%,$(library_sources)))
 EXTRA_DIST += tests/fuzz/file_fuzzer.c
 

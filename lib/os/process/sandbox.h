@@ -30,6 +30,6 @@ enum ph_facility {
 
 /*
  * Whether a facility's system calls are safe to make: they may fail, but will not kill the process.
- * Under a filter, the first question about each facility costs a fork. Callers must not overlap.
+ * Under a filter, the first question about each costs a fork. Needs the collector's lock.
  */
 bool ph_sandbox_allows(enum ph_facility facility);

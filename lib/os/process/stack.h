@@ -26,6 +26,13 @@ PH_INLINE struct ph_frame ph_frame_here(void) {
 PH_INLINE uintptr_t ph_strip_return_address(uintptr_t address) {
     return address;
 }
+
+/* Whether this thread has a hardware shadow stack. Older processors ignore the instruction. */
+static inline bool ph_has_shadow_stack(void) {
+    uint64_t pointer = 0;
+    __asm__ volatile("rdsspq %0" : "+r"(pointer));
+    return pointer;
+}
 #elif defined(__aarch64__)
 enum { PH_DWARF_FRAME_POINTER = 29, PH_DWARF_STACK_POINTER = 31 };
 
@@ -44,6 +51,13 @@ PH_INLINE uintptr_t ph_strip_return_address(uintptr_t address) {
     register uintptr_t link __asm__("x30") = address;
     __asm__("hint 7" : "+r"(link));
     return link;
+}
+
+/* The hint is CHKFEAT, which clears the bits of the features that are on. */
+static inline bool ph_has_shadow_stack(void) {
+    register uint64_t features __asm__("x16") = 1;
+    __asm__ volatile("hint 40" : "+r"(features));
+    return !features;
 }
 #endif
 

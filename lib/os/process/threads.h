@@ -1,4 +1,4 @@
-/* What /proc says about a process's threads. Helper tasks may call all but the namespace checks. */
+/* What /proc says about a process's threads. Helper tasks may call all that needs no lock. */
 #pragma once
 
 #include "lib/os/core/syscall.h"
@@ -9,11 +9,11 @@ size_t ph_own_thread_count(void);
 
 /*
  * Whether a child would be in this thread's PID namespace. If not, a helper process could become
- * the init of a new namespace, and end it by exiting. Callers must not overlap.
+ * the init of a new namespace, and end it by exiting. Needs the collector's lock.
  */
 bool ph_children_share_pid_namespace(void);
 
-/* Whether /proc and any child use the same ids as this thread. Callers must not overlap. */
+/* Whether /proc and any child use the same ids as this thread. Needs the collector's lock. */
 bool ph_has_one_pid_namespace(void);
 
 /* Whether the path that /proc shows for one of this thread's descriptors starts with `prefix`. */

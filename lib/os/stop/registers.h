@@ -14,6 +14,13 @@ struct ph_registers {
 /* The largest set is aarch64's matrix, of up to 64 KiB. */
 enum { PH_REGISTER_SET_LIMIT = 68 * 1024 };
 
+/* A shadow stack's register set: its first word is 0 if that is off, its last is the pointer. */
+#if defined(__x86_64__)
+enum { PH_SHADOW_STACK_SET = 0x204, PH_SHADOW_STACK_WORDS = 1 };
+#else
+enum { PH_SHADOW_STACK_SET = 0x410, PH_SHADOW_STACK_WORDS = 3 };
+#endif
+
 static inline long ph_ptrace(unsigned request, int thread, uintptr_t address, void *data) {
     return PH_RAW_SYSCALL(SYS_ptrace, request, (uintptr_t)thread, address, (uintptr_t)data);
 }

@@ -3,12 +3,12 @@
 #include "lib/os/core/clock.h"
 
 #include "lib/os/process/threads.h"
-#include "lib/os/stop/shadow_stack.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/ptrace.h>
 
 /* Where a call has its timeout. From RING on, the timeout is not a direct argument. */
 enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
@@ -326,6 +326,19 @@ static bool has_timed_out(const struct ph_restart *restart, uint64_t stop_time) 
            deadline <= stop_time;
 }
 
+/* Lets a thread with a shadow stack return to `address`. A failure changes nothing. */
+static bool push_on_shadow_stack(int thread, uintptr_t address) {
+    uint64_t set[PH_SHADOW_STACK_WORDS] = {0};
+    if (ph_register_transfer(PTRACE_GETREGSET, thread, PH_SHADOW_STACK_SET, set, sizeof set) < 0 ||
+        !set[0])
+        return true;
+    set[PH_SHADOW_STACK_WORDS - 1] -= sizeof address;
+    /* process_vm_writev is not allowed to write to a shadow stack. */
+    return ph_ptrace(PTRACE_POKEDATA, thread, set[PH_SHADOW_STACK_WORDS - 1], (void *)address) ==
+               0 &&
+           ph_register_transfer(PTRACE_SETREGSET, thread, PH_SHADOW_STACK_SET, set, sizeof set) > 0;
+}
+
 void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint64_t stop_time) {
     const struct ph_interrupted_call *from = &restart->from;
     struct ph_trampoline_frame *frame = &restart->frame;
@@ -344,7 +357,7 @@ void ph_restart_apply(struct ph_restart *restart, struct ph_tracee *tracee, uint
                     : call_for_time_left(restart, ph_excess(frame->deadline, ph_now()));
     if ((frame->done || frame->deadline) && ph_trampoline_can_return(from) &&
         ph_tracee_write(tracee->id, from->frame_address, frame, sizeof *frame) &&
-        (from->from_trampoline || ph_shadow_stack_push(tracee->id, from->address)))
+        (from->from_trampoline || push_on_shadow_stack(tracee->id, from->address)))
         ph_tracee_restart_call(tracee, from, &call);
     else if (from->result < 0)
         ph_tracee_restart_call(tracee, from, NULL);

@@ -42,6 +42,9 @@ struct ph_tracer {
     uint64_t pending;    /* the signals pending for the caller or the whole process */
 };
 
+/* The tracer of ph_stop_by_ptrace. Pauses never overlap, so one serves the process. */
+extern PH_HIDDEN struct ph_tracer ph_pause_tracer;
+
 /* The caller's side. */
 
 /*

@@ -1,53 +1,55 @@
 /*
- * Stops every other thread of the process, in a way that the program cannot see.
- *
- * A lone thread has nothing to stop. Otherwise a helper process holds the threads with ptrace for
- * one pause (tracer.h), which needs no signal and no help from them.
+ * Stops every other thread of the process for one pause, and saves what only their registers and
+ * signal queues hold. The way of stopping them is a parameter.
  *
  * The caller holds every lock and is inside ph_call_on_pause_stack. It is not a child of vfork,
- * whose parent's threads would run on. Nothing here uses malloc or stdio, or a lock that a stopped
- * thread might hold.
+ * whose parent's threads would run on. No method uses malloc or stdio, or any lock that a stopped
+ * thread might hold. Reasons are clauses, for use in a message.
  */
 #pragma once
 
-#include "lib/os/stop/registers.h"
-#include "lib/os/stop/tracer.h"
+#include "lib/os/core/vector.h"
+#include "lib/os/process/task.h"
 
-struct ph_world;
+/* The stopped threads. A world starts zeroed, is never destroyed, and serves every pause. */
+struct ph_world {
+    struct ph_buffer saved; /* registers and queued signals, to be scanned for pointers */
+    const char *unsaved;    /* the reason why `saved` may lack a pointer, or NULL */
+    PH_VECTOR(struct ph_stack_state) stack_pointers; /* one for each stopped thread */
+    const struct ph_stop_method *holder; /* set by the method, unless it had nothing to stop */
+};
 
-/* One way of stopping threads. The functions below that have the same names say what each does. */
+/* One way of stopping threads. Its operations do what the functions below describe. */
 struct ph_stop_method {
     const char *(*stop)(struct ph_world *world);
-    bool (*is_stopped)(const struct ph_world *world);
-    bool (*resume)(struct ph_world *world);
+    bool (*is_stopped)(void);
+    bool (*resume)(void);
 };
 
+/* Has a helper process hold the threads with ptrace, which the program cannot see or block. */
 extern PH_HIDDEN const struct ph_stop_method ph_stop_by_ptrace;
 
-/* It starts zeroed, is never destroyed, and serves one pause after another. */
-struct ph_world {
-    /* Bytes in which to look for pointers: the stopped threads' registers, and queued signals. */
-    struct ph_buffer saved;
-    /* A struct ph_stack_state for each stopped thread. */
-    struct ph_buffer stack_pointers;
-
-    const struct ph_stop_method *holder; /* what keeps threads stopped now; NULL if none is */
-    struct ph_tracer tracer;
-};
-
 /*
- * Stops the threads. Returns NULL, or why it cannot, as a clause; they are then all running again.
+ * Stops the threads. Returns NULL, or the reason for failure, after which they all run again.
  * `method` may be NULL if the caller knows that it is alone and needs no queued signals saved.
  */
-const char *ph_world_stop(struct ph_world *world, const struct ph_stop_method *method);
-
-/* While they are stopped: NULL, or why `saved` may lack a pointer, as a clause. */
-static inline const char *ph_world_unsaved(const struct ph_world *world) {
-    return world->tracer.unsaved;
+static inline const char *ph_world_stop(struct ph_world *world,
+                                        const struct ph_stop_method *method) {
+    PH_ASSERT(!world->holder);
+    world->saved.length = 0;
+    world->unsaved = NULL;
+    ph_vector_clear(&world->stack_pointers);
+    return method ? method->stop(world) : NULL;
 }
 
-/* Whether they have stayed stopped from ph_world_stop until now. */
-bool ph_world_is_stopped(const struct ph_world *world);
+/* Whether the threads have stayed stopped from ph_world_stop until now. */
+static inline bool ph_world_is_stopped(const struct ph_world *world) {
+    return !world->holder || world->holder->is_stopped();
+}
 
-/* False if they did not stay stopped throughout, so that nothing seen in the pause is certain. */
-bool ph_world_resume(struct ph_world *world);
+/* Resumes the threads. Returns false if any ran early, so that the pause's findings are void. */
+static inline bool ph_world_resume(struct ph_world *world) {
+    const bool stayed_stopped = !world->holder || world->holder->resume();
+    world->holder = NULL;
+    return stayed_stopped;
+}

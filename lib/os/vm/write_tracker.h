@@ -23,9 +23,8 @@ struct ph_tracker {
 };
 
 /*
- * Opens the tracker and tests that it works. Returns NULL, or the reason for failure as a clause.
- * Signals must be blocked, and callers must not overlap. It briefly takes the lowest free
- * descriptor.
+ * Opens the tracker and tests it. Returns NULL, or the reason for failure as a clause. Needs the
+ * collector's lock and blocked signals. It briefly takes the lowest free descriptor.
  */
 const char *ph_tracker_open(struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
 
@@ -50,5 +49,5 @@ bool ph_tracker_register(const struct ph_tracker *tracker, struct ph_range range
 /* Makes whole pages dirty, at a tenth of what their write faults would cost. */
 void ph_tracker_unprotect(const struct ph_tracker *tracker, struct ph_range range);
 
-/* With the collector's lock. */
+/* Whether a descriptor is one of our trackers'. Needs the collector's lock. */
 bool ph_tracker_has_descriptor(int descriptor);

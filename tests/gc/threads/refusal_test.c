@@ -196,12 +196,12 @@ static void die_while_starting_tracer(void) {
     SKIP_UNLESS(ph_processor_count() > 1 && ph_sandbox_allows(PH_FACILITY_AFFINITY),
                 "tasks cannot be placed on processors");
     filter_call(SYS_getcpu, SECCOMP_RET_KILL_THREAD);
-    ph_tracer_start(&world.tracer, note_beginning);
+    ph_tracer_start(&ph_pause_tracer, note_beginning);
 }
 
 ISOLATED_TEST(a_tracer_whose_caller_has_died_does_nothing_and_ends) {
     join_worker(start_worker(die_while_starting_tracer));
-    AWAIT(has_begun || !ph_tracer_is_alive(&world.tracer));
+    AWAIT(has_begun || !ph_tracer_is_alive(&ph_pause_tracer));
     assert_false(has_begun);
 }
 

@@ -322,7 +322,7 @@ ISOLATED_TEST(no_free_descriptor_is_needed) {
 /* The tracer's end. */
 
 static void kill_tracer(void) {
-    kill(world.tracer.task.id, SIGKILL);
+    kill(ph_pause_tracer.task.id, SIGKILL);
     AWAIT(!ph_world_is_stopped(&world));
 }
 

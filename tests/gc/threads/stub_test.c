@@ -2,7 +2,6 @@
 #include "lib/api/phalloc.h"
 #include "lib/leaks/unreachable.h"
 #include "lib/os/stop/seize.h"
-#include "lib/os/stop/shadow_stack.h"
 #include "tests/gc/threads/support.h"
 
 #include <sys/epoll.h>
@@ -136,7 +135,7 @@ long __wrap_ph_register_transfer(unsigned request, int thread, unsigned which, v
 static uintptr_t trampoline_returns_to;
 
 static void note_return_address(void) {
-    const struct ph_seized_thread *waiter = world.tracer.threads.items;
+    const struct ph_seized_thread *waiter = ph_pause_tracer.threads.items;
     REQUIRE(waiter->restart.from.from_trampoline);
     trampoline_returns_to = waiter->restart.frame.return_address;
 }

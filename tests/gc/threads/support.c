@@ -58,7 +58,7 @@ static void require_all_stopped(void) {
         }
         at += entry->d_reclen;
     }
-    REQUIRE(world.stack_pointers.length == stopped * sizeof(struct ph_stack_state));
+    REQUIRE(ph_vector_count(&world.stack_pointers) == stopped);
 }
 
 struct attempt {

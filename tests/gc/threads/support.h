@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/os/core/clock.h"
+#include "lib/os/stop/tracer.h"
 #include "lib/os/stop/world.h"
 #include "tests/gc/may_trace.h"
 #include "tests/heap/support/isolate.h"

@@ -135,7 +135,7 @@ static void sleep_below_local(void) {
 }
 
 static void require_top_below_local(void) {
-    const uintptr_t top = ((const struct ph_stack_state *)world.stack_pointers.area.data)->top;
+    const uintptr_t top = world.stack_pointers.items[0].top;
     REQUIRE(top < local_address && top > local_address - 4096);
 }
 

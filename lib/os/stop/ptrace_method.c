@@ -1,15 +1,28 @@
-#include "lib/os/stop/world.h"
-
+/*
+ * Stops threads with ptrace. A pause starts the tracer (tracer.h), which stops the threads
+ * (seize.h), saves their state (thread_state.h), and at the end restarts the system calls that the
+ * stop interrupted (restart.h). A lone thread needs the tracer only to read its pending signals.
+ */
 #include "lib/os/process/sandbox.h"
 #include "lib/os/process/threads.h"
 #include "lib/os/stop/seize.h"
 #include "lib/os/stop/thread_state.h"
+#include "lib/os/stop/world.h"
 
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/single_threaded.h>
 
-/* The caller blocks everything, so this is all that waits for it or for the whole process. */
+struct ph_tracer ph_pause_tracer;
+static struct ph_tracer *const tracer = &ph_pause_tracer;
+
+/*
+ * Set if a failed pause has left its tracer behind for a FUSE server. The tracer either waits to
+ * close a descriptor, or must still restart a client's call that it has interrupted.
+ */
+static bool must_join_tracer;
+
+/* The caller blocks every signal, so this returns all that are pending for it or the process. */
 static uint64_t pending_signals(void) {
     uint64_t set = UINT64_MAX;
     PH_RAW_SYSCALL(SYS_rt_sigpending, (uintptr_t)&set, sizeof set);
@@ -23,76 +36,77 @@ static bool is_alone_in_emulator(void) {
 }
 
 /* Signals are read last, when no thread can queue one for another. */
-static void stop_and_save(struct ph_tracer *tracer) {
-    ph_seize_threads(tracer);
-    ph_save_thread_state(tracer);
+static void stop_and_save(struct ph_tracer *self) {
+    ph_seize_threads(self);
+    ph_save_thread_state(self);
 }
 
 static void inspect_threads(struct ph_world *world) {
-    struct ph_tracer *tracer = &world->tracer;
     PH_FOR_EACH_ITEM (thread, &tracer->threads) {
         if (thread->state != PH_STOP_DONE)
             continue;
         ph_restart_inspect(&thread->restart);
         const struct ph_stack_state state = ph_registers_stack_state(&thread->tracee.registers);
-        if (!ph_buffer_append(&world->stack_pointers, &state, sizeof state))
+        if (!ph_vector_append(&world->stack_pointers, &state, 1))
             ph_tracer_fail(tracer, "there is no memory for the threads' stack pointers");
     }
 }
 
-/*
- * The tracer of a failed pause, in any world, that stayed for a FUSE server. Either it waits to
- * close a descriptor, or it has interrupted a client's call, which would fail if nobody restarted
- * it.
- */
-static struct ph_tracer *lingering;
+static bool is_stopped(void) {
+    return ph_tracer_is_alive(tracer);
+}
 
-static void abandon_pause(struct ph_world *world) {
-    if (!world->tracer.lingers) {
-        ph_world_resume(world);
-        return;
+static bool resume(void) {
+    return ph_tracer_finish(tracer, ph_release_threads);
+}
+
+static void abandon_pause(void) {
+    must_join_tracer = tracer->lingers;
+    if (must_join_tracer) {
+        ph_tracer_run(tracer, ph_release_stopped_threads);
+        ph_tracer_finish_async(tracer, ph_release_late_threads);
+    } else {
+        resume();
     }
-    lingering = &world->tracer;
-    ph_tracer_run(lingering, ph_release_stopped_threads);
-    ph_tracer_finish_async(lingering, ph_release_late_threads);
-    world->holder = NULL;
 }
 
 static bool join_lingering_tracer(void) {
-    if (lingering && lingering->process == ph_process_id()) {
-        if (lingering->lingers && ph_tracer_is_alive(lingering))
+    if (must_join_tracer && tracer->process == ph_process_id()) {
+        if (tracer->lingers && ph_tracer_is_alive(tracer))
             return false;
-        ph_task_join(&lingering->task);
+        ph_task_join(&tracer->task);
     }
-    lingering = NULL;
+    must_join_tracer = false;
     return true;
 }
 
 static const char *stop_by_tracer(struct ph_world *world) {
-    struct ph_tracer *tracer = &world->tracer;
     if (!ph_has_one_pid_namespace())
         return "the process is between PID namespaces";
     if (!ph_sandbox_allows(PH_FACILITY_TRACER))
         return "a seccomp filter forbids ptrace, which stops the threads";
     tracer->saved = &world->saved;
+    tracer->unsaved = NULL;
     ph_vector_clear(&tracer->threads);
     if (!ph_tracer_start(tracer, stop_and_save)) {
-        lingering = tracer->lingers ? tracer : NULL;
-        return lingering ? "a file server did not answer the helper process in time"
-                         : "the helper process that stops threads cannot be started";
+        must_join_tracer = tracer->lingers;
+        return must_join_tracer ? "a file server did not answer the helper process in time"
+                                : "the helper process that stops threads cannot be started";
     }
-    world->holder = &ph_stop_by_ptrace;
     tracer->pending = pending_signals();
     if (!tracer->failure && tracer->pending)
         ph_tracer_run(tracer, ph_save_callers_signals);
     inspect_threads(world);
+    world->unsaved = tracer->unsaved;
     const char *failure = tracer->failure;
     if (failure)
-        abandon_pause(world);
+        abandon_pause();
+    else
+        world->holder = &ph_stop_by_ptrace;
     return failure;
 }
 
-static const char *stop_by_ptrace(struct ph_world *world) {
+static const char *stop(struct ph_world *world) {
     if (ph_sandbox_is_self_imposed())
         return ph_reason_confined;
     if (!join_lingering_tracer())
@@ -107,29 +121,4 @@ static const char *stop_by_ptrace(struct ph_world *world) {
     return pending & ~PH_VALUELESS_SIGNALS ? failure : NULL;
 }
 
-static bool tracer_is_alive(const struct ph_world *world) {
-    return ph_tracer_is_alive(&world->tracer);
-}
-
-static bool finish_tracer(struct ph_world *world) {
-    return ph_tracer_finish(&world->tracer, ph_release_threads);
-}
-
-const struct ph_stop_method ph_stop_by_ptrace = {stop_by_ptrace, tracer_is_alive, finish_tracer};
-
-const char *ph_world_stop(struct ph_world *world, const struct ph_stop_method *method) {
-    world->saved.length = 0;
-    world->tracer.unsaved = NULL;
-    world->stack_pointers.length = 0;
-    return method ? method->stop(world) : NULL;
-}
-
-bool ph_world_is_stopped(const struct ph_world *world) {
-    return !world->holder || world->holder->is_stopped(world);
-}
-
-bool ph_world_resume(struct ph_world *world) {
-    const bool held = !world->holder || world->holder->resume(world);
-    world->holder = NULL;
-    return held;
-}
+const struct ph_stop_method ph_stop_by_ptrace = {stop, is_stopped, resume};
