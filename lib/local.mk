@@ -19,6 +19,7 @@ core_sources += \
 	lib/heap/space/backing.c lib/heap/space/backing.h \
 	lib/heap/space/extent.c lib/heap/space/extent.h \
 	lib/heap/space/freed_set.c lib/heap/space/freed_set.h \
+	lib/heap/space/kind.h \
 	lib/heap/space/hooks.h \
 	lib/heap/space/list.h \
 	lib/heap/space/mapping.c lib/heap/space/mapping.h \
@@ -35,8 +36,10 @@ core_sources += \
 	lib/heap/span/restore.c lib/heap/span/restore.h \
 	lib/heap/span/span.c lib/heap/span/span.h \
 	lib/heap/span/span_lists.c lib/heap/span/span_lists.h \
+	lib/heap/thread/all_locks.c lib/heap/thread/all_locks.h \
 	lib/heap/thread/bins.h \
 	lib/heap/thread/cache.c lib/heap/thread/cache.h \
+	lib/heap/thread/cached_blocks.h \
 	lib/heap/thread/check.c lib/heap/thread/check.h \
 	lib/heap/thread/region_cache.c lib/heap/thread/region_cache.h \
 	lib/heap/thread/route.c lib/heap/thread/route.h \
@@ -74,7 +77,6 @@ library_sources += \
 	lib/heap/binding.c lib/heap/binding.h \
 	lib/heap/reclaim/defragment.c lib/heap/reclaim/defragment.h \
 	lib/heap/reclaim/idle.c lib/heap/reclaim/idle.h \
-	lib/heap/thread/all_locks.c lib/heap/thread/all_locks.h \
 	lib/os/file/child_liveness.c lib/os/file/child_liveness.h \
 	lib/os/file/file.c lib/os/file/file.h \
 	lib/os/file/file_lock.c lib/os/file/file_lock.h \

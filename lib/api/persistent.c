@@ -4,8 +4,8 @@
 #include "lib/api/failure.h"
 #include "lib/heap/binding.h"
 #include "lib/heap/heap.h"
+#include "lib/heap/region.h"
 #include "lib/heap/space/hooks.h"
-#include "lib/heap/thread/region_cache.h"
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/schedule.h"
@@ -26,7 +26,7 @@ int ph_refuse(const char *path, int code, const char *clause) {
         ph_print(&text, "%s%s: ", skipped ? "..." : "", path + skipped);
     }
     ph_print(&text, "%s", clause);
-    memcpy(ph_thread_attach(PH_KIND_ORDINARY)->last_error, text.buffer, PH_LAST_ERROR_SIZE - 1);
+    memcpy(ph_thread_attach()->last_error, text.buffer, PH_LAST_ERROR_SIZE - 1);
     return ph_fail(code);
 }
 
@@ -35,7 +35,7 @@ int ph_report(const char *path, const struct ph_error *error) {
 }
 
 const char *phalloc_last_error(void) {
-    return ph_thread_cache->last_error;
+    return ph_self()->last_error;
 }
 
 static const char *take_options(const phalloc_open_options *options,
@@ -172,8 +172,7 @@ static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignm
     if (ph_is_live_region(heap))
         block = ph_region_allocate(ph_region_inside(heap), size, alignment, zeroed);
     else if (ph_is_open(heap) && !ph_inside(heap)->backing.read_only)
-        block = zeroed ? ph_heap_allocate_zeroed_in(ph_inside(heap)->space, size)
-                       : ph_heap_allocate_aligned_in(ph_inside(heap)->space, size, alignment);
+        block = ph_heap_allocate_in(ph_inside(heap)->space, size, alignment, zeroed);
     return PH_LIKELY(block) ? block : refuse_memory(heap, size);
 }
 

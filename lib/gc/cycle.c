@@ -173,8 +173,7 @@ static void start_marking(void) {
     ph_planner_sample_processors();
     cycle->course = ph_planner_plan(cycle->occasion, standing());
     cycle->marking = (struct ph_marking){
-        .pause.traced_kinds = 1U << PH_KIND_COLLECTABLE | 1U << PH_KIND_POINTER_FREE |
-                              (unsigned)(ph_options.gc == PH_GC_COLLECT) << PH_KIND_WATCHED,
+        .pause.traced_kinds = ph_traced_kinds(ph_options.gc == PH_GC_COLLECT),
         .pause.mark_more_roots = ph_finalizers_mark_roots,
         .pause.trims_stacks = cycle->plain_stacks,
         .pause_target = ph_options.gc_pause,

@@ -1,28 +1,28 @@
 #include "lib/heap/allocate.h"
 
-#include "lib/base/options.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/reclaim/purge.h"
+#include "lib/heap/region.h"
 #include "lib/heap/sample.h"
 #include "lib/heap/space/backing.h"
-#include "lib/heap/space/hooks.h"
 #include "lib/heap/space/mapping.h"
-#include "lib/heap/span/flush.h"
+#include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
 
 #include <errno.h>
-#include <string.h>
 
 enum {
-    /* From here up, finding out which pages are zero already costs less than writing them. */
+    /* From this size up, finding out which pages are zero already costs less than writing them. */
     MIN_SIZE_TO_SKIP_ZEROING = 16384,
     /* Freeing a large block counts as this many calls to free (purge.h). */
     LARGE_EFFORT = 256,
-    /* Giving memory up is unlikely to save a request this many times the size of the heap. */
-    MAX_HOPEFUL_MULTIPLE = 64,
-    /* A request that fails after this many cycles does not merely keep losing a race. */
-    MAX_RELIEFS = 64,
+    /* Freeing memory is unlikely to save a request that is this many times the size of the heap. */
+    HOPELESS_MULTIPLE = 64,
+    /* A request that fails after this many cycles is not merely losing races with other threads. */
+    MAX_RETRIES = 64,
 };
+
+/* Running out of memory. */
 
 static bool trim(struct ph_space *space, size_t keep) {
     ph_thread_close_caches();
@@ -36,186 +36,190 @@ bool ph_heap_trim(size_t keep) {
     return trim(&ph_ordinary_space, keep);
 }
 
-/* Other threads may take what a cycle has freed, so cycles go on while they free enough. */
-static bool collect_for(const struct ph_space *space, struct ph_relief *relief, size_t size) {
-    const uint64_t before = relief->reclaimed;
-    if (ph_hooks.collect && !space->number)
-        relief->reclaimed = ph_hooks.collect();
-    return !relief->count++ || (relief->reclaimed - before > size && relief->count < MAX_RELIEFS);
-}
-
-PH_COLD bool ph_supply_relieve(struct ph_space *space, struct ph_relief *relief, size_t size) {
-    /* A wild size, such as a bad length field, should not cost the heap its caches. */
+/* A wild size, such as a bad length field, should not cost the heap its caches. */
+static bool is_hopeless(struct ph_space *space, size_t size) {
     ph_lock(&space->lock);
     const size_t mapped = ph_slice_bytes(space->mapped_slices);
     ph_unlock(&space->lock);
-    if (size > ph_options.limit || size / MAX_HOPEFUL_MULTIPLE > mapped ||
-        !collect_for(space, relief, size))
-        return false;
-    ph_lock_everything();
-    trim(space, 0);
-    ph_mapping_shrink(space);
-    ph_unlock_everything();
-    return true;
+    return size > ph_options.limit || size / HOPELESS_MULTIPLE > mapped;
 }
 
-static PH_COLD void *out_of_memory(void) {
+/*
+ * After a failed attempt: collects garbage, gives up all idle memory, and tries again. Other
+ * threads may take what a cycle frees, so this repeats while each cycle frees more than `size`.
+ */
+static PH_COLD void *retry(struct ph_space *space, size_t size,
+                           void *(*attempt)(const void *context), const void *context) {
+    uint64_t reclaimed = 0;
+    for (size_t retries = 0; !is_hopeless(space, size); retries++) {
+        const uint64_t before = reclaimed;
+        if (ph_hooks.collect && !space->number)
+            reclaimed = ph_hooks.collect();
+        if (retries && (reclaimed - before <= size || retries + 1 >= MAX_RETRIES))
+            break;
+        ph_lock_everything();
+        trim(space, 0);
+        ph_mapping_shrink(space);
+        ph_unlock_everything();
+        void *block = attempt(context);
+        if (block)
+            return block;
+    }
     errno = ENOMEM;
     return NULL;
 }
 
-static void *paced(const struct ph_space *space, void *block) {
+/* Allocating can drain remote frees or leave less room under a limit, so a purge may be due. */
+static void after_allocation(struct ph_space *space, size_t effort) {
+    ph_purge_if_due(space, effort);
     if (PH_UNLIKELY(space->backing->pace))
         space->backing->pace();
-    return block;
 }
 
-/* Allocating can collect an inbox, or leave less room under a limit. */
-static void *after_purge(struct ph_space *space, void *block) {
-    ph_purge_if_due(space, 0);
-    return paced(space, block);
-}
+/* Small blocks. */
 
-void *ph_supply_conclude(struct ph_space *space, void *block) {
-    return block ? after_purge(space, block) : out_of_memory();
-}
-
-PH_INLINE void *try_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                           size_t alignment) {
-    struct ph_cache *cache = ph_thread_own_cache(space, kind);
-    if (PH_UNLIKELY(!cache))
-        return NULL;
-    /* Attaching may allocate, and so fill the bin. */
-    void *block = ph_cache_take(cache, size_class);
-    return block ? block : ph_cache_refill(cache, size_class, alignment);
-}
-
-void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                       size_t alignment) {
-    void *block = try_refill(space, kind, size_class, alignment);
-    for (struct ph_relief relief = {0};
-         PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, 0);)
-        block = try_refill(space, kind, size_class, alignment);
-    return ph_supply_conclude(space, block);
-}
-
-void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                       size_t alignment, size_t size) {
-    struct ph_byte_range dirty = {0, size};
-    struct ph_cache *cache = ph_thread_own_cache(space, kind);
-    char *block = cache ? ph_cache_take(cache, size_class) : NULL;
-    if (!block && cache && size >= MIN_SIZE_TO_SKIP_ZEROING)
-        block = after_purge(space, ph_cache_take_one(cache, size_class, alignment, &dirty));
-    if (!block && !(block = ph_supply_refill(space, kind, size_class, alignment)))
-        return NULL;
-    memset(block + dirty.from, 0, ph_excess(ph_min(dirty.to, size), dirty.from));
-    return block;
-}
-
-/*
- * Within a call on a large block there may be no pointer to it, and its pages may be on the move.
- * The thread's own arena is locked meanwhile, so that a pause or a fork waits for the call to end.
- */
-
-/* Freeing does not earn a thread an ordinary cache (thread.c). NULL if memory has run out. */
-static struct ph_arena *lock_own_arena(struct ph_space *space, bool attach) {
-    struct ph_cache *cache =
-        attach || space->number ? ph_thread_own_cache(space, PH_KIND_ORDINARY) : ph_thread_cache;
-    if (!cache)
-        return NULL;
-    ph_lock(&cache->arena.lock);
-    return &cache->arena;
-}
-
-static void *try_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
-                       bool zeroed) {
-    struct ph_arena *arena = lock_own_arena(space, true);
+static PH_NOINLINE void *take_uncached(struct ph_heap_destination to, size_t size_class,
+                                       struct ph_byte_range *nonzero) {
+    if (ph_region_of_arena(to.arena))
+        return ph_region_refill(ph_region_of_arena(to.arena), size_class);
+    struct ph_arena *arena = to.arena ? to.arena : ph_fallback_arena(to.space, to.kind);
     if (!arena)
         return NULL;
-    void *block = ph_large_allocate(arena, kind, size, alignment, zeroed);
+    ph_lock(&arena->lock);
+    void *block = ph_arena_take_one(arena, size_class, nonzero);
     ph_unlock(&arena->lock);
     return block;
 }
 
-void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
-                      bool zeroed) {
-    void *block = try_large(space, kind, size, alignment, zeroed);
-    for (struct ph_relief relief = {0};
-         PH_UNLIKELY(!block) && ph_supply_relieve(space, &relief, size);)
-        block = try_large(space, kind, size, alignment, zeroed);
-    return block ? ph_sample_large(after_purge(space, block), size) : out_of_memory();
+void *ph_try_allocate_small(const void *context) {
+    const struct ph_allocation *allocation = context;
+    const struct ph_heap_destination to = allocation->to;
+    const size_t size = allocation->size;
+    const size_t size_class = ph_class_of_aligned(size, allocation->alignment);
+    struct ph_byte_range nonzero = {0, size};
+    struct ph_cache *cache = to.arena ? NULL : ph_own_cache(to.space, to.kind);
+    /* The bin may have blocks: it is a secondary space's, or attaching the thread has filled it. */
+    char *block =
+        cache ? ph_cache_take(cache, size_class) : take_uncached(to, size_class, &nonzero);
+    if (cache && !block)
+        block = ph_cache_refill(
+            cache, size_class, allocation->may_borrow ? allocation->alignment : PH_NO_BORROWING,
+            allocation->zeroed && size >= MIN_SIZE_TO_SKIP_ZEROING ? &nonzero : NULL);
+    if (allocation->zeroed && block)
+        memset(block + nonzero.from, 0, ph_excess(ph_min(nonzero.to, size), nonzero.from));
+    return block;
 }
 
-static void *try_resize(struct ph_space *space, void *block, size_t size) {
-    struct ph_arena *arena = lock_own_arena(space, false);
+/* Large blocks. */
+
+/*
+ * Locks and returns the arena for a call on a large block, or NULL if memory has run out. During
+ * the call there may be no pointer to the block, and its pages may be moving. The lock makes a
+ * pause or a fork wait until the call ends.
+ */
+static struct ph_arena *lock_arena_for_large(struct ph_heap_destination to, bool may_attach) {
+    struct ph_arena *arena = to.arena;
+    if (!arena) {
+        const struct ph_cache *cache =
+            may_attach || ph_is_attached() ? ph_own_cache(to.space, PH_KIND_ORDINARY) : NULL;
+        arena = cache ? cache->arena : ph_fallback_arena(to.space, PH_KIND_ORDINARY);
+    }
+    if (arena)
+        ph_lock(&arena->lock);
+    return arena;
+}
+
+static void *try_large(const void *context) {
+    const struct ph_allocation *allocation = context;
+    struct ph_region *region = ph_region_of_arena(allocation->to.arena);
+    struct ph_arena *arena = lock_arena_for_large(allocation->to, true);
     if (!arena)
         return NULL;
-    void *resized = ph_large_resize(arena, ph_large_run(space, block), size);
+    void *block = ph_large_allocate(arena, allocation->to.kind, allocation->size,
+                                    allocation->alignment, allocation->zeroed);
+    if (region && block)
+        ph_region_add_large(region, block);
+    ph_unlock(&arena->lock);
+    return block;
+}
+
+void *ph_allocate_slow(struct ph_allocation allocation) {
+    struct ph_space *space = allocation.to.space;
+    const bool is_large = ph_is_large(allocation.size, allocation.alignment);
+    void *block = is_large ? try_large(&allocation) : ph_try_allocate_small(&allocation);
+    if (PH_UNLIKELY(!block))
+        block = is_large ? retry(space, allocation.size, try_large, &allocation)
+                         : retry(space, 0, ph_try_allocate_small, &allocation);
+    if (PH_UNLIKELY(!block))
+        return NULL;
+    after_allocation(space, 0);
+    if (is_large && ph_is_sampled(allocation.to))
+        ph_sample_large(block, allocation.size);
+    return block;
+}
+
+struct resize {
+    struct ph_heap_destination home;
+    void *block;
+    size_t size;
+};
+
+static void *resize_in_arena(const struct resize *resize) {
+    struct ph_region *region = ph_region_of_arena(resize->home.arena);
+    struct ph_arena *arena = lock_arena_for_large(resize->home, false);
+    if (!arena)
+        return NULL;
+    const ph_slice first = ph_large_run(resize->home.space, resize->block);
+    if (region)
+        ph_region_remove_large(region, first);
+    void *resized = ph_large_resize(arena, first, resize->size);
+    if (region)
+        ph_region_add_large(region, resized ? resized : resize->block);
     ph_unlock(&arena->lock);
     return resized;
 }
 
-/* Another thread may get the old address, and must not give it a finalizer before it is forgotten.
+/*
+ * Once a block has moved, another thread may get its old address. The collector's lock keeps that
+ * thread from registering a finalizer there until the old block has been forgotten.
  */
-static void *try_resize_as(struct ph_space *space, enum ph_kind kind, void *block, size_t size) {
-    ph_forgetter *const forget = ph_forgetter_of(kind);
+static void *try_resize(const void *context) {
+    const struct resize *resize = context;
+    ph_block_hook *const forget = ph_forget_hook(resize->home.kind);
     if (!forget)
-        return try_resize(space, block, size);
+        return resize_in_arena(resize);
     ph_lock(&ph_collector_lock);
-    void *resized = try_resize(space, block, size);
-    if (resized && resized != block)
-        forget(block);
+    void *resized = resize_in_arena(resize);
+    if (resized && resized != resize->block)
+        forget(resize->block);
     ph_unlock(&ph_collector_lock);
     return resized;
 }
 
-void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *block, size_t size) {
-    if (!space->number)
-        ph_sample_end(block);
-    void *resized = try_resize_as(space, kind, block, size);
-    for (struct ph_relief relief = {0};
-         PH_UNLIKELY(!resized) && ph_supply_relieve(space, &relief, size);)
-        resized = try_resize_as(space, kind, block, size);
-    ph_purge_if_due(space, LARGE_EFFORT);
-    if (!space->number)
+void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size) {
+    const struct resize resize = {home, block, size};
+    if (ph_is_sampled(home))
+        ph_hooks.sample_ended(block);
+    void *resized = try_resize(&resize);
+    if (PH_UNLIKELY(!resized))
+        resized = retry(home.space, size, try_resize, &resize);
+    if (ph_is_sampled(home))
         ph_sample_large(resized ? resized : block, resized ? size : ph_heap_usable_size(block));
-    return resized ? paced(space, resized) : out_of_memory();
+    if (resized)
+        after_allocation(home.space, LARGE_EFFORT);
+    return resized;
 }
 
-void ph_supply_free_large(struct ph_space *space, void *block) {
-    if (!space->number)
-        ph_sample_end(block);
-    struct ph_arena *arena = lock_own_arena(space, false);
-    const ph_slice first = ph_large_run(space, block);
-    if (!arena || !ph_large_cache_run(arena, first))
-        ph_large_free(space, first);
+void ph_free_large(struct ph_heap_destination home, void *block) {
+    if (ph_is_sampled(home))
+        ph_hooks.sample_ended(block);
+    struct ph_arena *arena = lock_arena_for_large(home, false);
+    const ph_slice first = ph_large_run(home.space, block);
+    if (home.arena)
+        ph_region_remove_large(ph_region_of_arena(home.arena), first);
+    if (home.arena || !arena || !ph_large_cache_run(arena, first))
+        ph_large_free(home.space, first);
     if (arena)
         ph_unlock(&arena->lock);
-    ph_purge_if_due(space, LARGE_EFFORT);
-}
-
-static PH_NOINLINE size_t free_to_owner(struct ph_space *space, size_t size_class, void *block) {
-    struct ph_arena *owner = ph_lock_owner(space, block);
-    ph_flush_blocks(owner, size_class, &block, 1);
-    ph_unlock(&owner->lock);
-    return 1;
-}
-
-/* Returns how many blocks went back to their spans. */
-static size_t free_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                            void *block) {
-    struct ph_cache *cache = ph_thread_caches[kind];
-    if (PH_UNLIKELY(cache == &ph_shared_cache || space != &ph_ordinary_space)) {
-        if (cache != &ph_shared_cache || ph_thread_frees_often())
-            cache = ph_thread_own_cache(space, kind);
-        if (!cache || cache->arena.kind != kind || cache->arena.space != space)
-            return free_to_owner(space, size_class, block);
-        if (ph_cache_push(cache, size_class, block))
-            return 0;
-    }
-    return ph_cache_flush(cache, size_class, block);
-}
-
-void ph_supply_free(struct ph_space *space, enum ph_kind kind, size_t size_class, void *block) {
-    ph_purge_if_due(space, free_in_class(space, kind, size_class, block));
+    ph_purge_if_due(home.space, LARGE_EFFORT);
 }

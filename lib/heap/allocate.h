@@ -1,53 +1,72 @@
 /*
- * What a cache cannot do, for blocks of any space and kind. Sizes include any padding. An
- * allocation that fails has first given up all that the heap could spare, and returns NULL with
- * errno ENOMEM.
+ * The one way to allocate a block of any size, for any destination. ph_allocate tries the thread's
+ * cache, and ph_allocate_slow does the rest:
+ *
+ *   a small block   refills the thread's cache from its arena (thread/cache.h)
+ *   a large block   gets a run to itself (span/large.h)
+ *
+ * An allocation fails only after the heap has given up all the memory that it keeps for speed. It
+ * then returns NULL with errno ENOMEM. All of these functions are called with no lock held.
  */
 #pragma once
 
-#include "lib/heap/thread/thread.h"
+#include "lib/heap/thread/region_cache.h"
 
-/* The alignment says which larger classes may lend the block (cache.h). */
-void *ph_supply_refill(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                       size_t alignment);
+#include <string.h>
 
-PH_INLINE void *ph_supply_in_class(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                                   size_t alignment) {
-    void *block =
-        space == &ph_ordinary_space ? ph_cache_take(ph_thread_caches[kind], size_class) : NULL;
-    return PH_LIKELY(block) ? block : ph_supply_refill(space, kind, size_class, alignment);
-}
-
-/* Likewise a block whose first `size` bytes are zero. */
-void *ph_supply_zeroed(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                       size_t alignment, size_t size);
-
-void *ph_supply_large(struct ph_space *space, enum ph_kind kind, size_t size, size_t alignment,
-                      bool zeroed);
-void *ph_supply_resize_large(struct ph_space *space, enum ph_kind kind, void *block, size_t size);
-
-/* For a block that ph_check_free has passed and this thread's cache has refused. */
-void ph_supply_free(struct ph_space *space, enum ph_kind kind, size_t size_class, void *block);
-void ph_supply_free_large(struct ph_space *space, void *block);
-
-/* What has been done for one request. It starts zeroed. */
-struct ph_relief {
-    size_t count;
-    uint64_t reclaimed;
+/* Where a block is allocated from and freed to. */
+struct ph_heap_destination {
+    struct ph_space *space;
+    enum ph_kind kind;
+    struct ph_arena *arena; /* a region's or the samples'; NULL for the calling thread's own */
 };
 
-/* After a failure: gives up all that is kept for speed. False if that cannot help this size. */
-bool ph_supply_relieve(struct ph_space *space, struct ph_relief *relief, size_t size);
+struct ph_allocation {
+    struct ph_heap_destination to;
+    size_t size;      /* with any padding */
+    size_t alignment; /* any power of two */
+    bool zeroed;      /* the first `size` bytes must be zero */
+    bool may_borrow;  /* a block of a larger class will do (policies/heap/borrowing.h) */
+};
 
-/* Ends an allocation's slow path, with no lock. Returns the block, which is NULL after a failure.
- */
-void *ph_supply_conclude(struct ph_space *space, void *block);
-
-/* Whether a request needs a large block; and if it does not, its class. */
-static inline bool ph_is_large(size_t size, size_t alignment) {
+PH_INLINE bool ph_is_large(size_t size, size_t alignment) {
     return alignment > PH_SLICE_SIZE || size > PH_CLASS_MAX_SIZE;
 }
 
-static inline size_t ph_class_of_aligned(size_t size, size_t alignment) {
-    return ph_class_of(ph_round_up(ph_max(size, 1), alignment));
+/* Returns the class for a request that is not large. */
+PH_INLINE size_t ph_class_of_aligned(size_t size, size_t alignment) {
+    return ph_class_of(alignment <= PH_MIN_ALIGNMENT ? size
+                                                     : ph_round_up(ph_max(size, 1), alignment));
 }
+
+/*
+ * Returns the cache to try first for a destination, which may be the closed cache. The cache in a
+ * secondary space is left to the slow paths, which note it as the one used last.
+ */
+PH_INLINE struct ph_cache *ph_cache_for(struct ph_heap_destination destination) {
+    if (destination.arena)
+        return ph_region_cache_for(destination.arena);
+    return destination.space == &ph_ordinary_space ? ph_thread_caches[destination.kind]
+                                                   : ph_closed_cache;
+}
+
+void *ph_allocate_slow(struct ph_allocation allocation);
+
+PH_INLINE void *ph_allocate(struct ph_allocation allocation) {
+    const size_t size = allocation.size, alignment = allocation.alignment;
+    void *block =
+        PH_UNLIKELY(ph_is_large(size, alignment))
+            ? NULL
+            : ph_cache_take(ph_cache_for(allocation.to), ph_class_of_aligned(size, alignment));
+    if (PH_UNLIKELY(!block))
+        return ph_allocate_slow(allocation);
+    return allocation.zeroed ? memset(block, 0, size) : block;
+}
+
+/* Makes one attempt at a small struct ph_allocation, with no retry or purge. Keeps errno. */
+void *ph_try_allocate_small(const void *context);
+
+/* Resizes a large block to `size` with padding, in place if it can. Failure leaves the block. */
+void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size);
+
+void ph_free_large(struct ph_heap_destination home, void *block);

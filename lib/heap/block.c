@@ -1,38 +1,24 @@
 #include "lib/heap/block.h"
 
-#include "lib/heap/thread/region_cache.h"
-
 static struct ph_space *const ordinary = &ph_ordinary_space;
 
-/* The cache that would take a block of the span. */
-static const struct ph_cache *cache_for(const struct ph_run_info *span, size_t tag) {
-    if (tag == PH_TAG_MANAGED)
-        return ph_thread_caches[span->kind];
-    const struct ph_region *region = ph_region_of_run(span, tag);
-    const struct ph_cache *cache = region ? ph_region_cache(region) : NULL;
-    return cache ? cache : &ph_shared_cache;
+struct ph_block_info ph_block_check(struct ph_space *space, const void *block, size_t tag) {
+    const struct ph_block_info info = ph_block_describe(space, block, tag);
+    if (info.size_class)
+        ph_check_live(space, ph_cache_for(info.home), info.size_class, block);
+    return info;
 }
 
-void ph_block_check(struct ph_space *space, const void *block, size_t tag) {
-    if (ph_is_class(tag)) {
-        ph_check_live(space, ph_thread_cache, tag, block);
-    } else if (ph_is_span(tag)) {
-        const struct ph_run_info *span = ph_block_record(space, block, tag);
-        ph_check_live(space, cache_for(span, tag), span->size_class, block);
-    }
-}
-
-static PH_NOINLINE size_t checked_size(struct ph_space *space, const void *block, size_t tag) {
-    if (ph_options.checks == PH_CHECKS_STRICT)
-        ph_block_check(space, block, tag);
-    return ph_block_describe(space, block, tag).usable;
+static PH_NOINLINE size_t usable_size_slow(struct ph_space *space, const void *block, size_t tag) {
+    return ph_options.checks == PH_CHECKS_STRICT ? ph_block_check(space, block, tag).usable
+                                                 : ph_block_describe(space, block, tag).usable;
 }
 
 PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
     const size_t tag = ph_tag_at(space, block);
     return PH_LIKELY(ph_is_class(tag) && ph_options.checks != PH_CHECKS_STRICT)
                ? ph_classes[tag].size
-               : checked_size(space, block, tag);
+               : usable_size_slow(space, block, tag);
 }
 
 size_t ph_heap_usable_size(const void *block) {
@@ -51,7 +37,7 @@ size_t ph_heap_usable_size_in(struct ph_space *space, const void *block) {
     return ph_heap_restore(space, block) ? usable_size(space, block) : 0;
 }
 
-/* With no lock: another thread can change only what describes blocks that the caller lacks. */
+/* Needs no lock: other threads can change only the metadata of blocks that the caller lacks. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
     const struct ph_space *space = ordinary;
     const size_t tag = ph_tag_at(space, address);

@@ -1,65 +1,98 @@
-/* Sends each block that the cache refused to where its sort is freed. */
+/* The slow path of free: checks a block, and returns it to the destination that it came from. */
 #include "lib/heap/block.h"
+#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/sample.h"
-#include "lib/heap/space/hooks.h"
-#include "lib/heap/thread/region_cache.h"
+#include "lib/heap/span/flush.h"
 
-static struct ph_space *const ordinary = &ph_ordinary_space;
-
-static PH_NOINLINE void free_small(struct ph_space *space, enum ph_kind kind, size_t size_class,
-                                   void *block) {
-    struct ph_cache *cache = space == ordinary ? ph_thread_caches[kind] : &ph_shared_cache;
-    ph_check_free(space, cache, size_class, block);
-    if (!ph_cache_push(cache, size_class, block))
-        ph_supply_free(space, kind, size_class, block);
+/* Frees a block for which the thread has no cache. */
+static void free_uncached(struct ph_heap_destination home, size_t size_class, void *block) {
+    struct ph_arena *arena;
+    /* The fallback arena frees remotely, and so need not wait for the owner's lock. */
+    if (!home.arena && !ph_cache_index(home.space->number, home.kind)) {
+        arena = ph_fallback_arena(home.space, home.kind);
+        ph_lock(&arena->lock);
+    } else {
+        arena = ph_lock_owner(home.space, block);
+    }
+    ph_flush_blocks(arena, size_class, &block, 1);
+    ph_unlock(&arena->lock);
 }
 
-static PH_NOINLINE void free_by_record(struct ph_space *space, void *block, size_t tag) {
-    const struct ph_run_info *record = ph_block_record(space, block, tag);
-    const enum ph_kind kind = record->kind;
-    if (kind == PH_KIND_WATCHED && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
-        ph_options.gc == PH_GC_COLLECT)
+/* For a block whose destination is not one of ph_thread_caches. Returns as ph_cache_flush does. */
+static PH_NOINLINE size_t flush_elsewhere(struct ph_heap_destination home, size_t size_class,
+                                          void *block) {
+    struct ph_cache *cache = NULL;
+    if (ph_region_of_arena(home.arena))
+        return ph_region_flush(ph_region_of_arena(home.arena), size_class, block);
+    if (home.arena)
+        ph_hooks.sample_ended(block);
+    else if (ph_thread_attach_to_free())
+        cache = ph_own_cache(home.space, home.kind);
+    if (cache)
+        return ph_cache_push(cache, size_class, block) ? 0
+                                                       : ph_cache_flush(cache, size_class, block);
+    free_uncached(home, size_class, block);
+    return 1;
+}
+
+PH_INLINE void free_small(struct ph_heap_destination home, size_t size_class, void *block) {
+    struct ph_cache *cache = ph_cache_for(home);
+    ph_check_free(home.space, cache, size_class, block);
+    if (ph_cache_push(cache, size_class, block))
         return;
-    ph_forgetter *const forget = ph_forgetter_of(kind);
+    ph_purge_if_due(home.space, PH_LIKELY(cache != ph_closed_cache && !home.arena)
+                                    ? ph_cache_flush(cache, size_class, block)
+                                    : flush_elsewhere(home, size_class, block));
+}
+
+static PH_NOINLINE void free_in_class(void *block, size_t size_class, struct ph_space *space) {
+    free_small((struct ph_heap_destination){space, PH_KIND_ORDINARY, NULL}, size_class, block);
+}
+
+/* PHALLOC_GC_TEST can leave every block from malloc to the collector. */
+PH_INLINE bool ignores_free(enum ph_kind kind) {
+    return kind == PH_KIND_WATCHED && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
+           ph_options.gc == PH_GC_COLLECT;
+}
+
+static PH_NOINLINE void free_by_run_info(void *block, size_t tag, struct ph_space *space) {
+    const struct ph_block_info info = ph_block_describe(space, block, tag);
+    if (ignores_free(info.home.kind))
+        return;
+    ph_block_hook *const forget = ph_forget_hook(info.home.kind);
     if (forget) {
         ph_lock(&ph_collector_lock);
         forget(block);
         ph_unlock(&ph_collector_lock);
     }
-    if (ph_region_of_run(record, tag))
-        ph_region_free_large(ph_region_of_run(record, tag), block);
-    else if (tag == PH_TAG_LARGE)
-        ph_supply_free_large(space, block);
-    else if (tag == PH_TAG_SAMPLED)
-        ph_sample_free(record->size_class, block);
+    if (info.size_class)
+        free_small(info.home, info.size_class, block);
     else
-        free_small(space, kind, record->size_class, block);
+        ph_free_large(info.home, block);
 }
 
-/* Every free under PHALLOC_GC comes this way, so the usual case needs no stack frame. */
-PH_INLINE bool free_watched_cached(void *block) {
-    const struct ph_run_info *record = ph_block_record(ordinary, block, PH_TAG_MANAGED);
-    const size_t offset = ph_offset_in_span(ordinary, block);
-    return record->kind == PH_KIND_WATCHED && ph_options.gc_test != PH_GC_TEST_IGNORE_FREE &&
-           ph_bin_push(&ph_thread_caches[PH_KIND_WATCHED]->bins, record->size_class, offset, block);
+/*
+ * The fast path of free for a watched block or a region's, whose class is in its span's run info.
+ * Every free under PHALLOC_GC comes this way, so it needs no stack frame.
+ */
+PH_INLINE bool free_cached(void *block, size_t tag) {
+    const struct ph_run_info *span = ph_span_at(&ph_ordinary_space, block);
+    const size_t offset = ph_offset_in_span(&ph_ordinary_space, block);
+    struct ph_cache *cache = ph_thread_caches[PH_KIND_WATCHED];
+    if (tag == PH_TAG_REGION) {
+        const struct ph_arena *owner = atomic_load_explicit(&span->owner, memory_order_relaxed);
+        cache = PH_LIKELY(owner) ? ph_region_cache_for(owner) : ph_closed_cache;
+    } else if (span->kind != PH_KIND_WATCHED || ignores_free(PH_KIND_WATCHED)) {
+        return false;
+    }
+    return ph_bin_push(&cache->bins, span->size_class, offset, block);
 }
 
-PH_INLINE void free_in(struct ph_space *space, void *block) {
-    const size_t tag = ph_tag_at(space, block);
+void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space) {
     if (ph_is_class(tag))
-        free_small(space, PH_KIND_ORDINARY, tag, block);
-    else if (tag == PH_TAG_REGION)
-        ph_region_free_small(block);
-    else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
-        free_by_record(space, block, tag);
-}
-
-void ph_heap_free_slow(void *block) {
-    free_in(ordinary, block);
-}
-
-void ph_block_free(struct ph_space *space, void *block) {
-    free_in(space, block);
+        free_in_class(block, tag, space);
+    else if ((tag != PH_TAG_MANAGED && tag != PH_TAG_REGION) || !free_cached(block, tag))
+        free_by_run_info(block, tag, space);
 }
 
 void ph_heap_free_in(struct ph_space *space, void *block) {
@@ -67,5 +100,5 @@ void ph_heap_free_in(struct ph_space *space, void *block) {
     if (ph_is_read_only(space) || !ph_heap_restore(space, block))
         return;
     ph_take_refcount(space, block);
-    free_in(space, block);
+    ph_heap_free_tagged(block, ph_tag_at(space, block), space);
 }

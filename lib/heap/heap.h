@@ -1,62 +1,90 @@
-/* The heap as the layers above see it. Any function may be a process's or a thread's first call. */
+/*
+ * The heap as the layers above see it. Any function may be a process's or a thread's first call.
+ * space/types.h describes the data. A small block's way from malloc to the kernel is:
+ *
+ *   heap.h          pops the thread's bin for the size class (thread/bins.h); if that is empty,
+ *   heap.c          chooses the destination: a space, a kind and an arena;
+ *   allocate.c      finds the thread's cache there, and retries if memory runs out;
+ *   thread/cache.c  refills the bin from the cache's arena;
+ *   span/arena.c    takes blocks from a span, and makes a new span of a run if it must;
+ *   space/run.c     takes the run from a free extent, or maps more memory.
+ *
+ * free pushes on the bin. If the bin is full, free.c has thread/cache.c flush the oldest blocks to
+ * their spans (span/flush.c), and reclaim/purge.c returns idle memory to the kernel.
+ */
 #pragma once
 
 #include "lib/base/counters.h"
+#include "lib/heap/space/freed_set.h"
 #include "lib/heap/thread/check.h"
 #include "lib/heap/thread/route.h"
 
-/* A block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
+/* The fast paths. */
+
+/* Returns a block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
 PH_INLINE void *ph_heap_allocate_cached(size_t size) {
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE))
         return NULL;
     return ph_cache_pop(ph_thread_source, ph_class_of(size));
 }
 
-/* False if the cache does not take the block, as with NULL and foreign pointers. */
+/* Frees a block into this thread's cache. False if that refuses it, as it does foreign pointers. */
 PH_INLINE bool ph_heap_free_cached(void *block) {
     struct ph_lookup found;
     return ph_look_up(&ph_ordinary_space, block, &found) &&
            ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block);
 }
 
-/* Those two fail at once in an exact space (live.h). These two fail at once in any other. */
+/* The two paths above always fail in an exact space (span/live.h), and these in any other. */
 
 PH_INLINE void *ph_heap_allocate_cached_exact(size_t size) {
     struct ph_cache *cache = ph_thread_source;
-    return cache->is_exact && PH_LIKELY(size <= PH_CLASS_MAX_SIZE)
+    return cache->space && cache->space->is_exact && PH_LIKELY(size <= PH_CLASS_MAX_SIZE)
                ? ph_cache_pop_exact(cache, ph_class_of(size))
                : NULL;
 }
 
-PH_INLINE bool ph_heap_free_cached_exact(void *block) {
+/* `tag` is the block's in the ordinary space, and may be PH_TAG_FOREIGN. */
+PH_INLINE bool ph_heap_free_cached_exact(void *block, size_t tag) {
     const struct ph_space *space = &ph_ordinary_space;
-    return space->is_exact &&
-           ph_cache_push_exact(space, ph_thread_cache, ph_tag_at(space, block), block);
+    return space->is_exact && ph_cache_push_exact(space, ph_thread_cache, tag, block);
 }
 
-/* Whether the address is in memory that the ordinary space has mapped. Safe on any value. */
+/*
+ * Allocation takes any size, 0 and SIZE_MAX included, and any power of two as the alignment.
+ * Failure is NULL with errno ENOMEM.
+ */
+
+void *ph_heap_allocate_slow(size_t size);
+void *ph_heap_allocate_zeroed(size_t size);
+void *ph_heap_allocate_aligned(size_t size, size_t alignment);
+
+/* As ph_heap_allocate_slow, but a leak report blames `caller`, a return address in the program. */
+void *ph_heap_allocate_for(size_t size, const void *caller);
+
+/* Allocates in a given space, wherever malloc is routed. */
+void *ph_heap_allocate_in(struct ph_space *space, size_t size, size_t alignment, bool zeroed);
+
+/* Returns whether an address is in memory that the ordinary space has mapped. Safe on any value. */
 PH_INLINE bool ph_heap_contains(const void *address) {
     return ph_is_mapped(ph_tag_at(&ph_ordinary_space, address));
 }
 
-/* Allocation takes any size, 0 and SIZE_MAX included. Failure is NULL with errno ENOMEM. */
-void *ph_heap_allocate_slow(size_t size);
-void *ph_heap_allocate_zeroed(size_t size);
-void *ph_heap_allocate_aligned(size_t size, size_t alignment); /* any power of two */
-
-/* ph_heap_allocate_slow for a function that does not jump to it, and so must name its own caller.
+/*
+ * Calls on a block of the ordinary space, for which ph_heap_contains is true. Each aborts with one
+ * line if it sees that the block is not live.
  */
-void *ph_heap_allocate_for(size_t size, const void *caller);
 
-/* In a given space, wherever malloc is routed. */
-void *ph_heap_allocate_zeroed_in(struct ph_space *space, size_t size);
-void *ph_heap_allocate_aligned_in(struct ph_space *space, size_t size, size_t alignment);
+/* Frees a block whose tag the caller has looked up, in any space. Keeps errno. */
+void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space);
 
-/* These need ph_heap_contains(block). They abort, with one line, if they see that it is not live.
- */
-void ph_heap_free_slow(void *block); /* keeps errno */
+static inline void ph_heap_free_slow(void *block) {
+    ph_heap_free_tagged(block, ph_tag_at(&ph_ordinary_space, block), &ph_ordinary_space);
+}
+
 size_t ph_heap_usable_size(const void *block);
-/* size > 0, and failure leaves the block. */
+
+/* Resizes a block to a `size` above 0. Failure is NULL with errno ENOMEM, and leaves the block. */
 void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found);
 
 static inline void *ph_heap_reallocate(void *block, size_t size) {
@@ -65,21 +93,20 @@ static inline void *ph_heap_reallocate(void *block, size_t size) {
     return ph_heap_reallocate_found(block, size, found);
 }
 
-/* The same for a block of a space that is known, as from ph_secondary_space_at. One that is
- * read-only stays as it is. */
+/* The same calls on a block of a given space. They leave a read-only space unchanged. */
 void ph_heap_free_in(struct ph_space *space, void *block);
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size);
 size_t ph_heap_usable_size_in(struct ph_space *space, const void *block);
 
-/* Those begin with this. False if the block's run cannot be restored, as its heap has then noted.
- */
+/* Restores a block's run from the space's file if need be. On failure the file notes the error. */
 bool ph_heap_restore(struct ph_space *space, const void *block);
 
-/* The block that holds any address, and its usable size. NULL if its span says that it is free. */
+/* The heap as a whole. */
+
+/* Returns the block that contains any address, with its size and kind; NULL if that is free. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);
 
-/* Returns empty pages to the system, but for about `keep` bytes of free extents. True if any was
- * returned. */
+/* Releases empty pages, except about `keep` bytes of free extents. True if it released any. */
 bool ph_heap_trim(size_t keep);
 
 /* Walks the heap and fills in every counter. */
@@ -91,10 +118,11 @@ struct ph_class_count {
     uint64_t blocks, cached_blocks; /* `blocks` are live or cached */
 };
 
-/* The same, and adds to the classes' counts if they are not NULL. */
+/* As ph_heap_count, and adds to each class's counts unless `classes` is NULL. */
 void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *classes);
 
-/* Takes up ph_options. Until then the heap runs on the defaults. */
+/* Applies ph_options. Until this call the heap runs on the defaults. */
 void ph_heap_configure(void);
+
 /* Registers the fork handlers. */
 void ph_heap_guard_fork(void);

@@ -1,57 +1,55 @@
 #include "lib/heap/managed.h"
 
-#include "lib/base/options.h"
 #include "lib/heap/sample.h"
 
 void ph_managed_pace(enum ph_kind kind, size_t size) {
     const size_t used = ph_used_bytes(&ph_ordinary_space);
     if (size < ph_excess(ph_load(&ph_hooks.pace_at), used))
         return;
-    /* Only the program's own collectable blocks call for a cycle while leaks are looked for. */
+    /* Under PHALLOC_GC=leaks no cycle reclaims watched blocks, so they do not call for one. */
     if (ph_hooks.pace && (kind != PH_KIND_WATCHED || ph_options.gc == PH_GC_COLLECT))
         ph_hooks.pace(size);
 }
 
 void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignment) {
-    const size_t size = ph_padded(kind, request);
-    const bool zeroed = kind != PH_KIND_POINTER_FREE;
-    const bool is_sample = !ph_is_large(size, alignment) && ph_sample_is_due(request);
+    struct ph_allocation allocation = {
+        .to = {&ph_ordinary_space, kind, NULL},
+        .size = ph_padded(kind, request),
+        .alignment = alignment,
+        .zeroed = ph_kinds[kind].is_scanned,
+    };
+    const bool is_sample = ph_sample_is_due(allocation, request);
+    /* While sampling is on, the fast path has tried only the closed cache. */
     if (ph_options.sample && !is_sample && alignment <= PH_MIN_ALIGNMENT) {
         void *block = ph_managed_pop(ph_thread_caches[kind], kind, request);
         if (block)
             return block;
     }
-    ph_managed_pace(kind, size);
-    if (ph_is_large(size, alignment))
-        return ph_supply_large(&ph_ordinary_space, kind, size, alignment, zeroed);
-    const size_t size_class = ph_class_of_aligned(size, alignment);
-    if (is_sample)
-        return ph_sample_allocate(kind, size_class, request,
-                                  zeroed ? ph_classes[size_class].size : 0);
-    return zeroed ? ph_supply_zeroed(&ph_ordinary_space, kind, size_class, PH_NO_BORROWING,
-                                     ph_classes[size_class].size)
-                  : ph_supply_in_class(&ph_ordinary_space, kind, size_class, PH_NO_BORROWING);
+    ph_managed_pace(kind, allocation.size);
+    /* The collector scans a block to its end, so all of it is zeroed. */
+    if (!ph_is_large(allocation.size, alignment))
+        allocation.size = ph_classes[ph_class_of_aligned(allocation.size, alignment)].size;
+    return is_sample ? ph_sample_allocate(allocation, request) : ph_allocate(allocation);
 }
 
-PH_NOINLINE void *ph_watched_allocate_aligned(size_t request, size_t alignment,
-                                              const void *caller) {
+PH_NOINLINE void *ph_watched_allocate_slow(size_t request, size_t alignment, const void *caller) {
     void *block = ph_managed_allocate_slow(PH_KIND_WATCHED, request, alignment);
-    return ph_watched_noted(block, request, caller);
+    return ph_note_site(block, request, caller);
 }
 
-PH_INLINE void *allocate_watched(size_t request, const void *caller, bool noted) {
+PH_INLINE void *allocate_watched(size_t request, const void *caller, bool notes_site) {
     void *block = ph_managed_allocate_cached(PH_KIND_WATCHED, request);
     if (PH_UNLIKELY(!block))
-        return ph_watched_allocate_aligned(request, PH_MIN_ALIGNMENT, caller);
-    return noted ? ph_watched_noted(block, request, caller) : block;
+        return ph_watched_allocate_slow(request, PH_MIN_ALIGNMENT, caller);
+    return notes_site ? ph_note_site(block, request, caller) : block;
 }
 
-static PH_NOINLINE void *allocate_noted(size_t request, const void *caller) {
+static PH_NOINLINE void *allocate_and_note_site(size_t request, const void *caller) {
     return allocate_watched(request, caller, true);
 }
 
-/* Without a note to take, it needs no stack frame. */
+/* Split in two, so that the case with no hook to call needs no stack frame. */
 void *ph_watched_allocate(size_t request, const void *caller) {
-    return ph_hooks.note ? allocate_noted(request, caller)
+    return ph_hooks.note ? allocate_and_note_site(request, caller)
                          : allocate_watched(request, caller, false);
 }

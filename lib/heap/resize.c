@@ -1,127 +1,117 @@
-/* realloc: a block stays, grows in place or moves, and keeps its kind and its heap. */
+/* realloc: a block stays, grows in place or moves, and keeps its space, its kind and its region. */
 #include "policies/heap/resize.h"
 #include "lib/heap/block.h"
+#include "lib/heap/managed.h"
 #include "lib/heap/sample.h"
-#include "lib/heap/thread/region_cache.h"
 
 #include <errno.h>
-#include <string.h>
+
+/* Up to this size, a loop copies faster than a call to memcpy. */
+enum { MAX_COPIED_INLINE = 64 };
 
 static struct ph_space *const ordinary = &ph_ordinary_space;
 
-/* Where a block is, and so where it must stay when it is resized. */
-struct home {
-    struct ph_region *region; /* or NULL */
-    enum ph_kind kind;
-};
-
-PH_INLINE void *allocate_at(struct ph_space *space, struct home home, size_t size,
-                            bool may_borrow) {
-    const enum ph_kind kind = home.kind;
-    if (home.region)
-        return ph_region_allocate(home.region, size, 1, false);
-    if (kind == PH_KIND_ORDINARY)
-        return ph_block_allocate(space, size, may_borrow);
-    void *block = ph_managed_allocate_cached(kind, size);
-    return block ? block : ph_managed_allocate_slow(kind, size, PH_MIN_ALIGNMENT);
+PH_INLINE void *allocate_at(struct ph_heap_destination home, size_t size, bool may_borrow) {
+    if (!ph_kinds[home.kind].is_managed)
+        return ph_allocate_or_sample(
+            (struct ph_allocation){home, size, PH_MIN_ALIGNMENT, false, may_borrow});
+    void *block = ph_managed_allocate_cached(home.kind, size);
+    return block ? block : ph_managed_allocate_slow(home.kind, size, PH_MIN_ALIGNMENT);
 }
 
+/* Copies `kept` bytes to the new block and frees the old one. */
 static PH_NOINLINE void *finish_move(struct ph_space *space, void *moved, void *block,
                                      size_t kept) {
     memcpy(moved, block, kept);
-    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_exact(block))
-        ph_block_free(space, block);
+    if (!ph_heap_free_cached(block) &&
+        !ph_heap_free_cached_exact(block, ph_tag_at(ordinary, block)))
+        ph_heap_free_tagged(block, ph_tag_at(space, block), space);
     return moved;
 }
 
-static PH_NOINLINE void *move(struct ph_space *space, void *block, size_t usable, size_t size,
-                              struct home home) {
-    const size_t room = ph_resize_capacity(usable, size);
+static PH_NOINLINE void *move(struct ph_heap_destination home, void *block, size_t usable,
+                              size_t size) {
     const int saved_errno = errno;
-    /* With headroom and a loan, the block could be so large that the next call would shrink it. */
-    void *moved = allocate_at(space, home, room, room == size);
-    if (PH_UNLIKELY(!moved)) {
-        /* Headroom is a luxury, and so is a smaller block. */
+    size_t capacity = ph_resize_capacity(usable, size);
+    void *moved;
+    /* A borrowed block with headroom could be so large that the next call would shrink it. */
+    while (PH_UNLIKELY(!(moved = allocate_at(home, capacity, capacity == size)))) {
+        if (capacity == size && size > usable)
+            return NULL;
+        /* While memory is short, a block that shrinks stays, and one that grows gets no headroom.
+         */
         errno = saved_errno;
         if (size <= usable)
             return block;
-        if (!(moved = allocate_at(space, home, size, true)))
-            return NULL;
+        capacity = size;
     }
-    if (room != size)
+    if (capacity != size)
         ph_sample_resized(moved, size);
     const size_t kept = ph_min(usable, size);
-    ph_note_copy_source(space, block, kept);
-    return finish_move(space, moved, block, kept);
+    ph_note_copy_source(home.space, block, kept);
+    return finish_move(home.space, moved, block, kept);
 }
 
-PH_INLINE void *stay_or_move(struct ph_space *space, void *block, size_t usable, size_t size,
-                             struct home home) {
-    return ph_resize_stays(usable, size) ? block : move(space, block, usable, size, home);
+PH_INLINE void *stay_or_move(struct ph_heap_destination home, void *block, size_t usable,
+                             size_t size) {
+    return ph_resize_stays(usable, size) ? block : move(home, block, usable, size);
 }
 
-static void *resize_large(struct ph_space *space, void *block, size_t usable, size_t size,
-                          struct home home) {
-    const enum ph_kind kind = home.kind;
-    const size_t padded = ph_padded(kind, size);
-    if (ph_large_is_sized_for(space, ph_slice_of(space, block), padded))
+static void *resize_large(struct ph_heap_destination home, void *block, size_t usable,
+                          size_t size) {
+    const size_t padded = ph_padded(home.kind, size);
+    if (ph_large_is_sized_for(home.space, ph_slice_of(home.space, block), padded))
         return block;
-    if (home.region)
-        return ph_region_resize_large(home.region, block, size);
-    if (kind != PH_KIND_ORDINARY && size > usable)
-        ph_managed_pace(kind, size - usable);
-    return ph_supply_resize_large(space, kind, block, padded);
+    if (ph_kinds[home.kind].is_managed && size > usable)
+        ph_managed_pace(home.kind, size - usable);
+    return ph_resize_large(home, block, padded);
 }
 
-static PH_NOINLINE void *reallocate_by_record(struct ph_space *space, void *block, size_t size,
-                                              size_t tag) {
-    ph_block_check(space, block, tag);
-    const struct ph_description old = ph_block_describe(space, block, tag);
-    const struct home home = {ph_region_of_run(ph_block_record(space, block, tag), tag), old.kind};
-    if (home.region && !ph_region_is_live(home.region))
-        ph_abort_not_live(block);
-    char *resized = tag != PH_TAG_LARGE || size <= PH_CLASS_MAX_SIZE / 2
-                        ? stay_or_move(space, block, old.usable, size, home)
-                        : resize_large(space, block, old.usable, size, home);
-    if (old.kind == PH_KIND_COLLECTABLE && resized == block && size < old.usable) {
-        /* It may grow again in place. Further on than this, it has never been in use. */
-        const size_t spare = ph_heap_usable_size(block) + PH_END_PADDING - size;
-        memset(resized + size, 0, tag == PH_TAG_LARGE ? ph_min(spare, PH_SLICE_SIZE) : spare);
+static PH_NOINLINE void *reallocate_by_run_info(struct ph_space *space, void *block, size_t size,
+                                                size_t tag) {
+    struct ph_block_info old = ph_block_check(space, block, tag);
+    const struct ph_kind_descriptor *kind = &ph_kinds[old.home.kind];
+    if (tag == PH_TAG_SAMPLED)
+        old.home.arena = NULL; /* whether the new block is a sample is decided afresh */
+    char *resized = old.size_class || size <= PH_CLASS_MAX_SIZE / 2
+                        ? stay_or_move(old.home, block, old.usable, size)
+                        : resize_large(old.home, block, old.usable, size);
+    if (kind->is_explicit && kind->is_zeroed && resized == block && size < old.usable) {
+        /* The block may grow again in place. A large one has been cut to within a slice. */
+        const size_t tail = ph_heap_usable_size(block) + PH_END_PADDING - size;
+        memset(resized + size, 0, old.size_class ? tail : ph_min(tail, PH_SLICE_SIZE));
     }
     if (resized == block)
         ph_sample_resized(block, size);
-    return old.kind == PH_KIND_WATCHED ? ph_watched_noted(resized, size, PH_CALLER) : resized;
+    return old.home.kind == PH_KIND_WATCHED ? ph_note_site(resized, size, PH_CALLER) : resized;
 }
 
 PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
     const size_t tag = ph_tag_at(space, block);
     if (PH_UNLIKELY(!ph_is_class(tag)))
-        return reallocate_by_record(space, block, size, tag);
+        return reallocate_by_run_info(space, block, size, tag);
+    const struct ph_block_info old = ph_block_describe(space, block, tag);
     if (!space->is_exact || !ph_is_live(space, block))
-        ph_check_live(space, ph_thread_cache, tag, block);
-    return stay_or_move(space, block, ph_classes[tag].size, size,
-                        (struct home){.kind = PH_KIND_ORDINARY});
+        ph_check_live(space, ph_cache_for(old.home), tag, block);
+    return stay_or_move(old.home, block, old.usable, size);
 }
 
 static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {
     return reallocate(ordinary, block, size);
 }
 
-/* A large block that creeps up mostly has the room already. That needs no stack frame either. */
+/* A large block that grows in small steps mostly has the room already. That needs no stack frame.
+ */
 static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
     const ph_slice first = ph_large_run(ordinary, block);
-    const struct ph_run_info *record = ph_run_info(ordinary, first);
-    const bool is_plain = record->kind == PH_KIND_ORDINARY && !ph_options.sample &&
-                          !ph_region_of_run(record, PH_TAG_LARGE);
+    const bool is_plain =
+        ph_run_info(ordinary, first)->kind == PH_KIND_ORDINARY && !ph_options.sample;
     return is_plain && size > PH_CLASS_MAX_SIZE && ph_large_is_sized_for(ordinary, first, size)
                ? block
                : reallocate_slow(block, size);
 }
 
-/* Up to here a loop beats a call to memcpy. */
-enum { MAX_COPIED_INLINE = 64 };
-
-/* Between two blocks that this thread's cache can serve, a short move needs no stack frame. */
+/* The fast path. A short move between two bins of this thread's cache needs no stack frame. */
 void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found) {
     const size_t tag = found.tag;
     struct ph_cache *cache = ph_thread_cache;
@@ -130,20 +120,21 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
     const size_t usable = ph_classes[tag].size;
     if (ph_resize_stays(usable, size))
         return block;
-    const size_t room = ph_resize_capacity(usable, size);
-    char *moved = room <= PH_CLASS_MAX_SIZE && ph_thread_source == cache
-                      ? ph_cache_pop(cache, ph_class_of(room))
+    const size_t capacity = ph_resize_capacity(usable, size);
+    char *moved = capacity <= PH_CLASS_MAX_SIZE && ph_thread_source == cache
+                      ? ph_cache_pop(cache, ph_class_of(capacity))
                       : NULL;
     if (PH_UNLIKELY(!moved))
         return reallocate_slow(block, size);
 
     const size_t kept = ph_min(usable, size);
-    if (kept > MAX_COPIED_INLINE)
+    if (kept > MAX_COPIED_INLINE || PH_UNLIKELY(ph_bin_is_full(&cache->bins, tag)))
         return finish_move(ordinary, moved, block, kept);
 #pragma GCC unroll 4
     for (size_t done = 0; done < MAX_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
         memcpy(moved + done, (char *)block + done, PH_MIN_ALIGNMENT);
-    return ph_cache_push(cache, tag, block) ? moved : finish_move(ordinary, moved, block, 0);
+    ph_bin_add(&cache->bins, false, tag, block);
+    return moved;
 }
 
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
@@ -152,8 +143,8 @@ void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
         errno = ENOMEM;
         return NULL;
     }
-    const uint32_t count = ph_take_refcount(space, block);
+    const uint32_t refcount = ph_take_refcount(space, block);
     void *resized = reallocate(space, block, size);
-    ph_give_refcount(space, resized ? resized : block, count);
+    ph_give_refcount(space, resized ? resized : block, refcount);
     return resized;
 }

@@ -71,7 +71,7 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
         return "it was asked for inside fork or abort";
     /* Nothing is freed, so a wrong guess about a stack costs no more than a false report. */
     struct search search = {
-        .pause = {.traced_kinds = ~(1U << PH_KIND_ORDINARY),
+        .pause = {.traced_kinds = ph_traced_kinds(true),
                   .trims_stacks = true,
                   .mark_more_roots = ph_finalizers_mark_roots,
                   .act = act},

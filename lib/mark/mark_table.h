@@ -102,7 +102,7 @@ static inline struct ph_mark_entry ph_mark_entry_for(ph_slice first, enum ph_kin
     struct ph_mark_entry entry = {
         .origin = ph_slice_bytes(first),
         .words = 1,
-        .scanned = kind != PH_KIND_POINTER_FREE,
+        .scanned = ph_kinds[kind].is_scanned,
         .kind = (uint8_t)kind,
     };
     if (size_class) {
@@ -113,7 +113,7 @@ static inline struct ph_mark_entry ph_mark_entry_for(ph_slice first, enum ph_kin
     } else {
         entry.origin += offset;
     }
-    if (kind == PH_KIND_WATCHED)
+    if (ph_kinds[kind].has_lead)
         entry.lead = (uint8_t)ph_lead(entry.size ? entry.size : SIZE_MAX);
     entry.origin -= entry.lead;
     return entry;

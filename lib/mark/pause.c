@@ -2,8 +2,7 @@
 
 #include "lib/base/locks.h"
 #include "lib/heap/space/hooks.h"
-#include "lib/heap/span/arena.h"
-#include "lib/heap/thread/thread.h"
+#include "lib/heap/thread/cached_blocks.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/sandbox.h"
 #include "lib/os/vm/mangling.h"
@@ -77,16 +76,9 @@ void ph_pause_visit_hidden_roots(const struct ph_space *space, ph_bytes_visitor 
     visit(context, world->saved.area.data, world->saved.length);
     visit(context, ph_paused_roots.held.area.data, ph_paused_roots.held.length);
     /* Another thread may have stopped within a push or a pop, with the block in no register. */
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
-        const struct ph_cache *cache = ph_cache_of(arena);
-        const struct ph_cache *own =
-            space->number ? ph_thread_cache->guests[space->number] : ph_thread_caches[arena->kind];
-        if (cache == own || !cache->stack_used)
-            continue;
-        for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-            const void *block = ph_cache_contents(cache, size_class).in_transit;
-            if (block)
-                visit(context, (const char *)&block, sizeof block);
-        }
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);) {
+        const void *block = ph_block_in_transit(bin);
+        if (block)
+            visit(context, (const char *)&block, sizeof block);
     }
 }

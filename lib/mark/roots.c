@@ -1,8 +1,7 @@
 #include "lib/mark/roots.h"
 
 #include "lib/heap/space/backing.h"
-#include "lib/heap/span/arena.h"
-#include "lib/heap/thread/cache.h"
+#include "lib/heap/thread/thread.h"
 #include "lib/os/vm/dead_stack.h"
 #include "lib/os/vm/mangling.h"
 
@@ -29,8 +28,8 @@ static bool exclude_heap(ph_range_vector *excluded, const struct ph_space *space
         fits &= ph_ranges_add(
             excluded, (struct ph_range){(uintptr_t)ph_metadata_block(space, slices.to - 1),
                                         (uintptr_t)(ph_metadata_block(space, slices.from) + 1)});
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        fits &= ph_ranges_add(excluded, range_of(ph_cache_of(arena), sizeof(struct ph_cache)));
+    for (const struct ph_registry_batch *batch = ph_registry_batches; batch; batch = batch->next)
+        fits &= ph_ranges_add(excluded, range_of(batch, batch->size));
     return fits;
 }
 

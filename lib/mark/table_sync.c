@@ -2,7 +2,7 @@
 
 #include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/arena.h"
-#include "lib/heap/thread/thread.h"
+#include "lib/heap/thread/cached_blocks.h"
 #include "lib/mark/ranges.h"
 
 #include <string.h>
@@ -95,7 +95,7 @@ static uint32_t take_words(struct ph_mark_table *table, size_t count) {
 static size_t pointer_free_bytes_in(const struct ph_mark_table *table,
                                     const struct ph_mark_entry *entry) {
     const size_t unit = entry->size ? entry->size : PH_SLICE_SIZE;
-    return entry->kind == PH_KIND_POINTER_FREE
+    return !ph_kinds[entry->kind].is_scanned
                ? unit * ph_mark_head(table, ph_mark_entry_first(entry))->count
                : 0;
 }
@@ -268,21 +268,12 @@ bool ph_mark_table_sync(struct ph_mark_table *table, size_t *slice, size_t runs)
     return true;
 }
 
-static void erase_cached(struct ph_mark_table *table, const struct ph_cache *cache) {
-    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        if (!ph_cache_floor(cache, size_class))
-            continue;
-        const struct ph_bin_contents contents = ph_cache_contents(cache, size_class);
-        ph_mark_table_erase_block(table, contents.newest);
-        for (size_t index = 0; index < contents.older_count; index++)
-            ph_mark_table_erase_block(table, contents.older[index]);
-    }
-}
-
 bool ph_mark_table_sync_stopped(struct ph_mark_table *table) {
     if (!ph_mark_table_sync(table, &(size_t){0}, SIZE_MAX))
         return false;
-    for (struct ph_arena *arena = ph_first_arena(table->space); arena; arena = arena->next)
-        erase_cached(table, ph_cache_of(arena));
+    const void *block;
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(table->space, &bin);)
+        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+            ph_mark_table_erase_block(table, block);
     return true;
 }

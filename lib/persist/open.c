@@ -120,8 +120,10 @@ static void unload(struct ph_persistent *heap) {
     ph_assert_held(&ph_heap_files_lock);
     ph_lock(&ph_collector_lock);
     ph_lock_everything();
-    if (heap->space->backing == &heap->backing)
+    if (heap->space->backing == &heap->backing) {
+        ph_forget_caches(heap->space);
         ph_backing_detach(heap->space);
+    }
     ph_tracker_close(&heap->tracker);
     ph_child_liveness_close(&heap->writer.children);
     ph_child_liveness_remove(&heap->writer.liveness_mapping);

@@ -73,6 +73,18 @@ static inline size_t ph_depth_at_flush(size_t depth, size_t flushed, size_t bloc
     return flushed > ph_depth_max(block_size) ? usual : ph_max(depth, usual);
 }
 
+/* Most regions are small and brief, so a bin for one starts shallow and doubles in each slow call.
+ */
+enum { PH_INITIAL_REGION_DEPTH = 32, PH_MAX_REGION_DEPTH = 512 };
+
+/* Returns the next depth of a bin for a region, whose `depth` is 0 while it is closed. */
+static inline size_t ph_depth_in_region(size_t depth, size_t block_size) {
+    depth = depth ? 2 * depth : PH_INITIAL_REGION_DEPTH;
+    while (depth > PH_MAX_REGION_DEPTH || depth * block_size > 128 * PH_KIB)
+        depth /= 2;
+    return depth;
+}
+
 /* Half the bin leaves room to go either way. A bin that went this way last time will again. */
 static inline size_t ph_depth_batch(size_t depth, bool same_way_as_last) {
     return same_way_as_last ? depth : (depth + 1) / 2;

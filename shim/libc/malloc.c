@@ -50,10 +50,11 @@ PH_NOINLINE void ph_free_elsewhere(void *block) {
 }
 
 PH_NOINLINE void ph_free_slow(void *block) {
-    if (ph_heap_free_cached_exact(block))
+    const size_t tag = ph_tag_at(&ph_ordinary_space, block);
+    if (ph_heap_free_cached_exact(block, tag))
         return;
-    if (PH_LIKELY(ph_heap_contains(block)))
-        ph_heap_free_slow(block);
+    if (PH_LIKELY(ph_is_mapped(tag)))
+        ph_heap_free_tagged(block, tag, &ph_ordinary_space);
     else
         ph_free_elsewhere(block);
 }

@@ -76,7 +76,7 @@ static struct ph_persistent *open_heap(struct ph_open_settings settings) {
 static void add_blocks(struct ph_persistent *heap, const char *name) {
     const size_t sizes[] = {16, 3000, 20000, 5 * PH_MIB};
     for (size_t index = 0; index < COUNT(sizes); index++) {
-        char *block = ph_heap_allocate_aligned_in(heap->space, sizes[index], 1);
+        char *block = ph_heap_allocate_in(heap->space, sizes[index], 1, false);
         if (block) {
             *block = 1;
             ph_persistent_leave(heap, ph_persistent_enter(heap) && ph_root_set(heap, name, block),

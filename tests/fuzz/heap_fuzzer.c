@@ -14,7 +14,7 @@ enum { STEPS_BETWEEN_CHECKS = 16 };
 static struct world world = {.hostile = true};
 
 static void *attach(void *unused) {
-    ph_thread_attach(PH_KIND_ORDINARY);
+    ph_thread_attach();
     return unused;
 }
 
@@ -42,8 +42,9 @@ static void reset_heap(void) {
                                    .space = space,
                                    .next = arena->next,
                                    .role = arena->role};
-        ph_cache_of(arena)->slow_calls = 0;
     }
+    for (struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next)
+        cache->slow_calls = 0;
 }
 
 static void choose_machine(struct choices *choices) {
@@ -69,8 +70,8 @@ static void choose_options(struct choices *choices) {
     if (one_in(choices, 8))
         ph_options.checks = PH_CHECKS_STRICT;
     space->is_exact = ph_options.checks == PH_CHECKS_STRICT;
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        ph_cache_of(arena)->opens_bins = !arena->abandoned;
+    for (struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next)
+        cache->opens_bins = !cache->arena->abandoned;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -111,7 +111,7 @@ ISOLATED_TEST(a_thread_gives_its_own_empty_span_a_new_class_before_it_takes_anot
     become_thread(other);
     release(lower);
     ph_cache_close(other);
-    WITH_EVERY_LOCK(ph_arena_free_empty_runs(&other->arena, 0));
+    WITH_EVERY_LOCK(ph_arena_free_empty_runs(other->arena, 0));
 
     become_thread(own);
     char *zeroed = ph_heap_allocate_zeroed(16 * PH_KIB);
@@ -131,7 +131,7 @@ ISOLATED_TEST(the_model_holds_among_cached_runs) {
     struct model model = {.budget = 32 * PH_MIB, .largest = 4 * PH_MIB, .favours_large = true};
     size_t checks_with_cached_runs = 0;
     release(allocate(SIZE));
-    struct ph_arena *arena = &ph_thread_cache->arena;
+    struct ph_arena *arena = ph_thread_cache->arena;
     for (int round = 0; round < 40; round++) {
         WITH_EVERY_LOCK(ph_arena_set_allowance(arena, choose(&model.choices, 16 * PH_MIB)));
         for (int step = 0; step < 25; step++)

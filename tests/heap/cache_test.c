@@ -60,6 +60,7 @@ ISOLATED_TEST(a_bin_opens_shallow_and_deepens_until_a_swing_takes_no_slow_path) 
 }
 
 ISOLATED_TEST(any_swing_that_the_greatest_depth_holds_takes_few_slow_paths) {
+    become_new_thread();
     for (size_t size = 16; size <= SIZE; size *= 2) {
         for (size_t blocks = ph_depth_max(size) - 1; blocks > 200; blocks -= 199) {
             ph_cache_close(ph_thread_cache);
@@ -92,7 +93,7 @@ ISOLATED_TEST(a_class_with_no_span_borrows_only_from_the_next_few) {
     const char *near = leave_cached(THIN * 13 / 9);
     leave_cached(THIN * 14 / 9);
     assert_ptr_equal(allocate(THIN), near);
-    while (ph_arena_has_room(&ph_thread_cache->arena, record_of(near)->size_class) ||
+    while (ph_arena_has_room(ph_thread_cache->arena, record_of(near)->size_class) ||
            ph_cache_count(ph_thread_cache, record_of(near)->size_class))
         assert_ptr_equal(record_of(allocate(THIN)), record_of(near));
     assert_int_equal(ph_heap_usable_size(allocate(THIN)), THIN);

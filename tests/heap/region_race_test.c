@@ -1,5 +1,5 @@
 /* Regions pass from thread to thread, and die while their earlier users' caches are giving way. */
-#include "lib/heap/thread/region_cache.h"
+#include "lib/heap/region.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"

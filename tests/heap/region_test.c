@@ -1,5 +1,5 @@
 /* What regions ask of the system, and how they meet failure and misuse. */
-#include "lib/heap/thread/region_cache.h"
+#include "lib/heap/region.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 

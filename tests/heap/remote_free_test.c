@@ -1,3 +1,4 @@
+#include "lib/heap/allocate.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/remote_free.h"
 #include "lib/heap/span/span_lists.h"
@@ -22,14 +23,14 @@ ISOLATED_TEST(remote_frees_queue_their_span_once_and_wait_to_be_drained) {
     const struct ph_run_info *span = record_of(batch.blocks[0]);
     thin_out(batch, 2);
     ph_cache_close(other);
-    assert_int_equal(owner->arena.remote_queue, span->first);
+    assert_int_equal(owner->arena->remote_queue, span->first);
     assert_int_equal(span->next_in_queue, 0);
     assert_int_equal(span->used, batch.count);
     assert_int_equal(count_heap().remote_frees, batch.count / 2);
     assert_int_equal(check_heap().count, batch.count / 2);
 
-    WITH_EVERY_LOCK(ph_remote_drain(&owner->arena));
-    assert_int_equal(owner->arena.remote_queue, 0);
+    WITH_EVERY_LOCK(ph_remote_drain(owner->arena));
+    assert_int_equal(owner->arena->remote_queue, 0);
     assert_int_equal(span->used, batch.count / 2);
     assert_int_equal(check_heap().count, batch.count / 2);
 }
@@ -38,13 +39,13 @@ ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
     const struct batch batch = allocate_for_other(PH_SLICE_SIZE / 2);
     struct ph_run_info *span = record_of(batch.blocks[0]);
     release(batch.blocks[0]);
-    WITH_EVERY_LOCK(ph_span_disown(&owner->arena, span));
-    WITH_EVERY_LOCK(ph_span_adopt(&other->arena, span));
+    WITH_EVERY_LOCK(ph_span_disown(owner->arena, span));
+    WITH_EVERY_LOCK(ph_span_adopt(other->arena, span));
 
-    WITH_EVERY_LOCK(ph_remote_drain(&owner->arena));
-    assert_int_equal(other->arena.remote_queue, span->first);
+    WITH_EVERY_LOCK(ph_remote_drain(owner->arena));
+    assert_int_equal(other->arena->remote_queue, span->first);
     check_heap();
-    WITH_EVERY_LOCK(ph_remote_drain(&other->arena));
+    WITH_EVERY_LOCK(ph_remote_drain(other->arena));
     assert_int_equal(span->used, batch.count - 1);
     check_heap();
 }
@@ -66,9 +67,9 @@ static void enqueue_late(ph_slice first) {
     struct ph_run_info *record = ph_run_info(space, first);
     record->remote_words = UINT64_MAX;
     record->queued_slices = 1;
-    record->next_in_queue = owner->arena.remote_queue;
-    ph_arena_add_idle(&owner->arena, PH_SLICE_SIZE);
-    owner->arena.remote_queue = first;
+    record->next_in_queue = owner->arena->remote_queue;
+    ph_arena_add_idle(owner->arena, PH_SLICE_SIZE);
+    owner->arena->remote_queue = first;
 }
 
 ISOLATED_TEST(a_stale_queue_entry_is_harmless_whatever_the_slice_has_become) {
@@ -82,8 +83,8 @@ ISOLATED_TEST(a_stale_queue_entry_is_harmless_whatever_the_slice_has_become) {
         assert_true(!block || run_of(block) == first);
         enqueue_late(first);
         check_heap();
-        WITH_EVERY_LOCK(ph_remote_drain(&owner->arena));
-        WITH_EVERY_LOCK(ph_remote_drain(&other->arena));
+        WITH_EVERY_LOCK(ph_remote_drain(owner->arena));
+        WITH_EVERY_LOCK(ph_remote_drain(other->arena));
         assert_int_equal(ph_run_info(space, first)->remote_words, 0);
         assert_int_equal(check_heap().count, block != NULL);
         if (block)
@@ -109,19 +110,20 @@ ISOLATED_TEST(a_trim_finds_frees_that_were_queued_for_a_former_owner) {
     void *block = allocate(4 * PH_KIB);
     ph_cache_close(owner);
     struct ph_cache *taker = become_new_thread();
-    assert_ptr_equal(ph_first_arena(space), &taker->arena);
+    assert_ptr_equal(ph_first_arena(space), taker->arena);
     release(block);
-    WITH_EVERY_LOCK(ph_span_disown(&owner->arena, record_of(block)));
-    WITH_EVERY_LOCK(ph_span_adopt(&taker->arena, record_of(block)));
+    WITH_EVERY_LOCK(ph_span_disown(owner->arena, record_of(block)));
+    WITH_EVERY_LOCK(ph_span_adopt(taker->arena, record_of(block)));
     ph_heap_trim(0);
     assert_int_equal(count_heap().spans, 0);
 }
 
 ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_abandoned) {
-    struct ph_cache *samples = ph_thread_cache_of_samples(PH_KIND_ORDINARY);
-    struct ph_byte_range dirty;
-    assert_non_null(ph_cache_take_one(samples, ph_class_of(512), PH_NO_BORROWING, &dirty));
-    samples->arena.abandoned = true;
+    struct ph_arena *_Atomic samples = NULL;
+    ph_ensure_arena(&samples, space, PH_KIND_ORDINARY, &ph_sample_role);
+    ph_allocate((struct ph_allocation){{space, PH_KIND_ORDINARY, samples}, 512, 1, false, false});
+    assert_true(ph_arena_has_room(samples, ph_class_of(512)));
+    samples->abandoned = true;
     assert_int_equal(ph_tag_at(space, allocate(512)), ph_class_of(512));
 }
 

@@ -183,7 +183,7 @@ static void count_if_held(struct ph_lock *lock) {
 static void *allocate_in_a_new_class(void *arena) {
     release(allocate(16));
     pthread_barrier_wait(&errand_barrier);
-    atomic_store((_Atomic(struct ph_arena *) *)arena, &ph_thread_cache->arena);
+    atomic_store((_Atomic(struct ph_arena *) *)arena, ph_thread_cache->arena);
     pthread_barrier_wait(&errand_barrier);
     return allocate(5000);
 }
@@ -229,12 +229,12 @@ ISOLATED_TEST(a_living_thread_takes_over_a_dead_ones_spans) {
     on_own_thread(leave_a_block, NULL);
     const char *left = check_heap().blocks[0].address;
     assert_int_equal(run_of(allocate(16)), run_of(left));
-    assert_ptr_equal(record_of(left)->owner, &ph_thread_cache->arena);
+    assert_ptr_equal(record_of(left)->owner, ph_thread_cache->arena);
     check_heap();
 }
 
 static void allocate_after_the_end(void *unused) {
-    REQUIRE(ph_thread_cache == &ph_shared_cache);
+    REQUIRE(!ph_is_attached());
     release_batch(allocate_batch(100, 100 * PH_KIB));
     leave_a_block(unused);
 }

@@ -3,9 +3,10 @@
 #include "lib/heap/heap.h"
 #include "lib/heap/inspect/walk.h"
 #include "lib/heap/reclaim/purge.h"
+#include "lib/heap/region.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
-#include "lib/heap/thread/region_cache.h"
+#include "lib/heap/thread/cached_blocks.h"
 
 static void count_run(const struct ph_space *space, struct ph_run run,
                       struct ph_counters *counters) {
@@ -53,22 +54,22 @@ static void count_activity(const struct ph_arena *arena, struct ph_counters *cou
     counters->remote_frees += arena->remote_frees;
 }
 
-static void count_arena(struct ph_arena *arena, struct ph_counters *counters,
-                        struct ph_class_count *classes) {
+static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
     counters->threads += arena->kind == PH_KIND_ORDINARY && arena->role.is_peer &&
                          !atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
     count_activity(arena, counters);
-    const bool serves_region = ph_region_served_by(ph_cache_of(arena));
-    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        const size_t count = ph_cache_count(ph_cache_of(arena), size_class);
-        counters->cached_blocks += count;
-        counters->cached_bytes += count * ph_classes[size_class].size;
-        if (serves_region)
-            counters->region_bytes =
-                ph_excess(counters->region_bytes, count * ph_classes[size_class].size);
-        if (classes)
-            classes[size_class].cached_blocks += count;
-    }
+}
+
+static void count_bin(struct ph_cached_bin bin, struct ph_counters *counters,
+                      struct ph_class_count *classes) {
+    const size_t count = ph_cache_count(bin.cache, bin.size_class);
+    const size_t bytes = count * ph_classes[bin.size_class].size;
+    counters->cached_blocks += count;
+    counters->cached_bytes += bytes;
+    if (ph_region_of_arena(bin.cache->arena))
+        counters->region_bytes = ph_excess(counters->region_bytes, bytes);
+    if (classes)
+        classes[bin.size_class].cached_blocks += count;
 }
 
 void ph_heap_count(struct ph_counters *counters) {
@@ -96,7 +97,9 @@ void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *
             count_run_in_class(space, run, classes);
     }
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        count_arena(arena, counters, classes);
+        count_arena(arena, counters);
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);)
+        count_bin(bin, counters, classes);
     for (struct ph_arena *arena = ph_first_region_arena(space); arena; arena = arena->next) {
         counters->regions += ph_region_is_live(ph_region_of_arena(arena));
         count_activity(arena, counters);

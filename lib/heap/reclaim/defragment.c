@@ -37,7 +37,7 @@ struct plan {
 };
 
 struct plans {
-    struct plan by_class[PH_KIND_WATCHED + 1][PH_CLASS_END];
+    struct plan by_class[PH_KINDS][PH_CLASS_END];
     uint32_t tally[MAX_SPAN_BLOCKS + 1]; /* while planning: how many spans have so many blocks */
 };
 
@@ -87,7 +87,7 @@ static bool find_origin(const void *block, struct origin *origin) {
     const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
     const struct ph_run_info *span = ph_run_info(space, first);
     *origin = (struct origin){space, first, tag, span->size_class, span->kind};
-    return origin->kind <= PH_KIND_WATCHED &&
+    return !ph_kinds[origin->kind].is_explicit &&
            ph_is_worth_moving(ph_span_class(span)->size, (size_t)1 << span->page_shift) &&
            ph_is_sparse_span(settle_used_in(origin, first), ph_span_class(span)->span_blocks);
 }
@@ -244,7 +244,7 @@ void *ph_defragment(void *block) {
     if (moved) {
         ph_freed_set_add(space, block);
         ph_give_refcount(space, moved, ph_take_refcount(space, block));
-        ph_check_free(space, &ph_shared_cache, origin.size_class, block);
+        ph_check_free(space, ph_closed_cache, origin.size_class, block);
         ph_note_copy_source(space, block, ph_classes[origin.size_class].size);
         struct ph_arena *owner = ph_lock_owner(space, block);
         memcpy(moved, block, ph_classes[origin.size_class].size);

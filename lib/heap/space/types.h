@@ -24,6 +24,7 @@
 #pragma once
 
 #include "lib/base/bitmap.h"
+#include "lib/heap/space/kind.h"
 #include "lib/os/core/lock.h"
 #include "policies/heap/density.h"
 #include "policies/heap/page_cost.h"
@@ -34,15 +35,6 @@
 
 /* A slice's number, or a number of slices. Slice 0 is never used, so 0 also means "none". */
 typedef uint32_t ph_slice;
-
-/* What the collector does with a block. All but ordinary blocks are MANAGED (managed.h). */
-enum ph_kind {
-    PH_KIND_ORDINARY,     /* a root: from malloc without PHALLOC_GC, or uncollectable */
-    PH_KIND_WATCHED,      /* from malloc under PHALLOC_GC */
-    PH_KIND_COLLECTABLE,  /* asked for as such */
-    PH_KIND_POINTER_FREE, /* likewise, and never scanned */
-    PH_KINDS,
-};
 
 /* What a slice holds. From PH_CLASS_FIRST up to PH_CLASS_END: an ordinary span of that class. */
 enum ph_tag {
@@ -273,23 +265,4 @@ struct ph_arena {
         struct ph_list partial, empty;
         uint32_t spans;       /* in any state */
     } by_class[PH_CLASS_END]; /* the `empty` list of class 0 has the cached runs (span_lists.h) */
-};
-
-/* Enough for the regions that one piece of code works with at a time, and one line to search. */
-enum { PH_REGION_CACHES = PH_CACHE_LINE / sizeof(void *) };
-
-/* What a thread has for regions (region_cache.h). Only it writes these, except as noted. */
-struct ph_region_caches {
-    /* By each cache, or NULL. Under that region's lock; any thread may clear one (release). */
-    alignas(PH_CACHE_LINE) _Atomic(struct ph_region *) served[PH_REGION_CACHES];
-    struct ph_cache *caches[PH_REGION_CACHES]; /* made as they are needed, in order */
-    size_t misses, evictions;
-    struct ph_region *dead; /* the last that it destroyed, until it makes another */
-};
-
-/* What one of those caches has. Under the lock of the region that it serves. */
-struct ph_region_service {
-    _Atomic(struct ph_region *) *served; /* its entry above; constant. NULL in other caches */
-    struct ph_cache *next;               /* that serves the same region */
-    uint64_t open_bins;
 };

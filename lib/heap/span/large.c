@@ -66,7 +66,7 @@ static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice f
 static void zero_if_scanned(struct ph_space *space, struct ph_grant grant, ph_slice from) {
     const ph_slice to = grant.first + ph_run_length(space, grant.first);
     const enum ph_kind kind = ph_run_info(space, grant.first)->kind;
-    if (kind == PH_KIND_WATCHED || kind == PH_KIND_COLLECTABLE)
+    if (ph_kinds[kind].is_zeroed)
         zero_grant(space, grant, from, to, ph_slice_address(space, to));
 }
 

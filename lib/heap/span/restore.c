@@ -2,15 +2,10 @@
 
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
-#include "lib/heap/thread/cache.h"
 
 #include <string.h>
 
 static void forget_spans(struct ph_arena *arena) {
-    struct ph_cache *cache = ph_cache_of(arena);
-    memset(&cache->bins, 0, sizeof cache->bins);
-    memset(cache->history, 0, sizeof cache->history);
-    cache->stack_used = cache->growth = cache->earned = 0;
     arena->remote_queue = 0;
     arena->idle_bytes = arena->published_idle = 0;
     memset(&arena->empty_runs, 0, sizeof *arena - offsetof(struct ph_arena, empty_runs));

@@ -2,6 +2,8 @@
 
 #include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/arena.h"
+#include "lib/heap/span/remote_free.h"
+#include "lib/heap/thread/cached_blocks.h"
 
 static bool is_block_start(const struct ph_space *space, size_t size_class, const void *address) {
     return ph_passes_start_test(ph_classes[size_class].start_test,
@@ -14,7 +16,7 @@ void ph_check_fail(const struct ph_space *space, size_t size_class, const void *
     ph_abort_not_a_block(block);
 }
 
-/* Whether the span has handed the block out and no thread has sent it back. Needs no lock. */
+/* Returns whether the span has handed a block out and no thread has sent it back. Needs no lock. */
 static bool is_used(const struct ph_space *space, size_t size_class, const void *block) {
     const ph_slice first = ph_span_first(space, block);
     const size_t index =
@@ -24,20 +26,22 @@ static bool is_used(const struct ph_space *space, size_t size_class, const void 
            ~ph_remote_bits(space, first, word) & ph_bit(index);
 }
 
-/* An unsettled bin is short: it has at most one refill, and the few blocks freed since. */
+/* Only a bin that lacks its recent frees is searched. It holds one refill and a few frees at most.
+ */
 static bool is_in_bin(const struct ph_cache *cache, size_t size_class, const void *block) {
-    const struct ph_bin_contents bin = ph_cache_contents(cache, size_class);
-    for (size_t index = 0; index < bin.older_count; index++)
-        if (bin.older[index] == block)
+    const size_t top = ph_cache_top(cache, size_class);
+    for (size_t entry = ph_cache_floor(cache, size_class) + PH_BIN_FIRST_ENTRY; entry <= top;
+         entry++)
+        if (cache->stack[entry] == block)
             return true;
-    return bin.newest == block;
+    return cache->bins.newest[false][size_class] == block;
 }
 
 static bool seems_live(const struct ph_space *space, const struct ph_cache *cache,
                        size_t size_class, const void *block) {
     if (space->is_exact)
         return ph_is_live(space, block);
-    if (ph_cache_is_settled(cache, size_class))
+    if (ph_cache_holds_recent_frees(cache, size_class))
         return ph_bin_approves(&cache->bins, size_class, ph_offset_in_span(space, block), block);
     return is_block_start(space, size_class, block) && is_used(space, size_class, block) &&
            !is_in_bin(cache, size_class, block);
@@ -49,10 +53,13 @@ void ph_check_live(const struct ph_space *space, const struct ph_cache *cache, s
         ph_check_fail(space, size_class, block);
 }
 
-void ph_check_exactly(struct ph_space *space) {
+bool ph_make_exact(struct ph_space *space) {
+    if (ph_next_cached_bin(space, &(struct ph_cached_bin){0}))
+        return false;
     space->is_exact = true;
     ph_remote_drain_all(space);
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         if (ph_is_span(run.tag))
             ph_span_set_live(space, ph_run_info(space, run.first));
+    return true;
 }

@@ -1,29 +1,29 @@
 /*
- * Checks of the small blocks that a program frees or resizes. Each aborts with one line if it finds
- * that the block is not live, and all catch a pointer that is not a block's start.
+ * Checks the small blocks that a program frees or resizes. A check aborts with one line if it finds
+ * that the block is not live. Every check catches a pointer that is not the start of a block.
  *
- * In an exact space (live.h) they catch every block that is not live. Elsewhere they catch at least
- * the last PH_RECENT_FREES blocks that the thread freed in the class. Those are the newest in the
- * bin, where the fast path looks for them (bins.h). When some may have gone to their spans
- * instead, the bin is UNSETTLED until it has taken that many more, and the check reads the span's
- * bitmaps and the whole bin.
+ * In an exact space (span/live.h) the checks catch every block that is not live. Elsewhere they
+ * catch at least the last PH_RECENT_FREES blocks that the thread freed in the class. Those are
+ * normally the newest in the bin, where the fast path looks for them (bins.h). After a flush has
+ * sent some of them to their spans, the next PH_RECENT_FREES frees take the slow path, which reads
+ * the span's bitmaps and the whole bin.
  *
- * `cache` is the one that would take the block, or else the shared cache.
+ * In each function, `block` is any address in a span of `size_class`, and `cache` is the one that
+ * would take the block, which may be the closed cache.
  */
 #pragma once
 
 #include "lib/heap/thread/cache.h"
 
-/* Aborts with the right message for an address in a span of this class, where no live block starts.
- */
+/* Aborts with the message that fits an address at which no live block starts. */
 PH_COLD _Noreturn void ph_check_fail(const struct ph_space *space, size_t size_class,
                                      const void *block);
 
-/* For a block that stays live. It is any address in a span of this class. */
+/* Checks a block that stays live. */
 void ph_check_live(const struct ph_space *space, const struct ph_cache *cache, size_t size_class,
                    const void *block);
 
-/* The same for a block that the caller goes on to free. */
+/* Checks a block that the caller goes on to free, and clears its live bit if it has one. */
 PH_INLINE void ph_check_free(const struct ph_space *space, const struct ph_cache *cache,
                              size_t size_class, const void *block) {
     if (!space->is_exact)
@@ -32,7 +32,7 @@ PH_INLINE void ph_check_free(const struct ph_space *space, const struct ph_cache
         ph_check_fail(space, size_class, block);
 }
 
-/* The fast path of free in an exact space, for any tag. False as from ph_bin_push. */
+/* The fast path of free in an exact space, for any tag. False if the bin refuses the block. */
 PH_INLINE bool ph_cache_push_exact(const struct ph_space *space, struct ph_cache *cache, size_t tag,
                                    void *block) {
     if (PH_UNLIKELY(ph_bin_is_full(&cache->bins, tag) || !ph_clear_live(space, block)))
@@ -41,5 +41,8 @@ PH_INLINE bool ph_cache_push_exact(const struct ph_space *space, struct ph_cache
     return true;
 }
 
-/* Makes a space exact that may have blocks already. With every lock, and every bin closed. */
-void ph_check_exactly(struct ph_space *space);
+/*
+ * With every lock: makes a space exact that may have blocks already. Returns false, with nothing
+ * done, if some bin is open, since that would go on handing out blocks that are not marked live.
+ */
+bool ph_make_exact(struct ph_space *space);

@@ -1,45 +1,48 @@
 /*
- * Guests: the spaces other than the ordinary one. Their blocks are all of the ordinary kind.
- *
- * A thread has a cache in each guest that it uses, which hangs from its ordinary cache. It can
- * ROUTE its calls to malloc there. free finds a guest's block by the branch that rejects foreign
- * pointers, so neither fast path pays for any of this.
+ * A route sends a thread's malloc to a secondary space or a region, by pointing ph_thread_source at
+ * the thread's cache for it. free finds a secondary space's block by the branch that rejects
+ * foreign pointers. So neither fast path pays anything for routes.
  */
 #pragma once
 
-#include "lib/heap/space/freed_set.h"
 #include "lib/heap/thread/thread.h"
 
-/* A block from this thread's cache in the guest with this number, or NULL. */
+/* Returns a block from this thread's cache in the secondary space with this number, or NULL. */
 PH_INLINE void *ph_secondary_allocate_cached(size_t number, size_t size) {
-    struct ph_cache *cache = ph_thread_cache->guests[number];
+    struct ph_cache *cache = ph_self()->caches[PH_KINDS + number];
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE || !cache))
         return NULL;
     return ph_cache_pop_exact(cache, ph_class_of(size));
 }
 
-/* False if the cache does not take the block, as with any that is not that guest's. */
+/* Frees a block into the cache of the secondary space used last. False if that refuses it. */
 bool ph_secondary_free_cached(void *block);
 
-/* The guest whose slices have the address, or NULL. Safe on any value. */
-struct ph_space *ph_secondary_space_at(const void *address);
-
-/* The space that this thread's malloc uses. */
-static inline struct ph_space *ph_routed_space(void) {
-    return ph_thread_source == ph_thread_cache || ph_thread_source == &ph_shared_cache
-               ? &ph_ordinary_space
-               : ph_thread_source->arena.space;
+/* Returns the cache that this thread's malloc is routed to, or NULL. */
+PH_INLINE struct ph_cache *ph_route(void) {
+    struct ph_cache *route = atomic_load_explicit(&ph_self()->route, memory_order_relaxed);
+    return PH_UNLIKELY(route) && route == ph_thread_source ? route : NULL;
 }
 
-/* Takes the ordinary space too. False if memory has run out. */
+/* Returns the space that this thread's malloc uses. */
+static inline struct ph_space *ph_routed_space(void) {
+    return ph_route() ? ph_route()->space : &ph_ordinary_space;
+}
+
+/* Returns whether a cache's thread, which may be another, has routed malloc to it. */
+static inline bool ph_is_routed_to(const struct ph_cache *cache) {
+    return atomic_load_explicit(&cache->thread->route, memory_order_acquire) == cache;
+}
+
+/* Routes malloc to a space; the ordinary one ends the route. False if there can be no cache. */
 bool ph_route_to(struct ph_space *space);
 
-/* The same, given one of this thread's caches in a guest or for a region. */
+/* Routes malloc to one of this thread's caches, or ends the route if `cache` is NULL. */
 void ph_route_through(struct ph_cache *cache);
 
-/* Between these malloc is not routed, but other threads see the route as before. */
+/* Between these two calls malloc is not routed, but other threads see the route as before. */
 struct ph_cache *ph_route_suspend(void);
 void ph_route_resume(struct ph_cache *route);
 
-/* Whether another thread's malloc uses the guest. */
+/* Returns whether another thread's malloc uses a secondary space. */
 bool ph_others_route_to(const struct ph_space *space);

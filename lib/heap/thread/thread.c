@@ -1,235 +1,150 @@
 #include "lib/heap/thread/thread.h"
 
-#include "lib/base/locks.h"
-#include "lib/base/options.h"
-#include "lib/heap/heap.h"
 #include "lib/heap/reclaim/purge.h"
 #include "lib/heap/space/backing.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
-#include "lib/heap/thread/check.h"
 #include "lib/heap/thread/region_cache.h"
-#include "lib/os/core/memory.h"
-#include "lib/os/core/metadata.h"
 
 #include <pthread.h>
 
 enum {
     /*
-     * libc frees a few blocks after a thread's last key destructor has run. If that gave the thread
-     * a cache, nothing would take it back.
+     * libc frees a few blocks after a thread's last key destructor has run. If those frees attached
+     * the thread, nothing would detach it.
      */
     FREES_BEFORE_ATTACHING = 64,
-    /* Caches are mapped in batches that double up to this, to keep the mappings few. */
-    MAX_BATCH = 64,
+    STACK_BYTES = PH_STACK_ENTRIES * sizeof(void *),
+    THREAD_BYTES = sizeof(struct ph_arena) + sizeof(struct ph_thread) + STACK_BYTES,
+    /* Batches double up to this size, which keeps the mappings few. */
+    MAX_BATCH_BYTES = 64 * THREAD_BYTES,
 };
+_Static_assert(STACK_BYTES % PH_CACHE_LINE == 0, "the first batch has no room for rounding");
 
 struct ph_space ph_ordinary_space = {.backing = &ph_anonymous_backing,
                                      .purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
                                      .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
-struct ph_cache ph_shared_cache;
-PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
-                                                               &ph_shared_cache, &ph_shared_cache};
-PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS] = {&ph_shared_cache, &ph_shared_cache,
-                                                                &ph_shared_cache, &ph_shared_cache};
+struct ph_thread ph_no_thread;
+PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
+PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
 
+struct ph_lock ph_registry_lock = PH_LOCK_INIT(PH_RANK_THREADS);
+const struct ph_registry_batch *ph_registry_batches;
 struct ph_space *ph_secondary_spaces[1 + PH_MAX_SECONDARY_SPACES];
 _Atomic size_t ph_secondary_total;
 
 static PH_THREAD_LOCAL bool has_ended;
 static PH_THREAD_LOCAL uint8_t frees_unattached;
-static PH_THREAD_LOCAL uint8_t everything_depth;
 
-static struct ph_cache first_cache;
+/* Holds a fallback arena and the first thread, which saves start-up a system call. */
+static struct {
+    struct ph_registry_batch head;
+    char bytes[sizeof(struct ph_arena) + THREAD_BYTES];
+} first_batch;
 
 static struct {
-    struct ph_lock lock; /* guards the rest */
-    struct ph_cache *abandoned;
-    struct ph_cache *unused;
-    size_t unused_count, made;
-    pthread_key_t key; /* its destructor is how we learn that a thread has ended */
+    struct ph_thread *all, *unused;
+    size_t batch_used; /* bytes of the newest batch */
+    size_t total_size; /* of all batches */
+    pthread_key_t key; /* its destructor tells that a thread has ended */
     bool has_key;
-} registry = {.lock = PH_LOCK_INIT(PH_RANK_THREADS)};
+    struct ph_arena *_Atomic fallback_arenas[PH_CACHE_INDEX_END];
+} registry;
 
-static void set_vacant(struct ph_cache *cache, bool abandoned) {
-    atomic_store_explicit(&cache->arena.abandoned, abandoned, memory_order_relaxed);
+/* Making threads, caches and arenas. */
+
+static void add_batch(struct ph_registry_batch *batch, size_t size) {
+    *batch = (struct ph_registry_batch){ph_registry_batches, size};
+    ph_registry_batches = batch;
+    registry.batch_used = sizeof *batch;
+    registry.total_size += size;
 }
 
-static void add_vacant(struct ph_cache *cache) {
-    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
-        if (cache->kin[kind])
-            set_vacant(cache->kin[kind], true);
-    for (size_t number = 1; number <= ph_secondary_count(); number++) {
-        if (cache->guests[number]) {
-            set_vacant(cache->guests[number], true);
-            atomic_store_explicit(&cache->guests[number]->is_routed_to, false,
-                                  memory_order_relaxed);
-        }
+void *ph_registry_allocate(size_t size) {
+    ph_assert_held(&ph_registry_lock);
+    PH_ASSERT(size <= THREAD_BYTES);
+    size = ph_round_up(size, PH_CACHE_LINE);
+    if (size > ph_registry_batches->size - registry.batch_used) {
+        const size_t bytes =
+            ph_round_up(ph_min(registry.total_size, MAX_BATCH_BYTES), ph_page_size());
+        struct ph_registry_batch *batch = ph_map(bytes);
+        if (!batch)
+            return NULL;
+        add_batch(batch, bytes);
     }
-    for (size_t index = 0; index < PH_REGION_CACHES && cache->for_regions.caches[index]; index++)
-        atomic_store_explicit(&cache->for_regions.caches[index]->is_routed_to, false,
-                              memory_order_release);
-    cache->next_vacant = registry.abandoned;
-    registry.abandoned = cache;
+    registry.batch_used += size;
+    return (char *)ph_registry_batches + registry.batch_used - size;
 }
 
-void ph_thread_close_caches(void) {
-    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
-        if (ph_thread_caches[kind] != &ph_shared_cache)
-            ph_cache_close(ph_thread_caches[kind]);
-    for (size_t number = 1; ph_thread_cache != &ph_shared_cache && number <= ph_secondary_count();
-         number++)
-        if (ph_thread_cache->guests[number])
-            ph_cache_close(ph_thread_cache->guests[number]);
-    ph_region_close_caches();
+static void set_abandoned(struct ph_arena *arena, bool abandoned) {
+    atomic_store_explicit(&arena->abandoned, abandoned, memory_order_relaxed);
 }
 
-static void detach(void *unused) {
-    (void)unused;
-    struct ph_cache *cache = ph_thread_cache;
-    ph_thread_close_caches();
-    /* Other destructors may allocate after this one. They get the shared cache. */
-    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++) {
-        if (ph_thread_caches[kind] != &ph_shared_cache)
-            ph_arena_publish_idle(&ph_thread_caches[kind]->arena);
-        ph_thread_caches[kind] = ph_thread_sources[kind] = &ph_shared_cache;
+/* Returns a new arena that is followed by `extra` zeroed bytes, or NULL. */
+static struct ph_arena *make_arena(struct ph_space *space, enum ph_kind kind,
+                                   const struct ph_arena_role *role, size_t extra) {
+    struct ph_arena *arena = ph_registry_allocate(sizeof *arena + extra);
+    if (arena) {
+        set_abandoned(arena, role != &ph_sample_role);
+        ph_arena_start(arena, space, kind, role);
     }
-    has_ended = true;
-    if (cache == &ph_shared_cache)
+    return arena;
+}
+
+static void detach(void *unused);
+
+/* Takes the registry's lock, and starts the registry if this is its first use. */
+static void lock_registry(void) {
+    ph_lock(&ph_registry_lock);
+    if (ph_registry_batches)
         return;
-
-    ph_lock(&registry.lock);
-    add_vacant(cache);
-    ph_unlock(&registry.lock);
-    ph_purge_if_due(&ph_ordinary_space, 0);
-}
-
-static void start_registry(void) {
-    set_vacant(&ph_shared_cache, true);
-    ph_arena_start(&ph_shared_cache.arena, &ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role);
-    registry.unused = &first_cache;
-    registry.unused_count = 1;
+    add_batch(&first_batch.head, sizeof first_batch);
+    registry.fallback_arenas[PH_KIND_ORDINARY] =
+        make_arena(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role, 0);
     registry.has_key = pthread_key_create(&registry.key, detach) == 0;
 }
 
-static struct ph_cache *make_cache(struct ph_space *space, enum ph_kind kind,
-                                   const struct ph_arena_role *role) {
-    if (!registry.unused)
-        start_registry();
-    if (!registry.unused_count) {
-        const size_t count = ph_min(registry.made, MAX_BATCH);
-        struct ph_cache *batch = ph_map(ph_round_up(count * sizeof *batch, ph_page_size()));
-        if (!batch)
-            return NULL;
-        registry.unused = batch;
-        registry.unused_count = count;
+struct ph_arena *ph_ensure_arena(struct ph_arena *_Atomic *place, struct ph_space *space,
+                                 enum ph_kind kind, const struct ph_arena_role *role) {
+    if (!*place) {
+        lock_registry();
+        if (!*place)
+            *place = make_arena(space, kind, role, 0);
+        ph_unlock(&ph_registry_lock);
     }
-    struct ph_cache *cache = registry.unused++;
-    registry.unused_count--;
-    registry.made++;
-    cache->kin[kind] = cache;
-    set_vacant(cache, true);
-    ph_arena_start(&cache->arena, space, kind, role);
-    return cache;
+    return *place;
 }
 
-static struct ph_cache *claim_cache(void) {
-    ph_lock(&registry.lock);
-    if (!registry.unused)
-        start_registry();
-    struct ph_cache *cache = NULL;
-    if (registry.abandoned) {
-        cache = registry.abandoned;
-        registry.abandoned = cache->next_vacant;
-    } else if (registry.has_key) {
-        cache = make_cache(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role);
-    }
-    ph_unlock(&registry.lock);
-    return cache;
+struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind) {
+    return ph_ensure_arena(&(struct ph_arena * _Atomic){NULL}, space, kind, &ph_abandoned_role);
 }
 
-/* Under PHALLOC_GC, closed ordinary bins are what sends malloc to watched blocks. */
-static bool may_open_bins(const struct ph_arena *arena) {
-    return arena->kind != PH_KIND_ORDINARY || arena->space->number || ph_options.gc == PH_GC_OFF;
+struct ph_arena *ph_fallback_arena(struct ph_space *space, enum ph_kind kind) {
+    return ph_ensure_arena(&registry.fallback_arenas[ph_cache_index(space->number, kind)], space,
+                           kind, &ph_thread_role);
 }
 
-static void occupy(struct ph_cache *cache) {
-    set_vacant(cache, false);
-    /* One that a fork took from its thread still has blocks. */
-    if (cache->stack_used)
-        ph_cache_close(cache);
-    cache->opens_bins = may_open_bins(&cache->arena);
+static void add_cache(struct ph_thread *thread, struct ph_cache *cache, struct ph_arena *arena) {
+    cache->arena = arena;
+    ph_cache_start(cache, arena->space, thread);
+    thread->caches[ph_cache_index(arena->space->number, arena->kind)] = cache;
 }
 
-static void move_into(struct ph_cache *cache) {
-    occupy(cache);
-    for (size_t number = 1; number <= ph_secondary_count(); number++)
-        if (cache->guests[number])
-            occupy(cache->guests[number]);
-    ph_thread_caches[cache->arena.kind] = cache;
-    ph_thread_sources[cache->arena.kind] = ph_usual_source(cache);
+static struct ph_thread *make_thread(void) {
+    struct ph_arena *arena = make_arena(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role,
+                                        sizeof(struct ph_thread) + STACK_BYTES);
+    if (!arena)
+        return NULL;
+    struct ph_thread *thread = (void *)(arena + 1);
+    add_cache(thread, &thread->cache, arena);
+    thread->next = registry.all;
+    return registry.all = thread;
 }
 
-static struct ph_cache *attach_ordinary(void) {
-    struct ph_cache *cache = has_ended ? NULL : claim_cache();
-    if (!cache)
-        return &ph_shared_cache;
-    /* First, because pthread_setspecific may allocate. */
-    move_into(cache);
-    ph_region_close_caches(); /* as in occupy */
-    cache->last_error[0] = '\0';
-    if (pthread_setspecific(registry.key, &registry) != 0) {
-        detach(NULL);
-        has_ended = false;
-    }
-    return ph_thread_cache;
-}
-
-struct ph_cache *ph_thread_attach(enum ph_kind kind) {
-    struct ph_cache *ordinary =
-        ph_thread_cache != &ph_shared_cache ? ph_thread_cache : attach_ordinary();
-    if (kind == PH_KIND_ORDINARY)
-        return ordinary;
-    ph_lock(&registry.lock);
-    if (!ordinary->kin[kind])
-        ordinary->kin[kind] = make_cache(&ph_ordinary_space, kind, &ph_thread_role);
-    struct ph_cache *cache = ordinary->kin[kind];
-    ph_unlock(&registry.lock);
-    if (cache && ordinary != &ph_shared_cache)
-        move_into(cache);
-    return cache;
-}
-
-struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind) {
-    static struct ph_cache *caches[PH_KINDS];
-    ph_thread_own_cache(&ph_ordinary_space, PH_KIND_ORDINARY); /* which starts the registry */
-    ph_lock(&registry.lock);
-    if (!caches[kind] && (caches[kind] = make_cache(&ph_ordinary_space, kind, &ph_sample_role)))
-        set_vacant(caches[kind], false);
-    struct ph_cache *cache = caches[kind];
-    ph_unlock(&registry.lock);
-    return cache;
-}
-
-struct ph_cache *ph_thread_attach_guest(struct ph_space *space) {
-    struct ph_cache *ordinary = ph_thread_attach(PH_KIND_ORDINARY);
-    const bool is_own = ordinary != &ph_shared_cache;
-    struct ph_cache **guest = &ordinary->guests[space->number];
-    if (!is_own || !*guest) {
-        ph_lock(&registry.lock);
-        if (!*guest)
-            *guest = make_cache(space, PH_KIND_ORDINARY, &ph_thread_role);
-        ph_unlock(&registry.lock);
-        if (is_own && *guest)
-            occupy(*guest);
-    }
-    if (is_own)
-        ordinary->last_guest = *guest;
-    return *guest;
-}
+/* Secondary spaces. */
 
 bool ph_secondary_register(struct ph_space *space) {
-    ph_lock(&registry.lock);
+    ph_lock(&ph_registry_lock);
     const size_t number = ph_secondary_count() + 1;
     if (number <= PH_MAX_SECONDARY_SPACES) {
         ph_lock_init(&space->purge_lock, PH_RANK_PURGE);
@@ -239,111 +154,155 @@ bool ph_secondary_register(struct ph_space *space) {
         ph_secondary_spaces[number] = space;
         atomic_store_explicit(&ph_secondary_total, number, memory_order_release);
     }
-    ph_unlock(&registry.lock);
+    ph_unlock(&ph_registry_lock);
     return space->number;
 }
 
-struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind) {
-    ph_lock(&registry.lock);
-    struct ph_cache *cache = make_cache(space, kind, &ph_abandoned_role);
-    ph_unlock(&registry.lock);
-    return cache ? &cache->arena : NULL;
+struct ph_space *ph_secondary_space_at(const void *address) {
+    for (size_t number = 1; number <= ph_secondary_count(); number++) {
+        struct ph_space *space = ph_secondary_spaces[number];
+        const size_t count = ph_slice_count(space);
+        if (((uintptr_t)address - ph_base(space)) >> PH_SLICE_SHIFT < count)
+            return space;
+    }
+    return NULL;
 }
 
-static bool has_open_bins(const struct ph_space *space) {
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++)
-            if (ph_cache_floor(ph_cache_of(arena), size_class))
-                return true;
-    return false;
+/* The end of a thread. */
+
+static size_t cache_index_end(void) {
+    return PH_KINDS + 1 + ph_secondary_count();
 }
 
-/* Another thread's open bins would go on handing out blocks that are not marked live. */
-static void start_strict_checks(void) {
+/* Leaves a thread's state to the next new thread, and until then its spans to any thread. */
+static void abandon(struct ph_thread *thread) {
+    ph_assert_held(&ph_registry_lock);
+    for (size_t index = 0; index < cache_index_end(); index++)
+        if (thread->caches[index])
+            set_abandoned(thread->caches[index]->arena, true);
+    atomic_store_explicit(&thread->route, NULL, memory_order_release);
+    thread->next_unused = registry.unused;
+    registry.unused = thread;
+}
+
+void ph_thread_close_caches(void) {
+    struct ph_thread *self = ph_self();
+    for (size_t index = 0; index < cache_index_end(); index++)
+        if (self->caches[index])
+            ph_cache_close(self->caches[index]);
+    ph_region_close_caches();
+}
+
+static void detach(void *unused) {
+    (void)unused;
+    has_ended = true;
+    if (!ph_is_attached())
+        return;
+    struct ph_thread *self = ph_self();
     ph_thread_close_caches();
-    ph_lock_everything();
-    if (has_open_bins(&ph_ordinary_space))
-        ph_warn("PHALLOC_CHECKS=strict has no effect: another thread allocated before start-up");
-    else
-        ph_check_exactly(&ph_ordinary_space);
-    ph_unlock_everything();
+    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++) {
+        if (self->caches[kind])
+            ph_arena_publish_idle(self->caches[kind]->arena);
+        ph_thread_caches[kind] = ph_thread_sources[kind] = ph_closed_cache;
+    }
+    ph_lock(&ph_registry_lock);
+    abandon(self);
+    ph_unlock(&ph_registry_lock);
+    ph_purge_if_due(&ph_ordinary_space, 0);
 }
 
-void ph_heap_configure(void) {
-    if (ph_thread_cache != &ph_shared_cache)
-        move_into(ph_thread_cache);
-    if (ph_options.checks == PH_CHECKS_STRICT && !ph_ordinary_space.is_exact)
-        start_strict_checks();
+void ph_thread_forget_others(void) {
+    registry.unused = NULL;
+    for (struct ph_thread *thread = registry.all; thread; thread = thread->next)
+        if (thread != ph_self())
+            abandon(thread);
 }
 
-bool ph_thread_frees_often(void) {
-    /* From now on we hear of its end, and so do not count the frees that come after that. */
+/* The start of a thread. */
+
+/* Makes a new or abandoned cache the calling thread's. */
+static void occupy(struct ph_cache *cache) {
+    const enum ph_kind kind = cache->arena->kind;
+    const bool is_secondary = cache->space->number;
+    set_abandoned(cache->arena, false);
+    /* A cache that a fork took from its thread still has blocks. */
+    if (cache->stack_used)
+        ph_cache_close(cache);
+    /* Under PHALLOC_GC, closed ordinary bins are what sends malloc to watched blocks. */
+    cache->opens_bins = ph_kinds[kind].is_managed || is_secondary || ph_options.gc == PH_GC_OFF;
+    if (!is_secondary) {
+        ph_thread_caches[kind] = cache;
+        ph_thread_sources[kind] = ph_default_source(cache);
+    }
+}
+
+void ph_thread_configure(void) {
+    if (ph_is_attached())
+        occupy(ph_thread_cache);
+}
+
+static struct ph_thread *claim_thread(void) {
+    lock_registry();
+    struct ph_thread *thread = registry.unused;
+    if (thread)
+        registry.unused = thread->next_unused;
+    else if (registry.has_key)
+        thread = make_thread();
+    ph_unlock(&ph_registry_lock);
+    return thread;
+}
+
+struct ph_thread *ph_thread_attach(void) {
+    struct ph_thread *thread = ph_is_attached() || has_ended ? NULL : claim_thread();
+    if (!thread)
+        return ph_self();
+    occupy(&thread->cache);
+    /* The fast paths reach the caches of secondary spaces and regions with no further check. */
+    for (size_t index = PH_KINDS; index < cache_index_end(); index++)
+        if (thread->caches[index])
+            occupy(thread->caches[index]);
+    ph_region_close_caches();
+    thread->last_error[0] = '\0';
+    /* This comes last, because pthread_setspecific may allocate. */
+    if (pthread_setspecific(registry.key, &registry) != 0) {
+        detach(NULL);
+        has_ended = false;
+    }
+    return ph_self();
+}
+
+bool ph_thread_attach_to_free(void) {
+    if (ph_is_attached())
+        return true;
+    /* Setting the key makes `detach` run, so frees after the thread's end never attach it. */
     if (frees_unattached == 0 && !has_ended && registry.has_key)
         pthread_setspecific(registry.key, &registry);
     if (frees_unattached < FREES_BEFORE_ATTACHING)
         frees_unattached++;
-    return frees_unattached == FREES_BEFORE_ATTACHING;
+    return frees_unattached == FREES_BEFORE_ATTACHING && ph_thread_attach() != &ph_no_thread;
 }
 
-static void visit_rank(struct ph_space *space, enum ph_lock_rank rank, ph_lock_visitor *visit) {
-    if (rank == PH_RANK_PURGE || rank == PH_RANK_SPACE) {
-        visit(rank == PH_RANK_PURGE ? &space->purge_lock : &space->lock);
-        return;
-    }
-    for (struct ph_arena *arena = rank == PH_RANK_REGION ? ph_first_region_arena(space)
-                                                         : ph_first_arena(space);
-         arena; arena = arena->next) {
-        if (rank == PH_RANK_ARENA_GROWTH)
-            visit(&arena->grow_lock);
-        else if (rank == arena->role.lock_rank)
-            visit(&arena->lock);
-    }
+static PH_COLD void make_cache(struct ph_thread *thread, struct ph_space *space,
+                               enum ph_kind kind) {
+    ph_lock(&ph_registry_lock);
+    struct ph_arena *arena =
+        make_arena(space, kind, &ph_thread_role, sizeof(struct ph_cache) + STACK_BYTES);
+    if (arena)
+        add_cache(thread, (void *)(arena + 1), arena);
+    ph_unlock(&ph_registry_lock);
 }
 
-/* Visits the locks that the first two guard the lists of. */
-static void visit_inner_locks(ph_lock_visitor *visit) {
-    for (enum ph_lock_rank rank = PH_RANK_PURGE; rank <= PH_RANK_SPACE; rank++) {
-        visit_rank(&ph_ordinary_space, rank, visit);
-        for (size_t number = 1; number <= ph_secondary_count(); number++)
-            visit_rank(ph_secondary_spaces[number], rank, visit);
-    }
-    visit(&ph_options_lock);
-    visit(&ph_stacks_lock);
-    visit(&ph_samples_lock);
-    visit(&ph_metadata_lock);
-}
-
-void ph_visit_every_lock(ph_lock_visitor *visit) {
-    visit(&registry.lock);
-    visit(&ph_regions_lock);
-    visit_inner_locks(visit);
-}
-
-void ph_lock_everything(void) {
-    if (everything_depth++)
-        return;
-    ph_visit_every_lock(ph_lock_in_series);
-    ph_holds_every_lock = true;
-}
-
-void ph_unlock_everything(void) {
-    if (--everything_depth)
-        return;
-    ph_holds_every_lock = false;
-    visit_inner_locks(ph_unlock);
-    ph_unlock(&ph_regions_lock);
-    ph_unlock(&registry.lock);
-    ph_purge_if_requested(&ph_ordinary_space);
-    for (size_t number = 1; number <= ph_secondary_count(); number++)
-        ph_purge_if_requested(ph_secondary_spaces[number]);
-}
-
-void ph_thread_forget_others(void) {
-    registry.abandoned = NULL;
-    for (struct ph_arena *arena = ph_first_arena(&ph_ordinary_space); arena; arena = arena->next) {
-        struct ph_cache *cache = ph_cache_of(arena);
-        if (arena->kind == PH_KIND_ORDINARY && arena->role.earns_allowance &&
-            cache != ph_thread_cache && cache != &ph_shared_cache)
-            add_vacant(cache);
-    }
+struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kind) {
+    struct ph_thread *self = ph_is_attached() ? ph_self() : ph_thread_attach();
+    const size_t index = ph_cache_index(space->number, kind);
+    if (!self->caches[index] && ph_is_attached())
+        make_cache(self, space, kind);
+    struct ph_cache *cache = self->caches[index];
+    if (!cache)
+        return NULL;
+    if (atomic_load_explicit(&cache->arena->abandoned, memory_order_relaxed))
+        occupy(cache);
+    if (space->number)
+        self->last_secondary = cache;
+    return cache;
 }

@@ -1,80 +1,151 @@
 /*
- * The process's spaces and its threads: which cache each has, what becomes of it when
- * the thread ends or the process forks, and how to take every lock.
+ * The thread registry. It gives each thread its caches and arenas, and numbers the spaces.
+ *
+ * A thread has one cache for each kind that it uses in the ordinary space, and one in each
+ * SECONDARY space (a persistent heap) that it uses. Each such cache has an arena to itself. When
+ * the thread ends, its caches are flushed and its arenas abandoned, and the next new thread takes
+ * them over. None of these structures is ever freed, so a pointer to one stays valid.
+ *
+ * A thread is ATTACHED from its first allocation until its key destructor runs. While it is not,
+ * its thread-local pointers name the closed cache, and it allocates from shared fallback arenas.
  */
 #pragma once
 
 #include "lib/base/options.h"
+#include "lib/heap/thread/all_locks.h"
 #include "lib/heap/thread/cache.h"
+
+enum {
+    /* Enough for the regions that one piece of code works with, and one cache line to search. */
+    PH_REGION_CACHES = PH_CACHE_LINE / sizeof(void *),
+    /* Holds a message with a long path in it. */
+    PH_LAST_ERROR_SIZE = 512,
+    PH_CACHE_INDEX_END = PH_KINDS + 1 + PH_MAX_SECONDARY_SPACES,
+};
+
+/* A thread's state. Only that thread writes it, except as noted. */
+struct ph_thread {
+    /*
+     * The region that each of `region_caches` serves, or NULL (region_cache.h). Written under that
+     * region's lock. Any thread may clear an entry (release).
+     */
+    alignas(PH_CACHE_LINE) _Atomic(struct ph_region *) cached_regions[PH_REGION_CACHES];
+    struct ph_region_cache *region_caches[PH_REGION_CACHES]; /* made in order, as needed */
+    size_t region_misses, region_evictions;
+    struct ph_region *dead_region; /* the last one destroyed, kept for the next to be created */
+
+    /* The cache that malloc is routed to, or NULL (route.h). Release; other threads acquire. */
+    _Atomic(struct ph_cache *) route;
+    struct ph_cache *last_secondary; /* the cache of the secondary space used last, or NULL */
+
+    /* Written under the registry's lock. */
+    struct ph_cache *caches[PH_CACHE_INDEX_END]; /* by ph_cache_index, or NULL */
+    struct ph_thread *next, *next_unused;
+
+    char last_error[PH_LAST_ERROR_SIZE];
+
+    /* For ordinary blocks of the ordinary space. Embedded, so that one pointer finds both. */
+    alignas(PH_CACHE_LINE) struct ph_cache cache;
+};
+
+/* A mapping that ph_registry_allocate cuts up. Batches are not roots for the collector. */
+struct ph_registry_batch {
+    alignas(PH_CACHE_LINE) const struct ph_registry_batch *next;
+    size_t size;
+};
 
 #pragma GCC visibility push(hidden)
 extern struct ph_space ph_ordinary_space;
 
-/* Its bins never open. It stands in for a thread that has no cache yet, or none any more. */
-extern struct ph_cache ph_shared_cache;
+/* The state of every thread that is not attached. It has no arena, and its bins never open. */
+extern struct ph_thread ph_no_thread;
 
-/* Never NULL, so the fast paths need no test. */
+/* This thread's caches in the ordinary space. Never NULL, so the fast paths need no test. */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
 /*
- * Where the fast paths allocate from: the same; the shared cache while sampling is on; or a guest's
- * or a region's while malloc is routed there (guest.h, region_cache.h).
+ * The caches that the fast paths allocate from. These equal ph_thread_caches, except while sampling
+ * is on (the closed cache) or malloc is routed (route.h).
  */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS];
 
-/* By number, from 1. Only ever added to, under the registry's lock (release). */
+/* Guards the variables below, and the creation and reuse of threads, caches, arenas and regions. */
+extern struct ph_lock ph_registry_lock;
+extern const struct ph_registry_batch *ph_registry_batches;
+/* By number, from 1. Spaces are only ever added, and the total is then released. */
 extern struct ph_space *ph_secondary_spaces[1 + PH_MAX_SECONDARY_SPACES];
 extern _Atomic size_t ph_secondary_total;
 #pragma GCC visibility pop
 
-static inline struct ph_cache *ph_usual_source(struct ph_cache *cache) {
-    return ph_options.sample ? &ph_shared_cache : cache;
+#define ph_closed_cache (&ph_no_thread.cache)
+#define ph_thread_cache (ph_thread_caches[PH_KIND_ORDINARY])
+#define ph_thread_source (ph_thread_sources[PH_KIND_ORDINARY])
+
+/* Returns the calling thread's state, or &ph_no_thread. */
+PH_INLINE struct ph_thread *ph_self(void) {
+    return (struct ph_thread *)((char *)ph_thread_cache - offsetof(struct ph_thread, cache));
+}
+
+PH_INLINE bool ph_is_attached(void) {
+    return ph_thread_cache != ph_closed_cache;
+}
+
+/* A secondary space has only ordinary blocks, so one index covers both the kind and the space. */
+PH_INLINE size_t ph_cache_index(size_t space_number, enum ph_kind kind) {
+    return space_number ? PH_KINDS + space_number : kind;
+}
+
+/* Returns the cache that the fast paths allocate from while malloc is not routed. */
+static inline struct ph_cache *ph_default_source(struct ph_cache *cache) {
+    return ph_options.sample ? ph_closed_cache : cache;
 }
 
 static inline size_t ph_secondary_count(void) {
     return atomic_load_explicit(&ph_secondary_total, memory_order_acquire);
 }
 
-/* Makes a zeroed space a guest, for good. False if there are too many. */
+/* Gives a new space its number, for good. Returns false if there are too many spaces. */
 bool ph_secondary_register(struct ph_space *space);
 
-/* A new arena that no thread will call its own. NULL if memory has run out. */
-struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind);
+/* Returns the secondary space that contains an address, or NULL. Safe on any value. */
+struct ph_space *ph_secondary_space_at(const void *address);
 
-#define ph_thread_cache (ph_thread_caches[PH_KIND_ORDINARY])
-#define ph_thread_source (ph_thread_sources[PH_KIND_ORDINARY])
+/* Attaches this thread unless it has ended or memory has run out, and returns ph_self(). */
+struct ph_thread *ph_thread_attach(void);
 
-/*
- * Gives this thread a cache for a kind if it can have one. Returns that or a shared one; or NULL if
- * memory has run out, but never for the ordinary kind.
- */
-struct ph_cache *ph_thread_attach(enum ph_kind kind);
+/* Counts a free, and attaches a thread that has freed enough. Returns whether it is attached. */
+bool ph_thread_attach_to_free(void);
 
-/* Likewise in a guest. */
-struct ph_cache *ph_thread_attach_guest(struct ph_space *space);
+/* The slow half of ph_own_cache. */
+struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kind);
 
-PH_INLINE struct ph_cache *ph_thread_own_cache(struct ph_space *space, enum ph_kind kind) {
-    if (PH_UNLIKELY(space != &ph_ordinary_space))
-        return ph_thread_attach_guest(space);
-    struct ph_cache *cache = ph_thread_caches[kind];
-    return PH_LIKELY(cache != &ph_shared_cache) ? cache : ph_thread_attach(kind);
+/* Returns this thread's cache for a space and kind, made if need be; NULL if it cannot have one. */
+PH_INLINE struct ph_cache *ph_own_cache(struct ph_space *space, enum ph_kind kind) {
+    return PH_LIKELY(space == &ph_ordinary_space && ph_thread_caches[kind] != ph_closed_cache)
+               ? ph_thread_caches[kind]
+               : ph_thread_attach_cache(space, kind);
 }
 
-/* The one that all threads take samples from. Its bins never open. NULL if memory has run out. */
-struct ph_cache *ph_thread_cache_of_samples(enum ph_kind kind);
-
-/* Frees what this thread's caches hold. */
+/* Frees the blocks in all of this thread's caches. */
 void ph_thread_close_caches(void);
 
-/* Whether a thread with no cache frees enough to deserve one. Counts a free. */
-bool ph_thread_frees_often(void);
+/* Applies ph_options to a thread that allocated before they were read. */
+void ph_thread_configure(void);
 
-/* Stops every slow path in other threads; this thread may still use the heap. Calls nest. */
-void ph_lock_everything(void);
-void ph_unlock_everything(void);
-
-/* Calls `visit` on each lock that ph_lock_everything takes, in order of rank. */
-typedef void ph_lock_visitor(struct ph_lock *lock);
-void ph_visit_every_lock(ph_lock_visitor *visit);
-
-/* In a forked child, with every lock: leaves the other threads' caches to new threads. */
+/* In a forked child, with every lock: leaves the other threads' state to new threads. */
 void ph_thread_forget_others(void);
+
+/* The functions below return NULL if memory has run out. */
+
+/* Returns zeroed memory, aligned to a cache line, that is never freed. Needs the registry's lock.
+ */
+void *ph_registry_allocate(size_t size);
+
+/* Returns `*place`, after storing a new arena there if it is NULL. No thread owns that arena. */
+struct ph_arena *ph_ensure_arena(struct ph_arena *_Atomic *place, struct ph_space *space,
+                                 enum ph_kind kind, const struct ph_arena_role *role);
+
+/* Returns a new arena for the spans that are restored from a file. */
+struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind);
+
+/* Returns the arena for threads with no cache. Never fails for the ordinary space and kind. */
+struct ph_arena *ph_fallback_arena(struct ph_space *space, enum ph_kind kind);

@@ -23,8 +23,7 @@ enum ph_lock_rank {
     PH_RANK_COLLECTOR,  /* the cycle in progress, finalizers and weak links */
 
     /* ph_lock_everything takes every lock from here on. */
-    PH_RANK_THREADS,         /* the registry of threads and spaces */
-    PH_RANK_REGION_POOL,     /* the regions that await reuse */
+    PH_RANK_THREADS,         /* the registry of threads, regions and spaces */
     PH_RANK_PURGE,           /* returning one space's idle memory */
     PH_RANK_REGION,          /* one region's arena */
     PH_RANK_ARENA_GROWTH,    /* an arena whose thread is getting memory from the space */

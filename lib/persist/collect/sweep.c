@@ -134,7 +134,7 @@ static bool hang(struct sweep *sweep) {
 static bool adopt(struct sweep *sweep, void *block) {
     if (!sweep->orphans) {
         sweep->orphans =
-            ph_heap_allocate_aligned_in(sweep->collection->heap->space, PH_PAGE, PH_PAGE);
+            ph_heap_allocate_in(sweep->collection->heap->space, PH_PAGE, PH_PAGE, false);
         if (!sweep->orphans)
             return PH_FAIL(&sweep->marker->view.error, ENOMEM,
                            "the heap has no room for a list of its orphans");

@@ -1,26 +1,7 @@
 #include "lib/persist/commit/caches.h"
 
 #include "lib/heap/span/arena.h"
-#include "lib/heap/thread/cache.h"
-
-typedef bool block_visitor(void *context, const void *block);
-
-/* A block in mid-push or mid-pop may be missed, and is then live in this commit. */
-static bool visit_cached(const struct ph_space *space, block_visitor *visit, void *context) {
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
-        const struct ph_cache *cache = ph_cache_of(arena);
-        for (size_t size_class = PH_CLASS_FIRST; cache->stack_used && size_class < PH_CLASS_END;
-             size_class++) {
-            const struct ph_bin_contents bin = ph_cache_contents(cache, size_class);
-            if (bin.newest && !visit(context, bin.newest))
-                return false;
-            for (size_t index = 0; index < bin.older_count; index++)
-                if (bin.older[index] && !visit(context, bin.older[index]))
-                    return false;
-        }
-    }
-    return true;
-}
+#include "lib/heap/thread/cached_blocks.h"
 
 /* Marks the span changed too. Caches record no changes, so the next commit must save it again. */
 static bool set_used(const struct ph_space *space, const void *block, bool used) {
@@ -37,8 +18,7 @@ static bool set_used(const struct ph_space *space, const void *block, bool used)
     return true;
 }
 
-static bool mark_free(void *context, const void *block) {
-    struct ph_persistent *heap = context;
+static bool mark_free(struct ph_persistent *heap, const void *block) {
     if (!ph_is_span(ph_tag_at(heap->space, block)) || !set_used(heap->space, block, false) ||
         ph_vector_append(&heap->cached_blocks, &block, 1))
         return true;
@@ -49,7 +29,13 @@ static bool mark_free(void *context, const void *block) {
 bool ph_caches_mark_free(struct ph_persistent *heap) {
     ph_remote_drain_all(heap->space);
     ph_vector_clear(&heap->cached_blocks);
-    return visit_cached(heap->space, mark_free, heap);
+    /* A block in mid-push or mid-pop may be missed, and is then live in this commit. */
+    const void *block;
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(heap->space, &bin);)
+        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+            if (!mark_free(heap, block))
+                return false;
+    return true;
 }
 
 void ph_caches_mark_used(struct ph_persistent *heap) {
@@ -57,14 +43,11 @@ void ph_caches_mark_used(struct ph_persistent *heap) {
         set_used(heap->space, *block, true);
 }
 
-static bool digest(void *context, const void *block) {
-    uint64_t *hash = context;
-    *hash = ((*hash ^ *hash >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
-    return true;
-}
-
 uint64_t ph_caches_digest(const struct ph_persistent *heap) {
     uint64_t hash = 0;
-    visit_cached(heap->space, digest, &hash);
+    const void *block;
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(heap->space, &bin);)
+        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+            hash = ((hash ^ hash >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
     return hash;
 }

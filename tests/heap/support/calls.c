@@ -11,7 +11,7 @@ void *try_allocate(size_t size) {
 }
 
 void release(void *block) {
-    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_exact(block))
+    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_exact(block, ph_tag_at(space, block)))
         ph_heap_free_slow(block);
 }
 
@@ -59,8 +59,8 @@ void release_everything(void) {
 }
 
 struct ph_cache *become_new_thread(void) {
-    become_thread(&ph_shared_cache);
-    return ph_thread_attach(PH_KIND_ORDINARY);
+    become_thread(ph_closed_cache);
+    return &ph_thread_attach()->cache;
 }
 
 void become_thread(struct ph_cache *cache) {

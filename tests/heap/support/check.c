@@ -300,7 +300,7 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const size_t size = ph_classes[size_class].size;
     const size_t floor = ph_cache_floor(cache, size_class);
     const size_t depth = ph_cache_depth(cache, size_class);
-    const size_t end = floor + cache->history[size_class].room;
+    const size_t end = floor + cache->state[size_class].room;
     REQUIRE(floor <= top && top <= ceiling && ceiling <= end);
     REQUIRE(depth >= 1 && depth <= ph_depth_max(size));
     REQUIRE(end <= cache->stack_used && end + 1 < PH_STACK_ENTRIES);
@@ -310,10 +310,10 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
 
     for (size_t index = 0; index < PH_BIN_PADDING; index++)
         REQUIRE(!cache->stack[floor + 1 - index]);
-    REQUIRE(cache->is_exact == space->is_exact);
-    REQUIRE(!bins->bound[size_class] == !ph_cache_is_settled(cache, size_class));
-    REQUIRE(!bins->newest[!cache->is_exact][size_class]);
-    REQUIRE(!cache->is_exact || !bins->bound[size_class]);
+    REQUIRE(cache->space == space);
+    REQUIRE(!bins->bound[size_class] == !ph_cache_holds_recent_frees(cache, size_class));
+    REQUIRE(!bins->newest[!space->is_exact][size_class]);
+    REQUIRE(!space->is_exact || !bins->bound[size_class]);
     char *newest = ph_cache_newest(cache, size_class);
     REQUIRE(!newest == (top == floor));
     if (newest)
@@ -328,7 +328,7 @@ static void check_cache(const struct ph_cache *cache) {
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
         const struct ph_bins *bins = &cache->bins;
         if (tag < PH_CLASS_END && ph_cache_floor(cache, tag)) {
-            REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != &ph_shared_cache);
+            REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != ph_closed_cache);
             growth += check_open_bin(cache, tag);
         } else {
             REQUIRE(!bins->newest[false][tag] && !bins->newest[true][tag] && !bins->top[tag] &&
@@ -342,11 +342,14 @@ static void check_arenas(void) {
     size_t slices = 0, idle = 0, unpublished = 0, growth = 0, allowances = 0;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
         slices += check_arena(arena);
-        check_cache(ph_cache_of(arena));
         idle += arena->published_idle;
         allowances += arena->allowance;
         unpublished += arena->unpublished_small;
-        growth += ph_cache_of(arena)->growth;
+    }
+    check_cache(ph_closed_cache);
+    for (const struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next) {
+        check_cache(cache);
+        growth += cache->growth;
     }
     REQUIRE(slices == found.span_slices);
     REQUIRE(space->idle_bytes == idle && space->allowances == allowances);

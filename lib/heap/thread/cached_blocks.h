@@ -1,0 +1,42 @@
+/*
+ * The one walk over the blocks in threads' caches, which their spans count as used:
+ *
+ *     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);)
+ *         for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+ *
+ * The walk needs every lock. The fast paths take none, so only a bin's count (ph_cache_count) may
+ * be read while its thread runs. A stopped thread may be in the middle of a push or a pop: the walk
+ * may then miss one block, but never finds one twice.
+ */
+#pragma once
+
+#include "lib/heap/thread/thread.h"
+
+struct ph_cached_bin {
+    const struct ph_cache *cache;
+    size_t size_class;
+};
+
+/* Steps `bin`, which starts zeroed, to the space's next open bin. Returns false at the end. */
+bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin);
+
+/* Returns a bin's blocks, oldest first, and NULL for the index after the last. */
+static inline const void *ph_cached_block(struct ph_cached_bin bin, size_t index) {
+    const size_t entry = ph_cache_floor(bin.cache, bin.size_class) + PH_BIN_FIRST_ENTRY + index;
+    if (entry <= ph_cache_top(bin.cache, bin.size_class))
+        return bin.cache->stack[entry];
+    return index + 1 == ph_max(ph_cache_count(bin.cache, bin.size_class), 1)
+               ? ph_cache_newest(bin.cache, bin.size_class)
+               : NULL;
+}
+
+/*
+ * Returns the block that the walk misses if the bin's thread has stopped in a push or a pop. That
+ * block may be in no register. If the thread has stopped elsewhere, the result is NULL or stale.
+ */
+static inline const void *ph_block_in_transit(struct ph_cached_bin bin) {
+    const size_t top = ph_cache_top(bin.cache, bin.size_class);
+    return bin.cache->thread != ph_self() && top < ph_cache_ceiling(bin.cache, bin.size_class)
+               ? bin.cache->stack[top + 1]
+               : NULL;
+}
