@@ -2,7 +2,6 @@
 
 #include "lib/os/core/memory.h"
 #include "lib/os/core/syscall.h"
-#include "lib/os/file/proc.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -41,9 +41,8 @@ int ph_file_create_temporary(struct ph_file *file, const char *path);
 /* Renames a temporary file to its path. EEXIST: another file has that path, and keeps it. */
 int ph_file_publish(struct ph_file *file);
 /*
- * Makes the file's name durable. If its directory cannot be opened, as after chroot or with no
- * descriptor left, the whole file system is synced instead; a failure of that only clears
- * `reached`.
+ * Makes the file's name durable. If its directory cannot be opened (after chroot, or with no free
+ * descriptor), syncs the file system instead, and a failure only clears `reached`.
  */
 int ph_file_sync_directory(const struct ph_file *file, bool *reached);
 

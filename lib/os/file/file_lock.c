@@ -3,7 +3,6 @@
 #include "lib/os/core/memory.h"
 #include "lib/os/core/output.h"
 #include "lib/os/core/syscall.h"
-#include "lib/os/file/proc.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -85,9 +84,8 @@ static uint64_t find_lock_device(void) {
 }
 
 /*
- * Whether a shared lock that another descriptor holds really excludes writers. A FUSE server may
- * report a lock and yet grant it again, which only a writer can find out. On a read-only mount that
- * makes no difference.
+ * Whether another descriptor's shared lock really excludes writers. A FUSE server may report a lock
+ * and yet grant it again. Only a writer can find that out, or needs to.
  */
 static bool is_enforced(const struct ph_file *file, const struct statfs *system, uint64_t number) {
     if (!is_byte_locked(file, number))

@@ -6,7 +6,6 @@
 #include "lib/os/process/task.h"
 #include "lib/os/process/threads.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>

@@ -35,9 +35,8 @@ void ph_background_restart(void);
 void ph_background_request(struct ph_background_job *job);
 
 /*
- * Starts a second background thread, for work that would delay the jobs. Returns 0 or an errno
- * value. `run` must return once ph_only_background_threads_remain. A forked child does not have the
- * thread.
+ * Starts a second thread for work that would delay the jobs, which a forked child does not get.
+ * `run` must return once ph_only_background_threads_remain. Returns 0 or an errno value.
  */
 int ph_background_spawn(void (*run)(void));
 bool ph_only_background_threads_remain(void);

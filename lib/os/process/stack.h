@@ -71,9 +71,8 @@ bool ph_is_readable(uintptr_t address);
 void ph_own_stack_init(void);
 
 /*
- * Returns as much of the calling thread's own stack as is known to be readable. That includes
- * `stack_pointer` unless it is on another stack, such as a coroutine's. The kernel is asked once
- * for each page.
+ * Returns the part of this thread's own stack that is known to be readable. It includes
+ * `stack_pointer` unless that is on another stack. The kernel is asked once for each page.
  */
 struct ph_range ph_own_stack(uintptr_t stack_pointer);
 

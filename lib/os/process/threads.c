@@ -1,6 +1,5 @@
 #include "lib/os/process/threads.h"
 
-#include "lib/os/file/proc.h"
 #include "lib/os/process/task.h"
 
 #include <fcntl.h>

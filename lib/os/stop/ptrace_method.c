@@ -35,7 +35,7 @@ static bool is_alone_in_emulator(void) {
            PH_RAW_SYSCALL(SYS_ptrace, PTRACE_INTERRUPT, 0) == -ENOSYS;
 }
 
-/* Signals are read last, when no thread can queue one for another. */
+/* Signals are saved after the stop, when no thread can queue one for another. */
 static void stop_and_save(struct ph_tracer *self) {
     ph_seize_threads(self);
     ph_save_thread_state(self);
@@ -116,6 +116,7 @@ static const char *stop(struct ph_world *world) {
         return "/proc is not mounted";
     if (count > 1 && !is_alone_in_emulator())
         return stop_by_tracer(world);
+    /* A lone thread can do without the tracer if its pending signals carry no values. */
     const uint64_t pending = pending_signals();
     const char *failure = pending ? stop_by_tracer(world) : NULL;
     return pending & ~PH_VALUELESS_SIGNALS ? failure : NULL;

@@ -1,7 +1,6 @@
 #include "lib/os/stop/seize.h"
 
 #include "lib/os/core/clock.h"
-#include "lib/os/file/proc.h"
 #include "lib/os/process/threads.h"
 #include "lib/os/stop/fuse.h"
 

@@ -8,9 +8,8 @@
 enum ph_stop_state { PH_STOP_REQUESTED, PH_STOP_DONE, PH_STOP_THREAD_GONE };
 
 /*
- * If the stop aborts a FUSE client's call, the client repeats the call under PTRACE_SYSCALL, and
- * counts as stopped only when that has returned. Frequent stops could otherwise abort the call for
- * ever.
+ * A FUSE client whose call the stop has aborted repeats it under PTRACE_SYSCALL, and counts as
+ * stopped only when it returns. Frequent stops could otherwise abort the call for ever.
  */
 enum ph_repeat { PH_REPEAT_NO, PH_REPEAT_IF_ABORTED, PH_REPEAT_ENTERING, PH_REPEAT_LEAVING };
 

@@ -170,10 +170,7 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     tracer->start_state = CLOSING;
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, tracer_main, tracer))
         return false;
-    /*
-     * The two alternate, so they share a processor. Elsewhere the tracer would displace the threads
-     * that it wakes.
-     */
+    /* On any processor but the caller's, the tracer would displace threads that it wakes. */
     ph_set_affinity(tracer->task.id, PH_AFFINITY_HERE);
     await_job(tracer);
     if (tracer->start_state != GIVEN_UP)

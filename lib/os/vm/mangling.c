@@ -17,8 +17,7 @@ enum { STACK_POINTER_INDEX = 13, PC_INDEX = 11 };
 
 /*
  * Tries each rotation, deriving the guard from the saved stack pointer. Only the true pair also
- * turns the saved return address into one in this function, since the two addresses differ in many
- * bits.
+ * demangles the return address into this function, as the two addresses differ in many bits.
  */
 static PH_NOINLINE struct ph_mangling probe(void) {
     jmp_buf buffer = {0};

@@ -43,8 +43,8 @@ struct ph_page_reader {
 };
 
 /*
- * Open and close a reader while the other threads are stopped, so that the program never sees its
- * descriptors. While it is open, this thread and the tasks that it starts ignore protection keys.
+ * Open and close a reader while the other threads are stopped, so that they never see its
+ * descriptors. In between, this thread and the tasks that it starts ignore protection keys.
  */
 void ph_page_reader_open(struct ph_page_reader *pages);
 void ph_page_reader_close(struct ph_page_reader *pages);
