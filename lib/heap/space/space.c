@@ -119,7 +119,12 @@ enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *
 }
 
 /* The directory stays, since a thread that is looking for some other block may be reading it. */
-void ph_space_end(struct ph_space *space) {
+void ph_backing_detach(struct ph_space *space) {
+    ph_assert_held(&space->lock);
+    for (struct ph_arena *arena = space->arenas; arena; arena = arena->next) {
+        arena->idle_bytes = arena->published_idle = arena->remote_queue = 0;
+        memset(&arena->empty_runs, 0, sizeof *arena - offsetof(struct ph_arena, empty_runs));
+    }
     const size_t count = ph_slice_count(space);
     atomic_store_explicit(&space->slice_count, 0, memory_order_release);
     if (count)

@@ -197,10 +197,10 @@ size_t ph_space_capacity(void);
 enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
                                      uintptr_t base, ph_slice slices);
 
-/* The functions below need the space's lock. */
+/* Under every lock: forgets all blocks and unmaps the space, which keeps its arenas for reuse. */
+void ph_backing_detach(struct ph_space *space);
 
-/* Unmaps a space that has no holes. The space keeps its arenas, and can be started again. */
-void ph_space_end(struct ph_space *space);
+/* The functions below need the space's lock. */
 
 /*
  * Maps at least `slices` more, stepping over whatever is in the way, and returns the first, or 0.

@@ -174,20 +174,20 @@ struct ph_space {
 
     /* Constant while the space has blocks. */
     const struct ph_backing *backing; /* backing.h; never NULL */
-    size_t number;                    /* among the guests (guest.h); 0 for the ordinary space */
-    bool is_exact; /* live.h; set at start-up, or while the space has no blocks */
+    size_t number;                    /* 0 for the ordinary space; the others are SECONDARY */
+    bool is_exact; /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
 
-    _Atomic(struct ph_freed_set *) freed_set; /* NULL but for a while, in a guest (watch.h) */
+    _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
     atomic_bool zeroes_by_writing;            /* the last survey's verdict (large.c); relaxed */
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
     _Atomic size_t small_bytes;                       /* live or cached, likewise */
     _Atomic size_t reused_bytes, refaulted_bytes;     /* since the cushion was last updated */
-    _Atomic size_t growth_of_caches;                  /* bytes of depth beyond the usual */
+    _Atomic size_t growth_of_caches;                  /* bytes of bin depth beyond the default */
     _Atomic size_t allowances;                        /* the sum of the arenas' */
     _Atomic(struct ph_arena *) arenas;                /* only ever added to (release) */
-    _Atomic(struct ph_arena *) region_arenas;         /* likewise; these are in no cache */
+    _Atomic(struct ph_arena *) region_arenas;         /* likewise; apart, since there can be many */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     atomic_uint purge_is_requested; /* set without that lock, for its holder (purge.c) */

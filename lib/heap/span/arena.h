@@ -23,6 +23,7 @@ extern PH_HIDDEN const struct ph_arena_role ph_thread_role, /* one thread's at a
 void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind kind,
                     const struct ph_arena_role *role);
 
+/* Starts a walk by `next` over all arenas but the regions'. It needs no lock. */
 static inline struct ph_arena *ph_first_arena(const struct ph_space *space) {
     return atomic_load_explicit(&space->arenas, memory_order_acquire);
 }
@@ -31,7 +32,7 @@ static inline struct ph_arena *ph_first_region_arena(const struct ph_space *spac
     return atomic_load_explicit(&space->region_arenas, memory_order_acquire);
 }
 
-/* The next in a walk that goes on from the threads' arenas to the regions', and then ends. */
+/* Steps a walk that starts at ph_first_arena and goes on to the regions' arenas. */
 static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *space,
                                                      const struct ph_arena *arena) {
     return arena->next || arena->role.span_tag == PH_TAG_REGION ? arena->next

@@ -1,21 +1,6 @@
 #include "lib/heap/span/restore.h"
 
-#include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
-
-#include <string.h>
-
-static void forget_spans(struct ph_arena *arena) {
-    arena->remote_queue = 0;
-    arena->idle_bytes = arena->published_idle = 0;
-    memset(&arena->empty_runs, 0, sizeof *arena - offsetof(struct ph_arena, empty_runs));
-}
-
-void ph_backing_detach(struct ph_space *space) {
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
-        forget_spans(arena);
-    ph_space_end(space);
-}
 
 void ph_restore_free(struct ph_space *space, ph_slice from, ph_slice to) {
     ph_lock(&space->lock);

@@ -6,9 +6,6 @@
 
 #include "lib/heap/space/backing.h"
 
-/* Forgets all blocks and unmaps the slices. The caller holds every lock. */
-void ph_backing_detach(struct ph_space *space);
-
 /* Each of these three makes a run of foreign slices. The backing must not run two at once. */
 void ph_restore_free(struct ph_space *space, ph_slice from, ph_slice to);
 void ph_restore_large(struct ph_space *space, ph_slice first, ph_slice length, uint16_t offset,
