@@ -181,7 +181,6 @@ library_sources += \
 	lib/persist/commit/commit_pause.c lib/persist/commit/commit_pause.h \
 	lib/persist/commit/damage.c lib/persist/commit/damage.h \
 	lib/persist/commit/fork.c lib/persist/commit/fork.h \
-	lib/persist/commit/gather.c lib/persist/commit/gather.h \
 	lib/persist/commit/process_roots.c lib/persist/commit/process_roots.h \
 	lib/persist/commit/schedule.c lib/persist/commit/schedule.h \
 	lib/persist/commit/spill.c lib/persist/commit/spill.h \

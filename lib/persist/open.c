@@ -12,7 +12,6 @@
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/heap/tables.h"
 #include "lib/persist/pager/checkpoint.h"
-#include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/snapshots.h"
 
 /* A writer that was killed keeps its lock until its helper processes have noticed. */
@@ -43,7 +42,7 @@ static bool open_or_create(struct ph_pager *pager, const char *path,
 
 /* Empties a file that has no roots, since this run could not find anything in it. */
 static bool prepare_for_program(struct ph_persistent *heap) {
-    const struct ph_root *first = ph_page_cache_read(&heap->pager, &heap->tables, 0);
+    const struct ph_root *first = ph_page_cache_read(&heap->tables, 0);
     return first && (first->name[0] || ph_commit_empty_heap(heap));
 }
 
@@ -164,8 +163,8 @@ static void reset(struct ph_persistent *heap, const struct ph_open_settings *set
         .read_only = settings->read_only,
     };
     heap->pager.lock = NULL; /* while nobody else can use it */
-    heap->tables.stream = PH_STREAM_TABLES;
-    heap->counts.stream = PH_STREAM_COUNTS;
+    ph_page_cache_init(&heap->tables, &heap->pager, PH_STREAM_TABLES);
+    ph_page_cache_init(&heap->counts, &heap->pager, PH_STREAM_COUNTS);
     heap->poison.code = 0;
     heap->next_group = heap->stored_groups = 0;
     heap->writer = (struct ph_writer_state){.settings = *settings};

@@ -56,11 +56,9 @@ static void warn(const char *path, const char *consequence) {
 }
 
 static bool take_snapshot(struct ph_persistent *heap) {
-    return ph_persistent_leave(
-        heap,
-        ph_persistent_enter(heap) &&
-            ph_snapshot_create_if_new(&heap->pager, heap->writer.settings.retention),
-        &state.error);
+    const bool taken = ph_persistent_enter(heap) &&
+                       ph_snapshot_create_if_new(&heap->pager, heap->writer.settings.retention);
+    return ph_persistent_leave(heap, taken, &state.error);
 }
 
 static bool is_forbidden(struct ph_persistent *heap) {

@@ -26,10 +26,10 @@ struct ph_wal_usage {
     size_t freed_bytes; /* that a checkpoint would give back to the file system */
 };
 
-static inline bool ph_checkpoint_is_due(struct ph_wal_usage facts) {
-    return facts.wal_bytes >= ph_wal_limit(facts.heap_bytes) ||
-           facts.index_bytes >= PH_MAX_WAL_BYTES / 8 ||
-           facts.freed_bytes >= ph_max(PH_MIN_WAL_BYTES, facts.heap_bytes / 8);
+static inline bool ph_checkpoint_is_due(struct ph_wal_usage usage) {
+    return usage.wal_bytes >= ph_wal_limit(usage.heap_bytes) ||
+           usage.index_bytes >= PH_MAX_WAL_BYTES / 8 ||
+           usage.freed_bytes >= ph_max(PH_MIN_WAL_BYTES, usage.heap_bytes / 8);
 }
 
 /* On tmpfs, freed pages go back only in a spill, whose cost goes by the size of the heap. */
@@ -52,8 +52,7 @@ static inline bool ph_is_over_hard_limit(size_t private_bytes, size_t budget) {
     return private_bytes / 2 > budget;
 }
 
-/* Without a write tracker each commit reads every private copy, which a spill would put a stop to.
- */
+/* Without a write tracker each commit reads every private copy, until a spill gives them up. */
 static inline bool ph_rescans_cost_more(size_t wasted_bytes, size_t private_bytes) {
     return wasted_bytes >= PH_MIN_WAL_BYTES + 2 * private_bytes;
 }

@@ -35,10 +35,9 @@ bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_statu
 
 static bool set_record(struct ph_collection *collection, struct ph_collection_status record) {
     struct ph_view *view = &collection->marker.view;
-    return ph_view_leave(view,
-                         ph_view_enter(view) &&
-                             ph_page_cache_write(view->pager, &collection->heap->tables,
-                                                 PH_TABLES_COLLECTION, &record, sizeof record));
+    return ph_view_leave(view, ph_view_enter(view) && ph_page_cache_write(&collection->heap->tables,
+                                                                          PH_TABLES_COLLECTION,
+                                                                          &record, sizeof record));
 }
 
 bool ph_collection_stage_record(struct ph_collection *collection) {

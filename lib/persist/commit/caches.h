@@ -3,8 +3,7 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* Marks cached blocks free in their spans. ph_caches_mark_used must follow, even after a failure.
- */
+/* Marks cached blocks free in their spans. ph_caches_mark_used must follow, even on failure. */
 bool ph_caches_mark_free(struct ph_persistent *heap);
 void ph_caches_mark_used(struct ph_persistent *heap);
 

@@ -8,9 +8,11 @@
 
 struct search {
     struct ph_persistent *heap;
-    bool is_exact;          /* the pages found were written since the last search */
-    size_t new_bytes;       /* of such pages; if not exact, of those that were not yet pending */
-    size_t suspected_bytes; /* of private copies that are gone, or else among the new bytes */
+    const struct ph_pagemap *pagemap;
+    struct ph_range stretch; /* that awaits the exact query */
+    bool is_exact;           /* the pages found were written since the last search */
+    size_t new_bytes;        /* of such pages; if not exact, of those that were not yet pending */
+    size_t suspected_bytes;  /* of private copies that are gone, or else among the new bytes */
 };
 
 static bool add_pending(void *context, struct ph_range range, bool resident) {
@@ -27,8 +29,7 @@ static bool add_pending(void *context, struct ph_range range, bool resident) {
     return true;
 }
 
-/* Makes a page pending that may have lost its copy, as by MADV_DONTNEED, and so changed unwritten.
- */
+/* Makes a page pending that may have changed by losing its private copy, as to MADV_DONTNEED. */
 static void suspect(struct search *search, size_t index) {
     ph_bitset_remove(&search->heap->copied, index);
     ph_bitset_insert(&search->heap->pending, index);
@@ -54,36 +55,29 @@ bool ph_changes_visit_copies(const struct ph_commit_pause *pause, struct ph_rang
     return visit_pages(pause, range, PH_PAGES_COPIED, visit, context);
 }
 
-/* The kernel's quick search takes untouched pages for written, so an exact one follows it. */
-struct narrowing {
-    const struct ph_pagemap *pagemap;
-    struct search *search;
-    struct ph_range stretch; /* that awaits the exact search */
-};
-
-static bool search_stretch(const struct narrowing *narrowing) {
-    return ph_pagemap_find(narrowing->pagemap, narrowing->stretch, PH_PAGES_CLEAR_DIRTY_MAPPED,
-                           add_pending, narrowing->search);
+static bool query_stretch(struct search *search) {
+    return ph_pagemap_find(search->pagemap, search->stretch, PH_PAGES_CLEAR_DIRTY_MAPPED,
+                           add_pending, search);
 }
 
 static bool add_to_stretch(void *context, struct ph_range range, bool resident) {
     (void)resident;
-    struct narrowing *narrowing = context;
-    suspect_within(narrowing->search, range);
-    if (range.from - narrowing->stretch.to > MAX_GAP) {
-        if (!search_stretch(narrowing))
+    struct search *search = context;
+    suspect_within(search, range);
+    if (range.from - search->stretch.to > MAX_GAP) {
+        if (!query_stretch(search))
             return false;
-        narrowing->stretch.from = range.from;
+        search->stretch.from = range.from;
     }
-    narrowing->stretch.to = range.to;
+    search->stretch.to = range.to;
     return true;
 }
 
-static bool find_dirty_within(const struct ph_pagemap *pagemap, struct ph_range range,
-                              struct search *search) {
-    struct narrowing narrowing = {pagemap, search, {range.from, range.from}};
-    return ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, &narrowing) &&
-           search_stretch(&narrowing);
+/* The kernel's quick query takes untouched pages for written, so an exact one follows it. */
+static bool find_dirty_within(struct search *search, struct ph_range range) {
+    search->stretch = (struct ph_range){range.from, range.from};
+    return ph_pagemap_find(search->pagemap, range, PH_PAGES_DIRTY, add_to_stretch, search) &&
+           query_stretch(search);
 }
 
 static bool end_search(void *context, struct ph_range range, bool resident) {
@@ -92,14 +86,14 @@ static bool end_search(void *context, struct ph_range range, bool resident) {
 }
 
 /* Finds page tables that have gone, which some kernels do not report. One page tells for each. */
-static void suspect_holes(const struct ph_pagemap *pagemap, struct search *search) {
+static void suspect_holes(struct search *search) {
     struct ph_persistent *heap = search->heap;
     const size_t table_bytes = ph_page_table_reach();
     for (size_t index = 0; (index = ph_bitset_next(&heap->copied, index)) != PH_NO_BIT;) {
         const uintptr_t page =
             ph_round_down((uintptr_t)ph_page_address(heap, index), ph_page_size());
         const uintptr_t end = ph_round_down(page, table_bytes) + table_bytes;
-        if (ph_pagemap_find(pagemap, (struct ph_range){page, page + ph_page_size()},
+        if (ph_pagemap_find(search->pagemap, (struct ph_range){page, page + ph_page_size()},
                             PH_PAGES_PRIVATE, end_search, NULL))
             suspect_within(search, (struct ph_range){page, end});
         index = ph_page_index(heap, end);
@@ -107,10 +101,10 @@ static void suspect_holes(const struct ph_pagemap *pagemap, struct search *searc
 }
 
 /* Asks the write tracker. False if it may have missed writes; it then starts anew, if it can. */
-static bool find_dirty(const struct ph_commit_pause *pause, struct search *search) {
-    struct ph_persistent *heap = pause->heap;
+static bool find_dirty(struct search *search) {
+    struct ph_persistent *heap = search->heap;
     struct ph_writer_state *writer = &heap->writer;
-    const struct ph_pagemap *pagemap = &pause->pages.pagemap;
+    const struct ph_pagemap *pagemap = search->pagemap;
     if (writer->settings.untracked || pagemap->descriptor < 0 || ph_sandbox_is_self_imposed())
         return writer->is_tracked = false;
     bool is_complete = writer->is_tracked;
@@ -127,13 +121,11 @@ static bool find_dirty(const struct ph_commit_pause *pause, struct search *searc
     /* Registering makes pages dirty, so a heap that has grown registers only its new slices. */
     const size_t slices = ph_slice_count(heap->space);
     const struct ph_range range = ph_range_below(heap, slices);
-    const struct ph_range unregistered = {ph_range_below(heap, writer->tracked_slices).to,
-                                          range.to};
-    const bool is_registered =
-        unregistered.from == unregistered.to || ph_tracker_register(&heap->tracker, unregistered);
-    writer->is_tracked = is_registered && find_dirty_within(pagemap, range, search);
+    const struct ph_range added = {ph_range_below(heap, writer->tracked_slices).to, range.to};
+    writer->is_tracked = (added.from == added.to || ph_tracker_register(&heap->tracker, added)) &&
+                         find_dirty_within(search, range);
     if (writer->is_tracked && !writer->tracker_reports_holes)
-        suspect_holes(pagemap, search);
+        suspect_holes(search);
     writer->tracked_slices = writer->is_tracked ? slices : 0;
     return is_complete && writer->is_tracked;
 }
@@ -141,13 +133,13 @@ static bool find_dirty(const struct ph_commit_pause *pause, struct search *searc
 bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
     struct ph_persistent *heap = pause->heap;
     const size_t slices = ph_slice_count(heap->space);
-    struct search search = {heap, true, 0, 0};
+    struct search search = {heap, &pause->pages.pagemap, .is_exact = true};
     if (!ph_bitset_reserve(&heap->pending, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->copied, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->checked, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
         return ph_pager_fail_no_memory(&heap->pager);
-    if (slices && !find_dirty(pause, &search)) {
+    if (slices && !find_dirty(&search)) {
         /* Without a pagemap every page is pending, so the free ones must be known. */
         if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
             return false;

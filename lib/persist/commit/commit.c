@@ -1,31 +1,153 @@
 #include "lib/persist/commit/commit.h"
 
 #include "lib/os/core/clock.h"
+#include "lib/persist/commit/caches.h"
 #include "lib/persist/commit/changes.h"
 #include "lib/persist/commit/damage.h"
 #include "lib/persist/commit/fork.h"
-#include "lib/persist/commit/gather.h"
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/commit/spill.h"
 #include "lib/persist/heap/roots.h"
+#include "lib/persist/heap/tables.h"
 #include "lib/persist/pager/header.h"
-#include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 #include "policies/persist/checkpoints.h"
 
+#include <string.h>
+
 /* Staging memory up to this size is kept: faulting it in again would cost more than the copying. */
 #define MAX_KEPT_STAGING (16 * PH_MIB)
+
+/* Each round of copying from running threads is a fresh chance, so a few rounds will do. */
+enum { MAX_ROUNDS = 16 };
 
 struct commit {
     struct ph_persistent *heap;
     enum ph_commit_cause cause;
     ph_commit_pause_job *job; /* the caller's; or NULL */
     void *job_context;
-    struct ph_gathering gathering;
+    size_t slices, chosen_bytes;
+    bool is_staged; /* the chosen pages have been copied to `staged_pages`, in order */
     bool is_done, wants_spill;
 };
+
+/* Chooses the pending pages that are in use. */
+static void choose_pages(struct ph_persistent *heap, struct commit *commit) {
+    ph_bitset_clear(&heap->chosen);
+    commit->chosen_bytes = 0;
+    PH_FOR_EACH_MEMBER (index, &heap->pending) {
+        if (ph_page_is_in_use(heap, index)) {
+            ph_bitset_insert(&heap->chosen, index);
+            commit->chosen_bytes += PH_PAGE;
+        }
+    }
+}
+
+/* Runs steps 2 and 3. */
+static bool find_changes(struct ph_commit_pause *pause, struct commit *commit) {
+    struct ph_persistent *heap = pause->heap;
+    size_t new_bytes = 0;
+    if (!ph_persistent_is_healthy(heap) || !ph_changes_find(pause, &new_bytes))
+        return false;
+    heap->writer.private_bytes =
+        new_bytes + (heap->writer.is_tracked ? heap->writer.private_bytes : 0);
+    commit->slices = ph_slice_count(heap->space);
+    const bool saved = ph_caches_mark_free(heap) && ph_tables_save(heap);
+    if (saved)
+        choose_pages(heap, commit);
+    ph_caches_mark_used(heap);
+    return saved;
+}
+
+static bool stage_pages(const struct ph_commit_pause *pause, struct commit *commit) {
+    struct ph_persistent *heap = pause->heap;
+    if (!ph_vector_reserve(&heap->staged_pages, commit->chosen_bytes / PH_PAGE))
+        return ph_pager_fail_no_memory(&heap->pager);
+    struct ph_page_copy *copy = heap->staged_pages.items;
+    PH_FOR_EACH_MEMBER (index, &heap->chosen) {
+        const void *bytes = ph_changes_read(pause, index, copy);
+        if (!bytes)
+            return false;
+        if (bytes != copy)
+            memcpy(copy, bytes, PH_PAGE);
+        copy++;
+    }
+    return commit->is_staged = true;
+}
+
+/* Returns whether the copies show the heap as of one instant, although its threads have run. */
+static bool is_consistent(struct ph_commit_pause *pause, uint64_t digest) {
+    struct ph_persistent *heap = pause->heap;
+    if (digest != ph_caches_digest(heap))
+        return false;
+    const struct ph_page_copy *copy = heap->staged_pages.items;
+    PH_FOR_EACH_MEMBER (index, &heap->chosen) {
+        struct ph_page_copy buffer;
+        const void *bytes = ph_changes_read(pause, index, &buffer);
+        if (!bytes || memcmp(bytes, copy++, PH_PAGE) != 0)
+            return false;
+    }
+    size_t new_bytes = 0;
+    return ph_changes_find(pause, &new_bytes) && !new_bytes;
+}
+
+/* If the threads cannot be stopped, stages the pages until nothing changes meanwhile. */
+static bool stage_from_running(struct ph_commit_pause *pause, struct commit *commit) {
+    for (size_t round = 0; round < MAX_ROUNDS; round++) {
+        const uint64_t digest = ph_caches_digest(pause->heap);
+        if (!find_changes(pause, commit) || !stage_pages(pause, commit))
+            return false;
+        if (is_consistent(pause, digest))
+            return true;
+    }
+    return PH_FAIL(&pause->heap->pager.error, EBUSY,
+                   "other threads keep changing the heap, and cannot be stopped: %s",
+                   pause->refusal ? pause->refusal : "the helper process was killed");
+}
+
+static bool gather_pages(struct ph_commit_pause *pause, struct commit *commit) {
+    const bool may_stage = !pause->is_alone && commit->cause != PH_COMMIT_LOW_MEMORY;
+    const size_t budget = may_stage ? ph_spill_budget(pause->heap) : 0;
+    if (!pause->refusal) {
+        if (!find_changes(pause, commit))
+            return false;
+        if (budget && commit->chosen_bytes <= budget)
+            stage_pages(pause, commit); /* if this fails, they are written in the pause */
+    }
+    return ph_threads_stayed_stopped(pause) || stage_from_running(pause, commit);
+}
+
+static bool stage_tables(struct ph_persistent *heap, const struct ph_page_cache *cache) {
+    PH_FOR_EACH_MEMBER (index, &cache->dirty) {
+        const size_t count = ph_vector_count(&heap->staged_tables);
+        if (!ph_vector_reserve(&heap->staged_tables, count + 1))
+            return ph_pager_fail_no_memory(&heap->pager);
+        ph_vector_set_count(&heap->staged_tables, count + 1);
+        heap->staged_tables.items[count].page = ph_page_in(cache->stream, index);
+        memcpy(&heap->staged_tables.items[count].copy, ph_cached_page(cache, index), PH_PAGE);
+    }
+    return true;
+}
+
+/* Tables are always staged, since other threads may set roots while the commit writes. */
+static bool gather_tables(struct ph_persistent *heap) {
+    ph_vector_clear(&heap->staged_tables);
+    if (!stage_tables(heap, &heap->tables) || !stage_tables(heap, &heap->counts))
+        return false;
+    ph_bitset_clear(&heap->tables.dirty);
+    ph_bitset_clear(&heap->counts.dirty);
+    return true;
+}
+
+static void mark_staged_tables_dirty(struct ph_persistent *heap) {
+    PH_FOR_EACH_ITEM (table, &heap->staged_tables) {
+        const bool is_counts = ph_stream_of(table->page) == PH_STREAM_COUNTS;
+        ph_bitset_insert(is_counts ? &heap->counts.dirty : &heap->tables.dirty,
+                         ph_index_of(table->page));
+    }
+}
 
 /* Puts the chosen pages, from the heap itself during a pause, and else from their staged copies. */
 static bool put_pages(struct ph_persistent *heap, const struct ph_commit_pause *pause) {
@@ -59,7 +181,7 @@ static bool write_transaction(struct ph_persistent *heap, const struct ph_commit
         filled = filled && ph_wal_put_table(pager, table->page, &table->copy);
     if (ph_wal_end(pager, filled, slices))
         return true;
-    ph_gather_tables_undo(heap);
+    mark_staged_tables_dirty(heap);
     return false;
 }
 
@@ -70,7 +192,7 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     const struct ph_session *session = &heap->pager.session;
     const uint64_t written_before = session->written_bytes;
     commit->is_done = true;
-    const bool written = write_transaction(heap, pause, commit->gathering.slices);
+    const bool written = write_transaction(heap, pause, commit->slices);
     if (heap->staged_pages.bytes.area.size > MAX_KEPT_STAGING)
         ph_vector_free(&heap->staged_pages);
     if (!written)
@@ -84,7 +206,7 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
         writer->has_finished_collection = !ph_snapshot_cancel_collection(&heap->pager);
     if (!writer->is_tracked)
         writer->wasted_bytes +=
-            ph_excess(commit->gathering.chosen_bytes, session->written_bytes - written_before);
+            ph_excess(commit->chosen_bytes, session->written_bytes - written_before);
     /* A spill maps base pages, so it is possible only right after a checkpoint. */
     commit->wants_spill =
         ph_checkpoint_after_commit(heap, commit->wants_spill) &&
@@ -97,18 +219,15 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
 static bool within_pause(struct ph_commit_pause *pause, void *context) {
     struct commit *commit = context;
     struct ph_persistent *heap = commit->heap;
-    const bool is_low_on_memory = commit->cause == PH_COMMIT_LOW_MEMORY;
     /* A root may have been set since the caller looked. */
     if (commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(heap))
         return commit->is_done = true;
-    const size_t max_staged_bytes = pause->is_alone || is_low_on_memory ? 0 : ph_spill_budget(heap);
-    if (!ph_gather_pages(pause, max_staged_bytes, &commit->gathering) ||
-        (commit->job && !commit->job(pause, commit->job_context)))
+    if (!gather_pages(pause, commit) || (commit->job && !commit->job(pause, commit->job_context)))
         return false;
-    commit->wants_spill = ph_spill_is_due(pause, is_low_on_memory);
-    if (!ph_gather_tables(heap))
+    commit->wants_spill = ph_spill_is_due(pause, commit->cause == PH_COMMIT_LOW_MEMORY);
+    if (!gather_tables(heap))
         return false;
-    return commit->gathering.is_staged ||
+    return commit->is_staged ||
            (write_commit(commit, pause) && (!commit->wants_spill || ph_spill(pause, NULL)));
 }
 

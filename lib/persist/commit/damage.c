@@ -72,23 +72,19 @@ void ph_note_source_pages(const struct ph_space *space, const void *block, size_
     }
 }
 
-static bool check_sources_in(struct ph_persistent *heap, size_t slice) {
-    const uint64_t pages = atomic_exchange(&ph_run_info(heap->space, slice)->source_pages, 0);
-    PH_FOR_EACH_BIT (bit, pages)
-        if (!check_base(heap, slice * PH_UNIT_PAGES + bit, PH_LATEST))
-            return false;
-    return true;
-}
-
 bool ph_check_sources(struct ph_persistent *heap) {
     for (size_t first = 0; first < heap->backing.file_end; first += PH_METADATA_SLICES) {
         atomic_bool *has_sources = &ph_metadata_block(heap->space, first)->runs->any_has_sources;
         if (!atomic_load(has_sources))
             continue;
         atomic_store(has_sources, false);
-        for (size_t slice = first; slice < first + PH_METADATA_SLICES; slice++)
-            if (!check_sources_in(heap, slice))
-                return ph_persistent_poison(heap);
+        for (size_t slice = first; slice < first + PH_METADATA_SLICES; slice++) {
+            const uint64_t pages =
+                atomic_exchange(&ph_run_info(heap->space, slice)->source_pages, 0);
+            PH_FOR_EACH_BIT (bit, pages)
+                if (!check_base(heap, slice * PH_UNIT_PAGES + bit, PH_LATEST))
+                    return ph_persistent_poison(heap);
+        }
     }
     return true;
 }

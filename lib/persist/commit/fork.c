@@ -35,7 +35,7 @@ static void before_fork(struct ph_persistent *heap) {
         ph_commit_lock(heap);
     if (is_reader(heap))
         return; /* the child inherits this process's own claim */
-    /* A signal handler would wait for ever for a checkpoint that it has interrupted. */
+    /* In a signal handler, the reader's lock would wait for ever for an interrupted checkpoint. */
     if ((!took_locks && ph_is_committer(heap)) || !make_child_claim(heap))
         heap->writer.has_untracked_child = true;
 }
@@ -101,22 +101,19 @@ void ph_release_reader_lock(struct ph_persistent *heap) {
     ph_file_lock_renew(&heap->pager.disk, &heap->pager.session.writer);
 }
 
+/* Returns whether neither this process's heap nor the file's latest commit has a root. */
 static bool has_no_roots(struct ph_persistent *heap) {
     size_t count;
-    return ph_roots_count(heap, &count) && !count;
+    struct ph_page_version stored;
+    return ph_roots_count(heap, &count) && !count &&
+           ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_TABLES, 0), PH_LATEST, &stored) &&
+           stored.checksum == PH_ABSENT;
 }
 
-static bool has_no_stored_roots(struct ph_pager *pager) {
-    struct ph_page_version roots;
-    return ph_pager_locate(pager, ph_page_in(PH_STREAM_TABLES, 0), PH_LATEST, &roots) &&
-           roots.checksum == PH_ABSENT;
-}
-
-/* No later run can use a heap without roots, so the child's may replace its parent's last commit.
- */
+/* No later run can use a heap without roots, so the child's may replace the parent's commit. */
 static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at) {
     const size_t pages = ph_slice_count(heap->space) * PH_UNIT_PAGES;
-    if (!ph_is_programs_heap(heap) || !has_no_roots(heap) || !has_no_stored_roots(&heap->pager))
+    if (!ph_is_programs_heap(heap) || !has_no_roots(heap))
         return PH_FAIL(&heap->pager.error, ESTALE,
                        "the heap was committed after this process was forked");
     if (!ph_check_base_pages(heap, forked_at))

@@ -21,23 +21,19 @@ bool ph_persistent_checkpoint(struct ph_persistent *heap) {
     return true;
 }
 
-static bool is_checkpoint_due(const struct ph_pager *pager) {
-    return ph_checkpoint_is_due((struct ph_wal_usage){
+bool ph_checkpoint_after_commit(struct ph_persistent *heap, bool even_if_not_due) {
+    const struct ph_pager *pager = &heap->pager;
+    const bool is_due = ph_checkpoint_is_due((struct ph_wal_usage){
         .heap_bytes = pager->session.state.slices * PH_UNIT,
         .wal_bytes = pager->session.wal_end * PH_PAGE,
         .index_bytes = ph_wal_index_count(pager) * sizeof(struct ph_wal_index_entry),
         .freed_bytes = pager->wal_index.discards * PH_PAGE,
     });
-}
-
-bool ph_checkpoint_after_commit(struct ph_persistent *heap, bool even_if_not_due) {
-    const struct ph_writer_state *writer = &heap->writer;
-    const bool is_emptied =
-        (even_if_not_due || is_checkpoint_due(&heap->pager)) && ph_persistent_checkpoint(heap);
-    atomic_store_explicit(&heap->is_over_hard_limit,
-                          heap->pager.session.wal_end &&
-                              ph_is_over_hard_limit(writer->private_bytes, writer->settings.budget),
-                          memory_order_relaxed);
+    const bool is_emptied = (is_due || even_if_not_due) && ph_persistent_checkpoint(heap);
+    const bool is_over =
+        pager->session.wal_end &&
+        ph_is_over_hard_limit(heap->writer.private_bytes, heap->writer.settings.budget);
+    atomic_store_explicit(&heap->is_over_hard_limit, is_over, memory_order_relaxed);
     return is_emptied;
 }
 

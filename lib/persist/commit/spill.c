@@ -66,6 +66,7 @@ static bool equals_base(const struct ph_commit_pause *pause, size_t index) {
            memcmp(bytes, stored, PH_PAGE) == 0;
 }
 
+/* Chooses to keep the pages that have changed since the commit. */
 static bool keep_changed(struct ph_commit_pause *pause) {
     struct ph_persistent *heap = pause->heap;
     size_t new_bytes;
@@ -105,7 +106,7 @@ static void keep_if_pointing(struct pointer_search *search, uintptr_t from, uint
 
 static bool keep_pointing(void *context, struct ph_range range, bool resident) {
     (void)resident;
-    const size_t overlap = sizeof(void *) - 1;
+    const size_t overlap = sizeof(void *) - 1; /* an unaligned pointer may cross two pages */
     for (uintptr_t page = range.from; page < range.to; page += PH_PAGE) {
         keep_if_pointing(context, page, page + PH_PAGE);
         if (page != range.from)
@@ -117,28 +118,23 @@ static bool keep_pointing(void *context, struct ph_range range, bool resident) {
 static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_range range) {
     struct pointer_search search = {.heap = pause->heap};
     const size_t extent = ph_slice_bytes(ph_slice_count(&ph_ordinary_space));
-    if (!search.heap->number || !extent)
+    if (ph_is_programs_heap(pause->heap) || !extent)
         return;
     ph_filter_init(&search.filter, ph_base(&ph_ordinary_space), extent);
     ph_changes_visit_copies(pause, range, keep_pointing, &search);
 }
 
-/* Unprotects the pages first: the tracker's marker in a released page counts as a private copy. */
-static void release(const struct ph_persistent *heap, size_t from, size_t to) {
-    char *start = ph_page_address(heap, from);
-    const size_t size = (to - from) * PH_PAGE;
-    if (heap->writer.is_tracked)
-        ph_tracker_unprotect(&heap->tracker,
-                             (struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
-    ph_release_pages(start, size);
-}
-
 static void release_all_but_chosen(const struct ph_persistent *heap, size_t from, size_t to) {
-    while (from < to) {
-        const size_t end = ph_min(ph_bitset_next(&heap->chosen, from), to);
-        if (from < end)
-            release(heap, from, end);
-        from = end + 1;
+    for (size_t end; from < to; from = end + 1) {
+        end = ph_min(ph_bitset_next(&heap->chosen, from), to);
+        if (end == from)
+            continue;
+        const struct ph_range range = {(uintptr_t)ph_page_address(heap, from),
+                                       (uintptr_t)ph_page_address(heap, end)};
+        /* A page released while protected leaves a marker, which counts as a private copy. */
+        if (heap->writer.is_tracked)
+            ph_tracker_unprotect(&heap->tracker, range);
+        ph_release_pages((void *)range.from, range.to - range.from);
     }
 }
 

@@ -4,10 +4,7 @@
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span.h"
 #include "lib/persist/heap/tables.h"
-#include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/stream.h"
-
-#include <errno.h>
 
 /* Counts lie in lines as the bitmaps do, so a span with few blocks needs few pages. */
 static uint64_t count_offset(size_t first, size_t index) {
@@ -38,7 +35,7 @@ static bool is_loaded(const struct ph_persistent *heap, uint64_t offset) {
 
 static const uint32_t *read_count(struct ph_persistent *heap, uint64_t offset) {
     return is_loaded(heap, offset) || ph_pager_ensure_open(&heap->pager)
-               ? ph_page_cache_read(&heap->pager, &heap->counts, offset)
+               ? ph_page_cache_read(&heap->counts, offset)
                : NULL;
 }
 
@@ -52,7 +49,7 @@ static bool look_up_page(struct ph_persistent *heap, uint64_t offset) {
         !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_COUNTS, index), PH_LATEST, &version))
         return false;
     if (version.checksum != PH_ABSENT)
-        return ph_page_cache_read(&heap->pager, &heap->counts, offset);
+        return ph_page_cache_read(&heap->counts, offset);
     if (ph_bitset_reserve(&heap->absent_counts, index + 1))
         ph_bitset_insert(&heap->absent_counts, index);
     return true;
@@ -67,7 +64,7 @@ static bool replace(struct ph_persistent *heap, uint64_t offset, uint32_t count,
     const uint32_t *stored = read_count(heap, offset);
     if (stored)
         *old = *stored;
-    return stored && ph_page_cache_write(&heap->pager, &heap->counts, offset, &count, sizeof count);
+    return stored && ph_page_cache_write(&heap->counts, offset, &count, sizeof count);
 }
 
 /* free and realloc cannot report a failure, so it poisons the heap: no wrong count is committed. */
@@ -102,7 +99,7 @@ static bool add(struct ph_persistent *heap, uint64_t offset, int change, uint64_
     const uint32_t count = (uint32_t)ph_excess(*references, 1);
     if (count)
         heap->backing.exchange_refcount = exchange;
-    return ph_page_cache_write(pager, &heap->counts, offset, &count, sizeof count);
+    return ph_page_cache_write(&heap->counts, offset, &count, sizeof count);
 }
 
 bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, uint64_t *references,
@@ -113,12 +110,11 @@ bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, ui
     ph_heap_restore(heap->space, block);
     const bool is_block = find_count(heap->space, block, &offset);
     ph_lock(heap->pager.lock);
-    return ph_persistent_leave(
-        heap,
+    const bool added =
         is_block ? add(heap, offset, change, references)
                  : ph_persistent_is_healthy(heap) &&
-                       PH_FAIL(&heap->pager.error, EINVAL, "no block starts at %p", block),
-        error);
+                       PH_FAIL(&heap->pager.error, EINVAL, "no block starts at %p", block);
+    return ph_persistent_leave(heap, added, error);
 }
 
 bool ph_counts_clear(struct ph_persistent *heap, size_t first, const uint64_t *blocks,

@@ -4,7 +4,7 @@
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 
-/* A process has a limit on mappings, so stretches of data too short to fit in this are read in. */
+/* A process can have only so many mappings, so short stretches of data are read, not mapped. */
 enum { MAX_MAPPED_STRETCHES = 4096 };
 
 /* Consecutive pages of data that are all holes, or none of them. */

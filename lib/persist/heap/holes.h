@@ -11,8 +11,7 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* Covers the holes among pages that were just mapped and are not in use. A failure loses nothing.
- */
+/* Covers the holes among pages that were just mapped, and not in use. A failure loses nothing. */
 bool ph_holes_cover(struct ph_persistent *heap, size_t from, size_t to);
 
 /* Punches all absent pages of data, if a checkpoint could. They must be covered before any use. */

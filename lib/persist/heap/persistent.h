@@ -7,12 +7,12 @@
  * A heap has three locks, which nest in this order:
  *
  *   - The collection lock serialises the steps of a collection.
- *   - The commit lock makes a thread the file's only writer, and is held while it waits for the
- * disk.
- *   - The pager's lock guards the pager and the cached tables, and is released for writes and
- * syncs. It is the lock of the arena that restored spans go to, on purpose. Restoring a run reads
- * the tables and fills that arena in one step, and whoever holds every allocator lock, for a pause
- *     or a fork, thereby excludes all readers of the tables too.
+ *   - The commit lock admits one writer of the file, and is held while it waits for the disk.
+ *   - The pager's lock guards the pager and the cached tables, but not during writes and syncs.
+ *
+ * The pager's lock is, on purpose, that of the arena which receives restored spans. Restoring a run
+ * reads the tables and fills that arena in one step. And a pause or a fork, which takes every
+ * allocator lock, thereby excludes all readers of the tables too.
  */
 #pragma once
 
@@ -23,12 +23,12 @@
 #include "lib/os/vm/maps.h"
 #include "lib/os/vm/write_tracker.h"
 #include "lib/persist/heap/table_format.h"
-#include "lib/persist/pager/pager.h"
+#include "lib/persist/pager/page_cache.h"
 #include "policies/persist/retention.h"
 
 _Static_assert((int)PH_UNIT == (int)PH_SLICE_SIZE &&
                    (int)PH_GROUP_SLICES == (int)PH_METADATA_SLICES,
-               "the format's slots and groups are the heap's");
+               "the format's slices and groups are the heap's");
 
 /* How long to wait for a writer that may be exiting to release its lock on the file. */
 #define PH_WRITER_LOCK_TIMEOUT (250 * PH_MILLISECOND)
@@ -55,7 +55,7 @@ struct ph_staged_table {
 /* The structure is never destroyed, and serves one heap after another. */
 struct ph_persistent {
     struct ph_backing backing;
-    size_t number; /* its space's, one load nearer */
+    size_t number; /* a copy of the space's, which saves the fast path a load */
     struct ph_space *space;
     struct ph_persistent *next; /* this and `is_open` are under ph_heap_files_lock */
     bool is_open;
@@ -149,8 +149,7 @@ void ph_commit_lock(struct ph_persistent *heap);
 bool ph_commit_try_lock(struct ph_persistent *heap);
 void ph_commit_unlock(struct ph_persistent *heap);
 
-/* Returns whether this thread holds the commit lock or is waiting for it. Safe in signal handlers.
- */
+/* Returns whether this thread holds or awaits the commit lock. A signal handler may ask. */
 bool ph_is_committer(const struct ph_persistent *heap);
 
 /* Takes the pager's lock, even if it then fails to make sure that the file is open. */

@@ -161,17 +161,15 @@ bool ph_placement_create(struct ph_pager *pager, const char *path, uintptr_t wan
 
 int ph_placement_map(struct ph_persistent *heap, uintptr_t base, size_t first, size_t *count,
                      bool replace) {
-    const size_t wanted = *count;
-    for (*count = 0; *count < wanted;) {
-        const size_t index = first + *count;
-        const struct ph_file_range range = ph_stream_file_range(
-            &heap->pager.header, ph_page_in(PH_STREAM_DATA, index), wanted - *count);
-        const int code =
-            ph_file_map_private(&heap->pager.disk, range.offset, (void *)(base + index * PH_PAGE),
-                                range.pages * PH_PAGE, replace);
-        if (code)
+    const ph_page_id page = ph_page_in(PH_STREAM_DATA, first);
+    PH_FOR_EACH_FILE_RANGE (range, &heap->pager.header, page, *count) {
+        void *address = (void *)(base + (first + range.skipped) * PH_PAGE);
+        const int code = ph_file_map_private(&heap->pager.disk, range.offset, address,
+                                             range.pages * PH_PAGE, replace);
+        if (code) {
+            *count = range.skipped;
             return code;
-        *count += range.pages;
+        }
     }
     return 0;
 }

@@ -17,7 +17,6 @@ bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices);
 /* Reads into that mapping the pages whose wanted version is in the WAL or in the history. */
 bool ph_placement_overlay(struct ph_persistent *heap, size_t slices);
 
-/* Maps pages from their base pages. Returns 0 or an errno value, and sets `count` to those mapped.
- */
+/* Maps base pages. Returns 0 or an errno value, and sets `count` to how many it has mapped. */
 int ph_placement_map(struct ph_persistent *heap, uintptr_t base, size_t first, size_t *count,
                      bool replace);

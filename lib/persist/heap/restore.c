@@ -2,13 +2,11 @@
 #include "lib/base/options.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/persist/heap/tables.h"
-#include "lib/persist/pager/page_cache.h"
 
 #include <string.h>
 
 bool ph_tables_read_entry(struct ph_persistent *heap, size_t slice, struct ph_slice_entry *entry) {
-    const struct ph_slice_entry *stored =
-        ph_page_cache_read(&heap->pager, &heap->tables, ph_entry_offset(slice));
+    const struct ph_slice_entry *stored = ph_page_cache_read(&heap->tables, ph_entry_offset(slice));
     if (stored)
         *entry = *stored;
     return stored;
@@ -25,12 +23,8 @@ static bool fail_invalid(struct ph_persistent *heap, size_t slice) {
                                 (uintptr_t)ph_slice_address(heap->space, slice));
 }
 
-static size_t stored_slices(const struct ph_persistent *heap) {
-    return heap->stored_groups * PH_GROUP_SLICES;
-}
-
 static bool is_unclaimed(const struct ph_persistent *heap, size_t first, size_t length) {
-    if (first + length > stored_slices(heap))
+    if (first + length > heap->stored_groups * PH_GROUP_SLICES)
         return false;
     for (size_t slice = first; slice < first + length; slice++)
         if (ph_tag(heap->space, slice) != PH_TAG_FOREIGN)
@@ -79,8 +73,7 @@ bool ph_entry_matches_bitmap(struct ph_slice_entry entry, const uint64_t *words)
 static bool restore_span(struct ph_persistent *heap, ph_slice first, struct ph_slice_entry entry) {
     uint64_t words[PH_SPAN_WORDS] = {0};
     for (size_t line = 0; line < ph_entry_lines(entry); line++) {
-        const void *stored =
-            ph_page_cache_read(&heap->pager, &heap->tables, ph_line_offset(first, line));
+        const void *stored = ph_page_cache_read(&heap->tables, ph_line_offset(first, line));
         if (!stored)
             return false;
         memcpy(words + line * PH_GROUP_LINE_WORDS, stored, PH_GROUP_LINE_SIZE);
@@ -134,7 +127,7 @@ static bool restore_run_of(struct ph_persistent *heap, size_t slice) {
 
 void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
     struct ph_persistent *heap = ph_persistent_of(backing);
-    if (!slice || slice >= stored_slices(heap))
+    if (!slice || slice >= heap->stored_groups * PH_GROUP_SLICES)
         return;
     if (!ph_persistent_enter(heap) || !restore_run_of(heap, slice))
         ph_persistent_poison(heap);
@@ -144,8 +137,7 @@ void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
 /* Advances `next_group` until it is neither restored nor full, or is at the end. */
 static bool find_room(struct ph_persistent *heap) {
     for (size_t group; (group = heap->next_group) < heap->stored_groups; heap->next_group++) {
-        const uint8_t *full =
-            ph_page_cache_read(&heap->pager, &heap->tables, ph_full_offset(group));
+        const uint8_t *full = ph_page_cache_read(&heap->tables, ph_full_offset(group));
         if (!full)
             return false;
         if (!(*full >> group % 8 & 1) && !ph_bitset_has(&heap->restored, group))
@@ -168,7 +160,7 @@ bool ph_tables_restore_more(const struct ph_backing *backing) {
 }
 
 bool ph_tables_restore_all(struct ph_persistent *heap) {
-    for (size_t slice = 1; slice < stored_slices(heap); slice++)
+    for (size_t slice = 1; slice < heap->stored_groups * PH_GROUP_SLICES; slice++)
         if (ph_tag(heap->space, slice) == PH_TAG_FOREIGN && !restore_run_of(heap, slice))
             return ph_persistent_poison(heap);
     heap->next_group = heap->stored_groups;

@@ -1,7 +1,6 @@
 #include "lib/persist/heap/roots.h"
 
 #include "lib/base/options.h"
-#include "lib/persist/pager/page_cache.h"
 
 #include <string.h>
 
@@ -17,8 +16,7 @@ bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) 
     *root = (struct ph_root){0};
     if (index >= PH_MAX_ROOTS)
         return true;
-    const struct ph_root *stored =
-        ph_page_cache_read(&heap->pager, &heap->tables, index * sizeof *root);
+    const struct ph_root *stored = ph_page_cache_read(&heap->tables, index * sizeof *root);
     if (!stored)
         return false;
     *root = *stored;
@@ -30,8 +28,7 @@ bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) 
 static bool set_at(struct ph_persistent *heap, size_t index, struct ph_root root) {
     if (ph_is_programs_heap(heap))
         programs_roots[index] = root.address;
-    return ph_page_cache_write(&heap->pager, &heap->tables, index * sizeof root, &root,
-                               sizeof root);
+    return ph_page_cache_write(&heap->tables, index * sizeof root, &root, sizeof root);
 }
 
 bool ph_roots_count(struct ph_persistent *heap, size_t *count) {

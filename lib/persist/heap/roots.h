@@ -15,6 +15,5 @@ bool ph_root_set(struct ph_persistent *heap, const char *name, const void *addre
 /* Reads and checks all roots. The collector then sees those of the program's own heap. */
 bool ph_roots_count(struct ph_persistent *heap, size_t *count);
 
-/* Returns whether automatic commits are unsafe: only a program with roots knows when it is
- * consistent. */
+/* Returns whether to skip automatic commits: a program with roots knows when it is consistent. */
 bool ph_roots_forbid_commit(struct ph_persistent *heap);

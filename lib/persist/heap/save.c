@@ -2,7 +2,6 @@
 #include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/span.h"
 #include "lib/persist/heap/tables.h"
-#include "lib/persist/pager/page_cache.h"
 
 static struct ph_slice_entry describe(const struct ph_space *space, ph_slice slice) {
     const size_t tag = ph_tag(space, slice);
@@ -31,7 +30,7 @@ static bool save_bitmap(struct ph_persistent *heap, ph_slice slice, struct ph_sl
     if (entry.use == PH_SLICE_SPAN)
         ph_walk_bitmap(heap->space, ph_run_info(heap->space, slice), words);
     for (size_t line = 0; line < lines; line++)
-        if (!ph_page_cache_write(&heap->pager, &heap->tables, ph_line_offset(slice, line),
+        if (!ph_page_cache_write(&heap->tables, ph_line_offset(slice, line),
                                  words + line * PH_GROUP_LINE_WORDS, PH_GROUP_LINE_SIZE))
             return false;
     return true;
@@ -59,26 +58,24 @@ static bool save_slice(struct ph_persistent *heap, ph_slice slice, size_t *end) 
     note_freed_pages(heap, slice, old, entry);
     const size_t lines = ph_max(ph_entry_lines(old), ph_entry_lines(entry));
     return (!lines || save_bitmap(heap, slice, entry, lines)) &&
-           ph_page_cache_write(&heap->pager, &heap->tables, ph_entry_offset(slice), &entry,
-                               sizeof entry);
+           ph_page_cache_write(&heap->tables, ph_entry_offset(slice), &entry, sizeof entry);
 }
 
 /* As in memory, a span counts as having room once a quarter of it is free. */
 static bool save_fullness(struct ph_persistent *heap, size_t group) {
     const struct ph_slice_entry *entries =
-        ph_page_cache_read(&heap->pager, &heap->tables, ph_group_offset(group * PH_GROUP_SLICES));
+        ph_page_cache_read(&heap->tables, ph_group_offset(group * PH_GROUP_SLICES));
     unsigned full = 1;
     for (size_t index = !group; entries && index < PH_GROUP_SLICES; index++)
         if (entries[index].use == PH_SLICE_FREE ||
             (entries[index].use == PH_SLICE_SPAN &&
              entries[index].live <= ph_entry_blocks(entries[index]) * 3 / 4))
             full = 0;
-    const uint8_t *old =
-        entries ? ph_page_cache_read(&heap->pager, &heap->tables, ph_full_offset(group)) : NULL;
+    const uint8_t *old = entries ? ph_page_cache_read(&heap->tables, ph_full_offset(group)) : NULL;
     if (!old)
         return false;
     const uint8_t byte = (uint8_t)((*old & ~(1U << group % 8)) | full << group % 8);
-    return ph_page_cache_write(&heap->pager, &heap->tables, ph_full_offset(group), &byte, 1);
+    return ph_page_cache_write(&heap->tables, ph_full_offset(group), &byte, 1);
 }
 
 static bool take_flag(atomic_bool *flag) {

@@ -20,8 +20,7 @@ struct ph_view {
     struct ph_error error;
 };
 
-/* Views a snapshot, or with NULL the latest commit. Nobody may write to the pager during the call.
- */
+/* Views a snapshot, or with NULL the latest commit. Nobody may commit during the call. */
 bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *snapshot);
 
 /* No commit comes between these two. Pairs nest. */

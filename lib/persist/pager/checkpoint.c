@@ -5,15 +5,14 @@
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
-#include "policies/arithmetic.h"
 
 /* Dropping a snapshot may log the whole list of snapshots, and a page of zeroes ends the WAL. */
 enum { WAL_PAGES_TO_DROP = 1 + PH_CATALOG_HISTORY_PAGE + 1 };
 
 static bool set_checksum(struct ph_pager *pager, ph_page_id page, uint64_t checksum) {
     const uint64_t index = ph_index_of(page);
-    struct ph_checksum_page *checksums = ph_page_cache_modify(
-        pager, &pager->checksums[ph_stream_of(page)], index / PH_CHECKSUMS_PER_PAGE);
+    struct ph_checksum_page *checksums =
+        ph_page_cache_modify(&pager->checksums[ph_stream_of(page)], index / PH_CHECKSUMS_PER_PAGE);
     if (checksums)
         checksums->checksums[index % PH_CHECKSUMS_PER_PAGE] = checksum;
     return checksums;
@@ -25,7 +24,7 @@ static bool put_checksums(struct ph_pager *pager, unsigned stream) {
     uint64_t end = pager->header.checksum_pages[stream];
     PH_FOR_EACH_MEMBER (index, &checksums->dirty)
         for (; end <= index; end++)
-            if (!ph_page_cache_modify(pager, checksums, end))
+            if (!ph_page_cache_modify(checksums, end))
                 return false;
     PH_FOR_EACH_MEMBER (index, &checksums->dirty)
         ph_embed_checksum(ph_cached_page(checksums, index),
@@ -35,12 +34,10 @@ static bool put_checksums(struct ph_pager *pager, unsigned stream) {
 
 /* Puts the checksums of all pages in the WAL, including those of this transaction. */
 static bool put_all_checksums(struct ph_pager *pager) {
-    for (size_t link = 1; link <= ph_wal_index_count(pager); link++) {
-        const struct ph_wal_index_entry *entry = ph_wal_index_entry(pager, link);
+    PH_FOR_EACH_ITEM (entry, &pager->wal_index.entries)
         if (ph_stream_of(entry->page) < PH_CONTENT_STREAMS &&
             !set_checksum(pager, entry->page, entry->checksum))
             return false;
-    }
     for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
         if (!put_checksums(pager, stream))
             return false;
@@ -146,7 +143,7 @@ bool ph_checkpoint(struct ph_pager *pager) {
 
 void ph_checkpoint_trim_wal(struct ph_pager *pager, uint64_t keep) {
     const struct ph_session *session = &pager->session;
-    /* A writer that was killed may not have synced the header that emptied the log. */
+    /* A writer that was killed may not have synced the header that emptied the WAL. */
     if (session->wal_end || !session->header_is_durable || (keep && session->wal_allocated <= keep))
         return;
     ph_stream_punch(pager, ph_page_in(PH_STREAM_WAL, keep), UINT64_MAX);

@@ -160,13 +160,10 @@ bool ph_pager_reserve(struct ph_pager *pager, unsigned stream, uint64_t pages) {
 bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t pages) {
     if (!ph_pager_reserve(pager, stream, pages))
         return false;
-    for (uint64_t done = 0; done < pages;) {
-        const struct ph_file_range range =
-            ph_stream_file_range(&pager->header, ph_page_in(stream, done), pages - done);
+    PH_FOR_EACH_FILE_RANGE (range, &pager->header, ph_page_in(stream, 0), pages) {
         const int code = ph_file_allocate(&pager->disk, range.offset, range.pages * PH_PAGE);
         if (code)
             return ph_pager_fail(pager, code, "set space aside for the collection");
-        done += range.pages;
     }
     return true;
 }

@@ -1,5 +1,4 @@
-/* The file's header, whose two copies are written one after the other so that one is always intact.
- */
+/* The file's header. Its two copies are written in turn, so that one is always intact. */
 #pragma once
 
 #include "lib/persist/pager/pager.h"

@@ -3,7 +3,6 @@
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
-#include "policies/arithmetic.h"
 
 static uint64_t entry_offset(size_t index) {
     return (uint64_t)PH_CATALOG_HISTORY_PAGE * PH_PAGE + index * sizeof(struct ph_old_version);
@@ -23,13 +22,13 @@ static bool fail_invalid(struct ph_pager *pager) {
 }
 
 bool ph_snapshots_load(struct ph_pager *pager) {
-    if (!ph_page_cache_read(pager, &pager->catalog, 0))
+    if (!ph_page_cache_read(&pager->catalog, 0))
         return false;
     if (ph_snapshot_count(pager) > PH_MAX_SNAPSHOTS)
         return fail_invalid(pager);
     for (size_t index = 0; index < ph_snapshot_count(pager); index++) {
         const struct ph_snapshot *snapshot =
-            ph_page_cache_read(pager, &pager->catalog, (1 + index) * sizeof *snapshot);
+            ph_page_cache_read(&pager->catalog, (1 + index) * sizeof *snapshot);
         if (!snapshot)
             return false;
         const struct ph_file_state state = snapshot->state;
@@ -90,8 +89,7 @@ bool ph_history_load(struct ph_pager *pager) {
     if (count >= UINT32_MAX || count > ph_stream_capacity(&pager->header, PH_STREAM_HISTORY))
         return fail_invalid(pager);
     for (size_t index = 0; index < count; index++) {
-        const struct ph_old_version *old =
-            ph_page_cache_read(pager, &pager->catalog, entry_offset(index));
+        const struct ph_old_version *old = ph_page_cache_read(&pager->catalog, entry_offset(index));
         if (!old)
             return false;
         if (!old->until)
@@ -186,13 +184,12 @@ bool ph_history_exclusive_bytes(struct ph_pager *pager, uint64_t *bytes, size_t 
 }
 
 static bool set_entry(struct ph_pager *pager, size_t index, struct ph_old_version old) {
-    return ph_page_cache_write(pager, &pager->catalog, entry_offset(index), &old, sizeof old);
+    return ph_page_cache_write(&pager->catalog, entry_offset(index), &old, sizeof old);
 }
 
 static bool set_entry_count(struct ph_pager *pager, uint64_t count) {
-    return ph_page_cache_write(pager, &pager->catalog,
-                               offsetof(struct ph_catalog_totals, old_versions), &count,
-                               sizeof count);
+    return ph_page_cache_write(&pager->catalog, offsetof(struct ph_catalog_totals, old_versions),
+                               &count, sizeof count);
 }
 
 /* Copies a version to the history. A damaged page keeps its old checksum, so the damage shows. */

@@ -21,7 +21,8 @@ static bool read_checksums(struct ph_pager *pager, ph_page_id page, void *bytes)
             PH_DAMAGED(pager, "a page of checksums fails its own"));
 }
 
-static bool load(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t index) {
+static bool load(struct ph_page_cache *cache, uint64_t index) {
+    struct ph_pager *pager = cache->pager;
     ph_pager_assert_locked(pager);
     if (ph_bitset_has(&cache->loaded, index))
         return true;
@@ -39,24 +40,23 @@ static bool load(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t i
     return true;
 }
 
-const void *ph_page_cache_read(struct ph_pager *pager, struct ph_page_cache *cache,
-                               uint64_t offset) {
-    return load(pager, cache, offset / PH_PAGE) ? (char *)cache->pages.data + offset : NULL;
+const void *ph_page_cache_read(struct ph_page_cache *cache, uint64_t offset) {
+    return load(cache, offset / PH_PAGE) ? (char *)cache->pages.data + offset : NULL;
 }
 
-void *ph_page_cache_modify(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t index) {
-    if (!load(pager, cache, index))
+void *ph_page_cache_modify(struct ph_page_cache *cache, uint64_t index) {
+    if (!load(cache, index))
         return NULL;
     ph_bitset_insert(&cache->dirty, index);
     return ph_cached_page(cache, index);
 }
 
-bool ph_page_cache_write(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t offset,
-                         const void *bytes, size_t size) {
-    const void *old = ph_page_cache_read(pager, cache, offset);
+bool ph_page_cache_write(struct ph_page_cache *cache, uint64_t offset, const void *bytes,
+                         size_t size) {
+    const void *old = ph_page_cache_read(cache, offset);
     if (old && memcmp(old, bytes, size) != 0)
-        memcpy((char *)ph_page_cache_modify(pager, cache, offset / PH_PAGE) + offset % PH_PAGE,
-               bytes, size);
+        memcpy((char *)ph_page_cache_modify(cache, offset / PH_PAGE) + offset % PH_PAGE, bytes,
+               size);
     return old;
 }
 

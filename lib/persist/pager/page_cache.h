@@ -6,16 +6,21 @@
 
 #include "lib/persist/pager/pager.h"
 
+static inline void ph_page_cache_init(struct ph_page_cache *cache, struct ph_pager *pager,
+                                      unsigned stream) {
+    cache->pager = pager;
+    cache->stream = stream;
+}
+
 /* Returns the bytes from an offset in the stream to the end of their page. */
-const void *ph_page_cache_read(struct ph_pager *pager, struct ph_page_cache *cache,
-                               uint64_t offset);
+const void *ph_page_cache_read(struct ph_page_cache *cache, uint64_t offset);
 
 /* Stores bytes within one page, and marks the page as dirty if they differ. */
-bool ph_page_cache_write(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t offset,
-                         const void *bytes, size_t size);
+bool ph_page_cache_write(struct ph_page_cache *cache, uint64_t offset, const void *bytes,
+                         size_t size);
 
 /* Marks a page as dirty, and returns it. */
-void *ph_page_cache_modify(struct ph_pager *pager, struct ph_page_cache *cache, uint64_t index);
+void *ph_page_cache_modify(struct ph_page_cache *cache, uint64_t index);
 
 /* Returns a page that is loaded. */
 static inline void *ph_cached_page(const struct ph_page_cache *cache, uint64_t index) {

@@ -5,7 +5,6 @@
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
-#include "lib/persist/pager/wal_index.h"
 
 #include <string.h>
 
@@ -42,9 +41,9 @@ bool ph_pager_fail_lock(struct ph_pager *pager, int code) {
 
 static void start_session(struct ph_pager *pager) {
     pager->session = (struct ph_session){.as_of = PH_LATEST};
-    pager->catalog.stream = PH_STREAM_CATALOG;
+    ph_page_cache_init(&pager->catalog, pager, PH_STREAM_CATALOG);
     for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
-        pager->checksums[stream].stream = PH_STREAM_CHECKSUMS + stream;
+        ph_page_cache_init(&pager->checksums[stream], pager, PH_STREAM_CHECKSUMS + stream);
 }
 
 bool ph_pager_create(struct ph_pager *pager, const char *path, uintptr_t address) {
@@ -82,13 +81,14 @@ bool ph_pager_reload(struct ph_pager *pager) {
 }
 
 static bool lock_file(struct ph_pager *pager) {
-    struct ph_session *session = &pager->session;
+    const struct ph_file *file = &pager->disk;
     int code = ph_file_prepare_locks(&pager->disk, PH_LOCK_READERS);
-    if (!code)
-        code = pager->disk.writable ? ph_file_lock_acquire(&pager->disk, PH_LOCK_WRITER,
-                                                           PH_FILE_LOCK_EXCLUSIVE, &session->writer)
-                                    : ph_file_lock_acquire(&pager->disk, PH_LOCK_READERS,
-                                                           PH_FILE_LOCK_SHARED, &session->reader);
+    if (!code && file->writable)
+        code = ph_file_lock_acquire(file, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE,
+                                    &pager->session.writer);
+    else if (!code)
+        code = ph_file_lock_acquire(file, PH_LOCK_READERS, PH_FILE_LOCK_SHARED,
+                                    &pager->session.reader);
     if (code == EAGAIN)
         return PH_FAIL(&pager->error, EBUSY, "the file is locked: it is already open for writing");
     return !code || ph_pager_fail_lock(pager, code);
@@ -152,7 +152,7 @@ bool ph_pager_locate_base(struct ph_pager *pager, ph_page_id page,
     if (index >= ph_stream_capacity(&pager->header, ph_stream_of(page)))
         return true;
     const struct ph_checksum_page *checksums = ph_page_cache_read(
-        pager, &pager->checksums[ph_stream_of(page)], index / PH_CHECKSUMS_PER_PAGE * PH_PAGE);
+        &pager->checksums[ph_stream_of(page)], index / PH_CHECKSUMS_PER_PAGE * PH_PAGE);
     if (checksums)
         version->checksum = checksums->checksums[index % PH_CHECKSUMS_PER_PAGE];
     return checksums;

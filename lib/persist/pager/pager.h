@@ -39,6 +39,7 @@ struct ph_output *ph_error_begin(struct ph_error *error, int code);
 
 /* One stream's pages in memory (page_cache.h). */
 struct ph_page_cache {
+    struct ph_pager *pager;
     unsigned stream;
     struct ph_metadata_mapping pages;
     struct ph_bitset loaded, dirty;
@@ -146,8 +147,7 @@ bool ph_pager_reload(struct ph_pager *pager);
 /* Drops the cached catalog and checksums, with any changes to them. */
 void ph_pager_clear_caches(struct ph_pager *pager);
 
-/* Reopens the file if the program has closed its descriptor. Needed whenever the program has run.
- */
+/* Reopens the file if the program has closed its descriptor, as it may between any two uses. */
 bool ph_pager_ensure_open(struct ph_pager *pager);
 
 struct ph_page_version {

@@ -75,13 +75,13 @@ bool ph_snapshot_may_name(struct ph_pager *pager, const char *name) {
 }
 
 static bool set_snapshot(struct ph_pager *pager, size_t index, struct ph_snapshot snapshot) {
-    return ph_page_cache_write(pager, &pager->catalog, (1 + index) * sizeof snapshot, &snapshot,
+    return ph_page_cache_write(&pager->catalog, (1 + index) * sizeof snapshot, &snapshot,
                                sizeof snapshot);
 }
 
 static bool set_count(struct ph_pager *pager, uint64_t count) {
-    return ph_page_cache_write(pager, &pager->catalog,
-                               offsetof(struct ph_catalog_totals, snapshots), &count, sizeof count);
+    return ph_page_cache_write(&pager->catalog, offsetof(struct ph_catalog_totals, snapshots),
+                               &count, sizeof count);
 }
 
 static bool remove_at(struct ph_pager *pager, size_t index) {
@@ -125,14 +125,15 @@ static bool drop_expired(struct ph_pager *pager, struct ph_retention retention, 
 
 static bool append(struct ph_pager *pager, struct ph_snapshot snapshot) {
     const size_t count = ph_snapshot_count(pager);
+    snapshot.state = pager->session.state;
+    snapshot.state.transaction++;
     if (count == PH_MAX_SNAPSHOTS)
         return PH_FAIL(&pager->error, EMLINK, "a heap can have only %zu snapshots", count);
     return set_snapshot(pager, count, snapshot) && set_count(pager, count + 1);
 }
 
 bool ph_snapshot_create(struct ph_pager *pager, const char *name, struct ph_retention retention) {
-    struct ph_snapshot snapshot = {.state = pager->session.state};
-    snapshot.state.transaction++;
+    struct ph_snapshot snapshot = {0};
     return save_catalog(pager, ph_snapshots_load(pager) && set_name(pager, &snapshot, name) &&
                                    drop_expired(pager, retention, !snapshot.name[0]) &&
                                    append(pager, snapshot));
@@ -152,8 +153,7 @@ bool ph_snapshot_create_if_new(struct ph_pager *pager, struct ph_retention reten
 }
 
 bool ph_snapshot_create_for_collector(struct ph_pager *pager) {
-    struct ph_snapshot snapshot = {.state = pager->session.state, .pinned = 1, .is_collectors = 1};
-    snapshot.state.transaction++;
+    struct ph_snapshot snapshot = {.pinned = 1, .is_collectors = 1};
     return save_catalog(pager, ph_snapshots_load(pager) &&
                                    set_name(pager, &snapshot, PH_COLLECTORS_SNAPSHOT) &&
                                    append(pager, snapshot));

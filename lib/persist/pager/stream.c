@@ -2,7 +2,6 @@
 
 #include "lib/base/options.h"
 #include "lib/os/core/memory.h"
-#include "policies/arithmetic.h"
 #include "policies/heap/page_cost.h"
 
 enum {
@@ -42,7 +41,17 @@ struct ph_file_range ph_stream_file_range(const struct ph_file_header *header, p
     const uint64_t page = (uint64_t)units[extent] * PH_UNIT_PAGES + index - extent_start(extent);
     while (extent + 1 < PH_MAX_EXTENTS && units[extent + 1] == units[extent] + extent_units(extent))
         extent++;
-    return (struct ph_file_range){page * PH_PAGE, ph_min(count, extent_start(extent + 1) - index)};
+    return (struct ph_file_range){page * PH_PAGE, ph_min(count, extent_start(extent + 1) - index),
+                                  0};
+}
+
+bool ph_next_file_range(const struct ph_file_header *header, ph_page_id first, uint64_t count,
+                        struct ph_file_range *range) {
+    const uint64_t done = range->skipped + range->pages;
+    if (done < count)
+        *range = ph_stream_file_range(header, first + done, count - done);
+    range->skipped = done;
+    return done < count;
 }
 
 bool ph_stream_extend(struct ph_file_header *header, unsigned stream, uint64_t pages) {
@@ -83,16 +92,14 @@ static bool check_capacity(struct ph_pager *pager, ph_page_id first, size_t coun
 bool ph_stream_read(struct ph_pager *pager, ph_page_id first, size_t count, void *bytes) {
     if (!check_capacity(pager, first, count))
         return false;
-    for (size_t done = 0; done < count;) {
-        const struct ph_file_range range =
-            ph_stream_file_range(&pager->header, first + done, count - done);
-        const int code = ph_file_read(&pager->disk, range.offset, (char *)bytes + done * PH_PAGE,
-                                      range.pages * PH_PAGE);
+    PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count) {
+        const int code =
+            ph_file_read(&pager->disk, range.offset, (char *)bytes + range.skipped * PH_PAGE,
+                         range.pages * PH_PAGE);
         if (code == ENODATA)
             return PH_FAIL(&pager->error, EBADMSG, "the file has been truncated");
         if (code)
             return ph_pager_fail(pager, code, "read the file");
-        done += range.pages;
     }
     return true;
 }
@@ -150,13 +157,10 @@ bool ph_pager_sync_directory(struct ph_pager *pager) {
 bool ph_stream_write(struct ph_pager *pager, ph_page_id first, size_t count, const void *bytes) {
     if (!check_capacity(pager, first, count))
         return false;
-    for (size_t done = 0; done < count;) {
-        const struct ph_file_range range =
-            ph_stream_file_range(&pager->header, first + done, count - done);
-        if (!write_bytes(pager, range.offset, (const char *)bytes + done * PH_PAGE,
+    PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count) {
+        if (!write_bytes(pager, range.offset, (const char *)bytes + range.skipped * PH_PAGE,
                          range.pages * PH_PAGE, is_beyond_end(pager, first)))
             return false;
-        done += range.pages;
     }
     return true;
 }
@@ -164,13 +168,10 @@ bool ph_stream_write(struct ph_pager *pager, ph_page_id first, size_t count, con
 void ph_stream_punch(struct ph_pager *pager, ph_page_id first, uint64_t count) {
     const uint64_t capacity = ph_stream_capacity(&pager->header, ph_stream_of(first));
     count = ph_min(count, ph_excess(capacity, ph_index_of(first)));
-    for (uint64_t done = 0; done < count;) {
-        const struct ph_file_range range =
-            ph_stream_file_range(&pager->header, first + done, count - done);
+    PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count) {
         ph_pager_unlock(pager);
         ph_file_punch_hole(&pager->disk, range.offset, range.pages * PH_PAGE);
         ph_pager_lock(pager);
-        done += range.pages;
     }
 }
 
@@ -181,26 +182,18 @@ bool ph_batch_flush(struct ph_pager *pager) {
     return !count || ph_stream_write(pager, batch->first, count, batch->pages);
 }
 
-static bool start_batch(struct ph_write_batch *batch) {
-    if (!ph_metadata_reserve(&batch->memory, (size_t)BATCH_PAGES * PH_PAGE))
-        return false;
-    batch->pages = batch->memory.data;
-    batch->capacity = BATCH_PAGES;
-    return true;
-}
-
-/*
- * Moves an empty batch to huge pages, which direct I/O transfers in fewer segments. The batch is
- * left without memory if there is not enough.
- */
-static void widen_batch(struct ph_write_batch *batch) {
+/* Gives an empty batch memory. A wide one gets huge pages, which direct I/O transfers faster. */
+static bool allocate_batch(struct ph_write_batch *batch, size_t capacity) {
+    const size_t slack = capacity == WIDE_BATCH_PAGES ? PH_CHUNK_SIZE : 0;
     ph_metadata_unmap(&batch->memory);
-    if (!ph_metadata_reserve(&batch->memory, (size_t)WIDE_BATCH_PAGES * PH_PAGE + PH_CHUNK_SIZE))
-        return;
-    ph_allow_huge_pages(batch->memory.data, batch->memory.size,
-                        ph_options.huge_pages != PH_HUGE_PAGES_NEVER);
-    batch->pages = (char *)ph_round_up((uintptr_t)batch->memory.data, PH_CHUNK_SIZE);
-    batch->capacity = WIDE_BATCH_PAGES;
+    if (!ph_metadata_reserve(&batch->memory, capacity * PH_PAGE + slack))
+        return false;
+    if (slack)
+        ph_allow_huge_pages(batch->memory.data, batch->memory.size,
+                            ph_options.huge_pages != PH_HUGE_PAGES_NEVER);
+    batch->pages = (char *)ph_round_up((uintptr_t)batch->memory.data, slack ? slack : PH_PAGE);
+    batch->capacity = capacity;
+    return true;
 }
 
 void *ph_batch_reserve(struct ph_pager *pager, ph_page_id page) {
@@ -209,8 +202,8 @@ void *ph_batch_reserve(struct ph_pager *pager, ph_page_id page) {
     if ((is_full || page != batch->first + batch->count) && !ph_batch_flush(pager))
         return NULL;
     if (is_full && batch->capacity == BATCH_PAGES && is_beyond_end(pager, page))
-        widen_batch(batch);
-    if (!batch->memory.data && !start_batch(batch)) {
+        allocate_batch(batch, WIDE_BATCH_PAGES);
+    if (!batch->memory.data && !allocate_batch(batch, BATCH_PAGES)) {
         ph_pager_fail_no_memory(pager);
         return NULL;
     }

@@ -2,20 +2,27 @@
 #pragma once
 
 #include "lib/persist/pager/pager.h"
+#include "policies/arithmetic.h"
 
 /* Returns how many pages the stream's extents hold. */
 uint64_t ph_stream_capacity(const struct ph_file_header *header, unsigned stream);
 
 struct ph_file_range {
     uint64_t offset, pages;
+    uint64_t skipped; /* the pages before this range, in PH_FOR_EACH_FILE_RANGE */
 };
 
 /* Returns as many of `count` pages as are contiguous in the file. All must be within capacity. */
 struct ph_file_range ph_stream_file_range(const struct ph_file_header *header, ph_page_id first,
                                           uint64_t count);
 
-/* Adds extents to the stream, in `header` only, until it holds `pages`. False at the format's
- * limit. */
+/* Runs the loop's body for each contiguous range of `count` pages. */
+#define PH_FOR_EACH_FILE_RANGE(range, header, first, count) \
+    for (struct ph_file_range range = {0}; ph_next_file_range(header, first, count, &(range));)
+bool ph_next_file_range(const struct ph_file_header *header, ph_page_id first, uint64_t count,
+                        struct ph_file_range *range);
+
+/* Adds extents, in `header` only, until the stream holds `pages`. False at the format's limit. */
 bool ph_stream_extend(struct ph_file_header *header, unsigned stream, uint64_t pages);
 
 /* Returns whether all extents are within the file, and disjoint. */

@@ -13,8 +13,7 @@
 
 #include "lib/persist/pager/pager.h"
 
-/* Fails if the pager is read-only, has had a failed sync, or has lost the file to another writer.
- */
+/* Fails if the pager is read-only, has had a failed sync, or has lost the writer's lock. */
 bool ph_wal_may_write(struct ph_pager *pager);
 
 bool ph_wal_begin(struct ph_pager *pager);
@@ -28,8 +27,7 @@ bool ph_wal_put_table(struct ph_pager *pager, ph_page_id page, const void *bytes
 /* Puts the cache's dirty pages, which stay marked as dirty. */
 bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *cache);
 
-/* Makes the transaction durable, or without `commits` abandons it. `slices` is the data's length.
- */
+/* Makes the transaction durable if `commits`, or else drops it. `slices` is the data's length. */
 bool ph_wal_end(struct ph_pager *pager, bool commits, uint64_t slices);
 
 /* Reads and checks the WAL of a header that was just read, and fills the WAL index. */

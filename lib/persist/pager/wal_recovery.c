@@ -6,7 +6,6 @@
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 #include "lib/persist/pager/wal_index.h"
-#include "policies/arithmetic.h"
 
 enum outcome { INTACT, TORN, FAILED };
 
