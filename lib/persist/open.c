@@ -46,10 +46,14 @@ static bool prepare_for_program(struct ph_persistent *heap) {
     return first && (first->name[0] || ph_commit_empty_heap(heap));
 }
 
-static bool verify(struct ph_persistent *heap) {
+/* Reads and checks all tables. */
+static bool restore_all(struct ph_persistent *heap) {
     size_t roots;
-    return ph_pager_verify(&heap->pager) && ph_tables_restore_all(heap) &&
-           ph_roots_count(heap, &roots);
+    return ph_tables_restore_all(heap) && ph_roots_count(heap, &roots);
+}
+
+static bool verify(struct ph_persistent *heap) {
+    return ph_pager_verify(&heap->pager) && restore_all(heap);
 }
 
 /*
@@ -82,9 +86,7 @@ static bool load(struct ph_persistent *heap, const char *path,
     ph_counts_start(heap);
     if (settings->read_only && state.slices)
         ph_forbid_writes(ph_slice_address(heap->space, 1), ph_slice_bytes(state.slices - 1));
-    size_t roots;
-    return !ph_is_programs_heap(heap) ||
-           (ph_tables_restore_all(heap) && ph_roots_count(heap, &roots));
+    return !ph_is_programs_heap(heap) || restore_all(heap);
 }
 
 static struct ph_persistent *find_unused(bool is_programs, struct ph_error *error) {
@@ -117,7 +119,7 @@ static struct ph_persistent *find_unused(bool is_programs, struct ph_error *erro
 
 static void unload(struct ph_persistent *heap) {
     ph_assert_held(&ph_heap_files_lock);
-    ph_lock(&ph_collector_lock);
+    ph_lock(&ph_collector_lock); /* it guards the list of write trackers, and excludes cycles */
     ph_lock_everything();
     if (heap->space->backing == &heap->backing) {
         ph_forget_caches(heap->space);

@@ -33,19 +33,7 @@ struct commit {
     bool is_done, wants_spill;
 };
 
-/* Chooses the pending pages that are in use. */
-static void choose_pages(struct ph_persistent *heap, struct commit *commit) {
-    ph_bitset_clear(&heap->chosen);
-    commit->chosen_bytes = 0;
-    PH_FOR_EACH_MEMBER (index, &heap->pending) {
-        if (ph_page_is_in_use(heap, index)) {
-            ph_bitset_insert(&heap->chosen, index);
-            commit->chosen_bytes += PH_PAGE;
-        }
-    }
-}
-
-/* Runs steps 2 and 3. */
+/* Runs steps 2 and 3, and chooses the pending pages that are in use. */
 static bool find_changes(struct ph_commit_pause *pause, struct commit *commit) {
     struct ph_persistent *heap = pause->heap;
     size_t new_bytes = 0;
@@ -55,8 +43,14 @@ static bool find_changes(struct ph_commit_pause *pause, struct commit *commit) {
         new_bytes + (heap->writer.is_tracked ? heap->writer.private_bytes : 0);
     commit->slices = ph_slice_count(heap->space);
     const bool saved = ph_caches_mark_free(heap) && ph_tables_save(heap);
-    if (saved)
-        choose_pages(heap, commit);
+    ph_bitset_clear(&heap->chosen);
+    commit->chosen_bytes = 0;
+    PH_FOR_EACH_MEMBER (index, &heap->pending) {
+        if (saved && ph_page_is_in_use(heap, index)) {
+            ph_bitset_insert(&heap->chosen, index);
+            commit->chosen_bytes += PH_PAGE;
+        }
+    }
     ph_caches_mark_used(heap);
     return saved;
 }
@@ -119,14 +113,16 @@ static bool gather_pages(struct ph_commit_pause *pause, struct commit *commit) {
     return ph_threads_stayed_stopped(pause) || stage_from_running(pause, commit);
 }
 
-static bool stage_tables(struct ph_persistent *heap, const struct ph_page_cache *cache) {
+static bool stage_tables(struct ph_persistent *heap, struct ph_page_cache *cache) {
     PH_FOR_EACH_MEMBER (index, &cache->dirty) {
         const size_t count = ph_vector_count(&heap->staged_tables);
         if (!ph_vector_reserve(&heap->staged_tables, count + 1))
             return ph_pager_fail_no_memory(&heap->pager);
         ph_vector_set_count(&heap->staged_tables, count + 1);
-        heap->staged_tables.items[count].page = ph_page_in(cache->stream, index);
-        memcpy(&heap->staged_tables.items[count].copy, ph_cached_page(cache, index), PH_PAGE);
+        struct ph_staged_table *table = &heap->staged_tables.items[count];
+        table->cache = cache;
+        table->index = index;
+        memcpy(&table->copy, ph_cached_page(cache, index), PH_PAGE);
     }
     return true;
 }
@@ -139,14 +135,6 @@ static bool gather_tables(struct ph_persistent *heap) {
     ph_bitset_clear(&heap->tables.dirty);
     ph_bitset_clear(&heap->counts.dirty);
     return true;
-}
-
-static void mark_staged_tables_dirty(struct ph_persistent *heap) {
-    PH_FOR_EACH_ITEM (table, &heap->staged_tables) {
-        const bool is_counts = ph_stream_of(table->page) == PH_STREAM_COUNTS;
-        ph_bitset_insert(is_counts ? &heap->counts.dirty : &heap->tables.dirty,
-                         ph_index_of(table->page));
-    }
 }
 
 /* Puts the chosen pages, from the heap itself during a pause, and else from their staged copies. */
@@ -178,10 +166,12 @@ static bool write_transaction(struct ph_persistent *heap, const struct ph_commit
                   ph_pager_reserve(pager, PH_STREAM_DATA, slices * PH_UNIT_PAGES) &&
                   put_pages(heap, pause);
     PH_FOR_EACH_ITEM (table, &heap->staged_tables)
-        filled = filled && ph_wal_put_table(pager, table->page, &table->copy);
+        filled = filled && ph_wal_put_table(pager, ph_page_in(table->cache->stream, table->index),
+                                            &table->copy);
     if (ph_wal_end(pager, filled, slices))
         return true;
-    mark_staged_tables_dirty(heap);
+    PH_FOR_EACH_ITEM (table, &heap->staged_tables)
+        ph_bitset_insert(&table->cache->dirty, table->index);
     return false;
 }
 

@@ -6,45 +6,6 @@
 
 #include <sys/single_threaded.h>
 
-/* A bit for each heap's number. It is set from before a commit lock is taken until after. */
-static PH_THREAD_LOCAL uint64_t committing;
-_Static_assert((int)PH_MAX_SECONDARY_SPACES < (int)PH_WORD_BITS, "every heap needs a bit");
-
-static void set_committer(const struct ph_persistent *heap, bool is_committer) {
-    const uint64_t bit = ph_bit(heap->number);
-    atomic_signal_fence(memory_order_seq_cst);
-    committing = is_committer ? committing | bit : committing & ~bit;
-    atomic_signal_fence(memory_order_seq_cst);
-}
-
-bool ph_is_committer(const struct ph_persistent *heap) {
-    return committing & ph_bit(heap->number);
-}
-
-void ph_commit_lock(struct ph_persistent *heap) {
-    set_committer(heap, true);
-    ph_lock_fairly(&heap->commit_gate, &heap->commit_lock);
-}
-
-bool ph_commit_try_lock(struct ph_persistent *heap) {
-    if (ph_is_committer(heap))
-        return false;
-    set_committer(heap, true);
-    const bool locked = ph_try_lock(&heap->commit_lock);
-    set_committer(heap, locked);
-    return locked;
-}
-
-void ph_commit_unlock(struct ph_persistent *heap) {
-    const struct ph_blocked_signals signals = heap->signals;
-    heap->signals.are_blocked = false;
-    ph_add(&heap->commit_unlocks, 1);
-    ph_unlock(&heap->commit_lock);
-    set_committer(heap, false);
-    if (signals.are_blocked)
-        ph_signals_restore(signals.old_mask);
-}
-
 struct call {
     struct ph_persistent *heap;
     ph_commit_pause_job *job;

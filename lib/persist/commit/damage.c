@@ -1,6 +1,5 @@
 #include "lib/persist/commit/damage.h"
 
-#include "lib/persist/heap/tables.h"
 #include "lib/persist/pager/checksum.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"

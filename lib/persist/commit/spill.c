@@ -89,18 +89,17 @@ static bool keep_changed(struct ph_commit_pause *pause) {
 struct pointer_search {
     struct ph_persistent *heap;
     struct ph_pointer_filter filter;
-    bool found;
 };
 
-static void note_pointers(void *context, const size_t *offsets, size_t count) {
+static void note_pointers(void *found, const size_t *offsets, size_t count) {
     (void)offsets;
-    ((struct pointer_search *)context)->found |= count != 0;
+    *(bool *)found |= count != 0;
 }
 
 static void keep_if_pointing(struct pointer_search *search, uintptr_t from, uintptr_t to) {
-    search->found = false;
-    ph_filter_run(&search->filter, (const char *)from, to - from, note_pointers, search);
-    if (search->found)
+    bool found = false;
+    ph_filter_run(&search->filter, (const char *)from, to - from, note_pointers, &found);
+    if (found)
         keep(search->heap, from, to);
 }
 

@@ -3,7 +3,6 @@
 #include "lib/heap/heap.h"
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span.h"
-#include "lib/persist/heap/tables.h"
 #include "lib/persist/pager/stream.h"
 
 /* Counts lie in lines as the bitmaps do, so a span with few blocks needs few pages. */

@@ -48,7 +48,8 @@ struct ph_page_copy {
 };
 
 struct ph_staged_table {
-    ph_page_id page;
+    struct ph_page_cache *cache;
+    size_t index;
     struct ph_page_copy copy;
 };
 

@@ -97,10 +97,6 @@ static bool extend_file(struct ph_pager *pager, const struct ph_file_header *hea
     return ph_pager_check(pager, code, "lengthen the file");
 }
 
-static bool write_copy(struct ph_pager *pager, const struct ph_file_header *header, unsigned copy) {
-    return ph_pager_write(pager, (uint64_t)copy * PH_PAGE, header, PH_PAGE);
-}
-
 bool ph_header_create(struct ph_pager *pager, uintptr_t address) {
     struct ph_file_header *header = &pager->header;
     *header = (struct ph_file_header){
@@ -116,8 +112,8 @@ bool ph_header_create(struct ph_pager *pager, uintptr_t address) {
     for (unsigned stream = 0; stream < PH_STREAMS; stream++)
         ph_stream_extend(header, stream, initial_pages[stream]);
     ph_embed_checksum(header, 0);
-    return extend_file(pager, header) && write_copy(pager, header, 0) &&
-           write_copy(pager, header, 1);
+    return extend_file(pager, header) && ph_write_header_page(pager, 0, header) &&
+           ph_write_header_page(pager, 1, header);
 }
 
 /*
@@ -130,9 +126,9 @@ bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header) {
     header->durable_transaction = session->state.transaction;
     ph_embed_checksum(header, 0);
     if (!ph_pager_sync(pager, "what a new header relies on") ||
-        !write_copy(pager, header, !session->current_header) ||
+        !ph_write_header_page(pager, !session->current_header, header) ||
         !ph_pager_sync(pager, "a new header") ||
-        !write_copy(pager, header, session->current_header)) {
+        !ph_write_header_page(pager, session->current_header, header)) {
         session->failure_code = pager->error.code;
         return false;
     }

@@ -2,7 +2,6 @@
 
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/stream.h"
-#include "lib/persist/pager/wal.h"
 
 static uint64_t entry_offset(size_t index) {
     return (uint64_t)PH_CATALOG_HISTORY_PAGE * PH_PAGE + index * sizeof(struct ph_old_version);

@@ -120,8 +120,8 @@ static bool write_bytes(struct ph_pager *pager, uint64_t offset, const void *byt
     return ph_pager_check(pager, code, "write the file");
 }
 
-bool ph_pager_write(struct ph_pager *pager, uint64_t offset, const void *bytes, size_t size) {
-    return write_bytes(pager, offset, bytes, size, false);
+bool ph_write_header_page(struct ph_pager *pager, unsigned copy, const void *bytes) {
+    return write_bytes(pager, (uint64_t)copy * PH_PAGE, bytes, PH_PAGE, false);
 }
 
 /* Returns whether the page is data beyond the committed length, which nobody can have mapped. */

@@ -37,7 +37,7 @@ bool ph_stream_read(struct ph_pager *pager, ph_page_id first, size_t count, void
 /* The rest release the pager's lock while they wait for the kernel. */
 
 bool ph_stream_write(struct ph_pager *pager, ph_page_id first, size_t count, const void *bytes);
-bool ph_pager_write(struct ph_pager *pager, uint64_t offset, const void *bytes, size_t size);
+bool ph_write_header_page(struct ph_pager *pager, unsigned copy, const void *bytes);
 
 /* Frees the pages' disk blocks, where the file system can. `count` may exceed the capacity. */
 void ph_stream_punch(struct ph_pager *pager, ph_page_id first, uint64_t count);
