@@ -93,7 +93,7 @@ static void add_blocks(struct ph_persistent *heap, const char *name) {
     ph_commit_unlock(heap);
 }
 
-/* Its steps are short, and it is left unfinished if they run out. */
+/* Collects in short steps, and leaves the collection unfinished if they run out. */
 static void collect(struct ph_persistent *heap, size_t steps) {
     bool goes_on =
         ph_collection_begin(heap, (struct ph_collection_settings){.step_effort = 40000}, &error);
@@ -105,7 +105,7 @@ static void remove_file(void) {
     unlink(path);
 }
 
-/* It has base pages, old versions, a WAL, and a collection under way. */
+/* Makes a file with base pages, old versions, a WAL, and a collection under way. */
 static void make_sample(void) {
     const char *directory = getenv("TMPDIR");
     (void)snprintf(path, sizeof path, "%s/phalloc-fuzz-%d", directory ? directory : "/tmp",
@@ -132,15 +132,15 @@ static void make_sample(void) {
     }
 }
 
-/* Four bytes make a change: a page, a place that is mostly near its start, and a value. */
+/* Four bytes make a change: a page, an offset that is mostly near its start, and a value. */
 static void spoil(const uint8_t *data, size_t size) {
     const int file = open(path, O_WRONLY | O_TRUNC);
     REQUIRE(ftruncate(file, length) == 0);
     for (size_t index = 0; index < page_count; index++)
         REQUIRE(pwrite(file, pages[index].bytes, PH_PAGE, pages[index].offset) == PH_PAGE);
     for (; size >= 4; data += 4, size -= 4) {
-        const off_t place = data[1] + (data[2] < 128 ? 0 : data[2] % 16 * 256);
-        REQUIRE(pwrite(file, data + 3, 1, pages[data[0] % page_count].offset + place) == 1);
+        const off_t offset = data[1] + (data[2] < 128 ? 0 : data[2] % 16 * 256);
+        REQUIRE(pwrite(file, data + 3, 1, pages[data[0] % page_count].offset + offset) == 1);
     }
     close(file);
 }

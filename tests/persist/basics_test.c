@@ -61,10 +61,10 @@ static void change(phalloc_heap *heap, struct entry *entry, struct choices *choi
 static void live_many_lives(phalloc_open_options options) {
     static struct entry committed[ENTRIES];
     struct choices choices = {.seed = 7};
-    for (int life = 0; life < 12; life++) {
+    for (int run = 0; run < 12; run++) {
         options.flags ^= PHALLOC_OPEN_VERIFY;
         phalloc_heap *heap = open_with(PATH, options);
-        if (life == 0)
+        if (run == 0)
             succeeds(
                 phalloc_root_set(heap, "table", phalloc_heap_calloc(heap, 1, sizeof committed)));
         struct entry *table = root(heap, "table");
@@ -77,9 +77,9 @@ static void live_many_lives(phalloc_open_options options) {
         }
         for (struct entry *entry = table; entry < table + ENTRIES; entry++)
             REQUIRE(is_painted(entry->block, entry->size, entry->seed));
-        if (life % 3)
+        if (run % 3)
             memcpy(committed, table, sizeof committed);
-        succeeds(life % 3 ? phalloc_close(heap) : phalloc_abandon(heap));
+        succeeds(run % 3 ? phalloc_close(heap) : phalloc_abandon(heap));
     }
 }
 

@@ -7,15 +7,15 @@ enum { SIZE = 300000, DAMAGED_AT = 100000 };
 
 static char *block;
 
-/* Of the block that was painted with seed 1. */
-static void flip_bit_at(size_t place) {
+/* Flips a bit in the file's copies of the block that was painted with seed 1. */
+static void flip_bit_at(size_t offset) {
     const size_t size = (size_t)file_status(PATH).st_size;
     char *whole = new_array(size, 1), *expected = paint(new_array(SIZE, 1), SIZE, 1);
     read_at(PATH, 0, whole, size);
     /* The log may have an old copy too. */
     size_t count = 0;
     for (char *at = whole;
-         (at = memmem(at, size - (size_t)(at - whole), expected + place, sizeof(uint64_t)));
+         (at = memmem(at, size - (size_t)(at - whole), expected + offset, sizeof(uint64_t)));
          at++, count++)
         flip_bit(PATH, (size_t)(at - whole), 0);
     REQUIRE(count);
@@ -74,7 +74,7 @@ FILE_TEST(nor_is_a_block_that_realloc_has_moved_out_of_it) {
     for (size_t index = 0; index < COUNT(sizes); index++) {
         phalloc_heap *heap = OPEN(0);
         put(heap, "block", sizes[index], 1);
-        /* It keeps a large block from growing in place. */
+        /* This block keeps a large block from growing in place. */
         put(heap, "next", SIZE, 2);
         succeeds(phalloc_close(heap));
         flip_bit_at(sizes[index] - sizeof(uint64_t));
@@ -119,7 +119,7 @@ FILE_TEST(a_block_that_defragmentation_has_moved_out_of_a_damaged_page_is_not_co
     assert_still_damaged();
 }
 
-FILE_TEST(a_copy_that_was_sound_when_it_was_committed_replaces_a_damaged_home) {
+FILE_TEST(a_copy_that_was_sound_when_it_was_committed_replaces_a_damaged_base_page) {
     phalloc_heap *heap = OPEN(0);
     put(heap, "block", SIZE, 1);
     block = root(heap, "block");

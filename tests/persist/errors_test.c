@@ -141,7 +141,7 @@ static void stay(void *ready) {
     pause();
 }
 
-/* A snapshot, pages at home, and a log that a child has kept from being emptied. */
+/* Makes a file with a snapshot, base pages, and a WAL that a child has kept from being emptied. */
 static void make_rich_heap(void) {
     int ready[2];
     char byte;

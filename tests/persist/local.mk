@@ -8,7 +8,7 @@ tests_persist_pager_test_SOURCES = $(persist_test_support) \
 	tests/persist/pager/crash_test.c \
 	tests/persist/pager/format_test.c \
 	tests/persist/support/disk.c tests/persist/support/disk.h \
-	tests/persist/support/story.c tests/persist/support/story.h \
+	tests/persist/support/scenario.c tests/persist/support/scenario.h \
 	tests/persist/tables_test.c \
 	tests/policies/persistence_test.c
 tests_persist_pager_test_CFLAGS = $(heap_test_flags)

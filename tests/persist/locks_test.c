@@ -56,7 +56,7 @@ static void read_without_descriptors(void *options) {
     succeeds(phalloc_verify(heap));
 }
 
-/* Closing would copy the new version home, where the child has the old one mapped. */
+/* A checkpoint at closing would overwrite the base page that the child has mapped. */
 static void overwrite_and_restore(pid_t child) {
     put(heap, "block", SIZE, 2);
     succeeds(phalloc_close(heap));

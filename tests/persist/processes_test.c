@@ -11,7 +11,7 @@ static void commit_seed(uint64_t seed) {
     succeeds(phalloc_commit(heap));
 }
 
-/* Leaves the block at home, and mapped from there. */
+/* Leaves the block in its base pages, and mapped from there. */
 static void make_heap(phalloc_open_options options) {
     heap = OPEN(0);
     commit_seed(1);

@@ -76,7 +76,7 @@ test_a_killed_program_leaves_what_its_interval_saved() {
     has ASLEEP
 }
 
-test_the_keeper_does_not_outlive_the_programs_threads() {
+test_the_background_thread_does_not_outlive_the_programs_threads() {
     PHALLOC_PERSIST_INTERVAL=1h persist "$subject" mark_and_end_thread ended
     has ENDED
     PHALLOC_STATS=stats PHALLOC_STATS_INTERVAL=1h PHALLOC_PERSIST_INTERVAL=1h \
@@ -84,7 +84,7 @@ test_the_keeper_does_not_outlive_the_programs_threads() {
     has BESIDE
 }
 
-test_the_keeper_commits_and_ends_without_proc() {
+test_the_background_thread_commits_and_ends_without_proc() {
     local hidden=(unshare --mount sh -c 'mount -t tmpfs none /proc && exec env "$@"' sh)
     "${hidden[@]}" true 2>/dev/null || skip "/proc cannot be hidden"
     hidden+=("LD_PRELOAD=$library" PHALLOC_PERSIST=heap PHALLOC_PERSIST_INTERVAL=20ms "$subject")

@@ -196,8 +196,8 @@ struct link {
 /* So many links are half as much again as the tests' PHALLOC_PERSIST_MEMORY. */
 enum { PAST_BUDGET = 12 * 1024 };
 
-/* Without ptrace nothing is spilled until the keeper has run, and has found that it must end. */
-static void await_keeper(void) {
+/* Without ptrace nothing is spilled until the background thread has found that it must end. */
+static void await_background_thread(void) {
     while (statistics().spills == 0 && status_of("Threads:") > 1)
         usleep(1000);
 }
@@ -221,7 +221,7 @@ static void outgrow_memory(char **arguments) {
         if (number % 256 == 0)
             most = ph_max(most, status_of("RssAnon:") / 1024);
         if (number == PAST_BUDGET)
-            await_keeper();
+            await_background_thread();
     }
     for (size_t number = count; number; number -= 2, first = first->next)
         REQUIRE(first && first->number == number - 1 && index[number - 2]->number == number - 2);
@@ -246,7 +246,7 @@ static void without_ptrace(char **arguments) {
     abort();
 }
 
-/* No allocation comes after the block's, so only the keeper can spill. */
+/* No allocation comes after the block's, so only the background thread can spill. */
 static void fill_one_block(char **arguments) {
     const size_t size = strtoul(arguments[0], NULL, 10) * PH_MIB;
     char *block = checked(malloc(size));

@@ -85,7 +85,7 @@ static void commit_pages(size_t count, char filler) {
     assert_true(ph_wal_end(&pager, filled, 0));
 }
 
-/* The search for it passes over holes, here through several of the log's extents. */
+/* The search for a later transaction passes over holes, here through several extents of the WAL. */
 FILE_TEST(a_hole_in_the_log_is_damage_if_a_transaction_follows) {
     assert_true(ph_pager_create(&pager, "heap", (uintptr_t)1 << 40));
     assert_true(ph_pager_open(&pager, "heap", true));

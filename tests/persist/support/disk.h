@@ -1,5 +1,5 @@
 /*
- * A disk under the store's real system calls, by way of the linker's --wrap.
+ * A disk under the pager's real system calls, by way of the linker's --wrap.
  *
  * The real file stands for the kernel's cache. Beside it the disk has what was synced, and each
  * change since. A power cut applies, drops or garbles each of those, 4 KiB at a time.

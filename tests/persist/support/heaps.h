@@ -26,7 +26,7 @@ void assert_failed(bool failed, int error, const char *words);
 #define ASSERT_OPEN_FAILS(error, words, ...) \
     assert_failed(!phalloc_open(PATH, &(phalloc_open_options){__VA_ARGS__}), error, words)
 
-/* Contents that differ for each seed and at each place. */
+/* Contents that differ for each seed and at each offset. */
 void *paint(void *block, size_t size, uint64_t seed);
 bool is_painted(const void *block, size_t size, uint64_t seed);
 

@@ -1,4 +1,4 @@
-#include "tests/persist/support/story.h"
+#include "tests/persist/support/scenario.h"
 
 #include "lib/persist/pager/checkpoint.h"
 #include "lib/persist/pager/history.h"
@@ -24,9 +24,9 @@ struct model {
     struct contents kept[MAX_KEPT + 1];
 };
 
-struct tally tally;
+struct totals totals;
 
-static struct story story;
+static struct scenario scenario;
 static struct choices choices;
 static struct ph_pager live, seen;
 static bool is_open, power_is_cut;
@@ -39,7 +39,8 @@ static struct contents last_tried;
 static ph_page_id page_at(size_t index) {
     if (index < TABLE_PAGES)
         return ph_page_in(PH_STREAM_TABLES, index * 40);
-    return ph_page_in(PH_STREAM_DATA, index + (index > story.pages * 3 / 4 ? 2000 : PH_UNIT_PAGES));
+    return ph_page_in(PH_STREAM_DATA,
+                      index + (index > scenario.pages * 3 / 4 ? 2000 : PH_UNIT_PAGES));
 }
 
 static void fill(uint64_t *words, size_t index, uint32_t version) {
@@ -49,7 +50,7 @@ static void fill(uint64_t *words, size_t index, uint32_t version) {
 
 static bool read_contents(struct ph_pager *pager, uint64_t as_of, struct contents *contents) {
     uint64_t words[PH_PAGE / sizeof(uint64_t)], expected[COUNT(words)];
-    for (size_t index = 0; index < story.pages; index++) {
+    for (size_t index = 0; index < scenario.pages; index++) {
         if (!ph_pager_read(pager, page_at(index), as_of, words))
             return false;
         contents->versions[index] = (uint32_t)(words[0] >> 32);
@@ -81,10 +82,10 @@ static void require_candidate(const struct model *model) {
     REQUIRE(!"the file holds a state that was acknowledged or in flight");
 }
 
-static void look_at(const char *path, bool exists, struct model *model) {
+static void check_file(const char *path, bool exists, struct model *model) {
     *model = (struct model){0};
     if (exists && !(ph_pager_open(&seen, path, false) && read_model(&seen, model))) {
-        (void)fprintf(stderr, "seed %lu: %s\n", story.seed, seen.error.text.buffer);
+        (void)fprintf(stderr, "seed %lu: %s\n", scenario.seed, seen.error.text.buffer);
         abort();
     }
     if (exists)
@@ -92,30 +93,30 @@ static void look_at(const char *path, bool exists, struct model *model) {
     require_candidate(model);
 }
 
-static void look_at_cut(struct model *model) {
-    look_at(CUT_PATH, disk_imagine_cut(), model);
-    tally.states++;
+static void check_cut(struct model *model) {
+    check_file(CUT_PATH, disk_imagine_cut(), model);
+    totals.states++;
 }
 
-static void watch(void) {
+static void check_cuts(void) {
     static struct model model;
-    if (story.aims_at_log && !(live.syncing && strcmp(live.syncing, "the log") == 0))
+    if (scenario.aims_at_wal && !(live.syncing && strcmp(live.syncing, "the log") == 0))
         return;
-    for (size_t count = 0; count < story.cuts_per_call; count++)
-        look_at_cut(&model);
-    if (story.mishap_odds && one_in(&choices, story.mishap_odds)) {
+    for (size_t count = 0; count < scenario.cuts_per_call; count++)
+        check_cut(&model);
+    if (scenario.crash_odds && one_in(&choices, scenario.crash_odds)) {
         disk.is_dead = true;
         power_is_cut = one_in(&choices, 2);
-        tally.mishaps++;
+        totals.crashes++;
     }
 }
 
 static bool skips_sync(void) {
     size_t index = 0;
-    while (tally.syncs[index] && strcmp(tally.syncs[index], live.syncing) != 0)
-        REQUIRE(++index < COUNT(tally.syncs) - 1);
-    tally.syncs[index] = live.syncing;
-    return story.skipped_sync && strcmp(story.skipped_sync, live.syncing) == 0;
+    while (totals.syncs[index] && strcmp(totals.syncs[index], live.syncing) != 0)
+        REQUIRE(++index < COUNT(totals.syncs) - 1);
+    totals.syncs[index] = live.syncing;
+    return scenario.skipped_sync && strcmp(scenario.skipped_sync, live.syncing) == 0;
 }
 
 static void propose(const struct model *model) {
@@ -140,21 +141,21 @@ static void recover(void) {
     disk.is_off = true;
     if (power_is_cut || disk.sync_has_failed || candidate_count > MAX_CANDIDATES / 2 ||
         access(LIVE_PATH, F_OK) != 0) {
-        look_at_cut(&now);
+        check_cut(&now);
         disk_suffer_cut();
         acknowledge(now);
     } else {
-        look_at(LIVE_PATH, true, &now);
+        check_file(LIVE_PATH, true, &now);
     }
     disk.is_off = disk.is_dead = disk.sync_has_failed = false;
 }
 
-/* After a failure that leaves the store in use, it holds what it did, or what is half-way. */
-static bool judge(bool succeeded) {
+/* After a failure that leaves the pager in use, it holds what it did, or what is half-way. */
+static bool check_outcome(bool succeeded) {
     if (!succeeded && !disk.is_dead) {
-        REQUIRE(story.fail_at && live.error.code == story.code);
-        REQUIRE(strstr(live.error.text.buffer, strerror(story.code)));
-        tally.failures++;
+        REQUIRE(scenario.fail_at && live.error.code == scenario.code);
+        REQUIRE(strstr(live.error.text.buffer, strerror(scenario.code)));
+        totals.failures++;
     }
     if (disk.is_dead || (!succeeded && (!is_open || live.session.failure_code))) {
         recover();
@@ -169,8 +170,8 @@ static bool judge(bool succeeded) {
     return succeeded;
 }
 
-static void conclude(bool succeeded, const struct model *next) {
-    if (judge(succeeded))
+static void finish_step(bool succeeded, const struct model *next) {
+    if (check_outcome(succeeded))
         acknowledge(*next);
 }
 
@@ -178,10 +179,10 @@ static void open_live(void) {
     if (!now.exists) {
         const struct model empty = {.exists = true};
         propose(&empty);
-        conclude(ph_pager_create(&live, LIVE_PATH, (uintptr_t)1 << 40), &empty);
+        finish_step(ph_pager_create(&live, LIVE_PATH, (uintptr_t)1 << 40), &empty);
     } else {
         is_open = ph_pager_open(&live, LIVE_PATH, true);
-        judge(is_open);
+        check_outcome(is_open);
     }
 }
 
@@ -190,15 +191,16 @@ static struct contents plan_commit(void) {
     /* A program that comes back tends to try the same thing again. */
     if (last_version && memcmp(&last_tried, &next, sizeof next) != 0 && !one_in(&choices, 4)) {
         next = last_tried;
-        next.versions[story.pages - 1] = ++last_version;
+        next.versions[scenario.pages - 1] = ++last_version;
         return next;
     }
-    const size_t count = one_in(&choices, 4) ? choose(&choices, story.pages) : choose(&choices, 3);
-    const size_t first = choose(&choices, story.pages - count);
+    const size_t count =
+        one_in(&choices, 4) ? choose(&choices, scenario.pages) : choose(&choices, 3);
+    const size_t first = choose(&choices, scenario.pages - count);
     const bool discards = one_in(&choices, 5);
     for (size_t index = first; index < first + count; index++)
         next.versions[index] = discards ? 0 : ++last_version;
-    next.versions[choose(&choices, story.pages)] = ++last_version;
+    next.versions[choose(&choices, scenario.pages)] = ++last_version;
     return next;
 }
 
@@ -207,13 +209,13 @@ static void commit(void) {
     last_tried = next.latest = plan_commit();
     propose(&next);
     bool filled = ph_wal_begin(&live);
-    for (size_t index = 0; filled && index < story.pages; index++) {
+    for (size_t index = 0; filled && index < scenario.pages; index++) {
         uint64_t words[PH_PAGE / sizeof(uint64_t)];
         fill(words, index, next.latest.versions[index]);
         if (next.latest.versions[index] != now.latest.versions[index] || one_in(&choices, 64))
             filled = ph_wal_put_table(&live, page_at(index), words);
     }
-    conclude(ph_wal_end(&live, filled, SLICES), &next);
+    finish_step(ph_wal_end(&live, filled, SLICES), &next);
 }
 
 static void add_kept(struct model *model) {
@@ -232,20 +234,20 @@ static void keep(void) {
         remove_kept(&next, 0);
     add_kept(&next);
     propose(&next);
-    conclude(ph_snapshot_create(&live, NULL, (struct ph_retention){.count = retained}), &next);
+    finish_step(ph_snapshot_create(&live, NULL, (struct ph_retention){.count = retained}), &next);
 }
 
 static void drop_or_restore(bool restores) {
     char which[24];
     struct model next = now;
-    if (!now.kept_count || !judge(ph_snapshots_load(&live)))
+    if (!now.kept_count || !check_outcome(ph_snapshots_load(&live)))
         return;
     const size_t index = choose(&choices, now.kept_count);
     (void)snprintf(which, sizeof which, "%lu", ph_snapshot_number(&live, index));
     if (!restores || now.kept_count > MAX_KEPT - 1) {
         remove_kept(&next, index);
         propose(&next);
-        conclude(ph_snapshot_drop(&live, which), &next);
+        finish_step(ph_snapshot_drop(&live, which), &next);
         return;
     }
     if (ph_snapshot_at(&live, now.kept_count - 1)->state.commit != live.session.state.commit)
@@ -253,15 +255,15 @@ static void drop_or_restore(bool restores) {
     propose(&next);
     last_tried = next.latest = now.kept[index];
     propose(&next);
-    conclude(ph_snapshot_restore(&live, which), &next);
-    tally.restores++;
+    finish_step(ph_snapshot_restore(&live, which), &next);
+    totals.restores++;
 }
 
 static void checkpoint(void) {
     const bool done = ph_checkpoint(&live);
     if (done && one_in(&choices, 2))
         ph_checkpoint_trim_wal(&live, 0);
-    tally.checkpoints += judge(done);
+    totals.checkpoints += check_outcome(done);
 }
 
 static void step(void) {
@@ -280,18 +282,18 @@ static void step(void) {
         close_live();
 }
 
-void tell(struct story told) {
-    REQUIRE(told.pages <= MAX_PAGES);
-    story = told;
-    choices = (struct choices){.seed = told.seed};
+void run_scenario(struct scenario wanted) {
+    REQUIRE(wanted.pages <= MAX_PAGES);
+    scenario = wanted;
+    choices = (struct choices){.seed = wanted.seed};
     last_version = 0;
-    disk_reset(~told.seed);
-    disk.watch = watch;
+    disk_reset(~wanted.seed);
+    disk.watch = check_cuts;
     disk.skips_sync = skips_sync;
-    disk.fail_at = told.fail_at;
-    disk.code = told.code;
+    disk.fail_at = wanted.fail_at;
+    disk.code = wanted.code;
     acknowledge((struct model){0});
-    for (size_t count = 0; count < told.steps; count++)
+    for (size_t count = 0; count < wanted.steps; count++)
         step();
     power_is_cut = true;
     recover();
