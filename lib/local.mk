@@ -86,7 +86,6 @@ library_sources += \
 	lib/os/process/background.c lib/os/process/background.h \
 	lib/os/process/dso.c lib/os/process/dso.h \
 	lib/os/process/faults.c lib/os/process/faults.h \
-	lib/os/process/hosting.c lib/os/process/hosting.h \
 	lib/os/process/imports.c lib/os/process/imports.h \
 	lib/os/process/marker_process.c lib/os/process/marker_process.h \
 	lib/os/process/processors.c lib/os/process/processors.h \
@@ -127,6 +126,7 @@ library_sources += \
 	lib/mark/mark_table.c lib/mark/mark_table.h \
 	lib/mark/mark_pause.c lib/mark/mark_pause.h \
 	lib/mark/pause.c lib/mark/pause.h \
+	lib/mark/pointer_rule.h \
 	lib/mark/ranges.c lib/mark/ranges.h \
 	lib/mark/roots.c lib/mark/roots.h \
 	lib/mark/scan.c lib/mark/scan.h \
@@ -164,6 +164,7 @@ library_sources += \
 	policies/gc/contention.h \
 	policies/gc/generations.h \
 	policies/gc/heap_goal.h \
+	policies/gc/marking.h \
 	policies/gc/schedule.h \
 	policies/gc/utilization.h
 

@@ -28,18 +28,9 @@ void ph_mark_bytes(struct ph_marker *marker, const void *bytes, size_t size) {
     ph_scan_bytes(&marker->first, bytes, size);
 }
 
-static void mark_contents_of_range(void *context, const char *bytes, size_t size) {
-    struct ph_worker *worker = context;
-    worker->read_nothing &= !size;
-    ph_scan_bytes(worker, bytes, size);
-}
-
 bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
                    struct ph_scan_range range) {
-    marker->first.read_nothing = true;
-    if (!ph_page_reader_visit(pages, range, mark_contents_of_range, &marker->first))
-        atomic_store_explicit(&marker->failed, true, memory_order_relaxed);
-    return !marker->first.read_nothing;
+    return ph_scan_root(&marker->first, pages, range) != 0;
 }
 
 void ph_mark_contents(struct ph_marker *marker, const void *block) {

@@ -10,6 +10,7 @@ void ph_mark_table_enqueue(struct ph_mark_table *table, ph_slice first) {
 
 const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table) {
     const ph_slice first = table->queue;
+    PH_ASSERT(first);
     struct ph_mark_head *head = ph_mark_head(table, first);
     table->queue = head->next == first ? 0 : head->next;
     head->next = 0;
@@ -35,7 +36,7 @@ const struct ph_mark_entry *ph_mark_table_next_run(const struct ph_mark_table *t
     return NULL;
 }
 
-/* NULL if the address is outside the chart. */
+/* Returns an address's entry and sets its block's index. NULL if it is outside the table. */
 static const struct ph_mark_entry *locate(const struct ph_mark_table *table, const void *address,
                                           size_t *index) {
     const size_t offset = (uintptr_t)address - ph_base(table->space);
@@ -46,7 +47,7 @@ static const struct ph_mark_entry *locate(const struct ph_mark_table *table, con
     return entry;
 }
 
-/* A clear bit is not written: most of the grey bitmap then never gets pages. */
+/* Writes a bit only if it changes, so that most of the grey bitmap never gets pages. */
 static void set_bit(const struct ph_metadata_mapping *bitmap, const struct ph_mark_entry *entry,
                     size_t index, bool value) {
     _Atomic uint64_t *word = ph_mark_word(bitmap, entry, index);

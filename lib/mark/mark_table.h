@@ -1,15 +1,15 @@
 /*
- * The chart: what a trace knows of a space's blocks (draw.h says how it learns that).
+ * The mark table: the marker's own copy of which blocks a space has, and their mark bits.
+ * table_sync.h builds it from the heap.
  *
- * It has an entry for each slice, which turns any address into a bit with one multiplication, and
- * three bitmaps. `unreached` starts with the blocks that could be garbage, and marking clears their
- * bits; what is left is the garbage. A block that is free, cached, or allocated later never has its
- * bit, so the sweep needs no further care. `grey` has blocks that wait to be scanned.
+ * An entry for each slice turns any offset from the space's base into a bit, with one
+ * multiplication. The bitmap `unreached` starts with the blocks that could be garbage. Marking
+ * clears their bits, and what is left is the garbage. A block that is free, cached, or allocated
+ * later never has its bit set, so the sweep needs no further care. The bitmap `grey` has marked
+ * blocks that wait to be scanned and are on no worker's stack.
  *
- * A chart that is KEPT is brought up to date while the program runs on. It also has `known`, the
- * blocks that were in use when it last looked. Those that are not unreached are marked.
- *
- * Places are offsets from the space's base.
+ * An incremental table is synced again and again while the program runs. It also has the bitmap
+ * `known`: the blocks that were in use at the last sync. A known block is unreached or else marked.
  */
 #pragma once
 
@@ -17,56 +17,59 @@
 #include "lib/os/vm/page_reader.h"
 #include "policies/heap/padding.h"
 
-/* The same in every slice of a run. All zero for any other slice, and word 0 is always zero. */
+/*
+ * Every slice of a run has the same entry. Any other slice has a zero entry, which leads to word 0
+ * of a bitmap. That word is always zero, so the marker need not test for such slices.
+ */
 struct ph_mark_entry {
     uint64_t reciprocal; /* the class's; 0 for a large block */
-    size_t origin;       /* of the first block, less `lead` */
-    uint32_t word;       /* the run's first, in either bitmap */
+    size_t origin;       /* the first block's offset, less `lead` */
+    uint32_t word;       /* the index of the run's first word in each bitmap */
     uint32_t size;       /* the class's; 0 for a large block */
     uint8_t words;
-    uint8_t lead; /* see policies/heap/padding.h */
+    uint8_t lead; /* how far before a block a pointer to it may lie (pointer_rule.h) */
     bool scanned; /* may hold pointers */
     uint8_t kind; /* enum ph_kind */
 };
 
-/* These count only in a run's first slice. */
+/* More about a run, kept only for its first slice. */
 struct ph_mark_head {
     uint32_t count; /* a span's blocks in use, or a large block's slices */
-    ph_slice next;  /* in the queue, where the last names itself; else 0. It outlives the run */
+    ph_slice next;  /* 0 if not queued; the queue's last names itself. It outlives the run */
 };
 
-/* Whether writes to a slice matter, which they do once a block in it has been scanned. */
+/* Whether a block in a slice has been scanned. Only then must writes to the slice be tracked. */
 enum ph_scan_state {
     PH_UNSCANNED,
     PH_SCANNED_SPARSE, /* most of its pages may be blank */
     PH_SCANNED_DENSE,
 };
 
-/* With the two blocks, which do not exist, that an address in a span's tail can name. */
+/* The extra word is for the two blocks, which do not exist, that a span's tail can name. */
 enum { PH_MAX_RUN_WORDS = PH_SLICE_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS + 1 };
 
-/* It starts zeroed and is never destroyed. */
+/* A table starts zeroed and is never destroyed. */
 struct ph_mark_table {
     struct ph_space *space;
-    unsigned traced_kinds; /* a bit for each; blocks of the others are roots, and start grey */
+    unsigned
+        traced_kinds; /* a bit for each kind; blocks of other kinds are roots, and start grey */
     bool is_incremental;
-    size_t slices, drawn_slices; /* the second is how far it has ever looked */
+    size_t slices, synced_slices; /* the second is how far any sync has come */
     size_t words;
     size_t pointer_free_bytes; /* live or cached, garbage included */
     struct ph_metadata_mapping entries, heads;
     struct ph_metadata_mapping states; /* a byte for each slice; workers store to it, relaxed */
-    struct ph_metadata_mapping
-        was_cleared; /* a bool for each slice: its pages may be clean (dirt.h) */
+    struct ph_metadata_mapping was_cleared; /* a bool for each slice: it may be write-protected */
     struct ph_metadata_mapping known, unreached, grey;
     ph_slice queue; /* of runs with grey blocks; a large block needs no grey bit */
-    uint32_t spare_words[PH_MAX_RUN_WORDS + 1]; /* by length; linked through `known` */
+    uint32_t free_words[PH_MAX_RUN_WORDS + 1]; /* a free list for each length, through `known` */
 };
 
-/* In the blocks that are unreached. */
+/* Returns the total size of the unreached blocks. */
 size_t ph_unreached_bytes(const struct ph_mark_table *table);
 
 /*
- * Takes the blocks that overlap a range off the chart, so that they are neither scanned nor
+ * Erases the blocks that overlap a range from the table, so that they are neither scanned nor
  * garbage. Returns a range that holds them all.
  */
 struct ph_range ph_mark_table_pin(struct ph_mark_table *table, struct ph_range range);
@@ -83,7 +86,7 @@ static inline _Atomic uint8_t *ph_scan_state(const struct ph_mark_table *table, 
     return (_Atomic uint8_t *)table->states.data + slice;
 }
 
-/* A run's words in a bitmap, for use while there is no other worker. */
+/* Returns a run's words in a bitmap, for use while there is no other worker. */
 static inline uint64_t *ph_mark_words(const struct ph_metadata_mapping *bitmap,
                                       const struct ph_mark_entry *entry) {
     return (uint64_t *)bitmap->data + entry->word;
@@ -94,7 +97,7 @@ static inline _Atomic uint64_t *ph_mark_word(const struct ph_metadata_mapping *b
     return (_Atomic uint64_t *)bitmap->data + entry->word + index / PH_WORD_BITS;
 }
 
-/* All but its `word`. A large block has class 0, and an offset in its run. */
+/* Returns a run's entry, but for `word`. A large block has class 0, and an offset in its run. */
 static inline struct ph_mark_entry ph_mark_entry_for(ph_slice first, enum ph_kind kind,
                                                      size_t size_class, size_t offset) {
     /* An address in a span's tail, or in the lead after that, names a block that does not exist. */
@@ -144,21 +147,23 @@ static inline size_t ph_mark_entry_size(const struct ph_mark_table *table,
                              ph_mark_entry_offset(entry, 0);
 }
 
-/* The entry of the first run that starts at or after `*slice`, which then steps past its start. */
+/* Returns the first run that starts at or after `*slice`, or NULL, and advances `*slice`. */
 const struct ph_mark_entry *ph_mark_table_next_run(const struct ph_mark_table *table,
                                                    size_t *slice);
 
+/* Queues a run that has grey blocks, unless it is queued already. */
 void ph_mark_table_enqueue(struct ph_mark_table *table, ph_slice first);
-/* The queue is not empty. The entry is all zero if the run has left the chart since. */
+
+/* Takes a run from the queue, which is not empty. The entry is zero if the run has been erased. */
 const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table);
 
 /* Sets the state of the slices that some bytes lie in. */
 void ph_set_scan_state(const struct ph_mark_table *table, size_t offset, size_t size,
                        enum ph_scan_state state);
 
-/* Takes any address. Its block will be neither scanned nor garbage, unless it is drawn again. */
+/* Erases the block at an address, if any. It is neither scanned nor garbage until the next sync. */
 void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block);
 
-/* These take any address in a block. Only the first is safe on others. One thread at a time. */
+/* For one thread at a time. The address may be anywhere in a block, or for the first, in none. */
 bool ph_is_unreached(const struct ph_mark_table *table, const void *address);
 void ph_set_unreached(struct ph_mark_table *table, const void *address, bool unreached);

@@ -7,16 +7,16 @@
 
 #include <string.h>
 
-enum { TABLES = 4, BITMAPS = 3 };
+enum { ARRAYS = 4, BITMAPS = 3 };
 
 struct part {
-    struct ph_metadata_mapping *area;
+    struct ph_metadata_mapping *mapping;
     size_t unit;
 };
 
-/* The tables, which have a unit for each slice, and then the bitmaps. */
+/* Returns a part of the table: first the arrays, which have a unit for each slice, then bitmaps. */
 static struct part part_of(struct ph_mark_table *table, size_t index) {
-    const struct part parts[TABLES + BITMAPS] = {
+    const struct part parts[ARRAYS + BITMAPS] = {
         {&table->entries, sizeof(struct ph_mark_entry)},
         {&table->heads, sizeof(struct ph_mark_head)},
         {&table->states, sizeof(uint8_t)},
@@ -33,60 +33,60 @@ size_t ph_mark_table_max_words(const struct ph_space *space) {
     return 1 + large + ph_excess(ph_load(&space->taken_slices), large) * PH_MAX_RUN_WORDS;
 }
 
-/* The marker looks one slice ahead. */
-static size_t most_units(const struct ph_space *space, size_t index) {
-    return index < TABLES ? ph_slice_count(space) + 1 : ph_mark_table_max_words(space);
+/* Returns the most units that a part needs. The marker reads one entry past the last slice. */
+static size_t max_units(const struct ph_space *space, size_t index) {
+    return index < ARRAYS ? ph_slice_count(space) + 1 : ph_mark_table_max_words(space);
 }
 
 static bool reserve(struct ph_mark_table *table, size_t from, size_t to, size_t units) {
     for (size_t index = from; index < to; index++)
-        if (!ph_metadata_reserve(part_of(table, index).area, units * part_of(table, index).unit))
+        if (!ph_metadata_reserve(part_of(table, index).mapping, units * part_of(table, index).unit))
             return false;
     return true;
 }
 
-/* An area grows by half at least. */
 size_t ph_mark_table_shortfall(const struct ph_mark_table *table, const struct ph_space *space) {
     size_t shortfall = 0;
-    for (size_t index = 0; index < TABLES + BITMAPS; index++) {
+    for (size_t index = 0; index < ARRAYS + BITMAPS; index++) {
         const struct part part = part_of((struct ph_mark_table *)table, index);
-        const size_t needed = most_units(space, index) * part.unit;
-        shortfall += ph_excess(needed + needed / 2, part.area->size);
+        const size_t needed = max_units(space, index) * part.unit;
+        /* A metadata mapping grows by half at least. */
+        shortfall += ph_excess(needed + needed / 2, part.mapping->size);
     }
     return shortfall;
 }
 
 void ph_mark_table_clear(struct ph_mark_table *table, struct ph_space *space, unsigned traced_kinds,
                          bool is_incremental) {
-    /* A marking that is given up leaves grey bits, and one on a kept chart may be, at any point. */
+    /* An abandoned marking leaves grey bits, and an incremental one even with an empty queue. */
     if (table->queue || table->is_incremental)
         ph_metadata_unmap(&table->grey);
-    for (size_t index = 0; index < TABLES + BITMAPS; index++) {
+    for (size_t index = 0; index < ARRAYS + BITMAPS; index++) {
         const struct part part = part_of(table, index);
-        /* After a spike the old pages would stay for good. */
-        if (part.area->size > 4 * most_units(space, index) * part.unit + PH_MIB)
-            ph_metadata_unmap(part.area);
-        else if (index < TABLES && table->slices)
-            memset(part.area->data, 0, table->slices * part.unit);
+        /* Unmaps a part that is far too large, or the pages of a past peak would stay for good. */
+        if (part.mapping->size > 4 * max_units(space, index) * part.unit + PH_MIB)
+            ph_metadata_unmap(part.mapping);
+        else if (index < ARRAYS && table->slices)
+            memset(part.mapping->data, 0, table->slices * part.unit);
     }
-    memset(table->spare_words, 0, sizeof table->spare_words);
+    memset(table->free_words, 0, sizeof table->free_words);
     table->space = space;
     table->traced_kinds = traced_kinds;
     table->is_incremental = is_incremental;
-    table->slices = table->drawn_slices = table->pointer_free_bytes = table->queue = 0;
+    table->slices = table->synced_slices = table->pointer_free_bytes = table->queue = 0;
     table->words = 1;
 }
 
-/* 0 if memory has run out. */
-static uint32_t take_words(struct ph_mark_table *table, size_t count) {
-    size_t word = table->spare_words[count];
+/* Allocates the same words in each bitmap. Returns the first, or 0 if memory has run out. */
+static uint32_t allocate_words(struct ph_mark_table *table, size_t count) {
+    size_t word = table->free_words[count];
     if (word) {
-        table->spare_words[count] = (uint32_t)((uint64_t *)table->known.data)[word];
+        table->free_words[count] = (uint32_t)((uint64_t *)table->known.data)[word];
         return (uint32_t)word;
     }
     word = table->words;
     const size_t end = word + count;
-    if (end > UINT32_MAX || !reserve(table, TABLES, TABLES + BITMAPS, end))
+    if (end > UINT32_MAX || !reserve(table, ARRAYS, ARRAYS + BITMAPS, end))
         return 0;
     table->words = end;
     return (uint32_t)word;
@@ -100,8 +100,7 @@ static size_t pointer_free_bytes_in(const struct ph_mark_table *table,
                : 0;
 }
 
-/* Erases the run that has a slice, but a large block only from there on, since it may have shrunk.
- */
+/* Erases the run that has a slice. A large block may have shrunk, and loses only its end. */
 static void erase_from(struct ph_mark_table *table, size_t slice) {
     const struct ph_mark_entry entry = *ph_mark_entry(table, slice);
     if (!entry.words)
@@ -115,8 +114,8 @@ static void erase_from(struct ph_mark_table *table, size_t slice) {
     } else {
         if (ph_mark_head(table, slice)->next)
             memset(ph_mark_words(&table->grey, &entry), 0, entry.words * sizeof(uint64_t));
-        *ph_mark_words(&table->known, &entry) = table->spare_words[entry.words];
-        table->spare_words[entry.words] = entry.word;
+        *ph_mark_words(&table->known, &entry) = table->free_words[entry.words];
+        table->free_words[entry.words] = entry.word;
     }
     for (; ph_mark_entry(table, slice)->word == entry.word; slice++) {
         *ph_mark_entry(table, slice) = (struct ph_mark_entry){0};
@@ -125,17 +124,16 @@ static void erase_from(struct ph_mark_table *table, size_t slice) {
 }
 
 static struct ph_mark_entry describe(const struct ph_space *space, struct ph_run run) {
-    const struct ph_run_info *record = ph_run_info(space, run.first);
-    return run.tag == PH_TAG_LARGE
-               ? ph_mark_entry_for(run.first, record->kind, 0, record->offset)
-               : ph_mark_entry_for(run.first, record->kind, record->size_class, 0);
+    const struct ph_run_info *info = ph_run_info(space, run.first);
+    return run.tag == PH_TAG_LARGE ? ph_mark_entry_for(run.first, info->kind, 0, info->offset)
+                                   : ph_mark_entry_for(run.first, info->kind, info->size_class, 0);
 }
 
 static bool is_traced(const struct ph_mark_table *table, const struct ph_mark_entry *entry) {
     return table->traced_kinds >> entry->kind & 1;
 }
 
-/* `known` is NULL for a run that is new to the chart. */
+/* Makes a run's new blocks unreached, or grey if they are roots. `known` is NULL if all are new. */
 static void colour(struct ph_mark_table *table, const struct ph_mark_entry *entry,
                    const uint64_t *known, const uint64_t *in_use) {
     const bool traced = is_traced(table, entry);
@@ -170,15 +168,15 @@ void ph_mark_table_forget_garbage(struct ph_mark_table *table, const struct ph_m
         erase_from(table, ph_mark_entry_first(entry));
 }
 
-static void take_slices(struct ph_mark_table *table, struct ph_run run,
-                        const struct ph_mark_entry *entry, bool is_new) {
+static void fill_entries(struct ph_mark_table *table, struct ph_run run,
+                         const struct ph_mark_entry *entry, bool is_new) {
     const size_t end = run.first + run.length;
     for (size_t slice = run.first; slice < end; slice++) {
         if (ph_mark_entry(table, slice)->word == entry->word)
             continue;
         erase_from(table, slice);
         *ph_mark_entry(table, slice) = *entry;
-        /* A block that has been scanned has grown. */
+        /* A large block has grown, and may have been scanned already. */
         if (!is_new && entry->scanned)
             ph_set_scan_state(table, ph_slice_bytes(slice), 1, PH_SCANNED_SPARSE);
     }
@@ -186,26 +184,26 @@ static void take_slices(struct ph_mark_table *table, struct ph_run run,
         erase_from(table, end);
 }
 
-static bool draw_run(struct ph_mark_table *table, struct ph_run run) {
-    const struct ph_run_info *record = ph_run_info(table->space, run.first);
+static bool sync_run(struct ph_mark_table *table, struct ph_run run) {
+    const struct ph_run_info *info = ph_run_info(table->space, run.first);
     const struct ph_mark_entry *old = ph_mark_entry(table, run.first);
     struct ph_mark_entry entry = describe(table->space, run);
     const bool is_new = !old->words || old->origin != entry.origin || old->size != entry.size ||
                         old->kind != entry.kind;
     if (is_new)
         erase_from(table, run.first);
-    entry.word = is_new ? take_words(table, entry.words) : old->word;
+    entry.word = is_new ? allocate_words(table, entry.words) : old->word;
     if (!entry.word)
         return false;
-    take_slices(table, run, &entry, is_new);
+    fill_entries(table, run, &entry, is_new);
     table->pointer_free_bytes -= is_new ? 0 : pointer_free_bytes_in(table, &entry);
-    ph_mark_head(table, run.first)->count = entry.size ? record->used : run.length;
+    ph_mark_head(table, run.first)->count = entry.size ? info->used : run.length;
     table->pointer_free_bytes += pointer_free_bytes_in(table, &entry);
 
     uint64_t in_use[PH_MAX_RUN_WORDS];
     in_use[entry.words - 1] = !entry.size;
     if (entry.size)
-        ph_walk_bitmap(table->space, record, in_use);
+        ph_walk_bitmap(table->space, info, in_use);
     uint64_t *known = ph_mark_words(&table->known, &entry);
     colour(table, &entry, is_new ? NULL : known, in_use);
     if (table->is_incremental)
@@ -213,20 +211,21 @@ static bool draw_run(struct ph_mark_table *table, struct ph_run run) {
     return true;
 }
 
-/* For the run that starts at a slice, or started there. */
-static bool draw_slice(struct ph_mark_table *table, ph_slice slice) {
+/* Syncs the run that starts at a slice, or erases the one that used to start there. */
+static bool sync_slice(struct ph_mark_table *table, ph_slice slice) {
     const struct ph_space *space = table->space;
     const size_t tag = ph_tag(space, slice);
     if (ph_is_taken(tag) && ph_run_first(space, slice) == slice &&
         (tag == PH_TAG_LARGE ? ph_holds_large_block(space, slice)
                              : ph_run_info(space, slice)->used))
-        return draw_run(table, (struct ph_run){slice, ph_run_length(space, slice), tag});
+        return sync_run(table, (struct ph_run){slice, ph_run_length(space, slice), tag});
     if (ph_mark_entry_first(ph_mark_entry(table, slice)) == slice)
         erase_from(table, slice);
     return true;
 }
 
-/* Only a kept chart clears a flag, since a forked child would copy its page. */
+/* Tests and clears a flag. Only an incremental table does, as a forked child would copy its page.
+ */
 static bool has_changed(const struct ph_mark_table *table, atomic_bool *flag) {
     const bool changed = table->is_incremental && atomic_load_explicit(flag, memory_order_relaxed);
     if (changed)
@@ -234,7 +233,7 @@ static bool has_changed(const struct ph_mark_table *table, atomic_bool *flag) {
     return changed;
 }
 
-/* The slices of one ledger. Where all are foreign, it may not exist. */
+/* Whether the metadata block for some slices exists. It may not if all of them are foreign. */
 static bool has_metadata(const struct ph_space *space, size_t slice) {
     static const uint8_t foreign[PH_METADATA_SLICES];
     return memcmp(ph_tags(space) + slice, foreign, sizeof foreign) != 0;
@@ -242,29 +241,29 @@ static bool has_metadata(const struct ph_space *space, size_t slice) {
 
 bool ph_mark_table_sync(struct ph_mark_table *table, size_t *slice, size_t runs) {
     const struct ph_space *space = table->space;
-    if (!reserve(table, 0, TABLES, most_units(space, 0)) ||
-        !reserve(table, TABLES, TABLES + BITMAPS, most_units(space, TABLES)))
+    if (!reserve(table, 0, ARRAYS, max_units(space, 0)) ||
+        !reserve(table, ARRAYS, ARRAYS + BITMAPS, max_units(space, ARRAYS)))
         return false;
     table->slices = ph_slice_count(space);
-    for (size_t drawn = 0; *slice < table->slices && drawn < runs; *slice += PH_METADATA_SLICES) {
+    for (size_t synced = 0; *slice < table->slices && synced < runs; *slice += PH_METADATA_SLICES) {
         if (!has_metadata(space, *slice)) {
             for (size_t index = 0; index < PH_METADATA_SLICES; index++)
                 erase_from(table, *slice + index);
             continue;
         }
-        const bool is_drawn = *slice < table->drawn_slices;
-        struct ph_run_info *records = ph_metadata_block(space, *slice)->runs;
-        if (!has_changed(table, &records->any_changed) && is_drawn)
+        const bool is_synced = *slice < table->synced_slices;
+        struct ph_run_info *runs_info = ph_metadata_block(space, *slice)->runs;
+        if (!has_changed(table, &runs_info->any_changed) && is_synced)
             continue;
         for (size_t index = 0; index < PH_METADATA_SLICES; index++) {
-            if (!has_changed(table, &records[index].changed) && is_drawn)
+            if (!has_changed(table, &runs_info[index].changed) && is_synced)
                 continue;
-            if (!draw_slice(table, (ph_slice)(*slice + index)))
+            if (!sync_slice(table, (ph_slice)(*slice + index)))
                 return false;
-            drawn++;
+            synced++;
         }
     }
-    table->drawn_slices = ph_max(table->drawn_slices, *slice);
+    table->synced_slices = ph_max(table->synced_slices, *slice);
     return true;
 }
 

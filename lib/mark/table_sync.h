@@ -1,36 +1,37 @@
 /*
- * Draws a chart from the heap, and keeps it up to date. Unless noted, all of this needs every lock,
- * and a crew that has nothing left on its stacks.
+ * Builds a mark table from the heap's bitmaps, and keeps it in step with them. Unless noted, these
+ * functions need every lock, and no worker may have items left on its stack.
  *
- * A block that is new to the chart is unreached, or grey if it is a root. One that was there before
- * keeps its colour. That may be a new block in an old one's place, which is then safely marked.
+ * A block that is new to the table becomes unreached, or grey if it is a root. A block that was
+ * there before keeps its colour. A new block in an old one's place may thus be marked, which is
+ * safe.
  */
 #pragma once
 
 #include "lib/mark/mark_table.h"
 
-/* Empties the chart. Only one of a space's charts may be kept. It takes only the area's lock. */
+/* Empties the table. Needs no lock. Only one table for each space may be incremental. */
 void ph_mark_table_clear(struct ph_mark_table *table, struct ph_space *space, unsigned traced_kinds,
                          bool is_incremental);
 
 /*
- * Goes on from `*slice`, which starts at 0, for about `runs` that have changed. It has caught up
- * when `*slice` reaches `chart->slices`. False if memory has run out.
+ * Syncs about `runs` changed runs, from `*slice` on, which starts at 0. The table has caught up
+ * when `*slice` reaches `table->slices`. False if memory has run out.
  */
 bool ph_mark_table_sync(struct ph_mark_table *table, size_t *slice, size_t runs);
 
-/* With the other threads stopped: catches up, and erases the blocks that are in caches. */
+/* Syncs everything in a pause, and erases the blocks that are in threads' caches. */
 bool ph_mark_table_sync_stopped(struct ph_mark_table *table);
 
-/* With no lock: how many words a bitmap would have, at most, if it were drawn afresh now. */
+/* Returns the most words that a bitmap would have if it were built now. Needs no lock. */
 size_t ph_mark_table_max_words(const struct ph_space *space);
 
-/* With no lock: about how much more memory it would take to draw the chart now. */
+/* Returns about how much more memory the table would need if it were built now. Needs no lock. */
 size_t ph_mark_table_shortfall(const struct ph_mark_table *table, const struct ph_space *space);
 
-/* These two need a kept chart, and no lock. */
+/* These two need an incremental table, and no lock. */
 
-/* Gives a run's blocks the colours of new ones. */
+/* Makes all of a run's blocks unreached again, or grey if they are roots. */
 void ph_mark_table_unmark(struct ph_mark_table *table, const struct ph_mark_entry *entry);
 
 /* Forgets a run's unreached blocks, and the run too if that leaves none. */

@@ -1,18 +1,20 @@
 /*
- * The marker's innermost step: a worker claims the block that an offset lies in. It marks it, and
- * pushes it if it may hold pointers. With helpers, two workers may both succeed (crew.h).
+ * The marker's innermost step: marking the blocks that an offset names (pointer_rule.h). A block
+ * that was unmarked and may hold pointers is pushed on the worker's stack. With helpers, two
+ * workers may both push the same small block (see struct ph_pending_marks).
  */
 #pragma once
 
+#include "lib/mark/pointer_rule.h"
 #include "lib/mark/workers.h"
 
-/* What the inner loops keep in registers. `shared` is a constant in each copy of them. */
+/* What the inner loops keep in registers. Each loop is compiled for both values of `shared`. */
 struct ph_mark_context {
     struct ph_worker *worker;
     const struct ph_mark_entry *entries;
     _Atomic uint64_t *unreached;
     struct ph_pending_marks *pending;
-    bool shared;
+    bool shared; /* there are helpers */
 };
 
 PH_INLINE struct ph_mark_context ph_mark_context_of(struct ph_worker *worker, bool shared) {
@@ -25,6 +27,7 @@ static inline bool ph_has_helpers(const struct ph_worker *worker) {
     return atomic_load_explicit(&worker->marker->has_helpers, memory_order_relaxed);
 }
 
+/* Writes pending marks to the table, and reuses their entry for another word. */
 PH_INLINE void ph_publish_marks(struct ph_pending_marks *pending, _Atomic uint64_t *next_word) {
     if (pending->word)
         atomic_fetch_and_explicit(pending->word, ~pending->bits, memory_order_relaxed);
@@ -37,61 +40,59 @@ static inline void ph_publish_all_marks(struct ph_worker *worker) {
     worker->published_at = worker->effort;
 }
 
-/* False if the block was marked already. */
-PH_INLINE bool ph_try_mark_bit(struct ph_mark_context claims, const struct ph_mark_entry *entry,
+/* Marks a run's block. False if it was marked already, or is not in use. */
+PH_INLINE bool ph_try_mark_bit(struct ph_mark_context context, const struct ph_mark_entry *entry,
                                size_t index) {
-    const size_t word_index = entry->word + index / PH_WORD_BITS, place = index % PH_WORD_BITS;
-    _Atomic uint64_t *word = &claims.unreached[word_index];
+    const size_t word_index = entry->word + index / PH_WORD_BITS, bit = index % PH_WORD_BITS;
+    _Atomic uint64_t *word = &context.unreached[word_index];
     const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
-    if (!(bits >> place & 1))
+    if (!(bits >> bit & 1))
         return false;
-    if (!claims.shared) {
-        atomic_store_explicit(word, bits & ~ph_bit(place), memory_order_relaxed);
+    if (!context.shared) {
+        atomic_store_explicit(word, bits & ~ph_bit(bit), memory_order_relaxed);
         return true;
     }
-    struct ph_pending_marks *pending = &claims.pending[word_index % PH_PENDING_WORDS];
+    struct ph_pending_marks *pending = &context.pending[word_index % PH_PENDING_WORDS];
     if (PH_UNLIKELY(pending->word != word)) {
         if (!entry->size || entry->size >= PH_MIN_SIZE_TO_MARK_ATOMICALLY)
-            return atomic_fetch_and_explicit(word, ~ph_bit(place), memory_order_relaxed) >> place &
-                   1;
+            return atomic_fetch_and_explicit(word, ~ph_bit(bit), memory_order_relaxed) >> bit & 1;
         ph_publish_marks(pending, word);
-    } else if (pending->bits >> place & 1) {
+    } else if (pending->bits >> bit & 1) {
         return false;
     }
-    pending->bits |= ph_bit(place);
+    pending->bits |= ph_bit(bit);
     return true;
 }
 
 /* The functions that take the top of a stack return the new one. */
 
-PH_INLINE ph_mark_item *ph_try_mark_in(struct ph_mark_context claims,
+PH_INLINE ph_mark_item *ph_try_mark_in(struct ph_mark_context context,
                                        const struct ph_mark_entry *entry, size_t offset,
                                        ph_mark_item *top) {
     const size_t index = ph_mark_entry_index(entry, offset);
-    if (ph_try_mark_bit(claims, entry, index) && entry->scanned)
+    if (ph_try_mark_bit(context, entry, index) && entry->scanned)
         *top++ = ph_mark_item_of(entry, index);
     return top;
 }
 
-/* The lead of a run's first block lies in the slice before. */
 PH_COLD ph_mark_item *ph_try_mark_in_next_slice(struct ph_worker *worker, size_t offset,
                                                 ph_mark_item *top);
 
-PH_INLINE ph_mark_item *ph_try_mark(struct ph_mark_context claims, size_t offset,
+PH_INLINE ph_mark_item *ph_try_mark(struct ph_mark_context context, size_t offset,
                                     ph_mark_item *top) {
-    if (PH_UNLIKELY(offset % PH_SLICE_SIZE >= PH_SLICE_SIZE - PH_MAX_LEAD))
-        top = ph_try_mark_in_next_slice(claims.worker, offset, top);
-    return ph_try_mark_in(claims, &claims.entries[offset >> PH_SLICE_SHIFT], offset, top);
+    if (PH_UNLIKELY(ph_may_name_next_run(offset)))
+        top = ph_try_mark_in_next_slice(context.worker, offset, top);
+    return ph_try_mark_in(context, &context.entries[offset >> PH_SLICE_SHIFT], offset, top);
 }
 
-/* Effort is counted in bytes scanned. This takes about as long as a pointer. */
+/* Following a pointer takes about as long as scanning this many bytes. */
 enum { PH_EFFORT_PER_POINTER = 32 };
 
-/* Two of type ph_offsets_visitor, whose context is a worker. */
-void ph_try_mark_offsets(void *context, const size_t *offsets, size_t count);
+/* Marks from each offset. This and the next are ph_offsets_visitors whose argument is a worker. */
+void ph_try_mark_offsets(void *argument, const size_t *offsets, size_t count);
 
 /*
- * Skips those that it has lately seen, for arrays, which often point to a few blocks again and
- * again. Only for use in a run: a block may be unmarked between two.
+ * Marks from the offsets that the worker has not seen lately, since arrays often point to a few
+ * blocks again and again. Use it only within a run: blocks may be unmarked between runs.
  */
-void ph_try_mark_new_offsets(void *context, const size_t *offsets, size_t count);
+void ph_try_mark_new_offsets(void *argument, const size_t *offsets, size_t count);

@@ -2,29 +2,22 @@
 
 #include "lib/heap/space/backing.h"
 #include "lib/os/core/memory.h"
-#include "lib/os/process/hosting.h"
 #include "lib/os/process/processors.h"
+#include "lib/os/process/task.h"
+#include "policies/gc/marking.h"
 
 enum {
     MAX_HELPERS = 127,
-    /* Looks at `news` for a few dozen microseconds: about what it costs to sleep and be woken. */
-    PATIENCE = 50000,
-    /* A region is handed out in this many pieces, unless they would be small. */
-    PIECES = 64,
-    /* One with a single dirty page has too little to overlap its cache misses. */
+    /* Spinning this long takes a few dozen microseconds, as sleeping and being woken does. */
+    MAX_SPINS = 50000,
+    /* A span with a single dirty page has too few blocks to overlap their cache misses. */
     SPANS_AT_ONCE = 8,
+    /* Asking for the worker limit takes two system calls. */
+    EFFORT_PER_LIMIT_CHECK = 128 * 1024,
 };
 
 _Static_assert(SPANS_AT_ONCE *PH_MAX_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_ITEMS,
-               "their grey blocks must fit, and neighbours are one item");
-
-/* Asking takes two system calls. */
-#define EFFORT_PER_LIMIT_CHECK (128 * PH_KIB)
-#define MIN_PIECE_SIZE (256 * PH_KIB)
-/* Scanning this takes several times as long as starting and joining a helper. */
-#define EFFORT_BEFORE_HELP PH_MIB
-/* In a large block from here up, finding the untouched pages costs less than reading them. */
-#define MIN_SIZE_TO_SKIP_PAGES PH_MIB
+               "the spans' grey blocks must fit on a stack, where neighbours are one item");
 
 struct workspace {
     struct ph_pending_marks pending[PH_PENDING_WORDS];
@@ -34,14 +27,14 @@ struct workspace {
 static struct helper {
     struct ph_metadata_mapping workspace;
     struct ph_marker *marker;
+    struct ph_task task;
 } helpers[MAX_HELPERS];
 
-static struct ph_task tasks[MAX_HELPERS];
 static struct ph_metadata_mapping first_workspace;
 
 /* A struct ph_lock would do nothing here, since the helpers share the flag ph_holds_every_lock. */
 static void lock(struct ph_marker *marker) {
-    for (int spin = 0; spin < PATIENCE; spin++) {
+    for (int spin = 0; spin < MAX_SPINS; spin++) {
         unsigned expected = PH_UNLOCKED;
         if (atomic_load_explicit(&marker->lock, memory_order_relaxed) == PH_UNLOCKED &&
             atomic_compare_exchange_weak(&marker->lock, &expected, PH_LOCKED))
@@ -56,23 +49,23 @@ static void unlock(struct ph_marker *marker) {
         ph_futex_wake_all(&marker->lock);
 }
 
-static void unlock_with_news(struct ph_marker *marker) {
+static void unlock_and_wake(struct ph_marker *marker) {
     const bool anyone_waits = marker->helpers && ph_load(&marker->idle);
     if (anyone_waits)
-        atomic_fetch_add(&marker->news, 1);
+        atomic_fetch_add(&marker->wake_word, 1);
     unlock(marker);
     if (anyone_waits)
-        ph_futex_wake_all(&marker->news);
+        ph_futex_wake_all(&marker->wake_word);
 }
 
-static bool reserve_workspace(struct ph_metadata_mapping *area) {
-    return ph_metadata_reserve(area, sizeof(struct workspace));
+static bool reserve_workspace(struct ph_metadata_mapping *workspace) {
+    return ph_metadata_reserve(workspace, sizeof(struct workspace));
 }
 
 static struct ph_worker worker_on(struct ph_marker *marker,
-                                  const struct ph_metadata_mapping *area) {
-    struct workspace *own = area->data;
-    /* The last worker here may have been killed. */
+                                  const struct ph_metadata_mapping *workspace) {
+    struct workspace *own = workspace->data;
+    /* The last worker to use this workspace may have been killed. */
     memset(own->pending, 0, sizeof own->pending);
     return (struct ph_worker){
         .marker = marker, .bottom = own->stack, .top = own->stack, .pending = own->pending};
@@ -89,7 +82,7 @@ bool ph_workers_start(struct ph_marker *marker) {
 void ph_workers_reserve(struct ph_marker *marker) {
     for (size_t index = 0; index < marker->max_helpers; index++)
         if (!reserve_workspace(&helpers[index].workspace) ||
-            !ph_task_reserve(&tasks[index], PH_TASK_THREAD))
+            !ph_task_reserve(&helpers[index].task, PH_TASK_THREAD))
             marker->max_helpers = index;
 }
 
@@ -103,40 +96,38 @@ static int help(void *argument) {
     return 0;
 }
 
-/* The caller is at work, so the crew cannot finish meanwhile. */
+/* Starts a helper. The caller is not idle, so the workers cannot run out of work meanwhile. */
 static void add_helper(struct ph_marker *marker) {
     struct helper *helper = &helpers[marker->helpers];
-    struct ph_task *task = &tasks[marker->helpers];
     helper->marker = marker;
     atomic_store_explicit(&marker->has_helpers, true, memory_order_relaxed);
     lock(marker);
     if (reserve_workspace(&helper->workspace) &&
-        ph_task_start(task, PH_TASK_THREAD, help, helper)) {
-        ph_set_affinity(task->id, PH_AFFINITY_ELSEWHERE);
+        ph_task_start(&helper->task, PH_TASK_THREAD, help, helper))
         marker->helpers++;
-    } else {
+    else
         marker->max_helpers = marker->helpers;
-    }
     unlock(marker);
 }
 
-static bool has_regions(const struct ph_marker *marker) {
+static bool has_ranges(const struct ph_marker *marker) {
     return marker->scan_ranges && marker->ranges_done < ph_vector_count(marker->scan_ranges);
 }
 
-static bool has_spare_work(const struct ph_marker *marker) {
-    return marker->pool_count || marker->rest.from < marker->rest.to || has_regions(marker) ||
+static bool has_shared_work(const struct ph_marker *marker) {
+    return marker->pool_count || marker->unread.from < marker->unread.to || has_ranges(marker) ||
            marker->table->queue;
 }
 
 bool ph_workers_run(struct ph_marker *marker) {
     marker->work(&marker->first);
-    ph_host_to_end(tasks, marker->helpers);
+    for (size_t index = 0; index < marker->helpers; index++)
+        ph_task_join(&helpers[index].task);
     atomic_store_explicit(&marker->has_helpers, false, memory_order_relaxed);
     atomic_store_explicit(&marker->idle, 0, memory_order_relaxed);
     atomic_store_explicit(&marker->done, false, memory_order_relaxed);
-    marker->helpers = marker->first.allowed_until = 0;
-    if (marker->first.top != marker->first.bottom || has_spare_work(marker))
+    marker->helpers = marker->first.limit_expiry = 0;
+    if (marker->first.top != marker->first.bottom || has_shared_work(marker))
         return false;
     marker->scan_ranges = NULL;
     marker->ranges_done = marker->first.effort = 0;
@@ -145,7 +136,7 @@ bool ph_workers_run(struct ph_marker *marker) {
 
 static void end_run_and_unlock(struct ph_marker *marker) {
     atomic_store_explicit(&marker->done, true, memory_order_relaxed);
-    unlock_with_news(marker);
+    unlock_and_wake(marker);
 }
 
 static void drop_oldest(struct ph_worker *worker, size_t count) {
@@ -156,35 +147,36 @@ static void drop_oldest(struct ph_worker *worker, size_t count) {
 
 void ph_worker_share_work(struct ph_worker *worker) {
     struct ph_marker *marker = worker->marker;
-    if (worker->effort >= worker->allowed_until) {
-        worker->allowed = marker->worker_limit ? marker->worker_limit(marker) : SIZE_MAX;
-        worker->allowed_until = worker->effort + EFFORT_PER_LIMIT_CHECK;
+    if (worker->effort >= worker->limit_expiry) {
+        worker->limit = marker->worker_limit ? marker->worker_limit(marker) : SIZE_MAX;
+        worker->limit_expiry = worker->effort + EFFORT_PER_LIMIT_CHECK;
     }
-    const size_t allowed = worker->allowed;
-    if (worker->rank >= allowed) {
+    const size_t limit = worker->limit;
+    if (worker->rank >= limit) {
         lock(marker);
         end_run_and_unlock(marker);
         return;
     }
-    const bool may_hire = worker == &marker->first && worker->effort >= EFFORT_BEFORE_HELP &&
-                          marker->helpers < ph_min(marker->max_helpers, allowed - 1);
-    if (!may_hire && !ph_load(&marker->idle))
+    const bool may_add_helper = worker == &marker->first &&
+                                ph_marking_needs_helpers(worker->effort) &&
+                                marker->helpers < ph_min(marker->max_helpers, limit - 1);
+    if (!may_add_helper && !ph_load(&marker->idle))
         return;
     lock(marker);
     /* The oldest items are nearest the roots, and likely to lead to the most. */
-    const size_t count = has_spare_work(marker)
+    const size_t count = has_shared_work(marker)
                              ? 0
                              : ph_min((size_t)(worker->top - worker->bottom) / 2, PH_POOL_ITEMS);
     memcpy(marker->pool, worker->bottom, count * sizeof(ph_mark_item));
     marker->pool_count += count;
-    const bool hires = may_hire && !ph_load(&marker->idle) && has_spare_work(marker);
+    const bool adds_helper = may_add_helper && !ph_load(&marker->idle) && has_shared_work(marker);
     if (count) {
-        unlock_with_news(marker);
+        unlock_and_wake(marker);
         drop_oldest(worker, count);
     } else {
         unlock(marker);
     }
-    if (hires)
+    if (adds_helper)
         add_helper(marker);
 }
 
@@ -203,7 +195,7 @@ void ph_workers_defer(struct ph_marker *marker, const ph_mark_item *items, size_
         }
         ph_mark_table_enqueue(table, ph_mark_entry_first(entry));
     }
-    unlock_with_news(marker);
+    unlock_and_wake(marker);
 }
 
 void ph_worker_overflow(struct ph_worker *worker) {
@@ -211,16 +203,16 @@ void ph_worker_overflow(struct ph_worker *worker) {
     drop_oldest(worker, PH_STACK_ITEMS / 2);
 }
 
-/* From the top down, so that the blocks come off the stack in address order. */
+/* Pushes a span's grey blocks from the top down, so that they are popped in address order. */
 static void take_grey(struct ph_worker *worker, const struct ph_mark_entry *entry) {
-    const size_t most = ph_max((PH_MIN_PROTECTED_SIZE - 1) / entry->size, 1);
+    const size_t max_blocks = ph_max((PH_MIN_PROTECTED_SIZE - 1) / entry->size, 1);
     for (size_t word = entry->words; word--;) {
         _Atomic uint64_t *grey =
             ph_mark_word(&worker->marker->table->grey, entry, word * PH_WORD_BITS);
         for (uint64_t bits = atomic_load(grey) ? atomic_exchange(grey, 0) : 0; bits;) {
             const size_t end = ph_log2(bits) + 1;
             const uint64_t gaps = ~bits & ph_bits_below(end);
-            const size_t first = ph_max(gaps ? ph_log2(gaps) + 1 : 0, ph_excess(end, most));
+            const size_t first = ph_max(gaps ? ph_log2(gaps) + 1 : 0, ph_excess(end, max_blocks));
             *worker->top++ = ph_mark_item_of(entry, word * PH_WORD_BITS + first) +
                              (end - first - 1) * entry->size;
             bits &= ph_bits_below(first);
@@ -236,71 +228,67 @@ static void take_from_pool(struct ph_worker *worker) {
     worker->top += count;
 }
 
-static void open_region(struct ph_marker *marker, struct ph_scan_range region) {
-    marker->rest = region;
-    marker->piece_size = ph_max(MIN_PIECE_SIZE, (region.to - region.from) / PIECES);
-    if (marker->worker_limit && marker->pages->pagemap.scans)
-        marker->piece_size = PH_SLICE_SIZE;
+static void open_range(struct ph_marker *marker, struct ph_scan_range range) {
+    marker->unread = range;
+    /* A run with a limit must be able to stop soon, and can if blank pieces are cheap to skip. */
+    marker->piece_size = marker->worker_limit && marker->pages->pagemap.scans
+                             ? PH_SLICE_SIZE
+                             : ph_marking_piece_size(range.to - range.from);
 }
 
-/* Or a sparse region would cost a system call for each small piece. */
+/* Skips to the next written page, or a sparse range would cost a system call for each piece. */
 static void skip_blank_pages(struct ph_marker *marker) {
-    struct ph_scan_range *rest = &marker->rest;
-    if (!marker->pages->pagemap.scans || rest->access == PH_ACCESS_PLAIN ||
-        rest->access > PH_ACCESS_GUARDED)
+    struct ph_scan_range *unread = &marker->unread;
+    if (!marker->pages->pagemap.scans || unread->access == PH_ACCESS_PLAIN ||
+        unread->access > PH_ACCESS_GUARDED)
         return;
     const size_t page = ph_page_size();
-    const struct ph_range range = {ph_round_down(rest->from, page), ph_round_up(rest->to, page)};
+    const struct ph_range range = {ph_round_down(unread->from, page),
+                                   ph_round_up(unread->to, page)};
     const uintptr_t first = ph_pagemap_count_copied(&marker->pages->pagemap, range, page).first;
-    const uintptr_t from = ph_clamp(ph_round_down(first, PH_SLICE_SIZE), rest->from, rest->to);
+    const uintptr_t from = ph_clamp(ph_round_down(first, PH_SLICE_SIZE), unread->from, unread->to);
     if (from - marker->filter.base <= marker->filter.extent)
-        ph_add(&marker->untouched_bytes, from - rest->from);
-    rest->from = from;
+        ph_add(&marker->untouched_bytes, from - unread->from);
+    unread->from = from;
 }
 
 static void open_large_block(struct ph_marker *marker, const struct ph_mark_entry *entry) {
     const uintptr_t block = (uintptr_t)ph_mark_entry_block(marker->table, entry, 0);
     const size_t size = ph_mark_entry_size(marker->table, entry);
     /* In a file, a page that is not resident may still have contents. */
-    const bool is_plain = size < MIN_SIZE_TO_SKIP_PAGES || marker->table->space->backing->maps_file;
+    const bool is_plain = !ph_marking_skips_pages(size) || marker->table->space->backing->maps_file;
     ph_set_scan_state(marker->table, ph_mark_entry_offset(entry, 0), size,
                       is_plain ? PH_SCANNED_DENSE : PH_SCANNED_SPARSE);
-    open_region(marker, (struct ph_scan_range){block, block + size,
-                                               is_plain ? PH_ACCESS_PLAIN : PH_ACCESS_PRIVATE});
+    open_range(marker, (struct ph_scan_range){block, block + size,
+                                              is_plain ? PH_ACCESS_PLAIN : PH_ACCESS_PRIVATE});
 }
 
-/* A piece takes in the few bytes of the next that a pointer may straddle. */
+/* Takes the next piece of the open range. Pieces overlap, since a pointer may straddle two. */
 static struct ph_scan_range cut_piece(struct ph_marker *marker) {
-    struct ph_scan_range piece = marker->rest;
-    marker->rest.from = ph_round_down(piece.from + marker->piece_size, PH_SLICE_SIZE);
-    piece.to = ph_min(piece.to, marker->rest.from + sizeof(void *) - 1);
+    struct ph_scan_range piece = marker->unread;
+    marker->unread.from = ph_round_down(piece.from + marker->piece_size, PH_SLICE_SIZE);
+    piece.to = ph_min(piece.to, marker->unread.from + sizeof(void *) - 1);
     return piece;
 }
 
-/* False, and without the lock, if every worker is idle. */
-static bool wait_for_news(const struct ph_worker *worker) {
-    struct ph_marker *marker = worker->marker;
+/* Waits without the lock. If every worker is idle, ends the run and returns false, unlocked. */
+static bool wait_for_work(struct ph_marker *marker) {
     ph_add_locked(&marker->idle, 1);
     if (ph_load(&marker->idle) > marker->helpers) {
         end_run_and_unlock(marker);
         return false;
     }
-    const unsigned seen = atomic_load(&marker->news);
+    const unsigned seen = atomic_load(&marker->wake_word);
     unlock(marker);
-    for (int spin = 0; atomic_load(&marker->news) == seen; spin++) {
-        if (spin <= PATIENCE)
-            continue;
-        if (worker->rank)
-            ph_rest_while(&tasks[worker->rank - 1], &marker->news, seen);
-        else
-            ph_host_while(tasks, marker->helpers, &marker->news, seen);
-    }
+    for (int spin = 0; atomic_load(&marker->wake_word) == seen; spin++)
+        if (spin > MAX_SPINS)
+            ph_futex_wait(&marker->wake_word, seen);
     lock(marker);
     ph_add_locked(&marker->idle, (size_t)-1);
     return true;
 }
 
-/* Returns how many spans there are. A large block at the head of the queue is opened instead. */
+/* Takes spans from the table's queue and returns their number. Opens a large block as a range. */
 static size_t take_from_queue(struct ph_marker *marker, const struct ph_mark_entry **spans) {
     struct ph_mark_table *table = marker->table;
     size_t count = 0;
@@ -323,6 +311,7 @@ bool ph_worker_take_work(struct ph_worker *worker, struct ph_scan_range *piece) 
     *piece = (struct ph_scan_range){0};
     if (ph_workers_are_done(marker))
         return false;
+    PH_ASSERT(worker->top == worker->bottom);
     lock(marker);
     while (!span_count && !piece->to && worker->top == worker->bottom) {
         if (ph_workers_are_done(marker)) {
@@ -331,16 +320,16 @@ bool ph_worker_take_work(struct ph_worker *worker, struct ph_scan_range *piece) 
         }
         if (marker->pool_count) {
             take_from_pool(worker);
-        } else if (marker->rest.from < marker->rest.to && worker->read_nothing) {
+        } else if (marker->unread.from < marker->unread.to && worker->read_nothing) {
             worker->read_nothing = false;
             skip_blank_pages(marker);
-        } else if (marker->rest.from < marker->rest.to) {
+        } else if (marker->unread.from < marker->unread.to) {
             *piece = cut_piece(marker);
-        } else if (has_regions(marker)) {
-            open_region(marker, marker->scan_ranges->items[marker->ranges_done++]);
+        } else if (has_ranges(marker)) {
+            open_range(marker, marker->scan_ranges->items[marker->ranges_done++]);
         } else if (marker->table->queue) {
             span_count = take_from_queue(marker, spans);
-        } else if (!wait_for_news(worker)) {
+        } else if (!wait_for_work(marker)) {
             return false;
         }
     }

@@ -1,13 +1,14 @@
 /*
- * The crew: the workers that mark, and how they share the work.
+ * The workers of a marker, and how they share its work. scan.h has what each worker does.
  *
- * The thread that pauses is the first worker. It starts helpers one by one, and only while it has
- * more than it can do, so a small heap or one long list costs none. Each worker has a stack of
- * blocks of a fixed size. What does not fit turns grey on the chart, so no shape of graph needs
- * more memory.
+ * The thread that runs the marker is the first worker. It starts helper threads one by one, and
+ * only while there is work to share, so a small heap or one long list needs none. Each worker has a
+ * mark stack of a fixed size. Blocks that do not fit turn grey in the mark table, so no shape of
+ * graph needs more memory. A worker with an empty stack takes, in this order: items that another
+ * has put in the pool, a piece of a scan range or large block, or the grey blocks of a few spans.
  *
- * A crew with an worker_limit stops within some dozens of microseconds of losing it. Its work is
- * then on the first worker's stack and on the chart, for the next run, which may be another task's.
+ * A run stops within some dozens of microseconds when its worker limit falls. What is left is then
+ * on the first worker's stack and in the table, for the next run, which may be in another task.
  */
 #pragma once
 
@@ -15,14 +16,14 @@
 #include "lib/os/vm/pointer_filter.h"
 
 /*
- * The program can protect only whole pages, so a shorter block than this is loaded from even if the
- * pages are `racing`.
+ * The program can protect only whole pages, so a block below this size is read directly, even while
+ * the program runs.
  */
 enum { PH_MIN_PROTECTED_SIZE = 4096 };
 
 /*
- * A marked block that is yet to be scanned: its offset, above its size or 0 if it is large. Short
- * neighbours whose bits are in one word may be one item.
+ * A marked block that is yet to be scanned. The high bits have its offset, and the low bits its
+ * size, or 0 for a large block. Short neighbours whose bits are in one word may be one item.
  */
 typedef uint64_t ph_mark_item;
 enum { PH_ITEM_SHIFT = 20 };
@@ -38,42 +39,42 @@ PH_INLINE size_t ph_mark_item_size(ph_mark_item item) {
 
 enum {
     PH_STACK_ITEMS = 32768,
-    /* A worker may push this many between two looks at its stack's depth. */
+    /* A worker may push this many items between two checks of its stack's depth. */
     PH_STACK_SLACK = 1024,
     PH_POOL_ITEMS = 1024,
-    /* Enough for a batch of chains to finish with a word before another takes its place. */
+    /* Enough for a batch of chains to finish with a word before another word displaces it. */
     PH_PENDING_WORDS = 1024,
-    /* To scan such a block twice would cost far more than an atomic operation. */
+    /* Scanning a block of this size twice would cost far more than an atomic operation. */
     PH_MIN_SIZE_TO_MARK_ATOMICALLY = 1024,
     PH_RECENT_OFFSETS = 256,
 };
 
 /*
- * An atomic operation costs as much as all the rest of marking a block. So a worker with company
- * notes its marks here, and publishes a word of them at a time. Until then another may mark and
- * scan the same small block too, which does no harm.
+ * Marks that a worker has not yet published. An atomic operation costs as much as all the rest of
+ * marking a block, so when there are helpers, marks go to the table a word at a time. Until then
+ * another worker may mark and scan the same small block too, which does no harm.
  */
 struct ph_pending_marks {
-    _Atomic uint64_t *word; /* of the chart's `unreached`, or NULL */
+    _Atomic uint64_t *word; /* in the table's `unreached`, or NULL */
     uint64_t bits;
 };
 
 struct ph_worker {
     struct ph_marker *marker;
-    size_t rank;       /* 0 for the first */
-    bool read_nothing; /* in its last piece */
+    size_t rank;       /* 0 for the first worker */
+    bool read_nothing; /* its last piece had no written page */
     ph_mark_item *bottom, *top;
-    size_t effort; /* roughly, the bytes that it has scanned since the crew was last idle */
-    size_t allowed, allowed_until;    /* the worker_limit, and the effort at which to ask again */
+    size_t effort; /* its measure of time: roughly the bytes scanned since the work last ran out */
+    size_t limit, limit_expiry;       /* the worker limit, and the effort at which to ask again */
     struct ph_pending_marks *pending; /* PH_PENDING_WORDS of them; all published between runs */
-    size_t published_at;              /* its effort then */
-    size_t recent[PH_RECENT_OFFSETS]; /* some that it has marked in this run, by a hash */
+    size_t published_at;              /* the effort when all were last published */
+    size_t recent[PH_RECENT_OFFSETS]; /* a hash table of offsets that it has marked in this run */
 };
 
 /* Returns how many workers may work at this moment. */
 typedef size_t ph_worker_limit(const struct ph_marker *marker);
 
-/* Keep it in an area, such as the stack of ph_call_on_pause_stack: it holds addresses of blocks. */
+/* A marker holds addresses of blocks, so it must lie in a metadata mapping or the pause stack. */
 struct ph_marker {
     /* Constant while there are helpers. */
     struct ph_mark_table *table;
@@ -81,34 +82,36 @@ struct ph_marker {
     struct ph_pointer_filter filter;
     void (*work)(struct ph_worker *worker); /* takes work until there is none */
     ph_worker_limit *worker_limit;          /* NULL for no limit */
-    uint64_t deadline;                      /* for one such limit */
-    atomic_bool done;                       /* set under the lock, and read anywhere, relaxed */
-    atomic_bool has_helpers;                /* relaxed: starting and joining them orders it */
-    atomic_bool failed;                     /* some region could not be read; likewise */
+    uint64_t deadline;                      /* for the limit of ph_mark_until */
+
+    /* Read anywhere, relaxed. Starting and joining the helpers orders the last two. */
+    atomic_bool done; /* the run is over; set under the lock */
+    atomic_bool has_helpers;
+    atomic_bool failed; /* some range could not be read */
 
     alignas(PH_CACHE_LINE) struct ph_worker first;
     alignas(PH_CACHE_LINE) _Atomic size_t root_bytes; /* read outside the space; relaxed */
-    _Atomic size_t untouched_bytes; /* of large blocks, and so not read; relaxed */
+    _Atomic size_t untouched_bytes; /* in large blocks, never written and so not read; relaxed */
 
-    alignas(PH_CACHE_LINE) atomic_uint lock; /* guards the rest */
-    atomic_uint news;                        /* changes when idle workers should look again */
+    alignas(PH_CACHE_LINE) atomic_uint lock; /* guards the rest, and the table's queue */
+    atomic_uint wake_word;                   /* changes when idle workers should look again */
     _Atomic size_t idle;                     /* read anywhere, relaxed */
     size_t helpers, max_helpers;
     const ph_scan_range_vector *scan_ranges; /* or NULL */
     size_t ranges_done;
-    struct ph_scan_range rest; /* of the region that is being handed out */
+    struct ph_scan_range unread; /* what is left of the open range, which is handed out in pieces */
     size_t piece_size;
     size_t pool_count;
     ph_mark_item pool[PH_POOL_ITEMS];
 };
 
-/* Set the constant fields first, and zero the rest. False if memory has run out. */
+/* Sets up the first worker of a marker that is otherwise zeroed. False if memory has run out. */
 bool ph_workers_start(struct ph_marker *marker);
 
-/* Gets the helpers' memory beforehand, for a first worker that may take no lock. */
+/* Maps the helpers' memory in advance, for a first worker that may take no lock. */
 void ph_workers_reserve(struct ph_marker *marker);
 
-/* Returns when the helpers are gone. False if there is work left. */
+/* Makes one run, and joins its helpers. False if work is left. */
 bool ph_workers_run(struct ph_marker *marker);
 
 static inline bool ph_workers_are_done(const struct ph_marker *marker) {
@@ -116,16 +119,16 @@ static inline bool ph_workers_are_done(const struct ph_marker *marker) {
 }
 
 /*
- * For a worker whose stack is empty. Waits, then fills the stack or `*piece`, which is otherwise
- * left empty. False if the run is over.
+ * Waits for work for a worker whose stack is empty. Fills either its stack or `*piece`, which is
+ * otherwise left empty. False if the run is over.
  */
 bool ph_worker_take_work(struct ph_worker *worker, struct ph_scan_range *piece);
 
-/* Every few dozen microseconds: heeds the worker_limit, and gives idle workers some work. */
+/* Checks the worker limit, and shares work with others. Call it every few dozen microseconds. */
 void ph_worker_share_work(struct ph_worker *worker);
 
-/* Turns items grey. */
+/* Turns items grey in the table, for any worker to take later. */
 void ph_workers_defer(struct ph_marker *marker, const ph_mark_item *items, size_t count);
 
-/* Puts off the older half of the stack. */
+/* Defers the older half of a full stack. */
 void ph_worker_overflow(struct ph_worker *worker);

@@ -1,4 +1,4 @@
-/* A chart that is kept up to date in slices, against one that is drawn afresh and a model. */
+/* An incremental table that is synced in steps, against a model and a freshly built table. */
 #include "lib/gc/sweep.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
@@ -11,7 +11,7 @@
 enum { BLOCKS = 3000, EVERY_KIND = (1 << PH_KINDS) - 1 };
 
 static struct ph_space *const space = &ph_ordinary_space;
-static struct ph_mark_table kept, fresh;
+static struct ph_mark_table incremental, fresh;
 static struct choices choices;
 
 static struct block {
@@ -23,7 +23,7 @@ static struct block {
 
 /* The heap. */
 
-/* It drifts, so that whole spans empty and are given to other classes and kinds. */
+/* Sizes drift, so that whole spans empty and are given to other classes and kinds. */
 static size_t usual_size = 100;
 
 static size_t any_size(void) {
@@ -52,7 +52,7 @@ static void replace(struct block *block) {
     *block = (struct block){start, size, start == block->start ? block->colour : EITHER};
 }
 
-/* They go back by way of their spans' inboxes. */
+/* These blocks go back through the remote-free queue. */
 static void *release_elsewhere(void *first) {
     for (struct block *block = first; block < blocks + BLOCKS; block += 3)
         release(block);
@@ -75,50 +75,52 @@ static void disturb_heap(void) {
         ph_heap_trim(one_in(&choices, 2) ? 0 : SIZE_MAX);
 }
 
-/* The charts. */
+/* The tables. */
 
 static void draw_slice(void) {
     static size_t slice;
-    slice = slice < kept.slices ? slice : 0;
+    slice = slice < incremental.slices ? slice : 0;
     ph_lock_everything();
-    assert_true(ph_mark_table_sync(&kept, &slice, 1 + choose(&choices, 40)));
+    assert_true(ph_mark_table_sync(&incremental, &slice, 1 + choose(&choices, 40)));
     ph_unlock_everything();
 }
 
 static void complete_both(void) {
     ph_lock_everything();
     ph_mark_table_clear(&fresh, space, EVERY_KIND, false);
-    assert_true(ph_mark_table_sync_stopped(&kept) && ph_mark_table_sync_stopped(&fresh));
+    assert_true(ph_mark_table_sync_stopped(&incremental) && ph_mark_table_sync_stopped(&fresh));
     ph_unlock_everything();
 }
 
 static void compare_slices(void) {
-    assert_int_equal(kept.slices, fresh.slices);
-    for (size_t slice = 0; slice < kept.slices; slice++) {
-        const struct ph_mark_entry *a = ph_mark_entry(&kept, slice);
+    assert_int_equal(incremental.slices, fresh.slices);
+    for (size_t slice = 0; slice < incremental.slices; slice++) {
+        const struct ph_mark_entry *a = ph_mark_entry(&incremental, slice);
         const struct ph_mark_entry *b = ph_mark_entry(&fresh, slice);
         assert_true(a->reciprocal == b->reciprocal && a->origin == b->origin && a->size == b->size);
         assert_true(a->words == b->words && a->lead == b->lead && a->kind == b->kind);
         assert_int_equal(a->scanned, b->scanned);
-        assert_int_equal(a->word,
-                         ph_mark_entry(&kept, a->words ? ph_mark_entry_first(a) : slice)->word);
+        assert_int_equal(
+            a->word, ph_mark_entry(&incremental, a->words ? ph_mark_entry_first(a) : slice)->word);
     }
-    assert_int_equal(kept.pointer_free_bytes, fresh.pointer_free_bytes);
+    assert_int_equal(incremental.pointer_free_bytes, fresh.pointer_free_bytes);
 }
 
-/* In the fresh chart, every block that is in use is unreached. */
+/* In the fresh table, every block that is in use is unreached. */
 static void compare_runs(void) {
-    bool *is_taken = new_array(kept.words, sizeof *is_taken);
+    bool *is_taken = new_array(incremental.words, sizeof *is_taken);
     is_taken[0] = true;
     size_t slice = 0;
-    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(&kept, &slice));) {
+    for (const struct ph_mark_entry *entry;
+         (entry = ph_mark_table_next_run(&incremental, &slice));) {
         const struct ph_mark_entry *other = ph_mark_entry(&fresh, slice - 1);
-        assert_int_equal(ph_mark_entry_size(&kept, entry), ph_mark_entry_size(&fresh, other));
+        assert_int_equal(ph_mark_entry_size(&incremental, entry),
+                         ph_mark_entry_size(&fresh, other));
         for (size_t word = 0; word < entry->words; word++) {
-            const uint64_t known = ph_mark_words(&kept.known, entry)[word];
+            const uint64_t known = ph_mark_words(&incremental.known, entry)[word];
             assert_int_equal(known, ph_mark_words(&fresh.unreached, other)[word]);
-            assert_int_equal(ph_mark_words(&kept.unreached, entry)[word] & ~known, 0);
-            assert_true(entry->word + word < kept.words && !is_taken[entry->word + word]);
+            assert_int_equal(ph_mark_words(&incremental.unreached, entry)[word] & ~known, 0);
+            assert_true(entry->word + word < incremental.words && !is_taken[entry->word + word]);
             is_taken[entry->word + word] = true;
         }
     }
@@ -129,9 +131,10 @@ static void check_colours(void) {
     for (struct block *block = blocks; block < blocks + BLOCKS; block++) {
         if (!block->start)
             continue;
-        const bool is_unreached = ph_is_unreached(&kept, block->start);
+        const bool is_unreached = ph_is_unreached(&incremental, block->start);
         assert_true(ph_is_unreached(&fresh, block->start + block->size - 1));
-        assert_int_equal(ph_is_unreached(&kept, block->start + block->size - 1), is_unreached);
+        assert_int_equal(ph_is_unreached(&incremental, block->start + block->size - 1),
+                         is_unreached);
         assert_int_not_equal(block->colour, is_unreached ? MARKED : UNREACHED);
         block->colour = is_unreached ? UNREACHED : MARKED;
     }
@@ -140,7 +143,7 @@ static void check_colours(void) {
 static void mark_some(void) {
     for (struct block *block = blocks; block < blocks + BLOCKS; block++) {
         if (block->start && one_in(&choices, 2)) {
-            ph_set_unreached(&kept, block->start, false);
+            ph_set_unreached(&incremental, block->start, false);
             block->colour = MARKED;
         }
     }
@@ -148,30 +151,30 @@ static void mark_some(void) {
 
 static void unmark_all(void) {
     size_t slice = 0;
-    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(&kept, &slice));)
-        ph_mark_table_unmark(&kept, entry);
+    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(&incremental, &slice));)
+        ph_mark_table_unmark(&incremental, entry);
     for (struct block *block = blocks; block < blocks + BLOCKS; block++)
         block->colour = block->start ? UNREACHED : EITHER;
 }
 
-/* The heap goes on changing meanwhile, but the chart is not drawn. */
+/* The heap goes on changing meanwhile, but the table is not synced. */
 static void sweep(void) {
     /* The test's own libraries have blocks here too. */
-    memset(kept.unreached.data, 0, kept.words * sizeof(uint64_t));
+    memset(incremental.unreached.data, 0, incremental.words * sizeof(uint64_t));
     for (struct block *block = blocks; block < blocks + BLOCKS; block++) {
         if (block->colour == UNREACHED) {
-            ph_set_unreached(&kept, block->start, true);
+            ph_set_unreached(&incremental, block->start, true);
             *block = (struct block){0};
         }
     }
-    struct ph_sweep progress = {.table = &kept};
+    struct ph_sweep progress = {.table = &incremental};
     while (ph_sweep_step(&progress, 200, SIZE_MAX))
         disturb_heap();
 }
 
 static void follow_heap(void *seed) {
     choices.seed = (uintptr_t)seed << 32;
-    ph_mark_table_clear(&kept, space, EVERY_KIND, true);
+    ph_mark_table_clear(&incremental, space, EVERY_KIND, true);
     for (int round = 0; round < 120; round++) {
         for (size_t left = choose(&choices, 8); left > 0; left--) {
             disturb_heap();
@@ -189,7 +192,7 @@ static void follow_heap(void *seed) {
     }
 }
 
-ISOLATED_TEST(a_kept_chart_equals_a_fresh_one_and_blocks_keep_their_colours) {
+ISOLATED_TEST(an_incremental_table_equals_a_fresh_one_and_blocks_keep_their_colours) {
     for (uintptr_t seed = 0; seed < 6; seed++)
         assert_true(passes_in_child(follow_heap, (void *)seed));
 }

@@ -1,4 +1,4 @@
-/* Every width of the sieve against a loop that tries each byte offset. */
+/* Every width of the pointer filter against a loop that tries each byte offset. */
 #include "lib/os/vm/pointer_filter.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
@@ -41,7 +41,7 @@ static void expect(struct found *expected, const struct ph_pointer_filter *filte
         expected->offsets[expected->count++] = offset;
 }
 
-/* At the end of a page that is followed by one that cannot be read. */
+/* Returns memory at the end of a page that is followed by one that cannot be read. */
 static char *guarded_end(void) {
     const size_t page = (size_t)getpagesize();
     char *pages = mmap(NULL, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

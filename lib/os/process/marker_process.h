@@ -1,13 +1,14 @@
 /*
- * The deputy: a helper process that does one job while the program runs. There is one at a time.
+ * The marker process: a helper that does one job for the collector while the program runs. There
+ * is one at a time.
  *
- * It is a process and not a thread so that the program's threads, descriptors and signal handlers
- * stay the program's own: a load that faults ends the deputy and nothing else. It raises no
- * SIGCHLD, a plain wait does not see it, and it ends soon after its parent.
+ * It is a process and not a thread so that it has its own descriptors and signal handlers: a load
+ * that faults ends the marker process and nothing else. It raises no SIGCHLD, a plain wait does not
+ * see it, and it ends soon after its parent.
  *
- * It works on the processors that it is told are spare, where it gives way to any other task, and
- * on more while a thread of the program lends it time. Left with neither for long, it takes a
- * little, so every job ends. A thread that waits for it brings it to its own processor if need be.
+ * It works on the processors that it is told are idle, where it yields to any other task, and on
+ * more while a thread of the program donates time to it. If it gets neither for long, it takes a
+ * short quantum by itself, so every job ends.
  */
 #pragma once
 
@@ -16,9 +17,8 @@
 #include <stdint.h>
 
 enum ph_marker_process_kind {
-    PH_MARKER_SHARES_MEMORY, /* has our memory. It can be killed at any moment, so may take no lock
-                              */
-    PH_MARKER_COPIES_MEMORY, /* has a copy, as after fork. Start it inside ph_call_on_pause_stack */
+    PH_MARKER_SHARES_MEMORY, /* it can be killed at any moment, so its job may take no lock */
+    PH_MARKER_COPIES_MEMORY, /* as after fork; start it inside ph_call_on_pause_stack */
 };
 
 typedef void ph_marker_process_job(void *context);
@@ -26,51 +26,52 @@ typedef void ph_marker_process_job(void *context);
 enum ph_marker_process_state {
     PH_MARKER_ABSENT,
     PH_MARKER_BUSY,
-    PH_MARKER_DONE, /* all that it wrote can be read */
-    PH_MARKER_LOST, /* it ended, or has been ended, before it was done */
+    PH_MARKER_DONE, /* all that the job wrote can be read */
+    PH_MARKER_LOST, /* the process ended before its job was done */
 };
 
-/* The program's side, with the collector's lock. */
+struct ph_marker_process_budget {
+    size_t idle_processors;     /* to use at any time */
+    size_t assisted_processors; /* to use during a donation */
+    uint64_t own_quantum;       /* the time to take when there has been neither for long */
+};
 
-/* Dismisses the last one first. False if the system refuses. */
+/* The program calls these, with the collector's lock. */
+
+/* Stops the last process and starts another. False if the system refuses. */
 bool ph_marker_process_start(enum ph_marker_process_kind kind, ph_marker_process_job *job,
                              void *context);
 
-struct ph_marker_process_budget {
-    size_t spare, when_lent; /* numbers of processors */
-    uint64_t turn;           /* what it takes by itself */
-};
-
-/* They hold for later deputies too. */
-void ph_marker_process_set_budget(struct ph_marker_process_budget terms);
+/* Sets the budget of the current process and of later ones. */
+void ph_marker_process_set_budget(struct ph_marker_process_budget budget);
 
 enum ph_marker_process_state ph_marker_process_poll(void);
 
-/* Sleeps until that time on ph_now's clock, unless the job ends sooner. It may return early. */
+/* Donates this thread's processor by sleeping until a time on ph_now's clock. May return early. */
 void ph_marker_process_donate(uint64_t until);
 
-/* Returns when there is no deputy. */
-void ph_marker_process_stop(void);
-
-/* If a deputy that shares the memory is done, returns when it has ended. */
-void ph_marker_process_await_exit(void);
-
-/* Tells it to end, and makes no system call. */
+/* Tells the process to end, without a system call. */
 void ph_marker_process_abandon(void);
 
-/* In a forked child, which may have started one of its own by now: forgets the parent's. */
+/* Tells the process to end, and waits until it has. */
+void ph_marker_process_stop(void);
+
+/* Waits for the exit of a process that shares the memory and has done its job. */
+void ph_marker_process_await_exit(void);
+
+/* Forgets the parent's marker process in a forked child, but not one that the child has started. */
 void ph_marker_process_forked(void);
 
-/* The processor time that all deputies have used. */
+/* Returns the processor time that all marker processes have used. */
 uint64_t ph_marker_process_time(void);
 
-/* The time that their tasks have lost by giving way. */
+/* Returns the time that all marker processes have lost by yielding to other tasks. */
 uint64_t ph_marker_process_time_lost(void);
 
-/* The deputy's side. Any of these may end it. */
+/* The job calls one of these every few dozen microseconds. Either may end the process. */
 
-/* How many tasks may work at this moment. Ask every few dozen microseconds. */
+/* Returns how many threads the budget allows at this moment. */
 size_t ph_marker_process_worker_limit(void);
 
-/* Returns when one may. */
+/* Waits until the budget allows a thread to work. */
 void ph_marker_process_yield(void);

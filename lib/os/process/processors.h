@@ -1,29 +1,22 @@
-/* The processors that the collector's tasks may use. */
+/* The processors that the collector may use. Call these functions with the collector's lock. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/*
- * Notes those that this thread may run on, for the calls below, which tasks may make too. With the
- * collector's lock, and while there is no task.
- */
+/* Counts the processors that this thread may run on. No helper task may be running. */
 void ph_processors_refresh(void);
 
+/* Returns the last count. Helper tasks may call it too. */
 size_t ph_processor_count(void);
 
-/*
- * Keeps a task on the caller's processor, or off it, if that can be done. The kernel often queues
- * a task behind a running one, and moves it to an idle processor only milliseconds later.
- */
-enum ph_set_affinity { PH_AFFINITY_HERE, PH_AFFINITY_ELSEWHERE };
-void ph_set_affinity(int task, enum ph_set_affinity place);
+/* Confines a task to the caller's processor, if that is allowed. */
+void ph_pin_to_this_processor(int task);
 
 /*
- * For a thread of the program that waits for a task which it has placed here: lets that run, but
- * stays in the queue. If it slept, it would wake on the processor of a thread that is stopped, and
- * the two could be left to share that until the next tick. False if it is time to sleep after all.
- * `*since` starts as 0. One thread at a time.
+ * Lets a task that is pinned here run, while the caller keeps its processor. A caller that slept
+ * would wake on the processor of a stopped thread, and share it with that thread after the pause.
+ * `*since` starts as 0. Returns false if the caller should sleep after all.
  */
 bool ph_yield_to_task(uint64_t *since);

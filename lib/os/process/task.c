@@ -53,8 +53,6 @@ bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void
     }
     const int saved_errno = errno;
     task->kind = kind;
-    task->is_hosted = false;
-    atomic_store(&task->is_resting, false);
     atomic_store(&task->running, 1);
     task->id = __clone(run, stack,
                        CLONE_VM | CLONE_FILES | CLONE_UNTRACED | CLONE_CHILD_CLEARTID | flags[kind],

@@ -28,11 +28,6 @@ struct ph_task {
     enum ph_task_kind kind;
     int id;
     atomic_uint running; /* the kernel clears it, and wakes a futex there, when the task ends */
-
-    /* For hosting.h. The task writes the first, and whoever started it all three. */
-    atomic_bool is_resting;
-    bool is_hosted;
-    uint64_t time_used;
 };
 
 /* Maps the task's stack now, so that ph_task_start need not take the metadata lock. */

@@ -171,7 +171,7 @@ bool ph_tracer_start(struct ph_tracer *tracer, ph_tracer_job *job) {
     if (!ph_task_start(&tracer->task, PH_TASK_PROCESS, tracer_main, tracer))
         return false;
     /* On any processor but the caller's, the tracer would displace threads that it wakes. */
-    ph_set_affinity(tracer->task.id, PH_AFFINITY_HERE);
+    ph_pin_to_this_processor(tracer->task.id);
     await_job(tracer);
     if (tracer->start_state != GIVEN_UP)
         return true;

@@ -7,13 +7,14 @@ enum {
     WORD = sizeof(uintptr_t),
     /* The bytes that one mask describes. */
     STRIDE = PH_FILTER_STRIDE,
-    /* What a stride can yield: a pointer at every byte, and a mangled one in every word. */
+    /* The most that a stride can yield: a pointer at every byte, and a mangled one in every word.
+     */
     MAX_PER_STRIDE = STRIDE + STRIDE / WORD,
 };
 
 #define ALIGNED_FIFTHS (UINT64_C(0x0101010101010101) << PH_FIFTH_BYTE)
 
-/* What a stride may hold. */
+/* The candidates in one stride. */
 struct matches {
     uint64_t fifths;  /* a bit for each byte that may be a pointer's fifth */
     uint64_t mangled; /* not 0 if any word may be a mangled pointer */
@@ -80,7 +81,7 @@ WIDE PH_INLINE struct matches match_by_32(const struct ph_pointer_filter *filter
     return matches;
 }
 
-/* For each set of four words, the halves that bring those words to the front. */
+/* For each subset of four words, the 32-bit permutation that moves those words to the front. */
 #define HALVES(word) 2 * (word), 2 * (word) + 1
 #define FRONT(a, b, c, d) \
     { HALVES(a), HALVES(b), HALVES(c), HALVES(d) }
@@ -172,77 +173,79 @@ void ph_filter_init_with(struct ph_pointer_filter *filter, uintptr_t base, size_
     };
 }
 
-struct harvest {
+struct batch {
     ph_offsets_visitor *visit;
     void *context;
     size_t offsets[PH_FILTER_BATCH];
 };
 
-/* These return the new count. */
+/* The functions that take the count of a batch return the new count. */
 
-PH_INLINE size_t add(const struct ph_pointer_filter *filter, struct harvest *harvest, size_t count,
+PH_INLINE size_t add(const struct ph_pointer_filter *filter, struct batch *batch, size_t count,
                      size_t offset) {
-    harvest->offsets[count] = offset;
+    batch->offsets[count] = offset;
     return count + (offset < filter->extent);
 }
 
-PH_INLINE size_t make_room(struct harvest *harvest, size_t count) {
+PH_INLINE size_t make_room(struct batch *batch, size_t count) {
     if (PH_LIKELY(count <= PH_FILTER_BATCH - MAX_PER_STRIDE))
         return count;
-    harvest->visit(harvest->context, harvest->offsets, count);
+    batch->visit(batch->context, batch->offsets, count);
     return 0;
 }
 
-/* The portable way: tries every place from `from` up to `to`. */
-static size_t add_each(const struct ph_pointer_filter *filter, struct harvest *harvest,
-                       size_t count, const char *from, const char *to) {
+/* Tries every byte offset from `from` up to `to`, without vector instructions. */
+static size_t add_each(const struct ph_pointer_filter *filter, struct batch *batch, size_t count,
+                       const char *from, const char *to) {
     for (const char *place = from; place < to; place++) {
-        count = add(filter, harvest, make_room(harvest, count), ph_filter_offset(filter, place));
+        count = add(filter, batch, make_room(batch, count), ph_filter_offset(filter, place));
         if ((uintptr_t)place % WORD == 0)
-            count = add(filter, harvest, count, ph_filter_mangled_offset(filter, place));
+            count = add(filter, batch, count, ph_filter_mangled_offset(filter, place));
     }
     return count;
 }
 
-/* The rare finds of a stride. */
-static PH_NOINLINE size_t add_odd(const struct ph_pointer_filter *filter, struct harvest *harvest,
-                                  size_t count, const char *start, uint64_t fifths, bool mangled) {
+/* Adds a stride's unaligned and mangled pointers, which are rare. */
+static PH_NOINLINE size_t add_unusual(const struct ph_pointer_filter *filter, struct batch *batch,
+                                      size_t count, const char *start, uint64_t fifths,
+                                      bool mangled) {
     for (; fifths; fifths &= fifths - 1)
-        count = add(filter, harvest, count,
+        count = add(filter, batch, count,
                     ph_filter_offset(filter, start + __builtin_ctzll(fifths) - PH_FIFTH_BYTE));
     for (size_t at = 0; mangled && at < STRIDE; at += WORD)
-        count = add(filter, harvest, count, ph_filter_mangled_offset(filter, start + at));
+        count = add(filter, batch, count, ph_filter_mangled_offset(filter, start + at));
     return count;
 }
 
 /*
- * `start` and `end` are aligned, and a stride or more apart. The last stride may overlap. No
- * pointer that is wanted reaches outside them.
+ * Defines the main loop for one vector width. `start` and `end` are aligned, and a stride or more
+ * apart. The last stride may overlap the one before. Only pointers wholly between them are added.
  */
-#define ADD_STRIDES(name, target, match, pick)                                                     \
-    static target size_t name(const struct ph_pointer_filter *shared, struct harvest *harvest,     \
-                              const char *start, const char *end) {                                \
-        const struct ph_pointer_filter filter = *shared;                                           \
-        const char *const last = end - STRIDE;                                                     \
-        uint64_t wanted = UINT64_MAX << PH_FIFTH_BYTE;                                             \
-        size_t count = 0;                                                                          \
-        for (;; start += STRIDE, wanted = UINT64_MAX) {                                            \
-            uint64_t picked = ALIGNED_FIFTHS;                                                      \
-            if (PH_UNLIKELY(start >= last)) {                                                      \
-                wanted = wanted << (start - last) & UINT64_MAX >> (WORD - PH_FIFTH_BYTE - 1);      \
-                picked = start == last ? picked : 0;                                               \
-                start = last;                                                                      \
-            }                                                                                      \
-            const struct matches matches = match(&filter, start);                                  \
-            const uint64_t fifths = matches.fifths & wanted;                                       \
-            if (fifths & picked)                                                                   \
-                count += pick(&filter, start, harvest->offsets + count);                           \
-            if (PH_UNLIKELY((fifths & ~picked) | matches.mangled))                                 \
-                count = add_odd(shared, harvest, count, start, fifths & ~picked, matches.mangled); \
-            count = make_room(harvest, count);                                                     \
-            if (start == last)                                                                     \
-                return count;                                                                      \
-        }                                                                                          \
+#define ADD_STRIDES(name, target, match, pick)                                                   \
+    static target size_t name(const struct ph_pointer_filter *shared, struct batch *batch,       \
+                              const char *start, const char *end) {                              \
+        const struct ph_pointer_filter filter = *shared;                                         \
+        const char *const last = end - STRIDE;                                                   \
+        uint64_t wanted = UINT64_MAX << PH_FIFTH_BYTE;                                           \
+        size_t count = 0;                                                                        \
+        for (;; start += STRIDE, wanted = UINT64_MAX) {                                          \
+            uint64_t picked = ALIGNED_FIFTHS;                                                    \
+            if (PH_UNLIKELY(start >= last)) {                                                    \
+                wanted = wanted << (start - last) & UINT64_MAX >> (WORD - PH_FIFTH_BYTE - 1);    \
+                picked = start == last ? picked : 0;                                             \
+                start = last;                                                                    \
+            }                                                                                    \
+            const struct matches matches = match(&filter, start);                                \
+            const uint64_t fifths = matches.fifths & wanted;                                     \
+            if (fifths & picked)                                                                 \
+                count += pick(&filter, start, batch->offsets + count);                           \
+            if (PH_UNLIKELY((fifths & ~picked) | matches.mangled))                               \
+                count =                                                                          \
+                    add_unusual(shared, batch, count, start, fifths & ~picked, matches.mangled); \
+            count = make_room(batch, count);                                                     \
+            if (start == last)                                                                   \
+                return count;                                                                    \
+        }                                                                                        \
     }
 
 ADD_STRIDES(add_strides, , match_by_16, pick_by_8)
@@ -253,24 +256,23 @@ void ph_filter_run(const struct ph_pointer_filter *filter, const char *bytes, si
                    ph_offsets_visitor *visit, void *context) {
     if (size < WORD)
         return;
-    struct harvest harvest;
-    harvest.visit = visit;
-    harvest.context = context;
+    struct batch batch;
+    batch.visit = visit;
+    batch.context = context;
     const char *const stop = bytes + size - (WORD - 1);
     const char *const start = (const char *)ph_round_up((uintptr_t)bytes, WORD);
     const char *const end = (const char *)ph_round_down((uintptr_t)bytes + size, WORD);
 
     size_t count = 0;
     if (filter->width == PH_FILTER_SCALAR || end - start < STRIDE) {
-        count = add_each(filter, &harvest, count, bytes, stop);
+        count = add_each(filter, &batch, count, bytes, stop);
     } else {
-        count =
-            filter->width == PH_FILTER_64_BYTES   ? add_widest_strides(filter, &harvest, start, end)
-            : filter->width == PH_FILTER_32_BYTES ? add_wide_strides(filter, &harvest, start, end)
-                                                  : add_strides(filter, &harvest, start, end);
-        count = add_each(filter, &harvest, count, bytes, start);
-        count = add_each(filter, &harvest, count, end - (WORD - 1), stop);
+        count = filter->width == PH_FILTER_64_BYTES ? add_widest_strides(filter, &batch, start, end)
+                : filter->width == PH_FILTER_32_BYTES ? add_wide_strides(filter, &batch, start, end)
+                                                      : add_strides(filter, &batch, start, end);
+        count = add_each(filter, &batch, count, bytes, start);
+        count = add_each(filter, &batch, count, end - (WORD - 1), stop);
     }
     if (count)
-        visit(context, harvest.offsets, count);
+        visit(context, batch.offsets, count);
 }

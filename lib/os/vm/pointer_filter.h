@@ -1,9 +1,9 @@
 /*
- * Picks out of any bytes the values that point into one range of addresses.
+ * The pointer filter: finds the values in any bytes that point into one range of addresses.
  *
  * All addresses in the range share most bits of their fifth and sixth bytes, so a vector compare
- * finds the few places worth a load, at every byte offset at once. The bits above an address are
- * ignored, which sees through high tags and NaN boxes.
+ * finds the few candidates at every byte offset at once. The bits above an address are ignored, so
+ * tagged pointers and NaN boxes count. So do aligned pointers that libc has mangled (mangling.h).
  */
 #pragma once
 
@@ -20,7 +20,7 @@ typedef uint8_t ph_sixteen_bytes __attribute__((vector_size(16)));
 #if defined(__x86_64__)
 #include <emmintrin.h>
 
-/* A bit for each byte, which is 0 or 0xff. */
+/* Returns a bit for each byte. Each byte must be 0 or 0xff. */
 PH_INLINE unsigned ph_bits_of_bytes(ph_sixteen_bytes bytes) {
     return (unsigned)_mm_movemask_epi8((__m128i)bytes);
 }
@@ -46,7 +46,7 @@ struct ph_pointer_filter {
     uintptr_t address_mask, base;
     size_t extent;
     struct ph_mangling mangling;
-    /* What the upper halves of mangled pointers share. The lower halves are made to differ. */
+    /* The bits that mangled pointers share in their upper halves. No lower half can match. */
     uintptr_t mangled_mask, mangled;
     enum ph_filter_width width; /* the widest that this processor has */
 };
@@ -58,14 +58,14 @@ static inline void ph_filter_init(struct ph_pointer_filter *filter, uintptr_t ba
     ph_filter_init_with(filter, base, extent, ph_mangling());
 }
 
-/* Where the 8 bytes point to, from `base`. It is `extent` or more if that is out of range. */
+/* Returns the offset from `base` that 8 bytes point to, or `extent` or more if out of range. */
 PH_INLINE size_t ph_filter_offset(const struct ph_pointer_filter *filter, const char *bytes) {
     uintptr_t value;
     memcpy(&value, bytes, sizeof value);
     return (value & filter->address_mask) - filter->base;
 }
 
-/* The same if they are mangled. A register that setjmp saves may hold a tagged pointer too. */
+/* Returns the offset of a mangled pointer, which may be tagged too if setjmp saved it. */
 PH_INLINE size_t ph_filter_mangled_offset(const struct ph_pointer_filter *filter,
                                           const char *bytes) {
     uintptr_t word;
@@ -73,10 +73,13 @@ PH_INLINE size_t ph_filter_mangled_offset(const struct ph_pointer_filter *filter
     return (ph_demangle(filter->mangling, word) & filter->address_mask) - filter->base;
 }
 
-/* The fifth byte's place in a pointer. */
-enum { PH_FIFTH_BYTE = 4 };
+enum {
+    PH_FIFTH_BYTE = 4, /* as an index */
+    /* The bits that the two aligned words set in a result of ph_filter_sixteen. */
+    PH_ALIGNED_FIFTHS = 0x0101 << PH_FIFTH_BYTE,
+};
 
-/* A bit for each of 16 bytes that may be the fifth of a pointer. It reads only those 16. */
+/* Returns a bit for each of 16 bytes that may be a pointer's fifth. Reads only those 16. */
 PH_INLINE unsigned ph_filter_sixteen(const struct ph_pointer_filter *filter, const char *start) {
     ph_sixteen_bytes bytes;
     memcpy(&bytes, start, sizeof bytes);
@@ -87,7 +90,7 @@ PH_INLINE unsigned ph_filter_sixteen(const struct ph_pointer_filter *filter, con
     return ph_bits_of_bytes(fifths) & (ph_bits_of_bytes(sixths) >> 1 | 0x8000);
 }
 
-/* Not 0 if either word of 16 bytes may be a mangled pointer. */
+/* Returns nonzero if either word of 16 bytes may be a mangled pointer. */
 PH_INLINE unsigned ph_filter_sixteen_mangled(const struct ph_pointer_filter *filter,
                                              const char *start) {
     typedef uint32_t four_halves __attribute__((vector_size(16)));
@@ -102,7 +105,7 @@ PH_INLINE unsigned ph_filter_sixteen_mangled(const struct ph_pointer_filter *fil
 /* ph_filter_run is quickest on a multiple of PH_FILTER_STRIDE bytes. */
 enum { PH_FILTER_STRIDE = 64, PH_FILTER_BATCH = 256 };
 
-/* Takes up to PH_FILTER_BATCH offsets, all in range. */
+/* Receives up to PH_FILTER_BATCH offsets, all in range. */
 typedef void ph_offsets_visitor(void *context, const size_t *offsets, size_t count);
 
 /* Finds every pointer that lies wholly in the bytes, those in a jmp_buf included. */
