@@ -23,20 +23,10 @@ static inline uint64_t ph_own_cpu_time(void) {
     return ph_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
-static inline uint64_t ph_read_cpu_clock(int id, bool is_thread) {
-    enum { PRECISE = 2, OF_THREAD = 4, ID_SHIFT = 3 };
-    return ph_read_clock(
-        (clockid_t)(~(unsigned)id << ID_SHIFT | PRECISE | (is_thread ? OF_THREAD : 0)));
-}
-
 /* Returns the CPU time of all of a process's threads. The id 0 means this process. */
 static inline uint64_t ph_process_cpu_time(int process) {
-    return ph_read_cpu_clock(process, false);
-}
-
-/* Returns one of our threads' CPU time. Unlike the sum, it is current even while that runs. */
-static inline uint64_t ph_thread_cpu_time(int thread) {
-    return ph_read_cpu_clock(thread, true);
+    enum { PRECISE = 2, ID_SHIFT = 3 }; /* how the kernel encodes a process's clock */
+    return ph_read_clock((clockid_t)(~(unsigned)process << ID_SHIFT | PRECISE));
 }
 
 /* Returns the time since 1970, which can jump. */

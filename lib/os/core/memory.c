@@ -72,6 +72,11 @@ bool ph_map_over(void *address, size_t size) {
     return map(address, size, MAP_FIXED) >= 0;
 }
 
+int ph_map_unreserved_over(void *address, size_t size) {
+    const long result = map(address, size, MAP_FIXED | MAP_NORESERVE);
+    return result < 0 ? (int)-result : 0;
+}
+
 bool ph_unmap(void *address, size_t size) {
     return PH_SYSCALL(SYS_munmap, (uintptr_t)address, size) == 0;
 }

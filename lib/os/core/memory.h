@@ -31,6 +31,8 @@ enum ph_map_result ph_map_at(void *address, size_t size);
 enum ph_map_result ph_map_unreserved_at(void *address, size_t size);
 /* Replaces our own memory with zeroes. After a failure the range may or may not be mapped. */
 bool ph_map_over(void *address, size_t size);
+/* Like ph_map_over, but reserves no swap. Returns 0 or an errno value. */
+int ph_map_unreserved_over(void *address, size_t size);
 bool ph_unmap(void *address, size_t size);
 
 /*

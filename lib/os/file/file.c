@@ -333,15 +333,6 @@ int ph_file_map_private(const struct ph_file *file, uint64_t offset, void *addre
     return EEXIST;
 }
 
-int ph_file_map_zeroes(void *address, size_t size) {
-    const long result =
-        PH_SYSCALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
-                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, (uintptr_t)-1);
-    if (result >= 0)
-        ph_allow_huge_pages(address, size, false);
-    return error_of(result);
-}
-
 uint64_t ph_unique_number(void) {
     uint64_t number = 0;
     if (PH_SYSCALL(SYS_getrandom, (uintptr_t)&number, sizeof number, GRND_NONBLOCK) > 0)

@@ -84,8 +84,5 @@ uint64_t ph_file_system_capacity(const struct ph_file *file);
 int ph_file_map_private(const struct ph_file *file, uint64_t offset, void *address, size_t size,
                         bool replace);
 
-/* Replaces part of the file's mapping with zeroed anonymous memory. */
-int ph_file_map_zeroes(void *address, size_t size);
-
 /* Returns a random number that in practice never repeats, in any process. */
 uint64_t ph_unique_number(void);

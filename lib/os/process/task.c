@@ -19,10 +19,7 @@ int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
 /* More than libc keeps at and above the thread pointer. */
 enum { THREAD_HEADER_SIZE = 4096 };
 
-/*
- * Returns how much blank TLS a process task needs on each side of its thread pointer, to cover the
- * two thread-local variables that tasks touch.
- */
+/* The blank TLS on each side of a process task's thread pointer covers the variables it touches. */
 static size_t tls_reach(void) {
     const ptrdiff_t to_errno = (char *)&errno - (char *)__builtin_thread_pointer();
     const ptrdiff_t to_ours = (char *)&ph_holds_every_lock - (char *)__builtin_thread_pointer();

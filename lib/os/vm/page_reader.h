@@ -9,10 +9,7 @@
 #include "lib/os/core/vector.h"
 #include "lib/os/vm/pagemap.h"
 
-/*
- * How a range must be read. From PH_ACCESS_PRIVATE on, each kind can also read the edge of a
- * neighbouring range of an earlier kind.
- */
+/* How to read a range. From PH_ACCESS_PRIVATE on, each kind can read all earlier kinds' edges. */
 enum ph_access {
     PH_ACCESS_PLAIN,         /* all of it is safe to load from, and worth scanning */
     PH_ACCESS_PRIVATE,       /* readable and anonymous; unwritten pages are skipped */

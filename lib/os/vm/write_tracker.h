@@ -34,10 +34,7 @@ bool ph_tracker_is_open(const struct ph_tracker *tracker);
 /* A forked child must close the tracker, which would otherwise act on its parent's memory. */
 void ph_tracker_close(struct ph_tracker *tracker);
 
-/*
- * Whether PH_PAGES_DIRTY includes ranges that have no page table, as when a whole huge page was
- * released. Older kernels leave them out.
- */
+/* Whether PH_PAGES_DIRTY includes ranges with no page table, such as a released huge page. */
 bool ph_tracker_reports_holes(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
 
 /* Returns the bytes that one page table maps. */

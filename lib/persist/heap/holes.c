@@ -28,7 +28,7 @@ static int replace(struct ph_persistent *heap, size_t index, struct stretch stre
     const struct ph_file *disk = &heap->pager.disk;
     char *address = ph_page_address(heap, index);
     const size_t size = stretch.pages * PH_PAGE;
-    int code = ph_file_map_zeroes(address, size);
+    int code = ph_map_unreserved_over(address, size);
     if (!code && !stretch.is_hole)
         code = ph_file_read(disk, stretch.offset, address, size);
     if (code && ph_file_map_private(disk, stretch.offset, address, size, true) != 0)
