@@ -129,9 +129,8 @@ library_sources += \
 	lib/mark/pointer_rule.h \
 	lib/mark/ranges.c lib/mark/ranges.h \
 	lib/mark/roots.c lib/mark/roots.h \
-	lib/mark/scan.c lib/mark/scan.h \
 	lib/mark/table_sync.c lib/mark/table_sync.h \
-	lib/mark/try_mark.c lib/mark/try_mark.h \
+	lib/mark/try_mark.h \
 	lib/mark/workers.c lib/mark/workers.h \
 	lib/unwind/cursor.h \
 	lib/unwind/eh_frame.c lib/unwind/eh_frame.h \

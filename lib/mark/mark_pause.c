@@ -3,7 +3,6 @@
 #include "lib/base/locks.h"
 #include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
-#include "lib/mark/scan.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/process/marker_process.h"
 
@@ -51,8 +50,12 @@ static bool pin_altered_blocks(struct ph_mark_table *table) {
     return true;
 }
 
+static void mark_bytes(void *marker, const char *bytes, size_t size) {
+    ph_mark_bytes(marker, bytes, size);
+}
+
 void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *marker) {
-    ph_pause_visit_hidden_roots(space, ph_scan_bytes, &marker->first);
+    ph_pause_visit_hidden_roots(space, mark_bytes, marker);
     /* This thread's stack may be a block, and its registers are not among the saved ones. */
     const struct ph_buffer *stacks = &ph_paused_world.stack_pointers.bytes;
     ph_mark_bytes(marker, stacks->area.data, stacks->length);

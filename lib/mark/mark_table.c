@@ -75,8 +75,7 @@ void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block) {
 }
 
 size_t ph_unreached_bytes(const struct ph_mark_table *table) {
-    size_t bytes = 0;
-    size_t slice = 0;
+    size_t bytes = 0, slice = 0;
     for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
         const uint64_t *unreached = ph_mark_words(&table->unreached, entry);
         size_t count = 0;

@@ -123,20 +123,10 @@ static void erase_from(struct ph_mark_table *table, size_t slice) {
     }
 }
 
-static struct ph_mark_entry describe(const struct ph_space *space, struct ph_run run) {
-    const struct ph_run_info *info = ph_run_info(space, run.first);
-    return run.tag == PH_TAG_LARGE ? ph_mark_entry_for(run.first, info->kind, 0, info->offset)
-                                   : ph_mark_entry_for(run.first, info->kind, info->size_class, 0);
-}
-
-static bool is_traced(const struct ph_mark_table *table, const struct ph_mark_entry *entry) {
-    return table->traced_kinds >> entry->kind & 1;
-}
-
 /* Makes a run's new blocks unreached, or grey if they are roots. `known` is NULL if all are new. */
 static void colour(struct ph_mark_table *table, const struct ph_mark_entry *entry,
                    const uint64_t *known, const uint64_t *in_use) {
-    const bool traced = is_traced(table, entry);
+    const bool traced = table->traced_kinds >> entry->kind & 1;
     uint64_t *unreached = ph_mark_words(&table->unreached, entry);
     uint64_t *new = traced ? unreached : ph_mark_words(&table->grey, entry);
     uint64_t any_new = 0;
@@ -187,7 +177,9 @@ static void fill_entries(struct ph_mark_table *table, struct ph_run run,
 static bool sync_run(struct ph_mark_table *table, struct ph_run run) {
     const struct ph_run_info *info = ph_run_info(table->space, run.first);
     const struct ph_mark_entry *old = ph_mark_entry(table, run.first);
-    struct ph_mark_entry entry = describe(table->space, run);
+    struct ph_mark_entry entry =
+        run.tag == PH_TAG_LARGE ? ph_mark_entry_for(run.first, info->kind, 0, info->offset)
+                                : ph_mark_entry_for(run.first, info->kind, info->size_class, 0);
     const bool is_new = !old->words || old->origin != entry.origin || old->size != entry.size ||
                         old->kind != entry.kind;
     if (is_new)

@@ -1,7 +1,7 @@
 /*
  * The marker's innermost step: marking the blocks that an offset names (pointer_rule.h). A block
  * that was unmarked and may hold pointers is pushed on the worker's stack. With helpers, two
- * workers may both push the same small block (see struct ph_pending_marks).
+ * workers may both push the same small block (see struct ph_pending_marks). Only mark.c uses this.
  */
 #pragma once
 
@@ -75,8 +75,13 @@ PH_INLINE ph_mark_item *ph_try_mark_in(struct ph_mark_context context,
     return top;
 }
 
-PH_COLD ph_mark_item *ph_try_mark_in_next_slice(struct ph_worker *worker, size_t offset,
-                                                ph_mark_item *top);
+static PH_COLD ph_mark_item *ph_try_mark_in_next_slice(struct ph_worker *worker, size_t offset,
+                                                       ph_mark_item *top) {
+    const struct ph_mark_context context = ph_mark_context_of(worker, ph_has_helpers(worker));
+    const struct ph_mark_entry *next =
+        ph_next_run_named(&context.entries[offset >> PH_SLICE_SHIFT], offset);
+    return next ? ph_try_mark_in(context, next, offset, top) : top;
+}
 
 PH_INLINE ph_mark_item *ph_try_mark(struct ph_mark_context context, size_t offset,
                                     ph_mark_item *top) {
@@ -87,12 +92,42 @@ PH_INLINE ph_mark_item *ph_try_mark(struct ph_mark_context context, size_t offse
 
 /* Following a pointer takes about as long as scanning this many bytes. */
 enum { PH_EFFORT_PER_POINTER = 32 };
+_Static_assert(2 * PH_FILTER_BATCH <= PH_STACK_SLACK, "an offset can mark two blocks");
+
+PH_INLINE void mark_each(struct ph_mark_context context, const size_t *offsets, size_t count) {
+    ph_mark_item *top = context.worker->top;
+    for (const size_t *end = offsets + count; offsets != end; offsets++)
+        top = ph_try_mark(context, *offsets, top);
+    context.worker->top = top;
+}
 
 /* Marks from each offset. This and the next are ph_offsets_visitors whose argument is a worker. */
-void ph_try_mark_offsets(void *argument, const size_t *offsets, size_t count);
+static PH_NOINLINE void ph_try_mark_offsets(void *argument, const size_t *offsets, size_t count) {
+    struct ph_worker *worker = argument;
+    worker->effort += count * PH_EFFORT_PER_POINTER;
+    if (ph_has_helpers(worker))
+        mark_each(ph_mark_context_of(worker, true), offsets, count);
+    else
+        mark_each(ph_mark_context_of(worker, false), offsets, count);
+    if (worker->top - worker->bottom >= PH_STACK_ITEMS)
+        ph_worker_overflow(worker);
+}
 
 /*
  * Marks from the offsets that the worker has not seen lately, since arrays often point to a few
  * blocks again and again. Use it only within a run: blocks may be unmarked between runs.
  */
-void ph_try_mark_new_offsets(void *argument, const size_t *offsets, size_t count);
+static PH_NOINLINE void ph_try_mark_new_offsets(void *argument, const size_t *offsets,
+                                                size_t count) {
+    struct ph_worker *worker = argument;
+    size_t fresh[PH_FILTER_BATCH], kept = 0;
+#pragma GCC unroll 4
+    for (size_t index = 0; index < count; index++) {
+        const size_t offset = offsets[index];
+        size_t *recent = &worker->recent[offset / PH_MIN_ALIGNMENT % PH_RECENT_OFFSETS];
+        if (*recent != offset)
+            *recent = fresh[kept++] = offset;
+    }
+    worker->effort += (count - kept) * sizeof(void *);
+    ph_try_mark_offsets(worker, fresh, kept);
+}

@@ -1,5 +1,5 @@
 /*
- * The workers of a marker, and how they share its work. scan.h has what each worker does.
+ * The workers of a marker, and how they share its work. mark.c has what each worker does.
  *
  * The thread that runs the marker is the first worker. It starts helper threads one by one, and
  * only while there is work to share, so a small heap or one long list needs none. Each worker has a

@@ -15,7 +15,7 @@
 
 /* How long either side waits for the other before it checks for itself. */
 #define MAX_WAIT (20 * PH_MILLISECOND)
-/* A donor sleeps no longer at a time, so that it can handle signals, unless it shares a core. */
+/* A donor wakes this often to handle signals, unless that would preempt the marker process. */
 #define MAX_DONOR_SLEEP PH_MILLISECOND
 
 /* On a slow machine, every donation can be over before the process has woken up for it. */
@@ -168,8 +168,8 @@ void ph_marker_process_set_budget(struct ph_marker_process_budget budget) {
         return;
     atomic_store(&control->own_quantum, budget.own_quantum);
     atomic_store(&control->assisted_processors, budget.assisted_processors);
-    if (atomic_exchange(&control->idle_processors, budget.idle_processors) !=
-        budget.idle_processors)
+    const size_t idle = budget.idle_processors;
+    if (atomic_exchange(&control->idle_processors, idle) != idle)
         wake();
 }
 
