@@ -10,11 +10,6 @@
 #include "cli/common/print.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static void offer(const char *typed, const char *dashes, const char *name, const char *meaning) {
     char *word = text_of("%s%s", dashes, name);

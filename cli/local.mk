@@ -1,41 +1,29 @@
-# The phalloc command. command.h says how to add a subcommand.
+# The phalloc command. common/command.h says how to add a subcommand.
 if COMMAND
 bin_PROGRAMS = cli/phalloc
 noinst_LIBRARIES = cli/libcommands.a
 endif
 
 cli_libcommands_a_SOURCES = \
-	cli/common/allocators.c cli/common/allocators.h \
-	cli/common/command.c cli/common/command.h \
-	cli/commands.c cli/commands.h \
-	cli/compare/compare.c \
-	cli/compare/comparison.c cli/compare/comparison.h \
-	cli/complete.c \
-	cli/doctor/doctor.c \
-	cli/common/executable.c cli/common/executable.h \
-	cli/doctor/facilities.c cli/doctor/facilities.h \
-	cli/heap/heap.c cli/heap/heap.h \
-	cli/heap/copy.c \
-	cli/heap/diff.c \
-	cli/heap/dump.c \
-	cli/heap/gc.c \
-	cli/heap/info.c \
-	cli/heap/snapshots.c \
-	cli/heap/walk.c \
-	cli/heap/undo.c cli/heap/undo.h \
-	cli/heap/verify.c \
-	cli/common/measure.c cli/common/measure.h \
+	cli/commands.c cli/commands.h cli/complete.c \
+	cli/common/allocators.c cli/common/allocators.h cli/common/command.c \
+	cli/common/command.h cli/common/executable.c cli/common/executable.h \
+	cli/common/measure.c cli/common/measure.h cli/common/outputs.c cli/common/outputs.h \
+	cli/common/print.c cli/common/print.h cli/common/program.c cli/common/program.h \
+	cli/common/variables.c cli/common/variables.h cli/common/warnings.c \
+	cli/common/warnings.h \
+	cli/run/run.c cli/run/summary.c cli/run/summary.h \
+	cli/compare/compare.c cli/compare/comparison.c cli/compare/comparison.h \
 	cli/compare/noise.c cli/compare/noise.h \
+	cli/report/chart.c cli/report/html.c cli/report/input.c cli/report/log.c \
+	cli/report/profile.c cli/report/report.c cli/report/report.h cli/report/sites.c \
+	cli/report/statistics.c \
+	cli/heap/copy.c cli/heap/diff.c cli/heap/dump.c cli/heap/gc.c cli/heap/heap.c \
+	cli/heap/heap.h cli/heap/info.c cli/heap/snapshots.c cli/heap/undo.c cli/heap/undo.h \
+	cli/heap/verify.c cli/heap/walk.c \
+	cli/doctor/doctor.c cli/doctor/facilities.c cli/doctor/facilities.h \
 	cli/options/options.c \
-	cli/common/outputs.c cli/common/outputs.h \
-	cli/common/print.c cli/common/print.h \
-	cli/common/program.c cli/common/program.h \
-	cli/report/report.c cli/report/report.h cli/report/chart.c cli/report/statistics.c cli/report/html.c \
-	cli/report/input.c cli/report/log.c cli/report/profile.c cli/report/sites.c \
-	cli/run/run.c \
-	cli/common/warnings.c cli/common/warnings.h \
-	cli/run/summary.c cli/run/summary.h \
-	cli/common/variables.c cli/common/variables.h
+	lib/persist/tool.c lib/persist/tool.h
 ARFLAGS = cr
 command_flags = -std=gnu11 $(WARNINGS)
 cli_libcommands_a_CFLAGS = $(command_flags) -DLIBRARY_FOLDER='"$(libdir)"' \

@@ -173,6 +173,7 @@ library_sources += \
 	lib/persist/collect/disk_marker_setup.c \
 	lib/persist/collect/disk_scan.c lib/persist/collect/disk_scan.h \
 	lib/persist/collect/mark_state.c lib/persist/collect/mark_state.h \
+	lib/persist/collect/progress.h \
 	lib/persist/collect/read_cache.c lib/persist/collect/read_cache.h \
 	lib/persist/collect/sweep.c \
 	lib/persist/commit/caches.c lib/persist/commit/caches.h \

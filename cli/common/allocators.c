@@ -1,6 +1,5 @@
 #include "cli/common/allocators.h"
 
-#include "cli/commands.h"
 #include "cli/common/print.h"
 
 #include <dlfcn.h>

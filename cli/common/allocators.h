@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <stddef.h>
+#include "cli/common/command.h"
 
 struct allocator {
     char *name;

@@ -5,8 +5,9 @@
 #include <err.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
+
+bool as_json;
 
 void *need(void *allocated) {
     if (!allocated)

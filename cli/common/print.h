@@ -5,7 +5,9 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Returns what an allocation gave, unless that is NULL. */
 __attribute__((returns_nonnull)) void *need(void *allocated);
@@ -34,6 +36,18 @@ static inline const char *plural(size_t count) {
 
 /* Any bytes as one word for a shell, on one line and in valid UTF-8. The caller frees it. */
 char *shell_word(const char *text);
+
+static inline bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Whether --json was given. */
+extern bool as_json;
+#define JSON_FLAG \
+    { "json", .meaning = "Print JSON", .is_set = &as_json }
+
+/* Appends a value to an array, given the arguments of json_pack. */
+#define json_push(array, ...) json_array_append_new(array, need(json_pack(__VA_ARGS__)))
 
 /* A JSON string from bytes that need not be UTF-8, as a path need not; or null from NULL. */
 json_t *json_text(const char *text);

@@ -1,5 +1,5 @@
 /* phalloc compare: chooses the allocators, and runs the program under each in turn. */
-#include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/measure.h"
 #include "cli/common/outputs.h"
 #include "cli/common/print.h"
@@ -20,7 +20,7 @@
 enum { MAX_RUNS = 10000, SHOWN_ERROR_BYTES = 1024 };
 
 static const char *runs_text = "10", *warmups_text = "1", *only;
-static bool as_json, lists, shows_output, ignores_status;
+static bool lists, shows_output, ignores_status;
 static struct allocators added;
 
 /* Choosing. */

@@ -1,5 +1,5 @@
 /* phalloc doctor */
-#include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/measure.h"
 #include "cli/common/print.h"
 #include "cli/doctor/facilities.h"
@@ -18,7 +18,6 @@
 enum { TIME_LIMIT_SECONDS = 20, COLUMN = 22 };
 
 static const char *const grades[] = {"ok", "limited", "failed"};
-static bool as_json;
 
 /* Waits for a child, and kills it at the limit. An alarm would not do: trials block signals. */
 static int await(pid_t child) {
@@ -67,9 +66,8 @@ static int examine(char **operands) {
         const struct finding finding = try_apart(facility);
         const char *meaning = finding.grade == GRADE_OK ? facility->benefit : facility->loss;
         status = finding.grade == GRADE_FAILED ? EXIT_FAILURE : status;
-        json_array_append_new(checks, need(json_pack("{ss ss so ss}", "name", facility->name,
-                                                     "grade", grades[finding.grade], "finding",
-                                                     json_text(finding.text), "meaning", meaning)));
+        json_push(checks, "{ss ss so ss}", "name", facility->name, "grade", grades[finding.grade],
+                  "finding", json_text(finding.text), "meaning", meaning);
         if (as_json)
             continue;
         print("%-8s %-*s", grades[finding.grade], COLUMN - 9, facility->name);
@@ -98,6 +96,6 @@ const struct command doctor_command = {
         "if a check has failed.",
     .example = "phalloc doctor\n"
                "phalloc doctor --json | jq '.checks[] | select(.grade != \"ok\")'",
-    .flags = (const struct flag[]){{"json", .meaning = "Print JSON", .is_set = &as_json}, {0}},
+    .flags = (const struct flag[]){JSON_FLAG, {0}},
     .run = examine,
 };

@@ -4,142 +4,58 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum change { ADDED, REMOVED, CHANGED, CHANGES };
-static const char *const change_names[CHANGES] = {"added", "removed", "changed"};
+static const char *const change_names[PH_CHANGES] = {"added", "removed", "changed"};
 
 static bool lists_blocks;
-
-static struct side {
-    struct ph_view view;
-    struct ph_group group;
-    struct ph_buffer roots;
-    char page[PH_PAGE];
-} old, new;
-
-static struct ph_block_total tallies[CHANGES];
+static struct ph_block_total totals[PH_CHANGES];
 static json_t *blocks, *roots;
 
-/* If it does, both versions have been read. Blocks come in order, so one page is remembered. */
-static bool page_differs(size_t index) {
-    static size_t last;
-    static bool differs;
-    if (index == last)
-        return differs;
-    struct ph_pager *pager = old.view.pager;
-    const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
-    struct ph_page_version before, after;
-    must(ph_pager_locate(pager, page, old.view.as_of, &before) &&
-             ph_pager_locate(pager, page, new.view.as_of, &after),
-         &pager->error);
-    last = index;
-    differs = before.checksum != after.checksum;
-    must(!differs || ph_view_read(&old.view, page, old.page), &old.view.error);
-    must(!differs || ph_view_read(&new.view, page, new.page), &new.view.error);
-    return differs;
+static void add_block(enum ph_change change, uintptr_t address, size_t size) {
+    ph_amount_add(&totals[change], 1, size);
+    if (lists_blocks && as_json)
+        json_push(blocks, "{ss so so}", "change", change_names[change], "address",
+                  json_address(address), "size", json_count(size));
+    else if (lists_blocks)
+        print(LABEL "0x%" PRIxPTR ", %zu bytes\n", change_names[change], address, size);
 }
 
-static bool block_differs(size_t from, size_t to) {
-    for (size_t size; from < to; from += size) {
-        const size_t offset = from % PH_PAGE;
-        size = ph_min(to - from, PH_PAGE - offset);
-        if (page_differs(from / PH_PAGE) && memcmp(old.page + offset, new.page + offset, size) != 0)
-            return true;
-    }
-    return false;
-}
-
-static void note_blocks(enum change change, size_t slice, struct ph_slice_entry entry, size_t word,
-                        uint64_t bits) {
-    const size_t size = ph_entry_block_size(entry);
-    const size_t start = ph_slice_bytes(slice) + (entry.use == PH_SLICE_LARGE ? entry.offset : 0);
-    PH_FOR_EACH_BIT (bit, bits) {
-        const size_t place = start + (word * PH_WORD_BITS + bit) * size;
-        if (change == CHANGED && !block_differs(place, place + size))
-            continue;
-        ph_amount_add(&tallies[change], 1, size);
-        if (lists_blocks && heap_flags.json)
-            json_array_append_new(
-                blocks,
-                need(json_pack("{ss so so}", "change", change_names[change], "address",
-                               json_address(old.view.base + place), "size", json_count(size))));
-        else if (lists_blocks)
-            print(LABEL "0x%" PRIxPTR ", %zu bytes\n", change_names[change], old.view.base + place,
-                  size);
-    }
-}
-
-static void compare_group(size_t group) {
-    must(ph_view_group(&old.view, group, &old.group), &old.view.error);
-    must(ph_view_group(&new.view, group, &new.group), &new.view.error);
-    for (size_t index = 0; index < PH_GROUP_SLICES; index++) {
-        const size_t slice = group * PH_GROUP_SLICES + index;
-        const struct ph_slice_entry before = old.group.entries[index],
-                                    after = new.group.entries[index];
-        for (size_t word = 0; word < PH_SPAN_WORDS; word++) {
-            const uint64_t was = old.group.live[index][word], is = new.group.live[index][word];
-            const uint64_t both = ph_entries_agree(before, after) ? was & is : 0;
-            note_blocks(REMOVED, slice, before, word, was & ~both);
-            note_blocks(ADDED, slice, after, word, is & ~both);
-            note_blocks(CHANGED, slice, after, word, both);
-        }
-    }
-}
-
-static const struct ph_root *roots_end(const struct side *side) {
-    return (const struct ph_root *)((const char *)side->roots.area.data + side->roots.length);
-}
-
-/* 0 if it has no such root. */
-static uint64_t root_in(const struct side *side, const char *name) {
-    for (const struct ph_root *root = side->roots.area.data; root != roots_end(side); root++)
-        if (strcmp(root->name, name) == 0)
-            return root->address;
+/* Returns a root's address, or 0 if there is no such root. */
+static uint64_t root_in(const struct ph_tool_roots *list, const char *name) {
+    for (size_t index = 0; index < list->count; index++)
+        if (strcmp(list->items[index].name, name) == 0)
+            return list->items[index].address;
     return 0;
 }
 
-static void note_root(enum change change, const char *name) {
-    json_array_append_new(
-        roots, need(json_pack("{ss so}", "change", change_names[change], "name", json_text(name))));
-    if (!heap_flags.json)
+static void add_root(enum ph_change change, const char *name) {
+    json_push(roots, "{ss so}", "change", change_names[change], "name", json_text(name));
+    if (!as_json)
         print("root %-11s%s\n", change_names[change], shown(name).text);
 }
 
-static void compare_roots(void) {
-    for (const struct ph_root *root = old.roots.area.data; root != roots_end(&old); root++)
-        if (root_in(&new, root->name) != root->address)
-            note_root(root_in(&new, root->name) ? CHANGED : REMOVED, root->name);
-    for (const struct ph_root *root = new.roots.area.data; root != roots_end(&new); root++)
-        if (!root_in(&old, root->name))
-            note_root(ADDED, root->name);
-}
-
-static void start_side(struct side *side, struct ph_pager *pager, const char *snapshot) {
-    must(ph_view_start(&side->view, pager, snapshot) && ph_view_roots(&side->view, &side->roots),
-         &side->view.error);
-}
-
 static int diff(char **operands) {
-    struct ph_pager *pager = open_heap(operands[0], false);
-    start_side(&old, pager, operands[1]);
-    start_side(&new, pager, operands[2]);
+    static struct ph_tool_roots old, new;
+    open_heap(operands[0], false);
     blocks = lists_blocks ? need(json_array()) : NULL;
     roots = need(json_array());
-    const size_t groups = ph_max(old.view.slices, new.view.slices) / PH_GROUP_SLICES;
-    for (size_t group = 0; group < groups; group++) {
-        if (!lists_blocks)
-            show_progress("comparing", group, groups);
-        compare_group(group);
-    }
+    must(ph_tool_roots(tool, operands[1], &old) && ph_tool_roots(tool, operands[2], &new) &&
+         ph_tool_diff(tool, operands[1], operands[2], add_block,
+                      lists_blocks ? NULL : show_progress));
     hide_progress();
-    compare_roots();
-    const bool differs = json_array_size(roots) || tallies[ADDED].blocks ||
-                         tallies[REMOVED].blocks || tallies[CHANGED].blocks;
-    if (heap_flags.json)
-        print_json(json_pack("{so so so so so*}", "added", json_amount(tallies[ADDED]), "removed",
-                             json_amount(tallies[REMOVED]), "changed",
-                             json_amount(tallies[CHANGED]), "roots", roots, "blocks", blocks));
-    for (enum change change = ADDED; !heap_flags.json && change < CHANGES; change++)
-        print_amount(change_names[change], tallies[change]);
+    for (const struct ph_root *root = old.items; root < old.items + old.count; root++)
+        if (root_in(&new, root->name) != root->address)
+            add_root(root_in(&new, root->name) ? PH_CHANGED : PH_REMOVED, root->name);
+    for (const struct ph_root *root = new.items; root < new.items + new.count; root++)
+        if (!root_in(&old, root->name))
+            add_root(PH_ADDED, root->name);
+    const bool differs = json_array_size(roots) || totals[PH_ADDED].blocks ||
+                         totals[PH_REMOVED].blocks || totals[PH_CHANGED].blocks;
+    if (as_json)
+        print_json(json_pack("{so so so so so*}", "added", json_total(totals[PH_ADDED]), "removed",
+                             json_total(totals[PH_REMOVED]), "changed",
+                             json_total(totals[PH_CHANGED]), "roots", roots, "blocks", blocks));
+    for (enum ph_change change = 0; !as_json && change < PH_CHANGES; change++)
+        print_total(change_names[change], totals[change]);
     return differs ? EXIT_NO : EXIT_SUCCESS;
 }
 

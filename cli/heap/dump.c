@@ -9,180 +9,154 @@
 enum {
     DEFAULT_BYTES = 256,
     WORD = sizeof(uint64_t),
-    /* A list can be a path of millions. This many steps are shown at each end. */
+    /* A path along a list can have millions of steps, so only this many are shown at each end. */
     END_STEPS = 8,
 };
 
-static const char *most_bytes;
+static const char *max_bytes;
+static struct ph_tool_findings walk;
 
-struct block {
-    const struct ph_mark_entry *entry;
-    size_t index, place, size;
-};
-
-/* The size is 0 if no run has the address. */
-static struct block block_at(struct ph_disk_marker *marker, uint64_t address) {
-    const size_t place = address - marker->view.base;
-    if (place >= ph_slice_bytes(marker->view.slices) ||
-        !ph_disk_entry(marker, place >> PH_SLICE_SHIFT)->words)
-        return (struct block){0};
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, place >> PH_SLICE_SHIFT);
-    const size_t index = ph_mark_entry_index(entry, place);
-    return (struct block){entry, index, ph_mark_entry_offset(entry, index),
-                          ph_disk_block_size(marker, entry)};
-}
-
-/* Until the tour takes a step, that is every block in use. */
-static bool is_unreached(struct ph_disk_marker *marker, struct block block) {
-    return block.size && ph_disk_unreached(marker, block.entry, block.index) & ph_bit(block.index);
-}
-
-static uint64_t address_of(const struct ph_disk_marker *marker, const char *which) {
-    for (size_t index = 0; index < marker->progress.roots; index++)
-        if (strcmp(ph_disk_root(marker, index)->root.name, which) == 0)
-            return ph_disk_root(marker, index)->root.address;
+static uint64_t address_of(const char *which) {
+    for (size_t index = 0; index < walk.progress->roots; index++)
+        if (strcmp(walk.roots[index].root.name, which) == 0)
+            return walk.roots[index].root.address;
     char *end;
     const uint64_t address = strtoull(which, &end, 16);
-    if (*end || strncmp(which, "0x", 2) != 0)
+    if (*end || !starts_with(which, "0x"))
         errx(EXIT_FAILURE, "'%s' is neither a root nor an address such as 0x3c00010000",
              shown(which).text);
     return address;
 }
 
-static void print_word(struct ph_disk_marker *marker, size_t offset, const unsigned char *bytes,
-                       uint64_t value, struct block target) {
+static void print_word(size_t offset, const unsigned char *bytes, uint64_t value,
+                       struct ph_tool_block target) {
     print("  +%-6zu %016" PRIx64 "  ", offset, value);
     for (size_t index = 0; index < WORD; index++)
         print("%c", bytes[index] < 0x80 && isprint(bytes[index]) ? bytes[index] : '.');
-    if (is_unreached(marker, target))
-        print("  -> 0x%" PRIxPTR ", %zu bytes", marker->view.base + target.place, target.size);
+    if (target.is_unreached)
+        print("  -> 0x%" PRIxPTR ", %zu bytes", walk.base + target.offset, target.size);
     print("\n");
 }
 
-static json_t *show_words(struct ph_disk_marker *marker, struct block block, size_t size) {
+/* Runs before the walk's first step, when the unreached blocks are the live ones. */
+static json_t *show_words(size_t start, size_t size) {
     json_t *words = need(json_array());
     unsigned char page[PH_PAGE];
-    for (size_t offset = 0; offset < size; offset += WORD) {
-        const size_t place = block.place + offset;
-        if (!offset || place % PH_PAGE == 0)
-            must(ph_view_read(&marker->view, ph_page_in(PH_STREAM_DATA, place / PH_PAGE), page),
-                 &marker->view.error);
+    for (size_t offset = start; offset < start + size; offset += WORD) {
+        if (offset == start || offset % PH_PAGE == 0)
+            must(ph_tool_read_page(tool, offset, page));
         uint64_t value;
-        memcpy(&value, page + place % PH_PAGE, sizeof value);
-        const struct block target = block_at(marker, value & marker->filter.address_mask);
-        if (!heap_flags.json) {
-            print_word(marker, offset, page + place % PH_PAGE, value, target);
-            continue;
-        }
-        json_t *points_to =
-            is_unreached(marker, target) ? json_address(marker->view.base + target.place) : NULL;
-        json_array_append_new(words, need(json_pack("{so so*}", "value", json_address(value),
-                                                    "points_to", points_to)));
+        memcpy(&value, page + offset % PH_PAGE, sizeof value);
+        const struct ph_tool_block target = ph_tool_block_at(tool, value & walk.address_mask);
+        if (as_json)
+            json_push(words, "{so so*}", "value", json_address(value), "points_to",
+                      target.is_unreached ? json_address(walk.base + target.offset) : NULL);
+        else
+            print_word(offset - start, page + offset % PH_PAGE, value, target);
     }
     return words;
 }
 
-/* Each block comes after the one that led to it. They go to a file, as they may not fit in memory.
- */
+/* Steps are logged in the order of marking, to a file since they may not fit in memory. */
 struct step {
     size_t block, from;
 };
 static FILE *steps;
 static size_t step_count;
 
-static void note_step(size_t block, size_t from) {
+static void log_step(size_t block, size_t from) {
     if (fwrite(&(struct step){block, from}, sizeof(struct step), 1, steps) != 1)
         err(EXIT_FAILURE, "cannot write a temporary file");
     step_count++;
 }
 
-/* From the block back to the root: the first steps, then a ring of the last. */
+/* The blocks from the target back to the root: the first few, then a ring of the last few. */
 struct path {
     size_t length;
-    size_t places[2 * END_STEPS];
+    size_t offsets[2 * END_STEPS];
 };
 
 static size_t *step_of(struct path *path, size_t index) {
-    return &path->places[index < END_STEPS ? index : END_STEPS + index % END_STEPS];
+    return &path->offsets[index < END_STEPS ? index : END_STEPS + index % END_STEPS];
 }
 
-static struct path trace_back(size_t place) {
+static struct path trace_back(size_t offset) {
     static struct step batch[4096];
     struct path path = {0};
-    for (size_t end = step_count; end && place;) {
+    for (size_t end = step_count; end && offset;) {
         size_t count = ph_min(end, COUNT(batch));
         end -= count;
         if (fseek(steps, (long)(end * sizeof *batch), SEEK_SET) != 0 ||
             fread(batch, sizeof *batch, count, steps) != count)
             err(EXIT_FAILURE, "cannot read a temporary file");
         while (count--) {
-            if (batch[count].block == place) {
-                *step_of(&path, path.length++) = place;
-                place = batch[count].from;
+            if (batch[count].block == offset) {
+                *step_of(&path, path.length++) = offset;
+                offset = batch[count].from;
             }
         }
     }
     return path;
 }
 
-/* Its length is 0 if there is none. `root` gets the one that it starts from. */
-static struct path find_path(struct ph_disk_marker *marker, struct block block, const char **root) {
+/* Returns a path to a block, of length 0 if there is none, and stores the name of its root. */
+static struct path find_path(size_t block, const char **root) {
     if (!(steps = tmpfile()))
         err(EXIT_FAILURE, "cannot make a temporary file");
-    marker->observe = note_step;
-    while (is_unreached(marker, block) && marker->progress.stage < PH_DISK_STAGE_COUNT) {
-        show_tour_progress(marker);
-        must(ph_disk_marker_step(marker, PH_DEFAULT_STEP_EFFORT), &marker->view.error);
+    while (ph_tool_block_at(tool, walk.base + block).is_unreached &&
+           walk.progress->stage < PH_DISK_STAGE_COUNT) {
+        show_marking_progress();
+        must(ph_tool_walk_step(tool, log_step));
     }
     hide_progress();
-    struct path path = trace_back(block.place);
+    struct path path = trace_back(block);
     for (uint64_t past_end = 0; path.length && past_end <= 1; past_end++)
-        for (size_t index = 0; !*root && index < marker->progress.roots; index++)
-            if (block_at(marker, ph_disk_root(marker, index)->root.address - past_end).place ==
+        for (size_t index = 0; !*root && index < walk.progress->roots; index++)
+            if (ph_tool_block_at(tool, walk.roots[index].root.address - past_end).offset ==
                 *step_of(&path, path.length - 1))
-                *root = ph_disk_root(marker, index)->root.name;
+                *root = walk.roots[index].root.name;
+    path.length = *root ? path.length : 0;
     return path;
 }
 
-static json_t *show_path(const struct ph_disk_marker *marker, struct path path, const char *root) {
+static json_t *show_path(struct path path, const char *root) {
     json_t *list = need(json_array());
-    if (!heap_flags.json && root)
+    if (!as_json && root)
         print("Path from the root %s, in %zu step%s:\n", shown(root).text, path.length,
               plural(path.length));
     for (size_t index = path.length; index-- > 0;) {
         const bool is_shown = index < END_STEPS || index + END_STEPS >= path.length;
         index = is_shown ? index : END_STEPS;
-        const uintptr_t address = marker->view.base + *step_of(&path, index);
-        json_array_append_new(list, is_shown ? json_address(address) : json_null());
-        if (!heap_flags.json)
-            print("  %s\n", is_shown
-                                ? json_string_value(json_array_get(list, json_array_size(list) - 1))
-                                : "...");
+        const uintptr_t address = walk.base + *step_of(&path, index);
+        json_t *step = is_shown ? json_address(address) : json_null();
+        if (!as_json)
+            print("  %s\n", is_shown ? json_string_value(step) : "...");
+        json_array_append_new(list, step);
     }
     return list;
 }
 
 static int dump(char **operands) {
-    const size_t most =
-        most_bytes ? (size_t)number_argument("bytes", most_bytes, 0, LONG_MAX) : DEFAULT_BYTES;
-    struct ph_disk_marker *marker = start_tour(open_heap(operands[0], false));
-    const uint64_t address = address_of(marker, operands[1]);
-    const struct block block = block_at(marker, address);
-    if (!is_unreached(marker, block))
+    const size_t limit =
+        max_bytes ? (size_t)number_argument("bytes", max_bytes, 0, LONG_MAX) : DEFAULT_BYTES;
+    open_heap(operands[0], false);
+    walk = start_walk();
+    const uint64_t address = address_of(operands[1]);
+    const struct ph_tool_block block = ph_tool_block_at(tool, address);
+    if (!block.is_unreached)
         errx(EXIT_FAILURE, "no block in use has the address 0x%" PRIx64, address);
-    if (!heap_flags.json)
-        print("Block 0x%" PRIxPTR ", %zu bytes\n", marker->view.base + block.place, block.size);
-    json_t *words = show_words(marker, block, ph_min(most, block.size));
+    if (!as_json)
+        print("Block 0x%" PRIxPTR ", %zu bytes\n", walk.base + block.offset, block.size);
+    json_t *words = show_words(block.offset, ph_min(limit, block.size));
     const char *root = NULL;
-    struct path path = find_path(marker, block, &root);
-    path.length = root ? path.length : 0;
-    json_t *list = show_path(marker, path, root);
-    const bool is_unsure = !root && marker->progress.lost_pages;
-    if (heap_flags.json)
+    const struct path path = find_path(block.offset, &root);
+    json_t *list = show_path(path, root);
+    const bool is_unsure = !root && walk.progress->lost_pages;
+    if (as_json)
         print_json(json_pack("{so so so so so so}", "address",
-                             json_address(marker->view.base + block.place), "size",
-                             json_count(block.size), "words", words, "root", json_text(root),
-                             "path_length", json_count(path.length), "path", list));
+                             json_address(walk.base + block.offset), "size", json_count(block.size),
+                             "words", words, "root", json_text(root), "path_length",
+                             json_count(path.length), "path", list));
     else if (!root)
         print("No root leads to it%s.\n", is_unsure ? ", unless through a damaged page" : "");
     return root ? EXIT_SUCCESS : is_unsure ? EXIT_DAMAGED : EXIT_NO;
@@ -198,12 +172,9 @@ const struct command heap_dump_command = {
                "phalloc heap dump --bytes 64 notes.heap 0x3cc040010a20",
     .flags =
         (const struct flag[]){{"bytes", 'c', "COUNT", "Show this many at most; the default is 256",
-                               .value = &most_bytes},
+                               .value = &max_bytes},
                               SNAPSHOT_FLAG,
-                              MEMORY_FLAG,
-                              PAST_END_FLAG,
-                              NO_PAST_END_FLAG,
-                              ALIGNED_FLAG,
+                              MARKING_FLAGS,
                               JSON_FLAG,
                               {0}},
     .operands = "FILE BLOCK",

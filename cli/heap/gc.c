@@ -1,114 +1,93 @@
 /* phalloc heap gc */
 #include "cli/heap/undo.h"
-#include "lib/persist/open.h"
 
 #include <err.h>
 
 static bool cancels, is_verbose, keeps_no_snapshot;
 
-__attribute__((nonnull(1))) static int report(const struct ph_disk_marker *marker,
-                                              struct ph_collection *collection) {
-    const struct undo undo = collection ? find_undo(collection) : (struct undo){0};
-    const struct ph_collection_status record =
-        collection ? collection->record : (struct ph_collection_status){0};
-    const bool is_resumed = collection && collection->is_resumed;
-    if (heap_flags.json) {
-        print_json(json_pack("{sb sb so so so so so so so so}", "is_dry_run", !collection,
-                             "is_resumed", is_resumed, "freed", json_amount(record.freed), "spared",
-                             json_amount(record.spared), "lost_and_found",
-                             json_amount(record.adopted), "snapshot", json_text(undo.snapshot),
+static int report(void) {
+    const struct ph_tool_findings found = ph_tool_findings(tool);
+    const struct ph_collection_status status = found.status;
+    const struct undo undo = find_undo();
+    if (as_json) {
+        print_json(json_pack("{sb sb so so so so so so so so}", "is_dry_run", !found.is_collection,
+                             "is_resumed", found.is_resumed, "freed", json_total(status.freed),
+                             "spared", json_total(status.spared), "lost_and_found",
+                             json_total(status.adopted), "snapshot", json_text(undo.snapshot),
                              "undo_command", json_text(undo.command), "undo_last_run_command",
                              json_text(undo.last_run_command), "prune_command",
-                             json_text(undo.prune_command), "walk", json_findings(marker)));
+                             json_text(undo.prune_command), "walk", json_findings()));
     } else {
-        if (is_resumed)
+        if (found.is_resumed)
             print("Resumed an earlier collection.\n");
-        if (collection)
-            print_amount("freed", record.freed);
-        if (record.spared.blocks)
-            print_amount("spared", record.spared);
-        if (record.adopted.blocks)
-            print_amount(PH_LOST_AND_FOUND, record.adopted);
-        print_findings(marker, is_verbose);
+        if (found.is_collection)
+            print_total("freed", status.freed);
+        if (status.spared.blocks)
+            print_total("spared", status.spared);
+        if (status.adopted.blocks)
+            print_total(PH_LOST_AND_FOUND, status.adopted);
+        print_findings(is_verbose);
         print_undo(stdout, undo);
     }
-    if (marker->progress.lost_pages)
-        warnx("the heap is damaged, so nothing %s freed", collection ? "was" : "would be");
-    return marker->progress.lost_pages || marker->progress.salvaged_pages ? EXIT_DAMAGED
-                                                                          : EXIT_SUCCESS;
+    if (found.progress->lost_pages)
+        warnx("the heap is damaged, so nothing %s freed", found.is_collection ? "was" : "would be");
+    return findings_status();
 }
 
-static int rehearse(const char *path) {
-    struct ph_disk_marker *marker = start_tour(open_heap(path, false));
-    must(marker->progress.roots || PH_FAIL(&marker->view.error, ENOENT, PH_NO_ROOTS),
-         &marker->view.error);
-    finish_tour(marker);
-    return report(marker, NULL);
+static int dry_run(const char *path) {
+    open_heap(path, false);
+    if (!start_walk().progress->roots)
+        errx(EXIT_FAILURE, "%s: " PH_NO_ROOTS, path);
+    finish_walk();
+    return report();
 }
 
-static bool mark(struct ph_collection *collection, struct ph_error *error) {
-    while (!collection->is_sweeping) {
-        show_tour_progress(&collection->marker);
-        if (!ph_collection_step(collection->heap, error))
-            return false;
+/* Runs a collection that has started. Returns 0, or the exit status of a failure that it reports.
+ */
+static int mark_and_sweep(void) {
+    while (!ph_tool_findings(tool).is_sweeping) {
+        show_marking_progress();
+        if (!ph_tool_collect_step(tool))
+            return complain("");
     }
-    return true;
-}
-
-static bool keep_snapshot(struct ph_collection *collection, struct ph_error *error) {
-    if (keeps_no_snapshot || keep_before_sweep(collection, error))
-        return true;
-    ph_print(&error->text, "; so this run has freed nothing. With --no-snapshot it needs no "
-                           "snapshot, but cannot be undone");
-    return false;
-}
-
-static bool sweep(struct ph_collection *collection, struct ph_error *error) {
-    while (!collection->is_complete) {
-        show_progress("sweeping", collection->record.swept_slices,
-                      collection->marker.progress.slices);
-        if (!ph_collection_step(collection->heap, error))
-            return false;
+    const int status = keeps_no_snapshot ? 0 : snapshot_before_sweep();
+    if (status)
+        return status;
+    for (struct ph_tool_findings found; !(found = ph_tool_findings(tool)).is_complete;) {
+        show_progress("sweeping", found.status.swept_slices, found.progress->slices);
+        if (!ph_tool_collect_step(tool))
+            return complain("");
     }
     hide_progress();
-    return settle_after_sweep(collection, error);
+    return drop_snapshot_if_nothing_freed() ? 0 : complain("");
 }
 
-static int collect(const char *path, struct ph_persistent *heap,
-                   struct ph_collection_settings settings) {
-    struct ph_error error;
+static int collect(size_t memory, unsigned rules) {
     show_progress("starting", 0, 1);
-    const bool has_begun = ph_collection_begin(heap, settings, &error);
-    if (has_begun && mark(heap->collection, &error) && keep_snapshot(heap->collection, &error) &&
-        sweep(heap->collection, &error))
-        return report(&heap->collection->marker, heap->collection);
-    const int status = complain_of(path, &error);
+    const bool has_started = ph_tool_collect_start(tool, memory, rules);
+    const int status = has_started ? mark_and_sweep() : complain("");
+    if (!status)
+        return report();
     /* Blocks may have been freed by now, or the earlier snapshots may be what is in the way. */
-    if (heap->collection)
-        print_undo(stderr, find_undo(heap->collection));
-    /* This gives back the space that was set aside, which only a saved collection needs. */
-    if (!has_begun)
-        ph_persistent_close(heap, false, &error);
+    print_undo(stderr, find_undo());
+    /* Unmapping gives back the preallocated space, which only a saved collection needs. */
+    if (!has_started)
+        ph_tool_unmap(tool, false);
     exit(status);
 }
 
 static int gc(char **operands) {
-    const struct ph_collection_settings settings =
-        ph_collection_settings(memory_flag(), rule_flags());
+    const unsigned rules = rule_flags();
+    const size_t memory = memory_flag();
     if (heap_flags.dry_run && cancels)
         usage_error("give --dry-run or --cancel, but not both");
     if (heap_flags.dry_run)
-        return rehearse(operands[0]);
-    const struct ph_open_settings opening = {
-        .presence = PH_OPEN_EXISTING, .untracked = true, .lock_timeout = PH_WRITER_LOCK_TIMEOUT};
-    struct ph_error error;
-    struct ph_persistent *heap = ph_persistent_open(operands[0], &opening, false, &error);
-    if (!heap || (cancels && !ph_collection_cancel(heap, &error)))
-        give_up_on(operands[0], &error);
-    const int status = cancels ? EXIT_SUCCESS : collect(operands[0], heap, settings);
-    if (!ph_persistent_close(heap, true, &error))
-        give_up_on(operands[0], &error);
-    if (cancels && heap_flags.json)
+        return dry_run(operands[0]);
+    tool = need(ph_tool_new());
+    must(ph_tool_map(tool, operands[0]) && (!cancels || ph_tool_collect_cancel(tool)));
+    const int status = cancels ? EXIT_SUCCESS : collect(memory, rules);
+    must(ph_tool_unmap(tool, true));
+    if (cancels && as_json)
         print_json(json_pack("{sb}", "is_collecting", false));
     else if (cancels)
         print("No collection is under way now.\n");
@@ -131,10 +110,7 @@ const struct command heap_gc_command = {
     .flags =
         (const struct flag[]){
             DRY_RUN_FLAG,
-            MEMORY_FLAG,
-            PAST_END_FLAG,
-            NO_PAST_END_FLAG,
-            ALIGNED_FLAG,
+            MARKING_FLAGS,
             {"no-snapshot", .meaning = "Free for good, and give the space back at once",
              .is_set = &keeps_no_snapshot},
             {"verbose", 'v', .meaning = "Report by root and by size class too",

@@ -1,20 +1,18 @@
 /* phalloc heap */
 #include "cli/heap/heap.h"
 
-#include "cli/commands.h"
 #include "lib/base/text.h"
 #include "lib/os/core/clock.h"
-#include "lib/persist/collect/collection.h"
-#include "lib/persist/pager/history.h"
+#include "lib/os/core/output.h"
 
 #include <err.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 struct heap_flags heap_flags;
-
-const char *heap_path;
+struct ph_tool *tool;
 static bool shows_bar;
 
 unsigned rule_flags(void) {
@@ -32,22 +30,21 @@ size_t memory_flag(void) {
     return bytes;
 }
 
-int complain_of(const char *path, const struct ph_error *error) {
-    const int code = error->code;
+int complain(const char *suffix) {
+    const struct ph_tool_error error = ph_tool_error(tool);
     hide_progress();
-    warnx("%s: %s", path, error->text.buffer);
-    return code == EBADMSG ? EXIT_DAMAGED : code == EBUSY ? EXIT_BUSY : EXIT_FAILURE;
+    warnx("%s: %s%s", error.path, error.reason, suffix);
+    return error.code == EBADMSG ? EXIT_DAMAGED : error.code == EBUSY ? EXIT_BUSY : EXIT_FAILURE;
 }
 
-void give_up_on(const char *path, const struct ph_error *error) {
-    exit(complain_of(path, error));
+void must(bool succeeded) {
+    if (!succeeded)
+        exit(complain(""));
 }
 
-struct ph_pager *open_heap(const char *path, bool writable) {
-    static struct ph_pager pager;
-    heap_path = path;
-    must(ph_pager_open(&pager, path, writable) && ph_history_load(&pager), &pager.error);
-    return &pager;
+void open_heap(const char *path, bool writable) {
+    tool = need(ph_tool_new());
+    must(ph_tool_open(tool, path, writable));
 }
 
 struct shown_text shown(const char *name) {
@@ -75,14 +72,14 @@ json_t *json_address(uintptr_t address) {
     return json_sprintf("0x%" PRIxPTR, address);
 }
 
-json_t *json_amount(struct ph_block_total tally) {
-    return json_pack("{so so}", "blocks", json_count(tally.blocks), "bytes",
-                     json_count(tally.bytes));
+json_t *json_total(struct ph_block_total total) {
+    return json_pack("{so so}", "blocks", json_count(total.blocks), "bytes",
+                     json_count(total.bytes));
 }
 
-void print_amount(const char *label, struct ph_block_total tally) {
-    print(LABEL "%" PRIu64 " block%s, %s\n", label, tally.blocks, plural(tally.blocks),
-          BYTES(tally.bytes));
+void print_total(const char *label, struct ph_block_total total) {
+    print(LABEL "%" PRIu64 " block%s, %s\n", label, total.blocks, plural(total.blocks),
+          BYTES(total.bytes));
 }
 
 void show_progress(const char *doing, uint64_t done, uint64_t total) {

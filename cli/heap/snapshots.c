@@ -1,63 +1,50 @@
 /* phalloc heap snapshots, restore and prune */
-#include "lib/persist/pager/snapshots.h"
 #include "cli/heap/undo.h"
 #include "lib/base/text.h"
 #include "lib/os/core/clock.h"
-#include "lib/persist/pager/checkpoint.h"
-#include "lib/persist/pager/history.h"
+#include "policies/persist/retention.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static struct listed {
-    struct ph_snapshot snapshot;
-    uint64_t own_bytes;
-    bool is_chosen;
-} list[PH_MAX_SNAPSHOTS];
-static size_t count;
-
-static void read_list(struct ph_pager *pager, bool chosen) {
-    count = ph_snapshot_count(pager);
-    for (size_t index = 0; index < count; index++)
-        list[index] = (struct listed){*ph_snapshot_at(pager, index), 0, chosen};
-    must(ph_history_exclusive_bytes(pager, &list->own_bytes, sizeof *list, count), &pager->error);
-}
+static struct ph_tool_snapshots list;
+static bool is_chosen[PH_MAX_SNAPSHOTS];
 
 static json_t *json_chosen(void) {
     json_t *array = need(json_array());
-    for (const struct listed *each = list; each < list + count; each++) {
-        const struct ph_snapshot *snapshot = &each->snapshot;
-        if (each->is_chosen)
-            json_array_append_new(
-                array, need(json_pack(
-                           "{so so ss sb so}", "number", json_count(snapshot->state.transaction),
-                           "name", json_text(snapshot->name[0] ? snapshot->name : NULL), "time",
-                           time_text(snapshot->state.time).text, "is_pinned", snapshot->pinned != 0,
-                           "own_bytes", json_count(each->own_bytes))));
+    for (size_t index = 0; index < list.count; index++) {
+        const struct ph_snapshot *snapshot = &list.items[index].snapshot;
+        if (is_chosen[index])
+            json_push(array, "{so so ss sb so}", "number", json_count(snapshot->state.transaction),
+                      "name", json_text(snapshot->name[0] ? snapshot->name : NULL), "time",
+                      time_text(snapshot->state.time).text, "is_pinned", snapshot->pinned != 0,
+                      "own_bytes", json_count(list.items[index].own_bytes));
     }
     return array;
 }
 
-/* Returns how many. */
+/* Prints a table of the chosen snapshots, and returns how many there are. */
 static size_t print_chosen(void) {
     size_t printed = 0;
-    for (const struct listed *each = list; each < list + count; each++) {
-        const struct ph_snapshot *snapshot = &each->snapshot;
-        if (!each->is_chosen)
+    for (size_t index = 0; index < list.count; index++) {
+        const struct ph_snapshot *snapshot = &list.items[index].snapshot;
+        if (!is_chosen[index])
             continue;
         if (!printed++)
             print("%8s  %-20s  %10s  %-6s  %s\n", "number", "committed", "own bytes", "pinned",
                   "name");
         print("%8" PRIu64 "  %-20s  %10s  %-6s  %s\n", snapshot->state.transaction,
-              time_text(snapshot->state.time).text, BYTES(each->own_bytes),
+              time_text(snapshot->state.time).text, BYTES(list.items[index].own_bytes),
               snapshot->pinned ? "yes" : "no", shown(snapshot->name).text);
     }
     return printed;
 }
 
 static int snapshots(char **operands) {
-    read_list(open_heap(operands[0], false), true);
-    if (heap_flags.json)
+    open_heap(operands[0], false);
+    must(ph_tool_snapshots(tool, true, &list));
+    memset(is_chosen, true, sizeof is_chosen);
+    if (as_json)
         print_json(json_chosen());
     else if (!print_chosen())
         print("The heap has no snapshots.\n");
@@ -77,39 +64,35 @@ const struct command heap_snapshots_command = {
     .run = snapshots,
 };
 
-/* While a reader has the file open, the next checkpoint does this. */
-static void give_space_back(struct ph_pager *pager) {
+static void give_space_back(void) {
     show_progress("tidying", 1, 2);
-    ph_checkpoint_and_shrink(pager);
-    must(!pager->session.failure_code, &pager->error);
+    must(ph_tool_shrink(tool));
     hide_progress();
 }
 
-/* Without a name it would be dropped once a program had kept a few more. */
-static void name_replaced(struct ph_pager *pager, size_t index, const char *number) {
-    char *name = text_of("before-restore-%s", number);
-    if (!ph_snapshot_at(pager, index)->name[0] && !ph_snapshot_rename(pager, number, name)) {
-        ph_print(&pager->error.text, "; so snapshot %s has no name, and may expire", number);
-        complain_of(heap_path, &pager->error);
-    }
+/* Names the snapshot of the replaced commit, which would otherwise expire after a few more. */
+static void name_replaced(const char *number) {
+    char *name = text_of("before-restore-%s", number),
+         *suffix = text_of("; so snapshot %s has no name, and may expire", number);
+    if (!ph_tool_rename_snapshot(tool, number, name))
+        complain(suffix);
+    free(suffix);
     free(name);
 }
 
 static int restore(char **operands) {
-    struct ph_pager *pager = open_heap(operands[0], true);
     struct ph_file_state wanted;
+    open_heap(operands[0], true);
     show_progress("restoring", 0, 2);
-    must(ph_snapshot_find(pager, operands[1], &wanted) && ph_snapshot_restore(pager, operands[1]),
-         &pager->error);
-    const size_t newest = ph_snapshot_count(pager) - 1;
-    const uint64_t kept = ph_snapshot_number(pager, newest);
-    char *number = text_of("%" PRIu64, kept), *undo = NULL;
-    if (kept != wanted.transaction) {
-        name_replaced(pager, newest, number);
-        undo = heap_command_line("restore", pager, number);
-    }
-    give_space_back(pager);
-    if (heap_flags.json)
+    must(ph_tool_restore(tool, operands[1], &wanted) && ph_tool_snapshots(tool, false, &list));
+    const struct ph_snapshot *newest = &list.items[list.count - 1].snapshot;
+    const uint64_t kept = newest->state.transaction;
+    char *number = text_of("%" PRIu64, kept),
+         *undo = kept != wanted.transaction ? heap_command_line("restore", number) : NULL;
+    if (undo && !newest->name[0])
+        name_replaced(number);
+    give_space_back();
+    if (as_json)
         print_json(json_pack("{so so so}", "restored", json_count(wanted.transaction), "kept",
                              json_count(kept), "undo_command", json_text(undo)));
     else if (!undo)
@@ -151,53 +134,43 @@ static struct ph_retention retention_flags(void) {
     return retention;
 }
 
-static void choose_unretained(const struct ph_pager *pager, struct ph_retention retention) {
+static void choose_unretained(struct ph_retention retention) {
     const uint64_t now = ph_calendar_time();
-    for (size_t index = count, newer = 0; index-- > 0;) {
-        const struct ph_snapshot *snapshot = &list[index].snapshot;
-        list[index].is_chosen =
+    for (size_t index = list.count, newer = 0; index-- > 0;) {
+        const struct ph_snapshot *snapshot = &list.items[index].snapshot;
+        is_chosen[index] =
             !snapshot->name[0] &&
             !ph_is_retained(retention, newer++, ph_excess(now, snapshot->state.time)) &&
-            !ph_snapshot_is_in_use(pager, index);
+            !list.items[index].is_in_use;
     }
 }
 
-static void choose_named(struct ph_pager *pager, const char *which) {
-    size_t index;
-    must(ph_snapshot_may_drop(pager, which, &index), &pager->error);
-    list[index].is_chosen = true;
-}
-
-/* On a full disk, those that have been dropped make the room to drop more. */
-static bool drop(struct ph_pager *pager, const char *number) {
-    return ph_snapshot_drop(pager, number) ||
-           ((pager->error.code == ENOSPC || pager->error.code == EDQUOT) &&
-            ph_checkpoint_and_shrink(pager) && ph_snapshot_drop(pager, number));
-}
-
-static void drop_chosen(struct ph_pager *pager) {
-    for (size_t index = 0; index < count; index++) {
-        char *number = text_of("%" PRIu64, list[index].snapshot.state.transaction);
-        show_progress("dropping", index, 2 * count);
-        must(!list[index].is_chosen || drop(pager, number), &pager->error);
+static void drop_chosen(void) {
+    for (size_t index = 0; index < list.count; index++) {
+        char *number = text_of("%" PRIu64, list.items[index].snapshot.state.transaction);
+        show_progress("dropping", index, 2 * list.count);
+        must(!is_chosen[index] || ph_tool_drop_snapshot(tool, number));
         free(number);
     }
-    give_space_back(pager);
+    give_space_back();
 }
 
 static int prune(char **operands) {
     const struct ph_retention retention = retention_flags();
     if (operands[1] && (keep || older_than))
         usage_error("name the snapshots, or give --keep or --older-than, but not both");
-    struct ph_pager *pager = open_heap(operands[0], !heap_flags.dry_run);
-    read_list(pager, false);
+    open_heap(operands[0], !heap_flags.dry_run);
+    must(ph_tool_snapshots(tool, true, &list));
     if (!operands[1])
-        choose_unretained(pager, retention);
-    for (char **which = operands + 1; *which; which++)
-        choose_named(pager, *which);
+        choose_unretained(retention);
+    for (char **which = operands + 1; *which; which++) {
+        size_t index;
+        must(ph_tool_may_drop_snapshot(tool, *which, &index));
+        is_chosen[index] = true;
+    }
     if (!heap_flags.dry_run)
-        drop_chosen(pager);
-    if (heap_flags.json) {
+        drop_chosen();
+    if (as_json) {
         print_json(
             json_pack("{sb so}", "is_dry_run", heap_flags.dry_run, "dropped", json_chosen()));
     } else {

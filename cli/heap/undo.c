@@ -1,13 +1,14 @@
 #include "cli/heap/undo.h"
-
-#include "lib/persist/pager/history.h"
-#include "lib/persist/pager/snapshots.h"
-
+#include <err.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
-/* The rest of the name tells one collection from another, and then its later runs. */
+/* A snapshot's name goes on with the collection's token, and for a later run with its number. */
 #define GC_PREFIX "before-gc-"
+#define NOTHING_FREED                                                                          \
+    "; so this run has freed nothing. With --no-snapshot it needs no snapshot, but cannot be " \
+    "undone"
 
 /* One for the snapshot, and one for the commit that restoring it replaces. */
 enum { SNAPSHOTS_TO_UNDO = 2 };
@@ -15,13 +16,13 @@ enum { SNAPSHOTS_TO_UNDO = 2 };
 /* The snapshot that this run has kept, or NULL; and how many blocks had been freed by then. */
 static char *kept;
 static uint64_t freed_before;
+static struct ph_tool_snapshots list;
 
-char *heap_command_line(const char *subcommand, const struct ph_pager *pager,
-                        const char *operands) {
+char *heap_command_line(const char *subcommand, const char *operands) {
     char *found =
         strchr(program_invocation_name, '/') ? realpath(program_invocation_name, NULL) : NULL;
     char *program = shell_word(found ? found : program_invocation_name);
-    char *path = shell_word(pager->disk.path);
+    char *path = shell_word(ph_tool_absolute_path(tool));
     char *line = text_of("%s heap %s %s %s", program, subcommand, path, operands);
     free(found);
     free(program);
@@ -29,89 +30,66 @@ char *heap_command_line(const char *subcommand, const struct ph_pager *pager,
     return line;
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-struct name {
-    char text[PH_SNAPSHOT_NAME_SIZE];
-};
-
-/* The token lasts from run to run. */
-static struct name first_name(const struct ph_collection *collection) {
-    struct name name;
-    (void)snprintf(name.text, sizeof name.text, GC_PREFIX "%08" PRIx32,
-                   (uint32_t)(collection->record.token >> 1));
+/* Returns the name of the snapshot of the collection's first run. */
+static const char *first_name(void) {
+    static char name[PH_SNAPSHOT_NAME_SIZE];
+    (void)snprintf(name, sizeof name, GC_PREFIX "%08" PRIx32,
+                   (uint32_t)(ph_tool_findings(tool).status.token >> 1));
     return name;
 }
 
-static bool keep(struct ph_pager *pager, const struct ph_collection *collection) {
-    const struct name first = first_name(collection);
-    struct ph_file_state state;
-    if (!ph_snapshots_load(pager))
-        return false;
+int snapshot_before_sweep(void) {
+    const struct ph_tool_findings found = ph_tool_findings(tool);
+    const char *first = first_name();
+    freed_before = found.status.freed.blocks;
+    if (found.progress->lost_pages ||
+        found.progress->unreached.blocks == freed_before + found.status.spared.blocks)
+        return 0;
     /* A run that was stopped before it freed anything has left a snapshot with nothing to undo. */
-    if (!collection->record.freed.blocks && !ph_snapshot_drop(pager, first.text) &&
-        pager->error.code != ENOENT && pager->error.code != EBUSY)
-        return false;
-    if (ph_snapshot_count(pager) + SNAPSHOTS_TO_UNDO > PH_MAX_SNAPSHOTS)
-        return PH_FAIL(&pager->error, EMLINK,
-                       "it has %zu snapshots of %d, and an undo needs room for %d more",
-                       ph_snapshot_count(pager), PH_MAX_SNAPSHOTS, SNAPSHOTS_TO_UNDO);
-    kept = ph_snapshot_find(pager, first.text, &state)
-               ? text_of("%s-%" PRIu64, first.text, pager->session.state.transaction + 1)
-               : text_of("%s", first.text);
-    freed_before = collection->record.freed.blocks;
-    return ph_snapshot_create(pager, kept, (struct ph_retention){.count = SIZE_MAX});
+    if ((!freed_before && !ph_tool_drop_snapshot(tool, first) &&
+         ph_tool_error(tool).code != ENOENT && ph_tool_error(tool).code != EBUSY) ||
+        !ph_tool_snapshots(tool, false, &list))
+        return complain(NOTHING_FREED);
+    if (list.count + SNAPSHOTS_TO_UNDO > PH_MAX_SNAPSHOTS) {
+        hide_progress();
+        warnx("%s: it has %zu snapshots of %d, and an undo needs room for %d more" NOTHING_FREED,
+              ph_tool_error(tool).path, list.count, PH_MAX_SNAPSHOTS, SNAPSHOTS_TO_UNDO);
+        return EXIT_FAILURE;
+    }
+    kept = text_of("%s", first);
+    for (size_t index = 0; index < list.count; index++)
+        if (strcmp(list.items[index].snapshot.name, first) == 0)
+            append(&kept, "-%" PRIu64, list.next_number);
+    return ph_tool_create_snapshot(tool, kept) ? 0 : complain(NOTHING_FREED);
 }
 
-bool keep_before_sweep(struct ph_collection *collection, struct ph_error *error) {
-    struct ph_persistent *heap = collection->heap;
-    const struct ph_disk_progress *progress = &collection->marker.progress;
-    const struct ph_collection_status *record = &collection->record;
-    if (progress->lost_pages ||
-        progress->unreached.blocks == record->freed.blocks + record->spared.blocks)
-        return true;
-    return ph_persistent_leave(heap, ph_persistent_enter(heap) && keep(&heap->pager, collection),
-                               error);
+bool drop_snapshot_if_nothing_freed(void) {
+    return !kept || ph_tool_findings(tool).status.freed.blocks != freed_before ||
+           ph_tool_drop_snapshot(tool, kept);
 }
 
-bool settle_after_sweep(struct ph_collection *collection, struct ph_error *error) {
-    struct ph_persistent *heap = collection->heap;
-    return !kept || collection->record.freed.blocks != freed_before ||
-           ph_persistent_leave(
-               heap, ph_persistent_enter(heap) && ph_snapshot_drop(&heap->pager, kept), error);
-}
-
-static struct undo search(const struct ph_pager *pager, const char *first) {
+struct undo find_undo(void) {
     struct undo undo = {0};
     char *droppable = NULL;
-    for (size_t index = 0; index < ph_snapshot_count(pager); index++) {
-        const char *name = ph_snapshot_at(pager, index)->name;
+    if (!ph_tool_findings(tool).is_collection || !ph_tool_snapshots(tool, false, &list))
+        return undo;
+    for (size_t index = 0; index < list.count; index++) {
+        const char *name = list.items[index].snapshot.name;
         char *word = shell_word(name);
-        if (starts_with(name, GC_PREFIX) && !ph_snapshot_is_in_use(pager, index))
+        if (starts_with(name, GC_PREFIX) && !list.items[index].is_in_use)
             append(&droppable, "%s%s", droppable ? " " : "", word);
         else
             undo.has_other_snapshots = true;
-        if (starts_with(name, first) && !undo.snapshot) {
+        if (starts_with(name, first_name()) && !undo.snapshot) {
             undo.snapshot = text_of("%s", name);
-            undo.command = heap_command_line("restore", pager, word);
+            undo.command = heap_command_line("restore", word);
         } else if (kept && strcmp(name, kept) == 0) {
-            undo.last_run_command = heap_command_line("restore", pager, word);
+            undo.last_run_command = heap_command_line("restore", word);
         }
         free(word);
     }
-    undo.prune_command = droppable ? heap_command_line("prune", pager, droppable) : NULL;
+    undo.prune_command = droppable ? heap_command_line("prune", droppable) : NULL;
     free(droppable);
-    return undo;
-}
-
-struct undo find_undo(struct ph_collection *collection) {
-    struct ph_persistent *heap = collection->heap;
-    struct undo undo = {0};
-    if (ph_persistent_enter(heap) && ph_snapshots_load(&heap->pager))
-        undo = search(&heap->pager, first_name(collection).text);
-    ph_unlock(heap->pager.lock);
     return undo;
 }
 

@@ -1,13 +1,11 @@
 /* phalloc options */
-#include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/print.h"
 #include "cli/common/variables.h"
 
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool as_json;
 
 static bool matches(const struct variable *variable, const char *word) {
     return !word || strcasestr(variable->name, word) || strcasestr(variable->meaning, word);
@@ -62,7 +60,7 @@ const struct command options_command = {
                    "error names each PHALLOC_ variable that is set and would be ignored.",
     .example = "phalloc options leak\n"
                "phalloc options --json | jq -r '.[].name'",
-    .flags = (const struct flag[]){{"json", .meaning = "Print JSON", .is_set = &as_json}, {0}},
+    .flags = (const struct flag[]){JSON_FLAG, {0}},
     .operands = "[WORD]",
     .max_operands = 1,
     .run = list_options,

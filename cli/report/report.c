@@ -1,7 +1,7 @@
 /* phalloc report */
 #include "cli/report/report.h"
 
-#include "cli/commands.h"
+#include "cli/common/command.h"
 
 #include <err.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* phalloc run */
-#include "cli/commands.h"
 #include "cli/common/allocators.h"
+#include "cli/common/command.h"
 #include "cli/common/measure.h"
 #include "cli/common/outputs.h"
 #include "cli/common/print.h"

@@ -29,7 +29,7 @@ FILE_TEST(exactly_the_garbage_of_a_random_graph_is_freed) {
         assert_true(garbage > 100 && reached > 100);
         const struct ph_collection *collection =
             collect_file(seed % 3 ? FRUGAL : ph_collection_settings(seed * PH_MIB, 0));
-        assert_int_equal(collection->record.freed.blocks, garbage);
+        assert_int_equal(collection->status.freed.blocks, garbage);
         assert_int_equal(collection->marker.progress.reached.blocks, reached);
         assert_int_equal(graph_check(), 0);
         assert_int_equal(snapshot_count(), 0);
@@ -65,9 +65,9 @@ FILE_TEST(a_pointer_past_the_end_counts_on_request) {
     *holder = (char *)phalloc_heap_calloc(heap, 1, 64) + 64;
     succeeds(phalloc_root_set(heap, "holder", holder));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ph_collection_settings(0, PH_RULE_PAST_END))->record.freed.blocks,
+    assert_int_equal(collect_file(ph_collection_settings(0, PH_RULE_PAST_END))->status.freed.blocks,
                      0);
-    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
+    assert_int_equal(collect_file(ROOMY)->status.freed.blocks, 1);
 }
 
 FILE_TEST(so_does_one_past_the_end_of_the_heap) {
@@ -77,9 +77,9 @@ FILE_TEST(so_does_one_past_the_end_of_the_heap) {
     *holder = end_of_first_group();
     succeeds(phalloc_root_set(heap, "holder", holder));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ph_collection_settings(0, PH_RULE_PAST_END))->record.freed.blocks,
+    assert_int_equal(collect_file(ph_collection_settings(0, PH_RULE_PAST_END))->status.freed.blocks,
                      others);
-    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 1);
+    assert_int_equal(collect_file(ROOMY)->status.freed.blocks, 1);
 }
 
 /* A block is searched a page at a time, so a jmp_buf's registers can be in a short piece. */
@@ -94,7 +94,7 @@ FILE_TEST(a_mangled_pointer_counts_in_the_last_bytes_of_a_page) {
     memcpy(holder, &word, sizeof word);
     succeeds(phalloc_root_set(heap, "holder", holder));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, others);
+    assert_int_equal(collect_file(ROOMY)->status.freed.blocks, others);
 }
 
 /* What the rule keeps of the model, whose edges are its only pointers. */
@@ -164,8 +164,8 @@ FILE_TEST(only_aligned_pointers_count_on_request_but_not_for_a_later_run) {
     const struct ph_collection_settings aligned = ph_collection_settings(0, PH_RULE_ALIGNED);
     assert_true(ph_collection_begin(inside(heap), aligned, &error));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, 0);
-    assert_int_equal(collect_file(aligned)->record.freed.blocks, 4);
+    assert_int_equal(collect_file(ROOMY)->status.freed.blocks, 0);
+    assert_int_equal(collect_file(aligned)->status.freed.blocks, 4);
 }
 
 /* Whichever way it runs, and with a window far smaller than it. */
@@ -207,7 +207,7 @@ FILE_TEST(stopped_after_every_step_it_goes_on_from_there) {
         succeeds(phalloc_abandon(heap));
     } while (!is_complete && runs < 1000);
     assert_in_range(runs, 10, 999);
-    assert_int_equal(collection->record.freed.blocks, garbage);
+    assert_int_equal(collection->status.freed.blocks, garbage);
     assert_int_equal(collection->marker.progress.reached.blocks, graph_trace());
     assert_int_equal(graph_check(), 0);
 }
@@ -226,7 +226,7 @@ FILE_TEST(a_block_that_was_freed_and_reused_between_two_runs_is_spared) {
     graph_link(1, 0, reused);
     succeeds(phalloc_close(heap));
     const struct ph_collection *collection = collect_file(FRUGAL);
-    assert_true(collection->is_resumed && collection->record.spared.blocks);
+    assert_true(collection->is_resumed && collection->status.spared.blocks);
     graph_check();
 }
 
@@ -312,8 +312,8 @@ FILE_TEST(after_damage_nothing_is_freed_and_the_orphans_get_a_root) {
     for (size_t round = 0; round < 2; round++) {
         const struct ph_collection *collection = collect_file(FRUGAL);
         assert_int_equal(collection->marker.progress.lost_pages, 1);
-        assert_int_equal(collection->record.freed.blocks, 0);
-        assert_int_equal(collection->record.adopted.blocks, round ? 0 : EDGES);
+        assert_int_equal(collection->status.freed.blocks, 0);
+        assert_int_equal(collection->status.adopted.blocks, round ? 0 : EDGES);
     }
     heap = OPEN();
     assert_failed(phalloc_verify(heap), EBADMSG, "fails its checksum");
@@ -340,7 +340,7 @@ FILE_TEST(every_orphan_of_a_random_graph_can_be_found_again_even_after_a_stop) {
     succeeds(phalloc_close(heap));
     const struct ph_collection *collection = collect_file(FRUGAL);
     assert_true(collection->is_resumed);
-    assert_in_range(collection->record.adopted.blocks, 511,
+    assert_in_range(collection->status.adopted.blocks, 511,
                     collection->marker.progress.unreached.blocks / 2);
     assert_int_equal(collect_file(FRUGAL)->marker.progress.unreached.blocks, 0);
 }

@@ -69,7 +69,7 @@ FILE_TEST(a_ring_is_left_to_the_slow_collector_which_clears_its_counts) {
     succeeds(phalloc_root_set(heap, "kept", last = phalloc_heap_calloc(heap, 1, 16)));
     succeeds(phalloc_retain(last));
     succeeds(phalloc_close(heap));
-    assert_int_equal(collect_file(ROOMY)->record.freed.blocks, LINKS);
+    assert_int_equal(collect_file(ROOMY)->status.freed.blocks, LINKS);
     heap = OPEN();
     assert_int_equal(phalloc_references(last), 2);
     for (size_t index = 0; index < 2 * LINKS; index++)

@@ -13,35 +13,32 @@
 #include <string.h>
 
 enum {
-    /*
-     * Freeing a whole group logs its tables, an entry for each of its pages, and their checksums.
-     */
-    LOG_PAGES_PER_GROUP = PH_GROUP_PAGES + 1 + PH_GROUP_DATA_PAGES / PH_WAL_RECORD_ENTRIES + 1 +
+    /* Freeing a whole group logs its tables, an entry for each page, and the pages' checksums. */
+    WAL_PAGES_PER_GROUP = PH_GROUP_PAGES + 1 + PH_GROUP_DATA_PAGES / PH_WAL_RECORD_ENTRIES + 1 +
                           PH_GROUP_DATA_PAGES / PH_CHECKSUMS_PER_PAGE + 1,
-    /* For the catalog, the roots, and the zeroes that the log lays down ahead of itself. */
-    OTHER_LOG_PAGES = 512,
-    /* Bounds the tables and the index of the log that the sweep has in memory. */
+    /* For the catalog, the roots, and the zeroes that the WAL writes ahead of its end. */
+    OTHER_WAL_PAGES = 512,
+    /* Bounds the tables and the WAL index that the sweep keeps in memory. */
     GROUPS_PER_COMMIT = 64,
 };
 
-bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_status *record,
-                              struct ph_mark_state_header *head) {
+bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_status *status,
+                              struct ph_mark_state_header *header) {
     char page[PH_PAGE];
     if (!ph_view_read(latest, ph_page_in(PH_STREAM_TABLES, PH_TABLES_COLLECTION / PH_PAGE), page))
         return false;
-    memcpy(record, page + PH_TABLES_COLLECTION % PH_PAGE, sizeof *record);
-    return ph_mark_state_find(latest, record->token, head);
+    memcpy(status, page + PH_TABLES_COLLECTION % PH_PAGE, sizeof *status);
+    return ph_mark_state_find(latest, status->token, header);
 }
 
-static bool set_record(struct ph_collection *collection, struct ph_collection_status record) {
+static bool write_status(struct ph_collection *collection, struct ph_collection_status status) {
     struct ph_view *view = &collection->marker.view;
-    return ph_view_leave(view, ph_view_enter(view) && ph_page_cache_write(&collection->heap->tables,
-                                                                          PH_TABLES_COLLECTION,
-                                                                          &record, sizeof record));
+    return PH_WITH_PAGER(view, ph_page_cache_write(&collection->heap->tables,
+                                                   PH_TABLES_COLLECTION, &status, sizeof status));
 }
 
-bool ph_collection_stage_record(struct ph_collection *collection) {
-    return set_record(collection, collection->record);
+bool ph_collection_write_status(struct ph_collection *collection) {
+    return write_status(collection, collection->status);
 }
 
 /* `job` may be NULL. It runs in the commit's pause. */
@@ -62,53 +59,57 @@ static bool save(struct ph_collection *collection) {
 
 static bool cancel(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
-    return ph_view_leave(view, ph_view_enter(view) && ph_snapshot_cancel_collection(view->pager)) &&
-           set_record(collection, (struct ph_collection_status){0});
+    return PH_WITH_PAGER(view, ph_snapshot_cancel_collection(view->pager)) &&
+           write_status(collection, (struct ph_collection_status){0});
 }
 
-/* So that the sweep's commits fit on a disk that has filled up since. */
-static bool set_log_aside(struct ph_collection *collection) {
+/* Preallocates the WAL, so that the sweep's commits fit even if the disk fills up meanwhile. */
+static bool preallocate_wal(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
-    const size_t pages = view->slices / PH_GROUP_SLICES * LOG_PAGES_PER_GROUP + OTHER_LOG_PAGES;
-    return ph_view_leave(view, ph_view_enter(view) &&
-                                   ph_pager_preallocate(view->pager, PH_STREAM_WAL,
-                                                        view->pager->session.wal_end + pages));
+    const size_t pages = view->slices / PH_GROUP_SLICES * WAL_PAGES_PER_GROUP + OTHER_WAL_PAGES;
+    return PH_WITH_PAGER(view, ph_pager_preallocate(view->pager, PH_STREAM_WAL,
+                                                    view->pager->session.wal_end + pages));
 }
 
-static bool has_snapshot(struct ph_view *view) {
-    bool found = ph_view_enter(view) && ph_snapshots_load(view->pager);
-    size_t index = 0;
-    while (found && index < ph_snapshot_count(view->pager) &&
-           ph_snapshot_number(view->pager, index) != view->as_of)
-        index++;
-    found = found && (index < ph_snapshot_count(view->pager) ||
-                      PH_DAMAGED(view->pager, "its collector's snapshot is gone"));
-    return ph_view_leave(view, found);
+static bool has_snapshot(struct ph_pager *pager, uint64_t number) {
+    if (!ph_snapshots_load(pager))
+        return false;
+    for (size_t index = 0; index < ph_snapshot_count(pager); index++)
+        if (ph_snapshot_number(pager, index) == number)
+            return true;
+    return PH_DAMAGED(pager, "its collector's snapshot is gone");
 }
 
-/* False only for a failure that starting afresh would not mend. */
+/* Returns whether marking by the `saved` rules keeps every block that the `wanted` rules keep. */
+static bool rules_cover(uint64_t saved, uint64_t wanted) {
+    return !(wanted & ~saved & PH_RULE_PAST_END) && !(saved & ~wanted & PH_RULE_ALIGNED);
+}
+
+/* Sets `is_resumed` if a save can be used. Fails only where starting afresh would fail too. */
 static bool try_to_resume(struct ph_collection *collection) {
     struct ph_disk_marker *marker = &collection->marker;
     struct ph_view *view = &marker->view;
-    const struct ph_collection_status *record = &collection->record;
-    struct ph_mark_state_header head;
-    if (!ph_collection_read_saved(view, &collection->record, &head))
+    struct ph_collection_status *status = &collection->status;
+    struct ph_mark_state_header header;
+    if (!ph_collection_read_saved(view, status, &header))
         return ph_view_met_damage(view);
-    if (!head.pages)
+    if (!header.pages)
         return true;
-    /* What it has swept in memory counts too, so the record is read again after the commit. */
+    /* This process may have swept further than the last commit says, so commit and read again. */
     if (!commit(collection, NULL))
         return false;
-    if (!ph_collection_read_saved(view, &collection->record, &head) ||
-        (head.pages && (!ph_disk_marker_resume(marker, head, collection->settings.memory_bytes) ||
-                        (!ph_disk_marker_is_done(marker) && !has_snapshot(view)))))
+    if (!ph_collection_read_saved(view, status, &header) ||
+        (header.pages &&
+         (!ph_disk_marker_resume(marker, header, collection->settings.memory_bytes) ||
+          (!ph_disk_marker_is_done(marker) &&
+           !PH_WITH_PAGER(view, has_snapshot(view->pager, view->as_of))))))
         return ph_view_met_damage(view);
-    collection->is_resumed = head.pages &&
-                             ph_rules_cover(marker->progress.rules, collection->settings.rules) &&
-                             record->swept_slices % PH_GROUP_SLICES == 0;
-    /* The disk may be full by now, and then has the space that was set aside the first time. */
+    collection->is_resumed = header.pages &&
+                             rules_cover(marker->progress.rules, collection->settings.rules) &&
+                             status->swept_slices % PH_GROUP_SLICES == 0;
+    /* A failure does no harm: the first run preallocated this space too. */
     if (collection->is_resumed)
-        set_log_aside(collection);
+        preallocate_wal(collection);
     return true;
 }
 
@@ -116,14 +117,14 @@ static bool find_process_roots(struct ph_commit_pause *pause, void *collection) 
     return ph_find_process_roots(pause, &((struct ph_collection *)collection)->held);
 }
 
-/* With the commit lock. */
 static bool pin_snapshot(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
-    collection->record = (struct ph_collection_status){.token = ph_unique_number() | 1};
+    ph_assert_held(&collection->heap->commit_lock);
+    collection->status = (struct ph_collection_status){.token = ph_unique_number() | 1};
     collection->heap->writer.has_finished_collection = false;
-    if (!cancel(collection) || !ph_collection_stage_record(collection) ||
+    if (!cancel(collection) || !ph_collection_write_status(collection) ||
         !commit(collection, collection->settings.is_online ? find_process_roots : NULL) ||
-        !ph_view_leave(view, ph_view_enter(view) && ph_snapshot_create_for_collector(view->pager)))
+        !PH_WITH_PAGER(view, ph_snapshot_create_for_collector(view->pager)))
         return false;
     view->as_of = view->pager->session.state.transaction;
     view->slices = view->pager->session.state.slices;
@@ -134,32 +135,33 @@ static bool pin_snapshot(struct ph_collection *collection) {
 static bool has_roots(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     size_t count = 0;
-    return ph_view_leave(view, ph_view_enter(view) && ph_roots_count(collection->heap, &count)) &&
+    return PH_WITH_PAGER(view, ph_roots_count(collection->heap, &count)) &&
            (count || PH_FAIL(&view->error, ENOENT, PH_NO_ROOTS));
 }
 
-/* The first save has the held blocks, which the program may since have linked in for good. */
-static bool start_tour(struct ph_collection *collection) {
+/* Saves at once: the program may link held blocks into the heap, so a resumed run must know them.
+ */
+static bool start_marker(struct ph_collection *collection) {
     const struct ph_disk_marker_settings settings = {
         .memory_bytes = collection->settings.memory_bytes,
-        .token = collection->record.token,
+        .token = collection->status.token,
         .rules = collection->settings.rules,
         .held = collection->settings.is_online ? &collection->held : NULL,
     };
     const bool is_started = ph_disk_marker_start(&collection->marker, settings);
     ph_bitset_drop(&collection->held);
-    return is_started && set_log_aside(collection) && save(collection);
+    return is_started && preallocate_wal(collection) && save(collection);
 }
 
-/* Before the commit, so that each free is in that or else is noted. */
-static bool start_watch(struct ph_collection *collection) {
+/* Runs before the first commit, so that each free is either in that commit or in the freed set. */
+static bool track_frees(struct ph_collection *collection) {
     return !collection->settings.is_online ||
-           ph_freed_set_start(collection->heap->space, &collection->watch) ||
+           ph_freed_set_start(collection->heap->space, &collection->freed) ||
            ph_view_fail_no_memory(&collection->marker.view);
 }
 
-/* Keeps the first trouble. */
-static bool give_up(struct ph_collection *collection, bool cancels, struct ph_error *error) {
+/* Stops after a failure, and reports that failure even if cancelling fails too. Returns false. */
+static bool abandon(struct ph_collection *collection, bool cancels, struct ph_error *error) {
     *error = collection->marker.view.error;
     if (cancels)
         cancel(collection);
@@ -167,7 +169,7 @@ static bool give_up(struct ph_collection *collection, bool cancels, struct ph_er
     return false;
 }
 
-/* Without its tour, and with a view of the latest commit. */
+/* Returns the heap's collection, stopped and with a view of the latest commit; or NULL. */
 static struct ph_collection *prepare(struct ph_persistent *heap, struct ph_error *error) {
     ph_commit_lock(heap);
     const bool is_writer = ph_become_writer(heap, true, error);
@@ -199,32 +201,32 @@ bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settin
         return false;
     collection->settings = settings;
     heap->writer.is_collecting = true;
-    if (!has_roots(collection) || !start_watch(collection) || !try_to_resume(collection))
-        return give_up(collection, false, error);
+    if (!has_roots(collection) || !track_frees(collection) || !try_to_resume(collection))
+        return abandon(collection, false, error);
     if (collection->is_resumed)
         return true;
     ph_view_lock_commits(&collection->marker.view);
     const bool is_pinned = pin_snapshot(collection);
     ph_view_unlock_commits(&collection->marker.view);
-    return (is_pinned && start_tour(collection)) || give_up(collection, true, error);
+    return (is_pinned && start_marker(collection)) || abandon(collection, true, error);
 }
 
-/* The sweep reads the work once, in order, and so needs next to no memory for it. */
+/* The sweep reads the mark state once and in order, so the smallest budget will do. */
 static bool start_sweep(struct ph_collection *collection) {
     struct ph_disk_marker *marker = &collection->marker;
     struct ph_view *view = &marker->view;
-    ph_read_cache_end(&marker->window);
-    return collection->is_sweeping =
-               ph_mark_state_set_budget(&marker->work, 0) &&
-               ph_view_leave(view, ph_view_enter(view) && ph_snapshot_drop_collectors(view->pager));
+    ph_read_cache_end(&marker->cache);
+    return collection->is_sweeping = ph_mark_state_set_budget(&marker->state, 0) &&
+                                     PH_WITH_PAGER(view, ph_snapshot_drop_collectors(view->pager));
 }
 
 static bool is_save_due(const struct ph_collection *collection) {
     return ph_now() - collection->saved_at >= collection->settings.save_interval;
 }
 
-/* Never beside a program, which alone knows when its heap is fit to be committed. */
 static bool commit_sweep(struct ph_collection *collection) {
+    /* Only a running program knows when its heap is fit to be committed. */
+    PH_ASSERT(!collection->settings.is_online);
     if (!commit(collection, NULL))
         return false;
     ph_page_cache_clear(&collection->heap->tables);
@@ -235,10 +237,10 @@ static bool commit_sweep(struct ph_collection *collection) {
 static bool finish(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     ph_view_lock_commits(view);
-    const bool is_noted = set_record(collection, (struct ph_collection_status){0});
-    collection->heap->writer.has_finished_collection = is_noted;
+    const bool is_written = write_status(collection, (struct ph_collection_status){0});
+    collection->heap->writer.has_finished_collection = is_written;
     ph_view_unlock_commits(view);
-    if (!is_noted || (!collection->settings.is_online && !commit_sweep(collection)))
+    if (!is_written || (!collection->settings.is_online && !commit_sweep(collection)))
         return false;
     ph_disk_marker_shrink(&collection->marker);
     ph_freed_set_end(collection->heap->space);
@@ -248,23 +250,27 @@ static bool finish(struct ph_collection *collection) {
 
 static bool step(struct ph_collection *collection) {
     struct ph_disk_marker *marker = &collection->marker;
-    if (!ph_disk_marker_is_done(marker))
-        return ph_disk_marker_step(marker, collection->settings.step_effort) &&
-               ((!ph_disk_marker_is_done(marker) && !is_save_due(collection)) || save(collection));
+    if (!ph_disk_marker_is_done(marker)) {
+        if (!ph_disk_marker_step(marker, collection->settings.step_effort))
+            return false;
+        return ph_disk_marker_is_done(marker) || is_save_due(collection) ? save(collection) : true;
+    }
     if (!collection->is_sweeping)
         return start_sweep(collection);
-    if (collection->record.swept_slices >= marker->progress.slices)
+    if (collection->status.swept_slices >= marker->progress.slices)
         return finish(collection);
-    return ph_collection_sweep(collection) &&
-           (collection->settings.is_online ||
-            (collection->unsaved_groups < GROUPS_PER_COMMIT && !is_save_due(collection)) ||
-            (ph_collection_stage_record(collection) && commit_sweep(collection)));
+    if (!ph_collection_sweep(collection))
+        return false;
+    const bool commits =
+        !collection->settings.is_online &&
+        (collection->unsaved_groups >= GROUPS_PER_COMMIT || is_save_due(collection));
+    return !commits || (ph_collection_write_status(collection) && commit_sweep(collection));
 }
 
 bool ph_collection_step(struct ph_persistent *heap, struct ph_error *error) {
     struct ph_collection *collection = heap->collection;
     return step(collection) ||
-           give_up(collection, ph_view_met_damage(&collection->marker.view), error);
+           abandon(collection, ph_view_met_damage(&collection->marker.view), error);
 }
 
 void ph_collection_stop(struct ph_persistent *heap, bool saves) {
@@ -282,5 +288,5 @@ void ph_collection_stop(struct ph_persistent *heap, bool saves) {
 bool ph_collection_cancel(struct ph_persistent *heap, struct ph_error *error) {
     struct ph_collection *collection = prepare(heap, error);
     return collection && (!collection->marker.view.slices || cancel(collection) ||
-                          give_up(collection, false, error));
+                          abandon(collection, false, error));
 }

@@ -1,30 +1,25 @@
 /*
- * Collects a persistent heap. What is garbage in a snapshot is garbage for ever after, so:
+ * Collects a persistent heap. A block that is garbage in a snapshot stays garbage, so a collection:
  *
- *   1. It commits, with a new token in the tables' collection record, and pins that as a snapshot.
- *   2. A tour (tour.h) finds the snapshot's garbage, and saves its work every few seconds.
- *   3. It drops the snapshot, whose garbage would otherwise be copied to the history.
- *   4. It frees the garbage in memory (reclaim.c). The record says how far it has come, and so is
- *      committed together with those frees: no block is freed twice, whenever the process dies.
+ *   1. Commits, with a new token in the tables' collection status, and pins that as a snapshot.
+ *   2. Finds the snapshot's garbage (disk_marker.h), and saves the mark state every few seconds.
+ *   3. Drops the snapshot, whose garbage would otherwise be copied to the history.
+ *   4. Frees the garbage in memory (sweep.c). The status records how far the sweep has come, and is
+ *      committed together with the frees. So no block is freed twice, whenever the process dies.
  *
- * Saved work counts only if the latest commit has its token. If anything is missing or damaged, the
- * collection starts afresh.
+ * A saved mark state counts only if the latest commit has its token. If any part is missing or
+ * damaged, the collection starts afresh.
  *
- * Beside a program, the first commit's pause also finds the blocks that the program holds
- * (witness.h), a watch notes those that it frees (lib/heap/space/freed_set.h), and all other
- * commits are its.
+ * An online collection runs beside the heap's program. The first commit's pause then also finds the
+ * blocks that the program points to (process_roots.h), a freed set records the blocks that it frees
+ * afterwards (freed_set.h), and all later commits are left to the program.
  */
 #pragma once
 
 #include "lib/persist/collect/disk_marker.h"
 
-/* Enough for the bitmaps of a few gigabytes, and little beside a program that has such a heap. */
-#define PH_DEFAULT_COLLECTION_MEMORY (64 * PH_MIB)
-/* A kill loses this much work, and the time that a save takes. */
+/* A kill loses this much marking, plus the time that a save takes. */
 #define PH_DEFAULT_SAVE_INTERVAL (2 * PH_SECOND)
-
-#define PH_LOST_AND_FOUND "lost+found"
-#define PH_NO_ROOTS "the heap has no roots, so a collection would free all of it"
 
 struct ph_collection_settings {
     size_t memory_bytes;
@@ -42,16 +37,16 @@ static inline struct ph_collection_settings ph_collection_settings(size_t memory
                                            .rules = rules};
 }
 
-/* It is never destroyed, and serves one collection after another. */
+/* Is never destroyed, and serves one collection of its heap after another. */
 struct ph_collection {
     struct ph_persistent *heap;
     struct ph_collection_settings settings;
-    struct ph_collection_status record;
+    struct ph_collection_status status;
     bool is_resumed, is_sweeping, is_complete;
     uint64_t saved_at;     /* the time of the last save, or of the sweep's last commit */
-    size_t unsaved_groups; /* that the sweep has changed since */
+    size_t unsaved_groups; /* how many groups the sweep has changed since then */
     struct ph_bitset held;
-    struct ph_freed_set *watch;
+    struct ph_freed_set *freed;
     struct ph_disk_marker marker;
 };
 
@@ -63,32 +58,36 @@ static inline void ph_collection_unlock(struct ph_persistent *heap) {
     ph_unlock(&heap->collection_lock);
 }
 
-/* These need that lock, if there are threads, and no other. A failure stops the collection. */
+/*
+ * If the heap is shared by threads, these need its collection lock. They take all other locks
+ * themselves. A failure stops the collection.
+ */
 
 /* Commits, and begins a collection or resumes one. ENOENT: the heap has no roots. */
 bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settings settings,
                          struct ph_error *error);
 
 /*
- * Goes on for about a millisecond, or for as long as a save takes. The step that sets `is_sweeping`
- * is the last that frees nothing, in a resumed collection too.
+ * Works for about a millisecond, or for as long as a save takes. No block is freed up to and
+ * including the step that sets `is_sweeping`, even in a resumed collection.
  */
 bool ph_collection_step(struct ph_persistent *heap, struct ph_error *error);
 
-/* Gives its memory back. What it has saved, now if it can or earlier, stays in the file. */
+/* Frees the collection's memory, after one more save if `saves`. The last save stays in the file.
+ */
 void ph_collection_stop(struct ph_persistent *heap, bool saves);
 
-/* Also forgets what is in the file, whoever saved it. */
+/* Stops the collection, and discards any that is saved in the file. */
 bool ph_collection_cancel(struct ph_persistent *heap, struct ph_error *error);
 
-/* Of the latest commit: its record, and the head of its saved work, whose `pages` may be 0. */
-bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_status *record,
-                              struct ph_mark_state_header *head);
+/* Reads the latest commit's status, and the header of its save. `pages` is 0 if there is none. */
+bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_status *status,
+                              struct ph_mark_state_header *header);
 
-/* For collection.c. A failure is in the tour's view. */
+/* Shared by collection.c and sweep.c. A failure sets the error of the marker's view. */
 
-/* With the commit lock: has the next commit include the record. */
-bool ph_collection_stage_record(struct ph_collection *collection);
+/* Writes the status to the tables in memory, for the next commit. */
+bool ph_collection_write_status(struct ph_collection *collection);
 
-/* Sweeps one more group. */
+/* Sweeps the next group of slices. */
 bool ph_collection_sweep(struct ph_collection *collection);

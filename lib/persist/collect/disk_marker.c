@@ -1,11 +1,11 @@
-/* A tour's stages. Each goes on only when all that it has marked has been followed. */
+/* The disk marker's stages. A stage advances only when every queued block has been scanned. */
 #include "lib/persist/collect/disk_scan.h"
 
 enum {
-    /* For looking at a word of a bitmap. */
+    /* The effort of looking at one word of a bitmap. */
     EFFORT_PER_WORD = 16,
-    /* Roots whose blocks share pages each read those again. Past this many heaps, that must end. */
-    MAX_READINGS = 2,
+    /* Marking root by root rereads shared pages. After this many heaps, the rest go together. */
+    MAX_HEAP_READS = 2,
 };
 
 static void enter(struct ph_disk_marker *marker, enum ph_disk_stage stage) {
@@ -13,19 +13,19 @@ static void enter(struct ph_disk_marker *marker, enum ph_disk_stage stage) {
     marker->progress.next = 0;
 }
 
-/* Adds what has been reached since the last call to the tally of whatever led to it. */
-static void give_credit(struct ph_disk_marker *marker) {
+/* Adds the newly reached blocks to the total of whatever led to them. Orphans do not count. */
+static void credit_reached(struct ph_disk_marker *marker) {
     struct ph_disk_progress *progress = &marker->progress;
     if (progress->stage >= PH_DISK_STAGE_COUNT) {
         progress->reached = marker->credited;
         return;
     }
-    struct ph_block_total *tally = progress->stage == PH_DISK_STAGE_HELD ? &progress->held
+    struct ph_block_total *total = progress->stage == PH_DISK_STAGE_HELD ? &progress->held
                                    : progress->next && progress->next == progress->roots_apart
-                                       ? &ph_disk_root(marker, progress->next - 1)->reached
+                                       ? &marker->roots.items[progress->next - 1].reached
                                        : &progress->other_roots;
-    tally->blocks += progress->reached.blocks - marker->credited.blocks;
-    tally->bytes += progress->reached.bytes - marker->credited.bytes;
+    total->blocks += progress->reached.blocks - marker->credited.blocks;
+    total->bytes += progress->reached.bytes - marker->credited.bytes;
     marker->credited = progress->reached;
 }
 
@@ -36,36 +36,26 @@ static void follow_next_root(struct ph_disk_marker *marker) {
         return;
     }
     const bool is_apart = progress->next + 1 == progress->roots ||
-                          marker->window.read_bytes <= MAX_READINGS * marker->filter.extent;
+                          progress->read_bytes <= MAX_HEAP_READS * marker->filter.extent;
     progress->roots_apart += is_apart;
     do {
-        const size_t place =
-            ph_disk_root(marker, progress->next++)->root.address - marker->view.base;
-        if (place < marker->filter.extent)
-            ph_disk_scan_mark(marker, place);
+        const size_t offset =
+            marker->roots.items[progress->next++].root.address - marker->view.base;
+        if (offset < marker->filter.extent)
+            ph_disk_scan_mark(marker, offset);
     } while (!is_apart && progress->next < progress->roots);
-}
-
-/* By each block's second byte, since its first is also just past the block before. */
-static void follow_held(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
-    for (size_t first = 0; first < entry->words * (size_t)PH_WORD_BITS; first += PH_WORD_BITS) {
-        const uint64_t held = *(const uint64_t *)ph_mark_state_at(
-            &marker->work, ph_disk_held_offset(marker, entry, first));
-        PH_FOR_EACH_BIT (bit, held & ph_disk_unreached(marker, entry, first))
-            ph_disk_scan_mark(marker, ph_mark_entry_offset(entry, first + bit) + 1);
-    }
 }
 
 static void count_unreached(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
     size_t blocks = 0;
     for (size_t word = 0; word < entry->words; word++)
-        blocks += ph_count_bits(ph_disk_unreached(marker, entry, word * PH_WORD_BITS));
+        blocks += ph_count_bits(ph_disk_marks(marker, entry, word * PH_WORD_BITS)->unreached);
     const size_t size = ph_disk_block_size(marker, entry);
     ph_amount_add(&ph_disk_class(marker, entry)->unreached, blocks, size);
     ph_amount_add(&marker->progress.unreached, blocks, size);
 }
 
-/* False once it has been through them all, and they have all been followed. */
+/* Visits more runs, until the effort reaches `until`. Returns false if none was left. */
 static bool visit_runs(struct ph_disk_marker *marker, size_t until,
                        void (*visit)(struct ph_disk_marker *marker,
                                      const struct ph_mark_entry *entry)) {
@@ -81,19 +71,17 @@ static bool visit_runs(struct ph_disk_marker *marker, size_t until,
     return true;
 }
 
-/* A ring has then marked its own first orphan, which must stay as its head. */
+/* Unmarks the orphan that was marked from. A cycle leads back to it, but it must stay unreached. */
 static void restore_orphan(struct ph_disk_marker *marker) {
-    const size_t place = marker->progress.orphan;
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, place >> PH_SLICE_SHIFT);
-    const size_t index = ph_mark_entry_index(entry, place);
-    if (place)
-        ((struct ph_disk_marks *)ph_mark_state_edit(&marker->work,
-                                                    ph_disk_marks_offset(marker, entry, index)))
-            ->unreached |= ph_bit(index);
+    const size_t offset = marker->progress.orphan;
+    const struct ph_mark_entry *entry = ph_disk_entry_at(marker, offset);
+    const size_t index = ph_mark_entry_index(entry, offset);
+    if (offset)
+        ph_disk_edit_marks(marker, entry, index)->unreached |= ph_bit(index);
     marker->progress.orphan = 0;
 }
 
-/* Looks at one word. An orphan that a later one leads to is marked then, and so is no head. */
+/* Queues the next orphan in one bitmap word. It stays unreached unless a later one leads to it. */
 static void follow_next_orphan(struct ph_disk_marker *marker) {
     struct ph_disk_progress *progress = &marker->progress;
     restore_orphan(marker);
@@ -102,11 +90,11 @@ static void follow_next_orphan(struct ph_disk_marker *marker) {
         return;
     }
     const size_t slice = progress->next >> PH_SLICE_SHIFT;
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, slice);
+    const struct ph_mark_entry *entry = &marker->entries.items[slice];
     size_t index = ph_mark_entry_index(entry, progress->next);
     const bool has_blocks = entry->size || ph_disk_run(marker, slice);
     const uint64_t orphans =
-        has_blocks ? ph_disk_unreached(marker, entry, index) & ~(ph_bit(index) - 1) : 0;
+        has_blocks ? ph_disk_marks(marker, entry, index)->unreached & ~(ph_bit(index) - 1) : 0;
     marker->effort += EFFORT_PER_WORD;
     index =
         ph_round_down(index, PH_WORD_BITS) + (orphans ? ph_lowest_bit(orphans) : PH_WORD_BITS - 1);
@@ -114,12 +102,11 @@ static void follow_next_orphan(struct ph_disk_marker *marker) {
         progress->orphan = ph_mark_entry_offset(entry, index);
         ph_disk_scan_push_block(marker, entry, index);
     }
-    const size_t run_end =
-        ph_slice_bytes(entry->size ? ph_mark_entry_first(entry) +
-                                         ph_disk_slice(marker, ph_mark_entry_first(entry)).length
-                                   : slice + 1);
-    progress->next =
-        entry->size ? ph_min(ph_mark_entry_offset(entry, index + 1), run_end) : run_end;
+    const size_t first = ph_mark_entry_first(entry);
+    progress->next = entry->size
+                         ? ph_min(ph_mark_entry_offset(entry, index + 1),
+                                  ph_slice_bytes(first + ph_disk_slice(marker, first).length))
+                         : ph_slice_bytes(slice + 1);
 }
 
 static void advance(struct ph_disk_marker *marker, size_t until) {
@@ -128,12 +115,12 @@ static void advance(struct ph_disk_marker *marker, size_t until) {
         follow_next_root(marker);
         break;
     case PH_DISK_STAGE_HELD:
-        if (!visit_runs(marker, until, follow_held))
+        if (!visit_runs(marker, until, ph_disk_scan_mark_held))
             enter(marker, PH_DISK_STAGE_COUNT);
         break;
     case PH_DISK_STAGE_COUNT:
         if (!visit_runs(marker, until, count_unreached))
-            enter(marker, marker->window.lost_pages ? PH_DISK_STAGE_ORPHANS : PH_DISK_STAGE_DONE);
+            enter(marker, marker->progress.lost_pages ? PH_DISK_STAGE_ORPHANS : PH_DISK_STAGE_DONE);
         break;
     default:
         follow_next_orphan(marker);
@@ -141,17 +128,13 @@ static void advance(struct ph_disk_marker *marker, size_t until) {
 }
 
 bool ph_disk_marker_step(struct ph_disk_marker *marker, size_t effort) {
-    struct ph_disk_progress *progress = &marker->progress;
     const size_t until = marker->effort + effort;
-    while (!ph_disk_marker_is_done(marker) && !marker->work.has_failed &&
+    while (!ph_disk_marker_is_done(marker) && !marker->state.has_failed &&
            ph_disk_scan_drain(marker, until)) {
-        give_credit(marker);
+        credit_reached(marker);
         advance(marker, until);
     }
-    give_credit(marker);
-    progress->read_bytes = marker->window.read_bytes;
-    progress->salvaged_pages = marker->view.salvaged_pages;
-    progress->lost_pages = marker->window.lost_pages;
-    progress->first_lost = marker->window.first_lost;
-    return !marker->work.has_failed;
+    credit_reached(marker);
+    marker->progress.salvaged_pages = marker->view.salvaged_pages;
+    return !marker->state.has_failed;
 }

@@ -1,4 +1,4 @@
-/* Draws a tour's chart from the view's tables or from a save, and saves it. */
+/* Builds the disk marker's tables, from the view's tables or from a save, and saves them. */
 #include "lib/persist/collect/disk_scan.h"
 
 static size_t pending_bytes(size_t slices) {
@@ -13,7 +13,7 @@ static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progre
         {&layout.roots, progress->roots * sizeof(struct ph_root_usage)},
         {&layout.pending, pending_bytes(progress->slices)},
         {&layout.slice_entries, progress->slices * sizeof(struct ph_slice_entry)},
-        {&layout.sums, progress->slices * PH_UNIT_PAGES * sizeof(uint64_t)},
+        {&layout.checksums, progress->slices * PH_UNIT_PAGES * sizeof(uint64_t)},
         {&layout.marks, progress->words * sizeof(struct ph_disk_marks)},
         {&layout.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0},
     };
@@ -26,19 +26,18 @@ static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progre
 }
 
 static bool reserve_tables(struct ph_disk_marker *marker, size_t roots) {
-    return (ph_metadata_reserve(&marker->entries,
-                                (marker->view.slices + 2) * sizeof(struct ph_mark_entry)) &&
-            ph_metadata_reserve(&marker->roots, roots * sizeof(struct ph_root_usage))) ||
+    return (ph_vector_reserve(&marker->entries, marker->view.slices + 2) &&
+            ph_vector_reserve(&marker->roots, roots)) ||
            ph_view_fail_no_memory(&marker->view);
 }
 
-/* Runs come in address order. `words` starts at 1, since a free slice's word must stay zero. */
+/* Gives a run its entries and bitmap words. `words` starts at 1: free slices share a zero word. */
 static bool add_run(struct ph_disk_marker *marker, size_t first, struct ph_slice_entry run,
                     uint64_t *words) {
     if (!ph_entry_starts_run(run))
         return true;
     if (!first || !ph_entry_is_valid(run) || first + run.length > marker->view.slices ||
-        ph_disk_entry(marker, first)->words)
+        marker->entries.items[first].words)
         return PH_DAMAGED(&marker->view, "its table of the blocks at %p makes no sense",
                           (void *)(marker->view.base + ph_slice_bytes(first)));
     struct ph_mark_entry entry =
@@ -47,7 +46,7 @@ static bool add_run(struct ph_disk_marker *marker, size_t first, struct ph_slice
     entry.word = (uint32_t)*words;
     *words += entry.words;
     for (size_t slice = first; slice < first + run.length; slice++)
-        *ph_disk_entry(marker, slice) = entry;
+        marker->entries.items[slice] = entry;
     return *words <= UINT32_MAX ||
            PH_FAIL(&marker->view.error, EFBIG, "the heap has too many blocks to be collected");
 }
@@ -56,7 +55,7 @@ static size_t group_count(const struct ph_disk_marker *marker) {
     return marker->view.slices / PH_GROUP_SLICES;
 }
 
-static bool draw_entries(struct ph_disk_marker *marker) {
+static bool load_entries(struct ph_disk_marker *marker) {
     struct ph_slice_entry *entries = marker->group.entries;
     for (size_t group = 0; group < group_count(marker); group++) {
         if (!ph_view_entries(&marker->view, group, entries))
@@ -69,212 +68,195 @@ static bool draw_entries(struct ph_disk_marker *marker) {
     return true;
 }
 
-static void draw_run(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
+static void load_run(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
                      struct ph_slice_entry run, const uint64_t *live) {
     for (size_t word = 0; word < ph_min(entry->words, PH_SPAN_WORDS); word++)
-        *(struct ph_disk_marks *)ph_mark_state_edit(
-            &marker->work, ph_disk_marks_offset(marker, entry, word * PH_WORD_BITS)) =
+        *ph_disk_edit_marks(marker, entry, word * PH_WORD_BITS) =
             (struct ph_disk_marks){.unreached = live[word]};
-    struct ph_class_usage *tally = ph_disk_class(marker, entry);
+    struct ph_class_usage *total = ph_disk_class(marker, entry);
     const size_t blocks = entry->size ? run.live : 1;
-    ph_amount_add(&tally->used, blocks, ph_entry_block_size(run));
+    ph_amount_add(&total->used, blocks, ph_entry_block_size(run));
     ph_amount_add(&marker->progress.used, blocks, ph_entry_block_size(run));
-    tally->run_bytes += ph_slice_bytes(run.length);
+    total->run_bytes += ph_slice_bytes(run.length);
 }
 
-static bool draw_group(struct ph_disk_marker *marker, size_t group) {
+static bool load_group(struct ph_disk_marker *marker, size_t group) {
     struct ph_group *contents = &marker->group;
-    uint64_t sums[PH_GROUP_DATA_PAGES];
+    uint64_t checksums[PH_GROUP_DATA_PAGES];
     ph_view_lock_commits(&marker->view);
     const bool is_read = ph_view_group(&marker->view, group, contents) &&
-                         ph_view_checksums(&marker->view, group, sums);
+                         ph_view_checksums(&marker->view, group, checksums);
     ph_view_unlock_commits(&marker->view);
     if (!is_read)
         return false;
-    ph_mark_state_store(&marker->work, marker->layout.sums + group * sizeof sums, sums,
-                        sizeof sums);
-    ph_mark_state_store(&marker->work,
+    ph_mark_state_store(&marker->state, marker->layout.checksums + group * sizeof checksums,
+                        checksums, sizeof checksums);
+    ph_mark_state_store(&marker->state,
                         marker->layout.slice_entries + group * sizeof contents->entries,
                         contents->entries, sizeof contents->entries);
     for (size_t index = 0; index < PH_GROUP_SLICES; index++) {
         const struct ph_mark_entry *entry = ph_disk_run(marker, group * PH_GROUP_SLICES + index);
         if (entry)
-            draw_run(marker, entry, contents->entries[index], contents->live[index]);
+            load_run(marker, entry, contents->entries[index], contents->live[index]);
     }
-    return !marker->work.has_failed;
-}
-
-static void hold(struct ph_disk_marker *marker, size_t place) {
-    if (place >= ph_slice_bytes(marker->view.slices))
-        return;
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, place >> PH_SLICE_SHIFT);
-    const size_t index = ph_mark_entry_index(entry, place);
-    *(uint64_t *)ph_mark_state_edit(&marker->work, ph_disk_held_offset(marker, entry, index)) |=
-        ph_bit(index);
+    return !marker->state.has_failed;
 }
 
 /*
- * A compiler may keep only a pointer to a block's end, and the bit does not say where it pointed.
+ * Holds every block that the program's pointers can mean. A member gives an address only to within
+ * PH_MIN_ALIGNMENT bytes, and a compiler may keep just a pointer to a block's end.
  */
-static void draw_held(struct ph_disk_marker *marker, const struct ph_bitset *held) {
+static void load_held(struct ph_disk_marker *marker, const struct ph_bitset *held) {
     PH_FOR_EACH_MEMBER (number, held) {
-        hold(marker, number * PH_MIN_ALIGNMENT - 1);
-        hold(marker, number * PH_MIN_ALIGNMENT);
-        hold(marker, (number + 1) * PH_MIN_ALIGNMENT - 1);
+        ph_disk_scan_hold(marker, number * PH_MIN_ALIGNMENT - 1);
+        ph_disk_scan_hold(marker, number * PH_MIN_ALIGNMENT);
+        ph_disk_scan_hold(marker, (number + 1) * PH_MIN_ALIGNMENT - 1);
     }
 }
 
 /*
- * The bitmaps come first, since a miss there costs a write too. What each slice and page needs,
- * here and in the store's table of checksums, counts against the budget as well.
+ * Divides the memory that is left after the entries and the pager's checksums. The mark state gets
+ * up to seven eighths, since a miss there also costs a write. The read cache gets the rest.
  */
-static bool share_memory(struct ph_disk_marker *marker, size_t bytes) {
+static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
     const size_t per_slice = sizeof(struct ph_mark_entry) + PH_UNIT_PAGES * sizeof(uint64_t);
-    bytes = ph_excess(bytes, marker->view.slices * per_slice + marker->work.notes.size);
-    const size_t for_work = ph_min(marker->layout.end, bytes - bytes / 8);
-    return ph_mark_state_set_budget(&marker->work, for_work) &&
-           ph_read_cache_start(&marker->window, &marker->work, marker->layout.sums,
-                               bytes - for_work) &&
+    bytes = ph_excess(bytes, marker->view.slices * per_slice + marker->state.pages.bytes.area.size);
+    const size_t for_state = ph_min(marker->layout.end, bytes - bytes / 8);
+    return ph_mark_state_set_budget(&marker->state, for_state) &&
+           ph_read_cache_start(&marker->cache, &marker->state, &marker->progress,
+                               marker->layout.checksums, bytes - for_state) &&
            ph_disk_scan_start(marker);
 }
 
 bool ph_disk_marker_start(struct ph_disk_marker *marker, struct ph_disk_marker_settings settings) {
     struct ph_disk_progress *progress = &marker->progress;
     ph_disk_marker_end(marker);
-    if (!ph_view_roots(&marker->view, &marker->listed))
+    if (!ph_view_roots(&marker->view, &marker->listed_roots.bytes))
         return false;
-    const size_t roots = marker->listed.length / sizeof(struct ph_root);
-    *progress =
-        (struct ph_disk_progress){.snapshot = marker->view.as_of,
-                                  .slices = marker->view.slices,
-                                  .words = 1,
-                                  .roots = roots,
-                                  .held_by = settings.held ? PH_HELD_BY_PROGRAM
-                                             : settings.rules & PH_RULE_PAST_END ? PH_HELD_PAST_END
-                                                                                 : PH_HELD_NONE,
-                                  .rules = settings.rules};
-    if (!reserve_tables(marker, roots) || !draw_entries(marker))
+    const size_t roots = ph_vector_count(&marker->listed_roots);
+    *progress = (struct ph_disk_progress){.snapshot = marker->view.as_of,
+                                          .slices = marker->view.slices,
+                                          .words = 1,
+                                          .roots = roots,
+                                          .rules = settings.rules};
+    if (settings.held || settings.rules & PH_RULE_PAST_END)
+        progress->held_by = settings.held ? PH_HELD_BY_PROGRAM : PH_HELD_PAST_END;
+    if (!reserve_tables(marker, roots) || !load_entries(marker))
         return false;
     for (size_t index = 0; index < roots; index++)
-        ph_disk_root(marker, index)->root =
-            ((const struct ph_root *)marker->listed.area.data)[index];
+        marker->roots.items[index].root = marker->listed_roots.items[index];
     marker->layout = lay_out(progress);
-    if (!ph_mark_state_start(&marker->work, &marker->view, marker->layout.end / PH_PAGE,
+    if (!ph_mark_state_start(&marker->state, &marker->view, marker->layout.end / PH_PAGE,
                              settings.token) ||
-        !share_memory(marker, settings.memory_bytes))
+        !divide_budget(marker, settings.memory_bytes))
         return false;
     for (size_t group = 0; group < group_count(marker); group++)
-        if (!draw_group(marker, group))
+        if (!load_group(marker, group))
             return false;
     if (settings.held)
-        draw_held(marker, settings.held);
-    return !marker->work.has_failed;
+        load_held(marker, settings.held);
+    return !marker->state.has_failed;
 }
 
-static bool senseless(struct ph_disk_marker *marker) {
-    return !marker->work.has_failed &&
+static bool reject_save(struct ph_disk_marker *marker) {
+    return !marker->state.has_failed &&
            PH_DAMAGED(&marker->view, "its collector's work makes no sense");
 }
 
 static bool load_progress(struct ph_disk_marker *marker) {
     struct ph_disk_progress *progress = &marker->progress;
-    const size_t size = marker->work.head.pages * PH_PAGE;
+    const size_t size = marker->state.header.pages * PH_PAGE;
     if (size < sizeof *progress)
-        return senseless(marker);
-    ph_mark_state_load(&marker->work, 0, progress, sizeof *progress);
+        return reject_save(marker);
+    ph_mark_state_load(&marker->state, 0, progress, sizeof *progress);
     marker->layout = lay_out(progress);
     return (progress->slices <= marker->view.slices && progress->slices % PH_GROUP_SLICES == 0 &&
             progress->words <= UINT32_MAX && progress->roots <= PH_MAX_ROOTS &&
             progress->roots_apart <= progress->roots && progress->stage <= PH_DISK_STAGE_DONE &&
             progress->orphan < ph_slice_bytes(progress->slices) && marker->layout.end == size) ||
-           senseless(marker);
+           reject_save(marker);
 }
 
-/* The bits that stand for blocks, in the word that has a block's. */
+/* Returns the bits that stand for real blocks, in the bitmap word that has block `index`. */
 static uint64_t blocks_in_word(const struct ph_mark_entry *entry, size_t index) {
     const size_t blocks =
         entry->size ? ph_classes[ph_class_of(entry->size)].span_blocks : entry->words;
     return ph_bits_below(ph_excess(blocks, ph_round_down(index, PH_WORD_BITS)));
 }
 
-/* Also for the entry of a free slice. */
-static bool has_sound_marks(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
+/* Checks that only real blocks have bits. For a free slice's entry, checks the zero word. */
+static bool has_valid_marks(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
     for (size_t word = 0; word < ph_max(entry->words, 1); word++) {
         const size_t index = word * PH_WORD_BITS;
-        const struct ph_disk_marks *marks =
-            ph_mark_state_at(&marker->work, ph_disk_marks_offset(marker, entry, index));
+        const struct ph_disk_marks *marks = ph_disk_marks(marker, entry, index);
         if ((marks->unreached | marks->grey) & ~blocks_in_word(entry, index))
             return false;
     }
     return true;
 }
 
-static bool has_sound_chart(struct ph_disk_marker *marker) {
+static bool has_valid_bitmaps(struct ph_disk_marker *marker) {
     const size_t orphan = marker->progress.orphan;
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, orphan >> PH_SLICE_SHIFT);
+    const struct ph_mark_entry *entry = ph_disk_entry_at(marker, orphan);
     const size_t index = ph_mark_entry_index(entry, orphan);
-    bool is_sound = (!orphan || blocks_in_word(entry, index) & ph_bit(index)) &&
-                    has_sound_marks(marker, &(struct ph_mark_entry){0});
-    for (size_t slice = 0; is_sound && slice < marker->progress.slices; slice++)
-        is_sound =
-            !ph_disk_run(marker, slice) || has_sound_marks(marker, ph_disk_run(marker, slice));
-    return is_sound && !marker->work.has_failed;
+    bool is_valid = (!orphan || blocks_in_word(entry, index) & ph_bit(index)) &&
+                    has_valid_marks(marker, &(struct ph_mark_entry){0});
+    for (size_t slice = 0; is_valid && slice < marker->progress.slices; slice++)
+        is_valid =
+            !ph_disk_run(marker, slice) || has_valid_marks(marker, ph_disk_run(marker, slice));
+    return is_valid && !marker->state.has_failed;
 }
 
-bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_header head,
+bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_header header,
                            size_t memory_bytes) {
     const struct ph_disk_progress *progress = &marker->progress;
-    struct ph_mark_state *work = &marker->work;
+    struct ph_mark_state *state = &marker->state;
     ph_disk_marker_end(marker);
-    if (!ph_mark_state_resume(work, &marker->view, head) || !ph_mark_state_set_budget(work, 0) ||
-        !load_progress(marker))
+    if (!ph_mark_state_resume(state, &marker->view, header) ||
+        !ph_mark_state_set_budget(state, 0) || !load_progress(marker))
         return false;
     marker->view.as_of = progress->snapshot;
     marker->view.slices = progress->slices;
     marker->view.salvaged_pages = progress->salvaged_pages;
-    marker->window.read_bytes = progress->read_bytes;
-    marker->window.lost_pages = progress->lost_pages;
-    marker->window.first_lost = progress->first_lost;
     marker->credited = progress->reached;
-    if (!reserve_tables(marker, progress->roots) || !share_memory(marker, memory_bytes))
+    if (!reserve_tables(marker, progress->roots) || !divide_budget(marker, memory_bytes))
         return false;
-    ph_mark_state_load(work, marker->layout.roots, marker->roots.data,
+    ph_mark_state_load(state, marker->layout.roots, marker->roots.items,
                        progress->roots * sizeof(struct ph_root_usage));
     uint64_t words = 1;
     for (size_t slice = 0; slice < progress->slices; slice++) {
-        const uint8_t *pending = ph_mark_state_at(work, marker->layout.pending + slice / 8);
+        const uint8_t *pending = ph_mark_state_at(state, marker->layout.pending + slice / 8);
         if (*pending >> slice % 8 & 1)
             ph_disk_scan_push_slice(marker, slice);
         if (!add_run(marker, slice, ph_disk_slice(marker, slice), &words))
             return false;
     }
-    return (words == progress->words && has_sound_chart(marker)) || senseless(marker);
+    return (words == progress->words && has_valid_bitmaps(marker)) || reject_save(marker);
 }
 
 bool ph_disk_marker_save(struct ph_disk_marker *marker) {
     const struct ph_disk_progress *progress = &marker->progress;
-    struct ph_mark_state *work = &marker->work;
+    struct ph_mark_state *state = &marker->state;
     ph_disk_scan_flush_stack(marker);
-    ph_mark_state_store(work, 0, progress, sizeof *progress);
-    ph_mark_state_store(work, marker->layout.roots, marker->roots.data,
+    ph_mark_state_store(state, 0, progress, sizeof *progress);
+    ph_mark_state_store(state, marker->layout.roots, marker->roots.items,
                         progress->roots * sizeof(struct ph_root_usage));
-    ph_mark_state_store(work, marker->layout.pending, marker->pending.area.data,
+    ph_mark_state_store(state, marker->layout.pending, marker->pending.area.data,
                         pending_bytes(progress->slices));
-    return ph_mark_state_save(work);
+    return ph_mark_state_save(state);
 }
 
 void ph_disk_marker_shrink(struct ph_disk_marker *marker) {
-    ph_mark_state_end(&marker->work);
-    ph_read_cache_end(&marker->window);
+    ph_mark_state_end(&marker->state);
+    ph_read_cache_end(&marker->cache);
     ph_bitset_drop(&marker->pending);
-    ph_metadata_unmap(&marker->entries);
-    ph_metadata_unmap(&marker->listed.area);
-    ph_metadata_unmap(&marker->stack);
+    ph_vector_free(&marker->entries);
+    ph_vector_free(&marker->listed_roots);
+    ph_vector_free(&marker->stack);
 }
 
 void ph_disk_marker_end(struct ph_disk_marker *marker) {
     ph_disk_marker_shrink(marker);
-    ph_metadata_unmap(&marker->roots);
+    ph_vector_free(&marker->roots);
     marker->credited = (struct ph_block_total){0};
-    marker->window.read_bytes = marker->window.lost_pages = marker->window.first_lost = 0;
 }

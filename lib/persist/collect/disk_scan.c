@@ -1,20 +1,17 @@
 #include "lib/persist/collect/disk_scan.h"
 
-#include "lib/mark/workers.h"
 #include "policies/heap/padding.h"
 
 enum {
     WORD = sizeof(uintptr_t),
-    /*
-     * Effort is counted in bytes scanned. A block, and a run that is out of sight, cost this more.
-     */
+    /* The extra effort, in bytes scanned, of starting on a block and on a pending run. */
     EFFORT_PER_BLOCK = 64,
     EFFORT_PER_RUN = 16 * 1024,
-    /* A disk reads about this many in the time that it takes to fetch one page. */
+    /* A disk reads about this many consecutive slices in the time of one seek. */
     SLICES_PER_SEEK = 8,
-    /* Up to here the sieve's batches cost more than they save. */
+    /* Up to this block size, the pointer filter's batches cost more than they save. */
     MAX_SHORT_SIZE = 128,
-    /* The places of aligned pointers in the result of ph_filter_sixteen. */
+    /* The bits of the two aligned pointers in the result of ph_filter_sixteen. */
     ALIGNED = 1 << PH_FIFTH_BYTE | 1 << (PH_FIFTH_BYTE + WORD),
 };
 _Static_assert(PH_STACK_ITEMS >= PH_MAX_RUN_WORDS * PH_WORD_BITS, "a whole span may be grey");
@@ -26,7 +23,7 @@ bool ph_disk_scan_start(struct ph_disk_marker *marker) {
     const size_t past_end = marker->progress.rules & PH_RULE_PAST_END ? 1 : 0;
     ph_filter_init(&marker->filter, marker->view.base,
                    ph_slice_bytes(marker->view.slices) + past_end);
-    return (ph_metadata_reserve(&marker->stack, PH_STACK_ITEMS * sizeof(ph_mark_item)) &&
+    return (ph_vector_reserve(&marker->stack, PH_STACK_ITEMS) &&
             ph_bitset_reserve(&marker->pending, marker->view.slices)) ||
            ph_view_fail_no_memory(&marker->view);
 }
@@ -38,118 +35,137 @@ void ph_disk_scan_push_slice(struct ph_disk_marker *marker, size_t slice) {
     marker->pending_count++;
 }
 
-PH_INLINE struct ph_disk_marks *edit_marks(struct ph_disk_marker *marker,
-                                           const struct ph_mark_entry *entry, size_t index) {
-    return ph_mark_state_edit(&marker->work, ph_disk_marks_offset(marker, entry, index));
+static size_t held_at(const struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
+                      size_t index) {
+    return marker->layout.held + (entry->word + index / PH_WORD_BITS) * sizeof(uint64_t);
+}
+
+void ph_disk_scan_hold(struct ph_disk_marker *marker, size_t offset) {
+    if (offset >= ph_slice_bytes(marker->view.slices))
+        return;
+    const struct ph_mark_entry *entry = ph_disk_entry_at(marker, offset);
+    const size_t index = ph_mark_entry_index(entry, offset);
+    *(uint64_t *)ph_mark_state_edit(&marker->state, held_at(marker, entry, index)) |= ph_bit(index);
 }
 
 static void turn_grey(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
                       size_t index) {
-    edit_marks(marker, entry, index)->grey |= ph_bit(index);
+    ph_disk_edit_marks(marker, entry, index)->grey |= ph_bit(index);
     ph_disk_scan_push_slice(marker, ph_mark_entry_first(entry));
 }
 
-static PH_NOINLINE void put_off_large(struct ph_disk_marker *marker,
-                                      const struct ph_mark_entry *entry) {
+static PH_NOINLINE void push_large(struct ph_disk_marker *marker,
+                                   const struct ph_mark_entry *entry) {
     for (size_t slice = ph_mark_entry_first(entry);
-         ph_disk_entry(marker, slice)->word == entry->word; slice++)
+         marker->entries.items[slice].word == entry->word; slice++)
         ph_disk_scan_push_slice(marker, slice);
 }
 
-PH_INLINE void queue(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
-                     size_t index) {
+PH_INLINE void push(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
+                    size_t index) {
     if (PH_UNLIKELY(!entry->size))
-        put_off_large(marker, entry);
+        push_large(marker, entry);
     else if (marker->depth < PH_STACK_ITEMS &&
-             ph_read_cache_has(&marker->window, ph_mark_entry_offset(entry, index) / PH_PAGE))
-        ((ph_mark_item *)marker->stack.data)[marker->depth++] = ph_mark_item_of(entry, index);
+             ph_read_cache_has(&marker->cache, ph_mark_entry_offset(entry, index) / PH_PAGE))
+        marker->stack.items[marker->depth++] = ph_mark_item_of(entry, index);
     else
         turn_grey(marker, entry, index);
 }
 
 void ph_disk_scan_push_block(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
                              size_t index) {
-    queue(marker, entry, index);
+    push(marker, entry, index);
 }
 
 PH_INLINE void mark_in(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
-                       size_t place) {
-    const size_t index = ph_mark_entry_index(entry, place);
-    if (!(ph_disk_unreached(marker, entry, index) & ph_bit(index)))
+                       size_t offset) {
+    const size_t index = ph_mark_entry_index(entry, offset);
+    if (!(ph_disk_marks(marker, entry, index)->unreached & ph_bit(index)))
         return;
-    edit_marks(marker, entry, index)->unreached &= ~ph_bit(index);
+    ph_disk_edit_marks(marker, entry, index)->unreached &= ~ph_bit(index);
     marker->progress.reached.blocks++;
     marker->progress.reached.bytes += ph_disk_block_size(marker, entry);
-    /* A held block was observed when the pointer past its end was. */
+    /* A held block was reported already, when the pointer past its end was met. */
     if (PH_UNLIKELY(marker->observe) &&
         (marker->scanning || marker->progress.stage != PH_DISK_STAGE_HELD))
         marker->observe(ph_mark_entry_offset(entry, index), marker->scanning);
-    queue(marker, entry, index);
+    push(marker, entry, index);
 }
 
-/* The lead of a run's first block lies in the slice before. */
-static PH_NOINLINE void mark_next_run(struct ph_disk_marker *marker, size_t place) {
-    const struct ph_mark_entry *next = ph_disk_entry(marker, (place >> PH_SLICE_SHIFT) + 1);
-    if (place >= next->origin)
-        mark_in(marker, next, place);
+/* Marks the next run's first block, if the offset is in its lead, which lies in this slice. */
+static PH_NOINLINE void mark_next_run(struct ph_disk_marker *marker, size_t offset) {
+    const struct ph_mark_entry *next = ph_disk_entry_at(marker, offset) + 1;
+    if (offset >= next->origin)
+        mark_in(marker, next, offset);
 }
 
-/* Marks the block that has this last byte, or has the held blocks' stage do that. */
+/* Marks the block that has the byte at `last`, or holds it until all roots have been followed. */
 static PH_NOINLINE void mark_by_end(struct ph_disk_marker *marker, size_t last) {
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, last >> PH_SLICE_SHIFT);
+    const struct ph_mark_entry *entry = ph_disk_entry_at(marker, last);
     const size_t index = ph_mark_entry_index(entry, last);
     if (marker->progress.held_by != PH_HELD_PAST_END ||
         marker->progress.stage != PH_DISK_STAGE_ROOTS) {
         mark_in(marker, entry, last);
-    } else if (ph_disk_unreached(marker, entry, index) & ph_bit(index)) {
-        *(uint64_t *)ph_mark_state_edit(&marker->work, ph_disk_held_offset(marker, entry, index)) |=
-            ph_bit(index);
+    } else if (ph_disk_marks(marker, entry, index)->unreached & ph_bit(index)) {
+        ph_disk_scan_hold(marker, last);
         if (PH_UNLIKELY(marker->observe))
             marker->observe(ph_mark_entry_offset(entry, index), marker->scanning);
     }
 }
 
-PH_INLINE void mark(struct ph_disk_marker *marker, size_t place) {
-    if (PH_UNLIKELY(place % PH_SLICE_SIZE >= PH_SLICE_SIZE - PH_MAX_LEAD))
-        mark_next_run(marker, place);
-    if (marker->progress.rules & PH_RULE_PAST_END && place % PH_MIN_ALIGNMENT == 0 && place)
-        mark_by_end(marker, place - 1);
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, place >> PH_SLICE_SHIFT);
+PH_INLINE void mark(struct ph_disk_marker *marker, size_t offset) {
+    if (PH_UNLIKELY(offset % PH_SLICE_SIZE >= PH_SLICE_SIZE - PH_MAX_LEAD))
+        mark_next_run(marker, offset);
+    if (marker->progress.rules & PH_RULE_PAST_END && offset % PH_MIN_ALIGNMENT == 0 && offset)
+        mark_by_end(marker, offset - 1);
+    const struct ph_mark_entry *entry = ph_disk_entry_at(marker, offset);
     const size_t lead = entry->lead;
-    mark_in(marker, entry, place);
-    /* A block's lead is also the end of the one before, and may be all that points to either. */
+    mark_in(marker, entry, offset);
+    /* A block's lead is also the end of the block before, so a pointer there keeps both. */
     if (PH_UNLIKELY(lead))
-        mark_in(marker, entry, place - lead);
+        mark_in(marker, entry, offset - lead);
 }
 
-void ph_disk_scan_mark(struct ph_disk_marker *marker, size_t place) {
+void ph_disk_scan_mark(struct ph_disk_marker *marker, size_t offset) {
     marker->scanning = 0;
-    mark(marker, place);
+    mark(marker, offset);
 }
 
-static void mark_places(void *marker, const size_t *places, size_t count) {
+/* Names each block by its second byte, since the first is also just past the block before. */
+void ph_disk_scan_mark_held(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
+    for (size_t first = 0; first < entry->words * (size_t)PH_WORD_BITS; first += PH_WORD_BITS) {
+        const uint64_t held =
+            *(const uint64_t *)ph_mark_state_at(&marker->state, held_at(marker, entry, first));
+        PH_FOR_EACH_BIT (bit, held & ph_disk_marks(marker, entry, first)->unreached)
+            ph_disk_scan_mark(marker, ph_mark_entry_offset(entry, first + bit) + 1);
+    }
+}
+
+static void mark_offsets(void *marker, const size_t *offsets, size_t count) {
     for (size_t index = 0; index < count; index++)
-        mark(marker, places[index]);
+        mark(marker, offsets[index]);
 }
 
-/* Six letters and two zeroes make such a number too. */
-static PH_NOINLINE void note_outside(struct ph_disk_marker *marker, uintptr_t value, size_t place) {
+/* Counts a word that seems to point outside the heap, unless it reads as up to six letters. */
+static PH_NOINLINE void count_outside(struct ph_disk_marker *marker, uintptr_t value,
+                                      size_t offset) {
     bool is_text = true;
     for (uintptr_t rest = value; rest; rest >>= 8)
         is_text &= (uint8_t)rest >= ' ' && (uint8_t)rest <= '~';
     if (!is_text && value - marker->filter.base > marker->filter.extent &&
         marker->progress.stage < PH_DISK_STAGE_COUNT && !marker->progress.outside_words++)
-        marker->progress.first_outside = place;
+        marker->progress.first_outside = offset;
 }
 
-PH_INLINE void look_outside(struct ph_disk_marker *marker, const char *bytes, size_t place) {
+PH_INLINE void check_outside(struct ph_disk_marker *marker, const char *bytes, size_t offset) {
     uintptr_t value;
     memcpy(&value, bytes, sizeof value);
     if (PH_UNLIKELY(value - marker->outside_from < marker->outside_from))
-        note_outside(marker, value, place);
+        count_outside(marker, value, offset);
 }
 
-/* False if there may be pointers that are not aligned, or are mangled. */
+/* Marks from the aligned words. Returns false if there may also be unaligned or mangled pointers.
+ */
 PH_INLINE bool scan_aligned(struct ph_disk_marker *marker, const char *bytes, size_t size) {
     unsigned fifths = 0, mangled = 0;
     for (size_t at = 0; at < size; at += sizeof(ph_sixteen_bytes)) {
@@ -157,61 +173,61 @@ PH_INLINE bool scan_aligned(struct ph_disk_marker *marker, const char *bytes, si
         fifths |= found;
         mangled |= ph_filter_sixteen_mangled(&marker->filter, bytes + at);
         for (size_t word = 0; found && word < 2; word++) {
-            const size_t place = ph_filter_offset(&marker->filter, bytes + at + word * WORD);
-            if (place < marker->filter.extent)
-                mark(marker, place);
+            const size_t offset = ph_filter_offset(&marker->filter, bytes + at + word * WORD);
+            if (offset < marker->filter.extent)
+                mark(marker, offset);
         }
     }
     return !(fifths & ~(unsigned)ALIGNED) && !mangled;
 }
 
-/* Within one page. */
-PH_INLINE void scan_bytes(struct ph_disk_marker *marker, const char *bytes, size_t place,
+/* Scans bytes that lie within one page. */
+PH_INLINE void scan_bytes(struct ph_disk_marker *marker, const char *bytes, size_t offset,
                           size_t size) {
     for (size_t at = 0; at < size; at += WORD)
-        look_outside(marker, bytes + at, place + at);
+        check_outside(marker, bytes + at, offset + at);
     if (marker->progress.rules & PH_RULE_ALIGNED)
         scan_aligned(marker, bytes, size);
     else if (size > MAX_SHORT_SIZE || !scan_aligned(marker, bytes, size))
-        ph_filter_run(&marker->filter, bytes, size, mark_places, marker);
+        ph_filter_run(&marker->filter, bytes, size, mark_offsets, marker);
 }
 
-/* For a pointer that starts in one page and ends in the next. A blank page may have its zeroes. */
-static void scan_seam(struct ph_disk_marker *marker, size_t place) {
-    char seam[2][WORD - 1] = {0};
+/* Finds pointers that straddle two pages. An absent page may hold a pointer's zero bytes. */
+static void scan_page_boundary(struct ph_disk_marker *marker, size_t offset) {
+    char bytes[2][WORD - 1] = {0};
     for (size_t side = 0; side < 2; side++) {
-        const char *page = ph_read_cache_page(&marker->window, place / PH_PAGE - 1 + side);
+        const char *page = ph_read_cache_page(&marker->cache, offset / PH_PAGE - 1 + side);
         if (page)
-            memcpy(seam[side], side ? page : page + PH_PAGE - sizeof *seam, sizeof *seam);
+            memcpy(bytes[side], side ? page : page + PH_PAGE - sizeof *bytes, sizeof *bytes);
     }
-    ph_filter_run(&marker->filter, (const char *)seam, sizeof seam, mark_places, marker);
+    ph_filter_run(&marker->filter, (const char *)bytes, sizeof bytes, mark_offsets, marker);
 }
 
-/* A part of a block that ends at `end`. */
+/* Scans the part `from` up to `to` of a block that ends at `end`. */
 static PH_NOINLINE void scan_pages(struct ph_disk_marker *marker, size_t from, size_t to,
                                    size_t end) {
     while (from < to) {
         const size_t size = ph_min(to - from, PH_PAGE - from % PH_PAGE);
-        const char *page = ph_read_cache_page(&marker->window, from / PH_PAGE);
+        const char *page = ph_read_cache_page(&marker->cache, from / PH_PAGE);
         if (page)
             scan_bytes(marker, page + from % PH_PAGE, from, size);
         from += size;
         if (from < end && !(marker->progress.rules & PH_RULE_ALIGNED))
-            scan_seam(marker, from);
+            scan_page_boundary(marker, from);
     }
 }
 
 PH_INLINE void scan_item(struct ph_disk_marker *marker, ph_mark_item item) {
-    const size_t place = item >> PH_ITEM_SHIFT, size = item % (1 << PH_ITEM_SHIFT);
-    marker->scanning = place;
+    const size_t offset = item >> PH_ITEM_SHIFT, size = item % (1 << PH_ITEM_SHIFT);
+    marker->scanning = offset;
     marker->effort += size + EFFORT_PER_BLOCK;
-    if (PH_UNLIKELY(place % PH_PAGE + size > PH_PAGE)) {
-        scan_pages(marker, place, place + size, place + size);
+    if (PH_UNLIKELY(offset % PH_PAGE + size > PH_PAGE)) {
+        scan_pages(marker, offset, offset + size, offset + size);
         return;
     }
-    const char *page = ph_read_cache_page(&marker->window, place / PH_PAGE);
+    const char *page = ph_read_cache_page(&marker->cache, offset / PH_PAGE);
     if (PH_LIKELY(page))
-        scan_bytes(marker, page + place % PH_PAGE, place, size);
+        scan_bytes(marker, page + offset % PH_PAGE, offset, size);
 }
 
 static void scan_slice_of_large(struct ph_disk_marker *marker, const struct ph_mark_entry *entry,
@@ -223,23 +239,22 @@ static void scan_slice_of_large(struct ph_disk_marker *marker, const struct ph_m
                block + ph_disk_block_size(marker, entry));
 }
 
-/* From the highest down, so that the lowest comes off the stack first. */
+/* Moves a span's grey blocks to the mark stack, with the lowest on top. */
 static void take_grey(struct ph_disk_marker *marker, const struct ph_mark_entry *entry) {
-    ph_mark_item *stack = marker->stack.data;
+    PH_ASSERT(!marker->depth);
     for (size_t first = entry->words * (size_t)PH_WORD_BITS; first;) {
         first -= PH_WORD_BITS;
-        const struct ph_disk_marks *marks =
-            ph_mark_state_at(&marker->work, ph_disk_marks_offset(marker, entry, first));
-        const uint64_t grey = marks->grey;
+        const uint64_t grey = ph_disk_marks(marker, entry, first)->grey;
         if (!grey)
             continue;
-        edit_marks(marker, entry, first)->grey = 0;
+        ph_disk_edit_marks(marker, entry, first)->grey = 0;
         size_t top = marker->depth += ph_count_bits(grey);
         PH_FOR_EACH_BIT (bit, grey)
-            stack[--top] = ph_mark_item_of(entry, first + bit);
+            marker->stack.items[--top] = ph_mark_item_of(entry, first + bit);
     }
 }
 
+/* Takes up the next pending slice in address order, wrapping round at the heap's end. */
 static void take_pending(struct ph_disk_marker *marker) {
     size_t slice = ph_bitset_next(&marker->pending, marker->cursor);
     if (slice == PH_NO_BIT)
@@ -249,9 +264,9 @@ static void take_pending(struct ph_disk_marker *marker) {
         ph_bitset_clear(&marker->pending);
     marker->cursor = slice;
     if (marker->pending_count > marker->view.slices / SLICES_PER_SEEK)
-        ph_read_cache_prefetch(&marker->window, slice * PH_UNIT_PAGES, true);
+        ph_read_cache_prefetch(&marker->cache, slice * PH_UNIT_PAGES, true);
     marker->effort += EFFORT_PER_RUN;
-    const struct ph_mark_entry *entry = ph_disk_entry(marker, slice);
+    const struct ph_mark_entry *entry = &marker->entries.items[slice];
     if (entry->size)
         take_grey(marker, entry);
     else if (entry->words)
@@ -259,7 +274,7 @@ static void take_pending(struct ph_disk_marker *marker) {
 }
 
 bool ph_disk_scan_drain(struct ph_disk_marker *marker, size_t until) {
-    const ph_mark_item *stack = marker->stack.data;
+    const ph_mark_item *stack = marker->stack.items;
     while (marker->effort < until) {
         if (PH_LIKELY(marker->depth))
             scan_item(marker, stack[--marker->depth]);
@@ -273,9 +288,8 @@ bool ph_disk_scan_drain(struct ph_disk_marker *marker, size_t until) {
 
 void ph_disk_scan_flush_stack(struct ph_disk_marker *marker) {
     while (marker->depth) {
-        const size_t place =
-            ((const ph_mark_item *)marker->stack.data)[--marker->depth] >> PH_ITEM_SHIFT;
-        const struct ph_mark_entry *entry = ph_disk_entry(marker, place >> PH_SLICE_SHIFT);
-        turn_grey(marker, entry, ph_mark_entry_index(entry, place));
+        const size_t offset = marker->stack.items[--marker->depth] >> PH_ITEM_SHIFT;
+        const struct ph_mark_entry *entry = ph_disk_entry_at(marker, offset);
+        turn_grey(marker, entry, ph_mark_entry_index(entry, offset));
     }
 }

@@ -1,69 +1,74 @@
 /*
- * A collector's work: an array of pages in the file, of which only some are in memory.
+ * The disk marker's saved state: an array of pages in the file, of which only some are in memory.
  *
- * Each page has two places. One holds it as it was last SAVED, and is left alone until the next
- * save is durable; the other takes it when it leaves memory. A save writes a directory of places
- * and checksums, and then a head. So a crash at any moment leaves the last save whole.
- *
- * Work that is not on disk stays in memory, all of it.
+ * The file has two rows of these pages. For each page, one row holds the last saved version, which
+ * stays untouched until the next save is durable. The other row takes the page when it is evicted.
+ * A save writes a directory of rows and checksums, and then a header. So a crash at any moment
+ * leaves the last save whole. A state whose token is 0 stays in memory, and is never saved.
  */
 #pragma once
 
+#include "lib/os/core/vector.h"
 #include "lib/persist/heap/view.h"
+
+/* Evaluates a condition that uses the view's pager, under its locks. A failure's error is copied.
+ */
+#define PH_WITH_PAGER(view, condition) ph_view_leave(view, ph_view_enter(view) && (condition))
 
 struct ph_mark_state_page {
     uint64_t entry; /* as in the directory; 0 if the page has only ever been zero */
-    uint32_t frame; /* one more than where it is in memory, or 0 */
+    uint32_t frame; /* the index of its frame in memory plus one, or 0 */
     bool is_dirty;
-    bool has_moved; /* since the last save */
+    bool has_moved; /* to the other row, since the last save */
 };
 
-/* It starts zeroed, is never destroyed, and can be started again. */
+/* A state starts zeroed, is never destroyed, and can be started again. */
 struct ph_mark_state {
-    struct ph_view *view; /* for its store, its locks and its trouble */
-    struct ph_mark_state_header head;
-    bool is_on_disk;
-    bool has_failed; /* nothing read since then is to be believed, and nothing more is saved */
-    size_t most_frames, used_frames, hand;
-    struct ph_metadata_mapping notes, frames, owners; /* the last has each frame's page */
-    uint64_t spare[PH_PAGE / sizeof(uint64_t)];
+    struct ph_view *view; /* gives the pager, and takes errors */
+    struct ph_mark_state_header header;
+    bool has_failed; /* once set, reads mean nothing and saves fail */
+    size_t max_frames, used_frames, next_frame;
+    PH_VECTOR(struct ph_mark_state_page) pages;
+    PH_VECTOR(char) frames;
+    PH_VECTOR(uint32_t) owners;                 /* each frame's page */
+    uint64_t blank[PH_PAGE / sizeof(uint64_t)]; /* stands in for a page that cannot be fetched */
 };
 
-/* All zero, and with a token on disk, where all its space is reserved now. */
-bool ph_mark_state_start(struct ph_mark_state *work, struct ph_view *view, size_t pages,
+/* Starts a state of zeroed pages. Unless `token` is 0, preallocates all of its space on disk. */
+bool ph_mark_state_start(struct ph_mark_state *state, struct ph_view *view, size_t pages,
                          uint64_t token);
 
-/* The head of the last save with this token. Its `pages` is 0 if there is none. */
-bool ph_mark_state_find(struct ph_view *view, uint64_t token, struct ph_mark_state_header *head);
+/* Reads the header of the last save that has this token. Its `pages` is 0 if there is none. */
+bool ph_mark_state_find(struct ph_view *view, uint64_t token, struct ph_mark_state_header *header);
+bool ph_mark_state_resume(struct ph_mark_state *state, struct ph_view *view,
+                          struct ph_mark_state_header header);
 
-/* From that save. */
-bool ph_mark_state_resume(struct ph_mark_state *work, struct ph_view *view,
-                          struct ph_mark_state_header head);
+/* Drops all frames, none of which may be dirty, and limits future frames to about `bytes`. */
+bool ph_mark_state_set_budget(struct ph_mark_state *state, size_t bytes);
 
-/* Empties the memory, none of which may be dirty, and from now on uses about this much. */
-bool ph_mark_state_set_budget(struct ph_mark_state *work, size_t bytes);
+bool ph_mark_state_save(struct ph_mark_state *state);
 
-bool ph_mark_state_save(struct ph_mark_state *work);
+/* Frees the state's memory, and leaves the file alone. */
+void ph_mark_state_end(struct ph_mark_state *state);
 
-/* Gives its memory back, and leaves the file alone. */
-void ph_mark_state_end(struct ph_mark_state *work);
+void *ph_mark_state_fetch(struct ph_mark_state *state, size_t page);
 
-void *ph_mark_state_fetch(struct ph_mark_state *work, size_t page);
-
-/* What lies at an offset, up to the end of that page and until the next call. */
-PH_INLINE const void *ph_mark_state_at(struct ph_mark_state *work, size_t offset) {
-    const size_t frame = ((struct ph_mark_state_page *)work->notes.data)[offset / PH_PAGE].frame;
-    return (PH_LIKELY(frame) ? (char *)work->frames.data + (frame - 1) * PH_PAGE
-                             : (char *)ph_mark_state_fetch(work, offset / PH_PAGE)) +
+/* Returns the bytes at an offset. They are valid to the end of the page, and until the next call.
+ */
+PH_INLINE const void *ph_mark_state_at(struct ph_mark_state *state, size_t offset) {
+    const size_t frame = state->pages.items[offset / PH_PAGE].frame;
+    return (PH_LIKELY(frame) ? state->frames.items + (frame - 1) * PH_PAGE
+                             : (char *)ph_mark_state_fetch(state, offset / PH_PAGE)) +
            offset % PH_PAGE;
 }
 
-PH_INLINE void *ph_mark_state_edit(struct ph_mark_state *work, size_t offset) {
-    void *bytes = (void *)ph_mark_state_at(work, offset);
-    ((struct ph_mark_state_page *)work->notes.data)[offset / PH_PAGE].is_dirty = true;
+PH_INLINE void *ph_mark_state_edit(struct ph_mark_state *state, size_t offset) {
+    void *bytes = (void *)ph_mark_state_at(state, offset);
+    state->pages.items[offset / PH_PAGE].is_dirty = true;
     return bytes;
 }
 
-/* These may cross pages. Storing what is there already costs no write. */
-void ph_mark_state_load(struct ph_mark_state *work, size_t offset, void *bytes, size_t size);
-void ph_mark_state_store(struct ph_mark_state *work, size_t offset, const void *bytes, size_t size);
+/* These copy ranges that may cross pages. Storing unchanged bytes leaves a page clean. */
+void ph_mark_state_load(struct ph_mark_state *state, size_t offset, void *bytes, size_t size);
+void ph_mark_state_store(struct ph_mark_state *state, size_t offset, const void *bytes,
+                         size_t size);

@@ -4,158 +4,163 @@
 #include "lib/persist/pager/stream.h"
 
 enum {
-    /* How many neighbours on each side foretell the next read. */
+    /* How many neighbours on each side decide the length of a read. */
     NEIGHBOURS = 32,
-    /* The longest read, which follows when they have all been used. */
-    STRETCH = NEIGHBOURS * NEIGHBOURS / 4,
-    /* The kernel is asked for this much at a time, so that the disk works while the tour does. */
-    ZONE = 16 * STRETCH,
+    /* The longest read, which follows when all of those neighbours have been used. */
+    MAX_READ_PAGES = NEIGHBOURS * NEIGHBOURS / 4,
+    /* A prefetch is this long, so that the disk stays busy while the marker scans. */
+    PREFETCH_PAGES = 16 * MAX_READ_PAGES,
 };
 
-bool ph_read_cache_start(struct ph_read_cache *window, struct ph_mark_state *work, size_t sums,
-                         size_t bytes) {
-    struct ph_view *view = work->view;
-    const size_t most = ph_min(bytes / PH_PAGE, 2 * view->slices * PH_UNIT_PAGES);
-    const size_t frames = (size_t)1 << ph_log2(ph_max(most, STRETCH));
-    ph_read_cache_end(window);
-    window->work = work;
-    window->sums = sums;
-    window->zone = SIZE_MAX;
-    window->mask = frames - 1;
+bool ph_read_cache_start(struct ph_read_cache *cache, struct ph_mark_state *state,
+                         struct ph_disk_progress *progress, size_t checksums, size_t bytes) {
+    struct ph_view *view = state->view;
+    const size_t wanted = ph_min(bytes / PH_PAGE, 2 * view->slices * PH_UNIT_PAGES);
+    const size_t frames = (size_t)1 << ph_log2(ph_max(wanted, MAX_READ_PAGES));
+    ph_read_cache_end(cache);
+    cache->state = state;
+    cache->progress = progress;
+    cache->checksums = checksums;
+    cache->zone = SIZE_MAX;
+    cache->mask = frames - 1;
     ph_view_lock_commits(view);
-    window->header = view->pager->header;
+    cache->header = view->pager->header;
     ph_view_unlock_commits(view);
-    return (ph_metadata_reserve(&window->frames, frames * PH_PAGE) &&
-            ph_metadata_reserve(&window->tags, frames * sizeof(size_t))) ||
+    return (ph_vector_reserve(&cache->frames, frames * PH_PAGE) &&
+            ph_vector_reserve(&cache->tags, frames)) ||
            ph_view_fail_no_memory(view);
 }
 
-void ph_read_cache_end(struct ph_read_cache *window) {
-    ph_metadata_unmap(&window->frames);
-    ph_metadata_unmap(&window->tags);
+void ph_read_cache_end(struct ph_read_cache *cache) {
+    ph_vector_free(&cache->frames);
+    ph_vector_free(&cache->tags);
 }
 
-static char *frame_of(const struct ph_read_cache *window, size_t page) {
-    return (char *)window->frames.data + (page & window->mask) * PH_PAGE;
+static char *frame_of(const struct ph_read_cache *cache, size_t page) {
+    return cache->frames.items + (page & cache->mask) * PH_PAGE;
 }
 
-static bool is_in_state(const struct ph_read_cache *window, size_t page,
-                        enum ph_frame_state state) {
-    return *ph_read_cache_tag(window, page) == page * PH_FRAME_STATES + state;
+static bool is_in_state(const struct ph_read_cache *cache, size_t page,
+                        enum ph_frame_state frame_state) {
+    return cache->tags.items[page & cache->mask] == page * PH_FRAME_STATES + frame_state;
 }
 
-static void set_state(struct ph_read_cache *window, size_t page, enum ph_frame_state state) {
-    *ph_read_cache_tag(window, page) = page * PH_FRAME_STATES + state;
+static void set_state(struct ph_read_cache *cache, size_t page, enum ph_frame_state frame_state) {
+    cache->tags.items[page & cache->mask] = page * PH_FRAME_STATES + frame_state;
 }
 
-static uint64_t sum_of(struct ph_read_cache *window, size_t page) {
-    return *(const uint64_t *)ph_mark_state_at(window->work,
-                                               window->sums + page * sizeof(uint64_t));
+static uint64_t checksum_of(struct ph_read_cache *cache, size_t page) {
+    return *(const uint64_t *)ph_mark_state_at(cache->state,
+                                               cache->checksums + page * sizeof(uint64_t));
 }
 
-static size_t page_count(const struct ph_read_cache *window) {
-    return window->work->view->slices * PH_UNIT_PAGES;
+static size_t page_count(const struct ph_read_cache *cache) {
+    return cache->state->view->slices * PH_UNIT_PAGES;
 }
 
-/* How far to read on, away from the neighbours on the side that `step` leads to. */
-static size_t reach(const struct ph_read_cache *window, size_t page, size_t step) {
+/* Returns how many pages to read, given the used neighbours above (`step` 1) or below (-1). */
+static size_t read_ahead(const struct ph_read_cache *cache, size_t page, size_t step) {
     size_t used = 0;
     for (size_t distance = 1; distance <= NEIGHBOURS; distance++)
-        used += is_in_state(window, page + distance * step, PH_FRAME_USED);
+        used += is_in_state(cache, page + distance * step, PH_FRAME_USED);
     return used * used / 4;
 }
 
-/* Whatever a read that fails leaves in the frames, their checksums will tell. */
-static void read_homes(struct ph_read_cache *window, size_t from, size_t to) {
-    const struct ph_file *disk = &window->work->view->pager->disk;
+/* Ignores read errors, since a frame that was not filled then fails its checksum. */
+static void read_base_pages(struct ph_read_cache *cache, size_t from, size_t to) {
+    const struct ph_file *disk = &cache->state->view->pager->disk;
     while (from < to) {
-        const size_t room = window->mask + 1 - (from & window->mask);
-        const struct ph_file_range piece = ph_stream_file_range(
-            &window->header, ph_page_in(PH_STREAM_DATA, from), ph_min(to - from, room));
-        ph_file_read(disk, piece.offset, frame_of(window, from), piece.pages * PH_PAGE);
-        window->read_bytes += piece.pages * PH_PAGE;
-        for (const size_t end = from + piece.pages; from < end; from++)
-            set_state(window, from, PH_FRAME_UNCHECKED);
+        const size_t room = cache->mask + 1 - (from & cache->mask);
+        const struct ph_file_range range = ph_stream_file_range(
+            &cache->header, ph_page_in(PH_STREAM_DATA, from), ph_min(to - from, room));
+        ph_file_read(disk, range.offset, frame_of(cache, from), range.pages * PH_PAGE);
+        cache->progress->read_bytes += range.pages * PH_PAGE;
+        for (const size_t end = from + range.pages; from < end; from++)
+            set_state(cache, from, PH_FRAME_UNCHECKED);
     }
 }
 
-void ph_read_cache_prefetch(struct ph_read_cache *window, size_t page, bool upwards) {
-    const size_t zone = page / ZONE;
-    if (zone == window->zone || (!upwards && !zone))
+void ph_read_cache_prefetch(struct ph_read_cache *cache, size_t page, bool upwards) {
+    const size_t zone = page / PREFETCH_PAGES;
+    if (zone == cache->zone || (!upwards && !zone))
         return;
-    window->zone = zone;
-    const size_t from = (upwards ? zone + 1 : zone - 1) * ZONE;
-    for (size_t next = from, to = ph_min(from + ZONE, page_count(window)); next < to;) {
-        const struct ph_file_range piece = ph_stream_file_range(
-            &window->header, ph_page_in(PH_STREAM_DATA, next), ph_min(to - next, STRETCH));
-        ph_file_read_ahead(&window->work->view->pager->disk, piece.offset, piece.pages * PH_PAGE);
-        next += piece.pages;
+    cache->zone = zone;
+    const size_t from = (upwards ? zone + 1 : zone - 1) * PREFETCH_PAGES;
+    for (size_t next = from, to = ph_min(from + PREFETCH_PAGES, page_count(cache)); next < to;) {
+        const struct ph_file_range range = ph_stream_file_range(
+            &cache->header, ph_page_in(PH_STREAM_DATA, next), ph_min(to - next, MAX_READ_PAGES));
+        ph_file_read_ahead(&cache->state->view->pager->disk, range.offset, range.pages * PH_PAGE);
+        next += range.pages;
     }
 }
 
-static void read_around(struct ph_read_cache *window, size_t page) {
-    const size_t up = reach(window, page, SIZE_MAX), down = reach(window, page, 1);
+static void read_around(struct ph_read_cache *cache, size_t page) {
+    const size_t up = read_ahead(cache, page, SIZE_MAX), down = read_ahead(cache, page, 1);
     size_t from = page, to = page + 1;
-    while (to - page < up && to < page_count(window) && !ph_read_cache_has(window, to))
+    while (to - page < up && to < page_count(cache) && !ph_read_cache_has(cache, to))
         to++;
     while (down > up && to - from < down && from > PH_UNIT_PAGES &&
-           !ph_read_cache_has(window, from - 1))
+           !ph_read_cache_has(cache, from - 1))
         from--;
     /* The kernel reads ahead by itself, but only upwards and without gaps. */
     if (page - from > NEIGHBOURS)
-        ph_read_cache_prefetch(window, from, false);
-    read_homes(window, from, to);
+        ph_read_cache_prefetch(cache, from, false);
+    read_base_pages(cache, from, to);
 }
 
-static bool passes(struct ph_read_cache *window, size_t page) {
-    return ph_page_checksum(frame_of(window, page), ph_page_in(PH_STREAM_DATA, page)) ==
-           sum_of(window, page);
+static bool matches_checksum(struct ph_read_cache *cache, size_t page) {
+    return ph_page_checksum(frame_of(cache, page), ph_page_in(PH_STREAM_DATA, page)) ==
+           checksum_of(cache, page);
 }
 
-static bool read_through_store(struct ph_read_cache *window, size_t page) {
-    struct ph_view *view = window->work->view;
-    window->read_bytes += PH_PAGE;
-    return ph_view_read(view, ph_page_in(PH_STREAM_DATA, page), frame_of(window, page)) &&
-           (passes(window, page) || PH_FAIL(&view->error, ESTALE, "the snapshot has changed"));
+static bool read_through_pager(struct ph_read_cache *cache, size_t page) {
+    struct ph_view *view = cache->state->view;
+    cache->progress->read_bytes += PH_PAGE;
+    return ph_view_read(view, ph_page_in(PH_STREAM_DATA, page), frame_of(cache, page)) &&
+           (matches_checksum(cache, page) ||
+            PH_FAIL(&view->error, ESTALE, "the snapshot has changed"));
 }
 
-/* Pages that are away from home seldom come alone, and each wait for a commit is long. */
-static bool seek_elsewhere(struct ph_read_cache *window, size_t page) {
-    struct ph_view *view = window->work->view;
-    const size_t first = ph_round_down(page, STRETCH);
+/*
+ * Reads a page whose base page is not the view's version, and such neighbours too. They tend to
+ * come together, and each taking of the commit lock may wait for a whole commit.
+ */
+static bool read_moved_pages(struct ph_read_cache *cache, size_t page) {
+    struct ph_view *view = cache->state->view;
+    const size_t first = ph_round_down(page, MAX_READ_PAGES);
     ph_view_lock_commits(view);
-    const bool is_found = read_through_store(window, page);
-    for (size_t other = first; is_found && other < first + STRETCH; other++)
-        if (other != page && is_in_state(window, other, PH_FRAME_UNCHECKED) &&
-            sum_of(window, other) != PH_ABSENT &&
-            (passes(window, other) || read_through_store(window, other)))
-            set_state(window, other, PH_FRAME_CHECKED);
+    const bool is_found = read_through_pager(cache, page);
+    for (size_t other = first; is_found && other < first + MAX_READ_PAGES; other++)
+        if (other != page && is_in_state(cache, other, PH_FRAME_UNCHECKED) &&
+            checksum_of(cache, other) != PH_ABSENT &&
+            (matches_checksum(cache, other) || read_through_pager(cache, other)))
+            set_state(cache, other, PH_FRAME_CHECKED);
     ph_view_unlock_commits(view);
     return is_found;
 }
 
-/* It is blank from now on, and so is counted once. */
-static void give_up(struct ph_read_cache *window, size_t page) {
-    if (window->work->has_failed || !ph_view_met_damage(window->work->view)) {
-        window->work->has_failed = true;
+/* Counts a damaged page as lost, and as absent from now on. Any other failure ends the marking. */
+static void lose_page(struct ph_read_cache *cache, size_t page) {
+    if (cache->state->has_failed || !ph_view_met_damage(cache->state->view)) {
+        cache->state->has_failed = true;
         return;
     }
-    if (!window->lost_pages++)
-        window->first_lost = page * PH_PAGE;
-    *(uint64_t *)ph_mark_state_edit(window->work, window->sums + page * sizeof(uint64_t)) =
+    if (!cache->progress->lost_pages++)
+        cache->progress->first_lost = page * PH_PAGE;
+    *(uint64_t *)ph_mark_state_edit(cache->state, cache->checksums + page * sizeof(uint64_t)) =
         PH_ABSENT;
 }
 
-const char *ph_read_cache_fetch(struct ph_read_cache *window, size_t page) {
-    if (window->work->has_failed || sum_of(window, page) == PH_ABSENT)
+const char *ph_read_cache_fetch(struct ph_read_cache *cache, size_t page) {
+    if (cache->state->has_failed || checksum_of(cache, page) == PH_ABSENT)
         return NULL;
-    if (!ph_read_cache_has(window, page))
-        read_around(window, page);
-    if (is_in_state(window, page, PH_FRAME_UNCHECKED) && !passes(window, page) &&
-        !seek_elsewhere(window, page)) {
-        give_up(window, page);
+    if (!ph_read_cache_has(cache, page))
+        read_around(cache, page);
+    if (is_in_state(cache, page, PH_FRAME_UNCHECKED) && !matches_checksum(cache, page) &&
+        !read_moved_pages(cache, page)) {
+        lose_page(cache, page);
         return NULL;
     }
-    set_state(window, page, PH_FRAME_USED);
-    return frame_of(window, page);
+    set_state(cache, page, PH_FRAME_USED);
+    return frame_of(cache, page);
 }

@@ -1,51 +1,47 @@
 /*
- * A window: as many of a view's pages of data as a budget allows, each checked on first use.
+ * A direct-mapped cache of a view's data pages, each checked against its checksum on first use.
  *
- * A page is sought at its home first, with no lock, since that is where nearly all are. Its
- * checksum says whether that was right, whatever a checkpoint has done meanwhile. The more of a
- * page's neighbours have been used, upwards or downwards, the further the window reads on.
+ * A miss reads the base page with no lock, since nearly all pages are there. The checksum tells
+ * whether that was the right version, whatever a checkpoint has done meanwhile. The more of a
+ * page's neighbours on one side have been used, the further the cache reads ahead on the other
+ * side.
  */
 #pragma once
 
 #include "lib/persist/collect/mark_state.h"
+#include "lib/persist/collect/progress.h"
 
 enum ph_frame_state { PH_FRAME_UNCHECKED = 1, PH_FRAME_CHECKED, PH_FRAME_USED, PH_FRAME_STATES };
 
-/* It starts zeroed, is never destroyed, and can be started again. */
+/* A cache starts zeroed, is never destroyed, and can be started again. */
 struct ph_read_cache {
-    struct ph_mark_state *work;
-    size_t sums; /* where the work has each page's checksum; a multiple of PH_PAGE */
-    size_t mask; /* a page's index with this is its frame */
-    struct ph_metadata_mapping frames;
-    struct ph_metadata_mapping tags; /* for each frame, its page's index and state; or 0 */
-    struct ph_file_header header;
-    size_t zone; /* where it last gave the kernel notice */
-    uint64_t read_bytes;
-    uint64_t lost_pages,
-        first_lost; /* damaged beyond help, and read as blank; the first's offset */
+    struct ph_mark_state *state;
+    struct ph_disk_progress *progress; /* counts the bytes read and the pages lost */
+    size_t checksums;                  /* the offset of the pages' checksums in the mark state */
+    size_t mask;                       /* turns a page's index into its frame's */
+    PH_VECTOR(char) frames;
+    PH_VECTOR(size_t) tags; /* for each frame, its page's index and its ph_frame_state; or 0 */
+    struct ph_file_header header; /* a copy, so that reads need no lock */
+    size_t zone;                  /* of the last prefetch, in units of its length */
 };
 
-bool ph_read_cache_start(struct ph_read_cache *window, struct ph_mark_state *work, size_t sums,
-                         size_t bytes);
-void ph_read_cache_end(struct ph_read_cache *window);
+bool ph_read_cache_start(struct ph_read_cache *cache, struct ph_mark_state *state,
+                         struct ph_disk_progress *progress, size_t checksums, size_t bytes);
+void ph_read_cache_end(struct ph_read_cache *cache);
 
-PH_INLINE size_t *ph_read_cache_tag(const struct ph_read_cache *window, size_t page) {
-    return (size_t *)window->tags.data + (page & window->mask);
+PH_INLINE bool ph_read_cache_has(const struct ph_read_cache *cache, size_t page) {
+    return cache->tags.items[page & cache->mask] / PH_FRAME_STATES == page;
 }
 
-/* Whether using the page would cost no read. */
-PH_INLINE bool ph_read_cache_has(const struct ph_read_cache *window, size_t page) {
-    return *ph_read_cache_tag(window, page) / PH_FRAME_STATES == page;
-}
+/* Asks the kernel to start reading the next few megabytes. Repeated calls cost nothing. */
+void ph_read_cache_prefetch(struct ph_read_cache *cache, size_t page, bool upwards);
 
-/* Has the kernel start to read what lies some megabytes further on. It may be called often. */
-void ph_read_cache_prefetch(struct ph_read_cache *window, size_t page, bool upwards);
+const char *ph_read_cache_fetch(struct ph_read_cache *cache, size_t page);
 
-const char *ph_read_cache_fetch(struct ph_read_cache *window, size_t page);
-
-/* Until the next call. NULL if it is blank, or if the work has failed. */
-PH_INLINE const char *ph_read_cache_page(struct ph_read_cache *window, size_t page) {
-    return PH_LIKELY(*ph_read_cache_tag(window, page) == page * PH_FRAME_STATES + PH_FRAME_USED)
-               ? (const char *)window->frames.data + (page & window->mask) * PH_PAGE
-               : ph_read_cache_fetch(window, page);
+/* Returns a page, valid until the next call. NULL if it is absent or lost, or after a failure. */
+PH_INLINE const char *ph_read_cache_page(struct ph_read_cache *cache, size_t page) {
+    return PH_LIKELY(cache->tags.items[page & cache->mask] ==
+                     page * PH_FRAME_STATES + PH_FRAME_USED)
+               ? cache->frames.items + (page & cache->mask) * PH_PAGE
+               : ph_read_cache_fetch(cache, page);
 }

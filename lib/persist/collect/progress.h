@@ -1,0 +1,63 @@
+/* The plain data of a persistent heap's collection: its pointer rules, and what it has found. */
+#pragma once
+
+#include "lib/persist/heap/table_format.h"
+#include "policies/heap/size_class.h"
+
+/* Enough for the bitmaps of a few gigabytes, and little beside a program that has such a heap. */
+#define PH_DEFAULT_COLLECTION_MEMORY (64 * PH_MIB)
+
+#define PH_LOST_AND_FOUND "lost+found"
+#define PH_NO_ROOTS "the heap has no roots, so a collection would free all of it"
+
+enum ph_disk_rule {
+    PH_RULE_PAST_END = 1, /* a pointer also keeps the block that ends at its address */
+    PH_RULE_ALIGNED = 2,  /* only pointers that lie at a multiple of 8 count */
+};
+
+enum ph_disk_stage {
+    PH_DISK_STAGE_ROOTS,   /* marks from each named root in turn */
+    PH_DISK_STAGE_HELD,    /* marks from the held blocks */
+    PH_DISK_STAGE_COUNT,   /* counts the unreached blocks */
+    PH_DISK_STAGE_ORPHANS, /* only if a page was lost: marks from each unreached block */
+    PH_DISK_STAGE_DONE
+};
+
+/*
+ * Why the held blocks, which are marked after all roots, are kept. Most pointers to a block also
+ * lie just past its neighbour. Following those at once would credit one root with the whole heap.
+ */
+enum ph_held_by { PH_HELD_NONE, PH_HELD_BY_PROGRAM, PH_HELD_PAST_END };
+
+/* Starts the saved mark state, and so is part of the file's format. */
+struct ph_disk_progress {
+    uint64_t snapshot, slices, words, roots;
+    uint64_t held_by;     /* enum ph_held_by */
+    uint64_t rules;       /* enum ph_disk_rule */
+    uint64_t stage;       /* enum ph_disk_stage */
+    uint64_t next;        /* the root, slice or offset at which the stage continues */
+    uint64_t orphan;      /* the offset of the orphan that is being marked from, or 0 */
+    uint64_t roots_apart; /* how many roots have their own total; the rest are in `other_roots` */
+    uint64_t read_bytes, salvaged_pages;
+    uint64_t lost_pages, first_lost;       /* damaged pages with no good copy */
+    uint64_t outside_words, first_outside; /* words that seem to point at a process's own memory */
+    struct ph_block_total used, reached, unreached, other_roots, held;
+    struct ph_class_usage {
+        struct ph_block_total used, unreached;
+        uint64_t run_bytes;
+    } classes[PH_CLASS_END]; /* large blocks are class 0 */
+};
+
+/* A root, and the blocks that no earlier root leads to. Also part of the file's format. */
+struct ph_root_usage {
+    struct ph_root root;
+    struct ph_block_total reached;
+};
+
+/* Is told the offset of each block that is reached, and of the block that led to it, or 0. */
+typedef void ph_disk_observer(size_t block, size_t from);
+
+static inline void ph_amount_add(struct ph_block_total *total, size_t blocks, size_t size) {
+    total->blocks += blocks;
+    total->bytes += blocks * size;
+}
