@@ -11,7 +11,7 @@
     X(doctor)       \
     X(options)
 
-/* For the shells, and for the command itself. */
+/* Subcommands that only the shells' completion and the command itself call. */
 #define UNLISTED_COMMANDS(X) X(complete) X(provider)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;

@@ -15,7 +15,7 @@
 #define LIBRARY "libphalloc.so.0"
 #define OWN_FILE "/proc/self/exe"
 
-/* The first row that works stands for its name. */
+/* Where a name has several rows, the first library that works is used. */
 static const struct {
     const char *name, *preload;
 } peers[] = {
@@ -30,7 +30,7 @@ static const struct {
     {"hoard", "libhoard.so"},
 };
 
-/* Without /proc, the path by which we were started has to do. */
+/* Returns this program's file. Without /proc, it uses the path by which it was started. */
 static char *own_file(void) {
     char *file = realpath(OWN_FILE, NULL);
     return file ? file : realpath((const char *)getauxval(AT_EXECFN), NULL);
@@ -79,7 +79,7 @@ const struct command provider_command = {
     .run = print_provider,
 };
 
-/* With no other variable, so that no allocator writes a report or opens a file for this. */
+/* Runs `phalloc provider` with no other variables, so that no allocator writes any file. */
 static _Noreturn void become_provider(const char *preload, int output) {
     const char *search_path = getenv("LD_LIBRARY_PATH");
     char *file = own_file(),
@@ -98,7 +98,7 @@ char *serving_file(const char *preload) {
     if (child == 0)
         become_provider(preload, ends[1]);
     close(ends[1]);
-    /* It writes once, and a pipe does not split so little. */
+    /* The child writes once, and a pipe does not split so short a write. */
     char path[PATH_MAX] = "";
     const bool has_answered = read(ends[0], path, sizeof path - 1) > 0;
     close(ends[0]);

@@ -1,6 +1,6 @@
 /*
- * Finds phalloc's library and other allocators, and proves that each really serves malloc: the
- * loader only warns about a preload that it cannot use.
+ * Finds phalloc's library and other allocators, and proves that each really serves malloc. The
+ * proof is needed because the loader only warns about a preload that it cannot use.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct allocator {
     char *name;
     char *preload; /* empty for the C library's malloc */
-    char *file;    /* that serves malloc under that preload, with links resolved */
+    char *file;    /* the file that serves malloc, with links resolved */
 };
 
 struct allocators {
@@ -18,20 +18,20 @@ struct allocators {
 };
 
 /*
- * The library that was built or installed with this command, even if both have been moved since.
- * It exits if there is none that LD_PRELOAD can name.
+ * Returns the library that was built or installed with this command, even if both have been moved
+ * since. Exits if there is none that LD_PRELOAD can name.
  */
 char *find_library(void);
 
-/* The file that serves malloc under a preload. NULL if that is not the preloaded one. */
+/* Returns the file that serves malloc under a preload, or NULL if that is not the preloaded one. */
 char *serving_file(const char *preload);
 
 /* Adds an allocator if it works, and returns it. */
 const struct allocator *add_allocator(struct allocators *allocators, const char *name,
                                       const char *preload);
 
-/* phalloc first, then glibc and the well-known allocators that the loader can find. */
+/* Lists phalloc first, then glibc and the well-known allocators that the loader can find. */
 struct allocators installed_allocators(void);
 
-/* NULL if there is none of that name. */
+/* Returns the allocator of that name, or NULL. */
 const struct allocator *find_allocator(const struct allocators *allocators, const char *name);

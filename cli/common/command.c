@@ -32,12 +32,12 @@ void usage_error(const char *format, ...) {
     exit(EXIT_USAGE);
 }
 
-long number_argument(const char *flag, const char *argument, long least, long most) {
+long number_argument(const char *flag, const char *argument, long min, long max) {
     char *end;
     errno = 0;
     const long number = strtol(argument, &end, 10);
-    if (errno || end == argument || end[strspn(end, " ")] || number < least || number > most)
-        usage_error("--%s takes a number from %ld to %ld, not '%s'", flag, least, most, argument);
+    if (errno || end == argument || end[strspn(end, " ")] || number < min || number > max)
+        usage_error("--%s takes a number from %ld to %ld, not '%s'", flag, min, max, argument);
     return number;
 }
 
@@ -98,7 +98,7 @@ static error_t take_argument(int key, char *argument, struct argp_state *state) 
     return ARGP_ERR_UNKNOWN;
 }
 
-/* What --help says before the flags and, after the \v, below them. */
+/* Returns what --help says above the flags and, after the \v, below them. */
 static char *help_text(const struct command *command) {
     char *text = text_of("%s.\v", command->summary);
     if (command->subcommands) {

@@ -1,8 +1,8 @@
 /*
- * What a subcommand of `phalloc` is. Its one description drives the parsing of its arguments, its
+ * The description of a subcommand of `phalloc`, which drives the parsing of its arguments, its
  * --help, its manual page and its completion in each shell.
  *
- * To add one, define it in a file of its own, and name it in commands.h and local.mk.
+ * To add a subcommand, define it in a folder of its own, and name it in commands.h and local.mk.
  *
  * The command links the library's internals, but neither its start-up nor its malloc. So it runs on
  * the C library's allocator, and ph_options holds the defaults whatever the environment says.
@@ -15,21 +15,21 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* Beside EXIT_SUCCESS and EXIT_FAILURE. These are the shell's own. */
+/* Exit statuses beside EXIT_SUCCESS and EXIT_FAILURE, with the values that shells use. */
 enum { EXIT_USAGE = 2, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct flag {
     const char *name; /* without the dashes */
     char letter;      /* or 0 */
-    /* Its argument's name in capitals, or NULL. One that ends in FILE completes as a file. */
+    /* The argument's name in capitals, or NULL. A name that ends in FILE completes as a file. */
     const char *argument;
     const char *meaning;
 
-    /* What it does: one of these. */
+    /* Exactly one of these says what the flag does. */
     bool *is_set;
     const char **value;
     void (*take)(const char *argument);
-    /* Sets this option of the library to its argument, or else to `setting`. */
+    /* Sets the library's option `variable` to the flag's argument, or else to `setting`. */
     const char *variable, *setting;
 };
 
@@ -59,7 +59,7 @@ int dispatch(const struct command *command, int count, char **arguments);
 #define FOR_EACH_FLAG(command) \
     for (const struct flag *flag = (command)->flags; flag && flag->name; flag++)
 
-/* NULL if the group has none of that name, or is no group. */
+/* Returns the subcommand of that name, or NULL if there is none or `group` is no group. */
 const struct command *find_subcommand(const struct command *group, const char *name);
 
 /* Says what is wrong and where help is, and exits. For other failures there is <err.h>. */
@@ -68,5 +68,5 @@ __attribute__((format(printf, 1, 2))) _Noreturn void usage_error(const char *for
 /* Sets an option of the library to a flag's argument. A bad value is a usage error. */
 void set_from_argument(const char *flag, const char *argument, const char *variable);
 
-/* A flag's argument as a whole number within bounds, or a usage error. */
-long number_argument(const char *flag, const char *argument, long least, long most);
+/* Parses a flag's argument as a whole number within bounds. Anything else is a usage error. */
+long number_argument(const char *flag, const char *argument, long min, long max);

@@ -9,7 +9,7 @@
 /* The linker's name for our own header. */
 extern const ElfW(Ehdr) __ehdr_start;
 
-/* What an executable is if it defines one of these. An earlier row wins. */
+/* Functions that give away an executable's kind. An earlier row wins. */
 static const struct {
     const char *function;
     enum executable_kind kind;

@@ -4,7 +4,7 @@
 #include "lib/unwind/cursor.h"
 
 enum executable_kind {
-    EXECUTABLE_PLAIN, /* or nothing that we know */
+    EXECUTABLE_PLAIN, /* a preload reaches it, as far as can be told */
     EXECUTABLE_FOREIGN,
     EXECUTABLE_STATIC,
     EXECUTABLE_WITH_PHALLOC,
@@ -15,5 +15,5 @@ enum executable_kind {
 
 enum executable_kind executable_kind(struct ph_cursor file);
 
-/* The interpreter on a script's first line; of no length if there is none. */
+/* Returns the interpreter on a script's first line, or an empty cursor. */
 struct ph_cursor script_interpreter(struct ph_cursor file);

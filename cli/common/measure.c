@@ -41,7 +41,7 @@ struct measurement measure(const struct trial *trial) {
     if ((*trial->preload ? setenv("LD_PRELOAD", trial->preload, true) : unsetenv("LD_PRELOAD")) !=
         0)
         err(EXIT_FAILURE, "cannot set LD_PRELOAD");
-    /* If it is ignored, as our parent may have left it, a child leaves nothing to wait for. */
+    /* Our parent may have left SIGCHLD ignored, and then a child leaves nothing to wait for. */
     (void)signal(SIGCHLD, SIG_DFL);
 
     const double start_time = now();

@@ -1,6 +1,6 @@
 /*
- * The runner of `phalloc compare` and of the benchmarks: one run of a command under an allocator,
- * with its time and its peak of resident memory. It needs only libc.
+ * Runs a command once under an allocator, and measures its time and peak resident memory. Both
+ * `phalloc compare` and the benchmarks use this, so it needs only libc.
  *
  * The kernel starts a child's peak at the private memory of the process that forked it. So a caller
  * has to stay smaller than anything that it measures.
@@ -24,17 +24,17 @@ struct measurement {
     int status;        /* from wait */
 };
 
-/* It leaves LD_PRELOAD changed. It exits if there can be no child at all. */
+/* Runs one trial, and leaves LD_PRELOAD changed. Exits if no child can be started. */
 struct measurement measure(const struct trial *trial);
 
-/* How a process ended, as in "exit status 3". Use it as ending_of(status).text. */
+/* Says how a process ended, as in "exit status 3". Use it as ending_of(status).text. */
 struct ending {
     char text[64];
 };
 struct ending ending_of(int status);
 
 /*
- * Replaces this process, or says why not and exits as a shell would. `binary` is the program's path
- * or NULL. Without it, a file that the kernel refuses is taken for a shell script.
+ * Replaces this process, or says why not and exits as a shell would. `binary` is the program's
+ * path, or NULL to search PATH and take a file that the kernel refuses for a shell script.
  */
 _Noreturn void execute(const char *binary, char *const *command);

@@ -17,7 +17,7 @@ struct output {
     struct ph_path path;
 };
 
-/* The library would read a % in the directory's name as its own. */
+/* Escapes each % in the directory's name, which the library would otherwise expand. */
 static char *absolute_pattern(const struct ph_path *path) {
     char *pattern = NULL;
     for (size_t index = 0; index < path->directory_length; index++)
@@ -26,7 +26,7 @@ static char *absolute_pattern(const struct ph_path *path) {
     return pattern;
 }
 
-static void settle(struct output *output) {
+static void resolve(struct output *output) {
     struct ph_path *path = &output->path;
     ph_path_prepare(path, output->pattern, getenv("HOME"));
     const int error = ph_path_check(path, getpid());
@@ -38,7 +38,7 @@ static void settle(struct output *output) {
     free(pattern);
 }
 
-/* A device or a pipe can take several reports. */
+/* Refuses two outputs to one regular file. A device or a pipe can take several reports. */
 static void refuse_if_same(const struct output *a, const struct output *b) {
     struct stat status;
     if (strcmp(a->path.name, b->path.name) == 0 &&
@@ -46,7 +46,7 @@ static void refuse_if_same(const struct output *a, const struct output *b) {
         usage_error("%s and %s both name %s", a->variable, b->variable, a->path.name);
 }
 
-void settle_output_paths(void) {
+void resolve_output_paths(void) {
     const struct ph_options options = options_in_force();
     struct output outputs[] = {
         {"PHALLOC_STATS", .pattern = options.stats.path},
@@ -58,7 +58,7 @@ void settle_output_paths(void) {
     for (struct output *output = outputs; output < outputs + COUNT(outputs); output++) {
         if (output->pattern.length == 0)
             continue;
-        settle(output);
+        resolve(output);
         for (const struct output *earlier = outputs; earlier < output; earlier++)
             refuse_if_same(earlier, output);
     }

@@ -5,4 +5,4 @@
  * Makes each path in the PHALLOC_ variables absolute, so that it means the same file to every
  * process. Exits with the cause if a file cannot be written, or if two variables name the same one.
  */
-void settle_output_paths(void);
+void resolve_output_paths(void);

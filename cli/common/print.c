@@ -84,7 +84,7 @@ char *shell_word(const char *text) {
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:_";
     if (text[0] && !text[strspn(text, plain)])
         return text_of("%s", text);
-    /* Only the second kind of quotes has escapes, and older shells lack it. */
+    /* Use $'...' only when escapes are needed, since older shells lack it. */
     const bool escapes = !is_printable(text);
     char *word = text_of(escapes ? "$'" : "'");
     for (; *text; text++) {

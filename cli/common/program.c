@@ -3,20 +3,19 @@
 #include "cli/common/command.h"
 #include "cli/common/executable.h"
 #include "cli/common/print.h"
+#include "lib/os/file/descriptor.h"
 
 #include <elf.h>
 #include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* As many as the kernel follows. */
+/* The kernel follows this many levels of #! lines. */
 enum { MAX_INTERPRETERS = 4 };
 
 static const char *const obstacles[EXECUTABLE_KINDS] = {
@@ -28,7 +27,7 @@ static const char *const obstacles[EXECUTABLE_KINDS] = {
                                     "to malloc",
 };
 
-/* 0, or why the file cannot be run. */
+/* Returns 0, or the errno value that says why the file cannot be run. */
 static int execution_error(const char *path) {
     struct stat status;
     if (stat(path, &status) != 0 || access(path, X_OK) != 0)
@@ -36,7 +35,7 @@ static int execution_error(const char *path) {
     return S_ISDIR(status.st_mode) ? EISDIR : 0;
 }
 
-/* What to add about a name that is no program's, if it looks meant for a shell. */
+/* Returns a hint for a name that was not found, if it looks meant for a shell. */
 static const char *hint_for(const char *name) {
     if (strchr(name, '='))
         return "; set variables before the word phalloc";
@@ -68,7 +67,7 @@ static char *find_program(const char *name) {
     errx(EXIT_CANNOT_RUN, "cannot run %s: %s", name, strerror(error));
 }
 
-/* The loader then ignores a preload that is named by its path. */
+/* Returns whether running the file gains privileges, which makes the loader ignore our preload. */
 static bool gains_privileges(const char *path) {
     struct stat file;
     struct statvfs mount;
@@ -81,24 +80,16 @@ static bool gains_privileges(const char *path) {
             (file.st_mode & S_ISGID && file.st_gid != getgid()));
 }
 
-/* It is empty if the file cannot be read. */
+/* Returns the file's bytes, or an empty cursor if it cannot be read. */
 static struct ph_cursor map_file(const char *path) {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return (struct ph_cursor){0};
-    struct stat status = {0};
-    const void *bytes =
-        fstat(descriptor, &status) == 0
-            ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
-            : MAP_FAILED;
-    close(descriptor);
-    return bytes == MAP_FAILED ? (struct ph_cursor){0}
-                               : (struct ph_cursor){bytes, (size_t)status.st_size, false};
+    struct ph_cursor file = {0};
+    file.next = ph_map_whole_file(path, &file.left);
+    return file.next ? file : (struct ph_cursor){0};
 }
 
 static void unmap_file(struct ph_cursor file) {
     if (file.next)
-        munmap((void *)file.next, file.left);
+        ph_unmap_whole_file(file.next, file.left);
 }
 
 static bool warn_about(const char *path, int interpreters) {

@@ -9,10 +9,10 @@ struct program {
 };
 
 /*
- * Looks the name up as execvp does, and exits as a shell would if there is no such program. It
- * warns if the program is out of reach.
+ * Looks the name up as execvp does, and exits as a shell would if there is no such program. Warns
+ * if a preload cannot serve the program.
  */
 struct program examine_program(const char *name);
 
-/* Whether the static library is linked into it. */
+/* Returns whether the static library is linked into a binary. */
 bool contains_phalloc(const char *binary);

@@ -10,16 +10,16 @@ struct variable {
     bool is_live; /* phalloc_option_set can change it */
 };
 
-/* It ends with a row that has no name. */
+/* The table ends with a row that has no name. */
 extern const struct variable variables[];
 
-/* NULL if the library takes this value for one of them. Otherwise, what it does take. */
+/* Returns NULL if a variable takes this value, and otherwise the values that it does take. */
 const char *expected_instead(const char *name, const char *value);
 
-/* The options that the environment gives good values, with no warning about the others. */
+/* Returns the options that the environment sets, and silently ignores bad values. */
 struct ph_options options_in_force(void);
 
-/* In our environment, and so in that of whatever we run. */
+/* Sets a variable in our environment, and so in that of whatever we run. */
 void set_variable(const char *name, const char *value);
 
 /* Has the library's own parser name each PHALLOC_ variable that it would ignore. */

@@ -3,9 +3,9 @@
 #include "cli/common/command.h"
 #include "cli/common/print.h"
 
-static const struct setback {
+static const struct warning {
     const char *group, *name, *noun, *rest;
-} setbacks[] = {
+} warnings[] = {
     {"gc", "skipped_for_threads", "cycle", "skipped: a thread could not be stopped"},
     {"gc", "skipped_for_roots", "cycle", "skipped: a pointer could be out of sight"},
     {"gc", "skipped_for_memory", "cycle", "skipped: there was no memory for the collector"},
@@ -23,7 +23,7 @@ double counter_total(const json_t *reports, const char *group, const char *name)
 
 char *describe_warnings(const json_t *reports, const char *before, const char *after) {
     char *text = NULL;
-    for (const struct setback *each = setbacks; each < setbacks + COUNT(setbacks); each++) {
+    for (const struct warning *each = warnings; each < warnings + COUNT(warnings); each++) {
         const double count = counter_total(reports, each->group, each->name);
         if (count > 0)
             append(&text, "%s%.0f %s%s %s%s", before, count, each->noun, count == 1 ? "" : "s",

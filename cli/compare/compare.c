@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The test for noise takes time by the square of the runs. */
+/* The significance test takes time in proportion to the square of the runs. */
 enum { MAX_RUNS = 10000, SHOWN_ERROR_BYTES = 1024 };
 
 static const char *runs_text = "10", *warmups_text = "1", *only;
@@ -25,7 +25,7 @@ static struct allocators added;
 
 /* Choosing. */
 
-/* NAME=LIBRARY, or a LIBRARY that is named after its file. */
+/* Takes NAME=LIBRARY, or a LIBRARY that is then named after its file. */
 static void add_library(const char *argument) {
     const char *equals = strchr(argument, '='), *library = equals ? equals + 1 : argument;
     const char *stem = basename(library);
@@ -155,7 +155,7 @@ static void take_sample(const struct comparison *comparison, struct contender *c
              WIFEXITED(measured.status) ? "; see --ignore-status" : "");
 }
 
-/* The line is written over by whatever comes next. */
+/* Shows the round on a line that whatever comes next writes over. */
 static void show_progress(size_t round, size_t rounds) {
     if (!isatty(STDERR_FILENO) || shows_output)
         return;
@@ -203,9 +203,9 @@ static int compare(char **command) {
     const char *preload = getenv("LD_PRELOAD");
     if (preload && *preload)
         warnx("leaving out LD_PRELOAD=%s, so that each allocator is the only one", preload);
-    /* The runs would say so too, but their output is dropped. */
+    /* The runs would warn of bad variables too, but their output is dropped. */
     warn_of_bad_variables();
-    settle_output_paths();
+    resolve_output_paths();
     comparison.binary = examine_program(command[0]).binary;
     if (comparison.binary && contains_phalloc(comparison.binary))
         warnx("%s has phalloc linked in, so every run uses phalloc", comparison.binary);
@@ -228,10 +228,8 @@ const struct command compare_command = {
         "installed, taking them in turns. Prints the median and range of its time and of its peak "
         "resident memory, and says which differences are within the noise.\n\n"
         "The program must end by itself, and be safe to repeat. Its output is dropped. Its input "
-        "is "
-        "empty, unless that comes from a file. PHALLOC_ variables are passed on. The status is 1 "
-        "if "
-        "it failed under any allocator.",
+        "is empty, unless that comes from a file. PHALLOC_ variables are passed on. The status "
+        "is 1 if it failed under any allocator.",
     .example = "phalloc compare -- jq -S . large.json\n"
                "phalloc compare --runs 30 --only glibc --with ./libmine.so -- ./job",
     .flags =

@@ -9,7 +9,7 @@
 
 static const char *const keys[QUANTITIES] = {"seconds", "peak_bytes"};
 
-/* phalloc beside another allocator. */
+/* How phalloc compares with one other allocator. */
 struct verdict {
     double ratio; /* of the medians */
     bool is_beyond_noise;
@@ -33,8 +33,7 @@ static struct verdict judge(const struct comparison *comparison, const struct co
 static void print_spread(struct spread spread, double unit, const char *unit_name) {
     const double median = spread.median / unit;
     const int decimals = median < 10 ? 2 : median < 1000;
-    char *range =
-        text_of("%.*f to %.*f", decimals, spread.least / unit, decimals, spread.most / unit);
+    char *range = text_of("%.*f to %.*f", decimals, spread.min / unit, decimals, spread.max / unit);
     print("  %8.*f %-3s %17s", decimals, median, unit_name, range);
     free(range);
 }
@@ -109,8 +108,8 @@ static json_t *quantity_json(const struct comparison *comparison, const struct c
     for (size_t run = 0; run < comparison->runs; run++)
         json_array_append_new(samples, number_json(contender->samples[quantity][run], quantity));
     json_t *object = need(json_pack("{so so so so}", "median", number_json(spread.median, quantity),
-                                    "least", number_json(spread.least, quantity), "most",
-                                    number_json(spread.most, quantity), "samples", samples));
+                                    "least", number_json(spread.min, quantity), "most",
+                                    number_json(spread.max, quantity), "samples", samples));
     if (has_verdict(comparison, contender)) {
         const struct verdict verdict = judge(comparison, contender, quantity);
         json_object_set_new(object, "phalloc_ratio", json_real(verdict.ratio));

@@ -22,8 +22,7 @@ struct spread spread_of(const double *values, size_t count) {
     return spread;
 }
 
-/* The Mann-Whitney test. Its normal approximation, and leaving ties in the variance, err to "no".
- */
+/* The Mann-Whitney test. Its normal approximation, with no correction for ties, errs to "no". */
 bool differ_beyond_noise(const double *first, const double *second, size_t count) {
     long wins_less_losses = 0;
     for (size_t one = 0; one < count; one++)

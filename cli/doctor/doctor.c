@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A trial takes milliseconds. The column is that of the findings. */
+/* A trial takes milliseconds, so one that reaches the limit is stuck. Findings start at COLUMN. */
 enum { TIME_LIMIT_SECONDS = 20, COLUMN = 22 };
 
 static const char *const grades[] = {"ok", "limited", "failed"};
@@ -31,7 +31,7 @@ static int await(pid_t child) {
     return status;
 }
 
-static struct finding try_apart(const struct facility *facility) {
+static struct finding try_in_child(const struct facility *facility) {
     struct finding *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     finish_printing();
@@ -63,7 +63,7 @@ static int examine(char **operands) {
     int status = EXIT_SUCCESS;
     json_t *checks = need(json_array());
     for (const struct facility *facility = facilities; facility->name; facility++) {
-        const struct finding finding = try_apart(facility);
+        const struct finding finding = try_in_child(facility);
         const char *meaning = finding.grade == GRADE_OK ? facility->benefit : facility->loss;
         status = finding.grade == GRADE_FAILED ? EXIT_FAILURE : status;
         json_push(checks, "{ss ss so ss}", "name", facility->name, "grade", grades[finding.grade],
@@ -92,8 +92,7 @@ const struct command doctor_command = {
         "service manager or another user can change the results, so run it where the program will "
         "run. It changes no setting.\n\n"
         "A check is limited if phalloc works with something slower or missing. The status is 1 "
-        "only "
-        "if a check has failed.",
+        "only if a check has failed.",
     .example = "phalloc doctor\n"
                "phalloc doctor --json | jq '.checks[] | select(.grade != \"ok\")'",
     .flags = (const struct flag[]){JSON_FLAG, {0}},

@@ -46,7 +46,7 @@ static bool take_number(void *context, struct ph_line line) {
     return true;
 }
 
-/* The number after a label at the start of a line; or 0. */
+/* Returns the number after a label at the start of a line, or 0. */
 static uint64_t number_in(const char *path, const char *label) {
     struct search search = {label, 0};
     ph_proc_lines(ph_proc_open(AT_FDCWD, path), take_number, &search);
@@ -172,7 +172,7 @@ static struct finding try_ptrace(void) {
     ph_call_on_pause_stack(stop_threads, (void *)&failure);
     if (!failure)
         return found(GRADE_OK, "stopped a thread and let it go on");
-    /* Yama's first mode is satisfied by a permit, which the library asks for. */
+    /* A ptrace_scope of 1 is no obstacle, since the library calls PR_SET_PTRACER. */
     const uint64_t scope = number_in("/proc/sys/kernel/yama/ptrace_scope", "");
     return found(GRADE_LIMITED, "%s%s", failure,
                  scope > 1 ? "; kernel.yama.ptrace_scope is above 1" : "");
@@ -213,8 +213,7 @@ static struct finding try_snapshot(void) {
 const struct facility facilities[] = {
     {"preload", try_preload, "phalloc run works.",
      "No program can use phalloc through LD_PRELOAD. Install it again, on a file system that is "
-     "not "
-     "mounted noexec."},
+     "not mounted noexec."},
     {"release", try_release, "Freed memory goes back to the system.",
      "Freed memory is reused, but a process stays as large as at its peak."},
     {"huge pages", try_huge_pages, "Large, dense heaps are faster, and so is a snapshot of one.",

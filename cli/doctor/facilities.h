@@ -1,6 +1,6 @@
 /*
  * Trials of what phalloc asks of the kernel. Where the library has code for a facility, the trial
- * runs that code. A trial may leave its process in any state, or be killed, so it gets its own.
+ * runs that code. A trial may wreck its process or be killed, so each runs in a child of its own.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct facility {
     const char *benefit, *loss;
 };
 
-/* It ends with a row that has no name. */
+/* The table ends with a row that has no name. */
 extern const struct facility facilities[];
 
 __attribute__((format(printf, 2, 3))) struct finding found(enum grade grade, const char *format,

@@ -27,7 +27,7 @@ static json_t *variable_json(const struct variable *variable, const char *value)
 }
 
 static int list_options(char **operands) {
-    /* As in gc-min. */
+    /* Accept a word such as gc-min for GC_MIN. */
     for (char *dash; operands[0] && (dash = strchr(operands[0], '-'));)
         *dash = '_';
     json_t *list = need(json_array());
@@ -45,7 +45,7 @@ static int list_options(char **operands) {
     else
         json_decref(list);
 
-    /* After the list, where it will be seen. */
+    /* Warn after the list, where the warnings will be seen. */
     finish_printing();
     warn_of_bad_variables();
     return EXIT_SUCCESS;

@@ -11,7 +11,7 @@ struct plot {
     double start, duration, highest, height;
 };
 
-/* One, two or five times a power of ten, such that about `count` steps cover the range. */
+/* Returns 1, 2 or 5 times a power of ten, such that about `count` steps cover the range. */
 static double step_for(double range, double count) {
     const double power = pow(10, floor(log10(range / count)));
     const double factor = range / count / power;
@@ -39,8 +39,7 @@ static void print_time_axis(const struct plot *plot) {
                          : "s");
 }
 
-/* Opens the picture. Values run from 0 to at least `highest`; a size's steps are round in its unit.
- */
+/* Opens a chart from 0 to at least `highest`. A size gets steps that are round in its unit. */
 static struct plot begin_plot(const struct history *history, const char *label, double highest,
                               bool is_size) {
     struct plot plot = {history, history->moments[0].time, 0.001, 0, is_size ? 260 : 90};
@@ -66,8 +65,7 @@ static struct plot begin_plot(const struct history *history, const char *label, 
     return plot;
 }
 
-/* Of the moments in one column only the lowest and highest are drawn, so a long log loses no spike.
- */
+/* Draws the lowest and highest value of each column, so that a long log loses no spike. */
 static void print_series(const struct plot *plot, enum series series, const char *colour) {
     const struct moment *moment = plot->history->moments, *end = moment + plot->history->count;
     print("<path stroke=\"var(--%s)\" d=\"", colour);

@@ -1,4 +1,4 @@
-/* The page's style and small parts. It has no script, and its policy lets it load nothing. */
+/* The page's style and small parts. The page has no script, and may load nothing. */
 #include "cli/report/report.h"
 #include "lib/base/json.h"
 

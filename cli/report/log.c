@@ -14,7 +14,7 @@ static void replace(char **kept, const char *text) {
     *kept = need(strdup(text));
 }
 
-/* An id can come round again, and exec keeps it, so each start begins a new history. */
+/* Returns a report's process. Each "start" begins a new one, since process ids are reused. */
 static struct history *history_of(struct log *log, const json_t *report) {
     const long pid = lround(number_at(report, "pid"));
     const char *occasion = json_string_value(json_object_get(report, "occasion"));
@@ -64,7 +64,7 @@ bool log_add(struct log *log, const char *text) {
     return is_report;
 }
 
-/* The last to write may be only a shell or make, so any process of its time will do. */
+/* The last writer may be only a shell or make, so every process that overlaps it is a candidate. */
 const struct history *log_choose(const struct log *log, long pid) {
     const struct history *chosen = NULL;
     for (size_t index = 0; index < log->count; index++) {

@@ -13,27 +13,15 @@ struct field {
     struct ph_cursor bytes;
 };
 
-static uint64_t take_number(struct ph_cursor *cursor) {
-    uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        const uint64_t byte = ph_take_unsigned(cursor, 1);
-        number |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    *cursor = (struct ph_cursor){.failed = true};
-    return 0;
-}
-
-/* Steps to the next field with this key. A profile has only the two kinds. */
+/* Steps to the next field with this key. A profile's fields are all numbers or bytes. */
 static bool next_field(struct ph_cursor *message, unsigned key, struct field *field) {
     while (message->left > 0) {
-        const uint64_t tag = take_number(message);
+        const uint64_t tag = ph_take_leb128(message, false);
         const uint64_t kind = tag % (1 << PH_WIRE_BITS);
         *field = (struct field){.key = tag >> PH_WIRE_BITS};
         const uint8_t *start = message->next;
         const size_t left = message->left;
-        field->number = take_number(message);
+        field->number = ph_take_leb128(message, false);
         /* A number is also a packed list of one. */
         field->bytes = kind == PH_WIRE_NUMBER
                            ? (struct ph_cursor){start, left - message->left, false}
@@ -52,7 +40,7 @@ static uint64_t number_in(struct ph_cursor message, unsigned key) {
     return next_field(&message, key, &field) ? field.number : 0;
 }
 
-/* The parts that have ids, each of which is its message's first field. Strings are numbered. */
+/* The parts that have ids. An id is its message's first field, or a string's position. */
 
 struct part {
     uint64_t id;
@@ -83,7 +71,7 @@ static struct parts gather(struct ph_cursor whole, unsigned key) {
     return parts;
 }
 
-/* An empty one if there is none. */
+/* Returns the part with this id, or an empty one. */
 static struct part find(struct parts parts, uint64_t id) {
     const struct part *part = parts.count > 0
                                   ? bsearch(&(struct part){.id = id}, parts.all, parts.count,
@@ -105,13 +93,13 @@ struct reader {
     struct type types[MAX_TYPES];
 };
 
-/* For the caller to free. */
+/* Returns the string that a field names, for the caller to free. */
 static char *string_in(const struct reader *reader, struct ph_cursor message, unsigned key) {
     const struct ph_cursor bytes = find(reader->strings, number_in(message, key)).bytes;
     return need(strndup(bytes.next ? (const char *)bytes.next : "", bytes.left));
 }
 
-/* As in "libc.so.6+0x1f00", where the number is an offset in the file. */
+/* Returns a name such as "libc.so.6+0x1f00", where the number is an offset in the file. */
 static char *name_by_address(const struct reader *reader, struct ph_cursor location) {
     const struct ph_cursor mapping =
         find(reader->mappings, number_in(location, PH_LOCATION_MAPPING)).bytes;
@@ -139,7 +127,7 @@ static void name_location(const struct reader *reader, struct part *location) {
     location->name_count = profile->name_count - location->first_name;
 }
 
-/* False if none is a heap profile's. */
+/* Reads the sample types. Returns false if none belongs to a heap profile. */
 static bool read_types(struct reader *reader, struct ph_cursor whole) {
     static const char *const names[MEASURE_COUNT][2] = {
         [AT_PEAK] = {"peak_objects", "peak_space"},
@@ -166,7 +154,8 @@ static void read_sample(const struct reader *reader, struct ph_cursor sample, st
     struct field field;
     FOR_EACH_FIELD (field, sample, PH_SAMPLE_LOCATIONS) {
         while (field.bytes.left > 0) {
-            const struct part location = find(reader->locations, take_number(&field.bytes));
+            const struct part location =
+                find(reader->locations, ph_take_leb128(&field.bytes, false));
             for (size_t index = 0; index < location.name_count && stack->depth < MAX_FRAMES;
                  index++)
                 *PUSH(stack->frames, stack->depth) =
@@ -176,7 +165,7 @@ static void read_sample(const struct reader *reader, struct ph_cursor sample, st
     const struct type *type = reader->types;
     FOR_EACH_FIELD (field, sample, PH_SAMPLE_VALUES) {
         for (; field.bytes.left > 0 && type < reader->types + MAX_TYPES; type++) {
-            const double value = (double)(int64_t)take_number(&field.bytes);
+            const double value = (double)(int64_t)ph_take_leb128(&field.bytes, false);
             if (type->is_known)
                 (type->is_bytes ? stack->bytes : stack->blocks)[type->measure] = value;
         }

@@ -19,7 +19,7 @@ static bool is_same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
-/* Whether a file starts as JSON, a byte order mark or gzip does: then it is probably an input. */
+/* Returns whether a file starts like JSON, a byte order mark or gzip, as inputs do. */
 static bool looks_like_input(const char *path) {
     struct stat status;
     FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;

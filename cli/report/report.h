@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An array's room is the power of two that holds it. */
+/* Appends a zeroed element. An array's capacity is its count, rounded up to a power of two. */
 static inline void *lengthened(void *array, size_t count, size_t size) {
     if ((count & (count - 1)) == 0)
         array = need(reallocarray(array, count ? 2 * count : 1, size));
@@ -20,7 +20,7 @@ static inline void *lengthened(void *array, size_t count, size_t size) {
 #define PUSH(array, count) \
     ((array) = lengthened(array, count, sizeof *(array)), &(array)[(count)++])
 
-/* Statistics: report_log.c. */
+/* Statistics: log.c. */
 
 enum series { RESIDENT, ALLOCATED, RETAINED, LOCALITY, SERIES_COUNT };
 
@@ -36,8 +36,8 @@ struct history {
     struct moment *moments;
     size_t count;
     double peak;              /* resident */
-    double allocated_at_peak; /* the most, if the peak lasted */
-    char *at_peak, *latest;   /* the text of those two reports */
+    double allocated_at_peak; /* the highest, if several reports have that peak */
+    char *at_peak, *latest;   /* the text of the report at the peak, and of the last */
 };
 
 struct log {
@@ -46,16 +46,16 @@ struct log {
     size_t last_writer;
 };
 
-/* False if the text is not a report of statistics. */
+/* Adds one report of statistics. Returns false if the text is not one. */
 bool log_add(struct log *log, const char *text);
 
-/* The one with this id, or if that is 0 the largest of the latest run. NULL if there is none. */
+/* Returns the process with this id, or for 0 the largest of the latest run; or NULL. */
 const struct history *log_choose(const struct log *log, long pid);
 
-/* 0 if there is no such number. */
+/* Returns an object's numeric member, or 0 if there is none. */
 double number_at(const json_t *object, const char *name);
 
-/* Profiles: report_profile.c. */
+/* Profiles: profile.c. */
 
 enum measure { AT_PEAK, IN_USE, EVER, MEASURE_COUNT };
 
@@ -76,11 +76,11 @@ struct profile {
     size_t name_count;
 };
 
-/* From bytes that are no longer compressed. False if they are not a whole heap profile. */
+/* Reads decompressed bytes. Returns false if they are not a whole heap profile. */
 bool profile_read(struct profile *profile, const void *bytes, size_t size);
 void profile_free(struct profile *profile);
 
-/* Files: report_input.c. */
+/* Files: input.c. */
 
 struct inputs {
     struct log statistics;
@@ -91,22 +91,22 @@ struct inputs {
 /* Adds a file of either kind, or exits with the reason why it cannot. */
 void read_input(struct inputs *inputs, const char *path);
 
-/* The page: report_html.c, report_chart.c, report_heap.c and report_sites.c. */
+/* The page: html.c, chart.c, statistics.c and sites.c. */
 
-/* Any bytes, so that they stay text. */
+/* Prints any bytes, escaped for HTML. */
 void print_text(const char *text);
 void print_head(const char *title);
 
-/* One row's cells, each aligned as a number. */
+/* These print one cell of a table, aligned as a number. */
 void print_size_cell(double bytes);
 void print_count_cell(double count);
-/* A part of a bar, in one of the page's colours, as a share of its cell. */
+/* Prints a part of a bar, in one of the page's colours, as wide as a share of its cell. */
 void print_bar(const char *colour, double share);
-/* "colour", "label", and so on; then NULL. */
+/* Prints a legend from pairs of a colour and a label, which end with NULL. */
 void print_legend(const char *const *entries);
 
 void print_charts(const struct history *history);
 void print_history(const struct history *history);
-/* These two reorder what they are given. */
+/* These two reorder their arguments' arrays. */
 void print_processes(struct log *log);
 void print_sites(struct profile *profile, size_t depth);

@@ -1,4 +1,4 @@
-/* The part of the page that comes from a profile. A SITE is all the stacks that begin alike. */
+/* The part of the page that comes from a profile. A site is all the stacks that begin alike. */
 #include "cli/report/report.h"
 
 #include <dlfcn.h>
@@ -12,7 +12,7 @@ struct site {
     const struct stack *heaviest;
 };
 
-/* By the C++ runtime, if the machine has one. */
+/* Prints a function's name, demangled by the C++ runtime if the machine has one. */
 static void print_name(const char *name) {
     static void *runtime;
     char *plain = NULL;
@@ -64,7 +64,7 @@ static void print_site(const struct site *site, size_t depth, double total) {
     print("</td>\n");
 }
 
-/* The stacks are sorted. */
+/* Prints the top sites by one measure. The stacks must be sorted, so that a site's are adjacent. */
 static void print_measure(const struct profile *profile, size_t depth, enum measure measure,
                           const char *title) {
     struct site *sites = NULL;

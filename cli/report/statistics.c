@@ -40,8 +40,8 @@ static void print_summary(const struct history *history, const json_t *latest) {
     print("</dl>\n");
 }
 
-/* It releases the array. */
-static void print_setbacks(const char *heading, json_t *reports) {
+/* Prints the warnings of an array of reports, and releases the array. */
+static void print_warnings(const char *heading, json_t *reports) {
     char *lines = describe_warnings(reports, "<li>", "\n");
     if (lines)
         print("<section><h2>%s</h2>\n<ul>\n%s</ul>\n<p>A skipped cycle reclaims nothing. "
@@ -173,7 +173,7 @@ static void print_pauses(const json_t *gc) {
 void print_history(const struct history *history) {
     json_t *peak = parsed(history->at_peak), *latest = parsed(history->latest);
     print_summary(history, latest);
-    print_setbacks("Warnings", json_pack("[O]", latest));
+    print_warnings("Warnings", json_pack("[O]", latest));
     print_charts(history);
     print_classes(peak);
     print_pauses(json_object_get(latest, "gc"));
@@ -211,5 +211,5 @@ void print_processes(struct log *log) {
     json_t *reports = need(json_array());
     for (size_t index = 0; index < log->count; index++)
         json_array_append_new(reports, parsed(log->histories[index].latest));
-    print_setbacks("Warnings of all processes", reports);
+    print_warnings("Warnings of all processes", reports);
 }

@@ -13,7 +13,7 @@
 
 static bool wants_summary;
 
-/* Ahead of any other preload, which might be an allocator too. */
+/* Puts phalloc ahead of any other preload, which might be an allocator too. */
 static void preload_phalloc(void) {
     const char *others = getenv("LD_PRELOAD");
     char *preload = find_library();
@@ -23,14 +23,14 @@ static void preload_phalloc(void) {
     free(preload);
 }
 
-/* Some of the figures need samples. */
+/* Turns statistics on, and sampling too, which some of the figures need. */
 static void want_statistics(const char *file) {
     set_from_argument("stats-file", file ? file : "stderr", "PHALLOC_STATS");
     if (!getenv("PHALLOC_SAMPLE"))
         set_variable("PHALLOC_SAMPLE", "on");
 }
 
-/* The program would end with its own status, as if it had no leak. */
+/* Refuses a leak check that cannot run, since the exit status would then say "no leaks". */
 static void refuse_blind_leak_check(const struct ph_options *options, const struct program *program,
                                     const char *name) {
     if (options->leaks_exit == 0)
@@ -44,11 +44,11 @@ static void refuse_blind_leak_check(const struct ph_options *options, const stru
 
 static int run_program(char **command) {
     const struct program program = examine_program(command[0]);
-    settle_output_paths();
+    resolve_output_paths();
     const struct ph_options options = options_in_force();
     refuse_blind_leak_check(&options, &program, command[0]);
     preload_phalloc();
-    /* Whoever asked for the full statistics has left none to summarise. */
+    /* The summary needs PHALLOC_STATS for itself, so full statistics take its place. */
     if (wants_summary && options.stats.kind == PH_DESTINATION_NONE)
         return run_and_summarise(&program, command);
     execute(program.binary, command);

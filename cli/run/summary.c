@@ -24,7 +24,7 @@ static bool should_pass_on(const siginfo_t *signal, pid_t child) {
     return signal->si_signo != SIGCHLD && signal->si_pid != child;
 }
 
-/* Returns the status from wait, and leaves signals blocked. */
+/* Runs the child, and returns its status from wait. Leaves signals blocked. */
 static int supervise(const char *binary, char *const *command, pid_t *child) {
     sigset_t awaited, inherited;
     sigfillset(&awaited);
@@ -41,7 +41,7 @@ static int supervise(const char *binary, char *const *command, pid_t *child) {
         return W_EXITCODE(EXIT_CANNOT_RUN, 0);
     }
     if (*child == 0) {
-        /* The one signal that cannot be passed on. */
+        /* SIGKILL cannot be passed on, so have the kernel send it when we die. */
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         (void)signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &inherited, NULL);
@@ -56,13 +56,13 @@ static int supervise(const char *binary, char *const *command, pid_t *child) {
     return status;
 }
 
-static int end_likewise(int status) {
+static int end_as_child_did(int status) {
     if (WIFEXITED(status))
         return WEXITSTATUS(status);
     sigset_t fatal;
     sigemptyset(&fatal);
     sigaddset(&fatal, WTERMSIG(status));
-    /* A core of ours would replace the program's. */
+    /* Our core dump would replace the program's. */
     prctl(PR_SET_DUMPABLE, 0);
     (void)signal(WTERMSIG(status), SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &fatal, NULL);
@@ -74,7 +74,7 @@ static int end_likewise(int status) {
 
 static char *make_folder(void) {
     const char *parent = getenv("TMPDIR");
-    /* The variable would read a % in the path as its own. */
+    /* PHALLOC_STATS would expand a % in the path. */
     parent = parent && *parent == '/' && !strchr(parent, '%') ? parent : "/tmp";
     char *folder = text_of("%s/phalloc-XXXXXX", parent);
     if (!mkdtemp(folder))
@@ -130,10 +130,10 @@ static void print_summary(const json_t *reports, const char *subject) {
     if (cycles > 0)
         print_to(stderr, "  %.0f collection cycle%s reclaimed %s\n", cycles, plural((size_t)cycles),
                  size_text(counter_total(reports, "gc", "reclaimed_bytes")).text);
-    char *setbacks = describe_warnings(reports, "  ", "\n");
-    if (setbacks)
-        print_to(stderr, "%s", setbacks);
-    free(setbacks);
+    char *warnings = describe_warnings(reports, "  ", "\n");
+    if (warnings)
+        print_to(stderr, "%s", warnings);
+    free(warnings);
 }
 
 int run_and_summarise(const struct program *program, char *const *command) {
@@ -156,5 +156,5 @@ int run_and_summarise(const struct program *program, char *const *command) {
     free(subject);
     free(pattern);
     free(folder);
-    return end_likewise(status);
+    return end_as_child_did(status);
 }

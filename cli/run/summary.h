@@ -5,6 +5,6 @@
 
 /*
  * Runs a command as a child and passes signals on to it. Then says on standard error what phalloc
- * did in it and its descendants, and ends as it ended.
+ * did in the child and its descendants, and ends as the child ended.
  */
 int run_and_summarise(const struct program *program, char *const *command);

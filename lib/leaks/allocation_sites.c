@@ -1,10 +1,10 @@
 /*
- * Every slice has room for as many entries as a span can have blocks, and a span uses its first
- * slice's. Like the ledgers' bitmaps, they are stored line by line: a page has one line for each of
- * eight slices, so spans of few blocks touch little memory.
+ * Every slice has room for as many entries as a span can have blocks, and a span uses those of its
+ * first slice. The entries are interleaved: a page has one line of entries for each of eight
+ * slices, so spans of few blocks touch little memory.
  *
- * Areas move when they grow, which writers without a lock could not bear. So the table is a series
- * of PARTS, each twice the size of the one before, and each mapped once.
+ * Writers take no lock, so the table cannot move when it grows. It is therefore a series of parts,
+ * each twice the size of the one before, and each mapped once.
  */
 #include "lib/leaks/allocation_sites.h"
 
@@ -20,26 +20,26 @@ enum {
     FIRST_PART_SHIFT = 6,
     PART_COUNT = 32 + 1 - FIRST_PART_SHIFT,
 
-    /* An entry has a stack's number, then a size, then how many forks led to its writer. */
+    /* From its low bits up, an entry has a stack id, a size, and its writer's fork depth. */
     SIZE_SHIFT = 32,
     SIZE_BITS = 19,
-    LINEAGE_SHIFT = SIZE_SHIFT + SIZE_BITS,
-    /* In place of the size of a large block, which has the next entry to itself. */
+    DEPTH_SHIFT = SIZE_SHIFT + SIZE_BITS,
+    /* Replaces the size of a large block, which is then in the next entry. */
     SIZE_FOLLOWS = (1 << SIZE_BITS) - 1,
 };
 _Static_assert((int)PH_CLASS_MAX_SIZE < (int)SIZE_FOLLOWS, "an entry holds any small size");
 
-static struct ph_metadata_mapping areas[PART_COUNT];
+static struct ph_metadata_mapping mappings[PART_COUNT];
 /* Written under ph_stacks_lock. */
 static uint64_t *_Atomic parts[PART_COUNT];
-/* Already shifted. Written only while there is one thread. */
-static uint64_t lineage;
+/* How many forks led to this process, shifted into place. Written while there is one thread. */
+static uint64_t fork_depth;
 
-struct place {
+struct position {
     size_t part, index;
 };
 
-PH_INLINE struct place place_of(const void *block) {
+PH_INLINE struct position position_of(const void *block) {
     const struct ph_space *space = &ph_ordinary_space;
     size_t slice = ph_slice_of(space, block);
     size_t number = 0;
@@ -54,42 +54,42 @@ PH_INLINE struct place place_of(const void *block) {
     const size_t group = ph_round_down(slice, GROUP_SLICES) * SLICE_ENTRIES;
     const size_t page = ph_round_down(number, LINE_ENTRIES) * GROUP_SLICES;
     const size_t line = slice % GROUP_SLICES * LINE_ENTRIES;
-    return (struct place){power - FIRST_PART_SHIFT, group + page + line + number % LINE_ENTRIES};
+    return (struct position){power - FIRST_PART_SHIFT, group + page + line + number % LINE_ENTRIES};
 }
 
 static PH_COLD uint64_t *map_part(size_t part) {
     ph_lock(&ph_stacks_lock);
-    if (ph_metadata_reserve(&areas[part], SLICE_ENTRIES * sizeof(uint64_t)
-                                              << FIRST_PART_SHIFT << part))
-        parts[part] = areas[part].data;
+    const size_t entries = (size_t)SLICE_ENTRIES << FIRST_PART_SHIFT << part;
+    if (ph_metadata_reserve(&mappings[part], entries * sizeof(uint64_t)))
+        parts[part] = mappings[part].data;
     ph_unlock(&ph_stacks_lock);
     return parts[part];
 }
 
-PH_INLINE void write_as(uint64_t writer, const void *block, ph_stack_id stack, size_t size) {
-    const struct place place = place_of(block);
-    uint64_t *entries = atomic_load_explicit(&parts[place.part], memory_order_acquire);
+PH_INLINE void write_as(uint64_t depth, const void *block, ph_stack_id stack, size_t size) {
+    const struct position at = position_of(block);
+    uint64_t *entries = atomic_load_explicit(&parts[at.part], memory_order_acquire);
     if (PH_UNLIKELY(!entries))
-        entries = map_part(place.part);
+        entries = map_part(at.part);
     if (PH_UNLIKELY(!entries))
         return;
     if (PH_UNLIKELY(size >= SIZE_FOLLOWS)) {
-        entries[place.index + 1] = size;
+        entries[at.index + 1] = size;
         size = SIZE_FOLLOWS;
     }
-    entries[place.index] = writer | size << SIZE_SHIFT | stack;
+    entries[at.index] = depth | size << SIZE_SHIFT | stack;
 }
 
 void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size) {
-    write_as(lineage, block, stack, size);
+    write_as(fork_depth, block, stack, size);
 }
 
-void ph_allocation_site_copy(const void *block, struct ph_allocation_site note) {
-    write_as(lineage - ((uint64_t)note.is_inherited << LINEAGE_SHIFT), block, note.stack,
-             note.size);
+void ph_allocation_site_copy(const void *block, struct ph_allocation_site site) {
+    write_as(fork_depth - ((uint64_t)site.is_inherited << DEPTH_SHIFT), block, site.stack,
+             site.size);
 }
 
-/* With no strict check: a forked child can have a block that is neither cached nor live. */
+/* Skips the strict check, since in a forked child a block can be neither cached nor live. */
 static size_t usable_size(const void *block) {
     size_t usable = 0;
     enum ph_kind kind;
@@ -98,19 +98,15 @@ static size_t usable_size(const void *block) {
 }
 
 struct ph_allocation_site ph_allocation_site_get(const void *block) {
-    const struct place place = place_of(block);
-    const uint64_t *entries = parts[place.part];
-    const uint64_t entry = entries ? entries[place.index] : 0;
-    if (entry == 0)
-        return (struct ph_allocation_site){.size = usable_size(block),
-                                           .is_inherited = lineage != 0};
-    const size_t size = entry >> SIZE_SHIFT & SIZE_FOLLOWS;
-    return (struct ph_allocation_site){.stack = (ph_stack_id)entry,
-                                       .size =
-                                           size == SIZE_FOLLOWS ? entries[place.index + 1] : size,
-                                       .is_inherited = (entry ^ lineage) >> LINEAGE_SHIFT != 0};
+    const struct position at = position_of(block);
+    const uint64_t *entries = parts[at.part];
+    const uint64_t entry = entries ? entries[at.index] : 0;
+    const size_t size = entry ? entry >> SIZE_SHIFT & SIZE_FOLLOWS : usable_size(block);
+    const bool follows = entry && size == SIZE_FOLLOWS;
+    return (struct ph_allocation_site){(ph_stack_id)entry, follows ? entries[at.index + 1] : size,
+                                       (entry ^ fork_depth) >> DEPTH_SHIFT != 0};
 }
 
 void ph_allocation_sites_after_fork(void) {
-    lineage += UINT64_C(1) << LINEAGE_SHIFT;
+    fork_depth += UINT64_C(1) << DEPTH_SHIFT;
 }

@@ -1,8 +1,8 @@
 /*
- * A side table with a note for each block: where it was allocated, and how much was asked for.
+ * A side table that says, for each block, which stack allocated it and what size was asked for.
  *
- * A note is found by arithmetic, and is written only by the thread that has just been given the
- * block. Freeing leaves it alone, since the next allocation overwrites it.
+ * A block's entry is found by arithmetic, and is written only by the thread that has just been
+ * given the block. Freeing leaves the entry alone, since the next allocation overwrites it.
  */
 #pragma once
 
@@ -11,17 +11,17 @@
 struct ph_allocation_site {
     ph_stack_id stack;
     size_t size;
-    bool is_inherited; /* written before the fork that made this process */
+    bool is_inherited; /* allocated before the fork that made this process */
 };
 
-/* The calling thread holds no lock, or every lock. If memory has run out, nothing is noted. */
+/* Records a block, unless memory has run out. The thread holds no lock, or every lock. */
 void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size);
 
-/* Likewise gives a block that has moved the note that it had. */
-void ph_allocation_site_copy(const void *block, struct ph_allocation_site note);
+/* Gives a block that has moved the site that it had before. */
+void ph_allocation_site_copy(const void *block, struct ph_allocation_site site);
 
-/* Of a live block. One that has no note has the empty stack and its usable size. */
+/* Returns a live block's site. A block with no entry has the empty stack and its usable size. */
 struct ph_allocation_site ph_allocation_site_get(const void *block);
 
-/* In a forked child. */
+/* Makes all existing entries count as inherited, in a forked child. */
 void ph_allocation_sites_after_fork(void);

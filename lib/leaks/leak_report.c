@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-/* What addr2line wants. Generated code has only an address. */
+/* Returns the offset that addr2line takes, or the plain address for generated code. */
 static uintptr_t offset_of(struct ph_call_site call) {
     return call.address - (call.module ? call.module->object.base : 0);
 }
@@ -21,7 +21,7 @@ static void print_total(struct ph_output *output, struct ph_leak_total total) {
              total.bytes == 1 ? "" : "s", total.blocks, total.blocks == 1 ? "" : "s");
 }
 
-/* A line to a write, since other processes may be reporting to the same terminal. */
+/* Writes each line with one call, since other processes may report to the same terminal. */
 static void end_line(struct ph_output *output) {
     ph_print(output, "\n");
     ph_flush(output);
@@ -57,11 +57,11 @@ static void print_text(struct ph_output *output, const struct ph_leak_report *re
     for (size_t index = 0; index < report->group_count && output->error == 0; index++)
         print_group(output, &report->groups[index], report->names);
     const char *verdict = report->group_count > 0 ? "leaks" : "no leaks";
-    ph_print(output, "phalloc: %s in ", report->doubt ? "cannot look for leaks" : verdict);
+    ph_print(output, "phalloc: %s in ", report->failure ? "cannot look for leaks" : verdict);
     print_outside_text(output, ph_program_name());
     ph_print(output, " (pid %d)", getpid());
-    if (report->doubt) {
-        ph_print(output, ": %s", report->doubt);
+    if (report->failure) {
+        ph_print(output, ": %s", report->failure);
     } else if (report->group_count > 0) {
         ph_print(output, ": ");
         print_total(output, report->direct);
@@ -107,8 +107,8 @@ static void print_json_group(struct ph_output *output, const struct ph_leak_grou
 static void print_json(struct ph_output *output, const struct ph_leak_report *report) {
     ph_print_json_heading(output, ph_program_name(), getpid());
     ph_print(output, ",\n  ");
-    if (report->doubt) {
-        print_json_member(output, "error", report->doubt);
+    if (report->failure) {
+        print_json_member(output, "error", report->failure);
         ph_print(output, "\n}\n");
         return;
     }

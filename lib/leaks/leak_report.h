@@ -15,13 +15,13 @@ struct ph_leak_group {
 };
 
 struct ph_leak_report {
-    const char *doubt; /* why there is no answer, as a clause; NULL if there is one */
+    const char *failure; /* why the search failed, as a clause; or NULL */
     struct ph_leak_total direct, indirect;
     struct ph_leak_group *groups;
     size_t group_count;
     struct ph_symbolizer *names; /* resolved for every group's stack */
 };
 
-/* Returns 0 or an errno value. */
+/* Writes the report, and returns 0 or an errno value. */
 int ph_leak_report_write(const struct ph_leak_report *report, enum ph_report_format format,
                          int descriptor);

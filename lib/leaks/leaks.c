@@ -16,46 +16,45 @@
 
 _Static_assert((int)PH_MAX_LEAK_DEPTH <= (int)PH_MAX_FRAMES, "a stack can be as deep as asked");
 
-/* More than the frames between here and the collector's own stack. */
+/* Exceeds the frames between find_leaks and the pause's own stack. */
 enum { SCRUBBED_BYTES = 1024 };
 
 static struct ph_sink sink;
 static bool is_forked_child;
-static int first_process; /* a child of vfork or _Fork runs no fork handler */
+static int first_process; /* tells apart a child of vfork or _Fork, which runs no fork handler */
 static atomic_bool is_requested;
-static atomic_bool has_noted_block;
+static atomic_bool has_allocated;
 static void (*next_exit)(int status); /* glibc's _exit */
 
-/* One report at a time. This lock is outside all others, and fork does not wait for it. */
+/* Allows one report at a time. Fork does not wait for this lock. */
 static struct ph_lock report_lock = PH_LOCK_INIT(PH_RANK_REPORT);
 static void *_Atomic reporter; /* the thread pointer of its holder */
 static struct ph_leak_report report;
 static struct ph_symbolizer names;
-/* Of groups: first two for each stack, by its number, and then only those that have blocks. */
-static struct ph_metadata_mapping groups;
+/* Has two groups for each stack id during the search, and afterwards only those with blocks. */
+static PH_VECTOR(struct ph_leak_group) groups;
 
 /* Finding. */
 
 static void count_leak(void *context, const void *block, bool is_direct) {
     (void)context;
-    const struct ph_allocation_site note = ph_allocation_site_get(block);
-    if (note.is_inherited || report.doubt)
+    const struct ph_allocation_site site = ph_allocation_site_get(block);
+    if (site.is_inherited || report.failure)
         return;
-    const size_t index = 2 * (size_t)note.stack + is_direct;
-    if (!ph_metadata_reserve(&groups, (index + 1) * sizeof(struct ph_leak_group))) {
-        report.doubt = "there is no memory for the report";
+    const size_t index = 2 * (size_t)site.stack + is_direct;
+    if (!ph_vector_reserve(&groups, index + 1)) {
+        report.failure = "there is no memory for the report";
         return;
     }
-    struct ph_leak_group *group = (struct ph_leak_group *)groups.data + index;
+    ph_vector_set_count(&groups, ph_max(ph_vector_count(&groups), index + 1));
+    struct ph_leak_group *group = &groups.items[index];
     *group = (struct ph_leak_group){
-        {group->total.bytes + note.size, group->total.blocks + 1}, note.stack, is_direct};
+        {group->total.bytes + site.size, group->total.blocks + 1}, site.stack, is_direct};
 }
 
-/* Direct leaks first, since mending them mends the rest; then the largest; then the oldest stack.
- */
+/* Sorts direct leaks first, since fixing them fixes the rest; then by size; then by stack id. */
 static int compare_groups(const void *left, const void *right) {
-    const struct ph_leak_group *a = left;
-    const struct ph_leak_group *b = right;
+    const struct ph_leak_group *a = left, *b = right;
     if (a->is_direct != b->is_direct)
         return a->is_direct ? -1 : 1;
     if (a->total.bytes != b->total.bytes)
@@ -64,15 +63,14 @@ static int compare_groups(const void *left, const void *right) {
 }
 
 static void gather_groups(void) {
-    report.groups = groups.data;
-    for (size_t index = 0; index < groups.size / sizeof *report.groups; index++) {
-        const struct ph_leak_group group = report.groups[index];
-        if (group.total.blocks == 0)
+    report.groups = groups.items;
+    PH_FOR_EACH_ITEM (group, &groups) {
+        if (group->total.blocks == 0)
             continue;
-        struct ph_leak_total *total = group.is_direct ? &report.direct : &report.indirect;
-        total->bytes += group.total.bytes;
-        total->blocks += group.total.blocks;
-        report.groups[report.group_count++] = group;
+        struct ph_leak_total *total = group->is_direct ? &report.direct : &report.indirect;
+        total->bytes += group->total.bytes;
+        total->blocks += group->total.blocks;
+        report.groups[report.group_count++] = *group;
     }
     if (report.group_count > 0)
         qsort(report.groups, report.group_count, sizeof *report.groups, compare_groups);
@@ -87,7 +85,7 @@ static PH_NOINLINE void find_names(void) {
     ph_symbolizer_resolve(&names);
 }
 
-/* Words that earlier calls left would show through gaps in the coming frames, and hide leaks. */
+/* Clears stale words, which would show through gaps in the coming frames and hide leaks. */
 static PH_NOINLINE void scrub_stack(void) {
     volatile uintptr_t words[SCRUBBED_BYTES / sizeof(uintptr_t)];
     for (size_t index = 0; index < sizeof words / sizeof *words; index++)
@@ -96,14 +94,14 @@ static PH_NOINLINE void scrub_stack(void) {
 
 static void find_leaks(void) {
     report = (struct ph_leak_report){.names = &names};
-    /* Only an unused heap needs the probe, which takes the loader's lock. */
-    const bool is_bypassed = !has_noted_block && !ph_serves_malloc();
+    /* Ask only if nothing was allocated, since asking takes the loader's lock. */
+    const bool is_bypassed = !has_allocated && !ph_serves_malloc();
     scrub_stack();
-    const char *doubt =
+    const char *failure =
         is_bypassed ? "another allocator serves its malloc" : ph_find_unreachable(count_leak, NULL);
-    if (doubt)
-        report.doubt = doubt;
-    if (!report.doubt) {
+    if (failure)
+        report.failure = failure;
+    if (!report.failure) {
         gather_groups();
         find_names();
     }
@@ -111,47 +109,48 @@ static void find_leaks(void) {
 
 /* Reporting. */
 
-enum occasion { ON_CALL, ON_SIGNAL, AT_EXIT };
+enum trigger { ON_CALL, ON_SIGNAL, AT_EXIT };
 
 static int write_report(enum ph_report_format format, int descriptor) {
     return ph_leak_report_write(&report, format, descriptor);
 }
 
 /*
- * A shell or a server forks many children, and those that have nothing to report end quietly. Nor
- * does a shell or make that has no leak replace the report of a program that it ran.
+ * At exit, an empty report is left out in two cases: in a forked child, since shells and servers
+ * fork many, and where it would replace the report of a program that this process ran.
  */
-static bool is_worth_delivering(enum occasion occasion) {
+static bool should_deliver(enum trigger trigger) {
     return ph_options.leaks.kind != PH_DESTINATION_NONE &&
-           (occasion != AT_EXIT || report.doubt || report.group_count > 0 ||
+           (trigger != AT_EXIT || report.failure || report.group_count > 0 ||
             !(is_forked_child || ph_sink_holds_anothers_report(&sink)));
 }
 
-static void print_doubt(const char *doubt) {
-    ph_leak_report_write(&(struct ph_leak_report){.doubt = doubt}, PH_REPORT_TEXT,
+static void print_failure(const char *failure) {
+    ph_leak_report_write(&(struct ph_leak_report){.failure = failure}, PH_REPORT_TEXT,
                          ph_stderr_find());
 }
 
-/* As ph_leaks_report. It releases report_lock, which the caller has taken. */
-static long report_and_unlock(enum occasion occasion, int descriptor) {
+/* Reports, returns as ph_leaks_report does, and releases report_lock. */
+static long report_and_unlock(enum trigger trigger, int descriptor) {
+    ph_assert_held(&report_lock);
     const int saved_errno = errno;
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     reporter = __builtin_thread_pointer();
 
     find_leaks();
-    long result = report.doubt ? -EAGAIN : (long)(report.direct.blocks + report.indirect.blocks);
-    if (occasion == ON_CALL) {
+    long result = report.failure ? -EAGAIN : (long)(report.direct.blocks + report.indirect.blocks);
+    if (trigger == ON_CALL) {
         const int error = write_report(PH_REPORT_TEXT, descriptor);
         result = error != 0 ? -error : result;
-    } else if (is_worth_delivering(occasion)) {
+    } else if (should_deliver(trigger)) {
         ph_sink_deliver(&sink, write_report);
     }
-    /* A script that counts the leaks in the file would find none. */
-    if (report.doubt && occasion != ON_CALL && ph_options.leaks.kind != PH_DESTINATION_STDERR)
-        print_doubt(report.doubt);
+    /* Warn on standard error too, or a script that counts the file's leaks would just see none. */
+    if (report.failure && trigger != ON_CALL && ph_options.leaks.kind != PH_DESTINATION_STDERR)
+        print_failure(report.failure);
     ph_symbolizer_clear(&names);
-    ph_metadata_unmap(&groups);
+    ph_vector_free(&groups);
 
     reporter = NULL;
     ph_unlock(&report_lock);
@@ -165,13 +164,13 @@ long ph_leaks_report(int descriptor) {
     return report_and_unlock(ON_CALL, descriptor);
 }
 
-/* A handler may have interrupted anything, so it leaves the report to the next allocation. */
+/* A signal handler may have interrupted anything, so the next allocation writes the report. */
 static void request_report(int number) {
     (void)number;
     is_requested = true;
 }
 
-/* Not in a fork handler, nor in a report, which allocates: the request then waits. */
+/* Leaves the request pending inside a fork handler, and inside a report, which allocates. */
 static PH_COLD void report_on_signal(void) {
     if (ph_holds_every_lock || !ph_try_lock(&report_lock))
         return;
@@ -183,8 +182,8 @@ static PH_COLD void report_on_signal(void) {
 
 void ph_leaks_on_allocation(void *block, size_t size, const void *caller) {
     ph_allocation_site_set(block, ph_stack_capture(caller, ph_options.leaks_depth), size);
-    if (PH_UNLIKELY(!atomic_load_explicit(&has_noted_block, memory_order_relaxed)))
-        has_noted_block = true;
+    if (PH_UNLIKELY(!atomic_load_explicit(&has_allocated, memory_order_relaxed)))
+        has_allocated = true;
     if (PH_UNLIKELY(atomic_load_explicit(&is_requested, memory_order_relaxed)))
         report_on_signal();
 }
@@ -196,12 +195,12 @@ static bool is_checked_at_exit(void) {
            (ph_options.gc == PH_GC_LEAKS && ph_options.leaks.kind != PH_DESTINATION_NONE);
 }
 
-/* Writes the last report. True only if it has looked, and found no leak. */
+/* Writes the last report. Returns true only if the search succeeded and found no leak. */
 static bool passes_last_check(void) {
     if (ph_options.gc != PH_GC_LEAKS)
-        return false; /* as start-up has said */
+        return false; /* start-up has warned of this */
     if (reporter == __builtin_thread_pointer() || ph_has_interrupted_allocator()) {
-        print_doubt("its exit has interrupted the allocator");
+        print_failure("its exit has interrupted the allocator");
         return false;
     }
     ph_lock(&report_lock);
@@ -217,7 +216,7 @@ static void check_at_exit(int status, void *unused) {
 }
 
 void ph_leaks_finish(void) {
-    /* A handler that is added now runs when every library's destructors have. */
+    /* A handler that is added now runs after every library's destructors. */
     if (is_checked_at_exit() && on_exit(check_at_exit, NULL) != 0)
         check_at_exit(0, NULL);
 }
@@ -227,7 +226,7 @@ static void check_at_quick_exit(void) {
         next_exit((int)ph_options.leaks_exit);
 }
 
-/* Takes the place of _exit. A process that is failing anyway may be in a crash handler. */
+/* Replaces _exit. A failing process is not checked, since it may be in a crash handler. */
 static void check_and_exit(int status) {
     if (status == 0)
         check_at_quick_exit();
@@ -236,7 +235,7 @@ static void check_and_exit(int status) {
 
 /* Starting. */
 
-/* Another thread may have been in the middle of a report. */
+/* Resets a forked child, whose parent may have had a thread in the middle of a report. */
 static void start_in_child(void) {
     is_forked_child = true;
     is_requested = false;
@@ -245,12 +244,12 @@ static void start_in_child(void) {
         ph_lock_reset(&report_lock);
         reporter = NULL;
         ph_symbolizer_clear(&names);
-        ph_metadata_unmap(&groups);
+        ph_vector_free(&groups);
     }
 }
 
-/* Shells and linkers end in these ways, which run no destructor. */
-static void watch_other_exits(void) {
+/* Hooks _exit, _Exit and quick_exit, which run no destructor. Shells and linkers end that way. */
+static void hook_other_exits(void) {
     first_process = ph_process_id();
     next_exit = ph_redirect_imports("_exit", check_and_exit);
     if (!next_exit)
@@ -265,7 +264,7 @@ void ph_leaks_start(void) {
     pthread_atfork(NULL, NULL, start_in_child);
     if (!is_checked_at_exit())
         return;
-    watch_other_exits();
+    hook_other_exits();
     ph_sink_prepare(&sink, "PHALLOC_LEAKS", &ph_options.leaks);
     if (ph_options.leaks_signal != 0 && ph_options.leaks.kind != PH_DESTINATION_NONE)
         sigaction(ph_options.leaks_signal,

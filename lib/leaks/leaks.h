@@ -3,12 +3,12 @@
 
 #include <stddef.h>
 
-/* At start-up, which comes before libc's own. */
+/* Call this at start-up, which comes before libc's own. */
 void ph_leaks_start(void);
 
 /*
- * The heap's `note` hook: `block` has just been allocated or resized to `size` bytes. `caller` is a
- * return address on the way there, which may still lie inside phalloc.
+ * Is the heap's hook for a block that has just been allocated or resized to `size` bytes. `caller`
+ * is a return address on the way there, and may lie inside phalloc.
  */
 void ph_leaks_on_allocation(void *block, size_t size, const void *caller);
 
@@ -16,7 +16,7 @@ void ph_leaks_on_allocation(void *block, size_t size, const void *caller);
 long ph_leaks_report(int descriptor);
 
 /*
- * Last of all at exit, in any mode: reports, and ends the process with PHALLOC_LEAKS_EXIT unless it
- * has looked and found no leak.
+ * Runs last at exit, in any mode. Writes the report, and ends the process with the status
+ * PHALLOC_LEAKS_EXIT unless a search has succeeded and found no leak.
  */
 void ph_leaks_finish(void);

@@ -13,7 +13,7 @@ struct search {
     void *context;
 };
 
-/* The chart's bitmap as the marking left it. */
+/* A copy of the unreached bitmap, as marking from the roots left it. */
 static struct ph_metadata_mapping leaked;
 
 static void for_each_leak(struct search *search, struct ph_marker *marker,
@@ -29,8 +29,8 @@ static void for_each_leak(struct search *search, struct ph_marker *marker,
     }
 }
 
-/* Marks all that a leak leads to, earlier leaders included, but not the leak itself. */
-static void lead(struct search *search, struct ph_marker *marker, const void *block) {
+/* Marks all that a leak leads to, except itself. In the end only direct leaks are unreached. */
+static void mark_from_leak(struct search *search, struct ph_marker *marker, const void *block) {
     (void)search;
     if (!ph_is_unreached(marker->table, block))
         return;
@@ -40,19 +40,19 @@ static void lead(struct search *search, struct ph_marker *marker, const void *bl
     ph_set_unreached(marker->table, block, true);
 }
 
-static void tell(struct search *search, struct ph_marker *marker, const void *block) {
+static void report_leak(struct search *search, struct ph_marker *marker, const void *block) {
     search->visit(search->context, block, ph_is_unreached(marker->table, block));
 }
 
-static void tell_all(struct ph_mark_pause *pause, struct ph_marker *marker) {
+static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker) {
     const size_t size = marker->table->words * sizeof(uint64_t);
     if (!ph_metadata_reserve(&leaked, size)) {
         pause->skip = PH_SKIP_FOR_MEMORY;
         return;
     }
     memcpy(leaked.data, marker->table->unreached.data, size);
-    for_each_leak((struct search *)pause, marker, lead);
-    for_each_leak((struct search *)pause, marker, tell);
+    for_each_leak((struct search *)pause, marker, mark_from_leak);
+    for_each_leak((struct search *)pause, marker, report_leak);
     ph_metadata_unmap(&leaked);
 }
 
@@ -62,7 +62,7 @@ static void act(struct ph_mark_pause *pause) {
         return;
     ph_mark_finish(&marker);
     if (ph_mark_pause_is_valid(pause, &marker))
-        tell_all(pause, &marker);
+        classify_leaks(pause, &marker);
     ph_mark_pause_is_valid(pause, &marker);
 }
 

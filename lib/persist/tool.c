@@ -86,8 +86,8 @@ bool ph_tool_describe(struct ph_tool *tool, const char *snapshot, struct ph_tool
 }
 
 bool ph_tool_roots(struct ph_tool *tool, const char *snapshot, struct ph_tool_roots *roots) {
-    __auto_type listed = &tool->walk.listed_roots;
-    if (!start_view(tool, &tool->view, snapshot) || !ph_view_roots(&tool->view, &listed->bytes))
+    ph_root_vector *listed = &tool->walk.listed_roots;
+    if (!start_view(tool, &tool->view, snapshot) || !ph_view_roots(&tool->view, listed))
         return false;
     roots->count = 0;
     PH_FOR_EACH_ITEM (root, listed)

@@ -37,14 +37,31 @@ static inline bool ph_take_into(struct ph_cursor *cursor, void *value, size_t si
     return !bytes.failed;
 }
 
-/* Little-endian, like the processors that we run on. `size` is from 1 to 8. */
+/* Reads a little-endian number of 1 to 8 bytes. */
 static inline uint64_t ph_take_unsigned(struct ph_cursor *cursor, size_t size) {
     uint64_t value = 0;
     ph_take_into(cursor, &value, size);
     return value;
 }
 
-/* NULL if there is no terminator. */
+static inline uint64_t ph_extend_sign(uint64_t value, size_t bits) {
+    return bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
+}
+
+/* Reads a LEB128 number, which protocol buffers call a varint. */
+static inline uint64_t ph_take_leb128(struct ph_cursor *cursor, bool is_signed) {
+    uint64_t value = 0;
+    for (size_t bits = 0; bits < 64; bits += 7) {
+        const uint64_t byte = ph_take_unsigned(cursor, 1);
+        value |= (byte & 0x7f) << bits;
+        if (byte < 0x80)
+            return is_signed ? ph_extend_sign(value, bits + 7) : value;
+    }
+    *cursor = (struct ph_cursor){.failed = true};
+    return 0;
+}
+
+/* Steps over a string and returns it, or NULL if it has no terminator. */
 static inline const char *ph_take_string(struct ph_cursor *cursor) {
     const size_t length = cursor->failed ? 0 : strnlen((const char *)cursor->next, cursor->left);
     return (const char *)ph_take(cursor, length + 1).next;

@@ -1,7 +1,7 @@
 /*
- * .eh_frame_hdr is a sorted table that leads from a function to its description (FDE), which names
- * a common part (CIE). Both hold instructions; running them up to an address gives the rule there.
- * Numbers are computed modulo 2^64, and one that does not fit a location makes that unknown.
+ * .eh_frame_hdr is a sorted table that leads from a function to its FDE, which names a shared CIE.
+ * Both hold instructions, and running them up to an address gives the rule there. Numbers are
+ * computed modulo 2^64. An offset that does not fit in 32 bits makes its location unknown.
  */
 #include "lib/unwind/eh_frame.h"
 
@@ -60,24 +60,8 @@ enum {
     MAX_STATES = 4,
 };
 
-static uint64_t extend_sign(uint64_t value, size_t bits) {
-    return bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
-}
-
-static uint64_t take_leb128(struct ph_cursor *cursor, bool is_signed) {
-    uint64_t value = 0;
-    for (size_t bits = 0; bits < 64; bits += 7) {
-        const uint64_t byte = ph_take_unsigned(cursor, 1);
-        value |= (byte & 0x7f) << bits;
-        if (byte < 0x80)
-            return is_signed ? extend_sign(value, bits + 7) : value;
-    }
-    cursor->failed = true;
-    return 0;
-}
-
 static uint64_t take_number(struct ph_cursor *cursor) {
-    return take_leb128(cursor, false);
+    return ph_take_leb128(cursor, false);
 }
 
 static struct ph_cursor take_block(struct ph_cursor *cursor) {
@@ -93,13 +77,13 @@ static uint64_t take_pointer(struct ph_cursor *cursor, uint64_t encoding) {
     cursor->failed |= relation != 0 && relation != FROM_ITSELF;
     if (size == 0) {
         cursor->failed |= (encoding & SIZE_MASK) != LEB128;
-        return origin + take_leb128(cursor, encoding & SIGNED);
+        return origin + ph_take_leb128(cursor, encoding & SIGNED);
     }
     const uint64_t value = ph_take_unsigned(cursor, size);
-    return origin + (encoding & SIGNED ? extend_sign(value, size * 8) : value);
+    return origin + (encoding & SIGNED ? ph_extend_sign(value, size * 8) : value);
 }
 
-/* Finding the description. */
+/* Finding the FDE. */
 
 struct ph_cursor ph_object_bytes(const struct ph_dso *object, uintptr_t address) {
     const ph_segment *segment = ph_dso_segment(object, (const void *)address);
@@ -117,8 +101,8 @@ static uintptr_t header_of(const struct ph_dso *object) {
     return 0;
 }
 
-/* The description of the last function that starts at or before `address`, or 0. */
-static uintptr_t search(const struct ph_dso *object, uintptr_t address) {
+/* Returns the address of the FDE of the last function that starts at or before `address`, or 0. */
+static uintptr_t find_fde(const struct ph_dso *object, uintptr_t address) {
     const uintptr_t header = header_of(object);
     struct ph_cursor cursor = ph_object_bytes(object, header);
     struct {
@@ -128,7 +112,7 @@ static uintptr_t search(const struct ph_dso *object, uintptr_t address) {
     take_pointer(&cursor, head.frames_encoding);
     size_t high = take_pointer(&cursor, head.count_encoding);
     struct {
-        int32_t function, description;
+        int32_t function, fde;
     } row;
     /* Linkers write no other kind of table. */
     if (cursor.failed || head.version != 1 || high > cursor.left / sizeof row ||
@@ -140,7 +124,7 @@ static uintptr_t search(const struct ph_dso *object, uintptr_t address) {
         const size_t middle = (low + high) / 2;
         memcpy(&row, cursor.next + middle * sizeof row, sizeof row);
         if (header + (uintptr_t)row.function <= address) {
-            found = header + (uintptr_t)row.description;
+            found = header + (uintptr_t)row.fde;
             low = middle + 1;
         } else {
             high = middle;
@@ -154,47 +138,47 @@ static struct ph_cursor entry_at(const struct ph_dso *object, uintptr_t address)
     return ph_take(&cursor, ph_take_unsigned(&cursor, 4));
 }
 
-struct common {
+struct cie {
     uint64_t code_unit, data_unit, return_register;
     uint64_t pointer_encoding;
     bool is_signal;
     struct ph_cursor instructions;
 };
 
-static bool read_augmentation(struct common *common, const char *letters, struct ph_cursor data) {
+static bool read_augmentation(struct cie *cie, const char *letters, struct ph_cursor data) {
     for (; *letters; letters++) {
         if (*letters == 'R')
-            common->pointer_encoding = ph_take_unsigned(&data, 1);
+            cie->pointer_encoding = ph_take_unsigned(&data, 1);
         else if (*letters == 'L')
             ph_take(&data, 1);
         else if (*letters == 'P')
             take_pointer(&data, ph_take_unsigned(&data, 1) & FORMAT_MASK);
         else if (*letters == 'S')
-            common->is_signal = true;
+            cie->is_signal = true;
         else if (*letters != 'B' && *letters != 'G') /* aarch64's second key, and stack tags */
             return false;
     }
     return !data.failed;
 }
 
-static bool read_common(struct ph_cursor cursor, struct common *common) {
+static bool read_cie(struct ph_cursor cursor, struct cie *cie) {
     const uint64_t id = ph_take_unsigned(&cursor, 4);
     const uint64_t version = ph_take_unsigned(&cursor, 1);
     const char *letters = ph_take_string(&cursor);
     if (!letters || letters[0] != 'z' || id != 0 || (version != 1 && version != 3))
         return false;
-    common->code_unit = take_number(&cursor);
-    common->data_unit = take_leb128(&cursor, true);
-    common->return_register = version == 1 ? ph_take_unsigned(&cursor, 1) : take_number(&cursor);
+    cie->code_unit = take_number(&cursor);
+    cie->data_unit = ph_take_leb128(&cursor, true);
+    cie->return_register = version == 1 ? ph_take_unsigned(&cursor, 1) : take_number(&cursor);
     const struct ph_cursor data = take_block(&cursor);
-    common->instructions = cursor;
-    return read_augmentation(common, letters + 1, data);
+    cie->instructions = cursor;
+    return read_augmentation(cie, letters + 1, data);
 }
 
 /* Running the instructions. */
 
 struct machine {
-    struct common common;
+    struct cie cie;
     uint64_t distance; /* from the code that `rule` describes to the address wanted */
     bool has_arrived;
     struct ph_unwind_rule rule, initial, states[MAX_STATES];
@@ -212,17 +196,17 @@ static int32_t origin_of(uint64_t number) {
     return number == PH_DWARF_FRAME_POINTER ? PH_ORIGIN_FRAME_POINTER : PH_ORIGIN_UNKNOWN;
 }
 
-/* Realigned stacks and signal frames need only a register, an offset and perhaps a load. */
+/* Handles only "register plus offset, then perhaps a load": all that real frames need. */
 static struct ph_location evaluate(struct ph_cursor expression, bool with_load) {
     const int32_t origin = origin_of(ph_take_unsigned(&expression, 1) - OP_BREG0);
-    const uint64_t offset = take_leb128(&expression, true);
+    const uint64_t offset = ph_take_leb128(&expression, true);
     const bool matches = !with_load || ph_take_unsigned(&expression, 1) == OP_DEREF;
     const bool is_whole = matches && !expression.failed && expression.left == 0;
     return location(is_whole ? origin : PH_ORIGIN_UNKNOWN, offset);
 }
 
 static void save(struct machine *machine, uint64_t number, struct ph_location where) {
-    if (number == machine->common.return_register)
+    if (number == machine->cie.return_register)
         machine->rule.return_address = where;
     else if (number == PH_DWARF_FRAME_POINTER)
         machine->rule.frame_pointer = where;
@@ -235,10 +219,10 @@ static void restore(struct machine *machine, uint64_t number) {
 }
 
 static uint64_t take_offset(const struct machine *machine, struct ph_cursor *code, bool is_signed) {
-    return take_leb128(code, is_signed) * machine->common.data_unit;
+    return ph_take_leb128(code, is_signed) * machine->cie.data_unit;
 }
 
-/* The instructions whose first operand is a register. */
+/* Runs an instruction whose first operand is a register. */
 static void run_on_register(struct machine *machine, struct ph_cursor *code, uint64_t instruction,
                             uint64_t number) {
     struct ph_location where = {PH_ORIGIN_UNKNOWN, 0};
@@ -268,8 +252,8 @@ static void run_on_register(struct machine *machine, struct ph_cursor *code, uin
     save(machine, number, where);
 }
 
-/* The instructions that say where the caller's stack pointer is. */
-static void run_on_caller(struct machine *machine, struct ph_cursor *code, uint64_t instruction) {
+/* Runs an instruction that defines the CFA. */
+static void run_on_cfa(struct machine *machine, struct ph_cursor *code, uint64_t instruction) {
     struct ph_location *caller = &machine->rule.caller;
     machine->rule.is_indirect = instruction == DEF_CFA_EXPRESSION;
     if (instruction == DEF_CFA_EXPRESSION)
@@ -283,8 +267,8 @@ static void run_on_caller(struct machine *machine, struct ph_cursor *code, uint6
 }
 
 static void advance(struct machine *machine, uint64_t units) {
-    machine->has_arrived = __builtin_sub_overflow(
-        machine->distance, units * machine->common.code_unit, &machine->distance);
+    machine->has_arrived = __builtin_sub_overflow(machine->distance, units * machine->cie.code_unit,
+                                                  &machine->distance);
 }
 
 static void run_plain(struct machine *machine, struct ph_cursor *code, uint64_t instruction) {
@@ -319,7 +303,7 @@ static void run_plain(struct machine *machine, struct ph_cursor *code, uint64_t 
     case DEF_CFA_OFFSET:
     case DEF_CFA_OFFSET_SF:
     case DEF_CFA_EXPRESSION:
-        run_on_caller(machine, code, instruction);
+        run_on_cfa(machine, code, instruction);
         break;
     default:
         run_on_register(machine, code, instruction, take_number(code));
@@ -345,20 +329,20 @@ static bool run(struct machine *machine, struct ph_cursor code) {
 struct ph_unwind_rule ph_unwind_rule_at(const struct ph_dso *object, uintptr_t address) {
     static const struct ph_unwind_rule none;
     struct machine machine = {.rule.frame_pointer.origin = PH_ORIGIN_UNCHANGED};
-    struct ph_cursor description = entry_at(object, search(object, address));
-    const uintptr_t here = (uintptr_t)description.next;
-    if (!read_common(entry_at(object, here - ph_take_unsigned(&description, 4)), &machine.common))
+    struct ph_cursor fde = entry_at(object, find_fde(object, address));
+    const uintptr_t here = (uintptr_t)fde.next;
+    if (!read_cie(entry_at(object, here - ph_take_unsigned(&fde, 4)), &machine.cie))
         return none;
 
-    const uint64_t encoding = machine.common.pointer_encoding;
-    machine.distance = address - take_pointer(&description, encoding);
-    if (machine.distance >= take_pointer(&description, encoding & FORMAT_MASK))
+    const uint64_t encoding = machine.cie.pointer_encoding;
+    machine.distance = address - take_pointer(&fde, encoding);
+    if (machine.distance >= take_pointer(&fde, encoding & FORMAT_MASK))
         return none;
-    take_block(&description);
+    take_block(&fde);
 
-    machine.rule.is_signal = machine.common.is_signal;
-    if (!run(&machine, machine.common.instructions))
+    machine.rule.is_signal = machine.cie.is_signal;
+    if (!run(&machine, machine.cie.instructions))
         return none;
     machine.initial = machine.rule;
-    return run(&machine, description) ? machine.rule : none;
+    return run(&machine, fde) ? machine.rule : none;
 }

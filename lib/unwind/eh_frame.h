@@ -1,8 +1,8 @@
 /*
  * Reads from a loaded object's unwind tables how to step from a frame to its caller's.
  *
- * Only three registers are followed, which is all that compilers use to find a frame. The tables
- * may be malformed: nothing outside the object's readable segments is touched.
+ * Only the stack pointer, the frame pointer and the return address are followed: compilers use no
+ * others to find a frame. Even malformed tables cause no read outside the object's segments.
  */
 #pragma once
 
@@ -22,17 +22,16 @@ struct ph_location {
     int32_t offset;
 };
 
-/* All zeroes means that there is no way on. It has no padding, so memcmp can compare it. */
+/* A rule of all zeroes ends the stack. The struct has no padding, so memcmp can compare it. */
 struct ph_unwind_rule {
-    struct ph_location caller; /* its stack pointer, or where that is saved if `is_indirect` */
+    struct ph_location caller; /* the CFA, or where it is saved if `is_indirect` */
     struct ph_location return_address, frame_pointer; /* where they are saved */
     uint16_t is_indirect;
     uint16_t is_signal; /* the caller was interrupted, and made no call */
 };
 
-/* The rule that holds at the instruction that has the byte at `address`. */
+/* Returns the rule for the instruction that contains `address`. */
 struct ph_unwind_rule ph_unwind_rule_at(const struct ph_dso *object, uintptr_t address);
 
-/* The object's bytes from `address` to the end of their segment. It has failed if there are none.
- */
+/* Returns the bytes from `address` to the end of its segment; a failed cursor if unreadable. */
 struct ph_cursor ph_object_bytes(const struct ph_dso *object, uintptr_t address);

@@ -46,7 +46,7 @@ struct ph_build_id ph_elf_build_id(struct ph_cursor file) {
 
 static void visit_table(struct ph_cursor symbols, struct ph_cursor strings,
                         ph_function_visitor *visit, void *context) {
-    /* A table that ends with a terminator has one for each name. */
+    /* If the table ends with a terminator, no name can run past its end. */
     if (strings.left == 0 || strings.next[strings.left - 1] != '\0')
         return;
     Elf64_Sym symbol;

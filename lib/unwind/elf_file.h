@@ -3,18 +3,18 @@
 
 #include "lib/unwind/cursor.h"
 
-/* Linkers write 8, 16 or 20 bytes. A longer id is cut short. It has no padding. */
+/* Linkers write ids of 8, 16 or 20 bytes; longer ones are cut short. The struct has no padding. */
 struct ph_build_id {
     uint8_t length; /* 0: there is none */
     uint8_t bytes[31];
 };
 
-/* Looks through a segment or section of notes, and leaves `id` alone if none of them is one. */
+/* Stores the build id that a segment or section of notes has, if any. */
 void ph_elf_read_notes(struct ph_cursor notes, uint64_t alignment, struct ph_build_id *id);
 
 struct ph_build_id ph_elf_build_id(struct ph_cursor file);
 
-/* `name` lies in the file, and is not empty. `start` is an address as the file counts them. */
+/* `name` points into the file, and is not empty. `start` is relative to the load address. */
 typedef void ph_function_visitor(void *context, const char *name, uint64_t start, uint64_t size);
 
 /* Visits every function that .symtab or .dynsym defines. */

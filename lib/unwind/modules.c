@@ -1,5 +1,6 @@
 #include "lib/unwind/modules.h"
 
+#include "lib/base/locks.h"
 #include "lib/os/core/syscall.h"
 #include "lib/os/process/stack.h"
 #include "lib/unwind/eh_frame.h"
@@ -10,15 +11,15 @@
 #include <sys/auxv.h>
 #include <sys/single_threaded.h>
 
-/* struct dl_find_object, which glibc 2.34 does not declare. The rest is larger than it need be. */
-struct finding {
+/* glibc's struct dl_find_object, which 2.34 does not declare. `rest` has room to spare. */
+struct found_object {
     uint64_t flags;
     const uint8_t *start, *end;
     const struct link_map *map;
     uint64_t rest[12];
 };
 
-static int (*find_object)(void *address, struct finding *finding);
+static int (*find_object)(void *address, struct found_object *found);
 static const struct ph_module *permanent, *transient, *program;
 static char scratch[PATH_MAX];
 
@@ -131,29 +132,30 @@ bool ph_is_own_code(uintptr_t address) {
 }
 
 /* Linkers put the headers on an object's first page. */
-static bool read_headers(const struct finding *finding, struct ph_dso *object) {
-    const ElfW(Ehdr) *header = (const void *)finding->start;
+static bool read_headers(const struct found_object *found, struct ph_dso *object) {
+    const ElfW(Ehdr) *header = (const void *)found->start;
     if (!ph_is_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    const struct ph_cursor page = {finding->start, PH_MIN_PAGE_SIZE, false};
+    const struct ph_cursor page = {found->start, PH_MIN_PAGE_SIZE, false};
     const struct ph_cursor segments =
         ph_cursor_at(page, header->e_phoff, header->e_phnum * sizeof(ph_segment));
-    *object = (struct ph_dso){.name = finding->map->l_name,
-                              .base = finding->map->l_addr,
+    *object = (struct ph_dso){.name = found->map->l_name,
+                              .base = found->map->l_addr,
                               .segments = (const void *)segments.next,
                               .segment_count = header->e_phnum};
     return !segments.failed;
 }
 
 static bool find_loaded(void *address, struct ph_dso *object) {
-    struct finding finding;
+    struct found_object found;
     if (find_object)
-        return find_object(address, &finding) == 0 && read_headers(&finding, object);
-    /* The lock that this takes is recursive, so a lone thread cannot wait for it. */
+        return find_object(address, &found) == 0 && read_headers(&found, object);
+    /* The loader's lock is recursive, so the only thread of a process cannot block on it. */
     return __libc_single_threaded && ph_dso_find(PH_ANYWHERE, ph_dso_contains, address, object);
 }
 
 const struct ph_module *ph_module_find(uintptr_t address, struct ph_dso *object) {
+    ph_assert_held(&ph_stacks_lock);
     for (const struct ph_module *module = permanent; module; module = module->next) {
         if (ph_dso_contains(&module->object, (const void *)address)) {
             *object = module->object;

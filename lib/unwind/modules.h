@@ -1,10 +1,10 @@
 /*
- * Images: what is remembered of each object whose code has been seen on a stack. An image outlasts
- * its object, so an address still has a name after dlclose.
+ * Modules: what is remembered of each loaded object whose code has been seen on a stack. A module
+ * outlasts its object, so an address still has a name after dlclose.
  *
- * Finding one never waits for a lock of libc's. The objects that the process starts with are listed
- * then, and later ones are found by _dl_find_object. glibc 2.34 lacks that, so there they are found
- * only until the process starts a thread.
+ * Finding a module never waits for one of libc's locks. The objects that the process starts with
+ * are listed at start-up, and later ones are found by _dl_find_object. glibc 2.34 lacks that
+ * function, so there later objects are found only until the process starts a thread.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include "lib/os/process/dso.h"
 #include "lib/unwind/elf_file.h"
 
-/* Constant once found. */
+/* A module never changes once it has been found. */
 struct ph_module {
     const struct ph_module *next;
     struct ph_dso object; /* if not permanent, only `base` is valid */
@@ -21,21 +21,17 @@ struct ph_module {
     uint64_t code_offset; /* in the file */
     bool is_permanent;
     bool is_loader;
-    size_t name_offset; /* in `path`, of the loader's name for it, which may be relative */
+    size_t name_offset; /* where `path` has the loader's name, which may be relative */
     char path[];
 };
 
-/* At start-up, while there is one thread. */
+/* Lists the permanent modules. Call it at start-up, while there is one thread. */
 void ph_modules_start(void);
 
-/*
- * The image of the object that holds `address` now, or NULL, with its segments in `object`. The
- * caller holds ph_stacks_lock.
- */
+/* Returns the module now at `address`, or NULL, and stores its segments in `object`. */
 const struct ph_module *ph_module_find(uintptr_t address, struct ph_dso *object);
 
-/* The executable's image, or NULL if there was no memory for it. */
+/* Returns the executable's module, or NULL if there was no memory for it. */
 const struct ph_module *ph_module_of_program(void);
 
-/* Whether the address is in phalloc's own code. */
 bool ph_is_own_code(uintptr_t address);

@@ -28,34 +28,34 @@ void *ph_permanent_allocate(size_t size) {
     return (void *)(unused.from - size);
 }
 
-/* Whether the key is new. */
-static bool put(struct ph_intern_buckets *table, struct ph_intern_key *record) {
+/* Stores a record, and returns whether its key is new. */
+static bool put(struct ph_intern_buckets *buckets, struct ph_intern_key *record) {
     size_t position;
-    const bool is_new = !ph_intern_probe(table, record->key, &position);
-    atomic_store_explicit(&table->entries[position], record, memory_order_release);
+    const bool is_new = !ph_intern_probe(buckets, record->key, &position);
+    atomic_store_explicit(&buckets->entries[position], record, memory_order_release);
     return is_new;
 }
 
-static bool grow(struct ph_intern_table *index, size_t old_length) {
+static bool grow(struct ph_intern_table *table, size_t old_length) {
     const size_t length = ph_max(2 * old_length, FIRST_TABLE_LENGTH);
-    struct ph_intern_buckets *table =
-        ph_permanent_allocate(sizeof *table + length * sizeof *table->entries);
-    if (!table)
+    struct ph_intern_buckets *buckets =
+        ph_permanent_allocate(sizeof *buckets + length * sizeof *buckets->entries);
+    if (!buckets)
         return false;
-    table->mask = length - 1;
+    buckets->mask = length - 1;
     for (size_t position = 0; position < old_length; position++) {
-        struct ph_intern_key *record = index->table->entries[position];
+        struct ph_intern_key *record = table->buckets->entries[position];
         if (record)
-            put(table, record);
+            put(buckets, record);
     }
-    index->table = table;
+    table->buckets = buckets;
     return true;
 }
 
-bool ph_intern_put(struct ph_intern_table *index, struct ph_intern_key *record) {
-    const size_t length = index->table ? index->table->mask + 1 : 0;
-    if (index->count >= length / 2 && !grow(index, length))
+bool ph_intern_put(struct ph_intern_table *table, struct ph_intern_key *record) {
+    const size_t length = table->buckets ? table->buckets->mask + 1 : 0;
+    if (table->count >= length / 2 && !grow(table, length))
         return false;
-    index->count += put(index->table, record);
+    table->count += put(table->buckets, record);
     return true;
 }

@@ -1,36 +1,37 @@
 /*
- * A SITE is a return address, with its image and the rule for stepping out of its frame. It is also
- * the stack of that one call; a longer stack is a list of its sites' numbers.
+ * A site is a return address, with its module and the rule for stepping out of its frame. A site is
+ * also the stack of that one call. A longer stack is a list of its sites' ids.
  *
- * After dlclose another object can come to lie at a site's address. The loader allocates before it
- * maps one, so each of its allocations starts a new ERA, in which a site that is not in a permanent
- * object is looked up again before it is used. A sampler misses those allocations, so each of its
- * captures starts an era.
+ * After dlclose, another object can be loaded at a site's address. The loader allocates before it
+ * maps an object, so each of its allocations starts a new epoch. In a new epoch, a site outside the
+ * permanent modules is looked up again before use. A sampler misses the loader's allocations, so
+ * each sample starts an epoch.
  */
 #include "lib/unwind/stacks.h"
 
 #include "lib/base/locks.h"
+#include "lib/os/core/vector.h"
 #include "lib/os/process/stack.h"
 #include "lib/unwind/eh_frame.h"
 #include "lib/unwind/permanent.h"
 #include "policies/arithmetic.h"
 
 /* Larger than any real frame. A wild rule must not lead a read far off, as into a device. */
-#define LARGEST_FRAME (64 * PH_MIB)
+#define MAX_FRAME_SIZE (64 * PH_MIB)
 
 struct head {
     struct ph_intern_key keyed; /* a site's return address, or a hash of a list */
-    ph_stack_id number;
+    ph_stack_id id;
     uint32_t depth;
 };
 
 struct site {
     struct head head;
-    _Atomic uint64_t last_era; /* written under the lock */
+    _Atomic uint64_t last_epoch; /* the last in which the site is known to be current */
     bool is_own, is_loader;
     struct ph_unwind_rule rule;
     const struct ph_module *module;
-    struct site *rival; /* a ring of the sites that have had this address; under the lock */
+    struct site *next_in_ring; /* a ring of all sites that have had this address */
 };
 
 struct list {
@@ -39,10 +40,10 @@ struct list {
 };
 
 /* Relaxed: whoever runs an object's code has synchronised with the thread that loaded it. */
-static _Atomic uint64_t era;
+static _Atomic uint64_t epoch;
 static struct ph_intern_table sites, lists;
-/* Of pointers to heads, by number less one. Under the lock. */
-static struct ph_buffer heads;
+/* Indexed by id minus one. This and all writes to the tables are under ph_stacks_lock. */
+static PH_VECTOR(const void *) heads;
 
 void ph_stacks_start(void) {
     static bool has_started;
@@ -53,18 +54,19 @@ void ph_stacks_start(void) {
     ph_modules_start();
 }
 
-/* Gives a new stack its number. */
-static bool enrol(struct head *head, uint64_t key, size_t depth) {
-    const size_t number = heads.length / sizeof(void *) + 1;
-    *head = (struct head){{key}, (ph_stack_id)number, (uint32_t)depth};
-    return number <= UINT32_MAX && ph_buffer_append(&heads, &head, sizeof(void *));
+static bool assign_id(struct head *head, uint64_t key, size_t depth) {
+    ph_assert_held(&ph_stacks_lock);
+    const size_t id = ph_vector_count(&heads) + 1;
+    *head = (struct head){{key}, (ph_stack_id)id, (uint32_t)depth};
+    return id <= UINT32_MAX && ph_vector_push(&heads, head);
 }
 
 /* Sites. */
 
 static struct site *find_in_ring(struct site *ring, const struct ph_module *module,
                                  const struct ph_unwind_rule *rule) {
-    for (struct site *site = ring; site; site = site->rival == ring ? NULL : site->rival) {
+    for (struct site *site = ring; site;
+         site = site->next_in_ring == ring ? NULL : site->next_in_ring) {
         if (site->module == module && memcmp(&site->rule, rule, sizeof *rule) == 0)
             return site;
     }
@@ -74,20 +76,20 @@ static struct site *find_in_ring(struct site *ring, const struct ph_module *modu
 static struct site *add_site(uintptr_t pc, struct site *ring, const struct ph_module *module,
                              const struct ph_unwind_rule *rule) {
     struct site *site = ph_permanent_allocate(sizeof *site);
-    if (!site || !enrol(&site->head, pc, 1))
+    if (!site || !assign_id(&site->head, pc, 1))
         return NULL;
     site->is_own = ph_is_own_code(pc - 1);
     site->is_loader = module && module->is_loader;
     site->rule = *rule;
     site->module = module;
-    site->rival = ring ? ring->rival : site;
+    site->next_in_ring = ring ? ring->next_in_ring : site;
     if (ring)
-        ring->rival = site;
+        ring->next_in_ring = site;
     return site;
 }
 
 static struct site *look_up_site(uintptr_t pc) {
-    const uint64_t now = era;
+    const uint64_t now = epoch;
     /* A call that never returns can be the last instruction of its function. */
     const uintptr_t address = pc - 1;
     struct ph_dso object;
@@ -101,11 +103,11 @@ static struct site *look_up_site(uintptr_t pc) {
         site = add_site(pc, ring, module, &rule);
     if (!site)
         return NULL;
-    site->last_era = module && module->is_permanent ? UINT64_MAX : now;
+    site->last_epoch = module && module->is_permanent ? UINT64_MAX : now;
     return ph_intern_put(&sites, &site->head.keyed) ? site : NULL;
 }
 
-static PH_COLD const struct site *learn_site(uintptr_t pc) {
+static PH_COLD const struct site *refresh_site(uintptr_t pc) {
     ph_lock(&ph_stacks_lock);
     const struct site *site = look_up_site(pc);
     ph_unlock(&ph_stacks_lock);
@@ -114,43 +116,43 @@ static PH_COLD const struct site *learn_site(uintptr_t pc) {
 
 PH_INLINE const struct site *known_site(uintptr_t pc) {
     const struct site *site = ph_intern_find(&sites, pc);
-    const bool is_current = site && atomic_load_explicit(&site->last_era, memory_order_relaxed) >=
-                                        atomic_load_explicit(&era, memory_order_relaxed);
+    const bool is_current = site && atomic_load_explicit(&site->last_epoch, memory_order_relaxed) >=
+                                        atomic_load_explicit(&epoch, memory_order_relaxed);
     return PH_LIKELY(is_current) ? site : NULL;
 }
 
-/* NULL if memory has run out. */
+/* Returns the site of a return address, or NULL if memory has run out. */
 PH_INLINE const struct site *site_at(uintptr_t pc) {
     const struct site *site = known_site(pc);
-    return PH_LIKELY(site) ? site : learn_site(pc);
+    return PH_LIKELY(site) ? site : refresh_site(pc);
 }
 
 /* Lists. */
 
-PH_INLINE ph_stack_id known_list(uint64_t hash, const ph_stack_id *numbers, size_t depth) {
+PH_INLINE ph_stack_id known_list(uint64_t hash, const ph_stack_id *ids, size_t depth) {
     const struct list *list = ph_intern_find(&lists, hash);
-    const bool matches = list && list->head.depth == depth &&
-                         memcmp(list->sites, numbers, depth * sizeof *numbers) == 0;
-    return matches ? list->head.number : 0;
+    const bool matches =
+        list && list->head.depth == depth && memcmp(list->sites, ids, depth * sizeof *ids) == 0;
+    return matches ? list->head.id : 0;
 }
 
-/* If memory has run out, the innermost call stands for the whole. */
-static ph_stack_id add_list(uint64_t hash, const ph_stack_id *numbers, size_t depth) {
-    struct list *list = ph_permanent_allocate(sizeof *list + depth * sizeof *numbers);
-    if (!list || !enrol(&list->head, hash, depth))
-        return numbers[0];
-    memcpy(list->sites, numbers, depth * sizeof *numbers);
-    return ph_intern_put(&lists, &list->head.keyed) ? list->head.number : numbers[0];
+/* Adds a stack. If memory has run out, its innermost call stands for it. */
+static ph_stack_id add_list(uint64_t hash, const ph_stack_id *ids, size_t depth) {
+    struct list *list = ph_permanent_allocate(sizeof *list + depth * sizeof *ids);
+    if (!list || !assign_id(&list->head, hash, depth))
+        return ids[0];
+    memcpy(list->sites, ids, depth * sizeof *ids);
+    return ph_intern_put(&lists, &list->head.keyed) ? list->head.id : ids[0];
 }
 
-static ph_stack_id intern(uint64_t hash, const ph_stack_id *numbers, size_t depth) {
-    ph_stack_id stack = known_list(hash, numbers, depth);
+static ph_stack_id intern(uint64_t hash, const ph_stack_id *ids, size_t depth) {
+    ph_stack_id stack = known_list(hash, ids, depth);
     if (PH_LIKELY(stack))
         return stack;
     ph_lock(&ph_stacks_lock);
-    stack = known_list(hash, numbers, depth);
+    stack = known_list(hash, ids, depth);
     if (!stack)
-        stack = add_list(hash, numbers, depth);
+        stack = add_list(hash, ids, depth);
     ph_unlock(&ph_stacks_lock);
     return stack;
 }
@@ -161,11 +163,10 @@ struct walk {
     struct ph_frame frame;
     struct ph_range readable;
     bool is_sample;
-    const struct ph_module *checked; /* one with a build id, which this walk has found in place */
+    const struct ph_module *checked; /* has a build id, and was still loaded in this walk */
 };
 
-/* The site of the current frame. An image needs looking up only once, however many frames it has.
- */
+/* Returns the current frame's site. A sample checks a module once, however many frames it has. */
 PH_INLINE const struct site *next_site(struct walk *walk) {
     const struct site *site = known_site(walk->frame.pc);
     if (PH_LIKELY(site))
@@ -173,19 +174,19 @@ PH_INLINE const struct site *next_site(struct walk *walk) {
     site = ph_intern_find(&sites, walk->frame.pc);
     if (site && site->module && site->module == walk->checked)
         return site;
-    site = learn_site(walk->frame.pc);
-    /* Other walks bring every site up to date, since their era is likely to last. */
+    site = refresh_site(walk->frame.pc);
+    /* A capture refreshes every site instead, since its epoch is likely to last. */
     if (walk->is_sample && site && site->module && site->module->build_id.length != 0)
         walk->checked = site->module;
     return site;
 }
 
-/* A word of the current frame, or 0 if there is no such word. */
+/* Returns a word of the current frame, or 0 if it cannot be read. */
 PH_INLINE uintptr_t load(struct walk *walk, uintptr_t address) {
-    /* So that the word cannot straddle the end of what is readable. */
+    /* An aligned word cannot straddle the end of the readable range. */
     address = ph_round_down(address, sizeof(uintptr_t));
     if (PH_UNLIKELY(address - walk->readable.from >= walk->readable.to - walk->readable.from)) {
-        if (address - walk->frame.stack_pointer > LARGEST_FRAME || !ph_is_readable(address))
+        if (address - walk->frame.stack_pointer > MAX_FRAME_SIZE || !ph_is_readable(address))
             return 0;
         const uintptr_t page = ph_round_down(address, PH_MIN_PAGE_SIZE);
         walk->readable = (struct ph_range){page, page + PH_MIN_PAGE_SIZE};
@@ -193,7 +194,7 @@ PH_INLINE uintptr_t load(struct walk *walk, uintptr_t address) {
     return *(const uintptr_t *)address; // NOLINT(clang-analyzer-core.NullDereference)
 }
 
-/* 0 if the location is unknown. */
+/* Returns a location's address, or 0 if it is unknown. */
 PH_INLINE uintptr_t locate(const struct ph_frame *frame, uintptr_t caller,
                            struct ph_location location) {
     const uintptr_t offset = (uintptr_t)location.offset;
@@ -204,7 +205,7 @@ PH_INLINE uintptr_t locate(const struct ph_frame *frame, uintptr_t caller,
     return location.origin == PH_ORIGIN_FRAME_POINTER ? frame->frame_pointer + offset : 0;
 }
 
-/* Moves to the caller's frame. False if there is none that can be found. */
+/* Moves to the caller's frame. Returns false if that cannot be found. */
 PH_INLINE bool step(struct walk *walk, const struct ph_unwind_rule *rule) {
     struct ph_frame *frame = &walk->frame;
     uintptr_t caller = locate(frame, 0, rule->caller);
@@ -218,18 +219,19 @@ PH_INLINE bool step(struct walk *walk, const struct ph_unwind_rule *rule) {
     if (rule->frame_pointer.origin != PH_ORIGIN_UNCHANGED)
         frame->frame_pointer = load(walk, locate(frame, caller, rule->frame_pointer));
     frame->stack_pointer = caller;
-    /* As though the interrupted instruction were a call of one byte. */
+    /* Treat the interrupted instruction as a call that is one byte long. */
     frame->pc = PH_UNLIKELY(rule->is_signal) ? pc + 1 : pc;
     return pc != 0;
 }
 
-/* For a program that was linked with no index to its unwind tables, and so none to ours. */
+/* Is the fallback for a static program with no .eh_frame_hdr, where our frames cannot be left. */
 static PH_COLD ph_stack_id caller_alone(const void *caller) {
     const struct site *site = site_at((uintptr_t)caller);
-    return site && !site->is_own ? site->head.number : 0;
+    return site && !site->is_own ? site->head.id : 0;
 }
 
-static PH_NOINLINE ph_stack_id walk_from_here(const void *caller, size_t most, bool is_sample) {
+static PH_NOINLINE ph_stack_id walk_from_here(const void *caller, size_t max_depth,
+                                              bool is_sample) {
     struct walk walk = {.frame = ph_frame_here(), .is_sample = is_sample};
     walk.readable = ph_own_stack(walk.frame.stack_pointer);
     const struct site *site = site_at(walk.frame.pc);
@@ -238,46 +240,41 @@ static PH_NOINLINE ph_stack_id walk_from_here(const void *caller, size_t most, b
     if (!site)
         return caller_alone(caller);
     if (PH_UNLIKELY(site->is_loader))
-        atomic_fetch_add_explicit(&era, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&epoch, 1, memory_order_relaxed);
 
-    ph_stack_id numbers[PH_MAX_FRAMES];
+    ph_stack_id ids[PH_MAX_FRAMES];
     size_t depth = 0;
     uint64_t hash = 0;
     while (site) {
-        numbers[depth++] = site->head.number;
-        hash = (hash + site->head.number) * UINT64_C(0xff51afd7ed558ccd);
+        ids[depth++] = site->head.id;
+        hash = (hash + site->head.id) * UINT64_C(0xff51afd7ed558ccd);
         hash ^= hash >> 32;
-        site = depth < most && step(&walk, &site->rule) ? next_site(&walk) : NULL;
+        site = depth < max_depth && step(&walk, &site->rule) ? next_site(&walk) : NULL;
     }
-    return depth == 1 ? numbers[0] : intern(hash, numbers, depth);
+    return depth == 1 ? ids[0] : intern(hash, ids, depth);
 }
 
 ph_stack_id ph_stack_capture(const void *caller, size_t depth) {
     const struct site *site = depth == 1 ? known_site((uintptr_t)caller) : NULL;
     if (PH_LIKELY(site && !site->is_own && !site->is_loader))
-        return site->head.number;
+        return site->head.id;
     return walk_from_here(caller, ph_min(depth, PH_MAX_FRAMES), false);
 }
 
 ph_stack_id ph_stack_sample(const void *caller) {
-    atomic_fetch_add_explicit(&era, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&epoch, 1, memory_order_relaxed);
     return walk_from_here(caller, PH_MAX_FRAMES, true);
-}
-
-static const void *head_of(ph_stack_id stack) {
-    return ((const struct head **)heads.area.data)[stack - 1];
 }
 
 size_t ph_stack_calls(ph_stack_id stack, struct ph_call_site calls[PH_MAX_FRAMES]) {
     if (stack == 0)
         return 0;
     ph_lock(&ph_stacks_lock);
-    const struct head *head = head_of(stack);
-    const ph_stack_id *numbers = head->depth == 1 ? &stack : ((const struct list *)head)->sites;
+    const struct head *head = heads.items[stack - 1];
+    const ph_stack_id *ids = head->depth == 1 ? &stack : ((const struct list *)head)->sites;
     for (size_t index = 0; index < head->depth; index++) {
-        const struct site *site = head_of(numbers[index]);
-        calls[index] =
-            (struct ph_call_site){site->module, site->head.keyed.key - 1, site->head.number};
+        const struct site *site = heads.items[ids[index] - 1];
+        calls[index] = (struct ph_call_site){site->module, site->head.keyed.key - 1, site->head.id};
     }
     ph_unlock(&ph_stacks_lock);
     return head->depth;

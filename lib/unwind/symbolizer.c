@@ -9,22 +9,16 @@
 #include <stdlib.h>
 
 /* The demangler's arrays and recursion grow with the name, by some hundred bytes for each byte. */
-enum { LONGEST_MANGLED_NAME = 4096 };
+enum { MAX_MANGLED_LENGTH = 4096 };
 #define DEMANGLER_STACK_SIZE (4 * PH_MIB)
 
-struct entry {
-    struct ph_call_site call;
-    size_t name;        /* its offset in the text, plus one; 0 if it has none */
-    const char *symbol; /* the best so far in the file that is mapped */
-};
-
-/* Entries in ascending order. */
+/* A range of entries, sorted by module and address. */
 struct entries {
-    struct entry *first;
+    struct ph_symbolizer_entry *first;
     size_t count;
 };
 
-/* From an object that is never unloaded. */
+/* Belongs to an object that is never unloaded. */
 static char *(*demangle)(const char *name, char *buffer, size_t *length, int *status);
 
 void ph_symbolizer_start(void) {
@@ -32,7 +26,7 @@ void ph_symbolizer_start(void) {
 }
 
 static struct entries all_entries(const struct ph_symbolizer *names) {
-    return (struct entries){names->wanted.area.data, names->wanted.length / sizeof(struct entry)};
+    return (struct entries){names->entries.items, ph_vector_count(&names->entries)};
 }
 
 static bool precedes(struct ph_call_site a, struct ph_call_site b) {
@@ -40,12 +34,11 @@ static bool precedes(struct ph_call_site a, struct ph_call_site b) {
 }
 
 static int compare(const void *left, const void *right) {
-    const struct entry *a = left;
-    const struct entry *b = right;
+    const struct ph_symbolizer_entry *a = left, *b = right;
     return precedes(b->call, a->call) - precedes(a->call, b->call);
 }
 
-/* The index of the first entry that does not precede `call`. */
+/* Returns the index of the first entry that does not precede `call`. */
 static size_t search(struct entries entries, struct ph_call_site call) {
     size_t low = 0;
     for (size_t high = entries.count; low < high;) {
@@ -68,27 +61,25 @@ static void sort_and_merge(struct ph_symbolizer *names) {
         if (precedes(entries.first[kept - 1].call, entries.first[index].call))
             entries.first[kept++] = entries.first[index];
     }
-    names->wanted.length = kept * sizeof *entries.first;
+    ph_vector_set_count(&names->entries, kept);
 }
 
 void ph_symbolizer_add(struct ph_symbolizer *names, const struct ph_call_site *calls,
                        size_t count) {
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < count; index++)
         if (calls[index].module)
-            ph_buffer_append(&names->wanted, &(struct entry){.call = calls[index]},
-                             sizeof(struct entry));
-    }
+            ph_vector_push(&names->entries, {.call = calls[index]});
 }
 
 /* Reading the files. */
 
-/* Of a function's aliases, the shortest is the one that people know: strdup, not __GI___strdup. */
-static void offer(void *context, const char *name, uint64_t start, uint64_t size) {
+/* Names the entries inside one function. The shortest alias wins: strdup, not __GI___strdup. */
+static void name_entries_in(void *context, const char *name, uint64_t start, uint64_t size) {
     const struct entries *entries = context;
     const struct ph_module *module = entries->first->call.module;
     const struct ph_call_site function = {.module = module, .address = module->object.base + start};
     for (size_t index = search(*entries, function); index < entries->count; index++) {
-        struct entry *entry = &entries->first[index];
+        struct ph_symbolizer_entry *entry = &entries->first[index];
         if (entry->call.address - function.address >= size)
             break;
         if (!entry->symbol || strlen(name) < strlen(entry->symbol))
@@ -108,9 +99,9 @@ static void run_demangler(void *argument, uintptr_t stack_pointer) {
     demangling->plain = demangle(demangling->mangled, NULL, NULL, &status);
 }
 
-/* NULL, or a block from malloc. It changes stacks, since the caller's may be of the smallest. */
+/* Returns a block from malloc, or NULL. Runs on its own stack, since the caller's may be tiny. */
 static char *demangled(struct ph_metadata_mapping *stack, const char *symbol) {
-    if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > LONGEST_MANGLED_NAME ||
+    if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > MAX_MANGLED_LENGTH ||
         !ph_metadata_reserve(stack, DEMANGLER_STACK_SIZE))
         return NULL;
     struct demangling demangling = {symbol, NULL};
@@ -122,19 +113,19 @@ static char *demangled(struct ph_metadata_mapping *stack, const char *symbol) {
     return demangling.plain;
 }
 
-static void keep_name(struct ph_symbolizer *names, struct entry *entry) {
+static void keep_name(struct ph_symbolizer *names, struct ph_symbolizer_entry *entry) {
     char *plain =
         names->skips_demangling ? NULL : demangled(&names->demangler_stack, entry->symbol);
     const char *name = plain ? plain : entry->symbol;
-    const size_t offset = names->text.length;
+    const size_t offset = ph_vector_count(&names->text);
     /* What follows an @ is the symbol's version. */
-    if (ph_buffer_append(&names->text, name, strcspn(name, "@")) &&
-        ph_buffer_append(&names->text, "", 1))
+    if (ph_vector_append(&names->text, name, strcspn(name, "@")) &&
+        ph_vector_push(&names->text, '\0'))
         entry->name = offset + 1;
     free(plain);
 }
 
-/* The entries are all of one image. */
+/* Names entries, all of one module, from one file. */
 static void read_file(struct ph_symbolizer *names, struct entries entries, const char *path) {
     struct ph_cursor file = {0};
     file.next = ph_map_whole_file(path, &file.left);
@@ -142,8 +133,9 @@ static void read_file(struct ph_symbolizer *names, struct entries entries, const
         return;
     const struct ph_build_id id = ph_elf_build_id(file);
     if (memcmp(&id, &entries.first->call.module->build_id, sizeof id) == 0)
-        ph_elf_visit_functions(file, offer, &entries);
-    for (struct entry *entry = entries.first; entry < entries.first + entries.count; entry++) {
+        ph_elf_visit_functions(file, name_entries_in, &entries);
+    for (struct ph_symbolizer_entry *entry = entries.first; entry < entries.first + entries.count;
+         entry++) {
         if (entry->symbol && !entry->name)
             keep_name(names, entry);
         entry->symbol = NULL;
@@ -151,12 +143,12 @@ static void read_file(struct ph_symbolizer *names, struct entries entries, const
     ph_unmap_whole_file(file.next, file.left);
 }
 
-/* Where distributions install the symbols that they strip. */
+/* Reads the file in which distributions install the symbols that they strip. */
 static void read_debug_file(struct ph_symbolizer *names, struct entries entries) {
     const struct ph_build_id *id = &entries.first->call.module->build_id;
     if (id->length == 0)
         return;
-    /* Only a buffer: the path is too short to make it flush. */
+    /* The path is too short to fill the buffer, so the descriptor is never used. */
     struct ph_output path = {.descriptor = -1};
     ph_print(&path, "/usr/lib/debug/.build-id/");
     for (size_t index = 0; index < id->length; index++)
@@ -184,12 +176,11 @@ const char *ph_symbolizer_name(const struct ph_symbolizer *names, struct ph_call
     if (index == entries.count || precedes(call, entries.first[index].call))
         return NULL;
     const size_t name = entries.first[index].name;
-    return name ? (const char *)names->text.area.data + name - 1 : NULL;
+    return name ? names->text.items + name - 1 : NULL;
 }
 
 void ph_symbolizer_clear(struct ph_symbolizer *names) {
-    ph_metadata_unmap(&names->wanted.area);
-    ph_metadata_unmap(&names->text.area);
+    ph_vector_free(&names->entries);
+    ph_vector_free(&names->text);
     ph_metadata_unmap(&names->demangler_stack);
-    names->wanted.length = names->text.length = 0;
 }

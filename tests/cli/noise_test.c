@@ -13,7 +13,7 @@ static void a_spread_has_the_middle_and_the_ends(void **state) {
     (void)state;
     const double values[] = {9, 1, 4, 2};
     const struct spread even = spread_of(values, 4);
-    assert_true(even.least == 1 && even.median == 3 && even.most == 9);
+    assert_true(even.min == 1 && even.median == 3 && even.max == 9);
     assert_true(spread_of(values, 3).median == 4);
     assert_true(spread_of(values, 1).median == 9);
 }

@@ -83,10 +83,10 @@ tests_gc_leaks_stacks_test_CFLAGS = -fomit-frame-pointer
 tests_gc_leaks_stacks_test_LDFLAGS = $(internals_link)
 tests_gc_leaks_stacks_test_LDADD = $(internals_libraries)
 
-check_PROGRAMS += tests/gc/leaks/notes_test
-TESTS += tests/gc/leaks/notes_test
-tests_gc_leaks_notes_test_LDFLAGS = $(internals_link)
-tests_gc_leaks_notes_test_LDADD = $(internals_libraries)
+check_PROGRAMS += tests/gc/leaks/allocation_sites_test
+TESTS += tests/gc/leaks/allocation_sites_test
+tests_gc_leaks_allocation_sites_test_LDFLAGS = $(internals_link)
+tests_gc_leaks_allocation_sites_test_LDADD = $(internals_libraries)
 
 test_scripts += tests/gc/leaks/report_test.sh
 check_PROGRAMS += tests/gc/leaks/leaky tests/gc/leaks/leaky_new tests/gc/leaks/leaky_static

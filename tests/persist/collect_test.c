@@ -168,7 +168,7 @@ FILE_TEST(only_aligned_pointers_count_on_request_but_not_for_a_later_run) {
     assert_int_equal(collect_file(aligned)->status.freed.blocks, 4);
 }
 
-/* Whichever way it runs, and with a window far smaller than it. */
+/* The list may run upwards or downwards, and is far larger than the read cache. */
 FILE_TEST(a_list_in_address_order_is_read_about_once) {
     enum { NODES = 200000, SIZE = 64 };
     for (size_t downwards = 0; downwards < 2; downwards++) {

@@ -33,8 +33,8 @@ bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_statu
 
 static bool write_status(struct ph_collection *collection, struct ph_collection_status status) {
     struct ph_view *view = &collection->marker.view;
-    return PH_WITH_PAGER(view, ph_page_cache_write(&collection->heap->tables,
-                                                   PH_TABLES_COLLECTION, &status, sizeof status));
+    return PH_WITH_PAGER(view, ph_page_cache_write(&collection->heap->tables, PH_TABLES_COLLECTION,
+                                                   &status, sizeof status));
 }
 
 bool ph_collection_write_status(struct ph_collection *collection) {

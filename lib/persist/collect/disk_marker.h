@@ -43,7 +43,7 @@ struct ph_disk_marker {
     uintptr_t outside_from; /* the lowest address that programs and the kernel choose */
     PH_VECTOR(struct ph_mark_entry) entries; /* one for each slice, and two more */
     PH_VECTOR(struct ph_root_usage) roots;
-    PH_VECTOR(struct ph_root) listed_roots; /* scratch space, as is `group` */
+    ph_root_vector listed_roots; /* scratch space, as is `group` */
     struct ph_group group;
 
     /* The spans that have grey blocks, and the slices of large blocks that are yet to be scanned.

@@ -131,7 +131,7 @@ static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
 bool ph_disk_marker_start(struct ph_disk_marker *marker, struct ph_disk_marker_settings settings) {
     struct ph_disk_progress *progress = &marker->progress;
     ph_disk_marker_end(marker);
-    if (!ph_view_roots(&marker->view, &marker->listed_roots.bytes))
+    if (!ph_view_roots(&marker->view, &marker->listed_roots))
         return false;
     const size_t roots = ph_vector_count(&marker->listed_roots);
     *progress = (struct ph_disk_progress){.snapshot = marker->view.as_of,

@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "lib/os/core/vector.h"
 #include "lib/persist/heap/view.h"
 
 /* Evaluates a condition that uses the view's pager, under its locks. A failure's error is copied.

@@ -105,10 +105,10 @@ static bool read_table(struct ph_view *view, uint64_t offset, void *bytes) {
     return ph_view_read(view, ph_page_in(PH_STREAM_TABLES, offset / PH_PAGE), bytes);
 }
 
-bool ph_view_roots(struct ph_view *view, struct ph_buffer *roots) {
+bool ph_view_roots(struct ph_view *view, ph_root_vector *roots) {
     enum { PAGE_ROOTS = PH_PAGE / sizeof(struct ph_root) };
     struct ph_root page[PAGE_ROOTS];
-    roots->length = 0;
+    ph_vector_clear(roots);
     for (size_t index = 0; index < PH_MAX_ROOTS; index++) {
         const struct ph_root *root = &page[index % PAGE_ROOTS];
         if (root == page && !read_table(view, index * sizeof *root, page))
@@ -118,7 +118,7 @@ bool ph_view_roots(struct ph_view *view, struct ph_buffer *roots) {
         if (root->name[PH_ROOT_NAME_SIZE - 1] ||
             root->address - view->base >= ph_slice_bytes(view->slices))
             return PH_DAMAGED(view, "its table of roots makes no sense");
-        if (!ph_buffer_append(roots, root, sizeof *root))
+        if (!ph_vector_append(roots, root, 1))
             return ph_view_fail_no_memory(view);
     }
     return true;

@@ -46,8 +46,8 @@ bool ph_view_read(struct ph_view *view, ph_page_id page, void *bytes);
 enum { PH_GROUP_DATA_PAGES = PH_GROUP_SLICES * PH_UNIT_PAGES };
 bool ph_view_checksums(struct ph_view *view, size_t group, uint64_t checksums[PH_GROUP_DATA_PAGES]);
 
-/* Fills a buffer with struct ph_root. */
-bool ph_view_roots(struct ph_view *view, struct ph_buffer *roots);
+typedef PH_VECTOR(struct ph_root) ph_root_vector;
+bool ph_view_roots(struct ph_view *view, ph_root_vector *roots);
 
 struct ph_group {
     struct ph_slice_entry entries[PH_GROUP_SLICES];

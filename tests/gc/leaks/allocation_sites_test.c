@@ -1,4 +1,4 @@
-/* The leak report's notes on blocks. */
+/* The table of allocation sites that the leak report reads. */
 #include "lib/base/options.h"
 #include "lib/heap/heap.h"
 #include "lib/leaks/allocation_sites.h"
