@@ -8,8 +8,8 @@
 #include <string.h>
 
 enum {
-    /* The lowest bit of a directory entry says which row has the page. */
-    ROW = 1,
+    /* The lowest bit of a directory entry says which array has the page. */
+    ARRAY = 1,
     /* Enough that one step of the marker does not evict what the next needs. */
     MIN_FRAMES = 4,
 };
@@ -36,18 +36,18 @@ static uint64_t directory_seed(struct ph_mark_state_header header, size_t index)
     return header.token ^ header.saves << 32 ^ index;
 }
 
-static ph_page_id page_location(struct ph_mark_state_header header, size_t page, uint64_t row) {
+static ph_page_id page_location(struct ph_mark_state_header header, size_t page, uint64_t array) {
     return ph_page_in(PH_STREAM_MARK_STATE, PH_MARK_STATE_HEADERS + 2 * directory_pages(header) +
-                                                row * header.pages + page);
+                                                array * header.pages + page);
 }
 
 static uint64_t stream_pages(struct ph_mark_state_header header) {
-    return ph_index_of(page_location(header, header.pages, ROW));
+    return ph_index_of(page_location(header, header.pages, ARRAY));
 }
 
 /* Returns a page's directory entry, which is never 0. */
-static uint64_t entry_for(const void *bytes, size_t page, uint64_t row) {
-    return ph_page_checksum(bytes, ph_page_in(PH_STREAM_MARK_STATE, page)) << 2 | 2 | row;
+static uint64_t entry_for(const void *bytes, size_t page, uint64_t array) {
+    return ph_page_checksum(bytes, ph_page_in(PH_STREAM_MARK_STATE, page)) << 2 | 2 | array;
 }
 
 static bool set_up(struct ph_mark_state *state, struct ph_view *view,
@@ -129,15 +129,15 @@ bool ph_mark_state_set_budget(struct ph_mark_state *state, size_t bytes) {
            ph_view_fail_no_memory(state->view);
 }
 
-/* Adds a page to the pager's write batch, in the row that the last save does not use. */
+/* Adds a page to the pager's write batch, in the array that the last save does not use. */
 static bool write_page(struct ph_mark_state *state, size_t page) {
     struct ph_pager *pager = state->view->pager;
     struct ph_mark_state_page *info = &state->pages.items[page];
-    const uint64_t row = (info->entry & ROW) ^ (info->entry && !info->has_moved);
-    void *room = ph_batch_reserve(pager, page_location(state->header, page, row));
+    const uint64_t array = (info->entry & ARRAY) ^ (info->entry && !info->has_moved);
+    void *room = ph_batch_reserve(pager, page_location(state->header, page, array));
     if (!room)
         return false;
-    info->entry = entry_for(memcpy(room, frame_at(state, info->frame - 1), PH_PAGE), page, row);
+    info->entry = entry_for(memcpy(room, frame_at(state, info->frame - 1), PH_PAGE), page, array);
     info->is_dirty = false;
     info->has_moved = true;
     ph_batch_add(pager);
@@ -161,8 +161,8 @@ static bool read_page(struct ph_mark_state *state, size_t page, void *bytes) {
         return memset(bytes, 0, PH_PAGE);
     return PH_WITH_PAGER(
         view,
-        ph_stream_read(view->pager, page_location(state->header, page, entry & ROW), 1, bytes) &&
-            (entry_for(bytes, page, entry & ROW) == entry || fail_damaged(view->pager)));
+        ph_stream_read(view->pager, page_location(state->header, page, entry & ARRAY), 1, bytes) &&
+            (entry_for(bytes, page, entry & ARRAY) == entry || fail_damaged(view->pager)));
 }
 
 /* Reuses the frames in rotation, which suits a marker that passes over the heap again and again. */

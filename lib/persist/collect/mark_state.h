@@ -1,9 +1,9 @@
 /*
- * The disk marker's saved state: an array of pages in the file, of which only some are in memory.
+ * The disk marker's saved state: a series of pages in the file, of which only some are in memory.
  *
- * The file has two rows of these pages. For each page, one row holds the last saved version, which
- * stays untouched until the next save is durable. The other row takes the page when it is evicted.
- * A save writes a directory of rows and checksums, and then a header. So a crash at any moment
+ * The file has two arrays of these pages. For each page, one array holds the last saved version,
+ * which stays untouched until the next save is durable. The other takes the page on eviction. A
+ * save writes a directory of locations and checksums, and then a header. So a crash at any moment
  * leaves the last save whole. A state whose token is 0 stays in memory, and is never saved.
  */
 #pragma once
@@ -18,7 +18,7 @@ struct ph_mark_state_page {
     uint64_t entry; /* as in the directory; 0 if the page has only ever been zero */
     uint32_t frame; /* the index of its frame in memory plus one, or 0 */
     bool is_dirty;
-    bool has_moved; /* to the other row, since the last save */
+    bool has_moved; /* to the other array, since the last save */
 };
 
 /* A state starts zeroed, is never destroyed, and can be started again. */
