@@ -101,25 +101,6 @@ ISOLATED_TEST(other_threads_take_a_cached_run_only_once_its_owner_has_slept) {
     check_heap();
 }
 
-ISOLATED_TEST(a_thread_gives_its_own_empty_span_a_new_class_before_it_takes_anothers) {
-    struct ph_cache *other = become_new_thread();
-    void *lower = allocate(64);
-    struct ph_cache *own = become_new_thread();
-    void *block = allocate_dirty(128);
-    release(block);
-    ph_cache_close(own);
-    become_thread(other);
-    release(lower);
-    ph_cache_close(other);
-    WITH_EVERY_LOCK(ph_arena_free_empty_runs(other->arena, 0));
-
-    become_thread(own);
-    char *zeroed = ph_heap_allocate_zeroed(16 * PH_KIB);
-    assert_ptr_equal(zeroed, block);
-    assert_true(reads_as_zero(zeroed, 16 * PH_KIB));
-    check_heap();
-}
-
 ISOLATED_TEST(trimming_gives_up_cached_runs) {
     const char *cached = leave_a_cached_run(SIZE);
     ph_heap_trim(0);

@@ -126,13 +126,6 @@ void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, siz
     ph_unlock(&space->lock);
 }
 
-void ph_run_retag(struct ph_space *space, ph_slice first, size_t tag) {
-    ph_lock(&space->lock);
-    ph_space_set_tags(space, first, first + ph_run_length(space, first), tag);
-    ph_note_change(space, ph_run_info(space, first), first);
-    ph_unlock(&space->lock);
-}
-
 /* Drops the space's lock, and prefaults the grant's clean slices if there is an access hint. */
 static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice first,
                                            struct ph_grant grant,

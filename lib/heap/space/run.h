@@ -34,9 +34,6 @@ static inline uint16_t ph_run_offset(ph_slice first, const struct ph_run_request
 
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request *request);
 
-/* Changes the tag of an empty span that changes its class. */
-void ph_run_retag(struct ph_space *space, ph_slice first, size_t tag);
-
 /* Makes a run of slices that are foreign (lib/heap/span/restore.h). */
 void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, size_t tag);
 

@@ -136,24 +136,6 @@ static struct ph_run_info *span_with_room(const struct ph_arena *arena, size_t s
     return first ? ph_run_info(arena->space, first) : NULL;
 }
 
-/*
- * Gives the arena's newest empty span to another class, if it has the right length and lies beyond
- * the allowance. That span is in this processor's cache, and one from the space may not be.
- */
-static struct ph_run_info *reclassify_empty_span(struct ph_arena *arena, size_t size_class) {
-    if (arena->empty_bytes <= ph_load(&arena->allowance) || !may_have_allowance(arena))
-        return NULL;
-    struct ph_run_info *span = ph_run_info(arena->space, arena->empty_runs.last);
-    if (!span->size_class || ph_span_class(span)->span_slices != ph_classes[size_class].span_slices)
-        return NULL;
-    ph_span_disown(arena, span);
-    span->size_class = (uint8_t)size_class;
-    ph_run_retag(arena->space, span->first, ph_span_tag(arena, size_class));
-    ph_span_adopt(arena, span);
-    count_space_call(arena);
-    return span;
-}
-
 static struct ph_access_hint access_hint(const struct ph_arena *arena, size_t size_class) {
     const size_t size = ph_classes[size_class].size;
     const bool is_busy = arena->by_class[size_class].spans >= SPANS_TO_BE_BUSY;
@@ -263,8 +245,6 @@ static struct ph_run_info *take_restored_span(struct ph_arena *arena, size_t siz
 static PH_NOINLINE struct ph_run_info *find_span(struct ph_arena *arena, size_t size_class) {
     ph_remote_drain(arena);
     struct ph_run_info *span = span_with_room(arena, size_class);
-    if (!span)
-        span = reclassify_empty_span(arena, size_class);
     if (!span)
         span = new_span(arena, size_class, true);
     if (!span)
