@@ -122,10 +122,14 @@ static void *work(void *argument) {
 
 /* The recorder tells only lines apart, and an arena's two locks lie in one. */
 static void count_if_shared(struct ph_lock *lock) {
-    static uintptr_t last_line;
+    static uintptr_t counted[64];
     const uintptr_t line = (uintptr_t)lock / PH_CACHE_LINE;
-    shared_locks += line != last_line && recorder_has_two_writers(lock);
-    last_line = line;
+    for (size_t index = 0; index < shared_locks; index++)
+        if (counted[index] == line)
+            return;
+    REQUIRE(shared_locks < COUNT(counted));
+    if (recorder_has_two_writers(lock))
+        counted[shared_locks++] = line;
 }
 
 static void report(void) {
