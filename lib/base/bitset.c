@@ -27,10 +27,6 @@ size_t ph_bitset_next_below(const struct ph_bitset *bits, size_t number, size_t 
     return PH_NO_BIT;
 }
 
-size_t ph_bitset_next(const struct ph_bitset *bits, size_t number) {
-    return ph_bitset_next_below(bits, number, PH_NO_BIT);
-}
-
 /* Storing to every word would give pages to the gaps of a sparse set. */
 void ph_bitset_clear(struct ph_bitset *bits) {
     uint64_t *words = bits->area.data;

@@ -30,10 +30,12 @@ static inline bool ph_bitset_has(const struct ph_bitset *bits, size_t number) {
     return word < bits->to && ((const uint64_t *)bits->area.data)[word] & ph_bit(number);
 }
 
-/* Returns the least member that is `number` or more, or PH_NO_BIT. */
-size_t ph_bitset_next(const struct ph_bitset *bits, size_t number);
-/* Like ph_bitset_next, but may return PH_NO_BIT in place of a member that is `end` or more. */
+/* Returns the least member from `number` on, or PH_NO_BIT. It may miss those from `end` on. */
 size_t ph_bitset_next_below(const struct ph_bitset *bits, size_t number, size_t end);
+
+static inline size_t ph_bitset_next(const struct ph_bitset *bits, size_t number) {
+    return ph_bitset_next_below(bits, number, PH_NO_BIT);
+}
 
 void ph_bitset_clear(struct ph_bitset *bits);
 /* Empties the set and unmaps its memory. */

@@ -73,8 +73,7 @@ static bool log_metadata(struct ph_pager *pager) {
 
 /* Frees the disk blocks of base pages that have become absent. */
 static void punch_discarded(struct ph_pager *pager, unsigned stream) {
-    uint64_t from = 0;
-    uint64_t to = 0;
+    uint64_t from = 0, to = 0;
     PH_FOR_EACH_MEMBER (index, &pager->wal_index.pages[stream]) {
         if (ph_wal_index_latest(pager, ph_page_in(stream, index))->checksum != PH_ABSENT)
             continue;

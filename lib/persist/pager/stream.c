@@ -157,11 +157,10 @@ bool ph_pager_sync_directory(struct ph_pager *pager) {
 bool ph_stream_write(struct ph_pager *pager, ph_page_id first, size_t count, const void *bytes) {
     if (!check_capacity(pager, first, count))
         return false;
-    PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count) {
+    PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count)
         if (!write_bytes(pager, range.offset, (const char *)bytes + range.skipped * PH_PAGE,
                          range.pages * PH_PAGE, is_beyond_end(pager, first)))
             return false;
-    }
     return true;
 }
 
