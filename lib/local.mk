@@ -176,7 +176,6 @@ library_sources += \
 	lib/persist/collect/progress.h \
 	lib/persist/collect/read_cache.c lib/persist/collect/read_cache.h \
 	lib/persist/collect/sweep.c \
-	lib/persist/commit/caches.c lib/persist/commit/caches.h \
 	lib/persist/commit/changes.c lib/persist/commit/changes.h \
 	lib/persist/commit/commit.c lib/persist/commit/commit.h \
 	lib/persist/commit/commit_pause.c lib/persist/commit/commit_pause.h \

@@ -1,7 +1,6 @@
 #include "lib/persist/commit/commit.h"
 
 #include "lib/os/core/clock.h"
-#include "lib/persist/commit/caches.h"
 #include "lib/persist/commit/changes.h"
 #include "lib/persist/commit/damage.h"
 #include "lib/persist/commit/fork.h"
@@ -42,17 +41,7 @@ static bool find_changes(struct ph_commit_pause *pause, struct commit *commit) {
     heap->writer.private_bytes =
         new_bytes + (heap->writer.is_tracked ? heap->writer.private_bytes : 0);
     commit->slices = ph_slice_count(heap->space);
-    const bool saved = ph_caches_mark_free(heap) && ph_tables_save(heap);
-    ph_bitset_clear(&heap->chosen);
-    commit->chosen_bytes = 0;
-    PH_FOR_EACH_MEMBER (index, &heap->pending) {
-        if (saved && ph_page_is_in_use(heap, index)) {
-            ph_bitset_insert(&heap->chosen, index);
-            commit->chosen_bytes += PH_PAGE;
-        }
-    }
-    ph_caches_mark_used(heap);
-    return saved;
+    return ph_tables_save(heap, &commit->chosen_bytes);
 }
 
 static bool stage_pages(const struct ph_commit_pause *pause, struct commit *commit) {

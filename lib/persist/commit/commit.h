@@ -7,7 +7,7 @@
  *   1. Takes every allocator lock and stops the other threads (commit_pause.h).
  *   2. Asks the kernel which pages have been written since the last commit (changes.h).
  *   3. Describes the runs that have changed in the file's tables (heap/save.c). Blocks in the
- *      threads' caches count as free (caches.h).
+ *      threads' caches count as free.
  *   4. Stages copies of the changed tables and of the changed pages with a live block, and lets
  *      the threads go on. With a single thread, or too much to copy, the pause lasts to the end.
  *   5. Appends those pages to the write-ahead log, each with a checksum, and syncs (pager/wal.h).

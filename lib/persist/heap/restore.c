@@ -19,8 +19,7 @@ bool ph_error_invalid_run(struct ph_error *error, uintptr_t address) {
 }
 
 static bool fail_invalid(struct ph_persistent *heap, size_t slice) {
-    return ph_error_invalid_run(&heap->pager.error,
-                                (uintptr_t)ph_slice_address(heap->space, slice));
+    return ph_error_invalid_run(&heap->pager.error, ph_base(heap->space) + ph_slice_bytes(slice));
 }
 
 static bool is_unclaimed(const struct ph_persistent *heap, size_t first, size_t length) {

@@ -1,6 +1,8 @@
 /* Describes in the file's tables each run that has changed. A span with no live block is free. */
 #include "lib/heap/inspect/walk.h"
+#include "lib/heap/span/arena.h"
 #include "lib/heap/span/span.h"
+#include "lib/heap/thread/cached_blocks.h"
 #include "lib/persist/heap/tables.h"
 
 static struct ph_slice_entry describe(const struct ph_space *space, ph_slice slice) {
@@ -85,9 +87,8 @@ static bool take_flag(atomic_bool *flag) {
     return true;
 }
 
-bool ph_tables_save(struct ph_persistent *heap) {
+static bool save_runs(struct ph_persistent *heap) {
     const struct ph_space *space = heap->space;
-    PH_ASSERT(ph_holds_every_lock);
     size_t end = 0; /* the slices up to here need saving */
     for (size_t first = 0; first < ph_slice_count(space); first += PH_GROUP_SLICES) {
         if (!take_flag(&ph_metadata_block(space, first)->runs->any_changed) && first >= end)
@@ -100,6 +101,66 @@ bool ph_tables_save(struct ph_persistent *heap) {
             return ph_persistent_poison(heap);
     }
     return true;
+}
+
+/* Marks the span changed too. Caches record no changes, so the next commit must save it again. */
+static bool set_used(const struct ph_space *space, const void *block, bool used) {
+    const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
+    struct ph_run_info *span = ph_run_info(space, first);
+    const size_t index = ph_class_block_at(
+        ph_span_class(span), (size_t)((const char *)block - ph_slice_address(space, first)));
+    uint64_t *word = ph_used_word(space, first, index / PH_WORD_BITS);
+    if (!(*word & ph_bit(index)) != used)
+        return false;
+    *word ^= ph_bit(index);
+    span->used = (uint16_t)(used ? span->used + 1 : span->used - 1);
+    ph_note_change(space, span, first);
+    return true;
+}
+
+static bool mark_free(struct ph_persistent *heap, const void *block) {
+    if (!ph_is_span(ph_tag_at(heap->space, block)) || !set_used(heap->space, block, false) ||
+        ph_vector_append(&heap->cached_blocks, &block, 1))
+        return true;
+    set_used(heap->space, block, true);
+    return ph_pager_fail_no_memory(&heap->pager);
+}
+
+static bool mark_cached_free(struct ph_persistent *heap) {
+    ph_remote_drain_all(heap->space);
+    ph_vector_clear(&heap->cached_blocks);
+    /* A block in mid-push or mid-pop may be missed, and is then live in this commit. */
+    const void *block;
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(heap->space, &bin);)
+        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+            if (!mark_free(heap, block))
+                return false;
+    return true;
+}
+
+bool ph_tables_save(struct ph_persistent *heap, size_t *chosen_bytes) {
+    PH_ASSERT(ph_holds_every_lock);
+    const bool saved = mark_cached_free(heap) && save_runs(heap);
+    ph_bitset_clear(&heap->chosen);
+    *chosen_bytes = 0;
+    PH_FOR_EACH_MEMBER (index, &heap->pending) {
+        if (saved && ph_page_is_in_use(heap, index)) {
+            ph_bitset_insert(&heap->chosen, index);
+            *chosen_bytes += PH_PAGE;
+        }
+    }
+    PH_FOR_EACH_ITEM (block, &heap->cached_blocks)
+        set_used(heap->space, *block, true);
+    return saved;
+}
+
+uint64_t ph_caches_digest(const struct ph_persistent *heap) {
+    uint64_t hash = 0;
+    const void *block;
+    for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(heap->space, &bin);)
+        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+            hash = ((hash ^ hash >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash;
 }
 
 void ph_tables_mark_all_changed(struct ph_persistent *heap) {
