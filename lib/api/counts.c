@@ -10,7 +10,7 @@ static long add(const void *block, int change) {
     if (!heap || ph_names_region(heap))
         return ph_refuse(NULL, EINVAL, "the address is in no persistent heap");
     if (!ph_inside(heap)->number)
-        return ph_refuse(ph_inside(heap)->pager.disk.path, ENOTSUP,
+        return ph_refuse(ph_inside(heap)->pager.file.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST has no reference counts");
     return ph_counts_add(ph_inside(heap), block, change, &references, &error)
                ? (long)references

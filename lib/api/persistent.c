@@ -103,7 +103,7 @@ int phalloc_commit(phalloc_heap *heap) {
 static int close_heap(struct ph_persistent *heap, bool commits) {
     struct ph_error error;
     char path[PATH_MAX];
-    memcpy(path, heap->pager.disk.path, sizeof path);
+    memcpy(path, heap->pager.file.path, sizeof path);
     if (ph_others_route_to(heap->space))
         return ph_refuse(path, EBUSY,
                          "another thread's malloc is routed to the heap, which stays open");
@@ -157,11 +157,11 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
     const char *refusal = ph_persistent_refusal(heap);
     struct ph_error error;
     if (refusal)
-        ph_refuse(heap->pager.disk.path, heap->backing.read_only ? EROFS : ENOMEM, refusal);
+        ph_refuse(heap->pager.file.path, heap->backing.read_only ? EROFS : ENOMEM, refusal);
     else if (!may_grow(heap, size, &error))
-        ph_report(heap->pager.disk.path, &error);
+        ph_report(heap->pager.file.path, &error);
     else
-        ph_refuse(heap->pager.disk.path, ENOMEM,
+        ph_refuse(heap->pager.file.path, ENOMEM,
                   "the heap cannot grow by so much: memory, the disk, PHALLOC_LIMIT or another "
                   "mapping is in the way");
     return NULL;
@@ -256,7 +256,7 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
     if (heap && !is_region && !ph_is_open(heap))
         return ph_refuse_heap(heap);
     if (ph_is_open(heap) && ph_inside(heap)->backing.read_only)
-        return ph_refuse(ph_inside(heap)->pager.disk.path, EROFS, "the heap is read-only");
+        return ph_refuse(ph_inside(heap)->pager.file.path, EROFS, "the heap is read-only");
     const char *unserved = heap ? ph_foreign_allocation_function() : NULL;
     if (unserved)
         return refuse_route(unserved);
@@ -280,7 +280,7 @@ void *phalloc_root_get(phalloc_heap *heap, const char *name) {
     else if (leave(heap, ph_persistent_enter(ph_inside(heap)) &&
                              ph_root_get(ph_inside(heap), name, &address)) == 0 &&
              !address)
-        ph_refuse(ph_inside(heap)->pager.disk.path, ENOENT, "no root has that name");
+        ph_refuse(ph_inside(heap)->pager.file.path, ENOENT, "no root has that name");
     return address;
 }
 
@@ -321,7 +321,7 @@ int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *sta
     struct ph_file_size size = {0};
     ph_commit_lock(inside);
     if (ph_persistent_enter(inside))
-        ph_file_get_size(&inside->pager.disk, &size);
+        ph_file_get_size(&inside->pager.file, &size);
     *statistics = (phalloc_heap_statistics){
         .address = (void *)ph_base(inside->space),
         .heap_bytes = ph_slice_bytes(ph_slice_count(inside->space)),

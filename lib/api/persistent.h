@@ -31,7 +31,7 @@ static inline struct ph_persistent *ph_inside(const phalloc_heap *heap) {
 int ph_report(const char *path, const struct ph_error *error);
 
 /* The same for a fixed clause. */
-int ph_refuse(const char *path, int error, const char *clause);
+int ph_refuse(const char *path, int code, const char *clause);
 
 /* A heap that has been closed is noticed until another is opened. */
 static inline bool ph_is_open(const phalloc_heap *heap) {
@@ -55,5 +55,5 @@ static inline int ph_refuse_heap(const phalloc_heap *heap) {
 
 static inline int ph_outcome(const phalloc_heap *heap, bool succeeded,
                              const struct ph_error *error) {
-    return succeeded ? 0 : ph_report(ph_inside(heap)->pager.disk.path, error);
+    return succeeded ? 0 : ph_report(ph_inside(heap)->pager.file.path, error);
 }

@@ -74,7 +74,7 @@ static bool load(struct ph_persistent *heap, const char *path,
     if (!open_or_create(pager, path, settings) ||
         (ph_is_programs_heap(heap) && !prepare_for_program(heap)))
         return false;
-    heap->avoids_holes = ph_file_fills_touched_holes(&pager->disk);
+    heap->avoids_holes = ph_file_fills_touched_holes(&pager->file);
     struct ph_file_state state = pager->session.state;
     if ((settings->snapshot && !ph_snapshot_select(pager, settings->snapshot, &state)) ||
         !ph_placement_map_heap(heap, state.slices) || (settings->verifies && !verify(heap)))

@@ -76,7 +76,7 @@ static void commit(struct ph_persistent *heap, enum ph_commit_cause cause) {
         return;
     if ((!heap->writer.is_inherited || state.error.code == EBADMSG) &&
         state.error.code != state.last_error)
-        warn(heap->pager.disk.path, "the heap is not committed");
+        warn(heap->pager.file.path, "the heap is not committed");
     state.last_error = state.error.code;
 }
 

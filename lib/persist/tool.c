@@ -48,7 +48,7 @@ bool ph_tool_open(struct ph_tool *tool, const char *path, bool writable) {
 }
 
 const char *ph_tool_absolute_path(const struct ph_tool *tool) {
-    return tool->view.pager->disk.path;
+    return tool->view.pager->file.path;
 }
 
 static bool start_view(struct ph_tool *tool, struct ph_view *view, const char *snapshot) {
@@ -72,7 +72,7 @@ bool ph_tool_describe(struct ph_tool *tool, const char *snapshot, struct ph_tool
         !ph_collection_read_saved(&tool->view, &(struct ph_collection_status){0}, &saved) ||
         (snapshot && !WITH_PAGER(ph_snapshot_find(pager, snapshot, &state))))
         return false;
-    ph_file_get_size(&pager->disk, &size);
+    ph_file_get_size(&pager->file, &size);
     *info = (struct ph_tool_info){.version = pager->header.version,
                                   .address = pager->header.address,
                                   .heap_bytes = ph_slice_bytes(state.slices),
@@ -80,7 +80,7 @@ bool ph_tool_describe(struct ph_tool *tool, const char *snapshot, struct ph_tool
                                   .wal_bytes = pager->session.wal_end * PH_PAGE,
                                   .snapshots = ph_snapshot_count(pager),
                                   .state = state,
-                                  .has_writer = ph_file_is_locked(&pager->disk, PH_LOCK_WRITER),
+                                  .has_writer = ph_file_is_locked(&pager->file, PH_LOCK_WRITER),
                                   .is_collecting = saved.pages};
     return true;
 }
@@ -273,7 +273,7 @@ bool ph_tool_copy(struct ph_tool *tool, const char *snapshot, const char *path,
     }
     if ((ok = ok && end_transaction(tool))) {
         ph_checkpoint_trim_wal(&tool->target, 0);
-        ph_file_get_size(&tool->target.disk, &size);
+        ph_file_get_size(&tool->target.file, &size);
     }
     *file_bytes = size.occupied;
     *salvaged_pages = view->salvaged_pages;

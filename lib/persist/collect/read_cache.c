@@ -68,12 +68,12 @@ static size_t read_ahead(const struct ph_read_cache *cache, size_t page, size_t 
 
 /* Ignores read errors, since a frame that was not filled then fails its checksum. */
 static void read_base_pages(struct ph_read_cache *cache, size_t from, size_t to) {
-    const struct ph_file *disk = &cache->state->view->pager->disk;
+    const struct ph_file *file = &cache->state->view->pager->file;
     while (from < to) {
         const size_t room = cache->mask + 1 - (from & cache->mask);
         const struct ph_file_range range = ph_stream_file_range(
             &cache->header, ph_page_in(PH_STREAM_DATA, from), ph_min(to - from, room));
-        ph_file_read(disk, range.offset, frame_of(cache, from), range.pages * PH_PAGE);
+        ph_file_read(file, range.offset, frame_of(cache, from), range.pages * PH_PAGE);
         cache->progress->read_bytes += range.pages * PH_PAGE;
         for (const size_t end = from + range.pages; from < end; from++)
             set_state(cache, from, PH_FRAME_UNCHECKED);
@@ -89,7 +89,7 @@ void ph_read_cache_prefetch(struct ph_read_cache *cache, size_t page, bool upwar
     for (size_t next = from, to = ph_min(from + PREFETCH_PAGES, page_count(cache)); next < to;) {
         const struct ph_file_range range = ph_stream_file_range(
             &cache->header, ph_page_in(PH_STREAM_DATA, next), ph_min(to - next, MAX_READ_PAGES));
-        ph_file_read_ahead(&cache->state->view->pager->disk, range.offset, range.pages * PH_PAGE);
+        ph_file_read_ahead(&cache->state->view->pager->file, range.offset, range.pages * PH_PAGE);
         next += range.pages;
     }
 }

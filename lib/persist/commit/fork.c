@@ -22,7 +22,7 @@ static bool is_reader(const struct ph_persistent *heap) {
 /* Takes what the child will inherit. False if nothing will show that the child uses the file. */
 static bool make_child_claim(struct ph_persistent *heap) {
     struct ph_child_claim *child = &heap->writer.child;
-    const bool has_lock = ph_file_lock_acquire(&heap->pager.disk, PH_LOCK_READERS,
+    const bool has_lock = ph_file_lock_acquire(&heap->pager.file, PH_LOCK_READERS,
                                                PH_FILE_LOCK_SHARED, &child->reader) == 0;
     /* A lock that needs its descriptor may not last: children often close every descriptor. */
     if ((!has_lock || child->reader.needs_descriptor) && !ph_sandbox_is_self_imposed())
@@ -98,7 +98,7 @@ void ph_release_reader_lock(struct ph_persistent *heap) {
     ph_file_lock_release(&heap->pager.session.reader);
     /* If the program has closed descriptors, the number just closed may have been the pager's. */
     ph_pager_ensure_open(&heap->pager);
-    ph_file_lock_renew(&heap->pager.disk, &heap->pager.session.writer);
+    ph_file_lock_renew(&heap->pager.file, &heap->pager.session.writer);
 }
 
 /* Returns whether neither this process's heap nor the file's latest commit has a root. */
@@ -160,7 +160,7 @@ bool ph_become_writer(struct ph_persistent *heap, bool waits, struct ph_error *e
     int code;
     for (const uint64_t start = ph_now();; ph_sleep_for(PH_MILLISECOND)) {
         code =
-            ph_file_lock_acquire(&heap->pager.disk, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE, &lock);
+            ph_file_lock_acquire(&heap->pager.file, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE, &lock);
         if (code != EAGAIN || !waits || ph_now() - start > PH_WRITER_LOCK_TIMEOUT)
             break;
     }

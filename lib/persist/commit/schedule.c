@@ -56,7 +56,7 @@ const char *ph_persistent_refusal(struct ph_persistent *heap) {
     if (heap->backing.read_only)
         return "the heap is read-only";
     if (atomic_load_explicit(&heap->is_over_hard_limit, memory_order_relaxed) &&
-        ph_file_is_locked(&heap->pager.disk, PH_LOCK_READERS))
+        ph_file_is_locked(&heap->pager.file, PH_LOCK_READERS))
         return "a reader or a forked child is using the file, and so the heap's changes, which "
                "have passed twice its memory budget, must stay in memory";
     return NULL;
@@ -65,7 +65,7 @@ const char *ph_persistent_refusal(struct ph_persistent *heap) {
 bool ph_persistent_may_allocate(const struct ph_backing *backing, size_t bytes) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     /* The kernel would grant an unreserved mapping of any size. */
-    if (bytes >= HUGE_REQUEST && bytes > ph_file_system_capacity(&heap->pager.disk))
+    if (bytes >= HUGE_REQUEST && bytes > ph_file_system_capacity(&heap->pager.file))
         return false;
     const char *refusal = ph_persistent_refusal(heap);
     static atomic_bool has_warned;

@@ -17,21 +17,21 @@ struct stretch {
 static struct stretch stretch_at(const struct ph_pager *pager, size_t from, size_t to) {
     const struct ph_file_range range =
         ph_stream_file_range(&pager->header, ph_page_in(PH_STREAM_DATA, from), to - from);
-    const uint64_t hole = ph_file_hole_length(&pager->disk, range.offset);
-    const uint64_t bytes = hole ? hole : ph_file_data_length(&pager->disk, range.offset);
+    const uint64_t hole = ph_file_hole_length(&pager->file, range.offset);
+    const uint64_t bytes = hole ? hole : ph_file_data_length(&pager->file, range.offset);
     /* A system page with any data is no hole. Nor is one that a writer filled between the calls. */
     const uint64_t whole = ph_round_down(ph_min(bytes, range.pages * PH_PAGE), ph_page_size());
     return (struct stretch){range.offset, ph_max(whole, ph_page_size()) / PH_PAGE, hole && whole};
 }
 
 static int replace(struct ph_persistent *heap, size_t index, struct stretch stretch) {
-    const struct ph_file *disk = &heap->pager.disk;
+    const struct ph_file *file = &heap->pager.file;
     char *address = ph_page_address(heap, index);
     const size_t size = stretch.pages * PH_PAGE;
     int code = ph_map_unreserved_over(address, size);
     if (!code && !stretch.is_hole)
-        code = ph_file_read(disk, stretch.offset, address, size);
-    if (code && ph_file_map_private(disk, stretch.offset, address, size, true) != 0)
+        code = ph_file_read(file, stretch.offset, address, size);
+    if (code && ph_file_map_private(file, stretch.offset, address, size, true) != 0)
         ph_fatal("the heap's pages at %p cannot be mapped again", (void *)address);
     return code;
 }
@@ -67,7 +67,7 @@ static void punch_absent(struct ph_pager *pager, size_t from, size_t to) {
 void ph_holes_punch(struct ph_persistent *heap) {
     struct ph_pager *pager = &heap->pager;
     if (!heap->avoids_holes || pager->session.wal_end || !ph_wal_may_write(pager) ||
-        ph_has_child_without_lock(heap) || ph_file_try_brief_lock(&pager->disk) != 0)
+        ph_has_child_without_lock(heap) || ph_file_try_brief_lock(&pager->file) != 0)
         return;
     const size_t end = ph_stream_capacity(&pager->header, PH_STREAM_DATA);
     struct stretch stretch;
@@ -77,5 +77,5 @@ void ph_holes_punch(struct ph_persistent *heap) {
             punch_absent(pager, index, index + stretch.pages);
     }
     pager->session.unpunched_pages = 0;
-    ph_file_release_brief_lock(&pager->disk);
+    ph_file_release_brief_lock(&pager->file);
 }

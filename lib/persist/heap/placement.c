@@ -55,7 +55,7 @@ static const struct ph_persistent *find_neighbour(struct ph_range range, size_t 
 }
 
 static void print_heap(struct ph_output *text, const struct ph_persistent *heap) {
-    const char *path = heap->pager.disk.path;
+    const char *path = heap->pager.file.path;
     const size_t skipped = ph_excess(strlen(path), SHOWN_PATH_BYTES);
     ph_print(text, "the open heap %s%s", skipped ? "..." : "", path + skipped);
 }
@@ -164,7 +164,7 @@ int ph_placement_map(struct ph_persistent *heap, uintptr_t base, size_t first, s
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, first);
     PH_FOR_EACH_FILE_RANGE (range, &heap->pager.header, page, *count) {
         void *address = (void *)(base + (first + range.skipped) * PH_PAGE);
-        const int code = ph_file_map_private(&heap->pager.disk, range.offset, address,
+        const int code = ph_file_map_private(&heap->pager.file, range.offset, address,
                                              range.pages * PH_PAGE, replace);
         if (code) {
             *count = range.skipped;

@@ -127,13 +127,13 @@ static PH_NOINLINE bool empty_wal(struct ph_pager *pager) {
 bool ph_checkpoint(struct ph_pager *pager) {
     if (!pager->session.wal_end)
         return true;
-    const int code = ph_file_try_brief_lock(&pager->disk);
+    const int code = ph_file_try_brief_lock(&pager->file);
     if (code == EAGAIN)
         return PH_FAIL(&pager->error, code, "a reader or a forked child is using the file");
     if (code)
         return ph_pager_fail_lock(pager, code);
     const bool done = log_metadata(pager) && empty_wal(pager);
-    ph_file_release_brief_lock(&pager->disk);
+    ph_file_release_brief_lock(&pager->file);
     /* Recovery stops at a damaged transaction, so any commit after it would be lost. */
     if (!done && pager->error.code == EBADMSG)
         pager->session.failure_code = EBADMSG;

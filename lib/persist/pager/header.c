@@ -46,7 +46,7 @@ static bool choose_copy(struct ph_pager *pager, const struct ph_file_header *cop
     const bool intact = is_intact(header);
 
     uint32_t version = intact || copies[0].version == copies[1].version ? header->version : 0;
-    if (intact && pager->disk.writable)
+    if (intact && pager->file.writable)
         version = (uint32_t)ph_max(version, header->write_version);
     if (version > PH_FORMAT_VERSION)
         return PH_FAIL(error, ENOTSUP, "the file needs a newer phalloc: its format is %u, not %d",
@@ -65,7 +65,7 @@ static bool choose_copy(struct ph_pager *pager, const struct ph_file_header *cop
 /* Reads both copies into the scratch pages. What lies beyond the file's end reads as zero. */
 static bool read_copies(struct ph_pager *pager) {
     const size_t size = (size_t)COPIES * PH_PAGE;
-    const int code = ph_file_read(&pager->disk, 0, memset(pager->scratch.data, 0, size), size);
+    const int code = ph_file_read(&pager->file, 0, memset(pager->scratch.data, 0, size), size);
     return code == ENODATA || ph_pager_check(pager, code, "read the file");
 }
 
@@ -73,7 +73,7 @@ bool ph_header_read(struct ph_pager *pager) {
     struct ph_file_size size;
     /* The size is read last, since a writer extends the file before its header says so. */
     return read_copies(pager) &&
-           ph_pager_check(pager, ph_file_get_size(&pager->disk, &size), "read the file") &&
+           ph_pager_check(pager, ph_file_get_size(&pager->file, &size), "read the file") &&
            choose_copy(pager, pager->scratch.data, size.length);
 }
 
@@ -93,7 +93,7 @@ bool ph_header_is_current(struct ph_pager *pager) {
 }
 
 static bool extend_file(struct ph_pager *pager, const struct ph_file_header *header) {
-    const int code = ph_file_extend(&pager->disk, header->units * PH_UNIT);
+    const int code = ph_file_extend(&pager->file, header->units * PH_UNIT);
     return ph_pager_check(pager, code, "lengthen the file");
 }
 
@@ -157,7 +157,7 @@ bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t page
     if (!ph_pager_reserve(pager, stream, pages))
         return false;
     PH_FOR_EACH_FILE_RANGE (range, &pager->header, ph_page_in(stream, 0), pages) {
-        const int code = ph_file_allocate(&pager->disk, range.offset, range.pages * PH_PAGE);
+        const int code = ph_file_allocate(&pager->file, range.offset, range.pages * PH_PAGE);
         if (code)
             return ph_pager_fail(pager, code, "set space aside for the collection");
     }

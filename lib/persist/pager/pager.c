@@ -50,9 +50,9 @@ bool ph_pager_create(struct ph_pager *pager, const char *path, uintptr_t address
     const char *action = "create the file";
     start_session(pager);
     const bool created =
-        ph_pager_check(pager, ph_file_create_temporary(&pager->disk, path), action) &&
+        ph_pager_check(pager, ph_file_create_temporary(&pager->file, path), action) &&
         ph_header_create(pager, address) && ph_pager_sync(pager, "a new file") &&
-        ph_pager_check(pager, ph_file_publish(&pager->disk), action) &&
+        ph_pager_check(pager, ph_file_publish(&pager->file), action) &&
         ph_pager_sync_directory(pager);
     ph_pager_close(pager);
     return created;
@@ -81,8 +81,8 @@ bool ph_pager_reload(struct ph_pager *pager) {
 }
 
 static bool lock_file(struct ph_pager *pager) {
-    const struct ph_file *file = &pager->disk;
-    int code = ph_file_prepare_locks(&pager->disk, PH_LOCK_READERS);
+    const struct ph_file *file = &pager->file;
+    int code = ph_file_prepare_locks(&pager->file, PH_LOCK_READERS);
     if (!code && file->writable)
         code = ph_file_lock_acquire(file, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE,
                                     &pager->session.writer);
@@ -96,7 +96,7 @@ static bool lock_file(struct ph_pager *pager) {
 
 bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
     start_session(pager);
-    const int code = ph_file_open(&pager->disk, path, writable);
+    const int code = ph_file_open(&pager->file, path, writable);
     if (code == EINVAL)
         return PH_FAIL(&pager->error, code, "it is not a regular file");
     if (!ph_pager_check(pager, code, "open the file") || !lock_file(pager))
@@ -108,8 +108,8 @@ bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
         return false;
     /* On overlayfs, a writer may have copied the file up since this reader opened it. */
     if (!writable)
-        return !pager->disk.keeps_lock_descriptors ||
-               ph_pager_check(pager, ph_file_follow_copy_up(&pager->disk), "open the file");
+        return !pager->file.keeps_lock_descriptors ||
+               ph_pager_check(pager, ph_file_follow_copy_up(&pager->file), "open the file");
     return pager->header.units * PH_UNIT <= ph_file_size_limit() ||
            ph_pager_fail(pager, EFBIG, "write the file under this process's limit");
 }
@@ -121,16 +121,16 @@ static void unlock_file(struct ph_pager *pager) {
     ph_file_lock_release(&session->reader);
     ph_file_lock_release(&session->writer);
     if (session->as_of != PH_LATEST)
-        ph_file_remove_lock_file(&pager->disk, PH_LOCK_SNAPSHOTS + session->as_of);
+        ph_file_remove_lock_file(&pager->file, PH_LOCK_SNAPSHOTS + session->as_of);
     if (was_writer)
-        ph_file_remove_lock_file(&pager->disk, PH_LOCK_WRITER);
+        ph_file_remove_lock_file(&pager->file, PH_LOCK_WRITER);
     /* A writer keeps the readers' lock file open, and may not be able to make another. */
-    if (!ph_file_has_lock_file(&pager->disk, PH_LOCK_WRITER))
-        ph_file_remove_lock_file(&pager->disk, PH_LOCK_READERS);
+    if (!ph_file_has_lock_file(&pager->file, PH_LOCK_WRITER))
+        ph_file_remove_lock_file(&pager->file, PH_LOCK_READERS);
 }
 
 void ph_pager_close(struct ph_pager *pager) {
-    ph_file_close(&pager->disk);
+    ph_file_close(&pager->file);
     unlock_file(pager);
     ph_wal_index_clear(pager);
     ph_pager_clear_caches(pager);
@@ -141,7 +141,7 @@ void ph_pager_close(struct ph_pager *pager) {
 }
 
 bool ph_pager_ensure_open(struct ph_pager *pager) {
-    return ph_pager_check(pager, ph_file_ensure_open(&pager->disk),
+    return ph_pager_check(pager, ph_file_ensure_open(&pager->file),
                           "open the file again, which the program closed");
 }
 

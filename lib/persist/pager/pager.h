@@ -61,7 +61,7 @@ struct ph_wal_index_entry {
 /* A pager starts zeroed, is never destroyed, and can be opened again once it has been closed. */
 struct ph_pager {
     struct ph_lock *lock; /* NULL while only one thread can reach the pager */
-    struct ph_file disk;
+    struct ph_file file;
     struct ph_error error;
     const char *syncing; /* the purpose of the last sync; the crash tests omit each in turn */
     struct ph_file_header header;

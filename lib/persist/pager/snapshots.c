@@ -85,7 +85,7 @@ static bool set_count(struct ph_pager *pager, uint64_t count) {
 }
 
 static bool remove_at(struct ph_pager *pager, size_t index) {
-    ph_file_remove_lock_file(&pager->disk, PH_LOCK_SNAPSHOTS + ph_snapshot_number(pager, index));
+    ph_file_remove_lock_file(&pager->file, PH_LOCK_SNAPSHOTS + ph_snapshot_number(pager, index));
     const size_t last = ph_snapshot_count(pager) - 1;
     for (; index < last; index++)
         if (!set_snapshot(pager, index, *ph_snapshot_at(pager, index + 1)))
@@ -107,7 +107,7 @@ static bool save_catalog(struct ph_pager *pager, bool is_complete) {
 /* A reader that comes a moment later is safe too: it keeps checkpoints from freeing any page. */
 bool ph_snapshot_is_in_use(const struct ph_pager *pager, size_t index) {
     const uint64_t lock = PH_LOCK_SNAPSHOTS + ph_snapshot_number(pager, index);
-    return ph_snapshot_at(pager, index)->pinned || ph_file_is_locked(&pager->disk, lock);
+    return ph_snapshot_at(pager, index)->pinned || ph_file_is_locked(&pager->file, lock);
 }
 
 /* `newer` counts the unnamed snapshots that are about to be added. */
@@ -212,7 +212,7 @@ bool ph_snapshot_select(struct ph_pager *pager, const char *which, struct ph_fil
     if (!ph_snapshot_find(pager, which, state))
         return false;
     pager->session.as_of = state->transaction;
-    const int code = ph_file_lock_acquire(&pager->disk, PH_LOCK_SNAPSHOTS + state->transaction,
+    const int code = ph_file_lock_acquire(&pager->file, PH_LOCK_SNAPSHOTS + state->transaction,
                                           PH_FILE_LOCK_SHARED, &pager->session.snapshot);
     return code ? ph_pager_fail_lock(pager, code) : ph_history_load(pager);
 }

@@ -94,7 +94,7 @@ bool ph_stream_read(struct ph_pager *pager, ph_page_id first, size_t count, void
         return false;
     PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count) {
         const int code =
-            ph_file_read(&pager->disk, range.offset, (char *)bytes + range.skipped * PH_PAGE,
+            ph_file_read(&pager->file, range.offset, (char *)bytes + range.skipped * PH_PAGE,
                          range.pages * PH_PAGE);
         if (code == ENODATA)
             return PH_FAIL(&pager->error, EBADMSG, "the file has been truncated");
@@ -110,10 +110,10 @@ static bool write_bytes(struct ph_pager *pager, uint64_t offset, const void *byt
     const bool is_long = size >= (size_t)LONG_WRITE_PAGES * PH_PAGE;
     ph_pager_unlock(pager);
     const int code = is_long && is_unmapped
-                         ? ph_file_write_direct(&pager->disk, offset, bytes, size)
-                         : ph_file_write(&pager->disk, offset, bytes, size);
-    if (!code && is_long && (!is_unmapped || pager->disk.lacks_direct_io))
-        ph_file_start_writeback(&pager->disk, offset, size);
+                         ? ph_file_write_direct(&pager->file, offset, bytes, size)
+                         : ph_file_write(&pager->file, offset, bytes, size);
+    if (!code && is_long && (!is_unmapped || pager->file.lacks_direct_io))
+        ph_file_start_writeback(&pager->file, offset, size);
     ph_pager_lock(pager);
     pager->session.written_bytes += size;
     ph_persist_totals.written_bytes += size;
@@ -133,7 +133,7 @@ static bool is_beyond_end(const struct ph_pager *pager, ph_page_id page) {
 bool ph_pager_sync(struct ph_pager *pager, const char *purpose) {
     pager->syncing = purpose;
     ph_pager_unlock(pager);
-    const int code = ph_file_sync(&pager->disk);
+    const int code = ph_file_sync(&pager->file);
     ph_pager_lock(pager);
     if (!code)
         return true;
@@ -147,7 +147,7 @@ bool ph_pager_sync_directory(struct ph_pager *pager) {
     pager->syncing = "the directory";
     ph_pager_unlock(pager);
     bool reached;
-    const int code = ph_file_sync_directory(&pager->disk, &reached);
+    const int code = ph_file_sync_directory(&pager->file, &reached);
     ph_pager_lock(pager);
     pager->session.failure_code = code;
     pager->session.name_is_durable = reached && !code;
@@ -169,7 +169,7 @@ void ph_stream_punch(struct ph_pager *pager, ph_page_id first, uint64_t count) {
     count = ph_min(count, ph_excess(capacity, ph_index_of(first)));
     PH_FOR_EACH_FILE_RANGE (range, &pager->header, first, count) {
         ph_pager_unlock(pager);
-        ph_file_punch_hole(&pager->disk, range.offset, range.pages * PH_PAGE);
+        ph_file_punch_hole(&pager->file, range.offset, range.pages * PH_PAGE);
         ph_pager_lock(pager);
     }
 }

@@ -50,7 +50,7 @@ static bool clean_tail(struct ph_pager *pager) {
 
 /* Where only a descriptor holds the lock, another writer can get in if the program closes that. */
 static bool is_still_the_writer(struct ph_pager *pager) {
-    const int code = ph_file_lock_renew(&pager->disk, &pager->session.writer);
+    const int code = ph_file_lock_renew(&pager->file, &pager->session.writer);
     if (code == EAGAIN)
         return PH_FAIL(&pager->error, EBUSY,
                        "the file is locked: another process has opened it for writing since the "
@@ -69,7 +69,7 @@ bool ph_wal_may_write(struct ph_pager *pager) {
     }
     if (!ph_file_lock_is_held(&pager->session.writer))
         return ph_error_read_only(&pager->error);
-    return !pager->disk.keeps_lock_descriptors || is_still_the_writer(pager);
+    return !pager->file.keeps_lock_descriptors || is_still_the_writer(pager);
 }
 
 bool ph_wal_begin(struct ph_pager *pager) {

@@ -119,7 +119,7 @@ static bool is_known_durable(struct ph_pager *pager, struct ph_wal_record *pages
         const ph_page_id first = ph_page_in(PH_STREAM_WAL, position);
         const struct ph_file_range range = ph_stream_file_range(&pager->header, first, left);
         const uint64_t hole =
-            ph_min(range.pages, ph_file_hole_length(&pager->disk, range.offset) / PH_PAGE);
+            ph_min(range.pages, ph_file_hole_length(&pager->file, range.offset) / PH_PAGE);
         const size_t count = hole ? 0 : ph_min(left, PH_UNIT_PAGES);
         position += hole;
         if (!ph_stream_read(pager, first, count, pages))
