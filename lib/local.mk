@@ -6,11 +6,10 @@ core_sources += \
 	lib/base/text.c lib/base/text.h \
 	lib/heap/allocate.c lib/heap/allocate.h \
 	lib/heap/block.c lib/heap/block.h \
+	lib/heap/count.c \
 	lib/heap/fork.c \
 	lib/heap/free.c \
 	lib/heap/heap.c lib/heap/heap.h \
-	lib/heap/inspect/count.c \
-	lib/heap/inspect/walk.c lib/heap/inspect/walk.h \
 	lib/heap/managed.c lib/heap/managed.h \
 	lib/heap/reclaim/purge.c lib/heap/reclaim/purge.h \
 	lib/heap/region.c lib/heap/region.h \
@@ -36,6 +35,7 @@ core_sources += \
 	lib/heap/span/restore.c lib/heap/span/restore.h \
 	lib/heap/span/span.c lib/heap/span/span.h \
 	lib/heap/span/span_lists.c lib/heap/span/span_lists.h \
+	lib/heap/span/walk.c lib/heap/span/walk.h \
 	lib/heap/thread/all_locks.c lib/heap/thread/all_locks.h \
 	lib/heap/thread/bins.h \
 	lib/heap/thread/cache.c lib/heap/thread/cache.h \
@@ -60,7 +60,7 @@ core_sources += \
 	policies/heap/cache_depth.h \
 	policies/heap/density.c policies/heap/density.h \
 	policies/heap/padding.h \
-	policies/heap/page_cost.c policies/heap/page_cost.h \
+	policies/heap/page_cost.h \
 	policies/heap/resize.h \
 	policies/heap/retain.c policies/heap/retain.h \
 	policies/heap/sampling.h \
@@ -75,8 +75,8 @@ library_sources += \
 	lib/base/report_sink.c lib/base/report_sink.h \
 	lib/base/table.c lib/base/table.h \
 	lib/heap/binding.c lib/heap/binding.h \
-	lib/heap/reclaim/defragment.c lib/heap/reclaim/defragment.h \
-	lib/heap/reclaim/idle.c lib/heap/reclaim/idle.h \
+	lib/heap/defragment.c lib/heap/defragment.h \
+	lib/heap/idle.c lib/heap/idle.h \
 	lib/os/file/child_liveness.c lib/os/file/child_liveness.h \
 	lib/os/file/file.c lib/os/file/file.h \
 	lib/os/file/file_lock.c lib/os/file/file_lock.h \

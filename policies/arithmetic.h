@@ -1,4 +1,4 @@
-/* Sizes, times and the small sums that every layer does on them. */
+/* Units of size and time, and the integer arithmetic that every layer uses. */
 #pragma once
 
 #include <stddef.h>
@@ -24,12 +24,12 @@ static inline size_t ph_clamp(size_t value, size_t low, size_t high) {
     return ph_min(ph_max(value, low), high);
 }
 
-/* a - b, or 0 if b is larger. */
+/* Returns a - b, or 0 if b is larger. */
 static inline size_t ph_excess(size_t a, size_t b) {
     return a > b ? a - b : 0;
 }
 
-/* `unit` is a power of two. */
+/* In these two, `unit` must be a power of two. */
 static inline size_t ph_round_down(size_t value, size_t unit) {
     return value & ~(unit - 1);
 }
@@ -38,7 +38,7 @@ static inline size_t ph_round_up(size_t value, size_t unit) {
     return ph_round_down(value + unit - 1, unit);
 }
 
-/* Rounded down; `value` is not 0. */
+/* Returns the logarithm rounded down. `value` must not be 0. */
 static inline size_t ph_log2(size_t value) {
     return (size_t)(63 - __builtin_clzll(value));
 }

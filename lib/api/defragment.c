@@ -1,5 +1,5 @@
 /* Defragmentation. */
-#include "lib/heap/reclaim/defragment.h"
+#include "lib/heap/defragment.h"
 
 #include "lib/api/phalloc.h"
 #include "lib/heap/heap.h"

@@ -10,7 +10,7 @@
 #include "lib/gc/collector.h"
 #include "lib/gc/stats.h"
 #include "lib/heap/heap.h"
-#include "lib/heap/reclaim/idle.h"
+#include "lib/heap/idle.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/route.h"
 #include "lib/leaks/leaks.h"

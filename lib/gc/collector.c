@@ -103,11 +103,6 @@ static void count(struct ph_counters *counters) {
 }
 
 static void take_up_options(bool plain_stacks) {
-    if (ph_options.gc_barrier != PH_BARRIER_NONE) {
-        ph_lock(&space->lock);
-        space->page_cost.longest_stall = ph_options.gc_pause;
-        ph_unlock(&space->lock);
-    }
     ph_cycle_configure((struct ph_pacing){ph_options.gc_growth, ph_options.gc_min}, plain_stacks);
 }
 

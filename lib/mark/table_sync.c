@@ -1,7 +1,7 @@
 #include "lib/mark/table_sync.h"
 
-#include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/arena.h"
+#include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 #include "lib/mark/ranges.h"
 

@@ -1,4 +1,4 @@
-/* Which spans defragmentation may empty. It leaves alone what wastes no more than an eighth. */
+/* Decides which blocks defragmentation may move. Waste of an eighth or less is not worth a move. */
 #pragma once
 
 #include "policies/arithmetic.h"
@@ -10,8 +10,9 @@ static inline bool ph_is_sparse_span(size_t used_blocks, size_t span_blocks) {
 }
 
 /*
- * Empty pages go back without a move, so what counts is the rest of the pages that a lone block
- * lies on. On average that is a page less the largest power of two that divides both.
+ * Returns whether a lone block of this size wastes enough of the pages that it lies on. Wholly
+ * empty pages do not count, since a purge releases them without a move. On average the waste is a
+ * page less the largest power of two that divides both sizes.
  */
 static inline bool ph_is_worth_moving(size_t block_size, size_t page_size) {
     const size_t common = ph_min(block_size & -block_size, page_size);

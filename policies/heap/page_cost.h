@@ -1,11 +1,10 @@
 /*
- * Which is cheaper here and now, a huge page or as many small ones.
+ * Chooses between a huge page and as many small ones, by what each has just cost.
  *
- * A huge page is usually several times cheaper. It is several times dearer when the kernel must
- * compact memory for it, or a hypervisor must first fault it in. So the heap times both as it
- * grows, uses the cheaper, and tries the other now and then. A heap that grows slowly takes
- * huge pages even when they are dear: it will not notice the cost, and has long to enjoy them.
- * That is unless the program minds stalls as long as a dear one.
+ * A huge page is usually several times cheaper. It is several times more expensive when the kernel
+ * must compact memory for it, or a hypervisor must first fault it in. So the heap times every huge
+ * page that it prefaults, and after an expensive one takes no more until the next TRIAL. A trial
+ * times both kinds of page afresh.
  */
 #pragma once
 
@@ -16,23 +15,33 @@
 /* A chunk is the memory that one huge page covers. */
 #define PH_CHUNK_SIZE (2 * PH_MIB)
 
+/* Failed trials then add a modest share to the cost of the small pages between them. */
+enum { PH_CHUNKS_PER_TRIAL = 32 };
+
+/* The costs are not averaged: cheap and expensive pages come in streaks. */
 struct ph_page_cost {
-    uint64_t huge;          /* time to fault in the last huge chunk; 0 before the first */
-    uint64_t small;         /* the same for small pages, smoothed */
-    uint64_t huge_at;       /* when the last huge chunk came */
-    bool has_been_cheap;    /* any huge chunk */
-    size_t dear_streak;     /* consecutive huge chunks that were the dearer kind */
-    uint64_t longest_stall; /* that the program should see; 0: any */
-    size_t since_trial;     /* chunks since the dearer kind was last tried */
+    uint64_t huge, small; /* the latest time to fault in a chunk of each kind of page */
+    size_t until_trial;   /* chunks */
 };
 
-/* What to note for a chunk whose first page took `first`, and whose others took `rest`. */
-uint64_t ph_page_cost_of_huge(const struct ph_page_cost *cost, uint64_t first, uint64_t rest);
+/* A huge page may cost half as much again, since it goes on saving: in the TLB, and at fork. */
+static inline bool ph_page_cost_favours_huge(const struct ph_page_cost *cost) {
+    return cost->huge <= cost->small + cost->small / 2;
+}
 
-void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t time, uint64_t now);
-void ph_page_cost_note_small(struct ph_page_cost *cost, uint64_t time, size_t bytes);
+/*
+ * Notes the times to fault in a chunk's first page and then the rest. If the rest took long, the
+ * kernel gave no huge page. Asking for one blocks other threads' faults, so that ends the asking.
+ */
+static inline void ph_page_cost_note_huge(struct ph_page_cost *cost, uint64_t first,
+                                          uint64_t rest) {
+    const bool was_refused = rest > first && rest > cost->small / 3;
+    cost->huge = was_refused ? UINT64_MAX : first + rest;
+}
 
-bool ph_page_cost_favours_huge(const struct ph_page_cost *cost);
-
-/* Whether to take huge pages for the next `chunks` chunks, as the cheaper kind or as a trial. */
-bool ph_page_cost_choose_huge(struct ph_page_cost *cost, size_t chunks, uint64_t now);
+/* Counts chunks that could be huge, and returns whether they are a trial. The very first are. */
+static inline bool ph_page_cost_starts_trial(struct ph_page_cost *cost, size_t chunks) {
+    const bool is_due = chunks > cost->until_trial;
+    cost->until_trial = is_due ? PH_CHUNKS_PER_TRIAL : cost->until_trial - chunks;
+    return is_due;
+}

@@ -1,8 +1,10 @@
 /*
- * Whether the last user of some memory wrote to few of its pages, judged from as few as will tell.
+ * Decides how calloc zeroes a large block that has been used before.
  *
- * Pages are looked at until the evidence is clear either way. Zeroing by release and by writing are
- * each dear just after the other, so it takes more evidence to change the last verdict.
+ * Writing zeroes is quickest for a block whose pages will all be used, and releasing the pages for
+ * one that is SPARSE: few of its pages will be. The last user is the guide, so calloc reads pages
+ * until it is clear whether that user left nearly all of them zero. Each method is expensive just
+ * after the other, so it takes more evidence to change the last result than to repeat it.
  */
 #pragma once
 
@@ -11,34 +13,36 @@
 #include <stdbool.h>
 
 struct ph_zero_probe {
-    size_t blank, written; /* pages so far */
-    bool was_dense;        /* the last verdict */
+    size_t blank, written; /* pages read so far */
+    bool was_dense;        /* the result of the last probe */
 };
 
 enum {
-    /* Faulting a page in costs as much as writing zeroes to this many that are resident. */
+    /* Blank pages for each written one that make a block sparse: about a fault's worth of memset.
+     */
     PH_ZERO_PROBE_ODDS = 32,
-    /* Writing would have to fault them in first. */
+    /* Fewer will do after a sparse block, since memset would have to fault its pages in first. */
     PH_ZERO_PROBE_ODDS_IF_SPARSE = 8,
+    /* This many written pages make a block dense. Fewer would often come up by chance. */
     PH_ZERO_PROBE_MAX_WRITTEN = 12,
 };
 
-static inline bool ph_zero_probe_finds_sparse(struct ph_zero_probe survey) {
-    const size_t odds = survey.was_dense ? PH_ZERO_PROBE_ODDS : PH_ZERO_PROBE_ODDS_IF_SPARSE;
-    return survey.blank >= odds * (survey.written + 1);
+static inline bool ph_zero_probe_finds_sparse(struct ph_zero_probe probe) {
+    const size_t odds = probe.was_dense ? PH_ZERO_PROBE_ODDS : PH_ZERO_PROBE_ODDS_IF_SPARSE;
+    return probe.blank >= odds * (probe.written + 1);
 }
 
-static inline bool ph_zero_probe_is_over(struct ph_zero_probe survey) {
-    return ph_zero_probe_finds_sparse(survey) || survey.written == PH_ZERO_PROBE_MAX_WRITTEN;
+static inline bool ph_zero_probe_is_over(struct ph_zero_probe probe) {
+    return ph_zero_probe_finds_sparse(probe) || probe.written == PH_ZERO_PROBE_MAX_WRITTEN;
 }
 
-/* Steps of the golden ratio spread evenly wherever they stop, and fall in with no stride. */
-static inline size_t ph_zero_probe_next(struct ph_zero_probe survey, size_t pages) {
+/* Returns the page to read next. Steps of the golden ratio spread evenly and match no stride. */
+static inline size_t ph_zero_probe_next(struct ph_zero_probe probe, size_t pages) {
     const uint64_t golden = 40503, whole = 65536;
-    return (survey.blank + survey.written + 1) * golden % whole * pages / whole;
+    return (probe.blank + probe.written + 1) * golden % whole * pages / whole;
 }
 
-static inline void ph_zero_probe_note(struct ph_zero_probe *survey, bool blank) {
-    survey->blank += blank;
-    survey->written += !blank;
+static inline void ph_zero_probe_note(struct ph_zero_probe *probe, bool blank) {
+    probe->blank += blank;
+    probe->written += !blank;
 }

@@ -52,9 +52,12 @@ static void choose_machine(struct choices *choices) {
     memset(&kernel, 0, sizeof kernel);
     kernel.page_size = page_sizes[choose(choices, COUNT(page_sizes))];
     kernel.huge_pages = (enum system_huge_pages)choose(choices, SYSTEM_MODES);
-    bool *const quirks[] = {&kernel.huge_pages_are_dear, &kernel.lacks_populate,
-                            &kernel.takes_hints_only,    &kernel.locks_pages,
-                            &kernel.refuses_remap,       &kernel.fails_late};
+    bool *const quirks[] = {&kernel.huge_pages_are_expensive,
+                            &kernel.lacks_populate,
+                            &kernel.takes_hints_only,
+                            &kernel.locks_pages,
+                            &kernel.refuses_remap,
+                            &kernel.fails_late};
     const size_t chosen = choose(choices, ph_bit(COUNT(quirks)));
     for (size_t index = 0; index < COUNT(quirks); index++)
         *quirks[index] = chosen & ph_bit(index);

@@ -1,5 +1,5 @@
 /* PHALLOC_IDLE_TRIM's choice. The test stands in for the background thread, so nothing is timed. */
-#include "lib/heap/reclaim/idle.h"
+#include "lib/heap/idle.h"
 #include "lib/os/process/background.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"

@@ -74,7 +74,7 @@ tests_heap_tsan_test_LDADD = tests/heap/libinstrumented.a -lcmocka -lpthread
 # It replaces the background thread's functions, and so has a program of its own.
 check_PROGRAMS += tests/heap/idle_test
 TESTS += tests/heap/idle_test
-tests_heap_idle_test_SOURCES = tests/heap/idle_test.c lib/heap/reclaim/idle.c
+tests_heap_idle_test_SOURCES = tests/heap/idle_test.c lib/heap/idle.c
 tests_heap_idle_test_CFLAGS = $(heap_test_flags)
 tests_heap_idle_test_LDFLAGS = $(heap_test_wraps)
 tests_heap_idle_test_LDADD = $(heap_test_libraries)

@@ -1,5 +1,5 @@
 #include "lib/heap/block.h"
-#include "lib/heap/inspect/walk.h"
+#include "lib/heap/span/walk.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"

@@ -75,8 +75,8 @@ ISOLATED_TEST(model_holds_when_every_remap_fails_late) {
     world_run(WORLD(), STEPS);
 }
 
-ISOLATED_TEST(model_holds_when_huge_pages_are_dear) {
-    kernel.huge_pages_are_dear = true;
+ISOLATED_TEST(model_holds_when_huge_pages_are_expensive) {
+    kernel.huge_pages_are_expensive = true;
     world_run(WORLD(), STEPS);
 }
 

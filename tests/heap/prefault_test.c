@@ -4,13 +4,13 @@
 #define GROWTH (48 * PH_MIB)
 
 /* With larger pages the heap only ever faults on touch. */
-static bool plans_backing(void) {
+static bool prefaults(void) {
     return getpagesize() == 4 * PH_KIB;
 }
 
 static void assert_huge_share(size_t least_percent, size_t most_percent) {
-    assert_in_range(count_heap().huge_page_bytes * 100 / GROWTH,
-                    plans_backing() ? least_percent : 0, most_percent);
+    assert_in_range(count_heap().huge_page_bytes * 100 / GROWTH, prefaults() ? least_percent : 0,
+                    most_percent);
     check_heap();
 }
 
@@ -40,13 +40,13 @@ ISOLATED_TEST(they_get_them_from_a_kernel_that_cannot_populate_too) {
     larger_blocks_get_huge_pages_once_they_are_seen_to_be_filled();
 }
 
-ISOLATED_TEST(dear_huge_pages_are_mostly_avoided) {
-    kernel.huge_pages_are_dear = true;
+ISOLATED_TEST(expensive_huge_pages_are_mostly_avoided) {
+    kernel.huge_pages_are_expensive = true;
     allocate_batch(256, GROWTH);
     assert_huge_share(1, 35);
 }
 
-ISOLATED_TEST(waiting_for_the_processor_does_not_make_huge_pages_seem_dear) {
+ISOLATED_TEST(waiting_for_the_processor_does_not_make_huge_pages_seem_expensive) {
     kernel.preemption = 3 * PH_MILLISECOND;
     allocate_batch(256, GROWTH);
     assert_huge_share(70, 110);
@@ -55,7 +55,7 @@ ISOLATED_TEST(waiting_for_the_processor_does_not_make_huge_pages_seem_dear) {
 }
 
 ISOLATED_TEST(huge_pages_always_disregards_their_cost) {
-    kernel.huge_pages_are_dear = true;
+    kernel.huge_pages_are_expensive = true;
     ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;
     allocate_batch(256, GROWTH);
     assert_huge_share(85, 110);
@@ -67,27 +67,11 @@ ISOLATED_TEST(huge_pages_never_asks_for_none) {
     assert_int_equal(kernel.huge_requests, 0);
 }
 
-/* Returns the most that any one allocation has left faulted in ahead, beyond its span. */
-static size_t most_ahead(bool beside_another_thread) {
-    size_t most = 0;
-    for (size_t block = 0; block < 4 * PH_CHUNK_SIZE / 256; block++) {
-        if (beside_another_thread)
-            space->last_to_grow = NULL;
-        const size_t before = pool_bytes(PH_TAG_RESIDENT);
-        allocate(256);
-        most = ph_max(most, ph_excess(pool_bytes(PH_TAG_RESIDENT), before));
-    }
-    check_heap();
-    return most;
-}
-
-ISOLATED_TEST(small_pages_come_a_chunk_at_a_time_only_when_threads_grow_side_by_side) {
+ISOLATED_TEST(small_pages_are_never_faulted_in_ahead) {
     ph_options.huge_pages = PH_HUGE_PAGES_NEVER;
-    allocate_batch(256, GROWTH / 2);
-    assert_int_equal(most_ahead(false), 0);
-    assert_int_equal(most_ahead(true), plans_backing() ? PH_CHUNK_SIZE - PH_SLICE_SIZE : 0);
-    space->page_cost.longest_stall = PH_MILLISECOND;
-    assert_int_equal(most_ahead(true), 0);
+    for (size_t block = 0; block < GROWTH / 256; block++)
+        allocate(256);
+    assert_int_equal(heap_resident_bytes(), 0);
 }
 
 ISOLATED_TEST(a_kernel_without_huge_pages_is_not_said_to_give_them) {

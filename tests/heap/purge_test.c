@@ -3,7 +3,7 @@
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
-#define SPIKE (2 * MIN_CUSHION)
+#define SPIKE (2 * MIN_RETAINED)
 /* The empty spans that an arena keeps, and those that caches pin. */
 #define SLACK (8 * PH_MIB)
 
@@ -16,7 +16,7 @@ ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
     const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
     for (size_t index = 0; index < COUNT(sizes); index++) {
         spike(sizes[index]);
-        assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION);
+        assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
         kernel.now += 3600 * PH_SECOND;
     }
 }
@@ -35,11 +35,11 @@ ISOLATED_TEST(a_purge_that_finds_every_lock_held_is_done_by_their_holder) {
     on_own_thread(request_purge, NULL);
     assert_int_equal(kernel.releases, releases);
     ph_unlock_everything();
-    assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION);
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
     check_heap();
 }
 
-ISOLATED_TEST(a_swing_within_the_cushion_makes_no_system_call) {
+ISOLATED_TEST(a_swing_within_the_budget_makes_no_system_call) {
     release_batch(allocate_batch(PH_KIB, PH_RETAIN_BASE / 4));
     const size_t calls = kernel.calls;
     for (int swing = 0; swing < 10; swing++)
@@ -65,7 +65,7 @@ ISOLATED_TEST(empty_pages_go_back_from_between_survivors) {
     const struct batch batch = allocate_batch(PH_KIB, 2 * SPIKE);
     thin_out(batch, 16);
     const size_t pinned = 2 * SPIKE / ph_max(16 * PH_KIB / (size_t)getpagesize(), 1);
-    assert_in_range(heap_resident_bytes(), pinned, pinned + MIN_CUSHION);
+    assert_in_range(heap_resident_bytes(), pinned, pinned + MIN_RETAINED);
     check_heap();
     ph_heap_trim(0);
     assert_int_equal(heap_resident_bytes(), pinned);
@@ -78,7 +78,7 @@ ISOLATED_TEST(pages_go_back_however_few_the_survivors) {
     thin_out(batch, 32);
     thin_out(batch, 512);
     const size_t pinned = batch.count / 512 * (size_t)getpagesize();
-    assert_in_range(heap_resident_bytes(), 0, pinned + MIN_CUSHION);
+    assert_in_range(heap_resident_bytes(), 0, pinned + MIN_RETAINED);
     check_heap();
 }
 

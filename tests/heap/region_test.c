@@ -51,7 +51,7 @@ ISOLATED_TEST(a_large_region_goes_back_when_it_is_destroyed) {
     for (size_t count = 0; count < 100000; count++)
         take(region, count % 5000 ? 16 + count % 2000 : PH_MIB);
     destroy(region);
-    assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION);
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
     check_that_nothing_is_left();
 }
 
@@ -64,7 +64,7 @@ ISOLATED_TEST(thousands_of_regions_take_a_page_each_and_the_dead_keep_only_the_c
     assert_in_range(heap_resident_bytes(), 0, MANY * ph_page_size());
     for (size_t index = 0; index < MANY; index++)
         destroy(regions[index]);
-    assert_in_range(ph_slice_bytes(ph_load(&space->taken_slices)), 0, MIN_CUSHION);
+    assert_in_range(ph_slice_bytes(ph_load(&space->taken_slices)), 0, MIN_RETAINED);
     check_that_nothing_is_left();
 }
 

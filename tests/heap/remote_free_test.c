@@ -128,8 +128,8 @@ ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_aband
 }
 
 ISOLATED_TEST(memory_goes_back_to_the_system_while_its_owner_sleeps) {
-    release_batch(allocate_for_other(4 * MIN_CUSHION));
-    assert_in_range(heap_resident_bytes(), 0, MIN_CUSHION + PH_MIB);
+    release_batch(allocate_for_other(4 * MIN_RETAINED));
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED + PH_MIB);
     check_heap();
 }
 

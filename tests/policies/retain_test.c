@@ -4,29 +4,29 @@
 #define BOUND PH_RETAIN_DEFAULT_BOUND
 #define SWING (100 * PH_MIB)
 
-static struct ph_retain_history cushion;
+static struct ph_retain_history history;
 static uint64_t now = 1000 * PH_SECOND;
 
 static void after(uint64_t time, struct ph_retain_demand since) {
-    ph_retain_update(&cushion, now += time, since, 0, BOUND);
+    ph_retain_update(&history, now += time, since, 0, BOUND);
 }
 
 static size_t above_base(size_t live_bytes) {
-    return ph_retain_budget(cushion.demand, live_bytes, BOUND) - PH_RETAIN_BASE;
+    return ph_retain_budget(history.demand, live_bytes, BOUND) - PH_RETAIN_BASE;
 }
 
 static void refault_after(uint64_t time, size_t released, size_t refaulted) {
     after(0, (struct ph_retain_demand){0});
-    ph_retain_note_release(&cushion, released);
+    history.released += released;
     after(time, (struct ph_retain_demand){.refaulted = refaulted});
 }
 
-ISOLATED_TEST(a_single_spike_leaves_the_cushion_at_its_base) {
+ISOLATED_TEST(a_single_spike_leaves_the_budget_at_its_base) {
     refault_after(PH_MILLISECOND, SWING, 0);
     assert_int_equal(above_base(0), 0);
 }
 
-ISOLATED_TEST(memory_faulted_back_soon_enlarges_the_cushion) {
+ISOLATED_TEST(memory_faulted_back_soon_enlarges_the_budget) {
     refault_after(PH_MILLISECOND, SWING, SWING);
     assert_in_range(above_base(0), SWING * 9 / 10, SWING);
 }
@@ -36,7 +36,7 @@ ISOLATED_TEST(memory_faulted_back_much_later_does_not) {
     assert_in_range(above_base(0), 0, SWING / 100);
 }
 
-ISOLATED_TEST(a_release_is_regretted_only_once) {
+ISOLATED_TEST(a_release_counts_toward_demand_only_once) {
     refault_after(0, SWING, 2 * SWING);
     refault_after(0, 0, SWING);
     assert_int_equal(above_base(0), SWING);
@@ -49,38 +49,38 @@ ISOLATED_TEST(reuse_counts_only_up_to_the_live_size) {
     assert_int_equal(above_base(0), 0);
 }
 
-ISOLATED_TEST(demand_fades_steadily_however_often_the_clock_is_read) {
+ISOLATED_TEST(demand_decays_steadily_however_often_the_clock_is_read) {
     refault_after(0, SWING, SWING);
     after(0, (struct ph_retain_demand){.reused = SWING});
-    struct ph_retain_history seldom = cushion;
+    struct ph_retain_history seldom = history;
     for (int step = 0; step < 10000; step++) {
         const size_t before = above_base(SWING);
         after(PH_MILLISECOND, (struct ph_retain_demand){0});
         assert_in_range(above_base(SWING), before * 9 / 10, before);
     }
     ph_retain_update(&seldom, now, (struct ph_retain_demand){0}, 0, BOUND);
-    assert_memory_equal(&seldom.demand, &cushion.demand, sizeof seldom.demand);
-    assert_in_range(cushion.demand.reused, 1, SWING - 1);
-    assert_in_range(cushion.demand.refaulted, 1, SWING - 1);
+    assert_memory_equal(&seldom.demand, &history.demand, sizeof seldom.demand);
+    assert_in_range(history.demand.reused, 1, SWING - 1);
+    assert_in_range(history.demand.refaulted, 1, SWING - 1);
 
     after(600 * PH_SECOND, (struct ph_retain_demand){0});
-    assert_int_equal(cushion.demand.reused + cushion.demand.refaulted, 0);
+    assert_int_equal(history.demand.reused + history.demand.refaulted, 0);
 }
 
 ISOLATED_TEST(a_clock_that_goes_back_changes_nothing) {
     refault_after(0, SWING, SWING);
-    ph_retain_update(&cushion, 0, (struct ph_retain_demand){0}, 0, BOUND);
+    ph_retain_update(&history, 0, (struct ph_retain_demand){0}, 0, BOUND);
     after(0, (struct ph_retain_demand){0});
     assert_int_equal(above_base(0), SWING);
 }
 
-ISOLATED_TEST(the_cushion_keeps_to_its_bound) {
+ISOLATED_TEST(the_budget_keeps_to_its_bound) {
     refault_after(0, 10 * BOUND, 10 * BOUND);
-    assert_int_equal(cushion.demand.refaulted, BOUND);
+    assert_int_equal(history.demand.refaulted, BOUND);
     for (size_t bound = BOUND; bound; bound /= 2)
         assert_int_equal(
-            ph_retain_budget(cushion.demand, SWING, bound) + ph_retain_for_spans(bound), bound);
-    assert_int_equal(ph_retain_budget(cushion.demand, SWING, 0), 0);
+            ph_retain_budget(history.demand, SWING, bound) + ph_retain_for_spans(bound), bound);
+    assert_int_equal(ph_retain_budget(history.demand, SWING, 0), 0);
 
     assert_int_equal(ph_retain_bound(0, PH_RETAIN_AUTOMATIC), BOUND);
     assert_int_equal(ph_retain_bound(80 * BOUND, PH_RETAIN_AUTOMATIC), 10 * BOUND);
@@ -90,12 +90,12 @@ ISOLATED_TEST(the_cushion_keeps_to_its_bound) {
 ISOLATED_TEST(only_a_swing_passes_the_automatic_bound_and_only_so_far) {
     const struct ph_retain_demand since = {10 * BOUND, 10 * BOUND};
     const size_t most = BOUND - ph_retain_for_spans(BOUND);
-    ph_retain_update(&cushion, now, since, 2 * BOUND, PH_RETAIN_AUTOMATIC);
-    assert_int_equal(ph_retain_budget(cushion.demand, 2 * BOUND, PH_RETAIN_AUTOMATIC), most);
+    ph_retain_update(&history, now, since, 2 * BOUND, PH_RETAIN_AUTOMATIC);
+    assert_int_equal(ph_retain_budget(history.demand, 2 * BOUND, PH_RETAIN_AUTOMATIC), most);
 
-    ph_retain_note_release(&cushion, 10 * BOUND);
-    ph_retain_update(&cushion, now, since, 2 * BOUND, PH_RETAIN_AUTOMATIC);
-    assert_int_equal(ph_retain_budget(cushion.demand, 2 * BOUND, PH_RETAIN_AUTOMATIC),
+    history.released += 10 * BOUND;
+    ph_retain_update(&history, now, since, 2 * BOUND, PH_RETAIN_AUTOMATIC);
+    assert_int_equal(ph_retain_budget(history.demand, 2 * BOUND, PH_RETAIN_AUTOMATIC),
                      most + PH_RETAIN_MAX_REFAULTED);
 }
 
@@ -103,12 +103,6 @@ ISOLATED_TEST(the_automatic_bound_holds_at_once_after_a_larger_one) {
     const struct ph_retain_demand demand = {100 * BOUND, 100 * BOUND};
     assert_in_range(ph_retain_budget(demand, 0, PH_RETAIN_AUTOMATIC), BOUND,
                     BOUND + PH_RETAIN_MAX_REFAULTED);
-}
-
-ISOLATED_TEST(a_purge_stops_a_little_under_the_cushion) {
-    assert_int_equal(ph_retain_purge_goal(0), 0);
-    for (size_t size = PH_KIB; size <= BOUND; size *= 2)
-        assert_in_range(ph_retain_purge_goal(size), size / 2, size - 1);
 }
 
 ISOLATED_TEST(a_span_is_worth_releasing_when_much_of_it_is_empty) {

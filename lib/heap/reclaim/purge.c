@@ -1,37 +1,38 @@
 #include "lib/heap/reclaim/purge.h"
 
 #include "lib/base/options.h"
-#include "lib/heap/inspect/walk.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/remote_free.h"
 #include "lib/heap/span/span_lists.h"
+#include "lib/heap/span/walk.h"
 #include "lib/os/core/clock.h"
 
-/* Makes reading the clock a negligible share of freeing. */
+/* Reading the clock once in this many frees adds nothing to their cost. */
 enum { EFFORT_BETWEEN_UPDATES = 16384 };
 
 _Static_assert(PH_OPTION_UNSET == PH_RETAIN_AUTOMATIC, "an unset PHALLOC_RETAIN is passed on");
 
-/* Less what is set aside for it. It is overstated: a suspect span counts in full. */
+/* Returns the arenas' idle memory beyond what is set aside for it. Sparse spans count in full. */
 static size_t idle_in_arenas(const struct ph_space *space) {
     return ph_excess(ph_load_total(&space->idle_bytes), ph_retain_for_spans(ph_options.retain));
 }
 
-/* Empty memory that may have pages. */
+/* Returns the free memory that may be resident and counts against the budget. */
 static size_t idle_bytes(struct ph_space *space) {
     return ph_resident_extent_bytes(space) + idle_in_arenas(space);
 }
 
-/* What has been added to a total since the last call. */
-static size_t drain(_Atomic size_t *total) {
+/* Returns what has been added to a total since the last call. */
+static size_t take_total(_Atomic size_t *total) {
     const size_t value = ph_load_total(total);
     ph_add(total, -value);
     return value;
 }
 
-static size_t cushion_size(const struct ph_space *space) {
+/* Returns the budget by the demand at the last update. Needs no lock. */
+static size_t budget(const struct ph_space *space) {
     const struct ph_retain_demand demand = {ph_load(&space->reuse_demand),
                                             ph_load(&space->refault_demand)};
     const size_t live = ph_used_bytes(space);
@@ -44,19 +45,20 @@ static size_t cushion_size(const struct ph_space *space) {
 }
 
 size_t ph_purge_update_budget(struct ph_space *space) {
-    const struct ph_retain_demand since = {drain(&space->reused_bytes),
-                                           drain(&space->refaulted_bytes)};
-    ph_retain_update(&space->cushion, ph_now(), since, ph_used_bytes(space), ph_options.retain);
-    atomic_store_explicit(&space->reuse_demand, space->cushion.demand.reused, memory_order_relaxed);
-    atomic_store_explicit(&space->refault_demand, space->cushion.demand.refaulted,
-                          memory_order_relaxed);
-    atomic_store_explicit(&space->aged_at, space->cushion.aged_at, memory_order_relaxed);
-    return cushion_size(space);
+    ph_assert_held(&space->purge_lock);
+    struct ph_retain_history *history = &space->retained;
+    const struct ph_retain_demand since = {take_total(&space->reused_bytes),
+                                           take_total(&space->refaulted_bytes)};
+    ph_retain_update(history, ph_now(), since, ph_used_bytes(space), ph_options.retain);
+    atomic_store_explicit(&space->reuse_demand, history->demand.reused, memory_order_relaxed);
+    atomic_store_explicit(&space->refault_demand, history->demand.refaulted, memory_order_relaxed);
+    atomic_store_explicit(&space->decayed_at, history->decayed_at, memory_order_relaxed);
+    return budget(space);
 }
 
 static void note_release(struct ph_space *space, size_t bytes) {
     space->released_bytes += bytes;
-    ph_retain_note_release(&space->cushion, bytes);
+    space->retained.released += bytes;
 }
 
 static bool release_extent(struct ph_space *space, size_t bytes) {
@@ -66,7 +68,9 @@ static bool release_extent(struct ph_space *space, size_t bytes) {
     return released;
 }
 
-static void examine_suspects(struct ph_arena *arena, size_t bytes) {
+/* Takes `bytes` of the oldest sparse spans off the idle count, releasing pages where that pays. */
+static void purge_sparse_spans(struct ph_arena *arena, size_t bytes) {
+    ph_assert_held(&arena->lock);
     struct ph_space *space = arena->space;
     for (size_t examined = 0; examined < bytes && arena->sparse_spans.first;) {
         struct ph_run_info *span = ph_run_info(space, arena->sparse_spans.first);
@@ -78,14 +82,17 @@ static void examine_suspects(struct ph_arena *arena, size_t bytes) {
     }
 }
 
-/* Round all arenas for ever; NULL starts it. */
+/* Returns the arena whose turn is next, going round all of them. NULL if there are none. */
 static struct ph_arena *next_to_purge(const struct ph_space *space) {
     struct ph_arena *next =
         space->next_to_purge ? ph_next_of_all_arenas(space, space->next_to_purge) : NULL;
     return next ? next : ph_first_arena(space);
 }
 
-/* Takes about `bytes` off the idle count of the next arena that has any and is not busy. */
+/*
+ * Takes about `bytes` off the idle count of the next arena that has any and is not locked. Its
+ * empty runs become resident extents. Returns false if no arena's count fell.
+ */
 static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
     const struct ph_arena *start = next_to_purge(space);
     if (!start)
@@ -98,7 +105,7 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
         ph_arena_set_allowance(arena, ph_excess(ph_load(&arena->allowance), bytes));
         ph_remote_drain(arena);
         const size_t goal = ph_excess(before, bytes);
-        examine_suspects(arena, ph_excess(ph_load(&arena->idle_bytes), goal));
+        purge_sparse_spans(arena, ph_excess(ph_load(&arena->idle_bytes), goal));
         const size_t still_over = ph_excess(ph_load(&arena->idle_bytes), goal);
         ph_arena_free_empty_runs(arena, ph_excess(arena->empty_bytes, still_over));
         ph_arena_publish_idle(arena);
@@ -109,8 +116,9 @@ static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
     return false;
 }
 
-/* Extents and arenas share the cushion; whichever has more of it gives way. */
+/* Brings idle memory down to `goal`, taking from the extents or the arenas, whichever have more. */
 static void purge(struct ph_space *space, size_t goal) {
+    ph_assert_held(&space->purge_lock);
     for (size_t idle; (idle = idle_bytes(space)) > goal;) {
         const size_t excess = idle - goal;
         if (2 * ph_resident_extent_bytes(space) < idle && reclaim_from_an_arena(space, excess))
@@ -120,11 +128,12 @@ static void purge(struct ph_space *space, size_t goal) {
     }
 }
 
-static bool is_cushion_stale(const struct ph_space *space) {
-    return ph_now() - atomic_load_explicit(&space->aged_at, memory_order_relaxed) >=
+static bool is_decay_due(const struct ph_space *space) {
+    return ph_now() - atomic_load_explicit(&space->decayed_at, memory_order_relaxed) >=
            PH_RETAIN_DECAY_STEP;
 }
 
+/* Returns whether idle memory is over the budget, or might be once the budget has decayed. */
 static bool is_due(struct ph_space *space, size_t effort) {
     static PH_THREAD_LOCAL size_t effort_since_update;
 
@@ -133,17 +142,20 @@ static bool is_due(struct ph_space *space, size_t effort) {
     if (PH_LIKELY(within_base && ph_options.limit == PH_OPTION_UNSET))
         return false;
     effort_since_update += effort;
-    const bool is_within = idle <= cushion_size(space);
+    const bool is_within = idle <= budget(space);
     if (is_within && effort_since_update < EFFORT_BETWEEN_UPDATES)
         return false;
     effort_since_update = 0;
-    return !is_within || is_cushion_stale(space);
+    return !is_within || is_decay_due(space);
 }
 
 /*
- * A request is made before the lock is tried, and every holder looks for one after unlocking. Both
- * steps write the flag, so they are ordered: either the holder sees the request, or the requester
- * sees the lock free. A thread that finds it taken can therefore leave its request to the holder.
+ * Takes the purge lock if a purge has been requested and the lock is free.
+ *
+ * A thread that finds the lock taken leaves its request to the holder, and no request is lost. The
+ * requester sets the flag before it tries the lock, and every holder checks the flag after it
+ * unlocks. Both steps write the flag, so they are ordered: either the holder sees the request, or
+ * the requester sees the lock free.
  */
 static bool take_request(struct ph_space *space) {
     if (!atomic_fetch_or(&space->purge_is_requested, 0) || !ph_try_lock(&space->purge_lock))
@@ -154,11 +166,9 @@ static bool take_request(struct ph_space *space) {
 
 void ph_purge_if_requested(struct ph_space *space) {
     while (take_request(space)) {
-        if (is_cushion_stale(space))
+        if (is_decay_due(space))
             ph_arena_decay_allowances(space);
-        const size_t cushion = ph_purge_update_budget(space);
-        if (idle_bytes(space) > cushion)
-            purge(space, ph_retain_purge_goal(cushion));
+        purge(space, ph_purge_update_budget(space));
         ph_unlock(&space->purge_lock);
     }
 }
@@ -172,13 +182,14 @@ void ph_purge_if_due(struct ph_space *space, size_t effort) {
 }
 
 size_t ph_purge_all(struct ph_space *space, size_t keep) {
+    ph_assert_held(&space->lock);
     const size_t before = space->released_bytes;
     ph_remote_drain_all(space);
     for (struct ph_arena *arena = ph_first_arena(space); arena;
          arena = ph_next_of_all_arenas(space, arena)) {
         ph_arena_set_allowance(arena, 0);
         ph_arena_free_empty_runs(arena, 0);
-        examine_suspects(arena, SIZE_MAX);
+        purge_sparse_spans(arena, SIZE_MAX);
         ph_arena_publish_idle(arena);
     }
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {

@@ -1,23 +1,26 @@
 /*
- * Gives memory back to the system. It needs no thread and no timer: a free that takes the heap's
- * idle memory past the cushion releases the excess, the oldest first.
+ * Gives free memory back to the kernel, with no thread and no timer.
+ *
+ * IDLE memory is free but may be resident: resident extents, and the arenas' empty runs and sparse
+ * spans. A slow path that finds more of it than the budget (policies/heap/retain.h) releases the
+ * excess, oldest first. A purge never waits for another purge, or for an arena's lock.
  */
 #pragma once
 
 #include "lib/heap/space/extent.h"
 
 /*
- * Called, with no lock held, after memory has been freed. `effort` is a rough count of calls to
- * free; it decides how often to look at the clock and let an unused cushion fade.
+ * Purges if idle memory is over the budget. Slow paths call this last, with no lock held. `effort`
+ * is roughly how many frees the call stands for, and paces the reading of the clock.
  */
 void ph_purge_if_due(struct ph_space *space, size_t effort);
 
-/* Must follow every release of the purge lock: does the purge that other threads could not start.
- */
+/* Does any purge that a thread left to the purge lock's holder. Must follow every unlock of it. */
 void ph_purge_if_requested(struct ph_space *space);
 
-/* With the purge lock: brings the cushion up to date and returns it. */
+/* Brings the budget up to date and returns it. Needs the purge lock. */
 size_t ph_purge_update_budget(struct ph_space *space);
 
-/* With every lock: releases all empty pages but about `keep` bytes. Returns the bytes released. */
+/* Releases all empty pages but about `keep` bytes, and returns the bytes released. Needs every
+ * lock. */
 size_t ph_purge_all(struct ph_space *space, size_t keep);

@@ -1,41 +1,48 @@
 /*
- * How fresh slices get their pages: on first touch, ahead in one call, or as huge pages.
+ * Gives huge pages to fresh memory that the program is expected to touch in full. All other memory
+ * gets small pages as the program touches it.
  *
- * The plan is made under the space's lock and carried out without it. A huge page is allowed,
- * faulted in and forbidden again, so the heap stays one mapping. Only a very large block keeps
- * the permission while it lives, so that it gets no more pages than it touches.
+ * A plan is made under the space's lock and carried out without it. The heap forbids huge pages.
+ * The plan allows them in a range, faults them in and forbids them again, so the heap stays one
+ * kernel mapping. Only a very large block keeps the permission while it lives, and gets its huge
+ * pages as it touches them.
+ *
+ * policies/heap/density.h predicts the program's use, and page_cost.h weighs the two kinds of page.
  */
 #pragma once
 
 #include "lib/heap/space/space.h"
 
-/* What the caller knows of how a run will be touched. */
 enum ph_touch_pattern { PH_TOUCH_SPARSE, PH_TOUCH_DENSE, PH_TOUCH_UNKNOWN };
 
+/* What the caller knows of how a run will be touched. */
 struct ph_access_hint {
-    enum ph_touch_pattern use;
+    enum ph_touch_pattern pattern;
     size_t block_size;
-    size_t probe_offset; /* a slice's worth from here will soon show how the run is used */
-    bool may_lie_unused; /* for the most part: only a huge page is cheap enough to get ahead */
+    size_t probe_offset; /* in the run, of a slice's worth that will soon show the pattern */
 };
 
-struct ph_prefault_plan {
-    enum { PH_PREFAULT_NONE, PH_PREFAULT_SMALL, PH_PREFAULT_HUGE } kind;
-    ph_slice from, to; /* they may reach past the run, into slices that the caller holds */
-    ph_slice ahead;    /* huge pages from here on are faulted in now, and the rest on touch */
-};
-
-/* A run starts at `first`; `from` up to `to` is fresh, and so are free slices up to `free_end`. */
+/*
+ * A run starts at `first`. Its slices `from` up to `to` are FRESH: mapped, with no pages. The free
+ * slices from `to` up to `free_end` are fresh too.
+ */
 struct ph_fresh_range {
     ph_slice first, from, to, free_end;
 };
 
-/* With the space's lock. */
+/* The whole chunks that are to be huge pages. All fields are 0 if there are none. */
+struct ph_prefault_plan {
+    ph_slice from, to; /* may reach past the run, into free slices that the caller must then hold */
+    ph_slice eager;    /* chunks from here on are faulted in at once, and the others on touch */
+    bool is_trial;     /* policies/heap/page_cost.h */
+};
+
+/* Plans the pages of a fresh range that is not empty. Needs the space's lock. */
 struct ph_prefault_plan ph_prefault_prepare(struct ph_space *space, struct ph_fresh_range fresh,
-                                            const struct ph_access_hint *access_hint);
+                                            const struct ph_access_hint *hint);
 
-/* With the space's lock, before a run is freed: takes the verdict on any sample inside it. */
-void ph_prefault_probe_within(struct ph_space *space, ph_slice from, ph_slice to);
-
-/* Without it. True if the run now allows huge pages, which must be undone when it is freed. */
+/* Returns whether part of the run still allows huge pages. Freeing the run must undo that. */
 bool ph_prefault_carry_out(struct ph_space *space, struct ph_prefault_plan plan);
+
+/* Finishes any probe within slices that are about to be freed. Needs the space's lock. */
+void ph_prefault_probe_within(struct ph_space *space, ph_slice from, ph_slice to);

@@ -144,7 +144,7 @@ static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice firs
         .free_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
     };
     const struct ph_prefault_plan plan = ph_prefault_prepare(space, fresh, access_hint);
-    const bool overshoots = plan.kind != PH_PREFAULT_NONE && plan.to > end;
+    const bool overshoots = plan.to > end;
     if (overshoots) {
         ph_extent_carve(space, end, end, plan.to);
         ph_space_set_tags(space, end, plan.to, PH_TAG_BUSY);
@@ -153,7 +153,7 @@ static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice firs
     ph_unlock(&space->lock);
 
     grant.allows_huge_pages = ph_prefault_carry_out(space, plan);
-    grant.populated = plan.kind != PH_PREFAULT_NONE;
+    grant.populated = plan.to != 0;
     if (overshoots) {
         ph_lock(&space->lock);
         ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);

@@ -152,8 +152,8 @@ struct ph_extent_index {
 /* The first directory, for 16 MiB, is part of the space: that saves start-up a system call. */
 enum { PH_FIRST_DIRECTORY_SLICES = 256 };
 
-/* How many threads can each have a sample waiting (backing.c). */
-enum { PH_SAMPLES = 8 };
+/* How many threads can each have a probe waiting (prefault.c). Further ones evict another's. */
+enum { PH_DENSITY_PROBES = 8 };
 
 struct ph_space {
     /*
@@ -178,12 +178,12 @@ struct ph_space {
     bool is_exact; /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
-    atomic_bool zeroes_by_writing;            /* the last survey's verdict (large.c); relaxed */
+    atomic_bool zeroes_by_writing;            /* the last zero-page probe's result; relaxed */
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
     _Atomic size_t small_bytes;                       /* live or cached, likewise */
-    _Atomic size_t reused_bytes, refaulted_bytes;     /* since the cushion was last updated */
+    _Atomic size_t reused_bytes, refaulted_bytes;     /* not yet added to `retained` */
     _Atomic size_t growth_of_caches;                  /* bytes of bin depth beyond the default */
     _Atomic size_t allowances;                        /* the sum of the arenas' */
     _Atomic(struct ph_arena *) arenas;                /* only ever added to (release) */
@@ -191,9 +191,9 @@ struct ph_space {
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     atomic_uint purge_is_requested; /* set without that lock, for its holder (purge.c) */
-    _Atomic size_t reuse_demand, refault_demand; /* the cushion's, to be read anywhere */
-    _Atomic uint64_t aged_at;                    /* likewise */
-    struct ph_retain_history cushion;
+    struct ph_retain_history retained;
+    _Atomic size_t reuse_demand, refault_demand; /* copied from it, to be read anywhere; relaxed */
+    _Atomic uint64_t decayed_at;                 /* likewise */
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
 
@@ -208,14 +208,13 @@ struct ph_space {
     ph_slice high_water;          /* no slice from here on was ever taken */
     bool defers_unmap;            /* see ph_mapping_defer_unmap */
     uint64_t remaps, huge_page_bytes;
-    struct ph_sample {
-        uintptr_t address; /* a slice's worth of memory whose use awaits a verdict, or 0 */
+    struct ph_density_probe {
+        uintptr_t address; /* of a slice's worth of memory, or 0 */
         size_t block_size;
         const void *thread;  /* the one that allocated it */
         size_t growth_since; /* by that thread */
-    } samples[PH_SAMPLES];
-    size_t next_sample;
-    const void *last_to_grow; /* the thread that last took memory that was expected to be dense */
+    } probes[PH_DENSITY_PROBES];
+    size_t evicted_probes;
     struct ph_page_cost page_cost;
     struct ph_density density;
     struct ph_pool pools[PH_POOLS];

@@ -140,12 +140,11 @@ static struct ph_access_hint access_hint(const struct ph_arena *arena, size_t si
     const size_t size = ph_classes[size_class].size;
     const bool is_busy = arena->by_class[size_class].spans >= SPANS_TO_BE_BUSY;
     if (!is_busy && size < PH_SLICE_SIZE)
-        return (struct ph_access_hint){.use = PH_TOUCH_SPARSE};
+        return (struct ph_access_hint){.pattern = PH_TOUCH_SPARSE};
     return (struct ph_access_hint){
-        .use = size <= DENSE_BLOCK_SIZE ? PH_TOUCH_DENSE : PH_TOUCH_UNKNOWN,
+        .pattern = size <= DENSE_BLOCK_SIZE ? PH_TOUCH_DENSE : PH_TOUCH_UNKNOWN,
         .block_size = size,
         .probe_offset = ph_excess(size, PH_SLICE_SIZE),
-        .may_lie_unused = !is_busy && ph_classes[size_class].span_blocks > 1,
     };
 }
 

@@ -19,7 +19,7 @@ enum {
 
 static struct ph_access_hint access_hint(size_t size) {
     return (struct ph_access_hint){
-        .use = size >= PH_SLICE_SIZE ? PH_TOUCH_UNKNOWN : PH_TOUCH_SPARSE,
+        .pattern = size >= PH_SLICE_SIZE ? PH_TOUCH_UNKNOWN : PH_TOUCH_SPARSE,
         .block_size = size,
         .probe_offset = ph_excess(size, PH_SLICE_SIZE),
     };
@@ -92,7 +92,7 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
         .varied_bits = max_offset,
     };
     if (zeroed && !space->backing->zero_fills)
-        request.access_hint.use = PH_TOUCH_DENSE; /* zeroing will write all of it */
+        request.access_hint.pattern = PH_TOUCH_DENSE; /* zeroing will write all of it */
     struct ph_grant grant = {0};
     if (kind == PH_KIND_ORDINARY)
         grant.first = ph_cached_run_take(arena, request.shape);

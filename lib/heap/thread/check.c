@@ -1,8 +1,8 @@
 #include "lib/heap/thread/check.h"
 
-#include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/remote_free.h"
+#include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 
 static bool is_block_start(const struct ph_space *space, size_t size_class, const void *address) {

@@ -1,7 +1,7 @@
 /* Describes in the file's tables each run that has changed. A span with no live block is free. */
-#include "lib/heap/inspect/walk.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span.h"
+#include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 #include "lib/persist/heap/tables.h"
 

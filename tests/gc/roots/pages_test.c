@@ -196,7 +196,7 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
                                     ph_run_info(space, slice),
                                     ph_remote_word(space, slice, 0),
                                     ph_boundary_tags(space) + slice,
-                                    &space->samples,
+                                    &space->probes,
                                     &ph_thread_cache->bins.newest[false][1],
                                     area.data,
                                     (char *)area.data + area.size - 1,

@@ -1,6 +1,6 @@
 #include "tests/heap/support/calls.h"
 
-#include "lib/heap/inspect/walk.h"
+#include "lib/heap/span/walk.h"
 
 #include <pthread.h>
 #include <string.h>

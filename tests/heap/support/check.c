@@ -1,10 +1,10 @@
 #include "tests/heap/support/check.h"
 
-#include "lib/heap/inspect/walk.h"
 #include "lib/heap/space/list.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span_lists.h"
+#include "lib/heap/span/walk.h"
 #include "lib/os/core/memory.h"
 #include "policies/heap/cache_depth.h"
 #include "tests/heap/support/calls.h"

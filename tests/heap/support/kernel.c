@@ -140,12 +140,25 @@ static long map(struct range range, long flags, bool refused) {
     if (result == -1)
         return -1;
     const struct range mapped = {(uintptr_t)result, range.size};
-    if (!range.start)
-        placed[count_one(&placed_count) % MAX_RANGES] = mapped;
+    if (!range.start) {
+        struct range *entry = &placed[count_one(&placed_count) % MAX_RANGES];
+        __atomic_store_n(&entry->size, mapped.size, __ATOMIC_RELAXED);
+        __atomic_store_n(&entry->start, mapped.start, __ATOMIC_RELAXED);
+    }
     if (kernel.huge_pages == SYSTEM_ALWAYS)
         real_advise(mapped, MADV_HUGEPAGE);
     errno = saved_errno;
     return result;
+}
+
+/* kernel_forget_mappings must not unmap a range again, since it may be someone else's by then. */
+static long unmap(struct range range) {
+    for (size_t index = 0; index < MAX_RANGES; index++) {
+        uintptr_t start = range.start;
+        __atomic_compare_exchange_n(&placed[index].start, &start, 0, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
+    }
+    return real_unmap(range);
 }
 
 static long remap(struct range from, struct range to, long flags, bool refused) {
@@ -176,7 +189,7 @@ static long populate_for_reading(struct range range) {
 static long populate_for_writing(struct range range) {
     uint64_t cost = COST_OF_FAULT;
     if (overlap(range, last_allowed_huge))
-        cost = kernel.huge_pages_are_dear ? COST_OF_FAULT * 5 : COST_OF_FAULT / 10;
+        cost = kernel.huge_pages_are_expensive ? COST_OF_FAULT * 5 : COST_OF_FAULT / 10;
     spend(range.size, cost);
     return real_advise(range, POPULATE_WRITE);
 }
@@ -257,7 +270,7 @@ static long intercept(long number, long values[SYSTEM_CALL_ARGUMENTS]) {
         return map(range, values[3], refused);
     case SYS_munmap:
         require_own(range);
-        return refused ? refuse(ENOMEM) : real_unmap(range);
+        return refused ? refuse(ENOMEM) : unmap(range);
     case SYS_mremap:
         return remap(range, (struct range){(uintptr_t)values[4], (size_t)values[2]}, values[3],
                      refused);
@@ -297,7 +310,8 @@ void kernel_forget_mappings(bool unmap) {
     for (size_t index = 0; unmap && index < obstacle_count; index++)
         real_unmap(obstacles[index]);
     for (size_t index = 0; unmap && index < ph_min(placed_count, MAX_RANGES); index++)
-        real_unmap(placed[index]);
+        if (placed[index].start)
+            real_unmap(placed[index]);
     placed_count = obstacle_count = 0;
 }
 

@@ -20,7 +20,7 @@ struct kernel {
     size_t page_size;
     unsigned address_bits;
     enum system_huge_pages huge_pages;
-    bool huge_pages_are_dear;
+    bool huge_pages_are_expensive;
     uint64_t preemption;   /* a wait for the processor after each look at the clock */
     bool lacks_populate;   /* before Linux 5.14 */
     bool takes_hints_only; /* ignores MAP_FIXED_NOREPLACE, before Linux 4.17 */

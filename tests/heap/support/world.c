@@ -1,6 +1,6 @@
 #include "tests/heap/support/world.h"
 
-#include "lib/heap/inspect/walk.h"
+#include "lib/heap/span/walk.h"
 #include "tests/heap/support/calls.h"
 
 enum { STEPS_BETWEEN_CHECKS = 50 };

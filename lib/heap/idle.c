@@ -1,4 +1,4 @@
-#include "lib/heap/reclaim/idle.h"
+#include "lib/heap/idle.h"
 
 #include "lib/heap/heap.h"
 #include "lib/heap/space/extent.h"
@@ -8,10 +8,13 @@
 
 #include <pthread.h>
 
-/* Less is not worth waking for, nor taking every lock. */
+/* Less than this is not worth waking the thread and taking every lock. */
 #define MIN_TO_RETURN PH_MIB
 
-/* An idle server still ticks. A trim costs so slow a program a few page faults for each call. */
+/*
+ * An idle server still runs its timers. A program counts as idle with one refill or flush in this
+ * time, since a few page faults for each are then no burden.
+ */
 #define TIME_FOR_EACH_CALL (10 * PH_MILLISECOND)
 
 static struct ph_space *const space = &ph_ordinary_space;
@@ -20,11 +23,11 @@ struct activity {
     uint64_t slow_calls, large_allocations;
 };
 
-static void look(void);
+static void trim_if_idle(void);
 
-static struct ph_background_job chore = {.run = look};
+static struct ph_background_job job = {.run = trim_if_idle};
 static struct activity last_seen;
-/* What the last trim could not return, as when pages are locked. Read anywhere, relaxed. */
+/* What the last trim could not return, as when pages are locked. Written by the job. */
 static _Atomic size_t stuck_bytes;
 
 static size_t empty_bytes(void) {
@@ -37,7 +40,7 @@ static bool has_some_to_return(void) {
 
 static void wake_if_needed(void) {
     if (has_some_to_return() && atomic_exchange(&ph_hooks.after_slow_path, NULL))
-        ph_background_request(&chore);
+        ph_background_request(&job);
 }
 
 static struct activity measure_activity(void) {
@@ -57,10 +60,10 @@ static bool was_idle(struct activity before, struct activity now) {
            now.slow_calls - before.slow_calls <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
 }
 
-static void look(void) {
+static void trim_if_idle(void) {
     const struct activity now = measure_activity();
-    /* If it has just been woken, the interval starts here. */
-    if (chore.interval && was_idle(last_seen, now) && has_some_to_return()) {
+    /* A job with no interval has just been woken, and has yet to watch a whole interval. */
+    if (job.interval && was_idle(last_seen, now) && has_some_to_return()) {
         ph_lock_everything();
         ph_heap_trim(0);
         stuck_bytes = empty_bytes();
@@ -69,25 +72,26 @@ static void look(void) {
     last_seen = now;
     stuck_bytes = ph_min(stuck_bytes, empty_bytes());
 
-    /* What woke it may be gone already, and would wake it again with every free. */
-    const bool goes_on = !chore.interval || has_some_to_return();
-    ph_background_set_interval(&chore, goes_on ? ph_options.idle_trim : 0);
+    /* A woken job always stays for one interval, or memory that comes and goes would keep waking
+     * it. */
+    const bool goes_on = !job.interval || has_some_to_return();
+    ph_background_set_interval(&job, goes_on ? ph_options.idle_trim : 0);
     if (!goes_on) {
         ph_hooks.after_slow_path = wake_if_needed;
-        wake_if_needed(); /* for a free that came just before */
+        wake_if_needed(); /* in case a free came before the hook was set */
     }
 }
 
-/* A fork can come at any step of the above, so a child starts afresh. */
-static void start_looking(void) {
+/* Also runs in a forked child, since the fork may have come at any step of the job. */
+static void restart(void) {
     ph_hooks.after_slow_path = NULL;
-    chore.interval = ph_options.idle_trim;
+    job.interval = ph_options.idle_trim;
 }
 
 void ph_idle_prepare(void) {
     if (!ph_options.idle_trim)
         return;
-    start_looking();
-    pthread_atfork(NULL, NULL, start_looking);
-    ph_background_add(&chore);
+    restart();
+    pthread_atfork(NULL, NULL, restart);
+    ph_background_add(&job);
 }

@@ -1,8 +1,9 @@
 /*
- * Plans are under the space's purge lock. They are made from records that other threads are
- * changing, so they are only advice: a keeper is checked under its owner's lock before it is used.
+ * The space's purge lock guards its plans. They are made from spans that other threads are
+ * changing, so they are only advice: a target is checked again under its owner's lock before it is
+ * used.
  */
-#include "lib/heap/reclaim/defragment.h"
+#include "lib/heap/defragment.h"
 
 #include "lib/heap/block.h"
 #include "lib/heap/reclaim/purge.h"
@@ -16,35 +17,37 @@
 
 enum {
     MAX_SPAN_BLOCKS = PH_SLICE_SIZE / PH_MIN_ALIGNMENT,
-    /* Passing over this many tags or tallies costs about as much as reading one record. */
-    STEPS_PER_RECORD = 64,
-    /* A plan lasts this many calls for each record that it read, so each call's share is small. */
-    CALLS_PER_RECORD = 4,
-    /* It ends sooner if the space's use changes, or its witness loses, one part in this many. */
+    /* Passing over this many tags or counts costs about as much as reading one span's run info. */
+    STEPS_PER_SPAN = 64,
+    /* A plan lasts this many calls for each span that it read, so each call's share is small. */
+    CALLS_PER_SPAN = 4,
+    /* A plan ends sooner if the space's use or the fullest span's changes by one part in this many.
+     */
     DRIFT = 32,
 };
 
 struct plan {
     size_t calls_left;
     size_t used_bytes; /* in the space at the time */
-    /* The fullest span, and the most it has had. It shows a heap that grew and shrank again. */
-    ph_slice witness;
-    uint32_t witness_used;
-    /* The last keeper. Among equals, a lower span ranks first. */
-    uint32_t least_used;
-    ph_slice last_keeper;
-    ph_slice cursor; /* the keepers below are full */
+    /* The fullest span and its peak. Its losses reveal a heap that has grown and shrunk again. */
+    ph_slice fullest;
+    uint32_t fullest_used;
+    /* The lowest-ranked target. Among equally full spans, the lower address ranks higher. */
+    uint32_t min_used;
+    ph_slice last_target;
+    ph_slice cursor; /* the targets below are full */
 };
 
 struct plans {
     struct plan by_class[PH_KINDS][PH_CLASS_END];
-    uint32_t tally[MAX_SPAN_BLOCKS + 1]; /* while planning: how many spans have so many blocks */
+    uint32_t
+        histogram[MAX_SPAN_BLOCKS + 1]; /* while planning: how many spans have so many blocks */
 };
 
-/* By the space's number. Each is mapped when it is first needed. */
+/* Indexed by the space's number. Each is mapped when it is first needed. */
 static struct plans *plans_of[1 + PH_MAX_SECONDARY_SPACES];
 
-/* A block's span, and the sort of span that it can move to. */
+/* A block's span. The block can move to any span with the same tag, class and kind. */
 struct origin {
     struct ph_space *space;
     ph_slice first;
@@ -52,15 +55,15 @@ struct origin {
     enum ph_kind kind;
 };
 
-/* Without the owner's lock. */
+/* Reads a field of a span without its owner's lock. */
 #define PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 
 static size_t used_in(const struct origin *origin, ph_slice first) {
     return PEEK(ph_run_info(origin->space, first)->used);
 }
 
-/* Until this is done, blocks that other threads have freed count as used. */
-static void collect_inbox(struct ph_arena *arena) {
+/* Blocks that other threads have freed count as used until their arena's queue is drained. */
+static void drain_remote_frees(struct ph_arena *arena) {
     if (!arena || !atomic_load(&arena->remote_queue))
         return;
     ph_lock(&arena->lock);
@@ -68,14 +71,17 @@ static void collect_inbox(struct ph_arena *arena) {
     ph_unlock(&arena->lock);
 }
 
-static size_t settle_used_in(const struct origin *origin, ph_slice first) {
+static size_t used_after_drain(const struct origin *origin, ph_slice first) {
     const struct ph_run_info *span = ph_run_info(origin->space, first);
     if (atomic_load(&span->remote_words))
-        collect_inbox(atomic_load(&span->owner));
+        drain_remote_frees(atomic_load(&span->owner));
     return used_in(origin, first);
 }
 
-/* False if the block must stay. A collectable one may have a finalizer, or weak links to it. */
+/*
+ * Fills in `origin`, and returns false if the block must stay or is not worth moving. A collectable
+ * block must stay, since a finalizer or a weak link may name its address.
+ */
 static bool find_origin(const void *block, struct origin *origin) {
     struct ph_space *space =
         ph_heap_contains(block) ? &ph_ordinary_space : ph_secondary_space_at(block);
@@ -89,14 +95,14 @@ static bool find_origin(const void *block, struct origin *origin) {
     *origin = (struct origin){space, first, tag, span->size_class, span->kind};
     return !ph_kinds[origin->kind].is_explicit &&
            ph_is_worth_moving(ph_span_class(span)->size, (size_t)1 << span->page_shift) &&
-           ph_is_sparse_span(settle_used_in(origin, first), ph_span_class(span)->span_blocks);
+           ph_is_sparse_span(used_after_drain(origin, first), ph_span_class(span)->span_blocks);
 }
 
 static bool is_alike(const struct origin *origin, const struct ph_run_info *span) {
     return PEEK(span->size_class) == origin->size_class && PEEK(span->kind) == origin->kind;
 }
 
-/* The first span of the origin's sort from a slice on, or 0. Counts the records that it reads. */
+/* Returns the first span like the origin from `slice` on, or 0. Adds the spans read to `cost`. */
 static ph_slice next_span(const struct origin *origin, size_t slice, size_t *cost) {
     const size_t count = ph_slice_count(origin->space);
     const uint8_t *tags = ph_tags(origin->space);
@@ -111,78 +117,79 @@ static ph_slice next_span(const struct origin *origin, size_t slice, size_t *cos
     return 0;
 }
 
-/* Fills in the tally and the witness, and returns how many blocks the spans have. */
-static size_t survey(const struct origin *origin, struct plan *plan, uint32_t *tally,
-                     size_t *cost) {
+/* Fills in the histogram and the fullest span, and returns how many blocks are used in all. */
+static size_t count_spans(const struct origin *origin, struct plan *plan, uint32_t *histogram,
+                          size_t *cost) {
     const size_t span_blocks = ph_classes[origin->size_class].span_blocks;
-    memset(tally, 0, (span_blocks + 1) * sizeof *tally);
+    memset(histogram, 0, (span_blocks + 1) * sizeof *histogram);
     size_t blocks = 0;
     for (ph_slice first = 0; (first = next_span(origin, first + 1, cost));) {
         const size_t used = ph_min(used_in(origin, first), span_blocks);
-        tally[used]++;
+        histogram[used]++;
         blocks += used;
-        if (used > plan->witness_used) {
-            plan->witness = first;
-            plan->witness_used = (uint32_t)used;
+        if (used > plan->fullest_used) {
+            plan->fullest = first;
+            plan->fullest_used = (uint32_t)used;
         }
     }
     return blocks;
 }
 
-static struct plan make_plan(const struct origin *origin, uint32_t *tally) {
+static struct plan make_plan(const struct origin *origin, uint32_t *histogram) {
     const struct ph_space *space = origin->space;
     const size_t span_blocks = ph_classes[origin->size_class].span_blocks;
-    size_t cost = (ph_slice_count(space) + span_blocks) / STEPS_PER_RECORD;
+    size_t cost = (ph_slice_count(space) + span_blocks) / STEPS_PER_SPAN;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next, cost++)
-        collect_inbox(arena);
+        drain_remote_frees(arena);
 
-    struct plan plan = {.used_bytes = ph_used_bytes(space), .least_used = (uint32_t)span_blocks};
-    size_t keepers = (survey(origin, &plan, tally, &cost) + span_blocks - 1) / span_blocks;
-    for (; plan.least_used && tally[plan.least_used] < keepers; plan.least_used--)
-        keepers -= tally[plan.least_used];
-    for (ph_slice first = 0; keepers && (first = next_span(origin, first + 1, &cost));) {
-        keepers -= used_in(origin, first) == plan.least_used;
-        plan.last_keeper = first;
+    struct plan plan = {.used_bytes = ph_used_bytes(space), .min_used = (uint32_t)span_blocks};
+    size_t targets = (count_spans(origin, &plan, histogram, &cost) + span_blocks - 1) / span_blocks;
+    for (; plan.min_used && histogram[plan.min_used] < targets; plan.min_used--)
+        targets -= histogram[plan.min_used];
+    for (ph_slice first = 0; targets && (first = next_span(origin, first + 1, &cost));) {
+        targets -= used_in(origin, first) == plan.min_used;
+        plan.last_target = first;
     }
-    plan.calls_left = cost * CALLS_PER_RECORD;
+    plan.calls_left = cost * CALLS_PER_SPAN;
     return plan;
 }
 
-/* Counts a call. */
+/* Counts a call against the plan, and returns whether the plan can still be used. */
 static bool still_holds(const struct origin *origin, struct plan *plan) {
     const size_t used = ph_used_bytes(origin->space);
     const size_t drift = ph_max(used, plan->used_bytes) - ph_min(used, plan->used_bytes);
     if (!plan->calls_left || drift > used / DRIFT ||
-        ph_tag(origin->space, plan->witness) != origin->tag)
+        ph_tag(origin->space, plan->fullest) != origin->tag)
         return false;
     plan->calls_left--;
-    const size_t witness_used = settle_used_in(origin, plan->witness);
-    plan->witness_used = (uint32_t)ph_max(plan->witness_used, witness_used);
-    return plan->witness_used - witness_used <= plan->witness_used / DRIFT;
+    const size_t fullest_used = used_after_drain(origin, plan->fullest);
+    plan->fullest_used = (uint32_t)ph_max(plan->fullest_used, fullest_used);
+    return plan->fullest_used - fullest_used <= plan->fullest_used / DRIFT;
 }
 
-/* NULL if memory has run out. */
+/* Returns the plan for the origin's class, made afresh if need be. NULL if memory has run out. */
 static struct plan *current_plan(const struct origin *origin) {
+    ph_assert_held(&origin->space->purge_lock);
     struct plans **plans = &plans_of[origin->space->number];
     if (!*plans && !(*plans = ph_map(ph_round_up(sizeof **plans, ph_page_size()))))
         return NULL;
     struct plan *plan = &(*plans)->by_class[origin->kind][origin->size_class];
     if (!still_holds(origin, plan))
-        *plan = make_plan(origin, (*plans)->tally);
+        *plan = make_plan(origin, (*plans)->histogram);
     return plan;
 }
 
-static bool is_keeper(const struct origin *origin, const struct plan *plan, ph_slice first) {
+static bool is_target(const struct origin *origin, const struct plan *plan, ph_slice first) {
     const size_t used = used_in(origin, first);
-    return used > plan->least_used || (used == plan->least_used && first <= plan->last_keeper);
+    return used > plan->min_used || (used == plan->min_used && first <= plan->last_target);
 }
 
 static bool has_room(const struct origin *origin, const struct plan *plan, ph_slice first) {
-    return is_keeper(origin, plan, first) &&
+    return is_target(origin, plan, first) &&
            used_in(origin, first) < ph_classes[origin->size_class].span_blocks;
 }
 
-/* NULL if it is no longer a keeper with room. */
+/* Allocates a block in a span. Returns NULL if the span is no longer a target with room. */
 static void *take_from(const struct origin *origin, const struct plan *plan, ph_slice first) {
     struct ph_run_info *span = ph_run_info(origin->space, first);
     struct ph_arena *owner = atomic_load(&span->owner);
@@ -200,9 +207,9 @@ static void *take_from(const struct origin *origin, const struct plan *plan, ph_
     return block;
 }
 
-/* NULL if the origin is a keeper itself, or if no keeper has room. */
-static void *take_from_keeper(const struct origin *origin, struct plan *plan) {
-    if (is_keeper(origin, plan, origin->first))
+/* Allocates a block in some target. Returns NULL if the origin is one itself, or none has room. */
+static void *take_from_target(const struct origin *origin, struct plan *plan) {
+    if (is_target(origin, plan, origin->first))
         return NULL;
     size_t cost = 0;
     for (ph_slice first = plan->cursor; (first = next_span(origin, first, &cost)); first++) {
@@ -222,10 +229,10 @@ bool ph_defragment_is_wanted(const void *block) {
         return false;
     ph_lock(&origin.space->purge_lock);
     const struct plan *plan = current_plan(&origin);
-    const bool is_wanted = plan && !is_keeper(&origin, plan, origin.first);
+    const bool is_wanted = plan && !is_target(&origin, plan, origin.first);
     ph_unlock(&origin.space->purge_lock);
     ph_purge_if_requested(origin.space);
-    ph_purge_if_due(origin.space, 0); /* inboxes may have been collected */
+    ph_purge_if_due(origin.space, 0); /* draining a queue may have emptied spans */
     return is_wanted;
 }
 
@@ -237,14 +244,15 @@ void *ph_defragment(void *block) {
     ph_block_check(space, block, origin.tag);
     ph_lock(&space->purge_lock);
     struct plan *plan = current_plan(&origin);
-    void *moved = plan ? take_from_keeper(&origin, plan) : NULL;
+    void *moved = plan ? take_from_target(&origin, plan) : NULL;
     ph_unlock(&space->purge_lock);
     ph_purge_if_requested(space);
 
     if (moved) {
         ph_freed_set_add(space, block);
         ph_give_refcount(space, moved, ph_take_refcount(space, block));
-        ph_check_free(space, ph_closed_cache, origin.size_class, block);
+        if (space->is_exact && !ph_clear_live(space, block))
+            ph_abort_not_live(block); /* another thread has freed it meanwhile */
         ph_note_copy_source(space, block, ph_classes[origin.size_class].size);
         struct ph_arena *owner = ph_lock_owner(space, block);
         memcpy(moved, block, ph_classes[origin.size_class].size);

@@ -1,11 +1,11 @@
-/* Fills in the counters by walking the heap, so that the fast paths need count nothing. */
+/* Fills in the heap's counters by walking it, so that the fast paths need count nothing. */
 #include "lib/base/options.h"
 #include "lib/heap/heap.h"
-#include "lib/heap/inspect/walk.h"
 #include "lib/heap/reclaim/purge.h"
 #include "lib/heap/region.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
+#include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 
 static void count_run(const struct ph_space *space, struct ph_run run,
@@ -38,11 +38,11 @@ static void count_run_in_class(const struct ph_space *space, struct ph_run run,
     const bool is_span = ph_is_span(run.tag);
     if (!is_span && !ph_holds_large_block(space, run.first))
         return;
-    const struct ph_run_info *record = ph_run_info(space, run.first);
-    struct ph_class_count *count = &classes[is_span ? record->size_class : 0];
+    const struct ph_run_info *info = ph_run_info(space, run.first);
+    struct ph_class_count *count = &classes[is_span ? info->size_class : 0];
     count->spans++;
     count->span_bytes += ph_slice_bytes(run.length);
-    count->resident_bytes += is_span ? ph_count_bits(record->touched_pages) << record->page_shift
+    count->resident_bytes += is_span ? ph_count_bits(info->touched_pages) << info->page_shift
                                      : ph_slice_bytes(run.length);
     count->blocks += ph_walk_contents(space, run).count;
 }
@@ -106,7 +106,10 @@ void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *
     }
     ph_unlock_everything();
 
-    /* Fast paths run on meanwhile, so a block on its way between two caches can be seen in both. */
+    /*
+     * The walk counted cached blocks as allocated. Their number can be too high, since fast paths
+     * keep running and a block on its way between two caches can be seen in both.
+     */
     counters->allocated_blocks = ph_excess(counters->allocated_blocks, counters->cached_blocks);
     counters->allocated_bytes = ph_excess(counters->allocated_bytes, counters->cached_bytes);
 }

@@ -1,4 +1,4 @@
-#include "lib/heap/inspect/walk.h"
+#include "lib/heap/span/walk.h"
 
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span.h"
