@@ -117,7 +117,7 @@ ISOLATED_TEST(the_model_holds_among_cached_runs) {
         WITH_EVERY_LOCK(ph_arena_set_allowance(arena, choose(&model.choices, 16 * PH_MIB)));
         for (int step = 0; step < 25; step++)
             model_step(&model);
-        checks_with_cached_runs += arena->by_class[0].empty.first != 0;
+        checks_with_cached_runs += arena->cached_runs.first != 0;
         model_check(&model);
     }
     assert_in_range(checks_with_cached_runs, 10, 40);

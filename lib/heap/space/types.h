@@ -252,8 +252,8 @@ struct ph_arena {
     /* Guards all that follows. lib/heap/span/arena.h says who waits for it. */
     alignas(PH_CACHE_LINE) struct ph_lock lock;
     struct ph_lock grow_lock; /* held in place of `lock` while taking a run from the space */
-    struct ph_list empty_runs, sparse_spans; /* oldest first */
-    struct ph_list full;                     /* only if the role asks for it */
+    struct ph_list empty_runs, sparse_spans, cached_runs; /* oldest first (span_lists.h) */
+    struct ph_list full;                                  /* only if the role asks for it */
     size_t empty_bytes;
     size_t space_calls; /* for resident memory */
     uint64_t allowance_set_at;
@@ -262,6 +262,6 @@ struct ph_arena {
     uint64_t refills, flushes, remote_frees, large_allocations;
     struct ph_class_spans {
         struct ph_list partial, empty;
-        uint32_t spans;       /* in any state */
-    } by_class[PH_CLASS_END]; /* the `empty` list of class 0 has the cached runs (span_lists.h) */
+        uint32_t spans; /* in any state */
+    } by_class[PH_CLASS_END];
 };

@@ -95,11 +95,8 @@ void ph_arena_decay_allowances(struct ph_space *space) {
     }
 }
 
-/* Counts a call to the space that a larger allowance could have saved. */
-static void count_space_call(struct ph_arena *arena) {
+static void raise_allowance(struct ph_arena *arena) {
     const struct ph_space *space = arena->space;
-    if (++arena->space_calls % PH_SPACE_CALLS_PER_RAISE || !may_have_allowance(arena))
-        return;
     const size_t of_others =
         ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
     ph_arena_set_allowance(arena, ph_allowance_raised(decayed_allowance(arena), of_others,
@@ -124,8 +121,10 @@ static struct ph_grant take_run(struct ph_arena *arena, const struct ph_run_requ
         ph_lock(&arena->lock);
         ph_unlock(&arena->grow_lock);
     }
-    if (grant.first && grant.clean_from == grant.clean_to)
-        count_space_call(arena);
+    /* A larger allowance could have saved a call that found resident memory. */
+    if (grant.first && grant.clean_from == grant.clean_to &&
+        ++arena->space_calls % PH_SPACE_CALLS_PER_RAISE == 0 && may_have_allowance(arena))
+        raise_allowance(arena);
     return grant;
 }
 

@@ -49,8 +49,7 @@ PH_INLINE void relink(const struct ph_space *space, ph_slice first, enum ph_list
 }
 
 void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph_span_state state) {
-    PH_ASSERT(!span->size_class ||
-              (span->owner == arena && (state != PH_SPAN_EMPTY || !span->used)));
+    PH_ASSERT(span->owner == arena && (state != PH_SPAN_EMPTY || !span->used));
     const enum ph_span_state old = span->state;
     span->state = (uint8_t)state;
 
@@ -63,9 +62,7 @@ void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph
     struct ph_list *is_idle = list_by_age(arena, state);
     relink(arena->space, span->first, PH_BY_AGE, was_idle, is_idle);
 
-    const ph_slice length = span->size_class ? ph_span_class(span)->span_slices
-                                             : ph_run_length(arena->space, span->first);
-    const size_t bytes = ph_slice_bytes(length);
+    const size_t bytes = ph_span_bytes(span);
     arena->empty_bytes += (state == PH_SPAN_EMPTY ? bytes : 0) - (old == PH_SPAN_EMPTY ? bytes : 0);
     if (!was_idle != !is_idle)
         ph_arena_add_idle(arena, is_idle ? bytes : -bytes);
@@ -88,16 +85,29 @@ void ph_span_disown(struct ph_arena *arena, struct ph_run_info *span) {
     arena->by_class[span->size_class].spans--;
 }
 
+/* Lists a large run as cached, or takes it off the lists again. */
+PH_INLINE void set_cached(struct ph_arena *arena, ph_slice first, bool cached) {
+    const struct ph_space *space = arena->space;
+    const size_t bytes = ph_slice_bytes(ph_run_length(space, first));
+    (cached ? ph_list_append : ph_list_remove)(space, &arena->cached_runs, PH_BY_SIZE, first);
+    (cached ? ph_list_append : ph_list_remove)(space, &arena->empty_runs, PH_BY_AGE, first);
+    ph_run_info(space, first)->state = cached ? PH_SPAN_EMPTY : PH_SPAN_FULL;
+    ph_note_change(space, ph_run_info(space, first), first);
+    arena->empty_bytes += cached ? bytes : -bytes;
+    ph_arena_add_idle(arena, cached ? bytes : -bytes);
+}
+
 static void free_empty_run(struct ph_arena *arena, ph_slice first) {
     struct ph_run_info *run = ph_run_info(arena->space, first);
     PH_ASSERT(run->state == PH_SPAN_EMPTY);
-    if (run->size_class) {
+    const size_t tag = ph_tag(arena->space, first);
+    if (tag == PH_TAG_LARGE) {
+        set_cached(arena, first, false);
+    } else {
         ph_span_disown(arena, run);
         atomic_store(&run->owner, NULL);
-    } else {
-        ph_span_set_state(arena, run, PH_SPAN_FULL);
     }
-    ph_run_free(arena->space, first, ph_tag(arena->space, first), 0, PH_TAG_RESIDENT);
+    ph_run_free(arena->space, first, tag, 0, PH_TAG_RESIDENT);
 }
 
 void ph_arena_free_empty_runs(struct ph_arena *arena, size_t keep) {
@@ -123,11 +133,7 @@ static void note_reuse(struct ph_arena *arena, size_t bytes) {
 bool ph_cached_run_add(struct ph_arena *arena, ph_slice first) {
     if (ph_slice_bytes(ph_run_length(arena->space, first)) > ph_load(&arena->allowance))
         return false;
-    struct ph_run_info *run = ph_run_info(arena->space, first);
-    run->first = first;
-    run->size_class = 0;
-    ph_span_set_state(arena, run, PH_SPAN_EMPTY);
-    ph_note_change(arena->space, run, first);
+    set_cached(arena, first, true);
     free_surplus(arena);
     return true;
 }
@@ -135,12 +141,11 @@ bool ph_cached_run_add(struct ph_arena *arena, ph_slice first) {
 ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape) {
     ph_assert_held(&arena->lock);
     struct ph_space *space = arena->space;
-    ph_slice run = arena->by_class[0].empty.last;
+    ph_slice run = arena->cached_runs.last;
     for (int tries = 0; run && tries < CACHED_RUNS_TO_TRY; tries++) {
         if (ph_cached_run_fits(ph_run_length(space, run), shape.length) &&
             ph_shape_start(space, shape, run) == run) {
-            ph_span_set_state(arena, ph_run_info(space, run), PH_SPAN_FULL);
-            ph_note_change(space, ph_run_info(space, run), run);
+            set_cached(arena, run, false);
             note_reuse(arena, ph_slice_bytes(shape.length));
             return run;
         }
@@ -150,7 +155,7 @@ ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape) {
 }
 
 void ph_cached_runs_free_within(struct ph_arena *arena, ph_slice from, ph_slice to) {
-    ph_slice older = arena->by_class[0].empty.last;
+    ph_slice older = arena->cached_runs.last;
     for (int tries = 0; older && tries < CACHED_RUNS_TO_TRY; tries++) {
         const ph_slice run = older;
         older = ph_link(arena->space, run, PH_BY_SIZE)->previous;

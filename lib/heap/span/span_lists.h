@@ -5,7 +5,7 @@
  * each time that number falls by a quarter, so a free costs one comparison.
  *
  * The run of a freed large block may stay with the arena as a CACHED RUN. A cached run keeps its
- * tag, so that nothing shared is written, and is listed and counted as an empty span of class 0.
+ * tag, so that nothing shared is written, and is counted and freed along with the empty spans.
  *
  * All but the first two functions need the arena's lock.
  */
@@ -43,7 +43,7 @@ static inline void ph_arena_add_to_total(const struct ph_arena *arena, _Atomic s
 /* Updates the totals and the span's state after `bytes` of blocks have been taken from it. */
 void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t bytes);
 
-/* Moves a span or cached run to the lists of a state. */
+/* Moves a span to the lists of a state. */
 void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph_span_state state);
 
 /* Makes the arena the span's owner, and the span partial. */

@@ -219,7 +219,7 @@ static void check_pool(size_t tag) {
     }
 }
 
-enum { ANY_CLASS = PH_CLASS_END };
+enum { CACHED_RUNS = 0, ANY_CLASS = PH_CLASS_END };
 
 /* `states` has a bit for each state allowed. Returns the runs' bytes. */
 static size_t check_span_list(const struct ph_arena *arena, const struct ph_list *list,
@@ -228,12 +228,13 @@ static size_t check_span_list(const struct ph_arena *arena, const struct ph_list
     size_t bytes = 0;
     for (ph_slice slice = 0; (slice = follow(list, order, slice));) {
         const struct ph_run_info *span = ph_run_info(space, slice);
-        if (span->size_class)
+        if (size_class != CACHED_RUNS && ph_tag(space, slice) != PH_TAG_LARGE)
             REQUIRE(ph_is_class(ph_tag(space, slice)) && span->owner == arena);
         else
             REQUIRE(ph_tag(space, slice) == PH_TAG_LARGE && span->state == PH_SPAN_EMPTY);
         REQUIRE(states & ph_bit(span->state));
-        REQUIRE(size_class == ANY_CLASS || span->size_class == size_class);
+        REQUIRE(size_class == ANY_CLASS || size_class == CACHED_RUNS ||
+                ph_tag(space, slice) == size_class);
         bytes += ph_slice_bytes(ph_run_length(space, slice));
     }
     return bytes;
@@ -276,6 +277,7 @@ static size_t check_arena(const struct ph_arena *arena) {
         check_span_list(arena, &arena->empty_runs, ANY_CLASS, ph_bit(PH_SPAN_EMPTY));
     const size_t sparse =
         check_span_list(arena, &arena->sparse_spans, ANY_CLASS, ph_bit(PH_SPAN_SPARSE));
+    check_span_list(arena, &arena->cached_runs, CACHED_RUNS, ph_bit(PH_SPAN_EMPTY));
     REQUIRE(arena->empty_bytes == empty);
     REQUIRE(arena->idle_bytes == empty + sparse + check_remote_queue(arena));
     REQUIRE(excuses.races ||
