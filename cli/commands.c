@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 
-#define ADDRESS(name) &name##_command,
+extern const struct command run_command, compare_command, report_command, heap_command,
+    doctor_command, options_command, complete_command, provider_command;
 
 const struct command phalloc_command = {
     .name = "phalloc",
@@ -12,6 +13,8 @@ const struct command phalloc_command = {
         "The exit status is 0 for success, 1 for failure and 2 for a mistake in the arguments.",
     .example = "phalloc run --leaks -- ./server --port 8080\n"
                "phalloc compare -- python3 script.py",
-    .subcommands = (const struct command *const[]){COMMANDS(ADDRESS) NULL},
-    .unlisted = (const struct command *const[]){UNLISTED_COMMANDS(ADDRESS) NULL},
+    .subcommands =
+        (const struct command *const[]){&run_command, &compare_command, &report_command,
+                                        &heap_command, &doctor_command, &options_command, NULL},
+    .unlisted = (const struct command *const[]){&complete_command, &provider_command, NULL},
 };

@@ -8,7 +8,7 @@ cli_libcommands_a_SOURCES = \
 	cli/commands.c cli/commands.h cli/complete.c \
 	cli/common/allocators.c cli/common/allocators.h cli/common/command.c \
 	cli/common/command.h cli/common/executable.c cli/common/executable.h \
-	cli/common/measure.c cli/common/measure.h cli/common/outputs.c cli/common/outputs.h \
+	cli/common/measure.c cli/common/measure.h \
 	cli/common/print.c cli/common/print.h cli/common/program.c cli/common/program.h \
 	cli/common/variables.c cli/common/variables.h cli/common/warnings.c \
 	cli/common/warnings.h \

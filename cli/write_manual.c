@@ -8,7 +8,6 @@
 
 #include <err.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char *document_folder;
 

@@ -1,5 +1,6 @@
 #include "cli/common/allocators.h"
 
+#include "cli/common/command.h"
 #include "cli/common/print.h"
 
 #include <dlfcn.h>
@@ -7,7 +8,6 @@
 #include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/common/command.h"
+#include <stddef.h>
 
 struct allocator {
     char *name;

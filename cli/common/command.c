@@ -8,7 +8,6 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* argp takes a key above any character for a flag without a letter. */
 enum { FIRST_KEY = 256 };

@@ -2,7 +2,7 @@
  * The description of a subcommand of `phalloc`, which drives the parsing of its arguments, its
  * --help, its manual page and its completion in each shell.
  *
- * To add a subcommand, define it in a folder of its own, and name it in commands.h and local.mk.
+ * To add a subcommand, define it in a folder of its own, and name it in commands.c and local.mk.
  *
  * The command links the library's internals, but neither its start-up nor its malloc. So it runs on
  * the C library's allocator, and ph_options holds the defaults whatever the environment says.

@@ -80,56 +80,37 @@ static bool gains_privileges(const char *path) {
             (file.st_mode & S_ISGID && file.st_gid != getgid()));
 }
 
-/* Returns the file's bytes, or an empty cursor if it cannot be read. */
-static struct ph_cursor map_file(const char *path) {
+/* Examines a file, or the interpreter of a script, and warns if a preload cannot serve it. */
+static struct program examine(char *path, int interpreters) {
     struct ph_cursor file = {0};
     file.next = ph_map_whole_file(path, &file.left);
-    return file.next ? file : (struct ph_cursor){0};
-}
-
-static void unmap_file(struct ph_cursor file) {
-    if (file.next)
-        ph_unmap_whole_file(file.next, file.left);
-}
-
-static bool warn_about(const char *path, int interpreters) {
-    const struct ph_cursor file = map_file(path), interpreter = script_interpreter(file);
-    bool has_warned = false;
+    file.left = file.next ? file.left : 0;
+    const struct ph_cursor interpreter = script_interpreter(file);
+    struct program program = {0};
     if (interpreter.left == 0) {
+        const enum executable_kind kind = executable_kind(file);
         const char *obstacle =
             gains_privileges(path)
                 ? "gains privileges when it starts, so the loader ignores a preload"
-                : obstacles[executable_kind(file)];
+                : obstacles[kind];
         if (obstacle)
             warnx("%s %s", path, obstacle);
-        has_warned = obstacle;
+        const bool is_elf = file.left >= SELFMAG && memcmp(file.next, ELFMAG, SELFMAG) == 0;
+        program = (struct program){is_elf ? path : NULL, obstacle, kind == EXECUTABLE_WITH_PHALLOC};
     } else if (interpreters < MAX_INTERPRETERS) {
         char *next = need(strndup((const char *)interpreter.next, interpreter.left));
-        has_warned = warn_about(next, interpreters + 1);
+        program.is_out_of_reach = examine(next, interpreters + 1).is_out_of_reach;
         free(next);
     }
-    unmap_file(file);
-    return has_warned;
-}
-
-static bool is_binary(const char *path) {
-    const struct ph_cursor file = map_file(path);
-    const bool is_elf = file.left >= SELFMAG && memcmp(file.next, ELFMAG, SELFMAG) == 0;
-    unmap_file(file);
-    return is_elf;
+    if (file.next)
+        ph_unmap_whole_file(file.next, file.left);
+    return program;
 }
 
 struct program examine_program(const char *name) {
     char *path = find_program(name);
-    const struct program program = {is_binary(path) ? path : NULL, warn_about(path, 0)};
+    const struct program program = examine(path, 0);
     if (!program.binary)
         free(path);
     return program;
-}
-
-bool contains_phalloc(const char *binary) {
-    const struct ph_cursor file = map_file(binary);
-    const bool does = executable_kind(file) == EXECUTABLE_WITH_PHALLOC;
-    unmap_file(file);
-    return does;
 }

@@ -6,6 +6,7 @@
 struct program {
     char *binary;         /* its path, if it is an ELF file; or NULL */
     bool is_out_of_reach; /* a preloaded allocator will miss some or all of its allocations */
+    bool has_phalloc;     /* the static library is linked into it */
 };
 
 /*
@@ -13,6 +14,3 @@ struct program {
  * if a preload cannot serve the program.
  */
 struct program examine_program(const char *name);
-
-/* Returns whether the static library is linked into a binary. */
-bool contains_phalloc(const char *binary);

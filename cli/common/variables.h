@@ -24,3 +24,9 @@ void set_variable(const char *name, const char *value);
 
 /* Has the library's own parser name each PHALLOC_ variable that it would ignore. */
 void warn_of_bad_variables(void);
+
+/*
+ * Makes each path in the PHALLOC_ variables absolute, so that it means the same file to every
+ * process. Exits with the cause if a file cannot be written, or if two variables name the same one.
+ */
+void resolve_output_paths(void);

@@ -1,7 +1,6 @@
 /* phalloc compare: chooses the allocators, and runs the program under each in turn. */
 #include "cli/common/command.h"
 #include "cli/common/measure.h"
-#include "cli/common/outputs.h"
 #include "cli/common/print.h"
 #include "cli/common/program.h"
 #include "cli/common/variables.h"
@@ -10,7 +9,6 @@
 #include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -206,8 +204,9 @@ static int compare(char **command) {
     /* The runs would warn of bad variables too, but their output is dropped. */
     warn_of_bad_variables();
     resolve_output_paths();
-    comparison.binary = examine_program(command[0]).binary;
-    if (comparison.binary && contains_phalloc(comparison.binary))
+    const struct program program = examine_program(command[0]);
+    comparison.binary = program.binary;
+    if (program.has_phalloc)
         warnx("%s has phalloc linked in, so every run uses phalloc", comparison.binary);
     run_rounds(&comparison, warmups);
     if (as_json)

@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char *const keys[QUANTITIES] = {"seconds", "peak_bytes"};
 

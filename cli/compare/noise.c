@@ -3,7 +3,6 @@
 #include "cli/common/print.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* A normal variable is further than this many deviations from its mean 1% of the time. */
 #define DEVIATIONS 2.576

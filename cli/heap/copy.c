@@ -33,7 +33,7 @@ static int copy(char **operands) {
     return EXIT_SUCCESS;
 }
 
-const struct command heap_copy_command = {
+const struct command heap_copy = {
     .name = "copy",
     .summary = "Make a consistent, compact backup",
     .description =

@@ -2,7 +2,6 @@
 #include "cli/heap/heap.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static const char *const change_names[PH_CHANGES] = {"added", "removed", "changed"};
 
@@ -11,7 +10,7 @@ static struct ph_block_total totals[PH_CHANGES];
 static json_t *blocks, *roots;
 
 static void add_block(enum ph_change change, uintptr_t address, size_t size) {
-    ph_amount_add(&totals[change], 1, size);
+    ph_total_add(&totals[change], 1, size);
     if (lists_blocks && as_json)
         json_push(blocks, "{ss so so}", "change", change_names[change], "address",
                   json_address(address), "size", json_count(size));
@@ -59,7 +58,7 @@ static int diff(char **operands) {
     return differs ? EXIT_NO : EXIT_SUCCESS;
 }
 
-const struct command heap_diff_command = {
+const struct command heap_diff = {
     .name = "diff",
     .summary = "Compare a snapshot with another, or with the latest commit",
     .description =

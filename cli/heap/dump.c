@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <err.h>
 #include <inttypes.h>
-#include <string.h>
 
 enum {
     DEFAULT_BYTES = 256,
@@ -162,7 +161,7 @@ static int dump(char **operands) {
     return root ? EXIT_SUCCESS : is_unsure ? EXIT_DAMAGED : EXIT_NO;
 }
 
-const struct command heap_dump_command = {
+const struct command heap_dump = {
     .name = "dump",
     .summary = "Show a block, and a path to it from a root",
     .description = "BLOCK is a root's name, or any address in the block. The path need not be the "

@@ -94,7 +94,7 @@ static int gc(char **operands) {
     return status;
 }
 
-const struct command heap_gc_command = {
+const struct command heap_gc = {
     .name = "gc",
     .summary = "Free the blocks that no root leads to",
     .description =

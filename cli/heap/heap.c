@@ -8,7 +8,6 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 struct heap_flags heap_flags;
@@ -104,7 +103,8 @@ void hide_progress(void) {
     shows_bar = false;
 }
 
-#define ADDRESS(name) &heap_##name##_command,
+extern const struct command heap_info, heap_verify, heap_snapshots, heap_diff, heap_restore,
+    heap_prune, heap_copy, heap_gc, heap_dump;
 
 const struct command heap_command = {
     .name = "heap",
@@ -115,5 +115,7 @@ const struct command heap_command = {
         "Beside 0, 1 and 2, the exit status is 3 if the file is damaged, 4 if it or a snapshot is "
         "in use, and 5 if diff finds a difference or dump finds no path.",
     .example = "phalloc heap info notes.heap",
-    .subcommands = (const struct command *const[]){HEAP_COMMANDS(ADDRESS) NULL},
+    .subcommands = (const struct command *const[]){&heap_info, &heap_verify, &heap_snapshots,
+                                                   &heap_diff, &heap_restore, &heap_prune,
+                                                   &heap_copy, &heap_gc, &heap_dump, NULL},
 };

@@ -10,13 +10,6 @@
 /* EXIT_NO answers a question with no: two states differ, or a block is unreachable. */
 enum { EXIT_DAMAGED = 3, EXIT_BUSY, EXIT_NO };
 
-#define HEAP_COMMANDS(X) \
-    X(info) X(verify) X(snapshots) X(diff) X(restore) X(prune) X(copy) X(gc) X(dump)
-
-#define DECLARE_COMMAND(name) extern const struct command heap_##name##_command;
-HEAP_COMMANDS(DECLARE_COMMAND)
-#undef DECLARE_COMMAND
-
 /* The flags that several subcommands have. */
 extern struct heap_flags {
     bool dry_run, past_end, no_past_end, aligned;

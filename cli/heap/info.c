@@ -53,7 +53,7 @@ static int info(char **operands) {
     return walks ? findings_status() : EXIT_SUCCESS;
 }
 
-const struct command heap_info_command = {
+const struct command heap_info = {
     .name = "info",
     .summary = "Describe a heap and its roots",
     .description =

@@ -5,7 +5,6 @@
 #include "policies/persist/retention.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static struct ph_tool_snapshots list;
 static bool is_chosen[PH_MAX_SNAPSHOTS];
@@ -51,7 +50,7 @@ static int snapshots(char **operands) {
     return EXIT_SUCCESS;
 }
 
-const struct command heap_snapshots_command = {
+const struct command heap_snapshots = {
     .name = "snapshots",
     .summary = "List the snapshots",
     .description = "Lists them from the oldest on, each with the bytes that the file holds for its "
@@ -106,7 +105,7 @@ static int restore(char **operands) {
     return EXIT_SUCCESS;
 }
 
-const struct command heap_restore_command = {
+const struct command heap_restore = {
     .name = "restore",
     .summary = "Make a snapshot the latest commit",
     .description =
@@ -181,7 +180,7 @@ static int prune(char **operands) {
     return EXIT_SUCCESS;
 }
 
-const struct command heap_prune_command = {
+const struct command heap_prune = {
     .name = "prune",
     .summary = "Drop snapshots, and give their space back",
     .description =

@@ -2,7 +2,6 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 /* A snapshot's name goes on with the collection's token, and for a later run with its number. */
 #define GC_PREFIX "before-gc-"

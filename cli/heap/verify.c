@@ -2,7 +2,6 @@
 #include "cli/heap/heap.h"
 
 #include <errno.h>
-#include <string.h>
 
 /* A bad page of checksums fails hundreds of others, which say nothing new. */
 enum { MAX_LISTED = 100 };
@@ -38,7 +37,7 @@ static int verify(char **operands) {
     return fault_count ? EXIT_DAMAGED : EXIT_SUCCESS;
 }
 
-const struct command heap_verify_command = {
+const struct command heap_verify = {
     .name = "verify",
     .summary = "Check every page and table",
     .description = "Reads the latest commit and every snapshot, and lists what is damaged.",

@@ -5,7 +5,6 @@
 
 #include <err.h>
 #include <stdlib.h>
-#include <string.h>
 
 static bool matches(const struct variable *variable, const char *word) {
     return !word || strcasestr(variable->name, word) || strcasestr(variable->meaning, word);

@@ -3,7 +3,6 @@
 #include "lib/base/json.h"
 
 #include <math.h>
-#include <string.h>
 
 static const char style[] =
     ":root { color-scheme: light dark; --page: #fff; --ink: #1c2128; --faint: #59636e;\n"

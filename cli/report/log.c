@@ -2,8 +2,6 @@
 #include "cli/report/report.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 double number_at(const json_t *object, const char *name) {
     return json_number_value(json_object_get(object, name));

@@ -4,7 +4,6 @@
 #include "lib/unwind/cursor.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* The wire format. */
 

@@ -4,8 +4,6 @@
 #include "cli/common/command.h"
 
 #include <err.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -2,8 +2,6 @@
 #include "cli/report/report.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MAX_SITES = 10 };
 

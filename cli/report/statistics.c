@@ -4,7 +4,6 @@
 #include "cli/report/report.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <time.h>
 
 enum { MAX_CLASSES = 16, MAX_PROCESSES = 10 };

@@ -2,7 +2,6 @@
 #include "cli/common/allocators.h"
 #include "cli/common/command.h"
 #include "cli/common/measure.h"
-#include "cli/common/outputs.h"
 #include "cli/common/print.h"
 #include "cli/common/program.h"
 #include "cli/common/variables.h"

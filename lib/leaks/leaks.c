@@ -36,8 +36,7 @@ static PH_VECTOR(struct ph_leak_group) groups;
 
 /* Finding. */
 
-static void count_leak(void *context, const void *block, bool is_direct) {
-    (void)context;
+static void count_leak(const void *block, bool is_direct) {
     const struct ph_allocation_site site = ph_allocation_site_get(block);
     if (site.is_inherited || report.failure)
         return;
@@ -98,7 +97,7 @@ static void find_leaks(void) {
     const bool is_bypassed = !has_allocated && !ph_serves_malloc();
     scrub_stack();
     const char *failure =
-        is_bypassed ? "another allocator serves its malloc" : ph_find_unreachable(count_leak, NULL);
+        is_bypassed ? "another allocator serves its malloc" : ph_find_unreachable(count_leak);
     if (failure)
         report.failure = failure;
     if (!report.failure) {

@@ -10,14 +10,13 @@
 struct search {
     struct ph_mark_pause pause;
     ph_leak_visitor *visit;
-    void *context;
 };
 
 /* A copy of the unreached bitmap, as marking from the roots left it. */
 static struct ph_metadata_mapping leaked;
 
-static void for_each_leak(struct search *search, struct ph_marker *marker,
-                          void (*act)(struct search *, struct ph_marker *, const void *block)) {
+static void for_each_leak(struct ph_marker *marker, ph_leak_visitor *visit,
+                          void (*act)(struct ph_marker *, ph_leak_visitor *, const void *block)) {
     const struct ph_mark_table *table = marker->table;
     size_t slice = 0;
     for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
@@ -25,13 +24,13 @@ static void for_each_leak(struct search *search, struct ph_marker *marker,
             continue;
         for (size_t index = 0; index < entry->words * (size_t)PH_WORD_BITS; index += PH_WORD_BITS)
             PH_FOR_EACH_BIT (bit, *ph_mark_word(&leaked, entry, index))
-                act(search, marker, ph_mark_entry_block(table, entry, index + bit));
+                act(marker, visit, ph_mark_entry_block(table, entry, index + bit));
     }
 }
 
 /* Marks all that a leak leads to, except itself. In the end only direct leaks are unreached. */
-static void mark_from_leak(struct search *search, struct ph_marker *marker, const void *block) {
-    (void)search;
+static void mark_from_leak(struct ph_marker *marker, ph_leak_visitor *visit, const void *block) {
+    (void)visit;
     if (!ph_is_unreached(marker->table, block))
         return;
     ph_set_unreached(marker->table, block, false);
@@ -40,8 +39,8 @@ static void mark_from_leak(struct search *search, struct ph_marker *marker, cons
     ph_set_unreached(marker->table, block, true);
 }
 
-static void report_leak(struct search *search, struct ph_marker *marker, const void *block) {
-    search->visit(search->context, block, ph_is_unreached(marker->table, block));
+static void report_leak(struct ph_marker *marker, ph_leak_visitor *visit, const void *block) {
+    visit(block, ph_is_unreached(marker->table, block));
 }
 
 static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker) {
@@ -51,8 +50,8 @@ static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker
         return;
     }
     memcpy(leaked.data, marker->table->unreached.data, size);
-    for_each_leak((struct search *)pause, marker, mark_from_leak);
-    for_each_leak((struct search *)pause, marker, report_leak);
+    for_each_leak(marker, NULL, mark_from_leak);
+    for_each_leak(marker, ((struct search *)pause)->visit, report_leak);
     ph_metadata_unmap(&leaked);
 }
 
@@ -66,7 +65,7 @@ static void act(struct ph_mark_pause *pause) {
     ph_mark_pause_is_valid(pause, &marker);
 }
 
-const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
+const char *ph_find_unreachable(ph_leak_visitor *visit) {
     if (ph_holds_every_lock)
         return "it was asked for inside fork or abort";
     /* Nothing is freed, so a wrong guess about a stack costs no more than a false report. */
@@ -76,7 +75,6 @@ const char *ph_find_unreachable(ph_leak_visitor *visit, void *context) {
                   .mark_more_roots = ph_finalizers_mark_roots,
                   .act = act},
         .visit = visit,
-        .context = context,
     };
     ph_dead_stack_prepare();
     ph_lock(&ph_collector_lock);

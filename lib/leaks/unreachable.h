@@ -4,10 +4,10 @@
 #include <stdbool.h>
 
 /* A leak is direct if no other leaked block leads to it. A cycle of leaks has one that is. */
-typedef void ph_leak_visitor(void *context, const void *block, bool direct);
+typedef void ph_leak_visitor(const void *block, bool direct);
 
 /*
  * Calls `visit` for each unreachable block from malloc, with every lock held and the other threads
  * stopped. Returns NULL, or a clause that says why the search failed: discard the visits then.
  */
-const char *ph_find_unreachable(ph_leak_visitor *visit, void *context);
+const char *ph_find_unreachable(ph_leak_visitor *visit);

@@ -31,17 +31,13 @@ bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_statu
     return ph_mark_state_find(latest, status->token, header);
 }
 
-static bool write_status(struct ph_collection *collection, struct ph_collection_status status) {
+bool ph_collection_set_status(struct ph_collection *collection,
+                              struct ph_collection_status status) {
     struct ph_view *view = &collection->marker.view;
     return PH_WITH_PAGER(view, ph_page_cache_write(&collection->heap->tables, PH_TABLES_COLLECTION,
                                                    &status, sizeof status));
 }
 
-bool ph_collection_write_status(struct ph_collection *collection) {
-    return write_status(collection, collection->status);
-}
-
-/* `job` may be NULL. It runs in the commit's pause. */
 static bool commit(struct ph_collection *collection, ph_commit_pause_job *job) {
     struct ph_view *view = &collection->marker.view;
     ph_view_lock_commits(view);
@@ -60,7 +56,7 @@ static bool save(struct ph_collection *collection) {
 static bool cancel(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     return PH_WITH_PAGER(view, ph_snapshot_cancel_collection(view->pager)) &&
-           write_status(collection, (struct ph_collection_status){0});
+           ph_collection_set_status(collection, (struct ph_collection_status){0});
 }
 
 /* Preallocates the WAL, so that the sweep's commits fit even if the disk fills up meanwhile. */
@@ -122,7 +118,7 @@ static bool pin_snapshot(struct ph_collection *collection) {
     ph_assert_held(&collection->heap->commit_lock);
     collection->status = (struct ph_collection_status){.token = ph_unique_number() | 1};
     collection->heap->writer.has_finished_collection = false;
-    if (!cancel(collection) || !ph_collection_write_status(collection) ||
+    if (!cancel(collection) || !ph_collection_set_status(collection, collection->status) ||
         !commit(collection, collection->settings.is_online ? find_process_roots : NULL) ||
         !PH_WITH_PAGER(view, ph_snapshot_create_for_collector(view->pager)))
         return false;
@@ -237,7 +233,7 @@ static bool commit_sweep(struct ph_collection *collection) {
 static bool finish(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     ph_view_lock_commits(view);
-    const bool is_written = write_status(collection, (struct ph_collection_status){0});
+    const bool is_written = ph_collection_set_status(collection, (struct ph_collection_status){0});
     collection->heap->writer.has_finished_collection = is_written;
     ph_view_unlock_commits(view);
     if (!is_written || (!collection->settings.is_online && !commit_sweep(collection)))
@@ -264,7 +260,8 @@ static bool step(struct ph_collection *collection) {
     const bool commits =
         !collection->settings.is_online &&
         (collection->unsaved_groups >= GROUPS_PER_COMMIT || is_save_due(collection));
-    return !commits || (ph_collection_write_status(collection) && commit_sweep(collection));
+    return !commits ||
+           (ph_collection_set_status(collection, collection->status) && commit_sweep(collection));
 }
 
 bool ph_collection_step(struct ph_persistent *heap, struct ph_error *error) {

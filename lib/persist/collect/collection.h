@@ -86,8 +86,8 @@ bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_statu
 
 /* Shared by collection.c and sweep.c. A failure sets the error of the marker's view. */
 
-/* Writes the status to the tables in memory, for the next commit. */
-bool ph_collection_write_status(struct ph_collection *collection);
+/* Writes a status to the tables in memory, for the next commit. */
+bool ph_collection_set_status(struct ph_collection *collection, struct ph_collection_status status);
 
 /* Sweeps the next group of slices. */
 bool ph_collection_sweep(struct ph_collection *collection);

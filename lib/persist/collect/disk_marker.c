@@ -51,8 +51,8 @@ static void count_unreached(struct ph_disk_marker *marker, const struct ph_mark_
     for (size_t word = 0; word < entry->words; word++)
         blocks += ph_count_bits(ph_disk_marks(marker, entry, word * PH_WORD_BITS)->unreached);
     const size_t size = ph_disk_block_size(marker, entry);
-    ph_amount_add(&ph_disk_class(marker, entry)->unreached, blocks, size);
-    ph_amount_add(&marker->progress.unreached, blocks, size);
+    ph_total_add(&ph_disk_class(marker, entry)->unreached, blocks, size);
+    ph_total_add(&marker->progress.unreached, blocks, size);
 }
 
 /* Visits more runs, until the effort reaches `until`. Returns false if none was left. */

@@ -5,24 +5,20 @@ static size_t pending_bytes(size_t slices) {
     return ph_round_up(slices, PH_WORD_BITS) / 8;
 }
 
+/* Each part of the mark state starts on a page of its own. */
+static size_t after(size_t start, size_t bytes) {
+    return start + ph_round_up(bytes, PH_PAGE);
+}
+
 static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progress) {
-    struct ph_mark_state_layout layout = {0};
-    const struct {
-        size_t *start, size;
-    } parts[] = {
-        {&layout.roots, progress->roots * sizeof(struct ph_root_usage)},
-        {&layout.pending, pending_bytes(progress->slices)},
-        {&layout.slice_entries, progress->slices * sizeof(struct ph_slice_entry)},
-        {&layout.checksums, progress->slices * PH_UNIT_PAGES * sizeof(uint64_t)},
-        {&layout.marks, progress->words * sizeof(struct ph_disk_marks)},
-        {&layout.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0},
-    };
-    layout.end = ph_round_up(sizeof *progress, PH_PAGE);
-    for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {
-        *parts[index].start = layout.end;
-        layout.end += ph_round_up(parts[index].size, PH_PAGE);
-    }
-    return layout;
+    struct ph_mark_state_layout at = {.roots = after(0, sizeof *progress)};
+    at.pending = after(at.roots, progress->roots * sizeof(struct ph_root_usage));
+    at.slice_entries = after(at.pending, pending_bytes(progress->slices));
+    at.checksums = after(at.slice_entries, progress->slices * sizeof(struct ph_slice_entry));
+    at.marks = after(at.checksums, progress->slices * PH_UNIT_PAGES * sizeof(uint64_t));
+    at.held = after(at.marks, progress->words * sizeof(struct ph_disk_marks));
+    at.end = after(at.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0);
+    return at;
 }
 
 static bool reserve_tables(struct ph_disk_marker *marker, size_t roots) {
@@ -51,19 +47,13 @@ static bool add_run(struct ph_disk_marker *marker, size_t first, struct ph_slice
            PH_FAIL(&marker->view.error, EFBIG, "the heap has too many blocks to be collected");
 }
 
-static size_t group_count(const struct ph_disk_marker *marker) {
-    return marker->view.slices / PH_GROUP_SLICES;
-}
-
 static bool load_entries(struct ph_disk_marker *marker) {
     struct ph_slice_entry *entries = marker->group.entries;
-    for (size_t group = 0; group < group_count(marker); group++) {
-        if (!ph_view_entries(&marker->view, group, entries))
+    for (size_t slice = 0; slice < ph_round_down(marker->view.slices, PH_GROUP_SLICES); slice++) {
+        const size_t index = slice % PH_GROUP_SLICES;
+        if ((!index && !ph_view_entries(&marker->view, slice / PH_GROUP_SLICES, entries)) ||
+            !add_run(marker, slice, entries[index], &marker->progress.words))
             return false;
-        for (size_t index = 0; index < PH_GROUP_SLICES; index++)
-            if (!add_run(marker, group * PH_GROUP_SLICES + index, entries[index],
-                         &marker->progress.words))
-                return false;
     }
     return true;
 }
@@ -75,8 +65,8 @@ static void load_run(struct ph_disk_marker *marker, const struct ph_mark_entry *
             (struct ph_disk_marks){.unreached = live[word]};
     struct ph_class_usage *total = ph_disk_class(marker, entry);
     const size_t blocks = entry->size ? run.live : 1;
-    ph_amount_add(&total->used, blocks, ph_entry_block_size(run));
-    ph_amount_add(&marker->progress.used, blocks, ph_entry_block_size(run));
+    ph_total_add(&total->used, blocks, ph_entry_block_size(run));
+    ph_total_add(&marker->progress.used, blocks, ph_entry_block_size(run));
     total->run_bytes += ph_slice_bytes(run.length);
 }
 
@@ -150,7 +140,7 @@ bool ph_disk_marker_start(struct ph_disk_marker *marker, struct ph_disk_marker_s
                              settings.token) ||
         !divide_budget(marker, settings.memory_bytes))
         return false;
-    for (size_t group = 0; group < group_count(marker); group++)
+    for (size_t group = 0; group < marker->view.slices / PH_GROUP_SLICES; group++)
         if (!load_group(marker, group))
             return false;
     if (settings.held)

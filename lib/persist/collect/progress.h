@@ -57,7 +57,7 @@ struct ph_root_usage {
 /* Is told the offset of each block that is reached, and of the block that led to it, or 0. */
 typedef void ph_disk_observer(size_t block, size_t from);
 
-static inline void ph_amount_add(struct ph_block_total *total, size_t blocks, size_t size) {
+static inline void ph_total_add(struct ph_block_total *total, size_t blocks, size_t size) {
     total->blocks += blocks;
     total->bytes += blocks * size;
 }

@@ -91,9 +91,9 @@ static bool choose(struct sweep *sweep, size_t index) {
         if (!spare_reused(sweep, entry, word * PH_WORD_BITS, &chosen[word]))
             return false;
         const size_t size = ph_disk_block_size(marker, entry);
-        ph_amount_add(&status->spared, ph_count_bits(unreached & ~chosen[word]), size);
-        ph_amount_add(marker->progress.lost_pages ? &status->adopted : &status->freed,
-                      ph_count_bits(chosen[word]), size);
+        ph_total_add(&status->spared, ph_count_bits(unreached & ~chosen[word]), size);
+        ph_total_add(marker->progress.lost_pages ? &status->adopted : &status->freed,
+                     ph_count_bits(chosen[word]), size);
     }
     memset(chosen + words, 0, (PH_SPAN_WORDS - words) * sizeof *chosen);
     return !marker->state.has_failed;
@@ -180,7 +180,7 @@ static bool sweep_group(struct sweep *sweep) {
         if (!choose(sweep, index))
             return false;
     if (!(adopts ? adopt_chosen(sweep) : clear_counts(sweep)) ||
-        !ph_collection_write_status(collection))
+        !ph_collection_set_status(collection, collection->status))
         return false;
     for (size_t index = 0; !adopts && index < PH_GROUP_SLICES; index++)
         free_chosen(sweep, index);

@@ -164,15 +164,15 @@ void __wrap_makecontext(ucontext_t *context, void (*run)(void), int count, ...) 
     __real_makecontext(context, run, count);
 }
 
-static void ignore_leak(void *context, const void *block, bool direct) {
-    (void)context, (void)block, (void)direct;
+static void ignore_leak(const void *block, bool direct) {
+    (void)block, (void)direct;
 }
 
 ISOLATED_TEST(cycles_and_searches_for_leaks_make_one_context_at_most) {
     start_worker(sleep_for_ever);
     for (int round = 0; round < 3; round++) {
         assert_int_equal(phalloc_gc_collect(), 0);
-        assert_null(ph_find_unreachable(ignore_leak, NULL));
+        assert_null(ph_find_unreachable(ignore_leak));
     }
     assert_in_range(contexts, 0, 1);
 }
