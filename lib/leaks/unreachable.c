@@ -15,32 +15,30 @@ struct search {
 /* A copy of the unreached bitmap, as marking from the roots left it. */
 static struct ph_metadata_mapping leaked;
 
-static void for_each_leak(struct ph_marker *marker, ph_leak_visitor *visit,
-                          void (*act)(struct ph_marker *, ph_leak_visitor *, const void *block)) {
-    const struct ph_mark_table *table = marker->table;
-    size_t slice = 0;
-    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
-        if (ph_run_info(table->space, ph_mark_entry_first(entry))->kind != PH_KIND_WATCHED)
-            continue;
-        for (size_t index = 0; index < entry->words * (size_t)PH_WORD_BITS; index += PH_WORD_BITS)
-            PH_FOR_EACH_BIT (bit, *ph_mark_word(&leaked, entry, index))
-                act(marker, visit, ph_mark_entry_block(table, entry, index + bit));
-    }
-}
-
 /* Marks all that a leak leads to, except itself. In the end only direct leaks are unreached. */
-static void mark_from_leak(struct ph_marker *marker, ph_leak_visitor *visit, const void *block) {
-    (void)visit;
-    if (!ph_is_unreached(marker->table, block))
-        return;
+static void mark_from_leak(struct ph_marker *marker, const void *block) {
     ph_set_unreached(marker->table, block, false);
     ph_mark_contents(marker, block);
     ph_mark_finish(marker);
     ph_set_unreached(marker->table, block, true);
 }
 
-static void report_leak(struct ph_marker *marker, ph_leak_visitor *visit, const void *block) {
-    visit(block, ph_is_unreached(marker->table, block));
+/* Visits every leak. Without a visitor, marks from each leak that no earlier one has led to. */
+static void for_each_leak(struct ph_marker *marker, ph_leak_visitor *visit) {
+    const struct ph_mark_table *table = marker->table;
+    size_t slice = 0;
+    for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
+        if (ph_run_info(table->space, ph_mark_entry_first(entry))->kind != PH_KIND_WATCHED)
+            continue;
+        for (size_t index = 0; index < entry->words * (size_t)PH_WORD_BITS; index += PH_WORD_BITS)
+            PH_FOR_EACH_BIT (bit, *ph_mark_word(&leaked, entry, index)) {
+                const void *block = ph_mark_entry_block(table, entry, index + bit);
+                if (visit)
+                    visit(block, ph_is_unreached(table, block));
+                else if (ph_is_unreached(table, block))
+                    mark_from_leak(marker, block);
+            }
+    }
 }
 
 static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker) {
@@ -50,8 +48,8 @@ static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker
         return;
     }
     memcpy(leaked.data, marker->table->unreached.data, size);
-    for_each_leak(marker, NULL, mark_from_leak);
-    for_each_leak(marker, ((struct search *)pause)->visit, report_leak);
+    for_each_leak(marker, NULL);
+    for_each_leak(marker, ((struct search *)pause)->visit);
     ph_metadata_unmap(&leaked);
 }
 

@@ -48,8 +48,9 @@ static inline uint64_t ph_extend_sign(uint64_t value, size_t bits) {
     return bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
 }
 
-/* Reads a LEB128 number, which protocol buffers call a varint. */
-static inline uint64_t ph_take_leb128(struct ph_cursor *cursor, bool is_signed) {
+/* Reads a LEB128 number, which protocol buffers call a varint. It is too long to inline. */
+__attribute__((noinline, unused)) static uint64_t ph_take_leb128(struct ph_cursor *cursor,
+                                                                 bool is_signed) {
     uint64_t value = 0;
     for (size_t bits = 0; bits < 64; bits += 7) {
         const uint64_t byte = ph_take_unsigned(cursor, 1);

@@ -94,10 +94,9 @@ struct ph_cursor ph_object_bytes(const struct ph_dso *object, uintptr_t address)
 }
 
 static uintptr_t header_of(const struct ph_dso *object) {
-    for (size_t index = 0; index < object->segment_count; index++) {
+    for (size_t index = 0; index < object->segment_count; index++)
         if (object->segments[index].p_type == PT_GNU_EH_FRAME)
             return object->base + object->segments[index].p_vaddr;
-    }
     return 0;
 }
 

@@ -57,10 +57,9 @@ static void sort_and_merge(struct ph_symbolizer *names) {
         return;
     qsort(entries.first, entries.count, sizeof *entries.first, compare);
     size_t kept = 1;
-    for (size_t index = 1; index < entries.count; index++) {
+    for (size_t index = 1; index < entries.count; index++)
         if (precedes(entries.first[kept - 1].call, entries.first[index].call))
             entries.first[kept++] = entries.first[index];
-    }
     ph_vector_set_count(&names->entries, kept);
 }
 
@@ -87,16 +86,10 @@ static void name_entries_in(void *context, const char *name, uint64_t start, uin
     }
 }
 
-struct demangling {
-    const char *mangled;
-    char *plain;
-};
-
-static void run_demangler(void *argument, uintptr_t stack_pointer) {
+/* Replaces `*name` with its demangled form, or NULL. */
+static void run_demangler(void *name, uintptr_t stack_pointer) {
     (void)stack_pointer;
-    struct demangling *demangling = argument;
-    int status = 0;
-    demangling->plain = demangle(demangling->mangled, NULL, NULL, &status);
+    *(char **)name = demangle(*(char **)name, NULL, NULL, &(int){0});
 }
 
 /* Returns a block from malloc, or NULL. Runs on its own stack, since the caller's may be tiny. */
@@ -104,13 +97,13 @@ static char *demangled(struct ph_metadata_mapping *stack, const char *symbol) {
     if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > MAX_MANGLED_LENGTH ||
         !ph_metadata_reserve(stack, DEMANGLER_STACK_SIZE))
         return NULL;
-    struct demangling demangling = {symbol, NULL};
+    char *name = (char *)symbol;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    ph_call_on_stack(&demangling, run_demangler, (char *)stack->data + stack->size);
+    ph_call_on_stack(&name, run_demangler, (char *)stack->data + stack->size);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return demangling.plain;
+    return name;
 }
 
 static void keep_name(struct ph_symbolizer *names, struct ph_symbolizer_entry *entry) {

@@ -95,8 +95,7 @@ static inline struct ph_slice_entry ph_disk_slice(struct ph_disk_marker *marker,
     return *(const struct ph_slice_entry *)ph_mark_state_at(&marker->state, at);
 }
 
-/* These return the bitmap word that has a run's block `index`, as ph_mark_state_at does. */
-
+/* These two return the marks that include a run's block `index`, as ph_mark_state_at does. */
 PH_INLINE const struct ph_disk_marks *
 ph_disk_marks(struct ph_disk_marker *marker, const struct ph_mark_entry *entry, size_t index) {
     const size_t at = (entry->word + index / PH_WORD_BITS) * sizeof(struct ph_disk_marks);

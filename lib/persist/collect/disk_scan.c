@@ -126,9 +126,14 @@ PH_INLINE void mark(struct ph_disk_marker *marker, size_t offset) {
         mark_in(marker, entry, offset - lead);
 }
 
+static PH_NOINLINE void mark_offsets(void *marker, const size_t *offsets, size_t count) {
+    for (size_t index = 0; index < count; index++)
+        mark(marker, offsets[index]);
+}
+
 void ph_disk_scan_mark(struct ph_disk_marker *marker, size_t offset) {
     marker->scanning = 0;
-    mark(marker, offset);
+    mark_offsets(marker, &offset, 1);
 }
 
 /* Names each block by its second byte, since the first is also just past the block before. */
@@ -139,11 +144,6 @@ void ph_disk_scan_mark_held(struct ph_disk_marker *marker, const struct ph_mark_
         PH_FOR_EACH_BIT (bit, held & ph_disk_marks(marker, entry, first)->unreached)
             ph_disk_scan_mark(marker, ph_mark_entry_offset(entry, first + bit) + 1);
     }
-}
-
-static void mark_offsets(void *marker, const size_t *offsets, size_t count) {
-    for (size_t index = 0; index < count; index++)
-        mark(marker, offsets[index]);
 }
 
 /* Counts a word that seems to point outside the heap, unless it reads as up to six letters. */

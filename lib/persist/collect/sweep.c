@@ -104,19 +104,15 @@ static void *block_at(const struct sweep *sweep, size_t index, size_t block) {
     return (void *)(sweep->marker->view.base + ph_mark_entry_offset(entry, block));
 }
 
-static bool has_any_bit(const uint64_t *words) {
-    uint64_t any = 0;
-    for (size_t word = 0; word < PH_SPAN_WORDS; word++)
-        any |= words[word];
-    return any;
-}
-
 /* Skips a run that another overlaps, or that cannot be restored, which ends all commits anyway. */
 static void free_chosen(const struct sweep *sweep, size_t index) {
     struct ph_space *space = sweep->collection->heap->space;
     const uint64_t *chosen = sweep->marker->group.live[index];
     const ph_slice first = (ph_slice)(sweep->first + index);
-    if (!has_any_bit(chosen) || !ph_heap_restore(space, block_at(sweep, index, 0)) ||
+    uint64_t any = 0;
+    for (size_t word = 0; word < PH_SPAN_WORDS; word++)
+        any |= chosen[word];
+    if (!any || !ph_heap_restore(space, block_at(sweep, index, 0)) ||
         ph_run_first(space, first) != first)
         return;
     if (sweep->marker->group.entries[index].use == PH_SLICE_LARGE)
