@@ -1,6 +1,6 @@
 #include "lib/persist/collect/disk_scan.h"
 
-#include "policies/heap/padding.h"
+#include "lib/mark/pointer_rule.h"
 
 enum {
     WORD = sizeof(uintptr_t),
@@ -11,8 +11,6 @@ enum {
     SLICES_PER_SEEK = 8,
     /* Up to this block size, the pointer filter's batches cost more than they save. */
     MAX_SHORT_SIZE = 128,
-    /* The bits of the two aligned pointers in the result of ph_filter_sixteen. */
-    ALIGNED = 1 << PH_FIFTH_BYTE | 1 << (PH_FIFTH_BYTE + WORD),
 };
 _Static_assert(PH_STACK_ITEMS >= PH_MAX_RUN_WORDS * PH_WORD_BITS, "a whole span may be grey");
 
@@ -94,8 +92,8 @@ PH_INLINE void mark_in(struct ph_disk_marker *marker, const struct ph_mark_entry
 
 /* Marks the next run's first block, if the offset is in its lead, which lies in this slice. */
 static PH_NOINLINE void mark_next_run(struct ph_disk_marker *marker, size_t offset) {
-    const struct ph_mark_entry *next = ph_disk_entry_at(marker, offset) + 1;
-    if (offset >= next->origin)
+    const struct ph_mark_entry *next = ph_next_run_named(ph_disk_entry_at(marker, offset), offset);
+    if (next)
         mark_in(marker, next, offset);
 }
 
@@ -113,10 +111,11 @@ static PH_NOINLINE void mark_by_end(struct ph_disk_marker *marker, size_t last) 
     }
 }
 
+/* Marks every block that an offset names under the rule for heap files (pointer_rule.h). */
 PH_INLINE void mark(struct ph_disk_marker *marker, size_t offset) {
-    if (PH_UNLIKELY(offset % PH_SLICE_SIZE >= PH_SLICE_SIZE - PH_MAX_LEAD))
+    if (PH_UNLIKELY(ph_may_name_next_run(offset)))
         mark_next_run(marker, offset);
-    if (marker->progress.rules & PH_RULE_PAST_END && offset % PH_MIN_ALIGNMENT == 0 && offset)
+    if (marker->progress.rules & PH_RULE_PAST_END && ph_may_be_past_end(offset))
         mark_by_end(marker, offset - 1);
     const struct ph_mark_entry *entry = ph_disk_entry_at(marker, offset);
     const size_t lead = entry->lead;
@@ -178,7 +177,7 @@ PH_INLINE bool scan_aligned(struct ph_disk_marker *marker, const char *bytes, si
                 mark(marker, offset);
         }
     }
-    return !(fifths & ~(unsigned)ALIGNED) && !mangled;
+    return !(fifths & ~(unsigned)PH_ALIGNED_FIFTHS) && !mangled;
 }
 
 /* Scans bytes that lie within one page. */
