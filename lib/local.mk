@@ -143,10 +143,10 @@ library_sources += \
 library_sources += \
 	lib/gc/collector.c lib/gc/collector.h \
 	lib/gc/cycle.c lib/gc/cycle.h \
-	lib/gc/mode/dirty_pages.c \
+	lib/gc/mode/dirty_pages.c lib/gc/mode/dirty_pages.h \
 	lib/gc/mode/marking.h \
 	lib/gc/mode/recollapse.c lib/gc/mode/recollapse.h \
-	lib/gc/mode/snapshot.c \
+	lib/gc/mode/snapshot.c lib/gc/mode/snapshot.h \
 	lib/gc/mode/stop_the_world.c \
 	lib/gc/mode/tracking.c lib/gc/mode/tracking.h \
 	lib/gc/mode/uncopied.c lib/gc/mode/uncopied.h \
@@ -160,10 +160,10 @@ library_sources += \
 	lib/gc/weak/weak.c lib/gc/weak/weak.h \
 	policies/gc/backoff.h \
 	policies/gc/barriers.h \
-	policies/gc/contention.h \
 	policies/gc/generations.h \
 	policies/gc/heap_goal.h \
 	policies/gc/marking.h \
+	policies/gc/rounds.h \
 	policies/gc/schedule.h \
 	policies/gc/utilization.h
 

@@ -3,7 +3,6 @@
 #include "lib/api/phalloc.h"
 #include "lib/base/options.h"
 #include "lib/gc/collector.h"
-#include "lib/gc/stats.h"
 #include "lib/gc/weak/finalizers.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"

@@ -8,7 +8,6 @@
  */
 #include "lib/base/option_checks.h"
 #include "lib/gc/collector.h"
-#include "lib/gc/stats.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/idle.h"
 #include "lib/heap/space/hooks.h"

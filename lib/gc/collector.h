@@ -1,8 +1,17 @@
 /*
- * The collector as the layers above see it. Beneath it the pacer (pacer.h) decides when to work,
- * a cycle (cycle.h) what comes next, and a barrier (barrier.h) how to mark.
+ * The garbage collector, as the layers above it see it. It is a conservative mark-and-sweep
+ * collector that never moves a block, and that reclaims nothing in a cycle which cannot be sure.
  *
- * These functions take the collector's lock.
+ *   cycle.c     takes one cycle through its phases, and opens with the whole algorithm
+ *   pacer.c     decides when a thread of the program works on the cycle, and for how long
+ *   planner.c   chooses the next cycle's barrier, kind and schedule
+ *   mode/       marks, in one way for each value of PHALLOC_GC_BARRIER
+ *   weak/       keeps finalizers and weak links
+ *   sweep.c     frees what the marking did not reach
+ *   stats.c     keeps the counters and writes the log
+ *
+ * The process has one collector, whose state belongs to collector.c and is guarded by
+ * ph_collector_lock. The functions here take that lock unless they say otherwise.
  */
 #pragma once
 
@@ -10,13 +19,16 @@
 #include "lib/gc/pacer.h"
 #include "policies/gc/heap_goal.h"
 
-/* Starts pacing, if it has not started. It is cheap to call again. */
+/* Prepares PHALLOC_GC_LOG at start-up, before the program can close its descriptors. */
+void ph_collector_open_log(void);
+
+/* Makes allocation drive cycles from now on. A repeated call costs one load. */
 void ph_collector_start(void);
 
 /* Returns whether an option or a call has started the collector. Takes no lock. */
 bool ph_collector_is_started(void);
 
-/* At exit: ends any helper process. */
+/* Ends any marker process, at exit. */
 void ph_collector_finish(void);
 
 enum ph_cycle_result { PH_CYCLE_DONE, PH_CYCLE_DISABLED, PH_CYCLE_SKIPPED };
@@ -24,12 +36,15 @@ enum ph_cycle_result { PH_CYCLE_DONE, PH_CYCLE_DISABLED, PH_CYCLE_SKIPPED };
 /* Runs a whole major cycle, sweep included, that begins after the call. */
 enum ph_cycle_result ph_collector_collect(void);
 
-/* Works for up to this long, on a cycle that is under way or soon due. True if there is more. */
+/* Works for up to this long on a cycle that is under way or soon due. True if work remains. */
 bool ph_collector_work(uint64_t nanoseconds);
 
-/* Pairs of these nest. */
-void ph_collector_inhibit(enum ph_inhibitor restraint);
-void ph_collector_uninhibit(enum ph_inhibitor restraint);
+/* Ends any cycle, and returns with the collector's lock, for another use of the mark table. */
+void ph_collector_lock_idle(void);
+
+/* Raise and lower the count of an inhibitor, which is in force while that count is positive. */
+void ph_collector_inhibit(enum ph_inhibitor inhibitor);
+void ph_collector_uninhibit(enum ph_inhibitor inhibitor);
 
 struct ph_collector_config {
     struct ph_pacing pacing;
@@ -37,10 +52,13 @@ struct ph_collector_config {
 };
 
 struct ph_collector_config ph_collector_settings(void);
-void ph_collector_configure(struct ph_collector_config settings);
+void ph_collector_configure(struct ph_collector_config config);
 
-/* After an option has changed. It does not start pacing. */
+/* Applies options that have changed, if the collector has started. */
 void ph_collector_reload_options(void);
 
-/* Fills in the group `gc` and zeroes the other counters. Returns how deeply it is disabled. */
+/* Fills in the group `gc`, zeroes the other counters, and returns the count of disables. */
 size_t ph_collector_read_counters(struct ph_counters *counters);
+
+/* Returns how many cycles have finished marking. Takes no lock. */
+uint64_t ph_collector_cycles_done(void);

@@ -1,9 +1,35 @@
+/*
+ * One collection cycle. The collector has no thread of its own: threads that allocate take the
+ * cycle's steps in short assists (pacer.h), and hand long marking jobs to a marker process.
+ *
+ * 1. BEGIN, when the heap's use reaches the trigger, the program asks, or memory runs out. The
+ *    planner chooses a barrier, and whether the cycle is minor, from what earlier cycles cost.
+ *
+ * 2. MARK. A mark table starts with a bit for every allocated block. The marker clears the bit of
+ *    each block that a root leads to, taking any value that looks like a pointer for one. The roots
+ *    are the registers, all memory outside the heap, the blocks that cannot be collected, and what
+ *    the kernel holds. The barrier decides how the marker copes with the program's writes:
+ *      none          The threads stay stopped for the whole marking.
+ *      dirty-pages   The marker runs beside the program, and rescans the pages that the kernel saw
+ *                    written, in ever shorter rounds. The last round is made in a pause.
+ *      snapshot      One pause clones the process, and the marker works in the clone.
+ *    Weak links to unreached blocks are then cleared. Unreached blocks that have finalizers are
+ *    queued, and marked with all that they lead to. The bits that remain set are the garbage.
+ *
+ * 3. SWEEP. Each assist frees the garbage in some slices, on bitmaps alone. The program cannot
+ *    reach garbage, and blocks allocated since the marking have no bit, so no pause is needed.
+ *
+ * 4. END. What is left is the live size, which sets the next heap goal and trigger. After a
+ *    snapshot, a marker process also RECOLLAPSES the huge pages that copy-on-write has split.
+ *
+ * If a barrier fails, the marking starts again with the next one, and `none` cannot fail. If some
+ * thread cannot be stopped or some root cannot be read, the cycle is SKIPPED: it reclaims nothing,
+ * is counted, and says why. The next cycle is then tried when the heap has grown again.
+ */
 #include "lib/gc/cycle.h"
 
+#include "lib/base/locks.h"
 #include "lib/gc/mode/recollapse.h"
-#include "lib/gc/mode/tracking.h"
-#include "lib/gc/stats.h"
-#include "lib/gc/sweep.h"
 #include "lib/gc/weak/finalizers.h"
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/thread/thread.h"
@@ -11,275 +37,262 @@
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
 
-struct ph_cycle ph_cycle;
-
 static struct ph_space *const space = &ph_ordinary_space;
-static struct ph_cycle *const cycle = &ph_cycle;
 
-static struct {
-    struct ph_sweep sweep;
-    struct ph_goal_inputs facts; /* of the last major cycle */
-    size_t lingering_bytes;      /* of its live ones: what only finalizers have kept */
-    size_t grown_bytes;
-    uint64_t marked_at, stalled_since, running_time;
-    atomic_bool has_forked;
-    bool knows_obstacle; /* since the lock was taken */
-    struct ph_skip obstacle;
-} state;
-
-/* It costs system calls, and most turns of a sweep have no need of it. */
-static struct ph_skip obstacle(void) {
-    if (!state.knows_obstacle)
-        state.obstacle = ph_pause_check_preconditions();
-    state.knows_obstacle = true;
-    return state.obstacle;
+/* Returns why no pause can be made now. The check costs system calls, so it is made on demand. */
+static struct ph_skip unmet_precondition(struct ph_cycle *cycle) {
+    if (!cycle->has_checked_preconditions)
+        cycle->unmet_precondition = ph_pause_check_preconditions();
+    cycle->has_checked_preconditions = true;
+    return cycle->unmet_precondition;
 }
 
-static const struct ph_mode *steps(void) {
-    return cycle->course.barrier == PH_BARRIER_DIRTY_PAGES ? &ph_dirty_pages_mode
-           : cycle->course.barrier == PH_BARRIER_SNAPSHOT  ? &ph_snapshot_mode
-                                                           : &ph_stop_the_world_mode;
+static bool may_make_system_calls(struct ph_cycle *cycle) {
+    return !unmet_precondition(cycle).reason;
 }
 
-static struct ph_heap_state standing(void) {
-    const size_t never = PTRDIFF_MAX / 4; /* and sums of these cannot overflow */
-    return (struct ph_heap_state){cycle->live_bytes, ph_min(ph_load(&cycle->goal), never),
-                                  ph_min(ph_load(&cycle->min_bytes), never)};
+static void release_marker_process(struct ph_cycle *cycle) {
+    if (may_make_system_calls(cycle)) {
+        ph_marker_process_stop();
+        ph_snapshot_discard(&cycle->snapshot);
+    } else {
+        ph_marker_process_abandon();
+    }
 }
 
-static void set_goal(size_t goal) {
+static struct ph_heap_state heap_state(const struct ph_cycle *cycle) {
+    return (struct ph_heap_state){cycle->live_bytes,
+                                  ph_min(ph_load(&cycle->goal), PH_MAX_SCHEDULED_BYTES),
+                                  ph_min(ph_load(&cycle->min_bytes), PH_MAX_SCHEDULED_BYTES)};
+}
+
+static void set_goal(struct ph_cycle *cycle, size_t goal) {
     atomic_store_explicit(&cycle->goal, goal, memory_order_relaxed);
-    if (ph_cycle_is_between())
-        cycle->course = ph_planner_plan(PH_CAUSE_GROWTH, standing());
+    if (ph_cycle_can_begin(cycle))
+        cycle->plan = ph_planner_plan(&cycle->planner, PH_CAUSE_GROWTH, heap_state(cycle));
 }
 
-/* Room for new garbage that lingers for a cycle would make for more of it each time. */
-static size_t next_goal(void) {
-    struct ph_goal_inputs facts = state.facts;
-    const size_t passing = ph_min(state.lingering_bytes, facts.grown_bytes);
-    facts.live_bytes = ph_excess(facts.live_bytes, passing);
-    facts.unread_bytes = ph_min(facts.unread_bytes, facts.live_bytes);
-    const size_t goal = ph_heap_goal(ph_cycle_pacing(), facts);
-    return goal + ph_min(passing, SIZE_MAX - goal);
+static void measure_allocation(struct ph_cycle *cycle) {
+    const uint64_t elapsed = ph_now() - cycle->marked_at;
+    cycle->grown_bytes = ph_excess(ph_used_bytes(space), cycle->live_bytes);
+    /* Other threads may have run while one was stalled, so some of the time always counts. */
+    cycle->running_time = ph_max(ph_excess(elapsed, cycle->stalled_time), elapsed / 4);
+    ph_planner_note_allocation(&cycle->planner, cycle->grown_bytes, cycle->running_time);
 }
 
-void ph_cycle_configure(struct ph_pacing pacing, bool plain_stacks) {
+void ph_cycle_init(struct ph_cycle *cycle) {
+    ph_pause_start();
+    ph_planner_init(&cycle->planner);
+    cycle->marked_at = ph_now();
+}
+
+void ph_cycle_set_pacing(struct ph_cycle *cycle, struct ph_pacing pacing) {
     atomic_store_explicit(&cycle->growth_percent, pacing.growth_percent, memory_order_relaxed);
     atomic_store_explicit(&cycle->min_bytes, pacing.min_bytes, memory_order_relaxed);
-    cycle->plain_stacks = plain_stacks;
-    if (!state.marked_at)
-        state.marked_at = ph_now();
-    set_goal(next_goal());
+    set_goal(cycle, ph_heap_goal(pacing, cycle->last_major));
 }
 
-void ph_cycle_note_stall(uint64_t length) {
-    state.stalled_since += length;
-}
+/* Beginning and marking. */
 
-static void note_allocation(size_t used) {
-    state.grown_bytes = ph_excess(used, cycle->live_bytes);
-    /* One thread's stall is not always another's. */
-    const uint64_t elapsed = ph_now() - state.marked_at;
-    state.running_time = ph_max(ph_excess(elapsed, state.stalled_since), elapsed / 4);
-    ph_planner_note_allocation(state.grown_bytes, state.running_time);
-}
-
-static void drop_deputy(void) {
-    if (obstacle().reason) {
-        ph_marker_process_abandon();
-        return;
-    }
-    ph_marker_process_stop();
-    ph_snapshot_discard();
-}
-
-static void end_marking(enum ph_phase next, bool is_sure) {
-    ph_mapping_defer_unmap(space, false);
-    cycle->phase = next;
-    if (cycle->occasion != PH_CAUSE_GROWTH) {
-        cycle->last_thorough = cycle->begun;
-        cycle->last_was_sure = is_sure;
-    }
-}
-
-/* With nothing known of the live data, the next is tried when the heap has grown by as much again.
- */
-static void skip(struct ph_skip skip) {
-    drop_deputy();
-    ph_stats_cycle_skipped(skip);
-    end_marking(PH_PHASE_IDLE, false);
-    const size_t used = ph_used_bytes(space);
-    set_goal(ph_heap_goal_from_use(ph_cycle_pacing(), used));
-    cycle->course.schedule = ph_schedule_stop_the_world(used, ph_load(&cycle->goal));
-}
-
-static void start_sweep(void) {
-    const struct ph_marking *marking = &cycle->marking;
-    note_allocation(ph_used_bytes(space));
-    state.marked_at = ph_now();
-    state.stalled_since = 0;
-    state.sweep = (struct ph_sweep){.table = marking->table,
-                                    .tracker = marking->tracker,
-                                    .keeps_marks = cycle->course.keeps_marks};
-    if (!marking->is_minor)
-        state.facts.unread_bytes =
-            marking->pause.untouched_bytes + marking->table->pointer_free_bytes;
-    ph_stats_end_marking(cycle->course.barrier, marking);
-    end_marking(PH_PHASE_SWEEPING, true);
-}
-
-static void end_sweep(void) {
-    const struct ph_marking *marking = &cycle->marking;
-    const struct ph_cycle_plan course = cycle->course;
-    const size_t live = ph_excess(marking->pause.used_bytes, state.sweep.freed_bytes);
-    const struct ph_cycle_costs outcome = ph_stats_end_cycle(live);
-    ph_planner_learn(&course, marking, outcome, standing());
-    cycle->live_bytes = live;
-    if (!marking->is_minor) {
-        state.facts = (struct ph_goal_inputs){
-            .live_bytes = live,
-            .root_bytes = marking->pause.root_bytes,
-            .grown_bytes = state.grown_bytes,
-            .running_time = state.running_time,
-            .work = outcome.work,
-            .unread_bytes = ph_excess(state.facts.unread_bytes, state.sweep.pointer_free_bytes),
-        };
-        state.lingering_bytes = marking->lingering_bytes;
-    }
-    if (course.barrier != PH_BARRIER_NONE)
-        drop_deputy();
-    const bool mends =
-        course.barrier == PH_BARRIER_SNAPSHOT && !obstacle().reason && ph_recollapse_start();
-    cycle->phase = mends ? PH_PHASE_RECOLLAPSING : PH_PHASE_IDLE;
-    set_goal(next_goal());
-    ph_stats_log_cycle(course.barrier, marking, ph_load(&cycle->goal));
-}
-
-void ph_cycle_sweep(size_t slices, size_t bytes) {
-    if (cycle->phase != PH_PHASE_SWEEPING)
-        return;
-    const uint64_t start = ph_now();
-    const size_t freed = state.sweep.freed_bytes;
-    const bool goes_on = ph_sweep_step(&state.sweep, slices, bytes);
-    ph_stats_add_freed(state.sweep.freed_bytes - freed);
-    ph_stats_add_work(ph_now() - start);
-    if (!goes_on)
-        end_sweep();
-}
-
-static void start_marking(void) {
-    drop_deputy();
-    ph_processors_refresh();
-    ph_planner_sample_processors();
-    cycle->course = ph_planner_plan(cycle->occasion, standing());
+static void start_marking(struct ph_cycle *cycle) {
+    release_marker_process(cycle);
+    ph_planner_reset_processors(&cycle->planner);
+    cycle->plan = ph_planner_plan(&cycle->planner, cycle->cause, heap_state(cycle));
     cycle->marking = (struct ph_marking){
         .pause.traced_kinds = ph_traced_kinds(ph_options.gc == PH_GC_COLLECT),
         .pause.mark_more_roots = ph_finalizers_mark_roots,
         .pause.trims_stacks = cycle->plain_stacks,
         .pause_target = ph_options.gc_pause,
-        .is_minor = cycle->course.is_minor,
-        .expects_survivors = cycle->course.expects_survivors,
+        .verify_table = ph_options.gc_verify ? &cycle->verify_table : NULL,
+        .is_minor = cycle->plan.is_minor,
+        .expects_survivors = cycle->plan.expects_survivors,
     };
-    ph_mapping_defer_unmap(space, cycle->course.barrier == PH_BARRIER_DIRTY_PAGES);
-    ph_stats_begin_cycle();
-    steps()->start(&cycle->marking);
+    /* Under `dirty-pages` the marker may still read a block that the program has freed. */
+    ph_mapping_defer_unmap(space, cycle->plan.barrier == PH_BARRIER_DIRTY_PAGES);
+    ph_stats_begin_cycle(&cycle->stats);
+    if (cycle->plan.barrier == PH_BARRIER_DIRTY_PAGES)
+        ph_dirty_pages_start(&cycle->marking, &cycle->dirty_pages);
+    else if (cycle->plan.barrier == PH_BARRIER_SNAPSHOT)
+        ph_snapshot_start(&cycle->marking, &cycle->snapshot);
+    else
+        ph_stop_the_world_start(&cycle->marking);
 }
 
-/* After each step. */
-static void review(void) {
+static void end_marking(struct ph_cycle *cycle, bool is_skipped) {
+    ph_mapping_defer_unmap(space, false);
+    cycle->phase = is_skipped ? PH_PHASE_IDLE : PH_PHASE_SWEEPING;
+    if (cycle->cause != PH_CAUSE_GROWTH) {
+        cycle->last_request.number = cycle->number;
+        cycle->last_request.was_skipped = is_skipped;
+    }
+}
+
+static void skip_cycle(struct ph_cycle *cycle, struct ph_skip skip) {
+    release_marker_process(cycle);
+    ph_stats_cycle_skipped(&cycle->stats, skip);
+    end_marking(cycle, true);
+    /* The live size is unknown, so all that is in use counts as live. */
+    const size_t used = ph_used_bytes(space);
+    set_goal(cycle, ph_heap_goal_from_use(ph_cycle_pacing(cycle), used));
+    cycle->plan.schedule = ph_schedule_stop_the_world(used, ph_load(&cycle->goal));
+}
+
+static void start_sweep(struct ph_cycle *cycle) {
+    const struct ph_marking *marking = &cycle->marking;
+    PH_ASSERT(marking->table && !marking->failure && !marking->pause.skip.reason);
+    measure_allocation(cycle);
+    cycle->marked_at = ph_now();
+    cycle->stalled_time = 0;
+    cycle->sweep = (struct ph_sweep){.table = marking->table,
+                                     .tracker = marking->tracker,
+                                     .keeps_marks = cycle->plan.keeps_marks,
+                                     .pointer_free_bytes = marking->table->pointer_free_bytes};
+    ph_stats_end_marking(&cycle->stats, cycle->plan.barrier, marking);
+    end_marking(cycle, false);
+}
+
+/* Acts on the outcome of a step: falls back to another barrier, skips the cycle, or sweeps. */
+static void after_step(struct ph_cycle *cycle) {
     const struct ph_marking *marking = &cycle->marking;
     while (marking->failure && !marking->pause.skip.reason) {
-        ph_stats_barrier_failed(cycle->course.barrier, marking->failure);
-        ph_planner_note_failure(cycle->course.barrier);
-        ph_tracking_close();
-        start_marking();
+        ph_stats_barrier_failed(&cycle->stats, cycle->plan.barrier, marking->failure);
+        ph_planner_note_failure(&cycle->planner, cycle->plan.barrier);
+        ph_tracking_close(&cycle->dirty_pages.tracking);
+        start_marking(cycle);
     }
     if (marking->pause.skip.reason)
-        skip(marking->pause.skip);
+        skip_cycle(cycle, marking->pause.skip);
     else if (marking->next == PH_STEP_NONE)
-        start_sweep();
+        start_sweep(cycle);
 }
 
-void ph_cycle_begin(enum ph_cycle_cause occasion) {
+void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
+    ph_assert_held(&ph_collector_lock);
+    PH_ASSERT(ph_cycle_can_begin(cycle));
     cycle->phase = PH_PHASE_MARKING;
-    cycle->occasion = occasion;
-    cycle->begun++;
-    if (obstacle().reason) {
-        skip(obstacle());
+    cycle->cause = cause;
+    cycle->number++;
+    if (!may_make_system_calls(cycle)) {
+        skip_cycle(cycle, unmet_precondition(cycle));
         return;
     }
-    if (!ph_collector_cycles_done())
-        note_allocation(ph_used_bytes(space));
-    start_marking();
-    review();
+    /* The first plan needs an allocation rate too. */
+    if (!ph_load(&cycle->stats.cycles))
+        measure_allocation(cycle);
+    start_marking(cycle);
+    after_step(cycle);
 }
 
-bool ph_cycle_awaits_deputy(void) {
+bool ph_cycle_awaits_marker(const struct ph_cycle *cycle) {
     return (cycle->phase == PH_PHASE_RECOLLAPSING || cycle->marking.next == PH_STEP_RECEIVE) &&
            ph_marker_process_poll() == PH_MARKER_BUSY;
 }
 
-/* While the threads are stopped, all the processor time that the process uses is the workers'. */
-static void timed_step(struct ph_marking *marking) {
-    const bool is_pause = marking->next == PH_STEP_PAUSE;
-    const bool has_crew = cycle->course.barrier == PH_BARRIER_NONE;
-    const uint64_t start = ph_now(), used = has_crew ? ph_process_cpu_time(0) : 0;
-    steps()->step(marking);
+static void timed_step(struct ph_cycle *cycle) {
+    const bool is_pause = cycle->marking.next == PH_STEP_PAUSE;
+    /* With the threads stopped, all the processor time of the process is the mark workers'. */
+    const bool is_parallel = !ph_cycle_is_concurrent(cycle);
+    const uint64_t start = ph_now(), cpu_before = is_parallel ? ph_process_cpu_time(0) : 0;
+    cycle->marking.step(&cycle->marking);
     const uint64_t length = ph_now() - start;
-    ph_stats_add_work(
-        has_crew ? ph_clamp(ph_process_cpu_time(0) - used, 1, length * ph_processor_count())
-                 : length);
+    const uint64_t work = is_parallel ? ph_process_cpu_time(0) - cpu_before : length;
+    ph_stats_add_work(&cycle->stats, ph_clamp(work, 1, length * ph_processor_count()));
     if (is_pause)
-        ph_stats_add_pause(length);
+        ph_stats_add_pause(&cycle->stats, length);
 }
 
-void ph_cycle_step(void) {
-    struct ph_marking *marking = &cycle->marking;
+void ph_cycle_step(struct ph_cycle *cycle) {
+    ph_assert_held(&ph_collector_lock);
     if (cycle->phase == PH_PHASE_RECOLLAPSING) {
-        ph_cycle_settle();
+        ph_cycle_make_idle(cycle);
         return;
     }
-    if (marking->next == PH_STEP_RECEIVE && ph_marker_process_poll() != PH_MARKER_DONE)
-        ph_marking_fail(marking, "the helper process has died");
+    PH_ASSERT(cycle->phase == PH_PHASE_MARKING);
+    if (cycle->marking.next == PH_STEP_RECEIVE && ph_marker_process_poll() != PH_MARKER_DONE)
+        ph_marking_fail(&cycle->marking, "the helper process has died");
     else
-        timed_step(marking);
-    review();
+        timed_step(cycle);
+    after_step(cycle);
 }
 
-void ph_cycle_settle(void) {
-    ph_cycle_sweep(SIZE_MAX, SIZE_MAX);
+/* Sweeping and ending. */
+
+static void end_cycle(struct ph_cycle *cycle) {
+    const struct ph_marking *marking = &cycle->marking;
+    const enum ph_barrier barrier = cycle->plan.barrier;
+    const size_t live = ph_excess(marking->pause.used_bytes, cycle->sweep.freed_bytes);
+    const struct ph_cycle_costs costs = ph_stats_end_cycle(&cycle->stats, live);
+    ph_planner_learn(&cycle->planner, &cycle->plan, costs, heap_state(cycle));
+    cycle->live_bytes = live;
+    if (!marking->is_minor)
+        cycle->last_major = (struct ph_goal_inputs){
+            .live_bytes = live,
+            .root_bytes = marking->pause.root_bytes,
+            .grown_bytes = cycle->grown_bytes,
+            .running_time = cycle->running_time,
+            .work = costs.work,
+            .unread_bytes = marking->pause.untouched_bytes + cycle->sweep.pointer_free_bytes,
+            .finalizable_bytes = marking->weak.finalizable_bytes,
+        };
+    if (barrier != PH_BARRIER_NONE)
+        release_marker_process(cycle);
+    const bool recollapses =
+        barrier == PH_BARRIER_SNAPSHOT && may_make_system_calls(cycle) && ph_recollapse_start();
+    cycle->phase = recollapses ? PH_PHASE_RECOLLAPSING : PH_PHASE_IDLE;
+    set_goal(cycle, ph_heap_goal(ph_cycle_pacing(cycle), cycle->last_major));
+    ph_stats_log_cycle(&cycle->stats, ph_load(&cycle->goal), ph_planner_rates(&cycle->planner));
+}
+
+void ph_cycle_sweep(struct ph_cycle *cycle, size_t slices, size_t bytes) {
+    ph_assert_held(&ph_collector_lock);
+    if (cycle->phase != PH_PHASE_SWEEPING)
+        return;
+    const uint64_t start = ph_now();
+    const size_t freed_before = cycle->sweep.freed_bytes;
+    const bool has_more = ph_sweep_step(&cycle->sweep, slices, bytes);
+    ph_stats_add_freed(&cycle->stats, cycle->sweep.freed_bytes - freed_before);
+    ph_stats_add_work(&cycle->stats, ph_now() - start);
+    if (!has_more)
+        end_cycle(cycle);
+}
+
+/* Interruptions. */
+
+void ph_cycle_make_idle(struct ph_cycle *cycle) {
+    ph_cycle_finish_sweep(cycle);
     if (cycle->phase == PH_PHASE_IDLE)
         return;
-    drop_deputy();
+    release_marker_process(cycle);
     ph_mapping_defer_unmap(space, false);
     cycle->phase = PH_PHASE_IDLE;
-    set_goal(ph_load(&cycle->goal));
+    set_goal(cycle, ph_load(&cycle->goal));
 }
 
-void ph_cycle_end_deputy(void) {
+void ph_cycle_exit(struct ph_cycle *cycle) {
     if (cycle->phase != PH_PHASE_SWEEPING)
-        ph_cycle_settle();
-    else if (!obstacle().reason)
+        ph_cycle_make_idle(cycle);
+    else if (may_make_system_calls(cycle))
         ph_marker_process_stop();
 }
 
-/* The fork may have come from a signal handler in the middle of a step, so the rest must wait. */
-void ph_cycle_forked(void) {
+/* A signal handler may have forked in mid-step, so ph_cycle_check_process does the rest later. */
+void ph_cycle_forked(struct ph_cycle *cycle) {
     ph_pause_start();
-    ph_tracking_close();
-    state.has_forked = true;
+    ph_tracking_close(&cycle->dirty_pages.tracking);
+    cycle->has_forked = true;
 }
 
-void ph_cycle_check_process(void) {
-    state.knows_obstacle = false;
-    if (state.has_forked) {
-        state.has_forked = false;
+void ph_cycle_check_process(struct ph_cycle *cycle) {
+    ph_assert_held(&ph_collector_lock);
+    cycle->has_checked_preconditions = false;
+    if (cycle->has_forked) {
+        cycle->has_forked = false;
         ph_marker_process_forked();
         if (cycle->phase != PH_PHASE_SWEEPING)
-            ph_cycle_settle();
+            ph_cycle_make_idle(cycle);
     }
-    if (cycle->phase == PH_PHASE_MARKING && obstacle().reason)
-        skip(obstacle());
-    else if (cycle->phase == PH_PHASE_RECOLLAPSING && obstacle().reason)
-        ph_cycle_settle();
+    if (cycle->phase == PH_PHASE_MARKING && !may_make_system_calls(cycle))
+        skip_cycle(cycle, unmet_precondition(cycle));
+    else if (cycle->phase == PH_PHASE_RECOLLAPSING && !may_make_system_calls(cycle))
+        ph_cycle_make_idle(cycle);
 }

@@ -1,72 +1,109 @@
 /*
- * The collector's cycles. Each marks, by way of a barrier (barrier.h), and then sweeps (sweep.h),
- * and the end of the sweep decides when and how the next runs (strategy.h). They have no thread of
- * their own: pacer.c moves them on.
- *
- * A cycle that cannot be sure reclaims nothing, is counted, and says why the first time.
- *
- * All of this needs the collector's lock.
+ * The collection cycle, as a state machine that the pacer advances one step at a time. cycle.c
+ * gives the algorithm. These functions need the collector's lock unless they say otherwise.
  */
 #pragma once
 
-#include "lib/gc/planner.h"
+#include "lib/gc/mode/dirty_pages.h"
+#include "lib/gc/mode/snapshot.h"
+#include "lib/gc/stats.h"
+#include "lib/gc/sweep.h"
+#include "policies/gc/heap_goal.h"
 
 enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_RECOLLAPSING };
 
-/* Only cycle.c writes it, but for `marking.is_hurried`. */
+/* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
 struct ph_cycle {
-    enum ph_phase phase;
-    enum ph_cycle_cause occasion;
-    struct ph_cycle_plan course; /* while none is marking, the likely one of the next */
-    struct ph_marking marking;
-    size_t live_bytes;
-    _Atomic size_t goal; /* read anywhere, relaxed */
-
-    /* Cycles are numbered as they begin. Of the last that was not for growth alone: */
-    uint64_t begun, last_thorough;
-    bool last_was_sure;
-
     /* The settings. */
-    _Atomic size_t growth_percent, min_bytes; /* read anywhere, relaxed */
+    _Atomic size_t growth_percent, min_bytes;
     bool plain_stacks;
+
+    /* The cycle that is under way, or else the last one. */
+    enum ph_phase phase;
+    uint64_t number; /* counts the cycles that have begun, skipped ones included */
+    enum ph_cycle_cause cause;
+    struct ph_cycle_plan plan; /* once the sweep has ended, the likely plan of the next cycle */
+    struct ph_marking marking;
+    struct ph_sweep sweep;
+
+    /* What earlier cycles have left. */
+    size_t live_bytes;
+    _Atomic size_t goal;
+    struct ph_goal_inputs last_major;
+    struct {
+        uint64_t number;
+        bool was_skipped;
+    } last_request; /* the last cycle to end that growth did not cause */
+
+    /* The time since the last marking ended, and the program's allocation before that. */
+    uint64_t marked_at, stalled_time, running_time;
+    size_t grown_bytes;
+
+    /* The state of the process, which may change whenever the lock is not held. */
+    atomic_bool has_forked; /* set with no lock */
+    bool has_checked_preconditions;
+    struct ph_skip unmet_precondition;
+
+    struct ph_planner planner;
+    struct ph_stats stats;
+
+    /* What the modes keep from one cycle to the next. */
+    struct ph_mark_table verify_table;
+    struct ph_dirty_pages dirty_pages;
+    struct ph_snapshot_state snapshot;
 };
 
-extern PH_HIDDEN struct ph_cycle ph_cycle;
-
-static inline struct ph_pacing ph_cycle_pacing(void) {
-    return (struct ph_pacing){ph_load(&ph_cycle.growth_percent), ph_load(&ph_cycle.min_bytes)};
+/* Takes no lock. */
+static inline struct ph_pacing ph_cycle_pacing(const struct ph_cycle *cycle) {
+    return (struct ph_pacing){ph_load(&cycle->growth_percent), ph_load(&cycle->min_bytes)};
 }
 
-static inline bool ph_cycle_is_between(void) {
-    return ph_cycle.phase == PH_PHASE_IDLE || ph_cycle.phase == PH_PHASE_RECOLLAPSING;
+static inline bool ph_cycle_can_begin(const struct ph_cycle *cycle) {
+    return cycle->phase == PH_PHASE_IDLE || cycle->phase == PH_PHASE_RECOLLAPSING;
 }
 
-/* At the start, and whenever the settings change. */
-void ph_cycle_configure(struct ph_pacing pacing, bool plain_stacks);
+static inline bool ph_cycle_is_concurrent(const struct ph_cycle *cycle) {
+    return cycle->plan.barrier != PH_BARRIER_NONE;
+}
 
-/* Comes before any of the rest, each time that the lock has been taken. */
-void ph_cycle_check_process(void);
+static inline bool ph_cycle_next_step_is(const struct ph_cycle *cycle, enum ph_step step) {
+    return cycle->phase == PH_PHASE_MARKING && cycle->marking.next == step;
+}
 
-/* In a forked child, with or without the lock. */
-void ph_cycle_forked(void);
+/* Readies a zeroed structure. ph_cycle_set_pacing must follow. */
+void ph_cycle_init(struct ph_cycle *cycle);
 
-/* While none is marking or sweeping. */
-void ph_cycle_begin(enum ph_cycle_cause occasion);
+/* Changes the settings, and recomputes the goal. */
+void ph_cycle_set_pacing(struct ph_cycle *cycle, struct ph_pacing pacing);
 
-/* While marking or mending: whether the next step must wait for the deputy. */
-bool ph_cycle_awaits_deputy(void);
+/* Reacts to a fork or a new seccomp filter. Call it first, each time that the lock is taken. */
+void ph_cycle_check_process(struct ph_cycle *cycle);
 
-/* Otherwise takes it. Call ph_mark_pause_admit_signals after that. */
-void ph_cycle_step(void);
+/* Notes a fork, in the child. Takes no lock and needs none. */
+void ph_cycle_forked(struct ph_cycle *cycle);
 
-/* Does nothing unless it is sweeping. See ph_sweep_step. */
-void ph_cycle_sweep(size_t slices, size_t bytes);
+void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause);
 
-/* Gives up any marking and finishes any sweep. There is then no deputy. */
-void ph_cycle_settle(void);
+/* Returns whether the next step of marking or recollapsing must wait for the marker process. */
+bool ph_cycle_awaits_marker(const struct ph_cycle *cycle);
 
-/* At exit. It does not spend time on a sweep. */
-void ph_cycle_end_deputy(void);
+/* Takes that step, if it need not wait. A pause leaves signals blocked, for the caller to admit. */
+void ph_cycle_step(struct ph_cycle *cycle);
 
-/* Time in which the program could not allocate. */
-void ph_cycle_note_stall(uint64_t length);
+/* Sweeps about `slices`, or until about `bytes` are freed. Does nothing in another phase. */
+void ph_cycle_sweep(struct ph_cycle *cycle, size_t slices, size_t bytes);
+
+static inline void ph_cycle_finish_sweep(struct ph_cycle *cycle) {
+    ph_cycle_sweep(cycle, SIZE_MAX, SIZE_MAX);
+}
+
+/* Abandons any marking, finishes any sweep, and ends the marker process. */
+void ph_cycle_make_idle(struct ph_cycle *cycle);
+
+/* Ends the marker process at exit, without spending time on a sweep. */
+void ph_cycle_exit(struct ph_cycle *cycle);
+
+/* Notes time in which the program could not allocate, which its allocation rate leaves out. */
+static inline void ph_cycle_note_stall(struct ph_cycle *cycle, uint64_t length) {
+    cycle->stalled_time += length;
+}

@@ -1,276 +1,252 @@
 #include "lib/gc/pacer.h"
 
+#include "lib/base/locks.h"
 #include "lib/gc/cycle.h"
-#include "lib/gc/stats.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
 
 enum {
-    /* For each step of allocation the sweep goes this far, or frees this many steps' worth. */
+    /*
+     * For each step of allocation, the sweep covers this many slices or frees this many steps'
+     * worth. That takes tens of microseconds, and stays well ahead of the program.
+     */
     SWEEP_SLICES = 256,
     SWEEP_STEPS = 4,
-    PRESSED_SWEEP_FACTOR = 8,
+    /* After a throttled marking the heap is near its goal, and the next cycle is already late. */
+    THROTTLED_SWEEP_FACTOR = 8,
 };
 
-/* A program that allocates less than this in a second is looked at by the clock, at each refill. */
+/* Below this many bytes a second, steps of allocation come too seldom to drive a cycle. */
 #define SLOW_RATE (128 * PH_MIB)
-#define MIN_STALL (10 * PH_MICROSECOND)
-#define TIME_BETWEEN_LOOKS (100 * PH_MICROSECOND)
+/* Polls by the clock are this far apart, so that those which find nothing to do cost little. */
+#define POLL_INTERVAL (100 * PH_MICROSECOND)
+/* Shorter stalls are not charged, or polling alone would keep postponing the next assist. */
+#define MIN_CHARGED_STALL (10 * PH_MICROSECOND)
 
 static struct ph_space *const space = &ph_ordinary_space;
-static struct ph_cycle *const cycle = &ph_cycle;
 
-/* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
-static struct {
-    _Atomic size_t look_at, look_time; /* the next turn comes with either */
-    _Atomic size_t volunteers_until;   /* up to this use, threads leave it to one that has asked */
-    uint64_t last_pressed;             /* the number of a cycle */
-    size_t used_at_turn;
-    uint64_t turn_ended_at;
-    uint64_t rested_at; /* when the program has had its share */
-} state;
-
-size_t ph_inhibitors[PH_INHIBITORS];
-
-static void store(_Atomic size_t *place, size_t value) {
-    atomic_store_explicit(place, value, memory_order_relaxed);
+static void store(_Atomic size_t *field, size_t value) {
+    atomic_store_explicit(field, value, memory_order_relaxed);
 }
 
-static void set_next_look(void) {
-    const struct ph_schedule *schedule = &cycle->course.schedule;
+/* When to assist. */
+
+static void schedule_next_assist(struct ph_pacer *pacer) {
+    const struct ph_cycle *cycle = pacer->cycle;
+    const struct ph_schedule *schedule = &cycle->plan.schedule;
     const size_t used = ph_used_bytes(space);
-    const bool is_held = ph_inhibitors[PH_INHIBIT_HOLD];
-    size_t look_at = ph_min(state.used_at_turn, used) + PH_STEP_BYTES;
-    uint64_t look_time = UINT64_MAX;
-    /* In mid-cycle too, since a shortage then starts another. */
+    const bool is_held = pacer->inhibitors[PH_INHIBIT_HOLD];
+    const uint64_t next_poll = pacer->assist_ended_at + POLL_INTERVAL;
+    size_t at_use = ph_min(pacer->used_after_assist, used) + PH_STEP_BYTES;
+    uint64_t at_time = UINT64_MAX;
+    /* The reserve is kept up in mid-cycle too, since running out of memory starts a new cycle. */
     ph_mark_pause_reserve();
-    if (cycle->phase == PH_PHASE_IDLE) {
-        look_at = ph_min(is_held ? schedule->press : schedule->start, used + PH_RESERVED_GROWTH);
-    } else if (cycle->phase == PH_PHASE_SWEEPING && cycle->course.barrier == PH_BARRIER_NONE) {
-        look_at = is_held ? look_at : 0;
-    } else if (!is_held && ph_planner_allocation_rate() < SLOW_RATE) {
-        look_time = ph_max(state.rested_at, state.turn_ended_at + TIME_BETWEEN_LOOKS);
-    }
-    if (cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent && !is_held)
-        look_time = state.turn_ended_at + TIME_BETWEEN_LOOKS;
-    if (ph_inhibitors[PH_INHIBIT_DISABLE] && cycle->phase != PH_PHASE_SWEEPING)
-        look_at = look_time = SIZE_MAX;
-    store(&state.look_at, look_at);
-    store(&state.look_time, look_time);
-    store(&ph_hooks.pace_at, look_time == UINT64_MAX ? look_at : 0);
+    if (cycle->phase == PH_PHASE_IDLE)
+        at_use =
+            ph_min(is_held ? schedule->throttle : schedule->trigger, used + PH_RESERVED_GROWTH);
+    else if (is_held)
+        at_time = UINT64_MAX;
+    else if (cycle->phase == PH_PHASE_SWEEPING && !ph_cycle_is_concurrent(cycle))
+        at_use = 0; /* the heap is at its goal, so every refill sweeps */
+    else if (cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent)
+        at_time = next_poll;
+    else if (cycle->planner.allocation_rate < SLOW_RATE)
+        at_time = ph_max(pacer->next_assist_at, next_poll);
+    if (pacer->inhibitors[PH_INHIBIT_DISABLE] && cycle->phase != PH_PHASE_SWEEPING)
+        at_use = at_time = SIZE_MAX;
+    store(&pacer->due_at_use, at_use);
+    store(&pacer->due_at_time, at_time);
+    /* The heap knows only the use. To have the clock read, it must poll at every refill. */
+    store(&ph_hooks.pace_at, at_time == UINT64_MAX ? at_use : 0);
 }
 
-void ph_pacer_enter(void) {
-    ph_lock(&ph_collector_lock);
-    ph_cycle_check_process();
+static bool is_due(const struct ph_pacer *pacer, size_t size) {
+    const size_t exempt_below = ph_load(&pacer->exempt_below);
+    const size_t at_use = ph_max(ph_load(&pacer->due_at_use), exempt_below);
+    return size >= ph_excess(at_use, ph_used_bytes(space)) ||
+           (!exempt_below && ph_now() >= ph_load(&pacer->due_at_time));
 }
 
-void ph_pacer_leave(void) {
-    set_next_look();
-    ph_unlock(&ph_collector_lock);
-}
-
-/* Anything may have changed when it returns. */
-static void admit_signals(void) {
-    if (ph_mark_pause_admit_signals())
-        ph_cycle_check_process();
-}
-
-struct turn {
-    uint64_t start, end;
-    uint64_t lends_until; /* to the deputy, rather than leave it to itself */
-    bool is_voluntary;    /* the program has asked for it */
-    uint64_t lent;
-};
-
-/* They would compete with the deputy for processors, or be interrupted by a chore. */
-static void halt_other_threads(const struct turn *turn) {
-    if (!turn->is_voluntary) {
-        store(&state.look_at, 0);
-        store(&ph_hooks.pace_at, 0);
-    }
-}
-
-static void lend(struct turn *turn) {
-    const uint64_t start = ph_now();
-    ph_mark_pause_block_signals();
-    ph_marker_process_donate(turn->lends_until);
-    turn->lent += ph_now() - start;
-}
-
-bool ph_pacer_has_steps(void) {
-    return (cycle->phase == PH_PHASE_MARKING || cycle->phase == PH_PHASE_RECOLLAPSING) &&
-           !ph_inhibitors[PH_INHIBIT_DISABLE];
-}
-
-/* A pause needs all of a turn, unless the turn is long. */
-static bool has_time_for_pause(const struct turn *turn, uint64_t now) {
-    return turn->end - now >= ph_options.gc_pause || now - turn->start < PH_MIN_QUANTUM;
-}
-
-static void mark_on(struct turn *turn) {
-    const uint64_t number = cycle->begun;
-    for (uint64_t now;
-         ph_pacer_has_steps() && cycle->begun == number && (now = ph_now()) < turn->end;
-         admit_signals()) {
-        const bool awaits_deputy = ph_cycle_awaits_deputy();
-        if (awaits_deputy && now + PH_MIN_QUANTUM / 2 >= turn->lends_until)
-            return;
-        halt_other_threads(turn);
-        if (awaits_deputy) {
-            lend(turn);
-            continue;
-        }
-        const bool is_pause =
-            cycle->phase == PH_PHASE_MARKING && cycle->marking.next == PH_STEP_PAUSE;
-        if (is_pause && !has_time_for_pause(turn, now))
-            return;
-        ph_cycle_step();
-        if (is_pause && turn->is_voluntary)
-            ph_stats_add_stall((struct ph_stall){now, ph_now()});
-    }
-}
-
-static bool was_pressed(void) {
-    return state.last_pressed == cycle->begun;
-}
-
-static void sweep_for(size_t size) {
-    /* After a cycle that was pressed, the next cannot begin too soon. */
-    const size_t steps = size / PH_STEP_BYTES + (was_pressed() ? PRESSED_SWEEP_FACTOR : 1);
-    /* After a long pause, a large block may as well have all its neighbours swept. */
-    if (cycle->course.barrier == PH_BARRIER_NONE)
-        ph_cycle_sweep(size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLICES, SIZE_MAX);
-    else
-        ph_cycle_sweep(steps * SWEEP_SLICES,
-                       ph_min(steps, UINT32_MAX) * SWEEP_STEPS * PH_STEP_BYTES);
-}
-
-/* For as long as the heap has hardly grown since the marking, the sweep can wait for its share. */
-static bool is_sweeping_at_ease(size_t use) {
-    const struct ph_schedule *schedule = &cycle->course.schedule;
-    return cycle->phase == PH_PHASE_SWEEPING && cycle->course.barrier != PH_BARRIER_NONE &&
-           !was_pressed() &&
-           use < cycle->marking.pause.used_bytes + (schedule->press - schedule->aim) / 4;
-}
-
-void ph_pacer_sweep_until(uint64_t end) {
-    while (cycle->phase == PH_PHASE_SWEEPING && ph_now() < end)
-        ph_cycle_sweep(SWEEP_SLICES, SWEEP_STEPS * PH_STEP_BYTES);
-}
-
-static bool should_lend(size_t use) {
-    if (!ph_planner_idle_processors())
-        return true;
-    return cycle->phase == PH_PHASE_MARKING &&
-           ph_schedule_is_behind(cycle->course.schedule, use, ph_stats_cycle_work(),
-                                 cycle->course.expected_work);
-}
-
-/* Dirty pages pile up for as long as the last pause waits, so the program has its rest afterwards.
- */
-static bool is_urgent(enum ph_step step) {
-    return cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent &&
-           cycle->marking.next == step;
-}
-
-/* How far allocation has outrun the marking (policies/gc/schedule.h). */
-enum pressure { UNPRESSED, PRESSED, HURRIED };
-
-static enum pressure pressure_at(size_t use) {
-    if (cycle->phase != PH_PHASE_MARKING)
-        return UNPRESSED;
-    if (use >= cycle->course.schedule.limit || cycle->course.barrier == PH_BARRIER_NONE)
-        return HURRIED;
-    return use >= cycle->course.schedule.press ? PRESSED : UNPRESSED;
-}
-
-static void mark_for(struct turn *turn, size_t use, enum pressure pressure) {
-    ph_planner_sample_processors();
-    cycle->marking.is_hurried = pressure == HURRIED;
-    turn->end =
-        pressure == HURRIED ? UINT64_MAX : turn->start + ph_max_assist_time(ph_latency_goal());
-    if (pressure != UNPRESSED) {
-        turn->lends_until = turn->end;
-        state.last_pressed = cycle->begun;
-    } else if (should_lend(use)) {
-        turn->lends_until = turn->start + ph_quantum(ph_latency_goal());
-    }
-    /* Other threads get the lock between steps. */
-    const uint64_t rested_at = state.rested_at;
-    state.rested_at = turn->end;
-    mark_on(turn);
-    state.rested_at = rested_at;
-}
-
-static void take_turn(struct turn *turn, size_t size) {
-    const struct ph_schedule *schedule = &cycle->course.schedule;
-    const size_t use = ph_use_with_request(cycle->live_bytes, ph_used_bytes(space), size);
-    if (ph_inhibitors[PH_INHIBIT_HOLD] && use < schedule->press)
-        return;
-    if (ph_cycle_is_between() && use >= schedule->start && !ph_inhibitors[PH_INHIBIT_DISABLE])
-        ph_cycle_begin(PH_CAUSE_GROWTH);
-    const enum pressure pressure = pressure_at(use);
-    const bool is_rested = pressure != UNPRESSED || turn->start >= state.rested_at;
-    if (!is_rested && is_urgent(PH_STEP_RECEIVE) && !ph_cycle_awaits_deputy())
-        ph_cycle_step();
-    if (ph_pacer_has_steps() && (is_rested || is_urgent(PH_STEP_PAUSE))) {
-        mark_for(turn, use, pressure);
-        if (pressure != HURRIED && size <= PH_CLASS_MAX_SIZE)
-            return;
-    }
-    if (size > PH_CLASS_MAX_SIZE || !is_sweeping_at_ease(use))
-        sweep_for(size);
-    else if (is_rested)
-        ph_pacer_sweep_until(turn->start + ph_quantum(ph_latency_goal()) / 2);
-}
-
-static bool is_due(size_t size) {
-    const size_t used = ph_used_bytes(space);
-    const size_t look_at = ph_max(ph_load(&state.look_at), ph_load(&state.volunteers_until));
-    return size >= ph_excess(look_at, used) ||
-           (!ph_load(&state.volunteers_until) && ph_now() >= ph_load(&state.look_time));
-}
-
-/* A child of vfork is soon gone, and could only have the cycle skipped. */
-static bool leaves_turn_to_parent(size_t size) {
+/* A child of vfork could only skip the cycle. It is soon gone, so its parent assists instead. */
+static bool can_leave_to_parent(const struct ph_pacer *pacer, size_t size) {
     if (!ph_pause_is_in_other_process())
         return false;
     ph_lock(&ph_collector_lock);
-    const bool can_wait = size < ph_excess(cycle->course.schedule.limit, ph_used_bytes(space));
+    const size_t room = ph_excess(pacer->cycle->plan.schedule.hard_limit, ph_used_bytes(space));
     ph_unlock(&ph_collector_lock);
-    return can_wait;
+    return size < room;
 }
 
-void ph_pacer_pace(size_t size) {
-    if (ph_holds_every_lock || !is_due(size) || leaves_turn_to_parent(size))
+void ph_pacer_enter(struct ph_pacer *pacer) {
+    ph_lock(&ph_collector_lock);
+    ph_cycle_check_process(pacer->cycle);
+}
+
+void ph_pacer_leave(struct ph_pacer *pacer) {
+    schedule_next_assist(pacer);
+    ph_unlock(&ph_collector_lock);
+}
+
+/* Marking. */
+
+struct assist {
+    uint64_t start, end;
+    uint64_t donates_until; /* by sleeping while the marker process works; 0 if it does not */
+    bool is_requested;      /* the program has time to spare, so only pauses count as stalls */
+    bool has_donated;
+};
+
+bool ph_pacer_has_steps(const struct ph_pacer *pacer) {
+    const enum ph_phase phase = pacer->cycle->phase;
+    return (phase == PH_PHASE_MARKING || phase == PH_PHASE_RECOLLAPSING) &&
+           !pacer->inhibitors[PH_INHIBIT_DISABLE];
+}
+
+/* Takes one step or donates some time. Returns false if the assist has no time left for either. */
+static bool take_step(struct ph_cycle *cycle, struct assist *assist, uint64_t now) {
+    if (ph_cycle_awaits_marker(cycle)) {
+        if (now + PH_MIN_QUANTUM / 2 >= assist->donates_until)
+            return false;
+        ph_mark_pause_block_signals();
+        ph_marker_process_donate(assist->donates_until);
+        assist->has_donated = true;
+        return true;
+    }
+    /* A pause that came late in an assist would make the whole stall miss the target. */
+    const bool is_pause = ph_cycle_next_step_is(cycle, PH_STEP_PAUSE);
+    if (is_pause && assist->end - now < ph_options.gc_pause &&
+        now - assist->start >= PH_MIN_QUANTUM)
+        return false;
+    ph_cycle_step(cycle);
+    if (is_pause && assist->is_requested)
+        ph_stats_add_stall(&cycle->stats, (struct ph_stall){now, ph_now()});
+    return true;
+}
+
+static void take_steps(struct ph_pacer *pacer, struct assist *assist) {
+    struct ph_cycle *cycle = pacer->cycle;
+    const uint64_t number = cycle->number;
+    while (ph_pacer_has_steps(pacer) && cycle->number == number) {
+        const uint64_t now = ph_now();
+        if (now >= assist->end || !take_step(cycle, assist, now))
+            return;
+        /* Admitting signals releases the lock, so anything may have changed afterwards. */
+        if (ph_mark_pause_admit_signals())
+            ph_cycle_check_process(cycle);
+    }
+}
+
+void ph_pacer_mark_until(struct ph_pacer *pacer, uint64_t end) {
+    store(&pacer->exempt_below, pacer->cycle->plan.schedule.throttle);
+    take_steps(pacer, &(struct assist){ph_now(), end, .donates_until = end, .is_requested = true});
+    store(&pacer->exempt_below, 0);
+}
+
+/* The stage of the schedule that the heap's use has reached while the cycle marks. */
+enum pressure { ON_SCHEDULE, PAST_SOFT_GOAL, THROTTLED, AT_HARD_LIMIT };
+
+static enum pressure pressure_at(const struct ph_cycle *cycle, size_t use) {
+    const struct ph_schedule *schedule = &cycle->plan.schedule;
+    if (cycle->phase != PH_PHASE_MARKING)
+        return ON_SCHEDULE;
+    if (use >= schedule->hard_limit || !ph_cycle_is_concurrent(cycle))
+        return AT_HARD_LIMIT;
+    if (use >= schedule->throttle)
+        return THROTTLED;
+    return use >= schedule->soft_goal ? PAST_SOFT_GOAL : ON_SCHEDULE;
+}
+
+static void assist_marking(struct ph_pacer *pacer, struct assist *assist, enum pressure pressure) {
+    struct ph_cycle *cycle = pacer->cycle;
+    ph_planner_sample_processors(&cycle->planner);
+    cycle->marking.must_finish = pressure == AT_HARD_LIMIT;
+    assist->end = pressure == AT_HARD_LIMIT ? UINT64_MAX
+                                            : assist->start + ph_max_assist_time(ph_latency_goal());
+    if (pressure >= THROTTLED) {
+        assist->donates_until = assist->end;
+        pacer->last_throttled = cycle->number;
+    } else if (pressure == PAST_SOFT_GOAL || !ph_planner_free_processors(&cycle->planner)) {
+        assist->donates_until = assist->start + ph_quantum(ph_latency_goal());
+    }
+    /* Threads that get the lock between two steps must not take the same time again. */
+    const uint64_t next_assist_at = pacer->next_assist_at;
+    pacer->next_assist_at = assist->end;
+    take_steps(pacer, assist);
+    pacer->next_assist_at = next_assist_at;
+}
+
+/* Sweeping. */
+
+static void assist_sweep(struct ph_pacer *pacer, size_t size) {
+    struct ph_cycle *cycle = pacer->cycle;
+    if (!ph_cycle_is_concurrent(cycle)) {
+        /* A full sweep is short beside that pause, and may free a whole run for a large block. */
+        ph_cycle_sweep(cycle, size > PH_CLASS_MAX_SIZE ? SIZE_MAX : SWEEP_SLICES, SIZE_MAX);
         return;
+    }
+    const bool was_throttled = pacer->last_throttled == cycle->number;
+    const size_t steps = size / PH_STEP_BYTES + (was_throttled ? THROTTLED_SWEEP_FACTOR : 1);
+    ph_cycle_sweep(cycle, steps * SWEEP_SLICES,
+                   ph_min(steps, UINT32_MAX) * SWEEP_STEPS * PH_STEP_BYTES);
+}
+
+void ph_pacer_sweep_until(struct ph_pacer *pacer, uint64_t end) {
+    while (pacer->cycle->phase == PH_PHASE_SWEEPING && ph_now() < end)
+        ph_cycle_sweep(pacer->cycle, SWEEP_SLICES, SWEEP_STEPS * PH_STEP_BYTES);
+}
+
+/* One assist. */
+
+static bool is_urgent(const struct ph_cycle *cycle, enum ph_step step) {
+    return cycle->marking.is_urgent && ph_cycle_next_step_is(cycle, step);
+}
+
+static void run_assist(struct ph_pacer *pacer, struct assist *assist, size_t size) {
+    struct ph_cycle *cycle = pacer->cycle;
+    const size_t use = ph_use_with_request(cycle->live_bytes, ph_used_bytes(space), size);
+    if (pacer->inhibitors[PH_INHIBIT_HOLD] && use < cycle->plan.schedule.throttle)
+        return;
+    if (ph_cycle_can_begin(cycle) && use >= cycle->plan.schedule.trigger &&
+        !pacer->inhibitors[PH_INHIBIT_DISABLE])
+        ph_cycle_begin(cycle, PH_CAUSE_GROWTH);
+
+    const enum pressure pressure = pressure_at(cycle, use);
+    const bool may_stall = pressure >= THROTTLED || assist->start >= pacer->next_assist_at;
+    /* Dirty pages pile up while the last pause waits, so the program gets its share afterwards. */
+    if (!may_stall && is_urgent(cycle, PH_STEP_RECEIVE) && !ph_cycle_awaits_marker(cycle))
+        ph_cycle_step(cycle);
+    if (ph_pacer_has_steps(pacer) && (may_stall || is_urgent(cycle, PH_STEP_PAUSE))) {
+        assist_marking(pacer, assist, pressure);
+        /* The sweep waits for the next assist, unless this request needs its memory at once. */
+        if (pressure != AT_HARD_LIMIT && size <= PH_CLASS_MAX_SIZE)
+            return;
+    }
+    assist_sweep(pacer, size);
+}
+
+void ph_pacer_poll(struct ph_pacer *pacer, size_t size) {
+    if (ph_holds_every_lock || !is_due(pacer, size) || can_leave_to_parent(pacer, size))
+        return;
+    struct ph_cycle *cycle = pacer->cycle;
     const uint64_t arrival = ph_now();
-    ph_pacer_enter();
-    /* Unless another thread has just had the turn. */
-    if (is_due(size)) {
-        struct turn turn = {.start = ph_now()};
-        take_turn(&turn, size);
-        const uint64_t end = ph_now();
-        /* Or the looks themselves could keep it from ever resting. */
-        if (end - turn.start >= MIN_STALL)
-            state.rested_at = ph_next_assist_time(ph_latency_goal(), !turn.lends_until,
-                                                  state.rested_at, turn.start, end);
-        if (turn.lent)
-            ph_stats_add_pause(end - turn.start);
-        ph_cycle_note_stall(end - turn.start);
-        ph_stats_add_stall((struct ph_stall){arrival, end});
-        state.used_at_turn = ph_used_bytes(space);
-        state.turn_ended_at = end;
-        set_next_look();
+    ph_pacer_enter(pacer);
+    /* Another thread may have assisted while this one waited for the lock. */
+    if (is_due(pacer, size)) {
+        struct assist assist = {.start = ph_now()};
+        run_assist(pacer, &assist, size);
+        const uint64_t end = ph_now(), length = end - assist.start;
+        if (length >= MIN_CHARGED_STALL)
+            pacer->next_assist_at =
+                ph_next_assist_time(ph_latency_goal(), pacer->next_assist_at, assist.start, end);
+        if (assist.has_donated)
+            ph_stats_add_pause(&cycle->stats, length);
+        ph_cycle_note_stall(cycle, length);
+        ph_stats_add_stall(&cycle->stats, (struct ph_stall){arrival, end});
+        pacer->used_after_assist = ph_used_bytes(space);
+        pacer->assist_ended_at = end;
+        schedule_next_assist(pacer);
     }
     ph_unlock(&ph_collector_lock);
-}
-
-void ph_pacer_mark_until(uint64_t end) {
-    store(&state.volunteers_until, cycle->course.schedule.press);
-    mark_on(&(struct turn){ph_now(), end, end, .is_voluntary = true});
-    store(&state.volunteers_until, 0);
 }

@@ -1,36 +1,51 @@
 /*
- * The pacer: gives the collector its turns. Threads that allocate take them, when the schedule
- * (policies/gc/schedule.h) and the program's share of time (policies/gc/utilization.h) allow; and
- * so do threads that ask for a cycle, or have time to spare.
+ * The pacer makes threads that allocate work on the cycle, in assists. An assist takes marking
+ * steps, donates its time to the marker process, or sweeps. Assists leave the program its share of
+ * time (policies/gc/utilization.h) until allocation outruns the marking. The share then gives way,
+ * so that the heap stays within its goal (policies/gc/schedule.h).
  */
 #pragma once
 
-#include "lib/os/core/compiler.h"
-
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* With no lock, before the heap grows by `size`: takes a turn if one is due. */
-void ph_pacer_pace(size_t size);
-
-/* The rest comes between these two, which take and give up the collector's lock. */
-void ph_pacer_enter(void);
-void ph_pacer_leave(void);
-
 enum ph_inhibitor {
-    PH_INHIBIT_DISABLE, /* no cycle begins or ends */
-    PH_INHIBIT_HOLD,    /* allocations take no turn until memory presses */
+    PH_INHIBIT_DISABLE, /* no cycle begins or marks */
+    PH_INHIBIT_HOLD,    /* no allocation assists below the schedule's `throttle` */
     PH_INHIBITORS,
 };
 
-/* How many of each are in force. To change them, the lock alone can stand for ph_pacer_enter. */
-extern PH_HIDDEN size_t ph_inhibitors[PH_INHIBITORS];
+/* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
+struct ph_pacer {
+    struct ph_cycle *cycle;           /* constant */
+    size_t inhibitors[PH_INHIBITORS]; /* how many of each are in force */
 
-/* Whether there is marking or mending that a turn could get on with. */
-bool ph_pacer_has_steps(void);
+    /* The next assist is due when the heap's use or the clock reaches its figure. */
+    _Atomic size_t due_at_use, due_at_time;
+    /* While a thread marks on request, the others do not assist below this use. Otherwise 0. */
+    _Atomic size_t exempt_below;
 
-/* A turn that the program has asked for, until that time. It lets go of the lock for moments. */
-void ph_pacer_mark_until(uint64_t end);
+    size_t used_after_assist;
+    uint64_t assist_ended_at;
+    uint64_t next_assist_at; /* when the program will have had its share of time */
+    uint64_t last_throttled; /* the number of a cycle */
+};
 
-void ph_pacer_sweep_until(uint64_t end);
+/* Assists if that is due, before the heap grows by `size`. Call it with no lock. */
+void ph_pacer_poll(struct ph_pacer *pacer, size_t size);
+
+/* Takes the collector's lock, for the calls below and those of cycle.h. */
+void ph_pacer_enter(struct ph_pacer *pacer);
+
+/* Sets when the next assist is due, and releases the collector's lock. */
+void ph_pacer_leave(struct ph_pacer *pacer);
+
+/* Returns whether marking or recollapsing is under way and not disabled. */
+bool ph_pacer_has_steps(const struct ph_pacer *pacer);
+
+/* Takes such steps on the program's request, until time `end`. Releases the lock between them. */
+void ph_pacer_mark_until(struct ph_pacer *pacer, uint64_t end);
+
+void ph_pacer_sweep_until(struct ph_pacer *pacer, uint64_t end);

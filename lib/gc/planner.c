@@ -7,208 +7,202 @@
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
 #include "policies/gc/barriers.h"
-#include "policies/gc/contention.h"
+#include "policies/gc/generations.h"
 
+#include <float.h>
 #include <sys/single_threaded.h>
 
-/* Over less than this, one thread's turn on a processor says little. */
-#define MIN_TIME_TO_WATCH (20 * PH_MILLISECOND)
-/* Until a cycle has been timed: about what small blocks full of pointers cost, in nanoseconds. */
-#define DEFAULT_WORK_PER_BYTE 0.15
-#define DEFAULT_BARRIER_COST 1.5
+/* The use of the processors is averaged over this long, so that one burst does not decide. */
+#define MIN_SAMPLE_TIME (2 * PH_UTILIZATION_WINDOW)
+/* Nanoseconds to mark a byte of small blocks. Only the first cycle is planned with this guess. */
+#define INITIAL_WORK_PER_BYTE 0.15
+/* A barrier scans some blocks twice, and has dirty pages to find or a process to clone. */
+#define BARRIER_OVERHEAD 1.5
 
-static struct {
-    /* Of the last major cycle. */
-    size_t major_live;
-    double work_per_byte;
-    double barrier_cost; /* as a multiple of the work without one */
-
-    /* Of the last cycle. */
-    bool kept_marks, spared_links;
-    double survival; /* the share of what was allocated by which the live data grew */
-    double slowness; /* how much longer its marking took than the work alone would */
-    uint64_t minor_work;
-    size_t minors;
-
-    size_t allocation_rate;
-    size_t idle; /* processors that the program leaves alone */
-    struct ph_contention crowding;
-    uint64_t watched_at, time_used;
-    struct ph_backoff rests[PH_BARRIERS], generations_rest;
-    struct ph_barrier_score merit;
-} history = {
-    .work_per_byte = DEFAULT_WORK_PER_BYTE, .barrier_cost = 1, .survival = 1, .slowness = 1};
-
-static size_t usable_processors(void) {
-    return ph_max(ph_excess(ph_processor_count(), history.crowding.taken), 1);
+void ph_planner_init(struct ph_planner *planner) {
+    planner->work_per_byte = INITIAL_WORK_PER_BYTE;
+    planner->barrier_overhead = planner->survival = 1;
+    planner->parallelism = DBL_MAX;
 }
 
-static uint64_t duration_of(uint64_t work) {
-    return ph_marking_duration(ph_latency_goal(), work, usable_processors(),
-                               ph_planner_idle_processors());
+/* Estimates. */
+
+static size_t usable_processors(const struct ph_planner *planner) {
+    return ph_max(ph_excess(ph_processor_count(), planner->contended_processors), 1);
 }
 
-static size_t lead_for(uint64_t work) {
-    return ph_runway(history.allocation_rate,
-                     (uint64_t)((double)duration_of(work) * history.slowness));
+static uint64_t work_for(const struct ph_planner *planner, size_t live_bytes) {
+    return (uint64_t)(planner->work_per_byte * (double)live_bytes);
 }
 
-static uint64_t work_for(size_t live_bytes) {
-    return (uint64_t)(history.work_per_byte * (double)live_bytes);
+static size_t runway_for(const struct ph_planner *planner, uint64_t work) {
+    const uint64_t duration = ph_marking_duration(
+        ph_latency_goal(), work, usable_processors(planner), ph_planner_free_processors(planner));
+    return ph_runway(planner->allocation_rate, duration);
 }
 
-/* Without a barrier. More than two workers are not always kept busy. */
-static uint64_t length_of_pause(uint64_t work) {
-    return (uint64_t)((double)work / history.barrier_cost) / ph_min(usable_processors(), 2);
+/* Returns the length of the pause if a major cycle of this much work had no barrier. */
+static uint64_t pause_for(const struct ph_planner *planner, uint64_t work) {
+    const double alone = (double)work / planner->barrier_overhead;
+    return ph_max((uint64_t)(alone / planner->parallelism),
+                  (uint64_t)alone / usable_processors(planner));
 }
 
-static bool is_better_stopped(enum ph_cycle_cause occasion, uint64_t work, size_t headroom) {
-    if (ph_options.gc_barrier != PH_BARRIER_AUTO)
-        return false;
-    const uint64_t pause = length_of_pause(work);
-    return history.merit.rest.left || pause <= ph_options.gc_pause ||
-           ph_barrier_is_outrun(ph_latency_goal(), pause, lead_for(work), headroom) ||
-           (occasion == PH_CAUSE_EXPLICIT && __libc_single_threaded);
+struct ph_rates ph_planner_rates(const struct ph_planner *planner) {
+    const size_t live = planner->major_live;
+    struct ph_rates rates = {.allocation = planner->allocation_rate};
+    if (live) {
+        const uint64_t work = work_for(planner, live);
+        rates.collection = (size_t)((double)live * PH_SECOND / (double)(work + 1));
+        /* The runway must fit in the soft headroom: this inverts ph_soft_headroom. */
+        rates.needed_bytes = live + runway_for(planner, work) / 3 * 4;
+    }
+    return rates;
 }
 
-static enum ph_barrier choose_barrier(enum ph_cycle_cause occasion, uint64_t work,
-                                      size_t headroom) {
-    /* Commits take a persistent heap's dirty bits and notes, and a clone would see checkpoints. */
-    if (ph_ordinary_space.backing->maps_file || occasion == PH_CAUSE_OUT_OF_MEMORY ||
-        is_better_stopped(occasion, work, headroom))
+/* Choices. */
+
+static bool prefers_one_pause(const struct ph_planner *planner, enum ph_cycle_cause cause,
+                              uint64_t work, size_t headroom) {
+    /* When the only thread waits for the cycle, nothing could run beside the marker. */
+    return planner->costly_faults.cycles_left ||
+           (cause == PH_CAUSE_EXPLICIT && __libc_single_threaded) ||
+           ph_one_pause_suffices(ph_latency_goal(), pause_for(planner, work),
+                                 runway_for(planner, work), headroom);
+}
+
+static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_cycle_cause cause,
+                                      uint64_t work, size_t headroom) {
+    enum ph_barrier barrier = ph_options.gc_barrier;
+    /* In a heap file, commits consume the dirty bits, and checkpoints would change a snapshot. */
+    if (ph_ordinary_space.backing->maps_file || cause == PH_CAUSE_OUT_OF_MEMORY)
         return PH_BARRIER_NONE;
-    enum ph_barrier barrier =
-        (enum ph_barrier)ph_max(ph_options.gc_barrier, PH_BARRIER_DIRTY_PAGES);
-    while (history.rests[barrier].left)
+    if (barrier == PH_BARRIER_AUTO)
+        barrier = prefers_one_pause(planner, cause, work, headroom) ? PH_BARRIER_NONE
+                                                                    : PH_BARRIER_DIRTY_PAGES;
+    while (planner->failures[barrier].cycles_left)
         barrier++;
+    /* A snapshot cannot clear weak links. */
     const bool must_clear_links =
-        history.spared_links || (occasion == PH_CAUSE_EXPLICIT && ph_links_exist());
+        planner->spared_links || (cause == PH_CAUSE_EXPLICIT && ph_links_exist());
     return barrier == PH_BARRIER_SNAPSHOT && must_clear_links ? PH_BARRIER_NONE : barrier;
 }
 
-static bool has_generations(void) {
-    return ph_options.gc_generations == PH_GENERATIONS_ON ||
-           (ph_options.gc_generations == PH_GENERATIONS_AUTO && !history.generations_rest.left);
+static bool uses_generations(const struct ph_planner *planner) {
+    return ph_options.gc_generations == PH_GENERATIONS_AUTO
+               ? !planner->unpaid_minors.cycles_left
+               : ph_options.gc_generations == PH_GENERATIONS_ON;
 }
 
-struct ph_cycle_plan ph_planner_plan(enum ph_cycle_cause occasion, struct ph_heap_state standing) {
-    const size_t old = ph_min(history.major_live, standing.live_bytes);
-    const size_t headroom = ph_excess(standing.goal, old);
-    const size_t young = ph_excess(old + ph_soft_headroom(headroom), standing.live_bytes);
-    const size_t survivors = (size_t)(history.survival * (double)young);
-    const uint64_t major_work = work_for(standing.live_bytes + survivors);
+struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_cycle_cause cause,
+                                     struct ph_heap_state heap) {
+    const size_t old = ph_min(planner->major_live, heap.live_bytes);
+    const size_t headroom = ph_excess(heap.goal, old);
+    const size_t young = ph_excess(old + ph_soft_headroom(headroom), heap.live_bytes);
+    const size_t expected_live = heap.live_bytes + (size_t)(planner->survival * (double)young);
 
-    struct ph_cycle_plan course = {
-        .barrier = choose_barrier(occasion, major_work, headroom),
-        .expects_survivors = history.survival > 0.5,
-        .expected_work = major_work,
-    };
-    if (course.barrier == PH_BARRIER_DIRTY_PAGES && has_generations()) {
-        course.keeps_marks = true;
-        course.is_minor = occasion == PH_CAUSE_GROWTH && history.kept_marks &&
-                          ph_minor_fits(history.minors, standing.live_bytes - old + survivors,
-                                        headroom, lead_for(major_work));
+    struct ph_cycle_plan plan = {.expected_work = work_for(planner, expected_live),
+                                 .expects_survivors = planner->survival > 0.5};
+    plan.barrier = choose_barrier(planner, cause, plan.expected_work, headroom);
+    plan.keeps_marks = plan.barrier == PH_BARRIER_DIRTY_PAGES && uses_generations(planner);
+    plan.is_minor = plan.keeps_marks && planner->kept_marks && cause == PH_CAUSE_GROWTH &&
+                    ph_minor_fits(planner->minors, expected_live - old, headroom);
+    if (plan.is_minor)
+        plan.expected_work = planner->minor_work ? planner->minor_work : plan.expected_work / 2;
+    plan.schedule =
+        plan.barrier == PH_BARRIER_NONE
+            ? ph_schedule_stop_the_world(old, heap.goal)
+            : ph_schedule_concurrent(old, heap.live_bytes, heap.goal,
+                                     runway_for(planner, plan.expected_work), heap.min_bytes);
+    return plan;
+}
+
+/* Measurements. */
+
+static void learn_from_minor(struct ph_planner *planner, struct ph_cycle_costs costs, size_t goal) {
+    planner->minors++;
+    planner->minor_work = costs.work;
+    ph_backoff_update(&planner->unpaid_minors,
+                      ph_minor_paid(costs.work + costs.fault_time, costs.freed_bytes,
+                                    work_for(planner, planner->major_live),
+                                    ph_excess(goal, planner->major_live)));
+}
+
+static void learn_from_major(struct ph_planner *planner, struct ph_cycle_costs costs,
+                             enum ph_barrier barrier) {
+    planner->minors = 0;
+    planner->major_live = costs.live_bytes;
+    /* The roots and the sweep cost something even if nothing is live. */
+    planner->work_per_byte = (double)costs.work / (double)ph_max(costs.live_bytes, PH_MIB);
+    if (barrier == PH_BARRIER_NONE) {
+        planner->barrier_overhead = 1;
+        planner->parallelism =
+            (double)(ph_max(costs.work, costs.paused) + 1) / (double)(costs.paused + 1);
+        return;
     }
-    if (course.is_minor)
-        course.expected_work = history.minor_work ? history.minor_work : major_work / 2;
-    course.schedule =
-        course.barrier == PH_BARRIER_NONE
-            ? ph_schedule_stop_the_world(old, standing.goal)
-            : ph_schedule_concurrent(old, standing.live_bytes, standing.goal,
-                                     lead_for(course.expected_work), standing.earliest);
-    return course;
+    planner->barrier_overhead = BARRIER_OVERHEAD;
+    /* Only a major cycle's faults all came during its marking, so only they are judged. */
+    const size_t busy_processors = ph_processor_count() - planner->idle_processors;
+    const uint64_t running_time = ph_excess(costs.marking_time, costs.paused) * busy_processors;
+    ph_backoff_update(&planner->costly_faults,
+                      ph_faults_are_affordable(ph_latency_goal(), costs.fault_time, running_time));
 }
 
-static struct ph_barrier_trial trial_of(const struct ph_marking *marking,
-                                        struct ph_cycle_costs outcome) {
-    return (struct ph_barrier_trial){
-        .is_minor = marking->is_minor,
-        .dirty_pages = marking->dirty_pages,
-        .running_time =
-            ph_excess(outcome.marking_time, outcome.paused) * (ph_processor_count() - history.idle),
-        .paused = outcome.paused,
-        .longest_pause = outcome.longest_pause,
-        .pause_without = length_of_pause(work_for(outcome.live_bytes)),
-    };
-}
-
-void ph_planner_learn(const struct ph_cycle_plan *course, const struct ph_marking *marking,
-                      struct ph_cycle_costs outcome, struct ph_heap_state before) {
-    const size_t grown = ph_excess(outcome.live_bytes, before.live_bytes);
-    history.survival = (double)grown / (double)(grown + outcome.freed_bytes + 1);
-    history.kept_marks = course->keeps_marks;
-    if (course->barrier != PH_BARRIER_NONE)
-        history.slowness = ph_schedule_slowness(outcome.marking_time, duration_of(outcome.work));
-    history.spared_links = marking->spared_links;
+void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *plan,
+                      struct ph_cycle_costs costs, struct ph_heap_state before) {
+    const size_t survivors = ph_excess(costs.live_bytes, before.live_bytes);
+    planner->survival = (double)survivors / (double)(survivors + costs.freed_bytes + 1);
+    planner->kept_marks = plan->keeps_marks;
+    planner->spared_links = costs.spared_links;
     for (size_t barrier = 0; barrier < PH_BARRIERS; barrier++)
-        ph_backoff_count_down(&history.rests[barrier]);
-    ph_backoff_count_down(&history.merit.rest);
-    ph_backoff_count_down(&history.generations_rest);
-    if (marking->is_minor) {
-        history.minors++;
-        history.minor_work = outcome.work;
-        ph_backoff_update(&history.generations_rest,
-                          ph_minor_paid(outcome.work, marking->dirty_pages, outcome.freed_bytes,
-                                        work_for(history.major_live),
-                                        ph_excess(before.goal, history.major_live)));
-    } else {
-        history.minors = 0;
-        history.major_live = outcome.live_bytes;
-        history.barrier_cost = course->barrier == PH_BARRIER_NONE ? 1 : DEFAULT_BARRIER_COST;
-        /* Roots and the sweep cost something too, so a heap of garbage is not all that cheap. */
-        history.work_per_byte = (double)outcome.work / (double)ph_max(outcome.live_bytes, PH_MIB);
-    }
-    history.rests[course->barrier] = (struct ph_backoff){0};
-    if (course->barrier != PH_BARRIER_NONE)
-        history.merit =
-            ph_barrier_score_update(history.merit, ph_latency_goal(), trial_of(marking, outcome));
+        ph_backoff_count_down(&planner->failures[barrier]);
+    ph_backoff_count_down(&planner->costly_faults);
+    ph_backoff_count_down(&planner->unpaid_minors);
+    ph_backoff_update(&planner->failures[plan->barrier], true);
+    if (costs.is_minor)
+        learn_from_minor(planner, costs, before.goal);
+    else
+        learn_from_major(planner, costs, plan->barrier);
 }
 
-void ph_planner_note_failure(enum ph_barrier barrier) {
-    ph_backoff_fail(&history.rests[barrier]);
-    history.kept_marks = false;
+void ph_planner_note_failure(struct ph_planner *planner, enum ph_barrier barrier) {
+    PH_ASSERT(barrier != PH_BARRIER_NONE);
+    ph_backoff_fail(&planner->failures[barrier]);
+    planner->kept_marks = false;
 }
 
-void ph_planner_note_allocation(size_t bytes, uint64_t running_time) {
+void ph_planner_note_allocation(struct ph_planner *planner, size_t bytes, uint64_t running_time) {
     const double rate = (double)bytes * PH_SECOND / (double)(running_time + PH_MICROSECOND);
-    history.allocation_rate = (size_t)rate;
+    planner->allocation_rate = (size_t)rate;
 }
 
-void ph_planner_sample_processors(void) {
-    const uint64_t now = ph_now();
-    if (now - history.watched_at >= MIN_TIME_TO_WATCH) {
-        const uint64_t used = ph_process_cpu_time(0);
-        /* At first, all that is known is whether there are threads. */
-        const uint64_t elapsed = history.watched_at ? now - history.watched_at : 0;
-        history.idle = elapsed ? ph_idle_processors(ph_processor_count(),
-                                                    ph_excess(used, history.time_used), elapsed)
-                               : ph_processor_count() - 1;
-        history.watched_at = now;
-        history.time_used = used;
+void ph_planner_sample_processors(struct ph_planner *planner) {
+    const size_t processors = ph_processor_count();
+    const uint64_t now = ph_now(), elapsed = now - planner->sampled_at;
+    if (elapsed >= MIN_SAMPLE_TIME) {
+        const uint64_t cpu_time = ph_process_cpu_time(0);
+        /* The first sample has nothing to compare with, and finds one processor busy. */
+        const uint64_t used = planner->sampled_at ? ph_excess(cpu_time, planner->cpu_time) : 0;
+        planner->idle_processors = ph_idle_processors(processors, used, elapsed);
+        const uint64_t time_lost = ph_marker_process_time_lost();
+        planner->contended_processors +=
+            ph_contended_processors(ph_excess(time_lost, planner->time_lost), elapsed);
+        planner->time_lost = time_lost;
+        planner->sampled_at = now;
+        planner->cpu_time = cpu_time;
     }
-    history.idle = ph_min(history.idle, ph_processor_count() - 1);
-    history.crowding =
-        ph_contention_update(history.crowding, now, ph_marker_process_time_lost(), history.idle);
+    /* The program may have narrowed its affinity since the last sample. */
+    planner->idle_processors = ph_min(planner->idle_processors, processors - 1);
+    /* Any loss beyond the idle processors was to the program's own threads. */
+    planner->contended_processors = ph_min(planner->contended_processors, planner->idle_processors);
     ph_marker_process_set_budget((struct ph_marker_process_budget){
-        ph_planner_idle_processors(), usable_processors(), ph_quantum(ph_latency_goal())});
+        ph_planner_free_processors(planner), usable_processors(planner),
+        ph_quantum(ph_latency_goal())});
 }
 
-size_t ph_planner_idle_processors(void) {
-    return history.idle - history.crowding.taken;
-}
-
-size_t ph_planner_allocation_rate(void) {
-    return history.allocation_rate;
-}
-
-struct ph_rates ph_planner_rates(void) {
-    const size_t live = history.major_live;
-    if (!live)
-        return (struct ph_rates){.allocation = history.allocation_rate};
-    return (struct ph_rates){
-        .allocation = history.allocation_rate,
-        .collection = (size_t)((double)live * PH_SECOND / (double)(work_for(live) + 1)),
-        /* The inverse of ph_soft_headroom. */
-        .needed_bytes = live + lead_for(work_for(live)) / 3 * 4,
-    };
+void ph_planner_reset_processors(struct ph_planner *planner) {
+    ph_processors_refresh();
+    planner->contended_processors = 0;
+    planner->time_lost = ph_marker_process_time_lost();
+    ph_planner_sample_processors(planner);
 }

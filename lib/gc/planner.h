@@ -1,60 +1,102 @@
 /*
- * Chooses how the next cycle runs, from what the last ones cost. It needs the collector's lock.
+ * The planner chooses the barrier, kind and schedule of the next cycle. It keeps measurements of
+ * earlier cycles, and passes them to the rules in policies/gc. It needs the collector's lock.
  *
- * A barrier that fails is rested (policies/gc/backoff.h), and the next in line takes its place.
- * So are generations that do not pay and, under `auto`, barriers that gain nothing
- * (policies/gc/barriers.h).
+ * A barrier that fails gives way to the next one, and is retried after a back-off. Under `auto`,
+ * minor cycles that do not pay and barriers whose faults cost too much back off in the same way.
  */
 #pragma once
 
-#include "lib/gc/mode/marking.h"
-#include "policies/gc/heap_goal.h"
+#include "lib/base/options.h"
+#include "policies/gc/backoff.h"
 #include "policies/gc/schedule.h"
 #include "policies/gc/utilization.h"
 
+/* Why a cycle runs. A cycle also serves any cause that comes before its own here. */
 enum ph_cycle_cause {
     PH_CAUSE_GROWTH,
-    PH_CAUSE_EXPLICIT,      /* all the garbage must go, and a thread waits for that */
-    PH_CAUSE_OUT_OF_MEMORY, /* likewise, and there is no memory to spare */
+    PH_CAUSE_EXPLICIT,      /* a thread waits until all the garbage is gone */
+    PH_CAUSE_OUT_OF_MEMORY, /* the same, and there is no memory for a barrier */
 };
 
 struct ph_cycle_plan {
     enum ph_barrier barrier;
-    bool is_minor, expects_survivors;
-    bool keeps_marks;       /* for a minor cycle to follow */
+    bool is_minor;
+    bool expects_survivors; /* most new blocks are likely to be live */
+    bool keeps_marks;       /* so that a minor cycle can follow */
     uint64_t expected_work; /* in processor time */
     struct ph_schedule schedule;
 };
 
 /* The heap as the last cycle left it. */
 struct ph_heap_state {
-    size_t live_bytes, goal, earliest;
+    size_t live_bytes, goal, min_bytes;
 };
 
-struct ph_cycle_plan ph_planner_plan(enum ph_cycle_cause occasion, struct ph_heap_state standing);
-
-/* What a cycle came to. */
+/* Measurements of one cycle. */
 struct ph_cycle_costs {
+    bool is_minor;     /* false too if a minor cycle was planned but had no marks to start from */
+    bool spared_links; /* see struct ph_marking */
     size_t live_bytes, freed_bytes;
-    uint64_t work, marking_time, paused, longest_pause;
+    uint64_t work;                 /* the collector's processor time */
+    uint64_t fault_time;           /* that the barrier's page faults cost the program */
+    uint64_t marking_time, paused; /* by the clock; the second is part of the first */
 };
 
-void ph_planner_learn(const struct ph_cycle_plan *course, const struct ph_marking *marking,
-                      struct ph_cycle_costs outcome, struct ph_heap_state before);
-void ph_planner_note_failure(enum ph_barrier barrier);
-void ph_planner_note_allocation(size_t bytes, uint64_t running_time);
-size_t ph_planner_allocation_rate(void); /* in bytes a second */
+struct ph_planner {
+    size_t allocation_rate; /* in bytes a second */
 
-/* Measures how busy the program and others keep the processors, and tells the deputy. */
-void ph_planner_sample_processors(void);
-size_t ph_planner_idle_processors(void);
+    size_t idle_processors;      /* that the program has lately left unused */
+    size_t contended_processors; /* of those, how many other processes took during this cycle */
+    uint64_t sampled_at, cpu_time, time_lost;
+
+    /* Of the last major cycle. */
+    size_t major_live;
+    double work_per_byte;
+    double barrier_overhead; /* its work, as a multiple of the work with no barrier */
+
+    /* Of the last cycle with no barrier: its work over its pause. */
+    double parallelism;
+
+    /* Of the last cycle. */
+    bool kept_marks, spared_links;
+    double survival; /* the share of new blocks that stayed live */
+
+    size_t minors;       /* since the last major cycle */
+    uint64_t minor_work; /* of the last minor cycle */
+
+    struct ph_backoff failures[PH_BARRIERS], costly_faults, unpaid_minors;
+};
+
+void ph_planner_init(struct ph_planner *planner);
+
+struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_cycle_cause cause,
+                                     struct ph_heap_state heap);
+
+/* Learns from a cycle that has ended. `before` is the heap that it was planned for. */
+void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *plan,
+                      struct ph_cycle_costs costs, struct ph_heap_state before);
+void ph_planner_note_failure(struct ph_planner *planner, enum ph_barrier barrier);
+void ph_planner_note_allocation(struct ph_planner *planner, size_t bytes, uint64_t running_time);
+
+/* Measures how many processors are free, and grants those to the marker process. */
+void ph_planner_sample_processors(struct ph_planner *planner);
+
+/* Does the same at the start of a marking, which tries the contended processors again. */
+void ph_planner_reset_processors(struct ph_planner *planner);
+
+/* Returns how many processors neither the program nor other processes keep busy. */
+static inline size_t ph_planner_free_processors(const struct ph_planner *planner) {
+    return planner->idle_processors - planner->contended_processors;
+}
 
 struct ph_rates {
-    size_t allocation, collection; /* in bytes a second; the second is of live data, on one core */
-    size_t needed_bytes;           /* for a major cycle to leave the program its share */
+    size_t allocation;   /* in bytes a second */
+    size_t collection;   /* in live bytes a second, on one processor */
+    size_t needed_bytes; /* the heap goal at which a major cycle leaves the program its share */
 };
 
-struct ph_rates ph_planner_rates(void);
+struct ph_rates ph_planner_rates(const struct ph_planner *planner);
 
 static inline struct ph_latency_goal ph_latency_goal(void) {
     return (struct ph_latency_goal){ph_options.gc_pause, ph_options.gc_utilization};

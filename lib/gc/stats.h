@@ -1,35 +1,56 @@
-/* The collector's counters and its log. It needs the collector's lock. */
+/* The collector's counters, and its log (PHALLOC_GC_LOG). These need the collector's lock. */
 #pragma once
 
 #include "lib/base/counters.h"
+#include "lib/base/report_sink.h"
+#include "lib/gc/mode/marking.h"
 #include "lib/gc/planner.h"
 
-/* At start-up. */
-void ph_collector_open_log(void);
+/* The structure starts zeroed. */
+struct ph_stats {
+    _Atomic size_t cycles;     /* that have finished marking; read anywhere, relaxed */
+    struct ph_counters totals; /* the sums in the group `gc` */
+    uint64_t assist_work;      /* processor time, leaving out the marker process's */
+    uint64_t max_stalled;      /* in any one window */
 
-/* A time in which the program, or a thread of it, waited. A pause is one for marking. */
-void ph_stats_add_stall(struct ph_stall stall);
-void ph_stats_add_pause(uint64_t length);
-/* Processor time that was not a deputy's. */
-void ph_stats_add_work(uint64_t time);
+    /* Of the cycle that is under way, or else the last one. */
+    struct {
+        uint64_t start, work_before, pauses, longest_pause;
+        size_t faulted_pages;
+        struct ph_cycle_costs costs;
+    } cycle;
 
-/* Since the start of the process, deputies included. */
-uint64_t ph_stats_total_work(void);
+    bool has_warned_of_failure;
+    struct ph_sink log;
+    struct ph_recent_stalls stalls;
+};
 
-/* A cycle's events, in order. It may end at a failure or a doubt. */
-void ph_stats_begin_cycle(void);
-void ph_stats_barrier_failed(enum ph_barrier barrier, const char *reason);
-void ph_stats_cycle_skipped(struct ph_skip skip);
-void ph_stats_end_marking(enum ph_barrier barrier, const struct ph_marking *marking);
-void ph_stats_add_freed(size_t bytes);
-struct ph_cycle_costs ph_stats_end_cycle(size_t live_bytes);
-void ph_stats_log_cycle(enum ph_barrier barrier, const struct ph_marking *marking, size_t goal);
+void ph_stats_open_log(struct ph_stats *stats);
 
-/* Of the cycle under way. */
-uint64_t ph_stats_cycle_work(void);
+/* Counts any time that a thread has waited for the collector. */
+void ph_stats_add_stall(struct ph_stats *stats, struct ph_stall stall);
 
-/* Fills in the group `gc`. */
-void ph_stats_read(struct ph_counters *counters);
+/* Counts a pause, or an assist that donated its time to the marker process. */
+void ph_stats_add_pause(struct ph_stats *stats, uint64_t length);
 
-/* With no lock: how many cycles have run. */
-uint64_t ph_collector_cycles_done(void);
+static inline void ph_stats_add_work(struct ph_stats *stats, uint64_t time) {
+    stats->assist_work += time;
+}
+
+static inline void ph_stats_add_freed(struct ph_stats *stats, size_t bytes) {
+    stats->totals.reclaimed_bytes += bytes;
+    stats->cycle.costs.freed_bytes += bytes;
+}
+
+/* The events of a cycle, in order. A failure restarts the sequence, and a skip ends it. */
+void ph_stats_begin_cycle(struct ph_stats *stats);
+void ph_stats_barrier_failed(struct ph_stats *stats, enum ph_barrier barrier, const char *reason);
+void ph_stats_cycle_skipped(struct ph_stats *stats, struct ph_skip skip);
+void ph_stats_end_marking(struct ph_stats *stats, enum ph_barrier barrier,
+                          const struct ph_marking *marking);
+struct ph_cycle_costs ph_stats_end_cycle(struct ph_stats *stats, size_t live_bytes);
+void ph_stats_log_cycle(struct ph_stats *stats, size_t goal, struct ph_rates rates);
+
+/* Fills in the group `gc`, and zeroes the other counters. */
+void ph_stats_read(const struct ph_stats *stats, struct ph_rates rates,
+                   struct ph_counters *counters);

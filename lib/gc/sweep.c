@@ -11,11 +11,11 @@
 
 #include <string.h>
 
-/* Neither text, nor a small number, nor part of an address. */
+/* Poisoned memory looks like neither text, nor a small number, nor an address. */
 enum { POISON = 0xdb };
 
-/* A slice, in terms of sweeping one. */
-enum { COST_OF_SOILING = 8 };
+/* Unprotecting a slice costs about as much as sweeping this many. */
+enum { UNPROTECT_COST = 8 };
 
 /* Further into a large block, poison would mostly fault in pages that nobody has used. */
 #define MAX_POISON (4 * PH_MIB)
@@ -28,7 +28,7 @@ static void poison(const struct ph_mark_table *table, const struct ph_mark_entry
                    ph_min(ph_mark_entry_size(table, entry), MAX_POISON));
 }
 
-/* From each stretch of garbage: the next user of that memory would fault on them. */
+/* Removes any guard pages from each stretch of garbage, since its next user would fault on them. */
 static void remove_guards(const struct ph_mark_table *table, const struct ph_mark_entry *entry,
                           const uint64_t *garbage) {
     const size_t size = ph_mark_entry_size(table, entry), page = ph_page_size();
@@ -46,6 +46,7 @@ static void remove_guards(const struct ph_mark_table *table, const struct ph_mar
     }
 }
 
+/* Frees the garbage in one run, and returns its size. */
 static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry *entry) {
     const struct ph_mark_table *table = sweep->table;
     const uint64_t *garbage = ph_mark_words(&table->unreached, entry);
@@ -55,6 +56,7 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
     if (!any)
         return 0;
     const size_t size = ph_mark_entry_size(table, entry);
+    /* The other modes search for guard pages, and keep the blocks that have any. */
     if (sweep->tracker && size >= PH_MIN_PROTECTED_SIZE)
         remove_guards(table, entry, garbage);
     if (ph_options.gc_test != PH_GC_TEST_OFF)
@@ -66,39 +68,40 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
     return size;
 }
 
-/* Adjacent slices are soiled in one call, which also keeps their huge pages whole. */
-struct soiling {
+/* Adjacent slices are unprotected in one call, which also keeps their huge pages whole. */
+struct unprotect_batch {
     const struct ph_sweep *sweep;
     struct ph_slice_range slices;
 };
 
-static void finish_soiling(struct soiling *soiling) {
-    const struct ph_sweep *sweep = soiling->sweep;
-    if (soiling->slices.from < soiling->slices.to)
-        ph_tracker_unprotect(sweep->tracker, ph_addresses_of(sweep->table->space, soiling->slices));
+static void flush_batch(struct unprotect_batch *batch) {
+    const struct ph_sweep *sweep = batch->sweep;
+    if (batch->slices.from < batch->slices.to)
+        ph_tracker_unprotect(sweep->tracker, ph_addresses_of(sweep->table->space, batch->slices));
 }
 
-static void soil(struct soiling *soiling, size_t slice) {
-    bool *is_taken = (bool *)soiling->sweep->table->was_cleared.data + slice;
-    if (!*is_taken)
+static void unprotect(struct unprotect_batch *batch, size_t slice) {
+    bool *is_protected = (bool *)batch->sweep->table->was_cleared.data + slice;
+    if (!*is_protected)
         return;
-    *is_taken = false;
-    if (slice != soiling->slices.to) {
-        finish_soiling(soiling);
-        soiling->slices.from = slice;
+    *is_protected = false;
+    if (slice != batch->slices.to) {
+        flush_batch(batch);
+        batch->slices.from = slice;
     }
-    soiling->slices.to = slice + 1;
+    batch->slices.to = slice + 1;
 }
 
-static void free_garbage(struct ph_sweep *sweep, bool soils, size_t slices, size_t bytes) {
+static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices, size_t bytes) {
     struct ph_mark_table *table = sweep->table;
-    struct soiling soiling = {.sweep = sweep};
+    struct unprotect_batch batch = {.sweep = sweep};
     const size_t start = sweep->slice, freed_before = sweep->freed_bytes;
     for (size_t slice = start; slice < table->slices; sweep->slice = slice) {
         const bool has_done_enough =
             slice - start >= slices || sweep->freed_bytes - freed_before >= bytes;
+        /* Stopping only between chunks lets each huge page be unprotected whole. */
         if (has_done_enough &&
-            slice / PH_CHUNK_SLICES != (slice - sweep->last_length) / PH_CHUNK_SLICES)
+            slice / PH_CHUNK_SLICES != (slice - sweep->last_run_slices) / PH_CHUNK_SLICES)
             break;
         const struct ph_mark_entry entry = *ph_mark_entry(table, slice);
         size_t end = slice + 1;
@@ -106,39 +109,40 @@ static void free_garbage(struct ph_sweep *sweep, bool soils, size_t slices, size
             end++;
         const size_t freed = entry.words ? sweep_run(sweep, &entry) : 0;
         sweep->freed_bytes += freed;
-        sweep->pointer_free_bytes += entry.scanned ? 0 : freed;
-        sweep->last_length = end - slice;
+        sweep->pointer_free_bytes = ph_excess(sweep->pointer_free_bytes, entry.scanned ? 0 : freed);
+        sweep->last_run_slices = end - slice;
         if (freed && table->is_incremental)
             ph_mark_table_forget_garbage(table, &entry);
         /* A span is used again once a quarter of it is free, and would then take many faults. */
-        const bool is_wanted = !entry.words || 4 * freed >= ph_slice_bytes(end - slice);
+        const bool will_be_reused = !entry.words || 4 * freed >= ph_slice_bytes(end - slice);
         for (; slice < end; slice++)
-            if (soils && is_wanted)
-                soil(&soiling, slice);
+            if (unprotects && will_be_reused)
+                unprotect(&batch, slice);
     }
-    finish_soiling(&soiling);
+    flush_batch(&batch);
 }
 
-static void soil_the_rest(struct ph_sweep *sweep, size_t slices) {
-    const bool *is_taken = sweep->table->was_cleared.data;
-    struct soiling soiling = {.sweep = sweep};
+/* Unprotects the slices of live blocks too, when no minor cycle will need their dirty bits. */
+static void unprotect_remainder(struct ph_sweep *sweep, size_t slices) {
+    const bool *is_protected = sweep->table->was_cleared.data;
+    struct unprotect_batch batch = {.sweep = sweep};
     for (size_t count = 0;
-         sweep->soiled_to < sweep->table->slices &&
-         (count < slices / COST_OF_SOILING || sweep->soiled_to % PH_CHUNK_SLICES);) {
-        count += is_taken[sweep->soiled_to];
-        soil(&soiling, sweep->soiled_to++);
+         sweep->unprotected_to < sweep->table->slices &&
+         (count < slices / UNPROTECT_COST || sweep->unprotected_to % PH_CHUNK_SLICES);) {
+        count += is_protected[sweep->unprotected_to];
+        unprotect(&batch, sweep->unprotected_to++);
     }
-    finish_soiling(&soiling);
+    flush_batch(&batch);
 }
 
 bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes) {
     const size_t end = sweep->table->slices;
-    const bool soils = sweep->tracker && ph_tracker_is_open(sweep->tracker);
+    const bool unprotects = sweep->tracker && ph_tracker_is_open(sweep->tracker);
     const bool was_swept = sweep->slice == end;
-    free_garbage(sweep, soils, slices, bytes);
-    if (sweep->slice < end || !soils || sweep->keeps_marks)
+    free_garbage(sweep, unprotects, slices, bytes);
+    if (sweep->slice < end || !unprotects || sweep->keeps_marks)
         return sweep->slice < end;
     if (was_swept || slices == SIZE_MAX)
-        soil_the_rest(sweep, slices);
-    return sweep->soiled_to < end;
+        unprotect_remainder(sweep, slices);
+    return sweep->unprotected_to < end;
 }

@@ -1,26 +1,31 @@
 /*
- * The sweep: frees what a marking left unreached, a little at a time and on bitmaps alone.
+ * The sweep frees the blocks that a marking left unreached, a little at a time and on bitmaps
+ * alone. The program cannot free garbage, so a run that holds any stays as the mark table describes
+ * it until it is swept.
  *
- * The program cannot free garbage, so a run that has any stays as it was charted until it is swept.
+ * After `dirty-pages` the sweep also lifts write protection in bulk from pages that need none,
+ * which spares the program a fault on each.
  */
 #pragma once
 
 #include "lib/mark/mark_table.h"
 #include "lib/os/vm/write_tracker.h"
 
-/* Set the first group, and zero the rest. */
+/* The caller sets the first group of fields, and zeroes the rest. */
 struct ph_sweep {
     struct ph_mark_table *table;
-    /* If there is one, the chart is kept, and the marking has not looked for guard pages. */
-    const struct ph_tracker *tracker;
-    bool keeps_marks; /* and so wants the pages of marked blocks to stay clean */
+    const struct ph_tracker *tracker; /* NULL unless the barrier was `dirty-pages` */
+    bool keeps_marks;          /* for a minor cycle, which needs marked blocks to stay protected */
+    size_t pointer_free_bytes; /* in the table; the sweep subtracts what it frees */
 
-    size_t slice, last_length, soiled_to;
-    size_t freed_bytes, pointer_free_bytes; /* the second is part of the first */
+    size_t slice;           /* the next one to sweep */
+    size_t last_run_slices; /* the length of the run before `slice` */
+    size_t unprotected_to;  /* the next slice of the final pass that lifts protection */
+    size_t freed_bytes;
 };
 
 /*
- * With the collector's lock. Goes on for about `slices`, or until it has freed about `bytes`. False
- * if the sweep is over.
+ * Sweeps about `slices`, or until about `bytes` are freed, with the collector's lock. Returns
+ * whether there is more to do.
  */
 bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes);

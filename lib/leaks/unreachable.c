@@ -1,6 +1,6 @@
 #include "lib/leaks/unreachable.h"
 
-#include "lib/gc/cycle.h"
+#include "lib/gc/collector.h"
 #include "lib/gc/weak/finalizers.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/mark/mark_pause.h"
@@ -75,9 +75,7 @@ const char *ph_find_unreachable(ph_leak_visitor *visit) {
         .visit = visit,
     };
     ph_dead_stack_prepare();
-    ph_lock(&ph_collector_lock);
-    ph_cycle_check_process();
-    ph_cycle_settle();
+    ph_collector_lock_idle();
     search.pause.skip = ph_pause_check_preconditions();
     if (!search.pause.skip.reason) {
         ph_processors_refresh();

@@ -1,29 +1,26 @@
-/* Whether the next cycle is minor. */
+/* Whether the next cycle is minor, and so marks only the blocks that are new since the last one. */
 #pragma once
 
 #include "policies/gc/schedule.h"
 
-enum {
-    /* Old blocks die too, and only a major cycle finds them. */
-    PH_MAX_MINORS_IN_A_ROW = 16,
-    /* In nanoseconds: a fault, and cleaning the page again. */
-    PH_COST_OF_A_DIRTY_PAGE = 1000,
-};
+#include <stdbool.h>
+
+/* Old blocks die too, and only a major cycle finds them. */
+enum { PH_MAX_MINORS_IN_A_ROW = 16 };
 
 /*
- * `promoted` is what the old generation will have grown by after it. That may not take the room
- * which the next major cycle needs in order to run beside the program.
+ * Returns whether another minor cycle may run, after which the old generation will have grown by
+ * `promoted`. Most of the headroom must remain, for the next major cycle to mark concurrently in.
  */
-static inline bool ph_minor_fits(size_t minors, size_t promoted, size_t headroom,
-                                 size_t major_lead) {
-    return minors < PH_MAX_MINORS_IN_A_ROW &&
-           promoted <= ph_clamp(ph_excess(ph_soft_headroom(headroom), major_lead), headroom / 8,
-                                headroom / 2);
+static inline bool ph_minor_fits(size_t minors, size_t promoted, size_t headroom) {
+    return minors < PH_MAX_MINORS_IN_A_ROW && promoted <= headroom / 4;
 }
 
-/* Whether it freed more for its cost than a major cycle would, which frees all the room. */
-static inline bool ph_minor_paid(uint64_t work, size_t dirty_pages, size_t freed,
-                                 uint64_t major_work, size_t headroom) {
-    const double cost = (double)work + (double)dirty_pages * PH_COST_OF_A_DIRTY_PAGE;
-    return cost * (double)ph_soft_headroom(headroom) < (double)major_work * (double)freed;
+/*
+ * Returns whether a minor cycle freed more for its cost than a major one would have, which frees
+ * all the soft headroom. The cost is its work and the program's faults on write-protected pages.
+ */
+static inline bool ph_minor_paid(uint64_t cost, size_t freed, uint64_t major_work,
+                                 size_t headroom) {
+    return (double)cost * (double)ph_soft_headroom(headroom) < (double)major_work * (double)freed;
 }

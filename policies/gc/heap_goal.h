@@ -1,5 +1,5 @@
 /*
- * When the next collection cycle starts: when the heap's use reaches a goal.
+ * The heap goal: the use of the heap by which the next cycle should have ended.
  *
  * The goal is the live size plus some headroom. The growth setting bounds the headroom, as a share
  * of what a cycle has to read, so that the cost of collection stays in proportion to allocation. A
@@ -9,63 +9,68 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
+/* PHALLOC_GC_GROWTH and PHALLOC_GC_MIN. */
 struct ph_pacing {
     size_t growth_percent, min_bytes;
 };
 
-/* What the last cycle showed. */
+/* Measurements of the last major cycle. */
 struct ph_goal_inputs {
     size_t live_bytes, root_bytes;
-    size_t grown_bytes;          /* since the cycle before */
-    uint64_t running_time, work; /* the second is the collector's processor time */
-    size_t unread_bytes;         /* of the live ones: pointer-free or never touched */
+    size_t grown_bytes;       /* since the cycle before it */
+    uint64_t running_time;    /* in which the heap grew by that much */
+    uint64_t work;            /* the collector's processor time */
+    size_t unread_bytes;      /* live, but pointer-free or never touched */
+    size_t finalizable_bytes; /* live only until finalizers have run */
 };
 
 enum {
     /* Headroom is cut only while the program runs this many times as long as the collector. */
     PH_RUNNING_PER_WORK = 50,
-    /* And only to this fraction, so that a sudden burst meets few cycles. */
+    /* Headroom is cut to no less than this fraction, so that a sudden burst meets few cycles. */
     PH_MIN_HEADROOM_DIVISOR = 4,
-    /* Unread blocks are still marked, and roots are mostly skimmed: they cost about a quarter.
-     */
+    /* Unread blocks, and roots, which hold few pointers, cost about a quarter as much to mark. */
     PH_CHEAP_BYTES_DIVISOR = 4,
 };
 
-/* To stop the threads and find the roots takes about as long as to read this much. */
+/* Stopping the threads and finding the roots takes about as long as scanning this much. */
 #define PH_FIXED_WORK (2 * PH_MIB)
 
 static inline size_t ph_allowed_growth(struct ph_pacing pacing, size_t bytes) {
     return bytes / 100 * pacing.growth_percent;
 }
 
-static inline size_t ph_heap_goal(struct ph_pacing pacing, struct ph_goal_inputs facts) {
-    const size_t unread = ph_excess(facts.unread_bytes, PH_FIXED_WORK);
-    const size_t work =
-        ph_excess(facts.live_bytes, unread) + (unread + facts.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
-    const size_t most = ph_allowed_growth(pacing, work);
-    const double rate = (double)facts.grown_bytes / (double)(facts.running_time + 1);
-    const double needed = rate * (double)facts.work * PH_RUNNING_PER_WORK;
-    const size_t headroom =
-        needed < (double)most ? ph_max((size_t)needed, most / PH_MIN_HEADROOM_DIVISOR) : most;
-    return ph_max(facts.live_bytes + headroom, pacing.min_bytes);
+static inline size_t ph_heap_goal(struct ph_pacing pacing, struct ph_goal_inputs last) {
+    /* New garbage that awaits finalizers earns no headroom, or each cycle would find more of it. */
+    const size_t dying = ph_min(last.finalizable_bytes, last.grown_bytes);
+    const size_t live = ph_excess(last.live_bytes, dying);
+    const size_t unread = ph_excess(ph_min(last.unread_bytes, live), PH_FIXED_WORK);
+    const size_t work = live - unread + (unread + last.root_bytes) / PH_CHEAP_BYTES_DIVISOR;
+    const size_t allowed = ph_allowed_growth(pacing, work);
+    const double rate = (double)last.grown_bytes / (double)(last.running_time + 1);
+    const double needed = rate * (double)last.work * PH_RUNNING_PER_WORK;
+    const size_t headroom = needed < (double)allowed
+                                ? ph_max((size_t)needed, allowed / PH_MIN_HEADROOM_DIVISOR)
+                                : allowed;
+    const size_t goal = ph_max(live + headroom, pacing.min_bytes);
+    return goal + ph_min(dying, SIZE_MAX - goal);
 }
 
-/* With nothing to go on but the heap's use, as after a cycle that had to be skipped. */
+/* Returns the goal when only the heap's use is known, as after a skipped cycle. */
 static inline size_t ph_heap_goal_from_use(struct ph_pacing pacing, size_t used) {
     return ph_max(used + ph_allowed_growth(pacing, used), pacing.min_bytes);
 }
 
 /*
- * The use to judge by before an allocation of `size`. A large one may pass the goal all by itself,
- * which is a reason only if as much has been allocated, and so could be garbage, since the last.
+ * Returns the use to compare with the schedule before an allocation of `size`. A large request may
+ * pass the goal by itself, so it counts only up to the growth since the last cycle: no more than
+ * that can be new garbage.
  */
 static inline size_t ph_use_with_request(size_t live, size_t used, size_t size) {
     return used + ph_min(size, ph_excess(used, live));
 }
 
-/* How much free memory the heap will need again before the next cycle. */
+/* Returns how much free memory the heap will need again before the next cycle. */
 static inline size_t ph_remaining_headroom(struct ph_pacing pacing, size_t goal, size_t used) {
     return ph_excess(ph_min(goal, ph_heap_goal_from_use(pacing, used)), used);
 }

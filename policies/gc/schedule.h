@@ -1,70 +1,69 @@
 /*
- * When a cycle that runs beside the program starts, and what gives if allocation outruns it. All
- * of it is in terms of the heap's use, and ends at the goal (pacing.h):
+ * When a concurrent cycle starts, and what happens if allocation outruns it. Each threshold is a
+ * value of the heap's use, and the last is the heap goal (heap_goal.h):
  *
- *     live        start                aim          press     limit
- *       |-----------|-------------------|-------------|---------|
- *                    at the pace that    all that the   a quantum  the allocation waits
- *                    would end at `aim`  share allows   for each   for the cycle's end
- *                                                       step
+ *   live      trigger            soft_goal           throttle            hard_limit
+ *    |-----------|-------------------|-------------------|-------------------|
+ *                 marking runs on     threads donate all  each step of        allocation waits
+ *                 idle processors     the time that their allocation waits    for the marking
+ *                                     share permits       for a quantum       to end
  */
 #pragma once
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
-/* The collector looks at a cycle each time that the heap's use grows by this. */
+/* During a cycle the pacer is polled whenever the heap's use has grown by this step. */
 #define PH_STEP_BYTES (256 * PH_KIB)
 
+/* Sizes are clamped to this, so that the sums in a schedule cannot overflow. */
+#define PH_MAX_SCHEDULED_BYTES ((size_t)PTRDIFF_MAX / 4)
+
 struct ph_schedule {
-    size_t start, aim, press, limit;
+    size_t trigger, soft_goal, throttle, hard_limit;
 };
 
-/* What will be allocated in a cycle of this length, with a margin and its last short rounds. */
+/*
+ * Returns the runway: what the program allocates during a marking of this duration. The duration
+ * gets a quarter more as a margin, and 2 ms for the short rounds and the pause that end it.
+ */
 static inline size_t ph_runway(size_t bytes_per_second, uint64_t duration) {
     const double seconds = ((double)duration * 1.25 + 2.0 * PH_MILLISECOND) / PH_SECOND;
-    const double lead = (double)bytes_per_second * seconds;
-    return lead < (double)(PTRDIFF_MAX / 4) ? (size_t)lead : PTRDIFF_MAX / 4;
+    const double bytes = (double)bytes_per_second * seconds;
+    return bytes < (double)PH_MAX_SCHEDULED_BYTES ? (size_t)bytes : PH_MAX_SCHEDULED_BYTES;
 }
 
-/* Rests and handovers add to a cycle. Beyond a point, the program must have stopped allocating. */
-static inline double ph_schedule_slowness(uint64_t taken, uint64_t expected) {
-    return (double)ph_clamp(taken, expected + 1, 4 * expected + 1) / (double)(expected + 1);
-}
-
-/* What is left of the headroom pays for the side tables, and for an estimate that proves wrong. */
+/* Returns the headroom below the soft goal. The rest pays for side tables and wrong estimates. */
 static inline size_t ph_soft_headroom(size_t headroom) {
     return headroom / 4 * 3;
 }
 
 /*
- * `live` is what the last major cycle left, and `used` what the last of any kind did. No cycle
- * starts below `earliest`, even if it must then end beyond the goal.
+ * Returns the schedule of a concurrent cycle. `live` is what the last major cycle left, and `used`
+ * what the last cycle of either kind left. The program always gets a sixteenth of the headroom
+ * between cycles. No cycle starts below `min_bytes`, even if it must then end beyond the goal.
  */
 static inline struct ph_schedule ph_schedule_concurrent(size_t live, size_t used, size_t goal,
-                                                        size_t lead, size_t earliest) {
+                                                        size_t runway, size_t min_bytes) {
     const size_t headroom = ph_excess(goal, live);
-    size_t aim = live + ph_soft_headroom(headroom);
-    const size_t start = ph_max(ph_excess(aim, lead), used + headroom / 16);
-    aim = ph_max(aim, start) + ph_excess(earliest, start);
-    const size_t press = aim + ph_max(headroom / 8, 2 * PH_STEP_BYTES);
-    return (struct ph_schedule){ph_max(start, earliest), aim, press,
-                                press + ph_max(headroom / 8, 2 * PH_STEP_BYTES)};
+    size_t soft_goal = live + ph_soft_headroom(headroom);
+    const size_t trigger = ph_max(ph_excess(soft_goal, runway), used + headroom / 16);
+    soft_goal = ph_max(soft_goal, trigger) + ph_excess(min_bytes, trigger);
+    /* A stage of two steps is sure to see a poll. */
+    const size_t stage = ph_max(headroom / 8, 2 * PH_STEP_BYTES);
+    return (struct ph_schedule){ph_max(trigger, min_bytes), soft_goal, soft_goal + stage,
+                                soft_goal + 2 * stage};
 }
 
-/* A cycle that stops the program throughout starts at the goal, unless it is being held off. */
+/* Returns the schedule of a cycle with one pause. A hold delays it by a quarter of the headroom. */
 static inline struct ph_schedule ph_schedule_stop_the_world(size_t live, size_t goal) {
     const size_t latest = goal + ph_min(ph_excess(goal, live) / 4, SIZE_MAX - goal);
     return (struct ph_schedule){goal, goal, latest, latest};
 }
 
-/* Whether allocation is well ahead of the work, which was expected to be `expected`. */
-static inline bool ph_schedule_is_behind(struct ph_schedule schedule, size_t used, uint64_t work,
-                                         uint64_t expected) {
-    /* The first part is mostly rests between chores. */
-    const size_t stretch = schedule.aim - schedule.start;
-    const size_t come = ph_excess(used, schedule.start + stretch / 3);
-    const size_t way = stretch - stretch / 3;
-    return used >= schedule.aim || (double)come * (double)expected > (double)work * (double)way;
+/*
+ * Returns the use from which idle time may start a cycle: three quarters of the way from `live` to
+ * the trigger. An earlier start would cost more cycles than it saves stalls.
+ */
+static inline size_t ph_early_trigger(struct ph_schedule schedule, size_t live) {
+    return schedule.trigger - ph_excess(schedule.trigger, live) / 4;
 }

@@ -8,10 +8,13 @@
 
 #include <sched.h>
 #include <signal.h>
-static cpu_set_t home, abroad;
+#include <stdatomic.h>
+
+static cpu_set_t home, abroad, both;
+
 /* The collector gets two processors, and this thread stays on the first. */
-static void settle(void) {
-    cpu_set_t allowed, both;
+static void pin_to_home(void) {
+    cpu_set_t allowed;
     REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
     for (size_t number = 0; number < CPU_SETSIZE && !CPU_COUNT(&abroad); number++) {
         cpu_set_t *set = CPU_COUNT(&home) ? &abroad : &home;
@@ -42,27 +45,31 @@ static void endless_job(void *context) {
         atomic_store(&worker_limit, ph_marker_process_worker_limit());
 }
 
-static void watch_until(size_t spare) {
+static struct ph_planner planner;
+
+static void sample_until(size_t free_processors) {
     do {
         ph_sleep_for(PH_MILLISECOND);
-        ph_planner_sample_processors();
-    } while (ph_planner_idle_processors() != spare);
+        ph_planner_sample_processors(&planner);
+    } while (ph_planner_free_processors(&planner) != free_processors);
 }
 
-ISOLATED_TEST(a_processor_that_another_process_keeps_busy_is_left_to_it_and_later_tried_again) {
-    settle();
+ISOLATED_TEST(a_processor_that_another_process_keeps_busy_is_left_to_it_until_the_next_cycle) {
+    pin_to_home();
     const pid_t rival = start_child(keep_abroad_busy, NULL);
-    watch_until(1);
+    sample_until(1);
     /* The marker process inherits the rival's processor. */
     REQUIRE(sched_setaffinity(0, sizeof abroad, &abroad) == 0);
     REQUIRE(ph_marker_process_start(PH_MARKER_SHARES_MEMORY, endless_job, NULL));
     REQUIRE(sched_setaffinity(0, sizeof home, &home) == 0);
-    watch_until(0);
-    for (int turn = 0; turn < 20; turn++) {
+    sample_until(0);
+    for (int assist = 0; assist < 20; assist++) {
         ph_marker_process_donate(ph_now() + PH_MILLISECOND);
         assert_in_range(atomic_load(&worker_limit), 0, 1);
     }
     REQUIRE(kill(rival, SIGKILL) == 0);
-    watch_until(1);
     ph_marker_process_stop();
+    REQUIRE(sched_setaffinity(0, sizeof both, &both) == 0);
+    ph_planner_reset_processors(&planner);
+    sample_until(1);
 }

@@ -120,9 +120,9 @@ tests_gc_barriers_probes_SOURCES = $(probe_sources) tests/gc/roots/places.c \
 	tests/gc/barriers/combinations_kernel.c tests/gc/barriers/combinations_memory.c \
 	tests/gc/barriers/copying.c \
 	tests/gc/barriers/game.c tests/gc/barriers/game.h \
-	tests/gc/barriers/grounds.c \
+	tests/gc/barriers/holders.c \
 	tests/gc/barriers/hazards.c \
-	tests/gc/barriers/helpers.c \
+	tests/gc/barriers/marker_process.c \
 	tests/gc/barriers/hiding.c \
 	tests/gc/barriers/pacing.c \
 	tests/gc/barriers/tracking.c \

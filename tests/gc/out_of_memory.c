@@ -123,7 +123,7 @@ static void let_be(void *block, void *data) {
 
 static struct { size_t refused_from, refused_count, calls; } * story;
 
-/* Needs every table: for threads, roots, the chart, helpers, finalizers, links and added roots. */
+/* Needs every table: for threads, roots, marks, workers, finalizers, links and added roots. */
 static void tell_story(void) {
     capture_standard_error();
     start_thread(sleep_for_good, NULL);

@@ -1,54 +1,65 @@
-/* The choice of each cycle's course, from costs that the test makes up. */
+/* The choice of each cycle's plan, from costs that the test makes up. */
 #include "lib/gc/planner.h"
+#include "lib/os/process/processors.h"
 #include "tests/heap/support/isolate.h"
 
 #define LIVE (256 * PH_MIB)
 #define MAJOR_WORK (100 * PH_MILLISECOND)
+#define FAULT_COST PH_MICROSECOND
 
 enum { CYCLES = 1000 };
+
+/* Each test runs in a process of its own, and so has its own planner. */
+static struct ph_planner *planner(void) {
+    static struct ph_planner state;
+    if (!state.parallelism)
+        ph_planner_init(&state);
+    return &state;
+}
 
 /* What a program's cycles cost. */
 struct program {
     size_t live_bytes, dirty_pages;
-    uint64_t major_work, longest_pause;
+    uint64_t major_work;
     unsigned failing; /* a bit for each barrier */
 };
 
-static const struct program quiet = {LIVE, 100, MAJOR_WORK, 0, 0};
+static const struct program quiet = {LIVE, 100, MAJOR_WORK, 0};
 
 struct tally {
     size_t minors, tries[PH_BARRIERS], cycles[PH_BARRIERS];
 };
 
-static struct ph_heap_state standing_of(struct program program) {
+static struct ph_heap_state heap_of(struct program program) {
     return (struct ph_heap_state){program.live_bytes, 2 * program.live_bytes, 0};
 }
 
 static struct tally run_for(struct program program, size_t cycles) {
-    const struct ph_heap_state standing = standing_of(program);
+    const struct ph_heap_state heap = heap_of(program);
     struct tally tally = {0};
     for (size_t done = 0; done < cycles;) {
-        const struct ph_cycle_plan course = ph_planner_plan(PH_CAUSE_GROWTH, standing);
-        assert_true(!course.is_minor || course.barrier == PH_BARRIER_DIRTY_PAGES);
-        tally.tries[course.barrier]++;
-        if (program.failing >> course.barrier & 1) {
-            ph_planner_note_failure(course.barrier);
+        const struct ph_cycle_plan plan = ph_planner_plan(planner(), PH_CAUSE_GROWTH, heap);
+        assert_true(!plan.is_minor || plan.barrier == PH_BARRIER_DIRTY_PAGES);
+        tally.tries[plan.barrier]++;
+        if (program.failing >> plan.barrier & 1) {
+            ph_planner_note_failure(planner(), plan.barrier);
             continue;
         }
         /* A major cycle has only the faults of its own marking. */
-        const struct ph_marking marking = {.is_minor = course.is_minor,
-                                           .dirty_pages =
-                                               program.dirty_pages / (course.is_minor ? 1 : 100)};
-        const struct ph_cycle_costs outcome = {
+        const size_t faults = program.dirty_pages / (plan.is_minor ? 1 : 100);
+        const uint64_t work = program.major_work / (plan.is_minor ? 20 : 1);
+        const struct ph_cycle_costs costs = {
+            .is_minor = plan.is_minor,
             .live_bytes = program.live_bytes,
             .freed_bytes = program.live_bytes / 2,
-            .work = program.major_work / (course.is_minor ? 20 : 1),
+            .work = work,
+            .fault_time = faults * FAULT_COST,
             .marking_time = PH_SECOND,
-            .longest_pause = program.longest_pause,
+            .paused = plan.barrier == PH_BARRIER_NONE ? work : 0,
         };
-        ph_planner_learn(&course, &marking, outcome, standing);
-        tally.minors += course.is_minor;
-        tally.cycles[course.barrier]++;
+        ph_planner_learn(planner(), &plan, costs, heap);
+        tally.minors += plan.is_minor;
+        tally.cycles[plan.barrier]++;
         done++;
     }
     return tally;
@@ -58,7 +69,7 @@ static struct tally run(struct program program) {
     return run_for(program, CYCLES);
 }
 
-static struct program restless(void) {
+static struct program write_heavy(void) {
     struct program program = quiet;
     program.dirty_pages = 10 * LIVE / 4096;
     return program;
@@ -66,13 +77,13 @@ static struct program restless(void) {
 
 ISOLATED_TEST(generations_switch_off_while_faults_cost_more_than_they_save) {
     assert_in_range(run(quiet).minors, CYCLES * 8 / 10, CYCLES - CYCLES / 100);
-    assert_in_range(run(restless()).minors, 1, CYCLES / 20);
+    assert_in_range(run(write_heavy()).minors, 1, CYCLES / 20);
     assert_in_range(run(quiet).minors, CYCLES * 7 / 10, CYCLES);
 }
 
 ISOLATED_TEST(generations_stay_as_they_are_set) {
     ph_options.gc_generations = PH_GENERATIONS_ON;
-    assert_in_range(run(restless()).minors, CYCLES * 8 / 10, CYCLES);
+    assert_in_range(run(write_heavy()).minors, CYCLES * 8 / 10, CYCLES);
     ph_options.gc_generations = PH_GENERATIONS_OFF;
     assert_int_equal(run(quiet).minors, 0);
 }
@@ -80,10 +91,11 @@ ISOLATED_TEST(generations_stay_as_they_are_set) {
 ISOLATED_TEST(a_cycle_that_must_free_everything_is_major) {
     ph_options.gc_barrier = PH_BARRIER_DIRTY_PAGES;
     run_for(quiet, 1);
-    const struct ph_heap_state standing = standing_of(quiet);
-    assert_true(ph_planner_plan(PH_CAUSE_GROWTH, standing).is_minor);
-    assert_false(ph_planner_plan(PH_CAUSE_EXPLICIT, standing).is_minor);
-    assert_int_equal(ph_planner_plan(PH_CAUSE_OUT_OF_MEMORY, standing).barrier, PH_BARRIER_NONE);
+    const struct ph_heap_state heap = heap_of(quiet);
+    assert_true(ph_planner_plan(planner(), PH_CAUSE_GROWTH, heap).is_minor);
+    assert_false(ph_planner_plan(planner(), PH_CAUSE_EXPLICIT, heap).is_minor);
+    assert_int_equal(ph_planner_plan(planner(), PH_CAUSE_OUT_OF_MEMORY, heap).barrier,
+                     PH_BARRIER_NONE);
 }
 
 ISOLATED_TEST(a_barrier_that_fails_gives_way_to_the_next_and_is_seldom_tried_until_it_works) {
@@ -97,7 +109,7 @@ ISOLATED_TEST(a_barrier_that_fails_gives_way_to_the_next_and_is_seldom_tried_unt
     assert_in_range(run(quiet).cycles[PH_BARRIER_DIRTY_PAGES], CYCLES * 9 / 10, CYCLES);
 }
 
-/* Only `auto` may choose so. */
+/* Checks that `auto` chooses no barrier, and that a named barrier is still used. */
 static void check_world_is_stopped_for(struct program program) {
     assert_in_range(run(program).cycles[PH_BARRIER_NONE], CYCLES * 9 / 10, CYCLES);
     ph_options.gc_barrier = PH_BARRIER_SNAPSHOT;
@@ -105,23 +117,29 @@ static void check_world_is_stopped_for(struct program program) {
 }
 
 ISOLATED_TEST(the_world_is_stopped_if_that_is_short) {
-    check_world_is_stopped_for((struct program){PH_MIB, 0, 100 * PH_MICROSECOND, 0, 0});
+    check_world_is_stopped_for((struct program){PH_MIB, 0, 100 * PH_MICROSECOND, 0});
 }
 
 ISOLATED_TEST(a_small_heap_is_stopped_for_just_as_long_as_allocation_would_outrun_the_marking) {
-    const struct program small = {16 * PH_MIB, 0, 2 * PH_MILLISECOND, 0, 0};
+    const struct program small = {16 * PH_MIB, 0, 2 * PH_MILLISECOND, 0};
     run_for(small, 1);
-    ph_planner_note_allocation(small.live_bytes, PH_MILLISECOND);
+    ph_planner_note_allocation(planner(), small.live_bytes, PH_MILLISECOND);
     assert_int_equal(run(small).cycles[PH_BARRIER_NONE], CYCLES);
     assert_in_range(run(quiet).cycles[PH_BARRIER_NONE], 0, 1);
-    ph_planner_note_allocation(small.live_bytes, PH_SECOND);
+    ph_planner_note_allocation(planner(), small.live_bytes, PH_SECOND);
     assert_int_equal(run(small).cycles[PH_BARRIER_NONE], 0);
 }
 
-ISOLATED_TEST(the_world_is_stopped_if_a_barrier_ends_in_as_long_a_pause) {
-    check_world_is_stopped_for((struct program){LIVE, 0, MAJOR_WORK, MAJOR_WORK, 0});
+ISOLATED_TEST(processors_that_a_marking_could_not_use_do_not_shorten_the_expected_pause) {
+    /* All the work of its cycles without a barrier falls in the pause, as for one long list. */
+    const struct program serial = {8 * PH_MIB, 0, ph_options.gc_pause * 7 / 4, 0};
+    ph_processors_refresh();
+    ph_options.gc_barrier = PH_BARRIER_NONE;
+    run_for(serial, 1);
+    ph_options.gc_barrier = PH_BARRIER_AUTO;
+    assert_int_equal(run(serial).cycles[PH_BARRIER_NONE], 0);
 }
 
 ISOLATED_TEST(the_world_is_stopped_if_faults_take_the_programs_share) {
-    check_world_is_stopped_for((struct program){LIVE, 100000000, MAJOR_WORK, 0, 0});
+    check_world_is_stopped_for((struct program){LIVE, 100000000, MAJOR_WORK, 0});
 }

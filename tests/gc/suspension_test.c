@@ -3,7 +3,6 @@
  * waits for the next to answer, which may be waiting for that lock.
  */
 #include "lib/gc/collector.h"
-#include "lib/gc/cycle.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/thread.h"
@@ -131,6 +130,6 @@ ISOLATED_TEST(a_thread_answers_at_each_step_of_a_cycle) {
         answers += answers_during(work_briefly, &ph_metadata_lock);
         for (size_t index = 0; index < COUNT(blocks); index++)
             blocks[index][0]++;
-    } while (ph_cycle.phase == PH_PHASE_MARKING);
+    } while (ph_collector_work(0));
     assert_true(answers > 0);
 }

@@ -1,53 +1,40 @@
+#include "policies/gc/backoff.h"
 #include "policies/gc/barriers.h"
 #include "tests/heap/support/isolate.h"
 
-static const struct ph_latency_goal timing = {PH_MILLISECOND, 70};
-static const struct ph_barrier_trial good = {.running_time = PH_SECOND,
-                                             .paused = 200 * PH_MILLISECOND,
-                                             .longest_pause = 10 * PH_MILLISECOND,
-                                             .pause_without = 100 * PH_MILLISECOND};
+#define HEADROOM (16 * PH_MIB)
 
-static bool rests_after(struct ph_barrier_trial first, struct ph_barrier_trial second) {
-    const struct ph_barrier_score merit =
-        ph_barrier_score_update((struct ph_barrier_score){0}, timing, first);
-    return ph_barrier_score_update(merit, timing, second).rest.left;
+static const struct ph_latency_goal goal = {PH_MILLISECOND, 70};
+
+ISOLATED_TEST(one_pause_suffices_if_it_meets_the_target) {
+    assert_true(ph_one_pause_suffices(goal, goal.pause, 0, HEADROOM));
+    assert_false(ph_one_pause_suffices(goal, goal.pause + 1, 0, HEADROOM));
 }
 
-ISOLATED_TEST(one_long_pause_is_forgiven_and_two_in_a_row_are_not) {
-    struct ph_barrier_trial bad = good;
-    bad.longest_pause = bad.pause_without;
-    assert_false(rests_after(good, good) || rests_after(good, bad) || rests_after(bad, good));
-    assert_true(rests_after(bad, bad));
+ISOLATED_TEST(allocation_that_outruns_the_marker_justifies_one_pause_only_in_a_small_heap) {
+    const uint64_t small = PH_SMALL_HEAP_PAUSES * goal.pause;
+    assert_true(ph_one_pause_suffices(goal, small, 3 * HEADROOM, HEADROOM));
+    assert_false(ph_one_pause_suffices(goal, small, HEADROOM, HEADROOM));
+    assert_false(ph_one_pause_suffices(goal, small + 1, SIZE_MAX, HEADROOM));
 }
 
-ISOLATED_TEST(only_a_major_cycle_answers_for_its_faults) {
-    struct ph_barrier_trial faulty = good;
-    faulty.dirty_pages = faulty.running_time / PH_COST_OF_A_DIRTY_PAGE / 2;
-    assert_true(rests_after(good, faulty));
-    faulty.is_minor = true;
-    assert_false(rests_after(good, faulty));
+ISOLATED_TEST(faults_may_take_the_time_that_the_program_gives_up_and_no_more) {
+    assert_true(ph_faults_are_affordable(goal, 300 * PH_MILLISECOND, PH_SECOND));
+    assert_false(ph_faults_are_affordable(goal, 301 * PH_MILLISECOND, PH_SECOND));
+    assert_true(ph_faults_are_affordable(goal, 0, 0));
 }
 
-ISOLATED_TEST(a_small_heap_is_better_stopped_than_stalled_for_as_long) {
-    struct ph_barrier_trial small = good;
-    small.longest_pause = small.paused = timing.pause;
-    small.pause_without = 2 * timing.pause;
-    assert_false(rests_after(good, small));
-    small.paused = small.pause_without;
-    assert_true(rests_after(good, small));
-}
-
-ISOLATED_TEST(rests_lengthen_up_to_a_bound_and_all_end) {
-    struct ph_backoff rest = {0};
+ISOLATED_TEST(backoffs_lengthen_up_to_a_bound_and_all_end) {
+    struct ph_backoff backoff = {0};
     size_t last = 0;
     for (int failures = 0; failures < 100; failures++) {
-        ph_backoff_fail(&rest);
+        ph_backoff_fail(&backoff);
         size_t length = 0;
-        for (; rest.left; length++)
-            ph_backoff_count_down(&rest);
+        for (; backoff.cycles_left; length++)
+            ph_backoff_count_down(&backoff);
         assert_in_range(length, ph_min(last + 1, PH_MAX_BACKOFF), PH_MAX_BACKOFF);
         last = length;
-        ph_backoff_count_down(&rest);
-        assert_int_equal(rest.left, 0);
+        ph_backoff_count_down(&backoff);
+        assert_int_equal(backoff.cycles_left, 0);
     }
 }

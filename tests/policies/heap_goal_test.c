@@ -1,38 +1,43 @@
 #include "policies/gc/heap_goal.h"
 #include "tests/heap/support/isolate.h"
 
-static const struct ph_pacing usual = {100, 16 * PH_MIB};
+static const struct ph_pacing defaults = {100, 16 * PH_MIB};
 
 /* A heap of 100 MiB that takes 10 ms to mark, and doubled in `running_time`. */
 static size_t goal_after(struct ph_pacing pacing, uint64_t running_time, size_t root_bytes) {
     return ph_heap_goal(pacing, (struct ph_goal_inputs){100 * PH_MIB, root_bytes, 100 * PH_MIB,
-                                                        running_time, 10 * PH_MILLISECOND, 0});
+                                                        running_time, 10 * PH_MILLISECOND, 0, 0});
 }
 
 ISOLATED_TEST(a_busy_program_gets_all_the_growth_and_an_idle_one_a_quarter) {
-    assert_int_equal(goal_after(usual, 0, 0), 200 * PH_MIB);
+    assert_int_equal(goal_after(defaults, 0, 0), 200 * PH_MIB);
     assert_int_equal(goal_after((struct ph_pacing){300, 0}, 0, 0), 400 * PH_MIB);
-    assert_in_range(goal_after(usual, PH_SECOND, 0), 149 * PH_MIB, 151 * PH_MIB);
-    assert_int_equal(goal_after(usual, 1000 * PH_SECOND, 0), 125 * PH_MIB);
+    assert_in_range(goal_after(defaults, PH_SECOND, 0), 149 * PH_MIB, 151 * PH_MIB);
+    assert_int_equal(goal_after(defaults, 1000 * PH_SECOND, 0), 125 * PH_MIB);
 }
 
 ISOLATED_TEST(large_roots_make_cycles_rarer) {
-    assert_int_equal(goal_after(usual, 0, 3600 * PH_MIB), 1100 * PH_MIB);
+    assert_int_equal(goal_after(defaults, 0, 3600 * PH_MIB), 1100 * PH_MIB);
 }
 
 ISOLATED_TEST(pointer_free_data_needs_less_headroom) {
-    const struct ph_goal_inputs facts = {100 * PH_MIB, 0, 100 * PH_MIB, 0, 1, 100 * PH_MIB};
-    assert_in_range(ph_heap_goal(usual, facts), 125 * PH_MIB, 127 * PH_MIB);
+    const struct ph_goal_inputs last = {100 * PH_MIB, 0, 100 * PH_MIB, 0, 1, 100 * PH_MIB, 0};
+    assert_in_range(ph_heap_goal(defaults, last), 125 * PH_MIB, 127 * PH_MIB);
 }
 
 ISOLATED_TEST(a_little_pointer_free_data_gets_all_the_growth_since_no_cycle_is_free) {
-    const struct ph_goal_inputs facts = {100 * PH_KIB, 0, 100 * PH_KIB, 0, 1, 100 * PH_KIB};
-    assert_int_equal(ph_heap_goal((struct ph_pacing){100, 0}, facts), 200 * PH_KIB);
+    const struct ph_goal_inputs last = {100 * PH_KIB, 0, 100 * PH_KIB, 0, 1, 100 * PH_KIB, 0};
+    assert_int_equal(ph_heap_goal((struct ph_pacing){100, 0}, last), 200 * PH_KIB);
+}
+
+ISOLATED_TEST(new_garbage_that_awaits_finalizers_earns_no_headroom) {
+    const struct ph_goal_inputs last = {150 * PH_MIB, 0, 100 * PH_MIB, 0, 1, 0, 50 * PH_MIB};
+    assert_int_equal(ph_heap_goal(defaults, last), 250 * PH_MIB);
 }
 
 ISOLATED_TEST(no_goal_is_below_the_minimum) {
-    assert_int_equal(ph_heap_goal(usual, (struct ph_goal_inputs){0}), usual.min_bytes);
-    assert_int_equal(ph_heap_goal_from_use(usual, PH_MIB), usual.min_bytes);
+    assert_int_equal(ph_heap_goal(defaults, (struct ph_goal_inputs){0}), defaults.min_bytes);
+    assert_int_equal(ph_heap_goal_from_use(defaults, PH_MIB), defaults.min_bytes);
 }
 
 ISOLATED_TEST(a_large_request_starts_a_cycle_only_if_there_can_be_garbage) {
@@ -42,6 +47,6 @@ ISOLATED_TEST(a_large_request_starts_a_cycle_only_if_there_can_be_garbage) {
 }
 
 ISOLATED_TEST(a_heap_that_is_freed_keeps_no_room_for_its_old_goal) {
-    assert_int_equal(ph_remaining_headroom(usual, 2000 * PH_MIB, 1500 * PH_MIB), 500 * PH_MIB);
-    assert_int_equal(ph_remaining_headroom(usual, 2000 * PH_MIB, PH_MIB), 15 * PH_MIB);
+    assert_int_equal(ph_remaining_headroom(defaults, 2000 * PH_MIB, 1500 * PH_MIB), 500 * PH_MIB);
+    assert_int_equal(ph_remaining_headroom(defaults, 2000 * PH_MIB, PH_MIB), 15 * PH_MIB);
 }

@@ -1,14 +1,15 @@
 /* The sharing of time, on a clock that the test moves. */
+#include "policies/gc/rounds.h"
 #include "policies/gc/utilization.h"
 #include "tests/heap/support/choices.h"
 #include "tests/heap/support/isolate.h"
 
 enum { STALLS = 1000 };
 
-static const struct ph_latency_goal usual = {PH_MILLISECOND, 70};
+static const struct ph_latency_goal defaults = {PH_MILLISECOND, 70};
 static struct ph_stall stalls[STALLS];
 
-static struct ph_latency_goal any_timing(struct choices *choices) {
+static struct ph_latency_goal any_goal(struct choices *choices) {
     const uint64_t most = 10 * PH_MICROSECOND << choose(choices, 20);
     return (struct ph_latency_goal){10 * PH_MICROSECOND + choose(choices, most),
                                     1 + choose(choices, 99)};
@@ -26,16 +27,14 @@ static uint64_t lost_in_window(size_t last) {
 }
 
 /* A collector that takes all that it may. Returns its share in thousandths. */
-static uint64_t stall_greedily(struct ph_latency_goal timing, bool is_at_ease,
-                               struct choices *choices) {
+static uint64_t stall_greedily(struct ph_latency_goal goal, struct choices *choices) {
     uint64_t allowed = PH_SECOND, total = 0;
     for (size_t index = 0; index < STALLS; index++) {
         const uint64_t start =
             allowed + (choices && one_in(choices, 9) ? choose(choices, PH_UTILIZATION_WINDOW) : 0);
-        const uint64_t length =
-            choices ? 1 + choose(choices, ph_quantum(timing)) : ph_quantum(timing);
+        const uint64_t length = choices ? 1 + choose(choices, ph_quantum(goal)) : ph_quantum(goal);
         stalls[index] = (struct ph_stall){start, start + length};
-        allowed = ph_next_assist_time(timing, is_at_ease, allowed, start, start + length);
+        allowed = ph_next_assist_time(goal, allowed, start, start + length);
         assert_true(allowed >= start + length);
         total += length;
     }
@@ -45,49 +44,48 @@ static uint64_t stall_greedily(struct ph_latency_goal timing, bool is_at_ease,
 ISOLATED_TEST(the_program_keeps_its_share_of_every_window) {
     struct choices choices = {0};
     for (int round = 0; round < 300; round++) {
-        const struct ph_latency_goal timing = any_timing(&choices);
-        stall_greedily(timing, one_in(&choices, 4), round % 2 ? &choices : NULL);
+        const struct ph_latency_goal goal = any_goal(&choices);
+        stall_greedily(goal, round % 2 ? &choices : NULL);
         for (size_t index = 0; index < STALLS; index++)
             assert_true(lost_in_window(index) * 100 <=
-                        (100 - timing.utilization_percent) * PH_UTILIZATION_WINDOW);
+                        (100 - goal.utilization_percent) * PH_UTILIZATION_WINDOW);
     }
 }
 
-ISOLATED_TEST(the_collector_gets_its_budget_and_less_when_at_ease) {
+ISOLATED_TEST(the_collector_gets_its_budget) {
     struct choices choices = {0};
     for (int round = 0; round < 300; round++) {
-        const struct ph_latency_goal timing = any_timing(&choices);
-        const uint64_t budget = ph_assist_budget(timing) * 1000 / PH_UTILIZATION_WINDOW;
-        assert_in_range(stall_greedily(timing, false, NULL), budget - 1, budget + 1);
-        assert_in_range(stall_greedily(timing, true, NULL), 1, budget - 1);
+        const struct ph_latency_goal goal = any_goal(&choices);
+        const uint64_t budget = ph_assist_budget(goal) * 1000 / PH_UTILIZATION_WINDOW;
+        assert_in_range(stall_greedily(goal, NULL), budget - 1, budget + 1);
     }
 }
 
 ISOLATED_TEST(no_quantum_passes_the_target_unless_that_is_too_short_for_one) {
     struct choices choices = {0};
     for (int round = 0; round < 10000; round++) {
-        const struct ph_latency_goal timing = any_timing(&choices);
-        const uint64_t most = ph_max(timing.pause, PH_MIN_QUANTUM);
-        assert_in_range(ph_quantum(timing), PH_MIN_QUANTUM, most);
-        assert_in_range(ph_max_assist_time(timing), ph_quantum(timing), most);
+        const struct ph_latency_goal goal = any_goal(&choices);
+        const uint64_t most = ph_max(goal.pause, PH_MIN_QUANTUM);
+        assert_in_range(ph_quantum(goal), PH_MIN_QUANTUM, most);
+        assert_in_range(ph_max_assist_time(goal), ph_quantum(goal), most);
     }
 }
 
-ISOLATED_TEST(a_stall_that_came_early_lengthens_the_rest_but_debts_are_soon_forgotten) {
+ISOLATED_TEST(a_stall_that_came_early_delays_the_next_assist_but_debts_are_soon_forgotten) {
     const uint64_t now = PH_SECOND, length = 100 * PH_MICROSECOND;
-    uint64_t allowed = ph_next_assist_time(usual, false, 0, now, now + length);
-    assert_true(ph_next_assist_time(usual, false, allowed, now + length, now + 2 * length) >
+    uint64_t allowed = ph_next_assist_time(defaults, 0, now, now + length);
+    assert_true(ph_next_assist_time(defaults, allowed, now + length, now + 2 * length) >
                 allowed + length);
     for (uint64_t start = now; start < 2 * now; start += length)
-        allowed = ph_next_assist_time(usual, false, allowed, start, start + length);
+        allowed = ph_next_assist_time(defaults, allowed, start, start + length);
     assert_in_range(allowed, 2 * now, 2 * now + PH_UTILIZATION_WINDOW);
-    assert_in_range(ph_next_assist_time(usual, false, 0, now, 100 * now), 100 * now,
+    assert_in_range(ph_next_assist_time(defaults, 0, now, 100 * now), 100 * now,
                     100 * now + PH_UTILIZATION_WINDOW);
 }
 
-ISOLATED_TEST(a_long_pause_is_followed_by_a_rest_of_under_a_window) {
-    for (uint64_t end = PH_SECOND + usual.pause; end < 2 * PH_SECOND; end += PH_MILLISECOND)
-        assert_in_range(ph_next_assist_time(usual, false, 0, PH_SECOND, end),
+ISOLATED_TEST(a_long_pause_is_followed_by_a_delay_of_under_a_window) {
+    for (uint64_t end = PH_SECOND + defaults.pause; end < 2 * PH_SECOND; end += PH_MILLISECOND)
+        assert_in_range(ph_next_assist_time(defaults, 0, PH_SECOND, end),
                         end + PH_UTILIZATION_WINDOW / 2, end + PH_UTILIZATION_WINDOW);
 }
 
@@ -100,7 +98,7 @@ ISOLATED_TEST(a_pause_always_has_some_time_to_mark) {
     }
 }
 
-ISOLATED_TEST(a_processor_is_spare_only_if_the_program_leaves_it_alone) {
+ISOLATED_TEST(a_processor_is_idle_only_if_the_program_leaves_it_alone) {
     assert_int_equal(ph_idle_processors(1, 0, PH_SECOND), 0);
     assert_int_equal(ph_idle_processors(4, 0, PH_SECOND), 3);
     assert_int_equal(ph_idle_processors(4, PH_SECOND + PH_MILLISECOND, PH_SECOND), 3);
@@ -109,12 +107,19 @@ ISOLATED_TEST(a_processor_is_spare_only_if_the_program_leaves_it_alone) {
     assert_int_equal(ph_idle_processors(4, PH_SECOND, 0), 0);
 }
 
+ISOLATED_TEST(a_processor_is_contended_if_its_worker_loses_half_of_its_time) {
+    assert_int_equal(ph_contended_processors(0, 0), 0);
+    assert_int_equal(ph_contended_processors(PH_SECOND / 3, PH_SECOND), 0);
+    assert_int_equal(ph_contended_processors(PH_SECOND / 2, PH_SECOND), 1);
+    assert_int_equal(ph_contended_processors(63 * PH_SECOND, PH_SECOND), 63);
+}
+
 ISOLATED_TEST(work_takes_as_long_as_its_share_of_the_processors_allows) {
-    assert_int_equal(ph_marking_duration(usual, PH_SECOND, 4, 2), PH_SECOND / 2);
-    const uint64_t alone = ph_marking_duration(usual, PH_SECOND, 1, 0);
-    assert_in_range(alone * stall_greedily(usual, false, NULL) / 1000, PH_SECOND / 100 * 98,
+    assert_int_equal(ph_marking_duration(defaults, PH_SECOND, 4, 2), PH_SECOND / 2);
+    const uint64_t alone = ph_marking_duration(defaults, PH_SECOND, 1, 0);
+    assert_in_range(alone * stall_greedily(defaults, NULL) / 1000, PH_SECOND / 100 * 98,
                     PH_SECOND / 100 * 102);
-    assert_in_range(ph_marking_duration(usual, PH_SECOND, 2, 0), alone / 2 - 9, alone / 2 + 9);
+    assert_in_range(ph_marking_duration(defaults, PH_SECOND, 2, 0), alone / 2 - 9, alone / 2 + 9);
 }
 
 /* Threads that wait for one another report stalls that overlap. */

@@ -1,57 +1,57 @@
 /*
- * A barrier is a way to mark. Each does that in steps, which cycle.c spaces out in time.
+ * The marking phase of one cycle. Each mode is a state machine: its start function sets `step` and
+ * `next`, and the cycle calls `step` until `next` is PH_STEP_NONE or the pause has a skip reason.
  *
- * Everything here needs the collector's lock and no other.
+ * The modes need the collector's lock and no other.
  */
 #pragma once
 
-#include "lib/base/options.h"
-#include "lib/mark/mark_pause.h"
+#include "lib/gc/weak/weak.h"
 #include "lib/os/vm/write_tracker.h"
 
 enum ph_step {
-    PH_STEP_INCREMENT, /* some dozens of microseconds of this thread's time */
+    PH_STEP_INCREMENT, /* takes tens of microseconds of the calling thread's time */
     PH_STEP_PAUSE,     /* stops the threads, and leaves signals blocked */
-    PH_STEP_RECEIVE,   /* takes up the deputy's job, once that is done
-                          (lib/os/process/marker_process.h) */
-    PH_STEP_NONE,      /* the marking is over; see `pause.doubt` and `failure` */
+    PH_STEP_RECEIVE,   /* takes the results of the marker process, which must have finished */
+    PH_STEP_NONE,      /* the marking has ended, with a `table` or a `failure` */
 };
 
-/* One cycle's marking. */
 struct ph_marking {
-    struct ph_mark_pause pause;
+    struct ph_mark_pause pause; /* first, for ph_marking_of */
 
-    /* The terms. */
+    /* Set by the cycle and the pacer. */
     uint64_t pause_target;
-    bool is_minor;          /* the barrier may clear it at the start */
-    bool expects_survivors; /* among the new blocks */
-    bool is_hurried;        /* the next pause must be the last, however long */
+    struct ph_mark_table *verify_table; /* NULL unless PHALLOC_GC_VERIFY is on */
+    bool is_minor;                      /* the mode clears it if it has no marks to start from */
+    bool expects_survivors;             /* most new blocks are likely to be live */
+    bool must_finish;                   /* the next pause must be the last, however long it takes */
 
+    /* Set by the mode as it goes. */
+    void (*step)(struct ph_marking *marking);
+    void *mode_state;
     enum ph_step next;
-    bool is_urgent; /* the deputy's job is short, and the pause after it should not wait */
+    bool is_urgent; /* the marker process has a short job, and a pause should follow it at once */
 
     /* The results. */
     const char *failure;              /* why this barrier cannot go on, as a clause */
-    struct ph_mark_table *table;      /* whose unreached blocks are garbage */
-    const struct ph_tracker *tracker; /* that covers the heap, or NULL */
-    size_t lingering_bytes;           /* that only finalizers have kept */
-    size_t dirty_pages;               /* that cost the program a fault */
-    size_t finalizers, disputed_bytes;
-    bool overran;      /* its last pause had no deadline */
-    bool spared_links; /* it kept some blocks only because it could not clear their weak links */
+    struct ph_mark_table *table;      /* its unreached blocks are garbage */
+    const struct ph_tracker *tracker; /* that has write-protected the heap, or NULL */
+    struct ph_weak_results weak;
+    size_t faulted_pages;  /* on which the program took a write-protection fault */
+    uint64_t fault_cost;   /* of each, in nanoseconds */
+    size_t disputed_bytes; /* see verify.h */
+    bool overran;          /* the last pause had no deadline */
+    bool spared_links;     /* some blocks were kept only because weak links point to them */
 };
 
-struct ph_mode {
-    void (*start)(struct ph_marking *marking);
-    void (*step)(struct ph_marking *marking);
-};
-
-extern PH_HIDDEN const struct ph_mode ph_stop_the_world_mode, ph_dirty_pages_mode, ph_snapshot_mode;
+static inline struct ph_marking *ph_marking_of(struct ph_mark_pause *pause) {
+    return (struct ph_marking *)pause;
+}
 
 static inline void ph_marking_fail(struct ph_marking *marking, const char *failure) {
     marking->failure = failure;
     marking->next = PH_STEP_NONE;
 }
 
-/* Frees the last snapshot's results, once they have been swept or given up. */
-void ph_snapshot_discard(void);
+/* Starts a marking with no barrier, whose only step is a pause. */
+void ph_stop_the_world_start(struct ph_marking *marking);

@@ -7,17 +7,18 @@
 #include "lib/os/vm/inherit.h"
 #include "lib/os/vm/pagemap.h"
 
-static bool is_ours(const struct ph_space *space, struct ph_slice_range slices) {
+static bool is_all_mapped(const struct ph_space *space, struct ph_slice_range slices) {
     while (slices.from < slices.to && ph_is_mapped(ph_tag(space, slices.from)))
         slices.from++;
     return slices.from == slices.to;
 }
 
 /*
- * The heap changes meanwhile, but this changes no byte of it. Filling in blank pages would cost
- * memory, and so would pages that are shared with the program's own parent or child.
+ * Collapses each chunk whose pages are all resident and private: filling in blank pages, or copying
+ * those shared with a forked relative, would cost memory. A collapse changes no byte, so it is safe
+ * while the program runs.
  */
-static void mend(void *context) {
+static void recollapse(void *context) {
     (void)context;
     const struct ph_pagemap pagemap = ph_pagemap_open();
     const struct ph_space *space = &ph_ordinary_space;
@@ -26,7 +27,7 @@ static void mend(void *context) {
     for (size_t slice = 0; slice < ph_slice_count(space); slice += PH_CHUNK_SLICES) {
         const struct ph_slice_range slices = {slice, slice + PH_CHUNK_SLICES};
         const struct ph_range chunk = ph_addresses_of(space, slices);
-        if (is_ours(space, slices) && ph_pages_are_exclusive(&pagemap, chunk))
+        if (is_all_mapped(space, slices) && ph_pages_are_exclusive(&pagemap, chunk))
             ph_collapse(chunk);
         ph_marker_process_yield();
     }
@@ -34,5 +35,5 @@ static void mend(void *context) {
 
 bool ph_recollapse_start(void) {
     return ph_options.huge_pages != PH_HUGE_PAGES_NEVER &&
-           ph_marker_process_start(PH_MARKER_SHARES_MEMORY, mend, NULL);
+           ph_marker_process_start(PH_MARKER_SHARES_MEMORY, recollapse, NULL);
 }

@@ -1,10 +1,10 @@
 /*
- * After a snapshot, each huge page that the program wrote to is 512 small ones, and the next clone
- * would take ten times as long. A deputy puts them together again.
+ * Copy-on-write splits each huge page that the program writes during a snapshot, and small pages
+ * make the next clone ten times as slow. A marker process collapses them into huge pages again.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* With the collector's lock. False if there is no such job. */
+/* Starts that job, with the collector's lock. Returns false if it is not wanted or cannot start. */
 bool ph_recollapse_start(void);

@@ -1,16 +1,17 @@
 /*
- * The barrier `snapshot`. One pause finds the roots and clones the process; the deputy marks in
- * that copy and passes its chart back. What was garbage then still is, since nothing can reach it.
+ * The barrier `snapshot`. One pause finds the roots and clones the process. The clone is the marker
+ * process: it marks its copy of the heap, and passes the mark table back through shared memory.
+ * What was garbage at the pause still is, since nothing can reach it.
  *
- * Three things need more. Memory that a copy shares or lacks is read in the pause. A weak link can
- * be followed at any moment, so its target is kept, for a cycle with another barrier to judge.
- * And finalizers are made due when the chart comes back.
+ * Three things need more care. Memory that the clone shares or lacks is read in the pause
+ * (uncopied.h). The program can follow a weak link at any moment, so its target is kept for a cycle
+ * with no barrier to judge. Finalizers become due only when the table comes back.
  */
-#include "lib/gc/mode/uncopied.h"
+#include "lib/gc/mode/snapshot.h"
+
 #include "lib/gc/mode/verify.h"
 #include "lib/gc/weak/finalizers.h"
 #include "lib/gc/weak/links.h"
-#include "lib/gc/weak/weak.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
@@ -19,75 +20,75 @@
 #include "lib/os/vm/inherit.h"
 
 enum {
+    /* The first clone may only discover the uncopied mappings, which may then change once more. */
     MAX_ATTEMPTS = 3,
-    /* Each cuts the heap's mapping in three for the moment of the clone. */
+    /* Each range that is withheld from the clone splits the heap's mapping in three meanwhile. */
     MAX_WITHHELD = 128,
 };
 
 /* Copying this much takes about a hundred microseconds. */
-#define BYTES_PER_BREATH (256 * PH_KIB)
+#define BYTES_PER_YIELD (256 * PH_KIB)
 
-/* In shared memory. The chart's areas, and then the blocks whose finalizers are due, follow it. */
-struct results {
+/* The table's arrays follow this header, and then the blocks whose finalizers are due. */
+struct ph_snapshot_results {
     struct ph_marking marking;
     struct ph_mark_table table;
     struct ph_uncopied uncopied;
-    bool is_incomplete; /* something uncopied was not read in the pause */
+    bool is_incomplete; /* the pause did not read some uncopied mapping */
     void **due;
 };
 
 static struct ph_space *const space = &ph_ordinary_space;
-static struct results *results;
-static size_t results_size, attempts;
-static struct ph_uncopied uncopied; /* as of the last snapshot */
 
-/* In the copy. */
+/* In the clone. */
 
-static char *pass_back(struct ph_metadata_mapping *area, size_t size, char *place) {
-    for (size_t at = 0; at < size; at += BYTES_PER_BREATH) {
-        memcpy(place + at, (char *)area->data + at, ph_min(size - at, BYTES_PER_BREATH));
+/* Moves the first `size` bytes of an array to `to`, and returns the end of the copy. */
+static char *move_array(struct ph_metadata_mapping *array, size_t size, char *to) {
+    for (size_t at = 0; at < size; at += BYTES_PER_YIELD) {
+        memcpy(to + at, (char *)array->data + at, ph_min(size - at, BYTES_PER_YIELD));
         ph_marker_process_yield();
     }
-    *area = (struct ph_metadata_mapping){.data = place, .size = size};
-    return place + size;
+    *array = (struct ph_metadata_mapping){.data = to, .size = size};
+    return to + size;
 }
 
-static void pass_results(const struct ph_mark_table *marked, size_t due) {
+static void pass_back(struct ph_snapshot_results *results, const struct ph_mark_table *marked) {
     struct ph_mark_table *table = &results->table;
     *table = *marked;
-    char *place = (char *)(results + 1);
-    place = pass_back(&table->entries, table->slices * sizeof(struct ph_mark_entry), place);
-    place = pass_back(&table->heads, table->slices * sizeof(struct ph_mark_head), place);
-    place = pass_back(&table->unreached, table->words * sizeof(uint64_t), place);
-    results->due = (void **)place;
-    ph_finalizers_list_newest(results->due, due);
+    char *next = (char *)(results + 1);
+    next = move_array(&table->entries, table->slices * sizeof(struct ph_mark_entry), next);
+    next = move_array(&table->heads, table->slices * sizeof(struct ph_mark_head), next);
+    next = move_array(&table->unreached, table->words * sizeof(uint64_t), next);
+    results->due = (void **)next;
+    ph_finalizers_list_newest(results->due, results->marking.weak.finalizers);
     results->marking.table = table;
 }
 
-static void mark_copy(void *context) {
-    (void)context;
-    struct ph_page_reader reader, *const pages = &reader;
-    ph_page_reader_open(pages);
+static void mark_in_clone(void *context) {
+    const struct ph_snapshot_state *state = context;
+    struct ph_snapshot_results *results = state->results;
     struct ph_marking *marking = &results->marking;
     struct ph_mark_pause *pause = &marking->pause;
-    pause->pages = pages;
-    marking->failure = ph_uncopied_find(&results->uncopied, pause->roots, space, pages);
-    results->is_incomplete = !ph_uncopied_is_within(&results->uncopied, &uncopied);
+    struct ph_page_reader pages;
+    ph_page_reader_open(&pages);
+    pause->pages = &pages;
+    marking->failure = ph_uncopied_find(&results->uncopied, pause->roots, space, &pages);
+    results->is_incomplete = !ph_uncopied_is_within(&results->uncopied, &state->uncopied);
     if (marking->failure || results->is_incomplete)
         return;
     struct ph_marker marker;
-    if (!ph_uncopied_leave_out(&results->uncopied, pause->roots, space))
+    if (!ph_uncopied_exclude(&results->uncopied, pause->roots, space))
         pause->skip = PH_SKIP_FOR_MEMORY;
     if (pause->skip.reason || !ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     ph_mark_in_marker_process(&marker);
     ph_mark_pause_count_bytes(pause, &marker);
-    marking->disputed_bytes = ph_verify_compare(&marker);
+    ph_verify_compare(marking, &marker);
     marking->spared_links = ph_links_keep_targets(&marker);
     ph_mark_in_marker_process(&marker);
-    ph_weak_process_finalizers(marking, &marker);
+    ph_weak_process_finalizers(&marker, &marking->weak);
     if (ph_mark_pause_is_valid(pause, &marker))
-        pass_results(marker.table, marking->finalizers);
+        pass_back(results, marker.table);
 }
 
 /* In the pause. */
@@ -96,7 +97,7 @@ static bool is_free(size_t tag) {
     return tag == PH_TAG_RESIDENT || tag == PH_TAG_RELEASED;
 }
 
-/* The program is about to allocate there, and would have to copy each page first. */
+/* Free chunks are withheld from the clone, or the program would copy each page that it reuses. */
 static void set_free_chunks_inherited(bool inherited) {
     size_t count = 0;
     for (struct ph_slice_range slices = {0};
@@ -110,34 +111,36 @@ static void set_free_chunks_inherited(bool inherited) {
     }
 }
 
-static bool map_results(void) {
-    results_size = ph_round_up(
-        sizeof *results +
-            ph_slice_count(space) * (sizeof(struct ph_mark_entry) + sizeof(struct ph_mark_head)) +
-            ph_mark_table_max_words(space) * sizeof(uint64_t) +
-            ph_finalizers_count() * sizeof(void *),
-        ph_page_size());
-    results = ph_map_shared(results_size);
-    return results;
+static bool map_results(struct ph_snapshot_state *state) {
+    const size_t table_size =
+        ph_slice_count(space) * (sizeof(struct ph_mark_entry) + sizeof(struct ph_mark_head)) +
+        ph_mark_table_max_words(space) * sizeof(uint64_t);
+    const size_t due_size = ph_finalizers_count() * sizeof(void *);
+    state->results_size =
+        ph_round_up(sizeof *state->results + table_size + due_size, ph_page_size());
+    state->results = ph_map_shared(state->results_size);
+    return state->results;
 }
 
-static void take_snapshot(struct ph_mark_pause *pause) {
-    struct ph_marking *marking = (struct ph_marking *)pause;
+static void clone_in_pause(struct ph_mark_pause *pause) {
+    struct ph_marking *marking = ph_marking_of(pause);
+    struct ph_snapshot_state *state = marking->mode_state;
     if (pause->roots->handles_faults) {
-        /* Its handler may have asked to hear of each clone, and is stopped. */
+        /* A clone may wait for the thread that serves the userfaultfd, and that is stopped. */
         marking->failure = "the program has a userfaultfd of its own";
         return;
     }
-    if (!ph_verify_mark(pause))
+    if (!ph_verify_mark(marking))
         return;
     pause->skip.cause = PH_SKIP_ROOTS;
-    pause->skip.reason = ph_uncopied_read(&uncopied, pause->roots, space, pause->pages);
+    pause->skip.reason = ph_uncopied_read(&state->uncopied, pause->roots, space, pause->pages);
     if (pause->skip.reason)
         return;
-    if (map_results()) {
-        results->marking = *marking;
+    if (map_results(state)) {
+        state->results->marking = *marking;
         set_free_chunks_inherited(false);
-        const bool has_started = ph_marker_process_start(PH_MARKER_COPIES_MEMORY, mark_copy, NULL);
+        const bool has_started =
+            ph_marker_process_start(PH_MARKER_COPIES_MEMORY, mark_in_clone, state);
         set_free_chunks_inherited(true);
         if (has_started)
             return;
@@ -145,18 +148,28 @@ static void take_snapshot(struct ph_mark_pause *pause) {
     marking->failure = "the process cannot be cloned";
 }
 
-/* The steps. */
+/* The state machine. */
 
-void ph_snapshot_discard(void) {
-    if (results)
-        ph_unmap(results, results_size);
-    results = NULL;
+void ph_snapshot_discard(struct ph_snapshot_state *state) {
+    if (state->results)
+        ph_unmap(state->results, state->results_size);
+    state->results = NULL;
 }
 
-static void receive(struct ph_marking *marking) {
-    uncopied = results->uncopied;
+static void take_snapshot(struct ph_marking *marking, struct ph_snapshot_state *state) {
+    /* The shared memory of an earlier attempt would be taken for a root. */
+    ph_marker_process_stop();
+    ph_snapshot_discard(state);
+    state->attempts++;
+    ph_mark_pause_run(&marking->pause);
+    marking->next = PH_STEP_RECEIVE;
+}
+
+static void receive(struct ph_marking *marking, struct ph_snapshot_state *state) {
+    const struct ph_snapshot_results *results = state->results;
+    state->uncopied = results->uncopied;
     if (results->is_incomplete && !results->marking.failure) {
-        if (attempts < MAX_ATTEMPTS)
+        if (state->attempts < MAX_ATTEMPTS)
             marking->next = PH_STEP_PAUSE;
         else
             ph_marking_fail(marking, "the memory that a copy lacks keeps changing");
@@ -171,27 +184,21 @@ static void receive(struct ph_marking *marking) {
     marking->next = PH_STEP_NONE;
     if (!marking->table)
         return;
-    marking->finalizers = ph_finalizers_make_due(results->due, marking->finalizers);
+    marking->weak.finalizers = ph_finalizers_enqueue_listed(results->due, marking->weak.finalizers);
     ph_links_forget_dead(marking->table);
 }
 
 static void step(struct ph_marking *marking) {
-    if (marking->next == PH_STEP_RECEIVE) {
-        receive(marking);
-        return;
-    }
-    /* Their shared memory would be taken for roots. */
-    ph_marker_process_stop();
-    ph_snapshot_discard();
-    attempts++;
-    ph_mark_pause_run(&marking->pause);
-    marking->next = PH_STEP_RECEIVE;
+    if (marking->next == PH_STEP_PAUSE)
+        take_snapshot(marking, marking->mode_state);
+    else
+        receive(marking, marking->mode_state);
 }
 
-static void start(struct ph_marking *marking) {
-    attempts = 0;
-    marking->pause.act = take_snapshot;
+void ph_snapshot_start(struct ph_marking *marking, struct ph_snapshot_state *state) {
+    state->attempts = 0;
+    marking->pause.act = clone_in_pause;
+    marking->step = step;
+    marking->mode_state = state;
     marking->next = PH_STEP_PAUSE;
 }
-
-const struct ph_mode ph_snapshot_mode = {start, step};

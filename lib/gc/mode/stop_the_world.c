@@ -1,18 +1,15 @@
-/* The barrier `none`, which marks in one pause. */
-#include "lib/gc/weak/weak.h"
+/* The barrier `none`: the whole marking happens in one pause. */
+#include "lib/gc/mode/marking.h"
 
-static void mark(struct ph_mark_pause *pause) {
+static void mark_in_pause(struct ph_mark_pause *pause) {
+    struct ph_marking *marking = ph_marking_of(pause);
     struct ph_marker marker;
     if (!ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     ph_mark_finish(&marker);
     ph_mark_pause_count_bytes(pause, &marker);
-    ph_weak_process((struct ph_marking *)pause, &marker);
-}
-
-static void start(struct ph_marking *marking) {
-    marking->pause.act = mark;
-    marking->next = PH_STEP_PAUSE;
+    if (ph_weak_process(pause, &marker, &marking->weak))
+        marking->table = marker.table;
 }
 
 static void step(struct ph_marking *marking) {
@@ -20,4 +17,8 @@ static void step(struct ph_marking *marking) {
     marking->next = PH_STEP_NONE;
 }
 
-const struct ph_mode ph_stop_the_world_mode = {start, step};
+void ph_stop_the_world_start(struct ph_marking *marking) {
+    marking->pause.act = mark_in_pause;
+    marking->step = step;
+    marking->next = PH_STEP_PAUSE;
+}

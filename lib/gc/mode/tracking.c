@@ -1,33 +1,32 @@
 #include "lib/gc/mode/tracking.h"
 
-#include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/ranges.h"
+#include "lib/os/core/clock.h"
+#include "lib/os/core/memory.h"
 
-struct ph_tracking ph_tracking;
+/* The quickest of this many faults is unlikely to have been interrupted. */
+enum { FAULT_SAMPLES = 4 };
 
 static struct ph_space *const space = &ph_ordinary_space;
-static struct ph_tracker *const tracker = &ph_tracking.tracker;
-static struct ph_kept_fd kept_pagemap;
 
-const char ph_reason_closed[] = "the program has closed its descriptor";
-
-bool ph_tracking_is_open(void) {
-    return ph_tracker_is_open(tracker) && ph_kept_fd_is_open(&kept_pagemap);
+bool ph_tracking_is_open(const struct ph_tracking *tracking) {
+    return ph_tracker_is_open(&tracking->tracker) &&
+           ph_kept_fd_is_open(&tracking->pagemap_descriptor);
 }
 
-void ph_tracking_close(void) {
-    ph_tracker_close(tracker);
-    ph_kept_fd_close(&kept_pagemap);
+void ph_tracking_close(struct ph_tracking *tracking) {
+    ph_tracker_close(&tracking->tracker);
+    ph_kept_fd_close(&tracking->pagemap_descriptor);
 }
 
-static void cover(void *address, size_t size) {
-    const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
-    if (ph_tracker_is_open(tracker))
-        ph_tracker_register(tracker, range);
+void ph_tracking_cover(const struct ph_tracking *tracking, struct ph_range range) {
+    if (ph_tracker_is_open(&tracking->tracker))
+        ph_tracker_register(&tracking->tracker, range);
 }
 
-static bool has_short_block(struct ph_range range) {
+/* Returns whether a range holds blocks so short that the marker loads from them unguarded. */
+static bool has_short_blocks(struct ph_range range) {
     for (uintptr_t at = ph_round_down(range.from, PH_SLICE_SIZE); at < range.to;
          at += PH_SLICE_SIZE) {
         const ph_slice slice = ph_slice_of(space, (const void *)at);
@@ -39,37 +38,61 @@ static bool has_short_block(struct ph_range range) {
     return false;
 }
 
-static const char *obstacle(const struct ph_mark_pause *pause) {
+static const char *check_preconditions(const struct ph_mark_pause *pause) {
     if (pause->roots->handles_faults)
         return "the program has a userfaultfd of its own";
     if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
         return "the kernel is older than 6.9, or the process is not dumpable";
-    const ph_range_vector *altered = &pause->roots->altered;
-    for (size_t index = 0; index < ph_vector_count(altered); index++)
-        if (has_short_block(altered->items[index]))
+    PH_FOR_EACH_ITEM (range, &pause->roots->altered)
+        if (has_short_blocks(*range))
             return "the program has protected a page of small blocks";
     return NULL;
 }
 
-const char *ph_tracking_open(const struct ph_mark_pause *pause) {
+static bool ignore_pages(void *context, struct ph_range range, bool resident) {
+    (void)context, (void)range, (void)resident;
+    return true;
+}
+
+/* Times the first write to a clean page. Returns 0 if there is no memory to try that on. */
+static uint64_t measure_fault_cost(const struct ph_tracking *tracking) {
+    volatile char *page = ph_map(ph_page_size());
+    if (!page)
+        return 0;
+    const struct ph_range range = {(uintptr_t)page, (uintptr_t)page + ph_page_size()};
+    uint64_t cost = UINT64_MAX;
+    *page = 1;
+    ph_tracker_register(&tracking->tracker, range);
+    for (int sample = 0; sample < FAULT_SAMPLES; sample++) {
+        ph_pagemap_find(&tracking->pagemap, range, PH_PAGES_CLEAR_DIRTY, ignore_pages, NULL);
+        const uint64_t start = ph_now();
+        *page = 1;
+        cost = ph_min(cost, ph_now() - start);
+    }
+    ph_unmap((void *)page, ph_page_size());
+    return cost;
+}
+
+const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_pause *pause) {
     const struct ph_pagemap *pagemap = &pause->pages->pagemap;
-    const char *reason = obstacle(pause);
+    const char *reason = check_preconditions(pause);
     if (!reason && !ph_page_reader_can_force(pause->pages))
         reason = "the kernel will not read protected pages";
     if (!reason)
-        reason = ph_tracker_open(tracker, pagemap);
-    if (!reason && !ph_kept_fd_dup(&kept_pagemap, pagemap->descriptor))
+        reason = ph_tracker_open(&tracking->tracker, pagemap);
+    if (!reason && !ph_kept_fd_dup(&tracking->pagemap_descriptor, pagemap->descriptor))
         reason = "no descriptor is spare";
     if (reason)
         return reason;
-    ph_tracking.pagemap = *pagemap;
-    ph_tracking.pagemap.descriptor = kept_pagemap.number;
-    ph_hooks.mapped = cover;
+    tracking->pagemap = *pagemap;
+    tracking->pagemap.descriptor = tracking->pagemap_descriptor.number;
+    tracking->fault_cost = measure_fault_cost(tracking);
     for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);)
-        ph_tracker_register(tracker, ph_addresses_of(space, slices));
+        ph_tracker_register(&tracking->tracker, ph_addresses_of(space, slices));
     return NULL;
 }
 
-const char *ph_tracking_check(const struct ph_mark_pause *pause) {
-    return ph_tracking_is_open() ? obstacle(pause) : ph_reason_closed;
+const char *ph_tracking_check(const struct ph_tracking *tracking,
+                              const struct ph_mark_pause *pause) {
+    return ph_tracking_is_open(tracking) ? check_preconditions(pause) : PH_TRACKING_CLOSED;
 }

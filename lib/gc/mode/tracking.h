@@ -1,29 +1,33 @@
 /*
- * The write tracker (lib/os/vm/write_tracker.h) that `dirty-pages` keeps over the heap from cycle
- * to cycle, and what can stand in its way. All of this needs the collector's lock.
+ * The write tracker that `dirty-pages` keeps over the heap from cycle to cycle, and the checks that
+ * it can be trusted. These functions need the collector's lock unless they say otherwise.
  */
 #pragma once
 
 #include "lib/mark/mark_pause.h"
 #include "lib/os/vm/write_tracker.h"
 
-/* Only tracking.c writes it. */
-extern PH_HIDDEN struct ph_tracking {
+/* The structure starts zeroed, and closed. */
+struct ph_tracking {
     struct ph_tracker tracker;
     struct ph_pagemap pagemap; /* for use between pauses */
-} ph_tracking;
+    struct ph_kept_fd pagemap_descriptor;
+    uint64_t fault_cost; /* of the first write to a clean page, in nanoseconds */
+};
 
-/* In a pause. Each returns NULL, or why writes cannot be tracked, as a clause. */
+#define PH_TRACKING_CLOSED "the program has closed its descriptor"
 
-/* Covers the heap, and whatever that grows by. */
-const char *ph_tracking_open(const struct ph_mark_pause *pause);
-/* Before a marking relies on what has been tracked. */
-const char *ph_tracking_check(const struct ph_mark_pause *pause);
+/* Starts to track the whole heap, in a pause. Returns NULL, or why it cannot, as a clause. */
+const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_pause *pause);
 
-/* Anywhere. */
+/* Returns NULL if a pause can rely on what has been tracked, or else why not, as a clause. */
+const char *ph_tracking_check(const struct ph_tracking *tracking,
+                              const struct ph_mark_pause *pause);
 
-bool ph_tracking_is_open(void);
-extern PH_HIDDEN const char ph_reason_closed[];
+bool ph_tracking_is_open(const struct ph_tracking *tracking);
 
-/* Gives up its descriptors. A forked child must at once, with or without the lock. */
-void ph_tracking_close(void);
+/* Tracks a new mapping of the heap too, if the tracker is open. Any lock of the heap's will do. */
+void ph_tracking_cover(const struct ph_tracking *tracking, struct ph_range range);
+
+/* Closes the descriptors. A forked child must do so at once, with or without the lock. */
+void ph_tracking_close(struct ph_tracking *tracking);

@@ -9,28 +9,28 @@ struct reading {
     struct ph_pointer_filter filter;
     struct ph_roots *roots;
     const struct ph_page_reader *pages;
-    const char *doubt;
+    const char *failure;
 };
 
-static void hold_pointers(void *context, const size_t *offsets, size_t count) {
+static void save_pointers(void *context, const size_t *offsets, size_t count) {
     struct reading *reading = context;
     uintptr_t pointers[PH_FILTER_BATCH];
     for (size_t index = 0; index < count; index++)
         pointers[index] = reading->filter.base + offsets[index];
     if (!ph_buffer_append(&reading->roots->held, pointers, count * sizeof *pointers))
-        reading->doubt = ph_reason_no_memory;
+        reading->failure = ph_reason_no_memory;
 }
 
-static void sift(void *context, const char *bytes, size_t size) {
-    ph_filter_run(&((struct reading *)context)->filter, bytes, size, hold_pointers, context);
+static void filter_bytes(void *context, const char *bytes, size_t size) {
+    ph_filter_run(&((struct reading *)context)->filter, bytes, size, save_pointers, context);
 }
 
-static void read_region(struct reading *reading, struct ph_scan_range region) {
-    if (!ph_page_reader_visit(reading->pages, region, sift, reading))
-        reading->doubt = "some memory could not be read";
+static void read_scan_range(struct reading *reading, struct ph_scan_range range) {
+    if (!ph_page_reader_visit(reading->pages, range, filter_bytes, reading))
+        reading->failure = "some memory could not be read";
 }
 
-/* All that the process has written there, wherever it is mapped by now. */
+/* Reads all that the process has written in a range, whichever private mappings lie there now. */
 static void read_range(struct reading *reading, const struct ph_space *space,
                        struct ph_range range) {
     const ph_range_vector *excluded = &reading->roots->excluded;
@@ -48,7 +48,7 @@ static void read_range(struct reading *reading, const struct ph_space *space,
         for (struct ph_range part = {.to = from}; part.to < to;) {
             part = (struct ph_range){part.to, to};
             part = is_in_heap ? part : ph_ranges_first_gap(excluded, part);
-            read_region(reading, (struct ph_scan_range){part.from, part.to, whole.access});
+            read_scan_range(reading, (struct ph_scan_range){part.from, part.to, whole.access});
         }
     }
 }
@@ -60,28 +60,26 @@ const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots
     for (size_t index = 0; index < uncopied->count; index++)
         read_range(&reading, space, uncopied->ranges[index]);
 
-    /* The kernel takes a page of hugetlbfs away from the copy if it has no second one. */
-    const struct ph_mapping *mappings = roots->mappings.items;
-    for (size_t index = 0; index < ph_vector_count(&roots->mappings); index++)
-        if (mappings[index].kind == PH_MAPPING_MEMORY)
-            read_range(&reading, space, mappings[index].range);
+    /* The kernel takes a hugetlbfs page away from the clone if it has none to copy it to. */
+    PH_FOR_EACH_ITEM (mapping, &roots->mappings)
+        if (mapping->kind == PH_MAPPING_MEMORY)
+            read_range(&reading, space, mapping->range);
 
-    /* A range that the program has added may be anywhere, and is seldom large. */
-    struct ph_scan_range *scan_ranges = roots->scan_ranges.items;
+    /* A root that the program has added is read now, unless the other roots cover it. */
     size_t kept = 0;
-    for (size_t index = 0; index < ph_vector_count(&roots->scan_ranges); index++) {
-        const struct ph_scan_range region = scan_ranges[index];
-        if (region.access >= PH_ACCESS_SHARED_MEMORY ||
-            (region.access == PH_ACCESS_PLAIN && !ph_roots_cover(roots, region)))
-            read_region(&reading, region);
-        else if (region.access != PH_ACCESS_PLAIN)
-            scan_ranges[kept++] = region;
+    PH_FOR_EACH_ITEM (item, &roots->scan_ranges) {
+        const struct ph_scan_range range = *item;
+        if (range.access >= PH_ACCESS_SHARED_MEMORY ||
+            (range.access == PH_ACCESS_PLAIN && !ph_roots_cover(roots, range)))
+            read_scan_range(&reading, range);
+        else if (range.access != PH_ACCESS_PLAIN)
+            roots->scan_ranges.items[kept++] = range;
     }
     ph_vector_set_count(&roots->scan_ranges, kept);
-    return reading.doubt;
+    return reading.failure;
 }
 
-/* The first page of a mapping that is a root or in a block, or its end. */
+/* Returns the first page of `range` that is a root or lies in a block, or else the range's end. */
 static uintptr_t first_page_to_read(const struct ph_roots *roots, const struct ph_space *space,
                                     struct ph_range range) {
     const uintptr_t root = ph_ranges_first_gap(&roots->excluded, range).from;
@@ -106,8 +104,8 @@ static bool add(struct ph_uncopied *uncopied, struct ph_range range) {
 const char *ph_uncopied_find(struct ph_uncopied *uncopied, const struct ph_roots *roots,
                              const struct ph_space *space, const struct ph_page_reader *pages) {
     bool fits = true;
-    const struct ph_mapping *mapping = roots->mappings.items;
-    for (size_t left = ph_vector_count(&roots->mappings); left--; mapping++) {
+    /* A mapping with MADV_DONTFORK is missing from the clone. */
+    PH_FOR_EACH_ITEM (mapping, &roots->mappings) {
         const uintptr_t page = first_page_to_read(roots, space, mapping->range);
         if (!mapping->shared && mapping->kind != PH_MAPPING_DEVICE && page < mapping->range.to &&
             !ph_is_page_mapped(page))
@@ -115,9 +113,8 @@ const char *ph_uncopied_find(struct ph_uncopied *uncopied, const struct ph_roots
     }
     static ph_mapping_vector details;
     const char *reason = ph_maps_read(&details, pages, true);
-    mapping = details.items;
-    for (size_t left = reason ? 0 : ph_vector_count(&details); left--; mapping++)
-        if (mapping->is_wiped_on_fork)
+    PH_FOR_EACH_ITEM (mapping, &details)
+        if (!reason && mapping->is_wiped_on_fork)
             fits &= add(uncopied, mapping->range);
     return fits ? reason : "a copy would lack too many mappings";
 }
@@ -135,8 +132,8 @@ bool ph_uncopied_is_within(const struct ph_uncopied *found, const struct ph_unco
     return true;
 }
 
-bool ph_uncopied_leave_out(const struct ph_uncopied *uncopied, struct ph_roots *roots,
-                           const struct ph_space *space) {
+bool ph_uncopied_exclude(const struct ph_uncopied *uncopied, struct ph_roots *roots,
+                         const struct ph_space *space) {
     const struct ph_range heap =
         ph_addresses_of(space, (struct ph_slice_range){0, ph_slice_count(space)});
     for (const struct ph_range *range = uncopied->ranges;

@@ -1,43 +1,42 @@
 #include "lib/gc/mode/verify.h"
 
-#include "lib/base/options.h"
-
-static struct ph_mark_table reference;
-
-bool ph_verify_mark(struct ph_mark_pause *pause) {
+bool ph_verify_mark(struct ph_marking *marking) {
+    struct ph_mark_pause *pause = &marking->pause;
     struct ph_marker marker;
-    if (!ph_options.gc_verify)
+    if (!marking->verify_table)
         return true;
-    if (!ph_mark_from_scratch(pause, &marker, &reference))
+    if (!ph_mark_from_scratch(pause, &marker, marking->verify_table))
         return false;
     ph_mark_finish(&marker);
     return ph_mark_pause_is_valid(pause, &marker);
 }
 
 /*
- * Zeroes and the low bytes of a pointer can pass for the address of a slice. Whether a marking sees
- * that depends on which blocks it happens to sift side by side, so it is no ground for a dispute.
+ * Marks, without dispute, the blocks at the starts of slices that only the reference reached.
+ * Zeroes followed by part of a pointer can pass for such an address, and whether a marking sees one
+ * depends on which blocks it happens to scan side by side.
  */
-static void concede_starts_of_slices(struct ph_marker *marker) {
+static void mark_starts_of_slices(struct ph_marker *marker, const struct ph_mark_table *reference) {
     for (size_t slice = 0; slice < marker->table->slices; slice++) {
         const char *start = ph_slice_address(marker->table->space, slice);
-        if (ph_is_unreached(marker->table, start) && !ph_is_unreached(&reference, start))
+        if (ph_is_unreached(marker->table, start) && !ph_is_unreached(reference, start))
             ph_mark_pointer(marker, start);
     }
     ph_mark_finish(marker);
 }
 
-size_t ph_verify_compare(struct ph_marker *marker) {
-    if (!ph_options.gc_verify)
-        return 0;
-    concede_starts_of_slices(marker);
+void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker) {
+    const struct ph_mark_table *reference = marking->verify_table;
+    if (!reference)
+        return;
+    mark_starts_of_slices(marker, reference);
     const struct ph_mark_table *table = marker->table;
     size_t disputed = 0, slice = 0;
     for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
         for (size_t word = 0; word < entry->words; word++) {
             PH_FOR_EACH_BIT (bit, ph_mark_words(&table->unreached, entry)[word]) {
                 const char *block = ph_mark_entry_block(table, entry, word * PH_WORD_BITS + bit);
-                if (ph_is_unreached(&reference, block))
+                if (ph_is_unreached(reference, block))
                     continue;
                 disputed += ph_mark_entry_size(table, entry);
                 ph_mark_pointer(marker, block);
@@ -45,5 +44,5 @@ size_t ph_verify_compare(struct ph_marker *marker) {
         }
     }
     ph_mark_finish(marker);
-    return disputed;
+    marking->disputed_bytes = disputed;
 }

@@ -1,16 +1,17 @@
 /*
- * PHALLOC_GC_VERIFY: compares a barrier's marking with one made from scratch in its last pause.
- * Without the option these do nothing.
+ * PHALLOC_GC_VERIFY: compares a barrier's marking with a reference marking, which is made from
+ * scratch in the barrier's last pause. Without a `verify_table` these functions do nothing.
  */
 #pragma once
 
-#include "lib/mark/mark_pause.h"
+#include "lib/gc/mode/marking.h"
 
-/* In the pause, while no other crew has work. False, with a doubt, if it cannot be sure. */
-bool ph_verify_mark(struct ph_mark_pause *pause);
+/* Makes the reference marking, while no other marker has work. False if the cycle must be skipped.
+ */
+bool ph_verify_mark(struct ph_marking *marking);
 
 /*
- * Once the barrier's crew has finished, on a chart of the same moment. Marks the blocks that only
- * the other marking reached, and returns their size.
+ * Marks the blocks that only the reference reached, and sets `disputed_bytes` to their size. The
+ * barrier's marker must have finished, on a table of the same moment as the reference.
  */
-size_t ph_verify_compare(struct ph_marker *marker);
+void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker);

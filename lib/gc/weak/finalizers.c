@@ -1,28 +1,34 @@
 #include "lib/gc/weak/finalizers.h"
 
+#include "lib/base/locks.h"
 #include "lib/base/table.h"
 #include "lib/heap/space/hooks.h"
+#include "lib/os/core/vector.h"
 
-static struct ph_table registered;
-
-/* Of struct ph_row. The last `due_count` are yet to run; it is read anywhere, relaxed. */
-static struct ph_buffer queue;
-static _Atomic size_t due_count;
+/* A row's key is a block, and its `function`, `value` and `detail` are a struct ph_finalizer. */
+static struct {
+    struct ph_table registered;
+    PH_VECTOR(struct ph_row) queue;
+    _Atomic size_t due; /* the rows at the queue's end that have not run; read anywhere, relaxed */
+} finalizers;
 
 static void forget(const void *block) {
     struct ph_finalizer none = {0};
     ph_finalizers_swap((void *)block, &none);
 }
 
-/* While there are no finalizers, free takes no lock on their account. */
+/* The hook is set only while there are finalizers, since it makes free take a lock. */
 static void update_hook(void) {
-    atomic_store_explicit(&ph_hooks.forget, registered.count ? forget : NULL, memory_order_relaxed);
+    atomic_store_explicit(&ph_hooks.forget, finalizers.registered.count ? forget : NULL,
+                          memory_order_relaxed);
 }
 
 bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
+    ph_assert_held(&ph_collector_lock);
+    struct ph_table *registered = &finalizers.registered;
     const struct ph_finalizer next = *finalizer;
     struct ph_row *row =
-        next.run ? ph_table_add(&registered, block) : ph_table_find(&registered, block);
+        next.run ? ph_table_add(registered, block) : ph_table_find(registered, block);
     if (!row)
         return !next.run;
     *finalizer =
@@ -31,13 +37,70 @@ bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
         *row = (struct ph_row){
             .key = block, .value = next.data, .function = next.run, .detail = (int)next.order};
     else
-        ph_table_remove(&registered, row);
+        ph_table_remove(registered, row);
     update_hook();
     return true;
 }
 
 size_t ph_finalizers_count(void) {
-    return registered.count;
+    return finalizers.registered.count;
+}
+
+/* The queue. */
+
+size_t ph_finalizers_due(void) {
+    return ph_load(&finalizers.due);
+}
+
+static struct ph_row *newest(size_t count) {
+    PH_ASSERT(count <= ph_vector_count(&finalizers.queue));
+    return finalizers.queue.items + ph_vector_count(&finalizers.queue) - count;
+}
+
+static bool enqueue(const struct ph_row *row) {
+    if (!ph_vector_append(&finalizers.queue, row, 1))
+        return false;
+    ph_add_locked(&finalizers.due, 1);
+    return true;
+}
+
+static bool dequeue(struct ph_row *row) {
+    ph_lock(&ph_collector_lock);
+    const size_t due = ph_finalizers_due();
+    if (due) {
+        *row = *newest(due);
+        ph_add_locked(&finalizers.due, (size_t)-1);
+    }
+    ph_unlock(&ph_collector_lock);
+    return due;
+}
+
+/* Drops the rows that have been dequeued. */
+static void compact_queue(void) {
+    const size_t due = ph_finalizers_due();
+    if (due)
+        memmove(finalizers.queue.items, newest(due), due * sizeof(struct ph_row));
+    ph_vector_set_count(&finalizers.queue, due);
+}
+
+size_t ph_finalizers_run(void) {
+    size_t count = 0;
+    for (struct ph_row row; ph_finalizers_due() && dequeue(&row); count++)
+        row.function(row.key, row.value);
+    return count;
+}
+
+/* Marking. A callback of ph_table_filter returns whether its row stays registered. */
+
+static bool mark_data(const struct ph_row *row, void *marker) {
+    ph_mark_pointer(marker, row->value);
+    return true;
+}
+
+void ph_finalizers_mark_roots(struct ph_marker *marker) {
+    ph_table_filter(&finalizers.registered, mark_data, marker);
+    compact_queue();
+    ph_mark_bytes(marker, finalizers.queue.items, finalizers.queue.bytes.length);
 }
 
 struct search {
@@ -45,64 +108,19 @@ struct search {
     bool found;
 };
 
-static bool look_for_garbage(const struct ph_row *row, void *context) {
+static bool find_unreached(const struct ph_row *row, void *context) {
     struct search *search = context;
     search->found = search->found || ph_is_unreached(search->table, row->key);
     return true;
 }
 
-bool ph_finalizers_have_garbage(const struct ph_mark_table *table) {
+bool ph_finalizers_any_unreached(const struct ph_mark_table *table) {
     struct search search = {table, false};
-    ph_table_filter(&registered, look_for_garbage, &search);
+    ph_table_filter(&finalizers.registered, find_unreached, &search);
     return search.found;
 }
 
-size_t ph_finalizers_due(void) {
-    return ph_load(&due_count);
-}
-
-static struct ph_row *last_due(size_t count) {
-    return (struct ph_row *)((char *)queue.area.data + queue.length) - count;
-}
-
-static bool take_due(struct ph_row *row) {
-    ph_lock(&ph_collector_lock);
-    const size_t count = ph_finalizers_due();
-    if (count) {
-        *row = *last_due(count);
-        ph_add_locked(&due_count, (size_t)-1);
-    }
-    ph_unlock(&ph_collector_lock);
-    return count;
-}
-
-size_t ph_finalizers_run(void) {
-    size_t count = 0;
-    for (struct ph_row row; ph_finalizers_due() && take_due(&row); count++)
-        row.function(row.key, row.value);
-    return count;
-}
-
-static bool mark_data(const struct ph_row *row, void *marker) {
-    ph_mark_pointer(marker, row->value);
-    return true;
-}
-
-/* Those that have run leave the queue. */
-static void tidy_queue(void) {
-    const size_t bytes = ph_finalizers_due() * sizeof(struct ph_row);
-    if (bytes)
-        memmove(queue.area.data, last_due(ph_finalizers_due()), bytes);
-    queue.length = bytes;
-}
-
-void ph_finalizers_mark_roots(struct ph_marker *marker) {
-    ph_table_filter(&registered, mark_data, marker);
-    tidy_queue();
-    ph_mark_bytes(marker, queue.area.data, queue.length);
-}
-
-/* What an ordered block leads to must wait for a later cycle. */
+/* Marks what an ordered block points to, so that finalizers there wait for a later cycle. */
 static bool mark_successors(const struct ph_row *row, void *context) {
     struct ph_marker *marker = context;
     if (row->detail != PH_ANY_ORDER && ph_is_unreached(marker->table, row->key)) {
@@ -116,13 +134,6 @@ static bool mark_successors(const struct ph_row *row, void *context) {
     return true;
 }
 
-static bool enqueue(const struct ph_row *row) {
-    if (!ph_buffer_append(&queue, row, sizeof *row))
-        return false;
-    ph_add_locked(&due_count, 1);
-    return true;
-}
-
 static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
     struct ph_marker *marker = context;
     if (!ph_is_unreached(marker->table, row->key))
@@ -133,25 +144,26 @@ static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
 
 size_t ph_finalizers_enqueue_unreached(struct ph_marker *marker) {
     const size_t before = ph_finalizers_due();
-    ph_table_filter(&registered, mark_successors, marker);
+    ph_table_filter(&finalizers.registered, mark_successors, marker);
     if (ph_mark_finish(marker))
-        ph_table_filter(&registered, enqueue_if_unreached, marker);
+        ph_table_filter(&finalizers.registered, enqueue_if_unreached, marker);
     update_hook();
     return ph_finalizers_due() - before;
 }
 
 void ph_finalizers_list_newest(void **blocks, size_t count) {
     for (size_t index = 0; index < count; index++)
-        blocks[index] = last_due(count)[index].key;
+        blocks[index] = newest(count)[index].key;
 }
 
-size_t ph_finalizers_make_due(void *const *blocks, size_t count) {
+size_t ph_finalizers_enqueue_listed(void *const *blocks, size_t count) {
+    ph_assert_held(&ph_collector_lock);
     const size_t before = ph_finalizers_due();
-    tidy_queue();
+    compact_queue();
     for (size_t index = 0; index < count; index++) {
-        struct ph_row *row = ph_table_find(&registered, blocks[index]);
+        struct ph_row *row = ph_table_find(&finalizers.registered, blocks[index]);
         if (row && enqueue(row))
-            ph_table_remove(&registered, row);
+            ph_table_remove(&finalizers.registered, row);
     }
     update_hook();
     return ph_finalizers_due() - before;

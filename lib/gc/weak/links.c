@@ -1,11 +1,14 @@
 #include "lib/gc/weak/links.h"
 
+#include "lib/base/locks.h"
 #include "lib/base/table.h"
 
+/* A row's key is the address of a link, and its value is the target. */
 static struct ph_table tables[PH_LINK_STRENGTHS];
 
-int ph_links_add(enum ph_link_strength life, void **link, const void *target) {
-    struct ph_row *row = ph_table_add(&tables[life], link);
+int ph_links_add(enum ph_link_strength strength, void **link, const void *target) {
+    ph_assert_held(&ph_collector_lock);
+    struct ph_row *row = ph_table_add(&tables[strength], link);
     if (!row)
         return -1;
     const bool had_target = row->value;
@@ -13,12 +16,13 @@ int ph_links_add(enum ph_link_strength life, void **link, const void *target) {
     return had_target;
 }
 
-void *ph_links_remove(enum ph_link_strength life, void **link) {
-    struct ph_row *row = ph_table_find(&tables[life], link);
+void *ph_links_remove(enum ph_link_strength strength, void **link) {
+    ph_assert_held(&ph_collector_lock);
+    struct ph_row *row = ph_table_find(&tables[strength], link);
     if (!row)
         return NULL;
     void *target = row->value;
-    ph_table_remove(&tables[life], row);
+    ph_table_remove(&tables[strength], row);
     return target;
 }
 
@@ -26,24 +30,24 @@ bool ph_links_exist(void) {
     return tables[PH_LINK_SHORT].count || tables[PH_LINK_LONG].count;
 }
 
-struct keeping {
+struct spare_search {
     struct ph_marker *marker;
     bool has_spared;
 };
 
 static bool keep_target(const struct ph_row *row, void *context) {
-    struct keeping *keeping = context;
-    const struct ph_mark_table *table = keeping->marker->table;
-    keeping->has_spared |= ph_is_unreached(table, row->value) && !ph_is_unreached(table, row->key);
-    ph_mark_pointer(keeping->marker, row->value);
+    struct spare_search *search = context;
+    const struct ph_mark_table *table = search->marker->table;
+    search->has_spared |= ph_is_unreached(table, row->value) && !ph_is_unreached(table, row->key);
+    ph_mark_pointer(search->marker, row->value);
     return true;
 }
 
 bool ph_links_keep_targets(struct ph_marker *marker) {
-    struct keeping keeping = {marker, false};
-    for (size_t life = 0; life < PH_LINK_STRENGTHS; life++)
-        ph_table_filter(&tables[life], keep_target, &keeping);
-    return keeping.has_spared;
+    struct spare_search search = {marker, false};
+    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++)
+        ph_table_filter(&tables[strength], keep_target, &search);
+    return search.has_spared;
 }
 
 static bool clear_if_unreached(const struct ph_row *row, void *table) {
@@ -53,8 +57,8 @@ static bool clear_if_unreached(const struct ph_row *row, void *table) {
     return false;
 }
 
-void ph_links_clear(enum ph_link_strength life, const struct ph_mark_table *table) {
-    ph_table_filter(&tables[life], clear_if_unreached, (void *)table);
+void ph_links_clear(enum ph_link_strength strength, const struct ph_mark_table *table) {
+    ph_table_filter(&tables[strength], clear_if_unreached, (void *)table);
 }
 
 static bool lies_in_live_memory(const struct ph_row *row, void *table) {
@@ -62,6 +66,6 @@ static bool lies_in_live_memory(const struct ph_row *row, void *table) {
 }
 
 void ph_links_forget_dead(const struct ph_mark_table *table) {
-    for (size_t life = 0; life < PH_LINK_STRENGTHS; life++)
-        ph_table_filter(&tables[life], lies_in_live_memory, (void *)table);
+    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++)
+        ph_table_filter(&tables[strength], lies_in_live_memory, (void *)table);
 }

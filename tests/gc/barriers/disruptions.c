@@ -16,7 +16,7 @@ void keep_alive(size_t bytes) {
 
 struct game *start_slow_game(void) {
     keep_alive(4 * MIB);
-    return start_game((struct rules){.grounds = ON(SMALL_BLOCK) | ON(LONG_BLOCK) | ON(MAPPING)}, 1);
+    return start_game((struct rules){.types = ON(SMALL_BLOCK) | ON(LONG_BLOCK) | ON(MAPPING)}, 1);
 }
 
 void play_until_barrier_returns(struct game *game) {
@@ -27,7 +27,7 @@ void play_until_barrier_returns(struct game *game) {
     }
 }
 
-void disrupt_at_each_step(void (*upset)(struct game *game)) {
+void disrupt_at_each_step(void (*disrupt)(struct game *game)) {
     struct game *game = start_slow_game();
     finish_cycle();
     /* The first steps are the most unlike each other. */
@@ -38,7 +38,7 @@ void disrupt_at_each_step(void (*upset)(struct game *game)) {
             begin_cycle();
             for (size_t left = steps; left > 0 && phalloc_gc_work(1); left--)
                 make_moves(game, 2);
-            upset(game);
+            disrupt(game);
             exit(EXIT_SUCCESS);
         }
         check_child_succeeds(child);

@@ -1,4 +1,4 @@
-/* For probes that upset a barrier, and see the collector do without it and lose nothing. */
+/* For probes that disrupt a barrier, and see the collector do without it and lose nothing. */
 #pragma once
 
 #include "tests/gc/barriers/game.h"
@@ -15,7 +15,7 @@ void keep_alive(size_t bytes);
 void play_until_barrier_returns(struct game *game);
 
 /* Each time in a child, in which a cycle has come some steps further than in the last. */
-void disrupt_at_each_step(void (*upset)(struct game *game));
+void disrupt_at_each_step(void (*disrupt)(struct game *game));
 
 /* Returns while a cycle is marking, with the id of its helper process. */
 pid_t await_helper(struct game *game);

@@ -223,7 +223,7 @@ static void renew(struct game *game, struct holder *holder) {
 
 static void shift(struct game *game, struct holder *holder) {
     struct holder *other = any_holder(game);
-    if (holder->ground == MOVING_MAPPING && other->ground == MOVING_MAPPING && other != holder) {
+    if (holder->type == MOVING_MAPPING && other->type == MOVING_MAPPING && other != holder) {
         exchange_pages(holder, other);
         struct holder swapped = *holder;
         memcpy(holder->cells, other->cells, sizeof other->cells);
@@ -274,12 +274,12 @@ struct game *start_game(struct rules rules, uint64_t seed) {
     CHECK(game);
     game->rules = rules;
     game->choices.seed = scramble(seed + (shift ? strtoull(shift, NULL, 10) << 16 : 0));
-    enum ground ground = (enum ground)(seed % GROUNDS);
+    enum memory_type type = (enum memory_type)(seed % MEMORY_TYPES);
     for (struct holder *holder = game->holders; holder < game->holders + HOLDERS; holder++) {
         do
-            ground = (ground + 1) % GROUNDS;
-        while (!(rules.grounds & ON(ground)));
-        holder->ground = ground;
+            type = (type + 1) % MEMORY_TYPES;
+        while (!(rules.types & ON(type)));
+        holder->type = type;
         make_holder(holder, &game->choices);
     }
     if (rules.writes_by_kernel) {

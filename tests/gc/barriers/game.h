@@ -14,7 +14,7 @@
 enum { CELLS = 12, HOLDERS = 40 };
 
 /* What holders are made of. */
-enum ground {
+enum memory_type {
     SMALL_BLOCK,
     LONG_BLOCK,
     LARGE_BLOCK,
@@ -33,16 +33,16 @@ enum ground {
     STATIC_DATA,
     LITTLE_DATA, /* too little to be tracked */
     DEEP_STACK,  /* of a thread that sleeps */
-    GROUNDS
+    MEMORY_TYPES
 };
 
-#define ON(ground) (1U << (ground))
+#define ON(type) (1U << (type))
 #define ON_BLOCKS (ON(SMALL_BLOCK) | ON(LONG_BLOCK) | ON(LARGE_BLOCK))
-#define ON_ANYTHING (ON(GROUNDS) - 1)
+#define ON_ANYTHING (ON(MEMORY_TYPES) - 1)
 #define ON_UNFORKED (ON(UNFORKED_BLOCK) | ON(UNFORKED_MAPPING) | ON(SHARED_MAPPING))
 
 struct holder {
-    enum ground ground;
+    enum memory_type type;
     char *base;
     size_t size;
     int protection; /* between the writes */
@@ -53,7 +53,7 @@ struct holder {
 };
 
 struct rules {
-    unsigned grounds;
+    unsigned types;
     bool writes_by_kernel, has_finalizers, has_weak_references;
     bool trades; /* with the games of other threads */
 };
@@ -71,7 +71,7 @@ void play_in_steps(struct game *game, uint64_t cycles);
 /* Moves, and leaves the collector to its own pace. */
 void play_freely(struct game *game, uint64_t cycles);
 
-/* grounds.c. */
+/* holders.c. */
 
 /* Its memory is zeroed. */
 void make_holder(struct holder *holder, struct choices *choices);

@@ -35,8 +35,8 @@ static void play_by(struct rules rules) {
     play(freely, game);
 }
 
-static void play_on(unsigned grounds) {
-    play_by((struct rules){.grounds = grounds});
+static void play_on(unsigned types) {
+    play_by((struct rules){.types = types});
 }
 
 PROBE(in_small_blocks_and_roots) {
@@ -89,7 +89,7 @@ PROBE(behind_weak_references) {
 /* The helper then has several workers, and many moves fall within each of its jobs. */
 PROBE(beside_a_long_marking) {
     keep_alive(12 * MIB);
-    play(freely, start_game((struct rules){.grounds = ON_BLOCKS | ON(MAPPING)}, 1));
+    play(freely, start_game((struct rules){.types = ON_BLOCKS | ON(MAPPING)}, 1));
 }
 
 /* Each frame has the only pointer to a block, and the stack keeps passing the size that is tracked.
@@ -168,7 +168,7 @@ static void in_relay(struct game *game) {
 }
 
 PROBE(in_threads_that_end_in_mid_cycle) {
-    play(in_relay, start_game((struct rules){.grounds = ON_BLOCKS}, 1));
+    play(in_relay, start_game((struct rules){.types = ON_BLOCKS}, 1));
 }
 
 static void *outlive_first_thread(void *first) {
@@ -180,7 +180,7 @@ static void *outlive_first_thread(void *first) {
 PROBE(after_the_first_thread_began_a_cycle_and_ended) {
     static pthread_t first;
     first = pthread_self();
-    games[0] = start_game((struct rules){.grounds = ON_BLOCKS | ON(MAPPING)}, 1);
+    games[0] = start_game((struct rules){.types = ON_BLOCKS | ON(MAPPING)}, 1);
     begin_cycle();
     start_small_thread(outlive_first_thread, &first);
     pthread_exit(NULL);
@@ -204,5 +204,5 @@ static void on_both_sides_of_a_fork(struct game *game) {
 
 PROBE(across_forks_in_mid_cycle) {
     play(on_both_sides_of_a_fork,
-         start_game((struct rules){.grounds = ON_BLOCKS | ON(MAPPING) | ON(STATIC_DATA)}, 1));
+         start_game((struct rules){.types = ON_BLOCKS | ON(MAPPING) | ON(STATIC_DATA)}, 1));
 }

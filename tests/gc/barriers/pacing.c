@@ -24,12 +24,12 @@ static void *flood(void *unused) {
     return unused;
 }
 
-static void grudge_time(void) {
+static void allow_little_time(void) {
     CHECK(unsetenv("PHALLOC_GC_TEST") == 0 && setenv("PHALLOC_GC_UTILIZATION", "99%", 1) == 0);
 }
 
-static void grudge_time_and_processors(void) {
-    grudge_time();
+static void allow_little_time_on_one_processor(void) {
+    allow_little_time();
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET((size_t)sched_getcpu(), &one);
@@ -49,29 +49,29 @@ static void outrun_collector(size_t live, size_t bound) {
 }
 
 PROBE(memory_is_bounded_when_allocation_outruns_collection) {
-    restart_after(grudge_time);
+    restart_after(allow_little_time);
     outrun_collector(LIVE, 3 * LIVE);
 }
 
 PROBE(memory_is_bounded_on_one_processor) {
-    restart_after(grudge_time_and_processors);
+    restart_after(allow_little_time_on_one_processor);
     outrun_collector(LIVE, 3 * LIVE);
 }
 
 PROBE(memory_is_bounded_under_a_hold) {
-    restart_after(grudge_time);
+    restart_after(allow_little_time);
     phalloc_gc_hold();
     outrun_collector(LIVE, 3 * LIVE);
 }
 
-static void grudge_pauses_too(void) {
-    grudge_time_and_processors();
+static void allow_short_pauses_too(void) {
+    allow_little_time_on_one_processor();
     CHECK(setenv("PHALLOC_GC_PAUSE", "10us", 1) == 0);
 }
 
-/* Its turns are too short to end a cycle, so only the wait at the limit does. */
+/* The assists are too short to end a cycle, so only the wait at the limit does. */
 PROBE(a_small_heap_at_most_doubles_the_minimum) {
-    restart_after(grudge_pauses_too);
+    restart_after(allow_short_pauses_too);
     phalloc_gc_settings settings;
     phalloc_gc_get_settings(&settings);
     outrun_collector(settings.min_bytes / 4, 2 * settings.min_bytes);

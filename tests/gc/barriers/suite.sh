@@ -23,12 +23,12 @@ if [[ $mode != none ]]; then
     add_probes "$probes" hazards.c
 fi
 case $mode in
-snapshot) add_probes "$probes" helpers.c && add_probes "$probes" copying.c ;;
+snapshot) add_probes "$probes" marker_process.c && add_probes "$probes" copying.c ;;
 dirty-pages)
     add_probes "$probes" hiding.c _with_deadlines_missed PHALLOC_GC_PAUSE=10us
     add_probes "$probes" unmapping.c
     ;;
-generations) add_probes "$probes" helpers.c && add_probes "$probes" tracking.c ;;
+generations) add_probes "$probes" marker_process.c && add_probes "$probes" tracking.c ;;
 esac
 
 # run_suite [PREFIX]. Each mode has its own share of the real programs, in $programs.

@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-/* The helper then runs only in the turns that it is lent. */
+/* The helper then runs only in the time that assists donate. */
 static void keep_to_one_processor(void) {
     cpu_set_t one;
     CPU_ZERO(&one);

@@ -8,8 +8,8 @@
 #define AREA_SIZE (384 * KIB)
 #define LITTLE_SIZE 256
 
-static bool is_among(const struct holder *holder, unsigned grounds) {
-    return ON(holder->ground) & grounds;
+static bool is_among(const struct holder *holder, unsigned types) {
+    return ON(holder->type) & types;
 }
 
 static size_t between(struct choices *choices, size_t least, size_t most) {
@@ -96,8 +96,8 @@ static char *new_frame(void) {
     return offer.frame;
 }
 
-static size_t choose_size(enum ground ground, struct choices *choices) {
-    switch (ground) {
+static size_t choose_size(enum memory_type type, struct choices *choices) {
+    switch (type) {
     case SMALL_BLOCK:
         return between(choices, 16, one_in(choices, 2) ? 128 : 4 * KIB);
     case LONG_BLOCK:
@@ -119,7 +119,7 @@ static size_t choose_size(enum ground ground, struct choices *choices) {
 }
 
 static char *new_memory(const struct holder *holder, struct choices *choices) {
-    switch (holder->ground) {
+    switch (holder->type) {
     case SMALL_BLOCK:
     case LONG_BLOCK:
     case LARGE_BLOCK:
@@ -147,7 +147,7 @@ static char *new_memory(const struct holder *holder, struct choices *choices) {
 }
 
 void make_holder(struct holder *holder, struct choices *choices) {
-    holder->size = choose_size(holder->ground, choices);
+    holder->size = choose_size(holder->type, choices);
     holder->base = new_memory(holder, choices);
     holder->protection = READ_WRITE;
     if (is_among(holder, ON(PROTECTED_BLOCK) | ON(PROTECTED_MAPPING)))
@@ -155,7 +155,7 @@ void make_holder(struct holder *holder, struct choices *choices) {
     if (is_among(holder, ON(UNFORKED_BLOCK) | ON(UNFORKED_MAPPING)))
         OR_SKIP(madvise(holder->base, holder->size,
                         one_in(choices, 2) ? MADV_DONTFORK : MADV_WIPEONFORK) == 0);
-    if (holder->ground == ADDED_BLOCK)
+    if (holder->type == ADDED_BLOCK)
         CHECK(phalloc_gc_add_roots(holder->base, holder->size) == 0);
     close_holder(holder);
 }
@@ -181,7 +181,7 @@ void renew_holder(struct holder *holder, struct choices *choices) {
                              ON(UNFORKED_MAPPING)))
         return;
     open_holder(holder);
-    if (holder->ground == ADDED_BLOCK)
+    if (holder->type == ADDED_BLOCK)
         phalloc_gc_remove_roots(holder->base, holder->size);
     if (phalloc_owns(holder->base))
         free(holder->base);
@@ -214,9 +214,9 @@ void exchange_pages(const struct holder *first, const struct holder *second) {
 }
 
 void shift_holder(struct holder *holder, size_t used, struct choices *choices) {
-    if (holder->ground == MOVING_MAPPING)
+    if (holder->type == MOVING_MAPPING)
         holder->base = move_pages(holder->base, reserve_area());
-    if (holder->ground != GROWING_BLOCK)
+    if (holder->type != GROWING_BLOCK)
         return;
     const size_t size = used + choose_size(GROWING_BLOCK, choices) % (4 * MIB - used + 1);
     holder->base = realloc(holder->base, size);

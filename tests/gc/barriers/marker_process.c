@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 
 /* The helper may finish its job just before the signal comes. */
-static void lose_helper(void (*upset)(pid_t helper)) {
+static void lose_helper(void (*disrupt)(pid_t helper)) {
     struct game *game = start_slow_game();
     capture_standard_error();
     for (int tries = 0; counter("gc.barrier_failures") < 2; tries++) {
         CHECK(tries < 200);
-        upset(await_helper(game));
+        disrupt(await_helper(game));
         play_in_steps(game, 1);
         play_until_barrier_returns(game);
     }
