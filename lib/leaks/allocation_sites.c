@@ -69,9 +69,7 @@ static PH_COLD uint64_t *map_part(size_t part) {
 PH_INLINE void write_as(uint64_t depth, const void *block, ph_stack_id stack, size_t size) {
     const struct position at = position_of(block);
     uint64_t *entries = atomic_load_explicit(&parts[at.part], memory_order_acquire);
-    if (PH_UNLIKELY(!entries))
-        entries = map_part(at.part);
-    if (PH_UNLIKELY(!entries))
+    if (PH_UNLIKELY(!entries) && !(entries = map_part(at.part)))
         return;
     if (PH_UNLIKELY(size >= SIZE_FOLLOWS)) {
         entries[at.index + 1] = size;

@@ -7,8 +7,8 @@
 void ph_leaks_start(void);
 
 /*
- * Is the heap's hook for a block that has just been allocated or resized to `size` bytes. `caller`
- * is a return address on the way there, and may lie inside phalloc.
+ * The heap's hook for a block that has just been allocated or resized to `size` bytes. `caller` is
+ * a return address on the way there, and may lie inside phalloc.
  */
 void ph_leaks_on_allocation(void *block, size_t size, const void *caller);
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-/* A leak is direct if no other leaked block leads to it. A cycle of leaks has one that is. */
+/* A leak is direct if no other leaked block leads to it. A cycle has one direct leak. */
 typedef void ph_leak_visitor(const void *block, bool direct);
 
 /*

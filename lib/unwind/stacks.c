@@ -99,9 +99,7 @@ static struct site *look_up_site(uintptr_t pc) {
 
     struct site *ring = ph_intern_find(&sites, pc);
     struct site *site = find_in_ring(ring, module, &rule);
-    if (!site)
-        site = add_site(pc, ring, module, &rule);
-    if (!site)
+    if (!site && !(site = add_site(pc, ring, module, &rule)))
         return NULL;
     site->last_epoch = module && module->is_permanent ? UINT64_MAX : now;
     return ph_intern_put(&sites, &site->head.keyed) ? site : NULL;
@@ -224,7 +222,7 @@ PH_INLINE bool step(struct walk *walk, const struct ph_unwind_rule *rule) {
     return pc != 0;
 }
 
-/* Is the fallback for a static program with no .eh_frame_hdr, where our frames cannot be left. */
+/* The fallback for a static program with no .eh_frame_hdr, where our own frames do not unwind. */
 static PH_COLD ph_stack_id caller_alone(const void *caller) {
     const struct site *site = site_at((uintptr_t)caller);
     return site && !site->is_own ? site->head.id : 0;

@@ -1,5 +1,4 @@
-/* confine refuse|kill PROGRAM...: runs it as a container or systemd would, without ptrace and
- * userfaultfd. */
+/* confine refuse|kill PROGRAM...: denies a program ptrace and userfaultfd, as containers do. */
 #include <err.h>
 #include <errno.h>
 #include <linux/filter.h>

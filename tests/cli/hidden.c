@@ -7,8 +7,7 @@
  *   hidden note FILE             adds a root, and commits
  *   hidden keep FILE COUNT       keeps so many snapshots with no name, as a program does by default
  *   hidden fill FILE COUNT       keeps snapshots with names until there are so many
- *   hidden check FILE            prints how many of the first kind are whole, then 1 if the other
- * is
+ *   hidden check FILE            counts the intact blocks of the first kind, then of the other
  */
 #include "phalloc.h"
 #include "tests/heap/support/require.h"

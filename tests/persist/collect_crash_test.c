@@ -1,4 +1,4 @@
-/* The slow collector on a simulated disk: a power cut, a kill or a failure at each of its calls. */
+/* Collection on a simulated disk, with a power cut, a kill or a failure at each of its calls. */
 #include "tests/persist/support/collections.h"
 #include "tests/persist/support/disk.h"
 
@@ -13,7 +13,7 @@ static void count_moment(void) {
     }
 }
 
-/* Its garbage is in several groups, so that the sweep commits more than once. */
+/* The heap's garbage is in several groups, so that the sweep commits more than once. */
 static void build(uint64_t seed) {
     disk_reset(seed);
     phalloc_heap *heap = graph_create(1, NODES);
@@ -33,8 +33,8 @@ static bool try_to_collect(void) {
 }
 
 /*
- * A program comes first, and takes what has been freed so far. It does not even write to some of
- * that, so only the sweep's position can say that those blocks are no longer garbage.
+ * A program runs before the collection resumes, and allocates the blocks freed so far. It leaves
+ * some unwritten, so only the sweep's position can say that they are no longer garbage.
  */
 static bool use_and_resume(bool uses) {
     enum { UNWRITTEN = 40 };

@@ -1,4 +1,4 @@
-/* The slow collector beside a program that changes the heap and commits. */
+/* Collection beside a program that changes the heap and commits. */
 #include "tests/gc/may_trace.h"
 #include "tests/persist/support/collections.h"
 
@@ -32,7 +32,7 @@ static void *work_to_the_end(void *heap) {
     return NULL;
 }
 
-/* In a child, so that no pointer to what it makes is left in this process. */
+/* Works in a child, so that no pointer to the new blocks is left in this process. */
 static void create_apart(void (*make)(void *), void *argument) {
     assert_true(passes_in_child(make, argument));
 }
@@ -85,7 +85,7 @@ FILE_TEST(it_never_commits_for_the_program) {
 static pthread_mutex_t graph_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_over;
 
-/* It also churns without the lock, so that pauses find it in the middle of malloc and free. */
+/* Also allocates without the lock, so that pauses find it in the middle of malloc and free. */
 static void *change_graph(void *heap) {
     for (size_t round = 0; !is_over; round++) {
         void *blocks[16];
@@ -241,7 +241,7 @@ FILE_TEST(a_block_that_is_freed_and_reused_after_the_snapshot_is_not_swept) {
     create_apart(make_lone_blocks, NULL);
     phalloc_heap *heap = OPEN();
     begin_frugally(heap);
-    /* Through this thread's cache, where no table hears of it. */
+    /* This free only reaches the thread's cache, so no table records it. */
     for (size_t round = 0; round < 100; round++)
         free(allocate(heap, LONE_SIZE));
     for (size_t part = 0; part < 2; part++) {

@@ -1,4 +1,4 @@
-/* The slow collector on a heap that no program is using. */
+/* Collection of a heap that no program is using. */
 #include "lib/os/vm/mangling.h"
 #include "lib/persist/pager/snapshots.h"
 #include "tests/persist/support/collections.h"
@@ -46,7 +46,7 @@ FILE_TEST(the_file_shrinks_and_keeps_nothing_of_the_work) {
     succeeds(phalloc_close(heap));
     assert_true(bytes_on_disk(PATH) > 19 * PH_MIB);
     collect_file(ROOMY);
-    /* Room that was set aside and never written would pass for a hole. */
+    /* Space that was preallocated and never written would pass for a hole. */
     assert_true((size_t)file_status(PATH).st_blocks * S_BLKSIZE < 200 * PH_KIB);
     assert_true(holds(OPEN(), "kept", 1000, 1));
 }
@@ -97,7 +97,7 @@ FILE_TEST(a_mangled_pointer_counts_in_the_last_bytes_of_a_page) {
     assert_int_equal(collect_file(ROOMY)->status.freed.blocks, others);
 }
 
-/* What the rule keeps of the model, whose edges are its only pointers. */
+/* Works out what the rule keeps of the model, whose edges are its only pointers. */
 static size_t count_kept_past_ends(void) {
     static size_t ends[MAX_NODES], places[MAX_NODES * EDGES + GRAPH_ROOTS];
     static bool is_kept[MAX_NODES];

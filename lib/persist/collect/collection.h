@@ -37,7 +37,7 @@ static inline struct ph_collection_settings ph_collection_settings(size_t memory
                                            .rules = rules};
 }
 
-/* Is never destroyed, and serves one collection of its heap after another. */
+/* The struct is never destroyed, and serves one collection of its heap after another. */
 struct ph_collection {
     struct ph_persistent *heap;
     struct ph_collection_settings settings;

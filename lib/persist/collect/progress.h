@@ -54,7 +54,7 @@ struct ph_root_usage {
     struct ph_block_total reached;
 };
 
-/* Is told the offset of each block that is reached, and of the block that led to it, or 0. */
+/* An observer gets the offset of each newly reached block, and of the block that led to it or 0. */
 typedef void ph_disk_observer(size_t block, size_t from);
 
 static inline void ph_total_add(struct ph_block_total *total, size_t blocks, size_t size) {

@@ -5,7 +5,7 @@
 #include "tests/capture.h"
 #include "tests/heap/support/require.h"
 
-/* A forked child finds one if another thread had popped it, but not yet set its live bit. */
+/* A forked child has such a block if another thread had popped it, but not yet set its live bit. */
 static void a_block_that_is_neither_cached_nor_live_has_a_size(void **state) {
     (void)state;
     ph_options.checks = PH_CHECKS_STRICT;

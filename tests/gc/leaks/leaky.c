@@ -1,5 +1,4 @@
-/* leaky SCENARIO [ARGUMENT...]: a program that knows nothing of phalloc, and leaks known amounts.
- */
+/* leaky SCENARIO [ARGUMENT...]: leaks known amounts, and knows nothing of phalloc. */
 #include "tests/heap/support/require.h"
 
 #include <dlfcn.h>
@@ -100,7 +99,7 @@ static void resized(void) {
     }
 }
 
-/* Each by a size of its own. */
+/* Each allocation function leaks a size of its own. */
 static NOINLINE void every_function(void) {
     lose(malloc(0));
     lose(malloc(1));
@@ -207,7 +206,7 @@ static void ending(void) {
     end(status);
 }
 
-/* Such a child shares its parent's leak, and must leave the parent's memory alone. */
+/* A child of vfork shares its parent's leak, and must leave the parent's memory alone. */
 static void vforks(void) {
     run_cleanly(one_block);
     const pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
@@ -253,7 +252,7 @@ static NOINLINE void plugins(void) {
     }
 }
 
-/* Then the last argument takes the place of the plug-in's file. */
+/* Afterwards, the file that the last argument names replaces the plug-in's file. */
 static void replaced_plugin(void) {
     const char *replacement = arguments[1];
     arguments[1] = NULL;

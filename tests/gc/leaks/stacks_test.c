@@ -101,7 +101,7 @@ static void descend(uint64_t path) {
 
 enum { PATH_COUNT = 3000 };
 
-/* It runs in several threads at once, so that they race to add the same stacks. */
+/* Runs in several threads at once, so that they race to add the same stacks. */
 static void *try_every_path(void *result) {
     ph_stack_id *stacks = result;
     for (uint64_t path = 0; path < PATH_COUNT; path++) {

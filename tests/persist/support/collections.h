@@ -1,4 +1,4 @@
-/* What the tests of the slow collector share. */
+/* What the tests of a persistent heap's collection share. */
 #pragma once
 
 #include "lib/persist/collect/collection.h"
@@ -6,7 +6,7 @@
 
 extern struct ph_error error;
 
-/* With the least memory, and a save after every step. */
+/* Uses the least memory, and saves after every step. */
 #define FRUGAL ((struct ph_collection_settings){.step_effort = 256 * PH_KIB})
 #define ROOMY ph_collection_settings(64 * PH_MIB, 0)
 
@@ -14,14 +14,13 @@ static inline struct ph_persistent *inside(phalloc_heap *heap) {
     return (struct ph_persistent *)heap;
 }
 
-/* False, with `error`, on a failure. */
+/* Runs the collection to its end. On a failure, sets `error` and returns false. */
 bool finish_collecting(phalloc_heap *heap);
 
-/* Opens the file, collects it as the command does, and closes it. The result lasts until the next.
- */
+/* Collects the file as the command does. The result is valid until the next call. */
 const struct ph_collection *collect_file(struct ph_collection_settings settings);
 
-/* Where the file has a page of the latest commit, or of a snapshot. */
+/* Returns the file offset of a page of the latest commit, or of a snapshot. */
 size_t offset_in_file(ph_page_id page, const char *snapshot);
 
 static inline char *end_of_first_group(void) {
