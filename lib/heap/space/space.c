@@ -36,6 +36,7 @@ static uintptr_t choose_base(void) {
     return end >> 47 ? (base & ~(UINT64_C(0xf0) << 32)) | UINT64_C(0xd0) << 32 : base;
 }
 
+/* Copies the directory and the extent index to one larger mapping, if `slices` do not fit. */
 static bool grow_directory(struct ph_space *space, size_t slices) {
     if (slices <= space->directory_slices)
         return true;
@@ -178,9 +179,9 @@ void ph_space_release_bitmaps(struct ph_space *space, ph_slice from, ph_slice to
     if (last == space->span_end)
         space->span_end = (ph_slice)ph_min(first, last);
     for (size_t slice = first; slice < last; slice += PH_METADATA_SLICES) {
-        struct ph_metadata_block *ledger = ph_metadata_block(space, slice);
-        const uintptr_t begin = ph_round_up((uintptr_t)ledger->used, page);
-        const uintptr_t end = ph_round_down((uintptr_t)(ledger + 1), page);
+        struct ph_metadata_block *metadata = ph_metadata_block(space, slice);
+        const uintptr_t begin = ph_round_up((uintptr_t)metadata->used, page);
+        const uintptr_t end = ph_round_down((uintptr_t)(metadata + 1), page);
         if (begin < end)
             ph_release_pages((void *)begin, end - begin);
     }
