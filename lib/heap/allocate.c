@@ -44,29 +44,32 @@ static bool is_hopeless(struct ph_space *space, size_t size) {
     return size > ph_options.limit || size / HOPELESS_MULTIPLE > mapped;
 }
 
+/* What has been done for one request. It starts zeroed. */
+struct retries {
+    size_t count;
+    uint64_t reclaimed;
+};
+
 /*
- * After a failed attempt: collects garbage, gives up all idle memory, and tries again. Other
- * threads may take what a cycle frees, so this repeats while each cycle frees more than `size`.
+ * After a failed attempt: collects garbage and gives up all idle memory. Other threads may take
+ * what a cycle frees, so this may be repeated while each cycle frees more than `size`. Returns
+ * false, with errno ENOMEM, when it is time to give up.
  */
-static PH_COLD void *retry(struct ph_space *space, size_t size,
-                           void *(*attempt)(const void *context), const void *context) {
-    uint64_t reclaimed = 0;
-    for (size_t retries = 0; !is_hopeless(space, size); retries++) {
-        const uint64_t before = reclaimed;
-        if (ph_hooks.collect && !space->number)
-            reclaimed = ph_hooks.collect();
-        if (retries && (reclaimed - before <= size || retries + 1 >= MAX_RETRIES))
-            break;
-        ph_lock_everything();
-        trim(space, 0);
-        ph_mapping_shrink(space);
-        ph_unlock_everything();
-        void *block = attempt(context);
-        if (block)
-            return block;
+static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct retries *retries) {
+    const uint64_t before = retries->reclaimed;
+    const bool has_hope = !is_hopeless(space, size);
+    if (has_hope && ph_hooks.collect && !space->number)
+        retries->reclaimed = ph_hooks.collect();
+    if (!has_hope || (retries->count++ &&
+                      (retries->reclaimed - before <= size || retries->count >= MAX_RETRIES))) {
+        errno = ENOMEM;
+        return false;
     }
-    errno = ENOMEM;
-    return NULL;
+    ph_lock_everything();
+    trim(space, 0);
+    ph_mapping_shrink(space);
+    ph_unlock_everything();
+    return true;
 }
 
 /* Allocating can drain remote frees or leave less room under a limit, so a purge may be due. */
@@ -78,11 +81,9 @@ static void after_allocation(struct ph_space *space, size_t effort) {
 
 /* Small blocks. */
 
-static PH_NOINLINE void *take_uncached(struct ph_heap_destination to, size_t size_class,
+/* Takes a sampled block, or one for a thread that has no cache. */
+static PH_NOINLINE void *take_uncached(struct ph_arena *arena, size_t size_class,
                                        struct ph_byte_range *nonzero) {
-    if (ph_region_of_arena(to.arena))
-        return ph_region_refill(ph_region_of_arena(to.arena), size_class);
-    struct ph_arena *arena = to.arena ? to.arena : ph_fallback_arena(to.space, to.kind);
     if (!arena)
         return NULL;
     ph_lock(&arena->lock);
@@ -91,21 +92,25 @@ static PH_NOINLINE void *take_uncached(struct ph_heap_destination to, size_t siz
     return block;
 }
 
-void *ph_try_allocate_small(const void *context) {
-    const struct ph_allocation *allocation = context;
-    const struct ph_heap_destination to = allocation->to;
-    const size_t size = allocation->size;
-    const size_t size_class = ph_class_of_aligned(size, allocation->alignment);
+PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t alignment,
+                          unsigned flags) {
+    const size_t size_class = ph_class_of_aligned(size, alignment);
     struct ph_byte_range nonzero = {0, size};
     struct ph_cache *cache = to.arena ? NULL : ph_own_cache(to.space, to.kind);
-    /* The bin may have blocks: it is a secondary space's, or attaching the thread has filled it. */
-    char *block =
-        cache ? ph_cache_take(cache, size_class) : take_uncached(to, size_class, &nonzero);
-    if (cache && !block)
-        block = ph_cache_refill(
-            cache, size_class, allocation->may_borrow ? allocation->alignment : PH_NO_BORROWING,
-            allocation->zeroed && size >= MIN_SIZE_TO_SKIP_ZEROING ? &nonzero : NULL);
-    if (allocation->zeroed && block)
+    char *block;
+    if (PH_LIKELY(cache)) {
+        /* The bin may have blocks if it is a secondary space's, or if attaching has filled it. */
+        if (!(block = ph_cache_take(cache, size_class)))
+            block = ph_cache_refill(
+                cache, size_class, flags & PH_MAY_BORROW ? alignment : PH_NO_BORROWING,
+                flags & PH_ZEROED && size >= MIN_SIZE_TO_SKIP_ZEROING ? &nonzero : NULL);
+    } else if (ph_region_of_arena(to.arena)) {
+        block = ph_region_refill(ph_region_of_arena(to.arena), size_class);
+    } else {
+        block = take_uncached(to.arena ? to.arena : ph_fallback_arena(to.space, to.kind),
+                              size_class, &nonzero);
+    }
+    if (flags & PH_ZEROED && block)
         memset(block + nonzero.from, 0, ph_excess(ph_min(nonzero.to, size), nonzero.from));
     return block;
 }
@@ -117,7 +122,7 @@ void *ph_try_allocate_small(const void *context) {
  * the call there may be no pointer to the block, and its pages may be moving. The lock makes a
  * pause or a fork wait until the call ends.
  */
-static struct ph_arena *lock_arena_for_large(struct ph_heap_destination to, bool may_attach) {
+PH_INLINE struct ph_arena *lock_arena_for_large(struct ph_heap_destination to, bool may_attach) {
     struct ph_arena *arena = to.arena;
     if (!arena) {
         const struct ph_cache *cache =
@@ -129,52 +134,45 @@ static struct ph_arena *lock_arena_for_large(struct ph_heap_destination to, bool
     return arena;
 }
 
-static void *try_large(const void *context) {
-    const struct ph_allocation *allocation = context;
-    struct ph_region *region = ph_region_of_arena(allocation->to.arena);
-    struct ph_arena *arena = lock_arena_for_large(allocation->to, true);
+PH_INLINE void *try_large(struct ph_heap_destination to, size_t size, size_t alignment,
+                          unsigned flags) {
+    struct ph_arena *arena = lock_arena_for_large(to, true);
     if (!arena)
         return NULL;
-    void *block = ph_large_allocate(arena, allocation->to.kind, allocation->size,
-                                    allocation->alignment, allocation->zeroed);
-    if (region && block)
-        ph_region_add_large(region, block);
+    void *block = ph_large_allocate(arena, to.kind, size, alignment, flags & PH_ZEROED);
+    if (to.arena && block)
+        ph_region_add_large(ph_region_of_arena(to.arena), block);
     ph_unlock(&arena->lock);
     return block;
 }
 
-void *ph_allocate_slow(struct ph_allocation allocation) {
-    struct ph_space *space = allocation.to.space;
-    const bool is_large = ph_is_large(allocation.size, allocation.alignment);
-    void *block = is_large ? try_large(&allocation) : ph_try_allocate_small(&allocation);
-    if (PH_UNLIKELY(!block))
-        block = is_large ? retry(space, allocation.size, try_large, &allocation)
-                         : retry(space, 0, ph_try_allocate_small, &allocation);
-    if (PH_UNLIKELY(!block))
-        return NULL;
+void *ph_allocate_slow(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
+                       enum ph_kind kind, struct ph_arena *arena) {
+    const struct ph_heap_destination to = {space, kind, arena};
+    const bool is_large = ph_is_large(size, alignment);
+    struct retries retries = {0};
+    void *block;
+    while (PH_UNLIKELY(!(block = is_large ? try_large(to, size, alignment, flags)
+                                          : try_small(to, size, alignment, flags))))
+        if (flags & PH_NO_RETRY || !prepare_retry(space, is_large ? size : 0, &retries))
+            return NULL;
     after_allocation(space, 0);
-    if (is_large && ph_is_sampled(allocation.to))
-        ph_sample_large(block, allocation.size);
+    if (is_large && ph_is_sampled(to))
+        ph_sample_large(block, size);
     return block;
 }
 
-struct resize {
-    struct ph_heap_destination home;
-    void *block;
-    size_t size;
-};
-
-static void *resize_in_arena(const struct resize *resize) {
-    struct ph_region *region = ph_region_of_arena(resize->home.arena);
-    struct ph_arena *arena = lock_arena_for_large(resize->home, false);
+static void *resize_in_arena(struct ph_heap_destination home, void *block, size_t size) {
+    struct ph_region *region = ph_region_of_arena(home.arena);
+    struct ph_arena *arena = lock_arena_for_large(home, false);
     if (!arena)
         return NULL;
-    const ph_slice first = ph_large_run(resize->home.space, resize->block);
+    const ph_slice first = ph_large_run(home.space, block);
     if (region)
         ph_region_remove_large(region, first);
-    void *resized = ph_large_resize(arena, first, resize->size);
+    void *resized = ph_large_resize(arena, first, size);
     if (region)
-        ph_region_add_large(region, resized ? resized : resize->block);
+        ph_region_add_large(region, resized ? resized : block);
     ph_unlock(&arena->lock);
     return resized;
 }
@@ -183,26 +181,27 @@ static void *resize_in_arena(const struct resize *resize) {
  * Once a block has moved, another thread may get its old address. The collector's lock keeps that
  * thread from registering a finalizer there until the old block has been forgotten.
  */
-static void *try_resize(const void *context) {
-    const struct resize *resize = context;
-    ph_block_hook *const forget = ph_forget_hook(resize->home.kind);
-    if (!forget)
-        return resize_in_arena(resize);
-    ph_lock(&ph_collector_lock);
-    void *resized = resize_in_arena(resize);
-    if (resized && resized != resize->block)
-        forget(resize->block);
-    ph_unlock(&ph_collector_lock);
+static void *try_resize(struct ph_heap_destination home, void *block, size_t size) {
+    ph_block_hook *const forget = ph_forget_hook(home.kind);
+    if (forget)
+        ph_lock(&ph_collector_lock);
+    void *resized = resize_in_arena(home, block, size);
+    if (forget) {
+        if (resized && resized != block)
+            forget(block);
+        ph_unlock(&ph_collector_lock);
+    }
     return resized;
 }
 
 void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size) {
-    const struct resize resize = {home, block, size};
     if (ph_is_sampled(home))
         ph_hooks.sample_ended(block);
-    void *resized = try_resize(&resize);
-    if (PH_UNLIKELY(!resized))
-        resized = retry(home.space, size, try_resize, &resize);
+    struct retries retries = {0};
+    void *resized;
+    do
+        resized = try_resize(home, block, size);
+    while (PH_UNLIKELY(!resized) && prepare_retry(home.space, size, &retries));
     if (ph_is_sampled(home))
         ph_sample_large(resized ? resized : block, resized ? size : ph_heap_usable_size(block));
     if (resized)
@@ -210,16 +209,17 @@ void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size)
     return resized;
 }
 
-void ph_free_large(struct ph_heap_destination home, void *block) {
+void ph_free_large(void *block, struct ph_space *space, struct ph_arena *arena) {
+    const struct ph_heap_destination home = {.space = space, .arena = arena};
     if (ph_is_sampled(home))
         ph_hooks.sample_ended(block);
-    struct ph_arena *arena = lock_arena_for_large(home, false);
-    const ph_slice first = ph_large_run(home.space, block);
-    if (home.arena)
-        ph_region_remove_large(ph_region_of_arena(home.arena), first);
-    if (home.arena || !arena || !ph_large_cache_run(arena, first))
-        ph_large_free(home.space, first);
+    struct ph_arena *locked = lock_arena_for_large(home, false);
+    const ph_slice first = ph_large_run(space, block);
     if (arena)
-        ph_unlock(&arena->lock);
-    ph_purge_if_due(home.space, LARGE_EFFORT);
+        ph_region_remove_large(ph_region_of_arena(arena), first);
+    if (arena || !locked || !ph_large_cache_run(locked, first))
+        ph_large_free(space, first);
+    if (locked)
+        ph_unlock(&locked->lock);
+    ph_purge_if_due(space, LARGE_EFFORT);
 }

@@ -21,12 +21,10 @@ struct ph_heap_destination {
     struct ph_arena *arena; /* a region's or the samples'; NULL for the calling thread's own */
 };
 
-struct ph_allocation {
-    struct ph_heap_destination to;
-    size_t size;      /* with any padding */
-    size_t alignment; /* any power of two */
-    bool zeroed;      /* the first `size` bytes must be zero */
-    bool may_borrow;  /* a block of a larger class will do (policies/heap/borrowing.h) */
+enum ph_allocation_flag {
+    PH_ZEROED = 1,     /* the bytes asked for must be zero */
+    PH_MAY_BORROW = 2, /* a block of a larger class will do (policies/heap/borrowing.h) */
+    PH_NO_RETRY = 4,   /* if memory is short, return NULL at once and leave errno alone */
 };
 
 PH_INLINE bool ph_is_large(size_t size, size_t alignment) {
@@ -35,8 +33,8 @@ PH_INLINE bool ph_is_large(size_t size, size_t alignment) {
 
 /* Returns the class for a request that is not large. */
 PH_INLINE size_t ph_class_of_aligned(size_t size, size_t alignment) {
-    return ph_class_of(alignment <= PH_MIN_ALIGNMENT ? size
-                                                     : ph_round_up(ph_max(size, 1), alignment));
+    const bool is_default = __builtin_constant_p(alignment) && alignment <= PH_MIN_ALIGNMENT;
+    return ph_class_of(is_default ? size : ph_round_up(ph_max(size, 1), alignment));
 }
 
 /*
@@ -50,23 +48,23 @@ PH_INLINE struct ph_cache *ph_cache_for(struct ph_heap_destination destination) 
                                                    : ph_closed_cache;
 }
 
-void *ph_allocate_slow(struct ph_allocation allocation);
+/* Takes the destination's fields one by one, so that all arguments travel in registers. */
+void *ph_allocate_slow(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
+                       enum ph_kind kind, struct ph_arena *arena);
 
-PH_INLINE void *ph_allocate(struct ph_allocation allocation) {
-    const size_t size = allocation.size, alignment = allocation.alignment;
-    void *block =
-        PH_UNLIKELY(ph_is_large(size, alignment))
-            ? NULL
-            : ph_cache_take(ph_cache_for(allocation.to), ph_class_of_aligned(size, alignment));
+/* `size` includes any padding, and `alignment` is any power of two. */
+PH_INLINE void *ph_allocate(struct ph_heap_destination to, size_t size, size_t alignment,
+                            unsigned flags) {
+    void *block = PH_UNLIKELY(ph_is_large(size, alignment))
+                      ? NULL
+                      : ph_cache_take(ph_cache_for(to), ph_class_of_aligned(size, alignment));
     if (PH_UNLIKELY(!block))
-        return ph_allocate_slow(allocation);
-    return allocation.zeroed ? memset(block, 0, size) : block;
+        return ph_allocate_slow(size, alignment, flags, to.space, to.kind, to.arena);
+    return flags & PH_ZEROED ? memset(block, 0, size) : block;
 }
-
-/* Makes one attempt at a small struct ph_allocation, with no retry or purge. Keeps errno. */
-void *ph_try_allocate_small(const void *context);
 
 /* Resizes a large block to `size` with padding, in place if it can. Failure leaves the block. */
 void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size);
 
-void ph_free_large(struct ph_heap_destination home, void *block);
+/* `arena` is the block's region's, or NULL. */
+void ph_free_large(void *block, struct ph_space *space, struct ph_arena *arena);

@@ -2,16 +2,20 @@
 
 static struct ph_space *const ordinary = &ph_ordinary_space;
 
-struct ph_block_info ph_block_check(struct ph_space *space, const void *block, size_t tag) {
+PH_INLINE struct ph_block_info describe(struct ph_space *space, const void *block, size_t tag,
+                                        bool checks) {
     const struct ph_block_info info = ph_block_describe(space, block, tag);
-    if (info.size_class)
+    if (checks && info.size_class)
         ph_check_live(space, ph_cache_for(info.home), info.size_class, block);
     return info;
 }
 
+struct ph_block_info ph_block_check(struct ph_space *space, const void *block, size_t tag) {
+    return describe(space, block, tag, true);
+}
+
 static PH_NOINLINE size_t usable_size_slow(struct ph_space *space, const void *block, size_t tag) {
-    return ph_options.checks == PH_CHECKS_STRICT ? ph_block_check(space, block, tag).usable
-                                                 : ph_block_describe(space, block, tag).usable;
+    return describe(space, block, tag, ph_options.checks == PH_CHECKS_STRICT).usable;
 }
 
 PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {

@@ -68,30 +68,34 @@ static PH_NOINLINE void free_by_run_info(void *block, size_t tag, struct ph_spac
     if (info.size_class)
         free_small(info.home, info.size_class, block);
     else
-        ph_free_large(info.home, block);
+        ph_free_large(block, space, info.home.arena);
 }
 
-/*
- * The fast path of free for a watched block or a region's, whose class is in its span's run info.
- * Every free under PHALLOC_GC comes this way, so it needs no stack frame.
- */
-PH_INLINE bool free_cached(void *block, size_t tag) {
+/* The fast path of free for a region's block, whose class is in its span's run info. */
+static PH_NOINLINE void free_in_region(void *block) {
+    struct ph_space *space = &ph_ordinary_space;
+    const struct ph_run_info *span = ph_span_at(space, block);
+    const size_t offset = ph_offset_in_span(space, block);
+    const struct ph_arena *owner = atomic_load_explicit(&span->owner, memory_order_relaxed);
+    if (PH_UNLIKELY(!owner || !ph_bin_push(&ph_region_cache_for(owner)->bins, span->size_class,
+                                           offset, block)))
+        free_by_run_info(block, PH_TAG_REGION, space);
+}
+
+/* The same for a watched block. Every free under PHALLOC_GC comes this way. */
+PH_INLINE bool free_watched_cached(void *block) {
     const struct ph_run_info *span = ph_span_at(&ph_ordinary_space, block);
     const size_t offset = ph_offset_in_span(&ph_ordinary_space, block);
-    struct ph_cache *cache = ph_thread_caches[PH_KIND_WATCHED];
-    if (tag == PH_TAG_REGION) {
-        const struct ph_arena *owner = atomic_load_explicit(&span->owner, memory_order_relaxed);
-        cache = PH_LIKELY(owner) ? ph_region_cache_for(owner) : ph_closed_cache;
-    } else if (span->kind != PH_KIND_WATCHED || ignores_free(PH_KIND_WATCHED)) {
-        return false;
-    }
-    return ph_bin_push(&cache->bins, span->size_class, offset, block);
+    return span->kind == PH_KIND_WATCHED && !ignores_free(PH_KIND_WATCHED) &&
+           ph_bin_push(&ph_thread_caches[PH_KIND_WATCHED]->bins, span->size_class, offset, block);
 }
 
-void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space) {
+PH_NOINLINE void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space) {
     if (ph_is_class(tag))
         free_in_class(block, tag, space);
-    else if ((tag != PH_TAG_MANAGED && tag != PH_TAG_REGION) || !free_cached(block, tag))
+    else if (tag == PH_TAG_REGION)
+        free_in_region(block);
+    else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
         free_by_run_info(block, tag, space);
 }
 

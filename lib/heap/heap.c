@@ -13,8 +13,8 @@ PH_INLINE void *allocate_in(struct ph_space *space, size_t size, size_t alignmen
     if (ph_options.gc != PH_GC_OFF && space == &ph_ordinary_space)
         return alignment <= PH_MIN_ALIGNMENT ? ph_watched_allocate(size, caller)
                                              : ph_watched_allocate_slow(size, alignment, caller);
-    return ph_allocate_or_sample(
-        (struct ph_allocation){{space, PH_KIND_ORDINARY, NULL}, size, alignment, zeroed, true});
+    return ph_allocate_or_sample((struct ph_heap_destination){space, PH_KIND_ORDINARY, NULL}, size,
+                                 alignment, PH_MAY_BORROW | (zeroed ? PH_ZEROED : 0));
 }
 
 PH_NOINLINE void *ph_heap_allocate_in(struct ph_space *space, size_t size, size_t alignment,
@@ -36,8 +36,15 @@ PH_NOINLINE void *ph_heap_allocate_for(size_t size, const void *caller) {
     return allocate(size, PH_MIN_ALIGNMENT, false, caller);
 }
 
+/* Pops what ph_heap_allocate_cached cannot: a block of an exact space, or of a larger class. */
+PH_INLINE void *pop_other(size_t size) {
+    if (size <= PH_CLASS_TABLE_MAX_SIZE)
+        return ph_cache_pop_exact(ph_thread_source, ph_class_of(size));
+    return size <= PH_CLASS_MAX_SIZE ? ph_cache_take(ph_thread_source, ph_class_of(size)) : NULL;
+}
+
 void *ph_heap_allocate_slow(size_t size) {
-    void *block = ph_heap_allocate_cached_exact(size);
+    void *block = pop_other(size);
     return block ? block : ph_heap_allocate_for(size, PH_CALLER);
 }
 
@@ -48,7 +55,7 @@ static PH_NOINLINE void *allocate_zeroed(size_t size, const void *caller) {
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
     if (PH_UNLIKELY(!block))
-        block = ph_heap_allocate_cached_exact(size);
+        block = pop_other(size);
     return PH_LIKELY(block) ? memset(block, 0, size) : allocate_zeroed(size, PH_CALLER);
 }
 

@@ -35,16 +35,7 @@ PH_INLINE bool ph_heap_free_cached(void *block) {
            ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block);
 }
 
-/* The two paths above always fail in an exact space (span/live.h), and these in any other. */
-
-PH_INLINE void *ph_heap_allocate_cached_exact(size_t size) {
-    struct ph_cache *cache = ph_thread_source;
-    return cache->space && cache->space->is_exact && PH_LIKELY(size <= PH_CLASS_MAX_SIZE)
-               ? ph_cache_pop_exact(cache, ph_class_of(size))
-               : NULL;
-}
-
-/* `tag` is the block's in the ordinary space, and may be PH_TAG_FOREIGN. */
+/* The same for an exact space (span/live.h), where that always fails. `tag` is the block's. */
 PH_INLINE bool ph_heap_free_cached_exact(void *block, size_t tag) {
     const struct ph_space *space = &ph_ordinary_space;
     return space->is_exact && ph_cache_push_exact(space, ph_thread_cache, tag, block);

@@ -12,24 +12,23 @@ void ph_managed_pace(enum ph_kind kind, size_t size) {
 }
 
 void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignment) {
-    struct ph_allocation allocation = {
-        .to = {&ph_ordinary_space, kind, NULL},
-        .size = ph_padded(kind, request),
-        .alignment = alignment,
-        .zeroed = ph_kinds[kind].is_scanned,
-    };
-    const bool is_sample = ph_sample_is_due(allocation, request);
+    const struct ph_heap_destination to = {&ph_ordinary_space, kind, NULL};
+    size_t size = ph_padded(kind, request);
+    const bool is_small = !ph_is_large(size, alignment);
+    const bool is_sample = is_small && ph_sample_is_due(to, request);
     /* While sampling is on, the fast path has tried only the closed cache. */
     if (ph_options.sample && !is_sample && alignment <= PH_MIN_ALIGNMENT) {
         void *block = ph_managed_pop(ph_thread_caches[kind], kind, request);
         if (block)
             return block;
     }
-    ph_managed_pace(kind, allocation.size);
+    ph_managed_pace(kind, size);
     /* The collector scans a block to its end, so all of it is zeroed. */
-    if (!ph_is_large(allocation.size, alignment))
-        allocation.size = ph_classes[ph_class_of_aligned(allocation.size, alignment)].size;
-    return is_sample ? ph_sample_allocate(allocation, request) : ph_allocate(allocation);
+    const unsigned flags = ph_kinds[kind].is_scanned ? PH_ZEROED : 0;
+    if (is_small)
+        size = ph_classes[ph_class_of_aligned(size, alignment)].size;
+    return is_sample ? ph_sample_allocate(size, alignment, flags, kind, request)
+                     : ph_allocate(to, size, alignment, flags);
 }
 
 PH_NOINLINE void *ph_watched_allocate_slow(size_t request, size_t alignment, const void *caller) {

@@ -129,7 +129,7 @@ struct ph_region *ph_region_at(const void *address) {
 
 void *ph_region_allocate(struct ph_region *region, size_t size, size_t alignment, bool zeroed) {
     const struct ph_heap_destination to = {space, PH_KIND_ORDINARY, &region->arena};
-    return ph_allocate((struct ph_allocation){to, size, alignment, zeroed, false});
+    return ph_allocate(to, size, alignment, zeroed ? PH_ZEROED : 0);
 }
 
 size_t ph_region_bytes(struct ph_region *region) {

@@ -13,8 +13,7 @@ static struct ph_space *const ordinary = &ph_ordinary_space;
 
 PH_INLINE void *allocate_at(struct ph_heap_destination home, size_t size, bool may_borrow) {
     if (!ph_kinds[home.kind].is_managed)
-        return ph_allocate_or_sample(
-            (struct ph_allocation){home, size, PH_MIN_ALIGNMENT, false, may_borrow});
+        return ph_allocate_or_sample(home, size, PH_MIN_ALIGNMENT, may_borrow ? PH_MAY_BORROW : 0);
     void *block = ph_managed_allocate_cached(home.kind, size);
     return block ? block : ph_managed_allocate_slow(home.kind, size, PH_MIN_ALIGNMENT);
 }

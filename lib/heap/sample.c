@@ -1,6 +1,5 @@
 #include "lib/heap/sample.h"
 
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
 
@@ -17,19 +16,18 @@ static uint64_t weigh(size_t request) {
                              ph_base(&ph_ordinary_space) + draw + 1);
 }
 
-void *ph_sample_allocate(struct ph_allocation allocation, size_t request) {
-    const struct ph_heap_destination to = allocation.to;
+void *ph_sample_allocate(size_t size, size_t alignment, unsigned flags, enum ph_kind kind,
+                         size_t request) {
+    struct ph_space *space = &ph_ordinary_space;
     const uint64_t weight = weigh(request);
-    struct ph_allocation sample = allocation;
-    if (weight) {
-        ph_thread_attach();
-        sample.to.arena = ph_ensure_arena(&arenas[to.kind], to.space, to.kind, &ph_sample_role);
-    }
-    void *block = sample.to.arena ? ph_try_allocate_small(&sample) : NULL;
+    ph_thread_attach();
+    struct ph_arena *arena =
+        weight ? ph_ensure_arena(&arenas[kind], space, kind, &ph_sample_role) : NULL;
+    void *block =
+        arena ? ph_allocate_slow(size, alignment, flags | PH_NO_RETRY, space, kind, arena) : NULL;
     /* If memory is short, the program's need comes before the sample. */
     if (!block)
-        return ph_allocate_slow(allocation);
-    ph_purge_if_due(to.space, 0);
+        return ph_allocate_slow(size, alignment, flags, space, kind, NULL);
     ph_hooks.sample(block, request, weight, PH_CALLER);
     return block;
 }

@@ -19,20 +19,22 @@ PH_INLINE bool ph_is_sampled(struct ph_heap_destination to) {
     return PH_UNLIKELY(ph_options.sample) && to.space == &ph_ordinary_space && !to.arena;
 }
 
-/* Counts an allocation for a `request` of the program's. If true, call ph_sample_allocate. */
-PH_INLINE bool ph_sample_is_due(struct ph_allocation allocation, size_t request) {
-    return ph_is_sampled(allocation.to) && !ph_is_large(allocation.size, allocation.alignment) &&
-           PH_UNLIKELY(ph_sampling_count(&ph_thread_sampling, request));
+/* Counts a `request` of the program's for a small block. If true, call ph_sample_allocate. */
+PH_INLINE bool ph_sample_is_due(struct ph_heap_destination to, size_t request) {
+    return ph_is_sampled(to) && PH_UNLIKELY(ph_sampling_count(&ph_thread_sampling, request));
 }
 
-/* As ph_allocate, but takes the block from a span of samples and reports it. */
-void *ph_sample_allocate(struct ph_allocation allocation, size_t request);
+/* As ph_allocate in the ordinary space, but takes the block from a span of samples and reports it.
+ */
+void *ph_sample_allocate(size_t size, size_t alignment, unsigned flags, enum ph_kind kind,
+                         size_t request);
 
-/* For a block with no padding, whose size is the program's request. */
-PH_INLINE void *ph_allocate_or_sample(struct ph_allocation allocation) {
-    return ph_sample_is_due(allocation, allocation.size)
-               ? ph_sample_allocate(allocation, allocation.size)
-               : ph_allocate(allocation);
+/* As ph_allocate, for a block with no padding, whose size is the program's request. */
+PH_INLINE void *ph_allocate_or_sample(struct ph_heap_destination to, size_t size, size_t alignment,
+                                      unsigned flags) {
+    return !ph_is_large(size, alignment) && ph_sample_is_due(to, size)
+               ? ph_sample_allocate(size, alignment, flags, to.kind, size)
+               : ph_allocate(to, size, alignment, flags);
 }
 
 /* Reports a large block that has just been allocated or resized. Sampling must be on. */

@@ -93,8 +93,8 @@ struct history {
 };
 
 static void take_one(struct history *history) {
-    void *block = history->held[history->held_count++] = ph_allocate(
-        (struct ph_allocation){.to.space = space, .size = history->size, .alignment = 1});
+    void *block = history->held[history->held_count++] =
+        ph_allocate((struct ph_heap_destination){.space = space}, history->size, 1, 0);
     for (size_t index = 0; index < PH_RECENT_FREES; index++)
         if (history->recent[index] == block)
             history->recent[index] = NULL;
