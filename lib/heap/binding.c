@@ -6,12 +6,14 @@
 #include <errno.h>
 
 enum {
-    PROBE_SIZE = 32, /* and its alignment */
-    /* A wrapper may add a header to a request. A larger block is a pool of another allocator's. */
+    PROBE_SIZE = 32, /* also the alignment that a probe asks for */
+    /* A wrapper may add a header to a request. A block larger than this is another allocator's
+       pool. */
     LARGEST_PROBE_BLOCK = 2048,
 };
 
-/* The parameters of a function that allocates. The last two are freed with their alignment. */
+/* The parameters of a function that allocates. Blocks of the last two are freed with an alignment.
+ */
 enum signature { PLAIN, NOTHROW, COUNTED, RESIZING, POSIX, ALIGNED, ALIGNED_NEW, ALIGNED_NOTHROW };
 
 /* Parameters as the Itanium C++ ABI mangles them. */
@@ -36,7 +38,8 @@ enum signature { PLAIN, NOTHROW, COUNTED, RESIZING, POSIX, ALIGNED, ALIGNED_NEW,
 
 #ifdef PIC
 
-/* Not our own references, which RTLD_DEEPBIND or -Bsymbolic would bind to ourselves. */
+/* Looks the symbol up, because RTLD_DEEPBIND or -Bsymbolic would bind a reference to this library.
+ */
 #define BOUND(reference, symbol) ph_function_find(PH_ANYWHERE, symbol)
 
 static bool is_dynamic_executable(const struct ph_dso *object, const void *unused) {
@@ -47,7 +50,7 @@ static bool is_dynamic_executable(const struct ph_dso *object, const void *unuse
     return false;
 }
 
-/* Not after dlmopen, nor after dlopen in a static program: the library has a libc to itself. */
+/* False after dlmopen, or dlopen in a static program: the library then has a libc to itself. */
 static bool sees_programs_symbols(void) {
     struct ph_dso executable;
     return ph_dso_find(PH_EARLIER, is_dynamic_executable, NULL, &executable);
@@ -104,7 +107,7 @@ static PH_COLD enum verdict probe(void *function, enum signature signature, void
     enum ph_kind kind;
     const bool is_ours = ph_secondary_space_at(block) ||
                          (ph_heap_find(block, &usable, &kind) && usable <= LARGEST_PROBE_BLOCK);
-    /* A program that never frees may have left that to us, and we would abort on its block. */
+    /* A program that defines malloc but not free would pass its block to our free, which aborts. */
     struct ph_dso self;
     if (block && freeing && (is_ours || !ph_dso_find(PH_SELF, ph_dso_contains, freeing, &self))) {
         if (signature >= ALIGNED_NEW)
@@ -117,7 +120,7 @@ static PH_COLD enum verdict probe(void *function, enum signature signature, void
     return !block ? UNKNOWN : is_ours ? SERVED : UNSERVED;
 }
 
-/* These only save probing again. Any thread may write them, and all write the same. */
+/* The results of the probes. Any thread may write them, and all write the same values. */
 static _Atomic enum verdict verdict_on_malloc;
 static const char *_Atomic unserved;
 static atomic_bool has_probed_all;

@@ -12,7 +12,7 @@ void _IO_list_resetlock(void);
 
 static PH_THREAD_LOCAL bool locked_for_fork;
 
-static void tell(enum ph_fork_step step) {
+static void call_hook(enum ph_fork_step step) {
     if (ph_hooks.forking)
         ph_hooks.forking(step);
 }
@@ -21,14 +21,15 @@ static void before_fork(void) {
     /* A lone thread needs no locks, and may be forking in a handler that interrupted malloc. */
     locked_for_fork = !__libc_single_threaded;
     /*
-     * fork takes the stream list after the handlers. fflush(NULL) holds that list while it waits
-     * for a stream, whose holder may be waiting for us in getline. So the list must come first.
+     * fork locks glibc's list of streams after the handlers have run. fflush(NULL) holds that lock
+     * while it waits for a stream, whose holder may be waiting for the heap in getline. So the
+     * list's lock must be taken before the heap's.
      */
     if (locked_for_fork) {
         _IO_list_lock();
         ph_lock(&ph_heap_files_lock);
     }
-    tell(PH_FORK_BEFORE);
+    call_hook(PH_FORK_BEFORE);
     if (locked_for_fork) {
         ph_lock(&ph_collector_lock);
         ph_lock_everything();
@@ -43,7 +44,7 @@ static void unlock_heap(void) {
 static void in_parent(void) {
     if (locked_for_fork)
         unlock_heap();
-    tell(PH_FORK_IN_PARENT);
+    call_hook(PH_FORK_IN_PARENT);
     if (locked_for_fork) {
         ph_unlock(&ph_heap_files_lock);
         _IO_list_unlock();
@@ -57,7 +58,7 @@ static void in_child(void) {
         ph_thread_forget_others();
         unlock_heap();
     }
-    tell(PH_FORK_IN_CHILD);
+    call_hook(PH_FORK_IN_CHILD);
     if (locked_for_fork) {
         ph_unlock(&ph_heap_files_lock);
         _IO_list_resetlock();

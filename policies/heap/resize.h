@@ -7,8 +7,9 @@
 #include <stdbool.h>
 
 /*
- * The size to allocate when a block must move. A block that creeps up gets headroom, which
- * keeps the total copying linear. Beyond a page the headroom costs nothing until it is touched.
+ * Returns the size to allocate when a block must move. A block that grows in small steps gets
+ * headroom, which keeps the total copying linear. A block above a page gets more, because that
+ * headroom costs nothing until it is touched.
  */
 static inline size_t ph_resize_capacity(size_t usable, size_t size) {
     if (size <= usable)
@@ -16,7 +17,7 @@ static inline size_t ph_resize_capacity(size_t usable, size_t size) {
     return ph_max(size, usable + (usable < 4 * PH_KIB ? usable / 4 : usable / 2));
 }
 
-/* Whether a block should stay as it is. Half leaves any headroom undisturbed. */
+/* Whether a block should stay in place. It shrinks only below half, so headroom is not undone. */
 static inline bool ph_resize_stays(size_t usable, size_t size) {
     return size <= usable && size + PH_MIN_ALIGNMENT / 2 >= usable / 2;
 }

@@ -15,7 +15,7 @@
 /* A weight is a number of blocks, in fixed point. */
 #define PH_WEIGHT_ONE (UINT64_C(1) << 16)
 
-/* It starts zeroed. */
+/* One thread's position in its windows. It starts zeroed. */
 struct ph_sampling {
     size_t gap;  /* bytes before the next that is picked */
     size_t rest; /* from that byte to the next window; 0 if none has been picked */
@@ -34,10 +34,10 @@ static inline uint64_t ph_scramble(uint64_t number) {
     return number ^ number >> 31;
 }
 
-/* The request's weight, or 0 if it is not sampled after all. `seed` is new each time. */
+/* Returns the request's weight, or 0 if it is not sampled after all. `seed` is new each time. */
 static inline uint64_t ph_sampling_weigh(struct ph_sampling *state, size_t request, size_t window,
                                          uint64_t seed) {
-    /* It covers a whole window, so it was bound to be sampled and stands only for itself. */
+    /* A request that covers a whole window was bound to be sampled, and stands only for itself. */
     if (request / 2 >= window) {
         *state = (struct ph_sampling){0};
         return PH_WEIGHT_ONE;
@@ -52,7 +52,7 @@ static inline uint64_t ph_sampling_weigh(struct ph_sampling *state, size_t reque
     }
 }
 
-/* What `size` comes to over all the blocks that a weight stands for. */
+/* Returns the total size of the blocks that a sample of this weight and size stands for. */
 static inline uint64_t ph_weighted(uint64_t weight, size_t size) {
     return (uint64_t)((unsigned __int128)weight * size / PH_WEIGHT_ONE);
 }

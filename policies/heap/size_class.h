@@ -69,14 +69,14 @@ extern const uint8_t ph_class_table[PH_CLASS_TABLE_MAX_SIZE / PH_MIN_ALIGNMENT +
 #define PH_GEOMETRIC_CLASS(size) \
     ((size_t)(PH_LOG2((size)-1) - 7) * 8 + (((size)-1) >> (PH_LOG2((size)-1) - 3)) + 1)
 
-/* The smallest class that holds `size`, which is at most PH_CLASS_MAX_SIZE. */
+/* Returns the smallest class that holds `size`, which is at most PH_CLASS_MAX_SIZE. */
 static inline size_t ph_class_of(size_t size) {
     if (size <= PH_CLASS_TABLE_MAX_SIZE)
         return ph_class_table[(size + PH_MIN_ALIGNMENT - 1) / PH_MIN_ALIGNMENT];
     return PH_GEOMETRIC_CLASS(size);
 }
 
-/* Which block of its span lies at `offset`. */
+/* Returns the index of the block that contains an offset in its span. */
 static inline size_t ph_class_block_at(const struct ph_class *size_class, size_t offset) {
     return offset * size_class->reciprocal >> PH_RECIPROCAL_SHIFT;
 }

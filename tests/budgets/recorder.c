@@ -120,7 +120,7 @@ PLAIN(16)
     HOOK(type, atomic##bits##_##name, (_Atomic type *at, type value), NOTE_WRITE(at, sizeof *at); \
          return atomic_##name(at, value);)
 
-/* One that fails takes the line too. */
+/* A compare-and-exchange that fails also takes the line for writing. */
 #define SWAP(bits, type, name)                                                       \
     HOOK(int, atomic##bits##_##name, (_Atomic type *at, type *expected, type value), \
          NOTE_WRITE(at, sizeof *at);                                                 \

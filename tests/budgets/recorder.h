@@ -23,13 +23,13 @@ struct line {
     uintptr_t address;
     uint32_t users, writers; /* a bit for each thread */
     uint32_t writes[RECORDER_THREADS];
-    const void *last_writer; /* in the code */
+    const void *last_writer; /* a code address */
 };
 
-/* Start with NULL, which is also the end. */
+/* Returns the next shared line. NULL starts the walk, and ends it. */
 const struct line *recorder_next_shared(const struct line *previous);
 
-/* By all but the thread that writes the shared line most; at least 1. */
+/* Counts the writes to a shared line by all threads but the one that writes it most; at least 1. */
 size_t recorder_contested_writes(const struct line *line);
 
 /* Whether two threads have written the line that has this address. */

@@ -1,5 +1,5 @@
 #include "lib/heap/span/arena.h"
-#include "policies/heap/cache_depth.h"
+#include "lib/heap/thread/cached_blocks.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
@@ -133,7 +133,7 @@ ISOLATED_TEST(blocks_that_are_kept_waste_a_bounded_amount_by_borrowing) {
     assert_in_range(waste, 1, PH_MIB);
 }
 
-ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
+ISOLATED_TEST(an_idle_bin_gives_up_its_blocks_and_its_depth) {
     swing(SIZE, 3 * ph_depth_default(SIZE), 10);
     swing(16, 20 * ph_depth_max(16), 100);
     assert_int_equal(ph_cache_count(ph_thread_cache, ph_class_of(SIZE)), 0);
@@ -141,7 +141,7 @@ ISOLATED_TEST(a_neglected_bin_gives_up_its_blocks_and_its_depth) {
     check_heap();
 }
 
-ISOLATED_TEST(the_stack_is_long_enough_for_every_stretch_of_every_bin) {
+ISOLATED_TEST(the_stack_is_long_enough_for_every_segment_of_every_bin) {
     size_t entries = 2;
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t size = ph_classes[size_class].size;
@@ -157,7 +157,7 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
         const size_t most = ph_min(ph_depth_max(size), 2 * PH_MIB / size);
         for (size_t blocks = 1; blocks <= most; blocks += 1 + blocks / 2)
             swing(size, blocks, 3);
-        /* This returns the bin's budget, but not its stretch of the stack. */
+        /* This returns the bin's budget, but not its segment of the stack. */
         if (size <= PH_KIB)
             swing(size, 3 * most, 1);
         assert_true(depth_of(size) >= 1);
@@ -172,14 +172,22 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
     assert_int_equal(check_heap().count, 0);
 }
 
-ISOLATED_TEST(a_thread_caches_a_class_that_it_only_frees_once_it_has_freed_a_few) {
-    const struct batch batch = allocate_batch(SIZE, (PH_FREES_BEFORE_CACHING + 1UL) * SIZE);
+ISOLATED_TEST(a_walk_that_misses_a_block_in_mid_pop_reports_it_as_in_transit) {
+    release(allocate(SIZE));
+    struct ph_cached_bin bin = {0};
+    assert_true(ph_next_cached_bin(space, &bin));
+    const size_t count = ph_cache_count(bin.cache, bin.size_class);
+    const void *second_newest = ph_cached_block(bin, count - 2);
+    assert_ptr_equal(ph_cached_block(bin, count - 1), ph_cache_newest(bin.cache, bin.size_class));
+    assert_null(ph_cached_block(bin, count));
+
+    ph_thread_cache->bins.top[bin.size_class]--; /* the first store of a pop */
+    assert_null(ph_block_in_transit(bin));
     become_new_thread();
-    for (size_t index = 0; index < batch.count; index++) {
-        assert_int_equal(depth_of(SIZE), 0);
-        release(batch.blocks[index]);
-    }
-    assert_ptr_equal(ph_heap_allocate_cached(SIZE), batch.blocks[batch.count - 1]);
+    assert_ptr_equal(ph_block_in_transit(bin), second_newest);
+    for (size_t index = 0; index < count; index++)
+        assert_ptr_not_equal(ph_cached_block(bin, index), second_newest);
+    assert_false(ph_next_cached_bin(space, &bin));
 }
 
 ISOLATED_TEST(strict_checks_take_up_earlier_blocks_and_use_the_cache) {

@@ -1,4 +1,4 @@
-/* Regions pass from thread to thread, and die while their earlier users' caches are giving way. */
+/* Regions pass from thread to thread, and are destroyed while earlier users evict their caches. */
 #include "lib/heap/region.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/choices.h"

@@ -55,7 +55,7 @@ ISOLATED_TEST(a_large_region_goes_back_when_it_is_destroyed) {
     check_that_nothing_is_left();
 }
 
-ISOLATED_TEST(thousands_of_regions_take_a_page_each_and_the_dead_keep_only_the_cushion) {
+ISOLATED_TEST(thousands_of_regions_take_a_page_each_and_the_dead_keep_only_retained_memory) {
     enum { MANY = 20000 };
     static struct ph_region *regions[MANY];
     for (size_t index = 0; index < MANY; index++)

@@ -39,6 +39,7 @@ ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
     const struct batch batch = allocate_for_other(PH_SLICE_SIZE / 2);
     struct ph_run_info *span = record_of(batch.blocks[0]);
     release(batch.blocks[0]);
+    ph_cache_close(other);
     WITH_EVERY_LOCK(ph_span_disown(owner->arena, span));
     WITH_EVERY_LOCK(ph_span_adopt(other->arena, span));
 
@@ -112,6 +113,7 @@ ISOLATED_TEST(a_trim_finds_frees_that_were_queued_for_a_former_owner) {
     struct ph_cache *taker = become_new_thread();
     assert_ptr_equal(ph_first_arena(space), taker->arena);
     release(block);
+    ph_cache_close(taker);
     WITH_EVERY_LOCK(ph_span_disown(owner->arena, record_of(block)));
     WITH_EVERY_LOCK(ph_span_adopt(taker->arena, record_of(block)));
     ph_heap_trim(0);

@@ -173,7 +173,7 @@ static void *leave_a_block(void *unused) {
     return unused;
 }
 
-static pthread_barrier_t errand_barrier;
+static pthread_barrier_t step_barrier;
 static int held_locks;
 
 static void count_if_held(struct ph_lock *lock) {
@@ -182,20 +182,20 @@ static void count_if_held(struct ph_lock *lock) {
 
 static void *allocate_in_a_new_class(void *arena) {
     release(allocate(16));
-    pthread_barrier_wait(&errand_barrier);
+    pthread_barrier_wait(&step_barrier);
     atomic_store((_Atomic(struct ph_arena *) *)arena, ph_thread_cache->arena);
-    pthread_barrier_wait(&errand_barrier);
+    pthread_barrier_wait(&step_barrier);
     return allocate(5000);
 }
 
 ISOLATED_TEST(a_thread_that_waits_for_the_space_leaves_its_arena_open_but_holds_up_a_pause) {
     _Atomic(struct ph_arena *) published = NULL;
     pthread_t thread;
-    pthread_barrier_init(&errand_barrier, NULL, 2);
+    pthread_barrier_init(&step_barrier, NULL, 2);
     assert_int_equal(pthread_create(&thread, NULL, allocate_in_a_new_class, &published), 0);
-    pthread_barrier_wait(&errand_barrier);
+    pthread_barrier_wait(&step_barrier);
     ph_lock(&space->lock);
-    pthread_barrier_wait(&errand_barrier);
+    pthread_barrier_wait(&step_barrier);
     while (atomic_load(&space->lock.state) != PH_CONTENDED)
         sched_yield();
 
@@ -203,7 +203,7 @@ ISOLATED_TEST(a_thread_that_waits_for_the_space_leaves_its_arena_open_but_holds_
     assert_true(ph_try_lock(&arena->lock));
     ph_unlock(&arena->lock);
     ph_visit_every_lock(count_if_held);
-    assert_int_equal(held_locks, 2); /* the space's, and the errand */
+    assert_int_equal(held_locks, 2); /* the space's, and the arena's grow lock */
 
     ph_unlock(&space->lock);
     void *block;

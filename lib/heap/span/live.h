@@ -38,7 +38,7 @@ PH_INLINE void ph_set_live(const struct ph_space *space, const void *block) {
         atomic_fetch_or_explicit(word, ph_live_bit(block), memory_order_relaxed);
 }
 
-/* False, with nothing changed, unless a live block starts there. */
+/* Clears a block's bit. Returns false, with nothing changed, unless a live block starts there. */
 PH_INLINE bool ph_clear_live(const struct ph_space *space, const void *block) {
     if (PH_UNLIKELY((uintptr_t)block % PH_MIN_ALIGNMENT))
         return false;

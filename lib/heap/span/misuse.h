@@ -1,4 +1,4 @@
-/* The end of a program that hands the heap a block which is not live. */
+/* Aborts, with one line, a program that hands the heap a block which is not live. */
 #pragma once
 
 #include "lib/os/core/lock.h"

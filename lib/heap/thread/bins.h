@@ -4,7 +4,8 @@
  *
  * There is a bin for every tag. One that is closed, as all are at first, is both empty and full,
  * so everything unusual (a new thread, a large or foreign block) takes the slow path without a test
- * of its own. A bin in an exact space (live.h) looks closed to ph_bin_pop and ph_bin_push too.
+ * of its own. A bin in an exact space (span/live.h) also refuses the usual fast paths, and has a
+ * pair of its own that keep the live bitmap (cache.h, check.h).
  */
 #pragma once
 
@@ -12,27 +13,29 @@
 #include "policies/heap/cache_depth.h"
 
 /*
- * An array for each field, which the processor can index with no arithmetic. Only the cache's
- * thread writes them. All zeroes is a closed bin.
+ * Each field is an array by tag, which the processor can index with no arithmetic. Only the cache's
+ * thread writes the bins. All zeroes is a closed bin.
  */
 struct ph_bins {
     /*
-     * Kept apart from the older blocks, and so one load nearer. NULL when the bin is empty. The
-     * first index says whether the space is exact; the other array is all NULL.
+     * The newest block, or NULL if the bin is empty. Keeping it out of the stack saves malloc a
+     * load. The first index is whether the space is exact, and the other array is all NULL.
      */
     void *newest[2][PH_TAG_COUNT];
-    /* The entry of the cache's stack that has the next newest. Others read it, relaxed. */
+    /* The entry of the cache's stack with the second newest block. Other threads read it, relaxed.
+     */
     void **top[PH_TAG_COUNT];
     void **ceiling[PH_TAG_COUNT]; /* `top` when full. Under the arena's lock */
-    /* The class's ph_start_test; or zeroes, where the checks of check.h are needed instead. */
+    /* The class's ph_start_test, or zeroes while frees must take the slow path (check.h). */
     uint64_t multiplier[PH_TAG_COUNT], bound[PH_TAG_COUNT];
 };
 
-/* So many NULL entries lie below a bin's oldest block, and keep ph_bin_approves within the bin. */
+/* This many NULL entries lie below a bin's oldest block, and keep ph_bin_approves within the bin.
+ */
 enum { PH_BIN_PADDING = PH_RECENT_FREES };
 
 PH_INLINE void ph_bin_set_top(struct ph_bins *bins, size_t tag, void **top) {
-    PH_HIDE_FROM_COMPILER(tag); /* or it spends two instructions on an address to share */
+    PH_HIDE_FROM_COMPILER(tag); /* stops gcc spending two instructions on a shared address */
     __atomic_store_n(&bins->top[tag], top, __ATOMIC_RELAXED);
 }
 
@@ -41,12 +44,12 @@ PH_INLINE bool ph_bin_is_full(const struct ph_bins *bins, size_t tag) {
 }
 
 /*
- * A forked child inherits other threads' caches as they
- * are at any instant. The fences, which cost nothing, order the stores so that it may miss one
- * block but never finds one twice.
+ * A pause or a fork can catch a thread at any point in the next two functions. The fences, which
+ * cost nothing, order the stores so that a walk of the bin may miss one block but never finds one
+ * twice (cached_blocks.h).
  */
 
-/* NULL if the bin is empty. */
+/* Pops the newest block. Returns NULL if the bin is empty. */
 PH_INLINE void *ph_bin_remove(struct ph_bins *bins, bool is_exact, size_t tag) {
     void *block = bins->newest[is_exact][tag];
     if (PH_UNLIKELY(!block))
@@ -59,7 +62,7 @@ PH_INLINE void *ph_bin_remove(struct ph_bins *bins, bool is_exact, size_t tag) {
     return block;
 }
 
-/* The bin is not full. */
+/* Pushes a block on a bin that is not full. */
 PH_INLINE void ph_bin_add(struct ph_bins *bins, bool is_exact, size_t tag, void *block) {
     void **top = bins->top[tag];
     top[1] = bins->newest[is_exact][tag];
@@ -69,8 +72,8 @@ PH_INLINE void ph_bin_add(struct ph_bins *bins, bool is_exact, size_t tag, void 
 }
 
 /*
- * Whether a block starts at `offset` in its span, and is none of the bin's PH_RECENT_FREES newest.
- * Where this is false, check.h decides.
+ * The fast check of free. Returns whether a block starts at `offset` in its span, and is none of
+ * the bin's PH_RECENT_FREES newest. If it fails, the slow check (check.h) decides.
  */
 PH_INLINE bool ph_bin_approves(const struct ph_bins *bins, size_t tag, size_t offset,
                                const void *block) {
@@ -83,11 +86,6 @@ PH_INLINE bool ph_bin_approves(const struct ph_bins *bins, size_t tag, size_t of
         if (PH_UNLIKELY(bins->top[tag][-age] == block))
             return false;
     return true;
-}
-
-/* The fast path of malloc. NULL if the bin is empty or exact. */
-PH_INLINE void *ph_bin_pop(struct ph_bins *bins, size_t size_class) {
-    return ph_bin_remove(bins, false, size_class);
 }
 
 /* The fast path of free. False if the bin is full, or does not approve the block. */

@@ -258,8 +258,7 @@ size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
     ph_lock(&cache->arena->lock);
     if (PH_LIKELY(ph_cache_floor(cache, size_class)))
         flushed = flush_full_bin(cache, size_class);
-    else if (may_open(cache, size_class) &&
-             ++cache->state[size_class].frees > PH_FREES_BEFORE_CACHING)
+    else if (may_open(cache, size_class))
         open_bin(cache, size_class);
     if (!ph_cache_push(cache, size_class, block)) {
         ph_flush_blocks(cache->arena, size_class, &block, 1);

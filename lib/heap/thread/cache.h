@@ -40,7 +40,6 @@ struct ph_cache {
         uint16_t room;     /* the length of its segment of the stack */
         uint16_t flushed;  /* blocks flushed since the last refill */
         uint16_t loans;    /* blocks borrowed in place of a new span (policies/heap/borrowing.h) */
-        uint8_t frees;     /* counted while the bin is closed */
         uint8_t recent;    /* how many of the last frees it holds (check.h); under no lock */
         bool refilled;     /* since the last flush */
     } state[PH_CLASS_END];
@@ -52,7 +51,7 @@ struct ph_cache {
     void *stack[];
 };
 
-/* Returns NULL if the bin is empty or its space is exact. */
+/* The fast path of malloc. Returns NULL if the bin is empty or its space is exact. */
 PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
     return ph_bin_remove(&cache->bins, false, size_class);
 }

@@ -26,7 +26,7 @@ static bool is_used(const struct ph_space *space, size_t size_class, const void 
            ~ph_remote_bits(space, first, word) & ph_bit(index);
 }
 
-/* Only a bin that lacks its recent frees is searched. It holds one refill and a few frees at most.
+/* Searches a whole bin. That is needed for only a few frees after a flush has emptied it.
  */
 static bool is_in_bin(const struct ph_cache *cache, size_t size_class, const void *block) {
     const size_t top = ph_cache_top(cache, size_class);

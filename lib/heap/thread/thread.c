@@ -11,7 +11,8 @@
 enum {
     /*
      * libc frees a few blocks after a thread's last key destructor has run. If those frees attached
-     * the thread, nothing would detach it.
+     * the thread, nothing would detach it. Until then a freed block also goes back to its span, so
+     * one handed over by another thread is not reused in a cache line that the two would share.
      */
     FREES_BEFORE_ATTACHING = 64,
     STACK_BYTES = PH_STACK_ENTRIES * sizeof(void *),

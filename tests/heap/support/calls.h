@@ -20,9 +20,9 @@ static struct ph_space *const space = &ph_ordinary_space;
 void *try_allocate(size_t size);
 void release(void *block);
 
-/* The same, but it must succeed. */
+/* As try_allocate, but aborts on failure. */
 void *allocate(size_t size);
-/* And every usable byte is then non-zero. */
+/* As allocate, and makes every usable byte non-zero. */
 void *allocate_dirty(size_t size);
 
 /* Blocks of one size, in the order of allocation, with a byte set in each of their pages. */
@@ -31,17 +31,17 @@ struct batch {
     size_t count;
 };
 struct batch allocate_batch(size_t size, size_t total_bytes);
-/* Frees the blocks that are left, but for one in each `period`; 0 spares none. */
+/* Frees the blocks that are left, except one in each `period`. A period of 0 frees all. */
 void thin_out(struct batch batch, size_t period);
 void release_batch(struct batch batch);
 
-/* As start-up does under PHALLOC_CHECKS=strict. */
+/* Makes the space exact, as start-up does under PHALLOC_CHECKS=strict. */
 void start_strict_checks(void);
 
 /* Checks the heap, and frees every block that is live in it. */
 void release_everything(void);
 
-/* Makes this thread act as a new one, or as an earlier one again, with no race to lose. */
+/* Makes this thread act as a new one, or as an earlier one again, so that a test is repeatable. */
 struct ph_cache *become_new_thread(void);
 void become_thread(struct ph_cache *cache);
 
@@ -50,7 +50,7 @@ void on_own_thread(void *(*body)(void *), void *argument);
 
 struct ph_counters count_heap(void);
 
-/* Of the heap's slices, by the real kernel's account. */
+/* These ask the real kernel about the heap's slices. */
 size_t heap_resident_bytes(void);
 struct mappings heap_mappings(void);
 

@@ -104,12 +104,12 @@ static void check_span(struct ph_run run) {
 }
 
 static void check_large(struct ph_run run) {
-    const struct ph_run_info *record = ph_run_info(space, run.first);
-    REQUIRE(record->needed_slices >= 1 && record->needed_slices <= run.length);
-    REQUIRE(record->offset % PH_MIN_ALIGNMENT == 0);
+    const struct ph_run_info *info = ph_run_info(space, run.first);
+    REQUIRE(info->needed_slices >= 1 && info->needed_slices <= run.length);
+    REQUIRE(info->offset % PH_MIN_ALIGNMENT == 0);
 }
 
-/* A span that starts here later relies on finding this. */
+/* A span that starts here later relies on these slices having clear bitmaps. */
 static void check_no_span_starts_at(size_t slice) {
     REQUIRE(!ph_run_info(space, slice)->owner);
     uint64_t bits = 0;
@@ -294,7 +294,7 @@ static void note_cached(char *block, size_t size_class) {
     found.cached[found.cached_count++] = block;
 }
 
-/* Returns the bytes of depth beyond the usual. */
+/* Returns the bytes of depth beyond the default. */
 static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const struct ph_bins *bins = &cache->bins;
     const size_t top = ph_cache_top(cache, size_class),

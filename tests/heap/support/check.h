@@ -10,8 +10,8 @@
 
 /* What a test has done that excuses the heap from a part of the check. */
 extern struct excuses {
-    bool stray_writes; /* so pages that were clean need not be */
-    bool races;        /* so an arena may have published an idle count that was out of date */
+    bool stray_writes; /* pages that the heap takes for zero may not be */
+    bool races;        /* an arena may have published an idle count that was out of date */
 } excuses;
 
 struct live_block {

@@ -23,7 +23,7 @@ static size_t next_offset(const struct block *block, size_t offset) {
     return ph_min(ph_round_up(next, block->stride), tail);
 }
 
-/* Never zero, so that it shows as dirt. */
+/* The pattern is never zero, so that memory which should have been zeroed shows it. */
 static uint64_t word_at(const struct block *block, size_t offset) {
     return (block->key + offset) | UINT64_C(0x0101010101010101) << 7;
 }

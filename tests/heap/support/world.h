@@ -19,5 +19,6 @@ void world_step(struct world *world);
 /* Ends any failures, and then as model_finish. */
 void world_finish(struct world *world);
 
-/* A whole life of `steps`, checked often. TEST_SEED is added to the seed. */
+/* Starts a world, runs `steps` with frequent checks, and finishes it. TEST_SEED is added to the
+ * seed. */
 void world_run(struct world world, size_t steps);
