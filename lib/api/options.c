@@ -71,7 +71,8 @@ int phalloc_option_set(const char *name, const char *value) {
         return refuse(EINVAL, name, value, "expected ", option->accepted);
 
     ph_collector_reload_options();
-    /* The cushion may have shrunk, and the program may not free again for a long time. */
+    /* The budget for retained memory may have shrunk, and the program may not free again for a long
+     * time. */
     ph_purge_if_due(&ph_ordinary_space, 0);
     return 0;
 }

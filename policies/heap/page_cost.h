@@ -15,8 +15,8 @@
 /* A chunk is the memory that one huge page covers. */
 #define PH_CHUNK_SIZE (2 * PH_MIB)
 
-/* Failed trials then add a modest share to the cost of the small pages between them. */
-enum { PH_CHUNKS_PER_TRIAL = 32 };
+/* Even a huge page that costs as much as eight chunks of small ones then adds only an eighth. */
+enum { PH_CHUNKS_PER_TRIAL = 64 };
 
 /* The costs are not averaged: cheap and expensive pages come in streaks. */
 struct ph_page_cost {

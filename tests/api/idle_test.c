@@ -13,7 +13,7 @@
 
 enum { INTERVAL_MICROSECONDS = 10000, PATIENCE_SECONDS = 120 };
 
-/* Less than the least cushion, so that nothing else returns it. */
+/* Less than the least budget, so that nothing else returns it. */
 static void leave_memory_empty(void) {
     static void *blocks[3000];
     free(memset(malloc(2 * MIB), 1, 2 * MIB));

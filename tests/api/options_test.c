@@ -78,7 +78,7 @@ TEST(a_limit_comes_and_goes) {
     free(block);
 }
 
-TEST(a_smaller_cushion_holds_at_once) {
+TEST(a_smaller_retain_bound_holds_at_once) {
     free(memset(malloc(4 * MIB), 1, 4 * MIB));
     assert_true(counter("heap.retained_bytes") >= 4 * MIB);
     set("PHALLOC_RETAIN", "0");
@@ -147,7 +147,7 @@ int main(__attribute__((unused)) int count, char **arguments) {
         cmocka_unit_test(a_value_is_cut_short_to_fit),
         cmocka_unit_test(a_refusal_names_its_cause_and_changes_nothing),
         cmocka_unit_test(a_limit_comes_and_goes),
-        cmocka_unit_test(a_smaller_cushion_holds_at_once),
+        cmocka_unit_test(a_smaller_retain_bound_holds_at_once),
         cmocka_unit_test(the_collector_follows_its_options_and_they_its_settings),
         cmocka_unit_test(live_data_survives_changes_in_mid_cycle),
     };

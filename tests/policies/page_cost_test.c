@@ -44,7 +44,8 @@ ISOLATED_TEST(a_kernel_that_gives_small_pages_for_huge_ones_is_seldom_asked) {
 
 ISOLATED_TEST(a_wrong_time_for_small_pages_lasts_only_until_the_next_trial) {
     grow(1, 5 * SMALL_TIME, 0, PH_SECOND);
-    assert_in_range(grow(CHUNKS, 5 * SMALL_TIME, 0, SMALL_TIME), 2, CHUNKS / 10);
+    grow(PH_CHUNKS_PER_TRIAL + 1, 5 * SMALL_TIME, 0, SMALL_TIME);
+    assert_false(ph_page_cost_favours_huge(&cost));
 }
 
 ISOLATED_TEST(only_the_ratio_of_the_costs_matters) {

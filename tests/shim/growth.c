@@ -147,9 +147,9 @@ SCENARIO(free_returns_memory_between_survivors, NO_CONTROL) {
     CHECK_AT_MOST(resident(), 64 * MIB);
 }
 
-SCENARIO_WITH(the_cushion_obeys_its_bound, NO_CONTROL, "PHALLOC_RETAIN=1M", NULL) {
+SCENARIO_WITH(retained_memory_obeys_its_bound, NO_CONTROL, "PHALLOC_RETAIN=1M", NULL) {
     intmax_t before = resident();
-    /* Needing the same memory again and again is what makes the cushion grow. */
+    /* Needing the same memory again and again is what makes the budget grow. */
     for (int i = 0; i < 8; i++)
         free_many(allocate_many(32 * KIB, KIB));
     CHECK_AT_MOST(resident() - before, 6 * MIB);

@@ -35,7 +35,7 @@ SCENARIO(mallinfo_saturates, NO_CONTROL) {
 }
 
 SCENARIO(malloc_trim_returns_memory, BOTH) {
-    /* Less than any cushion, and held in by a survivor, so that free returns none of it. */
+    /* Less than any budget, and held in by a survivor, so that free returns none of it. */
     void **blocks = allocate_many(4000, 1000);
     void *survivor = allocate_filled(1000, 9);
     free_many(blocks);
