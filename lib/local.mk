@@ -145,22 +145,19 @@ library_sources += \
 	lib/gc/cycle.c lib/gc/cycle.h \
 	lib/gc/mode/dirty_pages.c lib/gc/mode/dirty_pages.h \
 	lib/gc/mode/marking.h \
-	lib/gc/mode/recollapse.c lib/gc/mode/recollapse.h \
 	lib/gc/mode/snapshot.c lib/gc/mode/snapshot.h \
 	lib/gc/mode/stop_the_world.c \
 	lib/gc/mode/tracking.c lib/gc/mode/tracking.h \
 	lib/gc/mode/uncopied.c lib/gc/mode/uncopied.h \
-	lib/gc/mode/verify.c lib/gc/mode/verify.h \
+	lib/gc/mode/verify.c \
 	lib/gc/pacer.c lib/gc/pacer.h \
 	lib/gc/planner.c lib/gc/planner.h \
 	lib/gc/stats.c lib/gc/stats.h \
 	lib/gc/sweep.c lib/gc/sweep.h \
-	lib/gc/weak/finalizers.c lib/gc/weak/finalizers.h \
-	lib/gc/weak/links.c lib/gc/weak/links.h \
+	lib/gc/weak/finalizers.c \
+	lib/gc/weak/links.c \
 	lib/gc/weak/weak.c lib/gc/weak/weak.h \
-	policies/gc/backoff.h \
-	policies/gc/barriers.h \
-	policies/gc/generations.h \
+	policies/gc/cycle_plan.h \
 	policies/gc/heap_goal.h \
 	policies/gc/marking.h \
 	policies/gc/rounds.h \

@@ -3,7 +3,7 @@
 #include "lib/api/phalloc.h"
 #include "lib/base/options.h"
 #include "lib/gc/collector.h"
-#include "lib/gc/weak/finalizers.h"
+#include "lib/gc/weak/weak.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/space/extent.h"

@@ -1,8 +1,7 @@
 /* The part of phalloc.h that learns of a block's end: finalizers, weak references and links. */
+#include "lib/gc/weak/weak.h"
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
-#include "lib/gc/weak/finalizers.h"
-#include "lib/gc/weak/links.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/space/hooks.h"
 

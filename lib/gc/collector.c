@@ -37,7 +37,7 @@ static enum ph_cycle_result collect(enum ph_cycle_cause cause) {
     const uint64_t start = ph_now();
     ph_pacer_enter(&pacer);
     const enum ph_cycle_result result = collect_locked(cause);
-    ph_cycle_note_stall(&cycle, ph_now() - start);
+    cycle.stalled_time += ph_now() - start;
     ph_pacer_leave(&pacer);
     ph_purge_if_due(&ph_ordinary_space, 0);
     return result;
@@ -137,10 +137,6 @@ static void count(struct ph_counters *counters) {
 
 /* Starting, settings and exit. */
 
-static void apply_options(void) {
-    ph_cycle_set_pacing(&cycle, (struct ph_pacing){ph_options.gc_growth, ph_options.gc_min});
-}
-
 bool ph_collector_is_started(void) {
     return is_started;
 }
@@ -151,7 +147,7 @@ void ph_collector_start(void) {
     ph_pacer_enter(&pacer);
     if (!is_started) {
         ph_cycle_init(&cycle);
-        apply_options();
+        ph_cycle_load_options(&cycle);
         ph_hooks.forked = on_fork;
         ph_hooks.collect = on_out_of_memory;
         ph_hooks.mapped = on_mapping;
@@ -192,7 +188,7 @@ void ph_collector_configure(struct ph_collector_config config) {
     ph_pacer_enter(&pacer);
     ph_options_set_pacing(config.pacing.growth_percent, config.pacing.min_bytes);
     cycle.plain_stacks = config.plain_stacks;
-    apply_options();
+    ph_cycle_load_options(&cycle);
     ph_pacer_leave(&pacer);
 }
 
@@ -200,7 +196,7 @@ void ph_collector_reload_options(void) {
     if (!is_started)
         return;
     ph_pacer_enter(&pacer);
-    apply_options();
+    ph_cycle_load_options(&cycle);
     ph_pacer_leave(&pacer);
 }
 

@@ -29,8 +29,6 @@
 #include "lib/gc/cycle.h"
 
 #include "lib/base/locks.h"
-#include "lib/gc/mode/recollapse.h"
-#include "lib/gc/weak/finalizers.h"
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/core/clock.h"
@@ -39,16 +37,12 @@
 
 static struct ph_space *const space = &ph_ordinary_space;
 
-/* Returns why no pause can be made now. The check costs system calls, so it is made on demand. */
-static struct ph_skip unmet_precondition(struct ph_cycle *cycle) {
+/* Returns whether a pause's preconditions hold. The check costs system calls, so it is cached. */
+static bool may_make_system_calls(struct ph_cycle *cycle) {
     if (!cycle->has_checked_preconditions)
         cycle->unmet_precondition = ph_pause_check_preconditions();
     cycle->has_checked_preconditions = true;
-    return cycle->unmet_precondition;
-}
-
-static bool may_make_system_calls(struct ph_cycle *cycle) {
-    return !unmet_precondition(cycle).reason;
+    return !cycle->unmet_precondition.reason;
 }
 
 static void release_marker_process(struct ph_cycle *cycle) {
@@ -86,10 +80,10 @@ void ph_cycle_init(struct ph_cycle *cycle) {
     cycle->marked_at = ph_now();
 }
 
-void ph_cycle_set_pacing(struct ph_cycle *cycle, struct ph_pacing pacing) {
-    atomic_store_explicit(&cycle->growth_percent, pacing.growth_percent, memory_order_relaxed);
-    atomic_store_explicit(&cycle->min_bytes, pacing.min_bytes, memory_order_relaxed);
-    set_goal(cycle, ph_heap_goal(pacing, cycle->last_major));
+void ph_cycle_load_options(struct ph_cycle *cycle) {
+    atomic_store_explicit(&cycle->growth_percent, ph_options.gc_growth, memory_order_relaxed);
+    atomic_store_explicit(&cycle->min_bytes, ph_options.gc_min, memory_order_relaxed);
+    set_goal(cycle, ph_heap_goal(ph_cycle_pacing(cycle), cycle->last_major));
 }
 
 /* Beginning and marking. */
@@ -173,7 +167,7 @@ void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
     cycle->cause = cause;
     cycle->number++;
     if (!may_make_system_calls(cycle)) {
-        skip_cycle(cycle, unmet_precondition(cycle));
+        skip_cycle(cycle, cycle->unmet_precondition);
         return;
     }
     /* The first plan needs an allocation rate too. */
@@ -196,7 +190,7 @@ static void timed_step(struct ph_cycle *cycle) {
     cycle->marking.step(&cycle->marking);
     const uint64_t length = ph_now() - start;
     const uint64_t work = is_parallel ? ph_process_cpu_time(0) - cpu_before : length;
-    ph_stats_add_work(&cycle->stats, ph_clamp(work, 1, length * ph_processor_count()));
+    ph_stats_add_step(&cycle->stats, ph_clamp(work, 1, length * ph_processor_count()), 0);
     if (is_pause)
         ph_stats_add_pause(&cycle->stats, length);
 }
@@ -250,8 +244,7 @@ void ph_cycle_sweep(struct ph_cycle *cycle, size_t slices, size_t bytes) {
     const uint64_t start = ph_now();
     const size_t freed_before = cycle->sweep.freed_bytes;
     const bool has_more = ph_sweep_step(&cycle->sweep, slices, bytes);
-    ph_stats_add_freed(&cycle->stats, cycle->sweep.freed_bytes - freed_before);
-    ph_stats_add_work(&cycle->stats, ph_now() - start);
+    ph_stats_add_step(&cycle->stats, ph_now() - start, cycle->sweep.freed_bytes - freed_before);
     if (!has_more)
         end_cycle(cycle);
 }
@@ -292,7 +285,7 @@ void ph_cycle_check_process(struct ph_cycle *cycle) {
             ph_cycle_make_idle(cycle);
     }
     if (cycle->phase == PH_PHASE_MARKING && !may_make_system_calls(cycle))
-        skip_cycle(cycle, unmet_precondition(cycle));
+        skip_cycle(cycle, cycle->unmet_precondition);
     else if (cycle->phase == PH_PHASE_RECOLLAPSING && !may_make_system_calls(cycle))
         ph_cycle_make_idle(cycle);
 }

@@ -35,7 +35,7 @@ struct ph_cycle {
         bool was_skipped;
     } last_request; /* the last cycle to end that growth did not cause */
 
-    /* The time since the last marking ended, and the program's allocation before that. */
+    /* The allocation rate: the growth between two markings, over the time that was not stalled. */
     uint64_t marked_at, stalled_time, running_time;
     size_t grown_bytes;
 
@@ -70,11 +70,11 @@ static inline bool ph_cycle_next_step_is(const struct ph_cycle *cycle, enum ph_s
     return cycle->phase == PH_PHASE_MARKING && cycle->marking.next == step;
 }
 
-/* Readies a zeroed structure. ph_cycle_set_pacing must follow. */
+/* Readies a zeroed structure. ph_cycle_load_options must follow. */
 void ph_cycle_init(struct ph_cycle *cycle);
 
-/* Changes the settings, and recomputes the goal. */
-void ph_cycle_set_pacing(struct ph_cycle *cycle, struct ph_pacing pacing);
+/* Takes the growth and the minimum from the options, and recomputes the goal. */
+void ph_cycle_load_options(struct ph_cycle *cycle);
 
 /* Reacts to a fork or a new seccomp filter. Call it first, each time that the lock is taken. */
 void ph_cycle_check_process(struct ph_cycle *cycle);
@@ -102,8 +102,3 @@ void ph_cycle_make_idle(struct ph_cycle *cycle);
 
 /* Ends the marker process at exit, without spending time on a sweep. */
 void ph_cycle_exit(struct ph_cycle *cycle);
-
-/* Notes time in which the program could not allocate, which its allocation rate leaves out. */
-static inline void ph_cycle_note_stall(struct ph_cycle *cycle, uint64_t length) {
-    cycle->stalled_time += length;
-}

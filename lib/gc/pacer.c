@@ -27,27 +27,22 @@ enum {
 
 static struct ph_space *const space = &ph_ordinary_space;
 
-static void store(_Atomic size_t *field, size_t value) {
-    atomic_store_explicit(field, value, memory_order_relaxed);
-}
-
 /* When to assist. */
 
 static void schedule_next_assist(struct ph_pacer *pacer) {
     const struct ph_cycle *cycle = pacer->cycle;
-    const struct ph_schedule *schedule = &cycle->plan.schedule;
     const size_t used = ph_used_bytes(space);
     const bool is_held = pacer->inhibitors[PH_INHIBIT_HOLD];
+    const size_t begins_at = is_held ? cycle->plan.schedule.throttle : cycle->plan.schedule.trigger;
     const uint64_t next_poll = pacer->assist_ended_at + POLL_INTERVAL;
     size_t at_use = ph_min(pacer->used_after_assist, used) + PH_STEP_BYTES;
     uint64_t at_time = UINT64_MAX;
     /* The reserve is kept up in mid-cycle too, since running out of memory starts a new cycle. */
     ph_mark_pause_reserve();
     if (cycle->phase == PH_PHASE_IDLE)
-        at_use =
-            ph_min(is_held ? schedule->throttle : schedule->trigger, used + PH_RESERVED_GROWTH);
+        at_use = ph_min(begins_at, used + PH_RESERVED_GROWTH);
     else if (is_held)
-        at_time = UINT64_MAX;
+        at_time = UINT64_MAX; /* under a hold, only growth can make an assist due */
     else if (cycle->phase == PH_PHASE_SWEEPING && !ph_cycle_is_concurrent(cycle))
         at_use = 0; /* the heap is at its goal, so every refill sweeps */
     else if (cycle->phase == PH_PHASE_MARKING && cycle->marking.is_urgent)
@@ -56,10 +51,11 @@ static void schedule_next_assist(struct ph_pacer *pacer) {
         at_time = ph_max(pacer->next_assist_at, next_poll);
     if (pacer->inhibitors[PH_INHIBIT_DISABLE] && cycle->phase != PH_PHASE_SWEEPING)
         at_use = at_time = SIZE_MAX;
-    store(&pacer->due_at_use, at_use);
-    store(&pacer->due_at_time, at_time);
+    atomic_store_explicit(&pacer->due_at_use, at_use, memory_order_relaxed);
+    atomic_store_explicit(&pacer->due_at_time, at_time, memory_order_relaxed);
     /* The heap knows only the use. To have the clock read, it must poll at every refill. */
-    store(&ph_hooks.pace_at, at_time == UINT64_MAX ? at_use : 0);
+    atomic_store_explicit(&ph_hooks.pace_at, at_time == UINT64_MAX ? at_use : 0,
+                          memory_order_relaxed);
 }
 
 static bool is_due(const struct ph_pacer *pacer, size_t size) {
@@ -139,9 +135,10 @@ static void take_steps(struct ph_pacer *pacer, struct assist *assist) {
 }
 
 void ph_pacer_mark_until(struct ph_pacer *pacer, uint64_t end) {
-    store(&pacer->exempt_below, pacer->cycle->plan.schedule.throttle);
+    atomic_store_explicit(&pacer->exempt_below, pacer->cycle->plan.schedule.throttle,
+                          memory_order_relaxed);
     take_steps(pacer, &(struct assist){ph_now(), end, .donates_until = end, .is_requested = true});
-    store(&pacer->exempt_below, 0);
+    atomic_store_explicit(&pacer->exempt_below, 0, memory_order_relaxed);
 }
 
 /* The stage of the schedule that the heap's use has reached while the cycle marks. */
@@ -242,7 +239,7 @@ void ph_pacer_poll(struct ph_pacer *pacer, size_t size) {
                 ph_next_assist_time(ph_latency_goal(), pacer->next_assist_at, assist.start, end);
         if (assist.has_donated)
             ph_stats_add_pause(&cycle->stats, length);
-        ph_cycle_note_stall(cycle, length);
+        cycle->stalled_time += length;
         ph_stats_add_stall(&cycle->stats, (struct ph_stall){arrival, end});
         pacer->used_after_assist = ph_used_bytes(space);
         pacer->assist_ended_at = end;

@@ -1,13 +1,11 @@
 #include "lib/gc/planner.h"
 
-#include "lib/gc/weak/links.h"
+#include "lib/gc/weak/weak.h"
 #include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
-#include "policies/gc/barriers.h"
-#include "policies/gc/generations.h"
 
 #include <float.h>
 #include <sys/single_threaded.h>
@@ -88,12 +86,6 @@ static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_
     return barrier == PH_BARRIER_SNAPSHOT && must_clear_links ? PH_BARRIER_NONE : barrier;
 }
 
-static bool uses_generations(const struct ph_planner *planner) {
-    return ph_options.gc_generations == PH_GENERATIONS_AUTO
-               ? !planner->unpaid_minors.cycles_left
-               : ph_options.gc_generations == PH_GENERATIONS_ON;
-}
-
 struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_cycle_cause cause,
                                      struct ph_heap_state heap) {
     const size_t old = ph_min(planner->major_live, heap.live_bytes);
@@ -104,7 +96,10 @@ struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_c
     struct ph_cycle_plan plan = {.expected_work = work_for(planner, expected_live),
                                  .expects_survivors = planner->survival > 0.5};
     plan.barrier = choose_barrier(planner, cause, plan.expected_work, headroom);
-    plan.keeps_marks = plan.barrier == PH_BARRIER_DIRTY_PAGES && uses_generations(planner);
+    const bool uses_generations =
+        ph_options.gc_generations == PH_GENERATIONS_ON ||
+        (ph_options.gc_generations == PH_GENERATIONS_AUTO && !planner->unpaid_minors.cycles_left);
+    plan.keeps_marks = plan.barrier == PH_BARRIER_DIRTY_PAGES && uses_generations;
     plan.is_minor = plan.keeps_marks && planner->kept_marks && cause == PH_CAUSE_GROWTH &&
                     ph_minor_fits(planner->minors, expected_live - old, headroom);
     if (plan.is_minor)

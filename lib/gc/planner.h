@@ -8,9 +8,7 @@
 #pragma once
 
 #include "lib/base/options.h"
-#include "policies/gc/backoff.h"
-#include "policies/gc/schedule.h"
-#include "policies/gc/utilization.h"
+#include "policies/gc/cycle_plan.h"
 
 /* Why a cycle runs. A cycle also serves any cause that comes before its own here. */
 enum ph_cycle_cause {

@@ -33,13 +33,11 @@ void ph_stats_add_stall(struct ph_stats *stats, struct ph_stall stall);
 /* Counts a pause, or an assist that donated its time to the marker process. */
 void ph_stats_add_pause(struct ph_stats *stats, uint64_t length);
 
-static inline void ph_stats_add_work(struct ph_stats *stats, uint64_t time) {
-    stats->assist_work += time;
-}
-
-static inline void ph_stats_add_freed(struct ph_stats *stats, size_t bytes) {
-    stats->totals.reclaimed_bytes += bytes;
-    stats->cycle.costs.freed_bytes += bytes;
+/* Counts a step that took this much of a thread's processor time, and freed this much. */
+static inline void ph_stats_add_step(struct ph_stats *stats, uint64_t work, size_t freed_bytes) {
+    stats->assist_work += work;
+    stats->totals.reclaimed_bytes += freed_bytes;
+    stats->cycle.costs.freed_bytes += freed_bytes;
 }
 
 /* The events of a cycle, in order. A failure restarts the sequence, and a skip ends it. */

@@ -1,7 +1,7 @@
 #include "lib/leaks/unreachable.h"
 
 #include "lib/gc/collector.h"
-#include "lib/gc/weak/finalizers.h"
+#include "lib/gc/weak/weak.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/mark/mark_pause.h"
 #include "lib/os/process/processors.h"

@@ -1,5 +1,4 @@
-/* When the rounds of the barrier `dirty-pages` give way to a pause, and how much that pause does.
- */
+/* When the rounds of `dirty-pages` give way to a pause, and how much that pause does. */
 #pragma once
 
 #include "policies/gc/utilization.h"
@@ -15,8 +14,7 @@ enum {
     PH_MIN_TIME_PER_PAGE = 150,
 };
 
-/* Returns whether a round that took `time` was short, or not even an eighth shorter than the last.
- */
+/* Returns whether a round that took `time` was short, or hardly shorter than the last. */
 static inline bool ph_rounds_have_converged(uint64_t target, uint64_t time, uint64_t last_time) {
     return time <= target * PH_LAST_ROUND_IN_PAUSES || time >= last_time - last_time / 8;
 }

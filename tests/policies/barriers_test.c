@@ -1,5 +1,4 @@
-#include "policies/gc/backoff.h"
-#include "policies/gc/barriers.h"
+#include "policies/gc/cycle_plan.h"
 #include "tests/heap/support/isolate.h"
 
 #define HEADROOM (16 * PH_MIB)

@@ -1,4 +1,4 @@
-#include "policies/gc/generations.h"
+#include "policies/gc/cycle_plan.h"
 #include "tests/heap/support/isolate.h"
 
 #define HEADROOM (256 * PH_MIB)

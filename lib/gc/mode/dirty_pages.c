@@ -6,8 +6,7 @@
  *   3. SCAN the marked blocks and roots on the listed pages, and all that they lead to.
  *
  * The marker process scans. Assists do the other two parts in short increments: syncing needs the
- * heap's locks, and cleaning from another processor would interrupt the program for each page
- * table.
+ * heap's locks, and cleaning from another processor would keep interrupting the program.
  *
  * The order makes this sound. A pointer that was stored before (1) leads to a block that (2) has
  * put in the table, and (3) sees it. A later store leaves its page dirty for the next round.
@@ -21,7 +20,6 @@
  */
 #include "lib/gc/mode/dirty_pages.h"
 
-#include "lib/gc/mode/verify.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/clock.h"
@@ -187,13 +185,6 @@ static void open_in_pause(struct ph_mark_pause *pause) {
     ph_vector_clear(&state->dirty_set.scan_ranges);
 }
 
-static void open_tracker(struct ph_marking *marking, struct ph_rounds *rounds) {
-    marking->pause.act = open_in_pause;
-    ph_mark_pause_run(&marking->pause);
-    rounds->stage = PH_PRESYNCING;
-    marking->next = PH_STEP_INCREMENT;
-}
-
 /* The pause that makes the last round. */
 
 /* Marks the blocks in which the program has protected or remapped pages, so that they are kept. */
@@ -293,14 +284,18 @@ static void try_to_finish(struct ph_marking *marking, struct ph_dirty_pages *sta
 
 static void step(struct ph_marking *marking) {
     struct ph_dirty_pages *state = marking->mode_state;
-    if (marking->next == PH_STEP_INCREMENT)
+    if (marking->next == PH_STEP_INCREMENT) {
         do_increment(marking, state);
-    else if (marking->next == PH_STEP_RECEIVE)
+    } else if (marking->next == PH_STEP_RECEIVE) {
         receive_scan(marking, &state->rounds);
-    else if (state->rounds.stage == PH_OPENING)
-        open_tracker(marking, &state->rounds);
-    else
+    } else if (state->rounds.stage == PH_OPENING) {
+        marking->pause.act = open_in_pause;
+        ph_mark_pause_run(&marking->pause);
+        state->rounds.stage = PH_PRESYNCING;
+        marking->next = PH_STEP_INCREMENT;
+    } else {
         try_to_finish(marking, state);
+    }
 }
 
 void ph_dirty_pages_start(struct ph_marking *marking, struct ph_dirty_pages *state) {

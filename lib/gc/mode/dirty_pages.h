@@ -5,8 +5,7 @@
 #include "lib/gc/mode/tracking.h"
 #include "lib/mark/dirty_set.h"
 
-/* The structure starts zeroed. While the marker process has a job, all but `tracking` are its own.
- */
+/* Starts zeroed. While the marker process has a job, all but `tracking` belongs to it. */
 struct ph_dirty_pages {
     struct ph_tracking tracking;
     struct ph_dirty_set dirty_set;
@@ -15,7 +14,13 @@ struct ph_dirty_pages {
 
     /* Of the marking that is under way. */
     struct ph_rounds {
-        enum { PH_OPENING, PH_PRESYNCING, PH_CLEANING, PH_SYNCING, PH_STOPPING } stage;
+        enum {
+            PH_OPENING,    /* a pause must open the tracker */
+            PH_PRESYNCING, /* new blocks enter the table before the first round */
+            PH_CLEANING,
+            PH_SYNCING,  /* and then scanning */
+            PH_STOPPING, /* the next round is made in a pause */
+        } stage;
         uint64_t pause_target;
         bool is_initial;    /* this is the first round of a major cycle */
         bool is_leftover;   /* this round scans what a pause had no time for */

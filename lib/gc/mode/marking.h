@@ -39,7 +39,7 @@ struct ph_marking {
     struct ph_weak_results weak;
     size_t faulted_pages;  /* on which the program took a write-protection fault */
     uint64_t fault_cost;   /* of each, in nanoseconds */
-    size_t disputed_bytes; /* see verify.h */
+    size_t disputed_bytes; /* that only the reference marking reached */
     bool overran;          /* the last pause had no deadline */
     bool spared_links;     /* some blocks were kept only because weak links point to them */
 };
@@ -55,3 +55,11 @@ static inline void ph_marking_fail(struct ph_marking *marking, const char *failu
 
 /* Starts a marking with no barrier, whose only step is a pause. */
 void ph_stop_the_world_start(struct ph_marking *marking);
+
+/*
+ * PHALLOC_GC_VERIFY; without a `verify_table` these do nothing. The first makes a reference marking
+ * from scratch in the last pause, and returns false if the cycle must be skipped. The second, once
+ * the barrier's marker has finished, marks and counts the blocks that only the reference reached.
+ */
+bool ph_verify_mark(struct ph_marking *marking);
+void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker);

@@ -9,9 +9,7 @@
  */
 #include "lib/gc/mode/snapshot.h"
 
-#include "lib/gc/mode/verify.h"
-#include "lib/gc/weak/finalizers.h"
-#include "lib/gc/weak/links.h"
+#include "lib/base/options.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
@@ -201,4 +199,36 @@ void ph_snapshot_start(struct ph_marking *marking, struct ph_snapshot_state *sta
     marking->step = step;
     marking->mode_state = state;
     marking->next = PH_STEP_PAUSE;
+}
+
+/* After the sweep. */
+
+static bool is_all_mapped(struct ph_slice_range slices) {
+    while (slices.from < slices.to && ph_is_mapped(ph_tag(space, slices.from)))
+        slices.from++;
+    return slices.from == slices.to;
+}
+
+/*
+ * Collapses each chunk whose pages are all resident and private: filling in blank pages, or copying
+ * those shared with a forked relative, would cost memory. A collapse changes no byte, so it is safe
+ * while the program runs.
+ */
+static void recollapse(void *context) {
+    (void)context;
+    const struct ph_pagemap pagemap = ph_pagemap_open();
+    if (!ph_may_collapse())
+        return;
+    for (size_t slice = 0; slice < ph_slice_count(space); slice += PH_CHUNK_SLICES) {
+        const struct ph_slice_range slices = {slice, slice + PH_CHUNK_SLICES};
+        const struct ph_range chunk = ph_addresses_of(space, slices);
+        if (is_all_mapped(slices) && ph_pages_are_exclusive(&pagemap, chunk))
+            ph_collapse(chunk);
+        ph_marker_process_yield();
+    }
+}
+
+bool ph_recollapse_start(void) {
+    return ph_options.huge_pages != PH_HUGE_PAGES_NEVER &&
+           ph_marker_process_start(PH_MARKER_SHARES_MEMORY, recollapse, NULL);
 }

@@ -16,3 +16,9 @@ void ph_snapshot_start(struct ph_marking *marking, struct ph_snapshot_state *sta
 
 /* Frees the last snapshot's results, once they have been swept or abandoned. */
 void ph_snapshot_discard(struct ph_snapshot_state *state);
+
+/*
+ * Starts a marker process that restores the huge pages which copy-on-write has split, since small
+ * pages make the next clone ten times as slow. Returns false if none has been started.
+ */
+bool ph_recollapse_start(void);

@@ -1,4 +1,5 @@
-#include "lib/gc/mode/verify.h"
+/* Compares a barrier's marking with a reference that is made while no other marker has work. */
+#include "lib/gc/mode/marking.h"
 
 bool ph_verify_mark(struct ph_marking *marking) {
     struct ph_mark_pause *pause = &marking->pause;

@@ -1,4 +1,4 @@
-#include "lib/gc/weak/links.h"
+#include "lib/gc/weak/weak.h"
 
 #include "lib/base/locks.h"
 #include "lib/base/table.h"

@@ -1,8 +1,5 @@
 #include "lib/gc/weak/weak.h"
 
-#include "lib/gc/weak/finalizers.h"
-#include "lib/gc/weak/links.h"
-
 void ph_weak_process_finalizers(struct ph_marker *marker, struct ph_weak_results *results) {
     if (!ph_finalizers_any_unreached(marker->table))
         return;
