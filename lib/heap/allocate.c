@@ -22,28 +22,6 @@ enum {
     MAX_RETRIES = 64,
 };
 
-/* Running out of memory. */
-
-static bool trim(struct ph_space *space, size_t keep) {
-    ph_thread_close_caches();
-    ph_lock_everything();
-    const size_t released = ph_purge_all(space, keep);
-    ph_unlock_everything();
-    return released;
-}
-
-bool ph_heap_trim(size_t keep) {
-    return trim(&ph_ordinary_space, keep);
-}
-
-/* A wild size, such as a bad length field, should not cost the heap its caches. */
-static bool is_hopeless(struct ph_space *space, size_t size) {
-    ph_lock(&space->lock);
-    const size_t mapped = ph_slice_bytes(space->mapped_slices);
-    ph_unlock(&space->lock);
-    return size > ph_options.limit || size / HOPELESS_MULTIPLE > mapped;
-}
-
 /* What has been done for one request. It starts zeroed. */
 struct retries {
     size_t count;
@@ -57,7 +35,11 @@ struct retries {
  */
 static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct retries *retries) {
     const uint64_t before = retries->reclaimed;
-    const bool has_hope = !is_hopeless(space, size);
+    ph_lock(&space->lock);
+    const size_t mapped = ph_slice_bytes(space->mapped_slices);
+    ph_unlock(&space->lock);
+    /* A wild size, such as a bad length field, should not cost the heap its caches. */
+    const bool has_hope = size <= ph_options.limit && size / HOPELESS_MULTIPLE <= mapped;
     if (has_hope && ph_hooks.collect && !space->number)
         retries->reclaimed = ph_hooks.collect();
     if (!has_hope || (retries->count++ &&
@@ -66,7 +48,8 @@ static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct re
         return false;
     }
     ph_lock_everything();
-    trim(space, 0);
+    ph_thread_close_caches();
+    ph_purge_all(space, 0);
     ph_mapping_shrink(space);
     ph_unlock_everything();
     return true;
@@ -78,8 +61,6 @@ static void after_allocation(struct ph_space *space, size_t effort) {
     if (PH_UNLIKELY(space->backing->pace))
         space->backing->pace();
 }
-
-/* Small blocks. */
 
 /* Takes a sampled block, or one for a thread that has no cache. */
 static PH_NOINLINE void *take_uncached(struct ph_arena *arena, size_t size_class,
@@ -114,8 +95,6 @@ PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t ali
         memset(block + nonzero.from, 0, ph_excess(ph_min(nonzero.to, size), nonzero.from));
     return block;
 }
-
-/* Large blocks. */
 
 /*
  * Locks and returns the arena for a call on a large block, or NULL if memory has run out. During
@@ -158,7 +137,7 @@ void *ph_allocate_slow(size_t size, size_t alignment, unsigned flags, struct ph_
             return NULL;
     after_allocation(space, 0);
     if (is_large && ph_is_sampled(to))
-        ph_sample_large(block, size);
+        ph_hooks.sample(block, size, PH_WEIGHT_ONE, PH_CALLER);
     return block;
 }
 
@@ -203,7 +182,8 @@ void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size)
         resized = try_resize(home, block, size);
     while (PH_UNLIKELY(!resized) && prepare_retry(home.space, size, &retries));
     if (ph_is_sampled(home))
-        ph_sample_large(resized ? resized : block, resized ? size : ph_heap_usable_size(block));
+        ph_hooks.sample(resized ? resized : block, resized ? size : ph_heap_usable_size(block),
+                        PH_WEIGHT_ONE, PH_CALLER);
     if (resized)
         after_allocation(home.space, LARGE_EFFORT);
     return resized;

@@ -1,9 +1,7 @@
 /*
  * The one way to allocate a block of any size, for any destination. ph_allocate tries the thread's
- * cache, and ph_allocate_slow does the rest:
- *
- *   a small block   refills the thread's cache from its arena (thread/cache.h)
- *   a large block   gets a run to itself (span/large.h)
+ * cache, and ph_allocate_slow does the rest: it refills that cache from its arena
+ * (thread/cache.h), or gives a large block a run to itself (span/large.h).
  *
  * An allocation fails only after the heap has given up all the memory that it keeps for speed. It
  * then returns NULL with errno ENOMEM. All of these functions are called with no lock held.
@@ -52,7 +50,7 @@ PH_INLINE struct ph_cache *ph_cache_for(struct ph_heap_destination destination) 
 void *ph_allocate_slow(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
                        enum ph_kind kind, struct ph_arena *arena);
 
-/* `size` includes any padding, and `alignment` is any power of two. */
+/* Allocates a block. `size` includes any padding, and `alignment` is any power of two. */
 PH_INLINE void *ph_allocate(struct ph_heap_destination to, size_t size, size_t alignment,
                             unsigned flags) {
     void *block = PH_UNLIKELY(ph_is_large(size, alignment))
@@ -66,5 +64,5 @@ PH_INLINE void *ph_allocate(struct ph_heap_destination to, size_t size, size_t a
 /* Resizes a large block to `size` with padding, in place if it can. Failure leaves the block. */
 void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size);
 
-/* `arena` is the block's region's, or NULL. */
+/* Frees a large block. `arena` is that of the block's region, or NULL. */
 void ph_free_large(void *block, struct ph_space *space, struct ph_arena *arena);

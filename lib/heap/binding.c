@@ -12,8 +12,7 @@ enum {
     LARGEST_PROBE_BLOCK = 2048,
 };
 
-/* The parameters of a function that allocates. Blocks of the last two are freed with an alignment.
- */
+/* The parameters of an allocating function. The last two are paired with an aligned delete. */
 enum signature { PLAIN, NOTHROW, COUNTED, RESIZING, POSIX, ALIGNED, ALIGNED_NEW, ALIGNED_NOTHROW };
 
 /* Parameters as the Itanium C++ ABI mangles them. */
@@ -38,8 +37,7 @@ enum signature { PLAIN, NOTHROW, COUNTED, RESIZING, POSIX, ALIGNED, ALIGNED_NEW,
 
 #ifdef PIC
 
-/* Looks the symbol up, because RTLD_DEEPBIND or -Bsymbolic would bind a reference to this library.
- */
+/* Looks the symbol up: RTLD_DEEPBIND or -Bsymbolic would bind a reference to this library. */
 #define BOUND(reference, symbol) ph_function_find(PH_ANYWHERE, symbol)
 
 static bool is_dynamic_executable(const struct ph_dso *object, const void *unused) {

@@ -1,21 +1,8 @@
 #include "lib/heap/block.h"
 
-static struct ph_space *const ordinary = &ph_ordinary_space;
-
-PH_INLINE struct ph_block_info describe(struct ph_space *space, const void *block, size_t tag,
-                                        bool checks) {
-    const struct ph_block_info info = ph_block_describe(space, block, tag);
-    if (checks && info.size_class)
-        ph_check_live(space, ph_cache_for(info.home), info.size_class, block);
-    return info;
-}
-
-struct ph_block_info ph_block_check(struct ph_space *space, const void *block, size_t tag) {
-    return describe(space, block, tag, true);
-}
-
 static PH_NOINLINE size_t usable_size_slow(struct ph_space *space, const void *block, size_t tag) {
-    return describe(space, block, tag, ph_options.checks == PH_CHECKS_STRICT).usable;
+    return ph_options.checks == PH_CHECKS_STRICT ? ph_block_check(space, block, tag).usable
+                                                 : ph_block_describe(space, block, tag).usable;
 }
 
 PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
@@ -26,7 +13,7 @@ PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
 }
 
 size_t ph_heap_usable_size(const void *block) {
-    return usable_size(ordinary, block);
+    return usable_size(&ph_ordinary_space, block);
 }
 
 bool ph_heap_restore(struct ph_space *space, const void *block) {
@@ -43,15 +30,15 @@ size_t ph_heap_usable_size_in(struct ph_space *space, const void *block) {
 
 /* Needs no lock: other threads can change only the metadata of blocks that the caller lacks. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
-    const struct ph_space *space = ordinary;
+    const struct ph_space *space = &ph_ordinary_space;
     const size_t tag = ph_tag_at(space, address);
     if (tag != PH_TAG_LARGE && !ph_is_span(tag))
         return NULL;
     const ph_slice first = ph_run_first(space, ph_slice_of(space, address));
     if (ph_tag(space, first) != tag)
         return NULL;
-    const struct ph_run_info *record = ph_run_info(space, first);
-    *kind = record->kind;
+    const struct ph_run_info *run = ph_run_info(space, first);
+    *kind = run->kind;
     if (tag == PH_TAG_LARGE) {
         if (!ph_holds_large_block(space, first))
             return NULL;
@@ -59,7 +46,7 @@ void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
         char *block = ph_large_block(space, first);
         return (const char *)address >= block ? block : NULL;
     }
-    const struct ph_class *size_class = ph_span_class(record);
+    const struct ph_class *size_class = ph_span_class(run);
     char *start = ph_slice_address(space, first);
     const size_t index = ph_class_block_at(size_class, (size_t)((const char *)address - start));
     if (index >= size_class->span_blocks ||

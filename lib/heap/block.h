@@ -35,8 +35,10 @@ PH_INLINE struct ph_block_info ph_block_describe(struct ph_space *space, const v
 }
 
 /* As ph_block_describe, and also aborts if thread/check.h finds that a small block is not live. */
-struct ph_block_info ph_block_check(struct ph_space *space, const void *block, size_t tag);
-
-static inline bool ph_is_read_only(const struct ph_space *space) {
-    return space->backing->read_only;
+PH_INLINE struct ph_block_info ph_block_check(struct ph_space *space, const void *block,
+                                              size_t tag) {
+    const struct ph_block_info info = ph_block_describe(space, block, tag);
+    if (info.size_class)
+        ph_check_live(space, ph_cache_for(info.home), info.size_class, block);
+    return info;
 }

@@ -230,8 +230,7 @@ bool ph_defragment_is_wanted(const void *block) {
     ph_lock(&origin.space->purge_lock);
     const struct plan *plan = current_plan(&origin);
     const bool is_wanted = plan && !is_target(&origin, plan, origin.first);
-    ph_unlock(&origin.space->purge_lock);
-    ph_purge_if_requested(origin.space);
+    ph_unlock_purge(origin.space);
     ph_purge_if_due(origin.space, 0); /* draining a queue may have emptied spans */
     return is_wanted;
 }
@@ -245,8 +244,7 @@ void *ph_defragment(void *block) {
     ph_lock(&space->purge_lock);
     struct plan *plan = current_plan(&origin);
     void *moved = plan ? take_from_target(&origin, plan) : NULL;
-    ph_unlock(&space->purge_lock);
-    ph_purge_if_requested(space);
+    ph_unlock_purge(space);
 
     if (moved) {
         ph_freed_set_add(space, block);

@@ -36,33 +36,28 @@ static void before_fork(void) {
     }
 }
 
-static void unlock_heap(void) {
-    ph_unlock_everything();
-    ph_unlock(&ph_collector_lock);
+static void after_fork(enum ph_fork_step step, void (*unlock_streams)(void)) {
+    if (locked_for_fork) {
+        ph_unlock_everything();
+        ph_unlock(&ph_collector_lock);
+    }
+    call_hook(step);
+    if (locked_for_fork) {
+        ph_unlock(&ph_heap_files_lock);
+        unlock_streams();
+    }
 }
 
 static void in_parent(void) {
-    if (locked_for_fork)
-        unlock_heap();
-    call_hook(PH_FORK_IN_PARENT);
-    if (locked_for_fork) {
-        ph_unlock(&ph_heap_files_lock);
-        _IO_list_unlock();
-    }
+    after_fork(PH_FORK_IN_PARENT, _IO_list_unlock);
 }
 
 static void in_child(void) {
     if (ph_hooks.forked)
         ph_hooks.forked();
-    if (locked_for_fork) {
+    if (locked_for_fork)
         ph_thread_forget_others();
-        unlock_heap();
-    }
-    call_hook(PH_FORK_IN_CHILD);
-    if (locked_for_fork) {
-        ph_unlock(&ph_heap_files_lock);
-        _IO_list_resetlock();
-    }
+    after_fork(PH_FORK_IN_CHILD, _IO_list_resetlock);
 }
 
 void ph_heap_guard_fork(void) {

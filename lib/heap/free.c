@@ -4,21 +4,7 @@
 #include "lib/heap/sample.h"
 #include "lib/heap/span/flush.h"
 
-/* Frees a block for which the thread has no cache. */
-static void free_uncached(struct ph_heap_destination home, size_t size_class, void *block) {
-    struct ph_arena *arena;
-    /* The fallback arena frees remotely, and so need not wait for the owner's lock. */
-    if (!home.arena && !ph_cache_index(home.space->number, home.kind)) {
-        arena = ph_fallback_arena(home.space, home.kind);
-        ph_lock(&arena->lock);
-    } else {
-        arena = ph_lock_owner(home.space, block);
-    }
-    ph_flush_blocks(arena, size_class, &block, 1);
-    ph_unlock(&arena->lock);
-}
-
-/* For a block whose destination is not one of ph_thread_caches. Returns as ph_cache_flush does. */
+/* Frees a block whose cache is not in ph_thread_caches. Returns how many blocks reached a span. */
 static PH_NOINLINE size_t flush_elsewhere(struct ph_heap_destination home, size_t size_class,
                                           void *block) {
     struct ph_cache *cache = NULL;
@@ -31,7 +17,16 @@ static PH_NOINLINE size_t flush_elsewhere(struct ph_heap_destination home, size_
     if (cache)
         return ph_cache_push(cache, size_class, block) ? 0
                                                        : ph_cache_flush(cache, size_class, block);
-    free_uncached(home, size_class, block);
+    struct ph_arena *arena;
+    /* This fallback arena always exists, and its remote free need not wait for the owner. */
+    if (!home.arena && home.space == &ph_ordinary_space && home.kind == PH_KIND_ORDINARY) {
+        arena = ph_fallback_arena(home.space, home.kind);
+        ph_lock(&arena->lock);
+    } else {
+        arena = ph_lock_owner(home.space, block);
+    }
+    ph_flush_blocks(arena, size_class, &block, 1);
+    ph_unlock(&arena->lock);
     return 1;
 }
 
@@ -82,7 +77,7 @@ static PH_NOINLINE void free_in_region(void *block) {
         free_by_run_info(block, PH_TAG_REGION, space);
 }
 
-/* The same for a watched block. Every free under PHALLOC_GC comes this way. */
+/* The fast path of free for a watched block. Every free under PHALLOC_GC comes this way. */
 PH_INLINE bool free_watched_cached(void *block) {
     const struct ph_run_info *span = ph_span_at(&ph_ordinary_space, block);
     const size_t offset = ph_offset_in_span(&ph_ordinary_space, block);
@@ -101,7 +96,7 @@ PH_NOINLINE void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *s
 
 void ph_heap_free_in(struct ph_space *space, void *block) {
     ph_freed_set_add(space, block);
-    if (ph_is_read_only(space) || !ph_heap_restore(space, block))
+    if (space->backing->read_only || !ph_heap_restore(space, block))
         return;
     ph_take_refcount(space, block);
     ph_heap_free_tagged(block, ph_tag_at(space, block), space);

@@ -2,6 +2,7 @@
 #include "lib/heap/heap.h"
 
 #include "lib/heap/managed.h"
+#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/region.h"
 #include "lib/heap/sample.h"
 
@@ -48,26 +49,32 @@ void *ph_heap_allocate_slow(size_t size) {
     return block ? block : ph_heap_allocate_for(size, PH_CALLER);
 }
 
-static PH_NOINLINE void *allocate_zeroed(size_t size, const void *caller) {
-    return allocate(size, PH_MIN_ALIGNMENT, true, caller);
+/* Out of line, so that the two functions below need no stack frame for a cached block. */
+static PH_NOINLINE void *allocate_rest(size_t size, size_t alignment, bool zeroed,
+                                       const void *caller) {
+    return allocate(size, alignment, zeroed, caller);
 }
 
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
     if (PH_UNLIKELY(!block))
         block = pop_other(size);
-    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_zeroed(size, PH_CALLER);
-}
-
-static PH_NOINLINE void *allocate_aligned(size_t size, size_t alignment, const void *caller) {
-    return allocate(size, alignment, false, caller);
+    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_rest(size, 1, true, PH_CALLER);
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
     void *block = ph_is_large(size, alignment)
                       ? NULL
                       : ph_cache_take(ph_thread_source, ph_class_of_aligned(size, alignment));
-    return PH_LIKELY(block) ? block : allocate_aligned(size, alignment, PH_CALLER);
+    return PH_LIKELY(block) ? block : allocate_rest(size, alignment, false, PH_CALLER);
+}
+
+bool ph_heap_trim(size_t keep) {
+    ph_thread_close_caches();
+    ph_lock_everything();
+    const size_t released = ph_purge_all(&ph_ordinary_space, keep);
+    ph_unlock_everything();
+    return released;
 }
 
 void ph_heap_configure(void) {

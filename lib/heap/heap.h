@@ -19,8 +19,6 @@
 #include "lib/heap/thread/check.h"
 #include "lib/heap/thread/route.h"
 
-/* The fast paths. */
-
 /* Returns a block from this thread's cache, or NULL: then call ph_heap_allocate_slow. */
 PH_INLINE void *ph_heap_allocate_cached(size_t size) {
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE))
@@ -35,7 +33,7 @@ PH_INLINE bool ph_heap_free_cached(void *block) {
            ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block);
 }
 
-/* The same for an exact space (span/live.h), where that always fails. `tag` is the block's. */
+/* The fast path of free in an exact space (span/live.h). `tag` is the block's. */
 PH_INLINE bool ph_heap_free_cached_exact(void *block, size_t tag) {
     const struct ph_space *space = &ph_ordinary_space;
     return space->is_exact && ph_cache_push_exact(space, ph_thread_cache, tag, block);
@@ -91,8 +89,6 @@ size_t ph_heap_usable_size_in(struct ph_space *space, const void *block);
 
 /* Restores a block's run from the space's file if need be. On failure the file notes the error. */
 bool ph_heap_restore(struct ph_space *space, const void *block);
-
-/* The heap as a whole. */
 
 /* Returns the block that contains any address, with its size and kind; NULL if that is free. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);

@@ -58,8 +58,7 @@ void ph_managed_pace(enum ph_kind kind, size_t size);
 void *ph_watched_allocate(size_t request, const void *caller);
 void *ph_watched_allocate_slow(size_t request, size_t alignment, const void *caller);
 
-/* Tells the leak report where a watched block was allocated. Returns the block, which may be NULL.
- */
+/* Tells the leak report a watched block's call site. Returns the block, which may be NULL. */
 PH_INLINE void *ph_note_site(void *block, size_t request, const void *caller) {
     void (*const note)(void *, size_t, const void *) =
         atomic_load_explicit(&ph_hooks.note, memory_order_relaxed);

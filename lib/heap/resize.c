@@ -37,8 +37,7 @@ static PH_NOINLINE void *move(struct ph_heap_destination home, void *block, size
     while (PH_UNLIKELY(!(moved = allocate_at(home, capacity, capacity == size)))) {
         if (capacity == size && size > usable)
             return NULL;
-        /* While memory is short, a block that shrinks stays, and one that grows gets no headroom.
-         */
+        /* While memory is short, a shrinking block stays and a growing one gets no headroom. */
         errno = saved_errno;
         if (size <= usable)
             return block;
@@ -99,8 +98,7 @@ static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {
     return reallocate(ordinary, block, size);
 }
 
-/* A large block that grows in small steps mostly has the room already. That needs no stack frame.
- */
+/* A large block that grows in small steps mostly has room already, and needs no stack frame. */
 static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
     const ph_slice first = ph_large_run(ordinary, block);
     const bool is_plain =
@@ -138,7 +136,7 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
 
 void *ph_heap_reallocate_in(struct ph_space *space, void *block, size_t size) {
     ph_freed_set_add(space, block);
-    if (ph_is_read_only(space) || !ph_heap_restore(space, block)) {
+    if (space->backing->read_only || !ph_heap_restore(space, block)) {
         errno = ENOMEM;
         return NULL;
     }

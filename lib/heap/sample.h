@@ -24,8 +24,7 @@ PH_INLINE bool ph_sample_is_due(struct ph_heap_destination to, size_t request) {
     return ph_is_sampled(to) && PH_UNLIKELY(ph_sampling_count(&ph_thread_sampling, request));
 }
 
-/* As ph_allocate in the ordinary space, but takes the block from a span of samples and reports it.
- */
+/* As ph_allocate in the ordinary space, but takes a sample and reports it. */
 void *ph_sample_allocate(size_t size, size_t alignment, unsigned flags, enum ph_kind kind,
                          size_t request);
 
@@ -35,11 +34,6 @@ PH_INLINE void *ph_allocate_or_sample(struct ph_heap_destination to, size_t size
     return !ph_is_large(size, alignment) && ph_sample_is_due(to, size)
                ? ph_sample_allocate(size, alignment, flags, to.kind, size)
                : ph_allocate(to, size, alignment, flags);
-}
-
-/* Reports a large block that has just been allocated or resized. Sampling must be on. */
-static inline void ph_sample_large(void *block, size_t request) {
-    ph_hooks.sample(block, request, PH_WEIGHT_ONE, PH_CALLER);
 }
 
 /* Reports that any block now holds a different request, if that block is a sample. */

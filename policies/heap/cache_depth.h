@@ -16,8 +16,7 @@
 
 enum {
     PH_INITIAL_DEPTH = 16,
-    /* A double free is caught among this many of a class's last frees. glibc's cache checks seven.
-     */
+    /* A double free is caught among this many last frees of a class. glibc checks seven. */
     PH_RECENT_FREES = 8,
     /* Most regions are small and brief, so a bin for one starts shallow and doubles in each slow
        call. */
@@ -100,8 +99,7 @@ static inline size_t ph_depth_flush(size_t depth, bool same_way_as_last) {
     return depth < 4 * (size_t)PH_RECENT_FREES ? batch : ph_min(batch, depth - PH_RECENT_FREES);
 }
 
-/* A refill is capped: blocks that a deep bin fetched but never used would crowd out its next frees.
- */
+/* A refill is capped, or blocks that a deep bin never uses would crowd out its next frees. */
 static inline size_t ph_depth_refill(size_t depth, bool same_way_as_last, size_t block_size) {
     return ph_min(ph_depth_batch(depth, same_way_as_last), 2 * ph_depth_default(block_size));
 }

@@ -17,8 +17,7 @@ enum {
     /* Blocks below this size would lose too much to the longest lead. */
     PH_SHORT_LEAD = 8,
     PH_MIN_SIZE_FOR_MAX_LEAD = 64,
-    /* Alignment leaves a pointer four low bits for a tag. No tag may reach the next block's lead.
-     */
+    /* A pointer may have a tag in its four low bits. No tag may reach the next block's lead. */
     PH_MIN_REQUEST = 15,
 };
 

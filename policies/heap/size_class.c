@@ -32,29 +32,11 @@
 
 const struct ph_class ph_classes[PH_CLASS_END] = {{0}, TIMES_96(CLASS, PH_CLASS_FIRST)};
 
+#define LINEAR_CLASS_OF(units) (units)
 #define CLASS_OF(units) PH_GEOMETRIC_CLASS((size_t)(units)*PH_MIN_ALIGNMENT)
 
 /* Size 0 takes the first class, so that it too gets a block of its own. */
 const uint8_t ph_class_table[] = {
-    1,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-    16,
-    TIMES_16(CLASS_OF, 17),
-    TIMES_32(CLASS_OF, 33),
-    TIMES_96(CLASS_OF, 65),
-    TIMES_96(CLASS_OF, 161),
+    PH_CLASS_FIRST,         TIMES_16(LINEAR_CLASS_OF, 1), TIMES_16(CLASS_OF, 17),
+    TIMES_32(CLASS_OF, 33), TIMES_96(CLASS_OF, 65),       TIMES_96(CLASS_OF, 161),
 };

@@ -18,6 +18,11 @@ void ph_purge_if_due(struct ph_space *space, size_t effort);
 /* Does any purge that a thread left to the purge lock's holder. Must follow every unlock of it. */
 void ph_purge_if_requested(struct ph_space *space);
 
+static inline void ph_unlock_purge(struct ph_space *space) {
+    ph_unlock(&space->purge_lock);
+    ph_purge_if_requested(space);
+}
+
 /* Brings the budget up to date and returns it. Needs the purge lock. */
 size_t ph_purge_update_budget(struct ph_space *space);
 

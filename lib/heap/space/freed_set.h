@@ -1,7 +1,6 @@
 /*
  * A freed set records which blocks of a secondary space the program frees or resizes, for a
- * collector that works from an old snapshot. While a space has one, all its frees take the slow
- * path.
+ * collector that works from an old snapshot. While a space has one, its frees take the slow path.
  */
 #pragma once
 
@@ -26,8 +25,7 @@ PH_INLINE void ph_freed_set_add(const struct ph_space *space, const void *block)
                                  memory_order_relaxed);
 }
 
-/* Returns whether the block at an offset from the base may have been freed since the set started.
- */
+/* Returns whether the block at an offset from the base may have been freed since the start. */
 static inline bool ph_freed_set_has(const struct ph_freed_set *freed_set, size_t offset) {
     const size_t number = offset / PH_MIN_ALIGNMENT;
     return offset >= freed_set->extent ||

@@ -26,7 +26,7 @@ static void visit_rank(struct ph_space *space, enum ph_lock_rank rank, ph_lock_v
     }
 }
 
-/* Visits, rank by rank, the locks after the registry's. That one keeps their lists constant. */
+/* Visits, rank by rank, the locks after the registry's, which keeps their lists constant. */
 static void visit_inner_locks(ph_lock_visitor *visit) {
     for (enum ph_lock_rank rank = PH_RANK_PURGE; rank <= PH_RANK_SPACE; rank++) {
         visit_rank(&ph_ordinary_space, rank, visit);

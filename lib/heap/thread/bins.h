@@ -22,16 +22,14 @@ struct ph_bins {
      * load. The first index is whether the space is exact, and the other array is all NULL.
      */
     void *newest[2][PH_TAG_COUNT];
-    /* The entry of the cache's stack with the second newest block. Other threads read it, relaxed.
-     */
+    /* The stack entry that has the second newest block. Other threads read it, relaxed. */
     void **top[PH_TAG_COUNT];
     void **ceiling[PH_TAG_COUNT]; /* `top` when full. Under the arena's lock */
     /* The class's ph_start_test, or zeroes while frees must take the slow path (check.h). */
     uint64_t multiplier[PH_TAG_COUNT], bound[PH_TAG_COUNT];
 };
 
-/* This many NULL entries lie below a bin's oldest block, and keep ph_bin_approves within the bin.
- */
+/* The NULL entries below a bin's oldest block, which keep ph_bin_approves within the bin. */
 enum { PH_BIN_PADDING = PH_RECENT_FREES };
 
 PH_INLINE void ph_bin_set_top(struct ph_bins *bins, size_t tag, void **top) {

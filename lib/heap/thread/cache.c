@@ -10,8 +10,6 @@
 /* One bin is checked for being idle in this many slow calls, which makes the cost negligible. */
 enum { CALLS_PER_IDLE_CHECK = 32 };
 
-/* The lists of caches. */
-
 /* By the space's number. Caches are only ever added, under the registry's lock. */
 static struct ph_cache *_Atomic first_caches[1 + PH_MAX_SECONDARY_SPACES];
 
@@ -40,8 +38,6 @@ bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin)
     }
     return false;
 }
-
-/* One bin. */
 
 /* Returns where a bin's blocks lie, oldest first, with room after the last for the newest. */
 static void **entries(struct ph_cache *cache, size_t size_class) {
@@ -159,8 +155,7 @@ static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
     set_depth(cache, size_class, ph_min(depth, ph_cache_depth(cache, size_class)));
 }
 
-/* Checks the bins in turn. One that the thread has stopped using loses its blocks and its growth.
- */
+/* Checks the bins in turn. A bin that is no longer used loses its blocks and its growth. */
 PH_INLINE void reset_idle_bins(struct ph_cache *cache, size_t busy_class) {
     cache->state[busy_class].seen_top = 0;
     if (++cache->slow_calls % CALLS_PER_IDLE_CHECK)
@@ -171,8 +166,6 @@ PH_INLINE void reset_idle_bins(struct ph_cache *cache, size_t busy_class) {
         reset(cache, size_class, ph_depth_default(ph_classes[size_class].size));
     cache->state[size_class].seen_top = top;
 }
-
-/* Refill. */
 
 /* Opens or deepens an empty bin, and returns how many blocks it should get. */
 static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
@@ -192,8 +185,7 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
     return batch;
 }
 
-/* For a class that would need a new span: returns a larger class with a block to lend, or itself.
- */
+/* Returns a larger class that can lend a block in place of a new span, or else `size_class`. */
 static size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alignment) {
     const struct ph_arena *arena = cache->arena;
     struct ph_bin_state *state = &cache->state[size_class];
@@ -234,8 +226,6 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
     return block;
 }
 
-/* Flush. */
-
 static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_state *state = &cache->state[size_class];
     const size_t depth = ph_cache_depth(cache, size_class);
@@ -267,8 +257,6 @@ size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
     ph_unlock(&cache->arena->lock);
     return flushed;
 }
-
-/* Closing. */
 
 static void clear_state(struct ph_cache *cache) {
     memset(cache->state, 0, sizeof cache->state);

@@ -118,9 +118,7 @@ static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_cl
     return ph_cache_top(cache, size_class) - ph_cache_floor(cache, size_class);
 }
 
-/* A space's list of caches. */
-
-/* Adds a zeroed cache to the list. Needs the registry's lock. */
+/* Adds a zeroed cache to its space's list. Needs the registry's lock. */
 void ph_cache_start(struct ph_cache *cache, struct ph_space *space, const struct ph_thread *thread);
 
 struct ph_cache *ph_first_cache(const struct ph_space *space);

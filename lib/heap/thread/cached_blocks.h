@@ -1,8 +1,5 @@
 /*
- * The one walk over the blocks in threads' caches, which their spans count as used:
- *
- *     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);)
- *         for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+ * The one walk over the blocks in threads' caches, which their spans count as used.
  *
  * The walk needs every lock. The fast paths take none, so only a bin's count (ph_cache_count) may
  * be read while its thread runs. A stopped thread may be in the middle of a push or a pop: the walk

@@ -26,8 +26,7 @@ static bool is_used(const struct ph_space *space, size_t size_class, const void 
            ~ph_remote_bits(space, first, word) & ph_bit(index);
 }
 
-/* Searches a whole bin. That is needed for only a few frees after a flush has emptied it.
- */
+/* Searches a whole bin, which only the first few frees after a deep flush need. */
 static bool is_in_bin(const struct ph_cache *cache, size_t size_class, const void *block) {
     const size_t top = ph_cache_top(cache, size_class);
     for (size_t entry = ph_cache_floor(cache, size_class) + PH_BIN_FIRST_ENTRY; entry <= top;

@@ -145,10 +145,9 @@ bool ph_route_to_region(struct ph_region *region) {
         cache = lock_region(region, true);
         ph_unlock(&region->arena.lock);
     }
-    if (cache == ph_closed_cache)
-        return false;
-    ph_route_through(cache);
-    return true;
+    if (cache != ph_closed_cache)
+        ph_route_through(cache);
+    return cache != ph_closed_cache;
 }
 
 void *ph_region_refill(struct ph_region *region, size_t size_class) {

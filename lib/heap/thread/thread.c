@@ -52,8 +52,6 @@ static struct {
     struct ph_arena *_Atomic fallback_arenas[PH_CACHE_INDEX_END];
 } registry;
 
-/* Making threads, caches and arenas. */
-
 static void add_batch(struct ph_registry_batch *batch, size_t size) {
     *batch = (struct ph_registry_batch){ph_registry_batches, size};
     ph_registry_batches = batch;
@@ -142,8 +140,6 @@ static struct ph_thread *make_thread(void) {
     return registry.all = thread;
 }
 
-/* Secondary spaces. */
-
 bool ph_secondary_register(struct ph_space *space) {
     ph_lock(&ph_registry_lock);
     const size_t number = ph_secondary_count() + 1;
@@ -169,16 +165,10 @@ struct ph_space *ph_secondary_space_at(const void *address) {
     return NULL;
 }
 
-/* The end of a thread. */
-
-static size_t cache_index_end(void) {
-    return PH_KINDS + 1 + ph_secondary_count();
-}
-
 /* Leaves a thread's state to the next new thread, and until then its spans to any thread. */
 static void abandon(struct ph_thread *thread) {
     ph_assert_held(&ph_registry_lock);
-    for (size_t index = 0; index < cache_index_end(); index++)
+    for (size_t index = 0; index < PH_CACHE_INDEX_END; index++)
         if (thread->caches[index])
             set_abandoned(thread->caches[index]->arena, true);
     atomic_store_explicit(&thread->route, NULL, memory_order_release);
@@ -188,7 +178,7 @@ static void abandon(struct ph_thread *thread) {
 
 void ph_thread_close_caches(void) {
     struct ph_thread *self = ph_self();
-    for (size_t index = 0; index < cache_index_end(); index++)
+    for (size_t index = 0; index < PH_CACHE_INDEX_END; index++)
         if (self->caches[index])
             ph_cache_close(self->caches[index]);
     ph_region_close_caches();
@@ -219,8 +209,6 @@ void ph_thread_forget_others(void) {
             abandon(thread);
 }
 
-/* The start of a thread. */
-
 /* Makes a new or abandoned cache the calling thread's. */
 static void occupy(struct ph_cache *cache) {
     const enum ph_kind kind = cache->arena->kind;
@@ -242,7 +230,9 @@ void ph_thread_configure(void) {
         occupy(ph_thread_cache);
 }
 
-static struct ph_thread *claim_thread(void) {
+struct ph_thread *ph_thread_attach(void) {
+    if (ph_is_attached() || has_ended)
+        return ph_self();
     lock_registry();
     struct ph_thread *thread = registry.unused;
     if (thread)
@@ -250,16 +240,11 @@ static struct ph_thread *claim_thread(void) {
     else if (registry.has_key)
         thread = make_thread();
     ph_unlock(&ph_registry_lock);
-    return thread;
-}
-
-struct ph_thread *ph_thread_attach(void) {
-    struct ph_thread *thread = ph_is_attached() || has_ended ? NULL : claim_thread();
     if (!thread)
         return ph_self();
     occupy(&thread->cache);
     /* The fast paths reach the caches of secondary spaces and regions with no further check. */
-    for (size_t index = PH_KINDS; index < cache_index_end(); index++)
+    for (size_t index = PH_KINDS; index < PH_CACHE_INDEX_END; index++)
         if (thread->caches[index])
             occupy(thread->caches[index]);
     ph_region_close_caches();
@@ -283,21 +268,17 @@ bool ph_thread_attach_to_free(void) {
     return frees_unattached == FREES_BEFORE_ATTACHING && ph_thread_attach() != &ph_no_thread;
 }
 
-static PH_COLD void make_cache(struct ph_thread *thread, struct ph_space *space,
-                               enum ph_kind kind) {
-    ph_lock(&ph_registry_lock);
-    struct ph_arena *arena =
-        make_arena(space, kind, &ph_thread_role, sizeof(struct ph_cache) + STACK_BYTES);
-    if (arena)
-        add_cache(thread, (void *)(arena + 1), arena);
-    ph_unlock(&ph_registry_lock);
-}
-
 struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kind) {
     struct ph_thread *self = ph_is_attached() ? ph_self() : ph_thread_attach();
     const size_t index = ph_cache_index(space->number, kind);
-    if (!self->caches[index] && ph_is_attached())
-        make_cache(self, space, kind);
+    if (!self->caches[index] && ph_is_attached()) {
+        ph_lock(&ph_registry_lock);
+        struct ph_arena *arena =
+            make_arena(space, kind, &ph_thread_role, sizeof(struct ph_cache) + STACK_BYTES);
+        if (arena)
+            add_cache(self, (void *)(arena + 1), arena);
+        ph_unlock(&ph_registry_lock);
+    }
     struct ph_cache *cache = self->caches[index];
     if (!cache)
         return NULL;

@@ -136,8 +136,7 @@ void ph_thread_forget_others(void);
 
 /* The functions below return NULL if memory has run out. */
 
-/* Returns zeroed memory, aligned to a cache line, that is never freed. Needs the registry's lock.
- */
+/* With the registry's lock: returns zeroed memory, aligned to a cache line, for good. */
 void *ph_registry_allocate(size_t size);
 
 /* Returns `*place`, after storing a new arena there if it is NULL. No thread owns that arena. */
