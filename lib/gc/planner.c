@@ -20,7 +20,7 @@
 void ph_planner_init(struct ph_planner *planner) {
     planner->work_per_byte = INITIAL_WORK_PER_BYTE;
     planner->barrier_overhead = planner->survival = 1;
-    planner->parallelism = DBL_MAX;
+    planner->parallelism = planner->last_parallelism = DBL_MAX;
 }
 
 /* Estimates. */
@@ -63,7 +63,7 @@ struct ph_rates ph_planner_rates(const struct ph_planner *planner) {
 static bool prefers_one_pause(const struct ph_planner *planner, enum ph_cycle_cause cause,
                               uint64_t work, size_t headroom) {
     /* When the only thread waits for the cycle, nothing could run beside the marker. */
-    return planner->costly_faults.cycles_left ||
+    return planner->unpaid_barriers.cycles_left ||
            (cause == PH_CAUSE_EXPLICIT && __libc_single_threaded) ||
            ph_one_pause_suffices(ph_latency_goal(), pause_for(planner, work),
                                  runway_for(planner, work), headroom);
@@ -129,18 +129,25 @@ static void learn_from_major(struct ph_planner *planner, struct ph_cycle_costs c
     planner->major_live = costs.live_bytes;
     /* The roots and the sweep cost something even if nothing is live. */
     planner->work_per_byte = (double)costs.work / (double)ph_max(costs.live_bytes, PH_MIB);
-    if (barrier == PH_BARRIER_NONE) {
-        planner->barrier_overhead = 1;
-        planner->parallelism =
-            (double)(ph_max(costs.work, costs.paused) + 1) / (double)(costs.paused + 1);
+    planner->barrier_overhead = barrier == PH_BARRIER_NONE ? 1 : BARRIER_OVERHEAD;
+    if (barrier != PH_BARRIER_NONE)
         return;
-    }
-    planner->barrier_overhead = BARRIER_OVERHEAD;
-    /* Only a major cycle's faults all came during its marking, so only they are judged. */
+    /* Only another such cycle can correct a low figure, so one slow pause is not believed. */
+    const double now = (double)(ph_max(costs.work, costs.paused) + 1) / (double)(costs.paused + 1);
+    planner->parallelism = now > planner->last_parallelism ? now : planner->last_parallelism;
+    planner->last_parallelism = now;
+}
+
+static void judge_barrier(struct ph_planner *planner, struct ph_cycle_costs costs) {
+    const uint64_t pause = pause_for(planner, work_for(planner, costs.live_bytes));
     const size_t busy_processors = ph_processor_count() - planner->idle_processors;
     const uint64_t running_time = ph_excess(costs.marking_time, costs.paused) * busy_processors;
-    ph_backoff_update(&planner->costly_faults,
-                      ph_faults_are_affordable(ph_latency_goal(), costs.fault_time, running_time));
+    if (ph_barrier_was_futile(ph_latency_goal(), costs.paused, pause))
+        ph_backoff_fail(&planner->unpaid_barriers);
+    else if (!costs.is_minor) /* a minor cycle's faults also came before its marking began */
+        ph_backoff_update(
+            &planner->unpaid_barriers,
+            ph_faults_are_affordable(ph_latency_goal(), costs.fault_time, running_time));
 }
 
 void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *plan,
@@ -151,13 +158,15 @@ void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *pl
     planner->spared_links = costs.spared_links;
     for (size_t barrier = 0; barrier < PH_BARRIERS; barrier++)
         ph_backoff_count_down(&planner->failures[barrier]);
-    ph_backoff_count_down(&planner->costly_faults);
+    ph_backoff_count_down(&planner->unpaid_barriers);
     ph_backoff_count_down(&planner->unpaid_minors);
     ph_backoff_update(&planner->failures[plan->barrier], true);
     if (costs.is_minor)
         learn_from_minor(planner, costs, before.goal);
     else
         learn_from_major(planner, costs, plan->barrier);
+    if (plan->barrier != PH_BARRIER_NONE)
+        judge_barrier(planner, costs);
 }
 
 void ph_planner_note_failure(struct ph_planner *planner, enum ph_barrier barrier) {

@@ -3,7 +3,7 @@
  * earlier cycles, and passes them to the rules in policies/gc. It needs the collector's lock.
  *
  * A barrier that fails gives way to the next one, and is retried after a back-off. Under `auto`,
- * minor cycles that do not pay and barriers whose faults cost too much back off in the same way.
+ * minor cycles and barriers that do not pay back off in the same way.
  */
 #pragma once
 
@@ -53,8 +53,8 @@ struct ph_planner {
     double work_per_byte;
     double barrier_overhead; /* its work, as a multiple of the work with no barrier */
 
-    /* Of the last cycle with no barrier: its work over its pause. */
-    double parallelism;
+    /* The work over the pause: the better of the last two cycles with no barrier, and the last. */
+    double parallelism, last_parallelism;
 
     /* Of the last cycle. */
     bool kept_marks, spared_links;
@@ -63,7 +63,7 @@ struct ph_planner {
     size_t minors;       /* since the last major cycle */
     uint64_t minor_work; /* of the last minor cycle */
 
-    struct ph_backoff failures[PH_BARRIERS], costly_faults, unpaid_minors;
+    struct ph_backoff failures[PH_BARRIERS], unpaid_barriers, unpaid_minors;
 };
 
 void ph_planner_init(struct ph_planner *planner);

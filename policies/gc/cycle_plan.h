@@ -27,6 +27,12 @@ static inline bool ph_one_pause_suffices(struct ph_latency_goal goal, uint64_t p
            (pause <= PH_SMALL_HEAP_PAUSES * goal.pause && runway / 2 > headroom);
 }
 
+/* Returns whether a barrier stalled a small heap for longer in all than one `pause` would have. */
+static inline bool ph_barrier_was_futile(struct ph_latency_goal goal, uint64_t stalled,
+                                         uint64_t pause) {
+    return pause <= PH_SMALL_HEAP_PAUSES * goal.pause && stalled >= pause;
+}
+
 /*
  * Returns whether the program kept its share of `running_time` despite a barrier's page faults. One
  * that writes all over its heap does not, and runs twice as fast with no barrier.

@@ -135,7 +135,7 @@ ISOLATED_TEST(processors_that_a_marking_could_not_use_do_not_shorten_the_expecte
     const struct program serial = {8 * PH_MIB, 0, ph_options.gc_pause * 7 / 4, 0};
     ph_processors_refresh();
     ph_options.gc_barrier = PH_BARRIER_NONE;
-    run_for(serial, 1);
+    run_for(serial, 2);
     ph_options.gc_barrier = PH_BARRIER_AUTO;
     assert_int_equal(run(serial).cycles[PH_BARRIER_NONE], 0);
 }

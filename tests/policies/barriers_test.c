@@ -17,6 +17,12 @@ ISOLATED_TEST(allocation_that_outruns_the_marker_justifies_one_pause_only_in_a_s
     assert_false(ph_one_pause_suffices(goal, small + 1, SIZE_MAX, HEADROOM));
 }
 
+ISOLATED_TEST(a_small_heap_is_better_stopped_than_stalled_for_as_long) {
+    assert_false(ph_barrier_was_futile(goal, goal.pause, 2 * goal.pause));
+    assert_true(ph_barrier_was_futile(goal, 2 * goal.pause, 2 * goal.pause));
+    assert_false(ph_barrier_was_futile(goal, PH_SECOND, 100 * goal.pause));
+}
+
 ISOLATED_TEST(faults_may_take_the_time_that_the_program_gives_up_and_no_more) {
     assert_true(ph_faults_are_affordable(goal, 300 * PH_MILLISECOND, PH_SECOND));
     assert_false(ph_faults_are_affordable(goal, 301 * PH_MILLISECOND, PH_SECOND));
