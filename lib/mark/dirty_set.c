@@ -178,7 +178,7 @@ static void rescan_long_blocks(struct ph_dirty_set *set, struct ph_mark_table *t
         const struct ph_range part = widen(range, whole);
         const bool is_sparse = part.to > part.from + PH_CHUNK_SIZE;
         const struct ph_buffer *list = &set->scan_ranges.bytes;
-        const bool has_room = list->length + sizeof(struct ph_scan_range) <= list->area.size;
+        const bool has_room = list->length + sizeof(struct ph_scan_range) <= list->mapping.size;
         if (part.from >= part.to ||
             (has_room &&
              add_scan_range(set, part, is_sparse ? PH_ACCESS_GUARDED : PH_ACCESS_PLAIN)))
@@ -316,7 +316,7 @@ static bool partition_pages(const struct partition *partition, const struct ph_m
                         &(struct search){.set = set, .within = root}))
         return add_gaps(set, widened, root) && ph_ranges_add(&set->tracked, widened);
 
-    if (pages.to - pages.from >= MIN_BYTES_TO_TRACK && mapping->kind <= PH_MAPPING_FILE) {
+    if (pages.to - pages.from >= MIN_BYTES_TO_TRACK && mapping->kind <= PH_MAPPING_REGULAR_FILE) {
         const size_t bytes =
             ph_pagemap_count_copied(partition->pagemap, pages, MIN_BYTES_TO_TRACK).bytes;
         if (!bytes)

@@ -58,7 +58,7 @@ void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *m
     ph_pause_visit_hidden_roots(space, mark_bytes, marker);
     /* This thread's stack may be a block, and its registers are not among the saved ones. */
     const struct ph_buffer *stacks = &ph_paused_world.stack_pointers.bytes;
-    ph_mark_bytes(marker, stacks->area.data, stacks->length);
+    ph_mark_bytes(marker, stacks->mapping.data, stacks->length);
     /* A block must stay alive for as long as a user root lies in it. */
     PH_FOR_EACH_ITEM (range, &user_roots)
         ph_mark_pointer(marker, (const void *)range->from);

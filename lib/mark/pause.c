@@ -73,8 +73,8 @@ const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_pa
 
 void ph_pause_visit_hidden_roots(const struct ph_space *space, ph_bytes_visitor *visit,
                                  void *context) {
-    visit(context, world->saved.area.data, world->saved.length);
-    visit(context, ph_paused_roots.held.area.data, ph_paused_roots.held.length);
+    visit(context, world->saved.mapping.data, world->saved.length);
+    visit(context, ph_paused_roots.held.mapping.data, ph_paused_roots.held.length);
     /* Another thread may have stopped within a push or a pop, with the block in no register. */
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);) {
         const void *block = ph_block_in_transit(bin);

@@ -74,7 +74,7 @@ const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uin
 }
 
 static bool is_plain(const struct ph_mapping *mapping) {
-    return mapping->kind < PH_MAPPING_FILE && mapping->readable && mapping->writable &&
+    return mapping->kind < PH_MAPPING_REGULAR_FILE && mapping->readable && mapping->writable &&
            !mapping->shared && !mapping->has_fault_handler;
 }
 

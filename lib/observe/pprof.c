@@ -105,7 +105,7 @@ static uint64_t write_build_id(const struct ph_build_id *id) {
 
 /* Returns its number, or 0 if it has none. */
 static uint64_t write_mapping(const struct ph_module *module) {
-    const struct ph_module **images = state.images.area.data;
+    const struct ph_module **images = state.images.mapping.data;
     const size_t count = state.images.length / sizeof(void *);
     for (size_t index = 0; index < count; index++)
         if (images[index] == module)
@@ -184,7 +184,7 @@ static void want_locations(const struct ph_stack_tally *tally, size_t depth) {
 
 /* The visitor finds the stack's calls in state.calls. */
 static void visit_stacks(void (*visit)(const struct ph_stack_tally *tally, size_t depth)) {
-    const struct ph_stack_tally *tallies = state.tallies.area.data;
+    const struct ph_stack_tally *tallies = state.tallies.mapping.data;
     for (ph_stack_id stack = 0; stack < state.tallies.length / sizeof *tallies; stack++)
         if (tallies[stack].allocated.weight != 0)
             visit(&tallies[stack], ph_stack_calls(stack, state.calls));
@@ -192,8 +192,8 @@ static void visit_stacks(void (*visit)(const struct ph_stack_tally *tally, size_
 
 static void clear(void) {
     ph_symbolizer_clear(&state.names);
-    ph_metadata_unmap(&state.tallies.area);
-    ph_metadata_unmap(&state.images.area);
+    ph_metadata_unmap(&state.tallies.mapping);
+    ph_metadata_unmap(&state.images.mapping);
     ph_metadata_unmap(&state.wanted);
     state.images.length = state.string_count = 0;
 }

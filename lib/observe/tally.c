@@ -26,7 +26,7 @@ void ph_tally_start(void) {
 
 /* A stack that has not changed since the last peak still has what it had then. */
 static struct ph_stack_tally *up_to_date(ph_stack_id stack) {
-    struct ph_stack_tally *tally = (struct ph_stack_tally *)stacks.area.data + stack;
+    struct ph_stack_tally *tally = (struct ph_stack_tally *)stacks.mapping.data + stack;
     if (tally->peak_number != peak_count) {
         tally->peak_number = peak_count;
         tally->at_peak = tally->live;
@@ -71,7 +71,7 @@ static uint32_t class_of(const void *block) {
 static void record(void *block, struct sample sample) {
     const size_t length = (sample.stack + (size_t)1) * sizeof(struct ph_stack_tally);
     struct ph_row *row =
-        ph_metadata_reserve(&stacks.area, length) ? ph_table_add(&samples, block) : NULL;
+        ph_metadata_reserve(&stacks.mapping, length) ? ph_table_add(&samples, block) : NULL;
     if (!row)
         return;
     stacks.length = ph_max(stacks.length, length);
@@ -124,7 +124,7 @@ bool ph_tally_copy_stacks(struct ph_buffer *copy) {
     for (ph_stack_id stack = 0; stack < stacks.length / sizeof(struct ph_stack_tally); stack++)
         up_to_date(stack);
     copy->length = 0;
-    const bool has_copied = ph_buffer_append(copy, stacks.area.data, stacks.length);
+    const bool has_copied = ph_buffer_append(copy, stacks.mapping.data, stacks.length);
     ph_unlock(&ph_samples_lock);
     return has_copied;
 }

@@ -213,8 +213,8 @@ bool ph_tool_diff(struct ph_tool *tool, const char *old_snapshot, const char *ne
 enum { PAGES_PER_TRANSACTION = 64 * 1024 };
 
 void ph_tool_abandon_copy(const struct ph_tool *tool) {
-    if (tool->temporary.draft[0])
-        unlink(tool->temporary.draft);
+    if (tool->temporary.temporary_path[0])
+        unlink(tool->temporary.temporary_path);
 }
 
 static bool check_creation(struct ph_tool *tool, int code) {
@@ -227,8 +227,8 @@ static bool create_target(struct ph_tool *tool, const char *path) {
         !check_creation(tool, ph_file_create_temporary(&tool->temporary, path)))
         return false;
     ph_tool_abandon_copy(tool); /* only its name was wanted */
-    return ph_pager_create(target, tool->temporary.draft, tool->view.base) &&
-           ph_pager_open(target, tool->temporary.draft, true) && ph_wal_begin(target) &&
+    return ph_pager_create(target, tool->temporary.temporary_path, tool->view.base) &&
+           ph_pager_open(target, tool->temporary.temporary_path, true) && ph_wal_begin(target) &&
            ph_pager_reserve(target, PH_STREAM_DATA, tool->view.slices * PH_UNIT_PAGES);
 }
 

@@ -65,9 +65,9 @@ void ph_metadata_unmap(struct ph_metadata_mapping *mapping) {
 bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size) {
     if (size == 0)
         return true;
-    if (!ph_metadata_reserve(&buffer->area, buffer->length + size))
+    if (!ph_metadata_reserve(&buffer->mapping, buffer->length + size))
         return false;
-    memcpy((char *)buffer->area.data + buffer->length, bytes, size);
+    memcpy((char *)buffer->mapping.data + buffer->length, bytes, size);
     buffer->length += size;
     return true;
 }

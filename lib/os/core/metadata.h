@@ -37,7 +37,7 @@ void ph_metadata_release_lock(void);
 
 /* A mapping that is filled with bytes from its start. For typed items, see vector.h. */
 struct ph_buffer {
-    struct ph_metadata_mapping area;
+    struct ph_metadata_mapping mapping;
     size_t length; /* in bytes */
 };
 

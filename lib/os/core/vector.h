@@ -12,7 +12,7 @@
         struct ph_buffer bytes;                               \
         type *items; /* NOLINT(bugprone-macro-parentheses) */ \
     }
-_Static_assert(offsetof(struct ph_buffer, area.data) == 0, "a vector's items alias its data");
+_Static_assert(offsetof(struct ph_buffer, mapping.data) == 0, "a vector's items alias its data");
 
 typedef PH_VECTOR(struct ph_range) ph_range_vector;
 
@@ -25,13 +25,14 @@ typedef PH_VECTOR(struct ph_range) ph_range_vector;
 #define ph_vector_clear(vector) ((void)((vector)->bytes.length = 0))
 
 /* Empties the vector and unmaps its memory. */
-#define ph_vector_free(vector) (ph_vector_clear(vector), ph_metadata_unmap(&(vector)->bytes.area))
+#define ph_vector_free(vector) \
+    (ph_vector_clear(vector), ph_metadata_unmap(&(vector)->bytes.mapping))
 
 /* The next three return false, and change nothing, if memory has run out. */
 
 /* Makes room for `count` items in all. Items that were never written are zero. */
 #define ph_vector_reserve(vector, count) \
-    ph_metadata_reserve(&(vector)->bytes.area, (count) * sizeof *(vector)->items)
+    ph_metadata_reserve(&(vector)->bytes.mapping, (count) * sizeof *(vector)->items)
 
 /* Appends copies of `count` items. The conditional only makes the compiler check their type. */
 #define ph_vector_append(vector, first, count)                           \

@@ -35,7 +35,7 @@ static int set_path(struct ph_file *file, const char *path) {
     file->descriptor.number = file->direct.number = file->lock_file.number = -1;
     file->lacks_direct_io = file->keeps_lock_descriptors = false;
     file->lock_device = 0;
-    file->draft[0] = '\0';
+    file->temporary_path[0] = '\0';
     if (path[0] != '/') {
         const long length = PH_SYSCALL(SYS_getcwd, (uintptr_t)file->path, sizeof file->path);
         if (length < 0)
@@ -79,9 +79,9 @@ int ph_file_open(struct ph_file *file, const char *path, bool writable) {
 }
 
 void ph_file_close(struct ph_file *file) {
-    if (file->draft[0])
-        PH_SYSCALL(SYS_unlinkat, PH_CWD, (uintptr_t)file->draft, 0);
-    file->draft[0] = '\0';
+    if (file->temporary_path[0])
+        PH_SYSCALL(SYS_unlinkat, PH_CWD, (uintptr_t)file->temporary_path, 0);
+    file->temporary_path[0] = '\0';
     ph_kept_fd_close(&file->descriptor);
     ph_kept_fd_close(&file->direct);
     ph_kept_fd_close(&file->lock_file);
@@ -150,20 +150,20 @@ int ph_file_create_temporary(struct ph_file *file, const char *path) {
         return error;
     struct ph_output name = {.descriptor = -1};
     ph_print(&name, ".phalloc-%lx", ph_unique_number());
-    if (!name_sibling(file->draft, file->path, name.buffer))
+    if (!name_sibling(file->temporary_path, file->path, name.buffer))
         return ENAMETOOLONG;
-    const int descriptor = open_path(file->draft, true, O_CREAT | O_EXCL);
+    const int descriptor = open_path(file->temporary_path, true, O_CREAT | O_EXCL);
     if (descriptor < 0)
-        file->draft[0] = '\0';
+        file->temporary_path[0] = '\0';
     return adopt(file, descriptor);
 }
 
 int ph_file_publish(struct ph_file *file) {
-    const uintptr_t from = (uintptr_t)file->draft;
+    const uintptr_t from = (uintptr_t)file->temporary_path;
     const uintptr_t to = (uintptr_t)file->path;
     const long result = PH_SYSCALL(SYS_renameat2, PH_CWD, from, PH_CWD, to, RENAME_NOREPLACE);
     if (result == 0)
-        file->draft[0] = '\0';
+        file->temporary_path[0] = '\0';
     /* Try link: RENAME_NOREPLACE may be missing, and gVisor gives EEXIST for a removed file. */
     if (result != -EINVAL && result != -ENOSYS && result != -EEXIST)
         return error_of(result);

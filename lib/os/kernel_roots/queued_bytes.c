@@ -31,10 +31,10 @@ static size_t queued_bytes(int descriptor) {
 static long append_read(struct ph_buffer *roots, long call, int descriptor, size_t size,
                         unsigned flags) {
     size = ph_max(size, PIECE_SIZE);
-    if (!ph_metadata_reserve(&roots->area, roots->length + size))
+    if (!ph_metadata_reserve(&roots->mapping, roots->length + size))
         return -ENOMEM;
     const long count = PH_RAW_SYSCALL(call, (uintptr_t)descriptor,
-                                      (uintptr_t)roots->area.data + roots->length, size, flags);
+                                      (uintptr_t)roots->mapping.data + roots->length, size, flags);
     if (count > 0)
         roots->length += (size_t)count;
     return count;

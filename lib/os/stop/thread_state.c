@@ -39,9 +39,10 @@ static bool save_register_sets(struct ph_tracer *tracer, const struct ph_tracee 
 static bool save_signal_queue(struct ph_buffer *saved, int id, unsigned flags) {
     struct __ptrace_peeksiginfo_args range = {.flags = flags};
     for (;;) {
-        range.nr = (int)ph_min((saved->area.size - saved->length) / sizeof(siginfo_t), INT32_MAX);
+        range.nr =
+            (int)ph_min((saved->mapping.size - saved->length) / sizeof(siginfo_t), INT32_MAX);
         const long count = ph_ptrace(PTRACE_PEEKSIGINFO, id, (uintptr_t)&range,
-                                     (char *)saved->area.data + saved->length);
+                                     (char *)saved->mapping.data + saved->length);
         if (count <= 0)
             return count == 0;
         range.off += (size_t)count;
@@ -67,8 +68,8 @@ static bool may_hold_values(int id) {
 static bool save_thread_queue(struct ph_tracer *tracer, const struct ph_tracee *thread) {
     struct ph_buffer *saved = tracer->saved;
     if (thread->signal) {
-        if (ph_ptrace(PTRACE_GETSIGINFO, thread->id, 0, (char *)saved->area.data + saved->length) !=
-            0)
+        if (ph_ptrace(PTRACE_GETSIGINFO, thread->id, 0,
+                      (char *)saved->mapping.data + saved->length) != 0)
             return false;
         saved->length += sizeof(siginfo_t);
     }
@@ -97,11 +98,11 @@ static bool save_signals(struct ph_tracer *tracer, const struct ph_tracee *threa
                          bool (*save_queue)(struct ph_tracer *, const struct ph_tracee *)) {
     struct ph_buffer *saved = tracer->saved;
     const size_t start = saved->length;
-    for (size_t room = 2 * sizeof(siginfo_t);; room = 2 * (saved->area.size - start)) {
+    for (size_t room = 2 * sizeof(siginfo_t);; room = 2 * (saved->mapping.size - start)) {
         saved->length = start;
         if (!ph_tracer_reserve(tracer, saved, room) || !save_queue(tracer, thread))
             return false;
-        if (saved->area.size - saved->length >= sizeof(siginfo_t))
+        if (saved->mapping.size - saved->length >= sizeof(siginfo_t))
             return true;
     }
 }

@@ -40,12 +40,13 @@ static void grow(struct ph_tracer *tracer) {
 }
 
 void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size_t size) {
-    tracer->wanted_mapping = &buffer->area;
+    tracer->wanted_mapping = &buffer->mapping;
     tracer->wanted_size = buffer->length + size;
-    if (buffer->area.size < tracer->wanted_size)
+    if (buffer->mapping.size < tracer->wanted_size)
         ask_caller(tracer, grow);
-    return buffer->area.size < tracer->wanted_size ? NULL
-                                                   : (char *)buffer->area.data + buffer->length;
+    return buffer->mapping.size < tracer->wanted_size
+               ? NULL
+               : (char *)buffer->mapping.data + buffer->length;
 }
 
 /* PR_SET_PTRACER replaces any tracer that the program named, so it is used only on refusal. */

@@ -49,12 +49,12 @@ static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
         {"/sys/", PH_MAPPING_DEVICE},
         {"/proc/", PH_MAPPING_DEVICE},
         {"/dmabuf:", PH_MAPPING_DEVICE},
-        {"/", PH_MAPPING_FILE},
+        {"/", PH_MAPPING_REGULAR_FILE},
         {"anon_inode:", PH_MAPPING_DEVICE},
         {"socket:", PH_MAPPING_DEVICE},
     };
     if (file->path.at == file->path.end)
-        return file->inode || shared ? PH_MAPPING_FILE : PH_MAPPING_ANONYMOUS;
+        return file->inode || shared ? PH_MAPPING_REGULAR_FILE : PH_MAPPING_ANONYMOUS;
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (!ph_line_starts(file->path, names[i].prefix))
             continue;
@@ -63,7 +63,7 @@ static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
         return names[i].kind == PH_MAPPING_MEMORY && is_tmpfs ? PH_MAPPING_SPARSE_MEMORY
                                                               : names[i].kind;
     }
-    return PH_MAPPING_FILE;
+    return PH_MAPPING_REGULAR_FILE;
 }
 
 /* A device can have any name, and databases map far more than their files hold, so ask statx. */
@@ -144,7 +144,7 @@ bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line) {
     if (!parse_heading(line, &mapping, &file))
         return false;
     mapping.kind = kind_of(&file, mapping.shared);
-    if (mapping.kind == PH_MAPPING_FILE && mapping.shared && mapping.writable)
+    if (mapping.kind == PH_MAPPING_REGULAR_FILE && mapping.shared && mapping.writable)
         examine_file(&mapping, &file);
     /* If the vector has just moved, the kernel may have merged it with the last mapping. */
     if (last && mapping.range.from < last->range.to) {
@@ -210,12 +210,13 @@ bool ph_find_private_mappings(ph_private_mapping_vector *mappings, struct ph_ran
 static const char *shared_scan_range(const struct ph_mapping *mapping,
                                      const struct ph_page_reader *pages,
                                      struct ph_scan_range *range) {
-    if (mapping->kind == PH_MAPPING_FILE && !mapping->writable)
+    if (mapping->kind == PH_MAPPING_REGULAR_FILE && !mapping->writable)
         return NULL;
     if (!mapping->readable && !ph_page_reader_can_force(pages))
         return "a protected shared mapping cannot be read";
     /* To copy a byte, gVisor maps the whole file in 2 MiB pieces, and dies if it cannot. */
-    if (pages->pagemap.descriptor < 0 && pages->memory >= 0 && mapping->kind == PH_MAPPING_FILE &&
+    if (pages->pagemap.descriptor < 0 && pages->memory >= 0 &&
+        mapping->kind == PH_MAPPING_REGULAR_FILE &&
         mapping->range.to - mapping->range.from > MAX_SHARED_TO_SEARCH)
         return "a shared mapping is too large for this system to read";
     const bool is_sparse = mapping->kind == PH_MAPPING_SPARSE_MEMORY && ph_shared_holes_are_known();
@@ -251,6 +252,7 @@ const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
     if (mapping->written)
         range->to = mapping->range.to;
     if (mapping->readable)
-        range->access = mapping->kind < PH_MAPPING_FILE ? PH_ACCESS_PRIVATE : PH_ACCESS_FILE;
+        range->access =
+            mapping->kind < PH_MAPPING_REGULAR_FILE ? PH_ACCESS_PRIVATE : PH_ACCESS_FILE;
     return NULL;
 }

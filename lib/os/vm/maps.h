@@ -11,7 +11,7 @@
 enum ph_mapping_kind {
     PH_MAPPING_ANONYMOUS,
     PH_MAPPING_MAIN_STACK,
-    PH_MAPPING_FILE,
+    PH_MAPPING_REGULAR_FILE,
     PH_MAPPING_MEMORY,        /* memory that has a file name, perhaps of huge pages */
     PH_MAPPING_SPARSE_MEMORY, /* the same, but certainly of ordinary pages */
     PH_MAPPING_DEVICE,        /* a device's or the kernel's: reading may have side effects */

@@ -110,7 +110,8 @@ static void load_held(struct ph_disk_marker *marker, const struct ph_bitset *hel
  */
 static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
     const size_t per_slice = sizeof(struct ph_mark_entry) + PH_UNIT_PAGES * sizeof(uint64_t);
-    bytes = ph_excess(bytes, marker->view.slices * per_slice + marker->state.pages.bytes.area.size);
+    bytes =
+        ph_excess(bytes, marker->view.slices * per_slice + marker->state.pages.bytes.mapping.size);
     const size_t for_state = ph_min(marker->layout.end, bytes - bytes / 8);
     return ph_mark_state_set_budget(&marker->state, for_state) &&
            ph_read_cache_start(&marker->cache, &marker->state, &marker->progress,

@@ -172,7 +172,7 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     const uint64_t written_before = session->written_bytes;
     commit->is_done = true;
     const bool written = write_transaction(heap, pause, commit->slices);
-    if (heap->staged_pages.bytes.area.size > MAX_KEPT_STAGING)
+    if (heap->staged_pages.bytes.mapping.size > MAX_KEPT_STAGING)
         ph_vector_free(&heap->staged_pages);
     if (!written)
         return false;

@@ -69,7 +69,7 @@ ISOLATED_TEST(mappings_are_known_by_their_names) {
         {"1000-2000 rw-p 00000000 00:00 0    [anon:v8]", PH_MAPPING_ANONYMOUS},
         {"1000-2000 rw-p 00000000 00:00 0    [stack]", PH_MAPPING_MAIN_STACK},
         {"1000-2000 r--p 00000000 00:00 0    [vvar]", PH_MAPPING_DEVICE},
-        {"1000-2000 rw-p 00001000 fe:01 12   /a b/[stack]", PH_MAPPING_FILE},
+        {"1000-2000 rw-p 00001000 fe:01 12   /a b/[stack]", PH_MAPPING_REGULAR_FILE},
         {"1000-2000 rw-s 00000000 00:01 12   /dev/zero (deleted)", PH_MAPPING_SPARSE_MEMORY},
         {"1000-2000 rw-s 00000000 00:01 12   /memfd:x (deleted)", PH_MAPPING_SPARSE_MEMORY},
         {"1000-2000 rw-s 00000000 00:0f 12   /memfd:huge (deleted)", PH_MAPPING_MEMORY},
@@ -144,7 +144,7 @@ ISOLATED_TEST(the_kernels_values_are_picked_out) {
         assert_true(ph_kernel_roots_parse(&parsed, line_of(lines[i])));
     const uint64_t expected[] = {0x41c000010020, 0x2a, 0x41c000010040};
     assert_int_equal(parsed.length, sizeof expected);
-    assert_memory_equal(parsed.area.data, expected, sizeof expected);
+    assert_memory_equal(parsed.mapping.data, expected, sizeof expected);
     assert_false(ph_kernel_roots_parse(&parsed, line_of("tfd: 5 events: 19")));
     assert_false(ph_kernel_roots_parse(&parsed, line_of("signal: 10/(____ptrval____)")));
 }

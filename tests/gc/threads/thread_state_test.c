@@ -36,7 +36,7 @@ static void run_without_trace(void (*body)(void)) {
 static size_t copies;
 
 static void count_copies(void) {
-    const uintptr_t *words = world.saved.area.data;
+    const uintptr_t *words = world.saved.mapping.data;
     copies = 0;
     for (size_t index = 0; index < world.saved.length / sizeof *words; index++) {
         volatile uintptr_t complement = ~words[index];
