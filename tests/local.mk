@@ -1,9 +1,11 @@
 # Scripts on tests/harness.sh.
 test_scripts =
 
-# A test of internal functions links the archive, where they can still be reached.
+include tests/assertions/local.mk
+
+# A test of internal functions links an archive, where they can still be reached.
 internals_link = -static
-internals_libraries = libphalloc.la -lcmocka -lpthread
+internals_libraries = tests/assertions/libinternals.la -lcmocka -lpthread
 
 include tests/policies/local.mk
 include tests/os/local.mk

@@ -4,7 +4,22 @@
 # a lower rank, and names them from the top of the tree. Paths are relative to the top too.
 set -euo pipefail
 
-awk '
+# The lowest first. Folders that a comma joins share a rank, and neither includes the other.
+layers=(
+    policies 'policies/heap,policies/gc,policies/persist'
+    lib/os/core lib/os/file lib/os/process lib/os/vm 'lib/os/kernel_roots,lib/os/stop'
+    lib/base
+    lib/heap/space lib/heap/span lib/heap/reclaim lib/heap/thread 'lib/heap,lib/unwind'
+    'lib/mark,lib/observe'
+    lib/gc/weak lib/gc/mode lib/gc
+    'lib/leaks,lib/persist/pager' lib/persist/heap lib/persist/commit lib/persist/collect
+    lib/persist
+    lib/api
+    shim/common 'shim/libc,shim/cxx,shim/libgc'
+    cli/common 'cli/compare,cli/doctor,cli/heap,cli/options,cli/report,cli/run' cli
+)
+
+awk -v order="${layers[*]}" '
     function folder(path) {
         sub(/\/?[^\/]*$/, "", path)
         return path
@@ -14,9 +29,7 @@ awk '
         failed = 1
     }
     BEGIN {
-        # Folders that share a rank are siblings: neither includes the other.
-        count = split("policies lib/os lib/base lib/heap lib/trace lib/gc,lib/persist,lib/observe " \
-                      "lib/api shim shim/libgc cli", layers, " ")
+        count = split(order, layers, " ")
         for (layer = 1; layer <= count; layer++) {
             split(layers[layer], siblings, ",")
             for (sibling in siblings)
@@ -33,5 +46,9 @@ awk '
             complain(parts[2] " is not in a layer, or not named from the top of the tree")
         else if (from != to && rank[to] >= rank[from])
             complain(from " may not include from " to)
+        else if (from == "lib/persist/pager" && to ~ /^lib\/(heap|mark|gc)/)
+            complain("the pager must know nothing of blocks")
+        else if (from ~ /^cli/ && to ~ /^lib\/persist/ && parts[2] != "lib/persist/tool.h")
+            complain("the command reaches heap files only through lib/persist/tool.h")
     }
     END { exit failed }' "$@"

@@ -48,8 +48,8 @@ tests_gc_threads_threads_test_CFLAGS = $(heap_test_flags) -fexceptions
 tests_gc_threads_threads_test_LDFLAGS = $(internals_link) \
 	-Wl,--wrap=ph_fuse_request_of,--wrap=ph_registers_get,--wrap=ph_register_transfer,--wrap=makecontext
 # The archive is one object, within which no call could be wrapped.
-tests_gc_threads_threads_test_DEPENDENCIES = $(libphalloc_la_OBJECTS)
-tests_gc_threads_threads_test_LDADD = $(libphalloc_la_OBJECTS) -lcmocka -lpthread
+tests_gc_threads_threads_test_DEPENDENCIES = $(internals_objects)
+tests_gc_threads_threads_test_LDADD = $(internals_objects) -lcmocka -lpthread
 
 # Roots.
 check_PROGRAMS += tests/gc/roots/units_test

@@ -13,7 +13,7 @@ heap_test_support = \
 heap_test_base = $(core_sources) $(heap_test_support) \
 	tests/heap/support/isolate.c tests/heap/support/isolate.h
 
-heap_test_flags = -std=gnu11 $(WARNINGS)
+heap_test_flags = -std=gnu11 $(WARNINGS) $(assertion_flags)
 heap_test_wraps = -Wl,--wrap=syscall,--wrap=getpagesize \
 	-Wl,--wrap=ph_address_space_end,--wrap=ph_address_entropy
 heap_test_libraries = tests/heap/libbase.a -lcmocka -lpthread

@@ -51,6 +51,45 @@ ISOLATED_TEST(a_lone_thread_that_waits_for_itself_aborts) {
 }
 #endif
 
+static struct ph_lock outer = PH_LOCK_INIT(PH_RANK_THREADS), peer = PH_LOCK_INIT(PH_RANK_ARENA);
+
+static void lock_inside(void *other) {
+    ph_lock(&lock);
+    ph_lock(other);
+}
+
+ISOLATED_TEST(waiting_out_of_order_aborts_even_if_the_lock_is_free) {
+    assert_aborts(lock_inside, &outer, "lock order");
+    assert_aborts(lock_inside, &peer, "lock order");
+}
+
+ISOLATED_TEST(locks_may_be_taken_in_order_in_series_or_by_trying) {
+    ph_lock(&outer);
+    ph_lock(&lock);
+    ph_lock_in_series(&peer);
+    ph_unlock(&outer);
+    assert_true(ph_try_lock(&outer));
+}
+
+static void require_lock(void *unused) {
+    (void)unused;
+    ph_assert_held(&lock);
+}
+
+static void *lock_and_end(void *unused) {
+    ph_lock(&lock);
+    ph_assert_held(&lock);
+    return unused;
+}
+
+ISOLATED_TEST(a_lock_that_is_free_or_another_threads_is_not_held) {
+    assert_aborts(require_lock, NULL, "assertion failed");
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, lock_and_end, NULL), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_aborts(require_lock, NULL, "assertion failed");
+}
+
 static void *take_turns(void *unused) {
     errno = EDOM;
     for (int turn = 0; turn < TURNS; turn++) {

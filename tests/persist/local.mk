@@ -45,8 +45,8 @@ tests_persist_placement_test_SOURCES = $(persist_test_support) \
 	tests/persist/support/heaps.c
 tests_persist_placement_test_CFLAGS = $(heap_test_flags) -fno-builtin
 tests_persist_placement_test_LDFLAGS = $(internals_link) -Wl,--wrap=ph_address_space_end
-tests_persist_placement_test_LDADD = $(libphalloc_la_OBJECTS) -lcmocka -lpthread
-tests_persist_placement_test_DEPENDENCIES = $(libphalloc_la_OBJECTS)
+tests_persist_placement_test_LDADD = $(internals_objects) -lcmocka -lpthread
+tests_persist_placement_test_DEPENDENCIES = $(internals_objects)
 
 # The slow collector against a model, and whole heaps on the simulated disk.
 check_PROGRAMS += tests/persist/collection_test

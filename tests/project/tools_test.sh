@@ -56,9 +56,18 @@ test_includes_may_only_go_down() {
     includes lib/heap lib/heap/a.h
     includes lib/heap policies/a.h
     assert_status 1 includes lib/heap lib/api/a.h
-    assert_status 1 includes lib/gc lib/observe/a.h
+    assert_status 1 includes lib/heap/space lib/heap/span/a.h
+    assert_status 1 includes lib/mark lib/observe/a.h
     assert_status 1 includes lib/heap ../api/a.h
-    assert_status 1 includes lib/new lib/os/a.h
+    assert_status 1 includes lib/new lib/os/core/a.h
+}
+
+test_the_pager_and_the_command_have_narrower_views() {
+    includes lib/persist/pager lib/base/a.h
+    assert_status 1 includes lib/persist/pager lib/heap/space/a.h
+    includes cli/heap lib/persist/tool.h
+    assert_status 1 includes cli/heap lib/persist/open.h
+    assert_status 1 includes cli/heap lib/persist/pager/a.h
 }
 
 run_tests "$@"
