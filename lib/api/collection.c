@@ -12,7 +12,7 @@ static unsigned rules_of(unsigned flags) {
 }
 
 int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *options) {
-    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_persistent *heap = ph_as_heap(handle);
     const phalloc_heap_gc_options given = options ? *options : (phalloc_heap_gc_options){0};
     if (!heap || ph_names_region(handle))
         return ph_refuse_heap(handle);
@@ -35,11 +35,11 @@ int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *o
                                : ph_collection_begin(heap, settings, &error);
     const int is_resumed = has_begun && heap->collection->is_resumed;
     ph_collection_unlock(heap);
-    return has_begun ? is_resumed : ph_outcome(handle, false, &error);
+    return has_begun ? is_resumed : ph_result(handle, false, &error);
 }
 
 int phalloc_heap_gc_work(phalloc_heap *handle, uint64_t nanoseconds) {
-    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_persistent *heap = ph_as_heap(handle);
     if (!heap || ph_names_region(handle))
         return ph_refuse_heap(handle);
     struct ph_error error;
@@ -49,19 +49,19 @@ int phalloc_heap_gc_work(phalloc_heap *handle, uint64_t nanoseconds) {
         const int has_more = heap->writer.is_collecting;
         ph_collection_unlock(heap);
         if (!has_more || ph_now() - start >= nanoseconds)
-            return succeeded ? has_more : ph_outcome(handle, false, &error);
+            return succeeded ? has_more : ph_result(handle, false, &error);
     }
 }
 
 int phalloc_heap_gc_cancel(phalloc_heap *handle) {
-    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_persistent *heap = ph_as_heap(handle);
     struct ph_error error;
     if (!heap || ph_names_region(handle))
         return ph_refuse_heap(handle);
     ph_collection_lock(heap);
     const bool is_cancelled = ph_collection_cancel(heap, &error);
     ph_collection_unlock(heap);
-    return ph_outcome(handle, is_cancelled, &error);
+    return ph_result(handle, is_cancelled, &error);
 }
 
 static phalloc_heap_gc_report report_of(const struct ph_collection *collection) {
@@ -84,7 +84,7 @@ static phalloc_heap_gc_report report_of(const struct ph_collection *collection) 
 }
 
 int phalloc_heap_gc_get_report(phalloc_heap *handle, phalloc_heap_gc_report *report) {
-    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_persistent *heap = ph_as_heap(handle);
     if (!heap || ph_names_region(handle) || !report)
         return ph_refuse_heap(handle);
     ph_collection_lock(heap);

@@ -9,12 +9,12 @@ static long add(const void *block, int change) {
     uint64_t references;
     if (!heap || ph_names_region(heap))
         return ph_refuse(NULL, EINVAL, "the address is in no persistent heap");
-    if (!ph_inside(heap)->number)
-        return ph_refuse(ph_inside(heap)->pager.file.path, ENOTSUP,
+    if (!ph_as_heap(heap)->number)
+        return ph_refuse(ph_as_heap(heap)->pager.file.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST has no reference counts");
-    return ph_counts_add(ph_inside(heap), block, change, &references, &error)
+    return ph_counts_add(ph_as_heap(heap), block, change, &references, &error)
                ? (long)references
-               : ph_outcome(heap, false, &error);
+               : ph_result(heap, false, &error);
 }
 
 long phalloc_retain(void *block) {

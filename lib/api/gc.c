@@ -12,15 +12,15 @@
 
 static struct ph_space *const space = &ph_ordinary_space;
 
-/* The settings that only this file heeds. */
+/* The settings that only this file uses. The collector has the others. */
 static struct {
     _Atomic size_t max_bytes;
     atomic_bool finalize_on_demand;
     void (*_Atomic finalizers_due)(void);
     void *(*_Atomic out_of_memory)(size_t size);
-} own;
+} local;
 
-/* A finalizer that allocates should not find the next one running inside it. */
+/* Runs the finalizers that are due, or announces them. Does nothing inside a finalizer. */
 static void attend_to_finalizers(void) {
     static PH_THREAD_LOCAL bool is_attending;
     static _Atomic uint64_t announced_cycle;
@@ -28,9 +28,9 @@ static void attend_to_finalizers(void) {
         return;
     const int saved_errno = errno;
     is_attending = true;
-    void (*const announce)(void) = own.finalizers_due;
+    void (*const announce)(void) = local.finalizers_due;
     const uint64_t cycle = ph_collector_cycles_done();
-    if (!own.finalize_on_demand)
+    if (!local.finalize_on_demand)
         ph_finalizers_run();
     else if (announce && atomic_exchange(&announced_cycle, cycle) != cycle)
         announce();
@@ -39,7 +39,7 @@ static void attend_to_finalizers(void) {
 }
 
 static bool is_within_max(size_t size) {
-    const size_t max_bytes = ph_load(&own.max_bytes);
+    const size_t max_bytes = ph_load(&local.max_bytes);
     return !max_bytes || size <= ph_excess(max_bytes, ph_used_bytes(space));
 }
 
@@ -48,18 +48,18 @@ static bool make_room(size_t size) {
 }
 
 static PH_COLD void *out_of_memory(size_t size) {
-    void *(*const handler)(size_t) = own.out_of_memory;
+    void *(*const handler)(size_t) = local.out_of_memory;
     errno = ENOMEM;
     return handler ? handler(size) : NULL;
 }
 
 /*
- * The heap takes an uncollectable block for one of malloc's, and zeroes only what calloc would.
- * Zeroes what lies past `from`, and for a large block no more than `most` of it.
+ * Zeroes an uncollectable block past `from`, since the heap zeroes only what calloc would. In a
+ * large block, stops after `limit` bytes.
  */
-static void zero_rest(char *block, size_t from, size_t most) {
+static void zero_rest(char *block, size_t from, size_t limit) {
     const size_t usable = ph_heap_usable_size(block);
-    memset(block + from, 0, ph_min(usable - from, usable > PH_CLASS_MAX_SIZE ? most : usable));
+    memset(block + from, 0, ph_min(usable - from, usable > PH_CLASS_MAX_SIZE ? limit : usable));
 }
 
 static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
@@ -194,11 +194,11 @@ void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
     *settings = (phalloc_gc_settings){
         .growth_percent = cycles.pacing.growth_percent,
         .min_bytes = cycles.pacing.min_bytes,
-        .max_bytes = own.max_bytes,
-        .finalize_on_demand = own.finalize_on_demand,
+        .max_bytes = local.max_bytes,
+        .finalize_on_demand = local.finalize_on_demand,
         .plain_stacks = cycles.plain_stacks,
-        .finalizers_due = own.finalizers_due,
-        .out_of_memory = own.out_of_memory,
+        .finalizers_due = local.finalizers_due,
+        .out_of_memory = local.out_of_memory,
     };
 }
 
@@ -208,10 +208,10 @@ void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
                    settings->min_bytes},
         .plain_stacks = settings->plain_stacks,
     });
-    own.max_bytes = settings->max_bytes;
-    own.finalize_on_demand = settings->finalize_on_demand;
-    own.finalizers_due = settings->finalizers_due;
-    own.out_of_memory = settings->out_of_memory;
+    local.max_bytes = settings->max_bytes;
+    local.finalize_on_demand = settings->finalize_on_demand;
+    local.finalizers_due = settings->finalizers_due;
+    local.out_of_memory = settings->out_of_memory;
 }
 
 void phalloc_gc_get_statistics(phalloc_gc_statistics *statistics) {

@@ -12,7 +12,7 @@
 /* Enough of a name or value to recognise it. Fully escaped, it leaves room for the cause. */
 enum { SHOWN_BYTES = 64 };
 
-/* As in "cannot set PHALLOC_GC=on: " and the cause. */
+/* Fails with a message such as "cannot set PHALLOC_GC=on: " and the cause. */
 static int refuse(int error, const char *name, const char *value, const char *cause,
                   const char *detail) {
     struct ph_output text = {.descriptor = -1};
@@ -26,7 +26,7 @@ static int refuse(int error, const char *name, const char *value, const char *ca
     return ph_refuse(NULL, error, text.buffer);
 }
 
-/* NULL once it has refused. */
+/* Returns the named option, or sets the last error and returns NULL. */
 static const struct ph_option *find(const char *name, const char *value) {
     const struct ph_option *option = ph_option_find((struct ph_text){name, strlen(name)});
     if (!option)
@@ -34,13 +34,13 @@ static const struct ph_option *find(const char *name, const char *value) {
     return option;
 }
 
-static int refuse_null(void) {
+static int refuse_null_argument(void) {
     return ph_refuse(NULL, EINVAL, "an argument is NULL");
 }
 
 long phalloc_option_get(const char *name, char *value, size_t size) {
     if (!name || (size && !value))
-        return refuse_null();
+        return refuse_null_argument();
     const struct ph_option *option = find(name, NULL);
     if (!option)
         return -1;
@@ -58,7 +58,7 @@ long phalloc_option_get(const char *name, char *value, size_t size) {
 
 int phalloc_option_set(const char *name, const char *value) {
     if (!name || !value)
-        return refuse_null();
+        return refuse_null_argument();
     const struct ph_option *option = find(name, value);
     if (!option)
         return -1;
@@ -71,8 +71,7 @@ int phalloc_option_set(const char *name, const char *value) {
         return refuse(EINVAL, name, value, "expected ", option->accepted);
 
     ph_collector_reload_options();
-    /* The budget for retained memory may have shrunk, and the program may not free again for a long
-     * time. */
+    /* The budget for retained memory may have shrunk, and the next free may be far off. */
     ph_purge_if_due(&ph_ordinary_space, 0);
     return 0;
 }

@@ -30,7 +30,7 @@ int ph_refuse(const char *path, int code, const char *clause) {
     return ph_fail(code);
 }
 
-int ph_report(const char *path, const struct ph_error *error) {
+int ph_fail_with(const char *path, const struct ph_error *error) {
     return ph_refuse(path, error->code, error->text.buffer);
 }
 
@@ -76,7 +76,7 @@ phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options
     }
     struct ph_persistent *heap = ph_persistent_open(path, &settings, false, &error);
     if (!heap)
-        ph_report(path, &error);
+        ph_fail_with(path, &error);
     return (phalloc_heap *)heap;
 }
 
@@ -94,10 +94,10 @@ int phalloc_commit(phalloc_heap *heap) {
     struct ph_error error;
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    ph_commit_lock(ph_inside(heap));
-    const bool committed = ph_commit(ph_inside(heap), PH_COMMIT_EXPLICIT, &error);
-    ph_commit_unlock(ph_inside(heap));
-    return ph_outcome(heap, committed, &error);
+    ph_commit_lock(ph_as_heap(heap));
+    const bool committed = ph_commit(ph_as_heap(heap), PH_COMMIT_EXPLICIT, &error);
+    ph_commit_unlock(ph_as_heap(heap));
+    return ph_result(heap, committed, &error);
 }
 
 static int close_heap(struct ph_persistent *heap, bool commits) {
@@ -112,27 +112,27 @@ static int close_heap(struct ph_persistent *heap, bool commits) {
     ph_collection_lock(heap);
     ph_collection_stop(heap, commits);
     ph_collection_unlock(heap);
-    return ph_persistent_close(heap, commits, &error) ? 0 : ph_report(path, &error);
+    return ph_persistent_close(heap, commits, &error) ? 0 : ph_fail_with(path, &error);
 }
 
 int phalloc_close(phalloc_heap *heap) {
-    if (!ph_is_open(heap) || ph_inside(heap) == ph_programs_heap)
+    if (!ph_is_open(heap) || ph_as_heap(heap) == ph_programs_heap)
         return phalloc_commit(heap);
-    return close_heap(ph_inside(heap), true);
+    return close_heap(ph_as_heap(heap), true);
 }
 
 int phalloc_abandon(phalloc_heap *heap) {
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    if (ph_inside(heap) == ph_programs_heap)
+    if (ph_as_heap(heap) == ph_programs_heap)
         return ph_refuse(NULL, EINVAL, "the heap of PHALLOC_PERSIST lasts as long as the process");
-    return close_heap(ph_inside(heap), false);
+    return close_heap(ph_as_heap(heap), false);
 }
 
 int phalloc_verify(phalloc_heap *heap) {
     struct ph_error error;
     return ph_is_open(heap)
-               ? ph_outcome(heap, ph_persistent_verify(ph_inside(heap), &error), &error)
+               ? ph_result(heap, ph_persistent_verify(ph_as_heap(heap), &error), &error)
                : ph_refuse_heap(heap);
 }
 
@@ -153,13 +153,13 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
         ph_refuse_heap(handle);
         return NULL;
     }
-    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_persistent *heap = ph_as_heap(handle);
     const char *refusal = ph_persistent_refusal(heap);
     struct ph_error error;
     if (refusal)
         ph_refuse(heap->pager.file.path, heap->backing.read_only ? EROFS : ENOMEM, refusal);
     else if (!may_grow(heap, size, &error))
-        ph_report(heap->pager.file.path, &error);
+        ph_fail_with(heap->pager.file.path, &error);
     else
         ph_refuse(heap->pager.file.path, ENOMEM,
                   "the heap cannot grow by so much: memory, the disk, PHALLOC_LIMIT or another "
@@ -170,16 +170,16 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
 static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignment, bool zeroed) {
     void *block = NULL;
     if (ph_is_live_region(heap))
-        block = ph_region_allocate(ph_region_inside(heap), size, alignment, zeroed);
-    else if (ph_is_open(heap) && !ph_inside(heap)->backing.read_only)
-        block = ph_heap_allocate_in(ph_inside(heap)->space, size, alignment, zeroed);
+        block = ph_region_allocate(ph_as_region(heap), size, alignment, zeroed);
+    else if (ph_is_open(heap) && !ph_as_heap(heap)->backing.read_only)
+        block = ph_heap_allocate_in(ph_as_heap(heap)->space, size, alignment, zeroed);
     return PH_LIKELY(block) ? block : refuse_memory(heap, size);
 }
 
 PH_INLINE void *allocate_cached(const phalloc_heap *heap, size_t size) {
     if (ph_names_region(heap))
-        return ph_region_allocate_cached(ph_region_inside(heap), size);
-    return PH_LIKELY(heap) ? ph_secondary_allocate_cached(ph_inside(heap)->number, size) : NULL;
+        return ph_region_allocate_cached(ph_as_region(heap), size);
+    return PH_LIKELY(heap) ? ph_secondary_allocate_cached(ph_as_heap(heap)->number, size) : NULL;
 }
 
 void *phalloc_heap_malloc(phalloc_heap *heap, size_t size) {
@@ -255,13 +255,13 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
     const bool is_region = ph_is_live_region(heap);
     if (heap && !is_region && !ph_is_open(heap))
         return ph_refuse_heap(heap);
-    if (ph_is_open(heap) && ph_inside(heap)->backing.read_only)
-        return ph_refuse(ph_inside(heap)->pager.file.path, EROFS, "the heap is read-only");
+    if (ph_is_open(heap) && ph_as_heap(heap)->backing.read_only)
+        return ph_refuse(ph_as_heap(heap)->pager.file.path, EROFS, "the heap is read-only");
     const char *unserved = heap ? ph_foreign_allocation_function() : NULL;
     if (unserved)
         return refuse_route(unserved);
-    if (is_region ? !ph_route_to_region(ph_region_inside(heap))
-                  : !ph_route_to(heap ? ph_inside(heap)->space : &ph_ordinary_space))
+    if (is_region ? !ph_route_to_region(ph_as_region(heap))
+                  : !ph_route_to(heap ? ph_as_heap(heap)->space : &ph_ordinary_space))
         return ph_refuse(NULL, ENOMEM, "this thread cannot have a cache");
     if (previous)
         *previous = before;
@@ -270,35 +270,35 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
 
 static int leave(phalloc_heap *heap, bool succeeded) {
     struct ph_error error;
-    return ph_outcome(heap, ph_persistent_leave(ph_inside(heap), succeeded, &error), &error);
+    return ph_result(heap, ph_persistent_leave(ph_as_heap(heap), succeeded, &error), &error);
 }
 
 void *phalloc_root_get(phalloc_heap *heap, const char *name) {
     void *address = NULL;
     if (!ph_is_open(heap))
         ph_refuse_heap(heap);
-    else if (leave(heap, ph_persistent_enter(ph_inside(heap)) &&
-                             ph_root_get(ph_inside(heap), name, &address)) == 0 &&
+    else if (leave(heap, ph_persistent_enter(ph_as_heap(heap)) &&
+                             ph_root_get(ph_as_heap(heap), name, &address)) == 0 &&
              !address)
-        ph_refuse(ph_inside(heap)->pager.file.path, ENOENT, "no root has that name");
+        ph_refuse(ph_as_heap(heap)->pager.file.path, ENOENT, "no root has that name");
     return address;
 }
 
 int phalloc_root_set(phalloc_heap *heap, const char *name, void *block) {
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    return leave(heap,
-                 ph_persistent_enter(ph_inside(heap)) && ph_root_set(ph_inside(heap), name, block));
+    return leave(heap, ph_persistent_enter(ph_as_heap(heap)) &&
+                           ph_root_set(ph_as_heap(heap), name, block));
 }
 
 long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
     if (!ph_is_open(heap) || (capacity && !roots))
         return ph_refuse_heap(heap);
     size_t count = 0;
-    bool listed = ph_persistent_enter(ph_inside(heap)) && ph_roots_count(ph_inside(heap), &count);
+    bool listed = ph_persistent_enter(ph_as_heap(heap)) && ph_roots_count(ph_as_heap(heap), &count);
     for (size_t index = 0; listed && index < ph_min(count, capacity); index++) {
         struct ph_root root;
-        listed = ph_root_at(ph_inside(heap), index, &root);
+        listed = ph_root_at(ph_as_heap(heap), index, &root);
         _Static_assert(sizeof root.name == sizeof roots->name, "the header gives the limit");
         memcpy(roots[index].name, root.name, sizeof root.name);
         roots[index].block = (void *)root.address;
@@ -310,31 +310,30 @@ int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *sta
     if (!statistics)
         return ph_refuse_null();
     if (ph_is_live_region(heap)) {
-        *statistics =
-            (phalloc_heap_statistics){.heap_bytes = ph_region_bytes(ph_region_inside(heap))};
+        *statistics = (phalloc_heap_statistics){.heap_bytes = ph_region_bytes(ph_as_region(heap))};
         return 0;
     }
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    struct ph_persistent *inside = ph_inside(heap);
-    const struct ph_session *session = &inside->pager.session;
+    struct ph_persistent *persistent = ph_as_heap(heap);
+    const struct ph_session *session = &persistent->pager.session;
     struct ph_file_size size = {0};
-    ph_commit_lock(inside);
-    if (ph_persistent_enter(inside))
-        ph_file_get_size(&inside->pager.file, &size);
+    ph_commit_lock(persistent);
+    if (ph_persistent_enter(persistent))
+        ph_file_get_size(&persistent->pager.file, &size);
     *statistics = (phalloc_heap_statistics){
-        .address = (void *)ph_base(inside->space),
-        .heap_bytes = ph_slice_bytes(ph_slice_count(inside->space)),
+        .address = (void *)ph_base(persistent->space),
+        .heap_bytes = ph_slice_bytes(ph_slice_count(persistent->space)),
         .file_bytes = size.occupied,
         .log_bytes = session->wal_end * PH_PAGE,
-        .commits = inside->writer.commits,
+        .commits = persistent->writer.commits,
         .checkpoints = session->checkpoints,
-        .spills = inside->writer.spills,
+        .spills = persistent->writer.spills,
         .written_bytes = session->written_bytes,
-        .pause_nanoseconds = inside->writer.pause_time,
-        .is_tracked = inside->writer.is_tracked,
+        .pause_nanoseconds = persistent->writer.pause_time,
+        .is_tracked = persistent->writer.is_tracked,
     };
-    ph_unlock(inside->pager.lock);
-    ph_commit_unlock(inside);
+    ph_unlock(persistent->pager.lock);
+    ph_commit_unlock(persistent);
     return 0;
 }

@@ -14,28 +14,28 @@ static inline phalloc_heap *ph_region_handle(const struct ph_region *region) {
     return (phalloc_heap *)((uintptr_t)region + 1);
 }
 
-static inline struct ph_region *ph_region_inside(const phalloc_heap *heap) {
+static inline struct ph_region *ph_as_region(const phalloc_heap *heap) {
     return (struct ph_region *)((uintptr_t)heap - 1);
 }
 
-/* A region that has been destroyed is noticed until another is created. */
+/* Whether a handle is a live region's. It is false after destruction, until the next creation. */
 static inline bool ph_is_live_region(const phalloc_heap *heap) {
-    return ph_names_region(heap) && ph_region_is_live(ph_region_inside(heap));
+    return ph_names_region(heap) && ph_region_is_live(ph_as_region(heap));
 }
 
-static inline struct ph_persistent *ph_inside(const phalloc_heap *heap) {
+static inline struct ph_persistent *ph_as_heap(const phalloc_heap *heap) {
     return (struct ph_persistent *)heap;
 }
 
 /* Sets errno and this thread's last error, and returns -1. `path` may be NULL. */
-int ph_report(const char *path, const struct ph_error *error);
+int ph_fail_with(const char *path, const struct ph_error *error);
 
-/* The same for a fixed clause. */
+/* As ph_fail_with, for a fixed message. */
 int ph_refuse(const char *path, int code, const char *clause);
 
-/* A heap that has been closed is noticed until another is opened. */
+/* Whether a handle is an open heap's. It is false after closing, until the next opening. */
 static inline bool ph_is_open(const phalloc_heap *heap) {
-    return heap && !ph_names_region(heap) && ph_inside(heap)->is_open;
+    return heap && !ph_names_region(heap) && ph_as_heap(heap)->is_open;
 }
 
 #define PH_UNKNOWN_OPTIONS "the options have a flag or a field that this phalloc does not know"
@@ -44,7 +44,7 @@ static inline int ph_refuse_null(void) {
     return ph_refuse(NULL, EINVAL, "an argument is NULL, or the heap is closed");
 }
 
-/* For a call whose heap, or else some other argument, will not do. */
+/* Fails a call whose heap is not an open persistent one, or else whose other argument is NULL. */
 static inline int ph_refuse_heap(const phalloc_heap *heap) {
     if (!ph_names_region(heap))
         return ph_refuse_null();
@@ -53,7 +53,8 @@ static inline int ph_refuse_heap(const phalloc_heap *heap) {
                : ph_refuse(NULL, EINVAL, "the region has been destroyed");
 }
 
-static inline int ph_outcome(const phalloc_heap *heap, bool succeeded,
-                             const struct ph_error *error) {
-    return succeeded ? 0 : ph_report(ph_inside(heap)->pager.file.path, error);
+/* Returns a public function's result: 0, or -1 with the error recorded. */
+static inline int ph_result(const phalloc_heap *heap, bool succeeded,
+                            const struct ph_error *error) {
+    return succeeded ? 0 : ph_fail_with(ph_as_heap(heap)->pager.file.path, error);
 }

@@ -18,7 +18,7 @@ int phalloc_region_destroy(phalloc_heap *region) {
         return ph_refuse(NULL, EINVAL, "the heap is not a region");
     if (!ph_is_live_region(region))
         return ph_refuse_heap(region);
-    if (!ph_region_destroy(ph_region_inside(region)))
+    if (!ph_region_destroy(ph_as_region(region)))
         return ph_refuse(NULL, EBUSY,
                          "another thread's malloc is routed to the region, which stays as it is");
     return 0;

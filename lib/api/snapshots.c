@@ -13,7 +13,7 @@
 struct change {
     enum { KEEP, RENAME, PIN, UNPIN, DROP } what;
     const char *which, *name;
-    uint64_t number; /* of the one that was kept */
+    uint64_t number; /* set to that of the new snapshot, for KEEP */
 };
 
 static bool apply(struct ph_persistent *heap, struct change *change) {
@@ -34,7 +34,8 @@ static bool apply(struct ph_persistent *heap, struct change *change) {
     }
 }
 
-/* A bad name must not cost the caller a commit that it did not ask for by itself. */
+/* Becomes the writer, and for KEEP commits. The name is checked first: a bad one commits nothing.
+ */
 static bool prepare(struct ph_persistent *heap, const struct change *change,
                     struct ph_error *error) {
     return ph_become_writer(heap, true, error) &&
@@ -46,8 +47,8 @@ static bool prepare(struct ph_persistent *heap, const struct change *change,
              ph_commit(heap, PH_COMMIT_EXPLICIT, error)));
 }
 
-static int make(phalloc_heap *handle, struct change *change) {
-    struct ph_persistent *heap = ph_inside(handle);
+static int make_change(phalloc_heap *handle, struct change *change) {
+    struct ph_persistent *heap = ph_as_heap(handle);
     struct ph_error error;
     if (!ph_is_open(handle) || (change->what != KEEP && !change->which))
         return ph_refuse_heap(handle);
@@ -56,24 +57,24 @@ static int make(phalloc_heap *handle, struct change *change) {
         prepare(heap, change, &error) &&
         ph_persistent_leave(heap, ph_persistent_enter(heap) && apply(heap, change), &error);
     ph_commit_unlock(heap);
-    return ph_outcome(handle, made, &error);
+    return ph_result(handle, made, &error);
 }
 
 int64_t phalloc_snapshot_keep(phalloc_heap *heap, const char *name) {
     struct change change = {.what = KEEP, .name = name};
-    return make(heap, &change) == 0 ? (int64_t)change.number : -1;
+    return make_change(heap, &change) == 0 ? (int64_t)change.number : -1;
 }
 
 int phalloc_snapshot_rename(phalloc_heap *heap, const char *snapshot, const char *name) {
-    return make(heap, &(struct change){.what = RENAME, .which = snapshot, .name = name});
+    return make_change(heap, &(struct change){.what = RENAME, .which = snapshot, .name = name});
 }
 
 int phalloc_snapshot_pin(phalloc_heap *heap, const char *snapshot, int pinned) {
-    return make(heap, &(struct change){.what = pinned ? PIN : UNPIN, .which = snapshot});
+    return make_change(heap, &(struct change){.what = pinned ? PIN : UNPIN, .which = snapshot});
 }
 
 int phalloc_snapshot_drop(phalloc_heap *heap, const char *snapshot) {
-    return make(heap, &(struct change){.what = DROP, .which = snapshot});
+    return make_change(heap, &(struct change){.what = DROP, .which = snapshot});
 }
 
 static bool list(struct ph_pager *pager, phalloc_snapshot *snapshots, size_t capacity,
@@ -95,7 +96,7 @@ static bool list(struct ph_pager *pager, phalloc_snapshot *snapshots, size_t cap
 }
 
 long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t capacity) {
-    struct ph_persistent *heap = ph_inside(handle);
+    struct ph_persistent *heap = ph_as_heap(handle);
     struct ph_error error;
     size_t count = 0;
     if (!ph_is_open(handle) || (capacity && !snapshots))
@@ -104,12 +105,12 @@ long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t
     const bool listed = ph_persistent_leave(
         heap, ph_persistent_enter(heap) && list(&heap->pager, snapshots, capacity, &count), &error);
     ph_commit_unlock(heap);
-    return ph_outcome(handle, listed, &error) == 0 ? (long)count : -1;
+    return ph_result(handle, listed, &error) == 0 ? (long)count : -1;
 }
 
 int phalloc_snapshot_restore(const char *path, const char *snapshot) {
     struct ph_error error;
     if (!path || !snapshot)
         return ph_refuse_null();
-    return ph_persistent_restore(path, snapshot, &error) ? 0 : ph_report(path, &error);
+    return ph_persistent_restore(path, snapshot, &error) ? 0 : ph_fail_with(path, &error);
 }

@@ -36,7 +36,7 @@
 #define EARLIEST_SECTION ".preinit_array"
 #endif
 
-/* With no variable set, the features are not even asked: that costs a short program page faults. */
+/* No PHALLOC_ variable is set. The features' code is then skipped, which saves page faults. */
 static bool is_plain = true;
 
 static void start_collector(void) {
@@ -116,7 +116,7 @@ static void start(int argument_count, char **arguments, char **environment) {
 __attribute__((used, section(EARLIEST_SECTION))) static void (*const start_entry)(int, char **,
                                                                                   char **) = start;
 
-/* After the program's atexit handlers and, with the lowest priority, its destructors. */
+/* Runs after the program's atexit handlers and, by its priority, after its destructors. */
 __attribute__((destructor(101))) static void finish(void) {
     if (ph_collector_is_started())
         ph_collector_finish();

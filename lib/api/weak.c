@@ -1,4 +1,4 @@
-/* The part of phalloc.h that learns of a block's end: finalizers, weak references and links. */
+/* The finalizers, weak references and weak links of phalloc.h. */
 #include "lib/gc/weak/weak.h"
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
@@ -75,7 +75,7 @@ phalloc_weak *phalloc_weak_new(void *target) {
                                                                                           : NULL;
 }
 
-/* A cycle clears it only while this thread is stopped, and sees the result in a register. */
+/* Needs no lock: a cycle clears links only while threads are stopped, and scans their registers. */
 void *phalloc_weak_get(const phalloc_weak *weak) {
     return *(void *const volatile *)&weak->target;
 }

@@ -19,7 +19,7 @@ static inline uint64_t ph_bits_between(size_t from, size_t to) {
     return ph_bits_below(to) & ~ph_bits_below(from);
 }
 
-/* `word` is not 0. */
+/* Returns the index of the lowest set bit. `word` is not 0. */
 static inline size_t ph_lowest_bit(uint64_t word) {
     return (unsigned)__builtin_ctzll(word);
 }

@@ -5,7 +5,7 @@
 #include "lib/os/core/metadata.h"
 
 struct ph_bitset {
-    struct ph_metadata_mapping area;
+    struct ph_metadata_mapping mapping;
     size_t from, to; /* the words outside these are zero */
 };
 
@@ -22,12 +22,12 @@ static inline void ph_bitset_insert(struct ph_bitset *bits, size_t number) {
 }
 
 static inline void ph_bitset_remove(struct ph_bitset *bits, size_t number) {
-    ((uint64_t *)bits->area.data)[number / PH_WORD_BITS] &= ~ph_bit(number);
+    ((uint64_t *)bits->mapping.data)[number / PH_WORD_BITS] &= ~ph_bit(number);
 }
 
 static inline bool ph_bitset_has(const struct ph_bitset *bits, size_t number) {
     const size_t word = number / PH_WORD_BITS;
-    return word < bits->to && ((const uint64_t *)bits->area.data)[word] & ph_bit(number);
+    return word < bits->to && ((const uint64_t *)bits->mapping.data)[word] & ph_bit(number);
 }
 
 /* Returns the least member from `number` on, or PH_NO_BIT. It may miss those from `end` on. */

@@ -61,9 +61,9 @@
     X(persist, commits, "commits of persistent heaps")                                       \
     X(persist, failed_commits, "attempts to commit that failed")                             \
     X(persist, commit_nanoseconds, "that all of those took")                                 \
-    X(persist, stopped_nanoseconds, "for which persistent heaps held the program still")     \
+    X(persist, stopped_nanoseconds, "for which persistent heaps stopped the program")        \
     X(persist, written_bytes, "written to their files")                                      \
-    X(persist, checkpoints, "times a log was copied home")
+    X(persist, checkpoints, "times a write-ahead log was emptied")
 
 struct ph_counters {
 #define PH_COUNTER_FIELD(group, name, meaning) uint64_t name;
@@ -71,7 +71,7 @@ struct ph_counters {
 #undef PH_COUNTER_FIELD
 };
 
-/* Of all persistent heaps, closed ones included. Added to and read without a lock. */
+/* Totals over all persistent heaps, closed ones included. Added to and read without a lock. */
 struct ph_persist_totals {
     _Atomic uint64_t commits, failed_commits, commit_time, stopped_time, written_bytes, checkpoints;
 };

@@ -58,7 +58,7 @@ static bool parse_retain(struct ph_text value, struct ph_options *options) {
     return true;
 }
 
-/* Of the background thread, which should not be kept busy. */
+/* Parses an interval of the background thread. A minimum keeps that thread from staying busy. */
 static bool parse_interval(struct ph_text value, uint64_t *interval) {
     uint64_t time = 0;
     if (!ph_text_is(value, OFF) && (!ph_text_to_time(value, &time) || time < 10 * PH_MILLISECOND))
@@ -168,7 +168,7 @@ static size_t trailing_digits(struct ph_text text) {
     return text.length - end;
 }
 
-/* A whole number without a unit, from `least` to `most`. */
+/* Parses a whole number without a unit, from `least` to `most`. */
 static bool parse_number(struct ph_text value, size_t least, size_t most, size_t *number) {
     size_t parsed = 0;
     if (!trailing_digits(value) || !ph_text_to_size(value, &parsed) || parsed < least ||
@@ -247,7 +247,7 @@ static bool parse_leaks_exit(struct ph_text value, struct ph_options *options) {
     return true;
 }
 
-/* Only signals that the kernel does not raise for a fault, and that glibc does not keep. */
+/* Accepts only signals that the kernel does not raise for a fault, and glibc does not reserve. */
 static bool parse_signal(struct ph_text value, int *result) {
     enum { FIRST_REAL_TIME = 34, LAST_REAL_TIME = 64 };
     size_t number = 0;
@@ -338,7 +338,7 @@ static const struct ph_option table[] = {
 
 enum { OPTION_COUNT = sizeof table / sizeof *table };
 
-/* What ph_options was given, or "". Copies, since programs overwrite their environment. */
+/* Each option's text, or "". These are copies, since programs overwrite their environment. */
 static char texts[OPTION_COUNT][PATH_MAX];
 
 static struct ph_text text_of(const char *string) {
@@ -423,7 +423,7 @@ static PH_COLD void read_variable(struct ph_options *options, const char *variab
         remember(option, value);
 }
 
-/* In any case, so that phalloc_stats is reported. The first letter dismisses most variables. */
+/* Matches the prefix in either case, so that phalloc_stats is reported as unknown. */
 static bool has_prefix(const char *variable) {
     return (variable[0] == 'P' || variable[0] == 'p') &&
            ph_text_is((struct ph_text){variable, strnlen(variable, strlen(PREFIX))}, PREFIX);

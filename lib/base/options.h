@@ -83,7 +83,7 @@ enum { PH_OPTION_fixed, PH_OPTION_live };
 enum ph_huge_pages { PH_HUGE_PAGES_AUTO, PH_HUGE_PAGES_ALWAYS, PH_HUGE_PAGES_NEVER };
 enum ph_checks { PH_CHECKS_BASIC, PH_CHECKS_STRICT };
 enum ph_gc_mode { PH_GC_OFF, PH_GC_LEAKS, PH_GC_COLLECT };
-/* Each of the three falls back on the next. */
+/* A barrier that cannot be used falls back on the next. */
 enum ph_barrier {
     PH_BARRIER_AUTO,
     PH_BARRIER_DIRTY_PAGES,
@@ -92,7 +92,7 @@ enum ph_barrier {
     PH_BARRIERS
 };
 enum ph_generations { PH_GENERATIONS_AUTO, PH_GENERATIONS_ON, PH_GENERATIONS_OFF };
-/* Each includes the one before. */
+/* Each test mode includes the one before. */
 enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_IGNORE_FREE };
 
 enum { PH_MAX_GROWTH_PERCENT = 10000, PH_MAX_LEAK_DEPTH = 64 };
@@ -154,7 +154,7 @@ extern PH_HIDDEN struct ph_options ph_options;
 const char *ph_barrier_name(enum ph_barrier barrier);
 
 /*
- * Takes up the PHALLOC_ variables of an environment, which may be NULL. A bad value or an unknown
+ * Parses the PHALLOC_ variables of an environment, which may be NULL. A bad value or an unknown
  * name changes nothing and costs one line on standard error. An empty value is as good as none.
  * False if there were no such variables. Unless PHALLOC_GC is set, an option that asks for a leak
  * report turns that on.
@@ -168,7 +168,7 @@ struct ph_option {
     bool (*parse)(struct ph_text value, struct ph_options *options);
 };
 
-/* By its variable's name, or NULL. */
+/* Returns the option whose variable has this name, or NULL. */
 const struct ph_option *ph_option_find(struct ph_text name);
 
 /* After start-up, the next two need ph_options_lock. */
@@ -176,7 +176,7 @@ const struct ph_option *ph_option_find(struct ph_text name);
 /* Changes ph_options, unless the value is bad. An empty one means the default. */
 bool ph_option_set(const struct ph_option *option, const char *value);
 
-/* The text that it was last given, or its default. */
+/* Returns the text that an option was last given, or its default. */
 const char *ph_option_text(const struct ph_option *option);
 
 /* Sets PHALLOC_GC_GROWTH and PHALLOC_GC_MIN by number. */

@@ -70,18 +70,18 @@ int ph_path_expand(struct ph_path *path, int pid) {
     return *next != '\0' ? ENAMETOOLONG : path->error;
 }
 
-/* Only a trial tells: access() lets root write to /proc, which takes no new file. */
+/* Tries to create a file beside `name`. access() would let root write to /proc, for example. */
 static int check_creation(const char *name) {
     char other[PATH_MAX];
     const size_t length = (size_t)(strrchr(name, '/') + 1 - name);
     memcpy(other, name, length);
     other[length] = '\0';
-    /* A file without a name, or on a file system that has none such, a draft. */
+    /* Where O_TMPFILE is not supported, a temporary file with a name is made and removed. */
     const long nameless = PH_RAW_SYSCALL(SYS_openat, (uintptr_t)AT_FDCWD, (uintptr_t)other,
                                          O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     const int descriptor = nameless >= 0 ? (int)nameless : ph_open_temporary(name, other);
     if (descriptor < 0)
-        return errno == ENAMETOOLONG ? 0 : errno; /* only the draft's name is too long */
+        return errno == ENAMETOOLONG ? 0 : errno; /* only the temporary name is too long */
     close(descriptor);
     if (nameless < 0)
         ph_finish_temporary(name, other, ECANCELED);

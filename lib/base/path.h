@@ -22,8 +22,8 @@ void ph_path_prepare(struct ph_path *path, struct ph_text pattern, const char *h
 /* Fills in `name`. Returns 0, or an errno value and as much of the name as is known. */
 int ph_path_expand(struct ph_path *path, int pid);
 
-/* The same, and it also fails if the file could not be written now. It leaves no file changed. */
+/* As ph_path_expand, and also fails if the file could not be written now. Changes no file. */
 int ph_path_check(struct ph_path *path, int pid);
 
-/* Words for an errno value that concerns this path. */
+/* Returns the message for an errno value that concerns this path. */
 const char *ph_path_failure(const struct ph_path *path, int error);

@@ -13,7 +13,7 @@
 /* Enough of a path to recognise it. */
 enum { SHOWN_BYTES = 256 };
 
-/* From the kernel's copy of the path: argv[0] is overwritten by programs that set their title. */
+/* Uses the kernel's copy of the path, because programs overwrite argv[0] to set their title. */
 const char *ph_program_name(void) {
     const char *file = (const char *)getauxval(AT_EXECFN);
     return file == NULL ? "" : basename(file);
@@ -84,9 +84,9 @@ static int write_file(struct ph_sink *sink, ph_report_writer *writer) {
     const enum ph_report_format format = format_of(name);
     if (format == PH_REPORT_JSON_LINE && sink->may_append)
         return write_and_close(ph_open_log(name), format, writer);
-    const int draft = sink->is_repeated ? ph_open_temporary(name, sink->draft) : -1;
-    if (draft >= 0)
-        return ph_finish_temporary(name, sink->draft, write_and_close(draft, format, writer));
+    const int file = sink->is_repeated ? ph_open_temporary(name, sink->temporary) : -1;
+    if (file >= 0)
+        return ph_finish_temporary(name, sink->temporary, write_and_close(file, format, writer));
     return write_and_close(ph_open_replacing(name), format, writer);
 }
 

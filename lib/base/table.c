@@ -5,15 +5,15 @@
 
 enum { MIN_CAPACITY = 128 };
 
-static size_t home(const struct ph_table *table, const void *key) {
+static size_t hashed_index(const struct ph_table *table, const void *key) {
     /* 2^64 / phi spreads any stride. The low bits of the upper half keep no order across sizes. */
     const uint64_t hash = (uintptr_t)key * UINT64_C(0x9e3779b97f4a7c15);
     return (hash ^ hash >> 32) & (table->capacity - 1);
 }
 
-/* The key's row, or the empty one where it belongs. */
+/* Returns the key's row, or the empty one where it belongs. */
 static struct ph_row *probe(const struct ph_table *table, const void *key) {
-    size_t index = home(table, key);
+    size_t index = hashed_index(table, key);
     while (table->rows[index].key && table->rows[index].key != key)
         index = (index + 1) & (table->capacity - 1);
     return &table->rows[index];
@@ -25,17 +25,17 @@ struct ph_row *ph_table_find(const struct ph_table *table, const void *key) {
 }
 
 static bool rehash(struct ph_table *table, size_t capacity) {
-    const bool in_first = table->rows == table->areas[0].data;
-    if (!ph_metadata_reserve(&table->areas[in_first], capacity * sizeof(struct ph_row)))
+    const bool in_first = table->rows == table->mappings[0].data;
+    if (!ph_metadata_reserve(&table->mappings[in_first], capacity * sizeof(struct ph_row)))
         return false;
     const struct ph_row *old = table->rows;
     const size_t old_capacity = table->capacity;
-    table->rows = table->areas[in_first].data;
+    table->rows = table->mappings[in_first].data;
     table->capacity = capacity;
     for (size_t index = 0; index < old_capacity; index++)
         if (old[index].key)
             *probe(table, old[index].key) = old[index];
-    ph_metadata_unmap(&table->areas[!in_first]);
+    ph_metadata_unmap(&table->mappings[!in_first]);
     return true;
 }
 
@@ -49,12 +49,13 @@ struct ph_row *ph_table_add(struct ph_table *table, void *key) {
     return row;
 }
 
-/* Later rows move back over the gap, unless that would put them before their home. */
+/* Later rows move back over the gap, unless that would put them before their hashed index. */
 void ph_table_remove(struct ph_table *table, struct ph_row *row) {
     const size_t mask = table->capacity - 1;
     size_t gap = (size_t)(row - table->rows);
     for (size_t index = (gap + 1) & mask; table->rows[index].key; index = (index + 1) & mask) {
-        if (((index - home(table, table->rows[index].key)) & mask) >= ((index - gap) & mask)) {
+        if (((index - hashed_index(table, table->rows[index].key)) & mask) >=
+            ((index - gap) & mask)) {
             table->rows[gap] = table->rows[index];
             gap = index;
         }

@@ -1,4 +1,4 @@
-/* A hash table from addresses to a few words. It lies in an area, so it keeps no block alive. */
+/* A hash table from addresses to a few words. Its memory is no root, so it keeps no block alive. */
 #pragma once
 
 #include "lib/os/core/metadata.h"
@@ -15,17 +15,17 @@ struct ph_row {
     };
 };
 
-/* It starts zeroed and is never destroyed. Its user serialises access to it. */
+/* A table starts zeroed and is never destroyed. Its user serialises access to it. */
 struct ph_table {
-    struct ph_metadata_mapping areas[2]; /* the rows move to the other when they are rehashed */
+    struct ph_metadata_mapping mappings[2]; /* the rows move to the other when they are rehashed */
     struct ph_row *rows;
     size_t count, capacity;
 };
 
-/* NULL if there is none. A row stays where it is until the table next changes. */
+/* Returns the key's row, or NULL. A row stays where it is until the table next changes. */
 struct ph_row *ph_table_find(const struct ph_table *table, const void *key);
 
-/* The key's row, which is zeroed but for the key if it is new. NULL if memory has run out. */
+/* Returns the key's row, after adding a zeroed one if need be. NULL if memory has run out. */
 struct ph_row *ph_table_add(struct ph_table *table, void *key);
 
 void ph_table_remove(struct ph_table *table, struct ph_row *row);

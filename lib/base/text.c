@@ -59,7 +59,7 @@ bool ph_text_is(struct ph_text text, const char *words) {
     }
 }
 
-/* The bytes in a unit, or 0 if the text names none. */
+/* Returns the bytes in a unit of size, or 0 if the text names none. */
 static size_t unit_bytes(struct ph_text text) {
     static const char units[][sizeof "|b|byte|bytes"] = {
         "|b|byte|bytes", "k|kb|ki|kib", "m|mb|mi|mib", "g|gb|gi|gib", "t|tb|ti|tib",
@@ -71,7 +71,7 @@ static size_t unit_bytes(struct ph_text text) {
     return 0;
 }
 
-/* Likewise, the nanoseconds. */
+/* Returns the nanoseconds in a unit of time, or 0 if the text names none. */
 static size_t unit_nanoseconds(struct ph_text text) {
     static const struct {
         char names[sizeof "us|\u00b5s|\u03bcs|usec|microsecond|microseconds"];

@@ -23,5 +23,5 @@ bool ph_text_is(struct ph_text text, const char *words);
  */
 bool ph_text_to_size(struct ph_text text, size_t *size);
 
-/* Likewise for "500us", "1.5 ms" or "2 min", in nanoseconds. A time needs its unit. */
+/* Reads "500us", "1.5 ms" or "2 min", as nanoseconds. A time without a unit gives false. */
 bool ph_text_to_time(struct ph_text text, uint64_t *nanoseconds);

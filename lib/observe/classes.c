@@ -19,8 +19,8 @@ const char *ph_class_figure_meaning(size_t figure) {
     return table[figure].meaning;
 }
 
-/* The samples give the mean request, and the heap the exact number of blocks. */
-static uint64_t unasked(uint64_t bytes, uint64_t blocks, struct ph_weighted_total live) {
+/* Estimates internal fragmentation, from the samples' mean request and the number of blocks. */
+static uint64_t internal_bytes(uint64_t bytes, uint64_t blocks, struct ph_weighted_total live) {
     if (blocks == 0)
         return 0;
     if (live.weight == 0)
@@ -49,7 +49,7 @@ static struct ph_class_row row_of(const struct ph_class_census *census, size_t i
             [PH_CLASS_cached_bytes] = cached * size,
             [PH_CLASS_external_bytes] = room - allocated - cached * size,
             [PH_CLASS_tail_bytes] = count->span_bytes - room,
-            [PH_CLASS_internal_bytes] = unasked(allocated, blocks, tally->live),
+            [PH_CLASS_internal_bytes] = internal_bytes(allocated, blocks, tally->live),
             [PH_CLASS_requested_bytes] = census->sample ? tally->allocated_bytes : PH_UNKNOWN,
             [PH_CLASS_freed_bytes] = census->sample ? tally->freed_bytes : PH_UNKNOWN,
         },

@@ -1,11 +1,11 @@
-/* RFC 1952, round the stored blocks of RFC 1951. */
+/* Writes the gzip format (RFC 1952), with uncompressed "stored" deflate blocks (RFC 1951). */
 #include "lib/observe/gzip.h"
 
 #include <stdbool.h>
 
 #define CRC_POLYNOMIAL UINT32_C(0xedb88320)
 
-/* The lowest byte first. */
+/* Writes a number in little-endian order. */
 static void put_number(struct ph_gzip *gzip, uint64_t number, size_t bytes) {
     for (; bytes > 0; bytes--, number >>= 8)
         ph_print(&gzip->output, "%c", (uint8_t)number);

@@ -1,5 +1,4 @@
-/* A gzip stream without malloc. It compresses nothing: it is only what readers of profiles expect.
- */
+/* A gzip stream without malloc, since readers of profiles expect one. It compresses nothing. */
 #pragma once
 
 #include "lib/os/core/output.h"
@@ -17,5 +16,5 @@ struct ph_gzip {
 void ph_gzip_begin(struct ph_gzip *gzip, int descriptor);
 void ph_gzip_write(struct ph_gzip *gzip, const void *bytes, size_t size);
 
-/* Returns 0 or an errno value. */
+/* Ends the stream. Returns 0 or an errno value. */
 int ph_gzip_end(struct ph_gzip *gzip);

@@ -16,19 +16,18 @@
 
 enum { LONGEST_NUMBER = 10 };
 
-/* Any but the profile itself. The longest is a sample, whose sites have 32 bits. */
+/* Holds any message but the profile. The longest is a sample, whose sites have 32 bits. */
 struct message {
     size_t length;
     uint8_t bytes[PH_MAX_FRAMES * (1 + LONGEST_NUMBER / 2) + 8 * (1 + LONGEST_NUMBER)];
 };
 
-/* Too large for the stack of a thread that is inside malloc. */
+/* The profile being written. It is too large for the stack of a thread that is inside malloc. */
 static struct {
     struct ph_gzip gzip;
-    struct ph_buffer tallies;
-    struct ph_buffer images; /* by their mappings' numbers, less one */
-    struct ph_metadata_mapping
-        wanted; /* for each site, whether its location is still to be written */
+    ph_stack_tallies tallies;
+    PH_VECTOR(const struct ph_module *) modules; /* by their mappings' numbers, less one */
+    PH_VECTOR(bool) wanted; /* for each site, whether its location is still to be written */
     struct ph_symbolizer names;
     struct ph_call_site calls[PH_MAX_FRAMES];
     uint64_t string_count;
@@ -63,7 +62,7 @@ static void write_message(unsigned field, const struct message *message) {
     write_bytes(field, message->bytes, message->length);
 }
 
-/* Returns its number. */
+/* Adds a string to the string table, and returns its index there. */
 static uint64_t write_string(const char *text) {
     write_bytes(PH_PROFILE_STRING, text, strlen(text));
     return state.string_count++;
@@ -103,14 +102,13 @@ static uint64_t write_build_id(const struct ph_build_id *id) {
     return write_string(text);
 }
 
-/* Returns its number, or 0 if it has none. */
+/* Writes a module's mapping if that is new. Returns the mapping's number, or 0 for none. */
 static uint64_t write_mapping(const struct ph_module *module) {
-    const struct ph_module **images = state.images.mapping.data;
-    const size_t count = state.images.length / sizeof(void *);
+    const size_t count = ph_vector_count(&state.modules);
     for (size_t index = 0; index < count; index++)
-        if (images[index] == module)
+        if (state.modules.items[index] == module)
             return index + 1;
-    if (!module || !ph_buffer_append(&state.images, &module, sizeof(void *)))
+    if (!module || !ph_vector_push(&state.modules, module))
         return 0;
 
     struct message mapping = {0};
@@ -160,10 +158,9 @@ static void write_sample(const struct ph_stack_tally *tally, size_t depth) {
     struct message sample = {0};
     for (size_t index = 0; index < depth; index++) {
         const struct ph_call_site call = state.calls[index];
-        bool *is_wanted = (bool *)state.wanted.data + call.site;
-        if (*is_wanted)
+        if (state.wanted.items[call.site])
             write_location(call);
-        *is_wanted = false;
+        state.wanted.items[call.site] = false;
         add_number(&sample, PH_SAMPLE_LOCATIONS, call.site);
     }
     add_amount(&sample, tally->allocated);
@@ -175,34 +172,34 @@ static void write_sample(const struct ph_stack_tally *tally, size_t depth) {
 static void want_locations(const struct ph_stack_tally *tally, size_t depth) {
     (void)tally;
     for (size_t index = 0; index < depth; index++) {
-        bool *is_wanted = (bool *)state.wanted.data + state.calls[index].site;
+        bool *is_wanted = &state.wanted.items[state.calls[index].site];
         if (!*is_wanted)
             ph_symbolizer_add(&state.names, &state.calls[index], 1);
         *is_wanted = true;
     }
 }
 
-/* The visitor finds the stack's calls in state.calls. */
+/* Calls `visit` on each stack that has allocated, with the stack's frames in state.calls. */
 static void visit_stacks(void (*visit)(const struct ph_stack_tally *tally, size_t depth)) {
-    const struct ph_stack_tally *tallies = state.tallies.mapping.data;
-    for (ph_stack_id stack = 0; stack < state.tallies.length / sizeof *tallies; stack++)
+    const struct ph_stack_tally *tallies = state.tallies.items;
+    for (ph_stack_id stack = 0; stack < ph_vector_count(&state.tallies); stack++)
         if (tallies[stack].allocated.weight != 0)
             visit(&tallies[stack], ph_stack_calls(stack, state.calls));
 }
 
 static void clear(void) {
     ph_symbolizer_clear(&state.names);
-    ph_metadata_unmap(&state.tallies.mapping);
-    ph_metadata_unmap(&state.images.mapping);
-    ph_metadata_unmap(&state.wanted);
-    state.images.length = state.string_count = 0;
+    ph_vector_free(&state.tallies);
+    ph_vector_free(&state.modules);
+    ph_vector_free(&state.wanted);
+    state.string_count = 0;
 }
 
 int ph_pprof_write(int descriptor) {
     clear();
     /* A site has a lower number than any stack that it is part of. */
     if (!ph_tally_copy_stacks(&state.tallies) ||
-        !ph_metadata_reserve(&state.wanted, state.tallies.length / sizeof(struct ph_stack_tally)))
+        !ph_vector_reserve(&state.wanted, ph_vector_count(&state.tallies)))
         return ENOMEM;
     /* The demangler keeps its blocks on a stack that the collector does not search. */
     state.names.skips_demangling = true;

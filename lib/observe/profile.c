@@ -16,21 +16,20 @@
 static struct ph_sink sink;
 static _Atomic uint64_t next_peak = UINT64_MAX;
 
-/* One profile at a time. This lock is outside all others, and fork does not wait for it. */
+/* Serialises the writing of profiles. fork does not wait for this lock. */
 static struct ph_lock lock = PH_LOCK_INIT(PH_RANK_REPORT);
 static void *_Atomic writer; /* the thread pointer of its holder */
 static bool has_finished;
-
-/* Writing. */
 
 static int write_to(enum ph_report_format format, int descriptor) {
     (void)format;
     return ph_pprof_write(descriptor);
 }
 
-enum { TO_OUTLET = INT_MIN };
+/* In place of a descriptor: the destination that PHALLOC_PROFILE names. */
+enum { TO_SINK = INT_MIN };
 
-/* It releases the lock, which the caller has taken. No handler or cancellation can prevent that. */
+/* Writes a profile and releases the lock. No signal handler or cancellation can come between. */
 static int write_and_unlock(int descriptor, bool is_last) {
     const int saved_errno = errno;
     int cancel_state = 0, error = 0;
@@ -40,7 +39,7 @@ static int write_and_unlock(int descriptor, bool is_last) {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     writer = __builtin_thread_pointer();
 
-    if (descriptor != TO_OUTLET)
+    if (descriptor != TO_SINK)
         error = ph_pprof_write(descriptor);
     else if (!has_finished)
         ph_sink_deliver(&sink, write_to);
@@ -65,17 +64,15 @@ int ph_profile_write(int descriptor) {
 
 static void deliver(void) {
     ph_lock(&lock);
-    write_and_unlock(TO_OUTLET, false);
+    write_and_unlock(TO_SINK, false);
 }
 
 void ph_profile_finish(void) {
     if (!sink.is_file)
         return;
     ph_lock(&lock);
-    write_and_unlock(TO_OUTLET, true);
+    write_and_unlock(TO_SINK, true);
 }
-
-/* Occasions. */
 
 static struct ph_background_job on_signal = {.run = deliver};
 
@@ -92,10 +89,8 @@ static void take_sample(void *block, size_t request, uint64_t weight, const void
     if (PH_LIKELY(live < next_peak) || ph_holds_every_lock || !ph_try_lock(&lock))
         return;
     next_peak = live + ph_max(live / 8, MIN_RISE);
-    write_and_unlock(TO_OUTLET, false);
+    write_and_unlock(TO_SINK, false);
 }
-
-/* Starting. */
 
 /* Another thread may have been in the middle of a profile. */
 static void start_in_child(void) {
@@ -103,7 +98,12 @@ static void start_in_child(void) {
     writer = NULL;
 }
 
-static void prepare_outlet(void) {
+void ph_profile_prepare(void) {
+    if (!ph_options.sample)
+        return;
+    pthread_atfork(NULL, NULL, start_in_child);
+    if (ph_options.profile.kind == PH_DESTINATION_NONE)
+        return;
     ph_sink_prepare(&sink, "PHALLOC_PROFILE", &ph_options.profile);
     sink.is_repeated = ph_options.profile_peaks || ph_options.profile_signal != 0;
     if (ph_options.profile_peaks)
@@ -117,17 +117,9 @@ static void prepare_outlet(void) {
 
 void ph_profile_start(void) {
     if (ph_options.sample) {
-        ph_tally_start();
+        ph_stacks_start();
         ph_hooks.sample = take_sample;
         ph_hooks.sample_resized = ph_tally_resize;
         ph_hooks.sample_ended = ph_tally_remove;
     }
-}
-
-void ph_profile_prepare(void) {
-    if (!ph_options.sample)
-        return;
-    pthread_atfork(NULL, NULL, start_in_child);
-    if (ph_options.profile.kind != PH_DESTINATION_NONE)
-        prepare_outlet();
 }

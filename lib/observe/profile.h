@@ -1,13 +1,13 @@
-/* The heap profile: starts the sampling, and writes when PHALLOC_PROFILE and its like say so. */
+/* The heap profile. It is written at exit, at a new peak, on a signal or on the program's call. */
 #pragma once
 
-/* At start-up, before anything allocates. It does nothing unless sampling is on. */
+/* Sets the heap's sampling hooks, if sampling is on. Call this before anything allocates. */
 void ph_profile_start(void);
 
-/* Later in start-up: notes what the destination means before the program can change that. */
+/* Resolves PHALLOC_PROFILE's path and sets up the signal. Call this later in start-up. */
 void ph_profile_prepare(void);
 
-/* Returns 0 or an errno value, which is ENOTSUP if sampling is off. */
+/* Writes a profile. Returns 0 or an errno value, which is ENOTSUP if sampling is off. */
 int ph_profile_write(int descriptor);
 
 /* At exit: writes the last profile, or one line on why it cannot. */

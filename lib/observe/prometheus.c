@@ -19,8 +19,7 @@ static void declare(struct page page, const char *name, const char *type, const 
     ph_print(page.output, "# HELP %s %s\n# TYPE %s %s\n", name, meaning, name, type);
 }
 
-/* Leaves the labels open. Every series has these two, so that several processes' files can be
- * merged. */
+/* Starts a series and leaves its labels open. Two labels tell it from another process's. */
 static void begin_series(struct page page, const char *name) {
     ph_print(page.output, "%s{pid=\"%d\",program=\"", name, page.report->pid);
     for (const char *text = page.report->program; *text != '\0';) {

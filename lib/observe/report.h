@@ -1,5 +1,4 @@
-/* The counters by name, and whole reports in each format. Nothing here allocates or touches the
- * heap. */
+/* The counters by name, and whole reports in each format. Nothing here uses the heap. */
 #pragma once
 
 #include "lib/base/counters.h"
@@ -16,10 +15,10 @@ const char *ph_counter_name(size_t index);
 const char *ph_counter_meaning(size_t index);
 uint64_t ph_counter_value(const struct ph_counters *counters, size_t index);
 
-/* The name of the one that the last cycle used. */
+/* Returns the name of the barrier that the last cycle used. */
 const char *ph_barrier_of(const struct ph_counters *counters);
 
-/* As in "0.125"; or `unknown`, if the number is PH_UNKNOWN. */
+/* Prints 125 as "0.125", and PH_UNKNOWN as the text `unknown`. */
 void ph_print_thousandths(struct ph_output *output, uint64_t number, const char *unknown);
 
 enum ph_occasion { PH_ON_CALL, PH_AT_START, PH_ON_INTERVAL, PH_AT_EXIT };
@@ -34,5 +33,5 @@ struct ph_report {
     struct ph_class_census classes;
 };
 
-/* Returns 0 or an errno value. */
+/* Writes a report. Returns 0 or an errno value. */
 int ph_report_write(const struct ph_report *report, enum ph_report_format format, int descriptor);

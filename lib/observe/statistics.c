@@ -10,7 +10,7 @@
 
 static struct ph_sink sink;
 
-/* One delivery at a time. This lock is outside all others, and fork does not wait for it. */
+/* Serialises reports to the sink. fork does not wait for this lock. */
 static struct ph_lock lock = PH_LOCK_INIT(PH_RANK_REPORT);
 static enum ph_occasion occasion;
 static struct ph_class_tally last_tallies[PH_CLASS_END];
@@ -39,7 +39,7 @@ static int write_delivery(enum ph_report_format format, int descriptor) {
     return ph_report_write(&report, format, descriptor);
 }
 
-/* None follows the one at exit, which it would replace or leave half written. */
+/* Writes a report, unless the one at exit has been written, which a later one could spoil. */
 static void deliver(enum ph_occasion now) {
     ph_lock(&lock);
     if (occasion != PH_AT_EXIT) {
@@ -58,24 +58,21 @@ static void start_in_child(void) {
     ph_lock_reset(&lock);
 }
 
-static void start_interval(void) {
-    static struct ph_background_job chore;
-    chore = (struct ph_background_job){.run = deliver_on_interval,
-                                       .interval = ph_options.stats_interval};
-    sink.is_repeated = true;
-    pthread_atfork(NULL, NULL, start_in_child);
-    ph_background_add(&chore);
-    if (sink.is_file)
-        deliver(PH_AT_START);
-}
-
 void ph_statistics_prepare(void) {
+    static struct ph_background_job job;
     if (ph_options.stats.kind == PH_DESTINATION_NONE)
         return;
     ph_sink_prepare(&sink, "PHALLOC_STATS", &ph_options.stats);
     sink.may_append = true;
-    if (ph_options.stats_interval)
-        start_interval();
+    if (!ph_options.stats_interval)
+        return;
+    sink.is_repeated = true;
+    pthread_atfork(NULL, NULL, start_in_child);
+    job = (struct ph_background_job){.run = deliver_on_interval,
+                                     .interval = ph_options.stats_interval};
+    ph_background_add(&job);
+    if (sink.is_file)
+        deliver(PH_AT_START);
 }
 
 void ph_statistics_finish(void) {

@@ -6,7 +6,7 @@
 /* Walks the heap and writes a report. Returns 0 or an errno value. */
 int ph_statistics_write(enum ph_report_format format, int descriptor);
 
-/* At start-up: notes what the destination means before the program can change that. */
+/* At start-up: resolves PHALLOC_STATS's destination, and schedules the reports on an interval. */
 void ph_statistics_prepare(void);
 
 /* At exit: writes the last report to the prepared destination, or one line on why it cannot. */

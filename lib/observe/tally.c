@@ -16,17 +16,13 @@ struct sample {
 _Static_assert(sizeof(struct sample) == sizeof((struct ph_row *)0)->words, "it fills a row");
 
 static struct ph_table samples;
-static struct ph_buffer stacks;
+static ph_stack_tallies stacks;
 static struct ph_class_tally classes[PH_CLASS_END];
 static uint64_t live_bytes, peak_bytes, peak_count;
 
-void ph_tally_start(void) {
-    ph_stacks_start();
-}
-
-/* A stack that has not changed since the last peak still has what it had then. */
+/* Returns a stack's tally. A stack unchanged since the last peak still has what it had then. */
 static struct ph_stack_tally *up_to_date(ph_stack_id stack) {
-    struct ph_stack_tally *tally = (struct ph_stack_tally *)stacks.mapping.data + stack;
+    struct ph_stack_tally *tally = &stacks.items[stack];
     if (tally->peak_number != peak_count) {
         tally->peak_number = peak_count;
         tally->at_peak = tally->live;
@@ -64,17 +60,16 @@ static uint32_t class_of(const void *block) {
     const struct ph_space *space = &ph_ordinary_space;
     if (ph_tag_at(space, block) == PH_TAG_LARGE)
         return 0;
-    return ph_run_info(space, ph_run_first(space, ph_slice_of(space, block)))->size_class;
+    return ph_span_at(space, block)->size_class;
 }
 
-/* If memory has run out, the sample is lost. */
+/* Adds a sample to the table and the tallies. The sample is lost if memory has run out. */
 static void record(void *block, struct sample sample) {
-    const size_t length = (sample.stack + (size_t)1) * sizeof(struct ph_stack_tally);
-    struct ph_row *row =
-        ph_metadata_reserve(&stacks.mapping, length) ? ph_table_add(&samples, block) : NULL;
+    const size_t count = ph_max(ph_vector_count(&stacks), sample.stack + (size_t)1);
+    struct ph_row *row = ph_vector_reserve(&stacks, count) ? ph_table_add(&samples, block) : NULL;
     if (!row)
         return;
-    stacks.length = ph_max(stacks.length, length);
+    ph_vector_set_count(&stacks, count);
     memcpy(row->words, &sample, sizeof sample);
     const struct ph_weighted_total amount = amount_of(sample);
     add(&up_to_date(sample.stack)->allocated, amount);
@@ -119,12 +114,12 @@ void ph_tally_remove(const void *block) {
     ph_unlock(&ph_samples_lock);
 }
 
-bool ph_tally_copy_stacks(struct ph_buffer *copy) {
+bool ph_tally_copy_stacks(ph_stack_tallies *copy) {
     ph_lock(&ph_samples_lock);
-    for (ph_stack_id stack = 0; stack < stacks.length / sizeof(struct ph_stack_tally); stack++)
+    for (ph_stack_id stack = 0; stack < ph_vector_count(&stacks); stack++)
         up_to_date(stack);
-    copy->length = 0;
-    const bool has_copied = ph_buffer_append(copy, stacks.mapping.data, stacks.length);
+    ph_vector_clear(copy);
+    const bool has_copied = ph_vector_append(copy, stacks.items, ph_vector_count(&stacks));
     ph_unlock(&ph_samples_lock);
     return has_copied;
 }

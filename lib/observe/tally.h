@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/os/core/metadata.h"
+#include "lib/os/core/vector.h"
 #include "lib/unwind/stacks.h"
 #include "policies/heap/size_class.h"
 
@@ -19,20 +19,20 @@ struct ph_stack_tally {
     uint64_t peak_number;             /* of the peak that `at_peak` is known for */
 };
 
+/* Indexed by stack number. */
+typedef PH_VECTOR(struct ph_stack_tally) ph_stack_tallies;
+
 /* Class 0 stands for the large blocks. */
 struct ph_class_tally {
     struct ph_weighted_total live;
     uint64_t allocated_bytes, freed_bytes;
 };
 
-/* At start-up. */
-void ph_tally_start(void);
-
-/* For the heap's hooks. The first returns how many bytes are now live. */
+/* These three serve the heap's hooks. ph_tally_add returns how many bytes are now live. */
 uint64_t ph_tally_add(void *block, size_t request, uint64_t weight, const void *caller);
 void ph_tally_resize(const void *block, size_t request);
-void ph_tally_remove(const void *block); /* the caller has the lock */
+void ph_tally_remove(const void *block);
 
-/* Fills a buffer with a struct ph_stack_tally for each stack, by its number. False: no memory. */
-bool ph_tally_copy_stacks(struct ph_buffer *copy);
+/* Copies the tally of every stack. Returns false if memory has run out. */
+bool ph_tally_copy_stacks(ph_stack_tallies *copy);
 void ph_tally_copy_classes(struct ph_class_tally copy[PH_CLASS_END]);

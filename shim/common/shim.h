@@ -1,7 +1,10 @@
 /*
  * The shim gives the heap other people's interfaces, with glibc's behaviour as the reference.
  *
- *   malloc.c, statistics.c   libc's malloc family
+ *   libc/     libc's malloc family, and the lookups that would find glibc's in spite of ours
+ *   cxx/      the C++ operators
+ *   common/   what both need, such as forwarding for programs that bring their own malloc
+ *   libgc/    bdwgc's interface, as a library of its own on top of phalloc.h
  *   new.c, delete.c          the C++ operators
  *   forward.c                programs that bring their own malloc
  *   foreign.c                blocks that another allocator made
@@ -22,10 +25,10 @@
 #define PH_ALIAS(name, target) __typeof__(target)(name) __attribute__((alias(#target)))
 #endif
 
-/* Takes any pointer: NULL, one of ours or a foreign one. Keeps errno. */
+/* Frees a pointer that lies within the ordinary space's range but missed the cache. Keeps errno. */
 void ph_free_slow(void *block);
 
-/* The same, for one that is beyond the ordinary space. */
+/* Frees any other pointer: NULL, a secondary space's block or a foreign one. Keeps errno. */
 void ph_free_elsewhere(void *block);
 
 PH_INLINE void *ph_malloc(size_t size) {

@@ -114,7 +114,7 @@ static void *new_aligned_slow(size_t size, size_t alignment, const void *caller)
     return retry(size, alignment);
 }
 
-/* With no runtime in sight, the last two have no way to catch and can only call and hope. */
+/* Without a C++ runtime, the two nothrow forms cannot catch what a replaced operator throws. */
 
 static PH_NOINLINE void *nothrow_slow(size_t size, const void *tag, enum nothrow_form form,
                                       const void *caller) {

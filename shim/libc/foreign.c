@@ -20,7 +20,7 @@ static pthread_once_t next_found = PTHREAD_ONCE_INIT;
 /* Set by any thread, and never cleared. */
 static atomic_bool glibc_was_used;
 
-/* A tracer that only wraps free has no reason to define malloc_usable_size. */
+/* Tells an allocator from a tracer, which wraps free but has no need of malloc_usable_size. */
 static bool is_allocator(const struct ph_dso *object, const void *unused) {
     (void)unused;
     return ph_dso_function(object, "free") && ph_dso_function(object, "realloc") &&
@@ -42,7 +42,7 @@ void ph_foreign_prepare(void) {
     pthread_once(&next_found, find_next);
 }
 
-/* Any other allocator is loaded for a reason. glibc's is always there, so ask what it holds. */
+/* Whether the next allocator may own blocks. glibc's is always loaded, so it is asked. */
 static bool next_is_in_use(void) {
     ph_foreign_prepare();
     if (!next.glibc_mallinfo)

@@ -36,17 +36,17 @@ PH_EXPORT PH_ALIAS(__libc_free, free);
 PH_ALIAS(ph_own_malloc, malloc);
 PH_ALIAS(ph_own_free, free);
 
-static PH_NOINLINE void free_guest_or_foreign(void *block) {
-    struct ph_space *guest = ph_secondary_space_at(block);
-    if (guest)
-        ph_heap_free_in(guest, block);
+static PH_NOINLINE void free_secondary_or_foreign(void *block) {
+    struct ph_space *secondary = ph_secondary_space_at(block);
+    if (secondary)
+        ph_heap_free_in(secondary, block);
     else
         ph_foreign_free(block);
 }
 
 PH_NOINLINE void ph_free_elsewhere(void *block) {
     if (PH_UNLIKELY(!ph_secondary_free_cached(block)) && block)
-        free_guest_or_foreign(block);
+        free_secondary_or_foreign(block);
 }
 
 PH_NOINLINE void ph_free_slow(void *block) {
@@ -62,9 +62,9 @@ PH_NOINLINE void ph_free_slow(void *block) {
 PH_EXPORT size_t malloc_usable_size(void *block) {
     if (PH_LIKELY(ph_heap_contains(block)))
         return ph_heap_usable_size(block);
-    struct ph_space *guest = ph_secondary_space_at(block);
-    if (guest)
-        return ph_heap_usable_size_in(guest, block);
+    struct ph_space *secondary = ph_secondary_space_at(block);
+    if (secondary)
+        return ph_heap_usable_size_in(secondary, block);
     return block ? ph_foreign_usable_size(block) : 0;
 }
 
@@ -129,8 +129,9 @@ static PH_NOINLINE void *free_for_realloc(void *block) {
 }
 
 static PH_NOINLINE void *reallocate_elsewhere(void *block, size_t size) {
-    struct ph_space *guest = ph_secondary_space_at(block);
-    return guest ? ph_heap_reallocate_in(guest, block, size) : ph_foreign_reallocate(block, size);
+    struct ph_space *secondary = ph_secondary_space_at(block);
+    return secondary ? ph_heap_reallocate_in(secondary, block, size)
+                     : ph_foreign_reallocate(block, size);
 }
 
 PH_INLINE void *reallocate(void *block, size_t size) {

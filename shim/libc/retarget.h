@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 /*
- * Does the work on the first call, at the cost of about a dozen copied pages. Returns false if the
- * system refused to make the table writable. Keeps errno.
+ * Rewrites the symbols on the first call, at the cost of about a dozen copied pages. Returns false
+ * if the system refused to make the table writable. Keeps errno.
  */
 bool ph_retarget_glibc(void);

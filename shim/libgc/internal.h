@@ -10,7 +10,7 @@
 #define PH_SAME_AS(function) __attribute__((alias(#function)))
 #define PH_IGNORED __attribute__((unused))
 
-/* Programs also assign to the variable, so there is no more order than bdwgc promises: none. */
+/* Reads or writes an exported variable. Programs assign to these too, so the order is relaxed. */
 #define PH_DEFINE_SETTING(type, name, initial) \
     type GC_##name = initial;                  \
     type GC_get_##name(void) {                 \
@@ -31,7 +31,7 @@ void ph_libgc_unlock(void);
 void ph_libgc_tune(void);
 /* The size that the heap may reach without a cycle because the program asked for it, or 0. */
 size_t ph_libgc_promised_bytes(void);
-/* From now on, what lies below a thread's stack pointer may be live. */
+/* Tells the collector that memory below a thread's stack pointer may be live from now on. */
 void ph_libgc_distrust_stacks(void);
 void ph_libgc_note_registered(void);
 

@@ -203,7 +203,7 @@ void *GC_get_my_stackbottom(struct gc_stack_base *base);
 void GC_set_stackbottom(void *thread, const struct gc_stack_base *base);
 void GC_register_altstack(void *stack, gc_word size, void *signal_stack, gc_word signal_size);
 
-/* trouble.c */
+/* errors.c */
 GC_DECLARE_SETTING(gc_oom_handler *, oom_fn)
 void GC_set_warn_proc(gc_warning_handler *handler);
 gc_warning_handler *GC_get_warn_proc(void);
