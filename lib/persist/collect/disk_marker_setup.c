@@ -232,7 +232,7 @@ bool ph_disk_marker_save(struct ph_disk_marker *marker) {
     ph_mark_state_store(state, 0, progress, sizeof *progress);
     ph_mark_state_store(state, marker->layout.roots, marker->roots.items,
                         progress->roots * sizeof(struct ph_root_usage));
-    ph_mark_state_store(state, marker->layout.pending, marker->pending.area.data,
+    ph_mark_state_store(state, marker->layout.pending, marker->pending.mapping.data,
                         pending_bytes(progress->slices));
     return ph_mark_state_save(state);
 }
