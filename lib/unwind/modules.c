@@ -42,7 +42,7 @@ static struct ph_build_id build_id_of(const struct ph_dso *object) {
 
 /* Puts the current directory and a slash in `scratch`, and returns their length. */
 static size_t find_directory(void) {
-    const long size = PH_SYSCALL(SYS_getcwd, (uintptr_t)scratch, sizeof scratch);
+    const long size = PH_SYSCALL(SYS_getcwd, scratch, sizeof scratch);
     if (size <= 0)
         return 0;
     scratch[size - 1] = '/';
@@ -82,8 +82,7 @@ static struct ph_module *add(const struct ph_module **list, const struct ph_dso 
 /* AT_EXECFN may name a script, and /proc/self/exe the loader, if that was run by hand. */
 static const char *program_path(void) {
     const long length =
-        PH_SYSCALL(SYS_readlinkat, (uintptr_t)AT_FDCWD, (uintptr_t) "/proc/self/exe",
-                   (uintptr_t)scratch, sizeof scratch - 1);
+        PH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", scratch, sizeof scratch - 1);
     if (length > 0 && getauxval(AT_BASE) != 0) {
         scratch[length] = '\0';
         return scratch;

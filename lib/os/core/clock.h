@@ -10,7 +10,7 @@
 /* Returns 0 on failure. */
 static inline uint64_t ph_read_clock(clockid_t clock) {
     struct timespec now = {0};
-    PH_SYSCALL(SYS_clock_gettime, (uintptr_t)clock, (uintptr_t)&now);
+    PH_SYSCALL(SYS_clock_gettime, clock, &now);
     return (uint64_t)now.tv_sec * PH_SECOND + (uint64_t)now.tv_nsec;
 }
 
@@ -41,5 +41,5 @@ static inline struct timespec ph_timespec(uint64_t time) {
 /* A signal may cut the sleep short. */
 static inline void ph_sleep_for(uint64_t time) {
     const struct timespec duration = ph_timespec(time);
-    PH_SYSCALL(SYS_nanosleep, (uintptr_t)&duration);
+    PH_SYSCALL(SYS_nanosleep, &duration);
 }

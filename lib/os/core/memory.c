@@ -26,13 +26,13 @@ uint64_t ph_address_entropy(void) {
 }
 
 static bool advise(void *address, size_t size, unsigned advice) {
-    return PH_SYSCALL(SYS_madvise, (uintptr_t)address, size, advice) == 0;
+    return PH_SYSCALL(SYS_madvise, address, size, advice) == 0;
 }
 
 /* Returns the address, or minus the error number. */
 static long map(void *address, size_t size, unsigned flags) {
-    const long result = PH_SYSCALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
-                                   MAP_PRIVATE | MAP_ANONYMOUS | flags, (uintptr_t)-1);
+    const long result = PH_SYSCALL(SYS_mmap, address, size, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | flags, -1);
     if (result >= 0)
         ph_allow_huge_pages((void *)result, size, false);
     return result;
@@ -44,8 +44,8 @@ void *ph_map(size_t size) {
 }
 
 void *ph_map_shared(size_t size) {
-    const long result = PH_RAW_SYSCALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
-                                       MAP_SHARED | MAP_ANONYMOUS, (uintptr_t)-1);
+    const long result =
+        PH_RAW_SYSCALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
     return result < 0 ? NULL : (void *)result;
 }
 
@@ -78,17 +78,15 @@ int ph_map_unreserved_over(void *address, size_t size) {
 }
 
 bool ph_unmap(void *address, size_t size) {
-    return PH_SYSCALL(SYS_munmap, (uintptr_t)address, size) == 0;
+    return PH_SYSCALL(SYS_munmap, address, size) == 0;
 }
 
 bool ph_remap(void *from, size_t size, void *to, size_t larger_size) {
-    return PH_SYSCALL(SYS_mremap, (uintptr_t)from, size, larger_size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                      (uintptr_t)to) >= 0;
+    return PH_SYSCALL(SYS_mremap, from, size, larger_size, MREMAP_MAYMOVE | MREMAP_FIXED, to) >= 0;
 }
 
 void *ph_enlarge(void *address, size_t size, size_t larger_size) {
-    const long result =
-        PH_SYSCALL(SYS_mremap, (uintptr_t)address, size, larger_size, MREMAP_MAYMOVE);
+    const long result = PH_SYSCALL(SYS_mremap, address, size, larger_size, MREMAP_MAYMOVE);
     if (result != -EFAULT)
         return result < 0 ? NULL : (void *)result;
     /* EFAULT: it is now several mappings, as when a write tracker has registered a part. */
@@ -112,7 +110,7 @@ bool ph_populate(void *address, size_t size) {
 }
 
 bool ph_forbid_writes(void *address, size_t size) {
-    return PH_SYSCALL(SYS_mprotect, (uintptr_t)address, size, PROT_READ) == 0;
+    return PH_SYSCALL(SYS_mprotect, address, size, PROT_READ) == 0;
 }
 
 bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
@@ -130,8 +128,7 @@ enum { LONGEST_CLEAR_TIME = 15000 };
 static long read_by_futex(char *address, size_t size) {
     long written = 0;
     for (char *page = address; page < address + size; page += ph_page_size()) {
-        const long result = PH_SYSCALL(SYS_futex, (uintptr_t)page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0,
-                                       (uintptr_t)page, 0);
+        const long result = PH_SYSCALL(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page, 0);
         if (result != 0 && result != -EAGAIN)
             return -1;
         written += result == -EAGAIN;

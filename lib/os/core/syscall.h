@@ -12,9 +12,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The working directory, as an argument of the *at calls. */
-#define PH_CWD ((uintptr_t)AT_FDCWD)
-
 struct ph_syscall_arguments {
     uintptr_t value[6];
 };
@@ -24,9 +21,15 @@ struct ph_syscall {
     struct ph_syscall_arguments arguments;
 };
 
-/* Returns the call's result, or minus its error number. Arguments left out are zero. */
-#define PH_SYSCALL(number, ...) \
-    ph_libc_syscall(number, (struct ph_syscall_arguments){{__VA_ARGS__}})
+#define PH_SIX_WORDS(a, b, c, d, e, f, ...)                                         \
+    ((struct ph_syscall_arguments){{(uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), \
+                                    (uintptr_t)(d), (uintptr_t)(e), (uintptr_t)(f)}})
+
+/*
+ * Returns the call's result, or minus its error number. It takes one to six integers or pointers,
+ * and those left out are zero.
+ */
+#define PH_SYSCALL(number, ...) ph_libc_syscall(number, PH_SIX_WORDS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
 
 static inline long ph_libc_syscall(long number, struct ph_syscall_arguments arguments) {
     const uintptr_t *value = arguments.value;
@@ -41,7 +44,7 @@ static inline long ph_libc_syscall(long number, struct ph_syscall_arguments argu
 
 /* Like PH_SYSCALL, but never touches errno or libc, so helper tasks can use it (task.h). */
 #define PH_RAW_SYSCALL(number, ...) \
-    ph_raw_syscall(number, (struct ph_syscall_arguments){{__VA_ARGS__}})
+    ph_raw_syscall(number, PH_SIX_WORDS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
 
 #if defined(__x86_64__)
 static inline long ph_raw_syscall(long number, struct ph_syscall_arguments arguments) {

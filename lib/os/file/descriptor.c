@@ -21,19 +21,17 @@ static struct ph_kept_fd standard_error;
 
 void ph_close(int descriptor) {
     if (descriptor >= 0)
-        PH_RAW_SYSCALL(SYS_close, (uintptr_t)descriptor);
+        PH_RAW_SYSCALL(SYS_close, descriptor);
 }
 
 bool ph_socket_option(int descriptor, int name, void *value, unsigned size) {
-    return PH_RAW_SYSCALL(SYS_getsockopt, (uintptr_t)descriptor, SOL_SOCKET, (uintptr_t)name,
-                          (uintptr_t)value, (uintptr_t)&size) == 0;
+    return PH_RAW_SYSCALL(SYS_getsockopt, descriptor, SOL_SOCKET, name, value, &size) == 0;
 }
 
 static bool identify(int descriptor, struct ph_file_identity *identity) {
     struct statx status = {0};
-    if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
-                       AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_BTIME,
-                       (uintptr_t)&status) != 0)
+    if (PH_RAW_SYSCALL(SYS_statx, descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                       STATX_INO | STATX_BTIME, &status) != 0)
         return false;
     *identity =
         (struct ph_file_identity){status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
@@ -59,11 +57,11 @@ static int duplicate_high(int descriptor) {
     /* Shells leave the numbers below this to scripts. */
     enum { LOWEST = 10 };
     struct rlimit limit = {.rlim_cur = FD_SETSIZE};
-    PH_RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, (uintptr_t)&limit);
+    PH_RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
     const uintptr_t count = ph_min(limit.rlim_cur, FD_SETSIZE);
     long result = -EMFILE;
     for (uintptr_t parts = 8; parts && result == -EMFILE; parts /= 2)
-        result = PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_DUPFD_CLOEXEC,
+        result = PH_RAW_SYSCALL(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC,
                                 ph_max(count - count / parts, LOWEST));
     return (int)result;
 }
@@ -121,7 +119,7 @@ int ph_open_log(const char *path) {
 }
 
 static void remove_file(const char *path) {
-    PH_RAW_SYSCALL(SYS_unlinkat, PH_CWD, (uintptr_t)path);
+    PH_RAW_SYSCALL(SYS_unlinkat, AT_FDCWD, path);
 }
 
 int ph_open_temporary(const char *path, char *temporary) {
@@ -141,8 +139,7 @@ int ph_open_temporary(const char *path, char *temporary) {
 
 int ph_finish_temporary(const char *path, const char *temporary, int error) {
     if (error == 0)
-        error = (int)-PH_RAW_SYSCALL(SYS_renameat, PH_CWD, (uintptr_t)temporary, PH_CWD,
-                                     (uintptr_t)path);
+        error = (int)-PH_RAW_SYSCALL(SYS_renameat, AT_FDCWD, temporary, AT_FDCWD, path);
     if (error != 0)
         remove_file(temporary);
     return error;
@@ -161,7 +158,7 @@ int ph_open_replacing(const char *path) {
 }
 
 int ph_open_appending(const char *path) {
-    return (int)PH_RAW_SYSCALL(SYS_openat, PH_CWD, (uintptr_t)path,
+    return (int)PH_RAW_SYSCALL(SYS_openat, AT_FDCWD, path,
                                O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
                                0666);
 }

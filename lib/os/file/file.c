@@ -17,8 +17,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#define FILE_CALL(call, file, ...) \
-    PH_SYSCALL(call, (uintptr_t)(file)->descriptor.number, __VA_ARGS__)
+#define FILE_CALL(call, file, ...) PH_SYSCALL(call, (file)->descriptor.number, __VA_ARGS__)
 
 static int error_of(long result) {
     return result < 0 ? (int)-result : 0;
@@ -27,7 +26,7 @@ static int error_of(long result) {
 /* O_NONBLOCK: a named pipe must not make us wait. */
 static int open_path(const char *path, bool writable, unsigned flags) {
     flags |= (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    return (int)PH_SYSCALL(SYS_openat, PH_CWD, (uintptr_t)path, flags, S_IRUSR | S_IWUSR);
+    return (int)PH_SYSCALL(SYS_openat, AT_FDCWD, path, flags, S_IRUSR | S_IWUSR);
 }
 
 static int set_path(struct ph_file *file, const char *path) {
@@ -37,7 +36,7 @@ static int set_path(struct ph_file *file, const char *path) {
     file->lock_device = 0;
     file->temporary_path[0] = '\0';
     if (path[0] != '/') {
-        const long length = PH_SYSCALL(SYS_getcwd, (uintptr_t)file->path, sizeof file->path);
+        const long length = PH_SYSCALL(SYS_getcwd, file->path, sizeof file->path);
         if (length < 0)
             return error_of(length);
         used = (size_t)length;
@@ -63,7 +62,7 @@ static int adopt(struct ph_file *file, int descriptor) {
     struct stat status = {0};
     int error = error_of(descriptor);
     if (!error)
-        error = error_of(PH_SYSCALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&status));
+        error = error_of(PH_SYSCALL(SYS_fstat, descriptor, &status));
     if (!error && !S_ISREG(status.st_mode))
         error = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
     if (!error)
@@ -80,7 +79,7 @@ int ph_file_open(struct ph_file *file, const char *path, bool writable) {
 
 void ph_file_close(struct ph_file *file) {
     if (file->temporary_path[0])
-        PH_SYSCALL(SYS_unlinkat, PH_CWD, (uintptr_t)file->temporary_path, 0);
+        PH_SYSCALL(SYS_unlinkat, AT_FDCWD, file->temporary_path, 0);
     file->temporary_path[0] = '\0';
     ph_kept_fd_close(&file->descriptor);
     ph_kept_fd_close(&file->direct);
@@ -161,13 +160,13 @@ int ph_file_create_temporary(struct ph_file *file, const char *path) {
 int ph_file_publish(struct ph_file *file) {
     const uintptr_t from = (uintptr_t)file->temporary_path;
     const uintptr_t to = (uintptr_t)file->path;
-    const long result = PH_SYSCALL(SYS_renameat2, PH_CWD, from, PH_CWD, to, RENAME_NOREPLACE);
+    const long result = PH_SYSCALL(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
     if (result == 0)
         file->temporary_path[0] = '\0';
     /* Try link: RENAME_NOREPLACE may be missing, and gVisor gives EEXIST for a removed file. */
     if (result != -EINVAL && result != -ENOSYS && result != -EEXIST)
         return error_of(result);
-    const int error = error_of(PH_SYSCALL(SYS_linkat, PH_CWD, from, PH_CWD, to, 0));
+    const int error = error_of(PH_SYSCALL(SYS_linkat, AT_FDCWD, from, AT_FDCWD, to, 0));
     return error && result == -EEXIST ? EEXIST : error;
 }
 
@@ -181,12 +180,10 @@ static int open_directory(const struct ph_file *file) {
     char path[PATH_MAX];
     struct ph_output link = {.descriptor = -1};
     ph_print(&link, PH_PROC "fd/%d", file->descriptor.number);
-    const long length = PH_SYSCALL(SYS_readlinkat, PH_CWD, (uintptr_t)link.buffer, (uintptr_t)path,
-                                   sizeof path - 1);
+    const long length = PH_SYSCALL(SYS_readlinkat, AT_FDCWD, link.buffer, path, sizeof path - 1);
     if (length > 0 && path[0] == '/')
         path[length] = '\0';
-    else if (PH_SYSCALL(SYS_readlinkat, PH_CWD, (uintptr_t)file->path, (uintptr_t)path, 1) ==
-             -EINVAL)
+    else if (PH_SYSCALL(SYS_readlinkat, AT_FDCWD, file->path, path, 1) == -EINVAL)
         memcpy(path, file->path, sizeof path); /* there is no /proc, and this is no link */
     else
         return -ENOENT;
@@ -203,7 +200,7 @@ int ph_file_sync_directory(const struct ph_file *file, bool *reached) {
     *reached = directory >= 0 || FILE_CALL(SYS_syncfs, file, 0) == 0;
     if (directory < 0)
         return 0;
-    const long result = PH_SYSCALL(SYS_fsync, (uintptr_t)directory);
+    const long result = PH_SYSCALL(SYS_fsync, directory);
     ph_close(directory);
     /* EINVAL: this file system cannot sync directories. */
     return result == -EINVAL ? 0 : error_of(result);
@@ -211,8 +208,7 @@ int ph_file_sync_directory(const struct ph_file *file, bool *reached) {
 
 static int transfer(int descriptor, long call, uint64_t offset, uintptr_t bytes, size_t size) {
     for (size_t done = 0; done < size;) {
-        const long count =
-            PH_SYSCALL(call, (uintptr_t)descriptor, bytes + done, size - done, offset + done);
+        const long count = PH_SYSCALL(call, descriptor, bytes + done, size - done, offset + done);
         if (count > 0)
             done += (size_t)count;
         else if (count != -EINTR)
@@ -273,11 +269,11 @@ uint64_t ph_file_data_length(const struct ph_file *file, uint64_t offset) {
 /* overlayfs hides the file system beneath it, but a tmpfs fails FIEMAP and most disks do not. */
 bool ph_file_fills_touched_holes(const struct ph_file *file) {
     struct statfs system = {0};
-    FILE_CALL(SYS_fstatfs, file, (uintptr_t)&system);
+    FILE_CALL(SYS_fstatfs, file, &system);
     struct fiemap extents = {.fm_length = 1};
     return system.f_type == TMPFS_MAGIC ||
            (system.f_type == OVERLAYFS_SUPER_MAGIC &&
-            FILE_CALL(SYS_ioctl, file, FS_IOC_FIEMAP, (uintptr_t)&extents) != 0);
+            FILE_CALL(SYS_ioctl, file, FS_IOC_FIEMAP, &extents) != 0);
 }
 
 int ph_file_allocate(const struct ph_file *file, uint64_t offset, uint64_t size) {
@@ -294,14 +290,14 @@ void ph_file_punch_hole(const struct ph_file *file, uint64_t offset, uint64_t si
 
 int ph_file_get_size(const struct ph_file *file, struct ph_file_size *size) {
     struct stat status = {0};
-    const int error = error_of(FILE_CALL(SYS_fstat, file, (uintptr_t)&status));
+    const int error = error_of(FILE_CALL(SYS_fstat, file, &status));
     *size = (struct ph_file_size){(uint64_t)status.st_size, (uint64_t)status.st_blocks * S_BLKSIZE};
     return error;
 }
 
 uint64_t ph_file_size_limit(void) {
     struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-    PH_SYSCALL(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (uintptr_t)&limit);
+    PH_SYSCALL(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
     return limit.rlim_cur;
 }
 
@@ -315,7 +311,7 @@ int ph_file_extend(const struct ph_file *file, uint64_t length) {
 
 uint64_t ph_file_system_capacity(const struct ph_file *file) {
     struct statfs system = {0};
-    if (FILE_CALL(SYS_fstatfs, file, (uintptr_t)&system) != 0 || !system.f_blocks)
+    if (FILE_CALL(SYS_fstatfs, file, &system) != 0 || !system.f_blocks)
         return UINT64_MAX;
     return system.f_blocks * (uint64_t)system.f_bsize;
 }
@@ -325,8 +321,8 @@ int ph_file_map_private(const struct ph_file *file, uint64_t offset, void *addre
     /* MAP_NORESERVE: the file may be larger than memory. */
     const unsigned flags =
         MAP_PRIVATE | MAP_NORESERVE | (replace ? MAP_FIXED : MAP_FIXED_NOREPLACE);
-    const long result = PH_RAW_SYSCALL(SYS_mmap, (uintptr_t)address, size, PROT_READ | PROT_WRITE,
-                                       flags, (uintptr_t)file->descriptor.number, offset);
+    const long result = PH_RAW_SYSCALL(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags,
+                                       file->descriptor.number, offset);
     if (result < 0 || result == (long)address)
         return error_of(result);
     ph_unmap((void *)result, size);
@@ -335,7 +331,7 @@ int ph_file_map_private(const struct ph_file *file, uint64_t offset, void *addre
 
 uint64_t ph_unique_number(void) {
     uint64_t number = 0;
-    if (PH_SYSCALL(SYS_getrandom, (uintptr_t)&number, sizeof number, GRND_NONBLOCK) > 0)
+    if (PH_SYSCALL(SYS_getrandom, &number, sizeof number, GRND_NONBLOCK) > 0)
         return number;
     return ph_calendar_time() ^ (ph_address_entropy() + (uint64_t)ph_process_id()) << 32;
 }

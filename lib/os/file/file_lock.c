@@ -20,7 +20,7 @@
 static int call_retrying(long call, int descriptor, uintptr_t first, uintptr_t second) {
     long result;
     do
-        result = PH_SYSCALL(call, (uintptr_t)descriptor, first, second);
+        result = PH_SYSCALL(call, descriptor, first, second);
     while (result == -EINTR);
     return result == -EACCES ? EAGAIN : (int)-result;
 }
@@ -43,12 +43,11 @@ static bool is_byte_locked(const struct ph_file *file, uint64_t number) {
 
 /* Keeps the descriptor's open file, and so its locks, once the descriptor is closed. */
 static int hold_by_mapping(int descriptor, bool is_inherited, void **mapping) {
-    const long result =
-        PH_SYSCALL(SYS_mmap, 0, ph_page_size(), PROT_NONE, MAP_PRIVATE, (uintptr_t)descriptor);
+    const long result = PH_SYSCALL(SYS_mmap, 0, ph_page_size(), PROT_NONE, MAP_PRIVATE, descriptor);
     if (result < 0)
         return (int)-result;
     if (!is_inherited)
-        PH_SYSCALL(SYS_madvise, (uintptr_t)result, ph_page_size(), MADV_DONTFORK);
+        PH_SYSCALL(SYS_madvise, result, ph_page_size(), MADV_DONTFORK);
     *mapping = (void *)result;
     return 0;
 }
@@ -65,12 +64,12 @@ static bool is_stacked(const struct statfs *system) {
 
 static struct stat status_of(int descriptor) {
     struct stat status = {0};
-    PH_SYSCALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&status);
+    PH_SYSCALL(SYS_fstat, descriptor, &status);
     return status;
 }
 
 static int open_to_read(const char *path, unsigned flags) {
-    return (int)PH_SYSCALL(SYS_openat, PH_CWD, (uintptr_t)path,
+    return (int)PH_SYSCALL(SYS_openat, AT_FDCWD, path,
                            flags | O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, S_IRUSR);
 }
 
@@ -78,8 +77,8 @@ static int open_to_read(const char *path, unsigned flags) {
 static uint64_t find_lock_device(void) {
     struct statfs system = {0};
     struct stat status = {0};
-    PH_SYSCALL(SYS_statfs, (uintptr_t)LOCK_DIRECTORY, (uintptr_t)&system);
-    PH_SYSCALL(SYS_newfstatat, PH_CWD, (uintptr_t)LOCK_DIRECTORY, (uintptr_t)&status, 0);
+    PH_SYSCALL(SYS_statfs, LOCK_DIRECTORY, &system);
+    PH_SYSCALL(SYS_newfstatat, AT_FDCWD, LOCK_DIRECTORY, &status, 0);
     return is_stacked(&system) ? 0 : status.st_dev;
 }
 
@@ -130,11 +129,11 @@ static int create_lock_file(const struct ph_file *file, const char *name) {
     unsigned mode = S_IRUSR | (file->mode & (S_IRGRP | S_IROTH));
     /* A service's seccomp filter may kill for fchown, so it is called only when it is needed. */
     if (mode == (S_IRUSR | S_IRGRP) && status.st_gid != file->group &&
-        PH_SYSCALL(SYS_fchown, (uintptr_t)descriptor, status.st_uid, file->group) != 0)
+        PH_SYSCALL(SYS_fchown, descriptor, status.st_uid, file->group) != 0)
         mode = S_IRUSR;
-    PH_SYSCALL(SYS_fchmod, (uintptr_t)descriptor, mode);
+    PH_SYSCALL(SYS_fchmod, descriptor, mode);
     if (!(mode & S_IROTH) && status.st_uid == 0 && file->owner != 0)
-        PH_SYSCALL(SYS_fchown, (uintptr_t)descriptor, file->owner, (uintptr_t)-1);
+        PH_SYSCALL(SYS_fchown, descriptor, file->owner, -1);
     return descriptor;
 }
 
@@ -197,7 +196,7 @@ void ph_file_remove_lock_file(const struct ph_file *file, uint64_t number) {
         return;
     struct ph_output name;
     if (lock_if_linked(descriptor, LOCK_EX | LOCK_NB) == 0)
-        PH_SYSCALL(SYS_unlinkat, PH_CWD, (uintptr_t)name_lock_file(&name, file, number), 0);
+        PH_SYSCALL(SYS_unlinkat, AT_FDCWD, name_lock_file(&name, file, number), 0);
     unlock_and_close(descriptor);
 }
 
@@ -288,7 +287,7 @@ static int keep_lock_file(struct ph_file *file) {
 int ph_file_prepare_locks(struct ph_file *file, uint64_t brief_lock) {
     file->brief_lock = brief_lock;
     struct statfs system = {0};
-    PH_SYSCALL(SYS_fstatfs, (uintptr_t)file->descriptor.number, (uintptr_t)&system);
+    PH_SYSCALL(SYS_fstatfs, file->descriptor.number, &system);
     int error = probe_locks(file, &system);
     if (error || (file->mappings_hold_locks && !is_stacked(&system)))
         return error;

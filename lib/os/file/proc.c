@@ -63,8 +63,7 @@ char *ph_proc_put_number(char *to, int number) {
 }
 
 int ph_proc_open(int directory, const char *path) {
-    return (int)PH_RAW_SYSCALL(SYS_openat, (uintptr_t)directory, (uintptr_t)path,
-                               O_RDONLY | O_CLOEXEC);
+    return (int)PH_RAW_SYSCALL(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
 }
 
 static bool read_lines(int descriptor, ph_line_visitor *visit, void *context) {
@@ -72,8 +71,8 @@ static bool read_lines(int descriptor, ph_line_visitor *visit, void *context) {
     size_t kept = 0;
     bool was_cut = false;
     for (;;) {
-        const long count = PH_RAW_SYSCALL(SYS_read, (uintptr_t)descriptor,
-                                          (uintptr_t)(buffer + kept), sizeof buffer - kept);
+        const long count =
+            PH_RAW_SYSCALL(SYS_read, descriptor, (uintptr_t)(buffer + kept), sizeof buffer - kept);
         if (count <= 0)
             return count == 0 && kept == 0 && !was_cut;
         const char *at = buffer;
@@ -103,8 +102,7 @@ bool ph_proc_lines(int descriptor, ph_line_visitor *visit, void *context) {
 bool ph_proc_names(int directory, ph_line_visitor *visit, void *context) {
     alignas(struct dirent64) char buffer[4096] = {0};
     long count;
-    while ((count = PH_RAW_SYSCALL(SYS_getdents64, (uintptr_t)directory, (uintptr_t)buffer,
-                                   sizeof buffer)) > 0)
+    while ((count = PH_RAW_SYSCALL(SYS_getdents64, directory, buffer, sizeof buffer)) > 0)
         for (const char *at = buffer; at < buffer + count;) {
             const char *name = at + offsetof(struct dirent64, d_name);
             if (name[0] != '.' && !visit(context, (struct ph_line){name, name + strlen(name)}))

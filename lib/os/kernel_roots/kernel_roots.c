@@ -94,8 +94,7 @@ static bool may_be_posix_queue(struct ph_line name, uint64_t size) {
 /* A write-only queue's status cannot be read, but then nothing comes back through it either. */
 static const char *check_posix_queue(int descriptor) {
     char text[STATUS_SIZE];
-    const long length =
-        PH_RAW_SYSCALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)text, sizeof text);
+    const long length = PH_RAW_SYSCALL(SYS_pread64, descriptor, text, sizeof text);
     const struct ph_line status = {text, text + (length > 0 ? length : 0)};
     return ph_line_starts(status, "QSIZE:") && !is_clear(NULL, status) ? in_queue : NULL;
 }
@@ -138,9 +137,9 @@ static bool shows_epoll_data(struct search *search) {
     const size_t before = search->roots->length;
     char number[sizeof "2147483647"];
     ph_proc_put_number(number, set);
-    is_proven = PH_RAW_SYSCALL(SYS_epoll_ctl, (uintptr_t)set, EPOLL_CTL_ADD, (uintptr_t)entry,
-                               (uintptr_t) & (struct epoll_event){0}) == 0 &&
-                read_fdinfo(search, number) && search->roots->length > before;
+    is_proven =
+        PH_RAW_SYSCALL(SYS_epoll_ctl, set, EPOLL_CTL_ADD, entry, &(struct epoll_event){0}) == 0 &&
+        read_fdinfo(search, number) && search->roots->length > before;
     ph_close(set);
     ph_close(entry);
     return is_proven;
@@ -150,8 +149,8 @@ static bool shows_epoll_data(struct search *search) {
 static const char *examine_by_name(struct search *search, int descriptor, const char *number,
                                    uint64_t size) {
     char name[32];
-    const long length = PH_RAW_SYSCALL(SYS_readlinkat, (uintptr_t)search->fd_directory,
-                                       (uintptr_t)number, (uintptr_t)name, sizeof name);
+    const long length =
+        PH_RAW_SYSCALL(SYS_readlinkat, search->fd_directory, number, name, sizeof name);
     if (length < 0)
         return length == -ENAMETOOLONG ? NULL : "a descriptor cannot be identified";
     struct ph_line line = {name, name + length};
@@ -180,11 +179,10 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
 static const char *examine(struct search *search, int descriptor, const char *number) {
     /* A plain fstat may ask a FUSE server, which could be one of the stopped threads. */
     struct statx status = {0};
-    if (PH_RAW_SYSCALL(SYS_statx, (uintptr_t)descriptor, (uintptr_t) "",
-                       AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE,
-                       (uintptr_t)&status) != 0) {
+    if (PH_RAW_SYSCALL(SYS_statx, descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                       STATX_TYPE | STATX_SIZE, &status) != 0) {
         struct stat plain = {0};
-        if (PH_RAW_SYSCALL(SYS_fstat, (uintptr_t)descriptor, (uintptr_t)&plain) != 0)
+        if (PH_RAW_SYSCALL(SYS_fstat, descriptor, &plain) != 0)
             return examine_by_name(search, descriptor, number, 0);
         status.stx_mode = (uint16_t)plain.st_mode;
         status.stx_size = (uint64_t)plain.st_size;
@@ -217,7 +215,7 @@ static bool visit_descriptor(void *context, struct ph_line name) {
 const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *sockets,
                                  bool *handles_faults) {
     stack_t signal_stack = {0};
-    PH_RAW_SYSCALL(SYS_sigaltstack, 0, (uintptr_t)&signal_stack);
+    PH_RAW_SYSCALL(SYS_sigaltstack, 0, &signal_stack);
     if (!ph_buffer_append(roots, &signal_stack.ss_sp, sizeof signal_stack.ss_sp))
         return ph_reason_no_memory;
     if (!find_timers(roots))

@@ -23,7 +23,7 @@ static const char unreadable[] = "the bytes waiting in a pipe or socket cannot b
 
 static size_t queued_bytes(int descriptor) {
     int count = 0;
-    PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, FIONREAD, (uintptr_t)&count);
+    PH_RAW_SYSCALL(SYS_ioctl, descriptor, FIONREAD, &count);
     return count > 0 ? (size_t)count : 0;
 }
 
@@ -33,7 +33,7 @@ static long append_read(struct ph_buffer *roots, long call, int descriptor, size
     size = ph_max(size, PIECE_SIZE);
     if (!ph_metadata_reserve(&roots->mapping, roots->length + size))
         return -ENOMEM;
-    const long count = PH_RAW_SYSCALL(call, (uintptr_t)descriptor,
+    const long count = PH_RAW_SYSCALL(call, descriptor,
                                       (uintptr_t)roots->mapping.data + roots->length, size, flags);
     if (count > 0)
         roots->length += (size_t)count;
@@ -47,12 +47,11 @@ static bool pad(struct ph_buffer *roots) {
 }
 
 static bool copy_pipe(struct ph_buffer *roots, int descriptor, const int ends[2]) {
-    const long capacity = PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ);
-    if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)ends[1], F_GETPIPE_SZ) < capacity &&
-        PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)ends[1], F_SETPIPE_SZ, (uintptr_t)capacity) < 0)
+    const long capacity = PH_RAW_SYSCALL(SYS_fcntl, descriptor, F_GETPIPE_SZ);
+    if (PH_RAW_SYSCALL(SYS_fcntl, ends[1], F_GETPIPE_SZ) < capacity &&
+        PH_RAW_SYSCALL(SYS_fcntl, ends[1], F_SETPIPE_SZ, capacity) < 0)
         return false;
-    long left = PH_RAW_SYSCALL(SYS_tee, (uintptr_t)descriptor, (uintptr_t)ends[1],
-                               (uintptr_t)capacity, SPLICE_F_NONBLOCK);
+    long left = PH_RAW_SYSCALL(SYS_tee, descriptor, ends[1], capacity, SPLICE_F_NONBLOCK);
     while (left > 0) {
         const long count = append_read(roots, SYS_read, ends[0], (size_t)left, 0);
         if (count <= 0)
@@ -65,10 +64,10 @@ static bool copy_pipe(struct ph_buffer *roots, int descriptor, const int ends[2]
 
 const char *ph_copy_pipe_bytes(struct ph_buffer *roots, int descriptor) {
     if (!queued_bytes(descriptor) ||
-        (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
+        (PH_RAW_SYSCALL(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY)
         return NULL;
     int ends[2] = {-1, -1};
-    const bool copied = PH_RAW_SYSCALL(SYS_pipe2, (uintptr_t)ends, O_CLOEXEC | O_NONBLOCK) == 0 &&
+    const bool copied = PH_RAW_SYSCALL(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK) == 0 &&
                         copy_pipe(roots, descriptor, ends) && pad(roots);
     ph_close(ends[0]);
     ph_close(ends[1]);
@@ -76,8 +75,8 @@ const char *ph_copy_pipe_bytes(struct ph_buffer *roots, int descriptor) {
 }
 
 static bool set_peek_offset(int descriptor, int offset) {
-    return PH_RAW_SYSCALL(SYS_setsockopt, (uintptr_t)descriptor, SOL_SOCKET, SO_PEEK_OFF,
-                          (uintptr_t)&offset, sizeof offset) == 0;
+    return PH_RAW_SYSCALL(SYS_setsockopt, descriptor, SOL_SOCKET, SO_PEEK_OFF, &offset,
+                          sizeof offset) == 0;
 }
 
 static bool has_peek_offset(int descriptor) {
@@ -88,7 +87,7 @@ static bool has_peek_offset(int descriptor) {
 int ph_poll_events(int descriptor) {
     struct pollfd request = {.fd = descriptor, .events = POLLIN};
     struct timespec no_wait = {0};
-    PH_RAW_SYSCALL(SYS_ppoll, (uintptr_t)&request, 1, (uintptr_t)&no_wait);
+    PH_RAW_SYSCALL(SYS_ppoll, &request, 1, &no_wait);
     return request.revents;
 }
 
@@ -140,7 +139,7 @@ static struct address address_of(int descriptor, long call) {
         struct sockaddr_in four;
     } name = {0};
     socklen_t size = sizeof name;
-    if (PH_RAW_SYSCALL(call, (uintptr_t)descriptor, (uintptr_t)&name, (uintptr_t)&size) != 0)
+    if (PH_RAW_SYSCALL(call, descriptor, &name, &size) != 0)
         return (struct address){ELSEWHERE, 0};
     const sa_family_t family = name.four.sin_family;
     if (family == AF_UNIX)
@@ -180,16 +179,15 @@ static bool is_connected_to_us(struct sockets *sockets, int descriptor) {
 /* POLLRDHUP would be simpler, but gVisor lacks it. */
 static bool is_established(int descriptor) {
     uint8_t state = 0; /* the start of struct tcp_info */
-    PH_RAW_SYSCALL(SYS_getsockopt, (uintptr_t)descriptor, IPPROTO_TCP, TCP_INFO, (uintptr_t)&state,
-                   (uintptr_t) & (socklen_t){sizeof state});
+    PH_RAW_SYSCALL(SYS_getsockopt, descriptor, IPPROTO_TCP, TCP_INFO, &state,
+                   &(socklen_t){sizeof state});
     return state == TCP_ESTABLISHED;
 }
 
 /* TCP holds bytes back at the sender, where no peek sees them. gVisor does not count them. */
 static bool may_have_unsent_bytes(int descriptor) {
     int count = 0;
-    return PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, SIOCOUTQNSD, (uintptr_t)&count) != 0 ||
-           count > 0;
+    return PH_RAW_SYSCALL(SYS_ioctl, descriptor, SIOCOUTQNSD, &count) != 0 || count > 0;
 }
 
 /*

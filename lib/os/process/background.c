@@ -58,7 +58,7 @@ static long probe_main_thread(void) {
     char program;
     if (main_thread != UNWATCHED)
         return main_thread == ENDED ? -ENOENT : 0;
-    return PH_SYSCALL(SYS_readlinkat, PH_CWD, (uintptr_t) "/proc/self/exe", (uintptr_t)&program, 1);
+    return PH_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &program, 1);
 }
 
 /*
@@ -100,14 +100,14 @@ static uint64_t run_due_jobs(void) {
  */
 static void *thread_main(void *run) {
     const uint64_t cancel = PH_SIGNAL_BIT(PH_CANCEL_SIGNAL);
-    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, (uintptr_t)&cancel, 0, sizeof cancel);
+    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &cancel, 0, sizeof cancel);
     ((void (*)(void))run)();
     return NULL;
 }
 
 /* This thread ends last, after any that ph_only_background_threads_remain has let go. */
 static void run_jobs(void) {
-    PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
+    PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, "phalloc");
     for (unsigned seen = wake_word; !remain_at_most(1); seen = wake_word) {
         const uint64_t next = run_due_jobs();
         const uint64_t max_wait = main_thread == ENDED ? EXIT_POLL_INTERVAL : INT64_MAX;

@@ -29,8 +29,8 @@ void ph_faults_catch(bool is_recoverable) {
     enum { HAS_RESTORER = 0x04000000 };
     const uintptr_t action[4] = {(uintptr_t)handle, SA_SIGINFO | SA_NODEFER | HAS_RESTORER,
                                  (uintptr_t)handle};
-    PH_RAW_SYSCALL(SYS_rt_sigaction, SIGSEGV, (uintptr_t)action, 0, sizeof(uint64_t));
-    PH_RAW_SYSCALL(SYS_rt_sigaction, SIGBUS, (uintptr_t)action, 0, sizeof(uint64_t));
+    PH_RAW_SYSCALL(SYS_rt_sigaction, SIGSEGV, action, 0, sizeof(uint64_t));
+    PH_RAW_SYSCALL(SYS_rt_sigaction, SIGBUS, action, 0, sizeof(uint64_t));
     ph_signals_restore(~(PH_SIGNAL_BIT(SIGSEGV) | PH_SIGNAL_BIT(SIGBUS)));
 }
 

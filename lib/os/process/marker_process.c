@@ -50,21 +50,21 @@ static struct {
 
 static _Noreturn void exit_process(int status) {
     for (;;)
-        PH_RAW_SYSCALL(SYS_exit_group, (uintptr_t)status);
+        PH_RAW_SYSCALL(SYS_exit_group, status);
 }
 
 /* If memory runs out, the kernel should kill the copy and not the program. */
 static void offer_to_oom_killer(void) {
-    const int file = (int)PH_RAW_SYSCALL(SYS_openat, (uintptr_t)AT_FDCWD,
-                                         (uintptr_t) "/proc/self/oom_score_adj", O_WRONLY);
-    PH_RAW_SYSCALL(SYS_write, (uintptr_t)file, (uintptr_t) "1000", 4);
+    const int file =
+        (int)PH_RAW_SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY);
+    PH_RAW_SYSCALL(SYS_write, file, "1000", 4);
 }
 
 static _Noreturn int run_job(void *is_copy) {
     ph_faults_catch(!is_copy);
     if (!ph_task_drop_descriptors())
         exit_process(1);
-    PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, (uintptr_t) "phalloc");
+    PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, "phalloc");
     if (is_copy)
         offer_to_oom_killer();
     ph_marker_process_yield();
@@ -178,14 +178,13 @@ static bool wait_for_end(unsigned flags) {
     int status = 0;
     long result;
     do
-        result = PH_RAW_SYSCALL(SYS_wait4, (uintptr_t)process.id, (uintptr_t)&status,
-                                flags | __WCLONE | WUNTRACED);
+        result = PH_RAW_SYSCALL(SYS_wait4, process.id, &status, flags | __WCLONE | WUNTRACED);
     while (result == -EINTR);
     if (result == 0)
         return false;
     /* A suspended process would never finish. If the kill fails, wait for it to be continued. */
     if (result > 0 && WIFSTOPPED(status)) {
-        PH_RAW_SYSCALL(SYS_kill, (uintptr_t)process.id, SIGKILL);
+        PH_RAW_SYSCALL(SYS_kill, process.id, SIGKILL);
         ph_task_join(&(struct ph_task){.kind = PH_TASK_PROCESS, .id = process.id});
     }
     process.id = 0;

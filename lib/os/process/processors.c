@@ -15,8 +15,7 @@ void ph_processors_refresh(void) {
     if (ph_sandbox_is_self_imposed())
         return;
     cpu_set_t allowed = {0};
-    const long result =
-        PH_RAW_SYSCALL(SYS_sched_getaffinity, 0, sizeof allowed, (uintptr_t)&allowed);
+    const long result = PH_RAW_SYSCALL(SYS_sched_getaffinity, 0, sizeof allowed, &allowed);
     /* EINVAL: there are more processors than the set holds. */
     count = result > 0 ? (size_t)CPU_COUNT(&allowed) : result == -EINVAL ? CPU_SETSIZE : 1;
     /* A service's seccomp filter may well kill it for sched_setaffinity. */
@@ -29,11 +28,11 @@ size_t ph_processor_count(void) {
 
 void ph_pin_to_this_processor(int task) {
     unsigned here = 0;
-    if (!may_pin || PH_RAW_SYSCALL(SYS_getcpu, (uintptr_t)&here) != 0)
+    if (!may_pin || PH_RAW_SYSCALL(SYS_getcpu, &here) != 0)
         return;
     cpu_set_t set = {0};
     CPU_SET(here, &set);
-    PH_RAW_SYSCALL(SYS_sched_setaffinity, (uintptr_t)task, sizeof set, (uintptr_t)&set);
+    PH_RAW_SYSCALL(SYS_sched_setaffinity, task, sizeof set, &set);
 }
 
 bool ph_yield_to_task(uint64_t *since) {

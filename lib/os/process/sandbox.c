@@ -69,8 +69,7 @@ static bool run_trial(enum ph_facility facility) {
     if (child == 0)
         try_calls(facility);
     int status = 0;
-    const bool has_run = child > 0 && PH_RAW_SYSCALL(SYS_wait4, (uintptr_t)child,
-                                                     (uintptr_t)&status, __WCLONE) == child;
+    const bool has_run = child > 0 && PH_RAW_SYSCALL(SYS_wait4, child, &status, __WCLONE) == child;
     if (has_run)
         trials[facility] = status == 0 ? SURVIVED : KILLED;
     ph_signals_restore(mask);

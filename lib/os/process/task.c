@@ -86,7 +86,7 @@ bool ph_task_drop_descriptors(void) {
 
 bool ph_task_has_ended(const struct ph_task *task) {
     siginfo_t info = {0};
-    return PH_RAW_SYSCALL(SYS_waitid, P_PID, (uintptr_t)task->id, (uintptr_t)&info,
+    return PH_RAW_SYSCALL(SYS_waitid, P_PID, task->id, &info,
                           WEXITED | WNOHANG | WNOWAIT | __WCLONE) != 0 ||
            info.si_pid;
 }
@@ -105,36 +105,35 @@ void ph_task_join(struct ph_task *task) {
     static const struct timespec microsecond = {.tv_nsec = 1000};
     for (int tries = 0; PH_RAW_SYSCALL(SYS_tgkill, process, id, 0) == 0; tries++)
         if (tries > 100)
-            PH_RAW_SYSCALL(SYS_nanosleep, (uintptr_t)&microsecond);
+            PH_RAW_SYSCALL(SYS_nanosleep, &microsecond);
 }
 
 /* These futexes are shared, because the kernel's own wake at a task's exit is. */
 void ph_futex_wait(atomic_uint *word, unsigned value) {
-    PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value);
+    PH_RAW_SYSCALL(SYS_futex, word, FUTEX_WAIT, value);
 }
 
 bool ph_futex_wait_for(atomic_uint *word, unsigned value, uint64_t nanoseconds) {
     const struct timespec limit = ph_timespec(nanoseconds);
-    return PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAIT, value, (uintptr_t)&limit) !=
-           -ETIMEDOUT;
+    return PH_RAW_SYSCALL(SYS_futex, word, FUTEX_WAIT, value, &limit) != -ETIMEDOUT;
 }
 
 void ph_futex_wake_all(atomic_uint *word) {
-    PH_RAW_SYSCALL(SYS_futex, (uintptr_t)word, FUTEX_WAKE, INT_MAX);
+    PH_RAW_SYSCALL(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
 /* libc's own functions would leave its cancellation signal unblocked. */
 uint64_t ph_signals_block(void) {
     const uint64_t all = UINT64_MAX;
     uint64_t mask = 0;
-    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&all, (uintptr_t)&mask, sizeof all);
+    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof all);
     ph_deferred_signals |= ~mask;
     return mask;
 }
 
 void ph_signals_restore(uint64_t mask) {
     ph_deferred_signals &= mask;
-    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (uintptr_t)&mask, 0, sizeof mask);
+    PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
 }
 
 bool ph_call_on_pause_stack(ph_stack_job *run, void *argument) {

@@ -17,8 +17,7 @@ static char *put_text(char *to, const char *text) {
 /* A task directory's link count is its number of threads, plus the usual two. */
 static size_t count_at(int directory, const char *path) {
     struct stat status = {0};
-    PH_RAW_SYSCALL(SYS_newfstatat, (uintptr_t)directory, (uintptr_t)path, (uintptr_t)&status,
-                   AT_EMPTY_PATH);
+    PH_RAW_SYSCALL(SYS_newfstatat, directory, path, &status, AT_EMPTY_PATH);
     return status.st_nlink > 2 ? status.st_nlink - 2 : 0;
 }
 
@@ -36,8 +35,7 @@ struct link {
 
 static struct link read_link(const char *path) {
     struct link link = {{0}};
-    PH_RAW_SYSCALL(SYS_readlinkat, PH_CWD, (uintptr_t)path, (uintptr_t)link.text,
-                   sizeof link.text - 1);
+    PH_RAW_SYSCALL(SYS_readlinkat, AT_FDCWD, path, link.text, sizeof link.text - 1);
     return link;
 }
 
@@ -98,7 +96,7 @@ static bool visit_name(void *context, struct ph_line name) {
 }
 
 void ph_threads_list(int directory, void (*visit)(void *context, int thread), void *context) {
-    PH_RAW_SYSCALL(SYS_lseek, (uintptr_t)directory, 0, SEEK_SET);
+    PH_RAW_SYSCALL(SYS_lseek, directory, 0, SEEK_SET);
     ph_proc_names(directory, visit_name, &(struct listing){visit, context});
 }
 
@@ -171,7 +169,7 @@ struct ph_blocked_call ph_thread_blocked_call(int directory, int thread) {
 /* The file holds "0" if the name is unknown, and has no newline. */
 struct ph_line ph_thread_wchan(int directory, int thread, char name[PH_WCHAN_SIZE]) {
     const int file = open_file(directory, thread, "/wchan");
-    const long length = PH_RAW_SYSCALL(SYS_read, (uintptr_t)file, (uintptr_t)name, PH_WCHAN_SIZE);
+    const long length = PH_RAW_SYSCALL(SYS_read, file, name, PH_WCHAN_SIZE);
     ph_close(file);
     return (struct ph_line){name, name + (length > 1 ? length : 0)};
 }

@@ -25,7 +25,7 @@ static bool must_join_tracer;
 /* The caller blocks every signal, so this returns all that are pending for it or the process. */
 static uint64_t pending_signals(void) {
     uint64_t set = UINT64_MAX;
-    PH_RAW_SYSCALL(SYS_rt_sigpending, (uintptr_t)&set, sizeof set);
+    PH_RAW_SYSCALL(SYS_rt_sigpending, &set, sizeof set);
     return set;
 }
 

@@ -93,8 +93,7 @@ long ph_register_set_get(int thread, size_t index, void *bytes) {
 /* gVisor lacks process_vm_readv and process_vm_writev, so there the copy goes through a pipe. */
 static bool copy(long call, int thread, uintptr_t address, void *bytes, size_t size) {
     const struct iovec here = {bytes, size}, there = {(void *)address, size};
-    const long count =
-        PH_RAW_SYSCALL(call, (uintptr_t)thread, (uintptr_t)&here, 1, (uintptr_t)&there, 1);
+    const long count = PH_RAW_SYSCALL(call, thread, &here, 1, &there, 1);
     if (count != -ENOSYS)
         return count == (long)size;
     const bool reads = call == SYS_process_vm_readv;

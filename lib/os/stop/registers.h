@@ -22,7 +22,7 @@ enum { PH_SHADOW_STACK_SET = 0x410, PH_SHADOW_STACK_WORDS = 3 };
 #endif
 
 static inline long ph_ptrace(unsigned request, int thread, uintptr_t address, void *data) {
-    return PH_RAW_SYSCALL(SYS_ptrace, request, (uintptr_t)thread, address, (uintptr_t)data);
+    return PH_RAW_SYSCALL(SYS_ptrace, request, thread, address, data);
 }
 
 /* Whether PTRACE_PEEKSIGINFO exists. gVisor lacks it. */

@@ -225,12 +225,12 @@ static uint64_t to_nanoseconds(long seconds, long nanoseconds) {
 /* Whether a short count means an interruption, or an end that a continuation would meet too. */
 static bool is_blocking_stream(int descriptor) {
     int type = 0;
-    if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETFL) & O_NONBLOCK)
+    if (PH_RAW_SYSCALL(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK)
         return false;
     if (ph_socket_option(descriptor, SO_TYPE, &type, sizeof type))
         return type == SOCK_STREAM;
     /* Avoids fstat, which may ask a FUSE server that is among the stopped threads. */
-    if (PH_RAW_SYSCALL(SYS_fcntl, (uintptr_t)descriptor, F_GETPIPE_SZ) > 0)
+    if (PH_RAW_SYSCALL(SYS_fcntl, descriptor, F_GETPIPE_SZ) > 0)
         return true;
     return ph_descriptor_path_starts(descriptor, "/dev/pts/") ||
            ph_descriptor_path_starts(descriptor, "/dev/tty");

@@ -10,13 +10,12 @@
 bool ph_await_sigchld(uint64_t nanoseconds) {
     const uint64_t set = PH_SIGNAL_BIT(SIGCHLD);
     const struct timespec limit = {.tv_nsec = (long)nanoseconds};
-    return PH_RAW_SYSCALL(SYS_rt_sigtimedwait, (uintptr_t)&set, 0, (uintptr_t)&limit, sizeof set) >
-           0;
+    return PH_RAW_SYSCALL(SYS_rt_sigtimedwait, &set, 0, &limit, sizeof set) > 0;
 }
 
 void ph_reset_sigchld(void) {
     const uint64_t default_action[4] = {0};
-    PH_RAW_SYSCALL(SYS_rt_sigaction, SIGCHLD, (uintptr_t)default_action, 0, sizeof(uint64_t));
+    PH_RAW_SYSCALL(SYS_rt_sigaction, SIGCHLD, default_action, 0, sizeof(uint64_t));
 }
 
 /* Advances a FUSE client's repeated call at a stop. Returns true if it was resumed. */
@@ -43,7 +42,7 @@ static bool advance_repeat(struct ph_seized_thread *thread, int stop) {
 void ph_poll_thread(struct ph_seized_thread *thread) {
     siginfo_t info = {0};
     const uintptr_t id = (uintptr_t)thread->tracee.id;
-    const long result = PH_RAW_SYSCALL(SYS_waitid, P_PID, id, (uintptr_t)&info,
+    const long result = PH_RAW_SYSCALL(SYS_waitid, P_PID, id, &info,
                                        WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
     if (result == 0 && info.si_pid == 0)
         return;

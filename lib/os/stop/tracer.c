@@ -52,7 +52,7 @@ void *ph_tracer_reserve(struct ph_tracer *tracer, struct ph_buffer *buffer, size
 /* PR_SET_PTRACER replaces any tracer that the program named, so it is used only on refusal. */
 static void allow_in_yama(struct ph_tracer *tracer) {
     if (tracer->needs_yama_permission)
-        PH_RAW_SYSCALL(SYS_prctl, PR_SET_PTRACER, (uintptr_t)tracer->task.id);
+        PH_RAW_SYSCALL(SYS_prctl, PR_SET_PTRACER, tracer->task.id);
 }
 
 bool ph_tracer_ask_yama(struct ph_tracer *tracer) {
@@ -64,7 +64,7 @@ bool ph_tracer_ask_yama(struct ph_tracer *tracer) {
 }
 
 bool ph_tracer_finds_thread(const struct ph_tracer *tracer, int id) {
-    return PH_RAW_SYSCALL(SYS_tgkill, (uintptr_t)tracer->process, (uintptr_t)id, 0) != -ESRCH;
+    return PH_RAW_SYSCALL(SYS_tgkill, tracer->process, id, 0) != -ESRCH;
 }
 
 /* After an exec, another thread may have the caller's id. Only a long silence shows that. */

@@ -12,8 +12,7 @@
 /* Reads `count` numbers from the start of a short file. Returns false if it has fewer. */
 static bool read_numbers(int descriptor, uint64_t *numbers, size_t count) {
     char text[128] = {0};
-    const long length =
-        PH_SYSCALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)text, sizeof text, 0);
+    const long length = PH_SYSCALL(SYS_pread64, descriptor, text, sizeof text, 0);
     struct ph_line line = {text, text + (length > 0 ? length : 0)};
     for (size_t index = 0; index < count; index++)
         if (!ph_line_number(&line, 10, &numbers[index]))
@@ -49,9 +48,8 @@ static bool visit_group(void *limit, struct ph_line line) {
 
 size_t ph_memory_limit(void) {
     struct sysinfo system = {0};
-    size_t limit = PH_SYSCALL(SYS_sysinfo, (uintptr_t)&system) == 0
-                       ? system.totalram * system.mem_unit
-                       : SIZE_MAX;
+    size_t limit =
+        PH_SYSCALL(SYS_sysinfo, &system) == 0 ? system.totalram * system.mem_unit : SIZE_MAX;
     ph_proc_lines(ph_proc_open(AT_FDCWD, PH_PROC "cgroup"), visit_group, &limit);
     return limit;
 }

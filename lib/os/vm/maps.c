@@ -73,8 +73,8 @@ static PH_NOINLINE void examine_file(struct ph_mapping *mapping, const struct fi
     memcpy(path, file->path.at, length);
     path[length] = '\0';
     struct statx status = {0};
-    if (PH_RAW_SYSCALL(SYS_statx, PH_CWD, (uintptr_t)path, AT_STATX_DONT_SYNC | AT_SYMLINK_NOFOLLOW,
-                       STATX_TYPE | STATX_INO | STATX_SIZE, (uintptr_t)&status) != 0 ||
+    if (PH_RAW_SYSCALL(SYS_statx, AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_SYMLINK_NOFOLLOW,
+                       STATX_TYPE | STATX_INO | STATX_SIZE, &status) != 0 ||
         status.stx_ino != file->inode)
         return;
     if (S_ISCHR(status.stx_mode) || S_ISBLK(status.stx_mode))

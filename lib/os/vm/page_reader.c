@@ -93,11 +93,11 @@ void ph_page_reader_close(struct ph_page_reader *pages) {
 /* process_vm_readv is avoided because it pins pages, which unshares them from a parent's. */
 static long copy_through_pipe(void *to, uintptr_t from, size_t size) {
     int ends[2] = {-1, -1};
-    long count = PH_RAW_SYSCALL(SYS_pipe2, (uintptr_t)ends, O_CLOEXEC | O_NONBLOCK);
+    long count = PH_RAW_SYSCALL(SYS_pipe2, ends, O_CLOEXEC | O_NONBLOCK);
     if (count == 0)
-        count = PH_RAW_SYSCALL(SYS_write, (uintptr_t)ends[1], from, size);
+        count = PH_RAW_SYSCALL(SYS_write, ends[1], from, size);
     if (count > 0)
-        count = PH_RAW_SYSCALL(SYS_read, (uintptr_t)ends[0], (uintptr_t)to, size);
+        count = PH_RAW_SYSCALL(SYS_read, ends[0], to, size);
     ph_close(ends[0]);
     ph_close(ends[1]);
     return count == -EFAULT ? -EIO : count;
@@ -107,7 +107,7 @@ static long copy_through_pipe(void *to, uintptr_t from, size_t size) {
 static long copy(const struct ph_page_reader *pages, void *to, uintptr_t from, size_t size) {
     if (pages->memory < 0)
         return copy_through_pipe(to, from, size);
-    return PH_RAW_SYSCALL(SYS_pread64, (uintptr_t)pages->memory, (uintptr_t)to, size, from);
+    return PH_RAW_SYSCALL(SYS_pread64, pages->memory, to, size, from);
 }
 
 size_t ph_page_reader_copy(const struct ph_page_reader *pages, void *to, uintptr_t from,
@@ -117,13 +117,12 @@ size_t ph_page_reader_copy(const struct ph_page_reader *pages, void *to, uintptr
 }
 
 bool ph_page_reader_can_force(const struct ph_page_reader *pages) {
-    const long page =
-        PH_RAW_SYSCALL(SYS_mmap, 0, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, (uintptr_t)-1);
+    const long page = PH_RAW_SYSCALL(SYS_mmap, 0, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (page < 0)
         return false;
     char byte;
     const bool forces = ph_page_reader_copy(pages, &byte, (uintptr_t)page, 1);
-    PH_RAW_SYSCALL(SYS_munmap, (uintptr_t)page, 1);
+    PH_RAW_SYSCALL(SYS_munmap, page, 1);
     return forces;
 }
 

@@ -41,7 +41,7 @@ struct filter {
 
 static long scan(int descriptor, struct scan_request *request) {
     request->size = sizeof *request;
-    return PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, SCAN_COMMAND, (uintptr_t)request);
+    return PH_RAW_SYSCALL(SYS_ioctl, descriptor, SCAN_COMMAND, request);
 }
 
 struct ph_pagemap ph_pagemap_open(void) {
@@ -110,8 +110,7 @@ static uint64_t categories_of(uint64_t entry) {
 }
 
 static bool read_entries(int descriptor, uintptr_t at, uint64_t *entries, size_t count) {
-    return PH_RAW_SYSCALL(SYS_pread64, (uintptr_t)descriptor, (uintptr_t)entries,
-                          count * sizeof *entries,
+    return PH_RAW_SYSCALL(SYS_pread64, descriptor, entries, count * sizeof *entries,
                           at / ph_page_size() * sizeof *entries) == (long)(count * sizeof *entries);
 }
 
@@ -210,8 +209,7 @@ bool ph_range_has_guard(struct ph_range range) {
 /* mincore does not tell a swapped page from a hole. */
 static bool nothing_is_swapped(void) {
     struct sysinfo system = {0};
-    return PH_RAW_SYSCALL(SYS_sysinfo, (uintptr_t)&system) == 0 &&
-           system.freeswap == system.totalswap;
+    return PH_RAW_SYSCALL(SYS_sysinfo, &system) == 0 && system.freeswap == system.totalswap;
 }
 
 bool ph_shared_holes_are_known(void) {
@@ -225,10 +223,9 @@ bool ph_shared_pages_find(struct ph_range range, ph_pages_visitor *visit, void *
     unsigned char resident[MINCORE_PAGES] = {0};
     for (uintptr_t at = range.from; at < range.to;) {
         const size_t count = ph_min((range.to - at) / page, sizeof resident);
-        const bool is_exact =
-            ph_shared_holes_are_known() &&
-            PH_RAW_SYSCALL(SYS_mincore, at, count * page, (uintptr_t)resident) == 0 &&
-            nothing_is_swapped();
+        const bool is_exact = ph_shared_holes_are_known() &&
+                              PH_RAW_SYSCALL(SYS_mincore, at, count * page, resident) == 0 &&
+                              nothing_is_swapped();
         for (size_t i = 0; i < count; i++, at += page)
             if ((resident[i] & 1 || !is_exact) && !join(&joiner, at, page, false))
                 return false;

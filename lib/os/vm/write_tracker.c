@@ -17,7 +17,7 @@ enum { USER_MODE_ONLY = 1, TRACKS_BLANK_PAGES = 1 << 13, RESOLVES_FAULTS = 1 << 
 static struct ph_tracker *trackers;
 
 static bool control(int descriptor, unsigned long command, void *request) {
-    return PH_RAW_SYSCALL(SYS_ioctl, (uintptr_t)descriptor, command, (uintptr_t)request) == 0;
+    return PH_RAW_SYSCALL(SYS_ioctl, descriptor, command, request) == 0;
 }
 
 bool ph_tracker_register(const struct ph_tracker *tracker, struct ph_range range) {
