@@ -7,8 +7,7 @@
 void ph_options_check(const struct ph_options *options);
 
 /*
- * The name of an option that asks the collector for a log or a check, if PHALLOC_GC does not start
- * the collector; or NULL. The program may start it, so only its exit shows whether that was in
- * vain.
+ * Returns the name of an option that is set and needs the collector, if PHALLOC_GC does not start
+ * the collector; otherwise NULL. The program may start it later, so the warning waits until exit.
  */
 const char *ph_option_awaiting_collector(const struct ph_options *options);

@@ -115,7 +115,6 @@ static void *new_aligned_slow(size_t size, size_t alignment, const void *caller)
 }
 
 /* Without a C++ runtime, the two nothrow forms cannot catch what a replaced operator throws. */
-
 static PH_NOINLINE void *nothrow_slow(size_t size, const void *tag, enum nothrow_form form,
                                       const void *caller) {
     void *block = is_direct() ? ph_heap_allocate_for(size, caller) : NULL;

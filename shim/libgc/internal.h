@@ -10,7 +10,7 @@
 #define PH_SAME_AS(function) __attribute__((alias(#function)))
 #define PH_IGNORED __attribute__((unused))
 
-/* Reads or writes an exported variable. Programs assign to these too, so the order is relaxed. */
+/* Defines a variable with its getter and setter. As in bdwgc, programs may also assign to it. */
 #define PH_DEFINE_SETTING(type, name, initial) \
     type GC_##name = initial;                  \
     type GC_get_##name(void) {                 \

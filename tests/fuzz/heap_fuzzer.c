@@ -34,14 +34,19 @@ static void reset_heap(void) {
     kernel_forget_mappings(true);
 
     struct ph_arena *arenas = ph_first_arena(space);
+    const struct ph_lock purge_lock = space->purge_lock, lock = space->lock;
     memset(space, 0, sizeof *space);
     space->arenas = arenas;
     space->backing = &ph_anonymous_backing;
+    space->purge_lock = purge_lock;
+    space->lock = lock;
     for (struct ph_arena *arena = arenas; arena; arena = arena->next) {
         *arena = (struct ph_arena){.abandoned = arena->abandoned,
                                    .space = space,
                                    .next = arena->next,
-                                   .role = arena->role};
+                                   .role = arena->role,
+                                   .lock = arena->lock,
+                                   .grow_lock = arena->grow_lock};
     }
     for (struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next)
         cache->slow_calls = 0;

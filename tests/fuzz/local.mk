@@ -4,13 +4,14 @@ FUZZ_SECONDS = 60
 
 fuzzers = tests/fuzz/options_fuzzer tests/fuzz/heap_fuzzer
 options_fuzzer_sources = tests/fuzz/options_fuzzer.c lib/base/options.c lib/base/text.c \
-	lib/base/locks.c lib/os/core/assert.c lib/os/file/descriptor.c lib/os/core/lock.c lib/os/core/output.c
+	lib/base/locks.c lib/os/core/assert.c lib/os/core/lock.c lib/os/core/output.c \
+	lib/os/file/descriptor.c
 heap_fuzzer_sources = tests/fuzz/heap_fuzzer.c $(core_sources) $(heap_test_support)
 
 can_fuzz = test -f "$$($(FUZZ_CC) -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(host_cpu).a" \
 	|| test -f "$$($(FUZZ_CC) -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer.a"
-build_fuzzer = $(MKDIR_P) tests/fuzz && $(FUZZ_CC) $(AM_CPPFLAGS) $(heap_test_flags) -g -O1 \
-	-fno-sanitize-recover=all -o $@ $(filter %.c,$^)
+build_fuzzer = $(MKDIR_P) tests/fuzz && $(FUZZ_CC) $(DEFS) $(AM_CPPFLAGS) $(heap_test_flags) \
+	-g -O1 -fno-sanitize-recover=all -o $@ $(filter %.c,$^)
 
 tests/fuzz/options_fuzzer: $(options_fuzzer_sources) $(filter %.h,$(core_sources))
 	$(AM_V_GEN)if $(can_fuzz); then \
@@ -31,11 +32,10 @@ tests/fuzz/tables_fuzzer: $(tables_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then $(build_fuzzer) -fsanitize=fuzzer,address,undefined; fi
 
 fuzzers += tests/fuzz/proc_fuzzer
-proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c lib/os/core/metadata.c lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
-	lib/os/core/assert.c lib/os/core/lock.c lib/os/vm/maps.c lib/os/vm/maps.h lib/os/core/memory.c lib/os/vm/page_reader.c \
-	lib/os/kernel_roots/queued_bytes.c lib/os/file/proc.c lib/os/file/proc.h lib/os/vm/pagemap.c lib/os/core/output.c \
-	lib/os/file/descriptor.c lib/os/process/sandbox.c lib/os/vm/write_tracker.c \
-	lib/os/process/faults.c lib/os/process/stack.c lib/os/process/task.c lib/os/process/threads.c
+proc_fuzzer_sources = tests/fuzz/proc_fuzzer.c \
+	$(filter lib/os/core/% lib/os/kernel_roots/% lib/os/file/descriptor.% lib/os/file/proc.% \
+	$(addprefix lib/os/vm/,maps.% page_reader.% pagemap.% write_tracker.%) \
+	$(addprefix lib/os/process/,faults.% sandbox.% stack.% task.% threads.%),$(libphalloc_la_SOURCES))
 EXTRA_DIST += tests/fuzz/proc_fuzzer.c
 
 tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
@@ -44,7 +44,8 @@ tests/fuzz/proc_fuzzer: $(proc_fuzzer_sources)
 if COMMAND
 fuzzers += tests/fuzz/profile_fuzzer
 endif
-profile_fuzzer_sources = tests/fuzz/profile_fuzzer.c cli/common/print.c cli/report/report.h cli/report/profile.c
+profile_fuzzer_sources = tests/fuzz/profile_fuzzer.c cli/common/print.c cli/report/report.h \
+	cli/report/profile.c
 EXTRA_DIST += tests/fuzz/profile_fuzzer.c
 
 tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
@@ -53,8 +54,8 @@ tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
 
 fuzzers += tests/fuzz/file_fuzzer
 file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
-	$(filter-out %/checksum.c %/ptrace_method.c lib/persist/program.c,$(filter lib/os/% lib/base/% lib/mark/% \
-	lib/persist/%,$(library_sources)))
+	$(filter-out %/checksum.c %/process_roots.c %/program.c lib/os/stop/%, \
+	$(filter lib/os/% lib/base/% lib/mark/% lib/persist/%,$(library_sources)))
 EXTRA_DIST += tests/fuzz/file_fuzzer.c
 
 tests/fuzz/file_fuzzer: $(file_fuzzer_sources)
