@@ -230,8 +230,7 @@ phalloc_heap *phalloc_heap_of(const void *address) {
     if (region)
         return ph_region_handle(region);
     const struct ph_space *space = space_of(address);
-    return space && space->backing->maps_file ? (phalloc_heap *)ph_persistent_of(space->backing)
-                                              : NULL;
+    return space && space->maps_file ? (phalloc_heap *)ph_persistent_of(space->backing) : NULL;
 }
 
 static phalloc_heap *routed_heap(void) {

@@ -134,8 +134,7 @@ static const char *add_mapping(struct ph_roots *roots, const struct ph_page_read
 
 /* Whether the space can have made a mapping. A persistent space maps its slices from its file. */
 static bool suits_space(const struct ph_space *space, struct ph_mapping mapping) {
-    if (space->backing->maps_file &&
-        ph_is_mapped(ph_tag_at(space, (const void *)mapping.range.from)))
+    if (space->maps_file && ph_is_mapped(ph_tag_at(space, (const void *)mapping.range.from)))
         mapping.kind = PH_MAPPING_ANONYMOUS;
     return is_plain(&mapping);
 }

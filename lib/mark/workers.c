@@ -256,7 +256,7 @@ static void open_large_block(struct ph_marker *marker, const struct ph_mark_entr
     const uintptr_t block = (uintptr_t)ph_mark_entry_block(marker->table, entry, 0);
     const size_t size = ph_mark_entry_size(marker->table, entry);
     /* In a file, a page that is not resident may still have contents. */
-    const bool is_plain = !ph_marking_skips_pages(size) || marker->table->space->backing->maps_file;
+    const bool is_plain = !ph_marking_skips_pages(size) || marker->table->space->maps_file;
     ph_set_scan_state(marker->table, ph_mark_entry_offset(entry, 0), size,
                       is_plain ? PH_SCANNED_DENSE : PH_SCANNED_SPARSE);
     open_range(marker, (struct ph_scan_range){block, block + size,

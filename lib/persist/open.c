@@ -161,7 +161,6 @@ static void reset(struct ph_persistent *heap, const struct ph_open_settings *set
         .restore_at = ph_tables_restore_at,
         .restore_more = ph_tables_restore_more,
         .abandoned_arena = heap->backing.abandoned_arena,
-        .maps_file = true,
         .read_only = settings->read_only,
     };
     heap->pager.lock = NULL; /* while nobody else can use it */

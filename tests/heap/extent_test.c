@@ -4,6 +4,7 @@
 
 /* Takes exactly this shape, as a large block with no pages. */
 static ph_slice take_shape(struct ph_shape shape) {
+    ph_thread_attach(); /* which gives the space its backing */
     const ph_slice first =
         ph_run_take(space, &(struct ph_run_request){.shape = shape, .tag = PH_TAG_LARGE}).first;
     assert_int_not_equal(first, 0);

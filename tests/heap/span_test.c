@@ -81,6 +81,7 @@ static void take_each_with_its_dirt(void) {
 }
 
 static void exercise_every_class(void) {
+    ph_thread_attach(); /* which gives the space its backing */
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const struct ph_run_request request = {.shape.length = ph_classes[size_class].span_slices,
                                                .tag = size_class};

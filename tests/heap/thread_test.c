@@ -212,6 +212,15 @@ ISOLATED_TEST(a_thread_that_waits_for_the_space_leaves_its_arena_open_but_holds_
     check_heap();
 }
 
+/* Another library's fork handler may do this. */
+ISOLATED_TEST(a_thread_can_make_its_first_allocation_while_it_holds_every_lock) {
+    ph_lock_everything();
+    void *block = allocate(16);
+    ph_unlock_everything();
+    release(block);
+    check_heap();
+}
+
 ISOLATED_TEST(short_threads_take_over_one_cache_and_its_spans) {
     on_own_thread(leave_a_block, NULL);
     const size_t arenas = arena_count();

@@ -13,6 +13,4 @@ const struct ph_backing ph_anonymous_backing = {
     .release = release_anonymous,
     .unmap = ph_unmap,
     .remap = ph_remap,
-    .zero_fills = true,
-    .allows_allowances = true,
 };

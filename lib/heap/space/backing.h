@@ -1,7 +1,7 @@
 /*
  * What BACKS a space's pages: anonymous memory, or a persistent heap's file (lib/persist/).
  *
- * Every space has a backing, and the heap learns of the differences only through this table. An
+ * The heap learns of the differences only through this table and the space's `maps_file`. An
  * operation that a backing does not need is NULL.
  */
 #pragma once
@@ -40,10 +40,7 @@ struct ph_backing {
     bool (*restore_more)(const struct ph_backing *backing);
     struct ph_arena *abandoned_arena;
 
-    ph_slice file_end;      /* the slices below are mapped from a file; written under every lock */
-    bool maps_file;         /* a page that the process has never written may still hold data */
-    bool zero_fills;        /* new and released pages read as zero */
-    bool allows_allowances; /* false where commits need to find empty memory in the space */
+    ph_slice file_end; /* the slices below are mapped from a file; written under every lock */
     bool read_only;
 };
 

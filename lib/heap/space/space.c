@@ -106,7 +106,7 @@ enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *
                                      uintptr_t base, ph_slice slices) {
     ph_lock(&space->lock);
     space->backing = backing;
-    space->is_exact = true;
+    space->is_exact = space->maps_file = true;
     backing->file_end = slices;
     set_base(space, base);
     const enum ph_map_result result =
@@ -123,7 +123,8 @@ enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *
 void ph_backing_detach(struct ph_space *space) {
     ph_assert_held(&space->lock);
     for (struct ph_arena *arena = space->arenas; arena; arena = arena->next) {
-        arena->idle_bytes = arena->published_idle = arena->remote_queue = 0;
+        arena->idle_bytes = arena->published_idle = 0;
+        arena->remote_queue = 0;
         memset(&arena->empty_runs, 0, sizeof *arena - offsetof(struct ph_arena, empty_runs));
     }
     const size_t count = ph_slice_count(space);
@@ -136,7 +137,7 @@ void ph_backing_detach(struct ph_space *space) {
     memset(ph_tags(space), PH_TAG_FOREIGN, count);
     atomic_store_explicit(&space->minus_base, 0, memory_order_relaxed);
     space->backing = &ph_anonymous_backing;
-    space->is_exact = false;
+    space->is_exact = space->maps_file = false;
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
     space->growth_of_caches = space->taken_slices = space->large_slices = space->mapped_slices = 0;
     space->metadata_end = space->span_end = space->high_water = 0;

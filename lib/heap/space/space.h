@@ -191,8 +191,8 @@ static inline size_t ph_used_bytes(const struct ph_space *space) {
 size_t ph_space_capacity(void);
 
 /*
- * Starts a new or ended space at a fixed base, over `slices` that the caller has mapped. The space
- * is exact, so that no bad free reaches the backing. It must be detached even after a failure.
+ * Starts a new or detached space at a fixed base, over `slices` that the caller has mapped from a
+ * file. The space is exact, so that no bad free reaches the file. Detach it even after a failure.
  */
 enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
                                      uintptr_t base, ph_slice slices);

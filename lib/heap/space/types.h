@@ -173,9 +173,10 @@ struct ph_space {
     _Atomic(uint32_t *) span_starts;
 
     /* Constant while the space has blocks. */
-    const struct ph_backing *backing; /* backing.h; never NULL */
+    const struct ph_backing *backing; /* backing.h; set before the space has an arena */
     size_t number;                    /* 0 for the ordinary space; the others are SECONDARY */
-    bool is_exact; /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
+    bool is_exact;  /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
+    bool maps_file; /* new and released pages may hold the file's data instead of zeroes */
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
     atomic_bool zeroes_by_writing;            /* the last zero-page probe's result; relaxed */

@@ -69,9 +69,9 @@ static bool is_abandoned(const struct ph_arena *arena) {
 
 /* Allowances (policies/heap/allowance.h). */
 
+/* A heap file's commits need to find empty memory in the space, so its arenas have no allowance. */
 static bool may_have_allowance(const struct ph_arena *arena) {
-    return arena->role.earns_allowance && arena->space->backing->allows_allowances &&
-           !is_abandoned(arena);
+    return arena->role.earns_allowance && !arena->space->maps_file && !is_abandoned(arena);
 }
 
 /* Returns what is left of the allowance by now. The caller must set the allowance. */

@@ -47,7 +47,7 @@ static bool seems_sparse(struct ph_space *space, const char *start, size_t size)
 static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char *block_end) {
     char *start = ph_slice_address(space, from);
     const size_t size = ph_slice_bytes(to - from);
-    if (size >= PH_CHUNK_SIZE && space->backing->zero_fills && seems_sparse(space, start, size) &&
+    if (size >= PH_CHUNK_SIZE && !space->maps_file && seems_sparse(space, start, size) &&
         ph_release_pages(start, size))
         return;
     memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
@@ -56,7 +56,7 @@ static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char 
 /* Zeroes the slices of a grant from `from` up to `to`, but nothing at or past `end`. */
 static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice from, ph_slice to,
                        const char *end) {
-    if (!space->backing->zero_fills)
+    if (space->maps_file)
         grant.clean_from = grant.clean_to = to;
     zero(space, from, (ph_slice)ph_max(from, grant.clean_from), end);
     zero(space, (ph_slice)ph_max(from, grant.clean_to), to, end);
@@ -91,7 +91,7 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
         .access_hint = access_hint(size),
         .varied_bits = max_offset,
     };
-    if (zeroed && !space->backing->zero_fills)
+    if (zeroed && space->maps_file)
         request.access_hint.pattern = PH_TOUCH_DENSE; /* zeroing will write all of it */
     struct ph_grant grant = {0};
     if (kind == PH_KIND_ORDINARY)

@@ -98,7 +98,7 @@ void ph_span_take(struct ph_space *space, struct ph_run_info *span, void **end, 
 
 void *ph_span_take_one(struct ph_space *space, struct ph_run_info *span,
                        struct ph_byte_range *nonzero) {
-    const uint64_t touched_before = space->backing->zero_fills ? span->touched_pages : UINT64_MAX;
+    const uint64_t touched_before = space->maps_file ? UINT64_MAX : span->touched_pages;
     void *block = NULL;
     ph_span_take(space, span, &block + 1, 1);
     if (space->is_exact)

@@ -51,11 +51,17 @@ void ph_lock_everything(void) {
     ph_holds_every_lock = true;
 }
 
+/* An arena that this thread has made since ph_lock_everything was never locked. */
+static void unlock_if_held(struct ph_lock *lock) {
+    if (!PH_ASSERTIONS || ph_lock_is_held(lock))
+        ph_unlock(lock);
+}
+
 void ph_unlock_everything(void) {
     if (--everything_depth)
         return;
     ph_holds_every_lock = false;
-    visit_inner_locks(ph_unlock);
+    visit_inner_locks(unlock_if_held);
     ph_unlock(&ph_registry_lock);
     ph_purge_if_requested(&ph_ordinary_space);
     for (size_t number = 1; number <= ph_secondary_count(); number++)

@@ -48,7 +48,8 @@ struct ph_cache {
     size_t credit; /* towards more growth (policies/heap/cache_depth.h) */
     size_t slow_calls;
 
-    void *stack[];
+    /* Runs on past the end of any struct that ends with a cache, which rules out `stack[]`. */
+    void *stack[0];
 };
 
 /* The fast path of malloc. Returns NULL if the bin is empty or its space is exact. */

@@ -22,8 +22,8 @@ enum {
 };
 _Static_assert(STACK_BYTES % PH_CACHE_LINE == 0, "the first batch has no room for rounding");
 
-struct ph_space ph_ordinary_space = {.backing = &ph_anonymous_backing,
-                                     .purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
+/* lock_registry sets the backing. A pointer here would move the whole space out of .bss. */
+struct ph_space ph_ordinary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
                                      .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
 struct ph_thread ph_no_thread;
 PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
@@ -97,6 +97,7 @@ static void lock_registry(void) {
     ph_lock(&ph_registry_lock);
     if (ph_registry_batches)
         return;
+    ph_ordinary_space.backing = &ph_anonymous_backing;
     add_batch(&first_batch.head, sizeof first_batch);
     registry.fallback_arenas[PH_KIND_ORDINARY] =
         make_arena(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role, 0);
@@ -115,7 +116,8 @@ struct ph_arena *ph_ensure_arena(struct ph_arena *_Atomic *place, struct ph_spac
 }
 
 struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind) {
-    return ph_ensure_arena(&(struct ph_arena * _Atomic){NULL}, space, kind, &ph_abandoned_role);
+    struct ph_arena *_Atomic arena = NULL;
+    return ph_ensure_arena(&arena, space, kind, &ph_abandoned_role);
 }
 
 struct ph_arena *ph_fallback_arena(struct ph_space *space, enum ph_kind kind) {
