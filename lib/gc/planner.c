@@ -7,7 +7,6 @@
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
 
-#include <float.h>
 #include <sys/single_threaded.h>
 
 /* The use of the processors is averaged over this long, so that one burst does not decide. */
@@ -19,8 +18,8 @@
 
 void ph_planner_init(struct ph_planner *planner) {
     planner->work_per_byte = INITIAL_WORK_PER_BYTE;
-    planner->barrier_overhead = planner->survival = 1;
-    planner->parallelism = planner->last_parallelism = DBL_MAX;
+    planner->survival = 1;
+    planner->parallelism = planner->last_parallelism = UINT32_MAX; /* all processors, at first */
 }
 
 /* Estimates. */
@@ -41,9 +40,10 @@ static size_t runway_for(const struct ph_planner *planner, uint64_t work) {
 
 /* Returns the length of the pause if a major cycle of this much work had no barrier. */
 static uint64_t pause_for(const struct ph_planner *planner, uint64_t work) {
-    const double alone = (double)work / planner->barrier_overhead;
-    return ph_max((uint64_t)(alone / planner->parallelism),
-                  (uint64_t)alone / usable_processors(planner));
+    const double alone = (double)work / (planner->had_barrier ? BARRIER_OVERHEAD : 1);
+    /* Only such a cycle can correct a low figure, so a stale one is doubled to let that happen. */
+    const double parallelism = planner->parallelism * (planner->remeasure.cycles_left ? 1 : 2);
+    return ph_max((uint64_t)(alone / parallelism), (uint64_t)alone / usable_processors(planner));
 }
 
 struct ph_rates ph_planner_rates(const struct ph_planner *planner) {
@@ -123,19 +123,24 @@ static void learn_from_minor(struct ph_planner *planner, struct ph_cycle_costs c
                                     ph_excess(goal, planner->major_live)));
 }
 
+static void learn_parallelism(struct ph_planner *planner, struct ph_cycle_costs costs) {
+    const double now = (double)(ph_max(costs.work, costs.paused) + 1) / (double)(costs.paused + 1);
+    planner->parallelism = now > planner->last_parallelism ? now : planner->last_parallelism;
+    planner->last_parallelism = now;
+    /* The back-off lengthens only while each measurement sends the heap back to a barrier. */
+    ph_backoff_update(&planner->remeasure, !planner->had_barrier);
+    planner->remeasure.cycles_left = ph_max(planner->remeasure.cycles_left, 1);
+}
+
 static void learn_from_major(struct ph_planner *planner, struct ph_cycle_costs costs,
                              enum ph_barrier barrier) {
     planner->minors = 0;
     planner->major_live = costs.live_bytes;
     /* The roots and the sweep cost something even if nothing is live. */
     planner->work_per_byte = (double)costs.work / (double)ph_max(costs.live_bytes, PH_MIB);
-    planner->barrier_overhead = barrier == PH_BARRIER_NONE ? 1 : BARRIER_OVERHEAD;
-    if (barrier != PH_BARRIER_NONE)
-        return;
-    /* Only another such cycle can correct a low figure, so one slow pause is not believed. */
-    const double now = (double)(ph_max(costs.work, costs.paused) + 1) / (double)(costs.paused + 1);
-    planner->parallelism = now > planner->last_parallelism ? now : planner->last_parallelism;
-    planner->last_parallelism = now;
+    if (barrier == PH_BARRIER_NONE)
+        learn_parallelism(planner, costs);
+    planner->had_barrier = barrier != PH_BARRIER_NONE;
 }
 
 static void judge_barrier(struct ph_planner *planner, struct ph_cycle_costs costs) {
@@ -160,6 +165,7 @@ void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *pl
         ph_backoff_count_down(&planner->failures[barrier]);
     ph_backoff_count_down(&planner->unpaid_barriers);
     ph_backoff_count_down(&planner->unpaid_minors);
+    ph_backoff_count_down(&planner->remeasure);
     ph_backoff_update(&planner->failures[plan->barrier], true);
     if (costs.is_minor)
         learn_from_minor(planner, costs, before.goal);

@@ -51,10 +51,11 @@ struct ph_planner {
     /* Of the last major cycle. */
     size_t major_live;
     double work_per_byte;
-    double barrier_overhead; /* its work, as a multiple of the work with no barrier */
+    bool had_barrier;
 
     /* The work over the pause: the better of the last two cycles with no barrier, and the last. */
     double parallelism, last_parallelism;
+    struct ph_backoff remeasure; /* until `parallelism` is stale */
 
     /* Of the last cycle. */
     bool kept_marks, spared_links;

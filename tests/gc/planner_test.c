@@ -22,9 +22,10 @@ struct program {
     size_t live_bytes, dirty_pages;
     uint64_t major_work;
     unsigned failing; /* a bit for each barrier */
+    unsigned helpers; /* that share a marking with no barrier */
 };
 
-static const struct program quiet = {LIVE, 100, MAJOR_WORK, 0};
+static const struct program quiet = {LIVE, 100, MAJOR_WORK, 0, 0};
 
 struct tally {
     size_t minors, tries[PH_BARRIERS], cycles[PH_BARRIERS];
@@ -55,7 +56,7 @@ static struct tally run_for(struct program program, size_t cycles) {
             .work = work,
             .fault_time = faults * FAULT_COST,
             .marking_time = PH_SECOND,
-            .paused = plan.barrier == PH_BARRIER_NONE ? work : 0,
+            .paused = plan.barrier == PH_BARRIER_NONE ? work / (1 + program.helpers) : 0,
         };
         ph_planner_learn(planner(), &plan, costs, heap);
         tally.minors += plan.is_minor;
@@ -117,11 +118,11 @@ static void check_world_is_stopped_for(struct program program) {
 }
 
 ISOLATED_TEST(the_world_is_stopped_if_that_is_short) {
-    check_world_is_stopped_for((struct program){PH_MIB, 0, 100 * PH_MICROSECOND, 0});
+    check_world_is_stopped_for((struct program){PH_MIB, 0, 100 * PH_MICROSECOND, 0, 0});
 }
 
 ISOLATED_TEST(a_small_heap_is_stopped_for_just_as_long_as_allocation_would_outrun_the_marking) {
-    const struct program small = {16 * PH_MIB, 0, 2 * PH_MILLISECOND, 0};
+    const struct program small = {16 * PH_MIB, 0, 2 * PH_MILLISECOND, 0, 0};
     run_for(small, 1);
     ph_planner_note_allocation(planner(), small.live_bytes, PH_MILLISECOND);
     assert_int_equal(run(small).cycles[PH_BARRIER_NONE], CYCLES);
@@ -132,14 +133,25 @@ ISOLATED_TEST(a_small_heap_is_stopped_for_just_as_long_as_allocation_would_outru
 
 ISOLATED_TEST(processors_that_a_marking_could_not_use_do_not_shorten_the_expected_pause) {
     /* All the work of its cycles without a barrier falls in the pause, as for one long list. */
-    const struct program serial = {8 * PH_MIB, 0, ph_options.gc_pause * 7 / 4, 0};
+    const struct program serial = {8 * PH_MIB, 0, ph_options.gc_pause * 7 / 4, 0, 0};
     ph_processors_refresh();
     ph_options.gc_barrier = PH_BARRIER_NONE;
     run_for(serial, 2);
     ph_options.gc_barrier = PH_BARRIER_AUTO;
-    assert_int_equal(run(serial).cycles[PH_BARRIER_NONE], 0);
+    assert_in_range(run(serial).cycles[PH_BARRIER_NONE], 0, CYCLES / 50);
+}
+
+ISOLATED_TEST(a_marking_that_once_had_no_helper_is_measured_again) {
+    struct program program = {.live_bytes = 8 * PH_MIB, .major_work = ph_options.gc_pause * 7 / 4};
+    ph_processors_refresh();
+    SKIP_UNLESS(ph_processor_count() > 1, "there is only one processor");
+    ph_options.gc_barrier = PH_BARRIER_NONE;
+    run_for(program, 2);
+    ph_options.gc_barrier = PH_BARRIER_AUTO;
+    program.helpers = 1;
+    assert_in_range(run(program).cycles[PH_BARRIER_NONE], CYCLES - 2, CYCLES);
 }
 
 ISOLATED_TEST(the_world_is_stopped_if_faults_take_the_programs_share) {
-    check_world_is_stopped_for((struct program){LIVE, 100000000, MAJOR_WORK, 0});
+    check_world_is_stopped_for((struct program){LIVE, 100000000, MAJOR_WORK, 0, 0});
 }
