@@ -143,9 +143,9 @@ library_sources += \
 library_sources += \
 	lib/gc/collector.c lib/gc/collector.h \
 	lib/gc/cycle.c lib/gc/cycle.h \
-	lib/gc/mode/dirty_pages.c lib/gc/mode/dirty_pages.h \
+	lib/gc/mode/dirty_pages.c \
 	lib/gc/mode/marking.h \
-	lib/gc/mode/snapshot.c lib/gc/mode/snapshot.h \
+	lib/gc/mode/snapshot.c \
 	lib/gc/mode/stop_the_world.c \
 	lib/gc/mode/tracking.c lib/gc/mode/tracking.h \
 	lib/gc/mode/uncopied.c lib/gc/mode/uncopied.h \

@@ -149,19 +149,19 @@ int phalloc_gc_collect(void) {
 }
 
 void phalloc_gc_disable(void) {
-    ph_collector_inhibit(PH_INHIBIT_DISABLE);
+    ph_collector_inhibit(PH_INHIBIT_DISABLE, true);
 }
 
 void phalloc_gc_enable(void) {
-    ph_collector_uninhibit(PH_INHIBIT_DISABLE);
+    ph_collector_inhibit(PH_INHIBIT_DISABLE, false);
 }
 
 void phalloc_gc_hold(void) {
-    ph_collector_inhibit(PH_INHIBIT_HOLD);
+    ph_collector_inhibit(PH_INHIBIT_HOLD, true);
 }
 
 void phalloc_gc_release(void) {
-    ph_collector_uninhibit(PH_INHIBIT_HOLD);
+    ph_collector_inhibit(PH_INHIBIT_HOLD, false);
 }
 
 int phalloc_gc_work(uint64_t nanoseconds) {

@@ -57,8 +57,7 @@ static bool is_soon_due(uint64_t time) {
     const bool may_start_early = ph_cycle_is_concurrent(&cycle) || plan->expected_work <= time;
     const size_t trigger = may_start_early ? ph_early_trigger(plan->schedule, cycle.live_bytes)
                                            : plan->schedule.trigger;
-    return !pacer.inhibitors[PH_INHIBIT_DISABLE] && used >= ph_load(&cycle.min_bytes) &&
-           used >= trigger;
+    return !pacer.inhibitors[PH_INHIBIT_DISABLE] && used >= ph_options.gc_min && used >= trigger;
 }
 
 bool ph_collector_work(uint64_t nanoseconds) {
@@ -95,7 +94,8 @@ size_t ph_collector_read_counters(struct ph_counters *counters) {
     /* The sweep is short beside a whole marking's pause, and it completes the cycle's figures. */
     if (!ph_cycle_is_concurrent(&cycle))
         ph_cycle_finish_sweep(&cycle);
-    ph_stats_read(&cycle.stats, ph_planner_rates(&cycle.planner), counters);
+    ph_stats_read(&cycle.stats, counters);
+    ph_planner_read_rates(&cycle.planner, counters);
     const size_t disables = pacer.inhibitors[PH_INHIBIT_DISABLE];
     ph_unlock(&ph_collector_lock);
     return disables;
@@ -119,8 +119,9 @@ static uint64_t on_out_of_memory(void) {
 }
 
 static void on_mapping(void *address, size_t size) {
-    ph_tracking_cover(&cycle.dirty_pages.tracking,
-                      (struct ph_range){(uintptr_t)address, (uintptr_t)address + size});
+    const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
+    if (ph_tracker_is_open(&cycle.tracking.tracker))
+        ph_tracker_register(&cycle.tracking.tracker, range);
 }
 
 static void on_fork(void) {
@@ -128,7 +129,7 @@ static void on_fork(void) {
 }
 
 static size_t headroom(size_t used) {
-    return ph_remaining_headroom(ph_cycle_pacing(&cycle), ph_load(&cycle.goal), used);
+    return ph_remaining_headroom(ph_current_pacing(), ph_load(&cycle.goal), used);
 }
 
 static void count(struct ph_counters *counters) {
@@ -147,7 +148,6 @@ void ph_collector_start(void) {
     ph_pacer_enter(&pacer);
     if (!is_started) {
         ph_cycle_init(&cycle);
-        ph_cycle_load_options(&cycle);
         ph_hooks.forked = on_fork;
         ph_hooks.collect = on_out_of_memory;
         ph_hooks.mapped = on_mapping;
@@ -159,24 +159,18 @@ void ph_collector_start(void) {
     ph_pacer_leave(&pacer);
 }
 
-void ph_collector_inhibit(enum ph_inhibitor inhibitor) {
+void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
     ph_collector_start();
     ph_lock(&ph_collector_lock);
-    pacer.inhibitors[inhibitor]++;
-    ph_pacer_leave(&pacer);
-}
-
-void ph_collector_uninhibit(enum ph_inhibitor inhibitor) {
-    ph_collector_start();
-    ph_lock(&ph_collector_lock);
-    pacer.inhibitors[inhibitor] = ph_excess(pacer.inhibitors[inhibitor], 1);
+    const size_t before = pacer.inhibitors[inhibitor];
+    pacer.inhibitors[inhibitor] = raises ? before + 1 : ph_excess(before, 1);
     ph_pacer_leave(&pacer);
 }
 
 struct ph_collector_config ph_collector_settings(void) {
     ph_collector_start();
     ph_lock(&ph_collector_lock);
-    const struct ph_collector_config config = {ph_cycle_pacing(&cycle), cycle.plain_stacks};
+    const struct ph_collector_config config = {ph_current_pacing(), cycle.plain_stacks};
     ph_unlock(&ph_collector_lock);
     return config;
 }
@@ -188,7 +182,7 @@ void ph_collector_configure(struct ph_collector_config config) {
     ph_pacer_enter(&pacer);
     ph_options_set_pacing(config.pacing.growth_percent, config.pacing.min_bytes);
     cycle.plain_stacks = config.plain_stacks;
-    ph_cycle_load_options(&cycle);
+    ph_cycle_update_goal(&cycle);
     ph_pacer_leave(&pacer);
 }
 
@@ -196,7 +190,7 @@ void ph_collector_reload_options(void) {
     if (!is_started)
         return;
     ph_pacer_enter(&pacer);
-    ph_cycle_load_options(&cycle);
+    ph_cycle_update_goal(&cycle);
     ph_pacer_leave(&pacer);
 }
 

@@ -10,8 +10,8 @@
  *   sweep.c     frees what the marking did not reach
  *   stats.c     keeps the counters and writes the log
  *
- * The process has one collector, whose state belongs to collector.c and is guarded by
- * ph_collector_lock. The functions here take that lock unless they say otherwise.
+ * The process has one collector, whose state is guarded by ph_collector_lock. The functions here
+ * take that lock unless they say otherwise.
  */
 #pragma once
 
@@ -42,9 +42,8 @@ bool ph_collector_work(uint64_t nanoseconds);
 /* Ends any cycle, and returns with the collector's lock, for another use of the mark table. */
 void ph_collector_lock_idle(void);
 
-/* Raise and lower the count of an inhibitor, which is in force while that count is positive. */
-void ph_collector_inhibit(enum ph_inhibitor inhibitor);
-void ph_collector_uninhibit(enum ph_inhibitor inhibitor);
+/* Raises or lowers the count of an inhibitor, which is in force while that count is positive. */
+void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises);
 
 struct ph_collector_config {
     struct ph_pacing pacing;

@@ -48,7 +48,7 @@ static bool may_make_system_calls(struct ph_cycle *cycle) {
 static void release_marker_process(struct ph_cycle *cycle) {
     if (may_make_system_calls(cycle)) {
         ph_marker_process_stop();
-        ph_snapshot_discard(&cycle->snapshot);
+        ph_snapshot_discard();
     } else {
         ph_marker_process_abandon();
     }
@@ -57,7 +57,7 @@ static void release_marker_process(struct ph_cycle *cycle) {
 static struct ph_heap_state heap_state(const struct ph_cycle *cycle) {
     return (struct ph_heap_state){cycle->live_bytes,
                                   ph_min(ph_load(&cycle->goal), PH_MAX_SCHEDULED_BYTES),
-                                  ph_min(ph_load(&cycle->min_bytes), PH_MAX_SCHEDULED_BYTES)};
+                                  ph_min(ph_options.gc_min, PH_MAX_SCHEDULED_BYTES)};
 }
 
 static void set_goal(struct ph_cycle *cycle, size_t goal) {
@@ -78,12 +78,11 @@ void ph_cycle_init(struct ph_cycle *cycle) {
     ph_pause_start();
     ph_planner_init(&cycle->planner);
     cycle->marked_at = ph_now();
+    ph_cycle_update_goal(cycle);
 }
 
-void ph_cycle_load_options(struct ph_cycle *cycle) {
-    atomic_store_explicit(&cycle->growth_percent, ph_options.gc_growth, memory_order_relaxed);
-    atomic_store_explicit(&cycle->min_bytes, ph_options.gc_min, memory_order_relaxed);
-    set_goal(cycle, ph_heap_goal(ph_cycle_pacing(cycle), cycle->last_major));
+void ph_cycle_update_goal(struct ph_cycle *cycle) {
+    set_goal(cycle, ph_heap_goal(ph_current_pacing(), cycle->last_major));
 }
 
 /* Beginning and marking. */
@@ -96,8 +95,7 @@ static void start_marking(struct ph_cycle *cycle) {
         .pause.traced_kinds = ph_traced_kinds(ph_options.gc == PH_GC_COLLECT),
         .pause.mark_more_roots = ph_finalizers_mark_roots,
         .pause.trims_stacks = cycle->plain_stacks,
-        .pause_target = ph_options.gc_pause,
-        .verify_table = ph_options.gc_verify ? &cycle->verify_table : NULL,
+        .tracking = &cycle->tracking,
         .is_minor = cycle->plan.is_minor,
         .expects_survivors = cycle->plan.expects_survivors,
     };
@@ -105,9 +103,9 @@ static void start_marking(struct ph_cycle *cycle) {
     ph_mapping_defer_unmap(space, cycle->plan.barrier == PH_BARRIER_DIRTY_PAGES);
     ph_stats_begin_cycle(&cycle->stats);
     if (cycle->plan.barrier == PH_BARRIER_DIRTY_PAGES)
-        ph_dirty_pages_start(&cycle->marking, &cycle->dirty_pages);
+        ph_dirty_pages_start(&cycle->marking);
     else if (cycle->plan.barrier == PH_BARRIER_SNAPSHOT)
-        ph_snapshot_start(&cycle->marking, &cycle->snapshot);
+        ph_snapshot_start(&cycle->marking);
     else
         ph_stop_the_world_start(&cycle->marking);
 }
@@ -127,7 +125,7 @@ static void skip_cycle(struct ph_cycle *cycle, struct ph_skip skip) {
     end_marking(cycle, true);
     /* The live size is unknown, so all that is in use counts as live. */
     const size_t used = ph_used_bytes(space);
-    set_goal(cycle, ph_heap_goal_from_use(ph_cycle_pacing(cycle), used));
+    set_goal(cycle, ph_heap_goal_from_use(ph_current_pacing(), used));
     cycle->plan.schedule = ph_schedule_stop_the_world(used, ph_load(&cycle->goal));
 }
 
@@ -137,8 +135,9 @@ static void start_sweep(struct ph_cycle *cycle) {
     measure_allocation(cycle);
     cycle->marked_at = ph_now();
     cycle->stalled_time = 0;
+    const bool is_tracked = cycle->plan.barrier == PH_BARRIER_DIRTY_PAGES;
     cycle->sweep = (struct ph_sweep){.table = marking->table,
-                                     .tracker = marking->tracker,
+                                     .tracker = is_tracked ? &cycle->tracking.tracker : NULL,
                                      .keeps_marks = cycle->plan.keeps_marks,
                                      .pointer_free_bytes = marking->table->pointer_free_bytes};
     ph_stats_end_marking(&cycle->stats, cycle->plan.barrier, marking);
@@ -151,7 +150,7 @@ static void after_step(struct ph_cycle *cycle) {
     while (marking->failure && !marking->pause.skip.reason) {
         ph_stats_barrier_failed(&cycle->stats, cycle->plan.barrier, marking->failure);
         ph_planner_note_failure(&cycle->planner, cycle->plan.barrier);
-        ph_tracking_close(&cycle->dirty_pages.tracking);
+        ph_tracking_close(&cycle->tracking);
         start_marking(cycle);
     }
     if (marking->pause.skip.reason)
@@ -233,8 +232,9 @@ static void end_cycle(struct ph_cycle *cycle) {
     const bool recollapses =
         barrier == PH_BARRIER_SNAPSHOT && may_make_system_calls(cycle) && ph_recollapse_start();
     cycle->phase = recollapses ? PH_PHASE_RECOLLAPSING : PH_PHASE_IDLE;
-    set_goal(cycle, ph_heap_goal(ph_cycle_pacing(cycle), cycle->last_major));
-    ph_stats_log_cycle(&cycle->stats, ph_load(&cycle->goal), ph_planner_rates(&cycle->planner));
+    ph_cycle_update_goal(cycle);
+    ph_planner_read_rates(&cycle->planner, &cycle->stats.totals);
+    ph_stats_log_cycle(&cycle->stats, ph_load(&cycle->goal));
 }
 
 void ph_cycle_sweep(struct ph_cycle *cycle, size_t slices, size_t bytes) {
@@ -271,7 +271,7 @@ void ph_cycle_exit(struct ph_cycle *cycle) {
 /* A signal handler may have forked in mid-step, so ph_cycle_check_process does the rest later. */
 void ph_cycle_forked(struct ph_cycle *cycle) {
     ph_pause_start();
-    ph_tracking_close(&cycle->dirty_pages.tracking);
+    ph_tracking_close(&cycle->tracking);
     cycle->has_forked = true;
 }
 

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include "lib/gc/mode/dirty_pages.h"
-#include "lib/gc/mode/snapshot.h"
 #include "lib/gc/stats.h"
 #include "lib/gc/sweep.h"
 #include "policies/gc/heap_goal.h"
@@ -14,9 +12,7 @@ enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_REC
 
 /* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
 struct ph_cycle {
-    /* The settings. */
-    _Atomic size_t growth_percent, min_bytes;
-    bool plain_stacks;
+    bool plain_stacks; /* see phalloc.h */
 
     /* The cycle that is under way, or else the last one. */
     enum ph_phase phase;
@@ -46,16 +42,12 @@ struct ph_cycle {
 
     struct ph_planner planner;
     struct ph_stats stats;
-
-    /* What the modes keep from one cycle to the next. */
-    struct ph_mark_table verify_table;
-    struct ph_dirty_pages dirty_pages;
-    struct ph_snapshot_state snapshot;
+    struct ph_tracking tracking;
 };
 
-/* Takes no lock. */
-static inline struct ph_pacing ph_cycle_pacing(const struct ph_cycle *cycle) {
-    return (struct ph_pacing){ph_load(&cycle->growth_percent), ph_load(&cycle->min_bytes)};
+/* Needs no lock. */
+static inline struct ph_pacing ph_current_pacing(void) {
+    return (struct ph_pacing){ph_options.gc_growth, ph_options.gc_min};
 }
 
 static inline bool ph_cycle_can_begin(const struct ph_cycle *cycle) {
@@ -70,11 +62,11 @@ static inline bool ph_cycle_next_step_is(const struct ph_cycle *cycle, enum ph_s
     return cycle->phase == PH_PHASE_MARKING && cycle->marking.next == step;
 }
 
-/* Readies a zeroed structure. ph_cycle_load_options must follow. */
+/* Readies a zeroed structure. */
 void ph_cycle_init(struct ph_cycle *cycle);
 
-/* Takes the growth and the minimum from the options, and recomputes the goal. */
-void ph_cycle_load_options(struct ph_cycle *cycle);
+/* Recomputes the goal from the last major cycle and the options. */
+void ph_cycle_update_goal(struct ph_cycle *cycle);
 
 /* Reacts to a fork or a new seccomp filter. Call it first, each time that the lock is taken. */
 void ph_cycle_check_process(struct ph_cycle *cycle);

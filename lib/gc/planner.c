@@ -46,16 +46,13 @@ static uint64_t pause_for(const struct ph_planner *planner, uint64_t work) {
     return ph_max((uint64_t)(alone / parallelism), (uint64_t)alone / usable_processors(planner));
 }
 
-struct ph_rates ph_planner_rates(const struct ph_planner *planner) {
+void ph_planner_read_rates(const struct ph_planner *planner, struct ph_counters *counters) {
     const size_t live = planner->major_live;
-    struct ph_rates rates = {.allocation = planner->allocation_rate};
-    if (live) {
-        const uint64_t work = work_for(planner, live);
-        rates.collection = (size_t)((double)live * PH_SECOND / (double)(work + 1));
-        /* The runway must fit in the soft headroom: this inverts ph_soft_headroom. */
-        rates.needed_bytes = live + runway_for(planner, work) / 3 * 4;
-    }
-    return rates;
+    const uint64_t work = work_for(planner, live);
+    counters->allocation_rate = planner->allocation_rate;
+    counters->collection_rate = (size_t)((double)live * PH_SECOND / (double)(work + 1));
+    /* The runway must fit in the soft headroom: this inverts ph_soft_headroom. */
+    counters->needed_bytes = live ? live + runway_for(planner, work) / 3 * 4 : 0;
 }
 
 /* Choices. */

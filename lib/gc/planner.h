@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "lib/base/counters.h"
 #include "lib/base/options.h"
 #include "policies/gc/cycle_plan.h"
 
@@ -89,13 +90,8 @@ static inline size_t ph_planner_free_processors(const struct ph_planner *planner
     return planner->idle_processors - planner->contended_processors;
 }
 
-struct ph_rates {
-    size_t allocation;   /* in bytes a second */
-    size_t collection;   /* in live bytes a second, on one processor */
-    size_t needed_bytes; /* the heap goal at which a major cycle leaves the program its share */
-};
-
-struct ph_rates ph_planner_rates(const struct ph_planner *planner);
+/* Sets the counters allocation_rate, collection_rate and needed_bytes. */
+void ph_planner_read_rates(const struct ph_planner *planner, struct ph_counters *counters);
 
 static inline struct ph_latency_goal ph_latency_goal(void) {
     return (struct ph_latency_goal){ph_options.gc_pause, ph_options.gc_utilization};

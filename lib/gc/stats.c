@@ -43,7 +43,7 @@ void ph_stats_add_pause(struct ph_stats *stats, uint64_t length) {
 }
 
 static uint64_t total_work(const struct ph_stats *stats) {
-    return stats->assist_work + ph_marker_process_time();
+    return stats->totals.work_nanoseconds + ph_marker_process_time();
 }
 
 void ph_stats_begin_cycle(struct ph_stats *stats) {
@@ -84,7 +84,7 @@ void ph_stats_end_marking(struct ph_stats *stats, enum ph_barrier barrier,
     struct ph_cycle_costs *costs = &stats->cycle.costs;
     costs->is_minor = marking->is_minor;
     costs->spared_links = marking->spared_links;
-    costs->fault_time = marking->faulted_pages * marking->fault_cost;
+    costs->fault_time = marking->faulted_pages * marking->tracking->fault_cost;
     costs->marking_time = ph_now() - stats->cycle.start;
     stats->cycle.faulted_pages = marking->faulted_pages;
 
@@ -108,7 +108,7 @@ struct ph_cycle_costs ph_stats_end_cycle(struct ph_stats *stats, size_t live_byt
     return stats->cycle.costs;
 }
 
-void ph_stats_log_cycle(struct ph_stats *stats, size_t goal, struct ph_rates rates) {
+void ph_stats_log_cycle(struct ph_stats *stats, size_t goal) {
     struct ph_output line;
     if (!begin_line(stats, &line))
         return;
@@ -118,25 +118,21 @@ void ph_stats_log_cycle(struct ph_stats *stats, size_t goal, struct ph_rates rat
              ph_barrier_name((enum ph_barrier)stats->totals.barrier));
     ph_print(&line, " live_kib=%zu freed_kib=%zu goal_kib=%zu needed_kib=%zu",
              costs->live_bytes / PH_KIB, costs->freed_bytes / PH_KIB, goal / PH_KIB,
-             rates.needed_bytes / PH_KIB);
+             stats->totals.needed_bytes / PH_KIB);
     ph_print(&line, " elapsed_us=%zu work_us=%zu pauses=%zu longest_us=%zu dirty_pages=%zu",
              (ph_now() - stats->cycle.start) / PH_MICROSECOND, costs->work / PH_MICROSECOND,
              stats->cycle.pauses, stats->cycle.longest_pause / PH_MICROSECOND,
              stats->cycle.faulted_pages);
-    ph_print(&line, " allocation_mib_s=%zu collection_mib_s=%zu", rates.allocation / PH_MIB,
-             rates.collection / PH_MIB);
+    ph_print(&line, " allocation_mib_s=%zu collection_mib_s=%zu",
+             stats->totals.allocation_rate / PH_MIB, stats->totals.collection_rate / PH_MIB);
     ph_sink_end_line(&stats->log, &line);
 }
 
-void ph_stats_read(const struct ph_stats *stats, struct ph_rates rates,
-                   struct ph_counters *counters) {
+void ph_stats_read(const struct ph_stats *stats, struct ph_counters *counters) {
     *counters = stats->totals;
     counters->barrier = stats->totals.barrier ? stats->totals.barrier : PH_BARRIER_NONE;
     counters->cycles = ph_load(&stats->cycles);
     counters->work_nanoseconds = total_work(stats);
     counters->least_utilization_percent =
         ph_excess(PH_UTILIZATION_WINDOW, stats->max_stalled) * 100 / PH_UTILIZATION_WINDOW;
-    counters->allocation_rate = rates.allocation;
-    counters->collection_rate = rates.collection;
-    counters->needed_bytes = rates.needed_bytes;
 }

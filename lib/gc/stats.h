@@ -9,8 +9,7 @@
 /* The structure starts zeroed. */
 struct ph_stats {
     _Atomic size_t cycles;     /* that have finished marking; read anywhere, relaxed */
-    struct ph_counters totals; /* the sums in the group `gc` */
-    uint64_t assist_work;      /* processor time, leaving out the marker process's */
+    struct ph_counters totals; /* the group `gc`, but without the marker process's work */
     uint64_t max_stalled;      /* in any one window */
 
     /* Of the cycle that is under way, or else the last one. */
@@ -35,7 +34,7 @@ void ph_stats_add_pause(struct ph_stats *stats, uint64_t length);
 
 /* Counts a step that took this much of a thread's processor time, and freed this much. */
 static inline void ph_stats_add_step(struct ph_stats *stats, uint64_t work, size_t freed_bytes) {
-    stats->assist_work += work;
+    stats->totals.work_nanoseconds += work;
     stats->totals.reclaimed_bytes += freed_bytes;
     stats->cycle.costs.freed_bytes += freed_bytes;
 }
@@ -47,8 +46,7 @@ void ph_stats_cycle_skipped(struct ph_stats *stats, struct ph_skip skip);
 void ph_stats_end_marking(struct ph_stats *stats, enum ph_barrier barrier,
                           const struct ph_marking *marking);
 struct ph_cycle_costs ph_stats_end_cycle(struct ph_stats *stats, size_t live_bytes);
-void ph_stats_log_cycle(struct ph_stats *stats, size_t goal, struct ph_rates rates);
+void ph_stats_log_cycle(struct ph_stats *stats, size_t goal);
 
-/* Fills in the group `gc`, and zeroes the other counters. */
-void ph_stats_read(const struct ph_stats *stats, struct ph_rates rates,
-                   struct ph_counters *counters);
+/* Fills in the group `gc` but for the planner's rates, and zeroes the other counters. */
+void ph_stats_read(const struct ph_stats *stats, struct ph_counters *counters);

@@ -4,9 +4,8 @@
 #include "lib/heap/sample.h"
 #include "lib/heap/span/flush.h"
 #include "lib/heap/span/large.h"
-#include "lib/mark/mark.h"
-#include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
+#include "lib/mark/workers.h"
 #include "lib/os/core/memory.h"
 
 #include <string.h>
@@ -69,39 +68,32 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
 }
 
 /* Adjacent slices are unprotected in one call, which also keeps their huge pages whole. */
-struct unprotect_batch {
-    const struct ph_sweep *sweep;
-    struct ph_slice_range slices;
-};
-
-static void flush_batch(struct unprotect_batch *batch) {
-    const struct ph_sweep *sweep = batch->sweep;
-    if (batch->slices.from < batch->slices.to)
-        ph_tracker_unprotect(sweep->tracker, ph_addresses_of(sweep->table->space, batch->slices));
+static void flush_batch(struct ph_sweep *sweep) {
+    if (sweep->batch.from < sweep->batch.to)
+        ph_tracker_unprotect(sweep->tracker, ph_addresses_of(sweep->table->space, sweep->batch));
+    sweep->batch.from = sweep->batch.to;
 }
 
-static void unprotect(struct unprotect_batch *batch, size_t slice) {
-    bool *is_protected = (bool *)batch->sweep->table->was_cleared.data + slice;
+static void unprotect(struct ph_sweep *sweep, size_t slice) {
+    bool *is_protected = (bool *)sweep->table->was_cleared.data + slice;
     if (!*is_protected)
         return;
     *is_protected = false;
-    if (slice != batch->slices.to) {
-        flush_batch(batch);
-        batch->slices.from = slice;
+    if (slice != sweep->batch.to) {
+        flush_batch(sweep);
+        sweep->batch.from = slice;
     }
-    batch->slices.to = slice + 1;
+    sweep->batch.to = slice + 1;
 }
 
 static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices, size_t bytes) {
     struct ph_mark_table *table = sweep->table;
-    struct unprotect_batch batch = {.sweep = sweep};
     const size_t start = sweep->slice, freed_before = sweep->freed_bytes;
-    for (size_t slice = start; slice < table->slices; sweep->slice = slice) {
+    for (size_t slice = start, previous = start; slice < table->slices; sweep->slice = slice) {
         const bool has_done_enough =
             slice - start >= slices || sweep->freed_bytes - freed_before >= bytes;
         /* Stopping only between chunks lets each huge page be unprotected whole. */
-        if (has_done_enough &&
-            slice / PH_CHUNK_SLICES != (slice - sweep->last_run_slices) / PH_CHUNK_SLICES)
+        if (has_done_enough && slice / PH_CHUNK_SLICES != previous / PH_CHUNK_SLICES)
             break;
         const struct ph_mark_entry entry = *ph_mark_entry(table, slice);
         size_t end = slice + 1;
@@ -110,29 +102,26 @@ static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices,
         const size_t freed = entry.words ? sweep_run(sweep, &entry) : 0;
         sweep->freed_bytes += freed;
         sweep->pointer_free_bytes = ph_excess(sweep->pointer_free_bytes, entry.scanned ? 0 : freed);
-        sweep->last_run_slices = end - slice;
+        previous = slice;
         if (freed && table->is_incremental)
             ph_mark_table_forget_garbage(table, &entry);
         /* A span is used again once a quarter of it is free, and would then take many faults. */
         const bool will_be_reused = !entry.words || 4 * freed >= ph_slice_bytes(end - slice);
         for (; slice < end; slice++)
             if (unprotects && will_be_reused)
-                unprotect(&batch, slice);
+                unprotect(sweep, slice);
     }
-    flush_batch(&batch);
 }
 
 /* Unprotects the slices of live blocks too, when no minor cycle will need their dirty bits. */
 static void unprotect_remainder(struct ph_sweep *sweep, size_t slices) {
     const bool *is_protected = sweep->table->was_cleared.data;
-    struct unprotect_batch batch = {.sweep = sweep};
     for (size_t count = 0;
          sweep->unprotected_to < sweep->table->slices &&
          (count < slices / UNPROTECT_COST || sweep->unprotected_to % PH_CHUNK_SLICES);) {
         count += is_protected[sweep->unprotected_to];
-        unprotect(&batch, sweep->unprotected_to++);
+        unprotect(sweep, sweep->unprotected_to++);
     }
-    flush_batch(&batch);
 }
 
 bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes) {
@@ -140,9 +129,9 @@ bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes) {
     const bool unprotects = sweep->tracker && ph_tracker_is_open(sweep->tracker);
     const bool was_swept = sweep->slice == end;
     free_garbage(sweep, unprotects, slices, bytes);
-    if (sweep->slice < end || !unprotects || sweep->keeps_marks)
-        return sweep->slice < end;
-    if (was_swept || slices == SIZE_MAX)
+    const bool needs_final_pass = unprotects && !sweep->keeps_marks;
+    if (needs_final_pass && sweep->slice == end && (was_swept || slices == SIZE_MAX))
         unprotect_remainder(sweep, slices);
-    return sweep->unprotected_to < end;
+    flush_batch(sweep);
+    return sweep->slice < end || (needs_final_pass && sweep->unprotected_to < end);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "lib/mark/mark_table.h"
+#include "lib/mark/ranges.h"
 #include "lib/os/vm/write_tracker.h"
 
 /* The caller sets the first group of fields, and zeroes the rest. */
@@ -18,9 +19,9 @@ struct ph_sweep {
     bool keeps_marks;          /* for a minor cycle, which needs marked blocks to stay protected */
     size_t pointer_free_bytes; /* in the table; the sweep subtracts what it frees */
 
-    size_t slice;           /* the next one to sweep */
-    size_t last_run_slices; /* the length of the run before `slice` */
-    size_t unprotected_to;  /* the next slice of the final pass that lifts protection */
+    size_t slice;                /* the next one to sweep */
+    struct ph_slice_range batch; /* adjacent slices that wait to be unprotected */
+    size_t unprotected_to;       /* the next slice of the final pass that lifts protection */
     size_t freed_bytes;
 };
 

@@ -20,7 +20,11 @@ enum {
 /* A root with less than this in it is read in a few dozen microseconds. */
 #define MIN_BYTES_TO_TRACK (256 * PH_KIB)
 
-void ph_dirty_set_reset(struct ph_dirty_set *set) {
+void ph_dirty_set_reset(struct ph_dirty_set *set, struct ph_mark_table *table,
+                        const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+    set->table = table;
+    set->tracker = tracker;
+    set->pagemap = pagemap;
     ph_vector_clear(&set->heap);
     ph_vector_clear(&set->scan_ranges);
     set->bytes = set->faulted_bytes = 0;
@@ -51,9 +55,8 @@ static struct ph_range inner_pages(struct ph_range range) {
 
 struct search {
     struct ph_dirty_set *set;
-    struct ph_range within;            /* for a root */
-    const struct ph_mark_table *table; /* for the heap, like the fields below */
-    size_t max_bytes;
+    struct ph_range within; /* for a root */
+    size_t max_bytes;       /* for the heap, like `clears` */
     bool clears;
 };
 
@@ -68,10 +71,9 @@ static bool add_heap_pages(void *context, struct ph_range range, bool resident) 
     const size_t before = set->bytes;
     for (uintptr_t from = range.from, to; from < range.to; from = to) {
         to = ph_min(ph_round_down(from, PH_SLICE_SIZE) + PH_SLICE_SIZE, range.to);
-        const size_t slice = ph_slice_of(search->table->space, (const void *)from);
-        set->bytes += state_of(search->table, slice) ? to - from : 0;
-        set->faulted_bytes +=
-            ((const bool *)search->table->was_cleared.data)[slice] ? to - from : 0;
+        const size_t slice = ph_slice_of(set->table->space, (const void *)from);
+        set->bytes += state_of(set->table, slice) ? to - from : 0;
+        set->faulted_bytes += ((const bool *)set->table->was_cleared.data)[slice] ? to - from : 0;
     }
     /* Cleared pages count even in unscanned slices: a marked block may have grown into those. */
     return (set->bytes == before && !search->clears) ||
@@ -85,11 +87,6 @@ static bool add_root_pages(void *context, struct ph_range range, bool resident) 
     set->bytes += range.to - range.from;
     set->faulted_bytes += range.to - range.from;
     return add_scan_range(set, widen(range, search->within), PH_ACCESS_PLAIN);
-}
-
-static bool ignore_pages(void *context, struct ph_range range, bool resident) {
-    (void)context, (void)range, (void)resident;
-    return true;
 }
 
 /* The heap. */
@@ -131,34 +128,30 @@ static bool next_query(const struct ph_mark_table *table, size_t max_slices, str
 }
 
 /* If the query fails, all of its pages count as dirty. */
-static bool clear_in_heap(struct ph_dirty_set *set, const struct ph_mark_table *table,
-                          struct query query, const struct ph_pagemap *pagemap, bool afresh) {
+static bool clear_in_heap(struct ph_dirty_set *set, struct query query, bool afresh) {
     const struct ph_slice_range slices = query.slices;
-    const struct ph_range range = ph_addresses_of(table->space, slices);
+    const struct ph_range range = ph_addresses_of(set->table->space, slices);
     set->cursor.slice = slices.to;
-    struct search search = {.set = set, .table = table, .max_bytes = SIZE_MAX, .clears = true};
+    struct search search = {.set = set, .max_bytes = SIZE_MAX, .clears = true};
     const bool is_listed = ph_pagemap_find(
-        pagemap, range, query.is_sparse ? PH_PAGES_CLEAR_DIRTY_COPIED : PH_PAGES_CLEAR_DIRTY,
-        afresh ? ignore_pages : add_heap_pages, &search);
-    memset((bool *)table->was_cleared.data + slices.from, true, slices.to - slices.from);
+        set->pagemap, range, query.is_sparse ? PH_PAGES_CLEAR_DIRTY_COPIED : PH_PAGES_CLEAR_DIRTY,
+        afresh ? NULL : add_heap_pages, &search);
+    memset((bool *)set->table->was_cleared.data + slices.from, true, slices.to - slices.from);
     return is_listed || afresh || ph_ranges_add(&set->heap, range);
 }
 
-bool ph_dirty_set_find(struct ph_dirty_set *set, const struct ph_mark_table *table,
-                       const struct ph_tracker *tracker, const struct ph_pagemap *pagemap,
-                       size_t max_bytes) {
+bool ph_dirty_set_find(struct ph_dirty_set *set, size_t max_bytes) {
     struct search search = {.set = set,
-                            .table = table,
                             .max_bytes = set->bytes + ph_min(max_bytes, SIZE_MAX - set->bytes)};
-    for (struct query query = {0}; next_query(table, table->slices, &query);) {
-        const struct ph_range range = ph_addresses_of(table->space, query.slices);
-        if (ph_pagemap_find(pagemap, range,
+    for (struct query query = {0}; next_query(set->table, set->table->slices, &query);) {
+        const struct ph_range range = ph_addresses_of(set->table->space, query.slices);
+        if (ph_pagemap_find(set->pagemap, range,
                             query.is_sparse ? PH_PAGES_DIRTY_COPIED : PH_PAGES_DIRTY,
                             add_heap_pages, &search))
             continue;
         /* The program may have mapped something over one of its blocks. */
         if (set->bytes <= search.max_bytes)
-            ph_tracker_register(tracker, range);
+            ph_tracker_register(set->tracker, range);
         if (!add_heap_pages(&search, range, true)) {
             ph_vector_clear(&set->heap);
             return false;
@@ -211,8 +204,8 @@ static void turn_run_grey(struct ph_dirty_set *set, struct ph_mark_table *table,
     }
 }
 
-void ph_dirty_set_turn_grey(struct ph_dirty_set *set, struct ph_mark_table *table,
-                            void (*yield)(void)) {
+void ph_dirty_set_turn_grey(struct ph_dirty_set *set, void (*yield)(void)) {
+    struct ph_mark_table *table = set->table;
     const struct ph_space *space = table->space;
     size_t steps = 0;
     PH_FOR_EACH_ITEM (range, &set->heap) {
@@ -233,34 +226,31 @@ void ph_dirty_set_turn_grey(struct ph_dirty_set *set, struct ph_mark_table *tabl
 
 /* The roots. */
 
-static bool clear_in_root(struct ph_dirty_set *set, const struct ph_pagemap *pagemap, bool afresh) {
+static bool clear_in_root(struct ph_dirty_set *set, bool afresh) {
     struct ph_dirty_cursor *cursor = &set->cursor;
     const struct ph_range root = set->tracked.items[cursor->root];
     struct ph_range piece = inner_pages(root);
     piece.from = ph_max(piece.from, cursor->address);
     /* Skips to the first written page, since stepping through a vast reservation takes too long. */
-    piece.from = ph_pagemap_count_copied(pagemap, piece, 1).first;
+    piece.from = ph_pagemap_count_copied(set->pagemap, piece, 1).first;
     cursor->address = piece.from + ph_slice_bytes(MAX_SLICES_TO_CLEAR);
     if (cursor->address < piece.to)
         piece.to = cursor->address;
     else
         *cursor = (struct ph_dirty_cursor){cursor->slice, cursor->root + 1, 0};
-    return ph_pagemap_find(pagemap, piece, PH_PAGES_CLEAR_DIRTY_COPIED,
-                           afresh ? ignore_pages : add_root_pages,
+    return ph_pagemap_find(set->pagemap, piece, PH_PAGES_CLEAR_DIRTY_COPIED,
+                           afresh ? NULL : add_root_pages,
                            &(struct search){.set = set, .within = root}) ||
            afresh || add_scan_range(set, widen(piece, root), PH_ACCESS_FILE);
 }
 
-enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set,
-                                                 const struct ph_mark_table *table,
-                                                 const struct ph_pagemap *pagemap, bool afresh) {
+enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool afresh) {
     struct query query = {.slices.to = set->cursor.slice};
-    if (next_query(table, MAX_SLICES_TO_CLEAR, &query))
-        return clear_in_heap(set, table, query, pagemap, afresh) ? PH_CLEARED_SOME
-                                                                 : PH_CLEAR_NO_MEMORY;
-    set->cursor.slice = table->slices;
+    if (next_query(set->table, MAX_SLICES_TO_CLEAR, &query))
+        return clear_in_heap(set, query, afresh) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
+    set->cursor.slice = set->table->slices;
     if (set->cursor.root < ph_vector_count(&set->tracked))
-        return clear_in_root(set, pagemap, afresh) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
+        return clear_in_root(set, afresh) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
     set->cursor = (struct ph_dirty_cursor){0};
     return PH_CLEARED_ALL;
 }
@@ -274,12 +264,6 @@ bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool afresh) {
             fits &= add_scan_range(set, (struct ph_range){root->from, root->to}, PH_ACCESS_FILE);
     return fits;
 }
-
-struct partition {
-    struct ph_dirty_set *set;
-    const struct ph_tracker *tracker;
-    const struct ph_pagemap *pagemap;
-};
 
 /* Lists the parts that were not tracked before: they may be clean, but have never been read. */
 static bool add_gaps(struct ph_dirty_set *set, struct ph_range part, struct ph_range root) {
@@ -303,34 +287,31 @@ static bool add_untracked(struct ph_dirty_set *set, struct ph_range part,
  * Decides whether to track a root's pages in one mapping. It registers all of the mapping, since
  * the kernel would otherwise split it.
  */
-static bool partition_pages(const struct partition *partition, const struct ph_mapping *mapping,
+static bool partition_pages(struct ph_dirty_set *set, const struct ph_mapping *mapping,
                             struct ph_range pages, struct ph_scan_range whole) {
-    struct ph_dirty_set *set = partition->set;
     const struct ph_range root = {whole.from, whole.to}, widened = widen(pages, root);
     /* A dirty bit can be cleared only once, and a persistent heap needs its own for commits. */
     if (ph_secondary_space_at((const void *)pages.from))
         return add_untracked(set, pages, whole);
     const struct ph_range gap = ph_ranges_first_gap(&set->last_tracked, pages);
     if (gap.to - gap.from + 2 * (size_t)OVERLAP < pages.to - pages.from &&
-        ph_pagemap_find(partition->pagemap, pages, PH_PAGES_DIRTY_COPIED, add_root_pages,
+        ph_pagemap_find(set->pagemap, pages, PH_PAGES_DIRTY_COPIED, add_root_pages,
                         &(struct search){.set = set, .within = root}))
         return add_gaps(set, widened, root) && ph_ranges_add(&set->tracked, widened);
 
     if (pages.to - pages.from >= MIN_BYTES_TO_TRACK && mapping->kind <= PH_MAPPING_REGULAR_FILE) {
-        const size_t bytes =
-            ph_pagemap_count_copied(partition->pagemap, pages, MIN_BYTES_TO_TRACK).bytes;
+        const size_t bytes = ph_pagemap_count_copied(set->pagemap, pages, MIN_BYTES_TO_TRACK).bytes;
         if (!bytes)
             return true;
-        if (bytes >= MIN_BYTES_TO_TRACK && ph_tracker_register(partition->tracker, mapping->range))
+        if (bytes >= MIN_BYTES_TO_TRACK && ph_tracker_register(set->tracker, mapping->range))
             return add_scan_range(set, widened, PH_ACCESS_FILE) &&
                    ph_ranges_add(&set->tracked, widened);
     }
     return add_untracked(set, pages, whole);
 }
 
-static bool partition_root(const struct partition *partition, const struct ph_roots *roots,
+static bool partition_root(struct ph_dirty_set *set, const struct ph_roots *roots,
                            struct ph_scan_range root) {
-    struct ph_dirty_set *set = partition->set;
     if (root.access == PH_ACCESS_PLAIN && ph_roots_cover(roots, root))
         return true;
     if ((root.access != PH_ACCESS_PRIVATE && root.access != PH_ACCESS_FILE) ||
@@ -341,23 +322,21 @@ static bool partition_root(const struct partition *partition, const struct ph_ro
         to = ph_min(mapping->range.to, root.to);
         const struct ph_range pages = inner_pages((struct ph_range){from, to});
         if (!add_untracked(set, (struct ph_range){from, pages.from}, root) ||
-            !partition_pages(partition, mapping, pages, root) ||
+            !partition_pages(set, mapping, pages, root) ||
             !add_untracked(set, (struct ph_range){pages.to, to}, root))
             return false;
     }
     return true;
 }
 
-bool ph_dirty_set_partition_roots(struct ph_dirty_set *set, const struct ph_roots *roots,
-                                  const struct ph_tracker *tracker,
-                                  const struct ph_pagemap *pagemap) {
+bool ph_dirty_set_partition_roots(struct ph_dirty_set *set, const struct ph_roots *roots) {
     ph_vector_clear(&set->last_tracked);
     if (!ph_vector_append(&set->last_tracked, set->tracked.items, ph_vector_count(&set->tracked)))
         return false;
     ph_vector_clear(&set->tracked);
     ph_vector_clear(&set->untracked);
     PH_FOR_EACH_ITEM (root, &roots->scan_ranges)
-        if (!partition_root(&(struct partition){set, tracker, pagemap}, roots, *root))
+        if (!partition_root(set, roots, *root))
             return false;
     ph_ranges_normalize(&set->tracked);
     return true;

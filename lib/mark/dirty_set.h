@@ -14,6 +14,10 @@
 
 /* The set starts zeroed and is never destroyed. */
 struct ph_dirty_set {
+    struct ph_mark_table *table;
+    const struct ph_tracker *tracker;
+    const struct ph_pagemap *pagemap;
+
     ph_range_vector heap;             /* dirty pages whose blocks are yet to be turned grey */
     ph_scan_range_vector scan_ranges; /* for the marker to read */
     size_t bytes;                     /* in all the dirty pages that have been found */
@@ -31,7 +35,8 @@ struct ph_dirty_set {
 };
 
 /* Empties the set for a new cycle. It keeps its division of the roots. */
-void ph_dirty_set_reset(struct ph_dirty_set *set);
+void ph_dirty_set_reset(struct ph_dirty_set *set, struct ph_mark_table *table,
+                        const struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
 
 enum ph_clear_result { PH_CLEARED_SOME, PH_CLEARED_ALL, PH_CLEAR_NO_MEMORY };
 
@@ -40,12 +45,9 @@ enum ph_clear_result { PH_CLEARED_SOME, PH_CLEARED_ALL, PH_CLEAR_NO_MEMORY };
  * PH_CLEARED_ALL it starts over. `afresh` says that everything will be scanned anyway, so that no
  * page need be listed. Each page table that changes interrupts the process's running threads.
  */
-enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set,
-                                                 const struct ph_mark_table *table,
-                                                 const struct ph_pagemap *pagemap, bool afresh);
+enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool afresh);
 
-/* Lists the untracked roots that the marker process can read, and with `afresh` all tracked ones.
- */
+/* Lists the untracked roots that the marker process can read. `afresh` adds all tracked ones. */
 bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool afresh);
 
 /* Makes room for ph_dirty_set_turn_grey, which may take no lock. False if memory has run out. */
@@ -55,17 +57,12 @@ bool ph_dirty_set_reserve(struct ph_dirty_set *set);
  * Has the marked blocks on the listed heap pages scanned again, and empties that list. The table
  * must have been synced since the listing. Calls `yield`, if any, every few dozen microseconds.
  */
-void ph_dirty_set_turn_grey(struct ph_dirty_set *set, struct ph_mark_table *table,
-                            void (*yield)(void));
+void ph_dirty_set_turn_grey(struct ph_dirty_set *set, void (*yield)(void));
 
 /* The rest is for a pause, and leaves the pages dirty. */
 
 /* Divides the roots into tracked and untracked, and lists what must be read of the tracked ones. */
-bool ph_dirty_set_partition_roots(struct ph_dirty_set *set, const struct ph_roots *roots,
-                                  const struct ph_tracker *tracker,
-                                  const struct ph_pagemap *pagemap);
+bool ph_dirty_set_partition_roots(struct ph_dirty_set *set, const struct ph_roots *roots);
 
 /* Lists the heap's dirty pages. False, with none listed, past `max_bytes` or for want of memory. */
-bool ph_dirty_set_find(struct ph_dirty_set *set, const struct ph_mark_table *table,
-                       const struct ph_tracker *tracker, const struct ph_pagemap *pagemap,
-                       size_t max_bytes);
+bool ph_dirty_set_find(struct ph_dirty_set *set, size_t max_bytes);

@@ -7,7 +7,6 @@
 #include "lib/mark/mark.h"
 
 #include "lib/mark/try_mark.h"
-#include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
 
 enum {
@@ -76,13 +75,12 @@ static void scan_block(struct ph_worker *worker, size_t offset, size_t size,
 
 /*
  * Scans a block that is too long to copy, or defers a large one to be cut in pieces. A batch of
- * long blocks could take milliseconds, so a run with a limit pushes them back after the effort
- * `until`.
+ * them could take milliseconds, so a run with a deadline pushes them back after the effort `until`.
  */
 static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_mark_item item, size_t until) {
     if (!ph_mark_item_size(item))
         ph_workers_defer(worker->marker, &item, 1);
-    else if (worker->effort >= until && worker->marker->worker_limit)
+    else if (worker->effort >= until && worker->marker->deadline != PH_NO_DEADLINE)
         *worker->top++ = item;
     else
         scan_block(worker, item >> PH_ITEM_SHIFT, ph_mark_item_size(item), ph_try_mark_new_offsets);
@@ -341,7 +339,6 @@ bool ph_mark_start(struct ph_marker *marker, struct ph_mark_table *table) {
 
 void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages) {
     marker->pages = pages;
-    marker->worker_limit = NULL; /* a marker process may have died in the middle of a run */
     ph_filter_init(&marker->filter, ph_base(marker->table->space),
                    ph_slice_bytes(marker->table->slices));
 }
@@ -372,33 +369,16 @@ void ph_mark_add_ranges(struct ph_marker *marker, const ph_scan_range_vector *ra
     marker->scan_ranges = ranges;
 }
 
-static bool run_within(struct ph_marker *marker, ph_worker_limit *limit) {
-    marker->worker_limit = limit;
-    const bool finished = ph_workers_run(marker);
-    marker->worker_limit = NULL;
-    return finished;
-}
-
-static size_t limit_by_deadline(const struct ph_marker *marker) {
-    return ph_now() < marker->deadline ? SIZE_MAX : 0;
-}
-
 bool ph_mark_until(struct ph_marker *marker, uint64_t deadline) {
-    marker->deadline = deadline;
-    return run_within(marker, deadline == UINT64_MAX ? NULL : limit_by_deadline);
-}
-
-static size_t limit_by_budget(const struct ph_marker *marker) {
-    (void)marker;
-    return ph_marker_process_worker_limit();
+    return ph_workers_run(marker, deadline);
 }
 
 void ph_mark_in_marker_process(struct ph_marker *marker) {
-    while (!run_within(marker, limit_by_budget))
+    while (!ph_workers_run(marker, PH_WITHIN_BUDGET))
         ph_marker_process_yield();
 }
 
 bool ph_mark_finish(struct ph_marker *marker) {
-    ph_workers_run(marker);
+    ph_workers_run(marker, PH_NO_DEADLINE);
     return !atomic_load_explicit(&marker->failed, memory_order_relaxed);
 }

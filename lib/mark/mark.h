@@ -28,7 +28,7 @@ void ph_mark_add_ranges(struct ph_marker *marker, const ph_scan_range_vector *ra
 /* Runs to the end. False if any memory could not be read since the marker was started. */
 bool ph_mark_finish(struct ph_marker *marker);
 
-/* Runs until a time on ph_now's clock, or UINT64_MAX for none. False if work is left. */
+/* Runs until a time on ph_now's clock, or PH_NO_DEADLINE. False if work is left. */
 bool ph_mark_until(struct ph_marker *marker, uint64_t deadline);
 
 /* Runs to the end in the marker process, within that process's budget of processors. */

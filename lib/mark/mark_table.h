@@ -51,8 +51,7 @@ enum { PH_MAX_RUN_WORDS = PH_SLICE_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS + 1 };
 /* A table starts zeroed and is never destroyed. */
 struct ph_mark_table {
     struct ph_space *space;
-    unsigned
-        traced_kinds; /* a bit for each kind; blocks of other kinds are roots, and start grey */
+    unsigned traced_kinds; /* a bit for each; blocks of other kinds are roots, and start grey */
     bool is_incremental;
     size_t slices, synced_slices; /* the second is how far any sync has come */
     size_t words;

@@ -31,6 +31,7 @@ struct ph_blocked_signals {
 
 /* Blocks this thread's signals, unless `signals` says that they are blocked already. */
 void ph_block_signals_once(struct ph_blocked_signals *signals);
+
 struct ph_world_pause {
     /* Set by the caller. */
     const struct ph_stop_method *stop_method;

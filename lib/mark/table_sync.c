@@ -1,6 +1,5 @@
 #include "lib/mark/table_sync.h"
 
-#include "lib/heap/span/arena.h"
 #include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 #include "lib/mark/ranges.h"
@@ -216,8 +215,7 @@ static bool sync_slice(struct ph_mark_table *table, ph_slice slice) {
     return true;
 }
 
-/* Tests and clears a flag. Only an incremental table does, as a forked child would copy its page.
- */
+/* Tests and clears a flag, for an incremental table only: a forked child would copy its page. */
 static bool has_changed(const struct ph_mark_table *table, atomic_bool *flag) {
     const bool changed = table->is_incremental && atomic_load_explicit(flag, memory_order_relaxed);
     if (changed)

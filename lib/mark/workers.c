@@ -1,7 +1,9 @@
 #include "lib/mark/workers.h"
 
 #include "lib/heap/space/backing.h"
+#include "lib/os/core/clock.h"
 #include "lib/os/core/memory.h"
+#include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
 #include "lib/os/process/task.h"
 #include "policies/gc/marking.h"
@@ -119,7 +121,8 @@ static bool has_shared_work(const struct ph_marker *marker) {
            marker->table->queue;
 }
 
-bool ph_workers_run(struct ph_marker *marker) {
+bool ph_workers_run(struct ph_marker *marker, uint64_t deadline) {
+    marker->deadline = deadline;
     marker->work(&marker->first);
     for (size_t index = 0; index < marker->helpers; index++)
         ph_task_join(&helpers[index].task);
@@ -145,10 +148,17 @@ static void drop_oldest(struct ph_worker *worker, size_t count) {
             (size_t)(worker->top - worker->bottom) * sizeof(ph_mark_item));
 }
 
+/* Returns how many workers may work at this moment. */
+static size_t worker_limit(uint64_t deadline) {
+    if (deadline == PH_WITHIN_BUDGET)
+        return ph_marker_process_worker_limit();
+    return deadline == PH_NO_DEADLINE || ph_now() < deadline ? SIZE_MAX : 0;
+}
+
 void ph_worker_share_work(struct ph_worker *worker) {
     struct ph_marker *marker = worker->marker;
     if (worker->effort >= worker->limit_expiry) {
-        worker->limit = marker->worker_limit ? marker->worker_limit(marker) : SIZE_MAX;
+        worker->limit = worker_limit(marker->deadline);
         worker->limit_expiry = worker->effort + EFFORT_PER_LIMIT_CHECK;
     }
     const size_t limit = worker->limit;
@@ -230,8 +240,9 @@ static void take_from_pool(struct ph_worker *worker) {
 
 static void open_range(struct ph_marker *marker, struct ph_scan_range range) {
     marker->unread = range;
-    /* A run with a limit must be able to stop soon, and can if blank pieces are cheap to skip. */
-    marker->piece_size = marker->worker_limit && marker->pages->pagemap.scans
+    /* A run with a deadline must be able to stop soon, and can if blank pieces are cheap to skip.
+     */
+    marker->piece_size = marker->deadline != PH_NO_DEADLINE && marker->pages->pagemap.scans
                              ? PH_SLICE_SIZE
                              : ph_marking_piece_size(range.to - range.from);
 }

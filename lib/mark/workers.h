@@ -71,8 +71,11 @@ struct ph_worker {
     size_t recent[PH_RECENT_OFFSETS]; /* a hash table of offsets that it has marked in this run */
 };
 
-/* Returns how many workers may work at this moment. */
-typedef size_t ph_worker_limit(const struct ph_marker *marker);
+/* A run's deadline is a time on ph_now's clock, or else one of these. */
+enum {
+    PH_NO_DEADLINE,
+    PH_WITHIN_BUDGET, /* the run ends when the marker process's budget allows too few workers */
+};
 
 /* A marker holds addresses of blocks, so it must lie in a metadata mapping or the pause stack. */
 struct ph_marker {
@@ -81,8 +84,7 @@ struct ph_marker {
     const struct ph_page_reader *pages;
     struct ph_pointer_filter filter;
     void (*work)(struct ph_worker *worker); /* takes work until there is none */
-    ph_worker_limit *worker_limit;          /* NULL for no limit */
-    uint64_t deadline;                      /* for the limit of ph_mark_until */
+    uint64_t deadline;                      /* of the current run */
 
     /* Read anywhere, relaxed. Starting and joining the helpers orders the last two. */
     atomic_bool done; /* the run is over; set under the lock */
@@ -112,7 +114,7 @@ bool ph_workers_start(struct ph_marker *marker);
 void ph_workers_reserve(struct ph_marker *marker);
 
 /* Makes one run, and joins its helpers. False if work is left. */
-bool ph_workers_run(struct ph_marker *marker);
+bool ph_workers_run(struct ph_marker *marker, uint64_t deadline);
 
 static inline bool ph_workers_are_done(const struct ph_marker *marker) {
     return atomic_load_explicit(&marker->done, memory_order_relaxed);

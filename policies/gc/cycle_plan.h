@@ -7,8 +7,7 @@
 #include <stdbool.h>
 
 enum {
-    /* A pause of up to this many times the target is accepted where a barrier would stall as long.
-     */
+    /* A pause this many times the target is accepted where a barrier would stall for as long. */
     PH_SMALL_HEAP_PAUSES = 4,
     /* Old blocks die too, and only a major cycle finds them. */
     PH_MAX_MINORS_IN_A_ROW = 16,

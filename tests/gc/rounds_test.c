@@ -24,17 +24,18 @@ static char *allocate(enum ph_kind kind, size_t size) {
     return memset(block, 0, size);
 }
 
-static void draw(size_t *slice, size_t runs) {
+static void sync_table(size_t *slice, size_t runs) {
     ph_lock_everything();
     const bool fits = ph_mark_table_sync(&table, slice, runs);
     ph_unlock_everything();
     assert_true(fits);
 }
 
-static void start_chart(void) {
+static void start_table(void) {
     ph_mark_table_clear(&table, space, ~(1U << PH_KIND_ORDINARY), true);
     assert_true(ph_mark_start(&marker, &table));
     ph_page_reader_open(&pages);
+    ph_dirty_set_reset(&dirty_set, &table, &tracker, &pages.pagemap);
 }
 
 static void open_tracker(void) {
@@ -45,13 +46,12 @@ static void open_tracker(void) {
 }
 
 static void run_round(void) {
-    while (ph_dirty_set_test_and_clear(&dirty_set, &table, &pages.pagemap, false) ==
-           PH_CLEARED_SOME)
+    while (ph_dirty_set_test_and_clear(&dirty_set, false) == PH_CLEARED_SOME)
         continue;
-    draw(&(size_t){0}, SIZE_MAX);
+    sync_table(&(size_t){0}, SIZE_MAX);
     assert_true(ph_dirty_set_reserve(&dirty_set));
     ph_mark_prepare(&marker, &pages);
-    ph_dirty_set_turn_grey(&dirty_set, &table, NULL);
+    ph_dirty_set_turn_grey(&dirty_set, NULL);
     ph_mark_add_ranges(&marker, &dirty_set.scan_ranges);
     assert_true(ph_mark_finish(&marker));
     ph_vector_clear(&dirty_set.scan_ranges);
@@ -63,7 +63,7 @@ ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there)
     char *between = allocate(PH_KIND_POINTER_FREE, 1000);
     char *upper = allocate(PH_KIND_COLLECTABLE, LARGE);
     assert_true(lower < between && between < upper);
-    start_chart();
+    start_table();
     open_tracker();
     run_round();
     ph_mark_pointer(&marker, lower);
@@ -80,7 +80,7 @@ ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there)
     assert_false(ph_is_unreached(&table, bait));
 }
 
-/* Or the marker would take a block for part of another run, or of none. */
+/* The marker would take a block outside its run for part of another run, or of none. */
 static void check_blocks_lie_in_their_runs(void) {
     size_t slice = 0;
     for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(&table, &slice));) {
@@ -94,10 +94,10 @@ static void check_blocks_lie_in_their_runs(void) {
     }
 }
 
-ISOLATED_TEST(a_run_that_is_replaced_between_two_slices_of_drawing_leaves_no_stray_blocks) {
+ISOLATED_TEST(a_run_that_is_replaced_between_two_increments_of_a_sync_leaves_no_stray_blocks) {
     static char *blocks[200];
     struct choices choices = {0};
-    start_chart();
+    start_table();
     for (size_t step = 0, slice = 0; step < 300; step++) {
         for (size_t move = 0; move < COUNT(blocks) / 2; move++) {
             char **block = &blocks[choose(&choices, COUNT(blocks))];
@@ -108,21 +108,21 @@ ISOLATED_TEST(a_run_that_is_replaced_between_two_slices_of_drawing_leaves_no_str
         }
         ph_heap_trim(SIZE_MAX);
         slice = slice < table.slices ? slice : 0;
-        draw(&slice, 1);
+        sync_table(&slice, 1);
         check_blocks_lie_in_their_runs();
     }
-    draw(&(size_t){0}, SIZE_MAX);
+    sync_table(&(size_t){0}, SIZE_MAX);
     const size_t counted = table.pointer_free_bytes;
     ph_mark_table_clear(&table, space, table.traced_kinds, true);
-    draw(&(size_t){0}, SIZE_MAX);
+    sync_table(&(size_t){0}, SIZE_MAX);
     assert_int_equal(counted, table.pointer_free_bytes);
 }
 
-/* It may lie where a mapping that is to be tracked ended a moment ago. */
-ISOLATED_TEST(an_area_grows_though_only_part_of_it_is_covered) {
+/* Metadata may lie where a mapping that is to be tracked ended a moment ago. */
+ISOLATED_TEST(a_metadata_mapping_grows_though_only_part_of_it_is_tracked) {
     static struct ph_metadata_mapping area;
     const size_t page = ph_page_size();
-    start_chart();
+    start_table();
     open_tracker();
     assert_true(ph_metadata_reserve(&area, 2 * page));
     ((char *)area.data)[page] = 1;

@@ -18,9 +18,10 @@
  * A major cycle starts by unmarking every block. A minor cycle does not: what the last cycle marked
  * is the old generation, and the pages that have been written since are the remembered set.
  */
-#include "lib/gc/mode/dirty_pages.h"
-
+#include "lib/base/options.h"
+#include "lib/gc/mode/marking.h"
 #include "lib/heap/thread/thread.h"
+#include "lib/mark/dirty_set.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/core/memory.h"
@@ -34,6 +35,33 @@ enum { RUNS_PER_INCREMENT = 256, RUNS_PER_YIELD = 512 };
 static struct ph_space *const space = &ph_ordinary_space;
 static struct ph_mark_table *const table = &ph_main_mark_table;
 
+/* While the marker process has a job, `state` and `rounds` belong to it. */
+static struct {
+    struct ph_dirty_set dirty_set;
+    struct ph_metadata_mapping marker; /* holds a struct ph_marker, which must not be in a root */
+    bool has_marks;                    /* the mark table is as a finished marking left it */
+} state;
+
+/* The progress of the marking that is under way. */
+static struct rounds {
+    enum {
+        OPENING,    /* a pause must open the tracker */
+        PRESYNCING, /* new blocks enter the table before the first round */
+        CLEANING,
+        SYNCING,  /* and then scanning */
+        STOPPING, /* the next round is made in a pause */
+    } stage;
+    bool is_initial;    /* this is the first round of a major cycle */
+    bool is_leftover;   /* this round scans what a pause had no time for */
+    bool cannot_read;   /* the marker process could not open the memory */
+    size_t synced_to;   /* a slice */
+    size_t pauses;      /* that have tried to finish */
+    size_t root_bytes;  /* that the initial round read */
+    size_t dirty_bytes; /* that earlier rounds have scanned */
+    uint64_t last_time; /* the processor time of the last scan */
+    uint64_t stopped_at;
+} rounds;
+
 /* The job of the marker process. */
 
 static void unmark_all(void) {
@@ -46,51 +74,48 @@ static void unmark_all(void) {
 }
 
 static void scan(void *context) {
-    struct ph_dirty_pages *state = context;
-    struct ph_rounds *rounds = &state->rounds;
-    struct ph_marker *marker = state->marker.data;
+    struct ph_marker *marker = context;
     struct ph_page_reader pages;
     ph_page_reader_open(&pages);
-    rounds->cannot_read = pages.memory < 0 || !pages.pagemap.scans;
-    if (rounds->cannot_read)
+    rounds.cannot_read = pages.memory < 0 || !pages.pagemap.scans;
+    if (rounds.cannot_read)
         return;
     pages.catches_faults = pages.racing = true;
-    if (rounds->is_initial)
+    if (rounds.is_initial)
         unmark_all();
     ph_mark_prepare(marker, &pages);
-    ph_dirty_set_turn_grey(&state->dirty_set, table, ph_marker_process_yield);
-    ph_mark_add_ranges(marker, &state->dirty_set.scan_ranges);
+    ph_dirty_set_turn_grey(&state.dirty_set, ph_marker_process_yield);
+    ph_mark_add_ranges(marker, &state.dirty_set.scan_ranges);
     ph_mark_in_marker_process(marker);
-    ph_vector_clear(&state->dirty_set.scan_ranges);
-    if (rounds->is_initial)
-        rounds->root_bytes = ph_load(&marker->root_bytes);
+    ph_vector_clear(&state.dirty_set.scan_ranges);
+    if (rounds.is_initial)
+        rounds.root_bytes = ph_load(&marker->root_bytes);
 
     /* Each job has a new process, so its processor time is this scan's. */
     const uint64_t time = ph_process_cpu_time(0);
     const bool has_converged =
-        ph_rounds_have_converged(rounds->pause_target, time, rounds->last_time);
-    rounds->stage = has_converged && !rounds->is_leftover ? PH_STOPPING : PH_CLEANING;
-    rounds->last_time = rounds->is_leftover ? UINT64_MAX : time;
-    rounds->is_initial = rounds->is_leftover = false;
+        ph_rounds_have_converged(ph_options.gc_pause, time, rounds.last_time);
+    rounds.stage = has_converged && !rounds.is_leftover ? STOPPING : CLEANING;
+    rounds.last_time = rounds.is_leftover ? UINT64_MAX : time;
+    rounds.is_initial = rounds.is_leftover = false;
 }
 
-static void start_scan(struct ph_marking *marking, struct ph_dirty_pages *state) {
-    struct ph_rounds *rounds = &state->rounds;
-    const size_t pages = (state->dirty_set.bytes - rounds->dirty_bytes) / ph_page_size();
-    rounds->dirty_bytes = state->dirty_set.bytes;
+static void start_scan(struct ph_marking *marking) {
+    const size_t pages = (state.dirty_set.bytes - rounds.dirty_bytes) / ph_page_size();
+    rounds.dirty_bytes = state.dirty_set.bytes;
     marking->next = PH_STEP_RECEIVE;
-    marking->is_urgent = !rounds->is_initial && !rounds->is_leftover &&
-                         ph_round_may_be_last(marking->pause_target, pages);
-    if (!ph_dirty_set_reserve(&state->dirty_set))
+    marking->is_urgent = !rounds.is_initial && !rounds.is_leftover &&
+                         ph_round_may_be_last(ph_options.gc_pause, pages);
+    if (!ph_dirty_set_reserve(&state.dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state))
+    else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker.data))
         ph_marking_fail(marking, "the helper process cannot be started");
 }
 
-static void receive_scan(struct ph_marking *marking, const struct ph_rounds *rounds) {
-    marking->next = rounds->stage == PH_STOPPING ? PH_STEP_PAUSE : PH_STEP_INCREMENT;
-    marking->is_urgent &= rounds->stage == PH_STOPPING;
-    if (rounds->cannot_read)
+static void receive_scan(struct ph_marking *marking) {
+    marking->next = rounds.stage == STOPPING ? PH_STEP_PAUSE : PH_STEP_INCREMENT;
+    marking->is_urgent &= rounds.stage == STOPPING;
+    if (rounds.cannot_read)
         ph_marking_fail(marking, "the helper process cannot read the memory");
 }
 
@@ -99,23 +124,21 @@ static void receive_scan(struct ph_marking *marking, const struct ph_rounds *rou
 static void clean_on_pause_stack(void *argument, uintptr_t stack_pointer) {
     (void)stack_pointer;
     struct ph_marking *marking = argument;
-    struct ph_dirty_pages *state = marking->mode_state;
-    const bool is_initial = state->rounds.is_initial;
     const uint64_t end = ph_now() + PH_MIN_QUANTUM;
     enum ph_clear_result result = PH_CLEARED_SOME;
     while (result == PH_CLEARED_SOME && ph_now() < end)
-        result = ph_dirty_set_test_and_clear(&state->dirty_set, table, &state->tracking.pagemap,
-                                             is_initial);
+        result = ph_dirty_set_test_and_clear(&state.dirty_set, rounds.is_initial);
     if (result == PH_CLEARED_SOME)
         return;
-    if (result == PH_CLEAR_NO_MEMORY || !ph_dirty_set_list_roots(&state->dirty_set, is_initial))
+    if (result == PH_CLEAR_NO_MEMORY ||
+        !ph_dirty_set_list_roots(&state.dirty_set, rounds.is_initial))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    state->rounds.stage = PH_SYNCING;
+    rounds.stage = SYNCING;
 }
 
 /* Cleans some pages. Their addresses would keep garbage alive if left on this thread's stack. */
-static void clean_pages(struct ph_marking *marking, const struct ph_dirty_pages *state) {
-    if (!ph_tracking_is_open(&state->tracking)) {
+static void clean_pages(struct ph_marking *marking) {
+    if (!ph_tracking_is_open(marking->tracking)) {
         ph_marking_fail(marking, PH_TRACKING_CLOSED);
         return;
     }
@@ -126,14 +149,14 @@ static void clean_pages(struct ph_marking *marking, const struct ph_dirty_pages 
 }
 
 /* Syncs some runs, and returns whether the table has caught up with the heap. */
-static bool sync_table(struct ph_marking *marking, struct ph_rounds *rounds) {
+static bool sync_table(struct ph_marking *marking) {
     ph_lock_everything();
-    if (!ph_mark_table_sync(table, &rounds->synced_to, RUNS_PER_INCREMENT))
+    if (!ph_mark_table_sync(table, &rounds.synced_to, RUNS_PER_INCREMENT))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_unlock_everything();
-    if (rounds->synced_to < table->slices || marking->pause.skip.reason)
+    if (rounds.synced_to < table->slices || marking->pause.skip.reason)
         return false;
-    rounds->synced_to = 0;
+    rounds.synced_to = 0;
     return true;
 }
 
@@ -150,39 +173,32 @@ static void track_new_blocks(void) {
     }
 }
 
-static void do_increment(struct ph_marking *marking, struct ph_dirty_pages *state) {
-    struct ph_rounds *rounds = &state->rounds;
-    if (marking->must_finish && !rounds->is_initial) {
+static void do_increment(struct ph_marking *marking) {
+    if (marking->must_finish && !rounds.is_initial) {
         marking->next = PH_STEP_PAUSE;
-    } else if (rounds->stage == PH_CLEANING) {
-        clean_pages(marking, state);
-    } else if (!sync_table(marking, rounds)) {
+    } else if (rounds.stage == CLEANING) {
+        clean_pages(marking);
+    } else if (!sync_table(marking)) {
         return;
-    } else if (rounds->stage == PH_SYNCING) {
-        start_scan(marking, state);
+    } else if (rounds.stage == SYNCING) {
+        start_scan(marking);
     } else {
         track_new_blocks();
-        rounds->stage = PH_CLEANING;
+        rounds.stage = CLEANING;
     }
 }
 
 /* The pause that opens the tracker. */
 
-static bool partition_roots(const struct ph_mark_pause *pause, struct ph_dirty_pages *state) {
-    return ph_dirty_set_partition_roots(&state->dirty_set, pause->roots, &state->tracking.tracker,
-                                        &pause->pages->pagemap);
-}
-
 static void open_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    struct ph_dirty_pages *state = marking->mode_state;
-    marking->failure = ph_tracking_open(&state->tracking, pause);
+    marking->failure = ph_tracking_open(marking->tracking, pause);
     if (marking->failure)
         return;
-    ph_vector_clear(&state->dirty_set.tracked);
-    if (!partition_roots(pause, state))
+    ph_vector_clear(&state.dirty_set.tracked);
+    if (!ph_dirty_set_partition_roots(&state.dirty_set, pause->roots))
         pause->skip = PH_SKIP_FOR_MEMORY;
-    ph_vector_clear(&state->dirty_set.scan_ranges);
+    ph_vector_clear(&state.dirty_set.scan_ranges);
 }
 
 /* The pause that makes the last round. */
@@ -214,31 +230,31 @@ static void mark_untracked_roots(struct ph_marker *marker, ph_scan_range_vector 
 }
 
 /* Scans the dirty pages and all that they lead to. Returns false if the deadline came first. */
-static bool scan_in_pause(struct ph_marking *marking, struct ph_dirty_pages *state) {
-    struct ph_dirty_set *dirty_set = &state->dirty_set;
-    const uint64_t target = marking->pause_target;
+static bool scan_in_pause(struct ph_marking *marking) {
+    struct ph_dirty_set *dirty_set = &state.dirty_set;
+    const uint64_t target = ph_options.gc_pause;
     const size_t max_bytes =
         marking->overran ? SIZE_MAX : ph_max_pages_in_pause(target) * ph_page_size();
-    const bool is_listed = ph_dirty_set_find(dirty_set, table, &state->tracking.tracker,
-                                             &marking->pause.pages->pagemap, max_bytes);
+    const bool is_listed = ph_dirty_set_find(dirty_set, max_bytes);
     if (!is_listed && marking->overran)
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_dirty_set_reserve(dirty_set);
-    ph_dirty_set_turn_grey(dirty_set, table, NULL);
-    ph_mark_add_ranges(state->marker.data, &dirty_set->scan_ranges);
+    ph_dirty_set_turn_grey(dirty_set, NULL);
+    ph_mark_add_ranges(state.marker.data, &dirty_set->scan_ranges);
     const uint64_t now = ph_now();
-    const uint64_t deadline = now + ph_time_to_mark(target, now - state->rounds.stopped_at);
-    return is_listed && ph_mark_until(state->marker.data, marking->overran ? UINT64_MAX : deadline);
+    const uint64_t deadline = now + ph_time_to_mark(target, now - rounds.stopped_at);
+    return is_listed &&
+           ph_mark_until(state.marker.data, marking->overran ? PH_NO_DEADLINE : deadline);
 }
 
 static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    struct ph_dirty_pages *state = marking->mode_state;
-    struct ph_marker *marker = state->marker.data;
-    marking->failure = ph_tracking_check(&state->tracking, pause);
+    struct ph_marker *marker = state.marker.data;
+    marking->failure = ph_tracking_check(marking->tracking, pause);
     if (marking->failure)
         return;
-    if (!ph_mark_table_sync_stopped(table) || !partition_roots(pause, state)) {
+    if (!ph_mark_table_sync_stopped(table) ||
+        !ph_dirty_set_partition_roots(&state.dirty_set, pause->roots)) {
         pause->skip = PH_SKIP_FOR_MEMORY;
         return;
     }
@@ -248,81 +264,76 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     ph_mark_prepare(marker, &racing);
     ph_mark_hidden_roots(pause, marker);
     mark_altered_blocks(marker, &pause->roots->altered);
-    mark_untracked_roots(marker, &state->dirty_set.untracked, pause->pages);
-    if (!scan_in_pause(marking, state) || !ph_verify_mark(marking))
+    mark_untracked_roots(marker, &state.dirty_set.untracked, pause->pages);
+    if (!scan_in_pause(marking) || !ph_verify_mark(marking))
         return;
     ph_verify_compare(marking, marker);
     ph_mark_pause_count_bytes(pause, marker);
-    pause->root_bytes = state->rounds.root_bytes;
-    marking->faulted_pages = state->dirty_set.faulted_bytes / ph_page_size();
-    marking->fault_cost = state->tracking.fault_cost;
+    pause->root_bytes = rounds.root_bytes;
+    marking->faulted_pages = state.dirty_set.faulted_bytes / ph_page_size();
     if (ph_weak_process(pause, marker, &marking->weak))
         marking->table = table;
 }
 
-static void try_to_finish(struct ph_marking *marking, struct ph_dirty_pages *state) {
-    struct ph_rounds *rounds = &state->rounds;
+static void try_to_finish(struct ph_marking *marking) {
     /* A round that `must_finish` has cut short cannot be resumed, even if that is now false. */
-    marking->overran = marking->must_finish || rounds->stage != PH_STOPPING ||
-                       ++rounds->pauses == PH_MAX_FINAL_PAUSES;
-    rounds->stopped_at = ph_now();
+    marking->overran =
+        marking->must_finish || rounds.stage != STOPPING || ++rounds.pauses == PH_MAX_FINAL_PAUSES;
+    rounds.stopped_at = ph_now();
     marking->pause.act = finish_in_pause;
     ph_mark_pause_run(&marking->pause);
     if (marking->pause.skip.reason || marking->failure)
         return;
     if (marking->table) {
-        state->has_marks = true;
-        marking->tracker = &state->tracking.tracker;
+        state.has_marks = true;
         marking->next = PH_STEP_NONE;
     } else {
-        rounds->is_leftover = true;
-        start_scan(marking, state);
+        rounds.is_leftover = true;
+        start_scan(marking);
     }
 }
 
 /* The state machine. */
 
 static void step(struct ph_marking *marking) {
-    struct ph_dirty_pages *state = marking->mode_state;
     if (marking->next == PH_STEP_INCREMENT) {
-        do_increment(marking, state);
+        do_increment(marking);
     } else if (marking->next == PH_STEP_RECEIVE) {
-        receive_scan(marking, &state->rounds);
-    } else if (state->rounds.stage == PH_OPENING) {
+        receive_scan(marking);
+    } else if (rounds.stage == OPENING) {
         marking->pause.act = open_in_pause;
         ph_mark_pause_run(&marking->pause);
-        state->rounds.stage = PH_PRESYNCING;
+        rounds.stage = PRESYNCING;
         marking->next = PH_STEP_INCREMENT;
     } else {
-        try_to_finish(marking, state);
+        try_to_finish(marking);
     }
 }
 
-void ph_dirty_pages_start(struct ph_marking *marking, struct ph_dirty_pages *state) {
-    const bool must_open = !ph_tracking_is_open(&state->tracking);
+void ph_dirty_pages_start(struct ph_marking *marking) {
+    const bool must_open = !ph_tracking_is_open(marking->tracking);
     /* Another mode, or a leak report, may have used the table since the last marking. */
-    const bool must_rebuild = must_open || !state->has_marks || !table->is_incremental;
+    const bool must_rebuild = must_open || !state.has_marks || !table->is_incremental;
     if (must_open)
-        ph_tracking_close(&state->tracking);
+        ph_tracking_close(marking->tracking);
     if (must_rebuild)
         ph_mark_table_clear(table, space, marking->pause.traced_kinds, true);
     marking->step = step;
-    marking->mode_state = state;
     marking->is_minor &= !must_rebuild;
     marking->next = must_open ? PH_STEP_PAUSE : PH_STEP_INCREMENT;
-    state->has_marks = false;
-    state->rounds = (struct ph_rounds){
-        .stage = must_open                                    ? PH_OPENING
-                 : must_rebuild || marking->expects_survivors ? PH_PRESYNCING
-                                                              : PH_CLEANING,
-        .pause_target = marking->pause_target,
+    state.has_marks = false;
+    rounds = (struct rounds){
+        .stage = must_open                                    ? OPENING
+                 : must_rebuild || marking->expects_survivors ? PRESYNCING
+                                                              : CLEANING,
         .is_initial = !marking->is_minor,
         .last_time = UINT64_MAX,
     };
-    ph_dirty_set_reset(&state->dirty_set);
-    if (ph_metadata_reserve(&state->marker, sizeof(struct ph_marker)) &&
-        ph_mark_start(state->marker.data, table))
-        ph_workers_reserve(state->marker.data);
+    ph_dirty_set_reset(&state.dirty_set, table, &marking->tracking->tracker,
+                       &marking->tracking->pagemap);
+    if (ph_metadata_reserve(&state.marker, sizeof(struct ph_marker)) &&
+        ph_mark_start(state.marker.data, table))
+        ph_workers_reserve(state.marker.data);
     else
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
 }

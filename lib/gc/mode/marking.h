@@ -2,12 +2,13 @@
  * The marking phase of one cycle. Each mode is a state machine: its start function sets `step` and
  * `next`, and the cycle calls `step` until `next` is PH_STEP_NONE or the pause has a skip reason.
  *
- * The modes need the collector's lock and no other.
+ * Each mode keeps the rest of its state to itself. The modes need the collector's lock and no
+ * other.
  */
 #pragma once
 
+#include "lib/gc/mode/tracking.h"
 #include "lib/gc/weak/weak.h"
-#include "lib/os/vm/write_tracker.h"
 
 enum ph_step {
     PH_STEP_INCREMENT, /* takes tens of microseconds of the calling thread's time */
@@ -20,25 +21,21 @@ struct ph_marking {
     struct ph_mark_pause pause; /* first, for ph_marking_of */
 
     /* Set by the cycle and the pacer. */
-    uint64_t pause_target;
-    struct ph_mark_table *verify_table; /* NULL unless PHALLOC_GC_VERIFY is on */
-    bool is_minor;                      /* the mode clears it if it has no marks to start from */
-    bool expects_survivors;             /* most new blocks are likely to be live */
-    bool must_finish;                   /* the next pause must be the last, however long it takes */
+    struct ph_tracking *tracking; /* for `dirty-pages` */
+    bool is_minor;                /* the mode clears it if it has no marks to start from */
+    bool expects_survivors;       /* most new blocks are likely to be live */
+    bool must_finish;             /* the next pause must be the last, however long it takes */
 
     /* Set by the mode as it goes. */
     void (*step)(struct ph_marking *marking);
-    void *mode_state;
     enum ph_step next;
     bool is_urgent; /* the marker process has a short job, and a pause should follow it at once */
 
     /* The results. */
-    const char *failure;              /* why this barrier cannot go on, as a clause */
-    struct ph_mark_table *table;      /* its unreached blocks are garbage */
-    const struct ph_tracker *tracker; /* that has write-protected the heap, or NULL */
+    const char *failure;         /* why this barrier cannot go on, as a clause */
+    struct ph_mark_table *table; /* its unreached blocks are garbage */
     struct ph_weak_results weak;
     size_t faulted_pages;  /* on which the program took a write-protection fault */
-    uint64_t fault_cost;   /* of each, in nanoseconds */
     size_t disputed_bytes; /* that only the reference marking reached */
     bool overran;          /* the last pause had no deadline */
     bool spared_links;     /* some blocks were kept only because weak links point to them */
@@ -53,11 +50,22 @@ static inline void ph_marking_fail(struct ph_marking *marking, const char *failu
     marking->next = PH_STEP_NONE;
 }
 
-/* Starts a marking with no barrier, whose only step is a pause. */
+/* These start a marking. Each mode's source file opens with its algorithm. */
 void ph_stop_the_world_start(struct ph_marking *marking);
+void ph_dirty_pages_start(struct ph_marking *marking);
+void ph_snapshot_start(struct ph_marking *marking);
+
+/* Frees the last snapshot's results, once they have been swept or abandoned. */
+void ph_snapshot_discard(void);
 
 /*
- * PHALLOC_GC_VERIFY; without a `verify_table` these do nothing. The first makes a reference marking
+ * Starts a marker process that restores the huge pages which copy-on-write has split, since small
+ * pages make the next clone ten times as slow. Returns false if none has been started.
+ */
+bool ph_recollapse_start(void);
+
+/*
+ * PHALLOC_GC_VERIFY; while it is off these do nothing. The first makes a reference marking
  * from scratch in the last pause, and returns false if the cycle must be skipped. The second, once
  * the barrier's marker has finished, marks and counts the blocks that only the reference reached.
  */

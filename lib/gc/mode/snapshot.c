@@ -7,9 +7,9 @@
  * (uncopied.h). The program can follow a weak link at any moment, so its target is kept for a cycle
  * with no barrier to judge. Finalizers become due only when the table comes back.
  */
-#include "lib/gc/mode/snapshot.h"
-
 #include "lib/base/options.h"
+#include "lib/gc/mode/marking.h"
+#include "lib/gc/mode/uncopied.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/ranges.h"
 #include "lib/mark/table_sync.h"
@@ -28,7 +28,7 @@ enum {
 #define BYTES_PER_YIELD (256 * PH_KIB)
 
 /* The table's arrays follow this header, and then the blocks whose finalizers are due. */
-struct ph_snapshot_results {
+struct results {
     struct ph_marking marking;
     struct ph_mark_table table;
     struct ph_uncopied uncopied;
@@ -37,6 +37,13 @@ struct ph_snapshot_results {
 };
 
 static struct ph_space *const space = &ph_ordinary_space;
+
+static struct {
+    struct results *results; /* in memory that the clone shares, or NULL */
+    size_t results_size;
+    size_t attempts;             /* in the marking that is under way */
+    struct ph_uncopied uncopied; /* as the last clone found them */
+} state;
 
 /* In the clone. */
 
@@ -50,7 +57,7 @@ static char *move_array(struct ph_metadata_mapping *array, size_t size, char *to
     return to + size;
 }
 
-static void pass_back(struct ph_snapshot_results *results, const struct ph_mark_table *marked) {
+static void pass_back(struct results *results, const struct ph_mark_table *marked) {
     struct ph_mark_table *table = &results->table;
     *table = *marked;
     char *next = (char *)(results + 1);
@@ -63,15 +70,14 @@ static void pass_back(struct ph_snapshot_results *results, const struct ph_mark_
 }
 
 static void mark_in_clone(void *context) {
-    const struct ph_snapshot_state *state = context;
-    struct ph_snapshot_results *results = state->results;
+    struct results *results = context;
     struct ph_marking *marking = &results->marking;
     struct ph_mark_pause *pause = &marking->pause;
     struct ph_page_reader pages;
     ph_page_reader_open(&pages);
     pause->pages = &pages;
     marking->failure = ph_uncopied_find(&results->uncopied, pause->roots, space, &pages);
-    results->is_incomplete = !ph_uncopied_is_within(&results->uncopied, &state->uncopied);
+    results->is_incomplete = !ph_uncopied_is_within(&results->uncopied, &state.uncopied);
     if (marking->failure || results->is_incomplete)
         return;
     struct ph_marker marker;
@@ -84,7 +90,7 @@ static void mark_in_clone(void *context) {
     ph_verify_compare(marking, &marker);
     marking->spared_links = ph_links_keep_targets(&marker);
     ph_mark_in_marker_process(&marker);
-    ph_weak_process_finalizers(&marker, &marking->weak);
+    ph_finalizers_process(&marker, &marking->weak);
     if (ph_mark_pause_is_valid(pause, &marker))
         pass_back(results, marker.table);
 }
@@ -109,20 +115,18 @@ static void set_free_chunks_inherited(bool inherited) {
     }
 }
 
-static bool map_results(struct ph_snapshot_state *state) {
+static bool map_results(void) {
     const size_t table_size =
         ph_slice_count(space) * (sizeof(struct ph_mark_entry) + sizeof(struct ph_mark_head)) +
         ph_mark_table_max_words(space) * sizeof(uint64_t);
     const size_t due_size = ph_finalizers_count() * sizeof(void *);
-    state->results_size =
-        ph_round_up(sizeof *state->results + table_size + due_size, ph_page_size());
-    state->results = ph_map_shared(state->results_size);
-    return state->results;
+    state.results_size = ph_round_up(sizeof *state.results + table_size + due_size, ph_page_size());
+    state.results = ph_map_shared(state.results_size);
+    return state.results;
 }
 
 static void clone_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    struct ph_snapshot_state *state = marking->mode_state;
     if (pause->roots->handles_faults) {
         /* A clone may wait for the thread that serves the userfaultfd, and that is stopped. */
         marking->failure = "the program has a userfaultfd of its own";
@@ -131,14 +135,14 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
     if (!ph_verify_mark(marking))
         return;
     pause->skip.cause = PH_SKIP_ROOTS;
-    pause->skip.reason = ph_uncopied_read(&state->uncopied, pause->roots, space, pause->pages);
+    pause->skip.reason = ph_uncopied_read(&state.uncopied, pause->roots, space, pause->pages);
     if (pause->skip.reason)
         return;
-    if (map_results(state)) {
-        state->results->marking = *marking;
+    if (map_results()) {
+        state.results->marking = *marking;
         set_free_chunks_inherited(false);
         const bool has_started =
-            ph_marker_process_start(PH_MARKER_COPIES_MEMORY, mark_in_clone, state);
+            ph_marker_process_start(PH_MARKER_COPIES_MEMORY, mark_in_clone, state.results);
         set_free_chunks_inherited(true);
         if (has_started)
             return;
@@ -148,26 +152,26 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
 
 /* The state machine. */
 
-void ph_snapshot_discard(struct ph_snapshot_state *state) {
-    if (state->results)
-        ph_unmap(state->results, state->results_size);
-    state->results = NULL;
+void ph_snapshot_discard(void) {
+    if (state.results)
+        ph_unmap(state.results, state.results_size);
+    state.results = NULL;
 }
 
-static void take_snapshot(struct ph_marking *marking, struct ph_snapshot_state *state) {
+static void take_snapshot(struct ph_marking *marking) {
     /* The shared memory of an earlier attempt would be taken for a root. */
     ph_marker_process_stop();
-    ph_snapshot_discard(state);
-    state->attempts++;
+    ph_snapshot_discard();
+    state.attempts++;
     ph_mark_pause_run(&marking->pause);
     marking->next = PH_STEP_RECEIVE;
 }
 
-static void receive(struct ph_marking *marking, struct ph_snapshot_state *state) {
-    const struct ph_snapshot_results *results = state->results;
-    state->uncopied = results->uncopied;
+static void receive(struct ph_marking *marking) {
+    const struct results *results = state.results;
+    state.uncopied = results->uncopied;
     if (results->is_incomplete && !results->marking.failure) {
-        if (state->attempts < MAX_ATTEMPTS)
+        if (state.attempts < MAX_ATTEMPTS)
             marking->next = PH_STEP_PAUSE;
         else
             ph_marking_fail(marking, "the memory that a copy lacks keeps changing");
@@ -188,16 +192,15 @@ static void receive(struct ph_marking *marking, struct ph_snapshot_state *state)
 
 static void step(struct ph_marking *marking) {
     if (marking->next == PH_STEP_PAUSE)
-        take_snapshot(marking, marking->mode_state);
+        take_snapshot(marking);
     else
-        receive(marking, marking->mode_state);
+        receive(marking);
 }
 
-void ph_snapshot_start(struct ph_marking *marking, struct ph_snapshot_state *state) {
-    state->attempts = 0;
+void ph_snapshot_start(struct ph_marking *marking) {
+    state.attempts = 0;
     marking->pause.act = clone_in_pause;
     marking->step = step;
-    marking->mode_state = state;
     marking->next = PH_STEP_PAUSE;
 }
 

@@ -20,11 +20,6 @@ void ph_tracking_close(struct ph_tracking *tracking) {
     ph_kept_fd_close(&tracking->pagemap_descriptor);
 }
 
-void ph_tracking_cover(const struct ph_tracking *tracking, struct ph_range range) {
-    if (ph_tracker_is_open(&tracking->tracker))
-        ph_tracker_register(&tracking->tracker, range);
-}
-
 /* Returns whether a range holds blocks so short that the marker loads from them unguarded. */
 static bool has_short_blocks(struct ph_range range) {
     for (uintptr_t at = ph_round_down(range.from, PH_SLICE_SIZE); at < range.to;
@@ -49,11 +44,6 @@ static const char *check_preconditions(const struct ph_mark_pause *pause) {
     return NULL;
 }
 
-static bool ignore_pages(void *context, struct ph_range range, bool resident) {
-    (void)context, (void)range, (void)resident;
-    return true;
-}
-
 /* Times the first write to a clean page. Returns 0 if there is no memory to try that on. */
 static uint64_t measure_fault_cost(const struct ph_tracking *tracking) {
     volatile char *page = ph_map(ph_page_size());
@@ -64,7 +54,7 @@ static uint64_t measure_fault_cost(const struct ph_tracking *tracking) {
     *page = 1;
     ph_tracker_register(&tracking->tracker, range);
     for (int sample = 0; sample < FAULT_SAMPLES; sample++) {
-        ph_pagemap_find(&tracking->pagemap, range, PH_PAGES_CLEAR_DIRTY, ignore_pages, NULL);
+        ph_pagemap_find(&tracking->pagemap, range, PH_PAGES_CLEAR_DIRTY, NULL, NULL);
         const uint64_t start = ph_now();
         *page = 1;
         cost = ph_min(cost, ph_now() - start);

@@ -26,8 +26,5 @@ const char *ph_tracking_check(const struct ph_tracking *tracking,
 
 bool ph_tracking_is_open(const struct ph_tracking *tracking);
 
-/* Tracks a new mapping of the heap too, if the tracker is open. Any lock of the heap's will do. */
-void ph_tracking_cover(const struct ph_tracking *tracking, struct ph_range range);
-
 /* Closes the descriptors. A forked child must do so at once, with or without the lock. */
 void ph_tracking_close(struct ph_tracking *tracking);

@@ -1,12 +1,15 @@
 /* Compares a barrier's marking with a reference that is made while no other marker has work. */
+#include "lib/base/options.h"
 #include "lib/gc/mode/marking.h"
+
+static struct ph_mark_table reference;
 
 bool ph_verify_mark(struct ph_marking *marking) {
     struct ph_mark_pause *pause = &marking->pause;
     struct ph_marker marker;
-    if (!marking->verify_table)
+    if (!ph_options.gc_verify)
         return true;
-    if (!ph_mark_from_scratch(pause, &marker, marking->verify_table))
+    if (!ph_mark_from_scratch(pause, &marker, &reference))
         return false;
     ph_mark_finish(&marker);
     return ph_mark_pause_is_valid(pause, &marker);
@@ -17,33 +20,31 @@ bool ph_verify_mark(struct ph_marking *marking) {
  * Zeroes followed by part of a pointer can pass for such an address, and whether a marking sees one
  * depends on which blocks it happens to scan side by side.
  */
-static void mark_starts_of_slices(struct ph_marker *marker, const struct ph_mark_table *reference) {
+static void mark_starts_of_slices(struct ph_marker *marker) {
     for (size_t slice = 0; slice < marker->table->slices; slice++) {
         const char *start = ph_slice_address(marker->table->space, slice);
-        if (ph_is_unreached(marker->table, start) && !ph_is_unreached(reference, start))
+        if (ph_is_unreached(marker->table, start) && !ph_is_unreached(&reference, start))
             ph_mark_pointer(marker, start);
     }
     ph_mark_finish(marker);
 }
 
 void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker) {
-    const struct ph_mark_table *reference = marking->verify_table;
-    if (!reference)
+    if (!ph_options.gc_verify)
         return;
-    mark_starts_of_slices(marker, reference);
+    mark_starts_of_slices(marker);
     const struct ph_mark_table *table = marker->table;
-    size_t disputed = 0, slice = 0;
+    size_t slice = 0;
     for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
         for (size_t word = 0; word < entry->words; word++) {
             PH_FOR_EACH_BIT (bit, ph_mark_words(&table->unreached, entry)[word]) {
                 const char *block = ph_mark_entry_block(table, entry, word * PH_WORD_BITS + bit);
-                if (ph_is_unreached(reference, block))
+                if (ph_is_unreached(&reference, block))
                     continue;
-                disputed += ph_mark_entry_size(table, entry);
+                marking->disputed_bytes += ph_mark_entry_size(table, entry);
                 ph_mark_pointer(marker, block);
             }
         }
     }
     ph_mark_finish(marker);
-    marking->disputed_bytes = disputed;
 }

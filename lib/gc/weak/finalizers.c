@@ -98,40 +98,26 @@ static bool mark_data(const struct ph_row *row, void *marker) {
 }
 
 void ph_finalizers_mark_roots(struct ph_marker *marker) {
-    ph_table_filter(&finalizers.registered, mark_data, marker);
+    ph_table_filter(&finalizers.registered, mark_data, marker); /* also shrinks the table */
     compact_queue();
     ph_mark_bytes(marker, finalizers.queue.items, finalizers.queue.bytes.length);
 }
 
-struct search {
-    const struct ph_mark_table *table;
-    bool found;
-};
-
-static bool find_unreached(const struct ph_row *row, void *context) {
-    struct search *search = context;
-    search->found = search->found || ph_is_unreached(search->table, row->key);
-    return true;
-}
-
-bool ph_finalizers_any_unreached(const struct ph_mark_table *table) {
-    struct search search = {table, false};
-    ph_table_filter(&finalizers.registered, find_unreached, &search);
-    return search.found;
+static bool any_unreached(const struct ph_mark_table *table) {
+    PH_FOR_EACH_ROW (row, &finalizers.registered)
+        if (ph_is_unreached(table, row->key))
+            return true;
+    return false;
 }
 
 /* Marks what an ordered block points to, so that finalizers there wait for a later cycle. */
-static bool mark_successors(const struct ph_row *row, void *context) {
-    struct ph_marker *marker = context;
-    if (row->detail != PH_ANY_ORDER && ph_is_unreached(marker->table, row->key)) {
-        const bool ignores_self = row->detail == PH_IN_ORDER_IGNORING_SELF;
-        if (ignores_self)
-            ph_set_unreached(marker->table, row->key, false);
-        ph_mark_contents(marker, row->key);
-        if (ignores_self)
-            ph_set_unreached(marker->table, row->key, true);
-    }
-    return true;
+static void mark_successors(struct ph_marker *marker, const struct ph_row *row) {
+    const bool ignores_self = row->detail == PH_IN_ORDER_IGNORING_SELF;
+    if (ignores_self)
+        ph_set_unreached(marker->table, row->key, false);
+    ph_mark_contents(marker, row->key);
+    if (ignores_self)
+        ph_set_unreached(marker->table, row->key, true);
 }
 
 static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
@@ -142,13 +128,19 @@ static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
     return !enqueue(row);
 }
 
-size_t ph_finalizers_enqueue_unreached(struct ph_marker *marker) {
-    const size_t before = ph_finalizers_due();
-    ph_table_filter(&finalizers.registered, mark_successors, marker);
+void ph_finalizers_process(struct ph_marker *marker, struct ph_weak_results *results) {
+    if (!any_unreached(marker->table))
+        return;
+    const size_t unreached = ph_unreached_bytes(marker->table), before = ph_finalizers_due();
+    PH_FOR_EACH_ROW (row, &finalizers.registered)
+        if (row->detail != PH_ANY_ORDER && ph_is_unreached(marker->table, row->key))
+            mark_successors(marker, row);
     if (ph_mark_finish(marker))
         ph_table_filter(&finalizers.registered, enqueue_if_unreached, marker);
     update_hook();
-    return ph_finalizers_due() - before;
+    results->finalizers = ph_finalizers_due() - before;
+    if (ph_mark_finish(marker))
+        results->finalizable_bytes = unreached - ph_unreached_bytes(marker->table);
 }
 
 void ph_finalizers_list_newest(void **blocks, size_t count) {

@@ -30,24 +30,16 @@ bool ph_links_exist(void) {
     return tables[PH_LINK_SHORT].count || tables[PH_LINK_LONG].count;
 }
 
-struct spare_search {
-    struct ph_marker *marker;
-    bool has_spared;
-};
-
-static bool keep_target(const struct ph_row *row, void *context) {
-    struct spare_search *search = context;
-    const struct ph_mark_table *table = search->marker->table;
-    search->has_spared |= ph_is_unreached(table, row->value) && !ph_is_unreached(table, row->key);
-    ph_mark_pointer(search->marker, row->value);
-    return true;
-}
-
 bool ph_links_keep_targets(struct ph_marker *marker) {
-    struct spare_search search = {marker, false};
-    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++)
-        ph_table_filter(&tables[strength], keep_target, &search);
-    return search.has_spared;
+    const struct ph_mark_table *table = marker->table;
+    bool has_spared = false;
+    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++) {
+        PH_FOR_EACH_ROW (row, &tables[strength]) {
+            has_spared |= ph_is_unreached(table, row->value) && !ph_is_unreached(table, row->key);
+            ph_mark_pointer(marker, row->value);
+        }
+    }
+    return has_spared;
 }
 
 static bool clear_if_unreached(const struct ph_row *row, void *table) {

@@ -20,9 +20,6 @@ struct ph_weak_results {
 bool ph_weak_process(struct ph_mark_pause *pause, struct ph_marker *marker,
                      struct ph_weak_results *results);
 
-/* Does only the part for finalizers, which writes to no memory of the program's. */
-void ph_weak_process_finalizers(struct ph_marker *marker, struct ph_weak_results *results);
-
 /* An ordered finalizer runs before those of the blocks that its own block leads to. */
 enum ph_finalizer_order { PH_ANY_ORDER, PH_IN_ORDER, PH_IN_ORDER_IGNORING_SELF };
 
@@ -47,14 +44,8 @@ size_t ph_finalizers_run(void);
 /* Marks the queued blocks and the data of every finalizer, in a pause. */
 void ph_finalizers_mark_roots(struct ph_marker *marker);
 
-/* Returns whether any block with a finalizer is unreached. */
-bool ph_finalizers_any_unreached(const struct ph_mark_table *table);
-
-/*
- * Queues and marks the unreached blocks whose finalizers may run, and returns how many. The caller
- * must then finish the marking again.
- */
-size_t ph_finalizers_enqueue_unreached(struct ph_marker *marker);
+/* Queues and marks the unreached blocks whose finalizers may run. Writes to no block. */
+void ph_finalizers_process(struct ph_marker *marker, struct ph_weak_results *results);
 
 /* Stores the last `count` blocks that were queued. A snapshot passes these back to the program. */
 void ph_finalizers_list_newest(void **blocks, size_t count);

@@ -72,7 +72,7 @@ static bool find_by_scan(int descriptor, struct ph_range range, struct filter fi
             return false;
         for (const struct scan_result *found = results; found < results + count; found++)
             // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel has filled it
-            if (!(found->categories & filter.hidden) &&
+            if (visit && !(found->categories & filter.hidden) &&
                 !visit(context, (struct ph_range){found->start, found->end}, found->categories))
                 return false;
         range.from = filter.max_pages ? range.to : request.walk_end;

@@ -41,7 +41,10 @@ enum ph_page_query {
 /* A load from a page that is not `resident` may fault. Queries for dirty pages do not tell. */
 typedef bool ph_pages_visitor(void *context, struct ph_range range, bool resident);
 
-/* Visits the matching pages in ascending order. Returns false if `visit` or the kernel failed. */
+/*
+ * Visits the matching pages in ascending order. Returns false if `visit` or the kernel failed.
+ * `visit` may be NULL in a query that cleans pages.
+ */
 bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context);
 
