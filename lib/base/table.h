@@ -31,10 +31,10 @@ struct ph_row *ph_table_add(struct ph_table *table, void *key);
 void ph_table_remove(struct ph_table *table, struct ph_row *row);
 
 /* Points `row` at each row in turn. The loop's body must not change the table. */
-#define PH_FOR_EACH_ROW(row, table)                                        \
-    for (const struct ph_row *row = (table)->rows;                         \
-         (table)->count && row < (table)->rows + (table)->capacity; row++) \
-        if (row->key)
+#define PH_FOR_EACH_ROW(row, table)                                            \
+    for (const struct ph_row *(row) = (table)->rows;                           \
+         (table)->count && (row) < (table)->rows + (table)->capacity; (row)++) \
+        if ((row)->key)
 
 /* Calls `keep` once on each row, and removes those for which it is false. */
 void ph_table_filter(struct ph_table *table, bool (*keep)(const struct ph_row *row, void *context),

@@ -16,7 +16,7 @@
 #define PH_STEP_BYTES (256 * PH_KIB)
 
 /* Sizes are clamped to this, so that the sums in a schedule cannot overflow. */
-#define PH_MAX_SCHEDULED_BYTES ((size_t)PTRDIFF_MAX / 4)
+#define PH_MAX_SCHEDULED_BYTES ((size_t)PTRDIFF_MAX >> 2)
 
 struct ph_schedule {
     size_t trigger, soft_goal, throttle, hard_limit;
