@@ -196,7 +196,7 @@ void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
         .min_bytes = cycles.pacing.min_bytes,
         .max_bytes = local.max_bytes,
         .finalize_on_demand = local.finalize_on_demand,
-        .plain_stacks = cycles.plain_stacks,
+        .plain_stacks = cycles.trims_stacks,
         .finalizers_due = local.finalizers_due,
         .out_of_memory = local.out_of_memory,
     };
@@ -206,7 +206,7 @@ void phalloc_gc_set_settings(const phalloc_gc_settings *settings) {
     ph_collector_configure((struct ph_collector_config){
         .pacing = {ph_clamp(settings->growth_percent, 1, PH_MAX_GROWTH_PERCENT),
                    settings->min_bytes},
-        .plain_stacks = settings->plain_stacks,
+        .trims_stacks = settings->plain_stacks,
     });
     local.max_bytes = settings->max_bytes;
     local.finalize_on_demand = settings->finalize_on_demand;

@@ -16,7 +16,7 @@ static atomic_bool is_started;
 static enum ph_cycle_result collect_locked(enum ph_cycle_cause cause) {
     /* A cycle that began before the request keeps what has died since, so it does not count. */
     const uint64_t wanted = cycle.number + 1;
-    while (cycle.last_request.number < wanted) {
+    while (cycle.last_forced.number < wanted) {
         ph_cycle_finish_sweep(&cycle);
         if (pacer.inhibitors[PH_INHIBIT_DISABLE])
             return PH_CYCLE_DISABLED;
@@ -27,7 +27,7 @@ static enum ph_cycle_result collect_locked(enum ph_cycle_cause cause) {
         ph_pacer_mark_until(&pacer, UINT64_MAX);
     }
     ph_cycle_finish_sweep(&cycle);
-    return cycle.last_request.was_skipped ? PH_CYCLE_SKIPPED : PH_CYCLE_DONE;
+    return cycle.last_forced.was_skipped ? PH_CYCLE_SKIPPED : PH_CYCLE_DONE;
 }
 
 static enum ph_cycle_result collect(enum ph_cycle_cause cause) {
@@ -170,18 +170,18 @@ void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
 struct ph_collector_config ph_collector_settings(void) {
     ph_collector_start();
     ph_lock(&ph_collector_lock);
-    const struct ph_collector_config config = {ph_current_pacing(), cycle.plain_stacks};
+    const struct ph_collector_config config = {ph_current_pacing(), cycle.trims_stacks};
     ph_unlock(&ph_collector_lock);
     return config;
 }
 
 void ph_collector_configure(struct ph_collector_config config) {
-    if (config.plain_stacks)
+    if (config.trims_stacks)
         ph_dead_stack_prepare();
     ph_collector_start();
     ph_pacer_enter(&pacer);
     ph_options_set_pacing(config.pacing.growth_percent, config.pacing.min_bytes);
-    cycle.plain_stacks = config.plain_stacks;
+    cycle.trims_stacks = config.trims_stacks;
     ph_cycle_update_goal(&cycle);
     ph_pacer_leave(&pacer);
 }

@@ -47,7 +47,7 @@ void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises);
 
 struct ph_collector_config {
     struct ph_pacing pacing;
-    bool plain_stacks; /* see phalloc.h */
+    bool trims_stacks; /* see phalloc.h */
 };
 
 struct ph_collector_config ph_collector_settings(void);

@@ -94,7 +94,7 @@ static void start_marking(struct ph_cycle *cycle) {
     cycle->marking = (struct ph_marking){
         .pause.traced_kinds = ph_traced_kinds(ph_options.gc == PH_GC_COLLECT),
         .pause.mark_more_roots = ph_finalizers_mark_roots,
-        .pause.trims_stacks = cycle->plain_stacks,
+        .pause.trims_stacks = cycle->trims_stacks,
         .tracking = &cycle->tracking,
         .is_minor = cycle->plan.is_minor,
         .expects_survivors = cycle->plan.expects_survivors,
@@ -114,8 +114,8 @@ static void end_marking(struct ph_cycle *cycle, bool is_skipped) {
     ph_mapping_defer_unmap(space, false);
     cycle->phase = is_skipped ? PH_PHASE_IDLE : PH_PHASE_SWEEPING;
     if (cycle->cause != PH_CAUSE_GROWTH) {
-        cycle->last_request.number = cycle->number;
-        cycle->last_request.was_skipped = is_skipped;
+        cycle->last_forced.number = cycle->number;
+        cycle->last_forced.was_skipped = is_skipped;
     }
 }
 
@@ -131,7 +131,7 @@ static void skip_cycle(struct ph_cycle *cycle, struct ph_skip skip) {
 
 static void start_sweep(struct ph_cycle *cycle) {
     const struct ph_marking *marking = &cycle->marking;
-    PH_ASSERT(marking->table && !marking->failure && !marking->pause.skip.reason);
+    PH_ASSERT(marking->table && !marking->barrier_failure && !marking->pause.skip.reason);
     measure_allocation(cycle);
     cycle->marked_at = ph_now();
     cycle->stalled_time = 0;
@@ -147,8 +147,8 @@ static void start_sweep(struct ph_cycle *cycle) {
 /* Acts on the outcome of a step: falls back to another barrier, skips the cycle, or sweeps. */
 static void after_step(struct ph_cycle *cycle) {
     const struct ph_marking *marking = &cycle->marking;
-    while (marking->failure && !marking->pause.skip.reason) {
-        ph_stats_barrier_failed(&cycle->stats, cycle->plan.barrier, marking->failure);
+    while (marking->barrier_failure && !marking->pause.skip.reason) {
+        ph_stats_barrier_failed(&cycle->stats, cycle->plan.barrier, marking->barrier_failure);
         ph_planner_note_failure(&cycle->planner, cycle->plan.barrier);
         ph_tracking_close(&cycle->tracking);
         start_marking(cycle);
@@ -177,7 +177,7 @@ void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
 }
 
 bool ph_cycle_awaits_marker(const struct ph_cycle *cycle) {
-    return (cycle->phase == PH_PHASE_RECOLLAPSING || cycle->marking.next == PH_STEP_RECEIVE) &&
+    return (cycle->phase == PH_PHASE_RECOLLAPSING || cycle->marking.next == PH_STEP_AWAIT_MARKER) &&
            ph_marker_process_poll() == PH_MARKER_BUSY;
 }
 
@@ -201,7 +201,7 @@ void ph_cycle_step(struct ph_cycle *cycle) {
         return;
     }
     PH_ASSERT(cycle->phase == PH_PHASE_MARKING);
-    if (cycle->marking.next == PH_STEP_RECEIVE && ph_marker_process_poll() != PH_MARKER_DONE)
+    if (cycle->marking.next == PH_STEP_AWAIT_MARKER && ph_marker_process_poll() != PH_MARKER_DONE)
         ph_marking_fail(&cycle->marking, "the helper process has died");
     else
         timed_step(cycle);

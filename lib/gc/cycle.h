@@ -12,7 +12,7 @@ enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_REC
 
 /* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
 struct ph_cycle {
-    bool plain_stacks; /* see phalloc.h */
+    bool trims_stacks; /* see phalloc.h */
 
     /* The cycle that is under way, or else the last one. */
     enum ph_phase phase;
@@ -29,7 +29,7 @@ struct ph_cycle {
     struct {
         uint64_t number;
         bool was_skipped;
-    } last_request; /* the last cycle to end that growth did not cause */
+    } last_forced; /* the last cycle to end that growth did not cause */
 
     /* The allocation rate: the growth between two markings, over the time that was not stalled. */
     uint64_t marked_at, stalled_time, running_time;

@@ -13,7 +13,7 @@ enum {
      * worth. That takes tens of microseconds, and stays well ahead of the program.
      */
     SWEEP_SLICES = 256,
-    SWEEP_STEPS = 4,
+    SWEEP_POLLS = 4,
     /* After a throttled marking the heap is near its goal, and the next cycle is already late. */
     THROTTLED_SWEEP_FACTOR = 8,
 };
@@ -35,7 +35,7 @@ static void schedule_next_assist(struct ph_pacer *pacer) {
     const bool is_held = pacer->inhibitors[PH_INHIBIT_HOLD];
     const size_t begins_at = is_held ? cycle->plan.schedule.throttle : cycle->plan.schedule.trigger;
     const uint64_t next_poll = pacer->assist_ended_at + POLL_INTERVAL;
-    size_t at_use = ph_min(pacer->used_after_assist, used) + PH_STEP_BYTES;
+    size_t at_use = ph_min(pacer->used_after_assist, used) + PH_POLL_BYTES;
     uint64_t at_time = UINT64_MAX;
     /* The reserve is kept up in mid-cycle too, since running out of memory starts a new cycle. */
     ph_mark_pause_reserve();
@@ -184,14 +184,14 @@ static void assist_sweep(struct ph_pacer *pacer, size_t size) {
         return;
     }
     const bool was_throttled = pacer->last_throttled == cycle->number;
-    const size_t steps = size / PH_STEP_BYTES + (was_throttled ? THROTTLED_SWEEP_FACTOR : 1);
+    const size_t steps = size / PH_POLL_BYTES + (was_throttled ? THROTTLED_SWEEP_FACTOR : 1);
     ph_cycle_sweep(cycle, steps * SWEEP_SLICES,
-                   ph_min(steps, UINT32_MAX) * SWEEP_STEPS * PH_STEP_BYTES);
+                   ph_min(steps, UINT32_MAX) * SWEEP_POLLS * PH_POLL_BYTES);
 }
 
 void ph_pacer_sweep_until(struct ph_pacer *pacer, uint64_t end) {
     while (pacer->cycle->phase == PH_PHASE_SWEEPING && ph_now() < end)
-        ph_cycle_sweep(pacer->cycle, SWEEP_SLICES, SWEEP_STEPS * PH_STEP_BYTES);
+        ph_cycle_sweep(pacer->cycle, SWEEP_SLICES, SWEEP_POLLS * PH_POLL_BYTES);
 }
 
 /* One assist. */
@@ -212,7 +212,7 @@ static void run_assist(struct ph_pacer *pacer, struct assist *assist, size_t siz
     const enum pressure pressure = pressure_at(cycle, use);
     const bool may_stall = pressure >= THROTTLED || assist->start >= pacer->next_assist_at;
     /* Dirty pages pile up while the last pause waits, so the program gets its share afterwards. */
-    if (!may_stall && is_urgent(cycle, PH_STEP_RECEIVE) && !ph_cycle_awaits_marker(cycle))
+    if (!may_stall && is_urgent(cycle, PH_STEP_AWAIT_MARKER) && !ph_cycle_awaits_marker(cycle))
         ph_cycle_step(cycle);
     if (ph_pacer_has_steps(pacer) && (may_stall || is_urgent(cycle, PH_STEP_PAUSE))) {
         assist_marking(pacer, assist, pressure);

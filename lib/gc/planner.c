@@ -60,7 +60,7 @@ void ph_planner_read_rates(const struct ph_planner *planner, struct ph_counters 
 static bool prefers_one_pause(const struct ph_planner *planner, enum ph_cycle_cause cause,
                               uint64_t work, size_t headroom) {
     /* When the only thread waits for the cycle, nothing could run beside the marker. */
-    return planner->unpaid_barriers.cycles_left ||
+    return planner->unprofitable_barriers.cycles_left ||
            (cause == PH_CAUSE_EXPLICIT && __libc_single_threaded) ||
            ph_one_pause_suffices(ph_latency_goal(), pause_for(planner, work),
                                  runway_for(planner, work), headroom);
@@ -93,9 +93,9 @@ struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_c
     struct ph_cycle_plan plan = {.expected_work = work_for(planner, expected_live),
                                  .expects_survivors = planner->survival > 0.5};
     plan.barrier = choose_barrier(planner, cause, plan.expected_work, headroom);
-    const bool uses_generations =
-        ph_options.gc_generations == PH_GENERATIONS_ON ||
-        (ph_options.gc_generations == PH_GENERATIONS_AUTO && !planner->unpaid_minors.cycles_left);
+    const bool uses_generations = ph_options.gc_generations == PH_GENERATIONS_ON ||
+                                  (ph_options.gc_generations == PH_GENERATIONS_AUTO &&
+                                   !planner->unprofitable_minors.cycles_left);
     plan.keeps_marks = plan.barrier == PH_BARRIER_DIRTY_PAGES && uses_generations;
     plan.is_minor = plan.keeps_marks && planner->kept_marks && cause == PH_CAUSE_GROWTH &&
                     ph_minor_fits(planner->minors, expected_live - old, headroom);
@@ -114,7 +114,7 @@ struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_c
 static void learn_from_minor(struct ph_planner *planner, struct ph_cycle_costs costs, size_t goal) {
     planner->minors++;
     planner->minor_work = costs.work;
-    ph_backoff_update(&planner->unpaid_minors,
+    ph_backoff_update(&planner->unprofitable_minors,
                       ph_minor_paid(costs.work + costs.fault_time, costs.freed_bytes,
                                     work_for(planner, planner->major_live),
                                     ph_excess(goal, planner->major_live)));
@@ -145,10 +145,10 @@ static void judge_barrier(struct ph_planner *planner, struct ph_cycle_costs cost
     const size_t busy_processors = ph_processor_count() - planner->idle_processors;
     const uint64_t running_time = ph_excess(costs.marking_time, costs.paused) * busy_processors;
     if (ph_barrier_was_futile(ph_latency_goal(), costs.paused, pause))
-        ph_backoff_fail(&planner->unpaid_barriers);
+        ph_backoff_fail(&planner->unprofitable_barriers);
     else if (!costs.is_minor) /* a minor cycle's faults also came before its marking began */
         ph_backoff_update(
-            &planner->unpaid_barriers,
+            &planner->unprofitable_barriers,
             ph_faults_are_affordable(ph_latency_goal(), costs.fault_time, running_time));
 }
 
@@ -160,8 +160,8 @@ void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *pl
     planner->spared_links = costs.spared_links;
     for (size_t barrier = 0; barrier < PH_BARRIERS; barrier++)
         ph_backoff_count_down(&planner->failures[barrier]);
-    ph_backoff_count_down(&planner->unpaid_barriers);
-    ph_backoff_count_down(&planner->unpaid_minors);
+    ph_backoff_count_down(&planner->unprofitable_barriers);
+    ph_backoff_count_down(&planner->unprofitable_minors);
     ph_backoff_count_down(&planner->remeasure);
     ph_backoff_update(&planner->failures[plan->barrier], true);
     if (costs.is_minor)

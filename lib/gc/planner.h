@@ -65,7 +65,7 @@ struct ph_planner {
     size_t minors;       /* since the last major cycle */
     uint64_t minor_work; /* of the last minor cycle */
 
-    struct ph_backoff failures[PH_BARRIERS], unpaid_barriers, unpaid_minors;
+    struct ph_backoff failures[PH_BARRIERS], unprofitable_barriers, unprofitable_minors;
 };
 
 void ph_planner_init(struct ph_planner *planner);

@@ -94,7 +94,7 @@ void ph_stats_end_marking(struct ph_stats *stats, enum ph_barrier barrier,
     totals->minor_cycles += marking->is_minor;
     totals->dirty_pages_cycles += barrier == PH_BARRIER_DIRTY_PAGES;
     totals->snapshot_cycles += barrier == PH_BARRIER_SNAPSHOT;
-    totals->overruns += marking->overran;
+    totals->overruns += marking->has_no_deadline;
     totals->finalizers += marking->weak.finalizers;
     if (marking->disputed_bytes && !totals->disputed_bytes)
         ph_warn("PHALLOC_GC_VERIFY: keeping %zu bytes that a cycle with %s did not reach",

@@ -56,7 +56,7 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
         return 0;
     const size_t size = ph_mark_entry_size(table, entry);
     /* The other modes search for guard pages, and keep the blocks that have any. */
-    if (sweep->tracker && size >= PH_MIN_PROTECTED_SIZE)
+    if (sweep->tracker && size >= PH_MIN_MPROTECT_SIZE)
         remove_guards(table, entry, garbage);
     if (ph_options.gc_test != PH_GC_TEST_OFF)
         poison(table, entry, garbage);
@@ -75,7 +75,7 @@ static void flush_batch(struct ph_sweep *sweep) {
 }
 
 static void unprotect(struct ph_sweep *sweep, size_t slice) {
-    bool *is_protected = (bool *)sweep->table->was_cleared.data + slice;
+    bool *is_protected = (bool *)sweep->table->is_write_protected.data + slice;
     if (!*is_protected)
         return;
     *is_protected = false;
@@ -101,7 +101,8 @@ static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices,
             end++;
         const size_t freed = entry.words ? sweep_run(sweep, &entry) : 0;
         sweep->freed_bytes += freed;
-        sweep->pointer_free_bytes = ph_excess(sweep->pointer_free_bytes, entry.scanned ? 0 : freed);
+        sweep->pointer_free_bytes =
+            ph_excess(sweep->pointer_free_bytes, entry.has_pointers ? 0 : freed);
         previous = slice;
         if (freed && table->is_incremental)
             ph_mark_table_forget_garbage(table, &entry);
@@ -115,7 +116,7 @@ static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices,
 
 /* Unprotects the slices of live blocks too, when no minor cycle will need their dirty bits. */
 static void unprotect_remainder(struct ph_sweep *sweep, size_t slices) {
-    const bool *is_protected = sweep->table->was_cleared.data;
+    const bool *is_protected = sweep->table->is_write_protected.data;
     for (size_t count = 0;
          sweep->unprotected_to < sweep->table->slices &&
          (count < slices / UNPROTECT_COST || sweep->unprotected_to % PH_CHUNK_SLICES);) {

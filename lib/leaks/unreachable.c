@@ -19,7 +19,7 @@ static struct ph_metadata_mapping leaked;
 static void mark_from_leak(struct ph_marker *marker, const void *block) {
     ph_set_unreached(marker->table, block, false);
     ph_mark_contents(marker, block);
-    ph_mark_finish(marker);
+    ph_mark_drain(marker);
     ph_set_unreached(marker->table, block, true);
 }
 
@@ -53,11 +53,11 @@ static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker
     ph_metadata_unmap(&leaked);
 }
 
-static void act(struct ph_mark_pause *pause) {
+static void mark_and_classify(struct ph_mark_pause *pause) {
     struct ph_marker marker;
-    if (!ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
+    if (!ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
-    ph_mark_finish(&marker);
+    ph_mark_drain(&marker);
     if (ph_mark_pause_is_valid(pause, &marker))
         classify_leaks(pause, &marker);
     ph_mark_pause_is_valid(pause, &marker);
@@ -71,7 +71,7 @@ const char *ph_find_unreachable(ph_leak_visitor *visit) {
         .pause = {.traced_kinds = ph_traced_kinds(true),
                   .trims_stacks = true,
                   .mark_more_roots = ph_finalizers_mark_roots,
-                  .act = act},
+                  .on_roots_found = mark_and_classify},
         .visit = visit,
     };
     ph_dead_stack_prepare();

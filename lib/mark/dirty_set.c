@@ -60,8 +60,8 @@ struct search {
     bool clears;
 };
 
-static enum ph_scan_state state_of(const struct ph_mark_table *table, size_t slice) {
-    return atomic_load_explicit(ph_scan_state(table, slice), memory_order_relaxed);
+static enum ph_track_mode track_mode_of(const struct ph_mark_table *table, size_t slice) {
+    return atomic_load_explicit(ph_track_mode(table, slice), memory_order_relaxed);
 }
 
 static bool add_heap_pages(void *context, struct ph_range range, bool resident) {
@@ -72,8 +72,9 @@ static bool add_heap_pages(void *context, struct ph_range range, bool resident) 
     for (uintptr_t from = range.from, to; from < range.to; from = to) {
         to = ph_min(ph_round_down(from, PH_SLICE_SIZE) + PH_SLICE_SIZE, range.to);
         const size_t slice = ph_slice_of(set->table->space, (const void *)from);
-        set->bytes += state_of(set->table, slice) ? to - from : 0;
-        set->faulted_bytes += ((const bool *)set->table->was_cleared.data)[slice] ? to - from : 0;
+        set->bytes += track_mode_of(set->table, slice) ? to - from : 0;
+        set->faulted_bytes +=
+            ((const bool *)set->table->is_write_protected.data)[slice] ? to - from : 0;
     }
     /* Cleared pages count even in unscanned slices: a marked block may have grown into those. */
     return (set->bytes == before && !search->clears) ||
@@ -100,17 +101,17 @@ struct query {
 /* Judges by whole chunks, or the blank end of each large block would cost two system calls. */
 static bool is_in_sparse_chunk(const struct ph_mark_table *table, size_t slice) {
     const size_t first = ph_round_down(slice, PH_CHUNK_SLICES);
-    const uint8_t *states = table->states.data;
+    const uint8_t *modes = table->track_modes.data;
     unsigned count = 0;
     for (size_t index = 0; index < PH_CHUNK_SLICES; index++)
-        count += states[first + index] == PH_SCANNED_SPARSE;
+        count += modes[first + index] == PH_TRACK_SPARSE;
     return count > PH_CHUNK_SLICES / 4;
 }
 
 /* Advances to the next scanned slices. It bridges gaps only in spans, which are mostly resident. */
 static bool next_query(const struct ph_mark_table *table, size_t max_slices, struct query *query) {
     size_t from = query->slices.to;
-    while (from < table->slices && !state_of(table, from))
+    while (from < table->slices && !track_mode_of(table, from))
         from++;
     if (from == table->slices)
         return false;
@@ -119,7 +120,7 @@ static bool next_query(const struct ph_mark_table *table, size_t max_slices, str
     for (size_t slice = from + 1; slice < end && slice <= query->slices.to + MAX_GAP; slice++) {
         if (slice % PH_CHUNK_SLICES == 0 && is_in_sparse_chunk(table, slice) != query->is_sparse)
             break;
-        if (state_of(table, slice))
+        if (track_mode_of(table, slice))
             query->slices.to = slice + 1;
         else if (!ph_mark_entry(table, slice)->size)
             break;
@@ -128,16 +129,17 @@ static bool next_query(const struct ph_mark_table *table, size_t max_slices, str
 }
 
 /* If the query fails, all of its pages count as dirty. */
-static bool clear_in_heap(struct ph_dirty_set *set, struct query query, bool afresh) {
+static bool clear_in_heap(struct ph_dirty_set *set, struct query query, bool is_initial) {
     const struct ph_slice_range slices = query.slices;
     const struct ph_range range = ph_addresses_of(set->table->space, slices);
     set->cursor.slice = slices.to;
     struct search search = {.set = set, .max_bytes = SIZE_MAX, .clears = true};
     const bool is_listed = ph_pagemap_find(
         set->pagemap, range, query.is_sparse ? PH_PAGES_CLEAR_DIRTY_COPIED : PH_PAGES_CLEAR_DIRTY,
-        afresh ? NULL : add_heap_pages, &search);
-    memset((bool *)set->table->was_cleared.data + slices.from, true, slices.to - slices.from);
-    return is_listed || afresh || ph_ranges_add(&set->heap, range);
+        is_initial ? NULL : add_heap_pages, &search);
+    memset((bool *)set->table->is_write_protected.data + slices.from, true,
+           slices.to - slices.from);
+    return is_listed || is_initial || ph_ranges_add(&set->heap, range);
 }
 
 bool ph_dirty_set_find(struct ph_dirty_set *set, size_t max_bytes) {
@@ -195,7 +197,7 @@ static void turn_run_grey(struct ph_dirty_set *set, struct ph_mark_table *table,
         const uint64_t marked =
             known[word] & ~unreached[word] &
             ph_bits_between(ph_excess(low, start), ph_min(high + 1 - start, PH_WORD_BITS));
-        if (!entry->size || entry->size > PH_MIN_PROTECTED_SIZE) {
+        if (!entry->size || entry->size > PH_MIN_MPROTECT_SIZE) {
             rescan_long_blocks(set, table, entry, word, marked, range);
         } else if (marked) {
             ph_mark_words(&table->grey, entry)[word] |= marked;
@@ -215,7 +217,7 @@ void ph_dirty_set_turn_grey(struct ph_dirty_set *set, void (*yield)(void)) {
             do
                 to = ph_min((uintptr_t)ph_slice_address(space, ++slice), range->to);
             while (to < range->to && ph_mark_entry(table, slice)->word == entry->word);
-            if (entry->scanned)
+            if (entry->has_pointers)
                 turn_run_grey(set, table, entry, (struct ph_range){from, to});
             if (yield && ++steps % RANGES_PER_YIELD == 0)
                 yield();
@@ -226,7 +228,7 @@ void ph_dirty_set_turn_grey(struct ph_dirty_set *set, void (*yield)(void)) {
 
 /* The roots. */
 
-static bool clear_in_root(struct ph_dirty_set *set, bool afresh) {
+static bool clear_in_root(struct ph_dirty_set *set, bool is_initial) {
     struct ph_dirty_cursor *cursor = &set->cursor;
     const struct ph_range root = set->tracked.items[cursor->root];
     struct ph_range piece = inner_pages(root);
@@ -239,25 +241,25 @@ static bool clear_in_root(struct ph_dirty_set *set, bool afresh) {
     else
         *cursor = (struct ph_dirty_cursor){cursor->slice, cursor->root + 1, 0};
     return ph_pagemap_find(set->pagemap, piece, PH_PAGES_CLEAR_DIRTY_COPIED,
-                           afresh ? NULL : add_root_pages,
+                           is_initial ? NULL : add_root_pages,
                            &(struct search){.set = set, .within = root}) ||
-           afresh || add_scan_range(set, widen(piece, root), PH_ACCESS_FILE);
+           is_initial || add_scan_range(set, widen(piece, root), PH_ACCESS_FILE);
 }
 
-enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool afresh) {
+enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool is_initial) {
     struct query query = {.slices.to = set->cursor.slice};
     if (next_query(set->table, MAX_SLICES_TO_CLEAR, &query))
-        return clear_in_heap(set, query, afresh) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
+        return clear_in_heap(set, query, is_initial) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
     set->cursor.slice = set->table->slices;
     if (set->cursor.root < ph_vector_count(&set->tracked))
-        return clear_in_root(set, afresh) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
+        return clear_in_root(set, is_initial) ? PH_CLEARED_SOME : PH_CLEAR_NO_MEMORY;
     set->cursor = (struct ph_dirty_cursor){0};
     return PH_CLEARED_ALL;
 }
 
-bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool afresh) {
+bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool is_initial) {
     bool fits = true;
-    for (size_t index = 0; afresh && index < ph_vector_count(&set->tracked); index++)
+    for (size_t index = 0; is_initial && index < ph_vector_count(&set->tracked); index++)
         fits &= add_scan_range(set, set->tracked.items[index], PH_ACCESS_FILE);
     PH_FOR_EACH_ITEM (root, &set->untracked)
         if (root->access == PH_ACCESS_PRIVATE || root->access == PH_ACCESS_FILE)

@@ -42,13 +42,14 @@ enum ph_clear_result { PH_CLEARED_SOME, PH_CLEARED_ALL, PH_CLEAR_NO_MEMORY };
 
 /*
  * Lists the next few dirty pages and makes them clean, in a fraction of a millisecond. After
- * PH_CLEARED_ALL it starts over. `afresh` says that everything will be scanned anyway, so that no
- * page need be listed. Each page table that changes interrupts the process's running threads.
+ * PH_CLEARED_ALL it starts over. `is_initial` says that everything will be scanned anyway, so that
+ * no page need be listed. Each page table that changes interrupts the process's running threads.
  */
-enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool afresh);
+enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool is_initial);
 
-/* Lists the untracked roots that the marker process can read. `afresh` adds all tracked ones. */
-bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool afresh);
+/* Lists the untracked roots that the marker process can read. `is_initial` adds all tracked ones.
+ */
+bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool is_initial);
 
 /* Makes room for ph_dirty_set_turn_grey, which may take no lock. False if memory has run out. */
 bool ph_dirty_set_reserve(struct ph_dirty_set *set);

@@ -56,7 +56,7 @@ static size_t read_range(struct ph_worker *worker, const struct ph_page_reader *
                          struct ph_scan_range range, ph_offsets_visitor *mark) {
     struct reading reading = {worker, mark, 0};
     if (!ph_page_reader_visit(pages, range, filter_bytes, &reading))
-        atomic_store_explicit(&worker->marker->failed, true, memory_order_relaxed);
+        atomic_store_explicit(&worker->marker->read_failed, true, memory_order_relaxed);
     return reading.bytes;
 }
 
@@ -65,8 +65,8 @@ static void scan_block(struct ph_worker *worker, size_t offset, size_t size,
     struct ph_marker *marker = worker->marker;
     const uintptr_t block = marker->filter.base + offset;
     worker->effort += size;
-    ph_set_scan_state(marker->table, offset, size, PH_SCANNED_DENSE);
-    if (size < PH_MIN_PROTECTED_SIZE)
+    ph_set_track_mode(marker->table, offset, size, PH_TRACK_DENSE);
+    if (size < PH_MIN_MPROTECT_SIZE)
         scan_bytes(worker, (const char *)block, size);
     else
         read_range(worker, marker->pages,
@@ -87,10 +87,10 @@ static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_mark_item item, s
 }
 
 /* Sets the scan state for a block that is short enough to copy, and so lies within one slice. */
-PH_INLINE void set_scanned(_Atomic uint8_t *states, ph_mark_item item) {
-    _Atomic uint8_t *state = &states[item >> (PH_ITEM_SHIFT + PH_SLICE_SHIFT)];
-    if (PH_UNLIKELY(atomic_load_explicit(state, memory_order_relaxed) != PH_SCANNED_DENSE))
-        atomic_store_explicit(state, PH_SCANNED_DENSE, memory_order_relaxed);
+PH_INLINE void track_densely(_Atomic uint8_t *modes, ph_mark_item item) {
+    _Atomic uint8_t *state = &modes[item >> (PH_ITEM_SHIFT + PH_SLICE_SHIFT)];
+    if (PH_UNLIKELY(atomic_load_explicit(state, memory_order_relaxed) != PH_TRACK_DENSE))
+        atomic_store_explicit(state, PH_TRACK_DENSE, memory_order_relaxed);
 }
 
 /* Marks from unaligned pointers. `fifths` has ph_filter_sixteen's bits for the bytes at `at`. */
@@ -150,14 +150,14 @@ PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared
     const struct ph_marker *marker = worker->marker;
     const struct ph_pointer_filter filter = marker->filter;
     const struct ph_mark_context context = ph_mark_context_of(worker, shared);
-    _Atomic uint8_t *const states = marker->table->states.data;
+    _Atomic uint8_t *const modes = marker->table->track_modes.data;
     ph_mark_item *const bottom = worker->bottom;
     ph_mark_item *top = worker->top;
     size_t effort = worker->effort;
     while (effort < until && (size_t)(top - bottom) - 1 < MAX_CHAINS && is_short(top[-1])) {
         const ph_mark_item item = *--top;
         effort += EFFORT_PER_BLOCK + PH_EFFORT_PER_POINTER;
-        set_scanned(states, item);
+        track_densely(modes, item);
         top = scan_short(&filter, context, (const char *)filter.base + (item >> PH_ITEM_SHIFT),
                          ph_mark_item_size(item), top);
     }
@@ -235,7 +235,7 @@ static void scan_copies(struct ph_worker *worker, char *copies, size_t length) {
 
 /* Copies a batch's blocks side by side and scans them as one, with no branch on what each holds. */
 static void scan_batch(struct ph_worker *worker, const struct batch *batch, size_t until) {
-    _Atomic uint8_t *const states = worker->marker->table->states.data;
+    _Atomic uint8_t *const modes = worker->marker->table->track_modes.data;
     const char *const base = (const char *)worker->marker->filter.base;
     alignas(PH_CACHE_LINE) char copies[COPIES_SIZE + MAX_COPIED_SIZE + PH_FILTER_STRIDE];
     size_t length = 0;
@@ -247,7 +247,7 @@ static void scan_batch(struct ph_worker *worker, const struct batch *batch, size
             scan_long(worker, item, until);
             continue;
         }
-        set_scanned(states, item);
+        track_densely(modes, item);
         copy_block(copies + length, base + (item >> PH_ITEM_SHIFT), ph_mark_item_size(item));
         length += ph_mark_item_size(item);
         if (PH_UNLIKELY(length > COPIES_SIZE)) {
@@ -313,8 +313,8 @@ static void scan_piece(struct ph_worker *worker, struct ph_scan_range piece) {
     ph_add(&marker->untouched_bytes, ph_excess(size, bytes));
     /* A part of a large block that proves to be mostly written gets the quicker dirty queries. */
     if (piece.access == PH_ACCESS_PRIVATE && bytes > size / 2 &&
-        ph_mark_entry(marker->table, offset >> PH_SLICE_SHIFT)->scanned)
-        ph_set_scan_state(marker->table, offset, ph_excess(size, sizeof(void *)), PH_SCANNED_DENSE);
+        ph_mark_entry(marker->table, offset >> PH_SLICE_SHIFT)->has_pointers)
+        ph_set_track_mode(marker->table, offset, ph_excess(size, sizeof(void *)), PH_TRACK_DENSE);
 }
 
 /* Does one worker's part in a run: takes work until there is none. */
@@ -330,7 +330,7 @@ static void work(struct ph_worker *worker) {
     ph_publish_all_marks(worker);
 }
 
-bool ph_mark_start(struct ph_marker *marker, struct ph_mark_table *table) {
+bool ph_marker_init(struct ph_marker *marker, struct ph_mark_table *table) {
     memset(marker, 0, offsetof(struct ph_marker, pool));
     marker->table = table;
     marker->work = work;
@@ -360,25 +360,25 @@ bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
 void ph_mark_contents(struct ph_marker *marker, const void *block) {
     const size_t offset = (uintptr_t)block - marker->filter.base;
     const struct ph_mark_entry *entry = ph_mark_entry(marker->table, offset >> PH_SLICE_SHIFT);
-    if (entry->scanned)
+    if (entry->has_pointers)
         scan_block(&marker->first, offset, ph_mark_entry_size(marker->table, entry),
                    ph_try_mark_offsets);
 }
 
-void ph_mark_add_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges) {
+void ph_mark_set_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges) {
     marker->scan_ranges = ranges;
 }
 
 bool ph_mark_until(struct ph_marker *marker, uint64_t deadline) {
-    return ph_workers_run(marker, deadline);
+    return ph_workers_make_pass(marker, deadline);
 }
 
 void ph_mark_in_marker_process(struct ph_marker *marker) {
-    while (!ph_workers_run(marker, PH_WITHIN_BUDGET))
+    while (!ph_workers_make_pass(marker, PH_WITHIN_BUDGET))
         ph_marker_process_yield();
 }
 
-bool ph_mark_finish(struct ph_marker *marker) {
-    ph_workers_run(marker, PH_NO_DEADLINE);
-    return !atomic_load_explicit(&marker->failed, memory_order_relaxed);
+bool ph_mark_drain(struct ph_marker *marker) {
+    ph_workers_make_pass(marker, PH_NO_DEADLINE);
+    return !atomic_load_explicit(&marker->read_failed, memory_order_relaxed);
 }

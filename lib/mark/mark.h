@@ -10,7 +10,7 @@
 #include "lib/mark/workers.h"
 
 /* Sets up a marker, which takes the metadata lock. False if memory has run out. */
-bool ph_mark_start(struct ph_marker *marker, struct ph_mark_table *table);
+bool ph_marker_init(struct ph_marker *marker, struct ph_mark_table *table);
 
 /* Must follow each sync of the table and each change of page reader, before any call below. */
 void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages);
@@ -23,10 +23,10 @@ bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
                    struct ph_scan_range range); /* returns whether the range had any contents */
 
 /* Gives the marker ranges to scan when it runs. The vector may only grow until all work is done. */
-void ph_mark_add_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges);
+void ph_mark_set_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges);
 
 /* Runs to the end. False if any memory could not be read since the marker was started. */
-bool ph_mark_finish(struct ph_marker *marker);
+bool ph_mark_drain(struct ph_marker *marker);
 
 /* Runs until a time on ph_now's clock, or PH_NO_DEADLINE. False if work is left. */
 bool ph_mark_until(struct ph_marker *marker, uint64_t deadline);

@@ -54,8 +54,8 @@ static void mark_bytes(void *marker, const char *bytes, size_t size) {
     ph_mark_bytes(marker, bytes, size);
 }
 
-void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *marker) {
-    ph_pause_visit_hidden_roots(space, mark_bytes, marker);
+void ph_mark_roots_outside_ranges(const struct ph_mark_pause *pause, struct ph_marker *marker) {
+    ph_pause_visit_roots_outside_ranges(space, mark_bytes, marker);
     /* This thread's stack may be a block, and its registers are not among the saved ones. */
     const struct ph_buffer *stacks = &ph_paused_world.stack_pointers.bytes;
     ph_mark_bytes(marker, stacks->mapping.data, stacks->length);
@@ -65,20 +65,20 @@ void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *m
     pause->mark_more_roots(marker);
 }
 
-bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
-                          struct ph_mark_table *table) {
+bool ph_mark_begin_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
+                                struct ph_mark_table *table) {
     pause->skip = (struct ph_skip){PH_SKIP_ROOTS, ph_roots_find_guards(roots, space, pause->pages)};
     if (pause->skip.reason)
         return false;
     ph_mark_table_clear(table, space, pause->traced_kinds, false);
-    if (!ph_mark_start(marker, table) || !ph_mark_table_sync_stopped(table) ||
+    if (!ph_marker_init(marker, table) || !ph_mark_table_sync_stopped(table) ||
         !pin_altered_blocks(table)) {
         pause->skip = PH_SKIP_FOR_MEMORY;
         return false;
     }
     ph_mark_prepare(marker, pause->pages);
-    ph_mark_hidden_roots(pause, marker);
-    ph_mark_add_ranges(marker, &roots->scan_ranges);
+    ph_mark_roots_outside_ranges(pause, marker);
+    ph_mark_set_ranges(marker, &roots->scan_ranges);
     return true;
 }
 
@@ -90,7 +90,7 @@ void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_mark
 bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker *marker) {
     if (!ph_world_is_stopped(&ph_paused_world))
         pause->skip = PH_SKIP_ESCAPED;
-    else if (marker->failed)
+    else if (marker->read_failed)
         pause->skip = PH_SKIP_UNREADABLE;
     return !pause->skip.reason;
 }
@@ -106,8 +106,8 @@ static struct ph_skip find_roots(const struct ph_mark_pause *pause, uintptr_t st
     return (struct ph_skip){PH_SKIP_ROOTS, reason};
 }
 
-static void find_roots_and_act(struct ph_world_pause *base) {
-    if (base->refusal)
+static void find_roots_and_call(struct ph_world_pause *base) {
+    if (base->why_not_stopped)
         return;
     struct ph_mark_pause *pause = base->context;
     struct ph_page_reader pages;
@@ -117,7 +117,7 @@ static void find_roots_and_act(struct ph_world_pause *base) {
     pause->used_bytes = ph_used_bytes(space);
     pause->skip = find_roots(pause, base->stack_pointer);
     if (!pause->skip.reason)
-        pause->act(pause);
+        pause->on_roots_found(pause);
     pause->pages = NULL;
     ph_page_reader_close(&pages);
 }
@@ -128,7 +128,7 @@ void ph_mark_pause_run(struct ph_mark_pause *pause) {
         ph_marker_process_await_exit();
     const struct ph_skip skip = ph_pause_world(&(struct ph_world_pause){
         .stop_method = &ph_stop_by_ptrace,
-        .job = find_roots_and_act,
+        .job = find_roots_and_call,
         .context = pause,
         .signals = &signals,
         .reserve = &reserve,

@@ -12,10 +12,10 @@
 struct ph_mark_pause {
     unsigned traced_kinds; /* see struct ph_mark_table */
     bool trims_stacks;     /* whether what lies below a thread's stack pointer is dead */
-    void (*mark_more_roots)(struct ph_marker *marker); /* marks from the caller's own tables */
-    void (*act)(struct ph_mark_pause *pause);          /* runs once the roots have been found */
+    void (*mark_more_roots)(struct ph_marker *marker);   /* marks from the caller's own tables */
+    void (*on_roots_found)(struct ph_mark_pause *pause); /* runs once the roots have been found */
 
-    /* Set for `act`. */
+    /* Set for `on_roots_found`. */
     struct ph_roots *roots;
     const struct ph_page_reader *pages;
 
@@ -55,17 +55,17 @@ bool ph_add_user_roots(struct ph_range range);
 /* Removes the added ranges that lie wholly within a range. */
 void ph_remove_user_roots(struct ph_range within);
 
-/* The rest is for `act`. */
+/* The rest is for `on_roots_found`. */
 
 /*
- * Rebuilds the table, and gives the marker all the roots; ph_mark_finish then does the marking.
+ * Rebuilds the table, and gives the marker all the roots; ph_mark_drain then does the marking.
  * On failure it sets `skip` and returns false.
  */
-bool ph_mark_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
-                          struct ph_mark_table *table);
+bool ph_mark_begin_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
+                                struct ph_mark_table *table);
 
 /* Marks from the roots that lie in no scan range: registers, the kernel and phalloc's tables. */
-void ph_mark_hidden_roots(const struct ph_mark_pause *pause, struct ph_marker *marker);
+void ph_mark_roots_outside_ranges(const struct ph_mark_pause *pause, struct ph_marker *marker);
 
 /* Copies the marker's counts of bytes into the results. */
 void ph_mark_pause_count_bytes(struct ph_mark_pause *pause, const struct ph_marker *marker);

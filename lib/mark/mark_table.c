@@ -18,11 +18,11 @@ const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table) {
                          ph_mark_entry_first(ph_mark_entry(table, first)) == first ? first : 0);
 }
 
-void ph_set_scan_state(const struct ph_mark_table *table, size_t offset, size_t size,
-                       enum ph_scan_state state) {
+void ph_set_track_mode(const struct ph_mark_table *table, size_t offset, size_t size,
+                       enum ph_track_mode state) {
     for (size_t slice = offset >> PH_SLICE_SHIFT; ph_slice_bytes(slice) < offset + size; slice++)
-        if (atomic_load_explicit(ph_scan_state(table, slice), memory_order_relaxed) != state)
-            atomic_store_explicit(ph_scan_state(table, slice), (uint8_t)state,
+        if (atomic_load_explicit(ph_track_mode(table, slice), memory_order_relaxed) != state)
+            atomic_store_explicit(ph_track_mode(table, slice), (uint8_t)state,
                                   memory_order_relaxed);
 }
 
@@ -98,7 +98,7 @@ struct ph_range ph_mark_table_pin(struct ph_mark_table *table, struct ph_range r
         erase(table, entry, index);
         const ph_slice first = ph_mark_entry_first(entry);
         if (!entry->size)
-            ph_mark_entry(table, first)->scanned = false;
+            ph_mark_entry(table, first)->has_pointers = false;
         const uintptr_t block = (uintptr_t)ph_mark_entry_block(table, entry, index);
         const char *run_end =
             ph_slice_address(table->space, first + ph_run_length(table->space, first));

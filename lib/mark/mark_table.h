@@ -27,9 +27,9 @@ struct ph_mark_entry {
     uint32_t word;       /* the index of the run's first word in each bitmap */
     uint32_t size;       /* the class's; 0 for a large block */
     uint8_t words;
-    uint8_t lead; /* how far before a block a pointer to it may lie (pointer_rule.h) */
-    bool scanned; /* may hold pointers */
-    uint8_t kind; /* enum ph_kind */
+    uint8_t lead;      /* how far before a block a pointer to it may lie (pointer_rule.h) */
+    bool has_pointers; /* may have, and so is scanned */
+    uint8_t kind;      /* enum ph_kind */
 };
 
 /* More about a run, kept only for its first slice. */
@@ -39,10 +39,10 @@ struct ph_mark_head {
 };
 
 /* Whether a block in a slice has been scanned. Only then must writes to the slice be tracked. */
-enum ph_scan_state {
-    PH_UNSCANNED,
-    PH_SCANNED_SPARSE, /* most of its pages may be blank */
-    PH_SCANNED_DENSE,
+enum ph_track_mode {
+    PH_TRACK_NONE,
+    PH_TRACK_SPARSE, /* most of its pages may be blank */
+    PH_TRACK_DENSE,
 };
 
 /* The extra word is for the two blocks, which do not exist, that a span's tail can name. */
@@ -57,8 +57,10 @@ struct ph_mark_table {
     size_t words;
     size_t pointer_free_bytes; /* live or cached, garbage included */
     struct ph_metadata_mapping entries, heads;
-    struct ph_metadata_mapping states; /* a byte for each slice; workers store to it, relaxed */
-    struct ph_metadata_mapping was_cleared; /* a bool for each slice: it may be write-protected */
+    struct ph_metadata_mapping
+        track_modes; /* a byte for each slice; workers store to it, relaxed */
+    struct ph_metadata_mapping
+        is_write_protected; /* a bool for each slice: it may be write-protected */
     struct ph_metadata_mapping known, unreached, grey;
     ph_slice queue; /* of runs with grey blocks; a large block needs no grey bit */
     uint32_t free_words[PH_MAX_RUN_WORDS + 1]; /* a free list for each length, through `known` */
@@ -81,8 +83,8 @@ static inline struct ph_mark_head *ph_mark_head(const struct ph_mark_table *tabl
     return (struct ph_mark_head *)table->heads.data + slice;
 }
 
-static inline _Atomic uint8_t *ph_scan_state(const struct ph_mark_table *table, size_t slice) {
-    return (_Atomic uint8_t *)table->states.data + slice;
+static inline _Atomic uint8_t *ph_track_mode(const struct ph_mark_table *table, size_t slice) {
+    return (_Atomic uint8_t *)table->track_modes.data + slice;
 }
 
 /* Returns a run's words in a bitmap, for use while there is no other worker. */
@@ -104,7 +106,7 @@ static inline struct ph_mark_entry ph_mark_entry_for(ph_slice first, enum ph_kin
     struct ph_mark_entry entry = {
         .origin = ph_slice_bytes(first),
         .words = 1,
-        .scanned = ph_kinds[kind].is_scanned,
+        .has_pointers = ph_kinds[kind].is_scanned,
         .kind = (uint8_t)kind,
     };
     if (size_class) {
@@ -157,8 +159,8 @@ void ph_mark_table_enqueue(struct ph_mark_table *table, ph_slice first);
 const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table);
 
 /* Sets the state of the slices that some bytes lie in. */
-void ph_set_scan_state(const struct ph_mark_table *table, size_t offset, size_t size,
-                       enum ph_scan_state state);
+void ph_set_track_mode(const struct ph_mark_table *table, size_t offset, size_t size,
+                       enum ph_track_mode state);
 
 /* Erases the block at an address, if any. It is neither scanned nor garbage until the next sync. */
 void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block);

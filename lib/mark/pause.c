@@ -41,12 +41,12 @@ void ph_block_signals_once(struct ph_blocked_signals *signals) {
 
 static void stop_and_run(void *argument, uintptr_t stack_pointer) {
     struct ph_world_pause *pause = argument;
-    pause->refusal = ph_world_stop(world, pause->stop_method);
-    pause->is_alone = !pause->refusal && !world->holder;
+    pause->why_not_stopped = ph_world_stop(world, pause->stop_method);
+    pause->is_alone = !pause->why_not_stopped && !world->holder;
     pause->stack_pointer = stack_pointer;
     pause->job(pause);
     if (!ph_world_resume(world))
-        pause->refusal = PH_SKIP_ESCAPED.reason;
+        pause->why_not_stopped = PH_SKIP_ESCAPED.reason;
 }
 
 struct ph_skip ph_pause_world(struct ph_world_pause *pause) {
@@ -60,7 +60,7 @@ struct ph_skip ph_pause_world(struct ph_world_pause *pause) {
     const bool has_run = ph_call_on_pause_stack(stop_and_run, pause);
     pause->duration = ph_now() - start;
     ph_unlock_everything();
-    return has_run ? (struct ph_skip){PH_SKIP_THREADS, pause->refusal} : PH_SKIP_FOR_MEMORY;
+    return has_run ? (struct ph_skip){PH_SKIP_THREADS, pause->why_not_stopped} : PH_SKIP_FOR_MEMORY;
 }
 
 const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_page_reader *pages,
@@ -71,10 +71,11 @@ const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_pa
                          trims_stacks ? ph_vector_count(&world->stack_pointers) : 0);
 }
 
-void ph_pause_visit_hidden_roots(const struct ph_space *space, ph_bytes_visitor *visit,
-                                 void *context) {
+void ph_pause_visit_roots_outside_ranges(const struct ph_space *space, ph_bytes_visitor *visit,
+                                         void *context) {
     visit(context, world->saved.mapping.data, world->saved.length);
-    visit(context, ph_paused_roots.held.mapping.data, ph_paused_roots.held.length);
+    visit(context, ph_paused_roots.kernel_values.mapping.data,
+          ph_paused_roots.kernel_values.length);
     /* Another thread may have stopped within a push or a pop, with the block in no register. */
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);) {
         const void *block = ph_block_in_transit(bin);

@@ -41,8 +41,8 @@ struct ph_world_pause {
     struct ph_metadata_mapping *reserve; /* address space to release for the job's use, or NULL */
 
     /* Set for the job. */
-    const char *refusal; /* why the other threads are still running, as a clause; or NULL */
-    bool is_alone;       /* the process has no other thread */
+    const char *why_not_stopped; /* why the other threads are still running, as a clause; or NULL */
+    bool is_alone;               /* the process has no other thread */
     uintptr_t stack_pointer;
 
     uint64_t duration; /* set at the end */
@@ -81,5 +81,5 @@ const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_pa
  * Shows `visit` the roots that lie in no scan range: the stopped threads' registers, what the
  * kernel holds, and the blocks that are on their way into or out of a thread's cache.
  */
-void ph_pause_visit_hidden_roots(const struct ph_space *space, ph_bytes_visitor *visit,
-                                 void *context);
+void ph_pause_visit_roots_outside_ranges(const struct ph_space *space, ph_bytes_visitor *visit,
+                                         void *context);

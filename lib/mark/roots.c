@@ -73,7 +73,7 @@ const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uin
     return low < ph_vector_count(&roots->mappings) ? &all[low] : NULL;
 }
 
-static bool is_plain(const struct ph_mapping *mapping) {
+static bool is_private_writable(const struct ph_mapping *mapping) {
     return mapping->kind < PH_MAPPING_REGULAR_FILE && mapping->readable && mapping->writable &&
            !mapping->shared && !mapping->has_fault_handler;
 }
@@ -81,7 +81,7 @@ static bool is_plain(const struct ph_mapping *mapping) {
 static bool exclude_dead_stack(struct ph_roots *roots, const struct ph_space *space,
                                const struct ph_page_reader *pages, struct ph_stack_state stack) {
     const struct ph_mapping *mapping = ph_roots_mapping_from(roots, stack.top);
-    if (!mapping || mapping->range.from > stack.top || !is_plain(mapping) ||
+    if (!mapping || mapping->range.from > stack.top || !is_private_writable(mapping) ||
         ph_is_mapped(ph_tag_at(space, (const void *)stack.top)))
         return true;
     return ph_ranges_add(&roots->excluded, ph_dead_stack(pages, mapping, stack));
@@ -136,7 +136,7 @@ static const char *add_mapping(struct ph_roots *roots, const struct ph_page_read
 static bool suits_space(const struct ph_space *space, struct ph_mapping mapping) {
     if (space->maps_file && ph_is_mapped(ph_tag_at(space, (const void *)mapping.range.from)))
         mapping.kind = PH_MAPPING_ANONYMOUS;
-    return is_plain(&mapping);
+    return is_private_writable(&mapping);
 }
 
 static const char *find_scan_ranges(struct ph_roots *roots, const struct ph_space *space,
@@ -146,7 +146,8 @@ static const char *find_scan_ranges(struct ph_roots *roots, const struct ph_spac
         const char *reason = add_mapping(roots, pages, mapping, &blank);
         if (reason)
             return reason;
-        if (suits_space(space, *mapping) && !ph_ranges_add(&roots->plain, mapping->range))
+        if (suits_space(space, *mapping) &&
+            !ph_ranges_add(&roots->private_writable, mapping->range))
             return ph_reason_no_memory;
     }
     if (pages->pagemap.descriptor < 0 && blank > MAX_BLANK_TO_READ)
@@ -193,11 +194,12 @@ const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *
 }
 
 static const char *find_altered(struct ph_roots *roots, const struct ph_space *space) {
-    ph_ranges_normalize(&roots->plain);
+    ph_ranges_normalize(&roots->private_writable);
     for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);) {
         const struct ph_range whole = ph_addresses_of(space, slices);
         for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
-            part = ph_ranges_first_gap(&roots->plain, (struct ph_range){part.to, whole.to});
+            part =
+                ph_ranges_first_gap(&roots->private_writable, (struct ph_range){part.to, whole.to});
             if (!ph_ranges_add(&roots->altered, part))
                 return ph_reason_no_memory;
         }
@@ -210,15 +212,15 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
                           size_t count) {
     ph_vector_clear(&roots->scan_ranges);
     ph_vector_clear(&roots->altered);
-    ph_vector_clear(&roots->plain);
-    roots->held.length = 0;
+    ph_vector_clear(&roots->private_writable);
+    roots->kernel_values.length = 0;
     if (!ph_mangling().is_known)
         return "this libc's setjmp disguises pointers in an unknown way";
     const char *reason =
-        ph_kernel_roots_find(&roots->held, &roots->sockets, &roots->handles_faults);
+        ph_kernel_roots_find(&roots->kernel_values, &roots->sockets, &roots->has_userfaultfd);
     /* Only the detailed list shows where a load would wait for a stopped userfaultfd handler. */
     if (!reason)
-        reason = list_mappings(roots, pages, roots->handles_faults);
+        reason = list_mappings(roots, pages, roots->has_userfaultfd);
     if (reason)
         return reason;
     bool fits = exclude_heap(&roots->excluded, space);
@@ -236,5 +238,5 @@ bool ph_roots_cover(const struct ph_roots *roots, struct ph_scan_range added) {
     const struct ph_range range = {added.from, added.to};
     const struct ph_range gap = ph_ranges_first_gap(&roots->excluded, range);
     return gap.from == range.from && gap.to == range.to &&
-           ph_ranges_first_gap(&roots->plain, range).from == range.to;
+           ph_ranges_first_gap(&roots->private_writable, range).from == range.to;
 }

@@ -15,18 +15,18 @@
 /* The struct starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_roots {
     ph_scan_range_vector scan_ranges;
-    struct ph_buffer held; /* bytes to scan: the values that the kernel holds */
+    struct ph_buffer kernel_values; /* bytes to scan: the values that the kernel holds */
     /*
      * The parts of the space that are no longer private, readable and writable memory, as after
      * mprotect, in ascending order. PH_ACCESS_GUARDED reads them.
      */
     ph_range_vector altered;
-    bool handles_faults; /* the program has a userfaultfd */
+    bool has_userfaultfd; /* the program has a userfaultfd */
 
     ph_mapping_vector mappings;
-    ph_range_vector excluded;     /* phalloc's own memory and dead stacks, normalized */
-    ph_range_vector plain;        /* the mappings that the space can have made, normalized */
-    ph_descriptor_vector sockets; /* working storage */
+    ph_range_vector excluded;         /* phalloc's own memory and dead stacks, normalized */
+    ph_range_vector private_writable; /* the mappings that the space can have made, normalized */
+    ph_descriptor_vector sockets;     /* working storage */
 };
 
 /*

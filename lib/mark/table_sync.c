@@ -18,8 +18,8 @@ static struct part part_of(struct ph_mark_table *table, size_t index) {
     const struct part parts[ARRAYS + BITMAPS] = {
         {&table->entries, sizeof(struct ph_mark_entry)},
         {&table->heads, sizeof(struct ph_mark_head)},
-        {&table->states, sizeof(uint8_t)},
-        {&table->was_cleared, sizeof(bool)},
+        {&table->track_modes, sizeof(uint8_t)},
+        {&table->is_write_protected, sizeof(bool)},
         {&table->known, sizeof(uint64_t)},
         {&table->unreached, sizeof(uint64_t)},
         {&table->grey, sizeof(uint64_t)},
@@ -118,7 +118,7 @@ static void erase_from(struct ph_mark_table *table, size_t slice) {
     }
     for (; ph_mark_entry(table, slice)->word == entry.word; slice++) {
         *ph_mark_entry(table, slice) = (struct ph_mark_entry){0};
-        ph_set_scan_state(table, ph_slice_bytes(slice), 1, PH_UNSCANNED);
+        ph_set_track_mode(table, ph_slice_bytes(slice), 1, PH_TRACK_NONE);
     }
 }
 
@@ -134,7 +134,7 @@ static void colour(struct ph_mark_table *table, const struct ph_mark_entry *entr
     for (size_t word = 0; word < entry->words; word++) {
         const uint64_t fresh = known ? in_use[word] & ~known[word] : in_use[word];
         any_new |= fresh;
-        if (traced || (entry->size && entry->scanned))
+        if (traced || (entry->size && entry->has_pointers))
             new[word] = (new[word] & in_use[word]) | fresh;
     }
     if (!traced && any_new)
@@ -166,8 +166,8 @@ static void fill_entries(struct ph_mark_table *table, struct ph_run run,
         erase_from(table, slice);
         *ph_mark_entry(table, slice) = *entry;
         /* A large block has grown, and may have been scanned already. */
-        if (!is_new && entry->scanned)
-            ph_set_scan_state(table, ph_slice_bytes(slice), 1, PH_SCANNED_SPARSE);
+        if (!is_new && entry->has_pointers)
+            ph_set_track_mode(table, ph_slice_bytes(slice), 1, PH_TRACK_SPARSE);
     }
     if (ph_mark_entry(table, end)->word == entry->word)
         erase_from(table, end);

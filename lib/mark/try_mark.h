@@ -70,7 +70,7 @@ PH_INLINE ph_mark_item *ph_try_mark_in(struct ph_mark_context context,
                                        const struct ph_mark_entry *entry, size_t offset,
                                        ph_mark_item *top) {
     const size_t index = ph_mark_entry_index(entry, offset);
-    if (ph_try_mark_bit(context, entry, index) && entry->scanned)
+    if (ph_try_mark_bit(context, entry, index) && entry->has_pointers)
         *top++ = ph_mark_item_of(entry, index);
     return top;
 }

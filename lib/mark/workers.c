@@ -121,7 +121,7 @@ static bool has_shared_work(const struct ph_marker *marker) {
            marker->table->queue;
 }
 
-bool ph_workers_run(struct ph_marker *marker, uint64_t deadline) {
+bool ph_workers_make_pass(struct ph_marker *marker, uint64_t deadline) {
     marker->deadline = deadline;
     marker->work(&marker->first);
     for (size_t index = 0; index < marker->helpers; index++)
@@ -137,7 +137,7 @@ bool ph_workers_run(struct ph_marker *marker, uint64_t deadline) {
     return true;
 }
 
-static void end_run_and_unlock(struct ph_marker *marker) {
+static void end_pass_and_unlock(struct ph_marker *marker) {
     atomic_store_explicit(&marker->done, true, memory_order_relaxed);
     unlock_and_wake(marker);
 }
@@ -164,7 +164,7 @@ void ph_worker_share_work(struct ph_worker *worker) {
     const size_t limit = worker->limit;
     if (worker->rank >= limit) {
         lock(marker);
-        end_run_and_unlock(marker);
+        end_pass_and_unlock(marker);
         return;
     }
     const bool may_add_helper = worker == &marker->first &&
@@ -215,7 +215,7 @@ void ph_worker_overflow(struct ph_worker *worker) {
 
 /* Pushes a span's grey blocks from the top down, so that they are popped in address order. */
 static void take_grey(struct ph_worker *worker, const struct ph_mark_entry *entry) {
-    const size_t max_blocks = ph_max((PH_MIN_PROTECTED_SIZE - 1) / entry->size, 1);
+    const size_t max_blocks = ph_max((PH_MIN_MPROTECT_SIZE - 1) / entry->size, 1);
     for (size_t word = entry->words; word--;) {
         _Atomic uint64_t *grey =
             ph_mark_word(&worker->marker->table->grey, entry, word * PH_WORD_BITS);
@@ -268,8 +268,8 @@ static void open_large_block(struct ph_marker *marker, const struct ph_mark_entr
     const size_t size = ph_mark_entry_size(marker->table, entry);
     /* In a file, a page that is not resident may still have contents. */
     const bool is_plain = !ph_marking_skips_pages(size) || marker->table->space->maps_file;
-    ph_set_scan_state(marker->table, ph_mark_entry_offset(entry, 0), size,
-                      is_plain ? PH_SCANNED_DENSE : PH_SCANNED_SPARSE);
+    ph_set_track_mode(marker->table, ph_mark_entry_offset(entry, 0), size,
+                      is_plain ? PH_TRACK_DENSE : PH_TRACK_SPARSE);
     open_range(marker, (struct ph_scan_range){block, block + size,
                                               is_plain ? PH_ACCESS_PLAIN : PH_ACCESS_PRIVATE});
 }
@@ -286,7 +286,7 @@ static struct ph_scan_range cut_piece(struct ph_marker *marker) {
 static bool wait_for_work(struct ph_marker *marker) {
     ph_add_locked(&marker->idle, 1);
     if (ph_load(&marker->idle) > marker->helpers) {
-        end_run_and_unlock(marker);
+        end_pass_and_unlock(marker);
         return false;
     }
     const unsigned seen = atomic_load(&marker->wake_word);
@@ -307,7 +307,7 @@ static size_t take_from_queue(struct ph_marker *marker, const struct ph_mark_ent
         const struct ph_mark_entry *entry = ph_mark_table_dequeue(table);
         if (entry->size) {
             spans[count++] = entry;
-        } else if (entry->scanned) {
+        } else if (entry->has_pointers) {
             open_large_block(marker, entry);
             break;
         }

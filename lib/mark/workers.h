@@ -19,7 +19,7 @@
  * The program can protect only whole pages, so a block below this size is read directly, even while
  * the program runs.
  */
-enum { PH_MIN_PROTECTED_SIZE = 4096 };
+enum { PH_MIN_MPROTECT_SIZE = 4096 };
 
 /*
  * A marked block that is yet to be scanned. The high bits have its offset, and the low bits its
@@ -89,7 +89,7 @@ struct ph_marker {
     /* Read anywhere, relaxed. Starting and joining the helpers orders the last two. */
     atomic_bool done; /* the run is over; set under the lock */
     atomic_bool has_helpers;
-    atomic_bool failed; /* some range could not be read */
+    atomic_bool read_failed; /* some range could not be read */
 
     alignas(PH_CACHE_LINE) struct ph_worker first;
     alignas(PH_CACHE_LINE) _Atomic size_t root_bytes; /* read outside the space; relaxed */
@@ -114,7 +114,7 @@ bool ph_workers_start(struct ph_marker *marker);
 void ph_workers_reserve(struct ph_marker *marker);
 
 /* Makes one run, and joins its helpers. False if work is left. */
-bool ph_workers_run(struct ph_marker *marker, uint64_t deadline);
+bool ph_workers_make_pass(struct ph_marker *marker, uint64_t deadline);
 
 static inline bool ph_workers_are_done(const struct ph_marker *marker) {
     return atomic_load_explicit(&marker->done, memory_order_relaxed);

@@ -9,19 +9,19 @@ enum {
     /* The last of these has no deadline, so that a program which keeps writing cannot evade it. */
     PH_MAX_FINAL_PAUSES = 5,
     /* What is written in a round of this many pause targets takes well under one to scan. */
-    PH_LAST_ROUND_IN_PAUSES = 2,
+    PH_SHORT_ROUND_FACTOR = 2,
     /* A lower bound on scanning a dirty page, in nanoseconds: 4 KiB at about memory's bandwidth. */
     PH_MIN_TIME_PER_PAGE = 150,
 };
 
 /* Returns whether a round that took `time` was short, or hardly shorter than the last. */
 static inline bool ph_rounds_have_converged(uint64_t target, uint64_t time, uint64_t last_time) {
-    return time <= target * PH_LAST_ROUND_IN_PAUSES || time >= last_time - last_time / 8;
+    return time <= target * PH_SHORT_ROUND_FACTOR || time >= last_time - last_time / 8;
 }
 
 /* Returns whether a round with this many dirty pages can be short enough to be the last. */
 static inline bool ph_round_may_be_last(uint64_t target, size_t pages) {
-    return pages * PH_MIN_TIME_PER_PAGE < target * PH_LAST_ROUND_IN_PAUSES;
+    return pages * PH_MIN_TIME_PER_PAGE < target * PH_SHORT_ROUND_FACTOR;
 }
 
 /* Returns the number of dirty pages beyond which a pause is sure to miss its deadline. */

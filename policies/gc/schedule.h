@@ -13,7 +13,7 @@
 #include "policies/arithmetic.h"
 
 /* During a cycle the pacer is polled whenever the heap's use has grown by this step. */
-#define PH_STEP_BYTES (256 * PH_KIB)
+#define PH_POLL_BYTES (256 * PH_KIB)
 
 /* Sizes are clamped to this, so that the sums in a schedule cannot overflow. */
 #define PH_MAX_SCHEDULED_BYTES ((size_t)PTRDIFF_MAX >> 2)
@@ -49,7 +49,7 @@ static inline struct ph_schedule ph_schedule_concurrent(size_t live, size_t used
     const size_t trigger = ph_max(ph_excess(soft_goal, runway), used + headroom / 16);
     soft_goal = ph_max(soft_goal, trigger) + ph_excess(min_bytes, trigger);
     /* A stage of two steps is sure to see a poll. */
-    const size_t stage = ph_max(headroom / 8, 2 * PH_STEP_BYTES);
+    const size_t stage = ph_max(headroom / 8, 2 * PH_POLL_BYTES);
     return (struct ph_schedule){ph_max(trigger, min_bytes), soft_goal, soft_goal + stage,
                                 soft_goal + 2 * stage};
 }

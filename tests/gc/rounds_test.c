@@ -33,7 +33,7 @@ static void sync_table(size_t *slice, size_t runs) {
 
 static void start_table(void) {
     ph_mark_table_clear(&table, space, ~(1U << PH_KIND_ORDINARY), true);
-    assert_true(ph_mark_start(&marker, &table));
+    assert_true(ph_marker_init(&marker, &table));
     ph_page_reader_open(&pages);
     ph_dirty_set_reset(&dirty_set, &table, &tracker, &pages.pagemap);
 }
@@ -52,8 +52,8 @@ static void run_round(void) {
     assert_true(ph_dirty_set_reserve(&dirty_set));
     ph_mark_prepare(&marker, &pages);
     ph_dirty_set_turn_grey(&dirty_set, NULL);
-    ph_mark_add_ranges(&marker, &dirty_set.scan_ranges);
-    assert_true(ph_mark_finish(&marker));
+    ph_mark_set_ranges(&marker, &dirty_set.scan_ranges);
+    assert_true(ph_mark_drain(&marker));
     ph_vector_clear(&dirty_set.scan_ranges);
 }
 
@@ -68,7 +68,7 @@ ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there)
     run_round();
     ph_mark_pointer(&marker, lower);
     ph_mark_pointer(&marker, upper);
-    assert_true(ph_mark_finish(&marker));
+    assert_true(ph_mark_drain(&marker));
     run_round();
 
     ph_heap_free_slow(between);

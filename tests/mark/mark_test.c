@@ -79,13 +79,13 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
     (void)stack_pointer;
     ph_page_reader_open(&pages);
     ph_mark_table_clear(&table, &ph_ordinary_space, ~(1U << PH_KIND_ORDINARY), false);
-    if (ph_mark_start(&marker, &table) && ph_mark_table_sync_stopped(&table)) {
+    if (ph_marker_init(&marker, &table) && ph_mark_table_sync_stopped(&table)) {
         ph_mark_prepare(&marker, &pages);
         /* However many processors there are. */
         marker.max_helpers = 3;
         for (size_t index = 0; index < *(size_t *)count; index++)
             ph_mark_pointer(&marker, nodes[index].block);
-        ph_mark_finish(&marker);
+        ph_mark_drain(&marker);
     }
     ph_page_reader_close(&pages);
 }
@@ -97,7 +97,7 @@ static bool mark_and_check(size_t roots) {
     assert_true(ph_call_on_pause_stack(mark_from_first_nodes, &roots));
     ph_signals_restore(signals);
     ph_unlock_everything();
-    assert_true(table.slices && !marker.failed && !table.queue);
+    assert_true(table.slices && !marker.read_failed && !table.queue);
     for (size_t index = 0; index < node_count; index++)
         if (index < roots || nodes[index].kind == PH_KIND_ORDINARY)
             reach(index);
@@ -225,7 +225,7 @@ ISOLATED_TEST(repeated_pointers_in_an_array_count_again_once_their_blocks_are_un
         for (size_t index = 0; index <= targets; index++)
             ph_set_unreached(&table, nodes[index].block, true);
         ph_mark_pointer(&marker, nodes->block);
-        assert_true(ph_mark_finish(&marker));
+        assert_true(ph_mark_drain(&marker));
         for (size_t index = 0; index <= targets; index++)
             assert_false(ph_is_unreached(&table, nodes[index].block));
         free_graph();

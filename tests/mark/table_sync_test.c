@@ -99,7 +99,7 @@ static void compare_slices(void) {
         const struct ph_mark_entry *b = ph_mark_entry(&fresh, slice);
         assert_true(a->reciprocal == b->reciprocal && a->origin == b->origin && a->size == b->size);
         assert_true(a->words == b->words && a->lead == b->lead && a->kind == b->kind);
-        assert_int_equal(a->scanned, b->scanned);
+        assert_int_equal(a->has_pointers, b->has_pointers);
         assert_int_equal(
             a->word, ph_mark_entry(&incremental, a->words ? ph_mark_entry_first(a) : slice)->word);
     }

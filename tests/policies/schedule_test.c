@@ -24,7 +24,7 @@ ISOLATED_TEST(the_stages_come_in_order_whatever_the_heap) {
         assert_true(schedule.soft_goal >= schedule.trigger &&
                     schedule.throttle > schedule.soft_goal);
         /* A shorter stage could pass between two polls. */
-        assert_true(schedule.hard_limit > schedule.throttle + PH_STEP_BYTES);
+        assert_true(schedule.hard_limit > schedule.throttle + PH_POLL_BYTES);
     }
 }
 

@@ -38,8 +38,9 @@ static struct ph_mark_table *const table = &ph_main_mark_table;
 /* While the marker process has a job, `state` and `rounds` belong to it. */
 static struct {
     struct ph_dirty_set dirty_set;
-    struct ph_metadata_mapping marker; /* holds a struct ph_marker, which must not be in a root */
-    bool has_marks;                    /* the mark table is as a finished marking left it */
+    struct ph_metadata_mapping
+        marker_storage; /* holds a struct ph_marker, which must not be in a root */
+    bool has_marks;     /* the mark table is as a finished marking left it */
 } state;
 
 /* The progress of the marking that is under way. */
@@ -85,7 +86,7 @@ static void scan(void *context) {
         unmark_all();
     ph_mark_prepare(marker, &pages);
     ph_dirty_set_turn_grey(&state.dirty_set, ph_marker_process_yield);
-    ph_mark_add_ranges(marker, &state.dirty_set.scan_ranges);
+    ph_mark_set_ranges(marker, &state.dirty_set.scan_ranges);
     ph_mark_in_marker_process(marker);
     ph_vector_clear(&state.dirty_set.scan_ranges);
     if (rounds.is_initial)
@@ -103,12 +104,12 @@ static void scan(void *context) {
 static void start_scan(struct ph_marking *marking) {
     const size_t pages = (state.dirty_set.bytes - rounds.dirty_bytes) / ph_page_size();
     rounds.dirty_bytes = state.dirty_set.bytes;
-    marking->next = PH_STEP_RECEIVE;
+    marking->next = PH_STEP_AWAIT_MARKER;
     marking->is_urgent = !rounds.is_initial && !rounds.is_leftover &&
                          ph_round_may_be_last(ph_options.gc_pause, pages);
     if (!ph_dirty_set_reserve(&state.dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker.data))
+    else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker_storage.data))
         ph_marking_fail(marking, "the helper process cannot be started");
 }
 
@@ -167,9 +168,9 @@ static bool sync_table(struct ph_marking *marking) {
 static void track_new_blocks(void) {
     for (size_t slice = 0; slice < table->slices; slice++) {
         const struct ph_mark_entry *entry = ph_mark_entry(table, slice);
-        if (entry->scanned && !*ph_scan_state(table, slice))
-            ph_set_scan_state(table, ph_slice_bytes(slice), 1,
-                              entry->size ? PH_SCANNED_DENSE : PH_SCANNED_SPARSE);
+        if (entry->has_pointers && !*ph_track_mode(table, slice))
+            ph_set_track_mode(table, ph_slice_bytes(slice), 1,
+                              entry->size ? PH_TRACK_DENSE : PH_TRACK_SPARSE);
     }
 }
 
@@ -192,8 +193,8 @@ static void do_increment(struct ph_marking *marking) {
 
 static void open_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    marking->failure = ph_tracking_open(marking->tracking, pause);
-    if (marking->failure)
+    marking->barrier_failure = ph_tracking_open(marking->tracking, pause);
+    if (marking->barrier_failure)
         return;
     ph_vector_clear(&state.dirty_set.tracked);
     if (!ph_dirty_set_partition_roots(&state.dirty_set, pause->roots))
@@ -209,7 +210,7 @@ static void mark_altered_blocks(struct ph_marker *marker, const ph_range_vector 
         for (uintptr_t at = range->from; at < range->to;) {
             const struct ph_mark_entry *entry =
                 ph_mark_entry(table, ph_slice_of(space, (const void *)at));
-            const uintptr_t next = entry->size ? at + PH_MIN_PROTECTED_SIZE
+            const uintptr_t next = entry->size ? at + PH_MIN_MPROTECT_SIZE
                                                : ph_round_down(at, PH_SLICE_SIZE) + PH_SLICE_SIZE;
             ph_mark_pointer(marker, (const void *)at);
             /* An address in the last `lead` bytes would count as a pointer to the next block. */
@@ -234,24 +235,24 @@ static bool scan_in_pause(struct ph_marking *marking) {
     struct ph_dirty_set *dirty_set = &state.dirty_set;
     const uint64_t target = ph_options.gc_pause;
     const size_t max_bytes =
-        marking->overran ? SIZE_MAX : ph_max_pages_in_pause(target) * ph_page_size();
+        marking->has_no_deadline ? SIZE_MAX : ph_max_pages_in_pause(target) * ph_page_size();
     const bool is_listed = ph_dirty_set_find(dirty_set, max_bytes);
-    if (!is_listed && marking->overran)
+    if (!is_listed && marking->has_no_deadline)
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_dirty_set_reserve(dirty_set);
     ph_dirty_set_turn_grey(dirty_set, NULL);
-    ph_mark_add_ranges(state.marker.data, &dirty_set->scan_ranges);
+    ph_mark_set_ranges(state.marker_storage.data, &dirty_set->scan_ranges);
     const uint64_t now = ph_now();
     const uint64_t deadline = now + ph_time_to_mark(target, now - rounds.stopped_at);
-    return is_listed &&
-           ph_mark_until(state.marker.data, marking->overran ? PH_NO_DEADLINE : deadline);
+    return is_listed && ph_mark_until(state.marker_storage.data,
+                                      marking->has_no_deadline ? PH_NO_DEADLINE : deadline);
 }
 
 static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    struct ph_marker *marker = state.marker.data;
-    marking->failure = ph_tracking_check(marking->tracking, pause);
-    if (marking->failure)
+    struct ph_marker *marker = state.marker_storage.data;
+    marking->barrier_failure = ph_tracking_check(marking->tracking, pause);
+    if (marking->barrier_failure)
         return;
     if (!ph_mark_table_sync_stopped(table) ||
         !ph_dirty_set_partition_roots(&state.dirty_set, pause->roots)) {
@@ -262,7 +263,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_page_reader racing = *pause->pages;
     racing.racing = true;
     ph_mark_prepare(marker, &racing);
-    ph_mark_hidden_roots(pause, marker);
+    ph_mark_roots_outside_ranges(pause, marker);
     mark_altered_blocks(marker, &pause->roots->altered);
     mark_untracked_roots(marker, &state.dirty_set.untracked, pause->pages);
     if (!scan_in_pause(marking) || !ph_verify_mark(marking))
@@ -277,12 +278,12 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
 
 static void try_to_finish(struct ph_marking *marking) {
     /* A round that `must_finish` has cut short cannot be resumed, even if that is now false. */
-    marking->overran =
+    marking->has_no_deadline =
         marking->must_finish || rounds.stage != STOPPING || ++rounds.pauses == PH_MAX_FINAL_PAUSES;
     rounds.stopped_at = ph_now();
-    marking->pause.act = finish_in_pause;
+    marking->pause.on_roots_found = finish_in_pause;
     ph_mark_pause_run(&marking->pause);
-    if (marking->pause.skip.reason || marking->failure)
+    if (marking->pause.skip.reason || marking->barrier_failure)
         return;
     if (marking->table) {
         state.has_marks = true;
@@ -298,10 +299,10 @@ static void try_to_finish(struct ph_marking *marking) {
 static void step(struct ph_marking *marking) {
     if (marking->next == PH_STEP_INCREMENT) {
         do_increment(marking);
-    } else if (marking->next == PH_STEP_RECEIVE) {
+    } else if (marking->next == PH_STEP_AWAIT_MARKER) {
         receive_scan(marking);
     } else if (rounds.stage == OPENING) {
-        marking->pause.act = open_in_pause;
+        marking->pause.on_roots_found = open_in_pause;
         ph_mark_pause_run(&marking->pause);
         rounds.stage = PRESYNCING;
         marking->next = PH_STEP_INCREMENT;
@@ -331,9 +332,9 @@ void ph_dirty_pages_start(struct ph_marking *marking) {
     };
     ph_dirty_set_reset(&state.dirty_set, table, &marking->tracking->tracker,
                        &marking->tracking->pagemap);
-    if (ph_metadata_reserve(&state.marker, sizeof(struct ph_marker)) &&
-        ph_mark_start(state.marker.data, table))
-        ph_workers_reserve(state.marker.data);
+    if (ph_metadata_reserve(&state.marker_storage, sizeof(struct ph_marker)) &&
+        ph_marker_init(state.marker_storage.data, table))
+        ph_workers_reserve(state.marker_storage.data);
     else
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
 }

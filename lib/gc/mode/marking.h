@@ -11,10 +11,10 @@
 #include "lib/gc/weak/weak.h"
 
 enum ph_step {
-    PH_STEP_INCREMENT, /* takes tens of microseconds of the calling thread's time */
-    PH_STEP_PAUSE,     /* stops the threads, and leaves signals blocked */
-    PH_STEP_RECEIVE,   /* takes the results of the marker process, which must have finished */
-    PH_STEP_NONE,      /* the marking has ended, with a `table` or a `failure` */
+    PH_STEP_INCREMENT,    /* takes tens of microseconds of the calling thread's time */
+    PH_STEP_PAUSE,        /* stops the threads, and leaves signals blocked */
+    PH_STEP_AWAIT_MARKER, /* takes the results of the marker process, which must have finished */
+    PH_STEP_NONE,         /* the marking has ended, with a `table` or a `failure` */
 };
 
 struct ph_marking {
@@ -32,12 +32,12 @@ struct ph_marking {
     bool is_urgent; /* the marker process has a short job, and a pause should follow it at once */
 
     /* The results. */
-    const char *failure;         /* why this barrier cannot go on, as a clause */
+    const char *barrier_failure; /* why this barrier cannot go on, as a clause */
     struct ph_mark_table *table; /* its unreached blocks are garbage */
     struct ph_weak_results weak;
     size_t faulted_pages;  /* on which the program took a write-protection fault */
     size_t disputed_bytes; /* that only the reference marking reached */
-    bool overran;          /* the last pause had no deadline */
+    bool has_no_deadline;  /* the last pause had no deadline */
     bool spared_links;     /* some blocks were kept only because weak links point to them */
 };
 
@@ -46,7 +46,7 @@ static inline struct ph_marking *ph_marking_of(struct ph_mark_pause *pause) {
 }
 
 static inline void ph_marking_fail(struct ph_marking *marking, const char *failure) {
-    marking->failure = failure;
+    marking->barrier_failure = failure;
     marking->next = PH_STEP_NONE;
 }
 

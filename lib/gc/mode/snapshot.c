@@ -76,14 +76,14 @@ static void mark_in_clone(void *context) {
     struct ph_page_reader pages;
     ph_page_reader_open(&pages);
     pause->pages = &pages;
-    marking->failure = ph_uncopied_find(&results->uncopied, pause->roots, space, &pages);
+    marking->barrier_failure = ph_uncopied_find(&results->uncopied, pause->roots, space, &pages);
     results->is_incomplete = !ph_uncopied_is_within(&results->uncopied, &state.uncopied);
-    if (marking->failure || results->is_incomplete)
+    if (marking->barrier_failure || results->is_incomplete)
         return;
     struct ph_marker marker;
     if (!ph_uncopied_exclude(&results->uncopied, pause->roots, space))
         pause->skip = PH_SKIP_FOR_MEMORY;
-    if (pause->skip.reason || !ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
+    if (pause->skip.reason || !ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     ph_mark_in_marker_process(&marker);
     ph_mark_pause_count_bytes(pause, &marker);
@@ -127,9 +127,9 @@ static bool map_results(void) {
 
 static void clone_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    if (pause->roots->handles_faults) {
+    if (pause->roots->has_userfaultfd) {
         /* A clone may wait for the thread that serves the userfaultfd, and that is stopped. */
-        marking->failure = "the program has a userfaultfd of its own";
+        marking->barrier_failure = "the program has a userfaultfd of its own";
         return;
     }
     if (!ph_verify_mark(marking))
@@ -147,7 +147,7 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
         if (has_started)
             return;
     }
-    marking->failure = "the process cannot be cloned";
+    marking->barrier_failure = "the process cannot be cloned";
 }
 
 /* The state machine. */
@@ -164,13 +164,13 @@ static void take_snapshot(struct ph_marking *marking) {
     ph_snapshot_discard();
     state.attempts++;
     ph_mark_pause_run(&marking->pause);
-    marking->next = PH_STEP_RECEIVE;
+    marking->next = PH_STEP_AWAIT_MARKER;
 }
 
 static void receive(struct ph_marking *marking) {
     const struct results *results = state.results;
     state.uncopied = results->uncopied;
-    if (results->is_incomplete && !results->marking.failure) {
+    if (results->is_incomplete && !results->marking.barrier_failure) {
         if (state.attempts < MAX_ATTEMPTS)
             marking->next = PH_STEP_PAUSE;
         else
@@ -199,7 +199,7 @@ static void step(struct ph_marking *marking) {
 
 void ph_snapshot_start(struct ph_marking *marking) {
     state.attempts = 0;
-    marking->pause.act = clone_in_pause;
+    marking->pause.on_roots_found = clone_in_pause;
     marking->step = step;
     marking->next = PH_STEP_PAUSE;
 }

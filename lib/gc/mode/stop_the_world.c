@@ -4,9 +4,9 @@
 static void mark_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
     struct ph_marker marker;
-    if (!ph_mark_from_scratch(pause, &marker, &ph_main_mark_table))
+    if (!ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
-    ph_mark_finish(&marker);
+    ph_mark_drain(&marker);
     ph_mark_pause_count_bytes(pause, &marker);
     if (ph_weak_process(pause, &marker, &marking->weak))
         marking->table = marker.table;
@@ -18,7 +18,7 @@ static void step(struct ph_marking *marking) {
 }
 
 void ph_stop_the_world_start(struct ph_marking *marking) {
-    marking->pause.act = mark_in_pause;
+    marking->pause.on_roots_found = mark_in_pause;
     marking->step = step;
     marking->next = PH_STEP_PAUSE;
 }

@@ -27,14 +27,14 @@ static bool has_short_blocks(struct ph_range range) {
         const ph_slice slice = ph_slice_of(space, (const void *)at);
         if (ph_is_span(ph_tag(space, slice)) &&
             ph_span_class(ph_run_info(space, ph_run_first(space, slice)))->size <
-                PH_MIN_PROTECTED_SIZE)
+                PH_MIN_MPROTECT_SIZE)
             return true;
     }
     return false;
 }
 
 static const char *check_preconditions(const struct ph_mark_pause *pause) {
-    if (pause->roots->handles_faults)
+    if (pause->roots->has_userfaultfd)
         return "the program has a userfaultfd of its own";
     if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
         return "the kernel is older than 6.9, or the process is not dumpable";

@@ -17,7 +17,7 @@ static void save_pointers(void *context, const size_t *offsets, size_t count) {
     uintptr_t pointers[PH_FILTER_BATCH];
     for (size_t index = 0; index < count; index++)
         pointers[index] = reading->filter.base + offsets[index];
-    if (!ph_buffer_append(&reading->roots->held, pointers, count * sizeof *pointers))
+    if (!ph_buffer_append(&reading->roots->kernel_values, pointers, count * sizeof *pointers))
         reading->failure = ph_reason_no_memory;
 }
 

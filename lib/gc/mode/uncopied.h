@@ -18,8 +18,9 @@ struct ph_uncopied {
 };
 
 /*
- * Reads those mappings and all shared memory, in the pause. Adds their pointers to `roots->held`,
- * and takes the shared ranges out of the roots. Returns NULL, or why the cycle must be skipped.
+ * Reads those mappings and all shared memory, in the pause. Adds their pointers to
+ * `roots->kernel_values`, and takes the shared ranges out of the roots. Returns NULL, or why the
+ * cycle must be skipped.
  */
 const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots *roots,
                              const struct ph_space *space, const struct ph_page_reader *pages);

@@ -9,9 +9,9 @@ bool ph_verify_mark(struct ph_marking *marking) {
     struct ph_marker marker;
     if (!ph_options.gc_verify)
         return true;
-    if (!ph_mark_from_scratch(pause, &marker, &reference))
+    if (!ph_mark_begin_from_scratch(pause, &marker, &reference))
         return false;
-    ph_mark_finish(&marker);
+    ph_mark_drain(&marker);
     return ph_mark_pause_is_valid(pause, &marker);
 }
 
@@ -26,7 +26,7 @@ static void mark_starts_of_slices(struct ph_marker *marker) {
         if (ph_is_unreached(marker->table, start) && !ph_is_unreached(&reference, start))
             ph_mark_pointer(marker, start);
     }
-    ph_mark_finish(marker);
+    ph_mark_drain(marker);
 }
 
 void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker) {
@@ -46,5 +46,5 @@ void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker) {
             }
         }
     }
-    ph_mark_finish(marker);
+    ph_mark_drain(marker);
 }

@@ -135,11 +135,11 @@ void ph_finalizers_process(struct ph_marker *marker, struct ph_weak_results *res
     PH_FOR_EACH_ROW (row, &finalizers.registered)
         if (row->detail != PH_ANY_ORDER && ph_is_unreached(marker->table, row->key))
             mark_successors(marker, row);
-    if (ph_mark_finish(marker))
+    if (ph_mark_drain(marker))
         ph_table_filter(&finalizers.registered, enqueue_if_unreached, marker);
     update_hook();
     results->finalizers = ph_finalizers_due() - before;
-    if (ph_mark_finish(marker))
+    if (ph_mark_drain(marker))
         results->finalizable_bytes = unreached - ph_unreached_bytes(marker->table);
 }
 

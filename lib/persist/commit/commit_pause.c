@@ -17,7 +17,7 @@ struct call {
 static void run_job(struct ph_world_pause *base) {
     struct call *call = base->context;
     struct ph_persistent *heap = call->heap;
-    struct ph_commit_pause pause = {heap, base->refusal, base->is_alone, {.memory = -1}};
+    struct ph_commit_pause pause = {heap, base->why_not_stopped, base->is_alone, {.memory = -1}};
     heap->writer.cannot_stop = pause.refusal;
     if (ph_may_be_protected(heap))
         ph_page_reader_open(&pause.pages);

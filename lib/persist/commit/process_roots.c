@@ -54,7 +54,7 @@ static const char *search_all(struct search *search, const struct ph_commit_paus
     const char *reason = ph_pause_find_roots(pause->heap->space, &search->pages, false);
     if (reason)
         return reason;
-    ph_pause_visit_hidden_roots(pause->heap->space, search_bytes, search);
+    ph_pause_visit_roots_outside_ranges(pause->heap->space, search_bytes, search);
     if (!search_memory(search))
         return PH_SKIP_UNREADABLE.reason;
     return ph_threads_stayed_stopped(pause) ? NULL : PH_SKIP_ESCAPED.reason;
