@@ -93,16 +93,9 @@ struct ph_cursor ph_object_bytes(const struct ph_dso *object, uintptr_t address)
     return (struct ph_cursor){(const uint8_t *)address, left, false};
 }
 
-static uintptr_t header_of(const struct ph_dso *object) {
-    for (size_t index = 0; index < object->segment_count; index++)
-        if (object->segments[index].p_type == PT_GNU_EH_FRAME)
-            return object->base + object->segments[index].p_vaddr;
-    return 0;
-}
-
 /* Returns the address of the FDE of the last function that starts at or before `address`, or 0. */
 static uintptr_t find_fde(const struct ph_dso *object, uintptr_t address) {
-    const uintptr_t header = header_of(object);
+    const uintptr_t header = (uintptr_t)ph_dso_segment_start(object, PT_GNU_EH_FRAME);
     struct ph_cursor cursor = ph_object_bytes(object, header);
     struct {
         uint8_t version, frames_encoding, count_encoding, table_encoding;

@@ -116,8 +116,7 @@ static struct ph_range find_own_code(void) {
 }
 
 void ph_modules_start(void) {
-    struct ph_dso none;
-    ph_dso_find(PH_ANYWHERE, add_permanent, NULL, &none);
+    ph_dso_find(PH_ANYWHERE, add_permanent, NULL, NULL);
     find_object = ph_function_find(PH_ANYWHERE, "_dl_find_object");
     own_code = find_own_code();
 }

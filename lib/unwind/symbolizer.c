@@ -141,11 +141,9 @@ static void read_debug_file(struct ph_symbolizer *names, struct entries entries)
     const struct ph_build_id *id = &entries.first->call.module->build_id;
     if (id->length == 0)
         return;
-    /* The path is too short to fill the buffer, so the descriptor is never used. */
-    struct ph_output path = {.descriptor = -1};
-    ph_print(&path, "/usr/lib/debug/.build-id/");
-    for (size_t index = 0; index < id->length; index++)
-        ph_print(&path, "%02x%s", id->bytes[index], index == 0 ? "/" : "");
+    struct ph_output path = ph_format("/usr/lib/debug/.build-id/%02x/", id->bytes[0]);
+    for (size_t index = 1; index < id->length; index++)
+        ph_print(&path, "%02x", id->bytes[index]);
     ph_print(&path, ".debug");
     read_file(names, entries, path.buffer);
 }

@@ -117,9 +117,8 @@ bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
     return advise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
-/* In nanoseconds. Under a tracer, or if the thread is preempted, the difference is lost in noise.
- */
-enum { LONGEST_CLEAR_TIME = 15000 };
+/* A longer reading tells nothing: the thread was preempted, or is being traced. */
+#define MAX_USABLE_TIMING (15 * PH_MICROSECOND)
 
 /*
  * Before Linux 5.14: has the kernel read each page's first word, by a futex operation that wakes
@@ -160,5 +159,5 @@ bool ph_seems_touched(void *address, size_t size) {
         return written > 0;
     map_for_reading(address, size, can_populate);
     const uint64_t second = ph_now() - between;
-    return second < LONGEST_CLEAR_TIME && (between - start) * 2 < second * 3;
+    return second < MAX_USABLE_TIMING && (between - start) * 2 < second * 3;
 }

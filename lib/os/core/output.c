@@ -1,27 +1,23 @@
 #include "lib/os/core/output.h"
 
-#include <errno.h>
+#include "lib/os/core/syscall.h"
+
 #include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 /* The raw call is no cancellation point, and no other preloaded library wraps it. */
 static int write_all(int descriptor, const char *bytes, size_t length) {
     while (length > 0) {
-        long written = syscall(SYS_write, descriptor, bytes, length);
+        const long written = PH_SYSCALL(SYS_write, descriptor, bytes, length);
         if (written > 0) {
             bytes += written;
             length -= (size_t)written;
-        } else if (written == 0) {
-            return EIO;
-        } else if (errno != EINTR) {
-            return errno;
+        } else if (written != -EINTR) {
+            return written ? (int)-written : EIO;
         }
     }
     return 0;
@@ -29,8 +25,7 @@ static int write_all(int descriptor, const char *bytes, size_t length) {
 
 /* Suppresses SIGPIPE, which must not kill a program that wrote nothing itself. */
 static int write_without_sigpipe(int descriptor, const char *bytes, size_t length) {
-    sigset_t sigpipe;
-    sigset_t previous;
+    sigset_t sigpipe, previous;
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &sigpipe, &previous);
@@ -38,18 +33,15 @@ static int write_without_sigpipe(int descriptor, const char *bytes, size_t lengt
     int error = write_all(descriptor, bytes, length);
     /* If the program blocks the signal itself, the pending one may be its own. */
     if (error == EPIPE && !sigismember(&previous, SIGPIPE))
-        syscall(SYS_rt_sigtimedwait, &sigpipe, NULL, &(struct timespec){0}, NSIG / 8);
+        PH_SYSCALL(SYS_rt_sigtimedwait, &sigpipe, NULL, &(struct timespec){0}, NSIG / 8);
 
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return error;
 }
 
 int ph_flush(struct ph_output *output) {
-    if (output->error == 0 && output->length > 0) {
-        int saved_errno = errno;
+    if (output->error == 0 && output->length > 0)
         output->error = write_without_sigpipe(output->descriptor, output->buffer, output->length);
-        errno = saved_errno;
-    }
     output->length = 0;
     return output->error;
 }
@@ -161,6 +153,15 @@ void ph_print(struct ph_output *output, const char *format, ...) {
     va_start(arguments, format);
     put_formatted(output, format, &arguments);
     va_end(arguments);
+}
+
+struct ph_output ph_format(const char *format, ...) {
+    struct ph_output output = {.descriptor = -1};
+    va_list arguments;
+    va_start(arguments, format);
+    put_formatted(&output, format, &arguments);
+    va_end(arguments);
+    return output;
 }
 
 void ph_print_escaped(struct ph_output *output, const char *text, size_t length, size_t limit) {

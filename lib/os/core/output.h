@@ -14,7 +14,8 @@
 /* Room for a whole diagnostic: lines written in one call do not mix with other threads' lines. */
 enum { PH_OUTPUT_BUFFER = 1024 };
 
-/* Set `descriptor` and zero the rest. With -1, `buffer` serves to build a short string. */
+/* Set `descriptor` and zero the rest. With -1, `buffer` serves to build a string that fits in it.
+ */
 struct ph_output {
     int descriptor;
     int error; /* from the first write that failed; nothing is written after it */
@@ -23,6 +24,9 @@ struct ph_output {
 };
 
 PH_PRINTF(2) void ph_print(struct ph_output *output, const char *format, ...);
+
+/* Returns a string in the result's `buffer`, where it must fit. Helper tasks may call this. */
+PH_PRINTF(1) struct ph_output ph_format(const char *format, ...);
 
 /* Prints untrusted text with control characters escaped. After `limit` bytes it ends with "...". */
 void ph_print_escaped(struct ph_output *output, const char *text, size_t length, size_t limit);

@@ -125,9 +125,7 @@ static void remove_file(const char *path) {
 int ph_open_temporary(const char *path, char *temporary) {
     struct statx status;
     const bool exists = statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) == 0;
-    /* The suffix is too short to cause a flush. */
-    struct ph_output suffix = {.descriptor = -1};
-    ph_print(&suffix, ".%d.tmp", ph_process_id());
+    const struct ph_output suffix = ph_format(".%d.tmp", ph_process_id());
     const size_t length = strlen(path);
     if ((exists && !S_ISREG(status.stx_mode)) || length + suffix.length >= PATH_MAX)
         return -1;

@@ -96,8 +96,7 @@ int ph_file_reopen(const struct ph_file *file, unsigned flags) {
         return found.number < 0 && found.number != -ENOENT ? found.number : -ESTALE;
 
     /* The file has been renamed or removed, so reopen it through our descriptor. */
-    struct ph_output name = {.descriptor = -1};
-    ph_print(&name, PH_PROC "fd/%d", file->descriptor.number);
+    const struct ph_output name = ph_format(PH_PROC "fd/%d", file->descriptor.number);
     return open_path(name.buffer, file->writable, flags);
 }
 
@@ -132,25 +131,17 @@ int ph_file_follow_copy_up(struct ph_file *file) {
     return adopt(file, descriptor);
 }
 
-/* Builds the path of `name` in the same directory as `path`. */
-static bool name_sibling(char *sibling, const char *path, const char *name) {
-    const size_t length = (size_t)(strrchr(path, '/') + 1 - path);
-    if (length + strlen(name) >= PATH_MAX)
-        return false;
-    memcpy(sibling, path, length);
-    memcpy(sibling + length, name, strlen(name) + 1);
-    return true;
-}
-
 int ph_file_create_temporary(struct ph_file *file, const char *path) {
     file->writable = true;
     const int error = set_path(file, path);
     if (error)
         return error;
-    struct ph_output name = {.descriptor = -1};
-    ph_print(&name, ".phalloc-%lx", ph_unique_number());
-    if (!name_sibling(file->temporary_path, file->path, name.buffer))
+    const struct ph_output name = ph_format(".phalloc-%lx", ph_unique_number());
+    const size_t directory_length = (size_t)(strrchr(file->path, '/') + 1 - file->path);
+    if (directory_length + name.length >= PATH_MAX)
         return ENAMETOOLONG;
+    memcpy(file->temporary_path, file->path, directory_length);
+    memcpy(file->temporary_path + directory_length, name.buffer, name.length + 1);
     const int descriptor = open_path(file->temporary_path, true, O_CREAT | O_EXCL);
     if (descriptor < 0)
         file->temporary_path[0] = '\0';
@@ -158,8 +149,7 @@ int ph_file_create_temporary(struct ph_file *file, const char *path) {
 }
 
 int ph_file_publish(struct ph_file *file) {
-    const uintptr_t from = (uintptr_t)file->temporary_path;
-    const uintptr_t to = (uintptr_t)file->path;
+    const char *from = file->temporary_path, *to = file->path;
     const long result = PH_SYSCALL(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
     if (result == 0)
         file->temporary_path[0] = '\0';
@@ -178,8 +168,7 @@ static bool is_unreachable(int error) {
 /* Opens the directory that holds the file's name now, whatever links the path goes through. */
 static int open_directory(const struct ph_file *file) {
     char path[PATH_MAX];
-    struct ph_output link = {.descriptor = -1};
-    ph_print(&link, PH_PROC "fd/%d", file->descriptor.number);
+    const struct ph_output link = ph_format(PH_PROC "fd/%d", file->descriptor.number);
     const long length = PH_SYSCALL(SYS_readlinkat, AT_FDCWD, link.buffer, path, sizeof path - 1);
     if (length > 0 && path[0] == '/')
         path[length] = '\0';

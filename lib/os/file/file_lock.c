@@ -17,10 +17,10 @@
 #define FIRST_PROBE_LOCK (UINT64_C(1) << 61)
 
 /* Makes a call that may block, again after EINTR. Returns 0 or an errno value. */
-static int call_retrying(long call, int descriptor, uintptr_t first, uintptr_t second) {
+static int call_retrying(long call, int descriptor, unsigned command, const struct flock *byte) {
     long result;
     do
-        result = PH_SYSCALL(call, descriptor, first, second);
+        result = PH_SYSCALL(call, descriptor, command, byte);
     while (result == -EINTR);
     return result == -EACCES ? EAGAIN : (int)-result;
 }
@@ -28,16 +28,16 @@ static int call_retrying(long call, int descriptor, uintptr_t first, uintptr_t s
 /* EINVAL: the system has no open file description locks. */
 static int lock_byte(int descriptor, unsigned command, uint64_t number, short type) {
     const struct flock byte = {.l_type = type, .l_start = (off_t)number, .l_len = 1};
-    return call_retrying(SYS_fcntl, descriptor, command, (uintptr_t)&byte);
+    return call_retrying(SYS_fcntl, descriptor, command, &byte);
 }
 
 static int lock_whole(int descriptor, unsigned operation) {
-    return call_retrying(SYS_flock, descriptor, operation, 0);
+    return call_retrying(SYS_flock, descriptor, operation, NULL);
 }
 
 static bool is_byte_locked(const struct ph_file *file, uint64_t number) {
     struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)number, .l_len = 1};
-    return call_retrying(SYS_fcntl, file->descriptor.number, F_OFD_GETLK, (uintptr_t)&byte) == 0 &&
+    return call_retrying(SYS_fcntl, file->descriptor.number, F_OFD_GETLK, &byte) == 0 &&
            byte.l_type != F_UNLCK;
 }
 
@@ -111,13 +111,10 @@ static int probe_locks(struct ph_file *file, const struct statfs *system) {
     return error == EINVAL ? 0 : error;
 }
 
-static const char *name_lock_file(struct ph_output *name, const struct ph_file *file,
-                                  uint64_t number) {
+static struct ph_output lock_file_name(const struct ph_file *file, uint64_t number) {
     const struct ph_file_identity *id = &file->descriptor.identity;
-    *name = (struct ph_output){.descriptor = -1};
-    ph_print(name, LOCK_DIRECTORY "phalloc-lock-%lu-%lu-%lu-%lu", id->device_major,
-             id->device_minor, id->inode, number);
-    return name->buffer;
+    return ph_format(LOCK_DIRECTORY "phalloc-lock-%lu-%lu-%lu-%lu", id->device_major,
+                     id->device_minor, id->inode, number);
 }
 
 /* Whoever can open a lock file can hold it, so only the heap's readers may. */
@@ -149,10 +146,10 @@ static bool belongs_to_a_reader(const struct ph_file *file, int descriptor) {
 static int open_lock_file(const struct ph_file *file, uint64_t number, bool creates) {
     if (!file->lock_device || find_lock_device() != file->lock_device)
         return -ENOLCK;
-    struct ph_output name;
+    const struct ph_output name = lock_file_name(file, number);
     int descriptor;
     do {
-        descriptor = open_to_read(name_lock_file(&name, file, number), O_NOFOLLOW);
+        descriptor = open_to_read(name.buffer, O_NOFOLLOW);
         if (descriptor == -ENOENT && creates)
             descriptor = create_lock_file(file, name.buffer);
     } while (descriptor == -EEXIST);
@@ -194,9 +191,8 @@ void ph_file_remove_lock_file(const struct ph_file *file, uint64_t number) {
     const int descriptor = open_lock_file(file, number, false);
     if (descriptor < 0)
         return;
-    struct ph_output name;
     if (lock_if_linked(descriptor, LOCK_EX | LOCK_NB) == 0)
-        PH_SYSCALL(SYS_unlinkat, AT_FDCWD, name_lock_file(&name, file, number), 0);
+        PH_SYSCALL(SYS_unlinkat, AT_FDCWD, lock_file_name(file, number).buffer, 0);
     unlock_and_close(descriptor);
 }
 

@@ -52,16 +52,6 @@ bool ph_line_number(struct ph_line *line, unsigned base, uint64_t *value) {
     return true;
 }
 
-char *ph_proc_put_number(char *to, int number) {
-    int unit = 1;
-    while (number / unit >= 10)
-        unit *= 10;
-    for (; unit > 0; unit /= 10)
-        *to++ = (char)('0' + number / unit % 10);
-    *to = '\0';
-    return to;
-}
-
 int ph_proc_open(int directory, const char *path) {
     return (int)PH_RAW_SYSCALL(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
 }
@@ -72,7 +62,7 @@ static bool read_lines(int descriptor, ph_line_visitor *visit, void *context) {
     bool was_cut = false;
     for (;;) {
         const long count =
-            PH_RAW_SYSCALL(SYS_read, descriptor, (uintptr_t)(buffer + kept), sizeof buffer - kept);
+            PH_RAW_SYSCALL(SYS_read, descriptor, buffer + kept, sizeof buffer - kept);
         if (count <= 0)
             return count == 0 && kept == 0 && !was_cut;
         const char *at = buffer;
@@ -99,14 +89,15 @@ bool ph_proc_lines(int descriptor, ph_line_visitor *visit, void *context) {
     return complete;
 }
 
-bool ph_proc_names(int directory, ph_line_visitor *visit, void *context) {
+bool ph_proc_numbers(int directory, ph_number_visitor *visit, void *context) {
     alignas(struct dirent64) char buffer[4096] = {0};
     long count;
     while ((count = PH_RAW_SYSCALL(SYS_getdents64, directory, buffer, sizeof buffer)) > 0)
         for (const char *at = buffer; at < buffer + count;) {
             const char *name = at + offsetof(struct dirent64, d_name);
-            if (name[0] != '.' && !visit(context, (struct ph_line){name, name + strlen(name)}))
-                return false;
+            uint64_t number;
+            if (ph_line_number(&(struct ph_line){name, name + strlen(name)}, 10, &number))
+                visit(context, (int)number);
             unsigned short length;
             memcpy(&length, at + offsetof(struct dirent64, d_reclen), sizeof length);
             at += length;

@@ -24,14 +24,15 @@ static inline bool ph_line_starts(struct ph_line line, const char *text) {
     return ph_line_consume(&line, text);
 }
 
+static inline bool ph_line_contains(struct ph_line line, const char *text) {
+    return ph_line_seek(&line, text);
+}
+
 /* Longer lines are cut to this length, which leaves room for the longest path. */
 enum { PH_MAX_LINE_LENGTH = 8192 };
 
 /* A visitor that returns false stops the reading, which then fails. */
 typedef bool ph_line_visitor(void *context, struct ph_line line);
-
-/* Writes a number in decimal, with a terminator. Returns the terminator's address. */
-char *ph_proc_put_number(char *to, int number);
 
 /* Opens a file to read, as openat does. Returns a descriptor, or minus the error number. */
 int ph_proc_open(int directory, const char *path);
@@ -39,5 +40,7 @@ int ph_proc_open(int directory, const char *path);
 /* Visits each line and closes the descriptor. Fails if that is negative or a line is rejected. */
 bool ph_proc_lines(int descriptor, ph_line_visitor *visit, void *context);
 
-/* Visits each name in an open directory, and leaves it open. The names are terminated. */
-bool ph_proc_names(int directory, ph_line_visitor *visit, void *context);
+typedef void ph_number_visitor(void *context, int number);
+
+/* Visits each entry of an open directory of descriptors or threads. Returns false on an error. */
+bool ph_proc_numbers(int directory, ph_number_visitor *visit, void *context);

@@ -1,5 +1,6 @@
 #include "lib/os/kernel_roots/kernel_roots.h"
 
+#include "lib/os/core/output.h"
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/queued_bytes.h"
 #include "lib/os/vm/maps.h"
@@ -14,7 +15,7 @@
 /* Timers are numbered from zero, and programs make theirs early and keep them. */
 enum { TIMERS_TO_TRY = 64 };
 
-bool ph_kernel_roots_parse(struct ph_buffer *roots, struct ph_line line) {
+bool ph_kernel_roots_parse(void *roots, struct ph_line line) {
     if (ph_line_consume(&line, "tfd:")) {
         if (!ph_line_seek(&line, "data:"))
             return false;
@@ -28,14 +29,10 @@ bool ph_kernel_roots_parse(struct ph_buffer *roots, struct ph_line line) {
     return ph_line_number(&line, 16, &value) && ph_buffer_append(roots, &value, sizeof value);
 }
 
-static bool parse(void *roots, struct ph_line line) {
-    return ph_kernel_roots_parse(roots, line);
-}
-
 static bool find_timers(struct ph_buffer *roots) {
     const int descriptor = ph_proc_open(AT_FDCWD, "/proc/self/timers");
     if (descriptor != -ENOENT)
-        return ph_proc_lines(descriptor, parse, roots);
+        return ph_proc_lines(descriptor, ph_kernel_roots_parse, roots);
     /* Without CONFIG_CHECKPOINT_RESTORE the file is missing, so succeed only if no timer exists. */
     for (uintptr_t timer = 0; timer < TIMERS_TO_TRY; timer++)
         if (PH_RAW_SYSCALL(SYS_timer_getoverrun, timer) >= 0)
@@ -121,10 +118,11 @@ struct search {
 };
 
 /* Appends the values in a descriptor's fdinfo. */
-static bool read_fdinfo(struct search *search, const char *number) {
+static bool read_fdinfo(struct search *search, int descriptor) {
     if (search->fdinfo_directory < 0)
         search->fdinfo_directory = ph_proc_open(AT_FDCWD, PH_PROC "fdinfo");
-    return ph_proc_lines(ph_proc_open(search->fdinfo_directory, number), parse, search->roots);
+    const int file = ph_proc_open(search->fdinfo_directory, ph_format("%d", descriptor).buffer);
+    return ph_proc_lines(file, ph_kernel_roots_parse, search->roots);
 }
 
 /* Whether fdinfo lists an epoll set's entries. Under gVisor every set looks empty there. */
@@ -135,22 +133,19 @@ static bool shows_epoll_data(struct search *search) {
     const int set = (int)PH_RAW_SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC);
     const int entry = (int)PH_RAW_SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC);
     const size_t before = search->roots->length;
-    char number[sizeof "2147483647"];
-    ph_proc_put_number(number, set);
     is_proven =
         PH_RAW_SYSCALL(SYS_epoll_ctl, set, EPOLL_CTL_ADD, entry, &(struct epoll_event){0}) == 0 &&
-        read_fdinfo(search, number) && search->roots->length > before;
+        read_fdinfo(search, set) && search->roots->length > before;
     ph_close(set);
     ph_close(entry);
     return is_proven;
 }
 
 /* Examines a descriptor, such as an anonymous inode, whose kind shows only in its link's name. */
-static const char *examine_by_name(struct search *search, int descriptor, const char *number,
-                                   uint64_t size) {
+static const char *examine_by_name(struct search *search, int descriptor, uint64_t size) {
     char name[32];
-    const long length =
-        PH_RAW_SYSCALL(SYS_readlinkat, search->fd_directory, number, name, sizeof name);
+    const long length = PH_RAW_SYSCALL(SYS_readlinkat, search->fd_directory,
+                                       ph_format("%d", descriptor).buffer, name, sizeof name);
     if (length < 0)
         return length == -ENAMETOOLONG ? NULL : "a descriptor cannot be identified";
     struct ph_line line = {name, name + length};
@@ -166,7 +161,7 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
     if (!is_epoll && !ph_line_starts(line, "[eventfd]"))
         return NULL;
     const size_t before = search->roots->length;
-    if (!read_fdinfo(search, number))
+    if (!read_fdinfo(search, descriptor))
         return "/proc/self/fdinfo cannot be read";
     if (search->roots->length > before)
         return NULL;
@@ -176,14 +171,14 @@ static const char *examine_by_name(struct search *search, int descriptor, const 
     return ph_poll_events(descriptor) & POLLIN ? "an eventfd's counter cannot be seen" : NULL;
 }
 
-static const char *examine(struct search *search, int descriptor, const char *number) {
+static const char *examine(struct search *search, int descriptor) {
     /* A plain fstat may ask a FUSE server, which could be one of the stopped threads. */
     struct statx status = {0};
     if (PH_RAW_SYSCALL(SYS_statx, descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
                        STATX_TYPE | STATX_SIZE, &status) != 0) {
         struct stat plain = {0};
         if (PH_RAW_SYSCALL(SYS_fstat, descriptor, &plain) != 0)
-            return examine_by_name(search, descriptor, number, 0);
+            return examine_by_name(search, descriptor, 0);
         status.stx_mode = (uint16_t)plain.st_mode;
         status.stx_size = (uint64_t)plain.st_size;
     }
@@ -193,23 +188,18 @@ static const char *examine(struct search *search, int descriptor, const char *nu
     case S_IFSOCK:
         return ph_vector_push(search->sockets, descriptor) ? NULL : ph_reason_no_memory;
     case S_IFREG:
-        return status.stx_dev_major ? NULL
-                                    : examine_by_name(search, descriptor, number, status.stx_size);
+        return status.stx_dev_major ? NULL : examine_by_name(search, descriptor, status.stx_size);
     case 0:
-        return examine_by_name(search, descriptor, number, status.stx_size);
+        return examine_by_name(search, descriptor, status.stx_size);
     default:
         return NULL;
     }
 }
 
-static bool visit_descriptor(void *context, struct ph_line name) {
+static void visit_descriptor(void *context, int descriptor) {
     struct search *search = context;
-    const char *number = name.at;
-    uint64_t descriptor;
-    if (!ph_line_number(&name, 10, &descriptor))
-        return false;
-    search->reason = examine(search, (int)descriptor, number);
-    return !search->reason;
+    if (!search->reason)
+        search->reason = examine(search, descriptor);
 }
 
 const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *sockets,
@@ -226,11 +216,11 @@ const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *
 
     ph_vector_clear(sockets);
     struct search search = {roots, sockets, ph_proc_open(AT_FDCWD, PH_PROC "fd"), -1, false, NULL};
-    const bool complete = ph_proc_names(search.fd_directory, visit_descriptor, &search);
+    const bool complete = ph_proc_numbers(search.fd_directory, visit_descriptor, &search);
     ph_close(search.fd_directory);
     ph_close(search.fdinfo_directory);
     *handles_faults = search.handles_faults;
-    if (!complete)
+    if (search.reason || !complete)
         return search.reason ? search.reason : "/proc/self/fd cannot be read";
     return ph_copy_socket_bytes(roots, sockets->items, ph_vector_count(sockets));
 }

@@ -20,8 +20,8 @@ typedef PH_VECTOR(int) ph_descriptor_vector;
 const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *sockets,
                                  bool *handles_faults);
 
-/* Parses one line of fdinfo or timers. Returns false if it is malformed or memory runs out. */
-bool ph_kernel_roots_parse(struct ph_buffer *roots, struct ph_line line);
+/* Appends the value in a line of fdinfo or timers to a struct ph_buffer. Fails if it cannot. */
+ph_line_visitor ph_kernel_roots_parse;
 
 /* Parses a POSIX message queue's status, or a line of /proc/sysvipc/msg. */
 bool ph_queue_holds_no_pointer(struct ph_line line, uint64_t process);

@@ -2,31 +2,29 @@
 
 #include <string.h>
 
+uintptr_t ph_dso_value(const struct ph_dso *dso, int tag) {
+    for (const ElfW(Dyn) *entry = dso->dynamic; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
 /*
  * The loader relocates dynamic entries only where the dynamic section is writable. Comparing with
  * the base cannot tell: a prelinked DSO, such as gVisor's vDSO, may have been moved down.
  */
-void *ph_dso_table(const struct ph_dso *dso, const ElfW(Dyn) * entry) {
-    uintptr_t address = entry->d_un.d_ptr;
+void *ph_dso_table(const struct ph_dso *dso, int tag) {
+    const uintptr_t address = ph_dso_value(dso, tag);
+    if (!address)
+        return NULL;
     return (void *)(ph_dso_contains(dso, (void *)address) ? address : dso->base + address);
 }
 
-static void read_dynamic_section(struct ph_dso *dso) {
-    const ElfW(Dyn) *soname = NULL;
-    for (const ElfW(Dyn) *entry = dso->dynamic; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_SYMTAB)
-            dso->symbols = ph_dso_table(dso, entry);
-        else if (entry->d_tag == DT_STRTAB)
-            dso->strings = ph_dso_table(dso, entry);
-        else if (entry->d_tag == DT_GNU_HASH)
-            dso->gnu_hash = ph_dso_table(dso, entry);
-        else if (entry->d_tag == DT_HASH)
-            dso->sysv_hash = ph_dso_table(dso, entry);
-        else if (entry->d_tag == DT_SONAME)
-            soname = entry;
-    }
-    if (soname && dso->strings)
-        dso->soname = dso->strings + soname->d_un.d_val;
+void *ph_dso_segment_start(const struct ph_dso *dso, unsigned type) {
+    for (size_t i = 0; i < dso->segment_count; i++)
+        if (dso->segments[i].p_type == type)
+            return (void *)(dso->base + dso->segments[i].p_vaddr);
+    return NULL;
 }
 
 static struct ph_dso describe(const struct dl_phdr_info *info) {
@@ -34,12 +32,9 @@ static struct ph_dso describe(const struct dl_phdr_info *info) {
                          .base = info->dlpi_addr,
                          .segments = info->dlpi_phdr,
                          .segment_count = info->dlpi_phnum};
-    for (size_t i = 0; i < dso.segment_count; i++) {
-        if (dso.segments[i].p_type == PT_DYNAMIC) {
-            dso.dynamic = (const void *)(dso.base + dso.segments[i].p_vaddr);
-            read_dynamic_section(&dso);
-        }
-    }
+    dso.dynamic = ph_dso_segment_start(&dso, PT_DYNAMIC);
+    dso.symbols = ph_dso_table(&dso, DT_SYMTAB);
+    dso.strings = ph_dso_table(&dso, DT_STRTAB);
     return dso;
 }
 
@@ -62,7 +57,8 @@ static int visit(struct dl_phdr_info *info, size_t info_size, void *state) {
 
     if (!(search->orders & search->order) || !search->test(&dso, search->argument))
         return 0;
-    *search->found = dso;
+    if (search->found)
+        *search->found = dso;
     return 1;
 }
 
@@ -86,11 +82,12 @@ bool ph_dso_contains(const struct ph_dso *dso, const void *address) {
 }
 
 bool ph_dso_needs(const struct ph_dso *dso, const struct ph_dso *library) {
-    if (!dso->strings || !library->soname)
+    const size_t soname = ph_dso_value(library, DT_SONAME);
+    if (!dso->strings || !library->strings || !soname)
         return false;
     for (const ElfW(Dyn) *entry = dso->dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == DT_NEEDED &&
-            strcmp(dso->strings + entry->d_un.d_val, library->soname) == 0)
+            strcmp(dso->strings + entry->d_un.d_val, library->strings + soname) == 0)
             return true;
     }
     return false;
@@ -117,8 +114,8 @@ static uint32_t gnu_hash_of(const char *name) {
     return hash;
 }
 
-static ph_symbol *find_hashed(const struct ph_dso *dso, const char *name) {
-    const struct gnu_hash *table = (const void *)dso->gnu_hash;
+static ph_symbol *find_hashed(const struct ph_dso *dso, const struct gnu_hash *table,
+                              const char *name) {
     if (table->bucket_count == 0)
         return NULL;
     const uint32_t *buckets = (const void *)(table->filter + table->filter_length);
@@ -137,7 +134,8 @@ static ph_symbol *find_hashed(const struct ph_dso *dso, const char *name) {
 
 /* Objects with only the older table are too rare to deserve a second hash function. */
 static ph_symbol *find_by_scan(const struct ph_dso *dso, const char *name) {
-    uint32_t symbol_count = dso->sysv_hash[1];
+    const uint32_t *sysv_hash = ph_dso_table(dso, DT_HASH);
+    const uint32_t symbol_count = sysv_hash ? sysv_hash[1] : 0;
     for (uint32_t index = 0; index < symbol_count; index++) {
         if (is_definition(dso, index, name))
             return &dso->symbols[index];
@@ -148,9 +146,8 @@ static ph_symbol *find_by_scan(const struct ph_dso *dso, const char *name) {
 ph_symbol *ph_dso_symbol(const struct ph_dso *dso, const char *name) {
     if (!dso->symbols || !dso->strings)
         return NULL;
-    if (dso->gnu_hash)
-        return find_hashed(dso, name);
-    return dso->sysv_hash ? find_by_scan(dso, name) : NULL;
+    const struct gnu_hash *table = ph_dso_table(dso, DT_GNU_HASH);
+    return table ? find_hashed(dso, table, name) : find_by_scan(dso, name);
 }
 
 bool ph_dso_defines(const struct ph_dso *dso, const void *name) {
@@ -172,9 +169,7 @@ void *ph_dso_function(const struct ph_dso *dso, const char *name) {
 
 void *ph_function_find(unsigned orders, const char *name) {
     struct ph_dso dso;
-    if (!ph_dso_find(orders, ph_dso_defines, name, &dso))
-        return NULL;
-    return ph_dso_function(&dso, name);
+    return ph_dso_find(orders, ph_dso_defines, name, &dso) ? ph_dso_function(&dso, name) : NULL;
 }
 
 bool ph_function_is_replaced(const char *name, const void *bound, const void *own) {
@@ -185,7 +180,6 @@ bool ph_function_is_replaced(const char *name, const void *bound, const void *ow
      * everyone. So look for a definition: in an earlier object, or one that overrode ours when the
      * static library was linked.
      */
-    struct ph_dso dso;
-    return ph_dso_find(PH_EARLIER, ph_dso_defines, name, &dso) ||
-           ph_dso_find(PH_SELF, ph_dso_contains, bound, &dso);
+    return ph_dso_find(PH_EARLIER, ph_dso_defines, name, NULL) ||
+           ph_dso_find(PH_SELF, ph_dso_contains, bound, NULL);
 }

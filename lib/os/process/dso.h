@@ -26,14 +26,11 @@ struct ph_dso {
     const ElfW(Dyn) * dynamic; /* NULL, like all that follows, in a static executable */
     ph_symbol *symbols;
     const char *strings;
-    const uint32_t *gnu_hash;
-    const uint32_t *sysv_hash;
-    const char *soname;
 };
 
 typedef bool ph_dso_test(const struct ph_dso *dso, const void *argument);
 
-/* Finds the first DSO that passes `test`, among those in `orders`, a set of enum ph_load_order. */
+/* Finds the first DSO in the set `orders` that passes `test`. `found` may be NULL. */
 bool ph_dso_find(unsigned orders, ph_dso_test *test, const void *argument, struct ph_dso *found);
 
 /* Tests for ph_dso_find. */
@@ -44,10 +41,12 @@ bool ph_dso_is_glibc(const struct ph_dso *dso, const void *unused);
 /* Whether `library` is a direct dependency of `dso`. */
 bool ph_dso_needs(const struct ph_dso *dso, const struct ph_dso *library);
 
-/* Returns the table that an entry of the dynamic section points to. */
-void *ph_dso_table(const struct ph_dso *dso, const ElfW(Dyn) * entry);
+/* Returns the value of the dynamic section's entry with this tag, or 0 if there is none. */
+uintptr_t ph_dso_value(const struct ph_dso *dso, int tag);
 
 /* These lookups return NULL if nothing matches. Symbol versions are ignored. */
+void *ph_dso_table(const struct ph_dso *dso, int tag); /* that a dynamic entry points to */
+void *ph_dso_segment_start(const struct ph_dso *dso, unsigned type);
 const ph_segment *ph_dso_segment(const struct ph_dso *dso, const void *address);
 ph_symbol *ph_dso_symbol(const struct ph_dso *dso, const char *name);
 void *ph_dso_function(const struct ph_dso *dso, const char *name);

@@ -47,14 +47,8 @@ static void write_word(const struct ph_dso *dso, uintptr_t *word, uintptr_t valu
 
 static void patch_got(const struct ph_dso *dso, const struct redirection *redirection,
                       int table_tag, int size_tag) {
-    const ElfW(Rela) *table = NULL;
-    size_t count = 0;
-    for (const ElfW(Dyn) *entry = dso->dynamic; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == table_tag)
-            table = ph_dso_table(dso, entry);
-        else if (entry->d_tag == size_tag)
-            count = entry->d_un.d_val / sizeof *table;
-    }
+    const ElfW(Rela) *table = ph_dso_table(dso, table_tag);
+    const size_t count = ph_dso_value(dso, size_tag) / sizeof *table;
     for (size_t index = 0; table && index < count; index++) {
         const uint64_t type = ELF64_R_TYPE(table[index].r_info);
         const ph_symbol *symbol = &dso->symbols[ELF64_R_SYM(table[index].r_info)];
@@ -74,7 +68,7 @@ static bool redirect_in(const struct ph_dso *dso, const void *redirection) {
 
 /* GOT entries redirect the calls that are already bound, and glibc's symbol all later ones. */
 void *ph_redirect_imports(const char *name, const void *replacement) {
-    struct ph_dso glibc, none;
+    struct ph_dso glibc;
     void *original = ph_dso_find(PH_ANYWHERE, ph_dso_is_glibc, NULL, &glibc)
                          ? ph_dso_function(&glibc, name)
                          : NULL;
@@ -82,7 +76,7 @@ void *ph_redirect_imports(const char *name, const void *replacement) {
         return NULL;
     if (ph_function_find(PH_ANYWHERE, name) == original)
         ph_dso_find(PH_ANYWHERE, redirect_in, &(struct redirection){name, (uintptr_t)replacement},
-                    &none);
+                    NULL);
     write_word(&glibc, &ph_dso_symbol(&glibc, name)->st_value, (uintptr_t)replacement - glibc.base);
     return original;
 }

@@ -64,11 +64,9 @@ void *volatile *ph_task_local(void) {
                                            PH_TASK_STACK_SIZE);
 }
 
-static bool close_unless_listing(void *listing, struct ph_line name) {
-    uint64_t descriptor;
-    if (ph_line_number(&name, 10, &descriptor) && (int)descriptor != *(int *)listing)
-        ph_close((int)descriptor);
-    return true;
+static void close_unless_listing(void *listing, int descriptor) {
+    if (descriptor != *(int *)listing)
+        ph_close(descriptor);
 }
 
 bool ph_task_drop_descriptors(void) {
@@ -79,7 +77,7 @@ bool ph_task_drop_descriptors(void) {
         return false;
     ph_close(0);
     int listing = ph_proc_open(AT_FDCWD, PH_PROC "fd");
-    const bool emptied = ph_proc_names(listing, close_unless_listing, &listing);
+    const bool emptied = ph_proc_numbers(listing, close_unless_listing, &listing);
     ph_close(listing);
     return emptied;
 }
@@ -92,18 +90,17 @@ bool ph_task_has_ended(const struct ph_task *task) {
 }
 
 void ph_task_join(struct ph_task *task) {
-    const uintptr_t id = (uintptr_t)task->id;
     if (task->kind != PH_TASK_THREAD) {
-        while (PH_RAW_SYSCALL(SYS_wait4, id, 0, __WCLONE) == -EINTR) {
+        while (PH_RAW_SYSCALL(SYS_wait4, task->id, 0, __WCLONE) == -EINTR) {
         }
         return;
     }
     while (atomic_load(&task->running))
         ph_futex_wait(&task->running, 1);
     /* The thread stays listed for some microseconds, in which the program could count it. */
-    const uintptr_t process = (uintptr_t)ph_process_id();
+    const int process = ph_process_id();
     static const struct timespec microsecond = {.tv_nsec = 1000};
-    for (int tries = 0; PH_RAW_SYSCALL(SYS_tgkill, process, id, 0) == 0; tries++)
+    for (int tries = 0; PH_RAW_SYSCALL(SYS_tgkill, process, task->id, 0) == 0; tries++)
         if (tries > 100)
             PH_RAW_SYSCALL(SYS_nanosleep, &microsecond);
 }

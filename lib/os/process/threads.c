@@ -1,18 +1,11 @@
 #include "lib/os/process/threads.h"
 
+#include "lib/os/core/output.h"
 #include "lib/os/process/task.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-
-enum { PATH_SIZE = 48 };
-
-static char *put_text(char *to, const char *text) {
-    while ((*to = *text++))
-        to++;
-    return to;
-}
 
 /* A task directory's link count is its number of threads, plus the usual two. */
 static size_t count_at(int directory, const char *path) {
@@ -30,7 +23,7 @@ size_t ph_threads_count(int directory) {
 }
 
 struct link {
-    char text[PATH_SIZE];
+    char text[48]; /* the start of its target */
 };
 
 static struct link read_link(const char *path) {
@@ -63,47 +56,27 @@ bool ph_children_share_pid_namespace(void) {
 }
 
 bool ph_has_one_pid_namespace(void) {
-    char process[PATH_SIZE];
-    ph_proc_put_number(process, ph_process_id());
-    const struct link self = read_link("/proc/self");
-    return strcmp(self.text, process) == 0 && ph_children_share_pid_namespace();
+    const struct ph_output process = ph_format("%d", ph_process_id());
+    return strcmp(read_link("/proc/self").text, process.buffer) == 0 &&
+           ph_children_share_pid_namespace();
 }
 
 bool ph_descriptor_path_starts(int descriptor, const char *prefix) {
-    char path[PATH_SIZE];
-    ph_proc_put_number(put_text(path, PH_PROC "fd/"), descriptor);
-    const struct link link = read_link(path);
-    return descriptor >= 0 && strncmp(link.text, prefix, strlen(prefix)) == 0;
+    const struct link link = read_link(ph_format(PH_PROC "fd/%d", descriptor).buffer);
+    return strncmp(link.text, prefix, strlen(prefix)) == 0;
 }
 
 int ph_threads_open(int process) {
-    char path[PATH_SIZE];
-    put_text(ph_proc_put_number(put_text(path, "/proc/"), process), "/task");
-    return ph_proc_open(AT_FDCWD, path);
+    return ph_proc_open(AT_FDCWD, ph_format("/proc/%d/task", process).buffer);
 }
 
-struct listing {
-    void (*visit)(void *context, int thread);
-    void *context;
-};
-
-static bool visit_name(void *context, struct ph_line name) {
-    const struct listing *listing = context;
-    uint64_t id = 0;
-    if (ph_line_number(&name, 10, &id))
-        listing->visit(listing->context, (int)id);
-    return true;
-}
-
-void ph_threads_list(int directory, void (*visit)(void *context, int thread), void *context) {
+void ph_threads_list(int directory, ph_number_visitor *visit, void *context) {
     PH_RAW_SYSCALL(SYS_lseek, directory, 0, SEEK_SET);
-    ph_proc_names(directory, visit_name, &(struct listing){visit, context});
+    ph_proc_numbers(directory, visit, context);
 }
 
 static int open_file(int directory, int thread, const char *name) {
-    char path[PATH_SIZE];
-    put_text(ph_proc_put_number(path, thread), name);
-    return ph_proc_open(directory, path);
+    return ph_proc_open(directory, ph_format("%d/%s", thread, name).buffer);
 }
 
 static bool parse_status(void *context, struct ph_line line) {
@@ -133,7 +106,7 @@ static bool parse_status(void *context, struct ph_line line) {
 
 struct ph_thread_status ph_thread_status(int directory, int thread) {
     struct ph_thread_status status = {0};
-    ph_proc_lines(open_file(directory, thread, "/status"), parse_status, &status);
+    ph_proc_lines(open_file(directory, thread, "status"), parse_status, &status);
     return status;
 }
 
@@ -144,31 +117,31 @@ bool ph_thread_has_handler_due(int directory, int thread, int taken) {
 }
 
 /* The line is "running", or -1 and two words, or a number and eight words. */
-static bool parse_blocked_call(void *blocked, struct ph_line line) {
+static bool parse_blocked_call(void *context, struct ph_line line) {
+    struct ph_blocked_call *blocked = context;
     uint64_t number = 0, word[8];
-    ((struct ph_blocked_call *)blocked)->is_visible = true;
+    blocked->is_visible = true;
     if (!ph_line_number(&line, 10, &number))
         return false;
     for (size_t index = 0; index < sizeof word / sizeof *word; index++)
         if (!ph_line_consume(&line, " 0x") || !ph_line_number(&line, 16, &word[index]))
             return false;
-    *(struct ph_blocked_call *)blocked = (struct ph_blocked_call){
-        {(long)number, {{word[0], word[1], word[2], word[3], word[4], word[5]}}},
-        word[6],
-        word[7],
-        true};
+    blocked->call.number = (long)number;
+    memcpy(blocked->call.arguments.value, word, sizeof blocked->call.arguments.value);
+    blocked->stack_pointer = word[6];
+    blocked->pc = word[7];
     return true;
 }
 
 struct ph_blocked_call ph_thread_blocked_call(int directory, int thread) {
     struct ph_blocked_call blocked = {0};
-    ph_proc_lines(open_file(directory, thread, "/syscall"), parse_blocked_call, &blocked);
+    ph_proc_lines(open_file(directory, thread, "syscall"), parse_blocked_call, &blocked);
     return blocked;
 }
 
 /* The file holds "0" if the name is unknown, and has no newline. */
 struct ph_line ph_thread_wchan(int directory, int thread, char name[PH_WCHAN_SIZE]) {
-    const int file = open_file(directory, thread, "/wchan");
+    const int file = open_file(directory, thread, "wchan");
     const long length = PH_RAW_SYSCALL(SYS_read, file, name, PH_WCHAN_SIZE);
     ph_close(file);
     return (struct ph_line){name, name + (length > 1 ? length : 0)};
@@ -179,10 +152,9 @@ static bool parse_flags(void *flags, struct ph_line line) {
 }
 
 uint64_t ph_thread_open_flags(int directory, int thread, int descriptor) {
-    char name[PATH_SIZE];
+    const struct ph_output path = ph_format("%d/fdinfo/%d", thread, descriptor);
     uint64_t flags = UINT64_MAX;
-    ph_proc_put_number(put_text(name, "/fdinfo/"), descriptor < 0 ? INT32_MAX : descriptor);
-    ph_proc_lines(open_file(directory, thread, name), parse_flags, &flags);
+    ph_proc_lines(ph_proc_open(directory, path.buffer), parse_flags, &flags);
     return flags;
 }
 
@@ -196,5 +168,5 @@ static bool add_io_counts(void *sum, struct ph_line line) {
 
 uint64_t ph_thread_io_count(int directory, int thread) {
     uint64_t sum = 1;
-    return ph_proc_lines(open_file(directory, thread, "/io"), add_io_counts, &sum) ? sum : 0;
+    return ph_proc_lines(open_file(directory, thread, "io"), add_io_counts, &sum) ? sum : 0;
 }

@@ -24,7 +24,7 @@ int ph_threads_open(int process);
 size_t ph_threads_count(int directory);
 
 /* Visits each thread's id. It can miss some while others start and end. */
-void ph_threads_list(int directory, void (*visit)(void *context, int thread), void *context);
+void ph_threads_list(int directory, ph_number_visitor *visit, void *context);
 
 enum ph_thread_state {
     PH_THREAD_UNKNOWN, /* for example, no longer listed */

@@ -68,15 +68,11 @@ static const struct rule *rule_for(long number) {
     return NULL;
 }
 
-static bool contains(struct ph_line line, const char *text) {
-    return ph_line_seek(&line, text);
-}
-
 /* request_wait_answer may be inlined into a fuse_ caller. Servers wait in fuse_dev, fuse_uring. */
 static bool is_fuse_client(struct ph_line function) {
-    return contains(function, "request_wait_answer") ||
-           (contains(function, "fuse_") && !contains(function, "fuse_dev") &&
-            !contains(function, "fuse_uring"));
+    return ph_line_contains(function, "request_wait_answer") ||
+           (ph_line_contains(function, "fuse_") && !ph_line_contains(function, "fuse_dev") &&
+            !ph_line_contains(function, "fuse_uring"));
 }
 
 static bool creates_or_appends(int directory, int thread, const struct rule *rule,

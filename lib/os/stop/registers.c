@@ -11,13 +11,8 @@
 enum { RED_ZONE = 128 };
 static const unsigned other_sets[] = {NT_FPREGSET, NT_X86_XSTATE};
 
-uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
-    return registers->general.rsp - RED_ZONE;
-}
-
-static uintptr_t link_register(const struct user_regs_struct *general) {
-    (void)general;
-    return 0;
+struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers) {
+    return (struct ph_stack_state){registers->general.rsp - RED_ZONE, registers->thread_pointer, 0};
 }
 
 static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
@@ -32,12 +27,9 @@ enum { SET_STREAMING_SVE = 0x40b, SET_MATRIX = 0x40c };
 static const unsigned other_sets[] = {NT_FPREGSET, NT_ARM_TLS, NT_ARM_SVE, SET_STREAMING_SVE,
                                       SET_MATRIX};
 
-uintptr_t ph_registers_stack_top(const struct ph_registers *registers) {
-    return registers->general.sp;
-}
-
-static uintptr_t link_register(const struct user_regs_struct *general) {
-    return general->regs[30];
+struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers) {
+    const struct user_regs_struct *general = &registers->general;
+    return (struct ph_stack_state){general->sp, registers->thread_pointer, general->regs[30]};
 }
 
 static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
@@ -48,11 +40,6 @@ static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *g
 }
 
 #endif
-
-struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers) {
-    return (struct ph_stack_state){ph_registers_stack_top(registers), registers->thread_pointer,
-                                   link_register(&registers->general)};
-}
 
 bool ph_ptrace_lists_signals(int thread) {
     struct __ptrace_peeksiginfo_args none = {0};

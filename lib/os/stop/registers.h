@@ -34,8 +34,6 @@ long ph_register_transfer(unsigned request, int thread, unsigned set, void *byte
 bool ph_registers_get(int thread, struct ph_registers *registers);
 void ph_registers_set(int thread, struct ph_registers *registers);
 
-/* Returns the stack pointer, less the red zone. */
-uintptr_t ph_registers_stack_top(const struct ph_registers *registers);
 struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers);
 
 /* Counts the other register sets that can hold a pointer: vectors, and the thread pointer. */

@@ -1,7 +1,6 @@
 #include "lib/os/stop/restart.h"
 
 #include "lib/os/core/clock.h"
-
 #include "lib/os/process/threads.h"
 
 #include <fcntl.h>
@@ -9,6 +8,10 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
+
+/* The address that a field of the trampoline's frame will have on the thread's stack. */
+#define ADDRESS_ON_STACK(restart, field) \
+    ((restart)->from.frame_address + offsetof(struct ph_trampoline_frame, field))
 
 /* Where a call has its timeout. From RING on, the timeout is not a direct argument. */
 enum timeout { UNTIMED, MILLISECONDS, TIMESPEC, RING, RECEIVING, SENDING };
@@ -118,9 +121,7 @@ static bool gather_rest(struct ph_restart *restart, int thread) {
     struct ph_trampoline_frame *frame = &restart->frame;
     const uintptr_t *value = frame->call.arguments.value;
     size_t skip = frame->done;
-    frame->message =
-        (struct msghdr){.msg_iov = (void *)(restart->from.frame_address +
-                                            offsetof(struct ph_trampoline_frame, iovecs))};
+    frame->message = (struct msghdr){.msg_iov = (void *)ADDRESS_ON_STACK(restart, iovecs)};
     if (restart->rule->data == RANDOM_BYTES)
         return frame->done < value[1];
     if (restart->rule->data == BYTES)
@@ -146,10 +147,8 @@ static bool gather_rest(struct ph_restart *restart, int thread) {
 /* A send that has begun raises no SIGPIPE, so its continuation must not either. */
 static struct ph_syscall call_for_rest(const struct ph_restart *restart) {
     const struct ph_trampoline_frame *frame = &restart->frame;
-    const uintptr_t descriptor = frame->call.arguments.value[0];
-    const uintptr_t message =
-        restart->from.frame_address + offsetof(struct ph_trampoline_frame, message);
     const uintptr_t *value = frame->call.arguments.value;
+    const uintptr_t descriptor = value[0], message = ADDRESS_ON_STACK(restart, message);
     if (restart->rule->data == RANDOM_BYTES)
         return (struct ph_syscall){SYS_getrandom,
                                    {{value[0] + frame->done, value[1] - frame->done, value[2]}}};
@@ -177,9 +176,7 @@ static struct ph_syscall continuation(struct ph_restart *restart) {
     frame->readiness =
         (struct pollfd){.fd = (int)frame->call.arguments.value[0],
                         .events = restart->rule->timeout == RECEIVING ? POLLIN : POLLOUT};
-    return (struct ph_syscall){
-        SYS_ppoll,
-        {{restart->from.frame_address + offsetof(struct ph_trampoline_frame, readiness), 1}}};
+    return (struct ph_syscall){SYS_ppoll, {{ADDRESS_ON_STACK(restart, readiness), 1}}};
 }
 
 void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee) {
@@ -315,7 +312,7 @@ static struct ph_syscall call_for_time_left(struct ph_restart *restart, uint64_t
     if (restart->rule->timeout == MILLISECONDS)
         *argument = (left + PH_MILLISECOND - 1) / PH_MILLISECOND;
     else if (restart->rule->timeout == TIMESPEC)
-        *argument = restart->from.frame_address + offsetof(struct ph_trampoline_frame, remaining);
+        *argument = ADDRESS_ON_STACK(restart, remaining);
     return call;
 }
 

@@ -41,13 +41,13 @@ static bool advance_repeat(struct ph_seized_thread *thread, int stop) {
 /* With WNOWAIT, a thread keeps the signal that it stopped with even if the tracer is killed. */
 void ph_poll_thread(struct ph_seized_thread *thread) {
     siginfo_t info = {0};
-    const uintptr_t id = (uintptr_t)thread->tracee.id;
+    const int id = thread->tracee.id;
     const long result = PH_RAW_SYSCALL(SYS_waitid, P_PID, id, &info,
                                        WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
     if (result == 0 && info.si_pid == 0)
         return;
     /* PTRACE_GETSIGINFO proves the stop, which gVisor's waitid describes as a death. */
-    if (result == 0 && ph_ptrace(PTRACE_GETSIGINFO, thread->tracee.id, 0, &info) == 0) {
+    if (result == 0 && ph_ptrace(PTRACE_GETSIGINFO, id, 0, &info) == 0) {
         if (advance_repeat(thread, info.si_code))
             return;
         thread->state = PH_STOP_DONE;

@@ -1,6 +1,4 @@
-/*
- * Follows one traced thread from the request to stop until it has stopped. It runs in the tracer.
- */
+/* Follows a traced thread, in the tracer, from the request to stop until it has stopped. */
 #pragma once
 
 #include "lib/os/stop/restart.h"

@@ -25,8 +25,7 @@ struct ph_trampoline_frame {
     /* The trampoline reads the first four fields. */
     _Alignas(16) struct ph_syscall call; /* as the program made it */
     uintptr_t return_address;
-    size_t
-        done; /* bytes transferred so far: added to the result, or returned in place of an error */
+    size_t done; /* bytes transferred so far: added to the result, or replacing an error */
     struct ph_syscall rest; /* a call of three arguments, to follow a ppoll */
 
     uint64_t deadline; /* or 0 */

@@ -81,14 +81,13 @@ bool ph_tracee_find_call(const struct ph_tracee *tracee,
                          struct ph_interrupted_call *found) {
     const struct user_regs_struct *now = &tracee->registers.general;
     const bool from_trampoline = now->rip == (uintptr_t)ph_trampoline_after_call;
+    const uintptr_t top = ph_registers_stack_state(&tracee->registers).top;
     *found = (struct ph_interrupted_call){
         .call = {(long)now->orig_rax, {{now->rdi, now->rsi, now->rdx, now->r10, now->r8, now->r9}}},
         .result = (long)now->rax,
         .from_trampoline = from_trampoline,
         .address = now->rip,
-        .frame_address = from_trampoline ? now->rsp
-                                         : ph_registers_stack_top(&tracee->registers) -
-                                               sizeof(struct ph_trampoline_frame),
+        .frame_address = from_trampoline ? now->rsp : top - sizeof(struct ph_trampoline_frame),
     };
     /* The number is negative outside a call. */
     return found->call.number >= 0 && is_relevant(found->call.number, found->result) &&

@@ -26,8 +26,8 @@ static void lower_to_groups(size_t *limit, const char *mount, struct ph_line gro
     for (const char *end = group.end; end >= group.at; end--) {
         if ((end != group.end && *end != '/') || end - group.at > PH_OUTPUT_BUFFER / 2)
             continue;
-        struct ph_output path = {.descriptor = -1};
-        ph_print(&path, "%s%.*s/%s", mount, (int)(end - group.at), group.at, file);
+        const struct ph_output path =
+            ph_format("%s%.*s/%s", mount, (int)(end - group.at), group.at, file);
         const int descriptor = ph_proc_open(AT_FDCWD, path.buffer);
         uint64_t value;
         if (read_numbers(descriptor, &value, 1))

@@ -109,15 +109,11 @@ static bool parse_heading(struct ph_line line, struct ph_mapping *mapping, struc
     return true;
 }
 
-static bool has_flag(struct ph_line line, const char *flag) {
-    return ph_line_seek(&line, flag);
-}
-
 /* Parses a line of smaps such as "Swap: 12 kB". */
 static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
     if (ph_line_consume(&line, "VmFlags:")) {
-        mapping->has_fault_handler = has_flag(line, " um") || has_flag(line, " ui");
-        mapping->is_wiped_on_fork = has_flag(line, " wf");
+        mapping->has_fault_handler = ph_line_contains(line, " um") || ph_line_contains(line, " ui");
+        mapping->is_wiped_on_fork = ph_line_contains(line, " wf");
         return true;
     }
     /* Where Linux is emulated, the copies of a file's pages may not count as anonymous. */
@@ -133,7 +129,8 @@ static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
            !__builtin_add_overflow(before, kibibytes * PH_KIB, &mapping->written);
 }
 
-bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line) {
+bool ph_maps_parse(void *context, struct ph_line line) {
+    ph_mapping_vector *mappings = context;
     const size_t count = ph_vector_count(mappings);
     struct ph_mapping *last = count ? &mappings->items[count - 1] : NULL;
     if (line.at < line.end && *line.at >= 'A' && *line.at <= 'Z')
@@ -156,13 +153,9 @@ bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line) {
     return ph_vector_append(mappings, &mapping, 1);
 }
 
-static bool parse(void *mappings, struct ph_line line) {
-    return ph_maps_parse(mappings, line);
-}
-
 static bool read_file(ph_mapping_vector *mappings, const char *path) {
     ph_vector_clear(mappings);
-    return ph_proc_lines(ph_proc_open(AT_FDCWD, path), parse, mappings) &&
+    return ph_proc_lines(ph_proc_open(AT_FDCWD, path), ph_maps_parse, mappings) &&
            ph_vector_count(mappings);
 }
 

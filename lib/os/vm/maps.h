@@ -45,8 +45,8 @@ const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
 /* Fails if the shared memory among all the scan ranges would make a pause too long. */
 const char *ph_check_shared_size(const struct ph_scan_range *ranges, size_t count);
 
-/* Parses a line of maps or smaps. Fails if it is malformed or out of order, or memory runs out. */
-bool ph_maps_parse(ph_mapping_vector *mappings, struct ph_line line);
+/* Adds a line of maps or smaps to a ph_mapping_vector. Fails on a bad line, or without memory. */
+ph_line_visitor ph_maps_parse;
 
 struct ph_private_mapping {
     struct ph_range range;

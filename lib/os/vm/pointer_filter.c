@@ -7,8 +7,7 @@ enum {
     WORD = sizeof(uintptr_t),
     /* The bytes that one mask describes. */
     STRIDE = PH_FILTER_STRIDE,
-    /* The most that a stride can yield: a pointer at every byte, and a mangled one in every word.
-     */
+    /* A stride can yield a pointer at every byte, and a mangled one in every word. */
     MAX_PER_STRIDE = STRIDE + STRIDE / WORD,
 };
 
