@@ -13,9 +13,9 @@ void *phalloc_defragment(void *block) {
     if (ph_options.gc != PH_GC_LEAKS || ph_tag_at(&ph_ordinary_space, block) != PH_TAG_MANAGED)
         return ph_defragment(block);
     /* The leak report should still name the code that allocated it. */
-    const struct ph_allocation_site note = ph_allocation_site_get(block);
+    const struct ph_allocation_site site = ph_allocation_site_get(block);
     void *moved = ph_defragment(block);
     if (moved != block)
-        ph_allocation_site_copy(moved, note);
+        ph_allocation_site_set(moved, site.stack, site.size, site.is_inherited);
     return moved;
 }

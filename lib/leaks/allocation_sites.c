@@ -66,7 +66,8 @@ static PH_COLD uint64_t *map_part(size_t part) {
     return parts[part];
 }
 
-PH_INLINE void write_as(uint64_t depth, const void *block, ph_stack_id stack, size_t size) {
+void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size, bool is_inherited) {
+    const uint64_t depth = fork_depth - ((uint64_t)is_inherited << DEPTH_SHIFT);
     const struct position at = position_of(block);
     uint64_t *entries = atomic_load_explicit(&parts[at.part], memory_order_acquire);
     if (PH_UNLIKELY(!entries) && !(entries = map_part(at.part)))
@@ -76,15 +77,6 @@ PH_INLINE void write_as(uint64_t depth, const void *block, ph_stack_id stack, si
         size = SIZE_FOLLOWS;
     }
     entries[at.index] = depth | size << SIZE_SHIFT | stack;
-}
-
-void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size) {
-    write_as(fork_depth, block, stack, size);
-}
-
-void ph_allocation_site_copy(const void *block, struct ph_allocation_site site) {
-    write_as(fork_depth - ((uint64_t)site.is_inherited << DEPTH_SHIFT), block, site.stack,
-             site.size);
 }
 
 /* Skips the strict check, since in a forked child a block can be neither cached nor live. */

@@ -15,10 +15,7 @@ struct ph_allocation_site {
 };
 
 /* Records a block, unless memory has run out. The thread holds no lock, or every lock. */
-void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size);
-
-/* Gives a block that has moved the site that it had before. */
-void ph_allocation_site_copy(const void *block, struct ph_allocation_site site);
+void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size, bool is_inherited);
 
 /* Returns a live block's site. A block with no entry has the empty stack and its usable size. */
 struct ph_allocation_site ph_allocation_site_get(const void *block);

@@ -180,7 +180,7 @@ static PH_COLD void report_on_signal(void) {
 }
 
 void ph_leaks_on_allocation(void *block, size_t size, const void *caller) {
-    ph_allocation_site_set(block, ph_stack_capture(caller, ph_options.leaks_depth), size);
+    ph_allocation_site_set(block, ph_stack_capture(caller, ph_options.leaks_depth), size, false);
     if (PH_UNLIKELY(!atomic_load_explicit(&has_allocated, memory_order_relaxed)))
         has_allocated = true;
     if (PH_UNLIKELY(atomic_load_explicit(&is_requested, memory_order_relaxed)))

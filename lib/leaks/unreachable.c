@@ -1,8 +1,8 @@
 #include "lib/leaks/unreachable.h"
 
+#include "lib/base/locks.h"
 #include "lib/gc/collector.h"
 #include "lib/gc/weak/weak.h"
-#include "lib/heap/space/hooks.h"
 #include "lib/mark/mark_pause.h"
 #include "lib/os/process/processors.h"
 #include "lib/os/vm/dead_stack.h"

@@ -3,7 +3,6 @@
 #include "lib/os/core/memory.h"
 #include "lib/os/core/syscall.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 /* The collector reads every shared mapping, so the file needs one readable page. */

@@ -85,7 +85,7 @@ static bool is_clear(void *unused, struct ph_line line) {
 /* Whether a regular file with no device may be a POSIX queue. */
 static bool may_be_posix_queue(struct ph_line name, uint64_t size) {
     ph_line_consume(&name, "/dev/mqueue");
-    return size == STATUS_SIZE && ph_line_consume(&name, "/") && !ph_line_seek(&name, "/");
+    return size == STATUS_SIZE && ph_line_consume(&name, "/") && !ph_line_contains(name, "/");
 }
 
 /* A write-only queue's status cannot be read, but then nothing comes back through it either. */

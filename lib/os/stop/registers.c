@@ -65,9 +65,7 @@ void ph_registers_set(int thread, struct ph_registers *registers) {
                          sizeof registers->general);
 }
 
-size_t ph_register_set_count(void) {
-    return sizeof other_sets / sizeof *other_sets;
-}
+const size_t ph_register_set_count = sizeof other_sets / sizeof *other_sets;
 
 long ph_register_set_get(int thread, size_t index, void *bytes) {
     const long size = ph_register_transfer(PTRACE_GETREGSET, thread, other_sets[index], bytes,

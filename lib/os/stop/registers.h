@@ -36,8 +36,8 @@ void ph_registers_set(int thread, struct ph_registers *registers);
 
 struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers);
 
-/* Counts the other register sets that can hold a pointer: vectors, and the thread pointer. */
-size_t ph_register_set_count(void);
+/* The number of other register sets that can hold a pointer: vectors, and the thread pointer. */
+extern PH_HIDDEN const size_t ph_register_set_count;
 /* Reads one of those sets. Returns its size, 0 if this processor lacks it, or -1 on failure. */
 long ph_register_set_get(int thread, size_t index, void *bytes);
 

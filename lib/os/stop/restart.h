@@ -30,7 +30,7 @@ struct ph_restart {
 /* Step 1, in the tracer: identifies the interrupted call of a thread that has stopped. */
 void ph_restart_find(struct ph_restart *restart, const struct ph_tracee *tracee);
 
-/* Step 2, in the pausing thread, since the tracer lacks it: examines the call's descriptor. */
+/* Step 2, in the pausing thread: examines the call's descriptor, which the tracer does not have. */
 void ph_restart_inspect(struct ph_restart *restart);
 
 /* Step 3, in the tracer: sets the thread's registers, just before it resumes. */

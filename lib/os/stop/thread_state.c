@@ -3,7 +3,6 @@
 #include "lib/os/stop/seize.h"
 #include "policies/arithmetic.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
 
@@ -25,7 +24,7 @@ static bool save(struct ph_tracer *tracer, const void *bytes, size_t size) {
 }
 
 static bool save_register_sets(struct ph_tracer *tracer, const struct ph_tracee *thread) {
-    for (size_t index = 0; index < ph_register_set_count(); index++) {
+    for (size_t index = 0; index < ph_register_set_count; index++) {
         void *room = ph_tracer_reserve(tracer, tracer->saved, PH_REGISTER_SET_LIMIT);
         const long size = room ? ph_register_set_get(thread->id, index, room) : -1;
         if (size < 0)

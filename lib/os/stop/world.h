@@ -16,7 +16,7 @@ struct ph_world {
     struct ph_buffer saved; /* registers and queued signals, to be scanned for pointers */
     const char *unsaved;    /* the reason why `saved` may lack a pointer, or NULL */
     PH_VECTOR(struct ph_stack_state) stack_pointers; /* one for each stopped thread */
-    const struct ph_stop_method *holder; /* set by the method, unless it had nothing to stop */
+    const struct ph_stop_method *holder; /* the method that holds threads stopped, or NULL */
 };
 
 /* One way of stopping threads. Its operations do what the functions below describe. */

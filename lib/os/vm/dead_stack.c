@@ -64,8 +64,9 @@ static bool is_signal_stack(const uintptr_t *words, const struct ph_mapping *map
 static bool may_be_on_inner_stack(const struct ph_page_reader *pages,
                                   const struct ph_mapping *mapping, struct ph_stack_state state,
                                   uintptr_t end) {
-    const uintptr_t top = state.top, marker = coroutine_exit;
-    if (!marker || (state.link_register & ADDRESS_MASK) == marker || end - top > MAX_SEARCH)
+    const uintptr_t top = state.top, exit_address = coroutine_exit;
+    if (!exit_address || (state.link_register & ADDRESS_MASK) == exit_address ||
+        end - top > MAX_SEARCH)
         return true;
 
     /* The window keeps the last words of each piece, for patterns that continue in the next. */
@@ -75,7 +76,7 @@ static bool may_be_on_inner_stack(const struct ph_page_reader *pages,
         if (ph_page_reader_copy(pages, window + PATTERN_WORDS - 1, from, size) != size)
             return true;
         for (size_t i = 0; i < size / WORD; i++, from += WORD)
-            if ((window[i + 2] & ADDRESS_MASK) == marker ||
+            if ((window[i + 2] & ADDRESS_MASK) == exit_address ||
                 is_signal_stack(window + i, mapping, top, from))
                 return true;
         window[0] = window[size / WORD];

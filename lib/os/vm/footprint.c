@@ -6,7 +6,6 @@
 #include "lib/os/file/proc.h"
 #include "policies/arithmetic.h"
 
-#include <fcntl.h>
 #include <sys/sysinfo.h>
 
 /* Reads `count` numbers from the start of a short file. Returns false if it has fewer. */

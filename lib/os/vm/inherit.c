@@ -3,7 +3,6 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 /* MADV_COLLAPSE, from Linux 6.1. */
@@ -23,7 +22,7 @@ bool ph_is_page_mapped(uintptr_t page) {
 
 static bool is_not_never(void *unused, struct ph_line line) {
     (void)unused;
-    return !ph_line_seek(&line, "[never]");
+    return !ph_line_contains(line, "[never]");
 }
 
 bool ph_may_collapse(void) {

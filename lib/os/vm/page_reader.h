@@ -9,7 +9,10 @@
 #include "lib/os/core/vector.h"
 #include "lib/os/vm/pagemap.h"
 
-/* How to read a range. From PH_ACCESS_PRIVATE on, each kind can read all earlier kinds' edges. */
+/*
+ * How to read a range. Of two adjacent ranges, the one with the later kind can safely read a few
+ * bytes of the other, to find a pointer that lies in both.
+ */
 enum ph_access {
     PH_ACCESS_PLAIN,         /* all of it is safe to load from, and worth scanning */
     PH_ACCESS_PRIVATE,       /* readable and anonymous; unwritten pages are skipped */

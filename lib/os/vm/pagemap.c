@@ -5,7 +5,6 @@
 #include "lib/os/file/proc.h"
 #include "policies/arithmetic.h"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/sysinfo.h>
