@@ -44,6 +44,6 @@ typedef PH_VECTOR(struct ph_range) ph_range_vector;
     ph_vector_append(vector, ((__typeof__(*(vector)->items)[]){__VA_ARGS__}), 1)
 
 /* Points `item` at each item in turn. The loop's body must not grow the vector. */
-#define PH_FOR_EACH_ITEM(item, vector)                         \
-    for (__typeof__(*(vector)->items) *item = (vector)->items; \
-         (uintptr_t)item - (uintptr_t)(vector)->items < (vector)->bytes.length; item++)
+#define PH_FOR_EACH_ITEM(item, vector)                           \
+    for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
+         (uintptr_t)(item) - (uintptr_t)(vector)->items < (vector)->bytes.length; (item)++)
