@@ -4,26 +4,22 @@
 #include <err.h>
 #include <signal.h>
 
-static void abandon_copy(void) {
-    ph_tool_abandon_copy(tool);
-}
-
 static void end_by_signal(int number) {
-    abandon_copy();
+    ph_tool_abandon_copy();
     (void)signal(number, SIG_DFL);
     (void)raise(number);
 }
 
 static int copy(char **operands) {
-    open_heap(operands[0], false);
-    if (atexit(abandon_copy) != 0)
+    must(ph_tool_open(operands[0], false));
+    if (atexit(ph_tool_abandon_copy) != 0)
         errx(EXIT_FAILURE, "out of memory");
     const int endings[] = {SIGHUP, SIGINT, SIGTERM};
     for (size_t index = 0; index < COUNT(endings); index++)
         if (signal(endings[index], end_by_signal) == SIG_IGN)
             (void)signal(endings[index], SIG_IGN);
     uint64_t bytes, salvaged;
-    must(ph_tool_copy(tool, heap_flags.snapshot, operands[1], show_progress, &bytes, &salvaged));
+    must(ph_tool_copy(heap_flags.snapshot, operands[1], show_progress, &bytes, &salvaged));
     hide_progress();
     if (as_json)
         print_json(json_pack("{so so}", "file_bytes", json_count(bytes), "salvaged_pages",

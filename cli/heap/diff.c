@@ -34,12 +34,11 @@ static void add_root(enum ph_change change, const char *name) {
 
 static int diff(char **operands) {
     static struct ph_tool_roots old, new;
-    open_heap(operands[0], false);
+    must(ph_tool_open(operands[0], false));
     blocks = lists_blocks ? need(json_array()) : NULL;
     roots = need(json_array());
-    must(ph_tool_roots(tool, operands[1], &old) && ph_tool_roots(tool, operands[2], &new) &&
-         ph_tool_diff(tool, operands[1], operands[2], add_block,
-                      lists_blocks ? NULL : show_progress));
+    must(ph_tool_roots(operands[1], &old) && ph_tool_roots(operands[2], &new) &&
+         ph_tool_diff(operands[1], operands[2], add_block, lists_blocks ? NULL : show_progress));
     hide_progress();
     for (const struct ph_root *root = old.items; root < old.items + old.count; root++)
         if (root_in(&new, root->name) != root->address)

@@ -43,10 +43,10 @@ static json_t *show_words(size_t start, size_t size) {
     unsigned char page[PH_PAGE];
     for (size_t offset = start; offset < start + size; offset += WORD) {
         if (offset == start || offset % PH_PAGE == 0)
-            must(ph_tool_read_page(tool, offset, page));
+            must(ph_tool_read_page(offset, page));
         uint64_t value;
         memcpy(&value, page + offset % PH_PAGE, sizeof value);
-        const struct ph_tool_block target = ph_tool_block_at(tool, value & walk.address_mask);
+        const struct ph_tool_block target = ph_tool_block_at(value & walk.address_mask);
         if (as_json)
             json_push(words, "{so so*}", "value", json_address(value), "points_to",
                       target.is_unreached ? json_address(walk.base + target.offset) : NULL);
@@ -102,16 +102,16 @@ static struct path trace_back(size_t offset) {
 static struct path find_path(size_t block, const char **root) {
     if (!(steps = tmpfile()))
         err(EXIT_FAILURE, "cannot make a temporary file");
-    while (ph_tool_block_at(tool, walk.base + block).is_unreached &&
+    while (ph_tool_block_at(walk.base + block).is_unreached &&
            walk.progress->stage < PH_DISK_STAGE_COUNT) {
         show_marking_progress();
-        must(ph_tool_walk_step(tool, log_step));
+        must(ph_tool_walk_step(log_step));
     }
     hide_progress();
     struct path path = trace_back(block);
     for (uint64_t past_end = 0; path.length && past_end <= 1; past_end++)
         for (size_t index = 0; !*root && index < walk.progress->roots; index++)
-            if (ph_tool_block_at(tool, walk.roots[index].root.address - past_end).offset ==
+            if (ph_tool_block_at(walk.roots[index].root.address - past_end).offset ==
                 *step_of(&path, path.length - 1))
                 *root = walk.roots[index].root.name;
     path.length = *root ? path.length : 0;
@@ -138,10 +138,10 @@ static json_t *show_path(struct path path, const char *root) {
 static int dump(char **operands) {
     const size_t limit =
         max_bytes ? (size_t)number_argument("bytes", max_bytes, 0, LONG_MAX) : DEFAULT_BYTES;
-    open_heap(operands[0], false);
+    must(ph_tool_open(operands[0], false));
     walk = start_walk();
     const uint64_t address = address_of(operands[1]);
-    const struct ph_tool_block block = ph_tool_block_at(tool, address);
+    const struct ph_tool_block block = ph_tool_block_at(address);
     if (!block.is_unreached)
         errx(EXIT_FAILURE, "no block in use has the address 0x%" PRIx64, address);
     if (!as_json)

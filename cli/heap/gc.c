@@ -6,7 +6,7 @@
 static bool cancels, is_verbose, keeps_no_snapshot;
 
 static int report(void) {
-    const struct ph_tool_findings found = ph_tool_findings(tool);
+    const struct ph_tool_findings found = ph_tool_findings();
     const struct ph_collection_status status = found.status;
     const struct undo undo = find_undo();
     if (as_json) {
@@ -35,27 +35,26 @@ static int report(void) {
 }
 
 static int dry_run(const char *path) {
-    open_heap(path, false);
+    must(ph_tool_open(path, false));
     if (!start_walk().progress->roots)
         errx(EXIT_FAILURE, "%s: " PH_NO_ROOTS, path);
     finish_walk();
     return report();
 }
 
-/* Runs a collection that has started. Returns 0, or the exit status of a failure that it reports.
- */
+/* Runs a collection that has started. Returns 0, or reports a failure and returns its status. */
 static int mark_and_sweep(void) {
-    while (!ph_tool_findings(tool).is_sweeping) {
+    while (!ph_tool_findings().is_sweeping) {
         show_marking_progress();
-        if (!ph_tool_collect_step(tool))
+        if (!ph_tool_collect_step())
             return complain("");
     }
     const int status = keeps_no_snapshot ? 0 : snapshot_before_sweep();
     if (status)
         return status;
-    for (struct ph_tool_findings found; !(found = ph_tool_findings(tool)).is_complete;) {
+    for (struct ph_tool_findings found; !(found = ph_tool_findings()).is_complete;) {
         show_progress("sweeping", found.status.swept_slices, found.progress->slices);
-        if (!ph_tool_collect_step(tool))
+        if (!ph_tool_collect_step())
             return complain("");
     }
     hide_progress();
@@ -64,7 +63,7 @@ static int mark_and_sweep(void) {
 
 static int collect(size_t memory, unsigned rules) {
     show_progress("starting", 0, 1);
-    const bool has_started = ph_tool_collect_start(tool, memory, rules);
+    const bool has_started = ph_tool_collect_start(memory, rules);
     const int status = has_started ? mark_and_sweep() : complain("");
     if (!status)
         return report();
@@ -72,7 +71,7 @@ static int collect(size_t memory, unsigned rules) {
     print_undo(stderr, find_undo());
     /* Unmapping gives back the preallocated space, which only a saved collection needs. */
     if (!has_started)
-        ph_tool_unmap(tool, false);
+        ph_tool_unmap(false);
     exit(status);
 }
 
@@ -83,10 +82,9 @@ static int gc(char **operands) {
         usage_error("give --dry-run or --cancel, but not both");
     if (heap_flags.dry_run)
         return dry_run(operands[0]);
-    tool = need(ph_tool_new());
-    must(ph_tool_map(tool, operands[0]) && (!cancels || ph_tool_collect_cancel(tool)));
+    must(ph_tool_map(operands[0]) && (!cancels || ph_tool_collect_cancel()));
     const int status = cancels ? EXIT_SUCCESS : collect(memory, rules);
-    must(ph_tool_unmap(tool, true));
+    must(ph_tool_unmap(true));
     if (cancels && as_json)
         print_json(json_pack("{sb}", "is_collecting", false));
     else if (cancels)

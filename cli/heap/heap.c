@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 struct heap_flags heap_flags;
-struct ph_tool *tool;
 static bool shows_bar;
 
 unsigned rule_flags(void) {
@@ -30,7 +29,7 @@ size_t memory_flag(void) {
 }
 
 int complain(const char *suffix) {
-    const struct ph_tool_error error = ph_tool_error(tool);
+    const struct ph_tool_error error = ph_tool_error();
     hide_progress();
     warnx("%s: %s%s", error.path, error.reason, suffix);
     return error.code == EBADMSG ? EXIT_DAMAGED : error.code == EBUSY ? EXIT_BUSY : EXIT_FAILURE;
@@ -39,11 +38,6 @@ int complain(const char *suffix) {
 void must(bool succeeded) {
     if (!succeeded)
         exit(complain(""));
-}
-
-void open_heap(const char *path, bool writable) {
-    tool = need(ph_tool_new());
-    must(ph_tool_open(tool, path, writable));
 }
 
 struct shown_text shown(const char *name) {

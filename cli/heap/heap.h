@@ -37,10 +37,6 @@ extern struct heap_flags {
 unsigned rule_flags(void);
 size_t memory_flag(void);
 
-/* The one file that the command is about. */
-extern struct ph_tool *tool;
-void open_heap(const char *path, bool writable);
-
 /* Prints the tool's error with a suffix, and returns the exit status for that error. */
 int complain(const char *suffix);
 /* Exits with the tool's error unless a call has succeeded. */

@@ -39,9 +39,9 @@ static json_t *json_facts(void) {
 }
 
 static int info(char **operands) {
-    open_heap(operands[0], false);
-    must(ph_tool_describe(tool, heap_flags.snapshot, &facts) &&
-         ph_tool_roots(tool, heap_flags.snapshot, &roots));
+    must(ph_tool_open(operands[0], false));
+    must(ph_tool_describe(heap_flags.snapshot, &facts) &&
+         ph_tool_roots(heap_flags.snapshot, &roots));
     if (walks) {
         start_walk();
         finish_walk();

@@ -40,8 +40,8 @@ static size_t print_chosen(void) {
 }
 
 static int snapshots(char **operands) {
-    open_heap(operands[0], false);
-    must(ph_tool_snapshots(tool, true, &list));
+    must(ph_tool_open(operands[0], false));
+    must(ph_tool_snapshots(true, &list));
     memset(is_chosen, true, sizeof is_chosen);
     if (as_json)
         print_json(json_chosen());
@@ -65,7 +65,7 @@ const struct command heap_snapshots = {
 
 static void give_space_back(void) {
     show_progress("tidying", 1, 2);
-    must(ph_tool_shrink(tool));
+    must(ph_tool_shrink());
     hide_progress();
 }
 
@@ -73,7 +73,7 @@ static void give_space_back(void) {
 static void name_replaced(const char *number) {
     char *name = text_of("before-restore-%s", number),
          *suffix = text_of("; so snapshot %s has no name, and may expire", number);
-    if (!ph_tool_rename_snapshot(tool, number, name))
+    if (!ph_tool_rename_snapshot(number, name))
         complain(suffix);
     free(suffix);
     free(name);
@@ -81,9 +81,9 @@ static void name_replaced(const char *number) {
 
 static int restore(char **operands) {
     struct ph_file_state wanted;
-    open_heap(operands[0], true);
+    must(ph_tool_open(operands[0], true));
     show_progress("restoring", 0, 2);
-    must(ph_tool_restore(tool, operands[1], &wanted) && ph_tool_snapshots(tool, false, &list));
+    must(ph_tool_restore(operands[1], &wanted) && ph_tool_snapshots(false, &list));
     const struct ph_snapshot *newest = &list.items[list.count - 1].snapshot;
     const uint64_t kept = newest->state.transaction;
     char *number = text_of("%" PRIu64, kept),
@@ -148,7 +148,7 @@ static void drop_chosen(void) {
     for (size_t index = 0; index < list.count; index++) {
         char *number = text_of("%" PRIu64, list.items[index].snapshot.state.transaction);
         show_progress("dropping", index, 2 * list.count);
-        must(!is_chosen[index] || ph_tool_drop_snapshot(tool, number));
+        must(!is_chosen[index] || ph_tool_drop_snapshot(number));
         free(number);
     }
     give_space_back();
@@ -158,13 +158,13 @@ static int prune(char **operands) {
     const struct ph_retention retention = retention_flags();
     if (operands[1] && (keep || older_than))
         usage_error("name the snapshots, or give --keep or --older-than, but not both");
-    open_heap(operands[0], !heap_flags.dry_run);
-    must(ph_tool_snapshots(tool, true, &list));
+    must(ph_tool_open(operands[0], !heap_flags.dry_run));
+    must(ph_tool_snapshots(true, &list));
     if (!operands[1])
         choose_unretained(retention);
     for (char **which = operands + 1; *which; which++) {
         size_t index;
-        must(ph_tool_may_drop_snapshot(tool, *which, &index));
+        must(ph_tool_may_drop_snapshot(*which, &index));
         is_chosen[index] = true;
     }
     if (!heap_flags.dry_run)

@@ -21,7 +21,7 @@ char *heap_command_line(const char *subcommand, const char *operands) {
     char *found =
         strchr(program_invocation_name, '/') ? realpath(program_invocation_name, NULL) : NULL;
     char *program = shell_word(found ? found : program_invocation_name);
-    char *path = shell_word(ph_tool_absolute_path(tool));
+    char *path = shell_word(ph_tool_absolute_path());
     char *line = text_of("%s heap %s %s %s", program, subcommand, path, operands);
     free(found);
     free(program);
@@ -33,44 +33,44 @@ char *heap_command_line(const char *subcommand, const char *operands) {
 static const char *first_name(void) {
     static char name[PH_SNAPSHOT_NAME_SIZE];
     (void)snprintf(name, sizeof name, GC_PREFIX "%08" PRIx32,
-                   (uint32_t)(ph_tool_findings(tool).status.token >> 1));
+                   (uint32_t)(ph_tool_findings().status.token >> 1));
     return name;
 }
 
 int snapshot_before_sweep(void) {
-    const struct ph_tool_findings found = ph_tool_findings(tool);
+    const struct ph_tool_findings found = ph_tool_findings();
     const char *first = first_name();
     freed_before = found.status.freed.blocks;
     if (found.progress->lost_pages ||
         found.progress->unreached.blocks == freed_before + found.status.spared.blocks)
         return 0;
     /* A run that was stopped before it freed anything has left a snapshot with nothing to undo. */
-    if ((!freed_before && !ph_tool_drop_snapshot(tool, first) &&
-         ph_tool_error(tool).code != ENOENT && ph_tool_error(tool).code != EBUSY) ||
-        !ph_tool_snapshots(tool, false, &list))
+    if ((!freed_before && !ph_tool_drop_snapshot(first) && ph_tool_error().code != ENOENT &&
+         ph_tool_error().code != EBUSY) ||
+        !ph_tool_snapshots(false, &list))
         return complain(NOTHING_FREED);
     if (list.count + SNAPSHOTS_TO_UNDO > PH_MAX_SNAPSHOTS) {
         hide_progress();
         warnx("%s: it has %zu snapshots of %d, and an undo needs room for %d more" NOTHING_FREED,
-              ph_tool_error(tool).path, list.count, PH_MAX_SNAPSHOTS, SNAPSHOTS_TO_UNDO);
+              ph_tool_error().path, list.count, PH_MAX_SNAPSHOTS, SNAPSHOTS_TO_UNDO);
         return EXIT_FAILURE;
     }
     kept = text_of("%s", first);
     for (size_t index = 0; index < list.count; index++)
         if (strcmp(list.items[index].snapshot.name, first) == 0)
             append(&kept, "-%" PRIu64, list.next_number);
-    return ph_tool_create_snapshot(tool, kept) ? 0 : complain(NOTHING_FREED);
+    return ph_tool_create_snapshot(kept) ? 0 : complain(NOTHING_FREED);
 }
 
 bool drop_snapshot_if_nothing_freed(void) {
-    return !kept || ph_tool_findings(tool).status.freed.blocks != freed_before ||
-           ph_tool_drop_snapshot(tool, kept);
+    return !kept || ph_tool_findings().status.freed.blocks != freed_before ||
+           ph_tool_drop_snapshot(kept);
 }
 
 struct undo find_undo(void) {
     struct undo undo = {0};
     char *droppable = NULL;
-    if (!ph_tool_findings(tool).is_collection || !ph_tool_snapshots(tool, false, &list))
+    if (!ph_tool_findings().is_collection || !ph_tool_snapshots(false, &list))
         return undo;
     for (size_t index = 0; index < list.count; index++) {
         const char *name = list.items[index].snapshot.name;

@@ -12,9 +12,8 @@ char *heap_command_line(const char *subcommand, const char *operands);
 /* Each string is NULL if there is no such snapshot. */
 struct undo {
     char *snapshot, *command; /* goes back to before the collection freed anything */
-    char
-        *last_run_command; /* goes back to before its last run, if it has freed blocks in several */
-    char *prune_command;   /* drops the snapshots of this collection and of earlier ones */
+    char *last_run_command;   /* goes back to before its last run, if several freed blocks */
+    char *prune_command;      /* drops the snapshots of this collection and of earlier ones */
     bool has_other_snapshots;
 };
 

@@ -10,7 +10,7 @@ static json_t *faults;
 static size_t fault_count;
 
 static void add_fault(void) {
-    const struct ph_tool_error error = ph_tool_error(tool);
+    const struct ph_tool_error error = ph_tool_error();
     must(error.code == EBADMSG || error.code == EIO);
     const char *last = json_string_value(json_array_get(faults, json_array_size(faults) - 1));
     fault_count++;
@@ -19,9 +19,9 @@ static void add_fault(void) {
 }
 
 static int verify(char **operands) {
-    open_heap(operands[0], false);
+    must(ph_tool_open(operands[0], false));
     faults = need(json_array());
-    const size_t snapshots = ph_tool_verify(tool, add_fault, show_progress);
+    const size_t snapshots = ph_tool_verify(add_fault, show_progress);
     hide_progress();
     if (as_json) {
         print_json(json_pack("{sb so so so}", "is_sound", !fault_count, "snapshots",

@@ -5,25 +5,25 @@
 
 struct ph_tool_findings start_walk(void) {
     const size_t memory = memory_flag();
-    must(ph_tool_walk_start(tool, heap_flags.snapshot, memory, rule_flags()));
-    return ph_tool_findings(tool);
+    must(ph_tool_walk_start(heap_flags.snapshot, memory, rule_flags()));
+    return ph_tool_findings();
 }
 
 void show_marking_progress(void) {
-    const struct ph_disk_progress *progress = ph_tool_findings(tool).progress;
+    const struct ph_disk_progress *progress = ph_tool_findings().progress;
     show_progress("marking", progress->reached.bytes, progress->used.bytes);
 }
 
 void finish_walk(void) {
-    while (ph_tool_findings(tool).progress->stage != PH_DISK_STAGE_DONE) {
+    while (ph_tool_findings().progress->stage != PH_DISK_STAGE_DONE) {
         show_marking_progress();
-        must(ph_tool_walk_step(tool, NULL));
+        must(ph_tool_walk_step(NULL));
     }
     hide_progress();
 }
 
 int findings_status(void) {
-    const struct ph_disk_progress *progress = ph_tool_findings(tool).progress;
+    const struct ph_disk_progress *progress = ph_tool_findings().progress;
     return progress->lost_pages || progress->salvaged_pages ? EXIT_DAMAGED : EXIT_SUCCESS;
 }
 
@@ -83,7 +83,7 @@ static void print_classes(const struct ph_disk_progress *progress) {
 }
 
 void print_findings(bool in_detail) {
-    const struct ph_tool_findings found = ph_tool_findings(tool);
+    const struct ph_tool_findings found = ph_tool_findings();
     const struct ph_disk_progress *progress = found.progress;
     print_total("in use", progress->used);
     print_total("reachable", progress->reached);
@@ -140,7 +140,7 @@ static json_t *json_sighting(uintptr_t base, uint64_t count, uint64_t first) {
 }
 
 json_t *json_findings(void) {
-    const struct ph_tool_findings found = ph_tool_findings(tool);
+    const struct ph_tool_findings found = ph_tool_findings();
     const struct ph_disk_progress *progress = found.progress;
     const struct {
         const char *name;

@@ -79,7 +79,8 @@ int phalloc_snapshot_drop(phalloc_heap *heap, const char *snapshot) {
 
 static bool list(struct ph_pager *pager, phalloc_snapshot *snapshots, size_t capacity,
                  size_t *count) {
-    if (!ph_history_load(pager))
+    const uint64_t *own_bytes = NULL;
+    if (!ph_history_load(pager) || (capacity && !(own_bytes = ph_history_exclusive_bytes(pager))))
         return false;
     *count = ph_snapshot_count(pager);
     capacity = ph_min(capacity, *count);
@@ -87,12 +88,12 @@ static bool list(struct ph_pager *pager, phalloc_snapshot *snapshots, size_t cap
         const struct ph_snapshot *kept = ph_snapshot_at(pager, index);
         snapshots[index] = (phalloc_snapshot){.number = kept->state.transaction,
                                               .nanoseconds = kept->state.time,
+                                              .own_bytes = own_bytes[index],
                                               .pinned = kept->pinned != 0};
         _Static_assert(sizeof kept->name == sizeof snapshots->name, "the header gives the limit");
         memcpy(snapshots[index].name, kept->name, sizeof kept->name);
     }
-    return !capacity ||
-           ph_history_exclusive_bytes(pager, &snapshots->own_bytes, sizeof *snapshots, capacity);
+    return true;
 }
 
 long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t capacity) {

@@ -133,7 +133,6 @@ static void unload(struct ph_persistent *heap) {
     ph_unlock(&ph_collector_lock);
     ph_page_cache_clear(&heap->tables);
     ph_page_cache_clear(&heap->counts);
-    ph_bitset_drop(&heap->absent_counts);
     ph_bitset_drop(&heap->restored);
     ph_bitset_drop(&heap->pending);
     ph_bitset_drop(&heap->copied);

@@ -3,7 +3,6 @@
 #include "lib/base/options.h"
 #include "lib/base/path.h"
 #include "lib/heap/binding.h"
-#include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/all_locks.h"
 #include "lib/heap/thread/route.h"
 #include "lib/os/core/clock.h"

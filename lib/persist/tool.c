@@ -10,66 +10,56 @@
 #include "lib/persist/pager/wal.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-struct ph_tool {
+static struct {
     const char *path;
-    struct ph_view view; /* its `error` is the tool's */
+    struct ph_error error;
+    struct ph_view view;
     struct ph_pager own_pager;
-    struct ph_disk_marker walk;
+    struct ph_collection walk;  /* only its marker is used */
     struct ph_persistent *heap; /* if it is mapped */
     struct ph_pager target;     /* of a copy */
     struct ph_file temporary;   /* names the target until it is whole */
-};
+} tool;
 
-#define WITH_PAGER(call) PH_WITH_PAGER(&tool->view, call)
+#define WITH_PAGER(call) PH_WITH_PAGER(&tool.view, call)
 
-/* Returns `succeeded`, and on a failure makes `error` the tool's. */
-static bool check(struct ph_tool *tool, bool succeeded, const struct ph_error *error) {
+/* Returns `succeeded`, and after a failure makes the pager's error the tool's. */
+static bool check(bool succeeded) {
     if (!succeeded)
-        tool->view.error = *error;
+        tool.error = tool.view.pager->error;
     return succeeded;
 }
 
-struct ph_tool *ph_tool_new(void) {
-    return calloc(1, sizeof(struct ph_tool));
+struct ph_tool_error ph_tool_error(void) {
+    return (struct ph_tool_error){tool.path, tool.error.text.buffer, tool.error.code};
 }
 
-struct ph_tool_error ph_tool_error(const struct ph_tool *tool) {
-    return (struct ph_tool_error){tool->path, tool->view.error.text.buffer, tool->view.error.code};
+bool ph_tool_open(const char *path, bool writable) {
+    struct ph_pager *pager = &tool.own_pager;
+    tool.path = path;
+    tool.view = (struct ph_view){.pager = pager, .error = &tool.error};
+    return check(ph_pager_open(pager, path, writable) && ph_history_load(pager));
 }
 
-bool ph_tool_open(struct ph_tool *tool, const char *path, bool writable) {
-    struct ph_pager *pager = tool->view.pager = &tool->own_pager;
-    tool->path = path;
-    return check(tool, ph_pager_open(pager, path, writable) && ph_history_load(pager),
-                 &pager->error);
+const char *ph_tool_absolute_path(void) {
+    return tool.view.pager->file.path;
 }
 
-const char *ph_tool_absolute_path(const struct ph_tool *tool) {
-    return tool->view.pager->file.path;
-}
-
-static bool start_view(struct ph_tool *tool, struct ph_view *view, const char *snapshot) {
-    return check(tool, ph_view_start(view, tool->view.pager, snapshot), &view->error);
-}
-
-static bool locate(struct ph_tool *tool, const struct ph_view *view, ph_page_id page,
-                   struct ph_page_version *version) {
-    return check(tool, ph_pager_locate(view->pager, page, view->as_of, version),
-                 &view->pager->error);
+static bool start_view(struct ph_view *view, const char *snapshot) {
+    return ph_view_start(view, tool.view.pager, snapshot, &tool.error);
 }
 
 /* Inspecting. */
 
-bool ph_tool_describe(struct ph_tool *tool, const char *snapshot, struct ph_tool_info *info) {
-    struct ph_pager *pager = tool->view.pager;
+bool ph_tool_describe(const char *snapshot, struct ph_tool_info *info) {
+    struct ph_pager *pager = tool.view.pager;
     struct ph_file_state state = pager->session.state;
-    struct ph_mark_state_header saved;
+    struct ph_mark_state_header saved = {0};
     struct ph_file_size size;
-    if (!ph_view_start(&tool->view, pager, NULL) ||
-        !ph_collection_read_saved(&tool->view, &(struct ph_collection_status){0}, &saved) ||
+    if (!start_view(&tool.view, NULL) ||
+        !ph_collection_read_saved(&tool.view, &(struct ph_collection_status){0}, &saved) ||
         (snapshot && !WITH_PAGER(ph_snapshot_find(pager, snapshot, &state))))
         return false;
     ph_file_get_size(&pager->file, &size);
@@ -85,29 +75,27 @@ bool ph_tool_describe(struct ph_tool *tool, const char *snapshot, struct ph_tool
     return true;
 }
 
-bool ph_tool_roots(struct ph_tool *tool, const char *snapshot, struct ph_tool_roots *roots) {
-    ph_root_vector *listed = &tool->walk.listed_roots;
-    if (!start_view(tool, &tool->view, snapshot) || !ph_view_roots(&tool->view, listed))
+bool ph_tool_roots(const char *snapshot, struct ph_tool_roots *roots) {
+    ph_root_vector *listed = &tool.walk.marker.roots;
+    if (!start_view(&tool.view, snapshot) || !ph_view_roots(&tool.view, listed))
         return false;
     roots->count = 0;
-    PH_FOR_EACH_ITEM (root, listed)
-        roots->items[roots->count++] = *root;
+    PH_FOR_EACH_ITEM (usage, listed)
+        roots->items[roots->count++] = usage->root;
     return true;
 }
 
-size_t ph_tool_verify(struct ph_tool *tool, void (*report)(void), ph_tool_progress *progress) {
-    struct ph_pager *pager = tool->view.pager;
+size_t ph_tool_verify(void (*report)(void), ph_tool_progress *progress) {
+    struct ph_pager *pager = tool.view.pager;
     const size_t snapshots = ph_snapshot_count(pager);
     uint64_t total = 0, done = 0;
     bool is_valid = true;
     for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
         total += ph_stream_capacity(&pager->header, stream);
-    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++) {
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++) {
-            if (done++ % PH_GROUP_DATA_PAGES == 0)
-                progress("verifying", done, total);
-            if (check(tool, ph_pager_verify_page(pager, ph_page_in(stream, index)), &pager->error))
-                continue;
+    PH_FOR_EACH_PAGE (page, &pager->header, PH_CONTENT_STREAMS) {
+        if (done++ % PH_GROUP_DATA_PAGES == 0)
+            progress("verifying", done, total);
+        if (!check(ph_pager_verify_page(pager, page))) {
             is_valid = false;
             report();
         }
@@ -118,7 +106,7 @@ size_t ph_tool_verify(struct ph_tool *tool, void (*report)(void), ph_tool_progre
         if (index < snapshots)
             (void)snprintf(number, sizeof number, "%lu", ph_snapshot_number(pager, index));
         progress("tables", index, snapshots + 1);
-        if (!(is_valid = ph_tool_walk_start(tool, index < snapshots ? number : NULL, 0, 0)))
+        if (!(is_valid = ph_tool_walk_start(index < snapshots ? number : NULL, 0, 0)))
             report();
     }
     return snapshots;
@@ -127,7 +115,6 @@ size_t ph_tool_verify(struct ph_tool *tool, void (*report)(void), ph_tool_progre
 /* Comparing. */
 
 struct diff {
-    struct ph_tool *tool;
     ph_change_visitor *visit;
     size_t page; /* the last that was compared; blocks come in address order */
     bool page_differs;
@@ -139,17 +126,17 @@ struct diff {
 };
 
 static bool compare_page(struct diff *diff, size_t index) {
-    struct ph_tool *tool = diff->tool;
+    struct ph_pager *pager = tool.view.pager;
     struct side *old = &diff->old, *new = &diff->new;
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
     struct ph_page_version before, after;
-    if (!locate(tool, &old->view, page, &before) || !locate(tool, &new->view, page, &after))
+    if (!check(ph_pager_locate(pager, page, old->view.as_of, &before) &&
+               ph_pager_locate(pager, page, new->view.as_of, &after)))
         return false;
     diff->page = index;
     diff->page_differs = before.checksum != after.checksum;
-    return !diff->page_differs ||
-           (check(tool, ph_view_read(&old->view, page, old->bytes), &old->view.error) &&
-            check(tool, ph_view_read(&new->view, page, new->bytes), &new->view.error));
+    return !diff->page_differs || (ph_view_read(&old->view, page, old->bytes) &&
+                                   ph_view_read(&new->view, page, new->bytes));
 }
 
 /* Visits the blocks of one bitmap word. For PH_CHANGED, only those whose bytes differ. */
@@ -166,7 +153,7 @@ static bool visit_blocks(struct diff *diff, enum ph_change change, size_t slice,
             if (from / PH_PAGE != diff->page && !compare_page(diff, from / PH_PAGE))
                 return false;
             differs =
-                diff->page_differs && memcmp(diff->old.bytes + at, diff->new.bytes + at, part);
+                diff->page_differs && memcmp(diff->old.bytes + at, diff->new.bytes + at, part) != 0;
         }
         if (differs)
             diff->visit(change, diff->old.view.base + block, size);
@@ -176,8 +163,8 @@ static bool visit_blocks(struct diff *diff, enum ph_change change, size_t slice,
 
 static bool compare_group(struct diff *diff, size_t group) {
     struct side *old = &diff->old, *new = &diff->new;
-    bool ok = check(diff->tool, ph_view_group(&old->view, group, &old->group), &old->view.error) &&
-              check(diff->tool, ph_view_group(&new->view, group, &new->group), &new->view.error);
+    bool ok = ph_view_group(&old->view, group, &old->group) &&
+              ph_view_group(&new->view, group, &new->group);
     for (size_t index = 0; ok && index < PH_GROUP_SLICES; index++) {
         const size_t slice = group * PH_GROUP_SLICES + index;
         const struct ph_slice_entry before = old->group.entries[index],
@@ -193,11 +180,10 @@ static bool compare_group(struct diff *diff, size_t group) {
     return ok;
 }
 
-bool ph_tool_diff(struct ph_tool *tool, const char *old_snapshot, const char *new_snapshot,
-                  ph_change_visitor *visit, ph_tool_progress *progress) {
-    struct diff diff = {.tool = tool, .visit = visit};
-    bool ok = start_view(tool, &diff.old.view, old_snapshot) &&
-              start_view(tool, &diff.new.view, new_snapshot);
+bool ph_tool_diff(const char *old_snapshot, const char *new_snapshot, ph_change_visitor *visit,
+                  ph_tool_progress *progress) {
+    struct diff diff = {.visit = visit};
+    bool ok = start_view(&diff.old.view, old_snapshot) && start_view(&diff.new.view, new_snapshot);
     const size_t groups = ph_max(diff.old.view.slices, diff.new.view.slices) / PH_GROUP_SLICES;
     for (size_t group = 0; ok && group < groups; group++) {
         if (progress)
@@ -212,55 +198,53 @@ bool ph_tool_diff(struct ph_tool *tool, const char *old_snapshot, const char *ne
 /* Bounds the target's WAL index in memory. */
 enum { PAGES_PER_TRANSACTION = 64 * 1024 };
 
-void ph_tool_abandon_copy(const struct ph_tool *tool) {
-    if (tool->temporary.temporary_path[0])
-        unlink(tool->temporary.temporary_path);
+void ph_tool_abandon_copy(void) {
+    if (tool.temporary.temporary_path[0])
+        unlink(tool.temporary.temporary_path);
 }
 
-static bool check_creation(struct ph_tool *tool, int code) {
-    return !code || ph_pager_fail(&tool->target, code, "create the file");
+static bool create_target(const char *path) {
+    struct ph_pager *target = &tool.target;
+    const int code =
+        access(path, F_OK) == 0 ? EEXIST : ph_file_create_temporary(&tool.temporary, path);
+    if (code)
+        return ph_pager_fail(target, code, "create the file");
+    ph_tool_abandon_copy(); /* only its name was wanted */
+    return ph_pager_create(target, tool.temporary.temporary_path, tool.view.base) &&
+           ph_pager_open(target, tool.temporary.temporary_path, true) && ph_wal_begin(target) &&
+           ph_pager_reserve(target, PH_STREAM_DATA, tool.view.slices * PH_UNIT_PAGES);
 }
 
-static bool create_target(struct ph_tool *tool, const char *path) {
-    struct ph_pager *target = &tool->target;
-    if (!check_creation(tool, access(path, F_OK) == 0 ? EEXIST : 0) ||
-        !check_creation(tool, ph_file_create_temporary(&tool->temporary, path)))
-        return false;
-    ph_tool_abandon_copy(tool); /* only its name was wanted */
-    return ph_pager_create(target, tool->temporary.temporary_path, tool->view.base) &&
-           ph_pager_open(target, tool->temporary.temporary_path, true) && ph_wal_begin(target) &&
-           ph_pager_reserve(target, PH_STREAM_DATA, tool->view.slices * PH_UNIT_PAGES);
+static bool end_transaction(void) {
+    return ph_wal_end(&tool.target, true, tool.view.slices) && ph_checkpoint(&tool.target);
 }
 
-static bool end_transaction(struct ph_tool *tool) {
-    return ph_wal_end(&tool->target, true, tool->view.slices) && ph_checkpoint(&tool->target);
-}
-
-static bool copy_page(struct ph_tool *tool, ph_page_id page, size_t *copied) {
+static bool copy_page(ph_page_id page, size_t *copied) {
     struct ph_page_version version;
     char bytes[PH_PAGE];
-    if (!locate(tool, &tool->view, page, &version))
+    if (!check(ph_pager_locate(tool.view.pager, page, tool.view.as_of, &version)))
         return false;
     if (version.checksum == PH_ABSENT)
         return true;
-    if (!ph_view_read(&tool->view, page, bytes))
+    if (!ph_view_read(&tool.view, page, bytes))
         return false;
     /* A collection that is under way stays with the original. */
     if (page == ph_page_in(PH_STREAM_TABLES, PH_TABLES_COLLECTION / PH_PAGE))
         memset(bytes + PH_TABLES_COLLECTION % PH_PAGE, 0, sizeof(struct ph_collection_status));
-    return ph_wal_put(&tool->target, page, bytes) &&
-           (++*copied % PAGES_PER_TRANSACTION ||
-            (end_transaction(tool) && ph_wal_begin(&tool->target)));
+    return ph_wal_put(&tool.target, page, bytes) &&
+           (++*copied % PAGES_PER_TRANSACTION || (end_transaction() && ph_wal_begin(&tool.target)));
 }
 
-bool ph_tool_copy(struct ph_tool *tool, const char *snapshot, const char *path,
-                  ph_tool_progress *progress, uint64_t *file_bytes, uint64_t *salvaged_pages) {
-    struct ph_view *view = &tool->view;
+bool ph_tool_copy(const char *snapshot, const char *path, ph_tool_progress *progress,
+                  uint64_t *file_bytes, uint64_t *salvaged_pages) {
+    struct ph_view *view = &tool.view;
+    struct ph_pager *target = &tool.target;
     struct ph_file_size size = {0};
     size_t copied = 0;
-    if (!start_view(tool, view, snapshot))
+    tool.error.code = 0;
+    if (!start_view(view, snapshot))
         return false;
-    bool ok = create_target(tool, path);
+    bool ok = create_target(path);
     for (unsigned stream = 0; stream < PH_STREAM_CATALOG; stream++) {
         const uint64_t pages = stream == PH_STREAM_DATA
                                    ? view->slices * PH_UNIT_PAGES
@@ -268,104 +252,103 @@ bool ph_tool_copy(struct ph_tool *tool, const char *snapshot, const char *path,
         for (uint64_t index = 0; ok && index < pages; index++) {
             if (stream == PH_STREAM_DATA && index % PH_GROUP_DATA_PAGES == 0)
                 progress("copying", index, pages);
-            ok = copy_page(tool, ph_page_in(stream, index), &copied);
+            ok = copy_page(ph_page_in(stream, index), &copied);
         }
     }
-    if ((ok = ok && end_transaction(tool))) {
-        ph_checkpoint_trim_wal(&tool->target, 0);
-        ph_file_get_size(&tool->target.file, &size);
+    if ((ok = ok && end_transaction())) {
+        ph_checkpoint_trim_wal(target, 0);
+        ph_file_get_size(&target->file, &size);
     }
     *file_bytes = size.occupied;
     *salvaged_pages = view->salvaged_pages;
-    ok = ok && ph_pager_sync(&tool->target, "the copy") &&
-         check_creation(tool, ph_file_publish(&tool->temporary)) &&
-         check_creation(tool, ph_file_sync_directory(&tool->temporary, &(bool){false}));
+    ok = ok && ph_pager_sync(target, "the copy") &&
+         ph_pager_check(target, ph_file_publish(&tool.temporary), "create the file") &&
+         ph_pager_check(target, ph_file_sync_directory(&tool.temporary, &(bool){false}),
+                        "create the file");
     /* Unless reading failed, the error is the target's. */
-    if (!check(tool, ok || view->error.code, &tool->target.error))
-        tool->path = path;
+    if (!ok && !tool.error.code) {
+        tool.error = target->error;
+        tool.path = path;
+    }
     return ok;
 }
 
 /* Snapshots. */
 
-static bool list_snapshots(struct ph_pager *pager, bool measures, struct ph_tool_snapshots *list) {
+bool ph_tool_snapshots(bool measures, struct ph_tool_snapshots *list) {
+    struct ph_pager *pager = tool.view.pager;
+    const uint64_t *bytes = NULL;
+    if (!WITH_PAGER(ph_snapshots_load(pager) &&
+                    (!measures || (bytes = ph_history_exclusive_bytes(pager)))))
+        return false;
     list->count = ph_snapshot_count(pager);
     list->next_number = pager->session.state.transaction + 1;
     for (size_t index = 0; index < list->count; index++)
-        list->items[index] = (struct ph_tool_snapshot){*ph_snapshot_at(pager, index), 0,
-                                                       ph_snapshot_is_in_use(pager, index)};
-    return !measures || ph_history_exclusive_bytes(pager, &list->items->own_bytes,
-                                                   sizeof *list->items, list->count);
+        list->items[index] =
+            (struct ph_tool_snapshot){*ph_snapshot_at(pager, index), bytes ? bytes[index] : 0,
+                                      ph_snapshot_is_in_use(pager, index)};
+    return true;
 }
 
-bool ph_tool_snapshots(struct ph_tool *tool, bool measures, struct ph_tool_snapshots *list) {
-    struct ph_pager *pager = tool->view.pager;
-    return WITH_PAGER(ph_snapshots_load(pager) && list_snapshots(pager, measures, list));
-}
-
-bool ph_tool_create_snapshot(struct ph_tool *tool, const char *name) {
+bool ph_tool_create_snapshot(const char *name) {
     const struct ph_retention keep_all = {.count = SIZE_MAX};
-    return WITH_PAGER(ph_snapshot_create(tool->view.pager, name, keep_all));
+    return WITH_PAGER(ph_snapshot_create(tool.view.pager, name, keep_all));
 }
 
-bool ph_tool_rename_snapshot(struct ph_tool *tool, const char *snapshot, const char *name) {
-    return WITH_PAGER(ph_snapshot_rename(tool->view.pager, snapshot, name));
+bool ph_tool_rename_snapshot(const char *snapshot, const char *name) {
+    return WITH_PAGER(ph_snapshot_rename(tool.view.pager, snapshot, name));
 }
 
-bool ph_tool_may_drop_snapshot(struct ph_tool *tool, const char *snapshot, size_t *index) {
-    return WITH_PAGER(ph_snapshot_may_drop(tool->view.pager, snapshot, index));
+bool ph_tool_may_drop_snapshot(const char *snapshot, size_t *index) {
+    return WITH_PAGER(ph_snapshot_may_drop(tool.view.pager, snapshot, index));
 }
 
 /* On a full disk, earlier drops can make room for this one. A mapped file cannot be shrunk. */
-bool ph_tool_drop_snapshot(struct ph_tool *tool, const char *snapshot) {
-    struct ph_pager *pager = tool->view.pager;
+bool ph_tool_drop_snapshot(const char *snapshot) {
+    struct ph_pager *pager = tool.view.pager;
     return WITH_PAGER(ph_snapshot_drop(pager, snapshot) ||
-                      ((pager->error.code == ENOSPC || pager->error.code == EDQUOT) &&
-                       !tool->heap && ph_checkpoint_and_shrink(pager) &&
-                       ph_snapshot_drop(pager, snapshot)));
+                      ((pager->error.code == ENOSPC || pager->error.code == EDQUOT) && !tool.heap &&
+                       ph_checkpoint_and_shrink(pager) && ph_snapshot_drop(pager, snapshot)));
 }
 
-bool ph_tool_restore(struct ph_tool *tool, const char *snapshot, struct ph_file_state *state) {
-    return WITH_PAGER(ph_snapshot_find(tool->view.pager, snapshot, state) &&
-                      ph_snapshot_restore(tool->view.pager, snapshot));
+bool ph_tool_restore(const char *snapshot, struct ph_file_state *state) {
+    return WITH_PAGER(ph_snapshot_find(tool.view.pager, snapshot, state) &&
+                      ph_snapshot_restore(tool.view.pager, snapshot));
 }
 
-bool ph_tool_shrink(struct ph_tool *tool) {
-    ph_checkpoint_and_shrink(tool->view.pager);
-    return check(tool, !tool->view.pager->session.failure_code, &tool->view.pager->error);
+bool ph_tool_shrink(void) {
+    ph_checkpoint_and_shrink(tool.view.pager);
+    return check(!tool.view.pager->session.failure_code);
 }
 
 /* Walking. */
 
-bool ph_tool_walk_start(struct ph_tool *tool, const char *snapshot, size_t memory, unsigned rules) {
-    const struct ph_disk_marker_settings settings = {.memory_bytes = memory, .rules = rules};
-    return start_view(tool, &tool->walk.view, snapshot) &&
-           check(tool, ph_disk_marker_start(&tool->walk, settings), &tool->walk.view.error);
+bool ph_tool_walk_start(const char *snapshot, size_t memory, unsigned rules) {
+    return start_view(&tool.walk.marker.view, snapshot) &&
+           ph_disk_marker_start(&tool.walk.marker, memory, rules, 0, NULL);
 }
 
-bool ph_tool_walk_step(struct ph_tool *tool, ph_disk_observer *observer_or_null) {
-    struct ph_disk_marker *walk = &tool->walk;
-    walk->observe = observer_or_null;
-    return check(tool, ph_disk_marker_step(walk, PH_DEFAULT_STEP_EFFORT), &walk->view.error);
+bool ph_tool_walk_step(ph_disk_observer *observer_or_null) {
+    tool.walk.marker.observe = observer_or_null;
+    return ph_disk_marker_step(&tool.walk.marker, PH_DEFAULT_STEP_EFFORT);
 }
 
-struct ph_tool_findings ph_tool_findings(const struct ph_tool *tool) {
-    const struct ph_collection *collection = tool->heap ? tool->heap->collection : NULL;
-    const struct ph_disk_marker *marker = collection ? &collection->marker : &tool->walk;
-    return (struct ph_tool_findings){.progress = &marker->progress,
-                                     .roots = marker->roots.items,
-                                     .base = marker->view.base,
-                                     .address_mask = marker->filter.address_mask,
-                                     .status = collection ? collection->status
-                                                          : (struct ph_collection_status){0},
-                                     .is_collection = collection,
-                                     .is_resumed = collection && collection->is_resumed,
-                                     .is_sweeping = collection && collection->is_sweeping,
-                                     .is_complete = collection && collection->is_complete};
+struct ph_tool_findings ph_tool_findings(void) {
+    const bool is_collection = tool.heap && tool.heap->collection;
+    const struct ph_collection *found = is_collection ? tool.heap->collection : &tool.walk;
+    return (struct ph_tool_findings){.progress = &found->marker.progress,
+                                     .roots = found->marker.roots.items,
+                                     .base = found->marker.view.base,
+                                     .address_mask = found->marker.filter.address_mask,
+                                     .status = found->status,
+                                     .is_collection = is_collection,
+                                     .is_resumed = found->is_resumed,
+                                     .is_sweeping = found->is_sweeping,
+                                     .is_complete = found->is_complete};
 }
 
-struct ph_tool_block ph_tool_block_at(struct ph_tool *tool, uintptr_t address) {
-    struct ph_disk_marker *walk = &tool->walk;
+struct ph_tool_block ph_tool_block_at(uintptr_t address) {
+    struct ph_disk_marker *walk = &tool.walk.marker;
     const size_t offset = address - walk->view.base;
     if (offset >= ph_slice_bytes(walk->view.slices) || !ph_disk_entry_at(walk, offset)->words)
         return (struct ph_tool_block){0};
@@ -376,35 +359,34 @@ struct ph_tool_block ph_tool_block_at(struct ph_tool *tool, uintptr_t address) {
                                   ph_disk_marks(walk, entry, index)->unreached & ph_bit(index)};
 }
 
-bool ph_tool_read_page(struct ph_tool *tool, size_t offset, void *bytes) {
-    const ph_page_id page = ph_page_in(PH_STREAM_DATA, offset / PH_PAGE);
-    return check(tool, ph_view_read(&tool->walk.view, page, bytes), &tool->walk.view.error);
+bool ph_tool_read_page(size_t offset, void *bytes) {
+    return ph_view_read(&tool.walk.marker.view, ph_page_in(PH_STREAM_DATA, offset / PH_PAGE),
+                        bytes);
 }
 
 /* Collecting. */
 
-bool ph_tool_map(struct ph_tool *tool, const char *path) {
+bool ph_tool_map(const char *path) {
     const struct ph_open_settings settings = {
         .presence = PH_OPEN_EXISTING, .untracked = true, .lock_timeout = PH_WRITER_LOCK_TIMEOUT};
-    tool->path = path;
-    tool->heap = ph_persistent_open(path, &settings, false, &tool->view.error);
-    tool->view.pager = tool->heap ? &tool->heap->pager : NULL;
-    return tool->heap;
+    tool.path = path;
+    tool.heap = ph_persistent_open(path, &settings, false, &tool.error);
+    tool.view = (struct ph_view){tool.heap ? &tool.heap->pager : NULL, .error = &tool.error};
+    return tool.heap;
 }
 
-bool ph_tool_collect_start(struct ph_tool *tool, size_t memory, unsigned rules) {
-    return ph_collection_begin(tool->heap, ph_collection_settings(memory, rules),
-                               &tool->view.error);
+bool ph_tool_collect_start(size_t memory, unsigned rules) {
+    return ph_collection_begin(tool.heap, ph_collection_settings(memory, rules), &tool.error);
 }
 
-bool ph_tool_collect_step(struct ph_tool *tool) {
-    return ph_collection_step(tool->heap, &tool->view.error);
+bool ph_tool_collect_step(void) {
+    return ph_collection_step(tool.heap, &tool.error);
 }
 
-bool ph_tool_collect_cancel(struct ph_tool *tool) {
-    return ph_collection_cancel(tool->heap, &tool->view.error);
+bool ph_tool_collect_cancel(void) {
+    return ph_collection_cancel(tool.heap, &tool.error);
 }
 
-bool ph_tool_unmap(struct ph_tool *tool, bool commits) {
-    return ph_persistent_close(tool->heap, commits, &tool->view.error);
+bool ph_tool_unmap(bool commits) {
+    return ph_persistent_close(tool.heap, commits, &tool.error);
 }

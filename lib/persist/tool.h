@@ -1,6 +1,7 @@
 /*
  * The one interface for tools that work on a heap's file without its program. It hides the pager,
  * the WAL and the disk marker, and shows only plain data. Tools link tool.c; libphalloc does not.
+ * A process opens one file, and uses it from one thread.
  *
  * A `snapshot` parameter is a snapshot's name or number, or NULL for the latest commit. After a
  * function has returned false, ph_tool_error says why.
@@ -9,21 +10,17 @@
 
 #include "lib/persist/collect/progress.h"
 
-/* One open file. Only one thread at a time may use it, and it is never freed. */
-struct ph_tool;
-struct ph_tool *ph_tool_new(void);
-
 struct ph_tool_error {
     const char *path, *reason; /* valid until the next call */
     int code;                  /* an errno value: EBADMSG for damage, EBUSY for a lock */
 };
-struct ph_tool_error ph_tool_error(const struct ph_tool *tool);
+struct ph_tool_error ph_tool_error(void);
 
 typedef void ph_tool_progress(const char *doing, uint64_t done, uint64_t total);
 
 /* Opens the file without mapping it. A reader can run beside the heap's program. */
-bool ph_tool_open(struct ph_tool *tool, const char *path, bool writable);
-const char *ph_tool_absolute_path(const struct ph_tool *tool);
+bool ph_tool_open(const char *path, bool writable);
+const char *ph_tool_absolute_path(void);
 
 /* Inspecting and copying. */
 
@@ -33,29 +30,28 @@ struct ph_tool_info {
     struct ph_file_state state;
     bool has_writer, is_collecting;
 };
-bool ph_tool_describe(struct ph_tool *tool, const char *snapshot, struct ph_tool_info *info);
+bool ph_tool_describe(const char *snapshot, struct ph_tool_info *info);
 
 struct ph_tool_roots {
     size_t count;
     struct ph_root items[PH_MAX_ROOTS];
 };
-bool ph_tool_roots(struct ph_tool *tool, const char *snapshot, struct ph_tool_roots *roots);
+bool ph_tool_roots(const char *snapshot, struct ph_tool_roots *roots);
 
-/* Checks the latest commit and all snapshots, and reports each fault. Returns the snapshot count.
- */
-size_t ph_tool_verify(struct ph_tool *tool, void (*report)(void), ph_tool_progress *progress);
+/* Checks the latest commit and each snapshot, reporting every fault. Returns the snapshot count. */
+size_t ph_tool_verify(void (*report)(void), ph_tool_progress *progress);
 
 /* Visits each block that differs between two states. `progress` may be NULL. */
 enum ph_change { PH_ADDED, PH_REMOVED, PH_CHANGED, PH_CHANGES };
 typedef void ph_change_visitor(enum ph_change change, uintptr_t address, size_t size);
-bool ph_tool_diff(struct ph_tool *tool, const char *old_snapshot, const char *new_snapshot,
-                  ph_change_visitor *visit, ph_tool_progress *progress);
+bool ph_tool_diff(const char *old_snapshot, const char *new_snapshot, ph_change_visitor *visit,
+                  ph_tool_progress *progress);
 
 /* Writes one state to a new file, which appears at `path` only when it is whole and durable. */
-bool ph_tool_copy(struct ph_tool *tool, const char *snapshot, const char *path,
-                  ph_tool_progress *progress, uint64_t *file_bytes, uint64_t *salvaged_pages);
+bool ph_tool_copy(const char *snapshot, const char *path, ph_tool_progress *progress,
+                  uint64_t *file_bytes, uint64_t *salvaged_pages);
 /* Removes the temporary file of an unfinished copy, if there is one. Safe in a signal handler. */
-void ph_tool_abandon_copy(const struct ph_tool *tool);
+void ph_tool_abandon_copy(void);
 
 /* Snapshots. Each change is one transaction. */
 
@@ -68,21 +64,21 @@ struct ph_tool_snapshots {
         bool is_in_use;        /* pinned or open */
     } items[PH_MAX_SNAPSHOTS]; /* oldest first */
 };
-bool ph_tool_snapshots(struct ph_tool *tool, bool measures, struct ph_tool_snapshots *list);
+bool ph_tool_snapshots(bool measures, struct ph_tool_snapshots *list);
 
-bool ph_tool_create_snapshot(struct ph_tool *tool, const char *name);
-bool ph_tool_rename_snapshot(struct ph_tool *tool, const char *snapshot, const char *name);
-bool ph_tool_may_drop_snapshot(struct ph_tool *tool, const char *snapshot, size_t *index);
-bool ph_tool_drop_snapshot(struct ph_tool *tool, const char *snapshot);
+bool ph_tool_create_snapshot(const char *name);
+bool ph_tool_rename_snapshot(const char *snapshot, const char *name);
+bool ph_tool_may_drop_snapshot(const char *snapshot, size_t *index);
+bool ph_tool_drop_snapshot(const char *snapshot);
 /* Keeps the latest commit as a snapshot, commits the contents of this one, and stores its state. */
-bool ph_tool_restore(struct ph_tool *tool, const char *snapshot, struct ph_file_state *state);
+bool ph_tool_restore(const char *snapshot, struct ph_file_state *state);
 /* Gives unused space back, unless a reader has the file open: the next checkpoint then does so. */
-bool ph_tool_shrink(struct ph_tool *tool);
+bool ph_tool_shrink(void);
 
 /* Walking: marking from the roots, in steps of about a millisecond, with no change to the file. */
 
-bool ph_tool_walk_start(struct ph_tool *tool, const char *snapshot, size_t memory, unsigned rules);
-bool ph_tool_walk_step(struct ph_tool *tool, ph_disk_observer *observer_or_null);
+bool ph_tool_walk_start(const char *snapshot, size_t memory, unsigned rules);
+bool ph_tool_walk_step(ph_disk_observer *observer_or_null);
 
 /* What the walk or the collection has found so far. */
 struct ph_tool_findings {
@@ -92,22 +88,22 @@ struct ph_tool_findings {
     struct ph_collection_status status; /* this and the flags are zero for a walk */
     bool is_collection, is_resumed, is_sweeping, is_complete;
 };
-struct ph_tool_findings ph_tool_findings(const struct ph_tool *tool);
+struct ph_tool_findings ph_tool_findings(void);
 
 /* Finds the walk's block at an address. Before the first step, every live block is unreached. */
 struct ph_tool_block {
     size_t offset, size; /* both 0 if no run has the address */
     bool is_unreached;
 };
-struct ph_tool_block ph_tool_block_at(struct ph_tool *tool, uintptr_t address);
+struct ph_tool_block ph_tool_block_at(uintptr_t address);
 
 /* Reads the walk's page that holds an offset from the heap's base. */
-bool ph_tool_read_page(struct ph_tool *tool, size_t offset, void *bytes);
+bool ph_tool_read_page(size_t offset, void *bytes);
 
 /* Collecting (collect/collection.h), which maps the heap in place of ph_tool_open. */
 
-bool ph_tool_map(struct ph_tool *tool, const char *path);
-bool ph_tool_collect_start(struct ph_tool *tool, size_t memory, unsigned rules);
-bool ph_tool_collect_step(struct ph_tool *tool);
-bool ph_tool_collect_cancel(struct ph_tool *tool);
-bool ph_tool_unmap(struct ph_tool *tool, bool commits);
+bool ph_tool_map(const char *path);
+bool ph_tool_collect_start(size_t memory, unsigned rules);
+bool ph_tool_collect_step(void);
+bool ph_tool_collect_cancel(void);
+bool ph_tool_unmap(bool commits);

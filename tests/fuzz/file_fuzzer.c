@@ -2,6 +2,7 @@
  * Spoils a heap's file as the input says, then opens and uses it. Every checksum passes here, so
  * that the damage reaches the code behind them. Any error is fine; a crash or a hang is not.
  */
+#include "lib/gc/collector.h"
 #include "lib/heap/heap.h"
 #include "lib/os/stop/world.h"
 #include "lib/persist/collect/collection.h"
@@ -64,6 +65,10 @@ const struct ph_stop_method ph_stop_by_ptrace = {.stop = stop_nothing};
 
 bool ph_find_process_roots(struct ph_commit_pause *pause, struct ph_bitset *held) {
     return pause && held;
+}
+
+bool ph_collector_is_started(void) {
+    return false;
 }
 
 static struct ph_persistent *open_heap(struct ph_open_settings settings) {
@@ -146,18 +151,16 @@ static void spoil(const uint8_t *data, size_t size) {
 }
 
 static void read_heap(struct ph_open_settings settings) {
-    uint64_t bytes[4] = {0};
     settings.presence = PH_OPEN_EXISTING;
     settings.read_only = true;
     struct ph_persistent *heap = open_heap(settings);
     if (!heap)
         return;
     ph_persistent_verify(heap, &error);
-    ph_persistent_leave(
-        heap,
-        ph_persistent_enter(heap) && ph_history_load(&heap->pager) &&
-            ph_history_exclusive_bytes(&heap->pager, bytes, sizeof *bytes, COUNT(bytes)),
-        &error);
+    ph_persistent_leave(heap,
+                        ph_persistent_enter(heap) && ph_history_load(&heap->pager) &&
+                            ph_history_exclusive_bytes(&heap->pager),
+                        &error);
     ph_persistent_close(heap, false, &error);
 }
 

@@ -109,6 +109,24 @@ FILE_TEST(a_count_goes_with_a_block_that_moves) {
     }
 }
 
+/* An offline collection empties the cache of counts, in which a page may once have been absent. */
+FILE_TEST(a_count_is_cleared_after_its_page_has_left_the_cache) {
+    enum { BLOCKS = 100, SIZE = 48 };
+    phalloc_heap *heap = OPEN();
+    void **blocks = allocate(heap, BLOCKS * sizeof *blocks);
+    succeeds(phalloc_root_set(heap, "blocks", blocks));
+    succeeds(phalloc_retain(blocks));
+    for (int round = 0; round < 3; round++) {
+        for (size_t index = 0; index < BLOCKS; index++)
+            blocks[index] = allocate(heap, SIZE);
+        for (size_t index = 0; round && index < BLOCKS; index++)
+            assert_int_equal(phalloc_retain(blocks[index]), 2);
+        assert_true(ph_collection_begin(inside(heap), ROOMY, &error) && finish_collecting(heap));
+        for (size_t index = 0; index < BLOCKS; index++)
+            phalloc_heap_free(blocks[index]);
+    }
+}
+
 static void *retain_and_release(void *block) {
     for (size_t round = 0; round < 200000; round++)
         REQUIRE(phalloc_retain(block) > 2 && phalloc_release(block, release_child) > 1);

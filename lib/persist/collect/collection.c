@@ -4,7 +4,6 @@
 #include "lib/os/core/clock.h"
 #include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/fork.h"
-#include "lib/persist/commit/process_roots.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/history.h"
@@ -28,7 +27,7 @@ bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_statu
     if (!ph_view_read(latest, ph_page_in(PH_STREAM_TABLES, PH_TABLES_COLLECTION / PH_PAGE), page))
         return false;
     memcpy(status, page + PH_TABLES_COLLECTION % PH_PAGE, sizeof *status);
-    return ph_mark_state_find(latest, status->token, header);
+    return PH_WITH_PAGER(latest, ph_mark_state_find(latest->pager, status->token, header));
 }
 
 bool ph_collection_set_status(struct ph_collection *collection,
@@ -38,10 +37,11 @@ bool ph_collection_set_status(struct ph_collection *collection,
                                                    &status, sizeof status));
 }
 
-static bool commit(struct ph_collection *collection, ph_commit_pause_job *job) {
+static bool commit(struct ph_collection *collection, struct ph_bitset *held) {
     struct ph_view *view = &collection->marker.view;
     ph_view_lock_commits(view);
-    const bool committed = ph_commit_with_job(collection->heap, job, collection, &view->error);
+    const bool committed =
+        ph_commit_and_find_roots(collection->heap, PH_COMMIT_EXPLICIT, held, view->error);
     ph_view_unlock_commits(view);
     collection->saved_at = ph_now();
     collection->unsaved_groups = 0;
@@ -73,7 +73,7 @@ static bool has_snapshot(struct ph_pager *pager, uint64_t number) {
     for (size_t index = 0; index < ph_snapshot_count(pager); index++)
         if (ph_snapshot_number(pager, index) == number)
             return true;
-    return PH_DAMAGED(pager, "its collector's snapshot is gone");
+    return PH_DAMAGED(&pager->error, "its collector's snapshot is gone");
 }
 
 /* Returns whether marking by the `saved` rules keeps every block that the `wanted` rules keep. */
@@ -86,7 +86,7 @@ static bool try_to_resume(struct ph_collection *collection) {
     struct ph_disk_marker *marker = &collection->marker;
     struct ph_view *view = &marker->view;
     struct ph_collection_status *status = &collection->status;
-    struct ph_mark_state_header header;
+    struct ph_mark_state_header header = {0};
     if (!ph_collection_read_saved(view, status, &header))
         return ph_view_met_damage(view);
     if (!header.pages)
@@ -109,17 +109,13 @@ static bool try_to_resume(struct ph_collection *collection) {
     return true;
 }
 
-static bool find_process_roots(struct ph_commit_pause *pause, void *collection) {
-    return ph_find_process_roots(pause, &((struct ph_collection *)collection)->held);
-}
-
-static bool pin_snapshot(struct ph_collection *collection) {
+static bool pin_snapshot(struct ph_collection *collection, struct ph_bitset *held) {
     struct ph_view *view = &collection->marker.view;
     ph_assert_held(&collection->heap->commit_lock);
     collection->status = (struct ph_collection_status){.token = ph_unique_number() | 1};
     collection->heap->writer.has_finished_collection = false;
     if (!cancel(collection) || !ph_collection_set_status(collection, collection->status) ||
-        !commit(collection, collection->settings.is_online ? find_process_roots : NULL) ||
+        !commit(collection, held) ||
         !PH_WITH_PAGER(view, ph_snapshot_create_for_collector(view->pager)))
         return false;
     view->as_of = view->pager->session.state.transaction;
@@ -132,20 +128,22 @@ static bool has_roots(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     size_t count = 0;
     return PH_WITH_PAGER(view, ph_roots_count(collection->heap, &count)) &&
-           (count || PH_FAIL(&view->error, ENOENT, PH_NO_ROOTS));
+           (count || PH_FAIL(view->error, ENOENT, PH_NO_ROOTS));
 }
 
-/* Saves at once: the program may link held blocks into the heap, so a resumed run must know them.
- */
-static bool start_marker(struct ph_collection *collection) {
-    const struct ph_disk_marker_settings settings = {
-        .memory_bytes = collection->settings.memory_bytes,
-        .token = collection->status.token,
-        .rules = collection->settings.rules,
-        .held = collection->settings.is_online ? &collection->held : NULL,
-    };
-    const bool is_started = ph_disk_marker_start(&collection->marker, settings);
+/* Pins a snapshot, and starts to mark it. */
+static bool start_afresh(struct ph_collection *collection) {
+    struct ph_disk_marker *marker = &collection->marker;
+    const struct ph_collection_settings settings = collection->settings;
+    struct ph_bitset *held = settings.is_online ? &collection->held : NULL;
+    ph_view_lock_commits(&marker->view);
+    const bool is_pinned = pin_snapshot(collection, held);
+    ph_view_unlock_commits(&marker->view);
+    const bool is_started =
+        is_pinned && ph_disk_marker_start(marker, settings.memory_bytes, settings.rules,
+                                          collection->status.token, held);
     ph_bitset_drop(&collection->held);
+    /* The program may link held blocks into the heap, so a resumed run needs them saved at once. */
     return is_started && preallocate_wal(collection) && save(collection);
 }
 
@@ -153,12 +151,12 @@ static bool start_marker(struct ph_collection *collection) {
 static bool track_frees(struct ph_collection *collection) {
     return !collection->settings.is_online ||
            ph_freed_set_start(collection->heap->space, &collection->freed) ||
-           ph_view_fail_no_memory(&collection->marker.view);
+           ph_error_no_memory(collection->marker.view.error);
 }
 
 /* Stops after a failure, and reports that failure even if cancelling fails too. Returns false. */
 static bool abandon(struct ph_collection *collection, bool cancels, struct ph_error *error) {
-    *error = collection->marker.view.error;
+    *error = collection->error;
     if (cancels)
         cancel(collection);
     ph_collection_stop(collection->heap, false);
@@ -167,26 +165,22 @@ static bool abandon(struct ph_collection *collection, bool cancels, struct ph_er
 
 /* Returns the heap's collection, stopped and with a view of the latest commit; or NULL. */
 static struct ph_collection *prepare(struct ph_persistent *heap, struct ph_error *error) {
-    ph_commit_lock(heap);
-    const bool is_writer = ph_become_writer(heap, true, error);
-    const size_t slices = heap->pager.session.state.slices;
-    ph_commit_unlock(heap);
-    if (!is_writer)
-        return NULL;
     if (!heap->collection &&
         !(heap->collection = ph_map(ph_round_up(sizeof *heap->collection, ph_page_size())))) {
         ph_error_no_memory(error);
         return NULL;
     }
     struct ph_collection *collection = heap->collection;
+    ph_commit_lock(heap);
+    const bool is_ready =
+        ph_become_writer(heap, true, error) &&
+        ph_view_start(&collection->marker.view, &heap->pager, NULL, &collection->error);
+    ph_commit_unlock(heap);
+    if (!is_ready)
+        return NULL;
     ph_collection_stop(heap, false);
-    collection->heap = heap;
+    collection->heap = collection->marker.view.heap = heap;
     collection->is_resumed = collection->is_sweeping = false;
-    collection->marker.view = (struct ph_view){.pager = &heap->pager,
-                                               .heap = heap,
-                                               .as_of = PH_LATEST,
-                                               .slices = slices,
-                                               .base = ph_base(heap->space)};
     return collection;
 }
 
@@ -199,12 +193,7 @@ bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settin
     heap->writer.is_collecting = true;
     if (!has_roots(collection) || !track_frees(collection) || !try_to_resume(collection))
         return abandon(collection, false, error);
-    if (collection->is_resumed)
-        return true;
-    ph_view_lock_commits(&collection->marker.view);
-    const bool is_pinned = pin_snapshot(collection);
-    ph_view_unlock_commits(&collection->marker.view);
-    return (is_pinned && start_marker(collection)) || abandon(collection, true, error);
+    return collection->is_resumed || start_afresh(collection) || abandon(collection, true, error);
 }
 
 /* The sweep reads the mark state once and in order, so the smallest budget will do. */

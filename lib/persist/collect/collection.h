@@ -48,6 +48,7 @@ struct ph_collection {
     struct ph_bitset held;
     struct ph_freed_set *freed;
     struct ph_disk_marker marker;
+    struct ph_error error; /* of the marker's view */
 };
 
 static inline void ph_collection_lock(struct ph_persistent *heap) {
@@ -73,8 +74,7 @@ bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settin
  */
 bool ph_collection_step(struct ph_persistent *heap, struct ph_error *error);
 
-/* Frees the collection's memory, after one more save if `saves`. The last save stays in the file.
- */
+/* Frees the collection's memory, after one more save if `saves`. The file keeps the last save. */
 void ph_collection_stop(struct ph_persistent *heap, bool saves);
 
 /* Stops the collection, and discards any that is saved in the file. */
@@ -84,7 +84,7 @@ bool ph_collection_cancel(struct ph_persistent *heap, struct ph_error *error);
 bool ph_collection_read_saved(struct ph_view *latest, struct ph_collection_status *status,
                               struct ph_mark_state_header *header);
 
-/* Shared by collection.c and sweep.c. A failure sets the error of the marker's view. */
+/* Shared by collection.c and sweep.c. A failure sets the collection's `error`. */
 
 /* Writes a status to the tables in memory, for the next commit. */
 bool ph_collection_set_status(struct ph_collection *collection, struct ph_collection_status status);

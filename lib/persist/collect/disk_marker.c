@@ -71,20 +71,16 @@ static bool visit_runs(struct ph_disk_marker *marker, size_t until,
     return true;
 }
 
-/* Unmarks the orphan that was marked from. A cycle leads back to it, but it must stay unreached. */
-static void restore_orphan(struct ph_disk_marker *marker) {
-    const size_t offset = marker->progress.orphan;
-    const struct ph_mark_entry *entry = ph_disk_entry_at(marker, offset);
-    const size_t index = ph_mark_entry_index(entry, offset);
-    if (offset)
-        ph_disk_edit_marks(marker, entry, index)->unreached |= ph_bit(index);
-    marker->progress.orphan = 0;
-}
-
 /* Queues the next orphan in one bitmap word. It stays unreached unless a later one leads to it. */
 static void follow_next_orphan(struct ph_disk_marker *marker) {
     struct ph_disk_progress *progress = &marker->progress;
-    restore_orphan(marker);
+    /* A cycle may have led back to the orphan that was marked from, but it must stay unreached. */
+    if (progress->orphan) {
+        const struct ph_mark_entry *last = ph_disk_entry_at(marker, progress->orphan);
+        const size_t index = ph_mark_entry_index(last, progress->orphan);
+        ph_disk_edit_marks(marker, last, index)->unreached |= ph_bit(index);
+        progress->orphan = 0;
+    }
     if (progress->next >= marker->filter.extent) {
         enter(marker, PH_DISK_STAGE_DONE);
         return;

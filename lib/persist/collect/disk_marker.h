@@ -21,13 +21,6 @@ struct ph_disk_marks {
     uint64_t unreached, grey;
 };
 
-struct ph_disk_marker_settings {
-    size_t memory_bytes;
-    uint64_t token; /* names the saves; 0 keeps the mark state in memory only */
-    unsigned rules;
-    const struct ph_bitset *held; /* the program's roots, in units of PH_MIN_ALIGNMENT; or NULL */
-};
-
 /* A marker starts zeroed, is never destroyed, and can be started again. */
 struct ph_disk_marker {
     struct ph_view view;       /* set by the caller */
@@ -42,12 +35,10 @@ struct ph_disk_marker {
     struct ph_pointer_filter filter;
     uintptr_t outside_from; /* the lowest address that programs and the kernel choose */
     PH_VECTOR(struct ph_mark_entry) entries; /* one for each slice, and two more */
-    PH_VECTOR(struct ph_root_usage) roots;
-    ph_root_vector listed_roots; /* scratch space, as is `group` */
-    struct ph_group group;
+    ph_root_vector roots;
+    struct ph_group group; /* scratch space */
 
-    /* The spans that have grey blocks, and the slices of large blocks that are yet to be scanned.
-     */
+    /* The spans that have grey blocks, and the slices of large blocks that await scanning. */
     struct ph_bitset pending;
     size_t pending_count, cursor;
     PH_VECTOR(ph_mark_item) stack;
@@ -56,8 +47,12 @@ struct ph_disk_marker {
     struct ph_block_total credited; /* the part of `reached` that is in some root's total */
 };
 
-/* Starts afresh, from the view's tables. */
-bool ph_disk_marker_start(struct ph_disk_marker *marker, struct ph_disk_marker_settings settings);
+/*
+ * Starts afresh, from the view's tables. `token` names the saves, and 0 keeps the mark state in
+ * memory only. `held` has the program's roots, in units of PH_MIN_ALIGNMENT, or is NULL.
+ */
+bool ph_disk_marker_start(struct ph_disk_marker *marker, size_t memory_bytes, unsigned rules,
+                          uint64_t token, const struct ph_bitset *held);
 
 /* Continues from a save, and points the view at the save's snapshot. */
 bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_header header,

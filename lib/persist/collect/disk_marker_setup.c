@@ -21,10 +21,10 @@ static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progre
     return at;
 }
 
-static bool reserve_tables(struct ph_disk_marker *marker, size_t roots) {
+static bool reserve_tables(struct ph_disk_marker *marker) {
     return (ph_vector_reserve(&marker->entries, marker->view.slices + 2) &&
-            ph_vector_reserve(&marker->roots, roots)) ||
-           ph_view_fail_no_memory(&marker->view);
+            ph_vector_reserve(&marker->roots, marker->progress.roots)) ||
+           ph_error_no_memory(marker->view.error);
 }
 
 /* Gives a run its entries and bitmap words. `words` starts at 1: free slices share a zero word. */
@@ -34,8 +34,7 @@ static bool add_run(struct ph_disk_marker *marker, size_t first, struct ph_slice
         return true;
     if (!first || !ph_entry_is_valid(run) || first + run.length > marker->view.slices ||
         marker->entries.items[first].words)
-        return PH_DAMAGED(&marker->view, "its table of the blocks at %p makes no sense",
-                          (void *)(marker->view.base + ph_slice_bytes(first)));
+        return ph_error_invalid_run(marker->view.error, marker->view.base + ph_slice_bytes(first));
     struct ph_mark_entry entry =
         ph_mark_entry_for((ph_slice)first, run.kind,
                           run.use == PH_SLICE_SPAN ? ph_class_of(run.size) : 0, run.offset);
@@ -44,7 +43,7 @@ static bool add_run(struct ph_disk_marker *marker, size_t first, struct ph_slice
     for (size_t slice = first; slice < first + run.length; slice++)
         marker->entries.items[slice] = entry;
     return *words <= UINT32_MAX ||
-           PH_FAIL(&marker->view.error, EFBIG, "the heap has too many blocks to be collected");
+           PH_FAIL(marker->view.error, EFBIG, "the heap has too many blocks to be collected");
 }
 
 static bool load_entries(struct ph_disk_marker *marker) {
@@ -110,8 +109,8 @@ static void load_held(struct ph_disk_marker *marker, const struct ph_bitset *hel
  */
 static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
     const size_t per_slice = sizeof(struct ph_mark_entry) + PH_UNIT_PAGES * sizeof(uint64_t);
-    bytes =
-        ph_excess(bytes, marker->view.slices * per_slice + marker->state.pages.bytes.mapping.size);
+    const size_t fixed = marker->view.slices * per_slice + marker->state.pages.bytes.mapping.size;
+    bytes = ph_excess(bytes, fixed);
     const size_t for_state = ph_min(marker->layout.end, bytes - bytes / 8);
     return ph_mark_state_set_budget(&marker->state, for_state) &&
            ph_read_cache_start(&marker->cache, &marker->state, &marker->progress,
@@ -119,39 +118,36 @@ static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
            ph_disk_scan_start(marker);
 }
 
-bool ph_disk_marker_start(struct ph_disk_marker *marker, struct ph_disk_marker_settings settings) {
+bool ph_disk_marker_start(struct ph_disk_marker *marker, size_t memory_bytes, unsigned rules,
+                          uint64_t token, const struct ph_bitset *held) {
     struct ph_disk_progress *progress = &marker->progress;
     ph_disk_marker_end(marker);
-    if (!ph_view_roots(&marker->view, &marker->listed_roots))
+    if (!ph_view_roots(&marker->view, &marker->roots))
         return false;
-    const size_t roots = ph_vector_count(&marker->listed_roots);
     *progress = (struct ph_disk_progress){.snapshot = marker->view.as_of,
                                           .slices = marker->view.slices,
                                           .words = 1,
-                                          .roots = roots,
-                                          .rules = settings.rules};
-    if (settings.held || settings.rules & PH_RULE_PAST_END)
-        progress->held_by = settings.held ? PH_HELD_BY_PROGRAM : PH_HELD_PAST_END;
-    if (!reserve_tables(marker, roots) || !load_entries(marker))
+                                          .roots = ph_vector_count(&marker->roots),
+                                          .rules = rules};
+    if (held || rules & PH_RULE_PAST_END)
+        progress->held_by = held ? PH_HELD_BY_PROGRAM : PH_HELD_PAST_END;
+    if (!reserve_tables(marker) || !load_entries(marker))
         return false;
-    for (size_t index = 0; index < roots; index++)
-        marker->roots.items[index].root = marker->listed_roots.items[index];
     marker->layout = lay_out(progress);
-    if (!ph_mark_state_start(&marker->state, &marker->view, marker->layout.end / PH_PAGE,
-                             settings.token) ||
-        !divide_budget(marker, settings.memory_bytes))
+    if (!ph_mark_state_start(&marker->state, &marker->view, marker->layout.end / PH_PAGE, token) ||
+        !divide_budget(marker, memory_bytes))
         return false;
     for (size_t group = 0; group < marker->view.slices / PH_GROUP_SLICES; group++)
         if (!load_group(marker, group))
             return false;
-    if (settings.held)
-        load_held(marker, settings.held);
+    if (held)
+        load_held(marker, held);
     return !marker->state.has_failed;
 }
 
 static bool reject_save(struct ph_disk_marker *marker) {
     return !marker->state.has_failed &&
-           PH_DAMAGED(&marker->view, "its collector's work makes no sense");
+           PH_DAMAGED(marker->view.error, "its collector's work makes no sense");
 }
 
 static bool load_progress(struct ph_disk_marker *marker) {
@@ -210,7 +206,7 @@ bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_h
     marker->view.slices = progress->slices;
     marker->view.salvaged_pages = progress->salvaged_pages;
     marker->credited = progress->reached;
-    if (!reserve_tables(marker, progress->roots) || !divide_budget(marker, memory_bytes))
+    if (!reserve_tables(marker) || !divide_budget(marker, memory_bytes))
         return false;
     ph_mark_state_load(state, marker->layout.roots, marker->roots.items,
                        progress->roots * sizeof(struct ph_root_usage));
@@ -242,7 +238,6 @@ void ph_disk_marker_shrink(struct ph_disk_marker *marker) {
     ph_read_cache_end(&marker->cache);
     ph_bitset_drop(&marker->pending);
     ph_vector_free(&marker->entries);
-    ph_vector_free(&marker->listed_roots);
     ph_vector_free(&marker->stack);
 }
 

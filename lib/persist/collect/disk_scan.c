@@ -23,13 +23,13 @@ bool ph_disk_scan_start(struct ph_disk_marker *marker) {
                    ph_slice_bytes(marker->view.slices) + past_end);
     return (ph_vector_reserve(&marker->stack, PH_STACK_ITEMS) &&
             ph_bitset_reserve(&marker->pending, marker->view.slices)) ||
-           ph_view_fail_no_memory(&marker->view);
+           ph_error_no_memory(marker->view.error);
 }
 
 void ph_disk_scan_push_slice(struct ph_disk_marker *marker, size_t slice) {
     if (ph_bitset_has(&marker->pending, slice))
         return;
-    ph_bitset_add(&marker->pending, slice, slice + 1);
+    ph_bitset_insert(&marker->pending, slice);
     marker->pending_count++;
 }
 
@@ -163,8 +163,7 @@ PH_INLINE void check_outside(struct ph_disk_marker *marker, const char *bytes, s
         count_outside(marker, value, offset);
 }
 
-/* Marks from the aligned words. Returns false if there may also be unaligned or mangled pointers.
- */
+/* Marks from the aligned words. False if there may also be unaligned or mangled pointers. */
 PH_INLINE bool scan_aligned(struct ph_disk_marker *marker, const char *bytes, size_t size) {
     unsigned fifths = 0, mangled = 0;
     for (size_t at = 0; at < size; at += sizeof(ph_sixteen_bytes)) {

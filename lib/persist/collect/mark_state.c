@@ -57,7 +57,7 @@ static bool set_up(struct ph_mark_state *state, struct ph_view *view,
     state->header = header;
     state->has_failed = false;
     return (header.pages < UINT32_MAX && ph_vector_reserve(&state->pages, header.pages)) ||
-           ph_view_fail_no_memory(view);
+           ph_error_no_memory(view->error);
 }
 
 bool ph_mark_state_start(struct ph_mark_state *state, struct ph_view *view, size_t pages,
@@ -68,8 +68,9 @@ bool ph_mark_state_start(struct ph_mark_state *state, struct ph_view *view, size
                                                               stream_pages(state->header)));
 }
 
-static bool find_header(struct ph_pager *pager, uint64_t token,
+bool ph_mark_state_find(struct ph_pager *pager, uint64_t token,
                         struct ph_mark_state_header *header) {
+    *header = (struct ph_mark_state_header){0};
     const uint64_t capacity = ph_stream_capacity(&pager->header, PH_STREAM_MARK_STATE);
     for (size_t copy = 0; token && capacity && copy < PH_MARK_STATE_HEADERS; copy++) {
         struct header_page page;
@@ -83,13 +84,8 @@ static bool find_header(struct ph_pager *pager, uint64_t token,
     return true;
 }
 
-bool ph_mark_state_find(struct ph_view *view, uint64_t token, struct ph_mark_state_header *header) {
-    *header = (struct ph_mark_state_header){0};
-    return PH_WITH_PAGER(view, find_header(view->pager, token, header));
-}
-
 static bool fail_damaged(struct ph_pager *pager) {
-    return PH_DAMAGED(pager, "a page of its collector's work fails its checksum");
+    return PH_DAMAGED(&pager->error, "a page of its collector's work fails its checksum");
 }
 
 static bool read_directory(struct ph_mark_state *state) {
@@ -126,7 +122,7 @@ bool ph_mark_state_set_budget(struct ph_mark_state *state, size_t bytes) {
         state->header.pages, state->header.token ? ph_max(bytes / PH_PAGE, MIN_FRAMES) : SIZE_MAX);
     return (ph_vector_reserve(&state->frames, state->max_frames * PH_PAGE) &&
             ph_vector_reserve(&state->owners, state->max_frames)) ||
-           ph_view_fail_no_memory(state->view);
+           ph_error_no_memory(state->view->error);
 }
 
 /* Adds a page to the pager's write batch, in the array that the last save does not use. */

@@ -10,10 +10,6 @@
 
 #include "lib/persist/heap/view.h"
 
-/* Evaluates a condition that uses the view's pager, under its locks. A failure's error is copied.
- */
-#define PH_WITH_PAGER(view, condition) ph_view_leave(view, ph_view_enter(view) && (condition))
-
 struct ph_mark_state_page {
     uint64_t entry; /* as in the directory; 0 if the page has only ever been zero */
     uint32_t frame; /* the index of its frame in memory plus one, or 0 */
@@ -37,8 +33,9 @@ struct ph_mark_state {
 bool ph_mark_state_start(struct ph_mark_state *state, struct ph_view *view, size_t pages,
                          uint64_t token);
 
-/* Reads the header of the last save that has this token. Its `pages` is 0 if there is none. */
-bool ph_mark_state_find(struct ph_view *view, uint64_t token, struct ph_mark_state_header *header);
+/* Reads the header of a token's last save; its `pages` is 0 if none. Needs the pager's lock. */
+bool ph_mark_state_find(struct ph_pager *pager, uint64_t token,
+                        struct ph_mark_state_header *header);
 bool ph_mark_state_resume(struct ph_mark_state *state, struct ph_view *view,
                           struct ph_mark_state_header header);
 
@@ -52,8 +49,7 @@ void ph_mark_state_end(struct ph_mark_state *state);
 
 void *ph_mark_state_fetch(struct ph_mark_state *state, size_t page);
 
-/* Returns the bytes at an offset. They are valid to the end of the page, and until the next call.
- */
+/* Returns the bytes from an offset to the end of its page. They are valid until the next call. */
 PH_INLINE const void *ph_mark_state_at(struct ph_mark_state *state, size_t offset) {
     const size_t frame = state->pages.items[offset / PH_PAGE].frame;
     return (PH_LIKELY(frame) ? state->frames.items + (frame - 1) * PH_PAGE

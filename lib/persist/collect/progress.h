@@ -48,12 +48,6 @@ struct ph_disk_progress {
     } classes[PH_CLASS_END]; /* large blocks are class 0 */
 };
 
-/* A root, and the blocks that no earlier root leads to. Also part of the file's format. */
-struct ph_root_usage {
-    struct ph_root root;
-    struct ph_block_total reached;
-};
-
 /* An observer gets the offset of each newly reached block, and of the block that led to it or 0. */
 typedef void ph_disk_observer(size_t block, size_t from);
 

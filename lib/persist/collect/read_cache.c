@@ -28,7 +28,7 @@ bool ph_read_cache_start(struct ph_read_cache *cache, struct ph_mark_state *stat
     ph_view_unlock_commits(view);
     return (ph_vector_reserve(&cache->frames, frames * PH_PAGE) &&
             ph_vector_reserve(&cache->tags, frames)) ||
-           ph_view_fail_no_memory(view);
+           ph_error_no_memory(view->error);
 }
 
 void ph_read_cache_end(struct ph_read_cache *cache) {
@@ -118,7 +118,7 @@ static bool read_through_pager(struct ph_read_cache *cache, size_t page) {
     cache->progress->read_bytes += PH_PAGE;
     return ph_view_read(view, ph_page_in(PH_STREAM_DATA, page), frame_of(cache, page)) &&
            (matches_checksum(cache, page) ||
-            PH_FAIL(&view->error, ESTALE, "the snapshot has changed"));
+            PH_FAIL(view->error, ESTALE, "the snapshot has changed"));
 }
 
 /*

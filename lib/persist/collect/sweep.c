@@ -16,8 +16,7 @@
 
 #include <string.h>
 
-/* Fills a whole page. In a shared, damaged page, its commit would give the damage a good checksum.
- */
+/* A list node fills a whole page: committing part of a damaged one would hide the damage. */
 struct orphans {
     struct orphans *next;
     size_t count;
@@ -34,11 +33,6 @@ struct sweep {
     struct orphans *orphans;
 };
 
-static bool fail_with_latest(struct sweep *sweep) {
-    sweep->marker->view.error = sweep->latest.error;
-    return false;
-}
-
 /* Sets `has_changed` if any page of a block differs between the snapshot and the latest commit. */
 static bool find_change(struct sweep *sweep, size_t offset, size_t size, bool *has_changed) {
     struct ph_disk_marker *marker = sweep->marker;
@@ -46,7 +40,7 @@ static bool find_change(struct sweep *sweep, size_t offset, size_t size, bool *h
         const size_t group = page / PH_GROUP_DATA_PAGES;
         if (sweep->checksum_group != group + 1 &&
             !ph_view_checksums(&sweep->latest, group, sweep->checksums))
-            return fail_with_latest(sweep);
+            return false;
         sweep->checksum_group = group + 1;
         const uint64_t *old =
             ph_mark_state_at(&marker->state, marker->layout.checksums + page * sizeof *old);
@@ -137,7 +131,7 @@ static bool adopt(struct sweep *sweep, void *block) {
         sweep->orphans =
             ph_heap_allocate_in(sweep->collection->heap->space, PH_PAGE, PH_PAGE, false);
         if (!sweep->orphans)
-            return PH_FAIL(&sweep->marker->view.error, ENOMEM,
+            return PH_FAIL(sweep->marker->view.error, ENOMEM,
                            "the heap has no room for a list of its orphans");
         memset(sweep->orphans, 0, PH_PAGE);
     }
@@ -155,27 +149,21 @@ static bool adopt_chosen(struct sweep *sweep) {
     return link_orphans(sweep);
 }
 
-static bool clear_counts(const struct sweep *sweep) {
-    struct ph_view *view = &sweep->marker->view;
-    bool is_clear = ph_view_enter(view);
-    for (size_t index = 0; is_clear && index < PH_GROUP_SLICES; index++)
-        is_clear = ph_counts_clear(sweep->collection->heap, sweep->first + index,
-                                   sweep->marker->group.live[index], PH_SPAN_WORDS);
-    return ph_view_leave(view, is_clear);
-}
-
-/* Does all that can fail before the first free. */
+/* Sweeps a group. All that can fail comes before the first free. */
 static bool sweep_group(struct sweep *sweep) {
     struct ph_collection *collection = sweep->collection;
     ph_assert_held(&collection->heap->commit_lock);
     const bool adopts = sweep->marker->progress.lost_pages;
-    if (!ph_view_start(&sweep->latest, sweep->marker->view.pager, NULL) ||
+    if (!ph_view_start(&sweep->latest, sweep->marker->view.pager, NULL, &collection->error) ||
         !ph_view_group(&sweep->latest, sweep->first / PH_GROUP_SLICES, &sweep->marker->group))
-        return fail_with_latest(sweep);
+        return false;
     for (size_t index = 0; index < PH_GROUP_SLICES; index++)
         if (!choose(sweep, index))
             return false;
-    if (!(adopts ? adopt_chosen(sweep) : clear_counts(sweep)) ||
+    if (!(adopts
+              ? adopt_chosen(sweep)
+              : PH_WITH_PAGER(&sweep->marker->view, ph_counts_clear(collection->heap, sweep->first,
+                                                                    &sweep->marker->group))) ||
         !ph_collection_set_status(collection, collection->status))
         return false;
     for (size_t index = 0; !adopts && index < PH_GROUP_SLICES; index++)

@@ -43,16 +43,11 @@ static void suspect_within(struct search *search, struct ph_range range) {
         suspect(search, index);
 }
 
-static bool visit_pages(const struct ph_commit_pause *pause, struct ph_range range,
-                        enum ph_page_query query, ph_pages_visitor *visit, void *context) {
+bool ph_changes_visit(const struct ph_commit_pause *pause, struct ph_range range,
+                      enum ph_page_query query, ph_pages_visitor *visit, void *context) {
     const struct ph_pagemap *pagemap = &pause->pages.pagemap;
     return (pagemap->descriptor >= 0 && ph_pagemap_find(pagemap, range, query, visit, context)) ||
            visit(context, range, false);
-}
-
-bool ph_changes_visit_copies(const struct ph_commit_pause *pause, struct ph_range range,
-                             ph_pages_visitor *visit, void *context) {
-    return visit_pages(pause, range, PH_PAGES_COPIED, visit, context);
 }
 
 static bool query_stretch(struct search *search) {
@@ -71,13 +66,6 @@ static bool add_to_stretch(void *context, struct ph_range range, bool resident) 
     }
     search->stretch.to = range.to;
     return true;
-}
-
-/* The kernel's quick query takes untouched pages for written, so an exact one follows it. */
-static bool find_dirty_within(struct search *search, struct ph_range range) {
-    search->stretch = (struct ph_range){range.from, range.from};
-    return ph_pagemap_find(search->pagemap, range, PH_PAGES_DIRTY, add_to_stretch, search) &&
-           query_stretch(search);
 }
 
 static bool end_search(void *context, struct ph_range range, bool resident) {
@@ -122,8 +110,11 @@ static bool find_dirty(struct search *search) {
     const size_t slices = ph_slice_count(heap->space);
     const struct ph_range range = ph_range_below(heap, slices);
     const struct ph_range added = {ph_range_below(heap, writer->tracked_slices).to, range.to};
+    /* The kernel's quick query takes untouched pages for written, so an exact one follows it. */
+    search->stretch = (struct ph_range){range.from, range.from};
     writer->is_tracked = (added.from == added.to || ph_tracker_register(&heap->tracker, added)) &&
-                         find_dirty_within(search, range);
+                         ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, search) &&
+                         query_stretch(search);
     if (writer->is_tracked && !writer->tracker_reports_holes)
         suspect_holes(search);
     writer->tracked_slices = writer->is_tracked ? slices : 0;
@@ -138,13 +129,14 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
         !ph_bitset_reserve(&heap->copied, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->checked, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
-        return ph_pager_fail_no_memory(&heap->pager);
+        return ph_error_no_memory(&heap->pager.error);
     if (slices && !find_dirty(&search)) {
         /* Without a pagemap every page is pending, so the free ones must be known. */
         if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
             return false;
         search.is_exact = false;
-        visit_pages(pause, ph_range_below(heap, slices), PH_PAGES_PRIVATE, add_pending, &search);
+        ph_changes_visit(pause, ph_range_below(heap, slices), PH_PAGES_PRIVATE, add_pending,
+                         &search);
         PH_FOR_EACH_MEMBER (index, &heap->copied)
             if (!ph_bitset_has(&heap->pending, index))
                 suspect(&search, index);

@@ -10,9 +10,9 @@
  */
 bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes);
 
-/* Visits the private copies in a range, or the whole range if those are not known. */
-bool ph_changes_visit_copies(const struct ph_commit_pause *pause, struct ph_range range,
-                             ph_pages_visitor *visit, void *context);
+/* Visits the pages of a range that match the query, or the whole range if those are not known. */
+bool ph_changes_visit(const struct ph_commit_pause *pause, struct ph_range range,
+                      enum ph_page_query query, ph_pages_visitor *visit, void *context);
 
 /* Returns a page's bytes, in place or copied to `buffer`. NULL is a failure. */
 const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *buffer);

@@ -4,6 +4,7 @@
 #include "lib/persist/commit/changes.h"
 #include "lib/persist/commit/damage.h"
 #include "lib/persist/commit/fork.h"
+#include "lib/persist/commit/process_roots.h"
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/commit/spill.h"
 #include "lib/persist/heap/roots.h"
@@ -25,8 +26,7 @@ enum { MAX_ROUNDS = 16 };
 struct commit {
     struct ph_persistent *heap;
     enum ph_commit_cause cause;
-    ph_commit_pause_job *job; /* the caller's; or NULL */
-    void *job_context;
+    struct ph_bitset *held; /* or NULL */
     size_t slices, chosen_bytes;
     bool is_staged; /* the chosen pages have been copied to `staged_pages`, in order */
     bool is_done, wants_spill;
@@ -47,7 +47,7 @@ static bool find_changes(struct ph_commit_pause *pause, struct commit *commit) {
 static bool stage_pages(const struct ph_commit_pause *pause, struct commit *commit) {
     struct ph_persistent *heap = pause->heap;
     if (!ph_vector_reserve(&heap->staged_pages, commit->chosen_bytes / PH_PAGE))
-        return ph_pager_fail_no_memory(&heap->pager);
+        return ph_error_no_memory(&heap->pager.error);
     struct ph_page_copy *copy = heap->staged_pages.items;
     PH_FOR_EACH_MEMBER (index, &heap->chosen) {
         const void *bytes = ph_changes_read(pause, index, copy);
@@ -102,27 +102,13 @@ static bool gather_pages(struct ph_commit_pause *pause, struct commit *commit) {
     return ph_threads_stayed_stopped(pause) || stage_from_running(pause, commit);
 }
 
+/* Tables are always staged, since other threads may set roots while the commit writes. */
 static bool stage_tables(struct ph_persistent *heap, struct ph_page_cache *cache) {
     PH_FOR_EACH_MEMBER (index, &cache->dirty) {
-        const size_t count = ph_vector_count(&heap->staged_tables);
-        if (!ph_vector_reserve(&heap->staged_tables, count + 1))
-            return ph_pager_fail_no_memory(&heap->pager);
-        ph_vector_set_count(&heap->staged_tables, count + 1);
-        struct ph_staged_table *table = &heap->staged_tables.items[count];
-        table->cache = cache;
-        table->index = index;
-        memcpy(&table->copy, ph_cached_page(cache, index), PH_PAGE);
+        const struct ph_page_copy *page = ph_cached_page(cache, index);
+        if (!ph_vector_push(&heap->staged_tables, {cache, index, *page}))
+            return ph_error_no_memory(&heap->pager.error);
     }
-    return true;
-}
-
-/* Tables are always staged, since other threads may set roots while the commit writes. */
-static bool gather_tables(struct ph_persistent *heap) {
-    ph_vector_clear(&heap->staged_tables);
-    if (!stage_tables(heap, &heap->tables) || !stage_tables(heap, &heap->counts))
-        return false;
-    ph_bitset_clear(&heap->tables.dirty);
-    ph_bitset_clear(&heap->counts.dirty);
     return true;
 }
 
@@ -201,11 +187,15 @@ static bool within_pause(struct ph_commit_pause *pause, void *context) {
     /* A root may have been set since the caller looked. */
     if (commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(heap))
         return commit->is_done = true;
-    if (!gather_pages(pause, commit) || (commit->job && !commit->job(pause, commit->job_context)))
+    if (!gather_pages(pause, commit) ||
+        (commit->held && !ph_find_process_roots(pause, commit->held)))
         return false;
     commit->wants_spill = ph_spill_is_due(pause, commit->cause == PH_COMMIT_LOW_MEMORY);
-    if (!gather_tables(heap))
+    ph_vector_clear(&heap->staged_tables);
+    if (!stage_tables(heap, &heap->tables) || !stage_tables(heap, &heap->counts))
         return false;
+    ph_bitset_clear(&heap->tables.dirty);
+    ph_bitset_clear(&heap->counts.dirty);
     return commit->is_staged ||
            (write_commit(commit, pause) && (!commit->wants_spill || ph_spill(pause, NULL)));
 }
@@ -219,31 +209,22 @@ static bool after_pause(struct commit *commit, struct ph_error *error) {
     return true;
 }
 
-static bool run(struct commit *commit, struct ph_error *error) {
+bool ph_commit_and_find_roots(struct ph_persistent *heap, enum ph_commit_cause cause,
+                              struct ph_bitset *held, struct ph_error *error) {
+    struct commit commit = {heap, cause, .held = held};
     const uint64_t start = ph_now();
-    const bool succeeded =
-        ph_become_writer(commit->heap, commit->cause == PH_COMMIT_EXPLICIT, error) &&
-        ph_commit_pause_run(commit->heap, within_pause, commit, error) &&
-        (commit->is_done || after_pause(commit, error));
+    const bool succeeded = ph_become_writer(heap, cause == PH_COMMIT_EXPLICIT, error) &&
+                           ph_commit_pause_run(heap, within_pause, &commit, error) &&
+                           (commit.is_done || after_pause(&commit, error));
     ph_persist_totals.commit_time += ph_now() - start;
     ph_persist_totals.failed_commits += !succeeded;
     return succeeded;
 }
 
-bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_error *error) {
-    return run(&(struct commit){.heap = heap, .cause = cause}, error);
-}
-
-bool ph_commit_with_job(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
-                        struct ph_error *error) {
-    return run(&(struct commit){heap, PH_COMMIT_EXPLICIT, job, .job_context = context}, error);
-}
-
 static bool discard_all(struct ph_pager *pager) {
-    for (unsigned stream = 0; stream < PH_STREAM_CATALOG; stream++)
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++)
-            if (!ph_wal_put(pager, ph_page_in(stream, index), NULL))
-                return false;
+    PH_FOR_EACH_PAGE (page, &pager->header, PH_STREAM_CATALOG)
+        if (!ph_wal_put(pager, page, NULL))
+            return false;
     return true;
 }
 

@@ -37,12 +37,13 @@ enum ph_commit_cause {
     PH_COMMIT_LOW_MEMORY, /* also spills, and keeps the threads stopped until then */
 };
 
-/* Commits. Needs the commit lock, and no lock of the allocator. */
-bool ph_commit(struct ph_persistent *heap, enum ph_commit_cause cause, struct ph_error *error);
-
-/* Commits explicitly, and runs a job in the pause. The job may be NULL, and can fail the commit. */
-bool ph_commit_with_job(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
-                        struct ph_error *error);
+/*
+ * Commits. Needs the commit lock, and no lock of the allocator. Unless `held` is NULL, the pause
+ * also fills it as ph_find_process_roots does, and a failure there fails the commit.
+ */
+bool ph_commit_and_find_roots(struct ph_persistent *heap, enum ph_commit_cause cause,
+                              struct ph_bitset *held, struct ph_error *error);
+#define ph_commit(heap, cause, error) ph_commit_and_find_roots(heap, cause, NULL, error)
 
 /* Snapshots the latest commit, and then commits an empty heap. Needs the pager's lock. */
 bool ph_commit_empty_heap(struct ph_persistent *heap);

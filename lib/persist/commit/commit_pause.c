@@ -1,8 +1,7 @@
 #include "lib/persist/commit/commit_pause.h"
 
 #include "lib/base/locks.h"
-#include "lib/heap/thread/thread.h"
-#include "lib/os/file/proc.h"
+#include "lib/os/file/descriptor.h"
 
 #include <sys/single_threaded.h>
 
@@ -50,8 +49,4 @@ bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, v
     heap->writer.pause_time += pause.duration;
     ph_persist_totals.stopped_time += pause.duration;
     return skip.cause == PH_SKIP_MEMORY ? ph_error_no_memory(error) : call.succeeded;
-}
-
-bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause) {
-    return !pause->refusal && ph_world_is_stopped(&ph_paused_world);
 }

@@ -24,7 +24,9 @@ bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, v
                          struct ph_error *error);
 
 /* Whether the threads have been stopped from the start until now. */
-bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause);
+static inline bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause) {
+    return !pause->refusal && ph_world_is_stopped(&ph_paused_world);
+}
 
 /* Whether blocks may be protected. Only a program that is unaware of persistence may do that. */
 static inline bool ph_may_be_protected(const struct ph_persistent *heap) {

@@ -101,25 +101,20 @@ void ph_release_reader_lock(struct ph_persistent *heap) {
     ph_file_lock_renew(&heap->pager.file, &heap->pager.session.writer);
 }
 
-/* Returns whether neither this process's heap nor the file's latest commit has a root. */
-static bool has_no_roots(struct ph_persistent *heap) {
-    size_t count;
-    struct ph_page_version stored;
-    return ph_roots_count(heap, &count) && !count &&
-           ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_TABLES, 0), PH_LATEST, &stored) &&
-           stored.checksum == PH_ABSENT;
-}
-
-/* No later run can use a heap without roots, so the child's may replace the parent's commit. */
+/* Replaces the parent's commit if neither it nor the child has roots: no later run can use it. */
 static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at) {
     const size_t pages = ph_slice_count(heap->space) * PH_UNIT_PAGES;
-    if (!ph_is_programs_heap(heap) || !has_no_roots(heap))
+    size_t roots;
+    struct ph_page_version stored_roots;
+    if (!ph_is_programs_heap(heap) || !ph_roots_count(heap, &roots) || roots ||
+        !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_TABLES, 0), PH_LATEST, &stored_roots) ||
+        stored_roots.checksum != PH_ABSENT)
         return PH_FAIL(&heap->pager.error, ESTALE,
                        "the heap was committed after this process was forked");
     if (!ph_check_base_pages(heap, forked_at))
         return false;
     if (!ph_bitset_reserve(&heap->pending, pages))
-        return ph_pager_fail_no_memory(&heap->pager);
+        return ph_error_no_memory(&heap->pager.error);
     ph_bitset_add(&heap->pending, PH_UNIT_PAGES, pages);
     ph_tables_mark_all_changed(heap);
     return ph_commit_empty_heap(heap);
@@ -140,21 +135,17 @@ static bool take_over(struct ph_commit_pause *pause, void *lock) {
     return ph_persistent_poison(heap);
 }
 
-/* Returns true once. A lock can outlast its process briefly, as a FUSE server hears of it later. */
-static bool has_just_lost_parent(struct ph_writer_state *writer) {
-    if (!writer->writing_parent || ph_parent_id() == writer->writing_parent)
-        return false;
-    writer->writing_parent = 0;
-    return true;
-}
-
 bool ph_become_writer(struct ph_persistent *heap, bool waits, struct ph_error *error) {
     ph_assert_held(&heap->commit_lock);
     if (heap->backing.read_only)
         return ph_error_read_only(error);
     if (!heap->writer.is_inherited)
         return true;
-    waits |= has_just_lost_parent(&heap->writer);
+    /* A lock can outlast its process briefly, as a FUSE server hears of it later. So wait once. */
+    if (heap->writer.writing_parent && ph_parent_id() != heap->writer.writing_parent) {
+        heap->writer.writing_parent = 0;
+        waits = true;
+    }
     /* daemon() returns in the child before the parent has ended. */
     struct ph_file_lock lock;
     int code;

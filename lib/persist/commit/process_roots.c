@@ -1,6 +1,5 @@
 #include "lib/persist/commit/process_roots.h"
 
-#include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/process/sandbox.h"
 #include "lib/os/vm/pointer_filter.h"
@@ -14,8 +13,7 @@ struct search {
 static void hold(void *context, const size_t *offsets, size_t count) {
     const struct search *search = context;
     for (size_t index = 0; index < count; index++)
-        ph_bitset_add(search->held, offsets[index] / PH_MIN_ALIGNMENT,
-                      offsets[index] / PH_MIN_ALIGNMENT + 1);
+        ph_bitset_insert(search->held, offsets[index] / PH_MIN_ALIGNMENT);
 }
 
 static void search_bytes(void *context, const char *bytes, size_t size) {
@@ -64,7 +62,7 @@ bool ph_find_process_roots(struct ph_commit_pause *pause, struct ph_bitset *held
     struct ph_persistent *heap = pause->heap;
     const size_t extent = ph_slice_bytes(ph_slice_count(heap->space));
     if (!ph_bitset_reserve(held, extent / PH_MIN_ALIGNMENT + 1))
-        return ph_pager_fail_no_memory(&heap->pager);
+        return ph_error_no_memory(&heap->pager.error);
     const char *reason = ph_sandbox_is_self_imposed() ? ph_reason_confined : pause->refusal;
     if (!reason) {
         struct search search = {.held = held};

@@ -29,8 +29,8 @@ static bool add_bytes(void *total, struct ph_range range, bool resident) {
 static void measure(struct ph_commit_pause *pause) {
     struct ph_writer_state *writer = &pause->heap->writer;
     writer->private_bytes = 0;
-    ph_changes_visit_copies(pause, ph_range_below(pause->heap, ph_slice_count(pause->heap->space)),
-                            add_bytes, &writer->private_bytes);
+    ph_changes_visit(pause, ph_range_below(pause->heap, ph_slice_count(pause->heap->space)),
+                     PH_PAGES_COPIED, add_bytes, &writer->private_bytes);
     writer->unspilled_bytes = ph_min(writer->unspilled_bytes, writer->private_bytes);
 }
 
@@ -120,7 +120,7 @@ static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_ra
     if (ph_is_programs_heap(pause->heap) || !extent)
         return;
     ph_filter_init(&search.filter, ph_base(&ph_ordinary_space), extent);
-    ph_changes_visit_copies(pause, range, keep_pointing, &search);
+    ph_changes_visit(pause, range, PH_PAGES_COPIED, keep_pointing, &search);
 }
 
 static void release_all_but_chosen(const struct ph_persistent *heap, size_t from, size_t to) {

@@ -2,7 +2,6 @@
 
 #include "lib/heap/heap.h"
 #include "lib/heap/span/large.h"
-#include "lib/heap/span/span.h"
 #include "lib/persist/pager/stream.h"
 
 /* Counts lie in lines as the bitmaps do, so a span with few blocks needs few pages. */
@@ -12,7 +11,8 @@ static uint64_t count_offset(size_t first, size_t index) {
            (first % PH_GROUP_SLICES * PH_LINE_COUNTS + index % PH_LINE_COUNTS) * sizeof(uint32_t);
 }
 
-/* False unless a live block starts there. The caller owns the block, so its run cannot change. */
+/* Locates a block's count; false unless it is live. The caller owns it, so its run cannot change.
+ */
 static bool find_count(struct ph_space *space, const void *block, uint64_t *offset) {
     const size_t tag = ph_tag_at(space, block);
     if (tag != PH_TAG_LARGE && !ph_is_class(tag))
@@ -22,43 +22,22 @@ static bool find_count(struct ph_space *space, const void *block, uint64_t *offs
         *offset = count_offset(first, 0);
         return ph_large_block(space, first) == block && ph_holds_large_block(space, first);
     }
-    const size_t in_span = (size_t)((const char *)block - ph_slice_address(space, first));
-    const size_t index = ph_class_block_at(&ph_classes[tag], in_span);
+    const size_t index = ph_class_block_at(&ph_classes[tag], ph_offset_in_span(space, block));
     *offset = count_offset(first, index);
     return ph_is_live(space, block);
 }
 
-static bool is_loaded(const struct ph_persistent *heap, uint64_t offset) {
-    return ph_bitset_has(&heap->counts.loaded, offset / PH_PAGE);
-}
-
 static const uint32_t *read_count(struct ph_persistent *heap, uint64_t offset) {
-    return is_loaded(heap, offset) || ph_pager_ensure_open(&heap->pager)
+    const bool is_loaded = ph_bitset_has(&heap->counts.loaded, offset / PH_PAGE);
+    return is_loaded || ph_pager_ensure_open(&heap->pager)
                ? ph_page_cache_read(&heap->counts, offset)
                : NULL;
 }
 
-/* Loads the count's page, unless it is absent: that would only take memory to hold zeroes. */
-static bool look_up_page(struct ph_persistent *heap, uint64_t offset) {
-    const uint64_t index = offset / PH_PAGE;
-    if (is_loaded(heap, offset) || ph_bitset_has(&heap->absent_counts, index))
-        return true;
-    struct ph_page_version version;
-    if (!ph_pager_ensure_open(&heap->pager) ||
-        !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_COUNTS, index), PH_LATEST, &version))
-        return false;
-    if (version.checksum != PH_ABSENT)
-        return ph_page_cache_read(&heap->counts, offset);
-    if (ph_bitset_reserve(&heap->absent_counts, index + 1))
-        ph_bitset_insert(&heap->absent_counts, index);
-    return true;
-}
-
+/* Exchanges a count. Clearing one loads no absent page, which would take memory to hold zeroes. */
 static bool replace(struct ph_persistent *heap, uint64_t offset, uint32_t count, uint32_t *old) {
     *old = 0;
-    if (!look_up_page(heap, offset))
-        return false;
-    if (!is_loaded(heap, offset) && !count)
+    if (!count && ph_page_cache_is_absent(&heap->counts, offset / PH_PAGE))
         return true;
     const uint32_t *stored = read_count(heap, offset);
     if (stored)
@@ -116,14 +95,12 @@ bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, ui
     return ph_persistent_leave(heap, added, error);
 }
 
-bool ph_counts_clear(struct ph_persistent *heap, size_t first, const uint64_t *blocks,
-                     size_t words) {
-    if (!ph_has_refcounts(heap->space))
-        return true;
+bool ph_counts_clear(struct ph_persistent *heap, size_t first, const struct ph_group *group) {
     uint32_t old;
-    for (size_t word = 0; word < words; word++)
-        PH_FOR_EACH_BIT (bit, blocks[word])
-            if (!replace(heap, count_offset(first, word * PH_WORD_BITS + bit), 0, &old))
-                return false;
+    for (size_t index = 0; ph_has_refcounts(heap->space) && index < PH_GROUP_SLICES; index++)
+        for (size_t word = 0; word < PH_SPAN_WORDS; word++)
+            PH_FOR_EACH_BIT (bit, group->live[index][word])
+                if (!replace(heap, count_offset(first + index, word * PH_WORD_BITS + bit), 0, &old))
+                    return false;
     return true;
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/persist/heap/persistent.h"
+#include "lib/persist/heap/view.h"
 
 /* Has free and realloc maintain the counts of a heap that is being opened, if it has any. */
 void ph_counts_start(struct ph_persistent *heap);
@@ -19,6 +19,5 @@ void ph_counts_start(struct ph_persistent *heap);
 bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, uint64_t *references,
                    struct ph_error *error);
 
-/* Clears the counts of a run's blocks that are about to be swept. Needs the pager's lock. */
-bool ph_counts_clear(struct ph_persistent *heap, size_t first, const uint64_t *blocks,
-                     size_t words);
+/* Clears the counts of the `live` blocks of the group at a slice. Needs the pager's lock. */
+bool ph_counts_clear(struct ph_persistent *heap, size_t first, const struct ph_group *group);

@@ -65,11 +65,10 @@ struct ph_persistent {
     /* Under the pager's lock. */
     struct ph_pager pager;
     struct ph_page_cache tables, counts;
-    struct ph_bitset absent_counts; /* pages of counts that the file was found not to have */
-    struct ph_bitset restored;      /* groups */
-    struct ph_error poison;         /* fails all further commits, unless its code is 0 */
-    size_t stored_groups;           /* at opening; constant */
-    _Atomic size_t next_group;      /* to search for room; may be read without the lock */
+    struct ph_bitset restored; /* groups */
+    struct ph_error poison;    /* fails all further commits, unless its code is 0 */
+    size_t stored_groups;      /* at opening; constant */
+    _Atomic size_t next_group; /* to search for room; may be read without the lock */
 
     struct ph_lock commit_gate, commit_lock;
     _Atomic size_t commit_unlocks;  /* counts releases of that lock; read anywhere, relaxed */

@@ -195,7 +195,7 @@ bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices) {
                               : ph_pager_fail(pager, code, "map the file");
     heap->stored_groups = slices / PH_GROUP_SLICES;
     return ph_bitset_reserve(&heap->restored, heap->stored_groups) ||
-           ph_pager_fail_no_memory(pager);
+           ph_error_no_memory(&pager->error);
 }
 
 bool ph_placement_overlay(struct ph_persistent *heap, size_t slices) {

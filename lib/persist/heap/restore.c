@@ -13,9 +13,7 @@ bool ph_tables_read_entry(struct ph_persistent *heap, size_t slice, struct ph_sl
 }
 
 bool ph_error_invalid_run(struct ph_error *error, uintptr_t address) {
-    return PH_FAIL(error, EBADMSG,
-                   "the file is damaged: its table of the blocks at %p makes no sense",
-                   (void *)address);
+    return PH_DAMAGED(error, "its table of the blocks at %p makes no sense", (void *)address);
 }
 
 static bool fail_invalid(struct ph_persistent *heap, size_t slice) {
@@ -81,7 +79,7 @@ static bool restore_span(struct ph_persistent *heap, ph_slice first, struct ph_s
         return fail_invalid(heap, first);
     struct ph_arena *abandoned_arena = arena_for(heap, kind_of(heap, entry));
     if (!abandoned_arena)
-        return ph_pager_fail_no_memory(&heap->pager);
+        return ph_error_no_memory(&heap->pager.error);
     ph_restore_span(abandoned_arena, first, ph_class_of(entry.size), words);
     return true;
 }

@@ -21,7 +21,7 @@ bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) 
         return false;
     *root = *stored;
     if (root->name[PH_ROOT_NAME_SIZE - 1] || (root->name[0] && !is_in_heap(heap, root->address)))
-        return PH_DAMAGED(&heap->pager, "its table of roots makes no sense");
+        return PH_DAMAGED(&heap->pager.error, "its table of roots makes no sense");
     return true;
 }
 

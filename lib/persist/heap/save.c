@@ -107,8 +107,7 @@ static bool save_runs(struct ph_persistent *heap) {
 static bool set_used(const struct ph_space *space, const void *block, bool used) {
     const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
     struct ph_run_info *span = ph_run_info(space, first);
-    const size_t index = ph_class_block_at(
-        ph_span_class(span), (size_t)((const char *)block - ph_slice_address(space, first)));
+    const size_t index = ph_class_block_at(ph_span_class(span), ph_offset_in_span(space, block));
     uint64_t *word = ph_used_word(space, first, index / PH_WORD_BITS);
     if (!(*word & ph_bit(index)) != used)
         return false;
@@ -123,7 +122,7 @@ static bool mark_free(struct ph_persistent *heap, const void *block) {
         ph_vector_append(&heap->cached_blocks, &block, 1))
         return true;
     set_used(heap->space, block, true);
-    return ph_pager_fail_no_memory(&heap->pager);
+    return ph_error_no_memory(&heap->pager.error);
 }
 
 static bool mark_cached_free(struct ph_persistent *heap) {

@@ -50,6 +50,12 @@ struct ph_block_total {
     uint64_t blocks, bytes;
 };
 
+/* A root in the mark state, and the blocks that no earlier root leads to. */
+struct ph_root_usage {
+    struct ph_root root;
+    struct ph_block_total reached;
+};
+
 /* The status of a collection under way. It follows the entries in the first group's page. */
 struct ph_collection_status {
     uint64_t token; /* random; 0 if there is no collection */

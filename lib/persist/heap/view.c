@@ -7,11 +7,11 @@
 
 #include <string.h>
 
-bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *snapshot) {
+bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *snapshot,
+                   struct ph_error *error) {
     struct ph_file_state state = pager->session.state;
-    *view = (struct ph_view){.pager = pager, .as_of = PH_LATEST, .base = pager->header.address};
-    if (snapshot &&
-        !ph_view_leave(view, ph_view_enter(view) && ph_snapshot_find(pager, snapshot, &state)))
+    *view = (struct ph_view){.pager = pager, .base = pager->header.address, .error = error};
+    if (snapshot && !PH_WITH_PAGER(view, ph_snapshot_find(pager, snapshot, &state)))
         return false;
     view->as_of = snapshot ? state.transaction : PH_LATEST;
     view->slices = state.slices;
@@ -36,17 +36,13 @@ bool ph_view_enter(struct ph_view *view) {
 
 bool ph_view_leave(struct ph_view *view, bool succeeded) {
     if (!succeeded)
-        view->error = view->pager->error;
+        *view->error = view->pager->error;
     ph_pager_unlock(view->pager);
     ph_view_unlock_commits(view);
     return succeeded;
 }
 
-bool ph_view_fail_no_memory(struct ph_view *view) {
-    return ph_error_no_memory(&view->error);
-}
-
-/* The kernel does the copying, since the page may be mapped from the unreadable disk block. */
+/* Copies a page from memory. The kernel does it: the page may map the unreadable disk block. */
 static bool copy_from_memory(const struct ph_view *view, ph_page_id page, uint64_t checksum,
                              void *bytes) {
     const uintptr_t address = view->base + ph_index_of(page) * PH_PAGE;
@@ -86,7 +82,7 @@ static bool read_or_salvage(struct ph_view *view, ph_page_id page, void *bytes) 
 }
 
 bool ph_view_read(struct ph_view *view, ph_page_id page, void *bytes) {
-    return ph_view_leave(view, ph_view_enter(view) && read_or_salvage(view, page, bytes));
+    return PH_WITH_PAGER(view, read_or_salvage(view, page, bytes));
 }
 
 bool ph_view_checksums(struct ph_view *view, size_t group,
@@ -117,9 +113,9 @@ bool ph_view_roots(struct ph_view *view, ph_root_vector *roots) {
             break;
         if (root->name[PH_ROOT_NAME_SIZE - 1] ||
             root->address - view->base >= ph_slice_bytes(view->slices))
-            return PH_DAMAGED(view, "its table of roots makes no sense");
-        if (!ph_vector_append(roots, root, 1))
-            return ph_view_fail_no_memory(view);
+            return PH_DAMAGED(view->error, "its table of roots makes no sense");
+        if (!ph_vector_push(roots, {.root = *root}))
+            return ph_error_no_memory(view->error);
     }
     return true;
 }
@@ -133,7 +129,7 @@ bool ph_view_entries(struct ph_view *view, size_t group, struct ph_slice_entry *
         const struct ph_slice_entry entry = entries[index] = page[index];
         if (entry.use != PH_SLICE_FREE && entry.use != PH_SLICE_BODY &&
             (!slice || !ph_entry_is_valid(entry) || slice + entry.length > view->slices))
-            return ph_error_invalid_run(&view->error, view->base + ph_slice_bytes(slice));
+            return ph_error_invalid_run(view->error, view->base + ph_slice_bytes(slice));
     }
     return true;
 }
@@ -161,7 +157,7 @@ bool ph_view_group(struct ph_view *view, size_t group, struct ph_group *contents
             contents->live[index][0] = 1;
         else if (entry.use == PH_SLICE_SPAN &&
                  !ph_entry_matches_bitmap(entry, contents->live[index]))
-            return ph_error_invalid_run(&view->error, view->base + ph_slice_bytes(first + index));
+            return ph_error_invalid_run(view->error, view->base + ph_slice_bytes(first + index));
     }
     return true;
 }

@@ -17,11 +17,12 @@ struct ph_view {
 
     size_t holds;            /* nested calls of ph_view_lock_commits */
     uint64_t salvaged_pages; /* that were damaged, and came from elsewhere */
-    struct ph_error error;
+    struct ph_error *error;
 };
 
 /* Views a snapshot, or with NULL the latest commit. Nobody may commit during the call. */
-bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *snapshot);
+bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *snapshot,
+                   struct ph_error *error);
 
 /* No commit comes between these two. Pairs nest. */
 void ph_view_lock_commits(struct ph_view *view);
@@ -31,12 +32,12 @@ void ph_view_unlock_commits(struct ph_view *view);
 bool ph_view_enter(struct ph_view *view);
 bool ph_view_leave(struct ph_view *view, bool succeeded);
 
-/* Sets the view's error, and returns false. */
-bool ph_view_fail_no_memory(struct ph_view *view);
+/* Evaluates a condition between those two. */
+#define PH_WITH_PAGER(view, condition) ph_view_leave(view, ph_view_enter(view) && (condition))
 
 /* Returns whether the last failure was a bad page, and not a lack of resources. */
 static inline bool ph_view_met_damage(const struct ph_view *view) {
-    return view->error.code == EBADMSG || view->error.code == EIO;
+    return view->error->code == EBADMSG || view->error->code == EIO;
 }
 
 /* Reads a page. If it is damaged, any copy with its checksum will do: a snapshot's, or memory's. */
@@ -46,7 +47,8 @@ bool ph_view_read(struct ph_view *view, ph_page_id page, void *bytes);
 enum { PH_GROUP_DATA_PAGES = PH_GROUP_SLICES * PH_UNIT_PAGES };
 bool ph_view_checksums(struct ph_view *view, size_t group, uint64_t checksums[PH_GROUP_DATA_PAGES]);
 
-typedef PH_VECTOR(struct ph_root) ph_root_vector;
+/* Reads and checks the roots. Their totals are zero. */
+typedef PH_VECTOR(struct ph_root_usage) ph_root_vector;
 bool ph_view_roots(struct ph_view *view, ph_root_vector *roots);
 
 struct ph_group {

@@ -9,16 +9,7 @@
 /* Dropping a snapshot may log the whole list of snapshots, and a page of zeroes ends the WAL. */
 enum { WAL_PAGES_TO_DROP = 1 + PH_CATALOG_HISTORY_PAGE + 1 };
 
-static bool set_checksum(struct ph_pager *pager, ph_page_id page, uint64_t checksum) {
-    const uint64_t index = ph_index_of(page);
-    struct ph_checksum_page *checksums =
-        ph_page_cache_modify(&pager->checksums[ph_stream_of(page)], index / PH_CHECKSUMS_PER_PAGE);
-    if (checksums)
-        checksums->checksums[index % PH_CHECKSUMS_PER_PAGE] = checksum;
-    return checksums;
-}
-
-/* Pages of checksums are written without gaps, so one that reads as zero is known to be damaged. */
+/* Puts a stream's dirty checksums. They have no gaps, so a page that reads as zero is damaged. */
 static bool put_checksums(struct ph_pager *pager, unsigned stream) {
     struct ph_page_cache *checksums = &pager->checksums[stream];
     uint64_t end = pager->header.checksum_pages[stream];
@@ -34,10 +25,16 @@ static bool put_checksums(struct ph_pager *pager, unsigned stream) {
 
 /* Puts the checksums of all pages in the WAL, including those of this transaction. */
 static bool put_all_checksums(struct ph_pager *pager) {
-    PH_FOR_EACH_ITEM (entry, &pager->wal_index.entries)
-        if (ph_stream_of(entry->page) < PH_CONTENT_STREAMS &&
-            !set_checksum(pager, entry->page, entry->checksum))
+    PH_FOR_EACH_ITEM (entry, &pager->wal_index.entries) {
+        if (ph_stream_of(entry->page) >= PH_CONTENT_STREAMS)
+            continue;
+        const uint64_t index = ph_index_of(entry->page);
+        struct ph_checksum_page *page = ph_page_cache_modify(
+            &pager->checksums[ph_stream_of(entry->page)], index / PH_CHECKSUMS_PER_PAGE);
+        if (!page)
             return false;
+        page->checksums[index % PH_CHECKSUMS_PER_PAGE] = entry->checksum;
+    }
     for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
         if (!put_checksums(pager, stream))
             return false;

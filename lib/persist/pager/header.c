@@ -52,11 +52,11 @@ static bool choose_copy(struct ph_pager *pager, const struct ph_file_header *cop
         return PH_FAIL(error, ENOTSUP, "the file needs a newer phalloc: its format is %u, not %d",
                        version, PH_FORMAT_VERSION);
     if (intact && !is_valid(header))
-        return PH_DAMAGED(pager, "its header makes no sense");
+        return PH_DAMAGED(&pager->error, "its header makes no sense");
     if (length < (intact ? header->units * PH_UNIT : PH_UNIT))
         return PH_FAIL(error, EBADMSG, "the file has been truncated, to %lu bytes", length);
     if (!intact)
-        return PH_DAMAGED(pager, "both copies of its header fail their checksums");
+        return PH_DAMAGED(&pager->error, "both copies of its header fail their checksums");
     pager->header = *header;
     pager->session.current_header = current;
     return true;

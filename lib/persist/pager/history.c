@@ -3,6 +3,8 @@
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/stream.h"
 
+#include <string.h>
+
 static uint64_t entry_offset(size_t index) {
     return (uint64_t)PH_CATALOG_HISTORY_PAGE * PH_PAGE + index * sizeof(struct ph_old_version);
 }
@@ -17,7 +19,7 @@ static size_t entry_count(const struct ph_pager *pager) {
 }
 
 static bool fail_invalid(struct ph_pager *pager) {
-    return PH_DAMAGED(pager, "its catalog of snapshots makes no sense");
+    return PH_DAMAGED(&pager->error, "its catalog of snapshots makes no sense");
 }
 
 bool ph_snapshots_load(struct ph_pager *pager) {
@@ -60,8 +62,9 @@ static bool is_needed(const struct ph_pager *pager, const struct ph_old_version 
 static bool link_entry(struct ph_pager *pager, size_t index) {
     const ph_page_id page = entry_at(pager, index)->page;
     ph_link_vector *first = &pager->history.first[ph_stream_of(page)];
-    if (!ph_link_reserve(first, ph_index_of(page)) || !ph_link_reserve(&pager->history.next, index))
-        return ph_pager_fail_no_memory(pager);
+    if (!ph_vector_reserve(first, ph_index_of(page) + 1) ||
+        !ph_vector_reserve(&pager->history.next, index + 1))
+        return ph_error_no_memory(&pager->error);
     pager->history.next.items[index] = first->items[ph_index_of(page)];
     first->items[ph_index_of(page)] = (uint32_t)index + 1;
     return true;
@@ -158,28 +161,21 @@ static bool visit_superseded(struct ph_pager *pager, version_visitor *visit, voi
     return true;
 }
 
-struct counters {
-    uint64_t *bytes;
-    size_t stride, count;
-};
-
 static bool count_exclusive(struct ph_pager *pager, struct ph_old_version old, ph_page_id location,
-                            void *context) {
+                            void *bytes) {
     (void)location;
-    const struct counters *counters = context;
     const size_t first = first_snapshot_from(pager, old.from);
-    if (old.checksum != PH_ABSENT && first + 1 == first_snapshot_from(pager, old.until) &&
-        first < counters->count)
-        *(uint64_t *)((char *)counters->bytes + first * counters->stride) += PH_PAGE;
+    if (old.checksum != PH_ABSENT && first + 1 == first_snapshot_from(pager, old.until))
+        ((uint64_t *)bytes)[first] += PH_PAGE;
     return true;
 }
 
-bool ph_history_exclusive_bytes(struct ph_pager *pager, uint64_t *bytes, size_t stride,
-                                size_t count) {
-    struct counters counters = {bytes, stride, count};
+const uint64_t *ph_history_exclusive_bytes(struct ph_pager *pager) {
+    _Static_assert(PH_MAX_SNAPSHOTS * sizeof(uint64_t) / PH_PAGE < 2, "the scratch pages suffice");
+    uint64_t *bytes = memset(pager->scratch.data, 0, ph_snapshot_count(pager) * sizeof *bytes);
     for (size_t index = 0; index < entry_count(pager); index++)
-        count_exclusive(pager, *entry_at(pager, index), 0, &counters);
-    return visit_superseded(pager, count_exclusive, &counters);
+        count_exclusive(pager, *entry_at(pager, index), 0, bytes);
+    return visit_superseded(pager, count_exclusive, bytes) ? bytes : NULL;
 }
 
 static bool set_entry(struct ph_pager *pager, size_t index, struct ph_old_version old) {
@@ -211,9 +207,9 @@ static bool keep(struct ph_pager *pager, struct ph_old_version old, ph_page_id l
     return true;
 }
 
-/* Drops unneeded versions. Their snapshots are durably gone, so their pages can be reused now. */
-static bool prune(struct ph_pager *pager) {
-    size_t count = 0;
+/* The snapshots of an unneeded version are durably gone, so its page can be reused at once. */
+bool ph_history_update(struct ph_pager *pager) {
+    size_t count = 0, next_unused = 0;
     bool has_dropped = false;
     for (size_t index = 0; index < entry_count(pager); index++) {
         const struct ph_old_version *old = entry_at(pager, index);
@@ -229,12 +225,8 @@ static bool prune(struct ph_pager *pager) {
     /* On a full disk, punching now makes room for the rest of the checkpoint. */
     if (has_dropped)
         ph_history_punch(pager);
-    return set_entry_count(pager, count) && ph_history_load(pager);
-}
-
-bool ph_history_update(struct ph_pager *pager) {
-    size_t next_unused = 0;
-    return prune(pager) && visit_superseded(pager, keep, &next_unused);
+    return set_entry_count(pager, count) && ph_history_load(pager) &&
+           visit_superseded(pager, keep, &next_unused);
 }
 
 void ph_history_punch(struct ph_pager *pager) {

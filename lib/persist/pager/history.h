@@ -40,9 +40,8 @@ bool ph_history_find(const struct ph_pager *pager, ph_page_id page, uint64_t as_
 /* Returns whether any commit or snapshot can have another version than the base page's. */
 bool ph_history_differs(const struct ph_pager *pager, ph_page_id page);
 
-/* Adds, for each snapshot, the bytes that only it needs. The counters lie `stride` bytes apart. */
-bool ph_history_exclusive_bytes(struct ph_pager *pager, uint64_t *bytes, size_t stride,
-                                size_t count);
+/* Returns the bytes that only each snapshot needs, valid until the pager's next call; or NULL. */
+const uint64_t *ph_history_exclusive_bytes(struct ph_pager *pager);
 
 /*
  * Within a checkpoint's transaction, drops the old versions that no snapshot needs, and saves those

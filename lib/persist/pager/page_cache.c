@@ -18,7 +18,7 @@ static bool read_checksums(struct ph_pager *pager, ph_page_id page, void *bytes)
     }
     return ph_stream_read(pager, page, 1, bytes) &&
            (ph_embedded_checksum_matches(bytes, page ^ pager->header.identity) ||
-            PH_DAMAGED(pager, "a page of checksums fails its own"));
+            PH_DAMAGED(&pager->error, "a page of checksums fails its own"));
 }
 
 static bool load(struct ph_page_cache *cache, uint64_t index) {
@@ -29,7 +29,7 @@ static bool load(struct ph_page_cache *cache, uint64_t index) {
     if (!ph_metadata_reserve(&cache->pages, (index + 1) * PH_PAGE) ||
         !ph_bitset_reserve(&cache->loaded, index + 1) ||
         !ph_bitset_reserve(&cache->dirty, index + 1))
-        return ph_pager_fail_no_memory(pager);
+        return ph_error_no_memory(&pager->error);
     const ph_page_id page = ph_page_in(cache->stream, index);
     const uint64_t as_of = cache->stream == PH_STREAM_CATALOG ? PH_LATEST : pager->session.as_of;
     if (cache->stream < PH_CONTENT_STREAMS
@@ -42,6 +42,21 @@ static bool load(struct ph_page_cache *cache, uint64_t index) {
 
 const void *ph_page_cache_read(struct ph_page_cache *cache, uint64_t offset) {
     return load(cache, offset / PH_PAGE) ? (char *)cache->pages.data + offset : NULL;
+}
+
+bool ph_page_cache_is_absent(struct ph_page_cache *cache, uint64_t index) {
+    if (ph_bitset_has(&cache->loaded, index))
+        return false;
+    if (ph_bitset_has(&cache->absent, index))
+        return true;
+    struct ph_page_version version;
+    if (!ph_pager_ensure_open(cache->pager) ||
+        !ph_pager_locate(cache->pager, ph_page_in(cache->stream, index), PH_LATEST, &version) ||
+        version.checksum != PH_ABSENT)
+        return false;
+    if (ph_bitset_reserve(&cache->absent, index + 1))
+        ph_bitset_insert(&cache->absent, index);
+    return true;
 }
 
 void *ph_page_cache_modify(struct ph_page_cache *cache, uint64_t index) {
@@ -64,4 +79,5 @@ void ph_page_cache_clear(struct ph_page_cache *cache) {
     ph_metadata_unmap(&cache->pages);
     ph_bitset_drop(&cache->loaded);
     ph_bitset_drop(&cache->dirty);
+    ph_bitset_drop(&cache->absent);
 }

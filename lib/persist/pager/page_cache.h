@@ -15,6 +15,9 @@ static inline void ph_page_cache_init(struct ph_page_cache *cache, struct ph_pag
 /* Returns the bytes from an offset in the stream to the end of their page. */
 const void *ph_page_cache_read(struct ph_page_cache *cache, uint64_t offset);
 
+/* Returns whether a page is known to be neither loaded nor in the file. It loads nothing. */
+bool ph_page_cache_is_absent(struct ph_page_cache *cache, uint64_t index);
+
 /* Stores bytes within one page, and marks the page as dirty if they differ. */
 bool ph_page_cache_write(struct ph_page_cache *cache, uint64_t offset, const void *bytes,
                          size_t size);

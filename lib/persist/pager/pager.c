@@ -21,10 +21,6 @@ bool ph_error_no_memory(struct ph_error *error) {
     return PH_FAIL(error, ENOMEM, "there is no memory for the heap's tables");
 }
 
-bool ph_pager_fail_no_memory(struct ph_pager *pager) {
-    return ph_error_no_memory(&pager->error);
-}
-
 bool ph_pager_fail(struct ph_pager *pager, int code, const char *action) {
     const char *cause = strerrordesc_np(code);
     return PH_FAIL(&pager->error, code, "cannot %s: %s", action, cause ? cause : "unknown error");
@@ -103,7 +99,7 @@ bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
         return false;
     if (!ph_metadata_reserve(&pager->scratch, (size_t)2 * PH_PAGE) ||
         !ph_metadata_reserve(&pager->record, (size_t)(1 + PH_WAL_RECORD_ENTRIES) * PH_PAGE))
-        return ph_pager_fail_no_memory(pager);
+        return ph_error_no_memory(&pager->error);
     if (!ph_pager_reload(pager))
         return false;
     /* On overlayfs, a writer may have copied the file up since this reader opened it. */
@@ -181,9 +177,9 @@ bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t check
     if (ph_page_checksum(bytes, page) == checksum)
         return true;
     if (ph_stream_of(page) == PH_STREAM_DATA)
-        return PH_DAMAGED(pager, "the page at %p fails its checksum",
+        return PH_DAMAGED(&pager->error, "the page at %p fails its checksum",
                           (void *)(pager->header.address + ph_index_of(page) * PH_PAGE));
-    return PH_DAMAGED(pager, "a page of its tables fails its checksum");
+    return PH_DAMAGED(&pager->error, "a page of its tables fails its checksum");
 }
 
 bool ph_pager_read_version(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
@@ -229,9 +225,8 @@ bool ph_pager_verify(struct ph_pager *pager) {
     ph_pager_clear_caches(pager); /* they say nothing of what the disk holds now */
     if (!ph_history_load(pager))
         return false;
-    for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++)
-            if (!ph_pager_verify_page(pager, ph_page_in(stream, index)))
-                return false;
+    PH_FOR_EACH_PAGE (page, &pager->header, PH_CONTENT_STREAMS)
+        if (!ph_pager_verify_page(pager, page))
+            return false;
     return true;
 }

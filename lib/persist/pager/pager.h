@@ -31,8 +31,7 @@ struct ph_error {
 
 /* These macros set an error, and evaluate to false. */
 #define PH_FAIL(error, code, ...) (ph_print(ph_error_begin(error, code), __VA_ARGS__), false)
-#define PH_DAMAGED(pager, ...) \
-    PH_FAIL(&(pager)->error, EBADMSG, "the file is damaged: " __VA_ARGS__)
+#define PH_DAMAGED(error, ...) PH_FAIL(error, EBADMSG, "the file is damaged: " __VA_ARGS__)
 
 /* Sets the error's code, and returns its empty text for the caller to fill. */
 struct ph_output *ph_error_begin(struct ph_error *error, int code);
@@ -43,6 +42,7 @@ struct ph_page_cache {
     unsigned stream;
     struct ph_metadata_mapping pages;
     struct ph_bitset loaded, dirty;
+    struct ph_bitset absent; /* pages that ph_page_cache_is_absent did not find in the file */
 };
 
 /* A link is one more than an index into some array of entries, or 0 for no entry. */
@@ -180,7 +180,6 @@ bool ph_pager_verify_page(struct ph_pager *pager, ph_page_id page);
 /* These set an error and return false. `action` is a phrase like "write the file". */
 bool ph_error_no_memory(struct ph_error *error);
 bool ph_error_read_only(struct ph_error *error);
-bool ph_pager_fail_no_memory(struct ph_pager *pager);
 bool ph_pager_fail(struct ph_pager *pager, int code, const char *action);
 bool ph_pager_fail_lock(struct ph_pager *pager, int code);
 

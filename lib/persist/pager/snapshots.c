@@ -217,22 +217,15 @@ bool ph_snapshot_select(struct ph_pager *pager, const char *which, struct ph_fil
     return code ? ph_pager_fail_lock(pager, code) : ph_history_load(pager);
 }
 
-static bool put_old_version(struct ph_pager *pager, ph_page_id page, uint64_t as_of) {
+static bool put_old_versions(struct ph_pager *pager, uint64_t as_of) {
     char bytes[PH_PAGE];
     struct ph_page_version old;
-    return ph_pager_locate(pager, page, as_of, &old) &&
-           ph_pager_read_version(pager, page, old, bytes) &&
-           ph_wal_put(pager, page, old.checksum == PH_ABSENT ? NULL : bytes);
-}
-
-static bool put_old_versions(struct ph_pager *pager, uint64_t as_of) {
-    for (unsigned stream = 0; stream < PH_STREAM_CATALOG; stream++) {
-        for (uint64_t index = 0; index < ph_stream_capacity(&pager->header, stream); index++) {
-            const ph_page_id page = ph_page_in(stream, index);
-            if (ph_history_differs(pager, page) && !put_old_version(pager, page, as_of))
-                return false;
-        }
-    }
+    PH_FOR_EACH_PAGE (page, &pager->header, PH_STREAM_CATALOG)
+        if (ph_history_differs(pager, page) &&
+            (!ph_pager_locate(pager, page, as_of, &old) ||
+             !ph_pager_read_version(pager, page, old, bytes) ||
+             !ph_wal_put(pager, page, old.checksum == PH_ABSENT ? NULL : bytes)))
+            return false;
     return true;
 }
 

@@ -41,8 +41,8 @@ struct ph_file_range ph_stream_file_range(const struct ph_file_header *header, p
     const uint64_t page = (uint64_t)units[extent] * PH_UNIT_PAGES + index - extent_start(extent);
     while (extent + 1 < PH_MAX_EXTENTS && units[extent + 1] == units[extent] + extent_units(extent))
         extent++;
-    return (struct ph_file_range){page * PH_PAGE, ph_min(count, extent_start(extent + 1) - index),
-                                  0};
+    count = ph_min(count, extent_start(extent + 1) - index);
+    return (struct ph_file_range){.offset = page * PH_PAGE, .pages = count};
 }
 
 bool ph_next_file_range(const struct ph_file_header *header, ph_page_id first, uint64_t count,
@@ -86,7 +86,7 @@ bool ph_is_valid_length(const struct ph_file_header *header, uint64_t slices) {
 
 static bool check_capacity(struct ph_pager *pager, ph_page_id first, size_t count) {
     return ph_index_of(first) + count <= ph_stream_capacity(&pager->header, ph_stream_of(first)) ||
-           PH_DAMAGED(pager, "it refers to a page that it does not have");
+           PH_DAMAGED(&pager->error, "it refers to a page that it does not have");
 }
 
 bool ph_stream_read(struct ph_pager *pager, ph_page_id first, size_t count, void *bytes) {
@@ -203,7 +203,7 @@ void *ph_batch_reserve(struct ph_pager *pager, ph_page_id page) {
     if (is_full && batch->capacity == BATCH_PAGES && is_beyond_end(pager, page))
         allocate_batch(batch, WIDE_BATCH_PAGES);
     if (!batch->memory.data && !allocate_batch(batch, BATCH_PAGES)) {
-        ph_pager_fail_no_memory(pager);
+        ph_error_no_memory(&pager->error);
         return NULL;
     }
     if (!batch->count)

@@ -7,6 +7,12 @@
 /* Returns how many pages the stream's extents hold. */
 uint64_t ph_stream_capacity(const struct ph_file_header *header, unsigned stream);
 
+/* Runs the loop's body, which must not `break`, for each page of the first `streams` streams. */
+#define PH_FOR_EACH_PAGE(page, header, streams)                \
+    for (unsigned stream_ = 0; stream_ < (streams); stream_++) \
+        for (ph_page_id page = ph_page_in(stream_, 0);         \
+             ph_index_of(page) < ph_stream_capacity(header, stream_); (page)++)
+
 struct ph_file_range {
     uint64_t offset, pages;
     uint64_t skipped; /* the pages before this range, in PH_FOR_EACH_FILE_RANGE */

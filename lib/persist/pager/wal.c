@@ -61,7 +61,7 @@ static bool is_still_the_writer(struct ph_pager *pager) {
 bool ph_wal_may_write(struct ph_pager *pager) {
     ph_pager_assert_locked(pager);
     if (pager->session.failure_code == EBADMSG)
-        return PH_DAMAGED(pager, "a checkpoint has met a page that fails its checksum");
+        return PH_DAMAGED(&pager->error, "a checkpoint has met a page that fails its checksum");
     if (pager->session.failure_code) {
         ph_pager_fail(pager, pager->session.failure_code, "go on after an earlier failure");
         ph_print(&pager->error.text, "; close the heap and open it again");
@@ -203,7 +203,7 @@ static bool commit(struct ph_pager *pager, uint64_t slices) {
         (transaction->wrote_outside_wal && !ph_pager_sync(pager, "pages outside the log")) ||
         !write_record(pager, state, true) || !ph_pager_sync(pager, "the log"))
         return false;
-    ph_wal_index_accept(pager, transaction->first_entry);
+    ph_wal_index_end(pager, transaction->first_entry, true);
     session->state = state;
     session->wal_end = transaction->position;
     return true;
@@ -212,7 +212,7 @@ static bool commit(struct ph_pager *pager, uint64_t slices) {
 bool ph_wal_end(struct ph_pager *pager, bool commits, uint64_t slices) {
     if (commits && commit(pager, slices))
         return true;
-    ph_wal_index_retract(pager, pager->transaction.first_entry);
+    ph_wal_index_end(pager, pager->transaction.first_entry, false);
     pager->batch.count = 0;
     pager->session.wal_tail_is_clean &= !pager->transaction.wrote_wal;
     return false;

@@ -1,13 +1,5 @@
 #include "lib/persist/pager/wal_index.h"
 
-bool ph_link_reserve(ph_link_vector *links, uint64_t index) {
-    if (!ph_vector_reserve(links, index + 1))
-        return false;
-    if (index >= ph_vector_count(links))
-        ph_vector_set_count(links, index + 1);
-    return true;
-}
-
 const struct ph_wal_index_entry *ph_wal_index_latest(const struct ph_pager *pager,
                                                      ph_page_id page) {
     const ph_link_vector *latest = &pager->wal_index.latest[ph_stream_of(page)];
@@ -17,13 +9,15 @@ const struct ph_wal_index_entry *ph_wal_index_latest(const struct ph_pager *page
 bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry entry) {
     const unsigned stream = ph_stream_of(entry.page);
     return (ph_wal_index_count(pager) < UINT32_MAX &&
-            ph_link_reserve(&pager->wal_index.latest[stream], ph_index_of(entry.page)) &&
+            ph_vector_reserve(&pager->wal_index.latest[stream], ph_index_of(entry.page) + 1) &&
             ph_bitset_reserve(&pager->wal_index.pages[stream], ph_index_of(entry.page) + 1) &&
             ph_vector_append(&pager->wal_index.entries, &entry, 1)) ||
-           ph_pager_fail_no_memory(pager);
+           ph_error_no_memory(&pager->error);
 }
 
-void ph_wal_index_accept(struct ph_pager *pager, size_t first) {
+void ph_wal_index_end(struct ph_pager *pager, size_t first, bool accepts) {
+    if (!accepts)
+        ph_vector_set_count(&pager->wal_index.entries, first);
     for (size_t link = first + 1; link <= ph_wal_index_count(pager); link++) {
         struct ph_wal_index_entry *entry = ph_wal_index_entry(pager, link);
         const unsigned stream = ph_stream_of(entry->page);

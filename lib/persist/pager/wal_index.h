@@ -3,13 +3,10 @@
 
 #include "lib/persist/pager/pager.h"
 
-/* Returns a link, or 0 for one beyond the vector's end. */
+/* Returns a link, or 0 for one beyond those that the vector has reserved. */
 static inline uint32_t ph_link_at(const ph_link_vector *links, uint64_t index) {
-    return index < ph_vector_count(links) ? links->items[index] : 0;
+    return index < links->bytes.mapping.size / sizeof *links->items ? links->items[index] : 0;
 }
-
-/* Lengthens the vector with zeroes until it has the index. False if memory has run out. */
-bool ph_link_reserve(ph_link_vector *links, uint64_t index);
 
 static inline size_t ph_wal_index_count(const struct ph_pager *pager) {
     return ph_vector_count(&pager->wal_index.entries);
@@ -32,11 +29,8 @@ static inline struct ph_page_version ph_wal_entry_version(const struct ph_wal_in
 /* Appends an entry, which lookups ignore until it is accepted. */
 bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry entry);
 
-/* These two settle the entries from index `first` on, when a transaction ends. Neither can fail. */
-void ph_wal_index_accept(struct ph_pager *pager, size_t first);
-static inline void ph_wal_index_retract(struct ph_pager *pager, size_t first) {
-    ph_vector_set_count(&pager->wal_index.entries, first);
-}
+/* Ends a transaction: accepts the entries from index `first` on, or drops them. It cannot fail. */
+void ph_wal_index_end(struct ph_pager *pager, size_t first, bool accepts);
 
 /* Empties the index, and sets the WAL's end to its start. */
 void ph_wal_index_clear(struct ph_pager *pager);

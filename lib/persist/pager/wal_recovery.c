@@ -35,7 +35,7 @@ static bool is_valid(const struct ph_pager *pager, struct ph_wal_entry entry) {
 }
 
 static enum outcome fail_invalid(struct ph_pager *pager) {
-    (void)PH_DAMAGED(pager, "a record in its log makes no sense");
+    (void)PH_DAMAGED(&pager->error, "a record in its log makes no sense");
     return FAILED;
 }
 
@@ -93,11 +93,9 @@ static enum outcome read_transaction(struct ph_pager *pager, struct ph_wal_recor
     const size_t first = ph_wal_index_count(pager);
     uint64_t position = pager->session.wal_end;
     const enum outcome outcome = read_records(pager, record, &position);
-    if (outcome != INTACT) {
-        ph_wal_index_retract(pager, first);
+    ph_wal_index_end(pager, first, outcome == INTACT);
+    if (outcome != INTACT)
         return outcome;
-    }
-    ph_wal_index_accept(pager, first);
     pager->session.state = record->state;
     pager->session.wal_end = position;
     return INTACT;
@@ -145,8 +143,8 @@ bool ph_wal_recover(struct ph_pager *pager) {
         return false;
     /* A reader tries once more, since the writer may only just have finished the transaction. */
     if (found && (outcome = read_transaction(pager, record)) == TORN)
-        return PH_DAMAGED(pager, "transaction %lu in its log fails its checksum",
+        return PH_DAMAGED(&pager->error, "transaction %lu in its log fails its checksum",
                           pager->session.state.transaction + 1);
     return outcome != FAILED && (ph_is_valid_length(&pager->header, pager->session.state.slices) ||
-                                 PH_DAMAGED(pager, "the heap is longer than the file"));
+                                 PH_DAMAGED(&pager->error, "the heap is longer than the file"));
 }

@@ -34,7 +34,8 @@ size_t offset_in_file(ph_page_id page, const char *snapshot) {
     static struct ph_pager pager;
     struct ph_view view;
     struct ph_page_version version = {.location = page};
-    REQUIRE(ph_pager_open(&pager, PATH, false) && ph_view_start(&view, &pager, snapshot));
+    REQUIRE(ph_pager_open(&pager, PATH, false) &&
+            ph_view_start(&view, &pager, snapshot, &pager.error));
     REQUIRE(ph_stream_of(page) >= PH_CONTENT_STREAMS ||
             ph_pager_locate(&pager, page, view.as_of, &version));
     const size_t offset = ph_stream_file_range(&pager.header, version.location, 1).offset;

@@ -171,7 +171,7 @@ static uint64_t word_at(struct ph_view *view, size_t place) {
 size_t graph_check(void) {
     static struct ph_pager pager;
     struct ph_view view;
-    REQUIRE(ph_pager_open(&pager, PATH, false) && ph_view_start(&view, &pager, NULL));
+    REQUIRE(ph_pager_open(&pager, PATH, false) && ph_view_start(&view, &pager, NULL, &pager.error));
     const size_t others = list_blocks(&view) - graph_trace();
     word_at(&view, 0);
     for (size_t number = 1; number < graph.count; number++) {
