@@ -1,6 +1,7 @@
 /* Units of size and time, and the integer arithmetic that every layer uses. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -23,7 +23,7 @@ int phalloc_counter(const char *name, uint64_t *value) {
     for (size_t index = 0; index < PH_COUNTER_COUNT; index++) {
         if (strcmp(name, ph_counter_name(index)) == 0) {
             struct ph_counters counters;
-            ph_heap_count(&counters);
+            ph_heap_count(&counters, NULL);
             *value = ph_counter_value(&counters, index);
             return 0;
         }
@@ -35,7 +35,7 @@ size_t phalloc_counters(phalloc_reading *readings, size_t capacity) {
     if (capacity == 0)
         return PH_COUNTER_COUNT;
     struct ph_counters counters;
-    ph_heap_count(&counters);
+    ph_heap_count(&counters, NULL);
     for (size_t index = 0; index < capacity && index < PH_COUNTER_COUNT; index++) {
         readings[index] =
             (phalloc_reading){ph_counter_name(index), ph_counter_value(&counters, index)};

@@ -8,6 +8,7 @@
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
+#include "lib/heap/span/span_lists.h"
 
 #include <errno.h>
 
@@ -197,7 +198,7 @@ void ph_free_large(void *block, struct ph_space *space, struct ph_arena *arena) 
     const ph_slice first = ph_large_run(space, block);
     if (arena)
         ph_region_remove_large(ph_region_of_arena(arena), first);
-    if (arena || !locked || !ph_large_cache_run(locked, first))
+    if (arena || !locked || !ph_cached_run_add(locked, first))
         ph_large_free(space, first);
     if (locked)
         ph_unlock(&locked->lock);

@@ -7,8 +7,7 @@
 
 enum {
     PROBE_SIZE = 32, /* also the alignment that a probe asks for */
-    /* A wrapper may add a header to a request. A block larger than this is another allocator's
-       pool. */
+    /* A wrapper may add a header to a request, but a larger block is another allocator's pool. */
     LARGEST_PROBE_BLOCK = 2048,
 };
 

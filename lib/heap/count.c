@@ -1,63 +1,62 @@
 /* Fills in the heap's counters by walking it, so that the fast paths need count nothing. */
-#include "lib/base/options.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/reclaim/purge.h"
 #include "lib/heap/region.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
+#include "lib/heap/span/large.h"
 #include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 
-static void count_run(const struct ph_space *space, struct ph_run run,
-                      struct ph_counters *counters) {
-    const struct ph_run_contents contents = ph_walk_contents(space, run);
-    counters->allocated_blocks += contents.count;
-    counters->allocated_bytes += contents.count * contents.size;
-    if (contents.count && ph_region_of_run(ph_run_info(space, run.first), run.tag))
-        counters->region_bytes += contents.count * contents.size;
-
+static void count_run(const struct ph_space *space, struct ph_run run, struct ph_counters *counters,
+                      struct ph_class_count *classes) {
+    const struct ph_run_info *info = ph_run_info(space, run.first);
+    size_t size_class = 0, blocks = 1, bytes, resident = ph_slice_bytes(run.length);
     if (ph_is_span(run.tag)) {
-        const struct ph_run_info *span = ph_run_info(space, run.first);
+        size_class = info->size_class;
+        blocks = info->used;
+        PH_FOR_EACH_BIT (word, atomic_load(&info->remote_words))
+            blocks -= ph_count_bits(ph_remote_bits(space, run.first, word));
+        bytes = blocks * ph_classes[size_class].size;
+        resident = ph_count_bits(info->touched_pages) << info->page_shift;
         counters->spans++;
-        counters->resident_bytes += ph_count_bits(span->touched_pages) << span->page_shift;
-        if (span->state != PH_SPAN_FULL)
-            counters->retained_bytes += ph_count_bits(ph_span_empty_pages(space, span))
-                                        << span->page_shift;
-    } else if (contents.count) {
+        if (info->state != PH_SPAN_FULL)
+            counters->retained_bytes += ph_count_bits(ph_span_empty_pages(space, info))
+                                        << info->page_shift;
+    } else if (ph_holds_large_block(space, run.first)) {
+        bytes = ph_large_size(space, run.first);
         counters->large_blocks++;
-        counters->large_bytes += contents.size;
-        counters->resident_bytes += ph_slice_bytes(run.length);
-    } else if (run.tag == PH_TAG_RESIDENT || run.tag == PH_TAG_LARGE) {
-        counters->retained_bytes += ph_slice_bytes(run.length);
-        counters->resident_bytes += ph_slice_bytes(run.length);
+        counters->large_bytes += bytes;
+    } else {
+        /* A large run that holds no block is cached. */
+        if (run.tag == PH_TAG_RESIDENT || run.tag == PH_TAG_LARGE) {
+            counters->retained_bytes += resident;
+            counters->resident_bytes += resident;
+        }
+        return;
+    }
+    counters->allocated_blocks += blocks;
+    counters->allocated_bytes += bytes;
+    counters->resident_bytes += resident;
+    if (ph_region_of_arena(atomic_load_explicit(&info->owner, memory_order_relaxed)))
+        counters->region_bytes += bytes;
+    if (classes) {
+        classes[size_class].spans++;
+        classes[size_class].span_bytes += ph_slice_bytes(run.length);
+        classes[size_class].resident_bytes += resident;
+        classes[size_class].blocks += blocks;
     }
 }
 
-static void count_run_in_class(const struct ph_space *space, struct ph_run run,
-                               struct ph_class_count *classes) {
-    const bool is_span = ph_is_span(run.tag);
-    if (!is_span && !ph_holds_large_block(space, run.first))
-        return;
-    const struct ph_run_info *info = ph_run_info(space, run.first);
-    struct ph_class_count *count = &classes[is_span ? info->size_class : 0];
-    count->spans++;
-    count->span_bytes += ph_slice_bytes(run.length);
-    count->resident_bytes += is_span ? ph_count_bits(info->touched_pages) << info->page_shift
-                                     : ph_slice_bytes(run.length);
-    count->blocks += ph_walk_contents(space, run).count;
-}
-
-static void count_activity(const struct ph_arena *arena, struct ph_counters *counters) {
+static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
+    const struct ph_region *region = ph_region_of_arena(arena);
+    counters->regions += region && ph_region_is_live(region);
+    counters->threads +=
+        arena->kind == PH_KIND_ORDINARY && arena->role.is_peer && !ph_is_abandoned(arena);
     counters->large_allocations += arena->large_allocations;
     counters->refills += arena->refills;
     counters->flushes += arena->flushes;
     counters->remote_frees += arena->remote_frees;
-}
-
-static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
-    counters->threads += arena->kind == PH_KIND_ORDINARY && arena->role.is_peer &&
-                         !atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
-    count_activity(arena, counters);
 }
 
 static void count_bin(struct ph_cached_bin bin, struct ph_counters *counters,
@@ -72,11 +71,7 @@ static void count_bin(struct ph_cached_bin bin, struct ph_counters *counters,
         classes[bin.size_class].cached_blocks += count;
 }
 
-void ph_heap_count(struct ph_counters *counters) {
-    ph_heap_count_classes(counters, NULL);
-}
-
-void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *classes) {
+void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes) {
     struct ph_space *space = &ph_ordinary_space;
     *counters = (struct ph_counters){0};
     if (ph_hooks.count)
@@ -91,19 +86,13 @@ void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *
     counters->releases = space->releases;
     counters->released_bytes = space->released_bytes;
     counters->huge_page_bytes = space->huge_page_bytes;
-    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
-        count_run(space, run, counters);
-        if (classes)
-            count_run_in_class(space, run, classes);
-    }
-    for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next)
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
+        count_run(space, run, counters, classes);
+    for (struct ph_arena *arena = ph_first_arena(space); arena;
+         arena = ph_next_of_all_arenas(space, arena))
         count_arena(arena, counters);
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);)
         count_bin(bin, counters, classes);
-    for (struct ph_arena *arena = ph_first_region_arena(space); arena; arena = arena->next) {
-        counters->regions += ph_region_is_live(ph_region_of_arena(arena));
-        count_activity(arena, counters);
-    }
     ph_unlock_everything();
 
     /*

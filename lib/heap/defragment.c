@@ -21,8 +21,7 @@ enum {
     STEPS_PER_SPAN = 64,
     /* A plan lasts this many calls for each span that it read, so each call's share is small. */
     CALLS_PER_SPAN = 4,
-    /* A plan ends sooner if the space's use or the fullest span's changes by one part in this many.
-     */
+    /* A plan ends early if the use of the space or of the fullest span changes by 1 / DRIFT. */
     DRIFT = 32,
 };
 
@@ -40,8 +39,7 @@ struct plan {
 
 struct plans {
     struct plan by_class[PH_KINDS][PH_CLASS_END];
-    uint32_t
-        histogram[MAX_SPAN_BLOCKS + 1]; /* while planning: how many spans have so many blocks */
+    uint32_t histogram[MAX_SPAN_BLOCKS + 1]; /* while planning: spans, by their used blocks */
 };
 
 /* Indexed by the space's number. Each is mapped when it is first needed. */

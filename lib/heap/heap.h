@@ -96,17 +96,14 @@ void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);
 /* Releases empty pages, except about `keep` bytes of free extents. True if it released any. */
 bool ph_heap_trim(size_t keep);
 
-/* Walks the heap and fills in every counter. */
-void ph_heap_count(struct ph_counters *counters);
-
 /* Class 0 stands for the large blocks, each of which counts as a span. */
 struct ph_class_count {
     uint64_t spans, span_bytes, resident_bytes;
     uint64_t blocks, cached_blocks; /* `blocks` are live or cached */
 };
 
-/* As ph_heap_count, and adds to each class's counts unless `classes` is NULL. */
-void ph_heap_count_classes(struct ph_counters *counters, struct ph_class_count *classes);
+/* Walks the heap and fills in every counter. Adds to each class's counts, if `classes` is given. */
+void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes);
 
 /* Applies ph_options. Until this call the heap runs on the defaults. */
 void ph_heap_configure(void);

@@ -55,15 +55,13 @@ static struct activity measure_activity(void) {
     return activity;
 }
 
-static bool was_idle(struct activity before, struct activity now) {
-    return now.large_allocations == before.large_allocations &&
-           now.slow_calls - before.slow_calls <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
-}
-
 static void trim_if_idle(void) {
     const struct activity now = measure_activity();
+    const bool was_idle =
+        now.large_allocations == last_seen.large_allocations &&
+        now.slow_calls - last_seen.slow_calls <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
     /* A job with no interval has just been woken, and has yet to watch a whole interval. */
-    if (job.interval && was_idle(last_seen, now) && has_some_to_return()) {
+    if (job.interval && was_idle && has_some_to_return()) {
         ph_lock_everything();
         ph_heap_trim(0);
         stuck_bytes = empty_bytes();
@@ -72,8 +70,7 @@ static void trim_if_idle(void) {
     last_seen = now;
     stuck_bytes = ph_min(stuck_bytes, empty_bytes());
 
-    /* A woken job always stays for one interval, or memory that comes and goes would keep waking
-     * it. */
+    /* A woken job stays for one interval, or memory that comes and goes would keep waking it. */
     const bool goes_on = !job.interval || has_some_to_return();
     ph_background_set_interval(&job, goes_on ? ph_options.idle_trim : 0);
     if (!goes_on) {

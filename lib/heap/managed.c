@@ -23,7 +23,7 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
             return block;
     }
     ph_managed_pace(kind, size);
-    /* The collector scans a block to its end, so all of it is zeroed. */
+    /* The collector scans a block to its end, where a stale word would keep garbage alive. */
     const unsigned flags = ph_kinds[kind].is_scanned ? PH_ZEROED : 0;
     if (is_small)
         size = ph_classes[ph_class_of_aligned(size, alignment)].size;

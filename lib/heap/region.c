@@ -122,8 +122,9 @@ struct ph_region *ph_region_at(const void *address) {
     if (tag != PH_TAG_REGION && tag != PH_TAG_LARGE)
         return NULL;
     const ph_slice first = ph_run_first(space, ph_slice_of(space, address));
-    struct ph_region *region =
-        ph_tag(space, first) == tag ? ph_region_of_run(ph_run_info(space, first), tag) : NULL;
+    if (ph_tag(space, first) != tag)
+        return NULL;
+    struct ph_region *region = ph_region_of_arena(ph_run_info(space, first)->owner);
     return region && ph_region_is_live(region) ? region : NULL;
 }
 

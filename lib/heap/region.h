@@ -17,13 +17,6 @@ static inline bool ph_region_is_live(const struct ph_region *region) {
     return atomic_load_explicit(&region->is_live, memory_order_relaxed);
 }
 
-/* Returns the region that a run with this tag belongs to, or NULL. */
-static inline struct ph_region *ph_region_of_run(const struct ph_run_info *run, size_t tag) {
-    return tag == PH_TAG_REGION || tag == PH_TAG_LARGE
-               ? ph_region_of_arena(atomic_load_explicit(&run->owner, memory_order_relaxed))
-               : NULL;
-}
-
 /* Returns the live region whose runs contain an address, or NULL. Safe on any value. */
 struct ph_region *ph_region_at(const void *address);
 

@@ -74,7 +74,7 @@ static PH_NOINLINE void *reallocate_by_run_info(struct ph_space *space, void *bl
     char *resized = old.size_class || size <= PH_CLASS_MAX_SIZE / 2
                         ? stay_or_move(old.home, block, old.usable, size)
                         : resize_large(old.home, block, old.usable, size);
-    if (kind->is_explicit && kind->is_zeroed && resized == block && size < old.usable) {
+    if (kind->is_explicit && kind->is_scanned && resized == block && size < old.usable) {
         /* The block may grow again in place. A large one has been cut to within a slice. */
         const size_t tail = ph_heap_usable_size(block) + PH_END_PADDING - size;
         memset(resized + size, 0, old.size_class ? tail : ph_min(tail, PH_SLICE_SIZE));

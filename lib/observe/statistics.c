@@ -19,7 +19,7 @@ static void gather(struct ph_report *report, const struct ph_class_tally *before
     report->program = ph_program_name();
     report->pid = getpid();
     report->time = ph_read_clock(CLOCK_REALTIME);
-    ph_heap_count_classes(&report->counters, report->classes.counts);
+    ph_heap_count(&report->counters, report->classes.counts);
     report->classes.sample = ph_options.sample;
     if (ph_options.sample)
         ph_tally_copy_classes(report->classes.tallies);

@@ -10,8 +10,6 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 /* An allowance is raised once in this many calls, which makes reading the clock cheap. */
 enum { PH_SPACE_CALLS_PER_RAISE = 64 };
 

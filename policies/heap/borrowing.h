@@ -8,8 +8,6 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 /* How many of the next classes may lend: the last is at most half as large again. */
 enum { PH_LENDING_CLASSES = 4 };
 

@@ -12,14 +12,11 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 enum {
     PH_INITIAL_DEPTH = 16,
     /* A double free is caught among this many last frees of a class. glibc checks seven. */
     PH_RECENT_FREES = 8,
-    /* Most regions are small and brief, so a bin for one starts shallow and doubles in each slow
-       call. */
+    /* Most regions are small and brief, so their bins start shallow, and double as needed. */
     PH_INITIAL_REGION_DEPTH = 32,
     PH_MAX_REGION_DEPTH = 512,
 };

@@ -3,8 +3,6 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 static inline bool ph_is_sparse_span(size_t used_blocks, size_t span_blocks) {
     return used_blocks * 8 < span_blocks * 7;
 }

@@ -10,8 +10,6 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 /* No address space is large enough for a block of a higher order. */
 enum { PH_DENSITY_ORDERS = 48 };
 

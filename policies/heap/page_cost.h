@@ -10,8 +10,6 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 /* A chunk is the memory that one huge page covers. */
 #define PH_CHUNK_SIZE (2 * PH_MIB)
 

@@ -4,8 +4,6 @@
 #include "policies/arithmetic.h"
 #include "policies/heap/size_class.h"
 
-#include <stdbool.h>
-
 /*
  * Returns the size to allocate when a block must move. A block that grows in small steps gets
  * headroom, which keeps the total copying linear. A block above a page gets more, because that

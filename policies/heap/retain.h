@@ -16,8 +16,6 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
 /* An ordinary program's use rises and falls by less than this, so it never causes a purge. */
 #define PH_RETAIN_BASE (8 * PH_MIB)
 

@@ -8,9 +8,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "policies/arithmetic.h"
 
 /* A weight is a number of blocks, in fixed point. */
 #define PH_WEIGHT_ONE (UINT64_C(1) << 16)

@@ -13,13 +13,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "policies/arithmetic.h"
 
 enum {
-    /* A slice is the unit in which address space is handed out: the largest page that Linux uses.
-     */
+    /* Address space is handed out in slices, each the size of the largest page that Linux uses. */
     PH_SLICE_SHIFT = 16,
     PH_SLICE_SIZE = 1 << PH_SLICE_SHIFT,
 

@@ -10,16 +10,8 @@
 
 #include "policies/arithmetic.h"
 
-#include <stdbool.h>
-
-struct ph_zero_probe {
-    size_t blank, written; /* pages read so far */
-    bool was_dense;        /* the result of the last probe */
-};
-
 enum {
-    /* Blank pages for each written one that make a block sparse: about a fault's worth of memset.
-     */
+    /* This many blank pages for each written one make a block sparse: a fault's worth of memset. */
     PH_ZERO_PROBE_ODDS = 32,
     /* Fewer will do after a sparse block, since memset would have to fault its pages in first. */
     PH_ZERO_PROBE_ODDS_IF_SPARSE = 8,
@@ -27,22 +19,17 @@ enum {
     PH_ZERO_PROBE_MAX_WRITTEN = 12,
 };
 
-static inline bool ph_zero_probe_finds_sparse(struct ph_zero_probe probe) {
-    const size_t odds = probe.was_dense ? PH_ZERO_PROBE_ODDS : PH_ZERO_PROBE_ODDS_IF_SPARSE;
-    return probe.blank >= odds * (probe.written + 1);
-}
-
-static inline bool ph_zero_probe_is_over(struct ph_zero_probe probe) {
-    return ph_zero_probe_finds_sparse(probe) || probe.written == PH_ZERO_PROBE_MAX_WRITTEN;
-}
-
-/* Returns the page to read next. Steps of the golden ratio spread evenly and match no stride. */
-static inline size_t ph_zero_probe_next(struct ph_zero_probe probe, size_t pages) {
+/* Reads some of a block's `pages` with `is_blank`. `was_dense` is the result of the last probe. */
+static inline bool ph_zero_probe_finds_sparse(const void *block, size_t pages,
+                                              bool (*is_blank)(const void *block, size_t page),
+                                              bool was_dense) {
+    const size_t odds = was_dense ? PH_ZERO_PROBE_ODDS : PH_ZERO_PROBE_ODDS_IF_SPARSE;
+    /* Steps of the golden ratio spread evenly and match no stride. */
     const uint64_t golden = 40503, whole = 65536;
-    return (probe.blank + probe.written + 1) * golden % whole * pages / whole;
-}
-
-static inline void ph_zero_probe_note(struct ph_zero_probe *probe, bool blank) {
-    probe->blank += blank;
-    probe->written += !blank;
+    for (size_t read = 1, written = 0; written < PH_ZERO_PROBE_MAX_WRITTEN; read++) {
+        written += !is_blank(block, read * golden % whole * pages / whole);
+        if (read - written >= odds * (written + 1))
+            return true;
+    }
+    return false;
 }

@@ -36,7 +36,7 @@ PH_EXPORT int malloc_trim(size_t keep) {
 
 static struct mallinfo2 measure(void) {
     struct ph_counters counters;
-    ph_heap_count(&counters);
+    ph_heap_count(&counters, NULL);
     /* Callers subtract, so the total must cover live blocks whose pages are not resident yet. */
     size_t total = counters.allocated_bytes + counters.cached_bytes + counters.retained_bytes;
     if (total < counters.resident_bytes)

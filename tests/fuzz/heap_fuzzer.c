@@ -35,8 +35,10 @@ static void reset_heap(void) {
 
     struct ph_arena *arenas = ph_first_arena(space);
     const struct ph_lock purge_lock = space->purge_lock, lock = space->lock;
+    struct ph_cache *caches = space->caches;
     memset(space, 0, sizeof *space);
     space->arenas = arenas;
+    space->caches = caches;
     space->backing = &ph_anonymous_backing;
     space->purge_lock = purge_lock;
     space->lock = lock;
@@ -48,7 +50,7 @@ static void reset_heap(void) {
                                    .lock = arena->lock,
                                    .grow_lock = arena->grow_lock};
     }
-    for (struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next)
+    for (struct ph_cache *cache = space->caches; cache; cache = cache->next)
         cache->slow_calls = 0;
 }
 
@@ -78,7 +80,7 @@ static void choose_options(struct choices *choices) {
     if (one_in(choices, 8))
         ph_options.checks = PH_CHECKS_STRICT;
     space->is_exact = ph_options.checks == PH_CHECKS_STRICT;
-    for (struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next)
+    for (struct ph_cache *cache = space->caches; cache; cache = cache->next)
         cache->opens_bins = !cache->arena->abandoned;
 }
 

@@ -5,17 +5,27 @@
 
 enum { PAGES = 1000, ROUNDS = 2000 };
 
+static struct choices choices;
+static size_t reads;
+static uint64_t quarters_read;
+
+/* The block is the share of its pages, in percent, that have been written. */
+static bool is_blank(const void *share, size_t page) {
+    reads++;
+    quarters_read |= UINT64_C(1) << page / (PAGES / 4);
+    return choose(&choices, 100) >= *(const size_t *)share;
+}
+
 /* How often the result changes over blocks of which this share, in percent, has been written. */
 static size_t changes_of_result(size_t share, bool *dense) {
-    struct choices choices = {.seed = share};
+    choices = (struct choices){.seed = share};
     size_t changes = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        struct ph_zero_probe probe = {.was_dense = *dense};
-        while (!ph_zero_probe_is_over(probe))
-            ph_zero_probe_note(&probe, choose(&choices, 100) >= share);
-        assert_in_range(probe.blank + probe.written, 1, PH_CHUNK_SIZE / (4 * PH_KIB));
-        *dense = !ph_zero_probe_finds_sparse(probe);
-        changes += *dense != probe.was_dense;
+        const bool was_dense = *dense;
+        reads = 0;
+        *dense = !ph_zero_probe_finds_sparse(&share, PAGES, is_blank, was_dense);
+        assert_in_range(reads, 1, PH_CHUNK_SIZE / (4 * PH_KIB));
+        changes += *dense != was_dense;
     }
     return changes;
 }
@@ -36,9 +46,6 @@ ISOLATED_TEST(a_result_seldom_changes_at_any_density) {
 }
 
 ISOLATED_TEST(the_first_reads_fall_in_every_quarter) {
-    uint64_t quarters = 0;
-    for (struct ph_zero_probe probe = {0}; !ph_zero_probe_is_over(probe);
-         ph_zero_probe_note(&probe, true))
-        quarters |= UINT64_C(1) << ph_zero_probe_next(probe, PAGES) / (PAGES / 4);
-    assert_int_equal(quarters, 0xf);
+    assert_true(ph_zero_probe_finds_sparse(&(size_t){0}, PAGES, is_blank, false));
+    assert_int_equal(quarters_read, 0xf);
 }

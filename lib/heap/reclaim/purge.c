@@ -61,13 +61,6 @@ static void note_release(struct ph_space *space, size_t bytes) {
     space->retained.released += bytes;
 }
 
-static bool release_extent(struct ph_space *space, size_t bytes) {
-    const size_t released = ph_mapping_release_oldest(space, bytes);
-    space->releases += released != 0;
-    note_release(space, released);
-    return released;
-}
-
 /* Takes `bytes` of the oldest sparse spans off the idle count, releasing pages where that pays. */
 static void purge_sparse_spans(struct ph_arena *arena, size_t bytes) {
     ph_assert_held(&arena->lock);
@@ -123,8 +116,11 @@ static void purge(struct ph_space *space, size_t goal) {
         const size_t excess = idle - goal;
         if (2 * ph_resident_extent_bytes(space) < idle && reclaim_from_an_arena(space, excess))
             continue;
-        if (!release_extent(space, excess))
+        const size_t released = ph_mapping_release_oldest(space, excess);
+        if (!released)
             return;
+        space->releases++;
+        note_release(space, released);
     }
 }
 
@@ -174,7 +170,10 @@ void ph_purge_if_requested(struct ph_space *space) {
 }
 
 void ph_purge_if_due(struct ph_space *space, size_t effort) {
-    ph_note_slow_path();
+    void (*const hook)(void) =
+        atomic_load_explicit(&ph_hooks.after_slow_path, memory_order_relaxed);
+    if (PH_UNLIKELY(hook))
+        hook();
     if (!is_due(space, effort))
         return;
     atomic_exchange(&space->purge_is_requested, 1);

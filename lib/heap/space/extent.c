@@ -11,14 +11,9 @@ static size_t bin_of(ph_slice length) {
     return 4 * shift + (length >> shift);
 }
 
+/* Raises an entry of the index. A search lowers the entries that it finds too high. */
 static void raise_to(uint8_t *entry, size_t length) {
     *entry = (uint8_t)ph_clamp(length, *entry, UINT8_MAX);
-}
-
-/* Raises the extent's entries in the index. A search lowers the entries that it finds too high. */
-static void index_extent(struct ph_space *space, ph_slice extent, ph_slice length) {
-    raise_to(&space->index.bottom[extent / PH_INDEX_FAN_OUT], length);
-    raise_to(&space->index.top[extent / PH_INDEX_FAN_OUT / PH_INDEX_FAN_OUT], length);
 }
 
 static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice from, ph_slice to) {
@@ -32,8 +27,10 @@ static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice f
     ph_list_append(space, &pool->by_age, PH_BY_AGE, from);
     pool->filled_bins[bin / PH_WORD_BITS] |= ph_bit(bin);
     pool->extents++;
-    if (pool != ph_pool(space, PH_TAG_UNMAPPED))
-        index_extent(space, from, length);
+    if (pool != ph_pool(space, PH_TAG_UNMAPPED)) {
+        raise_to(&space->index.bottom[from / PH_INDEX_FAN_OUT], length);
+        raise_to(&space->index.top[from / PH_INDEX_FAN_OUT / PH_INDEX_FAN_OUT], length);
+    }
     ph_add_locked(&pool->slices, length);
 }
 
@@ -110,6 +107,7 @@ ph_slice ph_extent_longest(struct ph_space *space, size_t tag) {
     return 0;
 }
 
+/* Searches the slices of one bottom entry of the index, and lowers the entry if nothing fits. */
 static ph_slice lowest_in_bottom_entry(struct ph_space *space, size_t entry, ph_slice length) {
     const uint8_t *tags = ph_tags(space);
     const size_t end = (entry + 1) * PH_INDEX_FAN_OUT;

@@ -6,8 +6,7 @@ static size_t size_for(size_t extent) {
     return ph_round_up(sizeof(struct ph_freed_set) + extent / PH_MIN_ALIGNMENT / 8, ph_page_size());
 }
 
-/* Each new set is at least twice as large as the last, which bounds what the old ones keep mapped.
- */
+/* A new set is at least twice as large as the last, which bounds what the old ones keep mapped. */
 bool ph_freed_set_start(struct ph_space *space, struct ph_freed_set **freed_set) {
     const size_t extent = ph_slice_bytes(ph_slice_count(space));
     if (!*freed_set || (*freed_set)->extent < extent) {

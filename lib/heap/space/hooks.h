@@ -58,10 +58,3 @@ static inline void ph_note_mapping(void *address, size_t size) {
     if (ph_hooks.mapped)
         ph_hooks.mapped(address, size);
 }
-
-static inline void ph_note_slow_path(void) {
-    void (*const after_slow_path)(void) =
-        atomic_load_explicit(&ph_hooks.after_slow_path, memory_order_relaxed);
-    if (PH_UNLIKELY(after_slow_path))
-        after_slow_path();
-}

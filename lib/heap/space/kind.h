@@ -7,8 +7,6 @@
 #include "lib/os/core/compiler.h"
 #include "policies/heap/padding.h"
 
-#include <stdbool.h>
-
 /* Heap files store these numbers. */
 enum ph_kind {
     PH_KIND_ORDINARY,     /* from malloc without PHALLOC_GC, or uncollectable; a root */
@@ -27,21 +25,14 @@ struct ph_kind_descriptor {
      */
     bool is_explicit;
     bool has_lead;   /* a pointer a little before the block also keeps it alive */
-    bool is_scanned; /* the block may hold pointers */
-    bool is_zeroed;  /* the whole block starts as zeroes, so no stale word keeps garbage alive */
+    bool is_scanned; /* the block may hold pointers; it starts all zero if it is also managed */
 };
 
 /* In the header, so that the properties of a constant kind cost nothing on the fast paths. */
 static const struct ph_kind_descriptor ph_kinds[PH_KINDS] = {
     [PH_KIND_ORDINARY] = {.is_scanned = true},
-    [PH_KIND_WATCHED] = {.is_managed = true,
-                         .has_lead = true,
-                         .is_scanned = true,
-                         .is_zeroed = true},
-    [PH_KIND_COLLECTABLE] = {.is_managed = true,
-                             .is_explicit = true,
-                             .is_scanned = true,
-                             .is_zeroed = true},
+    [PH_KIND_WATCHED] = {.is_managed = true, .has_lead = true, .is_scanned = true},
+    [PH_KIND_COLLECTABLE] = {.is_managed = true, .is_explicit = true, .is_scanned = true},
     [PH_KIND_POINTER_FREE] = {.is_managed = true, .is_explicit = true},
 };
 

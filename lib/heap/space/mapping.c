@@ -2,7 +2,6 @@
 
 #include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
-#include "lib/os/core/memory.h"
 
 enum {
     /*

@@ -2,7 +2,6 @@
 
 #include "lib/base/options.h"
 #include "lib/os/core/clock.h"
-#include "lib/os/core/memory.h"
 #include "policies/heap/resize.h"
 
 /* With larger pages a huge page is not a chunk, and a probe has too few pages to time. */
@@ -24,12 +23,17 @@ static struct ph_density_probe *probe_of(struct ph_space *space, const void *thr
     return NULL;
 }
 
+/* Returns the offset in the run of the slice's worth to probe: the end of the first block. */
+static size_t probe_offset(const struct ph_access_hint *hint) {
+    return ph_max(ph_excess(hint->block_size, PH_SLICE_SIZE), hint->old_bytes);
+}
+
 /* Returns false if the thread has a probe already, or the hint names no fresh memory to probe. */
 static bool start_probe(struct ph_space *space, struct ph_fresh_range fresh,
                         const struct ph_access_hint *hint) {
     const void *thread = __builtin_thread_pointer();
     char *address =
-        ph_slice_address(space, fresh.first) + ph_round_down(hint->probe_offset, SMALL_PAGE_SIZE);
+        ph_slice_address(space, fresh.first) + ph_round_down(probe_offset(hint), SMALL_PAGE_SIZE);
     if (hint->pattern != PH_TOUCH_UNKNOWN || address < ph_slice_address(space, fresh.from) ||
         address + PH_SLICE_SIZE > ph_slice_address(space, fresh.to) || probe_of(space, thread))
         return false;
@@ -83,7 +87,7 @@ static struct ph_prefault_plan find_chunks(struct ph_space *space, struct ph_fre
     /* Probing only once the credit is gone would put a whole such block on small pages. */
     if (is_very_large && ph_density_runs_low(&space->density, hint->block_size) &&
         start_probe(space, fresh, hint))
-        end = fresh.first + hint->probe_offset / PH_SLICE_SIZE;
+        end = fresh.first + probe_offset(hint) / PH_SLICE_SIZE;
 
     const ph_slice from = (ph_slice)ph_round_up(fresh.from, PH_CHUNK_SLICES);
     const ph_slice to = (ph_slice)ph_round_down(end, PH_CHUNK_SLICES);

@@ -19,7 +19,7 @@ enum ph_touch_pattern { PH_TOUCH_SPARSE, PH_TOUCH_DENSE, PH_TOUCH_UNKNOWN };
 struct ph_access_hint {
     enum ph_touch_pattern pattern;
     size_t block_size;
-    size_t probe_offset; /* in the run, of a slice's worth that will soon show the pattern */
+    size_t old_bytes; /* at the start of a run that grows in place; they show nothing new */
 };
 
 /*

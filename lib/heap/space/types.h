@@ -179,6 +179,7 @@ struct ph_space {
     bool maps_file; /* new and released pages may hold the file's data instead of zeroes */
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
+    _Atomic(struct ph_cache *) caches;        /* only ever added to, under the registry's lock */
     atomic_bool zeroes_by_writing;            /* the last zero-page probe's result; relaxed */
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */

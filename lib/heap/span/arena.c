@@ -63,15 +63,11 @@ void ph_remote_drain_all(const struct ph_space *space) {
             ph_remote_drain(arena);
 }
 
-static bool is_abandoned(const struct ph_arena *arena) {
-    return atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
-}
-
 /* Allowances (policies/heap/allowance.h). */
 
 /* A heap file's commits need to find empty memory in the space, so its arenas have no allowance. */
 static bool may_have_allowance(const struct ph_arena *arena) {
-    return arena->role.earns_allowance && !arena->space->maps_file && !is_abandoned(arena);
+    return arena->role.earns_allowance && !arena->space->maps_file && !ph_is_abandoned(arena);
 }
 
 /* Returns what is left of the allowance by now. The caller must set the allowance. */
@@ -83,7 +79,7 @@ static size_t decayed_allowance(struct ph_arena *arena) {
 
 static void decay_allowance(struct ph_arena *arena) {
     if (ph_load(&arena->allowance))
-        ph_arena_set_allowance(arena, is_abandoned(arena) ? 0 : decayed_allowance(arena));
+        ph_arena_set_allowance(arena, ph_is_abandoned(arena) ? 0 : decayed_allowance(arena));
 }
 
 void ph_arena_decay_allowances(struct ph_space *space) {
@@ -135,16 +131,11 @@ static struct ph_run_info *span_with_room(const struct ph_arena *arena, size_t s
     return first ? ph_run_info(arena->space, first) : NULL;
 }
 
-static struct ph_access_hint access_hint(const struct ph_arena *arena, size_t size_class) {
+static enum ph_touch_pattern touch_pattern(const struct ph_arena *arena, size_t size_class) {
     const size_t size = ph_classes[size_class].size;
-    const bool is_busy = arena->by_class[size_class].spans >= SPANS_TO_BE_BUSY;
-    if (!is_busy && size < PH_SLICE_SIZE)
-        return (struct ph_access_hint){.pattern = PH_TOUCH_SPARSE};
-    return (struct ph_access_hint){
-        .pattern = size <= DENSE_BLOCK_SIZE ? PH_TOUCH_DENSE : PH_TOUCH_UNKNOWN,
-        .block_size = size,
-        .probe_offset = ph_excess(size, PH_SLICE_SIZE),
-    };
+    if (arena->by_class[size_class].spans < SPANS_TO_BE_BUSY && size < PH_SLICE_SIZE)
+        return PH_TOUCH_SPARSE;
+    return size <= DENSE_BLOCK_SIZE ? PH_TOUCH_DENSE : PH_TOUCH_UNKNOWN;
 }
 
 static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
@@ -152,7 +143,7 @@ static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, b
         .shape.length = ph_classes[size_class].span_slices,
         .tag = ph_span_tag(arena, size_class),
         .kind = arena->kind,
-        .access_hint = access_hint(arena, size_class),
+        .access_hint = {touch_pattern(arena, size_class), ph_classes[size_class].size, 0},
         .resident_only = resident_only,
     };
     const struct ph_grant grant = take_run(arena, &request);
@@ -165,7 +156,7 @@ static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, b
 
 /* A running thread gives up a span only if it has idle memory, and another such span with room. */
 static struct ph_run_info *span_to_take_over(struct ph_arena *peer, size_t size_class) {
-    if (is_abandoned(peer))
+    if (ph_is_abandoned(peer))
         return span_with_room(peer, size_class);
     const struct ph_list partial = peer->by_class[size_class].partial;
     if (partial.first == partial.last || ph_classes[size_class].size < MIN_SIZE_TO_TAKE_OVER ||
@@ -177,7 +168,7 @@ static struct ph_run_info *span_to_take_over(struct ph_arena *peer, size_t size_
 /* Takes over a peer's span of the class, or else frees the peer's empty runs to the space. */
 static struct ph_run_info *reclaim_from(struct ph_arena *peer, struct ph_arena *arena,
                                         size_t size_class) {
-    if (!(is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_RECLAIM) ||
+    if (!(ph_is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_RECLAIM) ||
         !ph_try_lock(&peer->lock))
         return NULL;
     decay_allowance(peer);

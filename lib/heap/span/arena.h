@@ -39,6 +39,10 @@ static inline struct ph_arena *ph_next_of_all_arenas(const struct ph_space *spac
                                                                 : ph_first_region_arena(space);
 }
 
+static inline bool ph_is_abandoned(const struct ph_arena *arena) {
+    return atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
+}
+
 /* Leaves no remote free waiting in the space. The caller holds every lock. */
 void ph_remote_drain_all(const struct ph_space *space);
 

@@ -3,9 +3,7 @@
 #include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
-#include "lib/heap/span/misuse.h"
 #include "lib/heap/span/span_lists.h"
-#include "lib/os/core/memory.h"
 #include "policies/heap/resize.h"
 #include "policies/heap/zero_probe.h"
 
@@ -18,27 +16,21 @@ enum {
 };
 
 static struct ph_access_hint access_hint(size_t size) {
-    return (struct ph_access_hint){
-        .pattern = size >= PH_SLICE_SIZE ? PH_TOUCH_UNKNOWN : PH_TOUCH_SPARSE,
-        .block_size = size,
-        .probe_offset = ph_excess(size, PH_SLICE_SIZE),
-    };
+    return (struct ph_access_hint){size >= PH_SLICE_SIZE ? PH_TOUCH_UNKNOWN : PH_TOUCH_SPARSE, size,
+                                   0};
 }
 
-static bool is_zero(const char *page) {
+static bool is_blank(const void *start, size_t index) {
+    const char *page = (const char *)start + index * ALIASING_PERIOD;
     return page[0] == 0 && memcmp(page, page + 1, ALIASING_PERIOD - 1) == 0;
 }
 
 /* Whether the last user of this memory seems to have left nearly all of it alone. */
 static bool seems_sparse(struct ph_space *space, const char *start, size_t size) {
-    struct ph_zero_probe probe = {
-        .was_dense = atomic_load_explicit(&space->zeroes_by_writing, memory_order_relaxed)};
-    while (!ph_zero_probe_is_over(probe))
-        ph_zero_probe_note(
-            &probe,
-            is_zero(start + ph_zero_probe_next(probe, size / ALIASING_PERIOD) * ALIASING_PERIOD));
-    const bool sparse = ph_zero_probe_finds_sparse(probe);
-    if (sparse == probe.was_dense)
+    const bool was_dense = atomic_load_explicit(&space->zeroes_by_writing, memory_order_relaxed);
+    const bool sparse =
+        ph_zero_probe_finds_sparse(start, size / ALIASING_PERIOD, is_blank, was_dense);
+    if (sparse == was_dense)
         atomic_store_explicit(&space->zeroes_by_writing, !sparse, memory_order_relaxed);
     return sparse;
 }
@@ -66,7 +58,7 @@ static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice f
 static void zero_if_scanned(struct ph_space *space, struct ph_grant grant, ph_slice from) {
     const ph_slice to = grant.first + ph_run_length(space, grant.first);
     const enum ph_kind kind = ph_run_info(space, grant.first)->kind;
-    if (ph_kinds[kind].is_zeroed)
+    if (ph_kinds[kind].is_managed && ph_kinds[kind].is_scanned)
         zero_grant(space, grant, from, to, ph_slice_address(space, to));
 }
 
@@ -124,12 +116,6 @@ static void shrink(struct ph_space *space, ph_slice first, ph_slice keep) {
 
 void ph_large_free(struct ph_space *space, ph_slice first) {
     shrink(space, first, 0);
-}
-
-bool ph_large_cache_run(struct ph_arena *arena, ph_slice first) {
-    const struct ph_run_info *info = ph_run_info(arena->space, first);
-    return info->kind == PH_KIND_ORDINARY && !info->allows_huge_pages &&
-           ph_cached_run_add(arena, first);
 }
 
 enum remap_result { REMAPPED, NOT_REMAPPED, DESTINATION_LOST };
@@ -223,7 +209,7 @@ void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size) {
 
     if (needed > length) {
         struct ph_access_hint expected = access_hint(size);
-        expected.probe_offset = ph_max(expected.probe_offset, ph_slice_bytes(length));
+        expected.old_bytes = ph_slice_bytes(length);
         ph_cached_runs_free_within(arena, first + length, first + needed);
         const struct ph_grant grant = ph_run_grow(space, first, needed, &expected);
         if (!grant.first) {

@@ -40,8 +40,5 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
 /* Resizes a block, in place if it can. Returns NULL, with the block intact, if memory runs out. */
 void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size);
 
-/* Tries to free a block by keeping its run in the arena (span_lists.h). */
-bool ph_large_cache_run(struct ph_arena *arena, ph_slice first);
-
 /* Frees a block to the space. */
 void ph_large_free(struct ph_space *space, ph_slice first);

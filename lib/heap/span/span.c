@@ -1,8 +1,6 @@
 #include "lib/heap/span/span.h"
 
-#include "lib/heap/space/backing.h"
 #include "lib/heap/span/live.h"
-#include "lib/os/core/memory.h"
 
 #include <string.h>
 
@@ -117,20 +115,15 @@ void *ph_span_take_one(struct ph_space *space, struct ph_run_info *span,
     return block;
 }
 
-/* Whether any block from `low` to `high`, inclusive, is used. */
-static bool any_used(const struct ph_space *space, ph_slice first, size_t low, size_t high) {
-    uint64_t mask = ~(ph_bit(low) - 1);
-    for (size_t word = low / PH_WORD_BITS; word < high / PH_WORD_BITS; word++, mask = UINT64_MAX)
-        if (*ph_used_word(space, first, word) & mask)
-            return true;
-    return *ph_used_word(space, first, high / PH_WORD_BITS) & mask & (2 * ph_bit(high) - 1);
-}
-
 bool ph_span_is_used_within(const struct ph_space *space, const struct ph_run_info *span,
                             size_t from, size_t to) {
-    const struct ph_class *size_class = ph_span_class(span);
-    return any_used(space, span->first, ph_class_block_at(size_class, from),
-                    ph_class_block_at(size_class, to - 1));
+    const size_t low = ph_class_block_at(ph_span_class(span), from);
+    const size_t high = ph_class_block_at(ph_span_class(span), to - 1);
+    uint64_t mask = ~(ph_bit(low) - 1);
+    for (size_t word = low / PH_WORD_BITS; word < high / PH_WORD_BITS; word++, mask = UINT64_MAX)
+        if (*ph_used_word(space, span->first, word) & mask)
+            return true;
+    return *ph_used_word(space, span->first, high / PH_WORD_BITS) & mask & (2 * ph_bit(high) - 1);
 }
 
 uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_run_info *span) {

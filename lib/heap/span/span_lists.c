@@ -131,7 +131,9 @@ static void note_reuse(struct ph_arena *arena, size_t bytes) {
 }
 
 bool ph_cached_run_add(struct ph_arena *arena, ph_slice first) {
-    if (ph_slice_bytes(ph_run_length(arena->space, first)) > ph_load(&arena->allowance))
+    const struct ph_run_info *run = ph_run_info(arena->space, first);
+    if (run->kind != PH_KIND_ORDINARY || run->allows_huge_pages ||
+        ph_slice_bytes(ph_run_length(arena->space, first)) > ph_load(&arena->allowance))
         return false;
     set_cached(arena, first, true);
     free_surplus(arena);

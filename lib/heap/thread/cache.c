@@ -10,24 +10,17 @@
 /* One bin is checked for being idle in this many slow calls, which makes the cost negligible. */
 enum { CALLS_PER_IDLE_CHECK = 32 };
 
-/* By the space's number. Caches are only ever added, under the registry's lock. */
-static struct ph_cache *_Atomic first_caches[1 + PH_MAX_SECONDARY_SPACES];
-
-struct ph_cache *ph_first_cache(const struct ph_space *space) {
-    return first_caches[space->number];
-}
-
 void ph_cache_start(struct ph_cache *cache, struct ph_space *space,
                     const struct ph_thread *thread) {
     ph_assert_held(&ph_registry_lock);
     cache->space = space;
     cache->thread = thread;
-    cache->next = ph_first_cache(space);
-    first_caches[space->number] = cache;
+    cache->next = space->caches;
+    space->caches = cache;
 }
 
 bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin) {
-    const struct ph_cache *cache = bin->cache ? bin->cache : ph_first_cache(space);
+    const struct ph_cache *cache = bin->cache ? bin->cache : space->caches;
     for (size_t size_class = bin->size_class; cache; cache = cache->next, size_class = 0) {
         while (cache->stack_used && ++size_class < PH_CLASS_END) {
             if (ph_cache_floor(cache, size_class)) {
@@ -277,7 +270,7 @@ void ph_cache_close(struct ph_cache *cache) {
 }
 
 void ph_forget_caches(const struct ph_space *space) {
-    for (struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next) {
+    for (struct ph_cache *cache = space->caches; cache; cache = cache->next) {
         memset(&cache->bins, 0, sizeof cache->bins);
         clear_state(cache);
     }

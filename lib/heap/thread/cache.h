@@ -89,7 +89,7 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t size_class, void *bl
     return true;
 }
 
-/* Returns NULL if the bin is empty. */
+/* Returns a bin's newest block, or NULL if the bin is empty. */
 static inline void *ph_cache_newest(const struct ph_cache *cache, size_t size_class) {
     void *newest = cache->bins.newest[false][size_class];
     return newest ? newest : cache->bins.newest[true][size_class];
@@ -121,8 +121,6 @@ static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_cl
 
 /* Adds a zeroed cache to its space's list. Needs the registry's lock. */
 void ph_cache_start(struct ph_cache *cache, struct ph_space *space, const struct ph_thread *thread);
-
-struct ph_cache *ph_first_cache(const struct ph_space *space);
 
 /* With every lock, for a space that is about to be unmapped: closes every bin without a flush. */
 void ph_forget_caches(const struct ph_space *space);

@@ -1,7 +1,6 @@
 #include "lib/heap/thread/check.h"
 
 #include "lib/heap/span/arena.h"
-#include "lib/heap/span/remote_free.h"
 #include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 

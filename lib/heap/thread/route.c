@@ -41,7 +41,7 @@ void ph_route_resume(struct ph_cache *route) {
 }
 
 bool ph_others_route_to(const struct ph_space *space) {
-    for (const struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next)
+    for (const struct ph_cache *cache = space->caches; cache; cache = cache->next)
         if (cache != ph_thread_source && ph_is_routed_to(cache))
             return true;
     return false;

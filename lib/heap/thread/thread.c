@@ -158,12 +158,9 @@ bool ph_secondary_register(struct ph_space *space) {
 }
 
 struct ph_space *ph_secondary_space_at(const void *address) {
-    for (size_t number = 1; number <= ph_secondary_count(); number++) {
-        struct ph_space *space = ph_secondary_spaces[number];
-        const size_t count = ph_slice_count(space);
-        if (((uintptr_t)address - ph_base(space)) >> PH_SLICE_SHIFT < count)
-            return space;
-    }
+    for (size_t number = 1; number <= ph_secondary_count(); number++)
+        if (ph_look_up(ph_secondary_spaces[number], address, &(struct ph_lookup){0}))
+            return ph_secondary_spaces[number];
     return NULL;
 }
 
@@ -284,7 +281,7 @@ struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kin
     struct ph_cache *cache = self->caches[index];
     if (!cache)
         return NULL;
-    if (atomic_load_explicit(&cache->arena->abandoned, memory_order_relaxed))
+    if (ph_is_abandoned(cache->arena))
         occupy(cache);
     if (space->number)
         self->last_secondary = cache;

@@ -75,7 +75,7 @@ void on_own_thread(void *(*body)(void *), void *argument) {
 
 struct ph_counters count_heap(void) {
     struct ph_counters counters;
-    ph_heap_count(&counters);
+    ph_heap_count(&counters, NULL);
     return counters;
 }
 

@@ -126,6 +126,18 @@ static size_t count_live_bits(size_t slice) {
     return count;
 }
 
+/* Sets a bit for each used block of a run, and returns the size of one. */
+static size_t find_used(struct ph_run run, uint64_t words[BITMAP_WORDS]) {
+    memset(words, 0, BITMAP_WORDS * sizeof *words);
+    if (!ph_is_span(run.tag)) {
+        words[0] = ph_holds_large_block(space, run.first);
+        return words[0] ? ph_large_size(space, run.first) : 0;
+    }
+    const struct ph_run_info *span = ph_run_info(space, run.first);
+    ph_walk_bitmap(space, span, words);
+    return ph_span_class(span)->size;
+}
+
 static void check_run(struct ph_run run) {
     const ph_slice end = run.first + run.length;
     REQUIRE(run.tag < PH_TAG_COUNT && run.tag != PH_TAG_BUSY);
@@ -143,7 +155,10 @@ static void check_run(struct ph_run run) {
     }
     found.marks[run.first] |= STARTS_RUN;
     found.slices_with_tag[run.tag] += run.length;
-    found.walked_blocks += ph_walk_contents(space, run).count;
+    uint64_t used[BITMAP_WORDS];
+    find_used(run, used);
+    for (size_t word = 0; word < BITMAP_WORDS; word++)
+        found.walked_blocks += ph_count_bits(used[word]);
 
     if (is_extent(run.tag))
         REQUIRE(ph_tag(space, end) != run.tag);
@@ -349,7 +364,7 @@ static void check_arenas(void) {
         unpublished += arena->unpublished_small;
     }
     check_cache(ph_closed_cache);
-    for (const struct ph_cache *cache = ph_first_cache(space); cache; cache = cache->next) {
+    for (const struct ph_cache *cache = space->caches; cache; cache = cache->next) {
         check_cache(cache);
         growth += cache->growth;
     }
@@ -395,19 +410,23 @@ static struct live_blocks walk_blocks(void) {
 
     size_t cached = 0;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
-        struct ph_run_contents left = ph_walk_contents(space, run);
-        for (char *block = NULL; (block = ph_walk_next_block(space, run, block));) {
-            REQUIRE(left.count-- > 0);
-            if (space->is_exact && ph_is_span(run.tag)) {
-                REQUIRE(ph_is_live(space, block) == (block != found.cached[cached]));
-                found.live_bits -= ph_is_live(space, block);
+        uint64_t used[BITMAP_WORDS];
+        const size_t size = find_used(run, used);
+        char *const start = run.tag == PH_TAG_LARGE ? ph_large_block(space, run.first)
+                                                    : ph_slice_address(space, run.first);
+        for (size_t word = 0; word < BITMAP_WORDS; word++) {
+            PH_FOR_EACH_BIT (bit, used[word]) {
+                char *block = start + (word * PH_WORD_BITS + bit) * size;
+                if (space->is_exact && ph_is_span(run.tag)) {
+                    REQUIRE(ph_is_live(space, block) == (block != found.cached[cached]));
+                    found.live_bits -= ph_is_live(space, block);
+                }
+                if (block == found.cached[cached])
+                    cached++;
+                else
+                    live.blocks[live.count++] = (struct live_block){block, size};
             }
-            if (block == found.cached[cached])
-                cached++;
-            else
-                live.blocks[live.count++] = (struct live_block){block, left.size};
         }
-        REQUIRE(left.count == 0);
     }
     REQUIRE(cached == found.cached_count && found.live_bits == 0);
     return live;
