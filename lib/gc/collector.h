@@ -4,7 +4,7 @@
  *
  *   cycle.c     takes one cycle through its phases, and opens with the whole algorithm
  *   pacer.c     decides when a thread of the program works on the cycle, and for how long
- *   planner.c   chooses the next cycle's barrier, kind and schedule
+ *   planner.c   chooses the next cycle's barrier and schedule, and whether it is minor
  *   mode/       marks, in one way for each value of PHALLOC_GC_BARRIER
  *   weak/       keeps finalizers and weak links
  *   sweep.c     frees what the marking did not reach
@@ -47,7 +47,7 @@ void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises);
 
 struct ph_collector_config {
     struct ph_pacing pacing;
-    bool trims_stacks; /* see phalloc.h */
+    bool trims_stacks; /* `plain_stacks` in phalloc.h */
 };
 
 struct ph_collector_config ph_collector_settings(void);

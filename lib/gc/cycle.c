@@ -1,6 +1,7 @@
 /*
  * One collection cycle. The collector has no thread of its own: threads that allocate take the
- * cycle's steps in short assists (pacer.h), and hand long marking jobs to a marker process.
+ * cycle's steps in short assists (pacer.h), and hand long marking jobs to a helper, the MARKER
+ * PROCESS. The MARKER is the code that traces blocks (lib/mark/mark.h), there or in a pause.
  *
  * 1. BEGIN, when the heap's use reaches the trigger, the program asks, or memory runs out. The
  *    planner chooses a barrier, and whether the cycle is minor, from what earlier cycles cost.
@@ -9,10 +10,10 @@
  *    each block that a root leads to, taking any value that looks like a pointer for one. The roots
  *    are the registers, all memory outside the heap, the blocks that cannot be collected, and what
  *    the kernel holds. The barrier decides how the marker copes with the program's writes:
- *      none          The threads stay stopped for the whole marking.
  *      dirty-pages   The marker runs beside the program, and rescans the pages that the kernel saw
  *                    written, in ever shorter rounds. The last round is made in a pause.
  *      snapshot      One pause clones the process, and the marker works in the clone.
+ *      none          The threads stay stopped for the whole marking.
  *    Weak links to unreached blocks are then cleared. Unreached blocks that have finalizers are
  *    queued, and marked with all that they lead to. The bits that remain set are the garbage.
  *
@@ -20,10 +21,10 @@
  *    reach garbage, and blocks allocated since the marking have no bit, so no pause is needed.
  *
  * 4. END. What is left is the live size, which sets the next heap goal and trigger. After a
- *    snapshot, a marker process also RECOLLAPSES the huge pages that copy-on-write has split.
+ *    snapshot, a marker process also RECOLLAPSES (restores) the huge pages that copying has split.
  *
- * If a barrier fails, the marking starts again with the next one, and `none` cannot fail. If some
- * thread cannot be stopped or some root cannot be read, the cycle is SKIPPED: it reclaims nothing,
+ * If a barrier fails, the marking starts again with the one listed below it; `none` cannot fail. If
+ * a thread cannot be stopped or a root cannot be read, the cycle is SKIPPED: it reclaims nothing,
  * is counted, and says why. The next cycle is then tried when the heap has grown again.
  */
 #include "lib/gc/cycle.h"
@@ -202,7 +203,7 @@ void ph_cycle_step(struct ph_cycle *cycle) {
     }
     PH_ASSERT(cycle->phase == PH_PHASE_MARKING);
     if (cycle->marking.next == PH_STEP_AWAIT_MARKER && ph_marker_process_poll() != PH_MARKER_DONE)
-        ph_marking_fail(&cycle->marking, "the helper process has died");
+        cycle->marking.barrier_failure = "the helper process has died";
     else
         timed_step(cycle);
     after_step(cycle);

@@ -8,17 +8,18 @@
 #include "lib/gc/sweep.h"
 #include "policies/gc/heap_goal.h"
 
+/* While RECOLLAPSING, the marker process restores the huge pages that a snapshot has split. */
 enum ph_phase { PH_PHASE_IDLE, PH_PHASE_MARKING, PH_PHASE_SWEEPING, PH_PHASE_RECOLLAPSING };
 
 /* Written under the collector's lock. The atomic fields are read anywhere, relaxed. */
 struct ph_cycle {
-    bool trims_stacks; /* see phalloc.h */
+    bool trims_stacks; /* `plain_stacks` in phalloc.h */
 
     /* The cycle that is under way, or else the last one. */
     enum ph_phase phase;
     uint64_t number; /* counts the cycles that have begun, skipped ones included */
     enum ph_cycle_cause cause;
-    struct ph_cycle_plan plan; /* once the sweep has ended, the likely plan of the next cycle */
+    struct ph_cycle_plan plan; /* between cycles, the next one's, which sets the trigger */
     struct ph_marking marking;
     struct ph_sweep sweep;
 
@@ -68,7 +69,7 @@ void ph_cycle_init(struct ph_cycle *cycle);
 /* Recomputes the goal from the last major cycle and the options. */
 void ph_cycle_update_goal(struct ph_cycle *cycle);
 
-/* Reacts to a fork or a new seccomp filter. Call it first, each time that the lock is taken. */
+/* Reacts to a fork or a new seccomp filter. After taking the lock, call it before any step. */
 void ph_cycle_check_process(struct ph_cycle *cycle);
 
 /* Notes a fork, in the child. Takes no lock and needs none. */

@@ -9,8 +9,8 @@
 
 enum {
     /*
-     * For each step of allocation, the sweep covers this many slices or frees this many steps'
-     * worth. That takes tens of microseconds, and stays well ahead of the program.
+     * For each PH_POLL_BYTES of allocation, the sweep covers this many slices or frees this many
+     * times as much. That takes tens of microseconds, and stays well ahead of the program.
      */
     SWEEP_SLICES = 256,
     SWEEP_POLLS = 4,
@@ -18,7 +18,7 @@ enum {
     THROTTLED_SWEEP_FACTOR = 8,
 };
 
-/* Below this many bytes a second, steps of allocation come too seldom to drive a cycle. */
+/* Below this many bytes a second, polls by growth come too seldom to drive a cycle. */
 #define SLOW_RATE (128 * PH_MIB)
 /* Polls by the clock are this far apart, so that those which find nothing to do cost little. */
 #define POLL_INTERVAL (100 * PH_MICROSECOND)
@@ -184,9 +184,9 @@ static void assist_sweep(struct ph_pacer *pacer, size_t size) {
         return;
     }
     const bool was_throttled = pacer->last_throttled == cycle->number;
-    const size_t steps = size / PH_POLL_BYTES + (was_throttled ? THROTTLED_SWEEP_FACTOR : 1);
-    ph_cycle_sweep(cycle, steps * SWEEP_SLICES,
-                   ph_min(steps, UINT32_MAX) * SWEEP_POLLS * PH_POLL_BYTES);
+    const size_t polls = size / PH_POLL_BYTES + (was_throttled ? THROTTLED_SWEEP_FACTOR : 1);
+    ph_cycle_sweep(cycle, polls * SWEEP_SLICES,
+                   ph_min(polls, UINT32_MAX) * SWEEP_POLLS * PH_POLL_BYTES);
 }
 
 void ph_pacer_sweep_until(struct ph_pacer *pacer, uint64_t end) {

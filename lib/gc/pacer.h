@@ -1,7 +1,7 @@
 /*
  * The pacer makes threads that allocate work on the cycle, in assists. An assist takes marking
  * steps, donates its time to the marker process, or sweeps. Assists leave the program its share of
- * time (policies/gc/utilization.h) until allocation outruns the marking. The share then gives way,
+ * time (policies/gc/utilization.h) until allocation outruns the marking. Assists then take more,
  * so that the heap stays within its goal (policies/gc/schedule.h).
  */
 #pragma once

@@ -1,7 +1,6 @@
 #include "lib/gc/planner.h"
 
 #include "lib/gc/weak/weak.h"
-#include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
@@ -41,7 +40,8 @@ static size_t runway_for(const struct ph_planner *planner, uint64_t work) {
 /* Returns the length of the pause if a major cycle of this much work had no barrier. */
 static uint64_t pause_for(const struct ph_planner *planner, uint64_t work) {
     const double alone = (double)work / (planner->had_barrier ? BARRIER_OVERHEAD : 1);
-    /* Only such a cycle can correct a low figure, so a stale one is doubled to let that happen. */
+    /* Only a cycle with no barrier measures parallelism, so a stale figure is doubled to get one.
+     */
     const double parallelism = planner->parallelism * (planner->remeasure.cycles_left ? 1 : 2);
     return ph_max((uint64_t)(alone / parallelism), (uint64_t)alone / usable_processors(planner));
 }
@@ -76,7 +76,7 @@ static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_
         barrier = prefers_one_pause(planner, cause, work, headroom) ? PH_BARRIER_NONE
                                                                     : PH_BARRIER_DIRTY_PAGES;
     while (planner->failures[barrier].cycles_left)
-        barrier++;
+        barrier++; /* dirty-pages, snapshot, none */
     /* A snapshot cannot clear weak links. */
     const bool must_clear_links =
         planner->spared_links || (cause == PH_CAUSE_EXPLICIT && ph_links_exist());

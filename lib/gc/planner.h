@@ -1,9 +1,9 @@
 /*
- * The planner chooses the barrier, kind and schedule of the next cycle. It keeps measurements of
- * earlier cycles, and passes them to the rules in policies/gc. It needs the collector's lock.
+ * The planner chooses the next cycle's barrier and schedule, and whether it is minor, by passing
+ * measurements of earlier cycles to the rules in policies/gc. It needs the collector's lock.
  *
- * A barrier that fails gives way to the next one, and is retried after a back-off. Under `auto`,
- * minor cycles and barriers that do not pay back off in the same way.
+ * The barriers are tried in the order dirty-pages, snapshot, none. One that fails is retried after
+ * a back-off. Under `auto`, so are minor cycles and barriers that cost more than they saved.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "lib/base/options.h"
 #include "policies/gc/cycle_plan.h"
 
-/* Why a cycle runs. A cycle also serves any cause that comes before its own here. */
+/* Why a cycle runs, in order of strength. A cycle also satisfies any weaker cause. */
 enum ph_cycle_cause {
     PH_CAUSE_GROWTH,
     PH_CAUSE_EXPLICIT,      /* a thread waits until all the garbage is gone */

@@ -55,7 +55,7 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
     if (!any)
         return 0;
     const size_t size = ph_mark_entry_size(table, entry);
-    /* The other modes search for guard pages, and keep the blocks that have any. */
+    /* Only `dirty-pages` can find garbage with guard pages: the other modes keep such blocks. */
     if (sweep->tracker && size >= PH_MIN_MPROTECT_SIZE)
         remove_guards(table, entry, garbage);
     if (ph_options.gc_test != PH_GC_TEST_OFF)
@@ -75,10 +75,10 @@ static void flush_batch(struct ph_sweep *sweep) {
 }
 
 static void unprotect(struct ph_sweep *sweep, size_t slice) {
-    bool *is_protected = (bool *)sweep->table->is_write_protected.data + slice;
-    if (!*is_protected)
+    bool *is_write_protected = (bool *)sweep->table->is_write_protected.data + slice;
+    if (!*is_write_protected)
         return;
-    *is_protected = false;
+    *is_write_protected = false;
     if (slice != sweep->batch.to) {
         flush_batch(sweep);
         sweep->batch.from = slice;
@@ -116,11 +116,11 @@ static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices,
 
 /* Unprotects the slices of live blocks too, when no minor cycle will need their dirty bits. */
 static void unprotect_remainder(struct ph_sweep *sweep, size_t slices) {
-    const bool *is_protected = sweep->table->is_write_protected.data;
+    const bool *is_write_protected = sweep->table->is_write_protected.data;
     for (size_t count = 0;
          sweep->unprotected_to < sweep->table->slices &&
          (count < slices / UNPROTECT_COST || sweep->unprotected_to % PH_CHUNK_SLICES);) {
-        count += is_protected[sweep->unprotected_to];
+        count += is_write_protected[sweep->unprotected_to];
         unprotect(sweep, sweep->unprotected_to++);
     }
 }

@@ -55,9 +55,9 @@ static struct ph_range inner_pages(struct ph_range range) {
 
 struct search {
     struct ph_dirty_set *set;
-    struct ph_range within; /* for a root */
-    size_t max_bytes;       /* for the heap, like `clears` */
-    bool clears;
+    struct ph_range within; /* the root that is being searched */
+    size_t max_bytes;       /* a search of the heap stops when the set has more */
+    bool clears;            /* a search of the heap clears the dirty bits */
 };
 
 static enum ph_track_mode track_mode_of(const struct ph_mark_table *table, size_t slice) {
@@ -76,7 +76,7 @@ static bool add_heap_pages(void *context, struct ph_range range, bool resident) 
         set->faulted_bytes +=
             ((const bool *)set->table->is_write_protected.data)[slice] ? to - from : 0;
     }
-    /* Cleared pages count even in unscanned slices: a marked block may have grown into those. */
+    /* A cleared page is listed even if untracked: a marked block may have grown into it. */
     return (set->bytes == before && !search->clears) ||
            (set->bytes <= search->max_bytes && ph_ranges_add(&set->heap, range));
 }
@@ -108,7 +108,7 @@ static bool is_in_sparse_chunk(const struct ph_mark_table *table, size_t slice) 
     return count > PH_CHUNK_SLICES / 4;
 }
 
-/* Advances to the next scanned slices. It bridges gaps only in spans, which are mostly resident. */
+/* Advances to the next tracked slices. It bridges gaps only in spans, which are mostly resident. */
 static bool next_query(const struct ph_mark_table *table, size_t max_slices, struct query *query) {
     size_t from = query->slices.to;
     while (from < table->slices && !track_mode_of(table, from))

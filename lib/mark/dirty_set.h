@@ -1,6 +1,7 @@
 /*
  * The dirty set: the pages that must be scanned again because the program has written to them. The
- * kernel reports the writes (lib/os/vm/write_tracker.h).
+ * kernel reports the writes (lib/os/vm/write_tracker.h). To CLEAR a page's dirty bit is to
+ * write-protect the page, which is then CLEAN until the program writes to it.
  *
  * In the heap, only slices in which a block has been scanned are write-protected, so memory that
  * holds nothing but new blocks takes no fault and keeps its huge pages. Outside the heap, mappings
@@ -41,14 +42,13 @@ void ph_dirty_set_reset(struct ph_dirty_set *set, struct ph_mark_table *table,
 enum ph_clear_result { PH_CLEARED_SOME, PH_CLEARED_ALL, PH_CLEAR_NO_MEMORY };
 
 /*
- * Lists the next few dirty pages and makes them clean, in a fraction of a millisecond. After
+ * Lists the next few dirty pages and clears them, in a fraction of a millisecond. After
  * PH_CLEARED_ALL it starts over. `is_initial` says that everything will be scanned anyway, so that
  * no page need be listed. Each page table that changes interrupts the process's running threads.
  */
 enum ph_clear_result ph_dirty_set_test_and_clear(struct ph_dirty_set *set, bool is_initial);
 
-/* Lists the untracked roots that the marker process can read. `is_initial` adds all tracked ones.
- */
+/* Lists the untracked roots that the marker process can read, and if `is_initial` the tracked. */
 bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool is_initial);
 
 /* Makes room for ph_dirty_set_turn_grey, which may take no lock. False if memory has run out. */

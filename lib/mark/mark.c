@@ -75,7 +75,7 @@ static void scan_block(struct ph_worker *worker, size_t offset, size_t size,
 
 /*
  * Scans a block that is too long to copy, or defers a large one to be cut in pieces. A batch of
- * them could take milliseconds, so a run with a deadline pushes them back after the effort `until`.
+ * them could take milliseconds, so a pass with a deadline pushes them back after effort `until`.
  */
 static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_mark_item item, size_t until) {
     if (!ph_mark_item_size(item))
@@ -86,11 +86,11 @@ static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_mark_item item, s
         scan_block(worker, item >> PH_ITEM_SHIFT, ph_mark_item_size(item), ph_try_mark_new_offsets);
 }
 
-/* Sets the scan state for a block that is short enough to copy, and so lies within one slice. */
+/* Sets the track mode for a block that is short enough to copy, and so lies within one slice. */
 PH_INLINE void track_densely(_Atomic uint8_t *modes, ph_mark_item item) {
-    _Atomic uint8_t *state = &modes[item >> (PH_ITEM_SHIFT + PH_SLICE_SHIFT)];
-    if (PH_UNLIKELY(atomic_load_explicit(state, memory_order_relaxed) != PH_TRACK_DENSE))
-        atomic_store_explicit(state, PH_TRACK_DENSE, memory_order_relaxed);
+    _Atomic uint8_t *mode = &modes[item >> (PH_ITEM_SHIFT + PH_SLICE_SHIFT)];
+    if (PH_UNLIKELY(atomic_load_explicit(mode, memory_order_relaxed) != PH_TRACK_DENSE))
+        atomic_store_explicit(mode, PH_TRACK_DENSE, memory_order_relaxed);
 }
 
 /* Marks from unaligned pointers. `fifths` has ph_filter_sixteen's bits for the bytes at `at`. */
@@ -317,7 +317,7 @@ static void scan_piece(struct ph_worker *worker, struct ph_scan_range piece) {
         ph_set_track_mode(marker->table, offset, ph_excess(size, sizeof(void *)), PH_TRACK_DENSE);
 }
 
-/* Does one worker's part in a run: takes work until there is none. */
+/* Does one worker's part in a pass: takes work until there is none. */
 static void work(struct ph_worker *worker) {
     memset(worker->recent, 0, sizeof worker->recent);
     worker->published_at = worker->effort;
@@ -337,7 +337,9 @@ bool ph_marker_init(struct ph_marker *marker, struct ph_mark_table *table) {
     return ph_workers_start(marker);
 }
 
-void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages) {
+void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages,
+                     const ph_scan_range_vector *ranges) {
+    marker->scan_ranges = ranges;
     marker->pages = pages;
     ph_filter_init(&marker->filter, ph_base(marker->table->space),
                    ph_slice_bytes(marker->table->slices));
@@ -363,14 +365,6 @@ void ph_mark_contents(struct ph_marker *marker, const void *block) {
     if (entry->has_pointers)
         scan_block(&marker->first, offset, ph_mark_entry_size(marker->table, entry),
                    ph_try_mark_offsets);
-}
-
-void ph_mark_set_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges) {
-    marker->scan_ranges = ranges;
-}
-
-bool ph_mark_until(struct ph_marker *marker, uint64_t deadline) {
-    return ph_workers_make_pass(marker, deadline);
 }
 
 void ph_mark_in_marker_process(struct ph_marker *marker) {

@@ -2,8 +2,8 @@
  * The conservative marker. It marks in a mark table (mark_table.h) every block that its roots lead
  * to, and writes to no block. pointer_rule.h says what counts as a pointer.
  *
- * To mark: start a marker, sync its table, prepare it, give it roots, and run it with one of the
- * last three functions. It runs in a pause or in the marker process, on a stack that is not a root.
+ * To mark: initialize a marker, sync its table, prepare it, give it roots, and drain it, at once or
+ * in passes (workers.h). It runs in a pause or the marker process, on a stack that is not a root.
  */
 #pragma once
 
@@ -12,24 +12,22 @@
 /* Sets up a marker, which takes the metadata lock. False if memory has run out. */
 bool ph_marker_init(struct ph_marker *marker, struct ph_mark_table *table);
 
-/* Must follow each sync of the table and each change of page reader, before any call below. */
-void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages);
+/*
+ * Must follow each sync of the table and each change of page reader, before any call below. The
+ * marker will also scan `ranges`, if any. That vector may only grow until all work is done.
+ */
+void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *pages,
+                     const ph_scan_range_vector *ranges);
 
-/* These four mark the blocks that their argument points to. A later run scans those blocks. */
+/* These four mark the blocks that their argument points to. A later pass scans those blocks. */
 void ph_mark_pointer(struct ph_marker *marker, const void *pointer);
 void ph_mark_bytes(struct ph_marker *marker, const void *bytes, size_t size);
 void ph_mark_contents(struct ph_marker *marker, const void *block); /* a block in the table */
 bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
                    struct ph_scan_range range); /* returns whether the range had any contents */
 
-/* Gives the marker ranges to scan when it runs. The vector may only grow until all work is done. */
-void ph_mark_set_ranges(struct ph_marker *marker, const ph_scan_range_vector *ranges);
-
-/* Runs to the end. False if any memory could not be read since the marker was started. */
+/* Marks all that is reachable. False if any memory could not be read since ph_marker_init. */
 bool ph_mark_drain(struct ph_marker *marker);
 
-/* Runs until a time on ph_now's clock, or PH_NO_DEADLINE. False if work is left. */
-bool ph_mark_until(struct ph_marker *marker, uint64_t deadline);
-
-/* Runs to the end in the marker process, within that process's budget of processors. */
+/* Does the same in the marker process, within that process's budget of processors. */
 void ph_mark_in_marker_process(struct ph_marker *marker);

@@ -1,7 +1,6 @@
 #include "lib/mark/mark_pause.h"
 
 #include "lib/base/locks.h"
-#include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/process/marker_process.h"
@@ -67,8 +66,9 @@ void ph_mark_roots_outside_ranges(const struct ph_mark_pause *pause, struct ph_m
 
 bool ph_mark_begin_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
                                 struct ph_mark_table *table) {
-    pause->skip = (struct ph_skip){PH_SKIP_ROOTS, ph_roots_find_guards(roots, space, pause->pages)};
-    if (pause->skip.reason)
+    const char *reason = ph_roots_find_guards(roots, space, pause->pages);
+    pause->skip = (struct ph_skip){PH_SKIP_ROOTS, reason};
+    if (reason)
         return false;
     ph_mark_table_clear(table, space, pause->traced_kinds, false);
     if (!ph_marker_init(marker, table) || !ph_mark_table_sync_stopped(table) ||
@@ -76,9 +76,8 @@ bool ph_mark_begin_from_scratch(struct ph_mark_pause *pause, struct ph_marker *m
         pause->skip = PH_SKIP_FOR_MEMORY;
         return false;
     }
-    ph_mark_prepare(marker, pause->pages);
+    ph_mark_prepare(marker, pause->pages, &roots->scan_ranges);
     ph_mark_roots_outside_ranges(pause, marker);
-    ph_mark_set_ranges(marker, &roots->scan_ranges);
     return true;
 }
 

@@ -1,8 +1,8 @@
 /*
  * The pause of a cycle or a leak report: a pause (pause.h) that finds the roots of the ordinary
- * heap, and then calls a function that marks from them.
+ * heap, and then calls a function that marks from them. These functions need the collector's lock.
  *
- * Every function here needs the collector's lock.
+ * ph_mark_pause_run calls ph_pause_world, whose job find_roots_and_call calls `on_roots_found`.
  */
 #pragma once
 
@@ -12,8 +12,8 @@
 struct ph_mark_pause {
     unsigned traced_kinds; /* see struct ph_mark_table */
     bool trims_stacks;     /* whether what lies below a thread's stack pointer is dead */
-    void (*mark_more_roots)(struct ph_marker *marker);   /* marks from the caller's own tables */
-    void (*on_roots_found)(struct ph_mark_pause *pause); /* runs once the roots have been found */
+    void (*mark_more_roots)(struct ph_marker *marker); /* marks from the caller's own tables */
+    void (*on_roots_found)(struct ph_mark_pause *pause);
 
     /* Set for `on_roots_found`. */
     struct ph_roots *roots;
@@ -64,7 +64,7 @@ void ph_remove_user_roots(struct ph_range within);
 bool ph_mark_begin_from_scratch(struct ph_mark_pause *pause, struct ph_marker *marker,
                                 struct ph_mark_table *table);
 
-/* Marks from the roots that lie in no scan range: registers, the kernel and phalloc's tables. */
+/* Marks from the registers, the values that the kernel holds, and phalloc's own tables. */
 void ph_mark_roots_outside_ranges(const struct ph_mark_pause *pause, struct ph_marker *marker);
 
 /* Copies the marker's counts of bytes into the results. */

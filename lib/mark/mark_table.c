@@ -19,11 +19,10 @@ const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table) {
 }
 
 void ph_set_track_mode(const struct ph_mark_table *table, size_t offset, size_t size,
-                       enum ph_track_mode state) {
+                       enum ph_track_mode mode) {
     for (size_t slice = offset >> PH_SLICE_SHIFT; ph_slice_bytes(slice) < offset + size; slice++)
-        if (atomic_load_explicit(ph_track_mode(table, slice), memory_order_relaxed) != state)
-            atomic_store_explicit(ph_track_mode(table, slice), (uint8_t)state,
-                                  memory_order_relaxed);
+        if (atomic_load_explicit(ph_track_mode(table, slice), memory_order_relaxed) != mode)
+            atomic_store_explicit(ph_track_mode(table, slice), (uint8_t)mode, memory_order_relaxed);
 }
 
 const struct ph_mark_entry *ph_mark_table_next_run(const struct ph_mark_table *table,

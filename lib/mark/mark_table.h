@@ -4,9 +4,9 @@
  *
  * An entry for each slice turns any offset from the space's base into a bit, with one
  * multiplication. The bitmap `unreached` starts with the blocks that could be garbage. Marking
- * clears their bits, and what is left is the garbage. A block that is free, cached, or allocated
- * later never has its bit set, so the sweep needs no further care. The bitmap `grey` has marked
- * blocks that wait to be scanned and are on no worker's stack.
+ * clears their bits, and what is left is the garbage. After the last sync, made in a pause, no
+ * block that is free, cached or allocated later has its bit set, so the sweep needs no further
+ * care. The bitmap `grey` has marked blocks that wait to be scanned and are on no worker's stack.
  *
  * An incremental table is synced again and again while the program runs. It also has the bitmap
  * `known`: the blocks that were in use at the last sync. A known block is unreached or else marked.
@@ -38,7 +38,7 @@ struct ph_mark_head {
     ph_slice next;  /* 0 if not queued; the queue's last names itself. It outlives the run */
 };
 
-/* Whether a block in a slice has been scanned. Only then must writes to the slice be tracked. */
+/* How writes to a slice are tracked. They must be once any block in it has been scanned. */
 enum ph_track_mode {
     PH_TRACK_NONE,
     PH_TRACK_SPARSE, /* most of its pages may be blank */
@@ -158,13 +158,13 @@ void ph_mark_table_enqueue(struct ph_mark_table *table, ph_slice first);
 /* Takes a run from the queue, which is not empty. The entry is zero if the run has been erased. */
 const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table);
 
-/* Sets the state of the slices that some bytes lie in. */
+/* Sets the track mode of the slices that some bytes lie in. */
 void ph_set_track_mode(const struct ph_mark_table *table, size_t offset, size_t size,
-                       enum ph_track_mode state);
+                       enum ph_track_mode mode);
 
 /* Erases the block at an address, if any. It is neither scanned nor garbage until the next sync. */
 void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block);
 
-/* For one thread at a time. The address may be anywhere in a block, or for the first, in none. */
+/* For one thread at a time. The address may be anywhere in a block; the query takes any address. */
 bool ph_is_unreached(const struct ph_mark_table *table, const void *address);
 void ph_set_unreached(struct ph_mark_table *table, const void *address, bool unreached);

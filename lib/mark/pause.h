@@ -13,7 +13,7 @@
 /* Why the results of a pause cannot be trusted, so that a cycle must be skipped. */
 struct ph_skip {
     enum ph_skip_cause { PH_SKIP_THREADS, PH_SKIP_ROOTS, PH_SKIP_MEMORY, PH_SKIP_CAUSES } cause;
-    const char *reason; /* a clause, or NULL if nothing is wrong */
+    const char *reason; /* a clause; or NULL if nothing is wrong, whatever `cause` says */
 };
 
 #define PH_SKIP_FOR_MEMORY ((struct ph_skip){PH_SKIP_MEMORY, "there is no memory for its tables"})
@@ -41,7 +41,7 @@ struct ph_world_pause {
     struct ph_metadata_mapping *reserve; /* address space to release for the job's use, or NULL */
 
     /* Set for the job. */
-    const char *why_not_stopped; /* why the other threads are still running, as a clause; or NULL */
+    const char *why_not_stopped; /* a clause, or NULL if the other threads have stopped */
     bool is_alone;               /* the process has no other thread */
     uintptr_t stack_pointer;
 
@@ -64,7 +64,7 @@ bool ph_pause_is_in_other_process(void);
 /* Returns why this thread may neither pause nor make any other system call of the collector's. */
 struct ph_skip ph_pause_check_preconditions(void);
 
-/* The rest is for a job whose pause has no refusal. */
+/* The rest is for a job whose pause has stopped the threads. */
 
 /* The threads of the current pause, and its roots once they have been found. */
 extern PH_HIDDEN struct ph_world ph_paused_world;

@@ -1,6 +1,5 @@
 #include "lib/mark/roots.h"
 
-#include "lib/heap/space/backing.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/os/vm/dead_stack.h"
 #include "lib/os/vm/mangling.h"

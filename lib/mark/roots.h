@@ -17,11 +17,11 @@ struct ph_roots {
     ph_scan_range_vector scan_ranges;
     struct ph_buffer kernel_values; /* bytes to scan: the values that the kernel holds */
     /*
-     * The parts of the space that are no longer private, readable and writable memory, as after
-     * mprotect, in ascending order. PH_ACCESS_GUARDED reads them.
+     * The parts of the space that the program has altered by mprotect, mmap or guard pages, so that
+     * a load may fault, in ascending order. PH_ACCESS_GUARDED reads them.
      */
     ph_range_vector altered;
-    bool has_userfaultfd; /* the program has a userfaultfd */
+    bool has_userfaultfd; /* of the program's own */
 
     ph_mapping_vector mappings;
     ph_range_vector excluded;         /* phalloc's own memory and dead stacks, normalized */

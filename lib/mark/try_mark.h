@@ -115,7 +115,7 @@ static PH_NOINLINE void ph_try_mark_offsets(void *argument, const size_t *offset
 
 /*
  * Marks from the offsets that the worker has not seen lately, since arrays often point to a few
- * blocks again and again. Use it only within a run: blocks may be unmarked between runs.
+ * blocks again and again. Use it only within a pass: blocks may be unmarked between passes.
  */
 static PH_NOINLINE void ph_try_mark_new_offsets(void *argument, const size_t *offsets,
                                                 size_t count) {

@@ -1,6 +1,5 @@
 #include "lib/mark/workers.h"
 
-#include "lib/heap/space/backing.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/core/memory.h"
 #include "lib/os/process/marker_process.h"
@@ -240,8 +239,7 @@ static void take_from_pool(struct ph_worker *worker) {
 
 static void open_range(struct ph_marker *marker, struct ph_scan_range range) {
     marker->unread = range;
-    /* A run with a deadline must be able to stop soon, and can if blank pieces are cheap to skip.
-     */
+    /* Small pieces let a pass meet its deadline, but need a cheap way to skip blank ones. */
     marker->piece_size = marker->deadline != PH_NO_DEADLINE && marker->pages->pagemap.scans
                              ? PH_SLICE_SIZE
                              : ph_marking_piece_size(range.to - range.from);
@@ -282,7 +280,7 @@ static struct ph_scan_range cut_piece(struct ph_marker *marker) {
     return piece;
 }
 
-/* Waits without the lock. If every worker is idle, ends the run and returns false, unlocked. */
+/* Waits without the lock. If every worker is idle, ends the pass and returns false, unlocked. */
 static bool wait_for_work(struct ph_marker *marker) {
     ph_add_locked(&marker->idle, 1);
     if (ph_load(&marker->idle) > marker->helpers) {

@@ -7,8 +7,8 @@
  * graph needs more memory. A worker with an empty stack takes, in this order: items that another
  * has put in the pool, a piece of a scan range or large block, or the grey blocks of a few spans.
  *
- * A run stops within some dozens of microseconds when its worker limit falls. What is left is then
- * on the first worker's stack and in the table, for the next run, which may be in another task.
+ * A PASS lasts until the work runs out, or its deadline or budget allows too few workers. What is
+ * left is on the first worker's stack and in the table, for a pass that may be in another task.
  */
 #pragma once
 
@@ -66,15 +66,15 @@ struct ph_worker {
     ph_mark_item *bottom, *top;
     size_t effort; /* its measure of time: roughly the bytes scanned since the work last ran out */
     size_t limit, limit_expiry;       /* the worker limit, and the effort at which to ask again */
-    struct ph_pending_marks *pending; /* PH_PENDING_WORDS of them; all published between runs */
+    struct ph_pending_marks *pending; /* PH_PENDING_WORDS of them; all published between passes */
     size_t published_at;              /* the effort when all were last published */
-    size_t recent[PH_RECENT_OFFSETS]; /* a hash table of offsets that it has marked in this run */
+    size_t recent[PH_RECENT_OFFSETS]; /* a hash table of offsets that it has marked in this pass */
 };
 
-/* A run's deadline is a time on ph_now's clock, or else one of these. */
+/* A pass's deadline is a time on ph_now's clock, or else one of these. */
 enum {
     PH_NO_DEADLINE,
-    PH_WITHIN_BUDGET, /* the run ends when the marker process's budget allows too few workers */
+    PH_WITHIN_BUDGET, /* the pass ends when the marker process's budget allows too few workers */
 };
 
 /* A marker holds addresses of blocks, so it must lie in a metadata mapping or the pause stack. */
@@ -84,10 +84,10 @@ struct ph_marker {
     const struct ph_page_reader *pages;
     struct ph_pointer_filter filter;
     void (*work)(struct ph_worker *worker); /* takes work until there is none */
-    uint64_t deadline;                      /* of the current run */
+    uint64_t deadline;                      /* of the current pass */
 
     /* Read anywhere, relaxed. Starting and joining the helpers orders the last two. */
-    atomic_bool done; /* the run is over; set under the lock */
+    atomic_bool done; /* the pass is over; set under the lock */
     atomic_bool has_helpers;
     atomic_bool read_failed; /* some range could not be read */
 
@@ -113,7 +113,7 @@ bool ph_workers_start(struct ph_marker *marker);
 /* Maps the helpers' memory in advance, for a first worker that may take no lock. */
 void ph_workers_reserve(struct ph_marker *marker);
 
-/* Makes one run, and joins its helpers. False if work is left. */
+/* Makes one pass, and joins its helpers. False if work is left. */
 bool ph_workers_make_pass(struct ph_marker *marker, uint64_t deadline);
 
 static inline bool ph_workers_are_done(const struct ph_marker *marker) {
@@ -122,7 +122,7 @@ static inline bool ph_workers_are_done(const struct ph_marker *marker) {
 
 /*
  * Waits for work for a worker whose stack is empty. Fills either its stack or `*piece`, which is
- * otherwise left empty. False if the run is over.
+ * otherwise left empty. False if the pass is over.
  */
 bool ph_worker_take_work(struct ph_worker *worker, struct ph_scan_range *piece);
 

@@ -8,9 +8,12 @@
 enum {
     /* The last of these has no deadline, so that a program which keeps writing cannot evade it. */
     PH_MAX_FINAL_PAUSES = 5,
-    /* What is written in a round of this many pause targets takes well under one to scan. */
+    /* After a round under this multiple of the pause target, the dirty pages fit in one pause. */
     PH_SHORT_ROUND_FACTOR = 2,
-    /* A lower bound on scanning a dirty page, in nanoseconds: 4 KiB at about memory's bandwidth. */
+    /*
+     * A lower bound on scanning a page, in nanoseconds: 4 KiB at about memory's bandwidth. It only
+     * rules out hopeless attempts, so a wrong value can cost time but cannot change what is marked.
+     */
     PH_MIN_TIME_PER_PAGE = 150,
 };
 

@@ -4,7 +4,7 @@
  *
  *   live      trigger            soft_goal           throttle            hard_limit
  *    |-----------|-------------------|-------------------|-------------------|
- *                 marking runs on     threads donate all  each step of        allocation waits
+ *                 marking runs on     threads donate all  each poll in        allocation waits
  *                 idle processors     the time that their allocation waits    for the marking
  *                                     share permits       for a quantum       to end
  */
@@ -12,7 +12,7 @@
 
 #include "policies/arithmetic.h"
 
-/* During a cycle the pacer is polled whenever the heap's use has grown by this step. */
+/* During a cycle the pacer is polled whenever the heap's use has grown by this much. */
 #define PH_POLL_BYTES (256 * PH_KIB)
 
 /* Sizes are clamped to this, so that the sums in a schedule cannot overflow. */
@@ -48,7 +48,7 @@ static inline struct ph_schedule ph_schedule_concurrent(size_t live, size_t used
     size_t soft_goal = live + ph_soft_headroom(headroom);
     const size_t trigger = ph_max(ph_excess(soft_goal, runway), used + headroom / 16);
     soft_goal = ph_max(soft_goal, trigger) + ph_excess(min_bytes, trigger);
-    /* A stage of two steps is sure to see a poll. */
+    /* A stage of this length is sure to see a poll. */
     const size_t stage = ph_max(headroom / 8, 2 * PH_POLL_BYTES);
     return (struct ph_schedule){ph_max(trigger, min_bytes), soft_goal, soft_goal + stage,
                                 soft_goal + 2 * stage};

@@ -50,9 +50,8 @@ static void run_round(void) {
         continue;
     sync_table(&(size_t){0}, SIZE_MAX);
     assert_true(ph_dirty_set_reserve(&dirty_set));
-    ph_mark_prepare(&marker, &pages);
+    ph_mark_prepare(&marker, &pages, &dirty_set.scan_ranges);
     ph_dirty_set_turn_grey(&dirty_set, NULL);
-    ph_mark_set_ranges(&marker, &dirty_set.scan_ranges);
     assert_true(ph_mark_drain(&marker));
     ph_vector_clear(&dirty_set.scan_ranges);
 }

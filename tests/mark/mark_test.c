@@ -80,7 +80,7 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
     ph_page_reader_open(&pages);
     ph_mark_table_clear(&table, &ph_ordinary_space, ~(1U << PH_KIND_ORDINARY), false);
     if (ph_marker_init(&marker, &table) && ph_mark_table_sync_stopped(&table)) {
-        ph_mark_prepare(&marker, &pages);
+        ph_mark_prepare(&marker, &pages, NULL);
         /* However many processors there are. */
         marker.max_helpers = 3;
         for (size_t index = 0; index < *(size_t *)count; index++)

@@ -1,12 +1,12 @@
 /*
  * The barrier `dirty-pages` marks in ROUNDS while the program runs. A round has three parts:
  *
- *   1. CLEAN the dirty pages: list them, and write-protect them again (lib/mark/dirty_set.h).
+ *   1. CLEAR the dirty bits: list the dirty pages, and write-protect them (lib/mark/dirty_set.h).
  *   2. SYNC the mark table with the heap (lib/mark/table_sync.h). New blocks start unreached.
  *   3. SCAN the marked blocks and roots on the listed pages, and all that they lead to.
  *
  * The marker process scans. Assists do the other two parts in short increments: syncing needs the
- * heap's locks, and cleaning from another processor would keep interrupting the program.
+ * heap's locks, and clearing from another processor would keep interrupting the program.
  *
  * The order makes this sound. A pointer that was stored before (1) leads to a block that (2) has
  * put in the table, and (3) sees it. A later store leaves its page dirty for the next round.
@@ -32,36 +32,49 @@
 /* Syncing or unmarking this many runs takes tens of microseconds. */
 enum { RUNS_PER_INCREMENT = 256, RUNS_PER_YIELD = 512 };
 
+#define TRACKER_CLOSED "the program has closed its descriptor"
+
 static struct ph_space *const space = &ph_ordinary_space;
 static struct ph_mark_table *const table = &ph_main_mark_table;
 
 /* While the marker process has a job, `state` and `rounds` belong to it. */
 static struct {
     struct ph_dirty_set dirty_set;
-    struct ph_metadata_mapping
-        marker_storage; /* holds a struct ph_marker, which must not be in a root */
-    bool has_marks;     /* the mark table is as a finished marking left it */
+    struct ph_metadata_mapping marker_storage; /* a struct ph_marker must not be in a root */
+    bool has_marks;                            /* the mark table is as a finished marking left it */
 } state;
+
+/* Each stage leads to the next, unless noted. A marking starts at one of the first three. */
+enum stage {
+    OPENING,    /* a pause opens the tracker */
+    PRESYNCING, /* new blocks enter the table before the first round */
+    CLEARING,   /* each round starts here */
+    SYNCING,
+    SCANNING,       /* back to CLEARING until the rounds have converged */
+    STOPPING,       /* a pause ends the marking, or leaves the rest to SCANNING at its deadline */
+    STOPPING_EARLY, /* `must_finish` has cut a round short, so the pause has to end the marking */
+};
 
 /* The progress of the marking that is under way. */
 static struct rounds {
-    enum {
-        OPENING,    /* a pause must open the tracker */
-        PRESYNCING, /* new blocks enter the table before the first round */
-        CLEANING,
-        SYNCING,  /* and then scanning */
-        STOPPING, /* the next round is made in a pause */
-    } stage;
-    bool is_initial;    /* this is the first round of a major cycle */
-    bool is_leftover;   /* this round scans what a pause had no time for */
-    bool cannot_read;   /* the marker process could not open the memory */
-    size_t synced_to;   /* a slice */
-    size_t pauses;      /* that have tried to finish */
-    size_t root_bytes;  /* that the initial round read */
-    size_t dirty_bytes; /* that earlier rounds have scanned */
-    uint64_t last_time; /* the processor time of the last scan */
+    enum stage stage;
+    bool is_initial;          /* this is the first round of a major cycle */
+    bool is_leftover;         /* this round scans what a pause had no time for */
+    bool cannot_read;         /* the marker process could not open the memory */
+    size_t synced_to;         /* a slice */
+    size_t pauses;            /* that have tried to finish */
+    size_t root_bytes;        /* that the initial round read */
+    size_t dirty_bytes;       /* that earlier rounds have scanned */
+    uint64_t time, last_time; /* the processor time of this round's scan and of the one before */
     uint64_t stopped_at;
 } rounds;
+
+static void enter(struct ph_marking *marking, enum stage stage) {
+    rounds.stage = stage;
+    marking->next = stage == OPENING || stage >= STOPPING ? PH_STEP_PAUSE
+                    : stage == SCANNING                   ? PH_STEP_AWAIT_MARKER
+                                                          : PH_STEP_INCREMENT;
+}
 
 /* The job of the marker process. */
 
@@ -84,45 +97,43 @@ static void scan(void *context) {
     pages.catches_faults = pages.racing = true;
     if (rounds.is_initial)
         unmark_all();
-    ph_mark_prepare(marker, &pages);
+    ph_mark_prepare(marker, &pages, &state.dirty_set.scan_ranges);
     ph_dirty_set_turn_grey(&state.dirty_set, ph_marker_process_yield);
-    ph_mark_set_ranges(marker, &state.dirty_set.scan_ranges);
     ph_mark_in_marker_process(marker);
     ph_vector_clear(&state.dirty_set.scan_ranges);
     if (rounds.is_initial)
         rounds.root_bytes = ph_load(&marker->root_bytes);
-
     /* Each job has a new process, so its processor time is this scan's. */
-    const uint64_t time = ph_process_cpu_time(0);
-    const bool has_converged =
-        ph_rounds_have_converged(ph_options.gc_pause, time, rounds.last_time);
-    rounds.stage = has_converged && !rounds.is_leftover ? STOPPING : CLEANING;
-    rounds.last_time = rounds.is_leftover ? UINT64_MAX : time;
-    rounds.is_initial = rounds.is_leftover = false;
+    rounds.time = ph_process_cpu_time(0);
 }
 
 static void start_scan(struct ph_marking *marking) {
     const size_t pages = (state.dirty_set.bytes - rounds.dirty_bytes) / ph_page_size();
     rounds.dirty_bytes = state.dirty_set.bytes;
-    marking->next = PH_STEP_AWAIT_MARKER;
+    enter(marking, SCANNING);
     marking->is_urgent = !rounds.is_initial && !rounds.is_leftover &&
                          ph_round_may_be_last(ph_options.gc_pause, pages);
     if (!ph_dirty_set_reserve(&state.dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker_storage.data))
-        ph_marking_fail(marking, "the helper process cannot be started");
+        marking->barrier_failure = "the helper process cannot be started";
 }
 
-static void receive_scan(struct ph_marking *marking) {
-    marking->next = rounds.stage == STOPPING ? PH_STEP_PAUSE : PH_STEP_INCREMENT;
-    marking->is_urgent &= rounds.stage == STOPPING;
+static void end_scan(struct ph_marking *marking) {
+    const bool has_converged =
+        !rounds.is_leftover &&
+        ph_rounds_have_converged(ph_options.gc_pause, rounds.time, rounds.last_time);
+    rounds.last_time = rounds.is_leftover ? UINT64_MAX : rounds.time;
+    rounds.is_initial = rounds.is_leftover = false;
+    marking->is_urgent &= has_converged;
+    enter(marking, has_converged ? STOPPING : CLEARING);
     if (rounds.cannot_read)
-        ph_marking_fail(marking, "the helper process cannot read the memory");
+        marking->barrier_failure = "the helper process cannot read the memory";
 }
 
 /* The increments. */
 
-static void clean_on_pause_stack(void *argument, uintptr_t stack_pointer) {
+static void clear_some_pages(void *argument, uintptr_t stack_pointer) {
     (void)stack_pointer;
     struct ph_marking *marking = argument;
     const uint64_t end = ph_now() + PH_MIN_QUANTUM;
@@ -134,17 +145,17 @@ static void clean_on_pause_stack(void *argument, uintptr_t stack_pointer) {
     if (result == PH_CLEAR_NO_MEMORY ||
         !ph_dirty_set_list_roots(&state.dirty_set, rounds.is_initial))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    rounds.stage = SYNCING;
+    enter(marking, SYNCING);
 }
 
-/* Cleans some pages. Their addresses would keep garbage alive if left on this thread's stack. */
-static void clean_pages(struct ph_marking *marking) {
+/* Switches stacks, since the pages' addresses would keep garbage alive if left on this thread's. */
+static void clear_dirty_bits(struct ph_marking *marking) {
     if (!ph_tracking_is_open(marking->tracking)) {
-        ph_marking_fail(marking, PH_TRACKING_CLOSED);
+        marking->barrier_failure = TRACKER_CLOSED;
         return;
     }
     const uint64_t mask = ph_signals_block();
-    if (!ph_call_on_pause_stack(clean_on_pause_stack, marking))
+    if (!ph_call_on_pause_stack(clear_some_pages, marking))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_signals_restore(mask);
 }
@@ -162,8 +173,8 @@ static bool sync_table(struct ph_marking *marking) {
 }
 
 /*
- * Makes the first round clean the pages of new blocks too. A page is otherwise cleaned only after a
- * block in its slice has been scanned, and so every new block that survives is scanned twice.
+ * Makes the first round write-protect the pages of new blocks too. A slice is otherwise tracked
+ * only after a block in it has been scanned, and so every new block that survives is scanned twice.
  */
 static void track_new_blocks(void) {
     for (size_t slice = 0; slice < table->slices; slice++) {
@@ -171,21 +182,6 @@ static void track_new_blocks(void) {
         if (entry->has_pointers && !*ph_track_mode(table, slice))
             ph_set_track_mode(table, ph_slice_bytes(slice), 1,
                               entry->size ? PH_TRACK_DENSE : PH_TRACK_SPARSE);
-    }
-}
-
-static void do_increment(struct ph_marking *marking) {
-    if (marking->must_finish && !rounds.is_initial) {
-        marking->next = PH_STEP_PAUSE;
-    } else if (rounds.stage == CLEANING) {
-        clean_pages(marking);
-    } else if (!sync_table(marking)) {
-        return;
-    } else if (rounds.stage == SYNCING) {
-        start_scan(marking);
-    } else {
-        track_new_blocks();
-        rounds.stage = CLEANING;
     }
 }
 
@@ -241,17 +237,17 @@ static bool scan_in_pause(struct ph_marking *marking) {
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_dirty_set_reserve(dirty_set);
     ph_dirty_set_turn_grey(dirty_set, NULL);
-    ph_mark_set_ranges(state.marker_storage.data, &dirty_set->scan_ranges);
     const uint64_t now = ph_now();
     const uint64_t deadline = now + ph_time_to_mark(target, now - rounds.stopped_at);
-    return is_listed && ph_mark_until(state.marker_storage.data,
-                                      marking->has_no_deadline ? PH_NO_DEADLINE : deadline);
+    return is_listed && ph_workers_make_pass(state.marker_storage.data,
+                                             marking->has_no_deadline ? PH_NO_DEADLINE : deadline);
 }
 
 static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
     struct ph_marker *marker = state.marker_storage.data;
-    marking->barrier_failure = ph_tracking_check(marking->tracking, pause);
+    marking->barrier_failure =
+        ph_tracking_is_open(marking->tracking) ? ph_tracking_check(pause) : TRACKER_CLOSED;
     if (marking->barrier_failure)
         return;
     if (!ph_mark_table_sync_stopped(table) ||
@@ -262,7 +258,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     /* This pause has not searched for guard pages, so long blocks are read as if they may fault. */
     struct ph_page_reader racing = *pause->pages;
     racing.racing = true;
-    ph_mark_prepare(marker, &racing);
+    ph_mark_prepare(marker, &racing, &state.dirty_set.scan_ranges);
     ph_mark_roots_outside_ranges(pause, marker);
     mark_altered_blocks(marker, &pause->roots->altered);
     mark_untracked_roots(marker, &state.dirty_set.untracked, pause->pages);
@@ -277,9 +273,8 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
 }
 
 static void try_to_finish(struct ph_marking *marking) {
-    /* A round that `must_finish` has cut short cannot be resumed, even if that is now false. */
-    marking->has_no_deadline =
-        marking->must_finish || rounds.stage != STOPPING || ++rounds.pauses == PH_MAX_FINAL_PAUSES;
+    marking->has_no_deadline = marking->must_finish || rounds.stage == STOPPING_EARLY ||
+                               ++rounds.pauses == PH_MAX_FINAL_PAUSES;
     rounds.stopped_at = ph_now();
     marking->pause.on_roots_found = finish_in_pause;
     ph_mark_pause_run(&marking->pause);
@@ -297,16 +292,34 @@ static void try_to_finish(struct ph_marking *marking) {
 /* The state machine. */
 
 static void step(struct ph_marking *marking) {
-    if (marking->next == PH_STEP_INCREMENT) {
-        do_increment(marking);
-    } else if (marking->next == PH_STEP_AWAIT_MARKER) {
-        receive_scan(marking);
-    } else if (rounds.stage == OPENING) {
+    if (marking->next == PH_STEP_INCREMENT && marking->must_finish && !rounds.is_initial) {
+        enter(marking, STOPPING_EARLY);
+        return;
+    }
+    switch (rounds.stage) {
+    case OPENING:
         marking->pause.on_roots_found = open_in_pause;
         ph_mark_pause_run(&marking->pause);
-        rounds.stage = PRESYNCING;
-        marking->next = PH_STEP_INCREMENT;
-    } else {
+        enter(marking, PRESYNCING);
+        break;
+    case PRESYNCING:
+        if (sync_table(marking)) {
+            track_new_blocks();
+            enter(marking, CLEARING);
+        }
+        break;
+    case CLEARING:
+        clear_dirty_bits(marking);
+        break;
+    case SYNCING:
+        if (sync_table(marking))
+            start_scan(marking);
+        break;
+    case SCANNING:
+        end_scan(marking);
+        break;
+    case STOPPING:
+    case STOPPING_EARLY:
         try_to_finish(marking);
     }
 }
@@ -321,15 +334,10 @@ void ph_dirty_pages_start(struct ph_marking *marking) {
         ph_mark_table_clear(table, space, marking->pause.traced_kinds, true);
     marking->step = step;
     marking->is_minor &= !must_rebuild;
-    marking->next = must_open ? PH_STEP_PAUSE : PH_STEP_INCREMENT;
     state.has_marks = false;
-    rounds = (struct rounds){
-        .stage = must_open                                    ? OPENING
-                 : must_rebuild || marking->expects_survivors ? PRESYNCING
-                                                              : CLEANING,
-        .is_initial = !marking->is_minor,
-        .last_time = UINT64_MAX,
-    };
+    rounds = (struct rounds){.is_initial = !marking->is_minor, .last_time = UINT64_MAX};
+    const bool presyncs = must_rebuild || marking->expects_survivors;
+    enter(marking, must_open ? OPENING : presyncs ? PRESYNCING : CLEARING);
     ph_dirty_set_reset(&state.dirty_set, table, &marking->tracking->tracker,
                        &marking->tracking->pagemap);
     if (ph_metadata_reserve(&state.marker_storage, sizeof(struct ph_marker)) &&

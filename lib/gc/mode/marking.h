@@ -1,9 +1,7 @@
 /*
  * The marking phase of one cycle. Each mode is a state machine: its start function sets `step` and
- * `next`, and the cycle calls `step` until `next` is PH_STEP_NONE or the pause has a skip reason.
- *
- * Each mode keeps the rest of its state to itself. The modes need the collector's lock and no
- * other.
+ * `next`, and the cycle calls `step` until `next` is PH_STEP_NONE, the barrier has failed, or the
+ * pause has a skip reason. The modes need the collector's lock and no other.
  */
 #pragma once
 
@@ -13,8 +11,8 @@
 enum ph_step {
     PH_STEP_INCREMENT,    /* takes tens of microseconds of the calling thread's time */
     PH_STEP_PAUSE,        /* stops the threads, and leaves signals blocked */
-    PH_STEP_AWAIT_MARKER, /* takes the results of the marker process, which must have finished */
-    PH_STEP_NONE,         /* the marking has ended, with a `table` or a `failure` */
+    PH_STEP_AWAIT_MARKER, /* may be taken only once the marker process has done its job */
+    PH_STEP_NONE,         /* the marking has ended */
 };
 
 struct ph_marking {
@@ -30,24 +28,19 @@ struct ph_marking {
     void (*step)(struct ph_marking *marking);
     enum ph_step next;
     bool is_urgent; /* the marker process has a short job, and a pause should follow it at once */
+    bool has_no_deadline; /* the latest pause has to end the marking */
 
     /* The results. */
     const char *barrier_failure; /* why this barrier cannot go on, as a clause */
-    struct ph_mark_table *table; /* its unreached blocks are garbage */
+    struct ph_mark_table *table; /* NULL until the marking is complete; then it shows the garbage */
     struct ph_weak_results weak;
     size_t faulted_pages;  /* on which the program took a write-protection fault */
     size_t disputed_bytes; /* that only the reference marking reached */
-    bool has_no_deadline;  /* the last pause had no deadline */
     bool spared_links;     /* some blocks were kept only because weak links point to them */
 };
 
 static inline struct ph_marking *ph_marking_of(struct ph_mark_pause *pause) {
     return (struct ph_marking *)pause;
-}
-
-static inline void ph_marking_fail(struct ph_marking *marking, const char *failure) {
-    marking->barrier_failure = failure;
-    marking->next = PH_STEP_NONE;
 }
 
 /* These start a marking. Each mode's source file opens with its algorithm. */

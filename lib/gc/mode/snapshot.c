@@ -4,8 +4,8 @@
  * What was garbage at the pause still is, since nothing can reach it.
  *
  * Three things need more care. Memory that the clone shares or lacks is read in the pause
- * (uncopied.h). The program can follow a weak link at any moment, so its target is kept for a cycle
- * with no barrier to judge. Finalizers become due only when the table comes back.
+ * (uncopied.h). The program can follow a weak link at any moment, so its target is kept until a
+ * cycle that has no barrier. Finalizers become due only when the table comes back.
  */
 #include "lib/base/options.h"
 #include "lib/gc/mode/marking.h"
@@ -134,8 +134,8 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
     }
     if (!ph_verify_mark(marking))
         return;
-    pause->skip.cause = PH_SKIP_ROOTS;
-    pause->skip.reason = ph_uncopied_read(&state.uncopied, pause->roots, space, pause->pages);
+    const char *unreadable = ph_uncopied_read(&state.uncopied, pause->roots, space, pause->pages);
+    pause->skip = (struct ph_skip){PH_SKIP_ROOTS, unreadable};
     if (pause->skip.reason)
         return;
     if (map_results()) {
@@ -174,12 +174,12 @@ static void receive(struct ph_marking *marking) {
         if (state.attempts < MAX_ATTEMPTS)
             marking->next = PH_STEP_PAUSE;
         else
-            ph_marking_fail(marking, "the memory that a copy lacks keeps changing");
+            marking->barrier_failure = "the memory that a copy lacks keeps changing";
         return;
     }
     const struct ph_skip skip = results->marking.pause.skip;
     if (skip.reason && skip.cause == PH_SKIP_MEMORY) {
-        ph_marking_fail(marking, "the copy has no memory for its tables");
+        marking->barrier_failure = "the copy has no memory for its tables";
         return;
     }
     *marking = results->marking;

@@ -20,7 +20,7 @@ void ph_tracking_close(struct ph_tracking *tracking) {
     ph_kept_fd_close(&tracking->pagemap_descriptor);
 }
 
-/* Returns whether a range holds blocks so short that the marker loads from them unguarded. */
+/* Returns whether a range holds blocks so short that the marker expects no fault in them. */
 static bool has_short_blocks(struct ph_range range) {
     for (uintptr_t at = ph_round_down(range.from, PH_SLICE_SIZE); at < range.to;
          at += PH_SLICE_SIZE) {
@@ -33,7 +33,7 @@ static bool has_short_blocks(struct ph_range range) {
     return false;
 }
 
-static const char *check_preconditions(const struct ph_mark_pause *pause) {
+const char *ph_tracking_check(const struct ph_mark_pause *pause) {
     if (pause->roots->has_userfaultfd)
         return "the program has a userfaultfd of its own";
     if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
@@ -65,7 +65,7 @@ static uint64_t measure_fault_cost(const struct ph_tracking *tracking) {
 
 const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_pause *pause) {
     const struct ph_pagemap *pagemap = &pause->pages->pagemap;
-    const char *reason = check_preconditions(pause);
+    const char *reason = ph_tracking_check(pause);
     if (!reason && !ph_page_reader_can_force(pause->pages))
         reason = "the kernel will not read protected pages";
     if (!reason)
@@ -80,9 +80,4 @@ const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_
     for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);)
         ph_tracker_register(&tracking->tracker, ph_addresses_of(space, slices));
     return NULL;
-}
-
-const char *ph_tracking_check(const struct ph_tracking *tracking,
-                              const struct ph_mark_pause *pause) {
-    return ph_tracking_is_open(tracking) ? check_preconditions(pause) : PH_TRACKING_CLOSED;
 }

@@ -15,14 +15,11 @@ struct ph_tracking {
     uint64_t fault_cost; /* of the first write to a clean page, in nanoseconds */
 };
 
-#define PH_TRACKING_CLOSED "the program has closed its descriptor"
-
 /* Starts to track the whole heap, in a pause. Returns NULL, or why it cannot, as a clause. */
 const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_pause *pause);
 
-/* Returns NULL if a pause can rely on what has been tracked, or else why not, as a clause. */
-const char *ph_tracking_check(const struct ph_tracking *tracking,
-                              const struct ph_mark_pause *pause);
+/* Returns NULL if a pause can rely on an open tracker, or else why not, as a clause. */
+const char *ph_tracking_check(const struct ph_mark_pause *pause);
 
 bool ph_tracking_is_open(const struct ph_tracking *tracking);
 

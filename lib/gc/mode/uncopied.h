@@ -1,17 +1,17 @@
 /*
  * The memory of which a snapshot has no copy, and which its pause must therefore read: what is
- * shared, and what the program has marked MADV_DONTFORK or MADV_WIPEONFORK, as random number
+ * shared, and what the program has advised MADV_DONTFORK or MADV_WIPEONFORK, as random number
  * generators do.
  *
- * The kernel shows those marks only after a walk over every page, which is too slow for a pause. So
- * the clone looks for them, and the next pause reads what it found. A clone that finds a mapping
+ * The kernel shows that advice only after a walk over every page, which is too slow for a pause. So
+ * the clone looks for it, and the next pause reads what it found. A clone that finds a mapping
  * which its own pause did not read is of no use, and the snapshot is taken again.
  */
 #pragma once
 
 #include "lib/mark/roots.h"
 
-/* The mappings that have such a mark. */
+/* The mappings that have such advice. */
 struct ph_uncopied {
     size_t count;
     struct ph_range ranges[1024];
@@ -27,7 +27,7 @@ const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots
 
 /* The rest runs in the clone. */
 
-/* Lists the marked mappings, before the clone maps anything. Returns NULL, or why it cannot. */
+/* Lists those mappings, before the clone maps anything. Returns NULL, or why it cannot. */
 const char *ph_uncopied_find(struct ph_uncopied *uncopied, const struct ph_roots *roots,
                              const struct ph_space *space, const struct ph_page_reader *pages);
 

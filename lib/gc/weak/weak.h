@@ -1,9 +1,9 @@
 /*
  * The process's finalizers and weak links, and the weak processing that ends a marking.
  *
- * Once every reachable block is marked, weak processing sets the short links to unreached blocks to
- * NULL. It then queues those blocks' finalizers, and keeps each block and all that it leads to
- * alive until its finalizer has run. Last, it clears the long links to blocks still unreached.
+ * A SHORT link is set to NULL as soon as its target is found unreached. The unreached blocks'
+ * finalizers are then queued, and each such block and all that it leads to stays alive until its
+ * finalizer has run. A LONG link is set to NULL only if its target is still unreached after that.
  *
  * These functions need the collector's lock unless they say otherwise.
  */
