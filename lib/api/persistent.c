@@ -81,9 +81,9 @@ phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options
 }
 
 phalloc_heap *phalloc_persistent_heap(void) {
-    if (ph_programs_heap && ph_serves_malloc())
-        return (phalloc_heap *)ph_programs_heap;
-    if (ph_programs_heap)
+    if (ph_malloc_heap && ph_serves_malloc())
+        return (phalloc_heap *)ph_malloc_heap;
+    if (ph_malloc_heap)
         ph_refuse(NULL, ENOTSUP, "PHALLOC_PERSIST has no effect: " PH_MALLOC_IS_FOREIGN);
     else
         ph_refuse(NULL, ENOENT, "PHALLOC_PERSIST is not set, or its file could not be used");
@@ -116,7 +116,7 @@ static int close_heap(struct ph_persistent *heap, bool commits) {
 }
 
 int phalloc_close(phalloc_heap *heap) {
-    if (!ph_is_open(heap) || ph_as_heap(heap) == ph_programs_heap)
+    if (!ph_is_open(heap) || ph_as_heap(heap) == ph_malloc_heap)
         return phalloc_commit(heap);
     return close_heap(ph_as_heap(heap), true);
 }
@@ -124,7 +124,7 @@ int phalloc_close(phalloc_heap *heap) {
 int phalloc_abandon(phalloc_heap *heap) {
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    if (ph_as_heap(heap) == ph_programs_heap)
+    if (ph_as_heap(heap) == ph_malloc_heap)
         return ph_refuse(NULL, EINVAL, "the heap of PHALLOC_PERSIST lasts as long as the process");
     return close_heap(ph_as_heap(heap), false);
 }
@@ -269,14 +269,14 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
 
 static int leave(phalloc_heap *heap, bool succeeded) {
     struct ph_error error;
-    return ph_result(heap, ph_persistent_leave(ph_as_heap(heap), succeeded, &error), &error);
+    return ph_result(heap, ph_persistent_unlock_pager(ph_as_heap(heap), succeeded, &error), &error);
 }
 
 void *phalloc_root_get(phalloc_heap *heap, const char *name) {
     void *address = NULL;
     if (!ph_is_open(heap))
         ph_refuse_heap(heap);
-    else if (leave(heap, ph_persistent_enter(ph_as_heap(heap)) &&
+    else if (leave(heap, ph_persistent_lock_pager(ph_as_heap(heap)) &&
                              ph_root_get(ph_as_heap(heap), name, &address)) == 0 &&
              !address)
         ph_refuse(ph_as_heap(heap)->pager.file.path, ENOENT, "no root has that name");
@@ -286,7 +286,7 @@ void *phalloc_root_get(phalloc_heap *heap, const char *name) {
 int phalloc_root_set(phalloc_heap *heap, const char *name, void *block) {
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    return leave(heap, ph_persistent_enter(ph_as_heap(heap)) &&
+    return leave(heap, ph_persistent_lock_pager(ph_as_heap(heap)) &&
                            ph_root_set(ph_as_heap(heap), name, block));
 }
 
@@ -294,7 +294,8 @@ long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
     if (!ph_is_open(heap) || (capacity && !roots))
         return ph_refuse_heap(heap);
     size_t count = 0;
-    bool listed = ph_persistent_enter(ph_as_heap(heap)) && ph_roots_count(ph_as_heap(heap), &count);
+    bool listed =
+        ph_persistent_lock_pager(ph_as_heap(heap)) && ph_roots_count(ph_as_heap(heap), &count);
     for (size_t index = 0; listed && index < ph_min(count, capacity); index++) {
         struct ph_root root;
         listed = ph_root_at(ph_as_heap(heap), index, &root);
@@ -318,7 +319,7 @@ int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *sta
     const struct ph_session *session = &persistent->pager.session;
     struct ph_file_size size = {0};
     ph_commit_lock(persistent);
-    if (ph_persistent_enter(persistent))
+    if (ph_persistent_lock_pager(persistent))
         ph_file_get_size(&persistent->pager.file, &size);
     *statistics = (phalloc_heap_statistics){
         .address = (void *)ph_base(persistent->space),

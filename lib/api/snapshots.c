@@ -40,10 +40,10 @@ static bool prepare(struct ph_persistent *heap, const struct change *change,
                     struct ph_error *error) {
     return ph_become_writer(heap, true, error) &&
            (change->what != KEEP ||
-            (ph_persistent_leave(heap,
-                                 ph_persistent_enter(heap) &&
-                                     ph_snapshot_may_name(&heap->pager, change->name),
-                                 error) &&
+            (ph_persistent_unlock_pager(heap,
+                                        ph_persistent_lock_pager(heap) &&
+                                            ph_snapshot_may_name(&heap->pager, change->name),
+                                        error) &&
              ph_commit(heap, PH_COMMIT_EXPLICIT, error)));
 }
 
@@ -53,9 +53,9 @@ static int make_change(phalloc_heap *handle, struct change *change) {
     if (!ph_is_open(handle) || (change->what != KEEP && !change->which))
         return ph_refuse_heap(handle);
     ph_commit_lock(heap);
-    const bool made =
-        prepare(heap, change, &error) &&
-        ph_persistent_leave(heap, ph_persistent_enter(heap) && apply(heap, change), &error);
+    const bool made = prepare(heap, change, &error) &&
+                      ph_persistent_unlock_pager(
+                          heap, ph_persistent_lock_pager(heap) && apply(heap, change), &error);
     ph_commit_unlock(heap);
     return ph_result(handle, made, &error);
 }
@@ -103,8 +103,9 @@ long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t
     if (!ph_is_open(handle) || (capacity && !snapshots))
         return ph_refuse_heap(handle);
     ph_commit_lock(heap);
-    const bool listed = ph_persistent_leave(
-        heap, ph_persistent_enter(heap) && list(&heap->pager, snapshots, capacity, &count), &error);
+    const bool listed = ph_persistent_unlock_pager(
+        heap, ph_persistent_lock_pager(heap) && list(&heap->pager, snapshots, capacity, &count),
+        &error);
     ph_commit_unlock(heap);
     return ph_result(handle, listed, &error) == 0 ? (long)count : -1;
 }

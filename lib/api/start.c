@@ -93,7 +93,7 @@ static void finish_features(void) {
     warn_if_collector_was_awaited();
     ph_statistics_finish();
     ph_profile_finish();
-    if (ph_programs_heap)
+    if (ph_malloc_heap)
         ph_program_finish();
     ph_leaks_finish();
 }

@@ -72,7 +72,7 @@ static bool load(struct ph_persistent *heap, const char *path,
                  const struct ph_open_settings *settings) {
     struct ph_pager *pager = &heap->pager;
     if (!open_or_create(pager, path, settings) ||
-        (ph_is_programs_heap(heap) && !prepare_for_program(heap)))
+        (ph_backs_malloc(heap) && !prepare_for_program(heap)))
         return false;
     heap->avoids_holes = ph_file_fills_touched_holes(&pager->file);
     struct ph_file_state state = pager->session.state;
@@ -86,16 +86,16 @@ static bool load(struct ph_persistent *heap, const char *path,
     ph_counts_start(heap);
     if (settings->read_only && state.slices)
         ph_forbid_writes(ph_slice_address(heap->space, 1), ph_slice_bytes(state.slices - 1));
-    return !ph_is_programs_heap(heap) || restore_all(heap);
+    return !ph_backs_malloc(heap) || restore_all(heap);
 }
 
-static struct ph_persistent *find_unused(bool is_programs, struct ph_error *error) {
+static struct ph_persistent *find_unused(bool backs_malloc, struct ph_error *error) {
     struct ph_persistent *heap = ph_persistent_heaps;
-    while (heap && (heap->is_open || ph_is_programs_heap(heap)))
+    while (heap && (heap->is_open || ph_backs_malloc(heap)))
         heap = heap->next;
     if (!heap && (heap = ph_map(ph_round_up(sizeof *heap, ph_page_size())))) {
-        heap->space = is_programs ? &ph_ordinary_space : &heap->own_space;
-        if (!is_programs && !ph_secondary_register(heap->space)) {
+        heap->space = backs_malloc ? &ph_ordinary_space : &heap->own_space;
+        if (!backs_malloc && !ph_secondary_register(heap->space)) {
             ph_unmap(heap, ph_round_up(sizeof *heap, ph_page_size()));
             (void)PH_FAIL(error, EMFILE, "a process can have only %d heaps open",
                           PH_MAX_SECONDARY_SPACES);
@@ -135,8 +135,8 @@ static void unload(struct ph_persistent *heap) {
     ph_page_cache_clear(&heap->counts);
     ph_bitset_drop(&heap->restored);
     ph_bitset_drop(&heap->pending);
-    ph_bitset_drop(&heap->copied);
-    ph_bitset_drop(&heap->checked);
+    ph_bitset_drop(&heap->cow_pages);
+    ph_bitset_drop(&heap->base_verified);
     ph_bitset_drop(&heap->chosen);
     ph_vector_free(&heap->cached_blocks);
     ph_vector_free(&heap->staged_pages);
@@ -172,10 +172,10 @@ static void reset(struct ph_persistent *heap, const struct ph_open_settings *set
 }
 
 struct ph_persistent *ph_persistent_open(const char *path, const struct ph_open_settings *settings,
-                                         bool is_programs, struct ph_error *error) {
+                                         bool backs_malloc, struct ph_error *error) {
     ph_lock(&ph_heap_files_lock);
     ph_hooks.forking = ph_persistent_fork;
-    struct ph_persistent *heap = find_unused(is_programs, error);
+    struct ph_persistent *heap = find_unused(backs_malloc, error);
     if (heap) {
         reset(heap, settings);
         heap->is_open = load(heap, path, settings);
@@ -206,7 +206,8 @@ bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_err
 
 bool ph_persistent_verify(struct ph_persistent *heap, struct ph_error *error) {
     ph_commit_lock(heap);
-    const bool valid = ph_persistent_leave(heap, ph_persistent_enter(heap) && verify(heap), error);
+    const bool valid =
+        ph_persistent_unlock_pager(heap, ph_persistent_lock_pager(heap) && verify(heap), error);
     ph_commit_unlock(heap);
     return valid;
 }

@@ -3,9 +3,9 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* With `is_programs`, the heap becomes the ordinary space, which must not have been used yet. */
+/* With `backs_malloc`, the heap becomes the ordinary space, which must not have been used yet. */
 struct ph_persistent *ph_persistent_open(const char *path, const struct ph_open_settings *settings,
-                                         bool is_programs, struct ph_error *error);
+                                         bool backs_malloc, struct ph_error *error);
 
 /* Closes the heap, even if its last commit fails. */
 bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_error *error);

@@ -23,7 +23,7 @@
 /* Allocation checks the memory in use this many times while the heap grows by its budget. */
 enum { CHECKS_PER_BUDGET = 16 };
 
-struct ph_persistent *ph_programs_heap;
+struct ph_persistent *ph_malloc_heap;
 
 /* Read anywhere, relaxed. */
 static atomic_bool may_start_thread;
@@ -55,13 +55,13 @@ static void warn(const char *path, const char *consequence) {
 }
 
 static bool take_snapshot(struct ph_persistent *heap) {
-    const bool taken = ph_persistent_enter(heap) &&
+    const bool taken = ph_persistent_lock_pager(heap) &&
                        ph_snapshot_create_if_new(&heap->pager, heap->writer.settings.retention);
-    return ph_persistent_leave(heap, taken, &state.error);
+    return ph_persistent_unlock_pager(heap, taken, &state.error);
 }
 
 static bool is_forbidden(struct ph_persistent *heap) {
-    const bool forbidden = !ph_persistent_enter(heap) || ph_roots_forbid_commit(heap);
+    const bool forbidden = !ph_persistent_lock_pager(heap) || ph_roots_forbid_commit(heap);
     ph_unlock(heap->pager.lock);
     return forbidden;
 }
@@ -110,7 +110,7 @@ static uint64_t commit_if_due(struct ph_persistent *heap) {
 
 /* The thread ends if threads cannot be stopped: it would keep a lone thread from spilling. */
 static void run_thread(void) {
-    struct ph_persistent *heap = ph_programs_heap;
+    struct ph_persistent *heap = ph_malloc_heap;
     for (bool is_needed = true; is_needed && !ph_only_background_threads_remain();) {
         ph_commit_lock(heap);
         const uint64_t wait =
@@ -171,11 +171,11 @@ static void pace(void) {
         return;
     if (wants_thread && atomic_exchange(&may_start_thread, false))
         start_thread();
-    if (has_moved && try_commit_lock(ph_programs_heap, taken)) {
+    if (has_moved && try_commit_lock(ph_malloc_heap, taken)) {
         note_check(taken);
         if (!state.has_finished)
-            spill_if_due(ph_programs_heap);
-        ph_commit_unlock(ph_programs_heap);
+            spill_if_due(ph_malloc_heap);
+        ph_commit_unlock(ph_malloc_heap);
     }
 }
 
@@ -196,21 +196,21 @@ void ph_program_start(void) {
     else if (ph_base(&ph_ordinary_space))
         (void)PH_FAIL(&state.error, EBUSY, "malloc was called before phalloc could start");
     else
-        ph_programs_heap = ph_persistent_open(path.name, &settings, true, &state.error);
-    if (!ph_programs_heap) {
+        ph_malloc_heap = ph_persistent_open(path.name, &settings, true, &state.error);
+    if (!ph_malloc_heap) {
         warn(path.name, "using ordinary memory");
         return;
     }
     process = ph_process_id();
-    budget = ph_spill_budget(ph_programs_heap);
+    budget = ph_spill_budget(ph_malloc_heap);
     state.next_time = ph_now() + ph_options.persist_interval;
     may_start_thread = true;
-    ph_programs_heap->backing.pace = pace;
+    ph_malloc_heap->backing.pace = pace;
     pthread_atfork(NULL, NULL, start_child);
 }
 
 void ph_program_finish(void) {
-    struct ph_persistent *heap = ph_programs_heap;
+    struct ph_persistent *heap = ph_malloc_heap;
     if (ph_process_id() != process)
         return;
     const bool is_in_commit = ph_is_committer(heap);

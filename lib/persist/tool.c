@@ -212,7 +212,7 @@ static bool create_target(const char *path) {
     ph_tool_abandon_copy(); /* only its name was wanted */
     return ph_pager_create(target, tool.temporary.temporary_path, tool.view.base) &&
            ph_pager_open(target, tool.temporary.temporary_path, true) && ph_wal_begin(target) &&
-           ph_pager_reserve(target, PH_STREAM_DATA, tool.view.slices * PH_UNIT_PAGES);
+           ph_pager_grow_durably(target, PH_STREAM_DATA, tool.view.slices * PH_UNIT_PAGES);
 }
 
 static bool end_transaction(void) {

@@ -84,15 +84,15 @@ static void add_blocks(struct ph_persistent *heap, const char *name) {
         char *block = ph_heap_allocate_in(heap->space, sizes[index], 1, false);
         if (block) {
             *block = 1;
-            ph_persistent_leave(heap, ph_persistent_enter(heap) && ph_root_set(heap, name, block),
-                                &error);
+            ph_persistent_unlock_pager(
+                heap, ph_persistent_lock_pager(heap) && ph_root_set(heap, name, block), &error);
         }
     }
     ph_commit_lock(heap);
     if (ph_commit(heap, PH_COMMIT_EXPLICIT, &error))
-        ph_persistent_leave(
+        ph_persistent_unlock_pager(
             heap,
-            ph_persistent_enter(heap) &&
+            ph_persistent_lock_pager(heap) &&
                 ph_snapshot_create(&heap->pager, name, heap->writer.settings.retention),
             &error);
     ph_commit_unlock(heap);
@@ -121,8 +121,8 @@ static void make_sample(void) {
     add_blocks(heap, "first");
     add_blocks(heap, "second");
     ph_commit_lock(heap);
-    REQUIRE(ph_persistent_leave(heap, ph_persistent_enter(heap) && ph_persistent_checkpoint(heap),
-                                &error));
+    REQUIRE(ph_persistent_unlock_pager(
+        heap, ph_persistent_lock_pager(heap) && ph_persistent_checkpoint(heap), &error));
     ph_commit_unlock(heap);
     heap->writer.has_untracked_child = true;
     add_blocks(heap, "third");
@@ -157,10 +157,10 @@ static void read_heap(struct ph_open_settings settings) {
     if (!heap)
         return;
     ph_persistent_verify(heap, &error);
-    ph_persistent_leave(heap,
-                        ph_persistent_enter(heap) && ph_history_load(&heap->pager) &&
-                            ph_history_exclusive_bytes(&heap->pager),
-                        &error);
+    ph_persistent_unlock_pager(heap,
+                               ph_persistent_lock_pager(heap) && ph_history_load(&heap->pager) &&
+                                   ph_history_exclusive_bytes(&heap->pager),
+                               &error);
     ph_persistent_close(heap, false, &error);
 }
 

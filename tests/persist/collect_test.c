@@ -149,8 +149,8 @@ FILE_TEST(its_snapshot_does_not_stand_in_for_one_that_is_to_be_kept) {
     assert_true(ph_collection_begin(inside(heap), ROOMY, &error));
     struct ph_view *view = &inside(heap)->collection->marker.view;
     const struct ph_retention retention = {.count = 3};
-    assert_true(ph_view_leave(view, ph_view_enter(view) &&
-                                        ph_snapshot_create_if_new(view->pager, retention)));
+    assert_true(ph_view_unlock_pager(view, ph_view_lock_pager(view) &&
+                                               ph_snapshot_create_if_new(view->pager, retention)));
     assert_true(finish_collecting(heap));
     assert_int_equal(phalloc_snapshots(heap, NULL, 0), 1);
 }

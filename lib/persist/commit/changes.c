@@ -25,13 +25,13 @@ static bool add_pending(void *context, struct ph_range range, bool resident) {
         search->new_bytes +=
             search->is_exact || !ph_bitset_has(&heap->pending, index) ? PH_PAGE : 0;
     ph_bitset_add(&heap->pending, from, to);
-    ph_bitset_add(&heap->copied, from, to);
+    ph_bitset_add(&heap->cow_pages, from, to);
     return true;
 }
 
 /* Makes a page pending that may have changed by losing its private copy, as to MADV_DONTNEED. */
 static void suspect(struct search *search, size_t index) {
-    ph_bitset_remove(&search->heap->copied, index);
+    ph_bitset_remove(&search->heap->cow_pages, index);
     ph_bitset_insert(&search->heap->pending, index);
     search->suspected_bytes += PH_PAGE;
 }
@@ -39,7 +39,7 @@ static void suspect(struct search *search, size_t index) {
 static void suspect_within(struct search *search, struct ph_range range) {
     const size_t to = ph_page_index(search->heap, range.to);
     for (size_t index = ph_page_index(search->heap, range.from);
-         (index = ph_bitset_next_below(&search->heap->copied, index, to)) < to; index++)
+         (index = ph_bitset_next_below(&search->heap->cow_pages, index, to)) < to; index++)
         suspect(search, index);
 }
 
@@ -77,7 +77,7 @@ static bool end_search(void *context, struct ph_range range, bool resident) {
 static void suspect_holes(struct search *search) {
     struct ph_persistent *heap = search->heap;
     const size_t table_bytes = ph_page_table_reach();
-    for (size_t index = 0; (index = ph_bitset_next(&heap->copied, index)) != PH_NO_BIT;) {
+    for (size_t index = 0; (index = ph_bitset_next(&heap->cow_pages, index)) != PH_NO_BIT;) {
         const uintptr_t page =
             ph_round_down((uintptr_t)ph_page_address(heap, index), ph_page_size());
         const uintptr_t end = ph_round_down(page, table_bytes) + table_bytes;
@@ -126,8 +126,8 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
     const size_t slices = ph_slice_count(heap->space);
     struct search search = {heap, &pause->pages.pagemap, .is_exact = true};
     if (!ph_bitset_reserve(&heap->pending, slices * PH_UNIT_PAGES) ||
-        !ph_bitset_reserve(&heap->copied, slices * PH_UNIT_PAGES) ||
-        !ph_bitset_reserve(&heap->checked, slices * PH_UNIT_PAGES) ||
+        !ph_bitset_reserve(&heap->cow_pages, slices * PH_UNIT_PAGES) ||
+        !ph_bitset_reserve(&heap->base_verified, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
         return ph_error_no_memory(&heap->pager.error);
     if (slices && !find_dirty(&search)) {
@@ -137,7 +137,7 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
         search.is_exact = false;
         ph_changes_visit(pause, ph_range_below(heap, slices), PH_PAGES_PRIVATE, add_pending,
                          &search);
-        PH_FOR_EACH_MEMBER (index, &heap->copied)
+        PH_FOR_EACH_MEMBER (index, &heap->cow_pages)
             if (!ph_bitset_has(&heap->pending, index))
                 suspect(&search, index);
     }
@@ -147,7 +147,7 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
 
 const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *buffer) {
     const char *page = ph_page_address(pause->heap, index);
-    if (!ph_may_be_protected(pause->heap))
+    if (!ph_program_may_mprotect(pause->heap))
         return page;
     if (ph_page_reader_copy(&pause->pages, buffer, (uintptr_t)page, PH_PAGE) == PH_PAGE)
         return buffer;

@@ -41,7 +41,7 @@ static bool find_changes(struct ph_commit_pause *pause, struct commit *commit) {
     heap->writer.private_bytes =
         new_bytes + (heap->writer.is_tracked ? heap->writer.private_bytes : 0);
     commit->slices = ph_slice_count(heap->space);
-    return ph_tables_save(heap, &commit->chosen_bytes);
+    return ph_tables_update_and_choose_pages(heap, &commit->chosen_bytes);
 }
 
 static bool stage_pages(const struct ph_commit_pause *pause, struct commit *commit) {
@@ -137,8 +137,8 @@ static bool write_transaction(struct ph_persistent *heap, const struct ph_commit
         return pager->session.name_is_durable || ph_pager_sync_directory(pager);
 
     /* The data grows all at once, since each growth costs a new header. */
-    bool filled = ph_wal_begin(pager) && ph_check_sources(heap) &&
-                  ph_pager_reserve(pager, PH_STREAM_DATA, slices * PH_UNIT_PAGES) &&
+    bool filled = ph_wal_begin(pager) && ph_verify_copy_sources(heap) &&
+                  ph_pager_grow_durably(pager, PH_STREAM_DATA, slices * PH_UNIT_PAGES) &&
                   put_pages(heap, pause);
     PH_FOR_EACH_ITEM (table, &heap->staged_tables)
         filled = filled && ph_wal_put_table(pager, ph_page_in(table->cache->stream, table->index),
@@ -202,7 +202,7 @@ static bool within_pause(struct ph_commit_pause *pause, void *context) {
 
 static bool after_pause(struct commit *commit, struct ph_error *error) {
     ph_lock(commit->heap->pager.lock);
-    if (!ph_persistent_leave(commit->heap, write_commit(commit, NULL), error))
+    if (!ph_persistent_unlock_pager(commit->heap, write_commit(commit, NULL), error))
         return false;
     if (commit->wants_spill)
         ph_commit_pause_run(commit->heap, ph_spill, NULL, error);

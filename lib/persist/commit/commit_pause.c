@@ -18,7 +18,7 @@ static void run_job(struct ph_world_pause *base) {
     struct ph_persistent *heap = call->heap;
     struct ph_commit_pause pause = {heap, base->why_not_stopped, base->is_alone, {.memory = -1}};
     heap->writer.cannot_stop = pause.refusal;
-    if (ph_may_be_protected(heap))
+    if (ph_program_may_mprotect(heap))
         ph_page_reader_open(&pause.pages);
     else
         pause.pages.pagemap = ph_pagemap_open();
@@ -27,7 +27,7 @@ static void run_job(struct ph_world_pause *base) {
     if (!call->succeeded)
         *call->error = heap->pager.error;
 
-    if (ph_may_be_protected(heap))
+    if (ph_program_may_mprotect(heap))
         ph_page_reader_close(&pause.pages);
     else
         ph_close(pause.pages.pagemap.descriptor);

@@ -29,6 +29,6 @@ static inline bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause
 }
 
 /* Whether blocks may be protected. Only a program that is unaware of persistence may do that. */
-static inline bool ph_may_be_protected(const struct ph_persistent *heap) {
-    return ph_is_programs_heap(heap);
+static inline bool ph_program_may_mprotect(const struct ph_persistent *heap) {
+    return ph_backs_malloc(heap);
 }

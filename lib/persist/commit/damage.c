@@ -14,7 +14,7 @@ static bool is_in_base(ph_page_id page, struct ph_page_version version) {
 bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes) {
     struct ph_pager *pager = &heap->pager;
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
-    if (!bytes || ph_bitset_has(&heap->checked, index))
+    if (!bytes || ph_bitset_has(&heap->base_verified, index))
         return ph_wal_put(pager, page, bytes);
     struct ph_page_version old;
     if (!ph_pager_locate(pager, page, PH_LATEST, &old))
@@ -23,7 +23,8 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
         void *base = pager->scratch.data;
         if (!ph_stream_read(pager, page, 1, base))
             return false;
-        /* An unchanged page may be no private copy at all, so it does not become `checked`. */
+        /* An unchanged page may be no private copy at all, so it does not become `base_verified`.
+         */
         if (memcmp(base, bytes, PH_PAGE) == 0)
             return true;
         /* Bytes that have the old checksum only repair the page. */
@@ -31,7 +32,7 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
             ph_page_checksum(bytes, page) != old.checksum)
             return ph_persistent_poison(heap);
     }
-    ph_bitset_insert(&heap->checked, index);
+    ph_bitset_insert(&heap->base_verified, index);
     return ph_wal_put(pager, page, bytes);
 }
 
@@ -39,7 +40,7 @@ static bool check_base(struct ph_persistent *heap, size_t index, uint64_t as_of)
     struct ph_pager *pager = &heap->pager;
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
     struct ph_page_version version;
-    if (ph_bitset_has(&heap->checked, index))
+    if (ph_bitset_has(&heap->base_verified, index))
         return true;
     return ph_pager_locate(pager, page, as_of, &version) &&
            (!is_in_base(page, version) ||
@@ -71,7 +72,7 @@ void ph_note_source_pages(const struct ph_space *space, const void *block, size_
     }
 }
 
-bool ph_check_sources(struct ph_persistent *heap) {
+bool ph_verify_copy_sources(struct ph_persistent *heap) {
     for (size_t first = 0; first < heap->backing.file_end; first += PH_METADATA_SLICES) {
         atomic_bool *has_sources = &ph_metadata_block(heap->space, first)->runs->any_has_sources;
         if (!atomic_load(has_sources))

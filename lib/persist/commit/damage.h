@@ -3,7 +3,7 @@
  *
  * The kernel pages data in unchecked, so a page that the program has changed may be a copy of a
  * damaged base page. Before such a copy first gets a new checksum, its base page is checked against
- * the old one. The copy then counts as `checked` until a spill gives it up.
+ * the old one. The copy then counts as `base_verified` until a spill gives it up.
  *
  * These functions need the pager's lock. Damage that they find poisons the heap.
  */
@@ -21,4 +21,4 @@ bool ph_check_base_pages(struct ph_persistent *heap, uint64_t as_of);
 void ph_note_source_pages(const struct ph_space *space, const void *block, size_t size);
 
 /* Checks the base pages that ph_note_source_pages has noted, before any is discarded. */
-bool ph_check_sources(struct ph_persistent *heap);
+bool ph_verify_copy_sources(struct ph_persistent *heap);

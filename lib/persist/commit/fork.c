@@ -106,7 +106,7 @@ static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at)
     const size_t pages = ph_slice_count(heap->space) * PH_UNIT_PAGES;
     size_t roots;
     struct ph_page_version stored_roots;
-    if (!ph_is_programs_heap(heap) || !ph_roots_count(heap, &roots) || roots ||
+    if (!ph_backs_malloc(heap) || !ph_roots_count(heap, &roots) || roots ||
         !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_TABLES, 0), PH_LATEST, &stored_roots) ||
         stored_roots.checksum != PH_ABSENT)
         return PH_FAIL(&heap->pager.error, ESTALE,
@@ -161,7 +161,7 @@ bool ph_become_writer(struct ph_persistent *heap, bool waits, struct ph_error *e
             "the file is locked: this is a forked child, and another process is the writer");
     if (code) {
         ph_lock(heap->pager.lock);
-        return ph_persistent_leave(heap, ph_pager_fail_lock(&heap->pager, code), error);
+        return ph_persistent_unlock_pager(heap, ph_pager_fail_lock(&heap->pager, code), error);
     }
     heap->writer.is_inherited = !ph_commit_pause_run(heap, take_over, &lock, error);
     if (heap->writer.is_inherited)

@@ -39,14 +39,15 @@ bool ph_checkpoint_after_commit(struct ph_persistent *heap, bool even_if_not_due
 
 void ph_final_checkpoint(struct ph_persistent *heap) {
     struct ph_pager *pager = &heap->pager;
-    if (ph_persistent_enter(heap) && pager->session.header_is_durable && ph_wal_may_write(pager)) {
+    if (ph_persistent_lock_pager(heap) && pager->session.header_is_durable &&
+        ph_wal_may_write(pager)) {
         /* Any page can be punched now, unless this is the program's heap, which stays in use. */
-        if (!ph_is_programs_heap(heap))
+        if (!ph_backs_malloc(heap))
             pager->session.unpunchable_pages = 0;
         const bool is_emptied = !ph_has_child_without_lock(heap) && ph_checkpoint_and_shrink(pager);
         if (!is_emptied && !pager->session.failure_code)
             ph_header_rewrite(pager);
-        if (!ph_is_programs_heap(heap) && pager->session.unpunched_pages)
+        if (!ph_backs_malloc(heap) && pager->session.unpunched_pages)
             ph_holes_punch(heap);
     }
     ph_unlock(pager->lock);
@@ -69,7 +70,7 @@ bool ph_persistent_may_allocate(const struct ph_backing *backing, size_t bytes) 
         return false;
     const char *refusal = ph_persistent_refusal(heap);
     static atomic_bool has_warned;
-    if (refusal && ph_is_programs_heap(heap) && !atomic_exchange(&has_warned, true))
+    if (refusal && ph_backs_malloc(heap) && !atomic_exchange(&has_warned, true))
         ph_warn("PHALLOC_PERSIST: allocation fails: %s", refusal);
     return !refusal;
 }

@@ -38,7 +38,7 @@ bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_low_on_memory) {
     struct ph_persistent *heap = pause->heap;
     struct ph_writer_state *writer = &heap->writer;
     size_t budget = ph_spill_budget(heap);
-    if (!ph_is_programs_heap(heap) && ph_collector_is_started())
+    if (!ph_backs_malloc(heap) && ph_collector_is_started())
         budget = ph_budget_beside_collector(budget);
     const bool may_be_over = ph_excess(writer->private_bytes, writer->unspilled_bytes) > budget;
     if (may_be_over || is_low_on_memory)
@@ -77,7 +77,7 @@ static bool keep_changed(struct ph_commit_pause *pause) {
         const uintptr_t page = (uintptr_t)ph_page_address(heap, index);
         if (ph_page_is_in_use(heap, index) && !equals_base(pause, index)) {
             keep(heap, page, page + PH_PAGE);
-            ph_bitset_insert(&heap->copied, index);
+            ph_bitset_insert(&heap->cow_pages, index);
         }
     }
     /* Without a tracker, the next search finds every private copy again. */
@@ -117,7 +117,7 @@ static bool keep_pointing(void *context, struct ph_range range, bool resident) {
 static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_range range) {
     struct pointer_search search = {.heap = pause->heap};
     const size_t extent = ph_slice_bytes(ph_slice_count(&ph_ordinary_space));
-    if (ph_is_programs_heap(pause->heap) || !extent)
+    if (ph_backs_malloc(pause->heap) || !extent)
         return;
     ph_filter_init(&search.filter, ph_base(&ph_ordinary_space), extent);
     ph_changes_visit(pause, range, PH_PAGES_COPIED, keep_pointing, &search);
@@ -170,7 +170,7 @@ static bool list_mappings(struct ph_persistent *heap, size_t slices) {
     const struct ph_range of_file = ph_range_below(heap, heap->backing.file_end);
     const struct ph_private_mapping expected[] = {
         {of_file, true}, {{of_file.to, ph_range_below(heap, slices).to}, false}};
-    return !ph_is_programs_heap(heap) && ph_vector_append(&heap->mappings, expected, 2);
+    return !ph_backs_malloc(heap) && ph_vector_append(&heap->mappings, expected, 2);
 }
 
 bool ph_spill(struct ph_commit_pause *pause, void *unused) {
@@ -189,8 +189,8 @@ bool ph_spill(struct ph_commit_pause *pause, void *unused) {
             break;
         const size_t from = ph_page_index(heap, mapping->range.from);
         const size_t to = ph_page_index(heap, mapping->range.to);
-        forget_all_but_chosen(heap, &heap->copied, from, to);
-        forget_all_but_chosen(heap, &heap->checked, from, to);
+        forget_all_but_chosen(heap, &heap->cow_pages, from, to);
+        forget_all_but_chosen(heap, &heap->base_verified, from, to);
         if (mapping->is_file_backed && !heap->avoids_holes)
             release_all_but_chosen(heap, from, to);
         else

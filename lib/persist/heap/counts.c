@@ -92,7 +92,7 @@ bool ph_counts_add(struct ph_persistent *heap, const void *block, int change, ui
         is_block ? add(heap, offset, change, references)
                  : ph_persistent_is_healthy(heap) &&
                        PH_FAIL(&heap->pager.error, EINVAL, "no block starts at %p", block);
-    return ph_persistent_leave(heap, added, error);
+    return ph_persistent_unlock_pager(heap, added, error);
 }
 
 bool ph_counts_clear(struct ph_persistent *heap, size_t first, const struct ph_group *group) {

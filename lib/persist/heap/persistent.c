@@ -43,12 +43,13 @@ void ph_commit_unlock(struct ph_persistent *heap) {
         ph_signals_restore(signals.old_mask);
 }
 
-bool ph_persistent_enter(struct ph_persistent *heap) {
+bool ph_persistent_lock_pager(struct ph_persistent *heap) {
     ph_lock(heap->pager.lock);
     return ph_pager_ensure_open(&heap->pager);
 }
 
-bool ph_persistent_leave(struct ph_persistent *heap, bool succeeded, struct ph_error *error) {
+bool ph_persistent_unlock_pager(struct ph_persistent *heap, bool succeeded,
+                                struct ph_error *error) {
     if (!succeeded)
         *error = heap->pager.error;
     ph_unlock(heap->pager.lock);

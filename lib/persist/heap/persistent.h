@@ -101,10 +101,10 @@ struct ph_persistent {
         uint64_t commits, spills, pause_time;
     } writer;
     struct ph_tracker tracker;
-    struct ph_bitset pending; /* pages that may differ from the last commit */
-    struct ph_bitset copied;  /* pages that were private copies when a search last met them */
-    struct ph_bitset checked; /* pages whose private copies have no damage from the disk */
-    struct ph_bitset chosen;  /* the pages that a commit writes, or that a spill keeps */
+    struct ph_bitset pending;       /* pages that may differ from the last commit */
+    struct ph_bitset cow_pages;     /* pages that were private copies when a search last met them */
+    struct ph_bitset base_verified; /* pages whose private copies have no damage from the disk */
+    struct ph_bitset chosen;        /* the pages that a commit writes, or that a spill keeps */
     PH_VECTOR(const void *) cached_blocks; /* that a commit has marked free */
     PH_VECTOR(struct ph_page_copy) staged_pages;
     PH_VECTOR(struct ph_staged_table) staged_tables;
@@ -121,7 +121,7 @@ static inline struct ph_persistent *ph_persistent_of(const struct ph_backing *ba
 }
 
 /* Returns whether this is the heap of PHALLOC_PERSIST, whose space is the ordinary one. */
-static inline bool ph_is_programs_heap(const struct ph_persistent *heap) {
+static inline bool ph_backs_malloc(const struct ph_persistent *heap) {
     return !heap->number;
 }
 
@@ -153,10 +153,10 @@ void ph_commit_unlock(struct ph_persistent *heap);
 bool ph_is_committer(const struct ph_persistent *heap);
 
 /* Takes the pager's lock, even if it then fails to make sure that the file is open. */
-bool ph_persistent_enter(struct ph_persistent *heap);
+bool ph_persistent_lock_pager(struct ph_persistent *heap);
 
 /* Releases the pager's lock, and returns `succeeded`. After a failure, copies the pager's error. */
-bool ph_persistent_leave(struct ph_persistent *heap, bool succeeded, struct ph_error *error);
+bool ph_persistent_unlock_pager(struct ph_persistent *heap, bool succeeded, struct ph_error *error);
 
 /* Makes the pager's error fail all further commits, since memory may be wrong. Returns false. */
 bool ph_persistent_poison(struct ph_persistent *heap);

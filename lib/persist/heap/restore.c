@@ -31,8 +31,7 @@ static bool is_unclaimed(const struct ph_persistent *heap, size_t first, size_t 
 
 /* Only the collector uses kinds, and it manages no persistent heap but the program's own. */
 static enum ph_kind kind_of(const struct ph_persistent *heap, struct ph_slice_entry entry) {
-    return ph_is_programs_heap(heap) && ph_options.gc == PH_GC_COLLECT ? entry.kind
-                                                                       : PH_KIND_ORDINARY;
+    return ph_backs_malloc(heap) && ph_options.gc == PH_GC_COLLECT ? entry.kind : PH_KIND_ORDINARY;
 }
 
 /* Other kinds occur only in the program's heap, which is restored while there is one thread. */
@@ -126,7 +125,7 @@ void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     if (!slice || slice >= heap->stored_groups * PH_GROUP_SLICES)
         return;
-    if (!ph_persistent_enter(heap) || !restore_run_of(heap, slice))
+    if (!ph_persistent_lock_pager(heap) || !restore_run_of(heap, slice))
         ph_persistent_poison(heap);
     ph_unlock(heap->pager.lock);
 }
@@ -147,7 +146,7 @@ bool ph_tables_restore_more(const struct ph_backing *backing) {
     struct ph_persistent *heap = ph_persistent_of(backing);
     if (heap->next_group == heap->stored_groups)
         return false;
-    bool restored = ph_persistent_enter(heap) && find_room(heap);
+    bool restored = ph_persistent_lock_pager(heap) && find_room(heap);
     const bool found = heap->next_group < heap->stored_groups;
     restored = restored && (!found || restore_group(heap, heap->next_group));
     if (!restored)

@@ -26,7 +26,7 @@ bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) 
 }
 
 static bool set_at(struct ph_persistent *heap, size_t index, struct ph_root root) {
-    if (ph_is_programs_heap(heap))
+    if (ph_backs_malloc(heap))
         programs_roots[index] = root.address;
     return ph_page_cache_write(&heap->tables, index * sizeof root, &root, sizeof root);
 }
@@ -36,7 +36,7 @@ bool ph_roots_count(struct ph_persistent *heap, size_t *count) {
     for (*count = 0; ph_root_at(heap, *count, &root); ++*count) {
         if (!root.name[0])
             return true;
-        if (ph_is_programs_heap(heap))
+        if (ph_backs_malloc(heap))
             programs_roots[*count] = root.address;
     }
     return false;

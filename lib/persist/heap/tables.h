@@ -27,7 +27,7 @@ bool ph_tables_restore_more(const struct ph_backing *backing);
  * Brings the cached tables up to date, with the blocks in threads' caches counted as free. Makes
  * freed pages pending, and chooses the pending pages that are in use.
  */
-bool ph_tables_save(struct ph_persistent *heap, size_t *chosen_bytes);
+bool ph_tables_update_and_choose_pages(struct ph_persistent *heap, size_t *chosen_bytes);
 
 /* Returns a hash of the threads' caches, which shows whether a running thread has changed one. */
 uint64_t ph_caches_digest(const struct ph_persistent *heap);

@@ -28,13 +28,13 @@ void ph_view_unlock_commits(struct ph_view *view) {
         ph_commit_unlock(view->heap);
 }
 
-bool ph_view_enter(struct ph_view *view) {
+bool ph_view_lock_pager(struct ph_view *view) {
     ph_view_lock_commits(view);
     ph_pager_lock(view->pager);
     return ph_pager_ensure_open(view->pager);
 }
 
-bool ph_view_leave(struct ph_view *view, bool succeeded) {
+bool ph_view_unlock_pager(struct ph_view *view, bool succeeded) {
     if (!succeeded)
         *view->error = view->pager->error;
     ph_pager_unlock(view->pager);
@@ -87,14 +87,14 @@ bool ph_view_read(struct ph_view *view, ph_page_id page, void *bytes) {
 
 bool ph_view_checksums(struct ph_view *view, size_t group,
                        uint64_t checksums[PH_GROUP_DATA_PAGES]) {
-    bool located = ph_view_enter(view);
+    bool located = ph_view_lock_pager(view);
     for (size_t index = 0; located && index < PH_GROUP_DATA_PAGES; index++) {
         const ph_page_id page = ph_page_in(PH_STREAM_DATA, group * PH_GROUP_DATA_PAGES + index);
         struct ph_page_version version = {PH_ABSENT, page};
         located = ph_pager_locate(view->pager, page, view->as_of, &version);
         checksums[index] = version.checksum;
     }
-    return ph_view_leave(view, located);
+    return ph_view_unlock_pager(view, located);
 }
 
 static bool read_table(struct ph_view *view, uint64_t offset, void *bytes) {

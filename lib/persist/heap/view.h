@@ -28,12 +28,14 @@ bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *sna
 void ph_view_lock_commits(struct ph_view *view);
 void ph_view_unlock_commits(struct ph_view *view);
 
-/* These enclose any direct use of the pager, as ph_persistent_enter and ph_persistent_leave do. */
-bool ph_view_enter(struct ph_view *view);
-bool ph_view_leave(struct ph_view *view, bool succeeded);
+/* These enclose any direct use of the pager, as ph_persistent_lock_pager and
+ * ph_persistent_unlock_pager do. */
+bool ph_view_lock_pager(struct ph_view *view);
+bool ph_view_unlock_pager(struct ph_view *view, bool succeeded);
 
 /* Evaluates a condition between those two. */
-#define PH_WITH_PAGER(view, condition) ph_view_leave(view, ph_view_enter(view) && (condition))
+#define PH_WITH_PAGER(view, condition) \
+    ph_view_unlock_pager(view, ph_view_lock_pager(view) && (condition))
 
 /* Returns whether the last failure was a bad page, and not a lack of resources. */
 static inline bool ph_view_met_damage(const struct ph_view *view) {

@@ -115,7 +115,7 @@ static PH_NOINLINE bool empty_wal(struct ph_pager *pager) {
     header.state = pager->session.state;
     if (!ph_header_write(pager, &header))
         return false;
-    ph_wal_index_clear(pager);
+    ph_wal_reset(pager);
     pager->session.checkpoints++;
     ph_persist_totals.checkpoints++;
     return true;

@@ -58,7 +58,7 @@ static bool choose_copy(struct ph_pager *pager, const struct ph_file_header *cop
     if (!intact)
         return PH_DAMAGED(&pager->error, "both copies of its header fail their checksums");
     pager->header = *header;
-    pager->session.current_header = current;
+    pager->session.header_copy_read = current;
     return true;
 }
 
@@ -126,9 +126,9 @@ bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header) {
     header->durable_transaction = session->state.transaction;
     ph_embed_checksum(header, 0);
     if (!ph_pager_sync(pager, "what a new header relies on") ||
-        !ph_write_header_page(pager, !session->current_header, header) ||
+        !ph_write_header_page(pager, !session->header_copy_read, header) ||
         !ph_pager_sync(pager, "a new header") ||
-        !ph_write_header_page(pager, session->current_header, header)) {
+        !ph_write_header_page(pager, session->header_copy_read, header)) {
         session->failure_code = pager->error.code;
         return false;
     }
@@ -149,12 +149,12 @@ static PH_NOINLINE bool grow(struct ph_pager *pager, unsigned stream, uint64_t p
     return extend_file(pager, &header) && ph_header_write(pager, &header);
 }
 
-bool ph_pager_reserve(struct ph_pager *pager, unsigned stream, uint64_t pages) {
+bool ph_pager_grow_durably(struct ph_pager *pager, unsigned stream, uint64_t pages) {
     return pages <= ph_stream_capacity(&pager->header, stream) || grow(pager, stream, pages);
 }
 
 bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t pages) {
-    if (!ph_pager_reserve(pager, stream, pages))
+    if (!ph_pager_grow_durably(pager, stream, pages))
         return false;
     PH_FOR_EACH_FILE_RANGE (range, &pager->header, ph_page_in(stream, 0), pages) {
         const int code = ph_file_allocate(&pager->file, range.offset, range.pages * PH_PAGE);

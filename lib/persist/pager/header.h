@@ -19,7 +19,7 @@ bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header);
 bool ph_header_rewrite(struct ph_pager *pager);
 
 /* Grows a stream to at least `pages`, in a durable header. */
-bool ph_pager_reserve(struct ph_pager *pager, unsigned stream, uint64_t pages);
+bool ph_pager_grow_durably(struct ph_pager *pager, unsigned stream, uint64_t pages);
 
-/* Like ph_pager_reserve, and has the file system allocate disk blocks for the pages. */
+/* Like ph_pager_grow_durably, and has the file system allocate disk blocks for the pages. */
 bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t pages);

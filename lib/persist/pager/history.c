@@ -194,7 +194,8 @@ static bool keep(struct ph_pager *pager, struct ph_old_version old, ph_page_id l
     while (*next_unused < entry_count(pager) && entry_at(pager, *next_unused)->until)
         ++*next_unused;
     const size_t index = *next_unused;
-    if (!ph_pager_reserve(pager, PH_STREAM_HISTORY, index + 1) || !set_entry(pager, index, old) ||
+    if (!ph_pager_grow_durably(pager, PH_STREAM_HISTORY, index + 1) ||
+        !set_entry(pager, index, old) ||
         !set_entry_count(pager, ph_max(entry_count(pager), index + 1)) || !link_entry(pager, index))
         return false;
     if (old.checksum == PH_ABSENT)

@@ -67,7 +67,7 @@ bool ph_pager_reload(struct ph_pager *pager) {
         return false;
     for (;;) {
         const uint64_t sequence = pager->header.sequence;
-        ph_wal_index_clear(pager);
+        ph_wal_reset(pager);
         ph_pager_clear_caches(pager);
         if (ph_wal_recover(pager))
             return true;
@@ -128,7 +128,7 @@ static void unlock_file(struct ph_pager *pager) {
 void ph_pager_close(struct ph_pager *pager) {
     ph_file_close(&pager->file);
     unlock_file(pager);
-    ph_wal_index_clear(pager);
+    ph_wal_reset(pager);
     ph_pager_clear_caches(pager);
     ph_metadata_unmap(&pager->record);
     ph_metadata_unmap(&pager->batch.memory);

@@ -71,7 +71,7 @@ struct ph_pager {
         struct ph_file_lock writer, reader, snapshot;
         uint64_t as_of;             /* the transaction that page caches show */
         struct ph_file_state state; /* after the last transaction */
-        unsigned current_header;    /* which of the two copies */
+        unsigned header_copy_read;  /* which of the two copies */
         bool header_is_durable;     /* known only once this process has written one */
         bool name_is_durable;       /* this process has synced the directory */
         bool wal_tail_is_clean;     /* nothing at the WAL's end could pass for a record */

@@ -25,7 +25,7 @@ static ph_page_id wal_page(uint64_t position) {
 }
 
 static bool write_zeroes(struct ph_pager *pager, uint64_t from, uint64_t to) {
-    if (!ph_pager_reserve(pager, PH_STREAM_WAL, to))
+    if (!ph_pager_grow_durably(pager, PH_STREAM_WAL, to))
         return false;
     for (uint64_t position = from; position < to; position++) {
         void *room = ph_batch_reserve(pager, wal_page(position));
@@ -108,7 +108,7 @@ static bool write_record(struct ph_pager *pager, struct ph_file_state state, boo
     record->is_last = is_last;
     ph_embed_checksum(record, transaction->position);
     transaction->wrote_wal = true;
-    if (!ph_pager_reserve(pager, PH_STREAM_WAL, end) ||
+    if (!ph_pager_grow_durably(pager, PH_STREAM_WAL, end) ||
         !ph_stream_write(pager, wal_page(transaction->position), pages, record))
         return false;
     session->wal_allocated = ph_max(session->wal_allocated, end);
@@ -134,7 +134,7 @@ static bool add_entry(struct ph_pager *pager, ph_page_id page, uint64_t checksum
         (struct ph_wal_entry){page | (to_base ? PH_WRITTEN_TO_BASE : 0), checksum};
     transaction->is_commit |= ph_stream_of(page) < PH_STREAM_CATALOG;
     return ph_wal_index_add(pager, entry) &&
-           ph_pager_reserve(pager, ph_stream_of(page), ph_index_of(page) + 1) &&
+           ph_pager_grow_durably(pager, ph_stream_of(page), ph_index_of(page) + 1) &&
            (record->count < PH_WAL_RECORD_ENTRIES || write_record(pager, next_state(pager), false));
 }
 
@@ -199,7 +199,7 @@ static bool commit(struct ph_pager *pager, uint64_t slices) {
                                        ph_calendar_time()};
     /* Recovery does not check pages outside the WAL, so they must be durable before the record. */
     if (!ph_batch_flush(pager) ||
-        !ph_pager_reserve(pager, PH_STREAM_DATA, state.slices * PH_UNIT_PAGES) ||
+        !ph_pager_grow_durably(pager, PH_STREAM_DATA, state.slices * PH_UNIT_PAGES) ||
         (transaction->wrote_outside_wal && !ph_pager_sync(pager, "pages outside the log")) ||
         !write_record(pager, state, true) || !ph_pager_sync(pager, "the log"))
         return false;

@@ -29,7 +29,7 @@ void ph_wal_index_end(struct ph_pager *pager, size_t first, bool accepts) {
     }
 }
 
-void ph_wal_index_clear(struct ph_pager *pager) {
+void ph_wal_reset(struct ph_pager *pager) {
     for (unsigned stream = 0; stream < PH_LOGGED_STREAMS; stream++) {
         ph_vector_free(&pager->wal_index.latest[stream]);
         ph_bitset_drop(&pager->wal_index.pages[stream]);

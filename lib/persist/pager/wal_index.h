@@ -33,4 +33,4 @@ bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry entry);
 void ph_wal_index_end(struct ph_pager *pager, size_t first, bool accepts);
 
 /* Empties the index, and sets the WAL's end to its start. */
-void ph_wal_index_clear(struct ph_pager *pager);
+void ph_wal_reset(struct ph_pager *pager);

@@ -89,8 +89,8 @@ static void commit_pages(size_t count, char filler) {
 FILE_TEST(a_hole_in_the_log_is_damage_if_a_transaction_follows) {
     assert_true(ph_pager_create(&pager, "heap", (uintptr_t)1 << 40));
     assert_true(ph_pager_open(&pager, "heap", true));
-    assert_true(ph_pager_reserve(&pager, PH_STREAM_TABLES, 1000) &&
-                ph_pager_reserve(&pager, PH_STREAM_WAL, 1000));
+    assert_true(ph_pager_grow_durably(&pager, PH_STREAM_TABLES, 1000) &&
+                ph_pager_grow_durably(&pager, PH_STREAM_WAL, 1000));
     commit_pages(200, 1);
     const uint64_t end_of_first = pager.session.wal_end;
     commit_pages(1, 2);
