@@ -10,7 +10,7 @@ int phalloc_is_sparse(const void *block) {
 }
 
 void *phalloc_defragment(void *block) {
-    if (ph_options.gc != PH_GC_LEAKS || ph_tag_at(&ph_ordinary_space, block) != PH_TAG_MANAGED)
+    if (ph_options.gc != PH_GC_LEAKS || ph_tag_at(&ph_primary_space, block) != PH_TAG_MANAGED)
         return ph_defragment(block);
     /* The leak report should still name the code that allocated it. */
     const struct ph_allocation_site site = ph_allocation_site_get(block);

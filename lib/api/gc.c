@@ -10,7 +10,7 @@
 #include "lib/leaks/leaks.h"
 #include "lib/mark/mark_pause.h"
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 /* The settings that only this file uses. The collector has the others. */
 static struct {
@@ -65,7 +65,7 @@ static void zero_rest(char *block, size_t from, size_t limit) {
 static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
     ph_collector_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
-    if (kind != PH_KIND_ORDINARY)
+    if (kind != PH_KIND_MANUAL)
         attend_to_finalizers();
     else if (block)
         zero_rest(block, size, SIZE_MAX);
@@ -86,14 +86,14 @@ void *phalloc_gc_malloc_pointer_free(size_t size) {
 }
 
 void *phalloc_gc_malloc_uncollectable(size_t size) {
-    return allocate(size, PH_KIND_ORDINARY);
+    return allocate(size, PH_KIND_MANUAL);
 }
 
 void *phalloc_gc_aligned_alloc(phalloc_gc_kind kind, size_t alignment, size_t size) {
     static const enum ph_kind kinds[] = {
         [PHALLOC_GC_COLLECTABLE] = PH_KIND_COLLECTABLE,
         [PHALLOC_GC_POINTER_FREE] = PH_KIND_POINTER_FREE,
-        [PHALLOC_GC_UNCOLLECTABLE] = PH_KIND_ORDINARY,
+        [PHALLOC_GC_UNCOLLECTABLE] = PH_KIND_MANUAL,
     };
     if ((size_t)kind >= sizeof kinds / sizeof *kinds || ph_count_bits(alignment) != 1)
         return ph_fail_with_null(EINVAL);
@@ -105,7 +105,7 @@ void phalloc_gc_free(void *block) {
         return;
     if (PH_UNLIKELY(!ph_heap_contains(block)))
         ph_abort_not_a_block(block);
-    ph_heap_free_slow(block);
+    ph_heap_free(block);
 }
 
 void *phalloc_gc_realloc(void *block, size_t size) {
@@ -121,7 +121,7 @@ void *phalloc_gc_realloc(void *block, size_t size) {
         ph_abort_not_a_block(block);
     void *resized = make_room(ph_excess(size, usable)) ? ph_heap_reallocate(block, size) : NULL;
     /* A large block that shrinks is cut to within a slice of its size. */
-    if (resized && kind == PH_KIND_ORDINARY)
+    if (resized && kind == PH_KIND_MANUAL)
         zero_rest(resized, ph_min(size, usable), size > usable ? SIZE_MAX : PH_SLICE_SIZE);
     if (PH_LIKELY(resized))
         return resized;

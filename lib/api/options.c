@@ -72,6 +72,6 @@ int phalloc_option_set(const char *name, const char *value) {
 
     ph_collector_reload_options();
     /* The budget for retained memory may have shrunk, and the next free may be far off. */
-    ph_purge_if_due(&ph_ordinary_space, 0);
+    ph_purge_if_due(&ph_primary_space, 0);
     return 0;
 }

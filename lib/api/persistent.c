@@ -108,7 +108,7 @@ static int close_heap(struct ph_persistent *heap, bool commits) {
         return ph_refuse(path, EBUSY,
                          "another thread's malloc is routed to the heap, which stays open");
     if (ph_routed_space() == heap->space)
-        ph_route_to(&ph_ordinary_space);
+        ph_route_to(&ph_primary_space);
     ph_collection_lock(heap);
     ph_collection_stop(heap, commits);
     ph_collection_unlock(heap);
@@ -203,7 +203,7 @@ void *phalloc_heap_aligned_alloc(phalloc_heap *heap, size_t alignment, size_t si
 }
 
 static struct ph_space *space_of(const void *address) {
-    return ph_heap_contains(address) ? &ph_ordinary_space : ph_secondary_space_at(address);
+    return ph_heap_contains(address) ? &ph_primary_space : ph_secondary_space_at(address);
 }
 
 static struct ph_space *space_of_block(const void *block, const char *function) {
@@ -260,7 +260,7 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
     if (unserved)
         return refuse_route(unserved);
     if (is_region ? !ph_route_to_region(ph_as_region(heap))
-                  : !ph_route_to(heap ? ph_as_heap(heap)->space : &ph_ordinary_space))
+                  : !ph_route_to(heap ? ph_as_heap(heap)->space : &ph_primary_space))
         return ph_refuse(NULL, ENOMEM, "this thread cannot have a cache");
     if (previous)
         *previous = before;

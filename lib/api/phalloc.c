@@ -58,7 +58,7 @@ int phalloc_report(int descriptor, phalloc_format format) {
 
 int phalloc_profile(int descriptor) {
     /* An empty profile would pass for the program's. */
-    if (!ph_slice_count(&ph_ordinary_space) && !ph_serves_malloc())
+    if (!ph_slice_count(&ph_primary_space) && !ph_serves_malloc())
         return ph_fail(ENOTSUP);
     int error = ph_profile_write(descriptor);
     return error == 0 ? 0 : ph_fail(error);

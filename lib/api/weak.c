@@ -14,7 +14,7 @@ _Static_assert(SAME(PHALLOC_FINALIZE_IN_ORDER, PH_IN_ORDER) &&
 static bool can_be_finalized(const void *block) {
     size_t usable;
     enum ph_kind kind;
-    return block && ph_heap_find(block, &usable, &kind) == block && ph_kinds[kind].is_explicit;
+    return block && ph_heap_find(block, &usable, &kind) == block && ph_kinds[kind].is_from_gc_api;
 }
 
 int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,

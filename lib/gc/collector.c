@@ -39,7 +39,7 @@ static enum ph_cycle_result collect(enum ph_cycle_cause cause) {
     const enum ph_cycle_result result = collect_locked(cause);
     cycle.stalled_time += ph_now() - start;
     ph_pacer_leave(&pacer);
-    ph_purge_if_due(&ph_ordinary_space, 0);
+    ph_purge_if_due(&ph_primary_space, 0);
     return result;
 }
 
@@ -52,7 +52,7 @@ enum ph_cycle_result ph_collector_collect(void) {
 /* Returns whether `time` of the program's idle time is well spent on beginning a cycle. */
 static bool is_soon_due(uint64_t time) {
     const struct ph_cycle_plan *plan = &cycle.plan;
-    const size_t used = ph_used_bytes(&ph_ordinary_space);
+    const size_t used = ph_used_bytes(&ph_primary_space);
     /* One pause cannot be cut short, so such a cycle starts early only if it fits the time. */
     const bool may_start_early = ph_cycle_is_concurrent(&cycle) || plan->expected_work <= time;
     const size_t trigger = may_start_early ? ph_early_trigger(plan->schedule, cycle.live_bytes)

@@ -36,7 +36,7 @@
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 /* Returns whether a pause's preconditions hold. The check costs system calls, so it is cached. */
 static bool may_make_system_calls(struct ph_cycle *cycle) {

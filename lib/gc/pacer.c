@@ -25,7 +25,7 @@ enum {
 /* Shorter stalls are not charged, or polling alone would keep postponing the next assist. */
 #define MIN_CHARGED_STALL (10 * PH_MICROSECOND)
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 /* When to assist. */
 

@@ -70,7 +70,7 @@ static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_
                                       uint64_t work, size_t headroom) {
     enum ph_barrier barrier = ph_options.gc_barrier;
     /* In a heap file, commits consume the dirty bits, and checkpoints would change a snapshot. */
-    if (ph_ordinary_space.maps_file || cause == PH_CAUSE_OUT_OF_MEMORY)
+    if (ph_primary_space.maps_file || cause == PH_CAUSE_OUT_OF_MEMORY)
         return PH_BARRIER_NONE;
     if (barrier == PH_BARRIER_AUTO)
         barrier = prefers_one_pause(planner, cause, work, headroom) ? PH_BARRIER_NONE

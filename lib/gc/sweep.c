@@ -62,7 +62,7 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
         poison(table, entry, garbage);
     ph_sample_reclaim(table->space, ph_mark_entry_first(entry), garbage);
     if (entry->size)
-        return ph_flush_bitmap(table->space, ph_mark_entry_first(entry), garbage);
+        return ph_span_free_garbage(table->space, ph_mark_entry_first(entry), garbage);
     ph_large_free(table->space, ph_mark_entry_first(entry));
     return size;
 }

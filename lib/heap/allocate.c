@@ -82,7 +82,7 @@ PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t ali
     char *block;
     if (PH_LIKELY(cache)) {
         /* The bin may have blocks if it is a secondary space's, or if attaching has filled it. */
-        if (!(block = ph_cache_take(cache, size_class)))
+        if (!(block = ph_cache_pop_any(cache, size_class)))
             block = ph_cache_refill(
                 cache, size_class, flags & PH_MAY_BORROW ? alignment : PH_NO_BORROWING,
                 flags & PH_ZEROED && size >= MIN_SIZE_TO_SKIP_ZEROING ? &nonzero : NULL);
@@ -106,8 +106,8 @@ PH_INLINE struct ph_arena *lock_arena_for_large(struct ph_heap_destination to, b
     struct ph_arena *arena = to.arena;
     if (!arena) {
         const struct ph_cache *cache =
-            may_attach || ph_is_attached() ? ph_own_cache(to.space, PH_KIND_ORDINARY) : NULL;
-        arena = cache ? cache->arena : ph_fallback_arena(to.space, PH_KIND_ORDINARY);
+            may_attach || ph_is_attached() ? ph_own_cache(to.space, PH_KIND_MANUAL) : NULL;
+        arena = cache ? cache->arena : ph_fallback_arena(to.space, PH_KIND_MANUAL);
     }
     if (arena)
         ph_lock(&arena->lock);
@@ -126,8 +126,8 @@ PH_INLINE void *try_large(struct ph_heap_destination to, size_t size, size_t ali
     return block;
 }
 
-void *ph_allocate_slow(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
-                       enum ph_kind kind, struct ph_arena *arena) {
+void *ph_allocate_from_arena(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
+                             enum ph_kind kind, struct ph_arena *arena) {
     const struct ph_heap_destination to = {space, kind, arena};
     const bool is_large = ph_is_large(size, alignment);
     struct retries retries = {0};

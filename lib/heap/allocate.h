@@ -1,6 +1,6 @@
 /*
  * The one way to allocate a block of any size, for any destination. ph_allocate tries the thread's
- * cache, and ph_allocate_slow does the rest: it refills that cache from its arena
+ * cache, and ph_allocate_from_arena does the rest: it refills that cache from its arena
  * (thread/cache.h), or gives a large block a run to itself (span/large.h).
  *
  * An allocation fails only after the heap has given up all the memory that it keeps for speed. It
@@ -42,22 +42,22 @@ PH_INLINE size_t ph_class_of_aligned(size_t size, size_t alignment) {
 PH_INLINE struct ph_cache *ph_cache_for(struct ph_heap_destination destination) {
     if (destination.arena)
         return ph_region_cache_for(destination.arena);
-    return destination.space == &ph_ordinary_space ? ph_thread_caches[destination.kind]
-                                                   : ph_closed_cache;
+    return destination.space == &ph_primary_space ? ph_thread_caches[destination.kind]
+                                                  : ph_closed_cache;
 }
 
 /* Takes the destination's fields one by one, so that all arguments travel in registers. */
-void *ph_allocate_slow(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
-                       enum ph_kind kind, struct ph_arena *arena);
+void *ph_allocate_from_arena(size_t size, size_t alignment, unsigned flags, struct ph_space *space,
+                             enum ph_kind kind, struct ph_arena *arena);
 
 /* Allocates a block. `size` includes any padding, and `alignment` is any power of two. */
 PH_INLINE void *ph_allocate(struct ph_heap_destination to, size_t size, size_t alignment,
                             unsigned flags) {
     void *block = PH_UNLIKELY(ph_is_large(size, alignment))
                       ? NULL
-                      : ph_cache_take(ph_cache_for(to), ph_class_of_aligned(size, alignment));
+                      : ph_cache_pop_any(ph_cache_for(to), ph_class_of_aligned(size, alignment));
     if (PH_UNLIKELY(!block))
-        return ph_allocate_slow(size, alignment, flags, to.space, to.kind, to.arena);
+        return ph_allocate_from_arena(size, alignment, flags, to.space, to.kind, to.arena);
     return flags & PH_ZEROED ? memset(block, 0, size) : block;
 }
 

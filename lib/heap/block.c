@@ -13,13 +13,13 @@ PH_INLINE size_t usable_size(struct ph_space *space, const void *block) {
 }
 
 size_t ph_heap_usable_size(const void *block) {
-    return usable_size(&ph_ordinary_space, block);
+    return usable_size(&ph_primary_space, block);
 }
 
 bool ph_heap_restore(struct ph_space *space, const void *block) {
-    if (space->backing->restore_at && ph_tag_at(space, block) == PH_TAG_FOREIGN)
+    if (space->backing->restore_at && ph_tag_at(space, block) == PH_TAG_UNKNOWN)
         space->backing->restore_at(space->backing, ph_slice_of(space, block));
-    const bool restored = ph_tag_at(space, block) != PH_TAG_FOREIGN;
+    const bool restored = ph_tag_at(space, block) != PH_TAG_UNKNOWN;
     atomic_thread_fence(memory_order_acquire);
     return restored;
 }
@@ -30,7 +30,7 @@ size_t ph_heap_usable_size_in(struct ph_space *space, const void *block) {
 
 /* Needs no lock: other threads can change only the metadata of blocks that the caller lacks. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind) {
-    const struct ph_space *space = &ph_ordinary_space;
+    const struct ph_space *space = &ph_primary_space;
     const size_t tag = ph_tag_at(space, address);
     if (tag != PH_TAG_LARGE && !ph_is_span(tag))
         return NULL;

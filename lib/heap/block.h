@@ -16,7 +16,7 @@ struct ph_block_info {
 PH_INLINE struct ph_block_info ph_block_describe(struct ph_space *space, const void *block,
                                                  size_t tag) {
     if (ph_is_class(tag))
-        return (struct ph_block_info){{space, PH_KIND_ORDINARY, NULL}, tag, ph_classes[tag].size};
+        return (struct ph_block_info){{space, PH_KIND_MANUAL, NULL}, tag, ph_classes[tag].size};
     const bool is_large = tag == PH_TAG_LARGE;
     if (!is_large && !ph_is_span(tag))
         ph_abort_not_live(block);

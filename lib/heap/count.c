@@ -20,7 +20,7 @@ static void count_run(const struct ph_space *space, struct ph_run run, struct ph
         bytes = blocks * ph_classes[size_class].size;
         resident = ph_count_bits(info->touched_pages) << info->page_shift;
         counters->spans++;
-        if (info->state != PH_SPAN_FULL)
+        if (info->state != PH_RUN_UNAVAILABLE)
             counters->retained_bytes += ph_count_bits(ph_span_empty_pages(space, info))
                                         << info->page_shift;
     } else if (ph_holds_large_block(space, run.first)) {
@@ -52,7 +52,7 @@ static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
     const struct ph_region *region = ph_region_of_arena(arena);
     counters->regions += region && ph_region_is_live(region);
     counters->threads +=
-        arena->kind == PH_KIND_ORDINARY && arena->role.is_peer && !ph_is_abandoned(arena);
+        arena->kind == PH_KIND_MANUAL && arena->role.is_peer && !ph_is_abandoned(arena);
     counters->large_allocations += arena->large_allocations;
     counters->refills += arena->refills;
     counters->flushes += arena->flushes;
@@ -72,7 +72,7 @@ static void count_bin(struct ph_cached_bin bin, struct ph_counters *counters,
 }
 
 void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes) {
-    struct ph_space *space = &ph_ordinary_space;
+    struct ph_space *space = &ph_primary_space;
     *counters = (struct ph_counters){0};
     if (ph_hooks.count)
         ph_hooks.count(counters);

@@ -82,7 +82,7 @@ static size_t used_after_drain(const struct origin *origin, ph_slice first) {
  */
 static bool find_origin(const void *block, struct origin *origin) {
     struct ph_space *space =
-        ph_heap_contains(block) ? &ph_ordinary_space : ph_secondary_space_at(block);
+        ph_heap_contains(block) ? &ph_primary_space : ph_secondary_space_at(block);
     if (!space || space->backing->read_only || !ph_heap_restore(space, block))
         return false;
     const size_t tag = ph_tag_at(space, block);
@@ -91,7 +91,7 @@ static bool find_origin(const void *block, struct origin *origin) {
     const ph_slice first = ph_run_first(space, ph_slice_of(space, block));
     const struct ph_run_info *span = ph_run_info(space, first);
     *origin = (struct origin){space, first, tag, span->size_class, span->kind};
-    return !ph_kinds[origin->kind].is_explicit &&
+    return !ph_kinds[origin->kind].is_from_gc_api &&
            ph_is_worth_moving(ph_span_class(span)->size, (size_t)1 << span->page_shift) &&
            ph_is_sparse_span(used_after_drain(origin, first), ph_span_class(span)->span_blocks);
 }
@@ -108,7 +108,7 @@ static ph_slice next_span(const struct origin *origin, size_t slice, size_t *cos
          slice < count && (tag = memchr(tags + slice, (int)origin->tag, count - slice)); slice++) {
         slice = (size_t)(tag - tags);
         ++*cost;
-        if (PEEK(ph_boundary_tags(origin->space)[slice]) > 0 &&
+        if (PEEK(ph_run_bounds(origin->space)[slice]) > 0 &&
             is_alike(origin, ph_run_info(origin->space, slice)))
             return (ph_slice)slice;
     }
@@ -247,7 +247,7 @@ void *ph_defragment(void *block) {
     if (moved) {
         ph_freed_set_add(space, block);
         ph_give_refcount(space, moved, ph_take_refcount(space, block));
-        if (space->is_exact && !ph_clear_live(space, block))
+        if (space->is_strict && !ph_clear_live(space, block))
             ph_abort_not_live(block); /* another thread has freed it meanwhile */
         ph_note_copy_source(space, block, ph_classes[origin.size_class].size);
         struct ph_arena *owner = ph_lock_owner(space, block);

@@ -15,11 +15,12 @@ static PH_NOINLINE size_t flush_elsewhere(struct ph_heap_destination home, size_
     else if (ph_thread_attach_to_free())
         cache = ph_own_cache(home.space, home.kind);
     if (cache)
-        return ph_cache_push(cache, size_class, block) ? 0
-                                                       : ph_cache_flush(cache, size_class, block);
+        return ph_cache_push(cache, size_class, block)
+                   ? 0
+                   : ph_cache_push_slow(cache, size_class, block);
     struct ph_arena *arena;
     /* This fallback arena always exists, and its remote free need not wait for the owner. */
-    if (!home.arena && home.space == &ph_ordinary_space && home.kind == PH_KIND_ORDINARY) {
+    if (!home.arena && home.space == &ph_primary_space && home.kind == PH_KIND_MANUAL) {
         arena = ph_fallback_arena(home.space, home.kind);
         ph_lock(&arena->lock);
     } else {
@@ -36,17 +37,17 @@ PH_INLINE void free_small(struct ph_heap_destination home, size_t size_class, vo
     if (ph_cache_push(cache, size_class, block))
         return;
     ph_purge_if_due(home.space, PH_LIKELY(cache != ph_closed_cache && !home.arena)
-                                    ? ph_cache_flush(cache, size_class, block)
+                                    ? ph_cache_push_slow(cache, size_class, block)
                                     : flush_elsewhere(home, size_class, block));
 }
 
 static PH_NOINLINE void free_in_class(void *block, size_t size_class, struct ph_space *space) {
-    free_small((struct ph_heap_destination){space, PH_KIND_ORDINARY, NULL}, size_class, block);
+    free_small((struct ph_heap_destination){space, PH_KIND_MANUAL, NULL}, size_class, block);
 }
 
 /* PHALLOC_GC_TEST can leave every block from malloc to the collector. */
 PH_INLINE bool ignores_free(enum ph_kind kind) {
-    return kind == PH_KIND_WATCHED && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
+    return kind == PH_KIND_MANAGED_MALLOC && ph_options.gc_test == PH_GC_TEST_IGNORE_FREE &&
            ph_options.gc == PH_GC_COLLECT;
 }
 
@@ -68,21 +69,22 @@ static PH_NOINLINE void free_by_run_info(void *block, size_t tag, struct ph_spac
 
 /* The fast path of free for a region's block, whose class is in its span's run info. */
 static PH_NOINLINE void free_in_region(void *block) {
-    struct ph_space *space = &ph_ordinary_space;
+    struct ph_space *space = &ph_primary_space;
     const struct ph_run_info *span = ph_span_at(space, block);
     const size_t offset = ph_offset_in_span(space, block);
     const struct ph_arena *owner = atomic_load_explicit(&span->owner, memory_order_relaxed);
-    if (PH_UNLIKELY(!owner || !ph_bin_push(&ph_region_cache_for(owner)->bins, span->size_class,
-                                           offset, block)))
+    if (PH_UNLIKELY(!owner || !ph_bin_push_checked(&ph_region_cache_for(owner)->bins,
+                                                   span->size_class, offset, block)))
         free_by_run_info(block, PH_TAG_REGION, space);
 }
 
 /* The fast path of free for a watched block. Every free under PHALLOC_GC comes this way. */
 PH_INLINE bool free_watched_cached(void *block) {
-    const struct ph_run_info *span = ph_span_at(&ph_ordinary_space, block);
-    const size_t offset = ph_offset_in_span(&ph_ordinary_space, block);
-    return span->kind == PH_KIND_WATCHED && !ignores_free(PH_KIND_WATCHED) &&
-           ph_bin_push(&ph_thread_caches[PH_KIND_WATCHED]->bins, span->size_class, offset, block);
+    const struct ph_run_info *span = ph_span_at(&ph_primary_space, block);
+    const size_t offset = ph_offset_in_span(&ph_primary_space, block);
+    return span->kind == PH_KIND_MANAGED_MALLOC && !ignores_free(PH_KIND_MANAGED_MALLOC) &&
+           ph_bin_push_checked(&ph_thread_caches[PH_KIND_MANAGED_MALLOC]->bins, span->size_class,
+                               offset, block);
 }
 
 PH_NOINLINE void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space) {

@@ -11,10 +11,10 @@ struct ph_hooks ph_hooks;
 /* Under PHALLOC_GC the ordinary bins stay closed, so that every malloc comes here. */
 PH_INLINE void *allocate_in(struct ph_space *space, size_t size, size_t alignment, bool zeroed,
                             const void *caller) {
-    if (ph_options.gc != PH_GC_OFF && space == &ph_ordinary_space)
-        return alignment <= PH_MIN_ALIGNMENT ? ph_watched_allocate(size, caller)
-                                             : ph_watched_allocate_slow(size, alignment, caller);
-    return ph_allocate_or_sample((struct ph_heap_destination){space, PH_KIND_ORDINARY, NULL}, size,
+    if (ph_options.gc != PH_GC_OFF && space == &ph_primary_space)
+        return alignment <= PH_MIN_ALIGNMENT ? ph_managed_malloc(size, caller)
+                                             : ph_managed_malloc_slow(size, alignment, caller);
+    return ph_allocate_or_sample((struct ph_heap_destination){space, PH_KIND_MANUAL, NULL}, size,
                                  alignment, PH_MAY_BORROW | (zeroed ? PH_ZEROED : 0));
 }
 
@@ -27,7 +27,7 @@ PH_NOINLINE void *ph_heap_allocate_in(struct ph_space *space, size_t size, size_
 PH_INLINE void *allocate(size_t size, size_t alignment, bool zeroed, const void *caller) {
     const struct ph_cache *route = ph_route();
     if (PH_LIKELY(!route))
-        return allocate_in(&ph_ordinary_space, size, alignment, zeroed, caller);
+        return allocate_in(&ph_primary_space, size, alignment, zeroed, caller);
     struct ph_region *region = ph_region_of_arena(route->arena);
     return region ? ph_region_allocate(region, size, alignment, zeroed)
                   : ph_heap_allocate_in(route->space, size, alignment, zeroed);
@@ -37,11 +37,11 @@ PH_NOINLINE void *ph_heap_allocate_for(size_t size, const void *caller) {
     return allocate(size, PH_MIN_ALIGNMENT, false, caller);
 }
 
-/* Pops what ph_heap_allocate_cached cannot: a block of an exact space, or of a larger class. */
+/* Pops what ph_heap_allocate_cached cannot: a block of a strict space, or of a larger class. */
 PH_INLINE void *pop_other(size_t size) {
     if (size <= PH_CLASS_TABLE_MAX_SIZE)
-        return ph_cache_pop_exact(ph_thread_source, ph_class_of(size));
-    return size <= PH_CLASS_MAX_SIZE ? ph_cache_take(ph_thread_source, ph_class_of(size)) : NULL;
+        return ph_cache_pop_strict(ph_malloc_cache, ph_class_of(size));
+    return size <= PH_CLASS_MAX_SIZE ? ph_cache_pop_any(ph_malloc_cache, ph_class_of(size)) : NULL;
 }
 
 void *ph_heap_allocate_slow(size_t size) {
@@ -65,25 +65,25 @@ void *ph_heap_allocate_zeroed(size_t size) {
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
     void *block = ph_is_large(size, alignment)
                       ? NULL
-                      : ph_cache_take(ph_thread_source, ph_class_of_aligned(size, alignment));
+                      : ph_cache_pop_any(ph_malloc_cache, ph_class_of_aligned(size, alignment));
     return PH_LIKELY(block) ? block : allocate_rest(size, alignment, false, PH_CALLER);
 }
 
 bool ph_heap_trim(size_t keep) {
     ph_thread_close_caches();
     ph_lock_everything();
-    const size_t released = ph_purge_all(&ph_ordinary_space, keep);
+    const size_t released = ph_purge_all(&ph_primary_space, keep);
     ph_unlock_everything();
     return released;
 }
 
 void ph_heap_configure(void) {
     ph_thread_configure();
-    if (ph_options.checks != PH_CHECKS_STRICT || ph_ordinary_space.is_exact)
+    if (ph_options.checks != PH_CHECKS_STRICT || ph_primary_space.is_strict)
         return;
     ph_thread_close_caches();
     ph_lock_everything();
-    if (!ph_make_exact(&ph_ordinary_space))
+    if (!ph_make_strict(&ph_primary_space))
         ph_warn("PHALLOC_CHECKS=strict has no effect: another thread allocated before start-up");
     ph_unlock_everything();
 }

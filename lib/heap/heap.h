@@ -23,20 +23,20 @@
 PH_INLINE void *ph_heap_allocate_cached(size_t size) {
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE))
         return NULL;
-    return ph_cache_pop(ph_thread_source, ph_class_of(size));
+    return ph_cache_pop(ph_malloc_cache, ph_class_of(size));
 }
 
 /* Frees a block into this thread's cache. False if that refuses it, as it does foreign pointers. */
 PH_INLINE bool ph_heap_free_cached(void *block) {
     struct ph_lookup found;
-    return ph_look_up(&ph_ordinary_space, block, &found) &&
-           ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block);
+    return ph_look_up(&ph_primary_space, block, &found) &&
+           ph_bin_push_checked(&ph_thread_cache->bins, found.tag, found.offset, block);
 }
 
-/* The fast path of free in an exact space (span/live.h). `tag` is the block's. */
-PH_INLINE bool ph_heap_free_cached_exact(void *block, size_t tag) {
-    const struct ph_space *space = &ph_ordinary_space;
-    return space->is_exact && ph_cache_push_exact(space, ph_thread_cache, tag, block);
+/* The fast path of free in a strict space (span/live.h). `tag` is the block's. */
+PH_INLINE bool ph_heap_free_cached_strict(void *block, size_t tag) {
+    const struct ph_space *space = &ph_primary_space;
+    return space->is_strict && ph_cache_push_strict(space, ph_thread_cache, tag, block);
 }
 
 /*
@@ -54,21 +54,21 @@ void *ph_heap_allocate_for(size_t size, const void *caller);
 /* Allocates in a given space, wherever malloc is routed. */
 void *ph_heap_allocate_in(struct ph_space *space, size_t size, size_t alignment, bool zeroed);
 
-/* Returns whether an address is in memory that the ordinary space has mapped. Safe on any value. */
+/* Returns whether an address is in memory that the primary space has mapped. Safe on any value. */
 PH_INLINE bool ph_heap_contains(const void *address) {
-    return ph_is_mapped(ph_tag_at(&ph_ordinary_space, address));
+    return ph_is_mapped(ph_tag_at(&ph_primary_space, address));
 }
 
 /*
- * Calls on a block of the ordinary space, for which ph_heap_contains is true. Each aborts with one
+ * Calls on a block of the primary space, for which ph_heap_contains is true. Each aborts with one
  * line if it sees that the block is not live.
  */
 
 /* Frees a block whose tag the caller has looked up, in any space. Keeps errno. */
 void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space);
 
-static inline void ph_heap_free_slow(void *block) {
-    ph_heap_free_tagged(block, ph_tag_at(&ph_ordinary_space, block), &ph_ordinary_space);
+static inline void ph_heap_free(void *block) {
+    ph_heap_free_tagged(block, ph_tag_at(&ph_primary_space, block), &ph_primary_space);
 }
 
 size_t ph_heap_usable_size(const void *block);
@@ -78,7 +78,7 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
 
 static inline void *ph_heap_reallocate(void *block, size_t size) {
     struct ph_lookup found = {0};
-    ph_look_up(&ph_ordinary_space, block, &found);
+    ph_look_up(&ph_primary_space, block, &found);
     return ph_heap_reallocate_found(block, size, found);
 }
 

@@ -17,7 +17,7 @@
  */
 #define TIME_FOR_EACH_CALL (10 * PH_MILLISECOND)
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 struct activity {
     uint64_t slow_calls, large_allocations;

@@ -3,16 +3,16 @@
 #include "lib/heap/sample.h"
 
 void ph_managed_pace(enum ph_kind kind, size_t size) {
-    const size_t used = ph_used_bytes(&ph_ordinary_space);
+    const size_t used = ph_used_bytes(&ph_primary_space);
     if (size < ph_excess(ph_load(&ph_hooks.pace_at), used))
         return;
     /* Under PHALLOC_GC=leaks no cycle reclaims watched blocks, so they do not call for one. */
-    if (ph_hooks.pace && (kind != PH_KIND_WATCHED || ph_options.gc == PH_GC_COLLECT))
+    if (ph_hooks.pace && (kind != PH_KIND_MANAGED_MALLOC || ph_options.gc == PH_GC_COLLECT))
         ph_hooks.pace(size);
 }
 
 void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignment) {
-    const struct ph_heap_destination to = {&ph_ordinary_space, kind, NULL};
+    const struct ph_heap_destination to = {&ph_primary_space, kind, NULL};
     size_t size = ph_padded(kind, request);
     const bool is_small = !ph_is_large(size, alignment);
     const bool is_sample = is_small && ph_sample_is_due(to, request);
@@ -31,15 +31,15 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
                      : ph_allocate(to, size, alignment, flags);
 }
 
-PH_NOINLINE void *ph_watched_allocate_slow(size_t request, size_t alignment, const void *caller) {
-    void *block = ph_managed_allocate_slow(PH_KIND_WATCHED, request, alignment);
+PH_NOINLINE void *ph_managed_malloc_slow(size_t request, size_t alignment, const void *caller) {
+    void *block = ph_managed_allocate_slow(PH_KIND_MANAGED_MALLOC, request, alignment);
     return ph_note_site(block, request, caller);
 }
 
 PH_INLINE void *allocate_watched(size_t request, const void *caller, bool notes_site) {
-    void *block = ph_managed_allocate_cached(PH_KIND_WATCHED, request);
+    void *block = ph_managed_allocate_cached(PH_KIND_MANAGED_MALLOC, request);
     if (PH_UNLIKELY(!block))
-        return ph_watched_allocate_slow(request, PH_MIN_ALIGNMENT, caller);
+        return ph_managed_malloc_slow(request, PH_MIN_ALIGNMENT, caller);
     return notes_site ? ph_note_site(block, request, caller) : block;
 }
 
@@ -48,7 +48,7 @@ static PH_NOINLINE void *allocate_and_note_site(size_t request, const void *call
 }
 
 /* Split in two, so that the case with no hook to call needs no stack frame. */
-void *ph_watched_allocate(size_t request, const void *caller) {
+void *ph_managed_malloc(size_t request, const void *caller) {
     return ph_hooks.note ? allocate_and_note_site(request, caller)
                          : allocate_watched(request, caller, false);
 }

@@ -43,8 +43,8 @@ PH_INLINE void *ph_managed_pop(struct ph_cache *cache, enum ph_kind kind, size_t
 /* Returns a block from this thread's cache, or NULL: then call ph_managed_allocate_slow. */
 PH_INLINE void *ph_managed_allocate_cached(enum ph_kind kind, size_t request) {
     /* A route applies to malloc, and not to uncollectable blocks. */
-    return ph_managed_pop(kind == PH_KIND_ORDINARY ? ph_default_source(ph_thread_cache)
-                                                   : ph_thread_sources[kind],
+    return ph_managed_pop(kind == PH_KIND_MANUAL ? ph_unless_sampling(ph_thread_cache)
+                                                 : ph_fast_caches[kind],
                           kind, request);
 }
 
@@ -55,8 +55,8 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
 void ph_managed_pace(enum ph_kind kind, size_t size);
 
 /* malloc under PHALLOC_GC. `caller` is the return address that a leak report blames. */
-void *ph_watched_allocate(size_t request, const void *caller);
-void *ph_watched_allocate_slow(size_t request, size_t alignment, const void *caller);
+void *ph_managed_malloc(size_t request, const void *caller);
+void *ph_managed_malloc_slow(size_t request, size_t alignment, const void *caller);
 
 /* Tells the leak report a watched block's call site. Returns the block, which may be NULL. */
 PH_INLINE void *ph_note_site(void *block, size_t request, const void *caller) {

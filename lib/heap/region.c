@@ -10,7 +10,7 @@
 /* Emptying a run counts as this many calls to free (purge.h). */
 enum { RUN_EFFORT = 64 };
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 /* The regions that await reuse, the last to be destroyed first. Under the registry's lock. */
 static struct ph_region *dead_regions;
@@ -21,7 +21,7 @@ static PH_NOINLINE struct ph_region *reuse_or_make_region(void) {
     if (region)
         dead_regions = region->next_dead;
     else if ((region = ph_registry_allocate(sizeof *region)))
-        ph_arena_start(&region->arena, space, PH_KIND_ORDINARY, &ph_region_role);
+        ph_arena_start(&region->arena, space, PH_KIND_MANUAL, &ph_region_role);
     ph_unlock(&ph_registry_lock);
     return region;
 }
@@ -129,7 +129,7 @@ struct ph_region *ph_region_at(const void *address) {
 }
 
 void *ph_region_allocate(struct ph_region *region, size_t size, size_t alignment, bool zeroed) {
-    const struct ph_heap_destination to = {space, PH_KIND_ORDINARY, &region->arena};
+    const struct ph_heap_destination to = {space, PH_KIND_MANUAL, &region->arena};
     return ph_allocate(to, size, alignment, zeroed ? PH_ZEROED : 0);
 }
 

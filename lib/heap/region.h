@@ -1,7 +1,7 @@
 /*
  * Regions: heaps whose blocks are all freed at once.
  *
- * A region is an arena of the ordinary space that belongs to no thread, and the large blocks whose
+ * A region is an arena of the primary space that belongs to no thread, and the large blocks whose
  * run info names that arena. So limits, statistics, purging and the collector treat its blocks as
  * any others of the ordinary kind. Its spans have a tag of their own, whose closed bin sends free
  * to the slow path. Any thread works on a region under its arena's lock, with a cache in front

@@ -9,7 +9,7 @@
 /* Up to this size, a loop copies faster than a call to memcpy. */
 enum { MAX_COPIED_INLINE = 64 };
 
-static struct ph_space *const ordinary = &ph_ordinary_space;
+static struct ph_space *const primary = &ph_primary_space;
 
 PH_INLINE void *allocate_at(struct ph_heap_destination home, size_t size, bool may_borrow) {
     if (!ph_kinds[home.kind].is_managed)
@@ -23,7 +23,7 @@ static PH_NOINLINE void *finish_move(struct ph_space *space, void *moved, void *
                                      size_t kept) {
     memcpy(moved, block, kept);
     if (!ph_heap_free_cached(block) &&
-        !ph_heap_free_cached_exact(block, ph_tag_at(ordinary, block)))
+        !ph_heap_free_cached_strict(block, ph_tag_at(primary, block)))
         ph_heap_free_tagged(block, ph_tag_at(space, block), space);
     return moved;
 }
@@ -74,14 +74,15 @@ static PH_NOINLINE void *reallocate_by_run_info(struct ph_space *space, void *bl
     char *resized = old.size_class || size <= PH_CLASS_MAX_SIZE / 2
                         ? stay_or_move(old.home, block, old.usable, size)
                         : resize_large(old.home, block, old.usable, size);
-    if (kind->is_explicit && kind->is_scanned && resized == block && size < old.usable) {
+    if (kind->is_from_gc_api && kind->is_scanned && resized == block && size < old.usable) {
         /* The block may grow again in place. A large one has been cut to within a slice. */
         const size_t tail = ph_heap_usable_size(block) + PH_END_PADDING - size;
         memset(resized + size, 0, old.size_class ? tail : ph_min(tail, PH_SLICE_SIZE));
     }
     if (resized == block)
         ph_sample_resized(block, size);
-    return old.home.kind == PH_KIND_WATCHED ? ph_note_site(resized, size, PH_CALLER) : resized;
+    return old.home.kind == PH_KIND_MANAGED_MALLOC ? ph_note_site(resized, size, PH_CALLER)
+                                                   : resized;
 }
 
 PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
@@ -89,21 +90,20 @@ PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
     if (PH_UNLIKELY(!ph_is_class(tag)))
         return reallocate_by_run_info(space, block, size, tag);
     const struct ph_block_info old = ph_block_describe(space, block, tag);
-    if (!space->is_exact || !ph_is_live(space, block))
+    if (!space->is_strict || !ph_is_live(space, block))
         ph_check_live(space, ph_cache_for(old.home), tag, block);
     return stay_or_move(old.home, block, old.usable, size);
 }
 
 static PH_NOINLINE void *reallocate_slow(void *block, size_t size) {
-    return reallocate(ordinary, block, size);
+    return reallocate(primary, block, size);
 }
 
 /* A large block that grows in small steps mostly has room already, and needs no stack frame. */
 static PH_NOINLINE void *reallocate_large(void *block, size_t size) {
-    const ph_slice first = ph_large_run(ordinary, block);
-    const bool is_plain =
-        ph_run_info(ordinary, first)->kind == PH_KIND_ORDINARY && !ph_options.sample;
-    return is_plain && size > PH_CLASS_MAX_SIZE && ph_large_is_sized_for(ordinary, first, size)
+    const ph_slice first = ph_large_run(primary, block);
+    const bool is_plain = ph_run_info(primary, first)->kind == PH_KIND_MANUAL && !ph_options.sample;
+    return is_plain && size > PH_CLASS_MAX_SIZE && ph_large_is_sized_for(primary, first, size)
                ? block
                : reallocate_slow(block, size);
 }
@@ -118,7 +118,7 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
     if (ph_resize_stays(usable, size))
         return block;
     const size_t capacity = ph_resize_capacity(usable, size);
-    char *moved = capacity <= PH_CLASS_MAX_SIZE && ph_thread_source == cache
+    char *moved = capacity <= PH_CLASS_MAX_SIZE && ph_malloc_cache == cache
                       ? ph_cache_pop(cache, ph_class_of(capacity))
                       : NULL;
     if (PH_UNLIKELY(!moved))
@@ -126,11 +126,11 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
 
     const size_t kept = ph_min(usable, size);
     if (kept > MAX_COPIED_INLINE || PH_UNLIKELY(ph_bin_is_full(&cache->bins, tag)))
-        return finish_move(ordinary, moved, block, kept);
+        return finish_move(primary, moved, block, kept);
 #pragma GCC unroll 4
     for (size_t done = 0; done < MAX_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
         memcpy(moved + done, (char *)block + done, PH_MIN_ALIGNMENT);
-    ph_bin_add(&cache->bins, false, tag, block);
+    ph_bin_push(&cache->bins, false, tag, block);
     return moved;
 }
 

@@ -1,5 +1,5 @@
 /*
- * Samples the ordinary space's allocations for a heap profile, and reports when a sample ends.
+ * Samples the primary space's allocations for a heap profile, and reports when a sample ends.
  *
  * The fast paths take no part. While sampling is on they pop from the closed cache, so every
  * request reaches a slow path, which counts it and then pops from the real cache. A sampled block
@@ -16,7 +16,7 @@ extern PH_HIDDEN PH_THREAD_LOCAL struct ph_sampling ph_thread_sampling;
 
 /* Returns whether sampling is on and covers a destination. */
 PH_INLINE bool ph_is_sampled(struct ph_heap_destination to) {
-    return PH_UNLIKELY(ph_options.sample) && to.space == &ph_ordinary_space && !to.arena;
+    return PH_UNLIKELY(ph_options.sample) && to.space == &ph_primary_space && !to.arena;
 }
 
 /* Counts a `request` of the program's for a small block. If true, call ph_sample_allocate. */
@@ -24,7 +24,7 @@ PH_INLINE bool ph_sample_is_due(struct ph_heap_destination to, size_t request) {
     return ph_is_sampled(to) && PH_UNLIKELY(ph_sampling_count(&ph_thread_sampling, request));
 }
 
-/* As ph_allocate in the ordinary space, but takes a sample and reports it. */
+/* As ph_allocate in the primary space, but takes a sample and reports it. */
 void *ph_sample_allocate(size_t size, size_t alignment, unsigned flags, enum ph_kind kind,
                          size_t request);
 
@@ -40,7 +40,7 @@ PH_INLINE void *ph_allocate_or_sample(struct ph_heap_destination to, size_t size
 PH_INLINE void ph_sample_resized(const void *block, size_t request) {
     if (PH_LIKELY(!ph_options.sample))
         return;
-    const size_t tag = ph_tag_at(&ph_ordinary_space, block);
+    const size_t tag = ph_tag_at(&ph_primary_space, block);
     if (tag == PH_TAG_SAMPLED || tag == PH_TAG_LARGE)
         ph_hooks.sample_resized(block, request);
 }

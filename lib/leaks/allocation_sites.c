@@ -40,7 +40,7 @@ struct position {
 };
 
 PH_INLINE struct position position_of(const void *block) {
-    const struct ph_space *space = &ph_ordinary_space;
+    const struct ph_space *space = &ph_primary_space;
     size_t slice = ph_slice_of(space, block);
     size_t number = 0;
     if (PH_LIKELY(ph_tags(space)[slice] != PH_TAG_LARGE)) {

@@ -28,7 +28,7 @@ static void for_each_leak(struct ph_marker *marker, ph_leak_visitor *visit) {
     const struct ph_mark_table *table = marker->table;
     size_t slice = 0;
     for (const struct ph_mark_entry *entry; (entry = ph_mark_table_next_run(table, &slice));) {
-        if (ph_run_info(table->space, ph_mark_entry_first(entry))->kind != PH_KIND_WATCHED)
+        if (ph_run_info(table->space, ph_mark_entry_first(entry))->kind != PH_KIND_MANAGED_MALLOC)
             continue;
         for (size_t index = 0; index < entry->words * (size_t)PH_WORD_BITS; index += PH_WORD_BITS)
             PH_FOR_EACH_BIT (bit, *ph_mark_word(&leaked, entry, index)) {

@@ -10,7 +10,7 @@
 
 struct ph_mark_table ph_main_mark_table;
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 static struct ph_roots *const roots = &ph_paused_roots;
 static ph_scan_range_vector user_roots;
 static struct ph_metadata_mapping reserve; /* never touched */

@@ -18,7 +18,7 @@ struct ph_range ph_ranges_first_gap(const ph_range_vector *ranges, struct ph_ran
 
 /* Whether a slice with this tag is part of a span or a large block. */
 static inline bool ph_is_taken(size_t tag) {
-    return tag != PH_TAG_FOREIGN && tag < PH_TAG_BUSY;
+    return tag != PH_TAG_UNKNOWN && tag < PH_TAG_BUSY;
 }
 
 struct ph_slice_range {

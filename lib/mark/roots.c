@@ -12,7 +12,7 @@ static struct ph_range range_of(const void *start, size_t size) {
 }
 
 static bool has_metadata(size_t tag) {
-    return tag != PH_TAG_FOREIGN;
+    return tag != PH_TAG_UNKNOWN;
 }
 
 /* Old copies of the directory are not excluded: they hold no addresses, and are small. */

@@ -57,7 +57,7 @@ static struct sample sample_in(const struct ph_row *row) {
 }
 
 static uint32_t class_of(const void *block) {
-    const struct ph_space *space = &ph_ordinary_space;
+    const struct ph_space *space = &ph_primary_space;
     if (ph_tag_at(space, block) == PH_TAG_LARGE)
         return 0;
     return ph_span_at(space, block)->size_class;

@@ -94,7 +94,7 @@ static struct ph_persistent *find_unused(bool backs_malloc, struct ph_error *err
     while (heap && (heap->is_open || ph_backs_malloc(heap)))
         heap = heap->next;
     if (!heap && (heap = ph_map(ph_round_up(sizeof *heap, ph_page_size())))) {
-        heap->space = backs_malloc ? &ph_ordinary_space : &heap->own_space;
+        heap->space = backs_malloc ? &ph_primary_space : &heap->own_space;
         if (!backs_malloc && !ph_secondary_register(heap->space)) {
             ph_unmap(heap, ph_round_up(sizeof *heap, ph_page_size()));
             (void)PH_FAIL(error, EMFILE, "a process can have only %d heaps open",
@@ -110,7 +110,7 @@ static struct ph_persistent *find_unused(bool backs_malloc, struct ph_error *err
         ph_persistent_heaps = heap;
     }
     if (heap && !heap->backing.abandoned_arena)
-        heap->backing.abandoned_arena = ph_create_abandoned_arena(heap->space, PH_KIND_ORDINARY);
+        heap->backing.abandoned_arena = ph_create_abandoned_arena(heap->space, PH_KIND_MANUAL);
     if (heap && heap->backing.abandoned_arena)
         return heap;
     ph_error_no_memory(error);
@@ -123,7 +123,7 @@ static void unload(struct ph_persistent *heap) {
     ph_lock_everything();
     if (heap->space->backing == &heap->backing) {
         ph_forget_caches(heap->space);
-        ph_backing_detach(heap->space);
+        ph_space_detach(heap->space);
     }
     ph_tracker_close(&heap->tracker);
     ph_child_liveness_close(&heap->writer.children);

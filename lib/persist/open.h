@@ -3,7 +3,7 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* With `backs_malloc`, the heap becomes the ordinary space, which must not have been used yet. */
+/* With `backs_malloc`, the heap becomes the primary space, which must not have been used yet. */
 struct ph_persistent *ph_persistent_open(const char *path, const struct ph_open_settings *settings,
                                          bool backs_malloc, struct ph_error *error);
 

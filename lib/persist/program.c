@@ -42,7 +42,7 @@ static struct {
 } state;
 
 static size_t taken_bytes(void) {
-    return ph_slice_bytes(ph_load(&ph_ordinary_space.taken_slices));
+    return ph_slice_bytes(ph_load(&ph_primary_space.taken_slices));
 }
 
 static void warn(const char *path, const char *consequence) {
@@ -193,7 +193,7 @@ void ph_program_start(void) {
     const int code = ph_path_expand(&path, ph_process_id());
     if (code)
         (void)PH_FAIL(&state.error, code, "%s", ph_path_failure(&path, code));
-    else if (ph_base(&ph_ordinary_space))
+    else if (ph_base(&ph_primary_space))
         (void)PH_FAIL(&state.error, EBUSY, "malloc was called before phalloc could start");
     else
         ph_malloc_heap = ph_persistent_open(path.name, &settings, true, &state.error);

@@ -10,7 +10,7 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* NULL unless the ordinary space is persistent. Written at start-up only. */
+/* NULL unless the primary space is persistent. Written at start-up only. */
 extern PH_HIDDEN struct ph_persistent *ph_malloc_heap;
 
 /* Opens the heap at start-up. If that fails, says why, and the program has ordinary memory. */

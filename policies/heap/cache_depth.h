@@ -31,8 +31,8 @@ static inline size_t ph_depth_credit(size_t flushed, size_t block_size) {
 }
 
 /* Returns how many more bytes a thread's bins may grow by, beyond their default depths. */
-static inline size_t ph_depth_budget(size_t credit, size_t thread_growth, size_t process_growth,
-                                     size_t heap_limit) {
+static inline size_t ph_depth_growth_left(size_t credit, size_t thread_growth,
+                                          size_t process_growth, size_t heap_limit) {
     const size_t earned = ph_min(PH_MIB + credit, 32 * PH_MIB);
     /* Idle threads may hold all that the process allows; a busy one still gets a little. */
     const size_t allowed =

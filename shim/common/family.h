@@ -1,4 +1,4 @@
-/* The members of libc's malloc family that make, resize, measure or free a block. */
+/* The functions of libc's malloc family that make, resize, measure or free a block. */
 #pragma once
 
 /* X(constant, name) */
@@ -17,9 +17,9 @@
     X(FREE_SIZED, free_sized)          \
     X(FREE_ALIGNED_SIZED, free_aligned_sized)
 
-#define PH_MEMBER_CONSTANT(constant, name) PH_##constant,
-enum ph_member { PH_FAMILY(PH_MEMBER_CONSTANT) PH_MEMBER_COUNT };
+#define PH_FAMILY_CONSTANT(constant, name) PH_##constant,
+enum ph_malloc_function { PH_FAMILY(PH_FAMILY_CONSTANT) PH_FAMILY_COUNT };
 
 /* Names are kept in arrays of this width: a table of pointers would need relocating at start-up. */
 enum { PH_NAME_WIDTH = 24 };
-#define PH_MEMBER_NAME(constant, name) #name,
+#define PH_FAMILY_NAME(constant, name) #name,

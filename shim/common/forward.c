@@ -12,39 +12,39 @@
 
 #define UNEXAMINED UINT_MAX
 
-_Atomic unsigned ph_forwarding_members = UNEXAMINED;
+_Atomic unsigned ph_forwarding_functions = UNEXAMINED;
 
-/* The program's definitions, or NULL. Published by the release of ph_forwarding_members. */
-static void *_Atomic program[PH_MEMBER_COUNT];
+/* The program's definitions, or NULL. Published by the release of ph_forwarding_functions. */
+static void *_Atomic program[PH_FAMILY_COUNT];
 
 /* True while this thread is in the program's allocator on our behalf. */
 static PH_THREAD_LOCAL bool forwarding;
 
 static PH_COLD unsigned find_members_left_to_us(void) {
-    static const char names[][PH_NAME_WIDTH] = {PH_FAMILY(PH_MEMBER_NAME)};
-    unsigned members = 0;
-    for (unsigned member = 0; member < PH_MEMBER_COUNT; member++) {
-        program[member] = ph_function_find(PH_EARLIER, names[member]);
-        if (!program[member])
-            members |= 1U << member;
+    static const char names[][PH_NAME_WIDTH] = {PH_FAMILY(PH_FAMILY_NAME)};
+    unsigned functions = 0;
+    for (unsigned function = 0; function < PH_FAMILY_COUNT; function++) {
+        program[function] = ph_function_find(PH_EARLIER, names[function]);
+        if (!program[function])
+            functions |= 1U << function;
     }
-    return program[PH_MALLOC] && program[PH_FREE] ? members : 0;
+    return program[PH_MALLOC] && program[PH_FREE] ? functions : 0;
 }
 
 /* Also a constructor, so that the loader's lock is not first needed among threads or after fork. */
 __attribute__((constructor)) static void examine_program(void) {
-    if (ph_forwarding_members != UNEXAMINED)
+    if (ph_forwarding_functions != UNEXAMINED)
         return;
     bool replaced = ph_function_is_replaced("malloc", (void *)malloc, (void *)ph_own_malloc) &&
                     ph_function_is_replaced("free", (void *)free, (void *)ph_own_free);
     unsigned expected = UNEXAMINED;
-    atomic_compare_exchange_strong(&ph_forwarding_members, &expected,
+    atomic_compare_exchange_strong(&ph_forwarding_functions, &expected,
                                    replaced ? find_members_left_to_us() : 0);
 }
 
-static bool forwards(enum ph_member member) {
+static bool forwards(enum ph_malloc_function function) {
     examine_program();
-    return ph_forwarding_members & 1U << member;
+    return ph_forwarding_functions & 1U << function;
 }
 
 static void program_free(void *block) {
@@ -76,18 +76,19 @@ static bool program_allocate(size_t size, size_t alignment, void **result) {
     return true;
 }
 
-bool ph_forward_allocate(enum ph_member member, size_t size, size_t alignment, void **result) {
-    if (!forwards(member))
+bool ph_forward_allocate(enum ph_malloc_function function, size_t size, size_t alignment,
+                         void **result) {
+    if (!forwards(function))
         return false;
     if (forwarding) {
         /* The program's malloc is built on this very function, so its free takes our blocks. */
-        ph_forwarding_members = 0;
+        ph_forwarding_functions = 0;
         return false;
     }
     forwarding = true;
     bool served = program_allocate(size, alignment, result);
     forwarding = false;
-    if (!served || forwards(member))
+    if (!served || forwards(function))
         return served;
 
     /* Our caller may be that malloc, which must not be handed a block of its own making. */
@@ -117,8 +118,8 @@ bool ph_forward_reallocate(void *block, size_t size, void **result) {
     return true;
 }
 
-bool ph_forward_free(enum ph_member member, void *block) {
-    if (!forwards(member))
+bool ph_forward_free(enum ph_malloc_function function, void *block) {
+    if (!forwards(function))
         return false;
     program_free(block);
     return true;

@@ -1,9 +1,10 @@
 /*
  * Programs that define malloc and free themselves, in the executable or an earlier preload.
  *
- * Every block then ends up in the program's free. So a member of the family that the program leaves
- * to us takes its block from the program's malloc. A member that the program does define never
- * forwards: only a wrapper can be calling it, through dlsym(RTLD_NEXT). Nor do the __libc_ names.
+ * Every block then ends up in the program's free. So a function of the family that the program
+ * leaves to us takes its block from the program's malloc. A function that the program does define
+ * never forwards: only a wrapper can be calling it, through dlsym(RTLD_NEXT). Nor do the __libc_
+ * names.
  */
 #pragma once
 
@@ -14,19 +15,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A bit for each member, all set until the program has been examined. Written by forward.c only. */
-extern PH_HIDDEN _Atomic unsigned ph_forwarding_members;
+/* A bit for each function, all set until the program has been examined. Written by forward.c only.
+ */
+extern PH_HIDDEN _Atomic unsigned ph_forwarding_functions;
 
 /* False in almost every process. If true, ask the functions below. */
-PH_INLINE bool ph_may_forward(enum ph_member member) {
-    return PH_UNLIKELY(atomic_load_explicit(&ph_forwarding_members, memory_order_relaxed) &
-                       1U << member);
+PH_INLINE bool ph_may_forward(enum ph_malloc_function function) {
+    return PH_UNLIKELY(atomic_load_explicit(&ph_forwarding_functions, memory_order_relaxed) &
+                       1U << function);
 }
 
 /* Each returns false if the call is ours to serve after all; otherwise `*result` is its result. */
-bool ph_forward_allocate(enum ph_member member, size_t size, size_t alignment, void **result);
+bool ph_forward_allocate(enum ph_malloc_function function, size_t size, size_t alignment,
+                         void **result);
 bool ph_forward_reallocate(void *block, size_t size, void **result);
-bool ph_forward_free(enum ph_member member, void *block);
+bool ph_forward_free(enum ph_malloc_function function, void *block);
 
 /* Our functions under names that nothing can interpose on. Defined in malloc.c. */
 void *ph_own_malloc(size_t size);

@@ -25,11 +25,11 @@
 #define PH_ALIAS(name, target) __typeof__(target)(name) __attribute__((alias(#target)))
 #endif
 
-/* Frees a pointer that lies within the ordinary space's range but missed the cache. Keeps errno. */
-void ph_free_slow(void *block);
+/* Frees a pointer that lies within the primary space's range but missed the cache. Keeps errno. */
+void ph_free_uncached(void *block);
 
 /* Frees any other pointer: NULL, a secondary space's block or a foreign one. Keeps errno. */
-void ph_free_elsewhere(void *block);
+void ph_free_outside_primary(void *block);
 
 PH_INLINE void *ph_malloc(size_t size) {
     void *block = ph_heap_allocate_cached(size);
@@ -38,8 +38,9 @@ PH_INLINE void *ph_malloc(size_t size) {
 
 PH_INLINE void ph_free(void *block) {
     struct ph_lookup found;
-    if (PH_UNLIKELY(!ph_look_up(&ph_ordinary_space, block, &found)))
-        ph_free_elsewhere(block);
-    else if (PH_UNLIKELY(!ph_bin_push(&ph_thread_cache->bins, found.tag, found.offset, block)))
-        ph_free_slow(block);
+    if (PH_UNLIKELY(!ph_look_up(&ph_primary_space, block, &found)))
+        ph_free_outside_primary(block);
+    else if (PH_UNLIKELY(
+                 !ph_bin_push_checked(&ph_thread_cache->bins, found.tag, found.offset, block)))
+        ph_free_uncached(block);
 }

@@ -44,19 +44,19 @@ static PH_NOINLINE void free_secondary_or_foreign(void *block) {
         ph_foreign_free(block);
 }
 
-PH_NOINLINE void ph_free_elsewhere(void *block) {
+PH_NOINLINE void ph_free_outside_primary(void *block) {
     if (PH_UNLIKELY(!ph_secondary_free_cached(block)) && block)
         free_secondary_or_foreign(block);
 }
 
-PH_NOINLINE void ph_free_slow(void *block) {
-    const size_t tag = ph_tag_at(&ph_ordinary_space, block);
-    if (ph_heap_free_cached_exact(block, tag))
+PH_NOINLINE void ph_free_uncached(void *block) {
+    const size_t tag = ph_tag_at(&ph_primary_space, block);
+    if (ph_heap_free_cached_strict(block, tag))
         return;
     if (PH_LIKELY(ph_is_mapped(tag)))
-        ph_heap_free_tagged(block, tag, &ph_ordinary_space);
+        ph_heap_free_tagged(block, tag, &ph_primary_space);
     else
-        ph_free_elsewhere(block);
+        ph_free_outside_primary(block);
 }
 
 PH_EXPORT size_t malloc_usable_size(void *block) {
@@ -70,14 +70,14 @@ PH_EXPORT size_t malloc_usable_size(void *block) {
 
 /* Other ways to free. They ignore the size, because real programs pass wrong ones. */
 
-static PH_COLD void free_or_forward(enum ph_member member, void *block) {
-    if (!ph_forward_free(member, block))
+static PH_COLD void free_or_forward(enum ph_malloc_function function, void *block) {
+    if (!ph_forward_free(function, block))
         ph_free(block);
 }
 
-PH_INLINE void free_as(enum ph_member member, void *block) {
-    if (ph_may_forward(member))
-        free_or_forward(member, block);
+PH_INLINE void free_as(enum ph_malloc_function function, void *block) {
+    if (ph_may_forward(function))
+        free_or_forward(function, block);
     else
         ph_free(block);
 }
@@ -140,7 +140,7 @@ PH_INLINE void *reallocate(void *block, size_t size) {
     if (PH_UNLIKELY(size == 0))
         return free_for_realloc(block);
     struct ph_lookup found;
-    if (PH_UNLIKELY(!ph_look_up(&ph_ordinary_space, block, &found) || !ph_is_mapped(found.tag)))
+    if (PH_UNLIKELY(!ph_look_up(&ph_primary_space, block, &found) || !ph_is_mapped(found.tag)))
         return reallocate_elsewhere(block, size);
     return ph_heap_reallocate_found(block, size, found);
 }
@@ -160,19 +160,20 @@ PH_EXPORT void *__libc_realloc(void *block, size_t size) {
 
 /* Aligned blocks. */
 
-/* Stands for the member in a call by a __libc_ name, which never forwards. */
-#define DIRECT PH_MEMBER_COUNT
+/* Stands for the function in a call by a __libc_ name, which never forwards. */
+#define DIRECT PH_FAMILY_COUNT
 
-static PH_COLD void *align_or_forward(enum ph_member member, size_t size, size_t alignment) {
+static PH_COLD void *align_or_forward(enum ph_malloc_function function, size_t size,
+                                      size_t alignment) {
     void *block;
-    if (ph_forward_allocate(member, size, alignment, &block))
+    if (ph_forward_allocate(function, size, alignment, &block))
         return block;
     return ph_heap_allocate_aligned(size, alignment);
 }
 
-PH_INLINE void *allocate_aligned(enum ph_member member, size_t size, size_t alignment) {
-    if (member != DIRECT && ph_may_forward(member))
-        return align_or_forward(member, size, alignment);
+PH_INLINE void *allocate_aligned(enum ph_malloc_function function, size_t size, size_t alignment) {
+    if (function != DIRECT && ph_may_forward(function))
+        return align_or_forward(function, size, alignment);
     return ph_heap_allocate_aligned(size, alignment);
 }
 
@@ -180,7 +181,8 @@ PH_INLINE bool is_power_of_two(size_t value) {
     return value != 0 && (value & (value - 1)) == 0;
 }
 
-static PH_COLD void *round_alignment_up(enum ph_member member, size_t size, size_t alignment) {
+static PH_COLD void *round_alignment_up(enum ph_malloc_function function, size_t size,
+                                        size_t alignment) {
     if (alignment > SIZE_MAX / 2) {
         errno = EINVAL;
         return NULL;
@@ -188,13 +190,14 @@ static PH_COLD void *round_alignment_up(enum ph_member member, size_t size, size
     size_t power = 1;
     while (power < alignment)
         power *= 2;
-    return allocate_aligned(member, size, power);
+    return allocate_aligned(function, size, power);
 }
 
-PH_INLINE void *allocate_at_any_alignment(enum ph_member member, size_t size, size_t alignment) {
+PH_INLINE void *allocate_at_any_alignment(enum ph_malloc_function function, size_t size,
+                                          size_t alignment) {
     if (PH_UNLIKELY(!is_power_of_two(alignment)))
-        return round_alignment_up(member, size, alignment);
-    return allocate_aligned(member, size, alignment);
+        return round_alignment_up(function, size, alignment);
+    return allocate_aligned(function, size, alignment);
 }
 
 static size_t whole_pages(size_t size) {

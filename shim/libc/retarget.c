@@ -13,7 +13,7 @@ static const char names[][PH_NAME_WIDTH] = {
     "__libc_malloc",   "__libc_free",   "__libc_calloc",  "__libc_realloc",
     "__libc_memalign", "__libc_valloc", "__libc_pvalloc", "__libc_mallinfo",
     "__libc_mallopt",  "malloc_trim",   "mallopt",        "mallinfo",
-    "mallinfo2",       "malloc_stats",  "malloc_info",    PH_FAMILY(PH_MEMBER_NAME)};
+    "mallinfo2",       "malloc_stats",  "malloc_info",    PH_FAMILY(PH_FAMILY_NAME)};
 
 static pthread_once_t attempted = PTHREAD_ONCE_INIT;
 static bool refused; /* written under `attempted` */

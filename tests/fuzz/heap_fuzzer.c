@@ -79,7 +79,7 @@ static void choose_options(struct choices *choices) {
         ph_options.limit = (1 + choose(choices, 256)) * PH_SLICE_SIZE;
     if (one_in(choices, 8))
         ph_options.checks = PH_CHECKS_STRICT;
-    space->is_exact = ph_options.checks == PH_CHECKS_STRICT;
+    space->is_strict = ph_options.checks == PH_CHECKS_STRICT;
     for (struct ph_cache *cache = space->caches; cache; cache = cache->next)
         cache->opens_bins = !cache->arena->abandoned;
 }

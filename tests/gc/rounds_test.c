@@ -11,7 +11,7 @@
 
 #define LARGE (PH_CLASS_MAX_SIZE + PH_SLICE_SIZE / 2)
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 static struct ph_mark_table table;
 static struct ph_marker marker;
 static struct ph_dirty_set dirty_set;
@@ -32,7 +32,7 @@ static void sync_table(size_t *slice, size_t runs) {
 }
 
 static void start_table(void) {
-    ph_mark_table_clear(&table, space, ~(1U << PH_KIND_ORDINARY), true);
+    ph_mark_table_clear(&table, space, ~(1U << PH_KIND_MANUAL), true);
     assert_true(ph_marker_init(&marker, &table));
     ph_page_reader_open(&pages);
     ph_dirty_set_reset(&dirty_set, &table, &tracker, &pages.pagemap);
@@ -70,7 +70,7 @@ ISOLATED_TEST(a_marked_block_that_grows_over_an_unscanned_span_is_scanned_there)
     assert_true(ph_mark_drain(&marker));
     run_round();
 
-    ph_heap_free_slow(between);
+    ph_heap_free(between);
     ph_heap_trim(0);
     assert_ptr_equal(ph_heap_reallocate(lower, LARGE + PH_SLICE_SIZE), lower);
     memcpy(lower + LARGE + PH_SLICE_SIZE - sizeof bait, &bait, sizeof bait);
@@ -101,7 +101,7 @@ ISOLATED_TEST(a_run_that_is_replaced_between_two_increments_of_a_sync_leaves_no_
         for (size_t move = 0; move < COUNT(blocks) / 2; move++) {
             char **block = &blocks[choose(&choices, COUNT(blocks))];
             if (*block)
-                ph_heap_free_slow(*block);
+                ph_heap_free(*block);
             *block = ph_managed_allocate_slow(PH_KIND_POINTER_FREE, choose(&choices, 2 * LARGE),
                                               PH_MIN_ALIGNMENT);
         }

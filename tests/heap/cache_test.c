@@ -29,7 +29,7 @@ ISOLATED_TEST(a_closed_bin_is_both_empty_and_full) {
     static struct ph_cache cache;
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
         assert_null(ph_cache_pop(&cache, tag));
-        assert_false(ph_bin_push(&cache.bins, tag, 0, &cache));
+        assert_false(ph_bin_push_checked(&cache.bins, tag, 0, &cache));
     }
 }
 
@@ -164,7 +164,8 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
     }
     check_heap();
     assert_in_range(ph_thread_cache->stack_used, PH_STACK_ENTRIES / 2, PH_STACK_ENTRIES);
-    assert_in_range(ph_thread_cache->growth, 0, ph_depth_budget(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
+    assert_in_range(ph_thread_cache->growth, 0,
+                    ph_depth_growth_left(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
 
     ph_cache_close(ph_thread_cache);
     assert_int_equal(count_heap().cached_blocks, 0);

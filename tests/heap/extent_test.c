@@ -91,8 +91,8 @@ ISOLATED_TEST(resident_memory_is_used_first_even_if_it_is_too_short) {
     const struct ph_run_request request = {.shape.length = 6, .tag = PH_TAG_LARGE};
     const struct ph_grant grant = ph_run_take(space, &request);
     assert_int_equal(grant.first, first);
-    assert_int_equal(grant.clean_from, first + 4);
-    assert_int_equal(grant.clean_to, first + 6);
+    assert_int_equal(grant.fresh_from, first + 4);
+    assert_int_equal(grant.fresh_to, first + 6);
 }
 
 ISOLATED_TEST(a_run_cannot_be_given_back_twice) {

@@ -19,7 +19,7 @@ static char *resize_first(size_t size) {
 static char *hold_hemmed_in(size_t size) {
     char *block = hold(size);
     const ph_slice end = run_of(block) + ph_run_length(space, run_of(block));
-    while (ph_tag(space, end) != PH_TAG_LARGE && ph_tag(space, end) != PH_TAG_FOREIGN)
+    while (ph_tag(space, end) != PH_TAG_LARGE && ph_tag(space, end) != PH_TAG_UNKNOWN)
         hold(PH_CLASS_MAX_SIZE + 1);
     hold(PH_CLASS_MAX_SIZE + 1);
     return block;

@@ -122,8 +122,8 @@ ISOLATED_TEST(a_trim_finds_frees_that_were_queued_for_a_former_owner) {
 
 ISOLATED_TEST(no_thread_takes_a_span_of_samples_even_if_their_arena_seemed_abandoned) {
     struct ph_arena *_Atomic samples = NULL;
-    ph_ensure_arena(&samples, space, PH_KIND_ORDINARY, &ph_sample_role);
-    ph_allocate((struct ph_heap_destination){space, PH_KIND_ORDINARY, samples}, 512, 1, 0);
+    ph_ensure_arena(&samples, space, PH_KIND_MANUAL, &ph_sample_role);
+    ph_allocate((struct ph_heap_destination){space, PH_KIND_MANUAL, samples}, 512, 1, 0);
     assert_true(ph_arena_has_room(samples, ph_class_of(512)));
     samples->abandoned = true;
     assert_int_equal(ph_tag_at(space, allocate(512)), ph_class_of(512));

@@ -125,7 +125,7 @@ static void grow_around_obstacle_in_hole(void) {
     char *obstacle = make_hole();
     assert_true(kernel_add_obstacle(obstacle, PH_SLICE_SIZE));
     grow_past(obstacle);
-    assert_int_equal(ph_tag_at(space, obstacle), PH_TAG_FOREIGN);
+    assert_int_equal(ph_tag_at(space, obstacle), PH_TAG_UNKNOWN);
 }
 
 ISOLATED_TEST(a_hole_that_someone_else_has_mapped_is_given_up) {

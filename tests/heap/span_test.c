@@ -116,7 +116,7 @@ ISOLATED_TEST(a_span_goes_from_full_to_empty_as_its_blocks_are_freed) {
     become_new_thread()->opens_bins = false;
     const struct batch batch = allocate_batch(PH_KIB, PH_SLICE_SIZE);
     span = record_of(batch.blocks[0]);
-    assert_int_equal(span->state, PH_SPAN_FULL);
+    assert_int_equal(span->state, PH_RUN_UNAVAILABLE);
     uint64_t states = 0;
     for (size_t index = 0; index < batch.count; index++) {
         release(batch.blocks[index]);

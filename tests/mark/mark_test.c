@@ -44,7 +44,7 @@ static bool is_ambiguous(uintptr_t value) {
 
 /* Any of the values that must keep a node alive. */
 static uintptr_t pointer_to(struct choices *choices, const struct node *node, bool any_value) {
-    const size_t lead = node->kind == PH_KIND_WATCHED ? ph_lead_for_request(node->size) : 0;
+    const size_t lead = node->kind == PH_KIND_MANAGED_MALLOC ? ph_lead_for_request(node->size) : 0;
     const size_t places[] = {0, 0, node->size, -lead, choose(choices, node->size + 1)};
     const uintptr_t tag = one_in(choices, 4) ? choose(choices, 65536) << 48 : 0;
     const uintptr_t value = (uintptr_t)node->block + places[choose(choices, 5)];
@@ -78,7 +78,7 @@ static bool has_accidental_pointers(void) {
 static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
     (void)stack_pointer;
     ph_page_reader_open(&pages);
-    ph_mark_table_clear(&table, &ph_ordinary_space, ~(1U << PH_KIND_ORDINARY), false);
+    ph_mark_table_clear(&table, &ph_primary_space, ~(1U << PH_KIND_MANUAL), false);
     if (ph_marker_init(&marker, &table) && ph_mark_table_sync_stopped(&table)) {
         ph_mark_prepare(&marker, &pages, NULL);
         /* However many processors there are. */
@@ -99,7 +99,7 @@ static bool mark_and_check(size_t roots) {
     ph_unlock_everything();
     assert_true(table.slices && !marker.read_failed && !table.queue);
     for (size_t index = 0; index < node_count; index++)
-        if (index < roots || nodes[index].kind == PH_KIND_ORDINARY)
+        if (index < roots || nodes[index].kind == PH_KIND_MANUAL)
             reach(index);
     const bool exact = !has_accidental_pointers();
     for (const struct node *node = nodes; node < nodes + node_count; node++) {
@@ -114,7 +114,7 @@ static void build_random_graph(struct choices *choices, size_t count) {
     node_count = edge_count = 0;
     while (node_count < count) {
         const size_t most = one_in(choices, 2000) ? 2 * PH_MIB : one_in(choices, 20) ? 5000 : 150;
-        add_node(one_in(choices, 500) ? PH_KIND_ORDINARY : (enum ph_kind)(1 + choose(choices, 3)),
+        add_node(one_in(choices, 500) ? PH_KIND_MANUAL : (enum ph_kind)(1 + choose(choices, 3)),
                  choose(choices, most));
     }
     /* From a few islands to one tangle. */
@@ -131,7 +131,7 @@ static void build_random_graph(struct choices *choices, size_t count) {
     for (struct node *node = nodes; node < nodes + count; node++) {
         node->freed = node->size < PH_SLICE_SIZE && one_in(choices, 10);
         if (node->freed && !ph_heap_free_cached(node->block))
-            ph_heap_free_slow(node->block);
+            ph_heap_free(node->block);
     }
 }
 
@@ -139,7 +139,7 @@ static void free_graph(void) {
     for (struct node *node = nodes; node < nodes + node_count; node++) {
         memset(node->block, 0, node->edges * CELL);
         if (!node->freed && !ph_heap_free_cached(node->block))
-            ph_heap_free_slow(node->block);
+            ph_heap_free(node->block);
     }
 }
 
@@ -193,7 +193,7 @@ ISOLATED_TEST(every_part_of_a_block_that_is_scanned_in_a_batch_counts) {
 
 ISOLATED_TEST(a_long_list_is_marked_whole) {
     for (size_t index = 0; index < MAX_NODES; index++)
-        add_node(PH_KIND_WATCHED, CELL);
+        add_node(PH_KIND_MANAGED_MALLOC, CELL);
     for (size_t index = 0; index + 2 < MAX_NODES; index++)
         link_nodes(index, index + 1);
     mark_and_check(1);

@@ -10,7 +10,7 @@
 
 enum { BLOCKS = 3000, EVERY_KIND = (1 << PH_KINDS) - 1 };
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 static struct ph_mark_table incremental, fresh;
 static struct choices choices;
 
@@ -34,7 +34,7 @@ static size_t any_size(void) {
 
 static void release(struct block *block) {
     if (block->start && !ph_heap_free_cached(block->start))
-        ph_heap_free_slow(block->start);
+        ph_heap_free(block->start);
     *block = (struct block){0};
 }
 

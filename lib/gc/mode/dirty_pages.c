@@ -34,7 +34,7 @@ enum { RUNS_PER_INCREMENT = 256, RUNS_PER_YIELD = 512 };
 
 #define TRACKER_CLOSED "the program has closed its descriptor"
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 static struct ph_mark_table *const table = &ph_main_mark_table;
 
 /* While the marker process has a job, `state` and `rounds` belong to it. */

@@ -36,7 +36,7 @@ struct results {
     void **due;
 };
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 static struct {
     struct results *results; /* in memory that the clone shares, or NULL */

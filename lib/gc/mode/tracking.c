@@ -8,7 +8,7 @@
 /* The quickest of this many faults is unlikely to have been interrupted. */
 enum { FAULT_SAMPLES = 4 };
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 bool ph_tracking_is_open(const struct ph_tracking *tracking) {
     return ph_tracker_is_open(&tracking->tracker) &&

@@ -88,7 +88,7 @@ static uintptr_t first_page_to_read(const struct ph_roots *roots, const struct p
         const size_t tag = ph_tag_at(space, (const void *)at);
         if (ph_is_taken(tag))
             return at;
-        if (tag == PH_TAG_FOREIGN && at - ph_base(space) > ph_slice_bytes(ph_slice_count(space)))
+        if (tag == PH_TAG_UNKNOWN && at - ph_base(space) > ph_slice_bytes(ph_slice_count(space)))
             break;
     }
     return ph_round_down(root, ph_page_size());

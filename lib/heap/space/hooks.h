@@ -51,7 +51,7 @@ extern PH_HIDDEN struct ph_hooks ph_hooks;
 
 /* Returns the hook to call before a block of this kind is freed, or NULL. */
 static inline ph_block_hook *ph_forget_hook(enum ph_kind kind) {
-    return ph_kinds[kind].is_explicit ? ph_hooks.forget : NULL;
+    return ph_kinds[kind].is_from_gc_api ? ph_hooks.forget : NULL;
 }
 
 static inline void ph_note_mapping(void *address, size_t size) {

@@ -9,10 +9,10 @@
 
 /* Heap files store these numbers. */
 enum ph_kind {
-    PH_KIND_ORDINARY,     /* from malloc without PHALLOC_GC, or uncollectable; a root */
-    PH_KIND_WATCHED,      /* from malloc under PHALLOC_GC */
-    PH_KIND_COLLECTABLE,  /* from phalloc_gc_malloc */
-    PH_KIND_POINTER_FREE, /* from phalloc_gc_malloc_pointer_free */
+    PH_KIND_MANUAL,         /* from malloc without PHALLOC_GC, or uncollectable; a root */
+    PH_KIND_MANAGED_MALLOC, /* from malloc under PHALLOC_GC */
+    PH_KIND_COLLECTABLE,    /* from phalloc_gc_malloc */
+    PH_KIND_POINTER_FREE,   /* from phalloc_gc_malloc_pointer_free */
     PH_KINDS,
 };
 
@@ -23,17 +23,17 @@ struct ph_kind_descriptor {
      * The program asked for a collectable block. Every cycle may reclaim it, and it may have a
      * finalizer or weak links. Other managed blocks are reclaimed only under PHALLOC_GC=collect.
      */
-    bool is_explicit;
+    bool is_from_gc_api;
     bool has_lead;   /* a pointer a little before the block also keeps it alive */
     bool is_scanned; /* the block may hold pointers; it starts all zero if it is also managed */
 };
 
 /* In the header, so that the properties of a constant kind cost nothing on the fast paths. */
 static const struct ph_kind_descriptor ph_kinds[PH_KINDS] = {
-    [PH_KIND_ORDINARY] = {.is_scanned = true},
-    [PH_KIND_WATCHED] = {.is_managed = true, .has_lead = true, .is_scanned = true},
-    [PH_KIND_COLLECTABLE] = {.is_managed = true, .is_explicit = true, .is_scanned = true},
-    [PH_KIND_POINTER_FREE] = {.is_managed = true, .is_explicit = true},
+    [PH_KIND_MANUAL] = {.is_scanned = true},
+    [PH_KIND_MANAGED_MALLOC] = {.is_managed = true, .has_lead = true, .is_scanned = true},
+    [PH_KIND_COLLECTABLE] = {.is_managed = true, .is_from_gc_api = true, .is_scanned = true},
+    [PH_KIND_POINTER_FREE] = {.is_managed = true, .is_from_gc_api = true},
 };
 
 /* Returns the size of block that a request needs. A request too large to succeed is not padded. */
@@ -54,7 +54,7 @@ PH_INLINE size_t ph_unpadded(enum ph_kind kind, size_t size) {
 static inline unsigned ph_traced_kinds(bool traces_malloc) {
     unsigned kinds = 0;
     for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
-        if (traces_malloc ? ph_kinds[kind].is_managed : ph_kinds[kind].is_explicit)
+        if (traces_malloc ? ph_kinds[kind].is_managed : ph_kinds[kind].is_from_gc_api)
             kinds |= 1U << kind;
     return kinds;
 }

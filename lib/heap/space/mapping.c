@@ -41,7 +41,7 @@ static enum ph_map_result map_again(struct ph_space *space, ph_slice *extent, ph
         space->mapped_slices += slices;
         *extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
     } else {
-        ph_space_set_tags(space, from, to, PH_TAG_FOREIGN);
+        ph_space_set_tags(space, from, to, PH_TAG_UNKNOWN);
     }
     return result;
 }

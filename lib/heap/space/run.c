@@ -77,9 +77,9 @@ static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to) {
     space->high_water = (ph_slice)ph_max(space->high_water, to);
 }
 
-/* Takes free slices out of the extents from `extent` on, and finds the longest clean range. */
+/* Takes free slices out of the extents from `extent` on, and finds the longest fresh range. */
 static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
-    struct ph_grant grant = {.clean_from = to, .clean_to = to};
+    struct ph_grant grant = {.fresh_from = to, .fresh_to = to};
     for (ph_slice end; extent < to; extent = end) {
         end = ph_extent_end(space, extent);
         if (end <= from)
@@ -90,8 +90,8 @@ static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice f
             ph_add(&space->reused_bytes, ph_slice_bytes(high - low));
         } else {
             note_fresh(space, low, high);
-            if (high - low > grant.clean_to - grant.clean_from)
-                grant = (struct ph_grant){.clean_from = low, .clean_to = high};
+            if (high - low > grant.fresh_to - grant.fresh_from)
+                grant = (struct ph_grant){.fresh_from = low, .fresh_to = high};
         }
         ph_extent_carve(space, extent, low, high);
     }
@@ -107,7 +107,7 @@ static void add_taken(struct ph_space *space, size_t tag, size_t change) {
 /* Makes slices `from` up to `to` the end of the run that starts at `first`. */
 static void add_to_run(struct ph_space *space, ph_slice first, ph_slice from, ph_slice to,
                        size_t tag) {
-    int32_t *boundary = ph_boundary_tags(space);
+    int32_t *boundary = ph_run_bounds(space);
     for (size_t slice = from; slice < to; slice++)
         boundary[slice] = (int32_t)(first - slice);
     boundary[first] = (int32_t)(to - first);
@@ -126,20 +126,20 @@ void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, siz
     ph_unlock(&space->lock);
 }
 
-/* Drops the space's lock, and prefaults the grant's clean slices if there is an access hint. */
+/* Drops the space's lock, and prefaults the grant's fresh slices if there is an access hint. */
 static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice first,
                                            struct ph_grant grant,
                                            const struct ph_access_hint *access_hint) {
     grant.first = first;
-    if (grant.clean_from == grant.clean_to || !access_hint ||
-        grant.clean_from < space->backing->file_end) {
+    if (grant.fresh_from == grant.fresh_to || !access_hint ||
+        grant.fresh_from < space->backing->file_end) {
         ph_unlock(&space->lock);
         return grant;
     }
-    const ph_slice end = grant.clean_to;
+    const ph_slice end = grant.fresh_to;
     const struct ph_fresh_range fresh = {
         .first = first,
-        .from = grant.clean_from,
+        .from = grant.fresh_from,
         .to = end,
         .free_end = ph_tag(space, end) == PH_TAG_RELEASED ? ph_extent_end(space, end) : end,
     };
@@ -182,7 +182,7 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request 
     if (is_large) {
         /* Before the lock is dropped, since a walk may find the block from then on. */
         ph_run_info(space, first)->offset = ph_run_offset(first, request);
-        ph_run_info(space, first)->state = PH_SPAN_FULL;
+        ph_run_info(space, first)->state = PH_RUN_UNAVAILABLE;
     } else {
         space->span_end = (ph_slice)ph_max(space->span_end, end);
     }
@@ -218,7 +218,7 @@ bool ph_run_free(struct ph_space *space, ph_slice first, size_t tag, ph_slice ke
         const ph_slice from = first + keep;
         const ph_slice to = first + ph_run_length(space, first);
         PH_ASSERT(ph_run_first(space, to - 1) == first && from < to);
-        ph_boundary_tags(space)[first] = (int32_t)keep;
+        ph_run_bounds(space)[first] = (int32_t)keep;
         add_taken(space, tag, -(size_t)(to - from));
         ph_note_change(space, ph_run_info(space, first), first);
         ph_prefault_probe_within(space, from, to);

@@ -21,8 +21,8 @@ struct ph_run_request {
 /* A run that has been taken, and what is known of its pages. */
 struct ph_grant {
     ph_slice first;                /* 0 if the request failed */
-    ph_slice clean_from, clean_to; /* slices not written since they were mapped or released */
-    bool populated;                /* the clean slices have been prefaulted */
+    ph_slice fresh_from, fresh_to; /* slices not written since they were mapped or released */
+    bool populated;                /* the fresh slices have been prefaulted */
     bool allows_huge_pages;        /* see ph_prefault_carry_out */
 };
 
@@ -37,7 +37,7 @@ struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request 
 /* Makes a run of slices that are foreign (lib/heap/span/restore.h). */
 void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, size_t tag);
 
-/* Prefaults the clean slices of a grant whose request deferred that. */
+/* Prefaults the fresh slices of a grant whose request deferred that. */
 struct ph_grant ph_run_prefault(struct ph_space *space, struct ph_grant grant,
                                 const struct ph_access_hint *access_hint);
 

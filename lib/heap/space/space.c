@@ -48,18 +48,18 @@ static bool grow_directory(struct ph_space *space, size_t slices) {
     if (!tags)
         return false;
     uint32_t *span_starts = (uint32_t *)(tags + capacity);
-    int32_t *boundary_tags = (int32_t *)(span_starts + capacity);
+    int32_t *run_bounds = (int32_t *)(span_starts + capacity);
     const size_t count = ph_slice_count(space);
     memcpy(tags, ph_tags(space), count);
     memcpy(span_starts, ph_span_starts(space), count * sizeof *span_starts);
-    memcpy(boundary_tags, ph_boundary_tags(space), count * sizeof *boundary_tags);
-    uint8_t *bottom = (uint8_t *)(boundary_tags + capacity);
+    memcpy(run_bounds, ph_run_bounds(space), count * sizeof *run_bounds);
+    uint8_t *bottom = (uint8_t *)(run_bounds + capacity);
     memcpy(bottom, space->index.bottom, count / PH_INDEX_FAN_OUT);
     space->index = (struct ph_extent_index){bottom, bottom + bottom_entries};
     memset(space->index.top, UINT8_MAX, top_entries); /* searches will lower them */
     atomic_store_explicit(&space->tags, tags, memory_order_release);
     atomic_store_explicit(&space->span_starts, span_starts, memory_order_release);
-    atomic_store_explicit(&space->boundary_tags, boundary_tags, memory_order_release);
+    atomic_store_explicit(&space->run_bounds, run_bounds, memory_order_release);
     space->directory_slices = capacity;
     return true;
 }
@@ -70,7 +70,7 @@ static void set_base(struct ph_space *space, uintptr_t base) {
         return;
     atomic_store_explicit(&space->tags, space->first_tags, memory_order_relaxed);
     atomic_store_explicit(&space->span_starts, space->first_span_starts, memory_order_relaxed);
-    atomic_store_explicit(&space->boundary_tags, space->first_boundary_tags, memory_order_relaxed);
+    atomic_store_explicit(&space->run_bounds, space->first_run_bounds, memory_order_relaxed);
     space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
     space->directory_slices = PH_FIRST_DIRECTORY_SLICES;
 }
@@ -102,11 +102,11 @@ static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t
     return result;
 }
 
-enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
-                                     uintptr_t base, ph_slice slices) {
+enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *backing,
+                                   uintptr_t base, ph_slice slices) {
     ph_lock(&space->lock);
     space->backing = backing;
-    space->is_exact = space->maps_file = true;
+    space->is_strict = space->maps_file = true;
     backing->file_end = slices;
     set_base(space, base);
     const enum ph_map_result result =
@@ -120,7 +120,7 @@ enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *
 }
 
 /* The directory stays, since a thread that is looking for some other block may be reading it. */
-void ph_backing_detach(struct ph_space *space) {
+void ph_space_detach(struct ph_space *space) {
     ph_assert_held(&space->lock);
     for (struct ph_arena *arena = space->arenas; arena; arena = arena->next) {
         arena->idle_bytes = arena->published_idle = 0;
@@ -134,10 +134,10 @@ void ph_backing_detach(struct ph_space *space) {
     if (space->metadata_end)
         ph_unmap(ph_metadata_block(space, space->metadata_end - 1),
                  space->metadata_end / PH_METADATA_SLICES * sizeof(struct ph_metadata_block));
-    memset(ph_tags(space), PH_TAG_FOREIGN, count);
+    memset(ph_tags(space), PH_TAG_UNKNOWN, count);
     atomic_store_explicit(&space->minus_base, 0, memory_order_relaxed);
     space->backing = &ph_anonymous_backing;
-    space->is_exact = space->maps_file = false;
+    space->is_strict = space->maps_file = false;
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
     space->growth_of_caches = space->taken_slices = space->large_slices = space->mapped_slices = 0;
     space->metadata_end = space->span_end = space->high_water = 0;

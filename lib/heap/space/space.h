@@ -28,8 +28,8 @@ static inline uint8_t *ph_tags(const struct ph_space *space) {
     return atomic_load_explicit(&space->tags, memory_order_acquire);
 }
 
-static inline int32_t *ph_boundary_tags(const struct ph_space *space) {
-    return atomic_load_explicit(&space->boundary_tags, memory_order_acquire);
+static inline int32_t *ph_run_bounds(const struct ph_space *space) {
+    return atomic_load_explicit(&space->run_bounds, memory_order_acquire);
 }
 
 static inline uint32_t *ph_span_starts(const struct ph_space *space) {
@@ -47,7 +47,7 @@ static inline ph_slice ph_slice_of(const struct ph_space *space, const void *add
 
 /* Safe on any slice number. */
 static inline size_t ph_tag(const struct ph_space *space, size_t slice) {
-    return slice < ph_slice_count(space) ? ph_tags(space)[slice] : PH_TAG_FOREIGN;
+    return slice < ph_slice_count(space) ? ph_tags(space)[slice] : PH_TAG_UNKNOWN;
 }
 
 /* What the directory says of an address. */
@@ -81,11 +81,11 @@ PH_INLINE bool ph_look_up(const struct ph_space *space, const void *address,
 PH_INLINE size_t ph_tag_at(const struct ph_space *space, const void *address) {
     const size_t count = ph_slice_count(space);
     const size_t slice = ((uintptr_t)address - ph_base(space)) >> PH_SLICE_SHIFT;
-    return PH_LIKELY(slice < count) ? ph_tags(space)[slice] : PH_TAG_FOREIGN;
+    return PH_LIKELY(slice < count) ? ph_tags(space)[slice] : PH_TAG_UNKNOWN;
 }
 
 static inline bool ph_is_mapped(size_t tag) {
-    return tag != PH_TAG_FOREIGN && tag != PH_TAG_UNMAPPED;
+    return tag != PH_TAG_UNKNOWN && tag != PH_TAG_UNMAPPED;
 }
 
 static inline bool ph_is_class(size_t tag) {
@@ -103,12 +103,12 @@ static inline size_t ph_span_tag(const struct ph_arena *arena, size_t size_class
 
 /* Returns a run's first slice, from any slice of a span or large run, or an end of an extent. */
 static inline ph_slice ph_run_first(const struct ph_space *space, ph_slice slice) {
-    const int32_t boundary = ph_boundary_tags(space)[slice];
+    const int32_t boundary = ph_run_bounds(space)[slice];
     return boundary > 0 ? slice : slice - (ph_slice)-boundary;
 }
 
 static inline ph_slice ph_run_length(const struct ph_space *space, ph_slice first) {
-    return (ph_slice)ph_boundary_tags(space)[first];
+    return (ph_slice)ph_run_bounds(space)[first];
 }
 
 static inline struct ph_metadata_block *ph_metadata_block(const struct ph_space *space,
@@ -128,7 +128,8 @@ PH_INLINE struct ph_run_info *ph_span_at(const struct ph_space *space, const voi
 
 /* The tag alone does not tell, because a cached run keeps it (lib/heap/span/span_lists.h). */
 static inline bool ph_holds_large_block(const struct ph_space *space, ph_slice first) {
-    return ph_tag(space, first) == PH_TAG_LARGE && ph_run_info(space, first)->state == PH_SPAN_FULL;
+    return ph_tag(space, first) == PH_TAG_LARGE &&
+           ph_run_info(space, first)->state == PH_RUN_UNAVAILABLE;
 }
 
 static inline uint64_t *ph_used_word(const struct ph_space *space, size_t first, size_t word) {
@@ -192,13 +193,13 @@ size_t ph_space_capacity(void);
 
 /*
  * Starts a new or detached space at a fixed base, over `slices` that the caller has mapped from a
- * file. The space is exact, so that no bad free reaches the file. Detach it even after a failure.
+ * file. The space is strict, so that no bad free reaches the file. Detach it even after a failure.
  */
-enum ph_map_result ph_backing_attach(struct ph_space *space, struct ph_backing *backing,
-                                     uintptr_t base, ph_slice slices);
+enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *backing,
+                                   uintptr_t base, ph_slice slices);
 
 /* Under every lock: forgets all blocks and unmaps the space, which keeps its arenas for reuse. */
-void ph_backing_detach(struct ph_space *space);
+void ph_space_detach(struct ph_space *space);
 
 /* The functions below need the space's lock. */
 

@@ -38,7 +38,7 @@ typedef uint32_t ph_slice;
 
 /* What a slice holds. From PH_CLASS_FIRST up to PH_CLASS_END: an ordinary span of that class. */
 enum ph_tag {
-    PH_TAG_FOREIGN = 0, /* not the heap's, or not yet restored; it may have no metadata */
+    PH_TAG_UNKNOWN = 0, /* not the heap's, or not yet restored; it may have no metadata */
     PH_TAG_LARGE = PH_CLASS_END,
     /* Spans whose class is in their run info. Their blocks miss the fast path of free. */
     PH_TAG_MANAGED,  /* of a kind other than ordinary */
@@ -59,10 +59,10 @@ struct ph_list {
 };
 
 enum ph_span_state {
-    PH_SPAN_FULL,    /* under a quarter free; on no list, unless the arena's role keeps one */
-    PH_SPAN_PARTIAL, /* on its class's partial list */
-    PH_SPAN_SPARSE,  /* partial, and may have empty pages: also on the arena's sparse list */
-    PH_SPAN_EMPTY,   /* on its class's empty list and the arena's */
+    PH_RUN_UNAVAILABLE, /* under a quarter free; on no list, unless the arena's role keeps one */
+    PH_SPAN_PARTIAL,    /* on its class's partial list */
+    PH_SPAN_SPARSE,     /* partial, and may have empty pages: also on the arena's sparse list */
+    PH_SPAN_EMPTY,      /* on its class's empty list and the arena's */
 };
 
 /* Every slice has one of these. A run uses that of its first slice. */
@@ -121,7 +121,7 @@ struct ph_metadata_block {
     uint64_t used[PH_BITMAP_LINES][PH_METADATA_SLICES][PH_LINE_WORDS];
     /* Blocks that other threads have freed. Set by them, cleared under the owner's lock. */
     _Atomic uint64_t remote[PH_BITMAP_LINES][PH_METADATA_SLICES][PH_LINE_WORDS];
-    /* In order of address, not by span. Untouched unless the space is exact (live.h). */
+    /* In order of address, not by span. Untouched unless the space is strict (live.h). */
     _Atomic uint64_t live[PH_METADATA_LIVE_WORDS];
 };
 
@@ -168,14 +168,14 @@ struct ph_space {
      * A run's first slice has the run's length. Its other slices have minus their distance from the
      * first; a free extent keeps that only in its last.
      */
-    _Atomic(int32_t *) boundary_tags;
+    _Atomic(int32_t *) run_bounds;
     /* A span's slices have the span's offset from the base, modulo 2^32, for the sake of free. */
     _Atomic(uint32_t *) span_starts;
 
     /* Constant while the space has blocks. */
     const struct ph_backing *backing; /* backing.h; set before the space has an arena */
-    size_t number;                    /* 0 for the ordinary space; the others are SECONDARY */
-    bool is_exact;  /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
+    size_t number;                    /* 0 for the primary space; the others are SECONDARY */
+    bool is_strict; /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
     bool maps_file; /* new and released pages may hold the file's data instead of zeroes */
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
@@ -223,7 +223,7 @@ struct ph_space {
     uint8_t first_bottom[PH_FIRST_DIRECTORY_SLICES / PH_INDEX_FAN_OUT], first_top;
     uint8_t first_tags[PH_FIRST_DIRECTORY_SLICES];
     uint32_t first_span_starts[PH_FIRST_DIRECTORY_SLICES];
-    int32_t first_boundary_tags[PH_FIRST_DIRECTORY_SLICES];
+    int32_t first_run_bounds[PH_FIRST_DIRECTORY_SLICES];
 };
 
 /* How arenas for different users differ. lib/heap/span/arena.h lists the roles. */

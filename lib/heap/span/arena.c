@@ -43,7 +43,7 @@ void ph_arena_start(struct ph_arena *arena, struct ph_space *space, enum ph_kind
     arena->space = space;
     arena->kind = kind;
     arena->role = *role;
-    if (kind != PH_KIND_ORDINARY && !role->span_tag) {
+    if (kind != PH_KIND_MANUAL && !role->span_tag) {
         arena->role.span_tag = PH_TAG_MANAGED;
         arena->role.earns_allowance = false; /* the sweep frees empty spans to the space */
     }
@@ -118,7 +118,7 @@ static struct ph_grant take_run(struct ph_arena *arena, const struct ph_run_requ
         ph_unlock(&arena->grow_lock);
     }
     /* A larger allowance could have saved a call that found resident memory. */
-    if (grant.first && grant.clean_from == grant.clean_to &&
+    if (grant.first && grant.fresh_from == grant.fresh_to &&
         ++arena->space_calls % PH_SPACE_CALLS_PER_RAISE == 0 && may_have_allowance(arena))
         raise_allowance(arena);
     return grant;

@@ -174,7 +174,7 @@ struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block) 
     }
 }
 
-size_t ph_flush_bitmap(struct ph_space *space, ph_slice first, const uint64_t *words) {
+size_t ph_span_free_garbage(struct ph_space *space, ph_slice first, const uint64_t *words) {
     struct ph_run_info *span = ph_run_info(space, first);
     struct ph_arena *owner = ph_lock_owner(space, ph_slice_address(space, first));
     const size_t used_before = span->used;

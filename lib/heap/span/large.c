@@ -49,9 +49,9 @@ static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char 
 static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice from, ph_slice to,
                        const char *end) {
     if (space->maps_file)
-        grant.clean_from = grant.clean_to = to;
-    zero(space, from, (ph_slice)ph_max(from, grant.clean_from), end);
-    zero(space, (ph_slice)ph_max(from, grant.clean_to), to, end);
+        grant.fresh_from = grant.fresh_to = to;
+    zero(space, from, (ph_slice)ph_max(from, grant.fresh_from), end);
+    zero(space, (ph_slice)ph_max(from, grant.fresh_to), to, end);
 }
 
 /* Zeroes a run from `from` on if the collector scans it, since it would scan the headroom too. */
@@ -86,18 +86,18 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
     if (zeroed && space->maps_file)
         request.access_hint.pattern = PH_TOUCH_DENSE; /* zeroing will write all of it */
     struct ph_grant grant = {0};
-    if (kind == PH_KIND_ORDINARY)
+    if (kind == PH_KIND_MANUAL)
         grant.first = ph_cached_run_take(arena, request.shape);
     if (grant.first) {
         ph_run_info(space, grant.first)->offset = ph_run_offset(grant.first, &request);
-        grant.clean_from = grant.clean_to = grant.first + request.shape.length;
+        grant.fresh_from = grant.fresh_to = grant.first + request.shape.length;
     } else if (!(grant = ph_arena_take_large(arena, request)).first) {
         return NULL;
     }
     arena->large_allocations++;
     start_block(space, grant, request.shape.length);
     char *block = ph_large_block(space, grant.first);
-    if (zeroed && kind == PH_KIND_ORDINARY)
+    if (zeroed && kind == PH_KIND_MANUAL)
         zero_grant(space, grant, grant.first, grant.first + request.shape.length, block + size);
     zero_if_scanned(space, grant, grant.first);
     return block;
@@ -128,7 +128,7 @@ static enum remap_result remap(struct ph_space *space, ph_slice first, struct ph
     ph_lock(&space->lock);
     const bool worthwhile =
         space->backing->remap &&
-        ph_resize_remaps(bytes, 2 * ph_slice_bytes(grant.clean_to - grant.clean_from) < bytes,
+        ph_resize_remaps(bytes, 2 * ph_slice_bytes(grant.fresh_to - grant.fresh_from) < bytes,
                          ph_slice_bytes(space->mapped_slices));
     if (worthwhile)
         ph_prefault_probe_within(space, first, first + ph_run_length(space, first));
@@ -180,8 +180,8 @@ static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t ro
         return NULL;
     }
     if (result == REMAPPED) {
-        grant.clean_from = grant.first + length;
-        grant.clean_to = grant.first + request.shape.length;
+        grant.fresh_from = grant.first + length;
+        grant.fresh_to = grant.first + request.shape.length;
     }
     start_block(space, ph_run_prefault(space, grant, &request.access_hint),
                 ph_slices_for(old->offset + size));

@@ -1,10 +1,10 @@
 /*
  * The live bitmap: which blocks of spans the program holds.
  *
- * The used bitmap cannot tell a live block from one in a cache. An EXACT space, which is one under
+ * The used bitmap cannot tell a live block from one in a cache. A STRICT space, which is one under
  * strict checks or in a file, therefore has a bit for each address at which a block could start.
  * The bits are written atomically and under no lock, so of two threads that free one block at the
- * same moment, one is caught. Everything here takes an address in a span of an exact space.
+ * same moment, one is caught. Everything here takes an address in a span of a strict space.
  */
 #pragma once
 

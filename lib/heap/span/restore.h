@@ -1,5 +1,5 @@
 /*
- * For a space whose backing already holds blocks, as a heap file does (ph_backing_attach). The
+ * For a space whose backing already holds blocks, as a heap file does (ph_space_attach). The
  * space's old slices are foreign until the backing RESTORES their runs, which it does on demand.
  */
 #pragma once

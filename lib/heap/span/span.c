@@ -15,7 +15,7 @@ struct ph_run_info *ph_span_start(const struct ph_space *space, struct ph_grant 
     PH_ASSERT(!span->owner);
     span->first = grant.first;
     span->size_class = (uint8_t)size_class;
-    span->state = PH_SPAN_FULL;
+    span->state = PH_RUN_UNAVAILABLE;
     span->used = span->review_at = 0;
     span->purged = false;
     /* The word is zero already, but a page that is read before it is written faults twice. */
@@ -25,9 +25,9 @@ struct ph_run_info *ph_span_start(const struct ph_space *space, struct ph_grant 
     const size_t min_page = ph_max(ph_page_size(), bytes / PH_WORD_BITS);
     span->page_shift = (uint8_t)(ph_log2(min_page - 1) + 1);
     span->touched_pages = pages_of(span, 0, bytes);
-    if (!grant.populated && grant.clean_from < grant.clean_to)
-        span->touched_pages &= ~pages_of(span, ph_slice_bytes(grant.clean_from - grant.first),
-                                         ph_slice_bytes(grant.clean_to - grant.first));
+    if (!grant.populated && grant.fresh_from < grant.fresh_to)
+        span->touched_pages &= ~pages_of(span, ph_slice_bytes(grant.fresh_from - grant.first),
+                                         ph_slice_bytes(grant.fresh_to - grant.first));
     return span;
 }
 
@@ -99,7 +99,7 @@ void *ph_span_take_one(struct ph_space *space, struct ph_run_info *span,
     const uint64_t touched_before = space->maps_file ? UINT64_MAX : span->touched_pages;
     void *block = NULL;
     ph_span_take(space, span, &block + 1, 1);
-    if (space->is_exact)
+    if (space->is_strict)
         ph_set_live(space, block);
     if (!nonzero)
         return block;

@@ -49,7 +49,7 @@ void ph_span_set_live(const struct ph_space *space, const struct ph_run_info *sp
 /* Frees blocks that have not come through free, and so may have live bits. `bits` may be 0. */
 PH_INLINE void ph_span_sweep_word(const struct ph_space *space, struct ph_run_info *span,
                                   size_t word, uint64_t bits) {
-    if (PH_UNLIKELY(space->is_exact))
+    if (PH_UNLIKELY(space->is_strict))
         ph_span_clear_live(space, span, word, bits);
     if (bits)
         ph_span_free_bits(space, span, span->first, word, bits,

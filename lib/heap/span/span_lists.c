@@ -29,7 +29,7 @@ void ph_arena_add_idle(struct ph_arena *arena, size_t change) {
 
 static struct ph_list *list_by_size(struct ph_arena *arena, struct ph_class_spans *spans,
                                     enum ph_span_state state) {
-    if (state == PH_SPAN_FULL)
+    if (state == PH_RUN_UNAVAILABLE)
         return arena->role.lists_full_spans ? &arena->full : NULL;
     return state == PH_SPAN_EMPTY ? &spans->empty : &spans->partial;
 }
@@ -69,7 +69,7 @@ void ph_span_set_state(struct ph_arena *arena, struct ph_run_info *span, enum ph
 }
 
 void ph_span_adopt(struct ph_arena *arena, struct ph_run_info *span) {
-    PH_ASSERT(span->state == PH_SPAN_FULL && span->kind == arena->kind);
+    PH_ASSERT(span->state == PH_RUN_UNAVAILABLE && span->kind == arena->kind);
     atomic_store(&span->owner, arena);
     arena->by_class[span->size_class].spans++;
     if (arena->role.lists_full_spans)
@@ -79,7 +79,7 @@ void ph_span_adopt(struct ph_arena *arena, struct ph_run_info *span) {
 
 void ph_span_disown(struct ph_arena *arena, struct ph_run_info *span) {
     ph_assert_held(&arena->lock);
-    ph_span_set_state(arena, span, PH_SPAN_FULL);
+    ph_span_set_state(arena, span, PH_RUN_UNAVAILABLE);
     if (arena->role.lists_full_spans)
         ph_list_remove(arena->space, &arena->full, PH_BY_SIZE, span->first);
     arena->by_class[span->size_class].spans--;
@@ -91,7 +91,7 @@ PH_INLINE void set_cached(struct ph_arena *arena, ph_slice first, bool cached) {
     const size_t bytes = ph_slice_bytes(ph_run_length(space, first));
     (cached ? ph_list_append : ph_list_remove)(space, &arena->cached_runs, PH_BY_SIZE, first);
     (cached ? ph_list_append : ph_list_remove)(space, &arena->empty_runs, PH_BY_AGE, first);
-    ph_run_info(space, first)->state = cached ? PH_SPAN_EMPTY : PH_SPAN_FULL;
+    ph_run_info(space, first)->state = cached ? PH_SPAN_EMPTY : PH_RUN_UNAVAILABLE;
     ph_note_change(space, ph_run_info(space, first), first);
     arena->empty_bytes += cached ? bytes : -bytes;
     ph_arena_add_idle(arena, cached ? bytes : -bytes);
@@ -132,7 +132,7 @@ static void note_reuse(struct ph_arena *arena, size_t bytes) {
 
 bool ph_cached_run_add(struct ph_arena *arena, ph_slice first) {
     const struct ph_run_info *run = ph_run_info(arena->space, first);
-    if (run->kind != PH_KIND_ORDINARY || run->allows_huge_pages ||
+    if (run->kind != PH_KIND_MANUAL || run->allows_huge_pages ||
         ph_slice_bytes(ph_run_length(arena->space, first)) > ph_load(&arena->allowance))
         return false;
     set_cached(arena, first, true);
@@ -199,7 +199,7 @@ void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t
     set_next_review(span);
     enum ph_span_state state = PH_SPAN_PARTIAL;
     if (span->used == ph_span_class(span)->span_blocks)
-        state = PH_SPAN_FULL;
+        state = PH_RUN_UNAVAILABLE;
     else if (span->state != PH_SPAN_PARTIAL && is_sparse(span))
         state = PH_SPAN_SPARSE;
     if (state != span->state)

@@ -5,7 +5,7 @@
 bool ph_walk_next_run(const struct ph_space *space, struct ph_run *run) {
     const size_t count = ph_slice_count(space);
     ph_slice slice = run->first + run->length;
-    while (slice < count && ph_tag(space, slice) == PH_TAG_FOREIGN)
+    while (slice < count && ph_tag(space, slice) == PH_TAG_UNKNOWN)
         slice++;
     if (slice >= count)
         return false;

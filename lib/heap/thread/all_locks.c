@@ -29,7 +29,7 @@ static void visit_rank(struct ph_space *space, enum ph_lock_rank rank, ph_lock_v
 /* Visits, rank by rank, the locks after the registry's, which keeps their lists constant. */
 static void visit_inner_locks(ph_lock_visitor *visit) {
     for (enum ph_lock_rank rank = PH_RANK_PURGE; rank <= PH_RANK_SPACE; rank++) {
-        visit_rank(&ph_ordinary_space, rank, visit);
+        visit_rank(&ph_primary_space, rank, visit);
         for (size_t number = 1; number <= ph_secondary_count(); number++)
             visit_rank(ph_secondary_spaces[number], rank, visit);
     }
@@ -63,7 +63,7 @@ void ph_unlock_everything(void) {
     ph_holds_every_lock = false;
     visit_inner_locks(unlock_if_held);
     ph_unlock(&ph_registry_lock);
-    ph_purge_if_requested(&ph_ordinary_space);
+    ph_purge_if_requested(&ph_primary_space);
     for (size_t number = 1; number <= ph_secondary_count(); number++)
         ph_purge_if_requested(ph_secondary_spaces[number]);
 }

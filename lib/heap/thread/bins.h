@@ -4,7 +4,7 @@
  *
  * There is a bin for every tag. One that is closed, as all are at first, is both empty and full,
  * so everything unusual (a new thread, a large or foreign block) takes the slow path without a test
- * of its own. A bin in an exact space (span/live.h) also refuses the usual fast paths, and has a
+ * of its own. A bin in a strict space (span/live.h) also refuses the usual fast paths, and has a
  * pair of its own that keep the live bitmap (cache.h, check.h).
  */
 #pragma once
@@ -19,7 +19,7 @@
 struct ph_bins {
     /*
      * The newest block, or NULL if the bin is empty. Keeping it out of the stack saves malloc a
-     * load. The first index is whether the space is exact, and the other array is all NULL.
+     * load. The first index is whether the space is strict, and the other array is all NULL.
      */
     void *newest[2][PH_TAG_COUNT];
     /* The stack entry that has the second newest block. Other threads read it, relaxed. */
@@ -48,23 +48,23 @@ PH_INLINE bool ph_bin_is_full(const struct ph_bins *bins, size_t tag) {
  */
 
 /* Pops the newest block. Returns NULL if the bin is empty. */
-PH_INLINE void *ph_bin_remove(struct ph_bins *bins, bool is_exact, size_t tag) {
-    void *block = bins->newest[is_exact][tag];
+PH_INLINE void *ph_bin_pop(struct ph_bins *bins, bool is_strict, size_t tag) {
+    void *block = bins->newest[is_strict][tag];
     if (PH_UNLIKELY(!block))
         return NULL;
     void **top = bins->top[tag];
     void *older = *top;
     ph_bin_set_top(bins, tag, top - 1);
     atomic_signal_fence(memory_order_release);
-    bins->newest[is_exact][tag] = older;
+    bins->newest[is_strict][tag] = older;
     return block;
 }
 
 /* Pushes a block on a bin that is not full. */
-PH_INLINE void ph_bin_add(struct ph_bins *bins, bool is_exact, size_t tag, void *block) {
+PH_INLINE void ph_bin_push(struct ph_bins *bins, bool is_strict, size_t tag, void *block) {
     void **top = bins->top[tag];
-    top[1] = bins->newest[is_exact][tag];
-    bins->newest[is_exact][tag] = block;
+    top[1] = bins->newest[is_strict][tag];
+    bins->newest[is_strict][tag] = block;
     atomic_signal_fence(memory_order_release);
     ph_bin_set_top(bins, tag, top + 1);
 }
@@ -87,10 +87,10 @@ PH_INLINE bool ph_bin_approves(const struct ph_bins *bins, size_t tag, size_t of
 }
 
 /* The fast path of free. False if the bin is full, or does not approve the block. */
-PH_INLINE bool ph_bin_push(struct ph_bins *bins, size_t tag, size_t offset, void *block) {
+PH_INLINE bool ph_bin_push_checked(struct ph_bins *bins, size_t tag, size_t offset, void *block) {
     if (PH_UNLIKELY(ph_bin_is_full(bins, tag)) || !ph_bin_approves(bins, tag, offset, block))
         return false;
-    ph_bin_add(bins, false, tag, block);
+    ph_bin_push(bins, false, tag, block);
     return true;
 }
 

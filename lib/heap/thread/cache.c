@@ -39,7 +39,7 @@ static void **entries(struct ph_cache *cache, size_t size_class) {
 
 /* Makes an open bin hold the first `count` of its entries. */
 PH_INLINE void set_count(struct ph_cache *cache, size_t size_class, size_t count) {
-    cache->bins.newest[cache->space->is_exact][size_class] =
+    cache->bins.newest[cache->space->is_strict][size_class] =
         count ? entries(cache, size_class)[count - 1] : NULL;
     ph_bin_set_top(&cache->bins, size_class,
                    &cache->stack[ph_cache_floor(cache, size_class) + count]);
@@ -66,12 +66,12 @@ void ph_cache_close_bin(struct ph_cache *cache, size_t size_class) {
     lose_recent_frees(cache, size_class);
 }
 
-void *ph_cache_fill(struct ph_cache *cache, size_t size_class, size_t count) {
+void *ph_cache_fill_bin(struct ph_cache *cache, size_t size_class, size_t count) {
     ph_assert_held(&cache->arena->lock);
     PH_ASSERT(!ph_cache_count(cache, size_class) && count <= ph_cache_depth(cache, size_class));
     set_count(cache, size_class,
               ph_arena_take(cache->arena, size_class, entries(cache, size_class), count));
-    return ph_cache_take(cache, size_class);
+    return ph_cache_pop_any(cache, size_class);
 }
 
 void ph_cache_flush_oldest(struct ph_cache *cache, size_t size_class, size_t count) {
@@ -132,7 +132,7 @@ static void open_bin(struct ph_cache *cache, size_t size_class) {
 static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     const size_t size = ph_classes[size_class].size;
     cache->credit += ph_depth_credit(cache->state[size_class].flushed, size);
-    const size_t budget = ph_depth_budget(
+    const size_t budget = ph_depth_growth_left(
         cache->credit, cache->growth, ph_load(&cache->space->growth_of_caches), ph_options.limit);
     const size_t paid_for = ph_max(ph_cache_depth(cache, size_class), ph_depth_default(size));
     const size_t depth = ph_min(wanted, paid_for + budget / size);
@@ -208,11 +208,11 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
         reset_idle_bins(cache, size_class);
     if (!ph_arena_has_room(arena, size_class)) {
         size_class = find_lender(cache, size_class, alignment);
-        block = ph_cache_take(cache, size_class);
+        block = ph_cache_pop_any(cache, size_class);
     }
     if (!block) {
         const size_t batch = may_open(cache, size_class) ? prepare_refill(cache, size_class) : 0;
-        block = batch && !nonzero ? ph_cache_fill(cache, size_class, batch)
+        block = batch && !nonzero ? ph_cache_fill_bin(cache, size_class, batch)
                                   : ph_arena_take_one(arena, size_class, nonzero);
     }
     ph_unlock(&arena->lock);
@@ -236,7 +236,7 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     return batch;
 }
 
-size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block) {
+size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block) {
     size_t flushed = 0;
     ph_lock(&cache->arena->lock);
     if (PH_LIKELY(ph_cache_floor(cache, size_class)))

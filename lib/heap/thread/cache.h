@@ -52,23 +52,23 @@ struct ph_cache {
     void *stack[0];
 };
 
-/* The fast path of malloc. Returns NULL if the bin is empty or its space is exact. */
+/* The fast path of malloc. Returns NULL if the bin is empty or its space is strict. */
 PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
-    return ph_bin_remove(&cache->bins, false, size_class);
+    return ph_bin_pop(&cache->bins, false, size_class);
 }
 
-/* Pops a block and marks it live. Returns NULL if the bin is empty or its space is not exact. */
-PH_INLINE void *ph_cache_pop_exact(struct ph_cache *cache, size_t size_class) {
-    void *block = ph_bin_remove(&cache->bins, true, size_class);
+/* Pops a block and marks it live. Returns NULL if the bin is empty or its space is not strict. */
+PH_INLINE void *ph_cache_pop_strict(struct ph_cache *cache, size_t size_class) {
+    void *block = ph_bin_pop(&cache->bins, true, size_class);
     if (block)
         ph_set_live(cache->space, block);
     return block;
 }
 
 /* Pops a block in any space. Returns NULL if the bin is empty. */
-PH_INLINE void *ph_cache_take(struct ph_cache *cache, size_t size_class) {
+PH_INLINE void *ph_cache_pop_any(struct ph_cache *cache, size_t size_class) {
     void *block = ph_cache_pop(cache, size_class);
-    return PH_LIKELY(block) ? block : ph_cache_pop_exact(cache, size_class);
+    return PH_LIKELY(block) ? block : ph_cache_pop_strict(cache, size_class);
 }
 
 /* Returns whether the fast path's check for a double free is enough for a bin (check.h). */
@@ -81,9 +81,9 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t size_class, void *bl
     struct ph_bins *bins = &cache->bins;
     if (PH_UNLIKELY(ph_bin_is_full(bins, size_class)))
         return false;
-    const bool is_exact = cache->space->is_exact;
-    ph_bin_add(bins, is_exact, size_class, block);
-    if (!is_exact && !ph_cache_holds_recent_frees(cache, size_class) &&
+    const bool is_strict = cache->space->is_strict;
+    ph_bin_push(bins, is_strict, size_class, block);
+    if (!is_strict && !ph_cache_holds_recent_frees(cache, size_class) &&
         ++cache->state[size_class].recent == PH_RECENT_FREES)
         ph_bin_set_start_test(bins, size_class, ph_classes[size_class].start_test);
     return true;
@@ -140,7 +140,7 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
                       struct ph_byte_range *nonzero);
 
 /* Frees a block that ph_cache_push refused. Returns how many blocks went back to their spans. */
-size_t ph_cache_flush(struct ph_cache *cache, size_t size_class, void *block);
+size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block);
 
 /* Frees every cached block and closes every bin. */
 void ph_cache_close(struct ph_cache *cache);
@@ -155,7 +155,7 @@ static inline void ph_cache_set_depth(struct ph_cache *cache, size_t size_class,
 }
 
 /* Gives an empty bin up to `count` blocks, and pops one. Returns NULL if memory has run out. */
-void *ph_cache_fill(struct ph_cache *cache, size_t size_class, size_t count);
+void *ph_cache_fill_bin(struct ph_cache *cache, size_t size_class, size_t count);
 
 /* Frees a bin's `count` oldest blocks. `count` may be 0. */
 void ph_cache_flush_oldest(struct ph_cache *cache, size_t size_class, size_t count);

@@ -37,7 +37,7 @@ static bool is_in_bin(const struct ph_cache *cache, size_t size_class, const voi
 
 static bool seems_live(const struct ph_space *space, const struct ph_cache *cache,
                        size_t size_class, const void *block) {
-    if (space->is_exact)
+    if (space->is_strict)
         return ph_is_live(space, block);
     if (ph_cache_holds_recent_frees(cache, size_class))
         return ph_bin_approves(&cache->bins, size_class, ph_offset_in_span(space, block), block);
@@ -51,10 +51,10 @@ void ph_check_live(const struct ph_space *space, const struct ph_cache *cache, s
         ph_check_fail(space, size_class, block);
 }
 
-bool ph_make_exact(struct ph_space *space) {
+bool ph_make_strict(struct ph_space *space) {
     if (ph_next_cached_bin(space, &(struct ph_cached_bin){0}))
         return false;
-    space->is_exact = true;
+    space->is_strict = true;
     ph_remote_drain_all(space);
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         if (ph_is_span(run.tag))

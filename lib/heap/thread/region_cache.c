@@ -80,7 +80,7 @@ void ph_region_close_caches(void) {
 bool ph_region_drop_caches(struct ph_region *region) {
     ph_assert_held(&region->arena.lock);
     for (const struct ph_region_cache *cache = region->caches; cache; cache = cache->next)
-        if (&cache->cache != ph_thread_source && ph_is_routed_to(&cache->cache))
+        if (&cache->cache != ph_malloc_cache && ph_is_routed_to(&cache->cache))
             return false;
     if (ph_routed_region() == region)
         ph_route_through(NULL);
@@ -96,7 +96,7 @@ static PH_COLD struct ph_region_cache *add_cache(struct ph_thread *self, size_t 
     if (cache) {
         cache->served = &self->cached_regions[index];
         cache->cache.stack_used = STACK_ENTRIES;
-        ph_cache_start(&cache->cache, &ph_ordinary_space, self);
+        ph_cache_start(&cache->cache, &ph_primary_space, self);
         self->region_caches[index] = cache;
     }
     ph_unlock(&ph_registry_lock);
@@ -155,10 +155,10 @@ void *ph_region_refill(struct ph_region *region, size_t size_class) {
         ph_thread_attach();
     struct ph_cache *cache = lock_region(region, false);
     region->used_classes[size_class / PH_WORD_BITS] |= ph_bit(size_class);
-    void *block = ph_cache_take(cache, size_class);
+    void *block = ph_cache_pop_any(cache, size_class);
     if (!block)
         block = has_bin(cache, size_class)
-                    ? ph_cache_fill(cache, size_class, deepen(cache, size_class) / 2)
+                    ? ph_cache_fill_bin(cache, size_class, deepen(cache, size_class) / 2)
                     : ph_arena_take_one(&region->arena, size_class, NULL);
     ph_unlock(&region->arena.lock);
     return block;

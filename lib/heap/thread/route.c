@@ -10,19 +10,19 @@ bool ph_secondary_free_cached(void *block) {
         return false;
     const struct ph_space *space = cache->space;
     return PH_LIKELY(!ph_freed_set_of(space) && !ph_has_refcounts(space)) &&
-           ph_cache_push_exact(space, cache, ph_tag_at(space, block), block);
+           ph_cache_push_strict(space, cache, ph_tag_at(space, block), block);
 }
 
 void ph_route_through(struct ph_cache *cache) {
     if (!ph_is_attached())
         return;
-    ph_thread_source = cache ? cache : ph_default_source(ph_thread_cache);
+    ph_malloc_cache = cache ? cache : ph_unless_sampling(ph_thread_cache);
     atomic_store_explicit(&ph_self()->route, cache, memory_order_release);
 }
 
 bool ph_route_to(struct ph_space *space) {
     struct ph_cache *cache = NULL;
-    if (space != &ph_ordinary_space && !(cache = ph_own_cache(space, PH_KIND_ORDINARY)))
+    if (space != &ph_primary_space && !(cache = ph_own_cache(space, PH_KIND_MANUAL)))
         return false;
     ph_route_through(cache);
     return true;
@@ -31,18 +31,18 @@ bool ph_route_to(struct ph_space *space) {
 struct ph_cache *ph_route_suspend(void) {
     struct ph_cache *route = ph_route();
     if (route)
-        ph_thread_source = ph_default_source(ph_thread_cache);
+        ph_malloc_cache = ph_unless_sampling(ph_thread_cache);
     return route;
 }
 
 void ph_route_resume(struct ph_cache *route) {
     if (route)
-        ph_thread_source = route;
+        ph_malloc_cache = route;
 }
 
 bool ph_others_route_to(const struct ph_space *space) {
     for (const struct ph_cache *cache = space->caches; cache; cache = cache->next)
-        if (cache != ph_thread_source && ph_is_routed_to(cache))
+        if (cache != ph_malloc_cache && ph_is_routed_to(cache))
             return true;
     return false;
 }

@@ -1,5 +1,5 @@
 /*
- * A route sends a thread's malloc to a secondary space or a region, by pointing ph_thread_source at
+ * A route sends a thread's malloc to a secondary space or a region, by pointing ph_malloc_cache at
  * the thread's cache for it. free finds a secondary space's block by the branch that rejects
  * foreign pointers. So neither fast path pays anything for routes.
  */
@@ -12,7 +12,7 @@ PH_INLINE void *ph_secondary_allocate_cached(size_t number, size_t size) {
     struct ph_cache *cache = ph_self()->caches[PH_KINDS + number];
     if (PH_UNLIKELY(size > PH_CLASS_TABLE_MAX_SIZE || !cache))
         return NULL;
-    return ph_cache_pop_exact(cache, ph_class_of(size));
+    return ph_cache_pop_strict(cache, ph_class_of(size));
 }
 
 /* Frees a block into the cache of the secondary space used last. False if that refuses it. */
@@ -21,12 +21,12 @@ bool ph_secondary_free_cached(void *block);
 /* Returns the cache that this thread's malloc is routed to, or NULL. */
 PH_INLINE struct ph_cache *ph_route(void) {
     struct ph_cache *route = atomic_load_explicit(&ph_self()->route, memory_order_relaxed);
-    return PH_UNLIKELY(route) && route == ph_thread_source ? route : NULL;
+    return PH_UNLIKELY(route) && route == ph_malloc_cache ? route : NULL;
 }
 
 /* Returns the space that this thread's malloc uses. */
 static inline struct ph_space *ph_routed_space(void) {
-    return ph_route() ? ph_route()->space : &ph_ordinary_space;
+    return ph_route() ? ph_route()->space : &ph_primary_space;
 }
 
 /* Returns whether a cache's thread, which may be another, has routed malloc to it. */

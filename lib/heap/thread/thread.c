@@ -23,11 +23,11 @@ enum {
 _Static_assert(STACK_BYTES % PH_CACHE_LINE == 0, "the first batch has no room for rounding");
 
 /* lock_registry sets the backing. A pointer here would move the whole space out of .bss. */
-struct ph_space ph_ordinary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
-                                     .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
+struct ph_space ph_primary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
+                                    .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
 struct ph_thread ph_no_thread;
 PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
-PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
+PH_THREAD_LOCAL struct ph_cache *ph_fast_caches[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
 
 struct ph_lock ph_registry_lock = PH_LOCK_INIT(PH_RANK_THREADS);
 const struct ph_registry_batch *ph_registry_batches;
@@ -97,10 +97,10 @@ static void lock_registry(void) {
     ph_lock(&ph_registry_lock);
     if (ph_registry_batches)
         return;
-    ph_ordinary_space.backing = &ph_anonymous_backing;
+    ph_primary_space.backing = &ph_anonymous_backing;
     add_batch(&first_batch.head, sizeof first_batch);
-    registry.fallback_arenas[PH_KIND_ORDINARY] =
-        make_arena(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role, 0);
+    registry.fallback_arenas[PH_KIND_MANUAL] =
+        make_arena(&ph_primary_space, PH_KIND_MANUAL, &ph_thread_role, 0);
     registry.has_key = pthread_key_create(&registry.key, detach) == 0;
 }
 
@@ -132,7 +132,7 @@ static void add_cache(struct ph_thread *thread, struct ph_cache *cache, struct p
 }
 
 static struct ph_thread *make_thread(void) {
-    struct ph_arena *arena = make_arena(&ph_ordinary_space, PH_KIND_ORDINARY, &ph_thread_role,
+    struct ph_arena *arena = make_arena(&ph_primary_space, PH_KIND_MANUAL, &ph_thread_role,
                                         sizeof(struct ph_thread) + STACK_BYTES);
     if (!arena)
         return NULL;
@@ -193,12 +193,12 @@ static void detach(void *unused) {
     for (enum ph_kind kind = 0; kind < PH_KINDS; kind++) {
         if (self->caches[kind])
             ph_arena_publish_idle(self->caches[kind]->arena);
-        ph_thread_caches[kind] = ph_thread_sources[kind] = ph_closed_cache;
+        ph_thread_caches[kind] = ph_fast_caches[kind] = ph_closed_cache;
     }
     ph_lock(&ph_registry_lock);
     abandon(self);
     ph_unlock(&ph_registry_lock);
-    ph_purge_if_due(&ph_ordinary_space, 0);
+    ph_purge_if_due(&ph_primary_space, 0);
 }
 
 void ph_thread_forget_others(void) {
@@ -220,7 +220,7 @@ static void occupy(struct ph_cache *cache) {
     cache->opens_bins = ph_kinds[kind].is_managed || is_secondary || ph_options.gc == PH_GC_OFF;
     if (!is_secondary) {
         ph_thread_caches[kind] = cache;
-        ph_thread_sources[kind] = ph_default_source(cache);
+        ph_fast_caches[kind] = ph_unless_sampling(cache);
     }
 }
 

@@ -1,7 +1,7 @@
 /*
  * The thread registry. It gives each thread its caches and arenas, and numbers the spaces.
  *
- * A thread has one cache for each kind that it uses in the ordinary space, and one in each
+ * A thread has one cache for each kind that it uses in the primary space, and one in each
  * SECONDARY space (a persistent heap) that it uses. Each such cache has an arena to itself. When
  * the thread ends, its caches are flushed and its arenas abandoned, and the next new thread takes
  * them over. None of these structures is ever freed, so a pointer to one stays valid.
@@ -44,7 +44,7 @@ struct ph_thread {
 
     char last_error[PH_LAST_ERROR_SIZE];
 
-    /* For ordinary blocks of the ordinary space. Embedded, so that one pointer finds both. */
+    /* For ordinary blocks of the primary space. Embedded, so that one pointer finds both. */
     alignas(PH_CACHE_LINE) struct ph_cache cache;
 };
 
@@ -55,18 +55,18 @@ struct ph_registry_batch {
 };
 
 #pragma GCC visibility push(hidden)
-extern struct ph_space ph_ordinary_space;
+extern struct ph_space ph_primary_space;
 
 /* The state of every thread that is not attached. It has no arena, and its bins never open. */
 extern struct ph_thread ph_no_thread;
 
-/* This thread's caches in the ordinary space. Never NULL, so the fast paths need no test. */
+/* This thread's caches in the primary space. Never NULL, so the fast paths need no test. */
 extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
 /*
  * The caches that the fast paths allocate from. These equal ph_thread_caches, except while sampling
  * is on (the closed cache) or malloc is routed (route.h).
  */
-extern PH_THREAD_LOCAL struct ph_cache *ph_thread_sources[PH_KINDS];
+extern PH_THREAD_LOCAL struct ph_cache *ph_fast_caches[PH_KINDS];
 
 /* Guards the variables below, and the creation and reuse of threads, caches, arenas and regions. */
 extern struct ph_lock ph_registry_lock;
@@ -77,8 +77,8 @@ extern _Atomic size_t ph_secondary_total;
 #pragma GCC visibility pop
 
 #define ph_closed_cache (&ph_no_thread.cache)
-#define ph_thread_cache (ph_thread_caches[PH_KIND_ORDINARY])
-#define ph_thread_source (ph_thread_sources[PH_KIND_ORDINARY])
+#define ph_thread_cache (ph_thread_caches[PH_KIND_MANUAL])
+#define ph_malloc_cache (ph_fast_caches[PH_KIND_MANUAL])
 
 /* Returns the calling thread's state, or &ph_no_thread. */
 PH_INLINE struct ph_thread *ph_self(void) {
@@ -95,7 +95,7 @@ PH_INLINE size_t ph_cache_index(size_t space_number, enum ph_kind kind) {
 }
 
 /* Returns the cache that the fast paths allocate from while malloc is not routed. */
-static inline struct ph_cache *ph_default_source(struct ph_cache *cache) {
+static inline struct ph_cache *ph_unless_sampling(struct ph_cache *cache) {
     return ph_options.sample ? ph_closed_cache : cache;
 }
 
@@ -120,7 +120,7 @@ struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kin
 
 /* Returns this thread's cache for a space and kind, made if need be; NULL if it cannot have one. */
 PH_INLINE struct ph_cache *ph_own_cache(struct ph_space *space, enum ph_kind kind) {
-    return PH_LIKELY(space == &ph_ordinary_space && ph_thread_caches[kind] != ph_closed_cache)
+    return PH_LIKELY(space == &ph_primary_space && ph_thread_caches[kind] != ph_closed_cache)
                ? ph_thread_caches[kind]
                : ph_thread_attach_cache(space, kind);
 }
@@ -146,5 +146,5 @@ struct ph_arena *ph_ensure_arena(struct ph_arena *_Atomic *place, struct ph_spac
 /* Returns a new arena for the spans that are restored from a file. */
 struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind);
 
-/* Returns the arena for threads with no cache. Never fails for the ordinary space and kind. */
+/* Returns the arena for threads with no cache. Never fails for the primary space and kind. */
 struct ph_arena *ph_fallback_arena(struct ph_space *space, enum ph_kind kind);

@@ -62,7 +62,7 @@ static bool spare_reused(struct sweep *sweep, const struct ph_mark_entry *entry,
         const size_t offset = ph_mark_entry_offset(entry, first + bit);
         /* PHALLOC_GC may have swept a managed block, and given it out with the same bytes. */
         bool is_spared = (freed && ph_freed_set_has(freed, offset)) ||
-                         (compares && entry->kind != PH_KIND_ORDINARY);
+                         (compares && entry->kind != PH_KIND_MANUAL);
         if (compares && !find_change(sweep, offset, size, &is_spared))
             return false;
         *garbage &= ~(is_spared ? ph_bit(bit) : 0);
@@ -112,7 +112,7 @@ static void free_chosen(const struct sweep *sweep, size_t index) {
     if (sweep->marker->group.entries[index].use == PH_SLICE_LARGE)
         ph_heap_free_in(space, block_at(sweep, index, 0));
     else
-        ph_flush_bitmap(space, first, chosen);
+        ph_span_free_garbage(space, first, chosen);
 }
 
 /* Puts the current page of orphans at the front of the list under lost+found. */

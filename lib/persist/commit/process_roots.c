@@ -37,7 +37,7 @@ static bool search_memory(struct search *search) {
             return false;
 
     /* Under PHALLOC_PERSIST the ordinary heap has pages that are only in its file. */
-    const struct ph_space *space = &ph_ordinary_space;
+    const struct ph_space *space = &ph_primary_space;
     for (struct ph_slice_range slices = {0};
          space->maps_file && ph_next_slice_range(space, ph_is_taken, &slices);) {
         const struct ph_range range = ph_addresses_of(space, slices);

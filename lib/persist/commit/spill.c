@@ -116,10 +116,10 @@ static bool keep_pointing(void *context, struct ph_range range, bool resident) {
 
 static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_range range) {
     struct pointer_search search = {.heap = pause->heap};
-    const size_t extent = ph_slice_bytes(ph_slice_count(&ph_ordinary_space));
+    const size_t extent = ph_slice_bytes(ph_slice_count(&ph_primary_space));
     if (ph_backs_malloc(pause->heap) || !extent)
         return;
-    ph_filter_init(&search.filter, ph_base(&ph_ordinary_space), extent);
+    ph_filter_init(&search.filter, ph_base(&ph_primary_space), extent);
     ph_changes_visit(pause, range, PH_PAGES_COPIED, keep_pointing, &search);
 }
 

@@ -185,7 +185,7 @@ bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices) {
     int code = ph_placement_map(heap, base, PH_UNIT_PAGES, &count, false);
     if (!code) {
         const enum ph_map_result result =
-            ph_backing_attach(heap->space, &heap->backing, base, (ph_slice)slices);
+            ph_space_attach(heap->space, &heap->backing, base, (ph_slice)slices);
         code = result == PH_MAPPED ? 0 : result == PH_MAP_OCCUPIED ? EEXIST : ENOMEM;
     }
     if (code && count)

@@ -24,20 +24,20 @@ static bool is_unclaimed(const struct ph_persistent *heap, size_t first, size_t 
     if (first + length > heap->stored_groups * PH_GROUP_SLICES)
         return false;
     for (size_t slice = first; slice < first + length; slice++)
-        if (ph_tag(heap->space, slice) != PH_TAG_FOREIGN)
+        if (ph_tag(heap->space, slice) != PH_TAG_UNKNOWN)
             return false;
     return true;
 }
 
 /* Only the collector uses kinds, and it manages no persistent heap but the program's own. */
 static enum ph_kind kind_of(const struct ph_persistent *heap, struct ph_slice_entry entry) {
-    return ph_backs_malloc(heap) && ph_options.gc == PH_GC_COLLECT ? entry.kind : PH_KIND_ORDINARY;
+    return ph_backs_malloc(heap) && ph_options.gc == PH_GC_COLLECT ? entry.kind : PH_KIND_MANUAL;
 }
 
 /* Other kinds occur only in the program's heap, which is restored while there is one thread. */
 static struct ph_arena *arena_for(struct ph_persistent *heap, enum ph_kind kind) {
     static struct ph_arena *arenas[PH_KINDS];
-    if (kind == PH_KIND_ORDINARY)
+    if (kind == PH_KIND_MANUAL)
         return heap->backing.abandoned_arena;
     if (!arenas[kind])
         arenas[kind] = ph_create_abandoned_arena(heap->space, kind);
@@ -106,7 +106,7 @@ static bool restore_group(struct ph_persistent *heap, size_t group) {
     ph_bitset_insert(&heap->restored, group);
     const size_t first = group * PH_GROUP_SLICES;
     for (size_t slice = ph_max(first, 1); slice < first + PH_GROUP_SLICES; slice++)
-        if (ph_tag(heap->space, slice) == PH_TAG_FOREIGN && !restore_slice(heap, (ph_slice)slice))
+        if (ph_tag(heap->space, slice) == PH_TAG_UNKNOWN && !restore_slice(heap, (ph_slice)slice))
             return false;
     return true;
 }
@@ -115,10 +115,10 @@ static bool restore_run_of(struct ph_persistent *heap, size_t slice) {
     struct ph_slice_entry entry;
     if (!restore_group(heap, slice / PH_GROUP_SLICES) || !ph_tables_read_entry(heap, slice, &entry))
         return false;
-    if (ph_tag(heap->space, slice) == PH_TAG_FOREIGN && entry.length < slice &&
+    if (ph_tag(heap->space, slice) == PH_TAG_UNKNOWN && entry.length < slice &&
         !restore_group(heap, (slice - entry.length) / PH_GROUP_SLICES))
         return false;
-    return ph_tag(heap->space, slice) != PH_TAG_FOREIGN || fail_invalid(heap, slice);
+    return ph_tag(heap->space, slice) != PH_TAG_UNKNOWN || fail_invalid(heap, slice);
 }
 
 void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice) {
@@ -157,7 +157,7 @@ bool ph_tables_restore_more(const struct ph_backing *backing) {
 
 bool ph_tables_restore_all(struct ph_persistent *heap) {
     for (size_t slice = 1; slice < heap->stored_groups * PH_GROUP_SLICES; slice++)
-        if (ph_tag(heap->space, slice) == PH_TAG_FOREIGN && !restore_run_of(heap, slice))
+        if (ph_tag(heap->space, slice) == PH_TAG_UNKNOWN && !restore_run_of(heap, slice))
             return ph_persistent_poison(heap);
     heap->next_group = heap->stored_groups;
     return ph_persistent_is_healthy(heap);

@@ -95,7 +95,7 @@ static bool save_runs(struct ph_persistent *heap) {
             continue;
         for (size_t slice = first; slice < first + PH_GROUP_SLICES; slice++)
             if ((take_flag(&ph_run_info(space, slice)->changed) || slice < end) &&
-                ph_tag(space, slice) != PH_TAG_FOREIGN && !save_slice(heap, (ph_slice)slice, &end))
+                ph_tag(space, slice) != PH_TAG_UNKNOWN && !save_slice(heap, (ph_slice)slice, &end))
                 return ph_persistent_poison(heap);
         if (!save_fullness(heap, first / PH_GROUP_SLICES))
             return ph_persistent_poison(heap);
@@ -172,7 +172,7 @@ bool ph_page_is_in_use(const struct ph_persistent *heap, size_t index) {
     const ph_slice slice = (ph_slice)(index / PH_UNIT_PAGES);
     const size_t tag = ph_tag(space, slice);
     if (!ph_is_span(tag))
-        return tag == PH_TAG_LARGE || tag == PH_TAG_FOREIGN;
+        return tag == PH_TAG_LARGE || tag == PH_TAG_UNKNOWN;
     const ph_slice first = ph_run_first(space, slice);
     const size_t offset = index * PH_PAGE - ph_slice_bytes(first);
     return ph_span_is_used_within(space, ph_run_info(space, first), offset, offset + PH_PAGE);

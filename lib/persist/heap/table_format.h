@@ -36,7 +36,7 @@ enum ph_slice_use { PH_SLICE_FREE, PH_SLICE_SPAN, PH_SLICE_LARGE, PH_SLICE_BODY 
 
 struct ph_slice_entry {
     uint8_t use;     /* enum ph_slice_use */
-    uint8_t kind;    /* 0: ordinary, 1: watched, 2: collectable, 3: pointer-free */
+    uint8_t kind;    /* 0: manual, 1: managed malloc, 2: collectable, 3: pointer-free */
     uint16_t offset; /* of a large block in its run */
     uint32_t length; /* of the run; for PH_SLICE_BODY, the distance to the run's first slice */
     uint32_t size;   /* of a span's blocks */

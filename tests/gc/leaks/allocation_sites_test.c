@@ -11,7 +11,7 @@ static void a_block_that_is_neither_cached_nor_live_has_a_size(void **state) {
     ph_options.checks = PH_CHECKS_STRICT;
     ph_heap_configure();
     void *block = ph_heap_allocate_slow(48);
-    REQUIRE(ph_clear_live(&ph_ordinary_space, block));
+    REQUIRE(ph_clear_live(&ph_primary_space, block));
     assert_int_equal(ph_allocation_site_get(block).size, 48);
 }
 

@@ -166,7 +166,7 @@ ISOLATED_TEST(a_protected_page_is_not_taken_for_a_guard) {
 }
 
 static void find_roots(void) {
-    const char *reason = ph_roots_find(&roots, &ph_ordinary_space, &pages, NULL, 0);
+    const char *reason = ph_roots_find(&roots, &ph_primary_space, &pages, NULL, 0);
     if (reason)
         fail_msg("%s", reason);
 }
@@ -180,7 +180,7 @@ static bool is_root(const void *address) {
 }
 
 ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
-    const struct ph_space *space = &ph_ordinary_space;
+    const struct ph_space *space = &ph_primary_space;
     static struct ph_metadata_mapping area;
     /* Large enough for a second directory. The neighbours merge with the metadata mapping. */
     char *block = malloc(32 * PH_MIB);
@@ -195,7 +195,7 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
         const void *const ours[] = {block,
                                     ph_run_info(space, slice),
                                     ph_remote_word(space, slice, 0),
-                                    ph_boundary_tags(space) + slice,
+                                    ph_run_bounds(space) + slice,
                                     &space->probes,
                                     &ph_thread_cache->bins.newest[false][1],
                                     area.data,

@@ -11,8 +11,8 @@ void *try_allocate(size_t size) {
 }
 
 void release(void *block) {
-    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_exact(block, ph_tag_at(space, block)))
-        ph_heap_free_slow(block);
+    if (!ph_heap_free_cached(block) && !ph_heap_free_cached_strict(block, ph_tag_at(space, block)))
+        ph_heap_free(block);
 }
 
 void *allocate(size_t size) {
@@ -64,7 +64,7 @@ struct ph_cache *become_new_thread(void) {
 }
 
 void become_thread(struct ph_cache *cache) {
-    ph_thread_source = ph_thread_cache = cache;
+    ph_malloc_cache = ph_thread_cache = cache;
 }
 
 void on_own_thread(void *(*body)(void *), void *argument) {
@@ -94,5 +94,5 @@ struct mappings heap_mappings(void) {
 void start_strict_checks(void) {
     ph_options.checks = PH_CHECKS_STRICT;
     ph_heap_configure();
-    REQUIRE(space->is_exact);
+    REQUIRE(space->is_strict);
 }

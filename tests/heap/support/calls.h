@@ -8,7 +8,7 @@
 #include "tests/heap/support/kernel.h"
 #include "tests/heap/support/require.h"
 
-static struct ph_space *const space = &ph_ordinary_space;
+static struct ph_space *const space = &ph_primary_space;
 
 /* What a program that has shown no need of more may be left with. */
 #define MIN_RETAINED (PH_RETAIN_BASE + ph_retain_for_spans(PH_RETAIN_AUTOMATIC))
@@ -35,7 +35,7 @@ struct batch allocate_batch(size_t size, size_t total_bytes);
 void thin_out(struct batch batch, size_t period);
 void release_batch(struct batch batch);
 
-/* Makes the space exact, as start-up does under PHALLOC_CHECKS=strict. */
+/* Makes the space strict, as start-up does under PHALLOC_CHECKS=strict. */
 void start_strict_checks(void);
 
 /* Checks the heap, and frees every block that is live in it. */

@@ -94,7 +94,7 @@ static void check_span(struct ph_run run) {
     REQUIRE(span->state <= PH_SPAN_EMPTY);
     REQUIRE((span->state == PH_SPAN_EMPTY) == (span->used == 0));
     REQUIRE(span->used == 0 || span->used > span->review_at);
-    if (span->state == PH_SPAN_FULL)
+    if (span->state == PH_RUN_UNAVAILABLE)
         REQUIRE(span->used * 4 > size_class->span_blocks * 3);
     else
         REQUIRE(span->used < size_class->span_blocks);
@@ -141,7 +141,7 @@ static size_t find_used(struct ph_run run, uint64_t words[BITMAP_WORDS]) {
 static void check_run(struct ph_run run) {
     const ph_slice end = run.first + run.length;
     REQUIRE(run.tag < PH_TAG_COUNT && run.tag != PH_TAG_BUSY);
-    REQUIRE(ph_boundary_tags(space)[run.first] > 0 && end <= ph_slice_count(space));
+    REQUIRE(ph_run_bounds(space)[run.first] > 0 && end <= ph_slice_count(space));
     for (ph_slice slice = run.first; slice < end; slice++) {
         REQUIRE(ph_tag(space, slice) == run.tag);
         if (!is_extent(run.tag) || slice == end - 1)
@@ -150,7 +150,7 @@ static void check_run(struct ph_run run) {
             REQUIRE(ph_span_first(space, ph_slice_address(space, slice)) == run.first);
         if (slice < space->high_water && (slice != run.first || !ph_is_class(run.tag)))
             check_no_span_starts_at(slice);
-        if (space->is_exact && slice < space->high_water)
+        if (space->is_strict && slice < space->high_water)
             found.live_bits += count_live_bits(slice);
     }
     found.marks[run.first] |= STARTS_RUN;
@@ -173,7 +173,7 @@ static void check_run(struct ph_run run) {
 }
 
 static void check_directory(void) {
-    REQUIRE(ph_tag(space, 0) == PH_TAG_FOREIGN);
+    REQUIRE(ph_tag(space, 0) == PH_TAG_UNKNOWN);
     REQUIRE(ph_slice_count(space) <= space->directory_slices);
     REQUIRE(ph_slice_count(space) <= space->metadata_end);
     REQUIRE(ph_slice_bytes(ph_slice_count(space)) <= ph_space_capacity());
@@ -329,8 +329,8 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
         REQUIRE(!cache->stack[floor + 1 - index]);
     REQUIRE(cache->space == space);
     REQUIRE(!bins->bound[size_class] == !ph_cache_holds_recent_frees(cache, size_class));
-    REQUIRE(!bins->newest[!space->is_exact][size_class]);
-    REQUIRE(!space->is_exact || !bins->bound[size_class]);
+    REQUIRE(!bins->newest[!space->is_strict][size_class]);
+    REQUIRE(!space->is_strict || !bins->bound[size_class]);
     char *newest = ph_cache_newest(cache, size_class);
     REQUIRE(!newest == (top == floor));
     if (newest)
@@ -378,7 +378,7 @@ static int lists_expected(struct ph_run run) {
     if (is_extent(run.tag))
         return ON_SIZE_LIST | ON_AGE_LIST;
     const enum ph_span_state state = ph_run_info(space, run.first)->state;
-    if (state == PH_SPAN_FULL)
+    if (state == PH_RUN_UNAVAILABLE)
         return 0;
     return state == PH_SPAN_PARTIAL ? ON_SIZE_LIST : ON_SIZE_LIST | ON_AGE_LIST;
 }
@@ -417,7 +417,7 @@ static struct live_blocks walk_blocks(void) {
         for (size_t word = 0; word < BITMAP_WORDS; word++) {
             PH_FOR_EACH_BIT (bit, used[word]) {
                 char *block = start + (word * PH_WORD_BITS + bit) * size;
-                if (space->is_exact && ph_is_span(run.tag)) {
+                if (space->is_strict && ph_is_span(run.tag)) {
                     REQUIRE(ph_is_live(space, block) == (block != found.cached[cached]));
                     found.live_bits -= ph_is_live(space, block);
                 }
