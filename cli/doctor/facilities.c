@@ -168,7 +168,7 @@ static struct finding try_ptrace(void) {
         return found(GRADE_LIMITED, "cannot start a thread to stop: %s", strerror(error));
     const char *failure = "there is no memory for the trial";
     ph_signals_block();
-    ph_call_on_pause_stack(stop_threads, (void *)&failure);
+    ph_call_on_unscanned_stack(stop_threads, (void *)&failure);
     if (!failure)
         return found(GRADE_OK, "stopped a thread and let it go on");
     /* A ptrace_scope of 1 is no obstacle, since the library calls PR_SET_PTRACER. */
@@ -178,10 +178,10 @@ static struct finding try_ptrace(void) {
 }
 
 static struct finding try_tracker(void) {
-    static struct ph_tracker tracker;
+    static struct ph_write_tracker tracker;
     const struct ph_pagemap pagemap = ph_pagemap_open();
     ph_signals_block();
-    const char *failure = ph_tracker_open(&tracker, &pagemap);
+    const char *failure = ph_write_tracker_open(&tracker, &pagemap);
     return failure ? found(GRADE_LIMITED, "%s", failure)
                    : found(GRADE_OK, "userfaultfd saw writes by a program and by the kernel");
 }
@@ -199,7 +199,7 @@ static struct finding try_snapshot(void) {
     bool has_started = false;
     ph_signals_block();
     ph_marker_process_set_budget((struct ph_marker_process_budget){1, 1, PH_MILLISECOND});
-    ph_call_on_pause_stack(start_copy, &has_started);
+    ph_call_on_unscanned_stack(start_copy, &has_started);
     while (has_started && ph_marker_process_poll() == PH_MARKER_BUSY)
         usleep(1000);
     const bool is_done = has_started && ph_marker_process_poll() == PH_MARKER_DONE;

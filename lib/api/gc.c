@@ -24,7 +24,7 @@ static struct {
 static void attend_to_finalizers(void) {
     static PH_THREAD_LOCAL bool is_attending;
     static _Atomic uint64_t announced_cycle;
-    if (PH_LIKELY(!ph_finalizers_due()) || is_attending || ph_holds_every_lock)
+    if (PH_LIKELY(!ph_finalizers_due()) || is_attending || ph_skips_locking)
         return;
     const int saved_errno = errno;
     is_attending = true;

@@ -3,7 +3,7 @@
 #include "policies/arithmetic.h"
 
 bool ph_bitset_reserve(struct ph_bitset *bits, size_t end) {
-    return ph_metadata_reserve(&bits->mapping, ph_round_up(end, PH_WORD_BITS) / 8);
+    return ph_metadata_grow(&bits->mapping, ph_round_up(end, PH_WORD_BITS) / 8);
 }
 
 void ph_bitset_add(struct ph_bitset *bits, size_t from, size_t to) {

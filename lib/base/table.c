@@ -26,7 +26,7 @@ struct ph_row *ph_table_find(const struct ph_table *table, const void *key) {
 
 static bool rehash(struct ph_table *table, size_t capacity) {
     const bool in_first = table->rows == table->mappings[0].data;
-    if (!ph_metadata_reserve(&table->mappings[in_first], capacity * sizeof(struct ph_row)))
+    if (!ph_metadata_grow(&table->mappings[in_first], capacity * sizeof(struct ph_row)))
         return false;
     const struct ph_row *old = table->rows;
     const size_t old_capacity = table->capacity;

@@ -31,8 +31,8 @@ static enum ph_cycle_result collect_locked(enum ph_cycle_cause cause) {
 }
 
 static enum ph_cycle_result collect(enum ph_cycle_cause cause) {
-    /* A caller that holds every lock is a fork handler, or a handler for phalloc's abort. */
-    if (ph_holds_every_lock)
+    /* A caller that skips locking is a fork handler, or a handler for phalloc's abort. */
+    if (ph_skips_locking)
         return PH_CYCLE_SKIPPED;
     const uint64_t start = ph_now();
     ph_pacer_enter(&pacer);
@@ -62,7 +62,7 @@ static bool is_soon_due(uint64_t time) {
 
 bool ph_collector_work(uint64_t nanoseconds) {
     ph_collector_start();
-    if (ph_holds_every_lock)
+    if (ph_skips_locking)
         return false;
     const uint64_t arrival = ph_now();
     ph_pacer_enter(&pacer);
@@ -120,8 +120,8 @@ static uint64_t on_out_of_memory(void) {
 
 static void on_mapping(void *address, size_t size) {
     const struct ph_range range = {(uintptr_t)address, (uintptr_t)address + size};
-    if (ph_tracker_is_open(&cycle.tracking.tracker))
-        ph_tracker_register(&cycle.tracking.tracker, range);
+    if (ph_write_tracker_is_open(&cycle.tracking.tracker))
+        ph_write_tracker_register(&cycle.tracking.tracker, range);
 }
 
 static void on_fork(void) {
@@ -196,7 +196,7 @@ void ph_collector_reload_options(void) {
 
 /* An orphaned marker process would be left to init, which in a container may never wait for it. */
 void ph_collector_finish(void) {
-    if (ph_holds_every_lock || !ph_try_lock(&ph_collector_lock))
+    if (ph_skips_locking || !ph_try_lock(&ph_collector_lock))
         return;
     ph_cycle_check_process(&cycle);
     ph_cycle_exit(&cycle);

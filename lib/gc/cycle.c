@@ -203,7 +203,7 @@ void ph_cycle_step(struct ph_cycle *cycle) {
     }
     PH_ASSERT(cycle->phase == PH_PHASE_MARKING);
     if (cycle->marking.next == PH_STEP_AWAIT_MARKER && ph_marker_process_poll() != PH_MARKER_DONE)
-        cycle->marking.barrier_failure = "the helper process has died";
+        cycle->marking.barrier_failure = "the marker process has died";
     else
         timed_step(cycle);
     after_step(cycle);

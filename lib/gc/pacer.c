@@ -224,7 +224,7 @@ static void run_assist(struct ph_pacer *pacer, struct assist *assist, size_t siz
 }
 
 void ph_pacer_poll(struct ph_pacer *pacer, size_t size) {
-    if (ph_holds_every_lock || !is_due(pacer, size) || can_leave_to_parent(pacer, size))
+    if (ph_skips_locking || !is_due(pacer, size) || can_leave_to_parent(pacer, size))
         return;
     struct ph_cycle *cycle = pacer->cycle;
     const uint64_t arrival = ph_now();

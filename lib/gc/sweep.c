@@ -70,7 +70,8 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
 /* Adjacent slices are unprotected in one call, which also keeps their huge pages whole. */
 static void flush_batch(struct ph_sweep *sweep) {
     if (sweep->batch.from < sweep->batch.to)
-        ph_tracker_unprotect(sweep->tracker, ph_addresses_of(sweep->table->space, sweep->batch));
+        ph_write_tracker_unprotect(sweep->tracker,
+                                   ph_addresses_of(sweep->table->space, sweep->batch));
     sweep->batch.from = sweep->batch.to;
 }
 
@@ -127,7 +128,7 @@ static void unprotect_remainder(struct ph_sweep *sweep, size_t slices) {
 
 bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes) {
     const size_t end = sweep->table->slices;
-    const bool unprotects = sweep->tracker && ph_tracker_is_open(sweep->tracker);
+    const bool unprotects = sweep->tracker && ph_write_tracker_is_open(sweep->tracker);
     const bool was_swept = sweep->slice == end;
     free_garbage(sweep, unprotects, slices, bytes);
     const bool needs_final_pass = unprotects && !sweep->keeps_marks;

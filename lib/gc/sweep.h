@@ -15,7 +15,7 @@
 /* The caller sets the first group of fields, and zeroes the rest. */
 struct ph_sweep {
     struct ph_mark_table *table;
-    const struct ph_tracker *tracker; /* NULL unless the barrier was `dirty-pages` */
+    const struct ph_write_tracker *tracker; /* NULL unless the barrier was `dirty-pages` */
     bool keeps_marks;          /* for a minor cycle, which needs marked blocks to stay protected */
     size_t pointer_free_bytes; /* in the table; the sweep subtracts what it frees */
 

@@ -48,11 +48,11 @@ static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct re
         errno = ENOMEM;
         return false;
     }
-    ph_lock_everything();
+    ph_lock_allocator();
     ph_thread_close_caches();
     ph_purge_all(space, 0);
     ph_mapping_shrink(space);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     return true;
 }
 

@@ -78,7 +78,7 @@ void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes)
         ph_hooks.count(counters);
     ph_count_persist(counters);
 
-    ph_lock_everything();
+    ph_lock_allocator();
     counters->cushion_bytes =
         ph_purge_update_budget(space) + ph_retain_for_spans(ph_options.retain);
     counters->mapped_bytes = ph_slice_bytes(space->mapped_slices);
@@ -93,7 +93,7 @@ void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes)
         count_arena(arena, counters);
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(space, &bin);)
         count_bin(bin, counters, classes);
-    ph_unlock_everything();
+    ph_unlock_allocator();
 
     /*
      * The walk counted cached blocks as allocated. Their number can be too high, since fast paths

@@ -1,4 +1,4 @@
-/* Holds every lock across fork, so that the child finds the heap whole. */
+/* Holds every allocator lock across fork, so that the child finds the heap whole. */
 #include "lib/heap/heap.h"
 #include "lib/heap/space/hooks.h"
 
@@ -32,13 +32,13 @@ static void before_fork(void) {
     call_hook(PH_FORK_BEFORE);
     if (locked_for_fork) {
         ph_lock(&ph_collector_lock);
-        ph_lock_everything();
+        ph_lock_allocator();
     }
 }
 
 static void after_fork(enum ph_fork_step step, void (*unlock_streams)(void)) {
     if (locked_for_fork) {
-        ph_unlock_everything();
+        ph_unlock_allocator();
         ph_unlock(&ph_collector_lock);
     }
     call_hook(step);

@@ -71,9 +71,9 @@ void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
 
 bool ph_heap_trim(size_t keep) {
     ph_thread_close_caches();
-    ph_lock_everything();
+    ph_lock_allocator();
     const size_t released = ph_purge_all(&ph_primary_space, keep);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     return released;
 }
 
@@ -82,8 +82,8 @@ void ph_heap_configure(void) {
     if (ph_options.checks != PH_CHECKS_STRICT || ph_primary_space.is_strict)
         return;
     ph_thread_close_caches();
-    ph_lock_everything();
+    ph_lock_allocator();
     if (!ph_make_strict(&ph_primary_space))
         ph_warn("PHALLOC_CHECKS=strict has no effect: another thread allocated before start-up");
-    ph_unlock_everything();
+    ph_unlock_allocator();
 }

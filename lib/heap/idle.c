@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-/* Less than this is not worth waking the thread and taking every lock. */
+/* Less than this is not worth waking the thread and taking every allocator lock. */
 #define MIN_TO_RETURN PH_MIB
 
 /*
@@ -62,10 +62,10 @@ static void trim_if_idle(void) {
         now.slow_calls - last_seen.slow_calls <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
     /* A job with no interval has just been woken, and has yet to watch a whole interval. */
     if (job.interval && was_idle && has_some_to_return()) {
-        ph_lock_everything();
+        ph_lock_allocator();
         ph_heap_trim(0);
         stuck_bytes = empty_bytes();
-        ph_unlock_everything();
+        ph_unlock_allocator();
     }
     last_seen = now;
     stuck_bytes = ph_min(stuck_bytes, empty_bytes());

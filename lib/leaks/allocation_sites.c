@@ -60,7 +60,7 @@ PH_INLINE struct position position_of(const void *block) {
 static PH_COLD uint64_t *map_part(size_t part) {
     ph_lock(&ph_stacks_lock);
     const size_t entries = (size_t)SLICE_ENTRIES << FIRST_PART_SHIFT << part;
-    if (ph_metadata_reserve(&mappings[part], entries * sizeof(uint64_t)))
+    if (ph_metadata_grow(&mappings[part], entries * sizeof(uint64_t)))
         parts[part] = mappings[part].data;
     ph_unlock(&ph_stacks_lock);
     return parts[part];

@@ -14,7 +14,7 @@ struct ph_allocation_site {
     bool is_inherited; /* allocated before the fork that made this process */
 };
 
-/* Records a block, unless memory has run out. The thread holds no lock, or every lock. */
+/* Records a block, unless memory has run out. The thread holds no lock, or every allocator lock. */
 void ph_allocation_site_set(const void *block, ph_stack_id stack, size_t size, bool is_inherited);
 
 /* Returns a live block's site. A block with no entry has the empty stack and its usable size. */

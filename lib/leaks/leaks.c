@@ -171,7 +171,7 @@ static void request_report(int number) {
 
 /* Leaves the request pending inside a fork handler, and inside a report, which allocates. */
 static PH_COLD void report_on_signal(void) {
-    if (ph_holds_every_lock || !ph_try_lock(&report_lock))
+    if (ph_skips_locking || !ph_try_lock(&report_lock))
         return;
     if (atomic_exchange(&is_requested, false))
         report_and_unlock(ON_SIGNAL, -1);

@@ -43,7 +43,7 @@ static void for_each_leak(struct ph_marker *marker, ph_leak_visitor *visit) {
 
 static void classify_leaks(struct ph_mark_pause *pause, struct ph_marker *marker) {
     const size_t size = marker->table->words * sizeof(uint64_t);
-    if (!ph_metadata_reserve(&leaked, size)) {
+    if (!ph_metadata_grow(&leaked, size)) {
         pause->skip = PH_SKIP_FOR_MEMORY;
         return;
     }
@@ -64,7 +64,7 @@ static void mark_and_classify(struct ph_mark_pause *pause) {
 }
 
 const char *ph_find_unreachable(ph_leak_visitor *visit) {
-    if (ph_holds_every_lock)
+    if (ph_skips_locking)
         return "it was asked for inside fork or abort";
     /* Nothing is freed, so a wrong guess about a stack costs no more than a false report. */
     struct search search = {

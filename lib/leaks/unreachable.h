@@ -7,7 +7,7 @@
 typedef void ph_leak_visitor(const void *block, bool direct);
 
 /*
- * Calls `visit` for each unreachable block from malloc, with every lock held and the other threads
- * stopped. Returns NULL, or a clause that says why the search failed: discard the visits then.
+ * Calls `visit` for each unreachable block from malloc, inside a pause. Returns NULL, or a
+ * clause that says why the search failed, in which case the visits must be discarded.
  */
 const char *ph_find_unreachable(ph_leak_visitor *visit);

@@ -21,7 +21,7 @@ enum {
 #define MIN_BYTES_TO_TRACK (256 * PH_KIB)
 
 void ph_dirty_set_reset(struct ph_dirty_set *set, struct ph_mark_table *table,
-                        const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+                        const struct ph_write_tracker *tracker, const struct ph_pagemap *pagemap) {
     set->table = table;
     set->tracker = tracker;
     set->pagemap = pagemap;
@@ -134,8 +134,8 @@ static bool clear_in_heap(struct ph_dirty_set *set, struct query query, bool is_
     const struct ph_range range = ph_addresses_of(set->table->space, slices);
     set->cursor.slice = slices.to;
     struct search search = {.set = set, .max_bytes = SIZE_MAX, .clears = true};
-    const bool is_listed = ph_pagemap_find(
-        set->pagemap, range, query.is_sparse ? PH_PAGES_CLEAR_DIRTY_COPIED : PH_PAGES_CLEAR_DIRTY,
+    const bool is_listed = ph_pagemap_write_protect(
+        set->pagemap, range, query.is_sparse ? PH_PAGES_DIRTY_COPIED : PH_PAGES_DIRTY,
         is_initial ? NULL : add_heap_pages, &search);
     memset((bool *)set->table->is_write_protected.data + slices.from, true,
            slices.to - slices.from);
@@ -153,7 +153,7 @@ bool ph_dirty_set_find(struct ph_dirty_set *set, size_t max_bytes) {
             continue;
         /* The program may have mapped something over one of its blocks. */
         if (set->bytes <= search.max_bytes)
-            ph_tracker_register(set->tracker, range);
+            ph_write_tracker_register(set->tracker, range);
         if (!add_heap_pages(&search, range, true)) {
             ph_vector_clear(&set->heap);
             return false;
@@ -240,9 +240,9 @@ static bool clear_in_root(struct ph_dirty_set *set, bool is_initial) {
         piece.to = cursor->address;
     else
         *cursor = (struct ph_dirty_cursor){cursor->slice, cursor->root + 1, 0};
-    return ph_pagemap_find(set->pagemap, piece, PH_PAGES_CLEAR_DIRTY_COPIED,
-                           is_initial ? NULL : add_root_pages,
-                           &(struct search){.set = set, .within = root}) ||
+    return ph_pagemap_write_protect(set->pagemap, piece, PH_PAGES_DIRTY_COPIED,
+                                    is_initial ? NULL : add_root_pages,
+                                    &(struct search){.set = set, .within = root}) ||
            is_initial || add_scan_range(set, widen(piece, root), PH_ACCESS_FILE);
 }
 
@@ -305,7 +305,7 @@ static bool partition_pages(struct ph_dirty_set *set, const struct ph_mapping *m
         const size_t bytes = ph_pagemap_count_copied(set->pagemap, pages, MIN_BYTES_TO_TRACK).bytes;
         if (!bytes)
             return true;
-        if (bytes >= MIN_BYTES_TO_TRACK && ph_tracker_register(set->tracker, mapping->range))
+        if (bytes >= MIN_BYTES_TO_TRACK && ph_write_tracker_register(set->tracker, mapping->range))
             return add_scan_range(set, widened, PH_ACCESS_FILE) &&
                    ph_ranges_add(&set->tracked, widened);
     }

@@ -16,7 +16,7 @@
 /* The set starts zeroed and is never destroyed. */
 struct ph_dirty_set {
     struct ph_mark_table *table;
-    const struct ph_tracker *tracker;
+    const struct ph_write_tracker *tracker;
     const struct ph_pagemap *pagemap;
 
     ph_range_vector heap;             /* dirty pages whose blocks are yet to be turned grey */
@@ -37,7 +37,7 @@ struct ph_dirty_set {
 
 /* Empties the set for a new cycle. It keeps its division of the roots. */
 void ph_dirty_set_reset(struct ph_dirty_set *set, struct ph_mark_table *table,
-                        const struct ph_tracker *tracker, const struct ph_pagemap *pagemap);
+                        const struct ph_write_tracker *tracker, const struct ph_pagemap *pagemap);
 
 enum ph_clear_result { PH_CLEARED_SOME, PH_CLEARED_ALL, PH_CLEAR_NO_MEMORY };
 

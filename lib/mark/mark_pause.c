@@ -17,8 +17,7 @@ static struct ph_metadata_mapping reserve; /* never touched */
 static struct ph_blocked_signals signals;
 
 void ph_mark_pause_reserve(void) {
-    ph_metadata_reserve(&reserve,
-                        MIN_RESERVE + ph_mark_table_shortfall(&ph_main_mark_table, space));
+    ph_metadata_grow(&reserve, MIN_RESERVE + ph_mark_table_shortfall(&ph_main_mark_table, space));
 }
 
 bool ph_add_user_roots(struct ph_range range) {
@@ -37,7 +36,7 @@ void ph_remove_user_roots(struct ph_range within) {
 
 /* Turns the blocks that the program has protected into roots: they cannot be loaded or reused. */
 static bool pin_altered_blocks(struct ph_mark_table *table) {
-    const enum ph_access access = space->maps_file ? PH_ACCESS_SHARED : PH_ACCESS_GUARDED;
+    const enum ph_access access = space->maps_file ? PH_ACCESS_EVERY_PAGE : PH_ACCESS_GUARDED;
     struct ph_range pinned = {0};
     PH_FOR_EACH_ITEM (range, &roots->altered) {
         if (range->to <= pinned.to)

@@ -42,7 +42,7 @@ void ph_block_signals_once(struct ph_blocked_signals *signals) {
 static void stop_and_run(void *argument, uintptr_t stack_pointer) {
     struct ph_world_pause *pause = argument;
     pause->why_not_stopped = ph_world_stop(world, pause->stop_method);
-    pause->is_alone = !pause->why_not_stopped && !world->holder;
+    pause->is_alone = !pause->why_not_stopped && !world->active_method;
     pause->stack_pointer = stack_pointer;
     pause->job(pause);
     if (!ph_world_resume(world))
@@ -52,21 +52,21 @@ static void stop_and_run(void *argument, uintptr_t stack_pointer) {
 struct ph_skip ph_pause_world(struct ph_world_pause *pause) {
     ph_assert_held(&ph_collector_lock);
     /* Locks come first: their holder may be suspended until this thread has answered a signal. */
-    ph_lock_everything();
+    ph_lock_allocator();
     const uint64_t start = ph_now();
     ph_block_signals_once(pause->signals);
     if (pause->reserve)
         ph_metadata_unmap(pause->reserve);
-    const bool has_run = ph_call_on_pause_stack(stop_and_run, pause);
+    const bool has_run = ph_call_on_unscanned_stack(stop_and_run, pause);
     pause->duration = ph_now() - start;
-    ph_unlock_everything();
+    ph_unlock_allocator();
     return has_run ? (struct ph_skip){PH_SKIP_THREADS, pause->why_not_stopped} : PH_SKIP_FOR_MEMORY;
 }
 
 const char *ph_pause_find_roots(const struct ph_space *space, const struct ph_page_reader *pages,
                                 bool trims_stacks) {
-    if (world->unsaved)
-        return world->unsaved;
+    if (world->why_unsaved)
+        return world->why_unsaved;
     return ph_roots_find(&ph_paused_roots, space, pages, world->stack_pointers.items,
                          trims_stacks ? ph_vector_count(&world->stack_pointers) : 0);
 }

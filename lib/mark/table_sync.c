@@ -39,7 +39,7 @@ static size_t max_units(const struct ph_space *space, size_t index) {
 
 static bool reserve(struct ph_mark_table *table, size_t from, size_t to, size_t units) {
     for (size_t index = from; index < to; index++)
-        if (!ph_metadata_reserve(part_of(table, index).mapping, units * part_of(table, index).unit))
+        if (!ph_metadata_grow(part_of(table, index).mapping, units * part_of(table, index).unit))
             return false;
     return true;
 }

@@ -1,6 +1,6 @@
 /*
  * Builds a mark table from the heap's bitmaps, and keeps it in step with them. Unless noted, these
- * functions need every lock, and no worker may have items left on its stack.
+ * functions need every allocator lock, and no worker may have items left on its stack.
  *
  * A block that is new to the table becomes unreached, or grey if it is a root. A block that was
  * there before keeps its colour. A new block in an old one's place may thus be marked, which is

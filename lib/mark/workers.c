@@ -33,7 +33,7 @@ static struct helper {
 
 static struct ph_metadata_mapping first_workspace;
 
-/* A struct ph_lock would do nothing here, since the helpers share the flag ph_holds_every_lock. */
+/* A struct ph_lock would do nothing here, since the helpers share the flag ph_skips_locking. */
 static void lock(struct ph_marker *marker) {
     for (int spin = 0; spin < MAX_SPINS; spin++) {
         unsigned expected = PH_UNLOCKED;
@@ -60,7 +60,7 @@ static void unlock_and_wake(struct ph_marker *marker) {
 }
 
 static bool reserve_workspace(struct ph_metadata_mapping *workspace) {
-    return ph_metadata_reserve(workspace, sizeof(struct workspace));
+    return ph_metadata_grow(workspace, sizeof(struct workspace));
 }
 
 static struct ph_worker worker_on(struct ph_marker *marker,
@@ -240,7 +240,7 @@ static void take_from_pool(struct ph_worker *worker) {
 static void open_range(struct ph_marker *marker, struct ph_scan_range range) {
     marker->unread = range;
     /* Small pieces let a pass meet its deadline, but need a cheap way to skip blank ones. */
-    marker->piece_size = marker->deadline != PH_NO_DEADLINE && marker->pages->pagemap.scans
+    marker->piece_size = marker->deadline != PH_NO_DEADLINE && marker->pages->pagemap.has_scan_ioctl
                              ? PH_SLICE_SIZE
                              : ph_marking_piece_size(range.to - range.from);
 }
@@ -248,7 +248,7 @@ static void open_range(struct ph_marker *marker, struct ph_scan_range range) {
 /* Skips to the next written page, or a sparse range would cost a system call for each piece. */
 static void skip_blank_pages(struct ph_marker *marker) {
     struct ph_scan_range *unread = &marker->unread;
-    if (!marker->pages->pagemap.scans || unread->access == PH_ACCESS_PLAIN ||
+    if (!marker->pages->pagemap.has_scan_ioctl || unread->access == PH_ACCESS_PLAIN ||
         unread->access > PH_ACCESS_GUARDED)
         return;
     const size_t page = ph_page_size();

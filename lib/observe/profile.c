@@ -86,7 +86,7 @@ static void take_sample(void *block, size_t request, uint64_t weight, const void
     if (writer == __builtin_thread_pointer())
         return;
     const uint64_t live = ph_tally_add(block, request, weight, caller);
-    if (PH_LIKELY(live < next_peak) || ph_holds_every_lock || !ph_try_lock(&lock))
+    if (PH_LIKELY(live < next_peak) || ph_skips_locking || !ph_try_lock(&lock))
         return;
     next_peak = live + ph_max(live / 8, MIN_RISE);
     write_and_unlock(TO_SINK, false);

@@ -120,16 +120,16 @@ static struct ph_persistent *find_unused(bool backs_malloc, struct ph_error *err
 static void unload(struct ph_persistent *heap) {
     ph_assert_held(&ph_heap_files_lock);
     ph_lock(&ph_collector_lock); /* it guards the list of write trackers, and excludes cycles */
-    ph_lock_everything();
+    ph_lock_allocator();
     if (heap->space->backing == &heap->backing) {
         ph_forget_caches(heap->space);
         ph_space_detach(heap->space);
     }
-    ph_tracker_close(&heap->tracker);
+    ph_write_tracker_close(&heap->tracker);
     ph_child_liveness_close(&heap->writer.children);
     ph_child_liveness_remove(&heap->writer.liveness_mapping);
     ph_pager_close(&heap->pager);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     ph_unlock(&ph_collector_lock);
     ph_page_cache_clear(&heap->tables);
     ph_page_cache_clear(&heap->counts);

@@ -167,7 +167,7 @@ static void pace(void) {
     const bool wants_thread = (taken > budget || ph_options.persist_interval) && environ &&
                               atomic_load_explicit(&may_start_thread, memory_order_relaxed);
     const bool has_moved = taken > budget && taken - ph_load(&last_checked_bytes) + step > 2 * step;
-    if (PH_LIKELY(!wants_thread && !has_moved) || ph_holds_every_lock || ph_process_id() != process)
+    if (PH_LIKELY(!wants_thread && !has_moved) || ph_skips_locking || ph_process_id() != process)
         return;
     if (wants_thread && atomic_exchange(&may_start_thread, false))
         start_thread();

@@ -19,7 +19,7 @@ void *ph_permanent_allocate(size_t size) {
     if (size > unused.to - unused.from) {
         struct ph_metadata_mapping *chunk = &chunks[chunk_count];
         if (chunk_count == MAX_CHUNKS ||
-            !ph_metadata_reserve(chunk, ph_max(size, (size_t)FIRST_CHUNK_SIZE << chunk_count)))
+            !ph_metadata_grow(chunk, ph_max(size, (size_t)FIRST_CHUNK_SIZE << chunk_count)))
             return NULL;
         chunk_count++;
         unused = (struct ph_range){(uintptr_t)chunk->data, (uintptr_t)chunk->data + chunk->size};

@@ -25,7 +25,8 @@ void ph_stacks_start(void);
 
 /*
  * Captures the innermost `depth` calls that led into phalloc. `caller` is the return address of one
- * of our running functions, or of one that jumped to it. The thread holds no lock, or every lock.
+ * of our running functions, or of one that jumped to it. The thread holds no lock, or skips
+ * locking.
  */
 ph_stack_id ph_stack_capture(const void *caller, size_t depth);
 

@@ -95,7 +95,7 @@ static void run_demangler(void *name, uintptr_t stack_pointer) {
 /* Returns a block from malloc, or NULL. Runs on its own stack, since the caller's may be tiny. */
 static char *demangled(struct ph_metadata_mapping *stack, const char *symbol) {
     if (!demangle || strncmp(symbol, "_Z", 2) != 0 || strlen(symbol) > MAX_MANGLED_LENGTH ||
-        !ph_metadata_reserve(stack, DEMANGLER_STACK_SIZE))
+        !ph_metadata_grow(stack, DEMANGLER_STACK_SIZE))
         return NULL;
     char *name = (char *)symbol;
     sigset_t all, before;

@@ -140,7 +140,7 @@ static void report(void) {
         printf("line %#tx %zu writes by %d threads\n",
                (const char *)line->last_writer - 1 - __executable_start,
                recorder_contested_writes(line), __builtin_popcount(line->writers));
-    ph_visit_every_lock(count_if_shared);
+    ph_visit_allocator_locks(count_if_shared);
     printf("writes %zu\nlocks %zu\ncalls %zu\n", writes, shared_locks, steady_calls);
 }
 

@@ -16,7 +16,7 @@ static struct ph_mark_table table;
 static struct ph_marker marker;
 static struct ph_dirty_set dirty_set;
 static struct ph_page_reader pages;
-static struct ph_tracker tracker;
+static struct ph_write_tracker tracker;
 
 static char *allocate(enum ph_kind kind, size_t size) {
     char *block = ph_managed_allocate_slow(kind, size, PH_MIN_ALIGNMENT);
@@ -25,9 +25,9 @@ static char *allocate(enum ph_kind kind, size_t size) {
 }
 
 static void sync_table(size_t *slice, size_t runs) {
-    ph_lock_everything();
+    ph_lock_allocator();
     const bool fits = ph_mark_table_sync(&table, slice, runs);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     assert_true(fits);
 }
 
@@ -39,10 +39,10 @@ static void start_table(void) {
 }
 
 static void open_tracker(void) {
-    const char *reason = ph_tracker_open(&tracker, &pages.pagemap);
+    const char *reason = ph_write_tracker_open(&tracker, &pages.pagemap);
     SKIP_UNLESS(!reason, reason);
     for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);)
-        assert_true(ph_tracker_register(&tracker, ph_addresses_of(space, slices)));
+        assert_true(ph_write_tracker_register(&tracker, ph_addresses_of(space, slices)));
 }
 
 static void run_round(void) {
@@ -123,10 +123,10 @@ ISOLATED_TEST(a_metadata_mapping_grows_though_only_part_of_it_is_tracked) {
     const size_t page = ph_page_size();
     start_table();
     open_tracker();
-    assert_true(ph_metadata_reserve(&area, 2 * page));
+    assert_true(ph_metadata_grow(&area, 2 * page));
     ((char *)area.data)[page] = 1;
     const uintptr_t start = (uintptr_t)area.data;
-    assert_true(ph_tracker_register(&tracker, (struct ph_range){start, start + page}));
-    assert_true(ph_metadata_reserve(&area, 8 * page));
+    assert_true(ph_write_tracker_register(&tracker, (struct ph_range){start, start + page}));
+    assert_true(ph_metadata_grow(&area, 8 * page));
     assert_int_equal(((char *)area.data)[page], 1);
 }

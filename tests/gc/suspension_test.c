@@ -100,12 +100,12 @@ ISOLATED_TEST(a_long_wait_for_a_lock_admits_the_signals_that_only_we_have_blocke
 static void grow_area(void *unused, uintptr_t stack_pointer) {
     (void)unused, (void)stack_pointer;
     static struct ph_metadata_mapping area;
-    REQUIRE(ph_metadata_reserve(&area, area.size + 1));
+    REQUIRE(ph_metadata_grow(&area, area.size + 1));
 }
 
 static void grow_area_aside(void) {
     const uint64_t mask = ph_signals_block();
-    assert_true(ph_call_on_pause_stack(grow_area, NULL));
+    assert_true(ph_call_on_unscanned_stack(grow_area, NULL));
     ph_signals_restore(mask);
 }
 

@@ -114,7 +114,7 @@ ISOLATED_TEST(the_model_holds_among_cached_runs) {
     release(allocate(SIZE));
     struct ph_arena *arena = ph_thread_cache->arena;
     for (int round = 0; round < 40; round++) {
-        WITH_EVERY_LOCK(ph_arena_set_allowance(arena, choose(&model.choices, 16 * PH_MIB)));
+        WITH_ALLOCATOR_LOCKS(ph_arena_set_allowance(arena, choose(&model.choices, 16 * PH_MIB)));
         for (int step = 0; step < 25; step++)
             model_step(&model);
         checks_with_cached_runs += arena->cached_runs.first != 0;

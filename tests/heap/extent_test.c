@@ -26,7 +26,7 @@ static void give(ph_slice first) {
 static ph_slice find(ph_slice length) {
     const struct ph_shape shape = {.length = length};
     ph_slice extent;
-    WITH_EVERY_LOCK(extent = ph_extent_find(space, PH_TAG_RESIDENT, shape));
+    WITH_ALLOCATOR_LOCKS(extent = ph_extent_find(space, PH_TAG_RESIDENT, shape));
     return extent;
 }
 

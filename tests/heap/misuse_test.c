@@ -76,7 +76,7 @@ static void survive_abort(int signal_number) {
 
 static bool is_refused(void (*call)(void *), void *block) {
     if (sigsetjmp(after_abort, true)) {
-        ph_holds_every_lock = false;
+        ph_skips_locking = false;
         return true;
     }
     call(block);

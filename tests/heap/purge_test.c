@@ -30,11 +30,11 @@ static void *request_purge(void *unused) {
 ISOLATED_TEST(a_purge_that_finds_every_lock_held_is_done_by_their_holder) {
     void *block = allocate_dirty(SPIKE);
     const size_t releases = kernel.releases;
-    ph_lock_everything();
+    ph_lock_allocator();
     ph_large_free(space, run_of(block));
     on_own_thread(request_purge, NULL);
     assert_int_equal(kernel.releases, releases);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
     check_heap();
 }

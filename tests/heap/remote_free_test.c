@@ -29,7 +29,7 @@ ISOLATED_TEST(remote_frees_queue_their_span_once_and_wait_to_be_drained) {
     assert_int_equal(count_heap().remote_frees, batch.count / 2);
     assert_int_equal(check_heap().count, batch.count / 2);
 
-    WITH_EVERY_LOCK(ph_remote_drain(owner->arena));
+    WITH_ALLOCATOR_LOCKS(ph_remote_drain(owner->arena));
     assert_int_equal(owner->arena->remote_queue, 0);
     assert_int_equal(span->used, batch.count / 2);
     assert_int_equal(check_heap().count, batch.count / 2);
@@ -40,13 +40,13 @@ ISOLATED_TEST(frees_follow_a_span_that_changes_owner_while_they_wait) {
     struct ph_run_info *span = record_of(batch.blocks[0]);
     release(batch.blocks[0]);
     ph_cache_close(other);
-    WITH_EVERY_LOCK(ph_span_disown(owner->arena, span));
-    WITH_EVERY_LOCK(ph_span_adopt(other->arena, span));
+    WITH_ALLOCATOR_LOCKS(ph_span_disown(owner->arena, span));
+    WITH_ALLOCATOR_LOCKS(ph_span_adopt(other->arena, span));
 
-    WITH_EVERY_LOCK(ph_remote_drain(owner->arena));
+    WITH_ALLOCATOR_LOCKS(ph_remote_drain(owner->arena));
     assert_int_equal(other->arena->remote_queue, span->first);
     check_heap();
-    WITH_EVERY_LOCK(ph_remote_drain(other->arena));
+    WITH_ALLOCATOR_LOCKS(ph_remote_drain(other->arena));
     assert_int_equal(span->used, batch.count - 1);
     check_heap();
 }
@@ -84,8 +84,8 @@ ISOLATED_TEST(a_stale_queue_entry_is_harmless_whatever_the_slice_has_become) {
         assert_true(!block || run_of(block) == first);
         enqueue_late(first);
         check_heap();
-        WITH_EVERY_LOCK(ph_remote_drain(owner->arena));
-        WITH_EVERY_LOCK(ph_remote_drain(other->arena));
+        WITH_ALLOCATOR_LOCKS(ph_remote_drain(owner->arena));
+        WITH_ALLOCATOR_LOCKS(ph_remote_drain(other->arena));
         assert_int_equal(ph_run_info(space, first)->remote_words, 0);
         assert_int_equal(check_heap().count, block != NULL);
         if (block)
@@ -114,8 +114,8 @@ ISOLATED_TEST(a_trim_finds_frees_that_were_queued_for_a_former_owner) {
     assert_ptr_equal(ph_first_arena(space), taker->arena);
     release(block);
     ph_cache_close(taker);
-    WITH_EVERY_LOCK(ph_span_disown(owner->arena, record_of(block)));
-    WITH_EVERY_LOCK(ph_span_adopt(taker->arena, record_of(block)));
+    WITH_ALLOCATOR_LOCKS(ph_span_disown(owner->arena, record_of(block)));
+    WITH_ALLOCATOR_LOCKS(ph_span_adopt(taker->arena, record_of(block)));
     ph_heap_trim(0);
     assert_int_equal(count_heap().spans, 0);
 }

@@ -61,7 +61,7 @@ static void release_empty_pages(void) {
     const uint64_t empty = ph_span_empty_pages(space, span);
     assert_int_equal(empty, span->touched_pages & ~kept);
     size_t released;
-    WITH_EVERY_LOCK(released = ph_span_release_pages(space, span, empty));
+    WITH_ALLOCATOR_LOCKS(released = ph_span_release_pages(space, span, empty));
     assert_int_equal(released, ph_count_bits(empty) << span->page_shift);
     assert_int_equal(span->touched_pages, kept);
     assert_in_range(resident_bytes(ph_span_block(space, span, 0), ph_span_bytes(span)), 0,

@@ -202,7 +202,7 @@ ISOLATED_TEST(a_thread_that_waits_for_the_space_leaves_its_arena_open_but_holds_
     struct ph_arena *arena = published;
     assert_true(ph_try_lock(&arena->lock));
     ph_unlock(&arena->lock);
-    ph_visit_every_lock(count_if_held);
+    ph_visit_allocator_locks(count_if_held);
     assert_int_equal(held_locks, 2); /* the space's, and the arena's grow lock */
 
     ph_unlock(&space->lock);
@@ -214,9 +214,9 @@ ISOLATED_TEST(a_thread_that_waits_for_the_space_leaves_its_arena_open_but_holds_
 
 /* Another library's fork handler may do this. */
 ISOLATED_TEST(a_thread_can_make_its_first_allocation_while_it_holds_every_lock) {
-    ph_lock_everything();
+    ph_lock_allocator();
     void *block = allocate(16);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     release(block);
     check_heap();
 }

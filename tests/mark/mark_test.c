@@ -92,11 +92,11 @@ static void mark_from_first_nodes(void *count, uintptr_t stack_pointer) {
 
 /* Returns whether the check could be exact, and not only that nothing reachable is garbage. */
 static bool mark_and_check(size_t roots) {
-    ph_lock_everything();
+    ph_lock_allocator();
     const uint64_t signals = ph_signals_block();
-    assert_true(ph_call_on_pause_stack(mark_from_first_nodes, &roots));
+    assert_true(ph_call_on_unscanned_stack(mark_from_first_nodes, &roots));
     ph_signals_restore(signals);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     assert_true(table.slices && !marker.read_failed && !table.queue);
     for (size_t index = 0; index < node_count; index++)
         if (index < roots || nodes[index].kind == PH_KIND_MANUAL)

@@ -80,16 +80,16 @@ static void disturb_heap(void) {
 static void draw_slice(void) {
     static size_t slice;
     slice = slice < incremental.slices ? slice : 0;
-    ph_lock_everything();
+    ph_lock_allocator();
     assert_true(ph_mark_table_sync(&incremental, &slice, 1 + choose(&choices, 40)));
-    ph_unlock_everything();
+    ph_unlock_allocator();
 }
 
 static void complete_both(void) {
-    ph_lock_everything();
+    ph_lock_allocator();
     ph_mark_table_clear(&fresh, space, EVERY_KIND, false);
     assert_true(ph_mark_table_sync_stopped(&incremental) && ph_mark_table_sync_stopped(&fresh));
-    ph_unlock_everything();
+    ph_unlock_allocator();
 }
 
 static void compare_slices(void) {

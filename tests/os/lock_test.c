@@ -23,19 +23,19 @@ ISOLATED_TEST(a_free_lock_is_taken_once_and_without_the_kernel) {
 
 ISOLATED_TEST(the_holder_of_every_lock_passes_through_and_keeps_them) {
     ph_lock(&lock);
-    ph_holds_every_lock = true;
+    ph_skips_locking = true;
     ph_lock(&lock);
     assert_true(ph_try_lock(&lock));
     ph_unlock(&lock);
-    ph_holds_every_lock = false;
+    ph_skips_locking = false;
     assert_false(ph_try_lock(&lock));
 }
 
 ISOLATED_TEST(the_holder_of_every_lock_leaves_no_other_lock_taken) {
-    ph_holds_every_lock = true;
+    ph_skips_locking = true;
     ph_lock(&lock);
     ph_unlock(&lock);
-    ph_holds_every_lock = false;
+    ph_skips_locking = false;
     assert_true(ph_try_lock(&lock));
 }
 

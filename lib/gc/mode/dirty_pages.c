@@ -91,10 +91,10 @@ static void scan(void *context) {
     struct ph_marker *marker = context;
     struct ph_page_reader pages;
     ph_page_reader_open(&pages);
-    rounds.cannot_read = pages.memory < 0 || !pages.pagemap.scans;
+    rounds.cannot_read = pages.mem_fd < 0 || !pages.pagemap.has_scan_ioctl;
     if (rounds.cannot_read)
         return;
-    pages.catches_faults = pages.racing = true;
+    pages.catches_faults = pages.program_is_running = true;
     if (rounds.is_initial)
         unmark_all();
     ph_mark_prepare(marker, &pages, &state.dirty_set.scan_ranges);
@@ -116,7 +116,7 @@ static void start_scan(struct ph_marking *marking) {
     if (!ph_dirty_set_reserve(&state.dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker_storage.data))
-        marking->barrier_failure = "the helper process cannot be started";
+        marking->barrier_failure = "the marker process cannot be started";
 }
 
 static void end_scan(struct ph_marking *marking) {
@@ -128,7 +128,7 @@ static void end_scan(struct ph_marking *marking) {
     marking->is_urgent &= has_converged;
     enter(marking, has_converged ? STOPPING : CLEARING);
     if (rounds.cannot_read)
-        marking->barrier_failure = "the helper process cannot read the memory";
+        marking->barrier_failure = "the marker process cannot read the memory";
 }
 
 /* The increments. */
@@ -155,17 +155,17 @@ static void clear_dirty_bits(struct ph_marking *marking) {
         return;
     }
     const uint64_t mask = ph_signals_block();
-    if (!ph_call_on_pause_stack(clear_some_pages, marking))
+    if (!ph_call_on_unscanned_stack(clear_some_pages, marking))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_signals_restore(mask);
 }
 
 /* Syncs some runs, and returns whether the table has caught up with the heap. */
 static bool sync_table(struct ph_marking *marking) {
-    ph_lock_everything();
+    ph_lock_allocator();
     if (!ph_mark_table_sync(table, &rounds.synced_to, RUNS_PER_INCREMENT))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
-    ph_unlock_everything();
+    ph_unlock_allocator();
     if (rounds.synced_to < table->slices || marking->pause.skip.reason)
         return false;
     rounds.synced_to = 0;
@@ -257,7 +257,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     }
     /* This pause has not searched for guard pages, so long blocks are read as if they may fault. */
     struct ph_page_reader racing = *pause->pages;
-    racing.racing = true;
+    racing.program_is_running = true;
     ph_mark_prepare(marker, &racing, &state.dirty_set.scan_ranges);
     ph_mark_roots_outside_ranges(pause, marker);
     mark_altered_blocks(marker, &pause->roots->altered);
@@ -340,7 +340,7 @@ void ph_dirty_pages_start(struct ph_marking *marking) {
     enter(marking, must_open ? OPENING : presyncs ? PRESYNCING : CLEARING);
     ph_dirty_set_reset(&state.dirty_set, table, &marking->tracking->tracker,
                        &marking->tracking->pagemap);
-    if (ph_metadata_reserve(&state.marker_storage, sizeof(struct ph_marker)) &&
+    if (ph_metadata_grow(&state.marker_storage, sizeof(struct ph_marker)) &&
         ph_marker_init(state.marker_storage.data, table))
         ph_workers_reserve(state.marker_storage.data);
     else

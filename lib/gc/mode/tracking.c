@@ -11,12 +11,12 @@ enum { FAULT_SAMPLES = 4 };
 static struct ph_space *const space = &ph_primary_space;
 
 bool ph_tracking_is_open(const struct ph_tracking *tracking) {
-    return ph_tracker_is_open(&tracking->tracker) &&
+    return ph_write_tracker_is_open(&tracking->tracker) &&
            ph_kept_fd_is_open(&tracking->pagemap_descriptor);
 }
 
 void ph_tracking_close(struct ph_tracking *tracking) {
-    ph_tracker_close(&tracking->tracker);
+    ph_write_tracker_close(&tracking->tracker);
     ph_kept_fd_close(&tracking->pagemap_descriptor);
 }
 
@@ -36,7 +36,7 @@ static bool has_short_blocks(struct ph_range range) {
 const char *ph_tracking_check(const struct ph_mark_pause *pause) {
     if (pause->roots->has_userfaultfd)
         return "the program has a userfaultfd of its own";
-    if (pause->pages->memory < 0 || !pause->pages->pagemap.scans)
+    if (pause->pages->mem_fd < 0 || !pause->pages->pagemap.has_scan_ioctl)
         return "the kernel is older than 6.9, or the process is not dumpable";
     PH_FOR_EACH_ITEM (range, &pause->roots->altered)
         if (has_short_blocks(*range))
@@ -52,9 +52,9 @@ static uint64_t measure_fault_cost(const struct ph_tracking *tracking) {
     const struct ph_range range = {(uintptr_t)page, (uintptr_t)page + ph_page_size()};
     uint64_t cost = UINT64_MAX;
     *page = 1;
-    ph_tracker_register(&tracking->tracker, range);
+    ph_write_tracker_register(&tracking->tracker, range);
     for (int sample = 0; sample < FAULT_SAMPLES; sample++) {
-        ph_pagemap_find(&tracking->pagemap, range, PH_PAGES_CLEAR_DIRTY, NULL, NULL);
+        ph_pagemap_write_protect(&tracking->pagemap, range, PH_PAGES_DIRTY, NULL, NULL);
         const uint64_t start = ph_now();
         *page = 1;
         cost = ph_min(cost, ph_now() - start);
@@ -66,10 +66,10 @@ static uint64_t measure_fault_cost(const struct ph_tracking *tracking) {
 const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_pause *pause) {
     const struct ph_pagemap *pagemap = &pause->pages->pagemap;
     const char *reason = ph_tracking_check(pause);
-    if (!reason && !ph_page_reader_can_force(pause->pages))
+    if (!reason && !ph_can_read_protected(pause->pages))
         reason = "the kernel will not read protected pages";
     if (!reason)
-        reason = ph_tracker_open(&tracking->tracker, pagemap);
+        reason = ph_write_tracker_open(&tracking->tracker, pagemap);
     if (!reason && !ph_kept_fd_dup(&tracking->pagemap_descriptor, pagemap->descriptor))
         reason = "no descriptor is spare";
     if (reason)
@@ -78,6 +78,6 @@ const char *ph_tracking_open(struct ph_tracking *tracking, const struct ph_mark_
     tracking->pagemap.descriptor = tracking->pagemap_descriptor.number;
     tracking->fault_cost = measure_fault_cost(tracking);
     for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);)
-        ph_tracker_register(&tracking->tracker, ph_addresses_of(space, slices));
+        ph_write_tracker_register(&tracking->tracker, ph_addresses_of(space, slices));
     return NULL;
 }

@@ -9,7 +9,7 @@
 
 /* The structure starts zeroed, and closed. */
 struct ph_tracking {
-    struct ph_tracker tracker;
+    struct ph_write_tracker tracker;
     struct ph_pagemap pagemap; /* for use between pauses */
     struct ph_kept_fd pagemap_descriptor;
     uint64_t fault_cost; /* of the first write to a clean page, in nanoseconds */

@@ -26,5 +26,5 @@ static inline void ph_unlock_purge(struct ph_space *space) {
 /* Brings the budget up to date and returns it. Needs the purge lock. */
 size_t ph_purge_update_budget(struct ph_space *space);
 
-/* With every lock: releases all empty pages but about `keep` bytes. Returns the bytes released. */
+/* With every allocator lock: releases empty pages down to `keep` bytes. Returns the amount. */
 size_t ph_purge_all(struct ph_space *space, size_t keep);

@@ -40,7 +40,7 @@ struct ph_backing {
     bool (*restore_more)(const struct ph_backing *backing);
     struct ph_arena *abandoned_arena;
 
-    ph_slice file_end; /* the slices below are mapped from a file; written under every lock */
+    ph_slice file_end; /* the slices below map a file; written under every allocator lock */
     bool read_only;
 };
 

@@ -3,7 +3,7 @@
  * persistent heaps. The only others are the operations of a space's backing (backing.h).
  *
  * A hook is NULL until its layer sets it. Only the heap reads hooks, and only to call them. Unless
- * noted, the calling thread holds no lock of the heap's, or else holds every lock.
+ * noted, the calling thread holds no lock of the heap's, or else holds every allocator lock.
  */
 #pragma once
 

@@ -198,7 +198,8 @@ size_t ph_space_capacity(void);
 enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *backing,
                                    uintptr_t base, ph_slice slices);
 
-/* Under every lock: forgets all blocks and unmaps the space, which keeps its arenas for reuse. */
+/* Under every allocator lock: forgets all blocks and unmaps the space, which keeps its arenas for
+ * reuse. */
 void ph_space_detach(struct ph_space *space);
 
 /* The functions below need the space's lock. */

@@ -87,7 +87,7 @@ struct ph_run_info {
     uint16_t review_at; /* the state is reconsidered when `used` falls to this */
     uint8_t page_shift; /* of the system's pages, or larger so that a span has at most 64 */
     bool purged;        /* pages have been released from the span */
-    /* See ph_note_change. Set under any lock, relaxed, and cleared under every lock. */
+    /* See ph_note_change. Set under any lock, relaxed, and cleared under every allocator lock. */
     atomic_bool changed, any_changed;
     /* For a heap file's `before_copy` (backing.h). No lock; sequentially consistent. */
     _Atomic uint16_t source_pages;

@@ -8,7 +8,7 @@
  *   - the threads that share an arena: that of a region, of samples, or of threads with no cache;
  *   - a thread that frees blocks without a cache, and the collector's sweep (ph_lock_owner);
  *   - a thread that restores runs, on the lock of the backing's abandoned arena;
- *   - ph_lock_everything, for a pause, a fork, a trim or the counters.
+ *   - ph_lock_allocator, for a pause, a fork, a trim or the counters.
  */
 #pragma once
 
@@ -43,7 +43,7 @@ static inline bool ph_is_abandoned(const struct ph_arena *arena) {
     return atomic_load_explicit(&arena->abandoned, memory_order_relaxed);
 }
 
-/* Leaves no remote free waiting in the space. The caller holds every lock. */
+/* Leaves no remote free waiting in the space. The caller holds every allocator lock. */
 void ph_remote_drain_all(const struct ph_space *space);
 
 /* Decays the allowances of arenas that are not busy. The caller holds no arena's lock. */

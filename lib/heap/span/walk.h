@@ -1,5 +1,5 @@
 /*
- * Walks over a space's runs and their blocks, in address order. The caller holds every lock.
+ * Walks over a space's runs and their blocks, in address order. Needs every allocator lock.
  *
  * The walk finds the USED blocks: those that are live, and those in threads' caches, which their
  * spans do not know to be free. It leaves out blocks that wait in a remote-free queue.

@@ -39,28 +39,28 @@ static void visit_inner_locks(ph_lock_visitor *visit) {
     visit(&ph_metadata_lock);
 }
 
-void ph_visit_every_lock(ph_lock_visitor *visit) {
+void ph_visit_allocator_locks(ph_lock_visitor *visit) {
     visit(&ph_registry_lock);
     visit_inner_locks(visit);
 }
 
-void ph_lock_everything(void) {
+void ph_lock_allocator(void) {
     if (everything_depth++)
         return;
-    ph_visit_every_lock(ph_lock_in_series);
-    ph_holds_every_lock = true;
+    ph_visit_allocator_locks(ph_lock_in_series);
+    ph_skips_locking = true;
 }
 
-/* An arena that this thread has made since ph_lock_everything was never locked. */
+/* An arena that this thread has made since ph_lock_allocator was never locked. */
 static void unlock_if_held(struct ph_lock *lock) {
     if (!PH_ASSERTIONS || ph_lock_is_held(lock))
         ph_unlock(lock);
 }
 
-void ph_unlock_everything(void) {
+void ph_unlock_allocator(void) {
     if (--everything_depth)
         return;
-    ph_holds_every_lock = false;
+    ph_skips_locking = false;
     visit_inner_locks(unlock_if_held);
     ph_unlock(&ph_registry_lock);
     ph_purge_if_requested(&ph_primary_space);
@@ -82,6 +82,6 @@ static void await_release(struct ph_lock *lock) {
 bool ph_has_interrupted_allocator(void) {
     naps_left = __libc_single_threaded ? 1 : MAX_NAPS;
     await_release(&ph_collector_lock);
-    ph_visit_every_lock(await_release);
+    ph_visit_allocator_locks(await_release);
     return naps_left <= 0;
 }

@@ -4,12 +4,12 @@
 #include "lib/os/core/lock.h"
 
 /* Stops every slow path in other threads. This thread may still use the heap. Calls nest. */
-void ph_lock_everything(void);
-void ph_unlock_everything(void);
+void ph_lock_allocator(void);
+void ph_unlock_allocator(void);
 
-/* Calls `visit` on each lock that ph_lock_everything takes, in the order of locking. */
+/* Calls `visit` on each lock that ph_lock_allocator takes, in the order of locking. */
 typedef void ph_lock_visitor(struct ph_lock *lock);
-void ph_visit_every_lock(ph_lock_visitor *visit);
+void ph_visit_allocator_locks(ph_lock_visitor *visit);
 
 /*
  * For work at exit, which a signal handler may start in the middle of an allocation. Returns true

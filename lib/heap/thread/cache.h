@@ -122,7 +122,7 @@ static inline size_t ph_cache_count(const struct ph_cache *cache, size_t size_cl
 /* Adds a zeroed cache to its space's list. Needs the registry's lock. */
 void ph_cache_start(struct ph_cache *cache, struct ph_space *space, const struct ph_thread *thread);
 
-/* With every lock, for a space that is about to be unmapped: closes every bin without a flush. */
+/* With every allocator lock, before a space is unmapped: closes its bins without a flush. */
 void ph_forget_caches(const struct ph_space *space);
 
 /* The slow paths of a cache that has an arena to itself. They take that arena's lock. */

@@ -1,9 +1,9 @@
 /*
  * The one walk over the blocks in threads' caches, which their spans count as used.
  *
- * The walk needs every lock. The fast paths take none, so only a bin's count (ph_cache_count) may
- * be read while its thread runs. A stopped thread may be in the middle of a push or a pop: the walk
- * may then miss one block, but never finds one twice.
+ * The walk needs every allocator lock. The fast paths take none, so only a bin's count
+ * (ph_cache_count) may be read while its thread runs. A stopped thread may be in the middle of a
+ * push or a pop: the walk may then miss one block, but never finds one twice.
  */
 #pragma once
 

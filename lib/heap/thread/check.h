@@ -42,7 +42,8 @@ PH_INLINE bool ph_cache_push_strict(const struct ph_space *space, struct ph_cach
 }
 
 /*
- * With every lock: makes a space strict that may have blocks already. Returns false, with nothing
- * done, if some bin is open, since that would go on handing out blocks that are not marked live.
+ * With every allocator lock: makes a space strict that may have blocks already. Returns false, with
+ * nothing done, if some bin is open, since that would go on handing out blocks that are not marked
+ * live.
  */
 bool ph_make_strict(struct ph_space *space);

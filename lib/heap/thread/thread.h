@@ -131,7 +131,7 @@ void ph_thread_close_caches(void);
 /* Applies ph_options to a thread that allocated before they were read. */
 void ph_thread_configure(void);
 
-/* In a forked child, with every lock: leaves the other threads' state to new threads. */
+/* In a forked child, with every allocator lock: leaves the other threads' state to new threads. */
 void ph_thread_forget_others(void);
 
 /* The functions below return NULL if memory has run out. */

@@ -23,7 +23,7 @@ static uint16_t own_number(void) {
 }
 
 bool ph_lock_is_held(const struct ph_lock *lock) {
-    return ph_holds_every_lock ||
+    return ph_skips_locking ||
            atomic_load_explicit(&lock->holder, memory_order_relaxed) == own_number();
 }
 

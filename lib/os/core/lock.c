@@ -20,7 +20,7 @@
 /* A few microseconds: longer than most holds, and about what going to sleep costs. */
 enum { SPINS = 128 };
 
-PH_THREAD_LOCAL bool ph_holds_every_lock;
+PH_THREAD_LOCAL bool ph_skips_locking;
 PH_THREAD_LOCAL uint64_t ph_deferred_signals;
 
 static bool times_out(struct ph_lock *lock, const struct timespec *patience) {

@@ -22,7 +22,7 @@ enum ph_lock_rank {
     PH_RANK_COMMIT,     /* commits and checkpoints of one persistent heap */
     PH_RANK_COLLECTOR,  /* the cycle in progress, finalizers and weak links */
 
-    /* ph_lock_everything takes every lock from here on. */
+    /* The allocator's locks. ph_lock_allocator takes all of these, and none of those above. */
     PH_RANK_THREADS,         /* the registry of threads, regions and spaces */
     PH_RANK_PURGE,           /* returning one space's idle memory */
     PH_RANK_REGION,          /* one region's arena */
@@ -48,10 +48,10 @@ struct ph_lock {
     { .rank = PH_ASSERTIONS ? (lock_rank) : PH_RANK_NONE }
 
 /*
- * Set while this thread holds every lock, for a pause or a fork. Locking and unlocking then do
- * nothing, so that the thread can use the heap, as other libraries' fork handlers do.
+ * While this is set, locking and unlocking do nothing in this thread, whatever the lock's rank.
+ * ph_lock_allocator sets it, so that a pause or another library's fork handler can use the heap.
  */
-extern PH_HIDDEN PH_THREAD_LOCAL bool ph_holds_every_lock;
+extern PH_HIDDEN PH_THREAD_LOCAL bool ph_skips_locking;
 
 /*
  * The signals that phalloc has blocked in this thread and the program has not. A long wait for a
@@ -70,7 +70,7 @@ void ph_lock_check_order(const struct ph_lock *lock, bool may_hold_same_rank);
 void ph_lock_note_taken(struct ph_lock *lock);
 void ph_lock_note_released(struct ph_lock *lock);
 
-/* Asserts that this thread holds the lock, or holds every lock. */
+/* Asserts that this thread holds the lock, or skips locking. */
 #define ph_assert_held(lock) PH_ASSERT(ph_lock_is_held(lock))
 
 static inline void ph_lock_init(struct ph_lock *lock, enum ph_lock_rank rank) {
@@ -84,11 +84,11 @@ static inline void ph_lock_reset(struct ph_lock *lock) {
 
 /* Makes this thread ignore locks, so that a crash handler can allocate after an abort. */
 static inline void ph_lock_abandon_all(void) {
-    ph_holds_every_lock = true;
+    ph_skips_locking = true;
 }
 
 static inline bool ph_try_lock(struct ph_lock *lock) {
-    if (PH_UNLIKELY(ph_holds_every_lock))
+    if (PH_UNLIKELY(ph_skips_locking))
         return true;
     unsigned expected = PH_UNLOCKED;
     const bool is_taken = atomic_compare_exchange_strong_explicit(
@@ -113,7 +113,7 @@ static inline void ph_lock(struct ph_lock *lock) {
 }
 
 static inline void ph_unlock(struct ph_lock *lock) {
-    if (PH_UNLIKELY(ph_holds_every_lock))
+    if (PH_UNLIKELY(ph_skips_locking))
         return;
     if (PH_ASSERTIONS)
         ph_lock_note_released(lock);

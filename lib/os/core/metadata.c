@@ -31,7 +31,7 @@ void ph_metadata_release_lock(void) {
     unlock();
 }
 
-bool ph_metadata_reserve(struct ph_metadata_mapping *mapping, size_t size) {
+bool ph_metadata_grow(struct ph_metadata_mapping *mapping, size_t size) {
     if (size <= mapping->size)
         return true;
     if (size > PTRDIFF_MAX)
@@ -65,7 +65,7 @@ void ph_metadata_unmap(struct ph_metadata_mapping *mapping) {
 bool ph_buffer_append(struct ph_buffer *buffer, const void *bytes, size_t size) {
     if (size == 0)
         return true;
-    if (!ph_metadata_reserve(&buffer->mapping, buffer->length + size))
+    if (!ph_metadata_grow(&buffer->mapping, buffer->length + size))
         return false;
     memcpy((char *)buffer->mapping.data + buffer->length, bytes, size);
     buffer->length += size;

@@ -26,7 +26,7 @@ extern PH_HIDDEN struct ph_lock ph_metadata_lock;
 extern PH_HIDDEN struct ph_metadata_mapping *ph_metadata_mappings;
 
 /* Grows a mapping to `size` or more. It may move. New bytes are zero. Failure changes nothing. */
-bool ph_metadata_reserve(struct ph_metadata_mapping *mapping, size_t size);
+bool ph_metadata_grow(struct ph_metadata_mapping *mapping, size_t size);
 
 /* Frees a mapping's memory. It can be reserved again. */
 void ph_metadata_unmap(struct ph_metadata_mapping *mapping);

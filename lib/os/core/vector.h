@@ -32,7 +32,7 @@ typedef PH_VECTOR(struct ph_range) ph_range_vector;
 
 /* Makes room for `count` items in all. Items that were never written are zero. */
 #define ph_vector_reserve(vector, count) \
-    ph_metadata_reserve(&(vector)->bytes.mapping, (count) * sizeof *(vector)->items)
+    ph_metadata_grow(&(vector)->bytes.mapping, (count) * sizeof *(vector)->items)
 
 /* Appends copies of `count` items. The conditional only makes the compiler check their type. */
 #define ph_vector_append(vector, first, count)                           \

@@ -156,7 +156,7 @@ static const char *examine_by_name(struct search *search, int descriptor, uint64
     if (ph_line_starts(line, "[io_uring]"))
         return ph_reason_ring;
     search->handles_faults |=
-        ph_line_starts(line, "[userfaultfd]") && !ph_tracker_has_descriptor(descriptor);
+        ph_line_starts(line, "[userfaultfd]") && !ph_write_tracker_has_descriptor(descriptor);
     const bool is_epoll = ph_line_starts(line, "[eventpoll]");
     if (!is_epoll && !ph_line_starts(line, "[eventfd]"))
         return NULL;

@@ -31,7 +31,7 @@ static size_t queued_bytes(int descriptor) {
 static long append_read(struct ph_buffer *roots, long call, int descriptor, size_t size,
                         unsigned flags) {
     size = ph_max(size, PIECE_SIZE);
-    if (!ph_metadata_reserve(&roots->mapping, roots->length + size))
+    if (!ph_metadata_grow(&roots->mapping, roots->length + size))
         return -ENOMEM;
     const long count = PH_RAW_SYSCALL(call, descriptor,
                                       (uintptr_t)roots->mapping.data + roots->length, size, flags);

@@ -18,7 +18,7 @@
 
 enum ph_marker_process_kind {
     PH_MARKER_SHARES_MEMORY, /* it can be killed at any moment, so its job may take no lock */
-    PH_MARKER_COPIES_MEMORY, /* as after fork; start it inside ph_call_on_pause_stack */
+    PH_MARKER_COPIES_MEMORY, /* as after fork; start it inside ph_call_on_unscanned_stack */
 };
 
 typedef void ph_marker_process_job(void *context);

@@ -22,14 +22,14 @@ enum { THREAD_HEADER_SIZE = 4096 };
 /* The blank TLS on each side of a process task's thread pointer covers the variables it touches. */
 static size_t tls_reach(void) {
     const ptrdiff_t to_errno = (char *)&errno - (char *)__builtin_thread_pointer();
-    const ptrdiff_t to_ours = (char *)&ph_holds_every_lock - (char *)__builtin_thread_pointer();
+    const ptrdiff_t to_ours = (char *)&ph_skips_locking - (char *)__builtin_thread_pointer();
     return ph_round_up(ph_max((size_t)labs(to_errno), (size_t)labs(to_ours)), THREAD_HEADER_SIZE) +
            THREAD_HEADER_SIZE;
 }
 
 bool ph_task_reserve(struct ph_task *task, enum ph_task_kind kind) {
-    return ph_metadata_reserve(&task->stack, 2 * (size_t)PH_TASK_STACK_SIZE +
-                                                 (kind == PH_TASK_PROCESS ? 2 * tls_reach() : 0));
+    return ph_metadata_grow(&task->stack, 2 * (size_t)PH_TASK_STACK_SIZE +
+                                              (kind == PH_TASK_PROCESS ? 2 * tls_reach() : 0));
 }
 
 bool ph_task_start(struct ph_task *task, enum ph_task_kind kind, int (*run)(void *),
@@ -133,9 +133,9 @@ void ph_signals_restore(uint64_t mask) {
     PH_RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
 }
 
-bool ph_call_on_pause_stack(ph_stack_job *run, void *argument) {
+bool ph_call_on_unscanned_stack(ph_stack_job *run, void *argument) {
     static struct ph_metadata_mapping stack;
-    if (!ph_metadata_reserve(&stack, PH_TASK_STACK_SIZE))
+    if (!ph_metadata_grow(&stack, PH_TASK_STACK_SIZE))
         return false;
     /* Saves every callee-saved register on the stack. setjmp would mangle some of them. */
     __builtin_unwind_init();

@@ -69,4 +69,4 @@ void ph_signals_restore(uint64_t mask);
  * Every signal must be blocked, and calls must not overlap. `run` holds the metadata lock and may
  * take no other, since a wait could let a signal handler run on this stack.
  */
-bool ph_call_on_pause_stack(ph_stack_job *run, void *argument);
+bool ph_call_on_unscanned_stack(ph_stack_job *run, void *argument);

@@ -86,7 +86,7 @@ static const char *stop_by_tracer(struct ph_world *world) {
     if (!ph_sandbox_allows(PH_FACILITY_TRACER))
         return "a seccomp filter forbids ptrace, which stops the threads";
     tracer->saved = &world->saved;
-    tracer->unsaved = NULL;
+    tracer->why_unsaved = NULL;
     ph_vector_clear(&tracer->threads);
     if (!ph_tracer_start(tracer, stop_and_save)) {
         must_join_tracer = tracer->lingers;
@@ -97,12 +97,12 @@ static const char *stop_by_tracer(struct ph_world *world) {
     if (!tracer->failure && tracer->pending)
         ph_tracer_run(tracer, ph_save_callers_signals);
     inspect_threads(world);
-    world->unsaved = tracer->unsaved;
+    world->why_unsaved = tracer->why_unsaved;
     const char *failure = tracer->failure;
     if (failure)
         abandon_pause();
     else
-        world->holder = &ph_stop_by_ptrace;
+        world->active_method = &ph_stop_by_ptrace;
     return failure;
 }
 

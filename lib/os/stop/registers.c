@@ -82,7 +82,7 @@ static bool copy(long call, int thread, uintptr_t address, void *bytes, size_t s
     if (count != -ENOSYS)
         return count == (long)size;
     const bool reads = call == SYS_process_vm_readv;
-    return ph_page_reader_copy(&(struct ph_page_reader){.memory = -1},
+    return ph_page_reader_copy(&(struct ph_page_reader){.mem_fd = -1},
                                (reads ? here : there).iov_base,
                                (uintptr_t)(reads ? there : here).iov_base, size) == size;
 }

@@ -75,7 +75,7 @@ static bool save_thread_queue(struct ph_tracer *tracer, const struct ph_tracee *
     if (save_signal_queue(saved, thread->id, 0))
         return true;
     if (may_hold_values(thread->id))
-        tracer->unsaved = "a thread blocks signals whose values this system does not show";
+        tracer->why_unsaved = "a thread blocks signals whose values this system does not show";
     return !ph_ptrace_lists_signals(thread->id);
 }
 
@@ -87,7 +87,7 @@ static bool save_caller_queues(struct ph_tracer *tracer, const struct ph_tracee 
                       save_signal_queue(tracer->saved, caller->id, PTRACE_PEEKSIGINFO_SHARED);
     const bool is_unlisted = !done && !ph_ptrace_lists_signals(caller->id);
     if (is_unlisted && tracer->pending & ~PH_VALUELESS_SIGNALS)
-        tracer->unsaved = "a signal is pending whose value this system does not show";
+        tracer->why_unsaved = "a signal is pending whose value this system does not show";
     ph_release_caller(tracer);
     return done || is_unlisted;
 }

@@ -35,7 +35,7 @@ static void ask_caller(struct ph_tracer *tracer, ph_tracer_job *request) {
 }
 
 static void grow(struct ph_tracer *tracer) {
-    if (!ph_metadata_reserve(tracer->wanted_mapping, tracer->wanted_size))
+    if (!ph_metadata_grow(tracer->wanted_mapping, tracer->wanted_size))
         ph_tracer_fail(tracer, "there is no memory for the threads' registers");
 }
 

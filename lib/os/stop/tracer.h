@@ -38,8 +38,8 @@ struct ph_tracer {
     uint64_t straggler_sleep_count;
     PH_VECTOR(struct ph_seized_thread) threads;
     struct ph_buffer *saved;
-    const char *unsaved; /* why `saved` is incomplete, or NULL */
-    uint64_t pending;    /* the signals pending for the caller or the whole process */
+    const char *why_unsaved; /* why `saved` is incomplete, or NULL */
+    uint64_t pending;        /* the signals pending for the caller or the whole process */
 };
 
 /* The tracer of ph_stop_by_ptrace. Pauses never overlap, so one serves the process. */

@@ -2,9 +2,9 @@
  * Stops every other thread of the process for one pause, and saves what only their registers and
  * signal queues hold. The way of stopping them is a parameter.
  *
- * The caller holds every lock and is inside ph_call_on_pause_stack. It is not a child of vfork,
- * whose parent's threads would run on. No method uses malloc or stdio, or any lock that a stopped
- * thread might hold. Reasons are clauses, for use in a message.
+ * The caller holds every allocator lock and is inside ph_call_on_unscanned_stack. It is not a child
+ * of vfork, whose parent's threads would run on. No method uses malloc or stdio, or any lock that a
+ * stopped thread might hold. Reasons are clauses, for use in a message.
  */
 #pragma once
 
@@ -13,10 +13,10 @@
 
 /* The stopped threads. A world starts zeroed, is never destroyed, and serves every pause. */
 struct ph_world {
-    struct ph_buffer saved; /* registers and queued signals, to be scanned for pointers */
-    const char *unsaved;    /* the reason why `saved` may lack a pointer, or NULL */
+    struct ph_buffer saved;  /* registers and queued signals, to be scanned for pointers */
+    const char *why_unsaved; /* the reason why `saved` may lack a pointer, or NULL */
     PH_VECTOR(struct ph_stack_state) stack_pointers; /* one for each stopped thread */
-    const struct ph_stop_method *holder; /* the method that holds threads stopped, or NULL */
+    const struct ph_stop_method *active_method;      /* NULL unless it holds threads stopped */
 };
 
 /* One way of stopping threads. Its operations do what the functions below describe. */
@@ -35,21 +35,21 @@ extern PH_HIDDEN const struct ph_stop_method ph_stop_by_ptrace;
  */
 static inline const char *ph_world_stop(struct ph_world *world,
                                         const struct ph_stop_method *method) {
-    PH_ASSERT(!world->holder);
+    PH_ASSERT(!world->active_method);
     world->saved.length = 0;
-    world->unsaved = NULL;
+    world->why_unsaved = NULL;
     ph_vector_clear(&world->stack_pointers);
     return method ? method->stop(world) : NULL;
 }
 
 /* Whether the threads have stayed stopped from ph_world_stop until now. */
 static inline bool ph_world_is_stopped(const struct ph_world *world) {
-    return !world->holder || world->holder->is_stopped();
+    return !world->active_method || world->active_method->is_stopped();
 }
 
 /* Resumes the threads. Returns false if any ran early, so that the pause's findings are void. */
 static inline bool ph_world_resume(struct ph_world *world) {
-    const bool stayed_stopped = !world->holder || world->holder->resume();
-    world->holder = NULL;
+    const bool stayed_stopped = !world->active_method || world->active_method->resume();
+    world->active_method = NULL;
     return stayed_stopped;
 }

@@ -168,10 +168,10 @@ static bool has_large_mapping(const ph_mapping_vector *mappings) {
 
 const char *ph_maps_read(ph_mapping_vector *mappings, const struct ph_page_reader *pages,
                          bool needs_details) {
-    if (!needs_details && pages->pagemap.descriptor >= 0 && pages->memory >= 0) {
+    if (!needs_details && pages->pagemap.descriptor >= 0 && pages->mem_fd >= 0) {
         if (!read_file(mappings, PH_PROC "maps"))
             return "/proc/self/maps cannot be read";
-        if (pages->pagemap.scans || !has_large_mapping(mappings))
+        if (pages->pagemap.has_scan_ioctl || !has_large_mapping(mappings))
             return NULL;
     }
     return read_file(mappings, PH_PROC "smaps") ? NULL : "/proc/self/smaps cannot be read";
@@ -205,25 +205,25 @@ static const char *shared_scan_range(const struct ph_mapping *mapping,
                                      struct ph_scan_range *range) {
     if (mapping->kind == PH_MAPPING_REGULAR_FILE && !mapping->writable)
         return NULL;
-    if (!mapping->readable && !ph_page_reader_can_force(pages))
+    if (!mapping->readable && !ph_can_read_protected(pages))
         return "a protected shared mapping cannot be read";
     /* To copy a byte, gVisor maps the whole file in 2 MiB pieces, and dies if it cannot. */
-    if (pages->pagemap.descriptor < 0 && pages->memory >= 0 &&
+    if (pages->pagemap.descriptor < 0 && pages->mem_fd >= 0 &&
         mapping->kind == PH_MAPPING_REGULAR_FILE &&
         mapping->range.to - mapping->range.from > MAX_SHARED_TO_SEARCH)
         return "a shared mapping is too large for this system to read";
     const bool is_sparse = mapping->kind == PH_MAPPING_SPARSE_MEMORY && ph_shared_holes_are_known();
     range->to = mapping->file_end;
-    range->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_SHARED;
+    range->access = is_sparse ? PH_ACCESS_SHARED_MEMORY : PH_ACCESS_EVERY_PAGE;
     return NULL;
 }
 
 const char *ph_check_shared_size(const struct ph_scan_range *ranges, size_t count) {
-    size_t total[PH_ACCESS_SHARED + 1] = {0};
+    size_t total[PH_ACCESS_EVERY_PAGE + 1] = {0};
     /* Rounding down leaves out the few bytes by which a range overlaps its neighbours. */
     for (const struct ph_scan_range *range = ranges; range < ranges + count; range++)
         total[range->access] += ph_round_down(range->to - range->from, ph_page_size());
-    if (total[PH_ACCESS_SHARED] > MAX_SHARED_TO_READ ||
+    if (total[PH_ACCESS_EVERY_PAGE] > MAX_SHARED_TO_READ ||
         total[PH_ACCESS_SHARED_MEMORY] > MAX_SHARED_TO_SEARCH)
         return "the shared mappings are too large to search";
     return NULL;
@@ -238,7 +238,7 @@ const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
         return "secret memory cannot be read";
     if (mapping->kind == PH_MAPPING_DEVICE)
         return NULL;
-    if (mapping->has_fault_handler && pages->memory < 0)
+    if (mapping->has_fault_handler && pages->mem_fd < 0)
         return "memory under userfaultfd cannot be read";
     if (mapping->shared)
         return shared_scan_range(mapping, pages, range);

@@ -76,18 +76,18 @@ static uint64_t grant_all_keys(void) {
 }
 
 void ph_page_reader_open(struct ph_page_reader *pages) {
-    pages->racing = pages->catches_faults = false;
+    pages->program_is_running = pages->catches_faults = false;
     pages->pagemap = ph_pagemap_open();
-    pages->memory = ph_proc_open(AT_FDCWD, PH_PROC "mem");
+    pages->mem_fd = ph_proc_open(AT_FDCWD, PH_PROC "mem");
     pages->key_rights = grant_all_keys();
 }
 
 void ph_page_reader_close(struct ph_page_reader *pages) {
     if (pages->key_rights != all_rights)
         set_rights(pages->key_rights);
-    ph_close(pages->memory);
+    ph_close(pages->mem_fd);
     ph_close(pages->pagemap.descriptor);
-    pages->memory = pages->pagemap.descriptor = -1;
+    pages->mem_fd = pages->pagemap.descriptor = -1;
 }
 
 /* process_vm_readv is avoided because it pins pages, which unshares them from a parent's. */
@@ -105,9 +105,9 @@ static long copy_through_pipe(void *to, uintptr_t from, size_t size) {
 
 /* Returns the bytes copied, -EIO if the first page faults, or minus another error number. */
 static long copy(const struct ph_page_reader *pages, void *to, uintptr_t from, size_t size) {
-    if (pages->memory < 0)
+    if (pages->mem_fd < 0)
         return copy_through_pipe(to, from, size);
-    return PH_RAW_SYSCALL(SYS_pread64, pages->memory, to, size, from);
+    return PH_RAW_SYSCALL(SYS_pread64, pages->mem_fd, to, size, from);
 }
 
 size_t ph_page_reader_copy(const struct ph_page_reader *pages, void *to, uintptr_t from,
@@ -116,7 +116,7 @@ size_t ph_page_reader_copy(const struct ph_page_reader *pages, void *to, uintptr
     return count > 0 ? (size_t)count : 0;
 }
 
-bool ph_page_reader_can_force(const struct ph_page_reader *pages) {
+bool ph_can_read_protected(const struct ph_page_reader *pages) {
     const long page = PH_RAW_SYSCALL(SYS_mmap, 0, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (page < 0)
         return false;
@@ -166,7 +166,7 @@ static void visit_bytes(struct scan *scan, const char *bytes, struct ph_range ra
 static bool fault_means_empty(const struct scan *scan) {
     const struct ph_pagemap *pagemap = &scan->pages->pagemap;
     return (pagemap->descriptor < 0 || (!pagemap->reports_guards && ph_kernel_has_guards())) &&
-           (scan->wanted.access != PH_ACCESS_GUARDED || ph_page_reader_can_force(scan->pages));
+           (scan->wanted.access != PH_ACCESS_GUARDED || ph_can_read_protected(scan->pages));
 }
 
 static PH_NOINLINE bool visit_copied(struct scan *scan, struct ph_range range) {
@@ -199,7 +199,7 @@ static void visit_loaded(void *argument) {
 /* Visits anonymous memory that is resident, or is worth making resident, without copying it. */
 static bool visit_in_place(struct scan *scan, struct ph_range range) {
     struct direct_load direct_load = {scan, range};
-    if (!scan->pages->racing) {
+    if (!scan->pages->program_is_running) {
         visit_loaded(&direct_load);
         return true;
     }
@@ -228,7 +228,7 @@ bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_ran
                           ph_bytes_visitor *visit, void *context) {
     if (wanted.from >= wanted.to)
         return true;
-    if (wanted.access == PH_ACCESS_PLAIN && !pages->racing) {
+    if (wanted.access == PH_ACCESS_PLAIN && !pages->program_is_running) {
         visit(context, (const char *)wanted.from, wanted.to - wanted.from);
         return true;
     }
@@ -238,7 +238,7 @@ bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_ran
                         .wanted = wanted,
                         .visit = visit,
                         .context = context,
-                        .skips_faults = pages->racing,
+                        .skips_faults = pages->program_is_running,
                         .seam_at = UINTPTR_MAX};
 
     if (wanted.access == PH_ACCESS_PLAIN)
@@ -247,7 +247,7 @@ bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_ran
     if (wanted.access < PH_ACCESS_SHARED_MEMORY && pages->pagemap.descriptor >= 0) {
         const bool is_anonymous = wanted.access == PH_ACCESS_PRIVATE;
         return ph_pagemap_find(&pages->pagemap, range,
-                               is_anonymous ? PH_PAGES_WRITTEN : PH_PAGES_COPIED, visit_pages,
+                               is_anonymous ? PH_PAGES_MAYBE_NONZERO : PH_PAGES_COPIED, visit_pages,
                                &scan);
     }
     scan.skips_faults |= wanted.access != PH_ACCESS_GUARDED;

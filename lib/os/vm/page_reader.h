@@ -19,7 +19,7 @@ enum ph_access {
     PH_ACCESS_FILE,          /* the same, but of a file that may be truncated at any time */
     PH_ACCESS_GUARDED,       /* private or file memory that may be protected */
     PH_ACCESS_SHARED_MEMORY, /* pages that any process has written count, and a load may fault */
-    PH_ACCESS_SHARED,        /* every page counts, resident or not, and a load may fault */
+    PH_ACCESS_EVERY_PAGE,    /* every page counts, resident or not, and a load may fault */
 };
 
 /* A range to scan for pointers. Its ends need not be aligned. */
@@ -32,14 +32,14 @@ typedef PH_VECTOR(struct ph_scan_range) ph_scan_range_vector;
 /* The descriptors and rights with which one pause, or one marker process, reads. */
 struct ph_page_reader {
     struct ph_pagemap pagemap;
-    int memory; /* /proc/self/mem, or negative */
+    int mem_fd; /* /proc/self/mem, or negative */
     uint64_t key_rights;
     /*
      * Set if the program is running and may protect or unmap memory at any moment. Everything is
-     * then copied, and pages that fault are skipped. It needs ph_page_reader_can_force.
+     * then copied, and pages that fault are skipped. It needs ph_can_read_protected.
      */
-    bool racing;
-    bool catches_faults; /* when racing, load directly all the same (faults.h) */
+    bool program_is_running;
+    bool catches_faults; /* load directly even while the program is running (faults.h) */
 };
 
 /*
@@ -50,7 +50,7 @@ void ph_page_reader_open(struct ph_page_reader *pages);
 void ph_page_reader_close(struct ph_page_reader *pages);
 
 /* Whether memory that is protected against reading can be read. */
-bool ph_page_reader_can_force(const struct ph_page_reader *pages);
+bool ph_can_read_protected(const struct ph_page_reader *pages);
 
 /* `bytes` is the memory itself or a copy, with the same alignment modulo 8 as the original. */
 typedef void ph_bytes_visitor(void *context, const char *bytes, size_t size);

@@ -20,7 +20,7 @@ struct scan_result {
 #define SCAN_COMMAND _IOWR('f', 16, struct scan_request)
 enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
 enum { IS_DIRTY = 1 << 1, IS_GUARD = 1 << 8 };
-enum { MAKE_CLEAN = 1 << 0, NEEDS_TRACKER = 1 << 1 };
+enum { WRITE_PROTECT = 1 << 0, NEEDS_TRACKER = 1 << 1 };
 enum { POPULATE_READ = 22, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 enum {
     ENTRY_EXCLUSIVE_BIT = 56,
@@ -135,17 +135,13 @@ static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_q
     const uint64_t guard = pagemap->reports_guards ? IS_GUARD : 0;
     const uint64_t somewhere = IS_PRESENT | IS_SWAPPED, not_a_copy = IS_ZERO | guard | IS_FILE;
     const struct filter filters[] = {
-        [PH_PAGES_WRITTEN] = {.any_of = somewhere, .none_of = IS_ZERO | guard},
+        [PH_PAGES_MAYBE_NONZERO] = {.any_of = somewhere, .none_of = IS_ZERO | guard},
         [PH_PAGES_COPIED] = {.any_of = somewhere, .none_of = not_a_copy},
-        [PH_PAGES_PRIVATE] = {.any_of = somewhere, .none_of = guard | IS_FILE},
+        [PH_PAGES_COPIED_OR_ZERO] = {.any_of = somewhere, .none_of = guard | IS_FILE},
         [PH_PAGES_GUARDS] = {.any_of = guard ? guard : IS_SWAPPED},
         [PH_PAGES_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER, 0, 0},
         [PH_PAGES_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY, NEEDS_TRACKER, 0, 0},
-        [PH_PAGES_CLEAR_DIRTY] = {0, 0, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0, 0},
-        [PH_PAGES_CLEAR_DIRTY_COPIED] = {somewhere, not_a_copy, IS_DIRTY,
-                                         NEEDS_TRACKER | MAKE_CLEAN, 0, 0},
-        [PH_PAGES_CLEAR_DIRTY_MAPPED] = {somewhere, guard, IS_DIRTY, NEEDS_TRACKER | MAKE_CLEAN, 0,
-                                         IS_FILE},
+        [PH_PAGES_DIRTY_COPIED_OR_ZERO] = {somewhere, guard, IS_DIRTY, NEEDS_TRACKER, 0, IS_FILE},
     };
     return filters[query];
 }
@@ -153,10 +149,18 @@ static struct filter filter_for(const struct ph_pagemap *pagemap, enum ph_page_q
 bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context) {
     const struct filter filter = filter_for(pagemap, query);
-    if (pagemap->scans)
+    if (pagemap->has_scan_ioctl)
         return find_by_scan(pagemap->descriptor, range, filter, visit, context);
     return !filter.flags && find_by_reading(pagemap->descriptor, range, filter,
                                             &(struct joiner){.visit = visit, .context = context});
+}
+
+bool ph_pagemap_write_protect(const struct ph_pagemap *pagemap, struct ph_range range,
+                              enum ph_page_query query, ph_pages_visitor *visit, void *context) {
+    struct filter filter = filter_for(pagemap, query);
+    filter.flags |= WRITE_PROTECT;
+    return pagemap->has_scan_ioctl &&
+           find_by_scan(pagemap->descriptor, range, filter, visit, context);
 }
 
 static bool add_to_count(void *context, struct ph_range range, bool resident) {

@@ -1,6 +1,6 @@
 /*
- * Asks the kernel which pages have contents or are dirty, without touching them. Ranges are whole
- * pages. Helper tasks may call all of it.
+ * Asks the kernel which pages have contents or are dirty, without reading them, and write-protects
+ * dirty pages for the write tracker. Ranges are whole pages. Tasks (task.h) may call all of it.
  */
 #pragma once
 
@@ -8,47 +8,43 @@
 
 struct ph_pagemap {
     int descriptor;      /* negative if pagemap cannot be opened, as after setuid */
-    bool scans;          /* has PAGEMAP_SCAN, whose cost follows the pages found: Linux 6.7 */
+    bool has_scan_ioctl; /* PAGEMAP_SCAN, whose cost follows the pages found: Linux 6.7 */
     bool reports_guards; /* tells MADV_GUARD_INSTALL's pages from swapped ones: Linux 6.15 */
 };
 
 struct ph_pagemap ph_pagemap_open(void);
 
 enum ph_page_query {
-    PH_PAGES_WRITTEN, /* pages of an anonymous mapping that may not be zero */
-    PH_PAGES_COPIED,  /* the process's private copies, in any mapping */
+    PH_PAGES_MAYBE_NONZERO, /* pages of an anonymous mapping that may not be zero */
+    PH_PAGES_COPIED,        /* the process's private copies, in any mapping */
     /* Copies, and the shared zero page, which the kernel may put in place of a zero copy. */
-    PH_PAGES_PRIVATE,
+    PH_PAGES_COPIED_OR_ZERO,
     PH_PAGES_GUARDS, /* pages that may be guards */
 
     /* The rest need a write tracker, and fail if part of the range is not registered with it. */
-    PH_PAGES_DIRTY,        /* written since last cleared; may include unpopulated pages */
+    PH_PAGES_DIRTY,        /* written since last write-protected; may include unpopulated pages */
     PH_PAGES_DIRTY_COPIED, /* dirty and also PH_PAGES_COPIED; four times as slow */
-    /*
-     * These two find the same pages as the two above, and make them clean. After a failure, pages
-     * that were not visited may be clean too. The first allocates page tables for unpopulated
-     * memory, so avoid it on sparse ranges.
-     */
-    PH_PAGES_CLEAR_DIRTY,
-    PH_PAGES_CLEAR_DIRTY_COPIED,
-    /*
-     * Finds and cleans dirty pages that are also PH_PAGES_PRIVATE. It cleans a file's mapped pages
-     * too, without visiting them, so that PH_PAGES_DIRTY omits them.
-     */
-    PH_PAGES_CLEAR_DIRTY_MAPPED,
+    PH_PAGES_DIRTY_COPIED_OR_ZERO,
 };
 
 /* A load from a page that is not `resident` may fault. Queries for dirty pages do not tell. */
 typedef bool ph_pages_visitor(void *context, struct ph_range range, bool resident);
 
-/*
- * Visits the matching pages in ascending order. Returns false if `visit` or the kernel failed.
- * `visit` may be NULL in a query that cleans pages.
- */
+/* Visits the matching pages in ascending order. Returns false if `visit` or the kernel failed. */
 bool ph_pagemap_find(const struct ph_pagemap *pagemap, struct ph_range range,
                      enum ph_page_query query, ph_pages_visitor *visit, void *context);
 
-/* Roughly counts the PH_PAGES_COPIED bytes, up to `limit`, and finds the first. Needs `scans`. */
+/*
+ * Finds dirty pages likewise, and write-protects them, so that they are clean until their next
+ * write. `visit` may be NULL. After a failure, pages that were not visited may be clean too.
+ *
+ * PH_PAGES_DIRTY allocates page tables for unpopulated memory, so avoid it on sparse ranges.
+ * PH_PAGES_DIRTY_COPIED_OR_ZERO also write-protects a file's mapped pages, without visiting them.
+ */
+bool ph_pagemap_write_protect(const struct ph_pagemap *pagemap, struct ph_range range,
+                              enum ph_page_query query, ph_pages_visitor *visit, void *context);
+
+/* Roughly counts PH_PAGES_COPIED bytes, up to `limit`, and finds the first. Needs PAGEMAP_SCAN. */
 struct ph_page_count {
     size_t bytes;
     uintptr_t first; /* the range's end if there is none */

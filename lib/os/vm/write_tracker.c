@@ -14,23 +14,23 @@
 /* The kernel's interface, which older headers lack. */
 enum { USER_MODE_ONLY = 1, TRACKS_BLANK_PAGES = 1 << 13, RESOLVES_FAULTS = 1 << 15 };
 
-static struct ph_tracker *trackers;
+static struct ph_write_tracker *trackers;
 
 static bool control(int descriptor, unsigned long command, void *request) {
     return PH_RAW_SYSCALL(SYS_ioctl, descriptor, command, request) == 0;
 }
 
-bool ph_tracker_register(const struct ph_tracker *tracker, struct ph_range range) {
+bool ph_write_tracker_register(const struct ph_write_tracker *tracker, struct ph_range range) {
     struct uffdio_register request = {.range = {range.from, range.to - range.from},
                                       .mode = UFFDIO_REGISTER_MODE_WP};
     if (!control(tracker->descriptor.number, UFFDIO_REGISTER, &request))
         return false;
     /* Pages that lost an earlier registration while clean would otherwise never look dirty. */
-    ph_tracker_unprotect(tracker, range);
+    ph_write_tracker_unprotect(tracker, range);
     return true;
 }
 
-void ph_tracker_unprotect(const struct ph_tracker *tracker, struct ph_range range) {
+void ph_write_tracker_unprotect(const struct ph_write_tracker *tracker, struct ph_range range) {
     struct uffdio_writeprotect request = {.range = {range.from, range.to - range.from},
                                           .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
     control(tracker->descriptor.number, UFFDIO_WRITEPROTECT, &request);
@@ -44,19 +44,19 @@ static bool add_pages(void *bytes, struct ph_range range, bool resident) {
 
 static bool clears(const struct ph_pagemap *pagemap, struct ph_range range, size_t expected) {
     size_t bytes = 0;
-    return ph_pagemap_find(pagemap, range, PH_PAGES_CLEAR_DIRTY, add_pages, &bytes) &&
+    return ph_pagemap_write_protect(pagemap, range, PH_PAGES_DIRTY, add_pages, &bytes) &&
            bytes == expected;
 }
 
 /* Sandboxes and emulators may accept the calls and track nothing, or miss the kernel's writes. */
-static bool passes_test(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+static bool passes_test(const struct ph_write_tracker *tracker, const struct ph_pagemap *pagemap) {
     const size_t page = ph_page_size();
     volatile char *pages = ph_map(2 * page);
     if (!pages)
         return false;
     const struct ph_range range = {(uintptr_t)pages, (uintptr_t)pages + 2 * page};
     pages[0] = pages[page] = 1;
-    bool works = ph_tracker_register(tracker, range) && clears(pagemap, range, 2 * page) &&
+    bool works = ph_write_tracker_register(tracker, range) && clears(pagemap, range, 2 * page) &&
                  clears(pagemap, range, 0);
     pages[0] = 2;
     works = works && clears(pagemap, range, page) &&
@@ -70,7 +70,8 @@ size_t ph_page_table_reach(void) {
     return ph_page_size() / sizeof(uint64_t) * ph_page_size();
 }
 
-bool ph_tracker_reports_holes(const struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+bool ph_write_tracker_sees_missing_tables(const struct ph_write_tracker *tracker,
+                                          const struct ph_pagemap *pagemap) {
     const size_t reach = ph_page_table_reach();
     char *memory = ph_map(2 * reach);
     if (!memory)
@@ -78,7 +79,7 @@ bool ph_tracker_reports_holes(const struct ph_tracker *tracker, const struct ph_
     const uintptr_t start = ph_round_up((uintptr_t)memory, reach);
     const struct ph_range hole = {start, start + reach};
     size_t bytes = 0;
-    if (ph_tracker_register(tracker, hole))
+    if (ph_write_tracker_register(tracker, hole))
         ph_pagemap_find(pagemap, hole, PH_PAGES_DIRTY, add_pages, &bytes);
     ph_unmap(memory, 2 * reach);
     return bytes;
@@ -99,7 +100,7 @@ static bool kernel_is_reliable(void) {
     return ph_proc_lines(ph_proc_open(AT_FDCWD, "/proc/sys/kernel/osrelease"), is_from_6_9, NULL);
 }
 
-static const char *open_descriptor(struct ph_tracker *tracker) {
+static const char *open_descriptor(struct ph_write_tracker *tracker) {
     const int descriptor =
         ph_sandbox_allows(PH_FACILITY_TRACKER)
             ? (int)PH_RAW_SYSCALL(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY)
@@ -116,34 +117,35 @@ static const char *open_descriptor(struct ph_tracker *tracker) {
     return reason;
 }
 
-const char *ph_tracker_open(struct ph_tracker *tracker, const struct ph_pagemap *pagemap) {
+const char *ph_write_tracker_open(struct ph_write_tracker *tracker,
+                                  const struct ph_pagemap *pagemap) {
     if (!tracker->listed) {
-        *tracker = (struct ph_tracker){.next = trackers, .listed = true};
+        *tracker = (struct ph_write_tracker){.next = trackers, .listed = true};
         trackers = tracker;
     }
     if (pagemap->descriptor < 0)
         return "/proc/self/pagemap cannot be read";
-    if (!pagemap->scans || !(pagemap->reports_guards || kernel_is_reliable()))
+    if (!pagemap->has_scan_ioctl || !(pagemap->reports_guards || kernel_is_reliable()))
         return "the kernel is older than 6.9";
     const char *reason = open_descriptor(tracker);
     if (reason || passes_test(tracker, pagemap))
         return reason;
-    ph_tracker_close(tracker);
+    ph_write_tracker_close(tracker);
     return "the kernel missed a write in a test";
 }
 
-bool ph_tracker_is_open(const struct ph_tracker *tracker) {
+bool ph_write_tracker_is_open(const struct ph_write_tracker *tracker) {
     return tracker->listed && !ph_sandbox_is_self_imposed() &&
            ph_kept_fd_is_open(&tracker->descriptor);
 }
 
-void ph_tracker_close(struct ph_tracker *tracker) {
+void ph_write_tracker_close(struct ph_write_tracker *tracker) {
     ph_kept_fd_close(&tracker->descriptor);
 }
 
-bool ph_tracker_has_descriptor(int descriptor) {
-    for (const struct ph_tracker *tracker = trackers; tracker; tracker = tracker->next)
-        if (tracker->descriptor.number == descriptor && ph_tracker_is_open(tracker))
+bool ph_write_tracker_has_descriptor(int descriptor) {
+    for (const struct ph_write_tracker *tracker = trackers; tracker; tracker = tracker->next)
+        if (tracker->descriptor.number == descriptor && ph_write_tracker_is_open(tracker))
             return true;
     return false;
 }

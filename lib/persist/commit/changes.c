@@ -51,8 +51,8 @@ bool ph_changes_visit(const struct ph_commit_pause *pause, struct ph_range range
 }
 
 static bool query_stretch(struct search *search) {
-    return ph_pagemap_find(search->pagemap, search->stretch, PH_PAGES_CLEAR_DIRTY_MAPPED,
-                           add_pending, search);
+    return ph_pagemap_write_protect(search->pagemap, search->stretch, PH_PAGES_DIRTY_COPIED_OR_ZERO,
+                                    add_pending, search);
 }
 
 static bool add_to_stretch(void *context, struct ph_range range, bool resident) {
@@ -82,7 +82,7 @@ static void suspect_holes(struct search *search) {
             ph_round_down((uintptr_t)ph_page_address(heap, index), ph_page_size());
         const uintptr_t end = ph_round_down(page, table_bytes) + table_bytes;
         if (ph_pagemap_find(search->pagemap, (struct ph_range){page, page + ph_page_size()},
-                            PH_PAGES_PRIVATE, end_search, NULL))
+                            PH_PAGES_COPIED_OR_ZERO, end_search, NULL))
             suspect_within(search, (struct ph_range){page, end});
         index = ph_page_index(heap, end);
     }
@@ -96,13 +96,14 @@ static bool find_dirty(struct search *search) {
     if (writer->settings.untracked || pagemap->descriptor < 0 || ph_sandbox_is_self_imposed())
         return writer->is_tracked = false;
     bool is_complete = writer->is_tracked;
-    if (!ph_tracker_is_open(&heap->tracker)) {
+    if (!ph_write_tracker_is_open(&heap->tracker)) {
         is_complete = false;
-        if (ph_tracker_open(&heap->tracker, pagemap)) {
+        if (ph_write_tracker_open(&heap->tracker, pagemap)) {
             writer->settings.untracked = true;
             return writer->is_tracked = false;
         }
-        writer->tracker_reports_holes = ph_tracker_reports_holes(&heap->tracker, pagemap);
+        writer->tracker_sees_missing_tables =
+            ph_write_tracker_sees_missing_tables(&heap->tracker, pagemap);
     }
     if (!is_complete)
         writer->tracked_slices = 0;
@@ -112,10 +113,11 @@ static bool find_dirty(struct search *search) {
     const struct ph_range added = {ph_range_below(heap, writer->tracked_slices).to, range.to};
     /* The kernel's quick query takes untouched pages for written, so an exact one follows it. */
     search->stretch = (struct ph_range){range.from, range.from};
-    writer->is_tracked = (added.from == added.to || ph_tracker_register(&heap->tracker, added)) &&
-                         ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, search) &&
-                         query_stretch(search);
-    if (writer->is_tracked && !writer->tracker_reports_holes)
+    writer->is_tracked =
+        (added.from == added.to || ph_write_tracker_register(&heap->tracker, added)) &&
+        ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, search) &&
+        query_stretch(search);
+    if (writer->is_tracked && !writer->tracker_sees_missing_tables)
         suspect_holes(search);
     writer->tracked_slices = writer->is_tracked ? slices : 0;
     return is_complete && writer->is_tracked;
@@ -135,7 +137,7 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
         if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
             return false;
         search.is_exact = false;
-        ph_changes_visit(pause, ph_range_below(heap, slices), PH_PAGES_PRIVATE, add_pending,
+        ph_changes_visit(pause, ph_range_below(heap, slices), PH_PAGES_COPIED_OR_ZERO, add_pending,
                          &search);
         PH_FOR_EACH_MEMBER (index, &heap->cow_pages)
             if (!ph_bitset_has(&heap->pending, index))

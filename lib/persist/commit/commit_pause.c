@@ -16,7 +16,7 @@ struct call {
 static void run_job(struct ph_world_pause *base) {
     struct call *call = base->context;
     struct ph_persistent *heap = call->heap;
-    struct ph_commit_pause pause = {heap, base->why_not_stopped, base->is_alone, {.memory = -1}};
+    struct ph_commit_pause pause = {heap, base->why_not_stopped, base->is_alone, {.mem_fd = -1}};
     heap->writer.cannot_stop = pause.refusal;
     if (ph_program_may_mprotect(heap))
         ph_page_reader_open(&pause.pages);

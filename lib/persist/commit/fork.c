@@ -60,7 +60,7 @@ static void in_child(struct ph_persistent *heap) {
     writer->is_inherited = !heap->backing.read_only;
     writer->is_tracked = false;
     ph_file_lock_disown(&session->writer);
-    ph_tracker_close(&heap->tracker);
+    ph_write_tracker_close(&heap->tracker);
     /* A collection stays with the parent. */
     writer->is_collecting = false;
     ph_freed_set_end(heap->space);

@@ -41,7 +41,7 @@ static bool search_memory(struct search *search) {
     for (struct ph_slice_range slices = {0};
          space->maps_file && ph_next_slice_range(space, ph_is_taken, &slices);) {
         const struct ph_range range = ph_addresses_of(space, slices);
-        if (!search_range(search, range.from, range.to, PH_ACCESS_SHARED))
+        if (!search_range(search, range.from, range.to, PH_ACCESS_EVERY_PAGE))
             return false;
     }
     return true;

@@ -132,7 +132,7 @@ static void release_all_but_chosen(const struct ph_persistent *heap, size_t from
                                        (uintptr_t)ph_page_address(heap, end)};
         /* A page released while protected leaves a marker, which counts as a private copy. */
         if (heap->writer.is_tracked)
-            ph_tracker_unprotect(&heap->tracker, range);
+            ph_write_tracker_unprotect(&heap->tracker, range);
         ph_release_pages((void *)range.from, range.to - range.from);
     }
 }

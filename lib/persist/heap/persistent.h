@@ -93,14 +93,14 @@ struct ph_persistent {
         bool has_finished_collection; /* the next commit frees the collection's mark state */
         bool cannot_stop;             /* the threads, as the last pause found */
         bool is_tracked;              /* the write tracker served the last search for changes */
-        bool tracker_reports_holes;
+        bool tracker_sees_missing_tables;
         size_t tracked_slices;  /* that are registered with the tracker */
         size_t private_bytes;   /* an upper bound on the private copies of pages */
         size_t unspilled_bytes; /* the private copies that the last spill left */
         size_t wasted_bytes;    /* unchanged pages that commits have read since then */
         uint64_t commits, spills, pause_time;
     } writer;
-    struct ph_tracker tracker;
+    struct ph_write_tracker tracker;
     struct ph_bitset pending;       /* pages that may differ from the last commit */
     struct ph_bitset cow_pages;     /* pages that were private copies when a search last met them */
     struct ph_bitset base_verified; /* pages whose private copies have no damage from the disk */

@@ -138,7 +138,7 @@ static bool mark_cached_free(struct ph_persistent *heap) {
 }
 
 bool ph_tables_update_and_choose_pages(struct ph_persistent *heap, size_t *chosen_bytes) {
-    PH_ASSERT(ph_holds_every_lock);
+    PH_ASSERT(ph_skips_locking);
     const bool saved = mark_cached_free(heap) && save_runs(heap);
     ph_bitset_clear(&heap->chosen);
     *chosen_bytes = 0;

@@ -21,7 +21,7 @@ bool ph_tables_restore_all(struct ph_persistent *heap);
 void ph_tables_restore_at(const struct ph_backing *backing, ph_slice slice);
 bool ph_tables_restore_more(const struct ph_backing *backing);
 
-/* The rest need every lock. */
+/* The rest need every allocator lock. */
 
 /*
  * Brings the cached tables up to date, with the blocks in threads' caches counted as free. Makes

@@ -47,7 +47,7 @@ static bool copy_from_memory(const struct ph_view *view, ph_page_id page, uint64
                              void *bytes) {
     const uintptr_t address = view->base + ph_index_of(page) * PH_PAGE;
     return view->heap && ph_stream_of(page) == PH_STREAM_DATA &&
-           ph_page_reader_copy(&(struct ph_page_reader){.memory = -1}, bytes, address, PH_PAGE) ==
+           ph_page_reader_copy(&(struct ph_page_reader){.mem_fd = -1}, bytes, address, PH_PAGE) ==
                PH_PAGE &&
            ph_page_checksum(bytes, page) == checksum;
 }

@@ -26,7 +26,7 @@ static bool load(struct ph_page_cache *cache, uint64_t index) {
     ph_pager_assert_locked(pager);
     if (ph_bitset_has(&cache->loaded, index))
         return true;
-    if (!ph_metadata_reserve(&cache->pages, (index + 1) * PH_PAGE) ||
+    if (!ph_metadata_grow(&cache->pages, (index + 1) * PH_PAGE) ||
         !ph_bitset_reserve(&cache->loaded, index + 1) ||
         !ph_bitset_reserve(&cache->dirty, index + 1))
         return ph_error_no_memory(&pager->error);

@@ -185,7 +185,7 @@ bool ph_batch_flush(struct ph_pager *pager) {
 static bool allocate_batch(struct ph_write_batch *batch, size_t capacity) {
     const size_t slack = capacity == WIDE_BATCH_PAGES ? PH_CHUNK_SIZE : 0;
     ph_metadata_unmap(&batch->memory);
-    if (!ph_metadata_reserve(&batch->memory, capacity * PH_PAGE + slack))
+    if (!ph_metadata_grow(&batch->memory, capacity * PH_PAGE + slack))
         return false;
     if (slack)
         ph_allow_huge_pages(batch->memory.data, batch->memory.size,

@@ -17,7 +17,7 @@ static void lose_helper(void (*disrupt)(pid_t helper)) {
         play_in_steps(game, 1);
         play_until_barrier_returns(game);
     }
-    CHECK(strstr(end_capture(), "the helper process has died"));
+    CHECK(strstr(end_capture(), "the marker process has died"));
     play_in_steps(game, 3);
 }
 

@@ -18,9 +18,9 @@ static void use(enum means means) {
     if (means >= UNNAMED_GUARDS)
         pages.pagemap.reports_guards = false;
     if (means >= NO_SCAN)
-        pages.pagemap.scans = false;
+        pages.pagemap.has_scan_ioctl = false;
     if (means == NO_FILES)
-        pages.pagemap.descriptor = pages.memory = -1;
+        pages.pagemap.descriptor = pages.mem_fd = -1;
 }
 
 static void require_pagemap(void) {
@@ -62,7 +62,7 @@ static struct tally read_region(const char *from, const char *to, enum ph_access
 
 ISOLATED_TEST(every_word_is_shown_once_whatever_it_straddles) {
     const size_t page = ph_page_size();
-    for (enum ph_access access = PH_ACCESS_PLAIN; access <= PH_ACCESS_SHARED; access++) {
+    for (enum ph_access access = PH_ACCESS_PLAIN; access <= PH_ACCESS_EVERY_PAGE; access++) {
         char *start = map(PAGES * page, READ_WRITE,
                           access >= PH_ACCESS_SHARED_MEMORY ? MAP_SHARED : MAP_PRIVATE);
         /* A dense part, then more separate stretches than one query returns. */
@@ -129,10 +129,10 @@ ISOLATED_TEST(a_protected_page_is_read_or_else_reported) {
         use(means);
         struct tally tally = {0};
         assert_int_equal(ph_page_reader_visit(&pages, region, count, &tally),
-                         ph_page_reader_can_force(&pages));
-        assert_int_equal(tally.needles, ph_page_reader_can_force(&pages));
+                         ph_can_read_protected(&pages));
+        assert_int_equal(tally.needles, ph_can_read_protected(&pages));
     }
-    assert_false(ph_page_reader_can_force(&pages));
+    assert_false(ph_can_read_protected(&pages));
 }
 
 ISOLATED_TEST(guard_pages_are_passed_over) {
@@ -145,7 +145,7 @@ ISOLATED_TEST(guard_pages_are_passed_over) {
     for (enum means means = BEST; means < MEANS; means++) {
         use(means);
         const enum ph_access last =
-            ph_page_reader_can_force(&pages) ? PH_ACCESS_GUARDED : PH_ACCESS_FILE;
+            ph_can_read_protected(&pages) ? PH_ACCESS_GUARDED : PH_ACCESS_FILE;
         for (enum ph_access access = PH_ACCESS_PRIVATE; access <= last; access++) {
             assert_int_equal(read_region(start, start + 5 * page, access).needles, 2);
             assert_int_equal(read_region(start + page - 7, start + 2 * page + 7, access).needles,
@@ -160,7 +160,7 @@ ISOLATED_TEST(a_protected_page_is_not_taken_for_a_guard) {
     plant(start);
     REQUIRE(mprotect(start, ph_page_size(), PROT_NONE) == 0);
     use(UNNAMED_GUARDS);
-    pages.memory = -1;
+    pages.mem_fd = -1;
     const struct ph_scan_range region = {(uintptr_t)start, (uintptr_t)start + 8, PH_ACCESS_GUARDED};
     assert_false(ph_page_reader_visit(&pages, region, count, &(struct tally){0}));
 }
@@ -185,7 +185,7 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
     /* Large enough for a second directory. The neighbours merge with the metadata mapping. */
     char *block = malloc(32 * PH_MIB);
     char *above = ph_map(PH_MIB);
-    assert_true(ph_metadata_reserve(&area, PH_MIB));
+    assert_true(ph_metadata_grow(&area, PH_MIB));
     char *below = ph_map(PH_MIB);
     const ph_slice slice = ph_slice_of(space, block);
     *above = *below = 1;

@@ -83,7 +83,7 @@ static void pause_aside(void *argument, uintptr_t stack_pointer) {
 const char *try_pause(void (*during)(void)) {
     struct attempt attempt = {during, NULL};
     const uint64_t signals = ph_signals_block();
-    REQUIRE(ph_call_on_pause_stack(pause_aside, &attempt));
+    REQUIRE(ph_call_on_unscanned_stack(pause_aside, &attempt));
     ph_signals_restore(signals);
     return attempt.reason;
 }

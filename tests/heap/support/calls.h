@@ -14,7 +14,7 @@ static struct ph_space *const space = &ph_primary_space;
 #define MIN_RETAINED (PH_RETAIN_BASE + ph_retain_for_spans(PH_RETAIN_AUTOMATIC))
 
 /* Runs a statement that calls the heap below the level at which it takes its own locks. */
-#define WITH_EVERY_LOCK(...) (ph_lock_everything(), (void)(__VA_ARGS__), ph_unlock_everything())
+#define WITH_ALLOCATOR_LOCKS(...) (ph_lock_allocator(), (void)(__VA_ARGS__), ph_unlock_allocator())
 
 /* As malloc and free. */
 void *try_allocate(size_t size);

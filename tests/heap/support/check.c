@@ -433,7 +433,7 @@ static struct live_blocks walk_blocks(void) {
 }
 
 struct live_blocks check_heap(void) {
-    ph_lock_everything();
+    ph_lock_allocator();
     found = (struct findings){.marks = new_array(ph_slice_count(space), sizeof *found.marks)};
     check_directory();
     found.cached = new_array(found.walked_blocks, sizeof *found.cached);
@@ -446,6 +446,6 @@ struct live_blocks check_heap(void) {
     const struct live_blocks live = walk_blocks();
     free(found.cached);
     free(found.marks);
-    ph_unlock_everything();
+    ph_unlock_allocator();
     return live;
 }
