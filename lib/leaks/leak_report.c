@@ -12,7 +12,7 @@ static uintptr_t offset_of(struct ph_call_site call) {
 
 /* Text. */
 
-static void print_outside_text(struct ph_output *output, const char *text) {
+static void print_untrusted(struct ph_output *output, const char *text) {
     ph_print_escaped(output, text, strlen(text), PATH_MAX);
 }
 
@@ -27,16 +27,6 @@ static void end_line(struct ph_output *output) {
     ph_flush(output);
 }
 
-static void print_call(struct ph_output *output, struct ph_call_site call, const char *function) {
-    print_outside_text(output, function ? function : "??");
-    ph_print(output, " (");
-    if (call.module) {
-        print_outside_text(output, call.module->path);
-        ph_print(output, "+");
-    }
-    ph_print(output, "0x%lx)", offset_of(call));
-}
-
 static void print_group(struct ph_output *output, const struct ph_leak_group *group,
                         const struct ph_symbolizer *names) {
     struct ph_call_site calls[PH_MAX_FRAMES];
@@ -46,8 +36,15 @@ static void print_group(struct ph_output *output, const struct ph_leak_group *gr
     ph_print(output, ", allocated %s", depth > 0 ? "by" : "at an unknown place");
     end_line(output);
     for (size_t index = 0; index < depth; index++) {
+        const char *function = ph_symbolizer_name(names, calls[index]);
         ph_print(output, "    #%zu ", index);
-        print_call(output, calls[index], ph_symbolizer_name(names, calls[index]));
+        print_untrusted(output, function ? function : "??");
+        ph_print(output, " (");
+        if (calls[index].module) {
+            print_untrusted(output, calls[index].module->path);
+            ph_print(output, "+");
+        }
+        ph_print(output, "0x%lx)", offset_of(calls[index]));
         end_line(output);
     }
 }
@@ -58,7 +55,7 @@ static void print_text(struct ph_output *output, const struct ph_leak_report *re
         print_group(output, &report->groups[index], report->names);
     const char *verdict = report->group_count > 0 ? "leaks" : "no leaks";
     ph_print(output, "phalloc: %s in ", report->failure ? "cannot look for leaks" : verdict);
-    print_outside_text(output, ph_program_name());
+    print_untrusted(output, ph_program_name());
     ph_print(output, " (pid %d)", getpid());
     if (report->failure) {
         ph_print(output, ": %s", report->failure);

@@ -16,7 +16,7 @@
 
 _Static_assert((int)PH_MAX_LEAK_DEPTH <= (int)PH_MAX_FRAMES, "a stack can be as deep as asked");
 
-/* Exceeds the frames between find_leaks and the pause's own stack. */
+/* More than the stack that is used between find_leaks and the switch to the unscanned stack. */
 enum { SCRUBBED_BYTES = 1024 };
 
 static struct ph_sink sink;
@@ -93,7 +93,7 @@ static PH_NOINLINE void scrub_stack(void) {
 
 static void find_leaks(void) {
     report = (struct ph_leak_report){.names = &names};
-    /* Ask only if nothing was allocated, since asking takes the loader's lock. */
+    /* ph_serves_malloc takes the loader's lock, so it is called only if nothing was allocated. */
     const bool is_bypassed = !has_allocated && !ph_serves_malloc();
     scrub_stack();
     const char *failure =

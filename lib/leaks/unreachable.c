@@ -60,7 +60,7 @@ static void mark_and_classify(struct ph_mark_pause *pause) {
     ph_mark_drain(&marker);
     if (ph_mark_pause_is_valid(pause, &marker))
         classify_leaks(pause, &marker);
-    ph_mark_pause_is_valid(pause, &marker);
+    ph_mark_pause_is_valid(pause, &marker); /* sets `skip` if the classification was disturbed */
 }
 
 const char *ph_find_unreachable(ph_leak_visitor *visit) {

@@ -1,6 +1,6 @@
 /*
- * A site is a return address, with its module and the rule for stepping out of its frame. A site is
- * also the stack of that one call. A longer stack is a list of its sites' ids.
+ * A call site, or site, is a return address with its module and the rule for stepping out of its
+ * frame. A site is also the stack of that one call. A longer stack is a list of its sites' ids.
  *
  * After dlclose, another object can be loaded at a site's address. The loader allocates before it
  * maps an object, so each of its allocations starts a new epoch. In a new epoch, a site outside the
@@ -19,6 +19,7 @@
 /* Larger than any real frame. A wild rule must not lead a read far off, as into a device. */
 #define MAX_FRAME_SIZE (64 * PH_MIB)
 
+/* The first member of both sites and lists. */
 struct head {
     struct ph_intern_key keyed; /* a site's return address, or a hash of a list */
     ph_stack_id id;
@@ -173,7 +174,7 @@ PH_INLINE const struct site *next_site(struct walk *walk) {
     if (site && site->module && site->module == walk->checked)
         return site;
     site = refresh_site(walk->frame.pc);
-    /* A capture refreshes every site instead, since its epoch is likely to last. */
+    /* ph_stack_capture refreshes every site instead, since its epoch is likely to last. */
     if (walk->is_sample && site && site->module && site->module->build_id.length != 0)
         walk->checked = site->module;
     return site;

@@ -25,8 +25,7 @@ void ph_stacks_start(void);
 
 /*
  * Captures the innermost `depth` calls that led into phalloc. `caller` is the return address of one
- * of our running functions, or of one that jumped to it. The thread holds no lock, or skips
- * locking.
+ * of our running functions, or of one that jumped to it. Takes ph_stacks_lock if the stack is new.
  */
 ph_stack_id ph_stack_capture(const void *caller, size_t depth);
 

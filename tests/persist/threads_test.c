@@ -123,7 +123,7 @@ static void kill_again_and_again(phalloc_open_options options, int rounds) {
         while (read(acknowledgements[0], &acknowledged, sizeof acknowledged) > 0) {
         }
         close(acknowledgements[0]);
-        /* The helper that stops threads has the lock for a moment longer, on a busy machine for
+        /* The tracer has the lock for a moment longer, on a busy machine for
          * long. */
         while (!(heap = phalloc_open(PATH, NULL)))
             assert_failed(true, EBUSY, "locked");

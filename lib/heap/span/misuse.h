@@ -5,11 +5,11 @@
 #include "lib/os/core/output.h"
 
 static inline _Noreturn void ph_abort_not_live(const void *block) {
-    ph_lock_abandon_all();
+    ph_skips_locking = true;
     ph_fatal("double free or invalid pointer: the block at %p is already free", block);
 }
 
 static inline _Noreturn void ph_abort_not_a_block(const void *address) {
-    ph_lock_abandon_all();
+    ph_skips_locking = true;
     ph_fatal("invalid pointer: %p is not the start of a block", address);
 }

@@ -10,7 +10,7 @@ static PH_THREAD_LOCAL uint32_t held_by_rank[PH_RANKS];
 static PH_THREAD_LOCAL uint16_t thread_number;
 
 void ph_assertion_failed(const char *file, int line, const char *condition) {
-    ph_lock_abandon_all();
+    ph_skips_locking = true;
     ph_fatal("assertion failed at %s:%d: %s", file, line, condition);
 }
 
@@ -34,7 +34,7 @@ void ph_lock_check_order(const struct ph_lock *lock, bool may_hold_same_rank) {
     PH_ASSERT(lock->rank != PH_RANK_NONE);
     for (int rank = lock->rank + may_hold_same_rank; rank < PH_RANKS; rank++) {
         if (held_by_rank[rank]) {
-            ph_lock_abandon_all();
+            ph_skips_locking = true;
             ph_fatal("lock order: waiting for rank %d while holding rank %d", lock->rank, rank);
         }
     }

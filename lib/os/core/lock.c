@@ -11,10 +11,8 @@
 
 #if defined(__x86_64__)
 #define PAUSE() __builtin_ia32_pause()
-#elif defined(__aarch64__)
-#define PAUSE() __asm__ volatile("isb")
 #else
-#define PAUSE() ((void)0)
+#define PAUSE() __asm__ volatile("isb")
 #endif
 
 /* A few microseconds: longer than most holds, and about what going to sleep costs. */
@@ -36,7 +34,7 @@ static bool times_out(struct ph_lock *lock, const struct timespec *patience) {
 static void sleep_on(struct ph_lock *lock) {
     static const struct timespec patience = {.tv_sec = 1};
     if (times_out(lock, __libc_single_threaded ? &patience : NULL)) {
-        ph_lock_abandon_all();
+        ph_skips_locking = true;
         ph_fatal("deadlock: a signal handler interrupted the allocator and then called it");
     }
 }

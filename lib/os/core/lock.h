@@ -50,6 +50,7 @@ struct ph_lock {
 /*
  * While this is set, locking and unlocking do nothing in this thread, whatever the lock's rank.
  * ph_lock_allocator sets it, so that a pause or another library's fork handler can use the heap.
+ * A thread that is about to abort sets it too, so that a crash handler can allocate.
  */
 extern PH_HIDDEN PH_THREAD_LOCAL bool ph_skips_locking;
 
@@ -80,11 +81,6 @@ static inline void ph_lock_init(struct ph_lock *lock, enum ph_lock_rank rank) {
 /* Unlocks a lock in a forked child, where the thread that held it no longer exists. */
 static inline void ph_lock_reset(struct ph_lock *lock) {
     ph_lock_init(lock, lock->rank);
-}
-
-/* Makes this thread ignore locks, so that a crash handler can allocate after an abort. */
-static inline void ph_lock_abandon_all(void) {
-    ph_skips_locking = true;
 }
 
 static inline bool ph_try_lock(struct ph_lock *lock) {

@@ -148,7 +148,7 @@ static long map_for_reading(void *address, size_t size, bool can_populate) {
  * if pages were missing.
  */
 bool ph_seems_touched(void *address, size_t size) {
-    /* This warms the kernel's code and the page table, which would slow the first call too. */
+    /* Warms the kernel's code and the page table, or they too would slow the first timing. */
     const bool can_populate = advise(address, ph_page_size(), POPULATE_READ);
     if (!can_populate && read_by_futex(address, ph_page_size()) < 0)
         return false;

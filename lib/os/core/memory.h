@@ -3,7 +3,7 @@
  * changes errno, and it uses only mmap, munmap, mremap, mprotect, madvise, futex and clock_gettime.
  *
  * New mappings refuse huge pages until asked, whatever the system's default, so the kernel never
- * inflates a sparse range, nor fills released pages in again behind our back.
+ * inflates a sparse range, nor makes released pages resident again.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * Metadata mappings: growable memory for phalloc's own tables. The collector never scans one as a
- * root, so the addresses kept in one keep no block alive.
+ * root, so the addresses kept in one keep no block alive. A space's metadata blocks are not in one.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct ph_range {
 struct ph_metadata_mapping {
     void *data;
     size_t size;
-    struct ph_metadata_mapping *next; /* in the list of all that were ever reserved */
+    struct ph_metadata_mapping *next; /* in the list of all that have ever grown */
     bool listed;
 };
 
@@ -25,13 +25,13 @@ struct ph_metadata_mapping {
 extern PH_HIDDEN struct ph_lock ph_metadata_lock;
 extern PH_HIDDEN struct ph_metadata_mapping *ph_metadata_mappings;
 
-/* Grows a mapping to `size` or more. It may move. New bytes are zero. Failure changes nothing. */
+/* Maps at least `size` bytes in all. They may move. New bytes are zero. Failure changes nothing. */
 bool ph_metadata_grow(struct ph_metadata_mapping *mapping, size_t size);
 
-/* Frees a mapping's memory. It can be reserved again. */
+/* Frees a mapping's memory. It can grow again. */
 void ph_metadata_unmap(struct ph_metadata_mapping *mapping);
 
-/* Between these two calls the thread holds the lock, so it never waits for it. They do not nest. */
+/* Hold ph_metadata_lock, so that growing and unmapping never wait for it. Calls do not nest. */
 void ph_metadata_hold_lock(void);
 void ph_metadata_release_lock(void);
 

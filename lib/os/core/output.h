@@ -14,8 +14,7 @@
 /* Room for a whole diagnostic: lines written in one call do not mix with other threads' lines. */
 enum { PH_OUTPUT_BUFFER = 1024 };
 
-/* Set `descriptor` and zero the rest. With -1, `buffer` serves to build a string that fits in it.
- */
+/* Set `descriptor` and zero the rest. With -1, it builds a string, which must fit in `buffer`. */
 struct ph_output {
     int descriptor;
     int error; /* from the first write that failed; nothing is written after it */
@@ -25,7 +24,7 @@ struct ph_output {
 
 PH_PRINTF(2) void ph_print(struct ph_output *output, const char *format, ...);
 
-/* Returns a string in the result's `buffer`, where it must fit. Helper tasks may call this. */
+/* Returns a string in the result's `buffer`, where it must fit. Tasks (task.h) may call this. */
 PH_PRINTF(1) struct ph_output ph_format(const char *format, ...);
 
 /* Prints untrusted text with control characters escaped. After `limit` bytes it ends with "...". */

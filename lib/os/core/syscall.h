@@ -1,8 +1,8 @@
 /*
  * System calls for code that runs under the heap's locks.
  *
- * These bypass libc's wrappers, because other preloaded libraries replace those (mmap,
- * clock_gettime) with code that calls malloc. They never change errno.
+ * These avoid libc's wrappers for single calls, such as mmap, because other preloaded libraries
+ * replace those with code that calls malloc. They never change errno.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ struct ph_syscall {
 
 /*
  * Returns the call's result, or minus its error number. It takes one to six integers or pointers,
- * and those left out are zero.
+ * and those left out are zero. It goes through libc's syscall(), where tests inject failures.
  */
 #define PH_SYSCALL(number, ...) ph_libc_syscall(number, PH_SIX_WORDS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
 
@@ -42,7 +42,7 @@ static inline long ph_libc_syscall(long number, struct ph_syscall_arguments argu
     return result;
 }
 
-/* Like PH_SYSCALL, but never touches errno or libc, so helper tasks can use it (task.h). */
+/* Like PH_SYSCALL, but never touches errno or libc, so tasks (task.h) can use it. */
 #define PH_RAW_SYSCALL(number, ...) \
     ph_raw_syscall(number, PH_SIX_WORDS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
 

@@ -17,7 +17,7 @@ struct ph_file {
     bool descriptors_hold_locks, mappings_hold_locks; /* found by a probe */
     uint32_t owner, group, mode;
     uint64_t lock_device;          /* the device of its lock files; 0 if it uses none */
-    uint64_t brief_lock;           /* the lock that ph_file_try_brief_lock takes */
+    uint64_t brief_lock;           /* the number of the lock that readers share (file_lock.h) */
     struct ph_kept_fd lock_file;   /* the brief lock's lock file; only for a writer */
     char path[PATH_MAX];           /* absolute */
     char temporary_path[PATH_MAX]; /* a new file's name until it is published, or empty */

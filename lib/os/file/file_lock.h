@@ -49,8 +49,8 @@ static inline bool ph_file_lock_is_held(const struct ph_file_lock *held) {
 }
 
 /*
- * Tries to take `brief_lock` exclusively, through the file's own descriptor and so only for a short
- * while. It conflicts with this process's shared holds of that lock too.
+ * Tries to exclude the readers, as for a checkpoint, by taking `brief_lock` exclusively. Only the
+ * file's descriptor holds it, so keep it briefly. This process's own shared holds conflict too.
  */
 int ph_file_try_brief_lock(struct ph_file *file);
 void ph_file_release_brief_lock(const struct ph_file *file);

@@ -23,5 +23,5 @@ const char *ph_kernel_roots_find(struct ph_buffer *roots, ph_descriptor_vector *
 /* Appends the value in a line of fdinfo or timers to a struct ph_buffer. Fails if it cannot. */
 ph_line_visitor ph_kernel_roots_parse;
 
-/* Parses a POSIX message queue's status, or a line of /proc/sysvipc/msg. */
+/* Judges a message queue by its POSIX status text, or by its line of /proc/sysvipc/msg. */
 bool ph_queue_holds_no_pointer(struct ph_line line, uint64_t process);

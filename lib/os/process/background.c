@@ -105,7 +105,7 @@ static void *thread_main(void *run) {
     return NULL;
 }
 
-/* This thread ends last, after any that ph_only_background_threads_remain has let go. */
+/* This thread ends last, after any that waits for ph_only_background_threads_remain. */
 static void run_jobs(void) {
     PH_RAW_SYSCALL(SYS_prctl, PR_SET_NAME, "phalloc");
     for (unsigned seen = wake_word; !remain_at_most(1); seen = wake_word) {

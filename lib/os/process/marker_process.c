@@ -15,7 +15,7 @@
 
 /* How long either side waits for the other before it checks for itself. */
 #define MAX_WAIT (20 * PH_MILLISECOND)
-/* A donor wakes this often to handle signals, unless that would preempt the marker process. */
+/* A donating thread wakes this often for signals, unless that would preempt the marker process. */
 #define MAX_DONOR_SLEEP PH_MILLISECOND
 
 /* On a slow machine, every donation can be over before the process has woken up for it. */

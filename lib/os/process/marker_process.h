@@ -1,6 +1,5 @@
 /*
- * The marker process: a helper that does one job for the collector while the program runs. There
- * is one at a time.
+ * The marker process does one job for the collector while the program runs. There is one at a time.
  *
  * It is a process and not a thread so that it has its own descriptors and signal handlers: a load
  * that faults ends the marker process and nothing else. It raises no SIGCHLD, a plain wait does not

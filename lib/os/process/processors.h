@@ -5,10 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Counts the processors that this thread may run on. No helper task may be running. */
+/* Counts the processors that this thread may run on. No task (task.h) may be running. */
 void ph_processors_refresh(void);
 
-/* Returns the last count. Helper tasks may call it too. */
+/* Returns the last count. Tasks may call it too. */
 size_t ph_processor_count(void);
 
 /* Confines a task to the caller's processor, if that is allowed. */
@@ -17,6 +17,6 @@ void ph_pin_to_this_processor(int task);
 /*
  * Lets a task that is pinned here run, while the caller keeps its processor. A caller that slept
  * would wake on the processor of a stopped thread, and share it with that thread after the pause.
- * `*since` starts as 0. Returns false if the caller should sleep after all.
+ * `*since`, at first 0, keeps the time when the wait began. Returns false if the caller must sleep.
  */
 bool ph_yield_to_task(uint64_t *since);

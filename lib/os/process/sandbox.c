@@ -37,7 +37,7 @@ static void try_dropping_descriptors(void) {
 /* Makes the facility's calls, with arguments that have no effect, and exits. */
 static void try_calls(enum ph_facility facility) {
     PH_RAW_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 0);
-    if (facility == PH_FACILITY_TRACKER) {
+    if (facility == PH_FACILITY_WRITE_TRACKER) {
         PH_RAW_SYSCALL(SYS_userfaultfd, UINT32_MAX);
     } else if (facility == PH_FACILITY_AFFINITY) {
         PH_RAW_SYSCALL(SYS_getcpu, 0);
@@ -60,7 +60,7 @@ static void try_calls(enum ph_facility facility) {
 }
 
 /*
- * Uses a child with its own memory. A helper task that shares ours would dump core when killed, and
+ * Uses a child with its own memory. A task that shares ours would dump core when killed, and
  * before Linux 5.16 take our threads with it.
  */
 static bool run_trial(enum ph_facility facility) {

@@ -1,6 +1,6 @@
 /*
- * Helper tasks: threads and processes made by a raw clone, which live for one pause or one job and
- * are unknown to libc.
+ * Tasks: threads and processes made by a raw clone, which are unknown to libc and live for one
+ * pause or one job. They run the mark workers, the tracer and a marker process that shares memory.
  *
  * A task shares the memory and descriptors of the thread that starts it, and inherits its signal
  * mask, which must block everything. It has no real thread-local storage, so it may not touch errno
@@ -67,6 +67,7 @@ void ph_signals_restore(uint64_t mask);
  * if there is no memory for the stack.
  *
  * Every signal must be blocked, and calls must not overlap. `run` holds the metadata lock and may
- * take no other, since a wait could let a signal handler run on this stack.
+ * take no other, since a wait could let a signal handler run on this stack. In a pause it can still
+ * call code that locks, because ph_skips_locking is set.
  */
 bool ph_call_on_unscanned_stack(ph_stack_job *run, void *argument);

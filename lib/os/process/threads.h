@@ -1,14 +1,14 @@
-/* What /proc says about a process's threads. Helper tasks may call all that needs no lock. */
+/* What /proc says about a process's threads. Tasks (task.h) may call all that needs no lock. */
 #pragma once
 
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
 
-/* Counts our threads, ended but listed ones too, with no descriptor. Returns 0 without /proc. */
+/* Counts the threads that /proc lists, even ended ones, or returns 0. It opens no descriptor. */
 size_t ph_own_thread_count(void);
 
 /*
- * Whether a child would be in this thread's PID namespace. If not, a helper process could become
+ * Whether a child would be in this thread's PID namespace. If not, a child process could become
  * the init of a new namespace, and end it by exiting. Needs the collector's lock.
  */
 bool ph_children_share_pid_namespace(void);

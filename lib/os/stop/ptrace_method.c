@@ -90,8 +90,8 @@ static const char *stop_by_tracer(struct ph_world *world) {
     ph_vector_clear(&tracer->threads);
     if (!ph_tracer_start(tracer, stop_and_save)) {
         must_join_tracer = tracer->lingers;
-        return must_join_tracer ? "a file server did not answer the helper process in time"
-                                : "the helper process that stops threads cannot be started";
+        return must_join_tracer ? "a file server did not answer the tracer process in time"
+                                : "the tracer process that stops threads cannot be started";
     }
     tracer->pending = pending_signals();
     if (!tracer->failure && tracer->pending)

@@ -18,6 +18,7 @@ enum { MAX_WAITS = 250 };
 static const char too_slow[] = "a thread did not stop in time";
 static const char no_list[] = "the list of threads in /proc cannot be read";
 
+/* The progress of one attempt to stop all threads. */
 struct seizure {
     struct ph_tracer *tracer;
     bool main_has_ended; /* an ended main thread stays listed until the process ends */

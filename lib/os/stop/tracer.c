@@ -96,7 +96,7 @@ static int tracer_main(void *argument) {
         return 1;
     if (!has_own_table) {
         ph_tracer_fail(tracer,
-                       "the system allows the helper process neither close_range nor unshare");
+                       "the system allows the tracer process neither close_range nor unshare");
         return 1;
     }
     confirm_caller_alive(tracer);
@@ -150,7 +150,7 @@ static void await_job(struct ph_tracer *tracer) {
                 return;
         }
         if (atomic_load(turn) == DEAD) {
-            ph_tracer_fail(tracer, "the helper process that stops threads has died");
+            ph_tracer_fail(tracer, "the tracer process that stops threads has died");
             return;
         }
         if (!tracer->request)

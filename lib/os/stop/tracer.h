@@ -1,5 +1,5 @@
 /*
- * The tracer is a helper process that shares our memory and lives for one pause. It exists because
+ * The tracer is a process that shares our memory and lives for one pause. It exists because
  * a thread may not trace its own process.
  *
  * The tracer and the thread that started it, the caller, work alternately: only one runs at a time.
@@ -20,10 +20,10 @@ struct ph_tracer {
     atomic_uint start_state; /* how far the tracer has come before its first job */
     ph_tracer_job *job;      /* for the tracer to run */
     ph_tracer_job *request;  /* for the caller to run on the tracer's behalf */
-    ph_tracer_job *watch;    /* run periodically beside the caller; may not use the buffers */
-    struct ph_metadata_mapping *wanted_mapping;
+    ph_tracer_job *watch;    /* run periodically in the caller's turn; may not use the buffers */
+    struct ph_metadata_mapping *wanted_mapping; /* for the caller to grow to `wanted_size` */
     size_t wanted_size;
-    unsigned silent_periods;
+    unsigned silent_periods; /* runs of `watch` since the tracer's first request */
 
     int process, caller;
     const char *failure;        /* the first of this pause */

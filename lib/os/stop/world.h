@@ -4,7 +4,7 @@
  *
  * The caller holds every allocator lock and is inside ph_call_on_unscanned_stack. It is not a child
  * of vfork, whose parent's threads would run on. No method uses malloc or stdio, or any lock that a
- * stopped thread might hold. Reasons are clauses, for use in a message.
+ * stopped thread might hold. Reasons are clauses, such as "/proc is not mounted".
  */
 #pragma once
 
@@ -26,7 +26,7 @@ struct ph_stop_method {
     bool (*resume)(void);
 };
 
-/* Has a helper process hold the threads with ptrace, which the program cannot see or block. */
+/* Has the tracer (tracer.h) hold the threads with ptrace, which the program cannot see or block. */
 extern PH_HIDDEN const struct ph_stop_method ph_stop_by_ptrace;
 
 /*

@@ -4,7 +4,6 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
 #include "lib/os/process/faults.h"
-
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -66,20 +65,13 @@ static void set_rights(uint64_t rights) {
 }
 #endif
 
-/* Gives this thread every right, and returns those that it had. */
-static uint64_t grant_all_keys(void) {
-    if (!has_keys())
-        return all_rights;
-    const uint64_t rights = get_rights();
-    set_rights(all_rights);
-    return rights;
-}
-
 void ph_page_reader_open(struct ph_page_reader *pages) {
     pages->program_is_running = pages->catches_faults = false;
     pages->pagemap = ph_pagemap_open();
     pages->mem_fd = ph_proc_open(AT_FDCWD, PH_PROC "mem");
-    pages->key_rights = grant_all_keys();
+    pages->key_rights = has_keys() ? get_rights() : all_rights;
+    if (pages->key_rights != all_rights)
+        set_rights(all_rights);
 }
 
 void ph_page_reader_close(struct ph_page_reader *pages) {
@@ -121,9 +113,9 @@ bool ph_can_read_protected(const struct ph_page_reader *pages) {
     if (page < 0)
         return false;
     char byte;
-    const bool forces = ph_page_reader_copy(pages, &byte, (uintptr_t)page, 1);
+    const bool is_read = ph_page_reader_copy(pages, &byte, (uintptr_t)page, 1);
     PH_RAW_SYSCALL(SYS_munmap, page, 1);
-    return forces;
+    return is_read;
 }
 
 struct scan {

@@ -32,8 +32,8 @@ typedef PH_VECTOR(struct ph_scan_range) ph_scan_range_vector;
 /* The descriptors and rights with which one pause, or one marker process, reads. */
 struct ph_page_reader {
     struct ph_pagemap pagemap;
-    int mem_fd; /* /proc/self/mem, or negative */
-    uint64_t key_rights;
+    int mem_fd;          /* /proc/self/mem, or negative */
+    uint64_t key_rights; /* the thread's own protection-key rights, restored at closing */
     /*
      * Set if the program is running and may protect or unmap memory at any moment. Everything is
      * then copied, and pages that fault are skipped. It needs ph_can_read_protected.

@@ -209,7 +209,7 @@ bool ph_range_has_guard(struct ph_range range) {
     return PH_RAW_SYSCALL(SYS_madvise, range.from, range.to - range.from, POPULATE_READ) != 0;
 }
 
-/* mincore does not tell a swapped page from a hole. */
+/* mincore does not tell a swapped page from one that was never written. */
 static bool nothing_is_swapped(void) {
     struct sysinfo system = {0};
     return PH_RAW_SYSCALL(SYS_sysinfo, &system) == 0 && system.freeswap == system.totalswap;

@@ -63,7 +63,7 @@ void ph_remove_guards(struct ph_range range);
 /* Looks for guards without pagemap. As a side effect it maps the zero page wherever no page was. */
 bool ph_range_has_guard(struct ph_range range);
 
-/* Whether ph_shared_pages_find can skip holes. */
+/* Whether ph_shared_pages_find can skip the pages that nobody has written. */
 bool ph_shared_holes_are_known(void);
 
 /* Visits the pages of shared memory that any process may have written. */

@@ -42,7 +42,7 @@ static bool add_pages(void *bytes, struct ph_range range, bool resident) {
     return true;
 }
 
-static bool clears(const struct ph_pagemap *pagemap, struct ph_range range, size_t expected) {
+static bool protects(const struct ph_pagemap *pagemap, struct ph_range range, size_t expected) {
     size_t bytes = 0;
     return ph_pagemap_write_protect(pagemap, range, PH_PAGES_DIRTY, add_pages, &bytes) &&
            bytes == expected;
@@ -56,12 +56,12 @@ static bool passes_test(const struct ph_write_tracker *tracker, const struct ph_
         return false;
     const struct ph_range range = {(uintptr_t)pages, (uintptr_t)pages + 2 * page};
     pages[0] = pages[page] = 1;
-    bool works = ph_write_tracker_register(tracker, range) && clears(pagemap, range, 2 * page) &&
-                 clears(pagemap, range, 0);
+    bool works = ph_write_tracker_register(tracker, range) && protects(pagemap, range, 2 * page) &&
+                 protects(pagemap, range, 0);
     pages[0] = 2;
-    works = works && clears(pagemap, range, page) &&
+    works = works && protects(pagemap, range, page) &&
             PH_RAW_SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, range.from + page) == 0 &&
-            clears(pagemap, range, page);
+            protects(pagemap, range, page);
     ph_unmap((void *)pages, 2 * page);
     return works;
 }
@@ -77,10 +77,10 @@ bool ph_write_tracker_sees_missing_tables(const struct ph_write_tracker *tracker
     if (!memory)
         return false;
     const uintptr_t start = ph_round_up((uintptr_t)memory, reach);
-    const struct ph_range hole = {start, start + reach};
+    const struct ph_range untouched = {start, start + reach};
     size_t bytes = 0;
-    if (ph_write_tracker_register(tracker, hole))
-        ph_pagemap_find(pagemap, hole, PH_PAGES_DIRTY, add_pages, &bytes);
+    if (ph_write_tracker_register(tracker, untouched))
+        ph_pagemap_find(pagemap, untouched, PH_PAGES_DIRTY, add_pages, &bytes);
     ph_unmap(memory, 2 * reach);
     return bytes;
 }
@@ -102,7 +102,7 @@ static bool kernel_is_reliable(void) {
 
 static const char *open_descriptor(struct ph_write_tracker *tracker) {
     const int descriptor =
-        ph_sandbox_allows(PH_FACILITY_TRACKER)
+        ph_sandbox_allows(PH_FACILITY_WRITE_TRACKER)
             ? (int)PH_RAW_SYSCALL(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY)
             : -EPERM;
     struct uffdio_api request = {UFFD_API, TRACKS_BLANK_PAGES | RESOLVES_FAULTS, 0};

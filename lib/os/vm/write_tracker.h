@@ -7,7 +7,7 @@
  * silently when its range is remapped or moved, when the program closes our descriptor, and in a
  * forked child. A query then fails, and its whole range must be treated as dirty.
  *
- * A mapping can have only one tracker, and clearing a page's dirty bit hides it from everyone else.
+ * A mapping can have only one tracker, and write-protecting a page makes it clean for everyone.
  * So each user has a tracker of its own, and asks only about the ranges that it registered.
  */
 #pragma once

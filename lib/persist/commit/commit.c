@@ -87,7 +87,7 @@ static bool stage_from_running(struct ph_commit_pause *pause, struct commit *com
     }
     return PH_FAIL(&pause->heap->pager.error, EBUSY,
                    "other threads keep changing the heap, and cannot be stopped: %s",
-                   pause->refusal ? pause->refusal : "the process that stops threads was killed");
+                   pause->refusal ? pause->refusal : "the tracer process was killed");
 }
 
 static bool gather_pages(struct ph_commit_pause *pause, struct commit *commit) {

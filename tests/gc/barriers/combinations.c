@@ -28,7 +28,7 @@ enum {
     SHORT_BAIT_SIZE = 24,
 };
 
-/* Marking this much takes the helper process many steps. */
+/* Marking this much takes the marker process many steps. */
 #define LIVE_BYTES (4 * MIB)
 
 static holder_writer *write_holder;
@@ -94,7 +94,7 @@ static void check_all_are_kept(void) {
 
 /*
  * The first holder is written before every step, and so just before the last pause. The next ones
- * are written ever more rarely, so that the helper process finds them dirty. The last stays clean.
+ * are written ever more rarely, so that the marker process finds them dirty. The last stays clean.
  */
 static void run_cycle_in_steps(void) {
     begin_cycle();

@@ -17,7 +17,7 @@ void play_until_barrier_returns(struct game *game);
 /* Each time in a child, in which a cycle has come some steps further than in the last. */
 void disrupt_at_each_step(void (*disrupt)(struct game *game));
 
-/* Returns while a cycle is marking, with the id of its helper process. */
+/* Returns while a cycle is marking, with the id of its marker process. */
 pid_t await_helper(struct game *game);
 
 /* A seccomp filter that takes this action on some calls. The list ends with -1. */

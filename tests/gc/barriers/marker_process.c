@@ -1,4 +1,4 @@
-/* The helper process, which both dirty-pages and snapshot need: its loss, and its manners. */
+/* The marker process, which both dirty-pages and snapshot need: its loss, and its manners. */
 #include "tests/gc/barriers/disruptions.h"
 
 #include <linux/userfaultfd.h>
