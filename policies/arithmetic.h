@@ -25,7 +25,7 @@ static inline size_t ph_clamp(size_t value, size_t low, size_t high) {
     return ph_min(ph_max(value, low), high);
 }
 
-/* Returns a - b, or 0 if b is larger. */
+/* Saturating subtraction: returns by how much `a` exceeds `b`, which is 0 if it does not. */
 static inline size_t ph_excess(size_t a, size_t b) {
     return a > b ? a - b : 0;
 }

@@ -26,7 +26,7 @@ enum {
 /* What has been done for one request. It starts zeroed. */
 struct retries {
     size_t count;
-    uint64_t reclaimed;
+    uint64_t reclaimed; /* the last result of ph_hooks.collect */
 };
 
 /*
@@ -41,10 +41,10 @@ static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct re
     ph_unlock(&space->lock);
     /* A wild size, such as a bad length field, should not cost the heap its caches. */
     const bool has_hope = size <= ph_options.limit && size / HOPELESS_MULTIPLE <= mapped;
-    if (has_hope && ph_hooks.collect && !space->number)
+    if (has_hope && ph_hooks.collect && !ph_is_secondary(space))
         retries->reclaimed = ph_hooks.collect();
-    if (!has_hope || (retries->count++ &&
-                      (retries->reclaimed - before <= size || retries->count >= MAX_RETRIES))) {
+    const bool is_first = ++retries->count == 1, freed_enough = retries->reclaimed - before > size;
+    if (!has_hope || !(is_first || freed_enough) || retries->count >= MAX_RETRIES) {
         errno = ENOMEM;
         return false;
     }

@@ -5,8 +5,8 @@
 #include "lib/heap/span/flush.h"
 
 /* Frees a block whose cache is not in ph_thread_caches. Returns how many blocks reached a span. */
-static PH_NOINLINE size_t flush_elsewhere(struct ph_heap_destination home, size_t size_class,
-                                          void *block) {
+static PH_NOINLINE size_t free_without_thread_cache(struct ph_heap_destination home,
+                                                    size_t size_class, void *block) {
     struct ph_cache *cache = NULL;
     if (ph_region_of_arena(home.arena))
         return ph_region_flush(ph_region_of_arena(home.arena), size_class, block);
@@ -14,10 +14,10 @@ static PH_NOINLINE size_t flush_elsewhere(struct ph_heap_destination home, size_
         ph_hooks.sample_ended(block);
     else if (ph_thread_attach_to_free())
         cache = ph_own_cache(home.space, home.kind);
+    if (cache && ph_cache_push(cache, size_class, block))
+        return 0;
     if (cache)
-        return ph_cache_push(cache, size_class, block)
-                   ? 0
-                   : ph_cache_push_slow(cache, size_class, block);
+        return ph_cache_push_slow(cache, size_class, block);
     struct ph_arena *arena;
     /* This fallback arena always exists, and its remote free need not wait for the owner. */
     if (!home.arena && home.space == &ph_primary_space && home.kind == PH_KIND_MANUAL) {
@@ -38,7 +38,7 @@ PH_INLINE void free_small(struct ph_heap_destination home, size_t size_class, vo
         return;
     ph_purge_if_due(home.space, PH_LIKELY(cache != ph_closed_cache && !home.arena)
                                     ? ph_cache_push_slow(cache, size_class, block)
-                                    : flush_elsewhere(home, size_class, block));
+                                    : free_without_thread_cache(home, size_class, block));
 }
 
 static PH_NOINLINE void free_in_class(void *block, size_t size_class, struct ph_space *space) {
@@ -78,8 +78,8 @@ static PH_NOINLINE void free_in_region(void *block) {
         free_by_run_info(block, PH_TAG_REGION, space);
 }
 
-/* The fast path of free for a watched block. Every free under PHALLOC_GC comes this way. */
-PH_INLINE bool free_watched_cached(void *block) {
+/* The fast path of free for a block that malloc has made under PHALLOC_GC. */
+PH_INLINE bool free_managed_cached(void *block) {
     const struct ph_run_info *span = ph_span_at(&ph_primary_space, block);
     const size_t offset = ph_offset_in_span(&ph_primary_space, block);
     return span->kind == PH_KIND_MANAGED_MALLOC && !ignores_free(PH_KIND_MANAGED_MALLOC) &&
@@ -92,7 +92,7 @@ PH_NOINLINE void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *s
         free_in_class(block, tag, space);
     else if (tag == PH_TAG_REGION)
         free_in_region(block);
-    else if (tag != PH_TAG_MANAGED || !free_watched_cached(block))
+    else if (tag != PH_TAG_MANAGED || !free_managed_cached(block))
         free_by_run_info(block, tag, space);
 }
 

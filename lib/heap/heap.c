@@ -8,7 +8,7 @@
 
 struct ph_hooks ph_hooks;
 
-/* Under PHALLOC_GC the ordinary bins stay closed, so that every malloc comes here. */
+/* Under PHALLOC_GC the manual kind's bins stay closed, so every malloc comes here. */
 PH_INLINE void *allocate_in(struct ph_space *space, size_t size, size_t alignment, bool zeroed,
                             const void *caller) {
     if (ph_options.gc != PH_GC_OFF && space == &ph_primary_space)
@@ -24,7 +24,7 @@ PH_NOINLINE void *ph_heap_allocate_in(struct ph_space *space, size_t size, size_
 }
 
 /* Allocates where this thread's malloc is routed. */
-PH_INLINE void *allocate(size_t size, size_t alignment, bool zeroed, const void *caller) {
+PH_INLINE void *allocate_routed(size_t size, size_t alignment, bool zeroed, const void *caller) {
     const struct ph_cache *route = ph_route();
     if (PH_LIKELY(!route))
         return allocate_in(&ph_primary_space, size, alignment, zeroed, caller);
@@ -34,39 +34,39 @@ PH_INLINE void *allocate(size_t size, size_t alignment, bool zeroed, const void 
 }
 
 PH_NOINLINE void *ph_heap_allocate_for(size_t size, const void *caller) {
-    return allocate(size, PH_MIN_ALIGNMENT, false, caller);
+    return allocate_routed(size, PH_MIN_ALIGNMENT, false, caller);
 }
 
 /* Pops what ph_heap_allocate_cached cannot: a block of a strict space, or of a larger class. */
-PH_INLINE void *pop_other(size_t size) {
+PH_INLINE void *pop_strict_or_larger(size_t size) {
     if (size <= PH_CLASS_TABLE_MAX_SIZE)
         return ph_cache_pop_strict(ph_malloc_cache, ph_class_of(size));
     return size <= PH_CLASS_MAX_SIZE ? ph_cache_pop_any(ph_malloc_cache, ph_class_of(size)) : NULL;
 }
 
 void *ph_heap_allocate_slow(size_t size) {
-    void *block = pop_other(size);
+    void *block = pop_strict_or_larger(size);
     return block ? block : ph_heap_allocate_for(size, PH_CALLER);
 }
 
 /* Out of line, so that the two functions below need no stack frame for a cached block. */
-static PH_NOINLINE void *allocate_rest(size_t size, size_t alignment, bool zeroed,
-                                       const void *caller) {
-    return allocate(size, alignment, zeroed, caller);
+static PH_NOINLINE void *allocate_uncached(size_t size, size_t alignment, bool zeroed,
+                                           const void *caller) {
+    return allocate_routed(size, alignment, zeroed, caller);
 }
 
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
     if (PH_UNLIKELY(!block))
-        block = pop_other(size);
-    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_rest(size, 1, true, PH_CALLER);
+        block = pop_strict_or_larger(size);
+    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_uncached(size, 1, true, PH_CALLER);
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
     void *block = ph_is_large(size, alignment)
                       ? NULL
                       : ph_cache_pop_any(ph_malloc_cache, ph_class_of_aligned(size, alignment));
-    return PH_LIKELY(block) ? block : allocate_rest(size, alignment, false, PH_CALLER);
+    return PH_LIKELY(block) ? block : allocate_uncached(size, alignment, false, PH_CALLER);
 }
 
 bool ph_heap_trim(size_t keep) {

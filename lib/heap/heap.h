@@ -2,15 +2,17 @@
  * The heap as the layers above see it. Any function may be a process's or a thread's first call.
  * space/types.h describes the data. A small block's way from malloc to the kernel is:
  *
- *   heap.h          pops the thread's bin for the size class (thread/bins.h); if that is empty,
- *   heap.c          chooses the destination: a space, a kind and an arena;
- *   allocate.c      finds the thread's cache there, and retries if memory runs out;
- *   thread/cache.c  refills the bin from the cache's arena;
- *   span/arena.c    takes blocks from a span, and makes a new span of a run if it must;
- *   space/run.c     takes the run from a free extent, or maps more memory.
+ *   ph_heap_allocate_cached  pops the thread's bin (thread/bins.h); if that is empty,
+ *   ph_heap_allocate_slow    chooses a space, a kind and an arena, for ph_allocate (allocate.h);
+ *   ph_allocate_from_arena   finds the thread's cache there, and retries if memory runs out;
+ *   ph_cache_refill          refills the bin from the cache's arena (thread/cache.c);
+ *   ph_arena_take            takes blocks from a span, a new one if need be (span/arena.c);
+ *   ph_run_take              takes the new span's slices from a free extent (space/run.c);
+ *   ph_mapping_grow          refills a hole, or extends the space through its backing, with mmap.
  *
- * free pushes on the bin. If the bin is full, free.c has thread/cache.c flush the oldest blocks to
- * their spans (span/flush.c), and reclaim/purge.c returns idle memory to the kernel.
+ * free pushes on the calling thread's bin, whichever arena owns the block. If the bin is full,
+ * free.c has its oldest blocks flushed to their spans (span/flush.c), those of other arenas as
+ * remote frees (span/remote_free.c). reclaim/purge.c then returns idle memory to the kernel.
  */
 #pragma once
 
@@ -39,6 +41,9 @@ PH_INLINE bool ph_heap_free_cached_strict(void *block, size_t tag) {
     return space->is_strict && ph_cache_push_strict(space, ph_thread_cache, tag, block);
 }
 
+/* The slow path of free in any space, for a block whose tag is mapped. Keeps errno. */
+void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space);
+
 /*
  * Allocation takes any size, 0 and SIZE_MAX included, and any power of two as the alignment.
  * Failure is NULL with errno ENOMEM.
@@ -63,9 +68,6 @@ PH_INLINE bool ph_heap_contains(const void *address) {
  * Calls on a block of the primary space, for which ph_heap_contains is true. Each aborts with one
  * line if it sees that the block is not live.
  */
-
-/* Frees a block whose tag the caller has looked up, in any space. Keeps errno. */
-void ph_heap_free_tagged(void *block, size_t tag, struct ph_space *space);
 
 static inline void ph_heap_free(void *block) {
     ph_heap_free_tagged(block, ph_tag_at(&ph_primary_space, block), &ph_primary_space);

@@ -6,7 +6,7 @@ void ph_managed_pace(enum ph_kind kind, size_t size) {
     const size_t used = ph_used_bytes(&ph_primary_space);
     if (size < ph_excess(ph_load(&ph_hooks.pace_at), used))
         return;
-    /* Under PHALLOC_GC=leaks no cycle reclaims watched blocks, so they do not call for one. */
+    /* Under PHALLOC_GC=leaks no cycle reclaims malloc's blocks, so they do not call for one. */
     if (ph_hooks.pace && (kind != PH_KIND_MANAGED_MALLOC || ph_options.gc == PH_GC_COLLECT))
         ph_hooks.pace(size);
 }
@@ -36,19 +36,19 @@ PH_NOINLINE void *ph_managed_malloc_slow(size_t request, size_t alignment, const
     return ph_note_site(block, request, caller);
 }
 
-PH_INLINE void *allocate_watched(size_t request, const void *caller, bool notes_site) {
+PH_INLINE void *malloc_managed(size_t request, const void *caller, bool notes_site) {
     void *block = ph_managed_allocate_cached(PH_KIND_MANAGED_MALLOC, request);
     if (PH_UNLIKELY(!block))
         return ph_managed_malloc_slow(request, PH_MIN_ALIGNMENT, caller);
     return notes_site ? ph_note_site(block, request, caller) : block;
 }
 
-static PH_NOINLINE void *allocate_and_note_site(size_t request, const void *caller) {
-    return allocate_watched(request, caller, true);
+static PH_NOINLINE void *malloc_and_note_site(size_t request, const void *caller) {
+    return malloc_managed(request, caller, true);
 }
 
 /* Split in two, so that the case with no hook to call needs no stack frame. */
 void *ph_managed_malloc(size_t request, const void *caller) {
-    return ph_hooks.note ? allocate_and_note_site(request, caller)
-                         : allocate_watched(request, caller, false);
+    return ph_hooks.note ? malloc_and_note_site(request, caller)
+                         : malloc_managed(request, caller, false);
 }

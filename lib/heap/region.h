@@ -3,7 +3,7 @@
  *
  * A region is an arena of the primary space that belongs to no thread, and the large blocks whose
  * run info names that arena. So limits, statistics, purging and the collector treat its blocks as
- * any others of the ordinary kind. Its spans have a tag of their own, whose closed bin sends free
+ * any others of the manual kind. Its spans have a tag of their own, whose closed bin sends free
  * to the slow path. Any thread works on a region under its arena's lock, with a cache in front
  * (thread/region_cache.h, which also defines struct ph_region).
  *

@@ -81,8 +81,8 @@ static PH_NOINLINE void *reallocate_by_run_info(struct ph_space *space, void *bl
     }
     if (resized == block)
         ph_sample_resized(block, size);
-    return old.home.kind == PH_KIND_MANAGED_MALLOC ? ph_note_site(resized, size, PH_CALLER)
-                                                   : resized;
+    const bool has_site = old.home.kind == PH_KIND_MANAGED_MALLOC;
+    return has_site ? ph_note_site(resized, size, PH_CALLER) : resized;
 }
 
 PH_INLINE void *reallocate(struct ph_space *space, void *block, size_t size) {
@@ -130,7 +130,7 @@ void *ph_heap_reallocate_found(void *block, size_t size, struct ph_lookup found)
 #pragma GCC unroll 4
     for (size_t done = 0; done < MAX_COPIED_INLINE && done < kept; done += PH_MIN_ALIGNMENT)
         memcpy(moved + done, (char *)block + done, PH_MIN_ALIGNMENT);
-    ph_bin_push(&cache->bins, false, tag, block);
+    ph_bin_push(&cache->bins, PH_LENIENT, tag, block);
     return moved;
 }
 

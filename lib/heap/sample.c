@@ -23,9 +23,9 @@ void *ph_sample_allocate(size_t size, size_t alignment, unsigned flags, enum ph_
     ph_thread_attach();
     struct ph_arena *arena =
         weight ? ph_ensure_arena(&arenas[kind], space, kind, &ph_sample_role) : NULL;
-    void *block =
-        arena ? ph_allocate_from_arena(size, alignment, flags | PH_NO_RETRY, space, kind, arena)
-              : NULL;
+    void *block = NULL;
+    if (arena)
+        block = ph_allocate_from_arena(size, alignment, flags | PH_NO_RETRY, space, kind, arena);
     /* If memory is short, the program's need comes before the sample. */
     if (!block)
         return ph_allocate_from_arena(size, alignment, flags, space, kind, NULL);

@@ -1,5 +1,5 @@
 /*
- * The pause of a cycle or a leak report: a pause (pause.h) that finds the roots of the ordinary
+ * The pause of a cycle or a leak report: a pause (pause.h) that finds the roots of the primary
  * heap, and then calls a function that marks from them. These functions need the collector's lock.
  *
  * ph_mark_pause_run calls ph_pause_world, whose job find_roots_and_call calls `on_roots_found`.

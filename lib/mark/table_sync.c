@@ -223,10 +223,10 @@ static bool has_changed(const struct ph_mark_table *table, atomic_bool *flag) {
     return changed;
 }
 
-/* Whether the metadata block for some slices exists. It may not if all of them are foreign. */
+/* Whether the metadata block for some slices exists. It may not if all of them are unknown. */
 static bool has_metadata(const struct ph_space *space, size_t slice) {
-    static const uint8_t foreign[PH_METADATA_SLICES];
-    return memcmp(ph_tags(space) + slice, foreign, sizeof foreign) != 0;
+    static const uint8_t unknown[PH_METADATA_SLICES];
+    return memcmp(ph_tags(space) + slice, unknown, sizeof unknown) != 0;
 }
 
 bool ph_mark_table_sync(struct ph_mark_table *table, size_t *slice, size_t runs) {

@@ -2,9 +2,9 @@
  * An arena's allowance: how much empty memory it keeps even though the heap must grow as a result.
  *
  * Without one, threads whose needs swing pass the same memory to each other through the space for
- * ever, and meet at its lock. Each such call to the space earns about as much memory as can be
- * faulted in for the call's cost. An allowance decays with time, so it settles where those calls
- * take a small share of the thread's time, and a thread that sleeps loses it.
+ * ever, and meet at its lock. Each such call to the space earns 1 KiB, which costs about as much to
+ * fault in as the call did. An allowance decays with time, so it settles where those calls take a
+ * small share of the thread's time, and a thread that sleeps loses it.
  */
 #pragma once
 
@@ -25,9 +25,9 @@ static inline size_t ph_allowance_decayed(size_t allowance, uint64_t elapsed) {
  * Returns the allowance after a raise. All allowances together stay well within the memory that the
  * heap retains, or a purge would release what the threads have just earned.
  */
-static inline size_t ph_allowance_raised(size_t allowance, size_t of_others, size_t live_bytes,
+static inline size_t ph_allowance_raised(size_t allowance, size_t of_others, size_t used_bytes,
                                          size_t retain) {
-    const size_t of_all = ph_min(24 * PH_MIB + live_bytes / 2, retain / 8);
+    const size_t of_all = ph_min(24 * PH_MIB + used_bytes / 2, retain / 8);
     return ph_min(allowance + PH_SPACE_CALLS_PER_RAISE * PH_KIB, ph_excess(of_all, of_others));
 }
 

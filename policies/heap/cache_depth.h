@@ -46,12 +46,12 @@ static inline bool ph_depth_is_cached(size_t block_size, size_t heap_limit) {
     return block_size <= ph_max(heap_limit / 16384, 256);
 }
 
-/* The default depth holds about half a slice of blocks, which needs no budget. */
+/* The default depth holds about half a slice of blocks, and does not count as growth. */
 static inline size_t ph_depth_default(size_t block_size) {
     return ph_clamp((32U << 10) / (uint32_t)block_size, 1, 128);
 }
 
-/* The maximum depth bounds the stack that a cache needs. */
+/* The maximum depth bounds the entries that a cache needs. */
 static inline size_t ph_depth_max(size_t block_size) {
     return ph_clamp((16U << 20) / (uint32_t)block_size, 128, block_size <= 256 ? 2048 : 1024);
 }

@@ -22,13 +22,13 @@ static void decay(struct ph_retain_history *history, uint64_t now) {
 }
 
 void ph_retain_update(struct ph_retain_history *history, uint64_t now,
-                      struct ph_retain_demand since, size_t live_bytes, size_t bound) {
+                      struct ph_retain_demand since, size_t used_bytes, size_t bound) {
     decay(history, now);
     /* A refault shows demand only as far as a recent release caused it. */
     const size_t refaulted = ph_min(since.refaulted, history->released);
     history->released -= refaulted;
 
-    const size_t max_reused = ph_retain_bound(live_bytes, bound);
+    const size_t max_reused = ph_retain_bound(used_bytes, bound);
     const size_t max_refaulted =
         bound == PH_RETAIN_AUTOMATIC ? ph_max(max_reused, PH_RETAIN_MAX_REFAULTED) : bound;
     history->demand.refaulted = ph_min(history->demand.refaulted + refaulted, max_refaulted);

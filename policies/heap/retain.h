@@ -3,7 +3,7 @@
  *
  * The budget is a small base, plus the DEMAND that the program has lately shown:
  *
- *   - Free memory that it reused, up to its live size. This serves a heap in steady churn, and
+ *   - Free memory that it reused, up to its used bytes. This serves a heap in steady churn, and
  *     shrinks at once when the heap does.
  *   - Memory that it faulted back in soon after a release. This serves a heap that fills and
  *     empties over and over.
@@ -16,11 +16,11 @@
 
 #include "policies/arithmetic.h"
 
-/* An ordinary program's use rises and falls by less than this, so it never causes a purge. */
+/* A typical program's use rises and falls by less than this, so it never causes a purge. */
 #define PH_RETAIN_BASE (8 * PH_MIB)
 
 /*
- * The automatic bound is PH_RETAIN_DEFAULT_BOUND or an eighth of the live heap, whichever is more.
+ * The automatic bound is PH_RETAIN_DEFAULT_BOUND or an eighth of the used bytes, whichever is more.
  * Refaulted memory comes on top, since the program has just paid for the lack of it.
  */
 #define PH_RETAIN_AUTOMATIC SIZE_MAX
@@ -42,10 +42,10 @@ struct ph_retain_history {
 
 /* Decays the history up to `now`, and adds the demand since the last call. */
 void ph_retain_update(struct ph_retain_history *history, uint64_t now,
-                      struct ph_retain_demand since, size_t live_bytes, size_t bound);
+                      struct ph_retain_demand since, size_t used_bytes, size_t bound);
 
-static inline size_t ph_retain_bound(size_t live_bytes, size_t bound) {
-    return bound == PH_RETAIN_AUTOMATIC ? ph_max(PH_RETAIN_DEFAULT_BOUND, live_bytes / 8) : bound;
+static inline size_t ph_retain_bound(size_t used_bytes, size_t bound) {
+    return bound == PH_RETAIN_AUTOMATIC ? ph_max(PH_RETAIN_DEFAULT_BOUND, used_bytes / 8) : bound;
 }
 
 /*
@@ -56,12 +56,12 @@ static inline size_t ph_retain_for_spans(size_t bound) {
     return ph_min(24 * PH_MIB, bound / 8);
 }
 
-static inline size_t ph_retain_budget(struct ph_retain_demand demand, size_t live_bytes,
+static inline size_t ph_retain_budget(struct ph_retain_demand demand, size_t used_bytes,
                                       size_t bound) {
-    const size_t wanted = PH_RETAIN_BASE + ph_min(demand.reused, live_bytes) + demand.refaulted;
+    const size_t wanted = PH_RETAIN_BASE + ph_min(demand.reused, used_bytes) + demand.refaulted;
     const size_t on_top =
         bound == PH_RETAIN_AUTOMATIC ? ph_min(demand.refaulted, PH_RETAIN_MAX_REFAULTED) : 0;
-    return ph_min(wanted, ph_retain_bound(live_bytes, bound) - ph_retain_for_spans(bound) + on_top);
+    return ph_min(wanted, ph_retain_bound(used_bytes, bound) - ph_retain_for_spans(bound) + on_top);
 }
 
 /*

@@ -30,7 +30,7 @@ enum {
     /* Sizes up to here find their class in a table of a few cache lines. */
     PH_CLASS_TABLE_MAX_SIZE = 4096,
 
-    /* Enough that dividing any offset in a span by the reciprocal is exact. */
+    /* Enough that multiplying any offset in a span by the reciprocal divides it exactly. */
     PH_RECIPROCAL_SHIFT = 44,
 };
 

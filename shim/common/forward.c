@@ -20,7 +20,7 @@ static void *_Atomic program[PH_FAMILY_COUNT];
 /* True while this thread is in the program's allocator on our behalf. */
 static PH_THREAD_LOCAL bool forwarding;
 
-static PH_COLD unsigned find_members_left_to_us(void) {
+static PH_COLD unsigned find_functions_left_to_us(void) {
     static const char names[][PH_NAME_WIDTH] = {PH_FAMILY(PH_FAMILY_NAME)};
     unsigned functions = 0;
     for (unsigned function = 0; function < PH_FAMILY_COUNT; function++) {
@@ -39,7 +39,7 @@ __attribute__((constructor)) static void examine_program(void) {
                     ph_function_is_replaced("free", (void *)free, (void *)ph_own_free);
     unsigned expected = UNEXAMINED;
     atomic_compare_exchange_strong(&ph_forwarding_functions, &expected,
-                                   replaced ? find_members_left_to_us() : 0);
+                                   replaced ? find_functions_left_to_us() : 0);
 }
 
 static bool forwards(enum ph_malloc_function function) {

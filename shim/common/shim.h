@@ -5,17 +5,12 @@
  *   cxx/      the C++ operators
  *   common/   what both need, such as forwarding for programs that bring their own malloc
  *   libgc/    bdwgc's interface, as a library of its own on top of phalloc.h
- *   new.c, delete.c          the C++ operators
- *   forward.c                programs that bring their own malloc
- *   foreign.c                blocks that another allocator made
- *   retarget.c, dlopen.c     lookups that would find glibc's malloc in spite of ours
  *
  * This header holds the fast paths and the declarations that the entry points share.
  */
 #pragma once
 
 #include "lib/heap/heap.h"
-#include "lib/os/core/compiler.h"
 
 /* GCC wants an alias to repeat the attributes that libc's headers put on its target. */
 #if __has_attribute(copy)
@@ -36,6 +31,7 @@ PH_INLINE void *ph_malloc(size_t size) {
     return PH_LIKELY(block) ? block : ph_heap_allocate_slow(size);
 }
 
+/* Repeats ph_heap_free_cached, so that each of its two refusals has its own tail call. */
 PH_INLINE void ph_free(void *block) {
     struct ph_lookup found;
     if (PH_UNLIKELY(!ph_look_up(&ph_primary_space, block, &found)))

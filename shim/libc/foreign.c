@@ -42,21 +42,15 @@ void ph_foreign_prepare(void) {
     pthread_once(&next_found, find_next);
 }
 
-/* Whether the next allocator may own blocks. glibc's is always loaded, so it is asked. */
-static bool next_is_in_use(void) {
+/* Aborts unless the next allocator may own blocks. glibc's is always loaded, so it is asked. */
+static void require_next(const char *function, const void *block) {
     ph_foreign_prepare();
-    if (!next.glibc_mallinfo)
-        return next.free != NULL;
-    if (!glibc_was_used) {
+    if (next.glibc_mallinfo && !glibc_was_used) {
         struct mallinfo held = next.glibc_mallinfo();
         if (held.arena != 0 || held.hblks != 0)
             glibc_was_used = true;
     }
-    return glibc_was_used;
-}
-
-static void require_next(const char *function, const void *block) {
-    if (!next_is_in_use())
+    if (next.glibc_mallinfo ? !glibc_was_used : !next.free)
         ph_fatal("%s(%p): invalid pointer, not from malloc", function, block);
 }
 

@@ -160,7 +160,7 @@ PH_EXPORT void *__libc_realloc(void *block, size_t size) {
 
 /* Aligned blocks. */
 
-/* Stands for the function in a call by a __libc_ name, which never forwards. */
+/* The `function` of a call by a __libc_ name, which never forwards. */
 #define DIRECT PH_FAMILY_COUNT
 
 static PH_COLD void *align_or_forward(enum ph_malloc_function function, size_t size,
@@ -187,10 +187,7 @@ static PH_COLD void *round_alignment_up(enum ph_malloc_function function, size_t
         errno = EINVAL;
         return NULL;
     }
-    size_t power = 1;
-    while (power < alignment)
-        power *= 2;
-    return allocate_aligned(function, size, power);
+    return allocate_aligned(function, size, alignment ? (size_t)2 << ph_log2(alignment) : 1);
 }
 
 PH_INLINE void *allocate_at_any_alignment(enum ph_malloc_function function, size_t size,

@@ -38,9 +38,8 @@ static struct mallinfo2 measure(void) {
     struct ph_counters counters;
     ph_heap_count(&counters, NULL);
     /* Callers subtract, so the total must cover live blocks whose pages are not resident yet. */
-    size_t total = counters.allocated_bytes + counters.cached_bytes + counters.retained_bytes;
-    if (total < counters.resident_bytes)
-        total = counters.resident_bytes;
+    const size_t held = counters.allocated_bytes + counters.cached_bytes + counters.retained_bytes;
+    const size_t total = ph_max(held, counters.resident_bytes);
     return (struct mallinfo2){
         .arena = total,
         .uordblks = counters.allocated_bytes,

@@ -148,7 +148,7 @@ ISOLATED_TEST(the_stack_is_long_enough_for_every_segment_of_every_bin) {
         entries += ph_depth_initial(size) + ph_depth_default(size) + ph_depth_max(size) +
                    3UL * PH_BIN_PADDING;
     }
-    assert_in_range(entries, 1, PH_STACK_ENTRIES);
+    assert_in_range(entries, 1, PH_CACHE_ENTRIES);
 }
 
 ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
@@ -157,13 +157,13 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
         const size_t most = ph_min(ph_depth_max(size), 2 * PH_MIB / size);
         for (size_t blocks = 1; blocks <= most; blocks += 1 + blocks / 2)
             swing(size, blocks, 3);
-        /* This returns the bin's budget, but not its segment of the stack. */
+        /* This returns the bin's growth, but not its segment of the entries. */
         if (size <= PH_KIB)
             swing(size, 3 * most, 1);
         assert_true(depth_of(size) >= 1);
     }
     check_heap();
-    assert_in_range(ph_thread_cache->stack_used, PH_STACK_ENTRIES / 2, PH_STACK_ENTRIES);
+    assert_in_range(ph_thread_cache->entries_used, PH_CACHE_ENTRIES / 2, PH_CACHE_ENTRIES);
     assert_in_range(ph_thread_cache->growth, 0,
                     ph_depth_growth_left(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
 

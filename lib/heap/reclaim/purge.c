@@ -35,10 +35,10 @@ static size_t take_total(_Atomic size_t *total) {
 static size_t budget(const struct ph_space *space) {
     const struct ph_retain_demand demand = {ph_load(&space->reuse_demand),
                                             ph_load(&space->refault_demand)};
-    const size_t live = ph_used_bytes(space);
-    size_t size = ph_retain_budget(demand, live, ph_options.retain);
-    if (ph_hooks.headroom && !space->number)
-        size = ph_max(size, ph_retain_for_headroom(ph_hooks.headroom(live), ph_options.retain));
+    const size_t used = ph_used_bytes(space);
+    size_t size = ph_retain_budget(demand, used, ph_options.retain);
+    if (ph_hooks.headroom && !ph_is_secondary(space))
+        size = ph_max(size, ph_retain_for_headroom(ph_hooks.headroom(used), ph_options.retain));
     /* Under a limit, free extents may only fill the room that taken slices leave. */
     const size_t room = ph_excess(ph_options.limit, ph_slice_bytes(ph_load(&space->taken_slices)));
     return room < size ? ph_min(size, room + idle_in_arenas(space)) : size;
@@ -86,7 +86,7 @@ static struct ph_arena *next_to_purge(const struct ph_space *space) {
  * Takes about `bytes` off the idle count of the next arena that has any and is not locked. Its
  * empty runs become resident extents. Returns false if no arena's count fell.
  */
-static bool reclaim_from_an_arena(struct ph_space *space, size_t bytes) {
+static bool purge_an_arena(struct ph_space *space, size_t bytes) {
     const struct ph_arena *start = next_to_purge(space);
     if (!start)
         return false;
@@ -114,7 +114,7 @@ static void purge(struct ph_space *space, size_t goal) {
     ph_assert_held(&space->purge_lock);
     for (size_t idle; (idle = idle_bytes(space)) > goal;) {
         const size_t excess = idle - goal;
-        if (2 * ph_resident_extent_bytes(space) < idle && reclaim_from_an_arena(space, excess))
+        if (2 * ph_resident_extent_bytes(space) < idle && purge_an_arena(space, excess))
             continue;
         const size_t released = ph_mapping_release_oldest(space, excess);
         if (!released)

@@ -18,9 +18,9 @@ static void raise_to(uint8_t *entry, size_t length) {
 
 static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice from, ph_slice to) {
     const ph_slice length = to - from;
-    int32_t *boundary = ph_run_bounds(space);
-    boundary[to - 1] = 1 - (int32_t)length;
-    boundary[from] = (int32_t)length;
+    int32_t *bounds = ph_run_bounds(space);
+    bounds[to - 1] = 1 - (int32_t)length;
+    bounds[from] = (int32_t)length;
 
     const size_t bin = bin_of(length);
     ph_list_append(space, &pool->bins[bin], PH_BY_SIZE, from);

@@ -30,7 +30,7 @@ struct ph_hooks {
     /* Fills in the collector's counters, before the heap is counted. */
     void (*_Atomic count)(struct ph_counters *counters);
 
-    /* Records the call site of a watched block that has been allocated or resized. */
+    /* Records the call site of a block that malloc or realloc returns under PHALLOC_GC. */
     void (*_Atomic note)(void *block, size_t size, const void *caller);
 
     /* These three are set whenever ph_options.sample is (lib/heap/sample.h). */

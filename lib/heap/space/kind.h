@@ -19,10 +19,7 @@ enum ph_kind {
 struct ph_kind_descriptor {
     /* The collector may reclaim the block, which is therefore padded (policies/heap/padding.h). */
     bool is_managed;
-    /*
-     * The program asked for a collectable block. Every cycle may reclaim it, and it may have a
-     * finalizer or weak links. Other managed blocks are reclaimed only under PHALLOC_GC=collect.
-     */
+    /* It may have a finalizer or weak links, and is reclaimed even without PHALLOC_GC=collect. */
     bool is_from_gc_api;
     bool has_lead;   /* a pointer a little before the block also keeps it alive */
     bool is_scanned; /* the block may hold pointers; it starts all zero if it is also managed */

@@ -27,7 +27,7 @@ static ph_slice extend(struct ph_space *space, ph_slice slices) {
     return from ? ph_extent_add(space, from, (ph_slice)ph_slice_count(space), PH_TAG_RELEASED) : 0;
 }
 
-/* Maps the start of an unmapped extent. It becomes foreign if any of it is occupied. */
+/* Maps the start of an unmapped extent. It is tagged unknown if any of it is occupied. */
 static enum ph_map_result map_again(struct ph_space *space, ph_slice *extent, ph_slice slices) {
     const ph_slice from = *extent;
     const ph_slice to = from + slices;

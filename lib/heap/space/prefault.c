@@ -122,8 +122,7 @@ struct ph_prefault_plan ph_prefault_prepare(struct ph_space *space, struct ph_fr
 
 /*
  * Times small pages in a mapping of their own, since their page table would keep a huge page out of
- * the heap. Like huge pages, they are timed by the thread's processor clock, which leaves out
- * waits.
+ * the heap. Both kinds of page are timed by the thread's processor clock, which leaves out waits.
  */
 static void time_small_pages(struct ph_space *space) {
     volatile char *pages = ph_map(PH_SLICE_SIZE);

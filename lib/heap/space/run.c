@@ -30,13 +30,10 @@ static bool within_limit(const struct ph_space *space, ph_slice more) {
             space->backing->may_take(space->backing, ph_slice_bytes(more)));
 }
 
-/* Returns the extent, or a new one for 0; or better, a resident extent that lies just below it. */
-static ph_slice start_in(struct ph_space *space, ph_slice extent, struct ph_shape shape) {
-    if (!extent)
-        extent = ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1));
-    if (extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT)
-        return ph_run_first(space, extent - 1);
-    return extent;
+/* Returns the resident extent that ends where `extent` starts, if any; otherwise `extent`. */
+static ph_slice prefer_resident_below(const struct ph_space *space, ph_slice extent) {
+    const bool has_one = extent && ph_tag(space, extent - 1) == PH_TAG_RESIDENT;
+    return has_one ? ph_run_first(space, extent - 1) : extent;
 }
 
 /*
@@ -45,10 +42,12 @@ static ph_slice start_in(struct ph_space *space, ph_slice extent, struct ph_shap
  * span, so spans strewn over what large blocks have left would push large blocks ever higher.
  */
 static ph_slice place_span(struct ph_space *space, const struct ph_run_request *request) {
-    const ph_slice extent = ph_extent_lowest(space, request->shape.length);
+    const ph_slice length = request->shape.length, extent = ph_extent_lowest(space, length);
     if (ph_tag(space, extent) == PH_TAG_RESIDENT)
         return extent;
-    return request->resident_only ? 0 : start_in(space, extent, request->shape);
+    if (request->resident_only)
+        return 0;
+    return prefer_resident_below(space, extent ? extent : ph_mapping_grow(space, length));
 }
 
 /* A large block takes the best fit among resident extents, if there is one. */
@@ -66,7 +65,9 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
     extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
     if (!extent && longest && make_room(space, longest, end))
         return longest;
-    return start_in(space, extent, shape);
+    if (!extent)
+        extent = ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1));
+    return prefer_resident_below(space, extent);
 }
 
 /* Counts slices that are about to be faulted in. Those that were used before are refaults. */
@@ -107,10 +108,10 @@ static void add_taken(struct ph_space *space, size_t tag, size_t change) {
 /* Makes slices `from` up to `to` the end of the run that starts at `first`. */
 static void add_to_run(struct ph_space *space, ph_slice first, ph_slice from, ph_slice to,
                        size_t tag) {
-    int32_t *boundary = ph_run_bounds(space);
+    int32_t *bounds = ph_run_bounds(space);
     for (size_t slice = from; slice < to; slice++)
-        boundary[slice] = (int32_t)(first - slice);
-    boundary[first] = (int32_t)(to - first);
+        bounds[slice] = (int32_t)(first - slice);
+    bounds[first] = (int32_t)(to - first);
     for (size_t slice = from; tag != PH_TAG_LARGE && slice < to; slice++)
         ph_span_starts(space)[slice] = (uint32_t)ph_slice_bytes(first);
     /* A run that is being restored has blocks already, which other threads may be freeing. */

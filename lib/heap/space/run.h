@@ -34,7 +34,7 @@ static inline uint16_t ph_run_offset(ph_slice first, const struct ph_run_request
 
 struct ph_grant ph_run_take(struct ph_space *space, const struct ph_run_request *request);
 
-/* Makes a run of slices that are foreign (lib/heap/span/restore.h). */
+/* Makes a run of slices that are tagged unknown (lib/heap/span/restore.h). */
 void ph_run_restore(struct ph_space *space, ph_slice first, ph_slice length, size_t tag);
 
 /* Prefaults the fresh slices of a grant whose request deferred that. */

@@ -97,7 +97,7 @@ static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t
     result = grow_directory(space, to) ? map_metadata(space, from, to) : PH_MAP_FAILED;
     if (result != PH_MAPPED)
         ph_unmap(ph_slice_address(space, from), ph_slice_bytes(to - from));
-    else if (!space->number)
+    else if (!ph_is_secondary(space))
         ph_note_mapping(ph_slice_address(space, from), ph_slice_bytes(to - from));
     return result;
 }

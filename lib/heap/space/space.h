@@ -7,6 +7,10 @@
 /* Between the metadata blocks and slice 0, so that no overrun reaches them. */
 #define PH_METADATA_GAP PH_CHUNK_SIZE
 
+static inline bool ph_is_secondary(const struct ph_space *space) {
+    return space->number != 0;
+}
+
 static inline size_t ph_slice_bytes(size_t slices) {
     return slices << PH_SLICE_SHIFT;
 }
@@ -103,8 +107,8 @@ static inline size_t ph_span_tag(const struct ph_arena *arena, size_t size_class
 
 /* Returns a run's first slice, from any slice of a span or large run, or an end of an extent. */
 static inline ph_slice ph_run_first(const struct ph_space *space, ph_slice slice) {
-    const int32_t boundary = ph_run_bounds(space)[slice];
-    return boundary > 0 ? slice : slice - (ph_slice)-boundary;
+    const int32_t bound = ph_run_bounds(space)[slice];
+    return bound > 0 ? slice : slice - (ph_slice)-bound;
 }
 
 static inline ph_slice ph_run_length(const struct ph_space *space, ph_slice first) {
@@ -150,9 +154,8 @@ static inline uint64_t ph_remote_bits(const struct ph_space *space, ph_slice fir
 }
 
 /*
- * Flags a run that starts, ends, changes its length, or gains or loses a block. `any_changed`, in
- * the first run info of a metadata block, lets a reader skip 64 slices at a time. The reader is the
- * collector, or the next commit if the space is in a file.
+ * Flags a run that starts, ends, is resized, or gains or loses a block, for the collector or the
+ * next commit. `any_changed`, in a metadata block's first run info, lets them skip 64 slices.
  */
 PH_INLINE void ph_note_change(const struct ph_space *space, struct ph_run_info *run,
                               ph_slice first) {

@@ -1,14 +1,20 @@
 /*
  * The heap's data, and who may write each field.
  *
- * A SPACE is one range of addresses, cut into SLICES of 64 KiB. Consecutive slices form a RUN:
+ * A SPACE is one range of addresses. malloc uses the PRIMARY space, and each heap file that the
+ * program opens is a SECONDARY one. A STRICT space also keeps a live bitmap (lib/heap/span/live.h).
+ * A space is cut into SLICES of 64 KiB, 32 to the CHUNK that a huge page covers. Slices form RUNS:
  *
  *   - a SPAN of equal blocks of one size CLASS, owned by one ARENA;
  *   - one LARGE block; or
  *   - a free EXTENT, in one of three pools: resident, released or unmapped.
  *
  * Each thread has a CACHE of free blocks (lib/heap/thread/cache.h) in front of an arena of its own,
- * and another such pair for each further KIND of block that it uses.
+ * and another such pair for each further KIND of block that it uses. A REGION is an arena whose
+ * blocks are all freed at once. An arena's ALLOWANCE is the empty memory that it may keep.
+ *
+ * A block is LIVE while the program holds it. Its span counts it as USED until it has come back
+ * from any cache or remote-free queue too.
  *
  * Nothing is ever kept in a block. What is known about an address is found by arithmetic:
  *
@@ -36,12 +42,12 @@
 /* A slice's number, or a number of slices. Slice 0 is never used, so 0 also means "none". */
 typedef uint32_t ph_slice;
 
-/* What a slice holds. From PH_CLASS_FIRST up to PH_CLASS_END: an ordinary span of that class. */
+/* What a slice holds. From PH_CLASS_FIRST up to PH_CLASS_END: a manual span of that class. */
 enum ph_tag {
     PH_TAG_UNKNOWN = 0, /* not the heap's, or not yet restored; it may have no metadata */
     PH_TAG_LARGE = PH_CLASS_END,
     /* Spans whose class is in their run info. Their blocks miss the fast path of free. */
-    PH_TAG_MANAGED,  /* of a kind other than ordinary */
+    PH_TAG_MANAGED,  /* of a managed kind (kind.h) */
     PH_TAG_SAMPLED,  /* of sampled blocks (lib/heap/sample.h), of any kind */
     PH_TAG_REGION,   /* of a region (lib/heap/region.h) */
     PH_TAG_BUSY,     /* free, but in a system call made outside the lock */
@@ -59,7 +65,7 @@ struct ph_list {
 };
 
 enum ph_span_state {
-    PH_RUN_UNAVAILABLE, /* under a quarter free; on no list, unless the arena's role keeps one */
+    PH_RUN_UNAVAILABLE, /* a span under a quarter free or between owners; a live large block */
     PH_SPAN_PARTIAL,    /* on its class's partial list */
     PH_SPAN_SPARSE,     /* partial, and may have empty pages: also on the arena's sparse list */
     PH_SPAN_EMPTY,      /* on its class's empty list and the arena's */
@@ -77,7 +83,7 @@ struct ph_run_info {
 
     /* The rest is under the owner's lock for a span, and the space's lock for an extent. */
     uint8_t size_class;
-    uint8_t state; /* enum ph_span_state. A large block is full, and a cached run is empty */
+    uint8_t state; /* enum ph_span_state. A cached run (span_lists.h) counts as empty */
     uint8_t kind;  /* enum ph_kind, of a span or a large block */
     struct ph_link {
         ph_slice previous, next;
@@ -89,7 +95,7 @@ struct ph_run_info {
     bool purged;        /* pages have been released from the span */
     /* See ph_note_change. Set under any lock, relaxed, and cleared under every allocator lock. */
     atomic_bool changed, any_changed;
-    /* For a heap file's `before_copy` (backing.h). No lock; sequentially consistent. */
+    /* Pages that the heap has copied a block from, for a commit to verify. Under no lock. */
     _Atomic uint16_t source_pages;
     atomic_bool any_has_sources;
     union {
@@ -174,8 +180,8 @@ struct ph_space {
 
     /* Constant while the space has blocks. */
     const struct ph_backing *backing; /* backing.h; set before the space has an arena */
-    size_t number;                    /* 0 for the primary space; the others are SECONDARY */
-    bool is_strict; /* lib/heap/span/live.h; set at start-up, or while the space has no blocks */
+    size_t number;                    /* 0 for the primary space */
+    bool is_strict;                   /* set at start-up, or while the space has no blocks */
     bool maps_file; /* new and released pages may hold the file's data instead of zeroes */
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
@@ -255,7 +261,7 @@ struct ph_arena {
     alignas(PH_CACHE_LINE) struct ph_lock lock;
     struct ph_lock grow_lock; /* held in place of `lock` while taking a run from the space */
     struct ph_list empty_runs, sparse_spans, cached_runs; /* oldest first (span_lists.h) */
-    struct ph_list full;                                  /* only if the role asks for it */
+    struct ph_list full; /* unavailable spans, if the role lists them */
     size_t empty_bytes;
     size_t space_calls; /* for resident memory */
     uint64_t allowance_set_at;

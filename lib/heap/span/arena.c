@@ -22,7 +22,7 @@ enum {
 };
 
 /* Less idle memory than this is not worth disturbing a running thread for. */
-#define MIN_IDLE_TO_RECLAIM PH_MIB
+#define MIN_IDLE_TO_TAKE PH_MIB
 
 const struct ph_arena_role ph_thread_role = {
     .lock_rank = PH_RANK_ARENA, .is_peer = true, .earns_allowance = true};
@@ -118,8 +118,9 @@ static struct ph_grant take_run(struct ph_arena *arena, const struct ph_run_requ
         ph_unlock(&arena->grow_lock);
     }
     /* A larger allowance could have saved a call that found resident memory. */
-    if (grant.first && grant.fresh_from == grant.fresh_to &&
-        ++arena->space_calls % PH_SPACE_CALLS_PER_RAISE == 0 && may_have_allowance(arena))
+    const bool was_resident = grant.first && grant.fresh_from == grant.fresh_to;
+    if (was_resident && ++arena->space_calls % PH_SPACE_CALLS_PER_RAISE == 0 &&
+        may_have_allowance(arena))
         raise_allowance(arena);
     return grant;
 }
@@ -138,13 +139,15 @@ static enum ph_touch_pattern touch_pattern(const struct ph_arena *arena, size_t 
     return size <= DENSE_BLOCK_SIZE ? PH_TOUCH_DENSE : PH_TOUCH_UNKNOWN;
 }
 
-static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, bool resident_only) {
+enum memory { RESIDENT_ONLY, MAY_BE_FRESH };
+
+static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, enum memory memory) {
     const struct ph_run_request request = {
         .shape.length = ph_classes[size_class].span_slices,
         .tag = ph_span_tag(arena, size_class),
         .kind = arena->kind,
         .access_hint = {touch_pattern(arena, size_class), ph_classes[size_class].size, 0},
-        .resident_only = resident_only,
+        .resident_only = memory == RESIDENT_ONLY,
     };
     const struct ph_grant grant = take_run(arena, &request);
     if (!grant.first)
@@ -160,15 +163,15 @@ static struct ph_run_info *span_to_take_over(struct ph_arena *peer, size_t size_
         return span_with_room(peer, size_class);
     const struct ph_list partial = peer->by_class[size_class].partial;
     if (partial.first == partial.last || ph_classes[size_class].size < MIN_SIZE_TO_TAKE_OVER ||
-        ph_load(&peer->idle_bytes) < MIN_IDLE_TO_RECLAIM + ph_load(&peer->allowance))
+        ph_load(&peer->idle_bytes) < MIN_IDLE_TO_TAKE + ph_load(&peer->allowance))
         return NULL;
     return ph_run_info(peer->space, partial.last);
 }
 
 /* Takes over a peer's span of the class, or else frees the peer's empty runs to the space. */
-static struct ph_run_info *reclaim_from(struct ph_arena *peer, struct ph_arena *arena,
-                                        size_t size_class) {
-    if (!(ph_is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_RECLAIM) ||
+static struct ph_run_info *take_from_peer(struct ph_arena *peer, struct ph_arena *arena,
+                                          size_t size_class) {
+    if (!(ph_is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_TAKE) ||
         !ph_try_lock(&peer->lock))
         return NULL;
     decay_allowance(peer);
@@ -191,7 +194,7 @@ static struct ph_run_info *reclaim_from(struct ph_arena *peer, struct ph_arena *
  * Frees the idle memory of this arena and some peers to the space, so that the heap need not grow.
  * Stops at a span of the class that it can take over, and returns that. Class 0 matches no span.
  */
-static struct ph_run_info *reclaim_idle(struct ph_arena *arena, size_t size_class) {
+static struct ph_run_info *gather_idle(struct ph_arena *arena, size_t size_class) {
     decay_allowance(arena);
     ph_arena_free_empty_runs(arena, arena->role.kept_bytes + ph_load(&arena->allowance));
     const struct ph_arena *first_tried = NULL;
@@ -201,7 +204,7 @@ static struct ph_run_info *reclaim_idle(struct ph_arena *arena, size_t size_clas
         if (peer == first_tried)
             break;
         first_tried = first_tried ? first_tried : peer;
-        struct ph_run_info *span = peer == arena ? NULL : reclaim_from(peer, arena, size_class);
+        struct ph_run_info *span = peer == arena ? NULL : take_from_peer(peer, arena, size_class);
         if (span)
             return span; /* the next search starts with the same peer */
         arena->last_peer_tried = peer;
@@ -225,7 +228,7 @@ static struct ph_run_info *take_restored_span(struct ph_arena *arena, size_t siz
     const struct ph_shape shape = {.length = ph_classes[size_class].span_slices};
     struct ph_run_info *span;
     do
-        span = restored ? reclaim_from(restored, arena, size_class) : NULL;
+        span = restored ? take_from_peer(restored, arena, size_class) : NULL;
     while (!span && restore_for_room(arena->space, shape));
     return span;
 }
@@ -235,12 +238,12 @@ static PH_NOINLINE struct ph_run_info *find_span(struct ph_arena *arena, size_t 
     ph_remote_drain(arena);
     struct ph_run_info *span = span_with_room(arena, size_class);
     if (!span)
-        span = new_span(arena, size_class, true);
+        span = new_span(arena, size_class, RESIDENT_ONLY);
     if (!span)
-        span = reclaim_idle(arena, size_class);
+        span = gather_idle(arena, size_class);
     if (!span)
         span = take_restored_span(arena, size_class);
-    return span ? span : new_span(arena, size_class, false);
+    return span ? span : new_span(arena, size_class, MAY_BE_FRESH);
 }
 
 /* Taking blocks. */
@@ -285,7 +288,7 @@ struct ph_grant ph_arena_take_large(struct ph_arena *arena, struct ph_run_reques
     const struct ph_grant grant = take_run(arena, &request);
     if (grant.first)
         return grant;
-    reclaim_idle(arena, 0);
+    gather_idle(arena, 0);
     request.resident_only = false;
     return take_run(arena, &request);
 }

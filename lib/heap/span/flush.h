@@ -9,5 +9,5 @@ void ph_flush_blocks(struct ph_arena *arena, size_t class_index, void *const *bl
 /* Locks and returns the owner of a block's span. */
 struct ph_arena *ph_lock_owner(const struct ph_space *space, const void *block);
 
-/* Frees the blocks, one or more, that a bitmap names in a span. Returns their bytes. */
+/* The sweep of a span: frees the one or more blocks that `words` names. Returns their bytes. */
 size_t ph_span_free_garbage(struct ph_space *space, ph_slice first, const uint64_t *words);

@@ -6,9 +6,8 @@
  * must queue the span again.
  *
  * Once a thread has set its bits, the span may be drained, emptied and reused at any moment. A span
- * may also change owner while it is queued. So an entry may be stale or in the wrong queue, and
- * that is harmless: run infos and arenas are never destroyed, and a drain forwards another arena's
- * span.
+ * may also change owner while it is queued. So an entry may be stale or in the wrong queue. That is
+ * harmless: run infos and arenas are never destroyed, and a drain forwards another arena's span.
  */
 #include "lib/heap/span/remote_free.h"
 

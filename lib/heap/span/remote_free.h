@@ -1,7 +1,7 @@
 /*
- * Frees of blocks in another arena's span. They take no lock: the span joins its owner's
- * remote-free queue. Any thread that holds the owner's lock can drain that, so a sleeping owner
- * delays nothing.
+ * Frees of blocks in another arena's span. The caller holds its own arena's lock and not the
+ * owner's: the span joins its owner's remote-free queue. Any thread that holds the owner's lock can
+ * drain that queue, so a sleeping owner delays nothing.
  */
 #pragma once
 

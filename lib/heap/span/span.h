@@ -56,7 +56,7 @@ PH_INLINE void ph_span_sweep_word(const struct ph_space *space, struct ph_run_in
                           ~bits ? ph_count_bits(bits) : PH_WORD_BITS);
 }
 
-/* Makes a run an empty span, with no owner yet. */
+/* Makes a run a span with no used block. It is unavailable until an arena adopts it. */
 struct ph_run_info *ph_span_start(const struct ph_space *space, struct ph_grant grant,
                                   size_t size_class);
 

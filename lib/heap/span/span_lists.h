@@ -54,7 +54,7 @@ void ph_span_disown(struct ph_arena *arena, struct ph_run_info *span);
 /* Frees the oldest empty spans and cached runs to the space, down to `keep` bytes. */
 void ph_arena_free_empty_runs(struct ph_arena *arena, size_t keep);
 
-/* Frees a large block by caching its run. False unless it is ordinary and within the allowance. */
+/* Frees a large block by caching its run. False unless it is manual and within the allowance. */
 bool ph_cached_run_add(struct ph_arena *arena, ph_slice first);
 /* Takes a cached run of this shape or a little longer. Returns 0 if there is none. */
 ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape);

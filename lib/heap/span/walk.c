@@ -3,16 +3,15 @@
 #include "lib/heap/span/span.h"
 
 bool ph_walk_next_run(const struct ph_space *space, struct ph_run *run) {
-    const size_t count = ph_slice_count(space);
-    ph_slice slice = run->first + run->length;
-    while (slice < count && ph_tag(space, slice) == PH_TAG_UNKNOWN)
-        slice++;
-    if (slice >= count)
-        return false;
-    /* Busy slices are between runs, and have no length of their own. */
-    const size_t tag = ph_tag(space, slice);
-    *run = (struct ph_run){slice, tag == PH_TAG_BUSY ? 1 : ph_run_length(space, slice), tag};
-    return true;
+    for (ph_slice slice = run->first + run->length; slice < ph_slice_count(space); slice++) {
+        const size_t tag = ph_tag(space, slice);
+        if (tag == PH_TAG_UNKNOWN)
+            continue;
+        /* Busy slices are between runs, and have no length of their own. */
+        *run = (struct ph_run){slice, tag == PH_TAG_BUSY ? 1 : ph_run_length(space, slice), tag};
+        return true;
+    }
+    return false;
 }
 
 void ph_walk_bitmap(const struct ph_space *space, const struct ph_run_info *span, uint64_t *words) {

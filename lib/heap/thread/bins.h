@@ -12,17 +12,17 @@
 #include "lib/heap/space/types.h"
 #include "policies/heap/cache_depth.h"
 
+/* Whether a bin's space is strict, as an index or an argument. */
+enum { PH_LENIENT = false, PH_STRICT = true };
+
 /*
  * Each field is an array by tag, which the processor can index with no arithmetic. Only the cache's
  * thread writes the bins. All zeroes is a closed bin.
  */
 struct ph_bins {
-    /*
-     * The newest block, or NULL if the bin is empty. Keeping it out of the stack saves malloc a
-     * load. The first index is whether the space is strict, and the other array is all NULL.
-     */
-    void *newest[2][PH_TAG_COUNT];
-    /* The stack entry that has the second newest block. Other threads read it, relaxed. */
+    /* The newest block or NULL, kept apart to save malloc a load. One array is always all NULL. */
+    void *newest[PH_STRICT + 1][PH_TAG_COUNT];
+    /* The cache's entry that has the second newest block. Other threads read it, relaxed. */
     void **top[PH_TAG_COUNT];
     void **ceiling[PH_TAG_COUNT]; /* `top` when full. Under the arena's lock */
     /* The class's ph_start_test, or zeroes while frees must take the slow path (check.h). */
@@ -77,7 +77,7 @@ PH_INLINE bool ph_bin_approves(const struct ph_bins *bins, size_t tag, size_t of
                                const void *block) {
     const struct ph_start_test test = {bins->multiplier[tag], bins->bound[tag]};
     if (PH_UNLIKELY(!ph_passes_start_test(test, offset)) ||
-        PH_UNLIKELY(bins->newest[false][tag] == block))
+        PH_UNLIKELY(bins->newest[PH_LENIENT][tag] == block))
         return false;
 #pragma GCC unroll 8
     for (ptrdiff_t age = 0; age < PH_RECENT_FREES - 1; age++)
@@ -90,7 +90,7 @@ PH_INLINE bool ph_bin_approves(const struct ph_bins *bins, size_t tag, size_t of
 PH_INLINE bool ph_bin_push_checked(struct ph_bins *bins, size_t tag, size_t offset, void *block) {
     if (PH_UNLIKELY(ph_bin_is_full(bins, tag)) || !ph_bin_approves(bins, tag, offset, block))
         return false;
-    ph_bin_push(bins, false, tag, block);
+    ph_bin_push(bins, PH_LENIENT, tag, block);
     return true;
 }
 

@@ -22,7 +22,7 @@ void ph_cache_start(struct ph_cache *cache, struct ph_space *space,
 bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin) {
     const struct ph_cache *cache = bin->cache ? bin->cache : space->caches;
     for (size_t size_class = bin->size_class; cache; cache = cache->next, size_class = 0) {
-        while (cache->stack_used && ++size_class < PH_CLASS_END) {
+        while (cache->entries_used && ++size_class < PH_CLASS_END) {
             if (ph_cache_floor(cache, size_class)) {
                 *bin = (struct ph_cached_bin){cache, size_class};
                 return true;
@@ -33,16 +33,16 @@ bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin)
 }
 
 /* Returns where a bin's blocks lie, oldest first, with room after the last for the newest. */
-static void **entries(struct ph_cache *cache, size_t size_class) {
-    return &cache->stack[ph_cache_floor(cache, size_class) + PH_BIN_FIRST_ENTRY];
+static void **bin_blocks(struct ph_cache *cache, size_t size_class) {
+    return &cache->entries[ph_cache_floor(cache, size_class) + PH_BIN_FIRST_ENTRY];
 }
 
 /* Makes an open bin hold the first `count` of its entries. */
 PH_INLINE void set_count(struct ph_cache *cache, size_t size_class, size_t count) {
     cache->bins.newest[cache->space->is_strict][size_class] =
-        count ? entries(cache, size_class)[count - 1] : NULL;
+        count ? bin_blocks(cache, size_class)[count - 1] : NULL;
     ph_bin_set_top(&cache->bins, size_class,
-                   &cache->stack[ph_cache_floor(cache, size_class) + count]);
+                   &cache->entries[ph_cache_floor(cache, size_class) + count]);
 }
 
 /* Sends a bin's next frees to the slow path, which checks them against the span's bitmaps. */
@@ -53,14 +53,14 @@ static void lose_recent_frees(struct ph_cache *cache, size_t size_class) {
 
 void ph_cache_set_floor(struct ph_cache *cache, size_t size_class, size_t floor) {
     cache->state[size_class].floor = (uint32_t)floor;
-    memset(entries(cache, size_class) - PH_BIN_PADDING, 0, PH_BIN_PADDING * sizeof(void *));
+    memset(bin_blocks(cache, size_class) - PH_BIN_PADDING, 0, PH_BIN_PADDING * sizeof(void *));
     set_count(cache, size_class, 0);
 }
 
 void ph_cache_close_bin(struct ph_cache *cache, size_t size_class) {
     struct ph_bins *bins = &cache->bins;
     cache->state[size_class].floor = 0;
-    bins->newest[false][size_class] = bins->newest[true][size_class] = NULL;
+    bins->newest[PH_LENIENT][size_class] = bins->newest[PH_STRICT][size_class] = NULL;
     bins->ceiling[size_class] = NULL;
     ph_bin_set_top(bins, size_class, NULL);
     lose_recent_frees(cache, size_class);
@@ -70,7 +70,7 @@ void *ph_cache_fill_bin(struct ph_cache *cache, size_t size_class, size_t count)
     ph_assert_held(&cache->arena->lock);
     PH_ASSERT(!ph_cache_count(cache, size_class) && count <= ph_cache_depth(cache, size_class));
     set_count(cache, size_class,
-              ph_arena_take(cache->arena, size_class, entries(cache, size_class), count));
+              ph_arena_take(cache->arena, size_class, bin_blocks(cache, size_class), count));
     return ph_cache_pop_any(cache, size_class);
 }
 
@@ -79,7 +79,7 @@ void ph_cache_flush_oldest(struct ph_cache *cache, size_t size_class, size_t cou
     PH_ASSERT(count <= ph_cache_count(cache, size_class));
     if (!count)
         return;
-    void **blocks = entries(cache, size_class);
+    void **blocks = bin_blocks(cache, size_class);
     const size_t left = ph_cache_count(cache, size_class) - count;
     blocks[left + count - 1] = ph_cache_newest(cache, size_class);
     ph_flush_blocks(cache->arena, size_class, blocks, count);
@@ -93,17 +93,17 @@ void ph_cache_flush_oldest(struct ph_cache *cache, size_t size_class, size_t cou
 
 /* The depth of a bin (policies/heap/cache_depth.h). */
 
-/* Moves an empty bin to a new segment of the stack, with room for `room` blocks. */
+/* Moves an empty bin to a new segment of `entries`, with room for `room` blocks. */
 static void move_bin(struct ph_cache *cache, size_t size_class, size_t room) {
-    const size_t floor = cache->stack_used + PH_BIN_PADDING;
-    PH_ASSERT(floor + room + PH_BIN_FIRST_ENTRY <= PH_STACK_ENTRIES);
-    cache->bins.ceiling[size_class] = &cache->stack[floor + ph_cache_depth(cache, size_class)];
-    cache->stack_used = floor + room;
+    const size_t floor = cache->entries_used + PH_BIN_PADDING;
+    PH_ASSERT(floor + room + PH_BIN_FIRST_ENTRY <= PH_CACHE_ENTRIES);
+    cache->bins.ceiling[size_class] = &cache->entries[floor + ph_cache_depth(cache, size_class)];
+    cache->entries_used = floor + room;
     cache->state[size_class].room = (uint16_t)room;
     ph_cache_set_floor(cache, size_class, floor);
 }
 
-/* Returns how many bytes of the budget for growth a depth uses. */
+/* Returns the bytes by which a depth exceeds the default. */
 static size_t growth_at(size_t size_class, size_t depth) {
     const size_t size = ph_classes[size_class].size;
     return ph_excess(depth, ph_depth_default(size)) * size;
@@ -128,14 +128,14 @@ static void open_bin(struct ph_cache *cache, size_t size_class) {
     set_depth(cache, size_class, depth);
 }
 
-/* Deepens an empty bin to `wanted`, or as far as the budget allows. */
+/* Deepens an empty bin to `wanted`, or as far as ph_depth_growth_left allows. */
 static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
     const size_t size = ph_classes[size_class].size;
     cache->credit += ph_depth_credit(cache->state[size_class].flushed, size);
-    const size_t budget = ph_depth_growth_left(
+    const size_t left = ph_depth_growth_left(
         cache->credit, cache->growth, ph_load(&cache->space->growth_of_caches), ph_options.limit);
     const size_t paid_for = ph_max(ph_cache_depth(cache, size_class), ph_depth_default(size));
-    const size_t depth = ph_min(wanted, paid_for + budget / size);
+    const size_t depth = ph_min(wanted, paid_for + left / size);
     if (depth > cache->state[size_class].room)
         move_bin(cache, size_class,
                  depth > ph_depth_default(size) ? ph_depth_max(size) : ph_depth_default(size));
@@ -182,7 +182,7 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
 static size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alignment) {
     const struct ph_arena *arena = cache->arena;
     struct ph_bin_state *state = &cache->state[size_class];
-    if (alignment == PH_NO_BORROWING || !cache->opens_bins || cache->space->number ||
+    if (alignment == PH_NO_BORROWING || !cache->opens_bins || ph_is_secondary(cache->space) ||
         !ph_may_borrow(ph_classes[size_class].size, state->loans)) {
         state->loans = 0;
         return size_class;
@@ -253,7 +253,7 @@ size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block
 
 static void clear_state(struct ph_cache *cache) {
     memset(cache->state, 0, sizeof cache->state);
-    cache->stack_used = cache->growth = cache->credit = 0;
+    cache->entries_used = cache->growth = cache->credit = 0;
 }
 
 void ph_cache_close(struct ph_cache *cache) {

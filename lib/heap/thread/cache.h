@@ -1,5 +1,5 @@
 /*
- * A cache of free blocks in front of an arena: its bins (bins.h), the one stack that holds their
+ * A cache of free blocks in front of an arena: its bins (bins.h), the one array that holds their
  * entries, and the refills and flushes that move blocks between the bins and the arena's spans.
  * Only the cache's thread pushes and pops. All else needs the arena's lock.
  */
@@ -11,12 +11,12 @@
 
 enum {
     /*
-     * A bin takes a new segment of the stack when it opens, when it reaches its default depth and
+     * A bin takes a new segment of `entries` when it opens, when it reaches its default depth and
      * when it passes that. This is room for all three in every class. Only what is used is touched.
-     * The first thread's stack is static, and must be too small for the kernel to give a huge page.
+     * The first thread's array is static, and must be too small for the kernel to give a huge page.
      */
-    PH_STACK_ENTRIES = 102000,
-    /* Each costs a pointer in every thread. */
+    PH_CACHE_ENTRIES = 102000,
+    /* Each secondary space costs a pointer in every thread. */
     PH_MAX_SECONDARY_SPACES = 63,
     /* How far above a bin's floor its oldest block lies. The first push stores a NULL below it. */
     PH_BIN_FIRST_ENTRY = 2,
@@ -35,31 +35,31 @@ struct ph_cache {
 
     /* Under the arena's lock. */
     struct ph_bin_state {
-        uint32_t floor;    /* the stack index of the bin's top when it is empty; 0 when closed */
+        uint32_t floor;    /* the entry that is the bin's top when it is empty; 0 when closed */
         uint32_t seen_top; /* the top when the bin was last checked for being idle */
-        uint16_t room;     /* the length of its segment of the stack */
+        uint16_t room;     /* the length of its segment of `entries` */
         uint16_t flushed;  /* blocks flushed since the last refill */
         uint16_t loans;    /* blocks borrowed in place of a new span (policies/heap/borrowing.h) */
         uint8_t recent;    /* how many of the last frees it holds (check.h); under no lock */
         bool refilled;     /* since the last flush */
     } state[PH_CLASS_END];
-    size_t stack_used;
+    size_t entries_used;
     size_t growth; /* bytes of depth beyond the default */
     size_t credit; /* towards more growth (policies/heap/cache_depth.h) */
     size_t slow_calls;
 
-    /* Runs on past the end of any struct that ends with a cache, which rules out `stack[]`. */
-    void *stack[0];
+    /* Runs on past the end of any struct that ends with a cache, which rules out `entries[]`. */
+    void *entries[0];
 };
 
 /* The fast path of malloc. Returns NULL if the bin is empty or its space is strict. */
 PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
-    return ph_bin_pop(&cache->bins, false, size_class);
+    return ph_bin_pop(&cache->bins, PH_LENIENT, size_class);
 }
 
 /* Pops a block and marks it live. Returns NULL if the bin is empty or its space is not strict. */
 PH_INLINE void *ph_cache_pop_strict(struct ph_cache *cache, size_t size_class) {
-    void *block = ph_bin_pop(&cache->bins, true, size_class);
+    void *block = ph_bin_pop(&cache->bins, PH_STRICT, size_class);
     if (block)
         ph_set_live(cache->space, block);
     return block;
@@ -91,20 +91,20 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t size_class, void *bl
 
 /* Returns a bin's newest block, or NULL if the bin is empty. */
 static inline void *ph_cache_newest(const struct ph_cache *cache, size_t size_class) {
-    void *newest = cache->bins.newest[false][size_class];
-    return newest ? newest : cache->bins.newest[true][size_class];
+    void *newest = cache->bins.newest[PH_LENIENT][size_class];
+    return newest ? newest : cache->bins.newest[PH_STRICT][size_class];
 }
 
-/* A bin's top, ceiling and floor are indexes of the stack, and 0 if the bin is closed. */
+/* A bin's top, ceiling and floor are indexes of `entries`, and 0 if the bin is closed. */
 
 static inline size_t ph_cache_top(const struct ph_cache *cache, size_t size_class) {
     void *const *top = __atomic_load_n(&cache->bins.top[size_class], __ATOMIC_RELAXED);
-    return top ? (size_t)(top - cache->stack) : 0;
+    return top ? (size_t)(top - cache->entries) : 0;
 }
 
 static inline size_t ph_cache_ceiling(const struct ph_cache *cache, size_t size_class) {
     void *const *ceiling = cache->bins.ceiling[size_class];
-    return ceiling ? (size_t)(ceiling - cache->stack) : 0;
+    return ceiling ? (size_t)(ceiling - cache->entries) : 0;
 }
 
 static inline size_t ph_cache_floor(const struct ph_cache *cache, size_t size_class) {
@@ -139,7 +139,7 @@ enum { PH_NO_BORROWING = 0 };
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment,
                       struct ph_byte_range *nonzero);
 
-/* Frees a block that ph_cache_push refused. Returns how many blocks went back to their spans. */
+/* Flushes or opens a bin that refused a block, and frees it. Returns how many reached a span. */
 size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block);
 
 /* Frees every cached block and closes every bin. */
@@ -147,11 +147,11 @@ void ph_cache_close(struct ph_cache *cache);
 
 /* The steps of those paths, which the caches for regions use too. They need the arena's lock. */
 
-/* Gives an empty or closed bin the stack above `floor`. The caller then sets its depth. */
+/* Gives an empty or closed bin the entries above `floor`. The caller then sets its depth. */
 void ph_cache_set_floor(struct ph_cache *cache, size_t size_class, size_t floor);
 
 static inline void ph_cache_set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
-    cache->bins.ceiling[size_class] = &cache->stack[ph_cache_floor(cache, size_class) + depth];
+    cache->bins.ceiling[size_class] = &cache->entries[ph_cache_floor(cache, size_class) + depth];
 }
 
 /* Gives an empty bin up to `count` blocks, and pops one. Returns NULL if memory has run out. */

@@ -21,7 +21,7 @@ bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin)
 static inline const void *ph_cached_block(struct ph_cached_bin bin, size_t index) {
     const size_t entry = ph_cache_floor(bin.cache, bin.size_class) + PH_BIN_FIRST_ENTRY + index;
     if (entry <= ph_cache_top(bin.cache, bin.size_class))
-        return bin.cache->stack[entry];
+        return bin.cache->entries[entry];
     return index + 1 == ph_max(ph_cache_count(bin.cache, bin.size_class), 1)
                ? ph_cache_newest(bin.cache, bin.size_class)
                : NULL;
@@ -34,6 +34,6 @@ static inline const void *ph_cached_block(struct ph_cached_bin bin, size_t index
 static inline const void *ph_block_in_transit(struct ph_cached_bin bin) {
     const size_t top = ph_cache_top(bin.cache, bin.size_class);
     return bin.cache->thread != ph_self() && top < ph_cache_ceiling(bin.cache, bin.size_class)
-               ? bin.cache->stack[top + 1]
+               ? bin.cache->entries[top + 1]
                : NULL;
 }

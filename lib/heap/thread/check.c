@@ -30,9 +30,9 @@ static bool is_in_bin(const struct ph_cache *cache, size_t size_class, const voi
     const size_t top = ph_cache_top(cache, size_class);
     for (size_t entry = ph_cache_floor(cache, size_class) + PH_BIN_FIRST_ENTRY; entry <= top;
          entry++)
-        if (cache->stack[entry] == block)
+        if (cache->entries[entry] == block)
             return true;
-    return cache->bins.newest[false][size_class] == block;
+    return cache->bins.newest[PH_LENIENT][size_class] == block;
 }
 
 static bool seems_live(const struct ph_space *space, const struct ph_cache *cache,

@@ -37,7 +37,7 @@ PH_INLINE bool ph_cache_push_strict(const struct ph_space *space, struct ph_cach
                                     size_t tag, void *block) {
     if (PH_UNLIKELY(ph_bin_is_full(&cache->bins, tag) || !ph_clear_live(space, block)))
         return false;
-    ph_bin_push(&cache->bins, true, tag, block);
+    ph_bin_push(&cache->bins, PH_STRICT, tag, block);
     return true;
 }
 

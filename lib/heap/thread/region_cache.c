@@ -6,9 +6,9 @@
 enum {
     /* Classes from here up have no bin, which lets one word say which bins are open. */
     CACHED_CLASS_END = PH_WORD_BITS,
-    /* Each bin has a fixed segment of the cache's stack. */
+    /* Each bin has a fixed segment of the cache's entries. */
     SEGMENT_ENTRIES = PH_MAX_REGION_DEPTH + PH_BIN_PADDING,
-    STACK_ENTRIES = CACHED_CLASS_END * SEGMENT_ENTRIES + 1,
+    ALL_ENTRIES = CACHED_CLASS_END * SEGMENT_ENTRIES + 1,
     /* Taking a cache from another region costs about as much as this many calls without one. */
     MISSES_BEFORE_EVICTING = 8,
 };
@@ -92,10 +92,10 @@ bool ph_region_drop_caches(struct ph_region *region) {
 static PH_COLD struct ph_region_cache *add_cache(struct ph_thread *self, size_t index) {
     ph_lock(&ph_registry_lock);
     struct ph_region_cache *cache =
-        ph_registry_allocate(sizeof *cache + STACK_ENTRIES * sizeof(void *));
+        ph_registry_allocate(sizeof *cache + ALL_ENTRIES * sizeof(void *));
     if (cache) {
         cache->served = &self->cached_regions[index];
-        cache->cache.stack_used = STACK_ENTRIES;
+        cache->cache.entries_used = ALL_ENTRIES;
         ph_cache_start(&cache->cache, &ph_primary_space, self);
         self->region_caches[index] = cache;
     }

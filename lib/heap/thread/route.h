@@ -34,7 +34,7 @@ static inline bool ph_is_routed_to(const struct ph_cache *cache) {
     return atomic_load_explicit(&cache->thread->route, memory_order_acquire) == cache;
 }
 
-/* Routes malloc to a space; the ordinary one ends the route. False if there can be no cache. */
+/* Routes malloc to a space; the primary one ends the route. False if there can be no cache. */
 bool ph_route_to(struct ph_space *space);
 
 /* Routes malloc to one of this thread's caches, or ends the route if `cache` is NULL. */

@@ -15,12 +15,12 @@ enum {
      * one handed over by another thread is not reused in a cache line that the two would share.
      */
     FREES_BEFORE_ATTACHING = 64,
-    STACK_BYTES = PH_STACK_ENTRIES * sizeof(void *),
-    THREAD_BYTES = sizeof(struct ph_arena) + sizeof(struct ph_thread) + STACK_BYTES,
+    ENTRY_BYTES = PH_CACHE_ENTRIES * sizeof(void *),
+    THREAD_BYTES = sizeof(struct ph_arena) + sizeof(struct ph_thread) + ENTRY_BYTES,
     /* Batches double up to this size, which keeps the mappings few. */
     MAX_BATCH_BYTES = 64 * THREAD_BYTES,
 };
-_Static_assert(STACK_BYTES % PH_CACHE_LINE == 0, "the first batch has no room for rounding");
+_Static_assert(ENTRY_BYTES % PH_CACHE_LINE == 0, "the first batch has no room for rounding");
 
 /* lock_registry sets the backing. A pointer here would move the whole space out of .bss. */
 struct ph_space ph_primary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
@@ -133,7 +133,7 @@ static void add_cache(struct ph_thread *thread, struct ph_cache *cache, struct p
 
 static struct ph_thread *make_thread(void) {
     struct ph_arena *arena = make_arena(&ph_primary_space, PH_KIND_MANUAL, &ph_thread_role,
-                                        sizeof(struct ph_thread) + STACK_BYTES);
+                                        sizeof(struct ph_thread) + ENTRY_BYTES);
     if (!arena)
         return NULL;
     struct ph_thread *thread = (void *)(arena + 1);
@@ -154,7 +154,7 @@ bool ph_secondary_register(struct ph_space *space) {
         atomic_store_explicit(&ph_secondary_total, number, memory_order_release);
     }
     ph_unlock(&ph_registry_lock);
-    return space->number;
+    return ph_is_secondary(space);
 }
 
 struct ph_space *ph_secondary_space_at(const void *address) {
@@ -211,12 +211,13 @@ void ph_thread_forget_others(void) {
 /* Makes a new or abandoned cache the calling thread's. */
 static void occupy(struct ph_cache *cache) {
     const enum ph_kind kind = cache->arena->kind;
-    const bool is_secondary = cache->space->number;
+    const bool is_secondary = ph_is_secondary(cache->space);
     set_abandoned(cache->arena, false);
     /* A cache that a fork took from its thread still has blocks. */
-    if (cache->stack_used)
+    if (cache->entries_used)
         ph_cache_close(cache);
-    /* Under PHALLOC_GC, closed ordinary bins are what sends malloc to watched blocks. */
+    /* Under PHALLOC_GC, the manual kind's closed bins are what sends malloc to ph_managed_malloc.
+     */
     cache->opens_bins = ph_kinds[kind].is_managed || is_secondary || ph_options.gc == PH_GC_OFF;
     if (!is_secondary) {
         ph_thread_caches[kind] = cache;
@@ -273,7 +274,7 @@ struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kin
     if (!self->caches[index] && ph_is_attached()) {
         ph_lock(&ph_registry_lock);
         struct ph_arena *arena =
-            make_arena(space, kind, &ph_thread_role, sizeof(struct ph_cache) + STACK_BYTES);
+            make_arena(space, kind, &ph_thread_role, sizeof(struct ph_cache) + ENTRY_BYTES);
         if (arena)
             add_cache(self, (void *)(arena + 1), arena);
         ph_unlock(&ph_registry_lock);
@@ -283,7 +284,7 @@ struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kin
         return NULL;
     if (ph_is_abandoned(cache->arena))
         occupy(cache);
-    if (space->number)
+    if (ph_is_secondary(space))
         self->last_secondary = cache;
     return cache;
 }

@@ -2,12 +2,12 @@
  * The thread registry. It gives each thread its caches and arenas, and numbers the spaces.
  *
  * A thread has one cache for each kind that it uses in the primary space, and one in each
- * SECONDARY space (a persistent heap) that it uses. Each such cache has an arena to itself. When
+ * secondary space (a persistent heap) that it uses. Each such cache has an arena to itself. When
  * the thread ends, its caches are flushed and its arenas abandoned, and the next new thread takes
  * them over. None of these structures is ever freed, so a pointer to one stays valid.
  *
- * A thread is ATTACHED from its first allocation until its key destructor runs. While it is not,
- * its thread-local pointers name the closed cache, and it allocates from shared fallback arenas.
+ * A thread is ATTACHED from its first allocation, or after many frees, until its key destructor
+ * runs. Otherwise its thread-local pointers name the closed cache, and it uses fallback arenas.
  */
 #pragma once
 
@@ -44,7 +44,7 @@ struct ph_thread {
 
     char last_error[PH_LAST_ERROR_SIZE];
 
-    /* For ordinary blocks of the primary space. Embedded, so that one pointer finds both. */
+    /* For manual blocks of the primary space. Embedded, so that one pointer finds both. */
     alignas(PH_CACHE_LINE) struct ph_cache cache;
 };
 
@@ -77,8 +77,8 @@ extern _Atomic size_t ph_secondary_total;
 #pragma GCC visibility pop
 
 #define ph_closed_cache (&ph_no_thread.cache)
-#define ph_thread_cache (ph_thread_caches[PH_KIND_MANUAL])
-#define ph_malloc_cache (ph_fast_caches[PH_KIND_MANUAL])
+#define ph_thread_cache (ph_thread_caches[PH_KIND_MANUAL]) /* free pushes on this one */
+#define ph_malloc_cache (ph_fast_caches[PH_KIND_MANUAL])   /* malloc pops from this one */
 
 /* Returns the calling thread's state, or &ph_no_thread. */
 PH_INLINE struct ph_thread *ph_self(void) {
@@ -89,12 +89,12 @@ PH_INLINE bool ph_is_attached(void) {
     return ph_thread_cache != ph_closed_cache;
 }
 
-/* A secondary space has only ordinary blocks, so one index covers both the kind and the space. */
+/* A secondary space has only manual blocks, so one index covers both the kind and the space. */
 PH_INLINE size_t ph_cache_index(size_t space_number, enum ph_kind kind) {
     return space_number ? PH_KINDS + space_number : kind;
 }
 
-/* Returns the cache that the fast paths allocate from while malloc is not routed. */
+/* Returns `cache`, or the closed cache while sampling sends every request to a slow path. */
 static inline struct ph_cache *ph_unless_sampling(struct ph_cache *cache) {
     return ph_options.sample ? ph_closed_cache : cache;
 }

@@ -36,7 +36,7 @@ static bool search_memory(struct search *search) {
             !search_range(search, ph_max(range->from, end), range->to, range->access))
             return false;
 
-    /* Under PHALLOC_PERSIST the ordinary heap has pages that are only in its file. */
+    /* Under PHALLOC_PERSIST the primary space has pages that are only in its file. */
     const struct ph_space *space = &ph_primary_space;
     for (struct ph_slice_range slices = {0};
          space->maps_file && ph_next_slice_range(space, ph_is_taken, &slices);) {

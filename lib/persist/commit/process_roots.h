@@ -5,7 +5,7 @@
 
 /*
  * Adds to `held` a bit for each PH_MIN_ALIGNMENT bytes that a register, the kernel or any memory
- * outside the heap points into. Free blocks of the ordinary heap count as such memory. Fails with
+ * outside the heap points into. Free blocks of the primary space count as such memory. Fails with
  * EAGAIN if a pointer may have been missed.
  */
 bool ph_find_process_roots(struct ph_commit_pause *pause, struct ph_bitset *held);

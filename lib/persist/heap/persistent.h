@@ -120,7 +120,7 @@ static inline struct ph_persistent *ph_persistent_of(const struct ph_backing *ba
     return (struct ph_persistent *)backing;
 }
 
-/* Returns whether this is the heap of PHALLOC_PERSIST, whose space is the ordinary one. */
+/* Returns whether this is the heap of PHALLOC_PERSIST, whose space is the primary one. */
 static inline bool ph_backs_malloc(const struct ph_persistent *heap) {
     return !heap->number;
 }

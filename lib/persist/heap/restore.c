@@ -99,7 +99,7 @@ static bool restore_slice(struct ph_persistent *heap, ph_slice slice) {
     return true;
 }
 
-/* Restores the runs that start in a group. Slices no longer foreign belong to an earlier run. */
+/* Restores the runs that start in a group. Slices with a known tag belong to an earlier run. */
 static bool restore_group(struct ph_persistent *heap, size_t group) {
     if (ph_bitset_has(&heap->restored, group))
         return true;

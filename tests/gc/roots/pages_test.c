@@ -197,7 +197,7 @@ ISOLATED_TEST(the_heap_and_its_tables_are_no_roots) {
                                     ph_remote_word(space, slice, 0),
                                     ph_run_bounds(space) + slice,
                                     &space->probes,
-                                    &ph_thread_cache->bins.newest[false][1],
+                                    &ph_thread_cache->bins.newest[PH_LENIENT][1],
                                     area.data,
                                     (char *)area.data + area.size - 1,
                                     roots.mappings.items,

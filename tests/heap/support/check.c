@@ -320,13 +320,13 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const size_t end = floor + cache->state[size_class].room;
     REQUIRE(floor <= top && top <= ceiling && ceiling <= end);
     REQUIRE(depth >= 1 && depth <= ph_depth_max(size));
-    REQUIRE(end <= cache->stack_used && end + 1 < PH_STACK_ENTRIES);
+    REQUIRE(end <= cache->entries_used && end + 1 < PH_CACHE_ENTRIES);
     for (size_t other = PH_CLASS_FIRST; other < PH_CLASS_END; other++)
         REQUIRE(other == size_class || ph_cache_floor(cache, other) < floor ||
                 ph_cache_floor(cache, other) > end);
 
     for (size_t index = 0; index < PH_BIN_PADDING; index++)
-        REQUIRE(!cache->stack[floor + 1 - index]);
+        REQUIRE(!cache->entries[floor + 1 - index]);
     REQUIRE(cache->space == space);
     REQUIRE(!bins->bound[size_class] == !ph_cache_holds_recent_frees(cache, size_class));
     REQUIRE(!bins->newest[!space->is_strict][size_class]);
@@ -336,7 +336,7 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     if (newest)
         note_cached(newest, size_class);
     for (size_t index = floor + 2U; index <= top; index++)
-        note_cached(cache->stack[index], size_class);
+        note_cached(cache->entries[index], size_class);
     return ph_excess(depth, ph_depth_default(size)) * size;
 }
 
@@ -348,8 +348,8 @@ static void check_cache(const struct ph_cache *cache) {
             REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != ph_closed_cache);
             growth += check_open_bin(cache, tag);
         } else {
-            REQUIRE(!bins->newest[false][tag] && !bins->newest[true][tag] && !bins->top[tag] &&
-                    !bins->ceiling[tag] && !bins->bound[tag]);
+            REQUIRE(!bins->newest[PH_LENIENT][tag] && !bins->newest[PH_STRICT][tag] &&
+                    !bins->top[tag] && !bins->ceiling[tag] && !bins->bound[tag]);
         }
     }
     REQUIRE(cache->growth == growth);
