@@ -1,5 +1,6 @@
 #include "lib/persist/open.h"
 
+#include "lib/heap/span/arena.h"
 #include "lib/heap/thread/route.h"
 #include "lib/os/core/clock.h"
 #include "lib/persist/commit/commit.h"
@@ -109,9 +110,8 @@ static struct ph_persistent *find_unused(bool backs_malloc, struct ph_error *err
         heap->next = ph_persistent_heaps;
         ph_persistent_heaps = heap;
     }
-    if (heap && !heap->backing.abandoned_arena)
-        heap->backing.abandoned_arena = ph_create_abandoned_arena(heap->space, PH_KIND_MANUAL);
-    if (heap && heap->backing.abandoned_arena)
+    if (heap && ph_ensure_arena(&heap->backing.abandoned_arena, heap->space, PH_KIND_MANUAL,
+                                &ph_abandoned_role))
         return heap;
     ph_error_no_memory(error);
     return NULL;

@@ -1,10 +1,9 @@
 /*
  * Programs that define malloc and free themselves, in the executable or an earlier preload.
  *
- * Every block then ends up in the program's free. So a function of the family that the program
- * leaves to us takes its block from the program's malloc. A function that the program does define
- * never forwards: only a wrapper can be calling it, through dlsym(RTLD_NEXT). Nor do the __libc_
- * names.
+ * Every block then ends up in the program's free. So a function that the program leaves to us takes
+ * its block from the program's malloc. One that the program does define never forwards: only a
+ * wrapper can be calling it, through dlsym(RTLD_NEXT). Nor do the __libc_ names.
  */
 #pragma once
 
@@ -15,8 +14,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A bit for each function, all set until the program has been examined. Written by forward.c only.
- */
+/* A bit for each function, all set until forward.c, the only writer, has examined the program. */
 extern PH_HIDDEN _Atomic unsigned ph_forwarding_functions;
 
 /* False in almost every process. If true, ask the functions below. */

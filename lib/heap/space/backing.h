@@ -38,7 +38,7 @@ struct ph_backing {
      */
     void (*restore_at)(const struct ph_backing *backing, ph_slice slice);
     bool (*restore_more)(const struct ph_backing *backing);
-    struct ph_arena *abandoned_arena;
+    struct ph_arena *_Atomic abandoned_arena;
 
     ph_slice file_end; /* the slices below map a file; written under every allocator lock */
     bool read_only;

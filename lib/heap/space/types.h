@@ -95,7 +95,7 @@ struct ph_run_info {
     bool purged;        /* pages have been released from the span */
     /* See ph_note_change. Set under any lock, relaxed, and cleared under every allocator lock. */
     atomic_bool changed, any_changed;
-    /* Pages that the heap has copied a block from, for a commit to verify. Under no lock. */
+    /* Pages that a block was copied from, for a commit to verify. Sequentially consistent. */
     _Atomic uint16_t source_pages;
     atomic_bool any_has_sources;
     union {

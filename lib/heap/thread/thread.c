@@ -115,11 +115,6 @@ struct ph_arena *ph_ensure_arena(struct ph_arena *_Atomic *place, struct ph_spac
     return *place;
 }
 
-struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind) {
-    struct ph_arena *_Atomic arena = NULL;
-    return ph_ensure_arena(&arena, space, kind, &ph_abandoned_role);
-}
-
 struct ph_arena *ph_fallback_arena(struct ph_space *space, enum ph_kind kind) {
     return ph_ensure_arena(&registry.fallback_arenas[ph_cache_index(space->number, kind)], space,
                            kind, &ph_thread_role);
@@ -216,8 +211,7 @@ static void occupy(struct ph_cache *cache) {
     /* A cache that a fork took from its thread still has blocks. */
     if (cache->entries_used)
         ph_cache_close(cache);
-    /* Under PHALLOC_GC, the manual kind's closed bins are what sends malloc to ph_managed_malloc.
-     */
+    /* Under PHALLOC_GC, the manual kind's closed bins send malloc to ph_managed_malloc. */
     cache->opens_bins = ph_kinds[kind].is_managed || is_secondary || ph_options.gc == PH_GC_OFF;
     if (!is_secondary) {
         ph_thread_caches[kind] = cache;

@@ -143,8 +143,5 @@ void *ph_registry_allocate(size_t size);
 struct ph_arena *ph_ensure_arena(struct ph_arena *_Atomic *place, struct ph_space *space,
                                  enum ph_kind kind, const struct ph_arena_role *role);
 
-/* Returns a new arena for the spans that are restored from a file. */
-struct ph_arena *ph_create_abandoned_arena(struct ph_space *space, enum ph_kind kind);
-
 /* Returns the arena for threads with no cache. Never fails for the primary space and kind. */
 struct ph_arena *ph_fallback_arena(struct ph_space *space, enum ph_kind kind);

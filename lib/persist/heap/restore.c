@@ -1,5 +1,6 @@
 /* Restores the runs that the file's tables describe, a group at a time, and checks every entry. */
 #include "lib/base/options.h"
+#include "lib/heap/span/arena.h"
 #include "lib/heap/thread/thread.h"
 #include "lib/persist/heap/tables.h"
 
@@ -36,12 +37,10 @@ static enum ph_kind kind_of(const struct ph_persistent *heap, struct ph_slice_en
 
 /* Other kinds occur only in the program's heap, which is restored while there is one thread. */
 static struct ph_arena *arena_for(struct ph_persistent *heap, enum ph_kind kind) {
-    static struct ph_arena *arenas[PH_KINDS];
+    static struct ph_arena *_Atomic arenas[PH_KINDS];
     if (kind == PH_KIND_MANUAL)
         return heap->backing.abandoned_arena;
-    if (!arenas[kind])
-        arenas[kind] = ph_create_abandoned_arena(heap->space, kind);
-    return arenas[kind];
+    return ph_ensure_arena(&arenas[kind], heap->space, kind, &ph_abandoned_role);
 }
 
 bool ph_entry_is_valid(struct ph_slice_entry entry) {
