@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-/* A snapshot's name goes on with the collection's token, and for a later run with its number. */
+/* A snapshot's name is this prefix, the collection's token, and in a later run its own number. */
 #define GC_PREFIX "before-gc-"
 #define NOTHING_FREED                                                                          \
     "; so this run has freed nothing. With --no-snapshot it needs no snapshot, but cannot be " \

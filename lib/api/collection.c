@@ -21,7 +21,7 @@ int phalloc_heap_gc_begin(phalloc_heap *handle, const phalloc_heap_gc_options *o
         return ph_refuse(NULL, EINVAL, PH_UNKNOWN_OPTIONS);
     if ((given.flags & PAST_END_FLAGS) == PAST_END_FLAGS)
         return ph_refuse(NULL, EINVAL, "the options have both PAST_END and NO_PAST_END");
-    if (!heap->number)
+    if (ph_backs_malloc(heap))
         return ph_refuse(heap->pager.file.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST is collected by PHALLOC_GC=collect");
     struct ph_collection_settings settings = ph_collection_settings(

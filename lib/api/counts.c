@@ -9,7 +9,7 @@ static long add(const void *block, int change) {
     uint64_t references;
     if (!heap || ph_names_region(heap))
         return ph_refuse(NULL, EINVAL, "the address is in no persistent heap");
-    if (!ph_as_heap(heap)->number)
+    if (ph_backs_malloc(ph_as_heap(heap)))
         return ph_refuse(ph_as_heap(heap)->pager.file.path, ENOTSUP,
                          "the heap of PHALLOC_PERSIST has no reference counts");
     return ph_counts_add(ph_as_heap(heap), block, change, &references, &error)

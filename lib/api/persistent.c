@@ -5,7 +5,6 @@
 #include "lib/heap/binding.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/region.h"
-#include "lib/heap/space/hooks.h"
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/schedule.h"
@@ -136,13 +135,6 @@ int phalloc_verify(phalloc_heap *heap) {
                : ph_refuse_heap(heap);
 }
 
-static bool may_grow(const struct ph_persistent *heap, size_t size, struct ph_error *error) {
-    ph_lock(&ph_heap_files_lock);
-    const bool has_room = ph_placement_may_grow(heap, size, error);
-    ph_unlock(&ph_heap_files_lock);
-    return has_room;
-}
-
 static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
     if (ph_is_live_region(handle)) {
         ph_refuse(NULL, ENOMEM,
@@ -158,7 +150,7 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
     struct ph_error error;
     if (refusal)
         ph_refuse(heap->pager.file.path, heap->backing.read_only ? EROFS : ENOMEM, refusal);
-    else if (!may_grow(heap, size, &error))
+    else if (!ph_placement_may_grow(heap, size, &error))
         ph_fail_with(heap->pager.file.path, &error);
     else
         ph_refuse(heap->pager.file.path, ENOMEM,
@@ -267,43 +259,44 @@ int phalloc_route(phalloc_heap *heap, phalloc_heap **previous) {
     return 0;
 }
 
-static int leave(phalloc_heap *heap, bool succeeded) {
+void *phalloc_root_get(phalloc_heap *handle, const char *name) {
+    struct ph_persistent *heap = ph_as_heap(handle);
     struct ph_error error;
-    return ph_result(heap, ph_persistent_unlock_pager(ph_as_heap(heap), succeeded, &error), &error);
-}
-
-void *phalloc_root_get(phalloc_heap *heap, const char *name) {
     void *address = NULL;
-    if (!ph_is_open(heap))
-        ph_refuse_heap(heap);
-    else if (leave(heap, ph_persistent_lock_pager(ph_as_heap(heap)) &&
-                             ph_root_get(ph_as_heap(heap), name, &address)) == 0 &&
-             !address)
-        ph_refuse(ph_as_heap(heap)->pager.file.path, ENOENT, "no root has that name");
+    if (!ph_is_open(handle))
+        ph_refuse_heap(handle);
+    else if (!PH_WITH_HEAP_PAGER(heap, &error, ph_root_get(heap, name, &address)))
+        ph_result(handle, false, &error);
+    else if (!address)
+        ph_refuse(heap->pager.file.path, ENOENT, "no root has that name");
     return address;
 }
 
-int phalloc_root_set(phalloc_heap *heap, const char *name, void *block) {
-    if (!ph_is_open(heap))
-        return ph_refuse_heap(heap);
-    return leave(heap, ph_persistent_lock_pager(ph_as_heap(heap)) &&
-                           ph_root_set(ph_as_heap(heap), name, block));
+int phalloc_root_set(phalloc_heap *handle, const char *name, void *block) {
+    struct ph_persistent *heap = ph_as_heap(handle);
+    struct ph_error error;
+    if (!ph_is_open(handle))
+        return ph_refuse_heap(handle);
+    const bool is_set = PH_WITH_HEAP_PAGER(heap, &error, ph_root_set(heap, name, block));
+    return ph_result(handle, is_set, &error);
 }
 
-long phalloc_roots(phalloc_heap *heap, phalloc_root *roots, size_t capacity) {
-    if (!ph_is_open(heap) || (capacity && !roots))
-        return ph_refuse_heap(heap);
+long phalloc_roots(phalloc_heap *handle, phalloc_root *roots, size_t capacity) {
+    struct ph_persistent *heap = ph_as_heap(handle);
+    struct ph_error error;
+    if (!ph_is_open(handle) || (capacity && !roots))
+        return ph_refuse_heap(handle);
     size_t count = 0;
-    bool listed =
-        ph_persistent_lock_pager(ph_as_heap(heap)) && ph_roots_count(ph_as_heap(heap), &count);
+    bool listed = ph_persistent_lock_pager(heap) && ph_roots_count(heap, &count);
     for (size_t index = 0; listed && index < ph_min(count, capacity); index++) {
         struct ph_root root;
-        listed = ph_root_at(ph_as_heap(heap), index, &root);
+        listed = ph_root_at(heap, index, &root);
         _Static_assert(sizeof root.name == sizeof roots->name, "the header gives the limit");
         memcpy(roots[index].name, root.name, sizeof root.name);
         roots[index].block = (void *)root.address;
     }
-    return leave(heap, listed) == 0 ? (long)count : -1;
+    ph_persistent_unlock_pager(heap, listed, &error);
+    return listed ? (long)count : ph_result(handle, false, &error);
 }
 
 int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *statistics) {

@@ -284,7 +284,8 @@ phalloc_heap *phalloc_persistent_heap(void);
 
 /*
  * Saves the heap as it is at one instant, atomically, and durably by the time it returns. After a
- * failure the last commit is intact, and the changes are still in memory.
+ * failure the last commit is intact, and the changes are still in memory. But if a sync failed, the
+ * file may hold either commit, and further ones fail until the heap is opened again.
  */
 int phalloc_commit(phalloc_heap *heap);
 

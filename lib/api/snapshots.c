@@ -34,28 +34,18 @@ static bool apply(struct ph_persistent *heap, struct change *change) {
     }
 }
 
-/* Becomes the writer, and for KEEP commits. The name is checked first: a bad one commits nothing.
- */
-static bool prepare(struct ph_persistent *heap, const struct change *change,
-                    struct ph_error *error) {
-    return ph_become_writer(heap, true, error) &&
-           (change->what != KEEP ||
-            (ph_persistent_unlock_pager(heap,
-                                        ph_persistent_lock_pager(heap) &&
-                                            ph_snapshot_may_name(&heap->pager, change->name),
-                                        error) &&
-             ph_commit(heap, PH_COMMIT_EXPLICIT, error)));
-}
-
 static int make_change(phalloc_heap *handle, struct change *change) {
     struct ph_persistent *heap = ph_as_heap(handle);
     struct ph_error error;
     if (!ph_is_open(handle) || (change->what != KEEP && !change->which))
         return ph_refuse_heap(handle);
     ph_commit_lock(heap);
-    const bool made = prepare(heap, change, &error) &&
-                      ph_persistent_unlock_pager(
-                          heap, ph_persistent_lock_pager(heap) && apply(heap, change), &error);
+    bool made = ph_become_writer(heap, true, &error);
+    /* The name is checked first, so that a bad one commits nothing. */
+    if (made && change->what == KEEP)
+        made = PH_WITH_HEAP_PAGER(heap, &error, ph_snapshot_may_name(&heap->pager, change->name)) &&
+               ph_commit(heap, PH_COMMIT_EXPLICIT, &error);
+    made = made && PH_WITH_HEAP_PAGER(heap, &error, apply(heap, change));
     ph_commit_unlock(heap);
     return ph_result(handle, made, &error);
 }
@@ -103,9 +93,8 @@ long phalloc_snapshots(phalloc_heap *handle, phalloc_snapshot *snapshots, size_t
     if (!ph_is_open(handle) || (capacity && !snapshots))
         return ph_refuse_heap(handle);
     ph_commit_lock(heap);
-    const bool listed = ph_persistent_unlock_pager(
-        heap, ph_persistent_lock_pager(heap) && list(&heap->pager, snapshots, capacity, &count),
-        &error);
+    const bool listed =
+        PH_WITH_HEAP_PAGER(heap, &error, list(&heap->pager, snapshots, capacity, &count));
     ph_commit_unlock(heap);
     return ph_result(handle, listed, &error) == 0 ? (long)count : -1;
 }

@@ -206,8 +206,7 @@ bool ph_persistent_close(struct ph_persistent *heap, bool commits, struct ph_err
 
 bool ph_persistent_verify(struct ph_persistent *heap, struct ph_error *error) {
     ph_commit_lock(heap);
-    const bool valid =
-        ph_persistent_unlock_pager(heap, ph_persistent_lock_pager(heap) && verify(heap), error);
+    const bool valid = PH_WITH_HEAP_PAGER(heap, error, verify(heap));
     ph_commit_unlock(heap);
     return valid;
 }

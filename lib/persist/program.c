@@ -55,9 +55,9 @@ static void warn(const char *path, const char *consequence) {
 }
 
 static bool take_snapshot(struct ph_persistent *heap) {
-    const bool taken = ph_persistent_lock_pager(heap) &&
-                       ph_snapshot_create_if_new(&heap->pager, heap->writer.settings.retention);
-    return ph_persistent_unlock_pager(heap, taken, &state.error);
+    const struct ph_retention retention = heap->writer.settings.retention;
+    return PH_WITH_HEAP_PAGER(heap, &state.error,
+                              ph_snapshot_create_if_new(&heap->pager, retention));
 }
 
 static bool is_forbidden(struct ph_persistent *heap) {

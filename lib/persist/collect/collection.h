@@ -45,7 +45,7 @@ struct ph_collection {
     bool is_resumed, is_sweeping, is_complete;
     uint64_t saved_at;     /* the time of the last save, or of the sweep's last commit */
     size_t unsaved_groups; /* how many groups the sweep has changed since then */
-    struct ph_bitset held;
+    struct ph_bitset held; /* what the running program points to (process_roots.h) */
     struct ph_freed_set *freed;
     struct ph_disk_marker marker;
     struct ph_error error; /* of the marker's view */

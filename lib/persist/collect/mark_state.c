@@ -62,10 +62,10 @@ static bool set_up(struct ph_mark_state *state, struct ph_view *view,
 
 bool ph_mark_state_start(struct ph_mark_state *state, struct ph_view *view, size_t pages,
                          uint64_t token) {
-    if (!set_up(state, view, (struct ph_mark_state_header){.token = token, .pages = pages}))
-        return false;
-    return !token || PH_WITH_PAGER(view, ph_pager_preallocate(view->pager, PH_STREAM_MARK_STATE,
-                                                              stream_pages(state->header)));
+    const struct ph_mark_state_header header = {.token = token, .pages = pages};
+    return set_up(state, view, header) &&
+           (!token || PH_WITH_PAGER(view, ph_pager_preallocate(view->pager, PH_STREAM_MARK_STATE,
+                                                               stream_pages(header))));
 }
 
 bool ph_mark_state_find(struct ph_pager *pager, uint64_t token,

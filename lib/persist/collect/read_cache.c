@@ -59,7 +59,7 @@ static size_t page_count(const struct ph_read_cache *cache) {
 }
 
 /* Returns how many pages to read, given the used neighbours above (`step` 1) or below (-1). */
-static size_t read_ahead(const struct ph_read_cache *cache, size_t page, size_t step) {
+static size_t read_length(const struct ph_read_cache *cache, size_t page, size_t step) {
     size_t used = 0;
     for (size_t distance = 1; distance <= NEIGHBOURS; distance++)
         used += is_in_state(cache, page + distance * step, PH_FRAME_USED);
@@ -95,7 +95,7 @@ void ph_read_cache_prefetch(struct ph_read_cache *cache, size_t page, bool upwar
 }
 
 static void read_around(struct ph_read_cache *cache, size_t page) {
-    const size_t up = read_ahead(cache, page, SIZE_MAX), down = read_ahead(cache, page, 1);
+    const size_t up = read_length(cache, page, SIZE_MAX), down = read_length(cache, page, 1);
     size_t from = page, to = page + 1;
     while (to - page < up && to < page_count(cache) && !ph_read_cache_has(cache, to))
         to++;

@@ -2,9 +2,8 @@
  * A direct-mapped cache of a view's data pages, each checked against its checksum on first use.
  *
  * A miss reads the base page with no lock, since nearly all pages are there. The checksum tells
- * whether that was the right version, whatever a checkpoint has done meanwhile. The more of a
- * page's neighbours on one side have been used, the further the cache reads ahead on the other
- * side.
+ * whether that was the right version, whatever a checkpoint has done meanwhile. The more pages just
+ * below a missed one have been used, the further the cache reads above it, and the other way round.
  */
 #pragma once
 

@@ -153,18 +153,19 @@ static bool adopt_chosen(struct sweep *sweep) {
 static bool sweep_group(struct sweep *sweep) {
     struct ph_collection *collection = sweep->collection;
     ph_assert_held(&collection->heap->commit_lock);
-    const bool adopts = sweep->marker->progress.lost_pages;
-    if (!ph_view_start(&sweep->latest, sweep->marker->view.pager, NULL, &collection->error) ||
-        !ph_view_group(&sweep->latest, sweep->first / PH_GROUP_SLICES, &sweep->marker->group))
+    struct ph_disk_marker *marker = sweep->marker;
+    const bool adopts = marker->progress.lost_pages;
+    if (!ph_view_start(&sweep->latest, marker->view.pager, NULL, &collection->error) ||
+        !ph_view_group(&sweep->latest, sweep->first / PH_GROUP_SLICES, &marker->group))
         return false;
     for (size_t index = 0; index < PH_GROUP_SLICES; index++)
         if (!choose(sweep, index))
             return false;
-    if (!(adopts
-              ? adopt_chosen(sweep)
-              : PH_WITH_PAGER(&sweep->marker->view, ph_counts_clear(collection->heap, sweep->first,
-                                                                    &sweep->marker->group))) ||
-        !ph_collection_set_status(collection, collection->status))
+    const bool is_ready =
+        adopts ? adopt_chosen(sweep)
+               : PH_WITH_PAGER(&marker->view,
+                               ph_counts_clear(collection->heap, sweep->first, &marker->group));
+    if (!is_ready || !ph_collection_set_status(collection, collection->status))
         return false;
     for (size_t index = 0; !adopts && index < PH_GROUP_SLICES; index++)
         free_chosen(sweep, index);

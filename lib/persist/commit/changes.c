@@ -3,16 +3,16 @@
 #include "lib/os/process/sandbox.h"
 #include "lib/persist/heap/tables.h"
 
-/* Searching a gap of up to this size exactly costs less than another system call. */
+/* Including a gap of up to this size in the slow query costs less than another system call. */
 #define MAX_GAP (16 * PH_KIB)
 
 struct search {
     struct ph_persistent *heap;
     const struct ph_pagemap *pagemap;
-    struct ph_range stretch; /* that awaits the exact query */
-    bool is_exact;           /* the pages found were written since the last search */
-    size_t new_bytes;        /* of such pages; if not exact, of those that were not yet pending */
-    size_t suspected_bytes;  /* of private copies that are gone, or else among the new bytes */
+    struct ph_range candidates; /* pages that the quick query found, which await the slow one */
+    bool from_tracker;          /* the pages found were written since the last search */
+    size_t new_bytes;           /* of such pages; otherwise, of those that were not yet pending */
+    size_t lost_bytes;          /* of private copies that may be gone */
 };
 
 static bool add_pending(void *context, struct ph_range range, bool resident) {
@@ -23,24 +23,24 @@ static bool add_pending(void *context, struct ph_range range, bool resident) {
     const size_t to = ph_page_index(heap, range.to);
     for (size_t index = from; index < to; index++)
         search->new_bytes +=
-            search->is_exact || !ph_bitset_has(&heap->pending, index) ? PH_PAGE : 0;
+            search->from_tracker || !ph_bitset_has(&heap->pending, index) ? PH_PAGE : 0;
     ph_bitset_add(&heap->pending, from, to);
     ph_bitset_add(&heap->cow_pages, from, to);
     return true;
 }
 
 /* Makes a page pending that may have changed by losing its private copy, as to MADV_DONTNEED. */
-static void suspect(struct search *search, size_t index) {
+static void note_lost_copy(struct search *search, size_t index) {
     ph_bitset_remove(&search->heap->cow_pages, index);
     ph_bitset_insert(&search->heap->pending, index);
-    search->suspected_bytes += PH_PAGE;
+    search->lost_bytes += PH_PAGE;
 }
 
-static void suspect_within(struct search *search, struct ph_range range) {
+static void note_lost_copies(struct search *search, struct ph_range range) {
     const size_t to = ph_page_index(search->heap, range.to);
     for (size_t index = ph_page_index(search->heap, range.from);
          (index = ph_bitset_next_below(&search->heap->cow_pages, index, to)) < to; index++)
-        suspect(search, index);
+        note_lost_copy(search, index);
 }
 
 bool ph_changes_visit(const struct ph_commit_pause *pause, struct ph_range range,
@@ -50,21 +50,21 @@ bool ph_changes_visit(const struct ph_commit_pause *pause, struct ph_range range
            visit(context, range, false);
 }
 
-static bool query_stretch(struct search *search) {
-    return ph_pagemap_write_protect(search->pagemap, search->stretch, PH_PAGES_DIRTY_COPIED_OR_ZERO,
-                                    add_pending, search);
+static bool check_candidates(struct search *search) {
+    return ph_pagemap_write_protect(search->pagemap, search->candidates,
+                                    PH_PAGES_DIRTY_COPIED_OR_ZERO, add_pending, search);
 }
 
-static bool add_to_stretch(void *context, struct ph_range range, bool resident) {
+static bool add_candidates(void *context, struct ph_range range, bool resident) {
     (void)resident;
     struct search *search = context;
-    suspect_within(search, range);
-    if (range.from - search->stretch.to > MAX_GAP) {
-        if (!query_stretch(search))
+    note_lost_copies(search, range);
+    if (range.from - search->candidates.to > MAX_GAP) {
+        if (!check_candidates(search))
             return false;
-        search->stretch.from = range.from;
+        search->candidates.from = range.from;
     }
-    search->stretch.to = range.to;
+    search->candidates.to = range.to;
     return true;
 }
 
@@ -74,7 +74,7 @@ static bool end_search(void *context, struct ph_range range, bool resident) {
 }
 
 /* Finds page tables that have gone, which some kernels do not report. One page tells for each. */
-static void suspect_holes(struct search *search) {
+static void find_lost_page_tables(struct search *search) {
     struct ph_persistent *heap = search->heap;
     const size_t table_bytes = ph_page_table_reach();
     for (size_t index = 0; (index = ph_bitset_next(&heap->cow_pages, index)) != PH_NO_BIT;) {
@@ -83,7 +83,7 @@ static void suspect_holes(struct search *search) {
         const uintptr_t end = ph_round_down(page, table_bytes) + table_bytes;
         if (ph_pagemap_find(search->pagemap, (struct ph_range){page, page + ph_page_size()},
                             PH_PAGES_COPIED_OR_ZERO, end_search, NULL))
-            suspect_within(search, (struct ph_range){page, end});
+            note_lost_copies(search, (struct ph_range){page, end});
         index = ph_page_index(heap, end);
     }
 }
@@ -111,14 +111,14 @@ static bool find_dirty(struct search *search) {
     const size_t slices = ph_slice_count(heap->space);
     const struct ph_range range = ph_range_below(heap, slices);
     const struct ph_range added = {ph_range_below(heap, writer->tracked_slices).to, range.to};
-    /* The kernel's quick query takes untouched pages for written, so an exact one follows it. */
-    search->stretch = (struct ph_range){range.from, range.from};
+    /* The kernel's quick query takes untouched pages for written, so a slow one follows it. */
+    search->candidates = (struct ph_range){range.from, range.from};
     writer->is_tracked =
         (added.from == added.to || ph_write_tracker_register(&heap->tracker, added)) &&
-        ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_to_stretch, search) &&
-        query_stretch(search);
+        ph_pagemap_find(pagemap, range, PH_PAGES_DIRTY, add_candidates, search) &&
+        check_candidates(search);
     if (writer->is_tracked && !writer->tracker_sees_missing_tables)
-        suspect_holes(search);
+        find_lost_page_tables(search);
     writer->tracked_slices = writer->is_tracked ? slices : 0;
     return is_complete && writer->is_tracked;
 }
@@ -126,7 +126,7 @@ static bool find_dirty(struct search *search) {
 bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
     struct ph_persistent *heap = pause->heap;
     const size_t slices = ph_slice_count(heap->space);
-    struct search search = {heap, &pause->pages.pagemap, .is_exact = true};
+    struct search search = {heap, &pause->pages.pagemap, .from_tracker = true};
     if (!ph_bitset_reserve(&heap->pending, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->cow_pages, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->base_verified, slices * PH_UNIT_PAGES) ||
@@ -136,20 +136,21 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
         /* Without a pagemap every page is pending, so the free ones must be known. */
         if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))
             return false;
-        search.is_exact = false;
+        search.from_tracker = false;
         ph_changes_visit(pause, ph_range_below(heap, slices), PH_PAGES_COPIED_OR_ZERO, add_pending,
                          &search);
         PH_FOR_EACH_MEMBER (index, &heap->cow_pages)
             if (!ph_bitset_has(&heap->pending, index))
-                suspect(&search, index);
+                note_lost_copy(&search, index);
     }
-    *new_bytes = ph_max(search.new_bytes, search.suspected_bytes);
+    /* A copy that was written, and not lost, is in both counts, so their sum would be too high. */
+    *new_bytes = ph_max(search.new_bytes, search.lost_bytes);
     return true;
 }
 
 const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *buffer) {
     const char *page = ph_page_address(pause->heap, index);
-    if (!ph_program_may_mprotect(pause->heap))
+    if (!pause->may_meet_mprotect)
         return page;
     if (ph_page_reader_copy(&pause->pages, buffer, (uintptr_t)page, PH_PAGE) == PH_PAGE)
         return buffer;

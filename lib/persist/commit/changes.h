@@ -5,8 +5,8 @@
 
 /*
  * Makes pending all pages that may have changed since the last search: those that the write tracker
- * reports, or without one every private copy. `new_bytes` counts those that are known to have
- * changed, or that were not pending before.
+ * reports, or without one every private copy. `new_bytes` is 0 only if it has found no new
+ * change, and is at least the size of the new private copies.
  */
 bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes);
 

@@ -28,8 +28,8 @@ struct commit {
     enum ph_commit_cause cause;
     struct ph_bitset *held; /* or NULL */
     size_t slices, chosen_bytes;
-    bool is_staged; /* the chosen pages have been copied to `staged_pages`, in order */
-    bool is_done, wants_spill;
+    bool is_staged; /* the chosen pages are in `staged_pages`, to be written after the pause */
+    bool wants_spill;
 };
 
 /* Runs steps 2 and 3, and chooses the pending pages that are in use. */
@@ -57,7 +57,8 @@ static bool stage_pages(const struct ph_commit_pause *pause, struct commit *comm
             memcpy(copy, bytes, PH_PAGE);
         copy++;
     }
-    return commit->is_staged = true;
+    commit->is_staged = true;
+    return true;
 }
 
 /* Returns whether the copies show the heap as of one instant, although its threads have run. */
@@ -90,6 +91,7 @@ static bool stage_from_running(struct ph_commit_pause *pause, struct commit *com
                    pause->refusal ? pause->refusal : "the tracer process was killed");
 }
 
+/* Chooses the pages to write, and stages them unless they are to be written within the pause. */
 static bool gather_pages(struct ph_commit_pause *pause, struct commit *commit) {
     const bool may_stage = !pause->is_alone && commit->cause != PH_COMMIT_LOW_MEMORY;
     const size_t budget = may_stage ? ph_spill_budget(pause->heap) : 0;
@@ -99,7 +101,9 @@ static bool gather_pages(struct ph_commit_pause *pause, struct commit *commit) {
         if (budget && commit->chosen_bytes <= budget)
             stage_pages(pause, commit); /* if this fails, they are written in the pause */
     }
-    return ph_threads_stayed_stopped(pause) || stage_from_running(pause, commit);
+    if (!ph_threads_stayed_stopped(pause))
+        return stage_from_running(pause, commit);
+    return true;
 }
 
 /* Tables are always staged, since other threads may set roots while the commit writes. */
@@ -136,14 +140,14 @@ static bool write_transaction(struct ph_persistent *heap, const struct ph_commit
         !pager->session.wal_end && !pager->session.failure_code)
         return pager->session.name_is_durable || ph_pager_sync_directory(pager);
 
-    /* The data grows all at once, since each growth costs a new header. */
-    bool filled = ph_wal_begin(pager) && ph_verify_copy_sources(heap) &&
-                  ph_pager_grow_durably(pager, PH_STREAM_DATA, slices * PH_UNIT_PAGES) &&
-                  put_pages(heap, pause);
+    /* The data grows in one step, since each growth writes a header and syncs twice. */
+    bool all_put = ph_wal_begin(pager) && ph_verify_copy_sources(heap) &&
+                   ph_pager_grow_durably(pager, PH_STREAM_DATA, slices * PH_UNIT_PAGES) &&
+                   put_pages(heap, pause);
     PH_FOR_EACH_ITEM (table, &heap->staged_tables)
-        filled = filled && ph_wal_put_table(pager, ph_page_in(table->cache->stream, table->index),
-                                            &table->copy);
-    if (ph_wal_end(pager, filled, slices))
+        all_put = all_put && ph_wal_put_table(pager, ph_page_in(table->cache->stream, table->index),
+                                              &table->copy);
+    if (ph_wal_end(pager, all_put, slices))
         return true;
     PH_FOR_EACH_ITEM (table, &heap->staged_tables)
         ph_bitset_insert(&table->cache->dirty, table->index);
@@ -156,7 +160,6 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     struct ph_writer_state *writer = &heap->writer;
     const struct ph_session *session = &heap->pager.session;
     const uint64_t written_before = session->written_bytes;
-    commit->is_done = true;
     const bool written = write_transaction(heap, pause, commit->slices);
     if (heap->staged_pages.bytes.mapping.size > MAX_KEPT_STAGING)
         ph_vector_free(&heap->staged_pages);
@@ -186,7 +189,7 @@ static bool within_pause(struct ph_commit_pause *pause, void *context) {
     struct ph_persistent *heap = commit->heap;
     /* A root may have been set since the caller looked. */
     if (commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(heap))
-        return commit->is_done = true;
+        return true;
     if (!gather_pages(pause, commit) ||
         (commit->held && !ph_find_process_roots(pause, commit->held)))
         return false;
@@ -196,26 +199,29 @@ static bool within_pause(struct ph_commit_pause *pause, void *context) {
         return false;
     ph_bitset_clear(&heap->tables.dirty);
     ph_bitset_clear(&heap->counts.dirty);
-    return commit->is_staged ||
-           (write_commit(commit, pause) && (!commit->wants_spill || ph_spill(pause, NULL)));
+    if (commit->is_staged)
+        return true;
+    return write_commit(commit, pause) && (!commit->wants_spill || ph_spill(pause, NULL));
 }
 
-static bool after_pause(struct commit *commit, struct ph_error *error) {
+/* Runs steps 5 and 6 beside the running threads. A spill needs a pause of its own. */
+static bool write_staged(struct commit *commit, struct ph_error *error) {
     ph_lock(commit->heap->pager.lock);
-    if (!ph_persistent_unlock_pager(commit->heap, write_commit(commit, NULL), error))
-        return false;
-    if (commit->wants_spill)
+    const bool written = write_commit(commit, NULL);
+    ph_persistent_unlock_pager(commit->heap, written, error);
+    if (written && commit->wants_spill)
         ph_commit_pause_run(commit->heap, ph_spill, NULL, error);
-    return true;
+    return written;
 }
 
 bool ph_commit_and_find_roots(struct ph_persistent *heap, enum ph_commit_cause cause,
                               struct ph_bitset *held, struct ph_error *error) {
     struct commit commit = {heap, cause, .held = held};
     const uint64_t start = ph_now();
-    const bool succeeded = ph_become_writer(heap, cause == PH_COMMIT_EXPLICIT, error) &&
-                           ph_commit_pause_run(heap, within_pause, &commit, error) &&
-                           (commit.is_done || after_pause(&commit, error));
+    bool succeeded = ph_become_writer(heap, cause == PH_COMMIT_EXPLICIT, error) &&
+                     ph_commit_pause_run(heap, within_pause, &commit, error);
+    if (succeeded && commit.is_staged)
+        succeeded = write_staged(&commit, error);
     ph_persist_totals.commit_time += ph_now() - start;
     ph_persist_totals.failed_commits += !succeeded;
     return succeeded;

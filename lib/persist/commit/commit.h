@@ -10,10 +10,11 @@
  *      threads' caches count as free.
  *   4. Stages copies of the changed tables and of the changed pages with a live block, and lets
  *      the threads go on. With a single thread, or too much to copy, the pause lasts to the end.
- *   5. Appends those pages to the write-ahead log, each with a checksum, and syncs (pager/wal.h).
- *      The commit is durable once this sync returns.
+ *      If the threads cannot be stopped, steps 2 to 4 repeat until no write comes between.
+ *   5. Appends those pages to the write-ahead log, each with a checksum, and syncs. The commit is
+ *      durable once this sync returns. pager/wal.h lists the other syncs that it may need.
  *   6. Sometimes runs a checkpoint, which copies the WAL's pages to the base pages that are mapped
- *      (schedule.h), and a spill, which then gives up private copies of them (spill.h).
+ *      (schedule.h), and a spill, which then drops private copies of them (spill.h).
  *
  * A crash may lose or garble any write that was not synced, and still leaves either this commit or
  * the one before, whole:
@@ -24,7 +25,8 @@
  *   - A checkpoint overwrites only base pages that the WAL overrides, and syncs them before a new
  *     header empties the WAL. The header has two copies, with a sync between their writes.
  *
- * After a failed commit the pages stay pending, and the next commit writes them.
+ * After a failed commit the pages stay pending, and the next commit writes them. But after damage
+ * or a failed sync, commits fail until the heap is reopened. A failed sync may leave either commit.
  */
 #pragma once
 

@@ -16,9 +16,10 @@ struct call {
 static void run_job(struct ph_world_pause *base) {
     struct call *call = base->context;
     struct ph_persistent *heap = call->heap;
-    struct ph_commit_pause pause = {heap, base->why_not_stopped, base->is_alone, {.mem_fd = -1}};
+    struct ph_commit_pause pause = {
+        heap, base->why_not_stopped, base->is_alone, ph_backs_malloc(heap), {.mem_fd = -1}};
     heap->writer.cannot_stop = pause.refusal;
-    if (ph_program_may_mprotect(heap))
+    if (pause.may_meet_mprotect)
         ph_page_reader_open(&pause.pages);
     else
         pause.pages.pagemap = ph_pagemap_open();
@@ -27,7 +28,7 @@ static void run_job(struct ph_world_pause *base) {
     if (!call->succeeded)
         *call->error = heap->pager.error;
 
-    if (ph_program_may_mprotect(heap))
+    if (pause.may_meet_mprotect)
         ph_page_reader_close(&pause.pages);
     else
         ph_close(pause.pages.pagemap.descriptor);

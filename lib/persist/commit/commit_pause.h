@@ -9,8 +9,9 @@
 
 struct ph_commit_pause {
     struct ph_persistent *heap;
-    const char *refusal; /* why the other threads are still running, as a clause; or NULL */
-    bool is_alone;       /* the process has no other thread */
+    const char *refusal;    /* why the other threads are still running, as a clause; or NULL */
+    bool is_alone;          /* the process has no other thread */
+    bool may_meet_mprotect; /* only a program that is unaware of persistence may protect blocks */
     struct ph_page_reader pages;
 };
 
@@ -26,9 +27,4 @@ bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, v
 /* Whether the threads have been stopped from the start until now. */
 static inline bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause) {
     return !pause->refusal && ph_world_is_stopped(&ph_paused_world);
-}
-
-/* Whether blocks may be protected. Only a program that is unaware of persistence may do that. */
-static inline bool ph_program_may_mprotect(const struct ph_persistent *heap) {
-    return ph_backs_malloc(heap);
 }

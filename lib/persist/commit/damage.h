@@ -17,8 +17,8 @@ bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes)
 /* Checks every mapped base page, before the versions of transaction `as_of` are lost. */
 bool ph_check_base_pages(struct ph_persistent *heap, uint64_t as_of);
 
-/* Notes that a block is about to be copied, which would spread any damage. It takes no lock. */
+/* Notes that realloc or defragmenting is about to copy a block, with any damage. Takes no lock. */
 void ph_note_source_pages(const struct ph_space *space, const void *block, size_t size);
 
-/* Checks the base pages that ph_note_source_pages has noted, before any is discarded. */
+/* Verifies the base pages that such blocks were copied from, before a commit can discard them. */
 bool ph_verify_copy_sources(struct ph_persistent *heap);

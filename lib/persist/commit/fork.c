@@ -116,7 +116,8 @@ static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at)
     if (!ph_bitset_reserve(&heap->pending, pages))
         return ph_error_no_memory(&heap->pager.error);
     ph_bitset_add(&heap->pending, PH_UNIT_PAGES, pages);
-    ph_tables_mark_all_changed(heap);
+    for (ph_slice slice = 1; slice < ph_slice_count(heap->space); slice++)
+        ph_note_change(heap->space, ph_run_info(heap->space, slice), slice);
     return ph_commit_empty_heap(heap);
 }
 

@@ -39,11 +39,12 @@ bool ph_checkpoint_after_commit(struct ph_persistent *heap, bool even_if_not_due
 
 void ph_final_checkpoint(struct ph_persistent *heap) {
     struct ph_pager *pager = &heap->pager;
+    /* A process that has written no header has changed nothing. */
     if (ph_persistent_lock_pager(heap) && pager->session.header_is_durable &&
         ph_wal_may_write(pager)) {
         /* Any page can be punched now, unless this is the program's heap, which stays in use. */
         if (!ph_backs_malloc(heap))
-            pager->session.unpunchable_pages = 0;
+            pager->session.unpunchable_below = 0;
         const bool is_emptied = !ph_has_child_without_lock(heap) && ph_checkpoint_and_shrink(pager);
         if (!is_emptied && !pager->session.failure_code)
             ph_header_rewrite(pager);

@@ -1,6 +1,6 @@
 /*
- * A spill gives up private copies of pages that equal their base pages, which the kernel then reads
- * from the file on demand. It needs the threads stopped, or it would lose their writes.
+ * A spill writes no page. It drops the private copies that equal their base pages, which the kernel
+ * then reads on demand. It needs the threads stopped, or it would lose their writes.
  */
 #pragma once
 

@@ -11,8 +11,7 @@ static uint64_t count_offset(size_t first, size_t index) {
            (first % PH_GROUP_SLICES * PH_LINE_COUNTS + index % PH_LINE_COUNTS) * sizeof(uint32_t);
 }
 
-/* Locates a block's count; false unless it is live. The caller owns it, so its run cannot change.
- */
+/* Locates a live block's count. The caller owns the block, so its run cannot change. */
 static bool find_count(struct ph_space *space, const void *block, uint64_t *offset) {
     const size_t tag = ph_tag_at(space, block);
     if (tag != PH_TAG_LARGE && !ph_is_class(tag))

@@ -40,7 +40,7 @@ bool ph_holes_cover(struct ph_persistent *heap, size_t from, size_t to) {
     struct ph_pager *pager = &heap->pager;
     if (!heap->avoids_holes)
         return true;
-    pager->session.unpunchable_pages = ph_max(pager->session.unpunchable_pages, to);
+    pager->session.unpunchable_below = ph_max(pager->session.unpunchable_below, to);
     const size_t shortest = pager->session.state.slices * PH_UNIT_PAGES / MAX_MAPPED_STRETCHES;
     for (struct stretch stretch; from < to; from += stretch.pages) {
         stretch = stretch_at(pager, from, to);

@@ -6,7 +6,8 @@
  *
  * A heap has three locks, which nest in this order:
  *
- *   - The collection lock serialises the steps of a collection.
+ *   - The collection lock serialises the steps of collecting this heap's file (collect/). It is not
+ *     ph_collector_lock, which belongs to the collector in lib/gc, and which every pause takes.
  *   - The commit lock admits one writer of the file, and is held while it waits for the disk.
  *   - The pager's lock guards the pager and the cached tables, but not during writes and syncs.
  *
@@ -101,10 +102,11 @@ struct ph_persistent {
         uint64_t commits, spills, pause_time;
     } writer;
     struct ph_write_tracker tracker;
-    struct ph_bitset pending;       /* pages that may differ from the last commit */
-    struct ph_bitset cow_pages;     /* pages that were private copies when a search last met them */
+    /* A written page is pending. If it is in use, a commit chooses, may stage, and logs it. */
+    struct ph_bitset pending;   /* pages that may differ from the last commit */
+    struct ph_bitset chosen;    /* the pages that a commit writes; within a spill, those it keeps */
+    struct ph_bitset cow_pages; /* that had private copies when a search last met them */
     struct ph_bitset base_verified; /* pages whose private copies have no damage from the disk */
-    struct ph_bitset chosen;        /* the pages that a commit writes, or that a spill keeps */
     PH_VECTOR(const void *) cached_blocks; /* that a commit has marked free */
     PH_VECTOR(struct ph_page_copy) staged_pages;
     PH_VECTOR(struct ph_staged_table) staged_tables;
@@ -157,6 +159,10 @@ bool ph_persistent_lock_pager(struct ph_persistent *heap);
 
 /* Releases the pager's lock, and returns `succeeded`. After a failure, copies the pager's error. */
 bool ph_persistent_unlock_pager(struct ph_persistent *heap, bool succeeded, struct ph_error *error);
+
+/* Evaluates a condition between those two. */
+#define PH_WITH_HEAP_PAGER(heap, error, condition) \
+    ph_persistent_unlock_pager(heap, ph_persistent_lock_pager(heap) && (condition), error)
 
 /* Makes the pager's error fail all further commits, since memory may be wrong. Returns false. */
 bool ph_persistent_poison(struct ph_persistent *heap);

@@ -60,7 +60,7 @@ static void print_heap(struct ph_output *text, const struct ph_persistent *heap)
     ph_print(text, "the open heap %s%s", skipped ? "..." : "", path + skipped);
 }
 
-static bool address_is_taken(struct ph_pager *pager, uintptr_t address, size_t slices) {
+static bool fail_address_taken(struct ph_pager *pager, uintptr_t address, size_t slices) {
     const struct ph_persistent *neighbour = find_neighbour(footprint(address, slices), 0, NULL);
     struct ph_output *text = ph_error_begin(&pager->error, EADDRINUSE);
     ph_print(text, "the heap's address, %p, is taken by ", (void *)address);
@@ -74,6 +74,7 @@ static bool address_is_taken(struct ph_pager *pager, uintptr_t address, size_t s
 bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes, struct ph_error *error) {
     if (bytes > ph_space_capacity())
         return true;
+    ph_lock(&ph_heap_files_lock);
     const size_t slices =
         ph_round_up(ph_slice_count(heap->space) + ph_slices_for(bytes), PH_METADATA_SLICES);
     const struct ph_persistent *neighbour =
@@ -83,6 +84,7 @@ bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes, struc
         ph_print(text, "the heap cannot grow by so much: it would run into ");
         print_heap(text, neighbour);
     }
+    ph_unlock(&ph_heap_files_lock);
     return !neighbour;
 }
 
@@ -150,7 +152,7 @@ bool ph_placement_create(struct ph_pager *pager, const char *path, uintptr_t wan
     if (result == PH_MAP_FAILED)
         return ph_pager_fail(pager, ENOMEM, "map the heap");
     if (result == PH_MAP_OCCUPIED)
-        return wanted ? address_is_taken(pager, wanted, 0)
+        return wanted ? fail_address_taken(pager, wanted, 0)
                       : PH_FAIL(&pager->error, EADDRINUSE,
                                 "the addresses for new heaps are all taken by other mappings");
     if (!ph_pager_create(pager, path, address))
@@ -191,7 +193,7 @@ bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices) {
     if (code && count)
         ph_unmap((void *)(base + PH_UNIT), count * PH_PAGE);
     if (code)
-        return code == EEXIST ? address_is_taken(pager, base, slices)
+        return code == EEXIST ? fail_address_taken(pager, base, slices)
                               : ph_pager_fail(pager, code, "map the file");
     heap->stored_groups = slices / PH_GROUP_SLICES;
     return ph_bitset_reserve(&heap->restored, heap->stored_groups) ||

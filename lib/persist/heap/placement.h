@@ -3,9 +3,7 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* These two need ph_heap_files_lock. */
-
-/* Creates a file whose address is free in this process. A `wanted` address of 0 means any. */
+/* Creates a file whose address, `wanted` unless that is 0, is free. Needs ph_heap_files_lock. */
 bool ph_placement_create(struct ph_pager *pager, const char *path, uintptr_t wanted);
 
 /* Fails, with that heap's name, if another open heap is in the way of this growth. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* A copy for the collector, which scans the library's data but not the cached tables. */
-static volatile uintptr_t programs_roots[PH_MAX_ROOTS];
+static volatile uintptr_t malloc_heap_roots[PH_MAX_ROOTS];
 
 static bool is_in_heap(const struct ph_persistent *heap, uintptr_t address) {
     const struct ph_range range = ph_range_below(heap, ph_slice_count(heap->space));
@@ -27,7 +27,7 @@ bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) 
 
 static bool set_at(struct ph_persistent *heap, size_t index, struct ph_root root) {
     if (ph_backs_malloc(heap))
-        programs_roots[index] = root.address;
+        malloc_heap_roots[index] = root.address;
     return ph_page_cache_write(&heap->tables, index * sizeof root, &root, sizeof root);
 }
 
@@ -37,7 +37,7 @@ bool ph_roots_count(struct ph_persistent *heap, size_t *count) {
         if (!root.name[0])
             return true;
         if (ph_backs_malloc(heap))
-            programs_roots[*count] = root.address;
+            malloc_heap_roots[*count] = root.address;
     }
     return false;
 }

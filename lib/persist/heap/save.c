@@ -50,7 +50,7 @@ static void note_freed_pages(struct ph_persistent *heap, size_t slice, struct ph
             ph_bitset_insert(&heap->pending, index);
 }
 
-/* Also moves `end` past the run that started in this slice, and past the one that does now. */
+/* Updates a slice's entry and bitmap, and moves `end` past its old run and its new one. */
 static bool save_slice(struct ph_persistent *heap, ph_slice slice, size_t *end) {
     struct ph_slice_entry old;
     if (!ph_tables_read_entry(heap, slice, &old))
@@ -160,11 +160,6 @@ uint64_t ph_caches_digest(const struct ph_persistent *heap) {
         for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
             hash = ((hash ^ hash >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
     return hash;
-}
-
-void ph_tables_mark_all_changed(struct ph_persistent *heap) {
-    for (ph_slice slice = 1; slice < ph_slice_count(heap->space); slice++)
-        ph_note_change(heap->space, ph_run_info(heap->space, slice), slice);
 }
 
 bool ph_page_is_in_use(const struct ph_persistent *heap, size_t index) {

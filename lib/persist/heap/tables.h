@@ -24,16 +24,13 @@ bool ph_tables_restore_more(const struct ph_backing *backing);
 /* The rest need every allocator lock. */
 
 /*
- * Brings the cached tables up to date, with the blocks in threads' caches counted as free. Makes
- * freed pages pending, and chooses the pending pages that are in use.
+ * Updates the tables in memory, with cached and remotely freed blocks counted as free. Makes freed
+ * pages pending, and chooses the pending pages that are in use.
  */
 bool ph_tables_update_and_choose_pages(struct ph_persistent *heap, size_t *chosen_bytes);
 
 /* Returns a hash of the threads' caches, which shows whether a running thread has changed one. */
 uint64_t ph_caches_digest(const struct ph_persistent *heap);
-
-/* Has the next save describe every run. */
-void ph_tables_mark_all_changed(struct ph_persistent *heap);
 
 /* Returns whether a page of data has part of a live block, or is in a run not yet restored. */
 bool ph_page_is_in_use(const struct ph_persistent *heap, size_t index);

@@ -28,8 +28,7 @@ bool ph_view_start(struct ph_view *view, struct ph_pager *pager, const char *sna
 void ph_view_lock_commits(struct ph_view *view);
 void ph_view_unlock_commits(struct ph_view *view);
 
-/* These enclose any direct use of the pager, as ph_persistent_lock_pager and
- * ph_persistent_unlock_pager do. */
+/* These enclose any direct use of the pager. After a failure, unlocking copies its error. */
 bool ph_view_lock_pager(struct ph_view *view);
 bool ph_view_unlock_pager(struct ph_view *view, bool succeeded);
 

@@ -53,9 +53,10 @@ static void free_new_history(struct ph_pager *pager) {
 
 /* Runs step 1. A failure discards the changes in memory. */
 static bool log_metadata(struct ph_pager *pager) {
-    const bool filled = ph_wal_begin(pager) && ph_history_load(pager) && ph_history_update(pager) &&
-                        ph_wal_put_dirty(pager, &pager->catalog) && put_all_checksums(pager);
-    const bool done = ph_wal_end(pager, filled, 0);
+    const bool all_put = ph_wal_begin(pager) && ph_history_load(pager) &&
+                         ph_history_update(pager) && ph_wal_put_dirty(pager, &pager->catalog) &&
+                         put_all_checksums(pager);
+    const bool done = ph_wal_end(pager, all_put, 0);
     ph_bitset_clear(&pager->catalog.dirty);
     for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
         ph_bitset_clear(&pager->checksums[stream].dirty);
@@ -74,7 +75,7 @@ static void punch_discarded(struct ph_pager *pager, unsigned stream) {
     PH_FOR_EACH_MEMBER (index, &pager->wal_index.pages[stream]) {
         if (ph_wal_index_latest(pager, ph_page_in(stream, index))->checksum != PH_ABSENT)
             continue;
-        if (stream == PH_STREAM_DATA && index < pager->session.unpunchable_pages) {
+        if (stream == PH_STREAM_DATA && index < pager->session.unpunchable_below) {
             pager->session.unpunched_pages++;
             continue;
         }
@@ -92,8 +93,8 @@ static bool copy_to_base(struct ph_pager *pager, unsigned stream, struct ph_file
     PH_FOR_EACH_MEMBER (index, &pager->wal_index.pages[stream]) {
         const ph_page_id page = ph_page_in(stream, index);
         const struct ph_wal_index_entry *entry = ph_wal_index_latest(pager, page);
-        if (!entry->position)
-            continue;
+        if (!entry->wal_position)
+            continue; /* the page is absent, or went straight to its base page */
         void *copy = ph_batch_reserve(pager, page);
         if (!copy || !ph_pager_read_version(pager, page, ph_wal_entry_version(entry), copy))
             return false;

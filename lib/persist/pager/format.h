@@ -1,6 +1,9 @@
 /*
  * Version 1 of the pager's file, as docs/format.md specifies it. Files outlive releases: nothing
  * here may change its meaning, and reserved fields are written as zero.
+ *
+ * An extent here is a contiguous part of a stream, and not free memory. A snapshot is a commit that
+ * stays readable, and not the collector's barrier. pager.h explains base pages.
  */
 #pragma once
 
@@ -20,9 +23,9 @@ enum {
     PH_UNIT_PAGES = 16,
     PH_UNIT = PH_UNIT_PAGES * PH_PAGE,
     PH_MAX_EXTENTS = 32,
-    /* The data's length is a multiple of the step. The limit keeps slice numbers within 32 bits. */
-    PH_SLICES_STEP = 64,
-    PH_MAX_SLICES = 1 << 28,
+    /* The data is a whole number of groups. A group's slices share one metadata block in memory. */
+    PH_GROUP_SLICES = 64,
+    PH_MAX_SLICES = 1 << 28, /* keeps slice numbers within 32 bits */
 };
 
 /* A stream is a growable array of pages. Its extents double, and lie anywhere in the file. */
@@ -103,7 +106,7 @@ struct ph_wal_record {
     uint64_t attempt; /* random; the same in all records of a transaction */
     struct ph_file_state state;
     uint32_t count;
-    uint32_t is_last; /* of its transaction: the commit record */
+    uint32_t is_last; /* of its transaction's records */
     uint64_t reserved[2];
     struct ph_wal_entry {
         ph_page_id page;

@@ -10,7 +10,7 @@ enum { COPIES = 2 };
 
 /* Room for a small heap, so that its first commit need not wait for each stream to grow. */
 static const uint16_t initial_pages[PH_STREAMS] = {
-    [PH_STREAM_DATA] = PH_SLICES_STEP * PH_UNIT_PAGES,
+    [PH_STREAM_DATA] = PH_GROUP_SLICES * PH_UNIT_PAGES,
     [PH_STREAM_TABLES] = 256,
     [PH_STREAM_CHECKSUMS + PH_STREAM_DATA] = 1,
     [PH_STREAM_CHECKSUMS + PH_STREAM_TABLES] = 1,

@@ -1,4 +1,4 @@
-/* The file's header. Its two copies are written in turn, so that one is always intact. */
+/* The file's header. Each update writes one copy, syncs, and writes the other: one stays intact. */
 #pragma once
 
 #include "lib/persist/pager/pager.h"
@@ -18,7 +18,7 @@ bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header);
 /* Writes the header again, which records that the whole WAL is durable. */
 bool ph_header_rewrite(struct ph_pager *pager);
 
-/* Grows a stream to at least `pages`, in a durable header. */
+/* Grows a stream to at least `pages`. If it is shorter, that costs a header and two syncs. */
 bool ph_pager_grow_durably(struct ph_pager *pager, unsigned stream, uint64_t pages);
 
 /* Like ph_pager_grow_durably, and has the file system allocate disk blocks for the pages. */

@@ -67,7 +67,6 @@ bool ph_pager_reload(struct ph_pager *pager) {
         return false;
     for (;;) {
         const uint64_t sequence = pager->header.sequence;
-        ph_wal_reset(pager);
         ph_pager_clear_caches(pager);
         if (ph_wal_recover(pager))
             return true;

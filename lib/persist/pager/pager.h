@@ -51,8 +51,8 @@ typedef PH_VECTOR(uint32_t) ph_link_vector;
 struct ph_wal_index_entry {
     ph_page_id page;
     uint64_t checksum, transaction;
-    uint32_t position; /* of the contents in the WAL; 0 if they are absent or in the base page */
-    uint32_t previous; /* links to the same page's entry before this one */
+    uint32_t wal_position; /* of the contents; 0 if they are absent or in the base page */
+    uint32_t previous;     /* links to the same page's entry before this one */
 };
 
 /* Stands for the last transaction, whichever that is. */
@@ -71,15 +71,15 @@ struct ph_pager {
         struct ph_file_lock writer, reader, snapshot;
         uint64_t as_of;             /* the transaction that page caches show */
         struct ph_file_state state; /* after the last transaction */
-        unsigned header_copy_read;  /* which of the two copies */
+        unsigned header_copy_read;  /* the copy that opening chose, which updates write last */
         bool header_is_durable;     /* known only once this process has written one */
         bool name_is_durable;       /* this process has synced the directory */
         bool wal_tail_is_clean;     /* nothing at the WAL's end could pass for a record */
         int failure_code;           /* of an error after which the disk's contents are unknown */
         uint64_t wal_end;           /* in pages */
         uint64_t wal_allocated;     /* how many of the WAL's pages have disk blocks */
-        /* A checkpoint only counts the absent pages among this many first pages of data. */
-        size_t unpunchable_pages, unpunched_pages;
+        size_t unpunchable_below;   /* pages of data that are mapped where a hole would do harm */
+        size_t unpunched_pages; /* absent ones among them, which checkpoints have only counted */
         uint64_t written_bytes, checkpoints;
     } session;
 
@@ -91,7 +91,7 @@ struct ph_pager {
         size_t first_entry;   /* in the WAL index */
         size_t new_pages;     /* that could be written straight to their base pages */
         bool wrote_wal, wrote_outside_wal;
-        bool is_commit; /* it changes a stream that snapshots cover */
+        bool changes_heap; /* its data, tables or counts; only such a transaction is a commit */
     } transaction;
 
     /* Consecutive pages that are to be written with one call (stream.h). */

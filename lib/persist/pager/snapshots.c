@@ -237,7 +237,7 @@ bool ph_snapshot_restore(struct ph_pager *pager, const char *which) {
     if (!ph_snapshot_cancel_collection(pager) ||
         !ph_snapshot_create_if_new(pager, (struct ph_retention){.count = SIZE_MAX}))
         return false;
-    const bool filled = ph_wal_begin(pager) && ph_history_load(pager) &&
-                        put_old_versions(pager, wanted.transaction);
-    return ph_wal_end(pager, filled, ph_max(wanted.slices, pager->session.state.slices));
+    const bool is_complete = ph_wal_begin(pager) && ph_history_load(pager) &&
+                             put_old_versions(pager, wanted.transaction);
+    return ph_wal_end(pager, is_complete, ph_max(wanted.slices, pager->session.state.slices));
 }

@@ -80,7 +80,7 @@ bool ph_streams_are_valid(const struct ph_file_header *header) {
 }
 
 bool ph_is_valid_length(const struct ph_file_header *header, uint64_t slices) {
-    return slices <= PH_MAX_SLICES && slices % PH_SLICES_STEP == 0 &&
+    return slices <= PH_MAX_SLICES && slices % PH_GROUP_SLICES == 0 &&
            slices * PH_UNIT_PAGES <= ph_stream_capacity(header, PH_STREAM_DATA);
 }
 

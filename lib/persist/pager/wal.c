@@ -38,8 +38,9 @@ static bool write_zeroes(struct ph_pager *pager, uint64_t from, uint64_t to) {
 }
 
 /*
- * Erases the record that a failed or interrupted transaction may have left at the WAL's end. If the
- * next transaction wrote the same contents behind it and then crashed, recovery would accept it.
+ * Erases the record page that a failed or interrupted transaction may have left at the WAL's end.
+ * Identical contents from the next attempt could complete that record, and after a crash recovery
+ * would then accept the failed transaction.
  */
 static bool clean_tail(struct ph_pager *pager) {
     struct ph_session *session = &pager->session;
@@ -129,10 +130,10 @@ static bool add_entry(struct ph_pager *pager, ph_page_id page, uint64_t checksum
     struct ph_wal_record *record = pager->record.data;
     struct ph_wal_index_entry entry = {page, checksum, next_state(pager).transaction, 0, 0};
     if (checksum != PH_ABSENT && !to_base)
-        entry.position = (uint32_t)(transaction->position + ++transaction->content_pages);
+        entry.wal_position = (uint32_t)(transaction->position + ++transaction->content_pages);
     record->entries[record->count++] =
         (struct ph_wal_entry){page | (to_base ? PH_WRITTEN_TO_BASE : 0), checksum};
-    transaction->is_commit |= ph_stream_of(page) < PH_STREAM_CATALOG;
+    transaction->changes_heap |= ph_stream_of(page) < PH_STREAM_CATALOG;
     return ph_wal_index_add(pager, entry) &&
            ph_pager_grow_durably(pager, ph_stream_of(page), ph_index_of(page) + 1) &&
            (record->count < PH_WAL_RECORD_ENTRIES || write_record(pager, next_state(pager), false));
@@ -146,13 +147,6 @@ static bool is_stored(struct ph_pager *pager, struct ph_page_version old, uint64
            memcmp(pager->scratch.data, bytes, PH_PAGE) == 0;
 }
 
-/* A page may bypass the WAL only if no commit, snapshot or reader has any use for its base page. */
-static bool goes_to_base(struct ph_pager *pager, ph_page_id page, struct ph_page_version old) {
-    return ph_stream_of(page) == PH_STREAM_DATA && old.checksum == PH_ABSENT &&
-           !ph_wal_index_latest(pager, page) &&
-           ++pager->transaction.new_pages > MAX_LOGGED_NEW_PAGES;
-}
-
 bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes) {
     struct ph_page_version old = {PH_ABSENT, page};
     if (ph_stream_of(page) < PH_CONTENT_STREAMS && !ph_pager_locate(pager, page, PH_LATEST, &old))
@@ -160,7 +154,11 @@ bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes) {
     if (!bytes)
         return old.checksum == PH_ABSENT || add_entry(pager, page, PH_ABSENT, false);
 
-    const bool to_base = goes_to_base(pager, page, old);
+    /* A page may bypass the WAL only if no commit, snapshot or reader needs its base page. */
+    const bool is_new = ph_stream_of(page) == PH_STREAM_DATA && old.checksum == PH_ABSENT &&
+                        !ph_wal_index_latest(pager, page);
+    pager->transaction.new_pages += is_new;
+    const bool to_base = is_new && pager->transaction.new_pages > MAX_LOGGED_NEW_PAGES;
     void *copy =
         to_base ? ph_batch_reserve(pager, page)
                 : (char *)pager->record.data + (1 + pager->transaction.content_pages) * PH_PAGE;
@@ -188,13 +186,13 @@ bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *cache)
     return true;
 }
 
-static bool commit(struct ph_pager *pager, uint64_t slices) {
+static bool make_durable(struct ph_pager *pager, uint64_t slices) {
     struct ph_session *session = &pager->session;
     const struct ph_transaction *transaction = &pager->transaction;
     if (ph_wal_index_count(pager) == transaction->first_entry)
         return true;
     struct ph_file_state state = next_state(pager);
-    if (transaction->is_commit)
+    if (transaction->changes_heap)
         state = (struct ph_file_state){state.transaction, state.transaction, slices,
                                        ph_calendar_time()};
     /* Recovery does not check pages outside the WAL, so they must be durable before the record. */
@@ -209,8 +207,8 @@ static bool commit(struct ph_pager *pager, uint64_t slices) {
     return true;
 }
 
-bool ph_wal_end(struct ph_pager *pager, bool commits, uint64_t slices) {
-    if (commits && commit(pager, slices))
+bool ph_wal_end(struct ph_pager *pager, bool keeps, uint64_t slices) {
+    if (keeps && make_durable(pager, slices))
         return true;
     ph_wal_index_end(pager, pager->transaction.first_entry, false);
     pager->batch.count = 0;

@@ -7,7 +7,9 @@
  *
  * A transaction is a row of records. Each is a page that lists page ids and checksums, followed by
  * the contents. Recovery accepts a transaction only if its last record is there and every checksum
- * matches, so the writes may reach the disk in any order, and one sync is enough.
+ * matches, so the writes may reach the disk in any order, and in the steady state one sync is
+ * enough. Further syncs come before it: for the directory, the header and the WAL's end in a
+ * writer's first transaction, for each stream that grows, and for pages written outside the WAL.
  */
 #pragma once
 
@@ -27,10 +29,10 @@ bool ph_wal_put_table(struct ph_pager *pager, ph_page_id page, const void *bytes
 /* Puts the cache's dirty pages, which stay marked as dirty. */
 bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *cache);
 
-/* Makes the transaction durable if `commits`, or else drops it. `slices` is the data's length. */
-bool ph_wal_end(struct ph_pager *pager, bool commits, uint64_t slices);
+/* Makes the transaction durable if `keeps`, or else drops it. `slices` is the data's length. */
+bool ph_wal_end(struct ph_pager *pager, bool keeps, uint64_t slices);
 
-/* Reads and checks the WAL of a header that was just read, and fills the WAL index. */
+/* Reads and checks the WAL of a header that was just read, and rebuilds the WAL index. */
 bool ph_wal_recover(struct ph_pager *pager);
 
 static inline bool ph_is_zero_page(const void *bytes) {

@@ -22,8 +22,8 @@ static inline struct ph_wal_index_entry *ph_wal_index_entry(const struct ph_page
 const struct ph_wal_index_entry *ph_wal_index_latest(const struct ph_pager *pager, ph_page_id page);
 
 static inline struct ph_page_version ph_wal_entry_version(const struct ph_wal_index_entry *entry) {
-    const ph_page_id in_wal = ph_page_in(PH_STREAM_WAL, entry->position);
-    return (struct ph_page_version){entry->checksum, entry->position ? in_wal : entry->page};
+    const ph_page_id in_wal = ph_page_in(PH_STREAM_WAL, entry->wal_position);
+    return (struct ph_page_version){entry->checksum, entry->wal_position ? in_wal : entry->page};
 }
 
 /* Appends an entry, which lookups ignore until it is accepted. */
@@ -32,5 +32,5 @@ bool ph_wal_index_add(struct ph_pager *pager, struct ph_wal_index_entry entry);
 /* Ends a transaction: accepts the entries from index `first` on, or drops them. It cannot fail. */
 void ph_wal_index_end(struct ph_pager *pager, size_t first, bool accepts);
 
-/* Empties the index, and sets the WAL's end to its start. */
+/* Empties the index, and sets the session's `wal_end` to 0. */
 void ph_wal_reset(struct ph_pager *pager);

@@ -39,7 +39,7 @@ static enum outcome fail_invalid(struct ph_pager *pager) {
     return FAILED;
 }
 
-/* Reads and indexes the contents behind a record's first page, and moves `position` past them. */
+/* Reads and indexes the contents after a record's first page, and moves `position` past them. */
 static enum outcome read_record(struct ph_pager *pager, struct ph_wal_record *record,
                                 uint64_t *position) {
     if (record->count > PH_WAL_RECORD_ENTRIES)
@@ -62,7 +62,7 @@ static enum outcome read_record(struct ph_pager *pager, struct ph_wal_record *re
         if (has_contents(*entry)) {
             if (ph_page_checksum(bytes++, entry->page) != entry->checksum)
                 return TORN;
-            indexed.position = (uint32_t)(*position)++;
+            indexed.wal_position = (uint32_t)(*position)++;
         }
         if (!ph_wal_index_add(pager, indexed))
             return FAILED;
@@ -101,13 +101,10 @@ static enum outcome read_transaction(struct ph_pager *pager, struct ph_wal_recor
     return INTACT;
 }
 
-/*
- * Finds out whether the torn transaction was once durable: the header says so, or a later one
- * follows, which could only begin after it.
- */
-static bool is_known_durable(struct ph_pager *pager, struct ph_wal_record *pages, bool *found) {
+/* Sets `found` if a transaction follows the torn one, which must then have been durable. */
+static bool search_for_later_transaction(struct ph_pager *pager, struct ph_wal_record *pages,
+                                         bool *found) {
     const uint64_t torn = pager->session.state.transaction + 1;
-    *found = pager->header.durable_transaction >= torn;
     uint64_t position = pager->session.wal_end;
     for (uint64_t end = position + SEARCH_PAGES; !*found;) {
         const uint64_t left = ph_min(end - position, capacity_after(pager, position));
@@ -134,15 +131,16 @@ static bool is_known_durable(struct ph_pager *pager, struct ph_wal_record *pages
 
 bool ph_wal_recover(struct ph_pager *pager) {
     struct ph_wal_record *record = pager->record.data;
+    ph_wal_reset(pager);
     pager->session.state = pager->header.state;
     enum outcome outcome;
     while ((outcome = read_transaction(pager, record)) == INTACT) {
     }
-    bool found = false;
-    if (outcome == FAILED || !is_known_durable(pager, record, &found))
+    bool was_durable = pager->header.durable_transaction > pager->session.state.transaction;
+    if (outcome == FAILED || !search_for_later_transaction(pager, record, &was_durable))
         return false;
     /* A reader tries once more, since the writer may only just have finished the transaction. */
-    if (found && (outcome = read_transaction(pager, record)) == TORN)
+    if (was_durable && (outcome = read_transaction(pager, record)) == TORN)
         return PH_DAMAGED(&pager->error, "transaction %lu in its log fails its checksum",
                           pager->session.state.transaction + 1);
     return outcome != FAILED && (ph_is_valid_length(&pager->header, pager->session.state.slices) ||
