@@ -134,7 +134,10 @@ void *phalloc_gc_base(const void *address, size_t *size);
  */
 int phalloc_gc_collect(void);
 
-/* No cycle begins or ends between these two. Pairs nest, and count for the whole process. */
+/*
+ * No cycle begins or ends between these two. Pairs nest, and count for the whole process. If the
+ * process has other threads, the last phalloc_gc_enable does any work that has fallen due.
+ */
 void phalloc_gc_disable(void);
 void phalloc_gc_enable(void);
 

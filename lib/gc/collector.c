@@ -7,6 +7,8 @@
 #include "lib/os/core/clock.h"
 #include "lib/os/vm/dead_stack.h"
 
+#include <sys/single_threaded.h>
+
 static struct ph_cycle cycle;
 static struct ph_pacer pacer = {.cycle = &cycle};
 static atomic_bool is_started;
@@ -165,6 +167,9 @@ void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
     const size_t before = pacer.inhibitors[inhibitor];
     pacer.inhibitors[inhibitor] = raises ? before + 1 : ph_excess(before, 1);
     ph_pacer_leave(&pacer);
+    /* Threads that disable the collector in turn could leave no moment for an allocation's poll. */
+    if (inhibitor == PH_INHIBIT_DISABLE && !raises && !__libc_single_threaded)
+        ph_pacer_poll(&pacer, 0);
 }
 
 struct ph_collector_config ph_collector_settings(void) {

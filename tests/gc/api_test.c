@@ -617,6 +617,29 @@ TEST(threads_use_every_call_at_once) {
     assert_in_range(finalized_in_threads, THREADS * ROUNDS * 9 / 10, THREADS * ROUNDS);
 }
 
+static void *wait_at(void *barrier) {
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+/* Another thread could disable the collector again before any allocation. */
+TEST(among_threads_an_overdue_cycle_runs_as_soon_as_it_is_enabled) {
+    if (!may_trace())
+        skip();
+    pthread_t thread;
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    assert_int_equal(pthread_create(&thread, NULL, wait_at, &barrier), 0);
+    collect();
+    phalloc_gc_disable();
+    const uint64_t cycles = statistics().cycles;
+    allocate_garbage(200 * MIB);
+    phalloc_gc_enable();
+    assert_true(statistics().cycles > cycles);
+    wait_at(&barrier);
+    pthread_join(thread, NULL);
+}
+
 int main(void) {
     phalloc_gc_get_settings(&defaults);
 #define ENTRY(test) cmocka_unit_test_teardown(test, restore_settings)
@@ -646,6 +669,7 @@ int main(void) {
         ENTRY(statistics_follow_the_heap),
         ENTRY(leaks_are_reported_only_in_their_own_mode),
         ENTRY(threads_use_every_call_at_once),
+        ENTRY(among_threads_an_overdue_cycle_runs_as_soon_as_it_is_enabled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
