@@ -5,7 +5,7 @@
 #include <signal.h>
 
 static void end_by_signal(int number) {
-    ph_tool_abandon_copy();
+    ph_tool_abandon_copy(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it only unlinks */
     (void)signal(number, SIG_DFL);
     (void)raise(number);
 }

@@ -109,13 +109,16 @@ static struct path find_path(size_t block, const char **root) {
     }
     hide_progress();
     struct path path = trace_back(block);
-    for (uint64_t past_end = 0; path.length && past_end <= 1; past_end++)
-        for (size_t index = 0; !*root && index < walk.progress->roots; index++)
+    for (uint64_t past_end = 0; path.length && past_end <= 1; past_end++) {
+        for (size_t index = 0; index < walk.progress->roots; index++) {
             if (ph_tool_block_at(walk.roots[index].root.address - past_end).offset ==
-                *step_of(&path, path.length - 1))
+                *step_of(&path, path.length - 1)) {
                 *root = walk.roots[index].root.name;
-    path.length = *root ? path.length : 0;
-    return path;
+                return path;
+            }
+        }
+    }
+    return (struct path){0};
 }
 
 static json_t *show_path(struct path path, const char *root) {

@@ -80,7 +80,7 @@ void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause);
 /* Returns whether the next step of marking or recollapsing must wait for the marker process. */
 bool ph_cycle_awaits_marker(const struct ph_cycle *cycle);
 
-/* Takes that step, if it need not wait. A pause leaves signals blocked, for the caller to admit. */
+/* Takes the next step, which must not await the marker. A pause leaves signals blocked. */
 void ph_cycle_step(struct ph_cycle *cycle);
 
 /* Sweeps about `slices`, or until about `bytes` are freed. Does nothing in another phase. */

@@ -12,7 +12,8 @@
  *
  * free pushes on the calling thread's bin, whichever arena owns the block. If the bin is full,
  * free.c has its oldest blocks flushed to their spans (span/flush.c), those of other arenas as
- * remote frees (span/remote_free.c). reclaim/purge.c then returns idle memory to the kernel.
+ * remote frees (span/remote_free.c). reclaim/purge.c then returns idle memory to the kernel. A
+ * thread that has no cache yet frees straight to the span.
  */
 #pragma once
 

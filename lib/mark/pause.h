@@ -2,7 +2,7 @@
  * A pause stops the program's threads, runs a job, and resumes them. Cycles and leak reports
  * (mark_pause.h) and commits all pause this way.
  *
- * The job runs with every allocator lock held, so no thread is stopped in a slow path of the heap.
+ * The job runs with every allocator lock held, so no thread is stopped while it holds one.
  * It runs with signals blocked and on the pause stack, which is not a root.
  */
 #pragma once

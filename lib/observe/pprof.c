@@ -26,7 +26,7 @@ struct message {
 static struct {
     struct ph_gzip gzip;
     ph_stack_tallies tallies;
-    PH_VECTOR(const struct ph_module *) modules; /* by their mappings' numbers, less one */
+    PH_VECTOR(const void *) modules; /* by their mappings' numbers, less one */
     PH_VECTOR(bool) wanted; /* for each site, whether its location is still to be written */
     struct ph_symbolizer names;
     struct ph_call_site calls[PH_MAX_FRAMES];

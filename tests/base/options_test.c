@@ -138,10 +138,10 @@ TEST(the_collectors_options_are_read_as_typed) {
     assert_int_equal(accepted("PHALLOC_GC= Collect\r").gc, PH_GC_COLLECT);
     assert_int_equal(accepted("PHALLOC_GC=on").gc, PH_GC_COLLECT);
     assert_int_equal(accepted("PHALLOC_GC='LEAKS'").gc, PH_GC_LEAKS);
-    assert_int_equal(accepted("PHALLOC_GC_GROWTH=50").gc_growth, 50);
-    assert_int_equal(accepted("PHALLOC_GC_GROWTH=250 %").gc_growth, 250);
-    assert_int_equal(accepted("PHALLOC_GC_GROWTH=12.5%").gc_growth, 12);
-    assert_int_equal(accepted("PHALLOC_GC_MIN=1.5 gb").gc_min, 3 * GIB / 2);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_GROWTH=50")).gc_growth, 50);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_GROWTH=250 %")).gc_growth, 250);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_GROWTH=12.5%")).gc_growth, 12);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_MIN=1.5 gb")).gc_min, 3 * GIB / 2);
     static const char *const bad[] = {
         "PHALLOC_GC=sweep",        "PHALLOC_GC_GROWTH=0",    "PHALLOC_GC_GROWTH=%",
         "PHALLOC_GC_GROWTH=1.5",   "PHALLOC_GC_GROWTH=1k",   "PHALLOC_GC_GROWTH=10001%",
@@ -162,13 +162,14 @@ TEST(barriers_and_their_pace_are_read_as_typed) {
                        ph_barrier_name(barrier));
         assert_int_equal(accepted(variable).gc_barrier, barrier);
     }
-    assert_int_equal(accepted("PHALLOC_GC_GENERATIONS=Yes").gc_generations, PH_GENERATIONS_ON);
-    assert_int_equal(accepted("PHALLOC_GC_GENERATIONS=0").gc_generations, PH_GENERATIONS_OFF);
-    assert_int_equal(accepted("PHALLOC_GC_PAUSE=10us").gc_pause, 10000);
-    assert_int_equal(accepted("PHALLOC_GC_PAUSE=' 2.5 MS'\r").gc_pause, 2500000);
-    assert_int_equal(accepted("PHALLOC_GC_PAUSE=10 seconds").gc_pause, 10000000000);
-    assert_int_equal(accepted("PHALLOC_GC_UTILIZATION=1").gc_utilization, 1);
-    assert_int_equal(accepted("PHALLOC_GC_UTILIZATION=99.9 %").gc_utilization, 99);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_GENERATIONS=Yes")).gc_generations,
+                     PH_GENERATIONS_ON);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_GENERATIONS=0")).gc_generations, PH_GENERATIONS_OFF);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_PAUSE=10us")).gc_pause, 10000);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_PAUSE=' 2.5 MS'\r")).gc_pause, 2500000);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_PAUSE=10 seconds")).gc_pause, 10000000000);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_UTILIZATION=1")).gc_utilization, 1);
+    assert_int_equal(HELD(accepted("PHALLOC_GC_UTILIZATION=99.9 %")).gc_utilization, 99);
     assert_int_equal(accepted("PHALLOC_GC_LOG=stderr").gc_log.kind, PH_DESTINATION_STDERR);
     assert_int_equal(accepted("PHALLOC_GC_LOG=gc-%p.log").gc_log.kind, PH_DESTINATION_FILE);
     assert_true(accepted("PHALLOC_GC_VERIFY=TRUE").gc_verify);

@@ -11,9 +11,10 @@
  * The order makes this sound. A pointer that was stored before (1) leads to a block that (2) has
  * put in the table, and (3) sees it. A later store leaves its page dirty for the next round.
  *
- * Once rounds are short, or stop getting shorter, the next round is made in a pause, together with
- * the registers and the untracked roots. If that pause passes its deadline, the program resumes and
- * the rounds go on. The last attempt has no deadline.
+ * Once rounds are short, or stop getting shorter, a pause syncs the table and scans the dirty
+ * pages, the registers and the untracked roots. If that pause passes its deadline, the program
+ * resumes, the marker process scans the rest, and the rounds go on. The last attempt has no
+ * deadline.
  *
  * A major cycle starts by unmarking every block. A minor cycle does not: what the last cycle marked
  * is the old generation, and the pages that have been written since are the remembered set.

@@ -64,8 +64,9 @@ struct ph_list {
     ph_slice first, last;
 };
 
+/* A span that has filled up is unavailable until a quarter of it is free. */
 enum ph_span_state {
-    PH_RUN_UNAVAILABLE, /* a span under a quarter free or between owners; a live large block */
+    PH_RUN_UNAVAILABLE, /* such a span, one between owners, or a live large block */
     PH_SPAN_PARTIAL,    /* on its class's partial list */
     PH_SPAN_SPARSE,     /* partial, and may have empty pages: also on the arena's sparse list */
     PH_SPAN_EMPTY,      /* on its class's empty list and the arena's */

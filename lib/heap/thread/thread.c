@@ -11,8 +11,8 @@
 enum {
     /*
      * libc frees a few blocks after a thread's last key destructor has run. If those frees attached
-     * the thread, nothing would detach it. Until then a freed block also goes back to its span, so
-     * one handed over by another thread is not reused in a cache line that the two would share.
+     * the thread, nothing would detach it. An unattached thread also frees straight to the span, so
+     * a block handed over by another thread is not reused in a cache line that the two share.
      */
     FREES_BEFORE_ATTACHING = 64,
     ENTRY_BYTES = PH_CACHE_ENTRIES * sizeof(void *),

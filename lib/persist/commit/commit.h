@@ -1,8 +1,9 @@
 /*
  * A commit makes the heap, as it is at one instant, the durable contents of its file.
  *
- * The file is mapped privately, so the program's writes never reach it by themselves. With the
- * commit lock held throughout, a commit:
+ * Each page has a fixed place in the file, its BASE PAGE, which is mapped privately. A write by the
+ * program therefore makes a PRIVATE COPY, which is PENDING until a commit writes it to the file.
+ * With the commit lock held throughout, a commit:
  *
  *   1. Takes every allocator lock and stops the other threads (commit_pause.h).
  *   2. Asks the kernel which pages have been written since the last commit (changes.h).

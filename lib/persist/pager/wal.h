@@ -29,7 +29,8 @@ bool ph_wal_put_table(struct ph_pager *pager, ph_page_id page, const void *bytes
 /* Puts the cache's dirty pages, which stay marked as dirty. */
 bool ph_wal_put_dirty(struct ph_pager *pager, const struct ph_page_cache *cache);
 
-/* Makes the transaction durable if `keeps`, or else drops it. `slices` is the data's length. */
+/* Makes the transaction durable if `keeps`, or drops it. If it changes the heap, `slices` is the
+ * heap's new length. */
 bool ph_wal_end(struct ph_pager *pager, bool keeps, uint64_t slices);
 
 /* Reads and checks the WAL of a header that was just read, and rebuilds the WAL index. */
