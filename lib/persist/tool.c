@@ -275,11 +275,9 @@ bool ph_tool_copy(const char *snapshot, const char *path, ph_tool_progress *prog
 
 /* Snapshots. */
 
-bool ph_tool_snapshots(bool measures, struct ph_tool_snapshots *list) {
-    struct ph_pager *pager = tool.view.pager;
+static bool list_snapshots(struct ph_pager *pager, bool measures, struct ph_tool_snapshots *list) {
     const uint64_t *bytes = NULL;
-    if (!WITH_PAGER(ph_snapshots_load(pager) &&
-                    (!measures || (bytes = ph_history_exclusive_bytes(pager)))))
+    if (!ph_snapshots_load(pager) || (measures && !(bytes = ph_history_exclusive_bytes(pager))))
         return false;
     list->count = ph_snapshot_count(pager);
     list->next_number = pager->session.state.transaction + 1;
@@ -288,6 +286,10 @@ bool ph_tool_snapshots(bool measures, struct ph_tool_snapshots *list) {
             (struct ph_tool_snapshot){*ph_snapshot_at(pager, index), bytes ? bytes[index] : 0,
                                       ph_snapshot_is_in_use(pager, index)};
     return true;
+}
+
+bool ph_tool_snapshots(bool measures, struct ph_tool_snapshots *list) {
+    return WITH_PAGER(list_snapshots(tool.view.pager, measures, list));
 }
 
 bool ph_tool_create_snapshot(const char *name) {

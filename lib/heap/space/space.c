@@ -104,6 +104,7 @@ static enum ph_map_result map_slices(struct ph_space *space, size_t from, size_t
 
 enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *backing,
                                    uintptr_t base, ph_slice slices) {
+    PH_ASSERT(space->backing);
     ph_lock(&space->lock);
     space->backing = backing;
     space->is_strict = space->maps_file = true;

@@ -181,6 +181,7 @@ static struct ph_collection *prepare(struct ph_persistent *heap, struct ph_error
     ph_collection_stop(heap, false);
     collection->heap = collection->marker.view.heap = heap;
     collection->is_resumed = collection->is_sweeping = false;
+    collection->error.code = 0;
     return collection;
 }
 
