@@ -68,13 +68,13 @@ bool ph_collector_work(uint64_t nanoseconds) {
         return false;
     const uint64_t arrival = ph_now();
     ph_pacer_enter(&pacer);
-    if (nanoseconds && ph_cycle_can_begin(&cycle) && is_soon_due(nanoseconds))
-        ph_cycle_begin(&cycle, PH_CAUSE_GROWTH);
-    /* Any time above zero makes some progress, even if waiting for the lock has used it up. */
-    const uint64_t end = ph_max(arrival + ph_min(nanoseconds, UINT64_MAX - arrival),
-                                nanoseconds ? ph_now() + PH_MIN_QUANTUM : 0);
-    ph_pacer_mark_until(&pacer, end);
-    ph_pacer_sweep_until(&pacer, end);
+    if (nanoseconds) {
+        if (ph_cycle_can_begin(&cycle) && is_soon_due(nanoseconds))
+            ph_cycle_begin(&cycle, PH_CAUSE_GROWTH);
+        const uint64_t end = arrival + ph_min(nanoseconds, UINT64_MAX - arrival);
+        ph_pacer_mark_until(&pacer, end);
+        ph_pacer_sweep_until(&pacer, end);
+    }
     const bool has_more = cycle.phase == PH_PHASE_SWEEPING || ph_pacer_has_steps(&pacer);
     ph_pacer_leave(&pacer);
     return has_more;

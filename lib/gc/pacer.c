@@ -121,11 +121,10 @@ static bool take_step(struct ph_cycle *cycle, struct assist *assist, uint64_t no
     return true;
 }
 
-static void take_steps(struct ph_pacer *pacer, struct assist *assist) {
+static void take_steps(struct ph_pacer *pacer, struct assist *assist, uint64_t now) {
     struct ph_cycle *cycle = pacer->cycle;
     const uint64_t number = cycle->number;
-    while (ph_pacer_has_steps(pacer) && cycle->number == number) {
-        const uint64_t now = ph_now();
+    for (; ph_pacer_has_steps(pacer) && cycle->number == number; now = ph_now()) {
         if (now >= assist->end || !take_step(cycle, assist, now))
             return;
         /* Admitting signals releases the lock, so anything may have changed afterwards. */
@@ -137,7 +136,10 @@ static void take_steps(struct ph_pacer *pacer, struct assist *assist) {
 void ph_pacer_mark_until(struct ph_pacer *pacer, uint64_t end) {
     atomic_store_explicit(&pacer->exempt_below, pacer->cycle->plan.schedule.throttle,
                           memory_order_relaxed);
-    take_steps(pacer, &(struct assist){ph_now(), end, .donates_until = end, .is_requested = true});
+    /* The first step is judged by this same reading, so that a slow clock cannot prevent it. */
+    const uint64_t now = ph_now();
+    end = ph_max(end, now + PH_MIN_QUANTUM);
+    take_steps(pacer, &(struct assist){now, end, .donates_until = end, .is_requested = true}, now);
     atomic_store_explicit(&pacer->exempt_below, 0, memory_order_relaxed);
 }
 
@@ -170,7 +172,7 @@ static void assist_marking(struct ph_pacer *pacer, struct assist *assist, enum p
     /* Threads that get the lock between two steps must not take the same time again. */
     const uint64_t next_assist_at = pacer->next_assist_at;
     pacer->next_assist_at = assist->end;
-    take_steps(pacer, assist);
+    take_steps(pacer, assist, ph_now());
     pacer->next_assist_at = next_assist_at;
 }
 
@@ -190,8 +192,9 @@ static void assist_sweep(struct ph_pacer *pacer, size_t size) {
 }
 
 void ph_pacer_sweep_until(struct ph_pacer *pacer, uint64_t end) {
-    while (pacer->cycle->phase == PH_PHASE_SWEEPING && ph_now() < end)
+    do
         ph_cycle_sweep(pacer->cycle, SWEEP_SLICES, SWEEP_POLLS * PH_POLL_BYTES);
+    while (pacer->cycle->phase == PH_PHASE_SWEEPING && ph_now() < end);
 }
 
 /* One assist. */

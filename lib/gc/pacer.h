@@ -45,7 +45,9 @@ void ph_pacer_leave(struct ph_pacer *pacer);
 /* Returns whether marking or recollapsing is under way and not disabled. */
 bool ph_pacer_has_steps(const struct ph_pacer *pacer);
 
-/* Takes such steps on request until time `end`. May release the lock after a pause or donation. */
+/*
+ * These two work on request until time `end`, and make some progress even if that has passed. The
+ * first takes such steps, and may release the lock after a pause or a donation.
+ */
 void ph_pacer_mark_until(struct ph_pacer *pacer, uint64_t end);
-
 void ph_pacer_sweep_until(struct ph_pacer *pacer, uint64_t end);

@@ -1,5 +1,6 @@
-/* Cycles when memory is short, and when the kernel refuses what the collector's tables need. */
+/* Cycles when memory is short, and when the kernel refuses memory for tables or answers slowly. */
 #include "lib/os/core/syscall.h"
+#include "tests/gc/paced.h"
 #include "tests/gc/probe.h"
 
 #include <stdarg.h>
@@ -54,6 +55,7 @@ PROBE(threads_that_take_what_a_cycle_freed_do_not_fail_its_caller) {
 }
 
 static _Atomic size_t calls, refused_from, refused_count;
+static atomic_bool clock_is_slow;
 
 /* The library maps, moves and advises on all of its memory through this function of libc's. */
 long syscall(long number, ...) {
@@ -63,6 +65,8 @@ long syscall(long number, ...) {
     for (size_t index = 0; index < LENGTH(values.value); index++)
         values.value[index] = va_arg(arguments, uintptr_t);
     va_end(arguments);
+    if (number == SYS_clock_gettime && clock_is_slow)
+        PH_RAW_SYSCALL(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000});
     const bool is_for_memory =
         number == SYS_mmap || number == SYS_mremap || number == SYS_munmap || number == SYS_madvise;
     const long result = is_for_memory && calls++ - refused_from < refused_count
@@ -72,6 +76,20 @@ long syscall(long number, ...) {
         return result;
     errno = (int)-result;
     return -1;
+}
+
+/* In a sandbox, reading the clock can take longer than the time that the program has to spare. */
+PROBE(the_shortest_calls_for_work_finish_a_cycle_however_slow_the_clock) {
+    if (!has_setting("PHALLOC_GC_BARRIER", "snapshot") &&
+        !has_setting("PHALLOC_GC_BARRIER", "dirty-pages"))
+        skip_scenario();
+    collect();
+    begin_cycle();
+    const uint64_t cycles = cycles_done();
+    clock_is_slow = true;
+    for (int calls_left = 20000; phalloc_gc_work(1); calls_left--)
+        CHECK(calls_left > 0);
+    CHECK(cycles_done() > cycles);
 }
 
 enum { NODES = 20000, WATCHED_NODES = 300 };

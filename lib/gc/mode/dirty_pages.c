@@ -138,9 +138,10 @@ static void clear_some_pages(void *argument, uintptr_t stack_pointer) {
     (void)stack_pointer;
     struct ph_marking *marking = argument;
     const uint64_t end = ph_now() + PH_MIN_QUANTUM;
-    enum ph_clear_result result = PH_CLEARED_SOME;
-    while (result == PH_CLEARED_SOME && ph_now() < end)
+    enum ph_clear_result result;
+    do
         result = ph_dirty_set_test_and_clear(&state.dirty_set, rounds.is_initial);
+    while (result == PH_CLEARED_SOME && ph_now() < end);
     if (result == PH_CLEARED_SOME)
         return;
     if (result == PH_CLEAR_NO_MEMORY ||
