@@ -54,6 +54,8 @@ core_sources += \
 	lib/os/core/syscall.h \
 	lib/os/core/vector.h \
 	lib/os/file/descriptor.c lib/os/file/descriptor.h \
+	lib/os/file/proc.c lib/os/file/proc.h \
+	lib/os/vm/footprint.c lib/os/vm/footprint.h \
 	policies/arithmetic.h \
 	policies/heap/allowance.h \
 	policies/heap/borrowing.h \
@@ -80,7 +82,6 @@ library_sources += \
 	lib/os/file/child_liveness.c lib/os/file/child_liveness.h \
 	lib/os/file/file.c lib/os/file/file.h \
 	lib/os/file/file_lock.c lib/os/file/file_lock.h \
-	lib/os/file/proc.c lib/os/file/proc.h \
 	lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
 	lib/os/kernel_roots/queued_bytes.c lib/os/kernel_roots/queued_bytes.h \
 	lib/os/process/background.c lib/os/process/background.h \
@@ -106,7 +107,6 @@ library_sources += \
 	lib/os/stop/trampoline_x86_64.c \
 	lib/os/stop/world.h \
 	lib/os/vm/dead_stack.c lib/os/vm/dead_stack.h \
-	lib/os/vm/footprint.c lib/os/vm/footprint.h \
 	lib/os/vm/inherit.c lib/os/vm/inherit.h \
 	lib/os/vm/mangling.c lib/os/vm/mangling.h \
 	lib/os/vm/maps.c lib/os/vm/maps.h \

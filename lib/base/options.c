@@ -3,6 +3,7 @@
 #include "lib/base/locks.h"
 
 #include "lib/os/core/output.h"
+#include "lib/os/vm/footprint.h"
 #include "policies/arithmetic.h"
 
 #include <limits.h>
@@ -72,17 +73,6 @@ static bool parse_idle_trim(struct ph_text value, struct ph_options *options) {
     if (!ph_text_is(value, ON))
         return parse_interval(value, &options->idle_trim);
     options->idle_trim = 5 * PH_SECOND;
-    return true;
-}
-
-static bool parse_limit(struct ph_text value, struct ph_options *options) {
-    size_t size = 0;
-    /* "1" is someone switching the limit on, and a limit of one byte would stop the program. */
-    if (ph_text_is(value, ON))
-        return false;
-    if (!ph_text_is(value, "unlimited|" OFF) && !ph_text_to_size(value, &size))
-        return false;
-    options->limit = size == 0 ? PH_OPTION_UNSET : size;
     return true;
 }
 
@@ -178,8 +168,12 @@ static bool parse_number(struct ph_text value, size_t least, size_t most, size_t
     return true;
 }
 
+static bool has_percent_sign(struct ph_text value) {
+    return value.start[value.length - 1] == '%';
+}
+
 static bool parse_percentage(struct ph_text value, size_t most, _Atomic size_t *percent) {
-    const bool has_sign = value.start[value.length - 1] == '%';
+    const bool has_sign = has_percent_sign(value);
     value.length -= has_sign;
     value = ph_text_trim(value);
     /* A fraction of one percent makes no difference. Without the sign, 1.5 may be meant as a
@@ -191,6 +185,20 @@ static bool parse_percentage(struct ph_text value, size_t most, _Atomic size_t *
     if (!parse_number(value, 1, most, &number))
         return false;
     *percent = number;
+    return true;
+}
+
+static bool parse_limit(struct ph_text value, struct ph_options *options) {
+    size_t size = 0;
+    _Atomic size_t percent = 0;
+    /* "1" is someone switching the limit on, and a limit of one byte would stop the program. */
+    if (ph_text_is(value, ON))
+        return false;
+    if (has_percent_sign(value) && parse_percentage(value, 100, &percent))
+        size = ph_memory_limit() / 100 * percent;
+    else if (!ph_text_is(value, "unlimited|" OFF) && !ph_text_to_size(value, &size))
+        return false;
+    options->limit = size == 0 ? PH_OPTION_UNSET : size;
     return true;
 }
 

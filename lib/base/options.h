@@ -33,7 +33,7 @@
       "The most empty memory to keep for reuse")                                                   \
     X(PHALLOC_IDLE_TRIM, idle_trim, fixed, "off, on or a time from 10ms, such as 30s", "off",      \
       "How long to be idle before returning all empty memory")                                     \
-    X(PHALLOC_LIMIT, limit, live, "off or a size such as 512M or 1.5GiB", "off",                   \
+    X(PHALLOC_LIMIT, limit, live, "off, a size such as 1.5GiB, or 1% to 100%", "off",              \
       "The heap size past which allocation fails")                                                 \
     X(PHALLOC_CHECKS, checks, fixed, "basic or strict", "basic",                                   \
       "How hard to look for a bad free")                                                           \

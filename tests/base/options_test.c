@@ -1,4 +1,5 @@
 #include "lib/base/options.h"
+#include "lib/os/vm/footprint.h"
 #include "tests/capture.h"
 
 #include <stdio.h>
@@ -134,6 +135,14 @@ TEST(sizes_are_read_as_typed) {
     assert_int_equal(HELD(accepted("PHALLOC_LIMIT=9223372036854775807")).limit, PTRDIFF_MAX);
 }
 
+TEST(a_limit_may_be_a_share_of_the_memory_that_the_process_may_use) {
+    const size_t all = ph_memory_limit();
+    assert_in_range(HELD(accepted("PHALLOC_LIMIT=100%")).limit, all - 100, all);
+    assert_in_range(HELD(accepted("PHALLOC_LIMIT=50%")).limit, all / 2 - 100, all / 2);
+    assert_in_range(HELD(accepted("PHALLOC_LIMIT=' 25.5 %'")).limit, all / 4 - 100, all / 4);
+    assert_int_equal(HELD(accepted("PHALLOC_LIMIT=50")).limit, 50);
+}
+
 TEST(the_collectors_options_are_read_as_typed) {
     assert_int_equal(accepted("PHALLOC_GC= Collect\r").gc, PH_GC_COLLECT);
     assert_int_equal(accepted("PHALLOC_GC=on").gc, PH_GC_COLLECT);
@@ -242,6 +251,10 @@ TEST(a_bad_value_is_named_and_changes_nothing) {
         "PHALLOC_LIMIT=12Q",
         "PHALLOC_LIMIT=0x1000",
         "PHALLOC_LIMIT=1",
+        "PHALLOC_LIMIT=%",
+        "PHALLOC_LIMIT=0%",
+        "PHALLOC_LIMIT=101%",
+        "PHALLOC_LIMIT=5M%",
         "PHALLOC_LIMIT=\"1M",
         "PHALLOC_LIMIT=9223372036854775808",
         "PHALLOC_RETAIN=8388608T",

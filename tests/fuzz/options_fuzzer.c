@@ -1,5 +1,6 @@
 /* Reads an arbitrary variable, and compares any size or time in it with what libc reads. */
 #include "lib/base/options.h"
+#include "lib/os/vm/footprint.h"
 #include "tests/heap/support/require.h"
 
 #include <ctype.h>
@@ -28,6 +29,11 @@ long __wrap_syscall(long number, int descriptor, const char *bytes, size_t lengt
         REQUIRE(!iscntrl((unsigned char)bytes[index]));
     lines_written++;
     return (long)length;
+}
+
+/* Stands in for the real function, whose system calls the wrapper would refuse. */
+size_t ph_memory_limit(void) {
+    return (size_t)1 << 30;
 }
 
 static bool are_equal(const struct ph_options *a, const struct ph_options *b) {
