@@ -101,6 +101,27 @@ ISOLATED_TEST(sparse_blocks_stay_sparse_whatever_the_systems_mode) {
     assert_int_equal(kernel.huge_requests, 0);
 }
 
+/* Writes only the first `head` and the last `tail` bytes of each block. */
+static void grow_by_the_ends(size_t size, size_t head, size_t tail) {
+    for (size_t grown = 0; grown < GROWTH; grown += size) {
+        char *block = allocate(size);
+        memset(block, 1, head);
+        memset(block + size - tail, 1, tail);
+    }
+}
+
+ISOLATED_TEST(stacks_get_no_huge_pages) {
+    for (size_t size = 256 * PH_KIB; size <= 8 * PH_MIB; size *= 2)
+        grow_by_the_ends(size, 0, size / 2 + PH_SLICE_SIZE);
+    assert_int_equal(kernel.huge_requests, 0);
+}
+
+ISOLATED_TEST(blocks_with_only_a_header_and_a_trailer_get_no_huge_pages) {
+    for (size_t size = 256 * PH_KIB; size <= 8 * PH_MIB; size *= 2)
+        grow_by_the_ends(size, 72 * PH_KIB, 72 * PH_KIB);
+    assert_int_equal(kernel.huge_requests, 0);
+}
+
 ISOLATED_TEST(a_huge_sparse_block_stays_sparse_in_a_dense_heap) {
     allocate_batch(256, GROWTH / 2);
     allocate_batch(PH_MIB, GROWTH / 2);

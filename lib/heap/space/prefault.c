@@ -11,8 +11,8 @@ enum { SMALL_PAGE_SIZE = 4096 };
 #define PROBE_DELAY PH_MIB
 
 /*
- * A PROBE leaves a slice's worth of a fresh block for the program to fault in, and later asks the
- * kernel whether the program has. Each thread has at most one waiting.
+ * A PROBE leaves the last slice's worth of a fresh block for the program to fault in, and later
+ * asks the kernel whether the program has. Each thread has at most one waiting.
  */
 
 /* Returns the thread's probe, or for NULL an unused entry. Returns NULL if there is none. */
@@ -40,13 +40,31 @@ static bool start_probe(struct ph_space *space, struct ph_fresh_range fresh,
     struct ph_density_probe *probe = probe_of(space, NULL);
     if (!probe)
         probe = &space->probes[space->evicted_probes++ % PH_DENSITY_PROBES];
-    *probe = (struct ph_density_probe){(uintptr_t)address, hint->block_size, thread, 0};
+    *probe = (struct ph_density_probe){
+        .address = (uintptr_t)address,
+        .bytes_below = (size_t)(address - ph_slice_address(space, fresh.from)),
+        .block_size = hint->block_size,
+        .thread = thread,
+    };
     return true;
 }
 
+/*
+ * Looks at the end, middle and start of a block's fresh part. A buffer that is partly filled lacks
+ * the first of these, a header with a trailer the second, and a stack that grows downwards the
+ * third.
+ */
+static bool seems_dense(const struct ph_density_probe *probe) {
+    char *const last = (char *)probe->address;
+    const size_t below = probe->bytes_below;
+    return ph_seems_touched(last, PH_SLICE_SIZE) &&
+           (below <= PH_SLICE_SIZE ||
+            ph_seems_touched(last - ph_round_down(below / 2, SMALL_PAGE_SIZE), PH_SLICE_SIZE)) &&
+           (!below || ph_seems_touched(last - below, PH_SLICE_SIZE));
+}
+
 static void finish_probe(struct ph_space *space, struct ph_density_probe *probe) {
-    ph_density_note_probe(&space->density, probe->block_size,
-                          ph_seems_touched((void *)probe->address, PH_SLICE_SIZE));
+    ph_density_note_probe(&space->density, probe->block_size, seems_dense(probe));
     *probe = (struct ph_density_probe){0};
 }
 

@@ -218,7 +218,8 @@ struct ph_space {
     bool defers_unmap;            /* see ph_mapping_defer_unmap */
     uint64_t remaps, huge_page_bytes;
     struct ph_density_probe {
-        uintptr_t address; /* of a slice's worth of memory, or 0 */
+        uintptr_t address;  /* of the block's last slice's worth, or 0 */
+        size_t bytes_below; /* of the block, that were fresh and lie below that address */
         size_t block_size;
         const void *thread;  /* the one that allocated it */
         size_t growth_since; /* by that thread */
