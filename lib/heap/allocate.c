@@ -33,6 +33,8 @@ struct retries {
  * After a failed attempt: collects garbage and gives up all idle memory. Other threads may take
  * what a cycle frees, so this may be repeated while each cycle frees more than `size`. Returns
  * false, with errno ENOMEM, when it is time to give up.
+ *
+ * A program that evicts from a cache of its own fails often, so only a cycle walks the heap here.
  */
 static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct retries *retries) {
     const uint64_t before = retries->reclaimed;
@@ -50,9 +52,26 @@ static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct re
     }
     ph_lock_allocator();
     ph_thread_close_caches();
-    ph_purge_all(space, 0);
+    ph_purge_idle(space, 0);
     ph_mapping_shrink(space);
     ph_unlock_allocator();
+    return true;
+}
+
+/* As prepare_retry, and then looks for a free block of the class in every span. */
+static PH_COLD bool prepare_small_retry(struct ph_heap_destination to, size_t size_class,
+                                        struct retries *retries) {
+    if (!prepare_retry(to.space, 0, retries))
+        return false;
+    const struct ph_cache *cache = to.arena ? NULL : ph_own_cache(to.space, to.kind);
+    struct ph_arena *arena = cache      ? cache->arena
+                             : to.arena ? to.arena
+                                        : ph_fallback_arena(to.space, to.kind);
+    if (arena) {
+        ph_lock_allocator();
+        ph_arena_take_last_room(arena, size_class);
+        ph_unlock_allocator();
+    }
     return true;
 }
 
@@ -134,7 +153,9 @@ void *ph_allocate_from_arena(size_t size, size_t alignment, unsigned flags, stru
     void *block;
     while (PH_UNLIKELY(!(block = is_large ? try_large(to, size, alignment, flags)
                                           : try_small(to, size, alignment, flags))))
-        if (flags & PH_NO_RETRY || !prepare_retry(space, is_large ? size : 0, &retries))
+        if (flags & PH_NO_RETRY ||
+            !(is_large ? prepare_retry(space, size, &retries)
+                       : prepare_small_retry(to, ph_class_of_aligned(size, alignment), &retries)))
             return NULL;
     after_allocation(space, 0);
     if (is_large && ph_is_sampled(to))

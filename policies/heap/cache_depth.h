@@ -1,10 +1,12 @@
 /*
  * How many blocks a thread's bin holds (its DEPTH), and how many move in a refill or a flush.
  *
- * A bin opens shallow, so that a class used once or twice costs little, and takes its default depth
- * at its next refill or flush. It deepens further when it has to fetch again what it has just
- * flushed, provided that a permitted depth would have avoided both. A long run of frees undoes
- * that growth, because every cached block pins a page that the program has finished with.
+ * A class that is used a few times should cost little. So a bin opens only once its misses have
+ * paid for a block, opens shallow, and takes its default depth at its next refill or flush.
+ *
+ * A bin deepens further when it has to fetch again what it has just flushed, provided that a
+ * permitted depth would have avoided both. A long run of frees undoes that growth, because every
+ * cached block pins a page that the program has finished with.
  *
  * In these functions, `flushed` counts the blocks flushed since the bin's last refill.
  */
@@ -19,7 +21,14 @@ enum {
     /* Most regions are small and brief, so their bins start shallow, and double as needed. */
     PH_INITIAL_REGION_DEPTH = 32,
     PH_MAX_REGION_DEPTH = 512,
+    /* About as many bytes as can be faulted in for the cost of one slow path. */
+    PH_BYTES_PER_MISS = 512,
 };
+
+/* No other thread can use a cached block, so a thread earns its first by calls to a closed bin. */
+static inline bool ph_depth_is_earned(size_t misses, size_t block_size) {
+    return misses * PH_BYTES_PER_MISS >= block_size;
+}
 
 /*
  * Returns the bytes of growth that a thread earns by a refill which more depth would have avoided.
@@ -27,7 +36,7 @@ enum {
  * before it. Larger blocks cost more, since they move more spans.
  */
 static inline size_t ph_depth_credit(size_t flushed, size_t block_size) {
-    return 512 + flushed * ph_min(block_size / 64, 512);
+    return PH_BYTES_PER_MISS + flushed * ph_min(block_size / 64, PH_BYTES_PER_MISS);
 }
 
 /* Returns how many more bytes a thread's bins may grow by, beyond their default depths. */

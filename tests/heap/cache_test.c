@@ -151,10 +151,24 @@ ISOLATED_TEST(the_stack_is_long_enough_for_every_segment_of_every_bin) {
     assert_in_range(entries, 1, PH_CACHE_ENTRIES);
 }
 
+ISOLATED_TEST(a_larger_block_is_cached_only_once_its_class_has_been_used_often) {
+    for (size_t size = 8 * PH_KIB; size <= PH_CLASS_MAX_SIZE; size *= 2) {
+        swing(size, 1, 4);
+        assert_int_equal(count_heap().cached_blocks, 0);
+        swing(size, 1, (int)(size / PH_BYTES_PER_MISS));
+        const size_t calls = slow_calls();
+        swing(size, 1, 100);
+        assert_int_equal(slow_calls(), calls);
+        ph_cache_close(ph_thread_cache);
+    }
+    check_heap();
+}
+
 ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const size_t size = ph_classes[size_class].size;
         const size_t most = ph_min(ph_depth_max(size), 2 * PH_MIB / size);
+        swing(size, 1, (int)(size / PH_BYTES_PER_MISS));
         for (size_t blocks = 1; blocks <= most; blocks += 1 + blocks / 2)
             swing(size, blocks, 3);
         /* This returns the bin's growth, but not its segment of the entries. */

@@ -40,6 +40,13 @@ ISOLATED_TEST(a_free_repeated_at_once_is_caught_at_once) {
     }
 }
 
+ISOLATED_TEST(a_free_repeated_after_another_class_has_needed_a_span_is_caught) {
+    void *block = allocate(4 * PH_KIB);
+    release(block);
+    allocate(100);
+    assert_aborts(release, block, ALREADY_FREE);
+}
+
 ISOLATED_TEST(a_free_repeated_much_later_is_caught_when_the_bitmap_sees_it) {
     const struct batch batch = allocate_batch(32, 40 * 32UL);
     for (size_t index = 0; index < batch.count; index += 2)

@@ -136,3 +136,17 @@ ISOLATED_TEST(a_large_block_that_comes_and_goes_settles_in_one_place) {
     assert_in_range(count_heap().releases, 1, 5);
     assert_in_range(ph_slice_bytes(ph_slice_count(space)), 200 * PH_MIB, 300 * PH_MIB);
 }
+
+ISOLATED_TEST(threads_that_take_turns_fill_the_spans_that_earlier_ones_left_half_empty) {
+    enum { THREADS = 40, SURVIVOR_PERIOD = 50, JOB_BYTES = 2 * PH_MIB };
+    for (int thread = 0; thread < THREADS; thread++) {
+        become_new_thread();
+        const struct batch batch = allocate_batch(64, JOB_BYTES);
+        thin_out(batch, SURVIVOR_PERIOD);
+        free(batch.blocks);
+        kernel.now += 2 * PH_MILLISECOND; /* so that earlier threads count as quiet */
+    }
+    assert_in_range(ph_slice_bytes(ph_load(&space->taken_slices)), JOB_BYTES,
+                    THREADS * JOB_BYTES / 4);
+    check_heap();
+}

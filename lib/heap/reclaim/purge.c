@@ -180,9 +180,8 @@ void ph_purge_if_due(struct ph_space *space, size_t effort) {
     ph_purge_if_requested(space);
 }
 
-size_t ph_purge_all(struct ph_space *space, size_t keep) {
+void ph_purge_idle(struct ph_space *space, size_t keep) {
     ph_assert_held(&space->lock);
-    const size_t before = space->released_bytes;
     ph_remote_drain_all(space);
     for (struct ph_arena *arena = ph_first_arena(space); arena;
          arena = ph_next_of_all_arenas(space, arena)) {
@@ -191,12 +190,17 @@ size_t ph_purge_all(struct ph_space *space, size_t keep) {
         purge_sparse_spans(arena, SIZE_MAX);
         ph_arena_publish_idle(arena);
     }
+    purge(space, keep);
+}
+
+size_t ph_purge_all(struct ph_space *space, size_t keep) {
+    const size_t before = space->released_bytes;
+    ph_purge_idle(space, keep);
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
         if (!ph_is_span(run.tag))
             continue;
         struct ph_run_info *span = ph_run_info(space, run.first);
         note_release(space, ph_span_release_pages(space, span, ph_span_empty_pages(space, span)));
     }
-    purge(space, keep);
     return space->released_bytes - before;
 }

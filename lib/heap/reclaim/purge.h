@@ -26,5 +26,8 @@ static inline void ph_unlock_purge(struct ph_space *space) {
 /* Brings the budget up to date and returns it. Needs the purge lock. */
 size_t ph_purge_update_budget(struct ph_space *space);
 
-/* With every allocator lock: releases empty pages down to `keep` bytes. Returns the amount. */
+/* With every allocator lock: releases idle memory down to `keep` bytes. */
+void ph_purge_idle(struct ph_space *space, size_t keep);
+
+/* As ph_purge_idle, then walks the heap to release every span's empty pages. Returns the amount. */
 size_t ph_purge_all(struct ph_space *space, size_t keep);

@@ -103,6 +103,9 @@ static void add_taken(struct ph_space *space, size_t tag, size_t change) {
     ph_add_locked(&space->taken_slices, change);
     if (tag == PH_TAG_LARGE)
         ph_add_locked(&space->large_slices, change);
+    const size_t taken = ph_load(&space->taken_slices), ran_out_at = ph_load(&space->ran_out_at);
+    if (ran_out_at && (taken < ran_out_at / 2 || taken > ran_out_at * 2))
+        atomic_store_explicit(&space->ran_out_at, 0, memory_order_relaxed);
 }
 
 /* Makes slices `from` up to `to` the end of the run that starts at `first`. */

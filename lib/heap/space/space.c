@@ -142,6 +142,7 @@ void ph_space_detach(struct ph_space *space) {
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
     space->growth_of_caches = space->taken_slices = space->large_slices = space->mapped_slices = 0;
     space->metadata_end = space->span_end = space->high_water = 0;
+    space->ran_out_at = 0;
     memset(space->probes, 0, sizeof space->probes);
     memset(space->pools, 0, sizeof space->pools);
 }

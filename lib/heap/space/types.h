@@ -64,7 +64,7 @@ struct ph_list {
     ph_slice first, last;
 };
 
-/* A span that has filled up is unavailable until a quarter of it is free. */
+/* A span that has filled up is unavailable until a quarter of it is free (but see ran_out_at). */
 enum ph_span_state {
     PH_RUN_UNAVAILABLE, /* such a span, one between owners, or a live large block */
     PH_SPAN_PARTIAL,    /* on its class's partial list */
@@ -185,6 +185,12 @@ struct ph_space {
     bool is_strict;                   /* set at start-up, or while the space has no blocks */
     bool maps_file; /* new and released pages may hold the file's data instead of zeroes */
 
+    /*
+     * taken_slices when a request for a small block failed, or 0 once that total has halved or
+     * doubled. Until then one free block makes a full span available. Under `lock`; read relaxed.
+     */
+    _Atomic size_t ran_out_at;
+
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
     _Atomic(struct ph_cache *) caches;        /* only ever added to, under the registry's lock */
     atomic_bool zeroes_by_writing;            /* the last zero-page probe's result; relaxed */
@@ -252,6 +258,9 @@ struct ph_arena {
     _Atomic size_t idle_bytes;     /* in empty runs, and in sparse or queued spans; relaxed */
     _Atomic size_t published_idle; /* its share of the space's idle_bytes; relaxed */
     _Atomic size_t allowance;      /* policies/heap/allowance.h; written under the lock, relaxed */
+    /* `refills` as a peer last saw it, and when one first saw that value. Only hints; relaxed. */
+    _Atomic size_t refills_seen;
+    _Atomic uint64_t refills_seen_at;
 
     /* Constant. */
     struct ph_space *space;
@@ -269,7 +278,8 @@ struct ph_arena {
     uint64_t allowance_set_at;
     size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
     struct ph_arena *last_peer_tried;
-    uint64_t refills, flushes, remote_frees, large_allocations;
+    _Atomic size_t refills; /* read anywhere, relaxed */
+    uint64_t flushes, remote_frees, large_allocations;
     struct ph_class_spans {
         struct ph_list partial, empty;
         uint32_t spans; /* in any state */

@@ -24,8 +24,14 @@ enum {
 /* Less idle memory than this is not worth disturbing a running thread for. */
 #define MIN_IDLE_TO_TAKE PH_MIB
 
-const struct ph_arena_role ph_thread_role = {
-    .lock_rank = PH_RANK_ARENA, .is_peer = true, .earns_allowance = true};
+/* A thread that needs its spare spans refills far more often than this. */
+#define QUIET_TIME PH_MILLISECOND
+
+/* Keeping the last empty spans delays the reuse of an address, which would hide a double free. */
+const struct ph_arena_role ph_thread_role = {.lock_rank = PH_RANK_ARENA,
+                                             .is_peer = true,
+                                             .earns_allowance = true,
+                                             .kept_bytes = 256 * PH_KIB};
 const struct ph_arena_role ph_abandoned_role = {.lock_rank = PH_RANK_ABANDONED_ARENA,
                                                 .is_peer = true};
 const struct ph_arena_role ph_sample_role = {.lock_rank = PH_RANK_ARENA,
@@ -157,35 +163,62 @@ static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, e
     return span;
 }
 
-/* A running thread gives up a span only if it has idle memory, and another such span with room. */
-static struct ph_run_info *span_to_take_over(struct ph_arena *peer, size_t size_class) {
+/*
+ * Returns whether a peer is QUIET: it has been seen to take no block for QUIET_TIME. `now` starts
+ * at 0 and keeps the clock's reading, so that a search makes one system call at most.
+ */
+static bool is_quiet(struct ph_arena *peer, uint64_t *now) {
+    const size_t refills = ph_load(&peer->refills);
+    *now = *now ? *now : ph_now();
+    if (refills == ph_load(&peer->refills_seen))
+        return *now >=
+               atomic_load_explicit(&peer->refills_seen_at, memory_order_relaxed) + QUIET_TIME;
+    atomic_store_explicit(&peer->refills_seen_at, *now, memory_order_relaxed);
+    atomic_store_explicit(&peer->refills_seen, refills, memory_order_relaxed);
+    return false;
+}
+
+/*
+ * A living thread keeps one partial span of each class, which is likely to hold its busiest blocks.
+ * It gives up the others if it is quiet, or else if the blocks are large and it has idle memory.
+ */
+static struct ph_run_info *span_to_take_over(struct ph_arena *peer, size_t size_class, bool quiet) {
     if (ph_is_abandoned(peer))
         return span_with_room(peer, size_class);
     const struct ph_list partial = peer->by_class[size_class].partial;
-    if (partial.first == partial.last || ph_classes[size_class].size < MIN_SIZE_TO_TAKE_OVER ||
-        ph_load(&peer->idle_bytes) < MIN_IDLE_TO_TAKE + ph_load(&peer->allowance))
+    const bool can_spare =
+        quiet || (ph_classes[size_class].size >= MIN_SIZE_TO_TAKE_OVER &&
+                  ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_TAKE + ph_load(&peer->allowance));
+    if (partial.first == partial.last || !can_spare)
         return NULL;
     return ph_run_info(peer->space, partial.last);
 }
 
+static bool may_exchange_spans(const struct ph_arena *arena, const struct ph_arena *peer) {
+    return arena->role.is_peer && peer->role.is_peer && peer->kind == arena->kind;
+}
+
+static void take_over(struct ph_arena *arena, struct ph_arena *peer, struct ph_run_info *span) {
+    ph_span_disown(peer, span);
+    ph_span_adopt(arena, span);
+}
+
 /* Takes over a peer's span of the class, or else frees the peer's empty runs to the space. */
 static struct ph_run_info *take_from_peer(struct ph_arena *peer, struct ph_arena *arena,
-                                          size_t size_class) {
-    if (!(ph_is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_TAKE) ||
-        !ph_try_lock(&peer->lock))
+                                          size_t size_class, uint64_t *now) {
+    const bool has_idle = ph_is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_TAKE;
+    const bool quiet = size_class && !ph_is_abandoned(peer) && is_quiet(peer, now);
+    if (!(has_idle || quiet) || !ph_try_lock(&peer->lock))
         return NULL;
     decay_allowance(peer);
     ph_remote_drain(peer);
-    struct ph_run_info *span =
-        size_class && arena->role.is_peer && peer->role.is_peer && peer->kind == arena->kind
-            ? span_to_take_over(peer, size_class)
-            : NULL;
-    if (span) {
-        ph_span_disown(peer, span);
-        ph_span_adopt(arena, span);
-    } else {
+    struct ph_run_info *span = size_class && may_exchange_spans(arena, peer)
+                                   ? span_to_take_over(peer, size_class, quiet)
+                                   : NULL;
+    if (span)
+        take_over(arena, peer, span);
+    else if (has_idle)
         ph_arena_free_empty_runs(peer, ph_load(&peer->allowance));
-    }
     ph_unlock(&peer->lock);
     return span;
 }
@@ -198,13 +231,15 @@ static struct ph_run_info *gather_idle(struct ph_arena *arena, size_t size_class
     decay_allowance(arena);
     ph_arena_free_empty_runs(arena, arena->role.kept_bytes + ph_load(&arena->allowance));
     const struct ph_arena *first_tried = NULL;
+    uint64_t now = 0;
     for (int tries = 0; tries < PEERS_TO_TRY; tries++) {
         const struct ph_arena *last = arena->last_peer_tried;
         struct ph_arena *peer = last && last->next ? last->next : ph_first_arena(arena->space);
         if (peer == first_tried)
             break;
         first_tried = first_tried ? first_tried : peer;
-        struct ph_run_info *span = peer == arena ? NULL : take_from_peer(peer, arena, size_class);
+        struct ph_run_info *span =
+            peer == arena ? NULL : take_from_peer(peer, arena, size_class, &now);
         if (span)
             return span; /* the next search starts with the same peer */
         arena->last_peer_tried = peer;
@@ -228,7 +263,7 @@ static struct ph_run_info *take_restored_span(struct ph_arena *arena, size_t siz
     const struct ph_shape shape = {.length = ph_classes[size_class].span_slices};
     struct ph_run_info *span;
     do
-        span = restored ? take_from_peer(restored, arena, size_class) : NULL;
+        span = restored ? take_from_peer(restored, arena, size_class, &(uint64_t){0}) : NULL;
     while (!span && restore_for_room(arena->space, shape));
     return span;
 }
@@ -244,6 +279,14 @@ static PH_NOINLINE struct ph_run_info *find_span(struct ph_arena *arena, size_t 
     if (!span)
         span = take_restored_span(arena, size_class);
     return span ? span : new_span(arena, size_class, MAY_BE_FRESH);
+}
+
+void ph_arena_take_last_room(struct ph_arena *arena, size_t size_class) {
+    ph_span_offer_every_block(arena->space);
+    for (struct ph_arena *peer = ph_first_arena(arena->space);
+         peer && !ph_arena_has_room(arena, size_class); peer = peer->next)
+        if (may_exchange_spans(arena, peer) && ph_arena_has_room(peer, size_class))
+            take_over(arena, peer, span_with_room(peer, size_class));
 }
 
 /* Taking blocks. */
@@ -265,7 +308,7 @@ size_t ph_arena_take(struct ph_arena *arena, size_t size_class, void **blocks, s
     }
     if (missing)
         memmove(blocks, blocks + missing, (count - missing) * sizeof *blocks);
-    arena->refills++;
+    ph_add_locked(&arena->refills, 1);
     return count - missing;
 }
 
@@ -276,7 +319,7 @@ void *ph_arena_take_one(struct ph_arena *arena, size_t size_class, struct ph_byt
         return NULL;
     void *block = ph_span_take_one(arena->space, span, nonzero);
     ph_span_note_taken(arena, span, ph_classes[size_class].size);
-    arena->refills++;
+    ph_add_locked(&arena->refills, 1);
     return block;
 }
 

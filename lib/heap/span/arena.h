@@ -46,6 +46,12 @@ static inline bool ph_is_abandoned(const struct ph_arena *arena) {
 /* Leaves no remote free waiting in the space. The caller holds every allocator lock. */
 void ph_remote_drain_all(const struct ph_space *space);
 
+/*
+ * With every allocator lock, when memory has run out: gives the arena a span of the class that has
+ * a free block, if it or any peer has one.
+ */
+void ph_arena_take_last_room(struct ph_arena *arena, size_t size_class);
+
 /* Decays the allowances of arenas that are not busy. The caller holds no arena's lock. */
 void ph_arena_decay_allowances(struct ph_space *space);
 

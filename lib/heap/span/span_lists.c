@@ -2,6 +2,7 @@
 
 #include "lib/base/options.h"
 #include "lib/heap/space/list.h"
+#include "lib/heap/span/walk.h"
 #include "policies/heap/allowance.h"
 
 /* Empty runs that an arena keeps beyond its allowance, until the heap would otherwise grow. */
@@ -186,8 +187,10 @@ static bool is_sparse(const struct ph_run_info *span) {
     return ph_worth_releasing(blocks - span->used, blocks);
 }
 
-static void set_next_review(struct ph_run_info *span) {
-    span->review_at = (uint16_t)(span->used * 3 / 4);
+static void set_next_review(const struct ph_space *space, struct ph_run_info *span) {
+    const bool awaits_one =
+        span->used == ph_span_class(span)->span_blocks && ph_load(&space->ran_out_at);
+    span->review_at = (uint16_t)(awaits_one ? span->used - 1 : span->used * 3 / 4);
 }
 
 void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t bytes) {
@@ -196,7 +199,7 @@ void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t
     if (span->state != PH_SPAN_PARTIAL)
         note_reuse(arena, bytes);
 
-    set_next_review(span);
+    set_next_review(space, span);
     enum ph_span_state state = PH_SPAN_PARTIAL;
     if (span->used == ph_span_class(span)->span_blocks)
         state = PH_RUN_UNAVAILABLE;
@@ -207,7 +210,7 @@ void ph_span_note_taken(struct ph_arena *arena, struct ph_run_info *span, size_t
 }
 
 void ph_span_review_state(struct ph_arena *arena, struct ph_run_info *span) {
-    set_next_review(span);
+    set_next_review(arena->space, span);
     if (span->used == 0) {
         ph_span_set_state(arena, span, PH_SPAN_EMPTY);
         free_surplus(arena);
@@ -216,4 +219,20 @@ void ph_span_review_state(struct ph_arena *arena, struct ph_run_info *span) {
     const enum ph_span_state state = is_sparse(span) ? PH_SPAN_SPARSE : PH_SPAN_PARTIAL;
     if (state != span->state)
         ph_span_set_state(arena, span, state);
+}
+
+void ph_span_offer_every_block(struct ph_space *space) {
+    ph_assert_held(&space->lock);
+    if (ph_load(&space->ran_out_at))
+        return;
+    atomic_store_explicit(&space->ran_out_at, ph_load(&space->taken_slices), memory_order_relaxed);
+    for (struct ph_run run = {0}; ph_walk_next_run(space, &run);) {
+        struct ph_run_info *span = ph_run_info(space, run.first);
+        if (!ph_is_span(run.tag) || span->state != PH_RUN_UNAVAILABLE)
+            continue;
+        if (span->used < ph_span_class(span)->span_blocks)
+            ph_span_review_state(span->owner, span);
+        else
+            set_next_review(space, span);
+    }
 }

@@ -66,6 +66,13 @@ void ph_arena_set_allowance(struct ph_arena *arena, size_t allowance);
 /* Gives a span the state that suits its used blocks. An empty one may be freed to the space. */
 void ph_span_review_state(struct ph_arena *arena, struct ph_run_info *span);
 
+/*
+ * With every allocator lock, when memory has run out: makes every span that has a free block
+ * available, for as long as the heap stays near its size. Only the first call in that time walks
+ * the heap. This is not the usual rule because refills then get fewer blocks from each span.
+ */
+void ph_span_offer_every_block(struct ph_space *space);
+
 /* Reviews the span's state if that is due, after blocks have been freed. */
 PH_INLINE void ph_span_note_frees(struct ph_arena *arena, struct ph_run_info *span) {
     if (PH_UNLIKELY(span->used <= span->review_at))

@@ -118,8 +118,12 @@ static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
         ph_add(&cache->space->growth_of_caches, change);
 }
 
-static bool may_open(const struct ph_cache *cache, size_t size_class) {
-    return cache->opens_bins && ph_depth_is_cached(ph_classes[size_class].size, ph_options.limit);
+/* Counts a call that a bin could not serve, and returns whether the bin may be open. */
+static bool note_miss(struct ph_cache *cache, size_t size_class) {
+    struct ph_bin_state *state = &cache->state[size_class];
+    const size_t size = ph_classes[size_class].size;
+    return cache->opens_bins && ph_depth_is_cached(size, ph_options.limit) &&
+           (state->floor || ph_depth_is_earned(++state->misses, size));
 }
 
 static void open_bin(struct ph_cache *cache, size_t size_class) {
@@ -179,24 +183,34 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
 }
 
 /* Returns a larger class that can lend a block in place of a new span, or else `size_class`. */
-static size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alignment) {
+PH_INLINE size_t find_lender(struct ph_cache *cache, size_t size_class, size_t alignment,
+                             bool is_last_resort) {
     const struct ph_arena *arena = cache->arena;
     struct ph_bin_state *state = &cache->state[size_class];
     if (alignment == PH_NO_BORROWING || !cache->opens_bins || ph_is_secondary(cache->space) ||
-        !ph_may_borrow(ph_classes[size_class].size, state->loans)) {
+        !ph_may_borrow(ph_classes[size_class].size, is_last_resort ? 0 : state->loans)) {
         state->loans = 0;
         return size_class;
     }
     const size_t end = ph_min(size_class + 1 + PH_LENDING_CLASSES, PH_CLASS_END);
     for (size_t lender = size_class + 1; lender < end; lender++) {
         if ((ph_cache_count(cache, lender) || ph_arena_has_room(arena, lender)) &&
-            ph_may_lend(arena->by_class[lender].spans) &&
+            (is_last_resort || ph_may_lend(arena->by_class[lender].spans)) &&
             !(ph_classes[lender].size & (alignment - 1))) {
             state->loans++;
             return lender;
         }
     }
     return size_class;
+}
+
+/* When a class can get no span: takes a block of a larger one, if the arena has any. */
+static PH_COLD void *borrow_last_room(struct ph_cache *cache, size_t size_class, size_t alignment) {
+    const size_t lender = find_lender(cache, size_class, alignment, true);
+    if (lender == size_class)
+        return NULL;
+    void *block = ph_cache_pop_any(cache, lender);
+    return block ? block : ph_arena_take_one(cache->arena, lender, NULL);
 }
 
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment,
@@ -207,14 +221,16 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
     if (ph_cache_floor(cache, size_class))
         reset_idle_bins(cache, size_class);
     if (!ph_arena_has_room(arena, size_class)) {
-        size_class = find_lender(cache, size_class, alignment);
+        size_class = find_lender(cache, size_class, alignment, false);
         block = ph_cache_pop_any(cache, size_class);
     }
     if (!block) {
-        const size_t batch = may_open(cache, size_class) ? prepare_refill(cache, size_class) : 0;
+        const size_t batch = note_miss(cache, size_class) ? prepare_refill(cache, size_class) : 0;
         block = batch && !nonzero ? ph_cache_fill_bin(cache, size_class, batch)
                                   : ph_arena_take_one(arena, size_class, nonzero);
     }
+    if (PH_UNLIKELY(!block))
+        block = borrow_last_room(cache, size_class, alignment);
     ph_unlock(&arena->lock);
     return block;
 }
@@ -241,7 +257,7 @@ size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block
     ph_lock(&cache->arena->lock);
     if (PH_LIKELY(ph_cache_floor(cache, size_class)))
         flushed = flush_full_bin(cache, size_class);
-    else if (may_open(cache, size_class))
+    else if (note_miss(cache, size_class))
         open_bin(cache, size_class);
     if (!ph_cache_push(cache, size_class, block)) {
         ph_flush_blocks(cache->arena, size_class, &block, 1);

@@ -40,6 +40,7 @@ struct ph_cache {
         uint16_t room;     /* the length of its segment of `entries` */
         uint16_t flushed;  /* blocks flushed since the last refill */
         uint16_t loans;    /* blocks borrowed in place of a new span (policies/heap/borrowing.h) */
+        uint16_t misses;   /* while it was closed */
         uint8_t recent;    /* how many of the last frees it holds (check.h); under no lock */
         bool refilled;     /* since the last flush */
     } state[PH_CLASS_END];
