@@ -61,7 +61,7 @@ static const char *stop_nothing(struct ph_world *world) {
     return NULL;
 }
 
-const struct ph_stop_method ph_stop_by_ptrace = {.stop = stop_nothing};
+const struct ph_stop_method ph_stop_by_ptrace = {.stop_threads = stop_nothing};
 
 bool ph_find_process_roots(struct ph_commit_pause *pause, struct ph_bitset *held) {
     return pause && held;

@@ -21,7 +21,7 @@ struct ph_world {
 
 /* One way of stopping threads. Its operations do what the functions below describe. */
 struct ph_stop_method {
-    const char *(*stop)(struct ph_world *world);
+    const char *(*stop_threads)(struct ph_world *world);
     bool (*is_stopped)(void);
     bool (*resume)(void);
 };
@@ -39,7 +39,7 @@ static inline const char *ph_world_stop(struct ph_world *world,
     world->saved.length = 0;
     world->why_unsaved = NULL;
     ph_vector_clear(&world->stack_pointers);
-    return method ? method->stop(world) : NULL;
+    return method ? method->stop_threads(world) : NULL;
 }
 
 /* Whether the threads have stayed stopped from ph_world_stop until now. */
