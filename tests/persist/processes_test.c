@@ -195,3 +195,28 @@ FILE_TEST(a_daemon_takes_the_heap_over) {
     assert_true(holds(heap, "block", SIZE, 2) && holds(heap, "before", 100, 3) &&
                 holds(heap, "after", SIZE, 4));
 }
+
+/* Changes no byte. */
+static void reserve_room_for_ever(void *unused) {
+    (void)unused;
+    char page[4096];
+    const int file = open(PATH, O_RDWR);
+    REQUIRE(pread(file, page, sizeof page, 0) == sizeof page);
+    for (;;) {
+        REQUIRE(pwrite(file, page, sizeof page, 0) == sizeof page);
+        (void)!fallocate(file, 0, 0, sizeof page);
+    }
+}
+
+/* On FUSE, a kill in fallocate leaves EINTR for the next process that syncs the file. */
+FILE_TEST(a_killed_writer_leaves_no_error_for_the_next) {
+    succeeds(phalloc_close(OPEN(0)));
+    for (uint64_t round = 1; round <= 40; round++) {
+        const pid_t child = start_child(reserve_room_for_ever, NULL);
+        usleep(2000);
+        REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+        phalloc_heap *heap = OPEN(0);
+        put(heap, "block", 100, round);
+        succeeds(phalloc_close(heap));
+    }
+}

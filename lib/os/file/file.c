@@ -233,12 +233,22 @@ void ph_file_start_writeback(const struct ph_file *file, uint64_t offset, size_t
     FILE_CALL(SYS_sync_file_range, file, offset, size, SYNC_FILE_RANGE_WRITE);
 }
 
-int ph_file_sync(const struct ph_file *file) {
-    const int error = error_of(FILE_CALL(SYS_fdatasync, file, 0));
-    /* Linux marks pages clean even if their write failed. No later opener may see them. */
+/* Linux marks pages clean even if their write failed. No later opener may see them. */
+static int drop_cache_if_failed(const struct ph_file *file, long result) {
+    const int error = error_of(result);
     if (error)
         FILE_CALL(SYS_fadvise64, file, 0, 0, POSIX_FADV_DONTNEED);
     return error;
+}
+
+int ph_file_sync(const struct ph_file *file) {
+    return drop_cache_if_failed(file, FILE_CALL(SYS_fdatasync, file, 0));
+}
+
+/* Waiting for any range reports the whole file's error, as a sync does, but writes nothing. */
+void ph_file_clear_old_error(const struct ph_file *file) {
+    drop_cache_if_failed(file,
+                         FILE_CALL(SYS_sync_file_range, file, 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE));
 }
 
 void ph_file_read_ahead(const struct ph_file *file, uint64_t offset, size_t size) {

@@ -57,6 +57,11 @@ int ph_file_write_direct(struct ph_file *file, uint64_t offset, const void *byte
 /* Starts writing a range out, so that a later sync has less to wait for. */
 void ph_file_start_writeback(const struct ph_file *file, uint64_t offset, size_t size);
 int ph_file_sync(const struct ph_file *file);
+/*
+ * Keeps an error that an earlier process never collected from failing this one's first sync. On
+ * FUSE, a kill during fallocate leaves one. Call it before reading: it may drop the cached pages.
+ */
+void ph_file_clear_old_error(const struct ph_file *file);
 void ph_file_read_ahead(const struct ph_file *file, uint64_t offset, size_t size);
 /* Returns how many bytes from `offset` are known to be a hole; UINT64_MAX if all the rest is. */
 uint64_t ph_file_hole_length(const struct ph_file *file, uint64_t offset);

@@ -96,6 +96,8 @@ bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
         return PH_FAIL(&pager->error, code, "it is not a regular file");
     if (!ph_pager_check(pager, code, "open the file") || !lock_file(pager))
         return false;
+    if (writable)
+        ph_file_clear_old_error(&pager->file);
     if (!ph_metadata_grow(&pager->scratch, (size_t)2 * PH_PAGE) ||
         !ph_metadata_grow(&pager->record, (size_t)(1 + PH_WAL_RECORD_ENTRIES) * PH_PAGE))
         return ph_error_no_memory(&pager->error);
