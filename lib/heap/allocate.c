@@ -58,15 +58,21 @@ static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct re
     return true;
 }
 
+/* Returns the arena that serves this thread for a destination, or NULL if memory has run out. */
+PH_INLINE struct ph_arena *arena_for(struct ph_heap_destination to, bool may_attach) {
+    if (to.arena)
+        return to.arena;
+    const struct ph_cache *cache =
+        may_attach || ph_is_attached() ? ph_own_cache(to.space, to.kind) : NULL;
+    return cache ? cache->arena : ph_fallback_arena(to.space, to.kind);
+}
+
 /* As prepare_retry, and then looks for a free block of the class in every span. */
 static PH_COLD bool prepare_small_retry(struct ph_heap_destination to, size_t size_class,
                                         struct retries *retries) {
     if (!prepare_retry(to.space, 0, retries))
         return false;
-    const struct ph_cache *cache = to.arena ? NULL : ph_own_cache(to.space, to.kind);
-    struct ph_arena *arena = cache      ? cache->arena
-                             : to.arena ? to.arena
-                                        : ph_fallback_arena(to.space, to.kind);
+    struct ph_arena *arena = arena_for(to, true);
     if (arena) {
         ph_lock_allocator();
         ph_arena_take_last_room(arena, size_class);
@@ -122,12 +128,8 @@ PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t ali
  * pause or a fork wait until the call ends.
  */
 PH_INLINE struct ph_arena *lock_arena_for_large(struct ph_heap_destination to, bool may_attach) {
-    struct ph_arena *arena = to.arena;
-    if (!arena) {
-        const struct ph_cache *cache =
-            may_attach || ph_is_attached() ? ph_own_cache(to.space, PH_KIND_MANUAL) : NULL;
-        arena = cache ? cache->arena : ph_fallback_arena(to.space, PH_KIND_MANUAL);
-    }
+    struct ph_arena *arena =
+        arena_for((struct ph_heap_destination){to.space, PH_KIND_MANUAL, to.arena}, may_attach);
     if (arena)
         ph_lock(&arena->lock);
     return arena;

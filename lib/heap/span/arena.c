@@ -207,14 +207,13 @@ static void take_over(struct ph_arena *arena, struct ph_arena *peer, struct ph_r
 static struct ph_run_info *take_from_peer(struct ph_arena *peer, struct ph_arena *arena,
                                           size_t size_class, uint64_t *now) {
     const bool has_idle = ph_is_abandoned(peer) || ph_load(&peer->idle_bytes) >= MIN_IDLE_TO_TAKE;
-    const bool quiet = size_class && !ph_is_abandoned(peer) && is_quiet(peer, now);
+    const bool may_take_span = size_class && may_exchange_spans(arena, peer);
+    const bool quiet = may_take_span && !ph_is_abandoned(peer) && is_quiet(peer, now);
     if (!(has_idle || quiet) || !ph_try_lock(&peer->lock))
         return NULL;
     decay_allowance(peer);
     ph_remote_drain(peer);
-    struct ph_run_info *span = size_class && may_exchange_spans(arena, peer)
-                                   ? span_to_take_over(peer, size_class, quiet)
-                                   : NULL;
+    struct ph_run_info *span = may_take_span ? span_to_take_over(peer, size_class, quiet) : NULL;
     if (span)
         take_over(arena, peer, span);
     else if (has_idle)
