@@ -3,7 +3,6 @@
 import argparse
 import sys
 from functools import reduce
-from pathlib import Path
 
 from . import (
     allocators,
@@ -20,9 +19,9 @@ from . import (
     sweep_chart,
     sweeps,
 )
-from .arguments import add_runs, new_parser, pattern, run_count
+from .arguments import add_choices, add_reports, add_runs, load_results, new_parser, run_count
 from .launch import Contender, Launcher, describe_machine, disable_huge_pages, phalloc_options
-from .results import EARLIER, Results, Suite
+from .results import Results, Suite
 from .schedule import COLD_IDLE_SECONDS, RunCounts, run_workloads
 
 DESCRIPTION = """\
@@ -34,6 +33,7 @@ suites:
 {suites}
 
 benchmarks with options of their own, which --help after them lists:
+  --footprint     peak, mean and idle memory
   --persistent    the persistent heap beside LMDB and libpmemobj
   --heap-gc       the collection of persistent heaps
   --regions       regions beside malloc and free, obstack and mimalloc
@@ -50,23 +50,10 @@ examples:
 def parse_arguments() -> argparse.Namespace:
     suites = "\n".join(f"  {suite:16}{suite.summary}" for suite in Suite)
     parser = new_parser("", DESCRIPTION, EPILOG.format(suites=suites))
+    add_choices(
+        parser, "only matching workloads, or one suite", "only these allocators or collectors"
+    )
     add = parser.add_argument
-    add(
-        "libraries",
-        nargs="*",
-        metavar="[NAME=]LIBRARY",
-        help=f"another allocator to compare; call an earlier build of phalloc {EARLIER}",
-    )
-    add(
-        "-w",
-        "--workloads",
-        type=pattern,
-        action="append",
-        default=[],
-        metavar="REGEX",
-        help="only matching workloads, or one suite; may be repeated",
-    )
-    add("-a", "--allocators", metavar="NAME,...", help="only these allocators or collectors")
     add_runs(parser)
     add("--cold-runs", type=run_count, default=2, metavar="N", help="runs when cold (%(default)s)")
     add(
@@ -84,21 +71,7 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="add conda-forge's jemalloc and tcmalloc; needs micromamba",
     )
-    add("-l", "--list", action="store_true", help="name the selected workloads and run nothing")
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="DIR",
-        help="where results.json, results.md and the charts go (bench/ in the build directory)",
-    )
-    add(
-        "--render",
-        type=Path,
-        nargs="+",
-        metavar="JSON",
-        help="report earlier results as one, and run nothing; a later file's workloads prevail",
-    )
+    add_reports(parser, "bench/")
     return parser.parse_intermixed_args()
 
 
@@ -111,9 +84,7 @@ def chosen_libraries(arguments: argparse.Namespace, launcher: Launcher) -> alloc
             sys.exit(f"bench: there is already an allocator called {name}; use NAME={path}")
         libraries[name] = path
     known = list(libraries | stalls.configurations(launcher) | interfacing.configurations(launcher))
-    names = arguments.allocators.split(",") if arguments.allocators else known
-    if unknown := [name for name in names if name not in known]:
-        sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(known)}")
+    names = allocators.chosen_names(arguments.allocators, known)
     return {name: libraries[name] for name in names if name in libraries}
 
 
@@ -179,17 +150,10 @@ def measure(arguments: argparse.Namespace) -> Results:
     return results
 
 
-def load(path: Path) -> Results:
-    try:
-        return Results.load(path)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        sys.exit(f"bench: cannot read results from {path}: {error}")
-
-
 def main() -> int:
     arguments = parse_arguments()
     if arguments.render:
-        results = reduce(Results.merged, map(load, arguments.render))
+        results = reduce(Results.merged, (load_results(Results.load, p) for p in arguments.render))
         output = arguments.output or arguments.render[0].parent
     else:
         if arguments.no_huge_pages:

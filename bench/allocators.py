@@ -37,6 +37,14 @@ def named_library(argument: str) -> tuple[str, str]:
     return name, str(Path(path).absolute())
 
 
+def chosen_names(only: str | None, known: list[str]) -> list[str]:
+    """Reads NAME,..., or gives every known name. Exits if one is unknown."""
+    names = only.split(",") if only else known
+    if unknown := [name for name in names if name not in known]:
+        sys.exit(f"bench: no allocator called {unknown[0]}; there are {', '.join(known)}")
+    return names
+
+
 def conda_libraries(build: Path) -> Libraries:
     """Installs conda-forge's jemalloc and gperftools under the build directory, once."""
     prefix = build / "bench" / "conda"

@@ -3,12 +3,16 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from .launch import Launcher, RunError
+from .results import EARLIER
+
+Loaded = TypeVar("Loaded")
 
 
 def run_count(text: str) -> int:
@@ -41,6 +45,52 @@ def add_runs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-r", "--runs", type=run_count, default=3, metavar="N", help="runs of each (%(default)s)"
     )
+
+
+def add_choices(parser: argparse.ArgumentParser, workloads_help: str, allocators_help: str) -> None:
+    add = parser.add_argument
+    add(
+        "libraries",
+        nargs="*",
+        metavar="[NAME=]LIBRARY",
+        help=f"another allocator to compare; call an earlier build of phalloc {EARLIER}",
+    )
+    add(
+        "-w",
+        "--workloads",
+        type=pattern,
+        action="append",
+        default=[],
+        metavar="REGEX",
+        help=f"{workloads_help}; may be repeated",
+    )
+    add("-a", "--allocators", metavar="NAME,...", help=allocators_help)
+    add("-l", "--list", action="store_true", help="name the selected workloads and run nothing")
+
+
+def add_reports(parser: argparse.ArgumentParser, folder: str) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help=f"where results.json, results.md and the charts go ({folder} in the build directory)",
+    )
+    add(
+        "--render",
+        type=Path,
+        nargs="+",
+        metavar="JSON",
+        help="report earlier results as one, and run nothing; a later file's workloads prevail",
+    )
+
+
+def load_results(load: Callable[[Path], Loaded], path: Path) -> Loaded:
+    try:
+        return load(path)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f"bench: cannot read results from {path}: {error}")
 
 
 def file_parser(

@@ -98,5 +98,6 @@ bench_defragment_CFLAGS = -std=gnu11 $(WARNINGS) -fno-builtin-malloc -fno-builti
 bench_defragment_LDFLAGS = -no-install
 bench_defragment_LDADD = libphalloc.la -lm -lpthread
 
+include bench/footprint/local.mk
 include bench/persistent/local.mk
 include bench/regions/local.mk

@@ -68,4 +68,4 @@ def terminal(results: Results) -> str:
 def markdown(results: Results) -> str:
     # A reader wants the verdicts first; in a terminal they come last, where they stay in view.
     tables = sorted(result_tables(results), key=lambda table: table.numeric)
-    return "\n\n".join(map(markdown_table, [*tables, setting_table(results)])) + "\n"
+    return "\n\n".join(map(markdown_table, [*tables, setting_table(results.setting)])) + "\n"

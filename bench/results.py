@@ -107,6 +107,15 @@ class Row:
         return shares
 
 
+def merged_setting(earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:
+    """Where the two differ, an item has both values."""
+    setting = dict(earlier)
+    for item, value in later.items():
+        values = [*setting.get(item, value).split(" | "), value]
+        setting[item] = " | ".join(dict.fromkeys(values))
+    return setting
+
+
 @dataclass
 class Results:
     setting: dict[str, str]
@@ -126,12 +135,8 @@ class Results:
         def joined(old: list[Row], new: list[Row]) -> list[Row]:
             return list({row.name: row for row in (*old, *new)}.values())
 
-        setting = dict(self.setting)
-        for item, value in later.setting.items():
-            values = [*setting.get(item, value).split(" | "), value]
-            setting[item] = " | ".join(dict.fromkeys(values))
         return Results(
-            setting,
+            merged_setting(self.setting, later.setting),
             list(dict.fromkeys([*self.allocators, *later.allocators])),
             self.suite_sizes | later.suite_sizes,
             joined(self.rows, later.rows),

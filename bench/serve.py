@@ -60,8 +60,15 @@ SERVICES = {
 }
 
 
-def check_bindings(log: str, caller: str, library: str) -> None:
-    """Exits unless the caller's malloc, realloc and free are all the library's."""
+def logged_preload(library: str) -> dict[str, str]:
+    """The variables that preload a library, or glibc, and log the bindings in LOADER_LOG.PID."""
+    # Debian's redis-server is linked to jemalloc, so even glibc's malloc has to be preloaded.
+    library = os.path.abspath(library) if "/" in library else library or "libc.so.6"
+    return {"LD_PRELOAD": library, "LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": LOADER_LOG}
+
+
+def binding_fault(log: str, caller: str, library: str) -> str | None:
+    """What is wrong, unless the caller's malloc, realloc and free are all the library's."""
     bindings = re.findall(r"binding file (\S+) \[0\] to (.+) \[0\]: normal symbol `(\w+)'", log)
     for function in ("malloc", "realloc", "free"):
         files = {
@@ -70,7 +77,8 @@ def check_bindings(log: str, caller: str, library: str) -> None:
             if symbol == function and Path(source).name.startswith(caller)
         }
         if files != {Path(library).name}:
-            sys.exit(f"{caller}'s {function} is in {', '.join(files) or 'no file'}, not {library}")
+            return f"{caller}'s {function} is in {', '.join(files) or 'no file'}, not {library}"
+    return None
 
 
 def await_socket(server: subprocess.Popen[bytes]) -> None:
@@ -96,10 +104,7 @@ def run_clients(service: Service, server: subprocess.Popen[bytes]) -> dict[str, 
 
 
 def measure(service: Service) -> dict[str, object]:
-    # Debian's redis-server is linked to jemalloc, so even glibc's malloc has to be preloaded.
-    library = os.environ.pop("LD_PRELOAD", "") or "libc.so.6"
-    library = os.path.abspath(library) if "/" in library else library
-    settings = {"LD_PRELOAD": library, "LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": LOADER_LOG}
+    settings = logged_preload(os.environ.pop("LD_PRELOAD", ""))
     with TemporaryDirectory() as directory:
         os.chdir(directory)
         server = subprocess.Popen(
@@ -110,7 +115,9 @@ def measure(service: Service) -> dict[str, object]:
         finally:
             server.kill()
             server.wait()
-        check_bindings(Path(f"{LOADER_LOG}.{server.pid}").read_text(), service.caller, library)
+        log = Path(f"{LOADER_LOG}.{server.pid}").read_text()
+    if fault := binding_fault(log, service.caller, settings["LD_PRELOAD"]):
+        sys.exit(fault)
     return report
 
 

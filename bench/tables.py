@@ -1,6 +1,6 @@
 """Arranges results as tables of text, in no particular output format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from .results import (
@@ -17,7 +17,7 @@ from .results import (
     best_peer,
     geometric_means,
 )
-from .targets import judge, share
+from .targets import Target, judge, share
 
 BEST_MARK = "*"
 MEAN_LABEL = "geometric mean"
@@ -254,17 +254,21 @@ def stall_tables(results: Results) -> Iterator[Table]:
     )
 
 
-def target_table(results: Results) -> Table:
-    lines = [
+def verdict_lines(targets: Iterable[Target]) -> list[list[str]]:
+    return [
         [
             target.measure,
             target.goal,
             target.finding.figure,
             ("met" if target.finding.met else "missed") + ("" if target.complete else " (partial)"),
         ]
-        for target in judge(results)
+        for target in targets
         if target.finding is not None
     ]
+
+
+def target_table(results: Results) -> Table:
+    lines = verdict_lines(judge(results))
     caption = "Suites and peaks are geometric means. Partial: some of the workloads were not run."
     return Table("Targets", caption, ["measure", "target", "measured", "result"], lines, False)
 
@@ -279,8 +283,8 @@ def failure_table(results: Results) -> Table:
     return Table("Failures", caption, ["workload", "allocator", "reason"], lines, False)
 
 
-def setting_table(results: Results) -> Table:
-    lines = [list(item) for item in results.setting.items()]
+def setting_table(setting: dict[str, str]) -> Table:
+    lines = [list(item) for item in setting.items()]
     return Table(
         "Setting", "Where and how these figures were taken.", ["item", "value"], lines, False
     )

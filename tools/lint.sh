@@ -45,7 +45,8 @@ lint_warnings() {
     for compiler in gcc clang; do
         CC=$compiler configure_options=--enable-werror build "$build_dir/werror-$compiler" all
     done
-    build "$build_dir/werror-gcc" bench-programs bench-persistent bench-regions bench/defragment
+    build "$build_dir/werror-gcc" bench-programs bench-footprint bench-persistent bench-regions \
+        bench/defragment
 }
 
 lint_tidy() {

@@ -73,17 +73,18 @@ class Bindings(unittest.TestCase):
             f"  7:\tbinding file redis-server [0] to /lib/{file} [0]: normal symbol `{name}'\n"
             for name, file in files.items()
         )
-        serve.check_bindings(log, "redis-server", "/build/ours.so")
+        return serve.binding_fault(log, "redis-server", "/build/ours.so")
 
     def test_every_call_must_reach_the_preload(self):
-        self.check(
+        fault = self.check(
             malloc="ours.so", realloc="ours.so", free="ours.so", mallctl="other.so"
         )
+        self.assertIsNone(fault)
         for files in (
             {},
             {"malloc": "ours.so", "realloc": "ours.so", "free": "other.so"},
         ):
-            self.assertRaises(SystemExit, self.check, **files)
+            self.assertIn("not /build/ours.so", self.check(**files))
 
 
 unittest.main()
