@@ -14,7 +14,9 @@ cli_libcommands_a_SOURCES = \
 	cli/common/warnings.h \
 	cli/run/run.c cli/run/summary.c cli/run/summary.h \
 	cli/compare/compare.c cli/compare/comparison.c cli/compare/comparison.h \
-	cli/compare/noise.c cli/compare/noise.h \
+	cli/compare/footprint.c cli/compare/footprint.h cli/compare/noise.c cli/compare/noise.h \
+	cli/compare/process_tree.c cli/compare/process_tree.h cli/compare/timeline.c \
+	cli/compare/timeline.h \
 	cli/report/chart.c cli/report/html.c cli/report/input.c cli/report/log.c \
 	cli/report/profile.c cli/report/report.c cli/report/report.h cli/report/sites.c \
 	cli/report/statistics.c \

@@ -13,9 +13,9 @@
 #include <time.h>
 #include <unistd.h>
 
-static double now(void) {
+double seconds_on(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
@@ -37,22 +37,30 @@ static _Noreturn void start(const struct trial *trial) {
     execute(trial->binary, trial->command);
 }
 
-struct measurement measure(const struct trial *trial) {
+struct started_trial start_trial(const struct trial *trial) {
     if ((*trial->preload ? setenv("LD_PRELOAD", trial->preload, true) : unsetenv("LD_PRELOAD")) !=
         0)
         err(EXIT_FAILURE, "cannot set LD_PRELOAD");
     /* Our parent may have left SIGCHLD ignored, and then a child leaves nothing to wait for. */
     (void)signal(SIGCHLD, SIG_DFL);
 
-    const double start_time = now();
+    const double start_time = seconds_on(CLOCK_MONOTONIC);
     const pid_t child = fork();
     if (child == 0)
         start(trial);
+    if (child < 0)
+        err(EXIT_FAILURE, "cannot run %s", trial->command[0]);
+    return (struct started_trial){child, start_time};
+}
+
+struct measurement measure(const struct trial *trial) {
+    const struct started_trial child = start_trial(trial);
     int status;
     struct rusage usage;
-    if (child < 0 || wait4(child, &status, 0, &usage) < 0)
+    if (wait4(child.id, &status, 0, &usage) < 0)
         err(EXIT_FAILURE, "cannot run %s", trial->command[0]);
-    return (struct measurement){now() - start_time, (size_t)usage.ru_maxrss * 1024, status};
+    return (struct measurement){seconds_on(CLOCK_MONOTONIC) - child.start_time,
+                                (size_t)usage.ru_maxrss * 1024, status};
 }
 
 struct ending ending_of(int status) {

@@ -9,6 +9,8 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
+#include <time.h>
 
 struct trial {
     char *const *command;
@@ -26,6 +28,15 @@ struct measurement {
 
 /* Runs one trial, and leaves LD_PRELOAD changed. Exits if no child can be started. */
 struct measurement measure(const struct trial *trial);
+
+/* The first half of measure, for a caller that waits for the child by itself. */
+struct started_trial {
+    pid_t id;
+    double start_time; /* on CLOCK_MONOTONIC */
+};
+struct started_trial start_trial(const struct trial *trial);
+
+double seconds_on(clockid_t clock);
 
 /* Says how a process ended, as in "exit status 3". Use it as ending_of(status).text. */
 struct ending {

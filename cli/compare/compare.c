@@ -5,6 +5,8 @@
 #include "cli/common/program.h"
 #include "cli/common/variables.h"
 #include "cli/compare/comparison.h"
+#include "cli/compare/footprint.h"
+#include "cli/compare/noise.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -17,7 +19,7 @@
 /* The significance test takes time in proportion to the square of the runs. */
 enum { MAX_RUNS = 10000, SHOWN_ERROR_BYTES = 1024 };
 
-static const char *runs_text = "10", *warmups_text = "1", *only;
+static const char *runs_text = "10", *warmups_text = "1", *memory_runs_text, *only;
 static bool lists, shows_output, ignores_status;
 static struct allocators added;
 
@@ -54,8 +56,10 @@ static void enter(struct comparison *comparison, const struct allocator *allocat
     }
     struct contender *contender = &comparison->contenders[comparison->count++];
     contender->allocator = allocator;
-    for (size_t quantity = 0; quantity < QUANTITIES; quantity++)
-        contender->samples[quantity] = need(calloc(comparison->runs, sizeof(double)));
+    for (enum quantity quantity = 0; quantity < QUANTITIES; quantity++)
+        if (runs_of(comparison, quantity) > 0)
+            contender->samples[quantity] =
+                need(calloc(runs_of(comparison, quantity), sizeof(double)));
 }
 
 static void enter_named(struct comparison *comparison, const struct allocators *installed) {
@@ -125,32 +129,52 @@ static void show_last_errors(int errors) {
         print_to(stderr, "%.*s%s", (int)length, text, text[length - 1] == '\n' ? "" : "\n");
 }
 
+/* Each of these two makes one run, records its figures and returns its status from wait. */
+typedef int run_function(const struct trial *trial, struct contender *contender, size_t run);
+
+static int timed_run(const struct trial *trial, struct contender *contender, size_t run) {
+    const struct measurement measured = measure(trial);
+    contender->samples[SECONDS][run] = measured.seconds;
+    contender->samples[PEAK_BYTES][run] = (double)measured.peak_bytes;
+    return measured.status;
+}
+
+static int memory_run(const struct trial *trial, struct contender *contender, size_t run) {
+    static bool has_warned;
+    const struct footprint footprint = measure_footprint(trial);
+    contender->samples[MEAN_BYTES][run] = footprint.mean_bytes;
+    contender->samples[IDLE_BYTES][run] = footprint.idle_bytes;
+    if (footprint.is_denied && !has_warned)
+        warnx("cannot read the memory of %s: one of its processes is privileged or not dumpable",
+              trial->command[0]);
+    has_warned |= footprint.is_denied;
+    return footprint.status;
+}
+
 static void take_sample(const struct comparison *comparison, struct contender *contender,
-                        size_t run, const struct streams *streams) {
+                        run_function *make_run, size_t run, const struct streams *streams) {
     const int errors = fileno(streams->errors);
     const bool has_input = streams->input_start >= 0;
     if (ftruncate(errors, 0) != 0 || lseek(errors, 0, SEEK_SET) < 0 ||
         (has_input && lseek(STDIN_FILENO, streams->input_start, SEEK_SET) < 0))
         err(EXIT_FAILURE, "cannot rewind the program's files");
-    const struct measurement measured =
-        measure(&(struct trial){.command = comparison->command,
+    const struct trial trial = {.command = comparison->command,
                                 .binary = comparison->binary,
                                 .preload = contender->allocator->preload,
                                 .streams = {has_input ? STDIN_FILENO : streams->nothing,
                                             shows_output ? STDERR_FILENO : streams->nothing,
-                                            shows_output ? STDERR_FILENO : errors}});
-    contender->samples[SECONDS][run] = measured.seconds;
-    contender->samples[PEAK_BYTES][run] = (double)measured.peak_bytes;
-    if (measured.status == 0 || (ignores_status && WIFEXITED(measured.status)))
+                                            shows_output ? STDERR_FILENO : errors}};
+    const int status = make_run(&trial, contender, run);
+    if (status == 0 || (ignores_status && WIFEXITED(status)))
         return;
 
-    contender->failure = need(strdup(ending_of(measured.status).text));
+    contender->failure = need(strdup(ending_of(status).text));
     warnx("%s failed under %s: %s", comparison->command[0], contender->allocator->name,
           contender->failure);
     show_last_errors(errors);
     if (!*contender->allocator->preload)
         errx(EXIT_FAILURE, "it fails without any preload, so there is nothing to compare%s",
-             WIFEXITED(measured.status) ? "; see --ignore-status" : "");
+             WIFEXITED(status) ? "; see --ignore-status" : "");
 }
 
 /* Shows the round on a line that whatever comes next writes over. */
@@ -164,15 +188,18 @@ static void show_progress(size_t round, size_t rounds) {
 
 static void run_rounds(const struct comparison *comparison, size_t warmups) {
     const struct streams streams = open_streams();
-    const size_t rounds = warmups + comparison->runs, count = comparison->count;
+    const size_t timed_rounds = warmups + comparison->runs,
+                 rounds = timed_rounds + comparison->memory_runs, count = comparison->count;
     for (size_t round = 0; round < rounds; round++) {
         show_progress(round, rounds);
+        const bool is_timed = round < timed_rounds;
+        const size_t run = round < warmups ? 0 : round - (is_timed ? warmups : timed_rounds);
         /* A run is affected by the one before. So the order rotates, and reverses too. */
         for (size_t turn = 0; turn < count; turn++) {
             struct contender *next =
                 &comparison->contenders[(1 + round + (round % 2 ? count - turn : turn)) % count];
             if (!next->failure)
-                take_sample(comparison, next, round < warmups ? 0 : round - warmups, &streams);
+                take_sample(comparison, next, is_timed ? timed_run : memory_run, run, &streams);
         }
     }
     show_progress(rounds, rounds);
@@ -185,10 +212,18 @@ static void run_rounds(const struct comparison *comparison, size_t warmups) {
     (void)fclose(streams.errors);
 }
 
+/* By default there are no more than it takes to tell a difference from noise. */
+static size_t choose_memory_runs(size_t runs) {
+    if (memory_runs_text)
+        return (size_t)number_argument("memory-runs", memory_runs_text, 0, MAX_RUNS);
+    return runs < MIN_SIGNIFICANT_RUNS ? runs : MIN_SIGNIFICANT_RUNS;
+}
+
 static int compare(char **command) {
     static struct comparison comparison;
     comparison.command = command;
     comparison.runs = (size_t)number_argument("runs", runs_text, 1, MAX_RUNS);
+    comparison.memory_runs = choose_memory_runs(comparison.runs);
     const size_t warmups = (size_t)number_argument("warmups", warmups_text, 0, MAX_RUNS);
     if (!command[0] && !lists)
         usage_error("expected a program to run");
@@ -224,8 +259,13 @@ const struct command compare_command = {
     .summary = "Time a program under phalloc, glibc and other allocators",
     .description =
         "Runs PROGRAM again and again under phalloc, glibc and every other allocator that is "
-        "installed, taking them in turns. Prints the median and range of its time and of its peak "
-        "resident memory, and says which differences are within the noise.\n\n"
+        "installed, taking them in turns. Prints the median and range of its time and of its peak, "
+        "mean and idle memory, and says which differences are within the noise.\n\n"
+        "The peak is the resident memory of the largest process. Mean and idle memory are the "
+        "proportional set size (PSS) of all the program's processes together, sampled in further "
+        "runs that are not timed. The mean is weighted by time. Idle memory is the median over the "
+        "last half second in which they used under 5% of one processor. A figure is absent if a "
+        "run was too short to sample, or never idle.\n\n"
         "The program must end by itself, and be safe to repeat. Its output is dropped. Its input "
         "is empty, unless that comes from a file. PHALLOC_ variables are passed on. The status "
         "is 1 if it failed under any allocator.",
@@ -233,8 +273,10 @@ const struct command compare_command = {
                "phalloc compare --runs 30 --only glibc --with ./libmine.so -- ./job",
     .flags =
         (const struct flag[]){
-            {"runs", 'r', "N", "Runs to measure under each allocator (10)", .value = &runs_text},
+            {"runs", 'r', "N", "Runs to time under each allocator (10)", .value = &runs_text},
             {"warmups", 0, "N", "Runs to discard before those (1)", .value = &warmups_text},
+            {"memory-runs", 0, "N", "Further runs for mean and idle memory (as --runs, up to 6)",
+             .value = &memory_runs_text},
             {"only", 0, "NAME,...", "Compare phalloc with only these installed allocators",
              .value = &only},
             {"with", 0, "[NAME=]FILE", "Add a library that replaces malloc; may be repeated",
