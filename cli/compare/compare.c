@@ -256,7 +256,7 @@ static int compare(char **command) {
 
 const struct command compare_command = {
     .name = "compare",
-    .summary = "Time a program under phalloc, glibc and other allocators",
+    .summary = "Measure time and memory under phalloc and other allocators",
     .description =
         "Runs PROGRAM again and again under phalloc, glibc and every other allocator that is "
         "installed, taking them in turns. Prints the median and range of its time and of its peak, "
