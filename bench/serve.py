@@ -22,6 +22,7 @@ SHOP = str(Path(__file__).resolve().parent / "inputs" / "shop.rb")
 # In the temporary directory, where both processes run.
 SOCKET = "socket"
 LOADER_LOG = "bindings"
+REDIS_SERVER = ("redis-server", "--port", "0", "--unixsocket", SOCKET, "--save", "")
 # Both are far beyond need. Together they end before the runner's own limit, which would leave the
 # server behind.
 START_SECONDS, CLIENT_SECONDS = 10, 60
@@ -43,7 +44,7 @@ class Service:
 
 SERVICES = {
     "redis": Service(
-        ["redis-server", "--port", "0", "--unixsocket", SOCKET, "--save", ""],
+        list(REDIS_SERVER),
         [
             redis_benchmark(60_000, "-r 50000 -d 100 -t set,get,sadd,zadd,lpush,lpop").split(),
             redis_benchmark(30_000, "-r 50000 -d 1500 -t set").split(),
@@ -70,6 +71,8 @@ def logged_preload(library: str) -> dict[str, str]:
 def binding_fault(log: str, caller: str, library: str) -> str | None:
     """What is wrong, unless the caller's malloc, realloc and free are all the library's."""
     bindings = re.findall(r"binding file (\S+) \[0\] to (.+) \[0\]: normal symbol `(\w+)'", log)
+    # A program at a fixed address binds a function's address to its own stub, which binds again.
+    bindings = [binding for binding in bindings if binding[0] != binding[1]]
     for function in ("malloc", "realloc", "free"):
         files = {
             Path(target).name
@@ -81,9 +84,9 @@ def binding_fault(log: str, caller: str, library: str) -> str | None:
     return None
 
 
-def await_socket(server: subprocess.Popen[bytes]) -> None:
+def await_socket(is_running: Callable[[], bool] = lambda: True) -> None:
     deadline = time.monotonic() + START_SECONDS
-    while server.poll() is None and time.monotonic() < deadline:
+    while is_running() and time.monotonic() < deadline:
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(SOCKET) == 0:
                 return
@@ -92,7 +95,7 @@ def await_socket(server: subprocess.Popen[bytes]) -> None:
 
 
 def run_clients(service: Service, server: subprocess.Popen[bytes]) -> dict[str, object]:
-    await_socket(server)
+    await_socket(lambda: server.poll() is None)
     start = time.perf_counter()
     output = "".join(
         subprocess.check_output(client, text=True, timeout=CLIENT_SECONDS)

@@ -11,7 +11,7 @@ from ..launch import Launcher, RunError, describe_machine, phalloc_options
 from ..results import BASELINE, SUBJECT
 from ..schedule import show
 from ..tables import setting_table
-from . import catalog, peers, tables
+from . import catalog, chart, peers, tables
 from .results import PEERS, Results
 from .schedule import Scheduler, measure_calls, measure_memory
 
@@ -30,7 +30,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = new_parser("--footprint", DESCRIPTION, EPILOG)
     add_choices(parser, "only matching workloads", "only these allocators")
     add = parser.add_argument
-    add("--quick", action="store_true", help="skip the light work and the worst calls")
+    add(
+        "--quick",
+        action="store_true",
+        help="skip the light work, the worst calls and the long chart",
+    )
     add("--no-calls", action="store_true", help="skip the worst calls, so that nothing is timed")
     add(
         "-r",
@@ -61,11 +65,10 @@ def measure(arguments: argparse.Namespace) -> Results:
         sys.exit("bench: no allocator to measure")
     setting = describe_machine() | {name: file.name for name, file in files.items()}
     results = Results(setting | phalloc_options(), list(contenders), len(everything))
-    # Programs run with their defaults, so Python keeps its own allocator for small objects.
-    environment = {k: v for k, v in launcher.environment.items() if k != "PYTHONMALLOC"}
+    scheduler = Scheduler(catalog.environment(launcher), arguments.quick)
     times_calls = not (arguments.quick or arguments.no_calls)
     try:
-        measure_memory(Scheduler(environment, arguments.quick), workloads, contenders, results)
+        measure_memory(scheduler, workloads, contenders, results)
         for workload in workloads:
             if times_calls and workload.name in catalog.TIMED_PATTERNS:
                 show(f"timing the calls of {workload.name}\n")
@@ -104,6 +107,9 @@ def main() -> int:
         results.save(output / "results.json")
     every = [*reversed(verdicts), *figures, setting_table(results.setting)]
     (output / "results.md").write_text("\n\n".join(map(render.markdown_table, every)) + "\n")
+    chart.draw(results, [program.name for program in catalog.PROGRAMS], output / "results.svg")
+    if not arguments.quick:
+        chart.draw(results, list(results.runs), output / "results-all.svg")
     print(f"Reports: {output}/results*")
     return int(bool(results.failures()))
 

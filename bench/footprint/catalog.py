@@ -1,8 +1,13 @@
 """What the footprint suite runs."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..launch import Launcher
+from ..serve import REDIS_SERVER, SOCKET
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM_FOLDER = ROOT / "bench" / "footprint" / "programs"
 
 # The patterns whose calls are timed: they release much at once, or grow by much.
 TIMED_PATTERNS = (
@@ -27,7 +32,31 @@ class Workload:
     can_trim: bool = True
 
 
+def python(module: str, *arguments: str) -> tuple[str, ...]:
+    return ("python3", "-B", "-m", f"{__package__}.programs.{module}", *arguments)
+
+
+PUMA = ("puma", "-e", "production", "-b", f"unix://{SOCKET}", f"{PROGRAM_FOLDER}/reports.ru")
+PROGRAMS = (
+    Workload("program/numpy-then-objects", python("arrays", "then-objects"), "python3"),
+    Workload("program/numpy-workers", python("arrays", "workers"), "python3"),
+    Workload("program/pandas", python("frames"), "python3"),
+    Workload("program/python-server", python("reports", SOCKET), "python3", python("http_client")),
+    Workload("program/puma", PUMA, "libruby", python("http_client")),
+    Workload("program/redis", REDIS_SERVER, "redis-server", python("redis_client"), can_trim=False),
+    Workload("program/jvm", ("java", f"{PROGRAM_FOLDER}/Pool.java"), "libjvm"),
+)
+
+
+def environment(launcher: Launcher) -> dict[str, str]:
+    """Programs run with their defaults, so Python keeps its own allocator for small objects."""
+    inherited = {
+        name: value for name, value in launcher.environment.items() if name != "PYTHONMALLOC"
+    }
+    return inherited | {"PYTHONPATH": str(ROOT)}
+
+
 def all_workloads(launcher: Launcher) -> list[Workload]:
     program = launcher.build / "bench" / "footprint" / "run-pattern"
     names = launcher.run([str(program), "--list"]).output.split()
-    return [Workload(name, (str(program), name), program.name) for name in names]
+    return [*(Workload(name, (str(program), name), program.name) for name in names), *PROGRAMS]

@@ -21,7 +21,17 @@ EXTRA_DIST += \
 	bench/footprint/__init__.py \
 	bench/footprint/__main__.py \
 	bench/footprint/catalog.py \
+	bench/footprint/chart.py \
 	bench/footprint/peers.py \
+	bench/footprint/programs/Pool.java \
+	bench/footprint/programs/__init__.py \
+	bench/footprint/programs/arrays.py \
+	bench/footprint/programs/commands.py \
+	bench/footprint/programs/frames.py \
+	bench/footprint/programs/http_client.py \
+	bench/footprint/programs/redis_client.py \
+	bench/footprint/programs/reports.py \
+	bench/footprint/programs/reports.ru \
 	bench/footprint/results.py \
 	bench/footprint/sampler.py \
 	bench/footprint/schedule.py \

@@ -11,7 +11,8 @@ from ..results import BASELINE, SYSTEM, Figures, merged_setting
 
 BACKGROUND = "jemalloc-bg"
 MIMALLOC = "mimalloc3"
-PEERS = (SYSTEM, BASELINE, BACKGROUND, MIMALLOC, "tcmalloc")
+TCMALLOC = "tcmalloc"
+PEERS = (SYSTEM, BASELINE, BACKGROUND, MIMALLOC, TCMALLOC)
 
 
 class Measure(StrEnum):

@@ -13,9 +13,10 @@ from ..launch import Contender, Launcher, RunError
 from ..schedule import show
 from .catalog import Workload
 from .peers import has_trim
+from .programs.commands import LIGHT_WORK, TRIM
 from .results import Measure, Results, Run
 from .sampler import Sampler, figures
-from .session import LIGHT_WORK, TRIM, Session, started
+from .session import Session, started
 
 SLEEP_SECONDS = 2
 LIGHT_WORK_SECONDS = 10

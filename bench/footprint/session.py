@@ -23,7 +23,6 @@ from ..launch import Contender, RunError
 from ..serve import LOADER_LOG, binding_fault, logged_preload
 from .catalog import Workload
 
-LIGHT_WORK, TRIM = b"l", b"t"
 MESSAGES = "messages"
 
 

@@ -1,2 +1,2 @@
 test_scripts += tests/bench/reports_test.sh
-EXTRA_DIST += tests/bench/reports.py tests/bench/verdicts.py
+EXTRA_DIST += tests/bench/footprint.py tests/bench/reports.py tests/bench/verdicts.py

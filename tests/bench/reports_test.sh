@@ -14,4 +14,8 @@ test_reports() {
     PYTHONPATH=$sources /usr/bin/python3 -B "$sources/tests/bench/reports.py"
 }
 
+test_footprint() {
+    PYTHONPATH=$sources /usr/bin/python3 -B "$sources/tests/bench/footprint.py"
+}
+
 run_tests "$@"

@@ -37,6 +37,12 @@ void large_buffers_in_turn() {
                         [](size_t) { fill_and_empty(4, 6 * MiB, 300 * KiB, 2 * MiB); });
 }
 
+// The light work that follows is on the main thread, which has none of this memory.
+void hot_loops_then_asleep() {
+    on_sleeping_threads(4, Start::at_once,
+                        [](size_t) { fill_and_empty(8, 32 * MiB, 256, 64 * KiB); });
+}
+
 // Each owner allocates and goes to sleep, and the main thread frees its blocks.
 void owners_asleep() {
     repeat(16, [] {
@@ -98,6 +104,7 @@ const Pattern patterns[] = {
     {"threads/busy-at-once", [] { on_sleeping_threads(64, Start::at_once, work_hard); }},
     {"threads/busy-in-turn", [] { on_sleeping_threads(64, Start::in_turn, work_hard); }},
     {"threads/large-buffers-in-turn", large_buffers_in_turn},
+    {"threads/hot-loops-then-asleep", hot_loops_then_asleep},
     {"threads/owners-asleep", owners_asleep},
     {"threads/scattered-frees", scattered_frees},
     {"threads/producers-and-consumers", producers_and_consumers},

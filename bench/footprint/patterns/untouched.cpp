@@ -40,6 +40,18 @@ void sometimes_filled() {
     repeat(400, [&] { new_block_with_ends(MiB, random.below(4) == 0 ? MiB : 512, 0); });
 }
 
+// Files in memory, each with a header, an index in the middle, and a trailer.
+void ends_and_middle() {
+    constexpr size_t size = 4 * MiB, part = 192 * KiB;
+    repeat(100, [] { memset(new_block_with_ends(size, part, part) + (size - part) / 2, 1, part); });
+}
+
+// The first fibers recurse deeply, and the many that follow do not.
+void deep_then_shallow_stacks() {
+    keep_blocks_with_ends(32, MiB, 0, MiB);
+    keep_blocks_with_ends(500, MiB, 0, 16 * KiB);
+}
+
 // Each run of filled blocks suggests that the longer run after it will be filled too.
 void filled_in_runs() {
     repeat(8, [] {
@@ -92,7 +104,9 @@ void calloc_after_filled() {
 const Pattern patterns[] = {
     {"untouched/fiber-stacks", [] { keep_blocks_with_ends(1000, MiB, 0, 64 * KiB); }},
     {"untouched/small-stacks", [] { keep_blocks_with_ends(3000, 128 * KiB, 0, 16 * KiB); }},
+    {"untouched/deep-then-shallow-stacks", deep_then_shallow_stacks},
     {"untouched/header-and-trailer", [] { keep_blocks_with_ends(400, MiB, 64 * KiB, 64 * KiB); }},
+    {"untouched/ends-and-middle", ends_and_middle},
     {"untouched/half-filled", [] { keep_blocks_with_ends(100, 3 * MiB, 1536 * KiB, 0); }},
     {"untouched/sometimes-filled", sometimes_filled},
     {"untouched/filled-in-runs", filled_in_runs},

@@ -1,0 +1,1 @@
+"""The real software of the footprint suite, and the clients of its servers."""
