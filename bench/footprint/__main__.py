@@ -107,7 +107,8 @@ def main() -> int:
         results.save(output / "results.json")
     every = [*reversed(verdicts), *figures, setting_table(results.setting)]
     (output / "results.md").write_text("\n\n".join(map(render.markdown_table, every)) + "\n")
-    chart.draw(results, [program.name for program in catalog.PROGRAMS], output / "results.svg")
+    charted = [*(program.name for program in catalog.PROGRAMS), *catalog.CHARTED_PATTERNS]
+    chart.draw(results, charted, output / "results.svg")
     if not arguments.quick:
         chart.draw(results, list(results.runs), output / "results-all.svg")
     print(f"Reports: {output}/results*")

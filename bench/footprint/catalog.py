@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..launch import Launcher
 from ..serve import REDIS_SERVER, SOCKET
+from .results import PEERS
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM_FOLDER = ROOT / "bench" / "footprint" / "programs"
@@ -19,6 +20,8 @@ TIMED_PATTERNS = (
     "threads/busy-in-turn",
     "threads/owners-asleep",
 )
+# The patterns that the short chart shows, after the real programs.
+CHARTED_PATTERNS = ("retention/health-check", "threads/busy-in-turn")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Workload:
     # The driver, if the command is a server.
     client: tuple[str, ...] = ()
     can_trim: bool = True
+
+    def run_count(self, allocator: str) -> int:
+        """phalloc takes huge pages only while they are cheap, so one run may not show the waste."""
+        return 5 if self.name.startswith("untouched/") and allocator not in PEERS else 1
 
 
 def python(module: str, *arguments: str) -> tuple[str, ...]:

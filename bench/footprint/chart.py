@@ -49,7 +49,7 @@ def draw_timeline(axes: Axes, workload: str, runs: dict[str, Run]) -> None:
             linewidth=2 if name == SUBJECT else 1.2,
             zorder=3 if name == SUBJECT else 2,
         )
-    label(axes, workload, "PSS in MiB, by seconds since the work ended")
+    label(axes, workload, "MiB; seconds after the work")
     axes.set_ylim(bottom=0)
     axes.grid(color="#e8e8e8")
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,6 +1,8 @@
 """The record of a footprint run, and its JSON form."""
 
 import json
+import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -46,6 +48,11 @@ class Run:
     # Seconds since the start, and PSS.
     timeline: list[tuple[float, int]] = field(default_factory=list)
     failure: str = ""
+
+
+def worst_run(runs: Iterable[Run]) -> Run:
+    """One that failed, or else the one with the highest peak."""
+    return max(runs, key=lambda run: run.figures.get(Measure.PEAK, math.inf))
 
 
 @dataclass

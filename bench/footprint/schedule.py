@@ -14,7 +14,7 @@ from ..schedule import show
 from .catalog import Workload
 from .peers import has_trim
 from .programs.commands import LIGHT_WORK, TRIM
-from .results import Measure, Results, Run
+from .results import Measure, Results, Run, worst_run
 from .sampler import Sampler, figures
 from .session import Session, started
 
@@ -118,13 +118,18 @@ def measure_memory(
         try:
             pending = {
                 workload.name: {
-                    name: pool.submit(scheduler.attempt, workload, name, contender)
+                    name: [
+                        pool.submit(scheduler.attempt, workload, name, contender)
+                        for _ in range(workload.run_count(name))
+                    ]
                     for name, contender in contenders.items()
                 }
                 for workload in workloads
             }
             for number, (workload, futures) in enumerate(pending.items(), 1):
-                runs = results.runs[workload] = {n: each.result() for n, each in futures.items()}
+                runs = results.runs[workload] = {
+                    name: worst_run(run.result() for run in each) for name, each in futures.items()
+                }
                 marks = "".join("F" if run.failure else "." for run in runs.values())
                 seconds = sum(run.work_seconds for run in runs.values())
                 show(f"[{number:2}/{len(pending)}] {workload:42}{marks} {seconds:.0f} s\n")

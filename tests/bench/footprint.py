@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.footprint import tables, targets
 from bench.footprint.catalog import ROOT, Workload
-from bench.footprint.results import PEERS, Measure, Results, Run
+from bench.footprint.results import PEERS, Measure, Results, Run, worst_run
 from bench.footprint.sampler import Sampler
 from bench.footprint.session import started
 from bench.launch import Contender, RunError
@@ -85,6 +85,11 @@ class Verdicts(unittest.TestCase):
         }
         self.assertFalse(next(targets.judge(measured)).complete)
         self.assertIn("crashed", tables.verdict_tables(measured)[0].lines[0])
+
+    def test_the_worst_of_repeated_runs_stands(self):
+        runs = [Run({Measure.PEAK: peak}) for peak in (1, 3, 2)]
+        self.assertIs(worst_run(runs), runs[1])
+        self.assertEqual(worst_run([*runs, Run(failure="crashed")]).failure, "crashed")
 
     def test_later_runs_replace_saved_ones(self):
         with tempfile.TemporaryDirectory() as directory:
