@@ -41,9 +41,11 @@ core_sources += \
 	lib/heap/thread/cache.c lib/heap/thread/cache.h \
 	lib/heap/thread/cached_blocks.h \
 	lib/heap/thread/check.c lib/heap/thread/check.h \
+	lib/heap/thread/drain.c lib/heap/thread/drain.h \
 	lib/heap/thread/region_cache.c lib/heap/thread/region_cache.h \
 	lib/heap/thread/route.c lib/heap/thread/route.h \
 	lib/heap/thread/thread.c lib/heap/thread/thread.h \
+	lib/heap/upkeep.c lib/heap/upkeep.h \
 	lib/os/core/assert.c lib/os/core/assert.h \
 	lib/os/core/clock.h \
 	lib/os/core/compiler.h \
@@ -55,7 +57,10 @@ core_sources += \
 	lib/os/core/vector.h \
 	lib/os/file/descriptor.c lib/os/file/descriptor.h \
 	lib/os/file/proc.c lib/os/file/proc.h \
+	lib/os/process/coarse_clock.c lib/os/process/coarse_clock.h \
+	lib/os/process/dso.c lib/os/process/dso.h \
 	lib/os/vm/footprint.c lib/os/vm/footprint.h \
+	lib/os/vm/pressure.c lib/os/vm/pressure.h \
 	policies/arithmetic.h \
 	policies/heap/allowance.h \
 	policies/heap/borrowing.h \
@@ -67,6 +72,7 @@ core_sources += \
 	policies/heap/retain.c policies/heap/retain.h \
 	policies/heap/sampling.h \
 	policies/heap/size_class.c policies/heap/size_class.h \
+	policies/heap/trim.h \
 	policies/heap/zero_probe.h
 
 library_sources += \
@@ -85,7 +91,6 @@ library_sources += \
 	lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
 	lib/os/kernel_roots/queued_bytes.c lib/os/kernel_roots/queued_bytes.h \
 	lib/os/process/background.c lib/os/process/background.h \
-	lib/os/process/dso.c lib/os/process/dso.h \
 	lib/os/process/faults.c lib/os/process/faults.h \
 	lib/os/process/imports.c lib/os/process/imports.h \
 	lib/os/process/marker_process.c lib/os/process/marker_process.h \

@@ -4,8 +4,8 @@
 #include "lib/api/persistent.h"
 #include "lib/base/locks.h"
 #include "lib/gc/collector.h"
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/thread/thread.h"
+#include "lib/heap/upkeep.h"
 
 #include <string.h>
 
@@ -72,6 +72,6 @@ int phalloc_option_set(const char *name, const char *value) {
 
     ph_collector_reload_options();
     /* The budget for retained memory may have shrunk, and the next free may be far off. */
-    ph_purge_if_due(&ph_primary_space, 0);
+    ph_upkeep(&ph_primary_space);
     return 0;
 }

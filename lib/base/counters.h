@@ -14,6 +14,7 @@
     X(heap, cached_bytes, "in free blocks that thread caches hold")                          \
     X(heap, cached_blocks, "free blocks that thread caches hold")                            \
     X(heap, retained_bytes, "in empty pages kept for reuse")                                 \
+    X(heap, lazy_bytes, "of those, in pages that the kernel may take, or has taken")         \
     X(heap, cushion_bytes, "how much may be kept for reuse at present")                      \
     X(heap, resident_bytes, "in pages handed out or faulted in, and not returned since")     \
     X(heap, mapped_bytes, "address space mapped for blocks")                                 \
@@ -23,6 +24,7 @@
     X(heap, region_bytes, "in their live blocks")                                            \
     X(activity, refills, "times a thread cache took blocks from a span")                     \
     X(activity, flushes, "times a thread cache gave blocks back")                            \
+    X(activity, drains, "times a sleeping thread's cache was emptied")                       \
     X(activity, remote_frees, "blocks given back to another thread's span")                  \
     X(activity, large_allocations, "blocks allocated that were too large for a size class")  \
     X(activity, remaps, "blocks that realloc moved without copying")                         \

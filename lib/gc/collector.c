@@ -1,9 +1,9 @@
 #include "lib/gc/collector.h"
 
 #include "lib/gc/cycle.h"
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/thread.h"
+#include "lib/heap/upkeep.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/vm/dead_stack.h"
 
@@ -41,7 +41,7 @@ static enum ph_cycle_result collect(enum ph_cycle_cause cause) {
     const enum ph_cycle_result result = collect_locked(cause);
     cycle.stalled_time += ph_now() - start;
     ph_pacer_leave(&pacer);
-    ph_purge_if_due(&ph_primary_space, 0);
+    ph_upkeep(&ph_primary_space);
     return result;
 }
 

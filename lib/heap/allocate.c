@@ -9,14 +9,14 @@
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span_lists.h"
+#include "lib/heap/thread/drain.h"
+#include "lib/heap/upkeep.h"
 
 #include <errno.h>
 
 enum {
     /* From this size up, finding out which pages are zero already costs less than writing them. */
     MIN_SIZE_TO_SKIP_ZEROING = 16384,
-    /* Freeing a large block counts as this many calls to free (purge.h). */
-    LARGE_EFFORT = 256,
     /* Freeing memory is unlikely to save a request that is this many times the size of the heap. */
     HOPELESS_MULTIPLE = 64,
     /* A request that fails after this many cycles is not merely losing races with other threads. */
@@ -50,8 +50,9 @@ static PH_COLD bool prepare_retry(struct ph_space *space, size_t size, struct re
         errno = ENOMEM;
         return false;
     }
-    ph_lock_allocator();
     ph_thread_close_caches();
+    ph_drain_all(space);
+    ph_lock_allocator();
     ph_purge_idle(space, 0);
     ph_mapping_shrink(space);
     ph_unlock_allocator();
@@ -82,8 +83,8 @@ static PH_COLD bool prepare_small_retry(struct ph_heap_destination to, size_t si
 }
 
 /* Allocating can drain remote frees or leave less room under a limit, so a purge may be due. */
-static void after_allocation(struct ph_space *space, size_t effort) {
-    ph_purge_if_due(space, effort);
+static void after_allocation(struct ph_space *space) {
+    ph_upkeep(space);
     if (PH_UNLIKELY(space->backing->pace))
         space->backing->pace();
 }
@@ -106,7 +107,9 @@ PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t ali
     struct ph_cache *cache = to.arena ? NULL : ph_own_cache(to.space, to.kind);
     char *block;
     if (PH_LIKELY(cache)) {
-        /* The bin may have blocks if it is a secondary space's, or if attaching has filled it. */
+        if (ph_cache_tick_is_due(cache))
+            ph_cache_tick(cache);
+        /* The bin may have blocks after a tick or an attach, or if it is a secondary space's. */
         if (!(block = ph_cache_pop_any(cache, size_class)))
             block = ph_cache_refill(
                 cache, size_class, flags & PH_MAY_BORROW ? alignment : PH_NO_BORROWING,
@@ -159,7 +162,7 @@ void *ph_allocate_from_arena(size_t size, size_t alignment, unsigned flags, stru
             !(is_large ? prepare_retry(space, size, &retries)
                        : prepare_small_retry(to, ph_class_of_aligned(size, alignment), &retries)))
             return NULL;
-    after_allocation(space, 0);
+    after_allocation(space);
     if (is_large && ph_is_sampled(to))
         ph_hooks.sample(block, size, PH_WEIGHT_ONE, PH_CALLER);
     return block;
@@ -209,7 +212,7 @@ void *ph_resize_large(struct ph_heap_destination home, void *block, size_t size)
         ph_hooks.sample(resized ? resized : block, resized ? size : ph_heap_usable_size(block),
                         PH_WEIGHT_ONE, PH_CALLER);
     if (resized)
-        after_allocation(home.space, LARGE_EFFORT);
+        after_allocation(home.space);
     return resized;
 }
 
@@ -225,5 +228,5 @@ void ph_free_large(void *block, struct ph_space *space, struct ph_arena *arena) 
         ph_large_free(space, first);
     if (locked)
         ph_unlock(&locked->lock);
-    ph_purge_if_due(space, LARGE_EFFORT);
+    ph_upkeep(space);
 }

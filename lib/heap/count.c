@@ -1,10 +1,11 @@
-/* Fills in the heap's counters by walking it, so that the fast paths need count nothing. */
+/* Fills in the heap's counters on demand, so that the fast paths need count nothing. */
 #include "lib/heap/heap.h"
 #include "lib/heap/reclaim/purge.h"
 #include "lib/heap/region.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
+#include "lib/heap/span/span_lists.h"
 #include "lib/heap/span/walk.h"
 #include "lib/heap/thread/cached_blocks.h"
 
@@ -56,12 +57,13 @@ static void count_arena(struct ph_arena *arena, struct ph_counters *counters) {
     counters->large_allocations += arena->large_allocations;
     counters->refills += arena->refills;
     counters->flushes += arena->flushes;
+    counters->drains += arena->drains;
     counters->remote_frees += arena->remote_frees;
 }
 
 static void count_bin(struct ph_cached_bin bin, struct ph_counters *counters,
                       struct ph_class_count *classes) {
-    const size_t count = ph_cache_count(bin.cache, bin.size_class);
+    const size_t count = ph_cached_count(bin);
     const size_t bytes = count * ph_classes[bin.size_class].size;
     counters->cached_blocks += count;
     counters->cached_bytes += bytes;
@@ -79,8 +81,8 @@ void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes)
     ph_count_persist(counters);
 
     ph_lock_allocator();
-    counters->cushion_bytes =
-        ph_purge_update_budget(space) + ph_retain_for_spans(ph_options.retain);
+    counters->cushion_bytes = ph_purge_update_budget(space).total;
+    counters->lazy_bytes = ph_lazy_bytes(space);
     counters->mapped_bytes = ph_slice_bytes(space->mapped_slices);
     counters->remaps = space->remaps;
     counters->releases = space->releases;
@@ -101,4 +103,49 @@ void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes)
      */
     counters->allocated_blocks = ph_excess(counters->allocated_blocks, counters->cached_blocks);
     counters->allocated_bytes = ph_excess(counters->allocated_bytes, counters->cached_bytes);
+}
+
+/* An estimate brings the totals up to date for the caller, and for so many arenas and caches. */
+enum { MAX_ESTIMATED = 32 };
+
+/* These two pass over an arena that is locked, since its thread is changing the totals anyway. */
+
+static size_t publish_and_count_cached_runs(struct ph_arena *arena) {
+    if (!ph_try_lock(&arena->lock))
+        return 0;
+    ph_arena_publish_all(arena);
+    const size_t bytes = arena->cached_run_bytes;
+    ph_unlock(&arena->lock);
+    return bytes;
+}
+
+static void count_cache(const struct ph_cache *cache, struct ph_counters *counters) {
+    if (ph_cache_use(cache) == PH_CACHE_CLOSED || !ph_try_lock(&cache->arena->lock))
+        return;
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++)
+        if (ph_cache_floor(cache, size_class))
+            count_bin((struct ph_cached_bin){.cache = cache, .size_class = size_class}, counters,
+                      NULL);
+    ph_unlock(&cache->arena->lock);
+}
+
+void ph_heap_estimate(struct ph_counters *counters) {
+    struct ph_space *space = &ph_primary_space;
+    const struct ph_cache *own = ph_thread_cache;
+    *counters = (struct ph_counters){0};
+
+    size_t in_cached_runs = own->arena ? publish_and_count_cached_runs(own->arena) : 0;
+    struct ph_arena *arena = ph_first_arena(space);
+    for (int left = MAX_ESTIMATED; arena && left--; arena = ph_next_of_all_arenas(space, arena))
+        in_cached_runs += arena == own->arena ? 0 : publish_and_count_cached_runs(arena);
+
+    count_cache(own, counters);
+    const struct ph_cache *cache = space->caches;
+    for (int left = MAX_ESTIMATED; cache && left--; cache = cache->next)
+        if (cache != own)
+            count_cache(cache, counters);
+
+    counters->allocated_bytes =
+        ph_excess(ph_used_bytes(space), counters->cached_bytes + in_cached_runs);
+    counters->retained_bytes = ph_idle_bytes(space);
 }

@@ -11,6 +11,7 @@
 #include "lib/heap/span/flush.h"
 #include "lib/heap/span/remote_free.h"
 #include "lib/heap/span/span_lists.h"
+#include "lib/heap/upkeep.h"
 #include "policies/heap/defragment.h"
 
 #include <string.h>
@@ -229,7 +230,7 @@ bool ph_defragment_is_wanted(const void *block) {
     const struct plan *plan = current_plan(&origin);
     const bool is_wanted = plan && !is_target(&origin, plan, origin.first);
     ph_unlock_purge(origin.space);
-    ph_purge_if_due(origin.space, 0); /* draining a queue may have emptied spans */
+    ph_upkeep(origin.space); /* draining a queue may have emptied spans */
     return is_wanted;
 }
 
@@ -255,6 +256,6 @@ void *ph_defragment(void *block) {
         ph_flush_blocks(owner, origin.size_class, &block, 1);
         ph_unlock(&owner->lock);
     }
-    ph_purge_if_due(space, moved != NULL);
+    ph_upkeep(space);
     return moved ? moved : block;
 }

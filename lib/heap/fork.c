@@ -55,6 +55,7 @@ static void in_parent(void) {
 static void in_child(void) {
     if (ph_hooks.forked)
         ph_hooks.forked();
+    ph_thread_note_clock();
     if (locked_for_fork)
         ph_thread_forget_others();
     after_fork(PH_FORK_IN_CHILD, _IO_list_resetlock);

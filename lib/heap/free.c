@@ -1,23 +1,26 @@
 /* The slow path of free: checks a block, and returns it to the destination that it came from. */
 #include "lib/heap/block.h"
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/sample.h"
 #include "lib/heap/span/flush.h"
+#include "lib/heap/upkeep.h"
 
-/* Frees a block whose cache is not in ph_thread_caches. Returns how many blocks reached a span. */
-static PH_NOINLINE size_t free_without_thread_cache(struct ph_heap_destination home,
-                                                    size_t size_class, void *block) {
+/* Frees a block whose cache is not in ph_thread_caches. */
+static PH_NOINLINE void free_without_thread_cache(struct ph_heap_destination home,
+                                                  size_t size_class, void *block) {
     struct ph_cache *cache = NULL;
-    if (ph_region_of_arena(home.arena))
-        return ph_region_flush(ph_region_of_arena(home.arena), size_class, block);
+    if (ph_region_of_arena(home.arena)) {
+        ph_region_flush(ph_region_of_arena(home.arena), size_class, block);
+        return;
+    }
     if (home.arena)
         ph_hooks.sample_ended(block);
     else if (ph_thread_attach_to_free())
         cache = ph_own_cache(home.space, home.kind);
-    if (cache && ph_cache_push(cache, size_class, block))
-        return 0;
-    if (cache)
-        return ph_cache_push_slow(cache, size_class, block);
+    if (cache) {
+        if (!ph_cache_push(cache, size_class, block))
+            ph_cache_push_slow(cache, size_class, block);
+        return;
+    }
     struct ph_arena *arena;
     /* This fallback arena always exists, and its remote free need not wait for the owner. */
     if (!home.arena && home.space == &ph_primary_space && home.kind == PH_KIND_MANUAL) {
@@ -28,7 +31,6 @@ static PH_NOINLINE size_t free_without_thread_cache(struct ph_heap_destination h
     }
     ph_flush_blocks(arena, size_class, &block, 1);
     ph_unlock(&arena->lock);
-    return 1;
 }
 
 PH_INLINE void free_small(struct ph_heap_destination home, size_t size_class, void *block) {
@@ -36,9 +38,11 @@ PH_INLINE void free_small(struct ph_heap_destination home, size_t size_class, vo
     ph_check_free(home.space, cache, size_class, block);
     if (ph_cache_push(cache, size_class, block))
         return;
-    ph_purge_if_due(home.space, PH_LIKELY(cache != ph_closed_cache && !home.arena)
-                                    ? ph_cache_push_slow(cache, size_class, block)
-                                    : free_without_thread_cache(home, size_class, block));
+    if (PH_LIKELY(cache != ph_closed_cache && !home.arena))
+        ph_cache_push_slow(cache, size_class, block);
+    else
+        free_without_thread_cache(home, size_class, block);
+    ph_upkeep(home.space);
 }
 
 static PH_NOINLINE void free_in_class(void *block, size_t size_class, struct ph_space *space) {

@@ -2,7 +2,6 @@
 #include "lib/heap/heap.h"
 
 #include "lib/heap/managed.h"
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/region.h"
 #include "lib/heap/sample.h"
 
@@ -67,14 +66,6 @@ void *ph_heap_allocate_aligned(size_t size, size_t alignment) {
                       ? NULL
                       : ph_cache_pop_any(ph_malloc_cache, ph_class_of_aligned(size, alignment));
     return PH_LIKELY(block) ? block : allocate_uncached(size, alignment, false, PH_CALLER);
-}
-
-bool ph_heap_trim(size_t keep) {
-    ph_thread_close_caches();
-    ph_lock_allocator();
-    const size_t released = ph_purge_all(&ph_primary_space, keep);
-    ph_unlock_allocator();
-    return released;
 }
 
 void ph_heap_configure(void) {

@@ -12,7 +12,7 @@
  *
  * free pushes on the calling thread's bin, whichever arena owns the block. If the bin is full,
  * free.c has its oldest blocks flushed to their spans (span/flush.c), those of other arenas as
- * remote frees (span/remote_free.c). reclaim/purge.c then returns idle memory to the kernel. A
+ * remote frees (span/remote_free.c). upkeep.c then returns idle memory to the kernel. A
  * thread that has no cache yet frees straight to the span.
  */
 #pragma once
@@ -99,6 +99,10 @@ void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);
 /* Releases empty pages, except about `keep` bytes of free extents. True if it released any. */
 bool ph_heap_trim(size_t keep);
 
+/* As ph_heap_trim, but a program that trims all the time may keep a little (policies/heap/trim.h).
+ */
+bool ph_heap_trim_at_pace(size_t keep);
+
 /* Class 0 stands for the large blocks, each of which counts as a span. */
 struct ph_class_count {
     uint64_t spans, span_bytes, resident_bytes;
@@ -107,6 +111,13 @@ struct ph_class_count {
 
 /* Walks the heap and fills in every counter. Adds to each class's counts, if `classes` is given. */
 void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes);
+
+/*
+ * Fills in only the allocated, cached and retained bytes and the cached blocks, in a time that does
+ * not grow with the heap or its threads. Large blocks count as whole runs. Beyond a few dozen
+ * threads, the others' cached blocks count as allocated, and their latest calls may be missed.
+ */
+void ph_heap_estimate(struct ph_counters *counters);
 
 /* Applies ph_options. Until this call the heap runs on the defaults. */
 void ph_heap_configure(void);

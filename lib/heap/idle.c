@@ -1,7 +1,7 @@
 #include "lib/heap/idle.h"
 
 #include "lib/heap/heap.h"
-#include "lib/heap/space/extent.h"
+#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/span/arena.h"
 #include "lib/os/process/background.h"
@@ -12,30 +12,22 @@
 #define MIN_TO_RETURN PH_MIB
 
 /*
- * An idle server still runs its timers. A program counts as idle with one refill or flush in this
- * time, since a few page faults for each are then no burden.
+ * An idle server still runs its timers and health checks. A program counts as idle with one refill,
+ * flush or large block in this time, since the page faults after a trim are then no burden.
  */
 #define TIME_FOR_EACH_CALL (10 * PH_MILLISECOND)
 
 static struct ph_space *const space = &ph_primary_space;
 
-struct activity {
-    uint64_t slow_calls, large_allocations;
-};
-
 static void trim_if_idle(void);
 
 static struct ph_background_job job = {.run = trim_if_idle};
-static struct activity last_seen;
+static uint64_t calls_seen;
 /* What the last trim could not return, as when pages are locked. Written by the job. */
 static _Atomic size_t stuck_bytes;
 
-static size_t empty_bytes(void) {
-    return ph_resident_extent_bytes(space) + ph_load_total(&space->idle_bytes);
-}
-
 static bool has_some_to_return(void) {
-    return empty_bytes() >= ph_load(&stuck_bytes) + MIN_TO_RETURN;
+    return ph_idle_bytes(space) >= ph_load(&stuck_bytes) + MIN_TO_RETURN;
 }
 
 static void wake_if_needed(void) {
@@ -43,32 +35,30 @@ static void wake_if_needed(void) {
         ph_background_request(&job);
 }
 
-static struct activity measure_activity(void) {
-    struct activity activity = {0};
+static uint64_t count_slow_calls(void) {
+    uint64_t calls = 0;
     for (struct ph_arena *arena = ph_first_arena(space); arena;
          arena = ph_next_of_all_arenas(space, arena)) {
         ph_lock(&arena->lock);
-        activity.slow_calls += arena->refills + arena->flushes;
-        activity.large_allocations += arena->large_allocations;
+        calls += arena->refills + arena->flushes + arena->large_allocations;
         ph_unlock(&arena->lock);
     }
-    return activity;
+    return calls;
 }
 
 static void trim_if_idle(void) {
-    const struct activity now = measure_activity();
     const bool was_idle =
-        now.large_allocations == last_seen.large_allocations &&
-        now.slow_calls - last_seen.slow_calls <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
+        count_slow_calls() - calls_seen <= ph_options.idle_trim / TIME_FOR_EACH_CALL;
     /* A job with no interval has just been woken, and has yet to watch a whole interval. */
     if (job.interval && was_idle && has_some_to_return()) {
-        ph_lock_allocator();
         ph_heap_trim(0);
-        stuck_bytes = empty_bytes();
+        ph_lock_allocator();
+        ph_purge_idle(space, 0); /* what has been freed since would count as stuck */
+        stuck_bytes = ph_idle_bytes(space);
         ph_unlock_allocator();
     }
-    last_seen = now;
-    stuck_bytes = ph_min(stuck_bytes, empty_bytes());
+    calls_seen = count_slow_calls();
+    stuck_bytes = ph_min(stuck_bytes, ph_idle_bytes(space));
 
     /* A woken job stays for one interval, or memory that comes and goes would keep waking it. */
     const bool goes_on = !job.interval || has_some_to_return();

@@ -1,14 +1,11 @@
 #include "lib/heap/region.h"
 
 #include "lib/heap/allocate.h"
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/space/list.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span_lists.h"
-
-/* Emptying a run counts as this many calls to free (purge.h). */
-enum { RUN_EFFORT = 64 };
+#include "lib/heap/upkeep.h"
 
 static struct ph_space *const space = &ph_primary_space;
 
@@ -66,10 +63,9 @@ void ph_region_remove_large(struct ph_region *region, ph_slice first) {
     ph_list_remove(space, &region->large_blocks, PH_BY_SIZE, first);
 }
 
-/* Empties the spans on a list, which takes them off that list. Returns their number. */
-static size_t empty_spans(struct ph_arena *arena, const struct ph_list *list) {
-    size_t count = 0;
-    for (; list->first; count++) {
+/* Empties the spans on a list, which takes them off that list. */
+static void empty_spans(struct ph_arena *arena, const struct ph_list *list) {
+    while (list->first) {
         struct ph_run_info *span = ph_run_info(space, list->first);
         ph_arena_add_to_total(arena, &space->small_bytes, &arena->unpublished_small,
                               -((size_t)span->used * ph_span_class(span)->size));
@@ -78,28 +74,23 @@ static size_t empty_spans(struct ph_arena *arena, const struct ph_list *list) {
             ph_span_sweep_word(space, span, word, *ph_used_word(space, span->first, word));
         ph_span_review_state(arena, span);
     }
-    return count;
 }
 
-/* Frees all of a region's blocks. Returns how many runs held them. */
-static size_t free_all(struct ph_region *region) {
+/* Frees all of a region's blocks. */
+static void free_all(struct ph_region *region) {
     struct ph_arena *arena = &region->arena;
-    size_t runs = empty_spans(arena, &arena->full);
+    empty_spans(arena, &arena->full);
     for (size_t word = 0; word < sizeof region->used_classes / sizeof(uint64_t); word++) {
         PH_FOR_EACH_BIT (bit, region->used_classes[word])
-            runs += empty_spans(arena, &arena->by_class[word * PH_WORD_BITS + bit].partial);
+            empty_spans(arena, &arena->by_class[word * PH_WORD_BITS + bit].partial);
         region->used_classes[word] = 0;
     }
-    for (ph_slice first; (first = region->large_blocks.first); runs++) {
+    for (ph_slice first; (first = region->large_blocks.first);) {
         ph_region_remove_large(region, first);
         ph_large_free(space, first);
     }
     /* Unpublished bytes are few in one arena, but would add up over many dead regions. */
-    ph_arena_publish_idle(arena);
-    if (arena->unpublished_small)
-        ph_add(&space->small_bytes, arena->unpublished_small);
-    arena->unpublished_small = 0;
-    return runs;
+    ph_arena_publish_all(arena);
 }
 
 bool ph_region_destroy(struct ph_region *region) {
@@ -108,11 +99,11 @@ bool ph_region_destroy(struct ph_region *region) {
         ph_unlock(&region->arena.lock);
         return false;
     }
-    const size_t runs = free_all(region);
+    free_all(region);
     atomic_store_explicit(&region->is_live, false, memory_order_relaxed);
     ph_unlock(&region->arena.lock);
     keep_for_reuse(region);
-    ph_purge_if_due(space, runs * RUN_EFFORT);
+    ph_upkeep(space);
     return true;
 }
 

@@ -262,7 +262,7 @@ bool ph_mark_table_sync_stopped(struct ph_mark_table *table) {
         return false;
     const void *block;
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(table->space, &bin);)
-        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+        while ((block = ph_next_cached_block(&bin)))
             ph_mark_table_erase_block(table, block);
     return true;
 }

@@ -25,9 +25,7 @@ static inline size_t ph_allowance_decayed(size_t allowance, uint64_t elapsed) {
  * Returns the allowance after a raise. All allowances together stay well within the memory that the
  * heap retains, or a purge would release what the threads have just earned.
  */
-static inline size_t ph_allowance_raised(size_t allowance, size_t of_others, size_t used_bytes,
-                                         size_t retain) {
-    const size_t of_all = ph_min(24 * PH_MIB + used_bytes / 2, retain / 8);
+static inline size_t ph_allowance_raised(size_t allowance, size_t of_others, size_t of_all) {
     return ph_min(allowance + PH_SPACE_CALLS_PER_RAISE * PH_KIB, ph_excess(of_all, of_others));
 }
 

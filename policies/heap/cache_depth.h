@@ -8,6 +8,10 @@
  * permitted depth would have avoided both. A long run of frees undoes that growth, because every
  * cached block pins a page that the program has finished with.
  *
+ * Depth is memory that a sleeping thread may keep. A few small blocks in each bin are free of
+ * charge. Of the CHARGED bytes, each thread has a little as its OWN, and the rest are SHARED: all
+ * threads draw them from one part of the budget for retained memory (retain.h).
+ *
  * In these functions, `flushed` counts the blocks flushed since the bin's last refill.
  */
 #pragma once
@@ -30,32 +34,48 @@ static inline bool ph_depth_is_earned(size_t misses, size_t block_size) {
     return misses * PH_BYTES_PER_MISS >= block_size;
 }
 
+/* Returns the depth that is free of charge. It is about what glibc's thread cache holds. */
+static inline size_t ph_depth_free(size_t block_size) {
+    return block_size > PH_KIB ? 0 : ph_clamp(4096U / (uint32_t)block_size, PH_RECENT_FREES, 32);
+}
+
+static inline size_t ph_depth_charge(size_t depth, size_t block_size) {
+    return ph_excess(depth, ph_depth_free(block_size)) * block_size;
+}
+
+#define PH_OWN_CACHE_BYTES (128 * PH_KIB)
+#define PH_MAX_CACHE_BYTES (32 * PH_MIB)
+
+static inline size_t ph_depth_shared(size_t charged_bytes) {
+    return ph_excess(charged_bytes, PH_OWN_CACHE_BYTES);
+}
+
 /*
- * Returns the bytes of growth that a thread earns by a refill which more depth would have avoided.
- * That is about as much memory as can be faulted in for the cost of the refill and the flushes
- * before it. Larger blocks cost more, since they move more spans.
+ * Returns the greatest depth that a bin may have. `of_other_bins` is the charge for the rest of its
+ * cache, and `available` is what the other caches leave of the bytes that may be shared.
  */
-static inline size_t ph_depth_credit(size_t flushed, size_t block_size) {
-    return PH_BYTES_PER_MISS + flushed * ph_min(block_size / 64, PH_BYTES_PER_MISS);
+static inline size_t ph_depth_allowed(size_t block_size, size_t of_other_bins, size_t available) {
+    const size_t of_cache = ph_min(PH_OWN_CACHE_BYTES + available, PH_MAX_CACHE_BYTES);
+    return ph_depth_free(block_size) +
+           (uint32_t)ph_excess(of_cache, of_other_bins) / (uint32_t)block_size;
 }
 
-/* Returns how many more bytes a thread's bins may grow by, beyond their default depths. */
-static inline size_t ph_depth_growth_left(size_t credit, size_t thread_growth,
-                                          size_t process_growth, size_t heap_limit) {
-    const size_t earned = ph_min(PH_MIB + credit, 32 * PH_MIB);
-    /* Idle threads may hold all that the process allows; a busy one still gets a little. */
-    const size_t allowed =
-        ph_max(thread_growth + ph_excess(ph_min(64 * PH_MIB, heap_limit / 32), process_growth),
-               256 * PH_KIB);
-    return ph_excess(ph_min(earned, allowed), thread_growth);
+/*
+ * Returns the pops until the next tick (lib/heap/thread/bins.h), which costs about as much as ten.
+ * A thread whose ticks come slowly ticks at every pop. A busy one ticks seldom, but while there is
+ * memory to give back it must soon notice that it is no longer busy.
+ */
+static inline size_t ph_pops_per_tick(size_t last, bool came_slowly, bool much_is_idle) {
+    return came_slowly ? 1 : ph_clamp(2 * last, 1, much_is_idle ? 256 : 4096);
 }
 
-/* No thread can empty another's cache, so under a limit only the smaller classes are cached. */
+/* A running thread's cache cannot be emptied, so under a limit only the smaller classes are cached.
+ */
 static inline bool ph_depth_is_cached(size_t block_size, size_t heap_limit) {
     return block_size <= ph_max(heap_limit / 16384, 256);
 }
 
-/* The default depth holds about half a slice of blocks, and does not count as growth. */
+/* The default depth holds about half a slice of blocks. */
 static inline size_t ph_depth_default(size_t block_size) {
     return ph_clamp((32U << 10) / (uint32_t)block_size, 1, 128);
 }

@@ -1,36 +1,99 @@
 #include "policies/heap/retain.h"
 
-/* A total loses one part in its divisor at each step. */
 enum {
-    RELEASED_DIVISOR = 12, /* halves in a second: a refault later than that costs little */
-    DEMAND_DIVISOR = 64,   /* halves in about five seconds */
-    STEPS_TO_FORGET = 512  /* after about a minute nothing is left of either */
+    /* Each step takes an eighth, so demand halves in 0.65 s, and 10 s of quiet leave nothing. */
+    DECAY_DIVISOR = 8,
+    STEPS_TO_FORGET = 80,
+    /* A heap is CYCLING once it has lately gone through its whole swing this many times. */
+    SWINGS_TO_CYCLE = 3,
+    /* A heap that has shrunk may be at the end of a job. Each byte costs it this many of budget. */
+    COST_OF_SHRINKING = 4,
 };
 
-static void decay(struct ph_retain_history *history, uint64_t now) {
-    const uint64_t steps = ph_excess(now, history->decayed_at) / PH_RETAIN_DECAY_STEP;
-    if (steps >= STEPS_TO_FORGET) {
-        *history = (struct ph_retain_history){.decayed_at = now};
-        return;
-    }
-    history->decayed_at += steps * PH_RETAIN_DECAY_STEP;
-    for (uint64_t step = 0; step < steps; step++) {
-        history->released -= history->released / RELEASED_DIVISOR;
-        history->demand.reused -= history->demand.reused / DEMAND_DIVISOR;
-        history->demand.refaulted -= history->demand.refaulted / DEMAND_DIVISOR;
-    }
+/* Each thread's arena needs a little empty memory of its own. */
+#define FOR_EACH_THREAD (64 * PH_KIB)
+
+static size_t decayed(size_t bytes, uint64_t steps) {
+    if (steps >= STEPS_TO_FORGET)
+        return 0;
+    for (; steps; steps--)
+        bytes -= bytes / DECAY_DIVISOR;
+    return bytes;
 }
 
 void ph_retain_update(struct ph_retain_history *history, uint64_t now,
-                      struct ph_retain_demand since, size_t used_bytes, size_t bound) {
-    decay(history, now);
+                      struct ph_retain_activity since) {
     /* A refault shows demand only as far as a recent release caused it. */
     const size_t refaulted = ph_min(since.refaulted, history->released);
-    history->released -= refaulted;
+    const size_t turnover = since.reused_in_extents + refaulted;
 
-    const size_t max_reused = ph_retain_bound(used_bytes, bound);
-    const size_t max_refaulted =
-        bound == PH_RETAIN_AUTOMATIC ? ph_max(max_reused, PH_RETAIN_MAX_REFAULTED) : bound;
-    history->demand.refaulted = ph_min(history->demand.refaulted + refaulted, max_refaulted);
-    history->demand.reused = ph_min(history->demand.reused + since.reused, max_reused);
+    /* The activity came before any long silence, since every slow path looks at the clock. */
+    const uint64_t steps = ph_excess(now, history->decayed_at) / PH_RETAIN_DECAY_STEP;
+    history->decayed_at += steps * PH_RETAIN_DECAY_STEP;
+    history->released = decayed(history->released - refaulted, steps);
+    history->high = since.last + decayed(ph_max(history->high, since.high) - since.last, steps);
+    history->low = since.last - decayed(since.last - ph_min(history->low, since.low), steps);
+
+    /* The caps keep a long loop from paying for a larger spike, or for many seconds, after it. */
+    struct ph_retain_demand *demand = &history->demand;
+    demand->swing = history->high - history->low;
+    demand->turnover =
+        ph_min(decayed(demand->turnover + turnover, steps), (SWINGS_TO_CYCLE + 1) * demand->swing);
+    demand->reused = ph_min(decayed(demand->reused + since.reused_in_arenas + turnover, steps),
+                            ph_retain_bound(since.last, PH_RETAIN_AUTOMATIC));
+}
+
+/* Returns the size of heap that dirty memory may be in proportion to. Under pressure that is 0. */
+static size_t live_bytes(struct ph_retain_situation situation) {
+    return situation.is_pressed ? 0 : ph_excess(situation.used_bytes, situation.cached_bytes / 2);
+}
+
+size_t ph_retain_for_caches(struct ph_retain_situation situation, size_t heap_limit) {
+    return ph_min(PH_RETAIN_WHILE_BUSY * 2 / 3 + live_bytes(situation) / 2, heap_limit / 32);
+}
+
+size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t heap_limit) {
+    return ph_min(PH_RETAIN_WHILE_BUSY / 2 + live_bytes(situation) / 2,
+                  ph_min(situation.bound, heap_limit) / 8);
+}
+
+/*
+ * A quarter of the live heap, and a base. A busy program has a larger base on trust while its heap
+ * is near its peak, since that memory adds nothing to the peak. Otherwise it has to be cycling.
+ */
+static size_t for_activity(struct ph_retain_demand demand, struct ph_retain_situation situation) {
+    const size_t busy = PH_RETAIN_WHILE_BUSY + situation.threads * FOR_EACH_THREAD;
+    const size_t shrinkage = ph_excess(situation.fall, situation.used_bytes / 8);
+    const size_t on_trust = ph_excess(busy, COST_OF_SHRINKING * shrinkage);
+    const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, busy));
+    const size_t base = ph_clamp(ph_max(on_trust, cycled), PH_RETAIN_BASE, busy);
+    /* Light work reuses one buffer again and again, so only a part of the reuse counts. */
+    return ph_min(base + live_bytes(situation) / 4, demand.swing + demand.reused / 4);
+}
+
+/*
+ * Churn leaves gaps between live blocks that are soon filled again. Every allocator keeps those,
+ * and releasing them would cost a system call and a fault for every few pages.
+ */
+static size_t for_churn(struct ph_retain_demand demand, struct ph_retain_situation situation) {
+    return ph_min(ph_min(situation.idle_in_arenas, demand.reused), live_bytes(situation) * 3 / 2);
+}
+
+/*
+ * A heap in steady churn keeps up to its used bytes, which shrink at once when the heap does. Only
+ * a cycling heap keeps more: by then its page faults have cost several times what keeping risks.
+ * Fragmentation can make the memory that a swing needs larger than the swing.
+ */
+static size_t lazy_part(struct ph_retain_demand demand, size_t used_bytes) {
+    const size_t wanted = ph_min(demand.turnover, 2 * demand.swing);
+    return demand.turnover >= SWINGS_TO_CYCLE * demand.swing ? wanted : ph_min(wanted, used_bytes);
+}
+
+struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
+                                         struct ph_retain_situation situation) {
+    const size_t dirty =
+        PH_RETAIN_MINIMUM + for_activity(demand, situation) + for_churn(demand, situation);
+    const size_t total = ph_min(dirty + lazy_part(demand, situation.used_bytes),
+                                ph_retain_bound(situation.used_bytes, situation.bound));
+    return (struct ph_retain_budget){total, ph_min(dirty, total)};
 }

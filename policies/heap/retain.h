@@ -1,75 +1,102 @@
 /*
- * Sets the BUDGET for retained memory: how much free memory the heap keeps resident for reuse.
+ * Sets the one BUDGET for free memory that the heap keeps resident for reuse.
  *
- * The budget is a small base, plus the DEMAND that the program has lately shown:
+ * No thread runs while the program sleeps, so whatever is kept may be kept for good. The budget
+ * therefore has two parts. DIRTY memory stays as it is, and is held to a few MiB and a share of the
+ * used bytes. LAZY memory has been advised MADV_FREE, so the kernel takes it whenever it needs to.
  *
- *   - Free memory that it reused, up to its used bytes. This serves a heap in steady churn, and
- *     shrinks at once when the heap does.
- *   - Memory that it faulted back in soon after a release. This serves a heap that fills and
- *     empties over and over.
- *
- * Demand decays with time. A single spike shows neither kind, so its memory goes back at once.
- *
- * `bound` is always the value of PHALLOC_RETAIN.
+ * The program earns both parts by its recent DEMAND, which decays with time. A single spike shows
+ * no demand, so its memory goes back as it is freed.
  */
 #pragma once
 
 #include "policies/arithmetic.h"
 
-/* A typical program's use rises and falls by less than this, so it never causes a purge. */
-#define PH_RETAIN_BASE (8 * PH_MIB)
+/* What a program may keep with no demand at all: a span for each of a few classes. */
+#define PH_RETAIN_MINIMUM (256 * PH_KIB)
+
+/* What a program may keep just after its heap has shrunk. */
+#define PH_RETAIN_BASE (2 * PH_MIB)
+
+/* What a busy program may keep dirty, however small its heap. */
+#define PH_RETAIN_WHILE_BUSY (12 * PH_MIB)
 
 /*
- * The automatic bound is PH_RETAIN_DEFAULT_BOUND or an eighth of the used bytes, whichever is more.
- * Refaulted memory comes on top, since the program has just paid for the lack of it.
+ * Blocks from this size up show no demand. glibc and jemalloc return them at once, programs are
+ * given memory on that assumption, and huge pages make them the cheapest to fault in again.
+ */
+#define PH_RETAIN_MAX_BLOCK (32 * PH_MIB)
+
+/* The automatic bound is PH_RETAIN_DEFAULT_BOUND or an eighth of the used bytes, if that is more.
  */
 #define PH_RETAIN_AUTOMATIC SIZE_MAX
 #define PH_RETAIN_DEFAULT_BOUND (256 * PH_MIB)
-#define PH_RETAIN_MAX_REFAULTED (1024 * PH_MIB)
 
 /* The history loses a fixed share in each step of this length. */
 #define PH_RETAIN_DECAY_STEP (125 * PH_MILLISECOND)
 
+/* All in bytes. */
 struct ph_retain_demand {
-    size_t reused, refaulted; /* bytes */
+    size_t reused;   /* free memory that was used again, in arenas or in extents */
+    size_t turnover; /* free extents that were used again */
+    size_t swing;    /* between the least and the most memory in spans and large blocks */
+};
+
+/* What the heap has done since the last update, in bytes. */
+struct ph_retain_activity {
+    size_t reused_in_arenas, reused_in_extents;
+    size_t refaulted;       /* used again after a release */
+    size_t low, high, last; /* of the memory in spans and large blocks */
 };
 
 struct ph_retain_history {
     struct ph_retain_demand demand;
-    size_t released; /* bytes released lately, and not yet faulted back in */
+    size_t low, high; /* decay towards the present size */
+    size_t released;  /* lately, and not yet faulted back in */
     uint64_t decayed_at;
 };
 
-/* Decays the history up to `now`, and adds the demand since the last call. */
+/* Adds the activity to the history, and decays that up to `now`. */
 void ph_retain_update(struct ph_retain_history *history, uint64_t now,
-                      struct ph_retain_demand since, size_t used_bytes, size_t bound);
+                      struct ph_retain_activity since);
+
+struct ph_retain_situation {
+    size_t used_bytes;
+    size_t fall;           /* of the memory in spans and large blocks, from its recent peak */
+    size_t idle_in_arenas; /* sparse spans count in full */
+    size_t threads;        /* that are using their caches */
+    size_t cached_bytes;   /* the most that the caches may hold beyond each thread's own share */
+    size_t bound;          /* PHALLOC_RETAIN */
+    bool is_pressed;       /* the kernel has lately had to reclaim memory */
+};
+
+struct ph_retain_budget {
+    size_t total; /* lazy and dirty */
+    size_t dirty;
+};
 
 static inline size_t ph_retain_bound(size_t used_bytes, size_t bound) {
     return bound == PH_RETAIN_AUTOMATIC ? ph_max(PH_RETAIN_DEFAULT_BOUND, used_bytes / 8) : bound;
 }
 
 /*
- * Returns the part of the bound that is set aside, beside the budget, for idle memory in arenas.
- * Releasing that takes a system call for every few pages, which this spares a modest heap.
+ * Returns how much the threads' caches may hold beyond their own shares (cache_depth.h). A purge
+ * cannot reach a running thread's cache, so this bounds the depths, and bins are about half full.
  */
-static inline size_t ph_retain_for_spans(size_t bound) {
-    return ph_min(24 * PH_MIB, bound / 8);
-}
+size_t ph_retain_for_caches(struct ph_retain_situation situation, size_t heap_limit);
 
-static inline size_t ph_retain_budget(struct ph_retain_demand demand, size_t used_bytes,
-                                      size_t bound) {
-    const size_t wanted = PH_RETAIN_BASE + ph_min(demand.reused, used_bytes) + demand.refaulted;
-    const size_t on_top =
-        bound == PH_RETAIN_AUTOMATIC ? ph_min(demand.refaulted, PH_RETAIN_MAX_REFAULTED) : 0;
-    return ph_min(wanted, ph_retain_bound(used_bytes, bound) - ph_retain_for_spans(bound) + on_top);
-}
+/* Returns how much the arenas' allowances may add up to (allowance.h). */
+size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t heap_limit);
+
+struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
+                                         struct ph_retain_situation situation);
 
 /*
  * Returns the least budget for a collected heap that will grow by `headroom` before its next cycle.
  * That memory is sure to be needed, so the automatic bound does not apply.
  */
 static inline size_t ph_retain_for_headroom(size_t headroom, size_t bound) {
-    return ph_min(PH_RETAIN_BASE + headroom, bound - ph_retain_for_spans(bound));
+    return ph_min(PH_RETAIN_WHILE_BUSY + headroom, bound);
 }
 
 /*

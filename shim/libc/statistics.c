@@ -31,27 +31,39 @@ PH_EXPORT int mallopt(int parameter, int value) {
 }
 
 PH_EXPORT int malloc_trim(size_t keep) {
-    return ph_heap_trim(keep);
+    return ph_heap_trim_at_pace(keep);
+}
+
+static struct mallinfo2 describe(const struct ph_counters *counters) {
+    /* Callers subtract, so the total must cover live blocks whose pages are not resident yet. */
+    const size_t held =
+        counters->allocated_bytes + counters->cached_bytes + counters->retained_bytes;
+    const size_t total = ph_max(held, counters->resident_bytes);
+    return (struct mallinfo2){
+        .arena = total,
+        .uordblks = counters->allocated_bytes,
+        .fordblks = total - counters->allocated_bytes,
+        .smblks = counters->cached_blocks,
+        .fsmblks = counters->cached_bytes,
+        .keepcost = counters->retained_bytes,
+    };
+}
+
+/* Programs call mallinfo for every request or metric, so it does not walk the heap. */
+static struct mallinfo2 estimate(void) {
+    struct ph_counters counters;
+    ph_heap_estimate(&counters);
+    return describe(&counters);
 }
 
 static struct mallinfo2 measure(void) {
     struct ph_counters counters;
     ph_heap_count(&counters, NULL);
-    /* Callers subtract, so the total must cover live blocks whose pages are not resident yet. */
-    const size_t held = counters.allocated_bytes + counters.cached_bytes + counters.retained_bytes;
-    const size_t total = ph_max(held, counters.resident_bytes);
-    return (struct mallinfo2){
-        .arena = total,
-        .uordblks = counters.allocated_bytes,
-        .fordblks = total - counters.allocated_bytes,
-        .smblks = counters.cached_blocks,
-        .fsmblks = counters.cached_bytes,
-        .keepcost = counters.retained_bytes,
-    };
+    return describe(&counters);
 }
 
 PH_EXPORT struct mallinfo2 mallinfo2(void) {
-    return measure();
+    return estimate();
 }
 
 static int saturate(size_t value) {
@@ -59,7 +71,7 @@ static int saturate(size_t value) {
 }
 
 PH_EXPORT struct mallinfo mallinfo(void) {
-    struct mallinfo2 wide = measure();
+    struct mallinfo2 wide = estimate();
     return (struct mallinfo){
         .arena = saturate(wide.arena),
         .uordblks = saturate(wide.uordblks),

@@ -64,6 +64,7 @@ static void choose_machine(struct choices *choices) {
                             &kernel.takes_hints_only,
                             &kernel.locks_pages,
                             &kernel.refuses_remap,
+                            &kernel.is_short_of_memory,
                             &kernel.fails_late};
     const size_t chosen = choose(choices, ph_bit(COUNT(quirks)));
     for (size_t index = 0; index < COUNT(quirks); index++)

@@ -23,10 +23,9 @@ ISOLATED_TEST(an_allowance_decays_to_nothing_and_all_together_are_bounded) {
     assert_in_range(ph_allowance_decayed(PH_MIB, PH_SECOND), PH_MIB / 4, PH_MIB * 3 / 4);
     assert_int_equal(ph_allowance_decayed(PH_MIB, 3 * PH_SECOND), 0);
 
-    const size_t most = ph_allowance_raised(SIZE_MAX / 2, 0, 0, SIZE_MAX);
-    assert_in_range(most, PH_MIB, MIN_RETAINED);
-    assert_int_equal(ph_allowance_raised(PH_MIB, most, 0, SIZE_MAX), 0);
-    assert_int_equal(ph_allowance_raised(PH_MIB, 0, 0, 0), 0);
+    assert_in_range(ph_allowance_raised(PH_MIB, 0, 4 * PH_MIB), PH_MIB + 1, 2 * PH_MIB);
+    assert_int_equal(ph_allowance_raised(PH_MIB, 3 * PH_MIB, 4 * PH_MIB), PH_MIB);
+    assert_int_equal(ph_allowance_raised(PH_MIB, 4 * PH_MIB, 4 * PH_MIB), 0);
 }
 
 ISOLATED_TEST(a_thread_that_seldom_frees_a_large_block_caches_no_run) {

@@ -73,9 +73,9 @@ ISOLATED_TEST(any_swing_that_the_greatest_depth_holds_takes_few_slow_paths) {
 }
 
 ISOLATED_TEST(a_batch_of_blocks_that_fill_spans_soon_takes_no_slow_path) {
-    swing(PH_SLICE_SIZE, 200, 200);
+    swing(PH_SLICE_SIZE, 100, 200);
     const size_t before = slow_calls();
-    swing(PH_SLICE_SIZE, 200, 2);
+    swing(PH_SLICE_SIZE, 100, 2);
     assert_int_equal(slow_calls(), before);
     check_heap();
 }
@@ -134,10 +134,11 @@ ISOLATED_TEST(blocks_that_are_kept_waste_a_bounded_amount_by_borrowing) {
 }
 
 ISOLATED_TEST(an_idle_bin_gives_up_its_blocks_and_its_depth) {
-    swing(SIZE, 3 * ph_depth_default(SIZE), 10);
+    const size_t size = 256;
+    swing(size, ph_depth_max(size), 10);
     swing(16, 20 * ph_depth_max(16), 100);
-    assert_int_equal(ph_cache_count(ph_thread_cache, ph_class_of(SIZE)), 0);
-    assert_int_equal(depth_of(SIZE), ph_depth_default(SIZE));
+    assert_int_equal(ph_cache_count(ph_thread_cache, ph_class_of(size)), 0);
+    assert_int_equal(depth_of(size), ph_depth_free(size));
     check_heap();
 }
 
@@ -174,16 +175,15 @@ ISOLATED_TEST(the_stack_has_room_for_every_class_however_greedy_the_others) {
         /* This returns the bin's growth, but not its segment of the entries. */
         if (size <= PH_KIB)
             swing(size, 3 * most, 1);
-        assert_true(depth_of(size) >= 1);
+        assert_int_not_equal(ph_cache_floor(ph_thread_cache, size_class), 0);
     }
     check_heap();
     assert_in_range(ph_thread_cache->entries_used, PH_CACHE_ENTRIES / 2, PH_CACHE_ENTRIES);
-    assert_in_range(ph_thread_cache->growth, 0,
-                    ph_depth_growth_left(SIZE_MAX >> 20, 0, 0, SIZE_MAX));
+    assert_in_range(count_heap().cached_bytes, PH_MIB, PH_RETAIN_WHILE_BUSY);
 
     ph_cache_close(ph_thread_cache);
     assert_int_equal(count_heap().cached_blocks, 0);
-    assert_int_equal(space->growth_of_caches, 0);
+    assert_int_equal(space->shared_cache_bytes, 0);
     assert_int_equal(check_heap().count, 0);
 }
 
@@ -192,16 +192,16 @@ ISOLATED_TEST(a_walk_that_misses_a_block_in_mid_pop_reports_it_as_in_transit) {
     struct ph_cached_bin bin = {0};
     assert_true(ph_next_cached_bin(space, &bin));
     const size_t count = ph_cache_count(bin.cache, bin.size_class);
-    const void *second_newest = ph_cached_block(bin, count - 2);
-    assert_ptr_equal(ph_cached_block(bin, count - 1), ph_cache_newest(bin.cache, bin.size_class));
-    assert_null(ph_cached_block(bin, count));
+    const void *second_newest = ph_bin_entry(bin, count - 2);
+    assert_ptr_equal(ph_bin_entry(bin, count - 1), ph_cache_newest(bin.cache, bin.size_class));
+    assert_null(ph_bin_entry(bin, count));
 
     ph_thread_cache->bins.top[bin.size_class]--; /* the first store of a pop */
     assert_null(ph_block_in_transit(bin));
     become_new_thread();
     assert_ptr_equal(ph_block_in_transit(bin), second_newest);
     for (size_t index = 0; index < count; index++)
-        assert_ptr_not_equal(ph_cached_block(bin, index), second_newest);
+        assert_ptr_not_equal(ph_bin_entry(bin, index), second_newest);
     assert_false(ph_next_cached_bin(space, &bin));
 }
 

@@ -136,7 +136,8 @@ ISOLATED_TEST(calloc_clears_the_dirty_parts_of_a_run_and_skips_the_clean_part) {
 }
 
 ISOLATED_TEST(calloc_keeps_a_sparse_block_sparse_and_misses_none_of_its_dirt) {
-    const size_t size = PH_RETAIN_BASE / 2;
+    const size_t size = 4 * PH_MIB;
+    allocate(16 * size); /* so that the freed block is retained */
     for (int locked = 0; locked < 2; locked++) {
         kernel.locks_pages = locked;
         char *sparse = allocate(size);
@@ -151,7 +152,8 @@ ISOLATED_TEST(calloc_keeps_a_sparse_block_sparse_and_misses_none_of_its_dirt) {
 }
 
 ISOLATED_TEST(calloc_keeps_a_block_sparse_wherever_its_few_writes_fall) {
-    const size_t size = PH_RETAIN_BASE / 2;
+    const size_t size = 4 * PH_MIB;
+    allocate(16 * size); /* so that the freed block is retained */
     struct choices choices = {0};
     for (int round = 0; round < 100; round++) {
         char *block = ph_heap_allocate_zeroed(size);

@@ -15,7 +15,7 @@ heap_test_base = $(core_sources) $(heap_test_support) \
 
 heap_test_flags = -std=gnu11 $(WARNINGS) $(assertion_flags)
 heap_test_wraps = -Wl,--wrap=syscall,--wrap=getpagesize \
-	-Wl,--wrap=ph_address_space_end,--wrap=ph_address_entropy
+	-Wl,--wrap=ph_address_space_end,--wrap=ph_address_entropy,--wrap=ph_coarse_now
 heap_test_libraries = tests/heap/libbase.a -lcmocka -lpthread
 
 check_LIBRARIES = tests/heap/libbase.a
@@ -26,6 +26,7 @@ heap_unit_tests = \
 	tests/heap/allowance_test.c \
 	tests/heap/prefault_test.c \
 	tests/heap/cache_test.c \
+	tests/heap/drain_test.c \
 	tests/heap/extent_test.c \
 	tests/heap/remote_free_test.c \
 	tests/heap/large_test.c \
@@ -36,7 +37,7 @@ heap_unit_tests = \
 	tests/heap/space_test.c \
 	tests/heap/span_test.c
 heap_stress_tests = tests/heap/failure_test.c tests/heap/model_test.c tests/heap/thread_test.c \
-	tests/heap/region_race_test.c tests/heap/takeover_test.c
+	tests/heap/drain_race_test.c tests/heap/region_race_test.c tests/heap/takeover_test.c
 
 heap_test_programs = tests/heap/units_test tests/heap/stress_test tests/heap/ubsan_test \
 	tests/heap/tsan_test
@@ -65,8 +66,8 @@ tests_heap_libinstrumented_a_CFLAGS = $(heap_test_flags) -fsanitize=thread
 
 # Only the tests in which threads run at the same time.
 tests_heap_tsan_test_SOURCES = $(heap_test_support) tests/heap/support/isolate.c \
-	tests/os/lock_test.c tests/heap/region_race_test.c tests/heap/takeover_test.c \
-	tests/heap/thread_test.c
+	tests/os/lock_test.c tests/heap/drain_race_test.c tests/heap/region_race_test.c \
+	tests/heap/takeover_test.c tests/heap/thread_test.c
 tests_heap_tsan_test_CFLAGS = $(heap_test_flags) -fsanitize=thread
 tests_heap_tsan_test_LDFLAGS = $(heap_test_wraps)
 tests_heap_tsan_test_LDADD = tests/heap/libinstrumented.a -lcmocka -lpthread

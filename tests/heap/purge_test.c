@@ -1,11 +1,10 @@
-#include "lib/heap/reclaim/purge.h"
 #include "lib/heap/span/large.h"
+#include "lib/heap/upkeep.h"
+#include "policies/heap/trim.h"
 #include "tests/heap/support/calls.h"
 #include "tests/heap/support/isolate.h"
 
-#define SPIKE (2 * MIN_RETAINED)
-/* The empty spans that an arena keeps, and those that caches pin. */
-#define SLACK (8 * PH_MIB)
+#define SPIKE (64 * PH_MIB)
 
 static void spike(size_t size) {
     release_batch(allocate_batch(size, SPIKE));
@@ -16,13 +15,13 @@ ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
     const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
     for (size_t index = 0; index < COUNT(sizes); index++) {
         spike(sizes[index]);
-        assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
+        assert_in_range(heap_resident_bytes(), 0, 2 * PH_RETAIN_BASE);
         kernel.now += 3600 * PH_SECOND;
     }
 }
 
 static void *request_purge(void *unused) {
-    ph_purge_if_due(space, 0);
+    ph_upkeep(space);
     return unused;
 }
 
@@ -47,18 +46,89 @@ ISOLATED_TEST(a_swing_within_the_budget_makes_no_system_call) {
     assert_int_equal(kernel.calls, calls);
 }
 
-ISOLATED_TEST(a_repeated_swing_is_kept_until_the_program_moves_on) {
-    for (int swing = 0; swing < 4; swing++)
-        spike(PH_KIB);
+static void cycle(size_t size) {
+    for (int swing = 0; swing < 6; swing++)
+        spike(size);
+}
+
+ISOLATED_TEST(a_few_swings_are_not_kept) {
+    for (int swing = 0; swing < 3; swing++)
+        spike(PH_MIB);
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
+}
+
+ISOLATED_TEST(a_repeated_swing_is_kept_where_the_kernel_can_take_it) {
+    cycle(PH_KIB);
     const size_t released = count_heap().released_bytes;
     spike(PH_KIB);
-    assert_in_range(count_heap().released_bytes - released, 0, SPIKE / 10);
+    assert_int_equal(count_heap().released_bytes, released);
+    assert_in_range(count_heap().lazy_bytes, SPIKE - 2 * MIN_RETAINED, SPIKE);
 
-    kernel.now += 3600 * PH_SECOND;
-    for (int call = 0; call < 10000; call++)
-        release(allocate(300 * PH_KIB));
-    assert_in_range(heap_resident_bytes(), 0, PH_RETAIN_BASE + SLACK);
+    kernel.is_short_of_memory = true;
+    spike(PH_KIB);
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED + PH_MIB);
+}
+
+ISOLATED_TEST(a_kernel_that_has_no_lazy_release_gets_the_pages_at_once) {
+    kernel.refuses_lazy_release = true;
+    cycle(PH_MIB);
+    assert_int_not_equal(kernel.lazy_releases, 0);
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
+}
+
+ISOLATED_TEST(a_very_large_block_is_not_kept_however_often_it_is_used) {
+    cycle(PH_RETAIN_MAX_BLOCK);
+    assert_in_range(heap_resident_bytes(), 0, 2 * PH_RETAIN_BASE);
+}
+
+static void require_return_within_10_seconds(size_t size, uint64_t period) {
+    cycle(PH_MIB);
+    release(allocate(size));
+    assert_in_range(heap_resident_bytes(), SPIKE / 2, 2 * SPIKE);
+    for (uint64_t time = 0; time < 10 * PH_SECOND; time += period) {
+        kernel.now += period;
+        release(allocate_dirty(size));
+    }
+    assert_in_range(heap_resident_bytes(), 0, 4 * size + PH_MIB);
     check_heap();
+}
+
+ISOLATED_TEST(work_that_the_cache_serves_gives_retained_memory_back) {
+    kernel.threads_are_running = true;
+    require_return_within_10_seconds(64, PH_SECOND);
+    require_return_within_10_seconds(64, PH_MILLISECOND / 10);
+}
+
+ISOLATED_TEST(a_health_check_with_a_large_buffer_gives_it_back_too) {
+    require_return_within_10_seconds(300 * PH_KIB, 100 * PH_MILLISECOND);
+}
+
+ISOLATED_TEST(memory_pressure_takes_away_the_dirty_share_of_a_large_heap) {
+    allocate(8 * SPIKE);
+    spike(PH_MIB);
+    assert_in_range(heap_resident_bytes(), SPIKE, 2 * SPIKE);
+    assert_int_equal(count_heap().lazy_bytes, 0);
+
+    kernel.is_short_of_memory = true;
+    *space->pressure.page = 0;
+    kernel.now += PH_RETAIN_DECAY_STEP;
+    release(allocate(64));
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
+    check_heap();
+}
+
+ISOLATED_TEST(a_trim_after_each_request_soon_makes_no_system_call_yet_bounds_memory) {
+    for (int request = 0; request < 2 * PH_TRIMS_PER_SECOND; request++) {
+        release(allocate_dirty(PH_KIB));
+        const size_t calls = kernel.calls;
+        const bool released = ph_heap_trim_at_pace(0);
+        assert_true(request >= PH_TRIMS_PER_SECOND || released);
+        assert_true(request <= PH_TRIMS_PER_SECOND || kernel.calls == calls);
+    }
+    for (int swing = 0; swing < 10; swing++)
+        release(allocate_dirty(2 * PH_TRIM_SLACK));
+    assert_true(ph_heap_trim_at_pace(0));
+    assert_int_equal(heap_resident_bytes(), 0);
 }
 
 ISOLATED_TEST(empty_pages_go_back_from_between_survivors) {
@@ -85,17 +155,17 @@ ISOLATED_TEST(pages_go_back_however_few_the_survivors) {
 ISOLATED_TEST(the_retain_option_bounds_what_is_kept) {
     for (size_t retain = 0; retain <= 16 * PH_MIB; retain += 8 * PH_MIB) {
         ph_options.retain = retain;
-        spike(PH_MIB);
-        spike(PH_MIB);
+        cycle(PH_MIB);
         assert_in_range(heap_resident_bytes(), retain / 2, retain);
         assert_in_range(count_heap().cushion_bytes, 0, retain);
     }
 }
 
 ISOLATED_TEST(trimming_keeps_what_it_is_told_to_and_says_whether_it_released_any) {
-    release_batch(allocate_batch(PH_KIB, PH_RETAIN_BASE * 3 / 4));
-    assert_true(ph_heap_trim(PH_RETAIN_BASE / 2));
-    assert_in_range(heap_resident_bytes(), 1, PH_RETAIN_BASE / 2);
+    allocate(SPIKE); /* so that the heap hardly shrinks */
+    release_batch(allocate_batch(PH_KIB, 6 * PH_MIB));
+    assert_true(ph_heap_trim(4 * PH_MIB));
+    assert_in_range(heap_resident_bytes(), 1, 4 * PH_MIB);
     assert_true(ph_heap_trim(0));
     assert_int_equal(heap_resident_bytes(), 0);
     assert_int_equal(count_heap().retained_bytes, 0);
@@ -133,7 +203,6 @@ ISOLATED_TEST(locked_pages_are_replaced_or_else_not_taken_for_clean) {
 ISOLATED_TEST(a_large_block_that_comes_and_goes_settles_in_one_place) {
     for (int round = 0; round < 50; round++)
         release(allocate(200 * PH_MIB));
-    assert_in_range(count_heap().releases, 1, 5);
     assert_in_range(ph_slice_bytes(ph_slice_count(space)), 200 * PH_MIB, 300 * PH_MIB);
 }
 

@@ -33,22 +33,21 @@ ISOLATED_TEST(a_batch_is_never_empty_and_always_fits) {
     }
 }
 
-ISOLATED_TEST(misses_earn_a_budget_that_is_bounded_for_thread_and_process) {
-    const size_t many = (size_t)1 << 40;
-    const size_t most = ph_depth_growth_left(many, 0, 0, SIZE_MAX);
-    assert_in_range(ph_depth_growth_left(0, 0, 0, SIZE_MAX), 1,
-                    ph_depth_growth_left(1000, 0, 0, SIZE_MAX) - 1);
-    assert_int_equal(ph_depth_growth_left(2 * many, 0, 0, SIZE_MAX), most);
-    assert_int_equal(ph_depth_growth_left(many, most, most, SIZE_MAX), 0);
-
-    const size_t last_resort = ph_depth_growth_left(many, 0, many, SIZE_MAX);
-    assert_in_range(last_resort, 1, most / 8);
-    assert_int_equal(ph_depth_growth_left(many, last_resort, many, SIZE_MAX), 0);
+ISOLATED_TEST(the_allowed_depth_is_the_greatest_whose_charge_fits) {
+    for (size_t index = PH_CLASS_FIRST; index < PH_CLASS_END; index++) {
+        const size_t size = ph_classes[index].size, others = 100 * PH_KIB;
+        for (size_t available = 0; available < 16 * PH_MIB; available += available + PH_KIB) {
+            const size_t depth = ph_depth_allowed(size, others, available);
+            assert_true(ph_depth_shared(others + ph_depth_charge(depth, size)) <= available);
+            assert_true(ph_depth_shared(others + ph_depth_charge(depth + 1, size)) > available);
+        }
+        assert_int_equal(ph_depth_allowed(size, PH_MIB, 0), ph_depth_free(size));
+        assert_true(ph_depth_charge(ph_depth_allowed(size, 0, SIZE_MAX / 2), size) <=
+                    PH_MAX_CACHE_BYTES);
+    }
 }
 
 ISOLATED_TEST(a_limit_keeps_caches_small) {
-    const size_t many = (size_t)1 << 40;
-    assert_in_range(ph_depth_growth_left(many, 0, 0, 64 * PH_MIB), 1, 4 * PH_MIB);
     assert_true(ph_depth_is_cached(PH_MIN_ALIGNMENT, PH_MIB));
     assert_false(ph_depth_is_cached(PH_CLASS_MAX_SIZE, 64 * PH_MIB));
     assert_true(ph_depth_is_cached(PH_CLASS_MAX_SIZE, SIZE_MAX));

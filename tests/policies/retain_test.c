@@ -1,108 +1,122 @@
 #include "policies/heap/retain.h"
 #include "tests/heap/support/isolate.h"
 
-#define BOUND PH_RETAIN_DEFAULT_BOUND
 #define SWING (100 * PH_MIB)
+#define AFTER_A_SPIKE (PH_RETAIN_MINIMUM + PH_RETAIN_BASE)
+#define WHILE_BUSY (PH_RETAIN_MINIMUM + PH_RETAIN_WHILE_BUSY)
 
 static struct ph_retain_history history;
-static uint64_t now = 1000 * PH_SECOND;
+static uint64_t now;
 
-static void after(uint64_t time, struct ph_retain_demand since) {
-    ph_retain_update(&history, now += time, since, 0, BOUND);
+static void wait_for(uint64_t time, size_t live) {
+    ph_retain_update(&history, now += time,
+                     (struct ph_retain_activity){.low = live, .high = live, .last = live});
 }
 
-static size_t above_base(size_t live_bytes) {
-    return ph_retain_budget(history.demand, live_bytes, BOUND) - PH_RETAIN_BASE;
-}
-
-static void refault_after(uint64_t time, size_t released, size_t refaulted) {
-    after(0, (struct ph_retain_demand){0});
-    history.released += released;
-    after(time, (struct ph_retain_demand){.refaulted = refaulted});
-}
-
-ISOLATED_TEST(a_single_spike_leaves_the_budget_at_its_base) {
-    refault_after(PH_MILLISECOND, SWING, 0);
-    assert_int_equal(above_base(0), 0);
-}
-
-ISOLATED_TEST(memory_faulted_back_soon_enlarges_the_budget) {
-    refault_after(PH_MILLISECOND, SWING, SWING);
-    assert_in_range(above_base(0), SWING * 9 / 10, SWING);
-}
-
-ISOLATED_TEST(memory_faulted_back_much_later_does_not) {
-    refault_after(20 * PH_SECOND, SWING, SWING);
-    assert_in_range(above_base(0), 0, SWING / 100);
-}
-
-ISOLATED_TEST(a_release_counts_toward_demand_only_once) {
-    refault_after(0, SWING, 2 * SWING);
-    refault_after(0, 0, SWING);
-    assert_int_equal(above_base(0), SWING);
-}
-
-ISOLATED_TEST(reuse_counts_only_up_to_the_live_size) {
-    after(0, (struct ph_retain_demand){.reused = SWING});
-    assert_int_equal(above_base(2 * SWING), SWING);
-    assert_int_equal(above_base(SWING / 10), SWING / 10);
-    assert_int_equal(above_base(0), 0);
-}
-
-ISOLATED_TEST(demand_decays_steadily_however_often_the_clock_is_read) {
-    refault_after(0, SWING, SWING);
-    after(0, (struct ph_retain_demand){.reused = SWING});
-    struct ph_retain_history seldom = history;
-    for (int step = 0; step < 10000; step++) {
-        const size_t before = above_base(SWING);
-        after(PH_MILLISECOND, (struct ph_retain_demand){0});
-        assert_in_range(above_base(SWING), before * 9 / 10, before);
+/* The heap grows by `bytes` that it has had before, and releases them again. */
+static void swing(size_t live, size_t bytes, int times) {
+    while (times--) {
+        const struct ph_retain_activity activity = {
+            .refaulted = bytes, .low = live, .high = live + bytes, .last = live};
+        ph_retain_update(&history, now, activity);
+        history.released += bytes;
     }
-    ph_retain_update(&seldom, now, (struct ph_retain_demand){0}, 0, BOUND);
-    assert_memory_equal(&seldom.demand, &history.demand, sizeof seldom.demand);
-    assert_in_range(history.demand.reused, 1, SWING - 1);
-    assert_in_range(history.demand.refaulted, 1, SWING - 1);
+}
 
-    after(600 * PH_SECOND, (struct ph_retain_demand){0});
-    assert_int_equal(history.demand.reused + history.demand.refaulted, 0);
+static struct ph_retain_situation situation_with(size_t live) {
+    return (struct ph_retain_situation){
+        .used_bytes = live, .fall = ph_excess(history.high, live), .bound = PH_RETAIN_AUTOMATIC};
+}
+
+static struct ph_retain_budget budget_with(size_t live) {
+    return ph_retain_budget(history.demand, situation_with(live));
+}
+
+ISOLATED_TEST(a_single_spike_leaves_the_base) {
+    swing(0, SWING, 1);
+    assert_int_equal(budget_with(0).total, AFTER_A_SPIKE);
+}
+
+ISOLATED_TEST(a_heap_near_its_peak_is_trusted_with_more) {
+    swing(0, SWING, 1);
+    assert_int_equal(budget_with(SWING).dirty, WHILE_BUSY + SWING / 4);
+}
+
+ISOLATED_TEST(only_a_swing_that_is_repeated_often_is_kept_and_then_lazily) {
+    swing(0, SWING, 3);
+    assert_in_range(budget_with(0).total, 0, WHILE_BUSY);
+    swing(0, SWING, 1);
+    assert_in_range(budget_with(0).total, SWING, 2 * SWING + WHILE_BUSY);
+    assert_int_equal(budget_with(0).dirty, WHILE_BUSY);
+}
+
+ISOLATED_TEST(a_swing_that_is_repeated_slowly_is_not_kept) {
+    for (int round = 0; round < 100; round++) {
+        wait_for(2 * PH_SECOND, 0);
+        swing(0, SWING, 1);
+        assert_in_range(budget_with(0).total, 0, AFTER_A_SPIKE);
+    }
+}
+
+ISOLATED_TEST(a_long_loop_does_not_pay_for_a_larger_spike) {
+    swing(0, PH_MIB, 10000);
+    swing(0, SWING, 1);
+    assert_in_range(budget_with(0).total, 0, WHILE_BUSY);
+}
+
+ISOLATED_TEST(gaps_in_a_churning_heap_stay_only_while_it_is_large) {
+    ph_retain_update(&history, now, (struct ph_retain_activity){.reused_in_arenas = 2 * SWING});
+    struct ph_retain_situation situation = situation_with(SWING);
+    situation.idle_in_arenas = SWING;
+    assert_in_range(ph_retain_budget(history.demand, situation).dirty, SWING, 2 * SWING);
+    situation.used_bytes = 0;
+    assert_int_equal(ph_retain_budget(history.demand, situation).dirty, WHILE_BUSY);
+}
+
+ISOLATED_TEST(pressure_leaves_no_dirty_memory_in_proportion_to_the_heap) {
+    swing(10 * SWING, SWING, 10);
+    struct ph_retain_situation situation = situation_with(10 * SWING);
+    situation.idle_in_arenas = SWING;
+    const size_t for_caches = ph_retain_for_caches(situation, SIZE_MAX);
+    assert_true(ph_retain_budget(history.demand, situation).dirty > SWING);
+    situation.is_pressed = true;
+    assert_int_equal(ph_retain_budget(history.demand, situation).dirty, WHILE_BUSY);
+    assert_in_range(ph_retain_for_caches(situation, SIZE_MAX), 0, for_caches / 10);
+}
+
+ISOLATED_TEST(ten_quiet_seconds_leave_next_to_nothing_however_often_the_clock_is_read) {
+    swing(SWING, 100 * SWING, 100);
+    const struct ph_retain_history start = history;
+    for (uint64_t period = PH_MILLISECOND; period <= 10 * PH_SECOND; period *= 10) {
+        history = start;
+        for (now = 0; now < 10 * PH_SECOND;)
+            wait_for(period, SWING);
+        assert_in_range(budget_with(SWING).total, 0, PH_MIB);
+    }
 }
 
 ISOLATED_TEST(a_clock_that_goes_back_changes_nothing) {
-    refault_after(0, SWING, SWING);
-    ph_retain_update(&history, 0, (struct ph_retain_demand){0}, 0, BOUND);
-    after(0, (struct ph_retain_demand){0});
-    assert_int_equal(above_base(0), SWING);
+    wait_for(1000 * PH_SECOND, 0);
+    swing(0, SWING, 10);
+    const size_t before = budget_with(0).total;
+    now = 0;
+    wait_for(0, 0);
+    assert_int_equal(budget_with(0).total, before);
 }
 
-ISOLATED_TEST(the_budget_keeps_to_its_bound) {
-    refault_after(0, 10 * BOUND, 10 * BOUND);
-    assert_int_equal(history.demand.refaulted, BOUND);
-    for (size_t bound = BOUND; bound; bound /= 2)
-        assert_int_equal(
-            ph_retain_budget(history.demand, SWING, bound) + ph_retain_for_spans(bound), bound);
-    assert_int_equal(ph_retain_budget(history.demand, SWING, 0), 0);
-
-    assert_int_equal(ph_retain_bound(0, PH_RETAIN_AUTOMATIC), BOUND);
-    assert_int_equal(ph_retain_bound(80 * BOUND, PH_RETAIN_AUTOMATIC), 10 * BOUND);
-    assert_int_equal(ph_retain_bound(80 * BOUND, PH_MIB), PH_MIB);
-}
-
-ISOLATED_TEST(only_a_swing_passes_the_automatic_bound_and_only_so_far) {
-    const struct ph_retain_demand since = {10 * BOUND, 10 * BOUND};
-    const size_t most = BOUND - ph_retain_for_spans(BOUND);
-    ph_retain_update(&history, now, since, 2 * BOUND, PH_RETAIN_AUTOMATIC);
-    assert_int_equal(ph_retain_budget(history.demand, 2 * BOUND, PH_RETAIN_AUTOMATIC), most);
-
-    history.released += 10 * BOUND;
-    ph_retain_update(&history, now, since, 2 * BOUND, PH_RETAIN_AUTOMATIC);
-    assert_int_equal(ph_retain_budget(history.demand, 2 * BOUND, PH_RETAIN_AUTOMATIC),
-                     most + PH_RETAIN_MAX_REFAULTED);
-}
-
-ISOLATED_TEST(the_automatic_bound_holds_at_once_after_a_larger_one) {
-    const struct ph_retain_demand demand = {100 * BOUND, 100 * BOUND};
-    assert_in_range(ph_retain_budget(demand, 0, PH_RETAIN_AUTOMATIC), BOUND,
-                    BOUND + PH_RETAIN_MAX_REFAULTED);
+ISOLATED_TEST(the_budget_keeps_to_its_bounds) {
+    const size_t most = PH_RETAIN_DEFAULT_BOUND;
+    swing(0, 10 * most, 10);
+    struct ph_retain_situation situation = situation_with(0);
+    assert_int_equal(ph_retain_budget(history.demand, situation).total, most);
+    for (situation.bound = 4 * most; situation.bound; situation.bound /= 2) {
+        const struct ph_retain_budget budget = ph_retain_budget(history.demand, situation);
+        assert_int_equal(budget.total, situation.bound);
+        assert_true(budget.dirty <= budget.total);
+    }
+    assert_int_equal(ph_retain_for_allowances(situation, SIZE_MAX), 0);
+    assert_int_equal(ph_retain_for_caches(situation, 64 * PH_MIB), 2 * PH_MIB);
+    assert_int_equal(ph_retain_bound(80 * most, PH_RETAIN_AUTOMATIC), 10 * most);
 }
 
 ISOLATED_TEST(a_span_is_worth_releasing_when_much_of_it_is_empty) {

@@ -7,22 +7,12 @@
 #include "lib/heap/span/remote_free.h"
 #include "lib/heap/span/span_lists.h"
 #include "lib/heap/span/walk.h"
-#include "lib/os/core/clock.h"
+#include "lib/os/process/coarse_clock.h"
 
-/* Reading the clock once in this many frees adds nothing to their cost. */
-enum { EFFORT_BETWEEN_UPDATES = 16384 };
+/* Reclaim that goes on is felt again well within this time. */
+#define TIME_UNDER_PRESSURE (10 * PH_SECOND)
 
 _Static_assert(PH_OPTION_UNSET == PH_RETAIN_AUTOMATIC, "an unset PHALLOC_RETAIN is passed on");
-
-/* Returns the arenas' idle memory beyond what is set aside for it. Sparse spans count in full. */
-static size_t idle_in_arenas(const struct ph_space *space) {
-    return ph_excess(ph_load_total(&space->idle_bytes), ph_retain_for_spans(ph_options.retain));
-}
-
-/* Returns the free memory that may be resident and counts against the budget. */
-static size_t idle_bytes(struct ph_space *space) {
-    return ph_resident_extent_bytes(space) + idle_in_arenas(space);
-}
 
 /* Returns what has been added to a total since the last call. */
 static size_t take_total(_Atomic size_t *total) {
@@ -32,33 +22,66 @@ static size_t take_total(_Atomic size_t *total) {
 }
 
 /* Returns the budget by the demand at the last update. Needs no lock. */
-static size_t budget(const struct ph_space *space) {
-    const struct ph_retain_demand demand = {ph_load(&space->reuse_demand),
-                                            ph_load(&space->refault_demand)};
-    const size_t used = ph_used_bytes(space);
-    size_t size = ph_retain_budget(demand, used, ph_options.retain);
-    if (ph_hooks.headroom && !ph_is_secondary(space))
-        size = ph_max(size, ph_retain_for_headroom(ph_hooks.headroom(used), ph_options.retain));
+static struct ph_retain_budget current_budget(const struct ph_space *space) {
+    const struct ph_retain_demand demand = {ph_load(&space->reused), ph_load(&space->turnover),
+                                            ph_load(&space->swing)};
+    const struct ph_retain_situation situation = ph_space_situation(space);
+    struct ph_retain_budget budget = ph_retain_budget(demand, situation);
+    if (ph_hooks.headroom && !ph_is_secondary(space)) {
+        const size_t least =
+            ph_retain_for_headroom(ph_hooks.headroom(situation.used_bytes), ph_options.retain);
+        budget.total = ph_max(budget.total, least);
+        budget.dirty = situation.is_pressed ? budget.dirty : ph_max(budget.dirty, least);
+    }
     /* Under a limit, free extents may only fill the room that taken slices leave. */
     const size_t room = ph_excess(ph_options.limit, ph_slice_bytes(ph_load(&space->taken_slices)));
-    return room < size ? ph_min(size, room + idle_in_arenas(space)) : size;
+    if (room < budget.total)
+        budget.total = ph_min(budget.total, room + situation.idle_in_arenas);
+    return budget;
 }
 
-size_t ph_purge_update_budget(struct ph_space *space) {
+static struct ph_retain_activity take_activity(struct ph_space *space) {
+    ph_lock(&space->lock);
+    const size_t taken = ph_load(&space->taken_slices);
+    /* The count is below zero while slices that were prefaulted wait to be taken (run.c). */
+    const size_t reused = (ptrdiff_t)space->reused_slices > 0 ? space->reused_slices : 0;
+    const struct ph_retain_activity activity = {
+        .reused_in_arenas = take_total(&space->reused_bytes),
+        .reused_in_extents = ph_slice_bytes(reused),
+        .refaulted = take_total(&space->refaulted_bytes),
+        .low = ph_slice_bytes(space->least_taken),
+        .high = ph_slice_bytes(ph_load(&space->most_taken)),
+        .last = ph_slice_bytes(taken),
+    };
+    space->reused_slices -= reused;
+    space->least_taken = taken;
+    atomic_store_explicit(&space->most_taken, taken, memory_order_relaxed);
+    ph_unlock(&space->lock);
+    return activity;
+}
+
+/* Pressure changes nothing for a small heap, which is therefore spared the sensor's system calls.
+ */
+static bool sense_pressure(struct ph_space *space, uint64_t now) {
+    if (ph_used_bytes(space) > PH_RETAIN_WHILE_BUSY && ph_pressure_was_felt(&space->pressure))
+        space->pressed_until = now + TIME_UNDER_PRESSURE;
+    return now < space->pressed_until;
+}
+
+struct ph_retain_budget ph_purge_update_budget(struct ph_space *space) {
     ph_assert_held(&space->purge_lock);
+    const uint64_t now = ph_coarse_now();
     struct ph_retain_history *history = &space->retained;
-    const struct ph_retain_demand since = {take_total(&space->reused_bytes),
-                                           take_total(&space->refaulted_bytes)};
-    ph_retain_update(history, ph_now(), since, ph_used_bytes(space), ph_options.retain);
-    atomic_store_explicit(&space->reuse_demand, history->demand.reused, memory_order_relaxed);
-    atomic_store_explicit(&space->refault_demand, history->demand.refaulted, memory_order_relaxed);
+    /* A new history would take the time since the machine started for a silence. */
+    history->decayed_at = history->decayed_at ? history->decayed_at : now;
+    ph_retain_update(history, now, take_activity(space));
+    atomic_store_explicit(&space->reused, history->demand.reused, memory_order_relaxed);
+    atomic_store_explicit(&space->turnover, history->demand.turnover, memory_order_relaxed);
+    atomic_store_explicit(&space->swing, history->demand.swing, memory_order_relaxed);
+    atomic_store_explicit(&space->high, history->high, memory_order_relaxed);
     atomic_store_explicit(&space->decayed_at, history->decayed_at, memory_order_relaxed);
-    return budget(space);
-}
-
-static void note_release(struct ph_space *space, size_t bytes) {
-    space->released_bytes += bytes;
-    space->retained.released += bytes;
+    atomic_store_explicit(&space->is_pressed, sense_pressure(space, now), memory_order_relaxed);
+    return current_budget(space);
 }
 
 /* Takes `bytes` of the oldest sparse spans off the idle count, releasing pages where that pays. */
@@ -69,7 +92,7 @@ static void purge_sparse_spans(struct ph_arena *arena, size_t bytes) {
         struct ph_run_info *span = ph_run_info(space, arena->sparse_spans.first);
         const uint64_t empty = ph_span_empty_pages(space, span);
         if (ph_worth_releasing(ph_count_bits(empty), ph_count_bits(span->touched_pages)))
-            note_release(space, ph_span_release_pages(space, span, empty));
+            ph_note_release(space, ph_span_release_pages(space, span, empty));
         ph_span_set_state(arena, span, PH_SPAN_PARTIAL);
         examined += ph_span_bytes(span);
     }
@@ -109,40 +132,48 @@ static bool purge_an_arena(struct ph_space *space, size_t bytes) {
     return false;
 }
 
-/* Brings idle memory down to `goal`, taking from the extents or the arenas, whichever have more. */
-static void purge(struct ph_space *space, size_t goal) {
+/* Brings idle memory within a budget, from the arenas or the extents, whichever have more dirty. */
+static void purge(struct ph_space *space, struct ph_retain_budget budget) {
     ph_assert_held(&space->purge_lock);
-    for (size_t idle; (idle = idle_bytes(space)) > goal;) {
-        const size_t excess = idle - goal;
-        if (2 * ph_resident_extent_bytes(space) < idle && purge_an_arena(space, excess))
-            continue;
-        const size_t released = ph_mapping_release_oldest(space, excess);
-        if (!released)
+    for (;;) {
+        const size_t idle = ph_idle_bytes(space), dirty = ph_excess(idle, ph_lazy_bytes(space));
+        const size_t over_total = ph_excess(idle, budget.total);
+        const size_t over_dirty = ph_excess(dirty, budget.dirty);
+        if (!over_total && !over_dirty)
             return;
-        space->releases++;
-        note_release(space, released);
+        const bool prefers_arenas =
+            2 * ph_load_total(&space->idle_bytes) > (over_dirty ? dirty : idle);
+        if (prefers_arenas && purge_an_arena(space, ph_max(over_total, over_dirty)))
+            continue;
+        if (!(over_total ? ph_mapping_release_oldest(space, over_total)
+                         : ph_mapping_release_lazily(space, over_dirty)))
+            return;
     }
 }
 
-static bool is_decay_due(const struct ph_space *space) {
-    return ph_now() - atomic_load_explicit(&space->decayed_at, memory_order_relaxed) >=
-           PH_RETAIN_DECAY_STEP;
+static bool is_decay_due(const struct ph_space *space, uint64_t now) {
+    return now >=
+           atomic_load_explicit(&space->decayed_at, memory_order_relaxed) + PH_RETAIN_DECAY_STEP;
 }
 
-/* Returns whether idle memory is over the budget, or might be once the budget has decayed. */
-static bool is_due(struct ph_space *space, size_t effort) {
-    static PH_THREAD_LOCAL size_t effort_since_update;
+static PH_NOINLINE bool is_over_budget(const struct ph_space *space, size_t idle) {
+    const struct ph_retain_budget budget = current_budget(space);
+    return idle > budget.total || idle > budget.dirty + ph_lazy_bytes(space);
+}
 
-    const size_t idle = idle_bytes(space);
-    const bool within_base = idle <= ph_min(PH_RETAIN_BASE, ph_options.retain / 2);
-    if (PH_LIKELY(within_base && ph_options.limit == PH_OPTION_UNSET))
-        return false;
-    effort_since_update += effort;
-    const bool is_within = idle <= budget(space);
-    if (is_within && effort_since_update < EFFORT_BETWEEN_UPDATES)
-        return false;
-    effort_since_update = 0;
-    return !is_within || is_decay_due(space);
+/* The totals change in large steps, so most slow paths find them as the thread last saw them. */
+static bool has_gone_over_budget(struct ph_space *space) {
+    static PH_THREAD_LOCAL size_t digest_seen;
+    const size_t idle = ph_idle_bytes(space);
+    if (PH_LIKELY(ph_options.limit == PH_OPTION_UNSET)) {
+        if (idle <= ph_min(PH_RETAIN_MINIMUM, ph_options.retain))
+            return false;
+        const size_t digest = (idle << 16) + ph_used_bytes(space) + ph_options.retain;
+        if (digest == digest_seen)
+            return false;
+        digest_seen = digest;
+    }
+    return is_over_budget(space, idle);
 }
 
 /*
@@ -162,22 +193,23 @@ static bool take_request(struct ph_space *space) {
 
 void ph_purge_if_requested(struct ph_space *space) {
     while (take_request(space)) {
-        if (is_decay_due(space))
+        if (is_decay_due(space, ph_coarse_now()))
             ph_arena_decay_allowances(space);
         purge(space, ph_purge_update_budget(space));
         ph_unlock(&space->purge_lock);
     }
 }
 
-void ph_purge_if_due(struct ph_space *space, size_t effort) {
+bool ph_purge_if_due(struct ph_space *space, uint64_t now) {
     void (*const hook)(void) =
         atomic_load_explicit(&ph_hooks.after_slow_path, memory_order_relaxed);
     if (PH_UNLIKELY(hook))
         hook();
-    if (!is_due(space, effort))
-        return;
+    if (PH_LIKELY(!is_decay_due(space, now) && !has_gone_over_budget(space)))
+        return false;
     atomic_exchange(&space->purge_is_requested, 1);
     ph_purge_if_requested(space);
+    return true;
 }
 
 void ph_purge_idle(struct ph_space *space, size_t keep) {
@@ -190,7 +222,7 @@ void ph_purge_idle(struct ph_space *space, size_t keep) {
         purge_sparse_spans(arena, SIZE_MAX);
         ph_arena_publish_idle(arena);
     }
-    purge(space, keep);
+    purge(space, (struct ph_retain_budget){keep, keep});
 }
 
 size_t ph_purge_all(struct ph_space *space, size_t keep) {
@@ -200,7 +232,8 @@ size_t ph_purge_all(struct ph_space *space, size_t keep) {
         if (!ph_is_span(run.tag))
             continue;
         struct ph_run_info *span = ph_run_info(space, run.first);
-        note_release(space, ph_span_release_pages(space, span, ph_span_empty_pages(space, span)));
+        ph_note_release(space,
+                        ph_span_release_pages(space, span, ph_span_empty_pages(space, span)));
     }
     return space->released_bytes - before;
 }

@@ -3,17 +3,18 @@
  *
  * IDLE memory is free but may be resident: resident extents, and the arenas' empty runs and sparse
  * spans. A slow path that finds more of it than the budget (policies/heap/retain.h) releases the
- * excess, oldest first. A purge never waits for another purge, or for an arena's lock.
+ * excess, and makes lazy what may not stay dirty, oldest first. A purge never waits for another
+ * purge, or for an arena's lock.
  */
 #pragma once
 
 #include "lib/heap/space/extent.h"
 
 /*
- * Purges if idle memory is over the budget. Slow paths call this last, with no lock held. `effort`
- * is roughly how many frees the call stands for, and paces the reading of the clock.
+ * Purges if idle memory is over the budget, or if the budget is due to decay by `now`, a reading of
+ * ph_coarse_now. Returns whether that was so. The caller holds no lock.
  */
-void ph_purge_if_due(struct ph_space *space, size_t effort);
+bool ph_purge_if_due(struct ph_space *space, uint64_t now);
 
 /* Does any purge that a thread left to the purge lock's holder. Must follow every unlock of it. */
 void ph_purge_if_requested(struct ph_space *space);
@@ -24,7 +25,7 @@ static inline void ph_unlock_purge(struct ph_space *space) {
 }
 
 /* Brings the budget up to date and returns it. Needs the purge lock. */
-size_t ph_purge_update_budget(struct ph_space *space);
+struct ph_retain_budget ph_purge_update_budget(struct ph_space *space);
 
 /* With every allocator lock: releases idle memory down to `keep` bytes. */
 void ph_purge_idle(struct ph_space *space, size_t keep);

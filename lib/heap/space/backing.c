@@ -11,6 +11,7 @@ static bool release_anonymous(void *address, size_t size) {
 const struct ph_backing ph_anonymous_backing = {
     .map = ph_map_at,
     .release = release_anonymous,
+    .release_lazily = ph_release_pages_lazily,
     .unmap = ph_unmap,
     .remap = ph_remap,
 };

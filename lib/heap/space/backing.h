@@ -13,6 +13,8 @@ struct ph_backing {
     enum ph_map_result (*map)(void *address, size_t size);
     /* Returns the pages of free slices to the system. False means that they are now unmapped. */
     bool (*release)(void *address, size_t size);
+    /* As ph_release_pages_lazily. Without it no memory is lazy (policies/heap/retain.h). */
+    bool (*release_lazily)(void *address, size_t size);
     /* As ph_unmap. Without it the space has no holes, and cannot step over an obstacle either. */
     bool (*unmap)(void *address, size_t size);
     /* As ph_remap. Without it a block that moves is copied. */

@@ -27,6 +27,8 @@ static void link_extent(struct ph_space *space, struct ph_pool *pool, ph_slice f
     ph_list_append(space, &pool->by_age, PH_BY_AGE, from);
     pool->filled_bins[bin / PH_WORD_BITS] |= ph_bit(bin);
     pool->extents++;
+    if (pool == ph_pool(space, PH_TAG_RESIDENT) && !space->oldest_dirty)
+        space->oldest_dirty = from;
     if (pool != ph_pool(space, PH_TAG_UNMAPPED)) {
         raise_to(&space->index.bottom[from / PH_INDEX_FAN_OUT], length);
         raise_to(&space->index.top[from / PH_INDEX_FAN_OUT / PH_INDEX_FAN_OUT], length);
@@ -40,6 +42,8 @@ static ph_slice unlink_extent(struct ph_space *space, struct ph_pool *pool, ph_s
     PH_ASSERT(pool == ph_pool(space, ph_tag(space, extent)) &&
               ph_run_first(space, extent + length - 1) == extent);
     const size_t bin = bin_of(length);
+    if (extent == space->oldest_dirty)
+        space->oldest_dirty = ph_link(space, extent, PH_BY_AGE)->next;
     ph_list_remove(space, &pool->bins[bin], PH_BY_SIZE, extent);
     ph_list_remove(space, &pool->by_age, PH_BY_AGE, extent);
     if (!pool->bins[bin].first)
@@ -62,11 +66,57 @@ ph_slice ph_extent_add(struct ph_space *space, ph_slice from, ph_slice to, size_
     return from;
 }
 
+static void set_lazy(struct ph_space *space, size_t from, size_t to, bool is_lazy) {
+    for (size_t start = ph_round_down(from, PH_WORD_BITS); start < to; start += PH_WORD_BITS) {
+        uint64_t *word = &space->lazy[start / PH_WORD_BITS];
+        const uint64_t changed =
+            ph_bits_between(ph_excess(from, start), to - start) & (is_lazy ? ~*word : *word);
+        if (!changed)
+            continue;
+        *word ^= changed;
+        ph_add_locked(&space->lazy_slices,
+                      is_lazy ? ph_count_bits(changed) : -ph_count_bits(changed));
+    }
+}
+
+void ph_extent_mark_lazy(struct ph_space *space, ph_slice from, ph_slice to) {
+    PH_ASSERT(ph_tag(space, from) == PH_TAG_RESIDENT && ph_tag(space, to - 1) == PH_TAG_RESIDENT);
+    set_lazy(space, from, to, true);
+}
+
+/* Returns the start of the slices below `end` that are all lazy, or all dirty; at least `floor`. */
+static ph_slice start_of_like(const struct ph_space *space, ph_slice floor, size_t end,
+                              bool is_lazy) {
+    while (end > floor) {
+        const size_t start = ph_round_down(end - 1, PH_WORD_BITS);
+        const uint64_t word = space->lazy[start / PH_WORD_BITS];
+        const uint64_t unlike = (is_lazy ? ~word : word) & ph_bits_below(end - start);
+        if (unlike)
+            return (ph_slice)ph_max(floor, start + ph_log2(unlike) + 1);
+        end = start;
+    }
+    return floor;
+}
+
+ph_slice ph_extent_oldest_dirty(struct ph_space *space, ph_slice *from, ph_slice *to) {
+    ph_assert_held(&space->lock);
+    for (ph_slice extent; (extent = space->oldest_dirty);) {
+        *to = start_of_like(space, extent, ph_extent_end(space, extent), true);
+        *from = start_of_like(space, extent, *to, false);
+        if (*from < *to)
+            return extent;
+        space->oldest_dirty = ph_link(space, extent, PH_BY_AGE)->next;
+    }
+    return 0;
+}
+
 void ph_extent_carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
     ph_assert_held(&space->lock);
     struct ph_pool *pool = ph_pool(space, ph_tag(space, extent));
     const ph_slice end = unlink_extent(space, pool, extent);
     PH_ASSERT(extent <= from && from < to && to <= end);
+    if (ph_load(&space->lazy_slices))
+        set_lazy(space, from, to, false);
     if (extent < from)
         link_extent(space, pool, extent, from);
     if (to < end)

@@ -112,32 +112,54 @@ static void choose_release(ph_slice *from, ph_slice *to, size_t bytes) {
     *to = (ph_slice)top;
 }
 
-size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
+/* Releases about `bytes` from a range in a resident extent. Drops the space's lock meanwhile. */
+static size_t release(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to,
+                      size_t bytes, bool lazily) {
     ph_assert_held(&space->purge_lock);
-    ph_lock(&space->lock);
-    const ph_slice oldest = ph_pool(space, PH_TAG_RESIDENT)->by_age.first;
-    if (!oldest) {
-        ph_unlock(&space->lock);
-        return 0;
-    }
-    ph_slice from = oldest;
-    ph_slice to = ph_extent_end(space, oldest);
     choose_release(&from, &to, bytes);
-    ph_extent_carve(space, oldest, from, to);
+    ph_extent_carve(space, extent, from, to);
     ph_space_set_tags(space, from, to, PH_TAG_BUSY);
     ph_unlock(&space->lock);
 
+    char *const address = ph_slice_address(space, from);
     const size_t size = ph_slice_bytes(to - from);
-    const bool released = space->backing->release(ph_slice_address(space, from), size);
+    const struct ph_backing *backing = space->backing;
+    const bool is_lazy =
+        lazily && backing->release_lazily && backing->release_lazily(address, size);
+    const bool is_mapped = is_lazy || backing->release(address, size);
 
     ph_lock(&space->lock);
-    if (released) {
-        const ph_slice extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
+    if (is_lazy) {
+        ph_extent_add(space, from, to, PH_TAG_RESIDENT);
+        ph_extent_mark_lazy(space, from, to);
+        return size;
+    }
+    space->releases++;
+    ph_note_release(space, size);
+    if (is_mapped) {
+        extent = ph_extent_add(space, from, to, PH_TAG_RELEASED);
         if (!space->defers_unmap && is_worth_unmapping(space, extent))
             unmap(space, extent);
     } else {
         ph_mapping_add_unmapped(space, from, to);
     }
+    return size;
+}
+
+size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes) {
+    ph_lock(&space->lock);
+    const ph_slice extent = ph_pool(space, PH_TAG_RESIDENT)->by_age.first;
+    const size_t size =
+        extent ? release(space, extent, extent, ph_extent_end(space, extent), bytes, false) : 0;
+    ph_unlock(&space->lock);
+    return size;
+}
+
+size_t ph_mapping_release_lazily(struct ph_space *space, size_t bytes) {
+    ph_lock(&space->lock);
+    ph_slice from, to;
+    const ph_slice extent = ph_extent_oldest_dirty(space, &from, &to);
+    const size_t size = extent ? release(space, extent, from, to, bytes, true) : 0;
     ph_unlock(&space->lock);
     return size;
 }

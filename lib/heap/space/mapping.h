@@ -17,6 +17,9 @@ void ph_mapping_add_unmapped(struct ph_space *space, ph_slice from, ph_slice to)
 /* Releases about `bytes` of the oldest resident extent, under the purge lock. Returns how much. */
 size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes);
 
+/* Likewise makes about `bytes` of the oldest dirty slices lazy, or failing that releases them. */
+size_t ph_mapping_release_lazily(struct ph_space *space, size_t bytes);
+
 /* Unmaps released extents, for a process that has run out of address space or commit charge. */
 void ph_mapping_shrink(struct ph_space *space);
 

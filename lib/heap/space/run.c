@@ -71,15 +71,16 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
 }
 
 /* Counts slices that are about to be faulted in. Those that were used before are refaults. */
-static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to) {
+static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to, bool shows_demand) {
     const size_t again = ph_excess(ph_min(to, space->high_water), from);
-    if (again)
+    if (again && shows_demand)
         ph_add(&space->refaulted_bytes, ph_slice_bytes(again));
     space->high_water = (ph_slice)ph_max(space->high_water, to);
 }
 
 /* Takes free slices out of the extents from `extent` on, and finds the longest fresh range. */
 static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
+    const bool shows_demand = ph_slice_bytes(to - from) < PH_RETAIN_MAX_BLOCK;
     struct ph_grant grant = {.fresh_from = to, .fresh_to = to};
     for (ph_slice end; extent < to; extent = end) {
         end = ph_extent_end(space, extent);
@@ -88,9 +89,9 @@ static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice f
         const ph_slice low = (ph_slice)ph_max(extent, from);
         const ph_slice high = (ph_slice)ph_min(end, to);
         if (ph_tag(space, extent) == PH_TAG_RESIDENT) {
-            ph_add(&space->reused_bytes, ph_slice_bytes(high - low));
+            space->reused_slices += shows_demand ? high - low : 0;
         } else {
-            note_fresh(space, low, high);
+            note_fresh(space, low, high, shows_demand);
             if (high - low > grant.fresh_to - grant.fresh_from)
                 grant = (struct ph_grant){.fresh_from = low, .fresh_to = high};
         }
@@ -104,6 +105,8 @@ static void add_taken(struct ph_space *space, size_t tag, size_t change) {
     if (tag == PH_TAG_LARGE)
         ph_add_locked(&space->large_slices, change);
     const size_t taken = ph_load(&space->taken_slices), ran_out_at = ph_load(&space->ran_out_at);
+    space->least_taken = ph_min(space->least_taken, taken);
+    ph_add_locked(&space->most_taken, ph_excess(taken, ph_load(&space->most_taken)));
     if (ran_out_at && (taken < ran_out_at / 2 || taken > ran_out_at * 2))
         atomic_store_explicit(&space->ran_out_at, 0, memory_order_relaxed);
 }
@@ -152,7 +155,7 @@ static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice firs
     if (overshoots) {
         ph_extent_carve(space, end, end, plan.to);
         ph_space_set_tags(space, end, plan.to, PH_TAG_BUSY);
-        note_fresh(space, end, plan.to);
+        note_fresh(space, end, plan.to, true);
     }
     ph_unlock(&space->lock);
 
@@ -162,7 +165,7 @@ static struct ph_grant prefault_and_unlock(struct ph_space *space, ph_slice firs
         ph_lock(&space->lock);
         ph_extent_add(space, end, plan.to, PH_TAG_RESIDENT);
         /* These slices were never used, so cancel the reuse that taking them will count. */
-        ph_add(&space->reused_bytes, -ph_slice_bytes(plan.to - end));
+        space->reused_slices -= plan.to - end;
         ph_unlock(&space->lock);
     }
     return grant;

@@ -1,8 +1,10 @@
 #include "lib/heap/space/space.h"
 
+#include "lib/base/options.h"
 #include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
 
+#include <limits.h>
 #include <string.h>
 
 enum {
@@ -16,6 +18,19 @@ _Static_assert(16 * sizeof(struct ph_metadata_block) % PH_SLICE_SIZE == 0,
 
 size_t ph_space_capacity(void) {
     return ph_min(ph_address_space_end() / 8, (size_t)1 << 44);
+}
+
+struct ph_retain_situation ph_space_situation(const struct ph_space *space) {
+    const size_t high = ph_max(ph_load(&space->high), ph_slice_bytes(ph_load(&space->most_taken)));
+    return (struct ph_retain_situation){
+        .used_bytes = ph_used_bytes(space),
+        .fall = ph_excess(high, ph_slice_bytes(ph_load(&space->taken_slices))),
+        .idle_in_arenas = ph_load_total(&space->idle_bytes),
+        .threads = ph_load_total(&space->open_caches),
+        .cached_bytes = ph_load_total(&space->shared_cache_bytes),
+        .bound = ph_options.retain,
+        .is_pressed = atomic_load_explicit(&space->is_pressed, memory_order_relaxed),
+    };
 }
 
 /*
@@ -43,7 +58,8 @@ static bool grow_directory(struct ph_space *space, size_t slices) {
     const size_t capacity = ph_round_up(2 * slices, DIRECTORY_STEP_SLICES);
     const size_t bottom_entries = capacity / PH_INDEX_FAN_OUT;
     const size_t top_entries = bottom_entries / PH_INDEX_FAN_OUT;
-    const size_t bytes = capacity * (1 + 2 * sizeof(int32_t)) + bottom_entries + top_entries;
+    const size_t bytes =
+        capacity * (1 + 2 * sizeof(int32_t)) + capacity / CHAR_BIT + bottom_entries + top_entries;
     uint8_t *tags = ph_map(ph_round_up(bytes, ph_page_size()));
     if (!tags)
         return false;
@@ -53,7 +69,8 @@ static bool grow_directory(struct ph_space *space, size_t slices) {
     memcpy(tags, ph_tags(space), count);
     memcpy(span_starts, ph_span_starts(space), count * sizeof *span_starts);
     memcpy(run_bounds, ph_run_bounds(space), count * sizeof *run_bounds);
-    uint8_t *bottom = (uint8_t *)(run_bounds + capacity);
+    space->lazy = memcpy(run_bounds + capacity, space->lazy, count / CHAR_BIT);
+    uint8_t *bottom = (uint8_t *)space->lazy + capacity / CHAR_BIT;
     memcpy(bottom, space->index.bottom, count / PH_INDEX_FAN_OUT);
     space->index = (struct ph_extent_index){bottom, bottom + bottom_entries};
     memset(space->index.top, UINT8_MAX, top_entries); /* searches will lower them */
@@ -72,6 +89,7 @@ static void set_base(struct ph_space *space, uintptr_t base) {
     atomic_store_explicit(&space->span_starts, space->first_span_starts, memory_order_relaxed);
     atomic_store_explicit(&space->run_bounds, space->first_run_bounds, memory_order_relaxed);
     space->index = (struct ph_extent_index){space->first_bottom, &space->first_top};
+    space->lazy = space->first_lazy;
     space->directory_slices = PH_FIRST_DIRECTORY_SLICES;
 }
 
@@ -140,8 +158,10 @@ void ph_space_detach(struct ph_space *space) {
     space->backing = &ph_anonymous_backing;
     space->is_strict = space->maps_file = false;
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
-    space->growth_of_caches = space->taken_slices = space->large_slices = space->mapped_slices = 0;
-    space->metadata_end = space->span_end = space->high_water = 0;
+    space->shared_cache_bytes = space->open_caches = space->allowances = 0;
+    space->taken_slices = space->large_slices = space->mapped_slices = 0;
+    space->least_taken = space->most_taken = space->reused_slices = 0;
+    space->metadata_end = space->span_end = space->high_water = space->oldest_dirty = 0;
     space->ran_out_at = 0;
     memset(space->probes, 0, sizeof space->probes);
     memset(space->pools, 0, sizeof space->pools);

@@ -191,6 +191,15 @@ static inline size_t ph_used_bytes(const struct ph_space *space) {
     return ph_slice_bytes(ph_load(&space->large_slices)) + ph_load_total(&space->small_bytes);
 }
 
+/* Returns what the budget for retained memory depends on, besides demand. Needs no lock. */
+struct ph_retain_situation ph_space_situation(const struct ph_space *space);
+
+/* Counts memory that has gone back to the system. Needs the purge lock. */
+static inline void ph_note_release(struct ph_space *space, size_t bytes) {
+    space->released_bytes += bytes;
+    space->retained.released += bytes;
+}
+
 /* Returns the most bytes that any space can hold. */
 size_t ph_space_capacity(void);
 

@@ -32,6 +32,7 @@
 #include "lib/base/bitmap.h"
 #include "lib/heap/space/kind.h"
 #include "lib/os/core/lock.h"
+#include "lib/os/vm/pressure.h"
 #include "policies/heap/density.h"
 #include "policies/heap/page_cost.h"
 #include "policies/heap/retain.h"
@@ -199,25 +200,39 @@ struct ph_space {
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
     _Atomic size_t small_bytes;                       /* live or cached, likewise */
     _Atomic size_t reused_bytes, refaulted_bytes;     /* not yet added to `retained` */
-    _Atomic size_t growth_of_caches;                  /* bytes of bin depth beyond the default */
-    _Atomic size_t allowances;                        /* the sum of the arenas' */
-    _Atomic(struct ph_arena *) arenas;                /* only ever added to (release) */
-    _Atomic(struct ph_arena *) region_arenas;         /* likewise; apart, since there can be many */
+    _Atomic size_t shared_cache_bytes;                /* policies/heap/cache_depth.h */
+    _Atomic size_t open_caches;               /* that have open bins, and have not been drained */
+    _Atomic size_t allowances;                /* the sum of the arenas' */
+    _Atomic(struct ph_arena *) arenas;        /* only ever added to (release) */
+    _Atomic(struct ph_arena *) region_arenas; /* likewise; apart, since there can be many */
+
+    /* Read in every slow path, and seldom written. All but the last are copies from the next group.
+     */
+    alignas(PH_CACHE_LINE) _Atomic size_t reused, turnover, swing, high;
+    _Atomic uint64_t decayed_at;
+    atomic_bool is_pressed;
+    _Atomic uint64_t caches_checked_at; /* lib/heap/thread/drain.c */
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     atomic_uint purge_is_requested; /* set without that lock, for its holder (purge.c) */
     struct ph_retain_history retained;
-    _Atomic size_t reuse_demand, refault_demand; /* copied from it, to be read anywhere; relaxed */
-    _Atomic uint64_t decayed_at;                 /* likewise */
+    struct ph_pressure_sensor pressure;
+    uint64_t pressed_until;
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
 
     alignas(PH_CACHE_LINE) struct ph_lock lock; /* guards all that follows */
     _Atomic size_t taken_slices; /* in spans and large blocks; read anywhere, relaxed */
     _Atomic size_t large_slices; /* likewise */
+    _Atomic size_t lazy_slices;  /* of the resident extents; likewise */
+    /* Since the budget's last update: the range of taken_slices, and resident slices taken. */
+    size_t least_taken, reused_slices;
+    _Atomic size_t most_taken; /* read anywhere, relaxed */
     size_t mapped_slices;
     size_t directory_slices;      /* the directory's capacity */
     struct ph_extent_index index; /* grows with it */
+    uint64_t *lazy;               /* likewise: a bit for each lazy slice of a resident extent */
+    ph_slice oldest_dirty;        /* older resident extents are wholly lazy; 0 if all are */
     ph_slice metadata_end;        /* slices below here have metadata blocks */
     ph_slice span_end;            /* no bitmap from here on has pages */
     ph_slice high_water;          /* no slice from here on was ever taken */
@@ -234,6 +249,7 @@ struct ph_space {
     struct ph_page_cost page_cost;
     struct ph_density density;
     struct ph_pool pools[PH_POOLS];
+    uint64_t first_lazy[PH_FIRST_DIRECTORY_SLICES / PH_WORD_BITS];
     uint8_t first_bottom[PH_FIRST_DIRECTORY_SLICES / PH_INDEX_FAN_OUT], first_top;
     uint8_t first_tags[PH_FIRST_DIRECTORY_SLICES];
     uint32_t first_span_starts[PH_FIRST_DIRECTORY_SLICES];
@@ -272,14 +288,14 @@ struct ph_arena {
     alignas(PH_CACHE_LINE) struct ph_lock lock;
     struct ph_lock grow_lock; /* held in place of `lock` while taking a run from the space */
     struct ph_list empty_runs, sparse_spans, cached_runs; /* oldest first (span_lists.h) */
-    struct ph_list full; /* unavailable spans, if the role lists them */
-    size_t empty_bytes;
-    size_t space_calls; /* for resident memory */
+    struct ph_list full;                  /* unavailable spans, if the role lists them */
+    size_t empty_bytes, cached_run_bytes; /* the first includes the second */
+    size_t space_calls;                   /* for resident memory */
     uint64_t allowance_set_at;
     size_t unpublished_small, unpublished_reused; /* changes to the space's totals */
     struct ph_arena *last_peer_tried;
     _Atomic size_t refills; /* read anywhere, relaxed */
-    uint64_t flushes, remote_frees, large_allocations;
+    uint64_t flushes, drains, remote_frees, large_allocations;
     struct ph_class_spans {
         struct ph_list partial, empty;
         uint32_t spans; /* in any state */

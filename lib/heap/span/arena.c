@@ -101,9 +101,8 @@ static void raise_allowance(struct ph_arena *arena) {
     const struct ph_space *space = arena->space;
     const size_t of_others =
         ph_excess(ph_load_total(&space->allowances), ph_load(&arena->allowance));
-    ph_arena_set_allowance(arena, ph_allowance_raised(decayed_allowance(arena), of_others,
-                                                      ph_used_bytes(space),
-                                                      ph_min(ph_options.retain, ph_options.limit)));
+    const size_t of_all = ph_retain_for_allowances(ph_space_situation(space), ph_options.limit);
+    ph_arena_set_allowance(arena, ph_allowance_raised(decayed_allowance(arena), of_others, of_all));
 }
 
 /* The sources of a span. */
@@ -160,6 +159,9 @@ static struct ph_run_info *new_span(struct ph_arena *arena, size_t size_class, e
         return NULL;
     struct ph_run_info *span = ph_span_start(arena->space, grant, size_class);
     ph_span_adopt(arena, span);
+    /* A class that is seldom used would otherwise hold the span's resident pages unnoticed. */
+    if (span->touched_pages && arena->by_class[size_class].spans == 1)
+        ph_span_set_state(arena, span, PH_SPAN_SPARSE);
     return span;
 }
 

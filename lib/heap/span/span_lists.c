@@ -23,9 +23,17 @@ void ph_arena_add_idle(struct ph_arena *arena, size_t change) {
     const size_t idle =
         atomic_fetch_add_explicit(&arena->idle_bytes, change, memory_order_relaxed) + change;
     const size_t unpublished = idle - ph_load(&arena->published_idle);
-    if ((ptrdiff_t)unpublished > (ptrdiff_t)PH_PUBLISH_THRESHOLD ||
+    if ((ptrdiff_t)unpublished > (ptrdiff_t)PH_MAX_UNPUBLISHED_IDLE ||
         ph_arena_should_publish(arena, unpublished))
         ph_arena_publish_idle(arena);
+}
+
+void ph_arena_publish_all(struct ph_arena *arena) {
+    ph_assert_held(&arena->lock);
+    ph_arena_publish_idle(arena);
+    if (arena->unpublished_small)
+        ph_add(&arena->space->small_bytes, arena->unpublished_small);
+    arena->unpublished_small = 0;
 }
 
 static struct ph_list *list_by_size(struct ph_arena *arena, struct ph_class_spans *spans,
@@ -95,6 +103,7 @@ PH_INLINE void set_cached(struct ph_arena *arena, ph_slice first, bool cached) {
     ph_run_info(space, first)->state = cached ? PH_SPAN_EMPTY : PH_RUN_UNAVAILABLE;
     ph_note_change(space, ph_run_info(space, first), first);
     arena->empty_bytes += cached ? bytes : -bytes;
+    arena->cached_run_bytes += cached ? bytes : -bytes;
     ph_arena_add_idle(arena, cached ? bytes : -bytes);
 }
 
@@ -126,7 +135,7 @@ static void note_reuse(struct ph_arena *arena, size_t bytes) {
     struct ph_space *space = arena->space;
     if (ph_arena_should_publish(arena, arena->unpublished_reused + bytes) &&
         ph_load_total(&space->reused_bytes) >=
-            ph_retain_bound(ph_used_bytes(space), ph_options.retain))
+            ph_retain_bound(ph_used_bytes(space), PH_RETAIN_AUTOMATIC))
         return;
     ph_arena_add_to_total(arena, &space->reused_bytes, &arena->unpublished_reused, bytes);
 }

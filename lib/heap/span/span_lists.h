@@ -20,10 +20,12 @@ void ph_arena_publish_idle(struct ph_arena *arena);
 
 /*
  * Arenas update the space's totals in large steps, so that threads seldom share a cache line. Each
- * arena's share may be out by this much plus its allowance, but idle memory is never understated by
- * more than this.
+ * arena's share may be out by this much plus its allowance.
  */
 #define PH_PUBLISH_THRESHOLD (256 * PH_KIB)
+
+/* Idle memory that is not published escapes the budget, so an arena understates it by less. */
+#define PH_MAX_UNPUBLISHED_IDLE PH_SLICE_SIZE
 
 static inline bool ph_arena_should_publish(const struct ph_arena *arena, size_t change) {
     const size_t tolerance = PH_PUBLISH_THRESHOLD + ph_load(&arena->allowance);
@@ -60,6 +62,9 @@ bool ph_cached_run_add(struct ph_arena *arena, ph_slice first);
 ph_slice ph_cached_run_take(struct ph_arena *arena, struct ph_shape shape);
 /* Frees the cached runs that start among these slices, so that a large block can grow over them. */
 void ph_cached_runs_free_within(struct ph_arena *arena, ph_slice from, ph_slice to);
+
+/* Brings all of the arena's shares of the space's totals exactly up to date. */
+void ph_arena_publish_all(struct ph_arena *arena);
 
 void ph_arena_set_allowance(struct ph_arena *arena, size_t allowance);
 

@@ -6,6 +6,9 @@
  * so everything unusual (a new thread, a large or foreign block) takes the slow path without a test
  * of its own. A bin in a strict space (span/live.h) also refuses the usual fast paths, and has a
  * pair of its own that keep the live bitmap (cache.h, check.h).
+ *
+ * Pops count down to a TICK: a slow path that lets a thread notice the time even if its bins serve
+ * all of its calls. Another thread brings on a tick by raising the cost of a pop (drain.h).
  */
 #pragma once
 
@@ -17,9 +20,11 @@ enum { PH_LENIENT = false, PH_STRICT = true };
 
 /*
  * Each field is an array by tag, which the processor can index with no arithmetic. Only the cache's
- * thread writes the bins. All zeroes is a closed bin.
+ * thread writes the bins, but a drain reads `newest` and `top`. All zeroes is a closed bin.
  */
 struct ph_bins {
+    int64_t countdown;           /* a tick is due when this is below zero */
+    _Atomic int64_t cost_of_pop; /* 0 in a cache that has no ticks. Under the arena's lock */
     /* The newest block or NULL, kept apart to save malloc a load. One array is always all NULL. */
     void *newest[PH_STRICT + 1][PH_TAG_COUNT];
     /* The cache's entry that has the second newest block. Other threads read it, relaxed. */
@@ -29,12 +34,17 @@ struct ph_bins {
     uint64_t multiplier[PH_TAG_COUNT], bound[PH_TAG_COUNT];
 };
 
+enum { PH_COST_OF_POP = 1, PH_COST_OF_REQUESTED_POP = 1 << 20 };
+
 /* The NULL entries below a bin's oldest block, which keep ph_bin_approves within the bin. */
 enum { PH_BIN_PADDING = PH_RECENT_FREES };
 
 PH_INLINE void ph_bin_set_top(struct ph_bins *bins, size_t tag, void **top) {
-    PH_HIDE_FROM_COMPILER(tag); /* stops gcc spending two instructions on a shared address */
-    __atomic_store_n(&bins->top[tag], top, __ATOMIC_RELAXED);
+    PH_STORE_RELEASE(bins->top[tag], top);
+}
+
+PH_INLINE void ph_bin_set_newest(struct ph_bins *bins, bool is_strict, size_t tag, void *block) {
+    PH_STORE_RELEASE(bins->newest[is_strict][tag], block);
 }
 
 PH_INLINE bool ph_bin_is_full(const struct ph_bins *bins, size_t tag) {
@@ -42,30 +52,44 @@ PH_INLINE bool ph_bin_is_full(const struct ph_bins *bins, size_t tag) {
 }
 
 /*
- * A pause or a fork can catch a thread at any point in the next two functions. The fences, which
- * cost nothing, order the stores so that a walk of the bin may miss one block but never finds one
- * twice (cached_blocks.h).
+ * A pause, a fork or a drain can catch a thread at any point in the next three functions. Their
+ * stores are in such an order that a walk of the bin may miss one block but never finds one twice
+ * (cached_blocks.h).
  */
 
-/* Pops the newest block. Returns NULL if the bin is empty. */
-PH_INLINE void *ph_bin_pop(struct ph_bins *bins, bool is_strict, size_t tag) {
+/* Pops the newest block, whatever is due. Needs the arena's lock. Returns NULL if there is none. */
+PH_INLINE void *ph_bin_pop_locked(struct ph_bins *bins, bool is_strict, size_t tag) {
     void *block = bins->newest[is_strict][tag];
     if (PH_UNLIKELY(!block))
         return NULL;
     void **top = bins->top[tag];
     void *older = *top;
     ph_bin_set_top(bins, tag, top - 1);
-    atomic_signal_fence(memory_order_release);
-    bins->newest[is_strict][tag] = older;
+    ph_bin_set_newest(bins, is_strict, tag, older);
     return block;
+}
+
+/* Pops the newest block. Returns NULL, with the bin as it was, if that is empty or a tick is due.
+ */
+PH_INLINE void *ph_bin_pop(struct ph_bins *bins, bool is_strict, size_t tag) {
+    void *block = ph_bin_pop_locked(bins, is_strict, tag);
+    if (PH_UNLIKELY(!block))
+        return NULL;
+    atomic_signal_fence(memory_order_seq_cst); /* the cost must be read after the stores */
+    bins->countdown -= atomic_load_explicit(&bins->cost_of_pop, memory_order_relaxed);
+    if (PH_LIKELY(bins->countdown >= 0))
+        return block;
+    /* A push would rewrite the entry above the top, which a drain may be reading. */
+    ph_bin_set_newest(bins, is_strict, tag, block);
+    ph_bin_set_top(bins, tag, bins->top[tag] + 1);
+    return NULL;
 }
 
 /* Pushes a block on a bin that is not full. */
 PH_INLINE void ph_bin_push(struct ph_bins *bins, bool is_strict, size_t tag, void *block) {
     void **top = bins->top[tag];
     top[1] = bins->newest[is_strict][tag];
-    bins->newest[is_strict][tag] = block;
-    atomic_signal_fence(memory_order_release);
+    ph_bin_set_newest(bins, is_strict, tag, block);
     ph_bin_set_top(bins, tag, top + 1);
 }
 

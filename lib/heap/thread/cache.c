@@ -2,7 +2,9 @@
 
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/flush.h"
+#include "lib/heap/span/span_lists.h"
 #include "lib/heap/thread/cached_blocks.h"
+#include "lib/os/process/coarse_clock.h"
 #include "policies/heap/borrowing.h"
 
 #include <string.h>
@@ -24,7 +26,7 @@ bool ph_next_cached_bin(const struct ph_space *space, struct ph_cached_bin *bin)
     for (size_t size_class = bin->size_class; cache; cache = cache->next, size_class = 0) {
         while (cache->entries_used && ++size_class < PH_CLASS_END) {
             if (ph_cache_floor(cache, size_class)) {
-                *bin = (struct ph_cached_bin){cache, size_class};
+                *bin = (struct ph_cached_bin){.cache = cache, .size_class = size_class};
                 return true;
             }
         }
@@ -66,12 +68,20 @@ void ph_cache_close_bin(struct ph_cache *cache, size_t size_class) {
     lose_recent_frees(cache, size_class);
 }
 
+/* As ph_cache_pop_any, for a thread that holds the arena's lock and has answered any request. */
+static void *pop_locked(struct ph_cache *cache, size_t size_class) {
+    void *block = ph_bin_pop_locked(&cache->bins, cache->space->is_strict, size_class);
+    if (block && cache->space->is_strict)
+        ph_set_live(cache->space, block);
+    return block;
+}
+
 void *ph_cache_fill_bin(struct ph_cache *cache, size_t size_class, size_t count) {
     ph_assert_held(&cache->arena->lock);
     PH_ASSERT(!ph_cache_count(cache, size_class) && count <= ph_cache_depth(cache, size_class));
     set_count(cache, size_class,
               ph_arena_take(cache->arena, size_class, bin_blocks(cache, size_class), count));
-    return ph_cache_pop_any(cache, size_class);
+    return pop_locked(cache, size_class);
 }
 
 void ph_cache_flush_oldest(struct ph_cache *cache, size_t size_class, size_t count) {
@@ -103,19 +113,47 @@ static void move_bin(struct ph_cache *cache, size_t size_class, size_t room) {
     ph_cache_set_floor(cache, size_class, floor);
 }
 
-/* Returns the bytes by which a depth exceeds the default. */
-static size_t growth_at(size_t size_class, size_t depth) {
-    const size_t size = ph_classes[size_class].size;
-    return ph_excess(depth, ph_depth_default(size)) * size;
+static void set_charge(struct ph_cache *cache, size_t bytes) {
+    const size_t change = ph_depth_shared(bytes) - ph_depth_shared(cache->charged_bytes);
+    cache->charged_bytes = bytes;
+    if (change)
+        ph_add(&cache->space->shared_cache_bytes, change);
 }
 
-static void set_depth(struct ph_cache *cache, size_t size_class, size_t depth) {
-    const size_t change =
-        growth_at(size_class, depth) - growth_at(size_class, ph_cache_depth(cache, size_class));
+static size_t charge_of_other_bins(const struct ph_cache *cache, size_t size_class) {
+    return cache->charged_bytes -
+           ph_depth_charge(ph_cache_depth(cache, size_class), ph_classes[size_class].size);
+}
+
+/* Empties an open bin and gives it a depth. */
+static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
+    const size_t size = ph_classes[size_class].size;
+    ph_cache_flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
+    if (depth > cache->state[size_class].room)
+        move_bin(cache, size_class,
+                 depth > ph_depth_default(size) ? ph_depth_max(size) : ph_depth_default(size));
+    set_charge(cache, charge_of_other_bins(cache, size_class) + ph_depth_charge(depth, size));
     ph_cache_set_depth(cache, size_class, depth);
-    cache->growth += change;
+}
+
+/* Gives an open bin the depth that it wants, as far as the budget allows. A change empties it. */
+static void resize(struct ph_cache *cache, size_t size_class, size_t wanted) {
+    const struct ph_retain_situation situation = ph_space_situation(cache->space);
+    const size_t of_other_caches =
+        ph_excess(situation.cached_bytes, ph_depth_shared(cache->charged_bytes));
+    const size_t of_all = ph_retain_for_caches(situation, ph_options.limit);
+    const size_t depth = ph_min(wanted, ph_depth_allowed(ph_classes[size_class].size,
+                                                         charge_of_other_bins(cache, size_class),
+                                                         ph_excess(of_all, of_other_caches)));
+    if (depth != ph_cache_depth(cache, size_class))
+        reset(cache, size_class, depth);
+}
+
+static void set_use(struct ph_cache *cache, enum ph_cache_use use) {
+    const size_t change = (size_t)(use == PH_CACHE_OPEN) - (ph_cache_use(cache) == PH_CACHE_OPEN);
     if (change)
-        ph_add(&cache->space->growth_of_caches, change);
+        ph_add(&cache->space->open_caches, change);
+    atomic_store_explicit(&cache->use, use, memory_order_release);
 }
 
 /* Counts a call that a bin could not serve, and returns whether the bin may be open. */
@@ -128,41 +166,135 @@ static bool note_miss(struct ph_cache *cache, size_t size_class) {
 
 static void open_bin(struct ph_cache *cache, size_t size_class) {
     const size_t depth = ph_depth_initial(ph_classes[size_class].size);
+    if (ph_cache_use(cache) == PH_CACHE_CLOSED) {
+        set_use(cache, PH_CACHE_OPEN);
+        atomic_store_explicit(&cache->bins.cost_of_pop, PH_COST_OF_POP, memory_order_relaxed);
+    }
     move_bin(cache, size_class, depth);
-    set_depth(cache, size_class, depth);
+    resize(cache, size_class, depth);
 }
 
-/* Deepens an empty bin to `wanted`, or as far as ph_depth_growth_left allows. */
-static void deepen(struct ph_cache *cache, size_t size_class, size_t wanted) {
-    const size_t size = ph_classes[size_class].size;
-    cache->credit += ph_depth_credit(cache->state[size_class].flushed, size);
-    const size_t left = ph_depth_growth_left(
-        cache->credit, cache->growth, ph_load(&cache->space->growth_of_caches), ph_options.limit);
-    const size_t paid_for = ph_max(ph_cache_depth(cache, size_class), ph_depth_default(size));
-    const size_t depth = ph_min(wanted, paid_for + left / size);
-    if (depth > cache->state[size_class].room)
-        move_bin(cache, size_class,
-                 depth > ph_depth_default(size) ? ph_depth_max(size) : ph_depth_default(size));
-    set_depth(cache, size_class, depth);
+/*
+ * Empties a bin that has not changed since the last call, if that is worth the refill: when the
+ * cache draws on the shared bytes, or the bin's blocks are the last of many and may each pin a
+ * page.
+ */
+static void reset_if_idle(struct ph_cache *cache, size_t size_class) {
+    struct ph_bin_state *state = &cache->state[size_class];
+    const uint32_t top = (uint32_t)ph_cache_top(cache, size_class);
+    const bool is_idle = top && top == state->seen_top;
+    state->seen_top = top;
+    if (!is_idle)
+        return;
+    const size_t depth = ph_cache_depth(cache, size_class);
+    const size_t free_depth = ph_depth_free(ph_classes[size_class].size);
+    if (state->flushed || (depth > free_depth && ph_depth_shared(cache->charged_bytes))) {
+        reset(cache, size_class, ph_min(depth, free_depth));
+        state->flushed = 0;
+    }
 }
 
-/* Empties an open bin and makes it no deeper than `depth`. */
-static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
-    ph_cache_flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
-    set_depth(cache, size_class, ph_min(depth, ph_cache_depth(cache, size_class)));
-}
-
-/* Checks the bins in turn. A bin that is no longer used loses its blocks and its growth. */
+/* Checks the bins in turn, so that a change of sizes soon frees the depth of the old ones. */
 PH_INLINE void reset_idle_bins(struct ph_cache *cache, size_t busy_class) {
     cache->state[busy_class].seen_top = 0;
-    if (++cache->slow_calls % CALLS_PER_IDLE_CHECK)
-        return;
-    const size_t size_class = cache->slow_calls / CALLS_PER_IDLE_CHECK % PH_CLASS_END;
-    const uint32_t top = (uint32_t)ph_cache_top(cache, size_class);
-    if (top && top == cache->state[size_class].seen_top)
-        reset(cache, size_class, ph_depth_default(ph_classes[size_class].size));
-    cache->state[size_class].seen_top = top;
+    if (++cache->slow_calls % CALLS_PER_IDLE_CHECK == 0)
+        reset_if_idle(cache, cache->slow_calls / CALLS_PER_IDLE_CHECK % PH_CLASS_END);
 }
+
+/* Drains, and the answers to requests (drain.h). */
+
+void ph_cache_drain(struct ph_cache *cache) {
+    ph_assert_held(&cache->arena->lock);
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        if (!ph_cache_floor(cache, size_class))
+            continue;
+        /* The entries up to this top stay as they are. A pop in progress may make the last newest.
+         */
+        const size_t top = ph_cache_top(cache, size_class);
+        void *newest = ph_cache_newest(cache, size_class);
+        struct ph_bin_state *state = &cache->state[size_class];
+        state->drained = (uint16_t)ph_excess(top, state->floor + 1);
+        state->also_drained = newest == cache->entries[top] ? NULL : newest;
+    }
+    /* This comes before any block can be allocated again, for the sake of check.c. */
+    set_use(cache, PH_CACHE_DRAINED);
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        const struct ph_bin_state *state = &cache->state[size_class];
+        if (state->drained)
+            ph_flush_blocks(cache->arena, size_class, bin_blocks(cache, size_class),
+                            state->drained);
+        if (state->also_drained)
+            ph_flush_blocks(cache->arena, size_class, &state->also_drained, 1);
+    }
+    set_charge(cache, 0);
+    cache->arena->drains++;
+}
+
+/* Leaves in a bin only the blocks that no drain has freed. */
+static void forget_drained(struct ph_cache *cache, size_t size_class) {
+    struct ph_cached_bin bin = {.cache = cache, .size_class = size_class};
+    size_t count = 0;
+    for (void *block; (block = ph_next_cached_block(&bin));)
+        bin_blocks(cache, size_class)[count++] = block;
+    set_count(cache, size_class, count);
+}
+
+/* Forgets all but the bins. */
+static void clear_state(struct ph_cache *cache) {
+    memset(cache->state, 0, sizeof cache->state);
+    cache->entries_used = cache->charged_bytes = 0;
+    cache->must_close = false;
+    atomic_store_explicit(&cache->bins.cost_of_pop, 0, memory_order_relaxed);
+    atomic_store_explicit(&cache->use, PH_CACHE_CLOSED, memory_order_release);
+}
+
+static void close_locked(struct ph_cache *cache) {
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
+        if (!ph_cache_floor(cache, size_class))
+            continue;
+        if (ph_cache_use(cache) == PH_CACHE_DRAINED)
+            forget_drained(cache, size_class);
+        ph_cache_flush_oldest(cache, size_class, ph_cache_count(cache, size_class));
+        ph_cache_close_bin(cache, size_class);
+    }
+    set_charge(cache, 0);
+    set_use(cache, PH_CACHE_CLOSED);
+    clear_state(cache);
+    ph_arena_publish_all(cache->arena);
+}
+
+static PH_NOINLINE void answer(struct ph_cache *cache) {
+    if (cache->must_close || ph_cache_use(cache) != PH_CACHE_OPEN) {
+        close_locked(cache);
+        return;
+    }
+    atomic_store_explicit(&cache->bins.cost_of_pop, PH_COST_OF_POP, memory_order_relaxed);
+    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++)
+        reset_if_idle(cache, size_class);
+}
+
+/* Every slow path that changes the bins starts with this. */
+PH_INLINE void lock_and_answer(struct ph_cache *cache) {
+    ph_lock(&cache->arena->lock);
+    if (PH_UNLIKELY(ph_cache_has_request(cache)))
+        answer(cache);
+}
+
+void ph_cache_tick(struct ph_cache *cache) {
+    if (ph_cache_has_request(cache)) {
+        lock_and_answer(cache);
+        ph_unlock(&cache->arena->lock);
+    }
+    const uint64_t now = ph_coarse_now();
+    cache->pops_per_tick = ph_pops_per_tick(
+        cache->pops_per_tick, now >= cache->ticked_at + PH_RETAIN_DECAY_STEP,
+        ph_idle_bytes(cache->space) + ph_load_total(&cache->space->shared_cache_bytes) >
+            PH_RETAIN_BASE);
+    cache->bins.countdown = (int64_t)cache->pops_per_tick * PH_COST_OF_POP;
+    cache->ticked_at = now;
+}
+
+/* Refills and flushes. */
 
 /* Opens or deepens an empty bin, and returns how many blocks it should get. */
 static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
@@ -172,7 +304,7 @@ static size_t prepare_refill(struct ph_cache *cache, size_t size_class) {
         const size_t depth = ph_cache_depth(cache, size_class);
         const size_t wanted = ph_depth_at_refill(depth, state->flushed, size);
         if (wanted > depth)
-            deepen(cache, size_class, wanted);
+            resize(cache, size_class, wanted);
     } else {
         open_bin(cache, size_class);
     }
@@ -209,20 +341,20 @@ static PH_COLD void *borrow_last_room(struct ph_cache *cache, size_t size_class,
     const size_t lender = find_lender(cache, size_class, alignment, true);
     if (lender == size_class)
         return NULL;
-    void *block = ph_cache_pop_any(cache, lender);
+    void *block = pop_locked(cache, lender);
     return block ? block : ph_arena_take_one(cache->arena, lender, NULL);
 }
 
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment,
                       struct ph_byte_range *nonzero) {
     struct ph_arena *arena = cache->arena;
-    void *block = NULL;
-    ph_lock(&arena->lock);
+    lock_and_answer(cache);
     if (ph_cache_floor(cache, size_class))
         reset_idle_bins(cache, size_class);
-    if (!ph_arena_has_room(arena, size_class)) {
+    void *block = pop_locked(cache, size_class); /* a request may have made the last pop fail */
+    if (!block && !ph_arena_has_room(arena, size_class)) {
         size_class = find_lender(cache, size_class, alignment, false);
-        block = ph_cache_pop_any(cache, size_class);
+        block = pop_locked(cache, size_class);
     }
     if (!block) {
         const size_t batch = note_miss(cache, size_class) ? prepare_refill(cache, size_class) : 0;
@@ -235,7 +367,7 @@ void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignmen
     return block;
 }
 
-static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
+static void flush_full_bin(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_state *state = &cache->state[size_class];
     const size_t depth = ph_cache_depth(cache, size_class);
     const size_t batch = ph_depth_flush(depth, state->flushed != 0);
@@ -244,44 +376,27 @@ static size_t flush_full_bin(struct ph_cache *cache, size_t size_class) {
     state->refilled = false;
 
     const size_t wanted = ph_depth_at_flush(depth, state->flushed, ph_classes[size_class].size);
-    if (wanted != depth)
-        reset(cache, size_class, wanted);
-    if (wanted > depth)
-        deepen(cache, size_class, wanted);
+    if (wanted != depth || ph_depth_shared(cache->charged_bytes))
+        resize(cache, size_class, wanted);
     reset_idle_bins(cache, size_class);
-    return batch;
 }
 
-size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block) {
-    size_t flushed = 0;
-    ph_lock(&cache->arena->lock);
-    if (PH_LIKELY(ph_cache_floor(cache, size_class)))
-        flushed = flush_full_bin(cache, size_class);
-    else if (note_miss(cache, size_class))
-        open_bin(cache, size_class);
-    if (!ph_cache_push(cache, size_class, block)) {
-        ph_flush_blocks(cache->arena, size_class, &block, 1);
-        flushed++;
+void ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block) {
+    lock_and_answer(cache);
+    if (PH_UNLIKELY(!ph_cache_floor(cache, size_class))) {
+        if (note_miss(cache, size_class))
+            open_bin(cache, size_class);
+    } else if (ph_bin_is_full(&cache->bins, size_class)) {
+        flush_full_bin(cache, size_class);
     }
+    if (!ph_cache_push(cache, size_class, block))
+        ph_flush_blocks(cache->arena, size_class, &block, 1);
     ph_unlock(&cache->arena->lock);
-    return flushed;
-}
-
-static void clear_state(struct ph_cache *cache) {
-    memset(cache->state, 0, sizeof cache->state);
-    cache->entries_used = cache->growth = cache->credit = 0;
 }
 
 void ph_cache_close(struct ph_cache *cache) {
     ph_lock(&cache->arena->lock);
-    for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
-        if (ph_cache_floor(cache, size_class)) {
-            reset(cache, size_class, 0);
-            ph_cache_close_bin(cache, size_class);
-        }
-    }
-    PH_ASSERT(!cache->growth);
-    clear_state(cache);
+    close_locked(cache);
     ph_unlock(&cache->arena->lock);
 }
 

@@ -22,6 +22,9 @@ enum {
     PH_BIN_FIRST_ENTRY = 2,
 };
 
+/* Whether a thread's own cache has open bins. A cache for regions always counts as closed. */
+enum ph_cache_use { PH_CACHE_CLOSED, PH_CACHE_OPEN, PH_CACHE_DRAINED };
+
 struct ph_cache {
     struct ph_bins bins;
 
@@ -33,8 +36,18 @@ struct ph_cache {
     struct ph_arena *arena; /* constant, except in a cache for regions (region_cache.h) */
     bool opens_bins;
 
+    /* Only the cache's thread uses these. */
+    size_t pops_per_tick;
+    uint64_t ticked_at;
+
     /* Under the arena's lock. */
+    _Atomic enum ph_cache_use use; /* read anywhere; release and acquire */
+    bool must_close;               /* at its answer to a request (drain.h) */
+    uint64_t requested_at;
     struct ph_bin_state {
+        /* What a drain has freed: the `drained` oldest blocks, and one more unless this is NULL. */
+        void *also_drained;
+        uint16_t drained;
         uint32_t floor;    /* the entry that is the bin's top when it is empty; 0 when closed */
         uint32_t seen_top; /* the top when the bin was last checked for being idle */
         uint16_t room;     /* the length of its segment of `entries` */
@@ -45,20 +58,19 @@ struct ph_cache {
         bool refilled;     /* since the last flush */
     } state[PH_CLASS_END];
     size_t entries_used;
-    size_t growth; /* bytes of depth beyond the default */
-    size_t credit; /* towards more growth (policies/heap/cache_depth.h) */
+    size_t charged_bytes; /* of depth (policies/heap/cache_depth.h) */
     size_t slow_calls;
 
     /* Runs on past the end of any struct that ends with a cache, which rules out `entries[]`. */
     void *entries[0];
 };
 
-/* The fast path of malloc. Returns NULL if the bin is empty or its space is strict. */
+/* The fast path of malloc. NULL if the bin is empty, a tick is due or the space is strict. */
 PH_INLINE void *ph_cache_pop(struct ph_cache *cache, size_t size_class) {
     return ph_bin_pop(&cache->bins, PH_LENIENT, size_class);
 }
 
-/* Pops a block and marks it live. Returns NULL if the bin is empty or its space is not strict. */
+/* The same for a strict space, where it marks the block live. */
 PH_INLINE void *ph_cache_pop_strict(struct ph_cache *cache, size_t size_class) {
     void *block = ph_bin_pop(&cache->bins, PH_STRICT, size_class);
     if (block)
@@ -66,10 +78,29 @@ PH_INLINE void *ph_cache_pop_strict(struct ph_cache *cache, size_t size_class) {
     return block;
 }
 
-/* Pops a block in any space. Returns NULL if the bin is empty. */
+/* The same for any space. */
 PH_INLINE void *ph_cache_pop_any(struct ph_cache *cache, size_t size_class) {
     void *block = ph_cache_pop(cache, size_class);
     return PH_LIKELY(block) ? block : ph_cache_pop_strict(cache, size_class);
+}
+
+static inline enum ph_cache_use ph_cache_use(const struct ph_cache *cache) {
+    return atomic_load_explicit(&cache->use, memory_order_acquire);
+}
+
+static inline bool ph_cache_has_request(const struct ph_cache *cache) {
+    return atomic_load_explicit(&cache->bins.cost_of_pop, memory_order_relaxed) ==
+           PH_COST_OF_REQUESTED_POP;
+}
+
+static inline bool ph_cache_tick_is_due(const struct ph_cache *cache) {
+    return cache->bins.countdown < 0;
+}
+
+/* Makes the next pop a tick, and those after it for as long as they come slowly. */
+static inline void ph_cache_tick_soon(struct ph_cache *cache) {
+    cache->bins.countdown = 0;
+    cache->pops_per_tick = 0;
 }
 
 /* Returns whether the fast path's check for a double free is enough for a bin (check.h). */
@@ -92,14 +123,14 @@ PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t size_class, void *bl
 
 /* Returns a bin's newest block, or NULL if the bin is empty. */
 static inline void *ph_cache_newest(const struct ph_cache *cache, size_t size_class) {
-    void *newest = cache->bins.newest[PH_LENIENT][size_class];
-    return newest ? newest : cache->bins.newest[PH_STRICT][size_class];
+    return __atomic_load_n(&cache->bins.newest[cache->space->is_strict][size_class],
+                           __ATOMIC_ACQUIRE);
 }
 
 /* A bin's top, ceiling and floor are indexes of `entries`, and 0 if the bin is closed. */
 
 static inline size_t ph_cache_top(const struct ph_cache *cache, size_t size_class) {
-    void *const *top = __atomic_load_n(&cache->bins.top[size_class], __ATOMIC_RELAXED);
+    void *const *top = __atomic_load_n(&cache->bins.top[size_class], __ATOMIC_ACQUIRE);
     return top ? (size_t)(top - cache->entries) : 0;
 }
 
@@ -128,6 +159,9 @@ void ph_forget_caches(const struct ph_space *space);
 
 /* The slow paths of a cache that has an arena to itself. They take that arena's lock. */
 
+/* Answers any request (drain.h), and starts the countdown to the next tick. */
+void ph_cache_tick(struct ph_cache *cache);
+
 enum { PH_NO_BORROWING = 0 };
 
 /*
@@ -140,11 +174,14 @@ enum { PH_NO_BORROWING = 0 };
 void *ph_cache_refill(struct ph_cache *cache, size_t size_class, size_t alignment,
                       struct ph_byte_range *nonzero);
 
-/* Flushes or opens a bin that refused a block, and frees it. Returns how many reached a span. */
-size_t ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block);
+/* Flushes or opens a bin that refused a block, and frees the block. */
+void ph_cache_push_slow(struct ph_cache *cache, size_t size_class, void *block);
 
 /* Frees every cached block and closes every bin. */
 void ph_cache_close(struct ph_cache *cache);
+
+/* Step 3 of a drain (drain.h), for any thread that holds the arena's lock. */
+void ph_cache_drain(struct ph_cache *cache);
 
 /* The steps of those paths, which the caches for regions use too. They need the arena's lock. */
 

@@ -45,9 +45,22 @@ static bool seems_live(const struct ph_space *space, const struct ph_cache *cach
            !is_in_bin(cache, size_class, block);
 }
 
+/* A drained bin still names blocks that may have been allocated again since (drain.h). */
+static PH_COLD bool is_live_after_drain(const struct ph_space *space, const struct ph_cache *cache,
+                                        size_t size_class, const void *block) {
+    if (space->is_strict || ph_cache_use(cache) != PH_CACHE_DRAINED)
+        return false;
+    struct ph_cached_bin bin = {.cache = cache, .size_class = size_class};
+    for (const void *cached; (cached = ph_next_cached_block(&bin));)
+        if (cached == block)
+            return false;
+    return is_block_start(space, size_class, block) && is_used(space, size_class, block);
+}
+
 void ph_check_live(const struct ph_space *space, const struct ph_cache *cache, size_t size_class,
                    const void *block) {
-    if (PH_UNLIKELY(!seems_live(space, cache, size_class, block)))
+    if (PH_UNLIKELY(!seems_live(space, cache, size_class, block)) &&
+        !is_live_after_drain(space, cache, size_class, block))
         ph_check_fail(space, size_class, block);
 }
 

@@ -164,18 +164,16 @@ void *ph_region_refill(struct ph_region *region, size_t size_class) {
     return block;
 }
 
-size_t ph_region_flush(struct ph_region *region, size_t size_class, void *block) {
+void ph_region_flush(struct ph_region *region, size_t size_class, void *block) {
     ph_thread_attach_to_free();
     struct ph_cache *cache = lock_region(region, false);
-    size_t freed = 0;
     if (has_bin(cache, size_class)) {
         const size_t depth = deepen(cache, size_class);
         if (ph_cache_count(cache, size_class) == depth)
-            ph_cache_flush_oldest(cache, size_class, freed = depth / 2);
+            ph_cache_flush_oldest(cache, size_class, depth / 2);
         ph_cache_push(cache, size_class, block);
     } else {
-        ph_flush_blocks(&region->arena, size_class, &block, ++freed);
+        ph_flush_blocks(&region->arena, size_class, &block, 1);
     }
     ph_unlock(&region->arena.lock);
-    return freed;
 }

@@ -59,8 +59,8 @@ bool ph_route_to_region(struct ph_region *region);
 /* Returns a block, and refills this thread's bin if it has one. NULL if memory has run out. */
 void *ph_region_refill(struct ph_region *region, size_t size_class);
 
-/* Frees a checked block that no cache took. Returns how many blocks went back to their spans. */
-size_t ph_region_flush(struct ph_region *region, size_t size_class, void *block);
+/* Frees a checked block that no cache took. */
+void ph_region_flush(struct ph_region *region, size_t size_class, void *block);
 
 /* Frees the blocks in this thread's caches for regions. */
 void ph_region_close_caches(void);

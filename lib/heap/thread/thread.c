@@ -5,6 +5,7 @@
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
 #include "lib/heap/thread/region_cache.h"
+#include "lib/os/process/coarse_clock.h"
 
 #include <pthread.h>
 
@@ -185,15 +186,12 @@ static void detach(void *unused) {
         return;
     struct ph_thread *self = ph_self();
     ph_thread_close_caches();
-    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++) {
-        if (self->caches[kind])
-            ph_arena_publish_idle(self->caches[kind]->arena);
+    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
         ph_thread_caches[kind] = ph_fast_caches[kind] = ph_closed_cache;
-    }
     ph_lock(&ph_registry_lock);
     abandon(self);
     ph_unlock(&ph_registry_lock);
-    ph_purge_if_due(&ph_primary_space, 0);
+    ph_purge_if_due(&ph_primary_space, ph_coarse_now());
 }
 
 void ph_thread_forget_others(void) {
@@ -209,7 +207,7 @@ static void occupy(struct ph_cache *cache) {
     const bool is_secondary = ph_is_secondary(cache->space);
     set_abandoned(cache->arena, false);
     /* A cache that a fork took from its thread still has blocks. */
-    if (cache->entries_used)
+    if (ph_cache_use(cache) != PH_CACHE_CLOSED)
         ph_cache_close(cache);
     /* Under PHALLOC_GC, the manual kind's closed bins send malloc to ph_managed_malloc. */
     cache->opens_bins = ph_kinds[kind].is_managed || is_secondary || ph_options.gc == PH_GC_OFF;
@@ -222,6 +220,12 @@ static void occupy(struct ph_cache *cache) {
 void ph_thread_configure(void) {
     if (ph_is_attached())
         occupy(ph_thread_cache);
+}
+
+void ph_thread_note_clock(void) {
+    clockid_t clock;
+    if (ph_is_attached() && pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        atomic_store_explicit(&ph_self()->cpu_clock, clock, memory_order_relaxed);
 }
 
 struct ph_thread *ph_thread_attach(void) {
@@ -237,6 +241,7 @@ struct ph_thread *ph_thread_attach(void) {
     if (!thread)
         return ph_self();
     occupy(&thread->cache);
+    ph_thread_note_clock();
     /* The fast paths reach the caches of secondary spaces and regions with no further check. */
     for (size_t index = PH_KINDS; index < PH_CACHE_INDEX_END; index++)
         if (thread->caches[index])

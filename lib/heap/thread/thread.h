@@ -15,6 +15,8 @@
 #include "lib/heap/thread/all_locks.h"
 #include "lib/heap/thread/cache.h"
 
+#include <time.h>
+
 enum {
     /* Enough for the regions that one piece of code works with, and one cache line to search. */
     PH_REGION_CACHES = PH_CACHE_LINE / sizeof(void *),
@@ -37,6 +39,8 @@ struct ph_thread {
     /* The cache that malloc is routed to, or NULL (route.h). Release; other threads acquire. */
     _Atomic(struct ph_cache *) route;
     struct ph_cache *last_secondary; /* the cache of the secondary space used last, or NULL */
+
+    _Atomic clockid_t cpu_clock; /* of its processor time; other threads read it, relaxed */
 
     /* Written under the registry's lock. */
     struct ph_cache *caches[PH_CACHE_INDEX_END]; /* by ph_cache_index, or NULL */
@@ -130,6 +134,9 @@ void ph_thread_close_caches(void);
 
 /* Applies ph_options to a thread that allocated before they were read. */
 void ph_thread_configure(void);
+
+/* Records the thread's processor clock, which is another in a forked child. */
+void ph_thread_note_clock(void);
 
 /* In a forked child, with every allocator lock: leaves the other threads' state to new threads. */
 void ph_thread_forget_others(void);

@@ -4,14 +4,19 @@
 #include "lib/os/core/syscall.h"
 #include "policies/arithmetic.h"
 
+#include <linux/futex.h>
 #include <stdbool.h>
 #include <time.h>
+
+static inline uint64_t ph_nanoseconds(struct timespec time) {
+    return (uint64_t)time.tv_sec * PH_SECOND + (uint64_t)time.tv_nsec;
+}
 
 /* Returns 0 on failure. */
 static inline uint64_t ph_read_clock(clockid_t clock) {
     struct timespec now = {0};
     PH_SYSCALL(SYS_clock_gettime, clock, &now);
-    return (uint64_t)now.tv_sec * PH_SECOND + (uint64_t)now.tv_nsec;
+    return ph_nanoseconds(now);
 }
 
 static inline uint64_t ph_now(void) {
@@ -42,4 +47,11 @@ static inline struct timespec ph_timespec(uint64_t time) {
 static inline void ph_sleep_for(uint64_t time) {
     const struct timespec duration = ph_timespec(time);
     PH_SYSCALL(SYS_nanosleep, &duration);
+}
+
+/* The same by a call that sandboxes allow, for code that runs with default settings. */
+static inline void ph_sleep_on_futex(uint64_t time) {
+    const struct timespec duration = ph_timespec(time);
+    const uint32_t never_woken = 0;
+    PH_SYSCALL(SYS_futex, &never_woken, FUTEX_WAIT_PRIVATE, 0, &duration);
 }

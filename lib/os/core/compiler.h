@@ -14,8 +14,15 @@
 /* Any other TLS model may call malloc on first use. */
 #define PH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
-/* Makes the compiler forget what it knows of a variable, at no cost. */
-#define PH_HIDE_FROM_COMPILER(variable) __asm__("" : "+r"(variable))
+/*
+ * A release store. gcc spends an instruction on the address of an atomic store, which the fast
+ * paths can avoid on x86-64, where every aligned store is an atomic release.
+ */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define PH_STORE_RELEASE(place, value) (__atomic_signal_fence(__ATOMIC_RELEASE), (place) = (value))
+#else
+#define PH_STORE_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#endif
 
 enum { PH_CACHE_LINE = 64 };
 

@@ -102,6 +102,10 @@ bool ph_release_pages(void *address, size_t size) {
     return advise(address, size, MADV_DONTNEED);
 }
 
+bool ph_release_pages_lazily(void *address, size_t size) {
+    return advise(address, size, MADV_FREE);
+}
+
 /* Linux 5.14. Older headers lack the names, and older kernels refuse the advice. */
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 

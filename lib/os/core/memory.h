@@ -48,6 +48,9 @@ void *ph_enlarge(void *address, size_t size, size_t larger_size);
 /* Returns pages to the system. They read as zero after a success; locked pages make it fail. */
 bool ph_release_pages(void *address, size_t size);
 
+/* Lets the system take the pages when it needs to. Until it is written, each may turn to zeroes. */
+bool ph_release_pages_lazily(void *address, size_t size);
+
 /* Faults pages in with one call, which is cheaper than touching them. It changes no data. */
 bool ph_populate(void *address, size_t size);
 

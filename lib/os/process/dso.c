@@ -1,6 +1,8 @@
 #include "lib/os/process/dso.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 uintptr_t ph_dso_value(const struct ph_dso *dso, int tag) {
     for (const ElfW(Dyn) *entry = dso->dynamic; entry && entry->d_tag != DT_NULL; entry++)
@@ -182,4 +184,20 @@ bool ph_function_is_replaced(const char *name, const void *bound, const void *ow
      */
     return ph_dso_find(PH_EARLIER, ph_dso_defines, name, NULL) ||
            ph_dso_find(PH_SELF, ph_dso_contains, bound, NULL);
+}
+
+void *ph_vdso_function(const char *name) {
+    const int saved_errno = errno;
+    const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+    errno = saved_errno;
+    if (!header)
+        return NULL;
+    struct dl_phdr_info info = {.dlpi_phdr = (const void *)((const char *)header + header->e_phoff),
+                                .dlpi_phnum = header->e_phnum};
+    /* The header starts the one segment that is loaded. */
+    for (size_t i = 0; i < info.dlpi_phnum; i++)
+        if (info.dlpi_phdr[i].p_type == PT_LOAD && !info.dlpi_phdr[i].p_offset)
+            info.dlpi_addr = (uintptr_t)header - info.dlpi_phdr[i].p_vaddr;
+    const struct ph_dso vdso = describe(&info);
+    return ph_dso_function(&vdso, name);
 }

@@ -51,6 +51,7 @@ const ph_segment *ph_dso_segment(const struct ph_dso *dso, const void *address);
 ph_symbol *ph_dso_symbol(const struct ph_dso *dso, const char *name);
 void *ph_dso_function(const struct ph_dso *dso, const char *name);
 void *ph_function_find(unsigned orders, const char *name);
+void *ph_vdso_function(const char *name); /* takes no lock of the loader's */
 
 /*
  * Whether the program's calls to `name` go to a definition other than ours, which is at `own`.

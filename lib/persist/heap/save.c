@@ -131,7 +131,7 @@ static bool mark_cached_free(struct ph_persistent *heap) {
     /* A block in mid-push or mid-pop may be missed, and is then live in this commit. */
     const void *block;
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(heap->space, &bin);)
-        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+        while ((block = ph_next_cached_block(&bin)))
             if (!mark_free(heap, block))
                 return false;
     return true;
@@ -157,7 +157,7 @@ uint64_t ph_caches_digest(const struct ph_persistent *heap) {
     uint64_t hash = 0;
     const void *block;
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(heap->space, &bin);)
-        for (size_t index = 0; (block = ph_cached_block(bin, index)); index++)
+        while ((block = ph_next_cached_block(&bin)))
             hash = ((hash ^ hash >> 32) + (uintptr_t)block) * UINT64_C(0x9e3779b97f4a7c15);
     return hash;
 }

@@ -11,7 +11,7 @@
 static struct ph_space *const space = &ph_primary_space;
 
 /* What a program that has shown no need of more may be left with. */
-#define MIN_RETAINED (PH_RETAIN_BASE + ph_retain_for_spans(PH_RETAIN_AUTOMATIC))
+#define MIN_RETAINED (PH_RETAIN_WHILE_BUSY + PH_MIB)
 
 /* Runs a statement that calls the heap below the level at which it takes its own locks. */
 #define WITH_ALLOCATOR_LOCKS(...) (ph_lock_allocator(), (void)(__VA_ARGS__), ph_unlock_allocator())

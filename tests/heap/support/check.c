@@ -5,6 +5,7 @@
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span_lists.h"
 #include "lib/heap/span/walk.h"
+#include "lib/heap/thread/cached_blocks.h"
 #include "lib/os/core/memory.h"
 #include "policies/heap/cache_depth.h"
 #include "tests/heap/support/calls.h"
@@ -292,12 +293,13 @@ static size_t check_arena(const struct ph_arena *arena) {
         check_span_list(arena, &arena->empty_runs, ANY_CLASS, ph_bit(PH_SPAN_EMPTY));
     const size_t sparse =
         check_span_list(arena, &arena->sparse_spans, ANY_CLASS, ph_bit(PH_SPAN_SPARSE));
-    check_span_list(arena, &arena->cached_runs, CACHED_RUNS, ph_bit(PH_SPAN_EMPTY));
+    REQUIRE(arena->cached_run_bytes ==
+            check_span_list(arena, &arena->cached_runs, CACHED_RUNS, ph_bit(PH_SPAN_EMPTY)));
     REQUIRE(arena->empty_bytes == empty);
     REQUIRE(arena->idle_bytes == empty + sparse + check_remote_queue(arena));
     REQUIRE(excuses.races ||
             !ph_arena_should_publish(arena, arena->idle_bytes - arena->published_idle));
-    REQUIRE(excuses.races || arena->idle_bytes <= arena->published_idle + PH_PUBLISH_THRESHOLD);
+    REQUIRE(excuses.races || arena->idle_bytes <= arena->published_idle + PH_MAX_UNPUBLISHED_IDLE);
     REQUIRE(!ph_arena_should_publish(arena, arena->unpublished_small));
     REQUIRE(!ph_arena_should_publish(arena, arena->unpublished_reused));
     return slices;
@@ -309,7 +311,7 @@ static void note_cached(char *block, size_t size_class) {
     found.cached[found.cached_count++] = block;
 }
 
-/* Returns the bytes of depth beyond the default. */
+/* Returns the bytes that the bin's depth is charged. */
 static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const struct ph_bins *bins = &cache->bins;
     const size_t top = ph_cache_top(cache, size_class),
@@ -319,7 +321,7 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     const size_t depth = ph_cache_depth(cache, size_class);
     const size_t end = floor + cache->state[size_class].room;
     REQUIRE(floor <= top && top <= ceiling && ceiling <= end);
-    REQUIRE(depth >= 1 && depth <= ph_depth_max(size));
+    REQUIRE(depth <= ph_depth_max(size));
     REQUIRE(end <= cache->entries_used && end + 1 < PH_CACHE_ENTRIES);
     for (size_t other = PH_CLASS_FIRST; other < PH_CLASS_END; other++)
         REQUIRE(other == size_class || ph_cache_floor(cache, other) < floor ||
@@ -333,30 +335,34 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     REQUIRE(!space->is_strict || !bins->bound[size_class]);
     char *newest = ph_cache_newest(cache, size_class);
     REQUIRE(!newest == (top == floor));
-    if (newest)
-        note_cached(newest, size_class);
-    for (size_t index = floor + 2U; index <= top; index++)
-        note_cached(cache->entries[index], size_class);
-    return ph_excess(depth, ph_depth_default(size)) * size;
+    struct ph_cached_bin bin = {.cache = cache, .size_class = size_class};
+    size_t count = 0;
+    for (char *block; (block = ph_next_cached_block(&bin)); count++)
+        note_cached(block, size_class);
+    REQUIRE(count == ph_cached_count(bin));
+    REQUIRE(ph_cache_use(cache) == PH_CACHE_DRAINED ? ph_cache_has_request(cache)
+                                                    : count == top - floor);
+    return ph_depth_charge(depth, size);
 }
 
 static void check_cache(const struct ph_cache *cache) {
-    size_t growth = 0;
+    size_t charge = 0;
     for (size_t tag = 0; tag < PH_TAG_COUNT; tag++) {
         const struct ph_bins *bins = &cache->bins;
         if (tag < PH_CLASS_END && ph_cache_floor(cache, tag)) {
             REQUIRE(ph_is_class(tag) && cache->opens_bins && cache != ph_closed_cache);
-            growth += check_open_bin(cache, tag);
+            REQUIRE(ph_cache_use(cache) != PH_CACHE_CLOSED);
+            charge += check_open_bin(cache, tag);
         } else {
             REQUIRE(!bins->newest[PH_LENIENT][tag] && !bins->newest[PH_STRICT][tag] &&
                     !bins->top[tag] && !bins->ceiling[tag] && !bins->bound[tag]);
         }
     }
-    REQUIRE(cache->growth == growth);
+    REQUIRE(cache->charged_bytes == (ph_cache_use(cache) == PH_CACHE_DRAINED ? 0 : charge));
 }
 
 static void check_arenas(void) {
-    size_t slices = 0, idle = 0, unpublished = 0, growth = 0, allowances = 0;
+    size_t slices = 0, idle = 0, unpublished = 0, shared = 0, open = 0, allowances = 0;
     for (struct ph_arena *arena = ph_first_arena(space); arena; arena = arena->next) {
         slices += check_arena(arena);
         idle += arena->published_idle;
@@ -366,12 +372,13 @@ static void check_arenas(void) {
     check_cache(ph_closed_cache);
     for (const struct ph_cache *cache = space->caches; cache; cache = cache->next) {
         check_cache(cache);
-        growth += cache->growth;
+        shared += ph_depth_shared(cache->charged_bytes);
+        open += ph_cache_use(cache) == PH_CACHE_OPEN;
     }
     REQUIRE(slices == found.span_slices);
     REQUIRE(space->idle_bytes == idle && space->allowances == allowances);
     REQUIRE(space->small_bytes + unpublished == found.small_bytes);
-    REQUIRE(space->growth_of_caches == growth);
+    REQUIRE(space->shared_cache_bytes == shared && space->open_caches == open);
 }
 
 static int lists_expected(struct ph_run run) {
@@ -390,6 +397,25 @@ static void check_nothing_is_lost(void) {
              slice++)
             REQUIRE(!ph_run_info(space, slice)->remote_words ==
                     !(found.marks[slice] & IN_REMOTE_QUEUE));
+    }
+}
+
+static bool is_lazy(size_t slice) {
+    return space->lazy[slice / PH_WORD_BITS] & ph_bit(slice);
+}
+
+static void check_lazy_slices(void) {
+    size_t lazy = 0;
+    for (size_t slice = 0; slice < ph_slice_count(space); slice++) {
+        REQUIRE(!is_lazy(slice) || ph_tag(space, slice) == PH_TAG_RESIDENT);
+        lazy += is_lazy(slice);
+    }
+    REQUIRE(lazy == space->lazy_slices);
+    for (ph_slice extent = ph_pool(space, PH_TAG_RESIDENT)->by_age.first;
+         extent != space->oldest_dirty; extent = ph_link(space, extent, PH_BY_AGE)->next) {
+        REQUIRE(extent);
+        for (size_t slice = extent; slice < ph_extent_end(space, extent); slice++)
+            REQUIRE(is_lazy(slice));
     }
 }
 
@@ -441,6 +467,7 @@ struct live_blocks check_heap(void) {
         check_pool(tag);
     check_arenas();
     check_nothing_is_lost();
+    check_lazy_slices();
     check_totals();
     kernel_check_obstacles();
     const struct live_blocks live = walk_blocks();

@@ -1,5 +1,6 @@
 #include "tests/heap/support/kernel.h"
 
+#include "lib/os/core/clock.h"
 #include "policies/heap/page_cost.h"
 #include "tests/heap/support/require.h"
 #include "tests/system_calls.h"
@@ -16,6 +17,7 @@ int __wrap_getpagesize(void);
 uintptr_t __real_ph_address_space_end(void);
 uintptr_t __wrap_ph_address_space_end(void);
 uint64_t __wrap_ph_address_entropy(void);
+uint64_t __wrap_ph_coarse_now(void);
 
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 
@@ -65,6 +67,10 @@ uintptr_t __wrap_ph_address_space_end(void) {
 /* The base decides where strictly aligned blocks fall, so a seed needs a fixed one. */
 uint64_t __wrap_ph_address_entropy(void) {
     return 1;
+}
+
+uint64_t __wrap_ph_coarse_now(void) {
+    return PH_SECOND + atomic_load_explicit(&kernel.now, memory_order_relaxed);
 }
 
 static bool overlap(struct range a, struct range b) {
@@ -223,6 +229,11 @@ static long advise(struct range range, long advice, bool refused) {
     case MADV_DONTNEED:
         count_one(&kernel.releases);
         return kernel.locks_pages ? fail_with(EINVAL) : real_advise(range, advice);
+    case MADV_FREE:
+        count_one(&kernel.lazy_releases);
+        if (kernel.locks_pages || kernel.refuses_lazy_release)
+            return fail_with(EINVAL);
+        return kernel.is_short_of_memory ? real_advise(range, MADV_DONTNEED) : 0;
     default:
         REQUIRE(advice == MADV_HUGEPAGE || advice == MADV_NOHUGEPAGE);
         return allow_huge_pages(range, advice == MADV_HUGEPAGE);
@@ -230,6 +241,11 @@ static long advise(struct range range, long advice, bool refused) {
 }
 
 static long tell_time(long clock, struct timespec *time) {
+    /* The clock of a thread that is named by its id. */
+    if ((clockid_t)clock < 0) {
+        *time = (struct timespec){kernel.threads_are_running ? (time_t)kernel.calls : 1, 0};
+        return 0;
+    }
     const uint64_t waited =
         atomic_fetch_add_explicit(&kernel.now, kernel.preemption, memory_order_relaxed);
     const uint64_t now = time_spent + (clock == CLOCK_THREAD_CPUTIME_ID ? 0 : waited);
@@ -254,6 +270,12 @@ static long futex(const long *values, bool refused) {
     if (values[1] == FUTEX_CMP_REQUEUE_PRIVATE) {
         REQUIRE(values[2] == 0 && values[3] == 0);
         return compare_word((const uint32_t *)values[0], refused);
+    }
+    /* No lock is waited for while it is 0, so this is a sleep. */
+    if (values[1] == FUTEX_WAIT_PRIVATE && !values[2]) {
+        const uint64_t time = ph_nanoseconds(*(const struct timespec *)values[3]);
+        atomic_fetch_add_explicit(&kernel.now, time, memory_order_relaxed);
+        return __real_syscall(SYS_futex, values[0], values[1], values[2], values[3]);
     }
     count_one(values[1] == FUTEX_WAIT_PRIVATE ? &kernel.futex_waits : &kernel.futex_wakes);
     if (refused && values[1] == FUTEX_WAIT_PRIVATE)

@@ -26,11 +26,15 @@ struct kernel {
     bool takes_hints_only; /* ignores MAP_FIXED_NOREPLACE, before Linux 4.17 */
     bool locks_pages;      /* refuses MADV_DONTNEED, as after mlockall */
     bool refuses_remap;
+    bool refuses_lazy_release;  /* as gVisor does */
+    bool is_short_of_memory;    /* takes pages as soon as they are advised MADV_FREE */
+    bool threads_are_running;   /* other threads' processor clocks move */
     bool fails_late;            /* a refused mremap or MAP_FIXED has unmapped its destination */
     size_t fail_from, fail_end; /* calls with these numbers are refused */
 
     _Atomic uint64_t now;
-    _Atomic size_t calls, refusals, releases, huge_requests, futex_waits, futex_wakes;
+    _Atomic size_t calls, refusals, releases, lazy_releases, huge_requests, futex_waits,
+        futex_wakes;
     atomic_bool left_huge_pages_allowed; /* by refusing MADV_NOHUGEPAGE */
 };
 
