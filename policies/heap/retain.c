@@ -21,31 +21,40 @@ static size_t decayed(size_t bytes, uint64_t steps) {
     return bytes;
 }
 
+/* A refault shows demand only as far as a recent release caused it. */
+static size_t charge_to_releases(struct ph_retain_history *history, size_t refaulted) {
+    refaulted = ph_min(refaulted, history->released);
+    history->released -= refaulted;
+    return refaulted;
+}
+
 void ph_retain_update(struct ph_retain_history *history, uint64_t now,
                       struct ph_retain_activity since) {
-    /* A refault shows demand only as far as a recent release caused it. */
-    const size_t refaulted = ph_min(since.refaulted, history->released);
-    const size_t turnover = since.reused_in_extents + refaulted;
+    const size_t in_spans = charge_to_releases(history, since.refaulted_in_spans);
+    const size_t in_extents =
+        since.reused_in_extents + charge_to_releases(history, since.refaulted_in_extents);
 
     /* The activity came before any long silence, since every slow path looks at the clock. */
     const uint64_t steps = ph_excess(now, history->decayed_at) / PH_RETAIN_DECAY_STEP;
-    history->decayed_at += steps * PH_RETAIN_DECAY_STEP;
-    history->released = decayed(history->released - refaulted, steps);
-    history->high = since.last + decayed(ph_max(history->high, since.high) - since.last, steps);
-    history->low = since.last - decayed(since.last - ph_min(history->low, since.low), steps);
-
-    /* The caps keep a long loop from paying for a larger spike, or for many seconds, after it. */
     struct ph_retain_demand *demand = &history->demand;
-    demand->swing = history->high - history->low;
-    demand->turnover =
-        ph_min(decayed(demand->turnover + turnover, steps), (SWINGS_TO_CYCLE + 1) * demand->swing);
-    demand->reused = ph_min(decayed(demand->reused + since.reused_in_arenas + turnover, steps),
-                            ph_retain_bound(since.last, PH_RETAIN_AUTOMATIC));
+    demand->growth = decayed(demand->growth + ph_excess(since.peak, history->peak), steps);
+    demand->swing = decayed(ph_max(demand->swing, since.greatest_fall), steps);
+    demand->refaulted = decayed(demand->refaulted + in_spans, steps);
+    /* The caps keep a long loop from paying for a larger spike, or for many seconds, after it. */
+    demand->turnover = ph_min(decayed(demand->turnover + in_extents, steps),
+                              (SWINGS_TO_CYCLE + 1) * demand->swing);
+    demand->reused = ph_min(decayed(demand->reused + since.reused_in_arenas + in_extents, steps),
+                            ph_retain_bound(since.taken, PH_RETAIN_AUTOMATIC));
+
+    history->peak = since.taken + decayed(since.peak - since.taken, steps);
+    history->released = decayed(history->released, steps);
+    history->decayed_at += steps * PH_RETAIN_DECAY_STEP;
 }
 
 /* Returns the size of heap that dirty memory may be in proportion to. Under pressure that is 0. */
 static size_t live_bytes(struct ph_retain_situation situation) {
-    return situation.is_pressed ? 0 : ph_excess(situation.used_bytes, situation.cached_bytes / 2);
+    const size_t maybe_free = situation.cached_bytes / 2 + situation.allowances;
+    return situation.is_pressed ? 0 : ph_excess(situation.used_bytes, maybe_free);
 }
 
 size_t ph_retain_for_caches(struct ph_retain_situation situation, size_t heap_limit) {
@@ -68,15 +77,19 @@ static size_t for_activity(struct ph_retain_demand demand, struct ph_retain_situ
     const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, busy));
     const size_t base = ph_clamp(ph_max(on_trust, cycled), PH_RETAIN_BASE, busy);
     /* Light work reuses one buffer again and again, so only a part of the reuse counts. */
-    return ph_min(base + live_bytes(situation) / 4, demand.swing + demand.reused / 4);
+    return ph_min(base + live_bytes(situation) / 4,
+                  demand.growth + demand.swing + demand.reused / 4);
 }
 
 /*
  * Churn leaves gaps between live blocks that are soon filled again. Every allocator keeps those,
- * and releasing them would cost a system call and a fault for every few pages.
+ * and releasing them would cost a system call and a fault for every few pages. A heap that
+ * has just paid that price may keep more.
  */
 static size_t for_churn(struct ph_retain_demand demand, struct ph_retain_situation situation) {
-    return ph_min(ph_min(situation.idle_in_arenas, demand.reused), live_bytes(situation) * 3 / 2);
+    const size_t live = live_bytes(situation);
+    return ph_min(situation.idle_in_arenas,
+                  ph_min(demand.reused, live * 3 / 2) + ph_min(demand.refaulted, 4 * live));
 }
 
 /*

@@ -35,24 +35,29 @@
 /* The history loses a fixed share in each step of this length. */
 #define PH_RETAIN_DECAY_STEP (125 * PH_MILLISECOND)
 
-/* All in bytes. */
+/*
+ * All in bytes. TAKEN memory is that in spans and large blocks, and its FALL is how far it is below
+ * its recent peak.
+ */
 struct ph_retain_demand {
-    size_t reused;   /* free memory that was used again, in arenas or in extents */
-    size_t turnover; /* free extents that were used again */
-    size_t swing;    /* between the least and the most memory in spans and large blocks */
+    size_t growth;    /* of the taken memory */
+    size_t swing;     /* its greatest fall */
+    size_t reused;    /* free memory that was used again, in arenas or in extents */
+    size_t turnover;  /* of that, the part in extents */
+    size_t refaulted; /* pages that were released from spans, and soon needed again */
 };
 
 /* What the heap has done since the last update, in bytes. */
 struct ph_retain_activity {
-    size_t reused_in_arenas, reused_in_extents;
-    size_t refaulted;       /* used again after a release */
-    size_t low, high, last; /* of the memory in spans and large blocks */
+    size_t reused_in_arenas, reused_in_extents;      /* while resident */
+    size_t refaulted_in_spans, refaulted_in_extents; /* after a release */
+    size_t taken, peak, greatest_fall;
 };
 
 struct ph_retain_history {
     struct ph_retain_demand demand;
-    size_t low, high; /* decay towards the present size */
-    size_t released;  /* lately, and not yet faulted back in */
+    size_t peak;     /* decays towards the taken memory */
+    size_t released; /* lately, and not yet faulted back in */
     uint64_t decayed_at;
 };
 
@@ -61,11 +66,11 @@ void ph_retain_update(struct ph_retain_history *history, uint64_t now,
                       struct ph_retain_activity since);
 
 struct ph_retain_situation {
-    size_t used_bytes;
-    size_t fall;           /* of the memory in spans and large blocks, from its recent peak */
+    size_t used_bytes, fall;
     size_t idle_in_arenas; /* sparse spans count in full */
     size_t threads;        /* that are using their caches */
     size_t cached_bytes;   /* the most that the caches may hold beyond each thread's own share */
+    size_t allowances;     /* of all arenas; used_bytes may be too high by this much */
     size_t bound;          /* PHALLOC_RETAIN */
     bool is_pressed;       /* the kernel has lately had to reclaim memory */
 };

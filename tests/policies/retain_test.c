@@ -9,15 +9,18 @@ static struct ph_retain_history history;
 static uint64_t now;
 
 static void wait_for(uint64_t time, size_t live) {
-    ph_retain_update(&history, now += time,
-                     (struct ph_retain_activity){.low = live, .high = live, .last = live});
+    ph_retain_update(
+        &history, now += time,
+        (struct ph_retain_activity){.taken = live, .peak = ph_max(history.peak, live)});
 }
 
 /* The heap grows by `bytes` that it has had before, and releases them again. */
 static void swing(size_t live, size_t bytes, int times) {
     while (times--) {
-        const struct ph_retain_activity activity = {
-            .refaulted = bytes, .low = live, .high = live + bytes, .last = live};
+        const struct ph_retain_activity activity = {.refaulted_in_extents = bytes,
+                                                    .taken = live,
+                                                    .peak = live + bytes,
+                                                    .greatest_fall = bytes};
         ph_retain_update(&history, now, activity);
         history.released += bytes;
     }
@@ -25,7 +28,7 @@ static void swing(size_t live, size_t bytes, int times) {
 
 static struct ph_retain_situation situation_with(size_t live) {
     return (struct ph_retain_situation){
-        .used_bytes = live, .fall = ph_excess(history.high, live), .bound = PH_RETAIN_AUTOMATIC};
+        .used_bytes = live, .fall = ph_excess(history.peak, live), .bound = PH_RETAIN_AUTOMATIC};
 }
 
 static struct ph_retain_budget budget_with(size_t live) {

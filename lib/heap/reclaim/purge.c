@@ -23,8 +23,9 @@ static size_t take_total(_Atomic size_t *total) {
 
 /* Returns the budget by the demand at the last update. Needs no lock. */
 static struct ph_retain_budget current_budget(const struct ph_space *space) {
-    const struct ph_retain_demand demand = {ph_load(&space->reused), ph_load(&space->turnover),
-                                            ph_load(&space->swing)};
+    const struct ph_retain_demand demand = {ph_load(&space->growth), ph_load(&space->swing),
+                                            ph_load(&space->reused), ph_load(&space->turnover),
+                                            ph_load(&space->refaulted)};
     const struct ph_retain_situation situation = ph_space_situation(space);
     struct ph_retain_budget budget = ph_retain_budget(demand, situation);
     if (ph_hooks.headroom && !ph_is_secondary(space)) {
@@ -40,24 +41,27 @@ static struct ph_retain_budget current_budget(const struct ph_space *space) {
     return budget;
 }
 
-static struct ph_retain_activity take_activity(struct ph_space *space) {
+static void update_history(struct ph_space *space, uint64_t now) {
+    struct ph_retain_history *history = &space->retained;
+    /* A new history would take the time since the machine started for a silence. */
+    history->decayed_at = history->decayed_at ? history->decayed_at : now;
     ph_lock(&space->lock);
-    const size_t taken = ph_load(&space->taken_slices);
     /* The count is below zero while slices that were prefaulted wait to be taken (run.c). */
     const size_t reused = (ptrdiff_t)space->reused_slices > 0 ? space->reused_slices : 0;
     const struct ph_retain_activity activity = {
         .reused_in_arenas = take_total(&space->reused_bytes),
         .reused_in_extents = ph_slice_bytes(reused),
-        .refaulted = take_total(&space->refaulted_bytes),
-        .low = ph_slice_bytes(space->least_taken),
-        .high = ph_slice_bytes(ph_load(&space->most_taken)),
-        .last = ph_slice_bytes(taken),
+        .refaulted_in_spans = take_total(&space->refaulted_bytes),
+        .refaulted_in_extents = ph_slice_bytes(space->refaulted_slices),
+        .taken = ph_slice_bytes(ph_load(&space->taken_slices)),
+        .peak = ph_load(&space->peak_bytes),
+        .greatest_fall = space->greatest_fall,
     };
+    ph_retain_update(history, now, activity);
     space->reused_slices -= reused;
-    space->least_taken = taken;
-    atomic_store_explicit(&space->most_taken, taken, memory_order_relaxed);
+    space->refaulted_slices = space->greatest_fall = 0;
+    atomic_store_explicit(&space->peak_bytes, history->peak, memory_order_relaxed);
     ph_unlock(&space->lock);
-    return activity;
 }
 
 /* Pressure changes nothing for a small heap, which is therefore spared the sensor's system calls.
@@ -71,14 +75,13 @@ static bool sense_pressure(struct ph_space *space, uint64_t now) {
 struct ph_retain_budget ph_purge_update_budget(struct ph_space *space) {
     ph_assert_held(&space->purge_lock);
     const uint64_t now = ph_coarse_now();
-    struct ph_retain_history *history = &space->retained;
-    /* A new history would take the time since the machine started for a silence. */
-    history->decayed_at = history->decayed_at ? history->decayed_at : now;
-    ph_retain_update(history, now, take_activity(space));
+    update_history(space, now);
+    const struct ph_retain_history *history = &space->retained;
+    atomic_store_explicit(&space->growth, history->demand.growth, memory_order_relaxed);
     atomic_store_explicit(&space->reused, history->demand.reused, memory_order_relaxed);
     atomic_store_explicit(&space->turnover, history->demand.turnover, memory_order_relaxed);
     atomic_store_explicit(&space->swing, history->demand.swing, memory_order_relaxed);
-    atomic_store_explicit(&space->high, history->high, memory_order_relaxed);
+    atomic_store_explicit(&space->refaulted, history->demand.refaulted, memory_order_relaxed);
     atomic_store_explicit(&space->decayed_at, history->decayed_at, memory_order_relaxed);
     atomic_store_explicit(&space->is_pressed, sense_pressure(space, now), memory_order_relaxed);
     return current_budget(space);

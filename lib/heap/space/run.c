@@ -72,9 +72,8 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
 
 /* Counts slices that are about to be faulted in. Those that were used before are refaults. */
 static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to, bool shows_demand) {
-    const size_t again = ph_excess(ph_min(to, space->high_water), from);
-    if (again && shows_demand)
-        ph_add(&space->refaulted_bytes, ph_slice_bytes(again));
+    if (shows_demand)
+        space->refaulted_slices += ph_excess(ph_min(to, space->high_water), from);
     space->high_water = (ph_slice)ph_max(space->high_water, to);
 }
 
@@ -105,8 +104,9 @@ static void add_taken(struct ph_space *space, size_t tag, size_t change) {
     if (tag == PH_TAG_LARGE)
         ph_add_locked(&space->large_slices, change);
     const size_t taken = ph_load(&space->taken_slices), ran_out_at = ph_load(&space->ran_out_at);
-    space->least_taken = ph_min(space->least_taken, taken);
-    ph_add_locked(&space->most_taken, ph_excess(taken, ph_load(&space->most_taken)));
+    const size_t peak = ph_max(ph_load(&space->peak_bytes), ph_slice_bytes(taken));
+    atomic_store_explicit(&space->peak_bytes, peak, memory_order_relaxed);
+    space->greatest_fall = ph_max(space->greatest_fall, peak - ph_slice_bytes(taken));
     if (ran_out_at && (taken < ran_out_at / 2 || taken > ran_out_at * 2))
         atomic_store_explicit(&space->ran_out_at, 0, memory_order_relaxed);
 }

@@ -21,13 +21,14 @@ size_t ph_space_capacity(void) {
 }
 
 struct ph_retain_situation ph_space_situation(const struct ph_space *space) {
-    const size_t high = ph_max(ph_load(&space->high), ph_slice_bytes(ph_load(&space->most_taken)));
     return (struct ph_retain_situation){
         .used_bytes = ph_used_bytes(space),
-        .fall = ph_excess(high, ph_slice_bytes(ph_load(&space->taken_slices))),
+        .fall =
+            ph_excess(ph_load(&space->peak_bytes), ph_slice_bytes(ph_load(&space->taken_slices))),
         .idle_in_arenas = ph_load_total(&space->idle_bytes),
         .threads = ph_load_total(&space->open_caches),
         .cached_bytes = ph_load_total(&space->shared_cache_bytes),
+        .allowances = ph_load_total(&space->allowances),
         .bound = ph_options.retain,
         .is_pressed = atomic_load_explicit(&space->is_pressed, memory_order_relaxed),
     };
@@ -160,7 +161,7 @@ void ph_space_detach(struct ph_space *space) {
     space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
     space->shared_cache_bytes = space->open_caches = space->allowances = 0;
     space->taken_slices = space->large_slices = space->mapped_slices = 0;
-    space->least_taken = space->most_taken = space->reused_slices = 0;
+    space->peak_bytes = space->greatest_fall = space->reused_slices = space->refaulted_slices = 0;
     space->metadata_end = space->span_end = space->high_water = space->oldest_dirty = 0;
     space->ran_out_at = 0;
     memset(space->probes, 0, sizeof space->probes);

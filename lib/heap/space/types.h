@@ -208,7 +208,7 @@ struct ph_space {
 
     /* Read in every slow path, and seldom written. All but the last are copies from the next group.
      */
-    alignas(PH_CACHE_LINE) _Atomic size_t reused, turnover, swing, high;
+    alignas(PH_CACHE_LINE) _Atomic size_t growth, swing, reused, turnover, refaulted;
     _Atomic uint64_t decayed_at;
     atomic_bool is_pressed;
     _Atomic uint64_t caches_checked_at; /* lib/heap/thread/drain.c */
@@ -225,9 +225,9 @@ struct ph_space {
     _Atomic size_t taken_slices; /* in spans and large blocks; read anywhere, relaxed */
     _Atomic size_t large_slices; /* likewise */
     _Atomic size_t lazy_slices;  /* of the resident extents; likewise */
-    /* Since the budget's last update: the range of taken_slices, and resident slices taken. */
-    size_t least_taken, reused_slices;
-    _Atomic size_t most_taken; /* read anywhere, relaxed */
+    _Atomic size_t peak_bytes;   /* recently taken (policies/heap/retain.h); likewise */
+    /* Since the budget's last update: the most bytes below that peak, and slices used again. */
+    size_t greatest_fall, reused_slices, refaulted_slices;
     size_t mapped_slices;
     size_t directory_slices;      /* the directory's capacity */
     struct ph_extent_index index; /* grows with it */

@@ -19,7 +19,7 @@ static void request(struct ph_cache *cache) {
     if (ph_cache_use(cache) != PH_CACHE_OPEN || ph_cache_has_request(cache))
         return;
     atomic_store(&cache->bins.cost_of_pop, PH_COST_OF_REQUESTED_POP);
-    atomic_thread_fence(memory_order_seq_cst);
+    PH_FULL_FENCE();
     cache->requested_at = ph_now();
 }
 
@@ -27,7 +27,7 @@ static bool is_off_processor(const struct ph_thread *thread) {
     const clockid_t clock = atomic_load_explicit(&thread->cpu_clock, memory_order_relaxed);
     const uint64_t time = ph_read_clock(clock);
     const bool stands_still = time && time == ph_read_clock(clock);
-    atomic_thread_fence(memory_order_seq_cst);
+    PH_FULL_FENCE();
     return stands_still;
 }
 

@@ -24,6 +24,9 @@
 #define PH_STORE_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #endif
 
+/* gcc warns of any C11 fence under ThreadSanitizer, but not of this one. */
+#define PH_FULL_FENCE() __sync_synchronize()
+
 enum { PH_CACHE_LINE = 64 };
 
 /* The return address of the current function, or of the one that it is inlined into. */
