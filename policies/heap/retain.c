@@ -72,7 +72,7 @@ size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t hea
  */
 static size_t for_activity(struct ph_retain_demand demand, struct ph_retain_situation situation) {
     const size_t busy = PH_RETAIN_WHILE_BUSY + situation.threads * FOR_EACH_THREAD;
-    const size_t shrinkage = ph_excess(situation.fall, situation.used_bytes / 8);
+    const size_t shrinkage = ph_excess(situation.fall, PH_MIB + situation.used_bytes / 2);
     const size_t on_trust = ph_excess(busy, COST_OF_SHRINKING * shrinkage);
     const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, busy));
     const size_t base = ph_clamp(ph_max(on_trust, cycled), PH_RETAIN_BASE, busy);

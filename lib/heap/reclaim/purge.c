@@ -108,11 +108,25 @@ static struct ph_arena *next_to_purge(const struct ph_space *space) {
     return next ? next : ph_first_arena(space);
 }
 
-/*
- * Takes about `bytes` off the idle count of the next arena that has any and is not locked. Its
- * empty runs become resident extents. Returns false if no arena's count fell.
- */
-static bool purge_an_arena(struct ph_space *space, size_t bytes) {
+enum arena_memory { EMPTY_RUNS, SPARSE_SPANS };
+
+/* Returns whether it took anything. Empty runs become resident extents. */
+static bool purge_arena(struct ph_arena *arena, enum arena_memory what, size_t bytes) {
+    const size_t before = ph_load(&arena->published_idle);
+    ph_remote_drain(arena);
+    const size_t over = ph_excess(ph_load(&arena->idle_bytes), ph_excess(before, bytes));
+    if (what == SPARSE_SPANS) {
+        purge_sparse_spans(arena, over);
+    } else if (arena->empty_bytes) {
+        ph_arena_set_allowance(arena, ph_excess(ph_load(&arena->allowance), over));
+        ph_arena_free_empty_runs(arena, ph_excess(arena->empty_bytes, over));
+    }
+    ph_arena_publish_idle(arena);
+    return ph_load(&arena->published_idle) < before;
+}
+
+/* Takes about `bytes` from the next arena that has any and is not locked. False if none has. */
+static bool purge_an_arena(struct ph_space *space, enum arena_memory what, size_t bytes) {
     const struct ph_arena *start = next_to_purge(space);
     if (!start)
         return false;
@@ -120,37 +134,37 @@ static bool purge_an_arena(struct ph_space *space, size_t bytes) {
         struct ph_arena *arena = space->next_to_purge = next_to_purge(space);
         if (!ph_load(&arena->published_idle) || !ph_try_lock(&arena->lock))
             continue;
-        const size_t before = ph_load(&arena->published_idle);
-        ph_arena_set_allowance(arena, ph_excess(ph_load(&arena->allowance), bytes));
-        ph_remote_drain(arena);
-        const size_t goal = ph_excess(before, bytes);
-        purge_sparse_spans(arena, ph_excess(ph_load(&arena->idle_bytes), goal));
-        const size_t still_over = ph_excess(ph_load(&arena->idle_bytes), goal);
-        ph_arena_free_empty_runs(arena, ph_excess(arena->empty_bytes, still_over));
-        ph_arena_publish_idle(arena);
+        const bool took_some = purge_arena(arena, what, bytes);
         ph_unlock(&arena->lock);
-        if (ph_load(&arena->published_idle) < before)
+        if (took_some)
             return true;
     } while (next_to_purge(space) != start);
     return false;
 }
 
-/* Brings idle memory within a budget, from the arenas or the extents, whichever have more dirty. */
+/*
+ * Brings idle memory within a budget. The cheapest to give up goes first: extents, then the arenas'
+ * empty runs, and last the pages of sparse spans, which take a system call for every few.
+ */
 static void purge(struct ph_space *space, struct ph_retain_budget budget) {
     ph_assert_held(&space->purge_lock);
-    for (;;) {
-        const size_t idle = ph_idle_bytes(space), dirty = ph_excess(idle, ph_lazy_bytes(space));
+    for (enum arena_memory what = EMPTY_RUNS;;) {
+        const size_t idle = ph_idle_bytes(space), in_extents = ph_resident_extent_bytes(space);
         const size_t over_total = ph_excess(idle, budget.total);
-        const size_t over_dirty = ph_excess(dirty, budget.dirty);
-        if (!over_total && !over_dirty)
+        const size_t over =
+            ph_max(over_total, ph_excess(idle, budget.dirty + ph_lazy_bytes(space)));
+        if (!over)
             return;
-        const bool prefers_arenas =
-            2 * ph_load_total(&space->idle_bytes) > (over_dirty ? dirty : idle);
-        if (prefers_arenas && purge_an_arena(space, ph_max(over_total, over_dirty)))
+        /* The last extents are the rest of a huge page, or what the next spans will be made of. */
+        const bool spares_extents = in_extents <= ph_min(budget.dirty / 2, PH_CHUNK_SIZE);
+        if (!spares_extents && (over_total ? ph_mapping_release_oldest(space, over_total)
+                                           : ph_mapping_release_lazily(space, over)))
             continue;
-        if (!(over_total ? ph_mapping_release_oldest(space, over_total)
-                         : ph_mapping_release_lazily(space, over_dirty)))
+        if (purge_an_arena(space, what, over))
+            continue;
+        if (what == SPARSE_SPANS)
             return;
+        what = SPARSE_SPANS;
     }
 }
 
