@@ -23,12 +23,14 @@ core_sources += \
 	lib/heap/space/list.h \
 	lib/heap/space/mapping.c lib/heap/space/mapping.h \
 	lib/heap/space/prefault.c lib/heap/space/prefault.h \
+	lib/heap/space/probe.c lib/heap/space/probe.h \
 	lib/heap/space/run.c lib/heap/space/run.h \
 	lib/heap/space/space.c lib/heap/space/space.h \
 	lib/heap/space/types.h \
 	lib/heap/span/arena.c lib/heap/span/arena.h \
 	lib/heap/span/flush.c lib/heap/span/flush.h \
 	lib/heap/span/large.c lib/heap/span/large.h \
+	lib/heap/span/zero.c lib/heap/span/zero.h \
 	lib/heap/span/live.h \
 	lib/heap/span/misuse.h \
 	lib/heap/span/remote_free.c lib/heap/span/remote_free.h \

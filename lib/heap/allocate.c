@@ -9,14 +9,13 @@
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/large.h"
 #include "lib/heap/span/span_lists.h"
+#include "lib/heap/span/zero.h"
 #include "lib/heap/thread/drain.h"
 #include "lib/heap/upkeep.h"
 
 #include <errno.h>
 
 enum {
-    /* From this size up, finding out which pages are zero already costs less than writing them. */
-    MIN_SIZE_TO_SKIP_ZEROING = 16384,
     /* Freeing memory is unlikely to save a request that is this many times the size of the heap. */
     HOPELESS_MULTIPLE = 64,
     /* A request that fails after this many cycles is not merely losing races with other threads. */
@@ -113,7 +112,7 @@ PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t ali
         if (!(block = ph_cache_pop_any(cache, size_class)))
             block = ph_cache_refill(
                 cache, size_class, flags & PH_MAY_BORROW ? alignment : PH_NO_BORROWING,
-                flags & PH_ZEROED && size >= MIN_SIZE_TO_SKIP_ZEROING ? &nonzero : NULL);
+                flags & PH_ZEROED && size >= PH_MIN_SIZE_TO_SKIP_ZEROING ? &nonzero : NULL);
     } else if (ph_region_of_arena(to.arena)) {
         block = ph_region_refill(ph_region_of_arena(to.arena), size_class);
     } else {
@@ -121,7 +120,8 @@ PH_INLINE void *try_small(struct ph_heap_destination to, size_t size, size_t ali
                               size_class, &nonzero);
     }
     if (flags & PH_ZEROED && block)
-        memset(block + nonzero.from, 0, ph_excess(ph_min(nonzero.to, size), nonzero.from));
+        ph_zero(to.space, block + nonzero.from, ph_excess(ph_min(nonzero.to, size), nonzero.from),
+                size);
     return block;
 }
 

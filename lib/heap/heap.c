@@ -4,6 +4,7 @@
 #include "lib/heap/managed.h"
 #include "lib/heap/region.h"
 #include "lib/heap/sample.h"
+#include "lib/heap/span/zero.h"
 
 struct ph_hooks ph_hooks;
 
@@ -56,9 +57,11 @@ static PH_NOINLINE void *allocate_uncached(size_t size, size_t alignment, bool z
 
 void *ph_heap_allocate_zeroed(size_t size) {
     void *block = ph_heap_allocate_cached(size);
-    if (PH_UNLIKELY(!block))
-        block = pop_strict_or_larger(size);
-    return PH_LIKELY(block) ? memset(block, 0, size) : allocate_uncached(size, 1, true, PH_CALLER);
+    if (PH_LIKELY(block))
+        return memset(block, 0, size);
+    block = pop_strict_or_larger(size);
+    return block ? ph_zero(ph_malloc_cache->space, block, size, size)
+                 : allocate_uncached(size, 1, true, PH_CALLER);
 }
 
 void *ph_heap_allocate_aligned(size_t size, size_t alignment) {

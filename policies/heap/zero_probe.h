@@ -1,35 +1,68 @@
 /*
- * Decides how calloc zeroes a large block that has been used before.
+ * Tells from a sample of its pages whether the program has written nearly all of a range.
  *
- * Writing zeroes is quickest for a block whose pages will all be used, and releasing the pages for
- * one that is SPARSE: few of its pages will be. The last user is the guide, so calloc reads pages
- * until it is clear whether that user left nearly all of them zero. Each method is expensive just
- * after the other, so it takes more evidence to change the last result than to repeat it.
+ * A page that holds only zeroes is BLANK. In a huge page, or in a block that calloc has cleared,
+ * nothing tells whether the program wrote those zeroes or left the page alone.
  */
 #pragma once
 
 #include "policies/arithmetic.h"
 
 enum {
-    /* This many blank pages for each written one make a block sparse: a fault's worth of memset. */
-    PH_ZERO_PROBE_ODDS = 32,
-    /* Fewer will do after a sparse block, since memset would have to fault its pages in first. */
-    PH_ZERO_PROBE_ODDS_IF_SPARSE = 8,
-    /* This many written pages make a block dense. Fewer would often come up by chance. */
-    PH_ZERO_PROBE_MAX_WRITTEN = 12,
+    /* The smallest page that Linux uses. */
+    PH_ZERO_PROBE_PAGE = 4096,
+    /* The most pages that are read. Half as many will do if none of them is blank. */
+    PH_ZERO_PROBE_SAMPLE = 16,
+    /* So many blank pages in the sample allow huge pages, which then waste about an eighth. */
+    PH_BLANKS_FOR_HUGE_PAGES = 2,
+    /*
+     * With more than these, calloc releases a large block instead of writing to it. Otherwise each
+     * use of a sparse table would leave other pages resident, until all were.
+     */
+    PH_BLANKS_FOR_WRITING = 4,
 };
 
-/* Reads some of a block's `pages` with `is_blank`. `was_dense` is the result of the last probe. */
-static inline bool ph_zero_probe_finds_sparse(const void *block, size_t pages,
-                                              bool (*is_blank)(const void *block, size_t page),
-                                              bool was_dense) {
-    const size_t odds = was_dense ? PH_ZERO_PROBE_ODDS : PH_ZERO_PROBE_ODDS_IF_SPARSE;
-    /* Steps of the golden ratio spread evenly and match no stride. */
-    const uint64_t golden = 40503, whole = 65536;
-    for (size_t read = 1, written = 0; written < PH_ZERO_PROBE_MAX_WRITTEN; read++) {
-        written += !is_blank(block, read * golden % whole * pages / whole);
-        if (read - written >= odds * (written + 1))
-            return true;
+/*
+ * Returns the page for one read. Steps of the golden ratio spread evenly, and a few pages' jitter
+ * keeps them from matching a stride. A short range gets less, which keeps the spread even.
+ */
+static inline size_t ph_zero_probe_page(uint32_t read, size_t pages) {
+    const uint32_t fraction = read * UINT32_C(0x9e3779b9); /* of 2^32 */
+    const uint32_t hash = fraction * fraction;
+    const size_t jitter = hash * ph_min(pages / 64, 8) >> 32;
+    return (((uint64_t)fraction * pages >> 32) + jitter) % pages;
+}
+
+/* Reads some of a range's `pages` with `is_blank`, and allows `max_blanks` in a full sample. */
+static inline bool ph_zero_probe_finds_dense(const void *range, size_t pages,
+                                             bool (*is_blank)(const void *range, size_t page),
+                                             size_t max_blanks) {
+    size_t blanks = 0;
+    for (uint32_t read = 1; read <= PH_ZERO_PROBE_SAMPLE; read++) {
+        blanks += is_blank(range, ph_zero_probe_page(read, pages));
+        if (blanks > max_blanks)
+            return false;
+        if (!blanks && read == PH_ZERO_PROBE_SAMPLE / 2)
+            break;
     }
-    return false;
+    return true;
+}
+
+/* In a smaller heap, resident blank pages waste too little to be worth a system call. */
+#define PH_MIN_HEAP_TO_RELEASE_BLANKS (16 * PH_MIB)
+
+/* What calloc found in a block that it read in full. */
+struct ph_blank_pages {
+    size_t bytes;
+    bool surround_writes; /* some written page has a blank one on each side, near or far */
+};
+
+/*
+ * Whether calloc should release such a block. A header and a trailer fall on the same pages in each
+ * use, but writes between them are likely to fall on others next time.
+ */
+static inline bool ph_zero_probe_releases(size_t size, struct ph_blank_pages blank,
+                                          size_t heap_bytes) {
+    return blank.surround_writes && heap_bytes >= PH_MIN_HEAP_TO_RELEASE_BLANKS &&
+           blank.bytes * PH_ZERO_PROBE_SAMPLE > size * PH_BLANKS_FOR_WRITING;
 }

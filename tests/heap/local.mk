@@ -25,11 +25,13 @@ tests_heap_libbase_a_CFLAGS = $(heap_test_flags)
 heap_unit_tests = \
 	tests/heap/allowance_test.c \
 	tests/heap/prefault_test.c \
+	tests/heap/probe_test.c \
 	tests/heap/cache_test.c \
 	tests/heap/drain_test.c \
 	tests/heap/extent_test.c \
 	tests/heap/remote_free_test.c \
 	tests/heap/large_test.c \
+	tests/heap/zero_test.c \
 	tests/heap/limit_test.c \
 	tests/heap/misuse_test.c \
 	tests/heap/purge_test.c \

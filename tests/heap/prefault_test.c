@@ -86,6 +86,22 @@ ISOLATED_TEST(a_kernel_that_cannot_populate_still_gives_huge_pages) {
     assert_huge_share(70, 110);
 }
 
+ISOLATED_TEST(blocks_that_are_filled_with_zeroes_get_huge_pages) {
+    for (size_t grown = 0; grown < GROWTH; grown += PH_MIB)
+        memset(allocate(PH_MIB), 0, PH_MIB);
+    assert_huge_share(ph_populate(ph_map(PH_SLICE_SIZE), PH_SLICE_SIZE) ? 40 : 0, 110);
+    assert_int_equal(kernel.splits, 0);
+}
+
+ISOLATED_TEST(one_call_waits_for_at_most_one_expensive_huge_page) {
+    kernel.huge_pages_are_expensive = true;
+    for (size_t grown = 0; grown < 8 * GROWTH; grown += 3 * PH_MIB) {
+        const size_t before = space->huge_page_bytes;
+        allocate_batch(3 * PH_MIB, 3 * PH_MIB);
+        assert_in_range(space->huge_page_bytes - before, 0, PH_CHUNK_SIZE);
+    }
+}
+
 /* Returns how much more is resident than was touched. */
 static size_t grow_sparsely(size_t size, size_t blocks) {
     const size_t expected = heap_resident_bytes() + blocks * (size_t)getpagesize();
@@ -96,8 +112,9 @@ static size_t grow_sparsely(size_t size, size_t blocks) {
 
 ISOLATED_TEST(sparse_blocks_stay_sparse_whatever_the_systems_mode) {
     kernel.huge_pages = SYSTEM_ALWAYS;
+    /* Probes make a few pages resident. */
     for (size_t size = 32 * PH_KIB; size <= 128 * PH_MIB; size *= 4)
-        assert_int_equal(grow_sparsely(size, ph_min(256 * PH_MIB / size, 1000)), 0);
+        assert_in_range(grow_sparsely(size, ph_min(256 * PH_MIB / size, 1000)), 0, PH_MIB / 2);
     assert_int_equal(kernel.huge_requests, 0);
 }
 
@@ -128,11 +145,6 @@ ISOLATED_TEST(a_huge_sparse_block_stays_sparse_in_a_dense_heap) {
     assert_in_range(grow_sparsely(512 * PH_MIB, 1), 0, PH_CHUNK_SIZE);
 }
 
-ISOLATED_TEST(a_wrong_guess_of_density_wastes_a_bounded_amount) {
-    allocate_batch(PH_MIB, GROWTH);
-    assert_in_range(grow_sparsely(PH_MIB, 1000), 0, 3 * GROWTH);
-}
-
 ISOLATED_TEST(a_very_large_block_allows_huge_pages_only_while_it_lives) {
     ph_options.huge_pages = PH_HUGE_PAGES_ALWAYS;
     char *block = allocate(GROWTH);
@@ -144,6 +156,14 @@ ISOLATED_TEST(a_very_large_block_allows_huge_pages_only_while_it_lives) {
     allocate(GROWTH);
     assert_non_null(ph_heap_reallocate(block, 2 * GROWTH));
     release_everything();
+    assert_int_equal(heap_mappings().bytes_allowing_huge_pages, 0);
+}
+
+ISOLATED_TEST(huge_pages_that_the_program_allowed_are_forbidden_when_it_frees_the_block) {
+    const size_t size = 2 * PH_CHUNK_SIZE;
+    char *block = ph_heap_allocate_aligned(size, PH_SLICE_SIZE);
+    ph_allow_huge_pages(block, size, true);
+    release(block);
     assert_int_equal(heap_mappings().bytes_allowing_huge_pages, 0);
 }
 

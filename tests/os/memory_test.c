@@ -1,4 +1,5 @@
 #include "lib/os/core/clock.h"
+#include "lib/os/core/compiler.h"
 #include "lib/os/core/memory.h"
 #include "tests/heap/support/isolate.h"
 #include "tests/heap/support/kernel.h"
@@ -90,16 +91,31 @@ ISOLATED_TEST(remapping_several_mappings_fails_before_it_moves_any) {
     assert_memory_equal(from, map_dirty(), SIZE);
 }
 
-ISOLATED_TEST(memory_seems_touched_only_if_the_kernel_shows_it) {
-    char *memory = map_dirty();
-    char *zeroed = memset(map_dirty(), 0, SIZE);
-    for (int is_old = 0; is_old < 2; is_old++) {
-        kernel.lacks_populate = is_old;
-        assert_true(ph_seems_touched(memory, SIZE));
-        assert_true(ph_seems_touched(zeroed, SIZE));
-        assert_false(ph_seems_touched(ph_map(SIZE), SIZE));
-        assert_false(ph_seems_touched(free_address(), SIZE));
+ISOLATED_TEST(a_page_seems_written_only_if_it_can_be_read_and_is_not_zero) {
+    char *memory = ph_map(SIZE);
+    assert_false(ph_seems_written(memory));
+    memory[100] = 1;
+    assert_true(ph_seems_written(memory + 100));
+    assert_false(ph_seems_written(memory + 4 * PH_KIB + 100));
+    assert_int_equal(mprotect(memory, SIZE, PROT_NONE), 0);
+    assert_false(ph_seems_written(memory + 100));
+    assert_false(ph_seems_written(free_address()));
+}
+
+ISOLATED_TEST(one_field_of_each_record_makes_a_page_seem_written) {
+    for (size_t field = 0; field < PH_CACHE_LINE; field++) {
+        char *memory = ph_map(SIZE);
+        for (size_t record = 0; record < 4 * PH_KIB; record += PH_CACHE_LINE)
+            memory[record + field] = 1;
+        assert_true(ph_seems_written(memory));
     }
+}
+
+ISOLATED_TEST(a_page_of_zeroes_seems_resident_only_if_it_was) {
+    SKIP_UNLESS(ph_populate(ph_map(SIZE), SIZE), "the kernel cannot populate");
+    assert_true(ph_seemed_resident(memset(ph_map(SIZE), 0, SIZE)));
+    assert_false(ph_seemed_resident(ph_map(SIZE)));
+    assert_false(ph_seemed_resident(free_address()));
 }
 
 ISOLATED_TEST(failures_are_reported_and_leave_errno_alone) {
@@ -115,7 +131,9 @@ ISOLATED_TEST(failures_are_reported_and_leave_errno_alone) {
     assert_false(ph_release_pages(memory, SIZE));
     assert_false(ph_populate(memory, SIZE));
     assert_false(ph_allow_huge_pages(memory, SIZE, true));
-    assert_false(ph_seems_touched(memory, SIZE));
+    assert_false(ph_split_huge_page(memory));
+    assert_false(ph_seems_written(memory));
+    assert_false(ph_seemed_resident(memory));
     assert_int_equal(ph_now(), 0);
     assert_int_equal(errno, EDOM);
 }

@@ -1,141 +1,105 @@
 #include "lib/heap/space/prefault.h"
 
 #include "lib/base/options.h"
+#include "lib/heap/space/probe.h"
 #include "lib/os/core/clock.h"
 #include "policies/heap/resize.h"
 
-/* With larger pages a huge page is not a chunk, and a probe has too few pages to time. */
+/* With larger pages a huge page is not a chunk. */
 enum { SMALL_PAGE_SIZE = 4096 };
-
-/* By the time a thread has taken this much more memory, it has touched what it was going to. */
-#define PROBE_DELAY PH_MIB
-
-/*
- * A PROBE leaves the last slice's worth of a fresh block for the program to fault in, and later
- * asks the kernel whether the program has. Each thread has at most one waiting.
- */
-
-/* Returns the thread's probe, or for NULL an unused entry. Returns NULL if there is none. */
-static struct ph_density_probe *probe_of(struct ph_space *space, const void *thread) {
-    for (size_t index = 0; index < PH_DENSITY_PROBES; index++)
-        if (space->probes[index].thread == thread)
-            return &space->probes[index];
-    return NULL;
-}
-
-/* Returns the offset in the run of the slice's worth to probe: the end of the first block. */
-static size_t probe_offset(const struct ph_access_hint *hint) {
-    return ph_max(ph_excess(hint->block_size, PH_SLICE_SIZE), hint->old_bytes);
-}
-
-/* Returns false if the thread has a probe already, or the hint names no fresh memory to probe. */
-static bool start_probe(struct ph_space *space, struct ph_fresh_range fresh,
-                        const struct ph_access_hint *hint) {
-    const void *thread = __builtin_thread_pointer();
-    char *address =
-        ph_slice_address(space, fresh.first) + ph_round_down(probe_offset(hint), SMALL_PAGE_SIZE);
-    if (hint->pattern != PH_TOUCH_UNKNOWN || address < ph_slice_address(space, fresh.from) ||
-        address + PH_SLICE_SIZE > ph_slice_address(space, fresh.to) || probe_of(space, thread))
-        return false;
-    struct ph_density_probe *probe = probe_of(space, NULL);
-    if (!probe)
-        probe = &space->probes[space->evicted_probes++ % PH_DENSITY_PROBES];
-    *probe = (struct ph_density_probe){
-        .address = (uintptr_t)address,
-        .bytes_below = (size_t)(address - ph_slice_address(space, fresh.from)),
-        .block_size = hint->block_size,
-        .thread = thread,
-    };
-    return true;
-}
-
-/*
- * Looks at the end, middle and start of a block's fresh part. A buffer that is partly filled lacks
- * the first of these, a header with a trailer the second, and a stack that grows downwards the
- * third.
- */
-static bool seems_dense(const struct ph_density_probe *probe) {
-    char *const last = (char *)probe->address;
-    const size_t below = probe->bytes_below;
-    return ph_seems_touched(last, PH_SLICE_SIZE) &&
-           (below <= PH_SLICE_SIZE ||
-            ph_seems_touched(last - ph_round_down(below / 2, SMALL_PAGE_SIZE), PH_SLICE_SIZE)) &&
-           (!below || ph_seems_touched(last - below, PH_SLICE_SIZE));
-}
-
-static void finish_probe(struct ph_space *space, struct ph_density_probe *probe) {
-    ph_density_note_probe(&space->density, probe->block_size, seems_dense(probe));
-    *probe = (struct ph_density_probe){0};
-}
-
-void ph_prefault_probe_within(struct ph_space *space, ph_slice from, ph_slice to) {
-    ph_assert_held(&space->lock);
-    const uintptr_t start = (uintptr_t)ph_slice_address(space, from);
-    for (size_t index = 0; index < PH_DENSITY_PROBES; index++)
-        if (space->probes[index].address - start < ph_slice_bytes(to - from))
-            finish_probe(space, &space->probes[index]);
-}
 
 static bool is_forced(void) {
     return ph_options.huge_pages == PH_HUGE_PAGES_ALWAYS;
 }
 
-static bool predict_dense(struct ph_space *space, size_t bytes, const struct ph_access_hint *hint) {
-    struct ph_density_probe *probe = probe_of(space, __builtin_thread_pointer());
-    if (probe && (probe->growth_since += bytes) >= PROBE_DELAY)
-        finish_probe(space, probe);
-    const bool dense = is_forced() || hint->pattern == PH_TOUCH_DENSE ||
-                       (hint->pattern == PH_TOUCH_UNKNOWN &&
-                        ph_density_spend_credit(&space->density, hint->block_size, bytes));
-    ph_density_note_growth(&space->density, bytes, dense);
-    return dense;
-}
-
 /* Returns the chunks that start in a dense range; the last only if it is likely to be filled. */
-static struct ph_prefault_plan find_chunks(struct ph_space *space, struct ph_fresh_range fresh,
-                                           const struct ph_access_hint *hint) {
+static struct ph_prefault_plan find_chunks(const struct ph_space *space,
+                                           struct ph_fresh_range fresh) {
     size_t end = fresh.to;
     if (is_forced() ||
         ph_density_fills_chunks(&space->density, ph_slice_bytes(ph_load(&space->taken_slices))))
         end = ph_min(ph_round_up(end, PH_CHUNK_SLICES), fresh.free_end);
+    const ph_slice from = (ph_slice)ph_round_up(fresh.from, PH_CHUNK_SLICES);
+    return (struct ph_prefault_plan){
+        .from = from, .to = (ph_slice)ph_max(from, ph_round_down(end, PH_CHUNK_SLICES))};
+}
 
+static bool predicts_dense(const struct ph_space *space, const struct ph_access_hint *hint) {
+    return hint->pattern == PH_TOUCH_UNKNOWN &&
+           ph_density_predicts_dense(&space->density, hint->block_size);
+}
+
+static struct ph_new_slices new_slices(const struct ph_space *space, struct ph_fresh_range fresh,
+                                       const struct ph_access_hint *hint) {
+    return (struct ph_new_slices){fresh.first + ph_slices_for(hint->old_bytes),
+                                  fresh.first + ph_run_length(space, fresh.first)};
+}
+
+/* Returns the chunks that are predicted to be dense, as far as the bound on waste allows. */
+static struct ph_prefault_plan predict_chunks(struct ph_space *space, struct ph_fresh_range fresh,
+                                              const struct ph_access_hint *hint) {
+    const size_t bytes = ph_slice_bytes(fresh.to - fresh.from);
+    const struct ph_new_slices taken = new_slices(space, fresh, hint);
+    ph_probe_note_growth(space, taken, bytes);
+    ph_density_note_growth(&space->density, bytes, predicts_dense(space, hint));
+
+    struct ph_prefault_plan plan = find_chunks(space, fresh);
+    const size_t wanted = predicts_dense(space, hint) ? ph_slice_bytes(plan.to - plan.from) : 0;
+    const size_t room = ph_probe_make_room(space, taken, wanted);
+    /* Making room finishes probes, which can change the prediction. */
+    plan.to = plan.from +
+              (predicts_dense(space, hint) ? ph_slices_for(ph_round_down(room, PH_CHUNK_SIZE)) : 0);
+    return plan;
+}
+
+/* Completes a plan for the chunks, or returns an empty one if small pages are cheaper. */
+static struct ph_prefault_plan weigh_cost(struct ph_space *space, struct ph_fresh_range fresh,
+                                          struct ph_prefault_plan plan) {
+    if (plan.from == plan.to)
+        return (struct ph_prefault_plan){0};
+    PH_ASSERT(plan.to <= fresh.free_end);
     const bool is_very_large =
         ph_deserves_mapping(ph_slice_bytes(fresh.to - fresh.from), 2 * PH_CHUNK_SIZE,
                             ph_slice_bytes(space->mapped_slices));
-    /* Probing only once the credit is gone would put a whole such block on small pages. */
-    if (is_very_large && ph_density_runs_low(&space->density, hint->block_size) &&
-        start_probe(space, fresh, hint))
-        end = fresh.first + probe_offset(hint) / PH_SLICE_SIZE;
-
-    const ph_slice from = (ph_slice)ph_round_up(fresh.from, PH_CHUNK_SLICES);
-    const ph_slice to = (ph_slice)ph_round_down(end, PH_CHUNK_SLICES);
     /* Even a very large block has one chunk faulted in at once, to learn what huge pages cost. */
-    return (struct ph_prefault_plan){from, to, is_very_large ? to - PH_CHUNK_SLICES : from, false};
+    plan.eager = is_very_large ? plan.to - PH_CHUNK_SLICES : plan.from;
+    plan.is_trial =
+        ph_page_cost_starts_trial(&space->page_cost, (plan.to - plan.from) / PH_CHUNK_SLICES);
+    const bool is_worthwhile =
+        plan.is_trial || is_forced() || ph_page_cost_favours_huge(&space->page_cost);
+    return is_worthwhile ? plan : (struct ph_prefault_plan){0};
+}
+
+/* Probes the run's first block and any huge pages. Other blocks may only go to a cache. */
+static void start_probe(struct ph_space *space, struct ph_fresh_range fresh,
+                        const struct ph_access_hint *hint, struct ph_prefault_plan plan) {
+    const ph_slice from = new_slices(space, fresh, hint).from;
+    const size_t block_end = ph_max(fresh.first + hint->block_size / PH_SLICE_SIZE, from + 1);
+    ph_probe_start(space, (struct ph_probe){.from = from,
+                                            .to = (ph_slice)ph_max(block_end, plan.to),
+                                            .huge_from = plan.from,
+                                            .huge_to = plan.to,
+                                            .block_size = hint->block_size});
 }
 
 struct ph_prefault_plan ph_prefault_prepare(struct ph_space *space, struct ph_fresh_range fresh,
                                             const struct ph_access_hint *hint) {
     ph_assert_held(&space->lock);
     PH_ASSERT(fresh.from < fresh.to && fresh.to <= fresh.free_end);
-    const struct ph_prefault_plan none = {0};
     if (ph_options.huge_pages == PH_HUGE_PAGES_NEVER || ph_page_size() != SMALL_PAGE_SIZE)
-        return none;
-
+        return (struct ph_prefault_plan){0};
     const size_t bytes = ph_slice_bytes(fresh.to - fresh.from);
-    if (!predict_dense(space, bytes, hint)) {
-        if (hint->pattern == PH_TOUCH_UNKNOWN &&
-            ph_density_wants_probe(&space->density, hint->block_size, bytes))
-            start_probe(space, fresh, hint);
-        return none;
+    if (is_forced() || hint->pattern == PH_TOUCH_DENSE) {
+        ph_density_note_growth(&space->density, bytes, true);
+        return weigh_cost(space, fresh, find_chunks(space, fresh));
     }
-    struct ph_prefault_plan plan = find_chunks(space, fresh, hint);
-    if (plan.from >= plan.to)
-        return none;
-    PH_ASSERT(plan.to <= fresh.free_end);
-    plan.is_trial =
-        ph_page_cost_starts_trial(&space->page_cost, (plan.to - plan.from) / PH_CHUNK_SLICES);
-    return plan.is_trial || is_forced() || ph_page_cost_favours_huge(&space->page_cost) ? plan
-                                                                                        : none;
+
+    const struct ph_prefault_plan plan =
+        weigh_cost(space, fresh, predict_chunks(space, fresh, hint));
+    if (plan.to || (hint->pattern == PH_TOUCH_UNKNOWN &&
+                    ph_density_wants_probe(&space->density, hint->block_size, bytes)))
+        start_probe(space, fresh, hint, plan);
+    return plan;
 }
 
 /*
@@ -189,8 +153,9 @@ bool ph_prefault_carry_out(struct ph_space *space, struct ph_prefault_plan plan)
     ph_release_pages(start, (size_t)(end - start));
     if (!ph_allow_huge_pages(start, (size_t)(end - start), true))
         return false;
-    bool wants_more = false;
-    for (char *chunk = eager; chunk < end; chunk += PH_CHUNK_SIZE)
+    /* One call waits for at most one expensive huge page. */
+    bool wants_more = true;
+    for (char *chunk = eager; wants_more && chunk < end; chunk += PH_CHUNK_SIZE)
         wants_more = fault_in_chunk(space, chunk);
 
     char *const allowed_end = wants_more ? eager : start;

@@ -8,11 +8,13 @@
  * pages as it touches them.
  *
  * policies/heap/density.h predicts the program's use, and page_cost.h weighs the two kinds of page.
+ * probe.h checks each prediction afterwards.
  */
 #pragma once
 
 #include "lib/heap/space/space.h"
 
+/* Only an unknown pattern is predicted and probed. */
 enum ph_touch_pattern { PH_TOUCH_SPARSE, PH_TOUCH_DENSE, PH_TOUCH_UNKNOWN };
 
 /* What the caller knows of how a run will be touched. */
@@ -43,6 +45,3 @@ struct ph_prefault_plan ph_prefault_prepare(struct ph_space *space, struct ph_fr
 
 /* Returns whether part of the run still allows huge pages. Freeing the run must undo that. */
 bool ph_prefault_carry_out(struct ph_space *space, struct ph_prefault_plan plan);
-
-/* Finishes any probe within slices that are about to be freed. Needs the space's lock. */
-void ph_prefault_probe_within(struct ph_space *space, ph_slice from, ph_slice to);

@@ -3,6 +3,7 @@
 #include "lib/base/options.h"
 #include "lib/heap/space/backing.h"
 #include "lib/heap/space/mapping.h"
+#include "lib/heap/space/probe.h"
 
 /* Skips extents whose tags go up to `last_tag`, and stops at any other run or once past `goal`. */
 static ph_slice end_of_free(const struct ph_space *space, ph_slice slice, size_t goal,
@@ -228,7 +229,7 @@ bool ph_run_free(struct ph_space *space, ph_slice first, size_t tag, ph_slice ke
         ph_run_bounds(space)[first] = (int32_t)keep;
         add_taken(space, tag, -(size_t)(to - from));
         ph_note_change(space, ph_run_info(space, first), first);
-        ph_prefault_probe_within(space, from, to);
+        ph_probe_note_free(space, from, to);
         if (free_tag == PH_TAG_UNMAPPED)
             ph_mapping_add_unmapped(space, from, to);
         else

@@ -164,7 +164,7 @@ void ph_space_detach(struct ph_space *space) {
     space->peak_bytes = space->greatest_fall = space->reused_slices = space->refaulted_slices = 0;
     space->metadata_end = space->span_end = space->high_water = space->oldest_dirty = 0;
     space->ran_out_at = 0;
-    memset(space->probes, 0, sizeof space->probes);
+    space->probe_count = 0;
     memset(space->pools, 0, sizeof space->pools);
 }
 

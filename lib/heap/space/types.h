@@ -160,8 +160,18 @@ struct ph_extent_index {
 /* The first directory, for 16 MiB, is part of the space: that saves start-up a system call. */
 enum { PH_FIRST_DIRECTORY_SLICES = 256 };
 
-/* How many threads can each have a probe waiting (prefault.c). Further ones evict another's. */
-enum { PH_DENSITY_PROBES = 8 };
+/* A range that was fresh, and is to be checked for having been written (probe.h). */
+struct ph_probe {
+    ph_slice from, to;
+    ph_slice huge_from, huge_to; /* the part that got huge pages, if any */
+    size_t block_size;
+    const void *thread;   /* the one that took it */
+    size_t until_reading; /* bytes of growth */
+    uint64_t started_at;  /* only for huge pages */
+};
+
+/* Enough for a few probes from each of several threads, and few enough to search at each free. */
+enum { PH_PROBES = 24 };
 
 struct ph_space {
     /*
@@ -194,7 +204,6 @@ struct ph_space {
 
     _Atomic(struct ph_freed_set *) freed_set; /* NULL unless a file's heap is being collected */
     _Atomic(struct ph_cache *) caches;        /* only ever added to, under the registry's lock */
-    atomic_bool zeroes_by_writing;            /* the last zero-page probe's result; relaxed */
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
@@ -238,14 +247,8 @@ struct ph_space {
     ph_slice high_water;          /* no slice from here on was ever taken */
     bool defers_unmap;            /* see ph_mapping_defer_unmap */
     uint64_t remaps, huge_page_bytes;
-    struct ph_density_probe {
-        uintptr_t address;  /* of the block's last slice's worth, or 0 */
-        size_t bytes_below; /* of the block, that were fresh and lie below that address */
-        size_t block_size;
-        const void *thread;  /* the one that allocated it */
-        size_t growth_since; /* by that thread */
-    } probes[PH_DENSITY_PROBES];
-    size_t evicted_probes;
+    struct ph_probe probes[PH_PROBES]; /* oldest first */
+    size_t probe_count;
     struct ph_page_cost page_cost;
     struct ph_density density;
     struct ph_pool pools[PH_POOLS];

@@ -13,8 +13,6 @@
 enum {
     /* Bounds the time of one search. The next search resumes where the last one stopped. */
     PEERS_TO_TRY = 8,
-    /* Blocks up to this size leave no page of a full span untouched. */
-    DENSE_BLOCK_SIZE = 4096,
     /* A thread that has filled this many spans of a class will fill the next. */
     SPANS_TO_BE_BUSY = 2,
     /* Smaller blocks of two threads would slow each other by lying side by side. */
@@ -141,7 +139,7 @@ static enum ph_touch_pattern touch_pattern(const struct ph_arena *arena, size_t 
     const size_t size = ph_classes[size_class].size;
     if (arena->by_class[size_class].spans < SPANS_TO_BE_BUSY && size < PH_SLICE_SIZE)
         return PH_TOUCH_SPARSE;
-    return size <= DENSE_BLOCK_SIZE ? PH_TOUCH_DENSE : PH_TOUCH_UNKNOWN;
+    return PH_TOUCH_UNKNOWN;
 }
 
 enum memory { RESIDENT_ONLY, MAY_BE_FRESH };

@@ -2,10 +2,11 @@
 
 #include "lib/heap/space/backing.h"
 #include "lib/heap/space/hooks.h"
+#include "lib/heap/space/probe.h"
 #include "lib/heap/span/arena.h"
 #include "lib/heap/span/span_lists.h"
+#include "lib/heap/span/zero.h"
 #include "policies/heap/resize.h"
-#include "policies/heap/zero_probe.h"
 
 #include <string.h>
 
@@ -20,29 +21,11 @@ static struct ph_access_hint access_hint(size_t size) {
                                    0};
 }
 
-static bool is_blank(const void *start, size_t index) {
-    const char *page = (const char *)start + index * ALIASING_PERIOD;
-    return page[0] == 0 && memcmp(page, page + 1, ALIASING_PERIOD - 1) == 0;
-}
-
-/* Whether the last user of this memory seems to have left nearly all of it alone. */
-static bool seems_sparse(struct ph_space *space, const char *start, size_t size) {
-    const bool was_dense = atomic_load_explicit(&space->zeroes_by_writing, memory_order_relaxed);
-    const bool sparse =
-        ph_zero_probe_finds_sparse(start, size / ALIASING_PERIOD, is_blank, was_dense);
-    if (sparse == was_dense)
-        atomic_store_explicit(&space->zeroes_by_writing, !sparse, memory_order_relaxed);
-    return sparse;
-}
-
-/* Zeroes slices by writing, which is far cheaper than page faults, unless few will be touched. */
-static void zero(struct ph_space *space, ph_slice from, ph_slice to, const char *block_end) {
+static void zero(const struct ph_space *space, ph_slice from, ph_slice to, const char *block_end,
+                 size_t block_size) {
     char *start = ph_slice_address(space, from);
-    const size_t size = ph_slice_bytes(to - from);
-    if (size >= PH_CHUNK_SIZE && !space->maps_file && seems_sparse(space, start, size) &&
-        ph_release_pages(start, size))
-        return;
-    memset(start, 0, ph_min(size, ph_excess((uintptr_t)block_end, (uintptr_t)start)));
+    const uintptr_t end = ph_min((uintptr_t)ph_slice_address(space, to), (uintptr_t)block_end);
+    ph_zero(space, start, ph_excess(end, (uintptr_t)start), block_size);
 }
 
 /* Zeroes the slices of a grant from `from` up to `to`, but nothing at or past `end`. */
@@ -50,8 +33,9 @@ static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice f
                        const char *end) {
     if (space->maps_file)
         grant.fresh_from = grant.fresh_to = to;
-    zero(space, from, (ph_slice)ph_max(from, grant.fresh_from), end);
-    zero(space, (ph_slice)ph_max(from, grant.fresh_to), to, end);
+    const size_t block_size = (size_t)(end - ph_large_block(space, grant.first));
+    zero(space, from, grant.fresh_from, end, block_size);
+    zero(space, (ph_slice)ph_max(from, grant.fresh_to), to, end, block_size);
 }
 
 /* Zeroes a run from `from` on if the collector scans it, since it would scan the headroom too. */
@@ -103,13 +87,21 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
     return block;
 }
 
+/*
+ * Forbids huge pages in a run from its slice `from` on. The program may have allowed them itself,
+ * as numpy does, in any block that is large enough for one.
+ */
+static void forbid_huge_pages(const struct ph_space *space, ph_slice first, ph_slice from) {
+    const ph_slice length = ph_run_length(space, first);
+    if (length >= PH_CHUNK_SLICES || ph_run_info(space, first)->allows_huge_pages)
+        ph_allow_huge_pages(ph_slice_address(space, first + from), ph_slice_bytes(length - from),
+                            false);
+}
+
 /* Frees all of the run but its first `keep` slices. */
 static void shrink(struct ph_space *space, ph_slice first, ph_slice keep) {
-    const struct ph_run_info *info = ph_run_info(space, first);
     const char *block = ph_large_block(space, first);
-    if (info->allows_huge_pages)
-        ph_allow_huge_pages(ph_slice_address(space, first + keep),
-                            ph_slice_bytes(ph_run_length(space, first) - keep), false);
+    forbid_huge_pages(space, first, keep);
     if (!ph_run_free(space, first, PH_TAG_LARGE, keep, PH_TAG_RESIDENT))
         ph_abort_not_live(block);
 }
@@ -131,15 +123,14 @@ static enum remap_result remap(struct ph_space *space, ph_slice first, struct ph
         ph_resize_remaps(bytes, 2 * ph_slice_bytes(grant.fresh_to - grant.fresh_from) < bytes,
                          ph_slice_bytes(space->mapped_slices));
     if (worthwhile)
-        ph_prefault_probe_within(space, first, first + ph_run_length(space, first));
+        ph_probe_before_move(space, first, first + ph_run_length(space, first));
     ph_unlock(&space->lock);
     if (!worthwhile)
         return NOT_REMAPPED;
 
     /* Only a single mapping can move, and a part that allows huge pages is a mapping of its own. */
+    forbid_huge_pages(space, first, 0);
     char *source = ph_slice_address(space, first);
-    if (ph_run_info(space, first)->allows_huge_pages)
-        ph_allow_huge_pages(source, bytes, false);
     const size_t room = ph_slice_bytes(ph_run_length(space, grant.first));
     if (!space->backing->remap(source, bytes, destination, room))
         return ph_map_over(destination, room) ? NOT_REMAPPED : DESTINATION_LOST;
@@ -190,6 +181,9 @@ static void *move(struct ph_arena *arena, ph_slice first, size_t size, size_t ro
     char *block = ph_large_block(space, grant.first);
     if (result == REMAPPED) {
         ph_run_free(space, first, PH_TAG_LARGE, 0, PH_TAG_UNMAPPED);
+        ph_lock(&space->lock);
+        ph_density_note_move(&space->density, ph_slice_bytes(length));
+        ph_unlock(&space->lock);
     } else {
         ph_note_copy_source(space, ph_large_block(space, first), ph_large_size(space, first));
         memcpy(block, ph_large_block(space, first), ph_large_size(space, first));

@@ -106,8 +106,8 @@ bool ph_release_pages_lazily(void *address, size_t size) {
     return advise(address, size, MADV_FREE);
 }
 
-/* Linux 5.14. Older headers lack the names, and older kernels refuse the advice. */
-enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
+/* Linux 5.4 and 5.14. Older headers lack the names, and older kernels refuse the advice. */
+enum { COLD = 20, POPULATE_WRITE = 23 };
 
 bool ph_populate(void *address, size_t size) {
     return advise(address, size, POPULATE_WRITE);
@@ -121,47 +121,42 @@ bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
     return advise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
+/* Advice that covers only a part of a huge page makes the kernel split it. */
+bool ph_split_huge_page(void *address) {
+    return advise(address, ph_page_size(), COLD);
+}
+
+/*
+ * The program may protect its memory at any moment, so a load could fault. The kernel reads the
+ * word instead, by a futex operation that wakes and moves no waiter.
+ */
+static bool is_nonzero(uintptr_t word) {
+    return PH_SYSCALL(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0) == -EAGAIN;
+}
+
+bool ph_seems_written(const void *address) {
+    /* The step meets each word of a 64-byte record once, and spreads the sample over the page. */
+    enum { PAGE = 4096, WORDS = 16, STEP = PAGE / WORDS + sizeof(uint32_t) };
+    const uintptr_t page = ph_round_down((uintptr_t)address, PAGE);
+    for (size_t word = 0; word < WORDS; word++)
+        if (is_nonzero(page + ((uintptr_t)address + word * STEP) % PAGE))
+            return true;
+    return false;
+}
+
 /* A longer reading tells nothing: the thread was preempted, or is being traced. */
 #define MAX_USABLE_TIMING (15 * PH_MICROSECOND)
 
 /*
- * Before Linux 5.14: has the kernel read each page's first word, by a futex operation that wakes
- * and moves no waiter. Returns how many of the words are not zero, or -1 if one cannot be read.
+ * mincore would say, but sandboxes kill a process for calling it. So populate the page twice: the
+ * first time takes several times as long as the second if it has to fault the page in.
  */
-static long read_by_futex(char *address, size_t size) {
-    long written = 0;
-    for (char *page = address; page < address + size; page += ph_page_size()) {
-        const long result = PH_SYSCALL(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page, 0);
-        if (result != 0 && result != -EAGAIN)
-            return -1;
-        written += result == -EAGAIN;
-    }
-    return written;
-}
-
-/* Maps the shared zero page wherever there is no page. The result is as read_by_futex's. */
-static long map_for_reading(void *address, size_t size, bool can_populate) {
-    if (can_populate)
-        return advise(address, size, POPULATE_READ) ? 0 : -1;
-    return read_by_futex(address, size);
-}
-
-/*
- * mincore would say exactly, but sandboxes kill a process for calling it, and reading the range
- * could fault. So map it for reading twice: the first time takes over twice as long as the second
- * if pages were missing.
- */
-bool ph_seems_touched(void *address, size_t size) {
-    /* Warms the kernel's code and the page table, or they too would slow the first timing. */
-    const bool can_populate = advise(address, ph_page_size(), POPULATE_READ);
-    if (!can_populate && read_by_futex(address, ph_page_size()) < 0)
-        return false;
+bool ph_seemed_resident(void *page) {
     const uint64_t start = ph_now();
-    const long written = map_for_reading(address, size, can_populate);
+    if (!ph_populate(page, ph_page_size()))
+        return false;
     const uint64_t between = ph_now();
-    if (written < 0 || 2 * (size_t)written > size / ph_page_size())
-        return written > 0;
-    map_for_reading(address, size, can_populate);
+    ph_populate(page, ph_page_size());
     const uint64_t second = ph_now() - between;
-    return second < MAX_USABLE_TIMING && (between - start) * 2 < second * 3;
+    return second < MAX_USABLE_TIMING && between - start < 2 * second;
 }

@@ -59,5 +59,20 @@ bool ph_forbid_writes(void *address, size_t size);
 /* Sets whether later faults may take huge pages. Existing huge pages stay. */
 bool ph_allow_huge_pages(void *address, size_t size, bool allow);
 
-/* Whether most of a range of about 16 pages has been touched. An estimate; safe anywhere. */
-bool ph_seems_touched(void *address, size_t size);
+/*
+ * Splits the huge page at an address, if there is one. From Linux 6.12 that frees each of its small
+ * pages that holds only zeroes. It changes no data, even if other threads are writing there.
+ */
+bool ph_split_huge_page(void *address);
+
+/*
+ * Whether any of a sample of the words in the 4 KiB page of an address is not zero. The sample
+ * starts at the address, which must be a multiple of 4. Safe anywhere.
+ */
+bool ph_seems_written(const void *address);
+
+/*
+ * Makes a page resident, and returns whether it seems to have been so already. The shared zero page
+ * does not count. Always false before Linux 5.14. It changes no data, and is safe anywhere.
+ */
+bool ph_seemed_resident(void *page);

@@ -19,10 +19,10 @@ uintptr_t __wrap_ph_address_space_end(void);
 uint64_t __wrap_ph_address_entropy(void);
 uint64_t __wrap_ph_coarse_now(void);
 
-enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
+enum { COLD = 20, POPULATE_WRITE = 23 };
 
 /* In nanoseconds for 4 KiB. */
-enum { COST_OF_LOOKUP = 20, COST_OF_ZERO_PAGE = 60, COST_OF_FAULT = 1500 };
+enum { COST_OF_LOOKUP = 20, COST_OF_FAULT = 1500 };
 
 enum { MAX_RANGES = 256, PAGES_PER_QUERY = 4096 };
 
@@ -39,7 +39,7 @@ static _Atomic size_t placed_count;
 
 /* Each thread pays only for its own calls, so that others cannot disturb what it times. */
 static _Thread_local uint64_t time_spent;
-static _Thread_local struct range last_allowed_huge, last_populated_for_reading;
+static _Thread_local struct range last_allowed_huge;
 
 /* Relaxed, so that ThreadSanitizer sees no order between threads that the heap did not make. */
 static size_t count_one(_Atomic size_t *counter) {
@@ -181,21 +181,13 @@ static void spend(size_t bytes, uint64_t cost) {
     time_spent += bytes / (4 * PH_KIB) * cost;
 }
 
-/* Only takes the time that it would: the zero pages that it maps would pass for resident. */
-static long populate_for_reading(struct range range) {
-    if (!is_mapped((void *)range.start, range.size))
-        return fail_with(ENOMEM);
-    spend(range.size, COST_OF_LOOKUP);
-    if (memcmp(&range, &last_populated_for_reading, sizeof range) != 0)
-        spend(range.size - resident_bytes((void *)range.start, range.size), COST_OF_ZERO_PAGE);
-    last_populated_for_reading = range;
-    return 0;
-}
-
 static long populate_for_writing(struct range range) {
     uint64_t cost = COST_OF_FAULT;
     if (overlap(range, last_allowed_huge))
         cost = kernel.huge_pages_are_expensive ? COST_OF_FAULT * 5 : COST_OF_FAULT / 10;
+    if (range.size == real_page_size() && is_mapped((void *)range.start, range.size) &&
+        resident_bytes((void *)range.start, range.size))
+        cost = COST_OF_LOOKUP;
     spend(range.size, cost);
     return real_advise(range, POPULATE_WRITE);
 }
@@ -214,16 +206,16 @@ static long allow_huge_pages(struct range range, bool allow) {
 }
 
 static long advise(struct range range, long advice, bool refused) {
-    /* Populating for reading harms no one's memory. */
-    (advice == POPULATE_READ ? require_aligned : require_own)(range);
+    require_own(range);
     if (refused) {
         if (advice == MADV_NOHUGEPAGE)
             kernel.left_huge_pages_allowed = true;
         return refuse(EAGAIN);
     }
     switch (advice) {
-    case POPULATE_READ:
-        return kernel.lacks_populate ? fail_with(EINVAL) : populate_for_reading(range);
+    case COLD:
+        count_one(&kernel.splits);
+        return real_advise(range, advice);
     case POPULATE_WRITE:
         return kernel.lacks_populate ? fail_with(EINVAL) : populate_for_writing(range);
     case MADV_DONTNEED:
@@ -253,17 +245,13 @@ static long tell_time(long clock, struct timespec *time) {
     return 0;
 }
 
-/* As populate_for_reading, for the page of one word. */
+/* Reads no page that is missing: the zero page that it would map would pass for resident. */
 static long compare_word(const uint32_t *word, bool refused) {
-    static const uint32_t *last_read[32];
-    const size_t page = (size_t)getpagesize();
-    if (refused || !is_mapped(word, page))
+    if (refused || !is_mapped(word, sizeof *word))
         return fail_with(EFAULT);
-    const uint32_t **last = &last_read[(uintptr_t)word / page % 32];
-    const bool is_resident = resident_bytes(word, page);
-    spend(page, COST_OF_LOOKUP + (is_resident || *last == word ? 0 : COST_OF_ZERO_PAGE));
-    *last = word;
-    return is_resident && *word ? fail_with(EAGAIN) : 0;
+    if (!resident_bytes(word, sizeof *word))
+        return 0;
+    return __real_syscall(SYS_futex, word, (long)FUTEX_CMP_REQUEUE_PRIVATE, 0L, 0L, word, 0L);
 }
 
 static long futex(const long *values, bool refused) {

@@ -33,7 +33,7 @@ struct kernel {
     size_t fail_from, fail_end; /* calls with these numbers are refused */
 
     _Atomic uint64_t now;
-    _Atomic size_t calls, refusals, releases, lazy_releases, huge_requests, futex_waits,
+    _Atomic size_t calls, refusals, releases, lazy_releases, huge_requests, splits, futex_waits,
         futex_wakes;
     atomic_bool left_huge_pages_allowed; /* by refusing MADV_NOHUGEPAGE */
 };
