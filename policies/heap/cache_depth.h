@@ -29,9 +29,14 @@ enum {
     PH_BYTES_PER_MISS = 512,
 };
 
-/* No other thread can use a cached block, so a thread earns its first by calls to a closed bin. */
-static inline bool ph_depth_is_earned(size_t misses, size_t block_size) {
-    return misses * PH_BYTES_PER_MISS >= block_size;
+/*
+ * A thread earns its first cached block by calls to a closed bin. Even a small block keeps a page
+ * resident, which counts once there are many threads.
+ */
+static inline bool ph_depth_is_earned(size_t misses, size_t block_size, size_t open_caches) {
+    const size_t few_threads = 16;
+    return misses * PH_BYTES_PER_MISS >=
+           ph_max(block_size, open_caches > few_threads ? 4 * PH_KIB : 0);
 }
 
 /* Returns the depth that is free of charge. It is about what glibc's thread cache holds. */

@@ -8,6 +8,8 @@ enum {
     SWINGS_TO_CYCLE = 3,
     /* A heap that has shrunk may be at the end of a job. Each byte costs it this many of budget. */
     COST_OF_SHRINKING = 4,
+    /* Each byte that was released from a span in vain keeps this many from being released. */
+    GAPS_PER_REFAULT = 4,
 };
 
 /* Each thread's arena needs a little empty memory of its own. */
@@ -82,14 +84,12 @@ static size_t for_activity(struct ph_retain_demand demand, struct ph_retain_situ
 }
 
 /*
- * Churn leaves gaps between live blocks that are soon filled again. Every allocator keeps those,
- * and releasing them would cost a system call and a fault for every few pages. A heap that
- * has just paid that price may keep more.
+ * Churn leaves gaps between live blocks, and releasing those costs a system call and a fault for
+ * every few pages. They may stay if the heap has shown that it fills them again.
  */
 static size_t for_churn(struct ph_retain_demand demand, struct ph_retain_situation situation) {
-    const size_t live = live_bytes(situation);
-    return ph_min(situation.idle_in_arenas,
-                  ph_min(demand.reused, live * 3 / 2) + ph_min(demand.refaulted, 4 * live));
+    const size_t wanted = demand.turnover + GAPS_PER_REFAULT * demand.refaulted;
+    return ph_min(ph_min(wanted, situation.idle_in_arenas), 4 * live_bytes(situation));
 }
 
 /*

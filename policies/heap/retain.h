@@ -16,7 +16,7 @@
 #define PH_RETAIN_MINIMUM (256 * PH_KIB)
 
 /* What a program may keep just after its heap has shrunk. */
-#define PH_RETAIN_BASE (2 * PH_MIB)
+#define PH_RETAIN_BASE PH_MIB
 
 /* What a busy program may keep dirty, however small its heap. */
 #define PH_RETAIN_WHILE_BUSY (12 * PH_MIB)

@@ -180,17 +180,18 @@ static PH_NOINLINE bool is_over_budget(const struct ph_space *space, size_t idle
 
 /* The totals change in large steps, so most slow paths find them as the thread last saw them. */
 static bool has_gone_over_budget(struct ph_space *space) {
-    static PH_THREAD_LOCAL size_t digest_seen;
+    static PH_THREAD_LOCAL size_t digest_within_budget;
     const size_t idle = ph_idle_bytes(space);
-    if (PH_LIKELY(ph_options.limit == PH_OPTION_UNSET)) {
-        if (idle <= ph_min(PH_RETAIN_MINIMUM, ph_options.retain))
-            return false;
-        const size_t digest = (idle << 16) + ph_used_bytes(space) + ph_options.retain;
-        if (digest == digest_seen)
-            return false;
-        digest_seen = digest;
-    }
-    return is_over_budget(space, idle);
+    if (PH_UNLIKELY(ph_options.limit != PH_OPTION_UNSET))
+        return is_over_budget(space, idle);
+    if (idle <= ph_min(PH_RETAIN_MINIMUM, ph_options.retain))
+        return false;
+    const size_t digest = (idle << 16) + ph_used_bytes(space) + ph_options.retain;
+    if (digest == digest_within_budget)
+        return false;
+    const bool is_over = is_over_budget(space, idle);
+    digest_within_budget = is_over ? 0 : digest;
+    return is_over;
 }
 
 /*

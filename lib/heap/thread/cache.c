@@ -136,15 +136,32 @@ static void reset(struct ph_cache *cache, size_t size_class, size_t depth) {
     ph_cache_set_depth(cache, size_class, depth);
 }
 
+static void reset_to_free_depth(struct ph_cache *cache, size_t size_class) {
+    reset(cache, size_class,
+          ph_min(ph_cache_depth(cache, size_class), ph_depth_free(ph_classes[size_class].size)));
+    cache->state[size_class].flushed = 0;
+}
+
+/* Returns what the other caches leave of the bytes that may be shared. */
+static size_t available_to(const struct ph_cache *cache) {
+    const struct ph_retain_situation situation = ph_space_situation(cache->space);
+    return ph_excess(ph_retain_for_caches(situation, ph_options.limit),
+                     ph_excess(situation.cached_bytes, ph_depth_shared(cache->charged_bytes)));
+}
+
 /* Gives an open bin the depth that it wants, as far as the budget allows. A change empties it. */
 static void resize(struct ph_cache *cache, size_t size_class, size_t wanted) {
-    const struct ph_retain_situation situation = ph_space_situation(cache->space);
-    const size_t of_other_caches =
-        ph_excess(situation.cached_bytes, ph_depth_shared(cache->charged_bytes));
-    const size_t of_all = ph_retain_for_caches(situation, ph_options.limit);
-    const size_t depth = ph_min(wanted, ph_depth_allowed(ph_classes[size_class].size,
-                                                         charge_of_other_bins(cache, size_class),
-                                                         ph_excess(of_all, of_other_caches)));
+    const size_t available = available_to(cache);
+    /* The heap has shrunk, perhaps at the end of a job, and the other bins may never be used again.
+     */
+    for (size_t other = PH_CLASS_END;
+         ph_depth_shared(cache->charged_bytes) > available + available / 4 &&
+         --other >= PH_CLASS_FIRST;)
+        if (ph_cache_floor(cache, other) && other != size_class)
+            reset_to_free_depth(cache, other);
+    const size_t depth =
+        ph_min(wanted, ph_depth_allowed(ph_classes[size_class].size,
+                                        charge_of_other_bins(cache, size_class), available));
     if (depth != ph_cache_depth(cache, size_class))
         reset(cache, size_class, depth);
 }
@@ -161,7 +178,8 @@ static bool note_miss(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_state *state = &cache->state[size_class];
     const size_t size = ph_classes[size_class].size;
     return cache->opens_bins && ph_depth_is_cached(size, ph_options.limit) &&
-           (state->floor || ph_depth_is_earned(++state->misses, size));
+           (state->floor ||
+            ph_depth_is_earned(++state->misses, size, ph_load_total(&cache->space->open_caches)));
 }
 
 static void open_bin(struct ph_cache *cache, size_t size_class) {
@@ -186,12 +204,9 @@ static void reset_if_idle(struct ph_cache *cache, size_t size_class) {
     state->seen_top = top;
     if (!is_idle)
         return;
-    const size_t depth = ph_cache_depth(cache, size_class);
-    const size_t free_depth = ph_depth_free(ph_classes[size_class].size);
-    if (state->flushed || (depth > free_depth && ph_depth_shared(cache->charged_bytes))) {
-        reset(cache, size_class, ph_min(depth, free_depth));
-        state->flushed = 0;
-    }
+    const bool is_charged = charge_of_other_bins(cache, size_class) != cache->charged_bytes;
+    if (state->flushed || (is_charged && ph_depth_shared(cache->charged_bytes)))
+        reset_to_free_depth(cache, size_class);
 }
 
 /* Checks the bins in turn, so that a change of sizes soon frees the depth of the old ones. */
