@@ -34,7 +34,7 @@ bool ph_heap_trim(size_t keep) {
 }
 
 bool ph_heap_trim_at_pace(size_t keep) {
-    struct ph_space *space = &ph_primary_space;
-    const size_t held = ph_idle_bytes(space) + ph_load_total(&space->shared_cache_bytes);
-    return (is_trim_complete() || ph_excess(held, keep) > PH_TRIM_SLACK) && ph_heap_trim(keep);
+    return (is_trim_complete() ||
+            ph_excess(ph_held_bytes(&ph_primary_space), keep) > PH_TRIM_SLACK) &&
+           ph_heap_trim(keep);
 }

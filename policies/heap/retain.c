@@ -15,6 +15,8 @@ enum {
 /* Each thread's arena needs a little empty memory of its own. */
 #define FOR_EACH_THREAD (64 * PH_KIB)
 
+#define BASE_FOR_CACHES (PH_RETAIN_WHILE_BUSY * 2 / 3)
+
 static size_t decayed(size_t bytes, uint64_t steps) {
     if (steps >= STEPS_TO_FORGET)
         return 0;
@@ -60,7 +62,7 @@ static size_t live_bytes(struct ph_retain_situation situation) {
 }
 
 size_t ph_retain_for_caches(struct ph_retain_situation situation, size_t heap_limit) {
-    return ph_min(PH_RETAIN_WHILE_BUSY * 2 / 3 + live_bytes(situation) / 2, heap_limit / 32);
+    return ph_min(BASE_FOR_CACHES + live_bytes(situation) / 2, heap_limit / 32);
 }
 
 size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t heap_limit) {
@@ -73,7 +75,10 @@ size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t hea
  * is near its peak, since that memory adds nothing to the peak. Otherwise it has to be cycling.
  */
 static size_t for_activity(struct ph_retain_demand demand, struct ph_retain_situation situation) {
-    const size_t busy = PH_RETAIN_WHILE_BUSY + situation.threads * FOR_EACH_THREAD;
+    /* What the caches may hold beyond the live heap comes out of the base. */
+    const size_t in_caches =
+        ph_min(ph_excess(situation.cached_bytes, 2 * live_bytes(situation)), BASE_FOR_CACHES);
+    const size_t busy = PH_RETAIN_WHILE_BUSY - in_caches + situation.threads * FOR_EACH_THREAD;
     const size_t shrinkage = ph_excess(situation.fall, PH_MIB + situation.used_bytes / 2);
     const size_t on_trust = ph_excess(busy, COST_OF_SHRINKING * shrinkage);
     const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, busy));

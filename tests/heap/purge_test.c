@@ -66,7 +66,7 @@ ISOLATED_TEST(a_repeated_swing_is_kept_where_the_kernel_can_take_it) {
 
     kernel.is_short_of_memory = true;
     spike(PH_KIB);
-    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED + PH_MIB);
+    assert_in_range(heap_resident_bytes(), 0, SPIKE / 4);
 }
 
 ISOLATED_TEST(a_kernel_that_has_no_lazy_release_gets_the_pages_at_once) {
@@ -97,6 +97,21 @@ ISOLATED_TEST(work_that_the_cache_serves_gives_retained_memory_back) {
     kernel.threads_are_running = true;
     require_return_within_10_seconds(64, PH_SECOND);
     require_return_within_10_seconds(64, PH_MILLISECOND / 10);
+}
+
+ISOLATED_TEST(so_does_that_of_a_thread_which_had_no_part_in_the_job) {
+    kernel.threads_are_running = true;
+    struct ph_cache *bystander = become_new_thread();
+    for (int call = 0; call < 10000; call++)
+        release(allocate(64));
+    become_new_thread();
+    cycle(PH_MIB);
+    become_thread(bystander);
+    for (int second = 0; second < 10; second++) {
+        kernel.now += PH_SECOND;
+        release(allocate(64));
+    }
+    assert_in_range(heap_resident_bytes(), 0, PH_MIB);
 }
 
 ISOLATED_TEST(a_health_check_with_a_large_buffer_gives_it_back_too) {

@@ -136,7 +136,7 @@ ISOLATED_TEST(memory_goes_back_to_the_system_while_its_owner_sleeps) {
 }
 
 ISOLATED_TEST(a_thread_takes_a_sleeping_owners_idle_memory_before_the_heap_grows) {
-    const size_t bytes = PH_RETAIN_BASE / 2;
+    const size_t bytes = 4 * PH_MIB;
     release_batch(allocate_for_other(bytes));
     allocate_batch(2 * SIZE, bytes);
     assert_in_range(ph_slice_bytes(space->taken_slices), bytes, bytes * 3 / 2);

@@ -67,8 +67,14 @@ ISOLATED_TEST(a_long_loop_does_not_pay_for_a_larger_spike) {
     assert_in_range(budget_with(0).total, 0, WHILE_BUSY);
 }
 
-ISOLATED_TEST(gaps_in_a_churning_heap_stay_only_while_it_is_large) {
+ISOLATED_TEST(gaps_in_a_churning_heap_stay_only_if_they_are_refilled_and_while_it_is_large) {
     ph_retain_update(&history, now, (struct ph_retain_activity){.reused_in_arenas = 2 * SWING});
+    struct ph_retain_situation unused = situation_with(SWING);
+    unused.idle_in_arenas = SWING;
+    assert_in_range(ph_retain_budget(history.demand, unused).dirty, 0, SWING / 2);
+
+    history.released = SWING;
+    ph_retain_update(&history, now, (struct ph_retain_activity){.refaulted_in_spans = SWING / 4});
     struct ph_retain_situation situation = situation_with(SWING);
     situation.idle_in_arenas = SWING;
     assert_in_range(ph_retain_budget(history.demand, situation).dirty, SWING, 2 * SWING);
@@ -94,7 +100,7 @@ ISOLATED_TEST(ten_quiet_seconds_leave_next_to_nothing_however_often_the_clock_is
         history = start;
         for (now = 0; now < 10 * PH_SECOND;)
             wait_for(period, SWING);
-        assert_in_range(budget_with(SWING).total, 0, PH_MIB);
+        assert_in_range(budget_with(SWING).total, 0, 2 * PH_MIB);
     }
 }
 

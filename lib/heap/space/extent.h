@@ -34,6 +34,11 @@ static inline size_t ph_idle_bytes(struct ph_space *space) {
     return ph_resident_extent_bytes(space) + ph_load_total(&space->idle_bytes);
 }
 
+/* Returns the idle memory, and the most that the caches may hold beyond their own shares. */
+static inline size_t ph_held_bytes(struct ph_space *space) {
+    return ph_idle_bytes(space) + ph_load_total(&space->shared_cache_bytes);
+}
+
 static inline ph_slice ph_extent_end(const struct ph_space *space, ph_slice extent) {
     return extent + ph_run_length(space, extent);
 }

@@ -51,6 +51,19 @@ static ph_slice place_span(struct ph_space *space, const struct ph_run_request *
     return prefer_resident_below(space, extent ? extent : ph_mapping_grow(space, length));
 }
 
+/*
+ * Maps room for a shape in the longest hole and the free slices round it. A freed block leaves a
+ * hole a little shorter than itself, so the next of its size would otherwise extend the space.
+ */
+static ph_slice make_room_round_hole(struct ph_space *space, struct ph_shape shape) {
+    ph_slice start = ph_extent_longest(space, PH_TAG_UNMAPPED);
+    if (!start || ph_extent_find(space, PH_TAG_UNMAPPED, shape))
+        return 0;
+    while (ph_tag(space, start - 1) >= PH_TAG_RESIDENT)
+        start = ph_run_first(space, start - 1);
+    return make_room(space, start, ph_shape_start(space, shape, start) + shape.length) ? start : 0;
+}
+
 /* A large block takes the best fit among resident extents, if there is one. */
 static ph_slice place_large(struct ph_space *space, const struct ph_run_request *request) {
     const struct ph_shape shape = request->shape;
@@ -66,6 +79,8 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
     extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
     if (!extent && longest && make_room(space, longest, end))
         return longest;
+    if (!extent)
+        extent = make_room_round_hole(space, shape);
     if (!extent)
         extent = ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1));
     return prefer_resident_below(space, extent);

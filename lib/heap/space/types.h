@@ -215,12 +215,13 @@ struct ph_space {
     _Atomic(struct ph_arena *) arenas;        /* only ever added to (release) */
     _Atomic(struct ph_arena *) region_arenas; /* likewise; apart, since there can be many */
 
-    /* Read in every slow path, and seldom written. All but the last are copies from the next group.
-     */
+    /* Read in every slow path, and seldom written; relaxed. Copies from the next group: */
     alignas(PH_CACHE_LINE) _Atomic size_t growth, swing, reused, turnover, refaulted;
     _Atomic uint64_t decayed_at;
     atomic_bool is_pressed;
-    _Atomic uint64_t caches_checked_at; /* lib/heap/thread/drain.c */
+    /* Written by any thread, in lib/heap/thread/drain.c: */
+    atomic_bool holds_much; /* free memory */
+    _Atomic uint64_t caches_checked_at;
 
     alignas(PH_CACHE_LINE) struct ph_lock purge_lock; /* guards the group below */
     atomic_uint purge_is_requested; /* set without that lock, for its holder (purge.c) */

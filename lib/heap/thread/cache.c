@@ -301,10 +301,9 @@ void ph_cache_tick(struct ph_cache *cache) {
         ph_unlock(&cache->arena->lock);
     }
     const uint64_t now = ph_coarse_now();
-    cache->pops_per_tick = ph_pops_per_tick(
-        cache->pops_per_tick, now >= cache->ticked_at + PH_RETAIN_DECAY_STEP,
-        ph_idle_bytes(cache->space) + ph_load_total(&cache->space->shared_cache_bytes) >
-            PH_RETAIN_BASE);
+    cache->pops_per_tick =
+        ph_pops_per_tick(cache->pops_per_tick, now >= cache->ticked_at + PH_RETAIN_DECAY_STEP,
+                         atomic_load_explicit(&cache->space->holds_much, memory_order_relaxed));
     cache->bins.countdown = (int64_t)cache->pops_per_tick * PH_COST_OF_POP;
     cache->ticked_at = now;
 }

@@ -9,6 +9,9 @@
 /* Bounds the time that one malloc or free spends on other threads' caches, in a busy program. */
 enum { DRAINS_PER_STEP = 16 };
 
+/* Less free memory than this is not worth frequent ticks (policies/heap/cache_depth.h). */
+#define MUCH_TO_HOLD (2 * PH_MIB)
+
 /*
  * A running thread's clock can stand still too: in gVisor, and while Linux deducts time that a
  * hypervisor has taken. A request must be this old, far longer than a processor delays a store.
@@ -59,13 +62,9 @@ static bool try_to_drain(struct ph_cache *cache) {
     return true;
 }
 
-void ph_drain_if_due(struct ph_space *space, uint64_t now) {
-    uint64_t last = atomic_load_explicit(&space->caches_checked_at, memory_order_relaxed);
-    /* A thread that skips locking may be in a pause, whose view of the caches must not change. */
-    if (PH_LIKELY(now < last + PH_RETAIN_DECAY_STEP) || ph_skips_locking ||
-        !atomic_compare_exchange_strong(&space->caches_checked_at, &last, now) || !last)
-        return;
-    uint64_t drains = (now - last) / PH_RETAIN_DECAY_STEP * DRAINS_PER_STEP;
+static PH_NOINLINE void check_caches(struct ph_space *space, uint64_t drains) {
+    atomic_store_explicit(&space->holds_much, ph_held_bytes(space) > MUCH_TO_HOLD,
+                          memory_order_relaxed);
     for (struct ph_cache *cache = space->caches; cache; cache = cache->next) {
         if (ph_cache_use(cache) != PH_CACHE_OPEN || !ph_try_lock(&cache->arena->lock))
             continue;
@@ -74,6 +73,21 @@ void ph_drain_if_due(struct ph_space *space, uint64_t now) {
         else
             request(cache);
         ph_unlock(&cache->arena->lock);
+    }
+}
+
+void ph_drain_if_due(struct ph_space *space, uint64_t now) {
+    /* A thread that skips locking may be in a pause, whose view of the caches must not change. */
+    if (PH_UNLIKELY(ph_skips_locking))
+        return;
+    uint64_t last = atomic_load_explicit(&space->caches_checked_at, memory_order_relaxed);
+    if (PH_UNLIKELY(now >= last + PH_RETAIN_DECAY_STEP)) {
+        if (atomic_compare_exchange_strong(&space->caches_checked_at, &last, now) && last)
+            check_caches(space, (now - last) / PH_RETAIN_DECAY_STEP * DRAINS_PER_STEP);
+    } else if (!atomic_load_explicit(&space->holds_much, memory_order_relaxed) &&
+               ph_held_bytes(space) > MUCH_TO_HOLD) {
+        /* Threads have been ticking seldom, and any of them may be the only one to run next. */
+        check_caches(space, 0);
     }
 }
 
