@@ -224,6 +224,7 @@ void ph_free_large(void *block, struct ph_space *space, struct ph_arena *arena) 
     const ph_slice first = ph_large_run(space, block);
     if (arena)
         ph_region_remove_large(ph_region_of_arena(arena), first);
+    ph_large_forget_zeroing(space, first);
     if (arena || !locked || !ph_cached_run_add(locked, first))
         ph_large_free(space, first);
     if (locked)

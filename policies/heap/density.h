@@ -31,7 +31,8 @@ enum { PH_DENSITY_ORDERS = 48 };
 
 struct ph_density {
     size_t dense_lately;           /* of the last few MiB of growth, the bytes predicted dense */
-    size_t written, peak_written;  /* low estimates of the taken bytes that have been written */
+    size_t written;                /* a low estimate of the taken bytes that have been written */
+    _Atomic size_t peak_written;   /* its peak; may be read without the lock */
     size_t refill_level;           /* the heap's size before dense blocks were freed */
     _Atomic uint64_t dense_orders; /* a bit for each that is predicted dense; relaxed */
     struct ph_density_order {

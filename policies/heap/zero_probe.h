@@ -66,3 +66,15 @@ static inline bool ph_zero_probe_releases(size_t size, struct ph_blank_pages bla
     return blank.surround_writes && heap_bytes >= PH_MIN_HEAP_TO_RELEASE_BLANKS &&
            blank.bytes * PH_ZERO_PROBE_SAMPLE > size * PH_BLANKS_FOR_WRITING;
 }
+
+/* Enough for the few buffers that a loop allocates, fills and frees again. */
+#define PH_ZEROED_IN_PLACE_BASE (4 * PH_MIB)
+
+/*
+ * Whether calloc may keep the pages of one more large block, if live blocks of `kept_bytes` have
+ * kept theirs. That the last user filled a block does not show that the next will, so those pages
+ * could all be wasted. The bound grows with the `written_bytes` of the heap.
+ */
+static inline bool ph_zero_may_keep_pages(size_t kept_bytes, size_t written_bytes) {
+    return kept_bytes < PH_ZEROED_IN_PLACE_BASE + written_bytes / 8;
+}

@@ -112,6 +112,19 @@ ISOLATED_TEST(a_dense_block_whose_pages_move_makes_no_room) {
         GROWTH + 2 * LARGE_BLOCK);
 }
 
+ISOLATED_TEST(buffers_that_come_and_go_do_not_raise_the_bound) {
+    for (int round = 0; round < 40; round++) {
+        void *buffers[4];
+        for (size_t index = 0; index < COUNT(buffers); index++)
+            buffers[index] = allocate_filled(PH_CHUNK_SIZE);
+        for (size_t index = 0; index < COUNT(buffers); index++)
+            release(buffers[index]);
+        for (size_t index = 0; index < COUNT(buffers); index++)
+            ph_heap_allocate_zeroed(PH_CHUNK_SIZE);
+    }
+    assert_in_range(space->density.peak_written, 0, 16 * PH_CHUNK_SIZE);
+}
+
 static void *allocate_large_block(void *result) {
     return *(void **)result = allocate(LARGE_BLOCK);
 }

@@ -71,3 +71,26 @@ ISOLATED_TEST(calloc_leaves_huge_pages_whole_for_a_program_that_fills_its_blocks
     /* Each request for huge pages releases its range first. */
     assert_int_equal(kernel.releases, kernel.huge_requests);
 }
+
+ISOLATED_TEST(tables_that_take_the_place_of_filled_buffers_keep_few_of_their_pages) {
+    size_t resident = 0;
+    for (int round = 0; round < 64; round++) {
+        void *buffer = allocate_dirty(PH_MIB);
+        release(buffer);
+        char *table = ph_heap_allocate_zeroed(PH_MIB);
+        assert_true(reads_as_zero(table, PH_MIB));
+        resident += resident_bytes(table, PH_MIB);
+    }
+    assert_in_range(resident, 0, 4 * PH_ZEROED_IN_PLACE_BASE);
+}
+
+ISOLATED_TEST(a_loop_that_fills_its_block_keeps_the_pages) {
+    release(allocate_dirty(PH_MIB));
+    for (int round = 0; round < 64; round++) {
+        char *block = ph_heap_allocate_zeroed(PH_MIB);
+        assert_true(round < 8 || resident_bytes(block, PH_MIB) == PH_MIB);
+        memset(block, 1, PH_MIB);
+        release(round % 2 ? ph_heap_reallocate(block, PH_MIB + PH_SLICE_SIZE) : block);
+        assert_int_equal(space->zeroed_in_place, 0);
+    }
+}

@@ -29,17 +29,17 @@ static bool predicts_dense(const struct ph_space *space, const struct ph_access_
            ph_density_predicts_dense(&space->density, hint->block_size);
 }
 
-static struct ph_new_slices new_slices(const struct ph_space *space, struct ph_fresh_range fresh,
-                                       const struct ph_access_hint *hint) {
-    return (struct ph_new_slices){fresh.first + ph_slices_for(hint->old_bytes),
-                                  fresh.first + ph_run_length(space, fresh.first)};
+static struct ph_slices new_slices(const struct ph_space *space, struct ph_fresh_range fresh,
+                                   const struct ph_access_hint *hint) {
+    return (struct ph_slices){fresh.first + ph_slices_for(hint->old_bytes),
+                              fresh.first + ph_run_length(space, fresh.first)};
 }
 
 /* Returns the chunks that are predicted to be dense, as far as the bound on waste allows. */
 static struct ph_prefault_plan predict_chunks(struct ph_space *space, struct ph_fresh_range fresh,
                                               const struct ph_access_hint *hint) {
     const size_t bytes = ph_slice_bytes(fresh.to - fresh.from);
-    const struct ph_new_slices taken = new_slices(space, fresh, hint);
+    const struct ph_slices taken = new_slices(space, fresh, hint);
     ph_probe_note_growth(space, taken, bytes);
     ph_density_note_growth(&space->density, bytes, predicts_dense(space, hint));
 
@@ -73,7 +73,10 @@ static struct ph_prefault_plan weigh_cost(struct ph_space *space, struct ph_fres
 /* Probes the run's first block and any huge pages. Other blocks may only go to a cache. */
 static void start_probe(struct ph_space *space, struct ph_fresh_range fresh,
                         const struct ph_access_hint *hint, struct ph_prefault_plan plan) {
-    const ph_slice from = new_slices(space, fresh, hint).from;
+    ph_slice from = new_slices(space, fresh, hint).from;
+    /* No slice may count as written twice. */
+    while (from < fresh.from && ph_probe_has_huge_page(space, from))
+        from++;
     const size_t block_end = ph_max(fresh.first + hint->block_size / PH_SLICE_SIZE, from + 1);
     ph_probe_start(space, (struct ph_probe){.from = from,
                                             .to = (ph_slice)ph_max(block_end, plan.to),

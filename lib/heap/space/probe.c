@@ -25,10 +25,22 @@ static bool has_waited(struct ph_probe *probe, size_t bytes) {
 
 /* Reading the range. */
 
+static bool holds_blocks(size_t tag) {
+    return tag == PH_TAG_LARGE || ph_is_span(tag);
+}
+
+/* The last huge page may reach into slices that are still free. */
+static size_t taken_bytes(const struct ph_space *space, const struct ph_probe *probe) {
+    size_t slices = 0;
+    for (ph_slice slice = probe->from; slice < probe->to; slice++)
+        slices += holds_blocks(ph_tag(space, slice));
+    return ph_slice_bytes(slices);
+}
+
 struct reading {
     const struct ph_space *space;
     const struct ph_probe *probe;
-    struct ph_new_slices taken;
+    struct ph_slices taken;
     bool accepts_zeroes; /* a resident page counts as written, whatever it holds */
 };
 
@@ -40,7 +52,7 @@ __attribute__((no_sanitize_thread)) static const char *used_block_at(const struc
                                                                      const char *address) {
     const ph_slice slice = ph_slice_of(space, address);
     const size_t tag = ph_tag(space, slice);
-    if (tag != PH_TAG_LARGE && !ph_is_span(tag))
+    if (!holds_blocks(tag))
         return NULL;
     const ph_slice first = ph_run_first(space, slice);
     const char *start = ph_slice_address(space, first);
@@ -76,7 +88,7 @@ static bool seems_dense(struct reading reading) {
 }
 
 static enum ph_finding read_range(const struct ph_space *space, const struct ph_probe *probe,
-                                  struct ph_new_slices taken) {
+                                  struct ph_slices taken) {
     if (seems_dense((struct reading){space, probe, taken, false}))
         return PH_FOUND_WRITTEN;
     /*
@@ -90,10 +102,11 @@ static enum ph_finding read_range(const struct ph_space *space, const struct ph_
 
 /* Finishing a probe. */
 
-/* Forbids a probe's huge pages below `limit`, and has the kernel drop their blank parts. */
-static void take_back(const struct ph_space *space, const struct ph_probe *probe, ph_slice limit) {
+/* Forbids a probe's huge pages, and has the kernel drop the blank parts of those not `freed`. */
+static void take_back(const struct ph_space *space, const struct ph_probe *probe,
+                      struct ph_slices freed) {
     ph_slice end = probe->huge_from;
-    while (end < ph_min(probe->huge_to, limit) && ph_is_mapped(ph_tag(space, end)))
+    while (end < probe->huge_to && ph_is_mapped(ph_tag(space, end)))
         end++;
     /* A heap file's commits need a page that was zeroed to stay private and dirty. */
     if (end == probe->huge_from || space->maps_file)
@@ -101,7 +114,8 @@ static void take_back(const struct ph_space *space, const struct ph_probe *probe
     ph_allow_huge_pages(ph_slice_address(space, probe->huge_from),
                         ph_slice_bytes(end - probe->huge_from), false);
     for (ph_slice chunk = probe->huge_from; chunk < end; chunk += PH_CHUNK_SLICES)
-        ph_split_huge_page(ph_slice_address(space, chunk));
+        if (chunk < freed.from || chunk + PH_CHUNK_SLICES > freed.to)
+            ph_split_huge_page(ph_slice_address(space, chunk));
 }
 
 static void remove_probe(struct ph_space *space, size_t index) {
@@ -109,37 +123,39 @@ static void remove_probe(struct ph_space *space, size_t index) {
     memmove(probe, probe + 1, (--space->probe_count - index) * sizeof *probe);
 }
 
-/* Records a result and removes the probe. Huge pages from `limit` on are left as they are. */
-static void finish(struct ph_space *space, size_t index, enum ph_finding finding, ph_slice limit) {
+/* Records a result and removes the probe. */
+static void finish(struct ph_space *space, size_t index, enum ph_finding finding,
+                   struct ph_slices freed) {
     const struct ph_probe *probe = &space->probes[index];
     const struct ph_probe_result result = {.finding = finding,
                                            .block_size = probe->block_size,
-                                           .bytes = ph_slice_bytes(probe->to - probe->from),
+                                           .bytes = taken_bytes(space, probe),
                                            .huge_bytes = huge_bytes(probe)};
     if (ph_density_shows_sparse(&space->density, result))
-        take_back(space, probe, limit);
+        take_back(space, probe, freed);
     ph_density_note_probe(&space->density, result);
     remove_probe(space, index);
 }
 
 /* Finishes the probes that lie at least half within the slices. */
-static void finish_within(struct ph_space *space, ph_slice from, ph_slice to, ph_slice limit) {
+static void finish_within(struct ph_space *space, ph_slice from, ph_slice to,
+                          struct ph_slices freed) {
     ph_assert_held(&space->lock);
     for (size_t index = space->probe_count; index--;) {
         const struct ph_probe *probe = &space->probes[index];
         const size_t overlap = ph_excess(ph_min(to, probe->to), ph_max(from, probe->from));
         if (2 * overlap >= probe->to - probe->from)
-            finish(space, index, read_range(space, probe, (struct ph_new_slices){0}), limit);
+            finish(space, index, read_range(space, probe, (struct ph_slices){0}), freed);
     }
 }
 
 void ph_probe_before_move(struct ph_space *space, ph_slice from, ph_slice to) {
-    finish_within(space, from, to, to);
+    finish_within(space, from, to, (struct ph_slices){0});
 }
 
 void ph_probe_note_free(struct ph_space *space, ph_slice from, ph_slice to) {
     /* Purging releases the pages of free slices far more cheaply than splitting would. */
-    finish_within(space, from, to, from);
+    finish_within(space, from, to, (struct ph_slices){from, to});
     ph_density_note_free(&space->density, ph_slice_bytes(to - from),
                          ph_slice_bytes(ph_load(&space->taken_slices)));
 }
@@ -169,20 +185,20 @@ void ph_probe_start(struct ph_space *space, struct ph_probe probe) {
     space->probes[space->probe_count++] = probe;
 }
 
-void ph_probe_note_growth(struct ph_space *space, struct ph_new_slices taken, size_t bytes) {
+void ph_probe_note_growth(struct ph_space *space, struct ph_slices taken, size_t bytes) {
     ph_assert_held(&space->lock);
     const size_t index = find_small_probe(space, true);
     if (index == space->probe_count)
         return;
     struct ph_probe *probe = &space->probes[index];
     if (has_waited(probe, bytes))
-        finish(space, index, read_range(space, probe, taken), probe->to);
+        finish(space, index, read_range(space, probe, taken), (struct ph_slices){0});
 }
 
 /* Probes of huge pages. */
 
 /* Returns the bytes that may become unconfirmed huge pages, or minus the excess over the bound. */
-static ptrdiff_t room_left(const struct ph_space *space, struct ph_new_slices taken) {
+static ptrdiff_t room_left(const struct ph_space *space, struct ph_slices taken) {
     size_t unconfirmed = 0, probes = 0;
     for (size_t index = 0; index < space->probe_count; index++) {
         unconfirmed += huge_bytes(&space->probes[index]);
@@ -195,7 +211,7 @@ static ptrdiff_t room_left(const struct ph_space *space, struct ph_new_slices ta
                        unconfirmed);
 }
 
-size_t ph_probe_make_room(struct ph_space *space, struct ph_new_slices taken, size_t wanted) {
+size_t ph_probe_make_room(struct ph_space *space, struct ph_slices taken, size_t wanted) {
     ph_assert_held(&space->lock);
     ptrdiff_t room = room_left(space, taken);
     if (room >= (ptrdiff_t)wanted)
@@ -212,7 +228,7 @@ size_t ph_probe_make_room(struct ph_space *space, struct ph_new_slices taken, si
                            (is_due || has_waited(probe, ph_slice_bytes(taken.to - taken.from)));
         const enum ph_finding finding = reads ? read_range(space, probe, taken) : PH_FOUND_BLANK;
         if (reads && (is_due || finding != PH_FOUND_BLANK)) {
-            finish(space, index, finding, probe->to);
+            finish(space, index, finding, (struct ph_slices){0});
             found_blank |= finding == PH_FOUND_BLANK;
             room = room_left(space, taken);
         } else {
@@ -220,4 +236,12 @@ size_t ph_probe_make_room(struct ph_space *space, struct ph_new_slices taken, si
         }
     }
     return room > 0 ? ph_min((size_t)room, wanted) : 0;
+}
+
+bool ph_probe_has_huge_page(const struct ph_space *space, ph_slice slice) {
+    ph_assert_held(&space->lock);
+    for (size_t index = 0; index < space->probe_count; index++)
+        if (slice >= space->probes[index].huge_from && slice < space->probes[index].huge_to)
+            return true;
+    return false;
 }

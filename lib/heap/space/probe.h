@@ -5,13 +5,14 @@
  * A probe of small pages finishes soon, since its result may allow huge ones. A probe of huge pages
  * waits until they stand in the way of others, which gives the program longest to fill them. Either
  * finishes when its range is freed. All functions need the space's lock.
+ *
+ * `taken` is always the slices that the calling thread is taking, and has had no chance to write.
  */
 #pragma once
 
 #include "lib/heap/space/space.h"
 
-/* The slices that the calling thread is taking, which it has had no chance to write. */
-struct ph_new_slices {
+struct ph_slices {
     ph_slice from, to;
 };
 
@@ -22,13 +23,16 @@ struct ph_new_slices {
 void ph_probe_start(struct ph_space *space, struct ph_probe probe);
 
 /* Counts fresh bytes that this thread takes. That may finish its probe of small pages. */
-void ph_probe_note_growth(struct ph_space *space, struct ph_new_slices taken, size_t bytes);
+void ph_probe_note_growth(struct ph_space *space, struct ph_slices taken, size_t bytes);
 
 /*
  * Finishes probes of huge pages until `wanted` more bytes of those fit within the bound, if it can.
  * Returns how many fit.
  */
-size_t ph_probe_make_room(struct ph_space *space, struct ph_new_slices taken, size_t wanted);
+size_t ph_probe_make_room(struct ph_space *space, struct ph_slices taken, size_t wanted);
+
+/* Returns whether a slice lies in an unconfirmed huge page. */
+bool ph_probe_has_huge_page(const struct ph_space *space, ph_slice slice);
 
 /* Finishes the probes of slices whose pages are about to move. */
 void ph_probe_before_move(struct ph_space *space, ph_slice from, ph_slice to);

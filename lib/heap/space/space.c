@@ -165,6 +165,7 @@ void ph_space_detach(struct ph_space *space) {
     space->metadata_end = space->span_end = space->high_water = space->oldest_dirty = 0;
     space->ran_out_at = 0;
     space->probe_count = 0;
+    space->zeroed_in_place = 0;
     memset(space->pools, 0, sizeof space->pools);
 }
 

@@ -107,6 +107,7 @@ struct ph_run_info {
             ph_slice needed_slices; /* by the last request; the rest is headroom */
             uint16_t offset;        /* of the block in its run */
             bool allows_huge_pages;
+            bool was_zeroed_in_place; /* it counts in the space's zeroed_in_place */
         };
     };
 };
@@ -207,9 +208,10 @@ struct ph_space {
 
     /* Added to anywhere, relaxed, and in any order: one can dip below zero for a moment. */
     alignas(PH_CACHE_LINE) _Atomic size_t idle_bytes; /* as the arenas have published it */
-    _Atomic size_t small_bytes;                       /* live or cached, likewise */
-    _Atomic size_t reused_bytes, refaulted_bytes;     /* not yet added to `retained` */
-    _Atomic size_t shared_cache_bytes;                /* policies/heap/cache_depth.h */
+    _Atomic size_t zeroed_in_place; /* live large blocks whose old pages calloc kept */
+    _Atomic size_t small_bytes;     /* live or cached, likewise */
+    _Atomic size_t reused_bytes, refaulted_bytes; /* not yet added to `retained` */
+    _Atomic size_t shared_cache_bytes;            /* policies/heap/cache_depth.h */
     _Atomic size_t open_caches;               /* that have open bins, and have not been drained */
     _Atomic size_t allowances;                /* the sum of the arenas' */
     _Atomic(struct ph_arena *) arenas;        /* only ever added to (release) */

@@ -7,6 +7,7 @@
 #include "lib/heap/span/span_lists.h"
 #include "lib/heap/span/zero.h"
 #include "policies/heap/resize.h"
+#include "policies/heap/zero_probe.h"
 
 #include <string.h>
 
@@ -21,11 +22,17 @@ static struct ph_access_hint access_hint(size_t size) {
                                    0};
 }
 
-static void zero(const struct ph_space *space, ph_slice from, ph_slice to, const char *block_end,
-                 size_t block_size) {
+static void zero(struct ph_space *space, ph_slice first, ph_slice from, ph_slice to,
+                 const char *block_end) {
+    const struct ph_run_info *info = ph_run_info(space, first);
     char *start = ph_slice_address(space, from);
     const uintptr_t end = ph_min((uintptr_t)ph_slice_address(space, to), (uintptr_t)block_end);
-    ph_zero(space, start, ph_excess(end, (uintptr_t)start), block_size);
+    const size_t size = ph_excess(end, (uintptr_t)start);
+    const size_t block_size = (size_t)(block_end - ph_large_block(space, first));
+    if (info->was_zeroed_in_place || info->kind != PH_KIND_MANUAL || space->maps_file)
+        ph_zero(space, start, size, block_size);
+    else
+        ph_zero_by_releasing(space, start, size, block_size);
 }
 
 /* Zeroes the slices of a grant from `from` up to `to`, but nothing at or past `end`. */
@@ -33,9 +40,29 @@ static void zero_grant(struct ph_space *space, struct ph_grant grant, ph_slice f
                        const char *end) {
     if (space->maps_file)
         grant.fresh_from = grant.fresh_to = to;
-    const size_t block_size = (size_t)(end - ph_large_block(space, grant.first));
-    zero(space, from, grant.fresh_from, end, block_size);
-    zero(space, (ph_slice)ph_max(from, grant.fresh_to), to, end, block_size);
+    zero(space, grant.first, from, grant.fresh_from, end);
+    zero(space, grant.first, (ph_slice)ph_max(from, grant.fresh_to), to, end);
+}
+
+/* Zeroes a block for calloc. It keeps its old pages only within the bound on such blocks. */
+static void zero_for_calloc(struct ph_space *space, struct ph_grant grant, size_t size) {
+    const ph_slice length = ph_run_length(space, grant.first);
+    if (grant.fresh_to - grant.fresh_from < length && !space->maps_file &&
+        ph_zero_may_keep_pages(ph_load(&space->zeroed_in_place),
+                               ph_load(&space->density.peak_written))) {
+        ph_run_info(space, grant.first)->was_zeroed_in_place = true;
+        ph_add(&space->zeroed_in_place, ph_slice_bytes(length));
+    }
+    zero_grant(space, grant, grant.first, grant.first + length,
+               ph_large_block(space, grant.first) + size);
+}
+
+void ph_large_forget_zeroing(struct ph_space *space, ph_slice first) {
+    struct ph_run_info *info = ph_run_info(space, first);
+    if (space->maps_file || !info->was_zeroed_in_place)
+        return;
+    info->was_zeroed_in_place = false;
+    ph_add(&space->zeroed_in_place, -ph_slice_bytes(ph_run_length(space, first)));
 }
 
 /* Zeroes a run from `from` on if the collector scans it, since it would scan the headroom too. */
@@ -50,6 +77,7 @@ static void start_block(const struct ph_space *space, struct ph_grant grant, ph_
     struct ph_run_info *info = ph_run_info(space, grant.first);
     info->needed_slices = needed;
     info->allows_huge_pages = grant.allows_huge_pages;
+    info->was_zeroed_in_place = false;
 }
 
 void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, size_t alignment,
@@ -82,7 +110,7 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
     start_block(space, grant, request.shape.length);
     char *block = ph_large_block(space, grant.first);
     if (zeroed && kind == PH_KIND_MANUAL)
-        zero_grant(space, grant, grant.first, grant.first + request.shape.length, block + size);
+        zero_for_calloc(space, grant, size);
     zero_if_scanned(space, grant, grant.first);
     return block;
 }
@@ -107,6 +135,7 @@ static void shrink(struct ph_space *space, ph_slice first, ph_slice keep) {
 }
 
 void ph_large_free(struct ph_space *space, ph_slice first) {
+    ph_large_forget_zeroing(space, first);
     shrink(space, first, 0);
 }
 
@@ -200,6 +229,7 @@ void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size) {
     struct ph_run_info *info = ph_run_info(space, first);
     const ph_slice length = ph_run_length(space, first);
     const ph_slice needed = ph_slices_for(info->offset + size);
+    ph_large_forget_zeroing(space, first);
 
     if (needed > length) {
         struct ph_access_hint expected = access_hint(size);

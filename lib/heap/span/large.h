@@ -40,5 +40,8 @@ void *ph_large_allocate(struct ph_arena *arena, enum ph_kind kind, size_t size, 
 /* Resizes a block, in place if it can. Returns NULL, with the block intact, if memory runs out. */
 void *ph_large_resize(struct ph_arena *arena, ph_slice first, size_t size);
 
+/* Stops counting a block among those whose pages calloc kept, as before its run is cached. */
+void ph_large_forget_zeroing(struct ph_space *space, ph_slice first);
+
 /* Frees a block to the space. */
 void ph_large_free(struct ph_space *space, ph_slice first);

@@ -1,5 +1,6 @@
 #include "lib/heap/span/zero.h"
 
+#include "lib/heap/space/probe.h"
 #include "policies/heap/zero_probe.h"
 
 enum { PAGE = PH_ZERO_PROBE_PAGE };
@@ -53,11 +54,12 @@ static struct ph_blank_pages zero_written_pages(char *start, size_t size) {
 /*
  * A blank start suggests memory that no block has used: the rest of a huge page, or of a span. If
  * the program will fill it, releasing would split the first, and reading fault the second twice.
+ * A large range may merely start in the slack after a block, so its middle must be blank too.
  */
 static bool is_unused_and_will_be_filled(const struct ph_space *space, const char *start,
                                          size_t size, size_t block_size) {
     return size < PH_CHUNK_SIZE && ph_density_predicts_dense(&space->density, block_size) &&
-           is_blank(start, 0);
+           is_blank(start, 0) && (size <= PH_CLASS_MAX_SIZE || is_blank(start, size / PAGE / 2));
 }
 
 void *ph_zero_pages(const struct ph_space *space, void *start, size_t size, size_t block_size) {
@@ -73,4 +75,20 @@ void *ph_zero_pages(const struct ph_space *space, void *start, size_t size, size
     if (blank.surround_writes && ph_zero_probe_releases(size, blank, ph_used_bytes(space)))
         release(start, size);
     return start;
+}
+
+/* A probe will take such a page back if the program leaves it blank. */
+static bool is_in_unconfirmed_huge_page(struct ph_space *space, const void *address) {
+    ph_lock(&space->lock);
+    const bool is_in = ph_probe_has_huge_page(space, ph_slice_of(space, address));
+    ph_unlock(&space->lock);
+    return is_in;
+}
+
+void ph_zero_by_releasing(struct ph_space *space, void *start, size_t size, size_t block_size) {
+    const bool keeps_pages = size < PH_MIN_SIZE_TO_SKIP_ZEROING ||
+                             (is_unused_and_will_be_filled(space, start, size, block_size) &&
+                              is_in_unconfirmed_huge_page(space, start));
+    if (keeps_pages || !release(start, size))
+        ph_zero(space, start, size, block_size);
 }

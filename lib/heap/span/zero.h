@@ -19,3 +19,6 @@ PH_INLINE void *ph_zero(const struct ph_space *space, void *start, size_t size, 
     return size < PH_MIN_SIZE_TO_SKIP_ZEROING ? memset(start, 0, size)
                                               : ph_zero_pages(space, start, size, block_size);
 }
+
+/* As ph_zero, but releases the range's pages even if their last user wrote to all of them. */
+void ph_zero_by_releasing(struct ph_space *space, void *start, size_t size, size_t block_size);
