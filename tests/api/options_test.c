@@ -79,7 +79,8 @@ TEST(a_limit_comes_and_goes) {
 }
 
 TEST(a_smaller_retain_bound_holds_at_once) {
-    free(memset(malloc(4 * MIB), 1, 4 * MIB));
+    for (int round = 0; round < 100; round++)
+        free(memset(malloc(4 * MIB), 1, 4 * MIB));
     assert_true(counter("heap.retained_bytes") >= 4 * MIB);
     set("PHALLOC_RETAIN", "0");
     assert_true(counter("heap.retained_bytes") < MIB);

@@ -145,6 +145,8 @@ static void report(void) {
 }
 
 int main(int count, char **arguments) {
+    /* Upkeep visits every cache eight times a second, whatever the threads do. */
+    kernel.coarse_clock_is_stopped = true;
     for (size_t index = 0; count == 2 && index < COUNT(workloads); index++)
         if (strcmp(arguments[1], workloads[index].name) == 0)
             workload = &workloads[index];

@@ -33,7 +33,7 @@ static void *work(void *seed) {
         const size_t count = choose(&choices, HELD);
         for (size_t index = 0; index < count; index++)
             held[index] = allocate_stamped((size_t)16 << choose(&choices, SIZES));
-        /* Frees answer no request, so slow ones let drains fall among them. */
+        /* A free answers no request, so pauses among the frees let drains happen. */
         for (size_t index = 0; index < count; index++) {
             if (one_in(&choices, 16))
                 usleep(20);

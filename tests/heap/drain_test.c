@@ -89,12 +89,49 @@ ISOLATED_TEST(a_drained_thread_may_free_the_blocks_that_its_bin_still_names) {
     become_thread(sleeper);
     release(newest);
     release(second);
-    assert_int_equal(ph_cache_use(sleeper), PH_CACHE_DRAINED);
     assert_int_equal(check_heap().count, batch.count - 2);
     assert_aborts(release, newest, "free");
     allocate(SIZE);
     assert_int_equal(ph_cache_use(sleeper), PH_CACHE_OPEN);
     assert_int_equal(check_heap().count, batch.count - 1);
+}
+
+static void free_after_a_drain(void) {
+    become_thread(leave_sleeper(SIZE, 1000));
+    struct ph_cache *sleeper = ph_thread_cache;
+    const struct batch batch = allocate_batch(SIZE, 500 * (size_t)SIZE);
+    become_new_thread();
+    ph_heap_trim(0);
+    assert_int_equal(ph_cache_use(sleeper), PH_CACHE_DRAINED);
+    become_thread(sleeper);
+    release_batch(batch);
+    become_new_thread();
+    ph_heap_trim(0);
+    assert_int_equal(count_heap().cached_blocks, 0);
+    assert_int_equal(heap_resident_bytes(), 0);
+}
+
+ISOLATED_TEST(blocks_that_a_drained_thread_goes_on_to_free_are_drained_too) {
+    free_after_a_drain();
+}
+
+ISOLATED_TEST(so_are_those_of_a_strict_space) {
+    start_strict_checks();
+    free_after_a_drain();
+}
+
+ISOLATED_TEST(a_pause_within_an_undone_pop_sees_the_block_that_a_drain_left) {
+    const size_t tag = ph_class_of(SIZE);
+    struct ph_cache *sleeper = leave_sleeper(SIZE, CACHED);
+    void **newest = &sleeper->bins.newest[PH_LENIENT][tag];
+    void *const left = *newest;
+    /* The drain reads the top before the pop, and the newest block after it. */
+    *newest = *sleeper->bins.top[tag];
+    ph_heap_trim(0);
+    sleeper->bins.top[tag]--;
+    *newest = left;
+    assert_ptr_equal(
+        ph_block_in_transit((struct ph_cached_bin){.cache = sleeper, .size_class = tag}), left);
 }
 
 ISOLATED_TEST(freeing_a_drained_block_again_is_caught) {

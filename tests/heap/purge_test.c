@@ -76,6 +76,13 @@ ISOLATED_TEST(a_kernel_that_has_no_lazy_release_gets_the_pages_at_once) {
     assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
 }
 
+ISOLATED_TEST(so_does_an_old_kernel_which_could_lose_a_direct_read_into_lazy_pages) {
+    kernel.lacks_populate = true;
+    cycle(PH_MIB);
+    assert_int_equal(count_heap().lazy_bytes, 0);
+    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
+}
+
 ISOLATED_TEST(a_very_large_block_is_not_kept_however_often_it_is_used) {
     cycle(PH_RETAIN_MAX_BLOCK);
     assert_in_range(heap_resident_bytes(), 0, 2 * PH_RETAIN_BASE);

@@ -8,10 +8,14 @@ static bool release_anonymous(void *address, size_t size) {
     return false;
 }
 
+static bool release_anonymous_lazily(void *address, size_t size) {
+    return ph_lazy_pages_are_reusable() && ph_release_pages_lazily(address, size);
+}
+
 const struct ph_backing ph_anonymous_backing = {
     .map = ph_map_at,
     .release = release_anonymous,
-    .release_lazily = ph_release_pages_lazily,
+    .release_lazily = release_anonymous_lazily,
     .unmap = ph_unmap,
     .remap = ph_remap,
 };

@@ -52,16 +52,38 @@ static ph_slice place_span(struct ph_space *space, const struct ph_run_request *
 }
 
 /*
- * Maps room for a shape in the longest hole and the free slices round it. A freed block leaves a
- * hole a little shorter than itself, so the next of its size would otherwise extend the space.
+ * Returns the start of the free slices round a pool's longest extent. A freed block ends up partly
+ * in each pool, so no one extent has room for the next block of its size.
  */
-static ph_slice make_room_round_hole(struct ph_space *space, struct ph_shape shape) {
-    ph_slice start = ph_extent_longest(space, PH_TAG_UNMAPPED);
-    if (!start || ph_extent_find(space, PH_TAG_UNMAPPED, shape))
-        return 0;
-    while (ph_tag(space, start - 1) >= PH_TAG_RESIDENT)
+static ph_slice start_round_longest(struct ph_space *space, size_t tag) {
+    ph_slice start = ph_extent_longest(space, tag);
+    while (start && ph_tag(space, start - 1) >= PH_TAG_RESIDENT && ph_tag(space, start - 1) <= tag)
         start = ph_run_first(space, start - 1);
-    return make_room(space, start, ph_shape_start(space, shape, start) + shape.length) ? start : 0;
+    return start;
+}
+
+static size_t shape_end(const struct ph_space *space, struct ph_shape shape, ph_slice start) {
+    return ph_shape_start(space, shape, start) + shape.length;
+}
+
+/* Returns whether the mapped free slices from `start`, which may be 0, have room for the shape. */
+static bool has_room_from(const struct ph_space *space, struct ph_shape shape, ph_slice start) {
+    const size_t end = shape_end(space, shape, start);
+    return start && end_of_free(space, start, end, PH_TAG_RELEASED) >= end;
+}
+
+/* Maps more memory for a large block. `resident` is the longest resident extent, or 0. */
+static ph_slice map_for_large(struct ph_space *space, struct ph_shape shape, ph_slice resident) {
+    /* A few resident slices at the end of the space are not worth passing over a hole. */
+    if (resident && ph_run_length(space, resident) >= shape.length / 8 &&
+        make_room(space, resident, shape_end(space, shape, resident)))
+        return resident;
+    const ph_slice start = start_round_longest(space, PH_TAG_UNMAPPED);
+    if (start && !ph_extent_find(space, PH_TAG_UNMAPPED, shape) &&
+        make_room(space, start, shape_end(space, shape, start)))
+        return start;
+    return prefer_resident_below(
+        space, ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1)));
 }
 
 /* A large block takes the best fit among resident extents, if there is one. */
@@ -73,17 +95,12 @@ static ph_slice place_large(struct ph_space *space, const struct ph_run_request 
 
     /* Next best is a run that at least starts in resident memory. */
     const ph_slice longest = ph_extent_longest(space, PH_TAG_RESIDENT);
-    const size_t end = ph_shape_start(space, shape, longest) + shape.length;
-    if (longest && end_of_free(space, longest, end, PH_TAG_RELEASED) >= end)
+    if (has_room_from(space, shape, longest))
         return longest;
-    extent = ph_extent_find(space, PH_TAG_RELEASED, shape);
-    if (!extent && longest && make_room(space, longest, end))
-        return longest;
-    if (!extent)
-        extent = make_room_round_hole(space, shape);
-    if (!extent)
-        extent = ph_mapping_grow(space, shape.length + (ph_slice)ph_excess(shape.alignment, 1));
-    return prefer_resident_below(space, extent);
+    if ((extent = ph_extent_find(space, PH_TAG_RELEASED, shape)))
+        return prefer_resident_below(space, extent);
+    extent = start_round_longest(space, PH_TAG_RELEASED);
+    return has_room_from(space, shape, extent) ? extent : map_for_large(space, shape, longest);
 }
 
 /* Counts slices that are about to be faulted in. Those that were used before are refaults. */

@@ -20,7 +20,7 @@ enum { PH_LENIENT = false, PH_STRICT = true };
 
 /*
  * Each field is an array by tag, which the processor can index with no arithmetic. Only the cache's
- * thread writes the bins, but a drain reads `newest` and `top`. All zeroes is a closed bin.
+ * thread writes the bins, but a drain reads them and clears `bound`. All zeroes is a closed bin.
  */
 struct ph_bins {
     int64_t countdown;           /* a tick is due when this is below zero */
@@ -79,7 +79,7 @@ PH_INLINE void *ph_bin_pop(struct ph_bins *bins, bool is_strict, size_t tag) {
     bins->countdown -= atomic_load_explicit(&bins->cost_of_pop, memory_order_relaxed);
     if (PH_LIKELY(bins->countdown >= 0))
         return block;
-    /* A push would rewrite the entry above the top, which a drain may be reading. */
+    /* Undo the pop. ph_bin_push would also store to an entry, which a drain may be reading. */
     ph_bin_set_newest(bins, is_strict, tag, block);
     ph_bin_set_top(bins, tag, bins->top[tag] + 1);
     return NULL;
@@ -99,7 +99,7 @@ PH_INLINE void ph_bin_push(struct ph_bins *bins, bool is_strict, size_t tag, voi
  */
 PH_INLINE bool ph_bin_approves(const struct ph_bins *bins, size_t tag, size_t offset,
                                const void *block) {
-    const struct ph_start_test test = {bins->multiplier[tag], bins->bound[tag]};
+    const struct ph_start_test test = {bins->multiplier[tag], PH_LOAD_RELAXED(bins->bound[tag])};
     if (PH_UNLIKELY(!ph_passes_start_test(test, offset)) ||
         PH_UNLIKELY(bins->newest[PH_LENIENT][tag] == block))
         return false;
@@ -121,5 +121,5 @@ PH_INLINE bool ph_bin_push_checked(struct ph_bins *bins, size_t tag, size_t offs
 static inline void ph_bin_set_start_test(struct ph_bins *bins, size_t size_class,
                                          struct ph_start_test test) {
     bins->multiplier[size_class] = test.multiplier;
-    bins->bound[size_class] = test.bound;
+    PH_STORE_RELEASE(bins->bound[size_class], test.bound);
 }

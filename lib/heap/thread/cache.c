@@ -223,7 +223,9 @@ void ph_cache_drain(struct ph_cache *cache) {
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         if (!ph_cache_floor(cache, size_class))
             continue;
-        /* The entries up to this top stay as they are. A pop in progress may make the last newest.
+        /*
+         * The entries up to this top stay as they are. During a pop that will be undone, `newest`
+         * is a copy of the last of them, which must not be freed twice.
          */
         const size_t top = ph_cache_top(cache, size_class);
         void *newest = ph_cache_newest(cache, size_class);
@@ -235,6 +237,8 @@ void ph_cache_drain(struct ph_cache *cache) {
     set_use(cache, PH_CACHE_DRAINED);
     for (size_t size_class = PH_CLASS_FIRST; size_class < PH_CLASS_END; size_class++) {
         const struct ph_bin_state *state = &cache->state[size_class];
+        if (state->floor)
+            PH_STORE_RELEASE(cache->bins.bound[size_class], 0); /* frees take the slow path */
         if (state->drained)
             ph_flush_blocks(cache->arena, size_class, bin_blocks(cache, size_class),
                             state->drained);

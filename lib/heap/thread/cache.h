@@ -45,7 +45,10 @@ struct ph_cache {
     bool must_close;               /* at its answer to a request (drain.h) */
     uint64_t requested_at;
     struct ph_bin_state {
-        /* What a drain has freed: the `drained` oldest blocks, and one more unless this is NULL. */
+        /*
+         * What a drain has freed: the `drained` oldest blocks, and one more unless that is NULL.
+         * Both are constant while the cache is drained, so its thread may read them with no lock.
+         */
         void *also_drained;
         uint16_t drained;
         uint32_t floor;    /* the entry that is the bin's top when it is empty; 0 when closed */
@@ -108,10 +111,15 @@ static inline bool ph_cache_holds_recent_frees(const struct ph_cache *cache, siz
     return cache->state[size_class].recent == PH_RECENT_FREES;
 }
 
-/* Pushes a block that has passed ph_check_free, in any space. Returns false if the bin is full. */
+/* A drained cache takes no block until it has answered, since it cannot be drained again. */
+PH_INLINE bool ph_cache_has_room(const struct ph_cache *cache, size_t size_class) {
+    return !ph_bin_is_full(&cache->bins, size_class) && ph_cache_use(cache) != PH_CACHE_DRAINED;
+}
+
+/* Pushes a block that has passed ph_check_free, in any space. False if there is no room. */
 PH_INLINE bool ph_cache_push(struct ph_cache *cache, size_t size_class, void *block) {
     struct ph_bins *bins = &cache->bins;
-    if (PH_UNLIKELY(ph_bin_is_full(bins, size_class)))
+    if (PH_UNLIKELY(!ph_cache_has_room(cache, size_class)))
         return false;
     const bool is_strict = cache->space->is_strict;
     ph_bin_push(bins, is_strict, size_class, block);

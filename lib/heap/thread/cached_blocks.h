@@ -1,9 +1,10 @@
 /*
  * The one walk over the blocks in threads' caches, which their spans count as used.
  *
- * The walk needs every allocator lock. The fast paths take none, so only a bin's count
- * (ph_cached_count) may be read while its thread runs. A stopped thread may be in the middle of a
- * push or a pop: the walk may then miss one block, but never finds one twice.
+ * The walk needs every allocator lock, but the fast paths take none. A stopped thread may be in the
+ * middle of a push or a pop: the walk may then miss one block, but never finds one twice. If the
+ * thread is running, only ph_cached_count is meaningful, and a block that the walk finds may be
+ * live.
  */
 #pragma once
 
@@ -50,6 +51,10 @@ static inline void *ph_next_cached_block(struct ph_cached_bin *bin) {
  * block may be in no register. If the thread has stopped elsewhere, the result is NULL or stale.
  */
 static inline const void *ph_block_in_transit(struct ph_cached_bin bin) {
+    /* In a pop that is being undone, the newest block lies at the last index that was drained. */
+    const size_t drained = bin.cache->state[bin.size_class].drained;
+    if (drained && ph_cache_count(bin.cache, bin.size_class) == drained)
+        return ph_cache_newest(bin.cache, bin.size_class);
     const size_t top = ph_cache_top(bin.cache, bin.size_class);
     return bin.cache->thread != ph_self() && top < ph_cache_ceiling(bin.cache, bin.size_class)
                ? bin.cache->entries[top + 1]

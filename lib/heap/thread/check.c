@@ -48,6 +48,7 @@ static bool seems_live(const struct ph_space *space, const struct ph_cache *cach
 /* A drained bin still names blocks that may have been allocated again since (drain.h). */
 static PH_COLD bool is_live_after_drain(const struct ph_space *space, const struct ph_cache *cache,
                                         size_t size_class, const void *block) {
+    PH_FULL_FENCE(); /* the check may have failed on a `bound` that the drain has just cleared */
     if (space->is_strict || ph_cache_use(cache) != PH_CACHE_DRAINED)
         return false;
     struct ph_cached_bin bin = {.cache = cache, .size_class = size_class};

@@ -35,7 +35,7 @@ PH_INLINE void ph_check_free(const struct ph_space *space, const struct ph_cache
 /* The fast path of free in a strict space, for any tag. False if the bin refuses the block. */
 PH_INLINE bool ph_cache_push_strict(const struct ph_space *space, struct ph_cache *cache,
                                     size_t tag, void *block) {
-    if (PH_UNLIKELY(ph_bin_is_full(&cache->bins, tag) || !ph_clear_live(space, block)))
+    if (PH_UNLIKELY(!ph_cache_has_room(cache, tag) || !ph_clear_live(space, block)))
         return false;
     ph_bin_push(&cache->bins, PH_STRICT, tag, block);
     return true;

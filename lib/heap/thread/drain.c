@@ -9,13 +9,13 @@
 /* Bounds the time that one malloc or free spends on other threads' caches, in a busy program. */
 enum { DRAINS_PER_STEP = 16 };
 
+/* A signal can cut a sleep short, and a clock can fail. */
+enum { MAX_SLEEPS = 8 };
+
 /* Less free memory than this is not worth frequent ticks (policies/heap/cache_depth.h). */
 #define MUCH_TO_HOLD (2 * PH_MIB)
 
-/*
- * A running thread's clock can stand still too: in gVisor, and while Linux deducts time that a
- * hypervisor has taken. A request must be this old, far longer than a processor delays a store.
- */
+/* A processor delays a store for a few microseconds at most (drain.h). */
 #define MIN_AGE_OF_REQUEST (50 * PH_MICROSECOND)
 
 static void request(struct ph_cache *cache) {
@@ -43,10 +43,15 @@ static bool is_growing(struct ph_arena *arena) {
 }
 
 /* An abandoned cache has open bins only in a forked child, where its thread does not exist. */
+static bool has_stopped_popping(const struct ph_cache *cache) {
+    return cache->thread == ph_self() || ph_is_abandoned(cache->arena) ||
+           is_off_processor(cache->thread);
+}
+
 static bool may_drain(const struct ph_cache *cache) {
     return ph_cache_use(cache) == PH_CACHE_OPEN && ph_cache_has_request(cache) &&
            !is_growing(cache->arena) && ph_now() >= cache->requested_at + MIN_AGE_OF_REQUEST &&
-           (ph_is_abandoned(cache->arena) || is_off_processor(cache->thread));
+           has_stopped_popping(cache);
 }
 
 static bool try_to_drain(struct ph_cache *cache) {
@@ -104,7 +109,9 @@ void ph_drain_all(struct ph_space *space) {
     }
     if (!has_requests)
         return;
-    ph_sleep_on_futex(MIN_AGE_OF_REQUEST);
+    const uint64_t until = ph_now() + MIN_AGE_OF_REQUEST;
+    for (int sleeps = 0; sleeps < MAX_SLEEPS && ph_now() < until; sleeps++)
+        ph_sleep_on_futex(MIN_AGE_OF_REQUEST);
     for (struct ph_cache *cache = space->caches; cache; cache = cache->next) {
         if (ph_cache_use(cache) != PH_CACHE_OPEN)
             continue;

@@ -15,12 +15,14 @@
 #define PH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 /*
- * A release store. gcc spends an instruction on the address of an atomic store, which the fast
- * paths can avoid on x86-64, where every aligned store is an atomic release.
+ * A release store and a relaxed load, of one word. gcc spends an extra instruction on each atomic
+ * access, which the fast paths can avoid on x86-64, where every aligned access is such an access.
  */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define PH_STORE_RELEASE(place, value) (__atomic_signal_fence(__ATOMIC_RELEASE), (place) = (value))
+#define PH_LOAD_RELAXED(place) (place)
 #else
+#define PH_LOAD_RELAXED(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define PH_STORE_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #endif
 

@@ -6,6 +6,7 @@
 
 #include <linux/futex.h>
 #include <linux/mman.h>
+#include <stdatomic.h>
 #include <string.h>
 
 size_t ph_page_size(void) {
@@ -104,6 +105,19 @@ bool ph_release_pages(void *address, size_t size) {
 
 bool ph_release_pages_lazily(void *address, size_t size) {
     return advise(address, size, MADV_FREE);
+}
+
+/*
+ * Before Linux 5.18, reclaim could drop such a page just after a direct read from a disk had filled
+ * it. That release also brought MADV_DONTNEED_LOCKED, and advice for no bytes only checks its name.
+ */
+bool ph_lazy_pages_are_reusable(void) {
+    enum { DONTNEED_LOCKED = 24 };
+    static atomic_bool was_accepted;
+    if (!atomic_load_explicit(&was_accepted, memory_order_relaxed))
+        atomic_store_explicit(&was_accepted, advise(NULL, 0, DONTNEED_LOCKED),
+                              memory_order_relaxed);
+    return atomic_load_explicit(&was_accepted, memory_order_relaxed);
 }
 
 /* Linux 5.4 and 5.14. Older headers lack the names, and older kernels refuse the advice. */

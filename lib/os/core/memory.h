@@ -51,6 +51,9 @@ bool ph_release_pages(void *address, size_t size);
 /* Lets the system take the pages when it needs to. Until it is written, each may turn to zeroes. */
 bool ph_release_pages_lazily(void *address, size_t size);
 
+/* Whether pages that were released lazily are safe to hand out again. Before Linux 5.18, no. */
+bool ph_lazy_pages_are_reusable(void);
+
 /* Faults pages in with one call, which is cheaper than touching them. It changes no data. */
 bool ph_populate(void *address, size_t size);
 

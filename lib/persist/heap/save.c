@@ -118,8 +118,9 @@ static bool set_used(const struct ph_space *space, const void *block, bool used)
 }
 
 static bool mark_free(struct ph_persistent *heap, const void *block) {
-    if (!ph_is_span(ph_tag_at(heap->space, block)) || !set_used(heap->space, block, false) ||
-        ph_vector_append(&heap->cached_blocks, &block, 1))
+    /* The bin of a thread that is running can name a live block for a moment (cached_blocks.h). */
+    if (!ph_is_span(ph_tag_at(heap->space, block)) || ph_is_live(heap->space, block) ||
+        !set_used(heap->space, block, false) || ph_vector_append(&heap->cached_blocks, &block, 1))
         return true;
     set_used(heap->space, block, true);
     return ph_error_no_memory(&heap->pager.error);

@@ -330,7 +330,8 @@ static size_t check_open_bin(const struct ph_cache *cache, size_t size_class) {
     for (size_t index = 0; index < PH_BIN_PADDING; index++)
         REQUIRE(!cache->entries[floor + 1 - index]);
     REQUIRE(cache->space == space);
-    REQUIRE(!bins->bound[size_class] == !ph_cache_holds_recent_frees(cache, size_class));
+    REQUIRE(!bins->bound[size_class] == (!ph_cache_holds_recent_frees(cache, size_class) ||
+                                         ph_cache_use(cache) == PH_CACHE_DRAINED));
     REQUIRE(!bins->newest[!space->is_strict][size_class]);
     REQUIRE(!space->is_strict || !bins->bound[size_class]);
     char *newest = ph_cache_newest(cache, size_class);

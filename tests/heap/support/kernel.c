@@ -19,7 +19,7 @@ uintptr_t __wrap_ph_address_space_end(void);
 uint64_t __wrap_ph_address_entropy(void);
 uint64_t __wrap_ph_coarse_now(void);
 
-enum { COLD = 20, POPULATE_WRITE = 23 };
+enum { COLD = 20, POPULATE_WRITE = 23, DONTNEED_LOCKED = 24 };
 
 /* In nanoseconds for 4 KiB. */
 enum { COST_OF_LOOKUP = 20, COST_OF_FAULT = 1500 };
@@ -70,7 +70,8 @@ uint64_t __wrap_ph_address_entropy(void) {
 }
 
 uint64_t __wrap_ph_coarse_now(void) {
-    return PH_SECOND + atomic_load_explicit(&kernel.now, memory_order_relaxed);
+    const uint64_t now = atomic_load_explicit(&kernel.now, memory_order_relaxed);
+    return PH_SECOND + (kernel.coarse_clock_is_stopped ? 0 : now);
 }
 
 static bool overlap(struct range a, struct range b) {
@@ -221,6 +222,9 @@ static long advise(struct range range, long advice, bool refused) {
     case MADV_DONTNEED:
         count_one(&kernel.releases);
         return kernel.locks_pages ? fail_with(EINVAL) : real_advise(range, advice);
+    case DONTNEED_LOCKED:
+        REQUIRE(!range.size);
+        return kernel.lacks_populate ? fail_with(EINVAL) : 0;
     case MADV_FREE:
         count_one(&kernel.lazy_releases);
         if (kernel.locks_pages || kernel.refuses_lazy_release)

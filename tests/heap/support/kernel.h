@@ -26,11 +26,12 @@ struct kernel {
     bool takes_hints_only; /* ignores MAP_FIXED_NOREPLACE, before Linux 4.17 */
     bool locks_pages;      /* refuses MADV_DONTNEED, as after mlockall */
     bool refuses_remap;
-    bool refuses_lazy_release;  /* as gVisor does */
-    bool is_short_of_memory;    /* takes pages as soon as they are advised MADV_FREE */
-    bool threads_are_running;   /* other threads' processor clocks move */
-    bool fails_late;            /* a refused mremap or MAP_FIXED has unmapped its destination */
-    size_t fail_from, fail_end; /* calls with these numbers are refused */
+    bool refuses_lazy_release;    /* as gVisor does */
+    bool is_short_of_memory;      /* takes pages as soon as they are advised MADV_FREE */
+    bool threads_are_running;     /* other threads' processor clocks move */
+    bool coarse_clock_is_stopped; /* so that no work is ever due by time */
+    bool fails_late;              /* a refused mremap or MAP_FIXED has unmapped its destination */
+    size_t fail_from, fail_end;   /* calls with these numbers are refused */
 
     _Atomic uint64_t now;
     _Atomic size_t calls, refusals, releases, lazy_releases, huge_requests, splits, futex_waits,
