@@ -67,6 +67,32 @@ static inline bool ph_zero_probe_releases(size_t size, struct ph_blank_pages bla
            blank.bytes * PH_ZERO_PROBE_SAMPLE > size * PH_BLANKS_FOR_WRITING;
 }
 
+/*
+ * Reading a page that is not resident maps the shared zero page, and the write that replaces that
+ * interrupts every other processor of the process. So a thread whose modest blocks have lately been
+ * found filled reads only one in a few, and writes to the others unseen.
+ */
+struct ph_zero_habit {
+    uint8_t filled; /* blocks found so; a block that is not halves this */
+    uint8_t unread; /* since the last one that was read */
+};
+
+enum { PH_FILLED_TO_SKIP_READING = 8, PH_UNREAD_IN_A_ROW = 7 };
+
+static inline bool ph_zero_habit_skips_reading(struct ph_zero_habit *habit) {
+    const bool skips =
+        habit->filled >= PH_FILLED_TO_SKIP_READING && habit->unread < PH_UNREAD_IN_A_ROW;
+    habit->unread = skips ? (uint8_t)(habit->unread + 1) : 0;
+    return skips;
+}
+
+static inline void ph_zero_habit_note(struct ph_zero_habit *habit, size_t size,
+                                      struct ph_blank_pages blank) {
+    const size_t most = 2 * (size_t)PH_FILLED_TO_SKIP_READING;
+    habit->filled =
+        (uint8_t)(2 * blank.bytes < size ? ph_min(habit->filled + 1U, most) : habit->filled / 2U);
+}
+
 /* Enough for the few buffers that a loop allocates, fills and frees again. */
 #define PH_ZEROED_IN_PLACE_BASE (4 * PH_MIB)
 

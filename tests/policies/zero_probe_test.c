@@ -66,3 +66,23 @@ ISOLATED_TEST(only_scattered_writes_in_a_large_heap_release_a_block) {
     assert_false(ph_zero_probe_releases(size, (struct ph_blank_pages){size / 2, false}, heap));
     assert_false(ph_zero_probe_releases(size, (struct ph_blank_pages){size / 8, true}, heap));
 }
+
+/* Returns how many of 80 blocks are read, if one in `period` is blank. */
+static int count_reads(struct ph_zero_habit *habit, int period) {
+    int reads = 0;
+    for (int block = 1; block <= 80; block++) {
+        if (ph_zero_habit_skips_reading(habit))
+            continue;
+        reads++;
+        ph_zero_habit_note(habit, PH_MIB,
+                           (struct ph_blank_pages){block % period ? 0 : PH_MIB, false});
+    }
+    return reads;
+}
+
+ISOLATED_TEST(only_a_thread_that_fills_nearly_all_its_blocks_stops_reading_them) {
+    struct ph_zero_habit habit = {0};
+    assert_int_equal(count_reads(&habit, 4), 80);
+    assert_in_range(count_reads(&habit, 1000), 10, 20);
+    assert_in_range(count_reads(&habit, 1), 60, 80);
+}

@@ -63,6 +63,9 @@ static bool is_unused_and_will_be_filled(const struct ph_space *space, const cha
 }
 
 void *ph_zero_pages(const struct ph_space *space, void *start, size_t size, size_t block_size) {
+    static PH_THREAD_LOCAL struct ph_zero_habit habit;
+    if (size <= PH_CLASS_MAX_SIZE && ph_zero_habit_skips_reading(&habit))
+        return memset(start, 0, size);
     /* A page of a heap file that had no live block is in no commit until it is written. */
     if (space->maps_file || is_unused_and_will_be_filled(space, start, size, block_size))
         return memset(start, 0, size);
@@ -72,6 +75,7 @@ void *ph_zero_pages(const struct ph_space *space, void *start, size_t size, size
         release(start, size))
         return start;
     const struct ph_blank_pages blank = zero_written_pages(start, size);
+    ph_zero_habit_note(&habit, size, blank);
     if (blank.surround_writes && ph_zero_probe_releases(size, blank, ph_used_bytes(space)))
         release(start, size);
     return start;
