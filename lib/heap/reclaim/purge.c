@@ -218,11 +218,22 @@ void ph_purge_if_requested(struct ph_space *space) {
     }
 }
 
+/* A request stays while the lock's holder is preempted, and covers what this thread has freed. */
+static bool is_already_requested(const struct ph_space *space) {
+    if (PH_LIKELY(!atomic_load_explicit(&space->purge_is_requested, memory_order_relaxed)))
+        return false;
+    PH_FULL_FENCE();
+    return atomic_load(&space->purge_is_requested) &&
+           atomic_load(&space->purge_lock.state) != PH_UNLOCKED;
+}
+
 bool ph_purge_if_due(struct ph_space *space, uint64_t now) {
     void (*const hook)(void) =
         atomic_load_explicit(&ph_hooks.after_slow_path, memory_order_relaxed);
     if (PH_UNLIKELY(hook))
         hook();
+    if (is_already_requested(space))
+        return false;
     if (PH_LIKELY(!is_decay_due(space, now) && !has_gone_over_budget(space)))
         return false;
     atomic_exchange(&space->purge_is_requested, 1);

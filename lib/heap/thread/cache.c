@@ -142,23 +142,26 @@ static void reset_to_free_depth(struct ph_cache *cache, size_t size_class) {
     cache->state[size_class].flushed = 0;
 }
 
-/* Returns what the other caches leave of the bytes that may be shared. */
-static size_t available_to(const struct ph_cache *cache) {
-    const struct ph_retain_situation situation = ph_space_situation(cache->space);
-    return ph_excess(ph_retain_for_caches(situation, ph_options.limit),
-                     ph_excess(situation.cached_bytes, ph_depth_shared(cache->charged_bytes)));
+/*
+ * Gives up other bins if the caches are far over what all of them may share. The heap has then
+ * shrunk, perhaps at the end of a job, and those bins may never be used again.
+ */
+static void shed_other_bins(struct ph_cache *cache, size_t busy_class, size_t of_all) {
+    if (ph_load_total(&cache->space->shared_cache_bytes) <= of_all + of_all / 2)
+        return;
+    for (size_t size_class = PH_CLASS_END - 1; size_class >= PH_CLASS_FIRST; size_class--)
+        if (size_class != busy_class && ph_cache_floor(cache, size_class) &&
+            ph_depth_shared(cache->charged_bytes) &&
+            ph_load_total(&cache->space->shared_cache_bytes) > of_all)
+            reset_to_free_depth(cache, size_class);
 }
 
 /* Gives an open bin the depth that it wants, as far as the budget allows. A change empties it. */
 static void resize(struct ph_cache *cache, size_t size_class, size_t wanted) {
-    const size_t available = available_to(cache);
-    /* The heap has shrunk, perhaps at the end of a job, and the other bins may never be used again.
-     */
-    for (size_t other = PH_CLASS_END;
-         ph_depth_shared(cache->charged_bytes) > available + available / 4 &&
-         --other >= PH_CLASS_FIRST;)
-        if (ph_cache_floor(cache, other) && other != size_class)
-            reset_to_free_depth(cache, other);
+    const size_t of_all = ph_retain_for_caches(ph_space_situation(cache->space), ph_options.limit);
+    shed_other_bins(cache, size_class, of_all);
+    const size_t available = ph_excess(of_all + ph_depth_shared(cache->charged_bytes),
+                                       ph_load_total(&cache->space->shared_cache_bytes));
     const size_t depth =
         ph_min(wanted, ph_depth_allowed(ph_classes[size_class].size,
                                         charge_of_other_bins(cache, size_class), available));
