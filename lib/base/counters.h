@@ -30,6 +30,7 @@
     X(activity, remaps, "blocks that realloc moved without copying")                         \
     X(system, releases, "calls that returned memory to the system")                          \
     X(system, released_bytes, "returned to the system")                                      \
+    X(system, shortages, "times the kernel was found to be short of memory")                 \
     X(system, huge_page_bytes, "asked for as huge pages")                                    \
     X(gc, barrier, "that the last cycle used")                                               \
     X(gc, cycles, "collection cycles")                                                       \

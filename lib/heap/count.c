@@ -87,6 +87,7 @@ void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes)
     counters->remaps = space->remaps;
     counters->releases = space->releases;
     counters->released_bytes = space->released_bytes;
+    counters->shortages = space->shortages;
     counters->huge_page_bytes = space->huge_page_bytes;
     for (struct ph_run run = {0}; ph_walk_next_run(space, &run);)
         count_run(space, run, counters, classes);

@@ -71,28 +71,26 @@ size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t hea
 }
 
 /*
- * A quarter of the live heap, and a base. A busy program has a larger base on trust while its heap
- * is near its peak, since that memory adds nothing to the peak. Otherwise it has to be cycling.
+ * Returns the dirty memory that does not depend on the heap's size. A program has most on trust
+ * while its heap is near its peak, since that adds nothing to the peak. Otherwise it must be
+ * cycling.
  */
-static size_t for_activity(struct ph_retain_demand demand, struct ph_retain_situation situation) {
+static size_t base_of(struct ph_retain_demand demand, struct ph_retain_situation situation) {
     /* What the caches may hold beyond the live heap comes out of the base. */
     const size_t in_caches =
         ph_min(ph_excess(situation.cached_bytes, 2 * live_bytes(situation)), BASE_FOR_CACHES);
-    const size_t busy = PH_RETAIN_WHILE_BUSY - in_caches + situation.threads * FOR_EACH_THREAD;
+    const size_t most = PH_RETAIN_WHILE_BUSY - in_caches + situation.threads * FOR_EACH_THREAD;
     const size_t shrinkage = ph_excess(situation.fall, PH_MIB + situation.used_bytes / 2);
-    const size_t on_trust = ph_excess(busy, COST_OF_SHRINKING * shrinkage);
-    const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, busy));
-    const size_t base = ph_clamp(ph_max(on_trust, cycled), PH_RETAIN_BASE, busy);
-    /* Light work reuses one buffer again and again, so only a part of the reuse counts. */
-    return ph_min(base + live_bytes(situation) / 4,
-                  demand.growth + demand.swing + demand.reused / 4);
+    const size_t on_trust = ph_excess(most, COST_OF_SHRINKING * shrinkage);
+    const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, most));
+    return ph_clamp(ph_max(on_trust, cycled), PH_RETAIN_BASE, most);
 }
 
 /*
  * Churn leaves gaps between live blocks, and releasing those costs a system call and a fault for
  * every few pages. They may stay if the heap has shown that it fills them again.
  */
-static size_t for_churn(struct ph_retain_demand demand, struct ph_retain_situation situation) {
+static size_t for_gaps(struct ph_retain_demand demand, struct ph_retain_situation situation) {
     const size_t wanted = demand.turnover + GAPS_PER_REFAULT * demand.refaulted;
     return ph_min(ph_min(wanted, situation.idle_in_arenas), 4 * live_bytes(situation));
 }
@@ -102,16 +100,23 @@ static size_t for_churn(struct ph_retain_demand demand, struct ph_retain_situati
  * a cycling heap keeps more: by then its page faults have cost several times what keeping risks.
  * Fragmentation can make the memory that a swing needs larger than the swing.
  */
-static size_t lazy_part(struct ph_retain_demand demand, size_t used_bytes) {
+static size_t for_swings(struct ph_retain_demand demand, size_t used_bytes) {
     const size_t wanted = ph_min(demand.turnover, 2 * demand.swing);
     return demand.turnover >= SWINGS_TO_CYCLE * demand.swing ? wanted : ph_min(wanted, used_bytes);
 }
 
 struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
                                          struct ph_retain_situation situation) {
-    const size_t dirty =
-        PH_RETAIN_MINIMUM + for_activity(demand, situation) + for_churn(demand, situation);
-    const size_t total = ph_min(dirty + lazy_part(demand, situation.used_bytes),
-                                ph_retain_bound(situation.used_bytes, situation.bound));
-    return (struct ph_retain_budget){total, ph_min(dirty, total)};
+    /* Light work reuses one buffer again and again, so only a part of the reuse counts. */
+    const size_t activity = demand.growth + demand.swing + demand.reused / 4;
+    const size_t base = ph_min(base_of(demand, situation), activity);
+    const size_t share = ph_min(live_bytes(situation) / 4, activity - base);
+    const size_t gaps = for_gaps(demand, situation);
+    const size_t total =
+        PH_RETAIN_MINIMUM + base + share + gaps + for_swings(demand, situation.used_bytes);
+
+    /* Beyond the base, only the arenas' memory stays dirty, since only extents can be lazy. */
+    const size_t dirty = PH_RETAIN_MINIMUM + base + ph_min(share + gaps, situation.idle_in_arenas);
+    const size_t bound = ph_retain_bound(situation.used_bytes, situation.bound);
+    return (struct ph_retain_budget){ph_min(total, bound), ph_min(dirty, bound)};
 }

@@ -2,8 +2,9 @@
  * Sets the one BUDGET for free memory that the heap keeps resident for reuse.
  *
  * No thread runs while the program sleeps, so whatever is kept may be kept for good. The budget
- * therefore has two parts. DIRTY memory stays as it is, and is held to a few MiB and a share of the
- * used bytes. LAZY memory has been advised MADV_FREE, so the kernel takes it whenever it needs to.
+ * therefore has two parts. DIRTY memory stays as it is, and is held to a few MiB and the gaps
+ * between live blocks. LAZY memory has been advised MADV_FREE, so the kernel takes it whenever it
+ * needs to.
  *
  * The program earns both parts by its recent DEMAND, which decays with time. A single spike shows
  * no demand, so its memory goes back as it is freed.

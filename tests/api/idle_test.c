@@ -13,8 +13,10 @@
 
 enum { INTERVAL_MICROSECONDS = 10000, PATIENCE_SECONDS = 120 };
 
-/* Less than the least budget, so that nothing else returns it. */
+/* A heap that hardly shrinks retains this much, so nothing else returns it. */
 static void leave_memory_empty(void) {
+    static void *live;
+    live = live ? live : malloc(256 * MIB);
     static void *blocks[3000];
     free(memset(malloc(2 * MIB), 1, 2 * MIB));
     for (size_t index = 0; index < sizeof blocks / sizeof *blocks; index++)

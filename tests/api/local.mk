@@ -16,6 +16,12 @@ tests_api_idle_test_CFLAGS = $(subject_flags)
 tests_api_idle_test_LDFLAGS = -no-install
 tests_api_idle_test_LDADD = libphalloc.la -lcmocka -lpthread
 
+check_PROGRAMS += tests/api/retention_test
+TESTS += tests/api/retention_test
+tests_api_retention_test_CFLAGS = $(subject_flags)
+tests_api_retention_test_LDFLAGS = -no-install
+tests_api_retention_test_LDADD = libphalloc.la -lcmocka -lpthread
+
 check_PROGRAMS += tests/api/options_test
 TESTS += tests/api/options_test
 tests_api_options_test_CFLAGS = $(subject_flags)

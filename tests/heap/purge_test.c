@@ -15,7 +15,7 @@ ISOLATED_TEST(a_spike_goes_back_at_once_whatever_its_blocks) {
     const size_t sizes[] = {256, 5000, 100 * PH_KIB, 3 * PH_MIB, SPIKE};
     for (size_t index = 0; index < COUNT(sizes); index++) {
         spike(sizes[index]);
-        assert_in_range(heap_resident_bytes(), 0, 2 * PH_RETAIN_BASE);
+        assert_in_range(heap_resident_bytes(), 0, 4 * PH_RETAIN_BASE);
         kernel.now += 3600 * PH_SECOND;
     }
 }
@@ -85,7 +85,7 @@ ISOLATED_TEST(so_does_an_old_kernel_which_could_lose_a_direct_read_into_lazy_pag
 
 ISOLATED_TEST(a_very_large_block_is_not_kept_however_often_it_is_used) {
     cycle(PH_RETAIN_MAX_BLOCK);
-    assert_in_range(heap_resident_bytes(), 0, 2 * PH_RETAIN_BASE);
+    assert_in_range(heap_resident_bytes(), 0, 4 * PH_RETAIN_BASE);
 }
 
 static void require_return_within_10_seconds(size_t size, uint64_t period) {
@@ -125,17 +125,18 @@ ISOLATED_TEST(a_health_check_with_a_large_buffer_gives_it_back_too) {
     require_return_within_10_seconds(300 * PH_KIB, 100 * PH_MILLISECOND);
 }
 
-ISOLATED_TEST(memory_pressure_takes_away_the_dirty_share_of_a_large_heap) {
+ISOLATED_TEST(memory_pressure_takes_away_the_gaps_that_a_large_heap_keeps) {
     allocate(8 * SPIKE);
-    spike(PH_MIB);
+    thin_out(allocate_batch(PH_KIB, SPIKE), 64);
     assert_in_range(heap_resident_bytes(), SPIKE, 2 * SPIKE);
-    assert_int_equal(count_heap().lazy_bytes, 0);
 
     kernel.is_short_of_memory = true;
     *space->pressure.page = 0;
     kernel.now += PH_RETAIN_DECAY_STEP;
-    release(allocate(64));
-    assert_in_range(heap_resident_bytes(), 0, MIN_RETAINED);
+    ph_upkeep(space);
+    const size_t pinned = SPIKE / PH_SLICE_SIZE * (size_t)getpagesize();
+    assert_in_range(heap_resident_bytes(), 0, pinned + MIN_RETAINED);
+    assert_int_not_equal(count_heap().shortages, 0);
     check_heap();
 }
 

@@ -69,15 +69,15 @@ ISOLATED_TEST(only_scattered_writes_in_a_large_heap_release_a_block) {
 
 /* Returns how many of 80 blocks are read, if one in `period` is blank. */
 static int count_reads(struct ph_zero_habit *habit, int period) {
-    int reads = 0;
+    int count = 0;
     for (int block = 1; block <= 80; block++) {
         if (ph_zero_habit_skips_reading(habit))
             continue;
-        reads++;
+        count++;
         ph_zero_habit_note(habit, PH_MIB,
                            (struct ph_blank_pages){block % period ? 0 : PH_MIB, false});
     }
-    return reads;
+    return count;
 }
 
 ISOLATED_TEST(only_a_thread_that_fills_nearly_all_its_blocks_stops_reading_them) {

@@ -67,8 +67,10 @@ static void update_history(struct ph_space *space, uint64_t now) {
 /* Pressure changes nothing for a small heap, which is therefore spared the sensor's system calls.
  */
 static bool sense_pressure(struct ph_space *space, uint64_t now) {
-    if (ph_used_bytes(space) > PH_RETAIN_WHILE_BUSY && ph_pressure_was_felt(&space->pressure))
+    if (ph_used_bytes(space) > PH_RETAIN_WHILE_BUSY && ph_pressure_was_felt(&space->pressure)) {
+        space->shortages++;
         space->pressed_until = now + TIME_UNDER_PRESSURE;
+    }
     return now < space->pressed_until;
 }
 
@@ -186,7 +188,8 @@ static bool has_gone_over_budget(struct ph_space *space) {
         return is_over_budget(space, idle);
     if (idle <= ph_min(PH_RETAIN_MINIMUM, ph_options.retain))
         return false;
-    const size_t digest = (idle << 16) + ph_used_bytes(space) + ph_options.retain;
+    const size_t digest = (idle << 16) + ph_used_bytes(space) + ph_options.retain +
+                          atomic_load_explicit(&space->decayed_at, memory_order_relaxed);
     if (digest == digest_within_budget)
         return false;
     const bool is_over = is_over_budget(space, idle);

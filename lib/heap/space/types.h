@@ -229,7 +229,7 @@ struct ph_space {
     atomic_uint purge_is_requested; /* set without that lock, for its holder (purge.c) */
     struct ph_retain_history retained;
     struct ph_pressure_sensor pressure;
-    uint64_t pressed_until;
+    uint64_t shortages, pressed_until;
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
 
