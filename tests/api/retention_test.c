@@ -107,6 +107,7 @@ static int grow_to_the_limit(void) {
     if (!write_file(GROUP "/cgroup.procs", "0"))
         return 1;
     retain_a_swing();
+    usleep(200000); /* the heap looks for a shortage eight times a second */
     if (counter("system.shortages"))
         return 2;
     const size_t size = 72 * MIB;
@@ -114,7 +115,7 @@ static int grow_to_the_limit(void) {
     /* The kernel may take the page that phalloc watches last, but it takes that before files'. */
     const int file = open(getenv("TMPDIR"), O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR);
     static const char zeroes[MIB];
-    for (int written = 0; written < 128 && !counter("system.shortages"); written++)
+    for (int written = 0; written < 512 && !counter("system.shortages"); written++)
         if (write(file, zeroes, MIB) != MIB || fdatasync(file) != 0)
             return 3;
     return counter("system.shortages") ? 0 : 4;

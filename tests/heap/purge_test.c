@@ -128,6 +128,8 @@ ISOLATED_TEST(a_health_check_with_a_large_buffer_gives_it_back_too) {
 ISOLATED_TEST(memory_pressure_takes_away_the_gaps_that_a_large_heap_keeps) {
     allocate(8 * SPIKE);
     thin_out(allocate_batch(PH_KIB, SPIKE), 64);
+    kernel.now += PH_RETAIN_DECAY_STEP;
+    ph_upkeep(space);
     assert_in_range(heap_resident_bytes(), SPIKE, 2 * SPIKE);
 
     kernel.is_short_of_memory = true;

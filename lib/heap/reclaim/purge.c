@@ -41,6 +41,11 @@ static struct ph_retain_budget current_budget(const struct ph_space *space) {
     return budget;
 }
 
+static bool is_decay_due(const struct ph_space *space, uint64_t now) {
+    return now >=
+           atomic_load_explicit(&space->decayed_at, memory_order_relaxed) + PH_RETAIN_DECAY_STEP;
+}
+
 static void update_history(struct ph_space *space, uint64_t now) {
     struct ph_retain_history *history = &space->retained;
     /* A new history would take the time since the machine started for a silence. */
@@ -66,17 +71,19 @@ static void update_history(struct ph_space *space, uint64_t now) {
 
 /* Pressure changes nothing for a small heap, which is therefore spared the sensor's system calls.
  */
-static bool sense_pressure(struct ph_space *space, uint64_t now) {
+static void sense_pressure(struct ph_space *space, uint64_t now) {
     if (ph_used_bytes(space) > PH_RETAIN_WHILE_BUSY && ph_pressure_was_felt(&space->pressure)) {
         space->shortages++;
         space->pressed_until = now + TIME_UNDER_PRESSURE;
     }
-    return now < space->pressed_until;
+    atomic_store_explicit(&space->is_pressed, now < space->pressed_until, memory_order_relaxed);
 }
 
 struct ph_retain_budget ph_purge_update_budget(struct ph_space *space) {
     ph_assert_held(&space->purge_lock);
     const uint64_t now = ph_coarse_now();
+    if (is_decay_due(space, now))
+        sense_pressure(space, now);
     update_history(space, now);
     const struct ph_retain_history *history = &space->retained;
     atomic_store_explicit(&space->growth, history->demand.growth, memory_order_relaxed);
@@ -85,7 +92,6 @@ struct ph_retain_budget ph_purge_update_budget(struct ph_space *space) {
     atomic_store_explicit(&space->swing, history->demand.swing, memory_order_relaxed);
     atomic_store_explicit(&space->refaulted, history->demand.refaulted, memory_order_relaxed);
     atomic_store_explicit(&space->decayed_at, history->decayed_at, memory_order_relaxed);
-    atomic_store_explicit(&space->is_pressed, sense_pressure(space, now), memory_order_relaxed);
     return current_budget(space);
 }
 
@@ -168,11 +174,6 @@ static void purge(struct ph_space *space, struct ph_retain_budget budget) {
             return;
         what = SPARSE_SPANS;
     }
-}
-
-static bool is_decay_due(const struct ph_space *space, uint64_t now) {
-    return now >=
-           atomic_load_explicit(&space->decayed_at, memory_order_relaxed) + PH_RETAIN_DECAY_STEP;
 }
 
 static PH_NOINLINE bool is_over_budget(const struct ph_space *space, size_t idle) {
