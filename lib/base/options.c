@@ -68,7 +68,7 @@ static bool parse_interval(struct ph_text value, uint64_t *interval) {
     return true;
 }
 
-/* "on" waits as long as an unused budget for retained memory takes to halve. */
+/* "on" waits about as long as light work takes to give retained memory back. */
 static bool parse_idle_trim(struct ph_text value, struct ph_options *options) {
     if (!ph_text_is(value, ON))
         return parse_interval(value, &options->idle_trim);

@@ -61,6 +61,11 @@ static size_t live_bytes(struct ph_retain_situation situation) {
     return situation.is_pressed ? 0 : ph_excess(situation.used_bytes, maybe_free);
 }
 
+/* Returns a size of heap, less as far as it has fallen to a small part of its peak. */
+static size_t unless_collapsed(size_t bytes, struct ph_retain_situation situation) {
+    return ph_excess(bytes, ph_excess(situation.fall, situation.used_bytes) / 4);
+}
+
 size_t ph_retain_for_caches(struct ph_retain_situation situation, size_t heap_limit) {
     return ph_min(BASE_FOR_CACHES + live_bytes(situation) / 2, heap_limit / 32);
 }
@@ -100,9 +105,12 @@ static size_t for_gaps(struct ph_retain_demand demand, struct ph_retain_situatio
  * a cycling heap keeps more: by then its page faults have cost several times what keeping risks.
  * Fragmentation can make the memory that a swing needs larger than the swing.
  */
-static size_t for_swings(struct ph_retain_demand demand, size_t used_bytes) {
+static size_t for_swings(struct ph_retain_demand demand, struct ph_retain_situation situation) {
     const size_t wanted = ph_min(demand.turnover, 2 * demand.swing);
-    return demand.turnover >= SWINGS_TO_CYCLE * demand.swing ? wanted : ph_min(wanted, used_bytes);
+    const bool is_cycling = demand.turnover >= SWINGS_TO_CYCLE * demand.swing;
+    return is_cycling || situation.bound != PH_RETAIN_AUTOMATIC
+               ? wanted
+               : ph_min(wanted, unless_collapsed(situation.used_bytes, situation));
 }
 
 struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
@@ -110,13 +118,15 @@ struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
     /* Light work reuses one buffer again and again, so only a part of the reuse counts. */
     const size_t activity = demand.growth + demand.swing + demand.reused / 4;
     const size_t base = ph_min(base_of(demand, situation), activity);
-    const size_t share = ph_min(live_bytes(situation) / 4, activity - base);
+    const size_t share =
+        ph_min(unless_collapsed(live_bytes(situation), situation) / 4, activity - base);
     const size_t gaps = for_gaps(demand, situation);
-    const size_t total =
-        PH_RETAIN_MINIMUM + base + share + gaps + for_swings(demand, situation.used_bytes);
+    const size_t total = PH_RETAIN_MINIMUM + base + share + gaps + for_swings(demand, situation);
 
     /* Beyond the base, only the arenas' memory stays dirty, since only extents can be lazy. */
     const size_t dirty = PH_RETAIN_MINIMUM + base + ph_min(share + gaps, situation.idle_in_arenas);
     const size_t bound = ph_retain_bound(situation.used_bytes, situation.bound);
-    return (struct ph_retain_budget){ph_min(total, bound), ph_min(dirty, bound)};
+    const bool is_all_dirty = situation.bound != PH_RETAIN_AUTOMATIC && !situation.is_pressed;
+    return (struct ph_retain_budget){ph_min(total, bound),
+                                     ph_min(is_all_dirty ? total : dirty, bound)};
 }

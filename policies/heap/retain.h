@@ -8,6 +8,9 @@
  *
  * The program earns both parts by its recent DEMAND, which decays with time. A single spike shows
  * no demand, so its memory goes back as it is freed.
+ *
+ * A user who sets PHALLOC_RETAIN to a size has chosen to spend that much on speed. Any reuse then
+ * counts at once, and what it earns stays dirty.
  */
 #pragma once
 
@@ -80,6 +83,10 @@ struct ph_retain_budget {
     size_t total; /* lazy and dirty */
     size_t dirty;
 };
+
+static inline bool ph_retain_counts_run(size_t bytes, size_t bound) {
+    return bytes < PH_RETAIN_MAX_BLOCK || bound != PH_RETAIN_AUTOMATIC;
+}
 
 static inline size_t ph_retain_bound(size_t used_bytes, size_t bound) {
     return bound == PH_RETAIN_AUTOMATIC ? ph_max(PH_RETAIN_DEFAULT_BOUND, used_bytes / 8) : bound;

@@ -88,6 +88,14 @@ ISOLATED_TEST(a_very_large_block_is_not_kept_however_often_it_is_used) {
     assert_in_range(heap_resident_bytes(), 0, 4 * PH_RETAIN_BASE);
 }
 
+ISOLATED_TEST(with_a_size_to_retain_any_block_stays_from_its_second_use) {
+    ph_options.retain = 2 * SPIKE;
+    spike(SPIKE);
+    spike(SPIKE);
+    assert_in_range(heap_resident_bytes(), SPIKE - 4 * PH_MIB, 2 * SPIKE);
+    assert_int_equal(count_heap().lazy_bytes, 0);
+}
+
 static void require_return_within_10_seconds(size_t size, uint64_t period) {
     cycle(PH_MIB);
     release(allocate(size));

@@ -40,6 +40,11 @@ ISOLATED_TEST(a_single_spike_leaves_the_base) {
     assert_int_equal(budget_with(0).total, AFTER_A_SPIKE);
 }
 
+ISOLATED_TEST(so_do_a_few_spikes_above_a_much_smaller_heap) {
+    swing(SWING / 10, SWING, 2);
+    assert_in_range(budget_with(SWING / 10).total, 0, WHILE_BUSY);
+}
+
 ISOLATED_TEST(a_heap_near_its_peak_is_trusted_with_more) {
     swing(0, SWING, 1);
     assert_int_equal(budget_with(SWING).dirty, WHILE_BUSY);

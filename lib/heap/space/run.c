@@ -112,7 +112,7 @@ static void note_fresh(struct ph_space *space, ph_slice from, ph_slice to, bool 
 
 /* Takes free slices out of the extents from `extent` on, and finds the longest fresh range. */
 static struct ph_grant carve(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to) {
-    const bool shows_demand = ph_slice_bytes(to - from) < PH_RETAIN_MAX_BLOCK;
+    const bool shows_demand = ph_retain_counts_run(ph_slice_bytes(to - from), ph_options.retain);
     struct ph_grant grant = {.fresh_from = to, .fresh_to = to};
     for (ph_slice end; extent < to; extent = end) {
         end = ph_extent_end(space, extent);
