@@ -97,7 +97,7 @@ static size_t base_of(struct ph_retain_demand demand, struct ph_retain_situation
  */
 static size_t for_gaps(struct ph_retain_demand demand, struct ph_retain_situation situation) {
     const size_t wanted = demand.turnover + GAPS_PER_REFAULT * demand.refaulted;
-    return ph_min(ph_min(wanted, situation.idle_in_arenas), 4 * live_bytes(situation));
+    return ph_min(wanted, 4 * live_bytes(situation));
 }
 
 /*
@@ -120,11 +120,10 @@ struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
     const size_t base = ph_min(base_of(demand, situation), activity);
     const size_t share =
         ph_min(unless_collapsed(live_bytes(situation), situation) / 4, activity - base);
-    const size_t gaps = for_gaps(demand, situation);
-    const size_t total = PH_RETAIN_MINIMUM + base + share + gaps + for_swings(demand, situation);
-
     /* Beyond the base, only the arenas' memory stays dirty, since only extents can be lazy. */
-    const size_t dirty = PH_RETAIN_MINIMUM + base + ph_min(share + gaps, situation.idle_in_arenas);
+    const size_t in_arenas = ph_min(share + for_gaps(demand, situation), situation.idle_in_arenas);
+    const size_t dirty = PH_RETAIN_MINIMUM + base + in_arenas;
+    const size_t total = dirty + for_swings(demand, situation);
     const size_t bound = ph_retain_bound(situation.used_bytes, situation.bound);
     const bool is_all_dirty = situation.bound != PH_RETAIN_AUTOMATIC && !situation.is_pressed;
     return (struct ph_retain_budget){ph_min(total, bound),

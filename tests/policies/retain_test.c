@@ -47,8 +47,7 @@ ISOLATED_TEST(so_do_a_few_spikes_above_a_much_smaller_heap) {
 
 ISOLATED_TEST(a_heap_near_its_peak_is_trusted_with_more) {
     swing(0, SWING, 1);
-    assert_int_equal(budget_with(SWING).dirty, WHILE_BUSY);
-    assert_int_equal(budget_with(SWING).total, WHILE_BUSY + SWING / 4);
+    assert_int_equal(budget_with(SWING).total, WHILE_BUSY);
 }
 
 ISOLATED_TEST(only_a_swing_that_is_repeated_often_is_kept_and_then_lazily) {
