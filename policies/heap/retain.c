@@ -88,7 +88,9 @@ static size_t base_of(struct ph_retain_demand demand, struct ph_retain_situation
     const size_t shrinkage = ph_excess(situation.fall, PH_MIB + situation.used_bytes / 2);
     const size_t on_trust = ph_excess(most, COST_OF_SHRINKING * shrinkage);
     const size_t cycled = ph_excess(demand.reused, SWINGS_TO_CYCLE * ph_min(demand.swing, most));
-    return ph_clamp(ph_max(on_trust, cycled), PH_RETAIN_BASE, most);
+    /* With a few huge pages' worth, a large heap that is emptying releases those whole. */
+    const size_t least = ph_max(PH_RETAIN_BASE, live_bytes(situation) / 8);
+    return ph_clamp(ph_max(on_trust, cycled), least, most);
 }
 
 /*
