@@ -104,6 +104,12 @@ size_t ph_retain_for_allowances(struct ph_retain_situation situation, size_t hea
 struct ph_retain_budget ph_retain_budget(struct ph_retain_demand demand,
                                          struct ph_retain_situation situation);
 
+/* A purge goes a little below the budget, so that the next frees do not each cause another. */
+static inline struct ph_retain_budget ph_retain_goal(struct ph_retain_budget budget) {
+    const size_t margin = ph_min(budget.dirty / 2, 2 * PH_MIB);
+    return (struct ph_retain_budget){budget.total - margin, budget.dirty - margin};
+}
+
 /*
  * Returns the least budget for a collected heap that will grow by `headroom` before its next cycle.
  * That memory is sure to be needed, so the automatic bound does not apply.

@@ -38,6 +38,7 @@ static struct ph_retain_budget current_budget(const struct ph_space *space) {
     const size_t room = ph_excess(ph_options.limit, ph_slice_bytes(ph_load(&space->taken_slices)));
     if (room < budget.total)
         budget.total = ph_min(budget.total, room + situation.idle_in_arenas);
+    budget.dirty = ph_min(budget.dirty, budget.total);
     return budget;
 }
 
@@ -176,9 +177,12 @@ static void purge(struct ph_space *space, struct ph_retain_budget budget) {
     }
 }
 
-static PH_NOINLINE bool is_over_budget(const struct ph_space *space, size_t idle) {
-    const struct ph_retain_budget budget = current_budget(space);
+static bool exceeds(const struct ph_space *space, size_t idle, struct ph_retain_budget budget) {
     return idle > budget.total || idle > budget.dirty + ph_lazy_bytes(space);
+}
+
+static PH_NOINLINE bool is_over_budget(const struct ph_space *space, size_t idle) {
+    return exceeds(space, idle, current_budget(space));
 }
 
 /* The totals change in large steps, so most slow paths find them as the thread last saw them. */
@@ -217,7 +221,9 @@ void ph_purge_if_requested(struct ph_space *space) {
     while (take_request(space)) {
         if (is_decay_due(space, ph_coarse_now()))
             ph_arena_decay_allowances(space);
-        purge(space, ph_purge_update_budget(space));
+        const struct ph_retain_budget budget = ph_purge_update_budget(space);
+        if (exceeds(space, ph_idle_bytes(space), budget))
+            purge(space, ph_retain_goal(budget));
         ph_unlock(&space->purge_lock);
     }
 }
