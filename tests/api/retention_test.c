@@ -113,7 +113,9 @@ static int grow_to_the_limit(void) {
     const size_t size = 72 * MIB;
     memset(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, size);
     /* The kernel may take the page that phalloc watches last, but it takes that before files'. */
-    const int file = open(getenv("TMPDIR"), O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR);
+    const char *directory = getenv("TMPDIR");
+    const int file =
+        open(directory ? directory : "/tmp", O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR);
     static const char zeroes[MIB];
     for (int written = 0; written < 512 && !counter("system.shortages"); written++)
         if (write(file, zeroes, MIB) != MIB || fdatasync(file) != 0)
