@@ -67,6 +67,7 @@ core_sources += \
 	policies/heap/allowance.h \
 	policies/heap/borrowing.h \
 	policies/heap/cache_depth.h \
+	policies/heap/compaction.h \
 	policies/heap/density.c policies/heap/density.h \
 	policies/heap/padding.h \
 	policies/heap/page_cost.h \
@@ -84,6 +85,11 @@ library_sources += \
 	lib/base/path.c lib/base/path.h \
 	lib/base/report_sink.c lib/base/report_sink.h \
 	lib/base/table.c lib/base/table.h \
+	lib/compact/compact.c lib/compact/compact.h \
+	lib/compact/merge.c lib/compact/merge.h \
+	lib/compact/plan.c lib/compact/plan.h \
+	lib/compact/survey.c lib/compact/survey.h \
+	lib/compact/unit.c lib/compact/unit.h \
 	lib/heap/binding.c lib/heap/binding.h \
 	lib/heap/defragment.c lib/heap/defragment.h \
 	lib/heap/idle.c lib/heap/idle.h \
@@ -120,6 +126,7 @@ library_sources += \
 	lib/os/vm/page_reader.c lib/os/vm/page_reader.h \
 	lib/os/vm/pagemap.c lib/os/vm/pagemap.h \
 	lib/os/vm/pointer_filter.c lib/os/vm/pointer_filter.h \
+	lib/os/vm/shared_pages.c lib/os/vm/shared_pages.h \
 	lib/os/vm/write_tracker.c lib/os/vm/write_tracker.h \
 	policies/heap/defragment.h
 

@@ -73,6 +73,8 @@ const struct command run_command = {
              .variable = "PHALLOC_GC", .setting = "collect"},
             {"leaks", .meaning = "List unreachable blocks at exit", .variable = "PHALLOC_GC",
              .setting = "leaks"},
+            {"compact", .meaning = "Merge sparse pages, so that a heap shrinks after a spike",
+             .variable = "PHALLOC_COMPACT", .setting = "on"},
             {"profile", .argument = "FILE", .meaning = "Write a heap profile for pprof",
              .variable = "PHALLOC_PROFILE"},
             {"persist", .argument = "FILE", .meaning = "Keep the heap in a file",

@@ -1,7 +1,8 @@
-/* Defragmentation. */
+/* Defragmentation and compaction. */
 #include "lib/heap/defragment.h"
 
 #include "lib/api/phalloc.h"
+#include "lib/compact/compact.h"
 #include "lib/heap/heap.h"
 #include "lib/leaks/allocation_sites.h"
 
@@ -18,4 +19,8 @@ void *phalloc_defragment(void *block) {
     if (moved != block)
         ph_allocation_site_set(moved, site.stack, site.size, site.is_inherited);
     return moved;
+}
+
+size_t phalloc_compact(void) {
+    return ph_compact();
 }

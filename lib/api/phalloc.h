@@ -95,6 +95,13 @@ int phalloc_is_sparse(const void *block);
 __attribute__((warn_unused_result)) void *phalloc_defragment(void *block);
 
 /*
+ * Compaction, for any program: sparse pages of small blocks come to share physical memory, and no
+ * address or content changes. It needs no variable to be set. Returns about how many bytes it
+ * saved.
+ */
+size_t phalloc_compact(void);
+
+/*
  * The collector. These calls need no variable to be set. Blocks from malloc are then searched for
  * pointers but never reclaimed; PHALLOC_GC=collect makes them collectable too.
  *

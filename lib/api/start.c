@@ -7,6 +7,7 @@
  * is not set yet.
  */
 #include "lib/base/option_checks.h"
+#include "lib/compact/compact.h"
 #include "lib/gc/collector.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/idle.h"
@@ -72,6 +73,10 @@ static void start_with_features(void) {
     if (ph_options.persist.length) {
         ph_sandbox_init();
         ph_program_start();
+    }
+    if (ph_options.compact) {
+        ph_sandbox_init();
+        ph_compact_start();
     }
     start_collector();
     if (ph_background_start())

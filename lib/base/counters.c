@@ -10,3 +10,13 @@ void ph_count_persist(struct ph_counters *counters) {
     counters->written_bytes = ph_persist_totals.written_bytes;
     counters->checkpoints = ph_persist_totals.checkpoints;
 }
+
+struct ph_compact_totals ph_compact_totals;
+
+void ph_count_compact(struct ph_counters *counters) {
+    counters->file_bytes = ph_compact_totals.file_bytes;
+    counters->saved_bytes = ph_compact_totals.saved_bytes;
+    counters->passes = ph_compact_totals.passes;
+    counters->undone_bytes = ph_compact_totals.undone_bytes;
+    counters->step_nanoseconds = ph_compact_totals.longest_step;
+}

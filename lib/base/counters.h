@@ -32,6 +32,12 @@
     X(system, released_bytes, "returned to the system")                                      \
     X(system, shortages, "times the kernel was found to be short of memory")                 \
     X(system, huge_page_bytes, "asked for as huge pages")                                    \
+    X(compact, merged_bytes, "of spans that map shared pages")                               \
+    X(compact, file_bytes, "in the files that hold those pages")                             \
+    X(compact, saved_bytes, "less than those spans would take, as last reviewed")            \
+    X(compact, passes, "passes over the heap")                                               \
+    X(compact, undone_bytes, "of spans that were given pages of their own again")            \
+    X(compact, step_nanoseconds, "the longest step of that work")                            \
     X(gc, barrier, "that the last cycle used")                                               \
     X(gc, cycles, "collection cycles")                                                       \
     X(gc, minor_cycles, "of those, the ones that looked only at new blocks")                 \
@@ -80,6 +86,16 @@ struct ph_persist_totals {
 };
 
 extern PH_HIDDEN struct ph_persist_totals ph_persist_totals;
+
+/* Compaction's totals. Written under the collector's lock, and read without it. */
+struct ph_compact_totals {
+    _Atomic uint64_t file_bytes, saved_bytes, passes, undone_bytes, longest_step;
+};
+
+extern PH_HIDDEN struct ph_compact_totals ph_compact_totals;
+
+/* Fills in those of the group `compact`. */
+void ph_count_compact(struct ph_counters *counters);
 
 /* Fills in the group `persist`. */
 void ph_count_persist(struct ph_counters *counters);

@@ -147,6 +147,10 @@ static bool parse_switch(struct ph_text value, bool *is_on) {
     return ph_text_is(value, ON "|" OFF);
 }
 
+static bool parse_compact(struct ph_text value, struct ph_options *options) {
+    return parse_switch(value, &options->compact);
+}
+
 static bool parse_gc_verify(struct ph_text value, struct ph_options *options) {
     return parse_switch(value, &options->gc_verify);
 }

@@ -33,6 +33,7 @@
       "The most empty memory to keep for reuse")                                                   \
     X(PHALLOC_IDLE_TRIM, idle_trim, fixed, "off, on or a time from 10ms, such as 30s", "off",      \
       "How long to be idle before returning all empty memory")                                     \
+    X(PHALLOC_COMPACT, compact, fixed, "off or on", "off", "Merges sparse pages of small blocks")  \
     X(PHALLOC_LIMIT, limit, live, "off, a size such as 1.5GiB, or 1% to 100%", "off",              \
       "The heap size past which allocation fails")                                                 \
     X(PHALLOC_CHECKS, checks, fixed, "basic or strict", "basic",                                   \
@@ -111,6 +112,7 @@ struct ph_options {
     uint64_t stats_interval; /* in nanoseconds; 0: none */
     struct ph_destination profile;
     bool profile_peaks;
+    bool compact;
     int profile_signal; /* 0: none */
     size_t sample;      /* 0: no sampling */
     bool sample_is_chosen;

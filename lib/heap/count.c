@@ -79,6 +79,8 @@ void ph_heap_count(struct ph_counters *counters, struct ph_class_count *classes)
     if (ph_hooks.count)
         ph_hooks.count(counters);
     ph_count_persist(counters);
+    ph_count_compact(counters);
+    counters->merged_bytes = ph_load(&space->merged_bytes);
 
     ph_lock_allocator();
     counters->cushion_bytes = ph_purge_update_budget(space).total;

@@ -96,8 +96,14 @@ bool ph_heap_restore(struct ph_space *space, const void *block);
 /* Returns the block that contains any address, with its size and kind; NULL if that is free. */
 void *ph_heap_find(const void *address, size_t *usable, enum ph_kind *kind);
 
-/* Releases empty pages, except about `keep` bytes of free extents. True if it released any. */
+/*
+ * Releases empty pages, except about `keep` bytes of free extents, and compacts if that is on. True
+ * if it gave any memory back.
+ */
 bool ph_heap_trim(size_t keep);
+
+/* The same without compaction. */
+bool ph_heap_release_all(size_t keep);
 
 /* As ph_heap_trim, but a program that trims all the time may keep a little (policies/heap/trim.h).
  */

@@ -2,6 +2,7 @@
 
 #include "lib/heap/heap.h"
 #include "lib/heap/reclaim/purge.h"
+#include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/drain.h"
 #include "lib/os/process/coarse_clock.h"
 #include "policies/heap/trim.h"
@@ -12,6 +13,9 @@ void ph_upkeep(struct ph_space *space) {
     /* The frees that made a purge due may have ended a job, and only light work may follow. */
     if (PH_UNLIKELY(ph_purge_if_due(space, now)) && ph_is_attached())
         ph_cache_tick_soon(ph_thread_cache);
+    void (*const hook)(uint64_t) = atomic_load_explicit(&ph_hooks.upkeep, memory_order_relaxed);
+    if (PH_UNLIKELY(hook))
+        hook(now);
 }
 
 static bool is_trim_complete(void) {
@@ -23,7 +27,7 @@ static bool is_trim_complete(void) {
     return true;
 }
 
-bool ph_heap_trim(size_t keep) {
+bool ph_heap_release_all(size_t keep) {
     struct ph_space *space = &ph_primary_space;
     ph_thread_close_caches();
     ph_drain_all(space);
@@ -31,6 +35,11 @@ bool ph_heap_trim(size_t keep) {
     const size_t released = ph_purge_all(space, keep);
     ph_unlock_allocator();
     return released;
+}
+
+bool ph_heap_trim(size_t keep) {
+    const bool released = ph_heap_release_all(keep);
+    return (ph_hooks.trimmed && ph_hooks.trimmed()) || released;
 }
 
 bool ph_heap_trim_at_pace(size_t keep) {

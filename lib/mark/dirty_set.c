@@ -105,7 +105,13 @@ static bool is_in_sparse_chunk(const struct ph_mark_table *table, size_t slice) 
     unsigned count = 0;
     for (size_t index = 0; index < PH_CHUNK_SLICES; index++)
         count += modes[first + index] == PH_TRACK_SPARSE;
-    return count > PH_CHUNK_SLICES / 4;
+    if (count <= PH_CHUNK_SLICES / 4)
+        return false;
+    /* A dirty page that has since been merged is no copy, so the query for copies would miss it. */
+    for (size_t index = first; index < first + PH_CHUNK_SLICES; index++)
+        if (ph_merged_quarters(table->space, index))
+            return false;
+    return true;
 }
 
 /* Advances to the next tracked slices. It bridges gaps only in spans, which are mostly resident. */

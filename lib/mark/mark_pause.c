@@ -36,7 +36,8 @@ void ph_remove_user_roots(struct ph_range within) {
 
 /* Turns the blocks that the program has protected into roots: they cannot be loaded or reused. */
 static bool pin_altered_blocks(struct ph_mark_table *table) {
-    const enum ph_access access = space->maps_file ? PH_ACCESS_EVERY_PAGE : PH_ACCESS_GUARDED;
+    const bool has_files = space->maps_file || ph_load(&space->merged_bytes);
+    const enum ph_access access = has_files ? PH_ACCESS_EVERY_PAGE : PH_ACCESS_GUARDED;
     struct ph_range pinned = {0};
     PH_FOR_EACH_ITEM (range, &roots->altered) {
         if (range->to <= pinned.to)

@@ -45,6 +45,8 @@ static void end_in_seconds(struct page page, uint64_t time) {
 static bool is_gauge(const char *counter) {
     return strncmp(counter, "heap.", strlen("heap.")) == 0 ||
            ph_text_is((struct ph_text){counter, strlen(counter)},
+                      "compact.merged_bytes|compact.file_bytes|compact.saved_bytes|"
+                      "compact.step_nanoseconds|"
                       "gc.live_bytes|gc.allocation_rate|gc.collection_rate|gc.needed_bytes|"
                       "gc.longest_nanoseconds|gc.least_utilization_percent");
 }

@@ -4,6 +4,12 @@ tests_api_api_test_CFLAGS = -fno-builtin
 tests_api_api_test_LDFLAGS = -no-install
 tests_api_api_test_LDADD = libphalloc.la -lcmocka
 
+check_PROGRAMS += tests/api/compact_test
+TESTS += tests/api/compact_test
+tests_api_compact_test_CFLAGS = $(subject_flags)
+tests_api_compact_test_LDFLAGS = -no-install
+tests_api_compact_test_LDADD = libphalloc.la -lcmocka -lpthread
+
 check_PROGRAMS += tests/api/defragment_test
 TESTS += tests/api/defragment_test
 tests_api_defragment_test_CFLAGS = $(subject_flags)

@@ -46,8 +46,8 @@ static bool are_equal(const struct ph_options *a, const struct ph_options *b) {
            a->gc_pause == b->gc_pause && a->gc_utilization == b->gc_utilization &&
            a->gc_log.kind == b->gc_log.kind && a->gc_verify == b->gc_verify &&
            a->stats_interval == b->stats_interval && a->profile.kind == b->profile.kind &&
-           a->sample == b->sample && a->profile_peaks == b->profile_peaks &&
-           a->profile_signal == b->profile_signal;
+           a->compact == b->compact && a->sample == b->sample &&
+           a->profile_peaks == b->profile_peaks && a->profile_signal == b->profile_signal;
 }
 
 static void check_variable(char *variable) {

@@ -1,6 +1,7 @@
 /*
- * The heap's calls to the layers above it: the collector, the leak report, the heap profile and
- * persistent heaps. The only others are the operations of a space's backing (backing.h).
+ * The heap's calls to the layers above it: the collector, the leak report, the heap profile,
+ * compaction and persistent heaps. The only others are the operations of a space's backing
+ * (backing.h).
  *
  * A hook is NULL until its layer sets it. Only the heap reads hooks, and only to call them. Unless
  * noted, the calling thread holds no lock of the heap's, or else holds every allocator lock.
@@ -40,6 +41,10 @@ struct ph_hooks {
 
     /* Runs after any slow path that may have left memory idle. Set and cleared at any time. */
     void (*_Atomic after_slow_path)(void);
+
+    /* Compaction's share of upkeep (lib/heap/upkeep.h), and of a trim. True if it saved memory. */
+    void (*_Atomic upkeep)(uint64_t now);
+    bool (*_Atomic trimmed)(void);
 
     /* Runs in a forked child, before anything else. */
     void (*_Atomic forked)(void);

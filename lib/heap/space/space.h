@@ -136,6 +136,13 @@ static inline bool ph_holds_large_block(const struct ph_space *space, ph_slice f
            ph_run_info(space, first)->state == PH_RUN_UNAVAILABLE;
 }
 
+/* Safe on any slice number, with no lock. */
+static inline uint8_t ph_merged_quarters(const struct ph_space *space, size_t slice) {
+    return ph_is_span(ph_tag(space, slice))
+               ? __atomic_load_n(&ph_run_info(space, slice)->merged_quarters, __ATOMIC_RELAXED)
+               : 0;
+}
+
 static inline uint64_t *ph_used_word(const struct ph_space *space, size_t first, size_t word) {
     return &ph_metadata_block(space, first)
                 ->used[word / PH_LINE_WORDS][first % PH_METADATA_SLICES][word % PH_LINE_WORDS];

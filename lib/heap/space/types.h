@@ -73,6 +73,8 @@ enum ph_span_state {
     PH_SPAN_EMPTY,      /* on its class's empty list and the arena's */
 };
 
+enum { PH_QUARTERS = 4, PH_QUARTER_SIZE = PH_SLICE_SIZE / PH_QUARTERS };
+
 /* Every slice has one of these. A run uses that of its first slice. */
 struct ph_run_info {
     /* Written under the locks of the old and the new owner; sequentially consistent. */
@@ -100,6 +102,7 @@ struct ph_run_info {
     /* Pages that a block was copied from, for a commit to verify. Sequentially consistent. */
     _Atomic uint16_t source_pages;
     atomic_bool any_has_sources;
+    uint8_t merged_quarters; /* of a span, that map a file of merged pages (lib/compact/) */
     union {
         uint64_t touched_pages; /* a span's; its other pages are not resident */
         /* A large block's, which belong to whoever holds the block. */
@@ -214,6 +217,7 @@ struct ph_space {
     _Atomic size_t shared_cache_bytes;            /* policies/heap/cache_depth.h */
     _Atomic size_t open_caches;               /* that have open bins, and have not been drained */
     _Atomic size_t allowances;                /* the sum of the arenas' */
+    _Atomic size_t merged_bytes;              /* exact */
     _Atomic(struct ph_arena *) arenas;        /* only ever added to (release) */
     _Atomic(struct ph_arena *) region_arenas; /* likewise; apart, since there can be many */
 

@@ -126,13 +126,29 @@ bool ph_span_is_used_within(const struct ph_space *space, const struct ph_run_in
     return *ph_used_word(space, span->first, high / PH_WORD_BITS) & mask & (2 * ph_bit(high) - 1);
 }
 
+static uint64_t merged_pages(const struct ph_run_info *span) {
+    uint64_t pages = 0;
+    PH_FOR_EACH_BIT (quarter, span->merged_quarters)
+        pages |= pages_of(span, quarter * PH_QUARTER_SIZE, (quarter + 1) * PH_QUARTER_SIZE);
+    return pages;
+}
+
+void ph_span_set_merged(struct ph_space *space, struct ph_run_info *span, uint8_t quarters,
+                        bool is_merged) {
+    PH_ASSERT((span->merged_quarters & quarters) == (is_merged ? 0 : quarters));
+    __atomic_store_n(&span->merged_quarters, span->merged_quarters ^ quarters, __ATOMIC_RELAXED);
+    span->touched_pages |= merged_pages(span);
+    const size_t bytes = ph_count_bits(quarters) * PH_QUARTER_SIZE;
+    ph_add(&space->merged_bytes, is_merged ? bytes : -bytes);
+}
+
 uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_run_info *span) {
     /* The usual case when a whole heap is trimmed. */
     if (ph_span_bytes(span) - (size_t)span->used * ph_span_class(span)->size <
         (size_t)1 << span->page_shift)
         return 0;
     uint64_t empty = 0;
-    PH_FOR_EACH_BIT (page, span->touched_pages) {
+    PH_FOR_EACH_BIT (page, span->touched_pages & ~merged_pages(span)) {
         const size_t from = page << span->page_shift;
         const size_t to = (page + 1) << span->page_shift;
         empty |= (uint64_t)!ph_span_is_used_within(space, span, from, to) << page;

@@ -76,6 +76,14 @@ void *ph_span_take_one(struct ph_space *space, struct ph_run_info *span,
 bool ph_span_is_used_within(const struct ph_space *space, const struct ph_run_info *span,
                             size_t from, size_t to);
 
+/*
+ * Records that quarters of a span map a file of merged pages, or no longer do. Releasing such a
+ * page would bring back the file's bytes and not zeroes, so all of them count as touched and none
+ * as empty.
+ */
+void ph_span_set_merged(struct ph_space *space, struct ph_run_info *span, uint8_t quarters,
+                        bool is_merged);
+
 /* Returns a bit for each touched page that holds no part of a used block. */
 uint64_t ph_span_empty_pages(const struct ph_space *space, const struct ph_run_info *span);
 

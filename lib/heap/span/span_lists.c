@@ -1,6 +1,7 @@
 #include "lib/heap/span/span_lists.h"
 
 #include "lib/base/options.h"
+#include "lib/heap/space/hooks.h"
 #include "lib/heap/space/list.h"
 #include "lib/heap/span/walk.h"
 #include "policies/heap/allowance.h"
@@ -107,6 +108,18 @@ PH_INLINE void set_cached(struct ph_arena *arena, ph_slice first, bool cached) {
     ph_arena_add_idle(arena, cached ? bytes : -bytes);
 }
 
+/* Gives an empty span that maps merged pages new ones. Returns the pool that it belongs in. */
+static PH_COLD size_t unmerge(struct ph_space *space, struct ph_run_info *span) {
+    char *const address = ph_slice_address(space, span->first);
+    ph_span_set_merged(space, span, span->merged_quarters, false);
+    if (!ph_map_over(address, ph_span_bytes(span))) {
+        ph_unmap(address, ph_span_bytes(span));
+        return PH_TAG_UNMAPPED;
+    }
+    ph_note_mapping(address, ph_span_bytes(span));
+    return PH_TAG_RELEASED;
+}
+
 static void free_empty_run(struct ph_arena *arena, ph_slice first) {
     struct ph_run_info *run = ph_run_info(arena->space, first);
     PH_ASSERT(run->state == PH_SPAN_EMPTY);
@@ -117,7 +130,8 @@ static void free_empty_run(struct ph_arena *arena, ph_slice first) {
         ph_span_disown(arena, run);
         atomic_store(&run->owner, NULL);
     }
-    ph_run_free(arena->space, first, tag, 0, PH_TAG_RESIDENT);
+    ph_run_free(arena->space, first, tag, 0,
+                run->merged_quarters ? unmerge(arena->space, run) : PH_TAG_RESIDENT);
 }
 
 void ph_arena_free_empty_runs(struct ph_arena *arena, size_t keep) {

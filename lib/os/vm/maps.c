@@ -2,6 +2,7 @@
 
 #include "lib/os/core/memory.h"
 #include "lib/os/core/syscall.h"
+#include "lib/os/vm/shared_pages.h"
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -39,6 +40,7 @@ static enum ph_mapping_kind kind_of(const struct file *file, bool shared) {
         {"anon_inode:[io_uring]", PH_MAPPING_RING},
         {"/[aio]", PH_MAPPING_RING},
         {"/secretmem (deleted)", PH_MAPPING_SECRET},
+        {"/memfd:" PH_PAGE_FILE_NAME, PH_MAPPING_MERGED_PAGES},
         {"/memfd:", PH_MAPPING_MEMORY},
         {"/SYSV", PH_MAPPING_MEMORY},
         {"/anon_hugepage", PH_MAPPING_MEMORY},

@@ -11,6 +11,7 @@
 enum ph_mapping_kind {
     PH_MAPPING_ANONYMOUS,
     PH_MAPPING_MAIN_STACK,
+    PH_MAPPING_MERGED_PAGES, /* the heap's own (shared_pages.h); an absent page is not zero */
     PH_MAPPING_REGULAR_FILE,
     PH_MAPPING_MEMORY,        /* memory that has a file name, perhaps of huge pages */
     PH_MAPPING_SPARSE_MEMORY, /* the same, but certainly of ordinary pages */

@@ -1,0 +1,61 @@
+/* When to merge pages (lib/compact/compact.h), in what units, and when to undo that. */
+#pragma once
+
+#include "policies/arithmetic.h"
+
+/* Larger blocks leave whole pages empty, which go back without merging. */
+enum { PH_MAX_MERGED_BLOCK = 1024 };
+
+/* Merging may take this share of the mappings that a process can have, less those that it has. */
+static inline size_t ph_compaction_room(size_t max_mappings, size_t mappings) {
+    return ph_excess(max_mappings / 4, mappings);
+}
+
+/*
+ * Returns into how many units to cut each of `spans`. Smaller units find more partners, and each
+ * takes a mapping.
+ */
+static inline size_t ph_compaction_units_per_span(size_t room, size_t spans, size_t most) {
+    size_t units = most;
+    while (units > 1 && units * spans > room)
+        units /= 2;
+    return units;
+}
+
+/* A span that is a third full will hardly find a partner, and is worth more as a place for blocks.
+ */
+static inline bool ph_compaction_wants_span(size_t block_size, size_t used, size_t blocks) {
+    return block_size <= PH_MAX_MERGED_BLOCK && used && 3 * used <= blocks;
+}
+
+/* Whether units that occupy `pages` in all are worth a union of `union_pages`, and their mappings.
+ */
+static inline bool ph_compaction_pays(size_t pages, size_t union_pages) {
+    return 3 * pages >= 4 * union_pages + 3;
+}
+
+/*
+ * Whether to make a file's units ordinary memory again. `shared_pages` are those that they still
+ * take from the file. Were those fewer than the file's own pages, merging would be costing memory.
+ */
+static inline bool ph_compaction_undoes(size_t shared_pages, size_t file_pages) {
+    return 8 * shared_pages < 9 * file_pages;
+}
+
+/*
+ * A pass starts by itself once the free bytes in spans have grown by this since the last pass, are
+ * most of the spans' bytes, and have stayed so for the delay.
+ */
+#define PH_COMPACTION_MIN_WASTE (16 * PH_MIB)
+#define PH_COMPACTION_DELAY (2 * PH_SECOND)
+
+static inline bool ph_compaction_is_worth_a_pass(size_t span_bytes, size_t used_bytes,
+                                                 size_t waste_after_last_pass) {
+    const size_t waste = ph_excess(span_bytes, used_bytes);
+    return waste >= waste_after_last_pass + PH_COMPACTION_MIN_WASTE && waste >= used_bytes;
+}
+
+/* Returns how long to merge nothing, after survivors have again turned out to be written. */
+static inline uint64_t ph_compaction_back_off(uint64_t last) {
+    return ph_clamp(2 * last, 10 * PH_SECOND, 3600 * PH_SECOND);
+}
