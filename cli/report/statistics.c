@@ -36,6 +36,9 @@ static void print_summary(const struct history *history, const json_t *latest) {
     print_figure("Allocated at the end", last->values[ALLOCATED]);
     print_figure("Returned to the system",
                  number_at(json_object_get(latest, "system"), "released_bytes"));
+    const double saved = number_at(json_object_get(latest, "compact"), "saved_bytes");
+    if (saved > 0)
+        print_figure("Saved by compaction", saved);
     print("</dl>\n");
 }
 

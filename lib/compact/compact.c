@@ -16,6 +16,9 @@ enum { MAX_STALE_SURVEYS = 16 };
 /* How often slow paths look at the fragmentation, and review what has been merged. */
 #define TIME_BETWEEN_REVIEWS PH_SECOND
 
+/* Steps follow each other more closely than the coarse clock can tell. */
+#define MAX_LAG_OF_COARSE_CLOCK (10 * PH_MILLISECOND)
+
 static struct ph_space *const space = &ph_primary_space;
 
 enum stage {
@@ -65,7 +68,9 @@ static void rest(void) {
     work.wants_pass = false;
     work.stale_surveys = 0;
     ph_plan_end(&work.plan);
-    ph_vector_free(&work.survey.mappings);
+    /* Undoing can use an old survey, and a new one is slow once there are many mappings. */
+    if (!ph_merged_file_count())
+        ph_vector_free(&work.survey.mappings);
 }
 
 static void survey_before(enum stage stage) {
@@ -180,8 +185,10 @@ static uint64_t step_and_unlock(void) {
     const char *reason = run_step(&signals);
     if (reason && reason != work.last_reported)
         ph_warn("the heap is not being compacted: %s", work.last_reported = reason);
-    if (reason)
+    if (reason) {
+        ph_vector_clear(&work.survey.mappings); /* it may be incomplete, or show a ring */
         rest();
+    }
     const uint64_t time = ph_now() - start, share = ph_options.gc_utilization;
     if (time > ph_compact_totals.longest_step)
         ph_compact_totals.longest_step = time;
@@ -250,7 +257,8 @@ static bool has_stayed_fragmented(uint64_t now) {
 }
 
 static void upkeep(uint64_t now) {
-    if (PH_LIKELY(now < atomic_load_explicit(&next_step_at, memory_order_relaxed)) ||
+    const uint64_t due = atomic_load_explicit(&next_step_at, memory_order_relaxed);
+    if (PH_LIKELY(now + MAX_LAG_OF_COARSE_CLOCK < due) || (now = ph_now()) < due ||
         ph_skips_locking || !ph_try_lock(&ph_collector_lock))
         return;
     if (work.stage == RESTING) {
