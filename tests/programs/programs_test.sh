@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Real programs must print under phalloc exactly what they print without it: with the collector off,
-# with frequent cycles that poison what they reclaim, and with free ignored as well.
+# with compaction all the time, with frequent cycles that poison what they reclaim, and with free ignored as well.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 # shellcheck source=tests/gc/modes.sh
@@ -28,10 +28,22 @@ match_collected() (
     was_reported "$3" "$2" || fail "$3 never had $2"
 )
 
+# match_compacted PROGRAM WORK...
+match_compacted() (
+    echo "with compaction all the time"
+    mkdir compacted
+    cd compacted
+    ln -s ../expected .
+    library+=" $build/tests/programs/.libs/compactor.so"
+    match_expected "${@:2}"
+    was_reported "$1" '.compact.passes > 0' || fail "$1 was never compacted"
+)
+
 # check PROGRAM WORK...
 check() {
     compare "$@"
     need_ptrace
+    match_compacted "$@"
     match_collected poison '.gc.cycles > 0' "$@"
     match_collected ignore-free "$marking and .gc.reclaimed_bytes > 0" "$@"
 }
