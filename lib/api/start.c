@@ -74,10 +74,8 @@ static void start_with_features(void) {
         ph_sandbox_init();
         ph_program_start();
     }
-    if (ph_options.compact) {
-        ph_sandbox_init();
+    if (ph_options.compact)
         ph_compact_start();
-    }
     start_collector();
     if (ph_background_start())
         pthread_atfork(NULL, NULL, restart_background);

@@ -6,6 +6,7 @@
 #include "lib/mark/pause.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/core/output.h"
+#include "lib/os/process/sandbox.h"
 #include "policies/heap/compaction.h"
 
 #include <sys/single_threaded.h>
@@ -158,13 +159,18 @@ static void step_in_pause(struct ph_world_pause *pause) {
 static const char *run_step(struct ph_blocked_signals *signals) {
     if (space->maps_file)
         return "the heap is in a file";
+    /* A program could then protect or advise a whole unit for the sake of one block. */
+    if (ph_page_size() >= PH_QUARTER_SIZE)
+        return "the system's pages are larger than 4 KiB";
     const char *reason = ph_pause_check_preconditions().reason;
     if (reason)
         return reason;
+    if (!ph_sandbox_allows(PH_FACILITY_PAGE_FILES))
+        return "a seccomp filter forbids files in memory";
     work.failure = NULL;
     if (work.stage == MERGING || work.stage == UNDOING) {
         struct ph_world_pause pause = {
-            .stop_method = __libc_single_threaded ? NULL : &ph_stop_by_ptrace,
+            .stop_method = &ph_stop_by_ptrace,
             .job = step_in_pause,
             .signals = signals,
         };
@@ -178,14 +184,23 @@ static const char *run_step(struct ph_blocked_signals *signals) {
     return reason ? reason : work.failure;
 }
 
+static void report_once(const char *reason) {
+    if (reason == work.last_reported)
+        return;
+    work.last_reported = reason;
+    struct ph_output line;
+    ph_warning_begin(&line, ph_stderr_find());
+    ph_print(&line, "the heap is not being compacted: %s", reason);
+    ph_warning_end(&line);
+}
+
 /* Takes one step and drops the collector's lock. Returns how long the program should run next. */
 static uint64_t step_and_unlock(void) {
     struct ph_blocked_signals signals = {0};
     const uint64_t start = ph_now();
     const char *reason = run_step(&signals);
-    if (reason && reason != work.last_reported)
-        ph_warn("the heap is not being compacted: %s", work.last_reported = reason);
     if (reason) {
+        report_once(reason);
         ph_vector_clear(&work.survey.mappings); /* it may be incomplete, or show a ring */
         rest();
     }
@@ -212,13 +227,22 @@ static void start_review(bool wants_pass) {
 
 static void upkeep(uint64_t now);
 
+/* Slow paths must review whatever is merged, even if the option is off. */
+static void prepare(void) {
+    if (ph_hooks.upkeep)
+        return;
+    ph_sandbox_init();
+    ph_stderr_keep();
+    if (!ph_hooks.forked)
+        ph_pause_start();
+    ph_hooks.upkeep = upkeep;
+}
+
 static size_t compact(bool heeds_back_off) {
     if (ph_skips_locking)
         return 0;
     ph_lock(&ph_collector_lock);
-    if (!ph_hooks.forked)
-        ph_pause_start();
-    ph_hooks.upkeep = upkeep; /* for the reviews */
+    prepare();
     /* A pass that another call has begun goes on, or calls in several threads might never end. */
     if (!work.wants_pass)
         start_review(!heeds_back_off || ph_now() >= work.merges_from);
@@ -275,7 +299,6 @@ static void upkeep(uint64_t now) {
 }
 
 void ph_compact_start(void) {
-    ph_pause_start();
+    prepare();
     ph_hooks.trimmed = after_trim;
-    ph_hooks.upkeep = upkeep;
 }

@@ -92,18 +92,6 @@ static void check_group(const struct ph_group *group, struct checked_group *chec
     }
 }
 
-/* Leaves holes for the pages that no member uses. */
-static bool write_union(int descriptor, size_t offset, const char *bytes, uint64_t pages) {
-    while (pages) {
-        const size_t from = ph_lowest_bit(pages), length = ph_lowest_bit(~(pages >> from));
-        if (!ph_page_file_write(descriptor, offset + from * ph_page_size(),
-                                bytes + from * ph_page_size(), length * ph_page_size()))
-            return false;
-        pages &= ~ph_bits_below(from + length);
-    }
-    return true;
-}
-
 static bool is_quarter_merged(size_t quarter) {
     return ph_merged_quarters(space, quarter / PH_QUARTERS) & ph_bit(quarter % PH_QUARTERS);
 }
@@ -120,8 +108,9 @@ static bool map_member(struct file *file, struct member member, int descriptor, 
     if (!ph_world_is_stopped(&ph_paused_world))
         return false;
     if (!ph_page_file_map(descriptor, offset, ph_unit_address(unit), ph_unit_size(unit))) {
-        if (!ph_is_page_mapped((uintptr_t)ph_unit_address(unit)))
-            restore(unit, group->bytes, group->mask);
+        uint64_t mask[PH_MAX_MASK_WORDS];
+        if (!ph_is_page_mapped((uintptr_t)ph_unit_address(unit)) && ph_unit_read_mask(unit, mask))
+            restore(unit, group->bytes, mask);
         return false;
     }
     ph_note_mapping(ph_unit_address(unit), ph_unit_size(unit));
@@ -138,18 +127,19 @@ static bool merge_group(struct file *file, int descriptor, size_t offset,
                         const struct ph_group *planned, size_t *room) {
     struct checked_group group = {.bytes = copy.items};
     check_group(planned, &group);
-    const uint64_t pages = ph_mask_pages(group.mask, group.words);
-    if (!ph_compaction_pays(group.pages, ph_count_bits(pages)))
+    /* Empty pages are written too: touching a hole would take memory, or fail for lack of it. */
+    const size_t size = ph_unit_size(planned->units[0]), pages = size / ph_page_size();
+    if (!ph_compaction_pays(group.pages, pages))
         return true;
-    if (!write_union(descriptor, offset, group.bytes, pages))
+    if (!ph_page_file_write(descriptor, offset, group.bytes, size))
         return false;
-    file->pages += ph_count_bits(pages);
+    file->pages += pages;
     for (size_t index = 0; index < group.count; index++) {
         *room -= mappings_added(group.members[index].unit);
         if (!map_member(file, group.members[index], descriptor, offset, &group))
             return false;
     }
-    set_saved_pages(file, file->saved_pages + group.pages - ph_count_bits(pages));
+    set_saved_pages(file, file->saved_pages + group.pages - pages);
     return true;
 }
 

@@ -21,9 +21,8 @@ bool ph_plan_start_pass(struct ph_plan *plan) {
 }
 
 bool ph_plan_start_batch(struct ph_plan *plan, const struct ph_survey *survey) {
-    const size_t most = ph_min(PH_QUARTERS, PH_SLICE_SIZE / ph_page_size());
-    plan->quarters =
-        (uint8_t)(PH_QUARTERS / ph_compaction_units_per_span(survey->room, plan->spans_left, most));
+    plan->quarters = (uint8_t)(PH_QUARTERS / ph_compaction_units_per_span(
+                                                 survey->room, plan->spans_left, PH_QUARTERS));
     plan->units = 0;
     ph_vector_clear(&plan->groups);
     ph_vector_clear(&plan->masks);

@@ -4,6 +4,7 @@
 #include "lib/heap/thread/thread.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/process/marker_process.h"
+#include "lib/os/vm/inherit.h"
 
 /* Enough for stacks and lists, and for the mark table of PH_RESERVED_GROWTH. */
 #define MIN_RESERVE (2 * PH_MIB)
@@ -34,16 +35,32 @@ void ph_remove_user_roots(struct ph_range within) {
     ph_vector_set_count(&user_roots, kept);
 }
 
+/*
+ * Merged pages hold blocks even where the process has never written them. Those that a snapshot
+ * lacks have been read before it was taken.
+ */
+static bool add_merged_parts(struct ph_range range) {
+    for (uintptr_t from = range.from, to; ph_load(&space->merged_bytes) && from < range.to;
+         from = to) {
+        to = ph_min(ph_round_down(from, ph_page_size()) + ph_page_size(), range.to);
+        if (ph_merged_quarters(space, ph_slice_of(space, (const void *)from)) &&
+            ph_is_page_mapped(ph_round_down(from, ph_page_size())) &&
+            !ph_vector_push(&roots->scan_ranges, {from, to, PH_ACCESS_MERGED}))
+            return false;
+    }
+    return true;
+}
+
 /* Turns the blocks that the program has protected into roots: they cannot be loaded or reused. */
 static bool pin_altered_blocks(struct ph_mark_table *table) {
-    const bool has_files = space->maps_file || ph_load(&space->merged_bytes);
-    const enum ph_access access = has_files ? PH_ACCESS_EVERY_PAGE : PH_ACCESS_GUARDED;
+    const enum ph_access access = space->maps_file ? PH_ACCESS_EVERY_PAGE : PH_ACCESS_GUARDED;
     struct ph_range pinned = {0};
     PH_FOR_EACH_ITEM (range, &roots->altered) {
         if (range->to <= pinned.to)
             continue;
         pinned = ph_mark_table_pin(table, *range);
-        if (!ph_vector_push(&roots->scan_ranges, {pinned.from, pinned.to, access}))
+        if (!ph_vector_push(&roots->scan_ranges, {pinned.from, pinned.to, access}) ||
+            !add_merged_parts(pinned))
             return false;
     }
     return true;

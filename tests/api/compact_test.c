@@ -152,7 +152,7 @@ static struct mappings read_mappings(void) {
 static void spike_and_compact(void) {
     spike();
     if (!phalloc_compact() && !count("compact.passes"))
-        exit(SKIP); /* as in gVisor, which has no pagemap */
+        exit(SKIP); /* without pagemap, or with larger pages */
     REQUIRE(read_mappings().merged > 100);
     check_all();
 }
@@ -190,7 +190,7 @@ static void a_trim_compacts_when_that_is_on(void) {
 }
 
 static void lasting_fragmentation_starts_a_pass(void) {
-    if (access("/proc/self/pagemap", R_OK) != 0)
+    if (access("/proc/self/pagemap", R_OK) != 0 || getpagesize() != 4096)
         exit(SKIP);
     spike();
     while (count("compact.saved_bytes") < 10 * MIB)
@@ -289,16 +289,18 @@ static void a_protected_page_keeps_its_protection(void) {
 }
 
 static void require_refusal(const char *reason) {
-    const int original = capture_stderr();
+    static off_t seen;
     const size_t saved = phalloc_compact() + phalloc_compact();
-    const char *message = capture_stderr_end(original);
-    if (strstr(message, "pagemap"))
+    char message[512] = "";
+    seen += pread(STDERR_FILENO, message, sizeof message - 1, seen);
+    if (!count("compact.passes"))
         exit(SKIP);
     REQUIRE(!saved && !read_mappings().merged && strstr(message, reason));
     REQUIRE(strchr(message, '\n') == strrchr(message, '\n'));
 }
 
 static void locked_pages_rings_and_a_file_limit_each_give_one_line(void) {
+    capture_stderr();
     spike();
     REQUIRE(mlock(survivors[0].block, 1) == 0);
     require_refusal("locked or pinned");
@@ -315,6 +317,7 @@ static void locked_pages_rings_and_a_file_limit_each_give_one_line(void) {
 static void any_system_call_may_fail(void) {
     const long numbers[] = {SYS_memfd_create, SYS_ftruncate, SYS_pwrite64,
                             SYS_mmap,         SYS_mremap,    SYS_munmap};
+    capture_stderr();
     spike_and_compact();
     spike();
     for (size_t index = 0; index < sizeof numbers / sizeof *numbers; index++) {
@@ -324,7 +327,6 @@ static void any_system_call_may_fail(void) {
                 await_child(child);
                 continue;
             }
-            capture_stderr();
             refusal.countdown = skipped + 1;
             refusal.unmaps = skipped % 2;
             refusal.number = numbers[index];
@@ -419,6 +421,27 @@ static void the_collector_follows_pointers_in_merged_pages(void) {
         exit(SKIP);
 }
 
+static void pointers_in_merged_pages_count_when_protected_or_not_inherited(void) {
+    spike();
+    for (size_t index = 0; index < SURVIVORS; index++)
+        *(char **)survivors[index].block = strdup("reachable");
+    if (!phalloc_compact())
+        exit(SKIP);
+    const size_t size = (size_t)getpagesize();
+    for (int protection = PROT_NONE; protection <= PROT_READ; protection++) {
+        for (size_t index = 0; index < 20; index++) {
+            void *page = (void *)((uintptr_t)survivors[index].block & -size);
+            REQUIRE(index % 2 ? mprotect(page, size, protection) == 0
+                              : madvise(page, size, MADV_DONTFORK) == 0);
+        }
+        const uint64_t cycles = count("gc.cycles");
+        for (int step = 0; !protection && count("gc.cycles") < cycles + 3; step++)
+            REQUIRE(step < 10000 && malloc(MIB));
+    }
+    for (size_t index = 0; index < SURVIVORS; index++)
+        REQUIRE(strcmp(*(char **)survivors[index].block, "reachable") == 0);
+}
+
 #define COLLECT(barrier)                                                    \
     "PHALLOC_GC=collect", "PHALLOC_GC_TEST=poison", "PHALLOC_GC_VERIFY=on", \
         "PHALLOC_GC_BARRIER=" barrier
@@ -451,6 +474,8 @@ static struct test_case {
     CASE(threads_write_while_pages_are_merged_and_undone, "_under_the_collector", COLLECT("auto")),
     CASE(the_collector_follows_pointers_in_merged_pages, "_dirty_pages", COLLECT("dirty-pages")),
     CASE(the_collector_follows_pointers_in_merged_pages, "_snapshot", COLLECT("snapshot")),
+    CASE(pointers_in_merged_pages_count_when_protected_or_not_inherited, "", "PHALLOC_GC=collect",
+         "PHALLOC_GC_TEST=poison", "PHALLOC_GC_BARRIER=snapshot"),
     CASE(the_collector_follows_pointers_in_merged_pages, "_no_barrier", COLLECT("none")),
 };
 enum { CASES = sizeof cases / sizeof *cases };

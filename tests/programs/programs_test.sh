@@ -30,6 +30,7 @@ match_collected() (
 
 # match_compacted PROGRAM WORK...
 match_compacted() (
+    (($(getconf PAGESIZE) == 4096)) || return 0
     echo "with compaction all the time"
     mkdir compacted
     cd compacted

@@ -112,6 +112,15 @@ static void choose_release(ph_slice *from, ph_slice *to, size_t bytes) {
     *to = (ph_slice)top;
 }
 
+bool ph_mapping_replace(void *address, size_t size) {
+    if (!ph_map_over(address, size)) {
+        ph_unmap(address, size);
+        return false;
+    }
+    ph_note_mapping(address, size);
+    return true;
+}
+
 /* Releases about `bytes` from a range in a resident extent. Drops the space's lock meanwhile. */
 static size_t release(struct ph_space *space, ph_slice extent, ph_slice from, ph_slice to,
                       size_t bytes, bool lazily) {
@@ -126,7 +135,10 @@ static size_t release(struct ph_space *space, ph_slice extent, ph_slice from, ph
     const struct ph_backing *backing = space->backing;
     const bool is_lazy =
         lazily && backing->release_lazily && backing->release_lazily(address, size);
-    const bool is_mapped = is_lazy || backing->release(address, size);
+    /* Mappings that were first written between merged pages never join up again, but new ones do.
+     */
+    const bool is_mapped = is_lazy || (space->has_merged ? ph_mapping_replace(address, size)
+                                                         : backing->release(address, size));
 
     ph_lock(&space->lock);
     if (is_lazy) {

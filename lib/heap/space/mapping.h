@@ -14,6 +14,9 @@ bool ph_mapping_grow_at(struct ph_space *space, ph_slice slice, ph_slice slices)
 /* Frees slices that are in no pool, and that the kernel has unmapped. */
 void ph_mapping_add_unmapped(struct ph_space *space, ph_slice from, ph_slice to);
 
+/* Gives free slices a new anonymous mapping. False means that they are now unmapped. No lock. */
+bool ph_mapping_replace(void *address, size_t size);
+
 /* Releases about `bytes` of the oldest resident extent, under the purge lock. Returns how much. */
 size_t ph_mapping_release_oldest(struct ph_space *space, size_t bytes);
 

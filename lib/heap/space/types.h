@@ -234,6 +234,7 @@ struct ph_space {
     struct ph_retain_history retained;
     struct ph_pressure_sensor pressure;
     uint64_t shortages, pressed_until;
+    bool has_merged; /* some span has mapped merged pages */
     struct ph_arena *next_to_purge;
     uint64_t releases, released_bytes;
 

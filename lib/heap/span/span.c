@@ -138,6 +138,8 @@ void ph_span_set_merged(struct ph_space *space, struct ph_run_info *span, uint8_
     PH_ASSERT((span->merged_quarters & quarters) == (is_merged ? 0 : quarters));
     __atomic_store_n(&span->merged_quarters, span->merged_quarters ^ quarters, __ATOMIC_RELAXED);
     span->touched_pages |= merged_pages(span);
+    if (is_merged)
+        space->has_merged = true;
     const size_t bytes = ph_count_bits(quarters) * PH_QUARTER_SIZE;
     ph_add(&space->merged_bytes, is_merged ? bytes : -bytes);
 }

@@ -1,8 +1,8 @@
 #include "lib/heap/span/span_lists.h"
 
 #include "lib/base/options.h"
-#include "lib/heap/space/hooks.h"
 #include "lib/heap/space/list.h"
+#include "lib/heap/space/mapping.h"
 #include "lib/heap/span/walk.h"
 #include "policies/heap/allowance.h"
 
@@ -110,14 +110,10 @@ PH_INLINE void set_cached(struct ph_arena *arena, ph_slice first, bool cached) {
 
 /* Gives an empty span that maps merged pages new ones. Returns the pool that it belongs in. */
 static PH_COLD size_t unmerge(struct ph_space *space, struct ph_run_info *span) {
-    char *const address = ph_slice_address(space, span->first);
     ph_span_set_merged(space, span, span->merged_quarters, false);
-    if (!ph_map_over(address, ph_span_bytes(span))) {
-        ph_unmap(address, ph_span_bytes(span));
-        return PH_TAG_UNMAPPED;
-    }
-    ph_note_mapping(address, ph_span_bytes(span));
-    return PH_TAG_RELEASED;
+    return ph_mapping_replace(ph_slice_address(space, span->first), ph_span_bytes(span))
+               ? PH_TAG_RELEASED
+               : PH_TAG_UNMAPPED;
 }
 
 static void free_empty_run(struct ph_arena *arena, ph_slice first) {

@@ -22,7 +22,7 @@ bool ph_sandbox_has_filter(void) {
 }
 
 void ph_sandbox_init(void) {
-    started_unfiltered = !ph_sandbox_has_filter();
+    started_unfiltered |= !ph_sandbox_has_filter();
 }
 
 bool ph_sandbox_is_self_imposed(void) {
@@ -49,6 +49,12 @@ static void try_calls(enum ph_facility facility) {
         PH_RAW_SYSCALL(SYS_sched_yield, 0);
         PH_RAW_SYSCALL(SYS_msync, 0);
         try_dropping_descriptors();
+    } else if (facility == PH_FACILITY_PAGE_FILES) {
+        PH_RAW_SYSCALL(SYS_memfd_create, 0);
+        PH_RAW_SYSCALL(SYS_ftruncate, -1);
+        PH_RAW_SYSCALL(SYS_pwrite64, -1);
+        PH_RAW_SYSCALL(SYS_prlimit64, 0, -1);
+        PH_RAW_SYSCALL(SYS_msync, 0);
     } else {
         PH_RAW_SYSCALL(SYS_ptrace, PTRACE_SEIZE, 0);
         PH_RAW_SYSCALL(SYS_waitid, P_PID, 0);

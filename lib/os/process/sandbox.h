@@ -13,7 +13,7 @@
 
 bool ph_sandbox_has_filter(void);
 
-/* Call before the program's own code runs. Without this call, any filter counts as inherited. */
+/* A filter that is in force at the first call, or without any call, counts as inherited. */
 void ph_sandbox_init(void);
 
 /* Whether this thread has a filter although the process started without one. */
@@ -25,6 +25,7 @@ enum ph_facility {
     PH_FACILITY_WRITE_TRACKER,
     PH_FACILITY_AFFINITY,
     PH_FACILITY_MARKER_PROCESS,
+    PH_FACILITY_PAGE_FILES,
     PH_FACILITY_COUNT
 };
 

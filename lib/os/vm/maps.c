@@ -244,6 +244,10 @@ const char *ph_mapping_scan_range(const struct ph_mapping *mapping,
         return "memory under userfaultfd cannot be read";
     if (mapping->shared)
         return shared_scan_range(mapping, pages, range);
+    if (mapping->kind == PH_MAPPING_MERGED_PAGES) {
+        *range = (struct ph_scan_range){mapping->range.from, mapping->range.to, PH_ACCESS_MERGED};
+        return NULL;
+    }
     if (mapping->written)
         range->to = mapping->range.to;
     if (mapping->readable)

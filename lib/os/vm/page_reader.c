@@ -118,6 +118,10 @@ bool ph_can_read_protected(const struct ph_page_reader *pages) {
     return is_read;
 }
 
+static bool may_be_protected(enum ph_access access) {
+    return access == PH_ACCESS_GUARDED || access == PH_ACCESS_MERGED;
+}
+
 struct scan {
     const struct ph_page_reader *pages;
     struct ph_scan_range wanted;
@@ -158,7 +162,7 @@ static void visit_bytes(struct scan *scan, const char *bytes, struct ph_range ra
 static bool fault_means_empty(const struct scan *scan) {
     const struct ph_pagemap *pagemap = &scan->pages->pagemap;
     return (pagemap->descriptor < 0 || (!pagemap->reports_guards && ph_kernel_has_guards())) &&
-           (scan->wanted.access != PH_ACCESS_GUARDED || ph_can_read_protected(scan->pages));
+           (!may_be_protected(scan->wanted.access) || ph_can_read_protected(scan->pages));
 }
 
 static PH_NOINLINE bool visit_copied(struct scan *scan, struct ph_range range) {
@@ -236,13 +240,13 @@ bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_ran
     if (wanted.access == PH_ACCESS_PLAIN)
         return visit_in_place(&scan,
                               (struct ph_range){ph_round_down(wanted.from, WORD), wanted.to});
-    if (wanted.access < PH_ACCESS_SHARED_MEMORY && pages->pagemap.descriptor >= 0) {
+    if (wanted.access <= PH_ACCESS_GUARDED && pages->pagemap.descriptor >= 0) {
         const bool is_anonymous = wanted.access == PH_ACCESS_PRIVATE;
         return ph_pagemap_find(&pages->pagemap, range,
                                is_anonymous ? PH_PAGES_MAYBE_NONZERO : PH_PAGES_COPIED, visit_pages,
                                &scan);
     }
-    scan.skips_faults |= wanted.access != PH_ACCESS_GUARDED;
+    scan.skips_faults |= !may_be_protected(wanted.access);
     if (wanted.access == PH_ACCESS_SHARED_MEMORY)
         return ph_shared_pages_find(range, visit_pages, &scan);
     return visit_copied(&scan, range);

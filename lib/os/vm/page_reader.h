@@ -18,6 +18,7 @@ enum ph_access {
     PH_ACCESS_PRIVATE,       /* readable and anonymous; unwritten pages are skipped */
     PH_ACCESS_FILE,          /* the same, but of a file that may be truncated at any time */
     PH_ACCESS_GUARDED,       /* private or file memory that may be protected */
+    PH_ACCESS_MERGED,        /* like GUARDED, but pages that were never written count too */
     PH_ACCESS_SHARED_MEMORY, /* pages that any process has written count, and a load may fault */
     PH_ACCESS_EVERY_PAGE,    /* every page counts, resident or not, and a load may fault */
 };

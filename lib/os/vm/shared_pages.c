@@ -21,8 +21,14 @@ bool ph_page_file_write(int file, size_t offset, const void *bytes, size_t size)
 }
 
 bool ph_page_file_map(int file, size_t offset, void *address, size_t size) {
-    return PH_SYSCALL(SYS_mmap, address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
-                      file, offset) == (long)address;
+    if (PH_SYSCALL(SYS_mmap, address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file,
+                   offset) != (long)address)
+        return false;
+    /* A core dump leaves out a private mapping of a file unless it has once been written. */
+    volatile char *first = address;
+    *first = *first;
+    ph_release_pages(address, ph_page_size());
+    return true;
 }
 
 /* mremap refuses a range in several mappings with EFAULT, and one that has no room with ENOMEM. */

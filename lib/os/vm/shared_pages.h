@@ -15,8 +15,12 @@ int ph_page_file_create(size_t size);
 
 bool ph_page_file_write(int file, size_t offset, const void *bytes, size_t size);
 
-/* Replaces a range with a private mapping of the file. After a failure it may be unmapped. */
+/*
+ * Replaces a range, to which no thread may be writing, with a private mapping of the file. After a
+ * failure the range may be unmapped.
+ */
 bool ph_page_file_map(int file, size_t offset, void *address, size_t size);
 
-/* Whether the range lies within one mapping: nobody has protected, locked or advised a part. */
+/* Whether the range lies within one mapping. Protecting, locking or advising a part would end that.
+ */
 bool ph_is_one_mapping(void *address, size_t size);
