@@ -295,7 +295,9 @@ static void upkeep(uint64_t now) {
         }
         start_review(wants_pass);
     }
-    step_and_unlock();
+    /* Light work would otherwise come to a slow path only a few times a second. */
+    if (step_and_unlock() < TIME_BETWEEN_REVIEWS && ph_is_attached())
+        ph_cache_tick_soon(ph_thread_cache);
 }
 
 void ph_compact_start(void) {
