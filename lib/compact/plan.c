@@ -57,8 +57,8 @@ bool ph_plan_extend(struct ph_plan *plan, const struct ph_survey *survey, uint64
         if (plan->units >= ph_min(MAX_UNITS, survey->room) ||
             ph_vector_count(&plan->groups) >= MAX_GROUPS)
             return true;
-        for (uint8_t quarter = 0; quarter < PH_QUARTERS; quarter += plan->quarters) {
-            const struct ph_unit unit = {plan->next_slice, quarter, plan->quarters};
+        for (size_t quarter = 0; quarter < PH_QUARTERS; quarter += plan->quarters) {
+            const struct ph_unit unit = {plan->next_slice, (uint8_t)quarter, plan->quarters};
             const struct ph_mapping *mapping = ph_survey_find_writable(survey, ph_unit_range(unit));
             if (mapping && mapping->kind == PH_MAPPING_ANONYMOUS)
                 add_unit(plan, unit);
