@@ -136,6 +136,30 @@ struct scan {
     struct ph_range deferred; /* see visit_pages */
 };
 
+/* Visits the end of the last piece together with the `size` bytes that follow it. */
+static void visit_seam(struct scan *scan, const char *bytes, size_t size) {
+    if (!scan->seam_tail)
+        return;
+    memcpy(scan->seam + WORD, bytes, size);
+    scan->visit(scan->context, scan->seam + WORD - scan->seam_tail, scan->seam_tail + size);
+}
+
+/*
+ * Treats the pages that were skipped before `to` as zeroes. An unaligned pointer may have only zero
+ * bytes in one of its two pages, and the kernel may replace that page by the shared zero page, as
+ * it does when it splits a huge page.
+ */
+static void skip_to(struct scan *scan, uintptr_t to) {
+    static const char zeroes[WORD - 1];
+    const size_t edge = ph_min(ph_excess(to, scan->seam_at), sizeof zeroes);
+    if (!edge)
+        return;
+    visit_seam(scan, zeroes, edge);
+    memset(scan->seam, 0, WORD);
+    scan->seam_tail = edge;
+    scan->seam_at = to;
+}
+
 /* Visits the wanted part of `range`, whose contents are at `bytes`. */
 static void visit_bytes(struct scan *scan, const char *bytes, struct ph_range range) {
     const uintptr_t from = ph_max(range.from, scan->wanted.from);
@@ -144,10 +168,9 @@ static void visit_bytes(struct scan *scan, const char *bytes, struct ph_range ra
         return;
     const size_t edge = ph_min(size, WORD - 1);
     bytes += from - range.from;
-    if (from == scan->seam_at) {
-        memcpy(scan->seam + WORD, bytes, edge);
-        scan->visit(scan->context, scan->seam + WORD - scan->seam_tail, scan->seam_tail + edge);
-    }
+    skip_to(scan, from);
+    if (from == scan->seam_at)
+        visit_seam(scan, bytes, edge);
     scan->visit(scan->context, bytes, size);
     memcpy(scan->seam + WORD - edge, bytes + size - edge, edge);
     scan->seam_tail = edge;
@@ -205,19 +228,40 @@ static bool visit_in_place(struct scan *scan, struct ph_range range) {
 
 /*
  * A scan range may overlap a few bytes of its neighbour, as each stack's guard does. Copying those
- * is deferred, and done only if the adjacent pages have contents too.
+ * is deferred, and done only if the adjacent page is reported too. That needs a query that reports
+ * the shared zero page, which the one for private memory does not.
  */
 static bool visit_pages(void *context, struct ph_range range, bool resident) {
     struct scan *scan = context;
     if (scan->deferred.to == range.from && !visit_copied(scan, scan->deferred))
         return false;
     const uintptr_t from = ph_max(range.from, scan->wanted.from);
-    if (ph_min(range.to, scan->wanted.to) - from < WORD && from != scan->seam_at) {
+    const bool follows_a_piece = scan->seam_tail && from == scan->seam_at;
+    if (ph_min(range.to, scan->wanted.to) - from < WORD && !follows_a_piece &&
+        scan->wanted.access != PH_ACCESS_PRIVATE) {
         scan->deferred = range;
         return true;
     }
     return resident && scan->wanted.access == PH_ACCESS_PRIVATE ? visit_in_place(scan, range)
                                                                 : visit_copied(scan, range);
+}
+
+static bool visit_wanted(struct scan *scan) {
+    const struct ph_scan_range wanted = scan->wanted;
+    if (wanted.access == PH_ACCESS_PLAIN)
+        return visit_in_place(scan, (struct ph_range){ph_round_down(wanted.from, WORD), wanted.to});
+
+    const size_t page = ph_page_size();
+    const struct ph_range range = {ph_round_down(wanted.from, page), ph_round_up(wanted.to, page)};
+    if (wanted.access <= PH_ACCESS_GUARDED && scan->pages->pagemap.descriptor >= 0) {
+        const enum ph_page_query query =
+            wanted.access == PH_ACCESS_PRIVATE ? PH_PAGES_MAYBE_NONZERO : PH_PAGES_COPIED_OR_ZERO;
+        return ph_pagemap_find(&scan->pages->pagemap, range, query, visit_pages, scan);
+    }
+    scan->skips_faults |= !may_be_protected(wanted.access);
+    if (wanted.access == PH_ACCESS_SHARED_MEMORY)
+        return ph_shared_pages_find(range, visit_pages, scan);
+    return visit_copied(scan, range);
 }
 
 bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_range wanted,
@@ -228,26 +272,14 @@ bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_ran
         visit(context, (const char *)wanted.from, wanted.to - wanted.from);
         return true;
     }
-    const size_t page = ph_page_size();
-    const struct ph_range range = {ph_round_down(wanted.from, page), ph_round_up(wanted.to, page)};
     struct scan scan = {.pages = pages,
                         .wanted = wanted,
                         .visit = visit,
                         .context = context,
                         .skips_faults = pages->program_is_running,
-                        .seam_at = UINTPTR_MAX};
-
-    if (wanted.access == PH_ACCESS_PLAIN)
-        return visit_in_place(&scan,
-                              (struct ph_range){ph_round_down(wanted.from, WORD), wanted.to});
-    if (wanted.access <= PH_ACCESS_GUARDED && pages->pagemap.descriptor >= 0) {
-        const bool is_anonymous = wanted.access == PH_ACCESS_PRIVATE;
-        return ph_pagemap_find(&pages->pagemap, range,
-                               is_anonymous ? PH_PAGES_MAYBE_NONZERO : PH_PAGES_COPIED, visit_pages,
-                               &scan);
-    }
-    scan.skips_faults |= !may_be_protected(wanted.access);
-    if (wanted.access == PH_ACCESS_SHARED_MEMORY)
-        return ph_shared_pages_find(range, visit_pages, &scan);
-    return visit_copied(&scan, range);
+                        .seam_at = wanted.from};
+    if (!visit_wanted(&scan))
+        return false;
+    skip_to(&scan, wanted.to);
+    return true;
 }

@@ -58,8 +58,8 @@ typedef void ph_bytes_visitor(void *context, const char *bytes, size_t size);
 
 /*
  * Visits all bytes of the range that could hold a pointer. Any 8 adjacent ones appear together in
- * some call. Returns false if a part could not be read. Several tasks may call it at once. It needs
- * up to 48 KiB of stack.
+ * some call, with zeroes in place of those in a page that is skipped. Returns false if a part could
+ * not be read. Several tasks may call it at once. It needs up to 48 KiB of stack.
  */
 bool ph_page_reader_visit(const struct ph_page_reader *pages, struct ph_scan_range range,
                           ph_bytes_visitor *visit, void *context);

@@ -169,6 +169,25 @@ PROBE(across_a_written_page_and_a_clean_one) {
     }
 }
 
+/* Does what the kernel does to a blank page when it splits a huge page. */
+static void hide_beside_the_zero_page(void *block) {
+    hide_at_spot(block);
+    char *next = (char *)spot + page_size() - (uintptr_t)spot % page_size();
+    CHECK(madvise(next, page_size(), MADV_DONTNEED) == 0);
+    CHECK(*(volatile char *)next == 0 && memcmp(spot, &block, sizeof block) == 0);
+}
+
+/* The top two bytes of an address are zero, so the second page has nothing else in it. */
+PROBE(across_a_written_page_and_the_zero_page) {
+    static char *places[2];
+    places[0] = map(MIB, READ_WRITE, MAP_PRIVATE, -1);
+    places[1] = valloc(4 * MIB);
+    for (size_t i = 0; i < LENGTH(places); i++) {
+        spot = places[i] + 2 * page_size() - (sizeof(void *) - 2);
+        probe(hide_beside_the_zero_page, wipe_spot);
+    }
+}
+
 PROBE(sparse_reservations) {
     OR_SKIP(access("/proc/self/pagemap", R_OK) == 0);
     char *closed = map(4 * TIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);

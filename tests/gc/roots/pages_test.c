@@ -85,7 +85,8 @@ static void check_only_written_page_is_read(int sharing, enum ph_access access) 
     char *start = map(size, READ_WRITE, sharing);
     madvise(start, size, MADV_NOHUGEPAGE);
     plant(start + size / 2);
-    assert_int_equal(read_region(start, start + size, access).bytes, ph_page_size());
+    /* Each end of the page is shown again, with 7 of its bytes beside 7 zeroes. */
+    assert_int_equal(read_region(start, start + size, access).bytes, ph_page_size() + 4 * 7UL);
 }
 
 ISOLATED_TEST(pages_never_written_are_not_read) {
