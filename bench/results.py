@@ -40,15 +40,19 @@ Sample = dict[str, float]
 Figures = dict[str, float]
 
 
-class Suite(StrEnum):
+class SummarizedEnum(StrEnum):
+    """An enumeration whose members are each defined by a name and a few words for readers."""
+
     summary: str
 
     def __new__(cls, name: str, summary: str = "") -> Self:
-        suite = str.__new__(cls, name)
-        suite._value_ = name
-        suite.summary = summary
-        return suite
+        member = str.__new__(cls, name)
+        member._value_ = name
+        member.summary = summary
+        return member
 
+
+class Suite(SummarizedEnum):
     SPEED = "speed", "loops that each stress one part of an allocator"
     MODELS = "models", "imitations of servers and tools, at three sizes"
     PROGRAMS_WARM = "programs-warm", "interpreters, SQLite, jq and GCC"

@@ -29,7 +29,7 @@ def draw_means(axes: Axes, results: Results, measure: Measure) -> None:
     colours = [STYLES.get(name, ADDED_STYLE)[0] for name in names]
     bars = axes.barh(names, [means[name] / MIB for name in names], color=colours)
     axes.bar_label(bars, fmt="%.0f", padding=3)
-    label(axes, measure.title_text, "MiB, geometric mean; lower is better")
+    label(axes, measure.summary, "MiB, geometric mean; lower is better")
     axes.set(xticks=[])
     axes.margins(x=0.15)
     axes.tick_params(length=0)

@@ -4,12 +4,10 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from enum import StrEnum
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Self
 
-from ..results import BASELINE, SYSTEM, Figures, merged_setting
+from ..results import BASELINE, SYSTEM, Figures, SummarizedEnum, merged_setting
 
 BACKGROUND = "jemalloc-bg"
 MIMALLOC = "mimalloc3"
@@ -17,15 +15,7 @@ TCMALLOC = "tcmalloc"
 PEERS = (SYSTEM, BASELINE, BACKGROUND, MIMALLOC, TCMALLOC)
 
 
-class Measure(StrEnum):
-    title_text: str
-
-    def __new__(cls, name: str, title_text: str = "") -> Self:
-        measure = str.__new__(cls, name)
-        measure._value_ = name
-        measure.title_text = title_text
-        return measure
-
+class Measure(SummarizedEnum):
     PEAK = "peak", "Peak"
     MEAN = "mean", "Mean during the work"
     ASLEEP = "asleep", "Idle, asleep"

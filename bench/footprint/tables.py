@@ -28,7 +28,7 @@ def memory_table(results: Results, measure: Measure) -> Table:
         return [label, *cells, *(["", ""] if compared else [])]
 
     return Table(
-        measure.title_text,
+        measure.summary,
         "PSS in MiB, summed over the processes; lower is better.",
         ["workload", *names, *(["limit", "result"] if compared else [])],
         [line(label, row) for label, row in rows.items()],

@@ -67,7 +67,7 @@ def mean_targets(results: Results, measure: Measure) -> Iterator[Target]:
     peers = [name for name in PEERS if name in means]
     if SUBJECT not in means or not peers:
         return
-    title = f"{measure.title_text}: geometric mean"
+    title = f"{measure.summary}: geometric mean"
     is_whole = results.suite_size == sum(
         row.keys() == means.keys() for row in results.figures(measure).values()
     )
@@ -85,9 +85,7 @@ def judge(results: Results) -> Iterator[Target]:
         compared = comparisons(results, measure)
         # Not every workload can trim, so that target is as complete as the one for peaks.
         judged = comparisons(results, Measure.PEAK) if measure is Measure.TRIMMED else compared
-        yield Target(
-            measure.title_text, goal, count_met(compared), len(judged) == results.suite_size
-        )
+        yield Target(measure.summary, goal, count_met(compared), len(judged) == results.suite_size)
     for measure in IDLE_MEASURES:
         yield from mean_targets(results, measure)
     calls = call_comparisons(results)
