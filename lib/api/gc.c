@@ -1,4 +1,6 @@
 /* The collector's part of phalloc.h: allocation, cycles, settings and statistics. */
+#include "lib/api/gc.h"
+
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
 #include "lib/base/options.h"
@@ -62,7 +64,7 @@ static void zero_rest(char *block, size_t from, size_t limit) {
     memset(block + from, 0, ph_min(usable - from, usable > PH_CLASS_MAX_SIZE ? limit : usable));
 }
 
-static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
+PH_NOINLINE void *ph_gc_allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
     ph_collector_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
     if (kind != PH_KIND_MANUAL)
@@ -74,7 +76,7 @@ static PH_NOINLINE void *allocate_slow(size_t size, enum ph_kind kind, size_t al
 
 PH_INLINE void *allocate(size_t size, enum ph_kind kind) {
     void *block = ph_managed_allocate_cached(kind, size);
-    return PH_LIKELY(block) ? block : allocate_slow(size, kind, PH_MIN_ALIGNMENT);
+    return PH_LIKELY(block) ? block : ph_gc_allocate_slow(size, kind, PH_MIN_ALIGNMENT);
 }
 
 void *phalloc_gc_malloc(size_t size) {
@@ -97,7 +99,7 @@ void *phalloc_gc_aligned_alloc(phalloc_gc_kind kind, size_t alignment, size_t si
     };
     if ((size_t)kind >= sizeof kinds / sizeof *kinds || ph_count_bits(alignment) != 1)
         return ph_fail_with_null(EINVAL);
-    return allocate_slow(size, kinds[kind], alignment);
+    return ph_gc_allocate_slow(size, kinds[kind], alignment);
 }
 
 void phalloc_gc_free(void *block) {
