@@ -50,6 +50,7 @@ core_sources += \
 	lib/heap/thread/region_cache.c lib/heap/thread/region_cache.h \
 	lib/heap/thread/route.c lib/heap/thread/route.h \
 	lib/heap/thread/thread.c lib/heap/thread/thread.h \
+	lib/heap/type.c lib/heap/type.h \
 	lib/heap/upkeep.c lib/heap/upkeep.h \
 	lib/os/core/assert.c lib/os/core/assert.h \
 	lib/os/core/clock.h \
@@ -129,6 +130,7 @@ library_sources += \
 
 library_sources += \
 	lib/mark/dirty_set.c lib/mark/dirty_set.h \
+	lib/mark/exact.c lib/mark/exact.h \
 	lib/mark/mark.c lib/mark/mark.h \
 	lib/mark/mark_table.c lib/mark/mark_table.h \
 	lib/mark/mark_pause.c lib/mark/mark_pause.h \
@@ -138,6 +140,7 @@ library_sources += \
 	lib/mark/roots.c lib/mark/roots.h \
 	lib/mark/table_sync.c lib/mark/table_sync.h \
 	lib/mark/try_mark.h \
+	lib/mark/weak_fields.c lib/mark/weak_fields.h \
 	lib/mark/workers.c lib/mark/workers.h \
 	lib/unwind/cursor.h \
 	lib/unwind/eh_frame.c lib/unwind/eh_frame.h \
@@ -227,6 +230,7 @@ library_sources += \
 	lib/api/regions.c \
 	lib/api/snapshots.c \
 	lib/api/start.c \
+	lib/api/types.c lib/api/types.h \
 	lib/api/weak.c \
 	lib/observe/classes.c lib/observe/classes.h \
 	lib/observe/gzip.c lib/observe/gzip.h \

@@ -181,6 +181,16 @@ static bool parse_gc_only(struct ph_text value, struct ph_options *options) {
     return parse_list(value, &options->has_gc_only);
 }
 
+static bool parse_gc_roots(struct ph_text value, struct ph_options *options) {
+    if (ph_text_is(value, "auto"))
+        options->gc_roots = PH_GC_ROOTS_AUTO;
+    else if (ph_text_is(value, "all"))
+        options->gc_roots = PH_GC_ROOTS_ALL;
+    else
+        return false;
+    return true;
+}
+
 static bool parse_gc_verify(struct ph_text value, struct ph_options *options) {
     return parse_switch(value, &options->gc_verify);
 }

@@ -51,6 +51,8 @@
       "Whose blocks alone to reclaim")                                                             \
     X(PHALLOC_GC_DRY_RUN, gc_dry_run, fixed, "off or on", "off",                                   \
       "Reclaims nothing from malloc, and says what would happen")                                  \
+    X(PHALLOC_GC_ROOTS, gc_roots, fixed, "auto or all", "auto",                                    \
+      "Whether the program may narrow the search for pointers")                                    \
     X(PHALLOC_GC_BARRIER, gc_barrier, fixed, "auto, dirty-pages, snapshot or none", "auto",        \
       "How a cycle sees the program's writes")                                                     \
     X(PHALLOC_GC_GENERATIONS, gc_generations, live, "auto, on or off", "auto",                     \
@@ -96,6 +98,7 @@ enum ph_huge_pages { PH_HUGE_PAGES_AUTO, PH_HUGE_PAGES_ALWAYS, PH_HUGE_PAGES_NEV
 enum ph_checks { PH_CHECKS_BASIC, PH_CHECKS_STRICT };
 enum ph_gc_mode { PH_GC_OFF, PH_GC_LEAKS, PH_GC_COLLECT };
 enum ph_gc_reclaim { PH_RECLAIM_GROWING, PH_RECLAIM_ALL };
+enum ph_gc_roots { PH_GC_ROOTS_AUTO, PH_GC_ROOTS_ALL };
 /* A barrier that cannot be used falls back on the next. */
 enum ph_barrier {
     PH_BARRIER_AUTO,
@@ -139,6 +142,7 @@ struct ph_options {
     _Atomic size_t gc_allowance;
     bool has_gc_never, has_gc_only; /* the lists are the options' texts */
     bool gc_dry_run;
+    enum ph_gc_roots gc_roots;
     enum ph_barrier gc_barrier;
     _Atomic enum ph_generations gc_generations;
     _Atomic uint64_t gc_pause;     /* in nanoseconds */

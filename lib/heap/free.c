@@ -3,6 +3,7 @@
 #include "lib/heap/sample.h"
 #include "lib/heap/sites.h"
 #include "lib/heap/span/flush.h"
+#include "lib/heap/type.h"
 #include "lib/heap/upkeep.h"
 
 /* Frees a block whose cache is not in ph_thread_caches. */
@@ -63,6 +64,8 @@ static PH_NOINLINE void free_by_run_info(void *block, size_t tag, struct ph_spac
         forget(block);
         ph_unlock(&ph_collector_lock);
     }
+    if (ph_kinds[info.home.kind].is_typed)
+        ph_type_erase(block, ph_block_shift(info.size_class));
     if (info.size_class)
         free_small(info.home, info.size_class, block);
     else

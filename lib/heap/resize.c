@@ -1,9 +1,10 @@
-/* realloc: a block stays, grows in place or moves, and keeps its space, its kind and its region. */
+/* realloc: a block stays, grows in place or moves, and keeps its space, kind, type and region. */
 #include "policies/heap/resize.h"
 #include "lib/heap/block.h"
 #include "lib/heap/managed.h"
 #include "lib/heap/sample.h"
 #include "lib/heap/sites.h"
+#include "lib/heap/type.h"
 
 #include <errno.h>
 
@@ -44,6 +45,9 @@ static PH_NOINLINE void *move(struct ph_heap_destination home, void *block, size
             return block;
         capacity = size;
     }
+    /* The type comes before the contents, so that a pause between the two can repair them. */
+    if (ph_kinds[home.kind].is_typed && !ph_type_assign(moved, ph_type_of(block)))
+        return NULL;
     if (capacity != size)
         ph_sample_resized(moved, size);
     const size_t kept = ph_min(usable, size);
@@ -74,13 +78,13 @@ static PH_NOINLINE void *reallocate_by_run_info(struct ph_space *space, void *bl
         old.home.arena = NULL; /* whether the new block is a sample is decided afresh */
     const bool has_site = old.home.kind == PH_KIND_MANAGED_MALLOC;
     const size_t site = has_site ? ph_site_suspend(block) : 0;
-    const bool moves_by_copy = old.size_class || size <= PH_CLASS_MAX_SIZE / 2;
+    const bool moves_by_copy = old.size_class || kind->is_typed || size <= PH_CLASS_MAX_SIZE / 2;
     char *resized = moves_by_copy ? stay_or_move(old.home, block, old.usable, size)
                                   : resize_large(old.home, block, old.usable, size);
     if (kind->is_from_gc_api && kind->is_scanned && resized == block && size < old.usable) {
         /* The block may grow again in place. A large one has been cut to within a slice. */
-        const size_t tail = ph_heap_usable_size(block) + PH_END_PADDING - size;
-        memset(resized + size, 0, old.size_class ? tail : ph_min(tail, PH_SLICE_SIZE));
+        const size_t tail = ph_heap_usable_size(block) + ph_end_padding(old.home.kind) - size;
+        memset(resized + size, 0, moves_by_copy ? tail : ph_min(tail, PH_SLICE_SIZE));
     }
     if (resized == block)
         ph_sample_resized(block, size);

@@ -2,11 +2,12 @@
  * A worker scans blocks and ranges, and marks (try_mark.h) what they point to. Short blocks are
  * prefetched in batches, copied side by side, and filtered as one. A lone chain, such as a linked
  * list, is followed block by block. Long blocks and ranges go through the page reader, since parts
- * of them may be protected or blank.
+ * of them may be protected or blank. Blocks that have a type go to exact.h.
  */
 #include "lib/mark/mark.h"
 
 #include "lib/mark/try_mark.h"
+#include "lib/mark/weak_fields.h"
 #include "lib/os/process/marker_process.h"
 
 enum {
@@ -31,8 +32,13 @@ enum {
     EFFORT_BETWEEN_PUBLISHING = 16 * EFFORT_BETWEEN_OFFERS,
 };
 
+/* Returns an item's size if it has no type, and otherwise more than any class's. */
+PH_INLINE size_t untyped_size(ph_mark_item item) {
+    return item % (1 << PH_ITEM_SHIFT);
+}
+
 PH_INLINE bool is_short(ph_mark_item item) {
-    return ph_mark_item_size(item) - 1 < MAX_SHORT_SIZE;
+    return untyped_size(item) - 1 < MAX_SHORT_SIZE;
 }
 
 static void scan_bytes(struct ph_worker *worker, const char *bytes, size_t size) {
@@ -82,6 +88,8 @@ static PH_NOINLINE void scan_long(struct ph_worker *worker, ph_mark_item item, s
         ph_workers_defer(worker->marker, &item, 1);
     else if (worker->effort >= until && worker->marker->deadline != PH_NO_DEADLINE)
         *worker->top++ = item;
+    else if (ph_mark_item_is_typed(item))
+        ph_scan_typed_item(worker, item);
     else
         scan_block(worker, item >> PH_ITEM_SHIFT, ph_mark_item_size(item), ph_try_mark_new_offsets);
 }
@@ -159,7 +167,7 @@ PH_INLINE void scan_chain_as(struct ph_worker *worker, size_t until, bool shared
         effort += EFFORT_PER_BLOCK + PH_EFFORT_PER_POINTER;
         track_densely(modes, item);
         top = scan_short(&filter, context, (const char *)filter.base + (item >> PH_ITEM_SHIFT),
-                         ph_mark_item_size(item), top);
+                         untyped_size(item), top);
     }
     worker->top = top;
     worker->effort = effort;
@@ -241,15 +249,15 @@ static void scan_batch(struct ph_worker *worker, const struct batch *batch, size
     size_t length = 0;
     for (size_t index = 0, count = batch->count; index < count; index++) {
         const ph_mark_item item = batch->items[index];
-        if (PH_UNLIKELY(ph_mark_item_size(item) - 1 >= MAX_COPIED_SIZE)) {
+        if (PH_UNLIKELY(untyped_size(item) - 1 >= MAX_COPIED_SIZE)) {
             if (index + 1 < count)
                 prefetch_rest(base, batch->items[index + 1]);
             scan_long(worker, item, until);
             continue;
         }
         track_densely(modes, item);
-        copy_block(copies + length, base + (item >> PH_ITEM_SHIFT), ph_mark_item_size(item));
-        length += ph_mark_item_size(item);
+        copy_block(copies + length, base + (item >> PH_ITEM_SHIFT), untyped_size(item));
+        length += untyped_size(item);
         if (PH_UNLIKELY(length > COPIES_SIZE)) {
             scan_copies(worker, copies, length);
             length = 0;
@@ -286,7 +294,11 @@ static void drain_stack(struct ph_worker *worker) {
         const size_t until = worker->effort + EFFORT_BETWEEN_OFFERS;
         while (worker->effort < until && worker->top != worker->bottom) {
             scan_chain(worker, until);
-            if (worker->top != worker->bottom)
+            if (worker->top == worker->bottom)
+                break;
+            if (ph_mark_item_is_typed(worker->top[-1]))
+                ph_scan_typed_items(worker, until);
+            else
                 scan_batches(worker, until);
         }
         coordinate(worker);
@@ -303,6 +315,10 @@ static void mark_and_drain(void *context, const size_t *offsets, size_t count) {
 static void scan_piece(struct ph_worker *worker, struct ph_scan_range piece) {
     struct ph_marker *marker = worker->marker;
     const size_t offset = piece.from - marker->filter.base, size = piece.to - piece.from;
+    if (ph_scan_typed_range(worker, piece)) {
+        worker->read_nothing = false;
+        return;
+    }
     const size_t bytes = read_range(worker, marker->pages, piece, mark_and_drain);
     worker->effort += bytes + EFFORT_PER_PIECE;
     worker->read_nothing = !bytes;
@@ -321,6 +337,7 @@ static void scan_piece(struct ph_worker *worker, struct ph_scan_range piece) {
 static void work(struct ph_worker *worker) {
     memset(worker->recent, 0, sizeof worker->recent);
     worker->published_at = worker->effort;
+    ph_make_calls(worker);
     for (struct ph_scan_range piece; drain_stack(worker), ph_worker_take_work(worker, &piece);) {
         if (!piece.to)
             continue;
@@ -343,6 +360,7 @@ void ph_mark_prepare(struct ph_marker *marker, const struct ph_page_reader *page
     marker->pages = pages;
     ph_filter_init(&marker->filter, ph_base(marker->table->space),
                    ph_slice_bytes(marker->table->slices));
+    ph_renew_calls(marker);
 }
 
 void ph_mark_pointer(struct ph_marker *marker, const void *pointer) {
@@ -362,14 +380,20 @@ bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
 void ph_mark_contents(struct ph_marker *marker, const void *block) {
     const size_t offset = (uintptr_t)block - marker->filter.base;
     const struct ph_mark_entry *entry = ph_mark_entry(marker->table, offset >> PH_SLICE_SHIFT);
-    if (entry->has_pointers)
-        scan_block(&marker->first, offset, ph_mark_entry_size(marker->table, entry),
-                   ph_try_mark_offsets);
+    const size_t size = ph_mark_entry_size(marker->table, entry);
+    const struct ph_scan_range range = {(uintptr_t)block, (uintptr_t)block + size, PH_ACCESS_PLAIN};
+    if (!entry->has_pointers)
+        return;
+    if (ph_scan_typed_range(&marker->first, range))
+        ph_set_track_mode(marker->table, offset, size, PH_TRACK_DENSE);
+    else
+        scan_block(&marker->first, offset, size, ph_try_mark_offsets);
 }
 
 void ph_mark_in_marker_process(struct ph_marker *marker) {
     while (!ph_workers_make_pass(marker, PH_WITHIN_BUDGET))
         ph_marker_process_yield();
+    ph_weak_fields_sift(marker);
 }
 
 bool ph_mark_drain(struct ph_marker *marker) {

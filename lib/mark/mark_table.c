@@ -1,5 +1,7 @@
 #include "lib/mark/mark_table.h"
 
+#include "lib/heap/type.h"
+
 void ph_mark_table_enqueue(struct ph_mark_table *table, ph_slice first) {
     struct ph_mark_head *head = ph_mark_head(table, first);
     if (head->next)
@@ -71,6 +73,17 @@ void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block) {
     const struct ph_mark_entry *entry = locate(table, block, &index);
     if (entry && entry->words)
         erase(table, entry, index);
+}
+
+void ph_mark_table_erase_types(const struct ph_mark_table *table,
+                               const struct ph_mark_entry *entry) {
+    if (!ph_kinds[entry->kind].is_typed)
+        return;
+    const uint64_t *garbage = ph_mark_words(&table->unreached, entry);
+    const size_t shift = ph_mark_entry_shift(entry);
+    for (size_t word = 0; word < entry->words; word++)
+        PH_FOR_EACH_BIT (bit, garbage[word])
+            ph_type_erase(ph_mark_entry_block(table, entry, word * PH_WORD_BITS + bit), shift);
 }
 
 size_t ph_unreached_bytes(const struct ph_mark_table *table) {

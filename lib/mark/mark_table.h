@@ -27,10 +27,25 @@ struct ph_mark_entry {
     size_t origin;       /* the first block's offset, less `lead` */
     uint32_t word;       /* the index of the run's first word in each bitmap */
     uint32_t size;       /* the class's; 0 for a large block */
+    uint32_t item_bits;  /* the low bits of its blocks' mark items (workers.h) */
     uint8_t words;
     uint8_t lead;      /* how far before a block a pointer to it may lie (pointer_rule.h) */
     bool has_pointers; /* may have, and so is scanned */
     uint8_t kind;      /* enum ph_kind */
+};
+
+/* Among the bits of a mark item's size: the block is to be scanned by its type (exact.h). */
+enum { PH_ITEM_IS_TYPED = 1 << 19 };
+_Static_assert(PH_CLASS_MAX_SIZE < (size_t)PH_ITEM_IS_TYPED, "a class's size must fit below it");
+
+/* A CARD is a part of a slice. A set of them names the typed blocks that need more work. */
+enum { PH_CARD_SIZE = PH_SLICE_SIZE / PH_WORD_BITS };
+
+enum ph_card_set {
+    PH_CARDS_WEAK,    /* a weak field's target was unreached (weak_fields.h) */
+    PH_CARDS_CALLING, /* a block starts here that is traced by calling the program (exact.h) */
+    PH_CARDS_DUE,     /* such a call has yet to be made */
+    PH_CARD_SETS,
 };
 
 /* More about a run, kept only for its first slice. */
@@ -49,10 +64,11 @@ enum ph_track_mode {
 /* The extra word is for the two blocks, which do not exist, that a span's tail can name. */
 enum { PH_MAX_RUN_WORDS = PH_SLICE_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS + 1 };
 
-/* Further bits of `traced_kinds`, for lib/gc/probation/probation.h. */
+/* Further bits of `traced_kinds`. The first two are for lib/gc/probation/probation.h. */
 enum {
     PH_TRACE_BY_SITE = 1 << PH_KINDS, /* malloc's blocks are roots unless their site is reclaimed */
-    PH_TRACE_AS_SURVEY = 2 << PH_KINDS, /* unreached blocks will be counted, and not freed */
+    PH_TRACE_AS_SURVEY = 2 << PH_KINDS,      /* unreached blocks will be counted, and not freed */
+    PH_TRACE_WITHOUT_MALLOC = 4 << PH_KINDS, /* malloc's blocks are not scanned, unless traced */
 };
 
 static inline bool ph_is_survey(unsigned traced_kinds) {
@@ -74,6 +90,9 @@ struct ph_mark_table {
     struct ph_metadata_mapping
         is_write_protected; /* a bool for each slice: it may be write-protected */
     struct ph_metadata_mapping known, unreached, grey;
+    struct ph_metadata_mapping cards;    /* a word for each slice and set; any worker sets bits */
+    atomic_bool has_cards[PH_CARD_SETS]; /* false only if the set is empty */
+    bool keeps_weak_targets;             /* weak fields count as strong */
     ph_slice queue; /* of runs with grey blocks; a large block needs no grey bit */
     uint32_t free_words[PH_MAX_RUN_WORDS + 1]; /* a free list for each length, through `known` */
 };
@@ -97,6 +116,20 @@ static inline struct ph_mark_head *ph_mark_head(const struct ph_mark_table *tabl
 
 static inline _Atomic uint8_t *ph_track_mode(const struct ph_mark_table *table, size_t slice) {
     return (_Atomic uint8_t *)table->track_modes.data + slice;
+}
+
+static inline _Atomic uint64_t *ph_cards(const struct ph_mark_table *table, enum ph_card_set set,
+                                         size_t slice) {
+    return (_Atomic uint64_t *)table->cards.data + slice * PH_CARD_SETS + set;
+}
+
+static inline void ph_set_card(struct ph_mark_table *table, enum ph_card_set set, size_t offset) {
+    _Atomic uint64_t *cards = ph_cards(table, set, offset >> PH_SLICE_SHIFT);
+    const uint64_t bit = ph_bit(offset / PH_CARD_SIZE);
+    if (atomic_load_explicit(cards, memory_order_relaxed) & bit)
+        return;
+    atomic_fetch_or_explicit(cards, bit, memory_order_relaxed);
+    atomic_store_explicit(&table->has_cards[set], true, memory_order_relaxed);
 }
 
 /* Returns a run's words in a bitmap, for use while there is no other worker. */
@@ -129,6 +162,7 @@ static inline struct ph_mark_entry ph_mark_entry_for(ph_slice first, enum ph_kin
     } else {
         entry.origin += offset;
     }
+    entry.item_bits = entry.size | (ph_kinds[kind].is_typed ? PH_ITEM_IS_TYPED : 0);
     if (ph_kinds[kind].has_lead)
         entry.lead = (uint8_t)ph_lead(entry.size ? entry.size : SIZE_MAX);
     entry.origin -= entry.lead;
@@ -178,6 +212,10 @@ const struct ph_mark_entry *ph_mark_table_dequeue(struct ph_mark_table *table);
 /* Sets the track mode of the slices that some bytes lie in. */
 void ph_set_track_mode(const struct ph_mark_table *table, size_t offset, size_t size,
                        enum ph_track_mode mode);
+
+/* Takes their types from a run's unreached blocks, if they have any, before those are freed. */
+void ph_mark_table_erase_types(const struct ph_mark_table *table,
+                               const struct ph_mark_entry *entry);
 
 /* Erases the block at an address, if any. It is neither scanned nor garbage until the next sync. */
 void ph_mark_table_erase_block(struct ph_mark_table *table, const void *block);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { ARRAYS = 4, BITMAPS = 3 };
+enum { ARRAYS = 5, BITMAPS = 3 };
 
 /* Reading the sites of this many blocks takes about as long as syncing a run. */
 enum { SITES_PER_RUN = 128 };
@@ -24,6 +24,7 @@ static struct part part_of(struct ph_mark_table *table, size_t index) {
         {&table->heads, sizeof(struct ph_mark_head)},
         {&table->track_modes, sizeof(uint8_t)},
         {&table->is_write_protected, sizeof(bool)},
+        {&table->cards, PH_CARD_SETS * sizeof(uint64_t)},
         {&table->known, sizeof(uint64_t)},
         {&table->unreached, sizeof(uint64_t)},
         {&table->grey, sizeof(uint64_t)},
@@ -73,6 +74,9 @@ void ph_mark_table_clear(struct ph_mark_table *table, struct ph_space *space, un
             memset(part.mapping->data, 0, table->slices * part.unit);
     }
     memset(table->free_words, 0, sizeof table->free_words);
+    for (size_t set = 0; set < PH_CARD_SETS; set++)
+        table->has_cards[set] = false;
+    table->keeps_weak_targets = false;
     table->space = space;
     table->traced_kinds = traced_kinds;
     table->is_incremental = is_incremental;
@@ -224,6 +228,9 @@ static bool sync_run(struct ph_mark_table *table, struct ph_run run) {
     struct ph_mark_entry entry =
         run.tag == PH_TAG_LARGE ? ph_mark_entry_for(run.first, info->kind, 0, info->offset)
                                 : ph_mark_entry_for(run.first, info->kind, info->size_class, 0);
+    if (table->traced_kinds & PH_TRACE_WITHOUT_MALLOC && !ph_kinds[entry.kind].is_from_gc_api &&
+        !(table->traced_kinds >> entry.kind & 1))
+        entry.has_pointers = false;
     const bool is_new = !old->words || old->origin != entry.origin || old->size != entry.size ||
                         old->kind != entry.kind;
     if (is_new)

@@ -1,7 +1,8 @@
 /*
  * The marker's innermost step: marking the blocks that an offset names (pointer_rule.h). A block
  * that was unmarked and may hold pointers is pushed on the worker's stack. With helpers, two
- * workers may both push the same small block (see struct ph_pending_marks). Only mark.c uses this.
+ * workers may both push the same small block (see struct ph_pending_marks). Only the scanners use
+ * it.
  */
 #pragma once
 
@@ -117,8 +118,8 @@ static PH_NOINLINE void ph_try_mark_offsets(void *argument, const size_t *offset
  * Marks from the offsets that the worker has not seen lately, since arrays often point to a few
  * blocks again and again. Use it only within a pass: blocks may be unmarked between passes.
  */
-static PH_NOINLINE void ph_try_mark_new_offsets(void *argument, const size_t *offsets,
-                                                size_t count) {
+static PH_NOINLINE __attribute__((unused)) void
+ph_try_mark_new_offsets(void *argument, const size_t *offsets, size_t count) {
     struct ph_worker *worker = argument;
     size_t fresh[PH_FILTER_BATCH], kept = 0;
 #pragma GCC unroll 4

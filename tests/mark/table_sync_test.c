@@ -46,7 +46,8 @@ static void replace(struct block *block) {
     } else {
         release(block);
         const size_t alignment = one_in(&choices, 50) ? (size_t)16 << choose(&choices, 15) : 16;
-        start = ph_managed_allocate_slow((enum ph_kind)choose(&choices, PH_KINDS), size, alignment);
+        start = ph_managed_allocate_slow((enum ph_kind)choose(&choices, PH_KIND_TYPED), size,
+                                         alignment);
     }
     assert_non_null(start);
     *block = (struct block){start, size, start == block->start ? block->colour : EITHER};

@@ -37,14 +37,14 @@ static enum ph_kind kind_of(const struct ph_persistent *heap, struct ph_slice_en
 
 /* Other kinds occur only in the program's heap, which is restored while there is one thread. */
 static struct ph_arena *arena_for(struct ph_persistent *heap, enum ph_kind kind) {
-    static struct ph_arena *_Atomic arenas[PH_KINDS];
+    static struct ph_arena *_Atomic arenas[PH_STORED_KINDS];
     if (kind == PH_KIND_MANUAL)
         return heap->backing.abandoned_arena;
     return ph_ensure_arena(&arenas[kind], heap->space, kind, &ph_abandoned_role);
 }
 
 bool ph_entry_is_valid(struct ph_slice_entry entry) {
-    if (!entry.length || entry.kind >= PH_KINDS || entry.offset % PH_MIN_ALIGNMENT)
+    if (!entry.length || entry.kind >= PH_STORED_KINDS || entry.offset % PH_MIN_ALIGNMENT)
         return false;
     if (entry.use != PH_SLICE_SPAN)
         return entry.use == PH_SLICE_LARGE;

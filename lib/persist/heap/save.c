@@ -16,9 +16,10 @@ static struct ph_slice_entry describe(const struct ph_space *space, ph_slice sli
         return (struct ph_slice_entry){0};
     if (slice != first)
         return (struct ph_slice_entry){.use = PH_SLICE_BODY, .length = slice - first};
+    const uint8_t kind = (uint8_t)ph_stored_kind(run->kind);
     if (tag == PH_TAG_LARGE)
-        return (struct ph_slice_entry){PH_SLICE_LARGE, run->kind, run->offset, length, 0, 0};
-    return (struct ph_slice_entry){PH_SLICE_SPAN, run->kind, 0, length, ph_span_class(run)->size,
+        return (struct ph_slice_entry){PH_SLICE_LARGE, kind, run->offset, length, 0, 0};
+    return (struct ph_slice_entry){PH_SLICE_SPAN, kind, 0, length, ph_span_class(run)->size,
                                    run->used};
 }
 
