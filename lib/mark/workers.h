@@ -77,6 +77,16 @@ enum {
     PH_WITHIN_BUDGET, /* the pass ends when the marker process's budget allows too few workers */
 };
 
+/*
+ * A watcher learns of each block as it is marked, which ephemerons need. A marker that has one
+ * starts no helpers, but sets `has_helpers`: only that variant of its loops looks for a watcher.
+ */
+struct ph_mark_watcher {
+    void (*marked)(size_t bit); /* the block's, counted from the start of a bitmap */
+    /* May mark, when the worker's stack is empty. False if it had nothing to do. */
+    bool (*find_work)(struct ph_marker *marker);
+};
+
 /* A marker holds addresses of blocks, so it must lie in a metadata mapping or the pause stack. */
 struct ph_marker {
     /* Constant while there are helpers. */
@@ -85,6 +95,7 @@ struct ph_marker {
     struct ph_pointer_filter filter;
     void (*work)(struct ph_worker *worker); /* takes work until there is none */
     uint64_t deadline;                      /* of the current pass */
+    const struct ph_mark_watcher *watcher;  /* or NULL */
 
     /* Read anywhere, relaxed. Starting and joining the helpers orders the last two. */
     atomic_bool done; /* the pass is over; set under the lock */
