@@ -129,6 +129,7 @@ library_sources += \
 	policies/heap/defragment.h
 
 library_sources += \
+	lib/mark/client.h \
 	lib/mark/dirty_set.c lib/mark/dirty_set.h \
 	lib/mark/exact.c lib/mark/exact.h \
 	lib/mark/mark.c lib/mark/mark.h \
@@ -137,7 +138,9 @@ library_sources += \
 	lib/mark/pause.c lib/mark/pause.h \
 	lib/mark/pointer_rule.h \
 	lib/mark/ranges.c lib/mark/ranges.h \
+	lib/mark/root_policy.c lib/mark/root_policy.h \
 	lib/mark/roots.c lib/mark/roots.h \
+	lib/mark/segments.c lib/mark/segments.h \
 	lib/mark/table_sync.c lib/mark/table_sync.h \
 	lib/mark/try_mark.h \
 	lib/mark/weak_fields.c lib/mark/weak_fields.h \
@@ -228,6 +231,7 @@ library_sources += \
 	lib/api/persistent.c lib/api/persistent.h \
 	lib/api/phalloc.c \
 	lib/api/regions.c \
+	lib/api/roots.c \
 	lib/api/snapshots.c \
 	lib/api/start.c \
 	lib/api/types.c lib/api/types.h \

@@ -17,6 +17,7 @@ include tests/api/local.mk
 include tests/shim/local.mk
 include tests/budgets/local.mk
 include tests/gc/local.mk
+include tests/gc/scope/local.mk
 include tests/persist/local.mk
 include tests/regions/local.mk
 include tests/libgc/local.mk

@@ -172,25 +172,6 @@ int phalloc_gc_work(uint64_t nanoseconds) {
     return has_more;
 }
 
-int phalloc_gc_add_roots(const void *start, size_t size) {
-    if (!size)
-        return 0;
-    if (!start || size > UINTPTR_MAX - (uintptr_t)start)
-        return ph_fail(EINVAL);
-    ph_lock(&ph_collector_lock);
-    const bool added =
-        ph_add_user_roots((struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
-    ph_unlock(&ph_collector_lock);
-    return added ? 0 : ph_fail(ENOMEM);
-}
-
-void phalloc_gc_remove_roots(const void *start, size_t size) {
-    const uintptr_t from = (uintptr_t)start;
-    ph_lock(&ph_collector_lock);
-    ph_remove_user_roots((struct ph_range){from, from + ph_min(size, UINTPTR_MAX - from)});
-    ph_unlock(&ph_collector_lock);
-}
-
 void phalloc_gc_get_settings(phalloc_gc_settings *settings) {
     const struct ph_collector_config cycles = ph_collector_settings();
     *settings = (phalloc_gc_settings){

@@ -167,6 +167,27 @@ int phalloc_gc_add_roots(const void *start, size_t size);
 /* Forgets the added ranges that lie wholly within this one. */
 void phalloc_gc_remove_roots(const void *start, size_t size);
 
+/*
+ * Leaves a range out of the search, even where it has been added. A live block is still searched as
+ * its kind says. Do not exclude the frames of a stack that is in use.
+ */
+int phalloc_gc_exclude_roots(const void *start, size_t size);
+/* Forgets the excluded ranges that lie wholly within this one. */
+void phalloc_gc_remove_exclusions(const void *start, size_t size);
+
+/* Threads' stacks and registers, added ranges and uncollectable blocks are roots in every scope. */
+typedef enum phalloc_gc_root_scope {
+    PHALLOC_GC_ROOTS_ALL,       /* so is all other memory, and what the kernel holds: the default */
+    PHALLOC_GC_ROOTS_STATIC,    /* so are the global variables of the program and its libraries */
+    PHALLOC_GC_ROOTS_REGISTERED /* nothing else is */
+} phalloc_gc_root_scope;
+
+/*
+ * Sets where cycles look for pointers, and returns the scope that was set before. A search for
+ * malloc's garbage, under PHALLOC_GC, still looks everywhere.
+ */
+int phalloc_gc_set_root_scope(phalloc_gc_root_scope scope);
+
 typedef enum phalloc_finalizer_order {
     PHALLOC_FINALIZE_ANY_ORDER,
     /* Before the blocks that it leads to. A block that leads back to itself is never finalized. */

@@ -2,6 +2,7 @@
 
 #include "lib/base/locks.h"
 #include "lib/heap/thread/thread.h"
+#include "lib/mark/client.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
@@ -15,26 +16,12 @@ struct ph_mark_table ph_main_mark_table;
 
 static struct ph_space *const space = &ph_primary_space;
 static struct ph_roots *const roots = &ph_paused_roots;
-static ph_scan_range_vector user_roots;
+static struct ph_root_policy *const policy = &ph_root_policy;
 static struct ph_metadata_mapping reserve; /* never touched */
 static struct ph_blocked_signals signals;
 
 void ph_mark_pause_reserve(void) {
     ph_metadata_grow(&reserve, MIN_RESERVE + ph_mark_table_shortfall(&ph_main_mark_table, space));
-}
-
-bool ph_add_user_roots(struct ph_range range) {
-    ph_assert_held(&ph_collector_lock);
-    return ph_vector_push(&user_roots, {range.from, range.to, PH_ACCESS_PLAIN});
-}
-
-void ph_remove_user_roots(struct ph_range within) {
-    ph_assert_held(&ph_collector_lock);
-    size_t kept = 0;
-    PH_FOR_EACH_ITEM (range, &user_roots)
-        if (range->from < within.from || range->to > within.to)
-            user_roots.items[kept++] = *range;
-    ph_vector_set_count(&user_roots, kept);
 }
 
 /*
@@ -77,8 +64,9 @@ void ph_mark_roots_outside_ranges(const struct ph_mark_pause *pause, struct ph_m
     /* This thread's stack may be a block, and its registers are not among the saved ones. */
     const struct ph_buffer *stacks = &ph_paused_world.stack_pointers.bytes;
     ph_mark_bytes(marker, stacks->mapping.data, stacks->length);
-    /* A block must stay alive for as long as a user root lies in it. */
-    PH_FOR_EACH_ITEM (range, &user_roots)
+    ph_mark_bytes(marker, policy->values.mapping.data, policy->values.length);
+    /* A block must stay alive for as long as an added root lies in it. */
+    PH_FOR_EACH_ITEM (range, &policy->added)
         ph_mark_pointer(marker, (const void *)range->from);
     pause->mark_more_roots(marker);
 }
@@ -118,38 +106,40 @@ bool ph_mark_pause_is_valid(struct ph_mark_pause *pause, const struct ph_marker 
     return !pause->skip.reason;
 }
 
-static struct ph_skip find_roots(const struct ph_mark_pause *pause, uintptr_t stack_pointer) {
-    const struct ph_stack_state own = {stack_pointer, (uintptr_t)__builtin_thread_pointer(), 0};
-    if (!ph_vector_append(&ph_paused_world.stack_pointers, &own, 1))
-        return PH_SKIP_FOR_MEMORY;
-    const char *reason = ph_pause_find_roots(space, pause->pages, pause->trims_stacks);
-    if (!reason &&
-        !ph_vector_append(&roots->scan_ranges, user_roots.items, ph_vector_count(&user_roots)))
-        return PH_SKIP_FOR_MEMORY;
-    return (struct ph_skip){PH_SKIP_ROOTS, reason};
-}
-
 static void find_roots_and_call(struct ph_world_pause *base) {
+    struct ph_mark_pause *pause = base->context;
+    const struct ph_stack_state own = {base->stack_pointer, (uintptr_t)__builtin_thread_pointer(),
+                                       0};
     if (base->why_not_stopped)
         return;
-    struct ph_mark_pause *pause = base->context;
+    pause->skip = PH_SKIP_FOR_MEMORY;
+    if (!ph_vector_append(&ph_paused_world.stack_pointers, &own, 1))
+        return;
+    pause->threads = ph_vector_count(&ph_paused_world.stack_pointers);
+    ph_root_policy_gather(pause->traced_kinds, ph_paused_world.stack_pointers.items,
+                          pause->threads);
     struct ph_page_reader pages;
     ph_page_reader_open(&pages);
+    roots->policy = policy;
     pause->roots = roots;
     pause->pages = &pages;
     pause->used_bytes = ph_used_bytes(space);
-    pause->skip = find_roots(pause, base->stack_pointer);
-    pause->threads = ph_vector_count(&ph_paused_world.stack_pointers);
+    pause->skip =
+        (struct ph_skip){PH_SKIP_ROOTS, ph_pause_find_roots(space, &pages, pause->trims_stacks)};
     pause->descriptors = roots->descriptors;
     pause->mappings = ph_vector_count(&roots->mappings);
     if (!pause->skip.reason)
         pause->on_roots_found(pause);
+    roots->policy = NULL;
     pause->pages = NULL;
     ph_page_reader_close(&pages);
+    ph_client_tell(PH_EVENT_ROOTS_SCANNED);
 }
 
 void ph_mark_pause_run(struct ph_mark_pause *pause) {
+    ph_client_tell(PH_EVENT_PAUSE_BEGINS);
     pause->started_at = ph_now();
+    pause->threads = 0;
     /* The kernel unmaps a task's shadow stack as the task ends, perhaps while roots are read. */
     if (ph_has_shadow_stack())
         ph_marker_process_await_exit();
@@ -161,6 +151,12 @@ void ph_mark_pause_run(struct ph_mark_pause *pause) {
     });
     if (skip.reason)
         pause->skip = skip;
+    /* A client may take a lock as the pause begins, and release it as it names its roots. */
+    if (!pause->threads) {
+        ph_root_policy_gather(pause->traced_kinds, NULL, 0);
+        ph_client_tell(PH_EVENT_ROOTS_SCANNED);
+    }
+    ph_client_tell(PH_EVENT_PAUSE_ENDS);
 }
 
 void ph_mark_pause_block_signals(void) {

@@ -51,12 +51,6 @@ bool ph_mark_pause_admit_signals(void);
 void ph_mark_pause_reserve(void);
 #define PH_RESERVED_GROWTH (32 * PH_MIB)
 
-/* Adds a range that the program has named as a root. False if memory has run out. */
-bool ph_add_user_roots(struct ph_range range);
-
-/* Removes the added ranges that lie wholly within a range. */
-void ph_remove_user_roots(struct ph_range within);
-
 /* The rest is for `on_roots_found`. */
 
 /*

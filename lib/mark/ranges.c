@@ -62,3 +62,26 @@ struct ph_range ph_ranges_first_gap(const ph_range_vector *ranges, struct ph_ran
         within.to = ph_min(all[next].from, within.to);
     return within;
 }
+
+bool ph_ranges_add_gaps(ph_range_vector *gaps, const ph_range_vector *ranges,
+                        struct ph_range within) {
+    for (struct ph_range gap = {.to = within.from}; gap.to < within.to;) {
+        gap = ph_ranges_first_gap(ranges, (struct ph_range){gap.to, within.to});
+        if (!ph_ranges_add(gaps, gap))
+            return false;
+    }
+    return true;
+}
+
+const struct ph_mapping *ph_mapping_from(const ph_mapping_vector *mappings, uintptr_t address) {
+    const struct ph_mapping *all = mappings->items;
+    size_t low = 0;
+    for (size_t high = ph_vector_count(mappings); low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (address >= all[middle].range.to)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < ph_vector_count(mappings) ? &all[low] : NULL;
+}

@@ -3,6 +3,7 @@
 
 #include "lib/heap/space/space.h"
 #include "lib/os/core/vector.h"
+#include "lib/os/vm/maps.h"
 
 /* Appends a range unless it is empty. False if memory has run out. */
 bool ph_ranges_add(ph_range_vector *ranges, struct ph_range range);
@@ -15,6 +16,13 @@ void ph_ranges_normalize(ph_range_vector *ranges);
  * such part, returns an empty range at the end of `within`.
  */
 struct ph_range ph_ranges_first_gap(const ph_range_vector *ranges, struct ph_range within);
+
+/* Appends all such parts to another vector. False if memory has run out. */
+bool ph_ranges_add_gaps(ph_range_vector *gaps, const ph_range_vector *ranges,
+                        struct ph_range within);
+
+/* Returns the mapping that has an address, or else the next one, or NULL. */
+const struct ph_mapping *ph_mapping_from(const ph_mapping_vector *mappings, uintptr_t address);
 
 /* Whether a slice with this tag is part of a span or a large block. */
 static inline bool ph_is_taken(size_t tag) {

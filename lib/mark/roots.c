@@ -1,9 +1,14 @@
 #include "lib/mark/roots.h"
 
 #include "lib/heap/thread/thread.h"
+#include "lib/os/core/output.h"
+#include "lib/os/core/syscall.h"
 #include "lib/os/vm/dead_stack.h"
 #include "lib/os/vm/mangling.h"
 #include "lib/os/vm/trim.h"
+#include "lib/os/vm/write_tracker.h"
+
+#include <fcntl.h>
 
 /* Without pagemap every page is read, and this many unwritten bytes take a quarter of a second. */
 #define MAX_BLANK_TO_READ (1024 * PH_MIB)
@@ -60,17 +65,8 @@ static const char *list_mappings(struct ph_roots *roots, const struct ph_page_re
     return NULL;
 }
 
-const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uintptr_t address) {
-    const struct ph_mapping *all = roots->mappings.items;
-    size_t low = 0;
-    for (size_t high = ph_vector_count(&roots->mappings); low < high;) {
-        const size_t middle = (low + high) / 2;
-        if (address >= all[middle].range.to)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < ph_vector_count(&roots->mappings) ? &all[low] : NULL;
+static bool is_narrow(const struct ph_roots *roots) {
+    return roots->policy && roots->policy->is_narrow;
 }
 
 static bool is_private_writable(const struct ph_mapping *mapping) {
@@ -128,29 +124,49 @@ static void add_large_file(struct ph_roots *roots, const struct ph_page_reader *
     roots->file_bytes = bytes;
 }
 
-static const char *add_mapping(struct ph_roots *roots, const struct ph_page_reader *pages,
-                               const struct ph_mapping *mapping, size_t *blank) {
+/* Adds the parts of a range that are not `left_out`, and counts their bytes. */
+static bool add_parts(struct ph_roots *roots, struct ph_scan_range whole,
+                      const ph_range_vector *left_out, size_t *size) {
+    for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
+        part = ph_ranges_first_gap(left_out, (struct ph_range){part.to, whole.to});
+        *size += part.to - part.from;
+        if (part.from < part.to &&
+            !add_scan_range(&roots->scan_ranges,
+                            (struct ph_scan_range){part.from, part.to, whole.access}))
+            return false;
+    }
+    return true;
+}
+
+/* Returns the ranges that are no roots in a mapping. */
+static const ph_range_vector *left_out_of(const struct ph_roots *roots,
+                                          const struct ph_space *space,
+                                          const struct ph_mapping *mapping) {
+    static const ph_range_vector nothing;
+    if (!mapping->shared)
+        return &roots->excluded;
+    /* Shared memory is a root even within the heap, where the marker sees only private pages. */
+    return !roots->policy || ph_is_mapped(ph_tag_at(space, (const void *)mapping->range.from))
+               ? &nothing
+               : &roots->policy->unsearched;
+}
+
+static const char *add_mapping(struct ph_roots *roots, const struct ph_space *space,
+                               const struct ph_page_reader *pages, const struct ph_mapping *mapping,
+                               size_t *blank) {
+    const ph_range_vector *left_out = left_out_of(roots, space, mapping);
+    if (ph_ranges_first_gap(left_out, mapping->range).from == mapping->range.to)
+        return NULL;
     struct ph_scan_range whole;
     const char *reason = ph_mapping_scan_range(mapping, pages, &whole);
     if (reason)
         return reason;
-    if (ph_mapping_is_large_file(mapping))
+    if (ph_mapping_is_large_file(mapping) && !is_narrow(roots))
         add_large_file(roots, pages, mapping);
-    /* Shared memory is a root even within the heap, where the marker sees only private pages. */
-    if (mapping->shared)
-        return whole.from == whole.to || add_scan_range(&roots->scan_ranges, whole)
-                   ? NULL
-                   : ph_reason_no_memory;
     size_t size = 0;
-    for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
-        part = ph_ranges_first_gap(&roots->excluded, (struct ph_range){part.to, whole.to});
-        size += part.to - part.from;
-        if (part.from < part.to &&
-            !add_scan_range(&roots->scan_ranges,
-                            (struct ph_scan_range){part.from, part.to, whole.access}))
-            return ph_reason_no_memory;
-    }
-    *blank += ph_excess(size, mapping->written);
+    if (!add_parts(roots, whole, left_out, &size))
+        return ph_reason_no_memory;
+    *blank += mapping->shared ? 0 : ph_excess(size, mapping->written);
     return NULL;
 }
 
@@ -177,9 +193,10 @@ static const char *find_scan_ranges(struct ph_roots *roots, const struct ph_spac
                                     const struct ph_page_reader *pages) {
     size_t blank = 0;
     roots->file_bytes = 0;
-    trim_mappings(roots, space, pages);
+    if (!is_narrow(roots))
+        trim_mappings(roots, space, pages);
     PH_FOR_EACH_ITEM (mapping, &roots->mappings) {
-        const char *reason = add_mapping(roots, pages, mapping, &blank);
+        const char *reason = add_mapping(roots, space, pages, mapping, &blank);
         if (reason)
             return reason;
         if (suits_space(space, *mapping) &&
@@ -188,7 +205,8 @@ static const char *find_scan_ranges(struct ph_roots *roots, const struct ph_spac
     }
     /* No barrier sees the kernel write to a pinned page, and none tracks a range of this kind. */
     PH_FOR_EACH_ITEM (buffer, &roots->kernel.rings.buffers)
-        if (!ph_vector_push(&roots->scan_ranges, {buffer->from, buffer->to, PH_ACCESS_GUARDED}))
+        if (!is_narrow(roots) &&
+            !ph_vector_push(&roots->scan_ranges, {buffer->from, buffer->to, PH_ACCESS_GUARDED}))
             return ph_reason_no_memory;
     if (pages->pagemap.descriptor < 0 && blank > MAX_BLANK_TO_READ)
         return "/proc/self/pagemap cannot be read, and the mappings are too sparse without it";
@@ -235,25 +253,15 @@ const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *
 
 static const char *find_altered(struct ph_roots *roots, const struct ph_space *space) {
     ph_ranges_normalize(&roots->private_writable);
-    for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);) {
-        const struct ph_range whole = ph_addresses_of(space, slices);
-        for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
-            part =
-                ph_ranges_first_gap(&roots->private_writable, (struct ph_range){part.to, whole.to});
-            if (!ph_ranges_add(&roots->altered, part))
-                return ph_reason_no_memory;
-        }
-    }
+    for (struct ph_slice_range slices = {0}; ph_next_slice_range(space, ph_is_mapped, &slices);)
+        if (!ph_ranges_add_gaps(&roots->altered, &roots->private_writable,
+                                ph_addresses_of(space, slices)))
+            return ph_reason_no_memory;
     return NULL;
 }
 
-const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
-                          const struct ph_page_reader *pages, const struct ph_stack_state *stacks,
-                          size_t count) {
-    ph_vector_clear(&roots->scan_ranges);
-    ph_vector_clear(&roots->altered);
-    ph_vector_clear(&roots->private_writable);
-    roots->kernel_values.length = 0;
+/* Lists the mappings, and the roots that the kernel holds. */
+static const char *search_process(struct ph_roots *roots, const struct ph_page_reader *pages) {
     if (!ph_mangling().is_known)
         return "this libc's setjmp disguises pointers in an unknown way";
     const char *reason =
@@ -263,12 +271,41 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
     /* Only the detailed list shows where a load would wait for a stopped userfaultfd handler. */
     if (!reason)
         reason = list_mappings(roots, pages, roots->has_userfaultfd);
-    if (!reason)
-        reason =
-            ph_kernel_roots_find_mapped(&roots->kernel, &roots->kernel_values, &roots->mappings);
+    return reason ? reason
+                  : ph_kernel_roots_find_mapped(&roots->kernel, &roots->kernel_values,
+                                                &roots->mappings);
+}
+
+static bool exclude_by_policy(struct ph_roots *roots) {
+    struct ph_root_policy *policy = roots->policy;
+    return !policy || (ph_root_policy_resolve(policy, &roots->mappings) &&
+                       ph_vector_append(&roots->excluded, policy->unsearched.items,
+                                        ph_vector_count(&policy->unsearched)));
+}
+
+/* Adds the ranges that the program has named, where the search of the mappings passes them by. */
+static bool add_named(struct ph_roots *roots) {
+    PH_FOR_EACH_ITEM (named, &roots->policy->named) {
+        const struct ph_scan_range range = {named->from, named->to, PH_ACCESS_PLAIN};
+        if (!ph_roots_cover(roots, range) && !ph_vector_push(&roots->scan_ranges, range))
+            return false;
+    }
+    return true;
+}
+
+const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
+                          const struct ph_page_reader *pages, const struct ph_stack_state *stacks,
+                          size_t count) {
+    ph_vector_clear(&roots->scan_ranges);
+    ph_vector_clear(&roots->altered);
+    ph_vector_clear(&roots->private_writable);
+    roots->kernel_values.length = roots->descriptors = 0;
+    roots->has_userfaultfd = false;
+    const char *reason =
+        is_narrow(roots) ? list_mappings(roots, pages, false) : search_process(roots, pages);
     if (reason)
         return reason;
-    bool fits = exclude_heap(&roots->excluded, space);
+    bool fits = exclude_heap(&roots->excluded, space) && exclude_by_policy(roots);
     for (size_t i = 0; i < count; i++)
         fits &= exclude_dead_stack(roots, space, pages, stacks[i]);
     if (!fits)
@@ -276,7 +313,34 @@ const char *ph_roots_find(struct ph_roots *roots, const struct ph_space *space,
     ph_ranges_normalize(&roots->excluded);
 
     reason = find_scan_ranges(roots, space, pages);
-    return reason ? reason : find_altered(roots, space);
+    if (!reason)
+        reason = find_altered(roots, space);
+    return reason || !roots->policy || add_named(roots) ? reason : ph_reason_no_memory;
+}
+
+struct descriptor_search {
+    int directory;
+    bool is_found;
+};
+
+static void look_for_userfaultfd(void *context, int descriptor) {
+    struct descriptor_search *search = context;
+    char name[32];
+    const long length = PH_RAW_SYSCALL(SYS_readlinkat, search->directory,
+                                       ph_format("%d", descriptor).buffer, name, sizeof name);
+    search->is_found |=
+        length > 0 &&
+        ph_line_starts((struct ph_line){name, name + length}, "anon_inode:[userfaultfd]") &&
+        !ph_write_tracker_has_descriptor(descriptor);
+}
+
+bool ph_roots_have_userfaultfd(const struct ph_roots *roots) {
+    if (!is_narrow(roots))
+        return roots->has_userfaultfd;
+    struct descriptor_search search = {ph_proc_open(AT_FDCWD, PH_PROC "fd"), false};
+    const bool is_listed = ph_proc_numbers(search.directory, look_for_userfaultfd, &search);
+    ph_close(search.directory);
+    return search.is_found || !is_listed;
 }
 
 bool ph_roots_cover(const struct ph_roots *roots, struct ph_scan_range added) {

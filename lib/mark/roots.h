@@ -2,18 +2,21 @@
  * The roots: every place outside a space's blocks where the program can have left a pointer.
  *
  * They are all mappings, less the space with its tables and caches and less the metadata mappings,
- * together with the values that the kernel holds for the program. Metadata mappings may grow or
- * move after the search, since no scan range covers a place where one was or can go.
+ * together with the values that the kernel holds for the program. A root policy (root_policy.h)
+ * may narrow that, or add to it. Metadata mappings may grow or move after the search, since no scan
+ * range covers a place where one was or can go.
  */
 #pragma once
 
-#include "lib/mark/ranges.h"
+#include "lib/mark/root_policy.h"
 #include "lib/os/kernel_roots/kernel_roots.h"
 #include "lib/os/process/stack.h"
 #include "lib/os/vm/maps.h"
 
 /* The struct starts zeroed, is never destroyed, and serves one pause after another. */
 struct ph_roots {
+    struct ph_root_policy *policy; /* set by the caller; NULL searches everywhere */
+
     ph_scan_range_vector scan_ranges;
     struct ph_buffer kernel_values; /* bytes to scan: the values that the kernel holds */
     /*
@@ -21,11 +24,11 @@ struct ph_roots {
      * a load may fault, in ascending order. PH_ACCESS_GUARDED reads them.
      */
     ph_range_vector altered;
-    bool has_userfaultfd; /* of the program's own */
+    bool has_userfaultfd; /* of the program's own; a narrow policy does not look */
     size_t descriptors;   /* that were looked at */
 
     ph_mapping_vector mappings;
-    ph_range_vector excluded;         /* phalloc's own memory and dead stacks, normalized */
+    ph_range_vector excluded;         /* phalloc's own memory and all that is no root, normalized */
     ph_range_vector private_writable; /* the mappings that the space can have made, normalized */
     size_t file_bytes;                /* in the scan ranges of large files */
     struct ph_kernel_roots kernel;
@@ -47,7 +50,13 @@ const char *ph_roots_find_guards(struct ph_roots *roots, const struct ph_space *
                                  const struct ph_page_reader *pages);
 
 /* Returns the mapping that has an address, or else the next one, or NULL. */
-const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots, uintptr_t address);
+static inline const struct ph_mapping *ph_roots_mapping_from(const struct ph_roots *roots,
+                                                             uintptr_t address) {
+    return ph_mapping_from(&roots->mappings, address);
+}
+
+/* Returns whether the program has a userfaultfd of its own, and looks now if need be. */
+bool ph_roots_have_userfaultfd(const struct ph_roots *roots);
 
 /* Whether a range that the program has added lies within the roots that were found anyway. */
 bool ph_roots_cover(const struct ph_roots *roots, struct ph_scan_range added);
