@@ -51,7 +51,7 @@ lint_warnings() {
 
 lint_tidy() {
     require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev \
-        libcjson-dev liblmdb-dev libpmemobj-dev libmimalloc-dev
+        libcjson-dev liburing-dev liblmdb-dev libpmemobj-dev libmimalloc-dev
     # With its default budget for each function, the static analyser takes a third of CI's time.
     local tidy=(-P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- -fno-caret-diagnostics
         -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' '-DLIBRARY_FOLDER=""' '-DRELATIVE_LIBRARY_FOLDER=""'

@@ -8,7 +8,7 @@ source "$root/tests/systems/table.sh"
 quick_systems_needs=(runsc=runsc fuse-overlayfs=fuse-overlayfs bindfs=bindfs)
 
 debian_packages=(gcc g++ make libc6-dev libcmocka-dev libcjson-dev libjansson-dev zlib1g-dev
-    libgc-dev libxxhash-dev bindfs binutils fuse3 gawk git jq libxml2-utils lua5.4 nodejs procps
+    libgc-dev liburing-dev libxxhash-dev bindfs binutils fuse3 gawk git jq libxml2-utils lua5.4 nodejs procps
     python3 sqlite3 strace valgrind w3m xz-utils z3)
 linux_modules=(virtio_pci virtio_blk 9pnet_virtio 9p overlay fuse crc32c ext4 xfs btrfs)
 

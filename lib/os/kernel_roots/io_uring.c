@@ -1,25 +1,14 @@
 #include "lib/os/kernel_roots/io_uring.h"
 
+#include "lib/os/kernel_roots/io_uring_abi.h"
+#include "lib/os/kernel_roots/io_uring_mirror.h"
 #include "policies/arithmetic.h"
 
 #include <string.h>
 
-/* The kernel's interface, which older headers lack in part. */
-enum { SUBMISSIONS_OFFSET = 0x10000000 };
-enum { OP_PROVIDE_BUFFERS = 31, OP_MSG_RING = 40 };
-enum { HAS_BUFFER = 1 << 0, SOCKET_NOT_EMPTY = 1 << 2, ALL_FLAGS = 0xffff };
-enum { MAX_HEADER_SIZE = 320, HEADER_ALIGNMENT = 64 };
+enum { ALL_FLAGS = 0xffff, MAX_HEADER_SIZE = 320, HEADER_ALIGNMENT = 64 };
 
-struct submission {
-    uint8_t opcode, rest[63];
-};
-
-struct completion {
-    uint64_t user_data;
-    uint32_t result, flags;
-};
-
-static const char busy[] = "an io_uring has requests in flight, whose pointers cannot be seen";
+static const char busy[] = "an io_uring has requests in flight whose submission was not seen";
 static const char unreadable[] = "the state of an io_uring cannot be read";
 static const char uncountable[] = "an io_uring has multishot, zero-copy or forwarded completions, "
                                   "so its requests in flight cannot be counted";
@@ -91,17 +80,17 @@ const char *ph_rings_add_descriptor(struct ph_rings *rings, int descriptor) {
 
 /* Looks at the entries of past requests. */
 static const char *check_submissions(struct ph_rings *rings, const struct ph_ring *ring,
-                                     const struct submission *entries, size_t size) {
-    static const struct submission blank;
+                                     const struct ph_sqe *entries, size_t size) {
+    static const struct ph_sqe blank;
     for (size_t index = 0; index < size / sizeof *entries; index++) {
-        if (entries[index].opcode == OP_PROVIDE_BUFFERS)
+        if (entries[index].opcode == PH_OP_PROVIDE_BUFFERS && !ring->is_mirrored)
             rings->lasting_refusal = has_provided;
-        else if (entries[index].opcode == OP_MSG_RING)
+        else if (entries[index].opcode == PH_OP_MSG_RING)
             rings->lasting_refusal = uncountable;
     }
     /* A ring with IORING_SETUP_SQ_REWIND counts no submissions. */
-    return !ring->values[PH_RING_SUBMITTED] && !ring->values[PH_RING_COMPLETED] &&
-                   memcmp(entries, &blank, sizeof blank) != 0
+    return !ring->is_mirrored && !ring->values[PH_RING_SUBMITTED] &&
+                   !ring->values[PH_RING_COMPLETED] && memcmp(entries, &blank, sizeof blank) != 0
                ? busy
                : NULL;
 }
@@ -116,11 +105,12 @@ static const char *check_completions(struct ph_rings *rings, const struct ph_rin
     if (!found)
         return unreadable;
     const size_t start = ph_round_up((size_t)(found - queues) + sizeof shape, HEADER_ALIGNMENT);
-    const struct completion *entries = (const struct completion *)(queues + start);
+    const struct ph_cqe *entries = (const struct ph_cqe *)(queues + start);
     for (size_t index = 0; index <= cq_mask && index < (size - start) / sizeof *entries; index++) {
-        const uint32_t flags = entries[index].flags & ALL_FLAGS & ~(uint32_t)SOCKET_NOT_EMPTY;
+        const uint32_t flags =
+            entries[index].flags & ALL_FLAGS & ~(uint32_t)PH_CQE_SOCKET_NOT_EMPTY;
         if (flags)
-            rings->lasting_refusal = flags & HAS_BUFFER ? has_provided : uncountable;
+            rings->lasting_refusal = flags & PH_CQE_HAS_BUFFER ? has_provided : uncountable;
     }
     return NULL;
 }
@@ -136,9 +126,11 @@ static const char *add_mapping(struct ph_rings *rings, const struct ph_ring *rin
     if (!ph_copy_readable(copy, mapping->range))
         return unreadable;
     roots->length += size;
-    if (mapping->offset == SUBMISSIONS_OFFSET)
-        return check_submissions(rings, ring, (const struct submission *)copy, size);
-    return mapping->offset < SUBMISSIONS_OFFSET ? check_completions(rings, ring, copy, size) : NULL;
+    if (mapping->offset == PH_SQES_OFFSET)
+        return check_submissions(rings, ring, (const struct ph_sqe *)copy, size);
+    return mapping->offset < PH_SQES_OFFSET && !ring->is_mirrored
+               ? check_completions(rings, ring, copy, size)
+               : NULL;
 }
 
 static const char *check_counts(struct ph_rings *rings, const struct ph_ring *ring) {
@@ -157,14 +149,22 @@ static bool is_io_uring(const struct ph_mapping *mapping) {
     return mapping->kind == PH_MAPPING_RING && !mapping->is_aio;
 }
 
-static const char *check_ring(struct ph_rings *rings, const struct ph_ring *ring,
+static bool is_mapping_of(const struct ph_ring *ring, const struct ph_mapping *mapping) {
+    return is_io_uring(mapping) && mapping->inode == ring->values[PH_RING_INODE];
+}
+
+static const char *check_ring(struct ph_rings *rings, struct ph_ring *ring,
                               const ph_mapping_vector *mappings) {
-    const char *reason = check_counts(rings, ring);
+    PH_FOR_EACH_ITEM (mapping, mappings)
+        ring->is_mirrored |=
+            is_mapping_of(ring, mapping) && mapping->offset == 0 &&
+            ph_mirror_is_complete(mapping->range, (uint32_t)ring->values[PH_RING_CONSUMED]);
+    const char *reason = ring->is_mirrored ? NULL : check_counts(rings, ring);
     bool has_completions = false;
     PH_FOR_EACH_ITEM (mapping, mappings) {
-        if (!is_io_uring(mapping) || mapping->inode != ring->values[PH_RING_INODE])
+        if (!is_mapping_of(ring, mapping))
             continue;
-        has_completions |= mapping->offset < SUBMISSIONS_OFFSET;
+        has_completions |= mapping->offset < PH_SQES_OFFSET;
         const char *failure = add_mapping(rings, ring, mapping);
         reason = reason ? reason : failure;
     }
@@ -174,7 +174,7 @@ static const char *check_ring(struct ph_rings *rings, const struct ph_ring *ring
 
 static bool has_descriptor(const struct ph_rings *rings, const struct ph_mapping *mapping) {
     PH_FOR_EACH_ITEM (ring, &rings->all)
-        if (ring->values[PH_RING_INODE] == mapping->inode)
+        if (is_mapping_of(ring, mapping))
             return true;
     return false;
 }
@@ -184,9 +184,11 @@ const char *ph_rings_end(struct ph_rings *rings, const ph_mapping_vector *mappin
         if (is_io_uring(mapping) && !has_descriptor(rings, mapping))
             return "an io_uring has no descriptor, so its state cannot be read";
     const char *reason = NULL;
+    bool are_mirrored = true;
     PH_FOR_EACH_ITEM (ring, &rings->all) {
         const char *failure = check_ring(rings, ring, mappings);
+        are_mirrored &= ring->is_mirrored;
         reason = reason ? reason : failure;
     }
-    return ph_vector_count(&rings->all) && rings->lasting_refusal ? rings->lasting_refusal : reason;
+    return !are_mirrored && rings->lasting_refusal ? rings->lasting_refusal : reason;
 }

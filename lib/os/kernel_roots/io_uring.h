@@ -1,14 +1,14 @@
 /*
- * The pointers in an io_uring.
+ * The pointers in an io_uring. Its queues, the completions that have overflowed and its registered
+ * buffers are roots. Linux shows nothing of a request that is in flight, and the program may
+ * overwrite the entry that it was submitted in. So a ring must also be one of these:
  *
- * Linux shows nothing of a request that is in flight, and the program may overwrite the entry that
- * it was submitted in. So the roots are complete only while a ring is IDLE: it has completed as
- * many requests as were submitted, and none waits for a file. The roots are then its queues, the
- * completions that have overflowed, and its registered buffers.
+ *   MIRRORED  Every submission has been seen on its way (io_uring_mirror.h).
+ *   IDLE      It has completed as many requests as were submitted, and none waits for a file.
  *
  * That count means nothing once a ring has made completions that answer no submission, and the
  * kernel does not list provided buffers. Both leave traces in the queues. A pause that finds one
- * refuses every ring from then on, since the trace will be overwritten.
+ * accepts only mirrored rings from then on, since the trace will be overwritten.
  */
 #pragma once
 
@@ -31,6 +31,7 @@ struct ph_ring {
     unsigned known; /* a bit for each field */
     uint64_t values[PH_RING_FIELDS];
     uint64_t listed[PH_RING_FIELDS]; /* the lines in each field's list */
+    bool is_mirrored;
 };
 
 /* The struct starts zeroed, and serves one pause after another. */
@@ -49,7 +50,7 @@ void ph_rings_begin(struct ph_rings *rings, struct ph_buffer *roots);
 
 const char *ph_rings_add_descriptor(struct ph_rings *rings, int descriptor);
 
-/* Copies the queues, and checks that every ring is idle. Call it after adding all descriptors. */
+/* Copies the queues, and checks every ring. Call it after adding all descriptors. */
 const char *ph_rings_end(struct ph_rings *rings, const ph_mapping_vector *mappings);
 
 /* Adds a line of fdinfo to the last ring of a struct ph_rings. */

@@ -4,6 +4,7 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/aio.h"
 #include "lib/os/kernel_roots/epoll.h"
+#include "lib/os/kernel_roots/io_uring_calls.h"
 #include "lib/os/kernel_roots/queued_bytes.h"
 #include "lib/os/process/parallel.h"
 #include "lib/os/vm/write_tracker.h"
@@ -224,6 +225,8 @@ static const char *examine_descriptors(struct search *search) {
 
 void ph_kernel_roots_start(void) {
     ph_aio_start();
+    ph_io_uring_watch_libc();
+    ph_io_uring_watch_liburing();
     ph_epoll_start();
 }
 

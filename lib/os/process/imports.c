@@ -66,17 +66,23 @@ static bool redirect_in(const struct ph_dso *dso, const void *redirection) {
     return false;
 }
 
-/* GOT entries redirect the calls that are already bound, and glibc's symbol all later ones. */
-void *ph_redirect_imports(const char *name, const void *replacement) {
-    struct ph_dso glibc;
-    void *original = ph_dso_find(PH_ANYWHERE, ph_dso_is_glibc, NULL, &glibc)
-                         ? ph_dso_function(&glibc, name)
-                         : NULL;
+/* GOT entries redirect the calls that are already bound, and the library's symbol later ones. */
+void *ph_redirect_imports_from(const struct ph_dso *library, const char *name,
+                               const void *replacement) {
+    void *original = ph_dso_function(library, name);
     if (!original)
         return NULL;
     if (ph_function_find(PH_ANYWHERE, name) == original)
         ph_dso_find(PH_ANYWHERE, redirect_in, &(struct redirection){name, (uintptr_t)replacement},
                     NULL);
-    write_word(&glibc, &ph_dso_symbol(&glibc, name)->st_value, (uintptr_t)replacement - glibc.base);
+    write_word(library, &ph_dso_symbol(library, name)->st_value,
+               (uintptr_t)replacement - library->base);
     return original;
+}
+
+void *ph_redirect_imports(const char *name, const void *replacement) {
+    struct ph_dso glibc;
+    return ph_dso_find(PH_ANYWHERE, ph_dso_is_glibc, NULL, &glibc)
+               ? ph_redirect_imports_from(&glibc, name, replacement)
+               : NULL;
 }

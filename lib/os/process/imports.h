@@ -10,3 +10,8 @@
  * glibc's function, or NULL. Call it while the process has one thread.
  */
 void *ph_redirect_imports(const char *name, const void *replacement);
+
+/* The same for a function of another library. */
+struct ph_dso;
+void *ph_redirect_imports_from(const struct ph_dso *library, const char *name,
+                               const void *replacement);

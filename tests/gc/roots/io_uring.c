@@ -1,14 +1,15 @@
 /* The only pointer is in an io_uring. */
+#include "lib/os/core/syscall.h"
 #include "tests/gc/roots/places.h"
 
 #include <linux/io_uring.h>
 #include <poll.h>
-#include <sys/syscall.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <time.h>
 
 /* Older headers lack these. */
-enum { OP_MSG_RING = 40, POLL_MULTISHOT = 1, SQ_REWIND = 1 << 20 };
+enum { OP_MSG_RING = 40, POLL_MULTISHOT = 1, CANCEL_ANY = 1 << 2, SQ_REWIND = 1 << 20 };
 enum { NO_SQ_ARRAY = 1 << 16, ENTRIES = 4 };
 
 static struct ring {
@@ -19,6 +20,9 @@ static struct ring {
 } ring;
 
 static int ends[2];
+
+/* phalloc then sees no submission, as with a static liburing. */
+static bool bypasses_libc;
 
 static _Atomic unsigned *word_at(unsigned offset) {
     return (_Atomic unsigned *)(ring.queues + offset);
@@ -43,7 +47,17 @@ static void open_visible_ring(void) {
     OR_SKIP(has_detail(dup(ring.descriptor), "CqOverflowList:"));
 }
 
+static void open_unseen_ring(void) {
+    bypasses_libc = true;
+    open_visible_ring();
+}
+
 static void enter(unsigned submissions, unsigned completions) {
+    if (bypasses_libc) {
+        CHECK(PH_RAW_SYSCALL(SYS_io_uring_enter, ring.descriptor, submissions, completions,
+                             IORING_ENTER_GETEVENTS) >= 0);
+        return;
+    }
     while (syscall(SYS_io_uring_enter, ring.descriptor, submissions, completions,
                    IORING_ENTER_GETEVENTS, NULL, 0) < 0)
         CHECK(errno == EINTR);
@@ -86,7 +100,7 @@ static void wipe_request(void) {
 }
 
 PROBE(io_uring_queues) {
-    open_visible_ring();
+    open_unseen_ring();
     probe(prepare_request, wipe_request);
     probe(complete_at_once, drop_completion);
 }
@@ -97,7 +111,7 @@ static void drop_all_completions(void) {
 }
 
 PROBE(io_uring_overflow) {
-    open_visible_ring();
+    open_unseen_ring();
     for (unsigned i = 0; i < ring.parameters.cq_entries; i++)
         complete_at_once(NULL);
     probe(complete_at_once, drop_all_completions);
@@ -138,15 +152,6 @@ static void read_into(void *block) {
         .opcode = IORING_OP_READ, .fd = ends[0], .addr = (uintptr_t)block, .len = 1});
 }
 
-PROBE(io_uring_request_in_flight_stops_collection) {
-    open_visible_ring();
-    const struct bait bait = lay_bait(BAIT_SIZE, read_into);
-    check_refusal("in flight");
-    CHECK(is_intact(bait) && write(ends[1], &(char){BAIT_FILL}, 1) == 1);
-    CHECK_EQUAL(take_completion(), 1);
-    CHECK_RECLAIMED(bait);
-}
-
 /* fdinfo lists no timeouts. */
 static struct io_uring_sqe timeout_with(void *block) {
     static const struct timespec hour = {.tv_sec = 3600};
@@ -160,20 +165,138 @@ static void start_timeout(void *block) {
     submit_and_wipe(timeout_with(block));
 }
 
+static void provide_buffer(void *block) {
+    submit((struct io_uring_sqe){
+        .opcode = IORING_OP_PROVIDE_BUFFERS, .fd = 1, .addr = (uintptr_t)block, .len = 1});
+    CHECK_EQUAL(take_completion(), 0);
+}
+
+static void complete_read(void) {
+    CHECK(write(ends[1], &(char){BAIT_FILL}, 1) == 1);
+    CHECK_EQUAL(take_completion(), 1);
+}
+
+static void read_into_vector(void *block) {
+    submit_and_wipe((struct io_uring_sqe){.opcode = IORING_OP_READV,
+                                          .fd = ends[0],
+                                          .addr = (uintptr_t)(struct iovec[]){{0}, {block, 1}},
+                                          .len = 2});
+}
+
+static void receive_message_into(void *block) {
+    const struct msghdr message = {.msg_iov = &(struct iovec){block, 1}, .msg_iovlen = 1};
+    submit_and_wipe((struct io_uring_sqe){
+        .opcode = IORING_OP_RECVMSG, .fd = ends[0], .addr = (uintptr_t)&message});
+}
+
+/* The timeout keeps the ring busy throughout. */
+PROBE(io_uring_buffer_in_flight) {
+    open_visible_ring();
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    start_timeout(&ring);
+    probe(read_into, complete_read);
+    probe(read_into_vector, complete_read);
+    probe(receive_message_into, complete_read);
+}
+
+PROBE(io_uring_requests_that_share_user_data) {
+    open_visible_ring();
+    const struct bait bait = lay_bait(BAIT_SIZE, read_into);
+    complete_at_once(NULL);
+    drop_completion();
+    CHECK_KEPT(bait);
+    complete_read();
+    CHECK_RECLAIMED(bait);
+}
+
+static void cancel_all(void) {
+    submit((struct io_uring_sqe){.opcode = IORING_OP_ASYNC_CANCEL, .cancel_flags = CANCEL_ANY});
+    drop_completion();
+    drop_completion();
+}
+
+static void poll_many_times(void *block) {
+    submit_and_wipe((struct io_uring_sqe){.opcode = IORING_OP_POLL_ADD,
+                                          .fd = ends[0],
+                                          .len = POLL_MULTISHOT,
+                                          .poll_events = POLLIN,
+                                          .user_data = (uintptr_t)block});
+    CHECK(write(ends[1], "", 1) == 1);
+    CHECK_EQUAL(take_completion(), POLLIN);
+}
+
+PROBE(io_uring_user_data_in_flight) {
+    open_visible_ring();
+    submit((struct io_uring_sqe){.opcode = IORING_OP_ASYNC_CANCEL, .cancel_flags = CANCEL_ANY});
+    OR_SKIP(take_completion() == 0);
+    probe(start_timeout, cancel_all);
+    probe(poll_many_times, cancel_all);
+}
+
+static struct ring sender;
+
+/* The message is no answer to the timeout, though it has the same user_data. */
+static void start_timeout_and_send_message(void *block) {
+    start_timeout(block);
+    const struct ring receiver = ring;
+    ring = sender;
+    submit_and_wipe((struct io_uring_sqe){
+        .opcode = OP_MSG_RING, .fd = receiver.descriptor, .off = (uintptr_t)block});
+    OR_SKIP(take_completion() == 0);
+    ring = receiver;
+    drop_completion();
+}
+
+PROBE(io_uring_message) {
+    open_visible_ring();
+    sender = ring;
+    open_ring(0);
+    submit((struct io_uring_sqe){.opcode = IORING_OP_ASYNC_CANCEL, .cancel_flags = CANCEL_ANY});
+    OR_SKIP(take_completion() == 0);
+    probe(start_timeout_and_send_message, cancel_all);
+}
+
+PROBE(io_uring_provided_buffer) {
+    open_visible_ring();
+    const struct bait bait = lay_bait(BAIT_SIZE, provide_buffer);
+    complete_at_once(NULL);
+    CHECK_KEPT(bait);
+}
+
+PROBE(io_uring_that_misses_one_submission_stops_collection) {
+    open_visible_ring();
+    start_timeout(NULL);
+    bypasses_libc = true;
+    const struct bait bait = lay_bait(BAIT_SIZE, read_into);
+    bypasses_libc = false;
+    complete_at_once(NULL);
+    check_refusal("in flight");
+    CHECK(is_intact(bait));
+}
+
+PROBE(unseen_io_uring_request_in_flight_stops_collection) {
+    open_unseen_ring();
+    const struct bait bait = lay_bait(BAIT_SIZE, read_into);
+    check_refusal("in flight");
+    CHECK(is_intact(bait) && write(ends[1], &(char){BAIT_FILL}, 1) == 1);
+    CHECK_EQUAL(take_completion(), 1);
+    CHECK_RECLAIMED(bait);
+}
+
 static void check_timeout_is_noticed(const char *words) {
     const struct bait bait = lay_bait(BAIT_SIZE, start_timeout);
     check_refusal(words);
     CHECK(is_intact(bait));
 }
 
-PROBE(io_uring_timeout_stops_collection) {
-    open_visible_ring();
+PROBE(unseen_io_uring_timeout_stops_collection) {
+    open_unseen_ring();
     check_timeout_is_noticed("in flight");
 }
 
 /* In the next two, there are as many completions as submissions. */
-PROBE(io_uring_multishot_request_stops_collection) {
-    open_visible_ring();
+PROBE(unseen_io_uring_multishot_request_stops_collection) {
+    open_unseen_ring();
     submit((struct io_uring_sqe){
         .opcode = IORING_OP_POLL_ADD, .fd = ends[0], .len = POLL_MULTISHOT, .poll_events = POLLIN});
     CHECK(write(ends[1], "", 1) == 1);
@@ -184,8 +307,8 @@ PROBE(io_uring_multishot_request_stops_collection) {
     check_timeout_is_noticed("multishot");
 }
 
-PROBE(io_uring_message_stops_collection) {
-    open_visible_ring();
+PROBE(unseen_io_uring_message_stops_collection) {
+    open_unseen_ring();
     const struct ring receiver = ring;
     open_ring(0);
     submit((struct io_uring_sqe){.opcode = OP_MSG_RING, .fd = receiver.descriptor});
@@ -201,14 +324,8 @@ PROBE(io_uring_that_counts_no_submissions_stops_collection) {
     check_refusal("in flight");
 }
 
-static void provide_buffer(void *block) {
-    submit((struct io_uring_sqe){
-        .opcode = IORING_OP_PROVIDE_BUFFERS, .fd = 1, .addr = (uintptr_t)block, .len = 1});
-    CHECK_EQUAL(take_completion(), 0);
-}
-
-PROBE(io_uring_provided_buffer_stops_collection) {
-    open_visible_ring();
+PROBE(unseen_io_uring_provided_buffer_stops_collection) {
+    open_unseen_ring();
     const struct bait bait = lay_bait(BAIT_SIZE, provide_buffer);
     check_refusal("provided");
     complete_at_once(NULL);

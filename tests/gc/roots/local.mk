@@ -2,7 +2,7 @@
 check_PROGRAMS += tests/gc/roots/units_test
 TESTS += tests/gc/roots/units_test
 tests_gc_roots_units_test_SOURCES = tests/gc/roots/control_group_test.c tests/gc/roots/pages_test.c \
-	tests/gc/roots/text_test.c tests/heap/support/isolate.c
+	tests/gc/roots/requests_test.c tests/gc/roots/text_test.c tests/heap/support/isolate.c
 tests_gc_roots_units_test_CFLAGS = $(heap_test_flags)
 tests_gc_roots_units_test_LDFLAGS = $(internals_link)
 tests_gc_roots_units_test_LDADD = $(internals_libraries)
@@ -23,3 +23,9 @@ tests_gc_roots_probes_SOURCES = $(probe_sources) tests/gc/roots/forms.c tests/gc
 tests_gc_roots_probes_CFLAGS = $(subject_flags)
 tests_gc_roots_probes_LDFLAGS = $(subject_link)
 tests_gc_roots_probes_LDADD = $(subject_support) libphalloc.la
+
+check_PROGRAMS += tests/gc/roots/ring_server
+tests_gc_roots_ring_server_SOURCES = $(probe_sources) tests/gc/roots/ring_server.c
+tests_gc_roots_ring_server_CFLAGS = $(subject_flags)
+tests_gc_roots_ring_server_LDFLAGS = $(subject_link)
+tests_gc_roots_ring_server_LDADD = $(subject_support) libphalloc.la -luring

@@ -7,4 +7,5 @@ source "$sources/tests/gc/modes.sh"
 
 add_probes "$build/tests/gc/probes"
 add_probes "$build/tests/gc/roots/probes"
+add_probes "$build/tests/gc/roots/ring_server" "" "" PHALLOC_GC_MIN=1M
 run_tests "$@"
