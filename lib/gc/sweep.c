@@ -90,6 +90,7 @@ static size_t sweep_run(const struct ph_sweep *sweep, const struct ph_mark_entry
         remove_guards(table, entry, garbage);
     if (ph_options.gc_test != PH_GC_TEST_OFF)
         poison(table, entry, garbage);
+    ph_mark_table_erase_types(table, entry);
     ph_sample_reclaim(table->space, ph_mark_entry_first(entry), garbage);
     if (entry->size)
         return ph_span_free_garbage(table->space, ph_mark_entry_first(entry), garbage);

@@ -1,5 +1,6 @@
 #include "lib/mark/workers.h"
 
+#include "lib/mark/exact.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/core/memory.h"
 #include "lib/os/process/marker_process.h"
@@ -120,7 +121,7 @@ static bool has_shared_work(const struct ph_marker *marker) {
            marker->table->queue;
 }
 
-bool ph_workers_make_pass(struct ph_marker *marker, uint64_t deadline) {
+static bool work_and_join(struct ph_marker *marker, uint64_t deadline) {
     marker->deadline = deadline;
     marker->work(&marker->first);
     for (size_t index = 0; index < marker->helpers; index++)
@@ -134,6 +135,14 @@ bool ph_workers_make_pass(struct ph_marker *marker, uint64_t deadline) {
     marker->scan_ranges = NULL;
     marker->ranges_done = marker->first.effort = 0;
     return true;
+}
+
+/* Helpers leave calls of the program to the first worker, which may be idle by then. */
+bool ph_workers_make_pass(struct ph_marker *marker, uint64_t deadline) {
+    while (work_and_join(marker, deadline))
+        if (!ph_has_calls_due(marker))
+            return true;
+    return false;
 }
 
 static void end_pass_and_unlock(struct ph_marker *marker) {

@@ -27,14 +27,14 @@ enum { PH_MIN_MPROTECT_SIZE = 4096 };
  */
 typedef uint64_t ph_mark_item;
 enum { PH_ITEM_SHIFT = 20 };
-_Static_assert(PH_CLASS_MAX_SIZE < 1 << PH_ITEM_SHIFT, "a class's size must fit");
+_Static_assert(2 * PH_ITEM_IS_TYPED == 1 << PH_ITEM_SHIFT, "the flag is the highest of those");
 
 PH_INLINE ph_mark_item ph_mark_item_of(const struct ph_mark_entry *entry, size_t index) {
-    return ph_mark_entry_offset(entry, index) << PH_ITEM_SHIFT | entry->size;
+    return ph_mark_entry_offset(entry, index) << PH_ITEM_SHIFT | entry->item_bits;
 }
 
 PH_INLINE size_t ph_mark_item_size(ph_mark_item item) {
-    return item % (1 << PH_ITEM_SHIFT);
+    return item % PH_ITEM_IS_TYPED;
 }
 
 enum {
