@@ -107,6 +107,12 @@ size_t ph_collector_read_counters(struct ph_counters *counters) {
     return disables;
 }
 
+struct ph_collector_totals ph_collector_totals_locked(void) {
+    ph_assert_held(&ph_collector_lock);
+    return (struct ph_collector_totals){cycle.stats.totals.reclaimed_bytes,
+                                        cycle.stats.totals.pause_nanoseconds};
+}
+
 uint64_t ph_collector_cycles_done(void) {
     return ph_load(&cycle.stats.cycles);
 }

@@ -59,5 +59,12 @@ void ph_collector_reload_options(void);
 /* Fills in the group `gc`, zeroes the other counters, and returns the count of disables. */
 size_t ph_collector_read_counters(struct ph_counters *counters);
 
+struct ph_collector_totals {
+    uint64_t reclaimed_bytes, pause_nanoseconds;
+};
+
+/* For a client's functions (lib/mark/client.h), which hold the lock already. */
+struct ph_collector_totals ph_collector_totals_locked(void);
+
 /* Returns how many cycles have finished marking. Takes no lock. */
 uint64_t ph_collector_cycles_done(void);

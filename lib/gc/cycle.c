@@ -34,6 +34,7 @@
 #include "lib/gc/probation/probation.h"
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/thread/thread.h"
+#include "lib/mark/client.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
@@ -113,7 +114,7 @@ static void start_marking(struct ph_cycle *cycle) {
     if (ph_is_survey(traced_kinds))
         cycle->plan.is_minor = cycle->plan.keeps_marks = false;
     cycle->marking = (struct ph_marking){
-        .pause.traced_kinds = traced_kinds,
+        .pause.traced_kinds = traced_kinds | ph_root_policy_tracing(traced_kinds),
         .pause.mark_more_roots = ph_finalizers_mark_roots,
         .pause.trims_stacks = cycle->trims_stacks,
         .tracking = &cycle->tracking,
@@ -143,14 +144,18 @@ static void end_marking(struct ph_cycle *cycle, bool is_skipped) {
     }
 }
 
-static void skip_cycle(struct ph_cycle *cycle, struct ph_skip skip) {
+static void give_up_cycle(struct ph_cycle *cycle) {
     release_marker_process(cycle);
-    ph_stats_cycle_skipped(&cycle->stats, skip);
     end_marking(cycle, true);
     /* The live size is unknown, so all that is in use counts as live. */
     const size_t used = ph_used_bytes(space);
     set_goal(cycle, ph_heap_goal_from_use(ph_current_pacing(), used));
     cycle->plan.schedule = ph_schedule_stop_the_world(used, ph_load(&cycle->goal));
+}
+
+static void skip_cycle(struct ph_cycle *cycle, struct ph_skip skip) {
+    ph_stats_cycle_skipped(&cycle->stats, skip);
+    give_up_cycle(cycle);
 }
 
 static void start_sweep(struct ph_cycle *cycle) {
@@ -166,6 +171,7 @@ static void start_sweep(struct ph_cycle *cycle) {
                                      .pointer_free_bytes = marking->table->pointer_free_bytes};
     ph_stats_end_marking(&cycle->stats, cycle->plan.barrier, marking);
     end_marking(cycle, false);
+    ph_client_tell(PH_EVENT_MARKING_ENDS);
 }
 
 /* Acts on the outcome of a step: falls back to another barrier, skips the cycle, or sweeps. */
@@ -197,6 +203,11 @@ void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
         skip_cycle(cycle, cycle->unmet_precondition);
         return;
     }
+    if (!ph_client_permits_cycle(cause == PH_CAUSE_OUT_OF_MEMORY)) {
+        give_up_cycle(cycle);
+        return;
+    }
+    ph_client_tell(PH_EVENT_CYCLE_BEGINS);
     /* The first plan needs an allocation rate too. */
     if (!ph_load(&cycle->stats.cycles))
         measure_allocation(cycle);
@@ -272,6 +283,7 @@ static void end_cycle(struct ph_cycle *cycle) {
     ph_cycle_update_goal(cycle);
     ph_planner_read_rates(&cycle->planner, &cycle->stats.totals);
     ph_stats_log_cycle(&cycle->stats, ph_load(&cycle->goal));
+    ph_client_tell(PH_EVENT_SWEEP_ENDS);
 }
 
 void ph_cycle_sweep(struct ph_cycle *cycle, size_t slices, size_t bytes) {
