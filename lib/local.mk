@@ -130,6 +130,7 @@ library_sources += \
 
 library_sources += \
 	lib/mark/client.h \
+	lib/mark/candidates.c lib/mark/candidates.h \
 	lib/mark/dirty_set.c lib/mark/dirty_set.h \
 	lib/mark/exact.c lib/mark/exact.h \
 	lib/mark/mark.c lib/mark/mark.h \

@@ -40,6 +40,7 @@ PH_INLINE void mark_field(void *argument, uintptr_t *field) {
     if (offset >= scan->filter->extent)
         return;
     scan->effort += PH_EFFORT_PER_POINTER;
+    ph_remember_if_candidate(offset, field);
     scan->top = ph_try_mark(scan->context, offset, scan->top);
     if (PH_UNLIKELY(scan->top >= scan->limit)) {
         scan->context.worker->top = scan->top;

@@ -289,13 +289,20 @@ static void coordinate(struct ph_worker *worker) {
     ph_worker_share_work(worker);
 }
 
+static bool has_own_work(struct ph_worker *worker) {
+    struct ph_marker *marker = worker->marker;
+    return worker->top != worker->bottom || (marker->watcher && marker->watcher->find_work(marker));
+}
+
 static void drain_stack(struct ph_worker *worker) {
-    while (worker->top != worker->bottom && !ph_workers_are_done(worker->marker)) {
+    while (!ph_workers_are_done(worker->marker) && has_own_work(worker)) {
         const size_t until = worker->effort + EFFORT_BETWEEN_OFFERS;
-        while (worker->effort < until && worker->top != worker->bottom) {
-            scan_chain(worker, until);
+        while (worker->effort < until && has_own_work(worker)) {
+            /* Only ph_try_mark_offsets pins, so that a chain need not test for it. */
+            if (!ph_has_candidates())
+                scan_chain(worker, until);
             if (worker->top == worker->bottom)
-                break;
+                continue;
             if (ph_mark_item_is_typed(worker->top[-1]))
                 ph_scan_typed_items(worker, until);
             else
@@ -368,6 +375,11 @@ void ph_mark_pointer(struct ph_marker *marker, const void *pointer) {
     ph_try_mark_offsets(&marker->first, &offset, offset < marker->filter.extent);
 }
 
+void ph_mark_movable(struct ph_marker *marker, const void *pointer) {
+    const size_t offset = ph_filter_offset(&marker->filter, (const char *)&pointer);
+    ph_try_mark_without_pinning(&marker->first, &offset, offset < marker->filter.extent);
+}
+
 void ph_mark_bytes(struct ph_marker *marker, const void *bytes, size_t size) {
     scan_bytes(&marker->first, bytes, size);
 }
@@ -388,6 +400,18 @@ void ph_mark_contents(struct ph_marker *marker, const void *block) {
         ph_set_track_mode(marker->table, offset, size, PH_TRACK_DENSE);
     else
         scan_block(&marker->first, offset, size, ph_try_mark_offsets);
+}
+
+bool ph_mark_watched_pass(struct ph_marker *marker, const struct ph_mark_watcher *watcher,
+                          uint64_t deadline) {
+    const size_t max_helpers = marker->max_helpers;
+    marker->max_helpers = 0;
+    marker->watcher = watcher;
+    atomic_store_explicit(&marker->has_helpers, true, memory_order_relaxed);
+    const bool is_done = ph_workers_make_pass(marker, deadline);
+    marker->watcher = NULL;
+    marker->max_helpers = max_helpers;
+    return is_done;
 }
 
 void ph_mark_in_marker_process(struct ph_marker *marker) {

@@ -1,5 +1,5 @@
 /*
- * The conservative marker. It marks in a mark table (mark_table.h) every block that its roots lead
+ * The marker. It marks in a mark table (mark_table.h) every block that its roots lead
  * to, and writes to no block. pointer_rule.h says what counts as a pointer.
  *
  * To mark: initialize a marker, sync its table, prepare it, give it roots, and drain it, at once or
@@ -26,8 +26,15 @@ void ph_mark_contents(struct ph_marker *marker, const void *block); /* a block i
 bool ph_mark_range(struct ph_marker *marker, const struct ph_page_reader *pages,
                    struct ph_scan_range range); /* returns whether the range had any contents */
 
+/* Those also pin (candidates.h). This does not, for a pointer that the caller will repair. */
+void ph_mark_movable(struct ph_marker *marker, const void *pointer);
+
 /* Marks all that is reachable. False if any memory could not be read since ph_marker_init. */
 bool ph_mark_drain(struct ph_marker *marker);
 
 /* Does the same in the marker process, within that process's budget of processors. */
 void ph_mark_in_marker_process(struct ph_marker *marker);
+
+/* Makes one pass with a watcher. False if work is left; the watcher may have some in any case. */
+bool ph_mark_watched_pass(struct ph_marker *marker, const struct ph_mark_watcher *watcher,
+                          uint64_t deadline);

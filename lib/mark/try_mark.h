@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "lib/mark/candidates.h"
 #include "lib/mark/pointer_rule.h"
 #include "lib/mark/workers.h"
 
@@ -55,7 +56,10 @@ PH_INLINE bool ph_try_mark_bit(struct ph_mark_context context, const struct ph_m
     }
     struct ph_pending_marks *pending = &context.pending[word_index % PH_PENDING_WORDS];
     if (PH_UNLIKELY(pending->word != word)) {
-        if (!entry->size || entry->size >= PH_MIN_SIZE_TO_MARK_ATOMICALLY)
+        const struct ph_mark_watcher *watcher = context.worker->marker->watcher;
+        if (PH_UNLIKELY(watcher))
+            watcher->marked(word_index * PH_WORD_BITS + bit);
+        if (watcher || !entry->size || entry->size >= PH_MIN_SIZE_TO_MARK_ATOMICALLY)
             return atomic_fetch_and_explicit(word, ~ph_bit(bit), memory_order_relaxed) >> bit & 1;
         ph_publish_marks(pending, word);
     } else if (pending->bits >> bit & 1) {
@@ -102,9 +106,8 @@ PH_INLINE void mark_each(struct ph_mark_context context, const size_t *offsets, 
     context.worker->top = top;
 }
 
-/* Marks from each offset. This and the next are ph_offsets_visitors whose argument is a worker. */
-static PH_NOINLINE void ph_try_mark_offsets(void *argument, const size_t *offsets, size_t count) {
-    struct ph_worker *worker = argument;
+PH_INLINE void ph_try_mark_without_pinning(struct ph_worker *worker, const size_t *offsets,
+                                           size_t count) {
     worker->effort += count * PH_EFFORT_PER_POINTER;
     if (ph_has_helpers(worker))
         mark_each(ph_mark_context_of(worker, true), offsets, count);
@@ -112,6 +115,13 @@ static PH_NOINLINE void ph_try_mark_offsets(void *argument, const size_t *offset
         mark_each(ph_mark_context_of(worker, false), offsets, count);
     if (worker->top - worker->bottom >= PH_STACK_ITEMS)
         ph_worker_overflow(worker);
+}
+
+/* Marks from each offset. This and the next are ph_offsets_visitors whose argument is a worker. */
+static PH_NOINLINE void ph_try_mark_offsets(void *argument, const size_t *offsets, size_t count) {
+    if (PH_UNLIKELY(ph_has_candidates()))
+        ph_pin_offsets(offsets, count);
+    ph_try_mark_without_pinning(argument, offsets, count);
 }
 
 /*

@@ -1,5 +1,6 @@
 #include "lib/mark/weak_fields.h"
 
+#include "lib/mark/candidates.h"
 #include "lib/os/process/marker_process.h"
 
 struct visit {
@@ -7,16 +8,21 @@ struct visit {
     const struct ph_type *type;
 };
 
-static bool has_unreached_target(const struct visit *visit, const uintptr_t *field) {
+static size_t target_of(const struct visit *visit, const uintptr_t *field) {
+    return ph_field_target(&visit->marker->filter, visit->type, field);
+}
+
+static bool is_unreached(const struct visit *visit, size_t offset) {
     const struct ph_pointer_filter *filter = &visit->marker->filter;
-    const size_t offset = ph_field_target(filter, visit->type, field);
     return offset < filter->extent &&
            ph_is_unreached(visit->marker->table, (const char *)filter->base + offset);
 }
 
 static void note_field(void *context, uintptr_t *field) {
     const struct visit *visit = context;
-    if (has_unreached_target(visit, field))
+    const size_t offset = target_of(visit, field);
+    ph_remember_if_candidate(offset, field);
+    if (is_unreached(visit, offset))
         ph_set_card(visit->marker->table, PH_CARDS_WEAK,
                     (uintptr_t)field - visit->marker->filter.base);
 }
@@ -42,7 +48,7 @@ void ph_weak_fields_sift(struct ph_marker *marker) {
 }
 
 static void clear_field(void *context, uintptr_t *field) {
-    if (has_unreached_target(context, field))
+    if (is_unreached(context, target_of(context, field)))
         *field = 0;
 }
 

@@ -1,6 +1,7 @@
 /* The marker against an exact model. Its only roots are the ones that the test gives it. */
 #include "lib/heap/heap.h"
 #include "lib/heap/managed.h"
+#include "lib/mark/exact.h"
 #include "lib/mark/mark.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/process/task.h"
@@ -189,6 +190,50 @@ ISOLATED_TEST(every_part_of_a_block_that_is_scanned_in_a_batch_counts) {
         }
     }
     mark_and_check(1);
+}
+
+static const void *pausing_thread;
+static atomic_size_t calls, misplaced_calls;
+
+/* Only a block's second cell has a pointer, which is inverted. */
+static void trace_by_program(const struct ph_trace *trace) {
+    if (!ph_trace_calls_program(trace))
+        return;
+    calls++;
+    misplaced_calls += trace->worker->rank || __builtin_thread_pointer() != pausing_thread;
+    ph_trace_pointer(trace->worker, (void *)~*(const uintptr_t *)(trace->block + CELL));
+}
+
+ISOLATED_TEST(only_the_first_worker_calls_the_program_and_it_misses_no_block) {
+    enum {
+        ROWS = 400,
+        EACH = 200,
+        FIRST_TRACED = 1 + ROWS,
+        FIRST_LEAF = FIRST_TRACED + ROWS * EACH
+    };
+    const struct ph_type *type = ph_type_register(&(struct ph_type){.trace = trace_by_program});
+    pausing_thread = __builtin_thread_pointer();
+    /* The rows are long enough for helpers to start. */
+    while (node_count < FIRST_TRACED)
+        add_node(PH_KIND_COLLECTABLE, (size_t)32 * ROWS * CELL);
+    while (node_count < FIRST_LEAF) {
+        add_node(PH_KIND_TYPED, (size_t)2 * CELL);
+        assert_non_null(ph_type_assign(nodes[node_count - 1].block, type));
+    }
+    for (size_t row = 1; row <= ROWS; row++)
+        link_nodes(0, row);
+    for (size_t index = 0; index < (size_t)ROWS * EACH; index++)
+        link_nodes(1 + index / EACH, FIRST_TRACED + index);
+    for (struct node *node = nodes + FIRST_TRACED; node < nodes + FIRST_LEAF; node++) {
+        add_node(PH_KIND_UNPADDED, CELL);
+        add_node(PH_KIND_UNPADDED_POINTER_FREE, CELL);
+        memcpy(node->block, &nodes[node_count - 1].block, sizeof(void *));
+        add_edge(node, node_count - 2, CELL, ~(uintptr_t)nodes[node_count - 2].block);
+    }
+    mark_and_check(1);
+    assert_true(calls >= (size_t)ROWS * EACH);
+    assert_int_equal(misplaced_calls, 0);
+    assert_true(ph_is_unreached(&table, nodes[node_count - 1].block));
 }
 
 ISOLATED_TEST(a_long_list_is_marked_whole) {
