@@ -13,12 +13,17 @@ match_expected() {
     cmp expected actual || fail "$(diff expected actual | head -n 10)"
 }
 
-# compare_output WORK...: does the work under each allocator. "${under[@]}" starts its programs.
-compare_output() {
+# record_expected WORK...: does the work under glibc. "${under[@]}" starts its programs.
+record_expected() {
     under=("${launcher[@]}")
     mkdir plain
     (cd plain && "$@") >expected
     [[ -s expected ]] || fail "$* printed nothing"
+}
+
+# compare_output WORK...: does the work under each allocator.
+compare_output() {
+    record_expected "$@"
     match_expected "$@"
 }
 

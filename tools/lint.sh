@@ -39,17 +39,19 @@ lint_python() {
 }
 
 lint_warnings() {
-    local compiler
+    # shellcheck disable=SC2034 # for build
+    local configure_options='--enable-werror --disable-static'
     require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev \
         liblmdb-dev libpmemobj-dev libmimalloc-dev
-    for compiler in gcc clang; do
-        CC=$compiler configure_options=--enable-werror build "$build_dir/werror-$compiler" all
-    done
-    build "$build_dir/werror-gcc" bench-programs bench-footprint bench-persistent bench-regions \
-        bench/defragment
+    # Only gcc has warnings that come from its optimiser. The test for aarch64 compiles the archive.
+    CC=clang CFLAGS=-O0 build "$build_dir/werror-clang" all
+    CC=gcc CXXFLAGS=-O0 build "$build_dir/werror-gcc" all bench-programs bench-footprint \
+        bench-persistent bench-regions bench/defragment
 }
 
-lint_tidy() {
+# tidy FOLDER...
+tidy() {
+    local code_folders=("$@")
     require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev \
         libcjson-dev liburing-dev liblmdb-dev libpmemobj-dev libmimalloc-dev
     # With its default budget for each function, the static analyser takes a third of CI's time.
@@ -62,8 +64,16 @@ lint_tidy() {
     return "$status"
 }
 
+lint_tidy() {
+    tidy "${library_folders[@]}" examples tests
+}
+
+lint_tidy-bench() {
+    tidy bench
+}
+
 dev_lint() {
-    local check failed=() all=(format includes shell python warnings tidy)
+    local check failed=() all=(format includes shell python warnings tidy tidy-bench)
     (($# > 0)) || set -- "${all[@]}"
     cd "$root" || exit
     for check; do

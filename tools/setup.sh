@@ -80,8 +80,9 @@ build() (
     flock "$lock"
     if [[ ! -f $root/configure || ! -f Makefile ]]; then
         say "building phalloc in $1"
+        read -ra options <<<"${configure_options-}"
         quietly autoreconf --install "$root"
-        quietly "$root/configure" ${configure_options:+"$configure_options"}
+        quietly "$root/configure" "${options[@]}"
     fi
     quietly make -j"$(nproc)" "${@:2}"
 )

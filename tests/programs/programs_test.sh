@@ -42,9 +42,15 @@ match_compacted() (
 
 # check PROGRAM WORK...
 check() {
-    compare "$@"
-    need_ptrace
-    match_compacted "$@"
+    if [[ $mode == auto ]]; then
+        compare "$@"
+        need_ptrace
+        match_compacted "$@"
+    else
+        # The runs without the collector would only be repeated.
+        need_ptrace
+        record_expected "${@:2}"
+    fi
     match_collected poison '.gc.cycles > 0' "$@"
     match_collected ignore-free "$marking and .gc.reclaimed_bytes > 0" "$@"
 }

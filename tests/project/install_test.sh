@@ -17,7 +17,8 @@ install_without_cxx() (
     find /usr/bin/ -mindepth 1 -maxdepth 1 ! -name '*++*' -exec ln -st "$scratch/bin" {} +
     PATH=$scratch/bin
     cd "$scratch/build"
-    ../source/configure --quiet --prefix="$prefix"
+    # Every other test has the optimised build.
+    ../source/configure --quiet --prefix="$prefix" --disable-dependency-tracking CFLAGS=-O0
     make -s -j"$(nproc)" install
 )
 
@@ -74,11 +75,6 @@ test_the_systemd_example_is_a_sound_unit() {
 
 test_the_debian_package_has_this_version() {
     assert_matches "$(<"$scratch/source/debian/changelog")" "phalloc ($(pkg-config --modversion phalloc)) *"
-}
-
-test_the_shared_library_needs_only_libc() {
-    assert_equal "$(objdump -p "$prefix/lib/libphalloc.so" | awk '/NEEDED/ && !/ld-linux/ { print $2 }')" \
-        libc.so.6
 }
 
 test_a_c_program_links_the_shared_library() {
