@@ -11,7 +11,7 @@ layers=(
     lib/base
     lib/heap/space lib/heap/span lib/heap/reclaim lib/heap/thread 'lib/heap,lib/unwind'
     'lib/mark,lib/observe'
-    'lib/compact,lib/gc/probation,lib/gc/weak' lib/gc/mode lib/gc
+    'lib/compact,lib/gc/probation,lib/gc/weak' lib/gc/move lib/gc/mode lib/gc
     'lib/leaks,lib/persist/pager' lib/persist/heap lib/persist/commit lib/persist/collect
     lib/persist
     lib/api
