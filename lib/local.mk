@@ -248,6 +248,7 @@ library_sources += \
 
 EXTRA_DIST += lib/unwind/archive.ld
 
+include lib/gc/move/local.mk
 include lib/leaks/local.mk
 include lib/os/kernel_roots/local.mk
 include lib/os/stop/local.mk

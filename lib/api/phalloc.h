@@ -188,6 +188,54 @@ typedef enum phalloc_gc_root_scope {
  */
 int phalloc_gc_set_root_scope(phalloc_gc_root_scope scope);
 
+/*
+ * Types. A typed block is searched only at the fields that its layout names, and has no padding: a
+ * pointer just past its end does not keep it alive. See docs/types.md.
+ */
+
+/* Part of an object: its size, and the byte offsets of its references, in ascending order. */
+typedef struct phalloc_gc_fields {
+    size_t size;
+    const size_t *strong;
+    size_t strong_count;
+    const size_t *weak; /* such a field is set to 0 once its target is unreachable */
+    size_t weak_count;
+} phalloc_gc_fields;
+
+typedef struct phalloc_gc_layout {
+    phalloc_gc_fields head;
+    phalloc_gc_fields tail; /* repeated after the head; all zeroes if there is none */
+    /* A field holds a reference only if (field & tag_mask) == reference_tag. */
+    uintptr_t tag_mask, reference_tag;
+    /* A cycle may move a block to which only fields of typed blocks refer, and update those. */
+    int movable;
+} phalloc_gc_layout;
+
+typedef struct phalloc_gc_type phalloc_gc_type;
+
+/*
+ * Copies a layout, for the life of the process. Fails with EINVAL or ENOMEM. If `cause` is not
+ * NULL, it receives a constant string that says why, or NULL on success.
+ */
+const phalloc_gc_type *phalloc_gc_register_type(const phalloc_gc_layout *layout,
+                                                const char **cause);
+
+/* Allocates a collectable block of a head and `count` tails, zeroed. realloc keeps its type. */
+void *phalloc_gc_new(const phalloc_gc_type *type, size_t count);
+
+/* The type of the block that holds an address, or NULL; any value is safe. */
+const phalloc_gc_type *phalloc_gc_type_of(const void *address);
+
+/*
+ * Keeps the block that holds an address alive and in place, until it has been unpinned as often.
+ * Unpin a block before you free or resize it. EINVAL: there is no such block, or it is not pinned.
+ */
+int phalloc_gc_pin(const void *address);
+int phalloc_gc_unpin(const void *address);
+
+/* A hash of the identity of the block that holds an address. It is the same after a move. */
+uint32_t phalloc_gc_hash(const void *address);
+
 typedef enum phalloc_finalizer_order {
     PHALLOC_FINALIZE_ANY_ORDER,
     /* Before the blocks that it leads to. A block that leads back to itself is never finalized. */
