@@ -23,6 +23,8 @@
  * 4. END. What is left is the live size, which sets the next heap goal and trigger. After a
  *    snapshot, a marker process also RECOLLAPSES (restores) the huge pages that copying has split.
  *
+ * A program that outruns the marker gets a late cycle, and is slowed throughout it (planner.h).
+ *
  * A small heap is first tried with `none` and a deadline, and starts again with a barrier if it
  * misses that. If a barrier fails, the marking starts again with the one listed below it. If
  * a thread cannot be stopped or a root cannot be read, the cycle is SKIPPED: it reclaims nothing,
@@ -65,7 +67,11 @@ static struct ph_heap_state heap_state(const struct ph_cycle *cycle) {
 }
 
 static void make_plan(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
-    cycle->plan = ph_planner_plan(&cycle->planner, cause, heap_state(cycle));
+    struct ph_heap_state heap = heap_state(cycle);
+    /* A program that has slowed down while the cycle was put off gets a runway beyond the goal. */
+    if (cycle->phase == PH_PHASE_MARKING && cycle->plan.is_outrun)
+        heap.min_bytes = ph_max(heap.min_bytes, ph_min(heap.goal, ph_used_bytes(space)));
+    cycle->plan = ph_planner_plan(&cycle->planner, cause, heap);
     cycle->plan.schedule = ph_probation_schedule(cycle->plan.schedule);
 }
 
@@ -120,6 +126,7 @@ static void start_marking(struct ph_cycle *cycle) {
         .tracking = &cycle->tracking,
         .has_deadline = cycle->plan.has_deadline,
         .is_minor = cycle->plan.is_minor,
+        .is_outrun = cycle->plan.is_outrun && cycle->cause == PH_CAUSE_GROWTH,
         .expects_survivors = cycle->plan.expects_survivors,
     };
     /* Under `dirty-pages` the marker may still read a block that the program has freed. */
@@ -208,8 +215,8 @@ void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
         return;
     }
     ph_client_tell(PH_EVENT_CYCLE_BEGINS);
-    /* The first plan needs an allocation rate too. */
-    if (!ph_load(&cycle->stats.cycles))
+    /* The first plan needs an allocation rate too, and one that slows the program a fresh one. */
+    if (!ph_load(&cycle->stats.cycles) || cycle->plan.is_outrun)
         measure_allocation(cycle);
     start_marking(cycle);
     after_step(cycle);

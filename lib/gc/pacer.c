@@ -30,14 +30,20 @@ static struct ph_space *const space = &ph_primary_space;
 
 /* When to assist. */
 
+/* A marking that needs more than the program's share allows takes that evenly, from its start. */
+static struct ph_latency_goal goal_of(const struct ph_cycle *cycle) {
+    return ph_goal_with_assists(ph_latency_goal(),
+                                cycle->phase == PH_PHASE_MARKING ? cycle->plan.assist_percent : 0);
+}
+
 /*
  * After a cycle with no barrier the heap is at its goal. And a program that outruns the marker
- * spends whatever time it gets on dirtying pages.
+ * spends whatever time it gets on faults, until the sweep has lifted the protection.
  */
 static bool assists_at_every_refill(const struct ph_cycle *cycle) {
-    return cycle->phase == PH_PHASE_SWEEPING
-               ? !ph_cycle_is_concurrent(cycle)
-               : cycle->phase == PH_PHASE_MARKING && cycle->marking.is_outrun;
+    if (cycle->phase == PH_PHASE_SWEEPING && !ph_cycle_is_concurrent(cycle))
+        return true;
+    return cycle->marking.is_outrun && !ph_cycle_can_begin(cycle);
 }
 
 static void schedule_next_assist(struct ph_pacer *pacer) {
@@ -105,6 +111,7 @@ struct assist {
     uint64_t start, end;
     uint64_t donates_until; /* by sleeping while the marker process works; 0 if it does not */
     bool is_requested;      /* the program has time to spare, so only pauses count as stalls */
+    bool will_repeat;       /* another assist is likely to follow at once */
     bool has_donated;
 };
 
@@ -120,7 +127,7 @@ static bool take_step(struct ph_cycle *cycle, struct assist *assist, uint64_t no
         if (now + PH_MIN_QUANTUM / 2 >= assist->donates_until)
             return false;
         ph_mark_pause_block_signals();
-        ph_marker_process_donate(assist->donates_until);
+        ph_marker_process_donate(assist->donates_until, assist->will_repeat);
         assist->has_donated = true;
         if (!assist->is_requested)
             ph_add(&cycle->planner.donated_time, ph_now() - now);
@@ -164,7 +171,7 @@ void ph_pacer_mark_until(struct ph_pacer *pacer, uint64_t end) {
 }
 
 /* The stage of the schedule that the heap's use has reached while the cycle marks. */
-enum pressure { ON_SCHEDULE, PAST_SOFT_GOAL, THROTTLED, AT_HARD_LIMIT };
+enum pressure { ON_SCHEDULE, BEHIND_SCHEDULE, THROTTLED, AT_HARD_LIMIT };
 
 static enum pressure pressure_at(const struct ph_pacer *pacer, size_t use) {
     const struct ph_cycle *cycle = pacer->cycle;
@@ -178,7 +185,7 @@ static enum pressure pressure_at(const struct ph_pacer *pacer, size_t use) {
         return AT_HARD_LIMIT;
     if (use >= schedule->throttle || cycle->marking.is_outrun)
         return THROTTLED;
-    return use >= schedule->soft_goal ? PAST_SOFT_GOAL : ON_SCHEDULE;
+    return use >= schedule->soft_goal || cycle->plan.assist_percent ? BEHIND_SCHEDULE : ON_SCHEDULE;
 }
 
 static void note_request(struct ph_pacer *pacer, size_t size) {
@@ -191,23 +198,32 @@ static void note_request(struct ph_pacer *pacer, size_t size) {
 }
 
 static void publish_assist(struct ph_pacer *pacer, struct assist assist) {
-    atomic_store_explicit(&pacer->busy_until, assist.end, memory_order_relaxed);
+    /* An assist that wakes late must still find the lock free once it has admitted signals. */
+    atomic_store_explicit(&pacer->busy_until, assist.end ? assist.end + ph_options.gc_pause : 0,
+                          memory_order_relaxed);
     atomic_store_explicit(&pacer->others_donate_until, assist.donates_until, memory_order_relaxed);
+}
+
+static void withdraw_assist(struct ph_pacer *pacer) {
+    publish_assist(pacer, (struct assist){0});
+    if (atomic_exchange(&pacer->has_sleepers, false))
+        ph_futex_wake_all(&pacer->has_sleepers);
 }
 
 static void assist_marking(struct ph_pacer *pacer, struct assist *assist, enum pressure pressure) {
     struct ph_cycle *cycle = pacer->cycle;
     ph_planner_sample_processors(&cycle->planner);
     cycle->marking.must_finish = pressure == AT_HARD_LIMIT;
-    const struct ph_latency_goal goal = ph_latency_goal();
+    const struct ph_latency_goal goal = goal_of(cycle);
     const uint64_t length = pressure == THROTTLED ? ph_max_assist_time(goal)
                                                   : ph_clamp(ph_assist_budget(goal), PH_MIN_QUANTUM,
                                                              ph_max_assist_time(goal));
     assist->end = pressure == AT_HARD_LIMIT ? UINT64_MAX : assist->start + length;
     if (pressure >= THROTTLED) {
         assist->donates_until = assist->end;
+        assist->will_repeat = true;
         pacer->last_throttled = cycle->number;
-    } else if (pressure == PAST_SOFT_GOAL || !ph_planner_free_processors(&cycle->planner)) {
+    } else if (pressure == BEHIND_SCHEDULE || !ph_planner_free_processors(&cycle->planner)) {
         assist->donates_until = assist->start + ph_quantum(goal);
     }
     /* Threads that get the lock between two steps must not take the same time again. */
@@ -215,7 +231,7 @@ static void assist_marking(struct ph_pacer *pacer, struct assist *assist, enum p
     pacer->next_assist_at = assist->end;
     publish_assist(pacer, pressure == AT_HARD_LIMIT ? (struct assist){0} : *assist);
     take_steps(pacer, assist, ph_now());
-    publish_assist(pacer, (struct assist){0});
+    withdraw_assist(pacer);
     pacer->next_assist_at = next_assist_at;
 }
 
@@ -238,6 +254,14 @@ static void assist_sweep(struct ph_pacer *pacer, const struct assist *assist, si
     const bool was_throttled = pacer->last_throttled == cycle->number;
     const size_t polls = size / PH_POLL_BYTES + (was_throttled ? THROTTLED_SWEEP_FACTOR : 1);
     const bool has_room = ph_used_bytes(space) < cycle->plan.schedule.hard_limit;
+    /* Lifting protection interrupts each thread that runs, which costs more than making it wait. */
+    if (has_room && assists_at_every_refill(cycle) && cycle->phase == PH_PHASE_SWEEPING) {
+        const uint64_t end = assist->start + ph_quantum(ph_latency_goal());
+        publish_assist(pacer, (struct assist){.end = end, .donates_until = end});
+        sweep(cycle, SIZE_MAX, end);
+        withdraw_assist(pacer);
+        return;
+    }
     sweep(cycle, polls, has_room ? assist->start + ph_quantum(ph_latency_goal()) : UINT64_MAX);
 }
 
@@ -294,8 +318,10 @@ static bool enter_or_join(struct ph_pacer *pacer, size_t size, uint64_t now) {
     }
     const uint64_t until = ph_load(&pacer->others_donate_until);
     if (now < until) {
-        ph_add(&pacer->cycle->planner.donated_time, until - now);
-        ph_sleep_on_futex(until - now);
+        atomic_store(&pacer->has_sleepers, true);
+        /* A wake-up that is missed costs no more than the rest of the planned time. */
+        ph_futex_wait_for(&pacer->has_sleepers, true, until - now);
+        ph_add(&pacer->cycle->planner.donated_time, ph_now() - now);
     }
     return false;
 }
@@ -314,7 +340,7 @@ void ph_pacer_poll(struct ph_pacer *pacer, size_t size) {
         const uint64_t end = ph_now(), length = end - assist.start;
         if (length >= MIN_CHARGED_STALL)
             pacer->next_assist_at =
-                ph_next_assist_time(ph_latency_goal(), pacer->next_assist_at, assist.start, end);
+                ph_next_assist_time(goal_of(cycle), pacer->next_assist_at, assist.start, end);
         if (assist.has_donated)
             ph_stats_add_pause(&cycle->stats, length);
         cycle->stalled_time += length;

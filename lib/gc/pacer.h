@@ -28,9 +28,9 @@ struct ph_pacer {
     /* While a thread marks on request, the others do not assist below this use. Otherwise 0. */
     _Atomic size_t exempt_below;
 
-    /* The latest assist's planned end, and until when other threads should donate their time too.
-     */
+    /* When the assist under way should be over, and until when other threads join in by sleeping. */
     _Atomic uint64_t busy_until, others_donate_until;
+    atomic_uint has_sleepers; /* a futex word: they set it, and the assist's end clears it */
     _Atomic size_t hard_limit; /* the schedule's */
 
     size_t used_after_assist;

@@ -12,6 +12,8 @@
 #define MIN_SAMPLE_TIME (2 * PH_UTILIZATION_WINDOW)
 /* Nanoseconds to mark a byte of small blocks. Only the first cycle is planned with this guess. */
 #define INITIAL_WORK_PER_BYTE 0.15
+/* No marking takes this long, and the figure in nanoseconds cannot overflow. */
+#define MAX_SECONDS_TO_PLAN 3600
 
 void ph_planner_init(struct ph_planner *planner) {
     planner->work_per_byte = INITIAL_WORK_PER_BYTE;
@@ -75,6 +77,28 @@ bool ph_planner_tracks_writes(const struct ph_planner *planner) {
            !planner->failures[PH_BARRIER_DIRTY_PAGES].last_length;
 }
 
+/* Schedules a marking beside the program, which may allocate `room` before the soft goal. */
+static void schedule_concurrent(const struct ph_planner *planner, struct ph_cycle_plan *plan,
+                                struct ph_heap_state heap, size_t room) {
+    const size_t old = ph_min(planner->major_live, heap.live_bytes);
+    const size_t processors = usable_processors(planner);
+    const double seconds = (double)room / (double)(planner->allocation_rate + 1);
+    /* The rates are only guesses until a cycle has measured them. */
+    if (planner->major_live && seconds < MAX_SECONDS_TO_PLAN)
+        plan->assist_percent =
+            ph_assist_percent(ph_with_margin(plan->expected_work), (uint64_t)(seconds * PH_SECOND),
+                              processors, ph_planner_free_processors(planner));
+    plan->is_outrun = plan->barrier == PH_BARRIER_DIRTY_PAGES &&
+                      (ph_outruns_marking(ph_latency_goal(), plan->assist_percent,
+                                          plan->expected_work, processors) ||
+                       (plan->assist_percent && planner->outrun_by_writes.cycles_left));
+    plan->schedule =
+        plan->is_outrun
+            ? ph_schedule_outrun(old, heap.goal)
+            : ph_schedule_concurrent(old, heap.live_bytes, heap.goal,
+                                     runway_for(planner, plan->expected_work), heap.min_bytes);
+}
+
 struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_cycle_cause cause,
                                      struct ph_heap_state heap) {
     const size_t old = ph_min(planner->major_live, heap.live_bytes);
@@ -83,7 +107,8 @@ struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_c
     const size_t expected_live = heap.live_bytes + (size_t)(planner->survival * (double)young);
 
     struct ph_cycle_plan plan = {.expected_work = work_for(planner, expected_live),
-                                 .expects_survivors = planner->survival > 0.5};
+                                 .expects_survivors =
+                                     ph_should_track_new_blocks(planner->survival)};
     plan.barrier = choose_barrier(planner, cause);
     plan.has_deadline =
         plan.barrier != PH_BARRIER_NONE && tries_one_pause(planner, plan.expected_work);
@@ -97,23 +122,32 @@ struct ph_cycle_plan ph_planner_plan(const struct ph_planner *planner, enum ph_c
                     ph_minor_fits(planner->minors, expected_live - old, headroom);
     if (plan.is_minor)
         plan.expected_work = planner->minor_work ? planner->minor_work : plan.expected_work / 2;
-    plan.schedule =
-        plan.barrier == PH_BARRIER_NONE
-            ? ph_schedule_stop_the_world(old, heap.goal)
-            : ph_schedule_concurrent(old, heap.live_bytes, heap.goal,
-                                     runway_for(planner, plan.expected_work), heap.min_bytes);
+    if (plan.barrier == PH_BARRIER_NONE)
+        plan.schedule = ph_schedule_stop_the_world(old, heap.goal);
+    else
+        schedule_concurrent(planner, &plan, heap, young);
     return plan;
 }
 
 /* Measurements. */
 
-static void learn_from_minor(struct ph_planner *planner, struct ph_cycle_costs costs, size_t goal) {
+/* The faults that a major cycle finds are also due to the marks that were kept before it. */
+static void judge_generations(struct ph_planner *planner, struct ph_cycle_costs costs,
+                              size_t goal) {
+    planner->minors_cost += costs.fault_time + (costs.is_minor ? costs.work : 0);
+    planner->minors_freed += costs.is_minor ? costs.freed_bytes : 0;
+    const bool have_paid =
+        ph_minor_paid(planner->minors_cost, planner->minors_freed,
+                      work_for(planner, planner->major_live), ph_excess(goal, planner->major_live));
+    if ((costs.is_minor || planner->minors_freed) && (!have_paid || !costs.is_minor))
+        ph_backoff_update(&planner->unprofitable_minors, have_paid);
+    if (!have_paid || !costs.is_minor)
+        planner->minors_cost = planner->minors_freed = 0;
+}
+
+static void learn_from_minor(struct ph_planner *planner, struct ph_cycle_costs costs) {
     planner->minors++;
     planner->minor_work = costs.work;
-    ph_backoff_update(&planner->unprofitable_minors,
-                      ph_minor_paid(costs.work + costs.fault_time, costs.freed_bytes,
-                                    work_for(planner, planner->major_live),
-                                    ph_excess(goal, planner->major_live)));
 }
 
 static void learn_from_major(struct ph_planner *planner, struct ph_cycle_costs costs) {
@@ -133,11 +167,15 @@ void ph_planner_learn(struct ph_planner *planner, const struct ph_cycle_plan *pl
         ph_backoff_count_down(&planner->failures[barrier]);
     ph_backoff_count_down(&planner->unprofitable_minors);
     ph_backoff_count_down(&planner->missed_deadlines);
+    ph_backoff_count_down(&planner->outrun_by_writes);
+    if (plan->barrier == PH_BARRIER_DIRTY_PAGES && !plan->is_outrun)
+        ph_backoff_update(&planner->outrun_by_writes, !costs.is_outrun);
     if (plan->has_deadline)
         ph_backoff_update(&planner->missed_deadlines, true);
     ph_backoff_update(&planner->failures[plan->barrier], true);
+    judge_generations(planner, costs, before.goal);
     if (costs.is_minor)
-        learn_from_minor(planner, costs, before.goal);
+        learn_from_minor(planner, costs);
     else
         learn_from_major(planner, costs);
 }

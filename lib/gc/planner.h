@@ -5,6 +5,10 @@
  * The barriers are tried in the order dirty-pages, snapshot, none. One that fails is retried after
  * a back-off. Under `auto`, so are minor cycles that cost more than they saved, and markings in one
  * pause that missed their deadline.
+ *
+ * Assists take as much more than the program's share allows as the measured rates require. If that
+ * is too much (ph_outruns_marking), or if the program's writes have lately kept the rounds from
+ * getting shorter, the cycle starts only at the heap goal and slows the program throughout.
  */
 #pragma once
 
@@ -23,8 +27,10 @@ struct ph_cycle_plan {
     enum ph_barrier barrier;
     bool has_deadline; /* with no barrier: the marking starts again with one if it takes too long */
     bool is_minor;
-    bool expects_survivors; /* most new blocks are likely to be live */
+    bool expects_survivors; /* enough new blocks are likely to be live to track them all */
+    bool is_outrun;         /* the program is too quick for the marker, and is slowed throughout */
     bool keeps_marks;       /* so that a minor cycle can follow */
+    size_t assist_percent;  /* of the time, for the marking to end by its soft goal */
     uint64_t expected_work; /* in processor time */
     struct ph_schedule schedule;
 };
@@ -36,8 +42,8 @@ struct ph_heap_state {
 
 /* Measurements of one cycle. */
 struct ph_cycle_costs {
-    bool is_minor;     /* false too if a minor cycle was planned but had no marks to start from */
-    bool spared_links; /* see struct ph_marking */
+    bool is_minor; /* false too if a minor cycle was planned but had no marks to start from */
+    bool spared_links, is_outrun; /* see struct ph_marking */
     size_t live_bytes, freed_bytes;
     uint64_t work;       /* the collector's processor time */
     uint64_t fault_time; /* that the barrier's page faults cost the program */
@@ -62,8 +68,12 @@ struct ph_planner {
 
     size_t minors;       /* since the last major cycle */
     uint64_t minor_work; /* of the last minor cycle */
+    /* What keeping marks has cost and freed since the last major cycle. */
+    uint64_t minors_cost;
+    size_t minors_freed;
 
     struct ph_backoff failures[PH_BARRIERS], missed_deadlines, unprofitable_minors;
+    struct ph_backoff outrun_by_writes; /* from marking without slowing the program */
 };
 
 void ph_planner_init(struct ph_planner *planner);

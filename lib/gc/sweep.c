@@ -5,6 +5,7 @@
 #include "lib/heap/sample.h"
 #include "lib/heap/span/flush.h"
 #include "lib/heap/span/large.h"
+#include "lib/mark/dirty_set.h"
 #include "lib/mark/table_sync.h"
 #include "lib/mark/workers.h"
 #include "lib/os/core/memory.h"
@@ -106,16 +107,21 @@ static void flush_batch(struct ph_sweep *sweep) {
     sweep->batch.from = sweep->batch.to;
 }
 
-static void unprotect(struct ph_sweep *sweep, size_t slice) {
-    bool *is_write_protected = (bool *)sweep->table->is_write_protected.data + slice;
-    if (!*is_write_protected)
-        return;
-    *is_write_protected = false;
+/* Lifts a slice's protection if it is to be reused or is busy, and returns whether it did. */
+static bool unprotect(struct ph_sweep *sweep, size_t slice, bool will_be_reused) {
+    struct ph_protection *protection = ph_protection_of(sweep->table, slice);
+    const bool is_busy = protection->busy_cycles;
+    if (is_busy)
+        protection->busy_cycles--;
+    if (!protection->is_on || !(will_be_reused || (is_busy && !sweep->keeps_marks)))
+        return false;
+    protection->is_on = false;
     if (slice != sweep->batch.to) {
         flush_batch(sweep);
         sweep->batch.from = slice;
     }
     sweep->batch.to = slice + 1;
+    return true;
 }
 
 static size_t end_of_run(const struct ph_mark_table *table, size_t slice) {
@@ -126,13 +132,21 @@ static size_t end_of_run(const struct ph_mark_table *table, size_t slice) {
     return end;
 }
 
-static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices, size_t bytes) {
+/* Returns whether a run has room once `freed` is free. A span is reused when a quarter of it is. */
+static bool gains_room(const struct ph_mark_table *table, const struct ph_mark_entry *entry,
+                       size_t run_bytes, size_t freed) {
+    const size_t used = (size_t)entry->size * ph_mark_head(table, ph_mark_entry_first(entry))->count;
+    return !entry->words || (freed && ph_excess(used, freed) <= run_bytes / 4 * 3);
+}
+
+bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes) {
     struct ph_mark_table *table = sweep->table;
-    const size_t start = sweep->slice, freed_before = sweep->freed_bytes;
-    const size_t visited_before = sweep->visited_blocks;
-    for (size_t slice = start, previous = start; slice < table->slices; sweep->slice = slice) {
-        const bool has_done_enough =
-            slice - start >= slices || sweep->freed_bytes - freed_before >= bytes;
+    const bool unprotects = sweep->tracker && ph_write_tracker_is_open(sweep->tracker);
+    const size_t freed_before = sweep->freed_bytes, visited_before = sweep->visited_blocks;
+    size_t cost = 0;
+    for (size_t slice = sweep->slice, previous = slice; slice < table->slices;
+         sweep->slice = slice) {
+        const bool has_done_enough = cost >= slices || sweep->freed_bytes - freed_before >= bytes;
         /* Stopping only between chunks lets each huge page be unprotected whole. */
         if (has_done_enough && slice / PH_CHUNK_SLICES != previous / PH_CHUNK_SLICES)
             break;
@@ -142,39 +156,16 @@ static void free_garbage(struct ph_sweep *sweep, bool unprotects, size_t slices,
         const size_t end = end_of_run(table, slice);
         const size_t freed =
             entry.words && review_run(sweep, &entry) ? sweep_run(sweep, &entry) : 0;
+        const bool will_be_reused = gains_room(table, &entry, ph_slice_bytes(end - slice), freed);
         sweep->freed_bytes += freed;
         sweep->pointer_free_bytes =
             ph_excess(sweep->pointer_free_bytes, entry.has_pointers ? 0 : freed);
         previous = slice;
         if (freed && table->is_incremental)
             ph_mark_table_forget_garbage(table, &entry);
-        /* A span is used again once a quarter of it is free, and would then take many faults. */
-        const bool will_be_reused = !entry.words || 4 * freed >= ph_slice_bytes(end - slice);
         for (; slice < end; slice++)
-            if (unprotects && will_be_reused)
-                unprotect(sweep, slice);
+            cost += unprotects && unprotect(sweep, slice, will_be_reused) ? UNPROTECT_COST : 1;
     }
-}
-
-/* Unprotects the slices of live blocks too, when no minor cycle will need their dirty bits. */
-static void unprotect_remainder(struct ph_sweep *sweep, size_t slices) {
-    const bool *is_write_protected = sweep->table->is_write_protected.data;
-    for (size_t count = 0;
-         sweep->unprotected_to < sweep->table->slices &&
-         (count < slices / UNPROTECT_COST || sweep->unprotected_to % PH_CHUNK_SLICES);) {
-        count += is_write_protected[sweep->unprotected_to];
-        unprotect(sweep, sweep->unprotected_to++);
-    }
-}
-
-bool ph_sweep_step(struct ph_sweep *sweep, size_t slices, size_t bytes) {
-    const size_t end = sweep->table->slices;
-    const bool unprotects = sweep->tracker && ph_write_tracker_is_open(sweep->tracker);
-    const bool was_swept = sweep->slice == end;
-    free_garbage(sweep, unprotects, slices, bytes);
-    const bool needs_final_pass = unprotects && !sweep->keeps_marks;
-    if (needs_final_pass && sweep->slice == end && (was_swept || slices == SIZE_MAX))
-        unprotect_remainder(sweep, slices);
     flush_batch(sweep);
-    return sweep->slice < end || (needs_final_pass && sweep->unprotected_to < end);
+    return sweep->slice < table->slices;
 }

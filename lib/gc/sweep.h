@@ -5,8 +5,8 @@
  *
  * The sweep of a survey frees nothing, and has the blocks judged (probation/probation.h).
  *
- * After `dirty-pages` the sweep also lifts write protection in bulk from pages that need none,
- * which spares the program a fault on each.
+ * After `dirty-pages` the sweep also lifts write protection in bulk from slices that the program
+ * is likely to write to, which spares it a fault on each page.
  */
 #pragma once
 
@@ -23,7 +23,6 @@ struct ph_sweep {
 
     size_t slice;                /* the next one to sweep */
     struct ph_slice_range batch; /* adjacent slices that wait to be unprotected */
-    size_t unprotected_to;       /* the next slice of the final pass that lifts protection */
     size_t freed_bytes;
     size_t visited_blocks; /* whose sites have been read */
     bool is_cancelled;     /* it frees nothing more */

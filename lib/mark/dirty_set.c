@@ -13,6 +13,10 @@ enum {
     MAX_GAP = 8,
     /* Turning this many ranges grey takes a few dozen microseconds. */
     RANGES_PER_YIELD = 256,
+    /* A fault costs about six times as much as protecting and unprotecting a page in bulk. */
+    MIN_FAULTED_BYTES_TO_BE_BUSY = PH_SLICE_SIZE / 6,
+    /* Finding out that a slice is still busy then adds a fifth at most to what it costs. */
+    BUSY_CYCLES = 32,
     /* A pointer may lie across the border of a page. */
     OVERLAP = sizeof(void *),
 };
@@ -58,24 +62,49 @@ struct search {
     struct ph_range within; /* the root that is being searched */
     size_t max_bytes;       /* a search of the heap stops when the set has more */
     bool clears;            /* a search of the heap clears the dirty bits */
+    size_t slice, faulted_bytes; /* the last slice that it has come to, and the faults there */
 };
 
 static enum ph_track_mode track_mode_of(const struct ph_mark_table *table, size_t slice) {
     return atomic_load_explicit(ph_track_mode(table, slice), memory_order_relaxed);
 }
 
-static bool add_heap_pages(void *context, struct ph_range range, bool resident) {
-    (void)resident;
-    const struct search *search = context;
-    struct ph_dirty_set *set = search->set;
-    const size_t before = set->bytes;
+static void count_faults(struct search *search, size_t slice, size_t bytes) {
+    struct ph_protection *protection = ph_protection_of(search->set->table, slice);
+    if (!protection->is_on)
+        return;
+    search->set->faulted_bytes += bytes;
+    search->faulted_bytes = bytes + (slice == search->slice ? search->faulted_bytes : 0);
+    search->slice = slice;
+    if (search->faulted_bytes >= MIN_FAULTED_BYTES_TO_BE_BUSY)
+        protection->busy_cycles = BUSY_CYCLES;
+}
+
+/* Counts the faults on some dirty pages, and returns how many of their bytes are tracked. */
+static size_t count_heap_pages(struct search *search, struct ph_range range) {
+    const struct ph_mark_table *table = search->set->table;
+    size_t tracked = 0;
     for (uintptr_t from = range.from, to; from < range.to; from = to) {
         to = ph_min(ph_round_down(from, PH_SLICE_SIZE) + PH_SLICE_SIZE, range.to);
-        const size_t slice = ph_slice_of(set->table->space, (const void *)from);
-        set->bytes += track_mode_of(set->table, slice) ? to - from : 0;
-        set->faulted_bytes +=
-            ((const bool *)set->table->is_write_protected.data)[slice] ? to - from : 0;
+        const size_t slice = ph_slice_of(table->space, (const void *)from);
+        tracked += track_mode_of(table, slice) ? to - from : 0;
+        count_faults(search, slice, to - from);
     }
+    return tracked;
+}
+
+static bool skip_heap_pages(void *search, struct ph_range range, bool resident) {
+    (void)resident;
+    count_heap_pages(search, range);
+    return true;
+}
+
+static bool add_heap_pages(void *context, struct ph_range range, bool resident) {
+    (void)resident;
+    struct search *search = context;
+    struct ph_dirty_set *set = search->set;
+    const size_t before = set->bytes;
+    set->bytes += count_heap_pages(search, range);
     /* A cleared page is listed even if untracked: a marked block may have grown into it. */
     return (set->bytes == before && !search->clears) ||
            (set->bytes <= search->max_bytes && ph_ranges_add(&set->heap, range));
@@ -142,9 +171,9 @@ static bool clear_in_heap(struct ph_dirty_set *set, struct query query, bool is_
     struct search search = {.set = set, .max_bytes = SIZE_MAX, .clears = true};
     const bool is_listed = ph_pagemap_write_protect(
         set->pagemap, range, query.is_sparse ? PH_PAGES_DIRTY_COPIED : PH_PAGES_DIRTY,
-        is_initial ? NULL : add_heap_pages, &search);
-    memset((bool *)set->table->is_write_protected.data + slices.from, true,
-           slices.to - slices.from);
+        is_initial ? skip_heap_pages : add_heap_pages, &search);
+    for (size_t slice = slices.from; slice < slices.to; slice++)
+        ph_protection_of(set->table, slice)->is_on = true;
     return is_listed || is_initial || ph_ranges_add(&set->heap, range);
 }
 

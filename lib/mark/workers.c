@@ -22,7 +22,7 @@ _Static_assert(SPANS_AT_ONCE *PH_MAX_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_ITE
                "the spans' grey blocks must fit on a stack, where neighbours are one item");
 
 struct workspace {
-    struct ph_pending_marks pending[PH_PENDING_WORDS];
+    struct ph_pending_marks pending[PH_PENDING_WORDS+16];
     ph_mark_item stack[PH_STACK_ITEMS + PH_STACK_SLACK];
 };
 
@@ -150,10 +150,25 @@ static void end_pass_and_unlock(struct ph_marker *marker) {
     unlock_and_wake(marker);
 }
 
-static void drop_oldest(struct ph_worker *worker, size_t count) {
+/* Removes `count` items from a stack, starting at its item `first`. */
+static void drop_items(struct ph_worker *worker, size_t first, size_t count) {
+    ph_mark_item *const gap = worker->bottom + first;
     worker->top -= count;
-    memmove(worker->bottom, worker->bottom + count,
-            (size_t)(worker->top - worker->bottom) * sizeof(ph_mark_item));
+    memmove(gap, gap + count, (size_t)(worker->top - gap) * sizeof *gap);
+}
+
+/*
+ * Moves every second one of a worker's oldest items to the empty pool, and returns their number.
+ * The oldest are nearest the roots, so a worker that gave them all away would soon be idle itself.
+ */
+static size_t fill_pool(struct ph_worker *worker) {
+    const size_t count = ph_min((size_t)(worker->top - worker->bottom) / 2, PH_POOL_ITEMS);
+    for (size_t index = 0; index < count; index++) {
+        worker->marker->pool[index] = worker->bottom[2 * index];
+        worker->bottom[index] = worker->bottom[2 * index + 1];
+    }
+    drop_items(worker, count, count);
+    return worker->marker->pool_count = count;
 }
 
 /* Returns how many workers may work at this moment. */
@@ -181,19 +196,12 @@ void ph_worker_share_work(struct ph_worker *worker) {
     if (!may_add_helper && !ph_load(&marker->idle))
         return;
     lock(marker);
-    /* The oldest items are nearest the roots, and likely to lead to the most. */
-    const size_t count = has_shared_work(marker)
-                             ? 0
-                             : ph_min((size_t)(worker->top - worker->bottom) / 2, PH_POOL_ITEMS);
-    memcpy(marker->pool, worker->bottom, count * sizeof(ph_mark_item));
-    marker->pool_count += count;
+    const size_t count = has_shared_work(marker) ? 0 : fill_pool(worker);
     const bool adds_helper = may_add_helper && !ph_load(&marker->idle) && has_shared_work(marker);
-    if (count) {
+    if (count)
         unlock_and_wake(marker);
-        drop_oldest(worker, count);
-    } else {
+    else
         unlock(marker);
-    }
     if (adds_helper)
         add_helper(marker);
 }
@@ -218,7 +226,7 @@ void ph_workers_defer(struct ph_marker *marker, const ph_mark_item *items, size_
 
 void ph_worker_overflow(struct ph_worker *worker) {
     ph_workers_defer(worker->marker, worker->bottom, PH_STACK_ITEMS / 2);
-    drop_oldest(worker, PH_STACK_ITEMS / 2);
+    drop_items(worker, 0, PH_STACK_ITEMS / 2);
 }
 
 /* Pushes a span's grey blocks from the top down, so that they are popped in address order. */

@@ -23,6 +23,26 @@ static inline bool ph_one_pause_may_suffice(struct ph_latency_goal goal, uint64_
 }
 
 /*
+ * Returns whether the program OUTRUNS a marking whose assists need this percentage of the time. It
+ * is then slowed throughout: that makes the marking as short and as cheap as it can be, since the
+ * program dirties few pages and leaves no garbage behind the marker. A program that would lose its
+ * share anyway loses little more by this if the whole marking fits in one window.
+ */
+static inline bool ph_outruns_marking(struct ph_latency_goal goal, size_t assist_percent,
+                                      uint64_t work, size_t processors) {
+    const bool keeps_share = 2 * assist_percent <= 100 - goal.utilization_percent;
+    return assist_percent > 50 || (!keeps_share && work / processors <= PH_UTILIZATION_WINDOW);
+}
+
+/*
+ * Returns whether to write-protect all new blocks as a marking starts, given the share that will
+ * survive. Scanning a page again costs about eight times as much as protecting it in vain.
+ */
+static inline bool ph_should_track_new_blocks(double survival) {
+    return survival > 1.0 / 8;
+}
+
+/*
  * Returns whether another minor cycle may run, after which the old generation will have grown by
  * `promoted`. Most of the headroom must remain, for the next major cycle to mark concurrently in.
  */
@@ -31,8 +51,8 @@ static inline bool ph_minor_fits(size_t minors, size_t promoted, size_t headroom
 }
 
 /*
- * Returns whether a minor cycle freed more for its cost than a major one would have, which frees
- * all the soft headroom. The cost is its work and the program's faults on write-protected pages.
+ * Returns whether minor cycles freed more for their cost than a major one would have, which frees
+ * all the soft headroom. The cost is their work and the program's faults on write-protected pages.
  */
 static inline bool ph_minor_paid(uint64_t cost, size_t freed, uint64_t major_work,
                                  size_t headroom) {

@@ -31,19 +31,25 @@ static inline size_t ph_poll_bytes(struct ph_schedule schedule, size_t use) {
                                    : ph_clamp(ph_excess(schedule.goal, use) / 64, 1, PH_POLL_BYTES);
 }
 
-/*
- * Returns the runway: what the program allocates during a marking of this duration. The duration
- * gets a quarter more as a margin, and 2 ms for the short rounds and the pause that end it.
- */
+/* Returns a marking's expected time with a quarter more, and 2 ms for its last rounds and pause. */
+static inline uint64_t ph_with_margin(uint64_t time) {
+    return time + time / 4 + 2 * PH_MILLISECOND;
+}
+
+/* Returns the runway: what the program allocates during a marking of this duration. */
 static inline size_t ph_runway(size_t bytes_per_second, uint64_t duration) {
-    const double seconds = ((double)duration * 1.25 + 2.0 * PH_MILLISECOND) / PH_SECOND;
-    const double bytes = (double)bytes_per_second * seconds;
+    const double bytes = (double)bytes_per_second * (double)ph_with_margin(duration) / PH_SECOND;
     return bytes < (double)PH_MAX_SCHEDULED_BYTES ? (size_t)bytes : PH_MAX_SCHEDULED_BYTES;
 }
 
 /* Returns the headroom below the soft goal. The rest pays for side tables and wrong estimates. */
 static inline size_t ph_soft_headroom(size_t headroom) {
     return headroom / 4 * 3;
+}
+
+/* Returns the distance between two thresholds, which is long enough to see a poll. */
+static inline size_t ph_stage_bytes(size_t headroom) {
+    return ph_max(headroom / 8, 2 * PH_POLL_BYTES);
 }
 
 /*
@@ -57,10 +63,15 @@ static inline struct ph_schedule ph_schedule_concurrent(size_t live, size_t used
     size_t soft_goal = live + ph_soft_headroom(headroom);
     const size_t trigger = ph_max(ph_excess(soft_goal, runway), used + headroom / 16);
     soft_goal = ph_max(soft_goal, trigger) + ph_excess(min_bytes, trigger);
-    /* A stage of this length is sure to see a poll. */
-    const size_t stage = ph_max(headroom / 8, 2 * PH_POLL_BYTES);
+    const size_t stage = ph_stage_bytes(headroom);
     return (struct ph_schedule){ph_max(trigger, min_bytes), soft_goal, soft_goal + stage,
                                 soft_goal + 2 * stage, soft_goal + 4 * stage};
+}
+
+/* Returns the schedule of a cycle that slows the program throughout, and so needs no runway. */
+static inline struct ph_schedule ph_schedule_outrun(size_t live, size_t goal) {
+    const size_t stage = ph_stage_bytes(ph_excess(goal, live));
+    return (struct ph_schedule){goal, goal, goal + stage, goal + stage, goal + 3 * stage};
 }
 
 /* Returns the schedule of a cycle with one pause. A hold delays it by a quarter of the headroom. */

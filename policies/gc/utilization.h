@@ -79,6 +79,23 @@ static inline uint64_t ph_marking_duration(struct ph_latency_goal goal, uint64_t
     return idle ? work / idle : work / processors * PH_UTILIZATION_WINDOW / ph_assist_budget(goal);
 }
 
+/*
+ * Returns the percentage of time that assists need if `work` is to be done before the program has
+ * run for `running_time`. Assists use all the processors, and the idle ones work between them too.
+ */
+static inline size_t ph_assist_percent(uint64_t work, uint64_t running_time, size_t processors,
+                                       size_t idle) {
+    const uint64_t assisted = ph_excess(work, running_time * idle) / processors;
+    return 100 * assisted / ph_max(assisted + running_time, 1);
+}
+
+/* Returns the goal under which assists get at least that percentage, up to half of the time. */
+static inline struct ph_latency_goal ph_goal_with_assists(struct ph_latency_goal goal,
+                                                          size_t assist_percent) {
+    goal.utilization_percent = ph_min(goal.utilization_percent, ph_excess(100, 2 * assist_percent));
+    return goal;
+}
+
 /* The stalls of the last window, oldest first. The structure starts zeroed. */
 struct ph_recent_stalls {
     struct ph_stall {

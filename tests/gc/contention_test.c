@@ -64,7 +64,7 @@ ISOLATED_TEST(a_processor_that_another_process_keeps_busy_is_left_to_it_until_th
     REQUIRE(sched_setaffinity(0, sizeof home, &home) == 0);
     sample_until(0);
     for (int assist = 0; assist < 20; assist++) {
-        ph_marker_process_donate(ph_now() + PH_MILLISECOND);
+        ph_marker_process_donate(ph_now() + PH_MILLISECOND, false);
         assert_in_range(atomic_load(&worker_limit), 0, 1);
     }
     REQUIRE(kill(rival, SIGKILL) == 0);

@@ -145,3 +145,40 @@ ISOLATED_TEST(no_rate_of_allocation_or_of_writes_costs_a_large_heap_its_barrier)
     const struct program hot = {LIVE, 100000000, MAJOR_WORK, 0, true};
     assert_int_equal(run(hot).cycles[PH_BARRIER_DIRTY_PAGES], CYCLES);
 }
+
+/* Returns the plan of a major cycle, for a program that allocates this much a second. */
+static struct ph_cycle_plan plan_at(size_t allocation_rate) {
+    ph_options.gc_generations = PH_GENERATIONS_OFF;
+    if (!planner()->major_live)
+        run_for(quiet, 1);
+    ph_planner_note_allocation(planner(), allocation_rate, PH_SECOND);
+    return ph_planner_plan(planner(), PH_CAUSE_GROWTH, heap_of(quiet));
+}
+
+ISOLATED_TEST(assists_grow_with_allocation_until_the_program_is_slowed_throughout) {
+    assert_int_equal(plan_at(0).assist_percent, 0);
+    struct ph_cycle_plan plan = {0};
+    for (size_t rate = PH_MIB, last = 0; rate < (size_t)1 << 40; rate += rate / 2) {
+        plan = plan_at(rate);
+        assert_in_range(plan.assist_percent, last, 100);
+        assert_true(plan.is_outrun || plan.assist_percent <= 50);
+        assert_true(!plan.is_outrun || plan.assist_percent > 15);
+        assert_int_equal(plan.is_outrun, plan.schedule.trigger == heap_of(quiet).goal);
+        last = plan.assist_percent;
+    }
+    assert_true(plan.is_outrun);
+}
+
+ISOLATED_TEST(a_program_whose_writes_outran_the_marker_is_slowed_and_then_tried_again) {
+    struct ph_cycle_costs costs = {.live_bytes = LIVE, .work = MAJOR_WORK, .is_outrun = true};
+    size_t rate = PH_MIB, slowed = 0;
+    while (plan_at(rate).assist_percent < 5)
+        rate += rate / 4;
+    for (size_t cycle = 0; cycle < 2 * (size_t)CYCLES; cycle++) {
+        const struct ph_cycle_plan plan = plan_at(rate);
+        costs.is_outrun = plan.is_outrun || cycle < CYCLES;
+        ph_planner_learn(planner(), &plan, costs, heap_of(quiet));
+        slowed += plan.is_outrun;
+    }
+    assert_in_range(slowed, CYCLES * 9 / 10, CYCLES + PH_MAX_BACKOFF);
+}

@@ -61,6 +61,7 @@ static struct rounds {
     enum stage stage;
     bool is_initial;                    /* this is the first round of a major cycle */
     bool is_leftover;                   /* this round scans what a pause had no time for */
+    bool will_suffice; /* the program is slowed and all blocks are tracked, so little gets dirty */
     bool cannot_read;                   /* the marker process could not open the memory */
     size_t synced_to;                   /* a slice */
     size_t pauses;                      /* that have failed to end the marking */
@@ -126,14 +127,14 @@ static void start_scan(struct ph_marking *marking) {
 }
 
 static void end_scan(struct ph_marking *marking) {
-    const bool is_short = ph_round_was_short(ph_options.gc_pause, rounds.time);
+    const bool is_short = ph_round_was_short(ph_options.gc_pause, rounds.time) || rounds.will_suffice;
     const bool has_levelled =
         !rounds.is_leftover && !is_short && ph_rounds_have_levelled(rounds.time, rounds.last_time);
     const bool has_converged =
         !rounds.is_leftover && (is_short || (has_levelled && marking->is_outrun));
     marking->is_outrun |= has_levelled;
     rounds.last_time = rounds.is_leftover ? UINT64_MAX : rounds.time;
-    rounds.is_initial = rounds.is_leftover = false;
+    rounds.is_initial = rounds.is_leftover = rounds.will_suffice = false;
     marking->is_urgent &= has_converged;
     enter(marking, has_converged ? STOPPING : CLEARING);
     if (rounds.cannot_read)
@@ -355,6 +356,7 @@ void ph_dirty_pages_start(struct ph_marking *marking) {
     state.has_marks = false;
     rounds = (struct rounds){.is_initial = !marking->is_minor, .last_time = UINT64_MAX};
     const bool presyncs = must_rebuild || marking->expects_survivors;
+    rounds.will_suffice = presyncs && marking->is_outrun;
     enter(marking, must_open ? OPENING : presyncs ? PRESYNCING : CLEARING);
     ph_dirty_set_reset(&state.dirty_set, table, &marking->tracking->tracker,
                        &marking->tracking->pagemap);

@@ -22,15 +22,16 @@ struct ph_marking {
     /* Set by the cycle and the pacer. */
     struct ph_tracking *tracking; /* for `dirty-pages` */
     bool is_minor;                /* the mode clears it if it has no marks to start from */
-    bool expects_survivors;       /* most new blocks are likely to be live */
+    bool expects_survivors;       /* enough new blocks are likely to be live to track them all */
     bool has_deadline;            /* for `none` */
-    bool must_finish;             /* the next pause must be the last, however long it takes */
+    bool is_outrun; /* the program must be slowed; the mode sets it too if writes outrun the marker
+                     */
+    bool must_finish; /* the next pause must be the last, however long it takes */
 
     /* Set by the mode as it goes. */
     void (*step)(struct ph_marking *marking);
     enum ph_step next;
     bool is_urgent;   /* the marker process has a short job, and a pause should follow it at once */
-    bool is_outrun;   /* the program writes faster than the marker scans, and must be slowed */
     bool has_overrun; /* the latest pause was allowed more than the pause target */
 
     /* The results. */

@@ -24,6 +24,9 @@
  */
 #define TIME_TO_LEAVE (100 * PH_MICROSECOND)
 
+/* Workers wait this long after a donation for the next, if that has been announced. */
+#define TIME_TO_REPEAT (2 * TIME_TO_LEAVE)
+
 /* On a slow machine, every donation can be over before the process has woken up for it. */
 enum { MAX_MISSED_DONATIONS = 2 };
 
@@ -33,7 +36,7 @@ struct control_block {
     atomic_uint wake_word;
     atomic_bool must_end;
     _Atomic size_t idle_processors, assisted_processors;
-    _Atomic uint64_t own_quantum, donated_until;
+    _Atomic uint64_t own_quantum, donated_until, expected_until;
     /* The marker process writes these. */
     atomic_uint done;
     _Atomic uint64_t time_used, time_lost, own_quantum_end;
@@ -96,9 +99,14 @@ size_t ph_marker_process_worker_limit(void) {
     if (atomic_load(&control->must_end) || ph_parent_id() != process.parent)
         exit_process(1);
     uint64_t now = ph_now();
-    if (now >= atomic_load(&control->donated_until) && atomic_load(&control->idle_processors))
+    const uint64_t donated_until = atomic_load(&control->donated_until);
+    const uint64_t expected_until = atomic_load(&control->expected_until);
+    /* Time that goes to the donor is no sign of other processes, so it does not count as lost. */
+    if (now >= donated_until && now < expected_until)
+        PH_RAW_SYSCALL(SYS_sched_yield, 0);
+    else if (now >= donated_until && atomic_load(&control->idle_processors))
         now = yield_to_others(control, now);
-    if (now < atomic_load(&control->donated_until))
+    if (now < ph_max(atomic_load(&control->donated_until), expected_until))
         return atomic_load(&control->assisted_processors);
     return ph_max(atomic_load(&control->idle_processors),
                   now < atomic_load(&control->own_quantum_end));
@@ -207,12 +215,13 @@ enum ph_marker_process_state ph_marker_process_poll(void) {
                                                : PH_MARKER_LOST;
 }
 
-void ph_marker_process_donate(uint64_t until) {
+void ph_marker_process_donate(uint64_t until, bool will_repeat) {
     if (!process.id)
         return;
     until = ph_min(until, ph_now() + MAX_WAIT);
     const uint64_t margin = ph_min(TIME_TO_LEAVE, ph_excess(until, ph_now()) / 4);
     atomic_store(&process.control->donated_until, until - margin);
+    atomic_store(&process.control->expected_until, will_repeat ? until + TIME_TO_REPEAT : 0);
     wake();
     /* The wake may have run the process on this processor for the whole donation. */
     const uint64_t left = ph_excess(until, ph_now());

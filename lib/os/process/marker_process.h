@@ -46,8 +46,11 @@ void ph_marker_process_set_budget(struct ph_marker_process_budget budget);
 
 enum ph_marker_process_state ph_marker_process_poll(void);
 
-/* Donates this thread's processor by sleeping until a time on ph_now's clock. May return early. */
-void ph_marker_process_donate(uint64_t until);
+/*
+ * Donates this thread's processor by sleeping until a time on ph_now's clock. May return early. If
+ * it `will_repeat` that at once, the workers only yield to it meanwhile, and do not end their pass.
+ */
+void ph_marker_process_donate(uint64_t until, bool will_repeat);
 
 /* Tells the process to end, without a system call. */
 void ph_marker_process_abandon(void);
