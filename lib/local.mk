@@ -168,9 +168,6 @@ library_sources += \
 	lib/gc/planner.c lib/gc/planner.h \
 	lib/gc/stats.c lib/gc/stats.h \
 	lib/gc/sweep.c lib/gc/sweep.h \
-	lib/gc/weak/finalizers.c \
-	lib/gc/weak/links.c \
-	lib/gc/weak/weak.c lib/gc/weak/weak.h \
 	policies/gc/cycle_plan.h \
 	policies/gc/heap_goal.h \
 	policies/gc/marking.h \
@@ -249,6 +246,7 @@ library_sources += \
 EXTRA_DIST += lib/unwind/archive.ld
 
 include lib/gc/move/local.mk
+include lib/gc/weak/local.mk
 include lib/leaks/local.mk
 include lib/os/kernel_roots/local.mk
 include lib/os/stop/local.mk

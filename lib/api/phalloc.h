@@ -241,7 +241,9 @@ typedef enum phalloc_finalizer_order {
     /* Before the blocks that it leads to. A block that leads back to itself is never finalized. */
     PHALLOC_FINALIZE_IN_ORDER,
     /* The same, but the block's own pointers to itself do not count. */
-    PHALLOC_FINALIZE_IN_ORDER_IGNORING_SELF
+    PHALLOC_FINALIZE_IN_ORDER_IGNORING_SELF,
+    /* In order, and also after the blocks that lead to it whose finalizers have any order. */
+    PHALLOC_FINALIZE_LAST
 } phalloc_finalizer_order;
 
 typedef struct phalloc_finalizer {
@@ -269,6 +271,28 @@ phalloc_weak *phalloc_weak_new(void *target);
 /* The target, or NULL once a cycle has found it unreachable. */
 void *phalloc_weak_get(const phalloc_weak *weak);
 
+/*
+ * An ephemeron keeps its value alive only while both it and its key are reachable by other ways, so
+ * the value may point to the key. The cycle that finds the key unreachable BREAKS it: its key and
+ * its value are NULL from then on. The key is an address within a block, with no tag in its top
+ * bits. An ephemeron is itself collectable, and must not be freed. EINVAL: the key is NULL.
+ */
+typedef struct phalloc_ephemeron phalloc_ephemeron;
+phalloc_ephemeron *phalloc_ephemeron_new(void *key, void *value);
+void *phalloc_ephemeron_key(const phalloc_ephemeron *ephemeron);
+void *phalloc_ephemeron_value(const phalloc_ephemeron *ephemeron);
+/* ENOENT: it is broken. */
+int phalloc_ephemeron_set_value(phalloc_ephemeron *ephemeron, void *value);
+
+/*
+ * Gives a collectable block a stack, or other private memory outside the heap. That memory is then
+ * no root: it is searched only if the owner is alive, as it is while a thread runs on the stack. A
+ * block has one stack, which a size of 0 takes away, as does freeing the block. Do that before you
+ * unmap the stack or put it to another use, unless you are in a finalizer and the owner has been
+ * found unreachable. EINVAL: not the start of such a block, or the memory is in the heap.
+ */
+int phalloc_gc_set_stack(void *owner, const void *start, size_t size);
+
 typedef enum phalloc_link_life {
     PHALLOC_LINK_SHORT, /* cleared before the target's finalizer runs */
     PHALLOC_LINK_LONG   /* cleared when the target is reclaimed */
@@ -283,6 +307,9 @@ typedef enum phalloc_link_life {
 int phalloc_gc_add_link(void **link, const void *target, phalloc_link_life life);
 /* Returns the target that it had, or NULL. */
 void *phalloc_gc_remove_link(void **link, phalloc_link_life life);
+/* Passes a registration on, and writes to neither link. ENOENT: it has none. EEXIST: `to` has one.
+ */
+int phalloc_gc_move_link(void **from, void **to, phalloc_link_life life);
 
 typedef struct phalloc_gc_settings {
     size_t growth_percent; /* PHALLOC_GC_GROWTH */

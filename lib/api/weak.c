@@ -1,17 +1,20 @@
-/* The finalizers, weak references and weak links of phalloc.h. */
+/* The finalizers, weak links, weak references, ephemerons and owned stacks of phalloc.h. */
 #include "lib/gc/weak/weak.h"
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/space/hooks.h"
 
+#include <string.h>
+
 #define SAME(a, b) ((int)(a) == (int)(b))
 _Static_assert(SAME(PHALLOC_FINALIZE_IN_ORDER, PH_IN_ORDER) &&
                    SAME(PHALLOC_FINALIZE_IN_ORDER_IGNORING_SELF, PH_IN_ORDER_IGNORING_SELF) &&
+                   SAME(PHALLOC_FINALIZE_LAST, PH_AFTER_ALL_OTHERS) &&
                    SAME(PHALLOC_LINK_LONG, PH_LINK_LONG),
                "these values are passed on as they are");
 
-static bool can_be_finalized(const void *block) {
+static bool is_collectable(const void *block) {
     size_t usable;
     enum ph_kind kind;
     return block && ph_heap_find(block, &usable, &kind) == block && ph_kinds[kind].is_from_gc_api;
@@ -23,7 +26,7 @@ int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,
     if (finalizer && finalizer->run)
         swapped = (struct ph_finalizer){finalizer->run, finalizer->data,
                                         (enum ph_finalizer_order)finalizer->order};
-    if (!can_be_finalized(block) || (size_t)swapped.order > PH_IN_ORDER_IGNORING_SELF)
+    if (!is_collectable(block) || (size_t)swapped.order > PH_AFTER_ALL_OTHERS)
         return ph_fail(EINVAL);
     ph_lock(&ph_collector_lock);
     const bool done = ph_finalizers_swap(block, &swapped);
@@ -62,20 +65,61 @@ void *phalloc_gc_remove_link(void **link, phalloc_link_life life) {
     return target;
 }
 
-struct phalloc_weak {
-    void *target;
-};
-
-phalloc_weak *phalloc_weak_new(void *target) {
-    phalloc_weak *weak = phalloc_gc_malloc_pointer_free(sizeof *weak);
-    if (!weak)
-        return NULL;
-    weak->target = target;
-    return !target || phalloc_gc_add_link(&weak->target, target, PHALLOC_LINK_SHORT) >= 0 ? weak
-                                                                                          : NULL;
+int phalloc_gc_move_link(void **from, void **to, phalloc_link_life life) {
+    if (!is_link(to, life))
+        return ph_fail(EINVAL);
+    ph_lock(&ph_collector_lock);
+    const int error = ph_links_move((enum ph_link_strength)life, from, to);
+    ph_unlock(&ph_collector_lock);
+    return error ? ph_fail(error) : 0;
 }
 
-/* Needs no lock: a cycle clears links only while threads are stopped, and scans their registers. */
+/* Both public types are a struct ph_ephemeron, of which a weak reference has only the key. */
+static void *new_ephemeron(size_t size, void *key, void *value) {
+    void *ephemeron = phalloc_gc_malloc_pointer_free(size);
+    if (!ephemeron)
+        return NULL;
+    memset(ephemeron, 0, size);
+    return !key || ph_ephemerons_add(ephemeron, key, value) ? ephemeron : ph_fail_with_null(ENOMEM);
+}
+
+phalloc_weak *phalloc_weak_new(void *target) {
+    return new_ephemeron(offsetof(struct ph_ephemeron, value), target, NULL);
+}
+
 void *phalloc_weak_get(const phalloc_weak *weak) {
-    return *(void *const volatile *)&weak->target;
+    return phalloc_ephemeron_key((const phalloc_ephemeron *)weak);
+}
+
+phalloc_ephemeron *phalloc_ephemeron_new(void *key, void *value) {
+    return key ? new_ephemeron(sizeof(struct ph_ephemeron), key, value) : ph_fail_with_null(EINVAL);
+}
+
+void *phalloc_ephemeron_key(const phalloc_ephemeron *ephemeron) {
+    const struct ph_ephemeron *words = (const struct ph_ephemeron *)ephemeron;
+    return ph_ephemeron_read(words, &words->key);
+}
+
+void *phalloc_ephemeron_value(const phalloc_ephemeron *ephemeron) {
+    const struct ph_ephemeron *words = (const struct ph_ephemeron *)ephemeron;
+    return ph_ephemeron_read(words, &words->value);
+}
+
+int phalloc_ephemeron_set_value(phalloc_ephemeron *ephemeron, void *value) {
+    return ph_ephemeron_set_value((struct ph_ephemeron *)ephemeron, value) ? 0 : ph_fail(ENOENT);
+}
+
+static bool is_outside_heap(const char *start, size_t size) {
+    return start && size <= UINTPTR_MAX - (uintptr_t)start && !phalloc_owns(start) &&
+           !phalloc_owns(start + size - 1);
+}
+
+int phalloc_gc_set_stack(void *owner, const void *start, size_t size) {
+    if (!is_collectable(owner) || (size && !is_outside_heap(start, size)))
+        return ph_fail(EINVAL);
+    ph_lock(&ph_collector_lock);
+    const bool done =
+        ph_stacks_set(owner, (struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
+    ph_unlock(&ph_collector_lock);
+    return done ? 0 : ph_fail(ENOMEM);
 }

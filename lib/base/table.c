@@ -63,21 +63,3 @@ void ph_table_remove(struct ph_table *table, struct ph_row *row) {
     table->rows[gap] = (struct ph_row){0};
     table->count--;
 }
-
-void ph_table_filter(struct ph_table *table, bool (*keep)(const struct ph_row *row, void *context),
-                     void *context) {
-    /* Each cycle reads the whole table, so one that stayed nearly empty since the last shrinks. */
-    if (table->capacity > MIN_CAPACITY && table->count < table->capacity / 16)
-        rehash(table, table->capacity / 2);
-    if (!table->count)
-        return;
-    /* No row moves across an empty one, so a walk that starts at one meets each row once. */
-    size_t start = 0;
-    while (table->rows[start].key)
-        start++;
-    for (size_t step = 1; step < table->capacity; step++) {
-        struct ph_row *row = &table->rows[(start + step) & (table->capacity - 1)];
-        while (row->key && !keep(row, context))
-            ph_table_remove(table, row);
-    }
-}

@@ -5,14 +5,7 @@
 
 struct ph_row {
     void *key; /* never NULL */
-    union {
-        struct {
-            void *value;
-            void (*function)(void *, void *);
-            int detail;
-        };
-        uint64_t words[3];
-    };
+    uint64_t words[3];
 };
 
 /* A table starts zeroed and is never destroyed. Its user serialises access to it. */
@@ -29,13 +22,3 @@ struct ph_row *ph_table_find(const struct ph_table *table, const void *key);
 struct ph_row *ph_table_add(struct ph_table *table, void *key);
 
 void ph_table_remove(struct ph_table *table, struct ph_row *row);
-
-/* Points `row` at each row in turn. The loop's body must not change the table. */
-#define PH_FOR_EACH_ROW(row, table)                                            \
-    for (const struct ph_row *(row) = (table)->rows;                           \
-         (table)->count && (row) < (table)->rows + (table)->capacity; (row)++) \
-        if ((row)->key)
-
-/* Calls `keep` once on each row, and removes those for which it is false. */
-void ph_table_filter(struct ph_table *table, bool (*keep)(const struct ph_row *row, void *context),
-                     void *context);

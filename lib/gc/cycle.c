@@ -121,7 +121,7 @@ static void start_marking(struct ph_cycle *cycle) {
         cycle->plan.is_minor = cycle->plan.keeps_marks = false;
     cycle->marking = (struct ph_marking){
         .pause.traced_kinds = traced_kinds | ph_root_policy_tracing(traced_kinds),
-        .pause.mark_more_roots = ph_finalizers_mark_roots,
+        .pause.mark_more_roots = ph_weak_mark_roots,
         .pause.trims_stacks = cycle->trims_stacks,
         .tracking = &cycle->tracking,
         .has_deadline = cycle->plan.has_deadline,
@@ -259,7 +259,8 @@ void ph_cycle_step(struct ph_cycle *cycle) {
 static void end_cycle(struct ph_cycle *cycle) {
     const struct ph_marking *marking = &cycle->marking;
     const enum ph_barrier barrier = cycle->plan.barrier;
-    const size_t live = ph_excess(marking->pause.used_bytes, cycle->sweep.freed_bytes);
+    const size_t live = ph_excess(marking->pause.used_bytes,
+                                  cycle->sweep.freed_bytes + marking->weak.released_bytes);
     const struct ph_cycle_costs costs = ph_stats_end_cycle(&cycle->stats, live);
     const size_t late = ph_min(marking->grown_bytes, ph_excess(live, marking->first_marked_bytes));
     ph_planner_learn(&cycle->planner, &cycle->plan, costs, heap_state(cycle));

@@ -70,7 +70,7 @@ const char *ph_find_unreachable(ph_leak_visitor *visit) {
     struct search search = {
         .pause = {.traced_kinds = ph_traced_kinds(true),
                   .trims_stacks = true,
-                  .mark_more_roots = ph_finalizers_mark_roots,
+                  .mark_more_roots = ph_weak_mark_all,
                   .on_roots_found = mark_and_classify},
         .visit = visit,
     };

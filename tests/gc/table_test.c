@@ -4,37 +4,21 @@
 
 enum { KEYS = 5000 };
 
-/* Key n is the address of model[n], which holds the value or NULL. */
-static void *model[KEYS];
-static size_t visits;
+/* Key n is the address of model[n], which holds the value or 0. */
+static uint64_t model[KEYS];
 
-static bool keep_some(const struct ph_row *row, void *choices) {
-    void **entry = row->key;
-    assert_ptr_equal(row->value, *entry);
-    visits++;
-    if (one_in(choices, 3))
-        *entry = NULL;
-    return *entry;
-}
-
-ISOLATED_TEST(a_table_agrees_with_an_array_as_it_grows_and_shrinks) {
+ISOLATED_TEST(a_table_agrees_with_an_array_as_it_fills_and_empties) {
     static struct ph_table table;
     struct choices choices = {.seed = 1};
     for (size_t step = 1; step < 400000; step++) {
-        void **key = &model[choose(&choices, KEYS)];
+        uint64_t *key = &model[choose(&choices, KEYS)];
         struct ph_row *row = ph_table_find(&table, key);
-        assert_ptr_equal(row ? row->value : NULL, *key);
+        assert_int_equal(row ? row->words[0] : 0, *key);
         if (step / 20000 % 2 == 0) {
-            *key = ph_table_add(&table, key)->value = (void *)step;
+            *key = ph_table_add(&table, key)->words[0] = step;
         } else if (row) {
             ph_table_remove(&table, row);
-            *key = NULL;
-        }
-        if (one_in(&choices, 2000)) {
-            const size_t count = table.count;
-            visits = 0;
-            ph_table_filter(&table, keep_some, &choices);
-            assert_int_equal(visits, count);
+            *key = 0;
         }
     }
 }

@@ -34,6 +34,8 @@
 enum { RUNS_PER_SYNC = 32, RUNS_PER_YIELD = 512 };
 
 #define TRACKER_CLOSED "the program has closed its descriptor"
+#define CANNOT_START "the marker process cannot be started"
+#define CANNOT_READ "the marker process cannot read the memory"
 
 static struct ph_space *const space = &ph_primary_space;
 static struct ph_mark_table *const table = &ph_main_mark_table;
@@ -52,6 +54,7 @@ enum stage {
     CLEARING,   /* each round starts here */
     SYNCING,
     SCANNING,       /* back to CLEARING until the rounds have converged */
+    FINALIZING,     /* after the last pause, the marker process marks what finalizers will need */
     STOPPING,       /* a pause ends the marking, or leaves the rest to SCANNING at its deadline */
     STOPPING_EARLY, /* `must_finish` has cut a round short, so the pause has to end the marking */
 };
@@ -74,7 +77,7 @@ static struct rounds {
 static void enter(struct ph_marking *marking, enum stage stage) {
     rounds.stage = stage;
     marking->next = stage == OPENING || stage >= STOPPING ? PH_STEP_PAUSE
-                    : stage == SCANNING                   ? PH_STEP_AWAIT_MARKER
+                    : stage >= SCANNING                   ? PH_STEP_AWAIT_MARKER
                                                           : PH_STEP_INCREMENT;
 }
 
@@ -89,19 +92,23 @@ static void unmark_all(void) {
     }
 }
 
+static bool open_reader(struct ph_page_reader *pages) {
+    ph_page_reader_open(pages);
+    rounds.cannot_read = pages->mem_fd < 0 || !pages->pagemap.has_scan_ioctl;
+    pages->catches_faults = pages->program_is_running = true;
+    return !rounds.cannot_read;
+}
+
 static void scan(void *context) {
     struct ph_marker *marker = context;
     struct ph_page_reader pages;
-    ph_page_reader_open(&pages);
-    rounds.cannot_read = pages.mem_fd < 0 || !pages.pagemap.has_scan_ioctl;
-    if (rounds.cannot_read)
+    if (!open_reader(&pages))
         return;
-    pages.catches_faults = pages.program_is_running = true;
     if (rounds.is_initial)
         unmark_all();
     ph_mark_prepare(marker, &pages, &state.dirty_set.scan_ranges);
     ph_dirty_set_turn_grey(&state.dirty_set, ph_marker_process_yield);
-    ph_mark_in_marker_process(marker);
+    ph_weak_mark(marker, PH_WITHIN_BUDGET);
     ph_vector_clear(&state.dirty_set.scan_ranges);
     if (rounds.is_initial) {
         rounds.root_bytes = ph_load(&marker->root_bytes);
@@ -110,6 +117,17 @@ static void scan(void *context) {
     }
     /* Each job has a new process, so its processor time is this scan's. */
     rounds.time = ph_process_cpu_time(0);
+    ph_weak_sift(marker, !ph_round_was_short(ph_options.gc_pause, rounds.time));
+}
+
+static void mark_for_finalizers(void *context) {
+    struct ph_marker *marker = state.marker_storage.data;
+    struct ph_page_reader pages;
+    if (!open_reader(&pages))
+        return;
+    ph_mark_prepare(marker, &pages, NULL);
+    ph_weak_finish(marker, context);
+    rounds.cannot_read = marker->read_failed;
 }
 
 static void start_scan(struct ph_marking *marking) {
@@ -123,7 +141,7 @@ static void start_scan(struct ph_marking *marking) {
     if (!ph_dirty_set_reserve(&state.dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker_storage.data))
-        marking->barrier_failure = "the marker process cannot be started";
+        marking->barrier_failure = CANNOT_START;
 }
 
 static void end_scan(struct ph_marking *marking) {
@@ -138,7 +156,7 @@ static void end_scan(struct ph_marking *marking) {
     marking->is_urgent &= has_converged;
     enter(marking, has_converged ? STOPPING : CLEARING);
     if (rounds.cannot_read)
-        marking->barrier_failure = "the marker process cannot read the memory";
+        marking->barrier_failure = CANNOT_READ;
 }
 
 /* The increments. */
@@ -156,6 +174,7 @@ static void clear_some_pages(void *argument, uintptr_t stack_pointer) {
     if (result == PH_CLEAR_NO_MEMORY ||
         !ph_dirty_set_list_roots(&state.dirty_set, rounds.is_initial))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
+    ph_weak_hand_over();
     enter(marking, SYNCING);
 }
 
@@ -206,7 +225,7 @@ static void track_new_blocks(void) {
 static void open_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
     marking->barrier_failure = ph_tracking_open(marking->tracking, pause);
-    if (marking->barrier_failure)
+    if (marking->barrier_failure || !ph_weak_enter_pause(pause))
         return;
     ph_vector_clear(&state.dirty_set.tracked);
     if (!ph_dirty_set_partition_roots(&state.dirty_set, pause->roots))
@@ -256,9 +275,8 @@ static bool scan_in_pause(struct ph_marking *marking) {
     ph_dirty_set_reserve(dirty_set);
     ph_dirty_set_turn_grey(dirty_set, NULL);
     return is_listed &&
-           ph_workers_make_pass(state.marker_storage.data,
-                                is_last ? PH_NO_DEADLINE
-                                        : ph_mark_pause_deadline(&marking->pause, target));
+           ph_weak_mark(state.marker_storage.data,
+                        is_last ? PH_NO_DEADLINE : ph_mark_pause_deadline(&marking->pause, target));
 }
 
 static void finish_in_pause(struct ph_mark_pause *pause) {
@@ -266,7 +284,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     struct ph_marker *marker = state.marker_storage.data;
     marking->barrier_failure =
         ph_tracking_is_open(marking->tracking) ? ph_tracking_check(pause) : TRACKER_CLOSED;
-    if (marking->barrier_failure)
+    if (marking->barrier_failure || !ph_weak_enter_pause(pause))
         return;
     if (!ph_mark_table_sync_stopped(table) ||
         !ph_dirty_set_partition_roots(&state.dirty_set, pause->roots)) {
@@ -288,8 +306,29 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     marking->first_marked_bytes = ph_excess(rounds.used_bytes, rounds.unreached_bytes);
     marking->grown_bytes = ph_excess(pause->used_bytes, rounds.used_bytes);
     marking->faulted_pages = state.dirty_set.faulted_bytes / ph_page_size();
-    if (ph_weak_process(pause, marker, &marking->weak))
+    if (ph_weak_process(pause, marker, true, &marking->weak))
         marking->table = table;
+}
+
+static void finish(struct ph_marking *marking) {
+    state.has_marks = true;
+    marking->next = PH_STEP_NONE;
+}
+
+static void start_finalizing(struct ph_marking *marking) {
+    enter(marking, FINALIZING);
+    marking->is_urgent = marking->is_outrun = false;
+    if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, mark_for_finalizers, &marking->weak))
+        marking->barrier_failure = CANNOT_START;
+}
+
+static void end_finalizing(struct ph_marking *marking) {
+    if (rounds.cannot_read) {
+        marking->barrier_failure = CANNOT_READ;
+        return;
+    }
+    ph_weak_commit(&marking->weak);
+    finish(marking);
 }
 
 static void try_to_finish(struct ph_marking *marking) {
@@ -297,9 +336,10 @@ static void try_to_finish(struct ph_marking *marking) {
     ph_mark_pause_run(&marking->pause);
     if (marking->pause.skip.reason || marking->barrier_failure)
         return;
-    if (marking->table) {
-        state.has_marks = true;
-        marking->next = PH_STEP_NONE;
+    if (marking->weak.is_unfinished) {
+        start_finalizing(marking);
+    } else if (marking->table) {
+        finish(marking);
     } else {
         rounds.is_leftover = true;
         marking->is_outrun |= ++rounds.pauses >= PH_PAUSES_BEFORE_SLOWING;
@@ -336,6 +376,9 @@ static void step(struct ph_marking *marking) {
     case SCANNING:
         end_scan(marking);
         break;
+    case FINALIZING:
+        end_finalizing(marking);
+        break;
     case STOPPING:
     case STOPPING_EARLY:
         try_to_finish(marking);
@@ -354,6 +397,7 @@ void ph_dirty_pages_start(struct ph_marking *marking) {
     marking->step = step;
     marking->is_minor &= !must_rebuild;
     state.has_marks = false;
+    ph_weak_begin(marking->is_minor);
     rounds = (struct rounds){.is_initial = !marking->is_minor, .last_time = UINT64_MAX};
     const bool presyncs = must_rebuild || marking->expects_survivors;
     rounds.will_suffice = presyncs && marking->is_outrun;

@@ -43,7 +43,7 @@ struct ph_marking {
     size_t first_marked_bytes, grown_bytes;
     size_t faulted_pages;  /* on which the program took a write-protection fault */
     size_t disputed_bytes; /* that only the reference marking reached */
-    bool spared_links;     /* some blocks were kept only because weak links point to them */
+    bool spared_links;     /* snapshots have kept too much for the sake of weak links */
 };
 
 static inline struct ph_marking *ph_marking_of(struct ph_mark_pause *pause) {

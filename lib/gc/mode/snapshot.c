@@ -4,8 +4,8 @@
  * What was garbage at the pause still is, since nothing can reach it.
  *
  * Three things need more care. Memory that the clone shares or lacks is read in the pause
- * (uncopied.h). The program can follow a weak link at any moment, so its target is kept until a
- * cycle that has no barrier. Finalizers become due only when the table comes back.
+ * (uncopied.h). The program can follow a weak link at any moment (lib/gc/weak/copy.c). Finalizers
+ * become due only when the table comes back.
  */
 #include "lib/base/options.h"
 #include "lib/gc/mode/marking.h"
@@ -16,6 +16,7 @@
 #include "lib/os/core/memory.h"
 #include "lib/os/process/marker_process.h"
 #include "lib/os/vm/inherit.h"
+#include "policies/gc/weak.h"
 
 enum {
     /* The first clone may only discover the uncopied mappings, which may then change once more. */
@@ -29,13 +30,13 @@ enum {
 /* So does unmapping this much in small pages. */
 #define BYTES_PER_DROP (2 * PH_CHUNK_SIZE)
 
-/* The table's arrays follow this header, and then the blocks whose finalizers are due. */
+/* The memory for weak processing follows this header, and then the table's arrays. */
 struct results {
     struct ph_marking marking;
     struct ph_mark_table table;
     struct ph_uncopied uncopied;
     bool is_incomplete; /* the pause did not read some uncopied mapping */
-    void **due;
+    size_t weak_size;
 };
 
 static struct ph_space *const space = &ph_primary_space;
@@ -45,6 +46,7 @@ static struct {
     size_t results_size;
     size_t attempts;             /* in the marking that is under way */
     struct ph_uncopied uncopied; /* as the last clone found them */
+    size_t sparing_snapshots;    /* in a row */
 } state;
 
 /* In the clone. */
@@ -62,12 +64,10 @@ static char *move_array(struct ph_metadata_mapping *array, size_t size, char *to
 static void pass_back(struct results *results, const struct ph_mark_table *marked) {
     struct ph_mark_table *table = &results->table;
     *table = *marked;
-    char *next = (char *)(results + 1);
+    char *next = (char *)(results + 1) + results->weak_size;
     next = move_array(&table->entries, table->slices * sizeof(struct ph_mark_entry), next);
     next = move_array(&table->heads, table->slices * sizeof(struct ph_mark_head), next);
-    next = move_array(&table->unreached, table->words * sizeof(uint64_t), next);
-    results->due = (void **)next;
-    ph_finalizers_list_newest(results->due, results->marking.weak.finalizers);
+    move_array(&table->unreached, table->words * sizeof(uint64_t), next);
     results->marking.table = table;
 }
 
@@ -99,14 +99,10 @@ static void mark_in_clone(void *context) {
         pause->skip = PH_SKIP_FOR_MEMORY;
     if (pause->skip.reason || !ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
-    ph_mark_in_marker_process(&marker);
+    ph_weak_mark(&marker, PH_WITHIN_BUDGET);
     ph_mark_pause_count_bytes(pause, &marker);
     ph_verify_compare(marking, &marker);
-    /* A survey clears no link anyway, and so must not cost the next cycle its barrier. */
-    marking->spared_links = ph_links_keep_targets(&marker) && !ph_is_survey(pause->traced_kinds);
-    ph_mark_in_marker_process(&marker);
-    ph_finalizers_process(&marker, &marking->weak);
-    if (ph_mark_pause_is_valid(pause, &marker))
+    if (ph_weak_copy_process(pause, &marker, &marking->weak))
         pass_back(results, marker.table);
     drop_heap();
 }
@@ -135,20 +131,25 @@ static bool map_results(void) {
     const size_t table_size =
         ph_slice_count(space) * (sizeof(struct ph_mark_entry) + sizeof(struct ph_mark_head)) +
         ph_mark_table_max_words(space) * sizeof(uint64_t);
-    const size_t due_size = ph_finalizers_count() * sizeof(void *);
-    state.results_size = ph_round_up(sizeof *state.results + table_size + due_size, ph_page_size());
+    const size_t weak_size = ph_weak_copy_size();
+    state.results_size =
+        ph_round_up(sizeof *state.results + weak_size + table_size, ph_page_size());
     state.results = ph_map_shared(state.results_size);
+    if (state.results) {
+        state.results->weak_size = weak_size;
+        ph_weak_copy_open(state.results + 1);
+    }
     return state.results;
 }
 
 static void clone_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
-    if (pause->roots->has_userfaultfd) {
+    if (ph_roots_have_userfaultfd(pause->roots)) {
         /* A clone may wait for the thread that serves the userfaultfd, and that is stopped. */
         marking->barrier_failure = "the program has a userfaultfd of its own";
         return;
     }
-    if (!ph_verify_mark(marking))
+    if (!ph_weak_enter_pause(pause) || !ph_verify_mark(marking))
         return;
     const char *unreadable = ph_uncopied_read(&state.uncopied, pause->roots, space, pause->pages);
     pause->skip = (struct ph_skip){PH_SKIP_ROOTS, unreadable};
@@ -169,6 +170,7 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
 /* The state machine. */
 
 void ph_snapshot_discard(void) {
+    ph_weak_copy_close();
     if (state.results)
         ph_unmap(state.results, state.results_size);
     state.results = NULL;
@@ -200,10 +202,14 @@ static void receive(struct ph_marking *marking) {
     }
     *marking = results->marking;
     marking->next = PH_STEP_NONE;
-    if (!marking->table)
+    if (!marking->table || ph_is_survey(marking->pause.traced_kinds))
         return;
-    marking->weak.finalizers = ph_finalizers_enqueue_listed(results->due, marking->weak.finalizers);
-    ph_links_forget_dead(marking->table);
+    ph_weak_copy_commit(&marking->weak);
+    state.sparing_snapshots = marking->weak.spared_bytes ? state.sparing_snapshots + 1 : 0;
+    marking->spared_links = ph_spared_too_much(marking->weak.spared_bytes,
+                                               marking->pause.used_bytes, state.sparing_snapshots);
+    if (marking->spared_links)
+        state.sparing_snapshots = 0;
 }
 
 static void step(struct ph_marking *marking) {
@@ -215,6 +221,7 @@ static void step(struct ph_marking *marking) {
 
 void ph_snapshot_start(struct ph_marking *marking) {
     state.attempts = 0;
+    ph_weak_begin(false);
     marking->pause.on_roots_found = clone_in_pause;
     marking->step = step;
     marking->next = PH_STEP_PAUSE;

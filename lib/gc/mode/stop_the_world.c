@@ -5,15 +5,16 @@
 static void mark_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
     struct ph_marker marker;
-    if (!ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
+    if (!ph_weak_enter_pause(pause) ||
+        !ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     const uint64_t deadline =
         marking->has_deadline ? ph_mark_pause_deadline(pause, ph_options.gc_pause) : PH_NO_DEADLINE;
-    marking->missed_deadline = !ph_workers_make_pass(&marker, deadline);
+    marking->missed_deadline = !ph_weak_mark(&marker, deadline);
     if (marking->missed_deadline)
         return;
     ph_mark_pause_count_bytes(pause, &marker);
-    if (ph_weak_process(pause, &marker, &marking->weak))
+    if (ph_weak_process(pause, &marker, false, &marking->weak))
         marking->table = marker.table;
 }
 
@@ -23,6 +24,7 @@ static void step(struct ph_marking *marking) {
 }
 
 void ph_stop_the_world_start(struct ph_marking *marking) {
+    ph_weak_begin(false);
     marking->pause.on_roots_found = mark_in_pause;
     marking->step = step;
     marking->next = PH_STEP_PAUSE;

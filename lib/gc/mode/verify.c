@@ -46,5 +46,5 @@ void ph_verify_compare(struct ph_marking *marking, struct ph_marker *marker) {
             }
         }
     }
-    ph_mark_drain(marker);
+    ph_weak_mark(marker, PH_NO_DEADLINE);
 }

@@ -1,162 +1,175 @@
-#include "lib/gc/weak/weak.h"
+/* A finalizer that is due keeps its row until it runs, so the queue takes no memory. */
+#include "lib/gc/weak/tables.h"
 
 #include "lib/base/locks.h"
-#include "lib/base/table.h"
-#include "lib/heap/space/hooks.h"
-#include "lib/os/core/vector.h"
 
-/* A row's key is a block, and its `function`, `value` and `detail` are a struct ph_finalizer. */
-static struct {
-    struct ph_table registered;
-    PH_VECTOR(struct ph_row) queue;
-    _Atomic size_t due; /* the rows at the queue's end that have not run; read anywhere, relaxed */
-} finalizers;
+struct row {
+    struct ph_weak_row base;
+    void (*run)(void *block, void *data);
+    enum ph_finalizer_order order;
+};
 
-static void forget(const void *block) {
-    struct ph_finalizer none = {0};
-    ph_finalizers_swap((void *)block, &none);
-}
+static struct ph_weak_table *const table = &ph_weak_tables[PH_FINALIZERS];
+static _Atomic size_t due_count; /* read anywhere, relaxed */
+static size_t next_due_group;
 
-/* The hook is set only while there are finalizers, since it makes free take a lock. */
-static void update_hook(void) {
-    atomic_store_explicit(&ph_hooks.forget, finalizers.registered.count ? forget : NULL,
-                          memory_order_relaxed);
+void (*ph_finalizers_on_due)(void *block);
+
+static struct row *row_of(struct ph_weak_place place) {
+    return (struct row *)place.row;
 }
 
 bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer) {
     ph_assert_held(&ph_collector_lock);
-    struct ph_table *registered = &finalizers.registered;
     const struct ph_finalizer next = *finalizer;
-    struct ph_row *row =
-        next.run ? ph_table_add(registered, block) : ph_table_find(registered, block);
+    bool existed = true;
+    const struct ph_weak_place place = next.run
+                                           ? ph_weak_put(table, sizeof(struct row), block, &existed)
+                                           : ph_weak_find(table, block);
+    struct row *row = row_of(place);
     if (!row)
         return !next.run;
-    *finalizer =
-        (struct ph_finalizer){row->function, row->value, (enum ph_finalizer_order)row->detail};
-    if (next.run)
-        *row = (struct ph_row){
-            .key = block, .value = next.data, .function = next.run, .detail = (int)next.order};
-    else
-        ph_table_remove(registered, row);
-    update_hook();
+    *finalizer = existed ? (struct ph_finalizer){row->run, row->base.value, row->order}
+                         : (struct ph_finalizer){0};
+    row->base.value = next.data;
+    row->run = next.run;
+    row->order = next.order;
+    if (!next.run)
+        ph_weak_remove(table, place);
+    ph_weak_update_hook();
     return true;
-}
-
-size_t ph_finalizers_count(void) {
-    return finalizers.registered.count;
 }
 
 /* The queue. */
 
 size_t ph_finalizers_due(void) {
-    return ph_load(&finalizers.due);
+    return ph_load(&due_count);
 }
 
-static struct ph_row *newest(size_t count) {
-    PH_ASSERT(count <= ph_vector_count(&finalizers.queue));
-    return finalizers.queue.items + ph_vector_count(&finalizers.queue) - count;
+/* Makes the rows in a state due, unless they have changed or are so already. Returns how many. */
+static size_t make_due(enum ph_weak_state state) {
+    size_t count = 0;
+    for (struct ph_weak_walk walk = {.table = table, .state = state}; ph_weak_next_group(&walk);) {
+        uint64_t *bits = walk.first.group->bits;
+        walk.left &= ~bits[PH_ROW_CHANGED] & ~bits[PH_ROW_DUE];
+        bits[PH_ROW_DUE] |= walk.left;
+        bits[PH_ROW_ENDED] = 0;
+        count += ph_count_bits(walk.left);
+        while (ph_finalizers_on_due && walk.left && ph_weak_next_row(&walk))
+            ph_finalizers_on_due(walk.place.row->key);
+    }
+    ph_add_locked(&due_count, count);
+    return count;
 }
 
-static bool enqueue(const struct ph_row *row) {
-    if (!ph_vector_append(&finalizers.queue, row, 1))
-        return false;
-    ph_add_locked(&finalizers.due, 1);
-    return true;
+void ph_finalizers_make_ended_due(struct ph_weak_results *results) {
+    results->finalizers += make_due(PH_ROW_ENDED);
 }
 
-static bool dequeue(struct ph_row *row) {
+size_t ph_finalizers_make_all_due(void) {
+    ph_assert_held(&ph_collector_lock);
+    ph_weak_table_hand_over(table, true);
+    return make_due(PH_ROW_USED);
+}
+
+static struct ph_weak_place next_due(void) {
+    for (;; next_due_group++) {
+        if (next_due_group >= table->groups)
+            next_due_group = 0;
+        const uint64_t due = ph_weak_group(table, next_due_group)->bits[PH_ROW_DUE];
+        if (due)
+            return ph_weak_place(table, next_due_group * PH_WORD_BITS + ph_lowest_bit(due));
+    }
+}
+
+static bool dequeue(struct row *row) {
     ph_lock(&ph_collector_lock);
-    const size_t due = ph_finalizers_due();
-    if (due) {
-        *row = *newest(due);
-        ph_add_locked(&finalizers.due, (size_t)-1);
+    const bool has_any = ph_finalizers_due();
+    if (has_any) {
+        const struct ph_weak_place place = next_due();
+        *row = *row_of(place);
+        ph_weak_remove(table, place);
+        ph_add_locked(&due_count, (size_t)-1);
+        ph_weak_update_hook();
     }
     ph_unlock(&ph_collector_lock);
-    return due;
-}
-
-/* Drops the rows that have been dequeued. */
-static void compact_queue(void) {
-    const size_t due = ph_finalizers_due();
-    if (due)
-        memmove(finalizers.queue.items, newest(due), due * sizeof(struct ph_row));
-    ph_vector_set_count(&finalizers.queue, due);
+    return has_any;
 }
 
 size_t ph_finalizers_run(void) {
     size_t count = 0;
-    for (struct ph_row row; ph_finalizers_due() && dequeue(&row); count++)
-        row.function(row.key, row.value);
+    for (struct row row; ph_finalizers_due() && dequeue(&row); count++)
+        row.run(row.base.key, row.base.value);
     return count;
 }
 
-/* Marking. A callback of ph_table_filter returns whether its row stays registered. */
+/* Marking. */
 
-static bool mark_data(const struct ph_row *row, void *marker) {
-    ph_mark_pointer(marker, row->value);
-    return true;
+void ph_finalizers_mark_rows(const struct ph_weak_job *job, enum ph_weak_state state) {
+    PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, state) {
+        const void *block = ph_weak_load(walk.place.row->key);
+        const void *data = ph_weak_load(walk.place.row->value);
+        if (data)
+            ph_mark_pointer(job->marker, data);
+        if (ph_weak_is(walk.place, PH_ROW_DUE))
+            ph_mark_pointer(job->marker, block);
+        ph_weak_set(walk.place, PH_ROW_FRESH, false);
+        if (!ph_job_is_unreached(job, block))
+            ph_weak_set(walk.place, PH_ROW_PENDING, false);
+    }
 }
 
-void ph_finalizers_mark_roots(struct ph_marker *marker) {
-    ph_table_filter(&finalizers.registered, mark_data, marker); /* also shrinks the table */
-    compact_queue();
-    ph_mark_bytes(marker, finalizers.queue.items, finalizers.queue.bytes.length);
+bool ph_finalizers_sift(const struct ph_weak_job *job) {
+    bool has_any = false;
+    PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
+        const bool is_unreached = ph_job_is_unreached(job, ph_weak_load(walk.place.row->key));
+        ph_weak_set(walk.place, PH_ROW_PENDING, is_unreached);
+        has_any |= is_unreached;
+    }
+    return has_any;
 }
 
-static bool any_unreached(const struct ph_mark_table *table) {
-    PH_FOR_EACH_ROW (row, &finalizers.registered)
-        if (ph_is_unreached(table, row->key))
-            return true;
-    return false;
-}
+/* The program cannot reach the blocks of the rows that are left, so it does not change those. */
 
 /* Marks what an ordered block points to, so that finalizers there wait for a later cycle. */
-static void mark_successors(struct ph_marker *marker, const struct ph_row *row) {
-    const bool ignores_self = row->detail == PH_IN_ORDER_IGNORING_SELF;
+static void mark_successors(struct ph_marker *marker, const struct row *row) {
+    const bool ignores_self = row->order == PH_IN_ORDER_IGNORING_SELF;
     if (ignores_self)
-        ph_set_unreached(marker->table, row->key, false);
-    ph_mark_contents(marker, row->key);
+        ph_set_unreached(marker->table, row->base.key, false);
+    ph_mark_contents(marker, row->base.key);
     if (ignores_self)
-        ph_set_unreached(marker->table, row->key, true);
+        ph_set_unreached(marker->table, row->base.key, true);
 }
 
-static bool enqueue_if_unreached(const struct ph_row *row, void *context) {
-    struct ph_marker *marker = context;
-    if (!ph_is_unreached(marker->table, row->key))
-        return true;
-    ph_mark_pointer(marker, row->key);
-    return !enqueue(row);
-}
-
-void ph_finalizers_process(struct ph_marker *marker, struct ph_weak_results *results) {
-    if (!any_unreached(marker->table))
-        return;
-    const size_t unreached = ph_unreached_bytes(marker->table), before = ph_finalizers_due();
-    PH_FOR_EACH_ROW (row, &finalizers.registered)
-        if (row->detail != PH_ANY_ORDER && ph_is_unreached(marker->table, row->key))
-            mark_successors(marker, row);
-    if (ph_mark_drain(marker))
-        ph_table_filter(&finalizers.registered, enqueue_if_unreached, marker);
-    update_hook();
-    results->finalizers = ph_finalizers_due() - before;
-    if (ph_mark_drain(marker))
-        results->finalizable_bytes = unreached - ph_unreached_bytes(marker->table);
-}
-
-void ph_finalizers_list_newest(void **blocks, size_t count) {
-    for (size_t index = 0; index < count; index++)
-        blocks[index] = newest(count)[index].key;
-}
-
-size_t ph_finalizers_enqueue_listed(void *const *blocks, size_t count) {
-    ph_assert_held(&ph_collector_lock);
-    const size_t before = ph_finalizers_due();
-    compact_queue();
-    for (size_t index = 0; index < count; index++) {
-        struct ph_row *row = ph_table_find(&finalizers.registered, blocks[index]);
-        if (row && enqueue(row))
-            ph_table_remove(&finalizers.registered, row);
+/* Ends the rows whose blocks are still unreached, and then marks from those blocks. */
+static void choose(const struct ph_weak_job *job, bool includes_last) {
+    bool has_any = false;
+    PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
+        const struct row *row = row_of(walk.place);
+        if (!ph_job_is_unreached(job, row->base.key)) {
+            ph_weak_set(walk.place, PH_ROW_PENDING, false);
+        } else if (includes_last || row->order != PH_AFTER_ALL_OTHERS) {
+            ph_mark_pointer(job->marker, row->base.key);
+            ph_weak_end_row(walk.place);
+            has_any = true;
+        }
     }
-    update_hook();
-    return ph_finalizers_due() - before;
+    if (has_any)
+        ph_dependents_mark(job);
+}
+
+void ph_finalizers_choose(const struct ph_weak_job *job, struct ph_weak_results *results) {
+    struct ph_marker *marker = job->marker;
+    if (!ph_finalizers_sift(job))
+        return;
+    const size_t unreached = ph_unreached_bytes(marker->table);
+    PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
+        const struct row *row = row_of(walk.place);
+        if (row->order != PH_ANY_ORDER && ph_job_is_unreached(job, row->base.key))
+            mark_successors(marker, row);
+    }
+    ph_dependents_mark(job);
+    choose(job, false);
+    choose(job, true);
+    results->finalizable_bytes += unreached - ph_unreached_bytes(marker->table);
 }

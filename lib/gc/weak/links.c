@@ -1,66 +1,79 @@
-#include "lib/gc/weak/weak.h"
+#include "lib/gc/weak/tables.h"
 
 #include "lib/base/locks.h"
-#include "lib/base/table.h"
 
-/* A row's key is the address of a link, and its value is the target. */
-static struct ph_table tables[PH_LINK_STRENGTHS];
+#include <errno.h>
 
 int ph_links_add(enum ph_link_strength strength, void **link, const void *target) {
     ph_assert_held(&ph_collector_lock);
-    struct ph_row *row = ph_table_add(&tables[strength], link);
+    bool existed;
+    struct ph_weak_row *row =
+        ph_weak_put(&ph_weak_tables[strength], sizeof *row, link, &existed).row;
     if (!row)
         return -1;
-    const bool had_target = row->value;
     row->value = (void *)target;
-    return had_target;
+    return existed;
 }
 
 void *ph_links_remove(enum ph_link_strength strength, void **link) {
     ph_assert_held(&ph_collector_lock);
-    struct ph_row *row = ph_table_find(&tables[strength], link);
-    if (!row)
+    const struct ph_weak_place place = ph_weak_find(&ph_weak_tables[strength], link);
+    if (!place.row)
         return NULL;
-    void *target = row->value;
-    ph_table_remove(&tables[strength], row);
-    return target;
+    ph_weak_remove(&ph_weak_tables[strength], place);
+    return place.row->value;
+}
+
+int ph_links_move(enum ph_link_strength strength, void **from, void **to) {
+    ph_assert_held(&ph_collector_lock);
+    struct ph_weak_table *table = &ph_weak_tables[strength];
+    const struct ph_weak_place place = ph_weak_find(table, from);
+    if (!place.row)
+        return ENOENT;
+    if (from != to && ph_weak_find(table, to).row)
+        return EEXIST;
+    ph_weak_rekey(table, place, to);
+    return 0;
 }
 
 bool ph_links_exist(void) {
-    return tables[PH_LINK_SHORT].count || tables[PH_LINK_LONG].count;
+    return ph_weak_tables[PH_SHORT_LINKS].count || ph_weak_tables[PH_LONG_LINKS].count;
 }
 
-bool ph_links_keep_targets(struct ph_marker *marker) {
-    const struct ph_mark_table *table = marker->table;
-    bool has_spared = false;
-    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++) {
-        PH_FOR_EACH_ROW (row, &tables[strength]) {
-            has_spared |= ph_is_unreached(table, row->value) && !ph_is_unreached(table, row->key);
-            ph_mark_pointer(marker, row->value);
-        }
+/* Marking. */
+
+const void *ph_link_keep_target(const struct ph_weak_job *job, const struct ph_weak_row *row) {
+    if (ph_job_is_unreached(job, row->key))
+        return row->key;
+    ph_mark_pointer(job->marker, row->value);
+    return NULL;
+}
+
+void ph_links_sift(const struct ph_weak_job *job, enum ph_weak_table_name name,
+                   enum ph_weak_state state) {
+    PH_FOR_EACH_ROW_IN (walk, job, name, state) {
+        ph_weak_set(walk.place, PH_ROW_FRESH, false);
+        if (!ph_job_is_unreached(job, ph_weak_load(walk.place.row->value)) &&
+            !ph_job_is_unreached(job, ph_weak_load(walk.place.row->key)))
+            ph_weak_set(walk.place, PH_ROW_PENDING, false);
     }
-    return has_spared;
 }
 
-static bool clear_if_unreached(const struct ph_row *row, void *table) {
-    if (!ph_is_unreached(table, row->value))
-        return true;
-    *(void **)row->key = NULL;
+bool ph_links_have_unreached_target(const struct ph_weak_job *job, enum ph_weak_table_name name) {
+    PH_FOR_EACH_ROW_IN (walk, job, name, PH_ROW_PENDING)
+        if (ph_job_is_unreached(job, walk.place.row->value))
+            return true;
     return false;
 }
 
-void ph_links_clear(enum ph_link_strength strength, const struct ph_mark_table *table) {
-    if (!ph_is_survey(table->traced_kinds))
-        ph_table_filter(&tables[strength], clear_if_unreached, (void *)table);
-}
-
-static bool lies_in_live_memory(const struct ph_row *row, void *table) {
-    return !ph_is_unreached(table, row->key);
-}
-
-void ph_links_forget_dead(const struct ph_mark_table *table) {
-    if (ph_is_survey(table->traced_kinds))
-        return;
-    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++)
-        ph_table_filter(&tables[strength], lies_in_live_memory, (void *)table);
+void ph_links_clear(const struct ph_weak_job *job, enum ph_weak_table_name name) {
+    PH_FOR_EACH_ROW_IN (walk, job, name, PH_ROW_PENDING) {
+        const struct ph_weak_row *row = walk.place.row;
+        if (ph_job_is_unreached(job, row->value)) {
+            *(void **)row->key = NULL;
+            ph_weak_end_row(walk.place);
+        } else if (!ph_job_is_unreached(job, row->key)) {
+            ph_weak_set(walk.place, PH_ROW_PENDING, false);
+        }
+    }
 }

@@ -6,29 +6,49 @@ enum { CROWD = 100, COLLAPSE = 25 };
 #define HUGE_PAGE (2 * MIB)
 
 static phalloc_weak *weaks[CROWD];
+static void **links;
 
 static NOINLINE int count_targets(void) {
     int count = 0;
     for (size_t index = 0; index < CROWD; index++) {
-        const char *target = phalloc_weak_get(weaks[index]);
+        const char *target = links ? links[index] : phalloc_weak_get(weaks[index]);
         CHECK(!target || is_filled(target, BAIT_SIZE, BAIT_FILL));
         count += target != NULL;
     }
     return count;
 }
 
-PROBE(a_snapshot_keeps_weak_targets_and_the_next_cycle_judges_them) {
+PROBE(a_snapshot_clears_weak_references) {
     for (size_t index = 0; index < CROWD; index++)
         weaks[index] = phalloc_weak_new(allocate_filled(BAIT_SIZE, BAIT_FILL));
-    phalloc_gc_hold();
-    for (uint64_t cycles = 1; cycles <= 2; cycles++) {
-        scrub();
-        while (cycles_done() < cycles)
-            if (!phalloc_gc_work(1))
-                make_garbage(256 * KIB);
-        CHECK_EQUAL(counter("gc.snapshot_cycles"), 1);
-        CHECK_BETWEEN(count_targets(), cycles == 1 ? CROWD : 0, cycles == 1 ? CROWD : CROWD / 10);
+    collect_by_pace();
+    CHECK_BETWEEN(count_targets(), 0, CROWD / 10);
+    collect();
+    CHECK_EQUAL(counter("gc.snapshot_cycles"), counter("gc.cycles"));
+}
+
+/* Returns how many snapshots kept the targets before a cycle with no barrier cleared the links. */
+static intmax_t snapshots_with_targets_of(size_t size) {
+    CHECK((links = phalloc_gc_malloc_pointer_free(CROWD * sizeof *links)));
+    for (size_t index = 0; index < CROWD; index++) {
+        links[index] = allocate_filled(size, BAIT_FILL);
+        CHECK(phalloc_gc_add_link(&links[index], links[index], PHALLOC_LINK_SHORT) == 0);
     }
+    allow_any_barrier();
+    while (counter("gc.snapshot_cycles") == counter("gc.cycles")) {
+        CHECK_EQUAL(count_targets(), CROWD);
+        collect_by_pace();
+    }
+    CHECK_BETWEEN(count_targets(), 0, CROWD / 10);
+    return counter("gc.snapshot_cycles");
+}
+
+PROBE(snapshots_keep_small_targets_of_links_for_a_while) {
+    CHECK_EQUAL(snapshots_with_targets_of(BAIT_SIZE), 16);
+}
+
+PROBE(one_snapshot_keeps_large_targets_of_links) {
+    CHECK_EQUAL(snapshots_with_targets_of(20 * KIB), 1);
 }
 
 static intmax_t huge_bytes(void) {
