@@ -240,6 +240,22 @@ static void timed_step(struct ph_cycle *cycle) {
         ph_stats_add_pause(&cycle->stats, length);
 }
 
+/*
+ * The marker reads short blocks unguarded. It faults if one has been freed since the last sync, and
+ * a large block that has taken its place is protected or moved. That is rare, and no barrier's
+ * fault.
+ */
+static void recover_from_lost_marker(struct ph_cycle *cycle) {
+    if (ph_marker_process_poll() != PH_MARKER_FAULTED) {
+        cycle->marking.barrier_failure = "the marker process has died";
+    } else if (cycle->last_faulted == cycle->number) {
+        cycle->marking.barrier_failure = "the marker process keeps faulting";
+    } else {
+        cycle->last_faulted = cycle->number;
+        start_marking(cycle);
+    }
+}
+
 void ph_cycle_step(struct ph_cycle *cycle) {
     ph_assert_held(&ph_collector_lock);
     if (cycle->phase == PH_PHASE_RECOLLAPSING) {
@@ -248,7 +264,7 @@ void ph_cycle_step(struct ph_cycle *cycle) {
     }
     PH_ASSERT(cycle->phase == PH_PHASE_MARKING);
     if (cycle->marking.next == PH_STEP_AWAIT_MARKER && ph_marker_process_poll() != PH_MARKER_DONE)
-        cycle->marking.barrier_failure = "the marker process has died";
+        recover_from_lost_marker(cycle);
     else
         timed_step(cycle);
     after_step(cycle);

@@ -17,7 +17,8 @@ struct ph_cycle {
 
     /* The cycle that is under way, or else the last one. */
     enum ph_phase phase;
-    uint64_t number; /* counts the cycles that have begun, skipped ones included */
+    uint64_t number;       /* counts the cycles that have begun, skipped ones included */
+    uint64_t last_faulted; /* the number of the last cycle in which the marker process faulted */
     enum ph_cycle_cause cause;
     struct ph_cycle_plan plan; /* between cycles, the next one's, which sets the trigger */
     struct ph_marking marking;

@@ -20,7 +20,7 @@ static void handle(int signal, siginfo_t *fault, void *context) {
         address < attempt->range.to)
         __builtin_longjmp(attempt->jump, 1);
     for (;;)
-        PH_RAW_SYSCALL(SYS_exit_group, 1);
+        PH_RAW_SYSCALL(SYS_exit_group, PH_FAULT_STATUS);
 }
 
 void ph_faults_catch(bool is_recoverable) {

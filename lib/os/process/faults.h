@@ -7,6 +7,8 @@
 
 #include "lib/os/core/metadata.h"
 
+enum { PH_FAULT_STATUS = 2 }; /* with which a fault ends the process */
+
 /*
  * Installs handlers by which a fault ends the process quietly, where the default action would dump
  * core. `is_recoverable` enables ph_faults_try, and needs a process that is a task (task.h).

@@ -51,6 +51,7 @@ static struct {
     void *context;
     int parent;
     int id; /* 0 once it has been waited for */
+    bool has_faulted;
     struct ph_marker_process_budget budget;
     uint64_t time_used, time_lost; /* by earlier processes */
 } process;
@@ -201,6 +202,7 @@ static bool wait_for_end(unsigned flags) {
         PH_RAW_SYSCALL(SYS_kill, process.id, SIGKILL);
         ph_task_join(&(struct ph_task){.kind = PH_TASK_PROCESS, .id = process.id});
     }
+    process.has_faulted = WIFEXITED(status) && WEXITSTATUS(status) == PH_FAULT_STATUS;
     process.id = 0;
     return true;
 }
@@ -212,6 +214,7 @@ enum ph_marker_process_state ph_marker_process_poll(void) {
         wait_for_end(WNOHANG);
     return atomic_load(&process.control->done) ? PH_MARKER_DONE
            : process.id                        ? PH_MARKER_BUSY
+           : process.has_faulted               ? PH_MARKER_FAULTED
                                                : PH_MARKER_LOST;
 }
 

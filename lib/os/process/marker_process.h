@@ -25,8 +25,9 @@ typedef void ph_marker_process_job(void *context);
 enum ph_marker_process_state {
     PH_MARKER_ABSENT,
     PH_MARKER_BUSY,
-    PH_MARKER_DONE, /* all that the job wrote can be read */
-    PH_MARKER_LOST, /* the process ended before its job was done */
+    PH_MARKER_DONE,    /* all that the job wrote can be read */
+    PH_MARKER_LOST,    /* the process ended before its job was done */
+    PH_MARKER_FAULTED, /* likewise, since a load faulted */
 };
 
 struct ph_marker_process_budget {

@@ -3,6 +3,7 @@
 #include "tests/gc/probe.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 
 /* The helper then runs only in the time that assists donate. */
 static void keep_to_one_processor(void) {
@@ -14,7 +15,8 @@ static void keep_to_one_processor(void) {
 
 static int steps;
 
-static void free_after_steps(void) {
+/* Returns the address space in use before the blocks are freed. */
+static intmax_t free_in_mid_cycle(void) {
     static void *blocks[100 * KIB];
     for (size_t index = 0; index < LENGTH(blocks); index++)
         CHECK((blocks[index] = phalloc_gc_malloc_uncollectable(KIB)));
@@ -25,9 +27,18 @@ static void free_after_steps(void) {
     for (size_t index = 0; index < LENGTH(blocks); index++)
         free(blocks[index]);
     malloc_trim(0);
+    return before;
+}
+
+static void finish_with_barrier(void) {
     finish_cycle();
     CHECK(cycles_as_asked() > 0);
     CHECK_EQUAL(counter("gc.barrier_failures"), 0);
+}
+
+static void free_after_steps(void) {
+    const intmax_t before = free_in_mid_cycle();
+    finish_with_barrier();
     CHECK_AT_MOST(status_bytes("VmSize:"), before - (intmax_t)(32 * MIB));
 }
 
@@ -35,4 +46,18 @@ PROBE(freeing_most_of_the_heap_in_mid_cycle_costs_neither_the_barrier_nor_addres
     keep_to_one_processor();
     for (steps = 16; steps <= 128; steps *= 2)
         run_in_child(free_after_steps);
+}
+
+static void protect_after_steps(void) {
+    free_in_mid_cycle();
+    phalloc_gc_disable();
+    CHECK(mprotect(valloc(64 * MIB), 64 * MIB, PROT_NONE) == 0);
+    phalloc_gc_enable();
+    finish_with_barrier();
+}
+
+PROBE(protecting_a_large_block_in_the_place_of_freed_ones_does_not_cost_the_barrier) {
+    keep_to_one_processor();
+    for (steps = 16; steps <= 128; steps *= 2)
+        run_in_child(protect_after_steps);
 }
