@@ -118,7 +118,6 @@ library_sources += \
 	lib/os/vm/mapping_at.c lib/os/vm/mapping_at.h \
 	lib/os/vm/maps.c lib/os/vm/maps.h \
 	lib/os/vm/page_reader.c lib/os/vm/page_reader.h \
-	lib/os/vm/page_states.c lib/os/vm/page_states.h \
 	lib/os/vm/pagemap.c lib/os/vm/pagemap.h \
 	lib/os/vm/pointer_filter.c lib/os/vm/pointer_filter.h \
 	lib/os/vm/shared_pages.c lib/os/vm/shared_pages.h \

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/heap/span/span.h"
-#include "lib/os/vm/page_states.h"
+#include "lib/os/vm/pagemap.h"
 
 enum {
     PH_GRANULE = PH_MIN_ALIGNMENT,

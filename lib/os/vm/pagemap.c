@@ -24,6 +24,7 @@ enum { WRITE_PROTECT = 1 << 0, NEEDS_TRACKER = 1 << 1 };
 enum { POPULATE_READ = 22, GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 enum {
     ENTRY_EXCLUSIVE_BIT = 56,
+    ENTRY_TRACKED_BIT = 57,
     ENTRY_FILE_BIT = 61,
     ENTRY_SWAPPED_BIT = 62,
     ENTRY_PRESENT_BIT = 63
@@ -201,6 +202,24 @@ bool ph_pages_are_exclusive(const struct ph_pagemap *pagemap, struct ph_range ra
     for (size_t index = 0; all && index < count; index++)
         all &= entries[index] >> ENTRY_PRESENT_BIT & entries[index] >> ENTRY_EXCLUSIVE_BIT;
     return all;
+}
+
+bool ph_page_states_read(int pagemap, struct ph_range range, struct ph_page_states *states) {
+    uint64_t entries[64] = {0};
+    const size_t count = (range.to - range.from) / ph_page_size();
+    PH_ASSERT(count <= sizeof entries / sizeof *entries);
+    *states = (struct ph_page_states){0};
+    if (!read_entries(pagemap, range.from, entries, count))
+        return false;
+    for (size_t page = 0; page < count; page++) {
+        const uint64_t entry = entries[page];
+        const uint64_t is_anonymous = entry >> ENTRY_PRESENT_BIT & ~entry >> ENTRY_FILE_BIT & 1;
+        states->own |= (is_anonymous & entry >> ENTRY_EXCLUSIVE_BIT) << page;
+        states->shared |= (is_anonymous & ~entry >> ENTRY_EXCLUSIVE_BIT) << page;
+        /* The write tracker's mark on an absent page looks like a swapped one. */
+        states->swapped |= (entry >> ENTRY_SWAPPED_BIT & ~entry >> ENTRY_TRACKED_BIT & 1) << page;
+    }
+    return true;
 }
 
 bool ph_kernel_has_guards(void) {

@@ -64,6 +64,16 @@ struct ph_page_count ph_pagemap_count_copied(const struct ph_pagemap *pagemap,
 /* Whether all pages of the range (512 at most) are resident and mapped only by this process. */
 bool ph_pages_are_exclusive(const struct ph_pagemap *pagemap, struct ph_range range);
 
+/* A bit for each page. A page that is absent, or is a file's, is in none of the sets. */
+struct ph_page_states {
+    uint64_t own;     /* anonymous, and mapped nowhere else */
+    uint64_t shared;  /* anonymous, and mapped elsewhere too, as after fork; or the zero page */
+    uint64_t swapped; /* or a guard, or poisoned: a load would wait or fault */
+};
+
+/* The range is 64 whole pages at most. Returns false if the file cannot be read. */
+bool ph_page_states_read(int pagemap, struct ph_range range, struct ph_page_states *states);
+
 bool ph_kernel_has_guards(void);
 
 /* Turns any guard pages in the range into ordinary unpopulated pages. */

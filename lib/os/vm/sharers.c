@@ -4,7 +4,7 @@
 #include "lib/os/core/output.h"
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/threads.h"
-#include "lib/os/vm/page_states.h"
+#include "lib/os/vm/pagemap.h"
 
 #include <fcntl.h>
 
