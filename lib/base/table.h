@@ -5,7 +5,10 @@
 
 struct ph_row {
     void *key; /* never NULL */
-    uint64_t words[3];
+    union {
+        void *value;
+        uint64_t words[3];
+    };
 };
 
 /* A table starts zeroed and is never destroyed. Its user serialises access to it. */
