@@ -1,5 +1,5 @@
 /* The collector's part of phalloc.h: allocation, cycles, settings and statistics. */
-#include "lib/api/gc.h"
+#include "lib/api/allocation.h"
 
 #include "lib/api/failure.h"
 #include "lib/api/phalloc.h"
