@@ -3,7 +3,7 @@
  * steps, donates its time to the marker process, or sweeps. Assists leave the program its share of
  * time (policies/gc/utilization.h) until allocation outruns the marking. Assists then come more
  * often, though they get no longer, so that the heap stays within its goal
- * (policies/gc/schedule.h).
+ * (policies/gc/schedule.h). A program that outruns the marker assists at every refill.
  */
 #pragma once
 
@@ -28,9 +28,10 @@ struct ph_pacer {
     /* While a thread marks on request, the others do not assist below this use. Otherwise 0. */
     _Atomic size_t exempt_below;
 
-    /* When the assist under way should be over, and until when other threads join in by sleeping. */
+    /* When the assist under way should be over, and until when other threads join in by sleeping.
+     */
     _Atomic uint64_t busy_until, others_donate_until;
-    atomic_uint has_sleepers; /* a futex word: they set it, and the assist's end clears it */
+    atomic_uint has_sleepers;  /* a futex word: they set it, and the assist's end clears it */
     _Atomic size_t hard_limit; /* the schedule's */
 
     size_t used_after_assist;
