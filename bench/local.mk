@@ -102,3 +102,4 @@ include bench/footprint/local.mk
 include bench/compaction/local.mk
 include bench/persistent/local.mk
 include bench/regions/local.mk
+include bench/types/local.mk

@@ -223,7 +223,7 @@ library_sources += \
 	lib/api/counts.c \
 	lib/api/defragment.c \
 	lib/api/failure.h \
-	lib/api/gc.c lib/api/allocation.h lib/api/gc.h \
+	lib/api/gc.c lib/api/allocation.h \
 	lib/api/options.c \
 	lib/api/persistent.c lib/api/persistent.h \
 	lib/api/phalloc.c \

@@ -18,6 +18,7 @@ include tests/shim/local.mk
 include tests/budgets/local.mk
 include tests/gc/local.mk
 include tests/gc/scope/local.mk
+include tests/types/local.mk
 include tests/persist/local.mk
 include tests/regions/local.mk
 include tests/libgc/local.mk

@@ -1,8 +1,8 @@
 /* The part of phalloc.h that has to do with types: layouts, allocation, pins and hashes. */
 #include "lib/api/types.h"
 
+#include "lib/api/allocation.h"
 #include "lib/api/failure.h"
-#include "lib/api/gc.h"
 #include "lib/api/phalloc.h"
 #include "lib/base/table.h"
 #include "lib/gc/move/hash.h"

@@ -276,6 +276,8 @@ static bool parse_gc_test(struct ph_text value, struct ph_options *options) {
         options->gc_test = PH_GC_TEST_OFF;
     else if (ph_text_is(value, "poison|" ON))
         options->gc_test = PH_GC_TEST_POISON;
+    else if (ph_text_is(value, "move"))
+        options->gc_test = PH_GC_TEST_MOVE;
     else if (ph_text_is(value, "ignore-free|ignore_free"))
         options->gc_test = PH_GC_TEST_IGNORE_FREE;
     else

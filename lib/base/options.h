@@ -69,7 +69,7 @@
       "Where to write a line for each cycle")                                                      \
     X(PHALLOC_GC_VERIFY, gc_verify, fixed, "off or on", "off",                                     \
       "Checks each cycle against a full marking")                                                  \
-    X(PHALLOC_GC_TEST, gc_test, fixed, "off, poison or ignore-free", "off",                        \
+    X(PHALLOC_GC_TEST, gc_test, fixed, "off, poison, move or ignore-free", "off",                  \
       "Makes a collector's mistake show")                                                          \
     X(PHALLOC_LEAKS, leaks, fixed, "stderr, a file's path or off", "stderr",                       \
       "Turns the leak report on, and says where it goes")                                          \
@@ -108,8 +108,11 @@ enum ph_barrier {
     PH_BARRIERS
 };
 enum ph_generations { PH_GENERATIONS_AUTO, PH_GENERATIONS_ON, PH_GENERATIONS_OFF };
-/* Each test mode includes the one before. */
-enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_IGNORE_FREE };
+/* Every test mode poisons. */
+enum ph_gc_test { PH_GC_TEST_OFF, PH_GC_TEST_POISON, PH_GC_TEST_MOVE, PH_GC_TEST_IGNORE_FREE };
+
+/* Poisoned memory looks like neither text, nor a small number, nor an address. */
+enum { PH_POISON = 0xdb };
 
 enum { PH_MAX_GROWTH_PERCENT = 10000, PH_MAX_LEAK_DEPTH = 64 };
 

@@ -51,7 +51,11 @@ static enum ph_cycle_result collect(enum ph_cycle_cause cause) {
 enum ph_cycle_result ph_collector_collect(void) {
     /* To a concurrent marker, an uncollectable block that waits in a cache looks like a root. */
     ph_thread_close_caches();
-    return collect(PH_CAUSE_EXPLICIT);
+    const enum ph_cycle_result result = collect(PH_CAUSE_EXPLICIT);
+    /* Only the next cycle can evacuate the spans that this one has left sparse. */
+    if (result == PH_CYCLE_DONE && ph_evacuation_is_due())
+        collect(PH_CAUSE_EXPLICIT);
+    return result;
 }
 
 /* Returns whether `time` of the program's idle time is well spent on beginning a cycle. */

@@ -33,6 +33,7 @@
 #include "lib/gc/cycle.h"
 
 #include "lib/base/locks.h"
+#include "lib/gc/move/evacuate.h"
 #include "lib/gc/probation/probation.h"
 #include "lib/heap/space/mapping.h"
 #include "lib/heap/thread/thread.h"
@@ -128,7 +129,11 @@ static void start_marking(struct ph_cycle *cycle) {
         .is_minor = cycle->plan.is_minor,
         .is_outrun = cycle->plan.is_outrun && cycle->cause == PH_CAUSE_GROWTH,
         .expects_survivors = cycle->plan.expects_survivors,
+        .moves_until_use = cycle->plan.schedule.goal,
     };
+    ph_evacuation_end();
+    if (cycle->plan.barrier != PH_BARRIER_SNAPSHOT && !cycle->plan.is_minor)
+        ph_evacuation_choose(traced_kinds, cycle->live_bytes, cycle->cause != PH_CAUSE_GROWTH);
     /* Under `dirty-pages` the marker may still read a block that the program has freed. */
     ph_mapping_defer_unmap(space, cycle->plan.barrier == PH_BARRIER_DIRTY_PAGES);
     ph_stats_begin_cycle(&cycle->stats);
@@ -141,6 +146,7 @@ static void start_marking(struct ph_cycle *cycle) {
 }
 
 static void end_marking(struct ph_cycle *cycle, bool is_skipped) {
+    ph_evacuation_end();
     ph_mapping_defer_unmap(space, false);
     cycle->phase = is_skipped ? PH_PHASE_IDLE : PH_PHASE_SWEEPING;
     /* A survey frees nothing, so whoever forced it goes on to force another cycle. */

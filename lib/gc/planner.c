@@ -1,7 +1,7 @@
 #include "lib/gc/planner.h"
 
 #include "lib/gc/weak/weak.h"
-#include "lib/heap/thread/thread.h"
+#include "lib/heap/type.h"
 #include "lib/os/core/clock.h"
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/processors.h"
@@ -60,8 +60,9 @@ static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_
     while (planner->failures[barrier].cycles_left)
         barrier++; /* dirty-pages, snapshot, none */
     /* A snapshot cannot clear weak links. */
+    const bool has_links = ph_links_exist() || ph_types.any_has_weak_fields;
     const bool must_clear_links =
-        planner->spared_links || (cause == PH_CAUSE_EXPLICIT && ph_links_exist());
+        planner->spared_links || (cause == PH_CAUSE_EXPLICIT && has_links);
     return barrier == PH_BARRIER_SNAPSHOT && must_clear_links ? PH_BARRIER_NONE : barrier;
 }
 

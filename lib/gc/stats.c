@@ -103,6 +103,8 @@ void ph_stats_end_marking(struct ph_stats *stats, enum ph_barrier barrier,
 }
 
 struct ph_cycle_costs ph_stats_end_cycle(struct ph_stats *stats, size_t live_bytes) {
+    stats->totals.traced_bytes +=
+        ph_excess(live_bytes, stats->cycle.costs.is_minor ? stats->totals.live_bytes : 0);
     stats->totals.live_bytes = stats->cycle.costs.live_bytes = live_bytes;
     stats->cycle.costs.work = ph_excess(total_work(stats), stats->cycle.work_before);
     return stats->cycle.costs;
@@ -133,6 +135,9 @@ void ph_stats_log_cycle(struct ph_stats *stats, size_t goal) {
 void ph_stats_read(const struct ph_stats *stats, struct ph_counters *counters) {
     *counters = stats->totals;
     counters->barrier = stats->totals.barrier ? stats->totals.barrier : PH_BARRIER_NONE;
+    /* The sweep frees the old places of moved blocks too. */
+    counters->moved_bytes = ph_moved_bytes();
+    counters->reclaimed_bytes = ph_excess(counters->reclaimed_bytes, counters->moved_bytes);
     counters->cycles = ph_load(&stats->cycles);
     counters->work_nanoseconds = total_work(stats);
     counters->least_utilization_percent =

@@ -12,9 +12,6 @@
 
 #include <string.h>
 
-/* Poisoned memory looks like neither text, nor a small number, nor an address. */
-enum { POISON = 0xdb };
-
 /* Unprotecting a slice costs about as much as sweeping this many. */
 enum { UNPROTECT_COST = 8 };
 
@@ -37,7 +34,7 @@ static void poison(const struct ph_mark_table *table, const struct ph_mark_entry
                    const uint64_t *garbage) {
     for (size_t word = 0; word < entry->words; word++)
         PH_FOR_EACH_BIT (bit, garbage[word])
-            memset(ph_mark_entry_block(table, entry, word * PH_WORD_BITS + bit), POISON,
+            memset(ph_mark_entry_block(table, entry, word * PH_WORD_BITS + bit), PH_POISON,
                    ph_min(ph_mark_entry_size(table, entry), MAX_POISON));
 }
 
@@ -135,7 +132,8 @@ static size_t end_of_run(const struct ph_mark_table *table, size_t slice) {
 /* Returns whether a run has room once `freed` is free. A span is reused when a quarter of it is. */
 static bool gains_room(const struct ph_mark_table *table, const struct ph_mark_entry *entry,
                        size_t run_bytes, size_t freed) {
-    const size_t used = (size_t)entry->size * ph_mark_head(table, ph_mark_entry_first(entry))->count;
+    const size_t used =
+        (size_t)entry->size * ph_mark_head(table, ph_mark_entry_first(entry))->count;
     return !entry->words || (freed && ph_excess(used, freed) <= run_bytes / 4 * 3);
 }
 

@@ -21,6 +21,10 @@ static void count_run(const struct ph_space *space, struct ph_run run, struct ph
         bytes = blocks * ph_classes[size_class].size;
         resident = ph_count_bits(info->touched_pages) << info->page_shift;
         counters->spans++;
+        if (info->kind == PH_KIND_MOVABLE && blocks) {
+            counters->movable_bytes += bytes;
+            counters->movable_span_bytes += ph_slice_bytes(run.length);
+        }
         if (info->state != PH_RUN_UNAVAILABLE)
             counters->retained_bytes += ph_count_bits(ph_span_empty_pages(space, info))
                                         << info->page_shift;

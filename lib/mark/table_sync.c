@@ -222,6 +222,11 @@ static void fill_entries(struct ph_mark_table *table, struct ph_run run,
         erase_from(table, end);
 }
 
+static bool is_same_run(const struct ph_mark_entry *old, const struct ph_mark_entry *new) {
+    return old->words && old->origin == new->origin && old->size == new->size &&
+           old->kind == new->kind;
+}
+
 static bool sync_run(struct ph_mark_table *table, struct ph_run run) {
     const struct ph_run_info *info = ph_run_info(table->space, run.first);
     const struct ph_mark_entry *old = ph_mark_entry(table, run.first);
@@ -231,8 +236,7 @@ static bool sync_run(struct ph_mark_table *table, struct ph_run run) {
     if (table->traced_kinds & PH_TRACE_WITHOUT_MALLOC && !ph_kinds[entry.kind].is_from_gc_api &&
         !(table->traced_kinds >> entry.kind & 1))
         entry.has_pointers = false;
-    const bool is_new = !old->words || old->origin != entry.origin || old->size != entry.size ||
-                        old->kind != entry.kind;
+    const bool is_new = !is_same_run(old, &entry);
     if (is_new)
         erase_from(table, run.first);
     entry.word = is_new ? allocate_words(table, entry.words) : old->word;
@@ -325,5 +329,25 @@ bool ph_mark_table_sync_stopped(struct ph_mark_table *table) {
     for (struct ph_cached_bin bin = {0}; ph_next_cached_bin(table->space, &bin);)
         while ((block = ph_next_cached_block(&bin)))
             ph_mark_table_erase_block(table, block);
+    return true;
+}
+
+bool ph_mark_table_add_scanned(struct ph_mark_table *table, const void *block) {
+    /* Any other table counts a block that it lacks as marked, and is never synced again. */
+    if (!table->is_incremental)
+        return true;
+    const struct ph_run_info *span = ph_span_at(table->space, block);
+    const struct ph_mark_entry wanted =
+        ph_mark_entry_for(span->first, span->kind, span->size_class, 0);
+    if ((span->first >= table->slices ||
+         !is_same_run(ph_mark_entry(table, span->first), &wanted)) &&
+        !ph_mark_table_sync_stopped(table))
+        return false;
+    const struct ph_mark_entry *entry = ph_mark_entry(table, span->first);
+    const size_t offset = (uintptr_t)block - ph_base(table->space);
+    const size_t index = ph_mark_entry_index(entry, offset);
+    ph_mark_words(&table->known, entry)[index / PH_WORD_BITS] |= ph_bit(index);
+    ph_set_unreached(table, block, false);
+    ph_set_track_mode(table, offset, entry->size, PH_TRACK_DENSE);
     return true;
 }

@@ -24,6 +24,12 @@ bool ph_mark_table_sync(struct ph_mark_table *table, size_t *slice, size_t runs)
 /* Syncs everything in a pause, and erases the blocks that are in threads' caches. */
 bool ph_mark_table_sync_stopped(struct ph_mark_table *table);
 
+/*
+ * Enters a block that has been taken from a span since that sync, as marked and scanned. False if
+ * memory has run out, and the table is then of no use.
+ */
+bool ph_mark_table_add_scanned(struct ph_mark_table *table, const void *block);
+
 /* Returns the most words that a bitmap would have if it were built now. Needs no lock. */
 size_t ph_mark_table_max_words(const struct ph_space *space);
 

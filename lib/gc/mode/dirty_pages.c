@@ -62,13 +62,13 @@ enum stage {
 /* The progress of the marking that is under way. */
 static struct rounds {
     enum stage stage;
-    bool is_initial;                    /* this is the first round of a major cycle */
-    bool is_leftover;                   /* this round scans what a pause had no time for */
+    bool is_initial;   /* this is the first round of a major cycle */
+    bool is_leftover;  /* this round scans what a pause had no time for */
     bool will_suffice; /* the program is slowed and all blocks are tracked, so little gets dirty */
-    bool cannot_read;                   /* the marker process could not open the memory */
-    size_t synced_to;                   /* a slice */
-    size_t pauses;                      /* that have failed to end the marking */
-    size_t root_bytes;                  /* that the initial round read */
+    bool cannot_read;  /* the marker process could not open the memory */
+    size_t synced_to;  /* a slice */
+    size_t pauses;     /* that have failed to end the marking */
+    size_t root_bytes; /* that the initial round read */
     size_t used_bytes, unreached_bytes; /* before and after that round */
     size_t dirty_bytes;                 /* that earlier rounds have scanned */
     uint64_t time, last_time; /* the processor time of this round's scan and of the one before */
@@ -145,7 +145,8 @@ static void start_scan(struct ph_marking *marking) {
 }
 
 static void end_scan(struct ph_marking *marking) {
-    const bool is_short = ph_round_was_short(ph_options.gc_pause, rounds.time) || rounds.will_suffice;
+    const bool is_short =
+        ph_round_was_short(ph_options.gc_pause, rounds.time) || rounds.will_suffice;
     const bool has_levelled =
         !rounds.is_leftover && !is_short && ph_rounds_have_levelled(rounds.time, rounds.last_time);
     const bool has_converged =
@@ -306,7 +307,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     marking->first_marked_bytes = ph_excess(rounds.used_bytes, rounds.unreached_bytes);
     marking->grown_bytes = ph_excess(pause->used_bytes, rounds.used_bytes);
     marking->faulted_pages = state.dirty_set.faulted_bytes / ph_page_size();
-    if (ph_weak_process(pause, marker, true, &marking->weak))
+    if (ph_weak_process(pause, marker, true, &marking->weak) && ph_evacuate(pause, table, true))
         marking->table = table;
 }
 
@@ -338,6 +339,13 @@ static void try_to_finish(struct ph_marking *marking) {
         return;
     if (marking->weak.is_unfinished) {
         start_finalizing(marking);
+    } else if (marking->table && ph_evacuation_has_more() && !marking->must_finish &&
+               marking->pause.used_bytes < marking->moves_until_use) {
+        /* Another round and another pause complete the marking again, and move more. */
+        marking->table = NULL;
+        rounds.pauses = 0;
+        rounds.last_time = UINT64_MAX;
+        enter(marking, CLEARING);
     } else if (marking->table) {
         finish(marking);
     } else {

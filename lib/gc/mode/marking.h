@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/gc/mode/tracking.h"
+#include "lib/gc/move/evacuate.h"
 #include "lib/gc/weak/weak.h"
 
 enum ph_step {
@@ -26,7 +27,8 @@ struct ph_marking {
     bool has_deadline;            /* for `none` */
     bool is_outrun; /* the program must be slowed; the mode sets it too if writes outrun the marker
                      */
-    bool must_finish; /* the next pause must be the last, however long it takes */
+    size_t moves_until_use; /* the heap's use from which no pause is made just to move blocks */
+    bool must_finish;       /* the next pause must be the last, however long it takes */
 
     /* Set by the mode as it goes. */
     void (*step)(struct ph_marking *marking);

@@ -14,7 +14,8 @@ static void mark_in_pause(struct ph_mark_pause *pause) {
     if (marking->missed_deadline)
         return;
     ph_mark_pause_count_bytes(pause, &marker);
-    if (ph_weak_process(pause, &marker, false, &marking->weak))
+    if (ph_weak_process(pause, &marker, false, &marking->weak) &&
+        ph_evacuate(pause, marker.table, marking->has_deadline))
         marking->table = marker.table;
 }
 

@@ -1,2 +1,5 @@
 library_sources += \
-	lib/gc/move/hash.c lib/gc/move/hash.h
+	lib/gc/move/choose.c \
+	lib/gc/move/evacuate.c lib/gc/move/evacuate.h \
+	lib/gc/move/hash.c lib/gc/move/hash.h \
+	policies/gc/evacuation.h

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "lib/api/allocation.h"

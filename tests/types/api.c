@@ -1,0 +1,283 @@
+/* The calls for types, one promise at a time. The script runs this with PHALLOC_GC_TEST=move. */
+#include "lib/api/phalloc.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+enum { CELLS = 1000 };
+
+struct cell {
+    struct cell *next;
+    size_t value;
+};
+
+static const size_t first[] = {0};
+static const phalloc_gc_type *cell_type, *vector_type;
+
+static struct {
+    struct cell **cells, *conservative;
+    phalloc_weak *weak;
+} roots;
+
+/* Where each cell was, inverted. */
+static uintptr_t places[CELLS];
+
+/* Runs code in a thread of its own, so that it leaves no address on a stack or in a register. */
+static void apart(void *(*run)(void *)) {
+    enum { STACK_SIZE = 1 << 20 };
+    void *stack =
+        mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    assert_true(stack != MAP_FAILED && pthread_attr_init(&attributes) == 0);
+    assert_int_equal(pthread_attr_setstack(&attributes, stack, STACK_SIZE), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, run, NULL), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    munmap(stack, STACK_SIZE);
+}
+
+static void *collect_here(void *unused) {
+    assert_int_equal(phalloc_gc_collect(), 0);
+    return unused;
+}
+
+static void collect(void) {
+    apart(collect_here);
+}
+
+static void collect_between(void *(*before)(void *), void *(*after)(void *)) {
+    apart(before);
+    collect();
+    apart(after);
+}
+
+static void *make_cells(void *unused) {
+    roots.cells = phalloc_gc_new(vector_type, CELLS);
+    for (size_t index = 0; index < CELLS; index++) {
+        struct cell *cell = roots.cells[index] = phalloc_gc_new(cell_type, 0);
+        *cell = (struct cell){index % 2 ? cell : index ? roots.cells[index - 1] : NULL, index};
+        places[index] = ~(uintptr_t)cell;
+    }
+    return unused;
+}
+
+static int has_moved(size_t index) {
+    return (uintptr_t)roots.cells[index] != ~places[index];
+}
+
+static size_t count_moved(void) {
+    size_t count = 0;
+    for (size_t index = 0; index < CELLS; index++) {
+        const struct cell *cell = roots.cells[index];
+        assert_int_equal(cell->value, index);
+        assert_ptr_equal(cell->next, index % 2 ? cell : index ? roots.cells[index - 1] : NULL);
+        count += has_moved(index);
+    }
+    return count;
+}
+
+static void *check_all_moved(void *unused) {
+    assert_int_equal(count_moved(), CELLS);
+    assert_int_equal(*(unsigned char *)~places[0], 0xdb);
+    return unused;
+}
+
+static void blocks_move_and_their_old_places_are_poisoned(void **state) {
+    (void)state;
+    collect_between(make_cells, check_all_moved);
+}
+
+static void *hold_two(void *unused) {
+    make_cells(NULL);
+    roots.conservative = (struct cell *)&roots.cells[10]->value;
+    assert_int_equal(phalloc_gc_pin(roots.cells[20]), 0);
+    assert_int_equal(phalloc_gc_pin(&roots.cells[20]->value), 0);
+    assert_int_equal(phalloc_gc_unpin(roots.cells[20]), 0);
+    return unused;
+}
+
+static void *release_two(void *unused) {
+    assert_int_equal(count_moved(), CELLS - 2);
+    assert_false(has_moved(10) || has_moved(20));
+    roots.conservative = NULL;
+    assert_int_equal(phalloc_gc_unpin(roots.cells[20]), 0);
+    assert_true(phalloc_gc_unpin(roots.cells[20]) == -1 && errno == EINVAL);
+    assert_true(phalloc_gc_pin(&roots) == -1 && errno == EINVAL);
+    return unused;
+}
+
+static void *check_two_moved(void *unused) {
+    assert_true(count_moved() && has_moved(10) && has_moved(20));
+    return unused;
+}
+
+static void a_conservative_reference_or_a_pin_holds_just_its_block(void **state) {
+    (void)state;
+    apart(hold_two);
+    collect();
+    collect_between(release_two, check_two_moved);
+}
+
+static uint32_t hashes[CELLS];
+static size_t finalized;
+
+static void finalize(void *block, void *data) {
+    finalized += ((struct cell *)block)->value == 1 && ((struct cell *)data)->value == 3;
+}
+
+static void *watch_cells(void *unused) {
+    make_cells(NULL);
+    for (size_t index = 0; index < CELLS; index++)
+        hashes[index] = phalloc_gc_hash(roots.cells[index]);
+    assert_int_not_equal(hashes[0], hashes[1]);
+    assert_non_null(roots.weak = phalloc_weak_new(roots.cells[5]));
+    const phalloc_finalizer finalizer = {finalize, roots.cells[3], PHALLOC_FINALIZE_ANY_ORDER};
+    assert_int_equal(phalloc_gc_set_finalizer(roots.cells[1], &finalizer, NULL), 0);
+    return unused;
+}
+
+static void *check_and_drop_cells(void *unused) {
+    assert_true(count_moved() && has_moved(1) && has_moved(5));
+    for (size_t index = 0; index < CELLS; index++)
+        assert_int_equal(phalloc_gc_hash(roots.cells[index]), hashes[index]);
+    assert_ptr_equal(phalloc_weak_get(roots.weak), roots.cells[5]);
+    assert_int_equal(finalized, 0);
+    roots.cells = NULL;
+    return unused;
+}
+
+static void *check_cells_gone(void *unused) {
+    assert_null(phalloc_weak_get(roots.weak));
+    assert_int_equal(finalized, 1);
+    return unused;
+}
+
+static void hashes_weak_references_and_finalizers_survive_moves(void **state) {
+    (void)state;
+    apart(watch_cells);
+    collect();
+    collect();
+    apart(check_and_drop_cells);
+    collect();
+    apart(check_cells_gone);
+}
+
+static void a_forked_child_moves_its_own_blocks(void **state) {
+    (void)state;
+    apart(make_cells);
+    const pid_t child = fork();
+    if (!child) {
+        collect();
+        apart(check_all_moved);
+        _exit(0);
+    }
+    int status;
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+    collect();
+    apart(check_all_moved);
+}
+
+static void *grow_vector(void *unused) {
+    make_cells(NULL);
+    for (size_t count = CELLS; count < (size_t)200 * CELLS; count *= 3) {
+        roots.cells = phalloc_gc_realloc(roots.cells, 3 * count * sizeof(void *));
+        assert_ptr_equal(phalloc_gc_type_of(roots.cells + count), vector_type);
+        assert_null(roots.cells[3 * count - 1]);
+    }
+    return unused;
+}
+
+static void realloc_keeps_the_type(void **state) {
+    (void)state;
+    collect_between(grow_vector, check_all_moved);
+}
+
+static void *allocate_edge_cases(void *unused) {
+    size_t size;
+    struct cell *cell = phalloc_gc_new(cell_type, SIZE_MAX);
+    assert_true(phalloc_gc_base(cell, &size) == cell && size == sizeof *cell);
+    phalloc_gc_free(cell);
+    assert_null(phalloc_gc_type_of(cell));
+    assert_null(phalloc_gc_type_of(phalloc_gc_malloc(1)));
+    assert_null(phalloc_gc_type_of(&roots));
+    assert_ptr_equal(phalloc_gc_type_of(phalloc_gc_new(vector_type, 0)), vector_type);
+    assert_true(!phalloc_gc_new(vector_type, SIZE_MAX / 4) && errno == ENOMEM);
+    assert_true(!phalloc_gc_new(vector_type, SIZE_MAX / 8) && errno == ENOMEM);
+    return unused;
+}
+
+static void blocks_have_no_padding_and_huge_counts_fail(void **state) {
+    (void)state;
+    apart(allocate_edge_cases);
+}
+
+static void assert_refused(const phalloc_gc_layout *layout, int error, const char *words) {
+    const char *cause = NULL;
+    assert_null(phalloc_gc_register_type(layout, &cause));
+    assert_int_equal(errno, error);
+    if (!cause || !strstr(cause, words))
+        fail_msg("'%s' lacks '%s'", cause, words);
+}
+
+static void a_bad_layout_is_refused_with_its_cause(void **state) {
+    (void)state;
+    static const size_t odd[] = {4}, far[] = {16}, vast[] = {SIZE_MAX - 7}, twice[] = {8, 8};
+    const struct {
+        phalloc_gc_layout layout;
+        const char *words;
+    } cases[] = {
+        {{.movable = 1}, "empty"},
+        {{.head = {16, NULL, 1, NULL, 0}}, "NULL"},
+        {{.head = {16, odd, 1, NULL, 0}}, "multiple"},
+        {{.head = {23, far, 1, NULL, 0}}, "within"},
+        {{.head = {16, NULL, 0, vast, 1}}, "within"},
+        {{.head = {8, NULL, 0, NULL, 0}, .tail = {0, first, 1, NULL, 0}}, "within"},
+        {{.tail = {16, twice, 2, NULL, 0}}, "ascending"},
+        {{.head = {16, first, 1, first, 1}}, "both strong and weak"},
+        {{.head = {16, first, SIZE_MAX, NULL, 0}}, "65536"},
+        {{.head = {SIZE_MAX, NULL, 0, NULL, 0}}, "4 GiB"},
+        {{.head = {4, NULL, 0, NULL, 0}, .tail = {8, first, 1, NULL, 0}}, "tail has references"},
+        {{.head = {8, first, 1, NULL, 0}, .tag_mask = 16}, "tag mask has"},
+        {{.head = {8, first, 1, NULL, 0}, .tag_mask = 1, .reference_tag = 2}, "outside"},
+    };
+    for (size_t index = 0; index < sizeof cases / sizeof *cases; index++)
+        assert_refused(&cases[index].layout, EINVAL, cases[index].words);
+    assert_refused(NULL, EINVAL, "NULL");
+    const phalloc_gc_layout bytes = {.tail.size = 1};
+    size_t count = 2;
+    while (phalloc_gc_register_type(&bytes, NULL))
+        count++;
+    assert_int_equal(count, 16383);
+    assert_refused(&bytes, ENOMEM, "16383");
+}
+
+int main(void) {
+    cell_type = phalloc_gc_register_type(
+        &(phalloc_gc_layout){.head = {sizeof(struct cell), first, 1, NULL, 0}, .movable = 1}, NULL);
+    vector_type = phalloc_gc_register_type(
+        &(phalloc_gc_layout){.tail = {sizeof(void *), first, 1, NULL, 0}, .movable = 1}, NULL);
+    phalloc_gc_set_root_scope(PHALLOC_GC_ROOTS_REGISTERED);
+    if (!cell_type || !vector_type || phalloc_gc_add_roots(&roots, sizeof roots))
+        return 1;
+    /* An assertion that fails in another thread cannot jump back to the first. */
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(blocks_move_and_their_old_places_are_poisoned),
+        cmocka_unit_test(a_conservative_reference_or_a_pin_holds_just_its_block),
+        cmocka_unit_test(hashes_weak_references_and_finalizers_survive_moves),
+        cmocka_unit_test(realloc_keeps_the_type),
+        cmocka_unit_test(blocks_have_no_padding_and_huge_counts_fail),
+        cmocka_unit_test(a_forked_child_moves_its_own_blocks),
+        cmocka_unit_test(a_bad_layout_is_refused_with_its_cause),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
