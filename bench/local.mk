@@ -72,6 +72,7 @@ EXTRA_DIST += \
 	bench/catalog.py \
 	bench/chart.py \
 	bench/checks.py \
+	bench/clients \
 	bench/collector.py \
 	bench/inputs \
 	bench/interfacing.py \

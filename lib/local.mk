@@ -229,6 +229,7 @@ library_sources += \
 	lib/api/phalloc.c \
 	lib/api/regions.c \
 	lib/api/roots.c \
+	lib/api/runtime.c lib/api/runtime.h \
 	lib/api/snapshots.c \
 	lib/api/start.c \
 	lib/api/types.c lib/api/types.h \

@@ -55,22 +55,11 @@ static PH_COLD void *out_of_memory(size_t size) {
     return handler ? handler(size) : NULL;
 }
 
-/*
- * Zeroes an uncollectable block past `from`, since the heap zeroes only what calloc would. In a
- * large block, stops after `limit` bytes.
- */
-static void zero_rest(char *block, size_t from, size_t limit) {
-    const size_t usable = ph_heap_usable_size(block);
-    memset(block + from, 0, ph_min(usable - from, usable > PH_CLASS_MAX_SIZE ? limit : usable));
-}
-
 PH_NOINLINE void *ph_gc_allocate_slow(size_t size, enum ph_kind kind, size_t alignment) {
     ph_collector_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
-    if (kind != PH_KIND_MANUAL)
+    if (ph_kinds[kind].is_managed && !ph_kinds[kind].is_root)
         attend_to_finalizers();
-    else if (block)
-        zero_rest(block, size, SIZE_MAX);
     return PH_LIKELY(block) ? block : out_of_memory(size);
 }
 
@@ -88,14 +77,14 @@ void *phalloc_gc_malloc_pointer_free(size_t size) {
 }
 
 void *phalloc_gc_malloc_uncollectable(size_t size) {
-    return allocate(size, PH_KIND_MANUAL);
+    return allocate(size, PH_KIND_UNCOLLECTABLE);
 }
 
 void *phalloc_gc_aligned_alloc(phalloc_gc_kind kind, size_t alignment, size_t size) {
     static const enum ph_kind kinds[] = {
         [PHALLOC_GC_COLLECTABLE] = PH_KIND_COLLECTABLE,
         [PHALLOC_GC_POINTER_FREE] = PH_KIND_POINTER_FREE,
-        [PHALLOC_GC_UNCOLLECTABLE] = PH_KIND_MANUAL,
+        [PHALLOC_GC_UNCOLLECTABLE] = PH_KIND_UNCOLLECTABLE,
     };
     if ((size_t)kind >= sizeof kinds / sizeof *kinds || ph_count_bits(alignment) != 1)
         return ph_fail_with_null(EINVAL);
@@ -122,9 +111,6 @@ void *phalloc_gc_realloc(void *block, size_t size) {
     if (ph_heap_find(block, &usable, &kind) != block)
         ph_abort_not_a_block(block);
     void *resized = make_room(ph_excess(size, usable)) ? ph_heap_reallocate(block, size) : NULL;
-    /* A large block that shrinks is cut to within a slice of its size. */
-    if (resized && kind == PH_KIND_MANUAL)
-        zero_rest(resized, ph_min(size, usable), size > usable ? SIZE_MAX : PH_SLICE_SIZE);
     if (PH_LIKELY(resized))
         return resized;
     if ((resized = out_of_memory(size))) {

@@ -17,7 +17,8 @@ _Static_assert(SAME(PHALLOC_FINALIZE_IN_ORDER, PH_IN_ORDER) &&
 static bool is_collectable(const void *block) {
     size_t usable;
     enum ph_kind kind;
-    return block && ph_heap_find(block, &usable, &kind) == block && ph_kinds[kind].is_from_gc_api;
+    return block && ph_heap_find(block, &usable, &kind) == block && ph_kinds[kind].is_from_gc_api &&
+           !ph_kinds[kind].is_root;
 }
 
 int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,

@@ -16,11 +16,12 @@ static const struct ph_range everything = {0, UINTPTR_MAX};
 
 /* Code that only calls malloc has made no promise about where its pointers are. */
 static bool is_narrow(unsigned traced_kinds) {
-    return ph_root_policy.scope != PH_ROOTS_ALL && !(traced_kinds >> PH_KIND_MANAGED_MALLOC & 1);
+    return ph_root_policy.scope != PH_ROOTS_ALL && ph_options.gc_roots != PH_GC_ROOTS_ALL &&
+           !(traced_kinds >> PH_KIND_MANAGED_MALLOC & 1);
 }
 
 unsigned ph_root_policy_tracing(unsigned traced_kinds) {
-    return is_narrow(traced_kinds) ? 0 : 0;
+    return is_narrow(traced_kinds) ? PH_TRACE_WITHOUT_MALLOC : 0;
 }
 
 void ph_root_policy_gather(unsigned traced_kinds, const struct ph_stack_state *threads,

@@ -5,54 +5,101 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The kinds that every bdwgc has. A program cannot add more here. */
-enum { KIND_ATOMIC, KIND_NORMAL, KIND_UNCOLLECTABLE, KIND_ATOMIC_UNCOLLECTABLE };
-
 /* As in bdwgc, a batch is about a page: one that lies unused then wastes little. */
-enum { BATCH_BYTES = 4096, SMALLEST_BLOCK = 16 };
+enum { BATCH_BYTES = 4096, GRANULE = 16, MAX_MAPPED_SIZE = 2048 };
+
+PH_DEFINE_SETTING(int, all_interior_pointers, 1)
 
 void *GC_malloc(size_t size) {
-    return phalloc_gc_malloc(size);
+    return ph_runtime->allocate_scanned(ph_libgc_padded(size));
 }
 
 void *GC_malloc_atomic(size_t size) {
-    return phalloc_gc_malloc_pointer_free(size);
+    return ph_runtime->allocate_pointer_free(ph_libgc_padded(size));
+}
+
+PH_DEFINE_SETTING(gc_word, non_gc_bytes, 0)
+
+static bool is_uncollectable(enum ph_kind kind) {
+    return kind == PH_KIND_UNCOLLECTABLE || kind == PH_KIND_MANUAL;
+}
+
+static void count_uncollectable(size_t added, size_t taken) {
+    __atomic_fetch_add(&GC_non_gc_bytes, added - taken, __ATOMIC_RELAXED);
+}
+
+static void *counted(void *block) {
+    count_uncollectable(GC_size(block), 0);
+    return block;
 }
 
 void *GC_malloc_uncollectable(size_t size) {
-    return phalloc_gc_malloc_uncollectable(size);
+    return counted(phalloc_gc_malloc_uncollectable(size));
 }
 
-void *GC_malloc_atomic_uncollectable(size_t size) PH_SAME_AS(GC_malloc_uncollectable);
+/* Such a block is just like one from malloc. */
+void *GC_malloc_atomic_uncollectable(size_t size) {
+    return counted(ph_runtime->allocate(ph_libgc_padded(size), PH_KIND_MANUAL, GRANULE));
+}
+
 void *GC_malloc_ignore_off_page(size_t size) PH_SAME_AS(GC_malloc);
 void *GC_malloc_atomic_ignore_off_page(size_t size) PH_SAME_AS(GC_malloc_atomic);
 void *GC_malloc_stubborn(size_t size) PH_SAME_AS(GC_malloc);
 
 void *GC_malloc_kind(size_t size, int kind) {
     switch (kind) {
-    case KIND_ATOMIC:
-        return phalloc_gc_malloc_pointer_free(size);
-    case KIND_NORMAL:
-        return phalloc_gc_malloc(size);
-    case KIND_UNCOLLECTABLE:
-    case KIND_ATOMIC_UNCOLLECTABLE:
-        return phalloc_gc_malloc_uncollectable(size);
+    case PH_ATOMIC:
+        return ph_runtime->allocate_pointer_free(ph_libgc_padded(size));
+    case PH_NORMAL:
+        return ph_runtime->allocate_scanned(ph_libgc_padded(size));
+    case PH_UNCOLLECTABLE:
+        return GC_malloc_uncollectable(size);
+    case PH_ATOMIC_UNCOLLECTABLE:
+        return GC_malloc_atomic_uncollectable(size);
     default:
-        ph_libgc_abort("Unknown kind of object");
+        return ph_libgc_allocate_custom(ph_libgc_padded(size), kind);
     }
 }
 
+/* The kind alone decides whether a block is collected. */
+void *GC_malloc_kind_global(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
 void *GC_generic_malloc(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
+void *GC_generic_malloc_ignore_off_page(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
+void *GC_generic_malloc_uncollectable(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
+void *GC_generic_or_special_malloc(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
 
-/* Linked in the order of allocation, which is mostly that of their addresses. */
+static void *allocate_unpadded(size_t size, int kind) {
+    return kind == PH_ATOMIC                 ? ph_runtime->allocate_pointer_free(size)
+           : kind <= PH_ATOMIC_UNCOLLECTABLE ? GC_malloc_kind(size, kind)
+                                             : ph_libgc_allocate_custom(size, kind);
+}
+
+/* The links may not be traced, so the stack holds the blocks until the caller does. */
+static PH_NOINLINE void allocate_untraced_list(size_t size, int kind, size_t count, void **result) {
+    void **volatile blocks[BATCH_BYTES / GRANULE];
+    size_t made = 0;
+    while (made < count && (blocks[made] = allocate_unpadded(size, kind)) != NULL)
+        made++;
+    for (size_t index = 0; index < made; index++)
+        *blocks[index] = index + 1 < made ? blocks[index + 1] : NULL;
+    *(void *volatile *)result = made > 0 ? blocks[0] : NULL;
+    while (made > 0)
+        blocks[--made] = NULL;
+}
+
+void GC_generic_malloc_many(size_t size, int kind, void **result) {
+    size = ph_max(size, GRANULE);
+    size_t count = ph_max(BATCH_BYTES / size, 1);
+    if (kind == PH_NORMAL)
+        *result = ph_runtime->allocate_list(size, count);
+    else
+        allocate_untraced_list(size, kind, count, result);
+}
+
 void *GC_malloc_many(size_t size) {
-    if (size < SMALLEST_BLOCK)
-        size = SMALLEST_BLOCK;
-    void **first = phalloc_gc_malloc(size);
-    void **last = first;
-    for (size_t count = BATCH_BYTES / size; last != NULL && count > 1; count--)
-        last = *last = phalloc_gc_malloc(size);
-    return first;
+    void *list;
+    GC_generic_malloc_many(ph_libgc_padded(size), PH_NORMAL, &list);
+    return list;
 }
 
 static bool is_power_of_two(size_t value) {
@@ -60,9 +107,11 @@ static bool is_power_of_two(size_t value) {
 }
 
 void *GC_memalign(size_t alignment, size_t size) {
-    if (alignment <= SMALLEST_BLOCK)
-        return phalloc_gc_malloc(size);
-    return phalloc_gc_aligned_alloc(PHALLOC_GC_COLLECTABLE, alignment, size);
+    if (alignment <= GRANULE)
+        return GC_malloc(size);
+    if (!is_power_of_two(alignment))
+        return NULL;
+    return ph_runtime->allocate(ph_libgc_padded(size), PH_KIND_UNPADDED, alignment);
 }
 
 int GC_posix_memalign(void **result, size_t alignment, size_t size) {
@@ -76,7 +125,7 @@ int GC_posix_memalign(void **result, size_t alignment, size_t size) {
 }
 
 static char *copy_text(const char *text, size_t length) {
-    char *copy = phalloc_gc_malloc_pointer_free(length + 1);
+    char *copy = GC_malloc_atomic(length + 1);
     if (copy == NULL) {
         errno = ENOMEM;
         return NULL;
@@ -95,28 +144,39 @@ char *GC_strndup(const char *text, size_t limit) {
 }
 
 void *GC_realloc(void *block, size_t size) {
-    return phalloc_gc_realloc(block, size);
+    if (block == NULL)
+        return GC_malloc(size);
+    if (size == 0) {
+        GC_free(block);
+        return NULL;
+    }
+    size_t before = 0;
+    enum ph_kind kind = PH_KIND_UNPADDED;
+    ph_runtime->find(block, &before, &kind);
+    size_t padded = kind == PH_KIND_UNCOLLECTABLE ? size : ph_libgc_padded(size);
+    char *resized = phalloc_gc_realloc(block, padded);
+    if (resized == NULL)
+        return NULL;
+    /* The byte may become part of the block again, which must then find it zero. */
+    if (padded > size && padded <= before)
+        resized[size] = 0;
+    if (is_uncollectable(kind))
+        count_uncollectable(GC_size(resized), before);
+    else if (resized != block)
+        ph_libgc_count_freed(before);
+    return kind == PH_KIND_TYPED && resized != block
+               ? ph_libgc_watch(resized, GC_get_kind_and_size(resized, NULL))
+               : resized;
 }
 
 void GC_free(void *block) {
-    phalloc_gc_free(block);
-}
-
-/* A typed block is searched whole, which finds every pointer that its descriptor would. */
-gc_word GC_make_descriptor(PH_IGNORED const gc_word *bitmap, size_t length) {
-    return length * sizeof(gc_word);
-}
-
-void *GC_malloc_explicitly_typed(size_t size, PH_IGNORED gc_word descriptor) {
-    return phalloc_gc_malloc(size);
-}
-
-void *GC_malloc_explicitly_typed_ignore_off_page(size_t size, gc_word descriptor)
-    PH_SAME_AS(GC_malloc_explicitly_typed);
-
-void *GC_calloc_explicitly_typed(size_t count, size_t size, PH_IGNORED gc_word descriptor) {
-    size_t total;
-    return phalloc_gc_malloc(__builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total);
+    if (block == NULL)
+        return;
+    enum ph_kind kind;
+    size_t size = ph_runtime->free(block, &kind);
+    ph_libgc_count_freed(size);
+    if (is_uncollectable(kind))
+        count_uncollectable(0, size);
 }
 
 void *GC_base(void *address) {
@@ -126,6 +186,27 @@ void *GC_base(void *address) {
 size_t GC_size(const void *block) {
     size_t size;
     return phalloc_gc_base(block, &size) != NULL ? size : 0;
+}
+
+int GC_get_kind_and_size(const void *block, size_t *size) {
+    size_t usable = 0;
+    enum ph_kind kind = PH_KIND_MANUAL;
+    ph_runtime->find(block, &usable, &kind);
+    if (size != NULL)
+        *size = usable;
+    if (ph_kinds[kind].is_typed)
+        return ph_libgc_kind_of_type(ph_runtime->type_of(block));
+    if (ph_kinds[kind].is_root)
+        return PH_UNCOLLECTABLE;
+    if (!ph_kinds[kind].is_from_gc_api)
+        return PH_ATOMIC_UNCOLLECTABLE;
+    return ph_kinds[kind].is_scanned ? PH_NORMAL : PH_ATOMIC;
+}
+
+size_t GC_get_size_map_at(int size) {
+    if (size < 0 || size > MAX_MAPPED_SIZE)
+        return SIZE_MAX;
+    return ph_classes[ph_class_of(ph_libgc_padded((size_t)size))].size;
 }
 
 int GC_is_heap_ptr(const void *address) {

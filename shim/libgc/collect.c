@@ -1,25 +1,33 @@
-/* Starting cycles, holding them off, and roots. */
-#include "policies/arithmetic.h"
+/* Starting cycles, and holding them off. */
 #include "shim/libgc/internal.h"
 
 #include <errno.h>
-#include <stdatomic.h>
-#include <stdint.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Counted here, as a recursive mutex cannot be unlocked in a forked child. */
 static PH_THREAD_LOCAL unsigned lock_depth;
 
-/* The program's own count; phalloc's includes the allocation lock. Written under the lock. */
-static atomic_uint disabled_depth;
+/* The program may assign to it, so phalloc's own count is kept apart. */
+int GC_dont_gc;
+static unsigned disabled_depth; /* under the lock */
+
+static int never_stop(void) {
+    return 0;
+}
+
+PH_DEFINE_HIDDEN_SETTING(gc_stop_test *, stop_func, never_stop)
+PH_DEFINE_HIDDEN_SETTING(size_t, min_bytes_allocd, 1)
+
+/* Set while this thread is asking for a cycle. */
+static PH_THREAD_LOCAL gc_stop_test *stop_request;
 
 void ph_libgc_lock(void) {
-    if (lock_depth++ == 0)
+    if (!ph_libgc_is_in_callback && lock_depth++ == 0)
         pthread_mutex_lock(&lock);
 }
 
 void ph_libgc_unlock(void) {
-    if (--lock_depth == 0)
+    if (!ph_libgc_is_in_callback && --lock_depth == 0)
         pthread_mutex_unlock(&lock);
 }
 
@@ -29,11 +37,17 @@ bool ph_libgc_holds_lock(void) {
 
 /* Programs take it to reveal a hidden pointer, so no cycle may run meanwhile. */
 void GC_alloc_lock(void) {
+    if (ph_libgc_is_in_callback)
+        return;
     ph_libgc_lock();
     phalloc_gc_disable();
+    if (ph_libgc_has_listener())
+        ph_runtime->finish_sweep();
 }
 
 void GC_alloc_unlock(void) {
+    if (ph_libgc_is_in_callback)
+        return;
     phalloc_gc_enable();
     ph_libgc_unlock();
 }
@@ -47,6 +61,7 @@ void *GC_call_with_alloc_lock(gc_action *action, void *data) {
 
 void GC_disable(void) {
     ph_libgc_lock();
+    GC_dont_gc++;
     disabled_depth++;
     phalloc_gc_disable();
     ph_libgc_unlock();
@@ -54,6 +69,7 @@ void GC_disable(void) {
 
 void GC_enable(void) {
     ph_libgc_lock();
+    GC_dont_gc -= GC_dont_gc > 0;
     if (disabled_depth > 0) {
         disabled_depth--;
         phalloc_gc_enable();
@@ -62,15 +78,26 @@ void GC_enable(void) {
 }
 
 int GC_is_disabled(void) {
-    return disabled_depth > 0;
+    return GC_dont_gc != 0;
+}
+
+bool ph_libgc_permits_cycle(bool is_out_of_memory) {
+    if (GC_dont_gc || is_out_of_memory)
+        return !GC_dont_gc;
+    if (stop_request != NULL)
+        return !stop_request();
+    return (min_bytes_allocd <= 1 || GC_get_bytes_since_gc() >= min_bytes_allocd) &&
+           !GC_get_stop_func()();
 }
 
 /* Under the lock, so as to wait for its holder instead of finding the collector disabled. */
-static bool collect(void) {
+int GC_try_to_collect(gc_stop_test *should_stop) {
     int saved_errno = errno;
     ph_libgc_lock();
     ph_libgc_tune();
+    stop_request = should_stop;
     bool completed = phalloc_gc_collect() == 0;
+    stop_request = NULL;
     ph_libgc_unlock();
     errno = saved_errno;
     if (completed && GC_should_invoke_finalizers())
@@ -79,34 +106,15 @@ static bool collect(void) {
 }
 
 void GC_gcollect(void) {
-    collect();
+    GC_try_to_collect(stop_func);
 }
 
-void GC_gcollect_and_unmap(void) PH_SAME_AS(GC_gcollect);
-
-int GC_try_to_collect(int (*should_stop)(void)) {
-    return !should_stop() && collect();
+void GC_gcollect_and_unmap(void) {
+    GC_try_to_collect(never_stop);
+    ph_runtime->trim(0);
 }
 
 int GC_collect_a_little(void) {
     ph_libgc_tune();
     return phalloc_gc_work(PH_MILLISECOND);
-}
-
-static size_t distance(const void *start, const void *end) {
-    return ph_excess((uintptr_t)end, (uintptr_t)start);
-}
-
-void GC_add_roots(void *start, void *end) {
-    size_t size = distance(start, end);
-    if (size != 0 && phalloc_gc_add_roots(start, size) != 0)
-        ph_libgc_abort("No memory for a root set");
-}
-
-void GC_remove_roots(void *start, void *end) {
-    phalloc_gc_remove_roots(start, distance(start, end));
-}
-
-void GC_clear_roots(void) {
-    phalloc_gc_remove_roots(NULL, SIZE_MAX);
 }

@@ -1,9 +1,13 @@
 /* What programs compiled with GC_DEBUG call. Their blocks are ordinary: no header, no guards. */
 #include "shim/libgc/internal.h"
 
-#include <stdatomic.h>
-
 #define CALL_SITE PH_IGNORED const char *file, PH_IGNORED int line
+
+const size_t GC_debug_header_size = 0;
+
+size_t GC_get_debug_header_size(void) {
+    return 0;
+}
 
 static void admit_no_guards(void) {
     static atomic_bool admitted;
@@ -26,8 +30,17 @@ void *GC_debug_malloc_uncollectable(size_t size, CALL_SITE) {
     return GC_malloc_uncollectable(size);
 }
 
-void *GC_debug_malloc_atomic_uncollectable(size_t size, CALL_SITE)
-    PH_SAME_AS(GC_debug_malloc_uncollectable);
+void *GC_debug_malloc_atomic_uncollectable(size_t size, CALL_SITE) {
+    admit_no_guards();
+    return GC_malloc_atomic_uncollectable(size);
+}
+
+void *GC_debug_generic_or_special_malloc(size_t size, int kind, CALL_SITE) {
+    admit_no_guards();
+    return GC_malloc_kind(size, kind);
+}
+
+void *GC_debug_malloc_stubborn(size_t size, CALL_SITE) PH_SAME_AS(GC_debug_malloc);
 void *GC_debug_malloc_ignore_off_page(size_t size, CALL_SITE) PH_SAME_AS(GC_debug_malloc);
 void *GC_debug_malloc_atomic_ignore_off_page(size_t size, CALL_SITE)
     PH_SAME_AS(GC_debug_malloc_atomic);
@@ -57,34 +70,4 @@ void *GC_debug_realloc_replacement(void *block, size_t size) {
 
 void GC_debug_free(void *block) {
     GC_free(block);
-}
-
-/* Whether `address` is in, or just past the end of, the block that holds `inside`. */
-static bool is_within_reach(const void *address, const void *inside) {
-    size_t size;
-    const void *block = phalloc_gc_base(inside, &size);
-    return block != NULL && (uintptr_t)address - (uintptr_t)block <= size;
-}
-
-void *GC_same_obj(void *address, void *other) {
-    const void *before_other = (const void *)((uintptr_t)other - 1);
-    if (is_within_reach(address, other) || is_within_reach(address, before_other) ||
-        (!phalloc_owns(address) && !phalloc_owns(other)))
-        return address;
-    ph_libgc_abort("GC_same_obj test failed");
-}
-
-void *GC_pre_incr(void **pointer, ptrdiff_t distance) {
-    return *pointer = GC_same_obj((char *)*pointer + distance, *pointer);
-}
-
-void *GC_post_incr(void **pointer, ptrdiff_t distance) {
-    void *before = *pointer;
-    GC_pre_incr(pointer, distance);
-    return before;
-}
-
-/* Every displacement is valid. */
-void *GC_is_valid_displacement(void *address) {
-    return address;
 }

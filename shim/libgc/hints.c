@@ -3,6 +3,22 @@
 
 GC_HINTS(PH_DEFINE_SETTING)
 
+PH_DEFINE_HIDDEN_SETTING(gc_word, allocd_bytes_per_finalizer, 10000)
+PH_DEFINE_HIDDEN_SETTING(int, manual_vdb_allowed, 0)
+PH_DEFINE_HIDDEN_SETTING(int, max_prior_attempts, 3)
+PH_DEFINE_HIDDEN_SETTING(int, rate, 10)
+
+static unsigned long time_limit_nanoseconds;
+
+void GC_set_time_limit_tv(struct gc_time limit) {
+    GC_time_limit = limit.milliseconds;
+    time_limit_nanoseconds = limit.nanoseconds;
+}
+
+struct gc_time GC_get_time_limit_tv(void) {
+    return (struct gc_time){GC_time_limit, time_limit_nanoseconds};
+}
+
 int GC_use_entire_heap;
 
 /* phalloc chooses how many markers to use, and none of them is a thread of the program. */
@@ -31,6 +47,8 @@ int GC_incremental_protection_needs(void) {
 void GC_start_incremental_collection(void) {}
 void GC_end_stubborn_change(PH_IGNORED const void *block) {}
 void GC_debug_end_stubborn_change(const void *block) PH_SAME_AS(GC_end_stubborn_change);
+void GC_change_stubborn(const void *block) PH_SAME_AS(GC_end_stubborn_change);
+void GC_debug_change_stubborn(const void *block) PH_SAME_AS(GC_end_stubborn_change);
 
 void GC_ptr_store_and_dirty(void *place, const void *value) {
     *(const void **)place = value;
@@ -39,30 +57,11 @@ void GC_ptr_store_and_dirty(void *place, const void *value) {
 void GC_debug_ptr_store_and_dirty(void *place, const void *value)
     PH_SAME_AS(GC_ptr_store_and_dirty);
 
-/* Every interior pointer counts, in all memory. */
-void GC_register_displacement(PH_IGNORED size_t offset) {}
-void GC_debug_register_displacement(size_t offset) PH_SAME_AS(GC_register_displacement);
-void GC_exclude_static_roots(PH_IGNORED void *start, PH_IGNORED void *end) {}
-void GC_register_has_static_roots_callback(PH_IGNORED int (*filter)(const char *, void *, size_t)) {
-}
-
 /* fork is always handled. */
 void GC_set_handle_fork(PH_IGNORED int mode) {}
 void GC_atfork_prepare(void) {}
 void GC_atfork_parent(void) {}
 void GC_atfork_child(void) {}
-
-/* No signal is set aside for stopping threads. */
-void GC_set_suspend_signal(PH_IGNORED int number) {}
-void GC_set_thr_restart_signal(PH_IGNORED int number) {}
-
-int GC_get_suspend_signal(void) {
-    return -1;
-}
-
-int GC_get_thr_restart_signal(void) {
-    return -1;
-}
 
 /* Pauses are always timed. */
 void GC_start_performance_measurement(void) {}

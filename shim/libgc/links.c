@@ -26,26 +26,12 @@ int GC_register_long_link(void **link, const void *target) {
     return add(link, target, PHALLOC_LINK_LONG);
 }
 
-/* The caller cannot report a failure, and a link that is dropped would be left dangling. */
-static void restore(void **link, const void *target, phalloc_link_life life) {
-    if (add(link, target, life) == GC_NO_MEMORY)
-        ph_libgc_abort("No memory to move a disappearing link");
-}
-
-/* Removing a link is the only way to learn its target. */
 static int move(void **link, void **new_link, phalloc_link_life life) {
-    GC_alloc_lock();
-    int result = GC_NOT_FOUND;
-    void *target = phalloc_gc_remove_link(link, life);
-    if (target != NULL) {
-        void *occupant = phalloc_gc_remove_link(new_link, life);
-        if (occupant != NULL)
-            restore(link, target, life);
-        restore(new_link, occupant != NULL ? occupant : target, life);
-        result = occupant != NULL ? GC_DUPLICATE : GC_SUCCESS;
-    }
-    GC_alloc_unlock();
-    return result;
+    if (phalloc_gc_move_link(link, new_link, life) == 0)
+        return GC_SUCCESS;
+    if (errno != ENOENT && errno != EEXIST)
+        ph_libgc_abort("Bad address for a disappearing link");
+    return errno == ENOENT ? GC_NOT_FOUND : GC_DUPLICATE;
 }
 
 int GC_move_disappearing_link(void **link, void **new_link) {

@@ -3,7 +3,6 @@
 #include "policies/arithmetic.h"
 #include "shim/libgc/internal.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,12 +16,12 @@ static const size_t largest_heap = (size_t)1 << 48;
 
 gc_word GC_free_space_divisor = DEFAULT_DIVISOR;
 int GC_find_leak;
+bool ph_libgc_searches_everywhere, ph_libgc_traces_malloc;
 
 /* The atomic ones are used anywhere, the others under the lock. */
 static atomic_bool initialized;
 static atomic_size_t promised_bytes;
 static atomic_bool only_on_request;
-static atomic_bool plain_stacks;
 static size_t usual_min_bytes;
 static size_t max_bytes;
 static gc_word divisor_in_force;
@@ -30,8 +29,10 @@ static bool leak_mode_in_force;
 
 void ph_libgc_tune(void) {
     ph_libgc_lock();
-    phalloc_gc_settings settings;
-    phalloc_gc_get_settings(&settings);
+    /* A callback cannot ask for them, and goes by the last answer. */
+    static phalloc_gc_settings settings;
+    if (!ph_libgc_is_in_callback)
+        phalloc_gc_get_settings(&settings);
     /* PHALLOC_GC_GROWTH stands until the divisor changes. */
     gc_word divisor = GC_free_space_divisor;
     if (divisor != divisor_in_force && divisor != 0) {
@@ -39,8 +40,11 @@ void ph_libgc_tune(void) {
         settings.growth_percent = ph_max(DEFAULT_GROWTH_PERCENT * DEFAULT_DIVISOR / divisor, 1);
     }
     settings.min_bytes = only_on_request ? largest_heap : ph_max(usual_min_bytes, promised_bytes);
+    if (ph_libgc_is_in_callback) {
+        ph_runtime->set_pacing(settings.growth_percent, settings.min_bytes);
+        return;
+    }
     settings.max_bytes = max_bytes;
-    settings.plain_stacks = plain_stacks;
     settings.finalize_on_demand = 1;
     settings.finalizers_due = ph_libgc_attend_to_finalizers;
     settings.out_of_memory = ph_libgc_out_of_memory;
@@ -107,21 +111,33 @@ static void admit_no_log(void) {
     }
 }
 
+static bool has_value(const char *option, const char *value) {
+    char text[16];
+    return phalloc_option_get(option, text, sizeof text) > 0 && strcmp(text, value) == 0;
+}
+
+static void after_fork_in_child(void) {
+    ph_libgc_forget_other_threads();
+    ph_libgc_unlock();
+}
+
 /* Many programs never call GC_init, and allocation does not stop to check. */
 __attribute__((constructor)) static void start(void) {
+    if (strcmp(ph_runtime->version, PACKAGE_VERSION) != 0)
+        ph_libgc_abort("libgc.so.1 and libphalloc.so are from different releases");
     phalloc_gc_settings settings;
     phalloc_gc_get_settings(&settings);
     usual_min_bytes = settings.min_bytes;
     if (variable("PHALLOC_GC_GROWTH") != NULL)
         divisor_in_force = DEFAULT_DIVISOR;
-    /*
-     * bdwgc looks no lower than the stack pointer, so its clients keep nothing there. The code that
-     * only calls malloc has made no such promise.
-     */
-    plain_stacks = variable("PHALLOC_GC") == NULL;
-    if (pthread_atfork(ph_libgc_lock, ph_libgc_unlock, ph_libgc_unlock) != 0)
+    ph_libgc_traces_malloc = !has_value("PHALLOC_GC", "off");
+    ph_libgc_searches_everywhere = ph_libgc_traces_malloc || has_value("PHALLOC_GC_ROOTS", "all");
+    if (pthread_atfork(ph_libgc_lock, ph_libgc_unlock, after_fork_in_child) != 0)
         ph_libgc_abort("pthread_atfork failed");
-    ph_libgc_note_registered();
+    ph_libgc_register_first_thread();
+    ph_runtime->attach(&ph_libgc_client);
+    if (!ph_libgc_searches_everywhere)
+        phalloc_gc_set_root_scope(PHALLOC_GC_ROOTS_STATIC);
     read_sizes(true);
     read_switches();
     admit_no_log();
@@ -132,10 +148,14 @@ __attribute__((constructor)) static void start(void) {
 void GC_init(void) {
     if (atomic_exchange(&initialized, true))
         return;
-    ph_libgc_note_registered();
+    ph_libgc_register_first_thread();
     read_sizes(false);
     read_switches();
     ph_libgc_tune();
+    /* bdwgc collects its empty heap here, and programs compare the count with 0. */
+    ph_libgc_lock();
+    GC_gc_no += GC_gc_no == 0 && !GC_dont_precollect;
+    ph_libgc_unlock();
 }
 
 int GC_is_init_called(void) {
@@ -156,6 +176,7 @@ int GC_expand_hp(size_t size) {
                 total <= (max_bytes != 0 ? max_bytes : largest_heap);
     if (fits)
         promised_bytes = total;
+    ph_libgc_announce_heap_size();
     ph_libgc_unlock();
     ph_libgc_tune();
     return fits;
@@ -206,14 +227,4 @@ void GC_set_pages_executable(int value) {
 
 int GC_get_pages_executable(void) {
     return 0;
-}
-
-/* `done` comes last, so that no other caller goes ahead before phalloc knows. */
-void ph_libgc_distrust_stacks(void) {
-    static atomic_bool done;
-    if (done)
-        return;
-    plain_stacks = false;
-    ph_libgc_tune();
-    done = true;
 }

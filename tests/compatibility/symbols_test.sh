@@ -19,7 +19,8 @@ symbols() {
 }
 
 test_exactly_the_listed_symbols_are_exported() {
-    diff <(listed exports) <(symbols exports)
+    grep -oP '^\w.*\b\Kphalloc_\w+(?=\()' "$sources/lib/api/phalloc.h" >declared
+    diff <(listed exports | sort - declared) <(symbols exports)
 }
 
 # Which of them are used depends on the compiler and its options.

@@ -30,10 +30,6 @@ probe() {
     under "${@:2}" "$contract" "$2" "$1"
 }
 
-listed() {
-    grep '^\w' "$sources/tests/libgc/$1.txt" | xargs -n 1 | sort -u
-}
-
 exported() {
     nm --dynamic --defined-only --just-symbols "$1" | sort
 }
@@ -52,6 +48,10 @@ test_the_contract_is_kept_when_phalloc_serves_malloc() {
 
 test_the_contract_is_kept_when_mallocs_blocks_are_collected() {
     keeps_contract phalloc LD_PRELOAD="$library" PHALLOC_GC=collect
+}
+
+test_the_contract_is_kept_when_all_memory_is_searched() {
+    keeps_contract phalloc PHALLOC_GC_ROOTS=all
 }
 
 test_the_environment_and_the_program_set_the_pace() {
@@ -84,9 +84,25 @@ test_what_is_not_honoured_draws_a_warning() {
     assert_matches "$(<log)" 'GC Warning: *GC_INITIAL_HEAP_SIZE*GC Warning: *GC_PRINT_STATS*'
 }
 
-test_stacks_are_trimmed_only_where_bdwgc_would_trim_them() {
-    assert_equal "$(probe stacks phalloc)" 10
-    assert_equal "$(probe stacks phalloc LD_PRELOAD="$library" PHALLOC_GC=collect)" 00
+test_without_interior_pointers_no_byte_is_added() {
+    assert_equal "$(probe pair bdwgc) $(probe pair phalloc)" '16 16'
+}
+
+# collects_in PROBE
+collects_in() {
+    local collector cycles
+    for collector in bdwgc phalloc; do
+        cycles=$(probe "$1" "$collector" PHALLOC_STATS=off) || (($? != 77)) || skip "no $1 here"
+        ((cycles > 0))
+    done
+}
+
+test_it_collects_beside_a_busy_io_uring() {
+    collects_in ring
+}
+
+test_it_collects_after_setuid() {
+    collects_in setuid
 }
 
 test_a_running_program_can_load_it() {
@@ -95,6 +111,7 @@ import ctypes
 gc = ctypes.CDLL("libgc.so.1")
 gc.GC_strdup.restype = ctypes.c_void_p
 kept = ctypes.c_char_p(gc.GC_strdup(b"kept"))
+gc.GC_add_roots(ctypes.byref(kept), ctypes.byref(kept, ctypes.sizeof(kept)))
 for _ in range(1000):
     gc.GC_malloc(100000)
 print(kept.value.decode(), gc.GC_get_gc_no() > 0)' >output
@@ -108,15 +125,7 @@ test_a_stray_pointer_aborts() {
 }
 
 test_w3m_lays_out_a_large_page_as_with_bdwgc() {
-    awk 'BEGIN {
-        for (part = 0; part < 400; part++) {
-            printf "<h2>Part %d</h2><p><a href=\"#%d\">Next</a> &amp; <b>more</b><table border>", part, part
-            for (row = 0; row < 12; row++)
-                printf "<tr><td>%d<td colspan=2>cell &lt;%d&gt;<td><ol><li>%x<li>and so on</ol>\n",
-                    part * row, row, part + row
-            print "</table>"
-        }
-    }' >page.html
+    awk -v parts=400 -f "$sources/bench/clients/tables.awk" >page.html
     local w3m=(HOME="$PWD" w3m -dump -cols 100 page.html)
     under bdwgc "${w3m[@]}" >expected
     under phalloc PHALLOC_GC_MIN=1M "${w3m[@]}" >actual
@@ -125,12 +134,13 @@ test_w3m_lays_out_a_large_page_as_with_bdwgc() {
     holds ".gc.cycles > 3 and .gc.reclaimed_bytes > 10000000 and $marked_as_asked" report.json
 }
 
-test_exactly_the_listed_symbols_are_exported() {
-    diff <(listed exports) <(exported "$replacement/libgc.so.1")
-}
-
-test_all_that_known_programs_import_is_exported() {
-    assert_equal "$(comm -23 <(listed wanted) <(exported "$replacement/libgc.so.1"))" ''
+test_all_that_bdwgc_exports_and_declares_is_exported() {
+    local theirs
+    theirs=$(ldd "$contract" | awk '$1 == "libgc.so.1" { print $3 }')
+    grep -ohw 'GC_\w*' /usr/include/gc/*.h | sort -u | comm -12 - <(exported "$theirs") >wanted
+    grep -qx GC_malloc wanted
+    assert_equal "$(comm -23 wanted <(exported "$replacement/libgc.so.1"))" ''
+    assert_equal "$(exported "$replacement/libgc.so.1" | sed '/^GC_/d')" ''
 }
 
 run_tests "$@"

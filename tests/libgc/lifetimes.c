@@ -1,6 +1,7 @@
 /* What keeps a block alive, and what happens when nothing does. */
 #include "tests/libgc/contract.h"
 
+#include <gc/javaxfc.h>
 #include <string.h>
 
 typedef void registrar(void *, GC_finalization_proc, void *, GC_finalization_proc *, void **);
@@ -20,17 +21,6 @@ static void *new_counted(registrar *enrol, int *counter) {
 static void drop_counted(int *counter) {
     for (int index = 0; index < CROWD; index++)
         new_counted(GC_register_finalizer, counter);
-}
-
-static void **new_table(void) {
-    return memset(GC_malloc_atomic(CROWD * sizeof(void *)), 0, CROWD * sizeof(void *));
-}
-
-static int cleared(void *const *table) {
-    int total = 0;
-    for (int index = 0; index < CROWD; index++)
-        total += table[index] == NULL;
-    return total;
 }
 
 TEST(interior_and_end_pointers_keep_blocks) {
@@ -137,16 +127,14 @@ TEST(ordered_finalizers_take_a_cycle_each) {
 
 /* How many of a crowd of rings, each of one or two blocks, have their first block finalized. */
 static int finalized_rings(registrar *enrol, int length) {
+    GC_set_warn_proc(GC_ignore_warn_proc); /* bdwgc warns of each ring, in every cycle */
     int *counter = GC_malloc(sizeof *counter);
     for (int index = 0; index < CROWD; index++) {
         void **first = new_counted(enrol, counter);
         void **last = *first = length == 1 ? first : GC_malloc(8);
         *last = first;
     }
-    GC_warn_proc usual = GC_get_warn_proc();
-    GC_set_warn_proc(GC_ignore_warn_proc);
     GC_gcollect();
-    GC_set_warn_proc(usual);
     return *counter;
 }
 
@@ -268,6 +256,66 @@ TEST(a_link_ends_with_the_block_that_holds_it) {
         assert_true(is_intact(successors[index]));
 }
 
+TEST(a_last_finalizer_waits_for_those_that_can_reach_its_block) {
+    static int outer, inner;
+    GC_disable();
+    for (int index = 0; index < CROWD; index++) {
+        void **block = new_counted(GC_register_finalizer_no_order, &outer);
+        *block = new_counted(GC_register_finalizer_unreachable, &inner);
+    }
+    GC_enable();
+    GC_gcollect();
+    assert_in_range(outer, MOST, CROWD);
+    assert_int_equal(inner, 0);
+    GC_gcollect();
+    assert_in_range(inner, MOST, CROWD);
+}
+
+static int awaited;
+
+static void note_awaited(void *block) {
+    awaited += GC_base(block) == block;
+}
+
+TEST(all_finalizers_can_be_run_and_each_is_announced) {
+    static int finalized;
+    static void *volatile kept[CROWD];
+    GC_set_await_finalize_proc(note_awaited);
+    drop_counted(&finalized);
+    GC_gcollect();
+    GC_set_await_finalize_proc(NULL);
+    assert_in_range(finalized, MOST, awaited);
+    for (int index = 0; index < CROWD; index++)
+        kept[index] = new_counted(GC_register_finalizer, &finalized);
+    GC_finalize_all();
+    assert_int_equal(finalized, 2 * CROWD);
+    assert_non_null(kept[0]);
+}
+
+static bool toggles_are_strong;
+static int toggles_asked;
+
+static GC_ToggleRefStatus toggle(void *block) {
+    toggles_asked += is_intact(block);
+    return toggles_are_strong ? GC_TOGGLE_REF_STRONG : GC_TOGGLE_REF_WEAK;
+}
+
+TEST(a_toggle_reference_is_as_strong_as_its_callback_says) {
+    toggles_are_strong = true;
+    GC_set_toggleref_func(toggle);
+    void **blocks = GC_malloc(CROWD * sizeof *blocks), **table = fill_watched(blocks, 1);
+    for (int index = 0; index < CROWD; index++)
+        assert_int_equal(GC_toggleref_add(blocks[index], index % 2), GC_SUCCESS);
+    explicit_bzero(blocks, CROWD * sizeof *blocks);
+    assert_fate(table, true);
+    assert_true(toggles_asked >= 2 * CROWD);
+    toggles_are_strong = false;
+    assert_fate(table, false);
+    toggles_asked = 0;
+    GC_gcollect();
+    assert_in_range(toggles_asked, 0, CROWD - MOST);
+}
+
 int run_lifetime_tests(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(interior_and_end_pointers_keep_blocks),
@@ -284,6 +332,9 @@ int run_lifetime_tests(void) {
         cmocka_unit_test(a_link_ends_with_the_block_that_holds_it),
         cmocka_unit_test(automatic_cycles_can_be_turned_off_alone),
         cmocka_unit_test(the_order_decides_which_rings_are_finalized),
+        cmocka_unit_test(a_last_finalizer_waits_for_those_that_can_reach_its_block),
+        cmocka_unit_test(a_toggle_reference_is_as_strong_as_its_callback_says),
+        cmocka_unit_test(all_finalizers_can_be_run_and_each_is_announced),
     };
     return cmocka_run_group_tests_name("lifetimes", tests, NULL, NULL);
 }

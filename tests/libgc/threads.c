@@ -2,6 +2,7 @@
 #define GC_NO_THREAD_REDIRECTS
 #include "tests/libgc/contract.h"
 
+#include <gc/javaxfc.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -156,16 +157,91 @@ TEST(a_forked_child_collects_whoever_held_the_lock) {
     finish_lock_users(threads);
 }
 
+static void *lend_frame(void *place) {
+    void *volatile held[CROWD];
+    *(void *volatile **)place = held;
+    return park(NULL);
+}
+
+static void *lend_blocked_frame(void *place) {
+    return GC_do_blocking(lend_frame, place);
+}
+
+TEST(unregistered_threads_and_blocked_frames_are_no_roots) {
+    for (int is_registered = 0; is_registered < 2; is_registered++) {
+        pthread_t thread;
+        void *place;
+        assert_int_equal(is_registered
+                             ? GC_pthread_create(&thread, NULL, lend_blocked_frame, &place)
+                             : pthread_create(&thread, NULL, lend_frame, &place),
+                         0);
+        await(&arrived);
+        assert_fate(fill_watched(place, 1), searches_everywhere);
+        sem_post(&released);
+        (is_registered ? GC_pthread_join : pthread_join)(thread, NULL);
+    }
+}
+
+static atomic_long progress;
+static atomic_int thread_events;
+
+static void *keep_allocating(void *unused) {
+    for (void *volatile witness = new_witness(); !finished; progress++) {
+        faults += !is_intact(witness);
+        witness = new_witness();
+    }
+    return unused;
+}
+
+static void await_progress(void) {
+    for (long before = progress; progress == before;)
+        sched_yield();
+}
+
+static void count_thread_event(GC_EventType event, void *thread) {
+    thread_events += (pthread_t)thread != pthread_self() && event >= GC_EVENT_THREAD_SUSPENDED;
+}
+
+TEST(a_suspended_thread_stands_still_through_a_cycle) {
+    pthread_t thread;
+    finished = false;
+    assert_int_equal(GC_pthread_create(&thread, NULL, keep_allocating, NULL), 0);
+    for (int round = 0; round < 3; round++) {
+        await_progress();
+        GC_suspend_thread(thread);
+        long before = progress;
+        collect_and_reuse();
+        assert_true(GC_is_thread_suspended(thread) && progress == before);
+        GC_resume_thread(thread);
+        assert_false(GC_is_thread_suspended(thread));
+
+        await_progress();
+        GC_stop_world_external();
+        before = progress;
+        usleep(1000);
+        bool stood_still = progress == before;
+        GC_start_world_external();
+        assert_true(stood_still);
+    }
+    GC_set_on_thread_event(count_thread_event);
+    GC_gcollect();
+    GC_set_on_thread_event(NULL);
+    finished = true;
+    GC_pthread_join(thread, NULL);
+    assert_true(thread_events >= 2 && faults == 0);
+}
+
 int run_thread_tests(void) {
     sem_init(&arrived, 0, 0);
     sem_init(&released, 0, 0);
-    GC_set_warn_proc(GC_ignore_warn_proc); /* about the rings of an earlier test */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_foreign_thread_registers_itself),
         cmocka_unit_test(a_threads_stack_and_result_are_roots),
         cmocka_unit_test(the_stack_base_is_above_the_frames),
         cmocka_unit_test(the_allocation_lock_delays_cycles_but_loses_none),
         cmocka_unit_test(a_forked_child_collects_whoever_held_the_lock),
+        cmocka_unit_test(unregistered_threads_and_blocked_frames_are_no_roots),
+        cmocka_unit_test(a_suspended_thread_stands_still_through_a_cycle),
     };
     return cmocka_run_group_tests_name("threads", tests, NULL, NULL);
 }

@@ -1,0 +1,176 @@
+#include "lib/api/runtime.h"
+
+#include "lib/api/allocation.h"
+#include "lib/api/types.h"
+#include "lib/heap/block.h"
+#include "lib/heap/space/extent.h"
+#include "lib/heap/thread/all_locks.h"
+#include "lib/mark/table_sync.h"
+
+static struct ph_space *const space = &ph_primary_space;
+static struct ph_root_policy *const policy = &ph_root_policy;
+
+/* Blocks. */
+
+PH_INLINE void *allocate_as(enum ph_kind kind, size_t size) {
+    void *block = ph_managed_allocate_cached(kind, size);
+    return PH_LIKELY(block) ? block : ph_gc_allocate_slow(size, kind, PH_MIN_ALIGNMENT);
+}
+
+static void *allocate_scanned(size_t size) {
+    return allocate_as(PH_KIND_UNPADDED, size);
+}
+
+static void *allocate_pointer_free(size_t size) {
+    return allocate_as(PH_KIND_UNPADDED_POINTER_FREE, size);
+}
+
+static void *allocate_typed(const struct ph_type *type, size_t size) {
+    void *block = ph_typed_allocate_cached(type, size);
+    return PH_LIKELY(block) ? block : ph_gc_allocate_typed_slow(type, size);
+}
+
+/* Links them in the order of allocation, which is mostly that of their addresses. */
+static void *allocate_list(size_t size, size_t count) {
+    void **const first = allocate_scanned(size);
+    for (void **last = first; last && count > 1; count--)
+        last = *last = allocate_as(PH_KIND_UNPADDED, size);
+    return first;
+}
+
+static size_t free_block(void *block, enum ph_kind *kind) {
+    const size_t tag = ph_tag_at(space, block);
+    if (PH_UNLIKELY(!ph_is_mapped(tag)))
+        ph_abort_not_a_block(block);
+    const struct ph_block_info info = ph_block_describe(space, block, tag);
+    *kind = info.home.kind;
+    ph_heap_free_tagged(block, tag, space);
+    return info.usable;
+}
+
+static struct ph_heap_sizes read_sizes(void) {
+    const size_t used = ph_used_bytes(space);
+    const size_t slices =
+        ph_load(&space->taken_slices) + ph_load(&ph_pool(space, PH_TAG_RESIDENT)->slices);
+    return (struct ph_heap_sizes){used, ph_max(ph_slice_bytes(slices), used)};
+}
+
+/* A table that has been synced, and not marked, shows the blocks in use as unreached. */
+static bool visit_blocks(ph_block_visitor *visit, void *context) {
+    static struct ph_mark_table table;
+    ph_lock_allocator();
+    ph_mark_table_clear(&table, space, (1U << PH_KINDS) - 1, false);
+    const bool is_synced = ph_mark_table_sync_stopped(&table);
+    size_t slice = 0;
+    for (const struct ph_mark_entry *entry;
+         is_synced && (entry = ph_mark_table_next_run(&table, &slice));)
+        for (size_t word = 0; ph_kinds[entry->kind].is_from_gc_api && word < entry->words; word++)
+            PH_FOR_EACH_BIT (bit, ph_mark_words(&table.unreached, entry)[word])
+                visit(ph_mark_entry_block(&table, entry, word * PH_WORD_BITS + bit),
+                      ph_unpadded(entry->kind, ph_mark_entry_size(&table, entry)), context);
+    ph_unlock_allocator();
+    return is_synced;
+}
+
+/* Cycles. */
+
+static void attach(const struct ph_client *client) {
+    ph_collector_start();
+    ph_collector_lock_idle();
+    ph_client = client;
+    ph_unlock(&ph_collector_lock);
+}
+
+static void prefer_one_pause(void) {
+    ph_collector_lock_idle();
+    if (ph_options.gc_barrier == PH_BARRIER_AUTO)
+        ph_options.gc_barrier = PH_BARRIER_NONE;
+    ph_unlock(&ph_collector_lock);
+    ph_collector_reload_options();
+}
+
+static bool swap_finalizer(void *block, struct ph_finalizer *finalizer) {
+    ph_lock(&ph_collector_lock);
+    const bool is_done = ph_finalizers_swap(block, finalizer);
+    ph_unlock(&ph_collector_lock);
+    return is_done;
+}
+
+static void watch_finalizers(void (*on_due)(void *block)) {
+    ph_lock(&ph_collector_lock);
+    ph_finalizers_on_due = on_due;
+    ph_unlock(&ph_collector_lock);
+}
+
+static size_t make_finalizers_due(void) {
+    ph_collector_lock_idle();
+    const size_t count = ph_finalizers_make_all_due();
+    ph_unlock(&ph_collector_lock);
+    return count;
+}
+
+static void finish_sweep(void) {
+    ph_collector_work(UINT64_MAX);
+}
+
+static void lock_all(void) {
+    ph_lock(&ph_collector_lock);
+    ph_lock_allocator();
+}
+
+static void unlock_all(void) {
+    ph_unlock_allocator();
+    ph_unlock(&ph_collector_lock);
+}
+
+/* A snapshot's marks are in another process, or in a table of their own. */
+static bool is_unreached(const void *address) {
+    return ph_options.gc_barrier != PH_BARRIER_SNAPSHOT && ph_main_mark_table.space &&
+           ph_is_unreached(&ph_main_mark_table, address);
+}
+
+static void push_range(struct ph_range range) {
+    policy->is_incomplete |= !ph_ranges_add(&policy->pushed, range);
+}
+
+static void push_stack(struct ph_range stack) {
+    policy->is_incomplete |= !ph_vector_push(&policy->stacks, stack);
+}
+
+static void push_bytes(const void *bytes, size_t size) {
+    policy->is_incomplete |= !ph_buffer_append(&policy->values, bytes, size);
+}
+
+const struct ph_runtime phalloc_private_runtime = {
+    .version = PACKAGE_VERSION,
+    .allocate_scanned = allocate_scanned,
+    .allocate_pointer_free = allocate_pointer_free,
+    .allocate_typed = allocate_typed,
+    .allocate = ph_gc_allocate_slow,
+    .allocate_list = allocate_list,
+    .free = free_block,
+    .trim = ph_heap_trim,
+    .find = ph_heap_find,
+    .type_of = ph_type_of,
+    .sizes = read_sizes,
+    .finalizers_due = ph_finalizers_due,
+    .register_type = ph_type_register,
+    .trace_pointer = ph_trace_pointer,
+    .trace_bytes = ph_trace_bytes,
+    .trace_calls_program = ph_trace_calls_program,
+    .attach = attach,
+    .prefer_one_pause = prefer_one_pause,
+    .swap_finalizer = swap_finalizer,
+    .watch_finalizers = watch_finalizers,
+    .make_finalizers_due = make_finalizers_due,
+    .finish_sweep = finish_sweep,
+    .lock_all = lock_all,
+    .unlock_all = unlock_all,
+    .visit_blocks = visit_blocks,
+    .set_pacing = ph_options_set_pacing,
+    .totals = ph_collector_totals_locked,
+    .is_unreached = is_unreached,
+    .push_range = push_range,
+    .push_stack = push_stack,
+    .push_bytes = push_bytes,
+};
