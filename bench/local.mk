@@ -104,3 +104,4 @@ include bench/compaction/local.mk
 include bench/persistent/local.mk
 include bench/regions/local.mk
 include bench/types/local.mk
+include bench/weak/local.mk

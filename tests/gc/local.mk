@@ -35,3 +35,4 @@ include tests/gc/roots/local.mk
 include tests/gc/leaks/local.mk
 include tests/gc/barriers/local.mk
 include tests/gc/probation/local.mk
+include tests/gc/weak/local.mk
