@@ -29,9 +29,9 @@ int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,
                                         (enum ph_finalizer_order)finalizer->order};
     if (!is_collectable(block) || (size_t)swapped.order > PH_AFTER_ALL_OTHERS)
         return ph_fail(EINVAL);
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     const bool done = ph_finalizers_swap(block, &swapped);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     if (!done)
         return ph_fail(ENOMEM);
     if (previous)
@@ -51,27 +51,27 @@ static bool is_link(void *const *link, phalloc_link_life life) {
 int phalloc_gc_add_link(void **link, const void *target, phalloc_link_life life) {
     if (!is_link(link, life) || !target)
         return ph_fail(EINVAL);
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     const int result = ph_links_add((enum ph_link_strength)life, link, target);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return result < 0 ? ph_fail(ENOMEM) : result;
 }
 
 void *phalloc_gc_remove_link(void **link, phalloc_link_life life) {
     if (!is_link(link, life))
         return NULL;
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     void *target = ph_links_remove((enum ph_link_strength)life, link);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return target;
 }
 
 int phalloc_gc_move_link(void **from, void **to, phalloc_link_life life) {
     if (!is_link(to, life))
         return ph_fail(EINVAL);
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     const int error = ph_links_move((enum ph_link_strength)life, from, to);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return error ? ph_fail(error) : 0;
 }
 
@@ -118,9 +118,9 @@ static bool is_outside_heap(const char *start, size_t size) {
 int phalloc_gc_set_stack(void *owner, const void *start, size_t size) {
     if (!is_collectable(owner) || (size && !is_outside_heap(start, size)))
         return ph_fail(EINVAL);
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     const bool done =
         ph_stacks_set(owner, (struct ph_range){(uintptr_t)start, (uintptr_t)start + size});
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return done ? 0 : ph_fail(ENOMEM);
 }

@@ -13,7 +13,7 @@ static struct ph_weak_table *const table = &ph_weak_tables[PH_EPHEMERONS];
 
 bool ph_ephemerons_add(struct ph_ephemeron *ephemeron, void *key, void *value) {
     bool existed;
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     struct row *row = (struct row *)ph_weak_put(table, sizeof *row, ephemeron, &existed).row;
     if (row) {
         row->base.value = key;
@@ -22,7 +22,7 @@ bool ph_ephemerons_add(struct ph_ephemeron *ephemeron, void *key, void *value) {
         if (value)
             atomic_store_explicit(&ephemeron->value, value, memory_order_relaxed);
     }
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return row;
 }
 
@@ -32,15 +32,15 @@ void *ph_ephemeron_read(const struct ph_ephemeron *ephemeron, void *const _Atomi
     void *pointer = atomic_load_explicit(word, memory_order_acquire);
     if (PH_LIKELY(epoch % 2 == 0 && epoch == ph_load(&ph_copy_epoch)) || !pointer)
         return pointer;
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     ph_copy_note_use(ephemeron);
     pointer = atomic_load_explicit(word, memory_order_relaxed);
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return pointer;
 }
 
 bool ph_ephemeron_set_value(struct ph_ephemeron *ephemeron, void *value) {
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     ph_copy_note_use(ephemeron);
     const struct ph_weak_place place = ph_weak_find(table, ephemeron);
     if (place.row) {
@@ -48,7 +48,7 @@ bool ph_ephemeron_set_value(struct ph_ephemeron *ephemeron, void *value) {
         ph_weak_set(place, PH_ROW_CHANGED, true);
         atomic_store_explicit(&ephemeron->value, value, memory_order_release);
     }
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return place.row;
 }
 

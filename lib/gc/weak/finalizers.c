@@ -83,7 +83,7 @@ static struct ph_weak_place next_due(void) {
 }
 
 static bool dequeue(struct row *row) {
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     const bool has_any = ph_finalizers_due();
     if (has_any) {
         const struct ph_weak_place place = next_due();
@@ -92,7 +92,7 @@ static bool dequeue(struct row *row) {
         ph_add_locked(&due_count, (size_t)-1);
         ph_weak_update_hook();
     }
-    ph_unlock(&ph_collector_lock);
+    ph_unlock_briefly(&ph_collector_lock);
     return has_any;
 }
 

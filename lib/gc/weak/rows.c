@@ -41,7 +41,7 @@ static void set_count(struct ph_weak_table *table, size_t count) {
 /* Chains. */
 
 /* Keys in one page get neighbouring buckets, since programs register arrays of links in order. */
-static uint32_t *bucket_of(const struct ph_weak_table *table, const void *key) {
+PH_INLINE uint32_t *bucket_of(const struct ph_weak_table *table, const void *key) {
     const uintptr_t address = (uintptr_t)key;
     const size_t hash =
         address / sizeof(void *) + ((address >> 12) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
@@ -55,7 +55,7 @@ static void chain(struct ph_weak_place place, uint32_t *bucket) {
 }
 
 /* A row is in a chain if it has a key. */
-static void unchain(struct ph_weak_table *table, struct ph_weak_place place) {
+PH_INLINE void unchain(struct ph_weak_table *table, struct ph_weak_place place) {
     if (!place.row->key)
         return;
     uint32_t *link = bucket_of(table, place.row->key);
@@ -64,8 +64,8 @@ static void unchain(struct ph_weak_table *table, struct ph_weak_place place) {
     *link = place.row->next;
 }
 
-static struct ph_weak_place search(const struct ph_weak_table *table, uint32_t first,
-                                   const void *key) {
+PH_INLINE struct ph_weak_place search(const struct ph_weak_table *table, uint32_t first,
+                                      const void *key) {
     for (uint32_t next = first; next;) {
         const struct ph_weak_place place = ph_weak_place(table, next - 1);
         if (place.row->key == key && ph_weak_is(place, PH_ROW_USED) &&
@@ -137,20 +137,26 @@ void ph_weak_rekey(struct ph_weak_table *table, struct ph_weak_place place, void
 
 struct ph_weak_place ph_weak_put(struct ph_weak_table *table, size_t row_size, void *key,
                                  bool *existed) {
-    struct ph_weak_place place = ph_weak_find(table, key);
-    *existed = place.row;
-    if (place.row) {
-        ph_weak_set(place, PH_ROW_CHANGED, true);
-        return place;
-    }
-    if (!table->row_size)
+    if (PH_UNLIKELY(!table->groups)) {
         table->row_size = row_size;
-    place = find_free(table);
-    if (place.row) {
-        ph_weak_rekey(table, place, key);
+        if (!add_group(table))
+            return (struct ph_weak_place){0};
+    }
+    const size_t groups = table->groups;
+    uint32_t *bucket = bucket_of(table, key);
+    struct ph_weak_place place = search(table, *bucket, key);
+    *existed = place.row;
+    if (!place.row) {
+        place = find_free(table);
+        if (!place.row)
+            return place;
+        unchain(table, place);
+        place.row->key = key;
+        chain(place, table->groups == groups ? bucket : bucket_of(table, key));
         ph_weak_set(place, PH_ROW_USED, true);
         set_count(table, table->count + 1);
     }
+    ph_weak_set(place, PH_ROW_CHANGED, true);
     return place;
 }
 

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/single_threaded.h>
 
 /*
  * Lock ranks, outermost first. A thread may wait only for a lock that ranks after all that it
@@ -116,6 +117,27 @@ static inline void ph_unlock(struct ph_lock *lock) {
     if (PH_UNLIKELY(atomic_exchange_explicit(&lock->state, PH_UNLOCKED, memory_order_release) ==
                     PH_CONTENDED))
         ph_lock_wake(lock);
+}
+
+/*
+ * For calls so short that two atomic operations would be much of their cost: a lone thread makes
+ * none. It must start no thread in between. A signal handler still finds the lock taken.
+ */
+static inline void ph_lock_briefly(struct ph_lock *lock) {
+    if (PH_ASSERTIONS || !__libc_single_threaded || ph_skips_locking ||
+        atomic_load_explicit(&lock->state, memory_order_relaxed) != PH_UNLOCKED) {
+        ph_lock(lock);
+        return;
+    }
+    atomic_store_explicit(&lock->state, PH_LOCKED, memory_order_relaxed);
+    atomic_signal_fence(memory_order_acquire);
+}
+
+static inline void ph_unlock_briefly(struct ph_lock *lock) {
+    if (PH_ASSERTIONS || !__libc_single_threaded || ph_skips_locking)
+        ph_unlock(lock);
+    else
+        atomic_store_explicit(&lock->state, PH_UNLOCKED, memory_order_release);
 }
 
 /*
