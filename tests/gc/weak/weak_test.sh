@@ -30,4 +30,6 @@ add_mode in_one_pause '' none off poison '.gc.cycles > 4'
 add_mode in_snapshots '' snapshot off poison '.gc.snapshot_cycles > 4'
 add_mode in_rounds '' dirty-pages off poison '.gc.dirty_pages_cycles > 4'
 add_mode in_generations '' dirty-pages on poison '.gc.minor_cycles > 0'
+add_mode moving_in_one_pause graphs.c none off move '.gc.cycles > 4 and .gc.moved_bytes > (1|MiB)'
+add_mode moving_in_rounds graphs.c dirty-pages on move '.gc.cycles > 4 and .gc.moved_bytes > (1|MiB)'
 run_tests "$@"
