@@ -14,10 +14,11 @@ enum { MAX_WAITS = PH_SLEEPER_TIMEOUT / PH_MILLISECOND };
 struct seizure {
     struct ph_tracer *tracer;
     bool main_has_ended; /* an ended main thread stays listed until the process ends */
-    size_t known;        /* how many threads were seized before the current listing */
-    size_t last_known;   /* where the last search among those ended */
-    size_t clients;      /* how many threads at the front are FUSE clients */
-    size_t waits;        /* milliseconds spent waiting for sleeping threads */
+    bool has_listed;
+    size_t known;      /* how many threads were seized before the current listing */
+    size_t last_known; /* where the last search among those ended */
+    size_t clients;    /* how many threads at the front are FUSE clients */
+    size_t waits;      /* milliseconds spent waiting for sleeping threads */
 };
 
 static const char *explain_refusal(struct ph_thread_status status) {
@@ -77,10 +78,29 @@ static void seize(struct seizure *seizure, int id) {
     ph_vector_set_count(&tracer->threads, ph_vector_count(&tracer->threads) + 1);
 }
 
-static void seize_unless_main(void *context, int id) {
+static void note_and_seize_unless_main(void *context, int id) {
     struct seizure *seizure = context;
-    if (id != seizure->tracer->process)
+    struct ph_tracer *tracer = seizure->tracer;
+    if (ph_tracer_reserve(tracer, &tracer->listed.bytes, sizeof id))
+        ph_vector_push(&tracer->listed, id);
+    if (id != tracer->process)
         seize(seizure, id);
+}
+
+/* A listing takes a microsecond for each thread, so a stop first tries the last one. */
+static void seize_all_but_main(struct seizure *seizure) {
+    struct ph_tracer *tracer = seizure->tracer;
+    if (!seizure->has_listed && ph_idle_thread_count() &&
+        ph_vector_count(&tracer->listed) == ph_threads_count(tracer->directory)) {
+        PH_FOR_EACH_ITEM (id, &tracer->listed)
+            if (*id != tracer->process && !ph_is_idle_thread(*id) &&
+                ph_tracer_finds_thread(tracer, *id))
+                seize(seizure, *id);
+    } else {
+        ph_vector_clear(&tracer->listed);
+        ph_threads_list(tracer->directory, note_and_seize_unless_main, seizure);
+    }
+    seizure->has_listed = true;
 }
 
 static void interrupt_from(struct ph_tracer *tracer, size_t index) {
@@ -100,7 +120,7 @@ static void interrupt_from(struct ph_tracer *tracer, size_t index) {
 static void ask_to_stop(struct seizure *seizure) {
     struct ph_tracer *tracer = seizure->tracer;
     seizure->known = ph_vector_count(&tracer->threads);
-    ph_threads_list(tracer->directory, seize_unless_main, seizure);
+    seize_all_but_main(seizure);
     interrupt_from(tracer, seizure->known);
     const size_t others = ph_vector_count(&tracer->threads);
     seize(seizure, tracer->process);

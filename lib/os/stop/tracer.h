@@ -58,6 +58,7 @@ struct ph_tracer {
     int straggler;         /* a thread that would not stop in an earlier pause, or 0 */
     uint64_t straggler_sleep_count;
     PH_VECTOR(struct ph_seized_thread) threads;
+    PH_VECTOR(int) listed; /* the ids in the latest listing, which may be an earlier pause's */
     struct ph_buffer *saved;
     const char *why_unsaved; /* why `saved` is incomplete, or NULL */
     uint64_t pending;        /* the signals pending for the caller or the whole process */
