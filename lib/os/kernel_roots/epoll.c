@@ -2,7 +2,9 @@
 
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/epoll_mirror.h"
+#include "lib/os/vm/maps.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -23,6 +25,8 @@ static struct large_set {
     bool is_used; /* since this pause began */
 } large_sets[MAX_LARGE_SETS];
 
+static bool has_added_mirror; /* in this pause */
+
 int ph_epoll_parse(struct ph_line line, uint64_t *data) {
     if (!ph_line_consume(&line, "tfd:"))
         return 0;
@@ -35,6 +39,7 @@ static void forget(struct large_set *set) {
 }
 
 size_t ph_epoll_begin(void) {
+    has_added_mirror = false;
     size_t count = 0;
     for (struct large_set *set = large_sets; set < large_sets + MAX_LARGE_SETS; set++) {
         if (!set->text.data)
@@ -71,10 +76,22 @@ void ph_epoll_read_ahead(size_t index) {
     set->is_read = at == end;
 }
 
-static bool add_value(void *roots, struct ph_line line) {
-    uint64_t data;
+struct reading {
+    struct ph_buffer *roots;
+    size_t entries, mirrored_entries;
+};
+
+static bool add_value(void *context, struct ph_line line) {
+    struct reading *reading = context;
+    uint64_t descriptor, data;
     const int count = ph_epoll_parse(line, &data);
-    return count >= 0 && ph_buffer_append(roots, &data, (size_t)count * sizeof data);
+    if (count <= 0)
+        return count == 0;
+    reading->entries++;
+    reading->mirrored_entries += ph_line_consume(&line, "tfd:") &&
+                                 ph_line_number(&line, 10, &descriptor) && descriptor <= INT_MAX &&
+                                 ph_epoll_mirror_has_entry((int)descriptor, data);
+    return ph_buffer_append(reading->roots, &data, sizeof data);
 }
 
 static void keep(int descriptor, int fdinfo, size_t entries) {
@@ -92,13 +109,16 @@ static void keep(int descriptor, int fdinfo, size_t entries) {
 }
 
 static bool read_now(struct ph_buffer *roots, int set) {
-    const size_t before = roots->length;
+    struct reading reading = {.roots = roots};
     const int fdinfo = ph_proc_open_fdinfo(set);
     const bool is_read =
-        ph_proc_lines_until(UINT64_MAX, fdinfo, add_value, roots) == PH_READING_DONE;
-    const size_t entries = (roots->length - before) / sizeof(uint64_t);
-    if (is_read && entries >= MIN_LARGE_ENTRIES)
-        keep(set, fdinfo, entries);
+        ph_proc_lines_until(UINT64_MAX, fdinfo, add_value, &reading) == PH_READING_DONE;
+    if (is_read && reading.entries >= MIN_LARGE_ENTRIES) {
+        if (reading.mirrored_entries == reading.entries)
+            ph_epoll_mirror_trust(set);
+        if (!ph_epoll_mirror_is_trusted(set))
+            keep(set, fdinfo, reading.entries);
+    }
     ph_close(fdinfo);
     return is_read;
 }
@@ -132,18 +152,19 @@ static bool shows_data(void) {
     return entries;
 }
 
-void ph_epoll_start(void) {
-    /* A system with pagemap is Linux, where a filter might kill a program that never uses epoll. */
-    if (PH_RAW_SYSCALL(SYS_faccessat, AT_FDCWD, "/proc/self/pagemap", F_OK) != 0 && !shows_data())
-        ph_epoll_mirror_start();
+static const char *add_mirror(struct ph_buffer *roots) {
+    has_added_mirror = has_added_mirror || ph_epoll_mirror_add_data(roots);
+    return has_added_mirror ? NULL : ph_reason_no_memory;
 }
 
 const char *ph_epoll_add_data(struct ph_buffer *roots, int set) {
-    if (ph_epoll_is_mirrored(set))
-        return NULL;
+    if (ph_epoll_mirror_is_trusted(set))
+        return add_mirror(roots);
     const size_t before = roots->length;
     if (!read_set(roots, set))
         return ph_reason_no_fdinfo;
-    return roots->length > before || shows_data() ? NULL
-                                                  : "the data in an epoll set cannot be seen";
+    if (roots->length > before || shows_data())
+        return NULL;
+    return ph_epoll_mirror_has_set(set) ? add_mirror(roots)
+                                        : "the data in an epoll set cannot be seen";
 }

@@ -1,17 +1,17 @@
 /*
  * The data in epoll sets, which Linux shows only as the text of fdinfo.
  *
- * The kernel formats all of that text anew each time that it doubles an open file's buffer. So the
- * fdinfo of a large set stays open, which halves the time, and later pauses read it ahead in a
- * task.
+ * That is slow, and holds up the set's users even outside a pause. So once a large set has been
+ * seen to hold only what came through libc, its mirror (epoll_mirror.h) stands in for it.
+ *
+ * The kernel formats all of the text anew each time that it doubles an open file's buffer. So the
+ * fdinfo of any other large set stays open, which halves the time, and later pauses read it ahead
+ * in a task.
  */
 #pragma once
 
 #include "lib/os/core/metadata.h"
 #include "lib/os/file/proc.h"
-
-/* Starts a mirror (epoll_mirror.h) if the system needs one. */
-void ph_epoll_start(void);
 
 /* Begins a pause's reading. Returns the number of sets to pass to ph_epoll_read_ahead. */
 size_t ph_epoll_begin(void);

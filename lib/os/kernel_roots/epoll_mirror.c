@@ -6,49 +6,60 @@
 #include <stdatomic.h>
 #include <sys/epoll.h>
 
-enum { ENTRIES_PER_PIECE = 510 };
+enum { ENTRIES_PER_PIECE = 509, LISTS = 256 };
 
 /* The data of consecutive descriptors in one set. Pieces are never freed, so no lock is needed. */
 struct piece {
     struct piece *next;
     int set, index;
-    _Atomic uint64_t data[ENTRIES_PER_PIECE];
+    atomic_bool is_trusted;                            /* only in a set's first piece */
+    _Atomic uint64_t inverted_data[ENTRIES_PER_PIECE]; /* 0 if there is none */
 };
 
-static struct piece *_Atomic pieces;
+static struct piece *_Atomic lists[LISTS]; /* by index */
 static atomic_bool is_incomplete;
 
 static int (*next_create)(int size), (*next_create1)(int flags);
 static int (*next_control)(int set, int operation, int descriptor, struct epoll_event *event);
 
+static struct piece *find(struct piece *list, int set, int index) {
+    while (list && (list->set != set || list->index != index))
+        list = list->next;
+    return list;
+}
+
 /* Returns NULL if memory has run out. */
-static _Atomic uint64_t *entry_for(int set, int descriptor) {
-    const int index = descriptor / ENTRIES_PER_PIECE;
+static struct piece *find_or_add(int set, int index) {
     for (;;) {
-        struct piece *first = pieces;
-        for (struct piece *piece = first; piece; piece = piece->next)
-            if (piece->set == set && piece->index == index)
-                return &piece->data[descriptor % ENTRIES_PER_PIECE];
-        struct piece *added = ph_map(ph_page_size());
-        if (!added) {
+        struct piece *first = lists[index % LISTS], *piece = find(first, set, index);
+        if (piece)
+            return piece;
+        piece = ph_map(ph_page_size());
+        if (!piece) {
             is_incomplete = true;
             return NULL;
         }
-        added->next = first;
-        added->set = set;
-        added->index = index;
-        if (!atomic_compare_exchange_strong(&pieces, &first, added))
-            ph_unmap(added, ph_page_size());
+        piece->next = first;
+        piece->set = set;
+        piece->index = index;
+        if (!atomic_compare_exchange_strong(&lists[index % LISTS], &first, piece))
+            ph_unmap(piece, ph_page_size());
     }
 }
 
 static int begin_set(int set) {
     if (set < 0)
         return set;
-    for (struct piece *piece = pieces; piece; piece = piece->next)
-        for (size_t index = 0; piece->set == set && index < ENTRIES_PER_PIECE; index++)
-            atomic_store_explicit(&piece->data[index], 0, memory_order_relaxed);
-    entry_for(set, 0);
+    for (size_t list = 0; list < LISTS; list++) {
+        for (struct piece *piece = lists[list]; piece; piece = piece->next) {
+            if (piece->set != set)
+                continue;
+            piece->is_trusted = false;
+            for (size_t index = 0; index < ENTRIES_PER_PIECE; index++)
+                atomic_store_explicit(&piece->inverted_data[index], 0, memory_order_relaxed);
+        }
+    }
+    find_or_add(set, 0);
     return set;
 }
 
@@ -65,12 +76,21 @@ static int create1(int flags) {
  * again before this one returns. Meanwhile this frame holds the old data.
  */
 static int control(int set, int operation, int descriptor, struct epoll_event *event) {
-    _Atomic uint64_t *entry = set >= 0 && descriptor >= 0 ? entry_for(set, descriptor) : NULL;
-    uint64_t data = operation != EPOLL_CTL_DEL && event ? event->data.u64 : 0;
-    const uint64_t old = entry ? atomic_exchange(entry, data) : 0;
+    struct piece *piece = set >= 0 && descriptor >= 0 && find_or_add(set, 0)
+                              ? find_or_add(set, descriptor / ENTRIES_PER_PIECE)
+                              : NULL;
+    if (!piece)
+        return next_control(set, operation, descriptor, event);
+    _Atomic uint64_t *entry = &piece->inverted_data[descriptor % ENTRIES_PER_PIECE];
+    uint64_t inverted = operation != EPOLL_CTL_DEL && event ? ~event->data.u64 : 0, old = *entry;
+    volatile uint64_t old_data;
+    do
+        old_data = ~old;
+    while (!atomic_compare_exchange_weak(entry, &old, inverted));
     const int result = next_control(set, operation, descriptor, event);
-    if (result != 0 && entry)
-        atomic_compare_exchange_strong(entry, &data, old);
+    if (result != 0)
+        atomic_compare_exchange_strong(entry, &inverted, ~old_data);
+    old_data = 0;
     return result;
 }
 
@@ -80,9 +100,46 @@ void ph_epoll_mirror_start(void) {
     next_create1 = ph_redirect_imports("epoll_create1", create1);
 }
 
-bool ph_epoll_is_mirrored(int set) {
-    for (const struct piece *piece = pieces; piece; piece = piece->next)
-        if (piece->set == set)
-            return !is_incomplete;
+static struct piece *first_piece(int set) {
+    return is_incomplete ? NULL : find(lists[0], set, 0);
+}
+
+bool ph_epoll_mirror_has_set(int set) {
+    return first_piece(set);
+}
+
+bool ph_epoll_mirror_has_entry(int descriptor, uint64_t data) {
+    const int index = descriptor / ENTRIES_PER_PIECE;
+    for (const struct piece *piece = lists[index % LISTS]; piece; piece = piece->next)
+        if (piece->index == index && piece->inverted_data[descriptor % ENTRIES_PER_PIECE] == ~data)
+            return true;
     return false;
+}
+
+void ph_epoll_mirror_trust(int set) {
+    struct piece *piece = first_piece(set);
+    if (piece)
+        piece->is_trusted = true;
+}
+
+bool ph_epoll_mirror_is_trusted(int set) {
+    const struct piece *piece = first_piece(set);
+    return piece && piece->is_trusted;
+}
+
+bool ph_epoll_mirror_add_data(struct ph_buffer *roots) {
+    for (size_t list = 0; list < LISTS; list++) {
+        for (const struct piece *piece = lists[list]; piece; piece = piece->next) {
+            uint64_t data[ENTRIES_PER_PIECE];
+            size_t count = 0;
+            for (size_t index = 0; index < ENTRIES_PER_PIECE; index++) {
+                data[count] =
+                    ~atomic_load_explicit(&piece->inverted_data[index], memory_order_relaxed);
+                count += data[count] != UINT64_MAX;
+            }
+            if (!ph_buffer_append(roots, data, count * sizeof *data))
+                return false;
+        }
+    }
+    return true;
 }

@@ -4,6 +4,7 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/aio.h"
 #include "lib/os/kernel_roots/epoll.h"
+#include "lib/os/kernel_roots/epoll_mirror.h"
 #include "lib/os/kernel_roots/io_uring_calls.h"
 #include "lib/os/kernel_roots/queued_bytes.h"
 #include "lib/os/process/parallel.h"
@@ -227,7 +228,7 @@ void ph_kernel_roots_start(void) {
     ph_aio_start();
     ph_io_uring_watch_libc();
     ph_io_uring_watch_liburing();
-    ph_epoll_start();
+    ph_epoll_mirror_start();
 }
 
 const char *ph_kernel_roots_find(struct ph_kernel_roots *kernel, struct ph_buffer *values,

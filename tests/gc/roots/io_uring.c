@@ -128,6 +128,7 @@ static void unregister_buffer(void) {
 
 PROBE(io_uring_registered_buffer) {
     open_visible_ring();
+    complete_at_once(NULL);
     probe(register_buffer, unregister_buffer);
 }
 

@@ -2,6 +2,7 @@
 #include "tests/gc/roots/places.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <mqueue.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -473,9 +474,17 @@ PROBE(in_descriptors_that_have_replaced_sockets) {
     CHECK(is_intact(bait));
 }
 
-static void watch_many_sockets(int from, int to) {
+static void watch_many_sockets(int from, int to, void (*add)(void *data)) {
     for (watched = from; watched < to; watched++)
-        hide_in_epoll(&poller);
+        add(&poller);
+}
+
+static void open_large_set(void (*add)(void *data)) {
+    OR_SKIP(shows_epoll_data());
+    poller = epoll_create1(0);
+    open_many_sockets();
+    open_many_sockets();
+    watch_many_sockets(FIRST_OF_MANY, 2 * MANY_PAIRS, add);
 }
 
 static void probe_own_set(void) {
@@ -485,17 +494,54 @@ static void probe_own_set(void) {
 
 /* The collector keeps such a set's fdinfo open, with room for its text. */
 PROBE(in_a_large_epoll_set_that_changes) {
-    OR_SKIP(shows_epoll_data());
-    poller = epoll_create1(0);
-    open_many_sockets();
-    open_many_sockets();
-    watch_many_sockets(FIRST_OF_MANY, 2 * MANY_PAIRS);
-    probe(hide_in_epoll, stop_watching);
-    watch_many_sockets(2 * MANY_PAIRS, 4 * MANY_PAIRS);
+    open_large_set(hide_in_epoll_by_raw_call);
+    probe(hide_in_epoll_by_raw_call, stop_watching);
+    watch_many_sockets(2 * MANY_PAIRS, 4 * MANY_PAIRS, hide_in_epoll_by_raw_call);
     const struct bait bait = lay_bait(BAIT_SIZE, hide_in_epoll);
     CHECK_KEPT(bait);
     run_in_child(probe_own_set);
     probe_own_set();
+    CHECK_RECLAIMED(bait);
+}
+
+static void hide_through_a_duplicate(void *block) {
+    const int copy = dup(poller);
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = block};
+    CHECK(epoll_ctl(copy, block ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, watched, &event) == 0);
+    CHECK(close(copy) == 0);
+}
+
+static void drop_through_a_duplicate(void) {
+    hide_through_a_duplicate(NULL);
+}
+
+static int count_kept_fdinfos(void) {
+    glob_t found;
+    CHECK(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found) == 0);
+    int count = 0;
+    for (size_t index = 0; index < found.gl_pathc; index++) {
+        char target[64] = {0};
+        count += readlink(found.gl_pathv[index], target, sizeof target - 1) > 0 &&
+                 strstr(target, "/fdinfo/");
+    }
+    globfree(&found);
+    return count;
+}
+
+PROBE(in_a_large_epoll_set_that_is_mirrored) {
+    open_large_set(hide_in_epoll);
+    collect();
+    probe(hide_in_epoll_and_add_again, stop_watching);
+    probe(hide_through_a_duplicate, drop_through_a_duplicate);
+    CHECK_EQUAL(count_kept_fdinfos(), 0);
+}
+
+PROBE(in_a_large_epoll_set_with_one_raw_call) {
+    open_large_set(hide_in_epoll);
+    const struct bait bait = lay_bait(BAIT_SIZE, hide_in_epoll_by_raw_call);
+    CHECK_KEPT(bait);
+    CHECK_EQUAL(count_kept_fdinfos(), 1);
+    stop_watching();
     CHECK_RECLAIMED(bait);
 }
 
