@@ -12,7 +12,8 @@ layers=(
     lib/heap/space lib/heap/span lib/heap/reclaim lib/heap/thread 'lib/heap,lib/unwind'
     'lib/mark,lib/observe'
     'lib/compact,lib/gc/probation,lib/gc/weak' lib/gc/move lib/gc/mode lib/gc
-    'lib/leaks,lib/persist/pager' lib/persist/heap lib/persist/commit lib/persist/collect
+    'lib/leaks,lib/persist/pager' lib/persist/heap lib/persist/commit
+    'lib/persist/collect,lib/persist/replicate'
     lib/persist
     lib/api
     shim/common 'shim/libc,shim/cxx,shim/libgc'
