@@ -230,6 +230,7 @@ library_sources += \
 	lib/api/regions.c \
 	lib/api/roots.c \
 	lib/api/runtime.c lib/api/runtime.h \
+	lib/api/runtime_blocks.c lib/api/runtime_blocks.h \
 	lib/api/snapshots.c \
 	lib/api/start.c \
 	lib/api/types.c lib/api/types.h \

@@ -1,8 +1,8 @@
 #include "lib/api/runtime.h"
 
 #include "lib/api/allocation.h"
-#include "lib/api/types.h"
-#include "lib/heap/block.h"
+#include "lib/api/runtime_blocks.h"
+#include "lib/heap/heap.h"
 #include "lib/heap/space/extent.h"
 #include "lib/heap/thread/all_locks.h"
 #include "lib/mark/table_sync.h"
@@ -10,43 +10,7 @@
 static struct ph_space *const space = &ph_primary_space;
 static struct ph_root_policy *const policy = &ph_root_policy;
 
-/* Blocks. */
-
-PH_INLINE void *allocate_as(enum ph_kind kind, size_t size) {
-    void *block = ph_managed_allocate_cached(kind, size);
-    return PH_LIKELY(block) ? block : ph_gc_allocate_slow(size, kind, PH_MIN_ALIGNMENT);
-}
-
-static void *allocate_scanned(size_t size) {
-    return allocate_as(PH_KIND_UNPADDED, size);
-}
-
-static void *allocate_pointer_free(size_t size) {
-    return allocate_as(PH_KIND_UNPADDED_POINTER_FREE, size);
-}
-
-static void *allocate_typed(const struct ph_type *type, size_t size) {
-    void *block = ph_typed_allocate_cached(type, size);
-    return PH_LIKELY(block) ? block : ph_gc_allocate_typed_slow(type, size);
-}
-
-/* Links them in the order of allocation, which is mostly that of their addresses. */
-static void *allocate_list(size_t size, size_t count) {
-    void **const first = allocate_scanned(size);
-    for (void **last = first; last && count > 1; count--)
-        last = *last = allocate_as(PH_KIND_UNPADDED, size);
-    return first;
-}
-
-static size_t free_block(void *block, enum ph_kind *kind) {
-    const size_t tag = ph_tag_at(space, block);
-    if (PH_UNLIKELY(!ph_is_mapped(tag)))
-        ph_abort_not_a_block(block);
-    const struct ph_block_info info = ph_block_describe(space, block, tag);
-    *kind = info.home.kind;
-    ph_heap_free_tagged(block, tag, space);
-    return info.usable;
-}
+/* The heap. */
 
 static struct ph_heap_sizes read_sizes(void) {
     const size_t used = ph_used_bytes(space);
@@ -87,13 +51,6 @@ static void prefer_one_pause(void) {
         ph_options.gc_barrier = PH_BARRIER_NONE;
     ph_unlock(&ph_collector_lock);
     ph_collector_reload_options();
-}
-
-static bool swap_finalizer(void *block, struct ph_finalizer *finalizer) {
-    ph_lock(&ph_collector_lock);
-    const bool is_done = ph_finalizers_swap(block, finalizer);
-    ph_unlock(&ph_collector_lock);
-    return is_done;
 }
 
 static void watch_finalizers(void (*on_due)(void *block)) {
@@ -143,12 +100,13 @@ static void push_bytes(const void *bytes, size_t size) {
 
 const struct ph_runtime phalloc_private_runtime = {
     .version = PACKAGE_VERSION,
-    .allocate_scanned = allocate_scanned,
-    .allocate_pointer_free = allocate_pointer_free,
-    .allocate_typed = allocate_typed,
+    .allocate_scanned = ph_runtime_allocate_scanned,
+    .allocate_pointer_free = ph_runtime_allocate_pointer_free,
+    .allocate_typed = ph_runtime_allocate_typed,
     .allocate = ph_gc_allocate_slow,
-    .allocate_list = allocate_list,
-    .free = free_block,
+    .allocate_list = ph_runtime_allocate_list,
+    .free_cached = ph_runtime_free_cached,
+    .resize_cached = ph_runtime_resize_cached,
     .trim = ph_heap_trim,
     .find = ph_heap_find,
     .type_of = ph_type_of,
@@ -160,7 +118,7 @@ const struct ph_runtime phalloc_private_runtime = {
     .trace_calls_program = ph_trace_calls_program,
     .attach = attach,
     .prefer_one_pause = prefer_one_pause,
-    .swap_finalizer = swap_finalizer,
+    .swap_finalizer = ph_runtime_swap_finalizer,
     .watch_finalizers = watch_finalizers,
     .make_finalizers_due = make_finalizers_due,
     .finish_sweep = finish_sweep,

@@ -9,6 +9,9 @@
 #include "lib/mark/client.h"
 #include "lib/mark/exact.h"
 
+/* As in bdwgc, a list is about a page: one that lies unused then wastes little. */
+enum { PH_LIST_BYTES = 4096 };
+
 typedef void ph_block_visitor(void *block, size_t size, void *context);
 
 struct ph_heap_sizes {
@@ -23,10 +26,12 @@ struct ph_runtime {
     void *(*allocate_pointer_free)(size_t size);
     void *(*allocate_typed)(const struct ph_type *type, size_t size);
     void *(*allocate)(size_t size, enum ph_kind kind, size_t alignment);
-    /* Returns up to `count` scanned blocks, linked through their first words. */
-    void *(*allocate_list)(size_t size, size_t count);
-    /* Returns the usable size that the block had. */
-    size_t (*free)(void *block, enum ph_kind *kind);
+    /* Stores a list of up to PH_LIST_BYTES of unpadded blocks, linked by their first words. */
+    void (*allocate_list)(size_t size, bool is_scanned, void **list);
+    /* The fast paths of free and realloc, for unpadded blocks. They return 0 to ask for the slow.
+     */
+    size_t (*free_cached)(void *block);
+    void *(*resize_cached)(void *block, size_t size, size_t *old_size);
     bool (*trim)(size_t keep);
 
     /* These take no lock, and any address. */

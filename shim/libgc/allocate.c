@@ -5,8 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* As in bdwgc, a batch is about a page: one that lies unused then wastes little. */
-enum { BATCH_BYTES = 4096, GRANULE = 16, MAX_MAPPED_SIZE = 2048 };
+enum { GRANULE = 16, MAX_MAPPED_SIZE = 2048 };
 
 PH_DEFINE_SETTING(int, all_interior_pointers, 1)
 
@@ -68,32 +67,18 @@ void *GC_generic_malloc_ignore_off_page(size_t size, int kind) PH_SAME_AS(GC_mal
 void *GC_generic_malloc_uncollectable(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
 void *GC_generic_or_special_malloc(size_t size, int kind) PH_SAME_AS(GC_malloc_kind);
 
-static void *allocate_unpadded(size_t size, int kind) {
-    return kind == PH_ATOMIC                 ? ph_runtime->allocate_pointer_free(size)
-           : kind <= PH_ATOMIC_UNCOLLECTABLE ? GC_malloc_kind(size, kind)
-                                             : ph_libgc_allocate_custom(size, kind);
-}
-
-/* The links may not be traced, so the stack holds the blocks until the caller does. */
-static PH_NOINLINE void allocate_untraced_list(size_t size, int kind, size_t count, void **result) {
-    void **volatile blocks[BATCH_BYTES / GRANULE];
-    size_t made = 0;
-    while (made < count && (blocks[made] = allocate_unpadded(size, kind)) != NULL)
-        made++;
-    for (size_t index = 0; index < made; index++)
-        *blocks[index] = index + 1 < made ? blocks[index + 1] : NULL;
-    *(void *volatile *)result = made > 0 ? blocks[0] : NULL;
-    while (made > 0)
-        blocks[--made] = NULL;
-}
-
-void GC_generic_malloc_many(size_t size, int kind, void **result) {
+/* The links of a program's own kind may not be traced, so such a list has one block. */
+void GC_generic_malloc_many(size_t size, int kind, void **list) {
     size = ph_max(size, GRANULE);
-    size_t count = ph_max(BATCH_BYTES / size, 1);
-    if (kind == PH_NORMAL)
-        *result = ph_runtime->allocate_list(size, count);
-    else
-        allocate_untraced_list(size, kind, count, result);
+    if (kind == PH_NORMAL || kind == PH_ATOMIC) {
+        ph_runtime->allocate_list(size, kind == PH_NORMAL, list);
+        return;
+    }
+    void **block = kind < PH_FIRST_CUSTOM_KIND ? GC_malloc_kind(size, kind)
+                                               : ph_libgc_allocate_custom(size, kind);
+    if (block != NULL)
+        *block = NULL;
+    *list = block;
 }
 
 void *GC_malloc_many(size_t size) {
@@ -143,6 +128,17 @@ char *GC_strndup(const char *text, size_t limit) {
     return copy_text(text, strnlen(text, limit));
 }
 
+static PH_NOINLINE void *resize_any(void *block, size_t size, size_t *old_size) {
+    enum ph_kind kind = PH_KIND_UNPADDED;
+    ph_runtime->find(block, old_size, &kind);
+    void *resized = phalloc_gc_realloc(block, size);
+    if (resized != NULL && is_uncollectable(kind))
+        count_uncollectable(GC_size(resized), *old_size);
+    if (resized != NULL && resized != block && kind == PH_KIND_TYPED)
+        ph_libgc_watch(resized, GC_get_kind_and_size(resized, NULL));
+    return resized;
+}
+
 void *GC_realloc(void *block, size_t size) {
     if (block == NULL)
         return GC_malloc(size);
@@ -150,33 +146,30 @@ void *GC_realloc(void *block, size_t size) {
         GC_free(block);
         return NULL;
     }
-    size_t before = 0;
-    enum ph_kind kind = PH_KIND_UNPADDED;
-    ph_runtime->find(block, &before, &kind);
-    size_t padded = kind == PH_KIND_UNCOLLECTABLE ? size : ph_libgc_padded(size);
-    char *resized = phalloc_gc_realloc(block, padded);
-    if (resized == NULL)
+    size_t old_size = 0, padded = ph_libgc_padded(size);
+    char *resized = ph_runtime->resize_cached(block, padded, &old_size);
+    if (resized == NULL && (resized = resize_any(block, padded, &old_size)) == NULL)
         return NULL;
-    /* The byte may become part of the block again, which must then find it zero. */
-    if (padded > size && padded <= before)
+    /* The added byte may become part of the block again, which must then find it zero. */
+    if (padded > size && padded <= old_size)
         resized[size] = 0;
-    if (is_uncollectable(kind))
-        count_uncollectable(GC_size(resized), before);
-    else if (resized != block)
-        ph_libgc_count_freed(before);
-    return kind == PH_KIND_TYPED && resized != block
-               ? ph_libgc_watch(resized, GC_get_kind_and_size(resized, NULL))
-               : resized;
+    if (resized != block)
+        ph_libgc_count_freed(old_size);
+    return resized;
+}
+
+static PH_NOINLINE size_t free_any(void *block) {
+    size_t size = 0;
+    enum ph_kind kind;
+    if (ph_runtime->find(block, &size, &kind) != NULL && is_uncollectable(kind))
+        count_uncollectable(0, size);
+    phalloc_gc_free(block);
+    return size;
 }
 
 void GC_free(void *block) {
-    if (block == NULL)
-        return;
-    enum ph_kind kind;
-    size_t size = ph_runtime->free(block, &kind);
-    ph_libgc_count_freed(size);
-    if (is_uncollectable(kind))
-        count_uncollectable(0, size);
+    size_t size = ph_runtime->free_cached(block);
+    ph_libgc_count_freed(size != 0 ? size : free_any(block));
 }
 
 void *GC_base(void *address) {

@@ -9,8 +9,8 @@
 PH_DEFINE_SETTING(int, finalize_on_demand, 0)
 PH_DEFINE_SETTING(gc_notifier *, finalizer_notifier, NULL)
 
-static void set_finalizer(void *block, struct ph_finalizer finalizer, gc_finalizer **old_run,
-                          void **old_data) {
+PH_INLINE void set_finalizer(void *block, struct ph_finalizer finalizer, gc_finalizer **old_run,
+                             void **old_data) {
     int kind = GC_get_kind_and_size(block, NULL);
     if (finalizer.run == NULL)
         finalizer = (struct ph_finalizer){0};

@@ -99,7 +99,8 @@ void ph_libgc_set_procedure(unsigned index, gc_mark_procedure *procedure);
 
 /* Adds the byte that lets a pointer lie just past a block's end. */
 PH_INLINE size_t ph_libgc_padded(size_t size) {
-    return size + (GC_all_interior_pointers && size != SIZE_MAX);
+    size_t padded = size + (GC_all_interior_pointers != 0);
+    return PH_LIKELY(padded >= size) ? padded : size;
 }
 
 /* disclaim.c */
@@ -130,7 +131,14 @@ extern bool ph_libgc_searches_everywhere, ph_libgc_traces_malloc;
 
 /* statistics.c */
 void ph_libgc_count_event(enum ph_event event);
-void ph_libgc_count_freed(size_t size);
+
+extern _Atomic size_t ph_libgc_freed_bytes;
+
+/* A race loses a little of the count, and an atomic addition would slow every GC_free. */
+PH_INLINE void ph_libgc_count_freed(size_t size) {
+    atomic_store_explicit(&ph_libgc_freed_bytes, ph_load(&ph_libgc_freed_bytes) + size,
+                          memory_order_relaxed);
+}
 
 /* threads.c */
 

@@ -109,7 +109,7 @@ void *GC_malloc_kind_global(size_t size, int kind);
 void *GC_generic_malloc_ignore_off_page(size_t size, int kind);
 void *GC_generic_malloc_uncollectable(size_t size, int kind);
 void *GC_generic_or_special_malloc(size_t size, int kind);
-void GC_generic_malloc_many(size_t size, int kind, void **result);
+void GC_generic_malloc_many(size_t size, int kind, void **list);
 int GC_get_kind_and_size(const void *block, size_t *size);
 size_t GC_get_size_map_at(int size);
 GC_DECLARE_SETTING(int, all_interior_pointers)

@@ -11,6 +11,9 @@ enum { VERSION_FOLLOWED = 8 << 16 | 2 << 8 | 2 };
 /* bdwgc's default, and the growth at which phalloc's heap is then about as large as bdwgc's. */
 enum { DEFAULT_DIVISOR = 3, DEFAULT_GROWTH_PERCENT = 70 };
 
+/* bdwgc has no least heap, and its roots make a cycle cheap enough for a small one. */
+static const size_t default_min_bytes = 4 * PH_MIB;
+
 /* No address space is larger. */
 static const size_t largest_heap = (size_t)1 << 48;
 
@@ -125,13 +128,15 @@ static void after_fork_in_child(void) {
 __attribute__((constructor)) static void start(void) {
     if (strcmp(ph_runtime->version, PACKAGE_VERSION) != 0)
         ph_libgc_abort("libgc.so.1 and libphalloc.so are from different releases");
-    phalloc_gc_settings settings;
-    phalloc_gc_get_settings(&settings);
-    usual_min_bytes = settings.min_bytes;
-    if (variable("PHALLOC_GC_GROWTH") != NULL)
-        divisor_in_force = DEFAULT_DIVISOR;
     ph_libgc_traces_malloc = !has_value("PHALLOC_GC", "off");
     ph_libgc_searches_everywhere = ph_libgc_traces_malloc || has_value("PHALLOC_GC_ROOTS", "all");
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    usual_min_bytes = variable("PHALLOC_GC_MIN") != NULL || ph_libgc_searches_everywhere
+                          ? settings.min_bytes
+                          : default_min_bytes;
+    if (variable("PHALLOC_GC_GROWTH") != NULL)
+        divisor_in_force = DEFAULT_DIVISOR;
     if (pthread_atfork(ph_libgc_lock, ph_libgc_unlock, after_fork_in_child) != 0)
         ph_libgc_abort("pthread_atfork failed");
     ph_libgc_register_first_thread();

@@ -13,10 +13,11 @@ struct profile {
 };
 
 gc_word GC_gc_no;
+_Atomic size_t ph_libgc_freed_bytes;
 
-/* All but `freed` are written in callbacks. The last three are as the last marking ended. */
+/* These are written in callbacks. The last three are as the last marking ended. */
 static struct {
-    _Atomic gc_word freed, reclaimed, pause_time;
+    _Atomic gc_word reclaimed, pause_time;
     _Atomic gc_word total_at_marking, freed_at_marking, reclaimed_at_marking;
 } counts;
 
@@ -27,15 +28,11 @@ static gc_word raise_to(_Atomic gc_word *highest, gc_word value) {
     return ph_max(seen, value);
 }
 
-/* A race loses a little of the count, and an atomic addition would slow every GC_free. */
-void ph_libgc_count_freed(size_t size) {
-    atomic_store_explicit(&counts.freed, ph_load(&counts.freed) + size, memory_order_relaxed);
-}
-
 /* Allocation is not counted, only its result, which dips during a sweep. This must never fall. */
 size_t GC_get_total_bytes(void) {
     static _Atomic gc_word highest;
-    return raise_to(&highest, counts.reclaimed + counts.freed + ph_runtime->sizes().used_bytes);
+    return raise_to(&highest,
+                    counts.reclaimed + ph_libgc_freed_bytes + ph_runtime->sizes().used_bytes);
 }
 
 void ph_libgc_count_event(enum ph_event event) {
@@ -47,7 +44,7 @@ void ph_libgc_count_event(enum ph_event event) {
     GC_gc_no++;
     GC_get_obtained_from_os_bytes();
     counts.total_at_marking = GC_get_total_bytes();
-    counts.freed_at_marking = counts.freed;
+    counts.freed_at_marking = ph_libgc_freed_bytes;
     counts.reclaimed_at_marking = counts.reclaimed;
 }
 
@@ -72,7 +69,7 @@ size_t GC_get_bytes_since_gc(void) {
 }
 
 size_t GC_get_expl_freed_bytes_since_gc(void) {
-    return ph_excess(counts.freed, counts.freed_at_marking);
+    return ph_excess(ph_libgc_freed_bytes, counts.freed_at_marking);
 }
 
 size_t GC_get_obtained_from_os_bytes(void) {
