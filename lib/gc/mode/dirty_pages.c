@@ -34,8 +34,6 @@
 enum { RUNS_PER_SYNC = 32, RUNS_PER_YIELD = 512 };
 
 #define TRACKER_CLOSED "the program has closed its descriptor"
-#define CANNOT_START "the marker process cannot be started"
-#define CANNOT_READ "the marker process cannot read the memory"
 
 static struct ph_space *const space = &ph_primary_space;
 static struct ph_mark_table *const table = &ph_main_mark_table;
@@ -54,7 +52,6 @@ enum stage {
     CLEARING,   /* each round starts here */
     SYNCING,
     SCANNING,       /* back to CLEARING until the rounds have converged */
-    FINALIZING,     /* after the last pause, the marker process marks what finalizers will need */
     STOPPING,       /* a pause ends the marking, or leaves the rest to SCANNING at its deadline */
     STOPPING_EARLY, /* `must_finish` has cut a round short, so the pause has to end the marking */
 };
@@ -77,7 +74,7 @@ static struct rounds {
 static void enter(struct ph_marking *marking, enum stage stage) {
     rounds.stage = stage;
     marking->next = stage == OPENING || stage >= STOPPING ? PH_STEP_PAUSE
-                    : stage >= SCANNING                   ? PH_STEP_AWAIT_MARKER
+                    : stage == SCANNING                   ? PH_STEP_AWAIT_MARKER
                                                           : PH_STEP_INCREMENT;
 }
 
@@ -92,18 +89,14 @@ static void unmark_all(void) {
     }
 }
 
-static bool open_reader(struct ph_page_reader *pages) {
-    ph_page_reader_open(pages);
-    rounds.cannot_read = pages->mem_fd < 0 || !pages->pagemap.has_scan_ioctl;
-    pages->catches_faults = pages->program_is_running = true;
-    return !rounds.cannot_read;
-}
-
 static void scan(void *context) {
     struct ph_marker *marker = context;
     struct ph_page_reader pages;
-    if (!open_reader(&pages))
+    ph_page_reader_open(&pages);
+    rounds.cannot_read = pages.mem_fd < 0 || !pages.pagemap.has_scan_ioctl;
+    if (rounds.cannot_read)
         return;
+    pages.catches_faults = pages.program_is_running = true;
     if (rounds.is_initial)
         unmark_all();
     ph_mark_prepare(marker, &pages, &state.dirty_set.scan_ranges);
@@ -120,16 +113,6 @@ static void scan(void *context) {
     ph_weak_sift(marker, !ph_round_was_short(ph_options.gc_pause, rounds.time));
 }
 
-static void mark_for_finalizers(void *context) {
-    struct ph_marker *marker = state.marker_storage.data;
-    struct ph_page_reader pages;
-    if (!open_reader(&pages))
-        return;
-    ph_mark_prepare(marker, &pages, NULL);
-    ph_weak_finish(marker, context);
-    rounds.cannot_read = marker->read_failed;
-}
-
 static void start_scan(struct ph_marking *marking) {
     const size_t pages = (state.dirty_set.bytes - rounds.dirty_bytes) / ph_page_size();
     rounds.dirty_bytes = state.dirty_set.bytes;
@@ -141,7 +124,7 @@ static void start_scan(struct ph_marking *marking) {
     if (!ph_dirty_set_reserve(&state.dirty_set))
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     else if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, scan, state.marker_storage.data))
-        marking->barrier_failure = CANNOT_START;
+        marking->barrier_failure = "the marker process cannot be started";
 }
 
 static void end_scan(struct ph_marking *marking) {
@@ -157,7 +140,7 @@ static void end_scan(struct ph_marking *marking) {
     marking->is_urgent &= has_converged;
     enter(marking, has_converged ? STOPPING : CLEARING);
     if (rounds.cannot_read)
-        marking->barrier_failure = CANNOT_READ;
+        marking->barrier_failure = "the marker process cannot read the memory";
 }
 
 /* The increments. */
@@ -307,29 +290,9 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     marking->first_marked_bytes = ph_excess(rounds.used_bytes, rounds.unreached_bytes);
     marking->grown_bytes = ph_excess(pause->used_bytes, rounds.used_bytes);
     marking->faulted_pages = state.dirty_set.faulted_bytes / ph_page_size();
-    if (ph_weak_process(pause, marker, true, &marking->weak) && ph_evacuate(pause, table, true))
+    if (ph_weak_process(pause, marker, !marking->must_finish, &marking->weak) &&
+        ph_evacuate(pause, table, true))
         marking->table = table;
-}
-
-static void finish(struct ph_marking *marking) {
-    state.has_marks = true;
-    marking->next = PH_STEP_NONE;
-}
-
-static void start_finalizing(struct ph_marking *marking) {
-    enter(marking, FINALIZING);
-    marking->is_urgent = marking->is_outrun = false;
-    if (!ph_marker_process_start(PH_MARKER_SHARES_MEMORY, mark_for_finalizers, &marking->weak))
-        marking->barrier_failure = CANNOT_START;
-}
-
-static void end_finalizing(struct ph_marking *marking) {
-    if (rounds.cannot_read) {
-        marking->barrier_failure = CANNOT_READ;
-        return;
-    }
-    ph_weak_commit(&marking->weak);
-    finish(marking);
 }
 
 static void try_to_finish(struct ph_marking *marking) {
@@ -337,17 +300,16 @@ static void try_to_finish(struct ph_marking *marking) {
     ph_mark_pause_run(&marking->pause);
     if (marking->pause.skip.reason || marking->barrier_failure)
         return;
-    if (marking->weak.is_unfinished) {
-        start_finalizing(marking);
-    } else if (marking->table && ph_evacuation_has_more() && !marking->must_finish &&
-               marking->pause.used_bytes < marking->moves_until_use) {
+    if (marking->table && ph_evacuation_has_more() && !marking->must_finish &&
+        marking->pause.used_bytes < marking->moves_until_use) {
         /* Another round and another pause complete the marking again, and move more. */
         marking->table = NULL;
         rounds.pauses = 0;
         rounds.last_time = UINT64_MAX;
         enter(marking, CLEARING);
     } else if (marking->table) {
-        finish(marking);
+        state.has_marks = true;
+        marking->next = PH_STEP_NONE;
     } else {
         rounds.is_leftover = true;
         marking->is_outrun |= ++rounds.pauses >= PH_PAUSES_BEFORE_SLOWING;
@@ -383,9 +345,6 @@ static void step(struct ph_marking *marking) {
         break;
     case SCANNING:
         end_scan(marking);
-        break;
-    case FINALIZING:
-        end_finalizing(marking);
         break;
     case STOPPING:
     case STOPPING_EARLY:

@@ -205,7 +205,7 @@ static void receive(struct ph_marking *marking) {
     if (!marking->table || ph_is_survey(marking->pause.traced_kinds))
         return;
     ph_weak_copy_commit(&marking->weak);
-    state.sparing_snapshots = marking->weak.spared_bytes ? state.sparing_snapshots + 1 : 0;
+    state.sparing_snapshots = marking->weak.has_spared ? state.sparing_snapshots + 1 : 0;
     marking->spared_links = ph_spared_too_much(marking->weak.spared_bytes,
                                                marking->pause.used_bytes, state.sparing_snapshots);
     if (marking->spared_links)

@@ -1,8 +1,8 @@
 /*
  * Weak processing under `snapshot`, where a clone decides while the program runs.
  *
- * The program can follow a link at any moment, unseen, so the clone keeps the targets of all links
- * and weak fields in live memory. Ephemerons are read through a call, which is a read barrier:
+ * The program can follow a link or a weak field at any moment, unseen, so the clone keeps their
+ * targets. Ephemerons are read through a call, which is a read barrier:
  *
  *   1. The program notes each ephemeron that it uses, in shared memory, and raises a flag.
  *   2. The clone lowers the flag, marks the keys of the noted ephemerons, and publishes which
@@ -102,11 +102,6 @@ void ph_weak_copy_commit(struct ph_weak_results *results) {
             bits[PH_ROW_ENDED] = from->bits[PH_ROW_ENDED];
         }
     }
-    /* These links lie in unreachable blocks, which a finalizer may yet read. */
-    for (size_t name = 0; name < PH_LINK_STRENGTHS; name++)
-        PH_FOR_EACH_WEAK_ROW (walk, &tables[name], PH_ROW_ENDED, false)
-            if (!ph_weak_is(walk.place, PH_ROW_CHANGED))
-                *(void **)walk.place.row->key = NULL;
     ph_weak_commit(results);
 }
 
@@ -132,9 +127,9 @@ static void publish_kept(const struct ph_weak_job *job) {
 }
 
 /* Steps 2 and 3. Returns false, without closing, if the cycle must be skipped. */
-static bool decide(struct ph_mark_pause *pause, const struct ph_weak_job *job, bool keeps_all) {
+static bool decide(struct ph_mark_pause *pause, const struct ph_weak_job *job) {
     for (size_t attempt = 1;; attempt++) {
-        keeps_all |= attempt == MAX_ATTEMPTS;
+        const bool keeps_all = attempt == MAX_ATTEMPTS;
         shared->flags = 0;
         keep_noted(job, keeps_all);
         if (!ph_mark_pause_is_valid(pause, job->marker))
@@ -145,25 +140,31 @@ static bool decide(struct ph_mark_pause *pause, const struct ph_weak_job *job, b
     }
 }
 
+static bool has_pending_rows(const struct ph_weak_table *table) {
+    return ph_weak_next_group(&(struct ph_weak_walk){.table = table, .state = PH_ROW_PENDING});
+}
+
 bool ph_weak_copy_process(struct ph_mark_pause *pause, struct ph_marker *marker,
                           struct ph_weak_results *results) {
-    const bool is_survey = ph_is_survey(pause->traced_kinds);
-    struct ph_weak_job job = {marker, PH_WITHIN_BUDGET, .keeps_links = true};
-    const size_t unreached = ph_unreached_bytes(marker->table);
+    const struct ph_weak_job job = {.marker = marker, .deadline = PH_WITHIN_BUDGET};
+    if (ph_is_survey(pause->traced_kinds))
+        return ph_weak_end_survey(pause, &job);
     ph_weak_sift(marker, true);
+    const size_t unreached = ph_unreached_bytes(marker->table);
     ph_weak_fields_keep_targets(marker);
-    ph_dependents_reserve(tables[PH_SHORT_LINKS].count + tables[PH_LONG_LINKS].count +
-                          ephemerons->count + tables[PH_STACKS].count);
-    if (!decide(pause, &job, is_survey))
-        return false;
-    /* A survey frees nothing and so breaks nothing. */
-    if (is_survey)
-        return true;
+    ph_links_keep_targets(&job, false);
+    keep_noted(&job, false);
     results->spared_bytes = unreached - ph_unreached_bytes(marker->table);
-    job.keeps_links = false;
-    ph_weak_break(&job);
-    ph_weak_resurrect(&job, results);
-    ph_links_clear(&job, PH_LONG_LINKS);
+    /* A link that proves to lie in garbage is dropped, so its target is kept only this once. */
+    ph_links_keep_targets(&job, true);
+    if (!decide(pause, &job))
+        return false;
+    ph_weak_break_dependents(&job);
+    if (ph_finalizers_sift(&job))
+        ph_finalizers_choose(&job, results);
+    ph_weak_end_dead_rows(&job);
+    results->has_spared = results->spared_bytes || has_pending_rows(&tables[PH_SHORT_LINKS]) ||
+                          has_pending_rows(&tables[PH_LONG_LINKS]);
     struct ph_weak_group *to = shared_groups();
     for (size_t name = 0; name < PH_WEAK_TABLES; name++)
         for (size_t group = 0; group < tables[name].handed_groups; group++)

@@ -18,15 +18,9 @@ enum {
 };
 
 static ph_dependent *const functions[PH_WEAK_TABLES] = {
-    [PH_SHORT_LINKS] = ph_link_keep_target,
-    [PH_LONG_LINKS] = ph_link_keep_target,
     [PH_EPHEMERONS] = ph_ephemeron_keep_value,
     [PH_STACKS] = ph_stack_scan,
 };
-
-static bool is_dependent(const struct ph_weak_job *job, enum ph_weak_table_name name) {
-    return functions[name] && (job->keeps_links || functions[name] != ph_link_keep_target);
-}
 
 /* Returns the block that a row waits for, or settles the row and returns NULL. */
 static const void *try_row(const struct ph_weak_job *job, enum ph_weak_table_name name,
@@ -111,9 +105,7 @@ static bool try_ready_waiter(struct ph_marker *marker) {
 /* Makes every pending row ready, to be tried within the pass, which minds the deadline. */
 static void list_waiters(const struct ph_weak_job *job) {
     uint32_t count = 0;
-    for (enum ph_weak_table_name name = 0; name < PH_WEAK_TABLES; name++) {
-        if (!is_dependent(job, name))
-            continue;
+    for (enum ph_weak_table_name name = PH_FIRST_DEPENDENT; name < PH_WEAK_TABLES; name++) {
         PH_FOR_EACH_ROW_IN (walk, job, name, PH_ROW_PENDING) {
             watch.waiters.items[count] =
                 (struct waiter){.next = count, .index = (uint32_t)walk.place.index, .name = name};
@@ -151,9 +143,7 @@ struct round {
 
 static struct round try_all_rows(const struct ph_weak_job *job) {
     struct round round = {0};
-    for (enum ph_weak_table_name name = 0; name < PH_WEAK_TABLES; name++) {
-        if (!is_dependent(job, name))
-            continue;
+    for (enum ph_weak_table_name name = PH_FIRST_DEPENDENT; name < PH_WEAK_TABLES; name++) {
         PH_FOR_EACH_ROW_IN (walk, job, name, PH_ROW_PENDING)
             ++*(try_row(job, name, walk.place) ? &round.left : &round.settled);
     }

@@ -119,57 +119,53 @@ void ph_finalizers_mark_rows(const struct ph_weak_job *job, enum ph_weak_state s
     }
 }
 
-bool ph_finalizers_sift(const struct ph_weak_job *job) {
-    bool has_any = false;
+size_t ph_finalizers_sift(const struct ph_weak_job *job) {
+    size_t count = 0;
     PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
         const bool is_unreached = ph_job_is_unreached(job, ph_weak_load(walk.place.row->key));
         ph_weak_set(walk.place, PH_ROW_PENDING, is_unreached);
-        has_any |= is_unreached;
+        count += is_unreached;
     }
-    return has_any;
+    return count;
 }
 
-/* The program cannot reach the blocks of the rows that are left, so it does not change those. */
-
-/* Marks what an ordered block points to, so that finalizers there wait for a later cycle. */
-static void mark_successors(struct ph_marker *marker, const struct row *row) {
-    const bool ignores_self = row->order == PH_IN_ORDER_IGNORING_SELF;
-    if (ignores_self)
-        ph_set_unreached(marker->table, row->base.key, false);
-    ph_mark_contents(marker, row->base.key);
-    if (ignores_self)
-        ph_set_unreached(marker->table, row->base.key, true);
+/* Marks what ordered blocks point to, so that finalizers there wait for a later cycle. */
+static bool mark_successors(const struct ph_weak_job *job) {
+    struct ph_marker *marker = job->marker;
+    PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
+        const enum ph_finalizer_order order = ph_weak_load(row_of(walk.place)->order);
+        const void *block = ph_weak_load(walk.place.row->key);
+        if (order == PH_ANY_ORDER || !ph_job_is_unreached(job, block))
+            continue;
+        if (order == PH_IN_ORDER_IGNORING_SELF)
+            ph_set_unreached(marker->table, block, false);
+        ph_mark_contents(marker, block);
+        if (order == PH_IN_ORDER_IGNORING_SELF)
+            ph_set_unreached(marker->table, block, true);
+    }
+    return ph_dependents_mark(job);
 }
 
 /* Ends the rows whose blocks are still unreached, and then marks from those blocks. */
-static void choose(const struct ph_weak_job *job, bool includes_last) {
+static bool choose(const struct ph_weak_job *job, bool includes_last) {
     bool has_any = false;
     PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
-        const struct row *row = row_of(walk.place);
-        if (!ph_job_is_unreached(job, row->base.key)) {
+        const void *block = ph_weak_load(walk.place.row->key);
+        if (!ph_job_is_unreached(job, block)) {
             ph_weak_set(walk.place, PH_ROW_PENDING, false);
-        } else if (includes_last || row->order != PH_AFTER_ALL_OTHERS) {
-            ph_mark_pointer(job->marker, row->base.key);
+        } else if (includes_last ||
+                   ph_weak_load(row_of(walk.place)->order) != PH_AFTER_ALL_OTHERS) {
+            ph_mark_pointer(job->marker, block);
             ph_weak_end_row(walk.place);
             has_any = true;
         }
     }
-    if (has_any)
-        ph_dependents_mark(job);
+    return !has_any || ph_dependents_mark(job);
 }
 
-void ph_finalizers_choose(const struct ph_weak_job *job, struct ph_weak_results *results) {
-    struct ph_marker *marker = job->marker;
-    if (!ph_finalizers_sift(job))
-        return;
-    const size_t unreached = ph_unreached_bytes(marker->table);
-    PH_FOR_EACH_ROW_IN (walk, job, PH_FINALIZERS, PH_ROW_PENDING) {
-        const struct row *row = row_of(walk.place);
-        if (row->order != PH_ANY_ORDER && ph_job_is_unreached(job, row->base.key))
-            mark_successors(marker, row);
-    }
-    ph_dependents_mark(job);
-    choose(job, false);
-    choose(job, true);
-    results->finalizable_bytes += unreached - ph_unreached_bytes(marker->table);
+bool ph_finalizers_choose(const struct ph_weak_job *job, struct ph_weak_results *results) {
+    const size_t unreached = ph_unreached_bytes(job->marker->table);
+    const bool is_done = mark_successors(job) && choose(job, false) && choose(job, true);
+    results->finalizable_bytes += unreached - ph_unreached_bytes(job->marker->table);
+    return is_done;
 }

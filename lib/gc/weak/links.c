@@ -42,11 +42,11 @@ bool ph_links_exist(void) {
 
 /* Marking. */
 
-const void *ph_link_keep_target(const struct ph_weak_job *job, const struct ph_weak_row *row) {
-    if (ph_job_is_unreached(job, row->key))
-        return row->key;
-    ph_mark_pointer(job->marker, row->value);
-    return NULL;
+void ph_links_keep_targets(const struct ph_weak_job *job, bool all) {
+    for (size_t strength = 0; strength < PH_LINK_STRENGTHS; strength++)
+        PH_FOR_EACH_ROW_IN (walk, job, strength, PH_ROW_PENDING)
+            if (all || !ph_job_is_unreached(job, walk.place.row->key))
+                ph_mark_pointer(job->marker, walk.place.row->value);
 }
 
 void ph_links_sift(const struct ph_weak_job *job, enum ph_weak_table_name name,
@@ -57,13 +57,6 @@ void ph_links_sift(const struct ph_weak_job *job, enum ph_weak_table_name name,
             !ph_job_is_unreached(job, ph_weak_load(walk.place.row->key)))
             ph_weak_set(walk.place, PH_ROW_PENDING, false);
     }
-}
-
-bool ph_links_have_unreached_target(const struct ph_weak_job *job, enum ph_weak_table_name name) {
-    PH_FOR_EACH_ROW_IN (walk, job, name, PH_ROW_PENDING)
-        if (ph_job_is_unreached(job, walk.place.row->value))
-            return true;
-    return false;
 }
 
 void ph_links_clear(const struct ph_weak_job *job, enum ph_weak_table_name name) {

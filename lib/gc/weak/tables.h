@@ -11,6 +11,7 @@ enum ph_weak_table_name {
     PH_EPHEMERONS, /* the key is the ephemeron, and the value is the ephemeron's own key */
     PH_STACKS,     /* the key is the owner, and the value is where the stack starts */
     PH_WEAK_TABLES,
+    PH_FIRST_DEPENDENT = PH_EPHEMERONS,
 };
 
 extern PH_HIDDEN struct ph_weak_table ph_weak_tables[PH_WEAK_TABLES];
@@ -19,7 +20,6 @@ extern PH_HIDDEN struct ph_weak_table ph_weak_tables[PH_WEAK_TABLES];
 struct ph_weak_job {
     struct ph_marker *marker;
     uint64_t deadline; /* as for a pass; PH_WITHIN_BUDGET only in the marker process */
-    bool keeps_links;  /* a link in live memory keeps its target */
 };
 
 /* Sets `walk.place` to each of a table's rows that has some state. */
@@ -43,7 +43,7 @@ void ph_weak_update_hook(void);
  * those that is still unreached, or else does that marking and returns NULL.
  */
 typedef const void *ph_dependent(const struct ph_weak_job *job, const struct ph_weak_row *row);
-ph_dependent ph_link_keep_target, ph_ephemeron_keep_value, ph_stack_scan;
+ph_dependent ph_ephemeron_keep_value, ph_stack_scan;
 
 /* dependents.c */
 
@@ -59,7 +59,8 @@ bool ph_dependents_mark(const struct ph_weak_job *job);
 /* Settles the rows in a state whose links and targets are both marked. */
 void ph_links_sift(const struct ph_weak_job *job, enum ph_weak_table_name name,
                    enum ph_weak_state state);
-bool ph_links_have_unreached_target(const struct ph_weak_job *job, enum ph_weak_table_name name);
+/* Marks the targets of the pending links that lie in marked memory, or of all pending links. */
+void ph_links_keep_targets(const struct ph_weak_job *job, bool all);
 /* Clears and ends the links whose targets are unreached. */
 void ph_links_clear(const struct ph_weak_job *job, enum ph_weak_table_name name);
 
@@ -67,10 +68,13 @@ void ph_links_clear(const struct ph_weak_job *job, enum ph_weak_table_name name)
 
 /* Marks the data of the rows in a state, and the blocks of those that are due. */
 void ph_finalizers_mark_rows(const struct ph_weak_job *job, enum ph_weak_state state);
-/* Settles the rows whose blocks are marked, and returns whether any other is left. */
-bool ph_finalizers_sift(const struct ph_weak_job *job);
-/* Ends the rows whose finalizers may run, and marks from their blocks. Writes to no block. */
-void ph_finalizers_choose(const struct ph_weak_job *job, struct ph_weak_results *results);
+/* Settles the rows whose blocks are marked, and returns how many are left. */
+size_t ph_finalizers_sift(const struct ph_weak_job *job);
+/*
+ * Ends the pending rows whose finalizers may run, and marks from their blocks. Writes to no block.
+ * If the deadline comes first it returns false, and can be called again.
+ */
+bool ph_finalizers_choose(const struct ph_weak_job *job, struct ph_weak_results *results);
 void ph_finalizers_make_ended_due(struct ph_weak_results *results);
 
 /* ephemerons.c */
@@ -97,9 +101,13 @@ void ph_stacks_disown_ended(void);
 
 /* weak.c */
 
-/* The parts of weak processing that come before the finalizers, and from there on. */
-void ph_weak_break(const struct ph_weak_job *job);
-void ph_weak_resurrect(const struct ph_weak_job *job, struct ph_weak_results *results);
+/* A survey breaks nothing, so it marks every value. False if the cycle must be skipped. */
+bool ph_weak_end_survey(struct ph_mark_pause *pause, const struct ph_weak_job *job);
+
+/* The parts of weak processing: before the finalizers are chosen, after that, and at the end. */
+void ph_weak_break_dependents(const struct ph_weak_job *job);
+void ph_weak_end_dead_rows(const struct ph_weak_job *job);
+void ph_weak_commit(struct ph_weak_results *results);
 
 /* copy.c */
 

@@ -1,13 +1,24 @@
 #include "lib/gc/weak/tables.h"
 
+#include "lib/base/options.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/type.h"
-#include "lib/mark/candidates.h"
 #include "lib/mark/weak_fields.h"
+#include "lib/os/core/clock.h"
+#include "policies/gc/weak.h"
 
 struct ph_weak_table ph_weak_tables[PH_WEAK_TABLES];
 
 static struct ph_weak_table *const tables = ph_weak_tables;
+
+/*
+ * A pause may leave the choice of finalizers to the marker process. The rounds must go on after
+ * that, since a program that has hidden a pointer to a finalizable block may still use the block.
+ */
+static struct {
+    enum { NOT_DEFERRED, DEFERRED, CHOSEN, OVER } stage;
+    struct ph_weak_results *results;
+} deferral;
 
 static void forget(const void *block) {
     ph_finalizers_swap((void *)block, &(struct ph_finalizer){0});
@@ -23,12 +34,19 @@ void ph_weak_update_hook(void) {
 /* Marking. */
 
 void ph_weak_begin(bool is_minor) {
+    deferral.stage = NOT_DEFERRED;
     for (size_t name = 0; name < PH_WEAK_TABLES; name++)
         ph_weak_table_begin(&tables[name], is_minor);
 }
 
 /* No barrier sees the program write to an owned stack, so each pause scans all the live ones. */
 static void hand_over(bool is_pause) {
+    if (deferral.stage == CHOSEN) {
+        ph_finalizers_make_ended_due(deferral.results);
+        ph_stacks_disown_ended();
+    }
+    if (deferral.stage != NOT_DEFERRED)
+        deferral.stage = OVER;
     size_t pending = 0;
     for (size_t name = 0; name < PH_WEAK_TABLES; name++)
         pending += ph_weak_table_hand_over(&tables[name], is_pause && name == PH_STACKS);
@@ -51,7 +69,12 @@ bool ph_weak_mark(struct ph_marker *marker, uint64_t deadline) {
     const struct ph_weak_job job = {.marker = marker, .deadline = deadline};
     ph_weak_sift_movable(&job);
     ph_finalizers_mark_rows(&job, PH_ROW_FRESH);
-    return ph_dependents_mark(&job);
+    if (deferral.stage != DEFERRED)
+        return ph_dependents_mark(&job);
+    PH_ASSERT(deadline == PH_WITHIN_BUDGET);
+    ph_finalizers_choose(&job, deferral.results);
+    deferral.stage = marker->read_failed ? OVER : CHOSEN;
+    return true;
 }
 
 void ph_weak_sift(struct ph_marker *marker, bool all) {
@@ -71,28 +94,25 @@ void ph_weak_mark_all(struct ph_marker *marker) {
 
 /* Weak processing. */
 
-void ph_weak_break(const struct ph_weak_job *job) {
-    ph_links_clear(job, PH_SHORT_LINKS);
+bool ph_weak_end_survey(struct ph_mark_pause *pause, const struct ph_weak_job *job) {
+    ph_ephemerons_mark_values(job, PH_ROW_PENDING);
+    ph_dependents_mark(job);
+    return ph_mark_pause_is_valid(pause, job->marker);
+}
+
+void ph_weak_break_dependents(const struct ph_weak_job *job) {
     ph_ephemerons_break(job);
     /* These stay pending, since a finalizer may yet keep an owner. */
     PH_FOR_EACH_ROW_IN (walk, job, PH_STACKS, PH_ROW_PENDING)
         ph_weak_set(walk.place, PH_ROW_ENDED, true);
 }
 
-/* Ends the rows that lie in garbage, once all marking is over. */
-static void end_dead_rows(const struct ph_weak_job *job, enum ph_weak_table_name name) {
-    PH_FOR_EACH_ROW_IN (walk, job, name, PH_ROW_PENDING)
-        if (ph_job_is_unreached(job, ph_weak_load(walk.place.row->key)))
-            ph_weak_end_row(walk.place);
-}
-
-void ph_weak_resurrect(const struct ph_weak_job *job, struct ph_weak_results *results) {
-    ph_finalizers_choose(job, results);
-    if (job->marker->read_failed)
-        return;
-    end_dead_rows(job, PH_SHORT_LINKS);
-    end_dead_rows(job, PH_LONG_LINKS);
-    end_dead_rows(job, PH_EPHEMERONS);
+void ph_weak_end_dead_rows(const struct ph_weak_job *job) {
+    static const enum ph_weak_table_name names[] = {PH_SHORT_LINKS, PH_LONG_LINKS, PH_EPHEMERONS};
+    for (size_t index = 0; index < sizeof names / sizeof *names; index++)
+        PH_FOR_EACH_ROW_IN (walk, job, names[index], PH_ROW_PENDING)
+            if (ph_job_is_unreached(job, walk.place.row->key))
+                ph_weak_end_row(walk.place);
 }
 
 static void remove_ended(enum ph_weak_table_name name, struct ph_weak_results *results) {
@@ -108,47 +128,46 @@ void ph_weak_commit(struct ph_weak_results *results) {
         remove_ended(name, results);
     ph_dependents_release();
     ph_weak_update_hook();
-    results->is_unfinished = false;
 }
 
-/*
- * A long link would let the program reach a block whose fate is still open. Trace functions run,
- * weak fields are cleared and blocks move only in a pause.
- */
-static bool can_finish_later(const struct ph_weak_job *job) {
-    return !ph_links_have_unreached_target(job, PH_LONG_LINKS) && !ph_types.any_has_trace &&
-           !ph_types.any_has_weak_fields && !ph_has_candidates();
+/* Returns false if it has left work to the marker process. */
+static bool choose_finalizers(const struct ph_mark_pause *pause, struct ph_weak_job job,
+                              bool may_defer, struct ph_weak_results *results) {
+    const size_t count = ph_finalizers_sift(&job);
+    if (!count)
+        return true;
+    /* Trace functions run only in a pause, and no finalizer may see a weak field uncleared. */
+    if (!may_defer || deferral.stage != NOT_DEFERRED || ph_types.any_has_trace ||
+        ph_types.any_has_weak_fields)
+        return ph_finalizers_choose(&job, results);
+    job.deadline = ph_mark_pause_deadline(pause, ph_options.gc_pause);
+    if (ph_finalizers_may_fit(count, ph_excess(job.deadline, ph_now())) &&
+        ph_finalizers_choose(&job, results))
+        return true;
+    deferral.stage = DEFERRED;
+    deferral.results = results;
+    return false;
 }
 
 bool ph_weak_process(struct ph_mark_pause *pause, struct ph_marker *marker, bool may_defer,
                      struct ph_weak_results *results) {
     const struct ph_weak_job job = {.marker = marker, .deadline = PH_NO_DEADLINE};
-    /* A survey frees nothing and so breaks nothing. */
-    if (ph_is_survey(marker->table->traced_kinds)) {
-        ph_ephemerons_mark_values(&job, PH_ROW_PENDING);
-        ph_dependents_mark(&job);
-        return ph_mark_pause_is_valid(pause, marker);
-    }
+    if (ph_is_survey(pause->traced_kinds))
+        return ph_weak_end_survey(pause, &job);
     if (!ph_mark_pause_is_valid(pause, marker))
         return false;
-    ph_weak_break(&job);
+    ph_links_clear(&job, PH_SHORT_LINKS);
+    ph_weak_break_dependents(&job);
     ph_weak_fields_clear(marker);
     /* The program must find these gone even if the cycle never ends. */
     remove_ended(PH_SHORT_LINKS, results);
     remove_ended(PH_EPHEMERONS, results);
-    results->is_unfinished = may_defer && ph_finalizers_sift(&job) && can_finish_later(&job);
-    if (results->is_unfinished)
-        return true;
-    ph_weak_resurrect(&job, results);
-    if (!ph_mark_pause_is_valid(pause, marker))
+    if (!choose_finalizers(pause, job, may_defer, results) ||
+        !ph_mark_pause_is_valid(pause, marker))
         return false;
     ph_links_clear(&job, PH_LONG_LINKS);
     ph_weak_fields_clear(marker);
+    ph_weak_end_dead_rows(&job);
     ph_weak_commit(results);
     return true;
-}
-
-void ph_weak_finish(struct ph_marker *marker, struct ph_weak_results *results) {
-    ph_weak_resurrect(&(struct ph_weak_job){.marker = marker, .deadline = PH_WITHIN_BUDGET},
-                      results);
 }

@@ -90,7 +90,7 @@ struct ph_weak_results {
     size_t finalizable_bytes; /* marked only for the sake of finalizers */
     size_t spared_bytes;      /* that a snapshot marked only because the program could read them */
     size_t released_bytes;    /* of rows, which counted as use of the heap */
-    bool is_unfinished;       /* ph_weak_finish and ph_weak_commit are still to be called */
+    bool has_spared;          /* it kept something for that reason, though perhaps not counted */
 };
 
 void ph_weak_begin(bool is_minor);
@@ -114,18 +114,13 @@ bool ph_weak_mark(struct ph_marker *marker, uint64_t deadline);
 void ph_weak_sift(struct ph_marker *marker, bool all);
 
 /*
- * Does the weak processing, in a pause, and returns false if the cycle must be skipped. With
- * `may_defer` it can leave the finalizers unfinished: nothing that the program can reach is
- * unmarked by then, so the marker process can do the rest with no barrier.
+ * Does the weak processing, in a pause. Returns false if the cycle must be skipped, or if marking
+ * from the blocks of due finalizers would take too long. That happens only with `may_defer`, and
+ * once in a marking: ph_weak_mark then goes on with it, before the next sync, and the rounds
+ * resume.
  */
 bool ph_weak_process(struct ph_mark_pause *pause, struct ph_marker *marker, bool may_defer,
                      struct ph_weak_results *results);
-
-/* Does the rest in the marker process. The mark table must not have been synced since the pause. */
-void ph_weak_finish(struct ph_marker *marker, struct ph_weak_results *results);
-
-/* Makes the finalizers due and drops the dead rows, once that process is done. */
-void ph_weak_commit(struct ph_weak_results *results);
 
 /* Follows the blocks that a pause has moved, after ph_weak_process. */
 void ph_weak_repair(void);

@@ -236,6 +236,54 @@ PROBE(a_bad_owner_or_stack_is_refused) {
     CHECK_FAILS(phalloc_gc_set_stack(owner, stack, SIZE_MAX), -1, EINVAL);
 }
 
+/* Finalizers. */
+
+/* So many that a pause leaves them to the marker process, if it can. */
+enum { FINALIZABLE = 60000 };
+
+static char ***hidden; /* in a pointer-free block */
+static char **taken;
+
+static void unhide(void *block, void *index) {
+    (void)block;
+    hidden[(uintptr_t)index] = NULL;
+}
+
+static NOINLINE void hide_finalizable_blocks(void) {
+    CHECK((hidden = phalloc_gc_malloc_pointer_free(FINALIZABLE * sizeof *hidden)));
+    taken = new_block(FINALIZABLE * sizeof *taken);
+    for (uintptr_t index = 0; index < FINALIZABLE; index++) {
+        hidden[index] = new_block(sizeof **hidden);
+        *hidden[index] = new_filled_block();
+        const phalloc_finalizer finalizer = {unhide, (void *)index, PHALLOC_FINALIZE_IN_ORDER};
+        CHECK(phalloc_gc_set_finalizer(hidden[index], &finalizer, NULL) == 0);
+    }
+}
+
+/* Tables of objects that their finalizers remove are common, and rely on this. */
+PROBE(a_block_may_be_used_until_its_finalizer_runs) {
+    phalloc_gc_disable();
+    hide_finalizable_blocks();
+    phalloc_gc_enable();
+    phalloc_gc_hold();
+    size_t count = 0;
+    while (!cycles_done()) {
+        if (!phalloc_gc_work(1))
+            make_garbage(256 * KIB);
+        for (size_t end = count + 16; count < end && count < FINALIZABLE; count++) {
+            char **block = hidden[FINALIZABLE - 1 - count];
+            if (block) {
+                taken[count] = *block;
+                *block = NULL;
+            }
+        }
+    }
+    finish_cycle();
+    CHECK(counter("gc.finalizers") > FINALIZABLE - CROWD);
+    for (size_t index = 0; index < count; index++)
+        CHECK(!taken[index] || is_filled(taken[index], BAIT_SIZE, BAIT_FILL));
+}
+
 /* Tables. */
 
 enum { LINKS = 30000, STEPS = 4 * LINKS };

@@ -310,7 +310,7 @@ static void play(void (*storm)(void), int lives_of_links) {
     CHECK(!has_setting("PHALLOC_GC_TEST", "move") || counter("gc.moved_bytes"));
 }
 
-/* Links keep a snapshot from being exact, and long ones keep finalizers within the pause. */
+/* While there are links, an explicit cycle takes no snapshot. */
 
 PROBE(graphs_with_no_links_match_the_model) {
     play(storm_in_steps, 0);
