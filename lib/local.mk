@@ -109,6 +109,7 @@ library_sources += \
 	lib/os/process/parallel.c lib/os/process/parallel.h \
 	lib/os/process/processors.c lib/os/process/processors.h \
 	lib/os/process/sandbox.c lib/os/process/sandbox.h \
+	lib/os/process/sanitizer.c lib/os/process/sanitizer.h \
 	lib/os/process/stack.c lib/os/process/stack.h \
 	lib/os/process/task.c lib/os/process/task.h \
 	lib/os/process/threads.c lib/os/process/threads.h \

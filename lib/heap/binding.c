@@ -2,6 +2,7 @@
 
 #include "lib/heap/heap.h"
 #include "lib/os/process/dso.h"
+#include "lib/os/process/sanitizer.h"
 
 #include <errno.h>
 
@@ -106,7 +107,9 @@ static PH_COLD enum verdict probe(void *function, enum signature signature, void
                          (ph_heap_find(block, &usable, &kind) && usable <= LARGEST_PROBE_BLOCK);
     /* A program that defines malloc but not free would pass its block to our free, which aborts. */
     struct ph_dso self;
-    if (block && freeing && (is_ours || !ph_dso_find(PH_SELF, ph_dso_contains, freeing, &self))) {
+    if (block && freeing &&
+        (is_ours || ph_is_under_memcheck() ||
+         !ph_dso_find(PH_SELF, ph_dso_contains, freeing, &self))) {
         if (signature >= ALIGNED_NEW)
             ((void (*)(void *, size_t))freeing)(block, PROBE_SIZE);
         else

@@ -26,6 +26,8 @@ struct ph_backing {
     void (*_Atomic pace)(void);
     /* Runs before the heap copies a block's bytes to another block. It must take no lock. */
     void (*before_copy)(const struct ph_space *space, const void *block, size_t size);
+    /* Runs before a block is freed, and may write to it. No lock is held. */
+    void (*_Atomic before_free)(struct ph_space *space, void *block);
     /*
      * Sets a block's number of references beyond the first, and returns the old number. No lock is
      * held. NULL until some block may have such references.
@@ -51,6 +53,12 @@ extern PH_HIDDEN const struct ph_backing ph_anonymous_backing;
 /* Safe while another thread closes the heap, because a backing is never freed. */
 PH_INLINE bool ph_has_refcounts(const struct ph_space *space) {
     return __atomic_load_n(&space->backing, __ATOMIC_RELAXED)->exchange_refcount;
+}
+
+/* Whether every free must take the slow path. As safe as ph_has_refcounts. */
+PH_INLINE bool ph_watches_frees(const struct ph_space *space) {
+    const struct ph_backing *backing = __atomic_load_n(&space->backing, __ATOMIC_RELAXED);
+    return backing->exchange_refcount || backing->before_free;
 }
 
 /* Removes and returns the extra references of a block that is about to be freed or moved. */

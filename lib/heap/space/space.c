@@ -16,6 +16,9 @@ enum {
 _Static_assert(16 * sizeof(struct ph_metadata_block) % PH_SLICE_SIZE == 0,
                "a batch must be whole pages");
 
+uintptr_t ph_wanted_primary_base;
+bool ph_is_sanitized;
+
 size_t ph_space_capacity(void) {
     return ph_min(ph_address_space_end() / 8, (size_t)1 << 44);
 }
@@ -172,7 +175,7 @@ void ph_space_detach(struct ph_space *space) {
 ph_slice ph_space_extend(struct ph_space *space, ph_slice slices) {
     ph_assert_held(&space->lock);
     if (!ph_base(space))
-        set_base(space, choose_base());
+        set_base(space, ph_wanted_primary_base ? ph_wanted_primary_base : choose_base());
 
     /* The kernel does not say how large an obstacle is, so each step over it is twice the last. */
     for (size_t step = 0;; step = ph_max(2 * step, PH_METADATA_SLICES)) {

@@ -207,6 +207,10 @@ static inline void ph_note_release(struct ph_space *space, size_t bytes) {
     space->retained.released += bytes;
 }
 
+/* For lib/heap/sanitized.h, which sets them before the first region or heap file is in use. */
+extern PH_HIDDEN uintptr_t ph_wanted_primary_base; /* 0: a random one */
+extern PH_HIDDEN bool ph_is_sanitized;
+
 /* Returns the most bytes that any space can hold. */
 size_t ph_space_capacity(void);
 

@@ -1,6 +1,7 @@
 #include "lib/os/core/memory.h"
 
 #include "lib/os/core/clock.h"
+#include "lib/os/core/compiler.h"
 #include "lib/os/core/syscall.h"
 #include "policies/arithmetic.h"
 
@@ -9,14 +10,30 @@
 #include <stdatomic.h>
 #include <string.h>
 
+/* What Linux gives a process on x86-64 and aarch64, unless it asks for more. */
+enum { MIN_ADDRESS_BITS = 39, MAX_ADDRESS_BITS = 48 };
+
 size_t ph_page_size(void) {
     return (size_t)getpagesize();
+}
+
+/* Valgrind keeps a program's stack low, but maps memory wherever the kernel would. */
+static PH_COLD uintptr_t probe_address_space_end(uintptr_t least) {
+    static _Atomic uintptr_t found;
+    for (uintptr_t end = (uintptr_t)1 << MAX_ADDRESS_BITS; !found; end /= 2) {
+        void *page = (void *)(end / 4 * 3);
+        if (end == least ||
+            (ph_map_at(page, ph_page_size()) == PH_MAPPED && ph_unmap(page, ph_page_size())))
+            found = end;
+    }
+    return found;
 }
 
 uintptr_t ph_address_space_end(void) {
     /* The kernel puts the main stack, and the auxiliary vector on it, near the very top. */
     extern void *__libc_stack_end;
-    return (uintptr_t)2 << ph_log2((uintptr_t)__libc_stack_end);
+    const uintptr_t end = (uintptr_t)2 << ph_log2((uintptr_t)__libc_stack_end);
+    return end >> MIN_ADDRESS_BITS ? end : probe_address_space_end(end);
 }
 
 uint64_t ph_address_entropy(void) {
