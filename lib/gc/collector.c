@@ -190,12 +190,18 @@ void ph_collector_start(void) {
 
 void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
     ph_collector_start();
-    ph_lock(&ph_collector_lock);
+    ph_lock_briefly(&ph_collector_lock);
     const size_t before = pacer.inhibitors[inhibitor];
     pacer.inhibitors[inhibitor] = raises ? before + 1 : ph_excess(before, 1);
-    ph_pacer_leave(&pacer);
+    /* Runtimes disable cycles for a moment, very often. The next poll finds out, if one comes. */
+    const bool keeps_schedule =
+        inhibitor == PH_INHIBIT_DISABLE && (raises || ph_load(&pacer.due_at_use) != SIZE_MAX);
+    if (!keeps_schedule)
+        ph_pacer_leave(&pacer);
+    else
+        ph_unlock_briefly(&ph_collector_lock);
     /* Threads that disable the collector in turn could leave no moment for an allocation's poll. */
-    if (inhibitor == PH_INHIBIT_DISABLE && !raises && !__libc_single_threaded)
+    if (!keeps_schedule && inhibitor == PH_INHIBIT_DISABLE && !__libc_single_threaded)
         ph_pacer_poll(&pacer, 0);
 }
 

@@ -59,9 +59,9 @@ static struct ph_range inner_pages(struct ph_range range) {
 
 struct search {
     struct ph_dirty_set *set;
-    struct ph_range within; /* the root that is being searched */
-    size_t max_bytes;       /* a search of the heap stops when the set has more */
-    bool clears;            /* a search of the heap clears the dirty bits */
+    struct ph_range within;      /* the root that is being searched */
+    size_t max_bytes;            /* a search of the heap stops when the set has more */
+    bool clears;                 /* a search of the heap clears the dirty bits */
     size_t slice, faulted_bytes; /* the last slice that it has come to, and the faults there */
 };
 
@@ -296,8 +296,10 @@ bool ph_dirty_set_list_roots(struct ph_dirty_set *set, bool is_initial) {
     bool fits = true;
     for (size_t index = 0; is_initial && index < ph_vector_count(&set->tracked); index++)
         fits &= add_scan_range(set, set->tracked.items[index], PH_ACCESS_FILE);
+    /* These are the last pause's. One within the heap may have been freed and reused since. */
     PH_FOR_EACH_ITEM (root, &set->untracked)
-        if (root->access == PH_ACCESS_PRIVATE || root->access == PH_ACCESS_FILE)
+        if (root->access <= PH_ACCESS_FILE &&
+            !ph_is_mapped(ph_tag_at(set->table->space, (const void *)root->from)))
             fits &= add_scan_range(set, (struct ph_range){root->from, root->to}, PH_ACCESS_FILE);
     return fits;
 }
@@ -349,8 +351,6 @@ static bool partition_pages(struct ph_dirty_set *set, const struct ph_mapping *m
 
 static bool partition_root(struct ph_dirty_set *set, const struct ph_roots *roots,
                            struct ph_scan_range root) {
-    if (root.access == PH_ACCESS_PLAIN && ph_roots_cover(roots, root))
-        return true;
     if ((root.access != PH_ACCESS_PRIVATE && root.access != PH_ACCESS_FILE) ||
         root.to - root.from < MIN_BYTES_TO_TRACK)
         return ph_vector_push(&set->untracked, root);

@@ -13,6 +13,9 @@
 /* Without pagemap every page is read, and this many unwritten bytes take a quarter of a second. */
 #define MAX_BLANK_TO_READ (1024 * PH_MIB)
 
+/* Scanning this much takes about as long as asking which of its pages were written. */
+#define MAX_PLAIN_ROOT (64 * PH_KIB)
+
 static struct ph_range range_of(const void *start, size_t size) {
     return (struct ph_range){(uintptr_t)start, (uintptr_t)start + size};
 }
@@ -127,12 +130,16 @@ static void add_large_file(struct ph_roots *roots, const struct ph_page_reader *
 /* Adds the parts of a range that are not `left_out`, and counts their bytes. */
 static bool add_parts(struct ph_roots *roots, struct ph_scan_range whole,
                       const ph_range_vector *left_out, size_t *size) {
+    /* A narrow policy selects only what the program itself loads from. */
+    const bool may_load = is_narrow(roots) && whole.access <= PH_ACCESS_FILE;
     for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
         part = ph_ranges_first_gap(left_out, (struct ph_range){part.to, whole.to});
         *size += part.to - part.from;
+        const enum ph_access access =
+            may_load && part.to - part.from <= MAX_PLAIN_ROOT ? PH_ACCESS_PLAIN : whole.access;
         if (part.from < part.to &&
             !add_scan_range(&roots->scan_ranges,
-                            (struct ph_scan_range){part.from, part.to, whole.access}))
+                            (struct ph_scan_range){part.from, part.to, access}))
             return false;
     }
     return true;
@@ -283,11 +290,17 @@ static bool exclude_by_policy(struct ph_roots *roots) {
                                         ph_vector_count(&policy->unsearched)));
 }
 
+static bool is_covered(const struct ph_roots *roots, struct ph_range range) {
+    const struct ph_range gap = ph_ranges_first_gap(&roots->excluded, range);
+    return gap.from == range.from && gap.to == range.to &&
+           ph_ranges_first_gap(&roots->private_writable, range).from == range.to;
+}
+
 /* Adds the ranges that the program has named, where the search of the mappings passes them by. */
 static bool add_named(struct ph_roots *roots) {
     PH_FOR_EACH_ITEM (named, &roots->policy->named) {
         const struct ph_scan_range range = {named->from, named->to, PH_ACCESS_PLAIN};
-        if (!ph_roots_cover(roots, range) && !ph_vector_push(&roots->scan_ranges, range))
+        if (!is_covered(roots, *named) && !ph_vector_push(&roots->scan_ranges, range))
             return false;
     }
     return true;
@@ -341,11 +354,4 @@ bool ph_roots_have_userfaultfd(const struct ph_roots *roots) {
     const bool is_listed = ph_proc_numbers(search.directory, look_for_userfaultfd, &search);
     ph_close(search.directory);
     return search.is_found || !is_listed;
-}
-
-bool ph_roots_cover(const struct ph_roots *roots, struct ph_scan_range added) {
-    const struct ph_range range = {added.from, added.to};
-    const struct ph_range gap = ph_ranges_first_gap(&roots->excluded, range);
-    return gap.from == range.from && gap.to == range.to &&
-           ph_ranges_first_gap(&roots->private_writable, range).from == range.to;
 }

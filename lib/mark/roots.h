@@ -57,6 +57,3 @@ static inline const struct ph_mapping *ph_roots_mapping_from(const struct ph_roo
 
 /* Returns whether the program has a userfaultfd of its own, and looks now if need be. */
 bool ph_roots_have_userfaultfd(const struct ph_roots *roots);
-
-/* Whether a range that the program has added lies within the roots that were found anyway. */
-bool ph_roots_cover(const struct ph_roots *roots, struct ph_scan_range added);

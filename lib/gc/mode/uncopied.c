@@ -65,14 +65,13 @@ const char *ph_uncopied_read(const struct ph_uncopied *uncopied, struct ph_roots
         if (mapping->kind == PH_MAPPING_MEMORY)
             read_range(&reading, space, mapping->range);
 
-    /* A root that the program has added is read now, unless the other roots cover it. */
+    /* A plain root may be in memory of any kind, so it too is read now. */
     size_t kept = 0;
     PH_FOR_EACH_ITEM (item, &roots->scan_ranges) {
         const struct ph_scan_range range = *item;
-        if (range.access >= PH_ACCESS_SHARED_MEMORY ||
-            (range.access == PH_ACCESS_PLAIN && !ph_roots_cover(roots, range)))
+        if (range.access >= PH_ACCESS_SHARED_MEMORY || range.access == PH_ACCESS_PLAIN)
             read_scan_range(&reading, range);
-        else if (range.access != PH_ACCESS_PLAIN)
+        else
             roots->scan_ranges.items[kept++] = range;
     }
     ph_vector_set_count(&roots->scan_ranges, kept);
