@@ -190,12 +190,14 @@ library_sources += \
 	lib/persist/commit/damage.c lib/persist/commit/damage.h \
 	lib/persist/commit/fork.c lib/persist/commit/fork.h \
 	lib/persist/commit/process_roots.c lib/persist/commit/process_roots.h \
+	lib/persist/commit/rollback.c lib/persist/commit/rollback.h \
 	lib/persist/commit/schedule.c lib/persist/commit/schedule.h \
 	lib/persist/commit/spill.c lib/persist/commit/spill.h \
 	lib/persist/heap/counts.c lib/persist/heap/counts.h \
 	lib/persist/heap/holes.c lib/persist/heap/holes.h \
 	lib/persist/heap/persistent.c lib/persist/heap/persistent.h \
 	lib/persist/heap/placement.c lib/persist/heap/placement.h \
+	lib/persist/heap/refresh.c lib/persist/heap/refresh.h \
 	lib/persist/heap/restore.c \
 	lib/persist/heap/roots.c lib/persist/heap/roots.h \
 	lib/persist/heap/save.c \
@@ -210,6 +212,7 @@ library_sources += \
 	lib/persist/pager/history.c lib/persist/pager/history.h \
 	lib/persist/pager/page_cache.c lib/persist/pager/page_cache.h \
 	lib/persist/pager/pager.c lib/persist/pager/pager.h \
+	lib/persist/pager/refresh.c lib/persist/pager/refresh.h \
 	lib/persist/pager/snapshots.c lib/persist/pager/snapshots.h \
 	lib/persist/pager/stream.c lib/persist/pager/stream.h \
 	lib/persist/pager/wal.c lib/persist/pager/wal.h \
@@ -229,6 +232,7 @@ library_sources += \
 	lib/api/persistent.c lib/api/persistent.h \
 	lib/api/phalloc.c \
 	lib/api/regions.c \
+	lib/api/rollback.c \
 	lib/api/roots.c \
 	lib/api/runtime.c lib/api/runtime.h \
 	lib/api/runtime_blocks.c lib/api/runtime_blocks.h \

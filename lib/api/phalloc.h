@@ -396,6 +396,23 @@ phalloc_heap *phalloc_persistent_heap(void);
 int phalloc_commit(phalloc_heap *heap);
 
 /*
+ * Returns the heap to its last commit: contents, live blocks, roots and counts. It stays mapped,
+ * and routes to it stay. No other thread may use the heap or its blocks during the call.
+ */
+int phalloc_rollback(phalloc_heap *heap);
+
+/*
+ * Moves a read-only heap to the latest commit. Returns 1 if there was a newer one, 0 if not, or -1.
+ * No other thread may use the heap or its blocks during the call. Look roots up again afterwards.
+ */
+int phalloc_refresh(phalloc_heap *heap);
+/*
+ * Waits until phalloc_refresh would return 1, and returns 1. Returns 0 after so many milliseconds,
+ * unless they are negative, or when a signal handler cuts its sleep short. Other threads may read.
+ */
+int phalloc_await_commit(phalloc_heap *heap, int milliseconds);
+
+/*
  * Commits, then closes the heap even if that failed. Its blocks are then gone from memory. While
  * another thread is routed to it, these two fail with EBUSY and do nothing.
  */

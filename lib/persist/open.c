@@ -138,6 +138,7 @@ static void unload(struct ph_persistent *heap) {
     ph_bitset_drop(&heap->cow_pages);
     ph_bitset_drop(&heap->base_verified);
     ph_bitset_drop(&heap->chosen);
+    ph_bitset_drop(&heap->changed_slices);
     ph_vector_free(&heap->cached_blocks);
     ph_vector_free(&heap->staged_pages);
     ph_vector_free(&heap->staged_tables);

@@ -62,3 +62,8 @@ static inline uint64_t ph_time_to_fill(size_t room) {
     const size_t bytes_per_nanosecond = 16; /* about what memory can be written at */
     return ph_clamp(room / bytes_per_nanosecond, PH_MILLISECOND, 100 * PH_MILLISECOND);
 }
+
+/* A reader that awaits a commit polls: at once while commits come quickly, and cheaply when not. */
+static inline uint64_t ph_poll_interval(uint64_t waited) {
+    return ph_clamp(waited / 4, PH_MILLISECOND / 10, 5 * PH_MILLISECOND);
+}

@@ -27,9 +27,12 @@ tests_persist_api_test_SOURCES = $(persist_test_support) \
 	tests/persist/full_test.c \
 	tests/persist/locks_test.c \
 	tests/persist/processes_test.c \
+	tests/persist/readers_test.c \
+	tests/persist/rollback_test.c \
 	tests/persist/snapshots_test.c \
 	tests/persist/space_test.c \
 	tests/persist/support/heaps.c tests/persist/support/heaps.h \
+	tests/persist/support/model.c tests/persist/support/model.h \
 	tests/persist/support/mounts.c tests/persist/support/mounts.h \
 	tests/persist/support/turns.h \
 	tests/persist/threads_test.c

@@ -130,11 +130,11 @@ enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *ba
     ph_lock(&space->lock);
     space->backing = backing;
     space->is_strict = space->maps_file = true;
-    backing->file_end = slices;
     set_base(space, base);
     const enum ph_map_result result =
         grow_directory(space, slices) ? map_metadata(space, 0, ph_max(slices, 1)) : PH_MAP_FAILED;
     if (result == PH_MAPPED) {
+        backing->file_end = slices;
         space->mapped_slices = ph_excess(slices, 1);
         atomic_store_explicit(&space->slice_count, slices, memory_order_release);
     }
@@ -142,14 +142,41 @@ enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *ba
     return result;
 }
 
-/* The directory stays, since a thread that is looking for some other block may be reading it. */
-void ph_space_detach(struct ph_space *space) {
+/* Empties the arenas, the pools and the totals of runs. */
+static void clear_lists(struct ph_space *space) {
     ph_assert_held(&space->lock);
     for (struct ph_arena *arena = space->arenas; arena; arena = arena->next) {
         arena->idle_bytes = arena->published_idle = 0;
         arena->remote_queue = 0;
         memset(&arena->empty_runs, 0, sizeof *arena - offsetof(struct ph_arena, empty_runs));
     }
+    space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
+    space->shared_cache_bytes = space->open_caches = space->allowances = 0;
+    space->taken_slices = space->large_slices = 0;
+    space->peak_bytes = space->greatest_fall = space->reused_slices = space->refaulted_slices = 0;
+    space->oldest_dirty = 0;
+    space->ran_out_at = 0;
+    space->probe_count = 0;
+    space->zeroed_in_place = 0;
+    memset(space->pools, 0, sizeof space->pools);
+}
+
+void ph_space_forget_runs(struct ph_space *space) {
+    static const uint8_t unknown[PH_METADATA_SLICES] = {PH_TAG_UNKNOWN};
+    clear_lists(space);
+    for (size_t first = 0; first < ph_slice_count(space); first += PH_METADATA_SLICES) {
+        struct ph_metadata_block *block = ph_metadata_block(space, first);
+        if (memcmp(ph_tags(space) + first, unknown, sizeof unknown) == 0)
+            continue;
+        memset(ph_tags(space) + first, PH_TAG_UNKNOWN, sizeof unknown);
+        if (sizeof *block % ph_page_size() || !ph_release_pages(block, sizeof *block))
+            memset(block, 0, sizeof *block);
+    }
+}
+
+/* The directory stays, since a thread that is looking for some other block may be reading it. */
+void ph_space_detach(struct ph_space *space) {
+    clear_lists(space);
     const size_t count = ph_slice_count(space);
     atomic_store_explicit(&space->slice_count, 0, memory_order_release);
     if (count)
@@ -161,15 +188,8 @@ void ph_space_detach(struct ph_space *space) {
     atomic_store_explicit(&space->minus_base, 0, memory_order_relaxed);
     space->backing = &ph_anonymous_backing;
     space->is_strict = space->maps_file = false;
-    space->idle_bytes = space->small_bytes = space->reused_bytes = space->refaulted_bytes = 0;
-    space->shared_cache_bytes = space->open_caches = space->allowances = 0;
-    space->taken_slices = space->large_slices = space->mapped_slices = 0;
-    space->peak_bytes = space->greatest_fall = space->reused_slices = space->refaulted_slices = 0;
-    space->metadata_end = space->span_end = space->high_water = space->oldest_dirty = 0;
-    space->ran_out_at = 0;
-    space->probe_count = 0;
-    space->zeroed_in_place = 0;
-    memset(space->pools, 0, sizeof space->pools);
+    space->mapped_slices = 0;
+    space->metadata_end = space->span_end = space->high_water = 0;
 }
 
 ph_slice ph_space_extend(struct ph_space *space, ph_slice slices) {

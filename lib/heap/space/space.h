@@ -217,9 +217,13 @@ size_t ph_space_capacity(void);
 /*
  * Starts a new or detached space at a fixed base, over `slices` that the caller has mapped from a
  * file. The space is strict, so that no bad free reaches the file. Detach it even after a failure.
+ * A second call, with the same base, lengthens the space.
  */
 enum ph_map_result ph_space_attach(struct ph_space *space, struct ph_backing *backing,
                                    uintptr_t base, ph_slice slices);
+
+/* Under every allocator lock: makes every slice unknown again, as ph_space_attach left it. */
+void ph_space_forget_runs(struct ph_space *space);
 
 /* Under every allocator lock: forgets all blocks and unmaps the space, which keeps its arenas for
  * reuse. */

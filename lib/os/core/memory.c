@@ -148,6 +148,10 @@ bool ph_forbid_writes(void *address, size_t size) {
     return PH_SYSCALL(SYS_mprotect, address, size, PROT_READ) == 0;
 }
 
+bool ph_allow_writes(void *address, size_t size) {
+    return PH_SYSCALL(SYS_mprotect, address, size, PROT_READ | PROT_WRITE) == 0;
+}
+
 bool ph_allow_huge_pages(void *address, size_t size, bool allow) {
     return advise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }

@@ -58,6 +58,7 @@ bool ph_lazy_pages_are_reusable(void);
 bool ph_populate(void *address, size_t size);
 
 bool ph_forbid_writes(void *address, size_t size);
+bool ph_allow_writes(void *address, size_t size);
 
 /* Sets whether later faults may take huge pages. Existing huge pages stay. */
 bool ph_allow_huge_pages(void *address, size_t size, bool allow);

@@ -130,6 +130,7 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
     if (!ph_bitset_reserve(&heap->pending, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->cow_pages, slices * PH_UNIT_PAGES) ||
         !ph_bitset_reserve(&heap->base_verified, slices * PH_UNIT_PAGES) ||
+        !ph_bitset_reserve(&heap->changed_slices, slices) ||
         !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
         return ph_error_no_memory(&heap->pager.error);
     if (slices && !find_dirty(&search)) {
@@ -146,6 +147,26 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
     /* A copy that was written, and not lost, is in both counts, so their sum would be too high. */
     *new_bytes = ph_max(search.new_bytes, search.lost_bytes);
     return true;
+}
+
+void ph_changes_find_released(struct ph_commit_pause *pause) {
+    struct ph_persistent *heap = pause->heap;
+    PH_FOR_EACH_MEMBER (slice, &heap->changed_slices) {
+        const uintptr_t start = (uintptr_t)ph_slice_address(heap->space, slice);
+        struct ph_page_states states;
+        if (!ph_page_states_read(pause->pages.pagemap.descriptor,
+                                 (struct ph_range){start, start + PH_UNIT}, &states))
+            states = (struct ph_page_states){0};
+        for (size_t page = 0, index = slice * PH_UNIT_PAGES; page < PH_UNIT_PAGES; page++, index++)
+            if (ph_bitset_has(&heap->cow_pages, index) &&
+                !(states.own & ph_bit(page * PH_PAGE / ph_page_size())))
+                ph_bitset_insert(&heap->pending, index);
+    }
+}
+
+void ph_changes_clear(struct ph_persistent *heap) {
+    ph_bitset_clear(&heap->pending);
+    ph_bitset_clear(&heap->changed_slices);
 }
 
 const void *ph_changes_read(const struct ph_commit_pause *pause, size_t index, void *buffer) {

@@ -10,6 +10,15 @@
  */
 bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes);
 
+/*
+ * After the tables have been updated, makes pending the private copies that the allocator may have
+ * released while their blocks were free. The write tracker does not report those.
+ */
+void ph_changes_find_released(struct ph_commit_pause *pause);
+
+/* Records that memory equals the last commit. */
+void ph_changes_clear(struct ph_persistent *heap);
+
 /* Visits the pages of a range that match the query, or the whole range if those are not known. */
 bool ph_changes_visit(const struct ph_commit_pause *pause, struct ph_range range,
                       enum ph_page_query query, ph_pages_visitor *visit, void *context);

@@ -166,7 +166,7 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     if (!written)
         return false;
 
-    ph_bitset_clear(&heap->pending);
+    ph_changes_clear(heap);
     ph_release_reader_lock(heap);
     writer->commits++;
     ph_persist_totals.commits++;

@@ -12,7 +12,7 @@ struct call {
     ph_commit_pause_job *job;
     void *context;
     struct ph_error *error;
-    bool succeeded;
+    bool stops_threads, succeeded;
 };
 
 static void run_job(struct ph_world_pause *base) {
@@ -20,7 +20,12 @@ static void run_job(struct ph_world_pause *base) {
     struct ph_persistent *heap = call->heap;
     struct ph_commit_pause pause = {
         heap, base->why_not_stopped, base->is_alone, ph_backs_malloc(heap), {.mem_fd = -1}};
-    heap->writer.cannot_stop = pause.refusal;
+    if (call->stops_threads) {
+        heap->writer.cannot_stop = pause.refusal;
+    } else {
+        pause.refusal = "they were not asked to";
+        pause.is_alone = false;
+    }
     if (pause.may_meet_mprotect)
         ph_page_reader_open(&pause.pages);
     else
@@ -42,11 +47,10 @@ static void change_stop_signal(const struct ph_persistent *heap, int how) {
     PH_RAW_SYSCALL(SYS_rt_sigprocmask, how, &set, 0, sizeof set);
 }
 
-bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
-                         struct ph_error *error) {
-    struct call call = {heap, job, context, error, false};
+static bool run(struct call call) {
+    struct ph_persistent *heap = call.heap;
     struct ph_world_pause pause = {
-        .needs_no_stop = __libc_single_threaded,
+        .needs_no_stop = __libc_single_threaded || !call.stops_threads,
         .job = run_job,
         .context = &call,
         .signals = &heap->signals,
@@ -58,7 +62,19 @@ bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, v
     const struct ph_skip skip = ph_pause_world(&pause);
     change_stop_signal(heap, SIG_UNBLOCK);
     ph_unlock(&ph_collector_lock);
-    heap->writer.pause_time += pause.duration;
-    ph_persist_totals.stopped_time += pause.duration;
-    return skip.cause == PH_SKIP_MEMORY ? ph_error_no_memory(error) : call.succeeded;
+    if (call.stops_threads) {
+        heap->writer.pause_time += pause.duration;
+        ph_persist_totals.stopped_time += pause.duration;
+    }
+    return skip.cause == PH_SKIP_MEMORY ? ph_error_no_memory(call.error) : call.succeeded;
+}
+
+bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
+                         struct ph_error *error) {
+    return run((struct call){heap, job, context, error, .stops_threads = true});
+}
+
+bool ph_commit_pause_run_beside_threads(struct ph_persistent *heap, ph_commit_pause_job *job,
+                                        void *context, struct ph_error *error) {
+    return run((struct call){heap, job, context, error, .stops_threads = false});
 }

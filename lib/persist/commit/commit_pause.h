@@ -24,6 +24,10 @@ typedef bool ph_commit_pause_job(struct ph_commit_pause *pause, void *context);
 bool ph_commit_pause_run(struct ph_persistent *heap, ph_commit_pause_job *job, void *context,
                          struct ph_error *error);
 
+/* The same, but only takes the locks: the job finds a `refusal`. */
+bool ph_commit_pause_run_beside_threads(struct ph_persistent *heap, ph_commit_pause_job *job,
+                                        void *context, struct ph_error *error);
+
 /* Whether the threads have been stopped from the start until now. */
 static inline bool ph_threads_stayed_stopped(const struct ph_commit_pause *pause) {
     return !pause->refusal && ph_world_is_stopped(&ph_paused_world);

@@ -23,12 +23,7 @@ bool ph_persistent_checkpoint(struct ph_persistent *heap) {
 
 bool ph_checkpoint_after_commit(struct ph_persistent *heap, bool even_if_not_due) {
     const struct ph_pager *pager = &heap->pager;
-    const bool is_due = ph_checkpoint_is_due((struct ph_wal_usage){
-        .heap_bytes = pager->session.state.slices * PH_UNIT,
-        .wal_bytes = pager->session.wal_end * PH_PAGE,
-        .index_bytes = ph_wal_index_count(pager) * sizeof(struct ph_wal_index_entry),
-        .freed_bytes = pager->wal_index.discards * PH_PAGE,
-    });
+    const bool is_due = ph_checkpoint_is_wanted(pager);
     const bool is_emptied = (is_due || even_if_not_due) && ph_persistent_checkpoint(heap);
     const bool is_over =
         pager->session.wal_end &&

@@ -130,17 +130,22 @@ static void keep_for_collector(const struct ph_commit_pause *pause, struct ph_ra
     ph_changes_visit(pause, range, PH_PAGES_COPIED, keep_pointing, &search);
 }
 
+void ph_drop_copies(const struct ph_persistent *heap, size_t from, size_t to) {
+    const struct ph_range range = {
+        ph_round_up((uintptr_t)ph_page_address(heap, from), ph_page_size()),
+        ph_round_down((uintptr_t)ph_page_address(heap, to), ph_page_size())};
+    if (range.from >= range.to)
+        return;
+    /* A page released while protected leaves a marker, which counts as a private copy. */
+    if (heap->writer.is_tracked)
+        ph_write_tracker_unprotect(&heap->tracker, range);
+    ph_release_pages((void *)range.from, range.to - range.from);
+}
+
 static void release_all_but_chosen(const struct ph_persistent *heap, size_t from, size_t to) {
     for (size_t end; from < to; from = end + 1) {
         end = ph_min(ph_bitset_next(&heap->chosen, from), to);
-        if (end == from)
-            continue;
-        const struct ph_range range = {(uintptr_t)ph_page_address(heap, from),
-                                       (uintptr_t)ph_page_address(heap, end)};
-        /* A page released while protected leaves a marker, which counts as a private copy. */
-        if (heap->writer.is_tracked)
-            ph_write_tracker_unprotect(&heap->tracker, range);
-        ph_release_pages((void *)range.from, range.to - range.from);
+        ph_drop_copies(heap, from, end);
     }
 }
 

@@ -18,3 +18,6 @@ bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_low_on_memory);
  * such pointers in private copies only.
  */
 bool ph_spill(struct ph_commit_pause *pause, void *unused);
+
+/* Gives up the private copies of the system pages that lie wholly within these pages. */
+void ph_drop_copies(const struct ph_persistent *heap, size_t from, size_t to);

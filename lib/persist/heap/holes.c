@@ -31,6 +31,8 @@ static int replace(struct ph_persistent *heap, size_t index, struct stretch stre
     int code = ph_map_unreserved_over(address, size);
     if (!code && !stretch.is_hole)
         code = ph_file_read(file, stretch.offset, address, size);
+    if (!code && !stretch.is_hole)
+        ph_bitset_add(&heap->cow_pages, index, index + stretch.pages);
     if (code && ph_file_map_private(file, stretch.offset, address, size, true) != 0)
         ph_fatal("the heap's pages at %p cannot be mapped again", (void *)address);
     return code;

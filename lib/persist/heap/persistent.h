@@ -68,7 +68,7 @@ struct ph_persistent {
     struct ph_page_cache tables, counts;
     struct ph_bitset restored; /* groups */
     struct ph_error poison;    /* fails all further commits, unless its code is 0 */
-    size_t stored_groups;      /* at opening; constant */
+    size_t stored_groups;      /* that the tables may describe; changed under every lock */
     _Atomic size_t next_group; /* to search for room; may be read without the lock */
 
     struct ph_lock commit_gate, commit_lock;
@@ -106,7 +106,8 @@ struct ph_persistent {
     struct ph_bitset pending;   /* pages that may differ from the last commit */
     struct ph_bitset chosen;    /* the pages that a commit writes; within a spill, those it keeps */
     struct ph_bitset cow_pages; /* that had private copies when a search last met them */
-    struct ph_bitset base_verified; /* pages whose private copies have no damage from the disk */
+    struct ph_bitset changed_slices; /* whose runs may differ from the last commit */
+    struct ph_bitset base_verified;  /* pages whose private copies have no damage from the disk */
     PH_VECTOR(const void *) cached_blocks; /* that a commit has marked free */
     PH_VECTOR(struct ph_page_copy) staged_pages;
     PH_VECTOR(struct ph_staged_table) staged_tables;

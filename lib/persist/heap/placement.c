@@ -60,8 +60,9 @@ static void print_heap(struct ph_output *text, const struct ph_persistent *heap)
     ph_print(text, "the open heap %s%s", skipped ? "..." : "", path + skipped);
 }
 
-static bool fail_address_taken(struct ph_pager *pager, uintptr_t address, size_t slices) {
-    const struct ph_persistent *neighbour = find_neighbour(footprint(address, slices), 0, NULL);
+static bool fail_address_taken(struct ph_pager *pager, uintptr_t address, size_t slices,
+                               const struct ph_persistent *heap) {
+    const struct ph_persistent *neighbour = find_neighbour(footprint(address, slices), 0, heap);
     struct ph_output *text = ph_error_begin(&pager->error, EADDRINUSE);
     ph_print(text, "the heap's address, %p, is taken by ", (void *)address);
     if (neighbour)
@@ -152,7 +153,7 @@ bool ph_placement_create(struct ph_pager *pager, const char *path, uintptr_t wan
     if (result == PH_MAP_FAILED)
         return ph_pager_fail(pager, ENOMEM, "map the heap");
     if (result == PH_MAP_OCCUPIED)
-        return wanted ? fail_address_taken(pager, wanted, 0)
+        return wanted ? fail_address_taken(pager, wanted, 0, NULL)
                       : PH_FAIL(&pager->error, EADDRINUSE,
                                 "the addresses for new heaps are all taken by other mappings");
     if (!ph_pager_create(pager, path, address))
@@ -183,20 +184,22 @@ bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices) {
         return PH_FAIL(&pager->error, EADDRNOTAVAIL,
                        "the heap's address, %p, is outside this system's address space",
                        (void *)base);
-    size_t count = ph_excess(slices, 1) * PH_UNIT_PAGES;
-    int code = ph_placement_map(heap, base, PH_UNIT_PAGES, &count, false);
+    const size_t first = ph_max(ph_slice_count(heap->space), 1);
+    size_t count = ph_excess(slices, first) * PH_UNIT_PAGES;
+    int code = ph_placement_map(heap, base, first * PH_UNIT_PAGES, &count, false);
     if (!code) {
         const enum ph_map_result result =
             ph_space_attach(heap->space, &heap->backing, base, (ph_slice)slices);
         code = result == PH_MAPPED ? 0 : result == PH_MAP_OCCUPIED ? EEXIST : ENOMEM;
     }
     if (code && count)
-        ph_unmap((void *)(base + PH_UNIT), count * PH_PAGE);
+        ph_unmap((void *)(base + first * PH_UNIT), count * PH_PAGE);
     if (code)
-        return code == EEXIST ? fail_address_taken(pager, base, slices)
+        return code == EEXIST ? fail_address_taken(pager, base, slices, heap)
                               : ph_pager_fail(pager, code, "map the file");
     heap->stored_groups = slices / PH_GROUP_SLICES;
-    return ph_bitset_reserve(&heap->restored, heap->stored_groups) ||
+    return (ph_bitset_reserve(&heap->restored, heap->stored_groups) &&
+            ph_bitset_reserve(&heap->cow_pages, slices * PH_UNIT_PAGES)) ||
            ph_error_no_memory(&pager->error);
 }
 
@@ -212,8 +215,10 @@ bool ph_placement_overlay(struct ph_persistent *heap, size_t slices) {
         struct ph_page_version version = {PH_ABSENT, page};
         if (ph_history_differs(pager, page) && !ph_pager_locate(pager, page, as_of, &version))
             return false;
-        if (version.checksum != PH_ABSENT && version.location != page &&
-            !ph_pager_read_version(pager, page, version, ph_page_address(heap, index)))
+        if (version.checksum == PH_ABSENT || version.location == page)
+            continue;
+        if (!ph_pager_read_version(pager, page, version, ph_page_address(heap, index)))
             return false;
+        ph_bitset_insert(&heap->cow_pages, index);
     }
 }

@@ -9,7 +9,7 @@ bool ph_placement_create(struct ph_pager *pager, const char *path, uintptr_t wan
 /* Fails, with that heap's name, if another open heap is in the way of this growth. */
 bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes, struct ph_error *error);
 
-/* Maps the first `slices` from their base pages, and starts the heap's space there. */
+/* Maps the first `slices` from their base pages, and starts or lengthens the heap's space. */
 bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices);
 
 /* Reads into that mapping the pages whose wanted version is in the WAL or in the history. */

@@ -161,3 +161,15 @@ bool ph_tables_restore_all(struct ph_persistent *heap) {
     heap->next_group = heap->stored_groups;
     return ph_persistent_is_healthy(heap);
 }
+
+bool ph_tables_forget_runs(struct ph_persistent *heap) {
+    const size_t groups = ph_slice_count(heap->space) / PH_GROUP_SLICES;
+    if (!ph_bitset_reserve(&heap->restored, groups))
+        return ph_error_no_memory(&heap->pager.error);
+    ph_forget_caches(heap->space);
+    ph_space_forget_runs(heap->space);
+    ph_bitset_clear(&heap->restored);
+    heap->stored_groups = groups;
+    heap->next_group = 0;
+    return true;
+}

@@ -59,6 +59,7 @@ static bool save_slice(struct ph_persistent *heap, ph_slice slice, size_t *end) 
     const struct ph_slice_entry entry = describe(heap->space, slice);
     *end = ph_max(*end, slice + ph_max(length_of(old), length_of(entry)));
     note_freed_pages(heap, slice, old, entry);
+    ph_bitset_insert(&heap->changed_slices, slice);
     const size_t lines = ph_max(ph_entry_lines(old), ph_entry_lines(entry));
     return (!lines || save_bitmap(heap, slice, entry, lines)) &&
            ph_page_cache_write(&heap->tables, ph_entry_offset(slice), &entry, sizeof entry);

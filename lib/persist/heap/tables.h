@@ -23,6 +23,9 @@ bool ph_tables_restore_more(const struct ph_backing *backing);
 
 /* The rest need every allocator lock. */
 
+/* Drops the allocator's runs and cached blocks, so that they are restored from the tables anew. */
+bool ph_tables_forget_runs(struct ph_persistent *heap);
+
 /*
  * Updates the tables in memory, with cached and remotely freed blocks counted as free. Makes freed
  * pages pending, and chooses the pending pages that are in use.

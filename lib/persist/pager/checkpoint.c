@@ -5,6 +5,7 @@
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
+#include "policies/persist/checkpoints.h"
 
 /* Dropping a snapshot may log the whole list of snapshots, and a page of zeroes ends the WAL. */
 enum { WAL_PAGES_TO_DROP = 1 + PH_CATALOG_HISTORY_PAGE + 1 };
@@ -136,6 +137,15 @@ bool ph_checkpoint(struct ph_pager *pager) {
     if (!done && pager->error.code == EBADMSG)
         pager->session.failure_code = EBADMSG;
     return done;
+}
+
+bool ph_checkpoint_is_wanted(const struct ph_pager *pager) {
+    return ph_checkpoint_is_due((struct ph_wal_usage){
+        .heap_bytes = pager->session.state.slices * PH_UNIT,
+        .wal_bytes = pager->session.wal_end * PH_PAGE,
+        .index_bytes = ph_wal_index_count(pager) * sizeof(struct ph_wal_index_entry),
+        .freed_bytes = pager->wal_index.discards * PH_PAGE,
+    });
 }
 
 void ph_checkpoint_trim_wal(struct ph_pager *pager, uint64_t keep) {

@@ -17,6 +17,14 @@
 /* EAGAIN: a reader or a forked child is using the base pages. */
 bool ph_checkpoint(struct ph_pager *pager);
 
+/* Returns whether the WAL has grown enough for a checkpoint. */
+bool ph_checkpoint_is_wanted(const struct ph_pager *pager);
+
+/* To follow a transaction. False if none was due, or if it failed. */
+static inline bool ph_checkpoint_if_due(struct ph_pager *pager) {
+    return ph_checkpoint_is_wanted(pager) && ph_checkpoint(pager);
+}
+
 /* Checkpoints a file that is about to be closed, and frees the WAL's disk blocks. */
 bool ph_checkpoint_and_shrink(struct ph_pager *pager);
 

@@ -75,6 +75,13 @@ bool ph_page_cache_write(struct ph_page_cache *cache, uint64_t offset, const voi
     return old;
 }
 
+void ph_page_cache_forget(struct ph_page_cache *cache, uint64_t index) {
+    struct ph_bitset *const sets[] = {&cache->loaded, &cache->dirty, &cache->absent};
+    for (size_t set = 0; set < sizeof sets / sizeof(void *); set++)
+        if (ph_bitset_has(sets[set], index))
+            ph_bitset_remove(sets[set], index);
+}
+
 void ph_page_cache_clear(struct ph_page_cache *cache) {
     ph_metadata_unmap(&cache->pages);
     ph_bitset_drop(&cache->loaded);

@@ -30,5 +30,8 @@ static inline void *ph_cached_page(const struct ph_page_cache *cache, uint64_t i
     return (char *)cache->pages.data + index * PH_PAGE;
 }
 
+/* Drops one page, dirty or not. */
+void ph_page_cache_forget(struct ph_page_cache *cache, uint64_t index);
+
 /* Drops every page, dirty or not. */
 void ph_page_cache_clear(struct ph_page_cache *cache);

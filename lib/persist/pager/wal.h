@@ -36,6 +36,12 @@ bool ph_wal_end(struct ph_pager *pager, bool keeps, uint64_t slices);
 /* Reads and checks the WAL of a header that was just read, and rebuilds the WAL index. */
 bool ph_wal_recover(struct ph_pager *pager);
 
+/* Adds to the index the transactions that a writer has appended since. */
+bool ph_wal_catch_up(struct ph_pager *pager);
+
+/* Sets `is_newer` if one of those is a commit, and leaves the index as it is. */
+bool ph_wal_peek(struct ph_pager *pager, bool *is_newer);
+
 static inline bool ph_is_zero_page(const void *bytes) {
     const char *page = bytes;
     return page[0] == 0 && __builtin_memcmp(page, page + 1, PH_PAGE - 1) == 0;

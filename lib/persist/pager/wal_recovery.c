@@ -89,11 +89,12 @@ static enum outcome read_records(struct ph_pager *pager, struct ph_wal_record *r
     return outcome;
 }
 
-static enum outcome read_transaction(struct ph_pager *pager, struct ph_wal_record *record) {
+static enum outcome read_transaction(struct ph_pager *pager, struct ph_wal_record *record,
+                                     bool is_indexed) {
     const size_t first = ph_wal_index_count(pager);
     uint64_t position = pager->session.wal_end;
     const enum outcome outcome = read_records(pager, record, &position);
-    ph_wal_index_end(pager, first, outcome == INTACT);
+    ph_wal_index_end(pager, first, is_indexed && outcome == INTACT);
     if (outcome != INTACT)
         return outcome;
     pager->session.state = record->state;
@@ -134,15 +135,32 @@ bool ph_wal_recover(struct ph_pager *pager) {
     ph_wal_reset(pager);
     pager->session.state = pager->header.state;
     enum outcome outcome;
-    while ((outcome = read_transaction(pager, record)) == INTACT) {
+    while ((outcome = read_transaction(pager, record, true)) == INTACT) {
     }
     bool was_durable = pager->header.durable_transaction > pager->session.state.transaction;
     if (outcome == FAILED || !search_for_later_transaction(pager, record, &was_durable))
         return false;
     /* A reader tries once more, since the writer may only just have finished the transaction. */
-    if (was_durable && (outcome = read_transaction(pager, record)) == TORN)
+    if (was_durable && (outcome = read_transaction(pager, record, true)) == TORN)
         return PH_DAMAGED(&pager->error, "transaction %lu in its log fails its checksum",
                           pager->session.state.transaction + 1);
     return outcome != FAILED && (ph_is_valid_length(&pager->header, pager->session.state.slices) ||
                                  PH_DAMAGED(&pager->error, "the heap is longer than the file"));
+}
+
+bool ph_wal_catch_up(struct ph_pager *pager) {
+    enum outcome outcome;
+    while ((outcome = read_transaction(pager, pager->record.data, true)) == INTACT) {
+    }
+    return outcome != FAILED && (ph_is_valid_length(&pager->header, pager->session.state.slices) ||
+                                 PH_DAMAGED(&pager->error, "the heap is longer than the file"));
+}
+
+bool ph_wal_peek(struct ph_pager *pager, bool *is_newer) {
+    const struct ph_session before = pager->session;
+    enum outcome outcome = INTACT;
+    while (outcome == INTACT && !(*is_newer = pager->session.state.commit != before.state.commit))
+        outcome = read_transaction(pager, pager->record.data, false);
+    pager->session = before;
+    return outcome != FAILED;
 }
