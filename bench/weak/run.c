@@ -38,7 +38,7 @@ static void step(void) {
     if (steps++ % STEPS_PER_READING)
         return;
     const double time = now();
-    if (last && time - last > longest_stall)
+    if (last > 0 && time - last > longest_stall)
         longest_stall = time - last;
     last = time;
 }
