@@ -22,6 +22,19 @@ static uint32_t *move_offsets(struct ph_layout *layout, uint32_t *to) {
     return to;
 }
 
+static void add_to_bitmap(void *bitmap, uintptr_t *field) {
+    *(uint64_t *)bitmap |= ph_bit((uintptr_t)field / sizeof *field);
+}
+
+static void make_bitmap(struct ph_type *type) {
+    enum { SIZE = PH_WORD_BITS * sizeof(uintptr_t) };
+    /* In a block that is aligned to its size, a field's address gives its bit. */
+    alignas(SIZE) const char block[SIZE] = {0};
+    type->bitmap = 0;
+    type->bitmap_size = type->trace || ph_type_has_fields(type, PH_WEAK) ? 0 : SIZE;
+    ph_visit_fields(type, PH_STRONG, block, 0, SIZE, add_to_bitmap, &type->bitmap);
+}
+
 const struct ph_type *ph_type_register(const struct ph_type *type) {
     PH_ASSERT(!(type->trace && type->is_movable));
     const size_t fields = count_fields(&type->head) + count_fields(&type->tail);
@@ -37,6 +50,7 @@ const struct ph_type *ph_type_register(const struct ph_type *type) {
         move_offsets(&copy->tail, move_offsets(&copy->head, (uint32_t *)(copy + 1)));
         copy->number = (uint16_t)++ph_types.count;
         copy->kind = type->is_movable ? PH_KIND_MOVABLE : PH_KIND_TYPED;
+        make_bitmap(copy);
         ph_types.by_number[copy->number] = copy;
         ph_types.any_is_movable = ph_types.any_is_movable || type->is_movable;
         ph_types.any_has_weak_fields =

@@ -43,6 +43,9 @@ struct ph_type {
     /* Set by ph_type_register. */
     uint16_t number;
     enum ph_kind kind;
+    /* A bit for each strong field among the first words, which is all that a short block needs. */
+    uint64_t bitmap;
+    size_t bitmap_size; /* the bytes that it covers; 0 if the type has weak fields or a function */
 };
 
 /* An entry has a type's number, and the state of the block's identity hash (lib/gc/move/). */
@@ -70,6 +73,10 @@ PH_INLINE ph_type_entry *ph_type_entry_of(const void *block, size_t shift) {
 /* The same, but makes the entry if need be, and fails only if memory has run out. */
 static inline ph_type_entry *ph_type_entry_reach(const void *block, size_t shift) {
     return ph_block_table_reach(&ph_types.entries, sizeof(ph_type_entry), block, shift);
+}
+
+PH_INLINE const struct ph_type *ph_type_in(const ph_type_entry *entry) {
+    return ph_types.by_number[atomic_load_explicit(entry, memory_order_acquire) % PH_TYPE_NUMBERS];
 }
 
 /* Returns the type of a block of a typed kind, or NULL if the block is free. */
@@ -137,6 +144,9 @@ PH_INLINE void ph_visit_fields(const struct ph_type *type, enum ph_strength stre
     const size_t step = type->tail.size;
     if (from > at)
         at += (from - at) / step * step;
+    /* Most tails have one reference, and lie wholly within the bytes. */
+    for (; fields.count == 1 && at >= from && at + step <= to; at += step)
+        visit(context, (uintptr_t *)(uintptr_t)(block + at + fields.offsets[0]));
     for (; at < to; at += step)
         ph_visit_fields_at(fields, block, at, from, to, visit, context);
 }

@@ -4,29 +4,44 @@
 #include "lib/mark/weak_fields.h"
 
 enum {
-    /* Blocks wait in a queue of this length while they are fetched from memory. */
-    PREFETCH_DEPTH = 16,
+    /* Scanning this many blocks takes longer than fetching one from memory. */
+    BATCH = 64,
     /* Finding a block's type, as the bytes that could be scanned in the same time. */
     EFFORT_PER_BLOCK = 96,
 };
 
 /* Fields. */
 
+/* What the loops keep in registers, since to the compiler any store might change the originals. */
 struct scan {
     struct ph_mark_context context;
-    const struct ph_pointer_filter *filter;
+    uintptr_t base, address_mask;
+    size_t extent;
+    bool has_candidates;
     const struct ph_type *type;
+    uintptr_t tag_mask, reference_tag;
+    size_t size;     /* of the last block that was scanned by its bitmap */
+    uint64_t bitmap; /* that block's strong fields */
     ph_mark_item *top;
     const ph_mark_item *limit;
     size_t effort;
 };
 
-PH_INLINE struct scan begin_scan(struct ph_worker *worker) {
-    return (struct scan){.context = ph_mark_context_of(worker, ph_has_helpers(worker)),
-                         .filter = &worker->marker->filter,
-                         .top = worker->top,
-                         .limit = worker->bottom + PH_STACK_ITEMS,
-                         .effort = worker->effort};
+PH_INLINE void resume_scan(struct scan *scan) {
+    scan->top = scan->context.worker->top;
+    scan->effort = scan->context.worker->effort;
+}
+
+PH_INLINE struct scan begin_scan(struct ph_worker *worker, bool shared) {
+    const struct ph_pointer_filter *filter = &worker->marker->filter;
+    struct scan scan = {.context = ph_mark_context_of(worker, shared),
+                        .base = filter->base,
+                        .address_mask = filter->address_mask,
+                        .extent = filter->extent,
+                        .has_candidates = ph_has_candidates(),
+                        .limit = worker->bottom + PH_STACK_ITEMS};
+    resume_scan(&scan);
+    return scan;
 }
 
 PH_INLINE void end_scan(const struct scan *scan) {
@@ -34,57 +49,60 @@ PH_INLINE void end_scan(const struct scan *scan) {
     scan->context.worker->effort = scan->effort;
 }
 
+PH_INLINE void set_type(struct scan *scan, const struct ph_type *type) {
+    scan->type = type;
+    scan->tag_mask = type->tag_mask;
+    scan->reference_tag = type->reference_tag;
+}
+
 PH_INLINE void mark_field(void *argument, uintptr_t *field) {
     struct scan *scan = argument;
-    const size_t offset = ph_field_target(scan->filter, scan->type, field);
-    if (offset >= scan->filter->extent)
+    const uintptr_t value = PH_LOAD_RELAXED(*(volatile uintptr_t *)field);
+    const size_t offset = (value & scan->address_mask) - scan->base;
+    if (offset >= scan->extent || (value & scan->tag_mask) != scan->reference_tag)
         return;
     scan->effort += PH_EFFORT_PER_POINTER;
-    ph_remember_if_candidate(offset, field);
+    if (PH_UNLIKELY(scan->has_candidates))
+        ph_remember_if_candidate(offset, field);
     scan->top = ph_try_mark(scan->context, offset, scan->top);
     if (PH_UNLIKELY(scan->top >= scan->limit)) {
-        scan->context.worker->top = scan->top;
-        ph_worker_overflow(scan->context.worker);
-        scan->top = scan->context.worker->top;
-    }
-}
-
-/* Scans the weak fields of a part, or has its type's function trace it. */
-static PH_NOINLINE void scan_rest(struct ph_worker *worker, struct ph_typed_part part) {
-    if (part.type->trace) {
-        part.type->trace(
-            &(struct ph_trace){worker, part.type, part.block, part.size, part.from, part.to});
-    } else if (worker->marker->table->keeps_weak_targets) {
-        struct scan scan = begin_scan(worker);
-        scan.type = part.type;
-        ph_visit_fields(part.type, PH_WEAK, part.block, part.from, part.to, mark_field, &scan);
-        end_scan(&scan);
-    } else {
-        ph_weak_fields_note(worker, &part);
-    }
-}
-
-PH_INLINE void scan_part(struct scan *scan, struct ph_typed_part part) {
-    scan->type = part.type;
-    scan->effort += part.to - part.from;
-    ph_visit_fields(part.type, PH_STRONG, part.block, part.from, part.to, mark_field, scan);
-    if (PH_UNLIKELY(part.type->trace || ph_type_has_fields(part.type, PH_WEAK))) {
         end_scan(scan);
-        scan_rest(scan->context.worker, part);
-        *scan = begin_scan(scan->context.worker);
+        ph_worker_overflow(scan->context.worker);
+        resume_scan(scan);
     }
 }
 
 /* Parts of blocks. */
 
-void ph_scan_typed_part(struct ph_worker *worker, const struct ph_typed_part *part) {
-    struct scan scan = begin_scan(worker);
-    scan_part(&scan, *part);
+static void mark_fields(struct ph_worker *worker, struct ph_typed_part part,
+                        enum ph_strength strength) {
+    struct scan scan = begin_scan(worker, ph_has_helpers(worker));
+    set_type(&scan, part.type);
+    ph_visit_fields(part.type, strength, part.block, part.from, part.to, mark_field, &scan);
     end_scan(&scan);
 }
 
-bool ph_scan_typed_range(struct ph_worker *worker, struct ph_scan_range range) {
-    const struct ph_marker *marker = worker->marker;
+void ph_scan_typed_part(struct ph_worker *worker, const struct ph_typed_part *part) {
+    const struct ph_type *type = part->type;
+    if (!type)
+        return;
+    if (type->trace) {
+        worker->effort += part->to - part->from;
+        type->trace(
+            &(struct ph_trace){worker, type, part->block, part->size, part->from, part->to});
+        return;
+    }
+    const bool has_weak = ph_type_has_fields(type, PH_WEAK);
+    worker->effort += has_weak || ph_type_has_fields(type, PH_STRONG) ? part->to - part->from : 0;
+    mark_fields(worker, *part, PH_STRONG);
+    if (has_weak && worker->marker->table->keeps_weak_targets)
+        mark_fields(worker, *part, PH_WEAK);
+    else if (has_weak)
+        ph_weak_fields_note(worker, part);
+}
+
+bool ph_find_typed_part(const struct ph_marker *marker, struct ph_scan_range range,
+                        struct ph_typed_part *part) {
     const size_t offset = range.from - marker->filter.base;
     if (offset >= marker->filter.extent)
         return false;
@@ -95,66 +113,91 @@ bool ph_scan_typed_range(struct ph_worker *worker, struct ph_scan_range range) {
         return false;
     const char *block =
         ph_mark_entry_block(marker->table, entry, ph_mark_entry_index(entry, offset));
-    const struct ph_typed_part part = {ph_type_at(block, ph_mark_entry_shift(entry)), block,
-                                       ph_mark_entry_size(marker->table, entry),
-                                       range.from - (uintptr_t)block, range.to - (uintptr_t)block};
-    if (part.from > part.to || part.to > part.size)
-        return false;
-    if (part.type)
-        ph_scan_typed_part(worker, &part);
-    return true;
+    *part = (struct ph_typed_part){ph_type_at(block, ph_mark_entry_shift(entry)), block,
+                                   ph_mark_entry_size(marker->table, entry),
+                                   range.from - (uintptr_t)block, range.to - (uintptr_t)block};
+    return part->from <= part->to && part->to <= part->size;
 }
 
 /* Items. */
 
 /* An item may be several neighbours. */
-PH_INLINE void scan_item(struct scan *scan, ph_mark_item item) {
-    const size_t offset = item >> PH_ITEM_SHIFT, slice = offset >> PH_SLICE_SHIFT;
-    const size_t size = scan->context.entries[slice].size;
-    const struct ph_mark_table *table = scan->context.worker->marker->table;
-    if (PH_UNLIKELY(atomic_load_explicit(ph_track_mode(table, slice), memory_order_relaxed) !=
-                        PH_TRACK_DENSE ||
-                    (offset + size - 1) >> PH_SLICE_SHIFT != slice))
-        ph_set_track_mode(table, offset, size, PH_TRACK_DENSE);
-    const char *block = (const char *)scan->filter->base + offset;
+PH_NOINLINE void ph_scan_typed_item(struct ph_worker *worker, ph_mark_item item) {
+    const struct ph_mark_table *table = worker->marker->table;
+    const size_t offset = item >> PH_ITEM_SHIFT;
+    const size_t size = ph_mark_entry(table, offset >> PH_SLICE_SHIFT)->size;
+    ph_set_track_mode(table, offset, size, PH_TRACK_DENSE);
+    const char *block = (const char *)worker->marker->filter.base + offset;
     for (const char *end = block + ph_mark_item_size(item); block < end; block += size) {
         const struct ph_type *type = ph_type_at(block, ph_log2(size));
-        scan->effort += EFFORT_PER_BLOCK;
-        if (PH_LIKELY(type))
-            scan_part(scan, (struct ph_typed_part){type, block, size, 0, size});
+        worker->effort += EFFORT_PER_BLOCK;
+        ph_scan_typed_part(worker, &(struct ph_typed_part){type, block, size, 0, size});
     }
 }
 
-void ph_scan_typed_item(struct ph_worker *worker, ph_mark_item item) {
-    struct scan scan = begin_scan(worker);
-    scan_item(&scan, item);
-    end_scan(&scan);
-}
-
-PH_INLINE bool has_typed_top(const struct scan *scan) {
-    return scan->top != scan->context.worker->bottom && ph_mark_item_is_typed(scan->top[-1]);
-}
-
-PH_INLINE void prefetch(const struct scan *scan, ph_mark_item item) {
-    const char *block = (const char *)scan->filter->base + (item >> PH_ITEM_SHIFT);
+/* Starts to fetch an item's block and its type's entry, and returns that entry. */
+PH_INLINE const ph_type_entry *prefetch(const struct scan *scan, ph_mark_item item) {
+    const char *block = (const char *)scan->base + (item >> PH_ITEM_SHIFT);
+    const ph_type_entry *entry = ph_type_entry_of(block, ph_log2(ph_mark_item_size(item)));
     __builtin_prefetch(block);
-    __builtin_prefetch(ph_type_entry_of(block, ph_log2(ph_mark_item_size(item))));
+    __builtin_prefetch(entry);
+    return entry;
+}
+
+/*
+ * Scans an item by its type's bitmap, which serves for one short block with only strong fields.
+ * Such a block lies within one slice.
+ */
+PH_INLINE void scan_item(struct scan *scan, _Atomic uint8_t *modes, ph_mark_item item,
+                         const ph_type_entry *entry) {
+    const size_t offset = item >> PH_ITEM_SHIFT, size = ph_mark_item_size(item);
+    const struct ph_type *type = entry ? ph_type_in(entry) : NULL;
+    if (PH_UNLIKELY(!type || size > type->bitmap_size ||
+                    size != scan->context.entries[offset >> PH_SLICE_SHIFT].size ||
+                    atomic_load_explicit(&modes[offset >> PH_SLICE_SHIFT], memory_order_relaxed) !=
+                        PH_TRACK_DENSE)) {
+        end_scan(scan);
+        ph_scan_typed_item(scan->context.worker, item);
+        resume_scan(scan);
+        return;
+    }
+    /* A branch, unlike a load, lets the processor read the fields before it knows the type. */
+    if (type != scan->type || size != scan->size) {
+        set_type(scan, type);
+        scan->size = size;
+        scan->bitmap = type->bitmap & ph_bits_below(size / sizeof(uintptr_t));
+    }
+    scan->effort += EFFORT_PER_BLOCK + size;
+    uintptr_t *const words = (uintptr_t *)(scan->base + offset);
+    PH_FOR_EACH_BIT (word, scan->bitmap)
+        mark_field(scan, words + word);
+}
+
+PH_INLINE void scan_items_as(struct ph_worker *worker, size_t until, bool shared) {
+    struct scan scan = begin_scan(worker, shared);
+    _Atomic uint8_t *const modes = worker->marker->table->track_modes.data;
+    const ph_mark_item *const bottom = worker->bottom;
+    ph_mark_item items[BATCH];
+    const ph_type_entry *entries[BATCH];
+    for (size_t count = 1; count && scan.effort < until;) {
+        for (count = 0; count < BATCH && scan.top != bottom && ph_mark_item_is_typed(scan.top[-1]);
+             count++)
+            entries[count] = prefetch(&scan, items[count] = *--scan.top);
+        for (size_t index = 0; index < count; index++) {
+            if (PH_UNLIKELY(scan.effort >= until))
+                *scan.top++ = items[index];
+            else
+                scan_item(&scan, modes, items[index], entries[index]);
+        }
+    }
+    end_scan(&scan);
 }
 
 void ph_scan_typed_items(struct ph_worker *worker, size_t until) {
-    struct scan scan = begin_scan(worker);
-    ph_mark_item queue[PREFETCH_DEPTH];
-    size_t first = 0, end = 0;
-    while (scan.effort < until) {
-        for (; end - first < PREFETCH_DEPTH && has_typed_top(&scan); end++)
-            prefetch(&scan, queue[end % PREFETCH_DEPTH] = *--scan.top);
-        if (first == end)
-            break;
-        scan_item(&scan, queue[first++ % PREFETCH_DEPTH]);
-    }
-    while (first != end)
-        *scan.top++ = queue[--end % PREFETCH_DEPTH];
-    end_scan(&scan);
+    if (ph_has_helpers(worker))
+        scan_items_as(worker, until, true);
+    else
+        scan_items_as(worker, until, false);
 }
 
 /* Cards. */

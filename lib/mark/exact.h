@@ -44,9 +44,6 @@ void ph_scan_typed_item(struct ph_worker *worker, ph_mark_item item);
 /* Scans the typed items at the top of the stack, and what they push, until effort `until`. */
 void ph_scan_typed_items(struct ph_worker *worker, size_t until);
 
-/* Scans a range if it is part of one typed block, and otherwise returns false. */
-bool ph_scan_typed_range(struct ph_worker *worker, struct ph_scan_range range);
-
 /* Makes all calls of the program due again, if the marker has been prepared for a pause. */
 void ph_renew_calls(const struct ph_marker *marker);
 
@@ -56,9 +53,9 @@ void ph_make_calls(struct ph_worker *worker);
 /* Whether a pass has left calls that another can make. */
 bool ph_has_calls_due(const struct ph_marker *marker);
 
-/* A part of a marked block that has a type. */
+/* A part of a block of a typed kind. */
 struct ph_typed_part {
-    const struct ph_type *type;
+    const struct ph_type *type; /* NULL if the block is free */
     const char *block;
     size_t size, from, to;
 };
@@ -68,7 +65,10 @@ typedef void ph_part_visitor(struct ph_worker *worker, const struct ph_typed_par
 /* Clears one set of cards, and visits what lies on them. The visitor may set cards again. */
 void ph_visit_cards(struct ph_worker *worker, enum ph_card_set set, ph_part_visitor *visit);
 
-/* Scans a part of a block. */
+/* Returns false unless a range lies wholly in one such block. */
+bool ph_find_typed_part(const struct ph_marker *marker, struct ph_scan_range range,
+                        struct ph_typed_part *part);
+
 void ph_scan_typed_part(struct ph_worker *worker, const struct ph_typed_part *part);
 
 /* Returns the offset that a field refers to, or else the filter's extent or more. */

@@ -319,11 +319,24 @@ static void mark_and_drain(void *context, const size_t *offsets, size_t count) {
         drain_stack(worker);
 }
 
+static void scan_typed_piece(struct ph_worker *worker, struct ph_typed_part part) {
+    worker->read_nothing = false;
+    /* A trace function may scan more than it is asked to, so it is asked once. */
+    const size_t step = part.type && !part.type->trace ? MAX_BACKLOG * sizeof(void *) : part.size;
+    for (const size_t end = part.to; part.from < end; part.from = part.to) {
+        part.to = ph_min(ph_round_down(part.from, sizeof(void *)) + step, end);
+        ph_scan_typed_part(worker, &part);
+        if (worker->top - worker->bottom >= MAX_BACKLOG)
+            drain_stack(worker);
+    }
+}
+
 static void scan_piece(struct ph_worker *worker, struct ph_scan_range piece) {
     struct ph_marker *marker = worker->marker;
     const size_t offset = piece.from - marker->filter.base, size = piece.to - piece.from;
-    if (ph_scan_typed_range(worker, piece)) {
-        worker->read_nothing = false;
+    struct ph_typed_part part;
+    if (ph_find_typed_part(marker, piece, &part)) {
+        scan_typed_piece(worker, part);
         return;
     }
     const size_t bytes = read_range(worker, marker->pages, piece, mark_and_drain);
@@ -396,10 +409,13 @@ void ph_mark_contents(struct ph_marker *marker, const void *block) {
     const struct ph_scan_range range = {(uintptr_t)block, (uintptr_t)block + size, PH_ACCESS_PLAIN};
     if (!entry->has_pointers)
         return;
-    if (ph_scan_typed_range(&marker->first, range))
+    struct ph_typed_part part;
+    if (ph_find_typed_part(marker, range, &part)) {
         ph_set_track_mode(marker->table, offset, size, PH_TRACK_DENSE);
-    else
+        ph_scan_typed_part(&marker->first, &part);
+    } else {
         scan_block(&marker->first, offset, size, ph_try_mark_offsets);
+    }
 }
 
 bool ph_mark_watched_pass(struct ph_marker *marker, const struct ph_mark_watcher *watcher,

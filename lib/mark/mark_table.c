@@ -81,9 +81,20 @@ void ph_mark_table_erase_types(const struct ph_mark_table *table,
         return;
     const uint64_t *garbage = ph_mark_words(&table->unreached, entry);
     const size_t shift = ph_mark_entry_shift(entry);
-    for (size_t word = 0; word < entry->words; word++)
+    for (size_t word = 0; word < entry->words; word++) {
+        const char *first = ph_mark_entry_block(table, entry, word * PH_WORD_BITS);
+        /* A word of short blocks lies in one slice, so their entries are side by side. */
+        if (garbage[word] == UINT64_MAX && entry->size <= PH_CARD_SIZE) {
+            ph_type_entry *from = ph_type_entry_of(first, shift);
+            ph_type_entry *to =
+                ph_type_entry_of(first + (PH_WORD_BITS - 1) * (size_t)entry->size, shift);
+            if (from)
+                memset((void *)from, 0, (size_t)(to + 1 - from) * sizeof *to);
+            continue;
+        }
         PH_FOR_EACH_BIT (bit, garbage[word])
-            ph_type_erase(ph_mark_entry_block(table, entry, word * PH_WORD_BITS + bit), shift);
+            ph_type_erase(first + bit * entry->size, shift);
+    }
 }
 
 size_t ph_unreached_bytes(const struct ph_mark_table *table) {
