@@ -1,6 +1,7 @@
 #include "lib/heap/block_table.h"
 
 #include "lib/base/locks.h"
+#include "lib/os/core/memory.h"
 
 static PH_COLD void map_part(struct ph_block_table *table, size_t unit, const void *block) {
     const size_t power =
@@ -19,4 +20,19 @@ void *ph_block_table_reach(struct ph_block_table *table, size_t unit, const void
         return entry;
     map_part(table, unit, block);
     return ph_block_table_find(table, unit, block, shift);
+}
+
+void ph_block_table_release(const struct ph_block_table *table, size_t unit, const void *slices,
+                            size_t size) {
+    const size_t start = (uintptr_t)slices - ph_base(&ph_primary_space) + PH_BLOCK_TABLE_BIAS;
+    for (size_t from = start, to; from < start + size; from = to) {
+        to = ph_min((size_t)2 << ph_log2(from), start + size);
+        char *part = atomic_load_explicit(&table->parts[ph_log2(from)], memory_order_acquire);
+        for (size_t shift = ph_log2(PH_MIN_ALIGNMENT); part && shift <= PH_SLICE_SHIFT; shift++) {
+            const size_t first = ph_round_up((from >> shift) * unit, ph_page_size());
+            const size_t end = ph_round_down((to >> shift) * unit, ph_page_size());
+            if (first < end)
+                ph_release_pages(part + first, end - first);
+        }
+    }
 }

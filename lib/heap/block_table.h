@@ -47,6 +47,10 @@ PH_INLINE void *ph_block_table_find(const struct ph_block_table *table, size_t u
 void *ph_block_table_reach(struct ph_block_table *table, size_t unit, const void *block,
                            size_t shift);
 
+/* Releases the pages that hold only entries for some free slices. Those entries become zero. */
+void ph_block_table_release(const struct ph_block_table *table, size_t unit, const void *slices,
+                            size_t size);
+
 /* Returns the shift for a block that is in use. */
 PH_INLINE size_t ph_block_shift_at(const void *block) {
     const struct ph_space *space = &ph_primary_space;

@@ -35,6 +35,11 @@ static void make_bitmap(struct ph_type *type) {
     ph_visit_fields(type, PH_STRONG, block, 0, SIZE, add_to_bitmap, &type->bitmap);
 }
 
+static void release_entries(const void *slices, size_t size) {
+    ph_block_table_release(&ph_types.entries, sizeof(ph_type_entry), slices, size);
+    ph_block_table_release(&ph_types.hashes, sizeof(uint32_t), slices, size);
+}
+
 const struct ph_type *ph_type_register(const struct ph_type *type) {
     PH_ASSERT(!(type->trace && type->is_movable));
     const size_t fields = count_fields(&type->head) + count_fields(&type->tail);
@@ -51,6 +56,7 @@ const struct ph_type *ph_type_register(const struct ph_type *type) {
         copy->number = (uint16_t)++ph_types.count;
         copy->kind = type->is_movable ? PH_KIND_MOVABLE : PH_KIND_TYPED;
         make_bitmap(copy);
+        ph_hooks.released = release_entries;
         ph_types.by_number[copy->number] = copy;
         ph_types.any_is_movable = ph_types.any_is_movable || type->is_movable;
         ph_types.any_has_weak_fields =

@@ -54,6 +54,7 @@ enum { PH_TYPE_NUMBERS = 1 << 14, PH_ENTRY_HASHED = 1 << 14, PH_ENTRY_HASH_STORE
 
 struct ph_types {
     struct ph_block_table entries;
+    struct ph_block_table hashes; /* a uint32_t for each block whose hash is stored */
     /* Written under the registry's lock, before any block has the type. */
     size_t count;
     atomic_bool any_is_movable, any_has_weak_fields, any_has_trace;

@@ -2,17 +2,15 @@
 
 #include "lib/heap/heap.h"
 
-/* Written only in pauses. */
-static struct ph_block_table stored_hashes;
-
 static uint32_t hash_of_address(const void *address) {
     return (uint32_t)((uintptr_t)address / PH_MIN_ALIGNMENT * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 static uint32_t hash_of_block(const void *block, size_t shift, uint16_t entry) {
-    const uint32_t *stored = entry & PH_ENTRY_HASH_STORED
-                                 ? ph_block_table_find(&stored_hashes, sizeof *stored, block, shift)
-                                 : NULL;
+    const uint32_t *stored =
+        entry & PH_ENTRY_HASH_STORED
+            ? ph_block_table_find(&ph_types.hashes, sizeof *stored, block, shift)
+            : NULL;
     return stored ? *stored : hash_of_address(block);
 }
 
@@ -39,7 +37,7 @@ bool ph_pass_on_identity(const void *block, const void *copy, size_t shift) {
     if (!entry)
         return false;
     if (state & PH_ENTRY_HASHED) {
-        uint32_t *stored = ph_block_table_reach(&stored_hashes, sizeof *stored, copy, shift);
+        uint32_t *stored = ph_block_table_reach(&ph_types.hashes, sizeof *stored, copy, shift);
         if (!stored)
             return false;
         *stored = hash_of_block(block, shift, state);

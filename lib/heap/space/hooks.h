@@ -37,6 +37,8 @@ struct ph_hooks {
     ph_block_hook *_Atomic forget;
     /* Reports slices that have a new mapping, still untouched. Some lock is held. */
     void (*_Atomic mapped)(void *address, size_t size);
+    /* Reports slices of the primary space whose pages have gone back, while they are still busy. */
+    void (*_Atomic released)(const void *address, size_t size);
     /* Fills in the collector's counters, before the heap is counted. */
     void (*_Atomic count)(struct ph_counters *counters);
 

@@ -139,6 +139,8 @@ static size_t release(struct ph_space *space, ph_slice extent, ph_slice from, ph
      */
     const bool is_mapped = is_lazy || (space->has_merged ? ph_mapping_replace(address, size)
                                                          : backing->release(address, size));
+    if (!is_lazy && ph_hooks.released && !ph_is_secondary(space))
+        ph_hooks.released(address, size);
 
     ph_lock(&space->lock);
     if (is_lazy) {
