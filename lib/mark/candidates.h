@@ -24,7 +24,8 @@ struct ph_candidate {
     ph_slice first;
     uint16_t used; /* blocks, when it was chosen */
     uint8_t size_class;
-    bool stays;             /* it has received blocks, and so gives up none */
+    bool stays;             /* it receives blocks, and so gives up none */
+    bool has_pins;          /* set once a pinned block has been passed over */
     size_t start, capacity; /* of its remembered set, among all the notes */
     _Atomic uint64_t pinned[PH_MAX_SPAN_BLOCKS / PH_WORD_BITS];
 };

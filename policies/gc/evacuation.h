@@ -16,13 +16,18 @@ static inline size_t ph_occupancy_rank(size_t used, size_t blocks) {
 }
 
 /*
- * Returns how many bytes of spans to evacuate. `holes` is the free room in spans as a cycle begins,
- * which allocation has had the time since the last cycle to fill. Nothing moves until that is an
- * eighth of the live heap, and then enough does that the next cycles need not.
+ * Returns how many bytes of holes to remove, by emptying or filling their spans. `holes` is the
+ * free room in spans as a cycle begins, which allocation has had since the last cycle to fill. The
+ * last evacuation had to leave `lasting` of them, beside pinned blocks or in a class's last span.
+ * Nothing moves until the rest is an eighth of the live heap, and then enough does that the next
+ * cycles need not.
  */
-static inline size_t ph_bytes_to_evacuate(size_t holes, size_t live_bytes) {
-    return holes > ph_max(live_bytes / 8, PH_MIB) ? holes - live_bytes / 16 : 0;
+static inline size_t ph_holes_to_remove(size_t holes, size_t lasting, size_t live_bytes) {
+    return ph_excess(holes, lasting) > ph_max(live_bytes / 8, PH_MIB) ? holes - live_bytes / 16 : 0;
 }
+
+/* Pins do not last for ever, so those holes are tried again after this many major cycles. */
+enum { PH_CYCLES_BEFORE_RETRYING = 8 };
 
 /*
  * Returns the size of a span's remembered set. Blocks have two references or so on average, each

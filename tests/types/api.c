@@ -1,4 +1,4 @@
-/* The calls for types, one promise at a time. The script runs this with PHALLOC_GC_TEST=move. */
+/* The calls for types, one promise at a time. Most are tested under PHALLOC_GC_TEST=move. */
 #include "lib/api/phalloc.h"
 
 #include <errno.h>
@@ -260,6 +260,58 @@ static void a_bad_layout_is_refused_with_its_cause(void **state) {
     assert_refused(&bytes, ENOMEM, "16383");
 }
 
+static uint64_t counter(const char *name) {
+    uint64_t value = 0;
+    assert_int_equal(phalloc_counter(name, &value), 0);
+    return value;
+}
+
+enum { MANY = 400000, KEPT_ONE_IN = 10 };
+
+static void *leave_survivors(void *unused) {
+    roots.cells = phalloc_gc_new(vector_type, MANY);
+    for (size_t index = 0; index < MANY; index++)
+        (roots.cells[index] = phalloc_gc_new(cell_type, 0))->value = index;
+    for (size_t index = 0; index < MANY; index++)
+        roots.cells[index] = index % KEPT_ONE_IN ? NULL : roots.cells[index];
+    return unused;
+}
+
+static void *check_survivors(void *unused) {
+    for (size_t index = 0; index < MANY; index += KEPT_ONE_IN)
+        assert_int_equal(roots.cells[index]->value, index);
+    return unused;
+}
+
+static void a_collection_empties_sparse_spans_and_then_moves_no_more(void **state) {
+    (void)state;
+    const size_t live = MANY / KEPT_ONE_IN * sizeof(struct cell);
+    collect_between(leave_survivors, check_survivors);
+    assert_in_range(counter("heap.movable_span_bytes"), live, 2 * live);
+    const uint64_t moved = counter("gc.moved_bytes"), cycles = counter("gc.cycles");
+    assert_in_range(moved, live / 2, live);
+    collect();
+    assert_int_equal(counter("gc.moved_bytes"), moved);
+    assert_int_equal(counter("gc.cycles"), cycles + 1);
+}
+
+static void *pin_survivors(void *unused) {
+    leave_survivors(NULL);
+    struct cell **pins = phalloc_gc_malloc(MANY * sizeof(void *));
+    roots.conservative = memcpy(pins, roots.cells, MANY * sizeof(void *));
+    return unused;
+}
+
+static void spans_that_cannot_be_emptied_are_not_tried_in_every_cycle(void **state) {
+    (void)state;
+    const uint64_t moved = counter("gc.moved_bytes");
+    collect_between(pin_survivors, check_survivors);
+    const uint64_t cycles = counter("gc.cycles");
+    collect();
+    assert_int_equal(counter("gc.cycles"), cycles + 1);
+    assert_int_equal(counter("gc.moved_bytes"), moved);
+}
+
 int main(void) {
     cell_type = phalloc_gc_register_type(
         &(phalloc_gc_layout){.head = {sizeof(struct cell), first, 1, NULL, 0}, .movable = 1}, NULL);
@@ -270,6 +322,12 @@ int main(void) {
         return 1;
     /* An assertion that fails in another thread cannot jump back to the first. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
+    const struct CMUnitTest usual[] = {
+        cmocka_unit_test(a_collection_empties_sparse_spans_and_then_moves_no_more),
+        cmocka_unit_test(spans_that_cannot_be_emptied_are_not_tried_in_every_cycle),
+    };
+    if (!getenv("PHALLOC_GC_TEST"))
+        return cmocka_run_group_tests(usual, NULL, NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blocks_move_and_their_old_places_are_poisoned),
         cmocka_unit_test(a_conservative_reference_or_a_pin_holds_just_its_block),

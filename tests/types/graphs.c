@@ -3,8 +3,8 @@
  * and compares all that it reads with a model that has no addresses. It finds nodes through a table
  * of weak fields, so it also revives those that a marking has yet to find dead.
  *
- * With an even seed some nodes are untyped. With an odd one none is, and in the end exactly the
- * nodes that the model cannot reach must be gone.
+ * In the end, the nodes that the model cannot reach must be gone. With an even seed some nodes are
+ * untyped.
  */
 #include "lib/api/phalloc.h"
 #include "tests/heap/support/choices.h"
@@ -17,7 +17,10 @@
 #define REQUIRE(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: not %s\n", __LINE__, #condition), abort()))
 
-enum { NODES = 20000, ROOTS = 3000, EDGES = 3, PINS = 16, MAX_THREADS = 8 };
+enum { NODES = 20000, ROOTS = 3000, EDGES = 3, PINS = 16, WATCHES = 500, MAX_THREADS = 8 };
+
+/* Stacks are still scanned conservatively. Decoys that counted would keep thousands of nodes. */
+enum { MAX_STRAYS = 100 };
 
 /* A decoy is the address of some node. It must neither keep that alive nor follow it. */
 struct node {
@@ -44,7 +47,11 @@ struct model {
     bool has_hash, is_reached;
 };
 
-static struct graph { struct node **roots, **all; } graphs[MAX_THREADS];
+static struct graph {
+    struct node **roots, **all;
+    phalloc_ephemeron *ephemerons[WATCHES];
+    phalloc_weak *weak[WATCHES];
+} graphs[MAX_THREADS];
 
 static struct world {
     struct graph *graph;
@@ -52,13 +59,16 @@ static struct world {
     size_t steps, flavours;
     struct model nodes[NODES];
     uint64_t roots[ROOTS];
+    struct watch {
+        uint64_t key, value; /* of an ephemeron. The key also has a weak reference */
+    } watches[WATCHES];
     struct {
         uint64_t serial;
         uintptr_t address;
     } pins[PINS];
 } worlds[MAX_THREADS];
 
-static atomic_size_t cleared_fields, dead_nodes;
+static atomic_size_t cleared_fields, dead_nodes, finalized_nodes;
 
 static void register_types(void) {
     static const size_t first[] = {0}, weak[] = {offsetof(struct node, weak)};
@@ -195,6 +205,38 @@ static void repin(struct world *world, size_t index, const struct node *node) {
     world->pins[index].address = ~(uintptr_t)node;
 }
 
+static void check_watch(struct world *world, size_t index) {
+    const struct watch watch = world->watches[index];
+    if (!watch.key)
+        return;
+    struct node *key = phalloc_weak_get(world->graph->weak[index]);
+    struct node *value = phalloc_ephemeron_value(world->graph->ephemerons[index]);
+    REQUIRE(phalloc_ephemeron_key(world->graph->ephemerons[index]) == key);
+    if (!key) {
+        REQUIRE(!value && serial_of(find(world, watch.key % NODES)) != watch.key);
+        return;
+    }
+    REQUIRE(key->serial == watch.key && serial_of(value) == watch.value);
+    check_node(world, key);
+    check_node(world, value);
+}
+
+static void watch(struct world *world, size_t index, struct node *key, struct node *value) {
+    check_watch(world, index);
+    REQUIRE(world->graph->ephemerons[index] = phalloc_ephemeron_new(key, value));
+    REQUIRE(world->graph->weak[index] = phalloc_weak_new(key));
+    world->watches[index] = (struct watch){key->serial, value->serial};
+}
+
+/* It may run in any thread, and so cannot read the model. Poison is no serial. */
+static void finalize(void *block, void *serial) {
+    struct node *node = block;
+    REQUIRE(node->serial == (uintptr_t)serial);
+    REQUIRE(serial_of(load(&node->weak, MOVABLE)) < UINT32_MAX);
+    REQUIRE(serial_of(load(&node->tail[0].edge, MOVABLE)) < UINT32_MAX);
+    finalized_nodes++;
+}
+
 static __attribute__((noinline)) void take_step(struct world *world, size_t step) {
     struct choices *choices = &world->choices;
     struct node *to = one_in(choices, 4) ? any_node(world) : new_node(world, step);
@@ -208,6 +250,12 @@ static __attribute__((noinline)) void take_step(struct world *world, size_t step
     struct model *model = model_of(world, from->serial);
     if (one_in(choices, 1000)) {
         repin(world, choose(choices, PINS), to);
+    } else if (one_in(choices, 50) && to) {
+        watch(world, choose(choices, WATCHES), from, to);
+    } else if (one_in(choices, 50) && model->count && !tags[model->flavour]) {
+        const phalloc_finalizer finalizer = {finalize, (void *)from->serial,
+                                             PHALLOC_FINALIZE_ANY_ORDER};
+        REQUIRE(phalloc_gc_set_finalizer(from, &finalizer, NULL) == 0);
     } else if (one_in(choices, 20)) {
         model->hash = phalloc_gc_hash(from);
         model->has_hash = true;
@@ -247,20 +295,50 @@ static void reach(struct world *world, uint64_t serial) {
     }
 }
 
-static void *check_all(void *argument) {
-    struct world *world = argument;
+static bool is_reached(struct world *world, uint64_t serial) {
+    return serial && model_of(world, serial)->serial == serial &&
+           model_of(world, serial)->is_reached;
+}
+
+static void reach_all(struct world *world) {
     for (size_t root = 0; root < ROOTS; root++) {
         REQUIRE(serial_of(world->graph->roots[root]) == world->roots[root]);
         reach(world, world->roots[root]);
     }
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        for (const struct watch *watch = world->watches; watch < world->watches + WATCHES;
+             watch++) {
+            if (!is_reached(world, watch->key) || is_reached(world, watch->value))
+                continue;
+            reach(world, watch->value);
+            has_grown = true;
+        }
+    }
+}
+
+static void *check_all(void *argument) {
+    struct world *world = argument;
+    size_t strays = 0;
+    reach_all(world);
+    for (size_t index = 0; index < WATCHES; index++)
+        check_watch(world, index);
     for (size_t place = 0; place < NODES; place++) {
         struct node *node = find(world, place);
-        REQUIRE(world->nodes[place].is_reached ? node != NULL : !node || world->flavours > UNTYPED);
+        REQUIRE(node || !world->nodes[place].is_reached);
+        strays += node && !world->nodes[place].is_reached;
         if (node)
             check_node(world, node);
         dead_nodes += !node && world->nodes[place].serial;
     }
+    REQUIRE(strays <= MAX_STRAYS);
     return NULL;
+}
+
+/* A finalizer that is due keeps nodes alive. */
+static void *run_finalizers(void *unused) {
+    phalloc_gc_run_finalizers();
+    return unused;
 }
 
 /* The main thread never holds a node's address, so its stack keeps none alive. */
@@ -286,8 +364,9 @@ int main(int count, char **arguments) {
         worlds[index].flavours = seed % 2 ? UNTYPED : FLAVOURS;
     }
     in_threads(threads, mutate);
+    in_threads(1, run_finalizers);
     REQUIRE(phalloc_gc_collect() == 0);
     in_threads(threads, check_all);
-    REQUIRE(cleared_fields && dead_nodes);
+    REQUIRE(cleared_fields && dead_nodes && finalized_nodes);
     return 0;
 }

@@ -51,6 +51,8 @@ test_graphs_with_sampled_blocks() {
 calls() {
     require_barrier "$1"
     PHALLOC_GC_TEST=move PHALLOC_GC_BARRIER=$1 "$build/tests/types/api" >log 2>&1 || fail "$(<log)"
+    PHALLOC_GC_PAUSE=200us PHALLOC_GC_BARRIER=$1 "$build/tests/types/api" \
+        >log 2>&1 || fail "$(<log)"
 }
 
 test_the_calls_with_no_barrier() {

@@ -1,5 +1,4 @@
-/* Chooses the candidates. It reads spans without their locks, so each is checked before it is used.
- */
+/* Chooses the candidates. Spans are read without their locks, so the choice is only advice. */
 #include "lib/gc/move/evacuate.h"
 
 #include "lib/heap/type.h"
@@ -8,43 +7,63 @@
 
 static struct ph_space *const space = &ph_primary_space;
 
+/* The holes that the last evacuation could not remove. Written under the collector's lock. */
+static _Atomic size_t lasting_holes;
+static size_t lasting_holes_age; /* in major cycles */
+
 struct span {
     ph_slice first;
-    size_t size_class, used, rank, bytes;
+    size_t size_class, used, rank, bytes, holes;
 };
+
+/* Fills in the span that starts at `span->first`. False unless that has movable blocks. */
+static bool read_span(struct span *span) {
+    if (ph_tag(space, span->first) != PH_TAG_MANAGED ||
+        PH_LOAD_RELAXED(ph_run_bounds(space)[span->first]) <= 0)
+        return false;
+    const struct ph_run_info *info = ph_run_info(space, span->first);
+    span->size_class = PH_LOAD_RELAXED(info->size_class);
+    const struct ph_class *size_class = &ph_classes[span->size_class];
+    span->used = ph_min(PH_LOAD_RELAXED(info->used), size_class->span_blocks);
+    if (PH_LOAD_RELAXED(info->kind) != PH_KIND_MOVABLE || !span->used)
+        return false;
+    span->rank = ph_occupancy_rank(span->used, size_class->span_blocks);
+    span->bytes = ph_slice_bytes(size_class->span_slices);
+    span->holes = (size_class->span_blocks - span->used) * size_class->size;
+    return true;
+}
 
 /* Advances `span`, which starts zeroed, to the next one that has movable blocks. */
 static bool next_span(struct span *span) {
-    while (++span->first < ph_slice_count(space)) {
-        if (ph_tag(space, span->first) != PH_TAG_MANAGED ||
-            PH_LOAD_RELAXED(ph_run_bounds(space)[span->first]) <= 0)
-            continue;
-        const struct ph_run_info *info = ph_run_info(space, span->first);
-        span->size_class = PH_LOAD_RELAXED(info->size_class);
-        const struct ph_class *size_class = &ph_classes[span->size_class];
-        span->used = ph_min(PH_LOAD_RELAXED(info->used), size_class->span_blocks);
-        if (PH_LOAD_RELAXED(info->kind) != PH_KIND_MOVABLE || !span->used)
-            continue;
-        span->rank = ph_occupancy_rank(span->used, size_class->span_blocks);
-        span->bytes = ph_slice_bytes(size_class->span_slices);
-        return true;
-    }
+    while (++span->first < ph_slice_count(space))
+        if (read_span(span))
+            return true;
     return false;
 }
 
+void ph_evacuation_note_lasting_holes(void) {
+    size_t holes = 0;
+    PH_FOR_EACH_ITEM (candidate, &ph_candidates.spans) {
+        struct span span = {.first = candidate->first};
+        holes += (candidate->stays || candidate->has_pins) && read_span(&span) ? span.holes : 0;
+    }
+    lasting_holes = holes;
+    lasting_holes_age = 0;
+}
+
 struct budget {
-    size_t span_bytes, note_bytes;
+    size_t holes, note_bytes;
 };
 
 static struct budget cost_of(const struct span *span) {
-    return (struct budget){span->bytes, ph_notes_for(span->used, false) * sizeof(uint64_t) +
+    return (struct budget){span->holes, ph_notes_for(span->used, false) * sizeof(uint64_t) +
                                             sizeof(struct ph_candidate)};
 }
 
 static bool spend(struct budget *left, struct budget cost) {
-    if (cost.span_bytes > left->span_bytes || cost.note_bytes > left->note_bytes)
+    if (cost.holes > left->holes || cost.note_bytes > left->note_bytes)
         return false;
-    *left = (struct budget){left->span_bytes - cost.span_bytes, left->note_bytes - cost.note_bytes};
+    *left = (struct budget){left->holes - cost.holes, left->note_bytes - cost.note_bytes};
     return true;
 }
 
@@ -56,10 +75,9 @@ struct census {
 static struct census take_census(void) {
     struct census census = {0};
     for (struct span span = {0}; next_span(&span);) {
-        const struct ph_class *size_class = &ph_classes[span.size_class];
-        census.holes += (size_class->span_blocks - span.used) * size_class->size;
+        census.holes += span.holes;
         census.span_bytes += span.bytes;
-        census.by_rank[span.rank].span_bytes += span.bytes;
+        census.by_rank[span.rank].holes += span.holes;
         census.by_rank[span.rank].note_bytes += cost_of(&span).note_bytes;
     }
     return census;
@@ -68,9 +86,11 @@ static struct census take_census(void) {
 /* Adds the sparsest spans that the budget covers. */
 static void add_sparsest(size_t live_bytes, bool is_forced) {
     const struct census census = take_census();
-    struct budget left = {ph_bytes_to_evacuate(census.holes, live_bytes),
+    struct budget left = {ph_holes_to_remove(census.holes, lasting_holes, live_bytes),
                           ph_bytes_for_notes(census.span_bytes, is_forced)};
-    if (!left.span_bytes)
+    if (++lasting_holes_age >= PH_CYCLES_BEFORE_RETRYING)
+        lasting_holes = 0;
+    if (!left.holes)
         return;
     size_t whole_ranks = 0;
     while (whole_ranks < PH_RANKS_TO_EVACUATE - 1 && spend(&left, census.by_rank[whole_ranks]))
@@ -91,7 +111,7 @@ static void add_all(void) {
 bool ph_evacuation_is_due(void) {
     return ph_types.any_is_movable && ph_options.gc_barrier != PH_BARRIER_SNAPSHOT &&
            ph_options.gc_test != PH_GC_TEST_MOVE &&
-           ph_bytes_to_evacuate(take_census().holes, ph_used_bytes(space));
+           ph_holes_to_remove(take_census().holes, lasting_holes, ph_used_bytes(space));
 }
 
 void ph_evacuation_choose(unsigned traced_kinds, size_t live_bytes, bool is_forced) {

@@ -164,6 +164,7 @@ static bool evacuate_span(struct evacuation *evacuation, struct ph_candidate *sp
             *index |= rest ? 0 : PH_WORD_BITS - 1;
             continue;
         }
+        span->has_pins |= ph_is_pinned(span, *index);
         if (!can_move(evacuation, span, *index))
             continue;
         if (is_out_of_time(evacuation))
@@ -227,6 +228,8 @@ bool ph_evacuate(struct ph_mark_pause *pause, struct ph_mark_table *table, bool 
 }
 
 void ph_evacuation_end(void) {
+    if (ph_has_candidates() && !ph_evacuation_has_more())
+        ph_evacuation_note_lasting_holes();
     ph_candidates_clear();
     go_to_span(0);
 }

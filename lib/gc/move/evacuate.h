@@ -27,6 +27,9 @@ bool ph_evacuation_is_due(void);
 /* Drops the candidates, while no marker is at work. */
 void ph_evacuation_end(void);
 
+/* Its first step, if every candidate has had its turn. */
+void ph_evacuation_note_lasting_holes(void);
+
 /*
  * Moves blocks, after weak processing. Unless `has_deadline`, it moves all that it can. Returns
  * false if the cycle must be skipped.
