@@ -127,6 +127,8 @@ static const struct facility_call {
     {PH_FACILITY_PAGE_FILES, SYS_msync, 0, 0},
     {PH_FACILITY_RESIDENCY, SYS_mincore, 0, 0},
     {PH_FACILITY_RESIDENCY, SYS_sysinfo, 0, 0},
+    {PH_FACILITY_SPLITTING, SYS_mlock2, 0, 0},
+    {PH_FACILITY_SPLITTING, SYS_munlock, 0, 0},
 };
 
 struct ph_filter_lock ph_filter_lock;

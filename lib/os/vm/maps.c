@@ -124,6 +124,7 @@ static bool parse_detail(struct ph_line line, struct ph_mapping *mapping) {
     if (ph_line_consume(&line, "VmFlags:")) {
         mapping->has_fault_handler = ph_line_contains(line, " um") || ph_line_contains(line, " ui");
         mapping->is_wiped_on_fork = ph_line_contains(line, " wf");
+        mapping->is_locked = ph_line_contains(line, " lo");
         return true;
     }
     /* Where Linux is emulated, the copies of a file's pages may not count as anonymous. */
@@ -167,6 +168,10 @@ static bool read_file(ph_mapping_vector *mappings, const char *path) {
            ph_vector_count(mappings);
 }
 
+bool ph_maps_read_details(ph_mapping_vector *mappings) {
+    return read_file(mappings, PH_PROC "smaps");
+}
+
 static bool has_large_mapping(const ph_mapping_vector *mappings) {
     PH_FOR_EACH_ITEM (mapping, mappings)
         if (mapping->range.to - mapping->range.from >= LARGE_MAPPING)
@@ -182,7 +187,7 @@ const char *ph_maps_read(ph_mapping_vector *mappings, const struct ph_page_reade
         if (pages->pagemap.has_scan_ioctl || !has_large_mapping(mappings))
             return NULL;
     }
-    return read_file(mappings, PH_PROC "smaps") ? NULL : "/proc/self/smaps cannot be read";
+    return ph_maps_read_details(mappings) ? NULL : "/proc/self/smaps cannot be read";
 }
 
 struct private_search {

@@ -32,7 +32,7 @@ struct ph_mapping {
     bool readable, writable, executable, shared;
     /* The remaining fields are known only if smaps was read. */
     bool has_fault_handler; /* userfaultfd: touching a page may wait for a stopped thread */
-    bool is_wiped_on_fork;
+    bool is_wiped_on_fork, is_locked;
     size_t written; /* upper bound on the private bytes with contents, or SIZE_MAX */
 };
 typedef PH_VECTOR(struct ph_mapping) ph_mapping_vector;
@@ -44,6 +44,9 @@ typedef PH_VECTOR(struct ph_mapping) ph_mapping_vector;
  */
 const char *ph_maps_read(ph_mapping_vector *mappings, const struct ph_page_reader *pages,
                          bool needs_details);
+
+/* Lists them from smaps. */
+bool ph_maps_read_details(ph_mapping_vector *mappings);
 
 struct ph_mapped_file {
     uint64_t major, minor;

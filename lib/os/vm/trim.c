@@ -6,6 +6,8 @@
 #include "lib/os/process/sandbox.h"
 #include "policies/arithmetic.h"
 
+#include <sys/mman.h>
+
 enum {
     /* Walking this many takes three times as long as starting a task, or longer. */
     MAPPINGS_PER_JOB = 256,
@@ -18,6 +20,9 @@ enum {
 
 /* mincore takes about a tenth of a second for this much. */
 #define MAX_FOR_MINCORE (64 * 1024 * PH_MIB)
+
+/* gVisor takes ten times as long to read this much as to list the mappings. */
+#define MIN_BLANK_TO_SPLIT (16 * PH_MIB)
 
 /* Consecutive mappings, of which those before `mapping` are done. */
 struct walk {
@@ -104,9 +109,58 @@ static void trim_by_mincore(ph_mapping_vector *mappings) {
                 mapping->contents = mapping->range;
 }
 
+/*
+ * Narrows `contents` to those of its parts that smaps shows as written. A page that is locked on
+ * fault splits a mapping, and has no other effect.
+ */
+static void trim_to_written_parts(struct ph_mapping *mapping) {
+    enum { PARTS = 16 }; /* the smallest usual limit on locked memory is 16 pages */
+    static ph_mapping_vector parts;
+    const struct ph_range whole = mapping->contents;
+    const size_t page = ph_page_size(), step = ph_round_up((whole.to - whole.from) / PARTS, page);
+    const uintptr_t first = ph_round_up(whole.from, page) + step;
+    for (uintptr_t at = first; at + page < whole.to; at += step)
+        PH_RAW_SYSCALL(SYS_mlock2, at, page, MLOCK_ONFAULT);
+    const bool is_listed = ph_maps_read_details(&parts);
+    PH_RAW_SYSCALL(SYS_munlock, first, ph_round_down(whole.to, page) - first);
+
+    make_blank(mapping);
+    uintptr_t covered = whole.from;
+    PH_FOR_EACH_ITEM (part, &parts) {
+        if (covered >= whole.to || part->range.from > covered || part->range.to <= covered)
+            continue;
+        const struct ph_range pages = {covered, ph_min(part->range.to, whole.to)};
+        if (part->written)
+            add_pages(&(struct walk){mapping, mapping + 1}, pages, false);
+        covered = pages.to;
+    }
+    if (!is_listed || covered < whole.to)
+        mapping->contents = whole;
+}
+
+static size_t size_of_contents(const struct ph_mapping *mapping) {
+    return mapping->contents.to - mapping->contents.from;
+}
+
+/* Where mincore tells nothing, as under gVisor. Reading a blank page there makes it resident. */
+static void trim_by_splitting(struct ph_mapping *mapping) {
+    if (!mapping->wants_trimming || mapping->kind != PH_MAPPING_ANONYMOUS || !mapping->written ||
+        mapping->is_locked || size_of_contents(mapping) < mapping->range.to - mapping->range.from)
+        return;
+    for (size_t before = SIZE_MAX; size_of_contents(mapping) < before / 4 * 3;) {
+        before = size_of_contents(mapping);
+        if (ph_excess(before, mapping->written) >= MIN_BLANK_TO_SPLIT &&
+            ph_sandbox_allows(PH_FACILITY_SPLITTING))
+            trim_to_written_parts(mapping);
+    }
+}
+
 void ph_trim_mappings(ph_mapping_vector *mappings, const struct ph_pagemap *pagemap) {
-    if (pagemap->descriptor < 0)
+    if (pagemap->descriptor < 0) {
         trim_by_mincore(mappings);
+        PH_FOR_EACH_ITEM (mapping, mappings)
+            trim_by_splitting(mapping);
+    }
     if (!pagemap->has_scan_ioctl)
         return;
     size_t wanted = 0;

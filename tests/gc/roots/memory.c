@@ -368,6 +368,18 @@ PROBE(sparse_mapping_after_setuid) {
     check_refusal("sparse");
 }
 
+/* As a compiler's range for its code is. gVisor shows only each mapping's total of written pages.
+ */
+PROBE(edges_of_a_sparse_mapping_stay_blank) {
+    /* The ends keep it from merging with a neighbour that has been written. */
+    char *start = map(514 * MIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1) + MIB;
+    CHECK(mprotect(start, 512 * MIB, READ_WRITE) == 0);
+    OR_SKIP(proc_value("/proc/meminfo", "SwapTotal:") == 0);
+    const intmax_t before = resident();
+    probe_at(start + 160 * MIB - 3);
+    CHECK_AT_MOST(resident(), before + (intmax_t)(128 * MIB));
+}
+
 static void probe_among_mappings(size_t count) {
     char *start = map(4 * count * page_size(), PROT_NONE, MAP_PRIVATE, -1);
     for (size_t index = 0; index < count; index++) {
