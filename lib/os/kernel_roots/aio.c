@@ -1,8 +1,6 @@
 #include "lib/os/kernel_roots/aio.h"
 
 #include "lib/os/core/syscall.h"
-#include "lib/os/process/dso.h"
-#include "lib/os/process/imports.h"
 
 #include <linux/aio_abi.h>
 
@@ -22,8 +20,6 @@ static struct context {
     atomic_uint calls; /* to io_submit that have not been counted yet */
     atomic_int process;
 } contexts[MAX_CONTEXTS];
-
-static long (*next_syscall)(long number, ...);
 
 static struct context *context_of(uintptr_t ring) {
     for (struct context *context = contexts; ring && context < contexts + MAX_CONTEXTS; context++)
@@ -49,14 +45,14 @@ static void add_context(uintptr_t ring) {
     }
 }
 
-static PH_NOINLINE long count_call(long number, long a, long b, long c) {
+long ph_aio_call(ph_syscall_function *next, long number, long a, long b, long c) {
     struct context *context = number == SYS_io_submit ? context_of((uintptr_t)a) : NULL;
     if (context)
         context->calls++;
     /* Afterwards, another thread's new context could have the same address. */
     if (number == SYS_io_destroy)
         forget((uintptr_t)a);
-    const long result = next_syscall(number, a, b, c);
+    const long result = next(number, a, b, c);
     if (number == SYS_io_setup && result == 0)
         add_context(*(const aio_context_t *)b);
     if (context) {
@@ -64,19 +60,6 @@ static PH_NOINLINE long count_call(long number, long a, long b, long c) {
         context->calls--;
     }
     return result;
-}
-
-/* Both processors pass variadic integers as they do named ones. */
-static long watch_syscall(long number, long a, long b, long c, long d, long e, long f) {
-    if (number == SYS_io_setup || number == SYS_io_submit || number == SYS_io_destroy)
-        return count_call(number, a, b, c);
-    return next_syscall(number, a, b, c, d, e, f);
-}
-
-void ph_aio_start(void) {
-    /* The redirection calls mprotect, which another library may have replaced by way of syscall. */
-    next_syscall = ph_function_find(PH_ANYWHERE, "syscall");
-    next_syscall = ph_redirect_imports("syscall", watch_syscall);
 }
 
 const char *ph_aio_add_events(struct ph_buffer *roots, const struct ph_mapping *ring) {

@@ -7,10 +7,11 @@
  */
 #pragma once
 
+#include "lib/os/kernel_roots/libc_calls.h"
 #include "lib/os/vm/maps.h"
 
-/* Starts counting. Call it once, while the process has one thread. */
-void ph_aio_start(void);
+/* Makes and counts the program's call of io_setup, io_submit or io_destroy. */
+long ph_aio_call(ph_syscall_function *next, long number, long a, long b, long c);
 
 /* Appends the events of a mapped ring to `roots`. Returns NULL, or why that is not all it holds. */
 const char *ph_aio_add_events(struct ph_buffer *roots, const struct ph_mapping *ring);

@@ -1,10 +1,8 @@
 #include "lib/os/kernel_roots/epoll_mirror.h"
 
 #include "lib/os/core/memory.h"
-#include "lib/os/process/imports.h"
 
 #include <stdatomic.h>
-#include <sys/epoll.h>
 
 enum { ENTRIES_PER_PIECE = 509, LISTS = 256 };
 
@@ -18,9 +16,6 @@ struct piece {
 
 static struct piece *_Atomic lists[LISTS]; /* by index */
 static atomic_bool is_incomplete;
-
-static int (*next_create)(int size), (*next_create1)(int flags);
-static int (*next_control)(int set, int operation, int descriptor, struct epoll_event *event);
 
 static struct piece *find(struct piece *list, int set, int index) {
     while (list && (list->set != set || list->index != index))
@@ -47,7 +42,7 @@ static struct piece *find_or_add(int set, int index) {
     }
 }
 
-static int begin_set(int set) {
+int ph_epoll_mirror_begin_set(int set) {
     if (set < 0)
         return set;
     for (size_t list = 0; list < LISTS; list++) {
@@ -63,41 +58,28 @@ static int begin_set(int set) {
     return set;
 }
 
-static int create(int size) {
-    return begin_set(next_create(size));
-}
-
-static int create1(int flags) {
-    return begin_set(next_create1(flags));
-}
-
 /*
  * The mirror changes first, since the call may hand an event to a thread that changes the entry
  * again before this one returns. Meanwhile this frame holds the old data.
  */
-static int control(int set, int operation, int descriptor, struct epoll_event *event) {
+int ph_epoll_mirror_control(ph_epoll_control *next, int set, int operation, int descriptor,
+                            struct epoll_event *event) {
     struct piece *piece = set >= 0 && descriptor >= 0 && find_or_add(set, 0)
                               ? find_or_add(set, descriptor / ENTRIES_PER_PIECE)
                               : NULL;
     if (!piece)
-        return next_control(set, operation, descriptor, event);
+        return next(set, operation, descriptor, event);
     _Atomic uint64_t *entry = &piece->inverted_data[descriptor % ENTRIES_PER_PIECE];
     uint64_t inverted = operation != EPOLL_CTL_DEL && event ? ~event->data.u64 : 0, old = *entry;
     volatile uint64_t old_data;
     do
         old_data = ~old;
     while (!atomic_compare_exchange_weak(entry, &old, inverted));
-    const int result = next_control(set, operation, descriptor, event);
+    const int result = next(set, operation, descriptor, event);
     if (result != 0)
         atomic_compare_exchange_strong(entry, &inverted, ~old_data);
     old_data = 0;
     return result;
-}
-
-void ph_epoll_mirror_start(void) {
-    next_control = ph_redirect_imports("epoll_ctl", control);
-    next_create = ph_redirect_imports("epoll_create", create);
-    next_create1 = ph_redirect_imports("epoll_create1", create1);
 }
 
 static struct piece *first_piece(int set) {

@@ -1,5 +1,5 @@
 /*
- * A copy of the data in epoll sets, made by redirecting libc's epoll_create and epoll_ctl. It
+ * A copy of the data in epoll sets, made as the calls pass through libc (libc_calls.h). It
  * stands in for fdinfo where that is slow, as for a large set, or shows nothing, as under gVisor.
  * The copy is disguised, so it keeps no block alive unless a pause asks for it.
  *
@@ -10,8 +10,15 @@
 
 #include "lib/os/core/metadata.h"
 
-/* Call it once, while the process has one thread. */
-void ph_epoll_mirror_start(void);
+#include <sys/epoll.h>
+
+/* Takes and returns the result of the program's epoll_create. */
+int ph_epoll_mirror_begin_set(int set);
+
+/* Makes the program's call of epoll_ctl. */
+typedef int ph_epoll_control(int set, int operation, int descriptor, struct epoll_event *event);
+int ph_epoll_mirror_control(ph_epoll_control *next, int set, int operation, int descriptor,
+                            struct epoll_event *event);
 
 /* The rest is for a pause. */
 

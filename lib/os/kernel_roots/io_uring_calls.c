@@ -1,11 +1,8 @@
 #include "lib/os/kernel_roots/io_uring_calls.h"
 
-#include "lib/os/core/compiler.h"
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/io_uring_abi.h"
 #include "lib/os/kernel_roots/io_uring_mirror.h"
-#include "lib/os/process/dso.h"
-#include "lib/os/process/imports.h"
 
 #include <linux/io_uring.h>
 #include <sys/mman.h>
@@ -19,11 +16,6 @@ static struct ring {
     const char *_Atomic sq, *_Atomic cq, *_Atomic sqes; /* the program's mappings */
 } rings[PH_MAX_MIRRORED_RINGS];
 static atomic_size_t rings_used;
-
-static long (*next_syscall)(long number, ...);
-static void *(*next_mmap)(void *, size_t, int, int, int, off_t);
-static void *(*next_mmap64)(void *, size_t, int, int, int, off_t);
-static int (*next_munmap)(void *address, size_t size);
 
 static struct ring *find(int descriptor) {
     for (size_t index = 0; descriptor >= 0 && index < rings_used; index++)
@@ -85,12 +77,12 @@ static void show_to_mirror(int descriptor, bool submits) {
         ph_mirror_completions(&queues);
 }
 
-static PH_NOINLINE long watch_ring_call(long number, long a, long b, long c, long d, long e,
-                                        long f) {
+long ph_io_uring_call(ph_syscall_function *next, long number, long a, long b, long c, long d,
+                      long e, long f) {
     const bool enters = number == SYS_io_uring_enter && !(d & BY_REGISTERED_INDEX);
     if (enters)
         show_to_mirror((int)a, (unsigned)b > 0);
-    const long result = next_syscall(number, a, b, c, d, e, f);
+    const long result = next(number, a, b, c, d, e, f);
     if (enters)
         show_to_mirror((int)a, false);
     else if (number == SYS_io_uring_setup && result >= 0)
@@ -98,18 +90,12 @@ static PH_NOINLINE long watch_ring_call(long number, long a, long b, long c, lon
     return result;
 }
 
-static long watch_syscall(long number, long a, long b, long c, long d, long e, long f) {
-    if (number == SYS_io_uring_setup || number == SYS_io_uring_enter)
-        return watch_ring_call(number, a, b, c, d, e, f);
-    return next_syscall(number, a, b, c, d, e, f);
-}
-
 /* Takes the first mapping of each part, if it has all that the mirror will read. */
-static void *note_mapping(void *mapping, size_t size, int protection, int descriptor,
-                          off_t offset) {
+void ph_io_uring_note_mapping(const void *mapping, size_t size, int protection, int descriptor,
+                              off_t offset) {
     struct ring *ring = mapping != MAP_FAILED && protection & PROT_READ ? find(descriptor) : NULL;
     if (!ring)
-        return mapping;
+        return;
     const struct io_uring_params *made = &ring->parameters;
     const size_t sq_size = made->sq_off.array + made->sq_entries * sizeof(uint32_t);
     const size_t cq_size = made->cq_off.cqes + made->cq_entries * ph_cqe_size(made->flags);
@@ -122,41 +108,15 @@ static void *note_mapping(void *mapping, size_t size, int protection, int descri
     if (offset == PH_SQES_OFFSET && !ring->sqes &&
         size >= made->sq_entries * ph_sqe_size(made->flags))
         ring->sqes = mapping;
-    return mapping;
-}
-
-static void *watch_mmap(void *address, size_t size, int protection, int flags, int descriptor,
-                        off_t offset) {
-    return note_mapping(next_mmap(address, size, protection, flags, descriptor, offset), size,
-                        protection, descriptor, offset);
-}
-
-static void *watch_mmap64(void *address, size_t size, int protection, int flags, int descriptor,
-                          off_t offset) {
-    return note_mapping(next_mmap64(address, size, protection, flags, descriptor, offset), size,
-                        protection, descriptor, offset);
 }
 
 static bool lies_in(const void *mapping, const void *start, size_t size) {
     return mapping && (uintptr_t)mapping - (uintptr_t)start < size;
 }
 
-static int watch_munmap(void *address, size_t size) {
+void ph_io_uring_note_unmapping(const void *address, size_t size) {
     for (struct ring *ring = rings; ring < rings + rings_used; ring++)
         if (lies_in(ring->sq, address, size) || lies_in(ring->cq, address, size) ||
             lies_in(ring->sqes, address, size))
             forget(ring);
-    return next_munmap(address, size);
-}
-
-/* The redirection calls mprotect, which another library may have replaced by way of these. */
-#define REDIRECT(name)                                   \
-    (next_##name = ph_function_find(PH_ANYWHERE, #name), \
-     next_##name = ph_redirect_imports(#name, watch_##name))
-
-void ph_io_uring_watch_libc(void) {
-    REDIRECT(syscall);
-    REDIRECT(mmap);
-    REDIRECT(mmap64);
-    REDIRECT(munmap);
 }

@@ -4,7 +4,6 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/aio.h"
 #include "lib/os/kernel_roots/epoll.h"
-#include "lib/os/kernel_roots/epoll_mirror.h"
 #include "lib/os/kernel_roots/io_uring_calls.h"
 #include "lib/os/kernel_roots/queued_bytes.h"
 #include "lib/os/process/parallel.h"
@@ -225,10 +224,8 @@ static const char *examine_descriptors(struct search *search) {
 }
 
 void ph_kernel_roots_start(void) {
-    ph_aio_start();
-    ph_io_uring_watch_libc();
+    ph_watch_libc_calls();
     ph_io_uring_watch_liburing();
-    ph_epoll_mirror_start();
 }
 
 const char *ph_kernel_roots_find(struct ph_kernel_roots *kernel, struct ph_buffer *values,

@@ -7,6 +7,7 @@ library_sources += \
 	lib/os/kernel_roots/io_uring_abi.h \
 	lib/os/kernel_roots/io_uring_calls.c lib/os/kernel_roots/io_uring_calls.h \
 	lib/os/kernel_roots/io_uring_mirror.c lib/os/kernel_roots/io_uring_mirror.h \
+	lib/os/kernel_roots/libc_calls.c lib/os/kernel_roots/libc_calls.h \
 	lib/os/kernel_roots/liburing_calls.c \
 	lib/os/kernel_roots/kernel_roots.c lib/os/kernel_roots/kernel_roots.h \
 	lib/os/kernel_roots/queued_bytes.c lib/os/kernel_roots/queued_bytes.h \

@@ -1,4 +1,5 @@
 /* The only pointer is in the kernel. */
+#include "lib/os/core/syscall.h"
 #include "tests/gc/roots/places.h"
 
 #include <fcntl.h>
@@ -62,11 +63,11 @@ static void close_poller(void) {
 
 static void hide_in_epoll_by_raw_call(void *block) {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = block};
-    CHECK(syscall(SYS_epoll_ctl, poller, EPOLL_CTL_ADD, watched, &event) == 0);
+    CHECK(PH_RAW_SYSCALL(SYS_epoll_ctl, poller, EPOLL_CTL_ADD, watched, &event) == 0);
 }
 
 PROBE(epoll_data_of_raw_calls) {
-    poller = (int)syscall(SYS_epoll_create1, 0);
+    poller = (int)PH_RAW_SYSCALL(SYS_epoll_create1, 0);
     watched = eventfd(0, 0);
     const bool is_shown = shows_epoll_data();
     probe_if_shown(is_shown, hide_in_epoll_by_raw_call, close_poller, "epoll");
@@ -504,10 +505,12 @@ PROBE(in_a_large_epoll_set_that_changes) {
     CHECK_RECLAIMED(bait);
 }
 
+/* And through libc's other function. */
 static void hide_through_a_duplicate(void *block) {
     const int copy = dup(poller);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = block};
-    CHECK(epoll_ctl(copy, block ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, watched, &event) == 0);
+    CHECK(syscall(SYS_epoll_ctl, copy, block ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, watched, &event) ==
+          0);
     CHECK(close(copy) == 0);
 }
 
