@@ -39,19 +39,19 @@ lint_python() {
 }
 
 lint_warnings() {
-    # shellcheck disable=SC2034 # for build
-    local configure_options='--enable-werror --disable-static'
+    local configure_options='--enable-werror --disable-static' tree=$build_dir/werror-gcc
     require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev \
         liblmdb-dev libpmemobj-dev libmimalloc-dev
-    # Only gcc has warnings that come from its optimiser. The test for aarch64 compiles the archive.
-    CC=clang CFLAGS=-O0 build "$build_dir/werror-clang" all
-    CC=gcc CXXFLAGS=-O0 build "$build_dir/werror-gcc" all bench-programs bench-footprint \
-        bench-persistent bench-regions bench/defragment
+    # Only gcc has warnings that come from its optimiser, and they matter only in what is installed.
+    CC=clang CFLAGS=-O0 CXXFLAGS=-O0 build "$build_dir/werror-clang" all bench-programs \
+        bench-footprint bench-persistent bench-regions bench/defragment
+    # A first build of the usual tree can be the check.
+    # shellcheck disable=SC2034 # for build
+    [[ -e $build_dir/Makefile ]] || tree=$build_dir configure_options=''
+    CC=gcc build "$tree" WERROR=-Werror all
 }
 
-# tidy FOLDER...
-tidy() {
-    local code_folders=("$@")
+lint_tidy() {
     require clang-tidy=clang-tidy g++=g++ libcmocka-dev libbenchmark-dev libgc-dev \
         libcjson-dev liburing-dev liblmdb-dev libpmemobj-dev libmimalloc-dev
     # With its default budget for each function, the static analyser takes a third of CI's time.
@@ -64,16 +64,8 @@ tidy() {
     return "$status"
 }
 
-lint_tidy() {
-    tidy "${library_folders[@]}" examples tests
-}
-
-lint_tidy-bench() {
-    tidy bench
-}
-
 dev_lint() {
-    local check failed=() all=(format includes shell python warnings tidy tidy-bench)
+    local check failed=() all=(format includes shell python warnings tidy)
     (($# > 0)) || set -- "${all[@]}"
     cd "$root" || exit
     for check; do

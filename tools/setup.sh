@@ -47,7 +47,7 @@ available_name() {
 
 # require NEED...: installs what is missing. A need is COMMAND=PACKAGE, /FILE=PACKAGE or PACKAGE,
 # and a package that releases name differently is NAME|NAME.
-require() {
+require() (
     local need missing=() packages=() as_root=()
     for need; do
         is_present "$need" || missing+=("${need#*=}")
@@ -63,12 +63,15 @@ require() {
     fi
 
     say "installing ${missing[*]}"
+    # Two commands may get here at once, and apt would refuse the second.
+    exec {lock}<"$root/dev"
+    flock "$lock"
     quietly "${as_root[@]}" apt-get update
     for need in "${missing[@]}"; do
         packages+=("$(available_name "$need")")
     done
     quietly "${as_root[@]}" "$root/tools/install.sh" "${packages[@]}"
-}
+)
 
 # build DIRECTORY TARGET...: configures the directory, with $configure_options, unless it is already.
 build() (
