@@ -44,7 +44,7 @@ lint_warnings() {
         liblmdb-dev libpmemobj-dev libmimalloc-dev
     # Only gcc has warnings that come from its optimiser, and they matter only in what is installed.
     CC=clang CFLAGS=-O0 CXXFLAGS=-O0 build "$build_dir/werror-clang" all bench-programs \
-        bench-footprint bench-persistent bench-regions bench/defragment
+        bench-footprint bench-persistent bench-regions bench/defragment bench/weak/run
     # A first build of the usual tree can be the check.
     # shellcheck disable=SC2034 # for build
     [[ -e $build_dir/Makefile ]] || tree=$build_dir configure_options=''
