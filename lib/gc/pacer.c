@@ -230,7 +230,8 @@ static void assist_marking(struct ph_pacer *pacer, struct assist *assist, enum p
     const uint64_t next_assist_at = pacer->next_assist_at;
     pacer->next_assist_at = assist->end;
     publish_assist(pacer, pressure == AT_HARD_LIMIT ? (struct assist){0} : *assist);
-    take_steps(pacer, assist, ph_now());
+    /* The first step is judged by the start, or a slow clock would put off every pause. */
+    take_steps(pacer, assist, assist->start);
     withdraw_assist(pacer);
     pacer->next_assist_at = next_assist_at;
 }
