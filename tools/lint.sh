@@ -39,7 +39,7 @@ lint_python() {
 }
 
 lint_warnings() {
-    local configure_options='--enable-werror --disable-static' tree=$build_dir/werror-gcc
+    local configure_options=--enable-werror tree=$build_dir/werror-gcc
     require "${build_tools[@]}" gcc=gcc g++=g++ clang=clang libbenchmark-dev libgc-dev \
         liblmdb-dev libpmemobj-dev libmimalloc-dev
     # Only gcc has warnings that come from its optimiser, and they matter only in what is installed.
@@ -47,7 +47,11 @@ lint_warnings() {
         bench-footprint bench-persistent bench-regions bench/defragment bench/weak/run
     # A first build of the usual tree can be the check.
     # shellcheck disable=SC2034 # for build
-    [[ -e $build_dir/Makefile ]] || tree=$build_dir configure_options=''
+    if [[ -e $build_dir/Makefile ]]; then
+        configure_options=--disable-static
+    else
+        tree=$build_dir configure_options=''
+    fi
     CC=gcc build "$tree" WERROR=-Werror all
 }
 
