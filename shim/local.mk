@@ -2,6 +2,7 @@ library_sources += \
 	shim/cxx/delete.c \
 	shim/libc/dlopen.c \
 	shim/common/family.h \
+	shim/cxx/exceptions.c \
 	shim/libc/foreign.c shim/libc/foreign.h \
 	shim/common/forward.c shim/common/forward.h \
 	shim/libc/malloc.c \

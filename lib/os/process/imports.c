@@ -16,6 +16,7 @@ enum { PLT_SLOT = R_AARCH64_JUMP_SLOT, GOT_SLOT = R_AARCH64_GLOB_DAT };
 struct redirection {
     const char *name;
     uintptr_t target;
+    bool includes_own_calls;
 };
 
 /* The loader makes the whole pages of PT_GNU_RELRO read-only once it has relocated an object. */
@@ -52,7 +53,8 @@ static void patch_got(const struct ph_dso *dso, const struct redirection *redire
     for (size_t index = 0; table && index < count; index++) {
         const uint64_t type = ELF64_R_TYPE(table[index].r_info);
         const ph_symbol *symbol = &dso->symbols[ELF64_R_SYM(table[index].r_info)];
-        if ((type == PLT_SLOT || type == GOT_SLOT) && symbol->st_shndx == SHN_UNDEF &&
+        if ((type == PLT_SLOT || type == GOT_SLOT) &&
+            (symbol->st_shndx == SHN_UNDEF || redirection->includes_own_calls) &&
             strcmp(dso->strings + symbol->st_name, redirection->name) == 0)
             write_word(dso, (uintptr_t *)(dso->base + table[index].r_offset), redirection->target);
     }
@@ -66,6 +68,10 @@ static bool redirect_in(const struct ph_dso *dso, const void *redirection) {
     return false;
 }
 
+void ph_redirect_imports_in(const struct ph_dso *dso, const char *name, const void *replacement) {
+    redirect_in(dso, &(struct redirection){name, (uintptr_t)replacement, true});
+}
+
 /* GOT entries redirect the calls that are already bound, and the library's symbol later ones. */
 void *ph_redirect_imports_from(const struct ph_dso *library, const char *name,
                                const void *replacement) {
@@ -73,8 +79,8 @@ void *ph_redirect_imports_from(const struct ph_dso *library, const char *name,
     if (!original)
         return NULL;
     if (ph_function_find(PH_ANYWHERE, name) == original)
-        ph_dso_find(PH_ANYWHERE, redirect_in, &(struct redirection){name, (uintptr_t)replacement},
-                    NULL);
+        ph_dso_find(PH_ANYWHERE, redirect_in,
+                    &(struct redirection){name, (uintptr_t)replacement, false}, NULL);
     write_word(library, &ph_dso_symbol(library, name)->st_value,
                (uintptr_t)replacement - library->base);
     return original;

@@ -15,3 +15,6 @@ void *ph_redirect_imports(const char *name, const void *replacement);
 struct ph_dso;
 void *ph_redirect_imports_from(const struct ph_dso *library, const char *name,
                                const void *replacement);
+
+/* Redirects the calls that one DSO makes through its GOT, even to a function of its own. */
+void ph_redirect_imports_in(const struct ph_dso *dso, const char *name, const void *replacement);
