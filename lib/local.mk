@@ -96,7 +96,6 @@ library_sources += \
 	lib/compact/plan.c lib/compact/plan.h \
 	lib/compact/survey.c lib/compact/survey.h \
 	lib/compact/unit.c lib/compact/unit.h \
-	lib/heap/binding.c lib/heap/binding.h \
 	lib/heap/defragment.c lib/heap/defragment.h \
 	lib/heap/idle.c lib/heap/idle.h \
 	lib/os/file/child_liveness.c lib/os/file/child_liveness.h \
@@ -248,6 +247,16 @@ library_sources += \
 	lib/observe/report.c lib/observe/report.h \
 	lib/observe/statistics.c lib/observe/statistics.h \
 	lib/observe/tally.c lib/observe/tally.h
+
+# Whatever links lib/persist needs these too.
+sanitized_sources = \
+	lib/heap/binding.c lib/heap/binding.h \
+	lib/heap/sanitized.c lib/heap/sanitized.h \
+	lib/heap/slot.c lib/heap/slot.h
+
+library_sources += $(sanitized_sources) \
+	lib/api/checked_commit.c \
+	lib/persist/commit/outside_pointers.c lib/persist/commit/outside_pointers.h
 
 EXTRA_DIST += lib/unwind/archive.ld
 

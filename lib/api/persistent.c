@@ -5,6 +5,7 @@
 #include "lib/heap/binding.h"
 #include "lib/heap/heap.h"
 #include "lib/heap/region.h"
+#include "lib/heap/sanitized.h"
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/schedule.h"
@@ -73,8 +74,11 @@ phalloc_heap *phalloc_open(const char *path, const phalloc_open_options *options
         ph_refuse(path, EINVAL, path ? fault : "the path is NULL");
         return NULL;
     }
+    ph_sanitized_start();
     struct ph_persistent *heap = ph_persistent_open(path, &settings, false, &error);
-    if (!heap)
+    if (heap)
+        ph_sanitized_attach(heap->space);
+    else
         ph_fail_with(path, &error);
     return (phalloc_heap *)heap;
 }
@@ -111,6 +115,7 @@ static int close_heap(struct ph_persistent *heap, bool commits) {
     ph_collection_lock(heap);
     ph_collection_stop(heap, commits);
     ph_collection_unlock(heap);
+    ph_sanitized_detach(heap->space);
     return ph_persistent_close(heap, commits, &error) ? 0 : ph_fail_with(path, &error);
 }
 
@@ -162,9 +167,11 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
 static PH_NOINLINE void *allocate(phalloc_heap *heap, size_t size, size_t alignment, bool zeroed) {
     void *block = NULL;
     if (ph_is_live_region(heap))
-        block = ph_region_allocate(ph_as_region(heap), size, alignment, zeroed);
+        block = (ph_is_sanitized ? ph_sanitized_allocate_in_region
+                                 : ph_region_allocate)(ph_as_region(heap), size, alignment, zeroed);
     else if (ph_is_open(heap) && !ph_as_heap(heap)->backing.read_only)
-        block = ph_heap_allocate_in(ph_as_heap(heap)->space, size, alignment, zeroed);
+        block = (ph_is_sanitized ? ph_sanitized_allocate_in : ph_heap_allocate_in)(
+            ph_as_heap(heap)->space, size, alignment, zeroed);
     return PH_LIKELY(block) ? block : refuse_memory(heap, size);
 }
 
@@ -207,13 +214,15 @@ static struct ph_space *space_of_block(const void *block, const char *function) 
 
 void phalloc_heap_free(void *block) {
     if (block && !ph_secondary_free_cached(block))
-        ph_heap_free_in(space_of_block(block, __func__), block);
+        (ph_is_sanitized ? ph_sanitized_free : ph_heap_free_in)(space_of_block(block, __func__),
+                                                                block);
 }
 
 void *phalloc_heap_realloc(phalloc_heap *heap, void *block, size_t size) {
     if (!block)
         return phalloc_heap_malloc(heap, size);
-    void *resized = ph_heap_reallocate_in(space_of_block(block, __func__), block, ph_max(size, 1));
+    void *resized = (ph_is_sanitized ? ph_sanitized_reallocate : ph_heap_reallocate_in)(
+        space_of_block(block, __func__), block, ph_max(size, 1));
     return resized ? resized : refuse_memory(heap, size);
 }
 

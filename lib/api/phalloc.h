@@ -413,6 +413,17 @@ int phalloc_refresh(phalloc_heap *heap);
 int phalloc_await_commit(phalloc_heap *heap, int milliseconds);
 
 /*
+ * Commits, unless a live block on a page that has changed points out of the heap, at memory that
+ * the next run will not have. That fails with EFAULT, and phalloc_last_error names the block.
+ * Pointers into other heap files are fine. Any aligned word with such an address counts, even in
+ * padding or in bytes that were never written: see docs/cxx.md.
+ */
+int phalloc_commit_checked(phalloc_heap *heap);
+
+/* Has free erase such words from now on, so that none lies unwritten in a later block. */
+int phalloc_wipe_freed(phalloc_heap *heap);
+
+/*
  * Commits, then closes the heap even if that failed. Its blocks are then gone from memory. While
  * another thread is routed to it, these two fail with EBUSY and do nothing.
  */

@@ -2,6 +2,7 @@
 #include "lib/persist/commit/rollback.h"
 
 #include "lib/api/persistent.h"
+#include "lib/heap/sanitized.h"
 #include "lib/os/core/clock.h"
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/heap/refresh.h"
@@ -13,11 +14,13 @@ int phalloc_rollback(phalloc_heap *handle) {
     struct ph_error error;
     if (!ph_is_open(handle))
         return ph_refuse_heap(handle);
+    ph_sanitized_detach(heap->space);
     ph_collection_lock(heap);
     ph_commit_lock(heap);
     const bool rolled_back = ph_rollback(heap, &error);
     ph_commit_unlock(heap);
     ph_collection_unlock(heap);
+    ph_sanitized_attach(heap->space);
     return ph_result(handle, rolled_back, &error);
 }
 
@@ -26,9 +29,10 @@ int phalloc_refresh(phalloc_heap *heap) {
     bool was_newer;
     if (!ph_is_open(heap))
         return ph_refuse_heap(heap);
-    return ph_persistent_refresh(ph_as_heap(heap), &was_newer, &error)
-               ? was_newer
-               : ph_result(heap, false, &error);
+    ph_sanitized_detach(ph_as_heap(heap)->space);
+    const bool refreshed = ph_persistent_refresh(ph_as_heap(heap), &was_newer, &error);
+    ph_sanitized_attach(ph_as_heap(heap)->space);
+    return refreshed ? was_newer : ph_result(heap, false, &error);
 }
 
 int phalloc_await_commit(phalloc_heap *heap, int milliseconds) {

@@ -23,6 +23,7 @@
 #include "lib/os/kernel_roots/kernel_roots.h"
 #include "lib/os/process/background.h"
 #include "lib/os/process/sandbox.h"
+#include "lib/os/process/sanitizer.h"
 #include "lib/persist/program.h"
 
 #include <errno.h>
@@ -112,6 +113,7 @@ static void finish_features(void) {
 static void start(int argument_count, char **arguments, char **environment) {
     (void)argument_count;
     (void)arguments;
+    ph_sanitizer_start_runtime();
     int saved_errno = errno;
 
     /* A setuid program must not write files or change its behaviour at its caller's wish. */

@@ -2,6 +2,7 @@
 
 #include "lib/gc/cycle.h"
 #include "lib/gc/probation/probation.h"
+#include "lib/heap/sanitized.h"
 #include "lib/heap/space/hooks.h"
 #include "lib/heap/thread/all_locks.h"
 #include "lib/heap/thread/thread.h"
@@ -175,6 +176,7 @@ void ph_collector_start(void) {
         return;
     ph_pacer_enter(&pacer);
     if (!is_started) {
+        ph_sanitized_leave_primary();
         ph_cycle_init(&cycle);
         ph_before_exec = on_exec;
         ph_hooks.forked = on_fork;

@@ -97,5 +97,7 @@ void ph_heap_free_in(struct ph_space *space, void *block) {
     if (space->backing->read_only || !ph_heap_restore(space, block))
         return;
     ph_take_refcount(space, block);
+    if (space->backing->before_free)
+        space->backing->before_free(space, block);
     ph_heap_free_tagged(block, ph_tag_at(space, block), space);
 }

@@ -52,6 +52,11 @@ static PH_NOINLINE void *move(struct ph_heap_destination home, void *block, size
         ph_sample_resized(moved, size);
     const size_t kept = ph_min(usable, size);
     ph_note_copy_source(home.space, block, kept);
+    if (PH_UNLIKELY(home.space->backing->before_free)) {
+        memcpy(moved, block, kept);
+        ph_heap_free_in(home.space, block);
+        return moved;
+    }
     return finish_move(home.space, moved, block, kept);
 }
 

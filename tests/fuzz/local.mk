@@ -51,7 +51,7 @@ tests/fuzz/profile_fuzzer: $(profile_fuzzer_sources)
 		$(build_fuzzer) -fsanitize=fuzzer,address,undefined -ljansson; fi
 
 fuzzers += tests/fuzz/file_fuzzer
-file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) \
+file_fuzzer_sources = tests/fuzz/file_fuzzer.c $(core_sources) $(sanitized_sources) \
 	$(filter-out %/checksum.c %/process_roots.c %/program.c lib/os/stop/%, \
 	$(filter lib/os/% lib/base/% lib/mark/% lib/persist/%,$(library_sources)))
 EXTRA_DIST += tests/fuzz/file_fuzzer.c

@@ -180,7 +180,7 @@ static void set_use(struct ph_cache *cache, enum ph_cache_use use) {
 static bool note_miss(struct ph_cache *cache, size_t size_class) {
     struct ph_bin_state *state = &cache->state[size_class];
     const size_t size = ph_classes[size_class].size;
-    return cache->opens_bins && ph_depth_is_cached(size, ph_options.limit) &&
+    return cache->opens_bins && !ph_is_sanitized && ph_depth_is_cached(size, ph_options.limit) &&
            (state->floor ||
             ph_depth_is_earned(++state->misses, size, ph_load_total(&cache->space->open_caches)));
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 static bool has_bin(const struct ph_cache *cache, size_t size_class) {
-    return cache != ph_closed_cache && size_class < CACHED_CLASS_END &&
+    return cache != ph_closed_cache && size_class < CACHED_CLASS_END && !ph_is_sanitized &&
            ph_depth_is_cached(ph_classes[size_class].size, ph_options.limit);
 }
 

@@ -9,7 +9,7 @@ bool ph_secondary_free_cached(void *block) {
     if (PH_UNLIKELY(!cache))
         return false;
     const struct ph_space *space = cache->space;
-    return PH_LIKELY(!ph_freed_set_of(space) && !ph_has_refcounts(space)) &&
+    return PH_LIKELY(!ph_freed_set_of(space) && !ph_watches_frees(space)) &&
            ph_cache_push_strict(space, cache, ph_tag_at(space, block), block);
 }
 

@@ -1,6 +1,7 @@
 #include "lib/os/process/sandbox.h"
 
 #include "lib/os/core/syscall.h"
+#include "lib/os/process/sanitizer.h"
 #include "lib/os/process/seccomp.h"
 #include "lib/os/process/task.h"
 #include "lib/os/process/threads.h"
@@ -244,7 +245,7 @@ static bool run_trial(enum ph_facility facility) {
 }
 
 bool ph_sandbox_allows(enum ph_facility facility) {
-    if (forbids[facility])
+    if (forbids[facility] || (facility != PH_FACILITY_STOP_SIGNAL && ph_is_under_valgrind()))
         return false;
     if (trials[facility] == UNTRIED && !(started_unfiltered && has_seen_filter) &&
         ph_sandbox_has_filter() && !(ph_children_share_pid_namespace() && run_trial(facility)))

@@ -17,6 +17,7 @@ enum request {
     RUNNING_ON_VALGRIND = 0x1001,
     MALLOCLIKE_BLOCK = 0x1301,
     FREELIKE_BLOCK = 0x1302,
+    STACK_REGISTER = 0x1501,
     CHANGE_ERROR_DISABLEMENT = 0x1801,
     MEMCHECK = 'M' << 24 | 'C' << 16,
     MAKE_MEM_NOACCESS = MEMCHECK,
@@ -122,6 +123,10 @@ void ph_sanitizer_release(const void *address) {
 void ph_sanitizer_acquire(const void *address) {
     if (__tsan_acquire)
         __tsan_acquire((void *)address);
+}
+
+void ph_valgrind_add_stack(const void *start, size_t size) {
+    REQUEST(STACK_REGISTER, (uintptr_t)start, (uintptr_t)start + size);
 }
 
 void ph_valgrind_mute(void) {

@@ -39,6 +39,9 @@ void ph_sanitizer_remove_block(const void *block);
 void ph_sanitizer_release(const void *address);
 void ph_sanitizer_acquire(const void *address);
 
+/* Valgrind would take a switch to a stack that it does not know for a large frame. */
+void ph_valgrind_add_stack(const void *start, size_t size);
+
 /* Valgrind reports nothing of this thread between these two. Pairs nest. */
 void ph_valgrind_mute(void);
 void ph_valgrind_unmute(void);

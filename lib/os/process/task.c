@@ -2,6 +2,7 @@
 
 #include "lib/os/core/clock.h"
 #include "lib/os/file/proc.h"
+#include "lib/os/process/sanitizer.h"
 #include "policies/arithmetic.h"
 
 #include <fcntl.h>
@@ -143,8 +144,11 @@ uint64_t ph_signals_pending(void) {
 
 bool ph_call_on_unscanned_stack(ph_stack_job *run, void *argument) {
     static struct ph_metadata_mapping stack;
-    if (!ph_metadata_grow(&stack, PH_TASK_STACK_SIZE))
-        return false;
+    if (!stack.data) {
+        if (!ph_metadata_grow(&stack, PH_TASK_STACK_SIZE))
+            return false;
+        ph_valgrind_add_stack(stack.data, stack.size);
+    }
     /* Saves every callee-saved register on the stack. setjmp would mangle some of them. */
     __builtin_unwind_init();
     const int saved_errno = errno;

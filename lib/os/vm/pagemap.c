@@ -3,6 +3,7 @@
 #include "lib/os/core/memory.h"
 #include "lib/os/core/syscall.h"
 #include "lib/os/file/proc.h"
+#include "lib/os/process/sanitizer.h"
 #include "policies/arithmetic.h"
 
 #include <sys/ioctl.h>
@@ -69,6 +70,7 @@ static uintptr_t scan_once(int descriptor, struct ph_range range, struct filter 
     const long count = scan(descriptor, &request);
     if (count < 0)
         return range.from;
+    ph_unpoison(results, (size_t)count * sizeof *results); /* Valgrind does not know the call */
     for (const struct scan_result *found = results; found < results + count; found++)
         // NOLINTNEXTLINE(clang-analyzer-core.*): the kernel has filled it
         if (visit && !(found->categories & filter.hidden) &&

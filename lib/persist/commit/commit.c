@@ -4,6 +4,7 @@
 #include "lib/persist/commit/changes.h"
 #include "lib/persist/commit/damage.h"
 #include "lib/persist/commit/fork.h"
+#include "lib/persist/commit/outside_pointers.h"
 #include "lib/persist/commit/process_roots.h"
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/commit/spill.h"
@@ -191,6 +192,7 @@ static bool within_pause(struct ph_commit_pause *pause, void *context) {
     if (commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(heap))
         return true;
     if (!gather_pages(pause, commit) ||
+        (heap->writer.checks_pointers && !ph_refuse_outside_pointers(pause)) ||
         (commit->held && !ph_find_process_roots(pause, commit->held)))
         return false;
     commit->wants_spill = ph_spill_is_due(pause, commit->cause == PH_COMMIT_LOW_MEMORY);

@@ -1,5 +1,6 @@
 #include "lib/persist/heap/persistent.h"
 
+#include "lib/heap/sanitized.h"
 #include "lib/heap/thread/cache.h"
 
 struct ph_persistent *ph_persistent_heaps;
@@ -20,6 +21,7 @@ bool ph_is_committer(const struct ph_persistent *heap) {
 }
 
 void ph_commit_lock(struct ph_persistent *heap) {
+    ph_sanitized_suspend(heap->space);
     set_committer(heap, true);
     ph_lock_fairly(&heap->commit_gate, &heap->commit_lock);
 }
@@ -30,6 +32,8 @@ bool ph_commit_try_lock(struct ph_persistent *heap) {
     set_committer(heap, true);
     const bool locked = ph_try_lock(&heap->commit_lock);
     set_committer(heap, locked);
+    if (locked)
+        ph_sanitized_suspend(heap->space);
     return locked;
 }
 
@@ -39,6 +43,7 @@ void ph_commit_unlock(struct ph_persistent *heap) {
     ph_add(&heap->commit_unlocks, 1);
     ph_unlock(&heap->commit_lock);
     set_committer(heap, false);
+    ph_sanitized_resume(heap->space);
     if (signals.are_blocked)
         ph_signals_restore(signals.old_mask);
 }

@@ -92,6 +92,7 @@ struct ph_persistent {
 
         bool is_collecting;           /* under the collection lock instead */
         bool has_finished_collection; /* the next commit frees the collection's mark state */
+        bool checks_pointers;         /* this commit does (commit/outside_pointers.h) */
         bool cannot_stop;             /* the threads, as the last pause found */
         bool is_tracked;              /* the write tracker served the last search for changes */
         bool tracker_sees_missing_tables;

@@ -4,6 +4,7 @@
 #include "lib/heap/space/space.h"
 #include "lib/heap/thread/cache.h"
 #include "lib/os/core/memory.h"
+#include "lib/os/process/sanitizer.h"
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/stream.h"
 
@@ -63,10 +64,14 @@ static void print_heap(struct ph_output *text, const struct ph_persistent *heap)
 static bool fail_address_taken(struct ph_pager *pager, uintptr_t address, size_t slices,
                                const struct ph_persistent *heap) {
     const struct ph_persistent *neighbour = find_neighbour(footprint(address, slices), 0, heap);
+    const struct ph_range spared = ph_sanitizer_addresses(PH_FOR_HEAP_FILES);
     struct ph_output *text = ph_error_begin(&pager->error, EADDRINUSE);
     ph_print(text, "the heap's address, %p, is taken by ", (void *)address);
     if (neighbour)
         print_heap(text, neighbour);
+    else if (spared.to && (address < spared.from || address >= spared.to))
+        ph_print(text, "ThreadSanitizer, which leaves heaps only %p to %p", (void *)spared.from,
+                 (void *)spared.to);
     else
         ph_print(text, "another mapping");
     return false;
@@ -108,6 +113,10 @@ static enum ph_map_result try_address(uintptr_t address, size_t distance) {
  * know nothing of each other the least chance to overlap.
  */
 static uintptr_t guess_address(void) {
+    const struct ph_range spared = ph_sanitizer_addresses(PH_FOR_HEAP_FILES);
+    if (spared.to)
+        return ph_round_down(spared.from + ph_unique_number() % (spared.to - spared.from),
+                             PH_CHUNK_SIZE);
     const uintptr_t end = ph_address_space_end();
     const uintptr_t choices = end / 8 / PH_CHUNK_SIZE;
     const uintptr_t address = end / 8 * 3 + ph_unique_number() % choices * PH_CHUNK_SIZE;
