@@ -4,6 +4,23 @@ bin_PROGRAMS = cli/phalloc
 noinst_LIBRARIES = cli/libcommands.a
 endif
 
+heap_command_sources = \
+	cli/heap/copy.c cli/heap/diff.c cli/heap/dump.c cli/heap/gc.c cli/heap/group.c \
+	cli/heap/group.h cli/heap/group_gc.c cli/heap/heap.c cli/heap/heap.h cli/heap/info.c \
+	cli/heap/members.c cli/heap/protocol.c cli/heap/protocol.h cli/heap/receive.c \
+	cli/heap/send.c cli/heap/serve.c cli/heap/snapshots.c cli/heap/undo.c cli/heap/undo.h \
+	cli/heap/verify.c cli/heap/walk.c
+
+# The parts of lib/ that only tools link.
+replication_sources = \
+	lib/base/channel.c lib/base/channel.h \
+	lib/persist/replicate/copy.c lib/persist/replicate/copy.h lib/persist/replicate/format.h \
+	lib/persist/replicate/new_file.c lib/persist/replicate/new_file.h \
+	lib/persist/replicate/receive.c lib/persist/replicate/receive.h \
+	lib/persist/replicate/send.c lib/persist/replicate/send.h \
+	lib/persist/replicate/sums.c lib/persist/replicate/sums.h
+tool_sources = $(replication_sources) lib/persist/tool.c lib/persist/tool.h
+
 cli_libcommands_a_SOURCES = \
 	cli/commands.c cli/commands.h cli/complete.c \
 	cli/common/allocators.c cli/common/allocators.h cli/common/command.c \
@@ -20,12 +37,10 @@ cli_libcommands_a_SOURCES = \
 	cli/report/chart.c cli/report/html.c cli/report/input.c cli/report/log.c \
 	cli/report/profile.c cli/report/report.c cli/report/report.h cli/report/sites.c \
 	cli/report/statistics.c \
-	cli/heap/copy.c cli/heap/diff.c cli/heap/dump.c cli/heap/gc.c cli/heap/heap.c \
-	cli/heap/heap.h cli/heap/info.c cli/heap/snapshots.c cli/heap/undo.c cli/heap/undo.h \
-	cli/heap/verify.c cli/heap/walk.c \
+	$(heap_command_sources) \
 	cli/doctor/doctor.c cli/doctor/facilities.c cli/doctor/facilities.h \
 	cli/options/options.c \
-	lib/persist/tool.c lib/persist/tool.h
+	$(tool_sources)
 ARFLAGS = cr
 command_flags = -std=gnu11 $(WARNINGS)
 cli_libcommands_a_CFLAGS = $(command_flags) -DLIBRARY_FOLDER='"$(libdir)"' \

@@ -182,7 +182,9 @@ library_sources += \
 	lib/persist/collect/mark_state.c lib/persist/collect/mark_state.h \
 	lib/persist/collect/progress.h \
 	lib/persist/collect/read_cache.c lib/persist/collect/read_cache.h \
+	lib/persist/collect/remote_set.c lib/persist/collect/remote_set.h \
 	lib/persist/collect/sweep.c \
+	lib/persist/heap/label.c lib/persist/heap/label.h lib/persist/heap/membership.h \
 	lib/persist/commit/changes.c lib/persist/commit/changes.h \
 	lib/persist/commit/commit.c lib/persist/commit/commit.h \
 	lib/persist/commit/commit_pause.c lib/persist/commit/commit_pause.h \

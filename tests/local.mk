@@ -20,6 +20,7 @@ include tests/gc/local.mk
 include tests/gc/scope/local.mk
 include tests/types/local.mk
 include tests/persist/local.mk
+include tests/replicate/local.mk
 include tests/regions/local.mk
 include tests/libgc/local.mk
 include tests/cli/local.mk

@@ -1,23 +1,9 @@
 /* phalloc heap copy */
 #include "cli/heap/heap.h"
 
-#include <err.h>
-#include <signal.h>
-
-static void end_by_signal(int number) {
-    ph_tool_abandon_copy(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it only unlinks */
-    (void)signal(number, SIG_DFL);
-    (void)raise(number);
-}
-
 static int copy(char **operands) {
     must(ph_tool_open(operands[0], false));
-    if (atexit(ph_tool_abandon_copy) != 0)
-        errx(EXIT_FAILURE, "out of memory");
-    const int endings[] = {SIGHUP, SIGINT, SIGTERM};
-    for (size_t index = 0; index < COUNT(endings); index++)
-        if (signal(endings[index], end_by_signal) == SIG_IGN)
-            (void)signal(endings[index], SIG_IGN);
+    guard_new_file();
     uint64_t bytes, salvaged;
     must(ph_tool_copy(heap_flags.snapshot, operands[1], show_progress, &bytes, &salvaged));
     hide_progress();

@@ -1,4 +1,5 @@
 /* phalloc heap gc */
+#include "cli/heap/group.h"
 #include "cli/heap/undo.h"
 
 #include <err.h>
@@ -35,7 +36,7 @@ static int report(void) {
 }
 
 static int dry_run(const char *path) {
-    must(ph_tool_open(path, false));
+    must(ph_tool_open(path, false) && ph_tool_check_alone());
     if (!start_walk().progress->roots)
         errx(EXIT_FAILURE, "%s: " PH_NO_ROOTS, path);
     finish_walk();
@@ -63,7 +64,7 @@ static int mark_and_sweep(void) {
 
 static int collect(size_t memory, unsigned rules) {
     show_progress("starting", 0, 1);
-    const bool has_started = ph_tool_collect_start(memory, rules);
+    const bool has_started = ph_tool_collect_start(memory, rules, NULL);
     const int status = has_started ? mark_and_sweep() : complain("");
     if (!status)
         return report();
@@ -75,20 +76,39 @@ static int collect(size_t memory, unsigned rules) {
     exit(status);
 }
 
+static void report_cancelled(void) {
+    if (as_json)
+        print_json(json_pack("{sb}", "is_collecting", false));
+    else
+        print("No collection is under way now.\n");
+}
+
+static int gc_group(char **files, size_t memory, unsigned rules) {
+    struct group *group = start_members(files);
+    const struct group_settings settings = {memory, rules, heap_flags.dry_run, !keeps_no_snapshot};
+    const int status =
+        end_members(group, cancels ? cancel_group(group) : collect_group(group, settings));
+    if (cancels && !status)
+        report_cancelled();
+    return status;
+}
+
 static int gc(char **operands) {
     const unsigned rules = rule_flags();
     const size_t memory = memory_flag();
     if (heap_flags.dry_run && cancels)
         usage_error("give --dry-run or --cancel, but not both");
+    if (has_remote_members() || (operands[0] && operands[1]))
+        return gc_group(operands, memory, rules);
+    if (!operands[0])
+        usage_error("expected FILE");
     if (heap_flags.dry_run)
         return dry_run(operands[0]);
     must(ph_tool_map(operands[0]) && (!cancels || ph_tool_collect_cancel()));
     const int status = cancels ? EXIT_SUCCESS : collect(memory, rules);
     must(ph_tool_unmap(true));
-    if (cancels && as_json)
-        print_json(json_pack("{sb}", "is_collecting", false));
-    else if (cancels)
-        print("No collection is under way now.\n");
+    if (cancels)
+        report_cancelled();
     return status;
 }
 
@@ -102,9 +122,13 @@ const struct command heap_gc = {
         "Before it frees anything it keeps the heap as a snapshot. It prints the command that "
         "undoes the collection, and the one that drops the snapshot and gives the space back.\n\n"
         "It can be stopped in any way, and then resumes where it was. If a page is damaged it "
-        "frees nothing, and lists what it could not reach under the root lost+found.",
+        "frees nothing, and lists what it could not reach under the root lost+found.\n\n"
+        "Several heaps are collected together, as a group, in which a pointer from one into "
+        "another counts. From then on none of them can be collected without the others. Nothing is "
+        "freed if one is missing, damaged or being written.",
     .example = "phalloc heap gc --dry-run notes.heap\n"
-               "phalloc heap gc --memory 128M notes.heap",
+               "phalloc heap gc --memory 128M notes.heap\n"
+               "phalloc heap gc a.heap b.heap --remote 'ssh host phalloc heap serve c.heap'",
     .flags =
         (const struct flag[]){
             DRY_RUN_FLAG,
@@ -114,10 +138,10 @@ const struct command heap_gc = {
             {"verbose", 'v', .meaning = "Report by root and by size class too",
              .is_set = &is_verbose},
             {"cancel", .meaning = "Give up a collection that was stopped", .is_set = &cancels},
+            MEMBER_FLAGS,
             JSON_FLAG,
             {0}},
-    .operands = "FILE",
-    .min_operands = 1,
-    .max_operands = 1,
+    .operands = "FILE...",
+    .max_operands = ANY_NUMBER,
     .run = gc,
 };

@@ -8,6 +8,7 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <unistd.h>
 
 struct heap_flags heap_flags;
@@ -28,11 +29,36 @@ size_t memory_flag(void) {
     return bytes;
 }
 
+uint64_t timeout_flag(uint64_t otherwise) {
+    const char *text = heap_flags.timeout;
+    if (text && !ph_text_to_time((struct ph_text){text, strlen(text)}, &otherwise))
+        usage_error("--timeout takes a time such as 30s, not '%s'", text);
+    return otherwise;
+}
+
+static void end_by_signal(int number) {
+    ph_tool_abandon_new_file(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it only unlinks */
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+void guard_new_file(void) {
+    if (atexit(ph_tool_abandon_new_file) != 0)
+        errx(EXIT_FAILURE, "out of memory");
+    const int endings[] = {SIGHUP, SIGINT, SIGTERM};
+    for (size_t index = 0; index < COUNT(endings); index++)
+        if (signal(endings[index], end_by_signal) == SIG_IGN)
+            (void)signal(endings[index], SIG_IGN);
+}
+
 int complain(const char *suffix) {
     const struct ph_tool_error error = ph_tool_error();
     hide_progress();
     warnx("%s: %s%s", error.path, error.reason, suffix);
-    return error.code == EBADMSG ? EXIT_DAMAGED : error.code == EBUSY ? EXIT_BUSY : EXIT_FAILURE;
+    return error.code == EBADMSG ? EXIT_DAMAGED
+           : error.code == EBUSY ? EXIT_BUSY
+           : error.code == EXDEV ? EXIT_MISMATCH
+                                 : EXIT_FAILURE;
 }
 
 void must(bool succeeded) {
@@ -63,6 +89,13 @@ json_t *json_count(uint64_t count) {
 
 json_t *json_address(uintptr_t address) {
     return json_sprintf("0x%" PRIxPTR, address);
+}
+
+json_t *json_group(struct ph_membership membership) {
+    return !membership.group
+               ? json_null()
+               : json_pack("{so so}", "name", json_sprintf("%016" PRIx64, membership.group),
+                           "members", json_count(membership.members));
 }
 
 json_t *json_total(struct ph_block_total total) {
@@ -98,18 +131,22 @@ void hide_progress(void) {
 }
 
 extern const struct command heap_info, heap_verify, heap_snapshots, heap_diff, heap_restore,
-    heap_prune, heap_copy, heap_gc, heap_dump;
+    heap_prune, heap_copy, heap_send, heap_receive, heap_sums, heap_gc, heap_group, heap_serve,
+    heap_dump;
 
 const struct command heap_command = {
     .name = "heap",
-    .summary = "Inspect, back up and collect a persistent heap",
+    .summary = "Inspect, replicate and collect a persistent heap",
     .description =
         "These commands work on a heap's file, without the program that made it. Those that only "
         "read can run while the program does. A SNAPSHOT is given by its name or its number.\n\n"
         "Beside 0, 1 and 2, the exit status is 3 if the file is damaged, 4 if it or a snapshot is "
-        "in use, and 5 if diff finds a difference or dump finds no path.",
+        "in use, 5 if diff finds a difference or dump finds no path, and 6 if a stream does not "
+        "fit its replica or a group is not whole.",
     .example = "phalloc heap info notes.heap",
-    .subcommands = (const struct command *const[]){&heap_info, &heap_verify, &heap_snapshots,
-                                                   &heap_diff, &heap_restore, &heap_prune,
-                                                   &heap_copy, &heap_gc, &heap_dump, NULL},
+    .subcommands =
+        (const struct command *const[]){&heap_info, &heap_verify, &heap_snapshots, &heap_diff,
+                                        &heap_restore, &heap_prune, &heap_copy, &heap_send,
+                                        &heap_receive, &heap_sums, &heap_gc, &heap_group,
+                                        &heap_serve, &heap_dump, NULL},
 };

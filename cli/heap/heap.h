@@ -7,13 +7,16 @@
 
 #include <stdlib.h>
 
-/* EXIT_NO answers a question with no: two states differ, or a block is unreachable. */
-enum { EXIT_DAMAGED = 3, EXIT_BUSY, EXIT_NO };
+/*
+ * EXIT_NO answers a question with no: two states differ, or a block is unreachable. EXIT_MISMATCH:
+ * a stream does not fit its replica, or some heaps are not their whole group.
+ */
+enum { EXIT_DAMAGED = 3, EXIT_BUSY, EXIT_NO, EXIT_MISMATCH };
 
 /* The flags that several subcommands have. */
 extern struct heap_flags {
     bool dry_run, past_end, no_past_end, aligned;
-    const char *snapshot, *memory;
+    const char *snapshot, *memory, *timeout;
 } heap_flags;
 
 /* clang-format off */
@@ -36,6 +39,11 @@ extern struct heap_flags {
 /* The values of MARKING_FLAGS. The rules are a set of enum ph_disk_rule. */
 unsigned rule_flags(void);
 size_t memory_flag(void);
+/* The value of a flag that sets `timeout`, in nanoseconds; 0 for none. */
+uint64_t timeout_flag(uint64_t otherwise);
+
+/* Has exit and the usual signals remove a copy or a replica that is not whole yet. */
+void guard_new_file(void);
 
 /* Prints the tool's error with a suffix, and returns the exit status for that error. */
 int complain(const char *suffix);
@@ -59,6 +67,7 @@ struct time_text time_text(uint64_t nanoseconds);
 json_t *json_count(uint64_t count);
 /* Returns a string, since a JSON number cannot be trusted with 64 bits. */
 json_t *json_address(uintptr_t address);
+json_t *json_group(struct ph_membership membership);
 json_t *json_total(struct ph_block_total total);
 /* Prints a line such as "garbage  12 blocks, 1.5 KiB". */
 void print_total(const char *label, struct ph_block_total total);

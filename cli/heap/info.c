@@ -14,6 +14,11 @@ static void print_facts(void) {
           BYTES(facts.wal_bytes));
     print(LABEL "%" PRIu64 ", at %s\n", "commit", facts.state.commit,
           time_text(facts.state.time).text);
+    if (facts.received_commit)
+        print(LABEL "commit %" PRIu64 " of another file\n", "last received", facts.received_commit);
+    if (facts.membership.group)
+        print(LABEL "%016" PRIx64 ", of %" PRIu64 " heaps\n", "group", facts.membership.group,
+              facts.membership.members);
     print(LABEL "%s\n", "writer", facts.has_writer ? "has it open" : "none");
     print(LABEL "%" PRIu64 "\n", "snapshots", facts.snapshots);
     print(LABEL "%s\n", "collection", facts.is_collecting ? "under way" : "none");
@@ -30,12 +35,14 @@ static json_t *json_facts(void) {
         json_push(list, "{so so}", "name", json_text(root->name), "address",
                   json_address(root->address));
     return json_pack(
-        "{so so so so so so ss sb so sb so so*}", "format", json_count(facts.version), "address",
-        json_address(facts.address), "heap_bytes", json_count(facts.heap_bytes), "file_bytes",
-        json_count(facts.file_bytes), "log_bytes", json_count(facts.wal_bytes), "commit",
-        json_count(facts.state.commit), "time", time_text(facts.state.time).text, "has_writer",
-        facts.has_writer, "snapshots", json_count(facts.snapshots), "is_collecting",
-        facts.is_collecting, "roots", list, "walk", walks ? json_findings() : NULL);
+        "{so so so so so so ss so so sb so sb so so*}", "format", json_count(facts.version),
+        "address", json_address(facts.address), "heap_bytes", json_count(facts.heap_bytes),
+        "file_bytes", json_count(facts.file_bytes), "log_bytes", json_count(facts.wal_bytes),
+        "commit", json_count(facts.state.commit), "time", time_text(facts.state.time).text,
+        "received_commit", facts.received_commit ? json_count(facts.received_commit) : json_null(),
+        "group", json_group(facts.membership), "has_writer", facts.has_writer, "snapshots",
+        json_count(facts.snapshots), "is_collecting", facts.is_collecting, "roots", list, "walk",
+        walks ? json_findings() : NULL);
 }
 
 static int info(char **operands) {

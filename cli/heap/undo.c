@@ -40,6 +40,8 @@ static const char *first_name(void) {
 int snapshot_before_sweep(void) {
     const struct ph_tool_findings found = ph_tool_findings();
     const char *first = first_name();
+    free(kept);
+    kept = NULL;
     freed_before = found.status.freed.blocks;
     if (found.progress->lost_pages ||
         found.progress->unreached.blocks == freed_before + found.status.spared.blocks)
@@ -90,6 +92,13 @@ struct undo find_undo(void) {
     undo.prune_command = droppable ? heap_command_line("prune", droppable) : NULL;
     free(droppable);
     return undo;
+}
+
+void free_undo(struct undo undo) {
+    free(undo.snapshot);
+    free(undo.command);
+    free(undo.last_run_command);
+    free(undo.prune_command);
 }
 
 void print_undo(FILE *stream, struct undo undo) {

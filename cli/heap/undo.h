@@ -23,4 +23,5 @@ bool drop_snapshot_if_nothing_freed(void);
 
 /* Finds the collection's snapshots, even after a failure. A dry run has none. */
 struct undo find_undo(void);
+void free_undo(struct undo undo);
 void print_undo(FILE *stream, struct undo undo);

@@ -5,7 +5,7 @@
 
 struct ph_tool_findings start_walk(void) {
     const size_t memory = memory_flag();
-    must(ph_tool_walk_start(heap_flags.snapshot, memory, rule_flags()));
+    must(ph_tool_walk_start(heap_flags.snapshot, memory, rule_flags(), NULL));
     return ph_tool_findings();
 }
 

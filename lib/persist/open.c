@@ -9,6 +9,7 @@
 #include "lib/persist/commit/schedule.h"
 #include "lib/persist/heap/counts.h"
 #include "lib/persist/heap/holes.h"
+#include "lib/persist/heap/label.h"
 #include "lib/persist/heap/placement.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/heap/tables.h"
@@ -44,7 +45,8 @@ static bool open_or_create(struct ph_pager *pager, const char *path,
 /* Empties a file that has no roots, since this run could not find anything in it. */
 static bool prepare_for_program(struct ph_persistent *heap) {
     const struct ph_root *first = ph_page_cache_read(&heap->tables, 0);
-    return first && (first->name[0] || ph_commit_empty_heap(heap));
+    return first && ph_label_check_alone(&heap->pager) &&
+           (first->name[0] || ph_commit_empty_heap(heap));
 }
 
 /* Reads and checks all tables. */

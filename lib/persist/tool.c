@@ -3,14 +3,14 @@
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/open.h"
 #include "lib/persist/pager/checkpoint.h"
-#include "lib/persist/pager/header.h"
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/stream.h"
-#include "lib/persist/pager/wal.h"
+#include "lib/persist/replicate/copy.h"
+#include "lib/persist/replicate/receive.h"
+#include "lib/persist/replicate/send.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static struct {
     const char *path;
@@ -20,7 +20,10 @@ static struct {
     struct ph_collection walk;  /* only its marker is used */
     struct ph_persistent *heap; /* if it is mapped */
     struct ph_pager target;     /* of a copy */
-    struct ph_file temporary;   /* names the target until it is whole */
+    struct ph_new_file copy;
+    struct ph_sender sender;
+    bool keeps_base; /* the sender's sums are those of a snapshot */
+    struct ph_receiver receiver;
 } tool;
 
 #define WITH_PAGER(call) PH_WITH_PAGER(&tool.view, call)
@@ -43,6 +46,10 @@ bool ph_tool_open(const char *path, bool writable) {
     return check(ph_pager_open(pager, path, writable) && ph_history_load(pager));
 }
 
+void ph_tool_close(void) {
+    ph_pager_close(&tool.own_pager);
+}
+
 const char *ph_tool_absolute_path(void) {
     return tool.view.pager->file.path;
 }
@@ -58,7 +65,8 @@ bool ph_tool_describe(const char *snapshot, struct ph_tool_info *info) {
     struct ph_file_state state = pager->session.state;
     struct ph_mark_state_header saved = {0};
     struct ph_file_size size;
-    if (!start_view(&tool.view, NULL) ||
+    struct ph_label label;
+    if (!start_view(&tool.view, NULL) || !WITH_PAGER(ph_label_read(pager, &label)) ||
         !ph_collection_read_saved(&tool.view, &(struct ph_collection_status){0}, &saved) ||
         (snapshot && !WITH_PAGER(ph_snapshot_find(pager, snapshot, &state))))
         return false;
@@ -70,6 +78,10 @@ bool ph_tool_describe(const char *snapshot, struct ph_tool_info *info) {
                                   .wal_bytes = pager->session.wal_end * PH_PAGE,
                                   .snapshots = ph_snapshot_count(pager),
                                   .state = state,
+                                  .identity = pager->header.identity,
+                                  .origin = label.origin,
+                                  .received_commit = label.received.commit,
+                                  .membership = label.membership,
                                   .has_writer = ph_file_is_locked(&pager->file, PH_LOCK_WRITER),
                                   .is_collecting = saved.pages};
     return true;
@@ -106,7 +118,7 @@ size_t ph_tool_verify(void (*report)(void), ph_tool_progress *progress) {
         if (index < snapshots)
             (void)snprintf(number, sizeof number, "%lu", ph_snapshot_number(pager, index));
         progress("tables", index, snapshots + 1);
-        if (!(is_valid = ph_tool_walk_start(index < snapshots ? number : NULL, 0, 0)))
+        if (!(is_valid = ph_tool_walk_start(index < snapshots ? number : NULL, 0, 0, NULL)))
             report();
     }
     return snapshots;
@@ -193,84 +205,98 @@ bool ph_tool_diff(const char *old_snapshot, const char *new_snapshot, ph_change_
     return ok;
 }
 
-/* Copying. */
+/* Copying and replicating. */
 
-/* Bounds the target's WAL index in memory. */
-enum { PAGES_PER_TRANSACTION = 64 * 1024 };
-
-void ph_tool_abandon_copy(void) {
-    if (tool.temporary.temporary_path[0])
-        unlink(tool.temporary.temporary_path);
+void ph_tool_abandon_new_file(void) {
+    ph_new_file_abandon(&tool.copy);
+    ph_new_file_abandon(&tool.receiver.new_file);
 }
 
-static bool create_target(const char *path) {
-    struct ph_pager *target = &tool.target;
-    const int code =
-        access(path, F_OK) == 0 ? EEXIST : ph_file_create_temporary(&tool.temporary, path);
-    if (code)
-        return ph_pager_fail(target, code, "create the file");
-    ph_tool_abandon_copy(); /* only its name was wanted */
-    return ph_pager_create(target, tool.temporary.temporary_path, tool.view.base) &&
-           ph_pager_open(target, tool.temporary.temporary_path, true) && ph_wal_begin(target) &&
-           ph_pager_grow_durably(target, PH_STREAM_DATA, tool.view.slices * PH_UNIT_PAGES);
-}
-
-static bool end_transaction(void) {
-    return ph_wal_end(&tool.target, true, tool.view.slices) && ph_checkpoint(&tool.target);
-}
-
-static bool copy_page(ph_page_id page, size_t *copied) {
-    struct ph_page_version version;
-    char bytes[PH_PAGE];
-    if (!check(ph_pager_locate(tool.view.pager, page, tool.view.as_of, &version)))
-        return false;
-    if (version.checksum == PH_ABSENT)
-        return true;
-    if (!ph_view_read(&tool.view, page, bytes))
-        return false;
-    /* A collection that is under way stays with the original. */
-    if (page == ph_page_in(PH_STREAM_TABLES, PH_TABLES_COLLECTION / PH_PAGE))
-        memset(bytes + PH_TABLES_COLLECTION % PH_PAGE, 0, sizeof(struct ph_collection_status));
-    return ph_wal_put(&tool.target, page, bytes) &&
-           (++*copied % PAGES_PER_TRANSACTION || (end_transaction() && ph_wal_begin(&tool.target)));
+/* Views a snapshot or the latest commit, and finds the number of that commit. */
+static bool view_commit(const char *snapshot, uint64_t *commit) {
+    struct ph_file_state state = tool.view.pager->session.state;
+    const bool is_found =
+        start_view(&tool.view, snapshot) &&
+        (!snapshot || WITH_PAGER(ph_snapshot_find(tool.view.pager, snapshot, &state)));
+    *commit = state.commit;
+    return is_found;
 }
 
 bool ph_tool_copy(const char *snapshot, const char *path, ph_tool_progress *progress,
                   uint64_t *file_bytes, uint64_t *salvaged_pages) {
-    struct ph_view *view = &tool.view;
-    struct ph_pager *target = &tool.target;
-    struct ph_file_size size = {0};
-    size_t copied = 0;
+    uint64_t commit;
     tool.error.code = 0;
-    if (!start_view(view, snapshot))
-        return false;
-    bool ok = create_target(path);
-    for (unsigned stream = 0; stream < PH_STREAM_CATALOG; stream++) {
-        const uint64_t pages = stream == PH_STREAM_DATA
-                                   ? view->slices * PH_UNIT_PAGES
-                                   : ph_stream_capacity(&view->pager->header, stream);
-        for (uint64_t index = 0; ok && index < pages; index++) {
-            if (stream == PH_STREAM_DATA && index % PH_GROUP_DATA_PAGES == 0)
-                progress("copying", index, pages);
-            ok = copy_page(ph_page_in(stream, index), &copied);
-        }
-    }
-    if ((ok = ok && end_transaction())) {
-        ph_checkpoint_trim_wal(target, 0);
-        ph_file_get_size(&target->file, &size);
-    }
-    *file_bytes = size.occupied;
-    *salvaged_pages = view->salvaged_pages;
-    ok = ok && ph_pager_sync(target, "the copy") &&
-         ph_pager_check(target, ph_file_publish(&tool.temporary), "create the file") &&
-         ph_pager_check(target, ph_file_sync_directory(&tool.temporary, &(bool){false}),
-                        "create the file");
+    tool.copy.pager = &tool.target;
+    const bool ok = view_commit(snapshot, &commit) &&
+                    ph_copy(&tool.view, commit, &tool.copy, path, progress, file_bytes);
+    *salvaged_pages = tool.view.salvaged_pages;
     /* Unless reading failed, the error is the target's. */
     if (!ok && !tool.error.code) {
-        tool.error = target->error;
+        tool.error = tool.target.error;
         tool.path = path;
     }
     return ok;
+}
+
+bool ph_tool_take_sums(const char *snapshot) {
+    tool.keeps_base = snapshot;
+    return start_view(&tool.view, snapshot) &&
+           ph_sums_update(&tool.sender.sums, &tool.view, NULL, NULL);
+}
+
+bool ph_tool_read_sums(struct ph_channel *channel, const char *name) {
+    tool.path = name;
+    return ph_sums_read(&tool.sender.sums, channel, &tool.error);
+}
+
+bool ph_tool_write_sums(struct ph_channel *channel) {
+    return ph_sums_write(&tool.sender.sums, channel, &tool.error);
+}
+
+bool ph_tool_send(struct ph_channel *channel, const char *snapshot, bool is_last,
+                  ph_tool_progress *progress) {
+    const unsigned flags =
+        (is_last ? PH_INCREMENT_IS_LAST : 0U) | (tool.keeps_base ? PH_INCREMENT_KEEPS_BASE : 0U);
+    uint64_t commit;
+    tool.keeps_base = false;
+    tool.sender.channel = channel;
+    tool.sender.progress = progress;
+    return view_commit(snapshot, &commit) && ph_send(&tool.sender, &tool.view, commit, flags);
+}
+
+bool ph_tool_await_commit(uint64_t timeout) {
+    return ph_sender_await(&tool.sender, &tool.view, timeout);
+}
+
+void ph_tool_receive_start(const char *path, struct ph_channel *channel, bool forces,
+                           ph_tool_progress *progress) {
+    tool.path = tool.receiver.path = path;
+    tool.receiver.channel = channel;
+    tool.receiver.forces = forces;
+    tool.receiver.progress = progress;
+}
+
+bool ph_tool_receive(struct ph_tool_receipt *receipt) {
+    struct ph_receiver *receiver = &tool.receiver;
+    if (!ph_receive(receiver)) {
+        tool.error = receiver->pager.error;
+        return false;
+    }
+    *receipt =
+        (struct ph_tool_receipt){receiver->increment.position.commit, receiver->increment.pages};
+    return true;
+}
+
+bool ph_tool_is_in_doubt(void) {
+    return tool.receiver.is_in_doubt;
+}
+
+bool ph_tool_has_received_all(void) {
+    return ph_receiver_is_done(&tool.receiver);
+}
+
+void ph_tool_receive_end(void) {
+    ph_receiver_close(&tool.receiver);
 }
 
 /* Snapshots. */
@@ -325,9 +351,10 @@ bool ph_tool_shrink(void) {
 
 /* Walking. */
 
-bool ph_tool_walk_start(const char *snapshot, size_t memory, unsigned rules) {
+bool ph_tool_walk_start(const char *snapshot, size_t memory, unsigned rules,
+                        const struct ph_peers *peers) {
     return start_view(&tool.walk.marker.view, snapshot) &&
-           ph_disk_marker_start(&tool.walk.marker, memory, rules, 0, NULL);
+           ph_disk_marker_start(&tool.walk.marker, memory, rules, 0, NULL, peers);
 }
 
 bool ph_tool_walk_step(ph_disk_observer *observer_or_null) {
@@ -335,15 +362,20 @@ bool ph_tool_walk_step(ph_disk_observer *observer_or_null) {
     return ph_disk_marker_step(&tool.walk.marker, PH_DEFAULT_STEP_EFFORT);
 }
 
+static struct ph_collection *collection_or_walk(void) {
+    return tool.heap && tool.heap->collection ? tool.heap->collection : &tool.walk;
+}
+
 struct ph_tool_findings ph_tool_findings(void) {
-    const bool is_collection = tool.heap && tool.heap->collection;
-    const struct ph_collection *found = is_collection ? tool.heap->collection : &tool.walk;
+    const struct ph_collection *found = collection_or_walk();
     return (struct ph_tool_findings){.progress = &found->marker.progress,
                                      .roots = found->marker.roots.items,
                                      .base = found->marker.view.base,
                                      .address_mask = found->marker.filter.address_mask,
                                      .status = found->status,
-                                     .is_collection = is_collection,
+                                     .is_idle = found->marker.is_idle,
+                                     .unsent = found->marker.remote.unsent_count,
+                                     .is_collection = found != &tool.walk,
                                      .is_resumed = found->is_resumed,
                                      .is_sweeping = found->is_sweeping,
                                      .is_complete = found->is_complete};
@@ -377,8 +409,14 @@ bool ph_tool_map(const char *path) {
     return tool.heap;
 }
 
-bool ph_tool_collect_start(size_t memory, unsigned rules) {
-    return ph_collection_begin(tool.heap, ph_collection_settings(memory, rules), &tool.error);
+bool ph_tool_collect_start(size_t memory, unsigned rules, const struct ph_peers *peers) {
+    struct ph_collection_settings settings = ph_collection_settings(memory, rules);
+    settings.peers = peers;
+    return ph_collection_begin(tool.heap, settings, &tool.error);
+}
+
+void ph_tool_collect_stop(void) {
+    ph_collection_stop(tool.heap, true);
 }
 
 bool ph_tool_collect_step(void) {
@@ -390,5 +428,42 @@ bool ph_tool_collect_cancel(void) {
 }
 
 bool ph_tool_unmap(bool commits) {
-    return ph_persistent_close(tool.heap, commits, &tool.error);
+    const bool is_closed = ph_persistent_close(tool.heap, commits, &tool.error);
+    tool.heap = NULL;
+    return is_closed;
+}
+
+/* Groups. */
+
+bool ph_tool_check_alone(void) {
+    return WITH_PAGER(ph_label_check_alone(tool.view.pager));
+}
+
+bool ph_tool_set_membership(struct ph_membership membership) {
+    struct ph_pager *pager = tool.view.pager;
+    struct ph_label label;
+    if (!WITH_PAGER(ph_label_read(pager, &label)))
+        return false;
+    label.membership = membership;
+    return WITH_PAGER(ph_label_write(pager, label));
+}
+
+/* Returns `succeeded`, and after a failure makes the marker's error the tool's. */
+static bool check_marker(bool succeeded) {
+    if (!succeeded && collection_or_walk() != &tool.walk)
+        tool.error = collection_or_walk()->error;
+    return succeeded;
+}
+
+bool ph_tool_take_references(struct ph_references *references, size_t limit, size_t *count) {
+    return check_marker(
+        ph_remote_set_take(&collection_or_walk()->marker, references, limit, count));
+}
+
+bool ph_tool_mark_references(struct ph_references references) {
+    return check_marker(ph_remote_set_mark(&collection_or_walk()->marker, references));
+}
+
+void ph_tool_end_marking(void) {
+    collection_or_walk()->marker.awaits_peers = false;
 }

@@ -38,4 +38,14 @@ test_the_reader_of_heap_files_survives_fuzzing() {
     TMPDIR=$PWD fuzz file -runs=400 -max_len=100 -len_control=0
 }
 
+test_the_receiver_of_streams_survives_fuzzing() {
+    [[ -x $build/cli/phalloc ]] || skip 'the command is not built'
+    TMPDIR=$PWD fuzz stream -runs=500 -max_len=24 -len_control=0
+}
+
+test_both_ends_of_a_group_survive_fuzzing() {
+    [[ -x $build/cli/phalloc ]] || skip 'the command is not built'
+    TMPDIR=$PWD fuzz group -runs=200 -max_len=24 -len_control=0 -close_fd_mask=3
+}
+
 run_tests "$@"

@@ -60,6 +60,24 @@ tests/fuzz/file_fuzzer: $(file_fuzzer_sources)
 	$(AM_V_GEN)if $(can_fuzz); then \
 		$(build_fuzzer) -fsanitize=fuzzer,undefined -Wl,--wrap=ph_file_sync; fi
 
+# These two instrument only the command's own sources, and link the library's objects as they are.
+if COMMAND
+fuzzers += tests/fuzz/stream_fuzzer tests/fuzz/group_fuzzer
+endif
+link_fuzzer = $(LIBTOOL) --quiet --tag=CC --mode=link $(FUZZ_CC) $(DEFS) $(AM_CPPFLAGS) \
+	$(command_flags) -g -O1 -fno-sanitize-recover=all -fsanitize=fuzzer,address,undefined -o $@ \
+	$(filter %.c %.lo,$^) -Wl,--wrap=ph_file_sync,--wrap=ph_file_sync_directory $(command_libraries)
+command_fuzzer_parts = tests/fuzz/frames.h $(filter %.lo,$(command_objects))
+EXTRA_DIST += tests/fuzz/frames.h tests/fuzz/group_fuzzer.c tests/fuzz/stream_fuzzer.c
+
+tests/fuzz/stream_fuzzer: tests/fuzz/stream_fuzzer.c tests/replicate/pages.c \
+		$(replication_sources) $(command_fuzzer_parts)
+	$(AM_V_GEN)if $(can_fuzz); then $(MKDIR_P) tests/fuzz && $(link_fuzzer); fi
+
+tests/fuzz/group_fuzzer: tests/fuzz/group_fuzzer.c cli/common/command.c cli/common/print.c \
+		cli/common/variables.c $(heap_command_sources) $(tool_sources) $(command_fuzzer_parts)
+	$(AM_V_GEN)if $(can_fuzz); then $(MKDIR_P) tests/fuzz && $(link_fuzzer); fi
+
 # Each keeps its corpus, and any input that fails, beside it in the build tree.
 .PHONY: fuzz
 fuzz: $(fuzzers)

@@ -4,6 +4,7 @@
 #include "lib/os/core/clock.h"
 #include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/fork.h"
+#include "lib/persist/heap/label.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/history.h"
@@ -100,7 +101,8 @@ static bool try_to_resume(struct ph_collection *collection) {
           (!ph_disk_marker_is_done(marker) &&
            !PH_WITH_PAGER(view, has_snapshot(view->pager, view->as_of))))))
         return ph_view_met_damage(view);
-    collection->is_resumed = header.pages &&
+    const struct ph_peers *peers = collection->settings.peers;
+    collection->is_resumed = header.pages && marker->progress.peers == (peers ? peers->count : 0) &&
                              rules_cover(marker->progress.rules, collection->settings.rules) &&
                              status->swept_slices % PH_GROUP_SLICES == 0;
     /* A failure does no harm: the first run preallocated this space too. */
@@ -112,7 +114,9 @@ static bool try_to_resume(struct ph_collection *collection) {
 static bool pin_snapshot(struct ph_collection *collection, struct ph_bitset *held) {
     struct ph_view *view = &collection->marker.view;
     ph_assert_held(&collection->heap->commit_lock);
-    collection->status = (struct ph_collection_status){.token = ph_unique_number() | 1};
+    const struct ph_peers *peers = collection->settings.peers;
+    collection->status =
+        (struct ph_collection_status){.token = peers ? peers->token : ph_unique_number() | 1};
     collection->heap->writer.has_finished_collection = false;
     if (!cancel(collection) || !ph_collection_set_status(collection, collection->status) ||
         !commit(collection, held) ||
@@ -124,10 +128,11 @@ static bool pin_snapshot(struct ph_collection *collection, struct ph_bitset *hel
     return true;
 }
 
-static bool has_roots(struct ph_collection *collection) {
+static bool may_collect_alone(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     size_t count = 0;
-    return PH_WITH_PAGER(view, ph_roots_count(collection->heap, &count)) &&
+    return PH_WITH_PAGER(view, ph_label_check_alone(view->pager) &&
+                                   ph_roots_count(collection->heap, &count)) &&
            (count || PH_FAIL(view->error, ENOENT, PH_NO_ROOTS));
 }
 
@@ -141,7 +146,7 @@ static bool start_afresh(struct ph_collection *collection) {
     ph_view_unlock_commits(&marker->view);
     const bool is_started =
         is_pinned && ph_disk_marker_start(marker, settings.memory_bytes, settings.rules,
-                                          collection->status.token, held);
+                                          collection->status.token, held, settings.peers);
     ph_bitset_drop(&collection->held);
     /* The program may link held blocks into the heap, so a resumed run needs them saved at once. */
     return is_started && preallocate_wal(collection) && save(collection);
@@ -192,8 +197,14 @@ bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settin
         return false;
     collection->settings = settings;
     heap->writer.is_collecting = true;
-    if (!has_roots(collection) || !track_frees(collection) || !try_to_resume(collection))
+    const struct ph_peers *peers = settings.peers;
+    if ((!peers && !may_collect_alone(collection)) || !track_frees(collection) ||
+        ((!peers || !peers->token) && !try_to_resume(collection)))
         return abandon(collection, false, error);
+    if (peers && !peers->token && !collection->is_resumed) {
+        ph_collection_stop(heap, false);
+        return true;
+    }
     return collection->is_resumed || start_afresh(collection) || abandon(collection, true, error);
 }
 

@@ -13,6 +13,8 @@
  * An online collection runs beside the heap's program. The first commit's pause then also finds the
  * blocks that the program points to (process_roots.h), a freed set records the blocks that it frees
  * afterwards (freed_set.h), and all later commits are left to the program.
+ *
+ * A member of a group is collected only beside its peers, and never online (cli/heap/group.h).
  */
 #pragma once
 
@@ -27,6 +29,7 @@ struct ph_collection_settings {
     size_t step_effort;
     unsigned rules; /* enum ph_disk_rule */
     bool is_online;
+    const struct ph_peers *peers; /* or NULL; needed only by ph_collection_begin */
 };
 
 static inline struct ph_collection_settings ph_collection_settings(size_t memory_bytes,
@@ -64,7 +67,10 @@ static inline void ph_collection_unlock(struct ph_persistent *heap) {
  * themselves. A failure stops the collection.
  */
 
-/* Commits, and begins a collection or resumes one. ENOENT: the heap has no roots. */
+/*
+ * Commits, and begins a collection or resumes one. ENOENT: the heap has no roots. EXDEV: it needs
+ * its peers. With peers it does only what their token says, so it may succeed and start nothing.
+ */
 bool ph_collection_begin(struct ph_persistent *heap, struct ph_collection_settings settings,
                          struct ph_error *error);
 

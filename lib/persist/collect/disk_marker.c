@@ -13,6 +13,12 @@ static void enter(struct ph_disk_marker *marker, enum ph_disk_stage stage) {
     marker->progress.next = 0;
 }
 
+static void end_marking(struct ph_disk_marker *marker) {
+    marker->is_idle = marker->awaits_peers;
+    if (!marker->is_idle)
+        enter(marker, PH_DISK_STAGE_COUNT);
+}
+
 /* Adds the newly reached blocks to the total of whatever led to them. Orphans do not count. */
 static void credit_reached(struct ph_disk_marker *marker) {
     struct ph_disk_progress *progress = &marker->progress;
@@ -32,7 +38,10 @@ static void credit_reached(struct ph_disk_marker *marker) {
 static void follow_next_root(struct ph_disk_marker *marker) {
     struct ph_disk_progress *progress = &marker->progress;
     if (progress->next >= progress->roots) {
-        enter(marker, progress->held_by ? PH_DISK_STAGE_HELD : PH_DISK_STAGE_COUNT);
+        if (progress->held_by)
+            enter(marker, PH_DISK_STAGE_HELD);
+        else
+            end_marking(marker);
         return;
     }
     const bool is_apart = progress->next + 1 == progress->roots ||
@@ -112,7 +121,7 @@ static void advance(struct ph_disk_marker *marker, size_t until) {
         break;
     case PH_DISK_STAGE_HELD:
         if (!visit_runs(marker, until, ph_disk_scan_mark_held))
-            enter(marker, PH_DISK_STAGE_COUNT);
+            end_marking(marker);
         break;
     case PH_DISK_STAGE_COUNT:
         if (!visit_runs(marker, until, count_unreached))
@@ -125,7 +134,8 @@ static void advance(struct ph_disk_marker *marker, size_t until) {
 
 bool ph_disk_marker_step(struct ph_disk_marker *marker, size_t effort) {
     const size_t until = marker->effort + effort;
-    while (!ph_disk_marker_is_done(marker) && !marker->state.has_failed &&
+    marker->is_idle = false;
+    while (!ph_disk_marker_is_done(marker) && !marker->is_idle && !marker->state.has_failed &&
            ph_disk_scan_drain(marker, until)) {
         credit_reached(marker);
         advance(marker, until);

@@ -15,6 +15,7 @@
 
 #include "lib/mark/workers.h"
 #include "lib/persist/collect/read_cache.h"
+#include "lib/persist/collect/remote_set.h"
 
 /* One word of each bitmap. Part of the file's format. */
 struct ph_disk_marks {
@@ -28,7 +29,7 @@ struct ph_disk_marker {
 
     struct ph_disk_progress progress;
     struct ph_mark_state_layout {
-        size_t roots, pending, slice_entries, checksums, marks, held, end;
+        size_t roots, pending, slice_entries, checksums, marks, held, peers, remote, end;
     } layout; /* where each part of the mark state starts (docs/format.md) */
     struct ph_mark_state state;
     struct ph_read_cache cache;
@@ -45,14 +46,21 @@ struct ph_disk_marker {
     size_t depth, effort;
     size_t scanning;                /* the offset of the block that is being scanned, or 0 */
     struct ph_block_total credited; /* the part of `reached` that is in some root's total */
+
+    /* With peers, the marking cannot end until the caller clears `awaits_peers`. */
+    struct ph_remote_set remote;
+    bool awaits_peers;
+    bool is_idle; /* the last step has ended because only a peer can give the marker more work */
 };
 
 /*
  * Starts afresh, from the view's tables. `token` names the saves, and 0 keeps the mark state in
  * memory only. `held` has the program's roots, in units of PH_MIN_ALIGNMENT, or is NULL.
+ * `peers` may be NULL too.
  */
 bool ph_disk_marker_start(struct ph_disk_marker *marker, size_t memory_bytes, unsigned rules,
-                          uint64_t token, const struct ph_bitset *held);
+                          uint64_t token, const struct ph_bitset *held,
+                          const struct ph_peers *peers);
 
 /* Continues from a save, and points the view at the save's snapshot. */
 bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_header header,

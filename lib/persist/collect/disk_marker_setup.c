@@ -17,7 +17,9 @@ static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progre
     at.checksums = after(at.slice_entries, progress->slices * sizeof(struct ph_slice_entry));
     at.marks = after(at.checksums, progress->slices * PH_UNIT_PAGES * sizeof(uint64_t));
     at.held = after(at.marks, progress->words * sizeof(struct ph_disk_marks));
-    at.end = after(at.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0);
+    at.peers = after(at.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0);
+    at.remote = after(at.peers, progress->peers * sizeof(struct ph_heap_range));
+    at.end = after(at.remote, progress->remote_words * sizeof(uint64_t));
     return at;
 }
 
@@ -118,8 +120,17 @@ static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
            ph_disk_scan_start(marker);
 }
 
+static void take_peers(struct ph_disk_marker *marker, const struct ph_peers *peers) {
+    marker->progress.peers = peers->count;
+    for (size_t index = 0; index < peers->count; index++) {
+        marker->remote.peers[index] = peers->ranges[index];
+        marker->progress.remote_words += ph_remote_words(peers->ranges[index]);
+    }
+}
+
 bool ph_disk_marker_start(struct ph_disk_marker *marker, size_t memory_bytes, unsigned rules,
-                          uint64_t token, const struct ph_bitset *held) {
+                          uint64_t token, const struct ph_bitset *held,
+                          const struct ph_peers *peers) {
     struct ph_disk_progress *progress = &marker->progress;
     ph_disk_marker_end(marker);
     if (!ph_view_roots(&marker->view, &marker->roots))
@@ -131,12 +142,16 @@ bool ph_disk_marker_start(struct ph_disk_marker *marker, size_t memory_bytes, un
                                           .rules = rules};
     if (held || rules & PH_RULE_PAST_END)
         progress->held_by = held ? PH_HELD_BY_PROGRAM : PH_HELD_PAST_END;
+    if (peers)
+        take_peers(marker, peers);
     if (!reserve_tables(marker) || !load_entries(marker))
         return false;
     marker->layout = lay_out(progress);
     if (!ph_mark_state_start(&marker->state, &marker->view, marker->layout.end / PH_PAGE, token) ||
-        !divide_budget(marker, memory_bytes))
+        !divide_budget(marker, memory_bytes) || !ph_remote_set_start(marker))
         return false;
+    ph_mark_state_store(&marker->state, marker->layout.peers, marker->remote.peers,
+                        progress->peers * sizeof(struct ph_heap_range));
     for (size_t group = 0; group < marker->view.slices / PH_GROUP_SLICES; group++)
         if (!load_group(marker, group))
             return false;
@@ -160,6 +175,7 @@ static bool load_progress(struct ph_disk_marker *marker) {
     return (progress->slices <= marker->view.slices && progress->slices % PH_GROUP_SLICES == 0 &&
             progress->words <= UINT32_MAX && progress->roots <= PH_MAX_ROOTS &&
             progress->roots_apart <= progress->roots && progress->stage <= PH_DISK_STAGE_DONE &&
+            progress->peers <= PH_MAX_MEMBERS && progress->remote_words <= size &&
             progress->orphan < ph_slice_bytes(progress->slices) && marker->layout.end == size) ||
            reject_save(marker);
 }
@@ -210,6 +226,10 @@ bool ph_disk_marker_resume(struct ph_disk_marker *marker, struct ph_mark_state_h
         return false;
     ph_mark_state_load(state, marker->layout.roots, marker->roots.items,
                        progress->roots * sizeof(struct ph_root_usage));
+    ph_mark_state_load(state, marker->layout.peers, marker->remote.peers,
+                       progress->peers * sizeof(struct ph_heap_range));
+    if (!ph_remote_set_start(marker))
+        return false;
     uint64_t words = 1;
     for (size_t slice = 0; slice < progress->slices; slice++) {
         const uint8_t *pending = ph_mark_state_at(state, marker->layout.pending + slice / 8);
@@ -237,6 +257,7 @@ void ph_disk_marker_shrink(struct ph_disk_marker *marker) {
     ph_mark_state_end(&marker->state);
     ph_read_cache_end(&marker->cache);
     ph_bitset_drop(&marker->pending);
+    ph_bitset_drop(&marker->remote.unsent);
     ph_vector_free(&marker->entries);
     ph_vector_free(&marker->stack);
 }

@@ -16,6 +16,8 @@ _Static_assert(PH_STACK_ITEMS >= PH_MAX_RUN_WORDS * PH_WORD_BITS, "a whole span 
 
 bool ph_disk_scan_start(struct ph_disk_marker *marker) {
     marker->depth = marker->pending_count = marker->cursor = marker->effort = 0;
+    marker->awaits_peers = marker->progress.peers;
+    marker->is_idle = false;
     marker->outside_from = ph_address_space_end() / 2;
     /* The last block may end where the heap does. */
     const size_t past_end = marker->progress.rules & PH_RULE_PAST_END ? 1 : 0;
@@ -188,6 +190,8 @@ PH_INLINE void scan_bytes(struct ph_disk_marker *marker, const char *bytes, size
         scan_aligned(marker, bytes, size);
     else if (size > MAX_SHORT_SIZE || !scan_aligned(marker, bytes, size))
         ph_filter_run(&marker->filter, bytes, size, mark_offsets, marker);
+    if (PH_UNLIKELY(marker->progress.peers))
+        ph_remote_set_scan(marker, bytes, size);
 }
 
 /* Finds pointers that straddle two pages. An absent page may hold a pointer's zero bytes. */
@@ -199,6 +203,8 @@ static void scan_page_boundary(struct ph_disk_marker *marker, size_t offset) {
             memcpy(bytes[side], side ? page : page + PH_PAGE - sizeof *bytes, sizeof *bytes);
     }
     ph_filter_run(&marker->filter, (const char *)bytes, sizeof bytes, mark_offsets, marker);
+    if (marker->progress.peers)
+        ph_remote_set_scan(marker, (const char *)bytes, sizeof bytes);
 }
 
 /* Scans the part `from` up to `to` of a block that ends at `end`. */

@@ -45,7 +45,38 @@ struct ph_disk_progress {
     struct ph_class_usage {
         struct ph_block_total used, unreached;
         uint64_t run_bytes;
-    } classes[PH_CLASS_END]; /* large blocks are class 0 */
+    } classes[PH_CLASS_END];      /* large blocks are class 0 */
+    uint64_t peers, remote_words; /* 0 unless a group is collected (remote_set.h) */
+};
+
+/* A group has no more heaps than a process can open. */
+enum { PH_MAX_MEMBERS = 63 };
+
+struct ph_heap_range {
+    uint64_t address, slices;
+};
+
+static inline uint64_t ph_range_end(struct ph_heap_range range) {
+    return range.address + range.slices * PH_UNIT;
+}
+
+static inline bool ph_is_valid_range(struct ph_heap_range range) {
+    const uint64_t address_limit = UINT64_C(1) << 56;
+    return range.address && range.address % PH_UNIT == 0 && range.address < address_limit &&
+           range.slices <= PH_MAX_SLICES;
+}
+
+/* The other heaps of a group, which are collected at the same time. */
+struct ph_peers {
+    uint64_t token; /* the same in all members; 0 only resumes the collection that is saved */
+    size_t count;
+    struct ph_heap_range ranges[PH_MAX_MEMBERS];
+};
+
+/* The pointers of one heap into PH_REFERENCES_SPAN bytes of another, as remote_set.h has them. */
+enum { PH_REFERENCES_SPAN = 512 };
+struct ph_references {
+    uint64_t address, bits;
 };
 
 /* An observer gets the offset of each newly reached block, and of the block that led to it or 0. */
