@@ -77,6 +77,7 @@ EXTRA_DIST += \
 	bench/inputs \
 	bench/interfacing.py \
 	bench/launch.py \
+	bench/libgc_clients.py \
 	bench/profile.py \
 	bench/render.py \
 	bench/results.py \

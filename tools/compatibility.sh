@@ -7,6 +7,15 @@ compatibility_needs=('libpython3.11-testsuite|libpython3.13-testsuite' libglib2.
     stress-ng=stress-ng php=php-cli php-intl php-mbstring php-sqlite3 php-xml /usr/sbin/nginx=nginx
     ab=apache2-utils curl=curl pg_ctlcluster=postgresql ip=iproute2)
 
+libgc_clients=(guile=guile-3.0 ecl=ecl crystal=crystal nix-instantiate=nix-bin w3m=w3m asy=asymptote)
+
+bench_libgc() {
+    require "${build_tools[@]}" python3-matplotlib "${libgc_clients[@]}"
+    build "$build_dir" all bench/measure
+    cd "$root" || exit
+    exec /usr/bin/python3 -m bench.libgc_clients --build "$build_dir" "$@"
+}
+
 # Unpacks cmocka for aarch64 in the build tree. apt keeps its lists there too, so the machine does
 # not gain an architecture.
 prepare_aarch64() (
@@ -55,9 +64,11 @@ dev_soak() {
     done
 
     if ((suites)); then
-        require chromium=chromium /usr/bin/rustc=rustc dbus-daemon=dbus-daemon
+        require chromium=chromium /usr/bin/rustc=rustc dbus-daemon=dbus-daemon "${libgc_clients[@]}" \
+            lilypond=lilypond neko=neko inkscape=inkscape M2=macaulay2
         say "other people's tests take about an hour; their logs are in $build_dir/tests"
-        FULL=1 "$root/dev" test tests/compatibility/{applications,stress,suites}_test.sh || status=1
+        FULL=1 "$root/dev" test tests/compatibility/{applications,stress,suites}_test.sh \
+            tests/libgc/clients_test.sh || status=1
     fi
 
     require "${build_tools[@]}"

@@ -22,4 +22,3 @@
       (when (zerop (mod round 40))
         (incf total (size term)))))
   (format t "~d ~d~%" total (hash-table-count index)))
-(ext:quit 0)

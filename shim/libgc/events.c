@@ -3,8 +3,8 @@
 
 PH_THREAD_LOCAL bool ph_libgc_is_in_callback;
 
-PH_DEFINE_HIDDEN_SETTING(gc_notifier *, start_callback, NULL)
-PH_DEFINE_HIDDEN_SETTING(gc_thread_listener *, on_thread_event, NULL)
+PH_DEFINE_HIDDEN_SETTING(gc_notifier *, start_callback, 0)
+PH_DEFINE_HIDDEN_SETTING(gc_thread_listener *, on_thread_event, 0)
 PH_DEFINE_SETTING(gc_size_listener *, on_heap_resize, NULL)
 
 static _Atomic(gc_listener *) listener;

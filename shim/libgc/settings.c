@@ -42,7 +42,9 @@ void ph_libgc_tune(void) {
         divisor_in_force = divisor;
         settings.growth_percent = ph_max(DEFAULT_GROWTH_PERCENT * DEFAULT_DIVISOR / divisor, 1);
     }
-    settings.min_bytes = only_on_request ? largest_heap : ph_max(usual_min_bytes, promised_bytes);
+    /* The program has named the heap's whole size, and the heap grows while a cycle marks. */
+    size_t promised_use = promised_bytes / 8 * 7;
+    settings.min_bytes = only_on_request ? largest_heap : ph_max(usual_min_bytes, promised_use);
     if (ph_libgc_is_in_callback) {
         ph_runtime->set_pacing(settings.growth_percent, settings.min_bytes);
         return;

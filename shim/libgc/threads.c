@@ -162,7 +162,7 @@ static void *keep_result(void *result) {
 static void *run_registered(struct gc_stack_base *base, void *context) {
     struct launch *launch = context;
     add_self(base->cold_end, launch->is_joinable);
-    __attribute__((cleanup(unregister))) const int scope = 0;
+    __attribute__((cleanup(unregister), unused)) const int scope = 0;
     gc_action *start = launch->start;
     void *data = launch->data;
     sem_post(&launch->has_registered);

@@ -7,4 +7,5 @@ tests_libgc_contract_CFLAGS = -Wall -Wextra -fno-pie
 tests_libgc_contract_LDFLAGS = -no-install -no-pie -pthread -Wl,-z,now
 tests_libgc_contract_LDADD = -lgc -lcmocka -ldl
 
-test_scripts += tests/libgc/libgc_test.sh
+test_scripts += tests/libgc/clients_test.sh tests/libgc/libgc_test.sh
+EXTRA_DIST += tests/libgc/inputs
