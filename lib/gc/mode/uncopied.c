@@ -45,8 +45,9 @@ static void read_range(struct reading *reading, const struct ph_space *space,
             whole.from == whole.to)
             continue;
         const bool is_in_heap = ph_is_mapped(ph_tag_at(space, (const void *)from));
-        for (struct ph_range part = {.to = from}; part.to < to;) {
-            part = (struct ph_range){part.to, to};
+        const uintptr_t end = ph_min(whole.to, to);
+        for (struct ph_range part = {.to = ph_max(whole.from, from)}; part.to < end;) {
+            part = (struct ph_range){part.to, end};
             part = is_in_heap ? part : ph_ranges_first_gap(excluded, part);
             read_scan_range(reading, (struct ph_scan_range){part.from, part.to, whole.access});
         }
