@@ -11,6 +11,7 @@
 #include "lib/heap/space/extent.h"
 #include "lib/leaks/leaks.h"
 #include "lib/mark/mark_pause.h"
+#include "policies/gc/weak.h"
 
 static struct ph_space *const space = &ph_primary_space;
 
@@ -22,8 +23,9 @@ static struct {
     void *(*_Atomic out_of_memory)(size_t size);
 } local;
 
-/* Runs the finalizers that are due, or announces them. Does nothing inside a finalizer. */
-static void attend_to_finalizers(void) {
+/* Runs up to `limit` finalizers that are due, or announces them. Does nothing inside a finalizer.
+ */
+static void attend_to_finalizers(size_t limit) {
     static PH_THREAD_LOCAL bool is_attending;
     static _Atomic uint64_t announced_cycle;
     if (PH_LIKELY(!ph_finalizers_due()) || is_attending || ph_skips_locking)
@@ -33,7 +35,7 @@ static void attend_to_finalizers(void) {
     void (*const announce)(void) = local.finalizers_due;
     const uint64_t cycle = ph_collector_cycles_done();
     if (!local.finalize_on_demand)
-        ph_finalizers_run();
+        ph_finalizers_run(limit);
     else if (announce && atomic_exchange(&announced_cycle, cycle) != cycle)
         announce();
     is_attending = false;
@@ -59,7 +61,8 @@ PH_NOINLINE void *ph_gc_allocate_slow(size_t size, enum ph_kind kind, size_t ali
     ph_collector_start();
     void *block = make_room(size) ? ph_managed_allocate_slow(kind, size, alignment) : NULL;
     if (ph_kinds[kind].is_managed && !ph_kinds[kind].is_root)
-        attend_to_finalizers();
+        attend_to_finalizers(block ? ph_finalizers_per_allocation(ph_finalizers_due(), size)
+                                   : SIZE_MAX);
     return PH_LIKELY(block) ? block : out_of_memory(size);
 }
 
@@ -132,7 +135,7 @@ void *phalloc_gc_base(const void *address, size_t *size) {
 int phalloc_gc_collect(void) {
     ph_collector_start();
     const enum ph_cycle_result result = ph_collector_collect();
-    attend_to_finalizers();
+    attend_to_finalizers(SIZE_MAX);
     return result == PH_CYCLE_DONE ? 0 : ph_fail(result == PH_CYCLE_DISABLED ? EBUSY : EAGAIN);
 }
 
@@ -154,7 +157,7 @@ void phalloc_gc_release(void) {
 
 int phalloc_gc_work(uint64_t nanoseconds) {
     const bool has_more = ph_collector_work(nanoseconds);
-    attend_to_finalizers();
+    attend_to_finalizers(SIZE_MAX);
     return has_more;
 }
 

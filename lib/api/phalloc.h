@@ -255,7 +255,8 @@ typedef struct phalloc_finalizer {
 /*
  * Sets, or with NULL removes, the function that runs once after a collectable or pointer-free block
  * has become unreachable. Stores the one that it had in `previous`, unless that is NULL. Freeing
- * the block, or moving it with realloc, removes it too. EINVAL: not the start of such a block.
+ * the block, or moving it with realloc, removes it too, and only that stops one that is already
+ * due. EINVAL: not the start of such a block.
  *
  * Finalizers run with no lock held, in a thread that allocates a collectable or pointer-free block
  * or calls phalloc_gc_collect or phalloc_gc_work, and never inside malloc.
@@ -265,7 +266,10 @@ int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,
 /* Runs those that are due, and returns how many. */
 size_t phalloc_gc_run_finalizers(void);
 
-/* A weak reference. It is itself collectable, and must not be freed. */
+/*
+ * A weak reference. It is itself collectable, and must not be freed. Only a cycle clears a weak
+ * reference, an ephemeron or a link: freeing its target, or moving that with realloc, does not.
+ */
 typedef struct phalloc_weak phalloc_weak;
 phalloc_weak *phalloc_weak_new(void *target);
 /* The target, or NULL once a cycle has found it unreachable. */
@@ -288,8 +292,9 @@ int phalloc_ephemeron_set_value(phalloc_ephemeron *ephemeron, void *value);
  * Gives a collectable block a stack, or other private memory outside the heap. That memory is then
  * no root: it is searched only if the owner is alive, as it is while a thread runs on the stack. A
  * block has one stack, which a size of 0 takes away, as does freeing the block. Do that before you
- * unmap the stack or put it to another use, unless you are in a finalizer and the owner has been
- * found unreachable. EINVAL: not the start of such a block, or the memory is in the heap.
+ * unmap the stack or put it to another use, unless you are in the owner's finalizer. Moving the
+ * owner with realloc takes it away too. EINVAL: not the start of such a block, or the memory is in
+ * the heap.
  */
 int phalloc_gc_set_stack(void *owner, const void *start, size_t size);
 

@@ -41,7 +41,7 @@ int phalloc_gc_set_finalizer(void *block, const phalloc_finalizer *finalizer,
 }
 
 size_t phalloc_gc_run_finalizers(void) {
-    return ph_finalizers_run();
+    return ph_finalizers_run(SIZE_MAX);
 }
 
 static bool is_link(void *const *link, phalloc_link_life life) {

@@ -82,23 +82,34 @@ static struct ph_weak_place next_due(void) {
     }
 }
 
+static void remove_due(struct ph_weak_place place) {
+    ph_weak_remove(table, place);
+    ph_add_locked(&due_count, (size_t)-1);
+    ph_weak_update_hook();
+}
+
+void ph_finalizers_forget(void *block) {
+    ph_finalizers_swap(block, &(struct ph_finalizer){0});
+    for (struct ph_weak_place place;
+         ph_finalizers_due() && (place = ph_weak_find_due(table, block)).row;)
+        remove_due(place);
+}
+
 static bool dequeue(struct row *row) {
     ph_lock_briefly(&ph_collector_lock);
     const bool has_any = ph_finalizers_due();
     if (has_any) {
         const struct ph_weak_place place = next_due();
         *row = *row_of(place);
-        ph_weak_remove(table, place);
-        ph_add_locked(&due_count, (size_t)-1);
-        ph_weak_update_hook();
+        remove_due(place);
     }
     ph_unlock_briefly(&ph_collector_lock);
     return has_any;
 }
 
-size_t ph_finalizers_run(void) {
+size_t ph_finalizers_run(size_t limit) {
     size_t count = 0;
-    for (struct row row; ph_finalizers_due() && dequeue(&row); count++)
+    for (struct row row; count < limit && ph_finalizers_due() && dequeue(&row); count++)
         row.run(row.base.key, row.base.value);
     return count;
 }

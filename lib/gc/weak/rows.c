@@ -65,11 +65,11 @@ PH_INLINE void unchain(struct ph_weak_table *table, struct ph_weak_place place) 
 }
 
 PH_INLINE struct ph_weak_place search(const struct ph_weak_table *table, uint32_t first,
-                                      const void *key) {
+                                      const void *key, bool is_due) {
     for (uint32_t next = first; next;) {
         const struct ph_weak_place place = ph_weak_place(table, next - 1);
         if (place.row->key == key && ph_weak_is(place, PH_ROW_USED) &&
-            !ph_weak_is(place, PH_ROW_DUE))
+            ph_weak_is(place, PH_ROW_DUE) == is_due)
             return place;
         next = place.row->next;
     }
@@ -77,7 +77,11 @@ PH_INLINE struct ph_weak_place search(const struct ph_weak_table *table, uint32_
 }
 
 struct ph_weak_place ph_weak_find(const struct ph_weak_table *table, const void *key) {
-    return search(table, table->count ? *bucket_of(table, key) : 0, key);
+    return search(table, table->count ? *bucket_of(table, key) : 0, key, false);
+}
+
+struct ph_weak_place ph_weak_find_due(const struct ph_weak_table *table, const void *key) {
+    return search(table, table->count ? *bucket_of(table, key) : 0, key, true);
 }
 
 /* Growing. */
@@ -144,7 +148,7 @@ struct ph_weak_place ph_weak_put(struct ph_weak_table *table, size_t row_size, v
     }
     const size_t groups = table->groups;
     uint32_t *bucket = bucket_of(table, key);
-    struct ph_weak_place place = search(table, *bucket, key);
+    struct ph_weak_place place = search(table, *bucket, key, false);
     *existed = place.row;
     if (!place.row) {
         place = find_free(table);

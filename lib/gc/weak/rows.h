@@ -27,7 +27,7 @@ struct ph_weak_row {
 enum ph_weak_state {
     /* The program's. */
     PH_ROW_USED,
-    PH_ROW_DUE,     /* a finalizer that waits to run, and is no longer found by its key */
+    PH_ROW_DUE,     /* a finalizer that waits to run, which only ph_weak_find_due finds */
     PH_ROW_CHANGED, /* since the last hand-over */
     /* The marker's. */
     PH_ROW_PENDING, /* not settled */
@@ -93,6 +93,7 @@ static inline void ph_weak_set(struct ph_weak_place place, enum ph_weak_state st
 /* These need the collector's lock. */
 
 struct ph_weak_place ph_weak_find(const struct ph_weak_table *table, const void *key);
+struct ph_weak_place ph_weak_find_due(const struct ph_weak_table *table, const void *key);
 
 /*
  * Returns the key's row for the caller to fill in, and whether it had one. Returns no row if memory

@@ -1,7 +1,9 @@
 /*
  * Stacks that belong to a block. One whose owner is found unreachable, but is kept for a finalizer,
  * is DISOWNED: it is still scanned with its owner, but is no longer left out of the roots. The
- * finalizer may unmap it, and what is mapped there next must be searched.
+ * finalizer may unmap it, and what is mapped there next must be searched. That waits until the
+ * owner's own finalizer is due, or a stack that points to its owner would keep it from ever
+ * running.
  */
 #include "lib/gc/weak/tables.h"
 
@@ -119,7 +121,9 @@ const void *ph_stack_scan(const struct ph_weak_job *job, const struct ph_weak_ro
 
 void ph_stacks_disown_ended(void) {
     PH_FOR_EACH_WEAK_ROW (walk, table, PH_ROW_ENDED, false) {
-        if (!ph_weak_is(walk.place, PH_ROW_CHANGED))
+        const bool awaits_finalizer =
+            ph_weak_find(&ph_weak_tables[PH_FINALIZERS], walk.place.row->key).row;
+        if (!awaits_finalizer && !ph_weak_is(walk.place, PH_ROW_CHANGED))
             ((struct row *)walk.place.row)->is_disowned = true;
         ph_weak_set(walk.place, PH_ROW_ENDED, ph_weak_is(walk.place, PH_ROW_PENDING));
     }

@@ -66,6 +66,8 @@ void ph_links_clear(const struct ph_weak_job *job, enum ph_weak_table_name name)
 
 /* finalizers.c */
 
+/* Removes the finalizers of a block that is being freed, even those that are due. */
+void ph_finalizers_forget(void *block);
 /* Marks the data of the rows in a state, and the blocks of those that are due. */
 void ph_finalizers_mark_rows(const struct ph_weak_job *job, enum ph_weak_state state);
 /* Settles the rows whose blocks are marked, and returns how many are left. */
@@ -96,7 +98,10 @@ void ph_weak_sift_movable(const struct ph_weak_job *job);
 
 /* Takes the stacks out of a pause's roots, and notes which are in use. False if memory ran out. */
 bool ph_stacks_leave_out(struct ph_roots *roots);
-/* Makes the ended stacks roots again, and leaves ended only those whose owners are garbage. */
+/*
+ * Makes the ended stacks roots again, and leaves ended only those whose owners are garbage. The
+ * ended finalizers must be due by now.
+ */
 void ph_stacks_disown_ended(void);
 
 /* weak.c */

@@ -21,7 +21,7 @@ static struct {
 } deferral;
 
 static void forget(const void *block) {
-    ph_finalizers_swap((void *)block, &(struct ph_finalizer){0});
+    ph_finalizers_forget((void *)block);
     ph_stacks_set((void *)block, (struct ph_range){0});
 }
 

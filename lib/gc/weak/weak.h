@@ -37,8 +37,8 @@ bool ph_finalizers_swap(void *block, struct ph_finalizer *finalizer);
 /* Returns how many finalizers wait to run. Takes no lock and needs none. */
 size_t ph_finalizers_due(void);
 
-/* Runs the finalizers that are due, and returns how many. Call it with no lock. */
-size_t ph_finalizers_run(void);
+/* Runs up to `limit` finalizers that are due, and returns how many. Call it with no lock. */
+size_t ph_finalizers_run(size_t limit);
 
 /* Makes every finalizer due, between cycles, and returns how many were not yet. */
 size_t ph_finalizers_make_all_due(void);

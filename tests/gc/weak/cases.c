@@ -167,6 +167,27 @@ PROBE(a_coroutine_lives_with_its_owner_and_dies_though_it_points_to_it) {
     CHECK_BETWEEN(unmapped, MOST, CROWD);
 }
 
+static void do_nothing(void *block, void *data) {
+    (void)block;
+    (void)data;
+}
+
+static NOINLINE void drop_coroutines_behind_ordered_finalizers(void) {
+    const phalloc_finalizer ordered = {.run = do_nothing, .order = PHALLOC_FINALIZE_IN_ORDER};
+    for (size_t index = 0; index < CROWD; index++) {
+        void **holder = new_block(sizeof *holder);
+        *holder = start_coroutine(hold_a_block_and_yield, false);
+        CHECK(phalloc_gc_set_finalizer(holder, &ordered, NULL) == 0);
+    }
+}
+
+PROBE(a_coroutine_dies_though_its_finalizer_must_wait_for_another) {
+    drop_coroutines_behind_ordered_finalizers();
+    collect();
+    collect();
+    CHECK_BETWEEN(unmapped, MOST, CROWD);
+}
+
 static void *collect_twice(void *unused) {
     collect_by_pace();
     collect();
@@ -189,11 +210,6 @@ PROBE(a_stack_that_a_thread_runs_on_keeps_its_owner) {
 
 static char **pages;
 
-static void do_nothing(void *block, void *data) {
-    (void)block;
-    (void)data;
-}
-
 static char **page(size_t index) {
     return pages + index * page_size() / sizeof *pages;
 }
@@ -213,10 +229,14 @@ static NOINLINE void own_and_let_go(void) {
     }
 }
 
-PROBE(a_stack_that_has_lost_its_owner_is_a_root_again) {
+static void map_pages(void) {
     pages =
         mmap(NULL, CROWD * page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
+}
+
+PROBE(a_stack_that_has_lost_its_owner_is_a_root_again) {
+    map_pages();
     own_and_let_go();
     collect();
     for (size_t index = 0; index < CROWD; index++)
@@ -224,6 +244,103 @@ PROBE(a_stack_that_has_lost_its_owner_is_a_root_again) {
     collect();
     for (size_t index = 0; index < CROWD; index++)
         CHECK(is_filled(*page(index), BAIT_SIZE, BAIT_FILL));
+}
+
+/* These stacks lie side by side, and so `dirty-pages` tracks the writes to them. */
+
+static void *volatile owners[CROWD];
+
+static NOINLINE void fill_pages(size_t first, size_t step) {
+    for (size_t index = first; index < CROWD; index += step)
+        page(index)[2] = new_filled_block();
+}
+
+static NOINLINE void check_pages(void) {
+    for (size_t index = 0; index < CROWD; index++)
+        CHECK(is_filled(page(index)[2], BAIT_SIZE, BAIT_FILL));
+}
+
+static void count_death(void *block, void *data) {
+    do_nothing(block, data);
+    unmapped++;
+}
+
+static NOINLINE void own_pages(void) {
+    for (size_t index = 0; index < CROWD; index++) {
+        page(index)[3] = owners[index] = new_block(1);
+        CHECK(phalloc_gc_set_stack(owners[index], page(index), page_size()) == 0);
+        CHECK(phalloc_gc_set_finalizer(owners[index], &(phalloc_finalizer){.run = count_death},
+                                       NULL) == 0);
+    }
+    fill_pages(0, 1);
+}
+
+/* Calls a function after some steps of a cycle. Returns false if the cycle has fewer. */
+static bool interrupt_cycle(size_t steps, void (*function)(void)) {
+    if (has_setting("PHALLOC_GC_BARRIER", "none")) {
+        function();
+        collect();
+        return false;
+    }
+    begin_cycle();
+    const uint64_t before = cycles_done();
+    while (steps-- && cycles_done() == before)
+        phalloc_gc_work(1);
+    const bool is_marking = cycles_done() == before;
+    function();
+    scrub();
+    finish_cycle();
+    return is_marking;
+}
+
+static void fill_some_pages(void) {
+    static size_t calls;
+    fill_pages(calls++ % 7, 7);
+}
+
+static void allow_small_cycles(void) {
+    phalloc_gc_settings settings;
+    phalloc_gc_get_settings(&settings);
+    settings.min_bytes = 2 * MIB;
+    phalloc_gc_set_settings(&settings);
+}
+
+PROBE(what_is_written_to_a_tracked_stack_lives_and_does_not_keep_the_owner) {
+    allow_small_cycles();
+    map_pages();
+    own_pages();
+    for (size_t steps = 0; interrupt_cycle(steps, fill_some_pages); steps += 1 + steps / 2) {
+        check_pages();
+        fill_some_pages();
+        collect_by_pace();
+        check_pages();
+    }
+    check_pages();
+    CHECK_EQUAL(unmapped, 0);
+    phalloc_gc_disable();
+    fill_pages(0, 1);
+    for (size_t index = 0; index < CROWD; index++)
+        owners[index] = NULL;
+    phalloc_gc_enable();
+    collect();
+    CHECK_BETWEEN(unmapped, MOST, CROWD);
+}
+
+static void take_stacks_away(void) {
+    for (size_t index = 0; index < CROWD; index++)
+        CHECK(phalloc_gc_set_stack(owners[index], NULL, 0) == 0);
+}
+
+PROBE(a_tracked_stack_that_is_taken_away_in_mid_cycle_is_searched) {
+    allow_small_cycles();
+    map_pages();
+    for (size_t steps = 0, goes_on = true; goes_on; steps += 1 + steps / 2) {
+        own_pages();
+        collect();
+        fill_pages(0, 1);
+        goes_on = interrupt_cycle(steps, take_stacks_away);
+        check_pages();
+    }
 }
 
 PROBE(a_bad_owner_or_stack_is_refused) {
@@ -282,6 +399,62 @@ PROBE(a_block_may_be_used_until_its_finalizer_runs) {
     CHECK(counter("gc.finalizers") > FINALIZABLE - CROWD);
     for (size_t index = 0; index < count; index++)
         CHECK(!taken[index] || is_filled(taken[index], BAIT_SIZE, BAIT_FILL));
+}
+
+static int freed_partners;
+
+static void free_partner(void *block, void *data) {
+    (void)data;
+    void **partner = *(void **)block;
+    CHECK(partner && *partner == block);
+    *partner = NULL;
+    phalloc_gc_free(partner);
+    freed_partners++;
+}
+
+static NOINLINE void drop_pairs(void) {
+    const phalloc_finalizer finalizer = {.run = free_partner};
+    for (size_t index = 0; index < CROWD; index++) {
+        void **first = new_block(sizeof *first), **second = new_block(sizeof *second);
+        *first = second;
+        *second = first;
+        CHECK(phalloc_gc_set_finalizer(first, &finalizer, NULL) == 0);
+        CHECK(phalloc_gc_set_finalizer(second, &finalizer, NULL) == 0);
+    }
+}
+
+PROBE(freeing_a_block_removes_a_finalizer_that_is_due) {
+    drop_pairs();
+    collect();
+    CHECK_BETWEEN(freed_partners, MOST, CROWD);
+    CHECK_EQUAL(phalloc_gc_run_finalizers(), 0);
+}
+
+static size_t finalized;
+
+static void count_finalized(void *block, void *data) {
+    do_nothing(block, data);
+    finalized++;
+}
+
+static NOINLINE void drop_finalizable_blocks(void) {
+    const phalloc_finalizer finalizer = {.run = count_finalized};
+    for (size_t index = 0; index < FINALIZABLE; index++)
+        CHECK(phalloc_gc_set_finalizer(new_block(1), &finalizer, NULL) == 0);
+}
+
+PROBE(many_finalizers_are_spread_over_allocations) {
+    phalloc_gc_disable();
+    drop_finalizable_blocks();
+    phalloc_gc_enable();
+    scrub();
+    size_t most = 0;
+    for (size_t bytes = 0; finalized < FINALIZABLE - CROWD; bytes += KIB) {
+        const size_t before = finalized;
+        CHECK(bytes < 1024 * MIB && phalloc_gc_malloc_pointer_free(KIB));
+        most = finalized - before > most ? finalized - before : most;
+    }
+    CHECK_BETWEEN(most, 1, FINALIZABLE / 16);
 }
 
 /* Tables. */
