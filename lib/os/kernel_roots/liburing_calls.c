@@ -54,23 +54,26 @@ static int init(liburing_function *next, ARGUMENTS) {
     return result;
 }
 
+/* A wait may have failed because another thread has destroyed the ring. */
+static int after_call(const struct ph_queues *queues, int result) {
+    if (result >= 0)
+        ph_mirror_completions(queues);
+    return result;
+}
+
 static int submit(liburing_function *next, ARGUMENTS) {
     const struct liburing *ring = a;
     if (!ring || !ring->sq.head)
         return next(a, b, c, d, e, f);
     const struct ph_queues queues = queues_of(ring);
     ph_mirror_submissions(&queues, ring->sq.prepared);
-    const int result = next(a, b, c, d, e, f);
-    ph_mirror_completions(&queues);
-    return result;
+    return after_call(&queues, next(a, b, c, d, e, f));
 }
 
 static int reap(liburing_function *next, ARGUMENTS) {
     const struct ph_queues queues = queues_of(a);
     ph_mirror_completions(&queues);
-    const int result = next(a, b, c, d, e, f);
-    ph_mirror_completions(&queues);
-    return result;
+    return after_call(&queues, next(a, b, c, d, e, f));
 }
 
 static int destroy(liburing_function *next, ARGUMENTS) {

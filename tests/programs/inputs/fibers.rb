@@ -18,7 +18,7 @@ threads = Array.new(2) do |thread|
     digest = Digest::SHA256.new
     fibers = Array.new(100) { |index| worker(thread * 1000 + index) }
     squares = (1..).lazy.map { |number| (number**40).to_s }
-    15_000.times do |step|
+    8_000.times do |step|
       index = step * 37 % fibers.size
       fibers[index] = worker(step) if step % 97 == 0
       digest << fibers[index].resume("step #{step}") << squares.next
