@@ -29,5 +29,6 @@ int phalloc_wipe_freed(phalloc_heap *handle) {
     if (refuse_unless_checkable(handle))
         return -1;
     ph_as_heap(handle)->backing.before_free = ph_wipe_outside_pointers;
+    ph_as_heap(handle)->backing.watches_frees = true;
     return 0;
 }

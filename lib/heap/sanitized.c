@@ -186,16 +186,21 @@ static struct ph_slot all_of(const struct ph_space *space) {
                             .size = ph_slice_bytes(ph_excess(ph_slice_count(space), 1))};
 }
 
-#define FOR_EACH_SLOT(slot, space, within)                          \
-    for (struct ph_slot slot = {.start = (within).start};           \
-         slot.start + slot.size < (within).start + (within).size && \
-         (slot = ph_slot_at(space, slot.start + slot.size), true);)
+/* Steps `slot`, which starts empty at the start of `within`. Returns false at the end. */
+static bool next_slot(const struct ph_space *space, struct ph_slot within, struct ph_slot *slot) {
+    const char *next = slot->start + slot->size;
+    if (next >= within.start + within.size)
+        return false;
+    *slot = ph_slot_at(space, next);
+    return true;
+}
 
 static void remove_blocks(const struct ph_space *space, struct ph_slot within) {
-    if (ph_is_under_valgrind())
-        FOR_EACH_SLOT (slot, space, within)
-            if (slot.is_live)
-                ph_sanitizer_remove_block(slot.start);
+    if (!ph_is_under_valgrind())
+        return;
+    for (struct ph_slot slot = {.start = within.start}; next_slot(space, within, &slot);)
+        if (slot.is_live)
+            ph_sanitizer_remove_block(slot.start);
 }
 
 void ph_sanitized_attach(struct ph_space *space) {
@@ -207,7 +212,7 @@ void ph_sanitized_attach(struct ph_space *space) {
     for (size_t offset = 0; offset < all.size; offset += PH_SLICE_SIZE)
         if (!ph_heap_restore(space, all.start + offset))
             return;
-    FOR_EACH_SLOT (slot, space, all)
+    for (struct ph_slot slot = {.start = all.start}; next_slot(space, all, &slot);)
         if (!slot.is_live)
             ph_poison(slot.start, slot.size);
 }

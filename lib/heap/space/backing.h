@@ -34,6 +34,7 @@ struct ph_backing {
      */
     uint32_t (*_Atomic exchange_refcount)(const struct ph_backing *backing, const void *block,
                                           uint32_t count);
+    atomic_bool watches_frees; /* set with either of those two */
 
     /*
      * For a backing that already holds blocks (lib/heap/span/restore.h). The first restores the run
@@ -57,8 +58,7 @@ PH_INLINE bool ph_has_refcounts(const struct ph_space *space) {
 
 /* Whether every free must take the slow path. As safe as ph_has_refcounts. */
 PH_INLINE bool ph_watches_frees(const struct ph_space *space) {
-    const struct ph_backing *backing = __atomic_load_n(&space->backing, __ATOMIC_RELAXED);
-    return backing->exchange_refcount || backing->before_free;
+    return __atomic_load_n(&space->backing, __ATOMIC_RELAXED)->watches_frees;
 }
 
 /* Removes and returns the extra references of a block that is about to be freed or moved. */

@@ -60,9 +60,14 @@ static uint32_t exchange(const struct ph_backing *backing, const void *block, ui
     return old;
 }
 
+static void watch_frees(struct ph_persistent *heap) {
+    heap->backing.exchange_refcount = exchange;
+    heap->backing.watches_frees = true;
+}
+
 void ph_counts_start(struct ph_persistent *heap) {
     if (ph_stream_capacity(&heap->pager.header, PH_STREAM_COUNTS))
-        heap->backing.exchange_refcount = exchange;
+        watch_frees(heap);
 }
 
 static bool add(struct ph_persistent *heap, uint64_t offset, int change, uint64_t *references) {
@@ -75,7 +80,7 @@ static bool add(struct ph_persistent *heap, uint64_t offset, int change, uint64_
     *references = (uint64_t)((int64_t)*stored + 1 + change);
     const uint32_t count = (uint32_t)ph_excess(*references, 1);
     if (count)
-        heap->backing.exchange_refcount = exchange;
+        watch_frees(heap);
     return ph_page_cache_write(&heap->counts, offset, &count, sizeof count);
 }
 
