@@ -36,7 +36,9 @@ if CONSTANTS_FIRST
 libphalloc_la_LDFLAGS += -Wl,-T,$(srcdir)/shim/constants_first.ld
 endif
 
-include_HEADERS = lib/api/phalloc.h
+include_HEADERS = lib/api/phalloc.h lib/api/phalloc.hpp
+pkginclude_HEADERS = lib/api/phalloc/allocator.hpp lib/api/phalloc/fields.hpp \
+	lib/api/phalloc/layout.hpp
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = phalloc.pc
 doc_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.svg)

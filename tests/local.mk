@@ -21,6 +21,7 @@ include tests/gc/scope/local.mk
 include tests/types/local.mk
 include tests/persist/local.mk
 include tests/replicate/local.mk
+include tests/cxx/local.mk
 include tests/regions/local.mk
 include tests/libgc/local.mk
 include tests/cli/local.mk

@@ -38,7 +38,8 @@ assert_client_is_served() {
 
 test_exactly_the_public_files_are_installed() {
     assert_equal "$(cd "$prefix" && find . -path ./share/man -prune -o -path ./share/doc -prune -o ! -type d -print | sort | xargs)" "$(echo \
-        ./bin/phalloc ./include/phalloc.h ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} \
+        ./bin/phalloc ./include/phalloc{.h,.hpp,/{allocator,fields,layout}.hpp} \
+        ./lib/libphalloc.{a,la,so,so.0,so.0.0.0} \
         ./lib/phalloc/libgc.{la,so,so.1,so.1.0.0} ./lib/pkgconfig/phalloc.pc \
         ./share/{bash-completion/completions/phalloc,fish/vendor_completions.d/phalloc.fish} \
         ./share/zsh/site-functions/_phalloc)"
