@@ -104,5 +104,6 @@ include bench/footprint/local.mk
 include bench/compaction/local.mk
 include bench/persistent/local.mk
 include bench/regions/local.mk
+include bench/replication/local.mk
 include bench/types/local.mk
 include bench/weak/local.mk
