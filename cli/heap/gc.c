@@ -135,7 +135,7 @@ const struct command heap_gc = {
             MARKING_FLAGS,
             {"no-snapshot", .meaning = "Free for good, and give the space back at once",
              .is_set = &keeps_no_snapshot},
-            {"verbose", 'v', .meaning = "Report by root and by size class too",
+            {"verbose", 'v', .meaning = "Report by root and by size class too; for one heap",
              .is_set = &is_verbose},
             {"cancel", .meaning = "Give up a collection that was stopped", .is_set = &cancels},
             MEMBER_FLAGS,

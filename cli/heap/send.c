@@ -32,6 +32,9 @@ static void read_base(void) {
 
 /* Replaces the file in one step, since it may be the base as well. */
 static void save_sums(void) {
+    /* The next increment builds on this stream. A pipe cannot be synced. */
+    if (fsync(STDOUT_FILENO) != 0 && errno != EINVAL && errno != EROFS)
+        err(EXIT_FAILURE, "cannot sync the stream");
     char *temporary = text_of("%s.XXXXXX", saved_sums);
     if ((sums.output = mkstemp(temporary)) < 0)
         err(EXIT_FAILURE, "%s", saved_sums);

@@ -29,8 +29,9 @@ static int status_of(bool succeeded) {
     return succeeded ? 0 : complain("");
 }
 
+/* A coordinator that has stopped listening has said why. */
 static int check(const struct server *server, bool succeeded) {
-    if (!succeeded)
+    if (!succeeded && server->channel->error != EPIPE)
         warnx("%s: the connection to the coordinator %s", server->path,
               ph_channel_problem(server->channel));
     return succeeded ? 0 : EXIT_FAILURE;

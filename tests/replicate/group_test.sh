@@ -80,7 +80,10 @@ test_a_member_is_never_collected_without_the_others() {
 
 test_a_group_can_grow_take_a_replica_and_dissolve() {
     make_web
+    phalloc heap send b >backup
     phalloc heap group a b >/dev/null
+    phalloc heap receive b <backup >/dev/null
+    refused 6 'belongs to a group of 2' gc b
     phalloc heap send b | phalloc heap receive replica >/dev/null
     phalloc heap group a b c >/dev/null
     mv b old && mv replica b

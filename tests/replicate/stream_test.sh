@@ -120,13 +120,19 @@ test_another_heap_is_refused_even_by_force() {
     assert_equal "$(<text)" text
 }
 
-test_damage_is_never_sent() {
-    "$sample" make heap >/dev/null
+damage() {
     local offset
-    offset=$(grep -obUa needle heap | sed -n '600s/:.*//p')
-    printf x | dd of=heap bs=1 seek="$offset" conv=notrunc status=none
-    assert_status 3 phalloc heap send heap >stream 2>/dev/null
-    refused 1 '' replica <stream
+    offset=$(grep -obUa needle "$1" | sed -n '600s/:.*//p')
+    printf x | dd of="$1" bs=1 seek="$offset" conv=notrunc status=none
+}
+
+test_damage_is_never_sent_and_a_whole_stream_repairs_a_replica() {
+    start
+    damage replica
+    assert_status 3 phalloc heap send replica >stream 2>/dev/null
+    refused 1 '' absent <stream
+    phalloc heap send heap | phalloc heap receive replica >/dev/null
+    assert_replica heap replica
 }
 
 test_after_a_takeover_nothing_is_overwritten_that_only_one_side_has() {

@@ -74,6 +74,9 @@ static inline bool ph_are_valid_slices(uint64_t slices) {
     return slices <= PH_MAX_SLICES && slices % PH_GROUP_SLICES == 0;
 }
 
+/* A shorter increment shows no progress. */
+enum { PH_PAGES_PER_PROGRESS = 2048 };
+
 /* Makes a channel's error the caller's, and returns false. */
 static inline bool ph_fail_channel(struct ph_error *error, const struct ph_channel *channel,
                                    const char *subject) {

@@ -147,7 +147,7 @@ static bool put_pages(struct ph_receiver *receiver) {
     const struct ph_increment *increment = &receiver->increment;
     ph_page_id next = 0;
     for (uint64_t index = 0; index < increment->pages; index++) {
-        if (receiver->progress && index % PH_CHECKSUMS_PER_PAGE == 0)
+        if (receiver->progress && (index + 1) % PH_PAGES_PER_PROGRESS == 0)
             receiver->progress("receiving", index, increment->pages);
         if (!put_next_page(receiver, &next))
             return false;
@@ -183,10 +183,14 @@ static bool create_replica(struct ph_receiver *receiver) {
 
 static bool update_replica(struct ph_receiver *receiver) {
     struct ph_pager *pager = &receiver->pager;
-    const struct ph_label wanted = new_label(&receiver->increment);
+    struct ph_label wanted = new_label(&receiver->increment);
     struct ph_label label;
     if (!ph_label_read(pager, &label) || !admit(receiver, label))
         return false;
+    /* A backup from before the file joined its group must not let it be collected alone. */
+    if (!wanted.membership.group && label.membership.group &&
+        wanted.membership.former != label.membership.group)
+        wanted.membership = label.membership;
     if (!receiver->increment.pages && receiver->digest == wanted.digest &&
         memcmp(&label, &wanted, sizeof label) == 0)
         return true;

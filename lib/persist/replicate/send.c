@@ -66,7 +66,7 @@ bool ph_send(struct ph_sender *sender, struct ph_view *view, uint64_t commit, un
                                     0)))
         return false;
     for (size_t index = 0; index < increment.pages; index++) {
-        if (sender->progress && index % PH_GROUP_DATA_PAGES == 0)
+        if (sender->progress && (index + 1) % PH_PAGES_PER_PROGRESS == 0)
             sender->progress("sending", index, increment.pages);
         if (!send_page(sender, view, sender->changed.items[index]))
             return false;
