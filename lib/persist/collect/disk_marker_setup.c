@@ -19,7 +19,7 @@ static struct ph_mark_state_layout lay_out(const struct ph_disk_progress *progre
     at.held = after(at.marks, progress->words * sizeof(struct ph_disk_marks));
     at.peers = after(at.held, progress->held_by ? progress->words * sizeof(uint64_t) : 0);
     at.remote = after(at.peers, progress->peers * sizeof(struct ph_heap_range));
-    at.end = after(at.remote, progress->remote_words * sizeof(uint64_t));
+    at.end = after(at.remote, (size_t)progress->remote_pages * PH_PAGE);
     return at;
 }
 
@@ -121,11 +121,9 @@ static bool divide_budget(struct ph_disk_marker *marker, size_t bytes) {
 }
 
 static void take_peers(struct ph_disk_marker *marker, const struct ph_peers *peers) {
-    marker->progress.peers = peers->count;
-    for (size_t index = 0; index < peers->count; index++) {
-        marker->remote.peers[index] = peers->ranges[index];
-        marker->progress.remote_words += ph_remote_words(peers->ranges[index]);
-    }
+    memcpy(marker->remote.peers, peers->ranges, peers->count * sizeof *peers->ranges);
+    marker->progress.peers = (uint32_t)peers->count;
+    marker->progress.remote_pages = (uint32_t)ph_remote_set_pages(marker);
 }
 
 bool ph_disk_marker_start(struct ph_disk_marker *marker, size_t memory_bytes, unsigned rules,
@@ -175,7 +173,7 @@ static bool load_progress(struct ph_disk_marker *marker) {
     return (progress->slices <= marker->view.slices && progress->slices % PH_GROUP_SLICES == 0 &&
             progress->words <= UINT32_MAX && progress->roots <= PH_MAX_ROOTS &&
             progress->roots_apart <= progress->roots && progress->stage <= PH_DISK_STAGE_DONE &&
-            progress->peers <= PH_MAX_MEMBERS && progress->remote_words <= size &&
+            progress->peers <= PH_MAX_MEMBERS &&
             progress->orphan < ph_slice_bytes(progress->slices) && marker->layout.end == size) ||
            reject_save(marker);
 }

@@ -46,8 +46,9 @@ struct ph_disk_progress {
         struct ph_block_total used, unreached;
         uint64_t run_bytes;
     } classes[PH_CLASS_END];      /* large blocks are class 0 */
-    uint64_t peers, remote_words; /* 0 unless a group is collected (remote_set.h) */
+    uint32_t peers, remote_pages; /* 0 unless a group is collected (remote_set.h) */
 };
+_Static_assert(sizeof(struct ph_disk_progress) <= PH_PAGE, "a save's other parts must not move");
 
 /* A group has no more heaps than a process can open. */
 enum { PH_MAX_MEMBERS = 63 };

@@ -4,8 +4,19 @@ enum { UNIT = PH_MIN_ALIGNMENT, BITS_PER_UNIT = 2 };
 _Static_assert(PH_REFERENCES_SPAN == PH_WORD_BITS / BITS_PER_UNIT * UNIT, "the bits fill a word");
 
 /* The last word is for a pointer just past the heap's end. */
-size_t ph_remote_words(struct ph_heap_range peer) {
+static size_t words_of(struct ph_heap_range peer) {
     return ph_slice_bytes(peer.slices) / PH_REFERENCES_SPAN + 1;
+}
+
+static size_t total_words(const struct ph_disk_marker *marker) {
+    size_t words = 0;
+    for (size_t index = 0; index < marker->progress.peers; index++)
+        words += words_of(marker->remote.peers[index]);
+    return words;
+}
+
+size_t ph_remote_set_pages(const struct ph_disk_marker *marker) {
+    return ph_round_up(total_words(marker) * sizeof(uint64_t), PH_PAGE) / PH_PAGE;
 }
 
 static size_t word_offset(const struct ph_disk_marker *marker, size_t word) {
@@ -25,7 +36,7 @@ bool ph_remote_set_start(struct ph_disk_marker *marker) {
     struct ph_remote_set *set = &marker->remote;
     const struct ph_disk_progress *progress = &marker->progress;
     uintptr_t from = UINTPTR_MAX, to = 0;
-    size_t words = 0;
+    const size_t words = total_words(marker);
     set->unsent_count = 0;
     for (const struct ph_heap_range *peer = set->peers; peer < set->peers + progress->peers;
          peer++) {
@@ -33,9 +44,8 @@ bool ph_remote_set_start(struct ph_disk_marker *marker) {
             return PH_DAMAGED(marker->view.error, "the address of a peer makes no sense");
         from = ph_min(from, peer->address);
         to = ph_max(to, ph_range_end(*peer));
-        words += ph_remote_words(*peer);
     }
-    if (words != progress->remote_words)
+    if (ph_remote_set_pages(marker) != progress->remote_pages)
         return PH_DAMAGED(marker->view.error, "the lengths of its peers make no sense");
     if (!words)
         return true;
@@ -56,7 +66,7 @@ static void add(struct ph_disk_marker *marker, uintptr_t address) {
         const struct ph_heap_range peer = set->peers[index];
         const size_t offset = address - peer.address, word = first + offset / PH_REFERENCES_SPAN;
         const uint64_t bit = ph_bit(offset / UNIT * BITS_PER_UNIT + (offset % UNIT != 0));
-        first += ph_remote_words(peer);
+        first += words_of(peer);
         if (offset > ph_slice_bytes(peer.slices) || word_at(marker, word) & bit)
             continue;
         *(uint64_t *)ph_mark_state_edit(&marker->state, word_offset(marker, word)) |= bit;
@@ -85,8 +95,8 @@ void ph_remote_set_scan(struct ph_disk_marker *marker, const char *bytes, size_t
 
 static uintptr_t address_of(const struct ph_remote_set *set, size_t word) {
     const struct ph_heap_range *peer = set->peers;
-    for (; word >= ph_remote_words(*peer); peer++)
-        word -= ph_remote_words(*peer);
+    for (; word >= words_of(*peer); peer++)
+        word -= words_of(*peer);
     return peer->address + word * PH_REFERENCES_SPAN;
 }
 

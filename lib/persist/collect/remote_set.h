@@ -23,8 +23,8 @@ struct ph_remote_set {
     size_t unsent_count;
 };
 
-/* Returns how many words of the bitmap a peer has. */
-size_t ph_remote_words(struct ph_heap_range peer);
+/* Returns how many pages the bitmap for the marker's `peers` takes. */
+size_t ph_remote_set_pages(const struct ph_disk_marker *marker);
 
 /* Sets up the rest, once `peers` and the mark state are there. */
 bool ph_remote_set_start(struct ph_disk_marker *marker);
