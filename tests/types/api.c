@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -70,7 +71,7 @@ static void *make_cells(void *unused) {
     return unused;
 }
 
-static int has_moved(size_t index) {
+static bool has_moved(size_t index) {
     return (uintptr_t)roots.cells[index] != ~places[index];
 }
 

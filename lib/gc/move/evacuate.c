@@ -80,7 +80,8 @@ static char *allocate_copy(struct ph_arena *arena, size_t size_class, const char
     return NULL;
 }
 
-static bool move_block(struct evacuation *evacuation, struct ph_candidate *span, size_t index) {
+static bool move_block(struct evacuation *evacuation, struct ph_candidate *span, size_t index,
+                       const struct ph_type *type) {
     const struct ph_run_info *info = ph_run_info(space, span->first);
     const size_t size = ph_span_class(info)->size, shift = ph_block_shift(span->size_class);
     char *block = ph_span_block(space, info, index);
@@ -96,7 +97,7 @@ static bool move_block(struct evacuation *evacuation, struct ph_candidate *span,
         destination->stays = true;
     ph_note_move(span, index, copy);
     memcpy(copy, block, size);
-    struct move move = {&evacuation->filter, block, copy, size, ph_type_at(copy, shift)};
+    struct move move = {&evacuation->filter, block, copy, size, type};
     for (enum ph_strength strength = 0; strength < PH_STRENGTHS; strength++)
         ph_visit_fields(move.type, strength, copy, 0, size, adopt_field, &move);
     ph_type_erase(block, shift);
@@ -139,11 +140,14 @@ static void retire(struct ph_run_info *info) {
     info->review_at = (uint16_t)(info->used - 1);
 }
 
-static bool can_move(const struct evacuation *evacuation, const struct ph_candidate *span,
-                     size_t index) {
+/* Returns a block's type if the block is live and can move, or else NULL. */
+static const struct ph_type *type_if_movable(const struct evacuation *evacuation,
+                                             const struct ph_candidate *span, size_t index) {
     const char *block = ph_span_block(space, ph_run_info(space, span->first), index);
-    return !ph_is_pinned(span, index) && ph_type_at(block, ph_block_shift(span->size_class)) &&
-           !ph_is_unreached(evacuation->table, block) && ph_can_note_move(span, index);
+    return !ph_is_pinned(span, index) && !ph_is_unreached(evacuation->table, block) &&
+                   ph_can_note_move(span, index)
+               ? ph_type_at(block, ph_block_shift(span->size_class))
+               : NULL;
 }
 
 /*
@@ -165,12 +169,13 @@ static bool evacuate_span(struct evacuation *evacuation, struct ph_candidate *sp
             continue;
         }
         span->has_pins |= ph_is_pinned(span, *index);
-        if (!can_move(evacuation, span, *index))
+        const struct ph_type *type = type_if_movable(evacuation, span, *index);
+        if (!type)
             continue;
         if (is_out_of_time(evacuation))
             return false;
-        span->stays =
-            (!partial->first && !evacuation->is_test) || !move_block(evacuation, span, *index);
+        span->stays = (!partial->first && !evacuation->is_test) ||
+                      !move_block(evacuation, span, *index, type);
         progress.has_garbage |= !span->stays;
     }
     /* Otherwise the sweep frees the span, or makes it available if it still has pinned blocks. */
