@@ -322,7 +322,8 @@ void ph_cycle_sweep(struct ph_cycle *cycle, size_t slices, size_t bytes) {
         return;
     const uint64_t start = ph_now();
     const size_t freed_before = cycle->sweep.freed_bytes;
-    const bool has_more = ph_sweep_step(&cycle->sweep, slices, bytes);
+    const bool has_notes = ph_evacuation_sweep(slices);
+    const bool has_more = ph_sweep_step(&cycle->sweep, slices, bytes) || has_notes;
     ph_stats_add_step(&cycle->stats, ph_now() - start, cycle->sweep.freed_bytes - freed_before);
     if (!has_more)
         end_cycle(cycle);

@@ -5,6 +5,8 @@
  */
 #include "lib/mark/candidates.h"
 
+#include "lib/os/core/memory.h"
+
 /* A note has a block's index, whether it tells of a move, and the offset of a field or a copy. */
 typedef _Atomic uint64_t note;
 enum { INDEX_SHIFT = 52, MOVED_SHIFT = INDEX_SHIFT - 1 };
@@ -20,7 +22,8 @@ static struct ph_space *const space = &ph_primary_space;
 static size_t count_notes(void) {
     const size_t count = ph_vector_count(&ph_candidates.spans);
     const struct ph_candidate *spans = ph_candidates.spans.items;
-    return count ? spans[count - 1].start + spans[count - 1].capacity : 0;
+    const struct ph_candidate *last = count ? &spans[count - 1] : NULL;
+    return last ? last->start + ph_candidate_words(last->size_class, last->capacity) : 0;
 }
 
 bool ph_candidates_add(ph_slice first, size_t size_class, size_t used, size_t capacity) {
@@ -33,6 +36,7 @@ bool ph_candidates_add(ph_slice first, size_t size_class, size_t used, size_t ca
 
 void ph_candidates_activate(void) {
     size_t slices = 0;
+    ph_candidates_release(SIZE_MAX);
     PH_FOR_EACH_ITEM (span, &ph_candidates.spans)
         slices = ph_max(slices, span->first + ph_classes[span->size_class].span_slices);
     if (!ph_metadata_grow(&ph_candidates.by_slice, slices * sizeof(uint32_t)) ||
@@ -60,13 +64,25 @@ void ph_candidates_clear(void) {
     ph_candidates.slices = 0;
     ph_vector_free(&ph_candidates.spans);
     ph_metadata_unmap(&ph_candidates.by_slice);
-    ph_metadata_unmap(&ph_candidates.notes);
+    ph_candidates.unreleased_bytes = ph_candidates.notes.size;
+}
+
+bool ph_candidates_release(size_t bytes) {
+    size_t *left = &ph_candidates.unreleased_bytes;
+    if (!*left)
+        return false;
+    const size_t end = *left;
+    *left = ph_round_down(ph_excess(end, bytes), ph_page_size());
+    if (*left)
+        ph_release_pages((char *)ph_candidates.notes.data + *left, end - *left);
+    else
+        ph_metadata_unmap(&ph_candidates.notes);
+    return *left;
 }
 
 static void pin(struct ph_candidate *span, size_t index) {
     if (!ph_is_pinned(span, index))
-        atomic_fetch_or_explicit(&span->pinned[index / PH_WORD_BITS], ph_bit(index),
-                                 memory_order_relaxed);
+        atomic_fetch_or_explicit(ph_pin_word(span, index), ph_bit(index), memory_order_relaxed);
 }
 
 void ph_pin_offsets(const size_t *offsets, size_t count) {

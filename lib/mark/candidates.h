@@ -26,8 +26,7 @@ struct ph_candidate {
     uint8_t size_class;
     bool stays;             /* it receives blocks, and so gives up none */
     bool has_pins;          /* set once a pinned block has been passed over */
-    size_t start, capacity; /* of its remembered set, among all the notes */
-    _Atomic uint64_t pinned[PH_MAX_SPAN_BLOCKS / PH_WORD_BITS];
+    size_t start, capacity; /* of its remembered set, among the notes; its pin bits follow */
 };
 
 struct ph_candidates {
@@ -35,9 +34,15 @@ struct ph_candidates {
     size_t slices;                       /* that `by_slice` covers; 0 if there are no candidates */
     struct ph_metadata_mapping by_slice; /* a uint32_t: one more than an index of `spans`, or 0 */
     struct ph_metadata_mapping notes;
+    size_t unreleased_bytes; /* at the start of `notes`, once the candidates have been cleared */
 };
 
 extern PH_HIDDEN struct ph_candidates ph_candidates;
+
+/* Returns the size of a candidate's notes and pin bits. An index in a span's tail has a bit too. */
+static inline size_t ph_candidate_words(size_t size_class, size_t capacity) {
+    return capacity + ph_classes[size_class].span_blocks / PH_WORD_BITS + 1;
+}
 
 /* Adds a span, with room for `capacity` notes. False if memory has run out. */
 bool ph_candidates_add(ph_slice first, size_t size_class, size_t used, size_t capacity);
@@ -46,6 +51,9 @@ bool ph_candidates_add(ph_slice first, size_t size_class, size_t used, size_t ca
 void ph_candidates_activate(void);
 
 void ph_candidates_clear(void);
+
+/* Frees some of the memory of cleared candidates, which takes a while. False once it all is. */
+bool ph_candidates_release(size_t bytes);
 
 PH_INLINE bool ph_has_candidates(void) {
     return ph_candidates.slices;
@@ -80,9 +88,13 @@ static inline void ph_pin(const void *address) {
     ph_pin_offsets(&(size_t){ph_offset_of(address)}, 1);
 }
 
+static inline _Atomic uint64_t *ph_pin_word(const struct ph_candidate *span, size_t index) {
+    return (_Atomic uint64_t *)ph_candidates.notes.data + span->start + span->capacity +
+           index / PH_WORD_BITS;
+}
+
 static inline bool ph_is_pinned(const struct ph_candidate *span, size_t index) {
-    return atomic_load_explicit(&span->pinned[index / PH_WORD_BITS], memory_order_relaxed) &
-           ph_bit(index);
+    return atomic_load_explicit(ph_pin_word(span, index), memory_order_relaxed) & ph_bit(index);
 }
 
 /* Remembers a field that refers to an offset in a candidate. */

@@ -56,8 +56,8 @@ struct budget {
 };
 
 static struct budget cost_of(const struct span *span) {
-    return (struct budget){span->holes, ph_notes_for(span->used, false) * sizeof(uint64_t) +
-                                            sizeof(struct ph_candidate)};
+    const size_t words = ph_candidate_words(span->size_class, ph_notes_for(span->used, false));
+    return (struct budget){span->holes, words * sizeof(uint64_t)};
 }
 
 static bool spend(struct budget *left, struct budget cost) {

@@ -239,6 +239,11 @@ void ph_evacuation_end(void) {
     go_to_span(0);
 }
 
+bool ph_evacuation_sweep(size_t slices) {
+    enum { BYTES_PER_SLICE = 2048 };
+    return ph_candidates_release(ph_min(slices, SIZE_MAX / BYTES_PER_SLICE) * BYTES_PER_SLICE);
+}
+
 uint64_t ph_moved_bytes(void) {
     return progress.moved_bytes;
 }

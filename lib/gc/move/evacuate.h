@@ -27,7 +27,10 @@ bool ph_evacuation_is_due(void);
 /* Drops the candidates, while no marker is at work. */
 void ph_evacuation_end(void);
 
-/* Its first step, if every candidate has had its turn. */
+/* Frees their notes beside the sweep of `slices`, in no more time. Returns whether any are left. */
+bool ph_evacuation_sweep(size_t slices);
+
+/* ph_evacuation_end's first step, if every candidate has had its turn. */
 void ph_evacuation_note_lasting_holes(void);
 
 /*
