@@ -65,7 +65,7 @@ bool ph_tool_describe(const char *snapshot, struct ph_tool_info *info) {
     struct ph_file_state state = pager->session.state;
     struct ph_mark_state_header saved = {0};
     struct ph_file_size size;
-    struct ph_label label;
+    struct ph_label label = {0};
     if (!start_view(&tool.view, NULL) || !WITH_PAGER(ph_label_read(pager, &label)) ||
         !ph_collection_read_saved(&tool.view, &(struct ph_collection_status){0}, &saved) ||
         (snapshot && !WITH_PAGER(ph_snapshot_find(pager, snapshot, &state))))
@@ -441,7 +441,7 @@ bool ph_tool_check_alone(void) {
 
 bool ph_tool_set_membership(struct ph_membership membership) {
     struct ph_pager *pager = tool.view.pager;
-    struct ph_label label;
+    struct ph_label label = {0};
     if (!WITH_PAGER(ph_label_read(pager, &label)))
         return false;
     label.membership = membership;

@@ -40,6 +40,10 @@ test_exactly_the_garbage_is_freed_under_each_rule() {
     ((before > 100))
     assert_equal "$(collect '[.members[].freed.blocks] | add' --no-past-end c a b)" "$before"
     assert_equal "$(garbage no-past-end)" 0
+    before=$(garbage aligned)
+    ((before > 100))
+    assert_equal "$(collect '[.members[].freed.blocks] | add' --aligned --no-past-end a b c)" "$before"
+    assert_equal "$(garbage aligned)" 0
 }
 
 test_it_can_be_undone() {

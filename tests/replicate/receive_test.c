@@ -112,7 +112,7 @@ FILE_TEST(and_after_a_call_that_fails) {
 
 FILE_TEST(every_cut_and_every_flipped_bit_is_refused_for_what_it_is) {
     history = make_history("primary", 4, 1);
-    static char bytes[64 * PH_PAGE];
+    static uint8_t bytes[64 * PH_PAGE];
     const size_t size = (size_t)pread(history.increment[2], bytes, sizeof bytes, 0);
     const int spoilt = memfd_create("spoilt", 0);
     assert_in_range(size, 2 * PH_PAGE, sizeof bytes - 1);
@@ -121,9 +121,9 @@ FILE_TEST(every_cut_and_every_flipped_bit_is_refused_for_what_it_is) {
     for (size_t at = 0; at < size; at += at < 200 || size - at < 100 ? 1 : 97) {
         REQUIRE(ftruncate(spoilt, 0) == 0 && pwrite(spoilt, bytes, at, 0) == (ssize_t)at);
         assert_int_equal(receive_from(spoilt, "replica", true), ENODATA);
-        bytes[at] ^= (char)(1 << at % 8);
+        bytes[at] ^= (uint8_t)(1 << at % 8);
         REQUIRE(pwrite(spoilt, bytes, size, 0) == (ssize_t)size);
-        bytes[at] ^= (char)(1 << at % 8);
+        bytes[at] ^= (uint8_t)(1 << at % 8);
         assert_int_equal(receive_from(spoilt, "replica", true), at >= PH_GREETING_SIZE ? EBADMSG
                                                                 : at == PH_GREETING_SIZE - 1
                                                                     ? ENOTSUP

@@ -5,7 +5,8 @@
  *   web make SEED NODES FILE...    only the first heap has roots
  *   web change SEED NODES FILE...  adds that many nodes, and moves and cuts edges, as a program
  * could web check RULE FILE...         fails if a node is gone that the roots lead to; prints how
- * many others are left. RULE is past-end or no-past-end.
+ * many others are left. RULE is past-end, no-past-end, or
+ *                                  aligned, which is without past-end too.
  */
 #include "phalloc.h"
 #include "tests/heap/support/choices.h"
@@ -95,7 +96,8 @@ static void reach(uintptr_t address) {
     }
 }
 
-static void trace(bool past_end) {
+static void trace(const char *rule) {
+    const bool past_end = strcmp(rule, "past-end") == 0, aligned = strcmp(rule, "aligned") == 0;
     size_t kept = 0;
     for (size_t index = 0; index < model.count; index++) {
         model.nodes[index].is_reached = false;
@@ -108,7 +110,7 @@ static void trace(bool past_end) {
     for (size_t done = 0; done < reached_count; done++)
         for (const struct edge *edge = reached[done]->edges; edge < reached[done]->edges + EDGES;
              edge++) {
-            if (edge->to)
+            if (edge->to && (!aligned || edge->at % WORD == 0))
                 reach(edge->to);
             if (edge->to && past_end)
                 reach(edge->to - 1);
@@ -156,7 +158,7 @@ static void make(size_t count) {
 }
 
 static void change(size_t count) {
-    trace(false);
+    trace("no-past-end");
     const size_t first = model.count;
     add_nodes(count);
     for (size_t index = 0; index < count / 4; index++)
@@ -172,9 +174,9 @@ static void forget_freed(void) {
             node->address = 0;
 }
 
-static void check(bool past_end) {
+static void check(const char *rule) {
     size_t garbage = 0;
-    trace(past_end);
+    trace(rule);
     for (const struct node *node = model.nodes; node < model.nodes + model.count; node++) {
         const bool is_live = phalloc_references((void *)node->address) > 0;
         REQUIRE(is_live || !node->is_reached);
@@ -207,7 +209,7 @@ int main(int count, char **arguments) {
     if (!is_making)
         transfer_model(false);
     if (checks) {
-        check(strcmp(arguments[2], "past-end") == 0);
+        check(arguments[2]);
         return 0;
     }
     choices.seed = strtoul(arguments[2], NULL, 10);

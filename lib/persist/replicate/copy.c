@@ -35,7 +35,7 @@ bool ph_copy(struct ph_view *view, uint64_t commit, struct ph_new_file *target, 
              void (*progress)(const char *doing, uint64_t done, uint64_t total),
              uint64_t *file_bytes) {
     struct digests digests = {0};
-    struct ph_label label;
+    struct ph_label label = {0};
     if (!PH_WITH_PAGER(view, ph_label_read(view->pager, &label)) ||
         !ph_new_file_start(target, path, view->base, view->slices))
         return false;

@@ -19,7 +19,7 @@ static bool send_page(struct ph_sender *sender, struct ph_view *view, ph_page_id
 static bool prepare(struct ph_sender *sender, struct ph_view *view, uint64_t commit,
                     struct ph_increment *increment) {
     struct ph_sums *sums = &sender->sums;
-    struct ph_label label;
+    struct ph_label label = {0};
     if (!PH_WITH_PAGER(view, ph_label_read(view->pager, &label)))
         return false;
     if (sums->origin && sums->origin != label.origin)
