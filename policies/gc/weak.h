@@ -8,6 +8,8 @@
 enum {
     /* A lower bound, in nanoseconds. It only rules out hopeless attempts. */
     PH_MIN_TIME_PER_FINALIZER = 30,
+    /* The same for a stack, which takes two system calls. */
+    PH_MIN_TIME_PER_STACK = 1500,
     /* Running this many quick finalizers takes a few dozen microseconds. */
     PH_MIN_FINALIZER_BATCH = 1024,
     /* A million that are due are then gone after a few hundred refills, well before the next cycle.
@@ -22,6 +24,11 @@ enum {
 /* Returns whether to try marking from this many finalizable blocks in the time that is left. */
 static inline bool ph_finalizers_may_fit(size_t count, uint64_t time) {
     return count * PH_MIN_TIME_PER_FINALIZER <= time;
+}
+
+/* Returns whether a pause should scan this many stacks, which no deadline can cut short. */
+static inline bool ph_stacks_may_fit(size_t count, uint64_t target) {
+    return count <= 1 + target / PH_MIN_TIME_PER_STACK;
 }
 
 /*

@@ -29,6 +29,7 @@
 #include "lib/os/process/marker_process.h"
 #include "lib/os/process/task.h"
 #include "policies/gc/rounds.h"
+#include "policies/gc/weak.h"
 
 /* Syncing or unmarking this many runs takes tens of microseconds. */
 enum { RUNS_PER_SYNC = 32, RUNS_PER_YIELD = 512 };
@@ -155,10 +156,11 @@ static void clear_some_pages(void *argument, uintptr_t stack_pointer) {
     while (result == PH_CLEARED_SOME && ph_now() < end);
     if (result == PH_CLEARED_SOME)
         return;
-    if (result == PH_CLEAR_NO_MEMORY ||
-        !ph_dirty_set_list_roots(&state.dirty_set, rounds.is_initial))
-        marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_weak_hand_over();
+    if (result == PH_CLEAR_NO_MEMORY ||
+        !ph_dirty_set_list_roots(&state.dirty_set, rounds.is_initial) ||
+        !ph_stacks_withhold_listed(&state.dirty_set, &(size_t){0}))
+        marking->pause.skip = PH_SKIP_FOR_MEMORY;
     enter(marking, SYNCING);
 }
 
@@ -246,7 +248,7 @@ static void mark_untracked_roots(struct ph_marker *marker, ph_scan_range_vector 
 }
 
 /* Scans the dirty pages and all that they lead to. Returns false if the deadline came first. */
-static bool scan_in_pause(struct ph_marking *marking) {
+static bool scan_in_pause(struct ph_marking *marking, size_t written_stacks) {
     struct ph_dirty_set *dirty_set = &state.dirty_set;
     const bool is_last = marking->must_finish || rounds.stage == STOPPING_EARLY ||
                          rounds.pauses >= PH_MAX_FINAL_PAUSES;
@@ -258,7 +260,7 @@ static bool scan_in_pause(struct ph_marking *marking) {
         marking->pause.skip = PH_SKIP_FOR_MEMORY;
     ph_dirty_set_reserve(dirty_set);
     ph_dirty_set_turn_grey(dirty_set, NULL);
-    return is_listed &&
+    return is_listed && (is_last || ph_stacks_may_fit(written_stacks, target)) &&
            ph_weak_mark(state.marker_storage.data,
                         is_last ? PH_NO_DEADLINE : ph_mark_pause_deadline(&marking->pause, target));
 }
@@ -270,8 +272,11 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
         ph_tracking_is_open(marking->tracking) ? ph_tracking_check(pause) : TRACKER_CLOSED;
     if (marking->barrier_failure || !ph_weak_enter_pause(pause))
         return;
+    size_t written_stacks = 0;
     if (!ph_mark_table_sync_stopped(table) ||
-        !ph_dirty_set_partition_roots(&state.dirty_set, pause->roots)) {
+        !ph_dirty_set_partition_roots(&state.dirty_set, pause->roots) ||
+        !ph_stacks_withhold_listed(&state.dirty_set, &written_stacks) ||
+        !ph_stacks_withhold_untracked(&state.dirty_set)) {
         pause->skip = PH_SKIP_FOR_MEMORY;
         return;
     }
@@ -282,7 +287,7 @@ static void finish_in_pause(struct ph_mark_pause *pause) {
     ph_mark_roots_outside_ranges(pause, marker);
     mark_altered_blocks(marker, &pause->roots->altered);
     mark_untracked_roots(marker, &state.dirty_set.untracked, pause->pages);
-    if (!scan_in_pause(marking) || !ph_verify_mark(marking))
+    if (!scan_in_pause(marking, written_stacks) || !ph_verify_mark(marking))
         return;
     ph_verify_compare(marking, marker);
     ph_mark_pause_count_bytes(pause, marker);

@@ -149,7 +149,7 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
         marking->barrier_failure = "the program has a userfaultfd of its own";
         return;
     }
-    if (!ph_weak_enter_pause(pause) || !ph_verify_mark(marking))
+    if (!ph_weak_enter_pause(pause) || !ph_stacks_withhold_roots(pause) || !ph_verify_mark(marking))
         return;
     const char *unreadable = ph_uncopied_read(&state.uncopied, pause->roots, space, pause->pages);
     pause->skip = (struct ph_skip){PH_SKIP_ROOTS, unreadable};

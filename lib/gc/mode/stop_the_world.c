@@ -5,7 +5,7 @@
 static void mark_in_pause(struct ph_mark_pause *pause) {
     struct ph_marking *marking = ph_marking_of(pause);
     struct ph_marker marker;
-    if (!ph_weak_enter_pause(pause) ||
+    if (!ph_weak_enter_pause(pause) || !ph_stacks_withhold_roots(pause) ||
         !ph_mark_begin_from_scratch(pause, &marker, &ph_main_mark_table))
         return;
     const uint64_t deadline =

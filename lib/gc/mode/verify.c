@@ -9,7 +9,7 @@ bool ph_verify_mark(struct ph_marking *marking) {
     struct ph_marker marker;
     if (!ph_options.gc_verify)
         return true;
-    if (!ph_mark_begin_from_scratch(pause, &marker, &reference))
+    if (!ph_stacks_withhold_roots(pause) || !ph_mark_begin_from_scratch(pause, &marker, &reference))
         return false;
     ph_mark_drain(&marker);
     return ph_mark_pause_is_valid(pause, &marker);

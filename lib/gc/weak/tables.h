@@ -96,8 +96,10 @@ void ph_weak_sift_movable(const struct ph_weak_job *job);
 
 /* stacks.c */
 
-/* Takes the stacks out of a pause's roots, and notes which are in use. False if memory ran out. */
-bool ph_stacks_leave_out(struct ph_roots *roots);
+/* Notes which stacks the stopped threads are running on. False if memory has run out. */
+bool ph_stacks_find_running(void);
+/* A major marking reads every root, and so need not be told which have ceased to be owned. */
+void ph_stacks_forget_released(void);
 /*
  * Makes the ended stacks roots again, and leaves ended only those whose owners are garbage. The
  * ended finalizers must be due by now.

@@ -35,12 +35,13 @@ void ph_weak_update_hook(void) {
 
 void ph_weak_begin(bool is_minor) {
     deferral.stage = NOT_DEFERRED;
+    if (!is_minor)
+        ph_stacks_forget_released();
     for (size_t name = 0; name < PH_WEAK_TABLES; name++)
         ph_weak_table_begin(&tables[name], is_minor);
 }
 
-/* No barrier sees the program write to an owned stack, so each pause scans all the live ones. */
-static void hand_over(bool is_pause) {
+void ph_weak_hand_over(void) {
     if (deferral.stage == CHOSEN) {
         ph_finalizers_make_ended_due(deferral.results);
         ph_stacks_disown_ended();
@@ -49,18 +50,14 @@ static void hand_over(bool is_pause) {
         deferral.stage = OVER;
     size_t pending = 0;
     for (size_t name = 0; name < PH_WEAK_TABLES; name++)
-        pending += ph_weak_table_hand_over(&tables[name], is_pause && name == PH_STACKS);
-    const size_t dependents = tables[PH_EPHEMERONS].count + tables[PH_STACKS].count;
-    ph_dependents_reserve(ph_min(pending, dependents));
-}
-
-void ph_weak_hand_over(void) {
-    hand_over(false);
+        pending += ph_weak_table_hand_over(&tables[name], false);
+    /* Withholding may yet make any stack pending. */
+    ph_dependents_reserve(ph_min(pending, tables[PH_EPHEMERONS].count) + tables[PH_STACKS].count);
 }
 
 bool ph_weak_enter_pause(struct ph_mark_pause *pause) {
-    hand_over(true);
-    if (!ph_stacks_leave_out(pause->roots))
+    ph_weak_hand_over();
+    if (!ph_stacks_find_running())
         pause->skip = PH_SKIP_FOR_MEMORY;
     return !pause->skip.reason;
 }

@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "lib/mark/dirty_set.h"
 #include "lib/mark/mark_pause.h"
 
 /* Finalizers. */
@@ -98,8 +99,16 @@ void ph_weak_begin(bool is_minor);
 /* Passes the program's changes to the marker. Each sync of the mark table must follow one. */
 void ph_weak_hand_over(void);
 
-/* Does so in a pause, and takes the owned stacks out of its roots. On failure it sets `skip`. */
+/* Does so in a pause, and finds the stacks that are in use. On failure it sets `skip`. */
 bool ph_weak_enter_pause(struct ph_mark_pause *pause);
+
+/*
+ * These follow a hand-over. They take the owned stacks out of some ranges, and have them scanned
+ * with their owners instead. They return false if memory has run out, and the first sets `skip`.
+ */
+bool ph_stacks_withhold_roots(struct ph_mark_pause *pause);
+bool ph_stacks_withhold_listed(struct ph_dirty_set *set, size_t *count); /* adds to the count */
+bool ph_stacks_withhold_untracked(struct ph_dirty_set *set);             /* in a pause */
 
 /* The pause's `mark_more_roots`: marks the owners of the stacks that threads are running on. */
 void ph_weak_mark_roots(struct ph_marker *marker);

@@ -326,6 +326,18 @@ PROBE(what_is_written_to_a_tracked_stack_lives_and_does_not_keep_the_owner) {
     CHECK_BETWEEN(unmapped, MOST, CROWD);
 }
 
+PROBE(a_stack_outside_the_roots_is_searched_though_a_copy_lacks_it) {
+    map_pages();
+    CHECK(madvise(pages, CROWD * page_size(), MADV_DONTFORK) == 0);
+    CHECK(phalloc_gc_exclude_roots(pages, CROWD * page_size()) == 0);
+    own_pages();
+    for (int round = 0; round < 4; round++) {
+        collect_by_pace();
+        check_pages();
+        fill_some_pages();
+    }
+}
+
 static void take_stacks_away(void) {
     for (size_t index = 0; index < CROWD; index++)
         CHECK(phalloc_gc_set_stack(owners[index], NULL, 0) == 0);
