@@ -151,6 +151,11 @@ static void clone_in_pause(struct ph_mark_pause *pause) {
     }
     if (!ph_weak_enter_pause(pause) || !ph_stacks_withhold_roots(pause) || !ph_verify_mark(marking))
         return;
+    /* An owned stack that the clone lacks must be found and read, even if it is no root. */
+    if (!ph_stacks_subtract_from(&pause->roots->excluded)) {
+        pause->skip = PH_SKIP_FOR_MEMORY;
+        return;
+    }
     const char *unreadable = ph_uncopied_read(&state.uncopied, pause->roots, space, pause->pages);
     pause->skip = (struct ph_skip){PH_SKIP_ROOTS, unreadable};
     if (pause->skip.reason)

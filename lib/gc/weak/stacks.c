@@ -142,6 +142,24 @@ bool ph_stacks_withhold_untracked(struct ph_dirty_set *set) {
     return withhold(&set->untracked, &(size_t){0});
 }
 
+bool ph_stacks_subtract_from(ph_range_vector *ranges) {
+    if (!table->count)
+        return true;
+    bool fits = true;
+    ph_vector_clear(&scratch.stacks);
+    ph_vector_clear(&scratch.ranges);
+    PH_FOR_EACH_WEAK_ROW (walk, table, PH_ROW_USED, false) {
+        const struct row *row = (const struct row *)walk.place.row;
+        if (!row->is_disowned && overlaps(ranges, range_of(&row->base)))
+            fits &= ph_ranges_add(&scratch.stacks, range_of(&row->base));
+    }
+    ph_ranges_normalize(&scratch.stacks);
+    PH_FOR_EACH_ITEM (range, ranges)
+        fits &= ph_ranges_add_gaps(&scratch.ranges, &scratch.stacks, *range);
+    ph_vector_clear(ranges);
+    return fits && ph_vector_append(ranges, scratch.ranges.items, ph_vector_count(&scratch.ranges));
+}
+
 void ph_stacks_forget_released(void) {
     ph_vector_clear(&released);
 }

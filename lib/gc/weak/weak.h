@@ -110,6 +110,9 @@ bool ph_stacks_withhold_roots(struct ph_mark_pause *pause);
 bool ph_stacks_withhold_listed(struct ph_dirty_set *set, size_t *count); /* adds to the count */
 bool ph_stacks_withhold_untracked(struct ph_dirty_set *set);             /* in a pause */
 
+/* Takes the owned stacks out of normalized ranges, in a pause. False if memory has run out. */
+bool ph_stacks_subtract_from(ph_range_vector *ranges);
+
 /* The pause's `mark_more_roots`: marks the owners of the stacks that threads are running on. */
 void ph_weak_mark_roots(struct ph_marker *marker);
 
