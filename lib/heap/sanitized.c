@@ -86,6 +86,7 @@ static void *allocate(struct ph_space *space, struct ph_region *region, size_t s
         return NULL;
     for_each_slice(ph_sanitizer_acquire, block, size);
     if (is_poisonable(space)) {
+        ph_sanitizer_remove_block(block); /* a collection may have freed one here */
         ph_poison(block, ph_heap_usable_size_in(space, block));
         ph_sanitizer_add_block(block, size, zeroed);
     }
