@@ -144,7 +144,8 @@ void phalloc_gc_disable(void) {
 }
 
 void phalloc_gc_enable(void) {
-    ph_collector_inhibit(PH_INHIBIT_DISABLE, false);
+    if (ph_collector_inhibit(PH_INHIBIT_DISABLE, false))
+        ph_collector_catch_up();
 }
 
 void phalloc_gc_hold(void) {

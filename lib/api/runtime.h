@@ -55,6 +55,9 @@ struct ph_runtime {
     /* Has a function hear of each block whose finalizer becomes due, as a client's would. */
     void (*watch_finalizers)(void (*on_due)(void *block));
     size_t (*make_finalizers_due)(void);
+    /* As in lib/gc/collector.h. */
+    bool (*inhibit)(enum ph_inhibitor inhibitor, bool raises);
+    void (*catch_up)(void);
     void (*finish_sweep)(void); /* while the collector is disabled */
     /* While a thread holds these locks, no other is within phalloc but on a fast path. */
     void (*lock_all)(void);

@@ -190,7 +190,7 @@ void ph_collector_start(void) {
     ph_pacer_leave(&pacer);
 }
 
-void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
+bool ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
     ph_collector_start();
     ph_lock_briefly(&ph_collector_lock);
     const size_t before = pacer.inhibitors[inhibitor];
@@ -202,8 +202,12 @@ void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises) {
         ph_pacer_leave(&pacer);
     else
         ph_unlock_briefly(&ph_collector_lock);
-    /* Threads that disable the collector in turn could leave no moment for an allocation's poll. */
-    if (!keeps_schedule && inhibitor == PH_INHIBIT_DISABLE && !__libc_single_threaded)
+    return !keeps_schedule && inhibitor == PH_INHIBIT_DISABLE;
+}
+
+/* Threads that disable the collector in turn could leave no moment for an allocation's poll. */
+void ph_collector_catch_up(void) {
+    if (!__libc_single_threaded)
         ph_pacer_poll(&pacer, 0);
 }
 

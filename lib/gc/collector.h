@@ -42,8 +42,12 @@ bool ph_collector_work(uint64_t nanoseconds);
 /* Ends any cycle, and returns with the collector's lock, for another use of the mark table. */
 void ph_collector_lock_idle(void);
 
-/* Raises or lowers the count of an inhibitor, which is in force while that count is positive. */
-void ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises);
+/*
+ * Raises or lowers the count of an inhibitor, which is in force while that count is positive.
+ * Returns whether a disable that ends has put work off, which the second function then does.
+ */
+bool ph_collector_inhibit(enum ph_inhibitor inhibitor, bool raises);
+void ph_collector_catch_up(void);
 
 struct ph_collector_config {
     struct ph_pacing pacing;

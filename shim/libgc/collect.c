@@ -9,7 +9,9 @@ static PH_THREAD_LOCAL unsigned lock_depth;
 
 /* The program may assign to it, so phalloc's own count is kept apart. */
 int GC_dont_gc;
-static unsigned disabled_depth; /* under the lock */
+/* These two need the lock. */
+static unsigned disabled_depth;
+static bool has_put_work_off;
 
 static int never_stop(void) {
     return 0;
@@ -35,12 +37,20 @@ bool ph_libgc_holds_lock(void) {
     return lock_depth > 0;
 }
 
-/* Programs take it to reveal a hidden pointer, so no cycle may run meanwhile. */
+/*
+ * Programs take it to reveal a hidden pointer, so no cycle may run meanwhile. Work that has been
+ * put off is done while they wait for it, as in bdwgc: Guile's stack is not yet valid as it lets
+ * go.
+ */
 void GC_alloc_lock(void) {
     if (ph_libgc_is_in_callback)
         return;
     ph_libgc_lock();
-    phalloc_gc_disable();
+    if (has_put_work_off && lock_depth == 1) {
+        has_put_work_off = false;
+        ph_runtime->catch_up();
+    }
+    ph_runtime->inhibit(PH_INHIBIT_DISABLE, true);
     if (ph_libgc_has_listener())
         ph_runtime->finish_sweep();
 }
@@ -48,7 +58,7 @@ void GC_alloc_lock(void) {
 void GC_alloc_unlock(void) {
     if (ph_libgc_is_in_callback)
         return;
-    phalloc_gc_enable();
+    has_put_work_off |= ph_runtime->inhibit(PH_INHIBIT_DISABLE, false);
     ph_libgc_unlock();
 }
 
@@ -72,7 +82,7 @@ void GC_enable(void) {
     GC_dont_gc -= GC_dont_gc > 0;
     if (disabled_depth > 0) {
         disabled_depth--;
-        phalloc_gc_enable();
+        ph_runtime->inhibit(PH_INHIBIT_DISABLE, false);
     }
     ph_libgc_unlock();
 }

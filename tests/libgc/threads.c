@@ -139,6 +139,24 @@ TEST(the_allocation_lock_delays_cycles_but_loses_none) {
     finish_lock_users(threads);
 }
 
+TEST(no_cycle_runs_as_the_lock_is_released_or_cycles_are_enabled) {
+    pthread_t thread;
+    assert_int_equal(GC_pthread_create(&thread, NULL, park, NULL), 0);
+    await(&arrived);
+    GC_gcollect();
+    GC_word before = GC_get_gc_no();
+    GC_disable();
+    allocate_garbage(2 * GC_get_heap_size());
+    if (under_phalloc)
+        GC_alloc_lock(); /* bdwgc's does not nest */
+    GC_enable();
+    if (under_phalloc)
+        GC_alloc_unlock();
+    assert_int_equal(GC_get_gc_no(), before);
+    sem_post(&released);
+    GC_pthread_join(thread, NULL);
+}
+
 TEST(a_forked_child_collects_whoever_held_the_lock) {
     pthread_t threads[THREADS];
     start_lock_users(threads);
@@ -239,6 +257,7 @@ int run_thread_tests(void) {
         cmocka_unit_test(a_threads_stack_and_result_are_roots),
         cmocka_unit_test(the_stack_base_is_above_the_frames),
         cmocka_unit_test(the_allocation_lock_delays_cycles_but_loses_none),
+        cmocka_unit_test(no_cycle_runs_as_the_lock_is_released_or_cycles_are_enabled),
         cmocka_unit_test(a_forked_child_collects_whoever_held_the_lock),
         cmocka_unit_test(unregistered_threads_and_blocked_frames_are_no_roots),
         cmocka_unit_test(a_suspended_thread_stands_still_through_a_cycle),
