@@ -45,12 +45,11 @@ static void attach(const struct ph_client *client) {
     ph_unlock(&ph_collector_lock);
 }
 
-static void prefer_one_pause(void) {
-    ph_collector_lock_idle();
-    if (ph_options.gc_barrier == PH_BARRIER_AUTO)
-        ph_options.gc_barrier = PH_BARRIER_NONE;
-    ph_unlock(&ph_collector_lock);
-    ph_collector_reload_options();
+static void prefer_one_pause(bool prefers) {
+    static bool has_chosen;
+    has_chosen |= ph_options.gc_barrier == PH_BARRIER_AUTO;
+    if (has_chosen)
+        ph_options.gc_barrier = prefers ? PH_BARRIER_NONE : PH_BARRIER_AUTO;
 }
 
 static void watch_finalizers(void (*on_due)(void *block)) {
@@ -78,12 +77,6 @@ static void lock_all(void) {
 static void unlock_all(void) {
     ph_unlock_allocator();
     ph_unlock(&ph_collector_lock);
-}
-
-/* A snapshot's marks are in another process, or in a table of their own. */
-static bool is_unreached(const void *address) {
-    return ph_options.gc_barrier != PH_BARRIER_SNAPSHOT && ph_main_mark_table.space &&
-           ph_is_unreached(&ph_main_mark_table, address);
 }
 
 static void push_range(struct ph_range range) {
@@ -129,7 +122,8 @@ const struct ph_runtime phalloc_private_runtime = {
     .visit_blocks = visit_blocks,
     .set_pacing = ph_options_set_pacing,
     .totals = ph_collector_totals_locked,
-    .is_unreached = is_unreached,
+    .marks = ph_collector_marks_locked,
+    .is_unreached = ph_is_unreached,
     .push_range = push_range,
     .push_stack = push_stack,
     .push_bytes = push_bytes,

@@ -48,8 +48,6 @@ struct ph_runtime {
 
     /* Makes the caller the collector's client (lib/mark/client.h). */
     void (*attach)(const struct ph_client *client);
-    /* Has every cycle mark in one pause, unless the user has chosen a barrier. */
-    void (*prefer_one_pause)(void);
     /* As ph_finalizers_swap, which takes an uncollectable block too. */
     bool (*swap_finalizer)(void *block, struct ph_finalizer *finalizer);
     /* Has a function hear of each block whose finalizer becomes due, as a client's would. */
@@ -68,8 +66,10 @@ struct ph_runtime {
     /* The rest is for the client's functions. */
     void (*set_pacing)(size_t growth_percent, size_t min_bytes);
     struct ph_collector_totals (*totals)(void);
-    /* Whether the marking has yet to reach a block. For use from then on until the sweep. */
-    bool (*is_unreached)(const void *address);
+    /* Has the next cycles mark in one pause, or not, unless the user has chosen a barrier. */
+    void (*prefer_one_pause)(bool prefers);
+    const struct ph_mark_table *(*marks)(void);
+    bool (*is_unreached)(const struct ph_mark_table *marks, const void *address);
     /* For `name_roots`. A range is searched later in the pause, and bytes as they are now. */
     void (*push_range)(struct ph_range range);
     void (*push_stack)(struct ph_range stack);

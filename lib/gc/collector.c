@@ -118,6 +118,11 @@ struct ph_collector_totals ph_collector_totals_locked(void) {
                                         cycle.stats.totals.pause_nanoseconds};
 }
 
+const struct ph_mark_table *ph_collector_marks_locked(void) {
+    ph_assert_held(&ph_collector_lock);
+    return cycle.marking.table;
+}
+
 uint64_t ph_collector_cycles_done(void) {
     return ph_load(&cycle.stats.cycles);
 }

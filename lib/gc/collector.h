@@ -69,6 +69,8 @@ struct ph_collector_totals {
 
 /* For a client's functions (lib/mark/client.h), which hold the lock already. */
 struct ph_collector_totals ph_collector_totals_locked(void);
+const struct ph_mark_table *
+ph_collector_marks_locked(void); /* NULL until the marking is complete */
 
 /* Returns how many cycles have finished marking. Takes no lock. */
 uint64_t ph_collector_cycles_done(void);

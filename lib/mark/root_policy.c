@@ -86,14 +86,6 @@ static bool add_stack(ph_range_vector *roots, const ph_mapping_vector *mappings,
            (own.from == own.to || ph_ranges_add(roots, (struct ph_range){own.from, stack.to}));
 }
 
-static bool add_pushed_stacks(ph_range_vector *roots, const ph_range_vector *stacks,
-                              const ph_mapping_vector *mappings) {
-    PH_FOR_EACH_ITEM (stack, stacks)
-        if (!add_stack(roots, mappings, *stack, false))
-            return false;
-    return true;
-}
-
 /* The main thread's stack is a mapping, and does not end at its thread pointer. */
 static bool add_own_stacks(ph_range_vector *roots, const ph_range_vector *stacks,
                            const ph_mapping_vector *mappings) {
@@ -144,9 +136,9 @@ static bool add_out_of_scope(ph_range_vector *left_out, const struct ph_root_pol
     return ph_ranges_add_gaps(left_out, &selected, everything);
 }
 
-/* Appends the parts of the threads' own stacks that are blocks, which may be malloc's. */
-static bool add_stacks_in_heap(ph_range_vector *named, const struct ph_root_policy *policy,
-                               const ph_mapping_vector *mappings) {
+/* Names those of the threads' own stacks that are blocks, which may be malloc's. */
+static bool name_stacks_in_heap(struct ph_root_policy *policy, const ph_mapping_vector *mappings) {
+    ph_range_vector *named = &policy->named;
     bool fits = true;
     PH_FOR_EACH_ITEM (stack, &policy->stacks) {
         if (ph_heap_contains((const void *)stack->from))
@@ -157,20 +149,33 @@ static bool add_stacks_in_heap(ph_range_vector *named, const struct ph_root_poli
     return fits;
 }
 
+/*
+ * Outside the heap, a stack is not named: its extent may be a guess, which takes in guard pages or
+ * phalloc's own tables, and only the search of the mappings allows for those.
+ */
+static bool push_stacks(struct ph_root_policy *policy, const ph_mapping_vector *mappings) {
+    const size_t first = ph_vector_count(&policy->pushed);
+    bool fits = true;
+    PH_FOR_EACH_ITEM (stack, &policy->stacks)
+        fits &= add_stack(&policy->pushed, mappings, *stack, false);
+    for (size_t index = first; index < ph_vector_count(&policy->pushed); index++)
+        if (ph_heap_contains((const void *)policy->pushed.items[index].from))
+            fits &= ph_ranges_add(&policy->named, policy->pushed.items[index]);
+    return fits;
+}
+
 bool ph_root_policy_resolve(struct ph_root_policy *policy, const ph_mapping_vector *mappings) {
     static ph_range_vector left_out;
     ph_vector_clear(&left_out);
     ph_vector_clear(&policy->unsearched);
     ph_vector_clear(&policy->named);
-    const bool fits =
-        !policy->is_incomplete &&
-        (policy->stacks_are_pushed ? add_pushed_stacks(&policy->pushed, &policy->stacks, mappings)
-                                   : add_stacks_in_heap(&policy->pushed, policy, mappings)) &&
-        append(&left_out, &policy->excluded) &&
-        append_difference(&policy->named, &policy->added, &left_out) &&
-        append(&policy->named, &policy->pushed) &&
-        (!policy->is_narrow || add_out_of_scope(&left_out, policy, mappings)) &&
-        append_difference(&policy->unsearched, &left_out, &policy->pushed);
+    const bool fits = !policy->is_incomplete && append(&left_out, &policy->excluded) &&
+                      append_difference(&policy->named, &policy->added, &left_out) &&
+                      append(&policy->named, &policy->pushed) &&
+                      (policy->stacks_are_pushed ? push_stacks(policy, mappings)
+                                                 : name_stacks_in_heap(policy, mappings)) &&
+                      (!policy->is_narrow || add_out_of_scope(&left_out, policy, mappings)) &&
+                      append_difference(&policy->unsearched, &left_out, &policy->pushed);
     ph_ranges_normalize(&policy->unsearched);
     ph_ranges_normalize(&policy->named);
     return fits;

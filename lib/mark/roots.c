@@ -130,8 +130,8 @@ static void add_large_file(struct ph_roots *roots, const struct ph_page_reader *
 /* Adds the parts of a range that are not `left_out`, and counts their bytes. */
 static bool add_parts(struct ph_roots *roots, struct ph_scan_range whole,
                       const ph_range_vector *left_out, size_t *size) {
-    /* A narrow policy selects only what the program itself loads from. */
-    const bool may_load = is_narrow(roots) && whole.access <= PH_ACCESS_FILE;
+    /* Of a file, a narrow policy selects only what the program itself loads from. */
+    const bool may_load = is_narrow(roots) && whole.access == PH_ACCESS_FILE;
     for (struct ph_range part = {.to = whole.from}; part.to < whole.to;) {
         part = ph_ranges_first_gap(left_out, (struct ph_range){part.to, whole.to});
         *size += part.to - part.from;

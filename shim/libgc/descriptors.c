@@ -35,6 +35,7 @@ struct layout {
 };
 
 static gc_mark_procedure *_Atomic procedures[LONG_BITMAP];
+size_t ph_libgc_procedure_calls;
 
 /* Procedures mark through the worker, so any address in the heap may be passed on. */
 void *GC_least_plausible_heap_addr = (void *)(64 * PH_KIB);
@@ -69,6 +70,7 @@ static void call_procedure(const struct ph_trace *trace, gc_mark_procedure *proc
     bool was_in_callback = ph_libgc_is_in_callback;
     ph_libgc_is_in_callback = true;
     ph_libgc_worker = trace->worker;
+    ph_libgc_procedure_calls++;
     procedure((gc_word *)trace->block, stack, stack + 1, environment);
     ph_libgc_worker = NULL;
     ph_libgc_is_in_callback = was_in_callback;

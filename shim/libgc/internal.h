@@ -45,27 +45,24 @@ bool ph_libgc_permits_cycle(bool is_out_of_memory);
 /* Set while this thread is in a call from the collector, which holds its own lock. */
 extern PH_THREAD_LOCAL bool ph_libgc_is_in_callback;
 extern const struct ph_client ph_libgc_client;
-void ph_libgc_announce(enum gc_event event);
-void ph_libgc_announce_thread(enum gc_event event, pthread_t thread);
 void ph_libgc_announce_heap_size(void);
 /* Whether the program hears of the sweep's end, which it must not while it holds the lock. */
 bool ph_libgc_has_listener(void);
 
 /* roots.c */
-void ph_libgc_name_roots(const struct ph_stack_state *threads, size_t count);
+void ph_libgc_push_roots(const struct ph_stack_state *threads, size_t count);
 bool ph_libgc_wants_segment(const char *name, void *start, size_t size);
 bool ph_libgc_has_root_hook(void);
-/* Whether the latest pause could stop the threads. */
-bool ph_libgc_has_stopped_world(void);
 /* The worker that is running a mark procedure in this thread, or NULL. */
 extern PH_THREAD_LOCAL struct ph_worker *ph_libgc_worker;
+extern PH_THREAD_LOCAL bool ph_libgc_is_in_root_hook;
 /* Marks a block from a mark procedure or the root hook. False if this thread is in neither. */
 bool ph_libgc_mark(const void *block);
 
 /* marks.c */
 
-/* Set while the mark table shows what the marking has reached. */
-extern PH_THREAD_LOCAL bool ph_libgc_sees_marks;
+/* Set in the callbacks between the end of a marking and its sweep. */
+extern PH_THREAD_LOCAL const struct ph_mark_table *ph_libgc_marks;
 
 /* toggles.c */
 void ph_libgc_poll_toggles(void);
@@ -92,6 +89,8 @@ void *ph_libgc_allocate_custom(size_t size, int kind);
 /* Returns the type of the blocks of a kind that have a descriptor, repeated unless `period` is 0.
  */
 const struct ph_type *ph_libgc_type(int kind, gc_word descriptor, bool adds_size, size_t period);
+/* Counts the calls of mark procedures, under the collector's lock. */
+extern size_t ph_libgc_procedure_calls;
 int ph_libgc_kind_of_type(const struct ph_type *type);
 void ph_libgc_set_procedure(unsigned index, gc_mark_procedure *procedure);
 

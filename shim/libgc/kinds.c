@@ -7,14 +7,9 @@ enum {
     /* The descriptor is the second word of what the block's first word points to. */
     IN_VIRTUAL_TABLE = -8 - 16 + 3,
     FORM_OF_PROCEDURE = 2,
-    /* The last pause of a cycle calls every procedure, and this many take about a millisecond. */
-    MAX_CALLS_IN_SHORT_PAUSE = 10000,
 };
 
-static struct kind {
-    const struct ph_type *_Atomic type; /* written last */
-    bool has_procedure;
-} kinds[PH_MAX_KINDS];
+static const struct ph_type *_Atomic types[PH_MAX_KINDS];
 
 /* phalloc keeps no free list, so this one stays empty. */
 void **GC_new_free_list(void) {
@@ -33,27 +28,17 @@ unsigned GC_new_kind(PH_IGNORED void **free_list, gc_word descriptor, int adds_s
         kind < PH_MAX_KINDS ? ph_libgc_type(kind, descriptor, adds_size, 0) : NULL;
     if (type == NULL)
         ph_libgc_abort("Too many kinds");
-    kinds[kind].has_procedure = descriptor % 4 == FORM_OF_PROCEDURE;
-    kinds[kind].type = type;
+    types[kind] = type;
     return (unsigned)kind;
 }
 
 unsigned GC_new_kind_inner(void **free_list, gc_word descriptor, int adds_size, int clears)
     PH_SAME_AS(GC_new_kind);
 
-/* Marking beside the program gains nothing once the last pause is long anyway. */
-static void count_procedure_block(void) {
-    static atomic_size_t count;
-    if (count < MAX_CALLS_IN_SHORT_PAUSE && ++count == MAX_CALLS_IN_SHORT_PAUSE)
-        ph_runtime->prefer_one_pause();
-}
-
 void *ph_libgc_allocate_custom(size_t size, int kind) {
-    const struct ph_type *type = (unsigned)kind < PH_MAX_KINDS ? kinds[kind].type : NULL;
+    const struct ph_type *type = (unsigned)kind < PH_MAX_KINDS ? types[kind] : NULL;
     if (type == NULL)
         ph_libgc_abort("Unknown kind of object");
-    if (kinds[kind].has_procedure)
-        count_procedure_block();
     return ph_libgc_watch(ph_runtime->allocate_typed(type, size), kind);
 }
 

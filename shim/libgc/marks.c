@@ -6,7 +6,7 @@
 
 #include <search.h>
 
-PH_THREAD_LOCAL bool ph_libgc_sees_marks;
+PH_THREAD_LOCAL const struct ph_mark_table *ph_libgc_marks;
 
 /* A tree of hidden pointers for each value of the bit. All need the lock. */
 static void *changed[2];
@@ -53,8 +53,10 @@ void GC_clear_mark_bit(const void *block) {
 }
 
 static bool has_mark(const void *block) {
-    if (ph_libgc_sees_marks || ph_libgc_worker != NULL)
-        return !ph_runtime->is_unreached(block);
+    const struct ph_mark_table *marks =
+        ph_libgc_worker != NULL ? ph_libgc_worker->marker->table : ph_libgc_marks;
+    if (marks != NULL || ph_libgc_is_in_root_hook)
+        return marks != NULL && !ph_runtime->is_unreached(marks, block);
     return was_changed(block, true) || (block != ph_libgc_disclaimed && !was_changed(block, false));
 }
 

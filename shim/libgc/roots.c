@@ -4,8 +4,8 @@
 #include <link.h>
 
 PH_THREAD_LOCAL struct ph_worker *ph_libgc_worker;
+PH_THREAD_LOCAL bool ph_libgc_is_in_root_hook;
 
-static PH_THREAD_LOCAL bool is_in_root_hook;
 static bool has_stopped_world; /* under the collector's lock */
 
 static size_t distance(const void *start, const void *end) {
@@ -78,43 +78,30 @@ bool ph_libgc_has_root_hook(void) {
     return GC_push_other_roots != push_nothing && GC_push_other_roots != NULL;
 }
 
-bool ph_libgc_has_stopped_world(void) {
-    return has_stopped_world;
-}
-
-static void announce_suspension(struct ph_libgc_thread *thread) {
-    if (thread != ph_libgc_self && !thread->has_finished && thread->blocked_at == NULL)
-        ph_libgc_announce_thread(GC_EVENT_THREAD_SUSPENDED, thread->id);
-}
-
-void ph_libgc_name_roots(const struct ph_stack_state *threads, size_t count) {
+void ph_libgc_push_roots(const struct ph_stack_state *threads, size_t count) {
     has_stopped_world = count > 0;
-    is_in_root_hook = true;
-    if (has_stopped_world && GC_get_on_thread_event() != NULL)
-        ph_libgc_visit_threads(announce_suspension);
-    ph_libgc_announce(GC_EVENT_POST_STOP_WORLD);
-    ph_libgc_announce(GC_EVENT_MARK_START);
+    ph_libgc_is_in_root_hook = true;
     if (ph_libgc_has_root_hook())
         GC_push_other_roots();
     if (has_stopped_world) {
         ph_libgc_push_stacks(threads, count);
         ph_libgc_push_toggles();
     }
-    is_in_root_hook = false;
+    ph_libgc_is_in_root_hook = false;
 }
 
 bool ph_libgc_mark(const void *block) {
     if (ph_libgc_worker != NULL)
         ph_runtime->trace_pointer(ph_libgc_worker, block);
-    else if (is_in_root_hook)
+    else if (ph_libgc_is_in_root_hook)
         ph_runtime->push_bytes((const void *)&block, sizeof block);
-    return ph_libgc_worker != NULL || is_in_root_hook;
+    return ph_libgc_worker != NULL || ph_libgc_is_in_root_hook;
 }
 
 static void push(void *start, void *end, bool is_eager) {
     struct ph_range words = {ph_round_up((uintptr_t)start, sizeof start),
                              ph_round_down((uintptr_t)end, sizeof end)};
-    if (ph_libgc_worker == NULL && !is_in_root_hook)
+    if (ph_libgc_worker == NULL && !ph_libgc_is_in_root_hook)
         ph_libgc_abort("Roots were pushed outside a root hook or a mark procedure");
     if (start == NULL || words.from >= words.to)
         return;

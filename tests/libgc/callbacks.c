@@ -83,7 +83,7 @@ TEST(survivors_are_marked_and_enumerated) {
     assert_int_equal(enumerated, 1);
 }
 
-static char events[100];
+static char events[1000];
 
 static void note_event(GC_EventType event) {
     size_t length = strlen(events);
@@ -107,12 +107,10 @@ TEST(events_come_in_order_and_can_see_the_marks) {
     GC_gcollect();
     GC_set_on_collection_event(NULL);
     GC_reachable_here(kept);
-    assert_true(strncmp(events, "aghbcij", 7) == 0);
+    assert_true(strncmp(events, "aghb", 4) == 0 && strchr(events, 'c') == strrchr(events, 'c'));
     assert_string_equal(events + strlen(events) - 3, "def");
-    if (!has_chosen_barrier) {
-        assert_int_equal(strlen(events), 10);
-        assert_in_range(marked, CROWD / 2, CROWD / 2 + CROWD - MOST);
-    }
+    assert_true(under_phalloc || strcmp(events, "aghbcijdef") == 0);
+    assert_in_range(marked, CROWD / 2, CROWD / 2 + CROWD - MOST);
 }
 
 static GC_word announced_size;

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-bool under_phalloc, traces_malloc, searches_everywhere, has_chosen_barrier;
+bool under_phalloc, traces_malloc, searches_everywhere;
 
 static const char witness_text[40] = "nobody has reclaimed this block";
 
@@ -149,7 +149,6 @@ int main(int count, char **arguments) {
     under_phalloc = dlsym(RTLD_DEFAULT, "phalloc_version") != NULL;
     traces_malloc = getenv("PHALLOC_GC") != NULL;
     searches_everywhere = traces_malloc || getenv("PHALLOC_GC_ROOTS") != NULL;
-    has_chosen_barrier = under_phalloc && getenv("PHALLOC_GC_BARRIER") != NULL;
     if (count < 2 || strcmp(arguments[1], under_phalloc ? "phalloc" : "bdwgc") != 0) {
         (void)fputs("this is not the collector that was named\n", stderr);
         return EXIT_FAILURE;
@@ -162,6 +161,5 @@ int main(int count, char **arguments) {
     GC_INIT();
     int failures = run_block_tests() + run_root_tests() + run_kind_tests() + run_thread_tests();
     failures += run_lifetime_tests();
-    /* These come last, since a listener ends the use of barriers. */
     return failures + run_callback_tests() != 0;
 }

@@ -19,7 +19,7 @@
 
 enum { CROWD = 1000, MOST = CROWD * 9 / 10, MIB = 1 << 20 };
 
-extern bool under_phalloc, traces_malloc, searches_everywhere, has_chosen_barrier;
+extern bool under_phalloc, traces_malloc, searches_everywhere;
 
 /* Collects, then reuses and dirties what was reclaimed. */
 void collect_and_reuse(void);

@@ -123,6 +123,24 @@ TEST(a_mark_procedure_is_asked_anew_in_every_cycle) {
         assert_fate(table, false);
 }
 
+/* Each holder leads to the next only through its procedure. */
+TEST(a_long_chain_of_mark_procedures_survives) {
+    void **volatile first = NULL;
+    for (int index = 0; index < 20 * CROWD; index++) {
+        void **holder = new_holder(2), **outside = holder[1];
+        outside[0] = first;
+        outside[1] = new_witness();
+        first = holder;
+    }
+    allocate_until_a_cycle();
+    allocate_until_a_cycle();
+    int intact = 0;
+    for (void **holder = first; holder != NULL; holder = ((void **)holder[1])[0])
+        intact += is_intact(((void **)holder[1])[1]);
+    assert_int_equal(intact, 20 * CROWD);
+    first = NULL;
+}
+
 static int inspected, damaged;
 
 static void inspect(void *block, void *unused) {
@@ -253,6 +271,7 @@ int run_kind_tests(void) {
         cmocka_unit_test(a_new_kind_is_searched_by_its_descriptor),
         cmocka_unit_test(a_block_keeps_and_tells_its_kind),
         cmocka_unit_test(a_mark_procedure_is_asked_anew_in_every_cycle),
+        cmocka_unit_test(a_long_chain_of_mark_procedures_survives),
         cmocka_unit_test(a_mark_procedure_keeps_what_a_finalizer_needs),
         cmocka_unit_test(a_gcj_block_is_searched_by_its_virtual_table),
         cmocka_unit_test(inline_allocation_builds_a_list),

@@ -1,6 +1,7 @@
 /* Where pointers are looked for, and where they are not. */
 #include "tests/libgc/contract.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -134,6 +135,34 @@ TEST(a_program_switches_stacks_by_assigning_the_bottom) {
     GC_reachable_here(held);
 }
 
+static void **held_by_handler;
+
+static void collect_in_handler(int number) {
+    void *held[CROWD];
+    held_by_handler = fill_watched(held, number > 0);
+    GC_gcollect();
+    GC_reachable_here(held);
+}
+
+/* bdwgc would search from the signal stack to the thread's own, and fault on the way. */
+TEST(both_stacks_count_in_a_signal_handler) {
+    if (!under_phalloc)
+        skip();
+    void *stacks[] = {map(STACK_SIZE), malloc(STACK_SIZE)};
+    for (int index = 0; index < 2; index++) {
+        void *held[CROWD];
+        void **table = fill_watched(held, 1);
+        sigaltstack(&(stack_t){.ss_sp = stacks[index], .ss_size = STACK_SIZE}, NULL);
+        sigaction(SIGUSR1,
+                  &(struct sigaction){.sa_handler = collect_in_handler, .sa_flags = SA_ONSTACK},
+                  NULL);
+        assert_int_equal(raise(SIGUSR1), 0);
+        assert_int_equal(cleared(table) + cleared(held_by_handler), 0);
+        GC_reachable_here(held);
+    }
+    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+}
+
 int run_root_tests(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(variables_and_stacks_are_roots_and_other_memory_is_not),
@@ -141,6 +170,7 @@ int run_root_tests(void) {
         cmocka_unit_test(data_segments_can_be_left_out),
         cmocka_unit_test(the_root_hook_keeps_what_it_pushes),
         cmocka_unit_test(a_program_switches_stacks_by_assigning_the_bottom),
+        cmocka_unit_test(both_stacks_count_in_a_signal_handler),
     };
     return cmocka_run_group_tests_name("roots", tests, NULL, NULL);
 }
