@@ -22,7 +22,7 @@ _Static_assert(SPANS_AT_ONCE *PH_MAX_RUN_WORDS *PH_WORD_BITS / 2 <= PH_STACK_ITE
                "the spans' grey blocks must fit on a stack, where neighbours are one item");
 
 struct workspace {
-    struct ph_pending_marks pending[PH_PENDING_WORDS + 16];
+    struct ph_pending_marks pending[PH_PENDING_WORDS];
     ph_mark_item stack[PH_STACK_ITEMS + PH_STACK_SLACK];
 };
 
