@@ -10,12 +10,13 @@ enum { ENTRIES_PER_PIECE = 509, LISTS = 256 };
 struct piece {
     struct piece *next;
     int set, index;
-    atomic_bool is_trusted;                            /* only in a set's first piece */
+    atomic_bool is_trusted, was_made_in_sight;         /* only in a set's first piece */
     _Atomic uint64_t inverted_data[ENTRIES_PER_PIECE]; /* 0 if there is none */
 };
 
 static struct piece *_Atomic lists[LISTS]; /* by index */
 static atomic_bool is_incomplete;
+static bool has_started_late;
 
 static struct piece *find(struct piece *list, int set, int index) {
     while (list && (list->set != set || list->index != index))
@@ -54,8 +55,14 @@ int ph_epoll_mirror_begin_set(int set) {
                 atomic_store_explicit(&piece->inverted_data[index], 0, memory_order_relaxed);
         }
     }
-    find_or_add(set, 0);
+    struct piece *first = find_or_add(set, 0);
+    if (first)
+        first->was_made_in_sight = true;
     return set;
+}
+
+void ph_epoll_mirror_note_late_start(void) {
+    has_started_late = true;
 }
 
 /*
@@ -87,7 +94,8 @@ static struct piece *first_piece(int set) {
 }
 
 bool ph_epoll_mirror_has_set(int set) {
-    return first_piece(set);
+    const struct piece *piece = first_piece(set);
+    return piece && (piece->was_made_in_sight || !has_started_late);
 }
 
 bool ph_epoll_mirror_has_entry(int descriptor, uint64_t data) {

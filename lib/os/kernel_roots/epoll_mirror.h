@@ -20,9 +20,12 @@ typedef int ph_epoll_control(int set, int operation, int descriptor, struct epol
 int ph_epoll_mirror_control(ph_epoll_control *next, int set, int operation, int descriptor,
                             struct epoll_event *event);
 
+/* Says that the program may have changed sets before the calls were redirected. */
+void ph_epoll_mirror_note_late_start(void);
+
 /* The rest is for a pause. */
 
-/* Whether the program has made or changed a set through libc. */
+/* Whether the program has used a set through libc, and was watched all the while. */
 bool ph_epoll_mirror_has_set(int set);
 
 /* Whether any set has this entry. The program may change a set through a duplicate of it. */

@@ -4,6 +4,7 @@
 #include "lib/os/core/syscall.h"
 #include "lib/os/kernel_roots/aio.h"
 #include "lib/os/kernel_roots/epoll.h"
+#include "lib/os/kernel_roots/epoll_mirror.h"
 #include "lib/os/kernel_roots/io_uring_calls.h"
 #include "lib/os/kernel_roots/queued_bytes.h"
 #include "lib/os/process/parallel.h"
@@ -12,6 +13,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -223,9 +225,19 @@ static const char *examine_descriptors(struct search *search) {
                                 &descriptors->empty_sockets);
 }
 
+static bool is_started;
+
 void ph_kernel_roots_start(void) {
+    is_started = true;
     ph_watch_libc_calls();
     ph_io_uring_watch_liburing();
+}
+
+void ph_kernel_roots_start_late(void) {
+    if (is_started || !__libc_single_threaded)
+        return;
+    ph_epoll_mirror_note_late_start();
+    ph_kernel_roots_start();
 }
 
 const char *ph_kernel_roots_find(struct ph_kernel_roots *kernel, struct ph_buffer *values,

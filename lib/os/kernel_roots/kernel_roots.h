@@ -25,6 +25,9 @@ struct ph_kernel_roots {
  */
 void ph_kernel_roots_start(void);
 
+/* The same, if it has not been done and the process still has one thread. */
+void ph_kernel_roots_start_late(void);
+
 /* Appends the roots to `values`. Sets `handles_faults` if the program has a userfaultfd. */
 const char *ph_kernel_roots_find(struct ph_kernel_roots *kernel, struct ph_buffer *values,
                                  bool *handles_faults);

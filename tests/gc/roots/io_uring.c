@@ -264,6 +264,13 @@ PROBE(io_uring_provided_buffer) {
     CHECK_KEPT(bait);
 }
 
+PROBE(io_uring_opened_after_the_first_cycle) {
+    CHECK(phalloc_gc_collect() == 0);
+    open_visible_ring();
+    start_timeout(NULL);
+    CHECK(phalloc_gc_collect() == 0);
+}
+
 PROBE(io_uring_that_misses_one_submission_stops_collection) {
     open_visible_ring();
     start_timeout(NULL);
