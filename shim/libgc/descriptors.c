@@ -217,7 +217,8 @@ gc_word GC_make_descriptor(const gc_word *bitmap, size_t length) {
         return describe_long_bitmap(bitmap, length);
     gc_word descriptor = BITMAP;
     for (size_t index = 0; index < length; index++)
-        descriptor |= (gc_word)has_bit(bitmap, index) << (PH_WORD_BITS - 1 - index);
+        if (has_bit(bitmap, index))
+            descriptor |= ph_bit(PH_WORD_BITS - 1 - index);
     return descriptor;
 }
 

@@ -88,7 +88,7 @@ void GC_init_finalized_malloc(void) {
 
 void *GC_finalized_malloc(size_t size, const struct gc_closure *closure) {
     const struct gc_closure **block =
-        GC_malloc_kind(size + ph_min(sizeof closure, SIZE_MAX - size), finalized_kind);
+        GC_malloc_kind(size + ph_min(sizeof(void *), SIZE_MAX - size), finalized_kind);
     if (block == NULL)
         return NULL;
     *block = closure;

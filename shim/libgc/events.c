@@ -6,9 +6,9 @@ enum { MAX_CALLS_IN_SHORT_PAUSE = 10000 };
 
 PH_THREAD_LOCAL bool ph_libgc_is_in_callback;
 
-PH_DEFINE_HIDDEN_SETTING(gc_notifier *, start_callback, 0)
-PH_DEFINE_HIDDEN_SETTING(gc_listener *, on_collection_event, 0)
-PH_DEFINE_HIDDEN_SETTING(gc_thread_listener *, on_thread_event, 0)
+PH_DEFINE_HIDDEN_SETTING(gc_notifier *, start_callback, NULL)
+PH_DEFINE_HIDDEN_SETTING(gc_listener *, on_collection_event, NULL)
+PH_DEFINE_HIDDEN_SETTING(gc_thread_listener *, on_thread_event, NULL)
 PH_DEFINE_SETTING(gc_size_listener *, on_heap_resize, NULL)
 
 /* How far the cycle has come. Under the collector's lock. */
@@ -133,5 +133,11 @@ static bool permits_cycle(bool is_out_of_memory) {
     return permits;
 }
 
-const struct ph_client ph_libgc_client = {permits_cycle, on_event, name_roots,
-                                          ph_libgc_wants_segment};
+static bool wants_segment(const char *name, void *start, size_t size) {
+    ph_libgc_is_in_callback = true;
+    bool wants = ph_libgc_wants_segment(name, start, size);
+    ph_libgc_is_in_callback = false;
+    return wants;
+}
+
+const struct ph_client ph_libgc_client = {permits_cycle, on_event, name_roots, wants_segment};

@@ -25,9 +25,11 @@ static const struct ph_runtime *const ph_runtime = &phalloc_private_runtime;
     PH_DEFINE_ACCESSORS(type, name, GC_##name)
 
 /* The same, for a variable that programs cannot name. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a name */
 #define PH_DEFINE_HIDDEN_SETTING(type, name, initial) \
-    static _Atomic(type) name = initial;              \
+    static _Atomic(type) name = (type)(initial);      \
     PH_DEFINE_ACCESSORS(type, name, name)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* collect.c */
 

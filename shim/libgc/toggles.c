@@ -15,7 +15,7 @@ struct toggle {
 static struct toggle *toggles;
 static size_t count, count_after_pruning;
 
-PH_DEFINE_HIDDEN_SETTING(gc_toggle_callback *, toggleref_func, 0)
+PH_DEFINE_HIDDEN_SETTING(gc_toggle_callback *, toggleref_func, NULL)
 
 static bool is_live(const struct toggle *toggle) {
     return toggle->hidden != 0 && toggle->state != DROPPED;
