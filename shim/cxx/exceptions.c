@@ -26,26 +26,22 @@ static struct {
     void (*throw)(void *exception, void *type, void *destructor);
 } runtime;
 
-/* The exception that is under construction, and the route that was lifted for it. */
-static PH_THREAD_LOCAL struct {
-    const void *exception;
-    phalloc_heap *route;
-} pending;
-
 static void *allocate_exception(size_t size) {
     if (!ph_route())
         return runtime.allocate(size);
-    phalloc_route(NULL, &pending.route);
+    phalloc_heap *route = NULL;
+    phalloc_route(NULL, &route);
     void *exception = runtime.allocate(size);
-    pending.exception = exception;
+    ph_self()->unthrown = (struct ph_unthrown){exception, route};
     return exception;
 }
 
 static void restore_route(const void *exception) {
-    if (pending.exception != exception)
+    struct ph_unthrown *unthrown = &ph_self()->unthrown;
+    if (unthrown->exception != exception)
         return;
-    pending.exception = NULL;
-    phalloc_route(pending.route, NULL);
+    unthrown->exception = NULL;
+    phalloc_route(unthrown->route, NULL);
 }
 
 /* std::rethrow_exception allocates one of these. */

@@ -47,6 +47,11 @@ struct ph_thread {
     struct ph_thread *next, *next_unused;
 
     char last_error[PH_LAST_ERROR_SIZE];
+    /* A C++ exception under construction, and the handle of the route that was lifted for it. */
+    struct ph_unthrown {
+        const void *exception;
+        void *route;
+    } unthrown;
 
     /* For manual blocks of the primary space. Embedded, so that one pointer finds both. */
     alignas(PH_CACHE_LINE) struct ph_cache cache;
