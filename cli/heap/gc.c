@@ -123,9 +123,8 @@ const struct command heap_gc = {
         "undoes the collection, and the one that drops the snapshot and gives the space back.\n\n"
         "It can be stopped in any way, and then resumes where it was. If a page is damaged it "
         "frees nothing, and lists what it could not reach under the root lost+found.\n\n"
-        "Several heaps are collected together, as a group, in which a pointer from one into "
-        "another counts. From then on none of them can be collected without the others. Nothing is "
-        "freed if one is missing, damaged or being written.",
+        "Heaps that point into each other are declared with `phalloc heap group`, and must then "
+        "all be given at once. Nothing is freed if one is missing, damaged or being written.",
     .example = "phalloc heap gc --dry-run notes.heap\n"
                "phalloc heap gc --memory 128M notes.heap\n"
                "phalloc heap gc a.heap b.heap --remote 'ssh host phalloc heap serve c.heap'",

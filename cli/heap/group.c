@@ -48,10 +48,10 @@ static int check_group_of(const struct group *group, const struct member *member
               " %s given",
               member->name, wanted.members, count, count == 1 ? "was" : "were");
     else
-        warnx(
-            "%s: a copy or a replica stands in for a member of its group; if that has taken over, "
-            "say so with `phalloc heap group --force`",
-            member->name);
+        warnx("%s: one of these is a copy, a replica or a former member, and not in its group",
+              member->name);
+    if (group->count >= wanted.members)
+        warnx("if these are the right heaps now, say so with `phalloc heap group --force`");
     return EXIT_MISMATCH;
 }
 
@@ -72,9 +72,18 @@ static int check_groups(const struct group *group) {
     return status;
 }
 
-int check_members(const struct group *group) {
-    const int status = check_addresses(group);
-    return status ? status : check_groups(group);
+int check_members(const struct group *group, bool must_be_joined) {
+    int status = check_addresses(group);
+    if (status || (status = check_groups(group)) || !must_be_joined)
+        return status;
+    FOR_EACH_MEMBER (member, group)
+        if (member->reply.membership.group != membership_of_all(group).group) {
+            warnx("%s: it is not in one group with the others; if they may point into each other, "
+                  "give them to `phalloc heap group` first",
+                  member->name);
+            return EXIT_MISMATCH;
+        }
+    return 0;
 }
 
 static int set_membership(struct group *group, struct ph_membership membership) {
@@ -89,10 +98,6 @@ static int set_membership(struct group *group, struct ph_membership membership) 
             return status;
     }
     return 0;
-}
-
-int join_members(struct group *group) {
-    return set_membership(group, membership_of_all(group));
 }
 
 static int regroup(struct group *group) {

@@ -67,10 +67,8 @@ int forward_references(const struct group *group, struct member *member);
 
 /* Membership (group.c). */
 
-/* Checks that the members could be one group, and that their own groups are whole among them. */
-int check_members(const struct group *group);
-/* Makes them one group, unless they are already. A single heap is in none. */
-int join_members(struct group *group);
+/* Checks that the members could be one group, with their own groups whole among them; or are. */
+int check_members(const struct group *group, bool must_be_joined);
 
 /* Collecting (group_gc.c). */
 

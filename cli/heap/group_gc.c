@@ -1,6 +1,7 @@
 /* phalloc heap gc, for several heaps. group.h has the algorithm. */
 #include "cli/heap/group.h"
 
+#include "cli/heap/undo.h"
 #include "lib/os/file/file.h"
 
 #include <err.h>
@@ -69,8 +70,8 @@ static int start(struct run *run) {
     FOR_EACH_MEMBER (member, group)
         request.members[request.count++] = member->reply.heap;
     if (!run->settings.is_dry_run) {
-        int status = join_members(group);
-        if (status || (status = ask_all(group, &request)))
+        const int status = ask_all(group, &request);
+        if (status)
             return status;
         if ((run->is_resumed = have_one_token(group)))
             return 0;
@@ -114,9 +115,9 @@ static int collect(struct run *run) {
     const struct request prepare = {PREPARE, .keeps_snapshot = run->settings.keeps_snapshots};
     int status;
     if ((status = open_members(group, run->settings.is_dry_run)) ||
-        (status = check_members(group)) || (status = check_roots(group)) || (status = start(run)) ||
-        (status = mark(run)) || (status = ask_until_done(group, &prepare)) ||
-        run->settings.is_dry_run)
+        (status = check_members(group, !run->settings.is_dry_run)) ||
+        (status = check_roots(group)) || (status = start(run)) || (status = mark(run)) ||
+        (status = ask_until_done(group, &prepare)) || run->settings.is_dry_run)
         return status;
     run->may_have_freed = true;
     status = ask_until_done(group, &(struct request){.action = SWEEP});
@@ -164,13 +165,23 @@ static void print_report(const struct run *run) {
               "  phalloc heap prune FILE SNAPSHOT     gives the space back, with no undo after.\n");
 }
 
+static void report_failure(const struct run *run) {
+    uint64_t token = 0;
+    FOR_EACH_MEMBER (member, run->group)
+        token = member->reply.token ? member->reply.token : token;
+    warnx(run->may_have_freed ? "the sweep is unfinished; run this again to finish it"
+                              : "this run has freed nothing");
+    if (run->may_have_freed && run->settings.keeps_snapshots)
+        warnx("to undo it, restore the snapshot %s in each heap that has one",
+              undo_snapshot_name(token));
+}
+
 int collect_group(struct group *group, struct group_settings settings) {
     struct run run = {.group = group, .settings = settings};
     int status = collect(&run);
     hide_progress();
     if (status) {
-        warnx(run.may_have_freed ? "the sweep is unfinished; run this again to resume it"
-                                 : "this run has freed nothing");
+        report_failure(&run);
         return status;
     }
     if (as_json)

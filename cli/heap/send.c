@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* An idle follower sends an empty increment this often, so each end notices if the other is gone.
@@ -28,6 +29,19 @@ static void read_base(void) {
     if (sums.input < 0)
         err(EXIT_FAILURE, "%s", base);
     must(ph_tool_read_sums(&sums, is_input ? "standard input" : base));
+}
+
+/* Only an earlier list of sums may be replaced: a slip of the hand could name a heap. */
+static void check_saved_sums(void) {
+    sums.input = open(saved_sums, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (sums.input < 0 && errno != ENOENT)
+        err(EXIT_FAILURE, "%s", saved_sums);
+    struct stat status;
+    if (sums.input >= 0 && (fstat(sums.input, &status) != 0 || !S_ISREG(status.st_mode) ||
+                            (status.st_size && !ph_tool_has_sums(&sums))))
+        errx(EXIT_FAILURE, "%s: it is not a list of sums, and so is not replaced", saved_sums);
+    close(sums.input);
+    sums = (struct ph_channel){0};
 }
 
 /* Replaces the file in one step, since it may be the base as well. */
@@ -74,6 +88,8 @@ static int send_heap(char **operands) {
         usage_error("give --follow or --snapshot, but not both");
     stream.timeout = timeout_flag(0);
     check_output();
+    if (saved_sums)
+        check_saved_sums();
     if (base)
         read_base();
     must(ph_tool_open(operands[0], false) && (!since || ph_tool_take_sums(since)));

@@ -29,12 +29,14 @@ char *heap_command_line(const char *subcommand, const char *operands) {
     return line;
 }
 
-/* Returns the name of the snapshot of the collection's first run. */
-static const char *first_name(void) {
+const char *undo_snapshot_name(uint64_t token) {
     static char name[PH_SNAPSHOT_NAME_SIZE];
-    (void)snprintf(name, sizeof name, GC_PREFIX "%08" PRIx32,
-                   (uint32_t)(ph_tool_findings().status.token >> 1));
+    (void)snprintf(name, sizeof name, GC_PREFIX "%08" PRIx32, (uint32_t)(token >> 1));
     return name;
+}
+
+static const char *first_name(void) {
+    return undo_snapshot_name(ph_tool_findings().status.token);
 }
 
 int snapshot_before_sweep(void) {

@@ -17,6 +17,9 @@ struct undo {
     bool has_other_snapshots;
 };
 
+/* Returns the name of the snapshot of a collection's first run, until the next call. */
+const char *undo_snapshot_name(uint64_t token);
+
 /* Keeps the latest commit, if there is garbage. Returns 0, or reports why not, as `complain`. */
 int snapshot_before_sweep(void);
 bool drop_snapshot_if_nothing_freed(void);

@@ -249,6 +249,10 @@ bool ph_tool_read_sums(struct ph_channel *channel, const char *name) {
     return ph_sums_read(&tool.sender.sums, channel, &tool.error);
 }
 
+bool ph_tool_has_sums(struct ph_channel *channel) {
+    return ph_channel_expect(channel, PH_SUMS_GREETING);
+}
+
 bool ph_tool_write_sums(struct ph_channel *channel) {
     return ph_sums_write(&tool.sender.sums, channel, &tool.error);
 }

@@ -66,6 +66,8 @@ void ph_tool_abandon_new_file(void);
 
 bool ph_tool_take_sums(const char *snapshot);
 bool ph_tool_read_sums(struct ph_channel *channel, const char *name);
+/* Reads no more than is needed to tell, and sets no error. */
+bool ph_tool_has_sums(struct ph_channel *channel);
 bool ph_tool_write_sums(struct ph_channel *channel);
 bool ph_tool_send(struct ph_channel *channel, const char *snapshot, bool is_last,
                   ph_tool_progress *progress);

@@ -17,6 +17,12 @@ make_web() {
     ((before > 100))
 }
 
+# make_group SEED OTHER...
+make_group() {
+    make_web "$1"
+    phalloc heap group a b c "${@:2}" >/dev/null
+}
+
 # refused STATUS PATTERN ARGUMENT...: and nothing has been freed.
 refused() {
     assert_status "$1" phalloc heap "${@:3}" 2>errors
@@ -33,7 +39,8 @@ collect() {
 test_exactly_the_garbage_is_freed_under_each_rule() {
     make_web
     assert_equal "$(collect '[.members[].unreached.blocks] | add' --dry-run a b c)" "$before"
-    assert_equal "$(phalloc heap info --json a | jq .group)" null
+    refused 6 'not in one group*phalloc heap group' gc a b c
+    phalloc heap group a b c >/dev/null
     assert_equal "$(collect '[.members[].freed.blocks] | add' --memory 0 a b c)" "$before"
     assert_equal "$(garbage) $(jq '.rounds > 20' report)" '0 true'
     before=$(garbage no-past-end)
@@ -47,7 +54,7 @@ test_exactly_the_garbage_is_freed_under_each_rule() {
 }
 
 test_it_can_be_undone() {
-    make_web 2
+    make_group 2
     local name snapshot
     snapshot=$(collect '[.members[].snapshot] | unique[]' a b c | tr -d '"')
     assert_equal "$(garbage)" 0
@@ -60,8 +67,7 @@ test_it_can_be_undone() {
 }
 
 test_a_member_is_never_collected_without_the_others() {
-    make_web
-    phalloc heap group a b c >/dev/null
+    make_group 1
     assert_equal "$(phalloc heap info --json b | jq .group.members)" 3
     refused 6 'belongs to a group of 3' gc a
     refused 6 'belongs to a group of 3' gc --dry-run a
@@ -78,12 +84,14 @@ test_a_member_is_never_collected_without_the_others() {
     phalloc heap send a | phalloc heap receive replica >/dev/null
     refused 6 'belongs to a group' gc copy
     refused 6 'belongs to a group' gc replica
-    refused 6 'stands in for a member' gc replica b c
+    refused 6 'a replica*--force' gc replica b c
     refused 6 'overlap' gc a b c copy
 }
 
 test_a_group_can_grow_take_a_replica_and_dissolve() {
     make_web
+    phalloc heap group a b >/dev/null
+    phalloc heap group --dissolve a b >/dev/null
     phalloc heap send b >backup
     phalloc heap group a b >/dev/null
     phalloc heap receive b <backup >/dev/null
@@ -100,23 +108,23 @@ test_a_group_can_grow_take_a_replica_and_dissolve() {
 }
 
 test_a_heap_that_is_being_written_stops_it_and_an_empty_one_does_not() {
-    make_web
     "$build/tests/cli/sample" make busy >/dev/null
+    "$web" empty empty
+    make_group 1 busy empty
     "$build/tests/cli/sample" count busy &
     local program=$!
     await $program sh -c 'phalloc heap info busy | grep -q "has it open"'
-    refused 4 'busy: the file is locked' gc a b c busy
+    refused 4 'busy: the file is locked' gc a b c busy empty
     kill $program
     wait $program || true
-    "$web" empty empty
     assert_equal "$(phalloc heap info --json empty | jq .heap_bytes)" 0
-    phalloc heap gc a b c empty >/dev/null
+    phalloc heap gc a b c busy empty >/dev/null
     assert_equal "$(garbage)" 0
 }
 
 test_damage_in_one_member_keeps_all_from_freeing() {
-    make_web
     "$build/tests/cli/sample" make damaged >/dev/null
+    make_group 1 damaged
     local offset
     offset=$(grep -obUa needle damaged | sed -n '600s/:.*//p')
     printf x | dd of=damaged bs=1 seek="$offset" conv=notrunc status=none
@@ -132,9 +140,8 @@ serve_until() {
 
 # A program runs between some of the attempts, and reuses what has been freed by then.
 test_it_resumes_wherever_a_member_is_cut_off_or_killed() {
-    make_web 3
+    make_group 3
     mkdir start
-    phalloc heap group a b c >/dev/null
     cp --sparse=always a b c model start
     phalloc heap gc a c --remote 'tee requests | phalloc heap serve b' >/dev/null
     local bytes resumed=0 turn=0 total
@@ -160,7 +167,7 @@ test_it_resumes_wherever_a_member_is_cut_off_or_killed() {
 }
 
 test_it_starts_afresh_if_one_member_has_lost_its_work() {
-    make_web 4
+    make_group 4
     assert_status 1 phalloc heap gc a c --remote "$(serve_until 3000 cut)" 2>/dev/null
     assert_equal "$(phalloc heap info --json c | jq .is_collecting)" true
     phalloc heap gc --cancel c >/dev/null

@@ -169,13 +169,43 @@ test_a_primary_from_an_old_backup_does_not_overwrite_a_newer_replica() {
     refused 6 'the sender has diverged' replica <stream
 }
 
+test_nor_does_one_that_cp_has_put_back() {
+    start
+    cp heap backup
+    change heap
+    update heap replica
+    cp backup heap
+    "$sample" bare heap
+    assert_equal "$(phalloc heap info --json heap | jq .commit)" \
+        "$(phalloc heap info --json replica | jq .received_commit)"
+    phalloc heap send heap >stream
+    refused 6 'the sender has diverged' replica <stream
+}
+
+test_a_new_primary_can_go_back_to_what_it_had_received() {
+    start
+    phalloc heap copy replica second >/dev/null
+    phalloc heap gc --json replica >report
+    update replica second
+    phalloc heap restore replica "$(jq -r .snapshot report)" >/dev/null
+    update replica second
+    assert_replica replica second
+}
+
+test_saved_sums_never_replace_another_file() {
+    start
+    assert_status 1 phalloc heap send --save-sums replica heap >stream 2>errors
+    assert_matches "$(<errors)$(<stream)" '*is not replaced'
+    assert_replica heap replica
+}
+
 has_commits() {
     (($(wc -l <log) >= $1))
 }
 
 follow() {
     mkfifo pipe
-    phalloc heap send --follow heap >pipe 2>/dev/null &
+    phalloc heap send --follow heap >pipe 2>sender-errors &
     sender=$!
     : >log
     phalloc heap receive --verbose replica <pipe >log 2>errors &
@@ -212,6 +242,21 @@ test_a_standby_whose_sender_dies_has_a_whole_commit_and_catches_up() {
     "$sample" check copy
     update heap replica
     assert_replica heap replica
+}
+
+test_neither_end_goes_on_with_a_file_that_has_lost_its_name() {
+    local name
+    for name in heap replica; do
+        (
+            mkdir "of-$name" && cd "of-$name"
+            "$sample" make heap >/dev/null
+            follow
+            mv $name moved
+            assert_status 1 wait $receiver
+            assert_status 1 wait $sender
+            assert_matches "$(cat errors sender-errors)" "*$name: the file has been moved*"
+        )
+    done
 }
 
 test_each_end_notices_that_the_other_has_gone() {

@@ -18,7 +18,7 @@ struct ph_position {
 struct ph_label {
     uint64_t origin;             /* the identity of the file that all copies descend from */
     struct ph_position received; /* the last commit that came from another file */
-    uint64_t digest;             /* of that commit */
+    uint64_t received_by;        /* the transaction of this file that has brought it */
     struct ph_membership membership;
 };
 
@@ -34,13 +34,20 @@ bool ph_label_write(struct ph_pager *pager, struct ph_label label);
 /* Fails with EXDEV if the heap belongs to a group. */
 bool ph_label_check_alone(struct ph_pager *pager);
 
-/* Returns whether a commit with this digest is the one that the file has received. */
-static inline bool ph_is_as_received(struct ph_label label, uint64_t digest) {
-    return label.received.file && label.digest == digest;
+/* Returns the number of the transaction that has begun, for `received_by`. */
+static inline uint64_t ph_own_transaction(const struct ph_pager *pager) {
+    return pager->session.state.transaction + 1;
 }
 
+/* Returns whether the file's latest commit is the one that it has received. */
+static inline bool ph_is_as_received(const struct ph_pager *pager, struct ph_label label) {
+    return label.received.file && pager->session.state.commit <= label.received_by;
+}
+
+/* Returns the position of one of the file's commits. */
 static inline struct ph_position ph_position_of(const struct ph_pager *pager, struct ph_label label,
-                                                uint64_t commit, uint64_t digest) {
-    return ph_is_as_received(label, digest) ? label.received
-                                            : (struct ph_position){pager->header.identity, commit};
+                                                uint64_t commit) {
+    return commit == pager->session.state.commit && ph_is_as_received(pager, label)
+               ? label.received
+               : (struct ph_position){pager->header.identity, commit};
 }

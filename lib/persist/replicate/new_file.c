@@ -5,6 +5,7 @@
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Bounds the WAL index in memory. */
@@ -45,6 +46,7 @@ bool ph_new_file_put(struct ph_new_file *file, ph_page_id page, const void *byte
 bool ph_new_file_finish(struct ph_new_file *file, struct ph_label label, uint64_t *file_bytes) {
     struct ph_pager *pager = file->pager;
     struct ph_file_size size = {0};
+    label.received_by = ph_own_transaction(pager);
     if (!ph_label_put(pager, label) || !end_transaction(file))
         return false;
     ph_checkpoint_trim_wal(pager, 0);
@@ -58,4 +60,12 @@ bool ph_new_file_finish(struct ph_new_file *file, struct ph_label label, uint64_
         ph_pager_check(pager, ph_file_sync_directory(&file->name, &(bool){false}), creating);
     ph_file_close(&file->name);
     return is_published;
+}
+
+bool ph_check_still_named(struct ph_pager *pager) {
+    struct stat named, opened;
+    return (stat(pager->file.path, &named) == 0 &&
+            fstat(pager->file.descriptor.number, &opened) == 0 && named.st_dev == opened.st_dev &&
+            named.st_ino == opened.st_ino) ||
+           PH_FAIL(&pager->error, ESTALE, "the file has been moved, removed or replaced");
 }

@@ -20,8 +20,11 @@ bool ph_new_file_start(struct ph_new_file *file, const char *path, uintptr_t add
 /* Sets a page's contents, once at most. */
 bool ph_new_file_put(struct ph_new_file *file, ph_page_id page, const void *bytes);
 
-/* Closes the pager, and publishes the file. It never replaces another. */
+/* Labels the file as received, closes the pager, and publishes it. It never replaces another. */
 bool ph_new_file_finish(struct ph_new_file *file, struct ph_label label, uint64_t *file_bytes);
 
 /* Removes a file that is unfinished, if there is one. Safe in a signal handler. */
 void ph_new_file_abandon(const struct ph_new_file *file);
+
+/* Fails with ESTALE if the pager's path no longer leads to its file. */
+bool ph_check_still_named(struct ph_pager *pager);

@@ -7,8 +7,9 @@
 
 #include <string.h>
 
-/* Every heap's address is a multiple of this. */
+/* Every heap's address is a multiple of the one, and below the other. */
 #define ADDRESS_ALIGNMENT (2 * PH_MIB)
+#define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
 #define REFUSE(receiver, ...) PH_FAIL(&(receiver)->pager.error, EXDEV, __VA_ARGS__)
 
@@ -28,7 +29,8 @@ static bool read_increment(struct ph_receiver *receiver) {
                      ph_channel_read_exactly(channel, PH_FRAME_INCREMENT, next, sizeof *next)) &&
            require(receiver, !(next->flags & ~(uint64_t)PH_INCREMENT_FLAGS) && next->origin &&
                                  next->position.file && ph_are_valid_slices(next->slices) &&
-                                 next->address && next->address % ADDRESS_ALIGNMENT == 0);
+                                 next->address && next->address < ADDRESS_LIMIT &&
+                                 next->address % ADDRESS_ALIGNMENT == 0);
 }
 
 /* Opening. */
@@ -53,8 +55,12 @@ static bool open_replica(struct ph_receiver *receiver) {
 
 /* Deciding whether an increment fits. */
 
+static bool is_same(struct ph_position one, struct ph_position other) {
+    return one.file == other.file && one.commit == other.commit;
+}
+
 static bool precedes(struct ph_position one, struct ph_position other) {
-    return one.file == other.file && one.commit <= other.commit;
+    return one.file == other.file && one.commit < other.commit;
 }
 
 /*
@@ -64,21 +70,23 @@ static bool precedes(struct ph_position one, struct ph_position other) {
  */
 static bool is_ancestor(const struct ph_receiver *receiver, struct ph_label label) {
     const struct ph_increment *next = &receiver->increment;
-    const struct ph_position own = {receiver->pager.header.identity,
-                                    receiver->pager.session.state.commit};
+    const struct ph_pager *pager = &receiver->pager;
+    const struct ph_position own = ph_position_of(pager, label, pager->session.state.commit);
     if (!receiver->digest || receiver->digest == next->digest ||
-        (next->flags & PH_INCREMENT_KEEPS_BASE && receiver->digest == next->base) ||
-        (own.file == next->parent.file && own.commit == next->parent.commit))
+        (next->flags & PH_INCREMENT_KEEPS_BASE && receiver->digest == next->base))
         return true;
-    return ph_is_as_received(label, receiver->digest) &&
-           (precedes(label.received, next->position) || precedes(label.received, next->parent));
+    /* The same position with other contents is a sign of such a copy too. */
+    return !is_same(own, next->position) &&
+           (is_same(own, next->parent) ||
+            (ph_is_as_received(pager, label) &&
+             (precedes(own, next->position) || precedes(own, next->parent))));
 }
 
 static bool refuse_divergence(struct ph_receiver *receiver, struct ph_label label) {
     const struct ph_position sent = receiver->increment.position;
-    if (!ph_is_as_received(label, receiver->digest))
+    if (!ph_is_as_received(&receiver->pager, label))
         return REFUSE(receiver, "the replica has diverged: it has commits of its own");
-    if (label.received.file == sent.file)
+    if (precedes(sent, label.received))
         return REFUSE(receiver, "the stream has commit %lu, which is older than the replica's %lu",
                       sent.commit, label.received.commit);
     return REFUSE(receiver, "the sender has diverged: it has never had the replica's commit");
@@ -159,8 +167,9 @@ static bool put_pages(struct ph_receiver *receiver) {
 }
 
 static struct ph_label new_label(const struct ph_increment *increment) {
-    return (struct ph_label){increment->origin, increment->position, increment->digest,
-                             increment->membership};
+    return (struct ph_label){.origin = increment->origin,
+                             .received = increment->position,
+                             .membership = increment->membership};
 }
 
 static bool create_replica(struct ph_receiver *receiver) {
@@ -185,20 +194,22 @@ static bool update_replica(struct ph_receiver *receiver) {
     struct ph_pager *pager = &receiver->pager;
     struct ph_label wanted = new_label(&receiver->increment);
     struct ph_label label;
-    if (!ph_label_read(pager, &label) || !admit(receiver, label))
+    if (!ph_check_still_named(pager) || !ph_label_read(pager, &label) || !admit(receiver, label))
         return false;
-    /* A backup from before the file joined its group must not let it be collected alone. */
-    if (!wanted.membership.group && label.membership.group &&
-        wanted.membership.former != label.membership.group)
+    /* An old backup must not take a file out of its group, nor back into a smaller one. */
+    if (label.membership.group)
         wanted.membership = label.membership;
-    if (!receiver->increment.pages && receiver->digest == wanted.digest &&
-        memcmp(&label, &wanted, sizeof label) == 0)
+    if (!receiver->increment.pages && receiver->digest == receiver->increment.digest &&
+        ph_is_as_received(pager, label) && is_same(label.received, wanted.received) &&
+        label.membership.group == wanted.membership.group)
         return true;
     /* A collection that was stopped in this file knows nothing of the sender's commits. */
     if (!receiver->has_written && !ph_snapshot_cancel_collection(pager))
         return false;
     receiver->has_written = true;
-    const bool is_whole = ph_wal_begin(pager) && put_pages(receiver) && ph_label_put(pager, wanted);
+    const bool has_pages = ph_wal_begin(pager) && put_pages(receiver);
+    wanted.received_by = ph_own_transaction(pager);
+    const bool is_whole = has_pages && ph_label_put(pager, wanted);
     receiver->is_in_doubt = is_whole;
     if (!ph_wal_end(pager, is_whole, new_length(receiver))) {
         ph_pager_clear_caches(pager);

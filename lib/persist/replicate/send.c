@@ -1,7 +1,7 @@
 #include "lib/persist/replicate/send.h"
 
 #include "lib/persist/pager/refresh.h"
-#include "lib/persist/pager/stream.h"
+#include "lib/persist/replicate/new_file.h"
 
 static bool check(const struct ph_sender *sender, struct ph_view *view, bool succeeded) {
     return succeeded || ph_fail_channel(view->error, sender->channel, "writing the stream");
@@ -37,7 +37,7 @@ static bool prepare(struct ph_sender *sender, struct ph_view *view, uint64_t com
         .base = base,
         .digest = sums->digest,
         .pages = ph_vector_count(&sender->changed),
-        .position = ph_position_of(view->pager, label, commit, sums->digest),
+        .position = ph_position_of(view->pager, label, commit),
         /* A snapshot may be older than what the file has received. */
         .parent = view->as_of == PH_LATEST ? label.received : (struct ph_position){0},
         .membership = label.membership,
@@ -47,10 +47,11 @@ static bool prepare(struct ph_sender *sender, struct ph_view *view, uint64_t com
 
 /* A reader can see a commit before its writer has synced it, and a replica must not get ahead. */
 static bool make_durable(struct ph_sender *sender, struct ph_pager *pager) {
-    const bool is_new = sender->synced != pager->session.state.transaction;
+    const int code =
+        sender->synced == pager->session.state.transaction ? 0 : ph_file_sync(&pager->file);
     sender->synced = pager->session.state.transaction;
-    return !is_new || !ph_file_is_locked(&pager->file, PH_LOCK_WRITER) ||
-           ph_pager_sync(pager, "what is to be sent");
+    /* A file system that cannot be written may have no way to sync. */
+    return code == EROFS || code == EINVAL || ph_pager_check(pager, code, "sync the file");
 }
 
 bool ph_send(struct ph_sender *sender, struct ph_view *view, uint64_t commit, unsigned flags) {
@@ -97,6 +98,7 @@ bool ph_sender_await(struct ph_sender *sender, struct ph_view *view, uint64_t ti
     sender->has_refreshed = true;
     return PH_WITH_PAGER(view,
                          ph_pager_await_commit(pager, timeout, &(bool){false}) &&
+                             ph_check_still_named(pager) &&
                              ph_pager_refresh(pager, suspect, &(struct refresh){sender, pager}));
 }
 
