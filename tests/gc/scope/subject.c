@@ -52,7 +52,7 @@ static void *global[CROWD];
 TEST(each_scope_searches_its_own_places) {
     void *private = map(sizeof global, MAP_PRIVATE), *shared = map(sizeof global, MAP_SHARED);
     void *uncollectable = phalloc_gc_malloc_uncollectable(sizeof global);
-    void *local[CROWD];
+    void *local[CROWD], *from_malloc = malloc(sizeof global);
     for (int scope = PHALLOC_GC_ROOTS_ALL; scope <= PHALLOC_GC_ROOTS_REGISTERED; scope++) {
         assert_int_equal(phalloc_gc_set_root_scope((phalloc_gc_root_scope)scope),
                          scope ? scope - 1 : 0);
@@ -60,8 +60,10 @@ TEST(each_scope_searches_its_own_places) {
         assert_searched(uncollectable, true);
         assert_searched(global, scope != PHALLOC_GC_ROOTS_REGISTERED);
         assert_searched(private, scope == PHALLOC_GC_ROOTS_ALL);
+        assert_searched(from_malloc, scope == PHALLOC_GC_ROOTS_ALL);
         assert_searched(shared, scope == PHALLOC_GC_ROOTS_ALL);
     }
+    free(from_malloc);
     assert_int_equal(phalloc_gc_set_root_scope((phalloc_gc_root_scope)3), -1);
     assert_int_equal(errno, EINVAL);
 }
