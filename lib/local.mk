@@ -208,11 +208,14 @@ library_sources += \
 	lib/persist/open.c lib/persist/open.h \
 	lib/persist/pager/checkpoint.c lib/persist/pager/checkpoint.h \
 	lib/persist/pager/checksum.c lib/persist/pager/checksum.h \
+	lib/persist/pager/difference.c lib/persist/pager/difference.h \
+	lib/persist/pager/double_write.c lib/persist/pager/double_write.h \
 	lib/persist/pager/format.h \
 	lib/persist/pager/header.c lib/persist/pager/header.h \
 	lib/persist/pager/history.c lib/persist/pager/history.h \
 	lib/persist/pager/page_cache.c lib/persist/pager/page_cache.h \
 	lib/persist/pager/pager.c lib/persist/pager/pager.h \
+	lib/persist/pager/readers.c lib/persist/pager/readers.h \
 	lib/persist/pager/refresh.c lib/persist/pager/refresh.h \
 	lib/persist/pager/snapshots.c lib/persist/pager/snapshots.h \
 	lib/persist/pager/stream.c lib/persist/pager/stream.h \

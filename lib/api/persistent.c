@@ -8,10 +8,10 @@
 #include "lib/heap/sanitized.h"
 #include "lib/persist/collect/collection.h"
 #include "lib/persist/commit/commit.h"
-#include "lib/persist/commit/schedule.h"
 #include "lib/persist/heap/placement.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/open.h"
+#include "lib/persist/pager/wal.h"
 #include "lib/persist/program.h"
 
 #include <string.h>
@@ -151,10 +151,9 @@ static PH_COLD void *refuse_memory(const phalloc_heap *handle, size_t size) {
         return NULL;
     }
     struct ph_persistent *heap = ph_as_heap(handle);
-    const char *refusal = ph_persistent_refusal(heap);
     struct ph_error error;
-    if (refusal)
-        ph_refuse(heap->pager.file.path, heap->backing.read_only ? EROFS : ENOMEM, refusal);
+    if (heap->backing.read_only)
+        ph_refuse(heap->pager.file.path, EROFS, "the heap is read-only");
     else if (!ph_placement_may_grow(heap, size, &error))
         ph_fail_with(heap->pager.file.path, &error);
     else
@@ -327,7 +326,7 @@ int phalloc_heap_get_statistics(phalloc_heap *heap, phalloc_heap_statistics *sta
         .address = (void *)ph_base(persistent->space),
         .heap_bytes = ph_slice_bytes(ph_slice_count(persistent->space)),
         .file_bytes = size.occupied,
-        .log_bytes = session->wal_end * PH_PAGE,
+        .log_bytes = ph_wal_bytes(&persistent->pager),
         .commits = persistent->writer.commits,
         .checkpoints = session->checkpoints,
         .spills = persistent->writer.spills,

@@ -171,7 +171,6 @@ static void reset(struct ph_persistent *heap, const struct ph_open_settings *set
     heap->poison.code = 0;
     heap->next_group = heap->stored_groups = 0;
     heap->writer = (struct ph_writer_state){.settings = *settings};
-    heap->is_over_hard_limit = false;
 }
 
 struct ph_persistent *ph_persistent_open(const char *path, const struct ph_open_settings *settings,

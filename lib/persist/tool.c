@@ -6,6 +6,7 @@
 #include "lib/persist/pager/history.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/stream.h"
+#include "lib/persist/pager/wal.h"
 #include "lib/persist/replicate/copy.h"
 #include "lib/persist/replicate/receive.h"
 #include "lib/persist/replicate/send.h"
@@ -75,7 +76,7 @@ bool ph_tool_describe(const char *snapshot, struct ph_tool_info *info) {
                                   .address = pager->header.address,
                                   .heap_bytes = ph_slice_bytes(state.slices),
                                   .file_bytes = size.occupied,
-                                  .wal_bytes = pager->session.wal_end * PH_PAGE,
+                                  .wal_bytes = ph_wal_bytes(pager),
                                   .snapshots = ph_snapshot_count(pager),
                                   .state = state,
                                   .identity = pager->header.identity,

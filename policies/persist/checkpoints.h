@@ -16,20 +16,36 @@
 /* This keeps the syncs of checkpoints a small share of all syncs. */
 #define PH_MIN_WAL_BYTES (8 * PH_MIB)
 
-static inline size_t ph_wal_limit(size_t heap_bytes) {
-    return ph_clamp(2 * heap_bytes, PH_MIN_WAL_BYTES, PH_MAX_WAL_BYTES);
+/*
+ * The WALs and the double-write area together are to take no more than the heap itself, or 64 MiB.
+ * Beside readers there are two, which also grow while a checkpoint waits.
+ */
+static inline size_t ph_wal_limit(size_t heap_bytes, bool has_readers) {
+    return ph_min(ph_clamp(2 * heap_bytes, PH_MIN_WAL_BYTES, PH_MAX_WAL_BYTES),
+                  ph_max(heap_bytes, 64 * PH_MIB) / (has_readers ? 4 : 2));
 }
 
 struct ph_wal_usage {
     size_t heap_bytes, wal_bytes;
-    size_t index_bytes; /* the memory that its index takes */
-    size_t freed_bytes; /* that a checkpoint would give back to the file system */
+    size_t index_bytes;  /* the memory that its index takes, differences included */
+    size_t freed_bytes;  /* that a checkpoint would give back to the file system */
+    size_t logged_bytes; /* of the pages that a checkpoint would write, and that opening reads */
 };
 
-static inline bool ph_checkpoint_is_due(struct ph_wal_usage usage) {
-    return usage.wal_bytes >= ph_wal_limit(usage.heap_bytes) ||
-           usage.index_bytes >= PH_MAX_WAL_BYTES / 8 ||
+/* Each reader has its own copy of every logged page, so they get fewer. */
+static inline bool ph_checkpoint_is_due(struct ph_wal_usage usage, bool has_readers) {
+    return usage.wal_bytes >= ph_wal_limit(usage.heap_bytes, has_readers) ||
+           usage.index_bytes >= PH_MAX_WAL_BYTES ||
+           usage.logged_bytes >= PH_MAX_WAL_BYTES * (has_readers ? 1 : 4) ||
            usage.freed_bytes >= ph_max(PH_MIN_WAL_BYTES, usage.heap_bytes / 8);
+}
+
+/*
+ * Reading a page applies all its differences, and 64 of those take about as long as writing it
+ * whole. They are held in memory, which must stay bounded while a reader puts checkpoints off.
+ */
+static inline bool ph_may_log_difference(size_t earlier_differences, size_t index_bytes) {
+    return earlier_differences < 64 && index_bytes < 2 * PH_MAX_WAL_BYTES;
 }
 
 /* On tmpfs, freed pages go back only in a spill, whose cost goes by the size of the heap. */
@@ -47,9 +63,9 @@ static inline size_t ph_budget_beside_collector(size_t budget) {
     return ph_min(budget, 32 * PH_MIB);
 }
 
-/* While a reader puts checkpoints off, allocation fails beyond twice the budget. */
-static inline bool ph_is_over_hard_limit(size_t private_bytes, size_t budget) {
-    return private_bytes / 2 > budget;
+/* The WAL index has a budget of its own, as large as that for private copies. */
+static inline bool ph_index_is_over_budget(size_t index_bytes, size_t budget) {
+    return index_bytes > ph_max(budget, PH_MIN_WAL_BYTES);
 }
 
 /* Without a write tracker each commit reads every private copy, until a spill gives them up. */

@@ -39,6 +39,11 @@ uint64_t ph_page_copy_and_checksum(void *copy, const void *bytes, ph_page_id pag
     return ph_page_checksum(memcpy(copy, bytes, PH_PAGE), page);
 }
 
+uint64_t ph_bytes_checksum(const void *bytes, size_t size, uint64_t seed) {
+    (void)bytes, (void)size, (void)seed;
+    return 1;
+}
+
 void ph_embed_checksum(void *bytes, uint64_t seed) {
     (void)seed;
     ((char *)bytes)[PH_PAGE - 1] = 1;

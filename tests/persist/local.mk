@@ -7,11 +7,13 @@ TESTS += tests/persist/pager_test
 tests_persist_pager_test_SOURCES = $(persist_test_support) \
 	tests/persist/pager/crash_test.c \
 	tests/persist/pager/format_test.c \
+	tests/persist/pager/migration_test.c \
 	tests/persist/support/disk.c tests/persist/support/disk.h \
 	tests/persist/support/scenario.c tests/persist/support/scenario.h \
 	tests/persist/tables_test.c \
 	tests/policies/persistence_test.c
-tests_persist_pager_test_CFLAGS = $(heap_test_flags)
+tests_persist_pager_test_CFLAGS = $(heap_test_flags) \
+	-DSAMPLES='"$(abs_srcdir)/tests/persist/samples"'
 tests_persist_pager_test_LDFLAGS = $(internals_link) -Wl,--wrap=syscall
 tests_persist_pager_test_LDADD = $(internals_libraries)
 
@@ -71,11 +73,14 @@ tests_persist_collection_test_LDADD = $(internals_libraries)
 
 # PHALLOC_PERSIST, the examples, and a file that the first release wrote.
 test_scripts += tests/persist/programs_test.sh
-check_PROGRAMS += tests/persist/moments tests/persist/subject
+check_PROGRAMS += tests/persist/moments tests/persist/sample tests/persist/subject
 check_PROGRAMS += examples/notes examples/settings examples/words
 tests_persist_moments_CFLAGS = $(subject_flags)
 tests_persist_moments_LDFLAGS = $(subject_link)
 tests_persist_moments_LDADD = libphalloc.la
+tests_persist_sample_CFLAGS = $(subject_flags)
+tests_persist_sample_LDFLAGS = $(subject_link)
+tests_persist_sample_LDADD = libphalloc.la
 tests_persist_subject_CFLAGS = $(subject_flags)
 tests_persist_subject_LDFLAGS = $(subject_link)
 tests_persist_subject_LDADD = libphalloc.la
@@ -87,4 +92,5 @@ examples_words_SOURCES = examples/words.cc
 examples_words_CXXFLAGS = -std=gnu++17
 examples_words_LDFLAGS = -no-install
 examples_words_LDADD = libphalloc.la
-EXTRA_DIST += tests/persist/version1.heap.gz
+EXTRA_DIST += tests/persist/version1.heap.gz tests/persist/samples/format1.heap.gz \
+	tests/persist/samples/format2.heap.gz

@@ -122,7 +122,7 @@ FILE_TEST(locks_hold_on_overlayfs_and_leave_no_lock_file) {
     check_every_lock();
     succeeds(phalloc_snapshot_drop(heap = OPEN(0), "first"));
     glob_t found;
-    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 2);
+    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 3);
     succeeds(phalloc_close(heap));
     assert_int_equal(glob("/dev/shm/*", 0, NULL, &found), GLOB_NOMATCH);
 }
@@ -172,7 +172,7 @@ FILE_TEST(a_writer_still_sees_readers_come_and_go_after_chroot) {
     assert_int_equal(statistics_of(heap).checkpoints, 0);
     let_child_finish(child);
     succeeds(phalloc_snapshot_drop(heap, "first"));
-    assert_int_equal(statistics_of(heap).checkpoints, 1);
+    assert_int_equal(statistics_of(heap).log_bytes, 0);
 }
 
 static void enter_overlay_without_lock_files(void) {
@@ -255,7 +255,7 @@ FILE_TEST(lock_files_belong_to_the_readers_of_the_heap_and_no_others_count) {
     REQUIRE(chmod(PATH, 0640) == 0);
     heap = OPEN(0);
     glob_t found;
-    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 2);
+    assert_true(glob("/dev/shm/*", 0, NULL, &found) == 0 && found.gl_pathc == 3);
     for (size_t index = 0; index < found.gl_pathc; index++) {
         const struct stat status = file_status(found.gl_pathv[index]);
         assert_true(status.st_uid == OWNER && status.st_gid == GROUP);

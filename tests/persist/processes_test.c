@@ -55,7 +55,7 @@ static void commit_past(pid_t child) {
     tell(PARENT);
     assert_true(child_passes(child));
     commit_seed(8);
-    assert_int_equal(statistics_of(heap).checkpoints, 1);
+    assert_int_equal(statistics_of(heap).log_bytes, 0);
 }
 
 FILE_TEST(a_reader_puts_off_checkpoints_but_not_commits) {
@@ -81,16 +81,35 @@ FILE_TEST(an_open_snapshot_cannot_be_dropped) {
     succeeds(phalloc_snapshot_drop(heap, "first"));
 }
 
-FILE_TEST(allocation_fails_once_a_child_has_held_too_much_in_memory) {
-    make_heap((phalloc_open_options){.memory_bytes = 2 * PH_MIB});
-    const pid_t child = start(keep_seeing_first, NULL);
+static void grow_past(pid_t child) {
+    const size_t before = anonymous_bytes();
     take_turn(PARENT);
-    put(heap, "large", 6 * PH_MIB, 2);
-    succeeds(phalloc_commit(heap));
-    assert_failed(!phalloc_heap_malloc(heap, PH_MIB), ENOMEM, "forked child is using the file");
+    for (uint64_t seed = 2; seed < 26; seed++) {
+        put(heap, (char[]){(char)('A' + seed), 0}, 2 * PH_MIB, seed);
+        put(heap, "block", SIZE / 4, seed);
+        succeeds(phalloc_commit(heap));
+        assert_in_range(anonymous_bytes(), 0, before + 20 * PH_MIB);
+    }
+    for (uint64_t seed = 2; seed < 26; seed++)
+        assert_true(holds(heap, (char[]){(char)('A' + seed), 0}, 2 * PH_MIB, seed));
+    assert_true(holds(heap, "block", SIZE / 4, 25));
+    assert_int_equal(statistics_of(heap).checkpoints, 0);
     tell(PARENT);
     assert_true(child_passes(child));
-    allocate(heap, PH_MIB);
+    succeeds(phalloc_close(heap));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE / 4, 25));
+}
+
+FILE_TEST(a_heap_outgrows_its_memory_budget_beside_an_idle_reader) {
+    const pid_t child =
+        start(keep_seeing_first, &(phalloc_open_options){.flags = PHALLOC_OPEN_READ_ONLY});
+    make_heap((phalloc_open_options){.memory_bytes = 2 * PH_MIB});
+    grow_past(child);
+}
+
+FILE_TEST(and_beside_a_forked_child) {
+    make_heap((phalloc_open_options){.memory_bytes = 2 * PH_MIB});
+    grow_past(start(keep_seeing_first, NULL));
 }
 
 /* Root may open any file, and so has to become someone else. */

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Whole programs with heaps in files: the examples, PHALLOC_PERSIST, and a file of format 1.
+# Whole programs with heaps in files: the examples, PHALLOC_PERSIST, and files of each format.
 # shellcheck source=tests/harness.sh
 source "$(dirname "$0")/../harness.sh"
 
@@ -44,6 +44,19 @@ test_a_file_of_format_1_opens_and_can_be_changed() {
     for _ in 1 2; do
         assert_equal "$("$subject" read_sample heap first)" '0.0 '
         assert_equal "$("$subject" read_sample heap)" '2.0 2.1 2.2 '
+    done
+}
+
+test_each_format_opens_whole_with_its_log_and_its_collection() {
+    local sample=$build/tests/persist/sample
+    for format in 1 2; do
+        gunzip <"$sources/tests/persist/samples/format$format.heap.gz" >heap
+        "$sample" check heap
+        "$sample" change heap
+        "$sample" check heap
+        "$build/cli/phalloc" heap gc heap >report 2>&1
+        grep -qi resum report
+        "$sample" check heap
     done
 }
 

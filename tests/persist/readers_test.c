@@ -93,6 +93,47 @@ FILE_TEST(a_reader_that_races_the_writer_sees_whole_commits) {
     assert_true(child_passes(child));
 }
 
+enum { BLOCK = 2 * PH_MIB, TURNS = 60 };
+
+/* At each turn it checks the commit that it has, and then opens the latest or refreshes. */
+static void overlap(void *refreshes) {
+    uint64_t seed = 0;
+    for (heap = NULL;; tell(CHILD)) {
+        await(CHILD);
+        REQUIRE(!heap || holds(heap, "block", BLOCK, seed));
+        if (heap && refreshes) {
+            REQUIRE(phalloc_refresh(heap) == 1);
+        } else {
+            REQUIRE(!heap || phalloc_close(heap) == 0);
+            heap = OPEN(.flags = PHALLOC_OPEN_READ_ONLY);
+        }
+        seed = *(uint64_t *)root(heap, "seed");
+    }
+}
+
+/* The writer logs more than the bound, and never finds the file without a reader that is behind. */
+FILE_TEST(readers_that_overlap_or_refresh_keep_the_file_within_64_mib_of_the_heap) {
+    pid_t children[3];
+    int sockets[COUNT(children)];
+    for (size_t index = 0; index < COUNT(children); index++) {
+        children[index] = start(overlap, index ? NULL : &heap);
+        sockets[index] = ends[PARENT];
+    }
+    heap = OPEN(0);
+    uint64_t *seed = allocate(heap, sizeof *seed);
+    succeeds(phalloc_root_set(heap, "seed", seed));
+    for (*seed = 1; *seed <= TURNS; ++*seed) {
+        put(heap, "block", BLOCK, *seed);
+        succeeds(phalloc_commit(heap));
+        assert_in_range(bytes_on_disk(PATH), 0, BLOCK + 64 * PH_MIB);
+        ends[PARENT] = sockets[*seed % COUNT(children)];
+        take_turn(PARENT);
+    }
+    assert_true(statistics_of(heap).checkpoints > 4);
+    for (size_t index = 0; index < COUNT(children); index++)
+        REQUIRE(kill(children[index], SIGKILL) == 0 && waitpid(children[index], NULL, 0) > 0);
+}
+
 FILE_TEST(neither_a_writer_nor_a_snapshot_follows_commits) {
     heap = OPEN(0);
     succeeds(phalloc_snapshot_keep(heap, "kept"));

@@ -52,14 +52,14 @@ FILE_TEST(a_block_that_was_freed_released_and_allocated_again_comes_back) {
     put(heap, "block", 32 * PH_MIB, 1);
     succeeds(phalloc_close(heap));
     heap = OPEN(0);
-    put(heap, "block", 32 * PH_MIB, 2);
+    put(heap, "block", PH_MIB, 2);
     succeeds(phalloc_commit(heap));
     void *block = root(heap, "block");
     free(block);
     assert_ptr_equal(allocate(heap, 32 * PH_MIB), block);
-    assert_false(holds(heap, "block", 32 * PH_MIB, 2));
+    assert_false(holds(heap, "block", PH_MIB, 2));
     succeeds(phalloc_rollback(heap));
-    assert_true(holds(heap, "block", 32 * PH_MIB, 2));
+    assert_true(holds(heap, "block", PH_MIB, 2));
 }
 
 FILE_TEST(what_is_rolled_back_takes_neither_memory_nor_disk) {

@@ -39,7 +39,9 @@ static void write_only_what_changed(unsigned flags) {
     assert_int_equal(bytes_to_commit(heap), 0);
     for (size_t index = 0; index < 100; index++)
         ((char *)root(heap, "block"))[index * 100000]++;
-    assert_int_equal(bytes_to_commit(heap), 101 * 4096);
+    const size_t logged = statistics_of(heap).log_bytes;
+    succeeds(phalloc_commit(heap));
+    assert_int_equal(statistics_of(heap).log_bytes - logged, 4096);
 
     grow_chain(heap, 200, 32 * PH_MIB);
     free_chain(heap);

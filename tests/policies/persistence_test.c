@@ -14,10 +14,16 @@ ISOLATED_TEST(retention_goes_by_count_and_age_but_spares_the_newest) {
 
 ISOLATED_TEST(the_log_is_bounded_whatever_the_heap) {
     for (size_t heap = PH_MIB; heap < (size_t)1 << 44; heap *= 4) {
-        assert_false(ph_checkpoint_is_due((struct ph_wal_usage){heap, PH_MIB, PH_KIB, PH_MIB}));
-        assert_true(ph_checkpoint_is_due((struct ph_wal_usage){heap, PH_MAX_WAL_BYTES, 0, 0}));
-        assert_true(ph_checkpoint_is_due((struct ph_wal_usage){heap, 0, PH_MAX_WAL_BYTES, 0}));
-        assert_true(
-            ph_checkpoint_is_due((struct ph_wal_usage){heap, 0, 0, heap + PH_MIN_WAL_BYTES}));
+        const struct ph_wal_usage little = {heap, PH_MIB, PH_KIB, PH_MIB, PH_MIB};
+        const struct ph_wal_usage much[] = {
+            {.heap_bytes = heap, .wal_bytes = PH_MAX_WAL_BYTES},
+            {.heap_bytes = heap, .index_bytes = PH_MAX_WAL_BYTES},
+            {.heap_bytes = heap, .freed_bytes = heap + PH_MIN_WAL_BYTES},
+            {.heap_bytes = heap, .logged_bytes = 4 * PH_MAX_WAL_BYTES},
+        };
+        assert_false(ph_checkpoint_is_due(little, true));
+        for (size_t index = 0; index < COUNT(much); index++)
+            assert_true(ph_checkpoint_is_due(much[index], false));
+        assert_true(4 * ph_wal_limit(heap, true) <= ph_max(heap, 64 * PH_MIB));
     }
 }

@@ -31,7 +31,8 @@ static int open_path(const char *path, bool writable, unsigned flags) {
 
 static int set_path(struct ph_file *file, const char *path) {
     size_t used = 0;
-    file->descriptor.number = file->direct.number = file->lock_file.number = -1;
+    file->descriptor.number = file->direct.number = -1;
+    file->lock_files[0].number = file->lock_files[1].number = -1;
     file->lacks_direct_io = file->keeps_lock_descriptors = false;
     file->lock_device = 0;
     file->temporary_path[0] = '\0';
@@ -83,7 +84,8 @@ void ph_file_close(struct ph_file *file) {
     file->temporary_path[0] = '\0';
     ph_kept_fd_close(&file->descriptor);
     ph_kept_fd_close(&file->direct);
-    ph_kept_fd_close(&file->lock_file);
+    ph_kept_fd_close(&file->lock_files[0]);
+    ph_kept_fd_close(&file->lock_files[1]);
 }
 
 int ph_file_reopen(const struct ph_file *file, unsigned flags) {

@@ -12,13 +12,13 @@ struct ph_file {
     struct ph_kept_fd descriptor;
     struct ph_kept_fd direct; /* the same file with O_DIRECT, opened on first use */
     bool writable, lacks_direct_io;
-    /* The fields from here to `lock_file` belong to file_lock.h. */
+    /* The fields from here to `lock_files` belong to file_lock.h. */
     bool keeps_lock_descriptors;                      /* a mapping is not trusted to hold a lock */
     bool descriptors_hold_locks, mappings_hold_locks; /* found by a probe */
     uint32_t owner, group, mode;
     uint64_t lock_device;          /* the device of its lock files; 0 if it uses none */
-    uint64_t brief_lock;           /* the number of the lock that readers share (file_lock.h) */
-    struct ph_kept_fd lock_file;   /* the brief lock's lock file; only for a writer */
+    uint64_t first_brief_lock;     /* of the two that readers share (file_lock.h) */
+    struct ph_kept_fd lock_files[2]; /* those locks' lock files; only for a writer */
     char path[PATH_MAX];           /* absolute */
     char temporary_path[PATH_MAX]; /* a new file's name until it is published, or empty */
 };

@@ -270,18 +270,22 @@ void ph_file_lock_release(struct ph_file_lock *held) {
     ph_file_lock_disown(held);
 }
 
+static struct ph_kept_fd *kept_lock_file(struct ph_file *file, uint64_t number) {
+    return &file->lock_files[number - file->first_brief_lock];
+}
+
 /* With its lock file kept open, a brief lock needs no free descriptor, path or privilege. */
-static int keep_lock_file(struct ph_file *file) {
-    if (ph_kept_fd_is_open(&file->lock_file))
+static int keep_lock_file(struct ph_file *file, uint64_t number) {
+    if (ph_kept_fd_is_open(kept_lock_file(file, number)))
         return 0;
-    const int descriptor = open_lock_file(file, file->brief_lock, true);
-    const bool is_kept = ph_kept_fd_dup(&file->lock_file, descriptor);
+    const int descriptor = open_lock_file(file, number, true);
+    const bool is_kept = ph_kept_fd_dup(kept_lock_file(file, number), descriptor);
     ph_close(descriptor);
     return is_kept ? 0 : descriptor < 0 ? -descriptor : EMFILE;
 }
 
-int ph_file_prepare_locks(struct ph_file *file, uint64_t brief_lock) {
-    file->brief_lock = brief_lock;
+int ph_file_prepare_locks(struct ph_file *file, uint64_t first_brief_lock) {
+    file->first_brief_lock = first_brief_lock;
     struct statfs system = {0};
     PH_SYSCALL(SYS_fstatfs, file->descriptor.number, &system);
     int error = probe_locks(file, &system);
@@ -293,38 +297,40 @@ int ph_file_prepare_locks(struct ph_file *file, uint64_t brief_lock) {
     file->mode = status.st_mode;
     file->keeps_lock_descriptors = true;
     file->lock_device = find_lock_device();
-    error = !file->lock_device ? ENOLCK : file->writable ? keep_lock_file(file) : 0;
+    error = file->lock_device ? 0 : ENOLCK;
+    for (uint64_t index = 0; !error && file->writable && index < 2; index++)
+        error = keep_lock_file(file, first_brief_lock + index);
     if (error)
         file->lock_device = 0;
     return unless_descriptor_suffices(file, error);
 }
 
-static int try_lock_file(struct ph_file *file) {
-    for (;; ph_kept_fd_close(&file->lock_file)) {
-        int error = keep_lock_file(file);
+static int try_lock_file(struct ph_file *file, uint64_t number) {
+    for (struct ph_kept_fd *kept = kept_lock_file(file, number);; ph_kept_fd_close(kept)) {
+        int error = keep_lock_file(file, number);
         if (!error)
-            error = lock_if_linked(file->lock_file.number, LOCK_EX | LOCK_NB);
+            error = lock_if_linked(kept->number, LOCK_EX | LOCK_NB);
         if (error != ESTALE)
             return error;
     }
 }
 
-int ph_file_try_brief_lock(struct ph_file *file) {
-    int error = lock_byte(file->descriptor.number, F_OFD_SETLK, file->brief_lock, F_WRLCK);
+int ph_file_try_brief_lock(struct ph_file *file, uint64_t number) {
+    int error = lock_byte(file->descriptor.number, F_OFD_SETLK, number, F_WRLCK);
     if (error == EINVAL)
         error = lock_whole(file->descriptor.number, LOCK_EX | LOCK_NB);
     if (error || !file->lock_device)
         return error;
-    error = unless_descriptor_suffices(file, try_lock_file(file));
+    error = unless_descriptor_suffices(file, try_lock_file(file, number));
     if (error)
-        ph_file_release_brief_lock(file);
+        ph_file_release_brief_lock(file, number);
     return error;
 }
 
-void ph_file_release_brief_lock(const struct ph_file *file) {
-    if (ph_kept_fd_is_open(&file->lock_file))
-        lock_whole(file->lock_file.number, LOCK_UN);
-    if (lock_byte(file->descriptor.number, F_OFD_SETLK, file->brief_lock, F_UNLCK) == EINVAL)
+void ph_file_release_brief_lock(struct ph_file *file, uint64_t number) {
+    if (ph_kept_fd_is_open(kept_lock_file(file, number)))
+        lock_whole(kept_lock_file(file, number)->number, LOCK_UN);
+    if (lock_byte(file->descriptor.number, F_OFD_SETLK, number, F_UNLCK) == EINVAL)
         lock_whole(file->descriptor.number, LOCK_UN);
 }
 
@@ -334,10 +340,7 @@ bool ph_file_is_locked(const struct ph_file *file, uint64_t number) {
     const int descriptor = open_lock_file(file, number, false);
     if (descriptor < 0)
         return false;
-    /* Only ph_file_try_brief_lock takes the brief lock exclusively, and that does not count. */
-    const bool is_brief =
-        number == file->brief_lock && lock_whole(descriptor, LOCK_SH | LOCK_NB) != 0;
-    const bool is_locked = !is_brief && lock_whole(descriptor, LOCK_EX | LOCK_NB) == EAGAIN;
+    const bool is_locked = lock_whole(descriptor, LOCK_EX | LOCK_NB) == EAGAIN;
     unlock_and_close(descriptor);
     return is_locked;
 }

@@ -29,7 +29,7 @@ struct ph_file_lock {
 };
 
 /* Probes whether a newly opened file needs lock files. Call it before any function below. */
-int ph_file_prepare_locks(struct ph_file *file, uint64_t brief_lock);
+int ph_file_prepare_locks(struct ph_file *file, uint64_t first_brief_lock);
 
 enum ph_file_lock_mode {
     PH_FILE_LOCK_EXCLUSIVE, /* fails at once if taken; a forked child does not inherit it */
@@ -49,13 +49,13 @@ static inline bool ph_file_lock_is_held(const struct ph_file_lock *held) {
 }
 
 /*
- * Tries to exclude the readers, as for a checkpoint, by taking `brief_lock` exclusively. Only the
+ * Tries to exclude the readers, by taking `first_brief_lock` or the next exclusively. Only the
  * file's descriptor holds it, so keep it briefly. This process's own shared holds conflict too.
  */
-int ph_file_try_brief_lock(struct ph_file *file);
-void ph_file_release_brief_lock(const struct ph_file *file);
+int ph_file_try_brief_lock(struct ph_file *file, uint64_t number);
+void ph_file_release_brief_lock(struct ph_file *file, uint64_t number);
 
-/* Whether any process is known to hold the lock through ph_file_lock_acquire. */
+/* Whether any process is known to hold the lock, which is not a brief one. */
 bool ph_file_is_locked(const struct ph_file *file, uint64_t number);
 
 bool ph_file_has_lock_file(const struct ph_file *file, uint64_t number);

@@ -64,7 +64,7 @@ static bool cancel(struct ph_collection *collection) {
 static bool preallocate_wal(struct ph_collection *collection) {
     struct ph_view *view = &collection->marker.view;
     const size_t pages = view->slices / PH_GROUP_SLICES * WAL_PAGES_PER_GROUP + OTHER_WAL_PAGES;
-    return PH_WITH_PAGER(view, ph_pager_preallocate(view->pager, PH_STREAM_WAL,
+    return PH_WITH_PAGER(view, ph_pager_preallocate(view->pager, ph_open_wal(&view->pager->header),
                                                     view->pager->session.wal_end + pages));
 }
 

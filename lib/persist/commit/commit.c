@@ -10,10 +10,10 @@
 #include "lib/persist/commit/spill.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/heap/tables.h"
-#include "lib/persist/pager/header.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
+#include "lib/persist/pager/wal_index.h"
 #include "policies/persist/checkpoints.h"
 
 #include <string.h>
@@ -138,7 +138,7 @@ static bool write_transaction(struct ph_persistent *heap, const struct ph_commit
     struct ph_pager *pager = &heap->pager;
     /* With no changes and an empty WAL, only the file's name can still need a sync. */
     if (!ph_vector_count(&heap->staged_tables) && ph_bitset_next(&heap->pending, 0) == PH_NO_BIT &&
-        !pager->session.wal_end && !pager->session.failure_code)
+        !ph_wal_bytes(pager) && !pager->session.failure_code)
         return pager->session.name_is_durable || ph_pager_sync_directory(pager);
 
     /* The data grows in one step, since each growth writes a header and syncs twice. */
@@ -160,7 +160,7 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     struct ph_persistent *heap = commit->heap;
     struct ph_writer_state *writer = &heap->writer;
     const struct ph_session *session = &heap->pager.session;
-    const uint64_t written_before = session->written_bytes;
+    const size_t entries_before = ph_wal_index_count(&heap->pager);
     const bool written = write_transaction(heap, pause, commit->slices);
     if (heap->staged_pages.bytes.mapping.size > MAX_KEPT_STAGING)
         ph_vector_free(&heap->staged_pages);
@@ -175,12 +175,12 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
         writer->has_finished_collection = !ph_snapshot_cancel_collection(&heap->pager);
     if (!writer->is_tracked)
         writer->wasted_bytes +=
-            ph_excess(commit->chosen_bytes, session->written_bytes - written_before);
-    /* A spill maps base pages, so it is possible only right after a checkpoint. */
-    commit->wants_spill =
-        ph_checkpoint_after_commit(heap, commit->wants_spill) &&
-        (commit->wants_spill || ph_is_worth_remapping(session->unpunched_pages * PH_PAGE,
-                                                      session->state.slices * PH_UNIT));
+            ph_excess(commit->chosen_bytes, (ph_wal_index_count(&heap->pager) - entries_before) * PH_PAGE);
+    /* A spill keeps the pages that are in the WAL, so a checkpoint comes first if it can. */
+    if (ph_checkpoint_after_commit(heap, commit->wants_spill) && !ph_wal_bytes(&heap->pager))
+        commit->wants_spill |= ph_is_worth_remapping(session->unpunched_pages * PH_PAGE,
+                                                     session->state.slices * PH_UNIT);
+    commit->wants_spill &= !session->failure_code;
     return true;
 }
 

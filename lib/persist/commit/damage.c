@@ -1,41 +1,23 @@
 #include "lib/persist/commit/damage.h"
 
-#include "lib/persist/pager/checksum.h"
-#include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
-
-#include <string.h>
-
-/* A version in the WAL needs no check: it was checked at opening, or it came from memory. */
-static bool is_in_base(ph_page_id page, struct ph_page_version version) {
-    return version.checksum != PH_ABSENT && version.location == page;
-}
+#include "lib/persist/pager/wal_index.h"
 
 bool ph_put_checked(struct ph_persistent *heap, size_t index, const void *bytes) {
     struct ph_pager *pager = &heap->pager;
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
     if (!bytes || ph_bitset_has(&heap->base_verified, index))
         return ph_wal_put(pager, page, bytes);
-    struct ph_page_version old;
-    if (!ph_pager_locate(pager, page, PH_LATEST, &old))
-        return false;
-    if (is_in_base(page, old)) {
-        void *base = pager->scratch.data;
-        if (!ph_stream_read(pager, page, 1, base))
-            return false;
-        /* An unchanged page may be no private copy at all, so it does not become `base_verified`.
-         */
-        if (memcmp(base, bytes, PH_PAGE) == 0)
-            return true;
-        /* Bytes that have the old checksum only repair the page. */
-        if (!ph_pager_check_page(pager, page, old.checksum, base) &&
-            ph_page_checksum(bytes, page) != old.checksum)
-            return ph_persistent_poison(heap);
-    }
-    ph_bitset_insert(&heap->base_verified, index);
-    return ph_wal_put(pager, page, bytes);
+    const size_t entries = ph_wal_index_count(pager);
+    if (!ph_wal_put_derived(pager, page, bytes))
+        return pager->error.code == EBADMSG && ph_persistent_poison(heap);
+    /* An unchanged page may be no private copy at all, so it does not become `base_verified`. */
+    if (ph_wal_index_count(pager) != entries)
+        ph_bitset_insert(&heap->base_verified, index);
+    return true;
 }
 
+/* A whole page in the WAL needs no check: it was checked at opening, or it came from memory. */
 static bool check_base(struct ph_persistent *heap, size_t index, uint64_t as_of) {
     struct ph_pager *pager = &heap->pager;
     const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
@@ -43,7 +25,7 @@ static bool check_base(struct ph_persistent *heap, size_t index, uint64_t as_of)
     if (ph_bitset_has(&heap->base_verified, index))
         return true;
     return ph_pager_locate(pager, page, as_of, &version) &&
-           (!is_in_base(page, version) ||
+           (version.checksum == PH_ABSENT || ph_wal_index_chain(pager, page, version).start != page ||
             ph_pager_read_version(pager, page, version, pager->scratch.data));
 }
 

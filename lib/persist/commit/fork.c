@@ -8,6 +8,8 @@
 #include "lib/persist/commit/damage.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/heap/tables.h"
+#include "lib/persist/pager/header.h"
+#include "lib/persist/pager/readers.h"
 
 #include <sys/single_threaded.h>
 
@@ -22,7 +24,7 @@ static bool is_reader(const struct ph_persistent *heap) {
 /* Takes what the child will inherit. False if nothing will show that the child uses the file. */
 static bool make_child_claim(struct ph_persistent *heap) {
     struct ph_child_claim *child = &heap->writer.child;
-    const bool has_lock = ph_file_lock_acquire(&heap->pager.file, PH_LOCK_READERS,
+    const bool has_lock = ph_file_lock_acquire(&heap->pager.file, ph_readers_lock(heap->pager.session.phase),
                                                PH_FILE_LOCK_SHARED, &child->reader) == 0;
     /* A lock that needs its descriptor may not last: children often close every descriptor. */
     if ((!has_lock || child->reader.needs_descriptor) && !ph_sandbox_is_self_imposed())
@@ -101,12 +103,16 @@ void ph_release_reader_lock(struct ph_persistent *heap) {
     ph_file_lock_renew(&heap->pager.file, &heap->pager.session.writer);
 }
 
-/* Replaces the parent's commit if neither it nor the child has roots: no later run can use it. */
+/*
+ * Replaces the parent's commit if neither it nor the child has roots: no later run can use it. But
+ * if it has been sealed, a checkpoint would copy it to base pages that the child has mapped.
+ */
 static bool replace_later_commit(struct ph_persistent *heap, uint64_t forked_at) {
     const size_t pages = ph_slice_count(heap->space) * PH_UNIT_PAGES;
     size_t roots;
     struct ph_page_version stored_roots;
-    if (!ph_backs_malloc(heap) || !ph_roots_count(heap, &roots) || roots ||
+    if (!ph_backs_malloc(heap) || heap->pager.header.sealed.state.commit > forked_at ||
+        !ph_roots_count(heap, &roots) || roots ||
         !ph_pager_locate(&heap->pager, ph_page_in(PH_STREAM_TABLES, 0), PH_LATEST, &stored_roots) ||
         stored_roots.checksum != PH_ABSENT)
         return PH_FAIL(&heap->pager.error, ESTALE,

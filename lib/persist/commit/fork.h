@@ -1,9 +1,9 @@
 /*
  * What fork does to a persistent heap.
  *
- * A child sees the file through every page that it has not copied, so no checkpoint may run while
- * it lives. It therefore holds a reader's lock until it ends or calls exec. Where that lock cannot
- * be had or may not last, it holds a mapping that its parent can detect (child_liveness.h).
+ * A child sees the file through every page that it has not copied, as a reader does. It therefore
+ * holds a reader's lock (pager/readers.h) until it ends or calls exec. Where that lock cannot be
+ * had or may not last, it holds a mapping that its parent can detect (child_liveness.h).
  *
  * The child has the heap to itself in memory. Once its parent has gone, as after daemon(), its
  * first commit makes it the writer.

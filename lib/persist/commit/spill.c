@@ -9,6 +9,7 @@
 #include "lib/persist/heap/placement.h"
 #include "lib/persist/heap/tables.h"
 #include "lib/persist/pager/stream.h"
+#include "lib/persist/pager/wal_index.h"
 #include "policies/persist/checkpoints.h"
 
 #include <string.h>
@@ -84,6 +85,22 @@ static bool keep_changed(struct ph_commit_pause *pause) {
     if (!heap->writer.is_tracked)
         ph_bitset_clear(&heap->pending);
     return true;
+}
+
+/* Chooses to keep the pages whose base pages are out of date, or that a checkpoint will change. */
+static void keep_logged(struct ph_persistent *heap) {
+    const struct ph_pager *pager = &heap->pager;
+    heap->writer.spill_kept_logged = false;
+    PH_FOR_EACH_MEMBER (index, &pager->wal_index.pages[PH_STREAM_DATA]) {
+        const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
+        const struct ph_page_version version = ph_wal_index_latest(pager, page)->version;
+        const uintptr_t address = (uintptr_t)ph_page_address(heap, index);
+        if ((version.checksum == PH_ABSENT || version.location != page) &&
+            index / PH_UNIT_PAGES < ph_slice_count(heap->space) && ph_page_is_in_use(heap, index)) {
+            keep(heap, address, address + PH_PAGE);
+            heap->writer.spill_kept_logged = true;
+        }
+    }
 }
 
 struct pointer_search {
@@ -191,6 +208,7 @@ bool ph_spill(struct ph_commit_pause *pause, void *unused) {
     const size_t slices = heap->pager.session.state.slices;
     if (!ph_threads_stayed_stopped(pause) || !keep_changed(pause) || !list_mappings(heap, slices))
         return true;
+    keep_logged(heap);
     PH_FOR_EACH_ITEM (mapping, &heap->mappings)
         keep_for_collector(pause, mapping->range);
     if (heap->pager.session.unpunched_pages)

@@ -13,9 +13,9 @@ size_t ph_spill_budget(struct ph_persistent *heap);
 bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_low_on_memory);
 
 /*
- * Spills, as the job of a pause that directly follows a commit and a checkpoint. Keeps the pages
- * that have changed since, and those that may point into the primary space: the collector looks for
- * such pointers in private copies only.
+ * Spills, as the job of a pause that directly follows a commit. Keeps the pages that have changed
+ * since, those that are in the WAL, and those that may point into the primary space: the collector
+ * looks for such pointers in private copies only.
  */
 bool ph_spill(struct ph_commit_pause *pause, void *unused);
 

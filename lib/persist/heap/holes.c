@@ -1,6 +1,7 @@
 #include "lib/persist/heap/holes.h"
 
 #include "lib/os/core/memory.h"
+#include "lib/persist/pager/readers.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 
@@ -68,8 +69,8 @@ static void punch_absent(struct ph_pager *pager, size_t from, size_t to) {
 
 void ph_holes_punch(struct ph_persistent *heap) {
     struct ph_pager *pager = &heap->pager;
-    if (!heap->avoids_holes || pager->session.wal_end || !ph_wal_may_write(pager) ||
-        ph_has_child_without_lock(heap) || ph_file_try_brief_lock(&pager->file) != 0)
+    if (!heap->avoids_holes || ph_wal_bytes(pager) || !ph_wal_may_write(pager) ||
+        ph_has_child_without_lock(heap) || !ph_readers_exclude(pager))
         return;
     const size_t end = ph_stream_capacity(&pager->header, PH_STREAM_DATA);
     struct stretch stretch;
@@ -79,5 +80,5 @@ void ph_holes_punch(struct ph_persistent *heap) {
             punch_absent(pager, index, index + stretch.pages);
     }
     pager->session.unpunched_pages = 0;
-    ph_file_release_brief_lock(&pager->file);
+    ph_readers_admit(pager);
 }

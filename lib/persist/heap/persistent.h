@@ -73,7 +73,6 @@ struct ph_persistent {
 
     struct ph_lock commit_gate, commit_lock;
     _Atomic size_t commit_unlocks;  /* counts releases of that lock; read anywhere, relaxed */
-    atomic_bool is_over_hard_limit; /* as of the last commit; read anywhere, relaxed */
 
     /* Under the commit lock. */
     struct ph_blocked_signals signals; /* the committer's, from a pause until it unlocks */
@@ -99,6 +98,7 @@ struct ph_persistent {
         size_t tracked_slices;  /* that are registered with the tracker */
         size_t private_bytes;   /* an upper bound on the private copies of pages */
         size_t unspilled_bytes; /* the private copies that the last spill left */
+        bool spill_kept_logged; /* among those are pages that await a checkpoint */
         size_t wasted_bytes;    /* unchanged pages that commits have read since then */
         uint64_t commits, spills, pause_time;
     } writer;

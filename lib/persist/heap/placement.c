@@ -212,6 +212,15 @@ bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices) {
            ph_error_no_memory(&pager->error);
 }
 
+bool ph_placement_read_page(struct ph_persistent *heap, size_t index,
+                            struct ph_page_version version) {
+    const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
+    struct ph_rebuilt rebuilt;
+    ph_bitset_insert(&heap->cow_pages, index);
+    return ph_pager_rebuild(&heap->pager, page, version, ph_page_address(heap, index), &rebuilt) &&
+           (rebuilt.is_intact || rebuilt.is_from_base || ph_pager_fail_page(&heap->pager, page));
+}
+
 bool ph_placement_overlay(struct ph_persistent *heap, size_t slices) {
     struct ph_pager *pager = &heap->pager;
     const uint64_t as_of = pager->session.as_of;
@@ -226,8 +235,7 @@ bool ph_placement_overlay(struct ph_persistent *heap, size_t slices) {
             return false;
         if (version.checksum == PH_ABSENT || version.location == page)
             continue;
-        if (!ph_pager_read_version(pager, page, version, ph_page_address(heap, index)))
+        if (!ph_placement_read_page(heap, index, version))
             return false;
-        ph_bitset_insert(&heap->cow_pages, index);
     }
 }

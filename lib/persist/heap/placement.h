@@ -12,6 +12,10 @@ bool ph_placement_may_grow(const struct ph_persistent *heap, size_t bytes, struc
 /* Maps the first `slices` from their base pages, and starts or lengthens the heap's space. */
 bool ph_placement_map_heap(struct ph_persistent *heap, size_t slices);
 
+/* Reads a page into that mapping. A damaged base page is let through, as the kernel would. */
+bool ph_placement_read_page(struct ph_persistent *heap, size_t index,
+                            struct ph_page_version version);
+
 /* Reads into that mapping the pages whose wanted version is in the WAL or in the history. */
 bool ph_placement_overlay(struct ph_persistent *heap, size_t slices);
 

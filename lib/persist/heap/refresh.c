@@ -66,7 +66,7 @@ static bool update_page(struct ph_persistent *heap, size_t index, bool is_writab
         version.checksum == PH_ABSENT)
         return true;
     return (is_writable || protect(heap, index, index + 1, true)) &&
-           ph_pager_read_version(&heap->pager, page, version, address) &&
+           ph_placement_read_page(heap, index, version) &&
            (is_writable || protect(heap, index, index + 1, false));
 }
 

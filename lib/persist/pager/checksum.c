@@ -10,13 +10,12 @@
 enum { COVERED_BYTES = PH_PAGE - sizeof(uint64_t), CACHE_LINE = 64 };
 
 /* One copy of the code serves all callers. */
-static PH_NOINLINE __attribute__((nonnull)) uint64_t hash(const void *bytes, size_t size,
-                                                          uint64_t seed) {
+PH_NOINLINE __attribute__((nonnull)) uint64_t ph_bytes_checksum(const void *bytes, size_t size, uint64_t seed) {
     return XXH64(bytes, size, seed);
 }
 
 uint64_t ph_page_checksum(const void *bytes, ph_page_id page) {
-    const uint64_t checksum = hash(bytes, PH_PAGE, page);
+    const uint64_t checksum = ph_bytes_checksum(bytes, PH_PAGE, page);
     return checksum == PH_ABSENT ? 1 : checksum;
 }
 
@@ -29,11 +28,11 @@ uint64_t ph_page_copy_and_checksum(void *copy, const void *bytes, ph_page_id pag
 }
 
 void ph_embed_checksum(void *bytes, uint64_t seed) {
-    const uint64_t checksum = hash(bytes, COVERED_BYTES, seed);
+    const uint64_t checksum = ph_bytes_checksum(bytes, COVERED_BYTES, seed);
     memcpy((char *)bytes + COVERED_BYTES, &checksum, sizeof checksum);
 }
 
 bool ph_embedded_checksum_matches(const void *bytes, uint64_t seed) {
-    const uint64_t checksum = hash(bytes, COVERED_BYTES, seed);
+    const uint64_t checksum = ph_bytes_checksum(bytes, COVERED_BYTES, seed);
     return memcmp((const char *)bytes + COVERED_BYTES, &checksum, sizeof checksum) == 0;
 }

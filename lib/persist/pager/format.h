@@ -1,6 +1,7 @@
 /*
- * Version 1 of the pager's file, as docs/format.md specifies it. Files outlive releases: nothing
- * here may change its meaning, and reserved fields are written as zero.
+ * Version 2 of the pager's file, as docs/format.md specifies it. Files outlive releases: nothing
+ * here may change its meaning, and reserved fields are written as zero. A file of version 1 is one
+ * in phase 0 that has no differences.
  *
  * An extent here is a contiguous part of a stream, and not free memory. A snapshot is a commit that
  * stays readable, and not the collector's barrier. pager.h explains base pages.
@@ -16,7 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 #define PH_MAGIC "phalloc heap\r\n\032"
 
 enum {
-    PH_FORMAT_VERSION = 1,
+    PH_FORMAT_VERSION = 2,
     /* The unit of writing and of checksums, whatever the system's page size. */
     PH_PAGE = 4096,
     /* The file is allocated in units that any system can map. A unit of data is one slice. */
@@ -43,6 +44,7 @@ enum ph_stream {
     PH_STREAM_WAL = PH_LOGGED_STREAMS,
     PH_STREAM_HISTORY,    /* the contents of old page versions */
     PH_STREAM_MARK_STATE, /* written by a collection, outside transactions */
+    PH_STREAM_SECOND_WAL,
     PH_STREAMS = 16,
 };
 
@@ -66,7 +68,10 @@ static inline uint64_t ph_index_of(ph_page_id page) {
 /* The checksum of a page that has no contents. */
 enum { PH_ABSENT = 0 };
 
-/* The bytes of the file that are locked. A snapshot's is PH_LOCK_SNAPSHOTS plus its number. */
+/*
+ * The bytes of the file that are locked. Readers have two, for even and odd phases. A snapshot's is
+ * PH_LOCK_SNAPSHOTS plus its number, which is at least 1.
+ */
 enum { PH_LOCK_WRITER, PH_LOCK_READERS, PH_LOCK_SNAPSHOTS };
 
 /* The state of the file after a transaction. */
@@ -91,14 +96,29 @@ struct ph_file_header {
     struct ph_file_state state;   /* of the base pages, without the WAL */
     uint64_t checksum_pages[PH_CONTENT_STREAMS];  /* how many have been written */
     uint32_t extents[PH_STREAMS][PH_MAX_EXTENTS]; /* the unit at which each starts, or 0 */
-    uint8_t reserved[1904];
+    uint64_t phase;                               /* odd while a WAL is sealed (readers.h) */
+    uint64_t uses_second_wal;                     /* for new transactions: 0 or 1 */
+    struct ph_sealed_wal {                        /* zero in an even phase */
+        uint64_t epoch, end;
+        struct ph_file_state state; /* after its last transaction */
+    } sealed;
+    uint8_t reserved[1840];
     uint64_t checksum;
 };
 
 /* Set in a WAL entry's page id: the contents are in the base page, and not in the WAL. */
 #define PH_WRITTEN_TO_BASE (UINT64_C(1) << 55)
 
-enum { PH_WAL_RECORD_ENTRIES = 251 };
+/* These bits of a WAL entry's page id have the size of its difference, if it has one. */
+enum { PH_DIFFERENCE_SHIFT = 40, PH_MAX_DIFFERENCE = PH_PAGE / 2 };
+#define PH_DIFFERENCE_MASK (UINT64_C(0xfff) << PH_DIFFERENCE_SHIFT)
+
+/* A difference is a row of these, each followed by so many new bytes for that offset. */
+struct ph_difference_run {
+    uint16_t offset, size;
+};
+
+enum { PH_WAL_RECORD_ENTRIES = 251, PH_DOUBLE_WRITE_RECORDS = 8 };
 
 /* The first page of a WAL record. The contents of its entries follow, in order. */
 struct ph_wal_record {
@@ -107,13 +127,31 @@ struct ph_wal_record {
     struct ph_file_state state;
     uint32_t count;
     uint32_t is_last; /* of its transaction's records */
-    uint64_t reserved[2];
+    uint64_t differences_checksum;
+    uint64_t reserved;
     struct ph_wal_entry {
         ph_page_id page;
         uint64_t checksum;
     } entries[PH_WAL_RECORD_ENTRIES];
     uint64_t checksum;
 };
+
+struct ph_record_layout {
+    size_t differences_at; /* in bytes from the record's start */
+    size_t pages;
+};
+
+/* A record's differences take the place of its unused entries, or else follow its contents. */
+static inline struct ph_record_layout ph_record_layout(size_t entries, size_t content_pages,
+                                                       size_t difference_bytes) {
+    const size_t used =
+        offsetof(struct ph_wal_record, entries) + entries * sizeof(struct ph_wal_entry);
+    const size_t pages = 1 + content_pages;
+    if (used + difference_bytes <= offsetof(struct ph_wal_record, checksum))
+        return (struct ph_record_layout){used, pages};
+    return (struct ph_record_layout){pages * PH_PAGE,
+                                     pages + (difference_bytes + PH_PAGE - 1) / PH_PAGE};
+}
 
 enum { PH_CHECKSUMS_PER_PAGE = PH_PAGE / sizeof(uint64_t) - 1 };
 

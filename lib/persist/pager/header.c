@@ -32,7 +32,8 @@ static bool is_valid(const struct ph_file_header *header) {
         if (header->checksum_pages[stream] >
             ph_stream_capacity(header, PH_STREAM_CHECKSUMS + stream))
             return false;
-    return header->version && header->address && header->address % PH_UNIT == 0;
+    return header->sealed.end <= ph_stream_capacity(header, ph_other_wal(header)) &&
+           header->version && header->address && header->address % PH_UNIT == 0;
 }
 
 static bool choose_copy(struct ph_pager *pager, const struct ph_file_header *copies,
@@ -93,7 +94,9 @@ bool ph_header_is_current(struct ph_pager *pager) {
 }
 
 static bool extend_file(struct ph_pager *pager, const struct ph_file_header *header) {
+    ph_pager_unlock(pager);
     const int code = ph_file_extend(&pager->file, header->units * PH_UNIT);
+    ph_pager_lock(pager);
     return ph_pager_check(pager, code, "lengthen the file");
 }
 
@@ -122,6 +125,7 @@ bool ph_header_create(struct ph_pager *pager, uintptr_t address) {
  */
 bool ph_header_write(struct ph_pager *pager, struct ph_file_header *header) {
     struct ph_session *session = &pager->session;
+    header->version = header->write_version = PH_FORMAT_VERSION;
     header->sequence++;
     header->durable_transaction = session->state.transaction;
     ph_embed_checksum(header, 0);
@@ -157,7 +161,9 @@ bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t page
     if (!ph_pager_grow_durably(pager, stream, pages))
         return false;
     PH_FOR_EACH_FILE_RANGE (range, &pager->header, ph_page_in(stream, 0), pages) {
+        ph_pager_unlock(pager);
         const int code = ph_file_allocate(&pager->file, range.offset, range.pages * PH_PAGE);
+        ph_pager_lock(pager);
         if (code)
             return ph_pager_fail(pager, code, "set space aside for the collection");
     }

@@ -141,7 +141,7 @@ static bool visit_versions(struct ph_pager *pager, ph_page_id page, version_visi
         const struct ph_wal_index_entry older = found ? *found : (struct ph_wal_index_entry){0};
         struct ph_old_version old = {page, 0, ph_max(older.transaction, floor), newer.transaction};
         if (is_needed(pager, &old)) {
-            struct ph_page_version version = ph_wal_entry_version(&older);
+            struct ph_page_version version = older.version;
             if (!found && !ph_pager_locate_base(pager, page, &version))
                 return false;
             old.checksum = version.checksum;
@@ -201,16 +201,16 @@ static bool keep(struct ph_pager *pager, struct ph_old_version old, ph_page_id l
     if (old.checksum == PH_ABSENT)
         return true;
     void *room = ph_batch_reserve(pager, ph_page_in(PH_STREAM_HISTORY, index));
-    if (!room || !ph_stream_read(pager, location, 1, room))
+    const struct ph_page_version version = {old.checksum, location};
+    if (!room || !ph_pager_rebuild(pager, old.page, version, room, &(struct ph_rebuilt){0}))
         return false;
     ph_batch_add(pager);
     pager->transaction.wrote_outside_wal = true;
     return true;
 }
 
-/* The snapshots of an unneeded version are durably gone, so its page can be reused at once. */
-bool ph_history_update(struct ph_pager *pager) {
-    size_t count = 0, next_unused = 0;
+static bool drop_unneeded(struct ph_pager *pager, bool punches) {
+    size_t count = 0;
     bool has_dropped = false;
     for (size_t index = 0; index < entry_count(pager); index++) {
         const struct ph_old_version *old = entry_at(pager, index);
@@ -224,10 +224,20 @@ bool ph_history_update(struct ph_pager *pager) {
         }
     }
     /* On a full disk, punching now makes room for the rest of the checkpoint. */
-    if (has_dropped)
+    if (has_dropped && punches)
         ph_history_punch(pager);
-    return set_entry_count(pager, count) && ph_history_load(pager) &&
-           visit_superseded(pager, keep, &next_unused);
+    return set_entry_count(pager, count) && ph_history_load(pager);
+}
+
+/*
+ * The snapshots of an unneeded version are durably gone, so its page can be reused at once, unless
+ * a reader may have yet to hear of that. It then stays as it is until the next checkpoint.
+ */
+bool ph_history_update(struct ph_pager *pager, bool has_readers) {
+    size_t next_unused = 0;
+    return (has_readers || drop_unneeded(pager, true)) &&
+           visit_superseded(pager, keep, &next_unused) &&
+           (!has_readers || drop_unneeded(pager, false));
 }
 
 void ph_history_punch(struct ph_pager *pager) {

@@ -47,7 +47,7 @@ const uint64_t *ph_history_exclusive_bytes(struct ph_pager *pager);
  * Within a checkpoint's transaction, drops the old versions that no snapshot needs, and saves those
  * that the checkpoint will destroy. The caller then puts the catalog's dirty pages.
  */
-bool ph_history_update(struct ph_pager *pager);
+bool ph_history_update(struct ph_pager *pager, bool has_readers);
 
-/* Frees the disk blocks of the history's unused pages. Needs a transaction, and no reader. */
+/* Frees the disk blocks of the history's unused pages. No reader may think them used. */
 void ph_history_punch(struct ph_pager *pager);

@@ -10,7 +10,7 @@
 static bool read_checksums(struct ph_pager *pager, ph_page_id page, void *bytes) {
     const struct ph_wal_index_entry *entry = ph_wal_index_latest(pager, page);
     if (entry)
-        return ph_pager_read_version(pager, page, ph_wal_entry_version(entry), bytes);
+        return ph_pager_read_version(pager, page, entry->version, bytes);
     if (ph_index_of(page) >=
         pager->header.checksum_pages[ph_stream_of(page) - PH_STREAM_CHECKSUMS]) {
         memset(bytes, 0, PH_PAGE);

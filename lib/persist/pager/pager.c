@@ -1,8 +1,10 @@
 #include "lib/persist/pager/pager.h"
 
 #include "lib/persist/pager/checksum.h"
+#include "lib/persist/pager/double_write.h"
 #include "lib/persist/pager/header.h"
 #include "lib/persist/pager/history.h"
+#include "lib/persist/pager/readers.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal.h"
 
@@ -82,8 +84,7 @@ static bool lock_file(struct ph_pager *pager) {
         code = ph_file_lock_acquire(file, PH_LOCK_WRITER, PH_FILE_LOCK_EXCLUSIVE,
                                     &pager->session.writer);
     else if (!code)
-        code = ph_file_lock_acquire(file, PH_LOCK_READERS, PH_FILE_LOCK_SHARED,
-                                    &pager->session.reader);
+        return ph_readers_join(pager);
     if (code == EAGAIN)
         return PH_FAIL(&pager->error, EBUSY, "the file is locked: it is already open for writing");
     return !code || ph_pager_fail_lock(pager, code);
@@ -94,13 +95,15 @@ bool ph_pager_open(struct ph_pager *pager, const char *path, bool writable) {
     const int code = ph_file_open(&pager->file, path, writable);
     if (code == EINVAL)
         return PH_FAIL(&pager->error, code, "it is not a regular file");
-    if (!ph_pager_check(pager, code, "open the file") || !lock_file(pager))
+    if (!ph_pager_check(pager, code, "open the file"))
         return false;
-    if (writable)
-        ph_file_clear_old_error(&pager->file);
     if (!ph_metadata_grow(&pager->scratch, (size_t)2 * PH_PAGE) ||
         !ph_metadata_grow(&pager->record, (size_t)(1 + PH_WAL_RECORD_ENTRIES) * PH_PAGE))
         return ph_error_no_memory(&pager->error);
+    if (!lock_file(pager))
+        return false;
+    if (writable)
+        ph_file_clear_old_error(&pager->file);
     if (!ph_pager_reload(pager))
         return false;
     /* On overlayfs, a writer may have copied the file up since this reader opened it. */
@@ -121,15 +124,17 @@ static void unlock_file(struct ph_pager *pager) {
         ph_file_remove_lock_file(&pager->file, PH_LOCK_SNAPSHOTS + session->as_of);
     if (was_writer)
         ph_file_remove_lock_file(&pager->file, PH_LOCK_WRITER);
-    /* A writer keeps the readers' lock file open, and may not be able to make another. */
-    if (!ph_file_has_lock_file(&pager->file, PH_LOCK_WRITER))
-        ph_file_remove_lock_file(&pager->file, PH_LOCK_READERS);
+    /* A writer keeps the readers' lock files open, and may not be able to make others. */
+    if (!ph_file_has_lock_file(&pager->file, PH_LOCK_WRITER)) {
+        ph_file_remove_lock_file(&pager->file, ph_readers_lock(0));
+        ph_file_remove_lock_file(&pager->file, ph_readers_lock(1));
+    }
 }
 
 void ph_pager_close(struct ph_pager *pager) {
     ph_file_close(&pager->file);
     unlock_file(pager);
-    ph_wal_reset(pager);
+    ph_wal_index_drop_through(pager, PH_LATEST);
     ph_pager_clear_caches(pager);
     ph_metadata_unmap(&pager->record);
     ph_metadata_unmap(&pager->batch.memory);
@@ -164,23 +169,42 @@ bool ph_pager_locate(struct ph_pager *pager, ph_page_id page, uint64_t as_of,
         if (ph_history_find(pager, page, as_of, version))
             return true;
     }
-    const struct ph_wal_index_entry *entry = ph_wal_index_latest(pager, page);
-    while (entry && entry->transaction > as_of)
-        entry = ph_wal_index_entry(pager, entry->previous);
+    const struct ph_wal_index_entry *entry = ph_wal_index_find(pager, page, as_of);
     if (!entry)
         return ph_pager_locate_base(pager, page, version);
-    *version = ph_wal_entry_version(entry);
+    *version = entry->version;
     return true;
 }
 
-bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t checksum,
-                         const void *bytes) {
-    if (ph_page_checksum(bytes, page) == checksum)
-        return true;
+bool ph_pager_fail_page(struct ph_pager *pager, ph_page_id page) {
     if (ph_stream_of(page) == PH_STREAM_DATA)
         return PH_DAMAGED(&pager->error, "the page at %p fails its checksum",
                           (void *)(pager->header.address + ph_index_of(page) * PH_PAGE));
     return PH_DAMAGED(&pager->error, "a page of its tables fails its checksum");
+}
+
+bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t checksum,
+                         const void *bytes) {
+    return ph_page_checksum(bytes, page) == checksum || ph_pager_fail_page(pager, page);
+}
+
+/*
+ * A base page that a crash has garbled is in the double-write area. If it is not, another process
+ * may have repaired it from there in the meantime, and so it is read once more.
+ */
+bool ph_pager_rebuild(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
+                      void *bytes, struct ph_rebuilt *rebuilt) {
+    const struct ph_difference_chain chain = ph_wal_index_chain(pager, page, version);
+    *rebuilt = (struct ph_rebuilt){false, chain.start == page, chain.count};
+    for (bool is_retry = false, is_read = false;; is_retry = true) {
+        if ((is_retry && !ph_double_write_find(pager, page, bytes, &is_read)) ||
+            (!is_read && !ph_stream_read(pager, chain.start, 1, bytes)))
+            return false;
+        ph_wal_index_apply(pager, chain, bytes);
+        rebuilt->is_intact = ph_page_checksum(bytes, page) == version.checksum;
+        if (rebuilt->is_intact || is_retry || !rebuilt->is_from_base || !chain.count)
+            return true;
+    }
 }
 
 bool ph_pager_read_version(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
@@ -189,8 +213,9 @@ bool ph_pager_read_version(struct ph_pager *pager, ph_page_id page, struct ph_pa
         memset(bytes, 0, PH_PAGE);
         return true;
     }
-    return ph_stream_read(pager, version.location, 1, bytes) &&
-           ph_pager_check_page(pager, page, version.checksum, bytes);
+    struct ph_rebuilt rebuilt;
+    return ph_pager_rebuild(pager, page, version, bytes, &rebuilt) &&
+           (rebuilt.is_intact || ph_pager_fail_page(pager, page));
 }
 
 bool ph_pager_read(struct ph_pager *pager, ph_page_id page, uint64_t as_of, void *bytes) {

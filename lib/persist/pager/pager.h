@@ -2,10 +2,11 @@
  * The pager: numbered pages in one file, changed by atomic and durable transactions. It knows
  * nothing of what the pages hold.
  *
- * Each page has a fixed place in the file, its base page. A transaction appends new versions to a
- * write-ahead log (wal.h). A checkpoint copies them to their base pages and empties the WAL
- * (checkpoint.h), once it has saved the old versions that snapshots need (history.h). No page that
- * holds the only copy of anything is overwritten, so a crash may garble whatever was not synced.
+ * Each page has a fixed place in the file, its base page. A transaction appends new versions, or
+ * their differences from the last, to a write-ahead log (wal.h). A checkpoint seals that WAL, once
+ * it has saved the old versions that snapshots need (history.h), and copies its pages to their base
+ * pages (checkpoint.h) when the readers allow (readers.h). No page that holds the only copy of
+ * anything is overwritten, so a crash may garble whatever was not synced.
  *
  * Every call needs `lock`, which guards the whole structure. The pager releases it during writes
  * and syncs, so that other threads can read pages of the latest commit meanwhile. For anything
@@ -48,11 +49,24 @@ struct ph_page_cache {
 /* A link is one more than an index into some array of entries, or 0 for no entry. */
 typedef PH_VECTOR(uint32_t) ph_link_vector;
 
+struct ph_page_version {
+    uint64_t checksum; /* of the whole page; or PH_ABSENT */
+    /* The base page itself, a page of a WAL or of the history, or a difference in the WAL index. */
+    ph_page_id location;
+};
+
+/* Stands for a stream in the location of a difference. It is never written to the file. */
+enum { PH_IN_DIFFERENCES = PH_STREAMS - 1 };
+
+static inline bool ph_is_difference(struct ph_page_version version) {
+    return ph_stream_of(version.location) == PH_IN_DIFFERENCES;
+}
+
 struct ph_wal_index_entry {
     ph_page_id page;
-    uint64_t checksum, transaction;
-    uint32_t wal_position; /* of the contents; 0 if they are absent or in the base page */
-    uint32_t previous;     /* links to the same page's entry before this one */
+    uint64_t transaction;
+    struct ph_page_version version; /* an absent one's location is the base page */
+    uint32_t previous, next;        /* link to the same page's entries before and after this one */
 };
 
 /* Stands for the last transaction, whichever that is. */
@@ -64,6 +78,7 @@ struct ph_pager {
     struct ph_file file;
     struct ph_error error;
     const char *syncing; /* the purpose of the last sync; the crash tests omit each in turn */
+    size_t double_write_entries; /* in a record, if not 0: the crash tests need many batches */
     struct ph_file_header header;
 
     /* The state that opening resets. */
@@ -76,8 +91,9 @@ struct ph_pager {
         bool name_is_durable;       /* this process has synced the directory */
         bool wal_tail_is_clean;     /* nothing at the WAL's end could pass for a record */
         int failure_code;           /* of an error after which the disk's contents are unknown */
-        uint64_t wal_end;           /* in pages */
-        uint64_t wal_allocated;     /* how many of the WAL's pages have disk blocks */
+        uint64_t phase;             /* the header's; a reader's may be the one before */
+        uint64_t wal_end;           /* in pages, in that phase's open WAL */
+        uint64_t wal_allocated[2];  /* how many pages of each WAL are known to have disk blocks */
         size_t unpunchable_below;   /* pages of data that are mapped where a hole would do harm */
         size_t unpunched_pages; /* absent ones among them, which checkpoints have only counted */
         uint64_t written_bytes, checkpoints;
@@ -88,6 +104,7 @@ struct ph_pager {
         uint64_t attempt;     /* for its records */
         uint64_t position;    /* in the WAL, of the record that is being filled */
         size_t content_pages; /* in that record */
+        size_t first_difference; /* of that record: an offset among the WAL index's */
         size_t first_entry;   /* in the WAL index */
         size_t new_pages;     /* that could be written straight to their base pages */
         bool wrote_wal, wrote_outside_wal;
@@ -102,11 +119,14 @@ struct ph_pager {
         size_t count, capacity;
     } batch;
 
-    struct {
+    struct ph_wal_index {
         PH_VECTOR(struct ph_wal_index_entry) entries;
+        PH_VECTOR(char) differences;
+        size_t accepted_bytes; /* of those; the rest are of the transaction in progress */
         ph_link_vector latest[PH_LOGGED_STREAMS];  /* each page's newest entry */
         struct ph_bitset pages[PH_LOGGED_STREAMS]; /* that have an entry */
         size_t discards;                           /* entries that make a page absent */
+        size_t logged_pages; /* about how many have a version that is not in the base page */
     } wal_index;
 
     /* A list of old versions for each page, whose entries are in the catalog. */
@@ -150,11 +170,6 @@ void ph_pager_clear_caches(struct ph_pager *pager);
 /* Reopens the file if the program has closed its descriptor, as it may between any two uses. */
 bool ph_pager_ensure_open(struct ph_pager *pager);
 
-struct ph_page_version {
-    uint64_t checksum;   /* or PH_ABSENT */
-    ph_page_id location; /* the base page itself, or a page of the WAL or of the history */
-};
-
 /* Finds a page's version as of PH_LATEST or of a snapshot's number. */
 bool ph_pager_locate(struct ph_pager *pager, ph_page_id page, uint64_t as_of,
                      struct ph_page_version *version);
@@ -165,6 +180,19 @@ bool ph_pager_locate_base(struct ph_pager *pager, ph_page_id page, struct ph_pag
 /* Fails with EBADMSG unless the bytes have the checksum. */
 bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t checksum,
                          const void *bytes);
+
+struct ph_rebuilt {
+    bool is_intact;     /* the bytes have the version's checksum */
+    bool is_from_base;  /* some of them are the base page's */
+    size_t differences; /* that were applied */
+};
+
+/* Reads a version that is not absent, as well as it can be read. Damage is no failure. */
+bool ph_pager_rebuild(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
+                      void *bytes, struct ph_rebuilt *rebuilt);
+
+/* Reports that a page fails its checksum, and returns false. */
+bool ph_pager_fail_page(struct ph_pager *pager, ph_page_id page);
 
 /* These two read a page and verify its checksum. An absent page reads as zero. */
 bool ph_pager_read_version(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,

@@ -104,7 +104,7 @@ static bool save_catalog(struct ph_pager *pager, bool is_complete) {
     return saved;
 }
 
-/* A reader that comes a moment later is safe too: it keeps checkpoints from freeing any page. */
+/* A reader that comes a moment later is safe too: no page is freed while it stays in its phase. */
 bool ph_snapshot_is_in_use(const struct ph_pager *pager, size_t index) {
     const uint64_t lock = PH_LOCK_SNAPSHOTS + ph_snapshot_number(pager, index);
     return ph_snapshot_at(pager, index)->pinned || ph_file_is_locked(&pager->file, lock);
@@ -159,7 +159,7 @@ bool ph_snapshot_create_for_collector(struct ph_pager *pager) {
                                    append(pager, snapshot));
 }
 
-/* A reader that has the snapshot open is safe: it keeps checkpoints from freeing any page. */
+/* A reader that has the snapshot open is safe: no page is freed while it stays in its phase. */
 bool ph_snapshot_drop_collectors(struct ph_pager *pager) {
     if (!ph_snapshots_load(pager))
         return false;

@@ -2,10 +2,11 @@
 
 #include "lib/os/core/clock.h"
 #include "lib/persist/pager/checksum.h"
-#include "lib/persist/pager/header.h"
+#include "lib/persist/pager/difference.h"
 #include "lib/persist/pager/page_cache.h"
 #include "lib/persist/pager/stream.h"
 #include "lib/persist/pager/wal_index.h"
+#include "policies/persist/checkpoints.h"
 
 #include <string.h>
 
@@ -17,18 +18,18 @@ enum {
      * journal. So short records are written over zeroes, which are laid down this far ahead.
      */
     MAX_ZEROED_PAGES = 256,
-    SHORT_RECORD_PAGES = 16,
+    SHORT_TRANSACTION_PAGES = 16,
 };
 
-static ph_page_id wal_page(uint64_t position) {
-    return ph_page_in(PH_STREAM_WAL, position);
+static ph_page_id wal_page(const struct ph_pager *pager, uint64_t position) {
+    return ph_page_in(ph_open_wal(&pager->header), position);
 }
 
 static bool write_zeroes(struct ph_pager *pager, uint64_t from, uint64_t to) {
-    if (!ph_pager_grow_durably(pager, PH_STREAM_WAL, to))
+    if (!ph_pager_grow_durably(pager, ph_open_wal(&pager->header), to))
         return false;
     for (uint64_t position = from; position < to; position++) {
-        void *room = ph_batch_reserve(pager, wal_page(position));
+        void *room = ph_batch_reserve(pager, wal_page(pager, position));
         if (!room)
             return false;
         memset(room, 0, PH_PAGE);
@@ -73,33 +74,56 @@ bool ph_wal_may_write(struct ph_pager *pager) {
     return !pager->file.keeps_lock_descriptors || is_still_the_writer(pager);
 }
 
+/* What the previous writer left, even the file's name, may be in the kernel's cache only. */
+bool ph_wal_prepare_to_write(struct ph_pager *pager) {
+    const struct ph_session *session = &pager->session;
+    return ph_wal_may_write(pager) &&
+           (session->name_is_durable || ph_pager_sync_directory(pager)) &&
+           (session->header_is_durable || ph_header_rewrite(pager));
+}
+
 bool ph_wal_begin(struct ph_pager *pager) {
     const struct ph_session *session = &pager->session;
     pager->transaction = (struct ph_transaction){.attempt = ph_unique_number(),
                                                  .position = session->wal_end,
+                                                 .first_difference = pager->wal_index.accepted_bytes,
                                                  .first_entry = ph_wal_index_count(pager)};
     pager->batch.count = 0;
     memset(pager->record.data, 0, sizeof(struct ph_wal_record));
-    /* What the previous writer left, even the file's name, may be in the kernel's cache only. */
-    return ph_wal_may_write(pager) &&
-           (session->name_is_durable || ph_pager_sync_directory(pager)) &&
-           (session->header_is_durable || ph_header_rewrite(pager)) &&
-           (session->wal_tail_is_clean || clean_tail(pager));
+    return ph_wal_prepare_to_write(pager) && (session->wal_tail_is_clean || clean_tail(pager));
+}
+
+/* Copies the differences of the record that is being filled into it, and returns its length. */
+static size_t place_differences(struct ph_pager *pager) {
+    struct ph_transaction *transaction = &pager->transaction;
+    struct ph_wal_record *record = pager->record.data;
+    const size_t end = ph_vector_count(&pager->wal_index.differences);
+    const size_t size = end - transaction->first_difference;
+    const struct ph_record_layout layout =
+        ph_record_layout(record->count, transaction->content_pages, size);
+    if (size) {
+        char *place = (char *)record + layout.differences_at;
+        if (layout.differences_at >= PH_PAGE)
+            memset(record + layout.pages - 1, 0, PH_PAGE);
+        memcpy(place, pager->wal_index.differences.items + transaction->first_difference, size);
+        record->differences_checksum = ph_bytes_checksum(place, size, transaction->attempt);
+    }
+    transaction->first_difference = end;
+    return layout.pages;
 }
 
 static bool write_record(struct ph_pager *pager, struct ph_file_state state, bool is_last) {
     struct ph_session *session = &pager->session;
     struct ph_transaction *transaction = &pager->transaction;
     struct ph_wal_record *record = pager->record.data;
-    const size_t pages = 1 + transaction->content_pages;
+    uint64_t *allocated = &session->wal_allocated[pager->header.uses_second_wal != 0];
+    const size_t pages = place_differences(pager);
     const uint64_t end = transaction->position + pages;
-    if (end + PH_WAL_RECORD_ENTRIES > UINT32_MAX)
-        return ph_pager_fail(pager, EFBIG, "lengthen the log");
-    if (is_last && pages <= SHORT_RECORD_PAGES && end > session->wal_allocated) {
+    if (is_last && end - session->wal_end <= SHORT_TRANSACTION_PAGES && end > *allocated) {
         const uint64_t ahead = end + ph_min(end, MAX_ZEROED_PAGES);
         /* On a disk that is nearly full, the record alone may still fit. */
         if (write_zeroes(pager, end, ahead))
-            session->wal_allocated = ahead;
+            *allocated = ahead;
         else if (session->failure_code)
             return false;
     }
@@ -109,10 +133,10 @@ static bool write_record(struct ph_pager *pager, struct ph_file_state state, boo
     record->is_last = is_last;
     ph_embed_checksum(record, transaction->position);
     transaction->wrote_wal = true;
-    if (!ph_pager_grow_durably(pager, PH_STREAM_WAL, end) ||
-        !ph_stream_write(pager, wal_page(transaction->position), pages, record))
+    if (!ph_pager_grow_durably(pager, ph_open_wal(&pager->header), end) ||
+        !ph_stream_write(pager, wal_page(pager, transaction->position), pages, record))
         return false;
-    session->wal_allocated = ph_max(session->wal_allocated, end);
+    *allocated = ph_max(*allocated, end);
     transaction->position = end;
     transaction->content_pages = 0;
     memset(record, 0, sizeof *record);
@@ -125,53 +149,81 @@ static struct ph_file_state next_state(const struct ph_pager *pager) {
     return state;
 }
 
-static bool add_entry(struct ph_pager *pager, ph_page_id page, uint64_t checksum, bool to_base) {
-    struct ph_transaction *transaction = &pager->transaction;
+/* `flags` are the bits that the record adds to the page's id. */
+static bool add_entry(struct ph_pager *pager, ph_page_id page, uint64_t flags,
+                      struct ph_page_version version) {
     struct ph_wal_record *record = pager->record.data;
-    struct ph_wal_index_entry entry = {page, checksum, next_state(pager).transaction, 0, 0};
-    if (checksum != PH_ABSENT && !to_base)
-        entry.wal_position = (uint32_t)(transaction->position + ++transaction->content_pages);
-    record->entries[record->count++] =
-        (struct ph_wal_entry){page | (to_base ? PH_WRITTEN_TO_BASE : 0), checksum};
-    transaction->changes_heap |= ph_stream_of(page) < PH_STREAM_CATALOG;
-    return ph_wal_index_add(pager, entry) &&
+    record->entries[record->count++] = (struct ph_wal_entry){page | flags, version.checksum};
+    pager->transaction.changes_heap |= ph_stream_of(page) < PH_STREAM_CATALOG;
+    return ph_wal_index_add(pager, page, next_state(pager).transaction, version) &&
            ph_pager_grow_durably(pager, ph_stream_of(page), ph_index_of(page) + 1) &&
            (record->count < PH_WAL_RECORD_ENTRIES || write_record(pager, next_state(pager), false));
 }
 
-/* Compares bytes, since checksums can collide. An old version that cannot be read is replaced. */
-static bool is_stored(struct ph_pager *pager, struct ph_page_version old, uint64_t checksum,
-                      const void *bytes) {
-    return checksum == old.checksum &&
-           ph_stream_read(pager, old.location, 1, pager->scratch.data) &&
-           memcmp(pager->scratch.data, bytes, PH_PAGE) == 0;
+/* Returns where in the record the next whole page goes. */
+static void *next_contents(const struct ph_pager *pager) {
+    return (char *)pager->record.data + (1 + pager->transaction.content_pages) * PH_PAGE;
+}
+
+static bool add_contents(struct ph_pager *pager, ph_page_id page, uint64_t checksum) {
+    const uint64_t position = pager->transaction.position + ++pager->transaction.content_pages;
+    return add_entry(pager, page, 0, (struct ph_page_version){checksum, wal_page(pager, position)});
+}
+
+/* Puts a page that was absent. It may bypass the WAL if no commit, snapshot or reader needs that. */
+static bool put_new(struct ph_pager *pager, ph_page_id page, const void *bytes) {
+    if (ph_stream_of(page) != PH_STREAM_DATA || ph_wal_index_latest(pager, page) ||
+        ++pager->transaction.new_pages <= MAX_LOGGED_NEW_PAGES)
+        return add_contents(pager, page,
+                            ph_page_copy_and_checksum(next_contents(pager), bytes, page));
+    void *copy = ph_batch_reserve(pager, page);
+    if (!copy)
+        return false;
+    const struct ph_page_version version = {ph_page_copy_and_checksum(copy, bytes, page), page};
+    ph_batch_add(pager);
+    pager->transaction.wrote_outside_wal = true;
+    return add_entry(pager, page, PH_WRITTEN_TO_BASE, version);
+}
+
+/* Puts a page that has an old version. One that cannot be read is replaced whole. */
+static bool put_over(struct ph_pager *pager, ph_page_id page, struct ph_page_version old,
+                     const void *bytes, bool is_derived) {
+    void *const before = pager->scratch.data, *const after = next_contents(pager);
+    char *const difference = (char *)before + PH_PAGE;
+    struct ph_page_version version = {ph_page_copy_and_checksum(after, bytes, page), page};
+    struct ph_rebuilt rebuilt;
+    const bool is_read = ph_pager_rebuild(pager, page, old, before, &rebuilt);
+    if (!rebuilt.is_intact) {
+        if (!is_derived || !rebuilt.is_from_base || (is_read && version.checksum == old.checksum))
+            return add_contents(pager, page, version.checksum);
+        return is_read && (memcmp(before, after, PH_PAGE) == 0 || ph_pager_fail_page(pager, page));
+    }
+    const size_t size = ph_difference_encode(before, after, difference);
+    if (!size)
+        return true;
+    if (size > PH_MAX_DIFFERENCE ||
+        !ph_may_log_difference(rebuilt.differences, ph_wal_index_bytes(pager)))
+        return add_contents(pager, page, version.checksum);
+    return ph_wal_index_keep_difference(pager, difference, size, &version.location) &&
+           add_entry(pager, page, size << PH_DIFFERENCE_SHIFT, version);
+}
+
+static bool put(struct ph_pager *pager, ph_page_id page, const void *bytes, bool is_derived) {
+    const struct ph_page_version absent = {PH_ABSENT, page};
+    struct ph_page_version old = absent;
+    if (ph_stream_of(page) < PH_CONTENT_STREAMS && !ph_pager_locate(pager, page, PH_LATEST, &old))
+        return false;
+    if (old.checksum == PH_ABSENT)
+        return !bytes || put_new(pager, page, bytes);
+    return bytes ? put_over(pager, page, old, bytes, is_derived) : add_entry(pager, page, 0, absent);
 }
 
 bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes) {
-    struct ph_page_version old = {PH_ABSENT, page};
-    if (ph_stream_of(page) < PH_CONTENT_STREAMS && !ph_pager_locate(pager, page, PH_LATEST, &old))
-        return false;
-    if (!bytes)
-        return old.checksum == PH_ABSENT || add_entry(pager, page, PH_ABSENT, false);
+    return put(pager, page, bytes, false);
+}
 
-    /* A page may bypass the WAL only if no commit, snapshot or reader needs its base page. */
-    const bool is_new = ph_stream_of(page) == PH_STREAM_DATA && old.checksum == PH_ABSENT &&
-                        !ph_wal_index_latest(pager, page);
-    pager->transaction.new_pages += is_new;
-    const bool to_base = is_new && pager->transaction.new_pages > MAX_LOGGED_NEW_PAGES;
-    void *copy =
-        to_base ? ph_batch_reserve(pager, page)
-                : (char *)pager->record.data + (1 + pager->transaction.content_pages) * PH_PAGE;
-    if (!copy)
-        return false;
-    const uint64_t checksum = ph_page_copy_and_checksum(copy, bytes, page);
-    if (is_stored(pager, old, checksum, copy))
-        return true;
-    if (to_base) {
-        ph_batch_add(pager);
-        pager->transaction.wrote_outside_wal = true;
-    }
-    return add_entry(pager, page, checksum, to_base);
+bool ph_wal_put_derived(struct ph_pager *pager, ph_page_id page, const void *bytes) {
+    return put(pager, page, bytes, true);
 }
 
 bool ph_wal_put_table(struct ph_pager *pager, ph_page_id page, const void *bytes) {

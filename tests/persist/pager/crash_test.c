@@ -24,7 +24,20 @@ static struct scenario with_crashes(uint64_t number) {
 FILE_TEST(every_power_cut_leaves_the_last_commit_or_the_one_in_flight) {
     for (uint64_t number = 0; totals.states < 12000; number++)
         run_scenario(with_crashes(number));
-    assert_true(totals.crashes > 100 && totals.checkpoints > 50 && totals.restores > 3);
+    assert_true(totals.crashes > 100 && totals.checkpoints > 20 && totals.restores > 3);
+}
+
+FILE_TEST(readers_keep_their_commits_through_checkpoints_and_kills) {
+    for (uint64_t number = 0; totals.states < 5000; number++) {
+        struct scenario scenario = with_crashes(number);
+        scenario.steps = 150;
+        scenario.pages = number % 4 ? 24 : 100;
+        scenario.cuts_per_call = 1;
+        scenario.crash_odds = 60;
+        scenario.has_readers = true;
+        run_scenario(scenario);
+    }
+    assert_true(totals.checkpoints > 20 && totals.half_checkpoints > 30 && totals.refreshes > 100);
 }
 
 /* Its name may then be in the kernel's cache only, and the next writer must not rely on that. */
@@ -62,7 +75,7 @@ FILE_TEST(no_sync_can_be_left_out) {
         if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGABRT)
             fail_msg("nothing needs the sync of %s", totals.syncs[count]);
     }
-    assert_int_equal(count, 7);
+    assert_int_equal(count, 9);
 }
 
 static void fail_each_call(int code) {

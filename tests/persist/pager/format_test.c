@@ -25,6 +25,9 @@ ISOLATED_TEST(fields_are_where_the_specification_says) {
     assert_true(offsetof(struct ph_file_header, version) == 16 &&
                 offsetof(struct ph_file_header, state) == 72 &&
                 offsetof(struct ph_file_header, extents) == 136 &&
+                offsetof(struct ph_file_header, phase) == 2184 &&
+                offsetof(struct ph_file_header, sealed) == 2200 &&
+                offsetof(struct ph_wal_record, differences_checksum) == 56 &&
                 offsetof(struct ph_wal_record, entries) == 72 &&
                 offsetof(struct ph_snapshot, name) == 40);
 }
@@ -67,12 +70,12 @@ static bool opens(bool writable) {
 }
 
 FILE_TEST(a_newer_format_is_refused) {
-    create_with_versions(2, 2);
+    create_with_versions(PH_FORMAT_VERSION + 1, PH_FORMAT_VERSION + 1);
     assert_false(opens(false) || opens(true));
 }
 
 FILE_TEST(a_file_that_only_a_newer_release_can_change_can_still_be_read) {
-    create_with_versions(1, 2);
+    create_with_versions(1, PH_FORMAT_VERSION + 1);
     assert_true(opens(false) && !opens(true));
 }
 

@@ -54,6 +54,18 @@ void disk_reset(uint64_t seed) {
     disk = (struct disk){.choices.seed = seed};
 }
 
+void disk_adopt_file(void) {
+    static const char zeroes[BLOCK];
+    char bytes[BLOCK];
+    cached = (struct file){.exists = true, .length = (size_t)file_status(LIVE_PATH).st_size / BLOCK};
+    REQUIRE(cached.length <= MAX_BLOCKS);
+    for (size_t index = 0; index < cached.length; index++) {
+        read_at(LIVE_PATH, index * BLOCK, bytes, BLOCK);
+        cached.blocks[index] = memcmp(bytes, zeroes, BLOCK) != 0 ? new_block(bytes) : NULL;
+    }
+    synced = cached;
+}
+
 static void note_change(size_t index, const struct block *block) {
     REQUIRE(index < cached.length && change_count < MAX_CHANGES);
     if (block || cached.blocks[index])

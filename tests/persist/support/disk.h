@@ -36,6 +36,9 @@ extern struct disk disk;
 /* Starts with no file. */
 void disk_reset(uint64_t seed);
 
+/* Takes the file at LIVE_PATH to be durable. */
+void disk_adopt_file(void);
+
 /* Leaves at CUT_PATH what a power cut could leave now. False if that is no file. */
 bool disk_imagine_cut(void);
 

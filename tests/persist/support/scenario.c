@@ -2,6 +2,7 @@
 
 #include "lib/persist/pager/checkpoint.h"
 #include "lib/persist/pager/history.h"
+#include "lib/persist/pager/refresh.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/wal.h"
 #include "tests/heap/support/require.h"
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 enum { MAX_PAGES = 640, TABLE_PAGES = 8, MAX_KEPT = 5, MAX_CANDIDATES = 16, SLICES = 256 };
+enum { PAGE_WORDS = PH_PAGE / sizeof(uint64_t), READERS = 2 };
 
 /* A version of each page; 0 is absent. */
 struct contents {
@@ -34,6 +36,12 @@ static uint32_t last_version;
 static struct model now, candidates[MAX_CANDIDATES];
 static size_t candidate_count;
 static struct contents last_tried;
+static struct reader {
+    bool is_open;
+    struct ph_pager pager;
+    struct model model;
+    bool was_visited[MAX_PAGES];
+} readers[READERS];
 
 /* The data has a gap, so that the file must grow and its checksums take several pages. */
 static ph_page_id page_at(size_t index) {
@@ -43,9 +51,14 @@ static ph_page_id page_at(size_t index) {
                       index + (index > scenario.pages * 3 / 4 ? 2000 : PH_UNIT_PAGES));
 }
 
+/* One version in eight differs from the others in every word, and the rest in a few. */
 static void fill(uint64_t *words, size_t index, uint32_t version) {
-    for (size_t word = 0; word < PH_PAGE / sizeof *words; word++)
-        words[word] = version ? ((uint64_t)version << 32 | index) + word : 0;
+    const uint64_t common = (uint64_t)(version % 8 ? 1 : version) << 32 | index;
+    for (size_t word = 0; word < PAGE_WORDS; word++)
+        words[word] = version ? common + word : 0;
+    for (size_t count = 0; count < version % 23; count++)
+        words[(version * 37 + count * (version % 3 + 1)) % PAGE_WORDS] = version;
+    words[0] = (uint64_t)version << 32;
 }
 
 static bool read_contents(struct ph_pager *pager, uint64_t as_of, struct contents *contents) {
@@ -73,11 +86,15 @@ static bool read_model(struct ph_pager *pager, struct model *model) {
     return true;
 }
 
+static bool is_same(const struct model *one, const struct model *other) {
+    return one->exists == other->exists && one->kept_count == other->kept_count &&
+           memcmp(&one->latest, &other->latest, sizeof one->latest) == 0 &&
+           memcmp(one->kept, other->kept, one->kept_count * sizeof *one->kept) == 0;
+}
+
 static void require_candidate(const struct model *model) {
     for (const struct model *other = candidates; other < candidates + candidate_count; other++)
-        if (model->exists == other->exists && model->kept_count == other->kept_count &&
-            memcmp(&model->latest, &other->latest, sizeof model->latest) == 0 &&
-            memcmp(model->kept, other->kept, model->kept_count * sizeof *model->kept) == 0)
+        if (is_same(model, other))
             return;
     REQUIRE(!"the file holds a state that was acknowledged or in flight");
 }
@@ -98,8 +115,66 @@ static void check_cut(struct model *model) {
     totals.states++;
 }
 
+static bool note_visit(void *context, ph_page_id page) {
+    struct reader *reader = context;
+    for (size_t index = 0; index < scenario.pages; index++)
+        reader->was_visited[index] |= page_at(index) == page;
+    return true;
+}
+
+static void refresh(struct reader *reader) {
+    const struct contents old = reader->model.latest;
+    const uint64_t commit = reader->pager.session.state.commit;
+    bool is_newer;
+    memset(reader->was_visited, 0, sizeof reader->was_visited);
+    REQUIRE(ph_pager_has_newer_commit(&reader->pager, &is_newer) &&
+            ph_pager_refresh(&reader->pager, note_visit, reader) &&
+            read_model(&reader->pager, &reader->model));
+    REQUIRE(is_newer == (reader->pager.session.state.commit != commit));
+    require_candidate(&reader->model);
+    for (size_t index = 0; index < scenario.pages; index++)
+        REQUIRE(reader->was_visited[index] ||
+                old.versions[index] == reader->model.latest.versions[index]);
+    totals.refreshes++;
+}
+
+/* Requires that a reader still has all that it had, snapshots included, and may refresh it. */
+static void check_reader(void) {
+    static struct model model;
+    struct reader *reader = &readers[choose(&choices, READERS)];
+    if (!reader->is_open)
+        return;
+    REQUIRE(read_model(&reader->pager, &model) && is_same(&model, &reader->model));
+    if (one_in(&choices, 16))
+        refresh(reader);
+}
+
+static void close_reader(struct reader *reader) {
+    if (reader->is_open)
+        ph_pager_close(&reader->pager);
+    reader->is_open = false;
+}
+
+static void move_reader(void) {
+    struct reader *reader = &readers[choose(&choices, READERS)];
+    disk.is_off = true;
+    if (!reader->is_open) {
+        reader->is_open = true;
+        REQUIRE(ph_pager_open(&reader->pager, LIVE_PATH, false) &&
+                read_model(&reader->pager, &reader->model));
+        require_candidate(&reader->model);
+    } else if (one_in(&choices, 3)) {
+        close_reader(reader);
+    } else {
+        refresh(reader);
+    }
+    disk.is_off = false;
+}
+
 static void check_cuts(void) {
     static struct model model;
+    if (scenario.has_readers)
+        check_reader();
     if (scenario.aims_at_wal && !(live.syncing && strcmp(live.syncing, "the log") == 0))
         return;
     for (size_t count = 0; count < scenario.cuts_per_call; count++)
@@ -141,6 +216,8 @@ static void recover(void) {
     disk.is_off = true;
     if (power_is_cut || disk.sync_has_failed || candidate_count > MAX_CANDIDATES / 2 ||
         access(LIVE_PATH, F_OK) != 0) {
+        for (size_t index = 0; index < READERS; index++)
+            close_reader(&readers[index]);
         check_cut(&now);
         disk_suffer_cut();
         acknowledge(now);
@@ -260,16 +337,22 @@ static void drop_or_restore(bool restores) {
 }
 
 static void checkpoint(void) {
-    const bool done = ph_checkpoint(&live);
+    const uint64_t before = live.session.checkpoints;
+    const bool done = ph_checkpoint(&live) || (scenario.has_readers && live.error.code == EAGAIN);
     if (done && one_in(&choices, 2))
         ph_checkpoint_trim_wal(&live, 0);
-    totals.checkpoints += check_outcome(done);
+    if (check_outcome(done)) {
+        totals.checkpoints += live.session.checkpoints - before;
+        totals.half_checkpoints += ph_is_sealed(&live.header);
+    }
 }
 
 static void step(void) {
     const size_t kind = choose(&choices, 20);
     if (!is_open)
         open_live();
+    else if (scenario.has_readers && one_in(&choices, 3))
+        move_reader();
     else if (kind < 9)
         commit();
     else if (kind < 13)
@@ -287,6 +370,7 @@ void run_scenario(struct scenario wanted) {
     scenario = wanted;
     choices = (struct choices){.seed = wanted.seed};
     last_version = 0;
+    live.double_write_entries = wanted.seed % 3;
     disk_reset(~wanted.seed);
     disk.watch = check_cuts;
     disk.skips_sync = skips_sync;

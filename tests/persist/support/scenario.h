@@ -16,6 +16,7 @@ struct scenario {
     size_t cuts_per_call;
     size_t crash_odds; /* one call in this many is the last; 0: none */
     bool aims_at_wal;  /* cuts and crashes come only as the log is synced, or soon after */
+    bool has_readers;  /* which come, refresh and go, and must never see their pages change */
     size_t fail_at;    /* see struct disk */
     int code;
     const char *skipped_sync; /* the syncs that are for this do nothing */
@@ -23,7 +24,7 @@ struct scenario {
 
 /* They add up from one scenario to the next. */
 struct totals {
-    size_t states, crashes, failures, checkpoints, restores;
+    size_t states, crashes, failures, checkpoints, half_checkpoints, restores, refreshes;
     const char *syncs[16]; /* what they were for, each once */
 };
 
