@@ -78,6 +78,7 @@ static uint64_t check_file(void) {
 }
 
 static pthread_t workers[WORKERS];
+static pthread_barrier_t barrier;
 
 static void start_workers(void) {
     for (size_t worker = 0; worker < WORKERS; worker++)
@@ -141,6 +142,37 @@ FILE_TEST(a_kill_among_spills_leaves_one_instant) {
         (phalloc_open_options){.memory_bytes = PH_MIB, .flags = PHALLOC_OPEN_UNTRACKED}, 6);
 }
 
+/* Commits that fall into the workers' rests stop nobody. */
+FILE_TEST(a_kill_among_resting_threads_leaves_one_instant) {
+    resting = true;
+    kill_again_and_again((phalloc_open_options){0}, 8);
+}
+
+static void *stay_idle(void *unused) {
+    free(allocate(heap, 100));
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+    return unused;
+}
+
+FILE_TEST(a_commit_does_not_stop_threads_that_leave_the_heap_alone) {
+    pthread_t thread;
+    heap = OPEN(0);
+    pthread_barrier_init(&barrier, NULL, 2);
+    REQUIRE(pthread_create(&thread, NULL, stay_idle, NULL) == 0);
+    pthread_barrier_wait(&barrier);
+    succeeds(phalloc_commit(heap));
+    const phalloc_heap_statistics first = statistics_of(heap);
+    SKIP_UNLESS(first.is_tracked, "the kernel does not track writes");
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        put(heap, "block", 100000, seed);
+        succeeds(phalloc_commit(heap));
+    }
+    assert_int_equal(statistics_of(heap).pause_nanoseconds, first.pause_nanoseconds);
+    succeeds(phalloc_abandon(heap));
+    assert_true(first.pause_nanoseconds && holds(OPEN(0), "block", 100000, 9));
+}
+
 FILE_TEST(threads_that_cannot_be_stopped_still_leave_one_instant) {
     resting = true;
     SKIP_UNLESS(forbid_call(SYS_ptrace) && forbid_call(SYS_rt_tgsigqueueinfo),
@@ -175,8 +207,6 @@ FILE_TEST(commits_stop_threads_by_signal_where_ptrace_is_refused) {
     stopping = false;
     kill_again_and_again((phalloc_open_options){0}, 3);
 }
-
-static pthread_barrier_t barrier;
 
 static void *stay_routed(void *unused) {
     succeeds(phalloc_route(heap, NULL));

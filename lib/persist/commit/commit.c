@@ -17,6 +17,7 @@
 #include "policies/persist/checkpoints.h"
 
 #include <string.h>
+#include <sys/single_threaded.h>
 
 /* Staging memory up to this size is kept: faulting it in again would cost more than the copying. */
 #define MAX_KEPT_STAGING (16 * PH_MIB)
@@ -75,7 +76,9 @@ static bool is_consistent(struct ph_commit_pause *pause, uint64_t digest) {
             return false;
     }
     size_t new_bytes = 0;
-    return ph_changes_find(pause, &new_bytes) && !new_bytes;
+    const bool is_known = ph_changes_find(pause, &new_bytes);
+    heap->writer.private_bytes += new_bytes;
+    return is_known && !new_bytes;
 }
 
 /* If the threads cannot be stopped, stages the pages until nothing changes meanwhile. */
@@ -174,8 +177,8 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     if (writer->has_finished_collection)
         writer->has_finished_collection = !ph_snapshot_cancel_collection(&heap->pager);
     if (!writer->is_tracked)
-        writer->wasted_bytes +=
-            ph_excess(commit->chosen_bytes, (ph_wal_index_count(&heap->pager) - entries_before) * PH_PAGE);
+        writer->wasted_bytes += ph_excess(
+            commit->chosen_bytes, (ph_wal_index_count(&heap->pager) - entries_before) * PH_PAGE);
     /* A spill keeps the pages that are in the WAL, so a checkpoint comes first if it can. */
     if (ph_checkpoint_after_commit(heap, commit->wants_spill) && !ph_wal_bytes(&heap->pager))
         commit->wants_spill |= ph_is_worth_remapping(session->unpunched_pages * PH_PAGE,
@@ -184,26 +187,64 @@ static bool write_commit(struct commit *commit, const struct ph_commit_pause *pa
     return true;
 }
 
-/* Runs steps 2 to 4, and the rest too unless the pages are staged. */
-static bool within_pause(struct ph_commit_pause *pause, void *context) {
-    struct commit *commit = context;
+/* Ends step 4, once the pages have been gathered. */
+static bool gather_tables(struct ph_commit_pause *pause, struct commit *commit) {
     struct ph_persistent *heap = commit->heap;
-    /* A root may have been set since the caller looked. */
-    if (commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(heap))
-        return true;
-    if (!gather_pages(pause, commit) ||
-        (heap->writer.checks_pointers && !ph_refuse_outside_pointers(pause)) ||
-        (commit->held && !ph_find_process_roots(pause, commit->held)))
-        return false;
     commit->wants_spill = ph_spill_is_due(pause, commit->cause == PH_COMMIT_LOW_MEMORY);
     ph_vector_clear(&heap->staged_tables);
     if (!stage_tables(heap, &heap->tables) || !stage_tables(heap, &heap->counts))
         return false;
     ph_bitset_clear(&heap->tables.dirty);
     ph_bitset_clear(&heap->counts.dirty);
+    return true;
+}
+
+/* A root may have been set since the caller looked. */
+static bool is_forbidden(const struct commit *commit) {
+    return commit->cause != PH_COMMIT_EXPLICIT && ph_roots_forbid_commit(commit->heap);
+}
+
+static bool check_pointers(const struct ph_commit_pause *pause) {
+    return !pause->heap->writer.checks_pointers || ph_refuse_outside_pointers(pause);
+}
+
+/* Runs steps 2 to 4, and the rest too unless the pages are staged. */
+static bool within_pause(struct ph_commit_pause *pause, void *context) {
+    struct commit *commit = context;
+    if (is_forbidden(commit))
+        return true;
+    if (!gather_pages(pause, commit) || !check_pointers(pause) ||
+        (commit->held && !ph_find_process_roots(pause, commit->held)) ||
+        !gather_tables(pause, commit))
+        return false;
     if (commit->is_staged)
         return true;
     return write_commit(commit, pause) && (!commit->wants_spill || ph_spill(pause, NULL));
+}
+
+/* Tries steps 2 to 4 once beside the running threads. `is_staged` says whether that has worked. */
+static bool without_stopping(struct ph_commit_pause *pause, void *context) {
+    struct commit *commit = context;
+    struct ph_persistent *heap = commit->heap;
+    if (is_forbidden(commit))
+        return true;
+    const uint64_t digest = ph_caches_digest(heap);
+    if (!find_changes(pause, commit))
+        return false;
+    commit->is_staged = commit->chosen_bytes <= ph_spill_budget(heap) &&
+                        stage_pages(pause, commit) && check_pointers(pause) &&
+                        is_consistent(pause, digest) && heap->writer.is_tracked;
+    return !commit->is_staged || gather_tables(pause, commit);
+}
+
+/*
+ * Stopping costs time for each thread, however idle. But only the write tracker can prove that no
+ * thread has written, since bytes that compare equal may have been changed and changed back.
+ */
+static bool is_worth_trying_without_stopping(const struct commit *commit) {
+    const struct ph_writer_state *writer = &commit->heap->writer;
+    return !__libc_single_threaded && writer->is_tracked && !writer->cannot_stop && !commit->held &&
+           commit->cause != PH_COMMIT_LOW_MEMORY;
 }
 
 /* Runs steps 5 and 6 beside the running threads. A spill needs a pause of its own. */
@@ -220,8 +261,11 @@ bool ph_commit_and_find_roots(struct ph_persistent *heap, enum ph_commit_cause c
                               struct ph_bitset *held, struct ph_error *error) {
     struct commit commit = {heap, cause, .held = held};
     const uint64_t start = ph_now();
-    bool succeeded = ph_become_writer(heap, cause == PH_COMMIT_EXPLICIT, error) &&
-                     ph_commit_pause_run(heap, within_pause, &commit, error);
+    bool succeeded = ph_become_writer(heap, cause == PH_COMMIT_EXPLICIT, error);
+    if (succeeded && is_worth_trying_without_stopping(&commit))
+        succeeded = ph_commit_pause_run_beside_threads(heap, without_stopping, &commit, error);
+    if (succeeded && !commit.is_staged)
+        succeeded = ph_commit_pause_run(heap, within_pause, &commit, error);
     if (succeeded && commit.is_staged)
         succeeded = write_staged(&commit, error);
     ph_persist_totals.commit_time += ph_now() - start;

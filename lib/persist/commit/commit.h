@@ -5,15 +5,16 @@
  * program therefore makes a PRIVATE COPY, which is PENDING until a commit writes it to the file.
  * With the commit lock held throughout, a commit:
  *
- *   1. Takes every allocator lock and stops the other threads (commit_pause.h).
+ *   1. Takes every allocator lock and stops the other threads (commit_pause.h). It first tries
+ *      steps 2 to 4 without stopping them, which will do if no write has come between.
  *   2. Asks the kernel which pages have been written since the last commit (changes.h).
  *   3. Describes the runs that have changed in the file's tables (heap/save.c). Blocks in the
  *      threads' caches count as free.
  *   4. Stages copies of the changed tables and of the changed pages with a live block, and lets
  *      the threads go on. With a single thread, or too much to copy, the pause lasts to the end.
  *      If the threads cannot be stopped, steps 2 to 4 repeat until no write comes between.
- *   5. Appends those pages to the write-ahead log, each with a checksum, and syncs. The commit is
- *      durable once this sync returns. pager/wal.h lists the other syncs that it may need.
+ *   5. Appends the changes to the write-ahead log, with each page's checksum, and syncs. The commit
+ *      is durable once this sync returns. pager/wal.h lists the other syncs that it may need.
  *   6. Sometimes runs a checkpoint, which copies the WAL's pages to the base pages that are mapped
  *      (schedule.h), and a spill, which then drops private copies of them (spill.h).
  *
@@ -23,8 +24,8 @@
  *   - Step 5 overwrites nothing that the previous commit needs. It appends to the WAL. It may write
  *     new pages straight to base pages that nothing uses, but syncs those before its last record.
  *   - Recovery accepts a transaction only if its last record is there and all checksums match.
- *   - A checkpoint overwrites only base pages that the WAL overrides, and syncs them before a new
- *     header empties the WAL. The header has two copies, with a sync between their writes.
+ *   - A checkpoint overwrites a base page only while its new version is whole elsewhere, and syncs
+ *     it before a new header drops the WAL. The header has two copies, with a sync between them.
  *
  * After a failed commit the pages stay pending, and the next commit writes them. But after damage
  * or a failed sync, commits fail until the heap is reopened. A failed sync may leave either commit.

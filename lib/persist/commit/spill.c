@@ -45,7 +45,7 @@ bool ph_spill_is_due(struct ph_commit_pause *pause, bool is_low_on_memory) {
     if (may_be_over || is_low_on_memory)
         measure(pause);
     /* Spilling starts at half the budget, or every commit would measure a heap just under it. */
-    return !pause->refusal &&
+    return !writer->cannot_stop &&
            (is_low_on_memory ||
             (may_be_over && writer->private_bytes - writer->unspilled_bytes > budget / 2) ||
             ph_rescans_cost_more(writer->wasted_bytes, writer->private_bytes));
