@@ -18,6 +18,10 @@ LMDB = "lmdb"
 STORES = (SUBJECT, LMDB, "libpmemobj")
 ORDINARY = "ordinary"
 HEAPS = (ORDINARY, "direct", "routed")
+READERS = ("overlapping", "refreshing")
+SHARING = ("roll-back", "refresh", *READERS)
+IN_BYTES = ("written-1000", *READERS)
+GAINS_OVER_LMDB = {"update-1000": 4, "written-1000": 5, "update-1": 1, "update-1-idle": 1}
 
 # For each workload, each contender's median.
 Figures = dict[str, dict[str, float]]
@@ -40,8 +44,14 @@ WORKLOADS = (
     Workload("update-1000", STORES, 100),
     Workload("update-1", STORES, 100),
     Workload("open", STORES, 100),
-    Workload("update-1000", STORES[:2], 1000),
-    Workload("update-1", STORES[:2], 1000),
+    *(Workload(action, STORES[:2], 1000) for action in ("update-1000", "update-1")),
+    *(
+        Workload(action, STORES[:2], megabytes)
+        for megabytes in (100, 1000)
+        for action in ("written-1000", "update-1-idle", "roll-back", "refresh")
+    ),
+    *(Workload(action, STORES[:2], megabytes) for megabytes in (8, 100) for action in READERS),
+    *(Workload(action, STORES[:1], 10000) for action in ("update-1", "update-1-idle")),
     Workload("open", STORES[:1], 10000),
     Workload("batches", HEAPS),
     Workload("churn", HEAPS),
@@ -51,7 +61,7 @@ WORKLOADS = (
 
 def run_once(launcher: Launcher, directory: Path, workload: Workload, contender: str) -> float:
     programs = launcher.build / "bench" / "persistent"
-    if workload.action == "load" or not workload.megabytes:
+    if workload.action in ("load", *READERS) or not workload.megabytes:
         directory /= "fresh"
         shutil.rmtree(directory, ignore_errors=True)
         directory.mkdir()
@@ -62,6 +72,8 @@ def run_once(launcher: Launcher, directory: Path, workload: Workload, contender:
     program, size = str(programs / f"run-{contender}"), str(workload.megabytes)
     if workload.action != "load" and not path.exists():
         launcher.run([program, "load", str(path), size])
+    if workload.action in SHARING:
+        program = str(programs / f"share-{contender}")
     return float(launcher.run([program, workload.action, str(path), size]).output)
 
 
@@ -74,9 +86,13 @@ def measure(launcher: Launcher, directory: Path, workload: Workload, runs: int) 
     return {name: statistics.median(each[name] for each in rounds) for name in workload.contenders}
 
 
+def shown(name: str, figure: float) -> str:
+    return f"{figure / 1e6:.2f} MB" if name.startswith(IN_BYTES) else duration(figure)
+
+
 def timings(title: str, caption: str, figures: Figures, contenders: Sequence[str]) -> Table:
     lines = [
-        [name, *(duration(row[each]) if each in row else "-" for each in contenders)]
+        [name, *(shown(name, row[each]) if each in row else "-" for each in contenders)]
         for name, row in figures.items()
         if contenders[0] in row and name != "transient"
     ]
@@ -85,12 +101,20 @@ def timings(title: str, caption: str, figures: Figures, contenders: Sequence[str
 
 def verdicts(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
     for name, row in figures.items():
-        if name in ("load/100M", "look-up/100M", "update-1000/100M"):
+        action, _, size = name.partition("/")
+        if name in ("load/100M", "look-up/100M"):
             gain = min(row[peer] for peer in STORES[1:]) / row[SUBJECT]
             yield name, "2x the better peer", f"{gain:.2f}x", gain >= 2
-        elif name == "update-1/100M":
-            cost = row[SUBJECT] / row[LMDB]
-            yield name, "within 2x of LMDB's time", f"{cost:.2f}x", cost <= 2
+        elif action in GAINS_OVER_LMDB and LMDB in row:
+            gain, wanted = row[LMDB] / row[SUBJECT], GAINS_OVER_LMDB[action]
+            yield name, f"{wanted}x LMDB", f"{gain:.2f}x", gain >= wanted
+        elif action in READERS:
+            heap = int(size.removesuffix("M")) * 1e6
+            share = row[SUBJECT] / (heap + max(heap, 64 << 20))
+            yield name, "the heap and 64 MiB, or twice the heap", f"{share:.0%}", share <= 1
+        elif action in SHARING and f"update-1/{size}" in figures:
+            cost = row[SUBJECT] / figures[f"update-1/{size}"][SUBJECT]
+            yield name, "no slower than a commit", f"{cost:.2f}x", cost <= 1
         elif name == "open/10000M" and "open/100M" in figures:
             cost = row[SUBJECT] / figures["open/100M"][SUBJECT]
             yield name, "the time at 100 MB, within a quarter", f"{cost:.2f}x", cost <= 1.25
@@ -105,7 +129,7 @@ def verdicts(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
 def tables(figures: Figures) -> list[Table]:
     judged = [[*cells, "met" if met else "missed"] for *cells, met in verdicts(figures)]
     every = [
-        timings("Durable maps", "The time of one operation.", figures, STORES),
+        timings("Durable maps", "The time of one operation, or its bytes.", figures, STORES),
         timings("Allocation", "The time of one allocation and one free.", figures, HEAPS),
         Table("Targets", "", ["workload", "target", "measured", ""], judged, numeric=False),
     ]

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <lmdb.h>
+#include <utility>
 
 namespace {
 
@@ -11,6 +12,7 @@ constexpr size_t map_size = size_t{1} << 36;
 
 MDB_env *environment;
 MDB_dbi database;
+MDB_txn *view; // a reader's
 
 void check(int error) {
     if (error != 0)
@@ -42,6 +44,8 @@ void store::open(const char *path) {
 }
 
 void store::close() {
+    if (view != nullptr)
+        mdb_txn_abort(std::exchange(view, nullptr));
     mdb_env_close(environment);
 }
 
@@ -55,7 +59,7 @@ void store::load(const char *path, size_t count) {
 }
 
 uint64_t store::look_up(std::span<const uint64_t> keys) {
-    MDB_txn *transaction = begin(MDB_RDONLY);
+    MDB_txn *transaction = view != nullptr ? view : begin(MDB_RDONLY);
     uint64_t sum = 0;
     for (uint64_t key : keys) {
         MDB_val key_bytes{sizeof key, &key};
@@ -65,7 +69,8 @@ uint64_t store::look_up(std::span<const uint64_t> keys) {
         std::memcpy(&first, value_bytes.mv_data, sizeof first);
         sum += first;
     }
-    mdb_txn_abort(transaction);
+    if (view == nullptr)
+        mdb_txn_abort(transaction);
     return sum;
 }
 
@@ -74,4 +79,23 @@ void store::update(std::span<const uint64_t> keys, uint64_t round) {
     for (const uint64_t key : keys)
         put(transaction, key, round, 0);
     check(mdb_txn_commit(transaction));
+}
+
+void store::open_to_read(const char *path) {
+    check(mdb_env_create(&environment));
+    check(mdb_env_set_mapsize(environment, map_size));
+    check(mdb_env_open(environment, path, MDB_NOSUBDIR | MDB_RDONLY, 0600));
+    view = begin(MDB_RDONLY);
+    check(mdb_dbi_open(view, nullptr, MDB_INTEGERKEY, &database));
+}
+
+void store::refresh() {
+    mdb_txn_reset(view);
+    check(mdb_txn_renew(view));
+}
+
+void store::update_and_roll_back(uint64_t key) {
+    MDB_txn *transaction = begin(0);
+    put(transaction, key, 1, 0);
+    mdb_txn_abort(transaction);
 }

@@ -1,7 +1,8 @@
 # The persistent heap beside LMDB and libpmemobj. Only `make bench-persistent` builds these.
 
 persistent_programs = bench/persistent/run-phalloc bench/persistent/run-lmdb \
-	bench/persistent/run-libpmemobj bench/persistent/run-allocation
+	bench/persistent/run-libpmemobj bench/persistent/run-allocation \
+	bench/persistent/share-phalloc bench/persistent/share-lmdb
 EXTRA_PROGRAMS += $(persistent_programs)
 CLEANFILES += $(persistent_programs)
 
@@ -14,6 +15,11 @@ bench_persistent_run_lmdb_SOURCES = $(store_workloads) bench/persistent/lmdb.cpp
 bench_persistent_run_lmdb_LDADD = -llmdb
 bench_persistent_run_libpmemobj_SOURCES = $(store_workloads) bench/persistent/pmemobj.cpp
 bench_persistent_run_libpmemobj_LDADD = -lpmemobj
+bench_persistent_share_phalloc_SOURCES = bench/persistent/sharing.cpp bench/persistent/phalloc.cpp
+bench_persistent_share_phalloc_LDADD = libphalloc.la
+bench_persistent_share_phalloc_LDFLAGS = -no-install
+bench_persistent_share_lmdb_SOURCES = bench/persistent/sharing.cpp bench/persistent/lmdb.cpp
+bench_persistent_share_lmdb_LDADD = -llmdb
 bench_persistent_run_allocation_SOURCES = bench/persistent/allocation.cpp \
 	bench/persistent/native.hpp
 bench_persistent_run_allocation_LDADD = libphalloc.la

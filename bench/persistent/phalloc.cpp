@@ -48,3 +48,19 @@ void store::update(std::span<const uint64_t> keys, uint64_t round) {
         find(*table, key, follow) = value_for(key, round);
     check(phalloc_commit(heap));
 }
+
+void store::open_to_read(const char *path) {
+    phalloc_open_options options{};
+    options.flags = PHALLOC_OPEN_READ_ONLY;
+    heap = checked(phalloc_open(path, &options));
+    table = static_cast<Table<void *> *>(checked(phalloc_root_get(heap, "table")));
+}
+
+void store::refresh() {
+    check(phalloc_refresh(heap) < 0 ? -1 : 0);
+}
+
+void store::update_and_roll_back(uint64_t key) {
+    find(*table, key, follow)[1]++;
+    check(phalloc_rollback(heap));
+}
