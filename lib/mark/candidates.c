@@ -36,14 +36,11 @@ bool ph_candidates_add(ph_slice first, size_t size_class, size_t used, size_t ca
 
 void ph_candidates_activate(void) {
     size_t slices = 0;
-    ph_candidates_release(SIZE_MAX);
     PH_FOR_EACH_ITEM (span, &ph_candidates.spans)
         slices = ph_max(slices, span->first + ph_classes[span->size_class].span_slices);
     if (!ph_metadata_grow(&ph_candidates.by_slice, slices * sizeof(uint32_t)) ||
-        !ph_metadata_grow(&ph_candidates.notes, count_notes() * sizeof(note))) {
-        ph_candidates_clear();
+        !ph_metadata_grow(&ph_candidates.notes, count_notes() * sizeof(note)))
         return;
-    }
     uint32_t number = 0;
     PH_FOR_EACH_ITEM (span, &ph_candidates.spans) {
         uint32_t *numbers = (uint32_t *)ph_candidates.by_slice.data + span->first;
@@ -58,16 +55,27 @@ void ph_candidates_activate(void) {
     ph_candidates.slices = slices;
 }
 
+void ph_candidates_fault_in(void (*yield)(void)) {
+    /* Faulting in this much takes a few dozen microseconds. */
+    enum { BYTES_PER_YIELD = 64 * 1024 };
+    const size_t size = ph_has_candidates() ? ph_candidates.notes.size : 0;
+    for (size_t at = 0; at < size; at += BYTES_PER_YIELD) {
+        ph_populate((char *)ph_candidates.notes.data + at, ph_min(size - at, BYTES_PER_YIELD));
+        yield();
+    }
+}
+
 void ph_candidates_clear(void) {
-    if (!ph_candidates.spans.items)
-        return;
     ph_candidates.slices = 0;
-    ph_vector_free(&ph_candidates.spans);
-    ph_metadata_unmap(&ph_candidates.by_slice);
-    ph_candidates.unreleased_bytes = ph_candidates.notes.size;
 }
 
 bool ph_candidates_release(size_t bytes) {
+    PH_ASSERT(!ph_has_candidates());
+    if (ph_candidates.spans.items) {
+        ph_vector_free(&ph_candidates.spans);
+        ph_metadata_unmap(&ph_candidates.by_slice);
+        ph_candidates.unreleased_bytes = ph_candidates.notes.size;
+    }
     size_t *left = &ph_candidates.unreleased_bytes;
     if (!*left)
         return false;

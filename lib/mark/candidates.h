@@ -50,9 +50,19 @@ bool ph_candidates_add(ph_slice first, size_t size_class, size_t used, size_t ca
 /* Makes the spans that have been added the candidates, unless memory has run out. */
 void ph_candidates_activate(void);
 
+/*
+ * Gives the notes their pages, in the marker process. Notes are scattered, so the first few
+ * thousand would each take a fault, and the marker would not yield for milliseconds.
+ */
+void ph_candidates_fault_in(void (*yield)(void));
+
+/* Frees nothing, since a marker process that has been abandoned may still be taking notes. */
 void ph_candidates_clear(void);
 
-/* Frees some of the memory of cleared candidates, which takes a while. False once it all is. */
+/*
+ * Frees some of the memory of cleared candidates, which takes a while. False once it all is, as it
+ * must be before any more are added.
+ */
 bool ph_candidates_release(size_t bytes);
 
 PH_INLINE bool ph_has_candidates(void) {
@@ -100,10 +110,11 @@ static inline bool ph_is_pinned(const struct ph_candidate *span, size_t index) {
 /* Remembers a field that refers to an offset in a candidate. */
 void ph_remember(struct ph_candidate *span, size_t offset, const uintptr_t *field);
 
-PH_INLINE void ph_remember_if_candidate(size_t offset, const uintptr_t *field) {
+PH_INLINE bool ph_remember_if_candidate(size_t offset, const uintptr_t *field) {
     struct ph_candidate *span = ph_candidate_at(offset);
     if (PH_UNLIKELY(span))
         ph_remember(span, offset, field);
+    return span;
 }
 
 /* Stores up to PH_MAX_REMEMBERED_FIELDS fields of a block that is not pinned. Returns how many. */

@@ -8,6 +8,8 @@ enum {
     BATCH = 64,
     /* Finding a block's type, as the bytes that could be scanned in the same time. */
     EFFORT_PER_BLOCK = 96,
+    /* The same for remembering a field, which misses the cache twice. */
+    EFFORT_PER_NOTE = 512,
 };
 
 /* Fields. */
@@ -62,8 +64,8 @@ PH_INLINE void mark_field(void *argument, uintptr_t *field) {
     if (offset >= scan->extent || (value & scan->tag_mask) != scan->reference_tag)
         return;
     scan->effort += PH_EFFORT_PER_POINTER;
-    if (PH_UNLIKELY(scan->has_candidates))
-        ph_remember_if_candidate(offset, field);
+    if (PH_UNLIKELY(scan->has_candidates) && ph_remember_if_candidate(offset, field))
+        scan->effort += EFFORT_PER_NOTE;
     scan->top = ph_try_mark(scan->context, offset, scan->top);
     if (PH_UNLIKELY(scan->top >= scan->limit)) {
         end_scan(scan);

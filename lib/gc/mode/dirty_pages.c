@@ -22,6 +22,7 @@
 #include "lib/base/options.h"
 #include "lib/gc/mode/marking.h"
 #include "lib/heap/thread/thread.h"
+#include "lib/mark/candidates.h"
 #include "lib/mark/dirty_set.h"
 #include "lib/mark/table_sync.h"
 #include "lib/os/core/clock.h"
@@ -98,8 +99,11 @@ static void scan(void *context) {
     if (rounds.cannot_read)
         return;
     pages.catches_faults = pages.program_is_running = true;
-    if (rounds.is_initial)
+    if (rounds.is_initial) {
         unmark_all();
+        if (ph_options.gc_test != PH_GC_TEST_MOVE) /* whose notes are vast, and mostly unused */
+            ph_candidates_fault_in(ph_marker_process_yield);
+    }
     ph_mark_prepare(marker, &pages, &state.dirty_set.scan_ranges);
     ph_dirty_set_turn_grey(&state.dirty_set, ph_marker_process_yield);
     ph_weak_mark(marker, PH_WITHIN_BUDGET);

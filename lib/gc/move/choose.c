@@ -115,7 +115,7 @@ bool ph_evacuation_is_due(void) {
 }
 
 void ph_evacuation_choose(unsigned traced_kinds, size_t live_bytes, bool is_forced) {
-    PH_ASSERT(!ph_has_candidates());
+    ph_candidates_release(SIZE_MAX);
     /*
      * Unreached blocks from malloc may yet be spared, if their site proves to hide pointers. And a
      * heap file does not keep the types.
