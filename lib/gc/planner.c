@@ -1,5 +1,6 @@
 #include "lib/gc/planner.h"
 
+#include "lib/gc/move/evacuate.h"
 #include "lib/gc/weak/weak.h"
 #include "lib/heap/type.h"
 #include "lib/os/core/clock.h"
@@ -47,6 +48,14 @@ void ph_planner_read_rates(const struct ph_planner *planner, struct ph_counters 
 
 /* Choices. */
 
+/* Returns whether a cycle has to clear weak links or move blocks, which a snapshot cannot do. */
+static bool rules_out_snapshot(const struct ph_planner *planner, enum ph_cycle_cause cause) {
+    if (planner->spared_links || ph_evacuation_is_overdue())
+        return true;
+    return cause == PH_CAUSE_EXPLICIT &&
+           (ph_links_exist() || ph_types.any_has_weak_fields || ph_evacuation_is_due());
+}
+
 /* Returns the barrier for a marking that does not fit in one pause. */
 static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_cycle_cause cause) {
     enum ph_barrier barrier = ph_options.gc_barrier;
@@ -59,11 +68,8 @@ static enum ph_barrier choose_barrier(const struct ph_planner *planner, enum ph_
                                                                        : PH_BARRIER_DIRTY_PAGES;
     while (planner->failures[barrier].cycles_left)
         barrier++; /* dirty-pages, snapshot, none */
-    /* A snapshot cannot clear weak links. */
-    const bool has_links = ph_links_exist() || ph_types.any_has_weak_fields;
-    const bool must_clear_links =
-        planner->spared_links || (cause == PH_CAUSE_EXPLICIT && has_links);
-    return barrier == PH_BARRIER_SNAPSHOT && must_clear_links ? PH_BARRIER_NONE : barrier;
+    return barrier == PH_BARRIER_SNAPSHOT && rules_out_snapshot(planner, cause) ? PH_BARRIER_NONE
+                                                                                : barrier;
 }
 
 static bool tries_one_pause(const struct ph_planner *planner, uint64_t work) {

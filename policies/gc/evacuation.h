@@ -26,6 +26,17 @@ static inline size_t ph_holes_to_remove(size_t holes, size_t lasting, size_t liv
     return ph_excess(holes, lasting) > ph_max(live_bytes / 8, PH_MIB) ? holes - live_bytes / 16 : 0;
 }
 
+/*
+ * Nothing moves under snapshots, so a cycle with no barrier must take the place of one. Its pause
+ * is long, so that waits until the holes are a quarter of the heap's use as a cycle begins, which
+ * is about half of what is live, and until a few snapshots have passed.
+ */
+static inline bool ph_holes_are_worth_long_pause(size_t holes, size_t lasting, size_t used_bytes) {
+    return ph_excess(holes, lasting) > ph_max(used_bytes / 4, 4 * PH_MIB);
+}
+
+enum { PH_MIN_SNAPSHOTS_PER_EVACUATION = 4 };
+
 /* Pins do not last for ever, so those holes are tried again after this many major cycles. */
 enum { PH_CYCLES_BEFORE_RETRYING = 8 };
 
@@ -39,10 +50,11 @@ static inline size_t ph_notes_for(size_t blocks, bool is_test) {
 
 /*
  * Returns how much memory the remembered sets may take. They should hardly raise the peak, and the
- * next cycles can go on. A cycle that the program has asked for may be the last for long.
+ * next cycles can go on. A cycle that the program has asked for, or that takes a snapshot's place,
+ * may be the last to move blocks for long.
  */
-static inline size_t ph_bytes_for_notes(size_t span_bytes, bool is_forced) {
-    return ph_max(is_forced ? span_bytes / 2 : span_bytes / 8, PH_MIB);
+static inline size_t ph_bytes_for_notes(size_t span_bytes, bool may_be_last_for_long) {
+    return ph_max(may_be_last_for_long ? span_bytes / 2 : span_bytes / 8, PH_MIB);
 }
 
 /*

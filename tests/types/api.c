@@ -313,7 +313,33 @@ static void spans_that_cannot_be_emptied_are_not_tried_in_every_cycle(void **sta
     assert_int_equal(counter("gc.moved_bytes"), moved);
 }
 
-int main(void) {
+static void *allocate_garbage_for_a_cycle(void *unused) {
+    for (const uint64_t cycles = counter("gc.cycles"); counter("gc.cycles") == cycles;)
+        for (size_t count = 0; count < 256; count++)
+            assert_non_null(phalloc_gc_malloc_pointer_free(1024));
+    return unused;
+}
+
+static void a_rare_cycle_moves_what_snapshots_cannot(void **state) {
+    (void)state;
+    enum { CYCLES = 16 };
+    const size_t live = MANY / KEPT_ONE_IN * sizeof(struct cell);
+    apart(leave_survivors);
+    for (size_t count = 0; count < CYCLES; count++)
+        apart(allocate_garbage_for_a_cycle);
+    apart(check_survivors);
+    assert_in_range(counter("heap.movable_span_bytes"), live, 2 * live);
+    assert_in_range(counter("gc.cycles") - counter("gc.snapshot_cycles"), 1, 2);
+}
+
+static int run_without_dirty_pages(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_rare_cycle_moves_what_snapshots_cannot)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+/* With an argument, it expects that the system refuses userfaultfd. */
+int main(int count, char **arguments) {
+    (void)arguments;
     cell_type = phalloc_gc_register_type(
         &(phalloc_gc_layout){.head = {sizeof(struct cell), first, 1, NULL, 0}, .movable = 1}, NULL);
     vector_type = phalloc_gc_register_type(
@@ -323,6 +349,8 @@ int main(void) {
         return 1;
     /* An assertion that fails in another thread cannot jump back to the first. */
     setenv("CMOCKA_TEST_ABORT", "1", 1);
+    if (count > 1)
+        return run_without_dirty_pages();
     const struct CMUnitTest usual[] = {
         cmocka_unit_test(a_collection_empties_sparse_spans_and_then_moves_no_more),
         cmocka_unit_test(spans_that_cannot_be_emptied_are_not_tried_in_every_cycle),

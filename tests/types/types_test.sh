@@ -63,4 +63,13 @@ test_the_calls_with_dirty_pages() {
     calls dirty-pages
 }
 
+# With so short a target, no heap is small enough to be marked in one pause.
+test_moving_in_a_container() {
+    require_barrier snapshot
+    export PHALLOC_GC_PAUSE=10us PHALLOC_GC_MIN=4M
+    "$build/tests/systems/container" true || skip 'this system has no seccomp filters'
+    "$build/tests/systems/container" "$build/tests/types/api" >log 2>&1 || fail "$(<log)"
+    "$build/tests/systems/container" "$build/tests/types/api" snapshots >log 2>&1 || fail "$(<log)"
+}
+
 run_tests "$@"

@@ -227,6 +227,7 @@ static void step(struct ph_marking *marking) {
 void ph_snapshot_start(struct ph_marking *marking) {
     state.attempts = 0;
     ph_weak_begin(false);
+    ph_evacuation_note_snapshot(marking->pause.traced_kinds);
     marking->pause.on_roots_found = clone_in_pause;
     marking->step = step;
     marking->next = PH_STEP_PAUSE;

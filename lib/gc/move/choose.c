@@ -11,6 +11,12 @@ static struct ph_space *const space = &ph_primary_space;
 static _Atomic size_t lasting_holes;
 static size_t lasting_holes_age; /* in major cycles */
 
+/* Whether the last cycle traced such kinds that blocks could move. Written under the same lock. */
+static atomic_bool could_move;
+
+static size_t snapshots; /* since an evacuation was last overdue */
+static bool is_overdue;
+
 struct span {
     ph_slice first;
     size_t size_class, used, rank, bytes, holes;
@@ -51,6 +57,11 @@ void ph_evacuation_note_lasting_holes(void) {
     lasting_holes_age = 0;
 }
 
+static void age_lasting_holes(void) {
+    if (++lasting_holes_age >= PH_CYCLES_BEFORE_RETRYING)
+        lasting_holes = 0;
+}
+
 struct budget {
     size_t holes, note_bytes;
 };
@@ -84,12 +95,11 @@ static struct census take_census(void) {
 }
 
 /* Adds the sparsest spans that the budget covers. */
-static void add_sparsest(size_t live_bytes, bool is_forced) {
+static void add_sparsest(size_t live_bytes, bool may_be_last_for_long) {
     const struct census census = take_census();
     struct budget left = {ph_holes_to_remove(census.holes, lasting_holes, live_bytes),
-                          ph_bytes_for_notes(census.span_bytes, is_forced)};
-    if (++lasting_holes_age >= PH_CYCLES_BEFORE_RETRYING)
-        lasting_holes = 0;
+                          ph_bytes_for_notes(census.span_bytes, may_be_last_for_long)};
+    age_lasting_holes();
     if (!left.holes)
         return;
     size_t whole_ranks = 0;
@@ -108,24 +118,48 @@ static void add_all(void) {
     }
 }
 
-bool ph_evacuation_is_due(void) {
-    return ph_types.any_is_movable && ph_options.gc_barrier != PH_BARRIER_SNAPSHOT &&
-           ph_options.gc_test != PH_GC_TEST_MOVE &&
-           ph_holes_to_remove(take_census().holes, lasting_holes, ph_used_bytes(space));
-}
-
-void ph_evacuation_choose(unsigned traced_kinds, size_t live_bytes, bool is_forced) {
-    ph_candidates_release(SIZE_MAX);
+/* Returns whether a marking of these kinds may move blocks, and notes that for the next plan. */
+static bool review_kinds(unsigned traced_kinds) {
+    if (ph_is_survey(traced_kinds))
+        return false;
     /*
      * Unreached blocks from malloc may yet be spared, if their site proves to hide pointers. And a
      * heap file does not keep the types.
      */
-    if (!ph_types.any_is_movable || !(traced_kinds >> PH_KIND_MOVABLE & 1) ||
-        traced_kinds & PH_TRACE_BY_SITE || space->maps_file)
+    could_move = ph_types.any_is_movable && !(traced_kinds & PH_TRACE_BY_SITE) && !space->maps_file;
+    return could_move;
+}
+
+bool ph_evacuation_is_due(void) {
+    return could_move && ph_options.gc_barrier != PH_BARRIER_SNAPSHOT &&
+           ph_options.gc_test != PH_GC_TEST_MOVE &&
+           ph_holes_to_remove(take_census().holes, lasting_holes, ph_used_bytes(space));
+}
+
+void ph_evacuation_note_snapshot(unsigned traced_kinds) {
+    if (!review_kinds(traced_kinds) || ph_options.gc_barrier != PH_BARRIER_AUTO)
+        return;
+    age_lasting_holes();
+    is_overdue =
+        ++snapshots >= PH_MIN_SNAPSHOTS_PER_EVACUATION &&
+        ph_holes_are_worth_long_pause(take_census().holes, lasting_holes, ph_used_bytes(space));
+    if (is_overdue)
+        snapshots = 0;
+}
+
+bool ph_evacuation_is_overdue(void) {
+    return is_overdue;
+}
+
+void ph_evacuation_choose(unsigned traced_kinds, size_t live_bytes, bool is_forced) {
+    const bool may_be_last_for_long = is_forced || is_overdue;
+    is_overdue = false;
+    ph_candidates_release(SIZE_MAX);
+    if (!review_kinds(traced_kinds))
         return;
     if (ph_options.gc_test == PH_GC_TEST_MOVE)
         add_all();
     else
-        add_sparsest(live_bytes, is_forced);
+        add_sparsest(live_bytes, may_be_last_for_long);
     ph_candidates_activate();
 }

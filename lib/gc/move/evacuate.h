@@ -10,6 +10,7 @@
  *
  * Under `dirty-pages` the rounds may then go on, and complete the marking again in another pause
  * that moves more. Under `snapshot` nothing moves: the notes would miss the program's later writes.
+ * So once the holes are large, the planner makes one cycle do without a barrier.
  *
  * These functions need the collector's lock.
  */
@@ -24,7 +25,13 @@ void ph_evacuation_choose(unsigned traced_kinds, size_t live_bytes, bool is_forc
 /* Whether a marking that began just after a sweep would have candidates. Needs no lock. */
 bool ph_evacuation_is_due(void);
 
-/* Drops the candidates, while no marker is at work. */
+/* Takes the place of ph_evacuation_choose as a snapshot starts. */
+void ph_evacuation_note_snapshot(unsigned traced_kinds);
+
+/* Whether snapshots have left so many holes that the next cycle should be one that can move. */
+bool ph_evacuation_is_overdue(void);
+
+/* Drops the candidates. */
 void ph_evacuation_end(void);
 
 /* Frees their notes beside the sweep of `slices`, in no more time. Returns whether any are left. */
