@@ -88,6 +88,15 @@ test_a_member_is_never_collected_without_the_others() {
     refused 6 'overlap' gc a b c copy
 }
 
+# Such a release checks the two versions at byte 16 of each copy of the header.
+test_a_release_that_knows_no_groups_cannot_open_a_member() {
+    gunzip <"$sources/tests/persist/version1.heap.gz" >old
+    "$web" empty empty
+    phalloc heap group old empty >/dev/null
+    assert_equal "$(od -An -tu4 -j16 -N8 old | xargs) $(od -An -tu4 -j4112 -N8 old | xargs)" '2 2 2 2'
+    phalloc heap verify old >/dev/null
+}
+
 test_a_group_can_grow_take_a_replica_and_dissolve() {
     make_web
     phalloc heap group a b >/dev/null

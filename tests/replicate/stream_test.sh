@@ -46,6 +46,13 @@ start() {
     phalloc heap send heap | phalloc heap receive replica >/dev/null
 }
 
+test_a_file_of_format_1_is_sent_as_it_is() {
+    gunzip <"$sources/tests/persist/version1.heap.gz" | tee untouched >heap
+    phalloc heap send heap | phalloc heap receive replica >/dev/null
+    assert_replica heap replica
+    cmp heap untouched
+}
+
 test_a_whole_heap_arrives_and_its_program_can_use_it() {
     start
     assert_replica heap replica
@@ -229,6 +236,34 @@ test_a_standby_can_be_read_and_takes_over_with_the_last_commit() {
     wait $receiver
     assert_replica heap replica
     "$sample" check replica
+}
+
+is_at_latest() {
+    [[ $(tail -1 log) == *"commit $(phalloc heap info --json heap | jq .commit),"* ]]
+}
+
+# Each run ends with a checkpoint, and lengthens the heap or frees a part of it.
+test_a_follower_keeps_up_across_checkpoints_collections_and_restores() {
+    local web=$build/tests/replicate/web round
+    "$web" make 1 1000 heap
+    mkfifo pipe
+    : >log
+    phalloc heap send --follow heap >pipe &
+    sender=$!
+    phalloc heap receive --verbose replica <pipe >log &
+    receiver=$!
+    trap 'kill -9 $sender $receiver 2>/dev/null || true' EXIT
+    for round in 1 2 3; do
+        "$web" change $round 1000 heap
+        await $receiver is_at_latest
+        phalloc heap gc --no-past-end --json heap >report
+    done
+    phalloc heap restore heap "$(jq -r .snapshot report)" >/dev/null
+    kill $sender
+    wait $sender
+    wait $receiver
+    assert_replica heap replica
+    "$web" check no-past-end replica >/dev/null
 }
 
 test_a_standby_whose_sender_dies_has_a_whole_commit_and_catches_up() {
