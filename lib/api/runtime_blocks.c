@@ -34,7 +34,7 @@ void *ph_runtime_allocate_typed(const struct ph_type *type, size_t size) {
 
 /* Takes blocks straight from the spans, in the reverse of their order. They are not zeroed. */
 static size_t take_batch(enum ph_kind kind, size_t size, void **blocks) {
-    struct ph_arena *arena = ph_fast_caches[kind]->arena;
+    struct ph_arena *arena = ph_fast_cache(kind)->arena;
     if (size > PH_LIST_BYTES / 2)
         return 0;
     const size_t size_class = ph_class_of(size);
@@ -75,7 +75,7 @@ PH_INLINE const struct ph_run_info *cacheable_span(const void *block) {
         return NULL;
     const struct ph_run_info *span =
         ph_run_info(space, ph_slice_of(space, (const char *)block - found.offset));
-    const struct ph_bins *bins = &ph_thread_caches[span->kind]->bins;
+    const struct ph_bins *bins = &ph_cache_of_kind(span->kind)->bins;
     return (span->kind == PH_KIND_UNPADDED || span->kind == PH_KIND_UNPADDED_POINTER_FREE) &&
                    !atomic_load_explicit(&has_had_finalizer[span->size_class],
                                          memory_order_relaxed) &&
@@ -86,7 +86,7 @@ PH_INLINE const struct ph_run_info *cacheable_span(const void *block) {
 }
 
 PH_INLINE void push(const struct ph_run_info *span, void *block) {
-    ph_bin_push(&ph_thread_caches[span->kind]->bins, PH_LENIENT, span->size_class, block);
+    ph_bin_push(&ph_cache_of_kind(span->kind)->bins, PH_LENIENT, span->size_class, block);
 }
 
 size_t ph_runtime_free_cached(void *block) {

@@ -42,7 +42,7 @@ PH_INLINE size_t ph_class_of_aligned(size_t size, size_t alignment) {
 PH_INLINE struct ph_cache *ph_cache_for(struct ph_heap_destination destination) {
     if (destination.arena)
         return ph_region_cache_for(destination.arena);
-    return destination.space == &ph_primary_space ? ph_thread_caches[destination.kind]
+    return destination.space == &ph_primary_space ? ph_cache_of_kind(destination.kind)
                                                   : ph_closed_cache;
 }
 

@@ -6,7 +6,7 @@
 #include "lib/heap/type.h"
 #include "lib/heap/upkeep.h"
 
-/* Frees a block whose cache is not in ph_thread_caches. */
+/* Frees a block for which ph_cache_for has no cache of this thread's. */
 static PH_NOINLINE void free_without_thread_cache(struct ph_heap_destination home,
                                                   size_t size_class, void *block) {
     struct ph_cache *cache = NULL;

@@ -18,7 +18,7 @@ void *ph_managed_allocate_slow(enum ph_kind kind, size_t request, size_t alignme
     const bool is_sample = is_small && ph_sample_is_due(to, request);
     /* While sampling is on, the fast path has tried only the closed cache. */
     if (ph_options.sample && !is_sample && alignment <= PH_MIN_ALIGNMENT) {
-        void *block = ph_managed_pop(ph_thread_caches[kind], kind, request);
+        void *block = ph_managed_pop(ph_cache_of_kind(kind), kind, request);
         if (block)
             return block;
     }

@@ -44,7 +44,7 @@ PH_INLINE void *ph_managed_pop(struct ph_cache *cache, enum ph_kind kind, size_t
 PH_INLINE void *ph_managed_allocate_cached(enum ph_kind kind, size_t request) {
     /* A route applies to malloc, and not to uncollectable blocks. */
     return ph_managed_pop(kind == PH_KIND_MANUAL ? ph_unless_sampling(ph_thread_cache)
-                                                 : ph_fast_caches[kind],
+                                                 : ph_fast_cache(kind),
                           kind, request);
 }
 

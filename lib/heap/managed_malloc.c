@@ -71,7 +71,7 @@ static PH_NOINLINE void tell_and_free(void *block, size_t entry) {
 void ph_free_managed(void *block, size_t offset) {
     const struct ph_run_info *span = span_of(block, offset);
     const size_t size_class = span->size_class;
-    struct ph_bins *bins = &ph_thread_caches[KIND]->bins;
+    struct ph_bins *bins = &ph_cache_of_kind(KIND)->bins;
     if (PH_UNLIKELY(span->kind != KIND || ph_ignores_free() || ph_bin_is_full(bins, size_class) ||
                     !ph_bin_approves(bins, size_class, offset, block))) {
         ph_heap_free_tagged(block, PH_TAG_MANAGED, space);
@@ -104,7 +104,7 @@ void *ph_realloc_managed(void *block, size_t size, size_t offset) {
     const struct ph_run_info *span = span_of(block, offset);
     const size_t size_class = span->size_class;
     if (PH_UNLIKELY(span->kind != KIND ||
-                    !ph_bin_approves(&ph_thread_caches[KIND]->bins, size_class, offset, block)))
+                    !ph_bin_approves(&ph_cache_of_kind(KIND)->bins, size_class, offset, block)))
         return ph_heap_reallocate_slow(block, size);
     const size_t usable = ph_unpadded(KIND, ph_classes[size_class].size);
     if (!ph_resize_stays(usable, size))

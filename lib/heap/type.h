@@ -96,7 +96,7 @@ const struct ph_type *ph_type_of(const void *address);
 void *ph_type_assign(void *block, const struct ph_type *type);
 
 PH_INLINE void *ph_typed_allocate_as(enum ph_kind kind, const struct ph_type *type, size_t size) {
-    void *block = ph_managed_pop(ph_fast_caches[kind], kind, size);
+    void *block = ph_managed_pop(ph_fast_cache(kind), kind, size);
     if (PH_UNLIKELY(!block))
         return NULL;
     ph_type_entry *entry = ph_type_entry_of(block, ph_log2(ph_classes[ph_class_of(size)].size));

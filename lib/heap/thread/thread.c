@@ -27,8 +27,14 @@ _Static_assert(ENTRY_BYTES % PH_CACHE_LINE == 0, "the first batch has no room fo
 struct ph_space ph_primary_space = {.purge_lock = PH_LOCK_INIT(PH_RANK_PURGE),
                                     .lock = PH_LOCK_INIT(PH_RANK_SPACE)};
 struct ph_thread ph_no_thread;
-PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
-PH_THREAD_LOCAL struct ph_cache *ph_fast_caches[] = {[0 ... PH_KINDS - 1] = ph_closed_cache};
+PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[] = {[0 ... PH_KINDS_IN_TLS - 1] =
+                                                           ph_closed_cache};
+PH_THREAD_LOCAL struct ph_cache *ph_fast_caches[] = {[0 ... PH_KINDS_IN_TLS - 1] = ph_closed_cache};
+static const struct ph_other_caches no_other_caches = {
+    .own = {[0 ... PH_OTHER_KINDS - 1] = ph_closed_cache},
+    .fast = {[0 ... PH_OTHER_KINDS - 1] = ph_closed_cache},
+};
+PH_THREAD_LOCAL const struct ph_other_caches *ph_other_caches = &no_other_caches;
 
 struct ph_lock ph_registry_lock = PH_LOCK_INIT(PH_RANK_THREADS);
 const struct ph_registry_batch *ph_registry_batches;
@@ -186,7 +192,8 @@ static void detach(void *unused) {
         return;
     struct ph_thread *self = ph_self();
     ph_thread_close_caches();
-    for (enum ph_kind kind = 0; kind < PH_KINDS; kind++)
+    ph_other_caches = &no_other_caches;
+    for (size_t kind = 0; kind < PH_KINDS_IN_TLS; kind++)
         ph_thread_caches[kind] = ph_fast_caches[kind] = ph_closed_cache;
     ph_lock(&ph_registry_lock);
     abandon(self);
@@ -201,6 +208,17 @@ void ph_thread_forget_others(void) {
             abandon(thread);
 }
 
+static void set_cache_of_kind(size_t kind, struct ph_cache *cache) {
+    if (kind < PH_KINDS_IN_TLS) {
+        ph_thread_caches[kind] = cache;
+        ph_fast_caches[kind] = ph_unless_sampling(cache);
+    } else {
+        struct ph_other_caches *others = &ph_self()->other_caches;
+        others->own[kind - PH_KINDS_IN_TLS] = cache;
+        others->fast[kind - PH_KINDS_IN_TLS] = ph_unless_sampling(cache);
+    }
+}
+
 /* Makes a new or abandoned cache the calling thread's. */
 static void occupy(struct ph_cache *cache) {
     const enum ph_kind kind = cache->arena->kind;
@@ -211,10 +229,8 @@ static void occupy(struct ph_cache *cache) {
         ph_cache_close(cache);
     /* Under PHALLOC_GC, the manual kind's closed bins send malloc to ph_malloc_managed. */
     cache->opens_bins = ph_kinds[kind].is_managed || is_secondary || ph_options.gc == PH_GC_OFF;
-    if (!is_secondary) {
-        ph_thread_caches[kind] = cache;
-        ph_fast_caches[kind] = ph_unless_sampling(cache);
-    }
+    if (!is_secondary)
+        set_cache_of_kind(kind, cache);
 }
 
 void ph_thread_configure(void) {
@@ -240,6 +256,8 @@ struct ph_thread *ph_thread_attach(void) {
     ph_unlock(&ph_registry_lock);
     if (!thread)
         return ph_self();
+    thread->other_caches = no_other_caches;
+    ph_other_caches = &thread->other_caches;
     occupy(&thread->cache);
     ph_thread_note_clock();
     /* The fast paths reach the caches of secondary spaces and regions with no further check. */

@@ -23,6 +23,14 @@ enum {
     /* Holds a message with a long path in it. */
     PH_LAST_ERROR_SIZE = 512,
     PH_CACHE_INDEX_END = PH_KINDS + 1 + PH_MAX_SECONDARY_SPACES,
+    /* TLS is scarce for a library that dlopen loads, so only malloc's kinds have places there. */
+    PH_KINDS_IN_TLS = PH_KIND_MANAGED_MALLOC + 1,
+    PH_OTHER_KINDS = PH_KINDS - PH_KINDS_IN_TLS,
+};
+
+/* What ph_thread_caches and ph_fast_caches would hold for the other kinds. */
+struct ph_other_caches {
+    struct ph_cache *own[PH_OTHER_KINDS], *fast[PH_OTHER_KINDS];
 };
 
 /* A thread's state. Only that thread writes it, except as noted. */
@@ -39,6 +47,8 @@ struct ph_thread {
     /* The cache that malloc is routed to, or NULL (route.h). Release; other threads acquire. */
     _Atomic(struct ph_cache *) route;
     struct ph_cache *last_secondary; /* the cache of the secondary space used last, or NULL */
+
+    struct ph_other_caches other_caches;
 
     _Atomic clockid_t cpu_clock; /* of its processor time; other threads read it, relaxed */
 
@@ -70,12 +80,13 @@ extern struct ph_space ph_primary_space;
 extern struct ph_thread ph_no_thread;
 
 /* This thread's caches in the primary space. Never NULL, so the fast paths need no test. */
-extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS];
+extern PH_THREAD_LOCAL struct ph_cache *ph_thread_caches[PH_KINDS_IN_TLS];
 /*
  * The caches that the fast paths allocate from. These equal ph_thread_caches, except while sampling
  * is on (the closed cache) or malloc is routed (route.h).
  */
-extern PH_THREAD_LOCAL struct ph_cache *ph_fast_caches[PH_KINDS];
+extern PH_THREAD_LOCAL struct ph_cache *ph_fast_caches[PH_KINDS_IN_TLS];
+extern PH_THREAD_LOCAL const struct ph_other_caches *ph_other_caches; /* never NULL */
 
 /* Guards the variables below, and the creation and reuse of threads, caches, arenas and regions. */
 extern struct ph_lock ph_registry_lock;
@@ -88,6 +99,18 @@ extern _Atomic size_t ph_secondary_total;
 #define ph_closed_cache (&ph_no_thread.cache)
 #define ph_thread_cache (ph_thread_caches[PH_KIND_MANUAL]) /* free pushes on this one */
 #define ph_malloc_cache (ph_fast_caches[PH_KIND_MANUAL])   /* malloc pops from this one */
+
+/* Returns this thread's cache for a kind in the primary space, or the closed cache. */
+PH_INLINE struct ph_cache *ph_cache_of_kind(size_t kind) {
+    return kind < PH_KINDS_IN_TLS ? ph_thread_caches[kind]
+                                  : ph_other_caches->own[kind - PH_KINDS_IN_TLS];
+}
+
+/* Returns the cache that a kind's fast path allocates from. */
+PH_INLINE struct ph_cache *ph_fast_cache(size_t kind) {
+    return kind < PH_KINDS_IN_TLS ? ph_fast_caches[kind]
+                                  : ph_other_caches->fast[kind - PH_KINDS_IN_TLS];
+}
 
 /* Returns the calling thread's state, or &ph_no_thread. */
 PH_INLINE struct ph_thread *ph_self(void) {
@@ -129,8 +152,8 @@ struct ph_cache *ph_thread_attach_cache(struct ph_space *space, enum ph_kind kin
 
 /* Returns this thread's cache for a space and kind, made if need be; NULL if it cannot have one. */
 PH_INLINE struct ph_cache *ph_own_cache(struct ph_space *space, enum ph_kind kind) {
-    return PH_LIKELY(space == &ph_primary_space && ph_thread_caches[kind] != ph_closed_cache)
-               ? ph_thread_caches[kind]
+    return PH_LIKELY(space == &ph_primary_space && ph_cache_of_kind(kind) != ph_closed_cache)
+               ? ph_cache_of_kind(kind)
                : ph_thread_attach_cache(space, kind);
 }
 
