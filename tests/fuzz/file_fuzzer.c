@@ -9,10 +9,12 @@
 #include "lib/persist/commit/commit.h"
 #include "lib/persist/commit/process_roots.h"
 #include "lib/persist/commit/schedule.h"
+#include "lib/persist/heap/refresh.h"
 #include "lib/persist/heap/roots.h"
 #include "lib/persist/open.h"
 #include "lib/persist/pager/checksum.h"
 #include "lib/persist/pager/history.h"
+#include "lib/persist/pager/readers.h"
 #include "lib/persist/pager/snapshots.h"
 #include "lib/persist/pager/wal.h"
 #include "tests/persist/support/files.h"
@@ -117,7 +119,14 @@ static void remove_file(void) {
     unlink(path);
 }
 
-/* Makes a file with base pages, old versions, a WAL, and a collection under way. */
+static bool checkpoint(struct ph_persistent *heap) {
+    ph_commit_lock(heap);
+    const bool is_emptied = PH_WITH_HEAP_PAGER(heap, &error, ph_persistent_checkpoint(heap));
+    ph_commit_unlock(heap);
+    return is_emptied;
+}
+
+/* Makes a file with base pages, old versions, two WALs, and a collection under way. */
 static void make_sample(void) {
     const char *directory = getenv("TMPDIR");
     (void)snprintf(path, sizeof path, "%s/phalloc-fuzz-%d", directory ? directory : "/tmp",
@@ -127,12 +136,15 @@ static void make_sample(void) {
     REQUIRE(heap);
     add_blocks(heap, "first");
     add_blocks(heap, "second");
-    ph_commit_lock(heap);
-    REQUIRE(ph_persistent_unlock_pager(
-        heap, ph_persistent_lock_pager(heap) && ph_persistent_checkpoint(heap), &error));
-    ph_commit_unlock(heap);
-    heap->writer.has_untracked_child = true;
+    REQUIRE(checkpoint(heap));
     add_blocks(heap, "third");
+    /* A reader lets the WAL be sealed, but not copied. */
+    struct ph_file_lock reader;
+    REQUIRE(ph_file_lock_acquire(&heap->pager.file, ph_readers_lock(0), PH_FILE_LOCK_SHARED,
+                                 &reader) == 0);
+    REQUIRE(!checkpoint(heap) && ph_is_sealed(&heap->pager.header));
+    ph_file_lock_release(&reader);
+    heap->writer.has_untracked_child = true;
     collect(heap, 1);
     REQUIRE(ph_persistent_close(heap, true, &error));
     length = file_status(path).st_size;
@@ -163,6 +175,7 @@ static void read_heap(struct ph_open_settings settings) {
     struct ph_persistent *heap = open_heap(settings);
     if (!heap)
         return;
+    ph_persistent_refresh(heap, &(bool){false}, &error);
     ph_persistent_verify(heap, &error);
     ph_persistent_unlock_pager(heap,
                                ph_persistent_lock_pager(heap) && ph_history_load(&heap->pager) &&

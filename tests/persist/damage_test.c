@@ -6,6 +6,7 @@
 enum { SIZE = 300000, DAMAGED_AT = 100000 };
 
 static char *block;
+static size_t flipped_at; /* the last time, in the file */
 
 /* Flips a bit in the file's copies of the block that was painted with seed 1. */
 static void flip_bit_at(size_t offset) {
@@ -17,7 +18,7 @@ static void flip_bit_at(size_t offset) {
     for (char *at = whole;
          (at = memmem(at, size - (size_t)(at - whole), expected + offset, sizeof(uint64_t)));
          at++, count++)
-        flip_bit(PATH, (size_t)(at - whole), 0);
+        flip_bit(PATH, flipped_at = (size_t)(at - whole), 0);
     REQUIRE(count);
     free(expected);
     free(whole);
@@ -130,6 +131,32 @@ FILE_TEST(a_copy_that_was_sound_when_it_was_committed_replaces_a_damaged_base_pa
     put(heap, "block", SIZE, 2);
     succeeds(phalloc_close(heap));
     assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", SIZE, 2));
+}
+
+static void commit_a_difference_and_die(void *unused) {
+    (void)unused;
+    phalloc_heap *heap = OPEN(0);
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+    block[DAMAGED_AT + 64]++;
+    succeeds(phalloc_commit(heap));
+}
+
+/* The reader rebuilds the page from the log. The writer's checkpoint writes it to its place. */
+FILE_TEST(damage_under_a_logged_difference_harms_only_that_page_and_stays_known) {
+    make_damaged_heap();
+    flip_bit(PATH, flipped_at, 0);
+    assert_true(passes_in_child(commit_a_difference_and_die, NULL));
+    flip_bit(PATH, flipped_at, 0);
+    for (int is_writer = 0; is_writer <= 1; is_writer++) {
+        phalloc_heap *heap = OPEN(.flags = is_writer ? 0 : PHALLOC_OPEN_READ_ONLY);
+        assert_true(holds(heap, "block", DAMAGED_AT, 1));
+        assert_int_equal(statistics_of(heap).log_bytes == 0, is_writer);
+        assert_failed(phalloc_verify(heap), EBADMSG, "fails its checksum");
+        succeeds(phalloc_close(heap));
+    }
+    phalloc_heap *heap = OPEN(0);
+    change_damaged_page();
+    assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
 }
 
 /* With no descriptor for pagemap, the commit compares every page. */

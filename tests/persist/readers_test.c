@@ -4,6 +4,7 @@
 #include "tests/persist/support/turns.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
 enum { ROUNDS = 150 };
 
@@ -39,17 +40,19 @@ static void follow_in_step(void *unused) {
     *(volatile char *)root(heap, "table") = 0;
 }
 
-static void lead_in_step(void) {
+static void lead_in_step(size_t budget) {
     struct choices choices = {.seed = 11};
     const pid_t child = start(follow_in_step, NULL);
-    heap = OPEN(0);
+    heap = OPEN(.memory_bytes = budget);
     take_turn(PARENT);
     for (size_t round = 1; round <= ROUNDS; round++) {
         change_at_random(heap, &choices, round % 4 ? 1 : 150);
         succeeds(round % 16 ? phalloc_commit(heap) : phalloc_snapshot_keep(heap, NULL));
+        check_blocks(heap);
         if (round % 40 == 0) {
+            assert_true(!budget || statistics_of(heap).spills);
             succeeds(phalloc_close(heap));
-            heap = OPEN(0);
+            heap = OPEN(.memory_bytes = budget);
         }
         take_turn(PARENT);
     }
@@ -59,12 +62,17 @@ static void lead_in_step(void) {
 }
 
 FILE_TEST(a_reader_moves_only_when_it_refreshes_and_stays_read_only) {
-    lead_in_step();
+    lead_in_step(0);
+}
+
+/* A spill then meets pages that the sealed log is about to change. */
+FILE_TEST(a_writer_spills_beside_a_reader) {
+    lead_in_step(PH_MIB);
 }
 
 FILE_TEST(a_reader_follows_on_tmpfs_too) {
     enter_tmpfs(512 * PH_MIB);
-    lead_in_step();
+    lead_in_step(0);
 }
 
 static void follow_freely(void *unused) {
@@ -132,6 +140,35 @@ FILE_TEST(readers_that_overlap_or_refresh_keep_the_file_within_64_mib_of_the_hea
     assert_true(statistics_of(heap).checkpoints > 4);
     for (size_t index = 0; index < COUNT(children); index++)
         REQUIRE(kill(children[index], SIGKILL) == 0 && waitpid(children[index], NULL, 0) > 0);
+}
+
+static void meet_an_obstacle(void *unused) {
+    (void)unused;
+    await(CHILD);
+    heap = OPEN(.flags = PHALLOC_OPEN_READ_ONLY);
+    const phalloc_heap_statistics statistics = statistics_of(heap);
+    char *end = (char *)statistics.address + statistics.heap_bytes;
+    REQUIRE(mmap(end, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) ==
+            end);
+    take_turn(CHILD);
+    assert_failed(phalloc_refresh(heap) == -1, EADDRINUSE, "another mapping");
+    REQUIRE(munmap(end, 1) == 0);
+    assert_failed(phalloc_refresh(heap) == -1, EADDRINUSE, "another mapping");
+    assert_failed(phalloc_await_commit(heap, 0) == -1, EADDRINUSE, "another mapping");
+    succeeds(phalloc_close(heap));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_READ_ONLY), "large", 6 * PH_MIB, 2));
+}
+
+FILE_TEST(a_refresh_that_fails_half_way_is_never_taken_for_done) {
+    const pid_t child = start(meet_an_obstacle, NULL);
+    heap = OPEN(0);
+    put(heap, "small", 100, 1);
+    succeeds(phalloc_commit(heap));
+    take_turn(PARENT);
+    put(heap, "large", 6 * PH_MIB, 2);
+    succeeds(phalloc_commit(heap));
+    tell(PARENT);
+    assert_true(child_passes(child));
 }
 
 FILE_TEST(neither_a_writer_nor_a_snapshot_follows_commits) {

@@ -129,6 +129,32 @@ FILE_TEST(a_collection_goes_on_through_rollbacks) {
     check_blocks(OPEN(.flags = PHALLOC_OPEN_VERIFY));
 }
 
+FILE_TEST(before_the_first_commit_a_rollback_leaves_an_empty_heap) {
+    heap = OPEN(0);
+    succeeds(phalloc_rollback(heap));
+    put(heap, "goes", 5 * PH_MIB, 1);
+    succeeds(phalloc_rollback(heap));
+    assert_int_equal(phalloc_roots(heap, NULL, 0), 0);
+    put(heap, "stays", 100, 2);
+    succeeds(phalloc_close(heap));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "stays", 100, 2));
+    assert_in_range(bytes_on_disk(PATH), 0, PH_MIB);
+}
+
+static void roll_back_to_seed_1(void *unused) {
+    (void)unused;
+    succeeds(phalloc_rollback(heap));
+    assert_true(holds(heap, "block", 100000, 1));
+}
+
+FILE_TEST(a_forked_child_rolls_back_its_own_copy) {
+    heap = OPEN(0);
+    put(heap, "block", 100000, 1);
+    succeeds(phalloc_commit(heap));
+    put(heap, "block", 100000, 2);
+    assert_true(passes_in_child(roll_back_to_seed_1, NULL) && holds(heap, "block", 100000, 2));
+}
+
 FILE_TEST(only_a_writer_rolls_back) {
     succeeds(phalloc_close(OPEN(0)));
     assert_failed(phalloc_rollback(OPEN(.flags = PHALLOC_OPEN_READ_ONLY)), EROFS, "read-only");

@@ -86,37 +86,27 @@ static bool check_reader(const struct ph_persistent *heap, struct ph_error *erro
            PH_FAIL(error, EINVAL, "only a read-only heap that is no snapshot follows commits");
 }
 
-static bool poison_unless(struct ph_persistent *heap, bool succeeded) {
-    return succeeded || ph_persistent_poison(heap);
-}
-
-static bool move_pager(struct refresh *refresh) {
-    struct ph_persistent *heap = refresh->heap;
-    if (!ph_persistent_is_healthy(heap))
-        return false;
-    if (ph_pager_refresh(&heap->pager, note_page, refresh))
-        return true;
-    return refresh->has_moved && ph_persistent_poison(heap);
+static bool take_up_runs_with_every_lock(struct ph_persistent *heap, struct ph_error *error) {
+    ph_lock(&ph_collector_lock);
+    ph_lock_allocator();
+    const bool is_taken_up = PH_WITH_HEAP_PAGER(heap, error, take_up_runs(heap));
+    ph_unlock_allocator();
+    ph_unlock(&ph_collector_lock);
+    return is_taken_up;
 }
 
 /* Another thread's malloc waits only while the runs are taken up, and not for the disk. */
-static bool refresh_locked(struct ph_persistent *heap, struct ph_error *error) {
-    struct refresh refresh = {.heap = heap};
-    if (!PH_WITH_HEAP_PAGER(heap, error, move_pager(&refresh)))
+static bool move(struct refresh *refresh, struct ph_error *error) {
+    struct ph_persistent *heap = refresh->heap;
+    if (!PH_WITH_HEAP_PAGER(heap, error,
+                            ph_persistent_is_healthy(heap) &&
+                                ph_pager_refresh(&heap->pager, note_page, refresh)))
         return false;
-    if (refresh.changes_runs || heap->pager.session.state.slices > ph_slice_count(heap->space)) {
-        ph_lock(&ph_collector_lock);
-        ph_lock_allocator();
-        const bool is_taken_up =
-            PH_WITH_HEAP_PAGER(heap, error, poison_unless(heap, take_up_runs(heap)));
-        ph_unlock_allocator();
-        ph_unlock(&ph_collector_lock);
-        if (!is_taken_up)
-            return false;
-    }
+    const bool has_grown = heap->pager.session.state.slices > ph_slice_count(heap->space);
+    if ((refresh->changes_runs || has_grown) && !take_up_runs_with_every_lock(heap, error))
+        return false;
     ph_counts_start(heap);
-    return !refresh.pages ||
-           PH_WITH_HEAP_PAGER(heap, error, poison_unless(heap, update_pages(&refresh)));
+    return !refresh->pages || PH_WITH_HEAP_PAGER(heap, error, update_pages(refresh));
 }
 
 bool ph_persistent_refresh(struct ph_persistent *heap, bool *was_newer, struct ph_error *error) {
@@ -125,7 +115,13 @@ bool ph_persistent_refresh(struct ph_persistent *heap, bool *was_newer, struct p
     ph_lock(&ph_heap_files_lock); /* growth may have to name the heap that is in its way */
     ph_commit_lock(heap);
     const uint64_t commit = heap->pager.session.state.commit;
-    const bool refreshed = refresh_locked(heap, error);
+    struct refresh refresh = {.heap = heap};
+    const bool refreshed = move(&refresh, error);
+    if (!refreshed && refresh.has_moved) {
+        ph_lock(heap->pager.lock);
+        heap->poison = *error;
+        ph_unlock(heap->pager.lock);
+    }
     *was_newer = heap->pager.session.state.commit != commit;
     ph_commit_unlock(heap);
     ph_unlock(&ph_heap_files_lock);
@@ -137,8 +133,9 @@ bool ph_persistent_has_newer_commit(struct ph_persistent *heap, bool *is_newer,
     if (!check_reader(heap, error))
         return false;
     ph_commit_lock(heap);
-    const bool is_known =
-        PH_WITH_HEAP_PAGER(heap, error, ph_pager_has_newer_commit(&heap->pager, is_newer));
+    const bool is_known = PH_WITH_HEAP_PAGER(heap, error,
+                                             ph_persistent_is_healthy(heap) &&
+                                                 ph_pager_has_newer_commit(&heap->pager, is_newer));
     ph_commit_unlock(heap);
     return is_known;
 }
