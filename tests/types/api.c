@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,8 @@
 
 #include <cmocka.h>
 
-enum { CELLS = 1000 };
+/* Two registers of a waiting thread can add up to the address of a cell, and so pin it. */
+enum { CELLS = 1000, MAX_STRAY_PINS = 10 };
 
 struct cell {
     struct cell *next;
@@ -87,7 +89,7 @@ static size_t count_moved(void) {
 }
 
 static void *check_all_moved(void *unused) {
-    assert_int_equal(count_moved(), CELLS);
+    assert_in_range(count_moved(), CELLS - MAX_STRAY_PINS, CELLS);
     assert_int_equal(*(unsigned char *)~places[0], 0xdb);
     return unused;
 }
@@ -107,7 +109,7 @@ static void *hold_two(void *unused) {
 }
 
 static void *release_two(void *unused) {
-    assert_int_equal(count_moved(), CELLS - 2);
+    assert_in_range(count_moved(), CELLS - 2 - MAX_STRAY_PINS, CELLS - 2);
     assert_false(has_moved(10) || has_moved(20));
     roots.conservative = NULL;
     assert_int_equal(phalloc_gc_unpin(roots.cells[20]), 0);
@@ -185,6 +187,35 @@ static void a_forked_child_moves_its_own_blocks(void **state) {
     assert_true(waitpid(child, &status, 0) == child && status == 0);
     collect();
     apart(check_all_moved);
+}
+
+enum { COMPARED_BYTES = 200000 };
+static atomic_bool is_comparing;
+
+static void *make_equal_blocks(void *unused) {
+    roots.cells = phalloc_gc_new(vector_type, 2);
+    for (size_t index = 0; index < 2; index++)
+        roots.cells[index] = phalloc_gc_new(vector_type, COMPARED_BYTES / sizeof(void *));
+    return unused;
+}
+
+static void *compare_blocks(void *unused) {
+    while (is_comparing)
+        assert_int_equal(memcmp(roots.cells[0], roots.cells[1], COMPARED_BYTES), 0);
+    return unused;
+}
+
+/* On x86-64, glibc's memcmp keeps only its distance from the first block to find the second. */
+static void a_block_that_two_registers_add_up_to_stays(void **state) {
+    (void)state;
+    pthread_t thread;
+    apart(make_equal_blocks);
+    is_comparing = true;
+    assert_int_equal(pthread_create(&thread, NULL, compare_blocks, NULL), 0);
+    for (size_t count = 0; count < 8; count++)
+        collect();
+    is_comparing = false;
+    assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
 static void *grow_vector(void *unused) {
@@ -364,6 +395,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(realloc_keeps_the_type),
         cmocka_unit_test(blocks_have_no_padding_and_huge_counts_fail),
         cmocka_unit_test(a_forked_child_moves_its_own_blocks),
+        cmocka_unit_test(a_block_that_two_registers_add_up_to_stays),
         cmocka_unit_test(a_bad_layout_is_refused_with_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

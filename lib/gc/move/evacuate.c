@@ -196,6 +196,24 @@ bool ph_evacuation_has_more(void) {
     return ph_has_candidates() && progress.next_span < ph_vector_count(&ph_candidates.spans);
 }
 
+/*
+ * Pins what two registers of a stopped thread add up to. A loop over two blocks, such as glibc's
+ * memcmp, may keep the address of one and only the distance to the other.
+ */
+static void pin_sums_of_registers(void) {
+    enum { MAX_GENERAL_REGISTERS = 32 }; /* each thread's are saved side by side */
+    const uintptr_t *words = ph_paused_world.saved.mapping.data, base = ph_base(space);
+    const size_t count = ph_paused_world.saved.length / sizeof *words;
+    for (size_t index = 0; index < count; index++) {
+        /* The heap is near the middle of the address space, so one of the two is in this range. */
+        if (words[index] < base / 2 || words[index] / 2 > base)
+            continue;
+        const size_t end = ph_min(index + MAX_GENERAL_REGISTERS, count);
+        for (size_t other = ph_excess(index, MAX_GENERAL_REGISTERS); other < end; other++)
+            ph_pin((const void *)(words[index] + words[other]));
+    }
+}
+
 static void evacuate_spans(struct evacuation *evacuation) {
     /* Or else taking a block could free some in a retired span, and so make that available. */
     ph_remote_drain_all(space);
@@ -222,6 +240,7 @@ bool ph_evacuate(struct ph_mark_pause *pause, struct ph_mark_table *table, bool 
     if (has_deadline && !evacuation.is_test)
         evacuation.deadline = now + ph_time_to_move(ph_options.gc_pause, now - pause->started_at);
     ph_filter_init(&evacuation.filter, ph_base(space), ph_slice_bytes(table->slices));
+    pin_sums_of_registers();
     evacuate_spans(&evacuation);
     if (evacuation.moved_bytes)
         ph_weak_repair();
