@@ -2,7 +2,7 @@
 check_PROGRAMS += tests/gc/marker_test tests/gc/mutator
 TESTS += tests/gc/marker_test
 tests_gc_marker_test_SOURCES = tests/gc/table_test.c tests/os/pointer_filter_test.c tests/mark/mark_test.c \
-	tests/mark/table_sync_test.c tests/gc/contention_test.c \
+	tests/mark/table_sync_test.c tests/mark/candidates_test.c tests/gc/contention_test.c \
 	tests/gc/rounds_test.c tests/gc/planner_test.c tests/gc/suspension_test.c \
 	tests/heap/support/isolate.c
 tests_gc_marker_test_CFLAGS = $(heap_test_flags)
