@@ -16,6 +16,7 @@ struct piece {
 
 static struct piece *_Atomic lists[LISTS]; /* by index */
 static atomic_bool is_incomplete;
+static atomic_uint clearings; /* that are under way; a pause meanwhile gives no set its trust */
 static bool has_started_late;
 
 static struct piece *find(struct piece *list, int set, int index) {
@@ -43,6 +44,21 @@ static struct piece *find_or_add(int set, int index) {
     }
 }
 
+/* The last set that had this number may live on as a duplicate, so all must be compared again. */
+static void clear(struct piece *piece) {
+    size_t index = 0;
+    while (index < ENTRIES_PER_PIECE && !piece->inverted_data[index])
+        index++;
+    if (index == ENTRIES_PER_PIECE)
+        return;
+    clearings++;
+    for (struct piece *first = lists[0]; first; first = first->next)
+        first->is_trusted = false;
+    for (; index < ENTRIES_PER_PIECE; index++)
+        atomic_store_explicit(&piece->inverted_data[index], 0, memory_order_relaxed);
+    clearings--;
+}
+
 int ph_epoll_mirror_begin_set(int set) {
     if (set < 0)
         return set;
@@ -51,8 +67,7 @@ int ph_epoll_mirror_begin_set(int set) {
             if (piece->set != set)
                 continue;
             piece->is_trusted = false;
-            for (size_t index = 0; index < ENTRIES_PER_PIECE; index++)
-                atomic_store_explicit(&piece->inverted_data[index], 0, memory_order_relaxed);
+            clear(piece);
         }
     }
     struct piece *first = find_or_add(set, 0);
@@ -108,7 +123,7 @@ bool ph_epoll_mirror_has_entry(int descriptor, uint64_t data) {
 
 void ph_epoll_mirror_trust(int set) {
     struct piece *piece = first_piece(set);
-    if (piece)
+    if (piece && !clearings)
         piece->is_trusted = true;
 }
 

@@ -21,8 +21,7 @@ static int epoll_ctl_by_syscall(int set, int operation, int descriptor, struct e
     return (int)next_syscall(SYS_epoll_ctl, (long)set, (long)operation, (long)descriptor, event);
 }
 
-/* Both processors pass variadic integers as they do named ones. */
-static long watch_syscall(long number, long a, long b, long c, long d, long e, long f) {
+static long make_syscall(long number, long a, long b, long c, long d, long e, long f) {
     switch (number) {
     case SYS_io_setup:
     case SYS_io_submit:
@@ -40,6 +39,8 @@ static long watch_syscall(long number, long a, long b, long c, long d, long e, l
         return next_syscall(number, a, b, c, d, e, f);
     }
 }
+
+PH_DEFINE_SYSCALL_WRAPPER(watch_syscall, make_syscall)
 
 static void *watch_mmap(void *address, size_t size, int protection, int flags, int descriptor,
                         off_t offset) {

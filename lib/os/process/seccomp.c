@@ -112,7 +112,7 @@ static const struct sock_fprog *filter_of(long number, long first, long second, 
                : NULL;
 }
 
-static long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+static long make_syscall(long number, long a, long b, long c, long d, long e, long f) {
     const struct sock_fprog *filter = filter_of(number, a, b, c);
     if (!filter)
         return next_syscall(number, a, b, c, d, e, f);
@@ -121,6 +121,8 @@ static long wrap_syscall(long number, long a, long b, long c, long d, long e, lo
     watcher.after(result >= 0, has_lock);
     return result;
 }
+
+PH_DEFINE_SYSCALL_WRAPPER(wrap_syscall, make_syscall)
 
 static int wrap_prctl(int option, long a, long b, long c, long d) {
     const struct sock_fprog *filter = filter_of(SYS_prctl, option, a, b);

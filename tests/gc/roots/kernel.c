@@ -16,8 +16,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 
 /* Where the system does not show the pointer, the cycle must be skipped with these words. */
 static void probe_if_shown(bool is_shown, void (*hide)(void *block), void (*drop)(void),
@@ -537,6 +539,35 @@ PROBE(in_a_large_epoll_set_that_is_mirrored) {
     probe(hide_in_epoll_and_add_again, stop_watching);
     probe(hide_through_a_duplicate, drop_through_a_duplicate);
     CHECK_EQUAL(count_kept_fdinfos(), 0);
+}
+
+PROBE(in_a_mirrored_epoll_set_whose_first_number_is_reused) {
+    open_large_set(hide_in_epoll);
+    const struct bait bait = lay_bait(BAIT_SIZE, hide_in_epoll);
+    const int first = poller;
+    poller = dup(first);
+    CHECK(epoll_ctl(poller, EPOLL_CTL_MOD, FIRST_OF_MANY, &(struct epoll_event){0}) == 0);
+    CHECK_KEPT(bait);
+    CHECK(close(first) == 0 && epoll_create1(0) == first);
+    CHECK_KEPT(bait);
+    stop_watching();
+    CHECK_RECLAIMED(bait);
+}
+
+/*
+ * On x86-64, the place of a seventh argument may be a variable that another thread changes, such as
+ * a futex. Here it is the first word of a read-only page.
+ */
+PROBE(syscall_leaves_its_callers_frame_alone) {
+    struct utsname system;
+    OR_SKIP(uname(&system) == 0 && strcmp(system.machine, "x86_64") == 0);
+    char *stack = mmap(NULL, 2 * MIB, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ucontext_t caller, callee;
+    CHECK(stack != MAP_FAILED && getcontext(&callee) == 0);
+    callee.uc_stack = (stack_t){.ss_sp = stack, .ss_size = MIB + 16};
+    callee.uc_link = &caller;
+    makecontext(&callee, (void (*)(void))syscall, 1, SYS_getpid);
+    CHECK(mprotect(stack + MIB, MIB, PROT_READ) == 0 && swapcontext(&caller, &callee) == 0);
 }
 
 PROBE(in_a_large_epoll_set_with_one_raw_call) {
