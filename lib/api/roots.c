@@ -4,6 +4,7 @@
 #include "lib/base/locks.h"
 #include "lib/gc/collector.h"
 #include "lib/mark/root_policy.h"
+#include "lib/os/kernel_roots/kernel_roots.h"
 
 _Static_assert((int)PHALLOC_GC_ROOTS_STATIC == PH_ROOTS_STATIC &&
                    (int)PHALLOC_GC_ROOTS_REGISTERED == PH_ROOTS_REGISTERED,
@@ -51,11 +52,14 @@ void phalloc_gc_remove_exclusions(const void *start, size_t size) {
 int phalloc_gc_set_root_scope(phalloc_gc_root_scope scope) {
     if ((size_t)scope > PH_ROOTS_REGISTERED)
         return ph_fail(EINVAL);
-    ph_collector_start();
     /* A marking that is under way has settled whether it scans malloc's blocks. */
     ph_collector_lock_idle();
     const enum ph_root_scope previous = ph_root_policy.scope;
     ph_root_policy.scope = (enum ph_root_scope)scope;
     ph_unlock(&ph_collector_lock);
+    /* Only now, since a collector that starts with a narrow scope need not watch libc's calls. */
+    ph_collector_start();
+    if (scope == PHALLOC_GC_ROOTS_ALL)
+        ph_kernel_roots_start_late();
     return (int)previous;
 }

@@ -101,7 +101,8 @@ static void prepare_for_tracker(const struct ph_cycle *cycle) {
 
 void ph_cycle_init(struct ph_cycle *cycle) {
     ph_pause_start();
-    ph_kernel_roots_start_late();
+    if (!ph_root_policy_is_narrow(0))
+        ph_kernel_roots_start_late();
     ph_planner_init(&cycle->planner);
     prepare_for_tracker(cycle);
     cycle->marked_at = ph_now();

@@ -15,19 +15,19 @@ const struct ph_client *ph_client;
 static const struct ph_range everything = {0, UINTPTR_MAX};
 
 /* Code that only calls malloc has made no promise about where its pointers are. */
-static bool is_narrow(unsigned traced_kinds) {
+bool ph_root_policy_is_narrow(unsigned traced_kinds) {
     return ph_root_policy.scope != PH_ROOTS_ALL && ph_options.gc_roots != PH_GC_ROOTS_ALL &&
            !(traced_kinds >> PH_KIND_MANAGED_MALLOC & 1);
 }
 
 unsigned ph_root_policy_tracing(unsigned traced_kinds) {
-    return is_narrow(traced_kinds) ? PH_TRACE_WITHOUT_MALLOC : 0;
+    return ph_root_policy_is_narrow(traced_kinds) ? PH_TRACE_WITHOUT_MALLOC : 0;
 }
 
 void ph_root_policy_gather(unsigned traced_kinds, const struct ph_stack_state *threads,
                            size_t count) {
     struct ph_root_policy *policy = &ph_root_policy;
-    policy->is_narrow = is_narrow(traced_kinds);
+    policy->is_narrow = ph_root_policy_is_narrow(traced_kinds);
     policy->is_incomplete = false;
     policy->stacks_are_pushed = ph_client;
     policy->values.length = 0;
@@ -43,7 +43,24 @@ void ph_root_policy_gather(unsigned traced_kinds, const struct ph_stack_state *t
             !ph_vector_push(&policy->stacks, {threads[index].top, threads[index].thread_pointer});
 }
 
-/* Returns the block or the mapping that has an address, or an empty range. */
+static bool may_hold_frames(const struct ph_mapping *mapping) {
+    return mapping->readable && mapping->writable && !mapping->shared &&
+           mapping->kind <= PH_MAPPING_REGULAR_FILE;
+}
+
+/* Joins a mapping with its neighbours, since mlock or madvise on a part of a stack splits it. */
+static struct ph_range join_neighbours(const ph_mapping_vector *mappings,
+                                       const struct ph_mapping *mapping) {
+    const struct ph_mapping *low = mapping, *high = mapping;
+    const struct ph_mapping *const last = mappings->items + ph_vector_count(mappings) - 1;
+    while (low > mappings->items && low[-1].range.to == low->range.from && may_hold_frames(low - 1))
+        low--;
+    while (high < last && high[1].range.from == high->range.to && may_hold_frames(high + 1))
+        high++;
+    return (struct ph_range){low->range.from, high->range.to};
+}
+
+/* Returns the block or the run of mappings that has an address, or an empty range. */
 static struct ph_range extent_at(const ph_mapping_vector *mappings, uintptr_t address) {
     size_t size;
     enum ph_kind kind;
@@ -52,7 +69,7 @@ static struct ph_range extent_at(const ph_mapping_vector *mappings, uintptr_t ad
         return (struct ph_range){block, block + size};
     const struct ph_mapping *mapping = ph_mapping_from(mappings, address);
     return mapping && mapping->range.from <= address && mapping->readable
-               ? mapping->range
+               ? join_neighbours(mappings, mapping)
                : (struct ph_range){address, address};
 }
 
@@ -86,13 +103,13 @@ static bool add_stack(ph_range_vector *roots, const ph_mapping_vector *mappings,
            (own.from == own.to || ph_ranges_add(roots, (struct ph_range){own.from, stack.to}));
 }
 
-/* The main thread's stack is a mapping, and does not end at its thread pointer. */
+/* The main thread's stack is known by its mapping, and does not end at its thread pointer. */
 static bool add_own_stacks(ph_range_vector *roots, const ph_range_vector *stacks,
                            const ph_mapping_vector *mappings) {
     struct ph_range main_stack = {0};
     PH_FOR_EACH_ITEM (mapping, mappings)
         if (mapping->kind == PH_MAPPING_MAIN_STACK)
-            main_stack = mapping->range;
+            main_stack = join_neighbours(mappings, mapping);
     PH_FOR_EACH_ITEM (stack, stacks) {
         const uintptr_t pointer = stack->from + MAX_RED_ZONE;
         if ((pointer < main_stack.from || pointer >= main_stack.to) &&

@@ -38,6 +38,8 @@ struct ph_root_policy {
 /* The process's policy. It is guarded by the collector's lock. */
 extern PH_HIDDEN struct ph_root_policy ph_root_policy;
 
+bool ph_root_policy_is_narrow(unsigned traced_kinds);
+
 /* Returns the bits that the policy adds to the `traced_kinds` of a marking (mark_table.h). */
 unsigned ph_root_policy_tracing(unsigned traced_kinds);
 

@@ -296,13 +296,25 @@ static bool is_covered(const struct ph_roots *roots, struct ph_range range) {
            ph_ranges_first_gap(&roots->private_writable, range).from == range.to;
 }
 
-/* Adds the ranges that the program has named, where the search of the mappings passes them by. */
-static bool add_named(struct ph_roots *roots) {
-    PH_FOR_EACH_ITEM (named, &roots->policy->named) {
-        const struct ph_scan_range range = {named->from, named->to, PH_ACCESS_PLAIN};
-        if (!is_covered(roots, *named) && !ph_vector_push(&roots->scan_ranges, range))
+/* Adds the readable parts of a range. A stack that is named may have a guard page. */
+static bool add_readable(struct ph_roots *roots, struct ph_range range) {
+    for (const struct ph_mapping *mapping;
+         range.from < range.to && (mapping = ph_roots_mapping_from(roots, range.from)) &&
+         mapping->range.from < range.to;
+         range.from = mapping->range.to) {
+        const struct ph_scan_range part = {ph_max(range.from, mapping->range.from),
+                                           ph_min(range.to, mapping->range.to), PH_ACCESS_PLAIN};
+        if (mapping->readable && !add_scan_range(&roots->scan_ranges, part))
             return false;
     }
+    return true;
+}
+
+/* Adds the ranges that the program has named, where the search of the mappings passes them by. */
+static bool add_named(struct ph_roots *roots) {
+    PH_FOR_EACH_ITEM (named, &roots->policy->named)
+        if (!is_covered(roots, *named) && !add_readable(roots, *named))
+            return false;
     return true;
 }
 

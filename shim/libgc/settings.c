@@ -132,6 +132,9 @@ __attribute__((constructor)) static void start(void) {
         ph_libgc_abort("libgc.so.1 and libphalloc.so are from different releases");
     ph_libgc_traces_malloc = !has_value("PHALLOC_GC", "off");
     ph_libgc_searches_everywhere = ph_libgc_traces_malloc || has_value("PHALLOC_GC_ROOTS", "all");
+    /* First, or the collector would start to watch what the program passes to the kernel. */
+    if (!ph_libgc_searches_everywhere)
+        phalloc_gc_set_root_scope(PHALLOC_GC_ROOTS_STATIC);
     phalloc_gc_settings settings;
     phalloc_gc_get_settings(&settings);
     usual_min_bytes = variable("PHALLOC_GC_MIN") != NULL || ph_libgc_searches_everywhere
@@ -143,8 +146,6 @@ __attribute__((constructor)) static void start(void) {
         ph_libgc_abort("pthread_atfork failed");
     ph_libgc_register_first_thread();
     ph_runtime->attach(&ph_libgc_client);
-    if (!ph_libgc_searches_everywhere)
-        phalloc_gc_set_root_scope(PHALLOC_GC_ROOTS_STATIC);
     read_sizes(true);
     read_switches();
     admit_no_log();

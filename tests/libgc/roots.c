@@ -1,6 +1,7 @@
 /* Where pointers are looked for, and where they are not. */
 #include "tests/libgc/contract.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -152,6 +153,10 @@ TEST(both_stacks_count_in_a_signal_handler) {
     for (int index = 0; index < 2; index++) {
         void *held[CROWD];
         void **table = fill_watched(held, 1);
+        /* The thread's own stack becomes three mappings, as after mlock. */
+        const uintptr_t page = (uintptr_t)getpagesize();
+        assert_int_equal(
+            madvise((void *)((uintptr_t)(held + CROWD / 2) & -page), page, MADV_DONTDUMP), 0);
         sigaltstack(&(stack_t){.ss_sp = stacks[index], .ss_size = STACK_SIZE}, NULL);
         sigaction(SIGUSR1,
                   &(struct sigaction){.sa_handler = collect_in_handler, .sa_flags = SA_ONSTACK},
@@ -163,6 +168,17 @@ TEST(both_stacks_count_in_a_signal_handler) {
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
 
+/* Only a search of the kernel's roots needs to see these calls. */
+TEST(libcs_calls_are_not_redirected) {
+    const char *const names[] = {"syscall", "mmap", "epoll_ctl"};
+    for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
+        Dl_info info;
+        assert_true(dladdr(dlsym(RTLD_NEXT, names[index]), &info));
+        assert_int_equal(strstr(info.dli_fname, "libphalloc") != NULL,
+                         under_phalloc && searches_everywhere);
+    }
+}
+
 int run_root_tests(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(variables_and_stacks_are_roots_and_other_memory_is_not),
@@ -171,6 +187,7 @@ int run_root_tests(void) {
         cmocka_unit_test(the_root_hook_keeps_what_it_pushes),
         cmocka_unit_test(a_program_switches_stacks_by_assigning_the_bottom),
         cmocka_unit_test(both_stacks_count_in_a_signal_handler),
+        cmocka_unit_test(libcs_calls_are_not_redirected),
     };
     return cmocka_run_group_tests_name("roots", tests, NULL, NULL);
 }

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 enum { CROWD = 1024, MOST = CROWD * 9 / 10, STACK_SIZE = 256 * 1024, TRACKED = 128 * CROWD };
 
@@ -86,6 +87,18 @@ TEST(an_added_range_counts_unless_it_is_excluded) {
     assert_int_equal(errno, EINVAL);
 }
 
+/* As when a coroutine's stack is added with its guard. */
+TEST(an_added_range_may_have_parts_that_cannot_be_read) {
+    char *stack = map(2 * STACK_SIZE, MAP_PRIVATE);
+    assert_int_equal(mprotect(stack, STACK_SIZE, PROT_NONE), 0);
+    assert_int_equal(phalloc_gc_add_roots(stack, 2 * STACK_SIZE), 0);
+    for (int scope = PHALLOC_GC_ROOTS_ALL; scope <= PHALLOC_GC_ROOTS_REGISTERED; scope++) {
+        phalloc_gc_set_root_scope((phalloc_gc_root_scope)scope);
+        assert_searched(stack + STACK_SIZE, true);
+    }
+    phalloc_gc_remove_roots(stack, 2 * STACK_SIZE);
+}
+
 /* The array is large enough for `dirty-pages` to track its pages. */
 TEST(an_exclusion_ends_at_its_borders) {
     static void *array[3 * TRACKED];
@@ -154,13 +167,35 @@ TEST(a_thread_keeps_its_own_stack_and_the_one_that_it_runs_on) {
     }
 }
 
+/* Locking a secret in memory would split a stack in the same way. */
+static void split_mapping_at(void *volatile *frame) {
+    const uintptr_t page = (uintptr_t)getpagesize();
+    assert_int_equal(madvise((void *)((uintptr_t)frame & -page), page, MADV_DONTDUMP), 0);
+}
+
+static __attribute__((noinline)) void collect_further_down(const int *counter) {
+    void *volatile gap[TRACKED / 4];
+    split_mapping_at(gap + TRACKED / 8);
+    assert_fate(counter, true);
+}
+
+TEST(a_stack_counts_whole_when_it_is_several_mappings) {
+    phalloc_gc_set_root_scope(PHALLOC_GC_ROOTS_REGISTERED);
+    void *volatile held[TRACKED / 4];
+    split_mapping_at(held + TRACKED / 8);
+    collect_further_down(fill(held));
+    held[0] = NULL;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_scope_searches_its_own_places),
         cmocka_unit_test(an_added_range_counts_unless_it_is_excluded),
+        cmocka_unit_test(an_added_range_may_have_parts_that_cannot_be_read),
         cmocka_unit_test(an_exclusion_ends_at_its_borders),
         cmocka_unit_test(a_librarys_variables_are_static_roots),
         cmocka_unit_test(a_thread_keeps_its_own_stack_and_the_one_that_it_runs_on),
+        cmocka_unit_test(a_stack_counts_whole_when_it_is_several_mappings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
