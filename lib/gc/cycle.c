@@ -223,8 +223,8 @@ void ph_cycle_begin(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
         return;
     }
     ph_client_tell(PH_EVENT_CYCLE_BEGINS);
-    /* The first plan needs an allocation rate too, and one that slows the program a fresh one. */
-    if (!ph_load(&cycle->stats.cycles) || cycle->plan.is_outrun)
+    /* The first plan needs an allocation rate too. */
+    if (!ph_load(&cycle->stats.cycles))
         measure_allocation(cycle);
     start_marking(cycle);
     after_step(cycle);
@@ -285,7 +285,9 @@ static void end_cycle(struct ph_cycle *cycle) {
     const enum ph_barrier barrier = cycle->plan.barrier;
     const size_t live = ph_excess(marking->pause.used_bytes,
                                   cycle->sweep.freed_bytes + marking->weak.released_bytes);
-    const struct ph_cycle_costs costs = ph_stats_end_cycle(&cycle->stats, live);
+    struct ph_cycle_costs costs = ph_stats_end_cycle(&cycle->stats, live);
+    costs.is_outrun =
+        marking->is_outrun && ph_writes_are_heavy(costs.fault_time, cycle->running_time);
     const size_t late = ph_min(marking->grown_bytes, ph_excess(live, marking->first_marked_bytes));
     ph_planner_learn(&cycle->planner, &cycle->plan, costs, heap_state(cycle));
     cycle->live_bytes = live;

@@ -23,6 +23,8 @@ enum {
 #define POLL_INTERVAL (100 * PH_MICROSECOND)
 /* By this time an exec has either failed or ended the other threads. */
 #define TIME_FOR_EXEC (100 * PH_MILLISECOND)
+/* Over less growth than this, one interruption could decide the rate of allocation. */
+#define MIN_GROWTH_FOR_RATE (4 * PH_POLL_BYTES)
 /* Shorter stalls are not charged, or polling alone would keep postponing the next assist. */
 #define MIN_CHARGED_STALL (10 * PH_MICROSECOND)
 
@@ -276,10 +278,19 @@ static bool is_urgent(const struct ph_cycle *cycle, enum ph_step step) {
     return cycle->marking.is_urgent && ph_cycle_next_step_is(cycle, step);
 }
 
+/* A cycle that would slow the program throughout is planned again by its latest rate. */
+static void note_latest_rate(const struct ph_pacer *pacer, uint64_t now) {
+    struct ph_cycle *cycle = pacer->cycle;
+    const size_t grown = ph_excess(ph_used_bytes(space), pacer->used_after_assist);
+    if (ph_cycle_can_begin(cycle) && cycle->plan.is_outrun && grown >= MIN_GROWTH_FOR_RATE)
+        ph_planner_note_allocation(&cycle->planner, grown, now - pacer->assist_ended_at);
+}
+
 static void run_assist(struct ph_pacer *pacer, struct assist *assist, size_t size) {
     struct ph_cycle *cycle = pacer->cycle;
     const size_t use = ph_use_with_request(cycle->live_bytes, ph_used_bytes(space), size);
     note_request(pacer, size);
+    note_latest_rate(pacer, assist->start);
     if (pacer->inhibitors[PH_INHIBIT_HOLD] && use < cycle->plan.schedule.throttle)
         return;
     const bool awaits_exec = assist->start < pacer->exec_called_at + TIME_FOR_EXEC;

@@ -83,7 +83,6 @@ void ph_stats_end_marking(struct ph_stats *stats, enum ph_barrier barrier,
     struct ph_cycle_costs *costs = &stats->cycle.costs;
     costs->is_minor = marking->is_minor;
     costs->spared_links = marking->spared_links;
-    costs->is_outrun = marking->is_outrun;
     costs->fault_time = marking->faulted_pages * marking->tracking->fault_cost;
     stats->cycle.faulted_pages = marking->faulted_pages;
     stats->cycle.is_survey = ph_is_survey(marking->pause.traced_kinds);

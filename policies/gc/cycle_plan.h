@@ -35,6 +35,15 @@ static inline bool ph_outruns_marking(struct ph_latency_goal goal, size_t assist
 }
 
 /*
+ * Returns whether a program's faults in one cycle show that its writes are what outran the marker.
+ * Otherwise the marker only lacked a processor, and slowing the program throughout would gain
+ * little.
+ */
+static inline bool ph_writes_are_heavy(uint64_t fault_time, uint64_t running_time) {
+    return fault_time > running_time / 3;
+}
+
+/*
  * Returns whether to write-protect all new blocks as a marking starts, given the share that will
  * survive. Scanning a page again costs about eight times as much as protecting it in vain.
  */
