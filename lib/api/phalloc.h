@@ -409,6 +409,7 @@ int phalloc_rollback(phalloc_heap *heap);
 /*
  * Moves a read-only heap to the latest commit. Returns 1 if there was a newer one, 0 if not, or -1.
  * No other thread may use the heap or its blocks during the call. Look roots up again afterwards.
+ * After -1, do not read the blocks unless a later call succeeds: they may be a mix of two commits.
  */
 int phalloc_refresh(phalloc_heap *heap);
 /*

@@ -169,6 +169,7 @@ static void reset(struct ph_persistent *heap, const struct ph_open_settings *set
     ph_page_cache_init(&heap->tables, &heap->pager, PH_STREAM_TABLES);
     ph_page_cache_init(&heap->counts, &heap->pager, PH_STREAM_COUNTS);
     heap->poison.code = 0;
+    heap->is_between_commits = false;
     heap->next_group = heap->stored_groups = 0;
     heap->writer = (struct ph_writer_state){.settings = *settings};
 }

@@ -159,6 +159,21 @@ FILE_TEST(damage_under_a_logged_difference_harms_only_that_page_and_stays_known)
     assert_failed(phalloc_close(heap), EBADMSG, "fails its checksum");
 }
 
+FILE_TEST(a_sound_copy_outlasts_a_spill_and_repairs_the_page_under_its_difference) {
+    make_damaged_heap();
+    flip_bit(PATH, flipped_at, 0);
+    phalloc_heap *heap = OPEN(.memory_bytes = PH_MIB);
+    succeeds(phalloc_snapshot_drop(heap, "first"));
+    block[DAMAGED_AT + 64]++;
+    succeeds(phalloc_commit(heap));
+    flip_bit(PATH, flipped_at, 0);
+    put(heap, "large", 4 * PH_MIB, 2);
+    succeeds(phalloc_commit(heap));
+    assert_true(statistics_of(heap).spills == 1 && holds(heap, "block", DAMAGED_AT + 64, 1));
+    succeeds(phalloc_close(heap));
+    assert_true(holds(OPEN(.flags = PHALLOC_OPEN_VERIFY), "block", DAMAGED_AT + 64, 1));
+}
+
 /* With no descriptor for pagemap, the commit compares every page. */
 FILE_TEST(a_damaged_page_that_is_left_alone_stays_damaged_through_every_other_change) {
     make_damaged_heap();

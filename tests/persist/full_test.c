@@ -128,3 +128,23 @@ FILE_TEST(a_heap_with_many_holes_takes_few_mappings) {
     for (size_t piece = 0; piece < pieces; piece++)
         assert_true(is_painted(block + piece * stride, 64, piece));
 }
+
+FILE_TEST(a_checkpoint_of_many_differences_needs_little_room) {
+    enum { PAGES = 1000, PAGE = 4096 };
+    enter_tmpfs(6 * PH_MIB);
+    phalloc_heap *heap = OPEN(0);
+    put(heap, "block", PAGES * PAGE, 1);
+    succeeds(phalloc_close(heap));
+    struct statvfs room;
+    const int filler = open("filler", O_WRONLY | O_CREAT, 0600);
+    REQUIRE(statvfs(".", &room) == 0 &&
+            fallocate(filler, 0, 0, (off_t)(room.f_bavail * room.f_frsize - 300 * PH_KIB)) == 0);
+    for (uint64_t run = 0; run < 2; run++) {
+        uint64_t *words = root(heap = OPEN(0), "block");
+        assert_int_equal(statistics_of(heap).log_bytes, 0);
+        for (size_t page = 0; page < PAGES; page++)
+            words[page * PAGE / sizeof *words] = run;
+        succeeds(phalloc_close(heap));
+    }
+    succeeds(phalloc_verify(OPEN(0)));
+}

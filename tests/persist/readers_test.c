@@ -152,6 +152,7 @@ static void meet_an_obstacle(void *unused) {
             end);
     take_turn(CHILD);
     assert_failed(phalloc_refresh(heap) == -1, EADDRINUSE, "another mapping");
+    assert_failed(!phalloc_root_get(heap, "large"), EADDRINUSE, "another mapping");
     REQUIRE(munmap(end, 1) == 0);
     assert_failed(phalloc_refresh(heap) == -1, EADDRINUSE, "another mapping");
     assert_failed(phalloc_await_commit(heap, 0) == -1, EADDRINUSE, "another mapping");

@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 
 static phalloc_heap *heap;
 
@@ -153,6 +154,30 @@ FILE_TEST(a_forked_child_rolls_back_its_own_copy) {
     succeeds(phalloc_commit(heap));
     put(heap, "block", 100000, 2);
     assert_true(passes_in_child(roll_back_to_seed_1, NULL) && holds(heap, "block", 100000, 2));
+}
+
+static void wait_for_ever(void *unused) {
+    (void)unused;
+    pause();
+}
+
+/* The base page looks right during the rollback, but a sealed version is yet to be copied there. */
+FILE_TEST(a_checkpoint_does_not_change_what_a_rollback_has_brought_back) {
+    heap = OPEN(0);
+    put(heap, "block", 32 * PH_MIB, 1);
+    succeeds(phalloc_close(heap));
+    heap = OPEN(0);
+    const pid_t child = start_child(wait_for_ever, NULL);
+    put(heap, "block", PH_MIB, 2);
+    succeeds(phalloc_snapshot_keep(heap, "seals"));
+    succeeds(phalloc_snapshot_drop(heap, "seals"));
+    put(heap, "block", PH_MIB, 1);
+    succeeds(phalloc_commit(heap));
+    free(root(heap, "block"));
+    succeeds(phalloc_rollback(heap));
+    REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    succeeds(phalloc_commit(heap));
+    assert_true(statistics_of(heap).checkpoints == 1 && holds(heap, "block", PH_MIB, 1));
 }
 
 FILE_TEST(only_a_writer_rolls_back) {

@@ -133,6 +133,11 @@ bool ph_changes_find(struct ph_commit_pause *pause, size_t *new_bytes) {
         !ph_bitset_reserve(&heap->changed_slices, slices) ||
         !ph_bitset_reserve(&heap->chosen, slices * PH_UNIT_PAGES))
         return ph_error_no_memory(&heap->pager.error);
+    /* Memory may have the only sound copy of such a page, which the next commit then logs whole. */
+    PH_FOR_EACH_MEMBER (index, &heap->pager.damaged_data)
+        if (index < slices * PH_UNIT_PAGES)
+            ph_bitset_insert(&heap->pending, index);
+    ph_bitset_clear(&heap->pager.damaged_data);
     if (slices && !find_dirty(&search)) {
         /* Without a pagemap every page is pending, so the free ones must be known. */
         if (pause->pages.pagemap.descriptor < 0 && !ph_tables_restore_all(heap))

@@ -7,7 +7,10 @@
 
 #include <string.h>
 
-/* Reads back the pending pages, and gives up those that the last commit does not have. */
+/*
+ * Reads back the pending pages, and gives up those that the last commit does not have. A page in
+ * the WAL gets a private copy even if it looks right, since a checkpoint may change its base page.
+ */
 static bool restore_pages(struct ph_persistent *heap) {
     struct ph_pager *pager = &heap->pager;
     size_t absent_from = 0, absent_to = 0;
@@ -26,7 +29,8 @@ static bool restore_pages(struct ph_persistent *heap) {
             ph_bitset_remove(&heap->cow_pages, index);
         } else if (!ph_pager_read_version(pager, page, version, &committed)) {
             return false;
-        } else if (memcmp(ph_page_address(heap, index), &committed, PH_PAGE) != 0) {
+        } else if (version.location != page ||
+                   memcmp(ph_page_address(heap, index), &committed, PH_PAGE) != 0) {
             memcpy(ph_page_address(heap, index), &committed, PH_PAGE);
             ph_bitset_insert(&heap->cow_pages, index);
         }

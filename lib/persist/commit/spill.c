@@ -95,8 +95,9 @@ static void keep_logged(struct ph_persistent *heap) {
         const ph_page_id page = ph_page_in(PH_STREAM_DATA, index);
         const struct ph_page_version version = ph_wal_index_latest(pager, page)->version;
         const uintptr_t address = (uintptr_t)ph_page_address(heap, index);
-        if ((version.checksum == PH_ABSENT || version.location != page) &&
-            index / PH_UNIT_PAGES < ph_slice_count(heap->space) && ph_page_is_in_use(heap, index)) {
+        if (index / PH_UNIT_PAGES < ph_slice_count(heap->space) &&
+            (version.checksum == PH_ABSENT ? ph_page_is_in_use(heap, index)
+                                           : version.location != page)) {
             keep(heap, address, address + PH_PAGE);
             heap->writer.spill_kept_logged = true;
         }

@@ -68,11 +68,12 @@ struct ph_persistent {
     struct ph_page_cache tables, counts;
     struct ph_bitset restored; /* groups */
     struct ph_error poison;    /* fails all further commits, unless its code is 0 */
+    bool is_between_commits;   /* a refresh has failed half-way, and poisoned it */
     size_t stored_groups;      /* that the tables may describe; changed under every lock */
     _Atomic size_t next_group; /* to search for room; may be read without the lock */
 
     struct ph_lock commit_gate, commit_lock;
-    _Atomic size_t commit_unlocks;  /* counts releases of that lock; read anywhere, relaxed */
+    _Atomic size_t commit_unlocks; /* counts releases of that lock; read anywhere, relaxed */
 
     /* Under the commit lock. */
     struct ph_blocked_signals signals; /* the committer's, from a pause until it unlocks */

@@ -6,6 +6,7 @@
 #include "lib/persist/heap/holes.h"
 #include "lib/persist/heap/placement.h"
 #include "lib/persist/heap/tables.h"
+#include "lib/persist/pager/readers.h"
 #include "lib/persist/pager/refresh.h"
 
 /* Unprotecting one page takes about as long as unprotecting this many along with the whole heap. */
@@ -100,7 +101,7 @@ static bool move(struct refresh *refresh, struct ph_error *error) {
     struct ph_persistent *heap = refresh->heap;
     if (!PH_WITH_HEAP_PAGER(heap, error,
                             ph_persistent_is_healthy(heap) &&
-                                ph_pager_refresh(&heap->pager, note_page, refresh)))
+                                ph_pager_advance(&heap->pager, note_page, refresh)))
         return false;
     const bool has_grown = heap->pager.session.state.slices > ph_slice_count(heap->space);
     if ((refresh->changes_runs || has_grown) && !take_up_runs_with_every_lock(heap, error))
@@ -117,11 +118,14 @@ bool ph_persistent_refresh(struct ph_persistent *heap, bool *was_newer, struct p
     const uint64_t commit = heap->pager.session.state.commit;
     struct refresh refresh = {.heap = heap};
     const bool refreshed = move(&refresh, error);
-    if (!refreshed && refresh.has_moved) {
-        ph_lock(heap->pager.lock);
+    ph_lock(heap->pager.lock);
+    if (refreshed) {
+        ph_readers_move_on(&heap->pager);
+    } else if (refresh.has_moved) {
         heap->poison = *error;
-        ph_unlock(heap->pager.lock);
+        heap->is_between_commits = true;
     }
+    ph_unlock(heap->pager.lock);
     *was_newer = heap->pager.session.state.commit != commit;
     ph_commit_unlock(heap);
     ph_unlock(&ph_heap_files_lock);

@@ -14,6 +14,8 @@ static bool is_in_heap(const struct ph_persistent *heap, uintptr_t address) {
 
 bool ph_root_at(struct ph_persistent *heap, size_t index, struct ph_root *root) {
     *root = (struct ph_root){0};
+    if (heap->is_between_commits)
+        return ph_persistent_is_healthy(heap);
     if (index >= PH_MAX_ROOTS)
         return true;
     const struct ph_root *stored = ph_page_cache_read(&heap->tables, index * sizeof *root);

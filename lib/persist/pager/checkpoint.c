@@ -53,11 +53,16 @@ static void free_new_history(struct ph_pager *pager) {
     ph_wal_end(pager, false, 0);
 }
 
+static bool disk_is_full(const struct ph_pager *pager) {
+    return !pager->session.failure_code &&
+           (pager->error.code == ENOSPC || pager->error.code == EDQUOT);
+}
+
 /* Runs step 1. A failure discards the changes in memory. */
 static bool log_metadata(struct ph_pager *pager, bool has_readers) {
     const bool all_put = ph_wal_begin(pager) && ph_history_load(pager) &&
-                         ph_history_update(pager, has_readers) && ph_wal_put_dirty(pager, &pager->catalog) &&
-                         put_all_checksums(pager);
+                         ph_history_update(pager, has_readers) &&
+                         ph_wal_put_dirty(pager, &pager->catalog) && put_all_checksums(pager);
     const bool done = ph_wal_end(pager, all_put, 0);
     ph_bitset_clear(&pager->catalog.dirty);
     for (unsigned stream = 0; stream < PH_CONTENT_STREAMS; stream++)
@@ -65,8 +70,7 @@ static bool log_metadata(struct ph_pager *pager, bool has_readers) {
     if (done)
         return true;
     ph_pager_clear_caches(pager);
-    if (!pager->session.failure_code &&
-        (pager->error.code == ENOSPC || pager->error.code == EDQUOT))
+    if (disk_is_full(pager))
         free_new_history(pager);
     return false;
 }
@@ -93,7 +97,11 @@ static bool seal(struct ph_pager *pager) {
     if (!log_metadata(pager, ph_readers_may_exist(pager)))
         return false;
     ph_checkpoint_trim_excess(pager);
-    return write_sealing_header(pager);
+    /* On a full disk the other WAL has no room, so the checkpoint must be able to end. */
+    return (!pager->wal_index.accepted_bytes ||
+            ph_pager_preallocate(pager, ph_open_wal(&pager->header),
+                                 pager->session.wal_end + PH_MIN_DOUBLE_WRITE_PAGES)) &&
+           write_sealing_header(pager);
 }
 
 /* Returns a page's last entry in the sealed WAL, or NULL. */
@@ -137,19 +145,28 @@ static bool copy_page(struct ph_double_write *twice, ph_page_id page) {
     return true;
 }
 
-/* Runs step 3. Punching comes first, since the copies may need the room. */
-static bool copy_to_base(struct ph_pager *pager) {
+static bool copy_in_batches(struct ph_pager *pager, size_t limit) {
     struct ph_double_write twice;
     pager->batch.count = 0;
-    for (unsigned stream = 0; stream < PH_LOGGED_STREAMS; stream++)
-        punch_discarded(pager, stream);
-    if (!ph_double_write_begin(&twice, pager))
+    if (!ph_double_write_begin(&twice, pager, limit))
         return false;
     for (unsigned stream = 0; stream < PH_LOGGED_STREAMS; stream++)
         PH_FOR_EACH_MEMBER (index, &pager->wal_index.pages[stream])
             if (!copy_page(&twice, ph_page_in(stream, index)))
                 return false;
     return ph_double_write_end(&twice);
+}
+
+/* Runs step 3. Punching comes first, since the copies may need the room. */
+static bool copy_to_base(struct ph_pager *pager) {
+    for (unsigned stream = 0; stream < PH_LOGGED_STREAMS; stream++)
+        punch_discarded(pager, stream);
+    /* Smaller batches take more syncs, and less room. */
+    for (size_t limit = PH_DOUBLE_WRITE_PAGES; !copy_in_batches(pager, limit);
+         limit = ph_max(limit / 16, 1))
+        if (limit == 1 || !disk_is_full(pager))
+            return false;
+    return true;
 }
 
 /* Runs step 4. With no reader, an empty WAL moves back to the disk blocks of the sealed one. */
@@ -179,7 +196,8 @@ static PH_NOINLINE bool drop_sealed(struct ph_pager *pager) {
     return true;
 }
 
-/* Runs steps 3 and 4. A writer that was killed may not have synced the header that sealed the WAL. */
+/* Runs steps 3 and 4. A writer that was killed may not have synced the header that sealed the WAL.
+ */
 static bool finish(struct ph_pager *pager) {
     if (!ph_readers_have_moved_on(pager) || !ph_wal_prepare_to_write(pager))
         return false;
@@ -197,9 +215,8 @@ static bool stop_if_damaged(struct ph_pager *pager, bool is_done) {
 }
 
 bool ph_checkpoint(struct ph_pager *pager) {
-    return stop_if_damaged(pager,
-                           (!ph_is_sealed(&pager->header) || finish(pager)) &&
-                               (!pager->session.wal_end || (seal(pager) && finish(pager))));
+    return stop_if_damaged(pager, (!ph_is_sealed(&pager->header) || finish(pager)) &&
+                                      (!pager->session.wal_end || (seal(pager) && finish(pager))));
 }
 
 static bool is_due(struct ph_pager *pager) {

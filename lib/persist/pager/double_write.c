@@ -79,9 +79,9 @@ static bool copy_batch(struct ph_double_write *writer, size_t *copied) {
     return ph_batch_flush(pager);
 }
 
-bool ph_double_write_begin(struct ph_double_write *writer, struct ph_pager *pager) {
+bool ph_double_write_begin(struct ph_double_write *writer, struct ph_pager *pager, size_t limit) {
     struct ph_wal_record *record = pager->record.data;
-    *writer = (struct ph_double_write){.pager = pager};
+    *writer = (struct ph_double_write){.pager = pager, .limit = limit};
     for (size_t number = 0; number < PH_DOUBLE_WRITE_RECORDS; number++) {
         if (!read_first_page(pager, number, record))
             return false;
@@ -128,6 +128,13 @@ bool ph_double_write_add(struct ph_double_write *writer, ph_page_id page,
         return false;
     record->entries[record->count++] = (struct ph_wal_entry){
         page, rebuilt.is_intact ? version.checksum : ph_page_checksum(bytes, page)};
+    if (!rebuilt.is_intact && ph_stream_of(page) == PH_STREAM_DATA) {
+        if (!ph_bitset_reserve(&pager->damaged_data, page + 1))
+            return ph_error_no_memory(&pager->error);
+        ph_bitset_insert(&pager->damaged_data, page);
+    }
+    if (writer->pages + record->count == writer->limit)
+        return ph_double_write_end(writer);
     if (record->count < PH_WAL_RECORD_ENTRIES && record->count != pager->double_write_entries)
         return true;
     return writer->records + 1 < PH_DOUBLE_WRITE_RECORDS ? write_record(writer)

@@ -12,17 +12,20 @@
 #include "lib/persist/pager/pager.h"
 
 enum {
+    PH_MIN_DOUBLE_WRITE_PAGES = 2, /* a record of one page is enough to make progress */
     PH_DOUBLE_WRITE_PAGES = PH_DOUBLE_WRITE_RECORDS * (1 + PH_WAL_RECORD_ENTRIES),
 };
 
 struct ph_double_write {
     struct ph_pager *pager;
+    size_t limit;          /* of a batch, in pages */
     size_t records, pages; /* of this batch, that have been written */
-    bool area_is_needed;  /* base pages that were copied from it have not been synced */
+    bool area_is_needed;   /* base pages that were copied from it have not been synced */
 };
 
-/* Starts by finishing the batch that an earlier attempt may have left. Uses the pager's `record`. */
-bool ph_double_write_begin(struct ph_double_write *writer, struct ph_pager *pager);
+/* Starts by finishing the batch that an earlier attempt may have left. Uses the pager's `record`.
+ */
+bool ph_double_write_begin(struct ph_double_write *writer, struct ph_pager *pager, size_t limit);
 
 bool ph_double_write_add(struct ph_double_write *writer, ph_page_id page,
                          struct ph_page_version version);

@@ -128,7 +128,7 @@ struct ph_wal_record {
     uint32_t count;
     uint32_t is_last; /* of its transaction's records */
     uint64_t differences_checksum;
-    uint64_t reserved;
+    uint64_t previous_attempt; /* of the transaction before, or 0 if that is not known */
     struct ph_wal_entry {
         ph_page_id page;
         uint64_t checksum;

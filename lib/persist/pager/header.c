@@ -165,7 +165,7 @@ bool ph_pager_preallocate(struct ph_pager *pager, unsigned stream, uint64_t page
         const int code = ph_file_allocate(&pager->file, range.offset, range.pages * PH_PAGE);
         ph_pager_lock(pager);
         if (code)
-            return ph_pager_fail(pager, code, "set space aside for the collection");
+            return ph_pager_fail(pager, code, "set space aside");
     }
     return true;
 }

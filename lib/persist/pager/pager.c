@@ -136,6 +136,7 @@ void ph_pager_close(struct ph_pager *pager) {
     unlock_file(pager);
     ph_wal_index_drop_through(pager, PH_LATEST);
     ph_pager_clear_caches(pager);
+    ph_bitset_drop(&pager->damaged_data);
     ph_metadata_unmap(&pager->record);
     ph_metadata_unmap(&pager->batch.memory);
     pager->batch.count = 0;
@@ -189,21 +190,26 @@ bool ph_pager_check_page(struct ph_pager *pager, ph_page_id page, uint64_t check
 }
 
 /*
- * A base page that a crash has garbled is in the double-write area. If it is not, another process
- * may have repaired it from there in the meantime, and so it is read once more.
+ * A base page that a crash has garbled or made unreadable is in the double-write area. If it is
+ * not, another process may have repaired it from there in the meantime, and so it is read once
+ * more.
  */
 bool ph_pager_rebuild(struct ph_pager *pager, ph_page_id page, struct ph_page_version version,
                       void *bytes, struct ph_rebuilt *rebuilt) {
     const struct ph_difference_chain chain = ph_wal_index_chain(pager, page, version);
     *rebuilt = (struct ph_rebuilt){false, chain.start == page, chain.count};
-    for (bool is_retry = false, is_read = false;; is_retry = true) {
-        if ((is_retry && !ph_double_write_find(pager, page, bytes, &is_read)) ||
-            (!is_read && !ph_stream_read(pager, chain.start, 1, bytes)))
+    const bool may_be_garbled = rebuilt->is_from_base && chain.count;
+    for (bool is_last_try = !may_be_garbled, is_read = false;; is_last_try = true) {
+        if (may_be_garbled && is_last_try && !ph_double_write_find(pager, page, bytes, &is_read))
             return false;
-        ph_wal_index_apply(pager, chain, bytes);
-        rebuilt->is_intact = ph_page_checksum(bytes, page) == version.checksum;
-        if (rebuilt->is_intact || is_retry || !rebuilt->is_from_base || !chain.count)
-            return true;
+        if (is_read || ph_stream_read(pager, chain.start, 1, bytes)) {
+            ph_wal_index_apply(pager, chain, bytes);
+            rebuilt->is_intact = ph_page_checksum(bytes, page) == version.checksum;
+            if (rebuilt->is_intact || is_last_try)
+                return true;
+        } else if (is_last_try) {
+            return false;
+        }
     }
 }
 

@@ -92,6 +92,7 @@ struct ph_pager {
         bool wal_tail_is_clean;     /* nothing at the WAL's end could pass for a record */
         int failure_code;           /* of an error after which the disk's contents are unknown */
         uint64_t phase;             /* the header's; a reader's may be the one before */
+        uint64_t last_attempt;      /* of the last transaction, or 0 if that is not known */
         uint64_t wal_end;           /* in pages, in that phase's open WAL */
         uint64_t wal_allocated[2];  /* how many pages of each WAL are known to have disk blocks */
         size_t unpunchable_below;   /* pages of data that are mapped where a hole would do harm */
@@ -101,12 +102,12 @@ struct ph_pager {
 
     /* The transaction in progress. */
     struct ph_transaction {
-        uint64_t attempt;     /* for its records */
-        uint64_t position;    /* in the WAL, of the record that is being filled */
-        size_t content_pages; /* in that record */
+        uint64_t attempt;        /* for its records */
+        uint64_t position;       /* in the WAL, of the record that is being filled */
+        size_t content_pages;    /* in that record */
         size_t first_difference; /* of that record: an offset among the WAL index's */
-        size_t first_entry;   /* in the WAL index */
-        size_t new_pages;     /* that could be written straight to their base pages */
+        size_t first_entry;      /* in the WAL index */
+        size_t new_pages;        /* that could be written straight to their base pages */
         bool wrote_wal, wrote_outside_wal;
         bool changes_heap; /* its data, tables or counts; only such a transaction is a commit */
     } transaction;
@@ -135,6 +136,7 @@ struct ph_pager {
         bool is_loaded;
     } history;
 
+    struct ph_bitset damaged_data; /* pages that checkpoints have had to write as they found them */
     struct ph_page_cache checksums[PH_CONTENT_STREAMS], catalog;
     struct ph_metadata_mapping record;  /* room for the longest WAL record */
     struct ph_metadata_mapping scratch; /* two pages, for use between releases of the lock */

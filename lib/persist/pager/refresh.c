@@ -7,7 +7,8 @@
 #include "lib/persist/pager/wal.h"
 #include "policies/persist/checkpoints.h"
 
-/* The phase can run further ahead only if the program has closed a descriptor that held the lock. */
+/* The phase can run further ahead only if the program has closed a descriptor that held the lock.
+ */
 static bool read_header(struct ph_pager *pager) {
     return ph_header_read(pager) &&
            (pager->header.phase - pager->session.phase <= 1 ||
@@ -48,7 +49,7 @@ static bool visit_entries(struct ph_pager *pager, size_t first, uint64_t last_tr
     return true;
 }
 
-bool ph_pager_refresh(struct ph_pager *pager, ph_page_visitor *visit, void *context) {
+bool ph_pager_advance(struct ph_pager *pager, ph_page_visitor *visit, void *context) {
     const size_t first = ph_wal_index_count(pager);
     const bool is_latest = read_on(pager, NULL);
     for (size_t link = first + 1; link <= ph_wal_index_count(pager); link++)
@@ -62,6 +63,12 @@ bool ph_pager_refresh(struct ph_pager *pager, ph_page_visitor *visit, void *cont
         ph_wal_index_drop_through(pager, pager->header.state.transaction);
         pager->session.phase++;
     }
+    return true;
+}
+
+bool ph_pager_refresh(struct ph_pager *pager, ph_page_visitor *visit, void *context) {
+    if (!ph_pager_advance(pager, visit, context))
+        return false;
     ph_readers_move_on(pager);
     return true;
 }

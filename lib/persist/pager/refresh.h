@@ -14,6 +14,9 @@ typedef bool ph_page_visitor(void *context, ph_page_id page);
  */
 bool ph_pager_refresh(struct ph_pager *pager, ph_page_visitor *visit, void *context);
 
+/* The same, but keeps the old phase's lock, and so its base pages, until ph_readers_move_on. */
+bool ph_pager_advance(struct ph_pager *pager, ph_page_visitor *visit, void *context);
+
 /* Finds whether a refresh would bring a newer commit. */
 bool ph_pager_has_newer_commit(struct ph_pager *pager, bool *is_newer);
 

@@ -84,10 +84,11 @@ bool ph_wal_prepare_to_write(struct ph_pager *pager) {
 
 bool ph_wal_begin(struct ph_pager *pager) {
     const struct ph_session *session = &pager->session;
-    pager->transaction = (struct ph_transaction){.attempt = ph_unique_number(),
-                                                 .position = session->wal_end,
-                                                 .first_difference = pager->wal_index.accepted_bytes,
-                                                 .first_entry = ph_wal_index_count(pager)};
+    pager->transaction =
+        (struct ph_transaction){.attempt = ph_unique_number(),
+                                .position = session->wal_end,
+                                .first_difference = pager->wal_index.accepted_bytes,
+                                .first_entry = ph_wal_index_count(pager)};
     pager->batch.count = 0;
     memset(pager->record.data, 0, sizeof(struct ph_wal_record));
     return ph_wal_prepare_to_write(pager) && (session->wal_tail_is_clean || clean_tail(pager));
@@ -129,6 +130,7 @@ static bool write_record(struct ph_pager *pager, struct ph_file_state state, boo
     }
     record->epoch = pager->header.epoch;
     record->attempt = transaction->attempt;
+    record->previous_attempt = session->last_attempt;
     record->state = state;
     record->is_last = is_last;
     ph_embed_checksum(record, transaction->position);
@@ -170,7 +172,8 @@ static bool add_contents(struct ph_pager *pager, ph_page_id page, uint64_t check
     return add_entry(pager, page, 0, (struct ph_page_version){checksum, wal_page(pager, position)});
 }
 
-/* Puts a page that was absent. It may bypass the WAL if no commit, snapshot or reader needs that. */
+/* Puts a page that was absent. It may bypass the WAL if no commit, snapshot or reader needs that.
+ */
 static bool put_new(struct ph_pager *pager, ph_page_id page, const void *bytes) {
     if (ph_stream_of(page) != PH_STREAM_DATA || ph_wal_index_latest(pager, page) ||
         ++pager->transaction.new_pages <= MAX_LOGGED_NEW_PAGES)
@@ -215,7 +218,8 @@ static bool put(struct ph_pager *pager, ph_page_id page, const void *bytes, bool
         return false;
     if (old.checksum == PH_ABSENT)
         return !bytes || put_new(pager, page, bytes);
-    return bytes ? put_over(pager, page, old, bytes, is_derived) : add_entry(pager, page, 0, absent);
+    return bytes ? put_over(pager, page, old, bytes, is_derived)
+                 : add_entry(pager, page, 0, absent);
 }
 
 bool ph_wal_put(struct ph_pager *pager, ph_page_id page, const void *bytes) {
@@ -255,6 +259,7 @@ static bool make_durable(struct ph_pager *pager, uint64_t slices) {
         return false;
     ph_wal_index_end(pager, transaction->first_entry, true);
     session->state = state;
+    session->last_attempt = transaction->attempt;
     session->wal_end = transaction->position;
     return true;
 }

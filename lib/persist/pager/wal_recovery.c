@@ -53,8 +53,9 @@ static bool is_valid(const struct ph_pager *pager, struct ph_wal_entry entry) {
     const bool is_in_base = entry.page & PH_WRITTEN_TO_BASE;
     return stream < PH_LOGGED_STREAMS && (stream == PH_STREAM_DATA || !is_in_base) &&
            ph_index_of(page_of(entry)) < ph_stream_capacity(&pager->header, stream) &&
-           (!difference_size(entry) || (difference_size(entry) <= PH_MAX_DIFFERENCE && !is_in_base &&
-                                        stream < PH_CONTENT_STREAMS && entry.checksum != PH_ABSENT));
+           (!difference_size(entry) ||
+            (difference_size(entry) <= PH_MAX_DIFFERENCE && !is_in_base &&
+             stream < PH_CONTENT_STREAMS && entry.checksum != PH_ABSENT));
 }
 
 static enum outcome fail_invalid(struct ph_pager *pager) {
@@ -106,10 +107,19 @@ static enum outcome read_record(struct ph_pager *pager, struct ph_wal_record *re
     if (!ph_stream_read(pager, wal_page(pager, start + 1), layout.pages - 1, record + 1))
         return FAILED;
     const char *differences = (const char *)record + layout.differences_at;
-    if (size && ph_bytes_checksum(differences, size, record->attempt) != record->differences_checksum)
+    if (size &&
+        ph_bytes_checksum(differences, size, record->attempt) != record->differences_checksum)
         return TORN;
     *position += layout.pages;
     return index_entries(pager, record, start, differences);
+}
+
+/* A reader may have taken a transaction that then failed, and whose number was used again. */
+static bool follows_last(const struct ph_pager *pager, const struct ph_wal_record *record) {
+    const struct ph_session *session = &pager->session;
+    return record->state.transaction == session->state.transaction + 1 &&
+           (!record->previous_attempt || !session->last_attempt ||
+            record->previous_attempt == session->last_attempt);
 }
 
 static enum outcome read_records(struct ph_pager *pager, struct ph_wal_record *record,
@@ -124,7 +134,7 @@ static enum outcome read_records(struct ph_pager *pager, struct ph_wal_record *r
             return FAILED;
         attempt = *position == start ? record->attempt : attempt;
         if (!is_record(pager, record, *position) || record->attempt != attempt ||
-            record->state.transaction != pager->session.state.transaction + 1)
+            !follows_last(pager, record))
             return TORN;
         outcome = read_record(pager, record, position);
     } while (outcome == INTACT && !record->is_last);
@@ -154,6 +164,7 @@ static enum outcome read_transaction(struct ph_pager *pager, bool is_indexed) {
         return fail_torn(pager);
     if (outcome == INTACT) {
         session->state = record->state;
+        session->last_attempt = record->attempt;
         session->wal_end = position;
     }
     return outcome;
@@ -213,7 +224,7 @@ bool ph_wal_recover(struct ph_pager *pager) {
     ph_wal_index_drop_through(pager, PH_LATEST);
     session->state = pager->header.state;
     session->phase = ph_round_down(pager->header.phase, 2);
-    session->wal_end = 0;
+    session->wal_end = session->last_attempt = 0;
     bool was_durable = false;
     if (!ph_wal_catch_up(pager) || !search_for_later_transaction(pager, &was_durable))
         return false;

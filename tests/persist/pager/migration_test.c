@@ -7,6 +7,10 @@
 #include "tests/persist/support/disk.h"
 #include "tests/persist/support/files.h"
 
+#ifndef SAMPLES
+#define SAMPLES "tests/persist/samples"
+#endif
+
 static struct ph_pager live, seen;
 static uint64_t before, after;
 static bool is_acknowledged;
