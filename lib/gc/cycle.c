@@ -67,12 +67,27 @@ static struct ph_heap_state heap_state(const struct ph_cycle *cycle) {
                                   ph_min(ph_options.gc_min, PH_MAX_SCHEDULED_BYTES)};
 }
 
-static void make_plan(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
+/*
+ * Plans a cycle that was put off until the goal. A program that has since slowed down gets a runway
+ * beyond the goal, if a short one will do. Otherwise it is slowed after all.
+ */
+static struct ph_cycle_plan plan_at_goal(const struct ph_cycle *cycle, enum ph_cycle_cause cause) {
     struct ph_heap_state heap = heap_state(cycle);
-    /* A program that has slowed down while the cycle was put off gets a runway beyond the goal. */
-    if (cycle->phase == PH_PHASE_MARKING && cycle->plan.is_outrun)
-        heap.min_bytes = ph_max(heap.min_bytes, ph_min(heap.goal, ph_used_bytes(space)));
-    cycle->plan = ph_planner_plan(&cycle->planner, cause, heap);
+    struct ph_cycle_plan plan = ph_planner_plan(&cycle->planner, cause, heap);
+    const size_t old = ph_min(cycle->planner.major_live, heap.live_bytes);
+    if (plan.barrier == PH_BARRIER_DIRTY_PAGES && !ph_runway_is_short(plan.schedule, old)) {
+        plan.is_outrun = true;
+        plan.schedule = ph_schedule_outrun(old, heap.goal);
+        return plan;
+    }
+    heap.min_bytes = ph_max(heap.min_bytes, ph_min(heap.goal, ph_used_bytes(space)));
+    return ph_planner_plan(&cycle->planner, cause, heap);
+}
+
+static void make_plan(struct ph_cycle *cycle, enum ph_cycle_cause cause) {
+    cycle->plan = cycle->phase == PH_PHASE_MARKING && cycle->plan.is_outrun
+                      ? plan_at_goal(cycle, cause)
+                      : ph_planner_plan(&cycle->planner, cause, heap_state(cycle));
     cycle->plan.schedule = ph_probation_schedule(cycle->plan.schedule);
 }
 

@@ -12,6 +12,8 @@
 
 #include "policies/arithmetic.h"
 
+#include <stdbool.h>
+
 /* During a cycle the pacer is polled whenever the heap's use has grown by this much. */
 #define PH_POLL_BYTES (256 * PH_KIB)
 
@@ -66,6 +68,11 @@ static inline struct ph_schedule ph_schedule_concurrent(size_t live, size_t used
     const size_t stage = ph_stage_bytes(headroom);
     return (struct ph_schedule){ph_max(trigger, min_bytes), soft_goal, soft_goal + stage,
                                 soft_goal + 2 * stage, soft_goal + 4 * stage};
+}
+
+/* Returns whether a schedule's runway is at most a third of the headroom above `live`. */
+static inline bool ph_runway_is_short(struct ph_schedule schedule, size_t live) {
+    return schedule.soft_goal - schedule.trigger <= ph_excess(schedule.goal, live) / 3;
 }
 
 /* Returns the schedule of a cycle that slows the program throughout, and so needs no runway. */
