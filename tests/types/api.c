@@ -218,6 +218,53 @@ static void a_block_that_two_registers_add_up_to_stays(void **state) {
     assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
+static atomic_bool has_begun_comparing;
+
+static void *hide_equal_blocks(void *unused) {
+    for (size_t index = 0; index < 2; index++)
+        places[index] = ~(uintptr_t)phalloc_gc_malloc_pointer_free(COMPARED_BYTES);
+    return unused;
+}
+
+#if defined(__x86_64__)
+/* Waits as memcmp would work: with one block's address, and only the distance to the other. */
+static void *hold_by_distance(void *unused) {
+    uintptr_t one = places[0], other = places[1];
+    __asm__ volatile("not %0; not %1; sub %0, %1; movb $1, %2\n"
+                     "1: cmpb $0, %3; jne 1b"
+                     : "+D"(one), "+S"(other), "=m"(has_begun_comparing)
+                     : "m"(is_comparing)
+                     : "cc", "memory");
+    return unused;
+}
+#else
+static void *(*const hold_by_distance)(void *);
+#endif
+
+static void *check_second_is_live(void *unused) {
+    assert_non_null(phalloc_gc_base((void *)~places[1], NULL));
+    return unused;
+}
+
+static void a_block_that_only_a_distance_names_stays_alive(void **state) {
+    (void)state;
+    void *(*const hold)(void *) = hold_by_distance;
+    pthread_t thread;
+    if (!hold)
+        skip();
+    phalloc_gc_disable();
+    apart(hide_equal_blocks);
+    is_comparing = true;
+    assert_int_equal(pthread_create(&thread, NULL, hold, NULL), 0);
+    while (!has_begun_comparing)
+        continue;
+    phalloc_gc_enable();
+    collect();
+    is_comparing = false;
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    apart(check_second_is_live);
+}
+
 static void *grow_vector(void *unused) {
     make_cells(NULL);
     for (size_t count = CELLS; count < (size_t)200 * CELLS; count *= 3) {
@@ -395,6 +442,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(realloc_keeps_the_type),
         cmocka_unit_test(blocks_have_no_padding_and_huge_counts_fail),
         cmocka_unit_test(a_forked_child_moves_its_own_blocks),
+        cmocka_unit_test(a_block_that_only_a_distance_names_stays_alive),
         cmocka_unit_test(a_block_that_two_registers_add_up_to_stays),
         cmocka_unit_test(a_bad_layout_is_refused_with_its_cause),
     };

@@ -18,6 +18,11 @@ struct ph_stack_state ph_registers_stack_state(const struct ph_registers *regist
     return (struct ph_stack_state){registers->general.rsp - RED_ZONE, registers->thread_pointer, 0};
 }
 
+uintptr_t ph_registers_implied_address(const struct user_regs_struct *general) {
+    /* A system call leaves the address after its two bytes in rcx. Its arguments imply nothing. */
+    return general->rcx - general->rip > 2 ? general->rdi + general->rsi : 0;
+}
+
 static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {
     (void)thread;
     return general->fs_base;
@@ -33,6 +38,11 @@ static const unsigned other_sets[] = {NT_FPREGSET, NT_ARM_TLS, NT_ARM_SVE, SET_S
 struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers) {
     const struct user_regs_struct *general = &registers->general;
     return (struct ph_stack_state){general->sp, registers->thread_pointer, general->regs[30]};
+}
+
+uintptr_t ph_registers_implied_address(const struct user_regs_struct *general) {
+    (void)general;
+    return 0;
 }
 
 static uintptr_t get_thread_pointer(int thread, const struct user_regs_struct *general) {

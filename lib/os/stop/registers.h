@@ -43,6 +43,12 @@ void ph_registers_set(int thread, struct ph_registers *registers);
 
 struct ph_stack_state ph_registers_stack_state(const struct ph_registers *registers);
 
+/*
+ * Returns an address that may be in no register, or 0. On x86-64, glibc's memcmp and its like keep
+ * the address of one operand, and only the distance to the other.
+ */
+uintptr_t ph_registers_implied_address(const struct user_regs_struct *general);
+
 /* The number of other register sets that can hold a pointer: vectors, and the thread pointer. */
 extern PH_HIDDEN const size_t ph_register_set_count;
 /* Reads one of those sets. Returns its size, 0 if this processor lacks it, or -1 on failure. */

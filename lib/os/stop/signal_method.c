@@ -266,12 +266,15 @@ static struct ph_stack_state stack_state_of(const struct ph_arrival *arrival) {
 static bool save_thread(struct ph_world *world, struct ph_arrival *arrival) {
     const struct ph_range vectors = ph_context_vectors(arrival->context);
     const struct ph_stack_state state = stack_state_of(arrival);
+    const struct user_regs_struct general = ph_context_registers(arrival->context);
+    const uintptr_t implied = ph_registers_implied_address(&general);
     struct ph_buffer *saved = &world->saved;
     const size_t start = saved->length;
     if (!vectors.from)
         world->why_unsaved = "this system hides a thread's vector registers from a signal handler";
     if (!ph_vector_append(&world->stack_pointers, &state, 1) ||
         !ph_buffer_append(saved, &arrival->context->uc_mcontext, PH_GENERAL_CONTEXT_SIZE) ||
+        !ph_buffer_append(saved, &implied, sizeof implied) ||
         !ph_buffer_append(saved, &arrival->bases, sizeof arrival->bases) ||
         !ph_buffer_append(saved, &arrival->noted, sizeof arrival->noted) ||
         (vectors.from &&

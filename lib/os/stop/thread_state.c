@@ -114,9 +114,11 @@ static bool save_thread(struct ph_tracer *tracer, struct ph_seized_thread *threa
     /* A call that will be restarted may have an argument that is no longer in a register. */
     const struct ph_syscall *call = &thread->restart.frame.call;
     struct ph_idle_candidate *idle = &thread->idle;
+    const uintptr_t implied = ph_registers_implied_address(&tracee->registers.general);
     idle->saved.from = tracer->saved->length;
     if (!save(tracer, &tracee->registers, sizeof tracee->registers) ||
-        !save(tracer, call, sizeof *call) || !save_register_sets(tracer, tracee))
+        !save(tracer, &implied, sizeof implied) || !save(tracer, call, sizeof *call) ||
+        !save_register_sets(tracer, tracee))
         return false;
     idle->saved.to = tracer->saved->length;
     if (!save_signals(tracer, tracee, save_thread_queue))
