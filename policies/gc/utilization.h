@@ -50,7 +50,7 @@ static inline uint64_t ph_next_assist_time(struct ph_latency_goal goal, uint64_t
                                            uint64_t start, uint64_t end) {
     const uint64_t budget = ph_assist_budget(goal);
     start = ph_max(start, ph_excess(end, ph_clamp(goal.pause, budget, PH_UTILIZATION_WINDOW)));
-    const uint64_t period = (end - start) * PH_UTILIZATION_WINDOW / budget;
+    const uint64_t period = (end - start) * PH_UTILIZATION_WINDOW / ph_max(budget, 1);
     /* Debt from earlier stalls is forgotten after one window. */
     const uint64_t latest = start + ph_max(period, PH_UTILIZATION_WINDOW);
     return ph_max(ph_min(ph_max(allowed, start) + period, latest), end);

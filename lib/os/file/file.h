@@ -16,11 +16,11 @@ struct ph_file {
     bool keeps_lock_descriptors;                      /* a mapping is not trusted to hold a lock */
     bool descriptors_hold_locks, mappings_hold_locks; /* found by a probe */
     uint32_t owner, group, mode;
-    uint64_t lock_device;          /* the device of its lock files; 0 if it uses none */
-    uint64_t first_brief_lock;     /* of the two that readers share (file_lock.h) */
+    uint64_t lock_device;            /* the device of its lock files; 0 if it uses none */
+    uint64_t first_brief_lock;       /* of the two that readers share (file_lock.h) */
     struct ph_kept_fd lock_files[2]; /* those locks' lock files; only for a writer */
-    char path[PATH_MAX];           /* absolute */
-    char temporary_path[PATH_MAX]; /* a new file's name until it is published, or empty */
+    char path[PATH_MAX];             /* absolute */
+    char temporary_path[PATH_MAX];   /* a new file's name until it is published, or empty */
 };
 
 /* Fails with EINVAL if the path is not a regular file. */

@@ -25,7 +25,8 @@ static bool check_base(struct ph_persistent *heap, size_t index, uint64_t as_of)
     if (ph_bitset_has(&heap->base_verified, index))
         return true;
     return ph_pager_locate(pager, page, as_of, &version) &&
-           (version.checksum == PH_ABSENT || ph_wal_index_chain(pager, page, version).start != page ||
+           (version.checksum == PH_ABSENT ||
+            ph_wal_index_chain(pager, page, version).start != page ||
             ph_pager_read_version(pager, page, version, pager->scratch.data));
 }
 

@@ -24,8 +24,9 @@ static bool is_reader(const struct ph_persistent *heap) {
 /* Takes what the child will inherit. False if nothing will show that the child uses the file. */
 static bool make_child_claim(struct ph_persistent *heap) {
     struct ph_child_claim *child = &heap->writer.child;
-    const bool has_lock = ph_file_lock_acquire(&heap->pager.file, ph_readers_lock(heap->pager.session.phase),
-                                               PH_FILE_LOCK_SHARED, &child->reader) == 0;
+    const bool has_lock =
+        ph_file_lock_acquire(&heap->pager.file, ph_readers_lock(heap->pager.session.phase),
+                             PH_FILE_LOCK_SHARED, &child->reader) == 0;
     /* A lock that needs its descriptor may not last: children often close every descriptor. */
     if ((!has_lock || child->reader.needs_descriptor) && !ph_sandbox_is_self_imposed())
         ph_child_liveness_add(&heap->writer.children, &child->liveness_mapping);

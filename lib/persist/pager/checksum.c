@@ -10,7 +10,8 @@
 enum { COVERED_BYTES = PH_PAGE - sizeof(uint64_t), CACHE_LINE = 64 };
 
 /* One copy of the code serves all callers. */
-PH_NOINLINE __attribute__((nonnull)) uint64_t ph_bytes_checksum(const void *bytes, size_t size, uint64_t seed) {
+PH_NOINLINE __attribute__((nonnull)) uint64_t ph_bytes_checksum(const void *bytes, size_t size,
+                                                                uint64_t seed) {
     return XXH64(bytes, size, seed);
 }
 

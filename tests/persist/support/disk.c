@@ -57,7 +57,8 @@ void disk_reset(uint64_t seed) {
 void disk_adopt_file(void) {
     static const char zeroes[BLOCK];
     char bytes[BLOCK];
-    cached = (struct file){.exists = true, .length = (size_t)file_status(LIVE_PATH).st_size / BLOCK};
+    cached =
+        (struct file){.exists = true, .length = (size_t)file_status(LIVE_PATH).st_size / BLOCK};
     REQUIRE(cached.length <= MAX_BLOCKS);
     for (size_t index = 0; index < cached.length; index++) {
         read_at(LIVE_PATH, index * BLOCK, bytes, BLOCK);
