@@ -294,7 +294,8 @@ DEFINE(table_count) {
     return from_number(count);
 }
 
-/* Coroutines. Each owns its stack, so one that is dropped half-way is collected with all it holds.
+/*
+ * Coroutines. Each owns its stack, so one that is dropped half-way is collected with all it holds.
  */
 
 static struct coroutine *running;

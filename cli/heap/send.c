@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* An idle follower sends an empty increment this often, so each end notices if the other is gone.
+/*
+ * An idle follower sends an empty increment this often, so each end notices if the other is gone.
  */
 #define HEARTBEAT PH_SECOND
 

@@ -23,7 +23,8 @@ static struct {
     void *(*_Atomic out_of_memory)(size_t size);
 } local;
 
-/* Runs up to `limit` finalizers that are due, or announces them. Does nothing inside a finalizer.
+/*
+ * Runs up to `limit` finalizers that are due, or announces them. Does nothing inside a finalizer.
  */
 static void attend_to_finalizers(size_t limit) {
     static PH_THREAD_LOCAL bool is_attending;

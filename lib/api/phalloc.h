@@ -312,7 +312,8 @@ typedef enum phalloc_link_life {
 int phalloc_gc_add_link(void **link, const void *target, phalloc_link_life life);
 /* Returns the target that it had, or NULL. */
 void *phalloc_gc_remove_link(void **link, phalloc_link_life life);
-/* Passes a registration on, and writes to neither link. ENOENT: it has none. EEXIST: `to` has one.
+/*
+ * Passes a registration on, and writes to neither link. ENOENT: it has none. EEXIST: `to` has one.
  */
 int phalloc_gc_move_link(void **from, void **to, phalloc_link_life life);
 

@@ -28,7 +28,8 @@ struct ph_runtime {
     void *(*allocate)(size_t size, enum ph_kind kind, size_t alignment);
     /* Stores a list of up to PH_LIST_BYTES of unpadded blocks, linked by their first words. */
     void (*allocate_list)(size_t size, bool is_scanned, void **list);
-    /* The fast paths of free and realloc, for unpadded blocks. They return 0 to ask for the slow.
+    /*
+     * The fast paths of free and realloc, for unpadded blocks. They return 0 to ask for the slow.
      */
     size_t (*free_cached)(void *block);
     void *(*resize_cached)(void *block, size_t size, size_t *old_size);

@@ -180,7 +180,8 @@ static enum pressure pressure_at(const struct ph_pacer *pacer, size_t use) {
     const struct ph_schedule *schedule = &cycle->plan.schedule;
     if (cycle->phase != PH_PHASE_MARKING)
         return ON_SCHEDULE;
-    /* One large block, such as a table that has doubled, is no reason to wait for a whole marking.
+    /*
+     * One large block, such as a table that has doubled, is no reason to wait for a whole marking.
      */
     if (ph_excess(use, pacer->largest_request) >= schedule->hard_limit ||
         !ph_cycle_is_concurrent(cycle))

@@ -28,7 +28,8 @@ struct ph_pacer {
     /* While a thread marks on request, the others do not assist below this use. Otherwise 0. */
     _Atomic size_t exempt_below;
 
-    /* When the assist under way should be over, and until when other threads join in by sleeping.
+    /*
+     * When the assist under way should be over, and until when other threads join in by sleeping.
      */
     _Atomic uint64_t busy_until, others_donate_until;
     atomic_uint has_sleepers;  /* a futex word: they set it, and the assist's end clears it */

@@ -12,7 +12,8 @@ enum {
     PH_MIN_TIME_PER_STACK = 1500,
     /* Running this many quick finalizers takes a few dozen microseconds. */
     PH_MIN_FINALIZER_BATCH = 1024,
-    /* A million that are due are then gone after a few hundred refills, well before the next cycle.
+    /*
+     * A million that are due are then gone after a few hundred refills, well before the next cycle.
      */
     PH_FINALIZER_BACKLOG_DIVISOR = 64,
     /* The targets of links may take up this fraction of the heap before they are worth a pause. */

@@ -88,7 +88,8 @@ void *ph_libgc_allocate_custom(size_t size, int kind);
 
 /* descriptors.c */
 
-/* Returns the type of the blocks of a kind that have a descriptor, repeated unless `period` is 0.
+/*
+ * Returns the type of the blocks of a kind that have a descriptor, repeated unless `period` is 0.
  */
 const struct ph_type *ph_libgc_type(int kind, gc_word descriptor, bool adds_size, size_t period);
 /* Counts the calls of mark procedures, under the collector's lock. */

@@ -18,7 +18,8 @@
 
 #include "lib/mark/mark_pause.h"
 
-/* Chooses candidates for a major marking that is about to start. `live_bytes` is the last cycle's.
+/*
+ * Chooses candidates for a major marking that is about to start. `live_bytes` is the last cycle's.
  */
 void ph_evacuation_choose(unsigned traced_kinds, size_t live_bytes, bool is_forced);
 

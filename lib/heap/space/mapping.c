@@ -135,7 +135,8 @@ static size_t release(struct ph_space *space, ph_slice extent, ph_slice from, ph
     const struct ph_backing *backing = space->backing;
     const bool is_lazy =
         lazily && backing->release_lazily && backing->release_lazily(address, size);
-    /* Mappings that were first written between merged pages never join up again, but new ones do.
+    /*
+     * Mappings that were first written between merged pages never join up again, but new ones do.
      */
     const bool is_mapped = is_lazy || (space->has_merged ? ph_mapping_replace(address, size)
                                                          : backing->release(address, size));

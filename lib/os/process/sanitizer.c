@@ -76,7 +76,8 @@ bool ph_is_under_memcheck(void) {
     return ask_memcheck("") == ADDRESSABLE;
 }
 
-/* The kernel loads executables from two thirds of the way up, so every tool must leave room there.
+/*
+ * The kernel loads executables from two thirds of the way up, so every tool must leave room there.
  */
 struct ph_range ph_sanitizer_addresses(enum ph_address_use use) {
     if (!__tsan_acquire)

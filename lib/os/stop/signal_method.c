@@ -9,7 +9,8 @@
 #include "lib/os/stop/tracer.h"
 #include "lib/os/stop/world.h"
 
-/* Threads that have not answered for this long are looked up in /proc, since they may have ended.
+/*
+ * Threads that have not answered for this long are looked up in /proc, since they may have ended.
  */
 #define POLL_INTERVAL (PH_MILLISECOND / 5)
 
@@ -43,13 +44,15 @@ static struct straggler {
     bool consumes_signal; /* as a call of sigwait does whose set was not made by libc */
 } straggler;
 
-/* Signals would pile up for a thread that runs no code. Once there is one, all are checked first.
+/*
+ * Signals would pile up for a thread that runs no code. Once there is one, all are checked first.
  */
 static bool has_met_inert_thread;
 
 /* The tracer's side. */
 
-/* Listings keep their order, and signals carry an index, so the first try is nearly always right.
+/*
+ * Listings keep their order, and signals carry an index, so the first try is nearly always right.
  */
 static struct target *find_target(int id, size_t index, size_t count) {
     for (size_t tries = 0; tries < count; tries++) {

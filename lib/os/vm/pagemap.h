@@ -88,7 +88,8 @@ bool ph_shared_holes_are_known(void);
 /* Visits the pages of shared memory that any process may have written. */
 bool ph_shared_pages_find(struct ph_range range, ph_pages_visitor *visit, void *context);
 
-/* Visits the pages that mincore shows. Of anonymous memory, it misses only those that are swapped.
+/*
+ * Visits the pages that mincore shows. Of anonymous memory, it misses only those that are swapped.
  */
 bool ph_resident_pages_find(struct ph_range range, ph_pages_visitor *visit, void *context);
 

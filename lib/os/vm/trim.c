@@ -11,7 +11,8 @@
 enum {
     /* Walking this many takes three times as long as starting a task, or longer. */
     MAPPINGS_PER_JOB = 256,
-    /* A mapping that fills a query by itself is left whole: the walk would cost more than it saves.
+    /*
+     * A mapping that fills a query by itself is left whole: the walk would cost more than it saves.
      */
     PAGES_PER_QUERY = 128,
     /* A pointer's zero bytes may lie in a page that has since been dropped. */
@@ -101,7 +102,8 @@ static void trim_by_mincore(ph_mapping_vector *mappings) {
                                     &(struct walk){mapping, mapping + 1}))
             mapping->contents = mapping->range;
     }
-    /* mincore takes a swapped page for a blank one. The stopped program has swapped none back in.
+    /*
+     * mincore takes a swapped page for a blank one. The stopped program has swapped none back in.
      */
     if (ph_process_may_be_swapped())
         PH_FOR_EACH_ITEM (mapping, mappings)

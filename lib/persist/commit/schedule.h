@@ -3,7 +3,8 @@
 
 #include "lib/persist/heap/persistent.h"
 
-/* Returns whether the WAL has been emptied. This and the next need the commit lock and the pager's.
+/*
+ * Returns whether the WAL has been emptied. This and the next need the commit lock and the pager's.
  */
 bool ph_persistent_checkpoint(struct ph_persistent *heap);
 

@@ -120,7 +120,8 @@ static bool has_pointer(const struct pointer_search *search, const void *bytes, 
     return found;
 }
 
-/* An unaligned pointer may cross two pages, of which one may hold only its zero bytes and be blank.
+/*
+ * An unaligned pointer may cross two pages, of which one may hold only its zero bytes and be blank.
  */
 static bool keep_pointing(void *context, struct ph_range range, bool resident) {
     (void)resident;

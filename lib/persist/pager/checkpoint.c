@@ -196,7 +196,8 @@ static PH_NOINLINE bool drop_sealed(struct ph_pager *pager) {
     return true;
 }
 
-/* Runs steps 3 and 4. A writer that was killed may not have synced the header that sealed the WAL.
+/*
+ * Runs steps 3 and 4. A writer that was killed may not have synced the header that sealed the WAL.
  */
 static bool finish(struct ph_pager *pager) {
     if (!ph_readers_have_moved_on(pager) || !ph_wal_prepare_to_write(pager))

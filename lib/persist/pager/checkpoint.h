@@ -23,7 +23,8 @@ bool ph_checkpoint(struct ph_pager *pager);
 /* Returns whether a checkpoint is half done, or the WAL has grown enough for one. */
 bool ph_checkpoint_is_wanted(struct ph_pager *pager);
 
-/* To follow a transaction. False if no checkpoint has ended; `failure_code` says if that matters.
+/*
+ * To follow a transaction. False if no checkpoint has ended; `failure_code` says if that matters.
  */
 bool ph_checkpoint_if_due(struct ph_pager *pager);
 

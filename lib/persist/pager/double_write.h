@@ -23,7 +23,8 @@ struct ph_double_write {
     bool area_is_needed;   /* base pages that were copied from it have not been synced */
 };
 
-/* Starts by finishing the batch that an earlier attempt may have left. Uses the pager's `record`.
+/*
+ * Starts by finishing the batch that an earlier attempt may have left. Uses the pager's `record`.
  */
 bool ph_double_write_begin(struct ph_double_write *writer, struct ph_pager *pager, size_t limit);
 

@@ -25,7 +25,8 @@ static inline uint64_t ph_readers_lock(uint64_t phase) {
 /* Takes a reader's lock for the current phase. It reads the header, which may move on by one. */
 bool ph_readers_join(struct ph_pager *pager);
 
-/* Exchanges a reader's lock for that of its session's phase. Without it, the old one is safe too.
+/*
+ * Exchanges a reader's lock for that of its session's phase. Without it, the old one is safe too.
  */
 void ph_readers_move_on(struct ph_pager *pager);
 

@@ -7,7 +7,8 @@
 #include "lib/persist/pager/wal.h"
 #include "policies/persist/checkpoints.h"
 
-/* The phase can run further ahead only if the program has closed a descriptor that held the lock.
+/*
+ * The phase can run further ahead only if the program has closed a descriptor that held the lock.
  */
 static bool read_header(struct ph_pager *pager) {
     return ph_header_read(pager) &&

@@ -172,7 +172,8 @@ static bool add_contents(struct ph_pager *pager, ph_page_id page, uint64_t check
     return add_entry(pager, page, 0, (struct ph_page_version){checksum, wal_page(pager, position)});
 }
 
-/* Puts a page that was absent. It may bypass the WAL if no commit, snapshot or reader needs that.
+/*
+ * Puts a page that was absent. It may bypass the WAL if no commit, snapshot or reader needs that.
  */
 static bool put_new(struct ph_pager *pager, ph_page_id page, const void *bytes) {
     if (ph_stream_of(page) != PH_STREAM_DATA || ph_wal_index_latest(pager, page) ||

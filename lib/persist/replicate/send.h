@@ -3,7 +3,8 @@
 
 #include "lib/persist/replicate/sums.h"
 
-/* Starts zeroed. The caller sets `channel`, and `sums` unless the first increment is to be whole.
+/*
+ * Starts zeroed. The caller sets `channel`, and `sums` unless the first increment is to be whole.
  */
 struct ph_sender {
     struct ph_channel *channel;

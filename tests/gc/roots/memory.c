@@ -368,7 +368,8 @@ PROBE(sparse_mapping_after_setuid) {
     check_refusal("sparse");
 }
 
-/* As a compiler's range for its code is. gVisor shows only each mapping's total of written pages.
+/*
+ * As a compiler's range for its code is. gVisor shows only each mapping's total of written pages.
  */
 PROBE(edges_of_a_sparse_mapping_stay_blank) {
     /* The ends keep it from merging with a neighbour that has been written. */

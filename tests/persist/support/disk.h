@@ -15,7 +15,8 @@
 
 struct disk {
     struct choices choices;
-    /* Runs after each change, and before each sync takes effect. Its own calls go straight through.
+    /*
+     * Runs after each change, and before each sync takes effect. Its own calls go straight through.
      */
     void (*watch)(void);
     /* Whether this sync is to be left out. May be NULL. */
