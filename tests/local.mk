@@ -25,11 +25,11 @@ include tests/cxx/local.mk
 include tests/regions/local.mk
 include tests/libgc/local.mk
 include tests/cli/local.mk
+include tests/project/local.mk
 include tests/programs/local.mk
 include tests/compatibility/local.mk
 include tests/systems/local.mk
 include tests/bench/local.mk
-include tests/project/local.mk
 
 TEST_EXTENSIONS = .sh
 TESTS += $(test_scripts)

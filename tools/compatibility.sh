@@ -68,7 +68,7 @@ dev_soak() {
             lilypond=lilypond neko=neko inkscape=inkscape M2=macaulay2
         say "other people's tests take about an hour; their logs are in $build_dir/tests"
         FULL=1 "$root/dev" test tests/compatibility/{applications,stress,suites}_test.sh \
-            tests/libgc/clients_test.sh || status=1
+            tests/libgc/clients_test.sh tests/programs/programs_test.sh || status=1
     fi
 
     require "${build_tools[@]}"

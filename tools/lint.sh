@@ -61,7 +61,7 @@ lint_tidy() {
     # With its default budget for each function, the static analyser takes a third of CI's time.
     local tidy=(-P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- -fno-caret-diagnostics
         -D_GNU_SOURCE '-DPACKAGE_VERSION="0"' '-DLIBRARY_FOLDER=""' '-DRELATIVE_LIBRARY_FOLDER=""'
-        -I. -Ilib/api -Xclang -analyzer-config -Xclang max-nodes=40000)
+        -I. -Ilib/api -Xclang -analyzer-config -Xclang max-nodes=15000)
     local status=0
     with_files c "${tidy[@]}" -std=gnu11 || status=1
     with_files 'cc|cpp' "${tidy[@]}" -std=gnu++20 -fsized-deallocation || status=1

@@ -22,7 +22,7 @@ cd "$build/aarch64" || exit
 
 cross_build() {
     [[ -e Makefile ]] || "$sources/configure" --quiet --host=aarch64-linux-gnu --enable-werror \
-        CPPFLAGS="-I$cmocka/include" LDFLAGS="-L$CMOCKA_LIBRARIES" || return
+        CFLAGS=-O2 CXXFLAGS=-O2 CPPFLAGS="-I$cmocka/include" LDFLAGS="-L$CMOCKA_LIBRARIES" || return
     # shellcheck disable=SC2016 # the dollars are make's
     local subjects='$(filter tests/shim/%,$(check_PROGRAMS:tests/shim/run=) $(check_LTLIBRARIES))'
     make -s -j"$(nproc)" -f Makefile -f - all subjects "${units[@]}" <<<"subjects: $subjects"

@@ -51,7 +51,10 @@ check() {
         need_ptrace
         record_expected "${@:2}"
     fi
-    match_collected poison '.gc.cycles > 0' "$@"
+    # The barriers' tests make this run for some programs, and `./dev soak` for all.
+    if [[ $mode != auto || -n ${FULL-} ]]; then
+        match_collected poison '.gc.cycles > 0' "$@"
+    fi
     match_collected ignore-free "$marking and .gc.reclaimed_bytes > 0" "$@"
 }
 
