@@ -18,7 +18,9 @@ struct frame_head {
     uint64_t contents_checksum, checksum;
 };
 
-static __attribute__((nonnull)) uint64_t hash(const void *bytes, size_t size, uint64_t seed) {
+static uint64_t hash(const void *bytes, size_t size, uint64_t seed) {
+    if (!bytes)
+        __builtin_unreachable(); /* or the static analyser follows xxHash's own test for NULL */
     return XXH64(bytes, size, seed);
 }
 
