@@ -110,19 +110,25 @@ TEST(a_finalizer_is_replaced_or_removed) {
     assert_true(old_run == NULL && old_data == NULL);
 }
 
-TEST(ordered_finalizers_take_a_cycle_each) {
-    static int outer, inner;
+/* Drops a crowd of pairs, whose inner blocks must be finalized a cycle after their outer ones. */
+static void check_inner_waits(registrar *enrol_outer, int *outer, registrar *enrol_inner,
+                              int *inner) {
     GC_disable();
     for (int index = 0; index < CROWD; index++) {
-        void **block = new_counted(GC_register_finalizer, &outer);
-        *block = new_counted(GC_register_finalizer, &inner);
+        void **block = new_counted(enrol_outer, outer);
+        *block = new_counted(enrol_inner, inner);
     }
     GC_enable();
     GC_gcollect();
-    assert_in_range(outer, MOST, CROWD);
-    assert_int_equal(inner, 0);
+    assert_in_range(*outer, MOST, CROWD);
+    assert_int_equal(*inner, 0);
     GC_gcollect();
-    assert_in_range(inner, MOST, CROWD);
+    assert_in_range(*inner, MOST, CROWD);
+}
+
+TEST(ordered_finalizers_take_a_cycle_each) {
+    static int outer, inner;
+    check_inner_waits(GC_register_finalizer, &outer, GC_register_finalizer, &inner);
 }
 
 /* How many of a crowd of rings, each of one or two blocks, have their first block finalized. */
@@ -258,17 +264,8 @@ TEST(a_link_ends_with_the_block_that_holds_it) {
 
 TEST(a_last_finalizer_waits_for_those_that_can_reach_its_block) {
     static int outer, inner;
-    GC_disable();
-    for (int index = 0; index < CROWD; index++) {
-        void **block = new_counted(GC_register_finalizer_no_order, &outer);
-        *block = new_counted(GC_register_finalizer_unreachable, &inner);
-    }
-    GC_enable();
-    GC_gcollect();
-    assert_in_range(outer, MOST, CROWD);
-    assert_int_equal(inner, 0);
-    GC_gcollect();
-    assert_in_range(inner, MOST, CROWD);
+    check_inner_waits(GC_register_finalizer_no_order, &outer, GC_register_finalizer_unreachable,
+                      &inner);
 }
 
 static int awaited;
