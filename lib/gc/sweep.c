@@ -5,7 +5,6 @@
 #include "lib/heap/sample.h"
 #include "lib/heap/span/flush.h"
 #include "lib/heap/span/large.h"
-#include "lib/mark/dirty_set.h"
 #include "lib/mark/table_sync.h"
 #include "lib/mark/workers.h"
 #include "lib/os/core/memory.h"

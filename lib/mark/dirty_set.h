@@ -13,20 +13,6 @@
 #include "lib/mark/roots.h"
 #include "lib/os/vm/write_tracker.h"
 
-/*
- * A slice is BUSY for some cycles after the program has faulted on several of its pages. Lifting
- * and restoring its protection in each cycle then costs less than the faults would.
- */
-struct ph_protection {
-    uint8_t is_on : 1; /* some of the slice may be write-protected */
-    uint8_t busy_cycles : 7;
-};
-
-static inline struct ph_protection *ph_protection_of(const struct ph_mark_table *table,
-                                                     size_t slice) {
-    return (struct ph_protection *)table->is_write_protected.data + slice;
-}
-
 /* The set starts zeroed and is never destroyed. */
 struct ph_dirty_set {
     struct ph_mark_table *table;

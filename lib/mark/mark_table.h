@@ -61,6 +61,15 @@ enum ph_track_mode {
     PH_TRACK_DENSE,
 };
 
+/*
+ * A slice is BUSY for some cycles after the program has faulted on several of its pages. Lifting
+ * and restoring its protection in each cycle then costs less than the faults would.
+ */
+struct ph_protection {
+    uint8_t is_on : 1; /* some of the slice may be write-protected */
+    uint8_t busy_cycles : 7;
+};
+
 /* The extra word is for the two blocks, which do not exist, that a span's tail can name. */
 enum { PH_MAX_RUN_WORDS = PH_SLICE_SIZE / PH_MIN_ALIGNMENT / PH_WORD_BITS + 1 };
 
@@ -87,8 +96,7 @@ struct ph_mark_table {
     struct ph_metadata_mapping entries, heads;
     struct ph_metadata_mapping
         track_modes; /* a byte for each slice; workers store to it, relaxed */
-    struct ph_metadata_mapping
-        is_write_protected; /* a bool for each slice: it may be write-protected */
+    struct ph_metadata_mapping protections; /* a struct ph_protection for each slice */
     struct ph_metadata_mapping known, unreached, grey;
     struct ph_metadata_mapping cards;    /* a word for each slice and set; any worker sets bits */
     atomic_bool has_cards[PH_CARD_SETS]; /* false only if the set is empty */
@@ -130,6 +138,11 @@ static inline void ph_set_card(struct ph_mark_table *table, enum ph_card_set set
         return;
     atomic_fetch_or_explicit(cards, bit, memory_order_relaxed);
     atomic_store_explicit(&table->has_cards[set], true, memory_order_relaxed);
+}
+
+static inline struct ph_protection *ph_protection_of(const struct ph_mark_table *table,
+                                                     size_t slice) {
+    return (struct ph_protection *)table->protections.data + slice;
 }
 
 /* Returns a run's words in a bitmap, for use while there is no other worker. */

@@ -23,7 +23,7 @@ static struct part part_of(struct ph_mark_table *table, size_t index) {
         {&table->entries, sizeof(struct ph_mark_entry)},
         {&table->heads, sizeof(struct ph_mark_head)},
         {&table->track_modes, sizeof(uint8_t)},
-        {&table->is_write_protected, sizeof(bool)},
+        {&table->protections, sizeof(struct ph_protection)},
         {&table->cards, PH_CARD_SETS * sizeof(uint64_t)},
         {&table->known, sizeof(uint64_t)},
         {&table->unreached, sizeof(uint64_t)},
