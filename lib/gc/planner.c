@@ -146,10 +146,12 @@ static void judge_generations(struct ph_planner *planner, struct ph_cycle_costs 
     const bool have_paid =
         ph_minor_paid(planner->minors_cost, planner->minors_freed,
                       work_for(planner, planner->major_live), ph_excess(goal, planner->major_live));
-    if ((costs.is_minor || planner->minors_freed) && (!have_paid || !costs.is_minor))
+    /* Minor cycles that pay so far are judged only when the next major one has ended. */
+    if (costs.is_minor && have_paid)
+        return;
+    if (costs.is_minor || planner->minors_freed)
         ph_backoff_update(&planner->unprofitable_minors, have_paid);
-    if (!have_paid || !costs.is_minor)
-        planner->minors_cost = planner->minors_freed = 0;
+    planner->minors_cost = planner->minors_freed = 0;
 }
 
 static void learn_from_minor(struct ph_planner *planner, struct ph_cycle_costs costs) {
